@@ -1,0 +1,52 @@
+PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done)
+BIN := .venv/bin
+PIP_INSTALL := python -m pip install --quiet --no-compile --disable-pip-version-check
+INSTALL := $(BIN)/$(PIP_INSTALL) --constraint constraints.txt
+
+.PHONY: demo test lint bench system-packages
+
+demo: .venv/.for-demo
+	@$(BIN)/dryrig demo
+
+test: system-packages .venv/.for-tests
+	$(BIN)/pytest --numprocesses auto $(ARGS)
+
+lint: .venv/.for-tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: system-packages .venv/.for-tests .tools/peer/.installed .tools/pytest/.installed
+	@$(BIN)/python benchmarks/run.py $(ARGS)
+
+system-packages:
+	@scripts/system-packages
+
+.venv/.created:
+	@test -n "$(PYTHON)" || { echo "Python 3.11 or newer is needed; name it with PYTHON=..." >&2; exit 1; }
+	@scripts/create-venv "$(PYTHON)"
+	@touch $@
+
+.venv/.for-demo: .venv/.created pyproject.toml constraints.txt
+	@echo "Installing dryrig and Claude Code into .venv"
+	@$(INSTALL) --editable '.[claude]'
+	@touch $@
+
+.venv/.for-tests: .venv/.created pyproject.toml constraints.txt
+	@echo "Installing dryrig, its extras and the development tools into .venv"
+	@$(INSTALL) --editable '.[claude,codex,dask,postgres,semantic,dev]'
+	@touch $@ .venv/.for-demo
+
+.tools/peer/.installed: benchmarks/peer-requirements.txt | .venv/.created
+	@echo "Installing pydantic-evals into $(@D)" >&2
+	@$(BIN)/python -m venv --clear $(@D)
+	@$(@D)/bin/$(PIP_INSTALL) --requirement $<
+	@touch $@
+
+.tools/pytest/.installed: constraints.txt | .venv/.created
+	@echo "Installing pytest alone into $(@D)" >&2
+	@$(BIN)/python -m venv --clear $(@D)
+	@$(@D)/bin/$(PIP_INSTALL) --constraint $< pytest
+	@touch $@
