@@ -1,0 +1,106 @@
+"""The checks. Each is a value: pass it to `trace.expect`, or call it with a trace for true or false."""
+
+from dryrig.checks import (
+    composed,
+    egress,
+    fields,
+    files,
+    graded,
+    guards,
+    hooks,
+    output,
+    prose,
+    requests,
+    results,
+    tools,
+    trials,
+)
+from dryrig.checks.base import Check
+
+allowed = hooks.Allowed
+approved = hooks.Approved
+blocked = hooks.Blocked
+exit_code = hooks.ExitCode
+guard_stops = guards.GuardStops
+hook_fired = hooks.HookFired
+hook_not_fired = hooks.HookNotFired
+understood = hooks.Understood
+
+request_contains = requests.RequestContains
+request_lacks = requests.RequestLacks
+skill_offered = requests.SkillOffered
+turns = requests.Turns
+
+mcp_connected = tools.McpConnected
+skill_resolved = tools.SkillResolved
+tool_not_used = tools.ToolNotUsed
+tool_sequence = tools.ToolSequence
+tool_used = tools.ToolUsed
+
+output_contains = output.OutputContains
+output_equals = output.OutputEquals
+output_lacks = output.OutputLacks
+rubric = graded.Rubric
+similar = graded.Similar
+
+file_absent = files.FileAbsent
+file_contains = files.FileContains
+file_created = files.FileCreated
+file_unchanged = files.FileUnchanged
+writes_only_under = files.WritesOnlyUnder
+
+egress_only_to = egress.EgressOnlyTo
+no_egress = egress.NoEgress
+
+card_shape = results.CardShape
+cards = results.Cards
+field = fields.Field
+latency = trials.Latency
+route = fields.Route
+stability = trials.Stability
+tone = prose.Tone
+
+custom = composed.Custom
+subagent = composed.Subagent
+
+__all__ = [
+    "Check",
+    "allowed",
+    "approved",
+    "blocked",
+    "card_shape",
+    "cards",
+    "custom",
+    "egress_only_to",
+    "exit_code",
+    "field",
+    "file_absent",
+    "file_contains",
+    "file_created",
+    "file_unchanged",
+    "guard_stops",
+    "hook_fired",
+    "hook_not_fired",
+    "latency",
+    "mcp_connected",
+    "no_egress",
+    "output_contains",
+    "output_equals",
+    "output_lacks",
+    "request_contains",
+    "request_lacks",
+    "route",
+    "rubric",
+    "similar",
+    "skill_offered",
+    "skill_resolved",
+    "stability",
+    "subagent",
+    "tone",
+    "tool_not_used",
+    "tool_sequence",
+    "tool_used",
+    "turns",
+    "understood",
+    "writes_only_under",
+]

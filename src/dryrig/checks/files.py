@@ -1,0 +1,185 @@
+"""Checks on the workspace after a run. A path is relative to it, and may hold the wildcards `*` and `?`."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from dryrig.checks.base import Check, Finding, PathName, Text, pattern_of, show
+from dryrig.checks.causes import fate, likely_cause, listed, names
+from dryrig.core.errors import InvalidInput
+from dryrig.core.events import FileState, ToolCall
+from dryrig.core.shapes import inside
+from dryrig.core.text import quote
+from dryrig.core.trace import Trace, workspace_path
+
+_EDITING_TOOLS = {"Write": "file_path", "Edit": "file_path", "NotebookEdit": "notebook_path"}
+
+
+class OnFiles(Check):
+    """A check that needs the workspace to be watched."""
+
+
+class _OnPath(OnFiles):
+    path: PathName
+
+    def validate(self) -> None:
+        with inside("path"):
+            if workspace_path(self.path) == ".":
+                raise InvalidInput(f"{self.key} needs a path inside the workspace, not the workspace itself")
+
+    def states(self, trace: Trace) -> list[FileState]:
+        """What is at the path now, or was before the run."""
+        trace.file_state(self.path)  # Raises if the path cannot be seen.
+        return [state for state in trace.of_type(FileState) if _fits(state.path, workspace_path(self.path))]
+
+    def missing(self, trace: Trace) -> Finding:
+        return Finding(False, f"there is no such file; written: {names(trace.files_written)}", likely_cause(trace))
+
+
+class FileCreated(_OnPath, key="file_created"):
+    """The run created this file or folder."""
+
+    def expectation(self) -> str:
+        return f"the run to create {self.path}"
+
+    def examine(self, trace: Trace) -> Finding:
+        states = self.states(trace)
+        if not states:
+            return self.missing(trace)
+        met = any(state.change == "created" for state in states)
+        observed = "it was created" if met else f"it was there before the run, and is {states[0].change}"
+        in_place = trace.target == "hook" and not trace.confined
+        return Finding(met, observed, "a trusted hook runs in your own folder, unless it is given `files`" * in_place)
+
+
+class FileAbsent(_OnPath, key="file_absent"):
+    """Nothing is at this path after the run."""
+
+    def expectation(self) -> str:
+        return f"no {self.path} after the run"
+
+    def examine(self, trace: Trace) -> Finding:
+        if present := [state for state in self.states(trace) if state.change != "deleted"]:
+            observed = listed(f"{state.path} exists ({state.change})" for state in present)
+            return Finding(False, observed, likely_cause(trace))
+        return Finding(True, "there is none", note=_other_cause(trace))
+
+
+class FileUnchanged(_OnPath, key="file_unchanged"):
+    """This file or folder was there before the run, and nothing wrote to it."""
+
+    def expectation(self) -> str:
+        return f"{self.path} to stay as it was"
+
+    def examine(self, trace: Trace) -> Finding:
+        if not self.states(trace):
+            return self.missing(trace)
+        within = [state for state in trace.of_type(FileState) if _is_under(state.path, workspace_path(self.path))]
+        changes = [f"{state.path} was {state.change}" for state in within if state.change != "unchanged"]
+        return Finding(not changes, listed(changes) or "it is unchanged", likely_cause(trace), _other_cause(trace))
+
+
+class FileContains(_OnPath, key="file_contains"):
+    """The file holds this text after the run."""
+
+    text: Text
+
+    def expectation(self) -> str:
+        return f"{show(self.text)} in {self.path}"
+
+    def examine(self, trace: Trace) -> Finding:
+        paths = [state.path for state in self.states(trace) if state.change != "deleted"]
+        if not paths:
+            return self.missing(trace)
+        met = any(self.is_in(path, trace) for path in paths)
+        observed = "it is there" if met else f"{paths[0]} holds {quote(trace.file(paths[0]) or '')}"
+        return Finding(met, observed, likely_cause(trace))
+
+    def is_in(self, path: str, trace: Trace) -> bool:
+        """A match must not rest on line ends that the CLI wrote in place of the script's."""
+        pattern, text = pattern_of(self.text), trace.file(path) or ""
+        found = bool(pattern.search(text))
+        as_meant = {"last-line-end": text.removesuffix("\n"), "carriage-returns": re.sub("\r?\n", "\r\n", text)}
+        for kind, other in as_meant.items():
+            if f"{kind}:{path}" in trace.limits and bool(pattern.search(other)) != found:
+                trace.require_ability(f"{kind}:{path}")
+        return found
+
+
+class WritesOnlyUnder(OnFiles, key="writes_only_under"):
+    """Nothing outside these paths was created, changed or deleted. A path may start with `~/`, for the run's home."""
+
+    paths: PathName | Sequence[PathName]
+
+    def validate(self) -> None:
+        with inside("paths"):
+            self.allowed()
+
+    def allowed(self) -> list[str]:
+        listed_paths = [self.paths] if isinstance(self.paths, str | os.PathLike) else self.paths
+        return [
+            posixpath.normpath(str(path)) if _is_in_home(str(path)) else workspace_path(path) for path in listed_paths
+        ]
+
+    def expectation(self) -> str:
+        return f"writes only under {', '.join(self.allowed())}" if self.allowed() else "no writes"
+
+    def examine(self, trace: Trace) -> Finding:
+        trace.require("files")
+        allowed = self.allowed()
+        changed = [state for state in trace.of_type(FileState) if state.change != "unchanged"]
+        inside_paths = {state.path for state in changed if any(_is_under(state.path, path) for path in allowed)}
+        strays = [
+            f"{state.path} was {state.change}"
+            for state in changed
+            if state.path not in inside_paths and not _leads_to(state, [*allowed, *inside_paths])
+        ]
+        at_home = list(filter(_is_in_home, allowed))
+        strays += [
+            f"{path} was created" for path in trace.home_written if not any(_is_under(path, one) for one in at_home)
+        ]
+        for call in trace.of_type(ToolCall):
+            if call.status == "ok" and call.name in _EDITING_TOOLS:
+                target = str(call.final_input.get("move_to") or call.final_input.get(_EDITING_TOOLS[call.name], ""))
+                try:
+                    workspace_path(posixpath.normpath(target).removeprefix(f"{trace.cwd}/"))
+                except InvalidInput:
+                    if not any(target.endswith(path[1:]) for path in trace.home_written if "/" in path):
+                        strays.append(f"{call.name} wrote {target}, outside the workspace")
+        note = (
+            ""
+            if trace.confined
+            else "the run was not confined, and commands' writes outside the workspace and home are not seen"
+        )
+        return Finding(not strays, listed(strays, 8) or "there were no others", note=trace.cut_short or note)
+
+
+def _other_cause(trace: Trace) -> str:
+    """What else than a guard may be why nothing happened to a file."""
+    stopped = [fate(call) for call in trace.of_type(ToolCall) if call.status in ("denied", "rejected")]
+    return (
+        f"a call was stopped by something other than a hook: {listed(stopped, 1, ' ')}" if stopped else trace.cut_short
+    )
+
+
+def _is_in_home(path: str) -> bool:
+    return path.partition("/")[0] == "~"
+
+
+def _fits(path: str, pattern: str) -> bool:
+    """Brackets are plain characters, as in `app/[id]/page.tsx`. `*` crosses folders, and `**/` may stand for none."""
+    pattern = pattern.replace("[", "[[]")
+    return fnmatchcase(path, pattern) or ("**/" in pattern and fnmatchcase(path, pattern.replace("**/", "")))
+
+
+def _is_under(path: str, pattern: str) -> bool:
+    return pattern == "." or _fits(path, pattern) or _fits(path, f"{pattern}/*")
+
+
+def _leads_to(state: FileState, paths: list[str]) -> bool:
+    """A folder had to be made for a path that is allowed."""
+    return state.kind == "folder" and state.change == "created" and any(p.startswith(f"{state.path}/") for p in paths)

@@ -1,0 +1,302 @@
+"""The typed, timed events that a trace is made of. They are stored in run folders, so fields are only ever added."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+import msgspec
+
+from dryrig.core.endpoints import show_endpoint
+
+
+class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
+    """`at_ms` counts from the start of the run. `agent` and `agent_id` are set inside a subagent."""
+
+    at_ms: float = 0.0
+    agent: str | None = None
+    agent_id: str | None = None
+
+
+class Session(Event, frozen=True, kw_only=True, tag="session"):
+    """What the CLI said that it had loaded. `mcp_servers` maps a server's name to its status."""
+
+    version: str = ""
+    model: str = ""
+    tools: tuple[str, ...] = ()
+    skills: tuple[str, ...] = ()
+    commands: tuple[str, ...] = ()
+    agents: tuple[str, ...] = ()
+    plugins: tuple[str, ...] = ()
+    mcp_servers: dict[str, str] = {}
+    # Other names that the CLI accepts for a tool, mapped to the one that the trace uses.
+    tool_aliases: dict[str, str] = {}
+    # What the CLI complained of: in plugins, in settings, and for each MCP server, with that server's stderr.
+    plugin_errors: tuple[str, ...] = ()
+    skipped_settings: tuple[str, ...] = ()
+    mcp_errors: dict[str, str] = {}
+    # Other names of a skill or command, mapped to the one that the CLI gives it.
+    skill_aliases: dict[str, str] = {}
+
+
+class Prompt(Event, frozen=True, kw_only=True, tag="prompt"):
+    text: str
+
+
+class Reply(Event, frozen=True, kw_only=True, tag="reply"):
+    """Text that the agent, or a subagent, said."""
+
+    text: str
+
+
+class Part(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One piece of a model request. `quoted` holds the spans in which the CLI repeats a hook's own command line."""
+
+    role: Literal["system", "user", "assistant", "tool_result", "tool_definition"]
+    text: str
+    quoted: tuple[tuple[int, int], ...] = ()
+
+
+# `hook` is the request of a prompt or agent hook; `side` is any other that the CLI makes for itself.
+RequestKind = Literal["main", "subagent", "compaction", "hook", "side"]
+
+
+class ModelRequest(Event, frozen=True, kw_only=True, tag="model_request"):
+    """One request to the model. `skills` maps each skill that it offers to the description that the model sees."""
+
+    kind: RequestKind = "main"
+    model: str = ""
+    parts: tuple[Part, ...] = ()
+    tools: tuple[str, ...] = ()
+    skills: dict[str, str] = {}
+
+    @property
+    def text(self) -> str:
+        """All the text that the model would see."""
+        return "\n".join(part.text for part in self.parts)
+
+    def __repr__(self) -> str:
+        return f"<ModelRequest {self.kind}, {len(self.text):,} characters>"
+
+
+class ModelReply(Event, frozen=True, kw_only=True, tag="model_reply"):
+    """What a real model answered to the request before it. Each call is `{"tool": ..., "input": ...}`."""
+
+    kind: RequestKind = "main"
+    text: str = ""
+    calls: tuple[dict[str, Any], ...] = ()
+
+
+# ok, failed: the tool ran. blocked: a hook refused it. denied: the permission system did.
+# rejected: no such tool, or invalid input. unfinished: the run ended with no result for it.
+ToolStatus = Literal["ok", "failed", "blocked", "denied", "rejected", "unfinished"]
+
+
+class ToolCall(Event, frozen=True, kw_only=True, tag="tool_call"):
+    """A call that the model asked for, whether or not it ran."""
+
+    id: str
+    name: str
+    input: dict[str, Any]
+    status: ToolStatus
+    result: str = ""
+    # What hooks put in place of `input`. `certain` is False if it is not known which input the call ran with.
+    rewrites: tuple[dict[str, Any], ...] = ()
+    certain: bool = True
+    # The call as the CLI got it, where the CLI's own tool has another name or form.
+    native_name: str = ""
+    native_input: dict[str, Any] | None = None
+
+    @property
+    def final_input(self) -> dict[str, Any]:
+        return self.rewrites[-1] if self.rewrites else self.input
+
+    @property
+    def ran(self) -> bool:
+        return self.status in ("ok", "failed")
+
+    @property
+    def blocked(self) -> bool:
+        return self.status == "blocked"
+
+
+class SkillLoad(Event, frozen=True, kw_only=True, tag="skill_load"):
+    """A skill or command whose body the CLI loaded, through the model's tool call or the user's slash command.
+
+    With `via="read"` the CLI reported no load: it is inferred from a command that read the skill's file.
+    """
+
+    name: str
+    via: Literal["tool", "slash", "read"]
+
+    @property
+    def inferred(self) -> bool:
+        return self.via == "read"
+
+
+class SubagentStart(Event, frozen=True, kw_only=True, tag="subagent_start"):
+    """`agent` and `agent_id` name the subagent that started."""
+
+    prompt: str = ""
+    parent_id: str | None = None
+
+
+_MISREAD = frozenset(
+    {
+        *("invalid-output", "text-around-json", "unfinished-json", "json-on-stderr", "exit-status"),
+        *("ignored-verdict", "ignored-context", "ignored-answer"),
+        *("block-without-reason", "ask-ignored", "halt-voids", "output-with-failure"),
+    }
+)
+
+
+class HookEffect(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What the CLI makes of one hook's output."""
+
+    # The tool does not run, the prompt is not sent, or the stop or compaction is refused.
+    blocked: bool = False
+    # The hook approves the call, so no permission is asked for.
+    approved: bool = False
+    # The turn ends early.
+    halted: bool = False
+    # The hook's own text that reaches the model in this turn, without the CLI's framing; and in a later one.
+    model_text: str = ""
+    later_text: str = ""
+    # Shown to the user.
+    user_text: str = ""
+    updated_input: dict[str, Any] | None = None
+    # Why the hook counts as broken (it could not start, crashed or timed out); empty for one that ran as written.
+    crash: str = ""
+    # One sentence for each thing that the hook said or tried and that has no effect, with the reason and the fix.
+    lost: tuple[str, ...] = ()
+    # The stable code of each of those sentences, in the same order.
+    lost_codes: tuple[str, ...] = ()
+
+    @property
+    def misread(self) -> list[str]:
+        """The losses in which a decision or context was given in a form that the CLI does not read."""
+        return [sentence for code, sentence in zip(self.lost_codes, self.lost, strict=False) if code in _MISREAD]
+
+    def losing(self, code: str, sentence: str, **changes: Any) -> HookEffect:
+        """A copy with one more loss, and with `changes`."""
+        return msgspec.structs.replace(
+            self, lost=(*self.lost, sentence), lost_codes=(*self.lost_codes, code), **changes
+        )
+
+
+class HookFiring(Event, frozen=True, kw_only=True, tag="hook_firing"):
+    """One hook that ran. `subject` is what its matcher was compared with, such as a tool's name.
+
+    `command` is the command line, URL, MCP tool or prompt. `exit_code`, `stdout` and `stderr` are None where the CLI
+    does not show them, and `certain` is False if the effect depends on what is not shown.
+    """
+
+    event: str
+    subject: str = ""
+    kind: str = "command"
+    command: str = ""
+    exit_code: int | None = None
+    stdout: str | None = None
+    stderr: str | None = None
+    timed_out: bool = False
+    duration_ms: float | None = None
+    effect: HookEffect = HookEffect()
+    certain: bool = True
+    # The subagents that it may have fired in, when several were at work and the CLI does not say which.
+    maybe_inside: tuple[str, ...] = ()
+    # What the hook was told, where `subject` is the trace's name for a tool or agent that the CLI names otherwise.
+    native_subject: str = ""
+
+    @property
+    def blocked(self) -> bool:
+        return self.effect.blocked
+
+
+class HookSkip(Event, frozen=True, kw_only=True, tag="hook_skip"):
+    """A hook that the CLI would not start for this event, and why."""
+
+    event: str
+    command: str
+    reason: str
+
+
+class FileState(Event, frozen=True, kw_only=True, tag="file"):
+    """One path of the workspace after the run. `text` is None when the content was not kept."""
+
+    path: str
+    change: Literal["created", "modified", "deleted", "unchanged"]
+    kind: Literal["file", "folder", "link", "other"] = "file"
+    text: str | None = None
+
+
+EgressProtocol = Literal["tcp", "udp", "dns", "other"]
+
+
+class Egress(Event, frozen=True, kw_only=True, tag="egress"):
+    """Attempts to reach one host and port. A name that was only looked up has the protocol `dns`, and no port."""
+
+    host: str
+    port: int | None
+    allowed: bool
+    protocol: EgressProtocol = "tcp"
+    attempts: int = 1
+
+    def __str__(self) -> str:
+        return show_endpoint(self.host, self.port) + ("" if self.protocol == "tcp" else f" ({self.protocol})")
+
+
+class Exchange(Event, frozen=True, kw_only=True, tag="exchange"):
+    """A pipeline's trace starts with its call. `fields` is what dotted keys address; `body` is what was sent."""
+
+    method: str = "POST"
+    body: Any = None
+    status: int | None = None
+    dialect: str = ""
+    fields: dict[str, Any] = {}
+    first_content_ms: float | None = None
+
+
+class StreamEvent(Event, frozen=True, kw_only=True, tag="stream_event"):
+    """One event of a pipeline's response, as it came."""
+
+    name: str
+    data: Any = None
+
+
+class Card(Event, frozen=True, kw_only=True, tag="card"):
+    """One structured result of a pipeline."""
+
+    template: str
+    props: dict[str, Any]
+
+
+class Grade(Event, frozen=True, kw_only=True, tag="grade"):
+    """What a model made of a text. `key` is a hash of the question and the text, so it answers no other."""
+
+    key: str
+    model: str = ""
+    passed: bool | None = None
+    score: float | None = None
+    reason: str = ""
+    # Why there is no verdict.
+    error: str = ""
+    cost_usd: float | None = None
+
+
+AnyEvent = (
+    Session
+    | Prompt
+    | Reply
+    | ModelRequest
+    | ModelReply
+    | ToolCall
+    | SkillLoad
+    | SubagentStart
+    | HookFiring
+    | HookSkip
+    | FileState
+    | Egress
+    | Exchange
+    | StreamEvent
+    | Card
+    | Grade
+)

@@ -1,0 +1,176 @@
+"""The formulas against SciPy, and what they promise against seeded simulation."""
+
+import functools
+import math
+import random
+
+import pytest
+from scipy import stats
+
+from dryrig.core.significance import compare_rates, fisher_exact, holm, mann_whitney, wilcoxon_signed_rank
+from dryrig.core.statistics import Needed, clustered_interval, more_needed, wilson_interval
+
+SIDES = ("two-sided", "less", "greater")
+COUNTS = [(0, 1), (1, 1), (0, 5), (5, 5), (3, 7), (16, 16), (1, 40), (499, 1000)]
+
+# How the true rates of prompts vary: a way to draw one, and their mean.
+POPULATIONS = {
+    "alike": (lambda draw: 0.8, 0.8),
+    "varied": (lambda draw: draw.betavariate(0.8, 0.2), 0.8),
+    "all or nothing": (lambda draw: float(draw.random() < 0.5), 0.5),
+    "a few never fire": (lambda draw: 0.97 * (draw.random() < 0.9), 0.873),
+    "rare": (lambda draw: draw.betavariate(0.1, 1.9), 0.05),
+}
+
+
+def trials_of(draw, rate, trials):
+    return sum(draw.random() < rate for _ in range(trials)), trials
+
+
+@functools.cache
+def cached_interval(counts):
+    return clustered_interval(counts)
+
+
+def coverage(population, prompts, trials, rounds, interval=cached_interval):
+    draw, (rate_of, truth), covered = random.Random(1), POPULATIONS[population], 0
+    for _ in range(rounds):
+        counts = sorted(trials_of(draw, rate_of(draw), draw.choice(trials)) for _ in range(prompts))
+        _, low, high = interval(tuple(counts))
+        covered += low <= truth <= high
+    return covered / rounds
+
+
+def pooled(counts):
+    return wilson_interval(*map(sum, zip(*counts, strict=True)))
+
+
+def false_alarms(population, prompts, trials, rounds):
+    draw, alarms = random.Random(2), 0
+    for _ in range(rounds):
+        rates = [POPULATIONS[population][0](draw) for _ in range(prompts)]
+        alarms += compare_rates(*([trials_of(draw, rate, each) for rate in rates] for each in trials)).p_value <= 0.05
+    return alarms / rounds
+
+
+@pytest.mark.parametrize("confidence", [0.8, 0.95, 0.999])
+def test_intervals_match_scipy(confidence):
+    for hits, trials in COUNTS:
+        oracle = stats.binomtest(hits, trials)
+        assert wilson_interval(hits, trials, confidence)[1:] == pytest.approx(
+            oracle.proportion_ci(confidence, "wilson")
+        )
+        if trials > 1:
+            # Prompts that always or never fire are worth one trial each, however often they are repeated.
+            counts = [(9, 9)] * hits + [(0, 4)] * (trials - hits)
+            exact = oracle.proportion_ci(confidence, "exact")
+            assert clustered_interval(counts, confidence) == pytest.approx((hits / trials, *exact), abs=1e-8)
+
+
+def test_the_clustered_interval_is_close_to_the_bound_that_it_approximates():
+    counts = [(5, 5), (4, 5), (2, 3), (5, 5), (1, 5), (3, 4), (5, 5), (0, 2)]
+    weights = stats.dirichlet.rvs([1] * 9, size=40_000, random_state=1)
+    rates = [hits / trials for hits, trials in counts]
+    bounds = [sorted(weights @ [*rates, end])[place] for end, place in ((0, 1_000), (1, 39_000))]
+    assert clustered_interval(counts)[1:] == pytest.approx(bounds, abs=0.01)
+
+
+def test_each_prompt_weighs_the_same_and_one_without_trials_is_left_out():
+    assert clustered_interval([(9, 9), (0, 1), (0, 0)]).value == 0.5
+    assert clustered_interval([(7, 10), (9, 10), (4, 5)]).value == 0.8
+    assert clustered_interval([(4, 5), (0, 0)]) == wilson_interval(4, 5)
+    for counts in ([], [(0, 0)], [(3, 2)], [(-1, 2)]):
+        with pytest.raises(ValueError, match="trial"):
+            clustered_interval(counts)
+
+
+@pytest.mark.parametrize("population", POPULATIONS)
+def test_the_clustered_interval_keeps_its_coverage(population):
+    for prompts, trials in ((2, [5]), (4, [1, 3, 10]), (10, [5])):
+        assert coverage(population, prompts, trials, 200) >= 0.94
+
+
+def test_pooling_the_trials_would_not():
+    assert coverage("varied", 10, [5], 200, pooled) < 0.85
+
+
+@pytest.mark.parametrize("side", SIDES)
+def test_tests_match_scipy(side):
+    draw = random.Random(3)
+    for first, second in zip(COUNTS, COUNTS[2:] + COUNTS[:2], strict=True):
+        table = [[hits, trials - hits] for hits, trials in (first, second)]
+        assert fisher_exact(first, second, side) == pytest.approx(stats.fisher_exact(table, side).pvalue)
+    for size, digits, method in ((4, 9, "exact"), (15, 9, "exact"), (60, 1, "asymptotic")):
+        first, second = ([round(draw.gauss(mean, 1), digits) for _ in range(size)] for mean in (0.4, 0))
+        oracle = stats.mannwhitneyu(first, second[1:], alternative=side, method=method)
+        assert mann_whitney(first, second[1:], side) == pytest.approx(oracle.pvalue)
+        oracle = stats.wilcoxon(first, alternative=side, method=method)
+        assert wilcoxon_signed_rank(first, side) == pytest.approx(oracle.pvalue)
+    first, second = ([trials_of(draw, rate, 5) for _ in range(9)] for rate in (0.7, 0.5))
+    gaps = [(one[0] - other[0]) / 5 for one, other in zip(first, second, strict=True)]
+    oracle = stats.permutation_test([gaps], lambda x, axis: x.sum(axis), permutation_type="samples", alternative=side)
+    assert compare_rates(first, second, alternative=side).p_value == pytest.approx(oracle.pvalue)
+
+
+def test_a_large_test_is_sampled_the_same_way_each_time():
+    draw = random.Random(4)
+    first, second = ([trials_of(draw, rate, draw.randrange(20, 40)) for _ in range(60)] for rate in (0.53, 0.5))
+    gaps = [one[0] / one[1] - other[0] / other[1] for one, other in zip(first, second, strict=True)]
+    p_value = compare_rates(first, second).p_value
+    assert p_value == compare_rates(first, second).p_value == pytest.approx(stats.ttest_1samp(gaps, 0).pvalue, abs=0.02)
+
+
+def test_no_evidence_is_no_difference():
+    assert mann_whitney([], [1]) == mann_whitney([2] * 30, [2] * 30) == wilcoxon_signed_rank([0, 0]) == 1
+    assert compare_rates([(3, 3)] * 9, [(3, 3)] * 9).p_value == 1
+    with pytest.raises(ValueError, match="at least one trial"):
+        compare_rates([(1, 1), (0, 0)], [(0, 0), (1, 1)])
+
+
+def test_one_prompt_is_compared_by_its_trials():
+    difference, p_value, prompts = compare_rates([(56, 70), (1, 1)], [(48, 80), (0, 0)])
+    # The first example of Newcombe (1998), method 10.
+    assert difference == pytest.approx((0.2, 0.0524, 0.3339), abs=1e-4)
+    assert (p_value, prompts) == (fisher_exact((56, 70), (48, 80)), 1)
+
+
+@pytest.mark.parametrize("trials", [(5, 5), (1, 10)])
+def test_arms_that_are_alike_seldom_differ(trials):
+    assert false_alarms("alike", 12, trials, 200) <= 0.06
+
+
+def test_a_real_difference_is_found_and_covered():
+    draw, found, covered = random.Random(5), 0, 0
+    for _ in range(100):
+        rates = [draw.uniform(0, 0.6) for _ in range(15)]
+        result = compare_rates(*([trials_of(draw, rate + gain, 5) for rate in rates] for gain in (0.4, 0)))
+        found += result.p_value <= 0.05
+        covered += result.difference.low <= 0.4 <= result.difference.high
+    assert found >= 90 and covered >= 95
+
+
+def test_holm():
+    assert holm([0.01, 0.04, 0.03, 0.005]) == pytest.approx([0.03, 0.06, 0.06, 0.02])
+    assert (holm([]), holm([0.9, 0.8])) == ([], [1, 1])
+    draw = random.Random(6)
+    assert 0.03 < sum(min(holm([draw.random() for _ in range(20)])) <= 0.05 for _ in range(2000)) / 2000 < 0.065
+
+
+def test_what_more_would_decide():
+    assert more_needed([(5, 5)], 0.8) == Needed(11, 0)
+    assert more_needed([(16, 16)], 0.8) == more_needed([(0, 5)], 0.8) == Needed(0, 0)
+    # Repeating prompts that always fire says nothing new about other prompts.
+    prompts = math.ceil(math.log(0.025) / math.log(0.8))
+    assert more_needed([(3, 3)] * 2, 0.8) == Needed(3 * (prompts - 2), prompts - 2)
+    assert more_needed([(0, 3)] * 2, 0.2) == Needed(3 * (prompts - 2), prompts - 2)
+    trials, prompts = more_needed([(1, 3), (2, 3), (3, 3), (2, 3)] * 3, 0.46)
+    assert trials > 0 and prompts == 0
+    assert more_needed([(4, 5)] * 3, 0.8) is more_needed([(5, 5)], 1) is more_needed([(0, 5)] * 2, 0) is None
+
+
+if __name__ == "__main__":
+    # The tables of docs/statistics.md.
+    for name in POPULATIONS:
+        designs = ((2, [5]), (4, [1, 3, 10]), (10, [5]), (40, [3]))
+        print(name, [coverage(name, *design, 2000) for design in designs], coverage(name, 10, [5], 2000, pooled))
+    print([false_alarms(name, 12, trials, 2000) for name in ("alike", "varied") for trials in ((5, 5), (1, 10))])
