@@ -1,0 +1,1 @@
+"""Starting, limiting, confining and cleaning up other programs."""

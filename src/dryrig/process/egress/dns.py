@@ -1,0 +1,47 @@
+"""Just enough DNS to learn a name and answer with one address."""
+
+from __future__ import annotations
+
+import re
+import socket
+import struct
+from typing import NamedTuple
+
+_HEADER_BYTES = 12
+_MAX_LABEL, _MAX_NAME = 63, 255
+_TYPE_A, _CLASS_INTERNET = 1, 1
+_ANSWER_FLAGS = 0x8580
+_NAME_OF_THE_QUESTION = 0xC000 | _HEADER_BYTES
+
+
+class Query(NamedTuple):
+    name: str
+    wants_address: bool
+    identifier: bytes
+    question: bytes
+
+    def answer(self, address: str | None) -> bytes:
+        """The reply. It is empty unless the question is for an IPv4 address and there is one."""
+        record = b""
+        if address and self.wants_address:
+            record = struct.pack("!HHHIH", _NAME_OF_THE_QUESTION, _TYPE_A, _CLASS_INTERNET, 60, 4)
+            record += socket.inet_aton(address)
+        return self.identifier + struct.pack("!5H", _ANSWER_FLAGS, 1, bool(record), 0, 0) + self.question + record
+
+
+def parse_query(packet: bytes) -> Query | None:
+    labels, position = [], _HEADER_BYTES
+    while position < len(packet) and (length := packet[position]):
+        if length > _MAX_LABEL or position + length - _HEADER_BYTES >= _MAX_NAME:
+            return None
+        labels.append(_readable(packet[position + 1 : position + 1 + length]))
+        position += 1 + length
+    if len(packet) < position + 5:
+        return None
+    kind = int.from_bytes(packet[position + 1 : position + 3])
+    return Query(".".join(labels) or ".", kind == _TYPE_A, packet[:2], packet[_HEADER_BYTES : position + 5])
+
+
+def _readable(label: bytes) -> str:
+    """A label may hold any byte, even a dot, with which it could pass for another name."""
+    return re.sub(rb"[^a-z0-9_-]", lambda found: b"\\%03d" % found[0][0], label.lower()).decode()

@@ -1,0 +1,271 @@
+"""The supervisor process: it starts one command at a time for dryrig, and outlives dryrig to clean up.
+
+It is the subreaper of what it starts, so every daemon ends up as its child. When its socket closes, however dryrig
+ended, it kills them all and removes the run's folder. It runs as `python -I -S` and uses the standard library alone.
+"""
+
+from __future__ import annotations
+
+import _thread
+import array
+import contextlib
+import fcntl
+import marshal
+import os
+import select
+import signal
+import socket
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+    from typing import Any
+
+MAX_DESCRIPTORS = 200
+_MAX_SWEEPS = 20
+_PR_SET_CHILD_SUBREAPER = 36
+_NS_GET_USERNS = 0xB701
+
+
+def send(channel: socket.socket, message: dict[str, Any], descriptors: Sequence[int] = ()) -> None:
+    body = marshal.dumps(message)
+    rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", descriptors))] if descriptors else []
+    packet = len(body).to_bytes(4, "big") + body
+    sent = channel.sendmsg([packet], rights)
+    if sent < len(packet):
+        channel.sendall(packet[sent:])
+
+
+def receive(channel: socket.socket) -> tuple[dict[str, Any], list[int]]:
+    """The next message and the descriptors that came with it. Raises EOFError when the other side is gone."""
+    header, descriptors, _, _ = socket.recv_fds(channel, 4, MAX_DESCRIPTORS)
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    size = int.from_bytes(header + _read_exactly(channel, 4 - len(header)), "big")
+    return marshal.loads(_read_exactly(channel, size)), descriptors
+
+
+def _read_exactly(channel: socket.socket, size: int) -> bytes:
+    data = b""
+    while len(data) < size:
+        if not (chunk := channel.recv(size - len(data))):
+            raise EOFError
+        data += chunk
+    return data
+
+
+def make(entries: Mapping[str, bytes | None], held: list[int] | None = None) -> None:
+    """Create files, and folders where the content is None. `held` gains a descriptor of each new folder."""
+    for path, content in entries.items():
+        if content is not None:
+            with open(path, "wb", buffering=2**12) as file:
+                file.write(content)
+            continue
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(path)
+            if held is not None:
+                held.append(os.open(path, os.O_RDONLY))
+
+
+def remove_tree(folder: str) -> None:
+    """Remove a folder that a run may have made unreadable or absurdly deep. No link is followed."""
+    import shutil
+
+    with contextlib.suppress(OSError, RecursionError):
+        shutil.rmtree(folder)
+    if os.path.islink(folder):
+        os.unlink(folder)
+    elif os.path.lexists(folder):
+        import subprocess
+
+        for command in (["chmod", "-R", "u+rwx", folder], ["rm", "-rf", folder]):
+            subprocess.run(command, env={"PATH": os.environ.get("PATH", os.defpath)}, capture_output=True, check=False)
+
+
+class _Supervisor:
+    def __init__(self, channel: socket.socket) -> None:
+        self.channel = channel
+        self.command: int | None = None
+        self.folders: list[str] = []
+        self.removed: list[int] = []
+        self.made: list[int] = []
+        self.not_made = ""
+        if sys.platform == "linux":
+            import ctypes
+
+            self.libc = ctypes.CDLL(None, use_errno=True)
+            self.libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+    def serve(self) -> None:
+        woken, wake = os.pipe()
+        os.set_blocking(wake, False)
+        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, lambda *_: None)
+        signal.pthread_sigmask(signal.SIG_SETMASK, [])
+        try:
+            while True:
+                ready = select.select([self.channel.fileno(), woken], [], [])[0]
+                if woken in ready:
+                    if set(os.read(woken, 4096)) - {signal.SIGCHLD}:
+                        return
+                    self.reap()
+                if self.channel.fileno() in ready:
+                    self.handle(*receive(self.channel))
+        except (EOFError, ConnectionError):
+            pass
+        finally:
+            self.sweep()
+            for folder in self.folders:
+                remove_tree(folder)
+
+    def handle(self, message: dict[str, Any], descriptors: list[int]) -> None:
+        if "own" in message:
+            self.folders = message["own"]
+            self.free([*descriptors, *self.made])
+            self.made = []
+        elif "make" in message:
+            try:
+                make(message["make"], self.made)
+            except OSError as error:
+                self.not_made = self.not_made or str(error)
+        elif "settle" in message or self.not_made:
+            # No command starts in a workspace that is not whole.
+            _close(descriptors)
+            send(self.channel, {"not_made": self.not_made})
+            self.not_made = ""
+        elif "argv" in message:
+            self.spawn(message, descriptors)
+        elif "join" in message:
+            self.join(message["join"], message["sockets"])
+        else:
+            self.reap()
+            left = sys.platform == "linux" and bool(_children())
+            self.sweep()
+            send(self.channel, {"swept": left})
+
+    def free(self, removed: list[int]) -> None:
+        """Close the removed folders of the run before. By now dryrig has closed its side, so the wait is ours."""
+        if removed:
+            earlier, self.removed = self.removed, removed
+            try:
+                _thread.start_new_thread(_close, (earlier,))
+            except RuntimeError:
+                _close(earlier)
+
+    def spawn(self, message: dict[str, Any], descriptors: list[int]) -> None:
+        # Moved up first, so that placing one at its number cannot overwrite another.
+        high = [fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, len(descriptors)) for descriptor in descriptors]
+        try:
+            os.chdir(message["cwd"])
+            self.command = os.posix_spawn(
+                message["argv"][0],
+                message["argv"],
+                message["env"],
+                file_actions=[(os.POSIX_SPAWN_DUP2, source, number) for number, source in enumerate(high)],
+                setsigdef=[signal.SIGPIPE, signal.SIGXFSZ],
+                setsid=True,
+            )
+        except (OSError, ValueError) as error:
+            send(self.channel, {"not_started": getattr(error, "strerror", None) or str(error)})
+        finally:
+            os.chdir("/")
+            _close([*descriptors, *high])
+
+    def reap(self) -> None:
+        status, alone = None, False
+        try:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == self.command:
+                    status = os.waitstatus_to_exitcode(ended[1])
+        except ChildProcessError:
+            # Only a subreaper knows that having no children means that nothing is left.
+            alone = sys.platform == "linux"
+        if status is not None:
+            if alone:
+                self.command = None
+            send(self.channel, {"exit": status, "alone": alone})
+
+    def sweep(self) -> None:
+        if self.command is not None:
+            if sys.platform != "linux":
+                _sweep_by_ps(self.folders)
+            _kill([-self.command])
+            self.command = None
+        with contextlib.suppress(ChildProcessError):
+            while True:
+                # Each death hands its orphans to us, so this repeats until no child is left.
+                _kill(_children() if sys.platform == "linux" else [])
+                os.waitpid(-1, 0)
+                while os.waitpid(-1, os.WNOHANG)[0]:
+                    pass
+
+    def join(self, pid: int, kinds: list[tuple[int, int]]) -> None:
+        """Send back new sockets that belong to a sandbox's network. A fork enters it, so that we never do."""
+        if joiner := os.fork():
+            os.waitpid(joiner, 0)
+            return
+        try:
+            import ctypes
+
+            network = os.open(f"/proc/{pid}/ns/net", os.O_RDONLY)
+            for namespace in (fcntl.ioctl(network, _NS_GET_USERNS), network):
+                if self.libc.setns(namespace, 0):
+                    raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+            made = [socket.socket(family, kind) for family, kind in kinds]
+            for start in range(0, len(made), MAX_DESCRIPTORS):
+                send(self.channel, {"joined": True}, [one.fileno() for one in made[start : start + MAX_DESCRIPTORS]])
+        except OSError as error:
+            send(self.channel, {"not_joined": str(error)})
+        finally:
+            os._exit(0)
+
+
+def _close(descriptors: list[int]) -> None:
+    for descriptor in descriptors:
+        os.close(descriptor)
+
+
+def _kill(pids: list[int]) -> None:
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, signal.SIGKILL)
+
+
+def _children() -> list[int]:
+    me = os.getpid()
+    with contextlib.suppress(FileNotFoundError), open(f"/proc/{me}/task/{me}/children") as listing:
+        return [int(pid) for pid in listing.read().split()]
+    found = []
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as status:
+            if int(status.read().rpartition(b")")[2].split()[1]) == me:
+                found.append(int(pid))
+    return found
+
+
+def _sweep_by_ps(folders: list[str]) -> None:
+    """With no subreaper, a daemon is known only by the run's home folder, which it has in its environment."""
+    import subprocess
+
+    marks = [b" %s " % b" ".join(os.fsencode(f"HOME={folder}/home").split()) for folder in folders]
+    killed: set[int] = set()
+    for _ in range(_MAX_SWEEPS):
+        try:
+            ps = subprocess.Popen(["/bin/ps", "axeww", "-o", "pid=,ppid=,command="], stdout=subprocess.PIPE)
+        except OSError:
+            return
+        rows = [row for row in map(bytes.split, ps.communicate()[0].splitlines()) if row[1:] and row[0].isdigit()]
+        marked = [int(row[0]) for row in rows if any(mark in b" ".join([*row, b""]) for mark in marks)]
+        found = [os.getpid(), *marked]
+        for ancestor in found:
+            found += [int(row[0]) for row in rows if row[1] == b"%d" % ancestor and int(row[0]) not in found]
+        if not (doomed := set(found) - killed - {os.getpid(), ps.pid}):
+            return
+        _kill(list(doomed))
+        killed |= doomed
+
+
+if __name__ == "__main__":
+    _Supervisor(socket.socket(fileno=0)).serve()
