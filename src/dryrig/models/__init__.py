@@ -1,0 +1,1 @@
+"""The scripted model and the wire formats that it speaks."""

@@ -1,0 +1,130 @@
+"""Posting to a real model. Only a 429 is sent again: any other request may have been served."""
+
+from __future__ import annotations
+
+import http.client
+import os
+import threading
+import time
+import urllib.error
+import urllib.request
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from dryrig.core.blocking_http import CutShort, Response, TooLarge, send
+from dryrig.core.errors import InvalidInput, RunError
+from dryrig.core.redaction import Redactor, secrets_in
+from dryrig.core.retries import STOPPING_STATUSES, pause_after
+from dryrig.core.text import count, shorten
+from dryrig.models.live import LiveModel, ModelRefused, OverBudget
+
+MAX_ANSWER_BYTES = 32 * 2**20
+
+
+@dataclass(frozen=True)
+class Destination:
+    """`headers` hold the key."""
+
+    url: str
+    headers: Mapping[str, str] = field(repr=False)
+
+    def __post_init__(self) -> None:
+        for name, value in self.headers.items():
+            if not (name + value).isascii() or not (name + value).isprintable():
+                raise InvalidInput(f"the key for the header {name!r} has a line break or another odd character in it")
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).netloc
+
+
+@dataclass(frozen=True)
+class Received(Response):
+    # The seconds spent on 429s, which are no part of the latency.
+    waited: float = 0.0
+
+
+def api_url(base: str, path: str) -> str:
+    """People give a base with `/v1`, without it, or with the whole path. `path` is such as `messages`."""
+    parts = urlsplit(base)
+    start = parts.path.rstrip("/").removesuffix(f"/v1/{path}").removesuffix("/v1")
+    return parts._replace(path=f"{start}/v1/{path}", fragment="").geturl()
+
+
+def amount(value: object) -> float | None:
+    """A count or a cost in an answer, unless it is absent or absurd."""
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return None
+    return float(value) if 0 <= value < 1e15 else None
+
+
+def variable(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
+def post(
+    model: LiveModel,
+    to: Destination,
+    body: bytes,
+    *,
+    timeout: float,
+    abandoned: threading.Event | None = None,
+) -> Received:
+    """Returns any status but a redirect, 401, 402 or 429.
+
+    Raises ModelRefused if the request was not served, and RunError if it may have been.
+    """
+    abandoned = abandoned or threading.Event()
+    first, asked_to_wait, retries = time.monotonic(), 0.0, 0
+    while True:
+        while model.pause_left and not abandoned.wait(model.pause_left):
+            pass
+        if model.stopped or abandoned.is_set():
+            raise ModelRefused(model.stopped or "the run ended before the model was asked")
+        if model.is_over_budget:
+            raise OverBudget(f"the cost limit of {model.max_cost:g} USD was reached")
+        waited = time.monotonic() - first
+        answer = _once(to, body, timeout, abandoned)
+        if answer.status in STOPPING_STATUSES:
+            why = f"the run was stopped: the model's endpoint answered {answer.status}"
+            model.stopped = model.stopped or f"{why} ({STOPPING_STATUSES[answer.status]})"
+            raise ModelRefused(complaint(model, to, answer))
+        if 300 <= answer.status < 400:
+            raise ModelRefused(f"{to.host} answered HTTP {answer.status}; redirects are not followed with a key")
+        if answer.status != 429:
+            return Received(answer.status, answer.headers, answer.body, waited)
+        pause = pause_after(answer.headers, retries)
+        asked_to_wait, retries = asked_to_wait + pause, retries + 1
+        if retries > model.retries:
+            raise ModelRefused(f"{complaint(model, to, answer)}; it held through {count(retries, 'attempt')}")
+        if asked_to_wait > model.max_retry_wait:
+            limit = f"a wait of {asked_to_wait:g} s is over max_retry_wait, {model.max_retry_wait:g} s"
+            raise ModelRefused(f"{complaint(model, to, answer)}; {limit}")
+        model.pause(pause)
+
+
+def complaint(model: LiveModel, to: Destination, answer: Response) -> str:
+    said = redactor_for(model, to).text(answer.body[:65_536].decode(errors="replace"))
+    return f"the model at {to.host} answered HTTP {answer.status}: {shorten(said, 300) or 'no body'}"
+
+
+def redactor_for(model: LiveModel, to: Destination) -> Redactor:
+    return Redactor(secrets_in(to.headers), model.secrets)
+
+
+def _once(to: Destination, body: bytes, timeout: float, abandoned: threading.Event) -> Response:
+    headers = {"content-type": "application/json", "user-agent": "dryrig", **to.headers}
+    try:
+        request = urllib.request.Request(to.url, body, headers)
+        return send(request, timeout=timeout, max_bytes=MAX_ANSWER_BYTES, abandoned=abandoned)
+    except TooLarge:
+        raise RunError(f"the model's answer is larger than the limit of {MAX_ANSWER_BYTES // 2**20} MiB") from None
+    except urllib.error.URLError as error:
+        raise ModelRefused(f"could not reach the model at {to.host}: {error.reason}") from None
+    except TimeoutError:
+        raise RunError(f"timeout: the model at {to.host} did not send its whole answer within {timeout:g} s") from None
+    except CutShort as error:
+        raise RunError(f"the model's answer was cut after {count(error.received, 'byte')}") from None
+    except (http.client.HTTPException, OSError, ValueError) as error:
+        raise RunError(f"the model's answer was cut after 0 bytes ({type(error).__name__})") from None
