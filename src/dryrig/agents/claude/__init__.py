@@ -1,0 +1,1 @@
+"""What dryrig knows about Claude Code."""

@@ -1,0 +1,1 @@
+"""Running the real Codex against the scripted model."""

@@ -1,0 +1,48 @@
+"""From a run with a real model to the script that plays it again."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any
+
+from dryrig.core.errors import InvalidInput
+from dryrig.core.events import ModelReply
+from dryrig.core.trace import Trace
+
+
+def script_of(trace: Trace) -> dict[str, Any]:
+    """The `script`, `subagents` and `verdict` arguments of run_agent, with the workspace written as `{cwd}`."""
+    replies = trace.of_type(ModelReply)
+    if not replies:
+        raise InvalidInput("this trace holds no answer of a real model, so there is nothing to record")
+    arguments: dict[str, Any] = {"script": [_turn(one, trace.cwd) for one in replies if one.kind == "main"]}
+    starts: dict[tuple[str, str | None], list[dict[str, Any]]] = {}
+    for reply in replies:
+        if reply.kind == "subagent":
+            starts.setdefault((reply.agent or "", reply.agent_id), []).append(_turn(reply, trace.cwd))
+    for (name, _), turns in starts.items():
+        if arguments.setdefault("subagents", {}).setdefault(name, turns) != turns:
+            raise InvalidInput(f"the subagent {name} ran twice with different turns, and a script has one list for it")
+    verdicts = {firing.blocked for firing in trace.hooks if firing.kind in ("prompt", "agent")}
+    if len(verdicts) > 1:
+        raise InvalidInput("the model both passed and refused prompt hooks, and a script has one verdict for them all")
+    return arguments | ({"verdict": False} if True in verdicts else {})
+
+
+def with_placeholder(encoded: str, folder: str, name: str) -> str:
+    """JSON text with `name` where a path starts with `folder`. `/project` is not in `docs/project` or `/projects`."""
+    if not folder.strip("/"):
+        return encoded
+    # A path may follow an escaped line break, and the sandbox shows a plugin's own path below /plugins.
+    start = r"(?:(?<![\w.-])|(?<=\\[nrt])|(?<=/plugins))"
+    return re.sub(start + re.escape(json.dumps(folder, ensure_ascii=False)[1:-1]) + r"(?![\w-]|\.\w)", name, encoded)
+
+
+def _turn(reply: ModelReply, cwd: str) -> dict[str, Any]:
+    calls = json.dumps(reply.calls, ensure_ascii=False)
+    portable = json.loads(with_placeholder(calls, cwd, "{cwd}"))
+    text = {"text": reply.text} if reply.text else {}
+    if not portable:
+        return text or {"text": "(no text)"}
+    return text | (portable[0] if len(portable) == 1 else {"tools": portable})

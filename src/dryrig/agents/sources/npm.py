@@ -1,0 +1,97 @@
+"""One version of an npm package, fetched by the user's npm and unpacked by us, so that no script runs."""
+
+from __future__ import annotations
+
+import gzip
+import os
+import re
+import tarfile
+import zlib
+from pathlib import Path
+
+from dryrig.agents.sources import cache
+from dryrig.agents.sources.clients import ClientFailed, output_of
+from dryrig.agents.sources.unpacking import Unpacker
+from dryrig.core.errors import InvalidInput, SetupError
+from dryrig.core.text import shorten
+
+_ADDRESS = re.compile(r"((?:@[A-Za-z0-9][\w.-]*/)?[A-Za-z0-9][\w.-]*)(?:@(.*))?", re.ASCII)
+_VERSION = re.compile(r"\d+\.\d+\.\d+(?:-[0-9A-Za-z.-]+)?(?:\+[0-9A-Za-z.-]+)?", re.ASCII)
+
+
+class _ShortReads(gzip.GzipFile):
+    """tarfile reads an entry's extended header in one go, however large that claims to be."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size is None or not 0 <= size <= 4 * 2**20:
+            raise tarfile.ReadError("a header is too large")
+        return super().read(size)
+
+
+def fetch(address: str) -> Path:
+    """The folder for `NAME@VERSION`."""
+    package, version = _parse(address)
+    name = package.rpartition("/")[2]
+    versions = cache.shelf("npm", package, name)
+
+    def fill(folder: Path, scratch: Path) -> str:
+        unpack(_download(f"{package}@{version}", scratch), Unpacker(folder, f"npm:{package}@{version}"))
+        return version
+
+    return cache.obtain(versions, name, lambda: cache.intact(versions / version, name), fill)
+
+
+def _parse(address: str) -> tuple[str, str]:
+    found = _ADDRESS.fullmatch(address)
+    # npm would take a name or version that ends like an archive for a local file.
+    if not found or len(address) > 250 or re.search(r"\.(tgz|tar|tar.gz)(@|$)", address, re.IGNORECASE):
+        raise InvalidInput(f"{shorten(address)!r} is not a package; write npm:NAME@VERSION or npm:@SCOPE/NAME@VERSION")
+    package, version = found[1], found[2] or ""
+    if not _VERSION.fullmatch(version):
+        problem = f"{version!r} is not an exact version" if version else "it names no version"
+        raise InvalidInput(
+            f"npm:{package} is not pinned: {problem}. A range or tag can move, so write a version such as "
+            f"npm:{package}@1.2.3; `npm view {package} versions` lists them"
+        )
+    return package, version
+
+
+def _download(spec: str, scratch: Path) -> Path:
+    """npm checks the archive against the registry's hash. It runs in the current folder, whose .npmrc counts."""
+    options = ["--ignore-scripts", "--no-workspaces", "--no-dry-run", "--no-update-notifier", "--loglevel=error"]
+    # Its own default is to keep trying for over a minute when the machine is offline.
+    env = {"npm_config_fetch_retries": "1", "npm_config_fetch_retry_mintimeout": "1000", **os.environ}
+    try:
+        output_of(["npm", "pack", *options, f"--pack-destination={scratch}", "--", spec], Path(), env)
+    except ClientFailed as error:
+        raise SetupError(f"cannot fetch npm:{spec}, and it is not in the cache: {error}") from None
+    archives = list(scratch.glob("*.tgz"))
+    if len(archives) != 1:
+        raise SetupError(f"`npm pack {spec}` left no archive; npm 7.18 or newer is needed")
+    return archives[0]
+
+
+def unpack(archive: Path, unpacker: Unpacker) -> None:
+    """Like npm, drop the top folder, whatever its name."""
+    try:
+        with _ShortReads(archive) as stream, tarfile.open(fileobj=stream, mode="r:") as members:
+            for member in members:
+                unpacker.check_path(member.name)
+                name = member.name.removeprefix("./").partition("/")[2]
+                if member.isdir() or not name:
+                    unpacker.admit(name, member.size)
+                elif member.issym():
+                    unpacker.add_link(name, member.linkname)
+                elif member.islnk():
+                    unpacker.check_path(member.linkname)
+                    target = member.linkname.removeprefix("./").partition("/")[2]
+                    unpacker.add_link(name, os.path.relpath(f"/{target}", os.path.dirname(f"/{name}")))
+                elif member.isfile() and (content := members.extractfile(member)):
+                    unpacker.add_file(name, content, member.size, executable=bool(member.mode & 0o111))
+                else:
+                    raise unpacker.refuse(f"{shorten(name)!r} is a device or a pipe")
+    except InvalidInput:
+        raise
+    except (tarfile.TarError, EOFError, RecursionError, ValueError, zlib.error, gzip.BadGzipFile) as error:
+        raise unpacker.refuse(f"its archive is damaged ({shorten(str(error), 100)})") from None
+    unpacker.finish()

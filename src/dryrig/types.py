@@ -1,0 +1,32 @@
+"""The types of what dryrig returns, for annotations. dryrig builds them; only an adapter builds some itself."""
+
+from dryrig.agents.plugin import Component, Hook, Instructions, LoadWarning, McpServer
+from dryrig.core.errors import Place
+from dryrig.core.events import Card, Egress, Exchange, HookEffect, HookFiring, ModelRequest, Session, ToolCall
+from dryrig.core.outcomes import CheckResult, Outcome
+from dryrig.core.trace import Usage
+from dryrig.engine.results import Arm, CaseResult, Comparison, Rate
+
+__all__ = [
+    "Arm",
+    "Card",
+    "CaseResult",
+    "CheckResult",
+    "Comparison",
+    "Component",
+    "Egress",
+    "Exchange",
+    "Hook",
+    "HookEffect",
+    "HookFiring",
+    "Instructions",
+    "LoadWarning",
+    "McpServer",
+    "ModelRequest",
+    "Outcome",
+    "Place",
+    "Rate",
+    "Session",
+    "ToolCall",
+    "Usage",
+]
