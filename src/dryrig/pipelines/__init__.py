@@ -1,0 +1,1 @@
+"""Replaying fixtures against a streaming LLM pipeline: the HTTP target, its dialects and memory seeding."""

@@ -1,0 +1,55 @@
+"""The messages that a fixture puts into memory before its query."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from dryrig.core.shapes import convert
+
+MESSAGES_PER_CALL = 30
+CHARACTERS_PER_MESSAGE = 4096
+
+
+class Seed(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    role: Literal["user", "assistant", "system", "function", "tool", "norole"]
+    content: str
+    name: str | None = None
+    created_at: str | None = None
+    metadata: Annotated[dict[str, Any], msgspec.Meta(max_length=10)] | None = None
+
+
+def read_seeds(messages: object) -> list[Seed]:
+    """Raises InvalidInput, whose path starts at the list."""
+    if isinstance(messages, Sequence) and not isinstance(messages, str):
+        messages = [_in_one_spelling(message) for message in messages]
+    seeds: list[Seed] = convert(messages, list[Seed], "seed_thread_messages")
+    return seeds
+
+
+def split_long(seeds: Sequence[Seed]) -> list[Seed]:
+    """A message over the limit becomes several in a row, which together hold all of its text."""
+    return [msgspec.structs.replace(seed, content=piece) for seed in seeds for piece in _pieces(seed.content)]
+
+
+def _in_one_spelling(message: object) -> object:
+    """Zep has renamed fields between versions, and a fixture may use the names of any."""
+    if not isinstance(message, Mapping):
+        return message
+    renamed = {} if "created_at" in message else {"reference_time": "created_at"}
+    if "role_type" in message:
+        renamed |= {"role_type": "role", "role": "name"}
+    return {renamed.get(key, key): value for key, value in message.items()}
+
+
+def _pieces(text: str) -> Iterator[str]:
+    start = 0
+    while len(text) - start > CHARACTERS_PER_MESSAGE:
+        limit = start + CHARACTERS_PER_MESSAGE
+        gaps = (text.rfind(gap, limit - CHARACTERS_PER_MESSAGE // 2, limit) for gap in ("\n", ". ", " "))
+        end = next((gap + 1 for gap in gaps if gap >= 0), limit)
+        yield text[start:end]
+        start = end
+    yield text[start:]

@@ -1,0 +1,66 @@
+"""One call to a pipeline, from Python."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from dryrig.core.config import Config, MemoryConfig, PipelineConfig, find_config
+from dryrig.core.errors import InvalidInput
+from dryrig.core.loops import run_to_end
+from dryrig.core.redaction import Redactor, secrets_in
+from dryrig.core.shapes import as_json, convert
+from dryrig.core.trace import Trace
+from dryrig.pipelines.conversation import Conversation, replaying
+from dryrig.pipelines.target import pipeline_from
+from dryrig.pipelines.turns import check_placeholders, placeholders, read_turn
+
+
+class _PipelineTrace(Trace, frozen=True, kw_only=True, dict=True):
+    """Checks see the real response. The redactor is no field, so the secrets are never saved with the trace."""
+
+    def _masked(self, text: str) -> str:
+        return str(vars(self).get("redactor", Redactor()).text(text))
+
+
+def run_pipeline(input: Mapping[str, Any] | str, *, memory: Mapping[str, Any] | None = None, **options: Any) -> Trace:
+    """Send a fixture's `input`, or just a query, and return the trace. A fault raises RunError.
+
+    `options` are the keys of [pipeline] in dryrig.toml, such as `url` and `headers`, and `memory` holds those of
+    [memory]. Each takes the place of what the project configures.
+    """
+    # pytest would show this frame's arguments, and so the headers.
+    __tracebackhide__ = True
+    written = {"query": input} if isinstance(input, str) else as_json(input, "input")
+    if not isinstance(written, dict):
+        raise InvalidInput("input must be a mapping, or the text of a query")
+    turn = read_turn(written)
+    pipeline = pipeline_from(overridden(find_config(), options, memory))
+    check_placeholders(placeholders(pipeline.settings.body), turn)
+
+    async def play() -> Trace:
+        async with replaying(pipeline) as replayer, Conversation(replayer, [turn]) as conversation:
+            trace = await conversation.ask(turn)
+        return _PipelineTrace(**{**msgspec.structs.asdict(trace), "notes": (*trace.notes, *replayer.leftovers)})
+
+    trace = run_to_end(play())
+    vars(trace)["redactor"] = Redactor(pipeline.secrets | secrets_in(turn.input), pipeline.credentials)
+    return trace
+
+
+def overridden(config: Config, options: Mapping[str, Any], memory: Mapping[str, Any] | None) -> Config:
+    def merged(configured: object, given: Mapping[str, Any], kind: Any, name: str) -> Any:
+        if not isinstance(given, Mapping):
+            raise InvalidInput(f"{name} must be a mapping")
+        return convert({**(msgspec.to_builtins(configured) or {}), **as_json(given, name)}, kind, name)
+
+    settings = config.settings
+    settings = msgspec.structs.replace(
+        settings,
+        pipeline=merged(settings.pipeline, options, PipelineConfig, "pipeline"),
+        memory=settings.memory if memory is None else merged(settings.memory, memory, MemoryConfig, "memory"),
+    )
+    return dataclasses.replace(config, settings=settings)

@@ -1,0 +1,194 @@
+"""A whole run, from case files to reports. `dryrig run` and `dryrig.replay` are its two fronts."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+
+from dryrig import __version__
+from dryrig.cases.case import MAX_TRIALS, Case
+from dryrig.cases.finding import find_cases, left_out, select
+from dryrig.core.config import Config, find_config
+from dryrig.core.documents import display_path
+from dryrig.core.errors import InvalidInput, Place
+from dryrig.core.shapes import convert
+from dryrig.core.stored import write_whole, writing
+from dryrig.engine.results import RunResult, TrialResult
+from dryrig.engine.run_folder import RunFolder, Selection
+from dryrig.engine.runner import DEFAULT_CONCURRENCY, Run, free_grader
+from dryrig.pipelines.target import Pipeline, is_safe_to_save, pipeline_from
+from dryrig.reports.json_report import json_chunks
+from dryrig.saved.plan import plan_of, target_of, write_plan
+
+if TYPE_CHECKING:
+    from dryrig.engine.cluster.cluster import Cluster
+
+PathName = str | os.PathLike[str]
+
+
+class Job:
+    """Making one reads and checks everything, so that a mistake costs no call and leaves no run folder."""
+
+    def __init__(
+        self,
+        config: Config,
+        selection: Selection,
+        *,
+        url: str | None = None,
+        max_cost: float | None = None,
+        output: Path | None = None,
+        resumed: RunFolder | None = None,
+        dask: str | None = None,
+        warn: Callable[[str], None],
+    ) -> None:
+        if resumed and (resumed.header.selection.live, resumed.header.selection.from_lock) != (selection.live, False):
+            made_by = resumed.header.selection
+            advice = f"resume it with `dryrig {'eval' if made_by.live else 'run'}`"
+            cause = "this run only scored the lock, so there is nothing to resume" if made_by.from_lock else advice
+            raise InvalidInput(cause, Place(display_path(resumed.path)))
+        self.config, self._output, self._trials, self._max_cost = config, output, selection.trials, max_cost
+        found = self.find([Path(path) for path in selection.paths], warn)
+        cases = select(found, selection.filters, selection.shard, live=selection.live)
+        others = left_out(found, selection.filters, live=selection.live)
+        self._left_out = () if others and cases[0] in others else tuple(case.id for case in others)
+        pipeline, rerun_options = None, ["--trials", str(selection.trials)] if selection.trials else []
+        if not selection.from_lock and any(case.turn and (selection.live or not case.spends) for case in cases):
+            if url is None and selection.url == "":
+                raise InvalidInput("this run's --url may hold a key, so it was not saved; give --url again")
+            url = url or selection.url
+            pipeline = pipeline_from(config, url)
+            if url:
+                selection = msgspec.structs.replace(selection, url=url if is_safe_to_save(url, pipeline) else "")
+                rerun_options += ["--url", selection.url or "URL"]
+        # Whether every call of the run is plain HTTP.
+        self.without_tls = bool(pipeline and not pipeline.uses_tls and all(case.turn for case in cases))
+        self.run = self.arrange(cases, pipeline, rerun_options)
+        suite = select(found, selection.filters, None, live=selection.live) if selection.shard else ()
+        self._plan = plan_of(cases, self.run.trials_planned, suite, self.setups(suite or cases), target_of(pipeline))
+        self.cluster: Cluster | None = None
+        if dask is not None:
+            from dryrig.engine.cluster import cluster
+
+            self.cluster = cluster.Cluster(dask, [case for case in cases if selection.live or not case.spends])
+        try:
+            if output:
+                with writing(output):
+                    output.mkdir(parents=True, exist_ok=True)
+            self._folder = resumed or RunFolder.create(config.root, selection, __version__)
+        except BaseException:
+            self._leave_cluster()
+            raise
+
+    def _leave_cluster(self) -> None:
+        if self.cluster:
+            self.cluster.close()
+
+    def find(self, paths: list[Path], warn: Callable[[str], None]) -> list[Case]:
+        return find_cases(paths, self.config, warn)
+
+    def arrange(self, cases: list[Case], pipeline: Pipeline | None, rerun_options: list[str]) -> Run:
+        return Run(
+            cases,
+            pipeline=pipeline,
+            trials=self._trials,
+            max_cost=self._max_cost,
+            rerun_options=rerun_options,
+            grader=free_grader(cases, self.config),
+        )
+
+    def setups(self, cases: Sequence[Case]) -> Mapping[str, str]:
+        """For each case, a hash of what stands behind it beside its own text."""
+        return {}
+
+    @property
+    def planned(self) -> int:
+        return self.run.planned
+
+    def concurrency(self, asked: int | None) -> int:
+        return asked or self.config.settings.concurrency or DEFAULT_CONCURRENCY
+
+    def rehearse(self, concurrency: int) -> None:
+        """Settle the cases whose trials would measure nothing."""
+
+    def execute(self, concurrency: int | None, on_trial: Callable[[TrialResult], None] = lambda _: None) -> RunResult:
+        path, concurrency = self._folder.path, self.concurrency(concurrency)
+        try:
+            self.rehearse(concurrency)
+            result = self.run.execute(
+                self._folder, concurrency, on_trial, lambda: write_plan(path, self._plan), self.cluster
+            )
+        finally:
+            self._leave_cluster()
+        return msgspec.structs.replace(result, left_out=self._left_out)
+
+    def finish(self, concurrency: int | None) -> RunResult:
+        """Run it for a caller in Python."""
+        result = self.execute(concurrency)
+        self.write_reports(result)
+        if result.interrupted:
+            raise KeyboardInterrupt
+        return result
+
+    def write_reports(self, result: RunResult) -> list[Path]:
+        """Returns the files that went to the output folder."""
+        document = self._folder.path / "results.json"
+        write_whole(document, json_chunks(result))
+        if not self._output:
+            return []
+        from dryrig.reports.artifacts import write_artifacts
+
+        return write_artifacts(result, document, self.run.saved_trials(), self._output)
+
+
+def replay(
+    *paths: PathName,
+    filter: str | Sequence[str] = (),
+    trials: int | None = None,
+    concurrency: int | None = None,
+    max_cost: float | None = None,
+    output: PathName | None = None,
+    project: PathName | None = None,
+    memory: Mapping[str, Any] | None = None,
+    dask: str | None = None,
+    **options: Any,
+) -> RunResult:
+    """Run fixture files and folders as `dryrig run` does, and return the result. Outcomes raise nothing.
+
+    `options` and `memory` are those of `run_pipeline`. `project` is the folder whose dryrig.toml applies, and that
+    holds the run folders; by default it is found from the current one. `dask` is the address of a Dask scheduler,
+    whose workers then run the trials.
+    """
+    from dryrig.pipelines.pipeline_run import overridden
+
+    selection, concurrency, max_cost = checked_options(paths, (output, project), filter, trials, concurrency, max_cost)
+    job = Job(
+        overridden(find_config(Path(project) if project else None), options, memory),
+        selection,
+        max_cost=max_cost,
+        output=Path(output) if output else None,
+        dask=dask,
+        warn=lambda _: None,
+    )
+    return job.finish(concurrency)
+
+
+def checked_options(
+    paths: Sequence[Any], places: Sequence[Any], filter: Any, trials: Any, concurrency: Any, max_cost: Any
+) -> tuple[Selection, int | None, float | None]:
+    """What the command line's own types would have checked. `places` are the paths that may be None."""
+    if not all(isinstance(path, str | os.PathLike) for path in (*paths, *(place or "" for place in places))):
+        raise InvalidInput("give each path as text or as a Path, one argument each")
+    selection = Selection(
+        paths=tuple(map(os.path.abspath, paths)),
+        filters=convert([filter] if isinstance(filter, str) else filter, tuple[str, ...], "filter"),
+        trials=convert(trials, Annotated[int, msgspec.Meta(ge=1, le=MAX_TRIALS)] | None, "trials"),
+    )
+    return (
+        selection,
+        convert(concurrency, Annotated[int, msgspec.Meta(ge=1, le=1024)] | None, "concurrency"),
+        convert(max_cost, Annotated[float, msgspec.Meta(ge=0)] | None, "max_cost"),
+    )

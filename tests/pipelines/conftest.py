@@ -1,0 +1,26 @@
+import threading
+
+import pytest
+from pipelines.mock_pipeline import MockPipeline
+
+from dryrig import replay
+from support import write
+
+
+@pytest.fixture
+def mock():
+    with MockPipeline() as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def run(mock, tmp_path):
+    """Replays fixtures against the mock, in this process."""
+
+    def replay_fixtures(*fixtures, **options):
+        write(tmp_path, {"fixtures/all.json": list(fixtures)})
+        return replay(project=tmp_path, **{"url": mock.url, **options})
+
+    return replay_fixtures
