@@ -1,0 +1,178 @@
+"""Reading a case file. Everything is checked here, so that no mistake in a file waits for the run to show itself."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from dryrig.cases.case import GIVEN, Case, Named, Written, fingerprint_of, grading_of
+from dryrig.cases.experiment import MEASURING_KEYS, Experiment
+from dryrig.cases.fixtures import FixtureReader
+from dryrig.cases.per_cli import per_cli
+from dryrig.checks.base import parse_checks
+from dryrig.core.config import Config, find_config
+from dryrig.core.documents import Document, KeyPath, display_path, read_documents
+from dryrig.core.errors import InvalidInput, Place
+from dryrig.core.redaction import secrets_in
+from dryrig.core.shapes import convert, inside
+
+
+class WrittenCase(Written):
+    hook: dict[str, Any] | None = None
+    agent: dict[str, Any] | None = None
+    trigger: dict[str, Any] | None = None
+    selection: dict[str, Any] | None = None
+    ab: dict[str, Any] | None = None
+
+
+TARGET_KEYS = ("hook", "agent", *MEASURING_KEYS)
+_FIXTURE_KEYS = frozenset({"input", "asserts", "class_expected", "min_results", "differs_from"})
+# A file that has none of these is some other kind of JSON or YAML.
+_TELLTALE_KEYS = frozenset({"id", "checks", *_FIXTURE_KEYS, "hook", "agent"})
+
+
+def read_cases(file: Path, *, may_be_other: bool = False, fixtures: FixtureReader | None = None) -> list[Case]:
+    """The cases in `file`. With `may_be_other`, a file that is plainly not meant to hold cases gives none."""
+    entries: list[tuple[Document, KeyPath, Any]] = []
+    for document in read_documents(file):
+        if isinstance(document.data, list):
+            entries += [(document, (index,), item) for index, item in enumerate(document.data)]
+        else:
+            entries.append((document, (), document.data))
+    if not entries:
+        raise InvalidInput("the file holds no case", Place(display_path(file)))
+    if may_be_other and not any(_looks_like_a_case(data) for _, _, data in entries):
+        return []
+    folder = _folder(os.path.abspath(file).rpartition("/")[0] or "/")
+    return _cases(entries, folder, fixtures or FixtureReader(lambda: find_config(folder)))
+
+
+def given_cases(written: Sequence[Mapping[str, Any]], config: Config) -> list[Case]:
+    """Cases that Python gives as mappings. Their paths are relative to the current folder."""
+    document = Document(GIVEN, [_plain(data) for data in written], dict)
+    entries = [(document, (index,), data) for index, data in enumerate(document.data)]
+    return _cases(entries, Path.cwd(), FixtureReader(lambda: config))
+
+
+def _plain(value: Any) -> Any:
+    from dryrig.agents.plugin import Plugin
+
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if isinstance(value, Plugin):
+        return str(value.root)
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _cases(entries: Iterable[tuple[Document, KeyPath, Any]], folder: Path, fixtures: FixtureReader) -> list[Case]:
+    cases = []
+    for document, path, data in entries:
+        with document.blame(path):
+            if _is_fixture(data):
+                cases.append(fixtures.read(data, folder, document, path))
+                continue
+            for cli, variant in per_cli(data, TARGET_KEYS):
+                case = _case(variant, folder, document, path)
+                cases.append(replace(case, id=f"{case.id}[{cli}]", cli=cli) if cli else case)
+    refuse_duplicates(cases)
+    return cases
+
+
+def refuse_duplicates(cases: Iterable[Case]) -> None:
+    seen: dict[str, Case] = {}
+    for case in cases:
+        if (first := seen.setdefault(case.id, case)) is not case:
+            raise InvalidInput(f"duplicate id {case.id!r}; it is first used at {first.place}", case.place)
+
+
+@functools.lru_cache(maxsize=1)
+def _folder(name: str) -> Path:
+    return Path(name)
+
+
+def _is_fixture(data: Any) -> bool:
+    return isinstance(data, dict) and not _FIXTURE_KEYS.isdisjoint(data) and data.keys().isdisjoint(TARGET_KEYS)
+
+
+def _looks_like_a_case(data: Any) -> bool:
+    if not isinstance(data, dict):
+        return False
+    if not _TELLTALE_KEYS.isdisjoint(data):
+        return True
+    # Cases wrapped in an object are a mistake to report, not another kind of file. Our own results have `format`.
+    wrapped = [item for value in data.values() if isinstance(value, list) for item in value[:1] if "format" not in data]
+    return any(isinstance(item, dict) and len(item.keys() & _TELLTALE_KEYS) > 1 for item in wrapped)
+
+
+def _case(data: Any, folder: Path, document: Document, path: KeyPath) -> Case:
+    # Imported here, so that a run of fixtures alone does not load the agents.
+    from dryrig.cases.measuring import read_experiment
+    from dryrig.cases.targets import agent_target, hook_target
+
+    if not isinstance(data, dict):
+        raise InvalidInput("a case is a mapping with `id`, `hook` or `agent`, and `checks`; or a pipeline fixture")
+    written: WrittenCase = convert(data, WrittenCase)
+    kinds = [kind for kind in TARGET_KEYS if data.get(kind) is not None]
+    if len(kinds) != 1:
+        raise InvalidInput(f"a case needs exactly one of: {', '.join(TARGET_KEYS)}; a pipeline fixture needs `input`")
+    kind, measures = kinds[0], kinds[0] in MEASURING_KEYS
+    if measures and written.pass_rate is not None:
+        raise InvalidInput(
+            f"pass_rate is not for {kind} cases, whose thresholds stand in `{kind}`", path=("pass_rate",)
+        )
+    trials, pass_rate = written.repeats()
+    with inside("checks"):
+        if not written.checks and not measures:
+            raise InvalidInput(f"the case {written.id!r} has no checks, so it could never fail")
+        checks = parse_checks([] if written.checks is None else written.checks)
+    run, experiment = None, None
+    with inside(kind):
+        if kind == "hook":
+            run = hook_target(data[kind], folder, checks)
+        elif kind == "agent":
+            run, experiment = agent_target(data[kind], folder)
+        else:
+            experiment = read_experiment(kind, data[kind], folder, checks)
+    graded, judged = grading_of([*checks, *(experiment.fired if experiment else ())])
+    sent = _sent(experiment) if experiment and measures else {}
+    return Case(
+        id=str(written.id),
+        kind=kind,
+        run=run,
+        experiment=experiment,
+        checks=tuple(Named(check.key, check, check.dimension) for check in checks),
+        graded=graded,
+        judged=judged,
+        tags=written.tags,
+        trials=trials,
+        pass_rate=pass_rate,
+        secrets=frozenset(_secrets(data[kind])),
+        fingerprint=fingerprint_of(data | sent),
+        input_fingerprint=fingerprint_of(sent or {kind: data[kind]}),
+        document=document,
+        path=path,
+    )
+
+
+def _sent(experiment: Experiment) -> dict[str, Any]:
+    """With the order of the cells, which decides what a trial's number means."""
+    return {
+        "cells": [(cell.prompt, cell.arm) for cell in experiment.cells],
+        "setups": {name: setup.written for name, setup in experiment.setups.items()},
+        "stops_at": experiment.skills if experiment.stop_at_selection else (),
+    }
+
+
+def _secrets(value: Any) -> set[str]:
+    """The secrets in every `env` and `headers` table, wherever it stands."""
+    found: set[str] = set()
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
+        found |= secrets_in(item) if key in ("env", "headers") and isinstance(item, dict) else _secrets(item)
+    return found

@@ -1,0 +1,159 @@
+"""JSON Schemas for editors, built from the types that the files are checked against."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+from typing import Any, Literal
+
+import msgspec
+
+from dryrig.agents.agent_spec import PLAIN_ARGUMENTS
+from dryrig.cases import misspellings
+from dryrig.cases.asserts import CONDITIONS
+from dryrig.cases.fixtures import WrittenFixture
+from dryrig.cases.measuring import SECTIONS, SETUP_ARGUMENTS
+from dryrig.cases.reading import TARGET_KEYS, WrittenCase
+from dryrig.cases.targets import AGENT_ARGUMENTS, HOOK_ARGUMENTS
+from dryrig.checks.base import CHECKS, FUNCTION, REGISTRY, Check, fields_of
+from dryrig.core.config import Settings
+from dryrig.models.script import Call, Verdict, WrittenTurn
+
+_DIALECT = "https://json-schema.org/draft/2020-12/schema"
+_CHECK_LIST = {"type": "array", "items": {"$ref": "#/$defs/Check"}}
+_SCRIPT = list[str | WrittenTurn | list[Call]]
+# The runners check these arguments by hand, so their types are given here.
+_ARGUMENT_TYPES: dict[str, Any] = {
+    **{name: kind for name, (kind, _) in PLAIN_ARGUMENTS.items()},
+    **dict.fromkeys(("command", "plugin", "matcher", "condition", "cwd"), str),
+    **dict.fromkeys(("prompt", "plugin_dir", "skills", "cli"), str | list[str]),
+    **dict.fromkeys(("timeout", "hook_timeout"), float),
+    **dict.fromkeys(("is_async", "trusted", "watch_files", "live"), bool),
+    "event": str | dict[str, Any],
+    "script": _SCRIPT,
+    "subagents": dict[str, _SCRIPT],
+    "verdict": bool | Verdict,
+    "files": dict[str, str | dict[str, Any] | list[Any]],
+    "env": dict[str, str | int],
+    "egress": Literal["deny", "record"] | list[str],
+}
+
+
+def config_schema() -> dict[str, Any]:
+    return {"$schema": _DIALECT, "title": "dryrig.toml", **msgspec.json.schema(Settings)}
+
+
+def case_schema() -> dict[str, Any]:
+    definitions: dict[str, Any] = {}
+    _describe(WrittenCase, definitions)
+    case = definitions.pop("WrittenCase")
+    case["title"] = "Case"
+    case["properties"] |= {
+        "hook": _arguments(HOOK_ARGUMENTS, ["event"], definitions),
+        "agent": _arguments(AGENT_ARGUMENTS, ["prompt"], definitions),
+        **{kind: _measuring(shape, definitions) for kind, (shape, _) in SECTIONS.items()},
+        "checks": {**_CHECK_LIST, "minItems": 1},
+    }
+    case["oneOf"] = [
+        {"required": [kind] if kind in ("trigger", "selection") else [kind, "checks"]} for kind in TARGET_KEYS
+    ]
+    usable = {key: kind for key, kind in sorted(REGISTRY.items()) if key != "custom"}
+    pairs = {key: _check(kind, definitions) for key, kind in usable.items()}
+    definitions["Case"] = case
+    definitions["Check"] = {
+        "anyOf": [
+            {"enum": [key for key, kind in usable.items() if not _required(kind)]},
+            {
+                "type": "object",
+                "properties": pairs,
+                "additionalProperties": False,
+                "minProperties": 1,
+                "maxProperties": 1,
+            },
+        ]
+    }
+    definitions["Fixture"] = _fixture(definitions)
+    one = {"anyOf": [{"$ref": "#/$defs/Case"}, {"$ref": "#/$defs/Fixture"}]}
+    return {
+        "$schema": _DIALECT,
+        "title": "dryrig case file",
+        "anyOf": [one, {"type": "array", "items": one, "minItems": 1}],
+        "$defs": definitions,
+    }
+
+
+def _measuring(shape: Any, definitions: dict[str, Any]) -> dict[str, Any]:
+    _describe(shape, definitions)
+    own, setup = definitions.pop(shape.__name__), _arguments(SETUP_ARGUMENTS, [], definitions)
+    properties = setup["properties"] | own["properties"]
+    if "fired" in properties:
+        properties["fired"] = {"anyOf": [{"$ref": "#/$defs/Check"}, _CHECK_LIST]}
+    if "arms" in properties:
+        properties["arms"] |= {"additionalProperties": {"anyOf": [setup, {"type": "null"}]}}
+    return {**setup, "properties": properties, "required": own["required"]}
+
+
+def _fixture(definitions: dict[str, Any]) -> dict[str, Any]:
+    _describe(WrittenFixture, definitions)
+    fixture: dict[str, Any] = definitions.pop("WrittenFixture")
+    number, share = {"type": "number"}, {"type": "number", "exclusiveMinimum": 0, "maximum": 1}
+    conditions = {"type": "object", "propertyNames": {"enum": list(CONDITIONS)}, "minProperties": 1}
+    fixture["title"] = "Pipeline fixture"
+    fixture["properties"]["checks"] = _CHECK_LIST
+    fixture["properties"]["asserts"] = {
+        "type": "object",
+        "properties": {
+            "classification.class": {"anyOf": [_describe(str | list[str], definitions), conditions]},
+            "classification.confidence_min": number,
+            "memory.context_used": {"anyOf": [{"type": "boolean"}, conditions]},
+            "stability_min": share,
+            "differs_from": fixture["properties"]["differs_from"],
+            **dict.fromkeys(misspellings.TIMES, number),
+            **dict.fromkeys(misspellings.TONE, _describe(bool | str | list[str], definitions)),
+        },
+        "patternProperties": {
+            r"^events\.tpl\.(.+\.)?count_(min|max)$": {"type": "integer", "minimum": 0},
+            r"^events\.tpl\.(.+\.)?required_fields$": _describe(str | list[str], definitions),
+            r"^events\.tpl\.(.+\.)?(json_)?schema$": {"type": ["object", "string"]},
+        },
+        "additionalProperties": {"anyOf": [{"not": {"type": "object"}}, conditions]},
+    }
+    checking = ("asserts", "class_expected", "min_results", "checks", "differs_from")
+    return {**fixture, "anyOf": [{"required": [key]} for key in checking]}
+
+
+def _describe(kind: Any, definitions: dict[str, Any]) -> dict[str, Any]:
+    (schema,), components = msgspec.json.schema_components([kind])
+    definitions.update(components)
+    return schema
+
+
+def _arguments(names: tuple[str, ...], required: list[str], definitions: dict[str, Any]) -> dict[str, Any]:
+    properties = {
+        name: {"enum": ["auto", "strict", False]}
+        if name == "sandbox"
+        else _describe(_ARGUMENT_TYPES[name], definitions)
+        for name in names
+    }
+    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+
+
+def _required(kind: type[Check]) -> list[str]:
+    return [name for name, (field, _) in fields_of(kind).items() if field.default is dataclasses.MISSING]
+
+
+def _check(kind: type[Check], definitions: dict[str, Any]) -> dict[str, Any]:
+    properties = {
+        name: _CHECK_LIST if field.metadata == CHECKS else _describe(annotation, definitions)
+        for name, (field, annotation) in fields_of(kind).items()
+        if field.metadata != FUNCTION
+    }
+    required = _required(kind)
+    forms: list[Any] = [
+        {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+    ]
+    if len(required) < 2:
+        forms += list(properties.values())[:1]
+    if not required:
+        forms.append({"enum": [True, None]})
+    return {"description": inspect.getdoc(kind), "anyOf": forms}

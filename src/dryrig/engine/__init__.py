@@ -1,0 +1,1 @@
+"""Trials, concurrency and run folders."""

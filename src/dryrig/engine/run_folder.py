@@ -1,0 +1,180 @@
+"""A run's folder: `run.json` says what was asked for, and `trials.jsonl` gains a line as each trial finishes."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import secrets
+import threading
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Self
+
+import msgspec
+
+from dryrig.core.documents import display_path, read_bytes
+from dryrig.core.errors import InvalidInput, Place
+from dryrig.core.events import FileState, StreamEvent
+from dryrig.core.redaction import Redactor
+from dryrig.core.stored import make_state_folder, refuse_newer, write_whole, writing
+from dryrig.core.trace import Trace
+from dryrig.engine.results import TrialResult
+
+FOLDER_FORMAT = 1
+
+
+class Selection(msgspec.Struct, frozen=True, kw_only=True):
+    """Which cases a run takes. `paths` are relative to the run's folder, so that a project can be moved."""
+
+    paths: tuple[str, ...] = ()
+    filters: tuple[str, ...] = ()
+    trials: int | None = None
+    shard: tuple[int, int] | None = None
+    # What `--url` gave. Empty if it may hold a key, which is never saved.
+    url: str | None = None
+    # A run of `dryrig eval`, and what its options gave. With `from_lock`, it scored the lock and ran nothing.
+    live: bool = False
+    from_lock: bool = False
+    model: str | None = None
+    base_url: str | None = None
+    judge_model: str | None = None
+    judge_url: str | None = None
+
+
+class Header(msgspec.Struct, frozen=True, kw_only=True):
+    format: int
+    version: str = ""
+    started_at: str = ""
+    selection: Selection = Selection()
+
+
+class SavedTrial(msgspec.Struct, frozen=True):
+    result: TrialResult
+    # Left as text until someone asks, since traces are most of a folder.
+    trace: msgspec.Raw = msgspec.Raw(b"null")
+
+    def read_trace(self) -> Trace | None:
+        return msgspec.json.decode(self.trace, type=Trace | None)
+
+
+class RunFolder:
+    def __init__(self, path: Path, header: Header) -> None:
+        self.path, self.header = path, header
+        self._trials = path / "trials.jsonl"
+        self._lock = threading.Lock()
+
+    @classmethod
+    def create(cls, project: Path, selection: Selection, version: str, under: str = "runs") -> Self:
+        now = datetime.now(UTC)
+        name = f"{now:%Y%m%dT%H%M%S}{now.microsecond // 1000:03}Z-{secrets.token_hex(3)}"
+        path = make_state_folder(project, under, name)
+        paths = tuple(os.path.relpath(given, path) for given in selection.paths)
+        header = Header(
+            format=FOLDER_FORMAT,
+            version=version,
+            started_at=now.isoformat(timespec="seconds"),
+            selection=msgspec.structs.replace(selection, paths=paths),
+        )
+        write_whole(path / "run.json", Redactor().encode(header))
+        return cls(path, header)
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        place = Place(display_path(path))
+        if not (path / "run.json").is_file():
+            raise InvalidInput("not a run folder: it has no run.json", place)
+        if (trials := path / "trials.jsonl").exists() and not trials.is_file():
+            raise InvalidInput("not a regular file", Place(display_path(trials)))
+        text = read_bytes(path / "run.json")
+        refuse_newer(text, FOLDER_FORMAT, place)
+        try:
+            return cls(Path(os.path.abspath(path)), msgspec.json.decode(text, type=Header))
+        except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+            raise InvalidInput(f"run.json is damaged: {error}", place) from None
+
+    @property
+    def selection(self) -> Selection:
+        paths = tuple(os.path.normpath(self.path / stored) for stored in self.header.selection.paths)
+        return msgspec.structs.replace(self.header.selection, paths=paths)
+
+    def saved_trials(self) -> Iterator[SavedTrial]:
+        """In the order that they finished. A last line that a crash cut short is left out."""
+        decoder = msgspec.json.Decoder(SavedTrial)
+        try:
+            with self._trials.open("rb") as lines:
+                for number, line in enumerate(lines, start=1):
+                    try:
+                        if line.endswith(b"\n"):
+                            yield decoder.decode(line)
+                    except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+                        raise InvalidInput(f"damaged: {error}", Place(display_path(self._trials), number)) from None
+        except FileNotFoundError:
+            return
+        except OSError as error:
+            raise InvalidInput(f"cannot be read: {error.strerror}", Place(display_path(self._trials))) from None
+
+    def lines(self) -> Iterator[bytes]:
+        """Each saved trial as JSON, unchecked."""
+        with self._trials.open("rb", buffering=2**18) as lines:
+            yield from (line for line in lines if line.endswith(b"\n"))
+
+    @contextlib.contextmanager
+    def appending(self) -> Iterator[None]:
+        """Hold the folder against other writers while trials are added."""
+        with writing(self._trials):
+            self._descriptor = os.open(self._trials, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o666)
+        try:
+            try:
+                fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InvalidInput("another dryrig is writing to this run", Place(display_path(self.path))) from None
+            except OSError:
+                pass  # Some network file systems have no locks.
+            with writing(self._trials), self._trials.open("rb") as lines:
+                os.ftruncate(self._descriptor, sum(len(line) for line in lines if line.endswith(b"\n")))
+            yield
+        finally:
+            with self._lock:
+                os.close(self._descriptor)
+                self._descriptor = -1
+
+    def append(self, result: TrialResult, trace: Trace | None, redactor: Redactor) -> TrialResult:
+        """Returns the result as it was saved, so that a run and its resumption score the same thing."""
+        trace = trace and _as_saved(trace, redactor)
+        line = redactor.encoded_if_clean({"result": result, "trace": trace})
+        if line is None:
+            result = redactor.clean(result)
+            line = msgspec.json.encode({"result": result, "trace": redactor.clean(trace)})
+        line += b"\n"
+        with self._lock:
+            written = 0
+            try:
+                while written < len(line):
+                    written += os.write(self._descriptor, line[written:])
+            except OSError:
+                with writing(self._trials):
+                    os.ftruncate(self._descriptor, os.fstat(self._descriptor).st_size - written)
+                    raise
+        return result
+
+
+def _as_saved(trace: Trace, redactor: Redactor) -> Trace:
+    """Without the content of files that the run did not write: they are the user's own, .env included."""
+    if "response" in trace.observed:
+        # A secret that was streamed in pieces can be masked only where they are joined, so the pieces must go.
+        if not redactor.holds_secret_in([trace.final_text, *(card.props for card in trace.cards)]):
+            return trace
+        stream = (
+            msgspec.structs.replace(event, data=None) if isinstance(event, StreamEvent) else event
+            for event in trace.events
+        )
+        return msgspec.structs.replace(trace, events=tuple(stream))
+    events = tuple(
+        msgspec.structs.replace(event, text=None)
+        if isinstance(event, FileState) and event.change == "unchanged"
+        else event
+        for event in trace.events
+    )
+    return msgspec.structs.replace(trace, events=events)

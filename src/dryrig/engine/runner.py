@@ -1,0 +1,357 @@
+"""Running every trial of a run, several at a time, and saving each as it finishes."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import functools
+import threading
+import time
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from dryrig.cases.case import Case
+from dryrig.cases.conversations import conversations, groups
+from dryrig.core.config import Config
+from dryrig.core.loops import run_to_end
+from dryrig.core.outcomes import CheckResult
+from dryrig.core.redaction import Redactor
+from dryrig.core.trace import Trace
+from dryrig.engine.budget import Budget
+from dryrig.engine.cluster.losses import MAX_ATTEMPTS, Lost, after_losses, lost_trial
+from dryrig.engine.results import CaseResult, RunResult, TrialResult, as_argument
+from dryrig.engine.run_folder import RunFolder, SavedTrial
+from dryrig.engine.scoring import case_result, not_run, settled_result
+from dryrig.engine.summaries import confusion, dimensions, histogram, percentiles, total_cost
+from dryrig.engine.trial import run_trial
+from dryrig.pipelines.turns import check_placeholders, placeholders
+
+if TYPE_CHECKING:
+    from dryrig.engine.cluster.cluster import Cluster
+    from dryrig.engine.evaluation import Evaluation
+    from dryrig.models.grading import Grader
+    from dryrig.pipelines.target import Pipeline
+
+DEFAULT_CONCURRENCY = 4
+
+NEEDS_A_MODEL = CheckResult("run", "skipped", observed="it needs a real model, so only `dryrig eval` runs it")
+
+_MOST_LEFTOVERS = 10
+_PRICE_REMEDY = "set price under [eval] and [judge], and price_per_call under [pipeline]"
+# Runs one trial of a conversation, or of a case that stands alone. It is told how often a cluster has lost that trial,
+# and says whether to start it again.
+_Player = Callable[[Sequence[Case], int, int], Awaitable[bool]]
+
+
+def run_case(case: Case) -> CaseResult:
+    """Run one hook or agent case on this thread, saving nothing and spending nothing."""
+    if case.spends:
+        return settled_result(case, NEEDS_A_MODEL)
+    trials = [run_trial(case, number)[0] for number in range(1, case.trials + 1)]
+    return Redactor(case.secrets).clean(case_result(case, {case.id: trials}))
+
+
+def free_grader(cases: Sequence[Case], config: Config) -> Grader | None:
+    """It has no judge. Similarity needs none, and is worked out here so as not to hold up other calls' clocks."""
+    if not any(case.graded for case in cases):
+        return None
+    from dryrig.models.grading import Grader
+
+    return Grader(config)
+
+
+class Run:
+    """Trials that `folder` already holds are not run again, unless their case has been edited since.
+
+    Fixtures run as coroutines and other cases on threads, under one limit. With no folder, nothing is saved.
+    """
+
+    def __init__(
+        self,
+        cases: Sequence[Case],
+        *,
+        pipeline: Pipeline | None = None,
+        trials: int | None = None,
+        max_cost: float | None = None,
+        rerun_options: Sequence[str] = (),
+        grader: Grader | None = None,
+        evaluation: Evaluation | None = None,
+    ) -> None:
+        self._cases, self._pipeline, self._rerun_options = cases, pipeline, tuple(rerun_options)
+        self._grader, self._evaluation = grader, evaluation
+        self._setups = evaluation.setups if evaluation else {}
+        self._settled = {} if evaluation else {case.id: NEEDS_A_MODEL for case in cases if case.spends}
+        self._conversations = conversations(cases)
+        # The turns of a conversation are repeated together, as often as the most demanding asks.
+        self._plan: dict[str, range] = {}
+        for turns in self._conversations:
+            numbers = range(1, max(case.planned(trials) for case in turns) + 1)
+            self._plan |= {case.id: numbers for case in turns}
+        if pipeline and (names := placeholders(pipeline.settings.body)):
+            for case in cases:
+                if case.turn:
+                    with case.document.blame((*case.path, "input")):
+                        check_placeholders(names, case.turn)
+        secrets = {secret for case in cases for secret in case.secrets}
+        keys = {*(pipeline.credentials if pipeline else ()), *(evaluation.secrets if evaluation else ())}
+        self._redactor = Redactor(secrets | pipeline.secrets if pipeline else secrets, keys)
+        price = pipeline.settings.price_per_call if pipeline else None
+        self._budget = Budget(max_cost, None, remedy=_PRICE_REMEDY) if evaluation else Budget(max_cost, price)
+        self._folder: RunFolder | None = None
+        self._cluster: Cluster | None = None
+        self._announced: set[tuple[str, int]] = set()
+        self._on_trial: Callable[[TrialResult], None] = lambda _: None
+        self._done: dict[tuple[str, int], TrialResult] = {}
+        # Trials that were paid for, and whose place a later one took.
+        self._superseded: list[TrialResult] = []
+        self._has_strays = False
+        self._lock = threading.Lock()
+        self._stopped: str | None = None
+        self._leftovers: list[str] = []
+
+    @property
+    def planned(self) -> int:
+        return sum(len(numbers) for name, numbers in self._plan.items() if name not in self._settled)
+
+    @property
+    def trials_planned(self) -> dict[str, int]:
+        return {name: len(numbers) for name, numbers in self._plan.items()}
+
+    def settle(self, case: Case, row: CheckResult) -> None:
+        """Give a case its result beforehand, so that it is not run; nor is the rest of its conversation."""
+        self._settled[case.id] = row
+
+    def grade(self, case: Case, trace: Trace) -> Trace:
+        if not self._grader:
+            return trace
+        trace = self._grader.graded(trace, case.every_check, self._redactor)
+        if self._grader.judge and self._grader.judge.stopped:
+            self._budget.halted = self._grader.judge.stopped
+        return trace
+
+    def execute(
+        self,
+        folder: RunFolder | None = None,
+        concurrency: int = DEFAULT_CONCURRENCY,
+        on_trial: Callable[[TrialResult], None] = lambda _: None,
+        on_start: Callable[[], None] = lambda: None,
+        cluster: Cluster | None = None,
+    ) -> RunResult:
+        """`on_start` is called once the folder is held against other writers.
+
+        On Ctrl-C, what is in flight is stopped and the result says which trials never ran.
+        """
+        self._folder, self._on_trial, self._cluster = folder, on_trial, cluster
+        started, interrupted = time.monotonic(), False
+        with folder.appending() if folder else contextlib.nullcontext():
+            if folder:
+                self._take_saved(folder)
+            on_start()
+            if self._evaluation and self._budget.left is not None:
+                self._evaluation.on_budget(self._budget.left)
+            try:
+                run_to_end(self._run_the_rest(concurrency))
+            except KeyboardInterrupt:
+                interrupted = True
+        return self._result(round((time.monotonic() - started) * 1000, 1), interrupted)
+
+    def saved_trials(self) -> Iterator[bytes]:
+        """The JSON of each saved trial that is part of the result, without those that a later one replaced."""
+        assert self._folder
+        if not self._superseded and not self._has_strays:
+            return self._folder.lines()
+        return map(msgspec.json.encode, self.counted_trials())
+
+    def counted_trials(self) -> Iterator[SavedTrial]:
+        assert self._folder
+        return (saved for saved in self._folder.saved_trials() if self._counts(saved.result))
+
+    def _counts(self, result: TrialResult) -> bool:
+        done = self._done.get((result.case, result.trial))
+        return done is not None and (done.fingerprint, done.conversation) == (result.fingerprint, result.conversation)
+
+    def _take_saved(self, folder: RunFolder) -> None:
+        by_id = {case.id: case for case in self._cases}
+        for saved in folder.saved_trials():
+            result, case = saved.result, by_id.get(saved.result.case)
+            if result.conversation:
+                self._budget.charge(result.cost_usd, answered=result.latency_ms is not None)
+            is_current = case and (result.fingerprint, result.setup) == (
+                case.fingerprint,
+                self._setups.get(case.id, ""),
+            )
+            if is_current and result.trial in self._plan[result.case]:
+                self._keep(result)
+            else:
+                self._has_strays = True
+                self._superseded += [result] if result.conversation else []
+        for turns in self._conversations:
+            for number in self._plan[turns[0].id]:
+                for result in self._whole(turns, number):
+                    self._on_trial(result)
+
+    def _keep(self, result: TrialResult) -> None:
+        if earlier := self._done.get((result.case, result.trial)):
+            self._superseded.append(earlier)
+        self._done[result.case, result.trial] = result
+
+    def _whole(self, turns: Sequence[Case], number: int) -> list[TrialResult]:
+        """The results of a conversation that was played to its end. Half of one has no history left to go on from."""
+        results = [result for case in turns if (result := self._done.get((case.id, number))) and not result.refused]
+        is_whole = len(results) == len(turns) and len({result.conversation for result in results}) == 1
+        return results if is_whole else []
+
+    def _record(self, result: TrialResult, trace: Trace | None) -> None:
+        if self._setups:
+            result = msgspec.structs.replace(result, setup=self._setups[result.case])
+        if self._folder:
+            result = self._folder.append(result, trace, self._redactor)
+        with self._lock:
+            self._keep(result)
+            # On a cluster a trial may be recorded again, and progress counts it once.
+            if self._cluster:
+                if result.refused or (result.case, result.trial) in self._announced:
+                    return
+                self._announced.add((result.case, result.trial))
+            self._on_trial(result)
+
+    async def _run_the_rest(self, concurrency: int) -> None:
+        waiting = (
+            (turns, number)
+            for turns in self._conversations
+            if not self._settled or self._settled.keys().isdisjoint(case.id for case in turns)
+            for number in self._plan[turns[0].id]
+            if not self._whole(turns, number)
+        )
+        if not self.planned:
+            return
+        async with contextlib.AsyncExitStack() as stack:
+            players: dict[bool, _Player] = {}
+            if not self._pipeline or not all(case.turn for case in self._cases):
+                players[False] = stack.enter_context(self._threads(concurrency))
+            if self._pipeline and any(case.turn for case in self._cases):
+                players[True] = await self._coroutines(stack)
+
+            async def work() -> None:
+                for turns, number in waiting:
+                    player, losses = players[bool(turns[0].turn and self._pipeline)], 0
+                    while not (self._cluster and self._cluster.stopped) and await player(turns, number, losses):
+                        losses += 1
+
+            workers = [asyncio.create_task(work()) for _ in range(min(concurrency, self.planned))]
+            try:
+                await asyncio.wait(workers, return_when=asyncio.FIRST_EXCEPTION)
+            finally:
+                for worker in workers:
+                    worker.cancel()
+                endings = await asyncio.gather(*workers, return_exceptions=True)
+            for ending in endings:
+                if isinstance(ending, Exception):
+                    raise ending
+
+    @contextlib.contextmanager
+    def _threads(self, concurrency: int) -> Iterator[_Player]:
+        from concurrent.futures import ThreadPoolExecutor
+
+        from dryrig.process.launch import Cancelled, cancellation
+
+        def attempt(case: Case, number: int, losses: int) -> tuple[TrialResult | None, bool]:
+            live, again = self._evaluation, False
+            if self._cluster and case.run:
+                case = msgspec.structs.replace(case, run=functools.partial(self._cluster.run_case, case))
+            try:
+                result, trace = live.attempt(case, number) if live else run_trial(case, number, self.grade)
+                result = after_losses(result, losses)
+            except Cancelled:
+                return None, False
+            except Lost:
+                result, trace = lost_trial(case, number, None if live and case.experiment else 0.0, losses + 1), None
+                again = losses + 1 < MAX_ATTEMPTS
+            self._record(result, trace)
+            return result, again
+
+        async def play(turns: Sequence[Case], number: int, losses: int) -> bool:
+            for case in turns:
+                if self._evaluation and not await self._budget.reserve():
+                    return False
+                result, again = await asyncio.wrap_future(pool.submit(attempt, case, number, losses))
+                if self._evaluation:
+                    self._budget.release()
+                if self._evaluation and result:
+                    self._budget.charge(result.cost_usd, answered=result.latency_ms is not None)
+                if again:
+                    return True
+            return False
+
+        cancel = threading.Event()
+        pool = ThreadPoolExecutor(concurrency, "dryrig-trial", initializer=cancellation.set, initargs=(cancel,))
+        try:
+            yield play
+        finally:
+            cancel.set()
+            pool.shutdown(cancel_futures=True)
+
+    async def _coroutines(self, stack: contextlib.AsyncExitStack) -> _Player:
+        from dryrig.engine.turns import play
+        from dryrig.pipelines.conversation import replaying
+
+        assert self._pipeline
+        replayer = await stack.enter_async_context(replaying(self._pipeline, self._cluster))
+        self._leftovers = replayer.leftovers
+        stack.callback(lambda: setattr(self, "_stopped", replayer.client.stopped))
+        return functools.partial(play, replayer=replayer, budget=self._budget, record=self._record, grade=self.grade)
+
+    def _result(self, duration_ms: float, interrupted: bool) -> RunResult:
+        stopped = self._stopped or (self._cluster.stopped if self._cluster else None)
+        reason = "the run was interrupted" if interrupted else stopped or self._budget.why_spent or "it never ran"
+        with self._lock:
+            trials_of = {
+                case.id: [self._done.get((case.id, n)) or not_run(case, n, reason) for n in self._plan[case.id]]
+                for case in self._cases
+            }
+        results = [
+            settled_result(case, self._settled[case.id]) if case.id in self._settled else case_result(case, trials_of)
+            for case in self._cases
+        ]
+        rerunnable = with_rerun(self._cases, results, self._rerun_options, live=bool(self._evaluation))
+        cases = tuple(map(self._redactor.clean, rerunnable))
+        every_trial = [trial for trials in trials_of.values() for trial in trials]
+        paid = [*every_trial, *self._superseded]
+        more = len(self._leftovers) - _MOST_LEFTOVERS
+        notes = (*self._leftovers[:_MOST_LEFTOVERS], *([f"and {more} more like these"] if more > 0 else ()))
+        notes += tuple(self._cluster.notes if self._cluster else ())
+        return RunResult(
+            run_dir=str(self._folder.path) if self._folder else "",
+            started_at=self._folder.header.started_at if self._folder else "",
+            duration_ms=duration_ms,
+            interrupted=interrupted,
+            cases=cases,
+            dimensions=dimensions(cases),
+            latency_ms=percentiles(trial.latency_ms for trial in every_trial),
+            first_content_ms=percentiles(trial.first_content_ms for trial in every_trial),
+            latency_histogram=histogram(trial.latency_ms for trial in every_trial),
+            confusion=self._redactor.clean(confusion(self._cases, trials_of)),
+            cost_usd=total_cost(paid),
+            known_cost_usd=round(sum((trial.cost_usd or 0.0 for trial in paid), 0.0), 12),
+            notes=self._redactor.clean(notes),
+            command="eval" if self._evaluation else "run",
+            cost_sources=tuple(sorted({trial.cost_source for trial in paid} - {""})),
+        )
+
+
+def with_rerun(
+    cases: Sequence[Case], results: list[CaseResult], options: Sequence[str], *, live: bool = False
+) -> Iterator[CaseResult]:
+    """`live` says that the run is one of `dryrig eval`."""
+    files: dict[str, list[str]] = {}
+    if any(result.outcome != "pass" and result.kind == "pipeline" for result in results):
+        for group in groups(cases):
+            files |= dict.fromkeys((case.id for case in group), sorted({case.document.file for case in group}))
+    for case, result in zip(cases, results, strict=True):
+        if (is_live := live or case.spends) or (result.outcome != "pass" and result.kind == "pipeline"):
+            others = (as_argument(file) for file in files.get(result.id, ()) if file != result.file)
+            command = "eval" if is_live else "run"
+            result = msgspec.structs.replace(result, rerun_arguments=(*others, *options), command=command)
+        yield result

@@ -1,0 +1,115 @@
+// A trace as a timeline. Traces come as they were saved, or condensed by html_traces.py.
+
+function timeline(trace) {
+  const steps = new Map();
+  const show = (request) => steps.get(request)?.focus();
+  const events = joinedText(trace.events.filter((event) => event.type !== "card"));
+  const rows = events.map((event) => {
+    const [tone, title, words, ...more] = (EVENTS[event.type] || otherEvent)(event, trace, show);
+    const step = el("div.step", event.agent && [pill("accent", event.agent), " "], el("b", title), words, more);
+    if (event.type === "model_request") steps.set(event.number, set(step, { tabIndex: -1 }));
+    const untimed = ["file", "grade"].includes(event.type);
+    return el(["li", tone, event.agent_id && "inside"].filter(Boolean).join("."),
+      el("time", untimed ? "" : duration(event.at_ms || 0)), step);
+  });
+  const cards = trace.events.filter((event) => event.type === "card");
+  const notes = [...(trace.script_faults || []), ...(trace.not_loaded || []), ...(trace.notes || [])];
+  if (trace.events_left_out) notes.push(`${count(trace.events_left_out, "event")} left out; see the run folder`);
+  return [
+    el("ol.timeline", rows),
+    trace.target === "pipeline" && trace.final_text && folded("The whole text", () => el("pre", trace.final_text)),
+    cards.length > 0 && folded(count(cards.length, "card"), () => cardBlocks(cards)),
+    notes.map((note) => el("p.note.soft", note)),
+  ];
+}
+
+// A stream sends its text a token at a time.
+function joinedText(events) {
+  const isText = (event) => event?.type === "stream_event" && event.name === "text" && typeof event.data === "string";
+  const joined = [];
+  for (const event of events) {
+    const last = joined.at(-1);
+    if (isText(event) && isText(last)) last.data += event.data;
+    else joined.push({ ...event });
+  }
+  return joined;
+}
+
+const whole = (label, value) => value != null && value !== "" && folded(label, () => el("pre", asText(value)));
+const inShort = (value, label = "all of it") => [brief(value), brief(value).endsWith("...") && whole(label, value)];
+const otherEvent = ({ type, at_ms, agent, agent_id, ...rest }) => ["", type.replaceAll("_", " "), ...inShort(rest)];
+const hookName = (event) => event.event + (event.subject ? ` (${event.subject})` : "");
+
+const SKILL_WAYS = { tool: "by the model", slash: "by a slash command", read: "inferred from a read of its file" };
+
+const EVENTS = {
+  session: ({ type, at_ms, ...loaded }) => ["", "session", [loaded.version, loaded.model].filter(Boolean).join(", "),
+    (loaded.plugin_errors || []).map((error) => el("p.note.fail", error)), whole("what was loaded", loaded)],
+  prompt: (event) => ["", "prompt", ...inShort(event.text)],
+  reply: (event) => ["", "reply", ...inShort(event.text)],
+  model_request: modelRequest,
+  model_reply: (event) => ["", "model's answer", ...inShort(event.text || ""),
+    (event.calls || []).map((call) => el("div.mono", `${call.tool} ${brief(call.input)}`))],
+  tool_call: (event) => [event.status === "ok" ? "" : "error", `tool ${event.name}`,
+    [el("code", brief(event.input, 100)), " ", pill(event.status === "ok" ? "pass" : "error", event.status)],
+    folded("input and result", () => facts({
+      input: asText(event.input), "rewritten to": event.rewrites && asText(event.rewrites.at(-1)), result: event.result,
+    }))],
+  skill_load: (event) => ["accent", "skill loaded", `${event.name}, ${SKILL_WAYS[event.via] ?? event.via}`],
+  subagent_start: (event) => ["", "subagent started", ...inShort(event.prompt || "")],
+  hook_firing: hookFiring,
+  hook_skip: (event) => ["fail", `hook ${event.event}`, el("code", brief(event.command, 100)),
+    el("p.note.fail", el("b.toned", "Not started."), event.reason)],
+  file: (event) => ["", `file ${event.change}`, el("code", event.path), whole("content", event.text)],
+  egress: (event) => [event.allowed ? "" : "error", "network",
+    `${event.host}${event.port ? ":" + event.port : ""}, ${event.allowed ? "allowed" : "refused"}`],
+  exchange: (event) => [event.status >= 200 && event.status < 300 ? "accent" : "fail",
+    `${event.method || "POST"}: ${event.status || "no answer"}`, ...inShort(event.body, "the body"),
+    event.fields && whole("the fields that asserts read", event.fields)],
+  stream_event: (event) => ["", brief(event.name, 60), ...inShort(event.data)],
+  grade: (event) => [event.error ? "error" : "", "graded", [event.model, event.score].filter((x) => x != null).join(", "),
+    el("p.note", event.error || event.reason)],
+};
+
+function modelRequest(event, trace) {
+  const carried = trace.events.filter((other) => other.landed?.request === event.number);
+  const parts = event.new || [];
+  return ["accent", `model request ${event.number}`,
+    el("span.soft", `${event.kind || "main"}, ${count(event.characters, "character")}, ${count(event.tools, "tool")}`),
+    carried.map(({ landed, ...firing }) => el("div.note.pass",
+      `Carries the text of the ${hookName(firing)} hook, as ${landed.role.replace("_", " ")} text:`,
+      el("pre", el("span.soft", landed.before), el("mark", landed.text), el("span.soft", landed.after)))),
+    folded(`${count(parts.length, "part")} new in this request`, () => [
+      parts.map((part) => [el("span.soft", part.role), el("pre", part.text)]),
+      facts({ "skills offered": event.skills.join(", ") }),
+    ])];
+}
+
+function hookFiring(event, trace, show) {
+  const effect = event.effect || {};
+  const lost = effect.lost || [];
+  const text = effect.model_text || effect.later_text;
+  const verdicts = ["blocked", "approved", "halted"].filter((name) => effect[name]);
+  let fate = null;
+  if (event.landed) {
+    const link = set(el("button", `model request ${event.landed.request}`), { onclick: () => show(event.landed.request) });
+    fate = el("p.note.pass", el("b.toned", event.landed.whole ? "Landed" : "Its start landed"), "in ", link, `: "${brief(text)}"`);
+  } else if (text && !trace.observed.includes("requests")) {
+    const when = effect.model_text ? "in this turn" : "in a later turn";
+    fate = el("p.note.pass", el("b.toned", "Would land"), `${when}, by the CLI's rules; no model ran here: "${brief(text)}"`);
+  } else if (text) {
+    const why = effect.model_text ? "no later request holds it" : "it is for a later turn, and no request of this run holds it";
+    fate = el("p.note.error", el("b.toned", "Not seen:"), `${why}: "${brief(text)}"`);
+  }
+  const said = fate || lost.length || verdicts.length || effect.crash || effect.user_text || effect.updated_input;
+  return [effect.crash || lost.length ? "fail" : event.landed ? "pass" : "", `hook ${hookName(event)}`,
+    [el("code", brief(event.command || "", 100)), event.exit_code != null && el("span.soft", ` exit ${event.exit_code}`),
+      verdicts.map((name) => [" ", pill("accent", name)]), event.certain === false && [" ", pill("inconclusive", "uncertain")]],
+    effect.crash && el("p.note.fail", el("b.toned", "Broken:"), effect.crash),
+    fate,
+    lost.map((reason) => el("p.note.fail", el("b.toned", "Lost:"), reason)),
+    effect.user_text && el("p.note", el("b", "Shown to the user:"), `"${brief(effect.user_text)}"`),
+    effect.updated_input && el("p.note", el("b", "Rewrote the input:"), brief(effect.updated_input)),
+    !said && el("div.soft", "No effect, and no text for the model."),
+    (event.stdout || event.stderr) && folded("output", () => facts({ stdout: event.stdout, stderr: event.stderr }))];
+}

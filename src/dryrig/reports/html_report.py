@@ -1,0 +1,131 @@
+"""A run as one HTML file that needs nothing else.
+
+The page is a fixed shell. The run's JSON is streamed into it as data, and a script builds what is looked at, so that
+writing it costs little however large the run is.
+"""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from dryrig.core.text import printable
+from dryrig.engine.results import RunResult
+from dryrig.reports import wording
+
+# The room for traces, in bytes: of the cases that passed, and of the others.
+ROOM = {True: 8 * 2**20, False: 24 * 2**20}
+# For each case, of the trials that passed and of the others.
+MOST_TRIALS = 100
+
+_LARGEST_VERBATIM = 32 * 2**10
+_MOST_PLAIN_FAILURES = 50
+
+
+class _Result(msgspec.Struct, gc=False):
+    case: str
+    outcome: str
+
+
+class _Glance(msgspec.Struct, gc=False):
+    result: _Result
+
+
+def asset(*names: str) -> str:
+    return "".join((Path(__file__).parent / "assets" / name).read_text(encoding="utf-8") for name in names)
+
+
+def html_chunks(
+    run: RunResult, document: Iterable[bytes], trials: Iterable[bytes], *, home: str = ""
+) -> Iterator[bytes]:
+    """`document` is the run's JSON document, `trials` the JSON of each saved trial, and `home` a link back."""
+    style, script = asset("theme.css", "report.css"), asset("dom.js", "timeline.js", "figures.js", "report.js")
+    policy = (
+        f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; img-src data:; "
+        "base-uri 'none'; form-action 'none'"
+    )
+    yield (
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1"><link rel="icon" href="data:,">\n'
+        f"<title>dryrig: {wording.tally(run)}</title>\n<style>{style}</style></head>\n"
+        f'<body><main id="report">{_plain(run)}</main>\n<script type="application/json" id="run">'
+    ).encode()
+    yield from map(_inert, document)
+    yield b'</script>\n<script type="application/x-ndjson" id="trials">'
+    left_out: list[str] = []
+    yield from map(_inert, _traces(run, trials, left_out))
+    about = {
+        "name": printable(Path(run.run_dir).name),
+        "home": home,
+        "tally": wording.tally(run),
+        "cost": wording.cost(run),
+        "notes": [*wording.run_notes(run), *left_out],
+    }
+    yield b'</script>\n<script type="application/json" id="about">' + _inert(msgspec.json.encode(about))
+    yield f"</script>\n<script>{script}</script></body></html>\n".encode()
+
+
+def _traces(run: RunResult, trials: Iterable[bytes], notes: list[str]) -> Iterator[bytes]:
+    """One line for each trial that there is room for. Adds to `notes` what was left out."""
+    cases = {case.id: case for case in run.cases}
+    room, glance = dict(ROOM), msgspec.json.Decoder(_Glance).decode
+    seen: Counter[tuple[str, bool]] = Counter()
+    cut: Counter[bool] = Counter()
+    for line in trials:
+        result = glance(line).result
+        if (case := cases.get(result.case)) is None:
+            continue
+        passed, is_surplus = case.outcome == "pass", False
+        if case.trials > MOST_TRIALS:
+            seen[alike := (case.id, result.outcome == "pass")] += 1
+            is_surplus = seen[alike] > MOST_TRIALS
+        if is_surplus or room[passed] <= 0:
+            cut[passed] += 1
+            continue
+        if case.kind != "pipeline" or len(line) > _LARGEST_VERBATIM:
+            from dryrig.reports.html_traces import condensed_trial
+
+            line = condensed_trial(line)
+        room[passed] -= len(line)
+        yield line if line.endswith(b"\n") else line + b"\n"
+    if cut:
+        notes.append(
+            f"To keep this file small, it leaves out traces: {cut[True]:,} of cases that passed, and {cut[False]:,} of "
+            "the others. Every case's checks are here, and every trace is in the run folder's trials.jsonl."
+        )
+
+
+def _plain(run: RunResult) -> str:
+    """What is read where scripts are blocked, as they are in some CI servers' views of artifacts."""
+    unmet = sorted((case for case in run.cases if case.outcome != "pass"), key=lambda case: case.outcome == "skipped")
+    failures = (
+        f"<h2>{case.outcome}: {_as_text(case.id)}</h2><pre>{_as_text(wording.explanation(case))}</pre>"
+        for case in itertools.islice(unmet, _MOST_PLAIN_FAILURES)
+    )
+    return (
+        f"<h1>dryrig: {wording.tally(run)}</h1><p>Without scripts, this page shows only the first "
+        f"{_MOST_PLAIN_FAILURES} cases that did not pass.</p>{''.join(failures)}"
+    )
+
+
+def _as_text(text: str) -> str:
+    # Imported here, since its table of entities costs a run that passed as much as many fixtures.
+    import html
+
+    return html.escape(printable(text))
+
+
+def _inert(json: bytes) -> bytes:
+    """With no `<`, nothing can end a script element. In JSON it stands only in strings, where the escape is equal."""
+    return json.replace(b"<", b"\\u003c")
+
+
+def _hash(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

@@ -1,0 +1,101 @@
+"""The report for a person at a terminal."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Iterator
+
+import click
+from msgspec.structs import replace
+
+from dryrig.cases.experiment import MEASURING_KEYS
+from dryrig.core.documents import display_path
+from dryrig.core.outcomes import Outcome
+from dryrig.core.text import count, printable, shorten
+from dryrig.engine.results import CaseResult, RunResult
+from dryrig.reports import side_by_side, wording
+from dryrig.reports.eval_tables import as_text, tables
+
+COLOURS: dict[Outcome, str] = {
+    "pass": "green",
+    "fail": "red",
+    "error": "magenta",
+    "skipped": "yellow",
+    "inconclusive": "yellow",
+}
+# Above this many cases, those that passed are counted and not listed.
+_LISTED = 60
+
+
+def terminal_report(run: RunResult, width: int) -> Iterator[str]:
+    said: set[str] = set()
+
+    def once(case: CaseResult) -> CaseResult:
+        """Every case of one plugin has the same notes about it."""
+        new = tuple(note for note in case.notes if note not in said)
+        said.update(new)
+        return replace(case, notes=new)
+
+    for case in run.cases:
+        if case.outcome == "pass" and (len(run.cases) <= _LISTED or case.rates):
+            yield from case_lines(once(case), width)
+    for case in run.cases:
+        if case.outcome not in ("pass", "skipped") or (case.outcome == "skipped" and _has_figures(case)):
+            yield ""
+            yield from case_lines(once(case), width)
+    yield from side_by_side.terminal_lines(run, width)
+    # Skipped cases share a few reasons between them, so each reason is given once.
+    unmet = (case for case in run.cases if case.outcome != "pass")
+    rows = (check for case in unmet for check in case.checks if check.name == "run" or not case.rates)
+    reasons = (check.observed for check in rows if check.outcome == "skipped")
+    yield ""
+    yield from (printable(f"Skipped: {reason}") for reason in dict.fromkeys(reasons))
+    yield from (line for note in wording.run_notes(run) for line in wrapped(_one_line(f"Note: {note}"), width))
+    if wording.has_fixtures(run):
+        yield f"Latency: {wording.ranks(run.latency_ms)}. First content: {wording.ranks(run.first_content_ms)}."
+    if wording.has_fixtures(run) or run.command == "eval":
+        yield f"Cost: {wording.cost(run)}."
+    yield (
+        click.style(wording.tally(run), fg=COLOURS[run.outcome], bold=True) + f" in {wording.duration(run.duration_ms)}"
+    )
+    folder = printable(display_path(run.run_dir))
+    unfinished = any(case.outcome == "skipped" and case.trials for case in run.cases)
+    yield f"Carry on with: dryrig {run.command} --resume {folder}" if unfinished else f"Saved in {folder}"
+
+
+def _has_figures(case: CaseResult) -> bool:
+    return any(rate.trials for rate in case.rates)
+
+
+def case_lines(case: CaseResult, width: int, *, rerun: str | None = None) -> Iterator[str]:
+    label = click.style(f"{case.outcome.upper():<5}", fg=COLOURS[case.outcome], bold=True)
+    details = [f"{case.passed_trials} of {case.trials} trials"] if case.trials > 1 else []
+    if case.kind in MEASURING_KEYS:
+        details = [count(case.trials, "trial")]
+    details += [case.model] if case.model else []
+    if case.trials > 1 and case.classes:
+        details.append(shorten(wording.spread(case), 100))
+    details.append(wording.duration(case.duration_ms) if case.outcome == "pass" or rerun == "" else case.place)
+    yield f"{label} {_one_line(case.id)}  {click.style(_one_line(', '.join(details)), dim=True)}"
+    for table in tables(case) if _has_figures(case) and (case.kind in MEASURING_KEYS or case.trials > 1) else ():
+        yield from (f"  {line}" for line in as_text(table, min(width, 120) - 2))
+        yield ""
+    body = (
+        printable("\n".join(wording.notes(case))) if case.outcome == "pass" else wording.explanation(case, rerun=rerun)
+    )
+    for line in body.splitlines():
+        yield from wrapped(f"  {line}", width)
+
+
+def wrapped(line: str, width: int) -> list[str]:
+    """A labelled line, folded under its own text. A command is left whole, so that it can be copied."""
+    if len(line) <= width or line.lstrip().startswith("rerun:"):
+        return [line]
+    start = re.match(r" *(?:[a-z]+: +)?", line)
+    hanging = " " * (start.end() if start else 0)
+    return textwrap.wrap(line, width, subsequent_indent=hanging, break_long_words=False, break_on_hyphens=False)
+
+
+def _one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n")

@@ -1,0 +1,1 @@
+"""Work on saved runs: opening, rescoring, comparing and merging them."""

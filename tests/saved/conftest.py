@@ -1,0 +1,1 @@
+from team import down_url, team  # noqa: F401
