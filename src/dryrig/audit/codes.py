@@ -1,0 +1,88 @@
+"""The code of every finding. They are stable: users ignore findings by them."""
+
+from __future__ import annotations
+
+# The fix to give where the finding has no more exact one.
+FIXES = {
+    "empty": "audit the root folder of the plugin or project, or add a component",
+    "marketplace": "audit each plugin by its own folder",
+    "marketplace-invalid": "correct marketplace.json: it needs `name`, `owner` and a list of `plugins`",
+    "bad-listing": "give the entry a name of its own and a source that exists, such as ./plugins/NAME",
+    "not-audited": "audit it by its own source, or pass --fetch if it is pinned",
+    "audit-incomplete": "audit this plugin alone, with --concurrency 1; `dryrig doctor` checks the set-up",
+    "plugin-rejected": "correct this entry: until then nothing of the plugin loads",
+    "load-error": "correct what the CLI names",
+    "settings-void": "correct this value: until then nothing in the file applies",
+    "setting-skipped": "correct the setting that the CLI names",
+    "hooks-file-void": 'make the file valid JSON of the form {"hooks": {"EVENT": [{"hooks": [...]}]}}',
+    "mcp-file-void": 'make the file valid JSON of the form {"mcpServers": {"NAME": {...}}}',
+    "hook-dropped": 'write the hook as {"matcher": "...", "hooks": [{"type": "command", "command": "..."}]}',
+    "unknown-event": "use the exact name of an event, such as PreToolUse",
+    "hooks-not-wrapped": 'wrap the events in {"hooks": {...}}',
+    "mcp-server-dropped": 'give the server a `command`, or a `url` with "type": "http"',
+    "agent-dropped": "give the agent a `name` and a `description` in its front matter",
+    "never-fires": "match a tool's exact name in `matcher`, and put a permission rule in `if`",
+    "hooks-disabled": "remove disableAllHooks",
+    "missing-script": "correct the path, or ship the file",
+    "not-executable": "run `chmod +x` on the script, and commit the mode",
+    "crlf-script": "save the script with LF line endings",
+    "relative-path": "start the path with the variable that holds the plugin's root",
+    "single-quoted-root": "put the path in double quotes",
+    "unquoted-root": "put the path in double quotes",
+    "no-plugin-root": "outside a plugin, start the path with the variable that holds the project's root",
+    "misplaced": "move it to where the CLI looks",
+    "not-listed": "list each file in the manifest, or remove the key",
+    "missing-path": "correct the path in the manifest, or remove it",
+    "path-outside": "keep the file inside the plugin",
+    "link-skipped": "replace the link with a copy of the file",
+    "link-outside": "replace the link with a copy of the file",
+    "shadowed": "give each its own name",
+    "hidden": "remove disable-model-invocation if the model is meant to choose it",
+    "no-description": "add a `description` that says when to use it",
+    "bad-name": "use letters, digits and hyphens in the name",
+    "bad-front-matter": "make the header valid YAML between two lines of ---; quote values with special characters",
+    "wrong-encoding": "save the file as UTF-8",
+    "unreadable-file": "make it a readable, regular file within the size limit",
+    "ignored-key": "correct the key, or remove it",
+    "ignored-value": "correct the value, or remove it",
+    "ignored-in-plugin": "declare it where a plugin can, or remove it",
+    "needs-plugins": "tell users to install those plugins too",
+    "disabled-by-default": "tell users to enable the plugin",
+    "needs-trust": "tell users to trust the project",
+    "project-only": "move what users should get into the plugin's own skills/, agents/ or hooks/",
+    "needs-model": "try it with a real model",
+    "not-inspected": "try it by hand",
+    "unknown-tool": "use the tool's exact name; names are case-sensitive",
+    "unknown-model": "use sonnet, opus, haiku, inherit or a full model id",
+    "unknown-skill": "correct the name, or ship the skill",
+    "unknown-agent": "name a plugin's agent as PLUGIN:AGENT",
+    "unknown-option": "declare the option in `userConfig`, or correct its name",
+    "empty-body": "write the instructions below the closing ---",
+    "missing-file": "correct the path, or ship the file",
+    "unexpanded-variable": "write the variable in braces",
+    "call-failed": "correct what the CLI names; tool names are case-sensitive",
+    "body-lost": "rename it, in case something of the same name takes its place",
+    "not-offered": "give it a name of its own and a `description`",
+    "description-cut": "shorten the description, and put the words that should trigger it first",
+    "inline-command-refused": "add a rule that covers the command to `allowed-tools`, such as Bash(git status *)",
+    "inline-command-failed": "correct the command, or ship the script that it runs, with its run bit",
+    "mcp-failed": "start the server's command by hand, from another folder, and correct what it reports",
+    "not-portable": "make the hook rely only on what both CLIs give it and read from it",
+    "unsupported": "do without it under this CLI, or ship a counterpart",
+    "skill-dropped": "give the skill valid front matter with a `description`",
+    "command-dropped": "write the command as a skill",
+    "no-manifest": "add a manifest with the plugin's name",
+    "unset-variable": "give the variable a default, or do without it",
+    "instructions-cut": "shorten the file",
+    "context-size": "shorter descriptions and fewer components cost less",
+    "startup-footprint": "check that this is what you expect of the plugin",
+}
+# These always bring their own fix.
+_OF_HOOKS = """
+    guard-battery hook-approves-everything hook-block-ignored hook-blocks-everything hook-context hook-context-cut
+    hook-context-lost hook-crashed hook-files hook-hosts hook-input-unread hook-misreads-input hook-missing-helper
+    hook-never-started hook-not-exercised hook-output-ignored hook-path-space hook-reason-lost hook-stop-loop hook-time
+    hook-hidden-error hook-timed-out hook-too-late hook-unknown-field hook-unknown-variable
+    hook-dead-branch hook-answer-discarded
+"""
+CODES = (*FIXES, *_OF_HOOKS.split())
