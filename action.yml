@@ -1,0 +1,161 @@
+name: dryrig
+description: Run dryrig's cases, publish the result, and pass or fail the job by a gate.
+
+# Inputs reach the shell only as variables, never as text of a script.
+inputs:
+  command:
+    description: run, eval or merge.
+    default: run
+  paths:
+    description: Files and folders, one on a line, with * allowed. By default, all cases of the project.
+    default: ""
+  args:
+    description: Further options, such as `--trials 3`. They are split at white space, and quotes mean nothing.
+    default: ""
+  gate:
+    description: warn, block, stable or stable:N. By default the one in dryrig.toml, or else block.
+    default: ""
+  history:
+    description: The name under which the default branch's runs are cached, for the baseline and the gate. Empty for none.
+    default: ${{ github.job }}
+  publish:
+    description: Whether to run `dryrig publish`.
+    default: "true"
+  name:
+    description: Gives this job a pull-request comment of its own.
+    default: ""
+  github-token:
+    description: For the comment. Empty for no comment.
+    default: ${{ github.token }}
+  slack-webhook:
+    description: The URL of a Slack incoming webhook.
+    default: ""
+  xano-token:
+    description: A Metadata API token, for the results table under [xano].
+    default: ""
+  working-directory:
+    description: The folder that holds dryrig.toml.
+    default: .
+  extras:
+    description: Extras to install, such as `claude,postgres`.
+    default: ""
+  python-version:
+    description: The Python that dryrig runs on. The job's own is left alone.
+    default: "3.12"
+
+outputs:
+  run:
+    description: The name of the run's folder, in .dryrig/runs.
+    value: ${{ steps.cases.outputs.run }}
+  reports:
+    description: The folder with the JSON, Markdown, JUnit and HTML reports.
+    value: ${{ steps.cases.outputs.reports }}
+
+runs:
+  using: composite
+  steps:
+    - id: python
+      uses: actions/setup-python@v6
+      with:
+        python-version: ${{ inputs.python-version }}
+        update-environment: false
+
+    - name: Install dryrig
+      id: install
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+        EXTRAS: ${{ inputs.extras }}
+      run: |
+        echo "project=$PWD" >>"$GITHUB_OUTPUT"
+        "$PYTHON" -I -m venv --without-pip "$RUNNER_TEMP/dryrig"
+        cd "$GITHUB_ACTION_PATH"
+        "$PYTHON" -m pip --python "$RUNNER_TEMP/dryrig/bin/python" install --quiet \
+          --constraint constraints.txt ".${EXTRAS:+[$EXTRAS]}"
+
+    - name: Restore earlier runs
+      id: restore
+      if: inputs.history != ''
+      uses: actions/cache/restore@v4
+      with:
+        path: |
+          ${{ steps.install.outputs.project }}/.dryrig/runs
+          ${{ steps.install.outputs.project }}/.dryrig/store.sqlite
+        key: dryrig/${{ inputs.history }}/${{ inputs.name }}/${{ github.run_id }}-${{ github.run_attempt }}
+        restore-keys: dryrig/${{ inputs.history }}/${{ inputs.name }}/
+
+    - name: Run the cases
+      id: cases
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        DRYRIG_COMMAND: ${{ inputs.command }}
+        DRYRIG_PATHS: ${{ inputs.paths }}
+        DRYRIG_ARGS: ${{ inputs.args }}
+        DRYRIG_GATE: ${{ inputs.gate }}
+      run: |
+        case $DRYRIG_COMMAND in
+          run | eval | merge) ;;
+          *) echo "::error::The input 'command' is run, eval or merge."; exit 2 ;;
+        esac
+        read -r -d '' -a options <<<"$DRYRIG_ARGS" || true
+        if [ -n "$DRYRIG_GATE" ]; then options+=(--gate "$DRYRIG_GATE"); fi
+        IFS=$'\n'
+        # shellcheck disable=SC2206
+        paths=($DRYRIG_PATHS)
+        reports=$(mktemp -d "$RUNNER_TEMP/dryrig-reports-XXXXXX")
+
+        # A model's words are in the log, and must not be taken for workflow commands.
+        resume=$(od -An -N16 -tx1 /dev/urandom | tr -d ' \n')
+        echo "::stop-commands::$resume"
+        status=0
+        "$RUNNER_TEMP/dryrig/bin/dryrig" "$DRYRIG_COMMAND" --baseline latest "${options[@]}" \
+          --output "$reports" -- "${paths[@]}" 2>&1 || status=$?
+        echo "::$resume::"
+
+        # Named by its report: after a run that could not start, the latest one would be from the cache.
+        run=$(find "$reports" -name 'harness-results-*.json' | sed 's/.*harness-results-//; s/\.json$//')
+        printf 'status=%s\nrun=%s\nreports=%s\n' "$status" "$run" "$reports" >>"$GITHUB_OUTPUT"
+
+    - name: Publish
+      if: steps.cases.outputs.run != '' && inputs.publish == 'true'
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        RUN: ${{ steps.cases.outputs.run }}
+        NAME: ${{ inputs.name }}
+        GITHUB_TOKEN: ${{ inputs.github-token }}
+        GH_TOKEN: ""
+        GIVEN_WEBHOOK: ${{ inputs.slack-webhook }}
+        GIVEN_XANO_TOKEN: ${{ inputs.xano-token }}
+      run: |
+        export SLACK_WEBHOOK_URL=${GIVEN_WEBHOOK:-$SLACK_WEBHOOK_URL} XANO_TOKEN=${GIVEN_XANO_TOKEN:-$XANO_TOKEN}
+        "$RUNNER_TEMP/dryrig/bin/dryrig" publish "$RUN" --baseline latest --name "$NAME" ||
+          echo "::warning::dryrig could not publish everywhere. The log of the step says why."
+
+    - name: Keep the last 30 runs
+      id: keep
+      if: >-
+        steps.cases.outputs.run != '' && inputs.history != '' && !startsWith(github.event_name, 'pull_request') &&
+        (github.event_name == 'schedule' || github.ref_name == github.event.repository.default_branch)
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      run: |
+        runs=(.dryrig/runs/*/)
+        if [ "${#runs[@]}" -gt 30 ]; then rm -rf -- "${runs[@]:0:${#runs[@]}-30}"; fi
+
+    - name: Save them
+      if: steps.keep.outcome == 'success'
+      uses: actions/cache/save@v4
+      with:
+        path: |
+          ${{ steps.install.outputs.project }}/.dryrig/runs
+          ${{ steps.install.outputs.project }}/.dryrig/store.sqlite
+        key: ${{ steps.restore.outputs.cache-primary-key }}
+
+    - name: Apply the gate
+      shell: bash
+      env:
+        STATUS: ${{ steps.cases.outputs.status }}
+      run: exit "$STATUS"

@@ -1,0 +1,1 @@
+"""Sending a run's result to GitHub, Slack and Xano."""

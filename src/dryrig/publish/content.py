@@ -1,0 +1,81 @@
+"""What every destination says of a run, before it is put in that destination's markup."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+
+import msgspec
+
+from dryrig.core.errors import InvalidInput
+from dryrig.core.stored import NewerFormat, read_stored
+from dryrig.engine.results import CaseResult, RunResult
+from dryrig.reports import wording
+from dryrig.reports.comparison import cells, sections
+from dryrig.saved.changes import Change, Comparison, Drift
+from dryrig.saved.opening import SavedRun
+from dryrig.store.gate import GATE_FORMAT, Gate
+
+_WORST_FIRST = ("fail", "error", "inconclusive", "skipped")
+
+
+@dataclass(frozen=True)
+class Content:
+    """`name` tells the jobs of one workflow apart. `link` leads to the job."""
+
+    run: RunResult
+    comparison: Comparison | None = None
+    name: str = ""
+    commit: str = ""
+    link: str = ""
+    # Why a run that did not pass may have left its job green.
+    gate: str = ""
+
+    @property
+    def run_name(self) -> str:
+        return os.path.basename(self.run.run_dir)
+
+    @property
+    def passed(self) -> bool:
+        return self.run.outcome == "pass" and not self.run.interrupted
+
+    @property
+    def headline(self) -> str:
+        unfinished = " (the run did not finish)" if self.run.interrupted else ""
+        return f"dryrig{f' {self.name}' if self.name else ''}: {wording.tally(self.run) or 'no cases'}{unfinished}"
+
+    @property
+    def figures(self) -> str:
+        took, latency = wording.duration(self.run.duration_ms), wording.ranks(self.run.latency_ms)
+        return f"Took {took}. Latency: {latency}. Cost: {wording.cost(self.run)}."
+
+    @property
+    def unmet(self) -> list[CaseResult]:
+        """New failures first, as the end of a long list is left out."""
+        new = {change.id for change in self.comparison.regressions} if self.comparison else set()
+        cases = (case for case in self.run.cases if case.outcome != "pass")
+        return sorted(cases, key=lambda case: (case.id not in new, _WORST_FIRST.index(case.outcome)))
+
+    @property
+    def changes(self) -> dict[str, list[tuple[str, str]]]:
+        """Under each title, the cases and what became of them. What is only noise is left out."""
+        groups = sections(self.comparison) if self.comparison else ()
+        lines = {title: [_line(one) for one in group if one.verdict != "noise"] for title, _, group in groups}
+        return {title: group for title, group in lines.items() if group}
+
+
+def gate_of(run: SavedRun) -> str:
+    """Empty if the run had no gate. A damaged note is no reason to publish nothing."""
+    try:
+        if text := read_stored(run.path / "gate.json", GATE_FORMAT):
+            return str(msgspec.json.decode(text, type=Gate))
+    except NewerFormat:
+        raise
+    except (InvalidInput, msgspec.MsgspecError):
+        pass
+    return ""
+
+
+def _line(change: Change | Drift) -> tuple[str, str]:
+    name, before, after, _ = cells(change)
+    return name, f"{before} to {after}" + (" (unconfirmed)" if change.verdict == "unconfirmed" else "")

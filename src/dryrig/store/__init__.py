@@ -1,0 +1,1 @@
+"""The index of runs, and the table of fixtures."""

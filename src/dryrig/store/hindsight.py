@@ -1,0 +1,28 @@
+"""A comparison that knows which cases were flaky before."""
+
+from __future__ import annotations
+
+import msgspec
+
+from dryrig.core.config import Config
+from dryrig.core.errors import DryrigError
+from dryrig.saved.changes import Comparison
+from dryrig.saved.comparing import compare
+from dryrig.saved.opening import SavedRun
+
+
+def compare_with_history(before: SavedRun, after: SavedRun, config: Config, url: str | None = None) -> Comparison:
+    """The history can only excuse a change, so it is read only if one is in doubt, and may be down."""
+    plain = compare(before, after)
+    if all(change.verdict != "unconfirmed" for change in (*plain.new_failures, *plain.fixes, *plain.class_changes)):
+        return plain
+    from dryrig.store.database import open_store
+    from dryrig.store.history import read_history
+
+    try:
+        history = read_history(open_store(config, url), config.root, before=after)
+    except DryrigError as error:
+        return msgspec.structs.replace(plain, notes=(*plain.notes, f"flaky cases are not known, because {error}"))
+    broken = {case.id for case in history.regressed}
+    flaky = [case for case in history.flaky if case.id not in broken]
+    return compare(before, after, flaky) if flaky else plain
