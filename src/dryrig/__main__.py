@@ -1,0 +1,3 @@
+from dryrig.cli.main import main
+
+main(prog_name="dryrig")

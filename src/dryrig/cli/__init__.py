@@ -1,0 +1,1 @@
+"""The `dryrig` command."""

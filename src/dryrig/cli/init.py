@@ -1,0 +1,55 @@
+"""`dryrig init`."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+import click
+
+from dryrig.cli.console import say, warn
+from dryrig.core.errors import InvalidInput, Place
+from dryrig.core.text import count, printable
+
+
+@click.command()
+@click.argument("folder", default=".", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--trust", is_flag=True, help="Also write a dryrig.toml that lets this folder's own code run unconfined.")
+@click.option("--cli", metavar="NAME[,NAME]", help="The agent CLIs to run the cases under. The first one reads FOLDER.")
+def init(folder: Path, trust: bool, cli: str | None) -> None:
+    """Write starter cases for the plugin or project in FOLDER. Nothing is run or overwritten.
+
+    \b
+    Example:
+      dryrig init && dryrig run
+    """
+    from dryrig.agents.adapter import DEFAULT_CLI, adapter_for
+    from dryrig.cases.starter import starter_cases, starter_text
+    from dryrig.core.config import find_config
+    from dryrig.core.documents import display_path
+    from dryrig.core.stored import write_whole, writing
+
+    target = folder / "tests" / "starter.dryrig.yaml"
+    if os.path.lexists(target):
+        raise InvalidInput("already exists; move it away to write new starter cases", Place(display_path(target)))
+    existing = find_config(folder).file
+    if trust and existing and existing.parent == folder.absolute():
+        raise InvalidInput(
+            'already exists; add `trusted = ["."]` to its [sandbox] table', Place(display_path(existing))
+        )
+    names = list(dict.fromkeys(adapter_for(name.strip()).name for name in (cli or DEFAULT_CLI).split(",")))
+    cases = starter_cases(folder, warn, names[0])
+    if names != [DEFAULT_CLI]:
+        named = {"cli": names if names[1:] else names[0]}
+        cases = [case | {kind: named | case[kind] for kind in ("hook", "agent") if kind in case} for case in cases]
+    with writing(target):
+        target.parent.mkdir(exist_ok=True)
+    write_whole(target, starter_text(cases).encode())
+    say(printable(f"Wrote {count(len(cases), 'case')} to {display_path(target)}"))
+    if trust:
+        write_whole(
+            folder / "dryrig.toml",
+            b'[sandbox]\n# This folder is our own code, so it runs unconfined.\ntrusted = ["."]\n',
+        )
+        say(printable(f"Wrote {display_path(folder / 'dryrig.toml')}"))
+    say("Run them with `dryrig run`, or with pytest.")

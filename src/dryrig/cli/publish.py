@@ -1,0 +1,127 @@
+"""`dryrig publish`."""
+
+from __future__ import annotations
+
+import re
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from dryrig.cli.console import say, warn, width
+from dryrig.cli.team import json_option, store_option
+from dryrig.core.errors import InvalidInput
+from dryrig.core.text import printable
+
+if TYPE_CHECKING:
+    from dryrig.publish.destinations import Delivery
+    from dryrig.saved.opening import SavedRun
+
+_NOWHERE = (
+    "there is nowhere to publish to. Set GITHUB_STEP_SUMMARY, GITHUB_TOKEN with GITHUB_REPOSITORY, SLACK_WEBHOOK_URL, "
+    "or results_table under [xano]; --dry-run shows the comment without any of them"
+)
+
+
+def _plain_name(_context: click.Context, _option: click.Parameter, text: str) -> str:
+    if not re.fullmatch(r"(?!.*--)(?!.*www\.)[A-Za-z0-9 ._/()+-]{0,60}", text, re.IGNORECASE):
+        raise click.BadParameter("give up to 60 letters, digits, spaces, single hyphens, and . _ / ( ) +")
+    return text.strip()
+
+
+@click.command()
+@click.argument("run_dir", default="latest", metavar="[RUN_DIR]")
+@click.option("--baseline", metavar="RUN", help="Also say what changed since RUN; `latest` is the run before.")
+@click.option(
+    "--to",
+    "chosen",
+    multiple=True,
+    type=click.Choice(["summary", "comment", "slack", "xano"]),
+    metavar="WHERE",
+    help="Only to summary, comment, slack or xano. May be repeated.  [default: all that are set up]",
+)
+@click.option("--pr", type=click.IntRange(1), metavar="N", help="The pull request, in place of the job's own.")
+@click.option("--name", default="", callback=_plain_name, metavar="TEXT", help="Give this job a comment of its own.")
+@click.option("--dry-run", is_flag=True, help="Show what would be sent, and send nothing.")
+@store_option
+@json_option
+def publish(
+    run_dir: str,
+    baseline: str | None,
+    chosen: tuple[str, ...],
+    pr: int | None,
+    name: str,
+    dry_run: bool,
+    store: str | None,
+    as_json: bool,
+) -> None:
+    """Send a saved run to GitHub, Slack and Xano.
+
+    With no RUN_DIR, it is the latest run. A destination that fails does not stop the others.
+
+    \b
+    Example:
+      dryrig publish --baseline latest
+      dryrig publish --to comment --dry-run
+
+    Exit status, whatever the run's outcomes: 0 published; 2 bad usage or an invalid file; 3 a destination failed.
+    """
+    import msgspec
+
+    from dryrig.core.config import find_config
+    from dryrig.core.documents import display_path
+    from dryrig.publish import github
+    from dryrig.publish.content import Content, gate_of
+    from dryrig.publish.destinations import Publisher
+    from dryrig.saved.opening import open_run
+    from dryrig.store.hindsight import compare_with_history
+
+    config = find_config()
+    run = open_run(run_dir, config.root)
+    before = _baseline(baseline, run, config.root) if baseline else None
+    comparison = compare_with_history(before, run, config, store) if before else None
+    content = Content(run.result, comparison, name, github.commit(), github.job_url(), gate_of(run))
+    publisher = Publisher(config, content, pr, dry_run)
+    names = list(chosen) or publisher.available() or (["comment"] if dry_run else [])
+    if not names:
+        raise InvalidInput(_NOWHERE)
+
+    deliveries = []
+    for delivery in publisher.send(names):
+        deliveries.append(delivery)
+        if not as_json or delivery.status == "failed":
+            _show(delivery)
+    if as_json:
+        folder = str(run.path).encode(errors="replace").decode()
+        click.echo(msgspec.json.encode({"format": 1, "run_dir": folder, "destinations": deliveries}))
+    if failed := [delivery.to for delivery in deliveries if delivery.status == "failed"]:
+        options = [("--baseline", before and display_path(before.path)), ("--name", name), ("--pr", pr)]
+        words = [str(word) for pair in (*options, *(("--to", to) for to in failed)) if pair[1] for word in pair]
+        again = shlex.join(["dryrig", "publish", display_path(run.path), *words])
+        say(printable(f"The run is still saved. To try again:\n  {again}"), err=True)
+        sys.exit(3)
+
+
+def _baseline(given: str, run: SavedRun, project: Path) -> SavedRun | None:
+    """`latest` is what it was when the run started, as in `dryrig run --baseline latest`."""
+    from dryrig.saved.opening import latest_like, open_run
+
+    if given != "latest":
+        if (before := open_run(given, project)).path == run.path:
+            raise click.UsageError("the baseline is the run itself; --baseline latest gives the one before it")
+        return before
+    if not (latest := latest_like(run, project)):
+        warn("there is no earlier run to compare with")
+    return latest
+
+
+def _show(delivery: Delivery) -> None:
+    from dryrig.reports.terminal import wrapped
+
+    failed = delivery.status == "failed"
+    say(wrapped(printable(f"{delivery.to:<8} {delivery.status:<8} {delivery.detail}"), width()), err=failed)
+    if delivery.preview:
+        # Behind a bar, since GitHub Actions obeys a line that starts with two colons.
+        say(f"  | {line}".rstrip() for line in printable(delivery.preview).splitlines())

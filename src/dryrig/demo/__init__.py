@@ -1,0 +1,1 @@
+"""What `dryrig demo` runs."""

@@ -1,0 +1,88 @@
+"""Choosing one of the 14 classes by scoring the query's words, and what the user has said before."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from dryrig.demo.pipeline.cues import CATCH_ALL, COMPANY_WORDS, CUES, LOOK_UP, MORE, WHO_ELSE
+
+# The catch-all starts ahead, so that it wins when nothing else has evidence.
+_HEAD_START = 1.5
+# In "reporters who cover investors", the first thing named is the thing wanted.
+_LATER_CUE_SHARE = 0.5
+_CLOSE_CALL = 1.0
+
+
+class Decision(NamedTuple):
+    name: str
+    runner_up: str
+    margin: float
+
+    @property
+    def confidence(self) -> float:
+        return round(0.99 - 0.49 * math.exp(-self.margin / 1.5), 2)
+
+    @property
+    def is_close(self) -> bool:
+        return self.margin < _CLOSE_CALL
+
+
+def _words(pattern: str) -> re.Pattern[str]:
+    return re.compile(rf"\b(?:{pattern})\b", re.IGNORECASE)
+
+
+_CUES = [(name, weight, _words(cue)) for name, table in CUES.items() for weight, cues in table.items() for cue in cues]
+_LOOK_UP, _WHO_ELSE, _MORE = _words(LOOK_UP), _words(WHO_ELSE), _words(MORE)
+# After "in" or "by", a capital starts a place or a date.
+_PROPER_NAME = re.compile(r"(?<!\bby)(?<!\bin) ([A-Z][a-zà-ÿ]+(?: [A-Z]\w+)*)")
+_COMPANY_WORD = re.compile(rf"\b(?:{COMPANY_WORDS})$")
+
+
+def classify(query: str, history: Sequence[str] = ()) -> Decision:
+    """`history` is what this user said earlier, oldest first."""
+    scores = _scores(query)
+    if goal := _latest_goal(history):
+        stands_alone = max(scores.values()) >= 4
+        if _WHO_ELSE.search(query) and goal.startswith("find_") and not stands_alone:
+            scores["find_warm_intros"] += 5
+        elif _MORE.search(query) and not stands_alone:
+            scores[goal] += 5
+        else:
+            scores[goal] += 0.5
+    return _decide(scores)
+
+
+def _scores(query: str) -> dict[str, float]:
+    query = " ".join(query.replace("\u2019", "'").split())
+    hits = [(found.start(), name, weight) for name, weight, cue in _CUES if (found := cue.search(query))]
+    first = min((start for start, _, weight in hits if weight >= 3), default=len(query))
+    leaders = {name for start, name, weight in hits if start == first and weight >= 3}
+    scores = dict.fromkeys(CUES, 0.0) | {CATCH_ALL: _HEAD_START}
+    for _, name, weight in hits:
+        scores[name] += weight * (1 if name in leaders or not leaders or weight >= 6 else _LATER_CUE_SHARE)
+    subject = _subject_class(query)
+    if (look_up := _LOOK_UP.search(query)) and (look_up.start() < first):
+        scores[subject or "research_topic"] += 3
+    elif subject and scores[subject]:
+        scores[subject] += 2
+    return scores
+
+
+def _subject_class(query: str) -> str | None:
+    if not (name := _PROPER_NAME.search(query)):
+        return None
+    is_person = len(name[1].split()) == 2 and not _COMPANY_WORD.search(name[1])
+    return "research_person" if is_person else "research_company"
+
+
+def _latest_goal(history: Sequence[str]) -> str | None:
+    classes = (_decide(_scores(message)).name for message in reversed(history))
+    return next((name for name in classes if name != CATCH_ALL), None)
+
+
+def _decide(scores: dict[str, float]) -> Decision:
+    best, second = sorted(scores, key=scores.__getitem__, reverse=True)[:2]
+    return Decision(best, second, scores[best] - scores[second])

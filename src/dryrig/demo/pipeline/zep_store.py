@@ -1,0 +1,111 @@
+"""What the Zep stand-in knows. As in Zep, ingestion takes time, and memory belongs to the user, not the thread."""
+
+from __future__ import annotations
+
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Generic, TypeVar
+
+
+def _new_uuid() -> str:
+    return str(uuid.uuid4())
+
+
+@dataclass
+class Task:
+    done_at: float
+    uuid: str = field(default_factory=_new_uuid)
+
+    @property
+    def done(self) -> bool:
+        return time.monotonic() >= self.done_at
+
+
+@dataclass
+class StoredMessage:
+    fields: dict[str, Any]
+    task: Task
+    uuid: str = field(default_factory=_new_uuid)
+    created_at: str = field(default_factory=lambda: datetime.now(UTC).isoformat())
+
+
+@dataclass
+class StoredUser:
+    name: str | None
+    uuid: str = field(default_factory=_new_uuid)
+    graph_uuid: str = field(default_factory=_new_uuid)
+    episodes: list[StoredMessage] = field(default_factory=list)
+
+    def memory(self) -> list[str]:
+        """What the user said on any thread, even a deleted one, as far as it is ingested."""
+        return [said.fields["content"] for said in self.episodes if said.task.done and said.fields["role"] == "user"]
+
+
+@dataclass
+class StoredThread:
+    name: str | None
+    user: StoredUser
+    ingest_seconds: float
+    uuid: str = field(default_factory=_new_uuid)
+    messages: list[StoredMessage] = field(default_factory=list)
+
+
+_Item = TypeVar("_Item", StoredUser, StoredThread)
+
+
+class Table(Generic[_Item]):
+    def __init__(self) -> None:
+        self.by_uuid: dict[str, _Item] = {}
+        self.by_name: dict[str, _Item] = {}
+
+    def __iter__(self) -> Iterator[_Item]:
+        return iter(list(self.by_uuid.values()))
+
+    def find(self, name_or_uuid: str) -> _Item | None:
+        return self.by_name.get(name_or_uuid) or self.by_uuid.get(name_or_uuid)
+
+    def add(self, item: _Item) -> _Item:
+        self.by_uuid[item.uuid] = item
+        if item.name is not None:
+            self.by_name[item.name] = item
+        return item
+
+    def remove(self, item: _Item) -> None:
+        del self.by_uuid[item.uuid]
+        if item.name is not None:
+            del self.by_name[item.name]
+
+
+class Store:
+    def __init__(self, ingest_seconds: float = 0.05) -> None:
+        self.ingest_seconds = ingest_seconds
+        self.users: Table[StoredUser] = Table()
+        self.threads: Table[StoredThread] = Table()
+        self.tasks: dict[str, Task] = {}
+
+    def create_user(self, name: str | None) -> StoredUser:
+        return self.users.add(StoredUser(name))
+
+    def create_thread(self, user: StoredUser, name: str | None) -> StoredThread:
+        return self.threads.add(StoredThread(name, user, self.ingest_seconds))
+
+    def add(self, thread: StoredThread, messages: Sequence[dict[str, Any]]) -> list[StoredMessage]:
+        task = self.start_task(thread.ingest_seconds)
+        stored = [StoredMessage(message, task) for message in messages]
+        thread.messages += stored
+        thread.user.episodes += stored
+        return stored
+
+    def delete_user(self, user: StoredUser) -> None:
+        self.users.remove(user)
+        for thread in self.threads:
+            if thread.user is user:
+                self.threads.remove(thread)
+
+    def start_task(self, seconds: float) -> Task:
+        task = Task(time.monotonic() + seconds)
+        self.tasks[task.uuid] = task
+        return task

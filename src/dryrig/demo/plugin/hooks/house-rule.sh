@@ -1,0 +1,2 @@
+# Broken on purpose: additionalContext belongs inside hookSpecificOutput.
+echo '{"additionalContext": "House rule: indent with tabs."}'

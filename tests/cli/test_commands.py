@@ -1,0 +1,75 @@
+"""init, doctor, schema and demo."""
+
+import json
+import os
+
+import pytest
+
+from support import dryrig, hooks, write
+
+PLUGIN = {
+    ".claude-plugin/plugin.json": {"name": "demo"},
+    "hooks/hooks.json": hooks(
+        "Edit|Write", PreToolUse={"type": "command", "command": 'sh "${CLAUDE_PLUGIN_ROOT}/a.sh"', "if": "Write(*.env)"}
+    ),
+    "a.sh": "true",
+    "skills/notes/SKILL.md": "---\ndescription: For notes.\n---\nBody.",
+    "commands/greet.md": "Greet.",
+    "agents/checker.md": "---\nname: checker\ndescription: Checks.\n---\nYou check.",
+}
+
+
+def test_init_writes_a_case_for_each_part_that_passes_until_the_part_breaks(tmp_path):
+    assert dryrig("init", "--trust", cwd=write(tmp_path, PLUGIN)).returncode == 0
+    ids = ["hook-PreToolUse", "skill-demo:notes", "command-demo:greet", "agent-demo:checker"]
+
+    def outcomes():
+        return {
+            case["id"]: case["outcome"] for case in json.loads(dryrig("run", "--json", cwd=tmp_path).stdout)["cases"]
+        }
+
+    assert outcomes() == dict.fromkeys(ids, "pass")
+    for name in ("a.sh", "skills/notes/SKILL.md", "commands/greet.md", "agents/checker.md"):
+        (tmp_path / name).unlink()
+    assert outcomes() == dict.fromkeys(ids, "fail")
+
+
+def test_init_in_an_empty_folder_gives_an_example_and_overwrites_nothing(tmp_path):
+    assert dryrig("init", cwd=tmp_path).returncode == 0
+    assert dryrig("run", cwd=tmp_path).returncode == 0
+    write(tmp_path, {"tests/starter.dryrig.yaml": "mine"})
+    assert dryrig("init", cwd=tmp_path).returncode == 2
+    assert (tmp_path / "tests/starter.dryrig.yaml").read_text() == "mine"
+
+
+@pytest.mark.sandbox
+def test_doctor_on_a_machine_that_has_everything(tmp_path):
+    done = dryrig("doctor", cwd=tmp_path)
+    assert done.returncode == 0 and "2.1.358 completed a scripted turn" in done.stdout
+
+
+def test_doctor_gives_the_remedy_for_what_is_missing(tmp_path):
+    done = dryrig("doctor", "--json", cwd=tmp_path, env={"PATH": str(tmp_path), "DRYRIG_CLAUDE": "/no/claude"})
+    missing = {row["name"]: row["detail"] for row in json.loads(done.stdout)["checks"] if row["status"] == "missing"}
+    assert done.returncode == 3 and "/no/claude" in missing["claude"] and "sandbox=False" in missing["sandbox"]
+
+
+def test_schema_prints_json(tmp_path):
+    assert "file_absent" in str(json.loads(dryrig("schema", cwd=tmp_path).stdout))
+    assert "trusted" in str(json.loads(dryrig("schema", "--config", cwd=tmp_path).stdout))
+
+
+def test_the_demo_needs_no_sandbox_and_shows_why_context_is_lost(tmp_path):
+    write(tmp_path, {"bin/bwrap": "#!/bin/sh\nexit 1"})
+    done = dryrig("demo", cwd=tmp_path, env={"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"})
+    said = " ".join(done.stdout.split())
+    assert done.returncode == 0, done.stdout
+    assert said.index("ERROR hook-context-lost") < said.index("PASS")
+    assert "PASS the guard blocks only that, in the real Claude Code" in said
+    assert 'the top-level key "additionalContext" is ignored' in said
+    assert os.listdir(tmp_path) == ["bin"]
+
+
+def test_the_demo_fails_when_a_verdict_is_not_the_expected_one(tmp_path):
+    write(tmp_path, {"claude": "#!/bin/sh\nexit 1"})
+    assert dryrig("demo", cwd=tmp_path, env={"DRYRIG_CLAUDE": str(tmp_path / "claude")}).returncode == 1
