@@ -1,0 +1,56 @@
+"""One scripted turn of the real Claude Code, bare and through run_agent."""
+
+import os
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+from measuring import Row, medians, milliseconds, require
+
+
+def one_turn(folder, rounds):
+    variants = [lambda: bare_cli(folder), through_dryrig(confined=False), through_dryrig(confined=True)]
+    bare, direct, confined = medians(variants, rounds)
+    yield Row("One scripted agent run, direct", "ms", direct, "bare CLI", bare, must=1.15, goal=1.05)
+    yield Row("One scripted agent run, confined", "ms", confined, "bare CLI", bare, must=1.3, goal=1.15)
+
+
+def bare_cli(folder):
+    """Only the process is timed: its folders and its model are ready before, and removed after."""
+    from dryrig.agents.adapter import adapter_for
+    from dryrig.models.scripted import Stage
+    from dryrig.models.server import Server
+
+    argv = [adapter_for("claude").find_program(), "-p", "hello"]
+    listener = socket.create_server(("127.0.0.1", 0))
+    server = Server(listener, Stage(["done"]).respond)
+    with tempfile.TemporaryDirectory(dir=folder) as home:
+        env = {
+            "PATH": os.environ["PATH"],
+            "HOME": home,
+            "TMPDIR": home,
+            "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{listener.getsockname()[1]}",
+            "ANTHROPIC_API_KEY": "dryrig-dummy-key",
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        }
+        project = Path(home, "project")
+        project.mkdir()
+
+        def run():
+            done = subprocess.run(argv, env=env, cwd=project, stdin=subprocess.DEVNULL, capture_output=True)
+            require(done.stdout == b"done\n", f"the bare CLI did not answer: {done.stderr}")
+
+        measured = milliseconds(run)
+    server.close()
+    return measured
+
+
+def through_dryrig(confined):
+    from dryrig import run_agent
+
+    def run():
+        trace = run_agent("hello", script=["done"], sandbox="strict" if confined else "auto")
+        require((trace.output, trace.confined) == ("done", confined), "run_agent did not answer")
+
+    return lambda: milliseconds(run)
