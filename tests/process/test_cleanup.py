@@ -91,3 +91,11 @@ def test_these_daemons_do_survive_the_usual_clean_up(token):
 def test_daemons_are_found_without_a_subreaper_as_on_macos(ending, token, temp, tmp_path):
     end_a_run(ending, token, temp, confined=False, supervisor=str(write(tmp_path / "as_macos.py", AS_MACOS)))
     eventually(lambda: not processes_named(token), seconds=5)
+
+
+@both_ways
+def test_a_signal_that_the_caller_ignores_still_ends_a_hook(confined):
+    hook = f"dryrig.run_hook('kill -USR1 $$; exit 0', 'Stop', trusted={not confined})"
+    script = f"import dryrig, signal; signal.signal(signal.SIGUSR1, signal.SIG_IGN); print({hook}.exit_code)"
+    ran = subprocess.run([PYTHON, "-c", script], capture_output=True, text=True, check=True)
+    assert int(ran.stdout) == 128 + signal.SIGUSR1

@@ -6,7 +6,7 @@ import uuid
 import pytest
 from process.helpers import PYTHON, both_ways, program, shell, write
 
-from dryrig import MissingEvidence, checks, run_agent
+from dryrig import MissingEvidence, checks, run_agent, run_hook
 from dryrig.core.errors import InvalidInput
 from dryrig.process import launch
 from dryrig.process.removal import MAX_HELD
@@ -220,3 +220,11 @@ def test_a_runs_folders_are_gone_when_it_returns_and_no_link_in_them_is_followed
 def test_no_command_inherits_the_folders_of_the_run_before():
     for _ in range(3):
         assert "dryrig-" not in shell("ls -l /proc/$$/fd/", False).stdout
+
+
+@pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="needs /proc")
+def test_the_clean_up_process_does_not_gather_descriptors_or_threads():
+    for _ in range(100):
+        trace = run_hook("ls /proc/$PPID/fd | wc -l; ls /proc/$PPID/task | wc -l", "Stop", watch_files=False)
+    descriptors, threads = map(int, trace.stdout.split())
+    assert descriptors < 200 and threads == 2

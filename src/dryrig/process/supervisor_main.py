@@ -6,6 +6,7 @@ ended, it kills them all and removes the run's folder. It runs as `python -I -S`
 
 from __future__ import annotations
 
+import _queue
 import _thread
 import array
 import contextlib
@@ -24,6 +25,10 @@ if TYPE_CHECKING:
 
 MAX_DESCRIPTORS = 200
 _MAX_SWEEPS = 20
+# A disk that cannot keep up must slow us down, and not use up our descriptors.
+_MAX_WAITING_RUNS = 4
+# A command must not inherit what Python or the caller ignores. Naming them all also saves asking about each.
+_RESET_SIGNALS = [int(number) for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}]
 _PR_SET_CHILD_SUBREAPER = 36
 _NS_GET_USERNS = 0xB701
 
@@ -83,6 +88,28 @@ def remove_tree(folder: str) -> None:
             subprocess.run(command, env={"PATH": os.environ.get("PATH", os.defpath)}, capture_output=True, check=False)
 
 
+class _Closer:
+    """Closes descriptors in the background. Its thread stays, since starting one costs a good part of a quick hook."""
+
+    def __init__(self) -> None:
+        self.waiting: _queue.SimpleQueue[list[int]] = _queue.SimpleQueue()
+        self.has_thread = False
+
+    def close(self, descriptors: list[int]) -> None:
+        if not self.has_thread:
+            with contextlib.suppress(RuntimeError):
+                _thread.start_new_thread(self._work, ())
+                self.has_thread = True
+        if self.has_thread and self.waiting.qsize() < _MAX_WAITING_RUNS:
+            self.waiting.put(descriptors)
+        else:
+            _close(descriptors)
+
+    def _work(self) -> None:
+        while True:
+            _close(self.waiting.get())
+
+
 class _Supervisor:
     def __init__(self, channel: socket.socket) -> None:
         self.channel = channel
@@ -91,6 +118,7 @@ class _Supervisor:
         self.removed: list[int] = []
         self.made: list[int] = []
         self.not_made = ""
+        self.closer = _Closer()
         if sys.platform == "linux":
             import ctypes
 
@@ -149,10 +177,7 @@ class _Supervisor:
         """Close the removed folders of the run before. By now dryrig has closed its side, so the wait is ours."""
         if removed:
             earlier, self.removed = self.removed, removed
-            try:
-                _thread.start_new_thread(_close, (earlier,))
-            except RuntimeError:
-                _close(earlier)
+            self.closer.close(earlier)
 
     def spawn(self, message: dict[str, Any], descriptors: list[int]) -> None:
         # Moved up first, so that placing one at its number cannot overwrite another.
@@ -164,7 +189,7 @@ class _Supervisor:
                 message["argv"],
                 message["env"],
                 file_actions=[(os.POSIX_SPAWN_DUP2, source, number) for number, source in enumerate(high)],
-                setsigdef=[signal.SIGPIPE, signal.SIGXFSZ],
+                setsigdef=_RESET_SIGNALS,
                 setsid=True,
             )
         except (OSError, ValueError) as error:
