@@ -1,1 +1,1 @@
-"""What the adapters have in common: reading a folder, and telling how a hook or a server failed."""
+"""What the adapters have in common: reading a folder, running a CLI, and telling how a hook or a server failed."""

@@ -20,21 +20,20 @@ from dryrig.agents.claude.running.pairing import in_declared_order
 from dryrig.agents.claude.running.quotes import mark_quotes
 from dryrig.agents.claude.running.setup import DEBUG_LOG, INLINE_SETTINGS, prepare
 from dryrig.agents.claude.running.stream import Stream
+from dryrig.agents.shared.runs import MAX_STREAM_BYTES, cli_process, raise_if_any, script_faults, unreadable
 from dryrig.core.documents import display_path
-from dryrig.core.errors import MissingEvidence, RunError
+from dryrig.core.errors import MissingEvidence
 from dryrig.core.events import AnyEvent, HookFiring, Session
-from dryrig.core.text import count, shorten
+from dryrig.core.text import shorten
 from dryrig.core.trace import ASYNC_UNFINISHED, Evidence, Trace, Usage
 from dryrig.models.anthropic_relay import MessagesWire
-from dryrig.models.live import ModelRefused
 from dryrig.models.relay import Relay
 from dryrig.models.scripted import Stage
 from dryrig.models.serving import ModelPort
-from dryrig.process.launch import Child, Finished
+from dryrig.process.launch import Finished
 from dryrig.process.trees import read_regular_file
 from dryrig.process.workspace import Workspace
 
-MAX_STREAM_BYTES = 64 * 2**20
 MAX_LOG_BYTES = 128 * 2**20
 _NO_SUBJECT = "Claude Code does not say which of several subagents or events at once a hook fired for"
 _NO_PLUGIN = "it found none there; for a project, pass plugin= in place of plugin_dir="
@@ -46,19 +45,15 @@ def run(program: Path, spec: AgentSpec, workspace: Workspace) -> Trace:
         try:
             finished = session.converse()
         except (KeyError, TypeError, AttributeError) as error:
-            raise _unreadable(program, error) from error
+            raise unreadable(program, error) from error
     try:
         trace = session.trace()
         if isinstance(session.stage, Relay):
             trace = session.stage.completed(trace, session.estimated_cost())
         problems = list(session.problems(finished))
     except (KeyError, TypeError, AttributeError, ValueError) as error:
-        raise _unreadable(program, error) from error
-    if problems:
-        cause = session.stage.failure[1] if session.stage.failure else None
-        raise (type(cause) if isinstance(cause, ModelRefused) else RunError)(
-            "\n".join([*problems, *(f"note: {note}" for note in session.setup.notes[:10])]), trace
-        ) from cause
+        raise unreadable(program, error) from error
+    raise_if_any(problems, session.setup.notes, session.stage, trace)
     return trace
 
 
@@ -80,15 +75,7 @@ class _Session:
         self.workspace.watch()
         self.dialogue.started_at = time.time()
         self.stage.started_at = self.workspace.egress.started_at = time.monotonic()
-        with Child(
-            self.workspace,
-            self.setup.argv,
-            env=self.setup.env,
-            timeout=self.spec.timeout,
-            max_output=MAX_STREAM_BYTES,
-            listeners=self.port.listeners,
-            sockets=True,
-        ) as child:
+        with cli_process(self.workspace, self.setup.argv, self.setup.env, self.port, self.spec.timeout) as child:
             self.dialogue.hold(child, should_stop=lambda: self.stage.failure is not None)
         self.duration_ms = (time.monotonic() - self.stage.started_at) * 1000
         return child.finished()
@@ -145,7 +132,7 @@ class _Session:
             hook_events=tuple(EVENTS),
             limits={"feature:hook-subjects": _NO_SUBJECT} if any(map(_lacks_subject, self.hooks)) else {},
             workspace=str(self.workspace.project) if self.spec.keep else None,
-            script_faults=tuple(map(self.explained, self.stage.faults())) if self.spec.strict else (),
+            script_faults=script_faults(self.stage, self.hooks) if self.spec.strict else (),
             notes=tuple(dict.fromkeys([*self.remarks(log), *self.setup.notes, *self.workspace.notes])),
         )
 
@@ -193,21 +180,6 @@ class _Session:
         for root in self.setup.installed:
             command = command.replace(root, "${CLAUDE_PLUGIN_ROOT}")
         return replace(firing, command=command)
-
-    def explained(self, fault: str) -> str:
-        """A script fault, with the hook that most likely brought it about."""
-
-        def blocked(*events: str) -> list[HookFiring]:
-            return [firing for firing in self.hooks if firing.event in events and firing.blocked]
-
-        if "after its script" in fault and (
-            refusals := blocked("Stop" if fault.startswith("the agent") else "SubagentStop")
-        ):
-            advice = "it should let the agent stop once stop_hook_active is true" if len(refusals) > 2 else "add a turn"
-            return f"{fault}: a {refusals[0].event} hook refused the stop {count(len(refusals), 'time')}; {advice}"
-        if "unused" in fault and (refusals := blocked("UserPromptSubmit", "UserPromptExpansion")):
-            return f"{fault}; a {refusals[0].event} hook blocked the prompt"
-        return fault
 
     def remarks(self, log: DebugLog) -> Iterator[str]:
         if any(not firing.certain and firing.exit_code is None and firing.kind == "command" for firing in self.hooks):
@@ -300,7 +272,3 @@ class _Session:
 
 def _lacks_subject(firing: HookFiring) -> bool:
     return firing.event in EVENTS and bool(EVENTS[firing.event].subject) and not firing.subject
-
-
-def _unreadable(program: Path, error: Exception) -> RunError:
-    return RunError(f"the output of {program} is not in the form that dryrig knows ({error!r}); run `dryrig doctor`")

@@ -22,22 +22,21 @@ from dryrig.agents.codex.running.setup import prepare
 from dryrig.agents.codex.running.stream import Stream, agent_of
 from dryrig.agents.codex.running.translating import CodexTranslator
 from dryrig.agents.codex.running.wire import CodexWire
+from dryrig.agents.shared.runs import MAX_STREAM_BYTES, cli_process, raise_if_any, script_faults, unreadable
 from dryrig.core.documents import display_path
-from dryrig.core.errors import MissingEvidence, RunError
+from dryrig.core.errors import MissingEvidence
 from dryrig.core.events import AnyEvent, ModelRequest, ToolCall
-from dryrig.core.text import count, shorten
+from dryrig.core.text import shorten
 from dryrig.core.trace import ASYNC_UNFINISHED, Evidence, Trace, Usage
 from dryrig.models import responses
-from dryrig.models.live import ModelRefused
 from dryrig.models.relay import Relay
 from dryrig.models.script import ApiError, Call
 from dryrig.models.scripted import Stage
 from dryrig.models.server import Request, Response
 from dryrig.models.serving import ModelPort
-from dryrig.process.launch import Child, Finished
+from dryrig.process.launch import Finished
 from dryrig.process.workspace import Workspace
 
-MAX_STREAM_BYTES = 64 * 2**20
 _ASKS_LITTLE = 'Codex runs most calls unasked, unless the run has on_permission or permission_mode="dontAsk"'
 _CAPPED = f"dryrig ended the turn after a hook had refused {MAX_REFUSED_STOPS} stops; Codex has no limit"
 _DEFERRED = "Codex describes MCP tools to the model only after a tool_search call, so not all were searched"
@@ -57,13 +56,8 @@ def run(program: Path, spec: AgentSpec, workspace: Workspace) -> Trace:
             trace = session.stage.completed(trace)
         problems = list(session.problems(finished))
     except (KeyError, IndexError, TypeError, AttributeError) as error:
-        cause = f"the output of {program} is not in the form that dryrig knows ({error!r}); run `dryrig doctor`"
-        raise RunError(cause) from error
-    if problems:
-        behind = session.stage.failure[1] if session.stage.failure else None
-        raise (type(behind) if isinstance(behind, ModelRefused) else RunError)(
-            "\n".join([*problems, *(f"note: {note}" for note in session.setup.notes[:10])]), trace
-        ) from behind
+        raise unreadable(program, error) from error
+    raise_if_any(problems, session.setup.notes, session.stage, trace)
     return trace
 
 
@@ -101,15 +95,7 @@ class _Session:
         self.workspace.watch()
         self.dialogue.started_at = time.time()
         self.stage.started_at = self.workspace.egress.started_at = time.monotonic()
-        with Child(
-            self.workspace,
-            self.setup.argv,
-            env=self.setup.env,
-            timeout=self.spec.timeout,
-            max_output=MAX_STREAM_BYTES,
-            listeners=self.port.listeners,
-            sockets=True,
-        ) as child:
+        with cli_process(self.workspace, self.setup.argv, self.setup.env, self.port, self.spec.timeout) as child:
             self.dialogue.hold(child, self.setup, self.inventory, lambda: self.stage.failure is not None)
         self.duration_ms = (time.monotonic() - self.stage.started_at) * 1000
         return child.finished()
@@ -153,7 +139,7 @@ class _Session:
             home_written=self.workspace.home_written(),
             hook_events=tuple(EVENTS),
             workspace=str(self.workspace.project) if self.spec.keep else None,
-            script_faults=tuple(map(self.explained, self.stage.faults())) if self.spec.strict and not unplayed else (),
+            script_faults=script_faults(self.stage, self.hooks) if self.spec.strict and not unplayed else (),
             notes=tuple(dict.fromkeys([*self.remarks(), *self.setup.notes, *self.workspace.notes])),
             limits=LIMITS | self.translator.limits | dict(self.limits_of_this_run(firings)),
             unplayed=unplayed,
@@ -201,17 +187,6 @@ class _Session:
 
     def has_file(self, path: str) -> bool:
         return path in self.spec.files or bool(self.spec.plugin and Path(self.spec.plugin, path).is_file())
-
-    def explained(self, fault: str) -> str:
-        """A script fault, with the hook that most likely brought it about."""
-        stop = "Stop" if fault.startswith("the agent") else "SubagentStop"
-        blocked = [firing.event for firing in self.hooks if firing.blocked]
-        if "after its script" in fault and (times := blocked.count(stop)):
-            advice = "it should let the agent stop once stop_hook_active is true" if times > 2 else "add a turn"
-            return f"{fault}: a {stop} hook refused the stop {count(times, 'time')}; {advice}"
-        if "unused" in fault and "UserPromptSubmit" in blocked:
-            return f"{fault}; a UserPromptSubmit hook blocked the prompt"
-        return fault
 
     def remarks(self) -> Iterator[str]:
         if any(not firing.certain for firing in self.hooks):
