@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dryrig.core.events import Part, RequestKind
+from dryrig.core.events import ModelRequest, Part, RequestKind
 from dryrig.core.text import SURROGATE
 from dryrig.models.script import ApiError, Turn
 
@@ -25,6 +25,18 @@ _ERROR_TYPES = {
 }
 _SKILL_LIST = re.compile(r"The following skills are available for use with the Skill tool:\n\n((?:- .*\n?)+)")
 _SKILL_LINE = re.compile(r"^- (.+?)(?: \([^()]*\))?(?:: (.*))?$", re.MULTILINE)
+
+
+def read_request(headers: Mapping[str, str], body: dict[str, Any]) -> ModelRequest:
+    parts = parts_of(body)
+    return ModelRequest(
+        agent_id=headers.get("x-claude-code-agent-id"),
+        kind=request_kind(headers, body),
+        model=str(body.get("model", "")),
+        parts=parts,
+        tools=tool_names(body),
+        skills=offered_skills(parts),
+    )
 
 
 def request_kind(headers: Mapping[str, str], body: dict[str, Any]) -> RequestKind:

@@ -7,6 +7,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from dryrig.core.errors import SetupError
 from dryrig.core.events import ModelRequest
 from dryrig.core.sse import parse_sse
@@ -61,16 +63,7 @@ class MessagesWire:
         return self.refusal(ApiError(404, "only POST /v1/messages is relayed"))
 
     def read_request(self, headers: Mapping[str, str], body: dict[str, Any]) -> ModelRequest:
-        parts = anthropic.parts_of(body)
-        return ModelRequest(
-            agent=headers.get("x-claude-code-agent-type"),
-            agent_id=headers.get("x-claude-code-agent-id"),
-            kind=anthropic.request_kind(headers, body),
-            model=str(body.get("model", "")),
-            parts=parts,
-            tools=anthropic.tool_names(body),
-            skills=anthropic.offered_skills(parts),
-        )
+        return replace(anthropic.read_request(headers, body), agent=headers.get("x-claude-code-agent-type"))
 
     def passed_on(self, headers: Mapping[str, str]) -> dict[str, str]:
         plain = {name: value for name, value in headers.items() if (name + value).isascii() and value.isprintable()}

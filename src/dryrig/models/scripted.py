@@ -157,16 +157,7 @@ class Stage:
             self.usage = Usage(*totals, cost_usd=0.0)
 
     def _read(self, headers: Mapping[str, str], body: dict[str, Any]) -> ModelRequest:
-        parts = anthropic.parts_of(body)
-        request = ModelRequest(
-            agent_id=headers.get("x-claude-code-agent-id"),
-            kind=anthropic.request_kind(headers, body),
-            model=str(body.get("model", "")),
-            parts=parts,
-            tools=anthropic.tool_names(body),
-            skills=anthropic.offered_skills(parts),
-        )
-        return self._named(headers, request)
+        return self._named(headers, anthropic.read_request(headers, body))
 
     def _named(self, headers: Mapping[str, str], request: ModelRequest) -> ModelRequest:
         request = msgspec.structs.replace(request, at_ms=(time.monotonic() - self.started_at) * 1000)
