@@ -13,6 +13,8 @@ from typing import Annotated, Any, ClassVar, TypeVar, dataclass_transform
 
 import msgspec
 
+from dryrig.checks.absence import Absence
+from dryrig.checks.evidence import require_evidence
 from dryrig.core.errors import InvalidInput, MissingEvidence, unknown
 from dryrig.core.outcomes import CheckResult, Outcome
 from dryrig.core.patterns import Limited
@@ -70,6 +72,8 @@ class Finding(msgspec.Struct, frozen=True, gc=False):
     cause: str = ""
     note: str = ""
     where: str = ""
+    # Set by a check that is met because something did not happen.
+    absence: Absence | None = None
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
@@ -115,7 +119,10 @@ class Check:
     def _examine_if_played(self, trace: Trace) -> Finding:
         if trace.unplayed:
             raise MissingEvidence(f"the case could not be played as written: {'; '.join(trace.unplayed)}")
-        return self.examine(trace)
+        found = self.examine(trace)
+        if found.met and found.absence:
+            require_evidence(found.absence, trace)
+        return found
 
     def verdict(self, examine: Callable[[_T], Finding], evidence: _T) -> CheckResult:
         try:

@@ -75,6 +75,8 @@ class PipelineConfig(_Table, frozen=True):
     max_retry_wait: Seconds = 60.0
     price_per_call: Annotated[float, msgspec.Meta(ge=0, le=1e6)] | None = None
     stability_min: Share | None = None
+    # Asserts for every fixture, unless it sets the same key.
+    asserts: dict[str, Any] = {}
     tone: ToneConfig = ToneConfig()
 
 

@@ -154,6 +154,8 @@ class HookEffect(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     # The tool does not run, the prompt is not sent, or the stop or compaction is refused.
     blocked: bool = False
+    # The hook leaves the decision to the user. That is no refusal, although a headless run has nobody to say yes.
+    asked: bool = False
     # The hook approves the call, so no permission is asked for.
     approved: bool = False
     # The turn ends early.
@@ -170,6 +172,11 @@ class HookEffect(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     lost: tuple[str, ...] = ()
     # The stable code of each of those sentences, in the same order.
     lost_codes: tuple[str, ...] = ()
+
+    @property
+    def stops(self) -> bool:
+        """Whether the action waits for the user or is refused."""
+        return self.blocked or self.asked
 
     @property
     def misread(self) -> list[str]:

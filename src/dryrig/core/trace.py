@@ -283,6 +283,10 @@ class HookTrace(Trace, frozen=True, kw_only=True):
         return any(firing.blocked for firing in self.hooks)
 
     @property
+    def asked(self) -> bool:
+        return any(firing.effect.asked for firing in self.hooks)
+
+    @property
     def effect(self) -> HookEffect:
         return self.hooks[0].effect if self.fired else HookEffect()
 
