@@ -35,6 +35,8 @@ class SandboxConfig(_Table, frozen=True):
     trusted: tuple[str, ...] = ()
     # Further host paths that confined code may read.
     read: tuple[str, ...] = ()
+    # Whether git-ignored personal agent settings enter a test.
+    personal_settings: bool = False
 
 
 class AuditConfig(_Table, frozen=True):
