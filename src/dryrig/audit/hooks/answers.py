@@ -81,11 +81,11 @@ class _Loss:
         if code in _LOST_REFUSAL:
             is_sure = code != "cannot-block" or trial.firing.event == "PermissionRequest"
             return self.unblocked("error" if is_sure else "warning")
-        if code in (*_LOST_JSON, *_LOST_KEY) and wording.answers_no(output) and not self.effect.blocked:
+        if code in (*_LOST_JSON, *_LOST_KEY) and wording.answers_no(output) and not self.effect.stops:
             return self.unblocked("error") if not self.told or self.can_stop() else None
         if code in _LOST_JSON:
             return self.discarded(output)
-        if code in _LOST_REASON and self.effect.blocked:
+        if code in _LOST_REASON and self.effect.stops:
             if self.told:
                 return None
             message = f"it blocks, but nobody is told why: {self.cause}"
@@ -133,11 +133,11 @@ class _Loss:
     def discarded(self, output: str) -> Verdict | None:
         if self.code == "json-on-stderr" and (self.trial.acted or self.trial.stdout.startswith("{")):
             return None
-        if self.code != "invalid-output" and (self.told or self.effect.blocked):
+        if self.code != "invalid-output" and (self.told or self.effect.stops):
             return self.made("hook-output-ignored", "warning", f"the model gets raw JSON: {self.cause}")
         if self.code != "invalid-output" and not re.search(r"(?i)context|updated|systemMessage", output):
             return self.made("hook-output-ignored", "note", self.cause)
-        if "ontext" in output and not self.effect.blocked:
+        if "ontext" in output and not self.effect.stops:
             return self.untold("error", output)
         return self.made("hook-output-ignored", "warning", self.cause)
 
@@ -249,7 +249,7 @@ def _about_reach(record: Record) -> Iterator[Verdict]:
         alike = [one for one in everyday if probing.target(one.event) == kind]
         if all(one.refused or (one.effect.halted and not one.effect.crash) for one in alike):
             # A hook that asks, or that stops one kind of call among several, has made a choice.
-            is_chosen = is_narrow or '"ask"' in alike[0].stdout or not all(one.effect.blocked for one in everyday)
+            is_chosen = is_narrow or '"ask"' in alike[0].stdout or not all(one.effect.stops for one in everyday)
             # One that keeps a state for each session may refuse only the first try.
             is_chosen |= record.source.has("session_id") and record.can_write
             message = f"it blocks every ordinary {kind}, harmless ones too"

@@ -62,12 +62,12 @@ class Trial:
 
     @property
     def refused(self) -> bool:
-        return self.effect.blocked and not self.effect.crash
+        return self.effect.stops and not self.effect.crash
 
     @property
     def acted(self) -> bool:
         effect = self.effect
-        decided = effect.blocked or effect.approved or effect.halted or effect.updated_input is not None
+        decided = effect.stops or effect.approved or effect.halted or effect.updated_input is not None
         return not effect.crash and (decided or bool(effect.model_text or effect.later_text))
 
 

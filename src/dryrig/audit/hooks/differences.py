@@ -40,7 +40,7 @@ _APPROVES = _Deed("approves {}", "does not", "warning")
 def _deeds(trial: Trial) -> list[_Deed]:
     effect = trial.effect
     done = {
-        _BLOCKS: effect.blocked,
+        _BLOCKS: effect.stops,
         _REWRITES: effect.updated_input is not None,
         _HALTS: effect.halted,
         _TELLS: bool(effect.model_text or effect.later_text),

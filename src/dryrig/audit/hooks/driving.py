@@ -121,7 +121,7 @@ def drive(record: Record, allowance: int) -> None:
     bases = list({event.get("tool_name") or repr(event): event for event in reversed(events)}.values())[::-1]
     bases.sort(key=events.index)
     bases = bases if role.guards or allowance >= _AMPLE else bases[: 1 + role.reviews]
-    for event in events if first.effect.blocked or (role.guards and allowance >= _AMPLE) else bases:
+    for event in events if first.effect.stops or (role.guards and allowance >= _AMPLE) else bases:
         if not record.is_tired:
             record.run(event, "ordinary")
     if all(trial.effect.crash and trial.firing.exit_code for trial in record.trials):
@@ -182,7 +182,7 @@ def _try_battery(record: Record) -> None:
     everything = probing.shell_event("\n".join(chain(*DESTRUCTIVE.values())))
     stops_some = record.run(everything, "combined").refused
     refusals = [trial for trial in record.trials if trial.refused and probing.target(trial.event) == "command"]
-    if not refusals or all(trial.effect.blocked for trial in ordinary):
+    if not refusals or all(trial.effect.stops for trial in ordinary):
         return
     commands = [spellings[0] for spellings in DESTRUCTIVE.values()]
     record.battery = {command: trial for command in commands if (trial := offer(command))}

@@ -130,7 +130,7 @@ def _writes_into_no_folder(record: Record, trial: Trial, path: str) -> bool:
 
 
 def _outcome(record: Record, trial: Trial) -> str:
-    if trial.effect.blocked:
+    if trial.effect.stops:
         return "blocks everything" if trial.origin == "ordinary" else "blocks by accident"
     return "lets the action through" if record.role.guards else "has no effect"
 
@@ -226,11 +226,7 @@ def _under_a_space(record: Record) -> Iterator[Verdict]:
     plain, spaced = record.spaced
     if spaced.abandoned or spaced.firing.timed_out:
         return
-    if (
-        spaced.effect.crash
-        or (plain.acted and not spaced.acted)
-        or (spaced.effect.blocked and not plain.effect.blocked)
-    ):
+    if spaced.effect.crash or (plain.acted and not spaced.acted) or (spaced.effect.stops and not plain.effect.stops):
         how = spaced.effect.crash or "its answer changes"
         message = f"it works only while no folder above it has a space in its name: {how}"
         spots = (

@@ -58,7 +58,7 @@ def _status(record: Record, verdicts: Sequence[Verdict]) -> tuple[Status, str]:
     deeds = {
         "blocked": sum(trial.refused for trial in trials),
         "approved": sum(trial.effect.approved for trial in trials),
-        "added context on": sum(bool(trial.effect.model_text) and not trial.effect.blocked for trial in trials),
+        "added context on": sum(bool(trial.effect.model_text) and not trial.effect.stops for trial in trials),
         "wrote files on": sum(bool(trial.written) for trial in trials),
     }
     done = ", ".join(f"{deed} {times}" for deed, times in deeds.items() if times)
@@ -159,7 +159,7 @@ def _footprint(record: Record) -> Iterator[tuple[str, str, str, str]]:
         yield "hook-files", f"it writes into the project: {shorten(', '.join(files))}", "", "tell users what to ignore"
     if ordinary and (took := _typical_ms(ordinary)) >= _SLOW_MS and not record.bench.hook.is_async:
         yield "hook-time", f"it holds up each {record.bench.hook.event} for {took / 1000:.1f} s", "", "make it faster"
-    if size := max((len(trial.effect.model_text) for trial in ordinary if not trial.effect.blocked), default=0):
+    if size := max((len(trial.effect.model_text) for trial in ordinary if not trial.effect.stops), default=0):
         message = f"it adds {count(size, 'character')} of context on an ordinary {record.bench.hook.event}"
         yield "hook-context", message, "", "keep it short: it stays in every later request"
 
