@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
@@ -35,7 +35,7 @@ from dryrig.evals.models import Models
 from dryrig.evals.recording import record, recording_path
 from dryrig.models.grading import Grader
 from dryrig.pipelines.target import Pipeline
-from dryrig.replaying import Job, PathName, checked_options
+from dryrig.replaying import Job, PathName, checked_options, opts_out
 
 MAX_PLANNED = 100_000
 _MOST_LISTED = 20
@@ -246,11 +246,12 @@ def evaluate(
     output: PathName | None = None,
     project: PathName | None = None,
     dask: str | None = None,
+    sandbox: Literal["auto", False] = "auto",
 ) -> RunResult:
     """Run cases with a real model, as `dryrig eval` does, and return the result. Outcomes raise nothing.
 
     Each of `cases` is a file, a folder, or a mapping in the shape of a case. In a mapping, checks may be Python's, and
-    `fired` any function of a trace. Unless `check` is set, this spends.
+    `fired` any function of a trace. `sandbox=False` is `--no-sandbox`. Unless `check` is set, this spends.
     """
     paths = [case for case in cases if not isinstance(case, Mapping)]
     selection, concurrency, max_cost = checked_options(
@@ -273,6 +274,7 @@ def evaluate(
         max_cost=max_cost,
         output=Path(output) if output else None,
         dask=dask,
+        no_sandbox=opts_out(sandbox),
         warn=lambda _: None,
     )
     return job.finish(concurrency)

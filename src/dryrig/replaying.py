@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 
@@ -43,6 +43,7 @@ class Job:
         output: Path | None = None,
         resumed: RunFolder | None = None,
         dask: str | None = None,
+        no_sandbox: bool = False,
         warn: Callable[[str], None],
     ) -> None:
         if resumed and (resumed.header.selection.live, resumed.header.selection.from_lock) != (selection.live, False):
@@ -55,6 +56,10 @@ class Job:
         cases = select(found, selection.filters, selection.shard, live=selection.live)
         others = left_out(found, selection.filters, live=selection.live)
         self._left_out = () if others and cases[0] in others else tuple(case.id for case in others)
+        if no_sandbox:
+            from dryrig.engine.no_sandbox import without_sandbox
+
+            cases = list(map(without_sandbox, cases))
         pipeline, rerun_options = None, ["--trials", str(selection.trials)] if selection.trials else []
         if not selection.from_lock and any(case.turn and (selection.live or not case.spends) for case in cases):
             if url is None and selection.url == "":
@@ -154,13 +159,14 @@ def replay(
     project: PathName | None = None,
     memory: Mapping[str, Any] | None = None,
     dask: str | None = None,
+    sandbox: Literal["auto", False] = "auto",
     **options: Any,
 ) -> RunResult:
     """Run fixture files and folders as `dryrig run` does, and return the result. Outcomes raise nothing.
 
     `options` and `memory` are those of `run_pipeline`. `project` is the folder whose dryrig.toml applies, and that
     holds the run folders; by default it is found from the current one. `dask` is the address of a Dask scheduler,
-    whose workers then run the trials.
+    whose workers then run the trials. `sandbox=False` is `--no-sandbox`.
     """
     from dryrig.pipelines.pipeline_run import overridden
 
@@ -171,9 +177,16 @@ def replay(
         max_cost=max_cost,
         output=Path(output) if output else None,
         dask=dask,
+        no_sandbox=opts_out(sandbox),
         warn=lambda _: None,
     )
     return job.finish(concurrency)
+
+
+def opts_out(sandbox: object) -> bool:
+    if sandbox is not False and sandbox != "auto":
+        raise InvalidInput(f'sandbox must be "auto" or False, not {sandbox!r}')
+    return sandbox is False
 
 
 def checked_options(

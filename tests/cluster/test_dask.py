@@ -227,6 +227,10 @@ def test_files_reach_workers_and_are_confined_as_they_are_here(cluster, project,
     assert not [text for text in ("dryrig-copy-", KEY) if text in trials]
     assert cluster.leftovers == []
 
+    lifted = dryrig.replay(dask=cluster.address, filter="vendored", sandbox=False)
+    (saved,) = RunFolder.open(Path(lifted.run_dir)).saved_trials()
+    assert (lifted.outcome, saved.read_trace().confined) == ("fail", False)
+
 
 def test_a_hook_dies_with_its_worker_or_its_run_and_is_resumed(cluster, project, tmp_path):
     starts = tmp_path / "starts"

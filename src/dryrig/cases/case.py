@@ -91,6 +91,8 @@ class Case(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     input_fingerprint: str = ""
     # Set on each of the cases that one written case gives, when it names several CLIs.
     cli: str = ""
+    # Set by `--no-sandbox`.
+    no_sandbox: bool = False
     document: Document
     path: KeyPath
 
@@ -115,6 +117,12 @@ class Case(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     def written(self) -> dict[str, Any]:
         data: dict[str, Any] = self.document.data[self.path[0]] if self.path else self.document.data
         return data
+
+    @property
+    def section(self) -> dict[str, Any]:
+        """What stands under `hook`, `agent` or the like, for the one CLI that this case runs under."""
+        section: dict[str, Any] = self.written[self.kind]
+        return section | {"cli": self.cli} if self.cli else section
 
     def planned(self, trials: int | None = None) -> int:
         """Its trials in all: `trials`, or its own number, for each prompt in each arm."""

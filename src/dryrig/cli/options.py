@@ -83,6 +83,11 @@ _OPTIONS = (
     ),
     click.option("--shard", callback=_shard, metavar="I/N", help="Run only the Ith of N equal parts."),
     click.option("--dask", metavar="ADDRESS", help="Run the trials on this Dask scheduler's workers."),
+    click.option(
+        "--no-sandbox",
+        is_flag=True,
+        help="Run hooks and agents without the sandbox, unless their case asks for it. Only for code that you trust.",
+    ),
 )
 
 

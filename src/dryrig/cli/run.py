@@ -49,6 +49,7 @@ def run(
     resume: Path | None,
     shard: tuple[int, int] | None,
     dask: str | None,
+    no_sandbox: bool,
     baseline: str | None,
     gate: str | None,
     store: str | None,
@@ -82,7 +83,17 @@ def run(
         url=earlier.url,
     )
     ending = Ending(config, baseline=baseline, gate=gate, store=store, warn_only=warn_only)
-    job = Job(config, selection, url=url, max_cost=max_cost, output=output, resumed=folder, dask=dask, warn=warn)
+    job = Job(
+        config,
+        selection,
+        url=url,
+        max_cost=max_cost,
+        output=output,
+        resumed=folder,
+        dask=dask,
+        no_sandbox=no_sandbox,
+        warn=warn,
+    )
     if job.without_tls:
         _import_aiohttp_without_certificates()
     with progress(job.planned) as on_trial:

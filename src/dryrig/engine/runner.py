@@ -354,4 +354,6 @@ def with_rerun(
             others = (as_argument(file) for file in files.get(result.id, ()) if file != result.file)
             command = "eval" if is_live else "run"
             result = msgspec.structs.replace(result, rerun_arguments=(*others, *options), command=command)
+        if case.no_sandbox:
+            result = msgspec.structs.replace(result, rerun_arguments=(*result.rerun_arguments, "--no-sandbox"))
         yield result

@@ -26,6 +26,7 @@ from dryrig.engine.cluster.losses import MAX_ATTEMPTS, Lost
 from dryrig.engine.cluster.messages import Assignment, Snapshot
 from dryrig.engine.cluster.shared_models import MODEL_VARIABLES, Ledger, Report, arguments_of
 from dryrig.engine.cluster.snapshot import Packer
+from dryrig.engine.no_sandbox import opted_out
 from dryrig.engine.trial import folder_of
 from dryrig.process.launch import Cancelled, cancellation
 
@@ -76,7 +77,7 @@ class Cluster:
         for case in cases:
             arguments: dict[str | None, dict[str, Any]] = {}
             if case.run:
-                arguments[None] = case.written[case.kind] | ({"cli": case.cli} if case.cli else {})
+                arguments[None] = case.section
             arguments |= (
                 {arm: setup.written for arm, setup in case.experiment.setups.items()} if case.experiment else {}
             )
@@ -88,7 +89,7 @@ class Cluster:
                 with case.document.blame(case.path):
                     self._assignments[case.id, arm] = work = Assignment(
                         kind=case.kind,
-                        written=packer.add(written, folder_of(case)),
+                        written=packer.add(opted_out(written) if case.no_sandbox else written, folder_of(case)),
                         folder=os.path.realpath(folder_of(case)),
                         checks=checks if case.kind == "hook" else (),
                     )
