@@ -6,6 +6,7 @@ import contextlib
 import os
 import shutil
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from dryrig.process import disk, overlay, sandbox, trees
@@ -29,13 +30,25 @@ class Copies:
         self._lent: dict[Path, SpareCopy] = {}
         self._overlays = 0
 
-    def provide(self, source: Path, target: Path, *, role: str | None = None, may_mount: bool = True) -> Overlay | None:
+    def provide(
+        self,
+        source: Path,
+        target: Path,
+        *,
+        role: str | None = None,
+        may_mount: bool = True,
+        without: Sequence[str] = (),
+    ) -> Overlay | None:
         """Copy `source` to `target`, or return an overlay to mount in its place.
 
         `role` names what the copy is for, so that a later run with the same need can have it. Without one, it is plain.
+        `without` are relative paths to leave out.
         """
         real = Path(os.path.realpath(source))
-        entries, left_out = trees.list_source(real, {*map(str, self.folders), *self._supervisor.shelves})
+        skipped = {os.path.join(os.path.realpath((real / path).parent), os.path.basename(path)) for path in without}
+        # A file behind a link that leads out is not in the copy, and is reached only through that link.
+        skipped |= {str(real / path.partition("/")[0]) for path in without if _leads_out(real, path)}
+        entries, left_out = trees.list_source(real, {*map(str, self.folders), *self._supervisor.shelves, *skipped})
         layered = None
         if role is None or self._keep or len(entries) <= SMALL_FOLDER:
             outside = trees.copy_tree(real, entries, target, follow_outside_links=not self._confined)
@@ -70,3 +83,7 @@ class Copies:
     def _next_changes(self, place: Path) -> Path:
         self._overlays += 1
         return place / f"overlay-{self._overlays}"
+
+
+def _leads_out(root: Path, path: str) -> bool:
+    return not (root / path).parent.resolve().is_relative_to(root)

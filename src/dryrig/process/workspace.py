@@ -10,7 +10,7 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -176,10 +176,11 @@ class Workspace:
             return [self.fill(item) for item in value]
         return value
 
-    def copy_in(self, source: Path) -> None:
-        """Fill the workspace, which must still be empty, with the content of `source`."""
+    def copy_in(self, source: Path, *, without: Sequence[str] = ()) -> None:
+        """Fill the workspace, which must still be empty, with the content of `source`, less some relative paths."""
         with _as_setup_error(f"copy {source}"):
-            self._overlay = self.copies.provide(source, self.project, role=f"project {os.path.abspath(source)}")
+            role = f"project {os.path.abspath(source)}"
+            self._overlay = self.copies.provide(source, self.project, role=role, without=without)
         if self._overlay:
             self.mounts[0] = self._overlay.mount(self.inner_project)
         self._keep_venv_working(source, self.inner_project)

@@ -12,6 +12,7 @@ from typing import Any
 from dryrig.agents.agent_spec import AgentSpec
 from dryrig.agents.claude.loader import layout_kind, load
 from dryrig.agents.plugin import Plugin
+from dryrig.agents.shared.runs import lay_out_files
 from dryrig.core.documents import display_path
 from dryrig.core.errors import InvalidInput, SetupError
 from dryrig.models.script import Turn
@@ -37,9 +38,7 @@ class Setup:
 def prepare(program: Path, spec: AgentSpec, workspace: Workspace, url: str) -> Setup:
     setup = Setup()
     settings = workspace.fill(spec.settings)
-    if spec.plugin:
-        workspace.copy_in(Path(spec.plugin))
-    workspace.write_files(spec.files)
+    lay_out_files(spec, workspace)
     if spec.plugin:
         _install_from_workspace(Path(spec.plugin), spec.files, workspace, setup, settings)
     for root in map(Path, spec.plugin_dir):
@@ -113,7 +112,7 @@ def _default_environment(spec: AgentSpec) -> dict[str, str]:
     env = {"CLAUDE_CODE_MAX_RETRIES": "0", "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK": "1"}
     if spec.live:
         # The relay hands an answer over only once it is whole.
-        env["API_TIMEOUT_MS"] = str(int(spec.timeout * 1000))
+        env["API_TIMEOUT_MS"] = env["CLAUDE_STREAM_IDLE_TIMEOUT_MS"] = str(int(spec.timeout * 1000))
     steps = [*spec.script, *(step for script in spec.subagents.values() for step in script)]
     calls = [call for step in steps if isinstance(step, Turn) for call in step.calls]
     # A subagent runs in the background by default, where it races the script.

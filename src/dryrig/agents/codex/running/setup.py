@@ -14,6 +14,7 @@ from dryrig.agents.codex.running import tap
 from dryrig.agents.codex.running.config import Translated, merged, toml, toml_document, translate
 from dryrig.agents.codex.running.permissions import Permissions
 from dryrig.agents.plugin import Plugin
+from dryrig.agents.shared.runs import lay_out_files
 from dryrig.core.documents import display_path
 from dryrig.core.errors import InvalidInput, SetupError
 from dryrig.process.workspace import Workspace
@@ -78,9 +79,7 @@ def prepare(program: Path, spec: AgentSpec, workspace: Workspace, url: str) -> S
     settings = translate(workspace.fill(spec.settings), workspace.fill(spec.mcp_servers))
     rules = [*workspace.fill(spec.allowed_tools), *settings.allowed_tools]
     setup = Setup(workspace, settings, Permissions(spec, rules, workspace.inner_project), notes=[*settings.notes])
-    if spec.plugin:
-        workspace.copy_in(Path(spec.plugin))
-    workspace.write_files(spec.files)
+    lay_out_files(spec, workspace)
     setup.left_out = _hooks_left_out(spec.files, workspace.scratch / "laid-over")
     if spec.plugin and (plugin := _read(Path(spec.plugin), setup, spec)) and plugin.kind == "plugin":
         _offer(plugin.name, plugin.root, workspace.mount_plugin(plugin.root, content=workspace.project), setup)
