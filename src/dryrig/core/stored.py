@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import stat
 import threading
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from dryrig.core.documents import display_path
 from dryrig.core.errors import InvalidInput, Place, SetupError
 
 STATE_FOLDER = ".dryrig"
+_PRIVATE_FOLDER, _PRIVATE_FILE = 0o700, 0o600
 
 
 class NewerFormat(InvalidInput):
@@ -54,13 +56,41 @@ def read_stored(file: Path, newest: int) -> bytes | None:
 
 
 def make_state_folder(project: Path, *steps: str) -> Path:
-    """Make a folder in the project's `.dryrig`, which git is told to ignore."""
-    folder = project.joinpath(STATE_FOLDER, *steps)
-    with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
+    """Make a folder in the project's `.dryrig`, which is private to the user and which git is told to ignore."""
+    folder = project
+    with writing(project.joinpath(STATE_FOLDER, *steps)):
+        project.mkdir(parents=True, exist_ok=True)
+        for step in (STATE_FOLDER, *steps):
+            folder /= step
+            folder.mkdir(_PRIVATE_FOLDER, exist_ok=True)
+            make_private(folder)
         if not (ignore := project / STATE_FOLDER / ".gitignore").exists():
             write_whole(ignore, b"*\n")
     return folder
+
+
+def make_private(folder: Path) -> None:
+    """Close a folder of ours, and all that is in it, to other users. One that is closed already is not gone through."""
+    # Another user's folder cannot be changed, and some file systems have no modes.
+    with contextlib.suppress(OSError):
+        status = folder.lstat()
+        # A link may lead anywhere, and what is there is not ours to change.
+        if not stat.S_ISDIR(status.st_mode) or stat.S_IMODE(status.st_mode) & 0o777 == _PRIVATE_FOLDER:
+            return
+        folder.chmod(_PRIVATE_FOLDER)
+        for path in folder.iterdir():
+            if path.is_dir():
+                make_private(path)
+            elif not path.is_symlink():
+                path.chmod(path.stat().st_mode & stat.S_IRWXU)
+
+
+def open_private(path: str | Path, flags: int) -> int:
+    """As `os.open`, for a file that only the user may read, whatever the umask. It also serves as `open`'s opener."""
+    descriptor = os.open(path, flags, _PRIVATE_FILE)
+    with contextlib.suppress(OSError):
+        os.fchmod(descriptor, _PRIVATE_FILE)
+    return descriptor
 
 
 @contextlib.contextmanager
@@ -72,11 +102,12 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def write_whole(path: Path, *chunks: bytes | Iterator[bytes]) -> None:
-    """Write a file so that it is there in full or not at all."""
+    """Write a file so that it is there in full or not at all. One in `.dryrig` is private to the user."""
+    opener = open_private if STATE_FOLDER in path.parts else None
     partial = path.with_name(f".{path.name}.{threading.get_native_id()}")
     with writing(path):
         try:
-            with partial.open("wb", buffering=2**18) as stream:
+            with open(partial, "wb", buffering=2**18, opener=opener) as stream:
                 for chunk in chunks:
                     stream.writelines([chunk] if isinstance(chunk, bytes) else chunk)
             partial.replace(path)

@@ -18,7 +18,15 @@ from dryrig.core.documents import display_path, read_bytes
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.events import FileState, StreamEvent
 from dryrig.core.redaction import Redactor
-from dryrig.core.stored import make_state_folder, refuse_newer, write_whole, writing
+from dryrig.core.stored import (
+    STATE_FOLDER,
+    make_private,
+    make_state_folder,
+    open_private,
+    refuse_newer,
+    write_whole,
+    writing,
+)
 from dryrig.core.trace import Trace
 from dryrig.engine.results import TrialResult
 
@@ -123,8 +131,12 @@ class RunFolder:
     @contextlib.contextmanager
     def appending(self) -> Iterator[None]:
         """Hold the folder against other writers while trials are added."""
+        # A resumed run may be from a release that left its folders open, or may have been copied here.
+        if (state := self.path.parent.parent).name == STATE_FOLDER:
+            make_private(state)
+            make_private(self.path)
         with writing(self._trials):
-            self._descriptor = os.open(self._trials, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o666)
+            self._descriptor = open_private(self._trials, os.O_RDWR | os.O_CREAT | os.O_APPEND)
         try:
             try:
                 fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
