@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from dryrig import InvalidInput, replay
 from support import dryrig, dryrig_command, is_running, wait_until, write
 
 
@@ -66,7 +67,8 @@ def test_one_bad_trial_fails_its_case(tmp_path):
 
 
 def test_a_failure_says_what_why_where_and_how_to_rerun(tmp_path):
-    done = dryrig("run", cwd=write(tmp_path, {"my tests/a.dryrig.json": [PASS, FAIL]}))
+    alike = [case("bad-too"), {**case("tagged"), "tags": ["bad"]}]
+    done = dryrig("run", cwd=write(tmp_path, {"my tests/a.dryrig.json": [PASS, FAIL, *alike]}))
     for part in ("FAIL  bad  my tests/a.dryrig.json:12", "expected: a hook to block", "exited with 1", "cause: "):
         assert part in done.stdout
     rerun = done.stdout.split("rerun:")[1].splitlines()[0].strip().removeprefix("dryrig")
@@ -74,6 +76,19 @@ def test_a_failure_says_what_why_where_and_how_to_rerun(tmp_path):
         f"{subprocess.list2cmdline(dryrig_command())} {rerun} --json", shell=True, cwd=tmp_path, capture_output=True
     )
     assert outcomes(again) == {"bad": "fail"}
+
+
+def test_a_filter_takes_part_of_an_id_unless_it_names_one(tmp_path):
+    write(tmp_path, {"a.dryrig.json": [case(name) for name in ("f1", "f10", "-f1", "id=f1")]})
+
+    def chosen(*filters):
+        return [one.id for one in replay(project=tmp_path, filter=filters).cases]
+
+    assert chosen("f1") == ["f1", "f10", "-f1", "id=f1"]
+    assert chosen("id=f1") == ["f1"]
+    assert chosen("id=-f1", "id=id=f1") == ["-f1", "id=f1"]
+    with pytest.raises(InvalidInput, match="no case matches the filter 'id=f100'; did you mean 'id=f10'"):
+        chosen("id=f100")
 
 
 def test_which_files_are_found(tmp_path):

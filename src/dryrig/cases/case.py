@@ -23,6 +23,8 @@ from dryrig.pipelines.turns import Turn
 MAX_TRIALS = 10_000
 # Stands for the file of a case that has none.
 GIVEN = "<python>"
+# Starts a filter that names one id, and not every id that holds it.
+EXACT_ID = "id="
 
 
 Id = Annotated[str, msgspec.Meta(min_length=1, max_length=200)] | int
@@ -129,6 +131,8 @@ class Case(msgspec.Struct, frozen=True, kw_only=True, eq=False):
         return (trials or self.trials) * (len(self.experiment.cells) or 1 if self.experiment else 1)
 
     def matches(self, text: str) -> bool:
+        if text.startswith(EXACT_ID):
+            return text == EXACT_ID + self.id
         return text in self.id or text in self.tags or text in self.classes
 
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from dryrig.cases.case import Case
+from dryrig.cases.case import EXACT_ID, Case
 from dryrig.cases.conversations import check_references, groups, with_what_they_need
 from dryrig.cases.fixtures import FixtureReader
 from dryrig.cases.reading import read_cases, refuse_duplicates
@@ -66,7 +66,11 @@ def select(
     """
     for text in filters:
         if not any(case.matches(text) for case in cases):
-            guess = nearest(text, [name for case in cases for name in (case.id, *case.tags, *case.classes)])
+            if text.startswith(EXACT_ID):
+                known = [EXACT_ID + case.id for case in cases]
+            else:
+                known = [name for case in cases for name in (case.id, *case.tags, *case.classes)]
+            guess = nearest(text, known)
             raise InvalidInput(f"no case matches the filter {text!r}" + (f"; did you mean {guess!r}?" if guess else ""))
     matching = _matching(cases, filters)
     others = {case.id for case in left_out(cases, filters, live=live)}

@@ -48,7 +48,7 @@ _OPTIONS = (
         "filters",
         multiple=True,
         metavar="TEXT",
-        help="Only cases with TEXT in their id, or as their class or a tag. May be repeated.",
+        help="Only cases with TEXT in their id, or as their class or a tag. id=ID is one exact id. May be repeated.",
     ),
     click.option("--all", "everything", is_flag=True, help="Every case of the project, as with no PATH."),
     click.option(

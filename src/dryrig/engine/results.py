@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import msgspec
 
-from dryrig.cases.case import GIVEN
+from dryrig.cases.case import EXACT_ID, GIVEN
 from dryrig.core.errors import InvalidInput
 from dryrig.core.outcomes import OUTCOMES, CheckResult, Outcome, worst
 
@@ -147,7 +147,8 @@ class CaseResult(msgspec.Struct, frozen=True, kw_only=True):
     def rerun(self) -> str:
         if self.file == GIVEN:
             return "the call of evaluate() that holds it"
-        return shlex.join(["dryrig", self.command, as_argument(self.file), *self.rerun_arguments, "--filter", self.id])
+        command = ["dryrig", self.command, as_argument(self.file), *self.rerun_arguments]
+        return shlex.join([*command, "--filter", EXACT_ID + self.id])
 
 
 class Bucket(msgspec.Struct, frozen=True):
