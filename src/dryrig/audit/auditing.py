@@ -21,6 +21,7 @@ from dryrig.agents.plugin import SEVERITIES
 from dryrig.agents.sources import is_remote, resolve_source
 from dryrig.audit import reading
 from dryrig.audit.codes import CODES
+from dryrig.audit.distrust import distrusted
 from dryrig.audit.examining import Examiner
 from dryrig.audit.findings import Component, Examination, Finding
 from dryrig.audit.portability import side_by_side
@@ -48,6 +49,7 @@ def audit(
     cli: str = DEFAULT_CLI,
     concurrency: int | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
+    on_warning: Callable[[str], None] = lambda text: None,
 ) -> Audit:
     """`ignore` holds CODE or CODE:PATH. `only` and `fetch` choose among a marketplace's plugins.
 
@@ -63,7 +65,7 @@ def audit(
     listed = _chosen({name: one.listings if one else [itself] for name, one in markets.items()}, only, is_market)
     workers = concurrency or min(2 * (os.cpu_count() or 1), 8)
     found: list[Finding] = []
-    with _pool(workers) as outer, _pool(workers) as inner:
+    with distrusted(root, clis, sandbox, on_warning), _pool(workers) as outer, _pool(workers) as inner:
         futures = {}
         for name, market in markets.items():
             others = tuple(other for other in clis if other != name)

@@ -94,6 +94,7 @@ def audit(
         sandbox=False if no_sandbox else "auto",
         concurrency=concurrency,
         on_progress=_progress(),
+        on_warning=warn,
     )
 
     for_a_program = as_json or prints_sarif

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -16,6 +18,8 @@ from dryrig.core.errors import InvalidInput, Place, SetupError
 from dryrig.core.shapes import convert
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
+# Shared by all threads, so that no worker can read a configuration without it.
+_distrusted: list[Path] = []
 
 Name = Annotated[str, msgspec.Meta(min_length=1)]
 Number = Annotated[int, msgspec.Meta(ge=1)]
@@ -183,11 +187,15 @@ class Settings(_Table, frozen=True):
 
 @dataclass(frozen=True)
 class Config:
-    """`root` is the folder that relative paths start from, and that holds `.dryrig/`."""
+    """`root` is the folder that relative paths start from, and that holds `.dryrig/`.
+
+    `ignored` names the settings that the file has and `settings` leaves out, because its folder is distrusted.
+    """
 
     root: Path
     file: Path | None = None
     settings: Settings = Settings()  # noqa: RUF009 (frozen)
+    ignored: tuple[str, ...] = ()
 
     def resolve(self, path: str) -> Path:
         if "\0" in path:
@@ -216,6 +224,27 @@ def current_folder() -> str:
         raise SetupError("the current folder no longer exists; change to one that does") from None
 
 
+@contextlib.contextmanager
+def distrusting(folders: Sequence[Path]) -> Iterator[None]:
+    """Meanwhile, no configuration within these folders can weaken the sandbox or name a program to run."""
+    real = [Path(os.path.realpath(folder)) for folder in folders]
+    _distrusted.extend(real)
+    try:
+        yield
+    finally:
+        for folder in real:
+            _distrusted.remove(folder)
+
+
+def is_distrusted(path: str | Path) -> bool:
+    """Whether `path` lies in a distrusted folder, or is reached through one."""
+    if not (folders := tuple(_distrusted)):
+        return False
+    absolute = Path(os.path.abspath(path))
+    steps = [Path(os.path.realpath(step)) for step in (absolute, *absolute.parents)]
+    return any(step.is_relative_to(folder) for step in steps for folder in folders)
+
+
 def find_config(start: Path | None = None) -> Config:
     """The nearest configuration at or above `start` (the current folder), within its repository."""
     start = Path(os.path.abspath(start or current_folder()))
@@ -230,10 +259,20 @@ def find_config(start: Path | None = None) -> Config:
                     raise InvalidInput(cause, Place(display_path(folder / name))) from None
                 continue
             if config := _read(folder / name, status.st_mtime_ns, status.st_size):
-                return config
+                return _without_a_say(config) if is_distrusted(folder / name) else config
         if os.path.exists(os.path.join(folder, ".git")):
             break
     return Config(start)
+
+
+def _without_a_say(config: Config) -> Config:
+    settings = config.settings
+    ignored = [f"sandbox.{key}" for key in ("trusted", "read") if getattr(settings.sandbox, key)]
+    ignored += [f"cli.{name}.path" for name, cli in settings.cli.items() if cli.path]
+    # Only what is known to be harmless is kept, so that a key which is added later starts out safe.
+    sandbox = SandboxConfig(personal_settings=settings.sandbox.personal_settings)
+    safe = msgspec.structs.replace(settings, sandbox=sandbox, cli={})
+    return replace(config, settings=safe, ignored=tuple(ignored))
 
 
 @functools.lru_cache(maxsize=32)
