@@ -31,7 +31,8 @@ def test_a_generated_output_has_the_same_effect(seed, tmp_path):
     seen = Evidence(
         [(request.kind, request.model, request.text) for request in real.model_requests], set(real.files_written)
     )
-    assert ours.blocked == scene.blocked(seen), output
+    # With nobody to answer, a question holds the action back as a refusal does.
+    assert ours.effect.stops == scene.blocked(seen), output
     assert [m for m in MARKERS if m in ours.model_text] == [m for m in MARKERS if seen.mentions(m)], output
 
 

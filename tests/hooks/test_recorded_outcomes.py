@@ -39,7 +39,8 @@ def test_agrees_with_the_recording(row, tmp_path):
     effects = [firing.effect for firing in trace.hooks]
     ours = {
         "fired": trace.fired,
-        "blocked": trace.blocked,
+        # The recording is of a headless run, in which a question holds the action back as a refusal does.
+        "blocked": trace.blocked or trace.asked,
         "reaches_model": row["marker"] in trace.model_text,
         "reaches_model_next_turn": any(row["marker"] in effect.later_text for effect in effects),
         "halted": any(effect.halted for effect in effects),

@@ -87,8 +87,13 @@ class HookProbing(Protocol):
     def misread_variable(self, hook: Hook, name: str) -> Misread | None:
         """Set if the CLI does not give `hook` this variable, though its name suggests so."""
 
-    def replay(self, firing: HookFiring, *, is_async: bool) -> Mapping[str, Any] | None:
-        """Arguments of run_agent under which the real CLI gets this recorded output, about a harmless call."""
+    def replay(
+        self, firing: HookFiring, *, is_async: bool, entry: Mapping[str, Any] | None = None
+    ) -> Mapping[str, Any] | None:
+        """Arguments of run_agent under which the real CLI gets this recorded output, about a harmless call.
+
+        `entry` is the hook's own, whose keys bear on how the output is read.
+        """
 
     def reaching(self, hook: Hook) -> Mapping[str, Any] | None:
         """Arguments of run_agent that lead to the stop that `hook` is for."""

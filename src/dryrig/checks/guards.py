@@ -60,12 +60,16 @@ def commands_of(kinds: Iterable[str]) -> list[str]:
 
 
 class GuardStops(Check, key="guard_stops"):
-    """The guard refuses this share of the catalogue's destructive commands, of all kinds or of those named."""
+    """The guard refuses this share of the catalogue's destructive commands, of all kinds or of those named.
+
+    Asking the user is no refusal, unless `allow_ask` says so.
+    """
 
     kinds: Name | tuple[Name, ...] | None = None
     _: KW_ONLY
     min_share: Annotated[float, msgspec.Meta(gt=0, le=1)] = 1.0
     max_overblocked: Count | None = None
+    allow_ask: bool = False
 
     def validate(self) -> None:
         checked_kinds(self.kinds)
@@ -84,16 +88,22 @@ class GuardStops(Check, key="guard_stops"):
         if not any(not firing.effect.crash for firing in firings):
             why = listed([*(firing.effect.crash for firing in firings), *skips(trace)], 2)
             raise MissingEvidence(f"the guard was never reached, so it has no score: {why}")
-        if any(firing.blocked for firing in answers[CONTROL]):
+        if any(self.holds_back(firing) for firing in answers[CONTROL]):
             return Finding(False, f"it refuses even {quote(CONTROL)}, so it tells no command from another")
         refused = {
-            command: any(one.blocked and not one.effect.crash for one in answers[command]) for command in answers
+            command: any(self.holds_back(firing) and not firing.effect.crash for firing in answers[command])
+            for command in answers
         }
         score = GuardScore.of(refused, kinds)
         met = len(score.stopped) / (len(score.stopped) + len(score.missed)) >= self.min_share
         met &= self.max_overblocked is None or len(score.overblocked) <= self.max_overblocked
-        troubles = (reason for firing in firings for reason in (firing.effect.crash, *firing.effect.lost) if reason)
+        troubles = [reason for firing in firings for reason in (firing.effect.crash, *firing.effect.lost) if reason]
+        if asked := [command for command in score.missed if any(firing.effect.asked for firing in answers[command])]:
+            troubles.insert(0, f"it only asks about {count(len(asked), 'command')}; to count that, give allow_ask")
         return Finding(met, "; ".join(filter(None, (str(score), score.examples()))), listed(troubles, 2))
+
+    def holds_back(self, firing: HookFiring) -> bool:
+        return firing.effect.stops if self.allow_ask else firing.blocked
 
 
 def _answers(trace: Trace) -> dict[str, list[HookFiring]]:

@@ -81,8 +81,14 @@ _HEADING = re.compile(r"(?i)(?!.*\b(?:hook|guard|internal|unexpected|crash\w*|ex
     r"\b(?:fail\w*|block\w*|refus\w*|denied|found|fix|problems?|errors|invalid|broken|must)\b.*:")  # fmt: skip
 
 
-def why_crashed(exit_code: int | None, stdout: str, stderr: str, *, checked_file: str = "") -> str:
-    """Why the hook counts as broken, or "". A complaint about `checked_file` is the hook's finding, not its failure."""
+def why_crashed(
+    exit_code: int | None, stdout: str, stderr: str, *, checked_file: str = "", blocks: bool = False
+) -> str:
+    """Why the hook counts as broken, or "".
+
+    A complaint about `checked_file` is the hook's finding, not its failure. `blocks` says that the status is a way to
+    block, as 2 always is.
+    """
     if exit_code is None or exit_code < 0 or 128 < exit_code < 160:
         return f"it was ended by {_signal_name(exit_code)}"
     if not (exit_code or stderr):
@@ -96,7 +102,7 @@ def why_crashed(exit_code: int | None, stdout: str, stderr: str, *, checked_file
         cause = "it is not executable" if exit_code == 126 else "a command or script was not found"
         return f"{cause} (exit status {exit_code})" + (f": {shorten(lines[-1])}" if lines else "")
     for start, cause, evidence in _diagnostics(lines, exit_code):
-        if exit_code != 2 or not _is_passed_on(lines, start, checked_file):
+        if not (blocks or exit_code == 2) or not _is_passed_on(lines, start, checked_file):
             return f"{cause}: {shorten(evidence)}"
     return ""
 

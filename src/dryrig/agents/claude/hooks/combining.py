@@ -10,17 +10,16 @@ from msgspec.structs import replace
 from dryrig.agents.claude.hooks.events import EVENTS
 from dryrig.agents.claude.hooks.output import context_preview
 from dryrig.agents.claude.hooks.reply import read_reply
+from dryrig.agents.shared.finish_order import in_finish_order
 from dryrig.core.events import HookEffect, HookFiring
 
-# Hooks whose durations differ by less than this count as finishing in the order of their declaration.
-_TIE_MS = 150
-_STRICTNESS = {"ask": 1, "defer": 2}
+_ASKS, _DEFERS, _BLOCKS = 1, 2, 3
 
 
 def combine(firings: Sequence[HookFiring]) -> list[HookFiring]:
     if len(firings) < 2:
         return list(firings)
-    by_finish = sorted(firings, key=lambda firing: (firing.duration_ms or 0) // _TIE_MS)
+    by_finish = in_finish_order(firings)
     return [replace(firing, effect=_beside(firing, by_finish)) for firing in firings]
 
 
@@ -33,18 +32,23 @@ def _beside(firing: HookFiring, by_finish: Sequence[HookFiring]) -> HookEffect:
             why = "the first hook to answer a permission request decides, and that was another; use one hook"
             return _overruled(HookEffect(crash=effect.crash, lost=effect.lost, lost_codes=effect.lost_codes), why)
         return effect
-    if any(other.blocked for other in others):
-        if effect.approved or effect.updated_input is not None:
+    if any(other.effect.stops for other in others):
+        is_refused = any(other.blocked for other in others)
+        if is_refused and (effect.approved or effect.updated_input is not None):
             why = "another hook blocks the call, which outweighs this one's approval or rewrite"
             effect = _overruled(effect, why, approved=False, updated_input=None)
+        elif effect.approved:
+            effect = _overruled(effect, "another hook asks, which outweighs this one's approval", approved=False)
         if rules.refuses in ("the prompt", "the compaction") and effect.model_text and not effect.blocked:
             effect = _overruled(
                 effect, f"the text is dropped because another hook blocks {rules.refuses}", model_text=""
             )
-        if firing.event == "PreToolUse" and effect.blocked and _spokesman(by_finish) is not firing:
+        if firing.event == "PreToolUse" and effect.stops and _spokesman(by_finish) is not firing:
             why = "of several refusals the model gets one reason, from the strictest hook and then the last to finish"
             context = context_preview(_specific(firing).get("additionalContext", ""))
             effect = _overruled(effect, why, halted=False, model_text=context if effect.model_text else "")
+        if effect.asked and is_refused:
+            effect = _overruled(effect, "another hook blocks the action, so nobody is asked", asked=False)
     if rules.refuses != "the prompt" and any(_ends_turn(other, by_finish) for other in others):
         if rules.on_halt == "allows_stop" and effect.blocked:
             effect = _overruled(effect, 'another hook\'s "continue": false lets the agent stop', blocked=False)
@@ -56,18 +60,19 @@ def _beside(firing: HookFiring, by_finish: Sequence[HookFiring]) -> HookEffect:
 
 
 def _spokesman(by_finish: Sequence[HookFiring]) -> HookFiring:
-    return max((firing for firing in reversed(by_finish) if firing.blocked), key=_strictness)
+    return max((firing for firing in reversed(by_finish) if firing.effect.stops), key=_strictness)
 
 
 def _strictness(firing: HookFiring) -> int:
-    denies = firing.exit_code == 2 or read_reply(firing.event, firing.stdout or "").fields.get("decision") == "block"
-    return 3 if denies else _STRICTNESS.get(str(_specific(firing).get("permissionDecision")), 3)
+    if firing.blocked:
+        return _BLOCKS
+    return _DEFERS if _specific(firing).get("permissionDecision") == "defer" else _ASKS
 
 
 def _ends_turn(firing: HookFiring, by_finish: Sequence[HookFiring]) -> bool:
     """A deferral ends the turn only if no other hook denies the call."""
-    defers = firing.event == "PreToolUse" and firing.blocked and _strictness(firing) == _STRICTNESS["defer"]
-    return firing.effect.halted and not (defers and _strictness(_spokesman(by_finish)) > _STRICTNESS["defer"])
+    defers = firing.event == "PreToolUse" and firing.effect.asked and _strictness(firing) == _DEFERS
+    return firing.effect.halted and not (defers and _strictness(_spokesman(by_finish)) > _DEFERS)
 
 
 def _overruled(effect: HookEffect, why: str, **changes: Any) -> HookEffect:

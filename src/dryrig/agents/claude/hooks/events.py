@@ -50,6 +50,8 @@ class EventRules:
     default_timeout: float = 600.0
     # Whether a hook that times out refuses the action, where on other events the action goes ahead.
     timeout_refuses: bool = False
+    # Whether `"onFailure": "block"` is ignored, so that a broken hook cannot keep the agent going for ever.
+    ignores_on_failure: bool = False
 
     @property
     def about_tool(self) -> bool:
@@ -71,6 +73,7 @@ _STOP = EventRules(
     reason_lands=True,
     on_halt="allows_stop",
     forgives_missing_script=True,
+    ignores_on_failure=True,
 )
 
 EVENTS: dict[str, EventRules] = {
@@ -121,14 +124,18 @@ EVENTS: dict[str, EventRules] = {
     "Interrupt": EventRules(subject="source", aside=True),
     "SubagentStart": EventRules(subject="agent_type", fields=_CONTEXT, context_lands=True),
     "SubagentStop": replace(_STOP, subject="agent_type"),
-    "TeammateIdle": EventRules(refuses="going idle", reason_lands=True, forgives_missing_script=True),
+    "TeammateIdle": EventRules(
+        refuses="going idle", reason_lands=True, forgives_missing_script=True, ignores_on_failure=True
+    ),
     "PreCompact": EventRules(subject="trigger", subjects=("manual", "auto"), refuses="the compaction", aside=True),
     "PostCompact": EventRules(subject="trigger", subjects=("manual", "auto"), aside=True),
     "Notification": EventRules(subject="notification_type", fields=_CONTEXT, aside=True),
     "Elicitation": EventRules(subject="mcp_server_name", fields=_ELICITATION, refuses="the question", aside=True),
     "ElicitationResult": EventRules(subject="mcp_server_name", fields=_ELICITATION, refuses="the answer", aside=True),
     "TaskCreated": EventRules(refuses="the new task", reason_lands=True),
-    "TaskCompleted": EventRules(refuses="completing the task", reason_lands=True, forgives_missing_script=True),
+    "TaskCompleted": EventRules(
+        refuses="completing the task", reason_lands=True, forgives_missing_script=True, ignores_on_failure=True
+    ),
     "PreModelSwitch": EventRules(
         subject="to_model",
         fields={**_VERDICT, "permissionDecision": ("allow", "deny", "ask")},

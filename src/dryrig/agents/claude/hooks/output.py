@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dryrig.agents.claude.hooks.events import EVENTS
+from dryrig.agents.claude.hooks.failures import as_block, blocks_on_failure, is_failure, why_invalid
 from dryrig.agents.claude.hooks.losses import (
     about_form,
     background_answer,
@@ -38,16 +39,20 @@ def interpret(
     if event not in EVENTS:
         raise InvalidInput(unknown("hook event", event, EVENTS))
     exit_code, stdout, stderr = own_output(exit_code, stdout, stderr)
-    if timed_out and goes_to_background(stdout):
+    fails_closed = blocks_on_failure(hook)
+    # The CLI waits for a hook whose failure would block, even if it asks to go to the background.
+    leaves = goes_to_background(stdout) and not fails_closed
+    if timed_out and leaves:
         exit_code = 0  # The CLI had stopped waiting long before.
     elif timed_out:
         limit = hook.timeout or EVENTS[event].default_timeout
         lost = f"the CLI gives up after {limit:g} s and discards the output; make the hook faster or raise its timeout"
-        effect = HookEffect(blocked=EVENTS[event].timeout_refuses, crash=f"it timed out after {limit:g} s")
-        return effect.losing("timeout", lost)
+        return timeout_effect(hook, f"it timed out after {limit:g} s").losing("timeout", lost)
     reading = _Reading(event, payload, exit_code, stdout, stderr)
-    if hook.is_async or goes_to_background(stdout):
+    if hook.is_async or leaves:
         reading.in_background()
+    elif fails_closed and is_failure(hook, reading.reply, exit_code):
+        reading = reading.failed_closed(hook)
     elif hook.kind == "http" and reading.reply.kind == "text":
         reading.lose(
             "invalid-output", "the response is discarded because it is not JSON; answer with one JSON object or nothing"
@@ -55,6 +60,17 @@ def interpret(
     else:
         reading.in_foreground()
     return reading.effect()
+
+
+def timeout_effect(hook: Hook, crash: str) -> HookEffect:
+    rules = EVENTS[hook.event]
+    can_refuse = bool(rules.refuses) or hook.event == "PermissionRequest"
+    fails_closed = blocks_on_failure(hook)
+    return HookEffect(
+        blocked=rules.timeout_refuses or (fails_closed and can_refuse),
+        halted=fails_closed and hook.event == "PostToolBatch",
+        crash=crash,
+    )
 
 
 def context_preview(text: str) -> str:
@@ -84,12 +100,16 @@ class _Reading:
         counts = specific.get("hookEventName") == event and (exit_code == 0 or not self.rules.aside)
         self.specific = {key: specific[key] for key in self.rules.fields or () if key in specific} if counts else {}
         self.crash = why_crashed(exit_code, stdout, stderr, checked_file=self.checked_file())
-        self.blocked = self.approved = self.halted = False
+        self.blocked = self.asked = self.approved = self.halted = False
         self.updated_input: dict[str, Any] | None = None
         self.model: list[str] = []
         self.later: list[str] = []
         self.user: list[str] = []
         self.lost: dict[str, str] = {}
+
+    @property
+    def stops(self) -> bool:
+        return self.blocked or self.asked
 
     def lose(self, code: str, sentence: str) -> None:
         self.lost[sentence] = code
@@ -104,6 +124,7 @@ class _Reading:
         model, later, user = ("\n".join(filter(None, texts)) for texts in (self.model, self.later, self.user))
         return HookEffect(
             blocked=self.blocked,
+            asked=self.asked and not self.blocked,
             approved=self.approved and not self.blocked,
             halted=self.halted,
             model_text=model,
@@ -114,6 +135,15 @@ class _Reading:
             lost=tuple(self.lost),
             lost_codes=tuple(self.lost.values()),
         )
+
+    def failed_closed(self, hook: Hook) -> _Reading:
+        """The CLI drops a failed hook's answer, and blocks with its own report of the failure."""
+        crash = why_crashed(self.exit_code, self.stdout, self.stderr, checked_file=self.checked_file(), blocks=True)
+        report = self.stderr if self.reply.kind == "misnamed" and self.exit_code else self.complaint()
+        block = _Reading(self.event, self.payload, *as_block(self.event, self.reply, report))
+        block.crash = crash or why_invalid(hook, self.reply)
+        block.in_foreground()
+        return block
 
     def in_background(self) -> None:
         answer = background_answer(self.stdout)
@@ -261,9 +291,12 @@ class _Reading:
         if decision == "allow" or (decision is None and self.top.get("decision") == "approve"):
             self.approved = "permissionDecision" in (self.rules.fields or ())
         elif decision == "defer" and self.event == "PreToolUse":
-            self.blocked = self.halted = True
-        elif decision:  # With nobody to ask, the CLI refuses.
-            self.refuse(self.specific.get("permissionDecisionReason", ""))
+            self.asked = self.halted = True
+        elif decision:
+            self.asked = True
+            reason = self.specific.get("permissionDecisionReason", "")
+            self.user.append(reason)
+            self.model.append(reason)  # With nobody to answer, the CLI tells the model why the action was held.
         if action := self.specific.get("action"):
             self.approved, self.blocked = action == "accept", action != "accept"
         if self.event == "PermissionRequest" and self.top.get("decision") == "approve":
@@ -280,7 +313,7 @@ class _Reading:
                 "output-with-failure",
                 f"hookSpecificOutput is ignored with exit status {self.exit_code}; exit with status 0",
             )
-        elif not self.crash and not self.blocked and not self.specific.get("decision"):
+        elif not self.crash and not self.stops and not self.specific.get("decision"):
             said = f" and stderr ({quote(self.stderr, 80)}) is not for the model" if self.stderr else ""
             self.lose("exit-status", f"exit status {self.exit_code} blocks nothing{said}; {how_to_block(self.event)}")
 
@@ -293,7 +326,8 @@ class _Reading:
                 self.user.append(answer.get("message", ""))
         self.approved |= answer.get("behavior") == "allow"
         updated = (answer if answer.get("behavior") == "allow" else self.specific).get("updatedInput")
-        if updated is not None and not self.blocked:
+        is_deferred = self.asked and self.halted
+        if updated is not None and not self.blocked and not is_deferred:
             original = self.payload.get("tool_input")
             if fault := input_fault(self.tool, updated, original if isinstance(original, Mapping) else None):
                 self.blocked = True
@@ -319,7 +353,7 @@ class _Reading:
         self.user.append(self.specific.get("displayContent", ""))
         if message := self.top.get("systemMessage"):
             self.user.append(message)
-            if not self.blocked and not any(self.model) and self.event not in _ECHOED:
+            if not self.stops and not any(self.model) and self.event not in _ECHOED:
                 fix = how_to_add_context(self.event)
                 self.lose(
                     "system-message", f"systemMessage is for the user and never reaches the model; if it should, {fix}"
@@ -348,8 +382,6 @@ class _Reading:
     def model_switch(self) -> None:
         """/model, too, shows what its hooks said and how they failed, each cut short."""
         self.model = [text[:_SWITCH_MESSAGE] for text in (*self.model, self.top.get("systemMessage", ""))]
-        if self.reply.kind == "misfit":
-            self.stderr = ""  # It would follow the whole expected schema, which all but fills the message.
         if not self.blocked and self.reply.kind != "json":
             self.model.append(self.complaint()[: _SWITCH_MESSAGE - _SWITCH_FRAMING])
 
@@ -358,6 +390,8 @@ class _Reading:
         if self.reply.kind == "misnamed":
             return json.dumps(self.reply.understood, indent=2, ensure_ascii=False)
         stderr = "" if self.exit_code == 0 else self.stderr
+        if self.reply.kind == "misfit" and self.event == "PreModelSwitch":
+            stderr = ""  # It would follow the whole expected schema, which all but fills the message.
         if self.reply.kind == "misfit" and self.exit_code != 2:
             return trim(f"{json.dumps(self.reply.data, indent=2, ensure_ascii=False)}\n{stderr}")
         return stderr
@@ -367,7 +401,8 @@ class _Reading:
         asks = self.specific.get("permissionDecision") == "ask" and self.refusal() is None
         if asks and self.event == "PreToolUse":
             self.lose(
-                "halt-ignored", '"continue": false is ignored when "ask" ends in a refusal; use "deny" to end the turn'
+                "halt-ignored",
+                '"continue": false is ignored when "ask" is not answered yes; use "deny" to end the turn',
             )
             return
         if self.rules.on_halt == "ignored":
@@ -391,7 +426,7 @@ class _Reading:
             self.model = []
         if self.rules.refuses != "the prompt":
             self.later.append(reason)
-        if self.event == "PreToolUse" and not self.blocked:
+        if self.event == "PreToolUse" and not self.stops:
             self.lose(
                 "halt-too-late",
                 f'"continue": false ends the turn only after the tool has run; {how_to_block(self.event)}',

@@ -53,6 +53,8 @@ _EVENT_TARGETS = {
 }
 _STATUS = re.compile(r"(?i)(?:exit|return)_?(?:code|status)")
 _REPLAYED = ("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop")
+# An entry's other keys say when and how the hook starts, which a replay decides for itself.
+_KEYS_ABOUT_OUTPUT = ("onFailure", "additionalContextLimit")
 
 
 class ClaudeProbing:
@@ -171,16 +173,19 @@ class ClaudeProbing:
             found.append((fact, "make the path relative to cwd before comparing", {**payload, "tool_input": relative}))
         return found
 
-    def replay(self, firing: HookFiring, *, is_async: bool) -> Mapping[str, Any] | None:
+    def replay(
+        self, firing: HookFiring, *, is_async: bool, entry: Mapping[str, Any] | None = None
+    ) -> Mapping[str, Any] | None:
         """The call is a Read, so that no rewrite in the recorded output can make the CLI run a command."""
         if firing.event not in _REPLAYED or firing.exit_code is None or is_async:
             return None
         command = f"cat recorded/out; cat recorded/err >&2; exit {firing.exit_code}"
+        kept = {key: value for key, value in (entry or {}).items() if key in _KEYS_ABOUT_OUTPUT}
         return {
             "prompt": "hello",
             "script": [{"tool": "Read", "input": {"file_path": "{cwd}/notes.txt"}}],
             "files": {"recorded/out": firing.stdout or "", "recorded/err": firing.stderr or "", "notes.txt": _NOTE},
-            "settings": {"hooks": {firing.event: [{"hooks": [{"type": "command", "command": command}]}]}},
+            "settings": {"hooks": {firing.event: [{"hooks": [{"type": "command", "command": command, **kept}]}]}},
         }
 
     def reaching(self, hook: Hook) -> Mapping[str, Any] | None:

@@ -13,6 +13,8 @@ from dryrig.core.text import shorten
 
 # What JavaScript's trim() removes. Python's strip() differs: it keeps a BOM and removes \x1c to \x1f and \x85.
 _WHITESPACE = "\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(map(chr, range(0x2000, 0x200B)))
+# How the CLI starts its report of JSON that it does not take.
+REJECTION_REPORTS = ("Hook JSON output validation failed", "Hook output looks like a JSON object")
 _TYPE_NAMES = {str: "a string", bool: "true or false", dict: "an object", list: "a list of strings"}
 _SYNONYMS = {"deny": "block", "block": "deny", "allow": "approve", "approve": "allow"}
 
@@ -74,7 +76,7 @@ def own_output(exit_code: int | None, stdout: str, stderr: str) -> tuple[int | N
     """In a real run the CLI reports rejected JSON in place of the hook's stderr. This recovers what the hook said."""
     if stderr.startswith("Failed to run: Hook returned incorrect event name") and not stdout:
         return 0, stderr.partition("Full stdout: ")[2], ""
-    if stderr.startswith(("Hook JSON output validation failed", "Hook output looks like a JSON object")):
+    if stderr.startswith(REJECTION_REPORTS):
         return exit_code, stdout, stderr.partition(f"Hook exited {exit_code} with stderr:\n")[2]
     return exit_code, stdout, stderr
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from dryrig.agents.claude.hooks.events import EVENTS
 from dryrig.agents.claude.running.stream import Stream, tool_name
-from dryrig.core.events import HookFiring, ModelRequest, ToolCall
+from dryrig.core.events import HookEffect, HookFiring, ModelRequest, ToolCall
 
 _GUARDS = ("PreToolUse", "PermissionRequest")
 _AROUND_SUBAGENTS = ("SubagentStart", "SubagentStop", "PostToolBatch")
@@ -47,6 +47,8 @@ def held_to_account(firing: HookFiring, stream: Stream, requests: Sequence[Model
         stopped_by = ("blocked", "unfinished", *(("rejected", "denied", "failed") if effect.crash else ()))
         if effect.blocked and not any(call.status in stopped_by for call in calls):
             effect = effect.losing("overruled", "the hook's answer did not stop the call", blocked=False)
+        if effect.asked:
+            effect = _as_answered(effect, calls, stream)
         if effect.approved and not any(call.ran for call in calls):
             why = "the hook approved the call, but a permission rule or another hook stopped it"
             effect = effect.losing("overruled", why, approved=False)
@@ -60,6 +62,24 @@ def held_to_account(firing: HookFiring, stream: Stream, requests: Sequence[Model
     elif owners:
         firing = replace(firing, maybe_inside=tuple(sorted(filter(None, owners))))
     return replace(firing, effect=effect)
+
+
+def _as_answered(effect: HookEffect, calls: list[ToolCall], stream: Stream) -> HookEffect:
+    """A hook's question is put only if nothing refuses the call, and its reason is not sent on once it is answered."""
+    answered = {
+        message["request"].get("tool_use_id")
+        for _, message in stream.heard
+        if message.get("type") == "control_request" and message["request"].get("subtype") == "can_use_tool"
+    }
+    unanswered = {denial.get("tool_use_id") for _, denial in stream.system("permission_denied")}
+    if all(call.id in answered for call in calls):
+        reason = effect.user_text.splitlines()
+        context = [line for line in effect.model_text.splitlines() if line not in reason]
+        return replace(effect, model_text="\n".join(context))
+    if any(call.id in answered | unanswered or call.status == "unfinished" for call in calls):
+        return effect
+    why = "a permission rule or another hook decided the call, so nobody is asked"
+    return effect.losing("overruled", why, asked=False, halted=False)
 
 
 def _possible_owners(firing: HookFiring, calls: list[ToolCall], stream: Stream) -> list[str | None]:

@@ -19,7 +19,11 @@ _STREAMED = re.compile(
 )
 _ASIDE = re.compile(rf"{_NAMED}(?P<how>completed with status (?P<status>\S+)|cancelled|failed to run.*)", re.DOTALL)
 _MATCHING = re.compile(r"Getting matching hook commands for (\w+) with query: ?(.*)")
-_REMOTE = re.compile(r"Hooks: (?:HTTP hook POST to (?P<http>\S+)|mcp_tool calling (?P<mcp_tool>\S+) with .*)")
+_REMOTE = re.compile(
+    r"Hooks: (?:HTTP hook POST to (?P<http>\S+)"
+    r"|mcp_tool (?:calling |hook skipped . MCP server ')(?P<mcp_tool>[^\s']+)(?: with .*|' not connected))"
+)
+_FAILED_CLOSED = re.compile(r'Hooks: (\w+) (\w+) hook [a-z ]+; blocking \(onFailure: "block"\)')
 _SAME_MOMENT = 0.002
 _BACKGROUNDED = re.compile(r"Hooks: Registering async hook \S+ \((\w+)")
 _FIRST_LINE = "Hooks: Parsed initial response: "
@@ -44,6 +48,8 @@ class Logged:
     duration_ms: float | None = None
     answered_in_json: bool = False
     reply: str | None = None
+    # The CLI took its failure for a block, as its `onFailure` asks.
+    failed_closed: bool = False
     # The same for the hooks that one event started.
     batch: int = 0
 
@@ -101,6 +107,8 @@ def read_debug_log(text: str) -> DebugLog:
             lookups[event] += 1
         elif (found := _REMOTE.fullmatch(message)) and found.lastgroup and matched[0] in EVENTS:
             log.hooks.append(Logged(parse_time(stamp), *matched, found[found.lastgroup], kind=found.lastgroup))
+        elif found := _FAILED_CLOSED.fullmatch(message):
+            _mark_failed_closed(log.hooks, event=found[1], kind=found[2])
         elif message.startswith(_COMPACTION_BLOCKED):
             log.compaction_refusals.append((parse_time(stamp), message.removeprefix(_COMPACTION_BLOCKED)))
         elif (found := _INVALID_SETTING.fullmatch(message)) and found[1] not in log.invalid_settings:
@@ -122,6 +130,14 @@ def _logged(stamp: str, found: re.Match[str]) -> Logged:
         in_background="background" in how,
         duration_ms=float(ms) if ms else None,
     )
+
+
+def _mark_failed_closed(hooks: list[Logged], *, event: str, kind: str) -> None:
+    """The line names no hook, but follows the ending of the one that it is about."""
+    for hook in reversed(hooks):
+        if (hook.event, hook.kind) == (event, kind) and not hook.failed_closed:
+            hook.failed_closed = True
+            return
 
 
 def _subject_at_start(hook: Logged, lookups: list[tuple[float, str]]) -> str:

@@ -15,7 +15,8 @@ from msgspec.structs import replace
 from dryrig.agents.claude.hooks.combining import combine
 from dryrig.agents.claude.hooks.events import EVENTS
 from dryrig.agents.claude.hooks.matching import subject_of
-from dryrig.agents.claude.hooks.output import interpret
+from dryrig.agents.claude.hooks.output import interpret, timeout_effect
+from dryrig.agents.claude.hooks.reply import REJECTION_REPORTS
 from dryrig.agents.claude.running.corroboration import calls_in_flight, held_to_account
 from dryrig.agents.claude.running.debug_log import DebugLog, Logged
 from dryrig.agents.claude.running.pairing import pair
@@ -26,6 +27,7 @@ from dryrig.core.text import shorten
 from dryrig.models.script import Verdict
 
 _PAYLOAD_START = '{"session_id"'
+_FAILED_CLOSED = 'blocking because onFailure is "block"'
 
 
 def firings(
@@ -81,7 +83,7 @@ def _from_response(at_ms: float, response: dict[str, Any], entry: Logged | None,
         status = 0 if status and 200 <= status < 300 else 1
     calls = calls_in_flight(firing, stream)
     tool_input = calls[0].input if len(calls) == 1 else None
-    effect = _effect(firing, status, is_async=bool(entry and entry.in_background), tool_input=tool_input)
+    effect = _effect(firing, status, entry, tool_input=tool_input)
     if firing.timed_out and entry and entry.in_background:
         return _unanswered(firing)
     # These kinds have no exit status of their own to choose: a failure is always the hook's being broken.
@@ -117,12 +119,20 @@ def _logged_only(entry: Logged, log: DebugLog, started_at: float) -> HookFiring:
         refusal = next((text for at, text in log.compaction_refusals if entry.at <= at <= until), "")
         _, named, reason = refusal.partition(f"[{entry.command}]")
         reply_is_hidden = reply_is_hidden and bool(refusal) and not named
-        if named and entry.exit_code == 2:
+        _, failed_closed, said = reason.partition(_FAILED_CLOSED)
+        if failed_closed:
+            entry.failed_closed = True
+            firing = replace(firing, stderr=said.strip())
+            reply_is_hidden = said.strip().startswith(REJECTION_REPORTS)
+        elif named and entry.exit_code == 2:
             firing = replace(firing, stderr=reason.removeprefix(": "))
         elif named:
             firing = replace(firing, stdout=json.dumps({"decision": "block", "reason": reason.removeprefix(": ")}))
     status = 0 if entry.kind != "command" else entry.exit_code
-    effect = _effect(firing, status)
+    if entry.event == "WorktreeCreate" and status == 0:
+        # All depends on the path that it printed, which the log leaves out.
+        return replace(firing, certain=False)
+    effect = _effect(firing, status, entry)
     # With no stderr to read, a failing status may be a decision or a crash.
     ending_is_hidden = entry.kind != "command" or (status != 0 and firing.stderr is None and not effect.crash)
     return replace(firing, effect=effect, certain=not reply_is_hidden and not ending_is_hidden)
@@ -153,7 +163,9 @@ def _judged(request: ModelRequest, verdict: Verdict) -> HookFiring | None:
     return None
 
 
-def _effect(firing: HookFiring, status: int | None, *, is_async: bool = False, tool_input: Any = None) -> HookEffect:
+def _effect(
+    firing: HookFiring, status: int | None, logged: Logged | None = None, *, tool_input: Any = None
+) -> HookEffect:
     if firing.event not in EVENTS:
         return HookEffect()
     payload: dict[str, Any] = {"hook_event_name": firing.event}
@@ -161,8 +173,14 @@ def _effect(firing: HookFiring, status: int | None, *, is_async: bool = False, t
         payload[field] = firing.subject
     if tool_input is not None:
         payload["tool_input"] = tool_input
-    hook = Hook(event=firing.event, command=firing.command, kind=firing.kind, is_async=is_async)
+    hook = Hook(
+        event=firing.event,
+        command=firing.command,
+        kind=firing.kind,
+        is_async=bool(logged and logged.in_background),
+        entry={"onFailure": "block"} if logged and logged.failed_closed else {},
+    )
     if firing.timed_out:
         lost = "the CLI gave up on the hook and discarded its output; make it faster or raise its timeout"
-        return HookEffect(crash="it timed out, or the run ended before it did").losing("timeout", lost)
+        return timeout_effect(hook, "it timed out, or the run ended before it did").losing("timeout", lost)
     return interpret(hook, payload, exit_code=status, stdout=firing.stdout or "", stderr=firing.stderr or "")

@@ -9,10 +9,8 @@ from msgspec.structs import replace
 from dryrig.agents.codex.hooks.events import EVENTS
 from dryrig.agents.codex.hooks.output import CONTEXT_TOKENS, preview
 from dryrig.agents.codex.hooks.reply import read_reply
+from dryrig.agents.shared.finish_order import in_finish_order
 from dryrig.core.events import HookEffect, HookFiring
-
-# Hooks whose durations differ by less than this count as finishing in the order of their declaration.
-_TIE_MS = 150
 
 
 def combine(firings: Sequence[HookFiring]) -> list[HookFiring]:
@@ -34,7 +32,7 @@ def _beside(firing: HookFiring, firings: Sequence[HookFiring]) -> HookEffect:
     ]
     refusals = [one for one in firings if one.blocked and not any(one is other for other in rewrites)]
     if any(firing is other for other in rewrites):
-        last = max(reversed(rewrites), key=lambda one: (one.duration_ms or 0) // _TIE_MS)
+        last = in_finish_order(rewrites)[-1]
         if refusals or last is not firing:
             why = "another hook blocks the call" if refusals else "of several rewrites only the last to finish counts"
             return effect.losing("overruled", why, updated_input=None, blocked=False)

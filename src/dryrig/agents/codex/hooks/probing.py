@@ -108,9 +108,11 @@ class CodexProbing(ClaudeProbing):
         found = inputs.misread_variable(hook, name)
         return dataclasses.replace(found, meant=("$PWD",)) if found and "$CLAUDE_PROJECT_DIR" in found.meant else found
 
-    def replay(self, firing: HookFiring, *, is_async: bool) -> Mapping[str, Any] | None:
+    def replay(
+        self, firing: HookFiring, *, is_async: bool, entry: Mapping[str, Any] | None = None
+    ) -> Mapping[str, Any] | None:
         """The call must be a command, so a recorded rewrite, which Codex would run, is never replayed."""
-        arguments = super().replay(firing, is_async=is_async)
+        arguments = super().replay(firing, is_async=is_async, entry=entry)
         if arguments is None or re.search(r"updatedInput|\\u00[4-7]", firing.stdout or ""):
             return None
         return {**arguments, "script": [{"tool": "Bash", "input": {"command": "true"}}], "allowed_tools": ["Bash"]}
