@@ -23,6 +23,8 @@ class HookSite:
     plugin_root: str | None
     plugin_name: str
     env: Mapping[str, str]
+    # Whether the plugin's own folder is the project too, so that the settings in it apply to the plugin's hooks.
+    plugin_is_project: bool = False
 
 
 class HookRules(Protocol):

@@ -16,6 +16,7 @@ import msgspec
 from dryrig.agents.adapter import adapter_for
 from dryrig.agents.hook_rules import HookSite
 from dryrig.agents.hook_spec import HookSpec, hook_spec
+from dryrig.agents.personal import left_out_note, personal_files
 from dryrig.agents.plugin import Hook, Plugin
 from dryrig.core.errors import MissingEvidence, RunError, SetupError
 from dryrig.core.events import AnyEvent, FileState, HookEffect, HookFiring, HookSkip
@@ -96,7 +97,10 @@ def run_hook_spec(spec: HookSpec) -> HookTrace:
         in_place = folder or _current_folder()
     with Workspace(confined=confined, in_place=in_place, egress=spec.egress) as workspace:
         if folder and not in_place:
-            workspace.copy_in(folder)
+            personal = personal_files(folder)
+            workspace.copy_in(folder, without=personal)
+            for name in personal:
+                workspace.note(left_out_note(folder, name))
         workspace.write_files(spec.files)
         return _Run(spec, workspace, in_place=in_place is not None).run()
 
@@ -115,6 +119,9 @@ class _Run:
         self.firings: list[HookFiring] = []
         self.skips: list[HookSkip] = []
         self.notes = [*spec.notes, *(spec.plugin.faults if spec.plugin else ())]
+        if spec.plugin:
+            for left_out in spec.plugin.personal_left_out:
+                workspace.note(left_out.message)
         self.started_at = time.monotonic()
 
     def run(self) -> HookTrace:
@@ -165,6 +172,7 @@ class _Run:
             plugin_root=self.bring(hook.plugin_root) if hook.plugin_root else None,
             plugin_name=self.spec.plugin.name if self.spec.plugin else "",
             env=self.workspace.fill(self.spec.env),
+            plugin_is_project=hook.plugin_root is not None and self.spec.cwd == hook.plugin_root.resolve(),
         )
 
     def bring(self, root: Path) -> str:

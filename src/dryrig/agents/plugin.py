@@ -58,6 +58,8 @@ class Hook:
     place: Place | None = None
     # The whole entry as written, with keys such as `headers`, `input` and `model`.
     entry: dict[str, Any] = field(default_factory=dict, repr=False, hash=False)
+    # What the `env` in the settings of `origin` gives a hook. A plugin's gets it only where `origin` is the project.
+    project_env: dict[str, str] = field(default_factory=dict, repr=False, hash=False)
     # The CLI that load_plugin read it for.
     cli: str = field(default="", repr=False, compare=False)
 
@@ -131,6 +133,11 @@ class Plugin:
     def faults(self) -> list[LoadWarning]:
         """The warnings that are more than notes."""
         return [warning for warning in self.warnings if warning.severity != "note"]
+
+    @property
+    def personal_left_out(self) -> list[LoadWarning]:
+        """One note for each file of personal settings that was not read."""
+        return [warning for warning in self.warnings if warning.code == "personal-settings"]
 
     @property
     def hook_load_failures(self) -> list[LoadWarning]:

@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from dryrig.agents.personal import left_out_note, personal_files
 from dryrig.agents.plugin import LoadWarning, Severity
 from dryrig.core.documents import Document, display_path, read_bytes
 from dryrig.core.errors import InvalidInput, Place, nearest
@@ -26,6 +27,7 @@ class Folder:
         self.warnings: dict[str, LoadWarning] = {}
         # Files that were looked at, whether or not they loaded; what is left over may be misplaced.
         self.seen: set[Path] = set()
+        self._left_out: set[Path] = set()
         self._real_root = Path(os.path.realpath(root))
         self._entries = self._bytes = 0
 
@@ -37,6 +39,16 @@ class Folder:
             )
         warning = LoadWarning(code, severity, message, place_of(place) if isinstance(place, Path) else place)
         self.warnings.setdefault(str(warning), warning)
+
+    def leave_out_personal_settings(self) -> None:
+        for name in personal_files(self.root):
+            self._left_out.add(self.root / name)
+            self.seen.add(self.root / name)
+            self.warn("personal-settings", "note", left_out_note(self.root, name), self.root)
+
+    def has(self, path: Path) -> bool:
+        """Whether `path` is there for a test to load."""
+        return os.path.lexists(path) and path not in self._left_out
 
     def holds(self, path: Path) -> bool:
         """Whether `path` is inside the folder, once links are followed."""

@@ -6,8 +6,10 @@ import contextlib
 import json
 import os
 import re
+import shlex
 import shutil
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from dryrig.agents.plugin import Hook
 from dryrig.core.errors import InvalidInput
 from dryrig.core.text import quote
 from dryrig.process.launch import CannotStart, Finished, run_process
+from dryrig.process.workspace import Workspace
 
 _PLUGIN_VARIABLES = ("CLAUDE_PLUGIN_ROOT", "CLAUDE_PLUGIN_DATA")
 WITH_ENV_FILE = ("Setup", "SessionStart", "CwdChanged", "FileChanged")
@@ -24,18 +27,22 @@ WITH_ENV_FILE = ("Setup", "SessionStart", "CwdChanged", "FileChanged")
 def start(hook: Hook, payload: Mapping[str, Any], site: HookSite, timeout: float) -> Finished:
     # As JavaScript writes it: compact, and not escaped to ASCII. Hooks that grep their input depend on both.
     body = json.dumps(payload, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
+    project_env = hook.project_env if hook.plugin_root is None or site.plugin_is_project else {}
     if hook.kind == "http":
         from dryrig.agents.claude.hooks.web import post, post_from_sandbox
 
+        for_headers = {**project_env, **site.env}
         if site.workspace.confined:
-            return post_from_sandbox(hook, body, site.env, timeout, site.workspace.egress)
+            return post_from_sandbox(hook, body, for_headers, timeout, site.workspace.egress)
         # A local server may read the transcript.
         site.workspace.supervisor.settle()
-        return post(hook, body, site.env, timeout)
+        return post(hook, body, for_headers, timeout)
     if hook.kind != "command":
         what = f"the {hook.event} hook {quote(hook.command, 80)} is of type {hook.kind}"
         raise InvalidInput(f"{what}, and only the CLI can run it; use run_agent", hook.place)
-    env = _environment(hook, payload, site)
+    base, own = site.workspace.environment(), _own_variables(hook, payload, site)
+    project_env = {name: value for name, value in project_env.items() if name not in own}
+    env = base | project_env | own
     words = [hook.command, *(hook.args or ())]
     for name in _PLUGIN_VARIABLES:
         if name not in env and any(f"${{{name}}}" in word for word in words):
@@ -52,19 +59,44 @@ def start(hook: Hook, payload: Mapping[str, Any], site: HookSite, timeout: float
     else:
         argv = ["/bin/sh", "-c", hook.command]
     try:
-        # The CLI hands its hooks sockets, so /dev/stdin and /dev/stderr cannot be opened there either.
-        return run_process(site.workspace, argv, env=env, timeout=timeout, stdin=body + b"\n", sockets=True)
+        with _with_variables(argv, project_env, site.workspace) as argv:
+            outer = base | own if site.workspace.confined else env
+            # The CLI hands its hooks sockets, so /dev/stdin and /dev/stderr cannot be opened there either.
+            return run_process(site.workspace, argv, env=outer, timeout=timeout, stdin=body + b"\n", sockets=True)
     except CannotStart as error:
         return _not_run(str(error))
+
+
+@contextlib.contextmanager
+def _with_variables(argv: list[str], variables: Mapping[str, str], workspace: Workspace) -> Iterator[list[str]]:
+    """A confined command line that sets `variables` once it is inside.
+
+    Bubblewrap runs on the host with the command's environment, where a project's LD_PRELOAD would be a way out, and
+    every user of the host can read its arguments. So they travel in a file.
+    """
+    if not variables or not workspace.confined:
+        yield argv
+        return
+    exports = [f"command export {shlex.quote(f'{name}={value}')} 2>/dev/null\n" for name, value in variables.items()]
+    descriptor, path = tempfile.mkstemp(prefix="env-", dir=workspace.state)
+    try:
+        with open(descriptor, "w", encoding="utf-8", newline="") as file:
+            file.writelines(exports)
+        inner = f"{workspace.inner_state}/{os.path.basename(path)}"
+        yield ["/bin/sh", "-c", f'. {inner}; exec "$@"', "sh", *argv]
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(path)
 
 
 def _not_run(why: str) -> Finished:
     return Finished(exit_code=1, stdout="", stderr=f"Failed to run: {why}", duration_ms=0.0, stopped=None)
 
 
-def _environment(hook: Hook, payload: Mapping[str, Any], site: HookSite) -> dict[str, str]:
+def _own_variables(hook: Hook, payload: Mapping[str, Any], site: HookSite) -> dict[str, str]:
+    """Those that the CLI sets for each hook, and the caller's. No setting of the project changes them."""
     workspace = site.workspace
-    env = workspace.environment() | {
+    env = {
         "CLAUDECODE": "1",
         "CLAUDE_CODE_ENTRYPOINT": "sdk-cli",
         "CLAUDE_CODE_SESSION_ID": re.sub("[^ -~]", "", payload["session_id"]),

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from dryrig.agents.claude.hooks.matching import why_never
 from dryrig.agents.claude.loader import discovery, mcp
 from dryrig.agents.claude.loader.collection import plugins_inside
 from dryrig.agents.claude.loader.components import Part
+from dryrig.agents.claude.loader.environment import project_environment
 from dryrig.agents.claude.loader.folder import Folder
 from dryrig.agents.claude.loader.hook_tables import BrokenGuard, HookReader, read_hooks_file
 from dryrig.agents.claude.loader.instructions import read_instructions
@@ -47,12 +48,13 @@ def load(root: Path) -> Plugin:
     if not os.path.isdir(root):
         raise InvalidInput("not a folder", place_of(root))
     folder = Folder(root)
+    folder.leave_out_personal_settings()
     manifest = read_manifest(folder) if layout_kind(root) == "plugin" else None
     own = _plugin_contents(manifest) if manifest else _Contents()
 
     settings, settings_hooks = read_settings(folder)
     project_parts = discovery.project_parts(folder)
-    if manifest is None and os.path.lexists(root / ".mcp.json"):
+    if manifest is None and folder.has(root / ".mcp.json"):
         disabled = settings.get("disabledMcpjsonServers", [])
         for server in mcp.read_servers_file(folder, root / ".mcp.json", None):
             if server.name in ([disabled] if isinstance(disabled, str) else disabled):
@@ -63,6 +65,8 @@ def load(root: Path) -> Plugin:
     parts = own.parts + project_parts
     project_hooks = settings_hooks + [hook for part in project_parts for hook in part.hooks]
     hooks = own.hooks + ([] if settings.get("disableAllHooks") else project_hooks)
+    if env := project_environment(settings):
+        hooks = [replace(hook, project_env=env) for hook in hooks]
     plugin = Plugin(
         name=manifest.name if manifest else root.name,
         root=root,
@@ -126,7 +130,7 @@ def _plugin_contents(manifest: Manifest) -> _Contents:
 
 def _plugin_servers(manifest: Manifest) -> list[McpServer]:
     folder, default = manifest.folder, manifest.folder.root / ".mcp.json"
-    servers = mcp.read_servers_file(folder, default, manifest.name) if os.path.lexists(default) else []
+    servers = mcp.read_servers_file(folder, default, manifest.name) if folder.has(default) else []
     for at, value in manifest.values("mcpServers"):
         if isinstance(value, dict):
             servers += mcp.read_servers(folder, manifest.document, at, value, manifest.name)

@@ -24,7 +24,7 @@ def read_instructions(folder: Folder, excludes: list[str]) -> list[Instructions]
     found: dict[str, Instructions] = {}
 
     def add(path: Path, depth: int = 0) -> None:
-        if not os.path.lexists(path) or os.path.realpath(path) in found:
+        if not folder.has(path) or os.path.realpath(path) in found:
             return
         if any(_matches(path, pattern) for pattern in excludes):
             return

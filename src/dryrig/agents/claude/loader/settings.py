@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -92,7 +91,7 @@ def read_settings(folder: Folder) -> tuple[dict[str, Any], list[Hook]]:
     """The merged settings of the files that the CLI accepts, and their hooks."""
     merged: dict[str, Any] = {}
     hooks: list[Hook] = []
-    for path in [folder.root / name for name in FILES if os.path.lexists(folder.root / name)]:
+    for path in [folder.root / name for name in FILES if folder.has(folder.root / name)]:
         try:
             data, more = _read_file(folder, path)
         except InvalidInput as error:

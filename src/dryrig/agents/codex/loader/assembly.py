@@ -27,6 +27,7 @@ def load(root: Path) -> Plugin:
     if not os.path.isdir(root):
         raise InvalidInput("not a folder", place_of(root))
     folder = Folder(root)
+    folder.leave_out_personal_settings()
     manifest = read_manifest(folder) if layout_kind(root) == "plugin" else None
     own = _plugin_contents(manifest) if manifest else Contents()
     project = read_project(folder)
@@ -99,7 +100,7 @@ def _plugin_servers(manifest: Manifest) -> list[McpServer]:
 
 
 def _is_there(folder: Folder, path: Path) -> bool:
-    return os.path.lexists(path) and is_installed(folder, path)
+    return folder.has(path) and is_installed(folder, path)
 
 
 def _warn_if_empty(folder: Folder, plugin: Plugin) -> None:

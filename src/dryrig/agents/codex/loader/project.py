@@ -43,9 +43,9 @@ class Contents:
 
 def read_project(folder: Folder) -> Contents:
     root, found = folder.root, Contents()
-    if os.path.lexists(root / ".codex/hooks.json"):
+    if folder.has(root / ".codex/hooks.json"):
         found.hooks = read_hooks_file(folder, root / ".codex/hooks.json", None)
-    if os.path.lexists(root / CONFIG):
+    if folder.has(root / CONFIG):
         try:
             _read_config(folder, found)
         except InvalidInput as error:
@@ -103,7 +103,8 @@ def _agent(folder: Folder, path: Path) -> Component | None:
 
 def _instructions(folder: Folder, settings: dict[str, Any]) -> list[Instructions]:
     names = ("AGENTS.override.md", "AGENTS.md", *settings.get("project_doc_fallback_filenames", []))
-    path = next((folder.root / name for name in names if "/" not in name and os.path.isfile(folder.root / name)), None)
+    candidates = (folder.root / name for name in names if "/" not in name)
+    path = next((path for path in candidates if folder.has(path) and os.path.isfile(path)), None)
     if path is None:
         return []
     try:
