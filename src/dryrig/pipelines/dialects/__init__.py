@@ -14,7 +14,7 @@ from dryrig.pipelines.answer import Answer, AnswerEvent
 from dryrig.pipelines.dialects import framing, vercel
 from dryrig.pipelines.dialects.ag_ui import AgUi
 from dryrig.pipelines.dialects.anthropic import Anthropic
-from dryrig.pipelines.dialects.crayon import CRAYON_EVENTS, Crayon, is_ping, read_object, text_beside_events
+from dryrig.pipelines.dialects.crayon import CRAYON_EVENTS, Crayon, is_ping, read_body, text_beside_events
 from dryrig.pipelines.dialects.draft import Draft
 from dryrig.pipelines.dialects.failures import ERROR_EVENTS
 from dryrig.pipelines.dialects.framing import DONE, UNNAMED, Chunks
@@ -111,7 +111,7 @@ def _read_body(value: Any, headers: Mapping[str, str], forced: str | None, draft
         draft.set_fields(body)
         framing.add_event_list(required(body, "events", list), draft.now, draft)
         if not draft.events:
-            read_object(body, draft)
+            read_body(body, draft)
             return "events"
         _read_events(headers, forced, draft)
         for key, item in body.items():
@@ -129,7 +129,7 @@ def _read_body(value: Any, headers: Mapping[str, str], forced: str | None, draft
         return _read_lines(headers, forced, draft)
     if any(type(body.get(key)) is str and body[key] in ERROR_EVENTS for key in ("type", "event")):
         draft.report(body)
-    read_object(body, draft)
+    read_body(body, draft)
     return "json"
 
 

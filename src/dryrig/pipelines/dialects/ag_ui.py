@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from typing import Any
 
@@ -15,6 +16,8 @@ from dryrig.pipelines.dialects.values import (
     Object,
     check_limits,
     decode,
+    excerpt,
+    expect,
     objects,
     optional,
     required,
@@ -39,7 +42,12 @@ class AgUi(StreamProtocol):
         self._open_calls: set[str] = set()
         self._activities: dict[str, Part] = {}
         self._roles: dict[str, str] = {}
-        self._snapshot: list[Object] = []
+        # The messages that came in events of their own, and those that only a snapshot held.
+        self._streamed: set[str] = set()
+        self._from_snapshots: set[str] = set()
+        self._streamed_calls: set[str] = set()
+        # The call that each tool message answers.
+        self._answered: dict[str, Part] = {}
         # A chunk without an id continues the one before it.
         self._message_id = self._call_id = ""
 
@@ -59,7 +67,9 @@ class AgUi(StreamProtocol):
         elif name == "STATE_DELTA":
             self._state = self._patcher.apply(self._state, objects(data, "delta"))
         elif name == "MESSAGES_SNAPSHOT":
-            self._snapshot = objects(data, "messages")
+            self._read_snapshot(objects(data, "messages"))
+        elif name == "REASONING_ENCRYPTED_VALUE":
+            self._read_outcome(optional(data, "entityId", str), data)
         elif name == "SUBAGENT_ERROR":
             self.draft.note(f"a subagent failed: {quote(optional(data, 'message', str))}")
         elif name in ("RUN_FINISHED", "RUN_ERROR"):
@@ -82,13 +92,13 @@ class AgUi(StreamProtocol):
             self.draft.set_field("state", self._state)
             if type(self._state) is dict:
                 self.draft.set_fields(self._state)
-        self._read_snapshot()
 
     def _read_text(self, name: str, data: Object) -> None:
         self._message_id = optional(data, "messageId", str) or self._message_id
         role = self._roles.setdefault(self._message_id, optional(data, "role", str) or "assistant")
         delta = required(data, "delta", str) if name == "TEXT_MESSAGE_CONTENT" else optional(data, "delta", str)
         if role == "assistant":
+            self._streamed.add(self._message_id)
             self.draft.add_text(delta, passage=("message", self._message_id))
 
     def _read_call(self, name: str, data: Object) -> None:
@@ -97,6 +107,7 @@ class AgUi(StreamProtocol):
             if call_id in self._calls:
                 self._calls[call_id].shown = False
             self._calls[call_id] = self.draft.add_part(required(data, "toolCallName", str), {})
+            self._streamed_calls.add(call_id)
         part = self._calls.get(call_id)
         if part is None:
             if name != "TOOL_CALL_RESULT":
@@ -107,9 +118,24 @@ class AgUi(StreamProtocol):
         elif name == "TOOL_CALL_END":
             self._open_calls.discard(call_id)
         elif name == "TOOL_CALL_RESULT":
-            part.output = _result(data)
+            self._read_result(part, optional(data, "messageId", str), data)
         else:
             part.arguments.append(optional(data, "delta", str))
+
+    def _read_result(self, part: Part, message_id: str, message: Object) -> None:
+        part.output = _result(message)
+        self._answered[message_id] = part
+        if message.get("error"):
+            part.unfinished = f"failed: {excerpt(message['error'])}"
+        self._read_outcome(message_id, message)
+
+    def _read_outcome(self, message_id: str, data: Object) -> None:
+        """A result has no place for its outcome, so pydantic-ai sends any but success as an encrypted value."""
+        with contextlib.suppress(Malformed):
+            value = expect(decode(optional(data, "encryptedValue", str)), dict, "the value")
+            outcome = optional(optional(value, "pydantic_ai", dict), "outcome", str)
+            if outcome not in ("", "success") and message_id in self._answered:
+                self._answered[message_id].unfinished = f"has the outcome {quote(outcome)}"
 
     def _read_activity(self, name: str, data: Object) -> None:
         message_id = required(data, "messageId", str)
@@ -119,7 +145,7 @@ class AgUi(StreamProtocol):
             if part is None:
                 self._activities[message_id] = self.draft.add_part(kind, content)
             elif data.get("replace") is not False:
-                part.name, part.value = kind, content
+                part.name, part.value, part.discarded = kind, content, False
         elif part is not None:
             part.value = self._patcher.apply(part.value, objects(data, "patch"))
 
@@ -133,23 +159,63 @@ class AgUi(StreamProtocol):
             self.draft.report(data)
         elif kind == "interrupt":
             self.draft.note("the run stopped to wait for a person, so its answer may be incomplete")
+            for part in self._calls.values():
+                if part.output is None:
+                    part.unfinished = part.unfinished or "is waiting for approval"
         elif kind not in (None, "success"):
             self.draft.report(f"the run's outcome is {kind}")
 
-    def _read_snapshot(self) -> None:
-        """Take the replies to the last user message that came only in MESSAGES_SNAPSHOT."""
-        asked = max((index for index, item in enumerate(self._snapshot) if item.get("role") == "user"), default=-1)
-        if not self.draft.text:
-            for index, message in enumerate(self._snapshot[asked + 1 :]):
-                if message.get("role") == "assistant":
-                    self.draft.add_text(optional(message, "content", str), passage=("snapshot", index))
+    def _read_snapshot(self, messages: list[Object]) -> None:
+        """The client replaces its messages with these. Those up to the last user message are earlier turns."""
+        asked = max((index for index, item in enumerate(messages) if item.get("role") == "user"), default=-1)
+        texts: dict[str, str] = {}
+        calls: set[str] = set()
+        activities: set[str] = set()
+        for index, message in enumerate(messages):
+            message_id, role = optional(message, "id", str) or f"at {index}", message.get("role")
+            if role == "assistant":
+                if index > asked or message_id in self._streamed:
+                    texts[message_id] = _content(message)
+                for position, call in enumerate(objects(message, "toolCalls")):
+                    call_id = optional(call, "id", str) or f"at {index}.{position}"
+                    if index > asked or call_id in self._streamed_calls:
+                        calls.add(call_id)
+                        self._replace_call(call_id, required(call, "function", dict))
+            elif role == "tool" and (part := self._calls.get(optional(message, "toolCallId", str))):
+                self._read_result(part, message_id, message)
+            elif role == "activity":
+                activities.add(message_id)
+                if index > asked or message_id in self._activities:
+                    self._read_activity("ACTIVITY_SNAPSHOT", {**message, "messageId": message_id})
+        for message_id in (self._streamed | self._from_snapshots) - texts.keys():
+            self.draft.replace_text("", ("message", message_id))
+        for message_id, text in texts.items():
+            self.draft.replace_text(text, ("message", message_id))
+        self._from_snapshots = set(texts)
+        for call_id, part in self._calls.items():
+            part.discarded = call_id not in calls
+        # A server that keeps no activities leaves them all out, and the client then keeps its own.
+        if activities:
+            for message_id, part in self._activities.items():
+                part.discarded = message_id not in activities
+
+    def _replace_call(self, call_id: str, function: Object) -> None:
+        name = required(function, "name", str)
+        if call_id not in self._calls:
+            self._calls[call_id] = self.draft.add_part(name, {})
+        part = self._calls[call_id]
+        part.name, part.arguments = name, [optional(function, "arguments", str)]
+
+
+def _content(message: Object) -> str:
+    if type(message.get("content")) is list:
+        return "".join(optional(block, "text", str) for block in objects(message, "content"))
+    return optional(message, "content", str)
 
 
 def _result(data: Object) -> Any:
     """A tool's result: a string that often holds JSON, or a list of content parts."""
-    content = data.get("content")
-    if type(content) is list:
-        content = "".join(optional(block, "text", str) for block in objects(data, "content"))
+    content = _content(data) if type(data.get("content")) is list else data.get("content")
     try:
         return decode(content) if type(content) is str else content
     except NotJson:

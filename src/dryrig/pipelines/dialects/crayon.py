@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from dryrig.pipelines.dialects.draft import Draft, as_card, crayon_card
-from dryrig.pipelines.dialects.failures import ERROR_EVENTS, reports_failure
+from dryrig.pipelines.dialects.failures import ERROR_EVENTS, failure_in, failure_in_body
 from dryrig.pipelines.dialects.framing import DONE, TEXT_EVENTS, UNNAMED
 from dryrig.pipelines.dialects.values import Malformed, Object, expect, optional, required
 
@@ -88,8 +88,8 @@ class Crayon:
                 draft.add_text(_text_in(data))
             if data.get("type") == name:
                 draft.set_fields({key: value for key, value in data.items() if key != "type" and key != "text"})
-            elif reports_failure(data):
-                draft.report(data)
+            elif failure := failure_in(data):
+                draft.report(failure)
 
 
 def is_ping(name: str, data: Any) -> bool:
@@ -106,13 +106,23 @@ def read_object(data: Object, draft: Draft) -> None:
         if type(items) is not list or (card_list and key != card_list):
             continue
         for item in items:
-            if type(item) is not dict:
+            # The body of ADK's /run is a list of events, which are no results.
+            if type(item) is not dict or ("invocationId" in item and "author" in item):
                 continue
             if item.get("type") == "text" and "text" in item:
                 draft.add_text(required(item, "text", str))
             elif card_list or "templateProps" in item:
                 card = as_card(item, key)
                 draft.add_card(card.template, card.props)
+
+
+def read_body(body: Object, draft: Draft) -> None:
+    """A whole JSON body in no known format."""
+    read_object(body, draft)
+    # A failure has a `message` too.
+    has_answer = draft.has_results or bool(_text_in({**body, "message": None}))
+    if failure := failure_in_body(body, has_answer=has_answer or type(body.get("message")) is dict):
+        draft.report(failure)
 
 
 def text_beside_events(body: Object, draft: Draft) -> None:

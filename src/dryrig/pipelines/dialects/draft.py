@@ -9,8 +9,8 @@ import msgspec
 
 from dryrig.core.text import quote
 from dryrig.pipelines.answer import Answer, AnswerEvent, Card
-from dryrig.pipelines.dialects.failures import ERROR_EVENTS, describe_failure, reports_failure
-from dryrig.pipelines.dialects.values import Malformed, Object, decode, expect
+from dryrig.pipelines.dialects.failures import ERROR_EVENTS, describe_failure, failure_in, tool_failed
+from dryrig.pipelines.dialects.values import Malformed, Object, decode, excerpt, expect
 
 MAX_NOTES = 10
 # Parts with these names describe the answer. Counted as cards, they would pass a yield check that should fail.
@@ -27,6 +27,10 @@ class Part(msgspec.Struct):
     arguments: list[str] = []
     output: Any = None
     shown: bool = True
+    # Why a tool call is no card, such as "failed" or "is waiting for approval".
+    unfinished: str = ""
+    # A later event took it back, so it is neither a card nor a field.
+    discarded: bool = False
 
 
 class Draft:
@@ -62,6 +66,19 @@ class Draft:
             if self.first_content_ms is None:
                 self.first_content_ms = self.now
 
+    def replace_text(self, text: str, passage: Hashable) -> None:
+        """The passage keeps its place. With no text, it is discarded."""
+        if not text:
+            self._texts.pop(passage, None)
+        elif passage in self._texts:
+            self._texts[passage] = [text]
+        else:
+            self.add_text(text, passage)
+
+    @property
+    def has_results(self) -> bool:
+        return bool(self._results)
+
     def add_card(self, template: str, props: Object) -> None:
         self._results.append(Card(template, props))
         if self.first_content_ms is None:
@@ -88,8 +105,8 @@ class Draft:
 
     def set_fields(self, data: Object) -> None:
         """Take the keys of an object that speaks for the whole answer."""
-        if reports_failure(data):
-            self.report(data)
+        if failure := failure_in(data):
+            self.report(failure)
         for name, value in data.items():
             self.set_field(name, value)
 
@@ -134,6 +151,8 @@ class Draft:
         )
 
     def _cards_of(self, part: Part) -> list[Card]:
+        if part.discarded:
+            return []
         if not part.name:
             raise Malformed("a tool call or data part has no name")
         value = part.value
@@ -150,6 +169,9 @@ class Draft:
             self.report(value)
             return []
         self.set_field(part.name, value)
+        if why := part.unfinished or (tool_failed(part.output) and f"failed: {excerpt(part.output)}"):
+            self.note(f"a call of the tool {quote(part.name)} is no card, as it {why}")
+            return []
         if not part.shown or part.name in METADATA or part.name in self._metadata:
             return []
         items = value if type(value) is list else [value]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
-from dryrig.pipelines.dialects.values import Object, excerpt
+from dryrig.pipelines.dialects.values import Malformed, Object, decode, excerpt
 
 # The failure of a tool or a step is not here, since a run may outlive it.
 _WHOLES = ("stream", "run", "response", "request", "pipeline", "dispatch", "workflow", "server", "internal", "fatal")
@@ -12,7 +13,21 @@ _FAILURES = (
     *("error", "exception", "failed", "failure", "fatal", "abort", "aborted"),
     *(f"{whole}{joint}{word}" for whole in _WHOLES for joint in "_-." for word in ("error", "failed")),
 )
-ERROR_EVENTS = frozenset(spelling for name in _FAILURES for spelling in (name, name.upper(), name.title()))
+ERROR_EVENTS = frozenset(spelling for name in _FAILURES for spelling in (name, name.upper(), name.title())).union(
+    f"{whole}{word}" for start in _WHOLES for whole in (start, start.title()) for word in ("Error", "Failed")
+)
+
+_FAILED = ("error", "errored", "failed", "failure", "fail")
+_FAILED_TASKS = ("failed", "rejected", "canceled", "cancelled")
+# These may as well be the state of an order, so they count only where there is no answer.
+_UNFINISHED = (*_FAILED, "timeout", "timed_out", "timed-out", "aborted", "exception")
+_ERROR_CODES = ("errorCode", "error_code", "errcode", "errCode")
+_ERROR_TEXTS = ("errorMessage", "error_message", "errorText", "error_msg", "exception", "traceback", "stackTrace")
+_NO_ERROR = ("0", "200", "ok", "success", "none", "no_error")
+_HTTP_CODES = ("code", "status", "status_code", "statusCode")
+_ENVELOPES = ("data", "result", "response", "output", "body", "payload")
+_A2A_ENVELOPES = ("result", "task", "statusUpdate")
+_FRAMEWORK_KEYS = frozenset({"__error__", "errorCode", "error_code", "promptFeedback", "status", *_A2A_ENVELOPES})
 
 _STATUS_BY_NAME = {
     # Anthropic's error types
@@ -36,8 +51,37 @@ _STATUS_BY_NAME = {
 }
 
 
-def reports_failure(data: Object) -> bool:
-    if data.get("error") or data.get("success") is False or data.get("status") in ("error", "failed"):
+def failure_in(data: Object) -> Any:
+    """The part of an event or a body that says that the whole request failed, or None."""
+    if _says_so(data):
+        return data
+    return None if _FRAMEWORK_KEYS.isdisjoint(data) else _framework_failure(data)
+
+
+def failure_in_body(body: Object, *, has_answer: bool) -> Any:
+    """Further signs, which in one event of a stream could be about a step that the run outlives."""
+    for item in body["items"] if type(body.get("items")) is list else ():
+        if type(item) is dict and (failure := _failure_in_batch(item)):
+            return failure
+    if body.get("ok") is False or body.get("isError") is True:
+        return body
+    if has_answer:
+        return None
+    if _suggests_failure(body):
+        return body
+    for inner in map(_opened, map(body.get, _ENVELOPES)):
+        if _is_failed_output(inner) or (inner and _framework_failure(inner)):
+            return inner
+    return None
+
+
+def tool_failed(output: Any) -> bool:
+    """Whether a tool's output says that the call failed. `status: failed` may be what a look-up found."""
+    return type(output) is dict and _is_failed_output(output)
+
+
+def _says_so(data: Object) -> bool:
+    if data.get("error") or data.get("success") is False or _word(data.get("status")) in _FAILED:
         return True
     # What JavaScript makes of an Error.
     if len(data) == 1 and data.get("error") == {}:
@@ -48,15 +92,91 @@ def reports_failure(data: Object) -> bool:
     return bool(errors) and type(errors) is list
 
 
+def _framework_failure(data: Object, *, in_task: bool = False) -> Any:
+    # LangGraph
+    if "__error__" in data:
+        return data["__error__"] or data
+    # ADK
+    if (data.get("errorCode") or data.get("error_code")) and not data.keys().isdisjoint(("author", "invocationId")):
+        return data
+    # Gemini
+    if type(feedback := data.get("promptFeedback")) is dict and feedback.get("blockReason"):
+        return feedback
+    # MCP
+    if "jsonrpc" in data and type(result := data.get("result")) is dict and result.get("isError") is True:
+        return result
+    # A2A
+    in_task = in_task or not data.keys().isdisjoint(("jsonrpc", "contextId", "taskId", "statusUpdate"))
+    if type(status := data.get("status")) is dict:
+        state = _word(status.get("state"))
+        if state.removeprefix("task_state_") in _FAILED_TASKS and (in_task or state.startswith("task_state_")):
+            return {"message": f"the task's state is {status['state']}: {_task_text(status.get('message'))}"}
+    inner = (data[key] for key in _A2A_ENVELOPES if type(data.get(key)) is dict)
+    return next(filter(None, (_framework_failure(one, in_task=in_task) for one in inner)), None)
+
+
+def _task_text(message: Any) -> str:
+    parts = message.get("parts") if type(message) is dict else None
+    texts = [part.get("text") for part in parts if type(part) is dict] if type(parts) is list else []
+    return " ".join(text for text in texts if type(text) is str) or "no details"
+
+
+def _failure_in_batch(item: Object) -> Any:
+    """A body that is a list holds rows, unless they are ADK's events, or replies of JSON-RPC or GraphQL."""
+    if "jsonrpc" in item or item.keys() <= {"data", "errors", "extensions"}:
+        return failure_in(item)
+    return _framework_failure(item) if "invocationId" in item or "__error__" in item else None
+
+
+def _suggests_failure(body: Object) -> bool:
+    if _word(body.get("status")) in _UNFINISHED or _word(body.get("state")) in _UNFINISHED:
+        return True
+    if any(_is_error_code(body.get(key)) for key in _ERROR_CODES):
+        return True
+    if any(body.get(key) and _word(body[key]) not in _NO_ERROR for key in (*_ERROR_TEXTS, "errors")):
+        return True
+    if any(_status(body.get(key)) for key in _HTTP_CODES) or body.keys() == {"detail"}:
+        return True
+    # The envelope in which 0 is success, and anything else comes with a message and no data.
+    has_only_a_message = not body.get("data") and body.keys() - {"data"} in ({"code", "msg"}, {"code", "message"})
+    return has_only_a_message and type(body["code"]) is int and _is_error_code(body["code"])
+
+
+def _is_failed_output(output: Object) -> bool:
+    if output.get("error") or output.get("isError") is True or output.get("is_error") is True:
+        return True
+    return output.get("success") is False or output.get("ok") is False or _word(output.get("status")) == "error"
+
+
+def _is_error_code(code: Any) -> bool:
+    return bool(code) and type(code) in (str, int) and str(code).lower() not in _NO_ERROR
+
+
+def _opened(envelope: Any) -> Object:
+    """A gateway passes a function's answer on as a string of JSON."""
+    if type(envelope) is str and envelope.startswith("{"):
+        with contextlib.suppress(Malformed):
+            envelope = decode(envelope)
+    return envelope if type(envelope) is dict else {}
+
+
+def _word(value: Any) -> str:
+    return value.lower() if type(value) is str else ""
+
+
 def describe_failure(data: Any) -> tuple[str, int | None]:
     """The failure's own words, and the HTTP status that it names."""
     if not data or type(data) is not dict:
         return excerpt(data) if data else "no details", None
     layers = [layer for layer in (data.get("error"), data) if type(layer) is dict]
-    words = (layer.get(key) for layer in layers for key in ("error", "message", "errorText", "detail", "reason"))
-    message = next((word for word in words if word and type(word) is str), data)
-    codes = (layer.get(key) for layer in layers for key in ("code", "status", "status_code", "statusCode", "type"))
-    return excerpt(message), next(filter(None, map(_status, codes)), None)
+    keys = ("error", *_ERROR_CODES, "message", "msg", *_ERROR_TEXTS[:4], "detail", "reason")
+    words = (layer.get(key) for layer in layers for key in keys)
+    # The first is often only the kind of error, such as RuntimeError.
+    said = list(dict.fromkeys(word for word in words if word and type(word) is str))[:2]
+    if len(said) == 2 and " " in said[0]:
+        said.pop()
+    codes = (layer.get(key) for layer in layers for key in (*_HTTP_CODES, "type"))
+    return excerpt(": ".join(said) or data), next(filter(None, map(_status, codes)), None)
 
 
 def _status(code: Any) -> int | None:

@@ -54,6 +54,7 @@ def read_sse(chunks: Chunks, draft: Draft) -> None:
         draft.refuse(f"the stream is interrupted by {excerpt(crash)}")
     elif stream.stray_lines:
         lines, first = count(len(stream.stray_lines), "line"), excerpt(stream.stray_lines[0])
+        draft.fields["ignored_lines"] = list(stream.stray_lines)
         draft.note(f"a client would ignore {lines} without `data:`, starting with {first}")
 
     if stream.unfinished == DONE:

@@ -153,6 +153,9 @@ class OpenAIResponses(StreamProtocol):
         if name in ("response.output_text.delta", "response.refusal.delta"):
             self._streamed_text = True
             self.draft.add_text(required(data, "delta", str), passage=("item", optional(data, "item_id", str)))
+        elif name == "response.created":
+            # An agent's stream holds one response for each turn of the model.
+            self._streamed_text = self._streamed_calls = False
         elif name == "response.output_item.done":
             self._streamed_calls |= self._read_call(required(data, "item", dict))
         elif name in _RESPONSE_ENDS:
@@ -163,6 +166,9 @@ class OpenAIResponses(StreamProtocol):
         return True
 
     def _read_call(self, item: Object) -> bool:
+        if item.get("type") == "custom_tool_call":
+            self.draft.add_part(required(item, "name", str), {"input": item.get("input")})
+            return True
         if item.get("type") != "function_call":
             return False
         self.draft.add_part(required(item, "name", str), {}).arguments.append(optional(item, "arguments", str))

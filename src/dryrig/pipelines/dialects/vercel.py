@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import Any
 
 from dryrig.core.text import quote
 from dryrig.pipelines.dialects.draft import Draft, Part
@@ -17,7 +18,7 @@ class Vercel(StreamProtocol):
     end_marker = "finish or [DONE]"
     # `start`, `finish` and `file` are left out, as home-made streams use those words too.
     own_names = re.compile(
-        "(text|reasoning)-(start|delta|end)|(start|finish)-step|source-(url|document)|message-metadata"
+        "(text|reasoning)-(start|delta|end)|(start|finish|reset)-step|source-(url|document)|message-metadata"
         "|(data|tool-input|tool-output|tool-approval)-.+"
     )
 
@@ -29,13 +30,19 @@ class Vercel(StreamProtocol):
         self._calls: dict[str, Part] = {}
         self._awaiting_input: set[str] = set()
         self._open_texts: set[str] = set()
+        # What `reset-step` would discard.
+        self._step_passages: set[object] = set()
+        self._step_parts: list[Part] = []
 
     def read(self, name: str, data: Object) -> bool:
         if data.get("type") != name:
             return False
         if name == "text-delta":
-            passage = self._passages.setdefault(optional(data, "id", str), object())
-            self.draft.add_text(required(data, "delta", str), passage)
+            text_id = optional(data, "id", str)
+            if text_id not in self._passages:
+                self._passages[text_id] = object()
+                self._step_passages.add(self._passages[text_id])
+            self.draft.add_text(required(data, "delta", str), self._passages[text_id])
         elif name == "text-start":
             # Each step numbers its text parts anew.
             self._passages.pop(optional(data, "id", str), None)
@@ -44,8 +51,12 @@ class Vercel(StreamProtocol):
             self._open_texts.discard(optional(data, "id", str))
         elif name.startswith("data-"):
             self._read_data(name.removeprefix("data-"), data)
-        elif name.startswith(("tool-input-", "tool-output-")):
+        elif name.startswith(("tool-input-", "tool-output-")) or name == "tool-approval-request":
             self._read_tool(name, data)
+        elif name == "start-step":
+            self._step_passages, self._step_parts = set(), []
+        elif name == "reset-step":
+            self._discard_step()
         elif name in ("start", "finish", "message-metadata"):
             if type(data.get("messageMetadata")) is dict:
                 self.draft.set_fields(data["messageMetadata"])
@@ -76,6 +87,20 @@ class Vercel(StreamProtocol):
         if self._in_step or self._awaiting_input:
             self.draft.refuse(f"the stream was cut inside a {'tool call' if self._awaiting_input else 'step'}")
 
+    def _discard_step(self) -> None:
+        for passage in self._step_passages:
+            self.draft.replace_text("", passage)
+        for part in self._step_parts:
+            part.discarded = True
+        self._data_parts = {key: part for key, part in self._data_parts.items() if not part.discarded}
+        self._calls = {key: part for key, part in self._calls.items() if not part.discarded}
+        self._step_passages, self._step_parts, self._passages = set(), [], {}
+        self._awaiting_input, self._open_texts = set(), set()
+
+    def _add_part(self, name: str, value: Any) -> Part:
+        self._step_parts.append(self.draft.add_part(name, value))
+        return self._step_parts[-1]
+
     def _read_data(self, name: str, data: Object) -> None:
         part_id = optional(data, "id", str)
         if optional(data, "transient", bool):
@@ -83,7 +108,7 @@ class Vercel(StreamProtocol):
         elif part := self._data_parts.get((name, part_id)):
             part.value = data.get("data")
         else:
-            part = self.draft.add_part(name, data.get("data"))
+            part = self._add_part(name, data.get("data"))
             if part_id:
                 self._data_parts[name, part_id] = part
 
@@ -91,7 +116,7 @@ class Vercel(StreamProtocol):
         call_id = required(data, "toolCallId", str)
         part = self._calls.get(call_id)
         if name in ("tool-input-start", "tool-input-available", "tool-input-error") and part is None:
-            part = self._calls[call_id] = self.draft.add_part(required(data, "toolName", str), {})
+            part = self._calls[call_id] = self._add_part(required(data, "toolName", str), {})
         if part is None:
             if name.startswith("tool-input-"):
                 raise Malformed(f"the tool call {quote(call_id)} was never started")
@@ -107,7 +132,10 @@ class Vercel(StreamProtocol):
             part.value = value if type(value) is dict else {"input": value}
         elif name == "tool-output-available":
             part.output = data.get("output")
+            part.unfinished = "gave only a preliminary output" if data.get("preliminary") else ""
+        elif name == "tool-approval-request":
+            part.unfinished = "is waiting for approval"
         else:
-            part.shown, part.value, part.output = False, None, None
+            part.value = part.output = None
             why = quote(optional(data, "errorText", str) or name)
-            self.draft.note(f"a call of the tool {quote(part.name)} failed and is no card: {why}")
+            part.unfinished = "was denied" if name == "tool-output-denied" else f"failed: {why}"
