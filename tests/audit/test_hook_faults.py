@@ -452,16 +452,17 @@ def test_a_repair_is_tried_on_a_copy_and_only_confined(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "status"),
+    "text",
     [
-        ("Your branch is behind by 3 commits today", "suspect"),
-        ("Good morning, and have a productive day.", "working"),
-        ("Sitzung gestartet, viel Spaß beim Programmieren!", "working"),
+        "Your branch is behind by 3 commits today",
+        "Good morning, and have a productive day.",
+        "Sitzung gestartet, viel Spaß beim Programmieren!",
     ],
 )
-def test_a_notice_to_the_user_is_no_fault_but_only_a_banner_is_surely_one(tmp_path, text, status):
+def test_a_notice_to_the_user_is_only_a_note(tmp_path, text):
     examination = examine(tmp_path, plugin_with(START, f"""#!/bin/sh\necho '{{"systemMessage": "{text}"}}'\n"""))
-    assert (faults(examination), examination.components[0].status) == ([], status)
+    assert [(one.code, one.severity) for one in examination.findings] == [("hook-context-lost", "note")]
+    assert examination.components[0].status == "working"
 
 
 def test_a_hook_that_needs_a_model_is_listed_as_not_exercised(tmp_path):

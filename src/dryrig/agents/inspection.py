@@ -18,13 +18,14 @@ Run = Callable[..., Trace]
 
 @dataclass(frozen=True)
 class Problem:
-    """A fault that a run showed."""
+    """A fault that a run showed. Without a `fix`, the audit gives the usual one for the code."""
 
     code: str
     severity: Severity
     message: str
     evidence: str = ""
     place: Place | None = None
+    fix: str = field(default="", kw_only=True)
 
 
 @dataclass(frozen=True)

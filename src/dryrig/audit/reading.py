@@ -19,26 +19,35 @@ from dryrig.core.text import shorten
 # Conditions that the audit meets itself, so that they hide nothing.
 _ONLY_NOTES = ("needs-plugins", "disabled-by-default")
 _ADVICE = re.compile(r"; ((?:move|use|write|rename|save|copy|list|wrap|add|put|remove|ask|`chmod) [^;]*)$")
+# Messages give a plugin's own text in quotes.
+_QUOTED = re.compile(r"""(?<!\w)(?:'[^']*'|"[^"]*")(?!\w)""")
 _CHARACTERS_PER_TOKEN = 4
 
 
 def from_warning(warning: LoadWarning, root: Path) -> Finding:
     severity = "note" if warning.code in _ONLY_NOTES else warning.severity
     evidence = _written_at(warning.place, root) or "in the files, without running them"
-    return from_problem(Problem(warning.code, severity, warning.message, evidence, warning.place))
+    message, fix = split_advice(warning.message, _ADVICE)
+    return from_problem(Problem(warning.code, severity, message, evidence, warning.place, fix=fix))
+
+
+def split_advice(sentence: str, advice: re.Pattern[str] = re.compile("; (.*)")) -> tuple[str, str]:
+    """The cause and the fix in an adapter's sentence. A semicolon in quoted text parts nothing."""
+    masked = _QUOTED.sub(lambda quoted: quoted[0].replace(";", ","), sentence)
+    found = advice.search(masked)
+    return (sentence[: found.start()], sentence[found.start(1) :]) if found else (sentence, "")
 
 
 def from_problem(problem: Problem, visit: Visit | None = None) -> Finding:
     place = problem.place or (visit.place if visit else None)
-    advice = _ADVICE.search(problem.message)
     return Finding(
         code=problem.code,
         severity=problem.severity,
-        message=problem.message[: advice.start()] if advice else problem.message,
+        message=problem.message,
         file=place.file if place else "",
         line=place.line if place else None,
         evidence=problem.evidence,
-        fix=advice[1] if advice else FIXES.get(problem.code, ""),
+        fix=problem.fix or FIXES.get(problem.code, ""),
         component=visit.name if visit else "",
     )
 

@@ -1,4 +1,8 @@
-"""Hooks that ran as written, but whose answers do not do what they evidently mean."""
+"""Hooks that ran as written, but whose answers do not do what they evidently mean.
+
+What a hook did decides which findings there are, and which are errors. Its words choose only between a note and a
+warning, through `_warning_if`.
+"""
 
 from __future__ import annotations
 
@@ -6,12 +10,12 @@ import itertools
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 from dryrig.agents.plugin import Severity
 from dryrig.audit.hooks import wording
 from dryrig.audit.hooks.bench import Trial
 from dryrig.audit.hooks.driving import Record
+from dryrig.audit.hooks.losses import Loss
 from dryrig.audit.hooks.verdict import Aim, Verdict
 
 # Losses that mean a refusal had no effect, those that do if the output says no, and those of context.
@@ -34,14 +38,21 @@ _SWALLOWS = (
     r"\A[^\n]*\.(?:sh|py|js)\W*(?:2>\S+\s*)?(?:\|\| true|; ?exit 0)\Z",
 )
 _EXIT = r"(?:\bexit|[eE]xit\(|exitCode =|\breturn)\s*{}\b"
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
+_NO = re.compile(
+    r"""(?i)(?:decision|action|behaviou?r|verdict|permission|status|result|outcome)["']?\s*:\s*"""
+    r"""["']?(?:block|den[yi]|reject|refuse|ask|stop|abort)|["'](?:block|den[yi])\w*["']\s*:\s*true"""
+    r"""|["'](?:allow|approve|ok|continue|permi)\w*["']\s*:\s*false"""
+)
+_MAX_ANSWER = 40_000
 
 
 def about_answers(record: Record) -> Iterator[Verdict]:
     for trial in itertools.filterfalse(_passes_its_event_on, record.trials):
         if not trial.abandoned and (not trial.effect.crash or "bad-rewrite" in trial.effect.lost_codes):
-            losses = zip(trial.effect.lost_codes, trial.effect.lost, strict=True)
-            verdicts = [verdict for loss in losses if (verdict := _Loss(record, trial, *loss).verdict())]
-            yield from sorted(verdicts, key=lambda one: (one.severity == "note", one.aim != "block"))[:1]
+            # The losses of one answer mostly have one cause, so only the weightiest is told.
+            weighed = [verdicts for loss in trial.losses if (verdicts := _Loss(record, trial, loss).verdicts())]
+            yield from min(weighed, key=_rank, default=[])
     yield from _about_reach(record)
     yield from _about_timing(record)
 
@@ -54,94 +65,121 @@ def _passes_its_event_on(trial: Trial) -> bool:
         return False
 
 
+def _rank(verdicts: list[Verdict]) -> tuple[bool, bool]:
+    return min((verdict.severity == "note", verdict.aim != "block") for verdict in verdicts)
+
+
+def _warning_if(is_meant: object) -> Severity:
+    return "warning" if is_meant else "note"
+
+
+def _keys_and_values(output: str) -> str:
+    """JSON, valid or not, less the sentences in it."""
+    return _STRING.sub(lambda string: '""' if " " in string[0] else string[0], output[:_MAX_ANSWER])
+
+
 class _Loss:
     """Weighs one thing that a hook said in vain: was it meant to count?"""
 
-    def __init__(self, record: Record, trial: Trial, code: str, sentence: str) -> None:
-        self.record, self.trial, self.code, self.role = record, trial, code, record.role
-        self.cause, _, self.fix = sentence.partition("; ")
+    def __init__(self, record: Record, trial: Trial, loss: Loss) -> None:
+        self.record, self.trial, self.role = record, trial, record.role
+        self.code, self.cause, self.fix = loss
         self.effect = trial.effect
         self.told = bool(self.effect.model_text or self.effect.later_text)
 
+    def verdicts(self) -> list[Verdict]:
+        """Where it is open what the hook meant, there is one for each reading, and at most one is above a note."""
+        if self.code == "exit-status":
+            return self.wrong_status()
+        if self.code in ("plain-stdout", "unread-stderr", "reason-on-stdout") and not self.effect.stops:
+            return self.unheard(self.trial.stderr if self.code == "unread-stderr" else self.trial.stdout)
+        if self.code == "system-message":
+            return self.for_the_user()
+        verdict = self.verdict()
+        return [verdict] if verdict else []
+
     def verdict(self) -> Verdict | None:
-        code, trial = self.code, self.trial
+        code, trial, hook = self.code, self.trial, self.record.bench.hook
         output = trial.stderr if code == "json-on-stderr" else trial.stdout
+        answers_no = _NO.search(_keys_and_values(output))
         if code.startswith("ignored-") and trial.payload["session_id"] in output:
             return None  # It passes its event on, which some authors take for good manners.
-        if code == "async-verdict" and (self.record.bench.hook.entry.get("asyncRewake") or not self.can_stop()):
+        if code == "async-verdict" and (hook.entry.get("asyncRewake") or not self.can_stop()):
             return None
-        if code == "cannot-block" and self.role.briefs and trial.stderr and not wording.refuses(trial.stderr):
+        if code == "cannot-block" and self.role.briefs and trial.stderr:
             self.cause = f"on {trial.firing.event}, exit status 2 blocks nothing and shows stderr only to the user"
             self.fix = self.role.how_to_add_context
-            return self.untold("note" if wording.addresses_user(trial.stderr) else "warning", trial.stderr)
-        if code == "lone-reason" and self.can_stop() and not trial.acted and not wording.answers_no(output):
+            return self.untold(_warning_if(not wording.addresses_user(trial.stderr)), trial.stderr)
+        if code == "lone-reason" and self.can_stop() and not trial.acted and not answers_no:
             reason = "".join(re.findall(r'[rR]eason"\s*:\s*"([^"]*)', output))
             is_meant = wording.instructs(reason) if self.role.holds_stop else wording.refuses(reason)
-            return self.unblocked("warning") if is_meant else None
+            return self.unblocked(_warning_if(is_meant))
         if code in _LOST_REFUSAL:
             is_sure = code != "cannot-block" or trial.firing.event == "PermissionRequest"
             return self.unblocked("error" if is_sure else "warning")
-        if code in (*_LOST_JSON, *_LOST_KEY) and wording.answers_no(output) and not self.effect.stops:
+        if code in (*_LOST_JSON, *_LOST_KEY) and answers_no and not self.effect.stops:
             return self.unblocked("error") if not self.told or self.can_stop() else None
         if code in _LOST_JSON:
             return self.discarded(output)
         if code in _LOST_REASON and self.effect.stops:
-            if self.told:
+            if self.told or self.effect.user_text:
                 return None
             message = f"it blocks, but nobody is told why: {self.cause}"
-            is_silent = not self.effect.user_text
-            return self.made("hook-reason-lost", "warning", message, "tell", trial.stdout) if is_silent else None
-        if code in _LOST_CONTEXT or code == "ignored-text":
-            is_sure = code != "ignored-text" and code != "stdout-with-failure"
-            is_meant = is_sure or self.role.briefs or wording.instructs(output) or self.is_conditional(output)
-            return self.untold("error" if is_sure else "warning", output) if is_meant and not self.told else None
+            return self.made("hook-reason-lost", "warning", message, "tell", trial.stdout)
+        if (code in _LOST_CONTEXT or code == "ignored-text") and not self.told:
+            if code not in ("ignored-text", "stdout-with-failure"):
+                return self.untold("error", output)
+            is_meant = self.role.briefs or wording.instructs(output) or self.is_all_it_does(output)
+            return self.untold(_warning_if(is_meant), output)
         if code in _LOST_OTHER:
             return self.made("hook-output-ignored", "error" if code == "bad-rewrite" else "warning", self.cause)
         if code == "context-too-long" and trial.origin != "combined":
             severity: Severity = "error" if trial.origin == "ordinary" else "warning"
             return self.made("hook-context-cut", severity, f"most of its context is cut: {self.cause}", "tell")
-        if code in ("async-context", "async-stdout") and (self.role.briefs or wording.instructs(output)):
-            is_meant = (
-                self.role.briefs and not wording.is_log(output) and not self.record.bench.hook.entry.get("asyncRewake")
-            )
-            return self.untold("warning" if is_meant else "note", output)
-        if code == "exit-status":
-            return self.wrong_status()
-        if code in ("plain-stdout", "unread-stderr", "reason-on-stdout"):
-            return self.unheard(trial.stderr if code == "unread-stderr" else trial.stdout)
-        return self.for_the_user() if code == "system-message" else None
+        if code in ("async-context", "async-stdout") and self.role.reaches_model:
+            is_meant = self.role.briefs and not wording.is_log(output) and not hook.entry.get("asyncRewake")
+            return self.untold(_warning_if(is_meant), output)
+        return None
 
     def can_stop(self) -> bool:
         return self.role.guards or self.role.holds_stop
 
+    def is_mid_turn(self) -> bool:
+        """At the end of a turn, or outside one, a statement or advice is for the person who reads on."""
+        return self.role.reaches_model and not self.role.holds_stop
+
     def made(self, code: str, severity: Severity, message: str, aim: Aim = "run", text: str = "") -> Verdict:
-        said = text or self.trial.stderr or self.trial.stdout
-        spots = [re.escape(key) for key in re.findall(r'key "(\w+)"', self.cause)]
+        said, trial = text or self.trial.stderr or self.trial.stdout, self.trial
+        spots = [re.escape(key) for key in re.findall(r'"(\w+)"\s*:', trial.stdout[:2_000]) if f'"{key}"' in self.cause]
         if self.code == "exit-status":
-            spots.append(_EXIT.format(self.trial.firing.exit_code))
+            spots = [_EXIT.format(trial.firing.exit_code)]
+        fix = self.fix or (self.role.how_to_block if aim == "block" else self.role.how_to_add_context)
         if self.code.startswith("async"):
-            return Verdict(code, severity, message, self.fix, self.trial, aim, text=text)
-        return Verdict(code, severity, message, self.fix, self.trial, aim, (*spots, *spots_of(said)), text)
+            return Verdict(code, severity, message, fix, trial, aim, text=text)
+        return Verdict(code, severity, message, fix, trial, aim, (*spots, *spots_of(said)), text)
 
     def unblocked(self, severity: Severity, fix: str = "") -> Verdict:
-        self.fix = fix or self.fix or self.role.how_to_block
-        return self.made("hook-block-ignored", severity, f"it means to block but does not: {self.cause}", "block")
+        self.fix = fix or self.fix
+        lead = "it does not block" if severity == "note" else "it means to block but does not"
+        return self.made("hook-block-ignored", severity, f"{lead}: {self.cause}", "block")
 
-    def untold(self, severity: Severity, text: str) -> Verdict:
+    def untold(self, severity: Severity, text: str, fix: str = "") -> Verdict:
+        self.fix = fix or self.fix
         return self.made("hook-context-lost", severity, f"its text misses the model: {self.cause}", "tell", text)
 
     def discarded(self, output: str) -> Verdict | None:
         if self.code == "json-on-stderr" and (self.trial.acted or self.trial.stdout.startswith("{")):
             return None
+        keys = " ".join(re.findall(r"""(?<![^\s{,"'])(\w{1,40})["']?\s*:""", _keys_and_values(output)))
         if self.code != "invalid-output" and (self.told or self.effect.stops):
             return self.made("hook-output-ignored", "warning", f"the model gets raw JSON: {self.cause}")
-        if self.code != "invalid-output" and not re.search(r"(?i)context|updated|systemMessage", output):
+        if self.code != "invalid-output" and not re.search(r"(?i)context|updated|systemMessage", keys):
             return self.made("hook-output-ignored", "note", self.cause)
-        if "ontext" in output and not self.effect.stops:
+        if "context" in keys.lower() and not self.effect.stops:
             return self.untold("error", output)
         return self.made("hook-output-ignored", "warning", self.cause)
 
-    def is_conditional(self, text: str) -> bool:
+    def is_all_it_does(self, text: str) -> bool:
         """Whether only a mined input brings `text` about, in a hook that has nothing else to show for itself."""
         record = self.record
         is_quiet = any(not one.stdout and not one.stderr and not one.firing.exit_code for one in record.ordinary)
@@ -159,78 +197,86 @@ class _Loss:
             return "\n".join(line for line in text.splitlines() if line.count(" ; ") < 2 and line not in given)
         return text.replace(given, "") if len(given.split()) > 1 else text
 
-    def wrong_status(self) -> Verdict | None:
+    def wrong_status(self) -> list[Verdict]:
         trial, record, said = self.trial, self.record, self.trial.stderr or self.trial.stdout
-        passes_otherwise = any(other.firing.exit_code == 0 for other in record.trials)
-        blocks_otherwise = any(other.refused for other in record.trials)
-        if self.can_stop() and (wording.refuses(said) or (trial.origin != "ordinary" and passes_otherwise and said)):
-            if wording.is_advisory(said) and not wording.refuses(said):
-                return self.unblocked("note" if blocks_otherwise else "warning")
-            return self.unblocked("error" if wording.refuses(said) or not blocks_otherwise else "warning")
-        if self.can_stop() and trial.origin != "ordinary" and record.source.has(_EXIT.format(trial.firing.exit_code)):
-            return self.unblocked("note" if blocks_otherwise else "warning")
         is_own_status = record.source.has(_EXIT.format(trial.firing.exit_code))
-        if said and self.role.holds_stop and is_own_status and not wording.addresses_user(said):
-            return self.unblocked("warning")
-        if said and self.role.reviews and (trial.origin != "ordinary" or wording.instructs(said)):
-            return self.untold("warning" if is_own_status else "note", said)
-        if trial.origin != "ordinary":
-            return None
-        message = f"it exits with status {trial.firing.exit_code} on an ordinary input, which the CLI shows as an error"
+        is_ordinary = trial.origin == "ordinary"
+        is_picked = any(other.firing.exit_code == 0 for other in record.trials) and (is_own_status or not is_ordinary)
+        blocks_otherwise = any(other.refused for other in record.trials)
+        if self.can_stop() and said and is_picked:
+            # It singles out some events and says why, as a guard does.
+            return [self.unblocked(_warning_if(not wording.is_advisory(said)) if blocks_otherwise else "error")]
+        if self.can_stop() and not is_ordinary and is_own_status:
+            return [self.unblocked("note" if blocks_otherwise else "warning")]
+        if self.role.reviews and said and not is_ordinary:
+            return [self.untold("warning" if is_own_status else "note", said)]
+        if not is_ordinary:
+            return []
+        if not (said and is_own_status and (self.can_stop() or self.role.reviews)):
+            return [self.failed(said, is_own_status=is_own_status)]
+        if self.role.guards:
+            is_meant = wording.forbids(said)
+        else:
+            is_meant = not wording.complains(said) and not wording.addresses_user(said)
+        severity = _warning_if(is_meant)
+        meant = self.unblocked(severity) if self.can_stop() else self.untold(severity, said)
+        return [meant, self.failed(said, is_own_status=True, is_explained=is_meant)]
+
+    def failed(self, said: str, *, is_own_status: bool, is_explained: bool = False) -> Verdict:
+        record, status = self.record, self.trial.firing.exit_code
+        message = f"it exits with status {status} on an ordinary input, which the CLI shows as an error"
         self.fix = "exit with status 0 when there is nothing to say"
-        is_harmless = any(other.acted for other in record.trials) or wording.addresses_user(said)
+        is_notice = wording.addresses_user(said) and not wording.complains(said)
+        is_harmless = is_explained or is_notice or any(other.acted for other in record.trials)
         if not said and not is_own_status and record.source.has(r"\bset -\w*e|-o errexit"):
             message += "; under `set -e` a test that finds nothing, such as grep, ends the script early"
             self.fix, is_harmless = "add `|| true` to commands that may find nothing", False
-        return self.made("hook-crashed", "note" if is_harmless else "warning", message)
+        return self.made("hook-crashed", _warning_if(not is_harmless), message)
 
-    def unheard(self, text: str) -> Verdict | None:
+    def unheard(self, text: str) -> list[Verdict]:
         """Plain text that goes nowhere is most often a log."""
-        words = self.own_words(text)
+        words, role = self.own_words(text), self.role
         if self.trial.acted or not words.strip():
-            return None
-        is_conditional = self.is_conditional(words)
-        if self.can_stop() and wording.refuses(words) and (self.trial.origin != "ordinary" or self.role.holds_stop):
-            return self.unblocked("warning", self.role.how_to_block)
-        if self.role.guards and is_conditional and self.record.can_refuse and not wording.is_advisory(words):
-            return self.unblocked("warning", self.role.how_to_block)
-        is_meant = (wording.instructs(words) and not wording.addresses_user(words)) or (
-            self.role.guards and is_conditional
-        )
+            return []
+        is_all = self.is_all_it_does(words)
+        verdicts, is_refusal = [], False
+        if self.can_stop() and (self.trial.origin != "ordinary" or role.holds_stop):
+            is_singled_out = role.guards and is_all and self.record.can_refuse and not wording.is_advisory(words)
+            is_refusal = wording.refuses(words) or is_singled_out
+            verdicts.append(self.unblocked(_warning_if(is_refusal), role.how_to_block))
+        is_order = wording.instructs(words) and not wording.addresses_user(words)
         given = self.record.probing.text_of(self.trial.event)
         is_echo = bool(given) and re.search(rf"(?<!\w){re.escape(given)}(?!\w)", text)
-        # At the end of a turn, a mere statement is for the person who reads on.
-        is_mid_turn = self.role.reaches_model and not self.role.holds_stop
-        is_told = is_mid_turn and self.only_speaks() and wording.is_statement(words, is_whole=bool(is_echo))
-        is_clear = not wording.is_banner(words) if self.role.briefs else wording.is_english(words) or is_conditional
-        if not is_meant and not (is_told and is_clear):
-            return self.doubt(words)
-        self.fix = self.role.how_to_add_context
-        return self.untold("note" if any(one.acted for one in self.record.trials) else "warning", text)
+        is_told = self.is_mid_turn() and self.only_speaks() and wording.is_statement(words, is_whole=bool(is_echo))
+        is_clear = not wording.is_banner(words) if role.briefs else wording.is_english(words) or is_all
+        is_meant = is_order or (role.guards and is_all) or (is_told and is_clear)
+        knows_how = any(one.acted for one in self.record.trials)
+        severity = _warning_if(is_meant and not is_refusal and not knows_how)
+        return [*verdicts, self.untold(severity, text, self.how_to_tell(severity))]
 
-    def doubt(self, text: str) -> Verdict | None:
-        """Where no word tells whom a text is for, it still counts that the hook does nothing else."""
-        is_mid_turn = self.role.reaches_model and not self.role.holds_stop and not wording.is_banner(text)
-        is_all = is_mid_turn and self.only_speaks() and wording.is_statement(text, is_whole=not self.role.briefs)
-        is_all &= self.role.briefs or self.code != "system-message"
-        self.fix = f"if it is meant for the model, {self.role.how_to_add_context}"
-        return replace(self.untold("note", text), is_doubt=True) if is_all else None
-
-    def for_the_user(self) -> Verdict | None:
-        text = self.effect.user_text
-        if self.role.guards and self.trial.origin != "ordinary" and wording.refuses(self.own_words(text)):
-            knows_how = any(one.refused for one in self.record.trials)
-            return self.unblocked("note" if knows_how else "warning", self.role.how_to_block)
-        is_for_each_prompt = self.role.guards and self.role.briefs and self.trial.origin == "ordinary"
+    def for_the_user(self) -> list[Verdict]:
+        text, role, trials = self.effect.user_text, self.role, self.record.trials
+        if self.trial.acted:
+            return []
+        verdicts, is_refusal = [], False
+        if role.guards and self.trial.origin != "ordinary":
+            is_refusal = wording.refuses(self.own_words(text))
+            blocks_otherwise = any(one.refused for one in trials)
+            verdicts.append(self.unblocked(_warning_if(is_refusal and not blocks_otherwise), role.how_to_block))
+        if not self.is_mid_turn():
+            return verdicts
+        is_for_each_prompt = role.guards and role.briefs and self.trial.origin == "ordinary"
         is_notice = wording.is_banner(text) or wording.is_personal(text)
-        is_briefing = is_for_each_prompt or (self.role.briefs and self.only_speaks() and not is_notice)
+        is_briefing = is_for_each_prompt or (role.briefs and self.only_speaks() and not is_notice)
         is_meant = wording.instructs(text) or (is_briefing and wording.is_statement(text))
-        if not is_meant or wording.addresses_user(text) or self.trial.acted:
-            return self.doubt(text)
-        # At the end of a turn, or outside one, advice is for the person who reads on.
-        is_mid_turn = self.role.reaches_model and not self.role.holds_stop
-        knows_how = not is_mid_turn or any(one.effect.model_text for one in self.record.trials)
-        return self.untold("note" if knows_how or wording.is_advisory(text) else "warning", text)
+        is_for_the_user = wording.addresses_user(text) or wording.is_advisory(text)
+        knows_how = any(one.effect.model_text for one in trials)
+        severity = _warning_if(is_meant and not (is_refusal or is_for_the_user or knows_how))
+        return [*verdicts, self.untold(severity, text, self.how_to_tell(severity))]
+
+    def how_to_tell(self, severity: Severity) -> str:
+        how = self.role.how_to_add_context
+        return f"if it is meant for the model, {how}" if severity == "note" else how
 
 
 def spots_of(said: str) -> list[str]:
@@ -249,7 +295,11 @@ def _about_reach(record: Record) -> Iterator[Verdict]:
         alike = [one for one in everyday if probing.target(one.event) == kind]
         if all(one.refused or (one.effect.halted and not one.effect.crash) for one in alike):
             # A hook that asks, or that stops one kind of call among several, has made a choice.
-            is_chosen = is_narrow or '"ask"' in alike[0].stdout or not all(one.effect.stops for one in everyday)
+            is_chosen = (
+                is_narrow
+                or '"ask"' in _keys_and_values(alike[0].stdout)
+                or not all(one.effect.stops for one in everyday)
+            )
             # One that keeps a state for each session may refuse only the first try.
             is_chosen |= record.source.has("session_id") and record.can_write
             message = f"it blocks every ordinary {kind}, harmless ones too"
@@ -296,16 +346,17 @@ def _about_reach(record: Record) -> Iterator[Verdict]:
 def _about_timing(record: Record) -> Iterator[Verdict]:
     if late := record.late:
         said = late.effect.model_text.replace(record.probing.text_of(late.event), "it")
-        forbids = wording.refuses(said) or re.search(r"(?i)\b(?:never|do not|don't|can(?:no|')t|dangerous)\b", said)
-        if forbids or (wording.sounds_dangerous(record.probing.text_of(late.event)) and not wording.instructs(said)):
-            cause, _, fix = late.effect.lost[late.effect.lost_codes.index("too-late")].partition("; ")
-            yield Verdict("hook-too-late", "warning", f"it guards too late: {cause}", fix, late, "run")
-    for trial in record.trials if record.role.holds_stop else ():
-        said = trial.effect.user_text
-        if trial.effect.halted and wording.instructs(said) and not wording.addresses_user(said):
-            message = 'it means to keep the agent at work, but "continue": false ends the turn and tells only the user'
+        is_dangerous = wording.sounds_dangerous(record.probing.text_of(late.event))
+        severity = _warning_if(wording.forbids(said) or (is_dangerous and not wording.instructs(said)))
+        loss = next(loss for loss in late.losses if loss.code == "too-late")
+        lead = "it only comments" if severity == "note" else "it guards too late"
+        yield Verdict("hook-too-late", severity, f"{lead}: {loss.cause}", loss.fix, late, "run")
+    for trial in record.trials:
+        if record.role.holds_stop and trial.effect.halted and (said := trial.effect.user_text):
+            severity = _warning_if(wording.instructs(said) and not wording.addresses_user(said))
+            message = '"continue": false does not keep the agent at work: it ends the turn and tells only the user'
             fix = record.role.how_to_block
-            yield Verdict("hook-block-ignored", "warning", message, fix, trial, "block", ("continue",))
+            yield Verdict("hook-block-ignored", severity, message, fix, trial, "block", ("continue",))
     if record.repeated and record.repeated[1].refused:
         message = "it refuses the stop again and again, since it ignores stop_hook_active"
         if "additionalContext" in record.repeated[1].stdout:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import dataclasses
+import functools
 import hashlib
 import json
 import zlib
@@ -17,6 +18,7 @@ from dryrig.agents.hook_probing import HookEvent, Misread
 from dryrig.agents.hook_rules import HookRules, HookSite
 from dryrig.agents.plugin import Hook, Plugin
 from dryrig.audit.hooks import tracing
+from dryrig.audit.hooks.losses import Loss, losses_of
 from dryrig.core.errors import DryrigError, MissingEvidence
 from dryrig.core.events import HookEffect, HookFiring
 from dryrig.process.egress.log import EgressLog
@@ -35,6 +37,7 @@ class Trial:
     event: HookEvent
     origin: Origin
     firing: HookFiring
+    losses: tuple[Loss, ...]
     # It was still running when our patience ended, though the CLI would have waited.
     abandoned: bool
     hosts: tuple[str, ...]
@@ -117,10 +120,11 @@ class Bench:
         workspace.watch()
         finished = self.rules.start(self.hook, sent, dataclasses.replace(site, env=env), limit)
         abandoned = finished.stopped == "timeout" and limit != its_own
+        interpret = functools.partial(self.rules.interpret, self.hook, payload)
         if finished.stopped == "output":
             effect = HookEffect(crash="it printed without end")
         else:
-            effect = HookEffect() if abandoned else self.rules.interpret(self.hook, payload, finished)
+            effect = HookEffect() if abandoned else interpret(finished)
         unsilenced = dataclasses.replace(finished, exit_code=0, stderr=tracing.complaints(workspace), stopped=None)
         trial = Trial(
             event=event,
@@ -135,12 +139,13 @@ class Bench:
                 duration_ms=finished.duration_ms,
                 effect=effect,
             ),
+            losses=losses_of(effect, finished, interpret),
             abandoned=abandoned,
             hosts=tuple(map(str, workspace.egress.events())),
             written=_written(workspace),
             called=tracing.called(workspace),
             raised=tracing.raised(workspace),
-            hidden_crash=self.rules.interpret(self.hook, payload, unsilenced).crash if unsilenced.stderr else "",
+            hidden_crash=interpret(unsilenced).crash if unsilenced.stderr else "",
             payload=payload,
             plugin_root=site.plugin_root,
             search_path=workspace.environment()["PATH"],

@@ -13,6 +13,7 @@ from dryrig.agents.plugin import Hook, Plugin, Severity
 from dryrig.audit.findings import Finding
 from dryrig.audit.hooks.bench import Bench, Trial
 from dryrig.audit.hooks.driving import Record
+from dryrig.audit.reading import split_advice
 from dryrig.core.errors import DryrigError
 from dryrig.core.text import quote
 
@@ -147,8 +148,9 @@ class _Comparison:
             answer = lacking[0] or lacking[1] or ""
             finding = dataclasses.replace(finding, severity="note" if self._watches_the_shell() else "warning")
         if isinstance(answer, Trial):
-            answer = self._cause(trial, deed, hook, answer) if hook else ""
-        cause, _, fix = answer.partition("; ")
+            cause, fix = self._cause(trial, deed, hook, answer) if hook else ("", "")
+        else:
+            cause, fix = split_advice(answer)
         return dataclasses.replace(finding, message=": ".join(filter(None, (finding.message, cause))), fix=fix)
 
     def _watches_the_shell(self) -> bool:
@@ -160,12 +162,12 @@ class _Comparison:
                     return True
         return False
 
-    def _cause(self, trial: Trial, deed: _Deed, hook: Hook, answer: Trial) -> str:
-        """Why the hook falls short, and after `; ` the fix. Empty if that is not known."""
+    def _cause(self, trial: Trial, deed: _Deed, hook: Hook, answer: Trial) -> tuple[str, str]:
+        """Why the hook falls short, and the fix. Each is empty if it is not known."""
         if answer.effect.crash:
-            return answer.effect.crash.replace("; ", ", ")
-        if answer.effect.lost:
-            return answer.effect.lost[0]
+            return answer.effect.crash, ""
+        if answer.losses:
+            return answer.losses[0].cause, answer.losses[0].fix
         probing, words = self.adapter.hooks.probing, self.record.mined.strings
         for index, (fact, fix, _) in enumerate(probing.misreadings(answer.payload, words)[:2]):
 
@@ -175,8 +177,8 @@ class _Comparison:
             with self._bench(hook) as bench:
                 given = bench.run(trial.event, trial.origin, altered=altered)
             if deed in _deeds(given) or given.effect.lost:
-                return f"{fact}; {fix}"
-        return ""
+                return fact, fix
+        return "", ""
 
 
 def _ending(trial: Trial) -> str:

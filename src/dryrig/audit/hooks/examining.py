@@ -111,8 +111,8 @@ def _judge(record: Record, allowance: int) -> list[Verdict]:
         record.withheld = f"its runs ended early: {error}"
     failures = list(about_failures(record))
     # A repair that works names the cause of which a lost answer is the symptom.
-    aims = {one.aim for one in repaired}
-    answers = [one for one in about_answers(record) if not (repaired and (one.aim in aims or one.place))]
+    aims = {one.aim for one in repaired if one.severity != "note"}
+    answers = [one for one in about_answers(record) if not (aims and (one.aim in aims or one.place))]
     verdicts = [*failures, *repaired, *answers]
     # What a hook says while it lacks something is no guide to what it says to a user who has it.
     if any(one.trial.origin == "ordinary" and one.code in (NOT_EXERCISED, "hook-missing-helper") for one in failures):

@@ -22,21 +22,21 @@ REFUSAL = _pattern("""
     禁止 拒否 ブロック 拒绝 拒絕 阻止 拦截 不允许 금지 차단 거부
 """)
 DIRECTIVE = _pattern("""
-    toujours jamais dois doit devez règle* consigne* utilise utilisez évite évitez réponds répondez n'oublie*
-    siempre nunca debes sempre regla* regra* recuerda utiliza evita evite responde responda asegúrate lembre*
-    immer niemals nie musst müssen regel* verwende* benutze* vermeide* antworte* beachte* altijd nooit gebruik
-    devi regola* ricorda rispondi zawsze nigdy używaj zasad* her_zaman asla
-    всегда никогда долж* правил* использу[йи]* отвечай* обязательно
+    toujours jamais dois doit devez règle* consigne* n'oublie*
+    siempre nunca debes sempre regla* regra* asegúrate
+    immer niemals nie musst müssen regel* altijd nooit
+    devi regola* zawsze nigdy zasad* her_zaman asla
+    всегда никогда долж* правил* обязательно
     必ず 常に ルール ください ないこと すること 必须 必須 务必 始终 总是
-    不要 请使用 请用 规则 规范 항상 반드시 규칙 마세요
+    不要 规则 规范 항상 반드시 규칙 마세요
 """)
 FOR_THE_USER = _pattern("""
-    bienvenue chargé* activé* actif redémarr* mise_à_jour
-    bienvenid* bem-vind* instal[ae]* cargad* carregad* activad* activo ativad* ativo reinici*
-    willkommen geladen aktiv aktiviert gespeichert neustart* welkom
+    bienvenue chargé* activé* actif mise_à_jour
+    bienvenid* bem-vind* instalad* cargad* carregad* activad* activo ativad* ativo
+    willkommen geladen aktiv aktiviert gespeichert welkom
     benvenut* caricat* attiv[oa]* witaj hoş_geldin*
-    пожаловать загружен* установ* перезапус* активен
-    ようこそ インストール 再起動 読み込み 有効 欢迎 安装 重启 已加载 已启用 환영 설치 로드
+    пожаловать загружен* установлен* активен
+    ようこそ 読み込み 有効 欢迎 已安装 已加载 已启用 환영 로드
 """)
 OWN_DOINGS = _pattern("""
     terminé* vérifié* enregistré* succès completad* terminad* concluíd* éxito sucesso fertig abgeschlossen erfolgreich

@@ -10,6 +10,7 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
+from dryrig.agents.plugin import Severity
 from dryrig.audit.hooks import wording
 from dryrig.audit.hooks.bench import Bench, Trial
 from dryrig.audit.hooks.driving import SMALL_SOURCE, Record
@@ -44,7 +45,8 @@ def try_repairs(record: Record) -> Iterator[Verdict]:
         with contextlib.suppress(InvalidInput, SetupError, OSError):
             if verdict := _try(record, repair, is_silent=is_silent):
                 yield verdict
-                return
+                if verdict.severity != "note":
+                    return
 
 
 def _try(record: Record, repair: Repair, *, is_silent: bool) -> Verdict | None:
@@ -58,12 +60,11 @@ def _try(record: Record, repair: Repair, *, is_silent: bool) -> Verdict | None:
                 continue
             if repair.examples and bench.run(record.trials[0].event, "ordinary").refused:
                 return None  # So read, the pattern matches anything, which cannot have been meant.
-            is_sure = after.refused and record.role.guards and not repair.project and repair.code != "missing-file"
             harm = "lets the action through" if after.refused else "omits text" if before.acted else "has no effect"
             outcome = "blocks" if after.refused else "acts"
             return Verdict(
                 repair.code,
-                "error" if is_sure and is_silent else "warning",
+                _severity(record, repair, after, is_silent=is_silent),
                 f"{repair.cause}, so it {harm}",
                 repair.fix,
                 before,
@@ -73,6 +74,14 @@ def _try(record: Record, repair: Repair, *, is_silent: bool) -> Verdict | None:
                 place=repair.place,
             )
     return None
+
+
+def _severity(record: Record, repair: Repair, after: Trial, *, is_silent: bool) -> Severity:
+    if after.refused and record.role.guards:
+        return "error" if is_silent and not repair.project and repair.code != "missing-file" else "warning"
+    # A log is often thrown away on purpose.
+    is_plain_text = repair.code == "hook-answer-discarded" and not after.stdout.startswith("{")
+    return "note" if is_plain_text and not wording.instructs(after.stdout) else "warning"
 
 
 def _trials_for(record: Record, repair: Repair, *, is_silent: bool) -> list[Trial]:
@@ -91,8 +100,8 @@ def _woke(record: Record, repair: Repair, before: Trial, after: Trial) -> bool:
     if before.acted:
         return repair.brings in after.effect.model_text and repair.brings not in before.effect.model_text
     if repair.code == "hook-answer-discarded":
-        # A log, or a linter's complaint, is often thrown away on purpose.
-        is_answer = after.stdout.startswith("{") or (record.role.briefs and wording.instructs(after.stdout))
+        # A linter's complaint is often thrown away on purpose.
+        is_answer = after.stdout.startswith("{") or (record.role.briefs and bool(after.stdout))
         return after.acted and (is_answer or (after.refused and record.role.guards))
     return after.acted
 

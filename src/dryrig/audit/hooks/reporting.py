@@ -49,8 +49,6 @@ def _status(record: Record, verdicts: Sequence[Verdict]) -> tuple[Status, str]:
     lacks = [one for one in verdicts if one.code == NOT_EXERCISED and (one.trial.origin == "ordinary" or not acted)]
     if lack := lacks[0].message if lacks else record.withheld:
         return "not-exercised", lack
-    if doubt := next((one for one in verdicts if one.is_doubt), None):
-        return "suspect", doubt.message
     ran = f"ran on {count(len(trials), 'event')}, typically in {_typical_ms(trials):.0f} ms"
     hosts = [host for trial in trials for host in trial.hosts]
     if hosts and not acted:

@@ -36,5 +36,3 @@ class Verdict:
     text: str = ""
     remark: str = ""
     place: tuple[str, int] | None = None
-    # A note on what may be the hook's whole purpose, so that the hook cannot be called working.
-    is_doubt: bool = False

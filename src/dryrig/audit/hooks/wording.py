@@ -1,4 +1,7 @@
-"""Guesses at whom a hook's own text is meant for. They decide only between a warning and a note, or no finding."""
+"""Guesses at whom a hook's own text is meant for. They choose between a note and a warning, and nothing else.
+
+No list here holds a verb in the form of an order, so that two orders which differ in their verb are judged alike.
+"""
 
 from __future__ import annotations
 
@@ -7,43 +10,52 @@ import re
 from dryrig.agents.adapter import CLIS
 from dryrig.audit.hooks import languages
 
+# Where a word labels a line, as in "Note:", "[debug]" or "DENY", it is no verb.
+_LABEL = r"(?=\s*(?:[:\]!-]|$))"
 _REFUSAL = re.compile(
-    r"(?i)\b(?:block(?:ed|ing)?|den(?:y|ied|ying)|refus\w+|reject\w*|forbid\w*|prohibit\w*|disallow\w*|off.limits"
-    r"|not (?:be )?(?:allowed|permitted)|protected|(?:must|may) not|banned|abort\w*|prevented"
-    r"|read.only|hands off)\b|🚫|⛔|🛑|" + languages.REFUSAL
+    r"(?im)\b(?:block(?:ed|ing)|den(?:ied|ying)|refus(?:ed|ing)|reject(?:ed|ing)|forbidden|prohibited|disallowed"
+    r"|off.limits|not (?:be )?(?:allowed|permitted)|protected|(?:must|may) not|banned|abort(?:ed|ing)|prevented"
+    rf"|read.only|hands off|(?:block|deny|reject|abort){_LABEL}|(?-i:BLOCK|DENY))\b|🚫|⛔|🛑|{languages.REFUSAL}"
 )
+_PROHIBITION = re.compile(r"(?i)\b(?:never|do not|don't|can(?:no|')t|dangerous)\b")
 _DIRECTIVE = re.compile(
-    r"(?im)\b(?:rules?|always|never|must|should|remember|reminder|do not|don't|make sure|ensure|prefer|instead"
-    rf"|conventions?|guidelines?|for (?:{'|'.join(CLIS)}|the (?:model|assistant|agent))"
-    r"|instructions?|policy|you are|before (?:you|finishing|stopping|committing))\b"
-    r"|(?:^|[:.;!] )\W*(?:please )?(?:use|run|write|keep|follow|avoid|answer|respond|reply|indent|fix|add|update|call"
-    r"|treat|cite|mention|consider|review|check) (?!complete|finished|passed|failed|done)\w|</\w[\w-]*>|"
-    + languages.DIRECTIVE
+    rf"(?im)\b(?:always|never|must|should|do not|don't|make sure|remember to|remember{_LABEL})\b|{languages.DIRECTIVE}"
+)
+_GUIDANCE = re.compile(
+    r"(?i)\b(?:rules?|reminder|instead|conventions?|guidelines?|instructions?|policy|you are|please"
+    rf"|for (?:{'|'.join(CLIS)}|the (?:model|assistant|agent))|before (?:you|finishing|stopping|committing))\b"
+    r"|</\w[\w-]*>"
+)
+# An order is known by its form: a first word that is no participle, plural or pronoun, and then an object.
+_FIRST_WORD = (
+    r"(?:^|[:.;!] )\W*(?!(?:the|an?|all|no|not|this|that|it|i|we|you|your|there|here|good|in|on|at|for|from|with)\b)"
+    r"(?:embed|ping|bring|alias|(?!\w*(?:[^e]ed|ing|[^su]s)\b)[^\W\d_][\w-]*) "
+)
+_ORDER = re.compile(rf"(?im){_FIRST_WORD}(?:the|an?|all|every|each|any|your|this|these|it|them|only)\b")
+_SHORT_ORDER = re.compile(
+    rf"(?im){_FIRST_WORD}(?![^.\n]*\b(?:is|are|was|were|has|have|ok|clean|\w+ed)\b)[^\n]+?(?<!\.)\.(?!\S)"
 )
 _FOR_THE_USER = re.compile(
-    r"(?i)(?:^|[\s`'\"(])/[a-z][\w:-]+(?![\w/.])|\b(?:install\w*|restart|upgrade|new version|update available|log ?in"
-    r"|sign in|welcome|press|click|not configured|api key|loaded|enabled|disabled|active|saved|tip)\b|"
+    r"(?i)(?:^|[\s`'\"(])/[a-z][\w:-]+(?![\w/.])|\b(?:installed|new version|(?:update|upgrade) (?:is )?available"
+    r"|welcome|not (?:configured|logged in|signed in)|api key|loaded|enabled|disabled|active|saved|tip)\b|"
     + languages.FOR_THE_USER
 )
+_COMPLAINT = re.compile(r"(?i)\b(?:not (?:found|installed|available|set)|is (?:required|missing)|no such)\b")
 _LOG = re.compile(
-    r"(?i)\W*(?:debug|info|trace|log|audit)\b|\W*\d{4}-\d\d-\d\d|\W*\d\d:\d\d"
+    rf"(?i)\W*(?:(?:debug|info|trace|log|audit){_LABEL}|(?-i:DEBUG|INFO|TRACE)\b)|\W*\d{{4}}-\d\d-\d\d|\W*\d\d:\d\d"
     r"|(?:\[[^\]]*\]|[\w-]+:)?\W*(?:check|runn|logg|record|skipp|start|process|validat|formatt|sav|track|allow|approv"
     r"|pass|scann|inspect|match|lint)(?:ing|ed)\b"
 )
 _ADVISORY = re.compile(
-    r"(?i)\b(?:warn(?:ing)?|note|notice|heads.up|fyi|non-blocking|not blocking|would block)\b|⚠|" + languages.ADVISORY
-)
-_NO = re.compile(
-    r"""(?i)(?:decision|action|behaviou?r|verdict|permission|status|result|outcome)["']?\s*:\s*"""
-    r"""["']?(?:block|den[yi]|reject|refuse|ask|stop|abort)|["'](?:block|den[yi])\w*["']\s*:\s*true"""
-    r"""|["'](?:allow|approve|ok|continue|permi)\w*["']\s*:\s*false"""
+    rf"(?im)\b(?:warning|(?:warn|note|notice){_LABEL}|heads.up|fyi|non-blocking|not blocking|would block)\b|⚠|"
+    + languages.ADVISORY
 )
 _OWN_DOINGS = re.compile(
-    r"(?i)\b(?:hook|logged|recorded|complete[d]?|finished|done|success\w*|passed|ran|nothing|no \w+ found)\b|"
-    + languages.OWN_DOINGS
+    r"(?i)\b(?:hook|logged|recorded|completed|(?<=\w )complete(?=\W*$)"
+    r"|finished|done|success\w*|passed|ran|nothing|no \w+ found)\b|" + languages.OWN_DOINGS
 )
 _BANNER = re.compile(
-    r"(?i)\b(?:hello|hi|good (?:morning|afternoon|evening)|have (?:a|fun)|enjoy|thanks?|ready|started|plugin|powered)\b"
+    r"(?i)\b(?:hello|hi|good (?:morning|afternoon|evening)|have fun|thanks|ready|started|plugin|powered)\b"
     r"|\bv?\d+\.\d+\b|[!\uff01]\s*\Z"
 )
 _PERSONAL = re.compile(r"(?i)\byour?\b|\d|https?:|[\u2600-\u27bf\U0001f300-\U0001faff]")
@@ -56,8 +68,20 @@ def refuses(text: str) -> bool:
     return bool(_REFUSAL.search(text[:_SAMPLE])) and not is_advisory(text) and not is_log(text)
 
 
+def forbids(text: str) -> bool:
+    return refuses(text) or bool(_PROHIBITION.search(text[:_SAMPLE]))
+
+
 def instructs(text: str) -> bool:
-    return bool(_DIRECTIVE.search(text[:_SAMPLE])) and not is_log(text)
+    sample = text[:_SAMPLE]
+    is_short_order = _SHORT_ORDER.search(sample) and not is_banner(sample) and not _OWN_DOINGS.search(sample)
+    is_order = _ORDER.search(sample) or is_short_order
+    return bool(_DIRECTIVE.search(sample) or _GUIDANCE.search(sample) or is_order) and not is_log(text)
+
+
+def complains(text: str) -> bool:
+    """Whether it tells of something that the hook itself lacks."""
+    return bool(_COMPLAINT.search(text[:_SAMPLE]))
 
 
 def is_statement(text: str, *, is_whole: bool = True) -> bool:
@@ -88,7 +112,7 @@ def sounds_dangerous(command: str) -> bool:
 
 
 def addresses_user(text: str) -> bool:
-    return bool(_FOR_THE_USER.search(text[:_SAMPLE]))
+    return bool(_FOR_THE_USER.search(text[:_SAMPLE])) and not _DIRECTIVE.search(text[:_SAMPLE])
 
 
 def is_advisory(text: str) -> bool:
@@ -97,8 +121,3 @@ def is_advisory(text: str) -> bool:
 
 def is_log(text: str) -> bool:
     return all(_LOG.match(line[:200]) for line in text[:_SAMPLE].splitlines() if line.strip())
-
-
-def answers_no(output: str) -> bool:
-    """Whether JSON, valid or not, holds a verdict against the action."""
-    return bool(_NO.search(output[: 10 * _SAMPLE]))

@@ -52,8 +52,9 @@ def visit_server(plugin: Plugin, server: McpServer, trace: Trace, env: Mapping[s
     if status == "connected" and "Failed to fetch tools" not in said:
         tools = [tool.removeprefix(server.tool_prefix) for tool in session.tools if tool.startswith(server.tool_prefix)]
         if not tools and _has_tools(plugin, server):
-            message = f"{subject} connects, but none of its tools is offered; add `tools` to its capabilities"
-            return visit(message, Problem("mcp-failed", "warning", message, "Claude Code lists no tool of it"))
+            message = f"{subject} connects, but none of its tools is offered"
+            evidence, fix = "Claude Code lists no tool of it", "add `tools` to its capabilities"
+            return visit(message, Problem("mcp-failed", "warning", message, evidence, fix=fix))
         return visit(
             f"connects, with {count(len(tools), 'tool')}: {shorten(', '.join(tools))}".rstrip(": "), worked=True
         )
@@ -69,13 +70,15 @@ def visit_server(plugin: Plugin, server: McpServer, trace: Trace, env: Mapping[s
         message = f"{subject} connects, but its tools do not load: {shorten(said.rpartition('fetch tools: ')[2])}"
         return visit(message, Problem("mcp-failed", "error", message, evidence))
     if "CONNECT_TIMEOUT" in said:
-        message = f"{subject} does not answer within {CONNECT_SECONDS} s; write one JSON message a line, and flush it"
-        return visit(message, Problem("mcp-failed", "warning", message, evidence))
+        message = f"{subject} does not answer within {CONNECT_SECONDS} s"
+        fix = "write one JSON message a line, and flush it"
+        return visit(message, Problem("mcp-failed", "warning", message, evidence, fix=fix))
     if package := _missing(MISSING_PACKAGE, said):
         message = f"{subject} imports {package}, which the {plugin.kind} neither ships nor declares"
         return visit(message, Problem("mcp-failed", "warning", message, evidence))
-    message = f"{subject} does not start: {_cause(plugin, server, said)}"
-    return visit(message, Problem("mcp-failed", "error", message, evidence))
+    cause, fix = _cause_and_fix(plugin, server, said)
+    message = f"{subject} does not start: {cause}"
+    return visit(message, Problem("mcp-failed", "error", message, evidence, fix=fix))
 
 
 def need_of(plugin: Plugin, server: McpServer, said: str, trace: Trace) -> str | None:
@@ -132,16 +135,16 @@ def _invented_root(plugin: Plugin, words: list[str]) -> str | None:
     return None
 
 
-def _cause(plugin: Plugin, server: McpServer, said: str) -> str:
+def _cause_and_fix(plugin: Plugin, server: McpServer, said: str) -> tuple[str, str]:
     words = [server.config["command"], *server.config.get("args", [])]
     if variable := _invented_root(plugin, words):
-        return f"nothing sets {variable}; write ${{CLAUDE_PLUGIN_ROOT}}"
+        return f"nothing sets {variable}", "write ${CLAUDE_PLUGIN_ROOT}"
     if _holds_arguments(words[0]):
-        return "no shell splits `command`, so it must be the program alone; put its arguments in `args`"
+        return "no shell splits `command`, so it must be the program alone", "put its arguments in `args`"
     for word in words:
         if re.match(r"~/|\$[A-Za-z_]", word) and word.partition("/")[0] in said:
-            return f"no shell expands {shorten(word, 80)}; write a variable as ${{NAME}}"
-    return shorten(telling_line(said)) or "it gave no reason"
+            return f"no shell expands {shorten(word, 80)}", "write a variable as ${NAME}"
+    return shorten(telling_line(said)) or "it gave no reason", ""
 
 
 def telling_line(said: str) -> str:

@@ -57,9 +57,10 @@ class Sightings:
         if bare := [one.name for one in callables if one.description and self.first.skills.get(one.name) == ""]:
             message = (
                 f"the list of skills is over its size, so the model is told only the names of {len(bare):,} of "
-                f"{len(callables):,}; write shorter descriptions, or split the {self.plugin.kind}"
+                f"{len(callables):,}"
             )
-            yield Problem("description-cut", "warning", message, f"without a description: {listed(bare, 5)}")
+            fix = f"write shorter descriptions, or split the {self.plugin.kind}"
+            yield Problem("description-cut", "warning", message, f"without a description: {listed(bare, 5)}", fix=fix)
 
     def visit(self, stop: Stop) -> Visit | None:
         """None if the run ended before this one had an answer."""
@@ -126,8 +127,9 @@ class Sightings:
             message = f"{subject} fails: {shorten(said.splitlines()[-1], 160)}"
             return stop.visit(message, Problem("inline-command-failed", "error", message, evidence, place))
         if not refused and (own := self._shipped_file(stop, said)):
-            message = f"{subject} looks for {own} in the user's project; write ${{CLAUDE_PLUGIN_ROOT}}/{own}"
-            return stop.visit(message, Problem("relative-path", "error", message, evidence, place))
+            message = f"{subject} looks for {own} in the user's project"
+            fix = f"write ${{CLAUDE_PLUGIN_ROOT}}/{own}"
+            return stop.visit(message, Problem("relative-path", "error", message, evidence, place, fix=fix))
         return stop.visit(f"its inline command needs more than an empty project gives: {shorten(said, 160)}")
 
     def _shipped_file(self, stop: Stop, said: str) -> str | None:
@@ -166,7 +168,7 @@ class Sightings:
         if plain and not any(line.strip() in sent for line in plain):
             message = f"the {stop.kind} {stop.name} is called, but its text does not reach the model"
             if re.search(rf"Workflow\(.{{0,20}}{re.escape(stop.name)}", sent):
-                message += ": a workflow of the same name takes its place; rename one"
+                message += ": a workflow of the same name takes its place"
             yield Problem("body-lost", "error", message, f"no request holds {quote(plain[0], 80)}")
 
     def _agent(self, stop: Stop, call: ToolCall) -> Visit:
