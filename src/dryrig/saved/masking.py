@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import msgspec
 
 from dryrig.cases.case import Case
-from dryrig.checks.base import Check
-from dryrig.core.events import Card, Exchange, ModelRequest, ToolCall
+from dryrig.checks.base import CHECKS, Check, Regex, fields_of
+from dryrig.core.events import Card, Exchange, FileState, HookFiring, ModelRequest, ToolCall
 from dryrig.core.outcomes import CheckResult
 from dryrig.core.redaction import MIN_CREDENTIAL_LENGTH, Redactor
 from dryrig.core.trace import Trace
@@ -22,14 +23,33 @@ def _response(trace: Trace) -> object:
     return [trace.final_text, trace.of_type(Card), [call.fields for call in trace.of_type(Exchange)]]
 
 
-# The checks that text can pass by being absent, and what each reads.
+def _requests(trace: Trace) -> object:
+    if trace.target == "hook":
+        return [firing.effect.model_text for firing in trace.of_type(HookFiring)]
+    return trace.of_type(ModelRequest)
+
+
+# What a check reads, by the start of its name. Any other check may read the whole trace.
 _READS: dict[str, Callable[[Trace], object]] = {
-    "output_lacks": lambda trace: trace.final_text,
+    "output_": lambda trace: trace.final_text,
     "tone": lambda trace: [trace.final_text, trace.of_type(Card)],
-    "request_lacks": lambda trace: trace.of_type(ModelRequest),
-    "tool_not_used": lambda trace: [call.input for call in trace.of_type(ToolCall)],
-    "subagent": lambda trace: trace.events,
+    "request_": _requests,
+    "tool_": lambda trace: trace.of_type(ToolCall),
+    "hook_": lambda trace: trace.of_type(HookFiring),
+    "file_absent": lambda trace: [state.path for state in trace.of_type(FileState)],
+    "file_": lambda trace: trace.of_type(FileState),
+    "field": _response,
+    "card": _response,
 }
+# These pass when text is absent.
+_OF_ABSENCE = ("output_lacks", "request_lacks", "tone", "file_absent")
+# With one of these arguments, a check may pass on stars where it would fail on the text.
+_FORBIDDING = ("regex", "schema", "where", "function")
+# These narrow what is counted, so a mask can hide an event from a check that sets a ceiling.
+_FILTERS = ("input", "result", "command", "subject")
+# A row does not spell these arguments out, so an earlier row in the same words may be of another check.
+_UNSPOKEN = ("banned", "schema", "where", "function", "checks")
+_LONGEST_SPELT_OUT = 200
 
 
 def allowing_for_masks(
@@ -40,25 +60,70 @@ def allowing_for_masks(
     then = {(row.name, row.expected): row for row in saved}
     for row in rows:
         check = waiting.pop().check if waiting and waiting[-1].name == row.name else None
-        earlier = then.get((row.name, redactor.text(row.expected)))
-        if check is None or (earlier and earlier.outcome == row.outcome):
+        if check is None or row.outcome not in ("pass", "fail") or not _reads_a_mask(check, trace):
             yield row
-        elif row.outcome == "pass" and _could_be_fooled(check, trace):
-            # The same words can stand for another ban list.
-            yield earlier if earlier and check.key != "tone" else _in_doubt(row)
-        elif row.outcome == "fail" and redactor.text(row.expected) != row.expected:
-            yield _in_doubt(row)
+            continue
+        arguments = _arguments(check)
+        names_a_secret = any(_is_masked(redactor.clean(text)) for text in _texts(arguments))
+        earlier = then.get((row.name, redactor.text(row.expected)))
+        is_told_apart = not names_a_secret and arguments.keys().isdisjoint(_UNSPOKEN) and _is_short(arguments)
+        if earlier and is_told_apart and earlier.outcome in ("pass", "fail"):
+            yield row if earlier.outcome == row.outcome else earlier
+        elif earlier and earlier.outcome == row.outcome == "fail":
+            yield row
+        elif names_a_secret or (row.outcome == "pass" and _could_be_fooled(check)):
+            yield msgspec.structs.replace(row, outcome="inconclusive", observed=_CANNOT_TELL, cause="")
         else:
             yield row
 
 
-def _could_be_fooled(check: Check, trace: Trace) -> bool:
-    # A pattern can say what must not be there.
-    reads = _response if getattr(check, "regex", None) else _READS.get(check.key)
-    if check.key == "subagent" and not any(inner.key in _READS for inner in vars(check)["checks"]):
-        return False
-    return bool(reads and MASK in msgspec.json.encode(reads(trace)))
+def _reads_a_mask(check: Check, trace: Trace) -> bool:
+    reads = next((reads for start, reads in _READS.items() if check.key.startswith(start)), None)
+    return _is_masked(reads(trace) if reads else trace)
 
 
-def _in_doubt(row: CheckResult) -> CheckResult:
-    return msgspec.structs.replace(row, outcome="inconclusive", observed=_CANNOT_TELL, cause="")
+def _could_be_fooled(check: Check) -> bool:
+    arguments = _arguments(check)
+    has_ceiling = "_not_" in check.key or "times" in arguments or "at_most" in arguments
+    inner = (
+        one
+        for name, (field, _) in fields_of(type(check)).items()
+        if field.metadata == CHECKS
+        for one in getattr(check, name)
+    )
+    return (
+        check.key in _OF_ABSENCE
+        or not arguments.keys().isdisjoint(_FORBIDDING)
+        or (has_ceiling and not arguments.keys().isdisjoint(_FILTERS))
+        # A pattern can say what must not be there.
+        or any(isinstance(value, Regex) for value in _leaves(arguments))
+        or any(map(_could_be_fooled, inner))
+    )
+
+
+def _arguments(check: Check) -> dict[str, Any]:
+    """Those that differ from their defaults."""
+    values = ((name, getattr(check, name), field.default) for name, (field, _) in fields_of(type(check)).items())
+    return {name: value for name, value, default in values if value != default}
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _leaves(item)
+    else:
+        yield value
+
+
+def _texts(arguments: Mapping[str, Any]) -> Iterator[str]:
+    values = (value.regex if isinstance(value, Regex) else value for value in _leaves(arguments))
+    return (value for value in values if isinstance(value, str))
+
+
+def _is_short(arguments: Mapping[str, Any]) -> bool:
+    """A row leaves out the middle of long text."""
+    return all(len(text) <= _LONGEST_SPELT_OUT for text in _texts(arguments))
+
+
+def _is_masked(value: object) -> bool:
+    return MASK in msgspec.json.encode(value)

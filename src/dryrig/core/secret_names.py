@@ -1,0 +1,129 @@
+"""Telling from a name, and the value beside it, whether that value is a secret."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import os
+import re
+
+# Every secret name holds one of these, in lower case.
+STEMS = (
+    *("key", "token", "secret", "pass", "pw", "auth", "cred", "cookie", "dsn", "conn"),
+    *("jwt", "bearer", "psk", "_pat", "-pat", "sig", "salt", "webhook", "mnemonic"),
+)
+
+
+class Hint(enum.Enum):
+    NONE = enum.auto()
+    # Such as `key` and `auth`, which ordinary data uses too. The value decides.
+    WEAK = enum.auto()
+    STRONG = enum.auto()
+
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+# Each of these is matched against one word, which may be several run together, as in PGPASSWORD.
+_STRONG = re.compile(
+    r".*(?:pass(?:word|wd|phrase|code)|apikey|secret(?!ar|[ie]|ly)|credential).*"
+    r"|.*(?:authorization|cookies?|dsn|jwt|connectionstring|connstr(?:ing)?)"
+    r"|creds?|psk|mnemonic"
+)
+_ENDING = re.compile(r"(?P<start>.*?)(?P<end>key|token|pass|pwd|pw)(?P<plural>s?)")
+_WEAK = ("auth", "bearer", "sig", "signature", "salt")
+# What stands before `key` when it is run together with it. Other words that end so are monkeys and hotkeys.
+_KINDS_OF_KEY = re.compile(
+    r".*(?:api|access|private|priv|auth|app|master|signing|encryption|license|licence|client|service|admin|ssh|gpg)"
+)
+_KINDS_OF_TOKENS = ("api", "access", "auth", "refresh", "bearer", "session")
+# The words before an ending with which it is no secret.
+_HARMLESS_BEFORE = {
+    "key": re.compile(
+        r"sort|order|group|cache|primary|foreign|partition|range|row|column|field|lookup|index|unique|composite|public"
+        r"|pub|idempotency|object|s|map|dict|hot|short|shortcut|translation|issue|project|routing|metadata|query"
+    ),
+    "token": re.compile(r"max|min|num|page|next|continuation|stop|eos|bos|pad|unk|first|last|per|cancellation"),
+    "pass": re.compile(
+        r"by|com|encom|sur|tres|over|under|multi|low|high|band|first|second|single|one|two|must|should|did|all|not|to"
+        r"|render|boarding|day|season|tests?|checks?"
+    ),
+    "pwd": re.compile("old"),
+}
+# A last word that makes the name say something about a secret, as in TOKEN_FILE, or makes it a source file's.
+_ABOUT = re.compile(
+    r"file|filename|path|dir|folder|names?|type|kind|length|len|size|count|limit|budget|usage|rate|ratio|ttl|timeout"
+    r"|expiry|expires|expiration|at|ms|seconds|method|mode|format|algorithm|prefix|field|label|description|title|hint"
+    r"|policy|enabled|required|helper|command|provider|scopes?|status|error|url|uri|endpoint|host|domain|region|arn"
+    r"|user|username|email|stdin|points|findings|features|takeaways|py|sh|js|ts|md|go|rs|rb|html"
+)
+_NO_VALUE = re.compile(
+    r"true|false|null|none|undefined|unset|empty|missing|required|optional|invalid|expired|enabled|disabled|string"
+    r"|include|same-origin|omit|bearer|basic",
+    re.IGNORECASE,
+)
+_PLACEHOLDER = re.compile(r"\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$[{(].*|\{[\w .{}-]*\}|<[\w .-]*>|%\w+%|[*.]+", re.DOTALL)
+_PATH = re.compile(r"(?:~|\.\.?)?(?:/[a-z0-9_.-]+){2,}/?")
+_PLAIN_WORD = re.compile(r"\W*(?:[^\W\d_][^\W\dA-Z_]{0,15}|[A-Z]{2,8})\W*")
+_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{8,}|(?=.*[a-z][A-Z]{2})\S{16,}|(?:Basic|Bearer) \S{8,}")
+
+
+@functools.lru_cache(maxsize=4096)
+def hint_of(name: str) -> Hint:
+    """What a name says of its value, in any spelling: `DB_PASS`, `clientSecret`, `x-api-key` or `AUTHTOKEN`."""
+    words = [word.lower() for word in _WORD.findall(name)]
+    if not words or len(name) > 100 or "/" in name or name in ("PWD", "PASS"):
+        return Hint.NONE
+    if words[-2:] in (["webhook", "url"], ["secret", "url"], ["connection", "string"], ["conn", "str"]):
+        return Hint.STRONG
+    if is_about_a_secret(name):
+        return Hint.NONE
+    hints = {_hint_of_word(word, before) for before, word in zip(["", *words], words, strict=False)}
+    if Hint.STRONG in hints or (len(words) > 1 and words[-1] == "pat"):
+        return Hint.STRONG
+    if Hint.WEAK in hints or words[-1] in _WEAK or words[-1] == "webhook":
+        return Hint.STRONG if name.isupper() and words[-1] in ("key", "auth") else Hint.WEAK
+    return Hint.NONE
+
+
+def is_about_a_secret(name: str) -> bool:
+    """Whether the name is like `type` or `TOKEN_FILE`, whose values are no secrets even beside one."""
+    words = _WORD.findall(name)
+    return bool(words and _ABOUT.fullmatch(words[-1].lower()))
+
+
+def _hint_of_word(word: str, before: str) -> Hint:
+    if _STRONG.fullmatch(word):
+        return Hint.STRONG
+    found = _ENDING.fullmatch(word)
+    if not found:
+        return Hint.NONE
+    end, qualifier = found["end"], found["start"] or before
+    if end in _HARMLESS_BEFORE and _HARMLESS_BEFORE[end].fullmatch(qualifier):
+        return Hint.NONE
+    if end == "key" and found["start"] and not _KINDS_OF_KEY.fullmatch(qualifier):
+        return Hint.WEAK if len(found["start"]) > 4 else Hint.NONE
+    if end == "key":
+        return Hint.STRONG if qualifier else Hint.WEAK
+    if found["plural"]:
+        return Hint.STRONG if end == "token" and qualifier in _KINDS_OF_TOKENS else Hint.NONE
+    return Hint.STRONG
+
+
+def is_secret(name: str, value: str, hint: Hint | None = None) -> bool:
+    """Whether `value`, found under `name`, is a secret. `hint` takes the place of what the name says."""
+    hint = hint or hint_of(name)
+    if hint is Hint.NONE or not value.strip() or _NO_VALUE.fullmatch(value) or _PLACEHOLDER.fullmatch(value):
+        return False
+    # A path to a key is not the key.
+    if _PATH.fullmatch(value) or (value.startswith("/") and (name.lower() == "pwd" or os.path.exists(value))):
+        return False
+    return hint is Hint.STRONG or bool(_RANDOM.fullmatch(value))
+
+
+def is_plain_word(value: str) -> bool:
+    """Whether `value` could be a word of a sentence."""
+    return bool(_PLAIN_WORD.fullmatch(value))
+
+
+def is_streamed_text(name: str, value: str) -> bool:
+    """Many servers send each piece of a model's answer as `token`, and a verdict as `pass`."""
+    return name in ("token", "pass") and (is_plain_word(value) or " " in value or len(value) < 8)
