@@ -1,7 +1,7 @@
 """Tells a hook that failed from one that decided. Both can exit with status 2, so stderr has to tell.
 
-Only whole lines in the exact form of a shell's, an interpreter's or a helper's own diagnostics count. A message
-that merely mentions a missing file or an error is the hook's decision.
+Only whole lines in the exact form of a shell's, an interpreter's, a launcher's or a helper's own diagnostics count.
+A message that merely mentions a missing file or an error is the hook's decision.
 """
 
 from __future__ import annotations
@@ -12,10 +12,19 @@ import re
 import signal
 from collections.abc import Iterator
 
+from dryrig.agents.shared.launchers import launcher_failure
 from dryrig.core.text import shorten
 
 _MAX_LINES = 400
 _MAX_LINE = 600
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+# Statuses that shells and wrappers such as timeout, env and docker keep for their own failures.
+_RESERVED = {
+    124: "a time limit in it ran out",
+    125: "its launcher failed",
+    126: "it is not executable",
+    127: "a command or script was not found",
+}
 
 _SHELL = r"(?:\S*/)?-?(?:ba|da|z|k|a)?sh"
 # "./guard.sh: 3: " from dash, "./guard.sh: line 3: " from bash, "zsh:3: ", or just the shell's name.
@@ -63,9 +72,7 @@ _BROKEN = {
     r"|thread '.+' .*panicked at .+|Node\.js v\d+\.\d+\.\d+|Bun v\d+\.\d+\.\d+.* \(.+\)|error: Uncaught .+",
 }
 # These are often harmless on the way, so they count only as the last words of a hook that failed.
-_LEAKED = re.compile(
-    rf"(?:{_SHELL_AT}|{_HELPER}: ).*(?:{_OS_ERROR}\)?|can't cd to .+)|make(?:\[\d+\])?: \*\*\* No (?:rule|targets).+"
-)
+_LEAKED = re.compile(rf"(?:{_SHELL_AT}|{_HELPER}: ).*(?:{_OS_ERROR}\)?|can't cd to .+)")
 _BROKEN_PATTERNS = {cause: re.compile(pattern) for cause, pattern in _BROKEN.items()}
 _PYTHON_FRAME = re.compile(r'\s*(?:\| )?\s*File ".+", line \d+.*')
 _PYTHON_ERROR = re.compile(r"[A-Za-z_][\w.]*(?::.*)?")
@@ -82,7 +89,7 @@ _HEADING = re.compile(r"(?i)(?!.*\b(?:hook|guard|internal|unexpected|crash\w*|ex
 
 
 def why_crashed(
-    exit_code: int | None, stdout: str, stderr: str, *, checked_file: str = "", blocks: bool = False
+    exit_code: int | None, stdout: str, stderr: str, *, command: str = "", checked_file: str = "", blocks: bool = False
 ) -> str:
     """Why the hook counts as broken, or "".
 
@@ -91,20 +98,41 @@ def why_crashed(
     """
     if exit_code is None or exit_code < 0 or 128 < exit_code < 160:
         return f"it was ended by {_signal_name(exit_code)}"
-    if not (exit_code or stderr):
+    # What a hook prints as it succeeds may quote anything, so only the start of redirected diagnostics counts.
+    only_at_start = exit_code == 0 and not stderr.strip()
+    if only_at_start and "2>&1" not in command:
         return ""
+    blocks = blocks or exit_code == 2
+    errors = _lines(stderr)
+    output = [] if stdout.lstrip().startswith("{") else _lines(stdout)
     # With 2>&1 the diagnostics are on stdout.
-    text = stderr if stderr.strip() or exit_code == 0 or stdout.lstrip().startswith("{") else stdout
-    lines = [line[:_MAX_LINE].rstrip() for line in text.splitlines() if line.strip()]
+    lines = errors or output
+    if exit_code in _RESERVED:
+        return f"{_RESERVED[exit_code]} (exit status {exit_code})" + (f": {shorten(lines[-1])}" if lines else "")
+    for start, cause, evidence in _diagnostics(lines, exit_code):
+        if only_at_start and start > 0:
+            continue
+        if not (blocks or only_at_start) or not _is_passed_on(lines, start, checked_file):
+            return f"{cause}: {shorten(evidence)}"
+    # pnpm and yarn report their own failures on stdout.
+    for stream in (errors, output if exit_code else output[:1]):
+        index = launcher_failure(stream, command, blocks=blocks) if stream else None
+        if index is not None and not (blocks and _is_about(stream[index:], checked_file)):
+            return f"its launcher failed: {shorten(stream[index].strip())}"
+    return ""
+
+
+def _lines(text: str) -> list[str]:
+    lines = [line for line in text.splitlines() if line.strip()]
     if len(lines) > _MAX_LINES:
         lines = lines[: _MAX_LINES // 2] + lines[-_MAX_LINES // 2 :]
-    if exit_code in (126, 127):
-        cause = "it is not executable" if exit_code == 126 else "a command or script was not found"
-        return f"{cause} (exit status {exit_code})" + (f": {shorten(lines[-1])}" if lines else "")
-    for start, cause, evidence in _diagnostics(lines, exit_code):
-        if not (blocks or exit_code == 2) or not _is_passed_on(lines, start, checked_file):
-            return f"{cause}: {shorten(evidence)}"
-    return ""
+    return [_COLOUR.sub("", line[:_MAX_LINE]).rstrip() for line in lines]
+
+
+def _is_about(lines: list[str], checked_file: str) -> bool:
+    """Whether a tool cannot parse the very file that was edited."""
+    name = re.escape(posixpath.basename(checked_file))
+    return bool(name and re.search(rf"(?:^|(?:parse|TOML file)\b.*[ `/]){name}\b", lines[0]))
 
 
 def _diagnostics(lines: list[str], exit_code: int) -> Iterator[tuple[int, str, str]]:

@@ -48,11 +48,11 @@ def interpret(
         limit = hook.timeout or EVENTS[event].default_timeout
         lost = f"the CLI gives up after {limit:g} s and discards the output; make the hook faster or raise its timeout"
         return timeout_effect(hook, f"it timed out after {limit:g} s").losing("timeout", lost)
-    reading = _Reading(event, payload, exit_code, stdout, stderr)
+    reading = _Reading(hook, event, payload, exit_code, stdout, stderr)
     if hook.is_async or leaves:
         reading.in_background()
     elif fails_closed and is_failure(hook, reading.reply, exit_code):
-        reading = reading.failed_closed(hook)
+        reading = reading.failed_closed()
     elif hook.kind == "http" and reading.reply.kind == "text":
         reading.lose(
             "invalid-output", "the response is discarded because it is not JSON; answer with one JSON object or nothing"
@@ -86,7 +86,10 @@ def context_preview(text: str) -> str:
 class _Reading:
     """Collects the effects of one firing. Each method applies one group of rules."""
 
-    def __init__(self, event: str, payload: Mapping[str, Any], exit_code: int | None, stdout: str, stderr: str) -> None:
+    def __init__(
+        self, hook: Hook, event: str, payload: Mapping[str, Any], exit_code: int | None, stdout: str, stderr: str
+    ) -> None:
+        self.hook = hook
         self.event = event
         self.rules = EVENTS[event]
         self.payload = payload
@@ -99,7 +102,7 @@ class _Reading:
         specific = self.top.get("hookSpecificOutput", {})
         counts = specific.get("hookEventName") == event and (exit_code == 0 or not self.rules.aside)
         self.specific = {key: specific[key] for key in self.rules.fields or () if key in specific} if counts else {}
-        self.crash = why_crashed(exit_code, stdout, stderr, checked_file=self.checked_file())
+        self.crash = self.why_crashed(blocks=False)
         self.blocked = self.asked = self.approved = self.halted = False
         self.updated_input: dict[str, Any] | None = None
         self.model: list[str] = []
@@ -113,6 +116,12 @@ class _Reading:
 
     def lose(self, code: str, sentence: str) -> None:
         self.lost[sentence] = code
+
+    def why_crashed(self, *, blocks: bool) -> str:
+        command = " ".join([self.hook.command, *(self.hook.args or ())])
+        return why_crashed(
+            self.exit_code, self.stdout, self.stderr, command=command, checked_file=self.checked_file(), blocks=blocks
+        )
 
     def checked_file(self) -> str:
         """The file that a linting hook is likely to complain about."""
@@ -136,12 +145,11 @@ class _Reading:
             lost_codes=tuple(self.lost.values()),
         )
 
-    def failed_closed(self, hook: Hook) -> _Reading:
+    def failed_closed(self) -> _Reading:
         """The CLI drops a failed hook's answer, and blocks with its own report of the failure."""
-        crash = why_crashed(self.exit_code, self.stdout, self.stderr, checked_file=self.checked_file(), blocks=True)
         report = self.stderr if self.reply.kind == "misnamed" and self.exit_code else self.complaint()
-        block = _Reading(self.event, self.payload, *as_block(self.event, self.reply, report))
-        block.crash = crash or why_invalid(hook, self.reply)
+        block = _Reading(self.hook, self.event, self.payload, *as_block(self.event, self.reply, report))
+        block.crash = self.why_crashed(blocks=True) or why_invalid(self.hook, self.reply)
         block.in_foreground()
         return block
 

@@ -62,7 +62,8 @@ class _Reading:
         self.reply = read_reply(event, stdout)
         given = payload.get("tool_input")
         files = tools.patched_files(given.get("command")) if isinstance(given, Mapping) else []
-        self.crash = why_crashed(exit_code, stdout, stderr, checked_file=files[0][1] if files else "")
+        checked_file = files[0][1] if files else ""
+        self.crash = why_crashed(exit_code, stdout, stderr, command=hook.command, checked_file=checked_file)
         self.is_async = hook.is_async and event != "SessionEnd"
         self.blocked = self.approved = self.halted = False
         self.updated_input: dict[str, Any] | None = None
