@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import os
-import re
 import shlex
 import time
 from collections.abc import Mapping
@@ -18,6 +17,7 @@ from dryrig.agents.hook_rules import HookSite
 from dryrig.agents.hook_spec import HookSpec, hook_spec
 from dryrig.agents.personal import left_out_note, personal_files
 from dryrig.agents.plugin import Hook, Plugin
+from dryrig.agents.shared.command_lines import SCRIPT_ENDING, script_position, simple_commands
 from dryrig.core.errors import MissingEvidence, RunError, SetupError
 from dryrig.core.events import AnyEvent, FileState, HookEffect, HookFiring, HookSkip
 from dryrig.core.text import quote
@@ -30,8 +30,6 @@ from dryrig.process.workspace import Workspace
 # The caller's own folder is watched unasked only while listing it costs about a millisecond.
 _SMALL_FOLDER = 200
 _EVIDENCE: tuple[Evidence, ...] = ("hooks", "files", "egress")
-_INTERPRETER = re.compile(r"(ba|da|z|k)?sh|(python|pypy|ruby|perl|php|lua)[\d.]*|node|bun|deno|tsx|uv|env")
-_INLINE_CODE = re.compile(r"-[A-Za-z]*[cemp]|--eval.*|--print")
 
 
 def run_hook(
@@ -284,15 +282,14 @@ def _current_folder() -> Path:
 
 def script_of(command: str) -> str | None:
     """The file that `command` starts, directly or through an interpreter."""
-    lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
-    lexer.whitespace_split = True
-    try:
-        for word in lexer:
-            if _INLINE_CODE.fullmatch(word) and not re.fullmatch("-[eux]+", word):
-                return None
-            is_prefix = word in ("exec", "run") or re.match(r"-|\w+=", word)
-            if not is_prefix and not _INTERPRETER.fullmatch(os.path.basename(word)):
-                return word
-    except ValueError:
-        pass
-    return None
+    first_program = None
+    for words in simple_commands(command):
+        index = script_position(words)
+        if index is None:
+            continue
+        if "/" in words[index] or SCRIPT_ENDING.search(words[index]):
+            return words[index]
+        first_program = first_program or words[index]
+        if words[index] in ("cd", "pushd"):
+            break
+    return first_program

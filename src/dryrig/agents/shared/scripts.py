@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 from collections.abc import Iterator
@@ -9,20 +10,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dryrig.agents.plugin import Hook, Severity
+from dryrig.agents.shared.command_lines import SCRIPT_ENDING, commands_as_written, script_position, unquoted
 from dryrig.agents.shared.folder import Folder
 from dryrig.core.errors import Place
 from dryrig.core.text import shorten
 
 _ROOT = re.compile(r"\$(?:\{CLAUDE_PLUGIN_ROOT\}|CLAUDE_PLUGIN_ROOT\b)")
 _BASE = re.compile(r"\$(?:\{CLAUDE_(PLUGIN_ROOT|PROJECT_DIR)(?::?-[^}]*)?\}|CLAUDE_(PLUGIN_ROOT|PROJECT_DIR)\b)/*")
-_QUOTED = r"""'[^']*+'|"(?:[^"\\]|\\.)*+"|\\."""
-_TOKEN = re.compile(rf"""#[^\n]*+|(?P<operator>[;&|()\n])|(?:{_QUOTED}|[^\s;&|()'"\\])++""", re.DOTALL)
-_INTERPRETER = re.compile(r"(ba|z|da|k)?sh|python[\d.]*|node|bun|deno|ruby|perl|php|pwsh|tsx|uv|source|\.")
-_SCRIPT_ENDING = re.compile(r"\.(sh|bash|zsh|py|[cm]?[jt]s|rb|pl|php|ps1)$")
-_INLINE_CODE = re.compile(r"-[a-z]*[cemp]|--eval|--print|--directory|--project|--cwd")
-_PREFIX = re.compile(r"exec|env|command|nohup|then|else|do|\{|[A-Za-z_]\w*=.*", re.DOTALL)
 # After one of these, the command may well expect its script to be missing, or elsewhere.
 _UNPREDICTABLE = ("[", "[[", "test", "if", "cd", "pushd", "chmod", "case", "for", "while")
+_PREFIX = re.compile(r"exec|env|command|nohup|[A-Za-z_]\w*=.*", re.DOTALL)
 _MAX_COMMAND = 20_000
 
 
@@ -79,8 +76,11 @@ def check_hook_command(folder: Folder, hook: Hook) -> None:
     elif hook.args is not None:
         launch.check([hook.command, *hook.args])
     else:
-        for written in _simple_commands(hook.command):
-            words = [re.sub(_QUOTED, _unquote, word, flags=re.DOTALL) for word in written]
+        for command in commands_as_written(hook.command):
+            written = list(itertools.dropwhile(_PREFIX.fullmatch, command))
+            if not written:
+                continue
+            words = [unquoted(word) for word in written]
             if words[0] in _UNPREDICTABLE:
                 return
             if hook.plugin_root is None or _check_quotes(launch, written, words):
@@ -112,29 +112,9 @@ def _script_positions(words: list[str]) -> Iterator[int]:
     """The program, if it is given by path, and the script that an interpreter is given."""
     if "/" in words[0]:
         yield 0
-    if _INTERPRETER.fullmatch(words[0].rpartition("/")[2]):
-        for index, word in enumerate(words[1:], start=1):
-            if _INLINE_CODE.fullmatch(word):
-                return
-            if not word.startswith("-") and word != "run":
-                if _SCRIPT_ENDING.search(word) or (_BASE.match(word) and words[0].endswith("sh")):
-                    yield index
-                return
-
-
-def _simple_commands(command: str) -> Iterator[list[str]]:
-    words: list[str] = []
-    for token in _TOKEN.finditer(command.partition("<<")[0] + "\n"):
-        if token["operator"]:
-            if words:
-                yield words
-            words = []
-        elif not token[0].startswith("#") and (words or not _PREFIX.fullmatch(token[0])):
-            words.append(token[0])
-
-
-def _unquote(found: re.Match[str]) -> str:
-    return found[0][1:] if found[0][0] == "\\" else found[0][1:-1]
+    index = script_position(words)
+    if index and (SCRIPT_ENDING.search(words[index]) or (_BASE.match(words[index]) and words[0].endswith("sh"))):
+        yield index
 
 
 def _has_crlf_shebang(path: Path) -> bool:
