@@ -1,4 +1,8 @@
+import json
+
 import pytest
+
+from support import serving, write
 
 CASES = """
 - id: blocks
@@ -58,7 +62,83 @@ def test_a_tag_selects_cases_and_an_invalid_file_is_a_collection_error(pytester)
 
 
 def test_pytest_does_not_import_dryrig_unless_it_is_used(pytester):
+    data = {"fixtures/users.json": [{"id": 1, "input": "x"}], "fixtures/cut.json": "{", "docs/fixtures/a.yaml": "id: 1"}
+    write(pytester.path, {**data, "pyproject.toml": '[project]\ndependencies = ["dryrig"]'})
     pytester.makepyfile(
         "import sys\ndef test_it(): assert '_dryrig_pytest' in sys.modules and 'dryrig' not in sys.modules"
     )
     pytester.runpytest_subprocess().assert_outcomes(passed=1)
+
+
+def hook(name, command="true"):
+    return {"id": name, "hook": {"command": command, "event": "Stop"}, "checks": ["allowed"]}
+
+
+def fixture(name, wanted="a", **more):
+    return {"id": name, "input": {"query": name, "thread_id": name[0]}, "class_expected": wanted, **more}
+
+
+def collected(pytester, *arguments):
+    result = pytester.runpytest_subprocess("--collect-only", "-q", *arguments)
+    assert result.ret in (0, 5), result.stdout.str()
+    return sorted(line.rpartition("::")[2] for line in result.outlines if "::" in line)
+
+
+@pytest.mark.parametrize("options", [[], ["-n", "2"]], ids=["alone", "xdist"])
+def test_fixtures_run_whatever_their_names_and_keep_their_free_checks(pytester, options):
+    rubric = {"checks": [{"rubric": "It is polite."}]}
+    files = {
+        "pytest.ini": "[pytest]\ntestpaths = tests",
+        "tests/test_it.py": "def test_it(): pass",
+        "fixtures/x.json": fixture("wrong", "b"),
+        "fixtures/users.json": [{"id": 1, "name": "Ada"}],
+        "fixtures/talk/1.yaml": fixture("t1", **rubric),
+        "docs/fixtures/2.json": [fixture("t2"), fixture("graded", "b", **rubric)],
+    }
+    answer = json.dumps({"text": "hello", "classification": {"class": "a"}}).encode()
+    with serving(lambda *_: (200, {"content-type": "application/json"}, answer)) as server:
+        write(pytester.path, {**files, "dryrig.toml": f'[pipeline]\nurl = "{server.url}"'})
+        result = pytester.runpytest_subprocess("-rsf", *options)
+    result.assert_outcomes(passed=2, failed=2, skipped=1)
+    for line in ("SKIPPED*its other checks pass*", "FAILED fixtures/x.json::wrong*", "FAILED docs/*::graded*"):
+        result.stdout.fnmatch_lines([line])
+
+
+def test_the_configured_paths_are_collected_once_within_what_was_asked_for(pytester, monkeypatch):
+    files = {
+        "project/pyproject.toml": '[tool.dryrig]\npaths = ["cases", "build/more", "../shared/one.yaml"]',
+        "project/cases/a.json": hook("a"),
+        "project/cases/b.dryrig.json": hook("b"),
+        "project/cases/package.json": {"name": "x"},
+        "project/build/more/c.json": hook("c"),
+        "shared/one.yaml": hook("d"),
+        "project/fixtures/e.json": hook("e"),
+        "project/tests/test_it.py": "def test_it(): pass",
+    }
+    write(pytester.path, files)
+    monkeypatch.chdir(pytester.path / "project")
+    assert collected(pytester) == ["a", "b", "c", "d", "test_it"]
+    assert collected(pytester, "tests", "cases/a.json::a") == ["a", "test_it"]
+    assert collected(pytester, "--ignore", "build", "--ignore", "cases", "-k", "not test_it") == ["d"]
+
+
+@pytest.mark.parametrize(
+    ("files", "said"),
+    [
+        ({"dryrig.toml": 'paths = ["gone"]'}, "gone: no such file or folder"),
+        ({"dryrig.toml": 'paths = ["docs"]', "docs/notes.json": {"a": 1}}, "docs: no cases found here*"),
+        ({"fixtures/a.json": {**fixture("a"), "assert": {}}}, "*unknown key 'assert'*"),
+        ({"fixtures/a.json": hook("a"), "fixtures/b.json": '{"id": "b",'}, "fixtures/b.json:1*"),
+    ],
+    ids=["missing path", "empty path", "only fixture", "cut file"],
+)
+def test_cases_that_cannot_be_found_or_read_are_an_error(pytester, files, said):
+    write(pytester.path, {**files, "test_it.py": "def test_it(): pass"})
+    result = pytester.runpytest_subprocess()
+    result.assert_outcomes(errors=1)
+    result.stdout.fnmatch_lines([said])
+
+
+def test_another_tools_look_alikes_are_left_alone(pytester):
+    write(pytester.path, {"fixtures/a.json": {"id": 1, "input": "2+2", "checks": [4]}, "fixtures/b.json": "{"})
+    assert collected(pytester) == []

@@ -72,7 +72,7 @@ class EvalJob(Job):
 
     def find(self, paths: list[Path], warn: Callable[[str], None]) -> list[Case]:
         given = given_cases(self._options.given, self.config)
-        self._found = [*(find_cases(paths, self.config, warn) if paths or not given else ()), *given]
+        self._found = [*(find_cases(paths, self.config, warn, each_path=True) if paths or not given else ()), *given]
         refuse_duplicates(self._found)
         check_references(self._found)
         return self._found
@@ -172,7 +172,9 @@ class EvalJob(Job):
         if self._selection.from_lock:
             result = super().execute(1, on_trial)
             note = f"scored from {display_path(self._lock_path)}; nothing ran"
-            return replace(result, cases=tuple(map(self._locked.with_arm_costs, result.cases)), notes=(note,))
+            return replace(
+                result, cases=tuple(map(self._locked.with_arm_costs, result.cases)), notes=(*result.notes, note)
+            )
         result = super().execute(concurrency, on_trial)
         notes = list(result.notes)
         if self._options.update or self._options.record:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import os
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,9 +13,9 @@ import pytest
 
 from dryrig.cases.case import Case
 from dryrig.cases.conversations import check_references, with_what_they_need
-from dryrig.cases.finding import is_named_as_cases
-from dryrig.cases.reading import read_cases, refuse_duplicates
-from dryrig.core.config import find_config
+from dryrig.cases.free_checks import is_left_for_eval
+from dryrig.cases.project_files import CaseFiles
+from dryrig.cases.reading import refuse_duplicates
 from dryrig.core.errors import DryrigError, InvalidInput, RunError
 from dryrig.core.redaction import Redactor, secrets_in
 from dryrig.core.text import printable
@@ -31,26 +32,18 @@ _T = TypeVar("_T", bound=Trace)
 class _Fixtures:
     """A fixture is replayed with its whole conversation, whichever items pytest selected, ordered or sent elsewhere."""
 
-    def __init__(self) -> None:
-        self._files: dict[Path, list[Case]] = {}
-        self._listed: set[Path] = set()
+    def __init__(self, files: CaseFiles) -> None:
+        self._files = files
         self._results: dict[tuple[str, str], CaseResult] = {}
-
-    def read(self, file: Path) -> list[Case]:
-        if file not in self._files:
-            self._files[file] = read_cases(file)
-        return self._files[file]
 
     def result(self, case: Case, file: Path) -> CaseResult:
         """Each result is handed out once, so a test that is run again makes its calls again."""
         if (case.document.file, case.id) not in self._results:
-            config = find_config(file.parent)
-            known = self._around(file, config.file)
+            config = self._files.config_of(file)
+            known = self._files.fixtures_around(file)
             needed = with_what_they_need([case], known)
             refuse_duplicates(needed)
             check_references(needed, known)
-            if any(other.spends for other in needed):
-                pytest.skip(f"{case.id} goes with a fixture that has a rubric, so only `dryrig eval` runs it")
             run = Run(needed, pipeline=pipeline_from(config), grader=free_grader(needed, config))
             outcome = run.execute(concurrency=config.settings.concurrency or DEFAULT_CONCURRENCY)
             if outcome.interrupted:
@@ -59,24 +52,67 @@ class _Fixtures:
                 self._results[other.document.file, other.id] = result
         return self._results.pop((case.document.file, case.id))
 
-    def _around(self, file: Path, config: Path | None) -> list[Case]:
-        """The fixtures beside `file`, collected or not, and those collected elsewhere in its project."""
-        if file.parent not in self._listed:
-            for sibling in sorted(file.parent.iterdir()):
-                if is_named_as_cases(sibling.name) and not sibling.name.startswith("."):
-                    self.read(sibling)
-            self._listed.add(file.parent)
-        folders = {folder for folder in {other.parent for other in self._files} if find_config(folder).file == config}
-        return [case for other, cases in self._files.items() if other.parent in folders for case in cases if case.turn]
+
+_FILES, _FIXTURES = pytest.StashKey[CaseFiles](), pytest.StashKey[_Fixtures]()
 
 
-_FIXTURES = pytest.StashKey[_Fixtures]()
+def files_of(config: pytest.Config) -> CaseFiles:
+    if _FILES not in config.stash:
+        config.stash[_FILES] = CaseFiles()
+        config.stash[_FIXTURES] = _Fixtures(config.stash[_FILES])
+    return config.stash[_FILES]
+
+
+def passed_over(session: pytest.Session, project: Path | None, folders: Sequence[Path]) -> list[pytest.Item]:
+    """The project's cases in `folders` that pytest did not come to, because of `testpaths` or `norecursedirs`."""
+    files = files_of(session.config)
+    whole = project is not None and any(project.is_relative_to(folder) for folder in folders)
+    collectors: list[pytest.Collector] = [
+        CaseFile.from_parent(session, path=file)
+        for file in (files.of_project(project) if project else ())
+        if not files.is_collected(file)
+        and (whole or any(file.is_relative_to(folder) for folder in folders))
+        and not _is_ignored(session, file)
+    ]
+    collectors += [_Fault.from_parent(session, name="dryrig", cause=cause) for cause in files.faults]
+    return [item for collector in collectors for item in session.genitems(collector)]
+
+
+def _is_ignored(session: pytest.Session, file: Path) -> bool:
+    """By `--ignore`, `collect_ignore` and their like."""
+    config = session.config
+    for path in (file, *file.parents):
+        if config.rootpath.is_relative_to(path):
+            break
+        is_unvisited = any(path.match(pattern) for pattern in config.getini("norecursedirs"))
+        is_named = any(path == Path(os.path.abspath(given)) for given in config.getoption("ignore") or ())
+        if is_named or (
+            not is_unvisited
+            and session.gethookproxy(path.parent).pytest_ignore_collect(collection_path=path, config=config)
+        ):
+            return True
+    return False
+
+
+class _Fault(pytest.Collector):
+    """Where the cases are cannot be told, which must not look as if there were none."""
+
+    def __init__(self, *, cause: str, **node: Any) -> None:
+        super().__init__(**node)
+        self._cause = cause
+
+    def collect(self) -> Iterator[CaseItem]:
+        raise self.CollectError(printable(self._cause))
 
 
 class CaseFile(pytest.File):
+    def __init__(self, **node: Any) -> None:
+        super().__init__(**node)
+        files_of(self.config).mark_collected(self.path)
+
     def collect(self) -> Iterator[CaseItem]:
         try:
-            cases = self.config.stash.setdefault(_FIXTURES, _Fixtures()).read(self.path)
+            cases = files_of(self.config).read(self.path)
         except InvalidInput as error:
             raise self.CollectError(printable(str(error))) from None
         for case in cases:
@@ -88,7 +124,7 @@ class CaseItem(pytest.Item):
         super().__init__(**node)
         self.case = case
         self.extra_keyword_matches.update((*case.tags, *case.classes))
-        if case.spends:
+        if case.needs_a_model:
             self.add_marker(pytest.mark.skip(reason=NEEDS_A_MODEL.observed))
 
     def runtest(self) -> None:
@@ -98,6 +134,8 @@ class CaseItem(pytest.Item):
             )
         except DryrigError as error:
             raise pytest.fail.Exception(printable(Redactor().text(str(error))), pytrace=False) from None
+        if result.outcome == "skipped" and all(map(is_left_for_eval, result.unmet)):
+            pytest.skip(f"its other checks pass; {result.unmet[0].observed}")
         if result.outcome != "pass":
             rerun = shlex.join(["pytest", f"{result.file}::{self.name}"])
             pytest.fail(explanation(result, rerun=rerun), pytrace=False)

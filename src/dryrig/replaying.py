@@ -12,6 +12,7 @@ import msgspec
 from dryrig import __version__
 from dryrig.cases.case import MAX_TRIALS, Case
 from dryrig.cases.finding import find_cases, left_out, select
+from dryrig.checks.causes import listed
 from dryrig.core.config import Config, find_config
 from dryrig.core.documents import display_path
 from dryrig.core.errors import InvalidInput, Place
@@ -19,7 +20,7 @@ from dryrig.core.shapes import convert
 from dryrig.core.stored import write_whole, writing
 from dryrig.engine.results import RunResult, TrialResult
 from dryrig.engine.run_folder import RunFolder, Selection
-from dryrig.engine.runner import DEFAULT_CONCURRENCY, Run, free_grader
+from dryrig.engine.runner import DEFAULT_CONCURRENCY, Run, free_grader, skipped_for_eval
 from dryrig.pipelines.target import Pipeline, is_safe_to_save, pipeline_from
 from dryrig.reports.json_report import json_chunks
 from dryrig.saved.plan import plan_of, target_of, write_plan
@@ -52,16 +53,22 @@ class Job:
             cause = "this run only scored the lock, so there is nothing to resume" if made_by.from_lock else advice
             raise InvalidInput(cause, Place(display_path(resumed.path)))
         self.config, self._output, self._trials, self._max_cost = config, output, selection.trials, max_cost
-        found = self.find([Path(path) for path in selection.paths], warn)
+        # Files that hold no case. The reports name them too, since one may have been meant to.
+        self._passed_over: list[str] = []
+        found = self.find([Path(path) for path in selection.paths], self._passed_over.append)
+        for remark in self._passed_over:
+            warn(remark)
         cases = select(found, selection.filters, selection.shard, live=selection.live)
+        suite = select(found, selection.filters, None, live=selection.live) if selection.shard else ()
         others = left_out(found, selection.filters, live=selection.live)
-        self._left_out = () if others and cases[0] in others else tuple(case.id for case in others)
+        self._left_out = [] if cases[0] in others else others
+        self._is_all_for_eval = all(case.spends for case in suite or cases)
         if no_sandbox:
             from dryrig.engine.no_sandbox import without_sandbox
 
             cases = list(map(without_sandbox, cases))
         pipeline, rerun_options = None, ["--trials", str(selection.trials)] if selection.trials else []
-        if not selection.from_lock and any(case.turn and (selection.live or not case.spends) for case in cases):
+        if not selection.from_lock and any(case.turn for case in cases):
             if url is None and selection.url == "":
                 raise InvalidInput("this run's --url may hold a key, so it was not saved; give --url again")
             url = url or selection.url
@@ -72,13 +79,12 @@ class Job:
         # Whether every call of the run is plain HTTP.
         self.without_tls = bool(pipeline and not pipeline.uses_tls and all(case.turn for case in cases))
         self.run = self.arrange(cases, pipeline, rerun_options)
-        suite = select(found, selection.filters, None, live=selection.live) if selection.shard else ()
         self._plan = plan_of(cases, self.run.trials_planned, suite, self.setups(suite or cases), target_of(pipeline))
         self.cluster: Cluster | None = None
         if dask is not None:
             from dryrig.engine.cluster import cluster
 
-            self.cluster = cluster.Cluster(dask, [case for case in cases if selection.live or not case.spends])
+            self.cluster = cluster.Cluster(dask, [case for case in cases if selection.live or not case.needs_a_model])
         try:
             if output:
                 with writing(output):
@@ -93,7 +99,7 @@ class Job:
             self.cluster.close()
 
     def find(self, paths: list[Path], warn: Callable[[str], None]) -> list[Case]:
-        return find_cases(paths, self.config, warn)
+        return find_cases(paths, self.config, warn, each_path=True)
 
     def arrange(self, cases: list[Case], pipeline: Pipeline | None, rerun_options: list[str]) -> Run:
         return Run(
@@ -128,7 +134,15 @@ class Job:
             )
         finally:
             self._leave_cluster()
-        return msgspec.structs.replace(result, left_out=self._left_out)
+        # A run in which no case could pass is no success, so its skipped cases count.
+        undecided = () if self._is_all_for_eval else result.left_out
+        notes = [*result.notes, *([listed(self._passed_over, separator="; ")] if self._passed_over else [])]
+        return msgspec.structs.replace(
+            result,
+            left_out=(*undecided, *(case.id for case in self._left_out)),
+            eval_cases=tuple(skipped_for_eval(case) for case in self._left_out if case.needs_a_model),
+            notes=tuple(notes),
+        )
 
     def finish(self, concurrency: int | None) -> RunResult:
         """Run it for a caller in Python."""
@@ -146,7 +160,7 @@ class Job:
             return []
         from dryrig.reports.artifacts import write_artifacts
 
-        return write_artifacts(result, document, self.run.saved_trials(), self._output)
+        return write_artifacts(result.with_eval_cases(), document, self.run.saved_trials(), self._output)
 
 
 def replay(

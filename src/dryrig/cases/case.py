@@ -17,6 +17,7 @@ from dryrig.checks.graded import Rubric, graded_among
 from dryrig.checks.trials import OverTrials
 from dryrig.core.documents import Document, KeyPath
 from dryrig.core.errors import InvalidInput, Place
+from dryrig.core.outcomes import CheckResult
 from dryrig.core.trace import Trace
 from dryrig.pipelines.turns import Turn
 
@@ -78,6 +79,8 @@ class Case(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     graded: bool = False
     judged: bool = False
     checks: tuple[Named, ...]
+    # A skipped row for each rubric that was taken out of `checks`, where there is no judge.
+    left_for_eval: tuple[CheckResult, ...] = ()
     tags: tuple[str, ...] = ()
     trials: int = 1
     pass_rate: float | None = None
@@ -112,8 +115,13 @@ class Case(msgspec.Struct, frozen=True, kw_only=True, eq=False):
 
     @property
     def spends(self) -> bool:
-        """Whether it cannot run without a real model."""
-        return self.judged or not (self.run or self.turn)
+        """Whether it cannot pass without a real model, be it only as the judge."""
+        return self.judged or self.needs_a_model
+
+    @property
+    def needs_a_model(self) -> bool:
+        """Whether it cannot run at all without one. A rubric on an agent with no script is about a real one's words."""
+        return not (self.run or self.turn) or (self.judged and self.experiment is not None)
 
     @property
     def written(self) -> dict[str, Any]:

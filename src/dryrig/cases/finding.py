@@ -18,7 +18,7 @@ from dryrig.core.text import count
 ENDINGS = (".json", ".jsonc", ".jsonl", ".ndjson", ".yaml", ".yml")
 LOCK_NAME = "dryrig.lock.json"
 _CASE_ENDINGS = tuple(f".dryrig{ending}" for ending in ENDINGS)
-_DEFAULT_FOLDERS = ("fixtures", "docs/fixtures")
+DEFAULT_FOLDERS = ("fixtures", "docs/fixtures")
 _MOST_ERRORS = 20
 
 
@@ -26,12 +26,18 @@ def is_named_as_cases(name: str) -> bool:
     return name.lower().endswith(_CASE_ENDINGS)
 
 
-def find_cases(paths: Sequence[Path], config: Config, warn: Callable[[str], None]) -> list[Case]:
-    """Every case under `paths`, or under the default ones. All invalid files are reported together."""
+def find_cases(
+    paths: Sequence[Path], config: Config, warn: Callable[[str], None], *, each_path: bool = False
+) -> list[Case]:
+    """Every case under `paths`, or under the default ones. All invalid files are reported together.
+
+    With `each_path`, a path that holds no case is refused even if the others do.
+    """
+    holding: set[str] = set()
     cases: list[Case] = []
     errors: list[InvalidInput] = []
     fixtures = FixtureReader(lambda: config)
-    for file, may_be_other in case_files(paths, config).values():
+    for real, (file, may_be_other) in case_files(paths, config).items():
         try:
             found = read_cases(file, may_be_other=may_be_other, fixtures=fixtures)
         except InvalidInput as error:
@@ -39,7 +45,9 @@ def find_cases(paths: Sequence[Path], config: Config, warn: Callable[[str], None
             errors += [error] if not errors or str(error) != str(errors[-1]) else []
             continue
         cases += found
-        if not found:
+        if found:
+            holding.add(real)
+        else:
             warn(f"{display_path(file)} is not a case file, and is left out")
     if len(errors) == 1:
         raise errors[0]
@@ -52,6 +60,10 @@ def find_cases(paths: Sequence[Path], config: Config, warn: Callable[[str], None
             ", ".join(map(str, paths or config.settings.paths)) or "fixtures/, docs/fixtures/ or any *.dryrig.* file"
         )
         raise InvalidInput(f"no cases found in {where}; `dryrig init` writes some to start from")
+    if each_path and len(roots := _named_roots(paths, config)) > 1:
+        for root in roots:
+            if holding.isdisjoint(case_files([root], config)):
+                raise InvalidInput("no cases found here; take it out of the paths", Place(display_path(root)))
     refuse_duplicates(cases)
     check_references(cases)
     return cases
@@ -93,13 +105,12 @@ def select(
 
 
 def left_out(cases: list[Case], filters: Sequence[str], *, live: bool = False) -> list[Case]:
-    """The cases that are for the other command. A conversation or a contrast goes with any case of it that spends."""
-    if not live and not any(case.spends for case in cases):
-        return []
+    """The cases that are for the other command. `dryrig eval` takes a conversation or a contrast whole."""
+    if not live:
+        has_any = any(case.needs_a_model for case in cases)
+        return [case for case in _matching(cases, filters) if case.needs_a_model] if has_any else []
     spending = {case.id for group in groups(cases) if any(case.spends for case in group) for case in group}
-    if live:
-        return [case for case in _matching(cases, filters) if case.id not in spending and not case.experiment]
-    return [case for case in _matching(cases, filters) if case.id in spending]
+    return [case for case in _matching(cases, filters) if case.id not in spending and not case.experiment]
 
 
 def _matching(cases: list[Case], filters: Sequence[str]) -> list[Case]:
@@ -111,9 +122,9 @@ def _matching(cases: list[Case], filters: Sequence[str]) -> list[Case]:
 def case_files(paths: Sequence[Path], config: Config) -> dict[str, tuple[Path, bool]]:
     """Each file once, by its real path, and whether it may turn out to be something other than cases."""
     found: dict[str, tuple[Path, bool]] = {}
-    roots = list(paths) or [config.resolve(path) for path in config.settings.paths]
+    roots = _named_roots(paths, config)
     if not roots:
-        roots = [config.root / name for name in _DEFAULT_FOLDERS if (config.root / name).is_dir()]
+        roots = [config.root / name for name in DEFAULT_FOLDERS if (config.root / name).is_dir()]
         roots += [file for _, file in _walk(config.root, must_list=False) if is_named_as_cases(file.name)]
     for root in roots:
         if root.is_dir():
@@ -126,6 +137,10 @@ def case_files(paths: Sequence[Path], config: Config) -> dict[str, tuple[Path, b
         else:
             found[os.path.realpath(root)] = (root, False)
     return found
+
+
+def _named_roots(paths: Sequence[Path], config: Config) -> list[Path]:
+    return list(paths) or [config.resolve(path) for path in config.settings.paths]
 
 
 def _walk(root: Path, *, must_list: bool) -> Iterator[tuple[str, Path]]:

@@ -52,6 +52,15 @@ def read_cases(file: Path, *, may_be_other: bool = False, fixtures: FixtureReade
     return _cases(entries, folder, fixtures or FixtureReader(lambda: find_config(folder)))
 
 
+def has_keys_of_a_case(file: Path) -> bool:
+    """A stricter test than `may_be_other` makes, for a folder that may hold other data too: an `id` is not enough."""
+    for document in read_documents(file):
+        for data in document.data if isinstance(document.data, list) else [document.data]:
+            if isinstance(data, dict) and len(data.keys() & {*_TELLTALE_KEYS, *MEASURING_KEYS}) > 1:
+                return True
+    return False
+
+
 def given_cases(written: Sequence[Mapping[str, Any]], config: Config) -> list[Case]:
     """Cases that Python gives as mappings. Their paths are relative to the current folder."""
     document = Document(GIVEN, [_plain(data) for data in written], dict)

@@ -144,6 +144,11 @@ class CaseResult(msgspec.Struct, frozen=True, kw_only=True):
         return [check for check in self.checks if check.outcome != "pass"]
 
     @property
+    def is_unfinished(self) -> bool:
+        """Whether it has trials that never ran."""
+        return self.trials > 0 and any(check.name == "run" and check.outcome == "skipped" for check in self.checks)
+
+    @property
     def rerun(self) -> str:
         if self.file == GIVEN:
             return "the call of evaluate() that holds it"
@@ -177,11 +182,17 @@ class RunResult(msgspec.Struct, frozen=True, kw_only=True):
     # The command that made the run, and where the costs of a real model come from.
     command: str = "run"
     cost_sources: tuple[str, ...] = ()
-    # The ids of the cases that were found, but are for the other command.
+    # The ids of the cases that the other command decides. One with a rubric is among `cases` too, as skipped.
     left_out: tuple[str, ...] = ()
+    # Those that `dryrig run` cannot run at all, as skipped results.
+    eval_cases: tuple[CaseResult, ...] = ()
 
     def __repr__(self) -> str:
         return f"<RunResult {', '.join(f'{number} {name}' for name, number in self.counts.items() if number)}>"
+
+    def with_eval_cases(self) -> RunResult:
+        """For JUnit and Markdown, where a CI system must see that there are cases which did not run."""
+        return msgspec.structs.replace(self, cases=(*self.cases, *self.eval_cases), eval_cases=())
 
     @property
     def counts(self) -> dict[Outcome, int]:
@@ -190,7 +201,10 @@ class RunResult(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def outcome(self) -> Outcome:
-        return worst({case.outcome for case in self.cases})
+        """Cases that only `dryrig eval` can pass do not keep a run of others from passing."""
+        left_out = set(self.left_out)
+        outcomes = {case.outcome for case in self.cases if case.outcome != "skipped" or case.id not in left_out}
+        return "pass" if self.cases and not outcomes else worst(outcomes)
 
     @property
     def exit_status(self) -> int:

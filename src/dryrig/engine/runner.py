@@ -14,6 +14,7 @@ import msgspec
 
 from dryrig.cases.case import Case
 from dryrig.cases.conversations import conversations, groups
+from dryrig.cases.free_checks import with_free_checks
 from dryrig.core.config import Config
 from dryrig.core.loops import run_to_end
 from dryrig.core.outcomes import CheckResult
@@ -23,7 +24,7 @@ from dryrig.engine.budget import Budget
 from dryrig.engine.cluster.losses import MAX_ATTEMPTS, Lost, after_losses, lost_trial
 from dryrig.engine.results import CaseResult, RunResult, TrialResult, as_argument
 from dryrig.engine.run_folder import RunFolder, SavedTrial
-from dryrig.engine.scoring import case_result, not_run, settled_result
+from dryrig.engine.scoring import case_result, not_run, settled_result, waits_only_for_eval
 from dryrig.engine.summaries import confusion, dimensions, histogram, percentiles, total_cost
 from dryrig.engine.trial import run_trial
 from dryrig.pipelines.turns import check_placeholders, placeholders
@@ -47,10 +48,15 @@ _Player = Callable[[Sequence[Case], int, int], Awaitable[bool]]
 
 def run_case(case: Case) -> CaseResult:
     """Run one hook or agent case on this thread, saving nothing and spending nothing."""
-    if case.spends:
-        return settled_result(case, NEEDS_A_MODEL)
+    case = with_free_checks(case)
+    if case.needs_a_model:
+        return skipped_for_eval(case)
     trials = [run_trial(case, number)[0] for number in range(1, case.trials + 1)]
     return Redactor(case.secrets).clean(case_result(case, {case.id: trials}))
+
+
+def skipped_for_eval(case: Case) -> CaseResult:
+    return msgspec.structs.replace(settled_result(case, NEEDS_A_MODEL), command="eval")
 
 
 def free_grader(cases: Sequence[Case], config: Config) -> Grader | None:
@@ -79,10 +85,12 @@ class Run:
         grader: Grader | None = None,
         evaluation: Evaluation | None = None,
     ) -> None:
+        if not evaluation:
+            cases = list(map(with_free_checks, cases))
         self._cases, self._pipeline, self._rerun_options = cases, pipeline, tuple(rerun_options)
         self._grader, self._evaluation = grader, evaluation
         self._setups = evaluation.setups if evaluation else {}
-        self._settled = {} if evaluation else {case.id: NEEDS_A_MODEL for case in cases if case.spends}
+        self._settled = {} if evaluation else {case.id: NEEDS_A_MODEL for case in cases if case.needs_a_model}
         self._conversations = conversations(cases)
         # The turns of a conversation are repeated together, as often as the most demanding asks.
         self._plan: dict[str, range] = {}
@@ -338,7 +346,12 @@ class Run:
             notes=self._redactor.clean(notes),
             command="eval" if self._evaluation else "run",
             cost_sources=tuple(sorted({trial.cost_source for trial in paid} - {""})),
+            left_out=() if self._evaluation else left_for_eval(self._cases, results),
         )
+
+
+def left_for_eval(cases: Sequence[Case], results: Sequence[CaseResult]) -> tuple[str, ...]:
+    return tuple(case.id for case, result in zip(cases, results, strict=True) if waits_only_for_eval(case, result))
 
 
 def with_rerun(
@@ -350,7 +363,9 @@ def with_rerun(
         for group in groups(cases):
             files |= dict.fromkeys((case.id for case in group), sorted({case.document.file for case in group}))
     for case, result in zip(cases, results, strict=True):
-        if (is_live := live or case.spends) or (result.outcome != "pass" and result.kind == "pipeline"):
+        if (is_live := live or waits_only_for_eval(case, result)) or (
+            result.outcome != "pass" and result.kind == "pipeline"
+        ):
             others = (as_argument(file) for file in files.get(result.id, ()) if file != result.file)
             command = "eval" if is_live else "run"
             result = msgspec.structs.replace(result, rerun_arguments=(*others, *options), command=command)

@@ -42,6 +42,7 @@ def case_result(case: Case, trials_of: Mapping[str, Sequence[TrialResult]]) -> C
             if isinstance(named.check, OverTrials):
                 rows.append(labelled(named.check.evaluate_trials(samples), named))
         rows += [_contrast(samples, partner, trials_of[partner]) for partner in case.differs_from]
+    rows += case.left_for_eval
     outcome = worst({row.outcome for row in rows})
     routes = [sample.route for sample in finished if sample.route is not None]
     return CaseResult(
@@ -84,6 +85,13 @@ def settled_result(case: Case, row: CheckResult) -> CaseResult:
         latency_ms=percentiles([]),
         cost_usd=0.0,
     )
+
+
+def waits_only_for_eval(case: Case, result: CaseResult) -> bool:
+    """Whether all that can be scored without a real model has passed, and something that needs one is left."""
+    if result.outcome != "skipped":
+        return False
+    return case.needs_a_model or tuple(result.unmet) == case.left_for_eval
 
 
 def _measured(case: Case, trials: Sequence[TrialResult]) -> tuple[list[CheckResult], list[str], dict[str, Any]]:

@@ -34,6 +34,7 @@ def json_chunks(run: RunResult) -> Iterator[bytes]:
         "notes": run.notes,
         "command": run.command,
         "left_out": run.left_out,
+        "eval_cases": list(map(_case, run.eval_cases)),
         "summary": summary,
     }
     yield msgspec.json.encode(head)[:-1] + b',"cases":['

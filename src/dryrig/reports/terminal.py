@@ -60,7 +60,7 @@ def terminal_report(run: RunResult, width: int) -> Iterator[str]:
         click.style(wording.tally(run), fg=COLOURS[run.outcome], bold=True) + f" in {wording.duration(run.duration_ms)}"
     )
     folder = printable(display_path(run.run_dir))
-    unfinished = any(case.outcome == "skipped" and case.trials for case in run.cases)
+    unfinished = any(case.is_unfinished for case in run.cases)
     yield f"Carry on with: dryrig {run.command} --resume {folder}" if unfinished else f"Saved in {folder}"
 
 

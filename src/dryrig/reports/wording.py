@@ -56,7 +56,8 @@ def run_notes(run: RunResult) -> list[str]:
     if unreviewed := [case.id for case in run.cases if "unreviewed" in case.tags]:
         found.append(_some(unreviewed, "tagged unreviewed, with asserts that nobody has checked"))
     if run.left_out:
-        found.append(_some(run.left_out, f"left out, for `dryrig {'run' if run.command == 'eval' else 'eval'}` to run"))
+        why = "left out, for `dryrig run` to run" if run.command == "eval" else "left for `dryrig eval` to decide"
+        found.append(_some(run.left_out, why))
     return [*found, *run.notes]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -89,6 +89,7 @@ def merge(runs: Sequence[SavedRun], project: Path) -> RunResult:
     # Trials that a resumed shard replaced were paid for too.
     spent = round(result.known_cost_usd + sum(map(_spent_on_replaced_trials, used)), 12)
     is_known = result.cost_usd is not None and all(run.result.cost_usd is not None for run in used)
+    eval_cases = {case.id: case for run in runs for case in run.result.eval_cases if case.id not in planned}
     return msgspec.structs.replace(
         result,
         run_dir=str(folder.path),
@@ -96,11 +97,17 @@ def merge(runs: Sequence[SavedRun], project: Path) -> RunResult:
         duration_ms=max(run.result.duration_ms for run in runs),
         interrupted=any(run.result.interrupted for run in used),
         command=runs[0].result.command,
-        left_out=tuple(dict.fromkeys(name for run in runs for name in run.result.left_out if name not in planned)),
+        left_out=tuple(dict.fromkeys(_left_out(runs, chosen))),
+        eval_cases=tuple(eval_cases.values()),
         known_cost_usd=spent,
         cost_usd=spent if is_known else None,
         notes=tuple(dict.fromkeys(_notes(runs, used, missing))),
     )
+
+
+def _left_out(runs: Sequence[SavedRun], chosen: Mapping[str, tuple[SavedRun, CaseResult]]) -> Iterator[str]:
+    for run in runs:
+        yield from (name for name in run.result.left_out if name not in chosen or chosen[name][0] is run)
 
 
 def _shard(run: SavedRun) -> tuple[int, int] | None:

@@ -11,6 +11,7 @@ import msgspec
 from dryrig.cases.case import Case
 from dryrig.cases.conversations import conversations, with_what_they_need
 from dryrig.cases.finding import find_cases, select
+from dryrig.cases.free_checks import is_left_for_eval, with_free_checks
 from dryrig.checks.causes import names
 from dryrig.core.config import Config, find_config
 from dryrig.core.documents import display_path
@@ -21,7 +22,7 @@ from dryrig.core.stored import STATE_FOLDER
 from dryrig.core.trace import Trace
 from dryrig.engine.results import RunResult, TrialResult
 from dryrig.engine.run_folder import SavedTrial, Selection
-from dryrig.engine.runner import with_rerun
+from dryrig.engine.runner import left_for_eval, with_rerun
 from dryrig.engine.scoring import case_result, not_run
 from dryrig.engine.trial import errored, scored
 from dryrig.engine.turns import doubt_after
@@ -57,7 +58,9 @@ def rescore(run: SavedRun, paths: Sequence[Path], config: Config, warn: Callable
     cases = [case for case in suite if case.id not in elsewhere]
     if not any(case.id in run.trials for case in cases):
         raise InvalidInput(f"today's case files hold none of the cases of {run.name}; give their PATH after the run")
-    scorer = _Scorer(run, cases, selection)
+    # A rubric that the run left for `dryrig eval` still is. A new one has no grade, and is inconclusive.
+    ungraded = {case.id for case in run.result.cases if any(map(is_left_for_eval, case.checks))}
+    scorer = _Scorer(run, [with_free_checks(case) if case.id in ungraded else case for case in cases], selection)
     with new_folder(config.root, selection, RESCORED) as folder:
         with folder.appending():
             for saved in run.saved_trials():
@@ -67,7 +70,9 @@ def rescore(run: SavedRun, paths: Sequence[Path], config: Config, warn: Callable
         trials = {case.id: case.trials for case in result.cases}
         setups = {case.id: case.setup for case in (*run.plan.cases, *run.plan.elsewhere)}
         write_plan(folder.path, plan_of(cases, trials, suite, setups, run.plan.target))
-    return msgspec.structs.replace(result, run_dir=str(folder.path))
+    left_out = () if all(case.spends for case in suite) else result.left_out
+    left_out += tuple(case.id for case in result.eval_cases)
+    return msgspec.structs.replace(result, run_dir=str(folder.path), left_out=left_out)
 
 
 def _todays_cases(
@@ -166,6 +171,8 @@ class _Scorer:
             started_at=was.started_at,
             duration_ms=was.duration_ms,
             command=was.command,
+            left_out=() if self._selection.live else left_for_eval(cases, scored_cases),
+            eval_cases=tuple(case for case in was.eval_cases if case.id not in self._cases),
             notes=tuple(self._notes(trials_of)),
         )
         return self.redactor.clean(result)

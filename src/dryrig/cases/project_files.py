@@ -1,0 +1,113 @@
+"""The case files of projects, for a test runner that comes to them one by one."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from dryrig.cases.case import Case
+from dryrig.cases.finding import DEFAULT_FOLDERS, case_files, is_named_as_cases
+from dryrig.cases.fixtures import FixtureReader
+from dryrig.cases.reading import has_keys_of_a_case, read_cases
+from dryrig.core.config import Config, find_config
+from dryrig.core.documents import display_path, read_text
+from dryrig.core.errors import InvalidInput, Place
+
+
+class CaseFiles:
+    """Each file is read once, and known by its real path."""
+
+    def __init__(self) -> None:
+        # Why a project's files could not be listed.
+        self.faults: list[str] = []
+        self._projects: dict[Path, dict[str, Path]] = {}
+        self._configs: dict[str, Config] = {}
+        self._cases: dict[str, list[Case]] = {}
+        self._collected: set[str] = set()
+        self._fixtures: dict[Path, list[Case]] = {}
+
+    def of_project(self, root: Path) -> list[Path]:
+        """The files under the configured `paths`, or else in the default folders, that are meant to hold cases."""
+        if root not in self._projects:
+            self._projects[root] = {}
+            try:
+                config = find_config(root)
+                files = self._configured(config) if config.settings.paths else self._in_default_folders(config)
+                self._projects[root] = {os.path.realpath(file): file for file in files}
+            except InvalidInput as error:
+                self.faults.append(str(error))
+        return list(self._projects[root].values())
+
+    def holds(self, root: Path, file: Path) -> bool:
+        if root not in self._projects:
+            self.of_project(root)
+        return os.path.realpath(file) in self._projects[root]
+
+    def mark_collected(self, file: Path) -> None:
+        self._collected.add(os.path.realpath(file))
+
+    def is_collected(self, file: Path) -> bool:
+        return os.path.realpath(file) in self._collected
+
+    def config_of(self, file: Path) -> Config:
+        if (real := os.path.realpath(file)) not in self._configs:
+            self._configs[real] = find_config(file.parent)
+        return self._configs[real]
+
+    def read(self, file: Path, *, may_be_other: bool = False) -> list[Case]:
+        if not self._cases.get(real := os.path.realpath(file)):
+            config = self.config_of(file)
+            self._cases[real] = read_cases(file, may_be_other=may_be_other, fixtures=FixtureReader(lambda: config))
+        return self._cases[real]
+
+    def fixtures_around(self, file: Path) -> list[Case]:
+        """Those beside `file`, collected or not, and those that were read elsewhere in its project."""
+        if file.parent not in self._fixtures:
+            for sibling in sorted(file.parent.iterdir()):
+                if is_named_as_cases(sibling.name) and not sibling.name.startswith("."):
+                    self.read(sibling)
+            config = self.config_of(file).file
+            own = (cases for real, cases in self._cases.items() if self._configs[real].file == config)
+            self._fixtures[file.parent] = [case for cases in own for case in cases if case.turn]
+        return self._fixtures[file.parent]
+
+    def _configured(self, config: Config) -> Iterator[Path]:
+        for root in map(config.resolve, config.settings.paths):
+            found = case_files([root], config).values()
+            files = [file for file, may_be_other in found if self._may_hold_cases(file, config, may_be_other)]
+            if not files:
+                raise InvalidInput("no cases found here; take it out of the paths", Place(display_path(root)))
+            yield from files
+
+    def _in_default_folders(self, config: Config) -> Iterator[Path]:
+        """Many a project keeps other data in fixtures/, so the folder must show that it is ours."""
+        for folder in (config.root / name for name in DEFAULT_FOLDERS if (config.root / name).is_dir()):
+            files = [file for file, _ in case_files([folder], config).values() if not _is_other_data(file)]
+            files = [file for file in files if self._may_hold_cases(file, config, may_be_other=False)]
+            if any(self._cases.get(os.path.realpath(file)) or _expects_a_class(file) for file in files):
+                yield from files
+
+    def _may_hold_cases(self, file: Path, config: Config, may_be_other: bool) -> bool:
+        """An invalid file may. It is read again when it is collected, and reported then."""
+        # A path outside the project has no configuration above it to find.
+        if not Path(os.path.realpath(file)).is_relative_to(os.path.realpath(config.root)):
+            self._configs[os.path.realpath(file)] = config
+        try:
+            return bool(self.read(file, may_be_other=may_be_other))
+        except InvalidInput:
+            return True
+
+
+def _is_other_data(file: Path) -> bool:
+    try:
+        return not has_keys_of_a_case(file)
+    except InvalidInput:
+        return False
+
+
+def _expects_a_class(file: Path) -> bool:
+    try:
+        return "class_expected" in read_text(file)
+    except InvalidInput:
+        return False
