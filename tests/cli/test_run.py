@@ -141,6 +141,19 @@ def test_reports_keep_foreign_text_as_text_and_secrets_out(tmp_path):
         assert "hunter2" not in text and "\x1b" not in text and "my own words" not in text
 
 
+def test_a_secret_anywhere_in_a_case_is_masked_where_a_hook_repeats_it_alone(tmp_path):
+    secret = "correcthorse"
+    leaks = case("leaks", "cut -d ' ' -f 2 notes >&2; exit 1", files={"notes": f"is {secret}"})
+    leaks["hook"]["event"] = {
+        "hook_event_name": "PreToolUse",
+        "tool_name": "T",
+        "tool_input": {"a": {"dbPass": secret}},
+    }
+    done = dryrig("run", "--json", cwd=write(tmp_path, {"a.dryrig.json": leaks}))
+    saved = next(tmp_path.glob(".dryrig/runs/*/trials.jsonl")).read_text()
+    assert "*" * len(secret) in saved and secret not in saved + done.stdout
+
+
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_run_leaves_nothing_behind_and_resumes(tmp_path, how):
     stalls = "test -e go || { echo $$ > new; mv new pid; exec sleep 600; }"

@@ -162,7 +162,7 @@ def _case(data: Any, folder: Path, document: Document, path: KeyPath) -> Case:
         tags=written.tags,
         trials=trials,
         pass_rate=pass_rate,
-        secrets=frozenset(_secrets(data[kind])),
+        secrets=frozenset(secrets_in(data[kind]) | _secrets_in_tables(data[kind])),
         fingerprint=fingerprint_of(data | sent),
         input_fingerprint=fingerprint_of(sent or {kind: data[kind]}),
         document=document,
@@ -179,9 +179,10 @@ def _sent(experiment: Experiment) -> dict[str, Any]:
     }
 
 
-def _secrets(value: Any) -> set[str]:
-    """The secrets in every `env` and `headers` table, wherever it stands."""
+def _secrets_in_tables(value: Any) -> set[str]:
+    """In an `env` or `headers` table, wherever it stands, even a name as plain as `key` marks a secret."""
     found: set[str] = set()
     for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
-        found |= secrets_in(item) if key in ("env", "headers") and isinstance(item, dict) else _secrets(item)
+        is_table = key in ("env", "headers") and isinstance(item, dict)
+        found |= secrets_in(item) if is_table else _secrets_in_tables(item)
     return found
