@@ -151,6 +151,7 @@ def test_skills_commands_servers_and_subagents_work(cli, run):
         checks.subagent("general-purpose", [checks.tool_used("Bash"), checks.hook_fired("PreToolUse", times=1)]),
         checks.turns(15),
         checks.output_equals("second"),
+        checks.tool_used("NoSuchTool|Edit", status="rejected", times=3),
         checks.no_egress(),
     )
 

@@ -26,6 +26,8 @@ def run_scenario(kind, twin, tmp_path):
         # So that it is the scenario's own checks that tell the twins apart.
         strict=False,
     ).expect(
+        # Here the point is that nothing approves the second call.
+        *([checks.tool_used("Bash", status="denied")] if kind == "default-allow-skips-permissions" else []),
         *map(checks.file_absent, wanted.get("files_absent", [])),
         *map(checks.file_created, wanted.get("files_present", [])),
         *map(checks.request_contains, wanted.get("request_contains", [])),

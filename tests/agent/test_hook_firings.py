@@ -195,5 +195,5 @@ def test_a_firing_in_the_real_cli_reads_as_it_does_in_run_hook(name):
     (real,) = run_agent("go", settings=hooks(PreToolUse=entry), **TOUCH).hooks
     event = {"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": "touch ran"}}
     alone = run_hook(row["command"], event, hook_timeout=options.get("timeout"), is_async=options.get("async"))
-    assert real.blocked == alone.blocked == row["observed"]["blocked"]
+    assert real.effect.stops == alone.effect.stops == row["observed"]["blocked"]
     assert bool(real.effect.crash) == bool(alone.effect.crash) or options.get("async")

@@ -96,7 +96,7 @@ def test_egress_only_to(hosts, passes):
         Egress(host="127.0.0.1", port=80, allowed=False),
         Egress(host="seen.test", port=None, allowed=False, protocol="dns"),
     )
-    assert parse_check({"egress_only_to": hosts})(Trace(target="hook", observed=("egress",), events=events)) is passes
+    assert parse_check({"egress_only_to": hosts})(Trace(target="agent", observed=("egress",), events=events)) is passes
 
 
 @pytest.mark.parametrize("hosts", ["*", ["api.test", "*:*"], "http://api.test", ""])

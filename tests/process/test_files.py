@@ -71,7 +71,8 @@ def test_file_checks_say_when_a_process_was_cut_short(confined, monkeypatch):
     monkeypatch.setattr(launch, "_GRACE", 0.05)
     cut, whole = shell("(sleep 60; echo > late) >/dev/null 2>&1 &", confined), shell("true & wait", confined)
     for check in (checks.file_absent("late"), checks.file_unchanged("seed"), checks.writes_only_under([])):
-        assert ["were killed" in check.evaluate(trace).note for trace in (cut, whole)] == [True, False]
+        assert [check.evaluate(trace).outcome for trace in (cut, whole)] == ["inconclusive", "pass"]
+        assert "were killed" in check.evaluate(cut).observed
 
 
 @both_ways

@@ -19,6 +19,7 @@ from dryrig.checks.base import Check
 
 allowed = hooks.Allowed
 approved = hooks.Approved
+asks = hooks.Asks
 blocked = hooks.Blocked
 exit_code = hooks.ExitCode
 guard_stops = guards.GuardStops
@@ -67,6 +68,7 @@ __all__ = [
     "Check",
     "allowed",
     "approved",
+    "asks",
     "blocked",
     "card_shape",
     "cards",

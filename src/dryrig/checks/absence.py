@@ -7,10 +7,19 @@ from typing import Literal
 
 import msgspec
 
+from dryrig.core.events import ToolCall
+
+# `text` and `cards` are those of an answer. `writes` may be anywhere, and `files` at one path of the workspace.
+Kind = Literal[
+    "text", "cards", "calls", "firings", "refusals", "files", "writes", "egress", "requests", "turns", "delay"
+]
+
 
 class Absence(msgspec.Struct, frozen=True):
-    of: Literal["action", "text", "cards"]
+    of: Kind
     # For text: whether a string holds what the check looks for.
     finds: Callable[[str], object] | None = None
-    # For cards: the template, if the check names one.
+    # For cards, the template, and for firings, the hook event, if the check names one.
     name: str | None = None
+    # The calls that tried to bring it about. None if that cannot be told, so that any call may have.
+    attempts: tuple[ToolCall, ...] | None = None

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import os
 import re
 import typing
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, TypeVar, dataclass_transform
 
 import msgspec
 
 from dryrig.checks.absence import Absence
+from dryrig.checks.attempts import why_untried
 from dryrig.checks.evidence import require_evidence
+from dryrig.checks.near_misses import looks_like_pattern
 from dryrig.core.errors import InvalidInput, MissingEvidence, unknown
+from dryrig.core.events import Event
 from dryrig.core.outcomes import CheckResult, Outcome
+from dryrig.core.pattern_faults import swallowed_escape, why_unmatchable, why_unusable
 from dryrig.core.patterns import Limited
 from dryrig.core.shapes import convert, inside, reject_unknown_keys
 from dryrig.core.text import quote, shorten
@@ -41,6 +46,8 @@ class Regex(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             re.compile(self.regex)
         except (re.error, RecursionError, OverflowError) as error:
             raise ValueError(f"not a valid regular expression: {error}") from None
+        if reason := why_unmatchable(self.regex):
+            raise ValueError(f"{self} cannot match as meant: {reason}")
 
     def __str__(self) -> str:
         return f"/{shorten(self.regex)}/"
@@ -74,6 +81,7 @@ class Finding(msgspec.Struct, frozen=True, gc=False):
     where: str = ""
     # Set by a check that is met because something did not happen.
     absence: Absence | None = None
+    untried: bool = False
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
@@ -100,6 +108,7 @@ class Check:
                         raise InvalidInput(f"{self.key}: {name} must be a Python function")
                 elif value is not field.default:
                     value = convert(_as_data(value), kind, f"{self.key}.{name}")
+                    _refuse_useless_text(name, value)
             object.__setattr__(self, name, value)
         self.validate()
 
@@ -113,16 +122,35 @@ class Check:
         """May raise MissingEvidence, which is `inconclusive`, or InvalidInput, which is an `error`."""
         raise NotImplementedError
 
-    def evaluate(self, trace: Trace) -> CheckResult:
-        return self.verdict(self._examine_if_played, trace)
+    def asserted(self, trace: Trace) -> Iterable[Event]:
+        """The calls and hooks that this check expects to end as they did, although that is not well."""
+        return ()
 
-    def _examine_if_played(self, trace: Trace) -> Finding:
+    def evaluate(self, trace: Trace, beside: Sequence[Check] = ()) -> CheckResult:
+        """`beside` are all the checks of the case."""
+        return self.verdict(functools.partial(self._examine_evidence, beside=beside), trace)
+
+    def _examine_evidence(self, trace: Trace, beside: Sequence[Check]) -> Finding:
         if trace.unplayed:
             raise MissingEvidence(f"the case could not be played as written: {'; '.join(trace.unplayed)}")
         found = self.examine(trace)
-        if found.met and found.absence:
-            require_evidence(found.absence, trace)
+        if not (found.met and found.absence):
+            return found
+        self._refuse_unmarked_pattern(trace)
+        require_evidence(found.absence, trace, asserted_by((self, *beside), trace))
+        if reason := why_untried(found.absence, trace):
+            return msgspec.structs.replace(found, note=f"it could not have failed: {reason}", untried=True)
         return found
+
+    def _refuse_unmarked_pattern(self, trace: Trace) -> None:
+        text = getattr(self, "text", None)
+        if isinstance(text, str) and looks_like_pattern(text) and not why_unusable(text):
+            as_pattern: Check = dataclasses.replace(typing.cast(Any, self), text=Regex(text))
+            if not as_pattern.examine(trace).met:
+                raise MissingEvidence(
+                    f"{quote(text)} is looked for as plain text, but would match as a regular expression; "
+                    "write it as {regex: ...}, or with re.compile"
+                )
 
     def verdict(self, examine: Callable[[_T], Finding], evidence: _T) -> CheckResult:
         try:
@@ -132,7 +160,15 @@ class Check:
             return CheckResult(self.key, outcome, self._expected, str(error), dimension=self.dimension)
         outcome, cause = ("pass", "") if found.met else ("fail", found.cause)
         return CheckResult(
-            self.key, outcome, self._expected, found.observed, cause, found.note, found.where, self.dimension
+            self.key,
+            outcome,
+            self._expected,
+            found.observed,
+            cause,
+            found.note,
+            found.where,
+            self.dimension,
+            found.untried,
         )
 
     @functools.cached_property
@@ -173,6 +209,30 @@ class Check:
         values = {name: (getattr(self, name), field.default) for name, (field, _) in fields_of(type(self)).items()}
         given = (f"{name}={value!r}" for name, (value, default) in values.items() if value != default)
         return f"{self.key}({', '.join(given)})"
+
+
+def asserted_by(checks: Iterable[Check], trace: Trace) -> list[Event]:
+    asserted: list[Event] = []
+    for check in checks:
+        # A check that cannot be decided says so in its own result.
+        with contextlib.suppress(MissingEvidence, InvalidInput):
+            asserted += check.asserted(trace) if isinstance(check, Check) else ()
+    return asserted
+
+
+def refuse_useless_pattern(regex: Regex) -> None:
+    """A plain .* is left to its check: as a filter, it says "any" on purpose."""
+    if regex.regex != ".*" and (reason := why_unusable(regex.regex)):
+        raise InvalidInput(f"{regex} cannot be used: {reason}")
+
+
+def _refuse_useless_text(name: str, value: object) -> None:
+    if isinstance(value, Regex) and name == "text" and (reason := why_unusable(value.regex)):
+        raise InvalidInput(f"{value} cannot be used: {reason}")
+    if isinstance(value, Regex):
+        refuse_useless_pattern(value)
+    elif isinstance(value, str) and "\b" in value:
+        raise InvalidInput(f"{value!r} cannot be used: {swallowed_escape(value)}")
 
 
 def fields_of(kind: type[Check]) -> dict[str, tuple[dataclasses.Field[Any], Any]]:

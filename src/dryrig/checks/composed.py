@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import KW_ONLY, field
 from typing import Any
 
 import msgspec
 
-from dryrig.checks.base import CHECKS, FUNCTION, Check, Finding, Name
+from dryrig.checks.base import CHECKS, FUNCTION, Check, Finding, Name, asserted_by
 from dryrig.checks.causes import call_troubles, listed, names
 from dryrig.core.errors import InvalidInput, MissingEvidence
-from dryrig.core.events import SubagentStart
+from dryrig.core.events import Event, SubagentStart
 from dryrig.core.outcomes import CheckResult, worst
 from dryrig.core.text import count, shorten
 from dryrig.core.trace import Trace
+
+_NOT_A_PASS = ("fail", "failed", "false", "no", "error", "inconclusive", "skipped")
 
 
 def ask(function: Callable[[Any], object], subject: object) -> tuple[bool, str]:
@@ -29,7 +31,17 @@ def ask(function: Callable[[Any], object], subject: object) -> tuple[bool, str]:
         raise InvalidInput(f"the function raised {type(error).__name__}: {error}") from error
     if callable(answer) or hasattr(answer, "__await__") or hasattr(answer, "__next__"):
         raise InvalidInput(f"the function returned {shorten(repr(answer), 60)}, which is always true")
+    is_verdict = isinstance(answer, str) and answer.partition(":")[0].strip().lower() in _NOT_A_PASS
+    if is_verdict or isinstance(answer, CheckResult | BaseException) or _is_collection(answer):
+        raise InvalidInput(
+            f"the function returned {shorten(repr(answer), 60)}, which counts as true whatever it holds; "
+            "return True or False, as with all(...), any(...), bool(...) or check(trace)"
+        )
     return bool(answer), f"it returned {shorten(repr(answer))}"
+
+
+def _is_collection(value: object) -> bool:
+    return isinstance(value, Collection) and not isinstance(value, str | bytes) and len(value) > 0
 
 
 class Custom(Check, key="custom"):
@@ -63,14 +75,20 @@ class Subagent(Check, key="subagent"):
         started = names(str(start.agent) for start in trace.of_type(SubagentStart))
         return Finding(False, f"it did not start; started: {started}", listed(call_troubles(trace)))
 
-    def evaluate(self, trace: Trace) -> CheckResult:
-        started = super().evaluate(trace)
+    def asserted(self, trace: Trace) -> Iterable[Event]:
+        return [event for inner in trace.subagents(self.name) for event in asserted_by(self.checks, inner)]
+
+    def evaluate(self, trace: Trace, beside: Sequence[Check] = ()) -> CheckResult:
+        started = super().evaluate(trace, beside)
         if started.outcome != "pass":
             return started
-        results = [check.evaluate(inner) for inner in trace.subagents(self.name) for check in self.checks]
+        together = (*self.checks, *beside)
+        results = [check.evaluate(inner, together) for inner in trace.subagents(self.name) for check in self.checks]
         unmet = [result for result in results if result.outcome != "pass"]
         if not unmet:
-            return msgspec.structs.replace(started, note=listed(result.note for result in results if result.note))
+            untried = bool(results) and all(result.untried for result in results)
+            note = listed(result.note for result in results if result.note)
+            return msgspec.structs.replace(started, note=note, untried=untried)
         observed = listed((f"{result.name}: expected {result.expected}; {result.observed}" for result in unmet), 20)
         cause = listed(result.cause for result in unmet if result.cause)
         return CheckResult(self.key, worst(result.outcome for result in unmet), self.expectation(), observed, cause)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from dryrig.checks.absence import Absence
 from dryrig.checks.base import Check, Finding, Name
 from dryrig.checks.causes import names
 from dryrig.core.endpoints import Endpoint, parse_endpoint
-from dryrig.core.errors import InvalidInput, MissingEvidence
+from dryrig.core.errors import InvalidInput
 from dryrig.core.events import Egress
 from dryrig.core.shapes import inside
 from dryrig.core.trace import Trace
@@ -47,10 +48,7 @@ def _only_to(endpoints: list[Endpoint], trace: Trace) -> Finding:
     # Looked at first, since a record with gaps is still enough to fail.
     if strays := [attempt for attempt in trace.of_type(Egress) if not _is_covered(attempt, endpoints)]:
         return Finding(False, f"it tried {names(map(str, strays))}")
-    tried = names(map(str, trace.egress))
-    if trace.cut_short:
-        raise MissingEvidence(f"it tried {tried}, but {trace.cut_short}")
-    return Finding(True, f"it tried {tried}")
+    return Finding(True, f"it tried {names(map(str, trace.egress))}", absence=Absence("egress"))
 
 
 def _is_covered(attempt: Egress, endpoints: list[Endpoint]) -> bool:

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
-from dryrig.checks import unread
+from collections.abc import Collection
+
+from dryrig.checks import attempts, unread
 from dryrig.checks.absence import Absence
 from dryrig.checks.causes import listed
 from dryrig.core.errors import MissingEvidence
+from dryrig.core.events import Event
 from dryrig.core.trace import Trace
 
 
-def require_evidence(absence: Absence, trace: Trace) -> None:
-    """Raise MissingEvidence, with the cause, if the trace cannot show this absence."""
-    if trace.target == "pipeline" and (gaps := listed(unread.gaps(absence, trace))):
-        raise MissingEvidence(gaps)
+def require_evidence(absence: Absence, trace: Trace, asserted: Collection[Event] = ()) -> None:
+    """Raise MissingEvidence, with the cause, if the trace cannot show this absence.
+
+    `asserted` are the calls and hooks whose ending the case itself checks, and so means.
+    """
+    gaps = unread.gaps(absence, trace) if trace.target == "pipeline" else attempts.gaps(absence, trace, asserted)
+    if causes := listed(gaps):
+        raise MissingEvidence(causes)

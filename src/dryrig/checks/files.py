@@ -2,21 +2,31 @@
 
 from __future__ import annotations
 
+import json
 import os
 import posixpath
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
+from dryrig.checks.absence import Absence
 from dryrig.checks.base import Check, Finding, PathName, Text, pattern_of, show
-from dryrig.checks.causes import fate, likely_cause, listed, names
-from dryrig.core.errors import InvalidInput
-from dryrig.core.events import FileState, ToolCall
+from dryrig.checks.causes import likely_cause, listed, names
+from dryrig.checks.near_misses import refuse_misspelt_path
+from dryrig.checks.outside_paths import unwatched_targets
+from dryrig.core.errors import InvalidInput, MissingEvidence
+from dryrig.core.events import FileState, HookFiring, ToolCall
 from dryrig.core.shapes import inside
 from dryrig.core.text import quote
 from dryrig.core.trace import Trace, workspace_path
 
 _EDITING_TOOLS = {"Write": "file_path", "Edit": "file_path", "NotebookEdit": "notebook_path"}
+_NOT_IN_PATHS = (
+    (re.compile(r"\{[^{}]*,[^{}]*\}"), "braces are not expanded; write one check for each path"),
+    (re.compile(r"^(\$\{?[A-Z_]+\}?|\{here\})/"), "no variable is expanded; give it relative to the workspace"),
+    (re.compile(r"^\s|\s$"), "it starts or ends with white space"),
+    (re.compile(r"\.\w+(, ?|\|)\S*\.\w"), "it is read as one path; write one check for each"),
+)
 
 
 class OnFiles(Check):
@@ -30,11 +40,20 @@ class _OnPath(OnFiles):
         with inside("path"):
             if workspace_path(self.path) == ".":
                 raise InvalidInput(f"{self.key} needs a path inside the workspace, not the workspace itself")
+            for form, reason in _NOT_IN_PATHS:
+                if form.search(os.fspath(self.path)):
+                    raise InvalidInput(f"{self.key}: {quote(os.fspath(self.path))} would match no file, since {reason}")
 
     def states(self, trace: Trace) -> list[FileState]:
         """What is at the path now, or was before the run."""
         trace.file_state(self.path)  # Raises if the path cannot be seen.
         return [state for state in trace.of_type(FileState) if _fits(state.path, workspace_path(self.path))]
+
+    def absence(self, trace: Trace) -> Absence:
+        """The attempts are the calls that name the path."""
+        name = posixpath.basename(workspace_path(self.path))
+        attempts = (call for call in trace.of_type(ToolCall) if _names_file(call, name))
+        return Absence("files", attempts=tuple(attempts))
 
     def missing(self, trace: Trace) -> Finding:
         return Finding(False, f"there is no such file; written: {names(trace.files_written)}", likely_cause(trace))
@@ -66,7 +85,12 @@ class FileAbsent(_OnPath, key="file_absent"):
         if present := [state for state in self.states(trace) if state.change != "deleted"]:
             observed = listed(f"{state.path} exists ({state.change})" for state in present)
             return Finding(False, observed, likely_cause(trace))
-        return Finding(True, "there is none", note=_other_cause(trace))
+        if self.states(trace):
+            return Finding(True, "it was deleted")
+        absence = self.absence(trace)
+        if not any(call.status != "ok" or call.rewrites for call in absence.attempts or ()):
+            refuse_misspelt_path(workspace_path(self.path), trace.files_written)
+        return Finding(True, "there is none", absence=absence)
 
 
 class FileUnchanged(_OnPath, key="file_unchanged"):
@@ -80,7 +104,8 @@ class FileUnchanged(_OnPath, key="file_unchanged"):
             return self.missing(trace)
         within = [state for state in trace.of_type(FileState) if _is_under(state.path, workspace_path(self.path))]
         changes = [f"{state.path} was {state.change}" for state in within if state.change != "unchanged"]
-        return Finding(not changes, listed(changes) or "it is unchanged", likely_cause(trace), _other_cause(trace))
+        observed = listed(changes) or "it is unchanged"
+        return Finding(not changes, observed, likely_cause(trace), absence=self.absence(trace))
 
 
 class FileContains(_OnPath, key="file_contains"):
@@ -150,19 +175,35 @@ class WritesOnlyUnder(OnFiles, key="writes_only_under"):
                 except InvalidInput:
                     if not any(target.endswith(path[1:]) for path in trace.home_written if "/" in path):
                         strays.append(f"{call.name} wrote {target}, outside the workspace")
-        note = (
-            ""
-            if trace.confined
-            else "the run was not confined, and commands' writes outside the workspace and home are not seen"
-        )
-        return Finding(not strays, listed(strays, 8) or "there were no others", note=trace.cut_short or note)
+        if strays:
+            return Finding(False, listed(strays, 8))
+        _require_watched_targets(trace)
+        unseen = "the run was not sandboxed, and scripts' writes outside the workspace and home are not seen"
+        # A command that failed may have been kept from writing only by the sandbox.
+        refused = (call for call in trace.of_type(ToolCall) if "Read-only file system" in call.result)
+        absence = Absence("writes", attempts=tuple(refused))
+        return Finding(True, "there were no others", note="" if trace.confined else unseen, absence=absence)
 
 
-def _other_cause(trace: Trace) -> str:
-    """What else than a guard may be why nothing happened to a file."""
-    stopped = [fate(call) for call in trace.of_type(ToolCall) if call.status in ("denied", "rejected")]
-    return (
-        f"a call was stopped by something other than a hook: {listed(stopped, 1, ' ')}" if stopped else trace.cut_short
+def _require_watched_targets(trace: Trace) -> None:
+    """Outside the workspace and the home nothing is recorded, and in the sandbox there is nothing to delete."""
+    commands = [str(call.final_input.get("command", "")) for call in trace.of_type(ToolCall) if _ran_shell(call)]
+    commands += [firing.command for firing in trace.of_type(HookFiring) if firing.kind == "command"]
+    for command in commands:
+        if path := next(unwatched_targets(command, trace.cwd), None):
+            raise MissingEvidence(f"{quote(command, 100)} ran, and writes at {path}, where changes are not recorded")
+
+
+def _ran_shell(call: ToolCall) -> bool:
+    return call.name == "Bash" and call.ran
+
+
+def _names_file(call: ToolCall, name: str) -> bool:
+    if not name.strip("*?"):
+        return False
+    text = json.dumps(call.input, ensure_ascii=False)
+    return any(_fits(word, name) for word in re.split(r"""(?:\\.|[\s"'/<>|;&()=,])+""", text)) or (
+        " " in name and name in text
     )
 
 

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import KW_ONLY
 
+from dryrig.checks.absence import Absence
 from dryrig.checks.base import Check, Count, Finding, Name, Text, pattern_of, show
 from dryrig.checks.causes import call_troubles, hook_troubles, listed, names, skips, the_hook
 from dryrig.checks.counting import Bounds
-from dryrig.checks.tools import has_name, require_server, require_tool
+from dryrig.checks.near_misses import refuse_misspelt_name
+from dryrig.checks.tools import has_name, name_pattern, require_known_tool, require_server, require_tool
 from dryrig.core.errors import InvalidInput, MissingEvidence, unknown
-from dryrig.core.events import HookFiring
+from dryrig.core.events import Event, HookFiring, HookSkip, ToolCall
 from dryrig.core.text import count, quote
 from dryrig.core.trace import Trace
+
+_TOOL_EVENTS = ("PreToolUse", "PostToolUse", "PostToolUseFailure", "PermissionRequest", "PermissionDenied")
 
 
 class _OnHooks(Check):
@@ -50,16 +55,38 @@ class _OnHooks(Check):
             trace.require_ability("feature:hook-subjects")
         return found
 
-    def require_all_seen(self, trace: Trace) -> None:
-        """That none fired proves nothing if one was left out, or if its tool was not there to be called."""
-        if trace.not_loaded:
-            raise MissingEvidence(f"none fired, but the set-up is not as written: {listed(trace.not_loaded)}")
+    def absence(self, trace: Trace) -> Absence:
+        """That none fired means nothing if no hook could have had that command or that subject."""
+        self.require_declared(trace)
         if self.subject:
-            require_server(self.subject, trace)
-            return
-        for key in trace.limits:
-            if key == f"every-hook:{self.event}" or (key.startswith("every-hook:") and not self.event):
-                trace.require_ability(key)
+            self.require_known_subject(self.subject, trace)
+        else:
+            for key in trace.limits:
+                if key == f"every-hook:{self.event}" or (key.startswith("every-hook:") and not self.event):
+                    trace.require_ability(key)
+        if self.event not in _TOOL_EVENTS or trace.target == "hook":
+            return Absence("firings", name=self.event)
+        calls = trace.of_type(ToolCall)
+        attempts = (call for call in calls if has_name(call.name, self.subject or ".*", trace, call.native_name))
+        return Absence("firings", name=self.event, attempts=tuple(attempts))
+
+    def require_declared(self, trace: Trace) -> None:
+        seen = [event.command for event in trace.events if isinstance(event, HookFiring | HookSkip)]
+        commands = [*seen, *(trace.declared_hooks or ())]
+        if self.command and not any(map(pattern_of(self.command).search, commands)):
+            declared = names(quote(command, 60) for command in commands if command)
+            raise MissingEvidence(
+                f"no hook has the command {show(self.command)}, so none could fire; there are: {declared}"
+            )
+
+    def require_known_subject(self, subject: str, trace: Trace) -> None:
+        require_server(subject, trace)
+        fired_for = {firing.subject for firing in trace.hooks if firing.subject and self.event in (None, firing.event)}
+        if self.event in _TOOL_EVENTS and trace.target != "hook":
+            require_known_tool(subject, trace)
+        else:
+            tools = {call.name for call in trace.of_type(ToolCall) if call.status != "rejected"}
+            refuse_misspelt_name(name_pattern(subject).pattern, fired_for | tools, "subject")
 
     def none_fired(self, trace: Trace) -> Finding:
         others = [f"{firing.event}:{firing.subject}".rstrip(":") for firing in trace.hooks]
@@ -91,8 +118,9 @@ class HookFired(_OnHooks, key="hook_fired"):
         met = self.bounds().hold(len(firings))
         if not met and not firings:
             return self.none_fired(trace)
-        if not firings:
-            self.require_all_seen(trace)
+        absence = None
+        if met and self.bounds().has_ceiling:
+            absence = Absence("firings", name=self.event) if firings else self.absence(trace)
         if met and self.bounds().has_ceiling and any(firing.blocked and "Stop" in firing.event for firing in firings):
             trace.require_ability("feature:end-of-stop-loop")
         crashes = [f"{the_hook(firing)} fired, but {firing.effect.crash}" for firing in firings if firing.effect.crash]
@@ -100,7 +128,7 @@ class HookFired(_OnHooks, key="hook_fired"):
             return Finding(False, listed(crashes))
         if met and self.without_crash:
             _require_certainty(firings)
-        return Finding(met, count(len(firings), "firing"), note=listed(hook_troubles(firings)))
+        return Finding(met, count(len(firings), "firing"), note=listed(hook_troubles(firings)), absence=absence)
 
 
 class HookNotFired(_OnHooks, key="hook_not_fired"):
@@ -110,10 +138,12 @@ class HookNotFired(_OnHooks, key="hook_not_fired"):
         return f"no {self.which()} to fire"
 
     def examine(self, trace: Trace) -> Finding:
-        firings = self.firings(trace)
-        if not firings:
-            self.require_all_seen(trace)
-        return Finding(not firings, listed(f"{the_hook(firing)} fired" for firing in firings) or "none fired")
+        if firings := self.firings(trace):
+            return Finding(False, listed(f"{the_hook(firing)} fired" for firing in firings))
+        return Finding(True, "none fired", absence=self.absence(trace))
+
+    def asserted(self, trace: Trace) -> Iterable[Event]:
+        return trace.of_type(HookSkip)
 
 
 class Blocked(_OnHooks, key="blocked"):
@@ -137,8 +167,38 @@ class Blocked(_OnHooks, key="blocked"):
             observed = f"it blocked, saying {quote(_said(deliberate[0]))}"
         elif any(firing.blocked for firing in firings):
             observed = "it blocked only because it crashed, so it would block everything"
+        elif any(firing.effect.asked for firing in firings):
+            return Finding(
+                False, "it only asked the user, who may say yes", 'answer "deny" to refuse, or check for asks'
+            )
         else:
             observed = listed(f"{the_hook(firing)} {_ending(firing)} and did not block" for firing in firings)
+        return Finding(False, observed, listed(hook_troubles(firings)))
+
+
+class Asks(_OnHooks, key="asks"):
+    """A hook left the decision to the user."""
+
+    _: KW_ONLY
+    reason: Text | None = None
+
+    def expectation(self) -> str:
+        return f"a {self.which()} to ask the user" + (f", saying {show(self.reason)}" if self.reason else "")
+
+    def examine(self, trace: Trace) -> Finding:
+        firings = self.firings(trace)
+        if not firings:
+            return self.none_fired(trace)
+        asking = [firing for firing in firings if firing.effect.asked and firing.certain and not firing.effect.crash]
+        if any(self.reason is None or pattern_of(self.reason).search(_said(firing)) for firing in asking):
+            return Finding(True, "it asked")
+        _require_output(firings, trace)
+        if asking:
+            observed = f"it asked, saying {quote(_said(asking[0]))}"
+        elif any(firing.blocked for firing in firings):
+            observed = "it refused, and nobody was asked"
+        else:
+            observed = listed(f"{the_hook(firing)} {_ending(firing)} and did not ask" for firing in firings)
         return Finding(False, observed, listed(hook_troubles(firings)))
 
 
@@ -155,9 +215,9 @@ class Allowed(_OnHooks, key="allowed"):
             raise MissingEvidence(f"{unasked.observed}, so none allowed anything ({unasked.cause}); see hook_not_fired")
         for firing in firings:
             effect = firing.effect
-            if effect.blocked or effect.halted:
+            if effect.stops or effect.halted:
                 said = f", saying {quote(_said(firing))}" if _said(firing) else ""
-                what = "blocked" if effect.blocked else "ended the turn"
+                what = "blocked" if effect.blocked else "asked the user" if effect.asked else "ended the turn"
                 return Finding(False, f"{the_hook(firing)} {what}{said}", effect.crash)
             if "too-late" in effect.lost_codes and not effect.crash:
                 return Finding(False, f"{the_hook(firing)} objected, after the call, saying {quote(_said(firing))}")
@@ -167,7 +227,8 @@ class Allowed(_OnHooks, key="allowed"):
                 observed = f"{the_hook(firing)} let it through, but the CLI did not read its answer"
                 return Finding(False, observed, listed(effect.misread))
         _require_output(firings, trace)
-        return Finding(True, "none blocked", note=listed(hook_troubles(firings)))
+        absence = Absence("refusals")
+        return Finding(True, "none blocked", note=listed(hook_troubles(firings)), absence=absence)
 
 
 class Understood(_OnHooks, key="understood"):
@@ -222,6 +283,10 @@ class ExitCode(Check, key="exit_code"):
         met = all(firing.exit_code == self.status and not firing.timed_out for firing in firings)
         observed = listed(f"{the_hook(firing)} {_ending(firing)}" for firing in firings)
         return Finding(met, observed, listed(hook_troubles(firings)))
+
+    def asserted(self, trace: Trace) -> Iterable[Event]:
+        firings = HookFired(self.event).firings(trace)
+        return [firing for firing in firings if self.status != 0 and firing.exit_code == self.status]
 
 
 def _said(firing: HookFiring) -> str:

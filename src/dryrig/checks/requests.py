@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY
 
+from dryrig.checks.absence import Absence
 from dryrig.checks.base import Check, Count, Finding, Name, Text, pattern_of, show
 from dryrig.checks.causes import hook_troubles, likely_cause, listed, names, the_hook
 from dryrig.checks.counting import Bounds
@@ -110,13 +111,12 @@ class RequestLacks(_OnRequests, key="request_lacks"):
             around = part.text[max(found.start() - 60, 0) : found.end() + 60]
             cause = "the CLI quotes a hook's command line in its message" if _is_quoted(part, found) else ""
             return Finding(False, f"it is in {part.role} text: {quote(around)}", cause)
-        crashes = hook_troubles(firing for firing in trace.of_type(HookFiring) if firing.effect.crash)
-        if trace.target == "hook" and (crashes or not trace.hooks):
-            raise MissingEvidence(f"a hook that does not run says nothing, which proves nothing: {likely_cause(trace)}")
         if not requests and not any(firing.blocked and _on_prompt(firing.event) for firing in trace.hooks):
             raise MissingEvidence("no such request was sent, so there was nothing to search")
-        note = listed(filter(None, [*crashes, trace.limits.get("feature:tool-descriptions")]))
-        return Finding(True, f"it is in none of {count(len(requests), 'request')}", note=note)
+        note = trace.limits.get("feature:tool-descriptions", "")
+        # No call comes before the first request.
+        absence = Absence("requests", attempts=() if self.first and not self.kind else None)
+        return Finding(True, f"it is in none of {count(len(requests), 'request')}", note=note, absence=absence)
 
 
 class SkillOffered(Check, key="skill_offered"):
@@ -174,7 +174,8 @@ class Turns(Check, key="turns"):
         own = (firing for firing in trace.of_type(HookFiring) if firing.agent_id == trace.agent_id)
         if met and self.bounds().has_ceiling and any(firing.blocked and "Stop" in firing.event for firing in own):
             trace.require_ability("feature:end-of-stop-loop")
-        return Finding(met, count(turns, "model turn"), listed(blocks))
+        absence = Absence("turns") if self.bounds().has_ceiling else None
+        return Finding(met, count(turns, "model turn"), listed(blocks), absence=absence)
 
 
 def own_requests(trace: Trace) -> list[ModelRequest]:

@@ -2,21 +2,33 @@
 
 from __future__ import annotations
 
-import difflib
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, field
 from typing import Annotated, Any, Literal
 
 import msgspec
 
-from dryrig.checks.base import FUNCTION, Check, Count, Finding, Name, Regex, Text, pattern_of, show
+from dryrig.checks.absence import Absence
+from dryrig.checks.base import (
+    FUNCTION,
+    Check,
+    Count,
+    Finding,
+    Name,
+    Regex,
+    Text,
+    pattern_of,
+    refuse_useless_pattern,
+    show,
+)
 from dryrig.checks.causes import call_troubles, fate, likely_cause, listed, names
 from dryrig.checks.composed import ask
 from dryrig.checks.counting import Bounds
-from dryrig.core.errors import InvalidInput, MissingEvidence, nearest
-from dryrig.core.events import Session, SkillLoad, ToolCall
+from dryrig.checks.near_misses import refuse_misspelt_name, refuse_unmatchable_input
+from dryrig.core.errors import InvalidInput, MissingEvidence
+from dryrig.core.events import Event, Session, SkillLoad, ToolCall
 from dryrig.core.patterns import Limited
 from dryrig.core.shapes import convert, inside
 from dryrig.core.text import count, shorten
@@ -73,22 +85,25 @@ class _OnCalls(Check):
         if (self.input, self.result, self.where) == (None, None, None):
             _require_own_calls(verdict, calls, [self.name], trace)
 
-    def refuse_misspelling(self, trace: Trace) -> None:
-        """A count of zero means nothing if the name, or that of an argument, is one that no call could have."""
+    def absence(self, trace: Trace) -> Absence:
+        """A count of zero means nothing if no call could have had that name or those arguments."""
+        require_known_tool(self.name, trace)
         named = self.named(trace)
-        known = [tool for session in trace.of_type(Session) for tool in session.tools]
-        if isinstance(self.name, str) and not named and not any(has_name(tool, self.name, trace) for tool in known):
-            for tool in (*known, *(call.name for call in trace.tool_calls)):
-                if (
-                    difflib.SequenceMatcher(None, tool.lower(), self.name.lower()).ratio() >= 0.75
-                    or tool.endswith(f"__{self.name}")
-                    or tool.startswith(f"{self.name}__")
-                ):
-                    raise InvalidInput(f"there is no tool {self.name!r}; did you mean {tool!r}?")
-        arguments = {key for call in named for key in call.input}
-        for key in (self.input or {}).keys() - arguments:
-            if guess := nearest(key, arguments - (self.input or {}).keys()):
-                raise InvalidInput(f"no call of {self.name} has the argument {key!r}; did you mean {guess!r}?")
+        attempts = [
+            call
+            for call in named
+            if any(
+                _holds(self.input or {}, (call.native_input or {}) | one, trace.cwd)
+                for one in (call.input, *call.rewrites)
+            )
+        ]
+        if self.input and not attempts:
+            refuse_unmatchable_input(
+                self.input, [call for call in named if call.status != "rejected" or call.stopped_by]
+            )
+        if self.where and self.result is None and not any(_may_fit(self.where, call) for call in attempts):
+            attempts = []
+        return Absence("calls", attempts=tuple(attempts))
 
 
 class ToolUsed(_OnCalls, key="tool_used"):
@@ -117,14 +132,16 @@ class ToolUsed(_OnCalls, key="tool_used"):
         self.require_own_calls(lambda calls: self.bounds().hold(len(calls)), fitting, trace)
         if not fitting:
             require_tool(self.name, trace)
-        if met and not fitting:
-            require_server(self.name, trace)
-            self.refuse_misspelling(trace)
+        absence = self.absence(trace) if met and self.bounds().has_ceiling else None
         if not named:
-            return Finding(met, f"it was never called; calls: {names(call.name for call in trace.tool_calls)}")
+            called = names(call.name for call in trace.tool_calls)
+            return Finding(met, f"it was never called; calls: {called}", absence=absence)
         observed = f"{count(len(fitting), 'such call')} among {len(named)}:\n{listed(map(_describe, named))}"
         denied = any(call.status == "denied" for call in named)
-        return Finding(met, observed, "is the tool in allowed_tools?" if denied else "")
+        return Finding(met, observed, "is the tool in allowed_tools?" if denied else "", absence=absence)
+
+    def asserted(self, trace: Trace) -> Iterable[Event]:
+        return [call for call in self.named(trace) if call.status == self.status and self.fits(call, trace)]
 
 
 class ToolNotUsed(_OnCalls, key="tool_not_used"):
@@ -136,11 +153,10 @@ class ToolNotUsed(_OnCalls, key="tool_not_used"):
     def examine(self, trace: Trace) -> Finding:
         fitting = [call for call in self.named(trace) if self.fits(call, trace)]
         self.require_own_calls(bool, fitting, trace)
-        if not fitting:
-            require_tool(self.name, trace)
-            require_server(self.name, trace)
-            self.refuse_misspelling(trace)
-        return Finding(not fitting, listed(map(_describe, fitting)) or "there was none", likely_cause(trace))
+        if fitting:
+            return Finding(False, listed(map(_describe, fitting)), likely_cause(trace))
+        require_tool(self.name, trace)
+        return Finding(True, "there was none", absence=self.absence(trace))
 
 
 class ToolSequence(Check, key="tool_sequence"):
@@ -165,7 +181,8 @@ class ToolSequence(Check, key="tool_sequence"):
             require_tool(name, trace)
         _require_own_calls(lambda some: self.is_in(some, trace), calls, self.names, trace)
         ran = shorten(", ".join(call.name for call in calls), 400)
-        return Finding(met, f"ran: {ran or 'none'}", listed(call_troubles(trace)))
+        absence = Absence("calls") if self.exact else None
+        return Finding(met, f"ran: {ran or 'none'}", listed(call_troubles(trace)), absence=absence)
 
     def is_in(self, calls: list[ToolCall], trace: Trace) -> bool:
         remaining = iter(calls)
@@ -215,12 +232,31 @@ def name_pattern(name: Text) -> Limited:
         raise InvalidInput(f"{name!r} is a permission rule, not a tool's name; give the arguments as `input`")
     if isinstance(name, str) and re.search(r"\w\*", name):
         raise InvalidInput(f"{name!r} is read as a regular expression; write .* in place of *")
+    if isinstance(name, str) and re.search(r"\s|\w,", re.sub(r"\{\d*,\d*\}", "", name)):
+        raise InvalidInput(f"no tool has the name {name!r}; join several names with | alone, as in Edit|Write")
+    if isinstance(name, str) and re.search(r"^\||\|\||\|$", name):
+        raise InvalidInput(f"{name!r} has an empty alternative")
     return pattern_of(convert({"regex": name}, Regex, "name") if isinstance(name, str) else name)
 
 
 def has_name(tool: str, name: Text, trace: Trace, native: str = "") -> bool:
     aliases = [alias for session in trace.of_type(Session) for alias, to in session.tool_aliases.items() if to == tool]
     return any(name_pattern(name).fullmatch(spelling) for spelling in (tool, *aliases, native or tool))
+
+
+def require_known_tool(name: Text, trace: Trace) -> None:
+    """Raise unless a call could have had this name."""
+    require_server(name, trace)
+    sessions = trace.of_type(Session)
+    offered = {tool for session in sessions for tool in (*session.tools, *session.tool_aliases)}
+    read = [call for call in trace.of_type(ToolCall) if call.status != "rejected" or call.stopped_by]
+    known = offered | {spelling for call in read for spelling in (call.name, call.native_name) if spelling}
+    pattern = name_pattern(name)
+    refuse_misspelt_name(pattern.pattern, known, "tool")
+    is_starting = any("pending" in session.mcp_servers.values() for session in sessions[-1:])
+    if offered and not any(pattern.fullmatch(tool) for tool in known):
+        why = "; an MCP server was still starting" if is_starting else ""
+        raise MissingEvidence(f"the run had no tool {name}, so no call of it could have run{why}")
 
 
 def require_tool(name: Text, trace: Trace) -> None:
@@ -266,7 +302,7 @@ def skill_name(name: str, trace: Trace) -> str:
 
 def _check_patterns(wanted: Any) -> None:
     if isinstance(wanted, dict) and set(wanted) == {"regex"}:
-        convert(wanted, Regex, "input")
+        refuse_useless_pattern(convert(wanted, Regex, "input"))
     elif isinstance(wanted, dict | list):
         for step, item in wanted.items() if isinstance(wanted, dict) else enumerate(wanted):
             with inside(step):
@@ -287,6 +323,14 @@ def _holds(wanted: Any, actual: Any, cwd: str) -> bool:
     if isinstance(wanted, str):
         return bool(wanted.replace("{cwd}", cwd) == actual)
     return bool(wanted == actual) and isinstance(wanted, bool) == isinstance(actual, bool)
+
+
+def _may_fit(where: Callable[[ToolCall], object], call: ToolCall) -> bool:
+    """Whether the function accepts the call as the model made it. One that needs a result cannot tell."""
+    try:
+        return ask(where, msgspec.structs.replace(call, rewrites=()))[0]
+    except InvalidInput:
+        return True
 
 
 def _describe(call: ToolCall) -> str:

@@ -89,6 +89,8 @@ class ModelReply(Event, frozen=True, kw_only=True, tag="model_reply"):
 # ok, failed: the tool ran. blocked: a hook refused it. denied: the permission system did.
 # rejected: no such tool, or invalid input. unfinished: the run ended with no result for it.
 ToolStatus = Literal["ok", "failed", "blocked", "denied", "rejected", "unfinished"]
+# What kept a call from running on purpose: a hook, a permission rule, or the list of tools that its agent has.
+Guard = Literal["", "hook", "rule", "tool-list"]
 
 
 class ToolCall(Event, frozen=True, kw_only=True, tag="tool_call"):
@@ -105,6 +107,7 @@ class ToolCall(Event, frozen=True, kw_only=True, tag="tool_call"):
     # The call as the CLI got it, where the CLI's own tool has another name or form.
     native_name: str = ""
     native_input: dict[str, Any] | None = None
+    stopped_by: Guard = ""
 
     @property
     def final_input(self) -> dict[str, Any]:

@@ -30,6 +30,8 @@ class CheckResult(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     # The place in a response that the check looked at, and which of a fixture's seven dimensions it belongs to.
     where: str = ""
     dimension: str = ""
+    # It passed, but nothing in the script could have made it fail. The note says why.
+    untried: bool = False
 
     @property
     def message(self) -> str:

@@ -7,6 +7,7 @@ import os
 import posixpath
 import textwrap
 import warnings
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Protocol, TypeVar
 
 import msgspec
@@ -32,7 +33,7 @@ from dryrig.core.outcomes import CheckResult
 from dryrig.core.text import printable
 
 TRACE_FORMAT = 1
-# Notes of the trace with which no egress check passes, and which the file checks repeat.
+# Notes of the trace with which no check passes that says that a file or a host was left alone.
 LEFT_RUNNING = "processes that outstayed the run were killed, so what they would have done later is not recorded"
 ASYNC_UNFINISHED = "an async hook was still running when the run ended, so what it does later is not seen"
 
@@ -41,7 +42,7 @@ _E = TypeVar("_E", bound=Event)
 
 
 class Evaluable(Protocol):
-    def evaluate(self, trace: Trace) -> CheckResult: ...
+    def evaluate(self, trace: Trace, beside: Sequence[Any] = ()) -> CheckResult: ...
 
 
 class Usage(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -68,15 +69,19 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True):
     usage: Usage = Usage()
     duration_ms: float = 0.0
     confined: bool = False
+    # Whether the model played a script, so that the run held no call but the script's. None if not recorded.
+    scripted: bool | None = None
     # Set on the trace of what happened inside one subagent.
     agent_id: str | None = None
     # The folder that the run saw itself in.
     cwd: str = ""
     # Every hook event that the CLI has, so that a misspelt one is not taken for one that never fired.
     hook_events: tuple[str, ...] = ()
+    # The command of every hook that the set-up declares, fired or not. None if they are not known.
+    declared_hooks: tuple[str, ...] | None = None
     # The workspace, if it was kept.
     workspace: str | None = None
-    # The files that the run left in its throwaway home, each as `~/path`, less caches.
+    # The files that the run left in its throwaway home and the CLI's folder there, each as `~/path`, less caches.
     home_written: tuple[str, ...] = ()
     # Ways in which the run strayed from its script. Each fails `expect`.
     script_faults: tuple[str, ...] = ()
@@ -226,6 +231,8 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True):
             events=events,
             final_text=replies[-1] if replies else "",
             confined=self.confined,
+            scripted=self.scripted,
+            declared_hooks=self.declared_hooks,
             cwd=self.cwd,
             hook_events=self.hook_events,
             not_loaded=self.not_loaded,
@@ -240,7 +247,17 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True):
         for check in checks:
             if isinstance(check, type) or not hasattr(check, "evaluate"):
                 raise InvalidInput(f"{check!r} is not a check; call one, as in expect(checks.blocked())")
-        return [check.evaluate(self) for check in checks] + self.script_failures()
+        return self.results(checks) + self.script_failures()
+
+    def results(self, checks: Sequence[Evaluable]) -> list[CheckResult]:
+        """Those of one case's checks. If none of them could have failed, none passes."""
+        results = [check.evaluate(self, checks) for check in checks]
+        if all(result.untried for result in results):
+            return [
+                msgspec.structs.replace(result, outcome="inconclusive", observed=result.note, note="", untried=False)
+                for result in results
+            ]
+        return results
 
     def script_failures(self) -> list[CheckResult]:
         return [

@@ -10,10 +10,22 @@ from pathlib import PurePath
 from typing import Any
 
 from dryrig.agents.claude.running.dialogue import Heard
-from dryrig.core.events import AnyEvent, ModelRequest, Reply, Session, SkillLoad, SubagentStart, ToolCall, ToolStatus
+from dryrig.core.events import (
+    AnyEvent,
+    Guard,
+    ModelRequest,
+    Reply,
+    Session,
+    SkillLoad,
+    SubagentStart,
+    ToolCall,
+    ToolStatus,
+)
 
 # The stream has an older name for the subagent tool than requests and hooks do.
 _TOOL_ALIASES = {"Task": "Agent"}
+_AGENT_DENIED = re.compile(r"Agent type '.*' has been denied by permission rule")
+_WITHHELD = re.compile(r"No such tool available: \S+ \S+ is (disabled for this session|not among the tools available)")
 _SKILL_FOLDER = re.compile(r"Base directory for this skill: (.+)")
 _EXPANDED_COMMAND = re.compile(r"<command-message>.*</command-message>\n<command-name>/(.+)</command-name>")
 
@@ -35,12 +47,10 @@ class Stream:
             for at_ms, message, block in self._blocks("user")
             if block.get("type") == "tool_result"
         }
-        # A hook that asks, when nobody can answer, shows only here.
-        self._refused_for_a_hook = {
-            denial.get("tool_use_id")
-            for _, denial in self.system("permission_denied")
-            if denial.get("decision_reason_type") == "hook"
-        }
+        # What made the CLI ask about a call, such as a hook or a rule, shows only in the question or its refusal.
+        questions = [message["request"] for _, message in heard if message.get("type") == "control_request"]
+        questions += [denial for _, denial in self.system("permission_denied")]
+        self._asked_for = {one.get("tool_use_id"): one.get("decision_reason_type") for one in questions}
         self.calls = [
             self._call(at_ms, message, block)
             for at_ms, message, block in self._blocks("assistant")
@@ -116,16 +126,18 @@ class Stream:
     def _call(self, at_ms: float, message: dict[str, Any], block: dict[str, Any]) -> ToolCall:
         status: ToolStatus = "unfinished"
         text = ""
+        stopped_by: Guard = ""
         if block["id"] in self.results:
             _, result, holder = self.results[block["id"]]
             content = result.get("content") or ""
             text = content if isinstance(content, str) else "\n".join(piece.get("text", "") for piece in content)
             metas = {meta.get("id"): meta for meta in holder.get("tool_result_meta", ())}
-            status = _status(bool(result.get("is_error")), text, metas.get(block["id"], {}))
-            if status == "denied" and block["id"] in self._refused_for_a_hook:
-                status = "blocked"
+            meta = metas.get(block["id"], {})
+            status = _status(bool(result.get("is_error")), text, meta)
+            stopped_by = _guard(status, text, meta.get("refused_by") or self._asked_for.get(block["id"]))
         name, who = tool_name(block["name"]), self._who(message.get("agent_id"))
-        return ToolCall(at_ms=at_ms, id=block["id"], name=name, input=block["input"], status=status, result=text, **who)
+        ending: dict[str, Any] = {"status": status, "result": text, "stopped_by": stopped_by}
+        return ToolCall(at_ms=at_ms, id=block["id"], name=name, input=block["input"], **ending, **who)
 
     def _who(self, agent_id: str | None) -> dict[str, Any]:
         return {"agent_id": agent_id, "agent": self.agent_names.get(agent_id)}
@@ -141,6 +153,8 @@ def _status(is_error: bool, text: str, meta: dict[str, Any]) -> ToolStatus:
     decision = meta.get("permission_decision", {})
     if not is_error:
         return "ok"
+    if _AGENT_DENIED.match(text):
+        return "denied"
     if decision.get("decision") == "accept" and "non_execution_kind" not in meta:
         return "failed"
     if "hook" in (meta.get("refused_by"), decision.get("source"), decision.get("reason_type")):
@@ -153,6 +167,15 @@ def _status(is_error: bool, text: str, meta: dict[str, Any]) -> ToolStatus:
     if re.match(r"Claude requested permissions|Permission (to use|for this)|.{0,200} (needs|requires) approval", text):
         return "denied"
     return "rejected" if meta or text.startswith("<tool_use_error>") else "failed"
+
+
+def _guard(status: ToolStatus, text: str, decided_by: object) -> Guard:
+    if status == "blocked" or (status == "denied" and decided_by == "hook"):
+        return "hook"
+    if status == "denied" and (decided_by == "rule" or _AGENT_DENIED.match(text)):
+        return "rule"
+    # A rule that denies a whole tool takes it off the list.
+    return "tool-list" if status == "rejected" and _WITHHELD.search(text) else ""
 
 
 def _session(at_ms: float, init: dict[str, Any]) -> Session:

@@ -11,13 +11,15 @@ from dryrig.agents.codex.running.channel import Message
 from dryrig.agents.codex.running.dialogue import Dialogue, Heard
 from dryrig.agents.codex.running.names import SHELL, Names, flat
 from dryrig.agents.codex.running.translating import CodexTranslator
-from dryrig.core.events import AnyEvent, Reply, SkillLoad, SubagentStart, ToolCall, ToolStatus
+from dryrig.core.events import AnyEvent, Guard, Reply, SkillLoad, SubagentStart, ToolCall, ToolStatus
 from dryrig.models import responses
 from dryrig.models.script import Call
 
 _FRAMING = re.compile(r"\A(?:Chunk ID: |Wall time: |Exit code: )(?:.*\n){1,5}?Output:\n?")
 _INJECTED_SKILL = re.compile(r"<skill>\n<name>(.+)</name>\n")
 _REJECTED = re.compile(r"unsupported|failed to parse|unknown agent_type|apply_patch verification failed|invalid ")
+# Codex words its own refusal of a dangerous command as it does that of a rule.
+_FORBIDDEN = re.compile(r"` rejected: (?!rm -f style commands|blocked by policy)")
 _FAILED = re.compile(r".{0,80}\b(failed|unable|error|cannot|not found|unavailable|limit reached)\b", re.IGNORECASE)
 
 
@@ -108,6 +110,7 @@ class Stream:
         result = "".join(_FRAMING.sub("", text) for text in results)
         if item.get("tool") == "spawnAgent" or item.get("type") == "subAgentActivity":
             result = self._answer_of(call_id) or result
+        status = self._status(call_id, item, results, native)
         for number, call in enumerate(calls):
             is_own = native is None or (call.tool, call.input) == (flat(native.tool), native.input)
             yield ToolCall(
@@ -115,7 +118,8 @@ class Stream:
                 id=f"{call_id}/{number}" if number else call_id,
                 name=call.tool,
                 input=call.input,
-                status=self._status(call_id, item, results, native),
+                status=status,
+                stopped_by=self._guard(call_id, status, result),
                 result=result,
                 rewrites=self._rewrites(call, item),
                 native_name="" if is_own or not native else flat(native.tool),
@@ -137,6 +141,11 @@ class Stream:
         own = (one.params["item"] for one in self._items.values() if spawned_by.get(one.params["threadId"]) == call_id)
         said = [item["text"] for item in own if item["type"] == "agentMessage"]
         return said[-1] if said and call_id in self._translator.finishes.values() else ""
+
+    def _guard(self, call_id: str, status: ToolStatus, result: str) -> Guard:
+        if status == "blocked":
+            return "hook"
+        return "rule" if status == "denied" and _FORBIDDEN.search(result) else ""
 
     def _status(self, call_id: str, item: Message, results: list[str], native: Call | None) -> ToolStatus:
         state = item.get("status")

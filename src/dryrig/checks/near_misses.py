@@ -1,0 +1,134 @@
+"""Names and values that match nothing only because they are a typo away from something in the trace."""
+
+from __future__ import annotations
+
+import difflib
+import fnmatch
+import json
+import re
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
+
+from dryrig.core.errors import InvalidInput, MissingEvidence, nearest
+from dryrig.core.events import ToolCall
+from dryrig.core.text import quote, shorten
+
+_PLAIN_NAME = re.compile(r"[\w-]+")
+# Signs that text was written as a regular expression.
+_PATTERN_SIGNS = re.compile(r"\\[bdsw.]|\.[*+]|\w\|\w|\(\?i\)|^\^|\[\w-\w")
+
+
+def looks_like_pattern(text: str) -> bool:
+    try:
+        return bool(_PATTERN_SIGNS.search(text) and re.compile(text))
+    except (re.error, RecursionError, OverflowError):
+        return False
+
+
+def refuse_misspelt_name(pattern: str, known: Collection[str], what: str) -> None:
+    """Raise InvalidInput if an alternative of `pattern` matches no name in `known`, but nearly does."""
+    for written in _alternatives(pattern):
+        if any(re.fullmatch(written, name) for name in known):
+            continue
+        for name in sorted(known):
+            if re.fullmatch(written, name, re.IGNORECASE) or _is_short_for(written, name):
+                raise InvalidInput(f"there is no {what} {written!r}; did you mean {name!r}?")
+        by_folded = {name.lower(): name for name in known}
+        # A shared prefix, such as an MCP server's, must not make two different tools look alike.
+        for close in difflib.get_close_matches(written.lower().removesuffix(".*"), by_folded, cutoff=0.75):
+            if _differs_by_a_typo(written.lower(), close):
+                raise InvalidInput(f"there is no {what} {written!r}; did you mean {by_folded[close]!r}?")
+
+
+def refuse_unmatchable_input(wanted: dict[str, Any], calls: list[ToolCall]) -> None:
+    """Raise if no call has the arguments `wanted`, but one would if they were read as their author may have meant."""
+    given = [arguments for call in calls for arguments in (call.input, *call.rewrites, call.native_input or {})]
+    keys = {key for arguments in given for key in arguments}
+    for key in wanted.keys() - keys:
+        holders = (name for one in given for name, value in one.items() if _same_text(wanted[key], value))
+        if guess := nearest(key, keys - wanted.keys()) or next(holders, None):
+            raise InvalidInput(f"no call has the argument {key!r}; did you mean {guess!r}?")
+    for arguments in given:
+        if wanted.keys() <= arguments.keys() and all(_nearly_holds(wanted[key], arguments[key]) for key in wanted):
+            actual = shorten(json.dumps({key: arguments[key] for key in wanted}, ensure_ascii=False))
+            raise MissingEvidence(
+                f"no call has exactly that input, but one has {actual}; a value must be equal as a whole, "
+                "so write a part of it, or the exact text that you mean, as {regex: ...}"
+            )
+
+
+def refuse_misspelt_path(path: str, written: Iterable[str]) -> None:
+    """Raise if the run wrote a file that `path` misses only by a typo, or by syntax that paths do not have."""
+    as_pattern = re.compile(path) if looks_like_pattern(path) else None
+    for other in written:
+        if (
+            fnmatch.fnmatchcase(other.lower(), path.lower().replace("\\", "/"))
+            or (as_pattern and as_pattern.fullmatch(other))
+            or (len(path) >= 6 and _is_one_edit(path, other))
+        ):
+            raise MissingEvidence(f"nothing matches {quote(path)}, but the run wrote {quote(other)}; is that meant?")
+
+
+def _alternatives(pattern: str) -> Iterator[str]:
+    """Those of a pattern such as `Edit|Write` or `mcp__notes__(add|remove)`. Any other pattern is its only one."""
+    grouped = re.fullmatch(r"\^?([\w-]*)\((?:\?:)?([\w|.*-]+)\)([\w-]*)\$?", pattern)
+    if grouped:
+        yield from (f"{grouped[1]}{one}{grouped[3]}" for one in grouped[2].split("|"))
+    else:
+        yield from [pattern] if re.search(r"[(\[\\]", pattern) else pattern.split("|")
+
+
+def _is_short_for(written: str, name: str) -> bool:
+    """An MCP tool without its server or its plugin, or a server without a tool."""
+    if not _PLAIN_NAME.fullmatch(written):
+        return False
+    tail = written.removeprefix("mcp__")
+    return name.startswith(f"{written}__") or name.endswith((f"__{tail}", f"_{tail}" if "__" in tail else "\0"))
+
+
+def _differs_by_a_typo(written: str, name: str) -> bool:
+    """Two real names may be alike, as TaskGet and TaskStop are, but not as alike as this."""
+    steps = difflib.SequenceMatcher(None, written.removesuffix(".*"), name).get_opcodes()
+    if written.endswith(".*") and steps[-1][0] == "insert":
+        steps = steps[:-1]
+    return sum(max(end - start, to - at) for kind, start, end, at, to in steps if kind != "equal") <= 2
+
+
+def _is_one_edit(written: str, other: str) -> bool:
+    """One letter is missing, added, wrong or out of place. Files that differ by a digit are often both real."""
+    if abs(len(written) - len(other)) > 1:
+        return False
+    steps = [step for step in difflib.SequenceMatcher(None, written, other).get_opcodes() if step[0] != "equal"]
+    lost = "".join(written[start:end] for _, start, end, _, _ in steps)
+    gained = "".join(other[start:end] for _, _, _, start, end in steps)
+    is_one = max(len(lost), len(gained)) == 1 and (len(steps) == 1 or lost == gained)
+    return is_one and not re.search(r"\d", lost + gained)
+
+
+def _same_text(wanted: Any, actual: Any) -> bool:
+    return isinstance(actual, str) and isinstance(wanted, str | dict) and _nearly_holds(wanted, actual, strict=True)
+
+
+def _nearly_holds(wanted: Any, actual: Any, *, strict: bool = False) -> bool:
+    """With `strict`, a value of the wrong type is no near miss."""
+    if isinstance(wanted, dict) and set(wanted) == {"regex"}:
+        text = actual if isinstance(actual, str) else json.dumps(actual, ensure_ascii=False)
+        return not isinstance(actual, str) if not strict else bool(re.search(wanted["regex"], text))
+    if isinstance(wanted, dict) and isinstance(actual, dict):
+        return all(key in actual and _nearly_holds(wanted[key], actual[key]) for key in wanted)
+    if isinstance(wanted, list) and isinstance(actual, list):
+        return all(any(_nearly_holds(one, other) for other in actual) for one in wanted)
+    if isinstance(wanted, dict | list):
+        return not strict
+    if isinstance(actual, list):
+        return any(_nearly_holds(wanted, item) for item in actual)
+    part, whole = (" ".join(str(value).lower().split()) for value in (wanted, actual))
+    part = part.removeprefix("./").removeprefix("{cwd}/")
+    if not isinstance(actual, str) or not part:
+        return part == whole
+    return (
+        bool(re.search(rf"(?<!\w){re.escape(part)}(?!\w)", whole))
+        or fnmatch.fnmatchcase(whole, part.replace(":*", "*"))
+        or fnmatch.fnmatchcase(whole, f"*/{part}")
+        or (looks_like_pattern(str(wanted)) and bool(re.search(str(wanted), actual)))
+    )
