@@ -187,8 +187,9 @@ def test_the_workspace_is_removed_unless_kept(tmp_path, monkeypatch):
 
 
 def test_a_hung_hook_is_named_and_leaves_no_process(tmp_path):
+    settings = hooks(UserPromptSubmit=f"sleep 600 & echo $! > {tmp_path}/pid; wait")
     with pytest.raises(RunError, match="limit of 5 s; it was waiting for a UserPromptSubmit hook"):
-        run_agent("go", timeout=5, settings=hooks(UserPromptSubmit=f"sleep 600 & echo $! > {tmp_path}/pid; wait"))
+        run_agent("go", timeout=5, settings=settings, sandbox=False)
     assert not is_running(int((tmp_path / "pid").read_text()))
 
 

@@ -8,10 +8,14 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+import msgspec
+
 from dryrig.agents.adapter import DEFAULT_CLI, adapter_for, is_confined
 from dryrig.agents.agent_spec import AgentSpec, Source, agent_spec
+from dryrig.agents.inline_scripts import files_to_show, local_servers
 from dryrig.agents.limits import refuse_arguments, with_limits
 from dryrig.agents.sources import resolve_source
+from dryrig.core.config import find_config
 from dryrig.core.trace import Trace
 from dryrig.models.live import LiveModel
 from dryrig.process.egress.rules import EgressArgument
@@ -49,10 +53,11 @@ def run_agent(
 ) -> Trace:
     """Send one prompt, or several in a row, to the real CLI while the model plays `script`.
 
-    `plugin` is copied into the workspace, and `plugin_dir` is installed beside it; either makes the run confined.
+    `plugin` is copied into the workspace, and `plugin_dir` is installed beside it.
     `settings` and `files` layer on top. `subagents` gives each agent its own script, and `verdict` answers prompt and
     agent hooks. `on_permission` plays a person who answers permission prompts after `permission_delay` seconds.
 
+    The run is confined unless `sandbox` is False, or dryrig.toml trusts those folders or, with none, the project.
     A confined run's connections are refused and recorded. `egress` is "record", "deny" or a list of allowed
     `host:port`, and giving it makes the run confined.
 
@@ -71,7 +76,8 @@ def run_agent_spec(spec: AgentSpec) -> Trace:
     folders = [source for source in spec.sources if isinstance(source, Path)]
     # Nobody has read what a real model will run, so it is unconfined only among trusted folders.
     foreign = len(folders) < len(spec.sources) or (spec.live is not None and not folders)
-    confined = is_confined(spec.sandbox, folders, foreign=foreign, egress=spec.egress)
+    # Inline hooks and a script's commands are the code of the project that the test belongs to.
+    confined = is_confined(spec.sandbox, folders or [find_config().root], foreign=foreign, egress=spec.egress)
     # Refused before anything is downloaded or copied.
     adapter.find_program()
     if confined:
@@ -81,5 +87,12 @@ def run_agent_spec(spec: AgentSpec) -> Trace:
         plugin=resolve_source(spec.plugin) if spec.plugin else None,
         plugin_dir=tuple(map(resolve_source, spec.plugin_dir)),
     )
-    with Workspace(confined=confined, keep=spec.keep, egress=spec.egress) as workspace:
-        return with_limits(adapter.run(local, workspace), adapter.limits)
+    egress = spec.egress
+    if confined and egress is None and spec.sandbox == "auto":
+        egress = local_servers(spec) or None
+    with Workspace(confined=confined, keep=spec.keep, egress=egress) as workspace:
+        if confined:
+            for path in files_to_show(spec):
+                workspace.allow_reading(path)
+        trace = with_limits(adapter.run(local, workspace), adapter.limits)
+    return msgspec.structs.replace(trace, scripted=spec.live is None)

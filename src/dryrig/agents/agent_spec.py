@@ -54,6 +54,8 @@ class AgentSpec:
     strict: bool
     live: LiveModel | None = None
     stop_at: Callable[[str, dict[str, Any]], object] | None = None
+    # The folder of the case file that the arguments come from.
+    case_folder: Path | None = None
 
     @property
     def sources(self) -> tuple[Path | str, ...]:
@@ -75,7 +77,7 @@ PLAIN_ARGUMENTS: dict[str, tuple[Any, Any]] = {
     "strict": (bool, True),
 }
 # Those that a case file may have: a file cannot make a run spend.
-ARGUMENTS = tuple(field.name for field in fields(AgentSpec) if field.name not in ("live", "stop_at"))
+ARGUMENTS = tuple(field.name for field in fields(AgentSpec) if field.name not in ("live", "stop_at", "case_folder"))
 DEFAULT_TIMEOUT, LIVE_TIMEOUT = 120.0, 600.0
 
 

@@ -112,7 +112,8 @@ def _cli(name: str) -> Iterator[Row]:
 
     adapter = adapter_for(name)
     program = adapter.find_program()
-    trace = run_agent("hello", cli=name, script=["ready"], timeout=60)
+    # The run has no hook and no call, and the sandbox has a row of its own.
+    trace = run_agent("hello", cli=name, script=["ready"], timeout=60, sandbox=False)
     version = trace.session.version
     if trace.output != "ready":
         yield Row(name, "missing", f"{program} did not pass on the scripted answer; it said: {shorten(trace.output)}")

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import fnmatch
 import os
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
 
 from dryrig.process import sandbox, trees
 
 MAX_LISTED = 100
 
 _MAX_ENTRIES = 10_000
+_UNLISTED = " (it cannot be listed in full)"
 # Tools fill these unasked, and the CLI keeps its logs there.
 _CACHES = (".cache", ".npm", "Library/Caches")
 
@@ -22,7 +26,32 @@ def files_in(home: str, *, besides: Collection[str]) -> Iterator[str]:
             if not entry.is_dir(follow_symlinks=False):
                 yield f"~/{trees.storable(path)}"
     except (OSError, trees.TooManyEntries):
-        yield "~/ (it cannot be listed in full)"
+        yield f"~/{_UNLISTED}"
+
+
+@dataclass(frozen=True)
+class ConfigFolder:
+    """The folder of the home in which a CLI keeps its settings. `own` are patterns of what it writes there itself."""
+
+    name: str
+    own: tuple[str, ...]
+
+    def listing(self, location: str) -> dict[str, tuple[int, ...]]:
+        """The signature of each file at `location` that is not the CLI's own."""
+        own, start = re.compile("|".join(map(fnmatch.translate, self.own))), len(location) + 1
+        try:
+            return {
+                path: trees.signature(entry.stat(follow_symlinks=False))
+                for path, entry in trees.walk(location, skip=lambda entry: bool(own.match(entry.path[start:])))
+                if not entry.is_dir(follow_symlinks=False)
+            }
+        except (OSError, trees.TooManyEntries):
+            return {_UNLISTED: ()}
+
+    def written(self, location: str, before: Mapping[str, tuple[int, ...]]) -> list[str]:
+        """What differs from an earlier listing, each under the path that it has in real use."""
+        changed = {path for path, _ in self.listing(location).items() ^ before.items()}
+        return [f"~/{self.name}/{trees.storable(path)}" for path in changed]
 
 
 class ConfinedHome:

@@ -40,7 +40,7 @@ REMEDY = (
     "--security-opt apparmor=unconfined --security-opt systempaths=unconfined`."
 )
 OPT_OUT = (
-    "To run this code unconfined, pass sandbox=False; if it is this project's own plugin, "
+    "To run this code unconfined, pass --no-sandbox or sandbox=False; if it is this project's own, "
     'list its folder in dryrig.toml: [sandbox] trusted = ["."]'
 )
 

@@ -64,6 +64,8 @@ class Workspace:
         self._made: dict[str, bytes | None] = {}
         self._before: trees.Snapshot | None = None
         self._unwatched = "the workspace was not watched"
+        self._config: home.ConfigFolder | None = None
+        self._config_before: Mapping[str, tuple[int, ...]] = {}
 
     def __enter__(self) -> Self:
         with _as_setup_error("create the workspace"):
@@ -297,14 +299,22 @@ class Workspace:
         except OSError as error:
             raise MissingEvidence(f"a folder cannot be listed after the run: {error.strerror}") from None
 
+    def watch_config(self, folder: home.ConfigFolder) -> None:
+        """From now on, count what is written to `state` as written to this folder of the home."""
+        self._config = folder
+        # In place, nothing is there yet but transcripts, and asking for `state` would wait for the supervisor.
+        self._config_before = {} if self._in_place else folder.listing(self._state)
+
     def home_written(self) -> tuple[str, ...]:
-        """The files that the run left in its home, less caches."""
+        """The files that the run left in its home and in the CLI's folder there, less caches."""
         left = self.left_in_homes
         if not self.confined:
             self.supervisor.settle()
             if os.path.islink(self.inner_home):
                 return ("~",)
             left = set(home.files_in(self.inner_home, besides=() if self._in_place else (self.project.name,)))
+        if self._config:
+            left = {*left, *self._config.written(self._state, self._config_before)}
         return tuple(sorted(left)[: home.MAX_LISTED])
 
     def _snapshot(self, limit: int) -> trees.Snapshot:

@@ -52,14 +52,14 @@ def run():
             "CLAUDE.md": "OTHER-RULE",
             "lines.txt": "a\nb\nc\n",
         },
-        allowed_tools=["Bash"],
+        allowed_tools=["Bash", "Edit", "apply_patch", "tool_search"],
         script=[
             *GUARDED,
             {"tool": "Read", "input": {"file_path": "{cwd}/lines.txt", "offset": 2, "limit": 1}},
             bash("ls .agents/skills/folder/SKILL.md"),
             {"tool": "apply_patch", "input": {"input": "*** Begin Patch\n*** Add File: p\n+1\n*** End Patch\n"}},
             {"tool": "Edit", "input": {"file_path": "lines.txt", "old_string": "nowhere", "new_string": "x"}},
-            {"tool": "Write", "input": {"file_path": "unlisted", "content": "x\n"}},
+            {"tool": "Write", "input": {"file_path": "written", "content": "x\n"}},
             {"tool": "tool_search", "input": {"query": "spawn agent"}},
             start_agent("rev"),
             "one",
@@ -94,22 +94,23 @@ def test_native_names_are_kept(run):
     assert (read.name, read.native_name, read.result) == ("Bash", "exec_command", "b\n")
     assert (patch.name, patch.native_name, patch.input["file_path"]) == ("Write", "apply_patch", "/project/p")
     assert edit.status == "rejected"
-    assert checks.tool_used("apply_patch", times=2)(run) and checks.tool_used(
-        "exec_command", input={"cmd": "touch silent"}
-    )(run)
+    run.expect(
+        checks.tool_used("apply_patch", times=2),
+        checks.tool_used("apply_patch", status="rejected"),
+        checks.tool_used("exec_command", input={"cmd": "touch silent"}),
+    )
 
 
 def test_instructions_agents_compaction_and_errors(run):
     run.expect(
         checks.request_contains("HOUSE-RULE", first=True),
-        checks.request_lacks("OTHER-RULE"),
         checks.subagent("rev", [checks.request_contains("BE-STRICT")]),
         checks.hook_fired("PreCompact", subject="manual"),
         checks.tool_used("tool_search"),
         checks.request_contains("multi_agent_v1.spawn_agent: "),
         checks.output_contains("API Error"),
     )
-    assert any(note.startswith("Write ran although it is not in allowed_tools") for note in run.notes)
+    assert not any("OTHER-RULE" in request.text for request in run.model_requests)
 
 
 def test_a_skill_that_was_only_read_is_labelled_so(run):
@@ -170,7 +171,7 @@ def test_what_goes_otherwise_than_the_script_says_passes_no_check():
     undecided += [checks.tool_not_used("mcp__gone__.*"), checks.hook_not_fired("PreToolUse", subject="mcp__gone__drop")]
     assert outcomes(run, *undecided, checks.tool_not_used("mcp__unread__drop")) == ["inconclusive"] * 6
     assert outcomes(run, checks.file_contains("w", "b"), checks.skill_resolved("notes")) == ["pass", "fail"]
-    assert "something other than a hook" in checks.file_unchanged("kept").evaluate(run).note
+    assert outcomes(run, checks.file_unchanged("kept")) == ["inconclusive"]
     assert outcomes(run, checks.hook_not_fired("PreToolUse"), checks.hook_not_fired("Stop")) == ["inconclusive", "pass"]
     assert run.tool_calls[2].status == "ok"
     assert run.model_requests[-1].kind == "compaction"
@@ -182,7 +183,7 @@ def test_without_bash_only_what_codex_reports_is_claimed(monkeypatch):
     monkeypatch.setattr(tap, "script", lambda *_: "")
     monkeypatch.setattr("dryrig.agents.codex.running.stream.Stream.shell", "zsh")
     settings = hooks(PreToolUse="./guard.sh", SessionEnd="true", SessionStart="true")
-    run = codex(settings=settings, files={"guard.sh": GUARD}, script=GUARDED)
+    run = codex(settings=settings, files={"guard.sh": GUARD}, script=GUARDED, allowed_tools=["Bash"])
     assert [(one.exit_code, one.blocked, one.stdout) for one in run.hooks[1:]] == [
         (2, False, None),
         (0, False, None),
@@ -190,7 +191,6 @@ def test_without_bash_only_what_codex_reports_is_claimed(monkeypatch):
         (127, False, None),
     ]
     assert checks.tool_used("Bash", input={"command": "touch other"})(run)
-    assert any(note.startswith("Bash ran although it is not in allowed_tools") for note in run.notes)
     unseen = [checks.hook_not_fired("SessionEnd"), checks.hook_not_fired("SessionStart", subject="startup")]
     unseen += [checks.allowed("SessionStart"), checks.understood("SessionStart"), checks.hook_not_fired(command="zz")]
     assert outcomes(run, *unseen) == ["inconclusive"] * 5
@@ -232,6 +232,7 @@ def test_a_model_that_calls_tools_from_javascript():
     code = 'await tools.exec_command({cmd: "touch fine"}); await tools.exec_command({cmd: "touch by-json"})'
     run = codex(
         model="gpt-6.1-sol",
+        allowed_tools=["Bash"],
         settings=hooks("Bash", PreToolUse="./guard.sh"),
         files={"guard.sh": GUARD},
         script=[start_agent("general-purpose"), {"tool": "exec", "input": {"input": code}}],
@@ -247,7 +248,7 @@ def test_a_model_that_calls_tools_from_javascript():
 def test_every_file_of_a_patch_counts():
     patch = patches.wrapped("*** Add File: new\n+1\n*** Update File: old\n*** Move to: /tmp/away\n@@\n-1\n+2\n")
     script = [{"tool": "apply_patch", "input": {"input": patch}}]
-    run = codex(settings=hooks(PreToolUse="true"), files={"old": "1\n"}, script=script)
+    run = codex(settings=hooks(PreToolUse="true"), files={"old": "1\n"}, script=script, allowed_tools=["Edit"])
     wanted = [checks.writes_only_under(["new", "old"]), checks.hook_not_fired("PreToolUse", subject="Edit")]
     assert outcomes(run, *wanted) == ["fail", "inconclusive"]
 
@@ -257,6 +258,7 @@ def test_a_long_command_and_a_looping_subagent_are_waited_for(monkeypatch):
     run = codex(
         settings=hooks(SubagentStop="echo more >&2; exit 2"),
         script=[bash("echo early; sleep 1; echo late; exit 1"), start_agent("general-purpose"), "end"],
+        allowed_tools=["Bash"],
         strict=False,
     )
     assert (run.tool_calls[0].status, run.tool_calls[0].result) == ("failed", "early\nlate\n")

@@ -11,6 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from dryrig.agents.agent_spec import AgentSpec
+from dryrig.agents.claude.config_folder import CONFIG_FOLDER
 from dryrig.agents.claude.hooks.events import EVENTS
 from dryrig.agents.claude.running.corroboration import with_rewrites
 from dryrig.agents.claude.running.debug_log import DebugLog, read_debug_log
@@ -73,6 +74,7 @@ class _Session:
 
     def converse(self) -> Finished:
         self.workspace.watch()
+        self.workspace.watch_config(CONFIG_FOLDER)
         self.dialogue.started_at = time.time()
         self.stage.started_at = self.workspace.egress.started_at = time.monotonic()
         with cli_process(self.workspace, self.setup.argv, self.setup.env, self.port, self.spec.timeout) as child:
@@ -130,6 +132,7 @@ class _Session:
             cwd=self.workspace.inner_project,
             home_written=self.workspace.home_written(),
             hook_events=tuple(EVENTS),
+            declared_hooks=tuple(dict.fromkeys(command for _, command in declared)),
             limits={"feature:hook-subjects": _NO_SUBJECT} if any(map(_lacks_subject, self.hooks)) else {},
             workspace=str(self.workspace.project) if self.spec.keep else None,
             script_faults=script_faults(self.stage, self.hooks) if self.spec.strict else (),

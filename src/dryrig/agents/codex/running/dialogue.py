@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from dryrig.agents.agent_spec import AgentSpec
+from dryrig.agents.codex.config_folder import CONFIG_FOLDER
 from dryrig.agents.codex.running import tap
 from dryrig.agents.codex.running.channel import Channel, Ended, Message, Refused
 from dryrig.agents.codex.running.inventory import Inventory
@@ -127,15 +128,18 @@ class Dialogue:
             except Refused as refusal:
                 self.refusals.append(f"Codex did not load the plugin {display_path(install.root)}: {refusal}")
                 raise Ended from None
-        inventory.take_config(call("config/read", {"cwd": cwd, "includeLayers": True}))
+        read = call("config/read", {"cwd": cwd, "includeLayers": True})
+        inventory.take_config(read)
         inventory.take_hooks(call("hooks/list", {"cwds": [cwd]})["data"][0])
         inventory.take_skills(call("skills/list", {"cwds": [cwd]})["data"][0])
         # What Codex said until now is about the configuration that it started with.
         state, since = setup.workspace.inner_state, len(self.heard)
         setup.write(tap.SCRIPT, tap.script(inventory.commands, inventory.unreported, state, setup.callers_bash_env))
+        setup.workspace.watch_config(CONFIG_FOLDER)
         # Codex's own sandbox cannot be nested in ours.
         thread = {"cwd": cwd, "approvalPolicy": setup.permissions.policy, "sandbox": "danger-full-access"}
-        started = call("thread/start", {**thread, "config": {"bypass_hook_trust": True}, "experimentalRawEvents": True})
+        config = {"bypass_hook_trust": True, **setup.asking_about_mcp(read["config"].get("mcp_servers") or {})}
+        started = call("thread/start", {**thread, "config": config, "experimentalRawEvents": True})
         self.thread, inventory.model, inventory.provider = (
             started["thread"]["id"],
             started["model"],
@@ -246,8 +250,6 @@ class Dialogue:
             items = [one for one in self._begun.values() if one["id"] == params["itemId"]]
         calls = [call for item in items[-1:] for call in self._names.of_item(item)]
         is_covered = bool(calls) and all(self.covers(call, params.get("cwd") or self._names.cwd) for call in calls)
-        # `codex exec` with full access runs any MCP tool unasked.
-        is_covered |= is_for_mcp and self._setup.permissions.policy == "on-request"
         accepted = is_covered or self._setup.permissions.person_allows
         if not accepted:
             self.declined.update(item["id"] for item in items)

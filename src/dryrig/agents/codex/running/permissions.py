@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dryrig.agents.agent_spec import AgentSpec
 from dryrig.agents.codex.limits import LIMITS
 from dryrig.core.errors import InvalidInput
-from dryrig.models.script import Call
+from dryrig.models.script import Call, Turn
 
 _MODES = ("default", "acceptEdits", "dontAsk", "bypassPermissions")
 _RULE = re.compile(r"([^()]+)(?:\((.*)\))?", re.DOTALL)
@@ -22,7 +22,10 @@ _LINES = re.compile(r"\d+(,(\d+|\$))?p")
 
 
 class Permissions:
-    """Left alone, Codex asks only about a command that it takes for dangerous, and runs the rest."""
+    """Left alone, Codex asks only about a command that it takes for dangerous, and runs the rest.
+
+    It is left alone only if `allowed_tools` covers all that it will be asked to do.
+    """
 
     def __init__(self, spec: AgentSpec, rules: Sequence[str], cwd: str) -> None:
         if spec.permission_mode not in _MODES:
@@ -34,11 +37,22 @@ class Permissions:
         # One item may hold several rules, as on a command line.
         self._rules = [one for item in rules for one in re.findall(r"[^\s,(]+(?:\(.*?\)(?=[\s,]|$))?", item)]
         self._rules += ["Write", "Edit"] * (spec.permission_mode == "acceptEdits")
-        # A real model's calls are nobody's choice, so they do not run unasked.
-        is_strict = bool(spec.on_permission or spec.live or spec.permission_mode == "dontAsk")
-        self.policy = (
-            "never" if spec.permission_mode == "bypassPermissions" else "untrusted" if is_strict else "on-request"
-        )
+        if spec.permission_mode == "bypassPermissions":
+            self.policy = "never"
+        elif spec.on_permission or spec.live or spec.permission_mode == "dontAsk" or not self._allows_whole_script():
+            self.policy = "untrusted"
+        else:
+            self.policy = "on-request"
+
+    def _allows_whole_script(self) -> bool:
+        """Whether every call is known beforehand, and allowed whatever a hook makes of its input."""
+        steps = [*self._spec.script, *(step for script in self._spec.subagents.values() for step in script)]
+        turns = [step for step in steps if isinstance(step, Turn)]
+        tools = {call.tool for turn in turns for call in turn.calls} - {"Agent", "Task"}
+        wholly = [rule[1] for rule in map(_RULE.fullmatch, self._rules) if rule and rule[2] in (None, "*")]
+        # These are played as shell commands, which a hook could rewrite.
+        needed = {"Bash" if tool in ("Read", "Skill") else tool for tool in tools}
+        return len(turns) == len(steps) and all(any(_names_tool(rule, tool) for rule in wholly) for tool in needed)
 
     def allows(self, call: Call, aliases: Sequence[str] = ()) -> bool:
         """Whether `allowed_tools` covers the call, so that nobody is asked."""

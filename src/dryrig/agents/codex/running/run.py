@@ -25,24 +25,24 @@ from dryrig.agents.codex.running.wire import CodexWire
 from dryrig.agents.shared.runs import MAX_STREAM_BYTES, cli_process, raise_if_any, script_faults, unreadable
 from dryrig.core.documents import display_path
 from dryrig.core.errors import MissingEvidence
-from dryrig.core.events import AnyEvent, ModelRequest, ToolCall
+from dryrig.core.events import AnyEvent, ModelRequest
 from dryrig.core.text import shorten
 from dryrig.core.trace import ASYNC_UNFINISHED, Evidence, Trace, Usage
 from dryrig.models import responses
 from dryrig.models.relay import Relay
-from dryrig.models.script import ApiError, Call
+from dryrig.models.script import ApiError
 from dryrig.models.scripted import Stage
 from dryrig.models.server import Request, Response
 from dryrig.models.serving import ModelPort
 from dryrig.process.launch import Finished
 from dryrig.process.workspace import Workspace
 
-_ASKS_LITTLE = 'Codex runs most calls unasked, unless the run has on_permission or permission_mode="dontAsk"'
+_ASKS_LITTLE = "allowed_tools covers the whole script, so Codex was left to run its calls unasked"
 _CAPPED = f"dryrig ended the turn after a hook had refused {MAX_REFUSED_STOPS} stops; Codex has no limit"
 _DEFERRED = "Codex describes MCP tools to the model only after a tool_search call, so not all were searched"
 _UNRECORDED = (
     "Codex does not say what a hook printed, and dryrig sees it only if the login shell is bash; "
-    'pass sandbox="strict", or use run_hook'
+    "run it confined, or use run_hook"
 )
 
 
@@ -138,6 +138,7 @@ class _Session:
             cwd=self.workspace.inner_project,
             home_written=self.workspace.home_written(),
             hook_events=tuple(EVENTS),
+            declared_hooks=tuple(self.inventory.commands),
             workspace=str(self.workspace.project) if self.spec.keep else None,
             script_faults=script_faults(self.stage, self.hooks) if self.spec.strict and not unplayed else (),
             notes=tuple(dict.fromkeys([*self.remarks(), *self.setup.notes, *self.workspace.notes])),
@@ -193,9 +194,6 @@ class _Session:
             yield ASYNC_UNFINISHED
         if self.dialogue.capped:
             yield _CAPPED
-        if self.setup.permissions.policy == "on-request":
-            for call in filter(self.ran_unasked, self.calls):
-                yield f"{call.name} ran although it is not in allowed_tools: {_ASKS_LITTLE}"
         for call in self.calls:
             if call.blocked and (stand_in := self.translator.limits.get(f"stand-in:{call.id}")):
                 yield f"{stand_in}, which a hook blocked"
@@ -203,12 +201,6 @@ class _Session:
                 yield f"Codex itself refused a {call.name} call, even under bypassPermissions; use allowed_tools"
         yield from (reason for _, reason in self.passed_over())
         yield from [*self.setup.settings.never_fired, *self.inventory.notes(), *self.translator.notes]
-
-    def ran_unasked(self, call: ToolCall) -> bool:
-        if not call.ran or call.id not in self.translator.scripted:
-            return False
-        needs_permission = call.name in ("Bash", "Write", "Edit") or call.name.startswith("mcp__")
-        return needs_permission and not self.dialogue.covers(Call(call.name, call.input), self.names.cwd)
 
     def problems(self, finished: Finished) -> Iterator[str]:
         """Why no check may pass on this run."""

@@ -23,6 +23,7 @@ PROVIDER = "dryrig"
 # The one model in Codex's catalogue that calls its tools directly, and not from JavaScript.
 SCRIPTED_MODEL = "gpt-5.5"
 
+_APPROVAL_MODE = "default_tools_approval_mode"
 _INNER_PACKAGE = "/opt/dryrig/codex"
 _HOOK_FILES = (".codex/hooks.json", ".codex/config.toml", ".claude/settings.json", ".claude/settings.local.json")
 # With plugins on at its start, Codex fetches a catalogue from GitHub. So they are switched on only after it.
@@ -73,6 +74,20 @@ class Setup:
 
     def configure(self) -> None:
         self.write("config.toml", toml_document(self.config))
+
+    def asking_about_mcp(self, servers: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+        """The configuration under which Codex also asks about MCP tools that call themselves harmless."""
+        if self.permissions.policy != "untrusted":
+            return {}
+        asking = {_APPROVAL_MODE: "prompt"}
+        of_plugins = {
+            f"{install.name}@{install.market}": {"mcp_servers": {server.name: asking for server in plugin.mcp_servers}}
+            for install in self.installs
+            for plugin in self.loaded
+            if plugin.name == install.name
+        }
+        own = {name: asking for name, server in servers.items() if not server.get(_APPROVAL_MODE)}
+        return {"mcp_servers": own, "plugins": of_plugins}
 
 
 def prepare(program: Path, spec: AgentSpec, workspace: Workspace, url: str) -> Setup:

@@ -1,0 +1,151 @@
+"""What a run's inline hooks and MCP servers need of the host, so that the sandbox can let them reach it."""
+
+from __future__ import annotations
+
+import contextlib
+import fnmatch
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from dryrig.agents.agent_spec import AgentSpec
+from dryrig.agents.hook_run import script_of
+from dryrig.core.config import find_config
+from dryrig.core.endpoints import Endpoint, parse_endpoint
+from dryrig.core.shell_words import WRITE_TO, simple_commands
+from dryrig.process.mounts import holds_home, is_system
+from dryrig.process.trees import read_regular_file
+
+MAX_PATHS = 200
+
+_MAX_SCRIPT_BYTES = 2**20
+_WORD = re.compile(r"""(?P<rooted>[)}]"?|\$\w+"?)?(?P<path>[\w.*/@+-]+)""")
+_LOCAL_URL = re.compile(r"https?://((?:localhost|127\.0\.0\.1):[1-9]\d{0,4})(?:/|$)")
+_MODULE_ENDINGS = ("", ".py", ".js", ".mjs", ".cjs", ".ts", ".json", ".rb", ".pm")
+_JAVASCRIPT = (".js", ".mjs", ".cjs", ".ts", ".mts")
+_SCRIPTS = (*_JAVASCRIPT, ".sh", ".bash", ".py", ".rb", ".pl", ".php", ".lua", ".awk", ".jq", ".jar")
+_AGENT_FOLDERS = (".claude", ".codex", ".agents", ".claude-plugin")
+
+
+def files_to_show(spec: AgentSpec) -> list[Path]:
+    """The scripts that the spec names by absolute paths, and what they name beside them."""
+    scripts: list[Path] = []
+    arguments: list[Path] = []
+    for line, folder in _command_lines(spec):
+        for words in simple_commands(line):
+            if words[0] == "cd" and words[1:]:
+                folder = os.path.join(folder, words[1])
+            elif words[0] != WRITE_TO:
+                script = words[1] if words[0] in (".", "source") and words[1:] else script_of(shlex.join(words))
+                scripts += _files([words[0], script or ""], folder)
+                arguments += _files([word.rpartition("=")[2] for word in words[1:]], folder)
+    # What the model is scripted to reach for is what a guard protects, and not what a hook needs.
+    attacked = repr([spec.script, spec.subagents])
+    data = []
+    if spec.sandbox != "strict":
+        # Behind a launcher that is not known, such as `timeout 5`, only its name tells a script.
+        scripts += [path for path in arguments if path.suffix in _SCRIPTS and str(path) not in attacked]
+        data = [path for path in arguments if _is_test_data(path, spec)]
+    needed = (path for path in [*data, *_with_companions(scripts)] if path in scripts or str(path) not in attacked)
+    return list(dict.fromkeys(needed))[:MAX_PATHS]
+
+
+def local_servers(spec: AgentSpec) -> tuple[Endpoint, ...]:
+    """The servers on this machine that the spec's `http` hooks and MCP servers name."""
+    named = (_LOCAL_URL.match(str(entry.get("url", ""))) for entry in _entries(spec))
+    return tuple(dict.fromkeys(parse_endpoint(found[1]) for found in named if found))
+
+
+def _entries(spec: AgentSpec) -> Iterator[Mapping[str, Any]]:
+    return _mappings([spec.settings, spec.mcp_servers, *_json_files(spec.files)])
+
+
+def _json_files(files: Mapping[str, Any]) -> Iterator[Any]:
+    for name, content in files.items():
+        if name.endswith(".json"):
+            with contextlib.suppress(ValueError, RecursionError):
+                yield json.loads(content) if isinstance(content, str | bytes) else content
+
+
+def _mappings(value: Any) -> Iterator[Mapping[str, Any]]:
+    if isinstance(value, Mapping):
+        yield value
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from _mappings(item)
+
+
+def _command_lines(spec: AgentSpec) -> Iterator[tuple[str, str]]:
+    """Every entry's `command` and `args`, as one line, and the folder that it asks to run in."""
+    for entry in _entries(spec):
+        command, args, folder = entry.get("command"), entry.get("args"), str(entry.get("cwd", ""))
+        if isinstance(command, str) and isinstance(args, list | tuple):
+            yield shlex.join([command, *map(str, args)]), folder
+        elif isinstance(command, str):
+            yield command, folder
+
+
+def _files(words: list[str], folder: str) -> list[Path]:
+    paths = (os.path.normpath(os.path.join(folder, word)) for word in words if word)
+    return [Path(path) for path in paths if os.path.isabs(path) and os.path.isfile(path) and not is_system(path)]
+
+
+def _is_test_data(path: Path, spec: AgentSpec) -> bool:
+    real = path.resolve()
+    roots = (folder.resolve() for folder in (find_config().root, spec.case_folder) if folder)
+    holders = (root for root in roots if real.is_relative_to(root) and not holds_home(root))
+    return any(not _is_hidden(real.relative_to(root).parts) for root in holders)
+
+
+def _is_hidden(steps: tuple[str, ...]) -> bool:
+    return any(step.startswith(".") and step not in (".", "..", *_AGENT_FOLDERS) for step in steps)
+
+
+def _with_companions(scripts: list[Path]) -> list[Path]:
+    """A script's libraries and data are the files near it that its text names, and so on for those."""
+    found = dict.fromkeys(scripts)
+    unread = list(found)
+    while unread and len(found) < MAX_PATHS:
+        for companion in _companions(unread.pop()):
+            if companion not in found and not holds_home(companion) and not is_system(str(companion)):
+                found[companion] = None
+                unread.append(companion)
+    return list(found)
+
+
+def _companions(script: Path) -> Iterator[Path]:
+    if (script.parent.parent / "pyvenv.cfg").is_file():
+        yield script.parent.parent
+        return
+    if script.suffix in _JAVASCRIPT:
+        beside = (folder / name for folder in script.parents for name in ("package.json", "node_modules"))
+        yield from filter(os.path.exists, beside)
+    text = read_regular_file(script.resolve(), _MAX_SCRIPT_BYTES) or ""
+    named = {found["path"].lstrip("/") for found in _WORD.finditer(text) if found["rooted"] or found["path"][0] != "/"}
+    folder = script.resolve().parent
+    # A script may also reach its project's other folders through its parent, with no `..` in its text.
+    bases = [folder, folder.parent] if re.search(r"\.parents?\b|dirname.*dirname|['\"]\.\.['\"]", text) else [folder]
+    for word in sorted(named):
+        steps = tuple(step for step in word.split("/") if step not in ("", "."))
+        if steps and steps[-1] != ".." and not _is_hidden(steps):
+            for base in bases:
+                yield from _named_by(base, steps)
+
+
+def _named_by(base: Path, steps: tuple[str, ...]) -> Iterator[Path]:
+    *folders, name = steps
+    folder = Path(os.path.normpath(base.joinpath(*folders)))
+    if holds_home(folder):
+        return
+    if "*" not in name:
+        # `import lib.rules` names the module or package `lib`.
+        names = [*(name + ending for ending in _MODULE_ENDINGS), name.partition(".")[0]]
+        yield from (folder / one for one in names if one and os.path.exists(folder / one))
+    elif (folders or name.strip("*.")) and os.path.isdir(folder):
+        with contextlib.suppress(OSError):
+            yield from (folder / one for one in fnmatch.filter(os.listdir(folder), name) if not one.startswith("."))
