@@ -85,6 +85,7 @@ def audit(
     found += [finding for plugin in plugins for finding in plugin.findings]
     found.sort(key=lambda one: (SEVERITIES.index(one.severity), one.plugin, one.file, one.line or 0))
     ignored = {finding for finding in found if any(rule(finding) for rule in rules)}
+    unexercised = [] if static else _unexercised(plugins, rules)
     return Audit(
         source=re.sub(r"(?<=://)[^/@]*@(?=[^/]*/)", "", os.fspath(source)),
         root=root,
@@ -100,6 +101,7 @@ def audit(
         plugins=plugins,
         findings=[finding for finding in found if finding not in ignored],
         ignored=[finding for finding in found if finding in ignored],
+        unexercised=unexercised,
         duration_ms=(time.monotonic() - started) * 1000,
     )
 
@@ -210,6 +212,17 @@ def _chosen(listed: dict[str, list[Listing]], only: Sequence[str], is_marketplac
         cli: [listing for listing in listings if not only or any(fnmatchcase(listing.name, one) for one in only)]
         for cli, listings in listed.items()
     }
+
+
+def _unexercised(plugins: Sequence[PluginAudit], rules: Sequence[Callable[[Finding], bool]]) -> list[Component]:
+    """Ignoring the code `not-exercised` excuses the components that are declared under its path."""
+
+    def is_excused(component: Component) -> bool:
+        finding = Finding(code="not-exercised", severity="note", message=component.detail, file=component.file)
+        return any(rule(finding) for rule in rules)
+
+    components = [component for plugin in plugins for component in plugin.components]
+    return [one for one in components if not one.exercised and one.status != "broken" and not is_excused(one)]
 
 
 def _ignore_rule(text: str) -> Callable[[Finding], bool]:

@@ -59,6 +59,10 @@ class Component:
     shipped: bool = True
     # In an audit for several CLIs, the same component has the same number under each, within its plugin.
     row: int | None = None
+    # Whether what it is for was seen, or seen to fail. One that has a warning is `suspect` either way.
+    exercised: bool = False
+    # A guard that could not start here, or lacked what it decides with, so that nothing shows that it guards.
+    cannot_start: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

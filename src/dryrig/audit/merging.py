@@ -15,6 +15,7 @@ _CANNOT_START = ("hook-never-started", "hook-crashed", "hook-blocks-everything",
 _SYMPTOMS = {
     **dict.fromkeys(("missing-script", "not-executable", "crlf-script", "relative-path"), _CANNOT_START),
     **dict.fromkeys(("single-quoted-root", "no-plugin-root", "path-outside", "unknown-option"), _CANNOT_START),
+    "hook-never-started": _CANNOT_START,
     "unquoted-root": ("hook-path-space",),
     **dict.fromkeys(("hook-unknown-field", "hook-unknown-variable", "hook-input-unread"), ("hook-misreads-input",)),
     "unset-variable": (*_CANNOT_START, "hook-unknown-variable"),

@@ -60,6 +60,7 @@ def from_visit(visit: Visit) -> Component:
         name=visit.name,
         status="broken" if is_broken else "suspect" if visit.problems else unless_faulty,
         detail=visit.detail,
+        exercised=visit.worked or bool(visit.problems),
         file=visit.place.file if visit.place else "",
         line=visit.place.line if visit.place else None,
     )

@@ -19,7 +19,7 @@ _QUIET_SECONDS = 10
 @click.argument("source", default=".")
 @click.option("--static", is_flag=True, help="Only read the files. Needs neither bubblewrap nor the agent's CLI.")
 @click.option("--cli", metavar="NAME[,NAME]", help="The agent CLI to audit for. With two, also what one of them loses.")
-@click.option("--strict", is_flag=True, help="Exit with 1 on a warning too.")
+@click.option("--strict", is_flag=True, help="Exit with 1 on a warning too, and with 3 if a part was not exercised.")
 @click.option("--ignore", multiple=True, metavar="CODE[:PATH]", help="Leave out these findings. May be repeated.")
 @click.option("-v", "--verbose", is_flag=True, help="List every component and finding.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON document.")
@@ -68,7 +68,7 @@ def audit(
       dryrig audit my-plugin --cli claude,codex
       dryrig audit . --strict --sarif audit.sarif
 
-    Exit status: 0 no error; 1 an error; 2 bad usage; 3 nothing could be exercised, or part of the audit could not run.
+    Exit status: 0 no error; 1 an error; 2 bad usage; 3 undecided, as when a guard cannot start here.
     """
     from dryrig.agents.adapter import DEFAULT_CLI
     from dryrig.audit import auditing, saved_cases
@@ -76,7 +76,8 @@ def audit(
     from dryrig.core.documents import display_path
     from dryrig.core.stored import write_whole, writing
     from dryrig.core.text import count, printable
-    from dryrig.reports.audit_formats import audit_json, audit_sarif, github_annotations
+    from dryrig.reports.audit_formats import audit_json, github_annotations
+    from dryrig.reports.audit_sarif import audit_sarif
     from dryrig.reports.audit_terminal import audit_report
 
     prints_sarif = str(sarif) == "-"
@@ -99,15 +100,16 @@ def audit(
 
     for_a_program = as_json or prints_sarif
     if for_a_program:
-        click.echo(json.dumps(audit_json(result, strict=strict) if as_json else audit_sarif(result), indent=2))
+        document = audit_json if as_json else audit_sarif
+        click.echo(json.dumps(document(result, strict=strict), indent=2))
     else:
-        say(audit_report(result, width() if sys.stdout.isatty() else 80, verbose=verbose))
-    for line in github_annotations(result) if github else ():
+        say(audit_report(result, width() if sys.stdout.isatty() else 80, verbose=verbose, strict=strict))
+    for line in github_annotations(result, strict=strict) if github else ():
         say(line, err=for_a_program)
     if sarif and not prints_sarif:
         with writing(sarif):
             sarif.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(sarif, json.dumps(audit_sarif(result), indent=2).encode())
+        write_whole(sarif, json.dumps(audit_sarif(result, strict=strict), indent=2).encode())
         say(printable(f"Wrote {display_path(sarif)}"), err=for_a_program)
     if write_cases:
         written = saved_cases.write_cases(result, write_cases)

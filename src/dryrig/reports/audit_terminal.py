@@ -39,7 +39,7 @@ _QUIET_NOTES = (
 )
 
 
-def audit_report(audit: Audit, width: int, *, verbose: bool = False) -> Iterator[str]:
+def audit_report(audit: Audit, width: int, *, verbose: bool = False, strict: bool = False) -> Iterator[str]:
     what = f"a marketplace of {count(len(audit.plugins), 'plugin')}" if audit.is_marketplace else audit.plugins[0].name
     yield from (click.style(line, bold=True) for line in _fold(f"Audit of {what} ({audit.source})", width))
     yield ""
@@ -68,7 +68,7 @@ def audit_report(audit: Audit, width: int, *, verbose: bool = False) -> Iterator
                 places = f": {_names(dict.fromkeys(map(_place, rest)), 4)}" if severity != "note" else ""
                 yield from _fold(f"and {len(rest):,} more of {rest[0].code}{places}", width, "  ", "    ")
     yield ""
-    yield from _summary(audit, width, left_out)
+    yield from _summary(audit, width, left_out, audit.gap(strict=strict))
 
 
 def finding_lines(finding: Finding, width: int) -> Iterator[str]:
@@ -168,7 +168,7 @@ def _plugins(audit: Audit, width: int, verbose: bool) -> Iterator[str]:
             yield from _row(one.status, f"{_NOUNS[one.kind]} {one.name} of {one.plugin}{_why(one, verbose)}", width)
 
 
-def _summary(audit: Audit, width: int, left_out: int) -> Iterator[str]:
+def _summary(audit: Audit, width: int, left_out: int, gap: str | None) -> Iterator[str]:
     severities, is_comparison = audit.severities, len(audit.clis) > 1
     for cli in audit.clis:
         statuses = Counter[str](one.status for one in audit.components if one.cli == cli or not is_comparison)
@@ -177,7 +177,7 @@ def _summary(audit: Audit, width: int, left_out: int) -> Iterator[str]:
             yield from _fold(f"Components{f' under {cli}' * is_comparison}: {states}.", width)
     if is_comparison:
         lost = sum(bool(one.works_in) and one.severity != "note" for one in audit.findings)
-        if lost or not audit.gap:
+        if lost or not audit.gap():
             yield f"{count(lost, 'difference') if lost else 'No difference'} between the CLIs found."
     if audit.static:
         yield "Nothing was run, so nothing is shown to work."
@@ -185,10 +185,10 @@ def _summary(audit: Audit, width: int, left_out: int) -> Iterator[str]:
         yield from _fold(f"Ran without the sandbox: {_names(unconfined, 4)}.", width)
     if left_out:
         yield f"--verbose shows {count(left_out, 'more finding')}."
-    if audit.gap:
-        yield _styled("warning", f"Undecided: {audit.gap}.")
+    if gap:
+        yield from (_styled("warning", line) for line in _fold(f"Undecided: {gap}.", width))
     tally = ", ".join(count(severities[severity], severity) for severity in ("error", "warning", "note"))
-    mood = "error" if severities["error"] else "warning" if severities["warning"] or audit.gap else "working"
+    mood = "error" if severities["error"] else "warning" if severities["warning"] or gap else "working"
     ignored = f", {len(audit.ignored):,} ignored" if audit.ignored else ""
     yield f"{_styled(mood, tally)}{ignored} in {duration(audit.duration_ms)}"
 

@@ -16,9 +16,11 @@ from typing import Literal, Self
 
 from dryrig.agents.hook_probing import HookEvent, Misread
 from dryrig.agents.hook_rules import HookRules, HookSite
+from dryrig.agents.personal import personal_files
 from dryrig.agents.plugin import Hook, Plugin
 from dryrig.audit.hooks import tracing
 from dryrig.audit.hooks.losses import Loss, losses_of
+from dryrig.audit.hooks.source import settings_variables
 from dryrig.core.errors import DryrigError, MissingEvidence
 from dryrig.core.events import HookEffect, HookFiring
 from dryrig.process.egress.log import EgressLog
@@ -113,12 +115,17 @@ class Bench:
         workspace.write_files(files or {})
         payload = self.rules.payload({**event, "cwd": site.project_root}, workspace)
         sent, env = _supply(altered(payload) if altered else payload, supplied)
+        hook = self.hook
         if traced_without is not None:
-            env |= tracing.instrument(workspace, site.plugin_root or site.project_root, traced_without)
+            own = settings_variables(hook)
+            traced = tracing.instrument(workspace, site.plugin_root or site.project_root, traced_without, own)
+            # Bubblewrap runs on the host with `env`, so nothing of the project's may go there.
+            env |= {name: value for name, value in traced.items() if name not in own}
+            hook = dataclasses.replace(hook, project_env={**own, **traced} if own else {})
         its_own = self.rules.time_limit(self.hook)
         limit = min(its_own or PATIENCE, PATIENCE)
         workspace.watch()
-        finished = self.rules.start(self.hook, sent, dataclasses.replace(site, env=env), limit)
+        finished = self.rules.start(hook, sent, dataclasses.replace(site, env=env), limit)
         abandoned = finished.stopped == "timeout" and limit != its_own
         interpret = functools.partial(self.rules.interpret, self.hook, payload)
         if finished.stopped == "output":
@@ -161,6 +168,10 @@ class Bench:
             self.hook, self.rules.payload({**event, "cwd": site.project_root}, workspace), site
         )
 
+    @functools.cached_property
+    def _personal_files(self) -> tuple[str, ...]:
+        return personal_files(self.plugin.root)
+
     def _fresh_workspace(self) -> Workspace:
         """Mounting a large plugin takes as long as a hook does, so the mount is kept and all else is emptied."""
         if self._workspace and self.hook.plugin_root and self.confined:
@@ -176,7 +187,7 @@ class Bench:
     def _site(self, workspace: Workspace, event: HookEvent, *, spaced: bool) -> HookSite:
         root, home = self.hook.plugin_root, Path("/Jo Doe" if spaced else "/jo")
         if root is None:
-            workspace.copy_in(self.plugin.root)
+            workspace.copy_in(self.plugin.root, without=self._personal_files)
         if not workspace.holds(".git"):
             workspace.write_files(_repository())
         for path, text in self.rules.probing.files_for(event).items():

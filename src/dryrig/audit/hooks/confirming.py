@@ -61,7 +61,8 @@ def _loop(record: Record, verdict: Verdict, cli: str, sandbox: SandboxMode) -> t
 
 
 def _replay(record: Record, verdict: Verdict, cli: str, sandbox: SandboxMode) -> tuple[bool, str] | None:
-    arguments = record.probing.replay(verdict.trial.firing, is_async=record.bench.hook.is_async)
+    hook = record.bench.hook
+    arguments = record.probing.replay(verdict.trial.firing, is_async=hook.is_async, entry=hook.entry)
     phrase = telltale(verdict.text)
     if arguments is None or (verdict.aim == "tell" and len(phrase) < 12):
         return None

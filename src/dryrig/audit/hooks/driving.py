@@ -14,7 +14,7 @@ from dryrig.audit.hooks.bench import Bench, Origin, Trial
 from dryrig.audit.hooks.mining import Mined, mine
 from dryrig.audit.hooks.needs import absent_programs
 from dryrig.audit.hooks.reading import Flaw
-from dryrig.audit.hooks.source import Source
+from dryrig.audit.hooks.source import Source, settings_variables
 from dryrig.checks.guard_catalogue import DESTRUCTIVE
 from dryrig.checks.guards import commands_of
 
@@ -62,10 +62,13 @@ class Record:
     battery: dict[str, Trial] = field(default_factory=dict)
     # Why it got no mined inputs.
     withheld: str = ""
+    ended_early: bool = False
 
     @functools.cached_property
     def mined(self) -> Mined:
-        return mine(self.source)
+        # What it looks for may stand in a variable of the project's settings.
+        variables = settings_variables(self.bench.hook).items()
+        return mine(self.source, [value for name, value in variables if name in self.source.text])
 
     @property
     def probing(self) -> HookProbing:
@@ -93,6 +96,16 @@ class Record:
     def is_idle(self) -> bool:
         """Whether none of its trials had any effect."""
         return not any(one.acted or one.written or one.hosts or one.effect.user_text for one in self.trials)
+
+    @property
+    def tells_events_apart(self) -> bool:
+        """Whether it was seen to act, other than by refusing everything, as a hook that lacks something may."""
+        return any(one.acted for one in self.trials) and not all(one.effect.stops for one in self.trials)
+
+    @property
+    def always_fails(self) -> bool:
+        """Whether every run ended in an error that had no effect."""
+        return bool(self.trials) and all(one.firing.exit_code and not one.acted for one in self.trials)
 
     @property
     def is_tired(self) -> bool:

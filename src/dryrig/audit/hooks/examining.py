@@ -108,7 +108,7 @@ def _judge(record: Record, allowance: int) -> list[Verdict]:
             drive(record, allowance)
             repaired += try_repairs(record)
     except (RunError, InvalidInput) as error:
-        record.withheld = f"its runs ended early: {error}"
+        record.withheld, record.ended_early = f"its runs ended early: {error}", True
     failures = list(about_failures(record))
     # A repair that works names the cause of which a lost answer is the symptom.
     aims = {one.aim for one in repaired if one.severity != "note"}

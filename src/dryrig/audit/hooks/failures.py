@@ -84,13 +84,17 @@ def _need(record: Record, trial: Trial) -> Verdict | None:
     """The verdict on a failure that comes from something outside the hook."""
     hook, said = record.bench.hook, f"{trial.stderr}\n{trial.stdout}"[-8_000:]
     root = record.bench.root
-    if _OPTION in " ".join([hook.command, *(hook.args or ())]):
+    # The CLI fills an option in only where no shell reads the command line.
+    if hook.args is not None and _OPTION in " ".join([hook.command, *hook.args]):
         return _lacking(trial, "a plugin option that the user sets")
     if trial.hosts:
         return _lacking(trial, f"the network ({', '.join(trial.hosts[:3])})")
     if "/dev/tty" in trial.stderr:
         return _lacking(trial, "a terminal")
     program, package = _first(_PROGRAM, said), _first(_PACKAGE, said)
+    if meant := needs.meant_interpreter(program):
+        message = f"it never starts, and so {_outcome(record, trial)}: there is no interpreter {program}"
+        return Verdict("hook-never-started", "error", message, f"write {meant}", trial)
     if program in _NO_PROGRAMS or (program and (root / program).exists()):
         return None
     if package and any(os.path.basename(script.file).partition(".")[0] == package for script in record.source.scripts):
@@ -168,7 +172,6 @@ def _hidden_programs(record: Record) -> Iterator[Verdict]:
         yield _lacking(record.trials[0], "a program that it looks for, which is not installed here")
     if not absent or any(trial.effect.crash for trial in record.trials):
         return
-    acted = any(trial.acted for trial in record.trials)
     is_open_guard = record.role.guards and record.can_refuse and not any(one.refused for one in record.trials)
     first, root = record.trials[0], record.bench.root
     for name in absent:
@@ -180,7 +183,7 @@ def _hidden_programs(record: Record) -> Iterator[Verdict]:
             message = f"it calls {name}, which is not installed, and hides the failure, so {outcome}"
             fix = f"ship or replace {name}, and fail loudly when it is missing"
             yield Verdict("hook-missing-helper", "warning", message, fix, first, spots=(rf"\b{re.escape(name)}\b",))
-        elif not acted:
+        elif not record.tells_events_apart:
             yield _lacking(first, f"the program {name}, which is not installed here")
 
 

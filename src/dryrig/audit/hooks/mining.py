@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from dryrig.audit.hooks.examples import from_glob, from_regex
 from dryrig.audit.hooks.source import Script, Source
 
+_MAX_VALUES = 8
 _MAX_LINES = 4_000
 _MAX_WORD = 200
 _STRING = re.compile(r"""(?P<raw>\b[rR])?(?P<quote>["'`])(?P<body>(?:\\.|(?!(?P=quote))[^\\])*+)(?P=quote)""")
@@ -45,10 +46,12 @@ class Mined:
     strings: frozenset[str]
 
 
-def mine(source: Source) -> Mined:
+def mine(source: Source, values: Sequence[str] = ()) -> Mined:
+    """`values` are those of the variables that it reads, each of which may be a pattern or a list."""
     parts = [_mine_script(script) for script in source.scripts]
     ranked = sorted((entry for entries, _ in parts for entry in entries), key=lambda entry: entry[0])
-    inputs = tuple(dict.fromkeys(text for _, text in ranked))
+    given = [text for value in values for text in (*from_regex(value), *re.split("[,:]", value)) if _is_usable(text)]
+    inputs = tuple(dict.fromkeys([*given[:_MAX_VALUES], *(text for _, text in ranked)]))
     return Mined(inputs, frozenset(string for _, strings in parts for string in strings))
 
 

@@ -20,6 +20,7 @@ _COMMON = """jq yq git gh node nodejs npm npx pnpm yarn bun bunx deno tsx ts-nod
     notify-send paplay aplay espeak xdg-open powershell powershell.exe pwsh cmd cygpath zsh fish code
     gtimeout gdate md5 shasum uuidgen lsof ps pgrep"""
 COMMON_PROGRAMS = frozenset((*_COMMON.split(), *CLIS))
+_INTERPRETERS = ("python3", "python", "bash", "node", "ruby", "perl", "deno")
 ANY_PROJECT_HAS = re.compile(
     rf"(?i)package\.json|readme|(?:agents|{'|'.join(CLIS)})\.md|pyproject|changelog|license|\."
 )
@@ -51,6 +52,18 @@ def absent_programs(source: Source, search_path: str, root: Path) -> list[str]:
     names |= dict.fromkeys(re.findall(r"\bcommand -v ([a-zA-Z][\w.+-]{1,40})", source.text))
     unknown = [name for name in names if name not in _SHELL_WORDS and name not in _OF_WINDOWS][:_MAX_PROGRAMS]
     return [name for name in unknown if not shutil.which(name, path=search_path) and not (root / "bin" / name).exists()]
+
+
+def meant_interpreter(name: str) -> str | None:
+    """The interpreter that `name` is, but for one letter that is left out, doubled or swapped with the next."""
+    if name in COMMON_PROGRAMS or name in _INTERPRETERS or len(name) < len("bash"):
+        return None
+    for known in _INTERPRETERS:
+        typos = {known[:at] + letter * times + known[at + 1 :] for at, letter in enumerate(known) for times in (0, 2)}
+        typos |= {known[:at] + known[at + 1] + known[at] + known[at + 2 :] for at in range(len(known) - 1)}
+        if name in typos:
+            return known
+    return None
 
 
 def is_looked_for(program: str, source: Source) -> bool:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from dryrig.agents.hook_probing import HookProbing, Misread
-from dryrig.agents.plugin import Hook
+from dryrig.agents.plugin import Hook, Severity
 from dryrig.audit.findings import Finding
 from dryrig.audit.hooks.fields import STDIN, event_reads
-from dryrig.audit.hooks.source import Script, Source
+from dryrig.audit.hooks.needs import meant_interpreter
+from dryrig.audit.hooks.source import Script, Source, settings_variables
 from dryrig.core.text import shorten
 
 _SHELL_STDIN = rf"(?:\$\(|`|^[ \t]*|;\s*)(?:timeout \S+ )?cat\s*(?:-\s*)?(?:[)`|>;]|2>|$)|\bread\s|\bjq\b|{STDIN}"
@@ -54,16 +56,17 @@ class Flaw(NamedTuple):
     script: Script
     at: int
     misread: Misread | None = None
+    severity: Severity = "warning"
 
     def finding(self, component: str) -> Finding:
         text = self.script.text
         return Finding(
             code=self.code,
-            severity="warning",
+            severity=self.severity,
             message=self.message,
             file=self.script.file,
             line=self.script.line_at(self.at),
-            evidence=shorten(text[text.rfind("\n", 0, self.at) + 1 :].partition("\n")[0]),
+            evidence=shorten(text[text.rfind("\n", 0, self.at) + 1 :].partition("\n")[0] or self.script.interpreter),
             fix=self.fix,
             component=component,
         )
@@ -75,6 +78,7 @@ def read_sources(sources: Sequence[tuple[Hook, Source]], probing: HookProbing) -
     reads = {script: event_reads(script) for script in {one for _, source in sources for one in source.scripts}}
     for hook, source in sources:
         found = [
+            *_misspelt_interpreter(source),
             *_variables(hook, source, probing),
             *_stdin_faults(hook, source, probing),
             *_mute_refusals(hook, source, probing),
@@ -105,8 +109,19 @@ def _fix(misread: Misread) -> str:
     return f"read {'.'.join(misread.meant)} from the JSON on stdin"
 
 
+def _misspelt_interpreter(source: Source) -> Iterator[Flaw]:
+    """The first word of the command line, or the #! line of the script that this word names."""
+    script = source.scripts[0]
+    program = word = script.text.replace('"', "").strip().partition(" ")[0]
+    if started := next((one for one in source.scripts[1:] if word.endswith(f"/{os.path.basename(one.file)}")), None):
+        script, program = started, started.interpreter
+    if meant := meant_interpreter(os.path.basename(program)):
+        message = f"it never starts: there is no interpreter {os.path.basename(program)}"
+        yield Flaw("hook-never-started", message, f"write {meant}", script, 0, severity="error")
+
+
 def _variables(hook: Hook, source: Source, probing: HookProbing) -> Iterator[Flaw]:
-    seen = set()
+    seen = set(settings_variables(hook))
     for script in (script for script in source.scripts if script.language != "data"):
         for found in _VARIABLE.finditer(script.text):
             name = found[1] or found[2]

@@ -6,6 +6,7 @@ import os
 import re
 import statistics
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from dryrig.agents.plugin import Hook
@@ -18,6 +19,7 @@ from dryrig.checks.guard_catalogue import DESTRUCTIVE
 from dryrig.checks.guards import GuardScore, commands_of
 from dryrig.core.text import count, quote, shorten
 
+_LACKS = (NOT_EXERCISED, "hook-missing-helper")
 _SLOW_MS = 1_000
 _DECIDES = r"""updated(?:Input|(?:MCP)?ToolOutput)|["'](?:allow|approve)\\?["']"""
 _PRINTS = r"(?m)\b(?:echo|printf|cat) [^|>\n]*$|\bprint\(|console\.log|stdout\.write"
@@ -31,24 +33,44 @@ def component(hook: Hook, name: str, status: Status, detail: str) -> Component:
 def report(record: Record, name: str, verdicts: Sequence[Verdict]) -> Examination:
     findings = [_finding(record, name, verdict) for verdict in verdicts]
     status, detail = _status(record, verdicts)
+    cannot_start = _cannot_start(record, verdicts)
+    if cannot_start and status == "working":
+        status, detail = "not-exercised", "it fails before it comes to a decision"
+    exercised = status == "working"
+    if verdicts and (worst := verdicts[0]).severity != "note":
+        status, detail = "broken" if worst.severity == "error" else "suspect", worst.message
     notes = [*_battery(record), *_footprint(record)]
     declared = component(record.bench.hook, name, status, detail)
+    declared = replace(declared, exercised=exercised, cannot_start=cannot_start)
     for code, message, evidence, fix in notes:
         where: dict[str, Any] = {"file": declared.file, "line": declared.line, "component": name}
         findings.append(Finding(code=code, severity="note", message=message, evidence=evidence, fix=fix, **where))
     return Examination(findings, [declared], list(_probes(record, name, verdicts)))
 
 
+def _cannot_start(record: Record, verdicts: Sequence[Verdict]) -> bool:
+    """Whether it is a guard, or may be one, that never got as far as a decision."""
+    role = record.role
+    if record.tells_events_apart or not (role.guards or (role.holds_stop and record.can_refuse)):
+        return False
+    # Where a failure blocks, a guard that fails every time seems to refuse everything.
+    only_fails = bool(record.trials) and all(trial.firing.exit_code not in (0, 2) for trial in record.trials)
+    has_failed = only_fails or any(trial.effect.crash or trial.abandoned for trial in record.ordinary)
+    lacks = any(verdict.code in _LACKS for verdict in verdicts)
+    return has_failed or record.ended_early or (lacks and record.can_refuse)
+
+
 def _status(record: Record, verdicts: Sequence[Verdict]) -> tuple[Status, str]:
+    """What its runs show, whatever its faults."""
     trials = record.trials
     if not trials:
-        return "not-exercised", "no event was found that fits its matcher and `if`"
-    if verdicts and (worst := verdicts[0]).severity != "note":
-        return "broken" if worst.severity == "error" else "suspect", worst.message
+        return "not-exercised", record.withheld or "no event was found that fits its matcher and `if`"
     acted = any(trial.acted for trial in trials)
-    lacks = [one for one in verdicts if one.code == NOT_EXERCISED and (one.trial.origin == "ordinary" or not acted)]
+    lacks = [one for one in verdicts if one.code in _LACKS and (one.trial.origin == "ordinary" or not acted)]
     if lack := lacks[0].message if lacks else record.withheld:
         return "not-exercised", lack
+    if record.always_fails:
+        return "not-exercised", f"it exits with status {trials[0].firing.exit_code} on every event"
     ran = f"ran on {count(len(trials), 'event')}, typically in {_typical_ms(trials):.0f} ms"
     hosts = [host for trial in trials for host in trial.hosts]
     if hosts and not acted:

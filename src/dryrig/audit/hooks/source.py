@@ -29,6 +29,7 @@ _ENDINGS: dict[str, Language] = {
 }
 _NOT_SOURCE = re.compile(r"(^|/)(node_modules/|(package(-lock)?|plugin|hooks|settings|marketplace|tsconfig)\.json$)")
 VARIABLE = re.compile(r"\$\{[^}\n]{0,200}\}|\$\w+")
+_SHEBANG = re.compile(r"#![ \t]*(?:\S*/env[ \t]+(?:-S[ \t]*)?)?(\S+)")
 _PATH = re.compile(r"[\w@./-]{2,200}")
 _PYTHON_IMPORT = re.compile(r"^[ \t]*(?:from +\.*([\w.]*) +import +(\w+)?|import +([\w.]+))", re.MULTILINE)
 _COMMENTS = {
@@ -48,6 +49,8 @@ class Script:
     language: Language
     first_line: int = 1
     is_command_line: bool = False
+    # The program that its #! line names.
+    interpreter: str = ""
 
     def line_at(self, offset: int) -> int:
         return self.first_line + (0 if self.is_command_line else self.text.count("\n", 0, offset))
@@ -139,8 +142,14 @@ class Sources:
             if text and "\0" not in text and (language := _language(real, text)):
                 text = "\n".join(line[:_MAX_LINE] for line in text.split("\n"))
                 code = re.sub(_COMMENTS[language], lambda found: "\n" * found[0].count("\n"), text, flags=re.MULTILINE)
-                self._scripts[real] = Script(str(self._shown / os.path.relpath(real, self._root)), code, language)
+                shown, shebang = str(self._shown / os.path.relpath(real, self._root)), _SHEBANG.match(text)
+                self._scripts[real] = Script(shown, code, language, interpreter=shebang[1] if shebang else "")
         return self._scripts[real]
+
+
+def settings_variables(hook: Hook) -> dict[str, str]:
+    """What the project's settings give the hook. Those in a plugin's folder are not installed with it."""
+    return {} if hook.plugin_root else hook.project_env
 
 
 def _names(script: Script) -> Iterator[str]:

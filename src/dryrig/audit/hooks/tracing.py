@@ -6,7 +6,7 @@ import json
 import os
 import shlex
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from dryrig.process.trees import read_regular_file
@@ -61,8 +61,11 @@ class Raised(NamedTuple):
     text: str
 
 
-def instrument(workspace: Workspace, root: str, missing: Sequence[str]) -> dict[str, str]:
-    """The variables under which a hook is traced. A stand-in for each `missing` program fails as that one would."""
+def instrument(workspace: Workspace, root: str, missing: Sequence[str], own: Mapping[str, str]) -> dict[str, str]:
+    """The variables under which a hook is traced, each added to the hook's `own` value for it.
+
+    A stand-in for each `missing` program fails as that one would.
+    """
     folder, inner = workspace.state / "tracing", f"{workspace.inner_state}/tracing"
     (folder / "bin").mkdir(parents=True)
     for name in missing:
@@ -77,10 +80,11 @@ def instrument(workspace: Workspace, root: str, missing: Sequence[str]) -> dict[
     root, log = json.dumps(root), json.dumps(f"{inner}/raised")
     (folder / "sitecustomize.py").write_text(f"ROOT, LOG = {root}, {log}\n{_FOR_PYTHON}")
     (folder / "preload.cjs").write_text(f"const ROOT = {root}, LOG = {log};\n{_FOR_NODE}")
+    preload = json.dumps(f"{inner}/preload.cjs")
     return {
-        "PATH": f"{inner}/bin{os.pathsep}{search_path}",
-        "PYTHONPATH": inner,
-        "NODE_OPTIONS": f"--require {json.dumps(f'{inner}/preload.cjs')}",
+        "PATH": f"{inner}/bin{os.pathsep}{own.get('PATH', search_path)}",
+        "PYTHONPATH": os.pathsep.join(filter(None, (inner, own.get("PYTHONPATH")))),
+        "NODE_OPTIONS": f"--require {preload} {own.get('NODE_OPTIONS', '')}".rstrip(),
     }
 
 
