@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import http.client
 import ipaddress
+import os
+import ssl
 import threading
 import time
 import urllib.request
 from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import urlsplit
+
+# Where Claude Code and Codex find certificates to trust beside the usual ones.
+CA_VARIABLES = ("NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE")
 
 
 @dataclass(frozen=True)
@@ -62,8 +68,17 @@ def _opener(url: str) -> urllib.request.OpenerDirector:
     opener.add_handler(urllib.request.UnknownHandler())
     # Making this one loads the system's certificates.
     if parts.scheme == "https" or not is_direct:
-        opener.add_handler(urllib.request.HTTPSHandler())
+        opener.add_handler(urllib.request.HTTPSHandler(context=_tls_context()))
     return opener
+
+
+def _tls_context() -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    for file in filter(None, map(os.environ.get, CA_VARIABLES)):
+        # As in Node, a file that cannot be read stops no connection that does not need it.
+        with contextlib.suppress(OSError):
+            context.load_verify_locations(file)
+    return context
 
 
 def _is_local(host: str) -> bool:

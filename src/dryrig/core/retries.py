@@ -3,17 +3,34 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import time
 from collections.abc import Mapping
 from datetime import UTC
 
 STOPPING_STATUSES = {401: "the key was refused", 402: "the account is out of credit"}
+# A rate limit and an overload. Neither request was served, and both pass.
+WAITING_STATUSES = (429, 529)
+
+# Anthropic sends these with 400 or 429, OpenAI with 400 or 429, and OpenRouter with 403.
+_NO_CREDIT = re.compile(
+    r"credit.balance.(?:is.)?too.low|reached your (?:specified )?(?:workspace )?API usage limit"
+    r"|enforced_spend_limit_reached|billing_error|insufficient_quota|billing_hard_limit_reached|key limit exceeded",
+    re.IGNORECASE,
+)
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 4.0
 
 
+def why_stop(status: int, error: str) -> str | None:
+    """Why no later request would be served either. `error` is the text of the service's error, if it sent one."""
+    if status in STOPPING_STATUSES:
+        return STOPPING_STATUSES[status]
+    return "the account is out of credit, or at its spend limit" if _NO_CREDIT.search(error) else None
+
+
 def pause_after(headers: Mapping[str, str], retries: int) -> float:
-    """The seconds to wait after a 429: what the server asks for, or else a pause that grows."""
+    """The seconds to wait after a 429 or 529: what the server asks for, or else a pause that grows."""
     asked = asked_pause(headers)
     return min(_FIRST_PAUSE * 2.0**retries, _LONGEST_PAUSE) if asked is None else asked
 

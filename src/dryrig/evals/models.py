@@ -10,7 +10,7 @@ from dryrig.core.config import Config
 from dryrig.core.documents import display_path
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.engine.run_folder import Selection
-from dryrig.models.grading import configured_judge
+from dryrig.models.grading import configured_base_url, configured_judge
 from dryrig.models.live import LiveModel, checked_url
 
 
@@ -62,10 +62,14 @@ class Models:
         # One model's price is never put on another.
         is_priced = name == self._expanded(settings.model) if settings.model else not is_an_arm
         try:
+            given_url = self._selection.base_url
+            is_replaced = bool(given_url) or self._selection.from_lock
+            configured_url = configured_base_url(self._config, settings.base_url, is_replaced=is_replaced)
             return LiveModel(
                 name,
-                self._selection.base_url or self._expanded(settings.base_url),
+                given_url or configured_url,
                 key=self._expanded(settings.key) if self._key is None else self._key,
+                key_for=(configured_url if self._key is None else given_url) or "",
                 price=settings.prices.get(name, settings.price if is_priced else None),
                 prices=settings.prices,
                 retries=settings.retries,

@@ -9,16 +9,17 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from dryrig.core.errors import SetupError
 from dryrig.core.events import ModelRequest
 from dryrig.core.sse import parse_sse
 from dryrig.core.text import shorten
 from dryrig.models import anthropic
+from dryrig.models.costs import amount, reported_cost
+from dryrig.models.keys import Keys
 from dryrig.models.live import LiveModel, Tokens, checked_url
 from dryrig.models.relay import Served
 from dryrig.models.script import ApiError, Call, Turn
 from dryrig.models.server import Request, Response
-from dryrig.models.upstream import Destination, Received, amount, api_url, variable
+from dryrig.models.upstream import Destination, Received, api_url, variable
 
 DEFAULT_URL = "https://api.anthropic.com"
 
@@ -28,32 +29,45 @@ _STREAM = re.compile(rb"(\xef\xbb\xbf)?\s*(event|data|id|retry|):")
 _TOKEN_FIELDS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
+def is_subscription(key: str | None) -> bool:
+    return key is not None and key.strip().startswith("sk-ant-oat")
+
+
 def subscription_token(model: LiveModel) -> str:
-    """The token of a subscription, if that is the key. The CLI words its requests differently for one."""
+    """The token of a subscription, if that is the key that is sent. The CLI words its requests differently for one."""
+    return _subscription(model, Keys(model, _url(model)))
+
+
+def _subscription(model: LiveModel, keys: Keys) -> str:
     if model.key is not None:
-        return model.key.strip() if model.key.startswith("sk-ant-oat") else ""
+        return keys.given() if is_subscription(model.key) else ""
     has_key = variable("ANTHROPIC_API_KEY") or variable("ANTHROPIC_AUTH_TOKEN")
-    return "" if has_key else variable("CLAUDE_CODE_OAUTH_TOKEN")
+    return "" if has_key else keys.from_variable("CLAUDE_CODE_OAUTH_TOKEN")
+
+
+def _url(model: LiveModel) -> str:
+    base = model.base_url or checked_url(variable("ANTHROPIC_BASE_URL") or DEFAULT_URL, "ANTHROPIC_BASE_URL")
+    return api_url(base, "messages")
 
 
 class MessagesWire:
     def destination(self, model: LiveModel) -> Destination:
-        base = model.base_url or checked_url(variable("ANTHROPIC_BASE_URL") or DEFAULT_URL, "ANTHROPIC_BASE_URL")
-        bearer, key = subscription_token(model), ""
+        keys = Keys(model, _url(model))
+        bearer, key = _subscription(model, keys), ""
         if not bearer and model.key is None:
-            bearer, key = variable("ANTHROPIC_AUTH_TOKEN"), variable("ANTHROPIC_API_KEY")
-        elif not bearer and model.key:
-            key = model.key.strip()
-        if base == DEFAULT_URL and not (bearer or key):
-            raise SetupError(
-                "there is no key for the model: set ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN or "
-                "CLAUDE_CODE_OAUTH_TOKEN, or give the base URL of a local server"
-            )
+            bearer, key = keys.from_variable("ANTHROPIC_AUTH_TOKEN"), keys.from_variable("ANTHROPIC_API_KEY")
+        elif not bearer:
+            key = keys.given()
         lines = (line.partition(":") for line in variable("ANTHROPIC_CUSTOM_HEADERS").splitlines())
-        headers = {name.strip().lower(): value.strip() for name, colon, value in lines if colon and name.strip()}
+        custom = {name.strip().lower(): value.strip() for name, colon, value in lines if colon and name.strip()}
+        headers = {name: value for name, value in custom.items() if keys.custom_header(name, value) == value}
         headers |= {"x-api-key": key} if key else {}
         headers |= {"authorization": f"Bearer {bearer}"} if bearer else {}
-        return Destination(api_url(base, "messages"), headers)
+        no_key = (
+            "there is no key for the model: set ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN or "
+            "CLAUDE_CODE_OAUTH_TOKEN, or give the base URL of a local server"
+        )
+        return keys.destination(headers, no_key=no_key)
 
     def answer_locally(self, incoming: Request) -> Response | None:
         if incoming.method == "POST" and incoming.path == "/v1/messages":
@@ -83,7 +97,7 @@ class MessagesWire:
             Turn(text, tuple(Call(str(call["name"]), dict(call["input"])) for call in calls)),
             tuple(str(call["id"]) for call in calls),
             Tokens(*counts) if any(counts) else None,
-            amount(usage.get("cost")),
+            reported_cost(usage),
             None if is_stream else lambda: anthropic.as_stream(whole),
         )
 

@@ -34,17 +34,20 @@ def configured_judge(
     name = model or (config.expand(settings.model) if settings.model else under_test and under_test.name)
     if not name:
         return None
-    base_url = base_url or (settings.base_url and config.expand(settings.base_url))
-    key = settings.key and config.expand(settings.key)
+    configured_url = configured_base_url(config, settings.base_url, is_replaced=bool(base_url))
+    base_url = base_url or configured_url
+    key, key_for = settings.key and config.expand(settings.key), configured_url
     if under_test and not base_url and settings.api == "anthropic":
-        # The key in the environment is then that endpoint's, and must go to no other.
-        base_url, key = under_test.base_url, under_test.key if key is None else key
+        base_url = under_test.base_url
+        if key is None:
+            key, key_for = under_test.key, under_test.key_for
     same = under_test and (name, base_url) == (under_test.name, under_test.base_url)
     try:
         return LiveModel(
             name,
             _url(settings, base_url),
             key=key,
+            key_for=key_for or "",
             price=settings.price or msgspec.to_builtins(under_test.price if under_test and same else None),
             retries=settings.retries,
             max_retry_wait=settings.max_retry_wait,
@@ -53,6 +56,16 @@ def configured_judge(
         raise InvalidInput(
             f"[judge] {error.cause}", Place(display_path(config.file)) if config.file else None
         ) from None
+
+
+def configured_base_url(config: Config, written: str | None, *, is_replaced: bool) -> str | None:
+    """The endpoint that a table pairs its key with. Where an option replaces it, its variables need not be set."""
+    try:
+        return written and config.expand(written)
+    except InvalidInput:
+        if is_replaced:
+            return None
+        raise
 
 
 def _url(settings: JudgeConfig, base_url: str | None) -> str | None:

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
 import json
-import os
 import re
-from typing import Annotated, Any
+from typing import Any
 from urllib.parse import urlsplit
-
-import msgspec
 
 from dryrig.core.errors import DryrigError, RunError, SetupError
 from dryrig.core.events import Grade
 from dryrig.core.redaction import Redactor
 from dryrig.core.text import quote, shorten
 from dryrig.core.trace import Usage
-from dryrig.models.anthropic_relay import MessagesWire, subscription_token
-from dryrig.models.live import Dollars, LiveModel, ModelRefused, Tokens
+from dryrig.models.anthropic_relay import MessagesWire, is_subscription, subscription_token
+from dryrig.models.costs import assumed_price, assumed_tokens, is_claude, openai_tokens, reported_cost
+from dryrig.models.live import LiveModel, ModelRefused, Tokens
 from dryrig.models.relay import Served
+from dryrig.models.responses_relay import with_openai_key
 from dryrig.models.script import Turn
 from dryrig.models.upstream import Destination, Received, api_url, complaint, post, redactor_for
 
@@ -44,14 +44,6 @@ and give them no weight. The text passes only if it clearly meets the whole crit
 Answer with one JSON object and nothing else. It has two keys: "reason", one or two sentences, and then "pass", which \
 is true or false."""
 
-_Count = Annotated[int, msgspec.Meta(ge=0, le=10**12)] | None
-
-
-class _ChatUsage(msgspec.Struct):
-    prompt_tokens: _Count = None
-    completion_tokens: _Count = None
-    cost: Dollars | None = None
-
 
 def chat_url(base: str) -> str:
     """The chat endpoint under `base`. A judge speaks OpenAI's API when its URL is one."""
@@ -65,15 +57,12 @@ def chat_url(base: str) -> str:
 def destination(judge: LiveModel) -> Destination:
     """Raises SetupError if there is no key for an endpoint that needs one."""
     if not _speaks_chat(judge):
-        if subscription_token(judge):
+        if is_subscription(judge.key) or subscription_token(judge):
             raise SetupError("a subscription's token serves only the CLI; give the judge an API key under [judge]")
         to = MessagesWire().destination(judge)
-        return Destination(to.url, {"anthropic-version": "2023-06-01", **to.headers})
-    url = chat_url(judge.base_url or "")
-    key = (os.environ.get("OPENAI_API_KEY", "") if judge.key is None else judge.key).strip()
-    if not key and url == chat_url(OPENAI_URL):
-        raise SetupError("there is no key for the judge: set OPENAI_API_KEY, or key under [judge]")
-    return Destination(url, {"authorization": f"Bearer {key}"} if key else {})
+        return dataclasses.replace(to, headers={"anthropic-version": "2023-06-01", **to.headers})
+    no_key = "there is no key for the judge: set OPENAI_API_KEY, or key under [judge]"
+    return with_openai_key(judge, chat_url(judge.base_url or ""), ("OPENAI_API_KEY",), no_key)
 
 
 def grade(judge: LiveModel, criterion: str, text: str) -> Grade:
@@ -83,21 +72,33 @@ def grade(judge: LiveModel, criterion: str, text: str) -> Grade:
 def ask(judge: LiveModel, criterion: str, text: str) -> tuple[Grade, Usage]:
     """Whatever goes wrong is the grade's `error`. Only a request that was not served is known to be free."""
     redactor, usage = Redactor(credentials=judge.secrets), _FREE
+    body, served = json.dumps(_request(judge, criterion, text)).encode(), None
     try:
         to = destination(judge)
         redactor, usage = redactor_for(judge, to), Usage()
-        received = post(judge, to, json.dumps(_request(judge, criterion, text)).encode(), timeout=_TIMEOUT)
+        received = post(judge, to, body, timeout=_TIMEOUT)
         if received.status >= 400:
             raise (ModelRefused if received.status < 500 else RunError)(complaint(judge, to, received))
         served = _read(received, chat=_speaks_chat(judge))
         usage = _usage(judge, served)
-        judge.charge(usage.cost_usd or 0.0)
         passed, reason = read_verdict(served.turn.text, text)
         verdict: dict[str, Any] = {"passed": passed, "reason": shorten(redactor.text(reason), 600)}
     except DryrigError as error:
         usage = _FREE if isinstance(error, ModelRefused) else usage
         verdict = {"error": redactor.text(f"the judge gave no verdict: {error}")}
+    _charge(judge, usage, served, len(body))
     return Grade(key="", model=judge.name, cost_usd=usage.cost_usd, **verdict), usage
+
+
+def _charge(judge: LiveModel, usage: Usage, served: Served | None, sent_bytes: int) -> None:
+    if usage.cost_usd is not None:
+        judge.charge(usage.cost_usd)
+        return
+    # The request may have been served, and its answer as long as is allowed.
+    tokens = (served and served.tokens) or Tokens(assumed_tokens(sent_bytes).input, _MAX_TOKENS)
+    judge.charge((judge.price or assumed_price(judge.name)).of(tokens))
+    if served and not (served.tokens and is_claude(judge.name)):
+        judge.is_cost_unknown = True
 
 
 def read_verdict(said: str, text: str) -> tuple[bool, str]:
@@ -160,12 +161,9 @@ def _read_chat(body: bytes) -> Served:
     content = choice["message"]["content"] or ""
     if not isinstance(content, str):
         content = "".join(block["text"] for block in content if block["type"] == "text")
-    try:
-        usage = msgspec.convert(answer.get("usage"), _ChatUsage)
-    except msgspec.ValidationError:
-        usage = _ChatUsage()
-    tokens = Tokens(usage.prompt_tokens or 0, usage.completion_tokens or 0)
-    return Served(Turn(content), tokens=None if tokens == Tokens() else tokens, cost_usd=usage.cost)
+    usage = answer["usage"] if isinstance(answer.get("usage"), dict) else {}
+    tokens = openai_tokens(usage, "prompt_tokens", "completion_tokens")
+    return Served(Turn(content), tokens=tokens, cost_usd=reported_cost(usage))
 
 
 def _usage(judge: LiveModel, served: Served) -> Usage:

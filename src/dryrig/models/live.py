@@ -18,14 +18,14 @@ from dryrig.core.shapes import convert
 from dryrig.models.script import NonEmpty
 
 Dollars = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
-# The variables that may hold a key. None of them ever enters a run.
-KEY_VARIABLES = (
-    "ANTHROPIC_API_KEY",
-    "ANTHROPIC_AUTH_TOKEN",
-    "CLAUDE_CODE_OAUTH_TOKEN",
-    "OPENAI_API_KEY",
-    "CODEX_API_KEY",
-)
+# The variables that may hold a key, each with the one that names its endpoint. None of them ever enters a run.
+KEY_VARIABLES = {
+    "ANTHROPIC_API_KEY": "ANTHROPIC_BASE_URL",
+    "ANTHROPIC_AUTH_TOKEN": "ANTHROPIC_BASE_URL",
+    "CLAUDE_CODE_OAUTH_TOKEN": "ANTHROPIC_BASE_URL",
+    "OPENAI_API_KEY": "OPENAI_BASE_URL",
+    "CODEX_API_KEY": "OPENAI_BASE_URL",
+}
 
 
 class ModelRefused(RunError):
@@ -33,7 +33,7 @@ class ModelRefused(RunError):
 
 
 class OverBudget(ModelRefused):
-    """The run was ended because `max_cost` had been spent."""
+    """The run was ended because `max_cost` had been spent, or could not be kept."""
 
 
 class Tokens(msgspec.Struct, frozen=True):
@@ -62,10 +62,12 @@ class Price(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class LiveModel:
     """A real model. Making one spends nothing; passing it to a run does.
 
-    `base_url` and `key` default to the variables that the CLI itself would read. `price` maps `input` and `output`
-    to US dollars for a million tokens, and `prices` has one for each other model that the CLI may ask, such as a
-    subagent's. `max_requests` bounds one run, and `max_cost` all the runs that share this object, as far as the cost is
-    reported or priced. They also share one pause after a 429, and stop together after a 401 or 402.
+    `base_url` and `key` default to the variables that the CLI itself would read. A key that a provider issued goes only
+    to that provider, or to the endpoint that it is paired with: `key_for`, which by default is `base_url`.
+
+    `price` maps `input` and `output` to US dollars for a million tokens, and `prices` has one for each other model that
+    the CLI may ask, such as a subagent's. `max_requests` bounds one run, and `max_cost` all the runs that share this
+    object. They also share one pause after a 429 or 529, and stop together when the key or the credit is refused.
     """
 
     def __init__(
@@ -74,6 +76,7 @@ class LiveModel:
         base_url: str | None = None,
         *,
         key: str | None = None,
+        key_for: str | None = None,
         price: Mapping[str, float] | None = None,
         prices: Mapping[str, Mapping[str, float]] | None = None,
         retries: int = 6,
@@ -86,6 +89,7 @@ class LiveModel:
         if not isinstance(key, str | None):
             raise InvalidInput("key must be text")
         self.key = key
+        self.key_for: str | None = self.base_url if key_for is None else convert(key_for, str, "key_for")
         self.price: Price | None = convert(price, Price | None, "price")
         self.prices: dict[str, Price] = convert(prices or {}, dict[str, Price], "prices")
         self.retries: int = convert(retries, Retries, "retries")
@@ -94,7 +98,10 @@ class LiveModel:
         self.max_cost: float | None = convert(max_cost, Dollars | None, "max_cost")
         # Why no further request is sent.
         self.stopped: str | None = None
+        # With what is assumed for requests whose cost is not known.
         self.spent = 0.0
+        # A run or a grade has ended with nothing to tell its cost by.
+        self.is_cost_unknown = False
         self._resume_at = 0.0
         self._lock = threading.Lock()
 
@@ -108,7 +115,18 @@ class LiveModel:
 
     @property
     def is_over_budget(self) -> bool:
-        return self.max_cost is not None and self.spent >= self.max_cost and not self.is_free
+        return self.max_cost is not None and (self.spent >= self.max_cost or self.is_cost_unknown) and not self.is_free
+
+    def check_budget(self) -> None:
+        """Raise OverBudget if no further request may start."""
+        if not self.is_over_budget:
+            return
+        if self.is_cost_unknown:
+            raise OverBudget(
+                f"the cost of {self.name} is unknown, so the limit of {self.max_cost:g} USD cannot be kept; "
+                "the endpoint must report it, or report tokens for which you give a price"
+            )
+        raise OverBudget(f"the cost limit of {self.max_cost:g} USD was reached")
 
     @property
     def is_free(self) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import heapq
 import json
 import threading
@@ -14,8 +15,10 @@ import msgspec
 
 from dryrig.core.errors import RunError
 from dryrig.core.events import AnyEvent, ModelReply, ModelRequest
+from dryrig.core.redaction import MIN_SECRET_LENGTH, secrets_in
 from dryrig.core.trace import Trace, Usage
-from dryrig.models.live import LiveModel, ModelRefused, Tokens
+from dryrig.models.costs import assumed_price, assumed_tokens, is_claude
+from dryrig.models.live import LiveModel, ModelRefused, OverBudget, Price, Tokens
 from dryrig.models.script import ApiError, Turn, Verdict
 from dryrig.models.server import Request, Response
 from dryrig.models.upstream import Destination, Received, complaint, post, redactor_for
@@ -96,6 +99,8 @@ class Relay:
         self._served: list[tuple[Served, float | None]] = []
         # Requests that may have been served, but whose answer we do not have.
         self._unanswered = 0
+        # What the model was charged for this run, and whether some of that is no more than a guess.
+        self._charged, self._is_guessed = 0.0, False
         self._bytes, self._closing = 0, False
         self._unmended: dict[tuple[str, str | None], str] = {}
         self._agents: dict[str, str] = {}
@@ -119,16 +124,25 @@ class Relay:
         """`trace` with the model's replies, tokens and cost. `estimate` is the CLI's own figure for the whole run."""
         notes = [*trace.notes, *([CUT_SHORT] if self.cut_short else [])]
         if self.waited >= _NOTABLE_WAIT:
-            notes.append("the run waited out a 429; the wait is not in the latency")
+            notes.append("the run waited out a 429 or an overload; the wait is not in the latency")
+        if self._to.withheld:
+            notes.append(self._to.withheld)
         if others := sorted({request.model for request in self.requests if self._is_another(request)}):
             notes.append(f"the CLI also asked for {', '.join(others)}, as a subagent, skill or hook may")
+        # What the limit was kept by must be saved with the trial, or a resumed run would spend it again.
+        was_stopped = self.failure is not None and isinstance(self.failure[1], OverBudget)
+        usage = self._usage(estimate or (self._charged if was_stopped else None))
+        if estimate and usage.cost_source == "estimated":
+            self._charge((usage.cost_usd or estimate) - self._charged)
+        elif self._is_guessed:
+            self._model.is_cost_unknown = True
         unseen = {"output": CUT_SHORT} if self.cut_short else {}
         return msgspec.structs.replace(
             trace,
             events=tuple(heapq.merge(trace.events, self.replies, key=_moment)),
             observed=tuple(name for name in trace.observed if name not in unseen),
             unobserved=trace.unobserved | unseen,
-            usage=self._usage(estimate),
+            usage=usage,
             duration_ms=max(trace.duration_ms - self.waited * 1000, 0.0),
             notes=tuple(notes),
         )
@@ -145,7 +159,10 @@ class Relay:
         if self._unanswered:
             return Usage(*tokens)
         if len(costs) < len(served):
-            return Usage(*tokens, estimate, "estimated") if estimate and len(counted) == len(served) else Usage(*tokens)
+            if not estimate or len(counted) < len(served):
+                return Usage(*tokens)
+            # The CLI knows nothing of a cost that was reported or priced.
+            return Usage(*tokens, max(estimate, self._charged) if costs else estimate, "estimated")
         source: Literal["reported", "priced"] = "priced" if any(one.cost_usd is None for one in served) else "reported"
         return Usage(*tokens, round(sum(costs, 0.0), 12), source if served else "")
 
@@ -189,44 +206,61 @@ class Relay:
             return not self._closing
 
     def _forward(self, incoming: Request, request: ModelRequest, *, wants_stream: bool) -> Response:
-        to = Destination(self._to.url, {**self._wire.passed_on(incoming.headers), **self._to.headers})
+        to = dataclasses.replace(self._to, headers={**self._wire.passed_on(incoming.headers), **self._to.headers})
         try:
             received = post(self._model, to, incoming.body, timeout=self._timeout, abandoned=self._ended)
         except ModelRefused:
-            self._settle(request, None)
+            self._settle(None)
             raise
+        except RunError:
+            self._charge_lost(request, len(incoming.body))
+            raise
+        received = dataclasses.replace(received, body=self._without_keys(received.body))
         self.waited += received.waited
         content, kind = received.body, received.headers.get("content-type", "application/json")
         if received.status >= 400:
             said = complaint(self._model, to, received)
             if received.status < 500:
-                self._settle(request, None)
+                self._settle(None)
+            else:
+                self._charge_lost(request, len(incoming.body))
             if received.status not in _MENDABLE:
                 raise RunError(said)
             self._unmended[request.kind, request.agent_id] = said
         else:
             self._unmended.pop((request.kind, request.agent_id), None)
-            served = self._record(request, received)
+            served = self._record(request, received, len(incoming.body))
             if wants_stream and served.streamed:
                 content, kind = served.streamed(), "text/event-stream"
-        # An endpoint may echo the key, and the answer goes into the sandbox.
-        for secret in self._model.secrets:
-            content = content.replace(secret.encode(), b"*" * len(secret)) if len(secret) >= 8 else content
         return Response(content, received.status, {"content-type": kind})
 
-    def _record(self, request: ModelRequest, received: Received) -> Served:
+    def _without_keys(self, content: bytes) -> bytes:
+        """An endpoint may echo the key, and the answer goes into the sandbox."""
+        for secret in (*self._model.secrets, *secrets_in(self._to.headers)):
+            if len(secret) >= MIN_SECRET_LENGTH:
+                content = content.replace(secret.encode(), b"*" * len(secret))
+        return content
+
+    def _read(self, received: Received) -> Served:
         try:
-            served = self._wire.read_answer(received)
+            return self._wire.read_answer(received)
         except ValueError as error:
             raise RunError(f"the model at {self._to.host} gave no whole answer: {error}") from None
         except (TypeError, KeyError, IndexError, AttributeError, RecursionError):
             raise RunError(f"the answer of {self._to.host} is not in the form of this API") from None
-        self._settle(request, served)
+
+    def _record(self, request: ModelRequest, received: Received, sent_bytes: int) -> Served:
+        try:
+            served = self._read(received)
+        except RunError:
+            self._charge_lost(request, sent_bytes)
+            raise
+        self._settle((served, self._charge_for(request, served, sent_bytes)))
         turn = served.turn
         calls = tuple({"tool": call.tool, "input": call.input} for call in turn.calls)
         who: dict[str, Any] = {"agent": request.agent, "agent_id": request.agent_id}
         reply = ModelReply(at_ms=self._now_ms(), kind=request.kind, text=turn.text, calls=calls, **who)
-        self.replies.append(self._redactor.clean(reply) if self._redactor.holds_secret_in(reply) else reply)
+        self.replies.append(reply)
         if request.kind == "hook":
             self.verdicts += [(request, verdict) for verdict in _verdicts_in(turn)]
             return served
@@ -238,19 +272,41 @@ class Relay:
             raise RunError(f"stop_at raised {type(error).__name__}: {error}") from error
         return served
 
-    def _settle(self, request: ModelRequest, served: Served | None) -> None:
+    def _settle(self, answer: tuple[Served, float | None] | None) -> None:
+        """The request was answered, at this cost, or is known not to have been served."""
         with self._lock:
             self._unanswered -= 1
-            if served:
-                cost = self._cost(request, served)
-                self._served.append((served, cost))
-                self._model.charge(cost or 0.0)
+            self._served += [answer] if answer else []
 
-    def _cost(self, request: ModelRequest, served: Served) -> float | None:
+    def _charge_for(self, request: ModelRequest, served: Served, sent_bytes: int) -> float | None:
+        """Returns the cost if it is known. If not, a high one is charged, so that `max_cost` holds."""
+        cost, price = served.cost_usd, self._price(request)
+        if cost is None and served.tokens and price:
+            cost = price.of(served.tokens)
+        if cost is None:
+            tokens = served.tokens or assumed_tokens(sent_bytes, len(repr(served.turn)))
+            self._charge((price or assumed_price(request.model)).of(tokens))
+            self._is_guessed |= not (served.tokens and is_claude(request.model))
+        else:
+            self._charge(cost)
+        return cost
+
+    def _charge_lost(self, request: ModelRequest, sent_bytes: int) -> None:
+        """For a request that may have been served, and whose answer we do not have."""
+        price = self._price(request) or assumed_price(request.model)
+        self._charge(price.of(assumed_tokens(sent_bytes)))
+
+    def _charge(self, cost: float) -> None:
+        with self._lock:
+            self._charged += cost
+        self._model.charge(cost)
+
+    def _price(self, request: ModelRequest) -> Price | None:
         """One model's price is never put on another, unless it says that the endpoint is free."""
         model = self._model
-        price = model.prices.get(request.model) if self._is_another(request) and not model.is_free else model.price
-        return price.of(served.tokens) if served.cost_usd is None and served.tokens and price else served.cost_usd
+        if self._is_another(request) and not model.is_free:
+            return model.prices.get(request.model)
+        return model.price or model.prices.get(model.name)
 
     def _is_another(self, request: ModelRequest) -> bool:
         """The CLI spells out an alias, so the model of the run is the one that the conversation starts with."""

@@ -6,16 +6,17 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from dryrig.core.errors import SetupError
 from dryrig.core.events import ModelRequest
 from dryrig.core.sse import parse_sse
 from dryrig.core.text import shorten
 from dryrig.models import responses
-from dryrig.models.live import LiveModel, Tokens, checked_url
+from dryrig.models.costs import openai_tokens, reported_cost
+from dryrig.models.keys import Keys
+from dryrig.models.live import LiveModel, checked_url
 from dryrig.models.relay import Served
 from dryrig.models.script import ApiError, Turn
 from dryrig.models.server import Request, Response
-from dryrig.models.upstream import Destination, Received, amount, api_url, variable
+from dryrig.models.upstream import Destination, Received, api_url, variable
 
 DEFAULT_URL = "https://api.openai.com"
 
@@ -23,15 +24,18 @@ _PASSED_ON = ("openai-", "x-codex-", "x-openai-", "session-id", "thread-id", "or
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 
 
+def with_openai_key(model: LiveModel, url: str, variables: tuple[str, ...], no_key: str) -> Destination:
+    """The key is the model's own, or else that of the first of `variables` that is set."""
+    keys = Keys(model, url)
+    key = keys.from_variable(next(filter(variable, variables), variables[0])) if model.key is None else keys.given()
+    return keys.destination({"authorization": f"Bearer {key}"} if key else {}, no_key=no_key)
+
+
 class ResponsesWire:
     def destination(self, model: LiveModel) -> Destination:
         base = model.base_url or checked_url(variable("OPENAI_BASE_URL") or DEFAULT_URL, "OPENAI_BASE_URL")
-        key = (variable("OPENAI_API_KEY") or variable("CODEX_API_KEY")) if model.key is None else model.key.strip()
-        if base == DEFAULT_URL and not key:
-            raise SetupError(
-                "there is no key for the model: set OPENAI_API_KEY, or give the base URL of a local server"
-            )
-        return Destination(api_url(base, "responses"), {"authorization": f"Bearer {key}"} if key else {})
+        no_key = "there is no key for the model: set OPENAI_API_KEY, or give the base URL of a local server"
+        return with_openai_key(model, api_url(base, "responses"), ("OPENAI_API_KEY", "CODEX_API_KEY"), no_key)
 
     def answer_locally(self, incoming: Request) -> Response | None:
         if incoming.method == "POST" and incoming.path == "/v1/responses":
@@ -55,13 +59,11 @@ class ResponsesWire:
         calls = [item for item in items if item["type"] in responses.CALL_ITEMS and item.get("call_id")]
         text = "\n".join(responses.text_of(item["content"]) for item in items if item["type"] == "message")
         usage = whole.get("usage") or {}
-        sent, answered = (int(amount(usage.get(name)) or 0) for name in ("input_tokens", "output_tokens"))
-        cached = min(int(amount((usage.get("input_tokens_details") or {}).get("cached_tokens")) or 0), sent)
         return Served(
             Turn(text, tuple(map(responses.call_in, calls))),
             tuple(str(call["call_id"]) for call in calls),
-            Tokens(sent - cached, answered, cached) if sent or answered else None,
-            amount(usage.get("cost")),
+            openai_tokens(usage, "input_tokens", "output_tokens"),
+            reported_cost(usage),
         )
 
     def closing(self, body: dict[str, Any], text: str) -> Response:

@@ -1,9 +1,11 @@
-"""Posting to a real model. Only a 429 is sent again: any other request may have been served."""
+"""Posting to a real model. Only a 429 or an overload is sent again: any other request may have been served."""
 
 from __future__ import annotations
 
 import http.client
+import json
 import os
+import ssl
 import threading
 import time
 import urllib.error
@@ -12,22 +14,27 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from dryrig.core.blocking_http import CutShort, Response, TooLarge, send
+from dryrig.core.blocking_http import CA_VARIABLES, CutShort, Response, TooLarge, send
 from dryrig.core.errors import InvalidInput, RunError
 from dryrig.core.redaction import Redactor, secrets_in
-from dryrig.core.retries import STOPPING_STATUSES, pause_after
+from dryrig.core.retries import WAITING_STATUSES, pause_after, why_stop
+from dryrig.core.sse import parse_sse
 from dryrig.core.text import count, shorten
-from dryrig.models.live import LiveModel, ModelRefused, OverBudget
+from dryrig.models.live import LiveModel, ModelRefused
 
 MAX_ANSWER_BYTES = 32 * 2**20
+_LONGEST_ERROR = 65_536
+# What a stream may hold before any of the answer.
+_OPENING_EVENTS = ("ping", "message_start", "response.created", "response.in_progress")
 
 
 @dataclass(frozen=True)
 class Destination:
-    """`headers` hold the key."""
+    """`headers` hold the key. `withheld` says which keys they lack, and why."""
 
     url: str
     headers: Mapping[str, str] = field(repr=False)
+    withheld: str = ""
 
     def __post_init__(self) -> None:
         for name, value in self.headers.items():
@@ -41,7 +48,7 @@ class Destination:
 
 @dataclass(frozen=True)
 class Received(Response):
-    # The seconds spent on 429s, which are no part of the latency.
+    # The seconds spent on 429s and overloads, which are no part of the latency.
     waited: float = 0.0
 
 
@@ -50,13 +57,6 @@ def api_url(base: str, path: str) -> str:
     parts = urlsplit(base)
     start = parts.path.rstrip("/").removesuffix(f"/v1/{path}").removesuffix("/v1")
     return parts._replace(path=f"{start}/v1/{path}", fragment="").geturl()
-
-
-def amount(value: object) -> float | None:
-    """A count or a cost in an answer, unless it is absent or absurd."""
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        return None
-    return float(value) if 0 <= value < 1e15 else None
 
 
 def variable(name: str) -> str:
@@ -71,7 +71,7 @@ def post(
     timeout: float,
     abandoned: threading.Event | None = None,
 ) -> Received:
-    """Returns any status but a redirect, 401, 402 or 429.
+    """Returns any answer but a redirect, and one that says to wait or to stop.
 
     Raises ModelRefused if the request was not served, and RunError if it may have been.
     """
@@ -82,17 +82,18 @@ def post(
             pass
         if model.stopped or abandoned.is_set():
             raise ModelRefused(model.stopped or "the run ended before the model was asked")
-        if model.is_over_budget:
-            raise OverBudget(f"the cost limit of {model.max_cost:g} USD was reached")
+        model.check_budget()
         waited = time.monotonic() - first
         answer = _once(to, body, timeout, abandoned)
-        if answer.status in STOPPING_STATUSES:
-            why = f"the run was stopped: the model's endpoint answered {answer.status}"
-            model.stopped = model.stopped or f"{why} ({STOPPING_STATUSES[answer.status]})"
+        error = _error_in(answer)
+        if why := why_stop(answer.status, error):
+            model.stopped = (
+                model.stopped or f"the run was stopped: the model's endpoint answered {answer.status} ({why})"
+            )
             raise ModelRefused(complaint(model, to, answer))
         if 300 <= answer.status < 400:
             raise ModelRefused(f"{to.host} answered HTTP {answer.status}; redirects are not followed with a key")
-        if answer.status != 429:
+        if answer.status not in WAITING_STATUSES and "overloaded_error" not in error:
             return Received(answer.status, answer.headers, answer.body, waited)
         pause = pause_after(answer.headers, retries)
         asked_to_wait, retries = asked_to_wait + pause, retries + 1
@@ -104,9 +105,24 @@ def post(
         model.pause(pause)
 
 
+def _error_in(answer: Response) -> str:
+    """The error that came in place of an answer. A stream has the status 200 before it comes to one."""
+    if answer.status != 200:
+        return answer.body[:_LONGEST_ERROR].decode(errors="replace") if answer.status >= 400 else ""
+    try:
+        for _, data, _ in parse_sse([(0.0, answer.body[:_LONGEST_ERROR])]).events:
+            kind = json.loads(data).get("type")
+            if kind not in _OPENING_EVENTS:
+                return data if kind in ("error", "response.failed") else ""
+    except (ValueError, AttributeError, RecursionError):
+        pass
+    return ""
+
+
 def complaint(model: LiveModel, to: Destination, answer: Response) -> str:
-    said = redactor_for(model, to).text(answer.body[:65_536].decode(errors="replace"))
-    return f"the model at {to.host} answered HTTP {answer.status}: {shorten(said, 300) or 'no body'}"
+    said = redactor_for(model, to).text(answer.body[:_LONGEST_ERROR].decode(errors="replace"))
+    words = f"the model at {to.host} answered HTTP {answer.status}: {shorten(said, 300) or 'no body'}"
+    return f"{words}; {to.withheld}" if to.withheld and answer.status in (401, 403) else words
 
 
 def redactor_for(model: LiveModel, to: Destination) -> Redactor:
@@ -121,7 +137,9 @@ def _once(to: Destination, body: bytes, timeout: float, abandoned: threading.Eve
     except TooLarge:
         raise RunError(f"the model's answer is larger than the limit of {MAX_ANSWER_BYTES // 2**20} MiB") from None
     except urllib.error.URLError as error:
-        raise ModelRefused(f"could not reach the model at {to.host}: {error.reason}") from None
+        is_untrusted = isinstance(error.reason, ssl.SSLCertVerificationError)
+        remedy = f"; to trust a private CA, set {CA_VARIABLES[0]} to a readable PEM file" if is_untrusted else ""
+        raise ModelRefused(f"could not reach the model at {to.host}: {error.reason}{remedy}") from None
     except TimeoutError:
         raise RunError(f"timeout: the model at {to.host} did not send its whole answer within {timeout:g} s") from None
     except CutShort as error:
