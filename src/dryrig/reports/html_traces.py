@@ -8,9 +8,9 @@ from typing import Any
 
 import msgspec
 
-from dryrig.core.events import FileState, ModelRequest, Part, StreamEvent
+from dryrig.core.events import FileState, HookFiring, ModelRequest, Part, StreamEvent
 from dryrig.core.trace import Trace
-from dryrig.reports.html_landings import landings
+from dryrig.reports.html_landings import is_unobserved, landings
 
 _LONGEST_TEXT, _LONGEST_SYSTEM_TEXT = 2000, 300
 _MOST_ITEMS, _MOST_EVENTS, _DEEPEST = 60, 500, 12
@@ -26,7 +26,7 @@ def condensed_trial(line: bytes) -> bytes:
 
 
 def condensed(trace: Trace) -> dict[str, Any]:
-    """A request keeps only the parts that are new in it, and a hook's firing gains `landed`."""
+    """A request keeps only the parts that are new in it, and a hook's firing gains `landed` and `unobserved`."""
     landed, numbers = landings(trace), itertools.count(1)
     sent: dict[str | None, Counter[Part]] = {}
     shown = [
@@ -47,7 +47,9 @@ def condensed(trace: Trace) -> dict[str, Any]:
             row = _request(event, next(numbers), sent.setdefault(event.agent_id, Counter()))
         else:
             row = _cut(msgspec.to_builtins(event))
-        events.append({**row, "landed": landed[position]} if position in landed else row)
+        if isinstance(event, HookFiring):
+            row |= {"landed": landed.get(position), "unobserved": is_unobserved(event)}
+        events.append(row)
     rest = _cut(msgspec.to_builtins(msgspec.structs.replace(trace, events=(), hook_events=())))
     return {**rest, "events": events, "events_left_out": len(shown) - len(kept)}
 

@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
+import itertools
 import json
+from collections.abc import Iterator
 
 from dryrig.core import events
 from dryrig.core.paths import shown
 from dryrig.core.text import printable, quote, shorten
 from dryrig.core.trace import Trace
+from dryrig.reports.html_landings import Landing, is_unobserved, landings
 
 _MOST_LINES = 200
 
 
 def timeline(trace: Trace) -> str:
-    lines = []
-    for event in trace.events:
-        if words := _words(event):
+    lines, landed, numbers = [], landings(trace), itertools.count(1)
+    for position, event in enumerate(trace.events):
+        if isinstance(event, events.HookFiring):
+            effect = "; ".join(_effect(event, landed.get(position), trace))
+            words = f"hook {event.event} [{shorten(event.command, 60)}]: {effect or 'no effect'}"
+        elif isinstance(event, events.ModelRequest):
+            words = f"request {next(numbers)} ({event.kind})"
+        else:
+            words = _words(event)
+        if words:
             when = "" if isinstance(event, events.FileState) else f"{event.at_ms:.0f} ms"
             lines.append(f"{when:>9}  {f'[{event.agent}] ' if event.agent else ''}{words}")
     if len(lines) > _MOST_LINES:
@@ -29,16 +39,12 @@ def _words(event: events.Event) -> str:
             return f"prompt {quote(event.text, 100)}"
         case events.Reply():
             return f"reply {quote(event.text, 100)}"
-        case events.ModelRequest():
-            return f"request ({event.kind})"
         case events.ToolCall():
             return f"tool {event.name} {shorten(json.dumps(event.input, ensure_ascii=False), 80)}: {event.status}"
         case events.SkillLoad():
             return f"skill {event.name} loaded"
         case events.SubagentStart():
             return "subagent started"
-        case events.HookFiring():
-            return f"hook {event.event} [{shorten(event.command, 60)}]: {_effect(event)}"
         case events.HookSkip():
             return f"hook {event.event} not started: {event.reason}"
         case events.Exchange():
@@ -50,13 +56,28 @@ def _words(event: events.Event) -> str:
     return ""
 
 
-def _effect(firing: events.HookFiring) -> str:
+def _effect(firing: events.HookFiring, landing: Landing | None, trace: Trace) -> Iterator[str]:
     effect = firing.effect
-    parts = [
-        "" if firing.exit_code is None else f"exit {firing.exit_code}",
-        "blocked" if effect.blocked else "approved" if effect.approved else "",
-        f"the model gets {quote(effect.model_text, 80)}" if effect.model_text else "",
-        effect.crash,
-        *effect.lost,
-    ]
-    return "; ".join(filter(None, parts)) or "no effect"
+    if firing.exit_code is not None:
+        yield f"exit {firing.exit_code}"
+    decisions = {
+        "blocked": effect.blocked,
+        "asks the user": effect.asked,
+        "approved": effect.approved,
+        "halted": effect.halted,
+        "rewrote the input": effect.updated_input is not None,
+    }
+    yield from (words for words, was_made in decisions.items() if was_made)
+    if text := effect.model_text or effect.later_text:
+        if landing:
+            part = "" if landing.whole else "the start of "
+            yield f"the model gets {part}{quote(text, 80)} in request {landing.request}"
+        elif "requests" in trace.observed:
+            yield f"no later request holds {quote(text, 80)}"
+        else:
+            yield f"the model gets {quote(text, 80)}{'' if effect.model_text else ' in a later turn'}"
+    if effect.user_text:
+        yield f"the user is shown {quote(effect.user_text, 80)}"
+    yield from filter(None, (effect.crash, *effect.lost))
+    if is_unobserved(firing):
+        yield "its output was not observed"

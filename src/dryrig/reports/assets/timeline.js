@@ -42,6 +42,8 @@ const hookName = (event) => event.event + (event.subject ? ` (${event.subject})`
 
 const SKILL_WAYS = { tool: "by the model", slash: "by a slash command", read: "inferred from a read of its file" };
 
+const DECISIONS = { blocked: "blocked", asked: "asks the user", approved: "approved", halted: "halted" };
+
 const EVENTS = {
   session: ({ type, at_ms, ...loaded }) => ["", "session", [loaded.version, loaded.model].filter(Boolean).join(", "),
     (loaded.plugin_errors || []).map((error) => el("p.note.fail", error)), whole("what was loaded", loaded)],
@@ -89,7 +91,7 @@ function hookFiring(event, trace, show) {
   const effect = event.effect || {};
   const lost = effect.lost || [];
   const text = effect.model_text || effect.later_text;
-  const verdicts = ["blocked", "approved", "halted"].filter((name) => effect[name]);
+  const verdicts = Object.keys(DECISIONS).filter((name) => effect[name]).map((name) => DECISIONS[name]);
   let fate = null;
   if (event.landed) {
     const link = set(el("button", `model request ${event.landed.request}`), { onclick: () => show(event.landed.request) });
@@ -110,6 +112,7 @@ function hookFiring(event, trace, show) {
     lost.map((reason) => el("p.note.fail", el("b.toned", "Lost:"), reason)),
     effect.user_text && el("p.note", el("b", "Shown to the user:"), `"${brief(effect.user_text)}"`),
     effect.updated_input && el("p.note", el("b", "Rewrote the input:"), brief(effect.updated_input)),
-    !said && el("div.soft", "No effect, and no text for the model."),
+    event.unobserved && el("p.note.inconclusive", el("b.toned", "Not observed:"), "the run does not show all that this hook printed."),
+    !said && !event.unobserved && el("div.soft", "No effect, and no text for the model."),
     (event.stdout || event.stderr) && folded("output", () => facts({ stdout: event.stdout, stderr: event.stderr }))];
 }

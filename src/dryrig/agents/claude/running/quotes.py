@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-import html
 import json
 import re
 from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
+from dryrig.core.escapes import however_escaped
 from dryrig.core.events import ModelRequest, Part
 
 # The debug log hides what looks like a secret, and shortens a long command.
@@ -24,7 +24,7 @@ def mark_quotes(requests: Sequence[ModelRequest], commands: Iterable[str]) -> li
         return list(requests)
     # The longest first, or a command that starts with another would be marked only in part.
     alternatives = (
-        "[^\n]*?".join(map(_however_escaped, _GAP.split(form))) for form in sorted(forms, key=len, reverse=True)
+        "[^\n]*?".join(map(however_escaped, _GAP.split(form))) for form in sorted(forms, key=len, reverse=True)
     )
     quoted = re.compile(rf'[\["`](?:{"|".join(alternatives)})[\]"`]')
 
@@ -35,8 +35,3 @@ def mark_quotes(requests: Sequence[ModelRequest], commands: Iterable[str]) -> li
         return replace(part, quoted=tuple(found.span() for found in quoted.finditer(part.text)))
 
     return [replace(request, parts=tuple(map(marked, request.parts))) for request in requests]
-
-
-def _however_escaped(text: str) -> str:
-    """The CLI escapes what looks like one of its own tags."""
-    return "".join(f"(?:{c}|{html.escape(c)})" if c in "<>&" else re.escape(c) for c in text)

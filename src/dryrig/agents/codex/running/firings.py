@@ -22,6 +22,7 @@ from dryrig.agents.codex.running.names import SHELL, Names
 from dryrig.agents.codex.running.stream import Stream, call_of
 from dryrig.agents.codex.running.tap import Record
 from dryrig.agents.plugin import Hook
+from dryrig.core.escapes import is_missing_from
 from dryrig.core.events import HookEffect, HookFiring, ModelRequest, ToolCall
 from dryrig.models.script import Call
 
@@ -44,12 +45,9 @@ class Firings:
         self._found += self._unreported()
 
     def held_against(self, requests: Sequence[ModelRequest]) -> Iterator[HookFiring]:
-        parts = {part for request in requests for part in request.parts}
         for firing in self._found:
             effect = firing.effect
-            sample = next((line.strip()[:80] for line in effect.model_text.splitlines() if line.strip()), "")
-            escaped = sample.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-            if sample and not any(sample in part.text or escaped in part.text for part in parts):
+            if is_missing_from(requests, effect.model_text):
                 lost = "no request carried the hook's text"
                 effect = effect.losing(
                     "not-carried", lost, model_text="", user_text=effect.user_text or effect.model_text
