@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 
 from dryrig.core.text import printable, shorten
@@ -32,9 +33,18 @@ def junit_report(run: RunResult) -> bytes:
 
 def _test_case(case: CaseResult) -> str:
     file, seconds = _quoted(case.file), case.duration_ms / 1000
-    start = f'    <testcase name={_quoted(case.id)} classname={file} file={file} time="{seconds:.3f}"'
+    start = f'    <testcase name={_quoted(case.id)} classname={_class_name(case.file)} file={file} time="{seconds:.3f}"'
     details = "".join([f"      {line}\n" for line in _details(case)])
     return f"{start}>\n{details}    </testcase>\n" if details else f"{start} />\n"
+
+
+@functools.lru_cache(maxsize=256)
+def _class_name(file: str) -> str:
+    """Dotted, as pytest writes it. Jenkins takes what follows the last dot as the class, and the rest as a package."""
+    *folders, name = file.split("/")
+    stem = name.rpartition(".")[0].removesuffix(".dryrig") or name
+    steps = [step.strip(".").replace(".", "_") for step in (*folders, stem)]
+    return _quoted(".".join(filter(None, steps)))
 
 
 def _details(case: CaseResult) -> Iterator[str]:
