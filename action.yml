@@ -39,6 +39,9 @@ inputs:
   extras:
     description: Extras to install, such as `claude,postgres`.
     default: ""
+  sandbox:
+    description: Whether to set up bubblewrap. With `auto`, it is set up if `extras` has claude or codex.
+    default: auto
   python-version:
     description: The Python that dryrig runs on. The job's own is left alone.
     default: "3.12"
@@ -55,7 +58,7 @@ runs:
   using: composite
   steps:
     - id: python
-      uses: actions/setup-python@v6
+      uses: actions/setup-python@v7
       with:
         python-version: ${{ inputs.python-version }}
         update-environment: false
@@ -74,10 +77,30 @@ runs:
         "$PYTHON" -m pip --python "$RUNNER_TEMP/dryrig/bin/python" install --quiet \
           --constraint constraints.txt ".${EXTRAS:+[$EXTRAS]}"
 
+    - name: Set up the sandbox
+      if: >-
+        inputs.sandbox == 'true' ||
+        (inputs.sandbox == 'auto' && (contains(inputs.extras, 'claude') || contains(inputs.extras, 'codex')))
+      shell: bash
+      run: |
+        # Whatever fails here, the cases still run: dryrig refuses those that need the sandbox, and gives the remedy.
+        as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo -n "$@"; fi; }
+        if ! command -v bwrap >/dev/null; then
+          as_root apt-get update -qq || true
+          as_root apt-get install -y -qq --no-install-recommends bubblewrap ||
+            echo "::warning::bubblewrap could not be installed, so no case can run in the sandbox."
+        fi
+        # Ubuntu forbids the user namespaces that bubblewrap needs. GitHub throws its own machines away after the job.
+        setting=kernel.apparmor_restrict_unprivileged_userns
+        if [ "$(sysctl -n "$setting" 2>/dev/null)" = 1 ]; then
+          { [ "$RUNNER_ENVIRONMENT" = github-hosted ] && as_root sysctl -q -w "$setting=0"; } ||
+            echo "::warning::$setting is 1 on this runner, so bubblewrap works only if it has an AppArmor profile."
+        fi
+
     - name: Restore earlier runs
       id: restore
       if: inputs.history != ''
-      uses: actions/cache/restore@v4
+      uses: actions/cache/restore@v5
       with:
         path: |
           ${{ steps.install.outputs.project }}/.dryrig/runs
@@ -147,7 +170,7 @@ runs:
 
     - name: Save them
       if: steps.keep.outcome == 'success'
-      uses: actions/cache/save@v4
+      uses: actions/cache/save@v5
       with:
         path: |
           ${{ steps.install.outputs.project }}/.dryrig/runs

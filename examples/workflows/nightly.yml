@@ -14,10 +14,10 @@ concurrency: dryrig-drift
 
 jobs:
   drift:
-    runs-on: ubuntu-latest
+    runs-on: ubuntu-24.04
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - id: dryrig
@@ -30,7 +30,7 @@ jobs:
           xano-token: ${{ secrets.XANO_TOKEN }}
         env:
           PIPELINE_TOKEN: ${{ secrets.PIPELINE_TOKEN }} # whatever dryrig.toml reads
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() && steps.dryrig.outputs.run }}
         with:
           name: dryrig-reports

@@ -17,10 +17,10 @@ concurrency:
 
 jobs:
   fixtures:
-    runs-on: ubuntu-latest
+    runs-on: ubuntu-24.04
     timeout-minutes: 30
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - id: dryrig
@@ -29,7 +29,7 @@ jobs:
           gate: stable:50 # warns until 50 fixtures have been stable, then blocks
         env:
           PIPELINE_TOKEN: ${{ secrets.PIPELINE_TOKEN }} # whatever dryrig.toml reads
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() && steps.dryrig.outputs.run }}
         with:
           name: dryrig-reports

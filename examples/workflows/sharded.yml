@@ -11,14 +11,14 @@ permissions:
 
 jobs:
   shard:
-    runs-on: ubuntu-latest
+    runs-on: ubuntu-24.04
     timeout-minutes: 30
     strategy:
       fail-fast: false
       matrix:
         shard: [1, 2, 3, 4]
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - uses: OWNER/dryrig@COMMIT
@@ -29,7 +29,7 @@ jobs:
           publish: false
         env:
           PIPELINE_TOKEN: ${{ secrets.PIPELINE_TOKEN }} # whatever dryrig.toml reads
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: shard-${{ matrix.shard }}
           path: .dryrig/runs
@@ -39,16 +39,16 @@ jobs:
   merged:
     needs: shard
     if: ${{ !cancelled() }} # a skipped job would count as a passed check
-    runs-on: ubuntu-latest
+    runs-on: ubuntu-24.04
     timeout-minutes: 10
     permissions:
       contents: read
       pull-requests: write
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           pattern: shard-*
           path: ${{ runner.temp }}/shards

@@ -1,6 +1,7 @@
 """The GitHub Action and the example workflows. Steps that use GitHub's own actions are linted, and not run."""
 
 import json
+import operator
 import os
 import re
 import shutil
@@ -37,7 +38,7 @@ def test_actionlint_accepts_the_workflows_and_the_actions_steps(tmp_path):
     workflows = {name: text.replace("uses: OWNER/dryrig@COMMIT", "uses: ./") for name, text in examples.items()}
     workflows["steps.yml"] = {
         "on": {"workflow_call": {"inputs": {name: {"type": "string"} for name in ACTION["inputs"]}}},
-        "jobs": {"action": {"runs-on": "ubuntu-latest", "steps": ACTION["runs"]["steps"]}},
+        "jobs": {"action": {"runs-on": "ubuntu-24.04", "steps": ACTION["runs"]["steps"]}},
     }
     write(tmp_path, {".git/HEAD": "", **{f".github/workflows/{name}": text for name, text in workflows.items()}})
     shutil.copy(REPOSITORY / "action.yml", tmp_path)
@@ -112,7 +113,44 @@ class Job:
     def _holds(self, condition):
         condition = re.sub(r"\b(?:github|inputs|steps)\.[\w.-]+", lambda found: repr(self.context[found[0]]), condition)
         condition = condition.replace("&&", "and").replace("||", "or").replace("!startsWith", "not str.startswith")
-        return eval(condition)
+        return eval(condition, {"contains": operator.contains})
+
+
+INSTALL = ["apt-get update -qq", "apt-get install -y -qq --no-install-recommends bubblewrap"]
+PERMIT = "sysctl -q -w kernel.apparmor_restrict_unprivileged_userns=0"
+
+
+@pytest.mark.parametrize(
+    ("inputs", "runner", "has_bwrap", "sudo_status", "commands", "warnings"),
+    [
+        ({"extras": "postgres,codex"}, "github-hosted", False, 0, [*INSTALL, PERMIT], 0),
+        ({"sandbox": "true"}, "github-hosted", True, 0, [PERMIT], 0),
+        ({"extras": "claude"}, "self-hosted", False, 0, INSTALL, 1),
+        ({"extras": "claude"}, "github-hosted", False, 1, [*INSTALL, PERMIT], 2),
+        ({"extras": "claude", "sandbox": "false"}, "github-hosted", False, 0, [], 0),
+        ({"extras": "postgres"}, "github-hosted", False, 0, [], 0),
+    ],
+)
+def test_the_action_sets_up_the_sandbox_where_it_is_needed(
+    tmp_path, inputs, runner, has_bwrap, sudo_status, commands, warnings
+):
+    """PATH holds only stand-ins, so nothing on this machine is changed."""
+    programs = {"id": "echo 1001", "sysctl": "echo 1", "sudo": f'shift; echo "root: $*"; exit {sudo_status}'}
+    programs |= {"bwrap": ""} if has_bwrap else {}
+    write(tmp_path, {name: f"#!/bin/sh\n{script}\n" for name, script in programs.items()})
+    (tmp_path / "bash").symlink_to(shutil.which("bash"))
+    (step,) = (step for step in SCRIPTS if step["name"] == "Set up the sandbox")
+    with GitHub() as github:
+        job = Job(tmp_path, github)
+    job.project.mkdir()
+    job.variables = {"PATH": str(tmp_path), "RUNNER_ENVIRONMENT": runner}
+    job.context = {f"inputs.{name}": inputs.get(name, ACTION["inputs"][name]["default"]) for name in ACTION["inputs"]}
+    log = ""
+    if job._holds(step["if"]):
+        done = job._step(step)
+        assert done.returncode == 0, done.stderr
+        log = done.stdout
+    assert re.findall("root: (.*)", log) == commands and log.count("::warning::") == warnings
 
 
 def test_the_action_publishes_a_regression_and_applies_the_gate(tmp_path):
