@@ -10,6 +10,7 @@ from team import WRONG, kill
 
 from dryrig.saved.noise import LEVEL, corrected, falls, latency_drift
 from dryrig.saved.opening import SavedRun, latest_like
+from support import write
 
 
 def verdicts(changes):
@@ -37,7 +38,7 @@ def test_every_kind_of_change_is_listed(team):
     text = team.command("compare", "latest~1").output
     for words in ("breaks: pass -> fail", "unconfirmed: one trial against one", "find_investors -> find_talent"):
         assert words in text
-    assert "--filter breaks" in text and "3 new failures, 2 fixes" in text
+    assert "--filter id=breaks" in text and "3 new failures, 2 fixes" in text
 
 
 def test_trials_tell_change_from_noise(team):
@@ -69,6 +70,14 @@ def test_flakiness_excuses_no_other_check_and_no_lasting_failure(team):
     team.mock.by_query(a=crayon(cards=1))
     assert verdicts(team.json("compare", good, team.run(wrong=None), status=1)["new_failures"]) == {"a": "unconfirmed"}
     assert [team.command("compare", good, team.run(wrong="a")).exit_code for _ in range(3)] == [0, 0, 1]
+
+
+def test_a_flaky_check_does_not_excuse_another_of_its_name(team):
+    team.write(fixture("a", checks=[{"output_contains": "first"}, {"output_contains": "second"}]))
+    for text in (*("first second", "second") * 2, "first second", "first"):
+        team.mock.answers(crayon(text=text))
+        team.run(wrong=None)
+    assert verdicts(team.json("compare", status=1)["new_failures"]) == {"a": "unconfirmed"}
 
 
 def test_slips_that_are_each_noise_are_none_together(team):
@@ -138,6 +147,85 @@ def test_a_later_run_is_no_baseline(team):
     first, second, _ = team.run(), team.run(), team.run()
     assert latest_like(SavedRun(second), team.folder).name == first.name
     assert latest_like(SavedRun(first), team.folder) is None
+
+
+def test_the_headline_never_says_no_change_beside_a_change(team):
+    team.write(*map(fixture, "abcdefgh"))
+    for wrong in ("abcdefgh", "") * 3:
+        team.run(wrong=wrong)
+    found = team.json("compare")
+    assert verdicts(found["fixes"]) == dict.fromkeys("abcdefgh", "unconfirmed")
+    for wrong, words in (("a", "1 new failure within noise"), ("", "1 fix within noise")):
+        team.run(wrong=wrong)
+        for command in (["compare"], ["compare", "--markdown"], ["publish", "--baseline", "latest", "--dry-run"]):
+            text = team.command(*command).output
+            assert words in text and "no change" not in text
+    team.run()
+    assert "no change (8 cases compared)" in team.command("compare").output
+
+
+@pytest.mark.parametrize(
+    "checks",
+    [
+        {"class_expected": "other", "checks": [{"output_contains": "second"}]},
+        {"checks": [{"output_contains": "first"}, {"output_contains": "second"}]},
+    ],
+)
+def test_a_further_failing_check_is_a_new_failure_with_its_own_cause(team, checks):
+    team.write(fixture("a", **checks))
+    for text in ("second", "second, reworded"):
+        team.mock.answers(crayon(text=text))
+        team.run(wrong=None)
+    assert team.json("compare")["still_failing"] == ["a"]
+    team.mock.answers(crayon(text="neither"))
+    team.run(wrong=None)
+    (change,) = team.json("compare", status=1)["new_failures"]
+    assert change["checks"] == ["output_contains"] and '"second"' in change["message"]
+    slack = team.command("publish", "--baseline", "latest", "--to", "slack", "--dry-run").output
+    assert "a: FAIL output_contains (and 1 more)" in slack
+
+
+def test_an_edit_to_labels_is_no_edit_to_the_case(team):
+    team.write(fixture("tagged"), fixture("described", description="old"), fixture("tightened", tags=["x"]))
+    team.run()
+    team.write(
+        fixture("tagged", tags=["x"]),
+        fixture("described", description="new"),
+        fixture("tightened", class_expected="find_investors", min_results=2),
+    )
+    team.run(wrong=["tagged", "described", "tightened"])
+    edits = {change["id"]: change["edited"] for change in team.json("compare", status=1)["new_failures"]}
+    assert edits == {"tagged": "", "described": "", "tightened": "checks"}
+    history = team.json("history")
+    assert [case["id"] for case in history["regressed"]] == ["described", "tagged"]
+    assert {case["id"]: case["edited"] for case in history["broken"]} == {key: bool(edits[key]) for key in edits}
+
+
+@pytest.mark.parametrize(("narrowing", "partial"), [(["--filter", "a"], "--filter a"), (["fixtures/a.json"], None)])
+def test_a_partial_run_is_marked_and_is_no_baseline_for_a_whole_one(team, narrowing, partial):
+    write(team.folder, {"fixtures/a.json": fixture("a"), "fixtures/b.json": fixture("b")})
+    partial, run = partial or narrowing[0], ("run", "--url", team.mock.url, "--baseline", "latest")
+    whole = team.run(wrong="b")
+    narrowed = team.json(*run, *narrowing)["comparison"]
+    assert (narrowed["after"]["partial"], narrowed["removed"][0]["after"]) == (partial, "not run")
+    text = team.command("compare").output
+    assert "1 not run" in text and f"partial ({partial})" in text and "removed" not in text.lower()
+    assert "1 passed (a partial run)" in team.command("publish", "--baseline", "latest", "--dry-run").output
+    history = team.json("history")
+    assert [entry["partial"] for entry in history["runs"]] == ["", partial]
+    assert history["trends"]["pass_rate"] == [0.5] and f"partial: {partial}" in team.command("history").output
+
+    again = team.json(*run, status=1)["comparison"]
+    assert (again["before"]["name"], again["still_failing"], again["added"]) == (whole.name, ["b"], [])
+    assert narrowed["after"]["name"] in again["notes"][0] and "only some of these cases" in again["notes"][0]
+
+
+def test_paths_that_hold_every_case_make_no_partial_run(team):
+    team.write(fixture("a"), fixture("b"))
+    team.run()
+    team.json("run", "fixtures", "--url", team.mock.url)
+    found = team.json("compare")
+    assert [side["partial"] for side in (found["before"], found["after"], *team.json("history")["runs"])] == [""] * 4
 
 
 def test_latency_drift():

@@ -75,7 +75,7 @@ def test_concurrent_writers_migrate_once_and_write_each_row_once(team, url):
 def test_odd_text_comes_back_as_it_went_in(team, url):
     odd = "nul\0 \uffff0041 '); DROP TABLE harness_runs;-- %s :x \\ \U0001f600"
     team.write(fixture(odd, "a"), fixture(odd.replace("\0", ""), "b"))
-    for answer in (crayon(), crayon(odd), crayon()):
+    for answer in (*(crayon(), crayon(odd)) * 2, crayon()):
         team.mock.by_query(a=answer)
         team.run(wrong=None)
     history = team.json("history", "--store", url)

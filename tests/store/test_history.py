@@ -24,28 +24,48 @@ def ids(rows):
 def test_flaky_cases_are_told_from_regressed_and_edited_ones(team):
     either = fixture("drifts", class_expected=["find_investors", "find_talent"])
     runs = []
-    for number, wrong in enumerate(([], ["flips", "drifts", "edited1"], ["broke"], ["broke"])):
-        team.write(*map(fixture, ("steady", "flips", "broke")), either, fixture("edited", f"edited{number}"))
+    wavering = ["flips", "drifts"]
+    for number, wrong in enumerate(
+        ([], [*wavering, "edited1", "fixed"], [], [*wavering, "edited3"], ["broke"], ["broke"])
+    ):
+        team.write(*map(fixture, ("fixed", "flips", "broke")), either, fixture("edited", f"edited{number}"))
         runs.append(team.run(wrong=wrong).name)
-        if number == 1:
+        if number == 2:
             assert team.json("history")["flaky"] == []
             team.mock.answer = lambda call: Answer(status=500)
             runs.append(team.run(wrong=None).name)
     history = team.json("history")
     assert ids(history["runs"]) == runs == history["trends"]["runs"]
-    assert history["trends"]["pass_rate"] == [1, 0.6, 0, 0.8, 0.8]
+    assert history["trends"]["pass_rate"] == [1, 0.4, 1, 0, 0.6, 0.8, 0.8]
     assert ids(history["flaky"]) == ["drifts", "flips"]
-    assert history["regressed"] == [{"id": "broke", "since": runs[3], "runs": 2}]
+    assert history["regressed"] == [{"id": "broke", "since": runs[5], "runs": 2}]
     assert team.json("history", "--last", 2)["flaky"] == []
     text = team.command("history").output
-    assert all(words in text for words in (*runs, "flips: changed 2 times in 4 runs", "broke: failing since"))
+    assert all(words in text for words in (*runs, "flips: changed 4 times in 6 runs", "broke: failing since"))
+
+
+def test_what_has_just_broken_is_listed_with_todays_cause(team):
+    names = ("flaky", "errs", "worse", "deleted", "never", "steady")
+    cases = [fixture(name, class_expected="find_investors", min_results=5) for name in names]
+    team.write(*cases)
+    for wrong in ([], ["flaky"], [], ["flaky"], ["worse", "deleted"]):
+        team.run(wrong=["never", *wrong])
+    team.write(*(case for case in cases if case["id"] != "deleted"))
+    team.mock.by_query(flaky=WRONG, never=WRONG, errs=Answer(status=500), worse=crayon("x" * 900, cards=1))
+    latest = team.run(wrong=None).name
+    team.run(filter="steady")
+    history = team.json("history")
+    errs, flaky, worse = history["broken"]
+    assert ids(history["broken"]) == ["errs", "flaky", "worse"] and ids(history["regressed"]) == ["worse"]
+    assert (errs["outcome"], flaky["flaky"], worse["runs"], worse["latest"]) == ("error", True, 2, latest)
+    assert "HTTP 500" in errs["cause"] and "xxx" in worse["cause"] and "min_results: 1" in worse["cause"]
 
 
 def test_targets_are_kept_apart(team):
     team.write(fixture("a"))
     runs = [team.run(wrong=wrong) for wrong in ("", "a", "", "a", "", "a")]
     for run, target in zip(runs, ("live", "staging") * 2 + ("live", "live"), strict=True):
-        (run / "plan.json").write_text((run / "plan.json").read_text().replace('"localhost"', f'"{target}"'))
+        (run / "plan.json").write_text((run / "plan.json").read_text().replace('"localhost/dispatch"', f'"{target}"'))
     history = team.json("history")
     assert (history["target"], history["trends"]["pass_rate"], history["flaky"]) == ("live", [1, 1, 1, 0], [])
     assert len(history["runs"]) == 6 and "--target shows another: staging" in team.command("history").output
@@ -59,7 +79,8 @@ def test_targets_are_kept_apart(team):
 @pytest.mark.parametrize(
     ("url", "target"),
     [
-        ("http://127.0.0.1:8123/dispatch", "localhost"),
+        ("http://127.0.0.1:8123/dispatch", "localhost/dispatch"),
+        ("http://localhost/hooks/hunter2-AbC123456", "localhost/#[0-9a-f]{6}"),
         ("https://rig:hunter2-long@API.example:8443/v1/?key=hunter2-long", r"api\.example:8443/v1"),
         ("https://api.example/hooks/hunter2-AbC123456", r"api\.example#[0-9a-f]{6}"),
         ("https://${SECRET_HOST}/v1", "#[0-9a-f]{6}"),
@@ -79,7 +100,11 @@ def test_trials_that_disagree_are_flaky_in_one_run(team):
 
 
 @pytest.mark.parametrize(
-    ("past", "is_flaky"), [("PPFF", False), ("FFPP", False), ("PFFFP", False), ("PFP", True), ("PEP", True)]
+    ("past", "is_flaky"),
+    [
+        *((past, False) for past in ("PPFF", "FFPP", "PFFFP", "PFP", "PEP", "PFFP", "FPFP", "PFPF", "PFFFPFFFP")),
+        *((past, True) for past in ("PFPFP", "PEPFP", "FPFPF", "PFPPPPFP")),
+    ],
 )
 def test_what_counts_as_flaky(past, is_flaky):
     words = {"P": "pass", "F": "fail", "E": "error"}

@@ -23,7 +23,7 @@ def compare(
     """Say what changed from run A to run B, and whether it is chance.
 
     Each is a run's folder, its name, `latest` (the default for B), or `latest~N` for the Nth run before that. With
-    neither, the latest run is compared with the one before it.
+    neither, A is the newest earlier run of the same cases against the same target, and the report names both.
 
     Exit status: 1 if there is a new failure that is not noise; else 3 if a case of B is undecided; else 0.
 

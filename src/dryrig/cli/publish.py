@@ -82,7 +82,8 @@ def publish(
     run = open_run(run_dir, config.root)
     before = _baseline(baseline, run, config.root) if baseline else None
     comparison = compare_with_history(before, run, config, store) if before else None
-    content = Content(run.result, comparison, name, github.commit(), github.job_url(), gate_of(run))
+    partial = comparison.after.partial if comparison else run.scope.partial
+    content = Content(run.result, comparison, name, github.commit(), github.job_url(), gate_of(run), partial)
     publisher = Publisher(config, content, pr, dry_run)
     names = list(chosen) or publisher.available() or (["comment"] if dry_run else [])
     if not names:

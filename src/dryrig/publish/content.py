@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from dataclasses import dataclass
 
 import msgspec
 
 from dryrig.core.errors import InvalidInput
+from dryrig.core.outcomes import CheckResult
 from dryrig.core.stored import NewerFormat, read_stored
 from dryrig.engine.results import CaseResult, RunResult
 from dryrig.reports import wording
@@ -30,6 +32,8 @@ class Content:
     link: str = ""
     # Why a run that did not pass may have left its job green.
     gate: str = ""
+    # The options with which the run took only a part of the suite.
+    partial: str = ""
 
     @property
     def run_name(self) -> str:
@@ -42,7 +46,9 @@ class Content:
     @property
     def headline(self) -> str:
         unfinished = " (the run did not finish)" if self.run.interrupted else ""
-        return f"dryrig{f' {self.name}' if self.name else ''}: {wording.tally(self.run) or 'no cases'}{unfinished}"
+        partial = " (a partial run)" if self.partial else ""
+        title = f"dryrig {self.name}" if self.name else "dryrig"
+        return f"{title}: {wording.tally(self.run) or 'no cases'}{unfinished}{partial}"
 
     @property
     def figures(self) -> str:
@@ -55,6 +61,15 @@ class Content:
         new = {change.id for change in self.comparison.regressions} if self.comparison else set()
         cases = (case for case in self.run.cases if case.outcome != "pass")
         return sorted(cases, key=lambda case: (case.id not in new, _WORST_FIRST.index(case.outcome)))
+
+    def main_check(self, case: CaseResult) -> CheckResult:
+        """Of those that the case did not pass: the one that has just begun to fail, or else the first."""
+        newest = self._new_failures.get(case.id)
+        return next((check for check in case.unmet if newest and check.message == newest.message), case.unmet[0])
+
+    @functools.cached_property
+    def _new_failures(self) -> dict[str, Change]:
+        return {change.id: change for change in self.comparison.new_failures} if self.comparison else {}
 
     @property
     def changes(self) -> dict[str, list[tuple[str, str]]]:

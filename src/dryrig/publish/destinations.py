@@ -126,7 +126,7 @@ class Publisher:
         # With nothing to compare with, a problem counts as a change. So does a run that broke off.
         changed = (content.changes or content.run.interrupted) if content.comparison else not content.passed
         if when == "changes" and not changed:
-            return "skipped", 'nothing changed, and slack_when is "changes"', None
+            return "skipped", 'nothing changed beyond noise, and slack_when is "changes"', None
         message = self._redactor.clean(slack_message(content))
         if self.dry_run:
             return "dry run", "would post this message", json.dumps(message, indent=2, ensure_ascii=False)

@@ -8,12 +8,12 @@ from dryrig.core.config import PublishConfig
 from dryrig.core.text import printable, shorten
 from dryrig.engine.results import CaseResult
 from dryrig.publish.content import Content
-from dryrig.reports.comparison import headline
+from dryrig.reports.comparison import description, headline
 from dryrig.store.service import Service, ServiceError
 
 # Slack rejects a section over 3,000 characters, and does not say how it counts them.
 _SECTION_BYTES = 2900
-_MOST_LINES = 10
+_MOST_LINES, _MOST_NOTES = 10, 2
 _HINTS = dict.fromkeys((302, 403, 404, 410), "the webhook is wrong, or was revoked")
 
 
@@ -22,10 +22,13 @@ def slack_message(content: Content) -> dict[str, Any]:
     origin += [f"commit `{content.commit[:12]}`"] if content.commit else []
     origin += [f"<{content.link}|the job>"] if content.link else []
     sections = [f"{content.figures}\nRun {', '.join(origin)}."]
-    sections += [f"*Changes:* {headline(content.comparison)}"] if content.comparison else []
+    if comparison := content.comparison:
+        since = [f"Since {comparison.before.name}: {description(comparison.before)}", *comparison.notes[:_MOST_NOTES]]
+        details = "".join(f"\n`{_escaped(shorten(line, 150))}`" for line in since)
+        sections.append(f"*Changes:* {headline(comparison)}{details}")
     sections += [_listing(title, group) for title, group in content.changes.items()]
     if unmet := content.unmet:
-        sections.append(_listing("Did not pass", [(case.id, _cause(case)) for case in unmet]))
+        sections.append(_listing("Did not pass", [(case.id, _cause(case, content)) for case in unmet]))
     return {
         "text": content.headline,
         "unfurl_links": False,
@@ -62,10 +65,10 @@ class Webhook:
             raise self._service.unexpected(reply, '"ok"')
 
 
-def _cause(case: CaseResult) -> str:
+def _cause(case: CaseResult, content: Content) -> str:
     if not case.unmet:
         return case.outcome
-    check, more = case.unmet[0], f" (and {len(case.unmet) - 1} more)" if case.unmet[1:] else ""
+    check, more = content.main_check(case), f" (and {len(case.unmet) - 1} more)" if case.unmet[1:] else ""
     return f"{case.outcome.upper()} {check.name}{more}: {check.observed or check.cause}"
 
 

@@ -6,11 +6,15 @@ import itertools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from dryrig.core.stored import write_whole
 from dryrig.engine.results import RunResult
-from dryrig.reports.html_report import html_chunks
+from dryrig.engine.run_folder import RunFolder
+from dryrig.reports.html_report import html_chunks, partial_note
 from dryrig.reports.junit import junit_report
 from dryrig.reports.markdown import markdown_report
+from dryrig.saved.scopes import scope_of
 
 _FILES = (("results", "json"), ("summary", "md"), ("junit", "xml"), ("report", "html"))
 _TRIALS_START, _TRIALS_END = b',"trials":[', b"]}\n"
@@ -22,10 +26,11 @@ def write_artifacts(run: RunResult, document: Path, trials: Iterable[bytes], fol
     results, summary, junit, report = (folder / f"harness-{name}-{stamp}.{ending}" for name, ending in _FILES)
     # The traces are streamed into the document, since all of them together may not fit in memory.
     write_whole(results, _left_open(document), _TRIALS_START, _joined(trials), _TRIALS_END)
-    write_whole(summary, markdown_report(run).encode())
+    partial = scope_of(RunFolder.open(document.parent).header.selection).partial
+    write_whole(summary, markdown_report(replace(run, notes=(*partial_note(partial), *run.notes))).encode())
     write_whole(junit, junit_report(run))
     written = _trials_in(results, document.stat().st_size - 1 + len(_TRIALS_START))
-    write_whole(report, html_chunks(run, itertools.chain(_left_open(document), [b"}"]), written))
+    write_whole(report, html_chunks(run, itertools.chain(_left_open(document), [b"}"]), written, partial=partial))
     return [results, summary, junit, report]
 
 

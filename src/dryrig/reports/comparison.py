@@ -10,8 +10,8 @@ import click
 from dryrig.core.text import count, printable
 from dryrig.reports.markdown import block, code
 from dryrig.reports.terminal import wrapped
-from dryrig.reports.wording import duration
-from dryrig.saved.changes import Change, Comparison, Drift
+from dryrig.reports.wording import PAST_TENSE, duration
+from dryrig.saved.changes import Change, Comparison, Drift, Side
 
 _MOST_LISTED, _MOST_EXPLAINED = 30, 10
 _EDITS = {"input": "its input was edited", "checks": "its checks were edited", "": ""}
@@ -19,27 +19,41 @@ _ADVICE = "Unconfirmed means too few trials to rule out chance. Run both with --
 
 
 def headline(comparison: Comparison) -> str:
-    """Holds no text of a user's or a model's."""
-    real = (
-        (len(comparison.regressions), "new failure", "new failures"),
-        (_real(comparison.fixes), "fix", "fixes"),
-        (len(comparison.undecided), "undecided", "undecided"),
-        (_real(comparison.class_changes), "class change", "class changes"),
-        (len(comparison.rate_changes), "rate change", "rate changes"),
-        (len(comparison.latency_drift), "latency drift", "latency drifts"),
-        (len(comparison.added), "added", "added"),
-        (len(comparison.removed), "removed", "removed"),
-    )
-    changes = (*comparison.new_failures, *comparison.fixes, *comparison.class_changes)
-    noisy = len({change.id for change in changes if change.verdict == "noise"})
-    parts = [f"{number:,} {one if number == 1 else many}" for number, one, many in real if number] or ["no change"]
-    parts += [f"{noisy:,} within noise"] if noisy else []
+    """Holds no text of a user's or a model's. It says "no change" only if nothing at all is listed."""
+    added = "not run before" if comparison.before.partial else "added"
+    removed = "not run" if comparison.after.partial else "removed"
+    groups: list[tuple[Sequence[Change | Drift], str, str]] = [
+        (comparison.new_failures, "new failure", "new failures"),
+        (comparison.fixes, "fix", "fixes"),
+        (comparison.undecided, "undecided", "undecided"),
+        (comparison.class_changes, "class change", "class changes"),
+        (comparison.rate_changes, "rate change", "rate changes"),
+        (comparison.latency_drift, "latency drift", "latency drifts"),
+        (comparison.added, added, added),
+        (comparison.removed, removed, removed),
+    ]
+    parts = []
+    for is_noise, ending in ((False, ""), (True, " within noise")):
+        for changes, one, many in groups:
+            if number := sum((change.verdict == "noise") == is_noise for change in changes):
+                parts.append(f"{number:,} {one if number == 1 else many}{ending}")
+    parts = parts or ["no change"]
     parts += [f"{len(comparison.still_failing):,} still failing"] if comparison.still_failing else []
     return f"{', '.join(parts)} ({count(comparison.compared, 'case')} compared)"
 
 
+def description(side: Side) -> str:
+    """What tells a run from its neighbours, beside its name."""
+    parts = [", ".join(f"{number:,} {PAST_TENSE[outcome]}" for outcome, number in side.counts.items() if number)]
+    parts += [f"partial ({side.partial})"] if side.partial else []
+    parts += [f"against {side.target}"] if side.target else []
+    return "; ".join(filter(None, parts)) or "no cases"
+
+
 def comparison_terminal(comparison: Comparison, width: int, *, explain: bool = True) -> Iterator[str]:
     yield printable(f"From {comparison.before.name} to {comparison.after.name}")
+    for label, side in (("before:", comparison.before), ("after: ", comparison.after)):
+        yield from wrapped(printable(f"  {label} {description(side)}").replace("\n", "\\n"), width)
     for title, colour, changes in sections(comparison):
         yield from ("", click.style(f"{title} ({len(changes):,})", fg=colour, bold=True))
         if shared := _shared_reason(changes):
@@ -49,7 +63,7 @@ def comparison_terminal(comparison: Comparison, width: int, *, explain: bool = T
             yield from wrapped(f"  {name}: {before} -> {after}", width)
             if why and not shared:
                 yield from (click.style(line, dim=True) for line in wrapped(f"    {why}", width))
-            if explain and position < _MOST_EXPLAINED and title != "Added":
+            if explain and position < _MOST_EXPLAINED and changes is not comparison.added:
                 for line in printable(textwrap.indent(explanation(change), "    ")).splitlines():
                     yield from wrapped(line, width)
         if len(changes) > _MOST_LISTED:
@@ -67,6 +81,9 @@ def comparison_markdown(comparison: Comparison, *, level: int = 1) -> str:
         f"{'#' * level} Changes: {headline(comparison)}",
         "",
         f"From {code(comparison.before.name)} to {code(comparison.after.name)}.",
+        "",
+        f"- Before: {code(description(comparison.before))}",
+        f"- After: {code(description(comparison.after))}",
     ]
     for title, _, changes in sections(comparison):
         lines += ["", f"{'#' * (level + 1)} {title} ({len(changes):,})", ""]
@@ -76,7 +93,7 @@ def comparison_markdown(comparison: Comparison, *, level: int = 1) -> str:
             name, before, after, why = cells(change)
             ending = f", {code(why)}" if why and not shared else ""
             lines.append(f"- {code(name)}: {code(before)} to {code(after)}{ending}")
-            if position < _MOST_EXPLAINED and title != "Added" and (details := explanation(change)):
+            if position < _MOST_EXPLAINED and changes is not comparison.added and (details := explanation(change)):
                 lines.append(textwrap.indent(block(details), "  "))
         if len(changes) > _MOST_LISTED:
             lines.append(f"- and {len(changes) - _MOST_LISTED:,} more")
@@ -93,8 +110,8 @@ def sections(comparison: Comparison) -> list[tuple[str, str | None, Sequence[Cha
         ("Rate changes", "yellow", comparison.rate_changes),
         ("Latency drift", "yellow", comparison.latency_drift),
         ("Fixes", "green", comparison.fixes),
-        ("Added", None, comparison.added),
-        ("Removed", None, comparison.removed),
+        ("Not run before" if comparison.before.partial else "Added", None, comparison.added),
+        ("Not run" if comparison.after.partial else "Removed", None, comparison.removed),
     ]
     return [section for section in every if section[2]]
 
@@ -123,7 +140,3 @@ def advice(comparison: Comparison) -> list[str]:
 def _shared_reason(changes: Sequence[Change | Drift]) -> str:
     reasons = {cells(change)[3] for change in changes}
     return reasons.pop() if len(changes) > 1 == len(reasons) and changes[0].verdict else ""
-
-
-def _real(changes: Sequence[Change]) -> int:
-    return sum(change.verdict != "noise" for change in changes)

@@ -11,7 +11,7 @@ from dryrig.core.text import count, printable, shorten
 from dryrig.reports.terminal import COLOURS, wrapped
 from dryrig.reports.wording import duration
 from dryrig.saved.changes import Flaky
-from dryrig.saved.trends import History, RunEntry
+from dryrig.saved.trends import Breakage, History
 
 _MOST_LISTED = 20
 _BARS = "\u2581\u2582\u2583\u2584\u2585\u2586\u2587\u2588"
@@ -22,17 +22,18 @@ def history_terminal(history: History, width: int) -> Iterator[str]:
     if not history.runs:
         yield printable(f"No runs yet in {history.store}. `dryrig run` makes one.")
     else:
-        yield from _runs(history.runs[-history.window :], history.target)
+        yield from _runs(history)
         if earlier := len(history.runs[: -history.window]):
             yield f"and {count(earlier, 'earlier run')}; --last shows more"
         yield from _trends(history)
         flaky = [f"{shorten(case.id)}: {_wavering(case)}" for case in history.flaky]
-        regressed = [
-            f"{shorten(case.id)}: failing since {case.since} ({count(case.runs, 'run')})" for case in history.regressed
-        ]
+        certain = {case.id for case in history.regressed}
+        regressed = [_broken(case) for case in history.broken if case.id in certain]
+        doubtful = [_broken(case) for case in history.broken if case.id not in certain]
         yield from _section("Regressed", "red", regressed, width)
+        yield from _section("Passed before, and does not now", "red", doubtful, width)
         yield from _section("Flaky", "yellow", flaky, width)
-        if not flaky and not regressed:
+        if not flaky and not history.broken:
             yield from ("", "No case is flaky, and none has regressed.")
     if others := history.other_targets:
         scope = f"Trends and cases are those of {history.target}. --target shows another: {names(others)}"
@@ -41,7 +42,8 @@ def history_terminal(history: History, width: int) -> Iterator[str]:
         yield from wrapped(printable(f"Note: {note}"), width)
 
 
-def _runs(runs: Sequence[RunEntry], target: str) -> Iterator[str]:
+def _runs(history: History) -> Iterator[str]:
+    runs = history.runs[-history.window :]
     labels = [printable(shorten(run.id, 60)) for run in runs]
     longest = max(map(len, labels))
     yield click.style(f"{'run':<{longest}} {'pass':>6} {'fail':>5} {'other':>5} {'p95':>8} {'USD':>8}", bold=True)
@@ -53,7 +55,9 @@ def _runs(runs: Sequence[RunEntry], target: str) -> Iterator[str]:
         figures = f"{passed:>6} {failed:>5} {sum(run.counts.values()) - passed - failed:>5} {p95:>8} {cost:>8}"
         label = click.style(f"{name:<{longest}}", fg=COLOURS[run.outcome])
         yield f"{label} {figures} {kind if run.finished else 'unfinished'}".rstrip()
-        if run.target not in ("", target):
+        if run.partial and not run.shard:
+            yield click.style(f"  partial: {printable(shorten(run.partial, 68))}", dim=True)
+        if not history.is_on_target(run):
             yield click.style(f"  against {printable(shorten(run.target, 68))}", dim=True)
 
 
@@ -74,6 +78,12 @@ def _spark(series: Sequence[float | None]) -> str:
     shown = series[-_LONGEST_SERIES:]
     top = max((value for value in shown if value), default=1.0)
     return "".join(" " if value is None else _BARS[int(max(value, 0) / top * (len(_BARS) - 1))] for value in shown)
+
+
+def _broken(case: Breakage) -> str:
+    state = "failing" if case.outcome == "fail" else "not passing"
+    remarks = [count(case.runs, "run"), *(name for name in ("flaky", "edited") if getattr(case, name))]
+    return f"{shorten(case.id)}: {state} since {case.since} ({', '.join(remarks)}); {case.cause or case.outcome}"
 
 
 def _wavering(case: Flaky) -> str:

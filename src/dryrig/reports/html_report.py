@@ -18,6 +18,7 @@ import msgspec
 from dryrig.core.text import printable
 from dryrig.engine.results import RunResult
 from dryrig.reports import wording
+from dryrig.reports.html_queries import queries_in
 
 # The room for traces, in bytes: of the cases that passed, and of the others.
 ROOM = {True: 8 * 2**20, False: 24 * 2**20}
@@ -31,6 +32,7 @@ _MOST_PLAIN_FAILURES = 50
 class _Result(msgspec.Struct, gc=False):
     case: str
     outcome: str
+    prompt: str = ""
 
 
 class _Glance(msgspec.Struct, gc=False):
@@ -41,39 +43,56 @@ def asset(*names: str) -> str:
     return "".join((Path(__file__).parent / "assets" / name).read_text(encoding="utf-8") for name in names)
 
 
+def report_sources() -> tuple[str, str]:
+    """The report's style and its script."""
+    return asset("theme.css", "report.css"), asset("dom.js", "timeline.js", "figures.js", "report.js")
+
+
 def html_chunks(
-    run: RunResult, document: Iterable[bytes], trials: Iterable[bytes], *, home: str = ""
+    run: RunResult, document: Iterable[bytes], trials: Iterable[bytes], *, home: str = "", partial: str = ""
 ) -> Iterator[bytes]:
-    """`document` is the run's JSON document, `trials` the JSON of each saved trial, and `home` a link back."""
-    style, script = asset("theme.css", "report.css"), asset("dom.js", "timeline.js", "figures.js", "report.js")
+    """`document` is the run's JSON document, `trials` the JSON of each saved trial, and `home` a link back.
+
+    `partial` holds the options with which the run took only a part of the suite.
+    """
+    style, script = report_sources()
+    tally = wording.tally(run) + (" (partial)" if partial else "")
     policy = (
-        f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; img-src data:; "
+        f"default-src 'none'; style-src {policy_hash(style)}; script-src {policy_hash(script)}; img-src data:; "
         "base-uri 'none'; form-action 'none'"
     )
     yield (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1"><link rel="icon" href="data:,">\n'
-        f"<title>dryrig: {wording.tally(run)}</title>\n<style>{style}</style></head>\n"
-        f'<body><main id="report">{_plain(run)}</main>\n<script type="application/json" id="run">'
+        f"<title>dryrig: {tally}</title>\n<style>{style}</style></head>\n"
+        f'<body><main id="report">{_plain(run, tally)}</main>\n<script type="application/json" id="run">'
     ).encode()
     yield from map(_inert, document)
     yield b'</script>\n<script type="application/x-ndjson" id="trials">'
     left_out: list[str] = []
-    yield from map(_inert, _traces(run, trials, left_out))
+    queries: dict[str, list[str]] = {}
+    yield from map(_inert, _traces(run, trials, left_out, queries))
     about = {
         "name": printable(Path(run.run_dir).name),
         "home": home,
-        "tally": wording.tally(run),
+        "tally": tally,
+        "queries": queries,
         "cost": wording.cost(run),
-        "notes": [*wording.run_notes(run), *left_out],
+        "notes": [*partial_note(partial), *wording.run_notes(run), *left_out],
     }
     yield b'</script>\n<script type="application/json" id="about">' + _inert(msgspec.json.encode(about))
     yield f"</script>\n<script>{script}</script></body></html>\n".encode()
 
 
-def _traces(run: RunResult, trials: Iterable[bytes], notes: list[str]) -> Iterator[bytes]:
-    """One line for each trial that there is room for. Adds to `notes` what was left out."""
+def partial_note(partial: str) -> list[str]:
+    return [f"This run is partial: it took only the cases of {partial}"] if partial else []
+
+
+def _traces(
+    run: RunResult, trials: Iterable[bytes], notes: list[str], queries: dict[str, list[str]]
+) -> Iterator[bytes]:
+    """One line for each trial that there is room for. Adds what was left out to `notes`, and fills `queries`."""
     cases = {case.id: case for case in run.cases}
     room, glance = dict(ROOM), msgspec.json.Decoder(_Glance).decode
     seen: Counter[tuple[str, bool]] = Counter()
@@ -82,6 +101,11 @@ def _traces(run: RunResult, trials: Iterable[bytes], notes: list[str]) -> Iterat
         result = glance(line).result
         if (case := cases.get(result.case)) is None:
             continue
+        if case.id not in queries:
+            if found := queries_in(line):
+                queries[case.id] = found
+        elif result.prompt and result.prompt not in queries[case.id]:
+            queries[case.id].append(result.prompt)
         passed, is_surplus = case.outcome == "pass", False
         if case.trials > MOST_TRIALS:
             seen[alike := (case.id, result.outcome == "pass")] += 1
@@ -102,7 +126,7 @@ def _traces(run: RunResult, trials: Iterable[bytes], notes: list[str]) -> Iterat
         )
 
 
-def _plain(run: RunResult) -> str:
+def _plain(run: RunResult, tally: str) -> str:
     """What is read where scripts are blocked, as they are in some CI servers' views of artifacts."""
     unmet = sorted((case for case in run.cases if case.outcome != "pass"), key=lambda case: case.outcome == "skipped")
     failures = (
@@ -110,7 +134,7 @@ def _plain(run: RunResult) -> str:
         for case in itertools.islice(unmet, _MOST_PLAIN_FAILURES)
     )
     return (
-        f"<h1>dryrig: {wording.tally(run)}</h1><p>Without scripts, this page shows only the first "
+        f"<h1>dryrig: {tally}</h1><p>Without scripts, this page shows only the first "
         f"{_MOST_PLAIN_FAILURES} cases that did not pass.</p>{''.join(failures)}"
     )
 
@@ -127,5 +151,6 @@ def _inert(json: bytes) -> bytes:
     return json.replace(b"<", b"\\u003c")
 
 
-def _hash(source: str) -> str:
+def policy_hash(source: str) -> str:
+    """How a Content-Security-Policy names an inline style or script."""
     return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

@@ -23,6 +23,9 @@ class Side(msgspec.Struct, frozen=True, kw_only=True):
     counts: dict[Outcome, int]
     latency_ms: Percentiles
     cost_usd: float | None
+    target: str = ""
+    # The options or paths with which it took only a part of the suite.
+    partial: str = ""
 
 
 class Change(msgspec.Struct, frozen=True, kw_only=True):
@@ -104,3 +107,5 @@ class Flaky(msgspec.Struct, frozen=True, kw_only=True):
     # In how many separate spells it failed, and which checks.
     failing_spells: int
     failed_checks: tuple[str, ...] = ()
+    # The last run that held it.
+    latest: str = ""

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
+from dryrig.core.outcomes import CheckResult
 from dryrig.core.significance import wilcoxon_signed_rank
 from dryrig.core.statistics import Count
 from dryrig.core.text import count, shorten
 from dryrig.engine.results import CaseResult, TrialResult
 from dryrig.saved.changes import Change, Comparison, Flaky, Side, Verdict
 from dryrig.saved.noise import LEVEL, chance_of_fall, falls, latency_drift
-from dryrig.saved.opening import SavedRun
+from dryrig.saved.opening import SavedRun, asked_alike
 
 _PASSING = "passing trials"
 # Where trials disagree among themselves, a gap that chance gives this often is noise.
@@ -28,47 +30,61 @@ class _Pair(NamedTuple):
     new: CaseResult
     old_trials: Sequence[TrialResult]
     new_trials: Sequence[TrialResult]
-
-    @property
-    def edited(self) -> Literal["", "input", "checks"]:
-        if not self.old_trials or not self.new_trials:
-            return ""
-        old, new = self.old_trials[0], self.new_trials[0]
-        if old.fingerprint == new.fingerprint:
-            return ""
-        return "checks" if old.input_fingerprint == new.input_fingerprint != "" else "input"
+    edited: Literal["", "input", "checks"]
+    same_target: bool
 
     def rates(self) -> dict[str, _Counts]:
         """How often things went well in each run."""
         old, new = _rates(self.old, self.old_trials), _rates(self.new, self.new_trials)
         return {name: (old[name], new[name]) for name in new if name in old}
 
-    def turned(self, before: str, after: str) -> tuple[str, ...]:
-        was = {check.name for check in self.old.checks if check.outcome == before}
-        was -= {check.name for check in self.old.checks if check.outcome == after}
-        now = (check.name for check in self.new.checks if check.outcome == after)
-        return tuple(dict.fromkeys(name for name in now if name in was))
+
+def _pair(before: SavedRun, after: SavedRun, old: CaseResult, new: CaseResult) -> _Pair:
+    old_trials, new_trials = before.trials.get(old.id, ()), after.trials.get(new.id, ())
+    edited: Literal["", "input", "checks"] = ""
+    if old_trials and new_trials and not before.versions[old.id].is_same_case(after.versions[new.id]):
+        edited = "checks" if old_trials[0].input_fingerprint == new_trials[0].input_fingerprint != "" else "input"
+    return _Pair(old, new, old_trials, new_trials, edited, asked_alike(before, after, old, new))
+
+
+def _failing_only_in(case: CaseResult, other: CaseResult) -> list[CheckResult]:
+    """Checks may share a name, so one is also known by what it expects, or by its place among those of its name."""
+    theirs = dict(_failing(other))
+    expectations = {(check.name, check.expected) for check in theirs.values()}
+    return [
+        check
+        for place, check in _failing(case)
+        if place not in theirs and (check.name, check.expected) not in expectations
+    ]
+
+
+def _failing(case: CaseResult) -> Iterator[tuple[tuple[str, int], CheckResult]]:
+    seen: Counter[str] = Counter()
+    for check in case.checks:
+        seen[check.name] += 1
+        if check.outcome == "fail":
+            yield (check.name, seen[check.name]), check
 
 
 def compare(before: SavedRun, after: SavedRun, flaky: Iterable[Flaky] = ()) -> Comparison:
     """`flaky` is from the history before `after`, so that a regression cannot excuse itself."""
     old, new = ({case.id: case for case in run.result.cases} for run in (before, after))
-    pairs = {
-        name: _Pair(old[name], case, before.trials.get(name, ()), after.trials.get(name, ()))
-        for name, case in new.items()
-        if name in old
-    }
-    judge = _Judge(pairs, {case.id: case for case in flaky})
+    pairs = {name: _pair(before, after, old[name], case) for name, case in new.items() if name in old}
+    first, second = _side(before, after), _side(after, before)
+    # Its past on one target says nothing of how a case differs on another.
+    judge = _Judge(pairs, {case.id: case for case in flaky if case.id in pairs and pairs[case.id].same_target})
+    was, reason = ("not run", "the earlier run was partial") if first.partial else ("absent", "a new case")
     lists: dict[str, list[Any]] = {}
     for pair in pairs.values():
         for heading, change in judge.changes(pair):
             lists.setdefault(heading, []).append(change)
     for case in (case for name, case in new.items() if name not in old):
-        change = Change(id=case.id, before="absent", after=_state(case), reason="a new case", **_unmet(case))
+        change = Change(id=case.id, before=was, after=_state(case), reason=reason, **_unmet(case))
         lists.setdefault("added", []).append(change)
         if case.outcome != "pass":
             lists.setdefault("new_failures" if case.outcome == "fail" else "undecided", []).append(change)
-    lists["removed"] = [Change(id=name, before=_state(old[name]), after="absent") for name in old if name not in new]
+    now = "not run" if second.partial else "absent"
+    lists["removed"] = [Change(id=name, before=_state(old[name]), after=now) for name in old if name not in new]
     for changes in lists.values():
         changes.sort(key=lambda change: {"unconfirmed": 1, "noise": 2}.get(change.verdict, 0))
     worse = {change.id for change in lists.get("new_failures", ())}
@@ -76,13 +92,13 @@ def compare(before: SavedRun, after: SavedRun, flaky: Iterable[Flaky] = ()) -> C
     lists["latency_drift"] = judge.drifts
     found: dict[str, Any] = {heading: tuple(changes) for heading, changes in lists.items()}
     notes = tuple(_notes(before, after, pairs))
-    return Comparison(before=_side(before), after=_side(after), compared=len(pairs), notes=notes, **found)
+    return Comparison(before=first, after=second, compared=len(pairs), notes=notes, **found)
 
 
 class _Judge:
     def __init__(self, pairs: dict[str, _Pair], flaky: dict[str, Flaky]) -> None:
         self._flaky = flaky
-        self._is_widespread = bool(_widespread(pairs))
+        self._trend = _widespread(pairs)
         self._rates = {name: pair.rates() for name, pair in pairs.items()}
         rates = {(name, rate): counts for name, its in self._rates.items() for rate, counts in its.items()}
         self._fell = falls(rates)
@@ -100,7 +116,7 @@ class _Judge:
     def changes(self, pair: _Pair) -> Iterator[tuple[str, Change]]:
         name, was, now = pair.new.id, pair.old.outcome, pair.new.outcome
         fell, rose = self._confirmed(name, self._fell), self._confirmed(name, self._rose)
-        if now == "fail" and (was != "fail" or fell or pair.turned("pass", "fail")):
+        if now == "fail" and (was != "fail" or fell or _failing_only_in(pair.new, pair.old)):
             yield "new_failures", self._outcome_change(pair, worse=True)
         elif now == "pass" and was != "pass":
             yield "fixes", self._outcome_change(pair, worse=False)
@@ -127,21 +143,18 @@ class _Judge:
         tested = self._fell if worse else self._rose
         p_value = min((tested[name, rate] for rate in rates if (name, rate) in tested), default=None)
         counts = [one if worse else (one[1], one[0]) for one in rates.values()]
-        checks = pair.turned("pass", "fail") if worse else pair.turned("fail", "pass")
+        checks = _failing_only_in(pair.new, pair.old) if worse else _failing_only_in(pair.old, pair.new)
         over_trials = any(check.dimension == "latency" and check.outcome == "fail" for check in pair.new.checks)
-        failed = {check.name for check in (pair.new if worse else pair.old).checks if check.outcome == "fail"}
-        past = self._flaky.get(name)
-        # One earlier failure may have been a real one, since mended.
-        is_habit = past and (past.failing_spells > 1 or (past.mixed_runs and past.failing_spells))
-        excused = bool(past and is_habit and failed.issubset(past.failed_checks))
+        excused = _is_habit(pair.new if worse else pair.old, self._flaky.get(name))
         verdict, reason = self._verdict(pair, counts, p_value, excused=excused)
         if worse and over_trials and name in self._slower and not _is_confirmed(p_value):
             verdict, reason, p_value = "confirmed", "it is slower", self._slower[name].p_value
         elif verdict == "noise" and not excused and (over_trials or pair.old.outcome == pair.new.outcome):
             verdict, reason = "unconfirmed", _trials(pair)
-        elif verdict == "noise" and worse and self._is_widespread:
-            verdict, reason = "unconfirmed", "chance could explain it alone, but many cases broke with it"
-        details = {**_unmet(pair.new), "checks": checks or tuple(check.name for check in pair.new.unmet)}
+        elif verdict == "noise" and self._trend and self._trend.worse == worse:
+            turn = "broke" if worse else "were fixed"
+            verdict, reason = "unconfirmed", f"chance could explain it alone, but many cases {turn} with it"
+        details = _unmet(pair.new, checks) if worse else {"checks": tuple(check.name for check in checks)}
         return _change(pair, verdict=verdict, reason=reason, p_value=p_value, **details)
 
     def _verdict(
@@ -158,6 +171,15 @@ class _Judge:
         if usual and any(map(_varies, counts)):
             return "noise", "its trials vary this much by chance"
         return "unconfirmed", _trials(pair) + ("; it has wavered before" if past else "")
+
+
+def _is_habit(case: CaseResult, past: Flaky | None) -> bool:
+    """Whether it has failed these same checks time and again. One earlier failure may have been a real one."""
+    if not past or not (past.failing_spells > 1 or (past.mixed_runs and past.failing_spells)):
+        return False
+    # The history knows a check only by its name, so it cannot say which of two with one name used to fail.
+    names = Counter(check.name for check in case.checks)
+    return all(check.name in past.failed_checks and names[check.name] == 1 for _, check in _failing(case))
 
 
 def _is_confirmed(p_value: float | None) -> bool:
@@ -218,8 +240,8 @@ def _classes(case: CaseResult) -> str:
     return shorten(", ".join(spread), 120) or "no class"
 
 
-def _unmet(case: CaseResult) -> dict[str, Any]:
-    if not (unmet := case.unmet):
+def _unmet(case: CaseResult, newly_failing: Sequence[CheckResult] = ()) -> dict[str, Any]:
+    if not (unmet := newly_failing or sorted(case.unmet, key=lambda check: check.outcome != case.outcome)):
         return {}
     return {"checks": tuple(check.name for check in unmet), "message": unmet[0].message, "rerun": case.rerun}
 
@@ -229,8 +251,9 @@ def _change(pair: _Pair, before: str = "", after: str = "", **details: Any) -> C
     return Change(id=pair.new.id, before=before, after=after, edited=pair.edited, **details)
 
 
-def _side(run: SavedRun) -> Side:
+def _side(run: SavedRun, other: SavedRun) -> Side:
     result = run.result
+    holds_all = other.trials.keys() <= run.trials.keys()
     return Side(
         name=run.name.encode(errors="replace").decode(),
         run_dir=result.run_dir.encode(errors="replace").decode(),
@@ -239,16 +262,26 @@ def _side(run: SavedRun) -> Side:
         counts=result.counts,
         latency_ms=result.latency_ms,
         cost_usd=result.cost_usd,
+        target=run.target.name,
+        partial=run.scope.partial if holds_all else run.scope.partial_beside(other.scope),
     )
 
 
-def _widespread(pairs: dict[str, _Pair]) -> str:
-    """Empty unless more cases broke than chance gives."""
+class _Trend(NamedTuple):
+    broke: int
+    fixed: int
+
+    @property
+    def worse(self) -> bool:
+        return self.broke > self.fixed
+
+
+def _widespread(pairs: dict[str, _Pair]) -> _Trend | None:
+    """None unless more cases turned one way than chance gives."""
     turns = [(pair.old.outcome, pair.new.outcome) for pair in pairs.values() if not pair.edited]
-    broke, mended = turns.count(("pass", "fail")), turns.count(("fail", "pass"))
-    if broke > mended and wilcoxon_signed_rank([1] * broke + [-1] * mended, "greater") <= LEVEL:
-        return f"{broke:,} cases broke and {mended:,} mended, which taken together is more than chance gives"
-    return ""
+    trend = _Trend(turns.count(("pass", "fail")), turns.count(("fail", "pass")))
+    fewer, more = sorted(trend)
+    return trend if more > fewer and wilcoxon_signed_rank([1] * more + [-1] * fewer, "greater") <= LEVEL else None
 
 
 def _notes(before: SavedRun, after: SavedRun, pairs: dict[str, _Pair]) -> Iterator[str]:
@@ -259,10 +292,10 @@ def _notes(before: SavedRun, after: SavedRun, pairs: dict[str, _Pair]) -> Iterat
     elif before.result.started_at > after.result.started_at:
         yield "the first run is the later one, so a fix shows as a new failure"
     yield from (f"{run.name} did not reach its end" for run in (before, after) if run.result.interrupted)
-    if len({before.plan.target, after.plan.target} - {""}) > 1:
-        yield "the two runs asked different targets"
-    if widespread := _widespread(pairs):
-        yield widespread
+    if not all(pair.same_target for pair in pairs.values()):
+        yield "the two runs asked different targets, so a change may be a difference between those"
+    if trend := _widespread(pairs):
+        yield f"{count(trend.broke, 'case')} broke and {trend.fixed:,} got fixed, which is more than chance gives"
     if edited := sum(bool(pair.edited) for pair in pairs.values()):
         yield f"edited between the runs: {count(edited, 'case')}"
     models = {(pair.old.model, pair.new.model) for pair in pairs.values() if pair.old.model != pair.new.model}

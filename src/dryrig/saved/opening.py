@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import enum
 import functools
 import glob
 import os
@@ -23,6 +24,9 @@ from dryrig.engine.results import RESULT_FORMAT, CaseResult, RunResult, TrialRes
 from dryrig.engine.run_folder import RunFolder, SavedTrial
 from dryrig.saved.assembly import assembled, unscored
 from dryrig.saved.plan import Plan, read_plan
+from dryrig.saved.scopes import Scope, scope_of
+from dryrig.saved.targets import Target, endpoint_of
+from dryrig.saved.versions import Version
 
 RESCORED = "rescored"
 
@@ -69,6 +73,28 @@ class SavedRun:
         if plan is None and (self._written or self._every_trial):
             raise InvalidInput("damaged: plan.json is missing; copy the whole folder", Place(display_path(self.path)))
         return plan or Plan()
+
+    @functools.cached_property
+    def scope(self) -> Scope:
+        return scope_of(self.folder.header.selection)
+
+    @functools.cached_property
+    def versions(self) -> dict[str, Version]:
+        return {case.id: case.version for case in self.plan.cases}
+
+    @functools.cached_property
+    def target(self) -> Target:
+        """The models are those that the trials asked, and each CLI's version is the one that it reported."""
+        models = {trial.model for trials in self.trials.values() for trial in trials if trial.model}
+        with_cli = {case.id for case in self.plan.cases if case.kind not in ("hook", "pipeline")}
+        versions: dict[str, set[str]] = {}
+        for saved in self.saved_trials() if with_cli else ():
+            if saved.result.case in with_cli:
+                for cli, version in _cli_versions(saved):
+                    versions.setdefault(cli, set()).add(version)
+        clis = {cli: " and ".join(sorted(seen)) for cli, seen in versions.items()}
+        endpoint = endpoint_of(self.folder.header.selection.base_url) if models else ""
+        return Target(pipeline=self.plan.target, models=tuple(sorted(models)), endpoint=endpoint, clis=clis)
 
     @functools.cached_property
     def trials(self) -> dict[str, list[TrialResult]]:
@@ -125,6 +151,25 @@ class SavedRun:
         except (msgspec.MsgspecError, ValueError) as error:
             raise InvalidInput(f"damaged: {error}", Place(display_path(file))) from None
         return msgspec.structs.replace(result, cases=cases, run_dir=str(self.path))
+
+
+class _EventHead(msgspec.Struct):
+    type: str = ""
+    version: str = ""
+
+
+class _TraceHead(msgspec.Struct):
+    cli: str = ""
+    events: tuple[_EventHead, ...] = ()
+
+
+def _cli_versions(saved: SavedTrial) -> set[tuple[str, str]]:
+    """A trace is not read whole, since its requests are large. A damaged one is reported where it is needed."""
+    try:
+        trace = msgspec.json.decode(saved.trace, type=_TraceHead | None) or _TraceHead()
+    except (msgspec.MsgspecError, ValueError, RecursionError):
+        return set()
+    return {(trace.cli, event.version) for event in trace.events if event.type == "session" and event.version}
 
 
 class _Rerun(msgspec.Struct):
@@ -188,23 +233,79 @@ def _reported(path: str) -> str | None:
 def latest_like(run: SavedRun, project: Path) -> SavedRun | None:
     """The newest earlier run that reached its end, and shares a case but no shard with this one.
 
-    One against another target serves only if there is no other, as for a pull request's own deployment.
+    One that left some of these cases out serves only if there is no other. One against another target comes last, as
+    for a pull request's own deployment.
     """
-    own, ids = {run.name, *run.plan.merged}, {case.id for case in run.result.cases}
-    foreign = None
-    for path in reversed(run_folders(project)):
+    fallbacks: dict[_Drawback, SavedRun] = {}
+    for other in _earlier(run, project):
         with contextlib.suppress(InvalidInput):
+            if not (drawback := _drawback(other, run)):
+                return other
+            fallbacks.setdefault(drawback, other)
+    usable = (_Drawback.PARTIAL, _Drawback.FOREIGN, _Drawback.FOREIGN_AND_PARTIAL)
+    return next((fallbacks[drawback] for drawback in usable if drawback in fallbacks), None)
+
+
+def passed_over(baseline: SavedRun, run: SavedRun, project: Path) -> list[str]:
+    """A note on the runs between these two, if none of them could have been the baseline."""
+    between: list[str] = []
+    for other in _earlier(run, project):
+        if (other.result.started_at, other.name) <= (baseline.result.started_at, baseline.name):
+            break
+        with contextlib.suppress(InvalidInput):
+            if not (drawback := _drawback(other, run)):
+                return []
+            between.append(f"{other.name}, {drawback.value}")
+    if not between:
+        return []
+    return [f"passed over: {count(len(between), 'run')} between these two. The one just before, {between[0]}"]
+
+
+class _Drawback(enum.Enum):
+    UNFINISHED = "did not reach its end"
+    UNRELATED = "ran none of these cases"
+    PARTIAL = "ran only some of these cases"
+    FOREIGN = "asked another target"
+    FOREIGN_AND_PARTIAL = "ran only some of these cases, against another target"
+
+
+def _earlier(run: SavedRun, project: Path) -> Iterator[SavedRun]:
+    """The newest first, without damaged ones and those that share a shard with `run`."""
+    own = {run.name, *run.plan.merged}
+    for path in reversed(run_folders(project)):
+        try:
             other = SavedRun(path)
-            if foreign and other.plan.target != run.plan.target:
-                continue
-            if (other.result.started_at, other.name) >= (run.result.started_at, run.name):
-                continue
-            is_whole = other.is_evidence and other.finished and not other.result.interrupted
-            if is_whole and own.isdisjoint((other.name, *other.plan.merged)) and not ids.isdisjoint(other.trials):
-                if other.plan.target == run.plan.target or not (other.plan.target and run.plan.target):
-                    return other
-                foreign = other
-    return foreign
+            is_earlier = (other.result.started_at, other.name) < (run.result.started_at, run.name)
+            is_apart = own.isdisjoint((other.name, *other.plan.merged))
+        except InvalidInput:
+            continue
+        if is_earlier and is_apart:
+            yield other
+
+
+def _drawback(other: SavedRun, run: SavedRun) -> _Drawback | None:
+    if not other.finished or other.result.interrupted:
+        return _Drawback.UNFINISHED
+    theirs = {case.id: case for case in other.result.cases}
+    shared = [case for case in run.result.cases if case.id in theirs]
+    if not shared or not other.is_evidence:
+        return _Drawback.UNRELATED
+    is_partial = len(shared) < len(run.result.cases) and bool(other.scope.partial_beside(run.scope))
+    is_partial &= other.scope != run.scope
+    if all(asked_alike(other, run, theirs[case.id], case) for case in shared):
+        return _Drawback.PARTIAL if is_partial else None
+    return _Drawback.FOREIGN_AND_PARTIAL if is_partial else _Drawback.FOREIGN
+
+
+def asked_alike(one: SavedRun, other: SavedRun, case: CaseResult, same_case: CaseResult) -> bool:
+    """Whether both runs put this case to the same target."""
+    models = {case.model, same_case.model}
+    # A case of an eval has no model if it never started. Under `dryrig run` it has none because it follows a script.
+    if one.scope.live == other.scope.live:
+        models.discard("")
+    if len(models) > 1:
+        return False
+    return one.target.for_kind(case.kind).agrees_with(other.target.for_kind(case.kind))
 
 
 def open_named(name: str, project: Path) -> SavedRun:

@@ -3,19 +3,27 @@
 from __future__ import annotations
 
 import hashlib
+import json
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from urllib.parse import urlsplit
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
 
 from dryrig.cases.case import Case
 from dryrig.core.documents import Document, display_path
 from dryrig.core.errors import InvalidInput, Place
+from dryrig.core.redaction import Redactor, secrets_in
 from dryrig.core.stored import read_stored, write_whole, writing
 from dryrig.pipelines.target import Pipeline, is_safe_to_save
+from dryrig.saved.targets import THIS_MACHINE, is_this_machine
+from dryrig.saved.versions import Version, content_and_labels
 
 PLAN_FORMAT = 1
+
+_CHOOSING_HEADER = re.compile("model|deployment|variant", re.IGNORECASE)
 
 
 class Planned(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -27,6 +35,12 @@ class Planned(msgspec.Struct, frozen=True, array_like=True, gc=False):
     pass_rate: float | None = None
     classes: tuple[str, ...] = ()
     setup: str = ""
+    content: str = ""
+    labels: str = ""
+
+    @property
+    def version(self) -> Version:
+        return Version(self.fingerprint, self.content, self.labels)
 
     def without_checks(self) -> Case:
         """Enough of the case to add up its trials."""
@@ -57,17 +71,51 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def target_of(pipeline: Pipeline | None) -> str:
-    """This machine is one target whatever the port, since a server that is started for a run takes any free one."""
+    """The address, and marks for what else can choose a model: the query, such a header, and the body's template.
+
+    Keys and tokens are left out, since a new one asks the same pipeline.
+    """
     if not pipeline:
         return ""
+    name = _address(pipeline)
+    query = [pair for pair in sorted(parse_qsl(urlsplit(pipeline.url).query)) if not secrets_in(dict([pair]))]
+    headers = {key.lower(): value for key, value in pipeline.settings.headers.items() if _CHOOSING_HEADER.search(key)}
+    if any(options := (query, _without_secrets(headers))):
+        name += f"?{_mark(json.dumps(options, sort_keys=True))}"
+    if body := pipeline.settings.body:
+        model = body.get("model")
+        is_plain = isinstance(model, str) and Redactor(pipeline.secrets, pipeline.credentials).text(model) == model
+        name += f" {str(model)[:60] if is_plain else ''}#{_mark(json.dumps(_without_secrets(body), sort_keys=True))}"
+    return name
+
+
+def _address(pipeline: Pipeline) -> str:
     url = urlsplit(pipeline.url)
-    if url.hostname in ("127.0.0.1", "localhost", "::1"):
-        return "localhost"
-    host, path = pipeline.host.lower(), url.path.rstrip("/")
+    path = url.path.rstrip("/").replace(" ", "%20")
+    if is_this_machine(pipeline.url):
+        is_safe = is_safe_to_save(f"http://{THIS_MACHINE}{path}", pipeline)
+        return THIS_MACHINE + ((path or "/") if is_safe else f"/#{_mark(path)}")
+    host = pipeline.host.lower()
     if is_safe_to_save(f"http://{pipeline.host}{path}", pipeline):
         return host + path
-    mark = "#" + hashlib.sha256((host + path).encode(errors="replace")).hexdigest()[:6]
+    mark = f"#{_mark(host + path)}"
     return host + mark if is_safe_to_save(f"http://{pipeline.host}", pipeline) else mark
+
+
+def _without_secrets(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_without_secrets, value))
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: _without_secrets(item)
+        for key, item in value.items()
+        if not (isinstance(item, str) and item in secrets_in({key: item}))
+    }
+
+
+def _mark(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:6]
 
 
 def plan_of(
@@ -81,8 +129,8 @@ def plan_of(
 
     def planned(case: Case, number: int) -> Planned:
         file = case.document.file.encode(errors="replace").decode()
-        setup = setups.get(case.id, "")
-        return Planned(case.id, case.kind, file, case.fingerprint, number, case.pass_rate, case.classes, setup)
+        hashes = (setups.get(case.id, ""), *content_and_labels(case))
+        return Planned(case.id, case.kind, file, case.fingerprint, number, case.pass_rate, case.classes, *hashes)
 
     return Plan(
         cases=tuple(planned(case, trials[case.id]) for case in cases),

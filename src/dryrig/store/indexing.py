@@ -26,7 +26,9 @@ from dryrig.store.tables import harness_results, harness_runs
 
 # results.json starts with the run's duration and totals.
 _TELLING_BYTES = 4096
-_LONGEST_ID = 300
+_LONGEST_ID, _LONGEST_MESSAGE = 300, 500
+# Raised when rows gain something, so that the folders are indexed again.
+_EDITION = 2
 
 
 def index_runs(store: Store, folders: Iterable[Path], *, again: bool = False) -> list[str]:
@@ -96,9 +98,9 @@ def _state(path: Path) -> tuple[int, str]:
     size = os.path.getsize(path / "trials.jsonl") if os.path.isfile(path / "trials.jsonl") else 0
     try:
         with (path / "results.json").open("rb") as results:
-            return size, f"{os.fstat(results.fileno()).st_size}-{_digest(results.read(_TELLING_BYTES))}"
+            return size, f"{_EDITION}-{os.fstat(results.fileno()).st_size}-{_digest(results.read(_TELLING_BYTES))}"
     except OSError:
-        return size, "unfinished"
+        return size, f"{_EDITION}-unfinished"
 
 
 def _run_row(run: SavedRun) -> dict[str, Any]:
@@ -115,7 +117,9 @@ def _run_row(run: SavedRun) -> dict[str, Any]:
         "duration_ms": result.duration_ms,
         "shard": run.folder.header.selection.shard,
         "merged": run.plan.merged,
-        "target": run.plan.target,
+        "target": run.target.name,
+        "target_parts": msgspec.to_builtins(run.target),
+        "scope": msgspec.to_builtins(run.scope),
     }
     finished = run.finished and not result.interrupted
     return {"name": run.name, "started_at": started, "finished": finished, "summary": summary}
@@ -135,7 +139,6 @@ def _storable(run: SavedRun) -> Sequence[CaseResult]:
 def _result_row(run: SavedRun, case: CaseResult) -> dict[str, Any]:
     trials: Sequence[TrialResult] = run.trials.get(case.id, ())
     times = [(trial.conversation, trial.latency_ms, trial.failed_after_ms) for trial in trials]
-    unmet = (f"{check.name}: {check.observed or check.cause}" for check in case.unmet)
     return {
         "run": run.name,
         "case_id": case.id,
@@ -150,12 +153,19 @@ def _result_row(run: SavedRun, case: CaseResult) -> dict[str, Any]:
         "latency_ms_p50": case.latency_ms.get("p50"),
         "latency_ms_p95": case.latency_ms.get("p95"),
         "cost_usd": case.cost_usd,
-        "message": "" if case.outcome == "pass" else shorten("; ".join(unmet), 500),
+        "message": "" if case.outcome == "pass" else _message(case),
         "failed_checks": [check.name for check in case.checks if check.outcome == "fail"],
-        "fingerprint": trials[0].fingerprint if trials else "",
+        "fingerprint": " ".join(run.versions[case.id]).strip() if trials else "",
         "input_fingerprint": _input_of(case, trials[0]) if trials else "",
         "evidence": _digest(msgspec.json.encode(times if any(map(any, times)) else run.result.started_at)),
     }
+
+
+def _message(case: CaseResult) -> str:
+    """Each check gets its share of the room, so that a long cause does not push out a later one."""
+    room = max(_LONGEST_MESSAGE // max(len(case.unmet), 1) - 2, 60)
+    causes = (shorten(f"{check.name}: {check.observed or check.cause}", room) for check in case.unmet)
+    return shorten("; ".join(causes), _LONGEST_MESSAGE)
 
 
 def _input_of(case: CaseResult, trial: TrialResult) -> str:

@@ -69,6 +69,7 @@ harness_results = sa.Table(
     sa.Column("latency_ms_p95", sa.Double),
     sa.Column("cost_usd", sa.Double),
     sa.Column("message", AnyText, nullable=False),
+    # The fields of the case's Version, with spaces between them.
     sa.Column("fingerprint", AnyText, nullable=False),
     sa.Column("input_fingerprint", AnyText, nullable=False),
     # The same wherever the same trials appear, as in a shard and in the run that it was merged into.

@@ -19,7 +19,7 @@ from dryrig.reports.html_report import html_chunks
 from dryrig.reports.json_report import json_chunks
 from dryrig.reports.wording import PAST_TENSE, duration
 from dryrig.saved.opening import SavedRun, open_named
-from dryrig.saved.trends import History
+from dryrig.saved.trends import History, RunEntry
 from dryrig.store.database import open_store
 from dryrig.store.hindsight import compare_with_history
 from dryrig.store.history import read_history, standing
@@ -51,8 +51,7 @@ class Pages:
 
     def overview(self, page: int, target: str | None) -> bytes:
         history, notes = self._history(target)
-        runs = [run for run in standing(history.runs) if run.target in ("", history.target)]
-        here = [run.id for run in runs if run.run_dir]
+        runs = [run for run in standing(history.runs) if history.is_on_target(run)]
         start = (page - 1) * _RUNS_A_PAGE
         capturer = self._capturer
         return self._render(
@@ -63,7 +62,7 @@ class Pages:
             runs=history.runs[::-1][start : start + _RUNS_A_PAGE],
             page=page,
             has_older=start + _RUNS_A_PAGE < len(history.runs),
-            previous=dict(zip(here[1:], here, strict=False)),
+            previous=_baselines([run for run in runs if run.run_dir]),
             openable=[run.id for run in reversed(history.runs) if run.run_dir],
             charts=charts.trend_charts(history.trends),
             geometry=charts,
@@ -75,7 +74,9 @@ class Pages:
 
     def report(self, name: str) -> bytes:
         run = self._open(name)
-        return b"".join(html_chunks(run.result, json_chunks(run.result), run.lines(), home="/"))
+        return b"".join(
+            html_chunks(run.result, json_chunks(run.result), run.lines(), home="/", partial=run.scope.partial)
+        )
 
     def comparison(self, before: str, after: str) -> bytes:
         old, new = self._open(before), self._open(after)
@@ -110,6 +111,21 @@ class Pages:
 
     def _render(self, template: str, **values: Any) -> bytes:
         return self._templates.get_template(template).render(values).encode()
+
+
+def _baselines(runs: list[RunEntry]) -> dict[str, str]:
+    """For each run, the one to compare it with: the last finished one that was as wide, or else the one before."""
+    found = {}
+    for position, run in enumerate(runs[1:], start=1):
+        earlier = (runs[index] for index in reversed(range(position)))
+        wide = (
+            other
+            for other in earlier
+            if other.finished and other.scope and run.scope
+            if other.scope == run.scope or other.scope.covers(run.scope)
+        )
+        found[run.id] = next(wide, runs[position - 1]).id
+    return found
 
 
 def _printable(value: Any) -> Any:

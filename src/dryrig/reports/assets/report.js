@@ -6,6 +6,11 @@ const about = JSON.parse(data("about"));
 const rank = (one) => OUTCOMES.indexOf(one.outcome);
 const cases = [...run.cases].sort((a, b) => rank(a) - rank(b));
 const unmet = (one) => one.checks.filter((check) => check.outcome !== "pass");
+const queriesOf = (one) => Object.hasOwn(about.queries, one.id) ? about.queries[one.id] : [];
+const linkTo = (one) => `#case=${encodeURIComponent(one.id)}`;
+const linkedId = () => new URLSearchParams(location.hash.slice(1)).get("case");
+// It adds nothing to the browser's history, and loads nothing.
+const showAddress = (fragment) => history.replaceState(null, "", location.href.split("#")[0] + fragment);
 
 function grouped(items, keyOf) {
   const groups = new Map();
@@ -37,23 +42,31 @@ function paged(items, build, size) {
 }
 
 function caseRow(one, open) {
-  const [first] = unmet(one);
-  const gist = first ? `${first.name}: ${brief(first.observed || first.cause || "")}` : Object.keys(one.classes || {}).join(", ");
+  const causes = unmet(one).map((check) => `${check.name}: ${brief(check.observed || check.cause || "")}`);
+  const gist = causes.join("; ") || Object.keys(one.classes || {}).join(", ");
+  const link = set(el("a.link", "link"), { href: linkTo(one), ariaLabel: `Link to ${printable(one.id)}` });
+  // A link to where the address already points would do nothing.
+  link.onclick = () => { if (linkedId() === one.id) dispatchEvent(new Event("hashchange")); };
   const summary = [pill(one.outcome), el("span.name", one.id), one.tags.includes("unreviewed") && pill("error", "unreviewed"),
     el("span.gist.soft", gist), one.trials > 1 && el("span.time.soft", `${one.passed_trials} of ${one.trials} trials`),
-    one.latency_ms?.p50 != null && el("span.time.soft", duration(one.latency_ms.p50))];
-  return folded(summary, () => caseBody(one), { open, spec: "details.case" });
+    one.latency_ms?.p50 != null && el("span.time.soft", duration(one.latency_ms.p50)), link];
+  const row = folded(summary, () => caseBody(one), { open, spec: "details.case" });
+  row.firstChild.onclick = (event) => {
+    if (event.target === link) return;
+    if (!row.open) showAddress(linkTo(one));
+    else if (linkedId() === one.id) showAddress("");
+  };
+  return row;
 }
 
 function caseBody(one) {
   const met = one.checks.filter((check) => check.outcome === "pass");
   const trials = trialsOf(one);
-  const body = trials[0]?.trace?.events[0]?.body;
   const missing = one.trials - trials.length;
   return [
     unmet(one).map(checkBlock),
     facts({
-      query: typeof body?.query === "string" && brief(body.query, 400),
+      query: one.kind === "pipeline" && queriesOf(one).map((query) => brief(query, 400)).join("\n"),
       class: Object.entries(one.classes || {}).map(([name, n]) => one.trials > 1 ? `${name} x${n}` : name).join(", "),
       file: one.line ? `${one.file}:${one.line}` : one.file,
       tags: one.tags.join(", "),
@@ -96,28 +109,35 @@ function sideBySide() {
 }
 
 function everyCase() {
-  const search = set(el("input.grow"), { type: "search", ariaLabel: "Search the cases", placeholder: "Search ids, tags, classes, files and failures" });
+  const search = set(el("input.grow"), { type: "search", ariaLabel: "Search the cases", placeholder: "Search ids, queries, tags, classes, files and failures" });
   const outcome = set(el("select", set(el("option", "every outcome"), { value: "" }),
     OUTCOMES.filter((name) => run.summary[name]).map((name) => set(el("option", `${name} (${number(run.summary[name])})`), { value: name }))),
     { ariaLabel: "Outcome" });
   const status = set(el("span.soft"), { role: "status" });
   const list = el("div");
-  const words = (one) => one.words ??= [one.id, one.file, ...one.tags, ...(one.expected_classes || []), ...Object.keys(one.classes || {}),
+  const words = (one) => one.words ??= [one.id, one.file, ...queriesOf(one), ...one.tags, ...(one.expected_classes || []), ...Object.keys(one.classes || {}),
     ...unmet(one).flatMap((check) => [check.name, check.dimension, check.observed, check.cause])].join("\n").toLowerCase();
   const show = (found) => {
     status.textContent = `${number(found.length)} of ${count(cases.length, "case")}`;
     list.replaceChildren(...paged(found, (one) => caseRow(one, found.length === 1), 50));
   };
   search.oninput = outcome.onchange = () => {
+    if (linkedId() !== null) showAddress("");
     const terms = search.value.toLowerCase().split(/\s+/).filter(Boolean);
     show(cases.filter((one) => [one.outcome, ""].includes(outcome.value) && terms.every((term) => words(one).includes(term))));
   };
+  // Whether the list shows the case of a link, so that going back shows all of them again.
+  let isLinked = false;
   const followLink = () => {
-    const id = new URLSearchParams(location.hash.slice(1)).get("case");
-    if (id === null) return;
-    search.value = id;
-    show(cases.filter((one) => one.id === id));
+    const id = linkedId();
+    if (id === null && !isLinked) return;
+    isLinked = id !== null;
+    search.value = id ?? "";
+    outcome.value = "";
+    show(isLinked ? cases.filter((one) => one.id === id) : cases);
+    if (!isLinked) return;
     search.scrollIntoView();
+    list.querySelector("summary")?.focus({ preventScroll: true });
   };
   addEventListener("hashchange", followLink);
   addEventListener("load", followLink);

@@ -1,0 +1,57 @@
+"""What a trial asked, so that the report can search it even where it has no room for the trace."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from dryrig.core.text import shorten
+
+_LONGEST, _MOST = 2000, 20
+# In a body that was made from a template, these hold no words of the user's.
+_NOT_QUERIES = ("role", "type", "model", "thread_id", "user_id")
+
+
+class _Event(msgspec.Struct, gc=False):
+    type: str = ""
+    text: str | None = None
+    body: Any = None
+
+
+class _Trace(msgspec.Struct, gc=False):
+    events: tuple[_Event, ...] = ()
+
+
+class _Trial(msgspec.Struct, gc=False):
+    trace: _Trace | None = None
+
+
+_TRIALS = msgspec.json.Decoder(_Trial)
+
+
+def queries_in(line: bytes) -> list[str]:
+    """An agent's prompts, or the query that a pipeline was sent. `line` is a saved trial."""
+    found: list[str] = []
+    try:
+        for event in (_TRIALS.decode(line).trace or _Trace()).events:
+            if event.type == "prompt" and event.text:
+                found.append(event.text)
+            elif event.type == "exchange":
+                found += _texts(event.body)
+    except (msgspec.MsgspecError, RecursionError):
+        return []
+    return [shorten(text, _LONGEST) for text in found[-_MOST:]]
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts(item)
+    elif isinstance(value, dict) and isinstance(value.get("query"), str):
+        yield value["query"]
+    elif isinstance(value, dict):
+        yield from _texts([item for key, item in value.items() if key not in _NOT_QUERIES])
