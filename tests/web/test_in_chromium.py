@@ -172,8 +172,8 @@ def test_a_team_finds_a_regression_and_captures_a_fixture(page, tmp_path):
             try:
                 link = server.stdout.readline().split()[1]
                 origin, token = re.fullmatch(r"(http://127\.0\.0\.1:\d+)/#token=(.+)", link).groups()
-                look_at_the_runs(page, origin)
-                capture_on_the_page(page, link, tmp_path)
+                look_at_the_runs(page, link)
+                capture_on_the_page(page, tmp_path)
                 assert all(url.startswith(f"{origin}/") for url in page.urls)
                 page.goto(guest)
                 example_code = re.search(r"```js\n(.*?)```", (REPOSITORY / "docs/web.md").read_text(), re.DOTALL)[1]
@@ -187,8 +187,8 @@ def test_a_team_finds_a_regression_and_captures_a_fixture(page, tmp_path):
     assert result.counts["pass"] == len(result.cases) == 2
 
 
-def look_at_the_runs(page, origin):
-    page.goto(origin)
+def look_at_the_runs(page, link):
+    page.goto(link)
     expect(page.locator("#runs tbody tr")).to_have_count(4)
     expect(page.locator("#trends svg").first.locator("circle")).to_have_count(4)
     expect(page.locator("#flaky")).to_contain_text("find_investors_011")
@@ -202,13 +202,8 @@ def look_at_the_runs(page, origin):
     page.get_by_role("link", name="dryrig").click()
 
 
-def capture_on_the_page(page, link, project):
+def capture_on_the_page(page, project):
     query = f"find me investors {SHOWN}"
-    page.get_by_label("Query").fill(query)
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("status")).to_contain_text("needs the token")
-    page.goto(link)
-    expect(page.get_by_label("Token")).to_be_hidden()
     page.get_by_label("Query").fill(query)
     page.keyboard.press("Enter")
     expect(page.locator("#seen")).to_contain_text("5 cards")

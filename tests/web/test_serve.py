@@ -15,6 +15,7 @@ from dryrig import replay
 from dryrig.core.config import find_config
 from dryrig.core.errors import InvalidInput
 from dryrig.demo.pipeline.server import serving
+from dryrig.saved.opening import SavedRun
 from dryrig.saved.trends import Trends
 from dryrig.web import actions
 from dryrig.web.access import Access
@@ -42,7 +43,7 @@ def client(project, capturer=None):
     with serving(application(config, Access(TOKEN, [GUEST + "/"]), capturer or Capturer(config))) as origin:
 
         def ask(path, body=None, method=None, **headers):
-            given = {"Authorization": f"Bearer {TOKEN}"} if body is not None else {}
+            given = {"Authorization": f"Bearer {TOKEN}"}
             given |= {name.replace("_", "-"): value for name, value in headers.items()}
             with contextlib.closing(http.client.HTTPConnection(origin.removeprefix("http://"), timeout=60)) as link:
                 data = json.dumps(body) if isinstance(body, dict) else body
@@ -111,6 +112,29 @@ def test_what_is_refused_neither_spends_nor_writes(ask, mock, tmp_path):
     assert not mock.calls and [path.name for path in tmp_path.iterdir()] == ["dryrig.toml"]
 
 
+def test_no_route_shows_anything_of_the_project_without_the_token(ask, tmp_path):
+    write(tmp_path, {"fixtures/a.json": fixture("canary")})
+    name = Path(replay(project=tmp_path).run_dir).name
+    paths = ("/", "/runs/latest", f"/runs/{name}", "/compare?before=latest&after=latest")
+    session = ask("/session", "").text
+    for path in (*paths, "/runs/lates", "/?target=x", f"/?token={TOKEN}", "/page.js/../runs/latest"):
+        for headers in ({}, {"Accept": "text/html"}, {"Cookie": f"token={TOKEN}"}, {"method": "HEAD"}):
+            reply = ask(path, Authorization="", **headers)
+            assert (reply.status, reply.headers["WWW-Authenticate"]) == (401, "Bearer")
+            assert not any(words in reply.text for words in ("canary", name, tmp_path.name, session))
+    assert {ask(path, Authorization=f"Bearer {key}").status for path in paths for key in (TOKEN, session)} == {200}
+    assert ask("/session", "", Authorization="").status == 401 and ask("/session", "", Origin=GUEST).status == 403
+    with client(tmp_path) as restarted:
+        assert restarted("/", Authorization=f"Bearer {session}").status == 401
+
+
+def test_no_cards_can_be_changed_after_the_query_with_no_second_call(ask, mock):
+    kept = {"answer_id": ask("/query", {"query": "q"}).json["answer_id"]}
+    assert ask("/query", {**kept, "no_cards": True}).json["outcome"] == "fail"
+    assert ask("/query", kept).json["outcome"] == "fail"
+    assert ask("/capture", {**kept, "no_cards": False}).json["outcome"] == "pass" and len(mock.calls) == 1
+
+
 def test_an_allowed_origin_may_capture_but_not_read_runs(ask):
     for reply in (ask("/capture", method="OPTIONS", Origin=GUEST), ask("/capture", {"query": "q"}, Origin=GUEST)):
         assert reply.status < 300 and reply.headers["Access-Control-Allow-Origin"] == GUEST
@@ -176,7 +200,7 @@ def test_pages_show_only_the_projects_runs_and_outlast_damage(mock, tmp_path):
 def test_the_page_shows_one_target_at_a_time(ask, mock, tmp_path):
     write(tmp_path, {"fixtures/a.json": fixture("a")})
     plan = Path(replay(project=tmp_path).run_dir) / "plan.json"
-    plan.write_text(plan.read_text().replace('"localhost"', '"<b>.example#1"'))
+    plan.write_text(plan.read_text().replace(SavedRun(plan.parent).plan.target, "<b>.example#1"))
     mock.answers(crayon("wrong"))
     replay(project=tmp_path)
     home = ask("/").text

@@ -36,8 +36,8 @@ _VARIABLE = "DRYRIG_SERVE_TOKEN"
 def serve(port: int, url: str | None, output: Path | None, origins: tuple[str, ...]) -> None:
     """Show runs on a local page, and capture fixtures there.
 
-    It listens on 127.0.0.1 until Ctrl-C. Asking the pipeline and capturing need a token: the one in the printed link,
-    or DRYRIG_SERVE_TOKEN if that is set.
+    It listens on 127.0.0.1 until Ctrl-C. Reading runs, asking the pipeline and capturing need a token: the one in the
+    printed link, or DRYRIG_SERVE_TOKEN if that is set.
 
     \b
     Example:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hmac
 import re
+import secrets
 from collections.abc import Iterable
 
 from aiohttp import web
@@ -12,6 +13,8 @@ from dryrig.core.errors import InvalidInput
 
 # The paths that spend or write. They alone are open to an allowed origin.
 ACTIONS = ("/query", "/capture")
+# The paths that need no token. They are the same for every project.
+_PUBLIC = ("/page.css", "/page.js", "/sign-in.js")
 
 # With any port, since a tunnel may change it.
 _LOOPBACK_HOST = re.compile(r"(?:127\.0\.0\.1|localhost|\[::1\])(?::[0-9]{1,5})?", re.IGNORECASE)
@@ -29,7 +32,10 @@ class Access:
     def __init__(self, token: str, origins: Iterable[str] = ()) -> None:
         if not _TOKEN.fullmatch(token):
             raise InvalidInput("the token must be 16 to 200 ASCII characters, with no space")
-        self._token, self._origins = token.encode(), frozenset(map(_origin, origins))
+        self._origins = frozenset(map(_origin, origins))
+        # What a browser keeps in place of the token. The next server on this port can read it, and by then it is void.
+        self.session = secrets.token_urlsafe(18)
+        self._accepted = (token.encode(), self.session.encode())
 
     def admit(self, request: web.Request) -> None:
         host, origin = request.headers.get("Host", ""), request.headers.get("Origin")
@@ -40,10 +46,15 @@ class Access:
         is_foreign = origin is None and request.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
         if is_foreign and request.headers.get("Sec-Fetch-Dest") != "document":
             raise Refusal(403, "another site may link to this page, but not load parts of it")
-        if request.method not in ("GET", "HEAD", "OPTIONS"):
-            scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-            if scheme.lower() != "bearer" or not hmac.compare_digest(given.encode(errors="replace"), self._token):
-                raise Refusal(401, "send the token that `dryrig serve` printed, as `Authorization: Bearer TOKEN`")
+        is_public = request.method == "OPTIONS" or (request.method in ("GET", "HEAD") and request.path in _PUBLIC)
+        if not is_public and not self._has_token(request):
+            raise Refusal(401, "send the token that `dryrig serve` printed, as `Authorization: Bearer TOKEN`")
+
+    def _has_token(self, request: web.Request) -> bool:
+        """Never from a cookie, which a browser would send to every other port of this machine too."""
+        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+        matches = [hmac.compare_digest(given.encode(errors="replace"), accepted) for accepted in self._accepted]
+        return scheme.lower() == "bearer" and any(matches)
 
     def is_guest(self, request: web.Request) -> bool:
         return request.path in ACTIONS and request.headers.get("Origin") in self._origins

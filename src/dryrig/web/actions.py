@@ -22,11 +22,13 @@ MOST_KEPT, MOST_AT_ONCE = 32, 4
 class _Query(msgspec.Struct, forbid_unknown_fields=True):
     query: str | None = None
     input: dict[str, Any] | None = None
-    no_cards: bool = False
+    # In place of a query: an answer that was given before.
+    answer_id: str | None = None
+    # Unset, it is as it last was for that answer.
+    no_cards: bool | None = None
 
 
 class _Capture(_Query):
-    answer_id: str | None = None
     id: str | None = None
 
 
@@ -47,30 +49,35 @@ class Actions:
 
     async def query(self, request: web.Request) -> web.Response:
         asked: _Query = await _body(request, _Query)
-        answer = await self._ask(asked)
-        draft = self.capturer.draft(answer, no_cards=asked.no_cards)
-        self._kept[answer_id := secrets.token_urlsafe(12)] = (answer, asked.no_cards)
+        answer, no_cards = await self._answer(asked)
+        draft = self.capturer.draft(answer, no_cards=no_cards)
+        answer_id = asked.answer_id or secrets.token_urlsafe(12)
+        self._kept[answer_id] = (answer, no_cards)
         while len(self._kept) > MOST_KEPT:
             del self._kept[next(iter(self._kept))]
         return _json(200, {"answer_id": answer_id, **draft.as_document()})
 
     async def capture(self, request: web.Request) -> web.Response:
         asked: _Capture = await _body(request, _Capture)
-        if asked.answer_id is not None and (asked.query, asked.input) != (None, None):
-            raise InvalidInput("give `answer_id`, or else `query` or `input`, but not both")
         if asked.id is not None:
             await asyncio.to_thread(self.capturer.check_name, asked.id)
-        if asked.answer_id is None:
-            answer, no_cards = await self._ask(asked), False
-        elif asked.answer_id in self._kept:
-            answer, no_cards = self._kept[asked.answer_id]
-        else:
-            raise Refusal(410, "this answer is already captured, or no longer kept; send the query again")
-        draft = self.capturer.draft(answer, name=asked.id, no_cards=no_cards or asked.no_cards)
+        answer, no_cards = await self._answer(asked)
+        draft = self.capturer.draft(answer, name=asked.id, no_cards=no_cards)
         file = self.capturer.save(draft)
         # A second fixture of it would share the first one's thread, and so become its next turn.
         self._kept.pop(asked.answer_id or "", None)
         return _json(201, {"file": display_path(file), **draft.as_document()})
+
+    async def _answer(self, asked: _Query) -> tuple[Answer, bool]:
+        """The answer, and whether no cards are expected of it."""
+        if asked.answer_id is None:
+            return await self._ask(asked), bool(asked.no_cards)
+        if (asked.query, asked.input) != (None, None):
+            raise InvalidInput("give `answer_id`, or else `query` or `input`, but not both")
+        if asked.answer_id not in self._kept:
+            raise Refusal(410, "this answer is already captured, or no longer kept; send the query again")
+        answer, no_cards = self._kept[asked.answer_id]
+        return answer, no_cards if asked.no_cards is None else asked.no_cards
 
     async def _ask(self, asked: _Query) -> Answer:
         given = asked.input or {}

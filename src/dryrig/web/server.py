@@ -17,15 +17,17 @@ from dryrig.core.config import Config
 from dryrig.core.errors import DryrigError, InvalidInput, RunError, SetupError
 from dryrig.core.redaction import Redactor
 from dryrig.core.text import printable
-from dryrig.reports.html_report import asset
+from dryrig.reports.html_report import asset, policy_hash, report_sources
 from dryrig.web.access import ACTIONS, Access, Refusal
 from dryrig.web.actions import LARGEST_BODY, Actions
 from dryrig.web.capturing import Capturer, Taken
 from dryrig.web.pages import Pages
 
+_STYLE_HASH, _SCRIPT_HASH = map(policy_hash, report_sources())
+# A page that takes the place of the sign-in page stays under its policy, so this one allows a run's report too.
 _POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; "
-    "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+    f"default-src 'none'; script-src 'self' {_SCRIPT_HASH}; style-src 'self' {_STYLE_HASH}; connect-src 'self'; "
+    "img-src data:; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
 )
 _STATUSES = ((Taken, 409), (InvalidInput, 400), (RunError, 502), (DryrigError, 500))
 # A client that hangs up or talks nonsense must not print a traceback, which could hold a header.
@@ -36,6 +38,7 @@ def application(config: Config, access: Access, capturer: Capturer | str) -> web
     """`capturer` is text where there is none, and then says why."""
     pages, actions = Pages(config, capturer), Actions(capturer)
     redactor = Redactor() if isinstance(capturer, str) else capturer.redactor
+    own = Path(__file__).parent / "assets"
 
     @web.middleware
     async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -49,8 +52,12 @@ def application(config: Config, access: Access, capturer: Capturer | str) -> web
             message = printable(redactor.text(message))
             if admitted and request.path not in ACTIONS:
                 response = _page(pages.problem(message), status)
+            elif status == 401 and request.method == "GET" and "text/html" in request.headers.get("Accept", ""):
+                response = _page((own / "sign-in.html").read_bytes(), status)
             else:
                 response = web.json_response({"format": 1, "error": message}, status=status)
+            if status == 401:
+                response.headers["WWW-Authenticate"] = "Bearer"
         response.headers.update(access.headers(request))
         return response
 
@@ -73,7 +80,6 @@ def application(config: Config, access: Access, capturer: Capturer | str) -> web
         yield
         pages.close()
 
-    own = Path(__file__).parent / "assets"
     style = asset("theme.css") + (own / "page.css").read_text(encoding="utf-8")
     script = asset("dom.js") + (own / "page.js").read_text(encoding="utf-8")
     app = web.Application(middlewares=[guarded], client_max_size=LARGEST_BODY)
@@ -85,6 +91,8 @@ def application(config: Config, access: Access, capturer: Capturer | str) -> web
             web.get("/compare", comparison),
             web.get("/page.css", _fixed(style, "text/css")),
             web.get("/page.js", _fixed(script, "text/javascript")),
+            web.get("/sign-in.js", _fixed((own / "sign-in.js").read_text(encoding="utf-8"), "text/javascript")),
+            web.post("/session", _fixed(access.session, "text/plain")),
             web.post("/query", actions.query),
             web.post("/capture", actions.capture),
             *(web.options(path, _fixed("", "text/plain")) for path in ACTIONS),

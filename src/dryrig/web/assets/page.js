@@ -1,45 +1,38 @@
-// The query box. The token comes in the link's fragment, which is never sent, and stays in this tab.
+// The query box.
 
 const byId = (id) => document.getElementById(id);
-let answerId = null;
-
-function takeToken() {
-  const given = new URLSearchParams(location.hash.slice(1)).get("token");
-  if (given) {
-    sessionStorage.token = given;
-    history.replaceState(null, "", location.pathname + location.search);
-  }
-  set(byId("token"), { value: sessionStorage.token || "", hidden: Boolean(sessionStorage.token) });
-}
+// The answer that is shown: its id, and whether its asserts were proposed for no cards.
+let shown = null;
 
 const tell = (tone, ...words) => byId("status").replaceChildren(el(`p.note.${tone}`, words));
 
 async function post(path, body) {
-  const token = byId("token").value.trim();
-  const headers = { "Content-Type": "application/json", Authorization: `Bearer ${token}` };
+  const headers = { "Content-Type": "application/json", Authorization: `Bearer ${localStorage.getItem("dryrig-session")}` };
   const response = await fetch(path, { method: "POST", headers, body: JSON.stringify(body) });
-  if (response.status === 401) {
-    set(byId("token"), { hidden: false, value: "" }).focus();
-    throw new Error("this needs the token. Open the link that dryrig serve printed, or paste the token above");
-  }
-  sessionStorage.token = token;
+  if (response.status === 401) throw new Error("dryrig serve was started again, so open the link that it printed");
   const answer = await response.json();
   if (!response.ok) throw new Error(answer.error);
   return answer;
 }
 
 // One request at a time, so that Capture always means the answer that is shown.
+async function alone(failure, work) {
+  if (byId("live").ariaBusy) return;
+  byId("live").ariaBusy = "true";
+  try {
+    await work();
+    // The box may have been ticked or cleared at any time since Send.
+    while (shown && shown.noCards !== byId("no-cards").checked) await propose({ answer_id: shown.id });
+  } catch (error) {
+    tell("fail", el("b", failure), " ", error.message);
+  }
+  byId("live").ariaBusy = null;
+}
+
 function onSubmit(id, failure, work) {
-  byId(id).onsubmit = async (event) => {
+  byId(id).onsubmit = (event) => {
     event.preventDefault();
-    if (byId("live").ariaBusy) return;
-    byId("live").ariaBusy = "true";
-    try {
-      await work();
-    } catch (error) {
-      tell("fail", el("b", failure), " ", error.message);
-    }
-    byId("live").ariaBusy = null;
+    alone(failure, work);
   };
 }
 
@@ -58,27 +51,36 @@ function showAnswer({ answer, fixture, checks, notes }) {
     fixture.checks && el("pre", asText(fixture.checks)),
     checks.filter((check) => check.outcome !== "pass").map(checkBlock),
     notes.map((note) => el("p.note.error", note))));
-  byId("name").value = fixture.id;
   byId("answer").hidden = byId("save").hidden = false;
 }
 
-onSubmit("ask", "No answer to capture:", async () => {
-  byId("answer").hidden = true;
-  tell("accent", "Waiting for the pipeline...");
-  const answer = await post("/query", { query: byId("query").value, no_cards: byId("no-cards").checked });
-  answerId = answer.answer_id;
+async function propose(asked) {
+  const noCards = byId("no-cards").checked;
+  const answer = await post("/query", { ...asked, no_cards: noCards });
+  if (!shown) byId("name").value = answer.fixture.id;
+  shown = { id: answer.answer_id, noCards };
   showAnswer(answer);
   if (answer.outcome === "pass") byId("status").replaceChildren();
   else tell("fail", "This answer fails its own fixture. Captured, it will fail until the pipeline is fixed.");
+}
+
+byId("no-cards").onchange = () => alone("The asserts were not changed:", () => {});
+
+onSubmit("ask", "No answer to capture:", async () => {
+  shown = null;
+  byId("answer").hidden = true;
+  tell("accent", "Waiting for the pipeline...");
+  await propose({ query: byId("query").value });
 });
 
 onSubmit("save", "Not captured:", async () => {
-  const { file, outcome } = await post("/capture", { answer_id: answerId, id: byId("name").value.trim() });
+  const asked = { answer_id: shown.id, id: byId("name").value.trim(), no_cards: byId("no-cards").checked };
+  const { file, outcome } = await post("/capture", asked);
+  shown = null;
   byId("save").hidden = true;
+  // Emptied, or a second Enter would send the query again and offer a duplicate.
+  byId("ask").reset();
   byId("query").focus();
   tell(outcome === "pass" ? "pass" : "fail", el("b", "Captured"), " as ", el("code", file), ". ",
     outcome !== "pass" && "It fails on this answer. ", "Review its asserts, then remove the tag.");
 });
-
-takeToken();
-addEventListener("hashchange", takeToken);

@@ -1,0 +1,67 @@
+"use strict";
+// A browser sends no token when it follows a link, so it gets the sign-in page. This asks for the same address again,
+// with the session's key, and puts the answer in the page's place. The key is in localStorage, which belongs to one
+// port; a cookie would go to all of them. The token comes in the link's fragment, which is never sent.
+
+// In a block, since the page that comes next shares this one's global names.
+{
+  const KEY = "dryrig-session";
+  const form = document.querySelector("form");
+  const bearer = (secret) => ({ Authorization: `Bearer ${secret}` });
+
+  const takeTokenFromLink = () => {
+    const token = location.hash.match(/^#token=(.+)/)?.[1];
+    if (token) history.replaceState(null, "", location.pathname + location.search);
+    return token;
+  };
+
+  const signIn = async (token) => {
+    if (!/^[\x21-\x7e]+$/.test(token)) return;
+    const response = await fetch("/session", { method: "POST", headers: bearer(token) });
+    if (response.ok) localStorage.setItem(KEY, await response.text());
+  };
+
+  // Says whether the page is now shown.
+  const showPage = async () => {
+    const response = await fetch(location.href, { headers: bearer(localStorage.getItem(KEY)) });
+    if (response.status === 401) return false;
+    const page = await response.text();
+    document.open();
+    document.write(page);
+    document.close();
+    return true;
+  };
+
+  const askForToken = (problem) => {
+    document.getElementById("sign-in").hidden = false;
+    document.querySelector("[role=status]").textContent = problem;
+    form.reset();
+    form.elements[0].focus();
+  };
+
+  // A link that is pasted over this address changes only the fragment, which loads nothing.
+  const followNewLink = async () => {
+    const token = takeTokenFromLink();
+    if (!token) return;
+    const before = localStorage.getItem(KEY);
+    await signIn(token);
+    if (form.isConnected || localStorage.getItem(KEY) !== before) location.reload();
+  };
+
+  const enter = async (token) => {
+    try {
+      if (token) await signIn(token);
+      if (!await showPage()) askForToken(token ? "That is not the token of this server. It may be new at each start." : "");
+    } catch (error) {
+      askForToken(`The page could not be loaded: ${error.message}`);
+    }
+    onhashchange = followNewLink;
+  };
+
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    enter(form.elements[0].value.trim());
+  };
+
+  enter(takeTokenFromLink());
+}
