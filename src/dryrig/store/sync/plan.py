@@ -11,6 +11,7 @@ from typing import Any, Literal
 from dryrig.cases.case import Case
 from dryrig.core.errors import InvalidInput, unknown
 from dryrig.core.shapes import as_json
+from dryrig.store.sync.checkouts import Checkouts
 from dryrig.store.sync.files import Files
 from dryrig.store.sync.model import MAX_FIXTURE_BYTES, Fixture, Row, digest, fixture_in, same
 from dryrig.store.sync.record import Entry, Side
@@ -62,7 +63,9 @@ class Step:
         return _differences("", dict(self.held)) if all(self.held.values()) else iter(())
 
 
-def plan(files: Files, rows: Sequence[Row], record: Mapping[str, Entry], choices: Choices) -> list[Step]:
+def plan(
+    files: Files, rows: Sequence[Row], record: Mapping[str, Entry], choices: Choices, checkouts: Checkouts
+) -> list[Step]:
     rows_of: dict[str, list[Row]] = {}
     for row in rows:
         rows_of.setdefault(row.id, []).append(row)
@@ -71,6 +74,9 @@ def plan(files: Files, rows: Sequence[Row], record: Mapping[str, Entry], choices
     for name in choices.winners.keys() - set(names):
         raise InvalidInput(unknown("fixture", name, names[:2000]).partition("; valid")[0])
     steps = [_step(name, files, rows_of.get(name, []), record.get(name), choices) for name in names]
+    for step in steps:
+        if step.writes and step.side == "table" and step.id in record and step.id not in choices.winners:
+            _refuse_a_checkout(step, record[step.id], checkouts)
     _keep_references_whole(steps, files)
     _refuse_emptying(steps, files, rows, choices)
     for step in steps:
@@ -130,6 +136,14 @@ def _decide(step: Step, entry: Entry | None, winner: Side | None, choices: Choic
         source = _OTHER[source] if choices.deleted == "restore" else source
     step.side = _OTHER[source]
     step.action = "delete" if not digests[source] else "update" if digests[step.side] else "add"
+
+
+def _refuse_a_checkout(step: Step, entry: Entry, checkouts: Checkouts) -> None:
+    synced, now = step.held["table"], step.held["file"]
+    # `--restore` copies back a file that has not changed.
+    has_changed = step.agreed != (digest(now) if now else None)
+    if has_changed and (why := checkouts.why_no_edit(step.id, entry, step.file, synced=synced, now=now)):
+        step.refuse("conflict", why)
 
 
 def _keep_references_whole(steps: list[Step], files: Files) -> None:

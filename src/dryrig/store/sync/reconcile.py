@@ -7,8 +7,11 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from dryrig.core.config import Config
 from dryrig.core.errors import SetupError
+from dryrig.store.sync.checkouts import Checkouts
 from dryrig.store.sync.files import Files
 from dryrig.store.sync.model import CHANGED_MEANWHILE, Table, digest
 from dryrig.store.sync.plan import Choices, Step, plan
@@ -17,20 +20,25 @@ from dryrig.store.sync.record import Entry, Intent, Record
 
 def reconcile(config: Config, table: Table, paths: Sequence[Path], choices: Choices, *, dry_run: bool) -> list[Step]:
     record = Record(config.root, table.identity)
-    with contextlib.nullcontext() if dry_run else record.held():
+    with contextlib.nullcontext() if dry_run else record.held(), contextlib.ExitStack() as stack:
+        checkouts = Checkouts(config.root, stack)
         earlier = record.read()
         files = Files(config, paths, (entry.file for entry in earlier.values()))
-        steps = plan(files, table.rows(), earlier, choices)
+        steps = plan(files, table.rows(), earlier, choices, checkouts)
         if dry_run:
             return steps
-        # A fixture that is gone from both sides is forgotten.
         entries = {name: entry for name, entry in earlier.items() if name in files.others}
+        # These are gone from both sides, unless a step says otherwise.
+        for name in earlier.keys() - entries.keys():
+            was = earlier[name]
+            if deleted := checkouts.entry(was.file, None) if was.digest or was.intent else was:
+                entries[name] = deleted
         root = os.path.realpath(config.root)
 
         def save(*, finished: bool) -> None:
             for step in steps:
                 entries.pop(step.id, None)
-                if entry := _entry(step, earlier.get(step.id), root, finished):
+                if entry := _entry(step, earlier.get(step.id), root, checkouts, finished):
                     entries[step.id] = entry
             record.write(entries)
 
@@ -42,18 +50,23 @@ def reconcile(config: Config, table: Table, paths: Sequence[Path], choices: Choi
     return steps
 
 
-def _entry(step: Step, earlier: Entry | None, root: str, finished: bool) -> Entry | None:
+def _entry(step: Step, earlier: Entry | None, root: str, checkouts: Checkouts, finished: bool) -> Entry | None:
     if step.action == "invalid":
         return earlier
     file = os.path.relpath(step.file, root) if step.file else earlier.file if earlier else ""
     file = file.encode(errors="replace").decode()
+    unsettled = replace(earlier or Entry(file), file=file, digest=step.agreed, intent=None)
+    if step.action == "unchanged":
+        is_own = bool(earlier and earlier.is_own and earlier.digest == step.agreed)
+        return checkouts.entry(file, step.agreed, is_own=is_own)
     if step.side and (step.writes or step.action == "failed"):
         wanted = digest(step.wanted) if step.wanted else None
         if finished and step.writes:
-            return Entry(file, wanted) if wanted else None
+            is_own = step.side == "table" and (earlier.is_own if earlier else step.row is None)
+            return checkouts.entry(file, wanted, is_own=is_own)
         # A write that seemed to fail may have arrived.
-        return Entry(file, step.agreed, Intent(step.side, wanted))
-    return Entry(file, step.agreed) if step.agreed else None
+        return replace(unsettled, intent=Intent(step.side, wanted), is_own=False)
+    return unsettled if step.agreed or (earlier and earlier.commit) else None
 
 
 def _write_files(steps: list[Step], files: Files, table: Table) -> None:

@@ -7,7 +7,7 @@ import fcntl
 import hashlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -28,11 +28,17 @@ class Intent(msgspec.Struct, frozen=True):
 
 
 class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
-    """`file` is relative to the project."""
+    """`file` is relative to the project. With no digest and no intent, both sides have deleted the fixture."""
 
     file: str
     digest: str | None = None
     intent: Intent | None = None
+    # What git had checked out when the sides last agreed; empty if nothing.
+    commit: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]*\Z")] | None = None
+    # Where HEAD's reflog stood then.
+    move: str = ""
+    # This clone added the row, and has made every change of it since.
+    is_own: bool = False
 
     def agreed(self, in_file: str | None, in_table: str | None) -> str | None:
         """An interrupted sync may or may not have made its write. The side that it was meant for tells."""
