@@ -95,6 +95,7 @@ def registry(tmp_path, monkeypatch):
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         url, server.content, server.requests = f"http://127.0.0.1:{server.server_port}", content, 0
+        server.url = url
         monkeypatch.setenv("npm_config_registry", url)
         monkeypatch.setenv("npm_config_cache", str(tmp_path / "npm"))
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
@@ -121,8 +122,27 @@ def test_an_archive_that_does_not_fit_its_hash_is_refused(registry, tmp_path):
     assert not list((tmp_path / "cache").rglob("package.json"))
 
 
+@pytest.mark.needs("npm")
+def test_a_project_that_asks_for_other_tools_still_lends_its_registry(registry, tmp_path, monkeypatch):
+    engines = {"packageManager": {"name": "pnpm"}, "runtime": {"name": "node", "version": "<1"}}
+    write(tmp_path, {"package.json": {"devEngines": engines}, ".npmrc": f"registry={registry.url}"})
+    monkeypatch.delenv("npm_config_registry")
+    assert load_plugin("npm:@scope/kit@1.2.3").skills
+
+
 @pytest.mark.needs("git")
 class TestGit:
+    @pytest.mark.parametrize("digits", [40, 10])
+    def test_the_hash_that_git_shows_for_an_annotated_tag_pins_its_commit(self, digits, tmp_path):
+        repository = tmp_path / "kit.git"
+        commit(repository, SKILL)
+        git(repository, "tag", "-am", "First", "v1")
+        commit(repository, {"later": ""})
+        source = f"git+file://{repository}@{git(tmp_path, 'ls-remote', str(repository), 'v1')[:digits]}"
+        assert os.listdir(resolve_source(source)) == ["skills"]
+        shutil.rmtree(repository)
+        assert os.listdir(resolve_source(source)) == ["skills"]
+
     def test_an_old_commit_is_fetched_and_then_works_offline(self, tmp_path):
         source = commit(tmp_path / "kit.git", SKILL | {"run.sh": "true"}, executable=["run.sh"])
         commit(tmp_path / "kit.git", {"later": ""})

@@ -71,7 +71,7 @@ class _Repository:
         self._git("init", "--quiet", "--bare", "--template=", *(["--object-format=sha256"] if sha256 else []))
 
     def download(self, url: str, commit: str) -> str:
-        """Fetch as little as will do, and give the commit's full hash. git checks each object against its hash."""
+        """Fetch as little as will do, and give the hash in full. git checks each object against its hash."""
         attempts = [["--", url, "+refs/heads/*:refs/all/heads/*", "+refs/tags/*:refs/all/tags/*"]]
         if len(commit) >= 40:
             attempts.insert(0, ["--depth=1", "--", url, commit])
@@ -87,12 +87,20 @@ class _Repository:
                 raise SetupError(f"cannot fetch {shown}, and {commit} is not in the cache: {error}") from None
             # Asked for by prefix, so that a branch or tag that is named like a hash cannot stand in.
             objects = self._git("rev-parse", f"--disambiguate={commit}").decode().split()
-            commits = [found for found in objects if self._git("cat-file", "-t", found).strip() == b"commit"]
+            commits = [found for found in objects if self._leads_to_commit(found)]
             if len(commits) > 1:
                 raise InvalidInput(f"{commit} fits several commits of {shown}; give more digits")
             if commits:
                 return commits[0]
         raise InvalidInput(f"{shown} has no commit {commit}")
+
+    def _leads_to_commit(self, name: str) -> bool:
+        """For an annotated tag, `git ls-remote` shows the tag's own hash, which pins its commit just as well."""
+        try:
+            self._git("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
+        except ClientFailed:
+            return False
+        return True
 
     def copy_out(self, commit: str, unpacker: Unpacker) -> None:
         with started([*_GIT, "ls-tree", "-rz", commit], self._folder, self._env) as listing:

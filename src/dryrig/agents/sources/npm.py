@@ -59,8 +59,12 @@ def _parse(address: str) -> tuple[str, str]:
 def _download(spec: str, scratch: Path) -> Path:
     """npm checks the archive against the registry's hash. It runs in the current folder, whose .npmrc counts."""
     options = ["--ignore-scripts", "--no-workspaces", "--no-dry-run", "--no-update-notifier", "--loglevel=error"]
+    # The current project may ask for another package manager or Node, by devEngines or through Corepack. That is about
+    # working on it, and --force skips no check of the archive.
+    options.append("--force")
     # Its own default is to keep trying for over a minute when the machine is offline.
     env = {"npm_config_fetch_retries": "1", "npm_config_fetch_retry_mintimeout": "1000", **os.environ}
+    env["COREPACK_ENABLE_STRICT"] = "0"
     try:
         output_of(["npm", "pack", *options, f"--pack-destination={scratch}", "--", spec], Path(), env)
     except ClientFailed as error:
