@@ -262,7 +262,28 @@ SETTINGS_FILES = [
 ]
 
 # The manifest, then a word of the error.
+LSP = {"command": "true", "extensionToLanguage": {".a": "a"}}
+MONITOR = {"name": "m", "command": "true", "description": "d"}
+CHOICE = {"type": "string", "title": "t", "description": "d", "options": ["a", "b"]}
+PLUGINS["strict entries"] = DEFAULTS | {
+    MANIFEST: {
+        "name": "demo",
+        "lspServers": {"a": LSP | {"args": ["x"], "settings": {}, "maxRestarts": 0, "requestTimeout": 5}},
+        "experimental": {"monitors": [MONITOR | {"when": "on-skill-invoke:a"}], "evals": "cases", "later": 1},
+        "userConfig": {"a": CHOICE | {"default": "b"}, "b": CHOICE | {"required": True}},
+    }
+}
 REJECTED_MANIFESTS = [
+    ({"name": "demo", "lspServers": {"a": LSP | {"arg": ["x"]}}}, "did you mean 'args'"),
+    ({"name": "demo", "lspServers": {"a": LSP | {"command": "a --stdio"}}}, "into `args`"),
+    ({"name": "demo", "lspServers": {"a": LSP | {"extensionToLanguage": {"ts": "a"}}}}, "starts with a dot"),
+    ({"name": "demo", "experimental": {"monitors": [{"name": "m"}]}}, "'command' is missing"),
+    ({"name": "demo", "experimental": {"monitors": [MONITOR | {"when": "often"}]}}, "expected 'always'"),
+    ({"name": "demo", "experimental": {"themes": "themes"}}, "must start with './'"),
+    ({"name": "demo", "monitors": [MONITOR, MONITOR]}, "two monitors"),
+    ({"name": "demo", "userConfig": {"x": CHOICE | {"default": "c"}}}, "not one of the `options`"),
+    ({"name": "demo", "userConfig": {"x": CHOICE}}, "needs a `default`"),
+    ({"name": "demo", "channels": [{"server": "s", "name": "n"}]}, "unknown key 'name'"),
     ({"name": "a b"}, "spaces"),
     ({"name": "a:b"}, "':'"),
     ({"nmae": "demo"}, "did you mean 'name'"),

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from dryrig.agents.claude.loader.folder import Folder
 from dryrig.agents.claude.loader.hook_tables import is_url
 from dryrig.agents.claude.loader.layout import MANIFEST
+from dryrig.agents.claude.loader.manifest_parts import check_channel, check_lsp_server, check_monitors, check_option
 from dryrig.agents.claude.loader.mcp import check_server
 from dryrig.agents.shared.folder import check_fields
 from dryrig.core.documents import Document, KeyPath, display_path
 from dryrig.core.errors import InvalidInput
-from dryrig.core.shapes import inside, reject_unknown_keys
+from dryrig.core.shapes import inside
 from dryrig.core.text import shorten
 
 _STRICT: dict[str, Any] = {
@@ -54,13 +55,6 @@ _PATH_ENDINGS = {
 _COMMAND: dict[str, Any] = {
     **dict.fromkeys(("source", "content", "description", "argumentHint", "model"), str),
     "allowedTools": list[str],
-}
-_OPTION: dict[str, Any] = {
-    "type": Literal["string", "number", "boolean", "directory", "file"],
-    **dict.fromkeys(("title", "description"), str),
-    **dict.fromkeys(("required", "sensitive", "multiple"), bool),
-    **dict.fromkeys(("min", "max"), float),
-    **dict.fromkeys(("default", "options"), Any),
 }
 
 
@@ -138,27 +132,38 @@ def _check(manifest: Manifest) -> None:
     if not re.fullmatch(r"[^\s@:/\\]+", manifest.name) or not manifest.name.isprintable():
         cause = f"name: {shorten(manifest.name, 80)!r} must not be empty or hold spaces, '@', ':' or slashes"
         raise InvalidInput(cause, path=("name",))
-    for key in _PATH_ENDINGS:
-        for at, value in manifest.values(key):
-            with inside(*at):
-                _check_component(key, value, in_list=len(at) > 1)
+    _check_components(data, _PATH_ENDINGS)
+    if isinstance(experimental := data.get("experimental"), dict):
+        with inside("experimental"):
+            check_fields(experimental, {"evals": str | list[str]})
+            _check_components(experimental, ("monitors", "themes", "outputStyles"))
     for at, channel in manifest.values("channels"):
         with inside(*at):
-            check_fields(channel, {"server": str}, required=["server"])
+            check_channel(channel)
     for name, option in data.get("userConfig", {}).items():
         with inside("userConfig", name):
             if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
                 raise InvalidInput(f"userConfig: {shorten(name, 80)!r} may hold only letters, digits and '_'")
-            check_fields(option, _OPTION, required=["type", "title", "description"])
-            reject_unknown_keys(option, _OPTION)
+            check_option(option)
+
+
+def _check_components(data: dict[str, Any], keys: Iterable[str]) -> None:
+    for key in keys:
+        value = data.get(key, [])
+        with inside(key):
+            if key == "monitors" and not isinstance(value, str):
+                check_monitors(value)
+            elif isinstance(value, list):
+                for index, item in enumerate(value):
+                    with inside(index):
+                        _check_component(key, item, in_list=True)
+            else:
+                _check_component(key, value, in_list=False)
 
 
 def _check_component(key: str, value: Any, *, in_list: bool) -> None:
     if isinstance(value, str):
         _check_path(key, value)
-    elif key == "monitors" and in_list:
-        required = ("name", "command", "description")
-        check_fields(value, dict.fromkeys(required, str), required)
     elif not isinstance(value, dict) or key not in (
         "hooks",
         "mcpServers",
@@ -174,7 +179,7 @@ def _check_component(key: str, value: Any, *, in_list: bool) -> None:
 
 def _check_named(key: str, name: str, entry: Any) -> None:
     if key == "lspServers":
-        check_fields(entry, {"command": str, "extensionToLanguage": dict}, ["command", "extensionToLanguage"])
+        check_lsp_server(entry)
     elif key == "mcpServers":
         if name == "mcpServers" and isinstance(entry, dict) and not {"command", "url"} & entry.keys():
             raise InvalidInput("the servers go directly in `mcpServers`, without a second `mcpServers` around them")
