@@ -1,5 +1,6 @@
 """run_hook against the real CLI. For other outputs: DRYRIG_CONFORMANCE_SEEDS=1000:1500 pytest THIS_FILE."""
 
+import dataclasses
 import json
 import os
 
@@ -15,17 +16,27 @@ SEEDS = range(*map(int, os.environ.get("DRYRIG_CONFORMANCE_SEEDS", "0:120").spli
 
 @pytest.mark.parametrize("seed", SEEDS, ids=lambda seed: f"{generate(seed).event}-{seed}")
 def test_a_generated_output_has_the_same_effect(seed, tmp_path):
-    output = generate(seed)
+    compare(generate(seed), {}, tmp_path)
+
+
+@pytest.mark.parametrize("seed", SEEDS[::5], ids=lambda seed: f"{generate(seed).event}-{seed}")
+def test_a_generated_failure_has_the_same_effect_where_failures_block(seed, tmp_path):
+    compare(dataclasses.replace(generate(seed), exit_code=1), {"onFailure": "block"}, tmp_path)
+
+
+def compare(output, keys, tmp_path):
     scene = SCENES[output.event]
-    ours = run_hook(output.command(tmp_path), output.event, cwd=tmp_path)
+    ours = run_hook(Hook(event=output.event, command=output.command(tmp_path), entry=keys), output.event, cwd=tmp_path)
+    entry = {"type": "command", "command": output.command(tmp_path), **keys}
     real = run_agent(
         list(scene.prompts),
         script=list(scene.script),
-        settings={"hooks": {output.event: [{"hooks": [{"type": "command", "command": output.command(tmp_path)}]}]}},
+        settings={"hooks": {output.event: [{"hooks": [entry]}]}},
         files=scene.files,
         env={"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1", **scene.env},
         allowed_tools=list(scene.allowed_tools),
         strict=False,
+        sandbox=False,
     )
     assert (tmp_path / "fired").exists()
     seen = Evidence(
@@ -107,7 +118,11 @@ def test_the_same_hooks_start(key, patterns, calls, tmp_path):
     groups = [group(number, **{key: pattern}) for number, pattern in enumerate(patterns)]
     # One more hook sees every call, and refuses it so that nothing runs.
     run_agent(
-        "hello", script=calls, settings={"hooks": {"PreToolUse": [*groups, group("all", "; exit 2")]}}, strict=False
+        "hello",
+        script=calls,
+        settings={"hooks": {"PreToolUse": [*groups, group("all", "; exit 2")]}},
+        strict=False,
+        sandbox=False,
     )
     payloads = received("all")
     assert len(payloads) == len(calls)

@@ -155,7 +155,8 @@ class _Run:
             if reason_to_skip:
                 self.skips.append(HookSkip(event=self.event, command=hook.command, reason=reason_to_skip))
             else:
-                identity = hook.kind, hook.command, hook.args, hook.condition, hook.plugin_root
+                shell = hook.entry.get("shell", "bash")
+                identity = hook.kind, hook.command, hook.args, shell, hook.condition, hook.plugin_root
                 chosen[number if getattr(self.rules, "starts_repeats", False) else identity] = hook, site
         return list(chosen.values())
 

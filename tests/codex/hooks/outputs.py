@@ -25,10 +25,10 @@ def no_request(seen):
 
 
 # The long result of the first call passes the limit, so Codex compacts before its second request.
-_COMPACTS = {"script": [bash("seq 20000")]}, {"model_auto_compact_token_limit": 9000}
+_COMPACTS = {"script": [bash("seq 20000")], "allowed_tools": ["Bash"]}, {"model_auto_compact_token_limit": 9000}
 SCENES = {
-    "PreToolUse": Scene(did_not_run, {"script": [TOUCH]}),
-    "PostToolUse": Scene(did_not_run, {"script": [TOUCH]}),
+    "PreToolUse": Scene(did_not_run, {"script": [TOUCH], "allowed_tools": ["Bash"]}),
+    "PostToolUse": Scene(did_not_run, {"script": [TOUCH], "allowed_tools": ["Bash"]}),
     "PermissionRequest": Scene(did_not_run, {"script": [TOUCH], "on_permission": "allow"}),
     "SessionStart": Scene(no_request),
     "UserPromptSubmit": Scene(no_request),

@@ -28,7 +28,7 @@ def test_a_generated_output_has_the_same_effect(seed, tmp_path):
     scene = SCENES[output.event]
     ours = run_hook(output.command(tmp_path), output.event, cli="codex", cwd=tmp_path)
     settings = hooks(**{output.event: output.command(tmp_path)}) | scene.settings
-    real = run_agent("hello", cli="codex", settings=settings, strict=False, **scene.arguments)
+    real = run_agent("hello", cli="codex", settings=settings, strict=False, sandbox=False, **scene.arguments)
     assert (tmp_path / "fired").exists()
     seen = Evidence([(one.kind, one.model, one.text) for one in real.model_requests], set(real.files_written))
     assert ours.blocked == scene.blocked(seen), output
@@ -53,7 +53,7 @@ def logs(tmp_path_factory):
     table = {event: [group(event)] for event in EVENTS}
     table["PreToolUse"] += [group(number, matcher) for number, matcher in enumerate(MATCHERS)]
     files = {".codex/hooks.json": json.dumps({"hooks": table})}
-    run_agent("hello", cli="codex", script=CALLS, files=files, on_permission="allow", strict=False)
+    run_agent("hello", cli="codex", script=CALLS, files=files, on_permission="allow", strict=False, sandbox=False)
     return {path.name: list(map(json.loads, path.read_text().splitlines())) for path in folder.iterdir()}
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -153,4 +153,16 @@ EVENTS: dict[str, EventRules] = {
     ),
     "WorktreeRemove": EventRules(refuses="the removal", aside=True, timeout_refuses=True),
     "SessionEnd": EventRules(subject="reason", aside=True, default_timeout=1.5),
+}
+_WITH_A_CONVERSATION = (
+    *("UserPromptSubmit", "UserPromptExpansion", "PreToolUse", "PermissionDenied", "PostToolUse"),
+    *("PostToolUseFailure", "PostToolBatch", "Stop", "SubagentStop", "TeammateIdle", "TaskCreated", "TaskCompleted"),
+)
+# The events on which the CLI runs each type of hook.
+EVENTS_OF_TYPE: Mapping[str, Collection[str]] = {
+    "command": EVENTS.keys(),
+    "http": EVENTS.keys() - {"Setup", "SessionStart"},
+    "mcp_tool": EVENTS.keys() - {"Setup"},
+    "prompt": (*_WITH_A_CONVERSATION, "PermissionRequest"),
+    "agent": _WITH_A_CONVERSATION,
 }

@@ -7,6 +7,7 @@ import json
 from dryrig.agents.claude.hooks.events import EVENTS
 from dryrig.agents.claude.hooks.reply import Reply
 from dryrig.agents.plugin import Hook
+from dryrig.core.events import HookEffect
 
 _INVALID = ("malformed", "misfit", "misnamed")
 
@@ -14,7 +15,18 @@ _INVALID = ("malformed", "misfit", "misnamed")
 def blocks_on_failure(hook: Hook) -> bool:
     if hook.is_async or EVENTS[hook.event].ignores_on_failure:
         return False
-    return hook.entry.get("onFailure", "continue") != "continue"
+    return bool(hook.entry.get("onFailure", "continue") != "continue")
+
+
+def timeout_effect(hook: Hook, crash: str) -> HookEffect:
+    rules = EVENTS[hook.event]
+    can_refuse = bool(rules.refuses) or hook.event == "PermissionRequest"
+    fails_closed = blocks_on_failure(hook)
+    return HookEffect(
+        blocked=rules.timeout_refuses or (fails_closed and can_refuse),
+        halted=fails_closed and hook.event == "PostToolBatch",
+        crash=crash,
+    )
 
 
 def is_failure(hook: Hook, reply: Reply, exit_code: int | None) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dryrig.agents.claude.hooks.conditions import Rule
-from dryrig.agents.claude.hooks.events import EVENTS
+from dryrig.agents.claude.hooks.events import EVENTS, EVENTS_OF_TYPE
 from dryrig.agents.claude.hooks.tools import ALIASES, SAMPLE_INPUTS, is_mcp
 from dryrig.agents.plugin import Hook
 from dryrig.agents.shared.js_regex import InvalidRegex, UnsupportedRegex, check_regex, search
@@ -39,6 +39,8 @@ def why_skipped(
     event = payload.get("hook_event_name", hook.event)
     if event != hook.event or event not in EVENTS:
         return why_never(hook) if event == hook.event else f"the hook is for {hook.event}, not {event}"
+    if fault := _type_fault(hook):
+        return fault
     subject = subject_of({**payload, "hook_event_name": event})
     try:
         matched = not subject or _matches(hook.matcher, event, subject)
@@ -63,9 +65,15 @@ def why_never(hook: Hook) -> str | None:
     if hook.event not in EVENTS:
         return unknown("hook event", hook.event, EVENTS)
     try:
-        return _matcher_fault(hook) or _condition_fault(hook)
+        return _type_fault(hook) or _matcher_fault(hook) or _condition_fault(hook)
     except UnsupportedRegex:
         return None
+
+
+def _type_fault(hook: Hook) -> str | None:
+    if hook.event in EVENTS_OF_TYPE.get(hook.kind, EVENTS):
+        return None
+    return f"Claude Code runs no {hook.kind} hook on {hook.event}; use a command hook"
 
 
 def _names(matcher: str, event: str) -> list[str] | None:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dryrig.agents.claude.hooks.events import EVENTS
-from dryrig.agents.claude.hooks.failures import as_block, blocks_on_failure, is_failure, why_invalid
+from dryrig.agents.claude.hooks.failures import as_block, blocks_on_failure, is_failure, timeout_effect, why_invalid
 from dryrig.agents.claude.hooks.losses import (
     about_form,
     background_answer,
@@ -60,17 +60,6 @@ def interpret(
     else:
         reading.in_foreground()
     return reading.effect()
-
-
-def timeout_effect(hook: Hook, crash: str) -> HookEffect:
-    rules = EVENTS[hook.event]
-    can_refuse = bool(rules.refuses) or hook.event == "PermissionRequest"
-    fails_closed = blocks_on_failure(hook)
-    return HookEffect(
-        blocked=rules.timeout_refuses or (fails_closed and can_refuse),
-        halted=fails_closed and hook.event == "PostToolBatch",
-        crash=crash,
-    )
 
 
 def context_preview(text: str) -> str:
@@ -160,7 +149,7 @@ class _Reading:
         if not self.rules.aside and self.event != "MessageDisplay":
             texts = (specific.get("additionalContext"), answer.get("systemMessage"))
             self.later = [self.within_limit(text) for text in texts if isinstance(text, str) and text]
-            if self.exit_code == 2 and self.rules.reason_lands:
+            if self.exit_code == 2 and (self.rules.reason_lands or self.hook.entry.get("asyncRewake")):
                 self.later.append(self.stderr)
         fix = 'remove "async" so that the CLI waits for the hook'
         verdicts = answer.keys() & {"decision"} or specific.keys() & {"permissionDecision", "decision", "updatedInput"}

@@ -34,8 +34,6 @@ class ClaudeHooks:
         return matching.subject_of(payload) or ""
 
     def why_skipped(self, hook: Hook, payload: Mapping[str, Any], site: HookSite) -> str | None:
-        if hook.kind == "http" and hook.event in ("SessionStart", "Setup"):
-            return f"http hooks do not run on {hook.event}; use a command hook"
         workspace = site.workspace
         home = site.env.get("HOME", workspace.inner_home)
         return matching.why_skipped(hook, payload, project=workspace.inner_project, home=home)

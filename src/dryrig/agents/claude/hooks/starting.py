@@ -13,6 +13,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from dryrig.agents.claude.hooks.options import options_named
 from dryrig.agents.hook_rules import HookSite
 from dryrig.agents.plugin import Hook
 from dryrig.core.errors import InvalidInput
@@ -47,7 +48,9 @@ def start(hook: Hook, payload: Mapping[str, Any], site: HookSite, timeout: float
     for name in _PLUGIN_VARIABLES:
         if name not in env and any(f"${{{name}}}" in word for word in words):
             return _not_run(f"${{{name}}} exists only for a plugin's hooks; pass a hook from load_plugin, or set env")
-    if any("${user_config." in word for word in words):
+    if options_named(hook) and hook.args is None:
+        return _not_run("Claude Code refuses ${user_config...} in a hook without `args`")
+    if options_named(hook):
         return _not_run("it refers to a plugin option, ${user_config...}, and no option is set")
     if hook.args is not None:
         names = "|".join(name for name in (*_PLUGIN_VARIABLES, "CLAUDE_PROJECT_DIR") if name in env)

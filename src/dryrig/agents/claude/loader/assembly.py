@@ -6,8 +6,10 @@ import json
 import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from dryrig.agents.claude.hooks.matching import why_never
+from dryrig.agents.claude.hooks.options import options_named
 from dryrig.agents.claude.loader import discovery, mcp
 from dryrig.agents.claude.loader.collection import plugins_inside
 from dryrig.agents.claude.loader.components import Part
@@ -83,9 +85,10 @@ def load(root: Path) -> Plugin:
     )
 
     for hook in plugin.hooks:
-        if reason := why_never(hook) or _why_unsupported(hook):
+        if reason := why_never(hook):
             folder.warn("never-fires", "error", f"the {hook.event} hook never fires: {reason}", hook.place or root)
         check_hook_command(folder, hook)
+        _check_options(folder, hook, plugin.manifest)
     warn_about_misplaced_files(folder, is_plugin=manifest is not None)
     if manifest:
         _warn_about_project_parts(folder, plugin, project_parts)
@@ -114,9 +117,12 @@ def _plugin_contents(manifest: Manifest) -> _Contents:
         raise refusal(error) from None
     contents.hooks += [hook for part in contents.parts for hook in part.hooks]
 
+    experimental = manifest.data.get("experimental")
     for key, default_name in _UNINSPECTED_FILES.items():
-        if list(manifest.paths(key)) or manifest.data.get(key) or os.path.exists(folder.root / default_name):
-            place = document.place((key,)) if key in manifest.data else folder.root / default_name
+        is_declared = manifest.data.get(key) or (isinstance(experimental, dict) and experimental.get(key))
+        if list(manifest.paths(key)) or is_declared or os.path.exists(folder.root / default_name):
+            at = (key,) if key in manifest.data else ("experimental", key)
+            place = document.place(at) if is_declared else folder.root / default_name
             folder.warn("not-inspected", "note", f"dryrig does not list or check a plugin's {key}", place)
     if needed := manifest.data.get("dependencies"):
         names = listed([str(entry.get("name") if isinstance(entry, dict) else entry) for entry in needed])
@@ -142,10 +148,18 @@ def _plugin_servers(manifest: Manifest) -> list[McpServer]:
     return mcp.distinct_servers(folder, servers)
 
 
-def _why_unsupported(hook: Hook) -> str | None:
-    if hook.event in ("SessionStart", "Setup") and hook.kind in ("http", "prompt", "agent"):
-        return f"Claude Code runs no {hook.kind} hook on this event; use a command hook"
-    return None
+def _check_options(folder: Folder, hook: Hook, manifest: dict[str, Any]) -> None:
+    """The CLI fills a plugin's options only into a hook with `args`, and refuses to start any other that names one."""
+    named = options_named(hook)
+    undeclared = [name for name in named if name not in manifest.get("userConfig", {})]
+    if named and hook.args is None:
+        variable = f"$CLAUDE_PLUGIN_OPTION_{shorten(named[0], 80).upper()}"
+        problem = f"Claude Code refuses ${{user_config...}} in a hook without `args`; use {variable} in its place"
+    elif undeclared:
+        problem = f"the manifest declares no option {shorten(undeclared[0], 80)!r}; add it to `userConfig`"
+    else:
+        return
+    folder.warn("unset-variable", "error", f"the {hook.event} hook never starts: {problem}", hook.place or folder.root)
 
 
 def _without_repeats(hooks: list[Hook]) -> list[Hook]:
@@ -202,6 +216,6 @@ def _note_what_needs_a_model(folder: Folder, plugin: Plugin) -> None:
     for file in plugin.instructions[:1]:
         note(f"{listed([folder.relative(each.path) for each in plugin.instructions])} is followed", file.path)
     for hook in plugin.hooks:
-        if hook.kind in ("prompt", "agent"):
+        if hook.kind in ("prompt", "agent") and not why_never(hook):
             message = f"only a real model can show what this {hook.kind} hook on {hook.event} decides"
             folder.warn("needs-model", "note", message, hook.place or folder.root)

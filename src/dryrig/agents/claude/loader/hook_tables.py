@@ -25,22 +25,25 @@ _COMMON: dict[str, Any] = {
     "timeout": Annotated[float, Meta(gt=0)],
     "statusMessage": str,
     "once": bool,
-    "onFailure": Literal["continue", "block"],
 }
+_ON_FAILURE = Literal["continue", "block"]
+_TEXT = Annotated[str, Meta(min_length=1)]
 _COMMAND: dict[str, Any] = {
     "command": str,
     "args": list[str],
     "shell": Literal["bash", "powershell"],
     "async": bool,
     "asyncRewake": bool,
-    "rewakeMessage": str,
-    "rewakeSummary": str,
+    "rewakeMessage": _TEXT,
+    "rewakeSummary": _TEXT,
+    "onFailure": _ON_FAILURE,
 }
+_HTTP: dict[str, Any] = {"url": str, "headers": dict[str, str], "allowedEnvVars": list[str], "onFailure": _ON_FAILURE}
 # For each type of hook: its required keys, and the type of each key.
-_TYPES: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
+HOOK_TYPES: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
     "command": (("command",), _COMMON | _COMMAND),
-    "http": (("url",), _COMMON | {"url": str, "headers": dict[str, str], "allowedEnvVars": list[str]}),
-    "mcp_tool": (("server", "tool"), _COMMON | {"server": str, "tool": str, "input": dict}),
+    "http": (("url",), _COMMON | _HTTP),
+    "mcp_tool": (("server", "tool"), _COMMON | {"server": str, "tool": str, "input": dict, "onFailure": Any}),
     "prompt": (("prompt",), _COMMON | {"prompt": str, "model": str, "continueOnBlock": bool}),
     "agent": (("prompt",), _COMMON | {"prompt": str, "model": str}),
 }
@@ -126,9 +129,9 @@ class HookReader:
     def _entry(self, event: str, matcher: str | None, entry: Any, at: KeyPath) -> Hook:
         check_fields(entry, {"type": str}, required=["type"])
         kind = entry["type"]
-        if kind not in _TYPES:
-            raise InvalidInput(unknown("hook type", kind, _TYPES), path=("type",))
-        required, kinds = _TYPES[kind]
+        if kind not in HOOK_TYPES:
+            raise InvalidInput(unknown("hook type", kind, HOOK_TYPES), path=("type",))
+        required, kinds = HOOK_TYPES[kind]
         check_fields(entry, kinds, required)
         if kind == "http" and not is_url(entry["url"]):
             raise InvalidInput(f"url: {shorten(entry['url'], 80)!r} is not a URL", path=("url",))

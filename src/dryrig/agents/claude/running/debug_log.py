@@ -24,6 +24,7 @@ _REMOTE = re.compile(
     r"|mcp_tool (?:calling |hook skipped . MCP server ')(?P<mcp_tool>[^\s']+)(?: with .*|' not connected))"
 )
 _FAILED_CLOSED = re.compile(r'Hooks: (\w+) (\w+) hook [a-z ]+; blocking \(onFailure: "block"\)')
+_HALTS = re.compile(r"Hook (\w+) \(.*\) requested preventContinuation", re.DOTALL)
 _SAME_MOMENT = 0.002
 _BACKGROUNDED = re.compile(r"Hooks: Registering async hook \S+ \((\w+)")
 _FIRST_LINE = "Hooks: Parsed initial response: "
@@ -58,6 +59,8 @@ class Logged:
 class DebugLog:
     hooks: list[Logged] = field(default_factory=list)
     compaction_refusals: list[tuple[float, str]] = field(default_factory=list)
+    # The events on which a hook asked to end the turn, as a prompt hook's refusal does without `continueOnBlock`.
+    halted_on: set[str] = field(default_factory=set)
     invalid_settings: list[str] = field(default_factory=list)
     mcp_errors: dict[str, str] = field(default_factory=dict)
 
@@ -109,6 +112,8 @@ def read_debug_log(text: str) -> DebugLog:
             log.hooks.append(Logged(parse_time(stamp), *matched, found[found.lastgroup], kind=found.lastgroup))
         elif found := _FAILED_CLOSED.fullmatch(message):
             _mark_failed_closed(log.hooks, event=found[1], kind=found[2])
+        elif found := _HALTS.fullmatch(message):
+            log.halted_on.add(found[1])
         elif message.startswith(_COMPACTION_BLOCKED):
             log.compaction_refusals.append((parse_time(stamp), message.removeprefix(_COMPACTION_BLOCKED)))
         elif (found := _INVALID_SETTING.fullmatch(message)) and found[1] not in log.invalid_settings:

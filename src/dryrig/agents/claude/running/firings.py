@@ -5,7 +5,6 @@ A firing's effect comes from the hook rules, and is then held against what the r
 
 from __future__ import annotations
 
-import itertools
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -14,8 +13,9 @@ from msgspec.structs import replace
 
 from dryrig.agents.claude.hooks.combining import combine
 from dryrig.agents.claude.hooks.events import EVENTS
+from dryrig.agents.claude.hooks.failures import timeout_effect
 from dryrig.agents.claude.hooks.matching import subject_of
-from dryrig.agents.claude.hooks.output import interpret, timeout_effect
+from dryrig.agents.claude.hooks.output import interpret
 from dryrig.agents.claude.hooks.reply import REJECTION_REPORTS
 from dryrig.agents.claude.running.corroboration import calls_in_flight, held_to_account
 from dryrig.agents.claude.running.debug_log import DebugLog, Logged
@@ -41,7 +41,7 @@ def firings(
     unclaimed = list(log.hooks)
     found = list(_streamed(stream, unclaimed))
     found += [_logged_only(entry, log, started_at) for entry in unclaimed]
-    found += filter(None, itertools.starmap(_judged, verdicts))
+    found += filter(None, (_judged(request, verdict, log) for request, verdict in verdicts))
     return [held_to_account(firing, stream, requests) for firing in found]
 
 
@@ -138,7 +138,7 @@ def _logged_only(entry: Logged, log: DebugLog, started_at: float) -> HookFiring:
     return replace(firing, effect=effect, certain=not reply_is_hidden and not ending_is_hidden)
 
 
-def _judged(request: ModelRequest, verdict: Verdict) -> HookFiring | None:
+def _judged(request: ModelRequest, verdict: Verdict, log: DebugLog) -> HookFiring | None:
     """A prompt or agent hook shows only as a request, which holds its prompt with the event filled in."""
     for text in (part.text for part in reversed(request.parts) if part.role == "user" and _PAYLOAD_START in part.text):
         start = text.index(_PAYLOAD_START)
@@ -158,7 +158,11 @@ def _judged(request: ModelRequest, verdict: Verdict) -> HookFiring | None:
             kind="agent" if request.tools else "prompt",
             command=prompt.partition("\n\nCondition: ")[2] or prompt,
         )
-        answer = "" if verdict.ok else json.dumps({"decision": "block", "reason": verdict.reason})
+        can_halt = firing.kind == "prompt" and EVENTS[firing.event].on_halt == "ends_turn"
+        refusal: dict[str, Any] = {"decision": "block", "reason": verdict.reason}
+        if can_halt and firing.event in log.halted_on:
+            refusal |= {"continue": False, "stopReason": verdict.reason}
+        answer = "" if verdict.ok else json.dumps(refusal)
         return replace(firing, effect=_effect(replace(firing, stdout=answer), 0))
     return None
 

@@ -22,7 +22,7 @@ _COUNT = Annotated[int, Meta(ge=0)] | None
 _COMMON: dict[str, Any] = {"type": str, "timeout": _COUNT, "statusMessage": str | None}
 _COMMAND = {"command": str, "commandWindows": str | None, "async": bool, "additionalContextLimit": _COUNT}
 # For each type of hook: its required keys, and the type of each key.
-_TYPES: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
+HOOK_TYPES: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
     "command": (("command",), _COMMON | _COMMAND),
     "mcp_tool": (("server", "tool"), _COMMON | {"server": str, "tool": str, "input": dict}),
     "prompt": ((), {}),
@@ -93,7 +93,7 @@ class HookReader:
 
     def _entry(self, event: str, matcher: str | None, entry: dict[str, Any], at: KeyPath) -> Hook | None:
         kind, rules = entry["type"], EVENTS[event]
-        required, kinds = _TYPES[kind]
+        required, kinds = HOOK_TYPES[kind]
         place = self.document.place((*at, required[0] if required else "prompt"))
         hook = Hook(
             event=event,
@@ -134,11 +134,11 @@ def _check_entry(entry: Any) -> None:
     kind = entry["type"]
     if kind == "http":
         raise InvalidInput("Codex knows no http hook; use a command hook that calls the URL", path=("type",))
-    if kind not in _TYPES:
-        raise InvalidInput(unknown("hook type", kind, _TYPES), path=("type",))
+    if kind not in HOOK_TYPES:
+        raise InvalidInput(unknown("hook type", kind, HOOK_TYPES), path=("type",))
     if kind in RUNNABLE and isinstance(entry.get("timeout"), float):
         raise InvalidInput("Codex takes a timeout only in whole seconds; remove the decimals", path=("timeout",))
-    required, kinds = _TYPES[kind]
+    required, kinds = HOOK_TYPES[kind]
     check_fields(entry, kinds, required)
 
 
