@@ -45,6 +45,7 @@ def audit(
     ignore: Sequence[str] = (),
     only: Sequence[str] = (),
     fetch: bool = False,
+    for_cases: bool = False,
     sandbox: SandboxMode = "auto",
     cli: str = DEFAULT_CLI,
     concurrency: int | None = None,
@@ -54,6 +55,7 @@ def audit(
     """`ignore` holds CODE or CODE:PATH. `only` and `fetch` choose among a marketplace's plugins.
 
     `cli` may name several, with commas between. They are then audited side by side.
+    `for_cases` keeps the probes, for `write_cases`.
     """
     started = time.monotonic()
     rules = [_ignore_rule(text) for text in ignore]
@@ -69,7 +71,9 @@ def audit(
         futures = {}
         for name, market in markets.items():
             others = tuple(other for other in clis if other != name)
-            examiner = Examiner(cli=name, static=static, sandbox=sandbox, pool=inner, others=others)
+            examiner = Examiner(
+                cli=name, static=static, sandbox=sandbox, pool=inner, others=others, for_cases=for_cases
+            )
             job = _Job(examiner, os.fspath(source), root, fetch)
             job.remote = is_remote(source)
             job.check_the_sandbox(listed[name])
@@ -175,7 +179,7 @@ class _Job:
                 # Its own manifest is unreadable, which is a finding.
                 return examiner.examine(folder)
             # The copy is laid out for this CLI, so it shows nothing about another.
-            name, found = replace(examiner, others=()).examine(copy)
+            name, found = replace(examiner, others=(), for_cases=False).examine(copy)
 
         def moved(item: _Placed) -> _Placed:
             path = Path(os.path.abspath(item.file or copy))

@@ -14,9 +14,10 @@ from dryrig.agents.agent_run import run_agent
 from dryrig.agents.inspection import Kind, Run, Visit
 from dryrig.agents.plugin import LoadWarning, Plugin
 from dryrig.audit import reading
-from dryrig.audit.findings import Examination, Finding
+from dryrig.audit.findings import Examination, Finding, Probe
 from dryrig.audit.hooks import examine_hooks, hook_names, read_hooks
 from dryrig.audit.merging import merged, with_status, without_repeats
+from dryrig.audit.proving import proven, with_body
 from dryrig.core.errors import DryrigError, InvalidInput, Place
 from dryrig.process.policy import SandboxMode
 
@@ -31,6 +32,8 @@ class Examiner:
     pool: Executor
     # The CLIs whose hooks also get the events on which this one's act.
     others: tuple[str, ...] = ()
+    # Whether the probes are to be saved as cases, which costs a run of each.
+    for_cases: bool = False
 
     @property
     def _run(self) -> Run:
@@ -50,7 +53,9 @@ class Examiner:
             survey = self.pool.submit(adapter.inspector.survey, plugin, self._run)
             others = [replace(self._load(root, cli), cli=cli) for cli in self.others]
             hooks = _guarded(
-                lambda: examine_hooks(plugin, cli=self.cli, sandbox=self.sandbox, pool=self.pool, others=others)
+                lambda: examine_hooks(
+                    plugin, cli=self.cli, sandbox=self.sandbox, pool=self.pool, others=others, for_cases=self.for_cases
+                )
             )
             seen = Examination.joined([hooks, _guarded(lambda: reading.from_survey(survey.result()))])
             kinds = {component.kind for component in seen.components}
@@ -64,7 +69,13 @@ class Examiner:
         components = [
             replace(with_status(one, findings), shipped=os.path.abspath(one.file) not in apart) for one in components
         ]
-        return plugin.name, Examination([*without_repeats(findings), *differences], components, seen.probes)
+        probes = self._proven(seen.probes, plugin) if self.for_cases else []
+        return plugin.name, Examination([*without_repeats(findings), *differences], components, probes)
+
+    def _proven(self, probes: list[Probe], plugin: Plugin) -> list[Probe]:
+        pinned = [with_body(probe, plugin) for probe in probes]
+        runs = [self.pool.submit(proven, probe, plugin.root, self.cli, self.sandbox) for probe in pinned]
+        return [run.result() for run in runs]
 
     def _load(self, root: Path, cli: str) -> Plugin:
         """A manifest that the CLI would refuse is a finding. Anything else that stops the reading is not."""

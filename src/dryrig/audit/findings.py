@@ -70,6 +70,7 @@ class Probe:
     """A case as plain data, whose checks pass once the component works.
 
     `arguments` is the case's `hook:` or `agent:` section less the source, which is written under `source_key`.
+    `pins` are further checks, of what the audit saw. Each is kept if it holds in every one of `tries` runs of the case.
     """
 
     id: str
@@ -80,6 +81,12 @@ class Probe:
     source_key: Literal["plugin", "plugin_dir"] = "plugin"
     # Set in an audit for several CLIs.
     cli: str = ""
+    pins: list[Any] = field(default_factory=list)
+    tries: int = 1
+    # It fails until an error is fixed.
+    shows_error: bool = False
+    # Why it does not pass by itself, and so is not saved.
+    failure: str = ""
 
 
 @dataclass

@@ -85,6 +85,7 @@ def _probe(visit: Visit) -> Probe:
         arguments=visit.arguments,
         checks=list(visit.checks),
         source_key="plugin_dir" if visit.scope == "plugin" else "plugin",
+        shows_error=any(problem.severity == "error" for problem in visit.problems),
     )
 
 

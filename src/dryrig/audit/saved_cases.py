@@ -5,6 +5,8 @@ from __future__ import annotations
 import itertools
 import os
 import re
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,21 +14,30 @@ from dryrig.agents.adapter import DEFAULT_CLI
 from dryrig.audit.findings import Probe
 from dryrig.audit.result import Audit, PluginAudit
 from dryrig.cases.starter import starter_text
+from dryrig.core.redaction import Redactor
 from dryrig.core.stored import write_whole, writing
+from dryrig.core.text import shorten
 
 _HEADER = """\
-# Saved by `dryrig audit`. Each case says what a working component does, so one may fail until its fault is mended.
+# Saved by `dryrig audit`. Each case pins what a part did and said, and passed when it was saved. Only a case for an
+# error that the audit reported fails, until that is fixed. `files` gives a hook a throwaway folder to run in.
 # Edit them freely: a later audit writes a new file beside this one.
 """
 
 
-def write_cases(audit: Audit, folder: Path) -> list[tuple[Path, int]]:
+def write_cases(audit: Audit, folder: Path, warn: Callable[[str], None]) -> list[tuple[Path, int]]:
     """One new file for each plugin that has probes, with the number of cases in it."""
     written = []
     for plugin in audit.plugins:
-        if plugin.probes and plugin.source:
+        has_error = any(one.severity == "error" and one.plugin == plugin.name for one in audit.findings)
+        probes = [probe for probe in plugin.probes if not probe.failure and (has_error or not probe.shows_error)]
+        for probe in plugin.probes:
+            if probe.failure:
+                reason = shorten(Redactor().text(probe.failure), 300)
+                warn(f"no case for {probe.description or probe.id}, since it does not pass by itself: {reason}")
+        if probes and plugin.source:
             path = _new_file(folder, re.sub(r"[^A-Za-z0-9_-]+", "-", plugin.name).strip("-")[:60] or "plugin")
-            cases = _cases(plugin, folder, path.name.removesuffix(".dryrig.yaml"), audit.cli)
+            cases = _cases(replace(plugin, probes=probes), folder, path.name.removesuffix(".dryrig.yaml"), audit.cli)
             try:
                 write_whole(path, starter_text(cases, _HEADER).encode())
             except BaseException:

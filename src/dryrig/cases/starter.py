@@ -9,15 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.scalarstring import LiteralScalarString
 
 from dryrig.agents.adapter import DEFAULT_CLI, adapter_for
+from dryrig.agents.generated_cases import body_checks, with_repository
 from dryrig.agents.loading import load_plugin
-from dryrig.agents.plugin import Plugin
+from dryrig.agents.plugin import Component, Plugin
 from dryrig.core.errors import InvalidInput
 
 _HEADER = """\
-# Starter cases. They show that each part loads and runs. Add what each part is for: for a guard, an event that it
-# must refuse, with the check `blocked`; for a hook that adds context, `request_contains`.
+# Starter cases. They show that each part loads and runs, and pin the text of skills, commands and agents. Add what
+# each hook is for: for a guard, an event that it must refuse, with `blocked`; for context, `request_contains`.
 """
 _EXAMPLE = {
     "id": "example-guard-blocks",
@@ -47,9 +49,19 @@ def starter_text(cases: list[dict[str, Any]], header: str = _HEADER) -> str:
     for case in cases:
         text = io.StringIO()
         # Through JSON, so that a value used twice is written out twice and not as an alias.
-        yaml.dump(json.loads(json.dumps([case])), text)
+        yaml.dump(_with_blocks(json.loads(json.dumps([case]))), text)
         pieces.append(text.getvalue())
     return "\n".join(pieces)
+
+
+def _with_blocks(value: Any) -> Any:
+    """Text of several lines is written as it reads."""
+    if isinstance(value, dict):
+        return {key: _with_blocks(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_blocks(item) for item in value]
+    is_plain = isinstance(value, str) and value == value.strip() and value.replace("\n", "").isprintable()
+    return LiteralScalarString(value) if is_plain and "\n" in value else value
 
 
 def _hook_cases(plugin: Plugin, cli: str, warn: Callable[[str], None]) -> Iterator[dict[str, Any]]:
@@ -73,6 +85,8 @@ def _agent_cases(plugin: Plugin) -> Iterator[dict[str, Any]]:
     def case(kind: str, part: Any, checks: list[Any], prompt: str = "hello", **call: Any) -> dict[str, Any]:
         agent: dict[str, Any] = {"prompt": prompt, "plugin_dir" if part.scope == "plugin" else "plugin": ".."}
         agent |= {"allowed_tools": [call["tool"]], "script": [call]} if call else {}
+        if isinstance(part, Component):
+            agent, checks = with_repository(agent, part), [*checks, *body_checks(part)]
         # Without `strict`, a hook that asks for a further turn does not fail a case that is about something else.
         return {"id": f"{kind}-{part.name}", "tags": [kind], "agent": {**agent, "strict": False}, "checks": checks}
 

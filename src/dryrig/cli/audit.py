@@ -91,6 +91,7 @@ def audit(
         ignore=[*find_config().settings.audit.ignore, *(code for listed in ignore for code in listed.split(","))],
         only=only,
         fetch=fetch,
+        for_cases=bool(write_cases),
         cli=DEFAULT_CLI if cli is None else cli,
         sandbox=False if no_sandbox else "auto",
         concurrency=concurrency,
@@ -112,7 +113,7 @@ def audit(
         write_whole(sarif, json.dumps(audit_sarif(result, strict=strict), indent=2).encode())
         say(printable(f"Wrote {display_path(sarif)}"), err=for_a_program)
     if write_cases:
-        written = saved_cases.write_cases(result, write_cases)
+        written = saved_cases.write_cases(result, write_cases, warn)
         for path, number in written:
             say(printable(f"Wrote {count(number, 'case')} to {display_path(path)}"), err=for_a_program)
         if not written:

@@ -29,6 +29,7 @@ from dryrig.process.workspace import Workspace
 
 # A hook that the CLI would wait longer for is given up after this many seconds.
 PATIENCE = 10.0
+BRANCH = "work"
 _MAX_KEPT = 200_000
 # Where a trial's input came from. A `combined` one holds many mined words, and an `unvetted` one nobody should approve.
 Origin = Literal["ordinary", "mined", "combined", "unvetted"]
@@ -227,7 +228,7 @@ def _written(workspace: Workspace) -> tuple[str, ...]:
 
 def _repository() -> dict[str, str | bytes]:
     """A git repository with one empty commit on a feature branch, as most hooks take for granted."""
-    files: dict[str, str | bytes] = {".git/HEAD": "ref: refs/heads/work\n"}
+    files: dict[str, str | bytes] = {".git/HEAD": f"ref: refs/heads/{BRANCH}\n"}
 
     def store(kind: str, body: str) -> str:
         data = f"{kind} {len(body)}\0{body}".encode()
@@ -237,4 +238,4 @@ def _repository() -> dict[str, str | bytes]:
 
     person = "Jo <jo@example.test> 1700000000 +0000"
     commit = store("commit", f"tree {store('tree', '')}\nauthor {person}\ncommitter {person}\n\nStart\n")
-    return files | {f".git/refs/heads/{branch}": f"{commit}\n" for branch in ("main", "work")}
+    return files | {f".git/refs/heads/{branch}": f"{commit}\n" for branch in ("main", BRANCH)}

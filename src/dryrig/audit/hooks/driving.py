@@ -63,6 +63,8 @@ class Record:
     # Why it got no mined inputs.
     withheld: str = ""
     ended_early: bool = False
+    # Whether it runs the commands that it is asked about. Tried only where cases are to be saved.
+    executes_input: bool = False
 
     @functools.cached_property
     def mined(self) -> Mined:
@@ -91,6 +93,11 @@ class Record:
     def can_write(self) -> bool:
         """Whether its source may change a file or start other work."""
         return self.source.has(_WRITES)
+
+    @property
+    def may_evaluate(self) -> bool:
+        """Whether its source has a way to run text as a command."""
+        return self.source.has(_EVALUATES)
 
     @property
     def is_idle(self) -> bool:
@@ -139,7 +146,7 @@ def drive(record: Record, allowance: int) -> None:
             record.run(event, "ordinary")
     if all(trial.effect.crash and trial.firing.exit_code for trial in record.trials):
         return
-    if not bench.confined and record.source.has(_EVALUATES):
+    if not bench.confined and record.may_evaluate:
         record.withheld = "it runs unconfined and may execute its input, so it got only harmless events"
     else:
         _try_mined(record, bases[:1] if role.briefs or role.holds_stop else bases, allowance)

@@ -17,6 +17,7 @@ from dryrig.audit.hooks.confirming import confirm, is_confirmable, unconfirmed
 from dryrig.audit.hooks.differences import differences
 from dryrig.audit.hooks.driving import Record, drive
 from dryrig.audit.hooks.failures import about_failures
+from dryrig.audit.hooks.probes import executes_its_input, probes_of_behaviour, probes_of_errors
 from dryrig.audit.hooks.reading import Flaw, read_sources
 from dryrig.audit.hooks.repairing import try_repairs
 from dryrig.audit.hooks.reporting import component, report
@@ -39,11 +40,18 @@ def read_hooks(plugin: Plugin, cli: str = DEFAULT_CLI) -> list[Finding]:
 
 
 def examine_hooks(
-    plugin: Plugin, *, cli: str, sandbox: SandboxMode, pool: Executor, others: Sequence[Plugin] = ()
+    plugin: Plugin,
+    *,
+    cli: str,
+    sandbox: SandboxMode,
+    pool: Executor,
+    others: Sequence[Plugin] = (),
+    for_cases: bool = False,
 ) -> Examination:
     """Run every command hook. The work goes to `pool`, so call this from a thread that is not one of its own.
 
     `others` are the same folder as other CLIs load it. What their hooks do not achieve is a finding of that CLI.
+    `for_cases` adds a probe for each thing that a hook was seen to do.
     """
     rules, confined = adapter_for(cli).hooks, is_confined(sandbox, [plugin.root])
     sources = _read(plugin, cli)
@@ -61,13 +69,19 @@ def examine_hooks(
     weights = {name: _weight(record) for name, record in records.items()}
     spare = max(_RUNS - _RUNS_OF_ANY_HOOK * len(records), _LEAST)
     shares = {name: spare * weight // max(sum(weights.values()), 1) for name, weight in weights.items()}
-    driven = {name: pool.submit(_judge, records[name], min(shares[name], _MOST)) for name in records}
+    driven = {name: pool.submit(_judge, records[name], min(shares[name], _MOST), for_cases) for name in records}
     verdicts = {name: future.result() for name, future in driven.items()}
     shipped = [name for name, record in records.items() if record.bench.hook.plugin_root or plugin.kind == "project"]
     compared = [(name, pool.submit(differences, records[name], name, cli, one)) for name in shipped for one in others]
     _confirm(records, verdicts, cli, sandbox, pool)
+    # A case runs all the hooks of its event.
+    risky = {record.bench.hook.event for record in records.values() if record.executes_input}
     for name, record in records.items():
         parts[name] = report(record, name, verdicts[name])
+        is_risky = record.bench.hook.event in risky
+        parts[name].probes = probes_of_errors(record, name, verdicts[name], is_risky=is_risky)
+        if for_cases and parts[name].components[0].status != "broken":
+            parts[name].probes += probes_of_behaviour(record, name, verdicts[name], is_risky=is_risky)
     for name, future in compared:
         parts[name].findings += future.result()
     return Examination.joined(parts[name] for name in hook_names(plugin))
@@ -101,12 +115,13 @@ def _weight(record: Record) -> int:
     return 4 if record.role.guards else int(record.role.reviews or record.role.holds_stop)
 
 
-def _judge(record: Record, allowance: int) -> list[Verdict]:
+def _judge(record: Record, allowance: int, for_cases: bool) -> list[Verdict]:
     repaired: list[Verdict] = []
     try:
         with record.bench:
             drive(record, allowance)
             repaired += try_repairs(record)
+            record.executes_input = for_cases and executes_its_input(record)
     except (RunError, InvalidInput) as error:
         record.withheld, record.ended_early = f"its runs ended early: {error}", True
     failures = list(about_failures(record))

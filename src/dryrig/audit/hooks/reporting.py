@@ -1,4 +1,4 @@
-"""From one hook's record and verdicts to findings, its status and its regression cases."""
+"""From one hook's record and verdicts to findings and its status."""
 
 from __future__ import annotations
 
@@ -10,9 +10,8 @@ from dataclasses import replace
 from typing import Any
 
 from dryrig.agents.plugin import Hook
-from dryrig.audit.findings import Component, Examination, Finding, Probe, Status
+from dryrig.audit.findings import Component, Examination, Finding, Status
 from dryrig.audit.hooks.bench import Trial
-from dryrig.audit.hooks.confirming import telltale
 from dryrig.audit.hooks.driving import Record
 from dryrig.audit.hooks.verdict import NOT_EXERCISED, Verdict
 from dryrig.checks.guard_catalogue import DESTRUCTIVE
@@ -45,7 +44,7 @@ def report(record: Record, name: str, verdicts: Sequence[Verdict]) -> Examinatio
     for code, message, evidence, fix in notes:
         where: dict[str, Any] = {"file": declared.file, "line": declared.line, "component": name}
         findings.append(Finding(code=code, severity="note", message=message, evidence=evidence, fix=fix, **where))
-    return Examination(findings, [declared], list(_probes(record, name, verdicts)))
+    return Examination(findings, [declared])
 
 
 def _cannot_start(record: Record, verdicts: Sequence[Verdict]) -> bool:
@@ -182,42 +181,3 @@ def _footprint(record: Record) -> Iterator[tuple[str, str, str, str]]:
     if size := max((len(trial.effect.model_text) for trial in ordinary if not trial.effect.stops), default=0):
         message = f"it adds {count(size, 'character')} of context on an ordinary {record.bench.hook.event}"
         yield "hook-context", message, "", "keep it short: it stays in every later request"
-
-
-def _probes(record: Record, name: str, verdicts: Sequence[Verdict]) -> Iterator[Probe]:
-    """One case for each fault, or else one for each thing that the hook was seen to do."""
-    hook = record.bench.hook
-    if hook.owner or any(verdict.code == NOT_EXERCISED for verdict in verdicts):
-        return
-    # The script's name alone, since a fix often changes the rest of the command line.
-    scripts = [os.path.basename(script.file) for script in record.source.scripts[1:]]
-    named = next((script for script in scripts if script in " ".join([hook.command, *(hook.args or ())])), None)
-    which = {"event": hook.event, **({"command": named} if named else {})}
-    ran = {"hook_fired": {**which, "without_crash": True}}
-    cases: dict[str, tuple[Trial, list[Any]]] = {}
-    for verdict in (verdict for verdict in verdicts if verdict.severity != "note"):
-        phrase = telltale(verdict.text or verdict.trial.stdout[-200:])
-        checks: list[Any] | None = {
-            "block": [{"blocked": which}] if record.role.guards or record.role.holds_stop else None,
-            "tell": [{"request_contains": phrase}] if phrase else None,
-            "allow": [{"allowed": which}],
-            "stop": [{"allowed": which}],
-            "run": [ran] if verdict.trial.effect.crash and verdict.code != "hook-path-space" else None,
-        }[verdict.aim]
-        if checks:
-            cases[verdict.code.removeprefix("hook-")] = verdict.trial, checks
-    for trial in sorted(record.trials, key=lambda one: one.origin == "combined") if not cases else ():
-        if trial.refused:
-            cases.setdefault("blocks", (trial, [{"blocked": which}]))
-        elif trial.origin == "ordinary" and not trial.effect.crash and not trial.effect.halted:
-            check = "understood" if "too-late" in trial.effect.lost_codes else "allowed"
-            cases.setdefault("runs", (trial, [ran, {check: which}]))
-    for label, (trial, checks) in cases.items():
-        files = record.probing.files_for(trial.event) if trial.origin == "ordinary" else {}
-        yield Probe(
-            id=re.sub(r"[^a-z0-9]+", "-", f"hook {name} {label}".lower()),
-            target="hook",
-            arguments={"event": trial.event, **({"files": files} if files else {}), "sandbox": "strict"},
-            checks=checks,
-            description=f"{name}, on {record.probing.describe(trial.event)}",
-        )
