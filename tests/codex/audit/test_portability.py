@@ -61,10 +61,11 @@ def test_components_stand_side_by_side(unportable):
 
 @pytest.mark.sandbox
 def test_a_portable_plugin_raises_no_alarm(tmp_path):
-    result = audit(write(tmp_path, PORTABLE), cli=BOTH)
+    result = audit(write(tmp_path, PORTABLE), cli=BOTH, for_cases=True)
     assert (faults(result), result.exit_status(strict=True)) == ([], 0)
     assert [one.status for one in result.components] == ["working"] * 10
     assert {probe.cli for probe in result.plugins[0].probes} == {"claude", "codex"}
+    assert [probe.failure for probe in result.plugins[0].probes if probe.failure] == []
     lines = list(map(click.unstyle, audit_report(result, 80)))
     assert "  working        working        MCP server notes" in lines
     assert max(map(len, lines)) <= 80

@@ -175,9 +175,9 @@ class _Tour:
         command = " && ".join(
             [*enters, f"cd {shlex.quote(config.get('cwd', '.'))}", f"{starts} </dev/null 2>&1 >/dev/null"]
         )
-        script = [{"tool": "Bash", "input": {"command": command}}]
+        call = {"script": [{"tool": "Bash", "input": {"command": command}}], "allowed_tools": ["Bash"]}
         try:
-            trace = run(_OPENING, script=script, settings=_SETTINGS, env=_OFFLINE, strict=False, timeout=_SECONDS)
+            trace = run(_OPENING, **call, settings=_SETTINGS, env=_OFFLINE, strict=False, timeout=_SECONDS)
         except RunError:
             return ""
         return "".join(call.result.rpartition("Output:\n")[2] for call in trace.tool_calls).strip()
