@@ -1,7 +1,8 @@
+import json
 import threading
 
 import pytest
-from pipelines.mock_pipeline import MockPipeline
+from pipelines.mock_pipeline import Answer, MockPipeline, fixture
 
 from dryrig import replay
 from support import write
@@ -24,3 +25,14 @@ def run(mock, tmp_path):
         return replay(project=tmp_path, **{"url": mock.url, **options})
 
     return replay_fixtures
+
+
+@pytest.fixture
+def judge(mock, run):
+    """The result of one fixture, with these keys, on this body."""
+
+    def result(body, options=None, **keys):
+        mock.answers(Answer([body if isinstance(body, str) else json.dumps(body)]))
+        return run(fixture("a", keys.pop("query", None), **keys), **options or {}).cases[0]
+
+    return result

@@ -30,7 +30,7 @@ def test_the_artifacts(mock, tmp_path):
     write(tmp_path, {"fixtures/a.json": [fixture("good"), fixture("bad")], "a.dryrig.json": hook})
     done = dryrig("run", "--all", "--url", mock.url, "--trials", 2, "--output", "out", cwd=tmp_path)
     assert done.returncode == 1 and "2 passed, 1 failed" in done.stdout
-    assert f"rerun:    dryrig run fixtures/a.json --trials 2 --url {mock.url} --filter bad" in done.stdout
+    assert f"rerun:    dryrig run fixtures/a.json --trials 2 --url {mock.url} --filter id=bad" in done.stdout
     junit, report, results, summary = sorted((tmp_path / "out").iterdir())
     assert report.match("harness-report-*.html") and "<img" not in report.read_text()
     assert results.match("harness-results-*.json") and summary.match("harness-summary-*.md")

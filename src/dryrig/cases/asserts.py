@@ -11,7 +11,7 @@ from dryrig.cases.misspellings import refuse_misspelling
 from dryrig.checks.base import Check, fields_of
 from dryrig.checks.fields import CLASS_PATH, Field, Route
 from dryrig.checks.prose import Tone
-from dryrig.checks.results import Cards, CardShape
+from dryrig.checks.results import Cards, CardShape, MayHaveNoCards
 from dryrig.checks.trials import Latency, Stability
 from dryrig.core.documents import read_documents
 from dryrig.core.errors import InvalidInput
@@ -19,6 +19,8 @@ from dryrig.core.shapes import convert, reject_unknown_keys
 
 CONDITIONS = tuple(name for name in fields_of(Field) if name != "path")
 TONE_KEY = "tone.banned_phrases.must_be_absent"
+TONE_KEYS = (TONE_KEY, "tone.banned_phrases.extra")
+CONTRAST_KEYS = ("differs_from", "memory.differs_from")
 
 _ENDINGS = {".count_min": "count_min", ".count_max": "count_max", "_min": "min", "_max": "max"}
 _TIME = re.compile(r"(latency|first_content)_ms(?:_p([0-9]{1,3}))?")
@@ -39,11 +41,15 @@ def parse_assert(key: str, value: Any, folder: Path) -> Named | None:
     return None if check is None else Named(key, check, check.dimension or _DIMENSIONS.get(key.partition(".")[0], ""))
 
 
+def is_about_shape(key: str) -> bool:
+    return _SHAPE.fullmatch(key) is not None
+
+
 def _check(key: str, value: Any, folder: Path) -> Check | None:
     if key == TONE_KEY:
         wanted = convert(value, bool | list[str])
         return None if wanted is False else Tone(() if wanted is True else wanted)
-    if key == "tone.banned_phrases.extra":
+    if key in TONE_KEYS:
         return Tone(value)
     if found := _SHAPE.fullmatch(key):
         if found[2] == "required_fields":
@@ -58,7 +64,8 @@ def _check(key: str, value: Any, folder: Path) -> Check | None:
     if path == "stability" and conditions.keys() == {"min"}:
         return Stability(conditions["min"])
     if (found := _CARDS.fullmatch(path)) and (bounds := _bounds(conditions, counted=bool(found[2]))):
-        return Cards(**bounds, template=_template(found[1]))
+        kind = MayHaveNoCards if bounds == {"min": 0} else Cards
+        return kind(**bounds, template=_template(found[1]))
     refuse_misspelling(key, path)
     reject_unknown_keys(conditions, CONDITIONS, "condition")
     if path == "memory.context_used" and "equals" in conditions:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from dryrig.checks.typos import MAX_DISTANCE, distance
 from dryrig.core.errors import InvalidInput, nearest
 from dryrig.core.paths import is_jsonpath
 
@@ -15,7 +16,10 @@ OTHERS = ("stability_min", "differs_from")
 
 _BESIDE_ASSERTS = ("class_expected", "min_results", "pass_rate", "trials", "after")
 _BOUND = r"(?:minimum|maximum|mi?n|ma?x|gte?|lte?|atleast|atmost)"
-_SLIPS = 2
+# A time with nothing but a unit, a statistic or a bound. `latency_budget` has another word, and so is a field.
+_TIME_WORDS = re.compile(
+    rf"(?:max)?(?:latency|firstcontent)(?:ms|millis|milliseconds|s|secs?|seconds|p?\d++|avg|mean|median|under|{_BOUND})*"
+)
 
 
 def refuse_misspelling(key: str, path: str) -> None:
@@ -43,7 +47,7 @@ def _meant(key: str, path: str) -> str | None:
         return bounded["ma" in folded or "lt" in folded or "most" in folded]
     if "bannedphrase" in folded or folded.startswith("toneban") or "mustbeabsent" in folded:
         return TONE["ext" in folded]
-    if re.match(r"(?:max)?(?:latency|firstcontent)", folded) and (len(steps) == 1 or re.search(r"p\d\d", folded)):
+    if _TIME_WORDS.fullmatch(folded) and (len(steps) == 1 or re.search(r"p\d\d", folded)):
         return nearest(key, TIMES) or TIMES[0]
     if len(steps) == 1 and re.search(r"^p\d\d.*(?:ms|max|latency)", folded):
         return TIMES[0]
@@ -53,7 +57,7 @@ def _meant(key: str, path: str) -> str | None:
 
 
 def _meant_of_cards(steps: list[str]) -> str | None:
-    if len(steps) < 3 or _distance(_fold("".join(steps[:2])), "eventstpl") > (1 if len(steps) > 3 else 0):
+    if len(steps) < 3 or distance(_fold("".join(steps[:2])), "eventstpl") > (1 if len(steps) > 3 else 0):
         last = _card_ending(steps[-1])
         return f"events.tpl.{steps[-2]}.{last}" if last == "required_fields" and len(steps) > 1 else None
     meant = ".".join(["events", "tpl", *steps[2:-1], _card_ending(steps[-1]) or steps[-1]])
@@ -64,37 +68,21 @@ def _card_ending(step: str) -> str | None:
     folded = _fold(step)
     if re.fullmatch(f"counts?{_BOUND}|{_BOUND}(?:counts?|results)", folded):
         return CARD_ENDINGS["ma" in folded or "lt" in folded.removesuffix("results") or "most" in folded]
-    if re.fullmatch("required?|fieldsrequired", folded) or _distance(folded, "requiredfields") <= _SLIPS:
+    if re.fullmatch("required?|fieldsrequired", folded) or distance(folded, "requiredfields") <= MAX_DISTANCE:
         return "required_fields"
     # One slip only: amount_min is two from count_min, and scheme is a word.
-    close = [ending for ending in CARD_ENDINGS if _distance(folded, _fold(ending)) <= 1 and folded != "scheme"]
+    close = [ending for ending in CARD_ENDINGS if distance(folded, _fold(ending)) <= 1 and folded != "scheme"]
     return nearest(step, close)
 
 
 def _is_close(key: str, known: str) -> bool:
     """One slip anywhere, or two in long words: `flags` is two from `class`, and no misspelling of it."""
-    slips = _distance(_fold(key), _fold(known))
-    if slips != _SLIPS or key.count(".") != known.count("."):
-        return slips < _SLIPS
+    slips = distance(_fold(key), _fold(known))
+    if slips != MAX_DISTANCE or key.count(".") != known.count("."):
+        return slips < MAX_DISTANCE
     steps = zip(map(_fold, key.split(".")), map(_fold, known.split(".")), strict=True)
-    return all(len(meant) >= 8 or _distance(typed, meant) < _SLIPS for typed, meant in steps)
+    return all(len(meant) >= 8 or distance(typed, meant) < MAX_DISTANCE for typed, meant in steps)
 
 
 def _fold(key: str) -> str:
     return re.sub(r"[-_. ]", "", key.lower())
-
-
-def _distance(one: str, other: str) -> int:
-    """How many letters must be added, dropped, changed or swapped. Past the limit, the number is not exact."""
-    if abs(len(one) - len(other)) > _SLIPS or len(set(one) ^ set(other)) > 2 * _SLIPS:
-        return _SLIPS + 1
-    rows = [list(range(len(other) + 1))]
-    for i, letter in enumerate(one, start=1):
-        row = [i]
-        for j, facing in enumerate(other, start=1):
-            cost = min(rows[-1][j] + 1, row[-1] + 1, rows[-1][j - 1] + (letter != facing))
-            if i > 1 and j > 1 and letter == other[j - 2] and one[i - 2] == facing:
-                cost = min(cost, rows[-2][j - 2] + 1)
-            row.append(cost)
-        rows.append(row)
-    return rows[-1][-1]

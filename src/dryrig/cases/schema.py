@@ -118,8 +118,7 @@ def _fixture(definitions: dict[str, Any]) -> dict[str, Any]:
         },
         "additionalProperties": {"anyOf": [{"not": {"type": "object"}}, conditions]},
     }
-    checking = ("asserts", "class_expected", "min_results", "checks", "differs_from")
-    return {**fixture, "anyOf": [{"required": [key]} for key in checking]}
+    return fixture
 
 
 def _describe(kind: Any, definitions: dict[str, Any]) -> dict[str, Any]:

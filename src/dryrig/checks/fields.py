@@ -10,11 +10,17 @@ from typing import Any
 
 import msgspec
 
+from dryrig.checks.absence import Absence
 from dryrig.checks.base import Check, Count, Finding, Name, Regex
 from dryrig.checks.causes import listed, names
-from dryrig.core.errors import InvalidInput, nearest
+from dryrig.checks.output import NO_TEXT, absence_behind
+from dryrig.checks.raw_calls import WITH_OUTPUTS, cards_as_asked
+from dryrig.checks.typos import near_miss
+from dryrig.checks.unread_cards import CardAbsence, EventAbsence
+from dryrig.core.errors import InvalidInput, MissingEvidence, nearest
 from dryrig.core.events import StreamEvent
 from dryrig.core.paths import MISSING, Match, check_path, find, follow, is_jsonpath, shown
+from dryrig.core.pattern_faults import why_unusable
 from dryrig.core.patterns import Limited
 from dryrig.core.shapes import as_json, inside
 from dryrig.core.text import shorten
@@ -24,6 +30,10 @@ CLASS_PATH = "classification.class"
 CARDS_PATH = "events.tpl"
 REMAP_HINT = "if the pipeline keeps it elsewhere, say where in [pipeline.fields]"
 
+_CONFIDENCE_PATH = "classification.confidence"
+# The start of a path to the cards, with their template; and a path that ends at the events of one name.
+_OF_CARDS = re.compile(r"(?:\$\.)?(?:cards|events\.tpl(?:\.([^.\[]+))?)(?![\w-])")
+_OF_EVENTS = re.compile(r"events\.([^.\[]+)")
 _BEHIND_FIELDS = ("events", "text", "cards")
 # Not None, because a field may be expected to be null.
 _NOT_GIVEN: Any = msgspec.UNSET
@@ -41,6 +51,8 @@ class Route(Check, key="route"):
     def validate(self) -> None:
         if not self.classes:
             raise InvalidInput("route: give at least one class", path=("classes",))
+        if self.min_confidence is not None:
+            _refuse_no_confidence(self.min_confidence)
 
     @functools.cached_property
     def accepted(self) -> tuple[str, ...]:
@@ -57,7 +69,7 @@ class Route(Check, key="route"):
             return Finding(False, shown(value), _why_missing(trace, CLASS_PATH), where=CLASS_PATH)
         if route not in self.accepted or self.min_confidence is None:
             return Finding(route in self.accepted, shorten(route), where=CLASS_PATH)
-        ((where, confidence),) = find(trace.fields, "classification.confidence")
+        ((where, confidence),) = find(trace.fields, _CONFIDENCE_PATH)
         met = _is_number(confidence) and confidence >= self.min_confidence
         return Finding(met, f"{route}; confidence: {shown(confidence)}", where=where)
 
@@ -86,12 +98,18 @@ class Field(Check, key="field"):
         for low, high in ((self.min, self.max), (self.count_min, self.count_max)):
             if low is not None and high is not None and low > high:
                 raise InvalidInput(f"{self.path}: the minimum is above the maximum")
+        if self.count_min == 0 and len(self._conditions()) == 1:
+            raise InvalidInput(f"{self.path}: a count of at least 0 always holds; for none, give count_max: 0")
+        if self.path == _CONFIDENCE_PATH and self.min is not None and len(self._conditions()) == 1:
+            _refuse_no_confidence(self.min)
         if self.regex is not None:
             with inside("regex"):
                 try:
                     Regex(self.regex)
                 except ValueError as error:
                     raise InvalidInput(f"{self.path}: {error}") from None
+                if reason := why_unusable(self.regex):
+                    raise InvalidInput(f"{self.path}: /{shorten(self.regex)}/ cannot be used: {reason}")
 
     def _conditions(self) -> list[tuple[str, Any]]:
         anything = {"equal to": self.equals, "containing": self.contains}
@@ -118,16 +136,59 @@ class Field(Check, key="field"):
                 if number < (self.count_min or 0) or (self.count_max is not None and number > self.count_max):
                     return Finding(False, f"a count of {number:g}", where=where)
             if all("count" in words for words, _ in self._conditions()):
-                return Finding(True, f"a count of {number:g}", where=self.path)
+                return Finding(True, f"a count of {number:g}", where=self.path, absence=self._absence(trace, matches))
         wrong = [(where, value) for where, value in matches if not self._holds(value)]
         if not wrong:
-            return Finding(True, shown(matches[0][1], 80), where=self.path)
+            if trace.response.dialect in WITH_OUTPUTS:
+                self._doubt_arguments(trace)
+            if self.regex is not None:
+                self._doubt_forbidden_words(self.regex, matches)
+            return Finding(True, shown(matches[0][1], 80), where=self.path, absence=self._absence(trace, matches))
         where, value = wrong[0]
         cause = _why_missing(trace, self.path) if value is MISSING and len(matches) == 1 else ""
         if value is not MISSING and (self.min, self.max) != (None, None) and not _is_number(value):
             cause = "it is not a number"
         observed = shown(value) if len(wrong) == 1 else listed(f"{at}: {shown(item)}" for at, item in wrong)
         return Finding(False, observed, cause, where=where)
+
+    def _absence(self, trace: Trace, matches: list[Match]) -> Absence | None:
+        """What the conditions, which are met, say is not in the response."""
+        value = matches[0][1]
+        if self.path in ("text", "$.text") and isinstance(value, str):
+            if self.regex is not None:
+                return absence_behind(Limited(re.compile(self.regex)), value)
+            return None if value.strip() else NO_TEXT
+        most = 0 if self.equals == [] else self.count_max
+        if most is None:
+            return None
+        if (found := _OF_CARDS.match(self.path)) and self.path[found.end() :] in ("", ".*", "[*]"):
+            return CardAbsence("cards", name=None if found[1] == "*" else found[1], most=most)
+        if (found := _OF_EVENTS.fullmatch(self.path)) and value == []:
+            return EventAbsence("cards", name=found[1])
+        return None
+
+    def _doubt_arguments(self, trace: Trace) -> None:
+        """Raise MissingEvidence if the conditions hold for a tool's output, but not for what it was called with."""
+        if not (cards := cards_as_asked(trace)):
+            return
+        if _OF_CARDS.match(self.path):
+            matches = locate(msgspec.structs.replace(trace, events=(trace.response, *cards)), self.path)
+        else:
+            # The field of a tool's name holds its last call.
+            matches = find({card.template: card.props for card in cards}, self.path)
+        for where, value in matches:
+            if type(value) not in (dict, list) and value is not MISSING and not self._holds(value):
+                raise MissingEvidence(
+                    f"it holds for the tool's output, but a call has the argument {shown(value)} at {shorten(where)}; "
+                    "to check only one of them, assert on the event that holds it"
+                )
+
+    def _doubt_forbidden_words(self, regex: str, matches: list[Match]) -> None:
+        """Raise MissingEvidence if a name such as a class passes because the pattern forbids a typo for it."""
+        forbidden = [word for group in re.findall(r"\(\?!([^)]*)", regex) for word in re.findall(r"[\w-]{4,}", group)]
+        for _, value in matches:
+            if isinstance(value, str) and " " not in value and (word := near_miss(value, forbidden)):
+                raise MissingEvidence(f"the pattern forbids {word!r}, and the value is {shown(value)}; is that meant?")
 
     def _holds(self, value: Any) -> bool:
         return (
@@ -203,6 +264,11 @@ def _why_missing(trace: Trace, path: str) -> str:
         value = value[step]
         reached.append(step)
     return ""
+
+
+def _refuse_no_confidence(least: float) -> None:
+    if least <= 0:
+        raise InvalidInput(f"a confidence of at least {least:g} always holds, so the check could not fail")
 
 
 def _is_number(value: Any) -> bool:

@@ -15,10 +15,14 @@ import msgspec
 
 from dryrig.checks.base import Check, Finding, Name
 from dryrig.checks.causes import listed
+from dryrig.checks.evidence import require_evidence
 from dryrig.checks.results import NOTHING_TO_CHECK, card_name, card_path, numbered
+from dryrig.checks.typos import near_miss
+from dryrig.checks.unread_text import TextAbsence
 from dryrig.core.documents import display_path, read_text
 from dryrig.core.errors import InvalidInput, MissingEvidence, Place
 from dryrig.core.events import Card, StreamEvent
+from dryrig.core.pattern_faults import why_unusable
 from dryrig.core.patterns import Limited
 from dryrig.core.text import count, quote, shorten
 from dryrig.core.trace import Trace
@@ -35,7 +39,6 @@ _BREAK = re.compile(r"<br/?>|<br />")
 _ENTITY = re.compile(r"&#?\w{1,10};")
 # The events and fields whose content is already in the text and the cards.
 _READ_ALREADY = frozenset({"text", "tpl", "tpl_props_chunk"})
-_HOME_MADE = ("sse", "ndjson")
 _FIXED_START = re.compile(r"(?:\\b)?([a-z ]{3,})(?![?*{])")
 # An escape, a character class, or one of the characters that give a pattern its structure.
 _STRUCTURE = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|[()|]", re.DOTALL)
@@ -81,7 +84,7 @@ class Tone(Check, key="tone"):
         cards = trace.cards
         passages: list[_Passage] = [(None, "text", trace.output)]
         # Text that may fail the check, but is not enough to pass it.
-        beside = [*self._outside_cards(trace), *_unwrapped_text(trace)]
+        beside = [*(self._outside_cards(trace) or ()), *_unwrapped_text(trace)]
         for index, card in enumerate(cards):
             # A card without the usual fields keeps its prose somewhere else, so all of it is read.
             prose = _prose(card.props, self.fields, index)
@@ -90,33 +93,42 @@ class Tone(Check, key="tone"):
                 beside += whole if prose and not any(text.strip() for _, _, text in prose) else []
                 prose = prose or whole
             passages += prose
-        if not cards:
+        if not cards and not trace.output.strip():
             passages += _prose(trace.fields, self.fields, None)
         everything = " ".join([text for _, _, text in passages])
         found = self._search(passages, everything, cards)
         if found.met and beside:
             found = self._search(beside, " ".join([text for _, _, text in beside]), cards)
-        if found.met and not trace.output.strip() and trace.response.dialect in _HOME_MADE:
-            self._doubt_unread_events(trace, cards)
-        if found.met and not everything.strip():
-            if self.may_be_empty:
-                return Finding(True, "no prose", note=NOTHING_TO_CHECK)
-            raise MissingEvidence(f"the response has no text and no {' or '.join(self.fields)} to check")
-        return found
-
-    def _doubt_unread_events(self, trace: Trace, cards: list[Card]) -> None:
-        """A stream in which no text was found may keep it under a name of its own."""
-        pieces: dict[str, list[str]] = {}
-        for event in trace.of_type(StreamEvent):
-            if event.name != "card":
-                for _, where, text in _prose({event.name: event.data}, None, None, "events."):
-                    pieces.setdefault(where, []).append(text)
-        known = {text for _, _, text in _prose([trace.response.body, *(card.props for card in cards)], None, None)}
-        unread: list[_Passage] = [(None, at, "".join(texts)) for at, texts in pieces.items() if set(texts) - known]
-        found = self._search(unread, " ".join([text for _, _, text in unread]), cards)
         if not found.met:
-            remedy = f'if that is its text, write text = "{found.where}" under [pipeline.fields]'
-            raise MissingEvidence(f"no text was found in the stream, but it has {found.observed}; {remedy}")
+            return found
+        if everything.strip():
+            return self._clean
+        if self.may_be_empty:
+            return Finding(True, "no prose", note=NOTHING_TO_CHECK, absence=self._clean.absence)
+        # What was not read may say more than that nothing was.
+        require_evidence(self._absence, trace)
+        raise MissingEvidence(f"the response has no text and no {' or '.join(self.fields)} to check")
+
+    @functools.cached_property
+    def _clean(self) -> Finding:
+        return Finding(True, "none", absence=self._absence)
+
+    @functools.cached_property
+    def _absence(self) -> TextAbsence:
+        return TextAbsence(
+            "text", self._is_banned, in_cards=self._may_be_prose, prose_only=True, in_tools=True, may_be_empty=True
+        )
+
+    def _may_be_prose(self, key: str) -> bool:
+        """Whoever names the fields that hold prose says that no other does, unless a name has a typo."""
+        return key not in self.fields and (tuple(self.fields) == Tone.fields or bool(near_miss(key, self.fields)))
+
+    def _is_banned(self, text: str) -> bool:
+        return any(_matches(self._suspects(text), text))
+
+    def _suspects(self, text: str) -> list[Limited]:
+        words = "\n".join(_spellings(text)).lower()
+        return [pattern for start, pattern in self._patterns if start in words]
 
     @functools.cached_property
     def _telling_fields(self) -> list[str]:
@@ -125,14 +137,15 @@ class Tone(Check, key="tone"):
 
     @functools.cached_property
     def _telling_names(self) -> re.Pattern[bytes]:
-        return re.compile(b"|".join(re.escape(msgspec.json.encode(name)) for name in self._telling_fields))
+        """Without the closing quote, which has a backslash before it in JSON inside a string."""
+        return re.compile(b"|".join(re.escape(msgspec.json.encode(name)[:-1]) for name in self._telling_fields))
 
-    def _outside_cards(self, trace: Trace) -> list[_Passage]:
-        """A `why` that travels in an event of its own, or elsewhere in the body."""
+    def _outside_cards(self, trace: Trace) -> list[_Passage] | None:
+        """A `why` that travels in an event of its own, or elsewhere in the body. None if the name is nowhere."""
         events = [event for event in trace.events if type(event) is StreamEvent and event.name not in _READ_ALREADY]
         fields = {name: value for name, value in trace.fields.items() if name not in _READ_ALREADY and name != "events"}
-        if not self._telling_names.search(msgspec.json.encode([events, fields])):
-            return []
+        if not self._telling_names.search(msgspec.json.encode([events, fields, trace.output])):
+            return None
         by_name: dict[str, list[Any]] = {}
         for event in events:
             by_name.setdefault(event.name, []).append(event.data)
@@ -142,8 +155,7 @@ class Tone(Check, key="tone"):
         return [passage for view in views for passage in _prose(view, self._telling_fields, None)]
 
     def _search(self, passages: list[_Passage], everything: str, cards: list[Card]) -> Finding:
-        words = "\n".join(_spellings(everything)).lower()
-        suspects = [pattern for start, pattern in self._patterns if start in words]
+        suspects = self._suspects(everything)
         if not suspects:
             return _CLEAN
         hits, places = [], list(numbered(cards))
@@ -154,6 +166,37 @@ class Tone(Check, key="tone"):
                 where = shorten(field) if position is None else card_path(*places[position], field)
                 hits.append((where, f"{quote(found[0], 80)} in the {shorten(place)}: {quote(around)}"))
         return Finding(False, listed(words for _, words in hits), where=hits[0][0]) if hits else _CLEAN
+
+
+class UnaskedTone(Tone):
+    """For a fixture that does not ask for Tone, and so may have no prose at all."""
+
+    def examine(self, trace: Trace) -> Finding:
+        return msgspec.structs.replace(super().examine(trace), note="")
+
+
+class WhyTone(Tone):
+    """Reads only the `why` of cards. The built-in list is about those, and would fail much ordinary text."""
+
+    def expectation(self) -> str:
+        return f"{super().expectation()} in a why"
+
+    def examine(self, trace: Trace) -> Finding:
+        cards, outside = trace.cards, self._outside_cards(trace)
+        passages = [passage for index, card in enumerate(cards) for passage in _prose(card.props, self.fields, index)]
+        for some in (passages, outside):
+            if some and not (found := self._search(some, " ".join([text for _, _, text in some]), cards)).met:
+                return found
+        return _CLEAN if outside is None else self._clean
+
+    @functools.cached_property
+    def _absence(self) -> TextAbsence:
+        return TextAbsence("text", self._is_banned, in_tools=True, may_be_empty=True, under=tuple(self.fields))
+
+
+def check_phrase(phrase: str) -> None:
+    """Raise InvalidInput if it cannot serve in a ban list."""
+    _compiled(phrase)
 
 
 def read_phrases(file: Path) -> tuple[str, ...]:
@@ -185,6 +228,8 @@ def _compiled(phrase: str) -> tuple[str, Limited]:
         raise InvalidInput(f"the banned phrase {shorten(phrase)!r} is not a regular expression: {error}") from None
     if "\b" in phrase:
         raise InvalidInput(f"the banned phrase {shorten(phrase)!r} holds a backspace; in quotes, write \\b as \\\\b")
+    if reason := why_unusable(phrase):
+        raise InvalidInput(f"the banned phrase {shorten(phrase)!r} cannot be used: {reason}")
     start = _FIXED_START.match(phrase)
     return start[1] if start and not _has_alternatives(phrase) else "", Limited(pattern)
 

@@ -11,6 +11,8 @@ from typing import Any
 from dryrig.checks.base import Check, Count, Finding, Name
 from dryrig.checks.causes import listed, names
 from dryrig.checks.fields import CARDS_PATH
+from dryrig.checks.raw_calls import cards_as_asked
+from dryrig.checks.unread_cards import CardAbsence
 from dryrig.core.errors import InvalidInput, MissingEvidence
 from dryrig.core.events import Card, StreamEvent
 from dryrig.core.paths import MISSING, follow, shown
@@ -33,6 +35,8 @@ class Cards(Check, key="cards"):
     def validate(self) -> None:
         if self.min is not None and self.max is not None and self.min > self.max:
             raise InvalidInput("cards: min is above max", path=("min",))
+        if self.min == 0 and self.max is None:
+            raise InvalidInput("cards: at least 0 cards always holds; for none, give max: 0")
 
     @property
     def least(self) -> int:
@@ -49,7 +53,8 @@ class Cards(Check, key="cards"):
         number = len(_of_template(trace, self.template))
         where = f"{CARDS_PATH}.{self.template}" if self.template else CARDS_PATH
         if number >= self.least and (self.max is None or number <= self.max):
-            return Finding(True, count(number, "card"), where=where)
+            absence = None if self.max is None else CardAbsence("cards", name=self.template, most=self.max)
+            return Finding(True, count(number, "card"), where=where, absence=absence)
         cards = trace.cards
         kinds = Counter(card.template for card in cards)
         cause = f"the response has: {names(f'{n} {shorten(name, 60)}' for name, n in kinds.items())}"
@@ -60,6 +65,18 @@ class Cards(Check, key="cards"):
             remap = f'"{CARDS_PATH}.NAME" = "events.EVENT"'
             cause = f"the stream has the events: {events}; if one holds the results, write {remap} in [pipeline.fields]"
         return Finding(False, count(number, "card"), cause if number < len(cards) or not cards else "", where=where)
+
+
+class MayHaveNoCards(Cards):
+    """A lower bound of 0, which lets a fixture's other checks pass with no cards. Alone, it is inconclusive."""
+
+    def validate(self) -> None:
+        pass
+
+    def examine(self, trace: Trace) -> Finding:
+        raise MissingEvidence(
+            "a minimum of 0 always holds, and the fixture checks nothing else; for none, give count_max: 0"
+        )
 
 
 class CardShape(Check, key="card_shape"):
@@ -94,15 +111,31 @@ class CardShape(Check, key="card_shape"):
         cards = _of_template(trace, self.template)
         if not cards:
             if self.may_be_empty:
-                return Finding(True, "no cards", note=NOTHING_TO_CHECK)
+                absence = CardAbsence("cards", name=self.template, counts_calls=False)
+                return Finding(True, "no cards", note=NOTHING_TO_CHECK, absence=absence)
             raise MissingEvidence(f"the response has no {f'{self.template} ' if self.template else ''}card to check")
         problems = [self._faults(card.props) for card in cards]
         if not any(problems):
+            if self.schema:
+                self._doubt_schema(cards, trace)
             return Finding(True, count(len(cards), "card"))
         faults = [(*place, *fault) for place, found in zip(numbered(cards), problems, strict=True) for fault in found]
         observed = listed(f"{card_name(index, card)}: {problem}" for index, card, _, problem in faults)
         index, card, field, _ = faults[0]
         return Finding(False, observed, where=card_path(index, card, field))
+
+    def _doubt_schema(self, cards: list[Card], trace: Trace) -> None:
+        """Raise MissingEvidence if the cards fit only because the schema did not see a value."""
+        from dryrig.checks.json_schemas import misspelt_property, violations
+
+        if typo := misspelt_property(self._validator, [card.props for card in cards]):
+            raise MissingEvidence(f"no card has {quote(typo[0])}, which the schema names; did you mean {typo[1]!r}?")
+        for card in cards_as_asked(trace) or ():
+            if self.template in (None, card.template):
+                # A call that gave no card lacks the fields of its output, which is a fault of no one field.
+                for path, problem in violations(self._validator, card.props):
+                    if path:
+                        raise MissingEvidence(f"the cards fit, but not the arguments of a call: {problem}")
 
     def _faults(self, props: dict[str, Any]) -> list[tuple[str, str]]:
         faults = []

@@ -123,6 +123,18 @@ class Stability(OverTrials, key="stability"):
         return Finding(routes[mode] / total >= self.min - 1e-9, observed, where=CLASS_PATH)
 
 
+class SoleStability(Stability):
+    """The only check of a fixture, which would pass on no evidence if too few trials were only a note."""
+
+    def examine_trials(self, samples: Sequence[Sample]) -> Finding:
+        found, total = super().examine_trials(samples), sum(sample.finished for sample in samples)
+        # One trial always has the most common class.
+        if found.met and self.min * total <= 1 + 1e-9:
+            needed = math.floor(1 / self.min + 1e-9) + 1
+            raise MissingEvidence(f"with {count(total, 'trial')} it could not fail; it needs at least {needed}")
+        return found
+
+
 def differs(mine: Sequence[Sample], partner: str, theirs: Sequence[Sample]) -> CheckResult:
     """The two cases do not share their most common class."""
     ours, others = (Counter(sample.route for sample in samples if sample.finished) for samples in (mine, theirs))

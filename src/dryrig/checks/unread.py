@@ -4,11 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from dryrig.checks import unread_cards, unread_text
 from dryrig.checks.absence import Absence
 from dryrig.core.trace import Trace
 
 
 def gaps(absence: Absence, trace: Trace) -> Iterator[str]:
     """Why the response may hold what the check did not find."""
-    if absence.of == "text" and not trace.output and not trace.cards:
-        yield "no text was found in the response; name it under [pipeline.fields]"
+    if isinstance(absence, unread_text.TextAbsence):
+        yield from unread_text.gaps(absence, trace)
+    elif isinstance(absence, unread_cards.CardAbsence):
+        yield from unread_cards.gaps(absence, trace)
+    elif isinstance(absence, unread_cards.EventAbsence):
+        yield from unread_cards.event_gaps(absence, trace)

@@ -311,7 +311,7 @@ def _toml_lines(text: str) -> dict[KeyPath, int]:
     lines: dict[KeyPath, int] = {}
     table: KeyPath = ()
     for number, line in enumerate(text.split("\n"), start=1):
-        found = re.match(r"\s*+(?:\[++([^\]=]++)\]++\s*+(?:#|$)|([^=#\[]++)=)", line)
+        found = re.match(r"""\s*+(?:\[++([^\]=]++)\]++\s*+(?:#|$)|((?:"[^"]*+"|'[^']*+'|[^=#\["'])++)=)""", line)
         if found:
             keys = tuple(key.strip(" \t\"'") for key in (found[1] or found[2]).split("."))
             table, path = (keys, keys) if found[1] else (table, table + keys)

@@ -20,10 +20,10 @@ from dryrig.core.trace import Trace
 from dryrig.pipelines.answer import Answer
 from dryrig.pipelines.connections import CarefulConnector, connected_at, open_session
 from dryrig.pipelines.dialects import read_answer
+from dryrig.pipelines.placeholders import as_text
 from dryrig.pipelines.recording import Reception, trace_of
 from dryrig.pipelines.target import Pipeline
 from dryrig.pipelines.throttle import Throttle
-from dryrig.pipelines.turns import as_text
 
 _COMPLAINT_BYTES = 64 * 1024
 # A larger body is read on a thread, so that the time this takes does not count as other calls' latency.
@@ -54,16 +54,7 @@ class Client:
         self.redactor = Redactor(pipeline.secrets, pipeline.credentials)
         # Why no further call is made.
         self.stopped: str | None = None
-        try:
-            self._url = URL(pipeline.url)
-        except ValueError:
-            raise InvalidInput("the pipeline's URL is not valid") from None
-        defaults = {"User-Agent": "dryrig"}
-        if self._settings.method != "GET":
-            defaults["Content-Type"] = "application/json"
-        given = {name.lower() for name in self._settings.headers}
-        self._headers = {name: value for name, value in defaults.items() if name.lower() not in given}
-        self._headers |= self._settings.headers
+        self._url, self._headers = _url_of(pipeline), _headers_of(pipeline)
         self._throttle, self._retries = Throttle(), self._settings.retries
         self._connector = CarefulConnector()
         self.session = open_session(self._connector)
@@ -74,14 +65,17 @@ class Client:
         self.stopped = self.stopped or f"the run was stopped: {service} answered {status} ({STOPPING_STATUSES[status]})"
         return True
 
-    async def call(self, body: Any, notes: list[str]) -> Trace:
-        """Raises RunError, with the trace so far, unless the whole answer came and reports no error."""
-        if not self._courier:
-            return await self._call(body, notes)
-        async with self._courier.slot():
-            return await self._call(body, notes)
+    async def call(self, addressed: Pipeline, body: Any, notes: list[str]) -> Trace:
+        """Raises RunError, with the trace so far, unless the whole answer came and reports no error.
 
-    async def _call(self, body: Any, notes: list[str]) -> Trace:
+        `addressed` is the pipeline with this request's own URL and headers.
+        """
+        if not self._courier:
+            return await self._call(addressed, body, notes)
+        async with self._courier.slot():
+            return await self._call(addressed, body, notes)
+
+    async def _call(self, addressed: Pipeline, body: Any, notes: list[str]) -> Trace:
         waited, retries = 0.0, 0
         while True:
             await asyncio.sleep(0)
@@ -90,7 +84,7 @@ class Client:
             try:
                 if self.stopped:
                     raise Stopped
-                reception = await (self._courier.send(self.pipeline, body) if self._courier else self.send(body))
+                reception = await (self._courier.send(addressed, body) if self._courier else self.send(body, addressed))
                 # Every call that has ended stops its clock before any answer is worked on.
                 await asyncio.sleep(0)
                 answer = await self._read(reception)
@@ -122,10 +116,12 @@ class Client:
             raise (Refused if stops or not reception.may_have_cost else RunError)(self.redactor.text(problem), trace)
         return trace
 
-    async def send(self, body: Any) -> Reception:
+    async def send(self, body: Any, addressed: Pipeline | None = None) -> Reception:
         """One request from this process, with no throttle and no retry."""
         settings, reception = self._settings, Reception()
-        url, data = self._url, None
+        url, headers, data = self._url, self._headers, None
+        if addressed and addressed is not self.pipeline:
+            url, headers = _url_of(addressed), _headers_of(addressed)
         if settings.method == "GET":
             url = url.update_query({key: as_text(value) for key, value in body.items()})
         else:
@@ -135,7 +131,7 @@ class Client:
             async with (
                 asyncio.timeout(settings.timeout),
                 self.session.request(
-                    settings.method, url, data=data, headers=self._headers, allow_redirects=False
+                    settings.method, url, data=data, headers=headers, allow_redirects=False
                 ) as response,
             ):
                 reception.status = response.status
@@ -198,6 +194,21 @@ class Client:
             )
         text = self.redactor.text(b"".join(chunk for _, chunk in reception.chunks).decode(errors="replace"))
         return "; ".join(filter(None, (f"HTTP {reception.status}: {shorten(text, 300) or 'no body'}", reception.fault)))
+
+
+def _url_of(pipeline: Pipeline) -> URL:
+    try:
+        return URL(pipeline.url)
+    except ValueError:
+        raise InvalidInput("the pipeline's URL is not valid") from None
+
+
+def _headers_of(pipeline: Pipeline) -> dict[str, str]:
+    defaults = {"User-Agent": "dryrig"}
+    if pipeline.settings.method != "GET":
+        defaults["Content-Type"] = "application/json"
+    given = {name.lower() for name in pipeline.settings.headers}
+    return {name: value for name, value in defaults.items() if name.lower() not in given} | pipeline.settings.headers
 
 
 def _encoded(body: Any) -> bytes:

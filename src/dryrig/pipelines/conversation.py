@@ -9,11 +9,12 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from dryrig.core.errors import DryrigError
+from dryrig.core.errors import DryrigError, InvalidInput
 from dryrig.core.trace import Trace
 from dryrig.pipelines.client import Client, Courier, Refused, Stopped
+from dryrig.pipelines.placeholders import fill
 from dryrig.pipelines.target import Pipeline
-from dryrig.pipelines.turns import SEEDS, Turn, fill, placeholders
+from dryrig.pipelines.turns import SEEDS, Turn
 
 if TYPE_CHECKING:
     from dryrig.pipelines.memory import Memory, Thread
@@ -32,7 +33,7 @@ class Replayer:
         self.memory: Memory | None = None
         # Where the seeds go, if they travel in the request.
         self.seed_field: str | None = None
-        self.placeholders = placeholders(self.settings.body)
+        self.placeholders = set[str]().union(*client.pipeline.placeholders.values())
         # What could not be cleaned up.
         self.leftovers: list[str] = []
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -101,7 +102,12 @@ class Conversation:
         replayer, notes = self._replayer, list[str]()
         if replayer.client.stopped:
             raise Stopped
-        values = dict(turn.input)
+        pipeline, values = replayer.client.pipeline, dict(turn.input)
+        try:
+            if replayer.placeholders:
+                pipeline.check_turn(turn)
+        except InvalidInput as error:
+            raise Refused(f"not sent: {error}") from None
         for key in ("thread_id", "user_id") if replayer.settings.isolate else ():
             if isinstance(values.get(key), str) and values[key]:
                 values[key] = f"{values[key]}-{self.id}"
@@ -111,22 +117,23 @@ class Conversation:
             notes += await self._prepare(replayer.memory, turn, values)
         elif turn.seeds and not (replayer.seed_field or replayer.placeholders & {SEEDS, "messages"} - values.keys()):
             raise Refused(f"{SEEDS} need a thread_id in the input to go to Zep" if replayer.memory else _NO_WAY_TO_SEED)
-        trace = await replayer.client.call(self._body(turn, values), notes)
+        available = self._with_extras(turn, values) if replayer.placeholders else values
+        body = values if replayer.settings.body is None else fill(replayer.settings.body, available)
+        if replayer.seed_field and turn.seeds:
+            body = {**body, replayer.seed_field: turn.seeds}
+        trace = await replayer.client.call(pipeline.addressed(available), body, notes)
         if "messages" in replayer.placeholders:
             self._history[turn.thread].append({"role": "assistant", "content": trace.final_text})
         return trace
 
-    def _body(self, turn: Turn, values: dict[str, Any]) -> dict[str, Any]:
-        body, replayer = values, self._replayer
-        if replayer.settings.body is not None:
-            history = self._history.setdefault(turn.thread, [])
-            history += [
-                {"role": seed.get("role_type", seed.get("role")), "content": seed["content"]} for seed in turn.seeds
-            ]
-            history.append({"role": "user", "content": values.get("query")})
-            extras = {"input": values, SEEDS: turn.seeds, "messages": list(history), "run_id": os.urandom(8).hex()}
-            body = fill(replayer.settings.body, {**extras, **values})
-        return {**body, replayer.seed_field: turn.seeds} if replayer.seed_field and turn.seeds else body
+    def _with_extras(self, turn: Turn, values: dict[str, Any]) -> dict[str, Any]:
+        """All that a placeholder can name."""
+        history = self._history.setdefault(turn.thread, [])
+        history += [
+            {"role": seed.get("role_type", seed.get("role")), "content": seed["content"]} for seed in turn.seeds
+        ]
+        history.append({"role": "user", "content": values.get("query")})
+        return {"input": values, SEEDS: turn.seeds, "messages": list(history), "run_id": os.urandom(8).hex(), **values}
 
     async def _prepare(self, memory: Memory, turn: Turn, values: dict[str, Any]) -> list[str]:
         """Bring the memory up to date, and put the ids that it gave into `values`."""

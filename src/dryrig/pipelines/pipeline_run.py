@@ -16,7 +16,7 @@ from dryrig.core.shapes import as_json, convert
 from dryrig.core.trace import Trace
 from dryrig.pipelines.conversation import Conversation, replaying
 from dryrig.pipelines.target import pipeline_from
-from dryrig.pipelines.turns import check_placeholders, placeholders, read_turn
+from dryrig.pipelines.turns import read_turn
 
 
 class _PipelineTrace(Trace, frozen=True, kw_only=True, dict=True):
@@ -39,7 +39,7 @@ def run_pipeline(input: Mapping[str, Any] | str, *, memory: Mapping[str, Any] | 
         raise InvalidInput("input must be a mapping, or the text of a query")
     turn = read_turn(written)
     pipeline = pipeline_from(overridden(find_config(), options, memory))
-    check_placeholders(placeholders(pipeline.settings.body), turn)
+    pipeline.check_turn(turn)
 
     async def play() -> Trace:
         async with replaying(pipeline) as replayer, Conversation(replayer, [turn]) as conversation:

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from dryrig.checks.fields import CARDS_PATH, locate
+from dryrig.checks.raw_response import metadata_limits, source_limit
 from dryrig.core.events import Card, Exchange, StreamEvent
 from dryrig.core.paths import MISSING, find
 from dryrig.core.trace import Trace, Usage
@@ -53,6 +54,7 @@ def trace_of(pipeline: Pipeline, body: Any, reception: Reception, answer: Answer
         final_text=answer.text,
         duration_ms=reception.elapsed_ms,
         notes=(*notes, *answer.notes),
+        limits=metadata_limits(pipeline.settings.metadata),
     )
     if pipeline.remaps:
         trace = _remapped(trace, pipeline.remaps)
@@ -80,7 +82,7 @@ def _usage(reported: Any, price: float | None) -> Usage:
 
 def _remapped(trace: Trace, remaps: dict[str, str]) -> Trace:
     """The trace as if the pipeline kept each value where fixtures look for it, so that a saved one stands alone."""
-    fields, cards, text = trace.fields, trace.cards, trace.final_text
+    fields, cards, text, limits = trace.fields, trace.cards, trace.final_text, trace.limits
     for key, source in remaps.items():
         values = [value for _, value in locate(trace, source) if value is not MISSING]
         if key.startswith(f"{CARDS_PATH}."):
@@ -89,6 +91,9 @@ def _remapped(trace: Trace, remaps: dict[str, str]) -> Trace:
             moved = {id(row) for row in rows}
             cards = [card for card in cards if card.template != template and not _is_among(card, rows, moved)]
             cards += [Card(template=template, props=row) for row in rows if isinstance(row, dict)]
+            # A path with a typo, or to something else than objects, does not show that there are no such cards.
+            if values and all(isinstance(row, dict) for row in rows) and (rows or not source.startswith("events.")):
+                limits = limits | source_limit(template, source)
         elif key == "text":
             pieces = max(values, _in_every_event(trace, source), key=len)
             text = "".join(piece for piece in pieces if isinstance(piece, str))
@@ -96,7 +101,7 @@ def _remapped(trace: Trace, remaps: dict[str, str]) -> Trace:
             fields = _with(fields, key.split("."), values[-1] if values else MISSING)
     stream = trace.of_type(StreamEvent)
     events = (msgspec.structs.replace(trace.response, fields=fields), *stream, *cards)
-    return msgspec.structs.replace(trace, events=events, final_text=text)
+    return msgspec.structs.replace(trace, events=events, final_text=text, limits=limits)
 
 
 def _in_every_event(trace: Trace, source: str) -> list[Any]:

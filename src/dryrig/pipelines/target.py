@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import base64
+import functools
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import SplitResult, parse_qsl, quote, quote_plus, unquote, urlsplit
 
@@ -14,14 +15,22 @@ import msgspec
 from dryrig.core.config import Config, MemoryConfig, PipelineConfig
 from dryrig.core.errors import InvalidInput, unknown
 from dryrig.core.paths import check_path
-from dryrig.core.redaction import Redactor, secrets_in
+from dryrig.core.redaction import MIN_SECRET_LENGTH, Redactor, secrets_in
 from dryrig.core.shapes import as_json
+from dryrig.pipelines.placeholders import (
+    CONTROL,
+    check_templates,
+    fill_headers,
+    fill_url,
+    pieces_around,
+    placeholders,
+)
+from dryrig.pipelines.turns import Turn, check_placeholders
 
 # Headers that say nothing private, and whose values would be masked all over a report.
 _PLAIN_HEADERS = re.compile(r"accept.*|content-type|user-agent|cache-control|connection", re.IGNORECASE)
 _FRAMING_HEADERS = ("content-length", "transfer-encoding")
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
-_CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
 _TOKEN_IN_A_PATH = re.compile(r"(?=.*[0-9A-Z]).{12,}|.{20,}")
 
 
@@ -46,6 +55,26 @@ class Pipeline:
     def host(self) -> str:
         return urlsplit(self.url).netloc.rpartition("@")[2]
 
+    @functools.cached_property
+    def placeholders(self) -> dict[str, set[str]]:
+        """The names of the placeholders in each part of the request that has any."""
+        parts = {"the URL": self.url, "pipeline.headers": self.settings.headers, "pipeline.body": self.settings.body}
+        return {where: names for where, template in parts.items() if (names := placeholders(template))}
+
+    def check_turn(self, turn: Turn) -> None:
+        """Raise InvalidInput unless the turn has a usable value for every placeholder."""
+        for where, names in self.placeholders.items():
+            check_placeholders(names, turn, where)
+        # The values that dryrig adds are always usable.
+        self.addressed({name: turn.input.get(name, name) for names in self.placeholders.values() for name in names})
+
+    def addressed(self, values: Mapping[str, Any]) -> Pipeline:
+        """The pipeline for one request, with the placeholders of its URL and headers filled in."""
+        if self.placeholders.keys() <= {"pipeline.body"}:
+            return self
+        settings = msgspec.structs.replace(self.settings, headers=fill_headers(self.settings.headers, values))
+        return replace(self, url=fill_url(self.url, values), settings=settings)
+
 
 def pipeline_from(config: Config, url: str | None = None) -> Pipeline:
     """`url` takes the place of the configured one."""
@@ -69,6 +98,7 @@ def pipeline_from(config: Config, url: str | None = None) -> Pipeline:
     headers = {name: expand(value).strip() for name, value in written.headers.items()}
     _check_headers(headers, parts)
     body = None if written.body is None else expand(as_json(written.body, "pipeline.body"))
+    check_templates(url, headers, body)
     if written.dialect is not None:
         from dryrig.pipelines.dialects import DIALECTS
 
@@ -84,11 +114,13 @@ def pipeline_from(config: Config, url: str | None = None) -> Pipeline:
         if not memory.key and memory.url == MemoryConfig().url:
             raise InvalidInput('[memory] needs a `key` for Zep, the `url` of your own server, or `kind = "body"`')
         credentials.add(memory.key)
+    # A placeholder is no secret, but what stands beside it may be.
+    secrets, credentials = set(_beside_placeholders(secrets)), set(_beside_placeholders(credentials))
     return Pipeline(
         url=url,
         settings=msgspec.structs.replace(written, headers=headers, body=body),
         memory=memory,
-        remaps=dict(_remaps(written.fields, "")),
+        remaps=remaps_of(written),
         secrets=frozenset(spelling for secret in secrets | credentials for spelling in _spellings(secret)),
         credentials=frozenset(credentials),
     )
@@ -96,6 +128,7 @@ def pipeline_from(config: Config, url: str | None = None) -> Pipeline:
 
 def is_safe_to_save(url: str, pipeline: Pipeline) -> bool:
     """Any long step of the path could be a key, even one that is too much like a word to be masked."""
+    url = "".join(pieces_around(url))
     is_plain = not _url_secrets(url) and all(len(step) < 12 for step in urlsplit(url).path.split("/"))
     return is_plain and Redactor(pipeline.secrets, pipeline.credentials).text(url) == url
 
@@ -103,7 +136,7 @@ def is_safe_to_save(url: str, pipeline: Pipeline) -> bool:
 def _url_secrets(url: str) -> set[str]:
     """The login, the values of the query, and any step of the path that looks like a token."""
     parts = _checked_url(url.strip())
-    found = {pair.partition("=")[2] or pair for pair in parts.query.split("&")} | {parts.fragment}
+    found = {pair.partition("=")[2 if "=" in pair else 0] for pair in parts.query.split("&")} | {parts.fragment}
     found |= {step for step in parts.path.split("/") if _TOKEN_IN_A_PATH.fullmatch(step)}
     found |= {value for _, value in parse_qsl(parts.query)}
     return {*found, *map(unquote, found), *_login(parts)} - {""}
@@ -113,7 +146,7 @@ def _checked_url(url: str) -> SplitResult:
     """The URL is never quoted, since it may hold a key."""
     try:
         parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not _CONTROL.search(url):
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not CONTROL.search(url):
             parts.hostname.encode("idna")
             return parts
     except ValueError:
@@ -127,7 +160,7 @@ def _check_headers(headers: Mapping[str, str], url: SplitResult) -> None:
             raise InvalidInput(
                 "pipeline.headers: a name holds a character that HTTP does not allow, such as : or a gap"
             )
-        if _CONTROL.search(value):
+        if CONTROL.search(value):
             raise InvalidInput(f"pipeline.headers: the value of {name} holds a line break or a control character")
         if name.lower() in _FRAMING_HEADERS:
             raise InvalidInput(f"pipeline.headers: {name} follows from the body, and cannot be set")
@@ -151,10 +184,23 @@ def _parts_of(values: set[str]) -> Iterator[str]:
         yield from re.findall(r"\w=\"?([^;,\"\s]+)", value)
 
 
+def _beside_placeholders(values: set[str]) -> Iterator[str]:
+    for value in values:
+        if not placeholders(value):
+            yield value
+        else:
+            # A short piece is a prefix such as `Bearer`.
+            yield from (piece for piece in pieces_around(value) if len(piece) >= MIN_SECRET_LENGTH)
+
+
 def _spellings(secret: str) -> set[str]:
     escaped = msgspec.json.encode(secret.encode(errors="replace").decode()).decode()[1:-1]
     encoded = (escape(secret, safe=safe, errors="replace") for escape in (quote, quote_plus) for safe in ("", "/"))
     return {secret, escaped, escaped.replace("/", "\\/"), *encoded}
+
+
+def remaps_of(settings: PipelineConfig) -> dict[str, str]:
+    return dict(_remaps(settings.fields, ""))
 
 
 def _remaps(table: Mapping[str, Any], start: str) -> Iterator[tuple[str, str]]:

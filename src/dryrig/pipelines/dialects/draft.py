@@ -7,14 +7,13 @@ from typing import Any
 
 import msgspec
 
+from dryrig.checks.raw_response import METADATA
 from dryrig.core.text import quote
 from dryrig.pipelines.answer import Answer, AnswerEvent, Card
 from dryrig.pipelines.dialects.failures import ERROR_EVENTS, describe_failure, failure_in, tool_failed
 from dryrig.pipelines.dialects.values import Malformed, Object, decode, excerpt, expect
 
 MAX_NOTES = 10
-# Parts with these names describe the answer. Counted as cards, they would pass a yield check that should fail.
-METADATA = frozenset({"classification", "memory", "usage", "metadata", "status", "progress", "context"})
 
 
 class Part(msgspec.Struct):

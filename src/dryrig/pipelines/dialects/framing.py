@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from dryrig.checks.raw_response import IGNORED_LINES
 from dryrig.core.sse import parse_sse
 from dryrig.core.text import count, quote
 from dryrig.pipelines.answer import AnswerEvent
@@ -54,7 +55,7 @@ def read_sse(chunks: Chunks, draft: Draft) -> None:
         draft.refuse(f"the stream is interrupted by {excerpt(crash)}")
     elif stream.stray_lines:
         lines, first = count(len(stream.stray_lines), "line"), excerpt(stream.stray_lines[0])
-        draft.fields["ignored_lines"] = list(stream.stray_lines)
+        draft.fields[IGNORED_LINES] = list(stream.stray_lines)
         draft.note(f"a client would ignore {lines} without `data:`, starting with {first}")
 
     if stream.unfinished == DONE:

@@ -1,0 +1,85 @@
+"""What the configuration asks of every fixture: `[pipeline.asserts]` and the ban list."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from dryrig.cases.asserts import CONDITIONS, CONTRAST_KEYS, is_about_shape, parse_assert
+from dryrig.cases.case import GIVEN, Named
+from dryrig.checks.fields import CARDS_PATH
+from dryrig.checks.prose import check_phrase, read_phrases
+from dryrig.checks.typos import near_miss
+from dryrig.core.config import Config
+from dryrig.core.documents import display_path, parse_toml, read_text
+from dryrig.core.errors import InvalidInput, Place
+from dryrig.core.shapes import as_json
+from dryrig.pipelines.target import remaps_of
+
+
+class SuiteRules:
+    """Making one checks every rule, also those that each fixture overrides."""
+
+    def __init__(self, config: Config) -> None:
+        self._config, settings = config, config.settings.pipeline
+        with self._blame("fields"):
+            remapped = [key for key in remaps_of(settings) if key.startswith(f"{CARDS_PATH}.")]
+        self._templates = [key.removeprefix(f"{CARDS_PATH}.") for key in remapped]
+        self._templates += filter(None, [settings.result_template])
+        for phrase in settings.tone.banned:
+            with self._blame("tone", "banned"):
+                check_phrase(phrase)
+        from_files = (phrase for file in settings.tone.files for phrase in read_phrases(config.resolve(file)))
+        self.banned = (*settings.tone.banned, *from_files)
+        # None for an assert that is switched off.
+        self.asserts: dict[str, Named | None] = {}
+        for key, value in _flattened(settings.asserts, ""):
+            with self._blame("asserts", *key.split(".")):
+                if key in CONTRAST_KEYS:
+                    raise InvalidInput(f"{key} is about two fixtures, so it belongs in one of them")
+                if key in self.asserts:
+                    raise InvalidInput(f"{key} is given twice")
+                self.asserts[key] = parse_assert(key, as_json(value, key), config.root)
+                self.refuse_misspelt_template(self.asserts[key])
+
+    def refuse_misspelt_template(self, named: Named | None) -> None:
+        template = getattr(named.check, "template", None) if named else None
+        if template and template not in self._templates and (meant := near_miss(template, self._templates)):
+            raise InvalidInput(f"no template is configured as {template!r}; did you mean {meant!r}?")
+
+    @contextlib.contextmanager
+    def _blame(self, *steps: str) -> Iterator[None]:
+        try:
+            yield
+        except InvalidInput as error:
+            if error.place:
+                raise
+            raise InvalidInput(f"pipeline.{steps[0]}: {error.cause}", self._place(("pipeline", *steps))) from None
+
+    def _place(self, steps: tuple[str, ...]) -> Place:
+        """An argument of `replay` may have taken the place of the file's table."""
+        if file := self._config.file:
+            document = parse_toml(read_text(file), display_path(file))
+            start = ("tool", "dryrig") if file.name == "pyproject.toml" else ()
+            table = document.data
+            for step in (*start, *steps[:2]):
+                table = table.get(step, {})
+            if table and (steps[1] != "asserts" or table == self._config.settings.pipeline.asserts):
+                return document.place((*start, *steps))
+        return Place(GIVEN)
+
+
+def _flattened(table: Mapping[str, Any], start: str) -> Iterator[tuple[str, Any]]:
+    """TOML reads a dotted key without quotes as nested tables."""
+    for key, value in table.items():
+        if isinstance(value, dict) and not is_about_shape(start + key) and not _holds_conditions(value):
+            yield from _flattened(value, f"{start}{key}.")
+        else:
+            yield start + key, value
+
+
+def _holds_conditions(table: Mapping[str, Any]) -> bool:
+    """`count_min` and `count_max` mean the same as the end of a key. A typo for a condition is refused as one."""
+    conditions = [name for name in CONDITIONS if not name.startswith("count_")]
+    return not table or any(key in conditions or near_miss(key, conditions) for key in table)

@@ -1,0 +1,136 @@
+"""A pipeline's response as it came, from the events and fields of its trace, whatever its dialect."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from dryrig.core.documents import MAX_DEPTH, check_size
+from dryrig.core.errors import InvalidInput
+from dryrig.core.events import StreamEvent
+from dryrig.core.trace import Trace
+
+# Parts with these names describe the answer. Counted as cards, they would pass a yield check that should fail.
+METADATA = frozenset({"classification", "memory", "usage", "metadata", "status", "progress", "context"})
+# The dialects whose tool calls are read as cards.
+PROTOCOLS = ("openai", "anthropic", "vercel", "ag-ui")
+# The field with the lines of an event stream that a client would ignore.
+IGNORED_LINES = "ignored_lines"
+
+_METADATA_LIMIT, _SOURCE_LIMIT = "metadata:", "card-source:"
+_USER_ROLES = ("user", "human", "ROLE_USER", "HumanMessage", "HumanMessageChunk")
+# The Responses API repeats these parts of its request.
+_OPENAI_REQUEST = ("instructions", "tools", "tool_choice", "prompt")
+
+
+class Section(msgspec.Struct, frozen=True, gc=False):
+    """An event, or a top-level field. `where` is its path in a fixture."""
+
+    name: str
+    value: Any
+    where: str
+
+
+# A trace's `limits` tell a check what the configuration said of the response, so that a saved one stands alone.
+def metadata_limits(names: Iterable[str]) -> dict[str, str]:
+    return {_METADATA_LIMIT + name: f"{name} is metadata, and so neither text nor a card" for name in names}
+
+
+def source_limit(template: str, path: str) -> dict[str, str]:
+    return {_SOURCE_LIMIT + template: f"{template} cards are read only from {path}"}
+
+
+def named_as_metadata(trace: Trace) -> set[str]:
+    return {key.removeprefix(_METADATA_LIMIT) for key in trace.limits if key.startswith(_METADATA_LIMIT)}
+
+
+def has_named_source(trace: Trace, template: str) -> bool:
+    return _SOURCE_LIMIT + template in trace.limits
+
+
+def sections(trace: Trace, leave_out: Callable[[StreamEvent], bool] = lambda _: False) -> list[Section]:
+    """Each event that was not taken back, but for those to `leave_out`, and each field that repeats none."""
+    dialect, events = trace.response.dialect, _kept_events(trace)
+    found = [Section(event.name, event.data, f"events.{event.name}") for event in events if not leave_out(event)]
+    fields = trace.fields
+    if not events:
+        names: Iterable[str] = fields
+    elif dialect in PROTOCOLS:
+        names = fields.keys() & {IGNORED_LINES}
+    else:
+        repeated = {"events", *(event.name for event in events)}
+        if dialect != "events":
+            repeated.update(*(section.value for section in found if type(section.value) is dict))
+        names = [name for name in fields if name not in repeated]
+    return found + [Section(name, fields[name], name) for name in names]
+
+
+def _kept_events(trace: Trace) -> list[StreamEvent]:
+    events = [event for event in trace.events if type(event) is StreamEvent]
+    if trace.response.dialect != "vercel":
+        return events
+    kept: list[StreamEvent] = []
+    step_start = 0
+    for event in events:
+        if event.name == "reset-step":
+            del kept[step_start:]
+            continue
+        kept.append(event)
+        if event.name == "start-step":
+            step_start = len(kept)
+    return kept
+
+
+def keys_to_leave_out(trace: Trace) -> set[str]:
+    """The keys and events that are no part of the answer."""
+    return named_as_metadata(trace).union(_OPENAI_REQUEST if trace.response.dialect == "openai" else ())
+
+
+def is_from_user(item: Any) -> bool:
+    """Gemini and Anthropic send a tool's result in a message of the user's too."""
+    if type(item) is not dict or item.get("role", item.get("type")) not in _USER_ROLES:
+        return False
+    if item.keys().isdisjoint(("content", "parts", "text")):
+        return False
+    blocks = item.get("parts") or item.get("content")
+    return type(blocks) is not list or any(type(block) is not dict or "text" in block for block in blocks)
+
+
+def this_turn(items: list[Any], trace: Trace) -> list[Any]:
+    """Of a list of messages, those that follow the query. Any other list is kept whole."""
+    asked = [index for index, item in enumerate(items) if is_from_user(item)]
+    if not asked:
+        return items
+    sent = set(strings_in(trace.response.body)).difference(_USER_ROLES, ["text"])
+    # A graph may add user messages of its own after the query.
+    queries = [index for index in asked if not sent.isdisjoint(strings_in(items[index]))]
+    return [item for item in items[(queries or asked)[-1] + 1 :] if not is_from_user(item)]
+
+
+def strings_in(value: Any) -> Iterator[str]:
+    if type(value) is str:
+        yield value
+    elif type(value) is dict or type(value) is list:
+        for item in value.values() if type(value) is dict else value:
+            yield from strings_in(item)
+
+
+def embedded_json(text: str) -> Any:
+    """The object or list that `text` holds, in a Markdown fence or not, or else None."""
+    if text[:1] not in "{[` \n":
+        return None
+    bare = text.strip().removeprefix("```json").strip("`").strip()
+    if not bare.startswith(("{", "[")):
+        return None
+    try:
+        value = msgspec.json.decode(bare)
+    except (msgspec.MsgspecError, RecursionError, UnicodeError):
+        return None
+    if bare.count("{") + bare.count("[") > MAX_DEPTH:
+        try:
+            check_size(value, None)
+        except InvalidInput:
+            return None
+    return value
