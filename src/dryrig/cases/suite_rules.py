@@ -34,7 +34,7 @@ class SuiteRules:
         self.banned = (*settings.tone.banned, *from_files)
         # None for an assert that is switched off.
         self.asserts: dict[str, Named | None] = {}
-        for key, value in _flattened(settings.asserts, ""):
+        for key, value in flattened(settings.asserts):
             with self._blame("asserts", *key.split(".")):
                 if key in CONTRAST_KEYS:
                     raise InvalidInput(f"{key} is about two fixtures, so it belongs in one of them")
@@ -70,11 +70,11 @@ class SuiteRules:
         return Place(GIVEN)
 
 
-def _flattened(table: Mapping[str, Any], start: str) -> Iterator[tuple[str, Any]]:
+def flattened(table: Mapping[str, Any], start: str = "") -> Iterator[tuple[str, Any]]:
     """TOML reads a dotted key without quotes as nested tables."""
     for key, value in table.items():
         if isinstance(value, dict) and not is_about_shape(start + key) and not _holds_conditions(value):
-            yield from _flattened(value, f"{start}{key}.")
+            yield from flattened(value, f"{start}{key}.")
         else:
             yield start + key, value
 
