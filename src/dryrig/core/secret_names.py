@@ -29,7 +29,7 @@ _STRONG = re.compile(
     r"|creds?|psk|mnemonic"
 )
 _ENDING = re.compile(r"(?P<start>.*?)(?P<end>key|token|pass|pwd|pw)(?P<plural>s?)")
-_WEAK = ("auth", "bearer", "sig", "signature", "salt")
+_WEAK = re.compile(r".*auth|bearer|sig|signature|salt|webhook")
 # What stands before `key` when it is run together with it. Other words that end so are monkeys and hotkeys.
 _KINDS_OF_KEY = re.compile(
     r".*(?:api|access|private|priv|auth|app|master|signing|encryption|license|licence|client|service|admin|ssh|gpg)"
@@ -79,7 +79,7 @@ def hint_of(name: str) -> Hint:
     hints = {_hint_of_word(word, before) for before, word in zip(["", *words], words, strict=False)}
     if Hint.STRONG in hints or (len(words) > 1 and words[-1] == "pat"):
         return Hint.STRONG
-    if Hint.WEAK in hints or words[-1] in _WEAK or words[-1] == "webhook":
+    if Hint.WEAK in hints or _WEAK.fullmatch(words[-1]):
         return Hint.STRONG if name.isupper() and words[-1] in ("key", "auth") else Hint.WEAK
     return Hint.NONE
 

@@ -33,21 +33,25 @@ _SHAPES = {
     "Bearer ": r"Bearer ([\w.~+/=-]{16,})",
     "hooks.slack.com/": r"hooks\.slack\.com/services/([\w/]+)",
     "PRIVATE KEY-----": r"PRIVATE KEY-----((?:[\w+/=\s]|\\[nr]){40,})",
+    "curl ": r"curl [^\n]{0,500}?(?:-u|--user)[ =]\\?[\"']?[^\s:]{1,200}:([^\s\"'\\$]{4,})",
     "://": r"://([^\s/:@\"\\]{0,200}:[^\s/\"\\]{1,200}|[0-9a-f]{32})@",
 }
 
 _QUOTE = r"\\*+[\"']"
 _BLANK = r"(?:[ \t]|\\t)"
+# A name may stand in quotes, in bold or in colour.
+_CLOSING = rf"{_QUOTE}\]?|\*\*|(?:\x1b|\\u001b)\[[0-9;]{{0,9}}m"
 # What follows a stem: the rest of the name, and then a sign or, for a command's option, a space or the next item.
 _SEPARATOR = re.compile(
     rf"""(?P<rest>[\w.-]{{0,60}}+)
-    (?: (?P<closed>{_QUOTE}\]?)? (?P<sign>{_BLANK}*+(?:=>|:=|=(?!=)|:(?![:/]))) (?P<gap>{_BLANK}*+)
+    (?: (?P<closed>{_CLOSING})? (?P<sign>{_BLANK}*+(?:=>|>|:=|=(?!=)|:(?![:/]))) (?P<gap>{_BLANK}*+)
       | (?P<space>{_BLANK}++|{_QUOTE},\ ?) )""",
     re.VERBOSE | re.ASCII,
 )
 _START_OF_NAME = re.compile(r"[\w.-]*\Z", re.ASCII)
 _SCHEME = re.compile(r"(?:Bearer|Basic|Token|Bot|ApiKey) +", re.IGNORECASE)
 _QUOTED = re.compile(r"""(\\{0,7}["'])(?![\s,;)\]}])((?:(?!\1)(?:\\.|[^\\\n])){0,8000}+)\1""")
+_QUOTED_LINES = re.compile(r"""(["'])(?![\s,;)\]}])((?:(?!\1)[^\\]){0,8000}+)\1(?=[\r\n]|\Z)""")
 _OPENS_A_LIST, _COMMA = re.compile(r"\[\s*"), re.compile(r",\s*")
 _OPENING = re.compile(rf"(?:{_QUOTE}|`)?")
 # Up to a space, an escaped line break, a closing quote or the next pair.
@@ -124,6 +128,8 @@ def _name_around(text: str, at: int, after: re.Match[str]) -> tuple[str, int] | 
     name = text[start : after.end("rest")]
     if after["space"] and not name.startswith("--"):
         return None
+    if (after["sign"] or "").strip() == ">" and text[start - 1 : start] != "<":
+        return None
     # In a connection string, PWD is no folder.
     if name == "PWD" and text[start - 1 : start] == ";":
         name = "Pwd"
@@ -151,6 +157,8 @@ def _quoted_values(text: str, after: re.Match[str]) -> Iterator[Span]:
     """The value in quotes, or each of a list of them."""
     opened = _OPENS_A_LIST.match(text, after.end())
     found = _QUOTED.match(text, (opened or after).end())
+    if not found and after["sign"] == "=":
+        found = _QUOTED_LINES.match(text, after.end())
     while found:
         scheme = _SCHEME.match(text, found.start(2), found.end(2))
         yield scheme.end() if scheme else found.start(2), found.end(2)
@@ -166,14 +174,18 @@ def _bare_value(text: str, name: str, name_start: int, after: re.Match[str]) -> 
     start = _end_of(_OPENING, text, after.end())
     scheme = _SCHEME.match(text, start)
     start = scheme.end() if scheme else start
-    if _CODE.match(text, start) or (after["space"] and text.startswith("-", start)):
+    # A password may look like a call. Code seldom has NAME=call() in capitals and without spaces.
+    is_variable = sign == "=" and name.isupper() and not text.startswith("<", start)
+    if (not is_variable and _CODE.match(text, start)) or (after["space"] and text.startswith("-", start)):
         return None
     takes_line = _is_in_a_listing(text, name_start) if sign == "=" else sign == ":" and _NAME_WITH_SPACES.search(name)
     value = text[start : _end_of(_REST_OF_LINE if takes_line else _BARE, text, start)].rstrip()
     if after["closed"] or sign != "=":
         value = value.rstrip(",;)]}")
     end = start + len(value)
-    if sign != "=" and not scheme and is_plain_word(value) and _is_prose(text, name, name_start, end, sign):
+    if sign == ">" and not text.startswith("</", end):
+        return None
+    if sign not in ("=", ">") and not scheme and is_plain_word(value) and _is_prose(text, name, name_start, end, sign):
         return None
     return start, end
 
