@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,7 @@ from dryrig.cases.conversations import check_references
 from dryrig.cases.finding import LOCK_NAME, find_cases
 from dryrig.cases.reading import given_cases, refuse_duplicates
 from dryrig.checks.base import Name
+from dryrig.checks.graded import own_judges
 from dryrig.core.config import Config, find_config
 from dryrig.core.documents import display_path
 from dryrig.core.errors import InvalidInput
@@ -29,10 +31,11 @@ from dryrig.engine.results import RunResult, TrialResult
 from dryrig.engine.run_folder import SavedTrial, Selection
 from dryrig.engine.runner import Run
 from dryrig.evals import trials
-from dryrig.evals.inputs import InputReader
+from dryrig.evals.limits import limited
 from dryrig.evals.lock import Lock, LockedTrials, locked_case, read_lock, staleness, update_lock
 from dryrig.evals.models import Models
 from dryrig.evals.recording import record, recording_path
+from dryrig.evals.setups import Setups
 from dryrig.models.grading import Grader
 from dryrig.pipelines.target import Pipeline
 from dryrig.replaying import Job, PathName, checked_options, opts_out
@@ -66,9 +69,11 @@ class EvalJob(Job):
         self._is_resumed = bool(job.get("resumed"))
         self._lock_path = options.lock or config.root / LOCK_NAME
         self._models = Models(config, selection, options.key)
-        self._reader = InputReader(config, self._models, self._lock_path)
         saved = replace(selection, base_url=_savable(selection.base_url), judge_url=_savable(selection.judge_url))
         super().__init__(config, saved, **job)
+        self._resume_arguments += ["--update"] if options.update else []
+        for name, path in (("--lock", options.lock), ("--record", options.record)):
+            self._resume_arguments += [name, display_path(path)] if path else []
 
     def find(self, paths: list[Path], warn: Callable[[str], None]) -> list[Case]:
         given = given_cases(self._options.given, self.config)
@@ -81,7 +86,7 @@ class EvalJob(Job):
         self._cases, selection = cases, self._selection
         if (planned := sum(case.planned(selection.trials) for case in cases)) > MAX_PLANNED:
             raise InvalidInput(f"this would be {planned:,} trials, and the limit of one run is {MAX_PLANNED:,}")
-        self._inputs = {case.id: self._reader.read(case) for case in cases}
+        self._inputs = {case.id: self.setups.inputs(case) for case in cases}
         rerun_options = [*rerun_options, *self._rerun_options()]
         # A damaged lock is found before the spending, not after it.
         lock = read_lock(self._lock_path) if selection.from_lock or self._options.update else None
@@ -95,17 +100,18 @@ class EvalJob(Job):
         self._judge = judge = self._models.judge() if any(case.judged for case in cases) else None
         grader = Grader(self.config, judge)
         grader.prepare(check for case in cases if case.graded for check in case.every_check)
-        models = [*self._models.by_name.values(), *filter(None, [judge])]
+        models = list(self._models.by_name.values())
+        judges = [*filter(None, [judge]), *(own for case in cases for own in own_judges(case.every_check))]
 
         def attempt(case: Case, number: int) -> tuple[TrialResult, Trace | None]:
             launch = self.cluster.run_setup if self.cluster else trials.launch_here
-            return trials.attempt(case, number, self._models, run.grade, judge, launch)
+            return trials.attempt(case, number, self._models, run.grade, judges, launch)
 
         evaluation = Evaluation(
             attempt=attempt,
-            setups=self.setups(cases),
-            secrets=frozenset(secret for model in models for secret in model.secrets),
-            on_budget=self._limit_models,
+            secrets=frozenset(secret for model in (*models, *judges) for secret in model.secrets),
+            judges=judges,
+            limited=functools.partial(limited, models, judges),
         )
         run = Run(
             cases,
@@ -115,13 +121,14 @@ class EvalJob(Job):
             rerun_options=rerun_options,
             grader=grader,
             evaluation=evaluation,
+            setups=self._setup_of,
         )
         return run
 
-    def setups(self, cases: Sequence[Case]) -> Mapping[str, str]:
-        if self._selection.from_lock:
-            return {}
-        return {case.id: (self._inputs.get(case.id) or self._reader.read(case)).digest for case in cases}
+    def read_setups(self, cases: Sequence[Case], url: str | None, pipeline: Pipeline | None) -> Setups:
+        return Setups(
+            self.config, self._selection, cases, url=url, pipeline=pipeline, models=self._models, lock=self._lock_path
+        )
 
     def _from_lock(self, cases: list[Case], lock: Lock | None, rerun_options: list[str]) -> Run:
         asked = self._selection.trials
@@ -134,10 +141,6 @@ class EvalJob(Job):
             if row := stale[case.id]:
                 run.settle(case, row)
         return run
-
-    def _limit_models(self, left: float) -> None:
-        for model in self._models.by_name.values():
-            model.max_cost = min(left, 1e9)
 
     def _rerun_options(self) -> Iterator[str]:
         selection = self._selection
@@ -155,7 +158,7 @@ class EvalJob(Job):
         limit = "no cost limit (--max-cost sets one)" if self._max_cost is None else f"up to {self._max_cost:g} USD"
         yield f"Plan: {count(self.planned, 'trial')} in {count(len(self._cases), 'case')}, {limit}"
         if self._is_resumed:
-            yield "  less those that this run already has"
+            yield "  less those that this run already has, whose cost counts toward a limit"
         for role, model in (*(("model", one) for one in self._models.by_name.values()), ("judge", self._judge)):
             if model:
                 where = urlsplit(model.base_url).netloc if model.base_url else "the CLI's usual endpoint"

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -18,9 +19,10 @@ from dryrig.core.documents import display_path
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.shapes import convert
 from dryrig.core.stored import write_whole, writing
-from dryrig.engine.results import RunResult, TrialResult
+from dryrig.engine.results import RunResult, TrialResult, as_argument
 from dryrig.engine.run_folder import RunFolder, Selection
 from dryrig.engine.runner import DEFAULT_CONCURRENCY, Run, free_grader, skipped_for_eval
+from dryrig.evals.setups import Setups
 from dryrig.pipelines.target import Pipeline, is_safe_to_save, pipeline_from
 from dryrig.reports.json_report import json_chunks
 from dryrig.saved.plan import plan_of, target_of, write_plan
@@ -52,6 +54,10 @@ class Job:
             advice = f"resume it with `dryrig {'eval' if made_by.live else 'run'}`"
             cause = "this run only scored the lock, so there is nothing to resume" if made_by.from_lock else advice
             raise InvalidInput(cause, Place(display_path(resumed.path)))
+        if max_cost is None and resumed:
+            max_cost = resumed.header.selection.max_cost
+        max_cost = None if max_cost == math.inf else max_cost
+        selection = msgspec.structs.replace(selection, max_cost=max_cost)
         self.config, self._output, self._trials, self._max_cost = config, output, selection.trials, max_cost
         # Files that hold no case. The reports name them too, since one may have been meant to.
         self._passed_over: list[str] = []
@@ -78,8 +84,13 @@ class Job:
                 rerun_options += ["--url", selection.url or "URL"]
         # Whether every call of the run is plain HTTP.
         self.without_tls = bool(pipeline and not pipeline.uses_tls and all(case.turn for case in cases))
+        self._saved_selection = selection
+        self.setups = self.read_setups(suite or cases, url, pipeline)
+        self._setup_of, self._notes = self._settle_setups(suite or cases, cases, resumed)
         self.run = self.arrange(cases, pipeline, rerun_options)
-        self._plan = plan_of(cases, self.run.trials_planned, suite, self.setups(suite or cases), target_of(pipeline))
+        self._plan = plan_of(cases, self.run.trials_planned, suite, self._setup_of, target_of(pipeline))
+        self._resume_arguments = [*_arguments_to_resume(selection, resumed), *(["--dask", dask] if dask else [])]
+        self._resume_arguments += ["--no-sandbox"] if no_sandbox else []
         self.cluster: Cluster | None = None
         if dask is not None:
             from dryrig.engine.cluster import cluster
@@ -109,11 +120,25 @@ class Job:
             max_cost=self._max_cost,
             rerun_options=rerun_options,
             grader=free_grader(cases, self.config),
+            setups=self._setup_of,
         )
 
-    def setups(self, cases: Sequence[Case]) -> Mapping[str, str]:
-        """For each case, a hash of what stands behind it beside its own text."""
-        return {}
+    def read_setups(self, cases: Sequence[Case], url: str | None, pipeline: Pipeline | None) -> Setups:
+        return Setups(self.config, self._saved_selection, cases, url=url, pipeline=pipeline)
+
+    def _settle_setups(
+        self, suite: Sequence[Case], cases: Sequence[Case], resumed: RunFolder | None
+    ) -> tuple[dict[str, str], list[str]]:
+        """The setup that each case's trials are saved with, and notes on those that a resumed run does not keep."""
+        if self._saved_selection.from_lock:
+            return {}, []
+        setups = {case.id: self.setups.of(case) for case in suite}
+        if not resumed:
+            return setups, []
+        from dryrig.evals.resuming import carried_over
+
+        kept, notes = carried_over(resumed, self.config, self._saved_selection, cases, self.setups)
+        return setups | kept, notes
 
     @property
     def planned(self) -> int:
@@ -126,22 +151,26 @@ class Job:
         """Settle the cases whose trials would measure nothing."""
 
     def execute(self, concurrency: int | None, on_trial: Callable[[TrialResult], None] = lambda _: None) -> RunResult:
-        path, concurrency = self._folder.path, self.concurrency(concurrency)
+        def on_start() -> None:
+            self._folder.keep_options(self._saved_selection)
+            write_plan(self._folder.path, self._plan)
+
+        concurrency = self.concurrency(concurrency)
         try:
             self.rehearse(concurrency)
-            result = self.run.execute(
-                self._folder, concurrency, on_trial, lambda: write_plan(path, self._plan), self.cluster
-            )
+            result = self.run.execute(self._folder, concurrency, on_trial, on_start, self.cluster)
         finally:
             self._leave_cluster()
         # A run in which no case could pass is no success, so its skipped cases count.
         undecided = () if self._is_all_for_eval else result.left_out
-        notes = [*result.notes, *([listed(self._passed_over, separator="; ")] if self._passed_over else [])]
+        notes = [*result.notes, *self._notes]
+        notes += [listed(self._passed_over, separator="; ")] if self._passed_over else []
         return msgspec.structs.replace(
             result,
             left_out=(*undecided, *(case.id for case in self._left_out)),
             eval_cases=tuple(skipped_for_eval(case) for case in self._left_out if case.needs_a_model),
             notes=tuple(notes),
+            resume_arguments=tuple(self._resume_arguments),
         )
 
     def finish(self, concurrency: int | None) -> RunResult:
@@ -161,6 +190,24 @@ class Job:
         from dryrig.reports.artifacts import write_artifacts
 
         return write_artifacts(result.with_eval_cases(), document, self.run.saved_trials(), self._output)
+
+
+def _arguments_to_resume(selection: Selection, resumed: RunFolder | None) -> Iterator[str]:
+    """What the run's folder does not keep. The cost limit is kept, and is there to be seen and raised."""
+    first = resumed.selection if resumed else selection
+    if selection.paths != first.paths:
+        yield from [as_argument(display_path(path)) for path in selection.paths] or ["--all"]
+    for text in selection.filters if selection.filters != first.filters else ():
+        yield from ("--filter", text)
+    if selection.trials != first.trials:
+        yield from ("--trials", str(selection.trials))
+    if selection.shard and selection.shard != first.shard:
+        yield from ("--shard", "{}/{}".format(*selection.shard))
+    for name in ("url", "base_url", "judge_url"):
+        if getattr(selection, name) == "":
+            yield from (f"--{name.replace('_', '-')}", "URL")
+    if selection.max_cost is not None:
+        yield from ("--max-cost", f"{selection.max_cost:.15g}")
 
 
 def replay(
@@ -185,9 +232,12 @@ def replay(
     from dryrig.pipelines.pipeline_run import overridden
 
     selection, concurrency, max_cost = checked_options(paths, (output, project), filter, trials, concurrency, max_cost)
+    config, url = overridden(find_config(Path(project) if project else None), options, memory), options.get("url")
     job = Job(
-        overridden(find_config(Path(project) if project else None), options, memory),
+        config,
         selection,
+        # The run's folder then knows that the configured URL was not the one asked.
+        url=url if url and not config.variables_in(url) else None,
         max_cost=max_cost,
         output=Path(output) if output else None,
         dask=dask,

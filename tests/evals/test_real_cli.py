@@ -142,7 +142,8 @@ def test_the_cost_limit_skips_trials_and_a_resumed_run_pays_only_for_those(proje
         assert (cut.returncode, cut.cases["a"]["outcome"], len(model.seen)) == (3, "skipped", 2)
         assert not (project / "dryrig.lock.json").exists()
         resume = ["eval", "--resume", cut.result["run_dir"]]
-        done = dryrig(*resume, "--update", cwd=project)
+        assert (dryrig(*resume, cwd=project).returncode, len(model.seen)) == (3, 2)
+        done = dryrig(*resume, "--update", "--max-cost", 1, cwd=project)
         assert (done.returncode, len(model.seen), done.result["summary"]["cost_usd"]) == (0, 3, pytest.approx(0.03))
         other = dryrig(*resume, "--model", "another", "--max-cost", 0, cwd=project)
         assert (other.cases["a"]["passed_trials"], len(model.seen)) == (0, 3)

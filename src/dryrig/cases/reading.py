@@ -38,12 +38,7 @@ _TELLTALE_KEYS = frozenset({"id", "checks", *_FIXTURE_KEYS, "hook", "agent"})
 
 def read_cases(file: Path, *, may_be_other: bool = False, fixtures: FixtureReader | None = None) -> list[Case]:
     """The cases in `file`. With `may_be_other`, a file that is plainly not meant to hold cases gives none."""
-    entries: list[tuple[Document, KeyPath, Any]] = []
-    for document in read_documents(file):
-        if isinstance(document.data, list):
-            entries += [(document, (index,), item) for index, item in enumerate(document.data)]
-        else:
-            entries.append((document, (), document.data))
+    entries = _entries(file)
     if not entries:
         raise InvalidInput("the file holds no case", Place(display_path(file)))
     if may_be_other and not any(_looks_like_a_case(data) for _, _, data in entries):
@@ -54,11 +49,29 @@ def read_cases(file: Path, *, may_be_other: bool = False, fixtures: FixtureReade
 
 def has_keys_of_a_case(file: Path) -> bool:
     """A stricter test than `may_be_other` makes, for a folder that may hold other data too: an `id` is not enough."""
+    keys = {*_TELLTALE_KEYS, *MEASURING_KEYS}
+    return any(isinstance(data, dict) and len(data.keys() & keys) > 1 for _, _, data in _entries(file))
+
+
+def holds_only_cases(file: Path) -> bool:
+    """Whether each entry has an id, something to run, and no key that a case cannot have."""
+    known = {*WrittenCase.__struct_encode_fields__, *_FIXTURE_KEYS, "after"}
+    try:
+        entries = [data for _, _, data in _entries(file)]
+    except InvalidInput:
+        return False
+    shaped = (data for data in entries if isinstance(data, dict) and "id" in data and data.keys() <= known)
+    return 0 < len(entries) == sum(not data.keys().isdisjoint((*TARGET_KEYS, "input")) for data in shaped)
+
+
+def _entries(file: Path) -> list[tuple[Document, KeyPath, Any]]:
+    entries: list[tuple[Document, KeyPath, Any]] = []
     for document in read_documents(file):
-        for data in document.data if isinstance(document.data, list) else [document.data]:
-            if isinstance(data, dict) and len(data.keys() & {*_TELLTALE_KEYS, *MEASURING_KEYS}) > 1:
-                return True
-    return False
+        if isinstance(document.data, list):
+            entries += [(document, (index,), item) for index, item in enumerate(document.data)]
+        else:
+            entries.append((document, (), document.data))
+    return entries
 
 
 def given_cases(written: Sequence[Mapping[str, Any]], config: Config) -> list[Case]:

@@ -18,6 +18,7 @@ from dryrig.checks.fields import locate
 from dryrig.core.config import Config, find_config
 from dryrig.core.errors import InvalidInput, MissingEvidence, SetupError
 from dryrig.core.events import Grade
+from dryrig.core.judging import ask_judge
 from dryrig.core.paths import MISSING, check_path, shown
 from dryrig.core.text import count, quote, shorten
 from dryrig.core.trace import Trace, workspace_path
@@ -174,8 +175,7 @@ class Rubric(Graded, key="rubric"):
                 "no model has graded this text by this rubric, and that costs money: run `dryrig eval` "
                 "(with --update, for a lock), or in Python pass judge=LiveModel(...)"
             )
-        grade: Grade = self.judge(self.criterion, text)
-        return grade
+        return ask_judge(lambda: self.judge(self.criterion, text))
 
     def read(self, grade: Grade) -> tuple[bool, str]:
         if grade.passed is None:
@@ -187,6 +187,11 @@ class Rubric(Graded, key="rubric"):
 def graded_among(checks: Iterable[Check]) -> Iterator[Graded]:
     for check in checks:
         yield from [check] if isinstance(check, Graded) else graded_among(_inner(check))
+
+
+def own_judges(checks: Iterable[Check]) -> list[Any]:
+    """The LiveModel of each rubric that brings one."""
+    return [check.judge.__self__ for check in graded_among(checks) if isinstance(check, Rubric) and check.judge]
 
 
 def texts_to_grade(checks: Iterable[Check], trace: Trace) -> Iterator[tuple[Graded, str, str | None]]:

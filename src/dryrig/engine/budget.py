@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Iterable
 
 # So many calls may end in an error before any cost is known.
 _BLIND_CALLS = 3
@@ -19,6 +20,10 @@ class Budget:
         self.halted: str | None = None
         self.known, self.unknown_calls = 0.0, 0
         self._dearest = price
+        # Calls of unknown cost that never ended.
+        self._lost_calls = 0
+        # What the requests of earlier attempts came to, beyond what their trials account for.
+        self._uncounted = 0.0
         self._answered_without_cost = False
         self._in_flight = 0
         self._changed = asyncio.Event()
@@ -34,14 +39,23 @@ class Budget:
 
     @property
     def left(self) -> float | None:
-        return None if self._limit is None else max(self._limit - self.known, 0.0)
+        return None if self._limit is None else max(self._limit - self.spent, 0.0)
+
+    @property
+    def spent(self) -> float:
+        """With what is assumed for the calls whose cost is unknown."""
+        return self.known + (self.unknown_calls + self._lost_calls) * (self._dearest or 0.0) + self._uncounted
+
+    @property
+    def is_used_up(self) -> bool:
+        return not self._has_room(0)
 
     def _has_room(self, in_flight: int) -> bool:
         if self._limit is None or (self._price == 0 and self._dearest == 0):
             return True
         if self._dearest is None:
-            return not in_flight and self._limit > 0
-        committed = self.known + (self.unknown_calls + in_flight) * self._dearest
+            return not in_flight and self._limit > self.spent
+        committed = self.spent + in_flight * self._dearest
         return committed + _ROUNDING < self._limit and committed + (self._price or 0) <= self._limit + _ROUNDING
 
     async def reserve(self) -> bool:
@@ -57,6 +71,13 @@ class Budget:
     def release(self) -> None:
         self._in_flight -= 1
         self._changed.set()
+
+    def carry_over(self, unrecorded: Iterable[float | None], requested: float) -> None:
+        """For a resumed run, once its saved trials are charged: the calls that have none, and all its requests."""
+        for cost in unrecorded:
+            self._lost_calls += cost is None
+            self.known += cost or 0.0
+        self._uncounted = max(requested - self.spent, 0.0)
 
     def charge(self, cost: float | None, *, answered: bool) -> None:
         if cost is None:

@@ -2,20 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from dryrig.cases.case import Case
+from dryrig.core.events import Grade
 from dryrig.core.trace import Trace
 from dryrig.engine.results import TrialResult
+
+if TYPE_CHECKING:
+    from dryrig.models.live import LiveModel
 
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluation:
     # Blocks, and raises nothing. It gets every case but the fixtures that go to a pipeline.
     attempt: Callable[[Case, int], tuple[TrialResult, Trace | None]]
-    # For each case, a hash of the models and files behind it, so that a resumed run mixes no two forms of them.
-    setups: Mapping[str, str] = field(default_factory=dict)
     secrets: frozenset[str] = frozenset()
-    # Told what is left of the cost limit, once the trials of a resumed run are counted.
-    on_budget: Callable[[float], None] = lambda _: None
+    # The configured one, and those that rubrics bring.
+    judges: Sequence[LiveModel] = ()
+    # Holds the models to what is left of the cost limit, and tells of each request's cost. None if nothing is paid for.
+    limited: Callable[[float | None, Callable[[float], None]], AbstractContextManager[None]] | None = None
+
+
+def why_ungraded(trace: Trace, judges: Sequence[LiveModel]) -> str | None:
+    """Why the trace lacks a grade that a resumed run could give it."""
+    for failed in (grade for grade in trace.of_type(Grade) if grade.error):
+        for judge in (judge for judge in judges if judge.name == failed.model):
+            if judge.stopped or judge.is_over_budget:
+                return judge.stopped or "the cost limit was reached while a trial was graded"
+    return None

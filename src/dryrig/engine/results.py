@@ -39,7 +39,7 @@ class TrialResult(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     # The call was turned away unserved, so a resumed run sends it again.
     refused: bool = False
     input_fingerprint: str = ""
-    # Under `dryrig eval`: a hash of the models and files behind the case, and the model that was asked.
+    # Hashes of what the case was tested against, and under `dryrig eval` the model that was asked.
     setup: str = ""
     model: str = ""
     cost_source: str = ""
@@ -186,6 +186,9 @@ class RunResult(msgspec.Struct, frozen=True, kw_only=True):
     left_out: tuple[str, ...] = ()
     # Those that `dryrig run` cannot run at all, as skipped results.
     eval_cases: tuple[CaseResult, ...] = ()
+    # What `--resume` needs beside the folder to go on as this command did, and whether the cost limit is in its way.
+    resume_arguments: tuple[str, ...] = ()
+    is_at_cost_limit: bool = False
 
     def __repr__(self) -> str:
         return f"<RunResult {', '.join(f'{number} {name}' for name, number in self.counts.items() if number)}>"

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self, TypeVar
 
 import msgspec
 
@@ -23,6 +23,7 @@ from dryrig.core.stored import (
     make_private,
     make_state_folder,
     open_private,
+    read_stored,
     refuse_newer,
     write_whole,
     writing,
@@ -31,6 +32,10 @@ from dryrig.core.trace import Trace
 from dryrig.engine.results import TrialResult
 
 FOLDER_FORMAT = 1
+# Given with `--resume`, these hold from then on. Those that choose cases or trials hold for that one command.
+_LASTING_OPTIONS = ("url", "model", "base_url", "judge_model", "judge_url", "max_cost")
+
+_T = TypeVar("_T")
 
 
 class Selection(msgspec.Struct, frozen=True, kw_only=True):
@@ -49,6 +54,14 @@ class Selection(msgspec.Struct, frozen=True, kw_only=True):
     base_url: str | None = None
     judge_model: str | None = None
     judge_url: str | None = None
+    max_cost: Annotated[float, msgspec.Meta(ge=0)] | None = None
+
+
+class _Resumed(msgspec.Struct, frozen=True):
+    """`resumed.json`: the options that a resumed run was given in place of its first ones."""
+
+    format: int
+    options: Selection
 
 
 class Header(msgspec.Struct, frozen=True, kw_only=True):
@@ -69,7 +82,7 @@ class SavedTrial(msgspec.Struct, frozen=True):
 
 class RunFolder:
     def __init__(self, path: Path, header: Header) -> None:
-        self.path, self.header = path, header
+        self.path, self.header, self.first_selection = path, header, header.selection
         self._trials = path / "trials.jsonl"
         self._lock = threading.Lock()
 
@@ -98,9 +111,27 @@ class RunFolder:
         text = read_bytes(path / "run.json")
         refuse_newer(text, FOLDER_FORMAT, place)
         try:
-            return cls(Path(os.path.abspath(path)), msgspec.json.decode(text, type=Header))
+            folder = cls(Path(os.path.abspath(path)), msgspec.json.decode(text, type=Header))
         except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
             raise InvalidInput(f"run.json is damaged: {error}", place) from None
+        try:
+            if resumed := read_stored(path / "resumed.json", FOLDER_FORMAT):
+                folder._take_options(msgspec.json.decode(resumed, type=_Resumed).options)
+        except msgspec.MsgspecError as error:
+            raise InvalidInput(f"resumed.json is damaged: {error}", place) from None
+        return folder
+
+    def keep_options(self, selection: Selection) -> None:
+        before = self.header
+        self._take_options(selection)
+        if self.header != before:
+            options = Selection(**{name: getattr(selection, name) for name in _LASTING_OPTIONS})
+            write_whole(self.path / "resumed.json", Redactor().encode(_Resumed(FOLDER_FORMAT, options)))
+
+    def _take_options(self, selection: Selection) -> None:
+        options = {name: getattr(selection, name) for name in _LASTING_OPTIONS}
+        lasting = msgspec.structs.replace(self.header.selection, **options)
+        self.header = msgspec.structs.replace(self.header, selection=lasting)
 
     @property
     def selection(self) -> Selection:
@@ -108,20 +139,8 @@ class RunFolder:
         return msgspec.structs.replace(self.header.selection, paths=paths)
 
     def saved_trials(self) -> Iterator[SavedTrial]:
-        """In the order that they finished. A last line that a crash cut short is left out."""
-        decoder = msgspec.json.Decoder(SavedTrial)
-        try:
-            with self._trials.open("rb") as lines:
-                for number, line in enumerate(lines, start=1):
-                    try:
-                        if line.endswith(b"\n"):
-                            yield decoder.decode(line)
-                    except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
-                        raise InvalidInput(f"damaged: {error}", Place(display_path(self._trials), number)) from None
-        except FileNotFoundError:
-            return
-        except OSError as error:
-            raise InvalidInput(f"cannot be read: {error.strerror}", Place(display_path(self._trials))) from None
+        """In the order that they finished."""
+        return read_lines(self._trials, SavedTrial)
 
     def lines(self) -> Iterator[bytes]:
         """Each saved trial as JSON, unchecked."""
@@ -170,6 +189,25 @@ class RunFolder:
                     os.ftruncate(self._descriptor, os.fstat(self._descriptor).st_size - written)
                     raise
         return result
+
+
+def read_lines(file: Path, kind: type[_T]) -> Iterator[_T]:
+    """A last line that a crash cut short is left out."""
+    if file.exists() and not file.is_file():
+        raise InvalidInput("not a regular file", Place(display_path(file)))
+    decoder = msgspec.json.Decoder(kind)
+    try:
+        with file.open("rb") as lines:
+            for number, line in enumerate(lines, start=1):
+                try:
+                    if line.endswith(b"\n"):
+                        yield decoder.decode(line)
+                except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+                    raise InvalidInput(f"damaged: {error}", Place(display_path(file), number)) from None
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        raise InvalidInput(f"cannot be read: {error.strerror}", Place(display_path(file))) from None
 
 
 def _as_saved(trace: Trace, redactor: Redactor) -> Trace:

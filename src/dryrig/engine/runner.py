@@ -5,15 +5,16 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import functools
+import os
 import threading
 import time
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from dryrig.cases.case import Case
-from dryrig.cases.conversations import conversations, groups
+from dryrig.cases.conversations import conversations
 from dryrig.cases.free_checks import with_free_checks
 from dryrig.core.config import Config
 from dryrig.core.loops import run_to_end
@@ -22,16 +23,18 @@ from dryrig.core.redaction import Redactor
 from dryrig.core.trace import Trace
 from dryrig.engine.budget import Budget
 from dryrig.engine.cluster.losses import MAX_ATTEMPTS, Lost, after_losses, lost_trial
-from dryrig.engine.results import CaseResult, RunResult, TrialResult, as_argument
+from dryrig.engine.commands import left_for_eval, with_rerun
+from dryrig.engine.evaluation import Evaluation, why_ungraded
+from dryrig.engine.results import CaseResult, RunResult, TrialResult
 from dryrig.engine.run_folder import RunFolder, SavedTrial
-from dryrig.engine.scoring import case_result, not_run, settled_result, waits_only_for_eval
-from dryrig.engine.summaries import confusion, dimensions, histogram, percentiles, total_cost
+from dryrig.engine.scoring import case_result, not_run, settled_result
+from dryrig.engine.spending import Expense, Spending
+from dryrig.engine.summaries import confusion, dimensions, histogram, percentiles, sum_of_costs
 from dryrig.engine.trial import run_trial
 from dryrig.pipelines.turns import check_placeholders, placeholders
 
 if TYPE_CHECKING:
     from dryrig.engine.cluster.cluster import Cluster
-    from dryrig.engine.evaluation import Evaluation
     from dryrig.models.grading import Grader
     from dryrig.pipelines.target import Pipeline
 
@@ -69,7 +72,7 @@ def free_grader(cases: Sequence[Case], config: Config) -> Grader | None:
 
 
 class Run:
-    """Trials that `folder` already holds are not run again, unless their case has been edited since.
+    """Trials that `folder` already holds are not run again, unless their case or its entry in `setups` has changed.
 
     Fixtures run as coroutines and other cases on threads, under one limit. With no folder, nothing is saved.
     """
@@ -84,12 +87,13 @@ class Run:
         rerun_options: Sequence[str] = (),
         grader: Grader | None = None,
         evaluation: Evaluation | None = None,
+        setups: Mapping[str, str] = {},
     ) -> None:
         if not evaluation:
             cases = list(map(with_free_checks, cases))
         self._cases, self._pipeline, self._rerun_options = cases, pipeline, tuple(rerun_options)
         self._grader, self._evaluation = grader, evaluation
-        self._setups = evaluation.setups if evaluation else {}
+        self._setups = setups
         self._settled = {} if evaluation else {case.id: NEEDS_A_MODEL for case in cases if case.needs_a_model}
         self._conversations = conversations(cases)
         # The turns of a conversation are repeated together, as often as the most demanding asks.
@@ -107,6 +111,7 @@ class Run:
         self._redactor = Redactor(secrets | pipeline.secrets if pipeline else secrets, keys)
         price = pipeline.settings.price_per_call if pipeline else None
         self._budget = Budget(max_cost, None, remedy=_PRICE_REMEDY) if evaluation else Budget(max_cost, price)
+        self._spending = Spending()
         self._folder: RunFolder | None = None
         self._cluster: Cluster | None = None
         self._announced: set[tuple[str, int]] = set()
@@ -135,8 +140,8 @@ class Run:
         if not self._grader:
             return trace
         trace = self._grader.graded(trace, case.every_check, self._redactor)
-        if self._grader.judge and self._grader.judge.stopped:
-            self._budget.halted = self._grader.judge.stopped
+        if self._evaluation:
+            self._budget.halted = self._budget.halted or why_ungraded(trace, self._evaluation.judges)
         return trace
 
     def execute(
@@ -153,17 +158,23 @@ class Run:
         """
         self._folder, self._on_trial, self._cluster = folder, on_trial, cluster
         started, interrupted = time.monotonic(), False
-        with folder.appending() if folder else contextlib.nullcontext():
+        with contextlib.ExitStack() as stack:
             if folder:
+                stack.enter_context(folder.appending())
+                stack.enter_context(self._spending.kept_in(folder))
                 self._take_saved(folder)
             on_start()
-            if self._evaluation and self._budget.left is not None:
-                self._evaluation.on_budget(self._budget.left)
+            if self._evaluation and self._evaluation.limited:
+                stack.enter_context(self._evaluation.limited(self._budget.left, self._charged))
             try:
                 run_to_end(self._run_the_rest(concurrency))
             except KeyboardInterrupt:
                 interrupted = True
         return self._result(round((time.monotonic() - started) * 1000, 1), interrupted)
+
+    def _charged(self, cost: float) -> None:
+        if cost:
+            self._spending.add(Expense(os.urandom(6).hex(), cost_usd=cost))
 
     def saved_trials(self) -> Iterator[bytes]:
         """The JSON of each saved trial that is part of the result, without those that a later one replaced."""
@@ -178,7 +189,9 @@ class Run:
 
     def _counts(self, result: TrialResult) -> bool:
         done = self._done.get((result.case, result.trial))
-        return done is not None and (done.fingerprint, done.conversation) == (result.fingerprint, result.conversation)
+        if done is None:
+            return False
+        return all(getattr(done, name) == getattr(result, name) for name in ("fingerprint", "setup", "conversation"))
 
     def _take_saved(self, folder: RunFolder) -> None:
         by_id = {case.id: case for case in self._cases}
@@ -186,6 +199,7 @@ class Run:
             result, case = saved.result, by_id.get(saved.result.case)
             if result.conversation:
                 self._budget.charge(result.cost_usd, answered=result.latency_ms is not None)
+                self._spending.settle(result)
             is_current = case and (result.fingerprint, result.setup) == (
                 case.fingerprint,
                 self._setups.get(case.id, ""),
@@ -195,6 +209,7 @@ class Run:
             else:
                 self._has_strays = True
                 self._superseded += [result] if result.conversation else []
+        self._budget.carry_over([one.cost_usd for one in self._spending.unrecorded], self._spending.requested)
         for turns in self._conversations:
             for number in self._plan[turns[0].id]:
                 for result in self._whole(turns, number):
@@ -216,6 +231,7 @@ class Run:
             result = msgspec.structs.replace(result, setup=self._setups[result.case])
         if self._folder:
             result = self._folder.append(result, trace, self._redactor)
+        self._spending.settle(result)
         with self._lock:
             self._keep(result)
             # On a cluster a trial may be recorded again, and progress counts it once.
@@ -269,6 +285,10 @@ class Run:
             live, again = self._evaluation, False
             if self._cluster and case.run:
                 case = msgspec.structs.replace(case, run=functools.partial(self._cluster.run_case, case))
+            # Paid attempts at one trial are told apart by their conversation.
+            conversation = os.urandom(6).hex() if live and live.limited else ""
+            if conversation:
+                self._spending.add(Expense(conversation, case.id, number))
             try:
                 result, trace = live.attempt(case, number) if live else run_trial(case, number, self.grade)
                 result = after_losses(result, losses)
@@ -277,7 +297,7 @@ class Run:
             except Lost:
                 result, trace = lost_trial(case, number, None if live and case.experiment else 0.0, losses + 1), None
                 again = losses + 1 < MAX_ATTEMPTS
-            self._record(result, trace)
+            self._record(msgspec.structs.replace(result, conversation=conversation or result.conversation), trace)
             return result, again
 
         async def play(turns: Sequence[Case], number: int, losses: int) -> bool:
@@ -309,16 +329,23 @@ class Run:
         replayer = await stack.enter_async_context(replaying(self._pipeline, self._cluster))
         self._leftovers = replayer.leftovers
         stack.callback(lambda: setattr(self, "_stopped", replayer.client.stopped))
-        return functools.partial(play, replayer=replayer, budget=self._budget, record=self._record, grade=self.grade)
+        return functools.partial(
+            play, replayer=replayer, budget=self._budget, spending=self._spending, record=self._record, grade=self.grade
+        )
 
     def _result(self, duration_ms: float, interrupted: bool) -> RunResult:
         stopped = self._stopped or (self._cluster.stopped if self._cluster else None)
         reason = "the run was interrupted" if interrupted else stopped or self._budget.why_spent or "it never ran"
         with self._lock:
-            trials_of = {
-                case.id: [self._done.get((case.id, n)) or not_run(case, n, reason) for n in self._plan[case.id]]
-                for case in self._cases
-            }
+            done, unrecorded = dict(self._done), self._spending.unrecorded
+        cut_off = {(one.case, one.trial): one.cost_usd for one in unrecorded}
+        trials_of = {
+            case.id: [
+                done.get((case.id, number)) or not_run(case, number, reason, cut_off.get((case.id, number), 0.0))
+                for number in self._plan[case.id]
+            ]
+            for case in self._cases
+        }
         results = [
             settled_result(case, self._settled[case.id]) if case.id in self._settled else case_result(case, trials_of)
             for case in self._cases
@@ -326,7 +353,8 @@ class Run:
         rerunnable = with_rerun(self._cases, results, self._rerun_options, live=bool(self._evaluation))
         cases = tuple(map(self._redactor.clean, rerunnable))
         every_trial = [trial for trials in trials_of.values() for trial in trials]
-        paid = [*every_trial, *self._superseded]
+        paid = [*done.values(), *self._superseded]
+        costs = [*(trial.cost_usd for trial in paid), *(expense.cost_usd for expense in unrecorded)]
         more = len(self._leftovers) - _MOST_LEFTOVERS
         notes = (*self._leftovers[:_MOST_LEFTOVERS], *([f"and {more} more like these"] if more > 0 else ()))
         notes += tuple(self._cluster.notes if self._cluster else ())
@@ -341,34 +369,11 @@ class Run:
             first_content_ms=percentiles(trial.first_content_ms for trial in every_trial),
             latency_histogram=histogram(trial.latency_ms for trial in every_trial),
             confusion=self._redactor.clean(confusion(self._cases, trials_of)),
-            cost_usd=total_cost(paid),
-            known_cost_usd=round(sum((trial.cost_usd or 0.0 for trial in paid), 0.0), 12),
+            cost_usd=sum_of_costs(costs),
+            known_cost_usd=round(sum(filter(None, costs), 0.0), 12),
+            is_at_cost_limit=self._budget.is_used_up,
             notes=self._redactor.clean(notes),
             command="eval" if self._evaluation else "run",
             cost_sources=tuple(sorted({trial.cost_source for trial in paid} - {""})),
             left_out=() if self._evaluation else left_for_eval(self._cases, results),
         )
-
-
-def left_for_eval(cases: Sequence[Case], results: Sequence[CaseResult]) -> tuple[str, ...]:
-    return tuple(case.id for case, result in zip(cases, results, strict=True) if waits_only_for_eval(case, result))
-
-
-def with_rerun(
-    cases: Sequence[Case], results: list[CaseResult], options: Sequence[str], *, live: bool = False
-) -> Iterator[CaseResult]:
-    """`live` says that the run is one of `dryrig eval`."""
-    files: dict[str, list[str]] = {}
-    if any(result.outcome != "pass" and result.kind == "pipeline" for result in results):
-        for group in groups(cases):
-            files |= dict.fromkeys((case.id for case in group), sorted({case.document.file for case in group}))
-    for case, result in zip(cases, results, strict=True):
-        if (is_live := live or waits_only_for_eval(case, result)) or (
-            result.outcome != "pass" and result.kind == "pipeline"
-        ):
-            others = (as_argument(file) for file in files.get(result.id, ()) if file != result.file)
-            command = "eval" if is_live else "run"
-            result = msgspec.structs.replace(result, rerun_arguments=(*others, *options), command=command)
-        if case.no_sandbox:
-            result = msgspec.structs.replace(result, rerun_arguments=(*result.rerun_arguments, "--no-sandbox"))
-        yield result

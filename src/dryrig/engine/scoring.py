@@ -17,9 +17,9 @@ from dryrig.engine.summaries import percentiles, total_cost
 from dryrig.engine.trial import labelled
 
 
-def not_run(case: Case, trial: int, reason: str) -> TrialResult:
+def not_run(case: Case, trial: int, reason: str, cost: float | None = 0.0) -> TrialResult:
     check = CheckResult("run", "skipped", observed=reason)
-    return TrialResult(case=case.id, trial=trial, fingerprint="", outcome="skipped", checks=(check,), cost_usd=0.0)
+    return TrialResult(case=case.id, trial=trial, fingerprint="", outcome="skipped", checks=(check,), cost_usd=cost)
 
 
 def case_result(case: Case, trials_of: Mapping[str, Sequence[TrialResult]]) -> CaseResult:

@@ -36,8 +36,13 @@ def histogram(times: Iterable[float | None]) -> tuple[Bucket, ...]:
 
 
 def total_cost(trials: Sequence[TrialResult]) -> float | None:
-    costs = [trial.cost_usd for trial in trials if trial.cost_usd is not None]
-    return round(sum(costs, 0.0), 12) if len(costs) == len(trials) else None
+    return sum_of_costs([trial.cost_usd for trial in trials])
+
+
+def sum_of_costs(costs: Sequence[float | None]) -> float | None:
+    """A sum with an unknown part is unknown."""
+    known = [cost for cost in costs if cost is not None]
+    return round(sum(known, 0.0), 12) if len(known) == len(costs) else None
 
 
 def dimensions(cases: Iterable[CaseResult]) -> dict[str, dict[str, int]]:

@@ -14,9 +14,11 @@ import msgspec
 from dryrig.cases.case import GIVEN, Case, Named
 from dryrig.checks.trials import sample_of
 from dryrig.core.errors import DryrigError, RunError
+from dryrig.core.judging import collecting_grades
 from dryrig.core.outcomes import CheckResult, worst
-from dryrig.core.trace import Trace
+from dryrig.core.trace import Trace, Usage
 from dryrig.engine.results import TrialResult
+from dryrig.engine.summaries import sum_of_costs
 
 # Adds to a trace the grades that the case's checks read. It blocks.
 Grade = Callable[[Case, Trace], Trace]
@@ -33,13 +35,26 @@ def run_trial(case: Case, number: int, grade: Grade | None = None) -> tuple[Tria
     assert case.run
     try:
         trace = case.run()
-        trace = grade(case, trace) if grade and case.graded else trace
+        if grade and case.graded:
+            # A hook's run has no cost to report, and must not hide the judge's.
+            usage = Usage(cost_usd=0.0) if case.kind == "hook" else trace.usage
+            trace = grade(case, msgspec.structs.replace(trace, usage=usage))
         return scored(case, number, trace), trace
     except Exception as error:
         return errored(case, number, error)
 
 
 def scored(case: Case, number: int, trace: Trace, more: Sequence[CheckResult] = ()) -> TrialResult:
+    if case.document.file != GIVEN:
+        return _scored(case, number, trace, more)
+    # A function of the user's may ask a judge, and that is part of the trial's cost.
+    with collecting_grades() as grades:
+        result = _scored(case, number, trace, more)
+    costs = [result.cost_usd, *(grade.cost_usd for grade in grades)]
+    return msgspec.structs.replace(result, cost_usd=sum_of_costs(costs))
+
+
+def _scored(case: Case, number: int, trace: Trace, more: Sequence[CheckResult]) -> TrialResult:
     checks = [labelled(named.check.evaluate(trace), named) for named in case.trace_checks]
     seen: dict[str, Any] = {}
     if case.experiment and case.experiment.cells:

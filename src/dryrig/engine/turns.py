@@ -14,6 +14,7 @@ from dryrig.core.trace import Trace
 from dryrig.engine.budget import Budget
 from dryrig.engine.cluster.losses import MAX_ATTEMPTS, Lost, after_losses, lost_trial
 from dryrig.engine.results import TrialResult
+from dryrig.engine.spending import Expense, Spending
 from dryrig.engine.trial import Grade, errored, scored
 from dryrig.pipelines.client import Refused, Stopped
 from dryrig.pipelines.conversation import Conversation, Replayer
@@ -25,6 +26,7 @@ async def play(
     losses: int,
     replayer: Replayer,
     budget: Budget,
+    spending: Spending,
     record: Callable[[TrialResult, Trace | None], None],
     grade: Grade | None = None,
 ) -> bool:
@@ -44,13 +46,16 @@ async def play(
             try:
                 if broken:
                     raise SetupError(f"not sent, because the earlier turn {broken.case} ended in an error")
+                price = None if case.judged else replayer.settings.price_per_call
+                spending.add(Expense(conversation.id, case.id, number, price))
                 trace = await conversation.ask(turn)
                 if grade and case.graded:
                     trace = await asyncio.to_thread(grade, case, trace)
                 result = after_losses(scored(case, number, trace, doubts), losses)
-                # Only a judge that turns calls away halts a run, and it has then left this turn ungraded.
+                # Only a judge that is refused or over the limit halts a run, and it has then left this turn ungraded.
                 refused = bool(budget.halted) and result.outcome == "error"
             except Stopped:
+                spending.add(Expense(conversation.id, case.id, number, 0.0))
                 return False
             except Lost:
                 price, refused = replayer.settings.price_per_call, conversation.has_own_threads

@@ -18,13 +18,14 @@ from dryrig.cases.case import Case
 from dryrig.checks.base import CHECKS, FUNCTION, Check, fields_of
 from dryrig.core import events
 from dryrig.core.errors import RunError
+from dryrig.core.judging import without_judges
 from dryrig.core.outcomes import CheckResult, worst
 from dryrig.core.redaction import MIN_CREDENTIAL_LENGTH
 from dryrig.core.trace import Trace
 from dryrig.engine.choices import skills_offered
 from dryrig.engine.results import TrialResult
 from dryrig.engine.trial import errored, folder_of, scored
-from dryrig.evals.inputs import digest
+from dryrig.evals.digests import digest
 
 NOT_KEPT = "the lock does not keep that much; run `dryrig eval --update`"
 
@@ -92,7 +93,8 @@ def locked(case: Case, result: TrialResult, trace: Trace | None, contexts: list[
 def rescored(case: Case, number: int, kept: LockedTrial, contexts: list[dict[str, Any]]) -> TrialResult:
     if kept.error is not None:
         return replace(errored(case, number, RunError(kept.error))[0], model=kept.model, cost_usd=0.0)
-    result = scored(case, number, trace_of(kept, contexts))
+    with without_judges():
+        result = scored(case, number, trace_of(kept, contexts))
     rows = list(result.checks)
     for position, (key, checks) in enumerate(_rows(case, number)):
         if key in kept.verdicts:

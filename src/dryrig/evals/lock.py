@@ -23,20 +23,28 @@ from dryrig.core.stored import refuse_newer, write_whole, writing
 from dryrig.core.text import quote
 from dryrig.engine.results import CaseResult, TrialResult
 from dryrig.engine.run_folder import SavedTrial
+from dryrig.engine.trial import folder_of
+from dryrig.evals.addresses import Address
+from dryrig.evals.cli_versions import installed_version
+from dryrig.evals.digests import digest
 from dryrig.evals.evidence import LockedTrial, cell_key, locked, rescored, trace_of
-from dryrig.evals.inputs import PROMPTS, Inputs, Listing, digest
+from dryrig.evals.inputs import PROMPTS, Inputs
+from dryrig.evals.listings import Folder, Listing, hash_of
 
 LOCK_FORMAT = 1
 
 _REMEDY = "run `dryrig eval --update`, and commit the lock"
 # Deeper values go on one line, so that each trial is one line of a diff.
 _SPREAD_LEVELS = 4
+# Follows the hash of a file that another checkout may lack.
+_LOCAL = " local"
 
 
 class LockedCase(msgspec.Struct, frozen=True, kw_only=True):
     """`trials` were run for each prompt, while the case asked for `written_trials`.
 
     Each of `folders` is a key of the lock's own: a hash of the files, a space, and the folder's path from the lock.
+    The entries of the first release have no `sources` and no `addresses`.
     """
 
     file: str = ""
@@ -45,6 +53,8 @@ class LockedCase(msgspec.Struct, frozen=True, kw_only=True):
     written_trials: int
     settings: dict[str, str]
     folders: dict[str, str]
+    sources: Listing | None = None
+    addresses: dict[str, Address] = {}
     contexts: list[dict[str, Any]]
     evidence: list[LockedTrial]
     # Shows a slip of the hand or a mixed merge. Anyone can work it out, so it does not stop a forger.
@@ -54,7 +64,8 @@ class LockedCase(msgspec.Struct, frozen=True, kw_only=True):
         trials = [
             [one.cell, one.error, one.context, one.trace, one.results_cut, _outcomes(one)] for one in self.evidence
         ]
-        text = json.dumps([self.models, self.trials, self.settings, self.folders, self.contexts, trials])
+        more = [] if self.sources is None else [self.sources, self.addresses]
+        text = json.dumps([self.models, self.trials, self.settings, self.folders, self.contexts, trials, *more])
         # A formatter may write 2.0 as 2.
         return digest(json.loads(text, parse_int=float))
 
@@ -100,7 +111,9 @@ def locked_case(case: Case, inputs: Inputs, trials: Iterable[SavedTrial], lock: 
         trials=len(evidence) // case.planned(1),
         written_trials=case.trials,
         settings=dict(sorted(inputs.settings.items())),
-        folders={name: _folder_key(lock, *folder) for name, folder in inputs.folders.items()},
+        folders={name: _folder_key(lock, folder) for name, folder in inputs.folders.items()},
+        sources=_marked(inputs.sources),
+        addresses=inputs.addresses,
         contexts=contexts,
         evidence=sorted(evidence, key=lambda kept: (kept.prompt, kept.arm)),
     )
@@ -111,8 +124,12 @@ def _from(lock: Path, path: Path | str) -> str:
     return os.path.relpath(path, lock.parent)
 
 
-def _folder_key(lock: Path, folder: Path, files: Listing) -> str:
-    return f"{digest(files)} {_from(lock, folder)}"
+def _folder_key(lock: Path, folder: Folder) -> str:
+    return f"{digest(folder.files)} {_from(lock, folder.path)}"
+
+
+def _marked(folder: Folder) -> Listing:
+    return {name: hashed + _LOCAL if name in folder.local else hashed for name, hashed in folder.files.items()}
 
 
 def update_lock(
@@ -123,8 +140,9 @@ def update_lock(
         lock = read_lock(path) or Lock()
         cases = {name: case for name, case in lock.cases.items() if keep is None or name in keep} | dict(entries)
         folders = dict(lock.folders)
-        for folder, files in (pair for one in inputs for pair in one.folders.values()):
-            folders[_folder_key(path, folder, files)] = {_from(path, folder / name): one for name, one in files.items()}
+        for folder in (folder for one in inputs for folder in one.folders.values()):
+            listing = {_from(path, folder.path / name): hashed for name, hashed in _marked(folder).items()}
+            folders[_folder_key(path, folder)] = listing
         lock.cases = dict(sorted(cases.items()))
         used = (name for case in lock.cases.values() for name in case.folders.values())
         lock.folders = {name: folders[name] for name in used if name in folders}
@@ -179,14 +197,46 @@ def _changes(lock: Lock, case: Case, now: Inputs, trials: int | None) -> Iterato
         yield f"trials changed: the lock has {then.trials}, and {wanted} are asked for"
     for name, change in _differences(then.settings, now.settings):
         yield from _prompt_changes(then, case) if name == PROMPTS else [f"{name} {change}"]
+    for name, address in now.addresses.items():
+        if address.differs_from(then.addresses.get(name, address)):
+            yield f"{name} changed"
+    yield from _cli_changes(then)
     for name in sorted(then.folders.keys() | now.folders.keys()):
-        folder, files = now.folders.get(name, (Path(), {}))
-        key = then.folders.get(name, "")
-        hashed, _, root = key.partition(" ")
-        if digest(files) != hashed:
-            before = {os.path.relpath(file or ".", root or "."): one for file, one in lock.folders.get(key, {}).items()}
-            changes = [f"{display_path(folder / file)} {change}" for file, change in _differences(before, files)]
-            yield from changes or [f"{name} changed"]
+        yield from _folder_changes(lock, then, name, now.folders.get(name) or Folder(folder_of(case), {}))
+    if then.sources is not None:
+        yield from _file_changes(then.sources, now.sources)
+
+
+def _cli_changes(then: LockedCase) -> Iterator[str]:
+    for context in then.contexts:
+        for version in (event.get("version") for event in context["events"] if event["type"] == "session"):
+            if version and (installed := installed_version(context.get("cli", ""))) not in (None, version):
+                yield f"the version of {context['cli']} changed from {version} to {installed}"
+
+
+def _folder_changes(lock: Lock, then: LockedCase, name: str, now: Folder) -> list[str]:
+    key = then.folders.get(name, "")
+    hashed, _, root = key.partition(" ")
+    if digest(now.files) == hashed:
+        return []
+    before = {os.path.relpath(file or ".", root or "."): one for file, one in lock.folders.get(key, {}).items()}
+    is_intact = not key or digest({file: one.removesuffix(_LOCAL) for file, one in before.items()}) == hashed
+    if then.sources is None:
+        # The first release watched more kinds of file, such as logs and case files.
+        unwatched = {file: hash_of(now.path / file) for file in before.keys() - now.files.keys()}
+        before = {file: one for file, one in before.items() if unwatched.get(file) != one}
+    return list(_file_changes(before, now)) or ([] if is_intact else [f"{name} changed"])
+
+
+def _file_changes(before: Listing, now: Folder) -> Iterator[str]:
+    """A fresh clone lacks the files that git ignores, so such a file is compared only if it is there."""
+    expected = {
+        name: hashed.removesuffix(_LOCAL)
+        for name, hashed in before.items()
+        if not hashed.endswith(_LOCAL) or os.path.lexists(now.path / name)
+    }
+    for name, change in _differences(expected, now.files):
+        yield f"{display_path(os.path.normpath(now.path / name))} {change}"
 
 
 def _differences(then: Mapping[str, str], now: Mapping[str, str]) -> Iterator[tuple[str, str]]:

@@ -22,7 +22,7 @@ from dryrig.core.stored import write_whole, writing
 from dryrig.core.text import count, quote
 from dryrig.engine.run_folder import SavedTrial
 from dryrig.engine.trial import folder_of
-from dryrig.evals.inputs import digest
+from dryrig.evals.digests import digest
 from dryrig.models.grading import needs_judge
 
 _HEADER = """\

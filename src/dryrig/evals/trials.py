@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -18,11 +17,12 @@ from dryrig.cases.case import Case
 from dryrig.cases.experiment import Experiment
 from dryrig.checks.causes import listed, names
 from dryrig.core.errors import DryrigError, RunError, nearest
-from dryrig.core.events import Grade, ModelRequest, Session
+from dryrig.core.events import ModelRequest, Session
 from dryrig.core.outcomes import CheckResult
 from dryrig.core.trace import Trace
 from dryrig.engine import trial
 from dryrig.engine.choices import skills_offered
+from dryrig.engine.evaluation import why_ungraded
 from dryrig.engine.results import TrialResult
 from dryrig.evals.models import Models
 from dryrig.models.live import LiveModel, ModelRefused, OverBudget
@@ -37,15 +37,14 @@ def launch_here(_case: Case, _arm: str, spec: AgentSpec) -> Trace:
 
 
 def attempt(
-    case: Case, number: int, models: Models, grade: trial.Grade, judge: LiveModel | None, launch: Launch
+    case: Case, number: int, models: Models, grade: trial.Grade, judges: Sequence[LiveModel], launch: Launch
 ) -> tuple[TrialResult, Trace | None]:
     if case.experiment:
         result, trace = _with_a_model(case, case.experiment, number, models, grade, launch)
     else:
         result, trace = trial.run_trial(case, number, grade)
-    ungraded = bool(judge and judge.stopped and trace and any(one.error for one in trace.of_type(Grade)))
-    # The engine tells paid attempts at one trial apart by their conversation.
-    return replace(result, conversation=secrets.token_hex(6), refused=result.refused or ungraded), trace
+    ungraded = bool(trace and why_ungraded(trace, judges))
+    return replace(result, refused=result.refused or ungraded), trace
 
 
 def _with_a_model(
@@ -62,7 +61,7 @@ def _with_a_model(
         stop_at=_at_selection(experiment, setup.spec.cli),
         timeout=setup.spec.timeout if "timeout" in setup.written else LIVE_TIMEOUT,
     )
-    trace: Trace | None
+    trace: Trace | None = None
     try:
         if model.stopped:
             raise ModelRefused(f"not sent, because {model.stopped}")
@@ -70,8 +69,9 @@ def _with_a_model(
         trace = grade(case, trace) if case.graded else trace
         result = trial.scored(case, number, trace)
     except Exception as error:
+        has_run = trace is not None
         result, trace = trial.errored(case, number, error)
-        unsent = trace is None and isinstance(error, DryrigError) and type(error) is not RunError
+        unsent = not has_run and trace is None and isinstance(error, DryrigError) and type(error) is not RunError
         result = replace(result, refused=unsent or isinstance(error, ModelRefused))
         result = replace(result, cost_usd=0.0) if unsent else result
         if isinstance(error, OverBudget):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 import textwrap
 from collections.abc import Iterator
 
@@ -59,9 +60,13 @@ def terminal_report(run: RunResult, width: int) -> Iterator[str]:
     yield (
         click.style(wording.tally(run), fg=COLOURS[run.outcome], bold=True) + f" in {wording.duration(run.duration_ms)}"
     )
-    folder = printable(display_path(run.run_dir))
-    unfinished = any(case.is_unfinished for case in run.cases)
-    yield f"Carry on with: dryrig {run.command} --resume {folder}" if unfinished else f"Saved in {folder}"
+    folder = display_path(run.run_dir)
+    if not any(case.is_unfinished for case in run.cases):
+        yield printable(f"Saved in {folder}")
+        return
+    if run.is_at_cost_limit:
+        yield "The limit counts what this run has already spent, so raise --max-cost in this command."
+    yield printable(f"Carry on with: {shlex.join(['dryrig', run.command, '--resume', folder, *run.resume_arguments])}")
 
 
 def _has_figures(case: CaseResult) -> bool:

@@ -35,7 +35,7 @@ def assembled(cases: Sequence[CaseResult], trials_of: TrialsOf) -> RunResult:
         first_content_ms=percentiles(trial.first_content_ms for trial in every_trial),
         latency_histogram=histogram(trial.latency_ms for trial in every_trial),
         confusion=confusion(classified, trials_of),
-        cost_usd=total_cost(every_trial),
+        cost_usd=None if any(case.cost_usd is None for case in cases) else total_cost(every_trial),
         cost_sources=tuple(sorted({trial.cost_source for trial in every_trial} - {""})),
         known_cost_usd=round(sum((trial.cost_usd or 0.0 for trial in every_trial), 0.0), 12),
     )
@@ -48,10 +48,13 @@ def _planned(case: CaseResult) -> Planned:
 def unscored(planned: Planned, saved: Sequence[TrialResult], reason: str) -> CaseResult:
     """A case with no saved result. It can have failed, but with its checks unknown it cannot be said to pass."""
     case, by_number = planned.without_checks(), {trial.trial: trial for trial in saved}
-    trials = [by_number.get(number) or not_run(case, number, reason) for number in range(1, max(planned.trials, 1) + 1)]
+    # A trial that is not here may have been in flight, or have run in a shard that is not.
+    numbers = range(1, max(planned.trials, 1) + 1)
+    trials = [by_number.get(number) or not_run(case, number, reason, cost=None) for number in numbers]
     if planned.kind in MEASURING_KEYS:
         # Their rates decide, so a trial that missed has failed nothing.
-        return settled_result(case, _UNSCORED if saved else trials[0].checks[0])
+        settled = settled_result(case, _UNSCORED if saved else trials[0].checks[0])
+        return msgspec.structs.replace(settled, cost_usd=total_cost(trials))
     result = case_result(case, {case.id: trials})
     if result.outcome != "pass":
         return result

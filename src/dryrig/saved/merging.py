@@ -13,6 +13,8 @@ from dryrig.core.errors import InvalidInput
 from dryrig.core.stored import write_whole
 from dryrig.core.text import count
 from dryrig.engine.results import CaseResult, RunResult
+from dryrig.engine.spending import carry_spending
+from dryrig.evals.setups import CHECKS, CLI, FILES, MODELS, NAMES, TURNS, differences, parts_of
 from dryrig.saved.assembly import assembled, unscored
 from dryrig.saved.derived import moved_to, new_folder
 from dryrig.saved.opening import RESCORED, SavedRun, open_run
@@ -21,7 +23,9 @@ from dryrig.saved.plan import Plan, Planned, write_plan
 # Of two results for one case, a failure is never hidden, and a verdict is better than none.
 _PREFERENCE = ("skipped", "error", "inconclusive", "pass", "fail")
 # What may differ between the shards of one run.
-_LOCAL = ("paths", "filters", "shard", "url", "base_url", "judge_url")
+_LOCAL = ("paths", "filters", "shard", "url", "base_url", "judge_url", "max_cost")
+# The parts of a setup that are alike on every machine.
+_SHARED = (FILES, MODELS, CHECKS, TURNS, CLI)
 _DEEPEST = 5
 
 
@@ -49,6 +53,7 @@ def merge(runs: Sequence[SavedRun], project: Path) -> RunResult:
     _refuse_mismatched_shards(runs)
     planned = _all_planned(runs)
     chosen: dict[str, tuple[SavedRun, CaseResult]] = {}
+    setups = {run: {case.id: case.setup for case in run.plan.cases} for run in runs}
     for run in runs:
         for case in run.result.cases:
             if case.outcome == "pass" and len(run.trials.get(case.id, ())) < case.trials:
@@ -56,8 +61,12 @@ def merge(runs: Sequence[SavedRun], project: Path) -> RunResult:
             first, known = chosen.get(case.id, (run, case))
             if first.result.command != run.result.command:
                 raise InvalidInput(f"of {first.name} and {run.name}, only one ran {case.id!r} with a real model")
-            if _rank(case) >= _rank(known):
+            # An earlier pass says nothing of what a later run was tested against, if that has changed.
+            is_outdated = known.outcome != "fail" and setups[first].get(case.id) != setups[run].get(case.id)
+            if is_outdated or _rank(case) >= _rank(known):
                 chosen[case.id] = run, case
+    for name, (run, _) in chosen.items():
+        planned[name] = msgspec.structs.replace(planned[name], setup=setups[run].get(name, ""))
     missing = _missing_shards(runs)
     reason = f"the merge lacks {missing}" if missing else "no shard holds the case"
     if missing and planned.keys() <= chosen.keys():
@@ -72,7 +81,9 @@ def merge(runs: Sequence[SavedRun], project: Path) -> RunResult:
     selection = moved_to(project, runs[0].folder)
     paths = [moved_to(project, run.folder).paths for run in runs]
     filters = [run.folder.header.selection.filters for run in runs]
-    selection = msgspec.structs.replace(selection, shard=None, paths=_union(paths), filters=_union(filters))
+    selection = msgspec.structs.replace(
+        selection, shard=None, paths=_union(paths), filters=_union(filters), max_cost=_cost_limit(used)
+    )
     parts = tuple(dict.fromkeys(name for run in runs for name in run.plan.merged or (run.name,)))
     is_rescored = any(run.path.parent.name == RESCORED for run in runs)
     with new_folder(project, selection, RESCORED if is_rescored else "runs") as folder:
@@ -84,6 +95,7 @@ def merge(runs: Sequence[SavedRun], project: Path) -> RunResult:
             if chosen.get(saved.result.case, (None,))[0] is run
         )
         write_whole(folder.path / "trials.jsonl", lines)
+        carry_spending((run.folder for run in used), folder)
 
     result = assembled(cases, trials_of)
     # Trials that a resumed shard replaced were paid for too.
@@ -108,6 +120,14 @@ def merge(runs: Sequence[SavedRun], project: Path) -> RunResult:
 def _left_out(runs: Sequence[SavedRun], chosen: Mapping[str, tuple[SavedRun, CaseResult]]) -> Iterator[str]:
     for run in runs:
         yield from (name for name in run.result.left_out if name not in chosen or chosen[name][0] is run)
+
+
+def _cost_limit(runs: Sequence[SavedRun]) -> float | None:
+    """For a resumption of the whole. Where any part had a limit, one that had none is allowed what it has spent."""
+    limits = [run.folder.header.selection.max_cost for run in runs]
+    if all(limit is None for limit in limits):
+        return None
+    return sum(run.result.known_cost_usd if limit is None else limit for run, limit in zip(runs, limits, strict=True))
 
 
 def _shard(run: SavedRun) -> tuple[int, int] | None:
@@ -137,6 +157,8 @@ def _difference(one: SavedRun, other: SavedRun) -> str:
     for option in mine:
         if option not in _LOCAL and mine[option] != theirs[option]:
             return f"they differ in `{option}`, which is {mine[option]} and {theirs[option]}"
+    if one.plan.target and other.plan.target and one.plan.target != other.plan.target:
+        return f"they asked different pipelines, {one.plan.target} and {other.plan.target}"
     if one.plan.elsewhere and other.plan.elsewhere:
         ours, others = ({case.id for case in (*run.plan.cases, *run.plan.elsewhere)} for run in (one, other))
         if ours != others:
@@ -152,8 +174,9 @@ def _all_planned(runs: Sequence[SavedRun]) -> dict[str, Planned]:
         first, known = planned.setdefault(case.id, (run, case))
         if known.fingerprint != case.fingerprint:
             raise InvalidInput(f"{first.name} and {run.name} were made from different versions of {case.id!r}")
-        if known.setup and case.setup and known.setup != case.setup:
-            raise InvalidInput(f"{first.name} and {run.name} had different models or plugin files for {case.id!r}")
+        if changed := _setup_difference(known.setup, case.setup):
+            runs_named = f"{first.name} and {run.name}"
+            raise InvalidInput(f"{runs_named} had different models or plugin files for {case.id!r}: {changed} changed")
         if was_run and known.trials != case.trials and run.trials[case.id] and first.trials[case.id]:
             raise InvalidInput(f"{first.name} and {run.name} gave {case.id!r} different numbers of trials")
         if was_run and not first.trials[case.id]:
@@ -161,6 +184,12 @@ def _all_planned(runs: Sequence[SavedRun]) -> dict[str, Planned]:
     if not planned:
         raise InvalidInput("these runs hold no case")
     return {name: case for name, (_, case) in planned.items()}
+
+
+def _setup_difference(one: str, other: str) -> str:
+    if not parts_of(one) and not parts_of(other):
+        return "something" if one and other and one != other else ""
+    return " and ".join(NAMES[name] for name in differences(one, other, _SHARED))
 
 
 def _missing_shards(runs: Sequence[SavedRun]) -> str:

@@ -10,7 +10,7 @@ import msgspec
 
 from dryrig.cases.case import Case
 from dryrig.cases.conversations import conversations, with_what_they_need
-from dryrig.cases.finding import find_cases, select
+from dryrig.cases.finding import LOCK_NAME, find_cases, select
 from dryrig.cases.free_checks import is_left_for_eval, with_free_checks
 from dryrig.checks.causes import names
 from dryrig.core.config import Config, find_config
@@ -20,12 +20,14 @@ from dryrig.core.outcomes import CheckResult, worst
 from dryrig.core.redaction import Redactor
 from dryrig.core.stored import STATE_FOLDER
 from dryrig.core.trace import Trace
+from dryrig.engine.commands import left_for_eval, with_rerun
 from dryrig.engine.results import RunResult, TrialResult
 from dryrig.engine.run_folder import SavedTrial, Selection
-from dryrig.engine.runner import left_for_eval, with_rerun
 from dryrig.engine.scoring import case_result, not_run
+from dryrig.engine.spending import carry_spending
 from dryrig.engine.trial import errored, scored
 from dryrig.engine.turns import doubt_after
+from dryrig.evals import setups
 from dryrig.saved.assembly import assembled
 from dryrig.saved.derived import moved_to, new_folder
 from dryrig.saved.masking import MASK, allowing_for_masks
@@ -40,7 +42,7 @@ _TOO_FEW = "not rescored, because the run holds fewer trials than are asked for"
 _NO_TRACE = "not rescored, because the run saved no trace"
 _RERUN_OPTIONS = ("model", "base_url", "judge_model", "judge_url", "trials", "url")
 # What is known of a trial beside its trace.
-_RECORDED = ("latency_ms", "cost_usd", "cost_source", "conversation", "refused", "setup", "model")
+_RECORDED = ("latency_ms", "cost_usd", "cost_source", "conversation", "refused", "model")
 
 
 def rescore(run: SavedRun, paths: Sequence[Path], config: Config, warn: Callable[[str], None]) -> RunResult:
@@ -60,7 +62,8 @@ def rescore(run: SavedRun, paths: Sequence[Path], config: Config, warn: Callable
         raise InvalidInput(f"today's case files hold none of the cases of {run.name}; give their PATH after the run")
     # A rubric that the run left for `dryrig eval` still is. A new one has no grade, and is inconclusive.
     ungraded = {case.id for case in run.result.cases if any(map(is_left_for_eval, case.checks))}
-    scorer = _Scorer(run, [with_free_checks(case) if case.id in ungraded else case for case in cases], selection)
+    today = _Today(run, config, selection, suite)
+    scorer = _Scorer(run, [with_free_checks(case) if case.id in ungraded else case for case in cases], selection, today)
     with new_folder(config.root, selection, RESCORED) as folder:
         with folder.appending():
             for saved in run.saved_trials():
@@ -68,8 +71,9 @@ def rescore(run: SavedRun, paths: Sequence[Path], config: Config, warn: Callable
                     scorer.keep(folder.append(*again, scorer.redactor))
         result = scorer.result()
         trials = {case.id: case.trials for case in result.cases}
-        setups = {case.id: case.setup for case in (*run.plan.cases, *run.plan.elsewhere)}
-        write_plan(folder.path, plan_of(cases, trials, suite, setups, run.plan.target))
+        planned = {one.id: today.rescored(one.id, one.setup) for one in (*run.plan.cases, *run.plan.elsewhere)}
+        write_plan(folder.path, plan_of(cases, trials, suite, planned, run.plan.target))
+        carry_spending([run.folder], folder)
     left_out = () if all(case.spends for case in suite) else result.left_out
     left_out += tuple(case.id for case in result.eval_cases)
     return msgspec.structs.replace(result, run_dir=str(folder.path), left_out=left_out)
@@ -97,8 +101,33 @@ def _has_more_than_runs(project: Path) -> bool:
     return any(not name.startswith((".", "harness-")) for name in os.listdir(project))
 
 
+class _Today:
+    """What each case would be tested against now, as far as that can be told with no key and no call."""
+
+    def __init__(self, run: SavedRun, config: Config, selection: Selection, cases: Sequence[Case]) -> None:
+        lock = config.root / LOCK_NAME if selection.live else None
+        reader = setups.Setups(config, selection, cases, url=selection.url, lock=lock)
+        self._setups = {case.id: reader.of(case) for case in cases}
+        self._compared = [setups.FILES, setups.PIPELINE, setups.CLI]
+        # Another machine has other git-ignored files.
+        if run.path.is_relative_to(config.root / STATE_FOLDER):
+            self._compared.append(setups.LOCAL_FILES)
+
+    def change(self, trial: TrialResult) -> str | None:
+        changed = setups.differences(trial.setup, self._setups[trial.case], self._compared)
+        return setups.NAMES[changed[0]] if changed else None
+
+    def rescored(self, name: str, setup: str) -> str:
+        """The setup of a trial once today's checks have scored it."""
+        parts = setups.parts_of(setup)
+        if not parts or name not in self._setups:
+            return setup
+        return setups.joined(parts | {setups.CHECKS: setups.parts_of(self._setups[name])[setups.CHECKS]})
+
+
 class _Scorer:
-    def __init__(self, run: SavedRun, cases: Sequence[Case], selection: Selection) -> None:
+    def __init__(self, run: SavedRun, cases: Sequence[Case], selection: Selection, today: _Today) -> None:
+        self._today = today
         self._run, self._selection, self._cases = run, selection, {case.id: case for case in cases}
         self.redactor = Redactor({secret for case in cases for secret in case.secrets})
         self._conversations = conversations(cases)
@@ -121,7 +150,12 @@ class _Scorer:
             doubts = [doubt_after(turn.case) for turn in earlier if turn and turn.outcome != "pass"][:1]
             recorded = {name: getattr(old, name) for name in _RECORDED}
             new = msgspec.structs.replace(self._rows(case, saved, trace, doubts), **recorded)
-        new = msgspec.structs.replace(new, fingerprint=case.fingerprint, input_fingerprint=case.input_fingerprint)
+        new = msgspec.structs.replace(
+            new,
+            fingerprint=case.fingerprint,
+            input_fingerprint=case.input_fingerprint,
+            setup=self._today.rescored(case.id, old.setup),
+        )
         earlier.append(new)
         return new, trace
 
@@ -138,6 +172,8 @@ class _Scorer:
             was_guard = any(row.name == "guard_stops" for row in old.checks)
             if old.latency_ms is not None and was_guard != any(named.name == "guard_stops" for named in case.checks):
                 return _CHANGED
+        if change := self._today.change(old):
+            return f"not rescored, because {change} changed since the run"
         if [turn and turn.case for turn in earlier] != [turn.id for turn in self._before[case.id]]:
             return _HISTORY
         return _NO_TRACE if trace is None and old.latency_ms is not None else ""
@@ -171,6 +207,8 @@ class _Scorer:
             started_at=was.started_at,
             duration_ms=was.duration_ms,
             command=was.command,
+            cost_usd=was.cost_usd,
+            known_cost_usd=was.known_cost_usd,
             left_out=() if self._selection.live else left_for_eval(cases, scored_cases),
             eval_cases=tuple(case for case in was.eval_cases if case.id not in self._cases),
             notes=tuple(self._notes(trials_of)),

@@ -24,6 +24,7 @@ class ClaudeAdapter:
     name = "claude"
     title = "Claude Code"
     tested_version = "2.1.358"
+    endpoint_variable = "ANTHROPIC_BASE_URL"
     limits = LIMITS
     skill_use = SkillUse(
         folder=".claude/skills",

@@ -23,6 +23,7 @@ class CodexAdapter:
     name = "codex"
     title = "Codex"
     tested_version = "0.169.0"
+    endpoint_variable = "OPENAI_BASE_URL"
     limits = LIMITS
     skill_use = SKILL_USE
 

@@ -11,7 +11,6 @@ import os
 import pickle
 import re
 import stat
-import subprocess
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -24,6 +23,7 @@ from dryrig.cases.targets import located
 from dryrig.core.config import Config
 from dryrig.core.documents import display_path
 from dryrig.core.errors import InvalidInput, SetupError
+from dryrig.core.git import ls_files
 from dryrig.process.mounts import holds_home, is_system
 
 MAX_BYTES = 256 * 2**20
@@ -200,17 +200,10 @@ def _names_in(folder: str) -> list[str]:
 
 def _not_ignored(folder: str) -> list[str] | None:
     """None outside a repository, and for a folder of which git knows nothing."""
-    marks = (one / ".git" for one in (Path(folder), *Path(folder).parents))
-    if not any(os.path.isfile(mark) or os.path.isfile(mark / "HEAD") for mark in marks):
-        return None
-    command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-    env = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_INDEX_FILE")}
     try:
-        done = subprocess.run(command, cwd=folder, env=env, capture_output=True, check=True, timeout=120)
-    except (OSError, subprocess.SubprocessError) as error:
-        said = (getattr(error, "stderr", None) or b"").decode(errors="replace").partition("\n")[0] or error
-        raise SetupError(f"git cannot say which files of {folder} may go to the workers: {said}") from None
-    return [name for name in os.fsdecode(done.stdout).split("\0") if name.strip("./")] or None
+        return ls_files(folder, "--cached", "--others") or None
+    except SetupError as error:
+        raise SetupError(f"git cannot say which files of {folder} may go to the workers: {error}") from None
 
 
 def unpack(packed: bytes, root: Path) -> Path:
