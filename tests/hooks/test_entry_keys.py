@@ -217,7 +217,6 @@ def test_the_loader_knows_on_which_events_a_model_is_asked(tmp_path):
     ("entry", "in_plugin", "fault", "starts"),
     [
         ({"command": "echo '${user_config.team}'"}, True, "without `args`", False),
-        ({"command": "echo", "args": ["${user_config.taem}"]}, True, "declares no option 'taem'", False),
         ({"command": "echo", "args": ["${user_config.team}"]}, True, None, False),
         ({"command": 'echo "$CLAUDE_PLUGIN_OPTION_TEAM"'}, True, None, True),
         ({"command": "echo '${user_config.team}'"}, False, None, True),

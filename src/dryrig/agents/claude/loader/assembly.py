@@ -6,7 +6,6 @@ import json
 import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from dryrig.agents.claude.hooks.matching import why_never
 from dryrig.agents.claude.hooks.options import options_named
@@ -88,7 +87,7 @@ def load(root: Path) -> Plugin:
         if reason := why_never(hook):
             folder.warn("never-fires", "error", f"the {hook.event} hook never fires: {reason}", hook.place or root)
         check_hook_command(folder, hook)
-        _check_options(folder, hook, plugin.manifest)
+        _check_options(folder, hook)
     warn_about_misplaced_files(folder, is_plugin=manifest is not None)
     if manifest:
         _warn_about_project_parts(folder, plugin, project_parts)
@@ -148,18 +147,15 @@ def _plugin_servers(manifest: Manifest) -> list[McpServer]:
     return mcp.distinct_servers(folder, servers)
 
 
-def _check_options(folder: Folder, hook: Hook, manifest: dict[str, Any]) -> None:
+def _check_options(folder: Folder, hook: Hook) -> None:
     """The CLI fills a plugin's options only into a hook with `args`, and refuses to start any other that names one."""
     named = options_named(hook)
-    undeclared = [name for name in named if name not in manifest.get("userConfig", {})]
     if named and hook.args is None:
-        variable = f"$CLAUDE_PLUGIN_OPTION_{shorten(named[0], 80).upper()}"
-        problem = f"Claude Code refuses ${{user_config...}} in a hook without `args`; use {variable} in its place"
-    elif undeclared:
-        problem = f"the manifest declares no option {shorten(undeclared[0], 80)!r}; add it to `userConfig`"
-    else:
-        return
-    folder.warn("unset-variable", "error", f"the {hook.event} hook never starts: {problem}", hook.place or folder.root)
+        message = (
+            f"the {hook.event} hook never starts: Claude Code refuses ${{user_config...}} in a hook without `args`; "
+            f"use $CLAUDE_PLUGIN_OPTION_{shorten(named[0], 80).upper()} in its place"
+        )
+        folder.warn("unset-variable", "error", message, hook.place or folder.root)
 
 
 def _without_repeats(hooks: list[Hook]) -> list[Hook]:
