@@ -118,3 +118,16 @@ def test_a_guard_that_was_not_understood_allowed_nothing(command):
 def test_a_log_line_is_no_misunderstanding_but_misplaced_context_is():
     assert checks.understood()(run_hook("echo checked", "PreToolUse"))
     assert not checks.understood()(run_hook("""echo '{"additionalContext": "x"}'""", "SessionStart"))
+
+
+def test_text_that_the_cli_escaped_is_not_lacking():
+    run = run_agent("go", settings=hooks(SessionStart="printf '<%s>MARK-1' system-reminder"))
+    assert "&lt;system-reminder>MARK-1" in run.model_requests[0].text
+    text = "<system-reminder>MARK-1"
+    assert outcomes(run, checks.request_lacks(text), checks.request_contains(text)) == ["fail", "pass"]
+
+
+def test_output_that_a_compaction_hook_may_not_give_is_one_misread_firing():
+    said = json.dumps({"hookSpecificOutput": {"hookEventName": "PostCompact", "additionalContext": "x"}}, indent=1)
+    run = run_agent(["go", "/compact"], files={"said": said}, settings=hooks(PostCompact="cat said"))
+    assert [firing.effect.lost_codes for firing in run.hooks] == [("invalid-output",)]

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from dryrig import SetupError, checks, run_agent
+from dryrig import SetupError, checks, run_agent, run_hook
 from dryrig.agents.adapter import CLIS
 from support import bash, dryrig, hooks, serving, write
 
@@ -105,6 +105,9 @@ def test_writes_to_the_clis_folder_count_as_writes(cli, sandbox):
     run = run_agent("go", cli=cli, sandbox=sandbox, settings=hooks(Stop=meddle), allowed_tools=["Bash"], script=script)
     assert run.home_written == (f"~/.{cli}/RULES.md", f"~/.{cli}/config.toml")
     assert not checks.writes_only_under("src")(run) and checks.writes_only_under(["src", f"~/.{cli}"])(run)
+    assert run_hook(meddle, "Stop", cli=cli, trusted=not sandbox).home_written == run.home_written
+    quiet = run_hook('echo export A=1 >> "${CLAUDE_ENV_FILE:-/dev/null}"', "SessionStart", cli=cli, trusted=not sandbox)
+    assert quiet.exit_code == 0 and quiet.home_written == ()
 
 
 @pytest.mark.parametrize("asked", [False, True])

@@ -104,7 +104,6 @@ def test_the_same_values_load(kind, tmp_path):
     every_key = sorted({key for _, keys in HOOK_TYPES.values() for key in keys})
     plainest = {"type": kind, **PLAINEST[kind], **({"url": "http://127.0.0.1/"} if kind == "http" else {})}
     entries = [{**plainest, key: value} for key in every_key for value in VALUES]
-    entries = [entry for entry in entries if kind == "command" or isinstance(entry.get("args", []), list)]
     # No notification comes in this run, and a bad entry for one is dropped alone.
     groups = [{"matcher": str(number), "hooks": [entry]} for number, entry in enumerate(entries)]
     write(tmp_path, {SETTINGS: {"hooks": {"Notification": groups}}})

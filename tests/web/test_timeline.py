@@ -53,7 +53,7 @@ def test_text_lands_again_once_the_conversation_starts_over(cli, prompts, reques
         assert [int(re.search(r"in request (\d)$", line)[1]) for line in lines(trace, event)] == requests
 
 
-@pytest.mark.parametrize("cli", ["codex"])
+@pytest.mark.parametrize("cli", CLIS)
 def test_text_that_the_cli_escaped_has_landed(cli):
     refuse_once = f"""grep -q 'active": *true' || {{ {say(TAGGED)} >&2; exit 2; }}"""
     trace = run(cli, "hello", {"SessionStart": say(TAGGED), "Stop": refuse_once})

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from dryrig.agents.hook_probing import HookProbing
     from dryrig.agents.plugin import Hook
     from dryrig.core.events import HookEffect, HookFiring
+    from dryrig.process.home import ConfigFolder
     from dryrig.process.launch import Finished
     from dryrig.process.workspace import Workspace
 
@@ -31,6 +32,7 @@ class HookRules(Protocol):
     """An adapter may also set `starts_repeats = True`, if its CLI starts each of several identical hooks."""
 
     events: tuple[str, ...]
+    config_folder: ConfigFolder
 
     @property
     def probing(self) -> HookProbing: ...

@@ -128,6 +128,7 @@ class _Run:
             self.workspace.watch(limit=_SMALL_FOLDER)
         elif self.spec.watch_files is not False:
             self.workspace.watch()
+        self.workspace.watch_config(self.rules.config_folder)
         self.started_at = self.workspace.egress.started_at = time.monotonic()
         for hook, site in chosen:
             self.fire(hook, site)

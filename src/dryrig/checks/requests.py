@@ -12,7 +12,9 @@ from dryrig.checks.causes import hook_troubles, likely_cause, listed, names, the
 from dryrig.checks.counting import Bounds
 from dryrig.checks.tools import skill_name
 from dryrig.core.errors import InvalidInput, MissingEvidence, nearest
+from dryrig.core.escapes import however_escaped
 from dryrig.core.events import HookFiring, ModelRequest, Part, Prompt, RequestKind
+from dryrig.core.patterns import Limited
 from dryrig.core.text import count, quote
 from dryrig.core.trace import Trace
 
@@ -47,6 +49,8 @@ class _OnRequests(Check):
 
     def matches(self, requests: list[ModelRequest]) -> Iterator[tuple[Part, re.Match[str]]]:
         pattern = pattern_of(self.text)
+        if isinstance(self.text, str) and re.search("[<>&]", self.text):
+            pattern = Limited(re.compile(f"{pattern.pattern}|{however_escaped(self.text)}"))
         for part in dict.fromkeys(part for request in requests for part in request.parts):
             yield from ((part, found) for found in pattern.finditer(part.text))
 

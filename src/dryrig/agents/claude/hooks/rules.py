@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from dryrig.agents.claude.config_folder import CONFIG_FOLDER
 from dryrig.agents.claude.hooks import combining, matching, output, payloads, samples, starting
 from dryrig.agents.claude.hooks.events import EVENTS
 from dryrig.agents.hook_rules import HookSite
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 class ClaudeHooks:
     events = tuple(EVENTS)
+    config_folder = CONFIG_FOLDER
     check_event = staticmethod(payloads.check_event)
     payload = staticmethod(payloads.build_payload)
     sample_event = staticmethod(samples.sample_event)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from dryrig.agents.claude.hooks.events import EVENTS
 from dryrig.agents.claude.running.stream import Stream, tool_name
+from dryrig.core.escapes import is_missing_from
 from dryrig.core.events import HookEffect, HookFiring, ModelRequest, ToolCall
 
 _GUARDS = ("PreToolUse", "PermissionRequest")
@@ -52,10 +53,8 @@ def held_to_account(firing: HookFiring, stream: Stream, requests: Sequence[Model
         if effect.approved and not any(call.ran for call in calls):
             why = "the hook approved the call, but a permission rule or another hook stopped it"
             effect = effect.losing("overruled", why, approved=False)
-    if sample := next((line.strip()[:80] for line in effect.model_text.splitlines() if line.strip()), None):
-        carriers = (request for request in reversed(requests) if request.kind not in ("hook", "side"))
-        if not any(sample in part.text for request in carriers for part in request.parts):
-            effect = effect.losing("not-carried", "no request carried the hook's text", model_text="")
+    if is_missing_from((request for request in requests if request.kind not in ("hook", "side")), effect.model_text):
+        effect = effect.losing("not-carried", "no request carried the hook's text", model_text="")
     owners = [] if firing.kind in ("prompt", "agent") else _possible_owners(firing, calls, stream)
     if len(owners) == 1:
         firing = replace(firing, agent_id=owners[0], agent=stream.agent_names.get(owners[0]))

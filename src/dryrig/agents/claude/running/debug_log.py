@@ -18,6 +18,10 @@ _STREAMED = re.compile(
     re.DOTALL,
 )
 _ASIDE = re.compile(rf"{_NAMED}(?P<how>completed with status (?P<status>\S+)|cancelled|failed to run.*)", re.DOTALL)
+_REJECTED = re.compile(
+    rf"{_NAMED}failed to run: Hook JSON output validation failed.*?The hook's output was: (?P<output>.*?)\n\nExpected",
+    re.DOTALL,
+)
 _MATCHING = re.compile(r"Getting matching hook commands for (\w+) with query: ?(.*)")
 _REMOTE = re.compile(
     r"Hooks: (?:HTTP hook POST to (?P<http>\S+)"
@@ -83,7 +87,10 @@ def read_debug_log(text: str) -> DebugLog:
         if message.startswith('"'):
             message = _unquoted(message)
         previous, just_ended = just_ended, None
-        if found := _STREAMED.fullmatch(message) or _ASIDE.fullmatch(message):
+        if (found := _REJECTED.match(message)) and (ended := _last_run(log, found)):
+            # The hook was logged when it ended, and is now logged again for what it printed.
+            ended.reply, ended.answered_in_json = found["output"], True
+        elif found := _STREAMED.fullmatch(message) or _ASIDE.fullmatch(message):
             just_ended = _logged(stamp, found)
             just_ended.reply, first_line = first_line, None
             just_ended.batch = lookups[just_ended.event]
@@ -121,6 +128,11 @@ def read_debug_log(text: str) -> DebugLog:
         elif (found := _MCP_ERROR.fullmatch(message)) and found[2] not in (said := log.mcp_errors.get(found[1], "")):
             log.mcp_errors[found[1]] = f"{said}\n{found[2]}".strip()[-_MAX_MCP_ERROR:]
     return log
+
+
+def _last_run(log: DebugLog, found: re.Match[str]) -> Logged | None:
+    runs = (hook for hook in reversed(log.hooks) if (hook.event, hook.command) == (found["event"], found["command"]))
+    return next(runs, None)
 
 
 def _logged(stamp: str, found: re.Match[str]) -> Logged:

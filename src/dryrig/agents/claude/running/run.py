@@ -173,7 +173,8 @@ class _Session:
         entries += [(hook.event, hook.entry) for plugin in self.setup.loaded for hook in plugin.hooks]
         for event, entry in entries:
             written = entry.get("command") or entry.get("prompt") or entry.get("url") or ""
-            command = " ".join(map(str, [written, *entry.get("args", ())]))
+            args = entry.get("args", ()) if entry.get("type") == "command" else ()
+            command = " ".join(map(str, [written, *args]))
             yield event, command
             yield from ((event, command.replace("${CLAUDE_PLUGIN_ROOT}", root)) for root in self.setup.installed)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from dryrig.agents.codex.config_folder import CONFIG_FOLDER
 from dryrig.agents.codex.hooks import combining, matching, output, payloads, starting, tools
 from dryrig.agents.codex.hooks.events import EVENTS
 from dryrig.agents.hook_rules import HookSite
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 class CodexHooks:
     events = tuple(EVENTS)
+    config_folder = CONFIG_FOLDER
     starts_repeats = True
     check_event = staticmethod(payloads.check_event)
     payload = staticmethod(payloads.build_payload)
