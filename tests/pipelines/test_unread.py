@@ -321,3 +321,8 @@ def test_a_captured_body_passes_what_is_true_of_it(judge, name, asserts):
 )
 def test_a_call_that_gave_no_card_still_counts_against_a_limit(judge, body, asserts):
     assert judge(body, asserts=asserts).outcome == "inconclusive"
+
+
+def test_text_that_a_configured_path_replaces_is_still_searched(judge):
+    body = sse(("say", {"it": "Hi all, I quit."}), *(("text", letter) for letter in ("play", "b", "o", "o", "k", ".")))
+    assert judge(body, {"fields": {"text": "events.say.it"}}, asserts=TONE).outcome == "inconclusive"

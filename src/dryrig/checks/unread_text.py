@@ -138,6 +138,7 @@ class _Search:
         assert absence.finds
         self._absence, self._finds, self._trace = absence, absence.finds, trace
         self._output, self._dialect, self._left_out = trace.output, trace.response.dialect, keys_to_leave_out(trace)
+        self._read_up_to = 0
         # With no text, what a tool is given may be the answer.
         self._in_tools = absence.in_tools or (absence.in_cards is not None and not self._output.strip())
 
@@ -199,12 +200,19 @@ class _Search:
         if name == "tpl":
             return type(data) is dict and len(data) <= 2
         if name == "text":
-            return type(data) is str and not data.startswith(("{", '"')) and data in self._output
+            return type(data) is str and self._continues_output(data) and not data.startswith(("{", '"'))
         if name == "content_block_delta" and self._dialect == "anthropic":
             return type(data) is dict and type(data.get("delta")) is dict and data["delta"].get("type") == "text_delta"
         if name == "message" and self._dialect == "openai":
             return _is_plain_chunk(data)
         return name == "tpl_props_chunk" or name in _READ_EVENTS.get(self._dialect, ())
+
+    def _continues_output(self, piece: str) -> bool:
+        """Crayon's text is not the output if another path is configured for that."""
+        # A line feed stands between two passages.
+        start = self._output.find(piece, self._read_up_to, self._read_up_to + len(piece) + 1)
+        self._read_up_to = start + len(piece) if start >= 0 else len(self._output)
+        return start >= 0
 
     def _enter(self, value: Any, key: str, place: _Place, found: dict[_Place, list[str]], depth: int) -> None:
         """`place` has the path of the value, and else is that of what holds it."""
