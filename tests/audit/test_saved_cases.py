@@ -33,7 +33,8 @@ PLUGIN = {
     "skills/notes/SKILL.md": "---\ndescription: For notes.\n---\nGroup by area.\n\nRead ${CLAUDE_PLUGIN_ROOT}/a first.",
     "commands/log.md": "---\ndescription: Shows the log.\nallowed-tools: Bash(git log *)\n---\n"
     "Explain !`git log --oneline` to $ARGUMENTS briefly.",
-    "agents/checker.md": "---\nname: checker\ndescription: Checks.\n---\nYou check twice.",
+    "agents/checker.md": "---\nname: checker\ndescription: Checks.\nisolation: worktree\n---\nYou check twice.",
+    "skills/dos/SKILL.md": "---\r\ndescription: From Windows.\r\n---\r\nOne line,\r\nand another.\r\n",
 }
 # A file, an edit to it, and the end of the id of the case that then fails.
 EDITS = [
@@ -91,10 +92,10 @@ def test_starter_cases_pin_each_body(tmp_path):
     root = write(tmp_path / "kit", {name: text for name, text in PLUGIN.items() if name != "hooks/hooks.json"})
     dryrig("init", cwd=root)
     clone, env = trusted_clone(root)
-    assert list(outcomes(clone, env).values()) == ["pass"] * 3
+    assert list(outcomes(clone, env).values()) == ["pass"] * 4
     for file, old, new, _ in EDITS[-3:]:
         (clone / file).write_text((clone / file).read_text().replace(old, new))
-    assert list(outcomes(clone, env).values()) == ["fail"] * 3
+    assert sorted(outcomes(clone, env).values()) == ["fail", "fail", "fail", "pass"]
 
 
 def test_a_projects_cases_rest_neither_on_its_branch_nor_on_its_log_nor_on_ignored_files(tmp_path):

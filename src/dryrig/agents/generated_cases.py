@@ -1,4 +1,4 @@
-"""What the cases that dryrig writes for a skill, command or agent have in common."""
+"""What the cases that dryrig writes have in common."""
 
 from __future__ import annotations
 
@@ -6,30 +6,40 @@ import re
 from typing import Any
 
 from dryrig.agents.plugin import Component
+from dryrig.core.documents import MAX_BYTES
+from dryrig.process.trees import read_regular_file
 
 _INLINE_SHELL = r"!`[^`]+`|^```!(?s:.*?)^```"
 # What a CLI replaces before the model gets the text.
 _REPLACED = re.compile(rf"{_INLINE_SHELL}|\\?\$\{{[^}}\n]*\}}|\\?\$\w+(?:\[\d+\])?", re.MULTILINE)
-_PARAGRAPH_END = re.compile(r"\n[ \t]*\n|\r")
+_PARAGRAPH_END, _LINE_END = re.compile(r"\n[ \t]*\n"), re.compile(r"[\r\n]")
 _AUTHOR = {"GIT_AUTHOR_NAME": "Jo", "GIT_COMMITTER_NAME": "Jo", "EMAIL": "jo@example.test"}
-_FIRST_COMMIT = "git init -q && git commit -q --allow-empty --no-verify -m Start"
+_FIRST_COMMIT = "git commit -q --allow-empty --no-verify -m Start"
 
 
 def body_checks(component: Component) -> list[Any]:
     """One check for each paragraph, so that a failure shows which one changed."""
-    pieces = [piece.strip() for part in _REPLACED.split(component.body) for piece in _PARAGRAPH_END.split(part)]
+    # The model gets a file's own line endings, which `body` does not keep.
+    end = _LINE_END if "\r" in (read_regular_file(component.path.resolve(), MAX_BYTES) or "") else _PARAGRAPH_END
+    pieces = [piece.strip() for part in _REPLACED.split(component.body) for piece in end.split(part)]
     return [{"request_contains": piece} for piece in dict.fromkeys(pieces) if re.search(r"\w\w", piece)]
 
 
+def empty_repository(branch: str) -> dict[str, str]:
+    """The files of a git repository. It has no commit, since a case file cannot hold one as text."""
+    return {".git/HEAD": f"ref: refs/heads/{branch}\n", ".git/objects/.keep": "", ".git/refs/.keep": ""}
+
+
 def with_repository(arguments: dict[str, Any], component: Component) -> dict[str, Any]:
-    """The arguments of run_agent, after a first prompt that makes a git repository, if the component needs one."""
+    """The arguments of run_agent, with a git repository and a first commit if the component needs them."""
     commands = " ".join(re.findall(_INLINE_SHELL, component.body, re.MULTILINE))
     if not re.search(r"\bgit\b", commands) and component.front_matter.get("isolation") != "worktree":
         return arguments
     first_turns = [{"tool": "Bash", "input": {"command": _FIRST_COMMIT}}, {"text": "done"}]
     return arguments | {
-        "prompt": ["Make a git repository.", arguments["prompt"]],
+        "prompt": ["Make the first commit.", arguments["prompt"]],
         "script": [*first_turns, *arguments.get("script", ())],
-        "allowed_tools": ["Bash(git init *)", "Bash(git commit *)", *arguments.get("allowed_tools", ())],
+        "allowed_tools": ["Bash(git commit *)", *arguments.get("allowed_tools", ())],
+        "files": empty_repository("main"),
         "env": {**_AUTHOR, **arguments.get("env", {})},
     }

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from dryrig.agents.generated_cases import empty_repository
 from dryrig.audit.findings import Probe
 from dryrig.audit.hooks.bench import BRANCH, Trial
 from dryrig.audit.hooks.confirming import telltale
@@ -169,10 +170,10 @@ class _Writer:
         return files or {".keep": ""}
 
     def _repository(self) -> dict[str, str]:
-        """The branch that the audit saw, whichever the case is run from. A commit cannot be written as text."""
+        """The branch that the audit saw, whichever the case is run from."""
         bench = self.record.bench
         own_head = None if bench.hook.plugin_root else read_regular_file(bench.root / ".git/HEAD", 1_000)
         if own_head and not self.record.role.guards:
             return {}
-        head = own_head if own_head and own_head.startswith("ref: ") else f"ref: refs/heads/{BRANCH}\n"
-        return {".git/HEAD": head, ".git/objects/.keep": "", ".git/refs/.keep": ""}
+        branch = re.fullmatch(r"ref: refs/heads/(.+)\s*", own_head or "")
+        return empty_repository(branch[1] if branch else BRANCH)
