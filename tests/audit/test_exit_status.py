@@ -114,6 +114,33 @@ def test_reading_shows_a_misspelt_interpreter(tmp_path):
     assert (finding.severity, finding.file, finding.line, finding.fix) == ("error", "guard", 1, "write python3")
 
 
+@pytest.mark.parametrize(
+    "files",
+    [
+        ITS_OWN_FAULT["an option on a shell's command line"],
+        plugin(REFUSAL) | {"hooks/hooks.json": hooks(SessionEnd={"type": "prompt", "prompt": "Is all well?"})},
+        plugin(REFUSAL, lspServers={"go": {"command": "gopls", "extensionToLanguage": {".go": "go"}, "colour": 1}}),
+        plugin(REFUSAL, experimental={"monitors": [{"name": "log"}]}),
+        plugin(REFUSAL, userConfig={"word": OPTION["userConfig"]["word"] | {"options": ["a"], "default": "b"}}),
+    ],
+    ids=["an option", "a prompt hook on SessionEnd", "an LSP key", "a monitor", "a default outside the options"],
+)
+def test_reading_shows_what_claude_code_refuses(files, tmp_path):
+    assert audit(write(tmp_path, files), static=True).exit_status() == 1
+
+
+def test_a_hook_that_fails_on_every_event_is_not_working_and_not_taken_for_a_refusal(tmp_path):
+    launcher = "[ -e /opt/zig ] || { echo 'Zig not found. Please install it.' >&2; exit 1; }"
+    result = audit(write(tmp_path, {"hooks/hooks.json": hooks(SessionStart=launcher, UserPromptSubmit=launcher)}))
+    assert set(faults(result)) == {"hook-crashed"}
+    assert [component.exercised for component in result.components] == [False, False]
+
+
+def test_a_variable_in_the_settings_env_is_not_expanded(tmp_path):
+    settings = {"env": {"LOGS": "${CLAUDE_PROJECT_DIR}/logs"}, **hooks(Stop='mkdir -p "$LOGS"')}
+    assert faults(audit(write(tmp_path, {".claude/settings.json": settings}))) == ["unexpanded-variable"]
+
+
 NOT_EXERCISED = {
     "an http guard": (plugin(HTTP), "not-exercised:hooks"),
     "a branch that no input reaches": (plugin("if [ -e .frozen ]; then exit 2; fi"), "not-exercised"),

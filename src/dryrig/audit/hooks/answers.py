@@ -201,6 +201,8 @@ class _Loss:
         trial, record, said = self.trial, self.record, self.trial.stderr or self.trial.stdout
         is_own_status = record.source.has(_EXIT.format(trial.firing.exit_code))
         is_ordinary = trial.origin == "ordinary"
+        if not is_ordinary and record.always_fails:
+            return []
         is_picked = any(other.firing.exit_code == 0 for other in record.trials) and (is_own_status or not is_ordinary)
         blocks_otherwise = any(other.refused for other in record.trials)
         if self.can_stop() and said and is_picked:

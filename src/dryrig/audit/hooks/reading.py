@@ -80,6 +80,7 @@ def read_sources(sources: Sequence[tuple[Hook, Source]], probing: HookProbing) -
         found = [
             *_misspelt_interpreter(source),
             *_variables(hook, source, probing),
+            *_unexpanded_settings(hook, source),
             *_stdin_faults(hook, source, probing),
             *_mute_refusals(hook, source, probing),
         ]
@@ -132,6 +133,15 @@ def _variables(hook: Hook, source: Source, probing: HookProbing) -> Iterator[Fla
             if misread and not _is_provided(name, source) and not _is_fallback(misread, source, script):
                 message = f"it reads ${name}, which the CLI does not set for a {hook.event} hook"
                 yield Flaw("hook-unknown-variable", message, _fix(misread), script, found.start(), misread)
+
+
+def _unexpanded_settings(hook: Hook, source: Source) -> Iterator[Flaw]:
+    for name, value in settings_variables(hook).items():
+        script = next((script for script in source.scripts if name in script.text), None)
+        if script and (variable := re.match(r"\$\{?[A-Z][A-Z_]+\}?(?=/)", value)):
+            message = f"it reads ${name}, whose value in the settings starts with {variable[0]}, which is not expanded"
+            fix = "build the path in the hook itself"
+            yield Flaw("unexpanded-variable", message, fix, script, script.text.index(name))
 
 
 def _is_provided(name: str, source: Source) -> bool:

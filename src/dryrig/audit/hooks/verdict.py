@@ -17,7 +17,7 @@ CODES = (
     *("hook-path-space", "hook-block-ignored", "hook-reason-lost", "hook-context-lost", "hook-context-cut"),
     *("hook-output-ignored", "hook-too-late", "hook-blocks-everything", "hook-approves-everything", "hook-stop-loop"),
     *("hook-unknown-field", "hook-unknown-variable", "hook-input-unread", "hook-misreads-input", NOT_EXERCISED),
-    *("hook-dead-branch", "hook-answer-discarded", "relative-path", "missing-file"),
+    *("hook-dead-branch", "hook-answer-discarded", "relative-path", "missing-file", "unexpanded-variable"),
     *("guard-battery", "hook-hosts", "hook-files", "hook-time", "hook-context"),
 )
 
