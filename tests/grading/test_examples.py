@@ -48,8 +48,8 @@ def test_a_fixture_is_graded_by_eval_and_never_by_run(tmp_path):
             "skill.dryrig.yaml": example(SKILL, "yaml pipeline"),
         }
         found, _ = outcomes(write(tmp_path, files), "run")
-        assert not judge.seen and {case for case, _ in found} == {"finds-investors"}
-        assert set(found.values()) == {"pass"}
+        assert not judge.seen and found.pop(("investors-are-explained", "rubric")) == "skipped"
+        assert set(found.values()) == {"pass"} and ("investors-are-explained", "similar") in found
         found, report = outcomes(tmp_path, "eval", "graded.dryrig.yaml", "--update")
     assert set(found.values()) == {"pass"} and len(judge.seen) == 5 and 1.25 <= report["summary"]["cost_usd"] < 1.5
     assert outcomes(tmp_path, "eval", "graded.dryrig.yaml", "--check")[0] == found
