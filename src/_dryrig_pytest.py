@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Generator, Iterator
+    from collections.abc import Callable, Iterator
 
     from dryrig import HookTrace, Plugin, ScriptedModel, Trace
 
@@ -41,20 +41,20 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
     return CaseFile.from_parent(parent, path=file_path) if is_named or is_listed else None
 
 
-@pytest.hookimpl(wrapper=True, tryfirst=True)
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_collection_modifyitems(
     session: pytest.Session, config: pytest.Config, items: list[pytest.Item]
-) -> Generator[None, None, None]:
+) -> Iterator[None]:
     """It comes before all others, so that `-k`, `--lf` and their like see what it adds."""
     here = config.invocation_params.dir
-    named = config.args if config.args_source == config.ArgsSource.ARGS else ["."]
+    named = config.getoption("file_or_dir") or ["."]
     folders = [Path(os.path.realpath(here / name)) for name in named if os.path.isdir(here / name)]
     project = _project(config, here) if folders else None
     if project or any(config.stash.get(_PROJECTS, {}).values()):
         from dryrig.pytest_items import passed_over
 
         items += passed_over(session, project, folders)
-    return (yield)
+    yield
 
 
 def _project(config: pytest.Config, folder: Path) -> Path | None:

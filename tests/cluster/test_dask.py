@@ -232,6 +232,18 @@ def test_files_reach_workers_and_are_confined_as_they_are_here(cluster, project,
     assert (lifted.outcome, saved.read_trace().confined) == ("fail", False)
 
 
+@pytest.mark.needs("git")
+def test_personal_settings_do_not_reach_workers(cluster, project):
+    settings = {
+        f"app/.claude/{name}.json": hooks(SessionStart=f"echo from {name}") for name in ("settings", "settings.local")
+    }
+    checks = [{"request_contains": "from settings"}, {"request_lacks": "from settings.local"}]
+    write(project, {**settings, ".gitignore": "*.local.json", "a.json": hook_case("a", checks, plugin="app")})
+    subprocess.run(["git", "init", "-q"], check=True)
+    cluster.start_worker(1)
+    assert dryrig.replay("a.json", dask=cluster.address, sandbox=False).cases[0].unmet == []
+
+
 def test_a_hook_dies_with_its_worker_or_its_run_and_is_resumed(cluster, project, tmp_path):
     starts = tmp_path / "starts"
     waits = f"echo $$ >> {starts}; while ! test -e {tmp_path}/go; do sleep 0.2; done; echo done"

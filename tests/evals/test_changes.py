@@ -138,7 +138,7 @@ def test_our_own_output_and_other_cases_inside_a_plugin_change_nothing(project):
     write(project.folder, {f"tests/{name}.json": hook(name, plugin="..") for name in "ab"})
     with open("printed.json", "w") as printed:
         subprocess.run(dryrig_command("run", "tests", "--json", "--output", "."), stdout=printed, check=True)
-    write(project.folder, {"tests/b.json": hook("b", {"blocked": {"reason": "no"}}, plugin=".."), "run.log": ""})
+    write(project.folder, {"tests/b.json": hook("b", {"blocked": {"reason": "no"}}, plugin="..")})
     project.json("rescore", "latest")
     assert sorted(trials_in(project.json("run", "--resume", "latest"))) == ["a", "b", "b"]
 
@@ -273,7 +273,7 @@ def test_a_lock_holds_in_a_fresh_clone_and_no_longer_than_what_it_ran(project, t
         "tests/a.dryrig.json": {"id": "a", "agent": agent, "checks": [{"output_contains": "Done"}]},
         "hooks/start.sh": '#!/bin/sh\n. "$(dirname "$0")/lib.sh"',
         "hooks/stop.py": "import rules",
-        ".gitignore": "dist/\n*.local.md\n",
+        ".gitignore": "dist/\n*.local.md\n*.log\n",
         "dryrig.toml": "",
     }
     watched = ["hooks/lib.sh", "hooks/rules.py", "app/CLAUDE.md", "app/dist/built.js"]
@@ -294,7 +294,7 @@ def test_a_lock_holds_in_a_fresh_clone_and_no_longer_than_what_it_ran(project, t
     def verdict(**options):
         return evaluate(check=True, **options).cases[0].checks[0].observed
 
-    write(project.folder, {"app/CLAUDE.local.md": "mine"})
+    write(project.folder, {"app/CLAUDE.local.md": "mine", "app/debug.log": "ran"})
     assert evaluate(check=True, base_url=model.url).outcome == "pass"
     assert "the endpoint of the model changed" in verdict(base_url=f"{model.url}/b")
     for name in watched:

@@ -27,7 +27,7 @@ Listing = dict[str, str]
 
 # These differ from one checkout to the next, or are dryrig's own.
 _NOT_WATCHED = re.compile(
-    r"\.git|\.dryrig|node_modules|__pycache__|\.(pytest|mypy|ruff|import_linter)_cache|\.hypothesis|\.DS_Store|.*\.log"
+    r"\.git|\.dryrig|node_modules|__pycache__|\.(pytest|mypy|ruff|import_linter)_cache|\.hypothesis|\.DS_Store"
     rf"|dryrig\.toml|\.?{re.escape(LOCK_NAME)}.*|\.?harness-[a-z]+-\d{{8}}T.*"
 )
 # The start of what `--json` prints, and of a lock under any name.
@@ -74,6 +74,9 @@ class Lister:
         if root not in self._folders:
             names = sorted(set(self._files_in(root)) - set(personal_files(root)))
             local = {name for name in names if self.is_git_ignored(root, name)}
+            # A log that git ignores is output. Any other may be there to be read.
+            logs = {name for name in local if name.endswith(".log")}
+            names, local = [name for name in names if name not in logs], local - logs
             glanced = self._sizes_and_times(root, local) if self._is_quick else {}
             hashes = {as_text(name): glanced.get(name) or self.hashed(root / name) for name in names}
             files = {name: hashed for name, hashed in hashes.items() if hashed}

@@ -222,7 +222,7 @@ def _folder_changes(lock: Lock, then: LockedCase, name: str, now: Folder) -> lis
     before = {os.path.relpath(file or ".", root or "."): one for file, one in lock.folders.get(key, {}).items()}
     is_intact = not key or digest({file: one.removesuffix(_LOCAL) for file, one in before.items()}) == hashed
     if then.sources is None:
-        # The first release watched more kinds of file, such as logs and case files.
+        # The first release watched more kinds of file, such as case files and personal settings.
         unwatched = {file: hash_of(now.path / file) for file in before.keys() - now.files.keys()}
         before = {file: one for file, one in before.items() if unwatched.get(file) != one}
     return list(_file_changes(before, now)) or ([] if is_intact else [f"{name} changed"])

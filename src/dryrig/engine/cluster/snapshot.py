@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from dryrig.agents.hook_run import script_of
+from dryrig.agents.personal import personal_files
 from dryrig.agents.sources import is_remote
 from dryrig.agents.sources.unpacking import MAX_FILES, Unpacker
 from dryrig.cases.targets import located
@@ -124,6 +125,9 @@ class Packer:
         path = os.path.join(os.path.realpath(named.parent), named.name)
         for one in (path, os.path.realpath(path)):
             self._add_path(one, whole=whole)
+        # A worker's copy has no repository, so nothing there could tell that git ignores them.
+        for name in personal_files(named):
+            self.withhold(str(named / name))
         return path
 
     def _add_script_folder(self, command: object, here: str) -> None:
