@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 _ENDINGS = (".json", ".jsonc", ".jsonl", ".ndjson", ".yaml", ".yml")
 _CASE_ENDINGS = tuple(f".dryrig{ending}" for ending in _ENDINGS)
-_DEFAULT_FOLDERS = ("fixtures", "docs/fixtures")
 # A file with no such set of keys holds no case.
 _SIGNS = (
     ("input", "class_expected|min_results|asserts|differs_from|checks"),
@@ -78,8 +77,8 @@ def _configures_dryrig(pyproject: Path) -> bool:
 
 
 def _may_have_fixtures(root: Path) -> bool:
-    for name in _DEFAULT_FOLDERS:
-        for folder, _, names in os.walk(root / name):
+    for top in (root / "fixtures", root / "docs/fixtures"):
+        for folder, _, names in os.walk(top):
             for text in (_start_of(Path(folder, name)) for name in names if name.lower().endswith(_ENDINGS)):
                 if any(all(re.search(rf"""(?:{keys})["']?\s*:""", text) for keys in sign) for sign in _SIGNS):
                     return True

@@ -159,7 +159,7 @@ def configured(project, monkeypatch):
     files = {
         "dryrig.toml": CONFIG.format(url=project.mock.url),
         "banned.txt": "never said",
-        "card.json": {"type": "object"},
+        "card.json": {"type": "object", "required": ["name"]},
     }
     write(project.folder, files)
 
@@ -190,7 +190,7 @@ ADDRESSES = [
         *ADDRESSES,
         ("TOKEN", "", "token-two-1234"),
         ("banned.txt", "said", "told"),
-        ("card.json", '"type"', '"minProperties": 1, "type"'),
+        ("card.json", "name", "why"),
     ],
 )
 def test_a_fixture_is_sent_again_after_any_change(configured, change):
