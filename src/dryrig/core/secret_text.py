@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 
@@ -67,9 +68,10 @@ _NAME_WITH_SPACES = re.compile("phrase|mnemonic|cookie", re.IGNORECASE)
 # A value that is no secret may hold one. Reading every long one again would take quadratic time.
 _LONGEST_READ_AGAIN = 1000
 
-_NEXT_ITEM = ',"'
+_NEXT_ITEM = b',"'
+_DIGITS_ALIKE = bytes.maketrans(b"23456789", b"11111111")
 _MOST_CLEAN_ITEMS, _LONGEST_CLEAN_ITEM = 10_000, 300
-_clean_items: set[str] = set()
+_clean_items: set[bytes] = set()
 
 
 def secret_spans(text: str) -> list[Span]:
@@ -79,9 +81,12 @@ def secret_spans(text: str) -> list[Span]:
 
 def may_hold_secrets(encoded: str) -> bool:
     """A quick look at JSON. If it says no, none of its strings has a secret span and none of its keys is secret."""
-    # The lines of a run are mostly alike, and splitting one is much quicker than searching it.
-    new = set(encoded.split(_NEXT_ITEM)) - _clean_items
-    text = _NEXT_ITEM.join([*new, ""])
+    # The lines of a run are mostly alike but for their numbers, and splitting one is much quicker than searching it.
+    items = encoded.encode(errors="replace").translate(_DIGITS_ALIKE).split(_NEXT_ITEM)
+    new = list(itertools.filterfalse(_clean_items.__contains__, items))
+    if not new:
+        return False
+    text = _NEXT_ITEM.join([*new, b""]).decode()
     if any(_shaped(text)) or any(_names(text)):
         return True
     if len(_clean_items) > _MOST_CLEAN_ITEMS:
@@ -100,16 +105,15 @@ def masked(text: str, spans: Iterable[Span]) -> str:
 
 
 def _shaped(text: str) -> Iterator[Span]:
-    for start, pattern in _SHAPES.items():
-        if start in text:
-            yield from (found.span(1) for found in re.finditer(pattern, text))
+    for start in filter(text.__contains__, _SHAPES):
+        yield from (found.span(1) for found in re.finditer(_SHAPES[start], text))
 
 
 def _names(text: str) -> Iterator[tuple[str, int, re.Match[str]]]:
     """Each secret name that a separator follows, with its start and that separator."""
     # As bytes, since some letters change their length with their case.
     lowered = text.lower() if text.isascii() else text.encode("ascii", "replace").lower().decode()
-    for stem in STEMS:
+    for stem in filter(lowered.__contains__, STEMS):
         at = lowered.find(stem)
         while at >= 0:
             after = _SEPARATOR.match(text, at)
