@@ -95,7 +95,7 @@ def test_a_store_opens_and_a_newer_one_is_refused(stored):
     shutil.rmtree(stored.runs)
     change((SAMPLES / "store-1/store.sql").read_text())
     history = stored.json("history", "--store", "sqlite:///first.db")
-    assert len(history["runs"]) == 3 and [case["id"] for case in history["flaky"]] == ["b"]
+    assert (history["target"], history["trends"]["pass_rate"], history["flaky"]) == ("localhost", [1, 0.5, 1], [])
     stored.json("sync", "--store", "sqlite:///first.db")
     assert json.loads((stored.folder / "fixtures/a.json").read_text())["class_expected"] == "find_investors"
     change("UPDATE dryrig_schema_version SET version_num = '9999'")

@@ -32,8 +32,9 @@ def test_what_only_eval_can_pass_is_skipped_in_every_report_and_the_rest_of_it_r
 
     assert outcomes({"cases": document["eval_cases"]}) == {"live": "skipped"}
     shards = [project.json("run", "--shard", f"{index}/2")["run_dir"] for index in (1, 2)]
-    for again in (project.json("rescore", document["run_dir"]), project.json("merge", *shards)):
+    for again in (project.json("rescore", document["run_dir"]), project.json("merge", *shards, "--output", "all")):
         assert (outcomes(again), again["eval_cases"]) == (expected, document["eval_cases"])
+    assert 'name="live"' in next(project.folder.glob("all/*.xml")).read_text()
 
 
 @pytest.mark.parametrize("pass_rate", [None, 0.5])

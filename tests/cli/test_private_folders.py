@@ -24,9 +24,12 @@ PRIVATE = {(True, 0o700), (False, 0o600)}
 
 
 def test_runs_are_private_whatever_the_umask_and_reports_are_the_users_to_share(tmp_path):
-    write(tmp_path, {"a.dryrig.json": CASE})
-    run(tmp_path, "run", "--gate", "block", "--output", "out")
+    fixture = {"id": "f", "input": {"query": "q"}, "class_expected": "a"}
+    write(tmp_path, {"a.dryrig.json": CASE, "fixtures/f.json": fixture})
+    run(tmp_path, "run", "a.dryrig.json", "--gate", "block", "--output", "out")
     run(tmp_path, "rescore", "latest")
+    run(tmp_path, "history")
+    run(tmp_path, "sync")
     run(tmp_path, "merge", "latest", umask=0o277)
     assert modes(tmp_path / ".dryrig") == PRIVATE
     assert modes(tmp_path / "out") == {(True, 0o777), (False, 0o666)}

@@ -92,6 +92,7 @@ def test_checking_a_lock_asks_no_judge_wherever_a_rubric_stands(project):
     def case(words):
         rubric = checks.rubric(words, judge=LiveModel("judge", judge.url, key=""))
         wrapped = [rubric, checks.subagent("general-purpose", [rubric]), checks.custom(lambda trace: rubric(trace))]
+        wrapped.append(checks.custom(lambda trace: rubric.judge(words, trace.output).passed))
         trigger = {"prompts": ["go"], "fired": rubric, "min_recall": 0, "sandbox": False}
         return {"id": "a", "trigger": trigger, "checks": wrapped}
 

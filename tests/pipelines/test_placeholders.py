@@ -77,7 +77,7 @@ def test_the_url_option_is_filled_in_saved_and_checked(mock, tmp_path):
     assert mock.calls[0].path.startswith("/dispatch/a-")
     for wrong in ("/{session}", "/${thread_id}"):
         done = dryrig("run", "--url", mock.url + wrong, cwd=tmp_path)
-        assert done.returncode and wrong.strip("/{}") in done.stdout + done.stderr
+        assert done.returncode == 2 and wrong.strip("/{}") in done.stdout + done.stderr
     assert len(mock.calls) == 1
 
 

@@ -62,7 +62,8 @@ def test_a_run_that_was_ended_resumes_with_right_totals(mock, tmp_path, ending):
     # The conversation starts again on a new thread, and its first attempt was still paid for.
     assert sorted(mock.queries[3:]) == ["later", "t0", "t1"]
     assert len({call.body["thread_id"] for call in mock.calls if call.body["query"] in ("t0", "t1")}) == 2
-    assert (document["summary"]["pass"], document["summary"]["cost_usd"]) == (4, 1.25)
+    # Nobody knows what the call in flight cost.
+    assert [document["summary"][key] for key in ("pass", "cost_usd", "known_cost_usd")] == [4, None, 1.25]
     assert len(json.loads(next((tmp_path / "out").glob("*.json")).read_text())["trials"]) == 4
 
 

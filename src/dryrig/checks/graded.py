@@ -18,7 +18,6 @@ from dryrig.checks.fields import locate
 from dryrig.core.config import Config, find_config
 from dryrig.core.errors import InvalidInput, MissingEvidence, SetupError
 from dryrig.core.events import Grade
-from dryrig.core.judging import ask_judge
 from dryrig.core.paths import MISSING, check_path, shown
 from dryrig.core.text import count, quote, shorten
 from dryrig.core.trace import Trace, workspace_path
@@ -175,7 +174,8 @@ class Rubric(Graded, key="rubric"):
                 "no model has graded this text by this rubric, and that costs money: run `dryrig eval` "
                 "(with --update, for a lock), or in Python pass judge=LiveModel(...)"
             )
-        return ask_judge(lambda: self.judge(self.criterion, text))
+        grade: Grade = self.judge(self.criterion, text)
+        return grade
 
     def read(self, grade: Grade) -> tuple[bool, str]:
         if grade.passed is None:

@@ -183,7 +183,7 @@ def saving(output: Path | None) -> Callable[[RunResult], list[Path]]:
             return []
         from dryrig.reports.artifacts import write_artifacts
 
-        return write_artifacts(result, document, SavedRun(document.parent).lines(), output)
+        return write_artifacts(result.with_eval_cases(), document, SavedRun(document.parent).lines(), output)
 
     return write_reports
 

@@ -31,7 +31,6 @@ from dryrig.engine.scoring import case_result, not_run, settled_result
 from dryrig.engine.spending import Expense, Spending
 from dryrig.engine.summaries import confusion, dimensions, histogram, percentiles, sum_of_costs
 from dryrig.engine.trial import run_trial
-from dryrig.pipelines.turns import check_placeholders, placeholders
 
 if TYPE_CHECKING:
     from dryrig.engine.cluster.cluster import Cluster
@@ -101,11 +100,11 @@ class Run:
         for turns in self._conversations:
             numbers = range(1, max(case.planned(trials) for case in turns) + 1)
             self._plan |= {case.id: numbers for case in turns}
-        if pipeline and (names := placeholders(pipeline.settings.body)):
+        if pipeline and pipeline.placeholders:
             for case in cases:
                 if case.turn:
                     with case.document.blame((*case.path, "input")):
-                        check_placeholders(names, case.turn)
+                        pipeline.check_turn(case.turn)
         secrets = {secret for case in cases for secret in case.secrets}
         keys = {*(pipeline.credentials if pipeline else ()), *(evaluation.secrets if evaluation else ())}
         self._redactor = Redactor(secrets | pipeline.secrets if pipeline else secrets, keys)

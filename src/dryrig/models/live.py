@@ -14,6 +14,7 @@ import msgspec
 from dryrig.core.config import Retries, Seconds
 from dryrig.core.errors import InvalidInput, RunError
 from dryrig.core.events import Grade
+from dryrig.core.judging import ask_judge
 from dryrig.core.shapes import convert
 from dryrig.models.script import NonEmpty
 
@@ -136,7 +137,7 @@ class LiveModel:
         """Ask this model whether `text` meets `criterion`, as `checks.rubric` does. It spends."""
         from dryrig.models.judge import grade
 
-        return grade(self, criterion, text)
+        return ask_judge(lambda: grade(self, criterion, text))
 
     def charge(self, cost: float) -> None:
         with self._lock:

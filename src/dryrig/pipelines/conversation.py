@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from dryrig.core.errors import DryrigError, InvalidInput
+from dryrig.core.errors import DryrigError
 from dryrig.core.trace import Trace
 from dryrig.pipelines.client import Client, Courier, Refused, Stopped
 from dryrig.pipelines.placeholders import fill
@@ -103,11 +103,6 @@ class Conversation:
         if replayer.client.stopped:
             raise Stopped
         pipeline, values = replayer.client.pipeline, dict(turn.input)
-        try:
-            if replayer.placeholders:
-                pipeline.check_turn(turn)
-        except InvalidInput as error:
-            raise Refused(f"not sent: {error}") from None
         for key in ("thread_id", "user_id") if replayer.settings.isolate else ():
             if isinstance(values.get(key), str) and values[key]:
                 values[key] = f"{values[key]}-{self.id}"

@@ -10,7 +10,6 @@ import msgspec
 
 from dryrig.core.errors import InvalidInput, unknown
 from dryrig.core.shapes import inside
-from dryrig.pipelines.placeholders import placeholders as placeholders
 
 SEEDS = "seed_thread_messages"
 # Beside the keys of the input: the whole input, the conversation so far in the chat APIs' form, and a fresh id.
@@ -52,7 +51,7 @@ def read_turn(written: dict[str, Any]) -> Turn:
     return Turn({key: value for key, value in written.items() if key != SEEDS}, seeds)
 
 
-def check_placeholders(names: set[str], turn: Turn, where: str = "pipeline.body") -> None:
+def check_placeholders(names: set[str], turn: Turn, where: str) -> None:
     known = {*turn.input, *_EXTRA_PLACEHOLDERS}
     if "messages" in names and "messages" not in turn.input:
         names = names | {"query"}

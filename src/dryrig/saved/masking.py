@@ -9,7 +9,7 @@ import msgspec
 
 from dryrig.cases.case import Case
 from dryrig.checks.base import CHECKS, Check, Regex, fields_of
-from dryrig.core.events import Card, Exchange, FileState, HookFiring, ModelRequest, ToolCall
+from dryrig.core.events import Card, Exchange, FileState, HookFiring, ModelRequest, StreamEvent, ToolCall
 from dryrig.core.outcomes import CheckResult
 from dryrig.core.redaction import MIN_CREDENTIAL_LENGTH, Redactor
 from dryrig.core.trace import Trace
@@ -20,7 +20,8 @@ _CANNOT_TELL = "a secret was masked before this trace was saved, and the check m
 
 
 def _response(trace: Trace) -> object:
-    return [trace.final_text, trace.of_type(Card), [call.fields for call in trace.of_type(Exchange)]]
+    fields = [call.fields for call in trace.of_type(Exchange)]
+    return [trace.final_text, trace.of_type(Card), trace.of_type(StreamEvent), fields]
 
 
 def _requests(trace: Trace) -> object:
@@ -31,8 +32,8 @@ def _requests(trace: Trace) -> object:
 
 # What a check reads, by the start of its name. Any other check may read the whole trace.
 _READS: dict[str, Callable[[Trace], object]] = {
-    "output_": lambda trace: trace.final_text,
-    "tone": lambda trace: [trace.final_text, trace.of_type(Card)],
+    "output_": lambda trace: _response(trace) if trace.target == "pipeline" else trace.final_text,
+    "tone": _response,
     "request_": _requests,
     "tool_": lambda trace: trace.of_type(ToolCall),
     "hook_": lambda trace: trace.of_type(HookFiring),

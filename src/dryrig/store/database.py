@@ -16,7 +16,7 @@ from dryrig.core.config import Config
 from dryrig.core.documents import display_path
 from dryrig.core.errors import InvalidInput, SetupError
 from dryrig.core.redaction import Redactor
-from dryrig.core.stored import STATE_FOLDER, make_state_folder, writing
+from dryrig.core.stored import STATE_FOLDER, make_state_folder, open_private, writing
 from dryrig.core.text import shorten
 from dryrig.store.address import VARIABLE, named_url
 
@@ -137,6 +137,10 @@ def open_store(config: Config, url: str | None = None) -> Store:
     store = peek_store(config, url)
     if store.file == default_file(config):
         make_state_folder(config.root)
+        # SQLite would make it with the umask's mode. Its journal takes the mode of this file.
+        with writing(store.file):
+            if not store.file.exists():
+                os.close(open_private(store.file, os.O_RDONLY | os.O_CREAT))
     elif store.file:
         with writing(store.file.parent):
             store.file.parent.mkdir(parents=True, exist_ok=True)

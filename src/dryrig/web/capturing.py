@@ -26,7 +26,7 @@ from dryrig.engine.scoring import case_result
 from dryrig.engine.trial import scored
 from dryrig.pipelines.conversation import Conversation, replaying
 from dryrig.pipelines.target import pipeline_from
-from dryrig.pipelines.turns import check_placeholders, placeholders, read_turn
+from dryrig.pipelines.turns import read_turn
 from dryrig.store.fixture_folder import folder_for_new, never_run
 from dryrig.web.proposing import propose
 
@@ -84,7 +84,7 @@ class Capturer:
         mark = os.urandom(4).hex()
         written = self._input(given, mark)
         turn = read_turn(written)
-        check_placeholders(placeholders(self.pipeline.settings.body), turn)
+        self.pipeline.check_turn(turn)
         async with replaying(self.pipeline) as replayer, Conversation(replayer, [turn]) as conversation:
             trace = await conversation.ask(turn)
         return Answer(written, trace, mark, (*trace.notes, *replayer.leftovers))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dryrig.cases.asserts import TONE_KEY
+from dryrig.cases.suite_rules import flattened
 from dryrig.checks.fields import CARDS_PATH, CLASS_PATH
 from dryrig.checks.prose import Tone
 from dryrig.checks.results import CardShape
@@ -42,6 +43,10 @@ def propose(trace: Trace, turn: Turn, settings: PipelineConfig, *, no_cards: boo
     _memory(proposal, trace, turn, settings)
     limit = math.ceil(trace.duration_ms * _LATENCY_MARGIN / 1000) * 1000
     proposal.asserts["latency_ms_p95_max"] = max(limit, _LEAST_LATENCY_MS)
+    # With the same key, the fixture would replace the project's rule by whatever this answer did.
+    for key, _ in flattened(settings.asserts):
+        if key != CLASS_PATH:
+            proposal.asserts.pop(key, None)
     return proposal
 
 

@@ -13,7 +13,7 @@ import msgspec
 
 from dryrig.core.documents import display_path, read_bytes
 from dryrig.core.errors import InvalidInput, Place, SetupError
-from dryrig.core.stored import STATE_FOLDER, make_state_folder, refuse_newer, write_whole, writing
+from dryrig.core.stored import STATE_FOLDER, make_state_folder, open_private, refuse_newer, write_whole, writing
 
 RECORD_FORMAT = 1
 
@@ -77,7 +77,7 @@ class Record:
     def held(self) -> Iterator[None]:
         """One sync at a time in a project, whatever the table."""
         with writing(folder := make_state_folder(self._project, "sync")):
-            lock = (folder / "lock").open("a")
+            lock = open(folder / "lock", "a", opener=open_private)  # noqa: SIM115 (closed below)
         with lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
