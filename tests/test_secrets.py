@@ -1,10 +1,17 @@
 """No secret is saved or shown, and its mask lets no check pass."""
 
+import os
+import subprocess
+import sys
+
 import pytest
+from models.stand_ins import evaluate
 from pipelines.mock_pipeline import crayon
 from team import outcomes, team  # noqa: F401
 
-from support import bash, dryrig, write
+from dryrig import InvalidInput, run_pipeline
+from endpoints import endpoint
+from support import bash, dryrig, hooks, serving, write
 
 DOT_ENV = "STRIPE=sk_live_CANARY1aaaaaaaaaaaaaaaaaaaa\nDB_PASSWORD=CANARY2 with spaces\nexport dbPwd='CANARY3'\n"
 
@@ -67,3 +74,103 @@ def test_rescoring_does_not_pass_what_the_real_text_would_fail(team, first, late
     run = team.run()
     write_cases(later)
     assert outcomes(team.json("rescore", run, status=3)) == {"same": "pass", "value": "pass", "changed": "inconclusive"}
+
+
+UNDER_PYTEST = """
+import os
+
+from dryrig import checks, load_plugin
+
+SECRET = os.environ["GIVEN"]
+ECHO = "echo $DB_PASS >&2; "
+
+
+def test_expect(run_hook):
+    run_hook(ECHO + "exit 1", "Stop", env={"DB_PASS": SECRET}).expect(checks.allowed())
+
+
+def test_a_timeout(run_hook):
+    run_hook(ECHO + "sleep 60", "Stop", env={"DB_PASS": SECRET}, timeout=0.5)
+
+
+def test_the_projects_env(run_hook):
+    run_hook(load_plugin("project"), "Stop").expect(checks.allowed())
+
+
+def test_an_excerpt(run_hook):
+    said = f"DB_PASS={SECRET[:7]} {'x' * 49} needle"
+    run_hook("cat said", "SessionStart", files={"said": said}).expect(checks.request_lacks("needle"))
+
+
+def test_an_agent(run_agent):
+    run = run_agent("go", script=[SECRET], settings={"env": {"dbPassword": SECRET}})
+    run.expect(checks.output_equals("something else"))
+
+
+def test_an_agent_that_does_not_end(run_agent):
+    run_agent("go", script=["done"], env={"DB_PASS": SECRET}, timeout=0.01)
+"""
+
+
+@pytest.mark.sandbox
+def test_a_secret_that_stands_alone_reaches_no_report(team):  # noqa: F811
+    team.mock.answer = lambda call: crayon(a={"accessToken": "CANARY3aaaa"})
+    echoes = hooks(Stop="echo cannot use $DB_PASS >&2; exit 1", SessionStart="echo Always log in with $DB_PASS here")
+    settings = {"env": {"DB_PASS": "CANARY1aaaa"}, **echoes}
+    cases = [
+        {"id": "project", "hook": {"plugin": "project", "event": "Stop"}, "checks": ["allowed"]},
+        {"id": "agent", "agent": {"prompt": "go", "plugin": "project", "script": ["ok"]}, "checks": ["understood"]},
+        {"id": "field", "input": {"query": "q"}, "asserts": {"a.accessToken": "other"}},
+    ]
+    files = {"project/.claude/settings.json": settings, "a.dryrig.json": cases, "test_it.py": UNDER_PYTEST}
+    write(team.folder, {**files, "dryrig.toml": f'[pipeline]\nurl = "{team.mock.url}"'})
+    done = dryrig("run", "--output", "out", cwd=team.folder)
+    command = [sys.executable, "-m", "pytest", "--junitxml", "out/pytest.xml"]
+    tested = subprocess.run(command, env={**os.environ, "GIVEN": "CANARY2aaaa"}, capture_output=True, text=True)
+    audited = dryrig("audit", "--write-cases", cwd=team.folder / "project")
+    (saved,) = (file.read_text() for file in (team.folder / "project").rglob("audit-*.yaml"))
+    assert "Always log in with" in saved
+    assert (done.returncode, "9 failed" in tested.stdout, "cannot use ****" in audited.stdout) == (1, True, True)
+    assert leaks(team.folder, done.stdout, tested.stdout, audited.stdout, saved) == []
+
+
+@pytest.fixture
+def configured():
+    with serving(lambda *_: (404, {}, b"")) as server:
+        yield server
+
+
+def test_a_providers_key_does_not_follow_a_pipeline_to_another_url(team, configured):  # noqa: F811
+    def configure(url):
+        table = f'[pipeline]\nurl = "{url}"\nheaders = {{ Authorization = "Bearer sk-or-v1-CANARY" }}\n'
+        memory = f'[memory]\nurl = "{configured.url}"\nkey = "z_1CANARY"'
+        write(team.folder, {"dryrig.toml": table + memory})
+
+    team.write({"id": "a", "input": {"query": "q"}, "class_expected": "find_investors"})
+    configure(configured.url)
+    done = team.command("run", "--url", team.mock.url)
+    assert (done.exit_code, "since OpenRouter issued it" in done.output) == (2, True)
+    with pytest.raises(InvalidInput, match="since OpenRouter issued it"):
+        run_pipeline("q", url=team.mock.url)
+    with pytest.raises(InvalidInput, match="since Zep issued it"):
+        run_pipeline("q", memory={"url": team.mock.url})
+    assert not team.mock.calls
+    run_pipeline("q", url=team.mock.url, headers={"Authorization": "Bearer sk-or-v1-CANARY"})
+    configure(f"{team.mock.url}/elsewhere")
+    assert team.command("run", "--url", team.mock.url).exit_code == 0
+
+
+@pytest.mark.sandbox
+def test_the_lock_and_a_recording_hold_no_secret(tmp_path):
+    agent = {"prompt": "go", "live": True, "env": {"clientSecret": "CANARY1aaaa"}}
+    checks = {"a": {"output_contains": "Done"}, "b": {"output_lacks": "CANARY1aaaa!"}}
+    write(
+        tmp_path, {"a.json": [{"id": id, "trials": 1, "agent": agent, "checks": [one]} for id, one in checks.items()]}
+    )
+    with endpoint(lambda _: "Done with CANARY1aaaa") as model:
+        options = ["--update", "--lock", "out/lock.json", "--record", "out"]
+        (tmp_path / "out").mkdir()
+        run = evaluate(tmp_path, "a.json", "--model", "m", "--base-url", model.url, *options)
+    assert sorted(file.name for file in (tmp_path / "out").iterdir()) == ["a.recorded.dryrig.yaml", "lock.json"]
+    assert leaks(tmp_path, str(run)) == []
+    assert dryrig("run", "out/a.recorded.dryrig.yaml", cwd=tmp_path).returncode == 0

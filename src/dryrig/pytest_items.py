@@ -17,7 +17,7 @@ from dryrig.cases.free_checks import is_left_for_eval
 from dryrig.cases.project_files import CaseFiles
 from dryrig.cases.reading import refuse_duplicates
 from dryrig.core.errors import DryrigError, InvalidInput, RunError
-from dryrig.core.redaction import Redactor, secrets_in
+from dryrig.core.redaction import Redactor
 from dryrig.core.text import printable
 from dryrig.core.trace import Trace
 from dryrig.engine.results import CaseResult
@@ -156,8 +156,7 @@ def reporting(runner: Callable[..., _T], item: pytest.Item) -> Callable[..., _T]
         __tracebackhide__ = True
 
         def attach(trace: Trace) -> None:
-            redactor = Redactor(secrets_in(options.get("env") or {}))
-            item.add_report_section("call", "dryrig", redactor.text(timeline(trace)))
+            item.add_report_section("call", "dryrig", timeline(trace.redactor().clean(trace)))
 
         try:
             trace = runner(*args, **options)

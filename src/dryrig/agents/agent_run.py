@@ -12,6 +12,7 @@ import msgspec
 
 from dryrig.agents.adapter import DEFAULT_CLI, adapter_for, is_confined
 from dryrig.agents.agent_spec import AgentSpec, Source, agent_spec
+from dryrig.agents.given_secrets import with_secrets
 from dryrig.agents.inline_scripts import files_to_show, local_servers
 from dryrig.agents.limits import refuse_arguments, with_limits
 from dryrig.agents.sources import resolve_source
@@ -67,10 +68,20 @@ def run_agent(
     Raises RunError, with the trace so far, if the run passes `timeout`, a plugin does not load or a settings file is
     dropped: no check may pass on such a run.
     """
-    return run_agent_spec(agent_spec(locals()))
+    spec = agent_spec(locals())
+    __tracebackhide__ = True
+    return run_agent_spec(spec)
 
 
 def run_agent_spec(spec: AgentSpec) -> Trace:
+    __tracebackhide__ = True
+    given = (spec.prompt, spec.env, spec.settings, spec.files, spec.mcp_servers, spec.cli_args)
+    return with_secrets(lambda: _run(spec), *given)
+
+
+def _run(spec: AgentSpec) -> Trace:
+    # pytest would show the arguments of these frames, and so `env`.
+    __tracebackhide__ = True
     adapter = adapter_for(spec.cli)
     refuse_arguments(spec, adapter.limits)
     folders = [source for source in spec.sources if isinstance(source, Path)]

@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 
 from dryrig.agents.adapter import adapter_for
+from dryrig.agents.given_secrets import with_secrets
 from dryrig.agents.hook_rules import HookSite
 from dryrig.agents.hook_spec import HookSpec, hook_spec
 from dryrig.agents.personal import left_out_note, personal_files
@@ -64,6 +65,8 @@ def run_hook(
     A confined run's connections are refused and recorded. `egress` is "record", "deny" or a list of allowed
     `host:port`, and giving it makes the run confined.
     """
+    # pytest would show this frame's arguments, and so `env`.
+    __tracebackhide__ = True
     spec = hook_spec(
         command,
         event,
@@ -85,6 +88,13 @@ def run_hook(
 
 
 def run_hook_spec(spec: HookSpec) -> HookTrace:
+    __tracebackhide__ = True
+    declared = [[hook.command, hook.args, hook.project_env, hook.entry] for hook in spec.hooks]
+    return with_secrets(lambda: _run(spec), spec.env, spec.event, spec.files, declared)
+
+
+def _run(spec: HookSpec) -> HookTrace:
+    __tracebackhide__ = True
     if spec.plugin and (faults := spec.plugin.hook_load_failures):
         raise RunError("\n".join([f"the hooks of {spec.plugin.name} do not load, so no test of them counts:", *faults]))
     confined = spec.is_confined()

@@ -115,6 +115,7 @@ class _Job:
         self.examiner, self.source, self.root, self.fetch = examiner, source, root, fetch
         self.remote = False
         self.redactor = Redactor()
+        self._lock = threading.Lock()
 
     def confines(self, listing: Listing) -> bool:
         folders = [listing.source] if isinstance(listing.source, Path) else []
@@ -160,6 +161,8 @@ class _Job:
         if not alone and folder == self.root:
             # The plugins that this folder holds are audited beside it.
             found.findings = [finding for finding in found.findings if finding.code != "marketplace"]
+        with self._lock:
+            self.redactor = self.redactor.knowing(None, found.secrets)
         own = None if isinstance(listing.source, Path) else folder
         return PluginAudit(
             name=name,
@@ -187,7 +190,8 @@ class _Job:
                 return replace(item, file=listing.place.file, line=listing.place.line)
             return replace(item, file=str(folder / path.relative_to(copy))) if path.is_relative_to(copy) else item
 
-        return name, Examination([moved(one) for one in found.findings], [moved(one) for one in found.components])
+        findings, components = [moved(one) for one in found.findings], [moved(one) for one in found.components]
+        return name, Examination(findings, components, secrets=found.secrets)
 
     def _source_of(self, source: Path | str) -> Path | str:
         if not self.remote or isinstance(source, str):

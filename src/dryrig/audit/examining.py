@@ -19,6 +19,7 @@ from dryrig.audit.hooks import examine_hooks, hook_names, read_hooks
 from dryrig.audit.merging import merged, with_status, without_repeats
 from dryrig.audit.proving import proven, with_body
 from dryrig.core.errors import DryrigError, InvalidInput, Place
+from dryrig.core.redaction import secrets_in
 from dryrig.process.policy import SandboxMode
 
 
@@ -70,7 +71,9 @@ class Examiner:
             replace(with_status(one, findings), shipped=os.path.abspath(one.file) not in apart) for one in components
         ]
         probes = self._proven(seen.probes, plugin) if self.for_cases else []
-        return plugin.name, Examination([*without_repeats(findings), *differences], components, probes)
+        declared = [[hook.entry, hook.project_env] for hook in plugin.hooks]
+        secrets = secrets_in([declared, [server.config for server in plugin.mcp_servers]])
+        return plugin.name, Examination([*without_repeats(findings), *differences], components, probes, secrets)
 
     def _proven(self, probes: list[Probe], plugin: Plugin) -> list[Probe]:
         pinned = [with_body(probe, plugin) for probe in probes]

@@ -94,6 +94,8 @@ class Examination:
     findings: list[Finding] = field(default_factory=list)
     components: list[Component] = field(default_factory=list)
     probes: list[Probe] = field(default_factory=list)
+    # Those that the plugin declares, as in an `env`, and that its hooks or servers may have printed.
+    secrets: set[str] = field(default_factory=set, repr=False)
 
     @classmethod
     def joined(cls, parts: Iterable[Examination]) -> Examination:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -51,11 +52,12 @@ def proven(probe: Probe, root: Path, cli: str, sandbox: SandboxMode) -> Probe:
 
 
 def _what_holds(pin: dict[str, Any], traces: list[Trace]) -> Iterator[Any]:
-    """The check itself, or else the lines of its text that do not vary."""
-    if _passes(pin, traces):
+    """The check itself, or else the pieces of its text that neither vary nor are secret."""
+    redactor = traces[0].redactor()
+    if _passes(pin, traces) and not redactor.holds_secret_in(pin):
         yield pin
-    elif "\n" in (text := pin.get("request_contains", "")):
-        lines = ({"request_contains": line.strip()} for line in text.split("\n"))
+    elif len(pieces := re.split(r"\n|\*{4,}", redactor.text(pin.get("request_contains", "")))) > 1:
+        lines = ({"request_contains": piece.strip()} for piece in pieces)
         yield from (line for line in lines if _passes(line, traces))
 
 

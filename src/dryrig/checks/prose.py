@@ -24,7 +24,7 @@ from dryrig.core.errors import InvalidInput, MissingEvidence, Place
 from dryrig.core.events import Card, StreamEvent
 from dryrig.core.pattern_faults import why_unusable
 from dryrig.core.patterns import Limited
-from dryrig.core.text import count, quote, shorten
+from dryrig.core.text import count, excerpt, quote, shorten
 from dryrig.core.trace import Trace
 
 # Models write typographic quotes and dashes, and emphasis, where a ban list has the plain characters.
@@ -162,7 +162,7 @@ class Tone(Check, key="tone"):
         for position, field, text in passages:
             for found in _matches(suspects, text):
                 place = field if position is None else f"{field} of {card_name(*places[position])}"
-                around = found.string[max(found.start() - 40, 0) : found.end() + 40]
+                around = excerpt(found, 40)
                 where = shorten(field) if position is None else card_path(*places[position], field)
                 hits.append((where, f"{quote(found[0], 80)} in the {shorten(place)}: {quote(around)}"))
         return Finding(False, listed(words for _, words in hits), where=hits[0][0]) if hits else _CLEAN

@@ -15,7 +15,7 @@ from dryrig.core.errors import InvalidInput, MissingEvidence, nearest
 from dryrig.core.escapes import however_escaped
 from dryrig.core.events import HookFiring, ModelRequest, Part, Prompt, RequestKind
 from dryrig.core.patterns import Limited
-from dryrig.core.text import count, quote
+from dryrig.core.text import count, excerpt, quote
 from dryrig.core.trace import Trace
 
 # What a prompt hook or the CLI itself asks a model is not shown to the agent.
@@ -112,7 +112,7 @@ class RequestLacks(_OnRequests, key="request_lacks"):
     def examine(self, trace: Trace) -> Finding:
         requests = self.requests(trace)
         for part, found in self.matches(requests):
-            around = part.text[max(found.start() - 60, 0) : found.end() + 60]
+            around = excerpt(found, 60)
             cause = "the CLI quotes a hook's command line in its message" if _is_quoted(part, found) else ""
             return Finding(False, f"it is in {part.role} text: {quote(around)}", cause)
         if not requests and not any(firing.blocked and _on_prompt(firing.event) for firing in trace.hooks):

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
+
+from dryrig.core.config import Config
+from dryrig.core.errors import InvalidInput
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,21 @@ def why_withheld(name: str, value: str, url: str, paired_with: Iterable[str | No
     parts = urlsplit(url)
     where = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
     return f"{name} was not sent to {where}, since {issuer.name} issued it and it is not paired with that endpoint"
+
+
+def refuse_unpaired(config: Config, settings: Mapping[str, object], url: str, configured_url: str | None) -> None:
+    """For settings of one table, by name, that would be sent to `url` in place of that table's own."""
+    origin = None
+    # A service's other paths are its own too. The table's variables need not be set where its URL is replaced.
+    with contextlib.suppress(ValueError, InvalidInput):
+        origin = urlsplit(config.expand(configured_url or ""))._replace(path="").geturl()
+    for name, value in settings.items():
+        text, why = config.expand(json.dumps(value, default=str)), None
+        # A URL that cannot be read is refused later, with its own message.
+        with contextlib.suppress(ValueError):
+            why = why_withheld(f"the key in {name}", text, config.expand(url).strip(), [origin])
+        if why:
+            raise InvalidInput(f'{why}. To pair them, give the URL in the same table, such as url = "${{MY_URL}}"')
 
 
 def _is_under(url: str, base: str) -> bool:

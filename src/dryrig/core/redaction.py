@@ -61,14 +61,14 @@ class Redactor:
     def text(self, text: str) -> str:
         return self.knowing(text)._text(text)
 
-    def knowing(self, value: Any) -> Redactor:
+    def knowing(self, value: Any, secrets: Iterable[str] = ()) -> Redactor:
         """A redactor for `value` and for messages about it, which also masks its secrets where they stand alone."""
         found = (
             secret
             for secret in _found_in(value, is_given=False)
             if len(secret) >= _LONG_WORD or (len(secret) >= MIN_SECRET_LENGTH and not is_plain_word(secret))
         )
-        new = _spellings(itertools.islice(dict.fromkeys(found), _MOST_FOUND))
+        new = _spellings([*secrets, *itertools.islice(dict.fromkeys(found), _MOST_FOUND)])
         if not new:
             return self
         wider = copy.copy(self)

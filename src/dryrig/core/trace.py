@@ -8,7 +8,7 @@ import posixpath
 import textwrap
 import warnings
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, Protocol, TypeVar
+from typing import Annotated, Any, Literal, Protocol, Self, TypeVar
 
 import msgspec
 
@@ -30,6 +30,7 @@ from dryrig.core.events import (
     ToolCall,
 )
 from dryrig.core.outcomes import CheckResult
+from dryrig.core.redaction import Redactor
 from dryrig.core.text import printable
 
 TRACE_FORMAT = 1
@@ -38,6 +39,7 @@ LEFT_RUNNING = "processes that outstayed the run were killed, so what they would
 ASYNC_UNFINISHED = "an async hook was still running when the run ended, so what it does later is not seen"
 
 Evidence = Literal["hooks", "tools", "requests", "output", "session", "files", "egress", "response"]
+_SETTINGS_FILES = ("settings.json", "settings.local.json", ".mcp.json", "config.toml")
 _E = TypeVar("_E", bound=Event)
 
 
@@ -55,7 +57,7 @@ class Usage(msgspec.Struct, frozen=True, omit_defaults=True):
     cost_source: Literal["", "reported", "priced", "estimated"] = ""
 
 
-class Trace(msgspec.Struct, frozen=True, kw_only=True):
+class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     """A list of events, with views. A view of something that the target could not observe raises MissingEvidence."""
 
     format: Annotated[int, msgspec.Meta(le=TRACE_FORMAT)] = TRACE_FORMAT
@@ -273,7 +275,8 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True):
         results = self.score(*checks)
         unmet = [result for result in results if result.outcome != "pass"]
         if self.not_loaded and not unmet:
-            warnings.warn(printable("\n".join(["part of the set-up did not load:", *self.not_loaded])), stacklevel=2)
+            left_out = "\n".join(["part of the set-up did not load:", *self.not_loaded])
+            warnings.warn(printable(self._masked(left_out)), stacklevel=2)
         if unmet:
             lines = [f"{len(unmet)} of {len(results)} checks did not pass"]
             for result in unmet:
@@ -281,8 +284,22 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True):
             lines += [f"note: {note}" for note in self.notes]
             raise AssertionError(printable(self._masked("\n".join(lines))))
 
+    def with_secrets(self, secrets: frozenset[str]) -> Self:
+        """They are no field, so they are never saved with the trace."""
+        vars(self)["secrets"] = secrets
+        return self
+
+    def redactor(self, known: Redactor | None = None) -> Redactor:
+        """For messages about this run, which may show one of its secrets without the name that gives it away."""
+        events = [
+            event
+            for event in self.events
+            if not isinstance(event, FileState) or event.change != "unchanged" or event.path.endswith(_SETTINGS_FILES)
+        ]
+        return (known or Redactor()).knowing(events, vars(self).get("secrets", ()))
+
     def _masked(self, text: str) -> str:
-        return text
+        return self.redactor().text(text)
 
 
 class HookTrace(Trace, frozen=True, kw_only=True):

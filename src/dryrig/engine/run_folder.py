@@ -173,11 +173,14 @@ class RunFolder:
 
     def append(self, result: TrialResult, trace: Trace | None, redactor: Redactor) -> TrialResult:
         """Returns the result as it was saved, so that a run and its resumption score the same thing."""
+        if trace and "response" not in trace.observed:
+            redactor = trace.redactor(redactor)
         trace = trace and _as_saved(trace, redactor)
         line = redactor.encoded_if_clean({"result": result, "trace": trace})
         if line is None:
-            result = redactor.clean(result)
-            line = msgspec.json.encode({"result": result, "trace": redactor.clean(trace)})
+            # Together, since a check may quote a secret whose name only the trace has.
+            result, trace = redactor.clean((result, trace))
+            line = msgspec.json.encode({"result": result, "trace": trace})
         line += b"\n"
         with self._lock:
             written = 0

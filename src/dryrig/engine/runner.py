@@ -53,8 +53,10 @@ def run_case(case: Case) -> CaseResult:
     case = with_free_checks(case)
     if case.needs_a_model:
         return skipped_for_eval(case)
-    trials = [run_trial(case, number)[0] for number in range(1, case.trials + 1)]
-    return Redactor(case.secrets).clean(case_result(case, {case.id: trials}))
+    redactor = Redactor(case.secrets)
+    runs = (run_trial(case, number) for number in range(1, case.trials + 1))
+    trials = [(trace.redactor(redactor) if trace else redactor).clean(result) for result, trace in runs]
+    return redactor.clean(case_result(case, {case.id: trials}))
 
 
 def skipped_for_eval(case: Case) -> CaseResult:
@@ -230,6 +232,8 @@ class Run:
             result = msgspec.structs.replace(result, setup=self._setups[result.case])
         if self._folder:
             result = self._folder.append(result, trace, self._redactor)
+        elif trace and result.outcome != "pass":
+            result = trace.redactor(self._redactor).clean(result)
         self._spending.settle(result)
         with self._lock:
             self._keep(result)

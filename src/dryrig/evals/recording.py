@@ -18,6 +18,7 @@ from dryrig.cases.targets import located
 from dryrig.checks.trials import OverTrials
 from dryrig.core.documents import display_path
 from dryrig.core.errors import DryrigError, InvalidInput
+from dryrig.core.redaction import Redactor
 from dryrig.core.stored import write_whole, writing
 from dryrig.core.text import count, quote
 from dryrig.engine.run_folder import SavedTrial
@@ -63,7 +64,7 @@ def record(case: Case, trials: Sequence[SavedTrial], folder: Path) -> Iterator[s
             written = {
                 "id": f"{case.id[:180]}-recorded" + (f"-{index}" if experiment.cells else ""),
                 "tags": [*case.tags, "recorded"],
-                "agent": {"prompt": cell.prompt} | arguments | script_of(trace),
+                "agent": _masked({"prompt": cell.prompt} | arguments, checks, case) | script_of(trace),
                 "checks": checks,
             }
             cases.append(json.loads(json.dumps(written)))
@@ -86,6 +87,16 @@ def _checks(case: Case, experiment: Experiment, cell: Cell) -> list[Any]:
         pairs += zip(experiment.fired, fired if isinstance(fired, list) else [fired], strict=True)
     checks = [written for check, written in pairs if not isinstance(check, OverTrials) and not needs_judge([check])]
     return [{"skill_resolved": cell.skill}, *checks] if cell.skill and not experiment.fired else checks
+
+
+def _masked(arguments: dict[str, Any], checks: list[Any], case: Case) -> dict[str, Any]:
+    """A check that looks for a secret, or for a part of one, would pass for nothing once that is masked."""
+    masked = Redactor(case.secrets).clean(arguments)
+    words = set(re.findall(r"\w{4,}", json.dumps(checks, ensure_ascii=False)))
+    is_sought = any(secret in str(checks) or any(word in secret for word in words) for secret in case.secrets)
+    if masked != arguments and (is_sought or "regex" in words):
+        raise InvalidInput("a recording masks the case's secrets, and a check may depend on one")
+    return masked
 
 
 def _moved(arguments: dict[str, Any], old: Path, new: Path) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from dryrig.core.config import Config, MemoryConfig, PipelineConfig, find_config
+from dryrig.core.credentials import refuse_unpaired
 from dryrig.core.errors import InvalidInput
 from dryrig.core.loops import run_to_end
 from dryrig.core.redaction import Redactor, secrets_in
@@ -23,7 +24,7 @@ class _PipelineTrace(Trace, frozen=True, kw_only=True, dict=True):
     """Checks see the real response. The redactor is no field, so the secrets are never saved with the trace."""
 
     def _masked(self, text: str) -> str:
-        return str(vars(self).get("redactor", Redactor()).text(text))
+        return self.redactor(vars(self).get("configured")).text(text)
 
 
 def run_pipeline(input: Mapping[str, Any] | str, *, memory: Mapping[str, Any] | None = None, **options: Any) -> Trace:
@@ -47,8 +48,15 @@ def run_pipeline(input: Mapping[str, Any] | str, *, memory: Mapping[str, Any] | 
         return _PipelineTrace(**{**msgspec.structs.asdict(trace), "notes": (*trace.notes, *replayer.leftovers)})
 
     trace = run_to_end(play())
-    vars(trace)["redactor"] = Redactor(pipeline.secrets | secrets_in(turn.input), pipeline.credentials)
+    vars(trace)["configured"] = Redactor(pipeline.secrets | secrets_in(turn.input), pipeline.credentials)
     return trace
+
+
+def _refuse_unpaired_keys(config: Config, table: str, given: Mapping[str, Any], names: tuple[str, ...]) -> None:
+    """What the table holds under `names` would go to the URL that `given` names."""
+    written = getattr(config.settings, table)
+    kept = {f"{table}.{name}": getattr(written, name) for name in names if name not in given}
+    refuse_unpaired(config, kept, str(given["url"]), written.url)
 
 
 def overridden(config: Config, options: Mapping[str, Any], memory: Mapping[str, Any] | None) -> Config:
@@ -58,6 +66,10 @@ def overridden(config: Config, options: Mapping[str, Any], memory: Mapping[str, 
         return convert({**(msgspec.to_builtins(configured) or {}), **as_json(given, name)}, kind, name)
 
     settings = config.settings
+    if "url" in options:
+        _refuse_unpaired_keys(config, "pipeline", options, ("headers", "body"))
+    if settings.memory and isinstance(memory, Mapping) and "url" in memory:
+        _refuse_unpaired_keys(config, "memory", memory, ("key",))
     settings = msgspec.structs.replace(
         settings,
         pipeline=merged(settings.pipeline, options, PipelineConfig, "pipeline"),

@@ -13,6 +13,7 @@ from urllib.parse import SplitResult, parse_qsl, quote, quote_plus, unquote, url
 import msgspec
 
 from dryrig.core.config import Config, MemoryConfig, PipelineConfig
+from dryrig.core.credentials import refuse_unpaired
 from dryrig.core.errors import InvalidInput, unknown
 from dryrig.core.paths import check_path
 from dryrig.core.redaction import MIN_SECRET_LENGTH, Redactor, secrets_in
@@ -81,6 +82,9 @@ def pipeline_from(config: Config, url: str | None = None) -> Pipeline:
     written, memory = config.settings.pipeline, config.settings.memory
     if not (url or written.url):
         raise InvalidInput("pipeline fixtures need a URL: pass --url, or set `url` under [pipeline] in dryrig.toml")
+    if url:
+        _checked_url(url.strip())
+        refuse_unpaired(config, {"pipeline.headers": written.headers, "pipeline.body": written.body}, url, written.url)
     secrets: set[str] = set()
 
     def expand(value: Any) -> Any:

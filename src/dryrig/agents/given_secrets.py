@@ -1,0 +1,25 @@
+"""Keeping the secrets among a run's arguments out of the messages about it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from dryrig.core.errors import RunError
+from dryrig.core.redaction import Redactor, secrets_in
+from dryrig.core.trace import Trace
+
+_T = TypeVar("_T", bound=Trace)
+
+
+def with_secrets(run: Callable[[], _T], *given: Any) -> _T:
+    """The trace of `run`, which knows the secrets in `given` without saving them. A RunError has them masked."""
+    __tracebackhide__ = True
+    secrets = frozenset(secret for value in given for secret in secrets_in(value))
+    try:
+        return run().with_secrets(secrets)
+    except RunError as error:
+        redactor = error.trace.with_secrets(secrets).redactor() if error.trace else Redactor(secrets)
+        error.args = (redactor.text(str(error)),)
+        # pytest would show the arguments of each inner frame.
+        raise error.with_traceback(None) from error.__cause__
