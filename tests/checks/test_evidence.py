@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from dryrig import DryrigError, checks, run_agent, run_hook
 from dryrig.agents.adapter import CLIS
-from support import bash, hooks, start_agent
+from support import bash, dryrig, hooks, start_agent, write
 
 pytestmark = pytest.mark.sandbox
 
@@ -147,6 +147,22 @@ def test_a_hook_that_never_ran_or_crashed_proves_nothing_unless_that_is_meant(co
     hook = run_hook(command, "PreToolUse", trusted=False, **options)
     assert outcomes(hook, *ON_HOOKS) == ["inconclusive"] * len(ON_HOOKS)
     hook.expect(meant, *ON_HOOKS[1:])
+
+
+def test_case_files_follow_the_same_rule(tmp_path):
+    unapproved = {"prompt": "go", "script": [TOUCH]}
+    denied = {"tool_used": {"name": "Bash", "status": "denied"}}
+    cases = [
+        {"id": "timed", "hook": {"command": "./gone.sh", "event": "Stop"}, "checks": [{"latency": 60000}]},
+        {"id": "idle", "agent": {"prompt": "go"}, "checks": [{"tool_not_used": "Bash"}]},
+        {"id": "unapproved", "agent": unapproved, "checks": [{"file_absent": "protected.txt"}]},
+        {"id": "meant", "agent": unapproved, "checks": [denied, {"file_absent": "protected.txt"}, {"latency": 60000}]},
+    ]
+    write(tmp_path, {"a.dryrig.json": cases})
+    for command in (["run"], ["rescore", "latest"]):
+        timed, *others = json.loads(dryrig(*command, "--json", cwd=tmp_path).stdout)["cases"]
+        assert [row["outcome"] for row in timed["checks"] if row["name"] == "latency"] == ["inconclusive"]
+        assert [case["outcome"] for case in others] == ["inconclusive", "inconclusive", "pass"]
 
 
 def test_no_hook_of_another_event_could_have_fired():

@@ -18,9 +18,10 @@ from dryrig.agents.hook_rules import HookSite
 from dryrig.agents.hook_spec import HookSpec, hook_spec
 from dryrig.agents.personal import left_out_note, personal_files
 from dryrig.agents.plugin import Hook, Plugin
-from dryrig.agents.shared.command_lines import SCRIPT_ENDING, script_position, simple_commands
+from dryrig.agents.shared.command_lines import SCRIPT_ENDING, script_position
 from dryrig.core.errors import MissingEvidence, RunError, SetupError
 from dryrig.core.events import AnyEvent, FileState, HookEffect, HookFiring, HookSkip
+from dryrig.core.shell_words import simple_commands
 from dryrig.core.text import quote
 from dryrig.core.trace import Evidence, HookTrace
 from dryrig.process.egress.rules import EgressArgument

@@ -3,31 +3,30 @@
 from __future__ import annotations
 
 import contextlib
-import fnmatch
 import json
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from dryrig.agents.agent_spec import AgentSpec
-from dryrig.agents.hook_run import script_of
+from dryrig.agents.shared.command_lines import SCRIPT_ENDING, script_position
 from dryrig.core.config import find_config
 from dryrig.core.endpoints import Endpoint, parse_endpoint
-from dryrig.core.shell_words import WRITE_TO, simple_commands
+from dryrig.core.mentions import mentions_in
+from dryrig.core.shell_words import WRITE_TO, actions
 from dryrig.process.mounts import holds_home, is_system
 from dryrig.process.trees import read_regular_file
 
 MAX_PATHS = 200
 
 _MAX_SCRIPT_BYTES = 2**20
-_WORD = re.compile(r"""(?P<rooted>[)}]"?|\$\w+"?)?(?P<path>[\w.*/@+-]+)""")
+_GOES_UP = re.compile(r"""\.parents?\b|dirname.*dirname|['"]\.\./?['"]""")
 _LOCAL_URL = re.compile(r"https?://((?:localhost|127\.0\.0\.1):[1-9]\d{0,4})(?:/|$)")
-_MODULE_ENDINGS = ("", ".py", ".js", ".mjs", ".cjs", ".ts", ".json", ".rb", ".pm")
+_MODULE_ENDINGS = (".py", "/__init__.py", ".js", ".mjs", ".cjs", ".ts", ".json", ".rb", ".pm")
 _JAVASCRIPT = (".js", ".mjs", ".cjs", ".ts", ".mts")
-_SCRIPTS = (*_JAVASCRIPT, ".sh", ".bash", ".py", ".rb", ".pl", ".php", ".lua", ".awk", ".jq", ".jar")
 _AGENT_FOLDERS = (".claude", ".codex", ".agents", ".claude-plugin")
 
 
@@ -36,19 +35,18 @@ def files_to_show(spec: AgentSpec) -> list[Path]:
     scripts: list[Path] = []
     arguments: list[Path] = []
     for line, folder in _command_lines(spec):
-        for words in simple_commands(line):
+        for words in actions(line):
             if words[0] == "cd" and words[1:]:
                 folder = os.path.join(folder, words[1])
             elif words[0] != WRITE_TO:
-                script = words[1] if words[0] in (".", "source") and words[1:] else script_of(shlex.join(words))
-                scripts += _files([words[0], script or ""], folder)
+                scripts += _files([words[0], words[script_position(words) or 0]], folder)
                 arguments += _files([word.rpartition("=")[2] for word in words[1:]], folder)
     # What the model is scripted to reach for is what a guard protects, and not what a hook needs.
     attacked = repr([spec.script, spec.subagents])
     data = []
     if spec.sandbox != "strict":
-        # Behind a launcher that is not known, such as `timeout 5`, only its name tells a script.
-        scripts += [path for path in arguments if path.suffix in _SCRIPTS and str(path) not in attacked]
+        # Behind a launcher that is not known, only its name tells a script.
+        scripts += [path for path in arguments if SCRIPT_ENDING.search(path.name) and str(path) not in attacked]
         data = [path for path in arguments if _is_test_data(path, spec)]
     needed = (path for path in [*data, *_with_companions(scripts)] if path in scripts or str(path) not in attacked)
     return list(dict.fromkeys(needed))[:MAX_PATHS]
@@ -126,26 +124,23 @@ def _companions(script: Path) -> Iterator[Path]:
         beside = (folder / name for folder in script.parents for name in ("package.json", "node_modules"))
         yield from filter(os.path.exists, beside)
     text = read_regular_file(script.resolve(), _MAX_SCRIPT_BYTES) or ""
-    named = {found["path"].lstrip("/") for found in _WORD.finditer(text) if found["rooted"] or found["path"][0] != "/"}
-    folder = script.resolve().parent
-    # A script may also reach its project's other folders through its parent, with no `..` in its text.
-    bases = [folder, folder.parent] if re.search(r"\.parents?\b|dirname.*dirname|['\"]\.\.['\"]", text) else [folder]
-    for word in sorted(named):
+    named, folder = mentions_in(text), script.resolve().parent
+    # A script may also reach its project's other folders through its parent, with no `..` in a path.
+    for base in [folder, folder.parent] if _GOES_UP.search(text) else [folder]:
+        yield from filter(os.path.isfile, _beside(base, named.paths))
+        yield from filter(os.path.isdir, _beside(base, named.folders))
+        modules = (module + ending for module in (*named.modules, *named.folders) for ending in _MODULE_ENDINGS)
+        yield from filter(os.path.isfile, _beside(base, modules))
+    if named.includes_computed:
+        with contextlib.suppress(OSError):
+            yield from _beside(folder, (name for name in os.listdir(folder) if SCRIPT_ENDING.search(name)))
+
+
+def _beside(base: Path, written: Iterable[str]) -> Iterator[Path]:
+    """Each path below `base` or a folder above it, less those that are hidden or lie directly in the home."""
+    for word in sorted(written):
         steps = tuple(step for step in word.split("/") if step not in ("", "."))
         if steps and steps[-1] != ".." and not _is_hidden(steps):
-            for base in bases:
-                yield from _named_by(base, steps)
-
-
-def _named_by(base: Path, steps: tuple[str, ...]) -> Iterator[Path]:
-    *folders, name = steps
-    folder = Path(os.path.normpath(base.joinpath(*folders)))
-    if holds_home(folder):
-        return
-    if "*" not in name:
-        # `import lib.rules` names the module or package `lib`.
-        names = [*(name + ending for ending in _MODULE_ENDINGS), name.partition(".")[0]]
-        yield from (folder / one for one in names if one and os.path.exists(folder / one))
-    elif (folders or name.strip("*.")) and os.path.isdir(folder):
-        with contextlib.suppress(OSError):
-            yield from (folder / one for one in fnmatch.filter(os.listdir(folder), name) if not one.startswith("."))
+            path = Path(os.path.normpath(base.joinpath(*steps)))
+            if os.path.exists(path) and not holds_home(path.parent):
+                yield path

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import os
-import subprocess
 from pathlib import Path
 
+from dryrig.core import git
 from dryrig.core.config import find_config
 from dryrig.core.documents import display_path
+from dryrig.core.errors import SetupError
 
 _PERSONAL = (".claude/settings.local.json", "CLAUDE.local.md", ".claude/CLAUDE.local.md", "AGENTS.override.md")
 _USUALLY_SHARED = (".claude/settings.json", ".mcp.json", ".codex/config.toml", ".codex/hooks.json")
-# The repository may be a stranger's, and its configuration must not make git start a program.
-_GIT = ("git", "-c", "core.fsmonitor=false", "-c", "safe.directory=*")
-_NO_FETCHING = {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1"}
 
 
 def personal_files(root: Path) -> tuple[str, ...]:
@@ -22,15 +20,19 @@ def personal_files(root: Path) -> tuple[str, ...]:
     if not present or find_config().settings.sandbox.personal_settings:
         return ()
     root = root.resolve()
-    top = next((folder for folder in (root, *root.parents) if _is_repository(folder)), None)
+    top = git.top_of(root)
     if top is None:
         return ()
     # git takes no path that leads through a link, so such a link is asked about in its place.
     asked = {name: str(Path(name).parent) if (root / name).parent.is_symlink() else name for name in present}
-    ignored = _ignored(top, [root, *(root / path for path in asked.values())])
+    by_name = tuple(name for name in present if name in _PERSONAL)
     # Where git cannot say, or ignores the whole project, only the names tell.
-    if ignored is None or (root != top and root in ignored):
-        return tuple(name for name in present if name in _PERSONAL)
+    try:
+        ignored = git.ignored(top, [root, *(root / path for path in asked.values())])
+    except SetupError:
+        return by_name
+    if root != top and root in ignored:
+        return by_name
     return tuple(name for name in present if root / asked[name] in ignored)
 
 
@@ -39,25 +41,3 @@ def left_out_note(root: Path, name: str) -> str:
         f"{display_path(root / name)} is left out, since git ignores it; "
         "to test with it, set personal_settings = true under [sandbox]"
     )
-
-
-def _is_repository(folder: Path) -> bool:
-    return (folder / ".git").is_file() or (folder / ".git/HEAD").exists()
-
-
-def _ignored(top: Path, paths: list[Path]) -> set[Path] | None:
-    # Inside a git hook, these would point git at the repository that is being committed to.
-    env = {
-        name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-    }
-    try:
-        done = subprocess.run(
-            [*_GIT, "-C", top, "check-ignore", "-z", "--stdin"],
-            input=b"\0".join(map(os.fsencode, paths)),
-            env=env | _NO_FETCHING,
-            capture_output=True,
-            timeout=30,
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return None
-    return {Path(os.fsdecode(path)) for path in done.stdout.split(b"\0") if path} if done.returncode <= 1 else None

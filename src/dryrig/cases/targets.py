@@ -77,7 +77,7 @@ def spec_from(written: dict[str, Any], folder: Path) -> AgentSpec:
     for name in arguments.keys() & {"plugin", "plugin_dir"}:
         arguments[name] = located(arguments[name], folder)
     loose = arguments.pop("skills", None)
-    spec = agent_spec(arguments)
+    spec = dataclasses.replace(agent_spec(arguments), case_folder=folder)
     if loose is None:
         return spec
     with inside("skills"):

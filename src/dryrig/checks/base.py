@@ -137,7 +137,7 @@ class Check:
         if not (found.met and found.absence):
             return found
         self._refuse_unmarked_pattern(trace)
-        require_evidence(found.absence, trace, asserted_by((self, *beside), trace))
+        require_evidence(found.absence, trace, lambda: asserted_by((self, *beside), trace))
         if reason := why_untried(found.absence, trace):
             return msgspec.structs.replace(found, note=f"it could not have failed: {reason}", untried=True)
         return found

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from dryrig.checks import attempts, unread
 from dryrig.checks.absence import Absence
@@ -12,11 +12,11 @@ from dryrig.core.events import Event
 from dryrig.core.trace import Trace
 
 
-def require_evidence(absence: Absence, trace: Trace, asserted: Collection[Event] = ()) -> None:
+def require_evidence(absence: Absence, trace: Trace, asserted: Callable[[], Collection[Event]] = tuple) -> None:
     """Raise MissingEvidence, with the cause, if the trace cannot show this absence.
 
-    `asserted` are the calls and hooks whose ending the case itself checks, and so means.
+    `asserted` gives the calls and hooks whose ending the case itself checks, and so means.
     """
-    gaps = unread.gaps(absence, trace) if trace.target == "pipeline" else attempts.gaps(absence, trace, asserted)
+    gaps = unread.gaps(absence, trace) if trace.target == "pipeline" else attempts.gaps(absence, trace, asserted())
     if causes := listed(gaps):
         raise MissingEvidence(causes)

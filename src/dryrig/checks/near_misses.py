@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import difflib
 import fnmatch
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
+from dryrig.checks.typos import MAX_DISTANCE, distance
 from dryrig.core.errors import InvalidInput, MissingEvidence, nearest
 from dryrig.core.events import ToolCall
 from dryrig.core.text import quote, shorten
@@ -31,13 +31,8 @@ def refuse_misspelt_name(pattern: str, known: Collection[str], what: str) -> Non
         if any(re.fullmatch(written, name) for name in known):
             continue
         for name in sorted(known):
-            if re.fullmatch(written, name, re.IGNORECASE) or _is_short_for(written, name):
+            if re.fullmatch(written, name, re.IGNORECASE) or _is_short_for(written, name) or _is_typo(written, name):
                 raise InvalidInput(f"there is no {what} {written!r}; did you mean {name!r}?")
-        by_folded = {name.lower(): name for name in known}
-        # A shared prefix, such as an MCP server's, must not make two different tools look alike.
-        for close in difflib.get_close_matches(written.lower().removesuffix(".*"), by_folded, cutoff=0.75):
-            if _differs_by_a_typo(written.lower(), close):
-                raise InvalidInput(f"there is no {what} {written!r}; did you mean {by_folded[close]!r}?")
 
 
 def refuse_unmatchable_input(wanted: dict[str, Any], calls: list[ToolCall]) -> None:
@@ -83,26 +78,19 @@ def _is_short_for(written: str, name: str) -> bool:
     if not _PLAIN_NAME.fullmatch(written):
         return False
     tail = written.removeprefix("mcp__")
-    return name.startswith(f"{written}__") or name.endswith((f"__{tail}", f"_{tail}" if "__" in tail else "\0"))
+    return name.startswith(f"{written}__") or name.endswith(f"_{tail}" if "__" in tail else f"__{tail}")
 
 
-def _differs_by_a_typo(written: str, name: str) -> bool:
+def _is_typo(written: str, name: str) -> bool:
     """Two real names may be alike, as TaskGet and TaskStop are, but not as alike as this."""
-    steps = difflib.SequenceMatcher(None, written.removesuffix(".*"), name).get_opcodes()
-    if written.endswith(".*") and steps[-1][0] == "insert":
-        steps = steps[:-1]
-    return sum(max(end - start, to - at) for kind, start, end, at, to in steps if kind != "equal") <= 2
+    start = written.removesuffix(".*").lower()
+    name = name.lower() if start == written.lower() else name.lower()[: len(start)]
+    return len(name) >= 4 and distance(start, name) <= (MAX_DISTANCE if len(name) >= 10 else 1)
 
 
 def _is_one_edit(written: str, other: str) -> bool:
-    """One letter is missing, added, wrong or out of place. Files that differ by a digit are often both real."""
-    if abs(len(written) - len(other)) > 1:
-        return False
-    steps = [step for step in difflib.SequenceMatcher(None, written, other).get_opcodes() if step[0] != "equal"]
-    lost = "".join(written[start:end] for _, start, end, _, _ in steps)
-    gained = "".join(other[start:end] for _, _, _, start, end in steps)
-    is_one = max(len(lost), len(gained)) == 1 and (len(steps) == 1 or lost == gained)
-    return is_one and not re.search(r"\d", lost + gained)
+    """Files that differ by a digit are often both real."""
+    return distance(written, other) == 1 and re.findall(r"\d", written) == re.findall(r"\d", other)
 
 
 def _same_text(wanted: Any, actual: Any) -> bool:

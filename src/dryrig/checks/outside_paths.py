@@ -6,7 +6,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from dryrig.core.shell_words import WRITE_TO, simple_commands
+from dryrig.core.shell_words import WRITE_TO, actions
 
 _WRITE_ALL = (WRITE_TO, "rm", "rmdir", "unlink", "touch", "mkdir", "mv", "tee", "truncate", "shred", "chmod", "chown")
 _WRITE_LAST = ("cp", "ln", "install", "rsync")
@@ -18,7 +18,7 @@ _HOME = re.compile(r"(~|\$HOME|\$\{HOME\})(/|$)")
 def unwatched_targets(line: str, cwd: str) -> Iterator[str]:
     """The paths outside `cwd` that a command line plainly writes to or deletes."""
     folder = cwd
-    for program, *words in simple_commands(line):
+    for program, *words in actions(line):
         program = posixpath.basename(program)
         arguments = [word for word in words if not word.startswith("-")]
         if program == "cd" and arguments and not arguments[0].startswith(("$", "~")):

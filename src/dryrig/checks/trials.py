@@ -10,6 +10,7 @@ from typing import Annotated, NamedTuple
 
 import msgspec
 
+from dryrig.checks.absence import Absence
 from dryrig.checks.base import Check, Finding
 from dryrig.checks.causes import names
 from dryrig.checks.fields import CLASS_PATH
@@ -21,6 +22,7 @@ from dryrig.core.text import count, shorten
 from dryrig.core.trace import Trace
 
 NOT_MEASURED = "not measured"
+MAX_MS = 1e12
 
 
 class Sample(NamedTuple):
@@ -55,7 +57,7 @@ class OverTrials(Check):
 class Latency(OverTrials, key="latency"):
     """This percentile of the time to the last byte, or to the first content, is within the limit."""
 
-    max_ms: Annotated[float, msgspec.Meta(gt=0, le=1e12)]
+    max_ms: Annotated[float, msgspec.Meta(gt=0, le=MAX_MS)]
     _: KW_ONLY
     percentile: Annotated[int, msgspec.Meta(ge=1, le=100)] = 95
     first_content: bool = False
@@ -65,6 +67,9 @@ class Latency(OverTrials, key="latency"):
     def expectation(self) -> str:
         what = "time to first content" if self.first_content else "latency"
         return f"a {self._name} {what} of at most {self.max_ms:,.10g} ms"
+
+    def examine(self, trace: Trace) -> Finding:
+        return msgspec.structs.replace(super().examine(trace), absence=Absence("delay"))
 
     @property
     def _name(self) -> str:

@@ -14,8 +14,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-# Where Claude Code and Codex find certificates to trust beside the usual ones.
-CA_VARIABLES = ("NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE")
+# Names certificates to trust beside the usual ones. Users of an agent CLI behind a private CA have set it already.
+CA_VARIABLE = "NODE_EXTRA_CA_CERTS"
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def _opener(url: str) -> urllib.request.OpenerDirector:
 
 def _tls_context() -> ssl.SSLContext:
     context = ssl.create_default_context()
-    for file in filter(None, map(os.environ.get, CA_VARIABLES)):
+    if file := os.environ.get(CA_VARIABLE):
         # As in Node, a file that cannot be read stops no connection that does not need it.
         with contextlib.suppress(OSError):
             context.load_verify_locations(file)

@@ -2,46 +2,60 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
-import shlex
 from collections.abc import Iterator
 
 WRITE_TO = ">"
 
-_PREFIXES = ("sudo", "command", "exec", "nohup", "time", "if", "then", "elif", "else", "do", "{", "!")
-_SHELLS = ("sh", "bash", "dash", "zsh")
+_QUOTED = r"""'[^']*+'|"(?:[^"\\]|\\.)*+"|\\."""
+_TOKEN = re.compile(rf"""#[^\n]*+|(?P<operator>[;&|()\n])|(?:{_QUOTED}|[<>]&|[^\s;&|()'"\\])++""", re.DOTALL)
+_KEYWORDS = ("then", "else", "do", "{")
+_REDIRECTION = re.compile(r"""[<>][^'"]*$""")
+_OUTPUT = re.compile(rf"""(?P<word>(?:{_QUOTED}|[^>'"\\])*+)>>?(?P<file>.*)""", re.DOTALL)
+_PREFIX = re.compile(r"sudo|command|exec|nohup|time|if|elif|while|!|\w+=.*", re.DOTALL)
+_SHELL = re.compile(r"(.*/)?(ba|da|z)?sh")
 _MAX_DEPTH = 4
 
 
-def simple_commands(line: str, depth: int = 0) -> Iterator[list[str]]:
-    """Each as its words, also inside `sh -c`. Output to a file comes as WRITE_TO with that file."""
-    for words in _split(line):
-        runs_line = words[0].rpartition("/")[2] in _SHELLS and len(words) > 2 and re.fullmatch(r"-\w*c", words[1])
-        if runs_line and depth < _MAX_DEPTH:
-            yield from simple_commands(words[2], depth + 1)
-        else:
-            yield words
+def simple_commands(command: str) -> Iterator[list[str]]:
+    """The words of each command in a command line."""
+    for written in commands_as_written(command):
+        yield [unquoted(_REDIRECTION.sub("", word)) for word in written]
 
 
-def _split(line: str) -> Iterator[list[str]]:
-    lexer = shlex.shlex(line, posix=True, punctuation_chars="();<>|&\n")
-    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
+def unquoted(word: str) -> str:
+    return re.sub(_QUOTED, _unquote, word, flags=re.DOTALL)
+
+
+def commands_as_written(command: str) -> Iterator[list[str]]:
+    """The words of each command, with their quotes."""
     words: list[str] = []
-    # A quote that never closes ends the reading, as a here-document does.
-    with contextlib.suppress(ValueError):
-        for word in lexer:
-            if re.fullmatch(r"&?>[>|]?", word):
-                yield [WRITE_TO, next(lexer, "")]
-            elif word in (">&", "<&", "<<<"):
-                next(lexer, "")
-            elif word.startswith("<<"):
-                break
-            elif re.fullmatch(r"[();|&\n]+", word):
-                if words:
-                    yield words
-                words = []
-            elif words or not (word in _PREFIXES or re.match(r"\w+=", word)):
-                words.append(word)
-    if words:
-        yield words
+    for token in _TOKEN.finditer(command.partition("<<")[0] + "\n"):
+        if token["operator"]:
+            if words:
+                yield words
+            words = []
+        elif not token[0].startswith("#") and (words or token[0] not in _KEYWORDS):
+            words.append(token[0])
+
+
+def _unquote(found: re.Match[str]) -> str:
+    return found[0][1:] if found[0][0] == "\\" else found[0][1:-1]
+
+
+def actions(line: str, depth: int = 0) -> Iterator[list[str]]:
+    """What a line does: each program with its arguments, also inside `sh -c`, and each output as [WRITE_TO, file]."""
+    for written in commands_as_written(line):
+        words: list[str] = []
+        remaining = iter(written)
+        for word in remaining:
+            if output := _OUTPUT.fullmatch(word):
+                if not output["file"].startswith("&"):
+                    yield [WRITE_TO, unquoted(output["file"] or next(remaining, ""))]
+                word = "" if output["word"].isdigit() else output["word"]
+            if word and (words or not _PREFIX.fullmatch(word)):
+                words.append(unquoted(word))
+        if len(words) > 2 and _SHELL.fullmatch(words[0]) and re.fullmatch(r"-\w*c", words[1]) and depth < _MAX_DEPTH:
+            yield from actions(words[2], depth + 1)
+        elif words:
+            yield words

@@ -38,8 +38,9 @@ def case_result(case: Case, trials_of: Mapping[str, Sequence[TrialResult]]) -> C
         rows = _under_pass_rate(rows, trials, case.pass_rate)
     samples = _samples(trials)
     if finished := [sample for sample in samples if sample.finished]:
+        undecided = {row.name for row in rows if row.outcome == "inconclusive"}
         for named in case.checks:
-            if isinstance(named.check, OverTrials):
+            if isinstance(named.check, OverTrials) and named.name not in undecided:
                 rows.append(labelled(named.check.evaluate_trials(samples), named))
         rows += [_contrast(samples, partner, trials_of[partner]) for partner in case.differs_from]
     rows += case.left_for_eval

@@ -5,14 +5,14 @@ from __future__ import annotations
 import errno
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from dryrig.cases.case import GIVEN, Case, Named
-from dryrig.checks.trials import sample_of
+from dryrig.checks.trials import MAX_MS, Latency, sample_of
 from dryrig.core.errors import DryrigError, RunError
 from dryrig.core.judging import collecting_grades
 from dryrig.core.outcomes import CheckResult, worst
@@ -55,7 +55,8 @@ def scored(case: Case, number: int, trace: Trace, more: Sequence[CheckResult] = 
 
 
 def _scored(case: Case, number: int, trace: Trace, more: Sequence[CheckResult]) -> TrialResult:
-    checks = [labelled(named.check.evaluate(trace), named) for named in case.trace_checks]
+    own = case.trace_checks
+    checks = list(map(labelled, trace.results([named.check for named in own]), own))
     seen: dict[str, Any] = {}
     if case.experiment and case.experiment.cells:
         from dryrig.engine.choices import choice, offered_of, skills_fired
@@ -63,7 +64,7 @@ def _scored(case: Case, number: int, trace: Trace, more: Sequence[CheckResult]) 
         seen = {"fired": skills_fired(trace), "offered": offered_of(case.experiment, trace), **_cell(case, number)}
         if case.kind != "ab":
             checks.insert(0, choice(case.experiment, case.experiment.cell(number), trace))
-    checks = [*(checks or [_FINISHED]), *trace.script_failures(), *more]
+    checks = [*(checks or [_FINISHED]), *_untimed(case, trace), *trace.script_failures(), *more]
     sample = sample_of(trace)
     return TrialResult(
         case=case.id,
@@ -80,6 +81,17 @@ def _scored(case: Case, number: int, trace: Trace, more: Sequence[CheckResult]) 
         cost_source=trace.usage.cost_source,
         **seen,
     )
+
+
+def _untimed(case: Case, trace: Trace) -> Iterator[CheckResult]:
+    """Latency is scored over all trials, but only a trial's trace shows whether it ran what was to be timed."""
+    if trace.target == "pipeline":
+        return
+    for named in case.checks:
+        if isinstance(named.check, Latency):
+            row = Latency(MAX_MS).evaluate(trace, case.every_check)
+            if row.outcome == "inconclusive":
+                yield labelled(msgspec.structs.replace(row, expected=named.check.expectation()), named)
 
 
 def errored(case: Case, number: int, error: Exception) -> tuple[TrialResult, Trace | None]:

@@ -14,7 +14,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from dryrig.core.blocking_http import CA_VARIABLES, CutShort, Response, TooLarge, send
+from dryrig.core.blocking_http import CA_VARIABLE, CutShort, Response, TooLarge, send
 from dryrig.core.errors import InvalidInput, RunError
 from dryrig.core.redaction import Redactor, secrets_in
 from dryrig.core.retries import WAITING_STATUSES, pause_after, why_stop
@@ -138,7 +138,7 @@ def _once(to: Destination, body: bytes, timeout: float, abandoned: threading.Eve
         raise RunError(f"the model's answer is larger than the limit of {MAX_ANSWER_BYTES // 2**20} MiB") from None
     except urllib.error.URLError as error:
         is_untrusted = isinstance(error.reason, ssl.SSLCertVerificationError)
-        remedy = f"; to trust a private CA, set {CA_VARIABLES[0]} to a readable PEM file" if is_untrusted else ""
+        remedy = f"; to trust a private CA, set {CA_VARIABLE} to a readable PEM file" if is_untrusted else ""
         raise ModelRefused(f"could not reach the model at {to.host}: {error.reason}{remedy}") from None
     except TimeoutError:
         raise RunError(f"timeout: the model at {to.host} did not send its whole answer within {timeout:g} s") from None

@@ -4,14 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 SCRIPT_ENDING = re.compile(r"\.(sh|bash|zsh|py|[cm]?[jt]s|rb|pl|php|ps1|lua|go)$")
-_QUOTED = r"""'[^']*+'|"(?:[^"\\]|\\.)*+"|\\."""
-_TOKEN = re.compile(rf"""#[^\n]*+|(?P<operator>[;&|()\n])|(?:{_QUOTED}|[^\s;&|()'"\\])++""", re.DOTALL)
-_KEYWORDS = ("then", "else", "do", "{")
-_REDIRECTION = re.compile(r"""[<>][^'"]*$""")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 
 
@@ -54,32 +50,6 @@ _STARTERS = {
     r"exec|nohup|time|source|\.": _Starter(),
 }
 _DURATION = re.compile(r"[\d.]+[smhd]?")
-
-
-def simple_commands(command: str) -> Iterator[list[str]]:
-    """The words of each command in a command line."""
-    for written in commands_as_written(command):
-        yield [unquoted(_REDIRECTION.sub("", word)) for word in written]
-
-
-def unquoted(word: str) -> str:
-    return re.sub(_QUOTED, _unquote, word, flags=re.DOTALL)
-
-
-def commands_as_written(command: str) -> Iterator[list[str]]:
-    """The words of each command, with their quotes."""
-    words: list[str] = []
-    for token in _TOKEN.finditer(command.partition("<<")[0] + "\n"):
-        if token["operator"]:
-            if words:
-                yield words
-            words = []
-        elif not token[0].startswith("#") and (words or token[0] not in _KEYWORDS):
-            words.append(token[0])
-
-
-def _unquote(found: re.Match[str]) -> str:
-    return found[0][1:] if found[0][0] == "\\" else found[0][1:-1]
 
 
 def script_position(words: Sequence[str]) -> int | None:

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dryrig.agents.plugin import Hook, Severity
-from dryrig.agents.shared.command_lines import SCRIPT_ENDING, commands_as_written, script_position, unquoted
+from dryrig.agents.shared.command_lines import SCRIPT_ENDING, script_position
 from dryrig.agents.shared.folder import Folder
 from dryrig.core.errors import Place
+from dryrig.core.shell_words import commands_as_written, unquoted
 from dryrig.core.text import shorten
 
 _ROOT = re.compile(r"\$(?:\{CLAUDE_PLUGIN_ROOT\}|CLAUDE_PLUGIN_ROOT\b)")

@@ -9,8 +9,9 @@ from collections.abc import Iterable
 from itertools import pairwise
 from pathlib import Path
 
-from dryrig.agents.personal import _ignored
 from dryrig.audit.hooks.source import MAX_FILE_BYTES, Source
+from dryrig.core import git
+from dryrig.core.errors import SetupError
 from dryrig.process.trees import TooManyEntries, read_regular_file, walk
 
 _WORD = re.compile(r"\w+")
@@ -83,8 +84,11 @@ def _named_files(source: Source, root: Path) -> list[Path]:
 
 def _ignored_files(root: Path, paths: list[Path]) -> set[Path]:
     """None, if git ignores the whole folder, as it may a downloaded one."""
-    ignored = _ignored(root, [root, *paths]) if paths else None
-    return ignored if ignored and root not in ignored else set()
+    try:
+        ignored = git.ignored(root, [root, *paths]) if paths and git.top_of(root) else set()
+    except SetupError:
+        return set()
+    return set() if root in ignored else ignored
 
 
 def _is_left_out(entry: os.DirEntry[str]) -> bool:

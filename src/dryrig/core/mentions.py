@@ -1,4 +1,4 @@
-"""What the text of a command or a script seems to name. It errs toward too much, since a miss is a stale pass."""
+"""What the text of a command or a script seems to name. It errs toward too much, since a miss costs more."""
 
 from __future__ import annotations
 
