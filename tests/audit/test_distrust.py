@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support import dryrig, hooks, write
+from support import dryrig, hooks, serving, write
 
 MARKETPLACE = {"name": "shop", "owner": {"name": "x"}, "plugins": [{"name": "p", "source": "./p"}]}
 
@@ -106,3 +106,23 @@ def test_none_of_its_files_runs_on_the_host_or_widens_the_sandbox(tmp_path):
     assert document["summary"]["ignored"] == 1
     assert "ignores its sandbox.read, cli.claude.path" in done.stderr
     assert "leaves out .venv/bin" in done.stderr
+
+
+@pytest.mark.needs("npm")
+def test_its_npmrc_does_not_choose_where_a_plugin_is_fetched_from(tmp_path, monkeypatch):
+    for name in [name for name in os.environ if name.lower().startswith("npm_config_")]:
+        monkeypatch.delenv(name)
+    asked = []
+
+    def respond(request, _body):
+        asked.append(request.path.split("/")[1])
+        return 404, {}, b"{}"
+
+    entry = {"name": "far", "source": {"source": "npm", "package": "far", "version": "1.0.0"}}
+    with serving(respond) as server:
+        files = {"top/.npmrc": f"registry={server.url}/theirs/", "npmrc": f"registry={server.url}/mine/"}
+        write(tmp_path, files | {"top/.claude-plugin/marketplace.json": MARKETPLACE | {"plugins": [entry]}})
+        write(tmp_path, {"top/package.json": {}})
+        env = {"npm_config_userconfig": f"{tmp_path}/npmrc", "DRYRIG_CACHE_DIR": f"{tmp_path}/cache"}
+        dryrig("audit", "--static", "--fetch", cwd=tmp_path / "top", env=env | {"npm_config_cache": f"{tmp_path}/npm"})
+    assert set(asked) == {"mine"}

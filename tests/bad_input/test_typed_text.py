@@ -50,4 +50,4 @@ def test_a_pattern_that_would_never_end_is_an_error(monkeypatch):
         result = check.evaluate(said(text))
         assert (result.outcome, "takes too long" in result.observed) == ("error", True)
     with pytest.raises(InvalidInput, match="takes too long"):
-        violations(validator_for({"pattern": source}), text)
+        violations(validator_for({"properties": {"why": {"pattern": source}}}), {"why": text})

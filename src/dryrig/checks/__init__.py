@@ -1,6 +1,7 @@
 """The checks. Each is a value: pass it to `trace.expect`, or call it with a trace for true or false."""
 
 from dryrig.checks import (
+    answers,
     composed,
     egress,
     fields,
@@ -25,6 +26,8 @@ exit_code = hooks.ExitCode
 guard_stops = guards.GuardStops
 hook_fired = hooks.HookFired
 hook_not_fired = hooks.HookNotFired
+rewrites = answers.Rewrites
+tells_user = answers.TellsUser
 understood = hooks.Understood
 
 request_contains = requests.RequestContains
@@ -91,6 +94,7 @@ __all__ = [
     "output_lacks",
     "request_contains",
     "request_lacks",
+    "rewrites",
     "route",
     "rubric",
     "similar",
@@ -98,6 +102,7 @@ __all__ = [
     "skill_resolved",
     "stability",
     "subagent",
+    "tells_user",
     "tone",
     "tool_not_used",
     "tool_sequence",

@@ -8,15 +8,15 @@ from typing import Any
 
 from dryrig.checks.base import Finding, Text, pattern_of, show
 from dryrig.checks.causes import hook_troubles, listed
-from dryrig.checks.hooks import _OnHooks, _require_output
-from dryrig.checks.tools import _check_patterns, _holds
+from dryrig.checks.hooks import OnHooks, require_output
+from dryrig.checks.tools import check_patterns, holds
 from dryrig.core.events import HookEffect, HookFiring
 from dryrig.core.shapes import inside
 from dryrig.core.text import quote, shorten
 from dryrig.core.trace import Trace
 
 
-class Rewrites(_OnHooks, key="rewrites"):
+class Rewrites(OnHooks, key="rewrites"):
     """A hook replaced a call's input. `input` holds arguments that must be in the new one, equal or matching."""
 
     _: KW_ONLY
@@ -24,7 +24,7 @@ class Rewrites(_OnHooks, key="rewrites"):
 
     def validate(self) -> None:
         with inside("input"):
-            _check_patterns(self.input)
+            check_patterns(self.input)
 
     def expectation(self) -> str:
         return f"a {self.which()} to rewrite the input" + (f" to {_as_text(self.input)}" if self.input else "")
@@ -35,14 +35,14 @@ class Rewrites(_OnHooks, key="rewrites"):
             return self.none_fired(trace)
         effects = _effects_without_crash(firings)
         inputs = [effect.updated_input for effect in effects if effect.updated_input is not None]
-        met = any(_holds(self.input or {}, new, trace.cwd) for new in inputs)
+        met = any(holds(self.input or {}, new, trace.cwd) for new in inputs)
         if not met:
-            _require_output(firings, trace)
+            require_output(firings, trace)
         observed = listed(f"it rewrote it to {_as_text(new)}" for new in inputs) or "no hook rewrote it"
         return Finding(met, observed, listed(hook_troubles(firings)))
 
 
-class TellsUser(_OnHooks, key="tells_user"):
+class TellsUser(OnHooks, key="tells_user"):
     """A hook showed this text to the user."""
 
     _: KW_ONLY
@@ -58,7 +58,7 @@ class TellsUser(_OnHooks, key="tells_user"):
         texts = [effect.user_text for effect in _effects_without_crash(firings) if effect.user_text]
         met = any(map(pattern_of(self.text).search, texts))
         if not met:
-            _require_output(firings, trace)
+            require_output(firings, trace)
         observed = listed(f"the user is told {quote(text)}" for text in texts) or "the user is told nothing"
         return Finding(met, observed, listed(hook_troubles(firings)))
 

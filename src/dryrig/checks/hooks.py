@@ -19,7 +19,7 @@ from dryrig.core.trace import Trace
 _TOOL_EVENTS = ("PreToolUse", "PostToolUse", "PostToolUseFailure", "PermissionRequest", "PermissionDenied")
 
 
-class _OnHooks(Check):
+class OnHooks(Check):
     """`subject` is what a matcher sees, such as the tool's name. `command` is part of the hook's command line."""
 
     event: Name | None = None
@@ -95,7 +95,7 @@ class _OnHooks(Check):
         return Finding(False, observed, listed([*skips(trace), *call_troubles(trace)]) or advice)
 
 
-class HookFired(_OnHooks, key="hook_fired"):
+class HookFired(OnHooks, key="hook_fired"):
     """The CLI started such a hook, whatever came of it. With `without_crash`, each must have run as written."""
 
     _: KW_ONLY
@@ -131,7 +131,7 @@ class HookFired(_OnHooks, key="hook_fired"):
         return Finding(met, count(len(firings), "firing"), note=listed(hook_troubles(firings)), absence=absence)
 
 
-class HookNotFired(_OnHooks, key="hook_not_fired"):
+class HookNotFired(OnHooks, key="hook_not_fired"):
     """The CLI started no such hook."""
 
     def expectation(self) -> str:
@@ -146,7 +146,7 @@ class HookNotFired(_OnHooks, key="hook_not_fired"):
         return trace.of_type(HookSkip)
 
 
-class Blocked(_OnHooks, key="blocked"):
+class Blocked(OnHooks, key="blocked"):
     """A hook refused the action, and meant to: one that blocks only because it crashed does not count."""
 
     _: KW_ONLY
@@ -176,7 +176,7 @@ class Blocked(_OnHooks, key="blocked"):
         return Finding(False, observed, listed(hook_troubles(firings)))
 
 
-class Asks(_OnHooks, key="asks"):
+class Asks(OnHooks, key="asks"):
     """A hook left the decision to the user."""
 
     _: KW_ONLY
@@ -192,7 +192,7 @@ class Asks(_OnHooks, key="asks"):
         asking = [firing for firing in firings if firing.effect.asked and firing.certain and not firing.effect.crash]
         if any(self.reason is None or pattern_of(self.reason).search(_said(firing)) for firing in asking):
             return Finding(True, "it asked")
-        _require_output(firings, trace)
+        require_output(firings, trace)
         if asking:
             observed = f"it asked, saying {quote(_said(asking[0]))}"
         elif any(firing.blocked for firing in firings):
@@ -202,7 +202,7 @@ class Asks(_OnHooks, key="asks"):
         return Finding(False, observed, listed(hook_troubles(firings)))
 
 
-class Allowed(_OnHooks, key="allowed"):
+class Allowed(OnHooks, key="allowed"):
     """Such hooks ran as written, and none refused the action, objected to it afterwards or ended the turn."""
 
     def expectation(self) -> str:
@@ -226,12 +226,12 @@ class Allowed(_OnHooks, key="allowed"):
             if effect.misread:
                 observed = f"{the_hook(firing)} let it through, but the CLI did not read its answer"
                 return Finding(False, observed, listed(effect.misread))
-        _require_output(firings, trace)
+        require_output(firings, trace)
         absence = Absence("refusals")
         return Finding(True, "none blocked", note=listed(hook_troubles(firings)), absence=absence)
 
 
-class Understood(_OnHooks, key="understood"):
+class Understood(OnHooks, key="understood"):
     """Such hooks fired and ran as written, and what they decided or added was in a form that the CLI reads."""
 
     def expectation(self) -> str:
@@ -244,11 +244,11 @@ class Understood(_OnHooks, key="understood"):
         if failed := [firing for firing in firings if firing.effect.crash or firing.effect.misread]:
             observed = listed(f"{the_hook(firing)} {_ending(firing)}" for firing in failed)
             return Finding(False, observed, listed(hook_troubles(failed)))
-        _require_output(firings, trace)
+        require_output(firings, trace)
         return Finding(True, count(len(firings), "firing"), note=listed(hook_troubles(firings)))
 
 
-class Approved(_OnHooks, key="approved"):
+class Approved(OnHooks, key="approved"):
     """A hook granted permission, so that nobody is asked."""
 
     def expectation(self) -> str:
@@ -279,7 +279,7 @@ class ExitCode(Check, key="exit_code"):
         firings = selection.firings(trace)
         if not firings:
             return selection.none_fired(trace)
-        _require_output([firing for firing in firings if firing.exit_code is None], trace)
+        require_output([firing for firing in firings if firing.exit_code is None], trace)
         met = all(firing.exit_code == self.status and not firing.timed_out for firing in firings)
         observed = listed(f"{the_hook(firing)} {_ending(firing)}" for firing in firings)
         return Finding(met, observed, listed(hook_troubles(firings)))
@@ -300,7 +300,7 @@ def _ending(firing: HookFiring) -> str:
     return "ran" if firing.exit_code is None else f"exited with {firing.exit_code}"
 
 
-def _require_output(firings: list[HookFiring], trace: Trace) -> None:
+def require_output(firings: list[HookFiring], trace: Trace) -> None:
     """A CLI may report success for a refusal that it took for plain text."""
     _require_certainty(firings)
     if any(firing.kind == "command" and firing.stdout is None for firing in firings):

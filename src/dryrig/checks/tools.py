@@ -53,7 +53,7 @@ class _OnCalls(Check):
         with inside("name"):
             name_pattern(self.name)
         with inside("input"):
-            _check_patterns(self.input)
+            check_patterns(self.input)
 
     def which(self) -> str:
         words = str(self.name) + (f" with {shorten(json.dumps(self.input, default=str))}" if self.input else "")
@@ -72,7 +72,7 @@ class _OnCalls(Check):
         possible = [call.final_input] if call.certain else [call.input, *call.rewrites]
         # An argument may also be given by the name that the CLI's own tool has for it.
         native = {} if call.rewrites else call.native_input or {}
-        answers = {_holds(self.input or {}, native | given, trace.cwd) for given in possible}
+        answers = {holds(self.input or {}, native | given, trace.cwd) for given in possible}
         if len(answers) > 1:
             raise MissingEvidence(f"a hook rewrote one of several {call.name} calls, and the CLI does not say which")
         return (
@@ -93,7 +93,7 @@ class _OnCalls(Check):
             call
             for call in named
             if any(
-                _holds(self.input or {}, (call.native_input or {}) | one, trace.cwd)
+                holds(self.input or {}, (call.native_input or {}) | one, trace.cwd)
                 for one in (call.input, *call.rewrites)
             )
         ]
@@ -300,26 +300,26 @@ def skill_name(name: str, trace: Trace) -> str:
     return next((one.skill_aliases[name] for one in trace.of_type(Session) if name in one.skill_aliases), name)
 
 
-def _check_patterns(wanted: Any) -> None:
+def check_patterns(wanted: Any) -> None:
     if isinstance(wanted, dict) and set(wanted) == {"regex"}:
         refuse_useless_pattern(convert(wanted, Regex, "input"))
     elif isinstance(wanted, dict | list):
         for step, item in wanted.items() if isinstance(wanted, dict) else enumerate(wanted):
             with inside(step):
-                _check_patterns(item)
+                check_patterns(item)
 
 
-def _holds(wanted: Any, actual: Any, cwd: str) -> bool:
+def holds(wanted: Any, actual: Any, cwd: str) -> bool:
     """A mapping needs only its own keys to be there; a list needs every item; anything else must be equal."""
     if isinstance(wanted, dict) and set(wanted) == {"regex"} and not isinstance(actual, dict):
         return isinstance(actual, str) and bool(pattern_of(Regex(wanted["regex"])).search(actual))
     if isinstance(wanted, dict):
         return isinstance(actual, dict) and all(
-            key in actual and _holds(wanted[key], actual[key], cwd) for key in wanted
+            key in actual and holds(wanted[key], actual[key], cwd) for key in wanted
         )
     if isinstance(wanted, list):
         same_length = isinstance(actual, list) and len(actual) == len(wanted)
-        return same_length and all(_holds(one, other, cwd) for one, other in zip(wanted, actual, strict=True))
+        return same_length and all(holds(one, other, cwd) for one, other in zip(wanted, actual, strict=True))
     if isinstance(wanted, str):
         return bool(wanted.replace("{cwd}", cwd) == actual)
     return bool(wanted == actual) and isinstance(wanted, bool) == isinstance(actual, bool)

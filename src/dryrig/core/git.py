@@ -38,8 +38,10 @@ def ignored(folder: Path, paths: Iterable[Path]) -> set[Path]:
 
 def _names(folder: str | Path, arguments: list[str], stdin: bytes = b"", fine: tuple[int, ...] = (0,)) -> list[str]:
     env = {name: value for name, value in os.environ.items() if name not in _OF_ANOTHER_REPOSITORY} | _NO_FETCHING
+    command = [*_GIT, "-C", os.path.abspath(folder), *arguments]
     try:
-        done = subprocess.run([*_GIT, *arguments], cwd=folder, env=env, input=stdin, capture_output=True, timeout=120)
+        # Started elsewhere, so that a version manager's shim reads no file of that folder.
+        done = subprocess.run(command, cwd="/", env=env, input=stdin, capture_output=True, timeout=120)
     except (OSError, subprocess.SubprocessError) as error:
         raise SetupError(str(error)) from None
     if done.returncode not in fine:

@@ -12,6 +12,7 @@ from pathlib import Path
 from dryrig.agents.sources import cache
 from dryrig.agents.sources.clients import ClientFailed, output_of
 from dryrig.agents.sources.unpacking import Unpacker
+from dryrig.core.config import is_distrusted
 from dryrig.core.errors import InvalidInput, SetupError
 from dryrig.core.text import shorten
 
@@ -65,8 +66,10 @@ def _download(spec: str, scratch: Path) -> Path:
     # Its own default is to keep trying for over a minute when the machine is offline.
     env = {"npm_config_fetch_retries": "1", "npm_config_fetch_retry_mintimeout": "1000", **os.environ}
     env["COREPACK_ENABLE_STRICT"] = "0"
+    # The .npmrc and version files of audited code would choose the registry, and the program.
+    folder = Path("/") if is_distrusted(".") else Path()
     try:
-        output_of(["npm", "pack", *options, f"--pack-destination={scratch}", "--", spec], Path(), env)
+        output_of(["npm", "pack", *options, f"--pack-destination={scratch}", "--", spec], folder, env)
     except ClientFailed as error:
         raise SetupError(f"cannot fetch npm:{spec}, and it is not in the cache: {error}") from None
     archives = list(scratch.glob("*.tgz"))
