@@ -9,18 +9,24 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from dryrig.agents.recording import script_of
 from dryrig.agents.sources import is_remote
-from dryrig.cases.case import Case
+from dryrig.cases.case import Case, grading_of
 from dryrig.cases.experiment import Cell, Experiment
 from dryrig.cases.starter import starter_text
 from dryrig.cases.targets import located
+from dryrig.checks.base import parse_checks
+from dryrig.checks.requests import own_requests
 from dryrig.checks.trials import OverTrials
 from dryrig.core.documents import display_path
 from dryrig.core.errors import DryrigError, InvalidInput
+from dryrig.core.events import ToolCall
 from dryrig.core.redaction import Redactor
 from dryrig.core.stored import write_whole, writing
 from dryrig.core.text import count, quote
+from dryrig.core.trace import Trace
 from dryrig.engine.run_folder import SavedTrial
 from dryrig.engine.trial import folder_of
 from dryrig.evals.digests import digest
@@ -65,7 +71,7 @@ def record(case: Case, trials: Sequence[SavedTrial], folder: Path) -> Iterator[s
                 "id": f"{case.id[:180]}-recorded" + (f"-{index}" if experiment.cells else ""),
                 "tags": [*case.tags, "recorded"],
                 "agent": _masked({"prompt": cell.prompt} | arguments, checks, case) | script_of(trace),
-                "checks": checks,
+                "checks": [*checks, *_course_of(trace, checks)],
             }
             cases.append(json.loads(json.dumps(written)))
         except TypeError:
@@ -87,6 +93,17 @@ def _checks(case: Case, experiment: Experiment, cell: Cell) -> list[Any]:
         pairs += zip(experiment.fired, fired if isinstance(fired, list) else [fired], strict=True)
     checks = [written for check, written in pairs if not isinstance(check, OverTrials) and not needs_judge([check])]
     return [{"skill_resolved": cell.skill}, *checks] if cell.skill and not experiment.fired else checks
+
+
+def _course_of(trace: Trace, checks: list[Any]) -> list[Any]:
+    """Checks that pin how the run went, if the case's own would prove nothing once its turns are a script."""
+    free = [check for check in parse_checks(checks) if not grading_of([check])[0]]
+    results = msgspec.structs.replace(trace, scripted=True).results(free)
+    if all(result.outcome != "inconclusive" for result in results):
+        return []
+    mistakes = {(call.name, call.status) for call in trace.of_type(ToolCall) if call.status in ("rejected", "failed")}
+    pinned = [{"tool_used": {"name": re.escape(name), "status": status}} for name, status in sorted(mistakes)]
+    return [*pinned, {"turns": len(own_requests(trace))}]
 
 
 def _masked(arguments: dict[str, Any], checks: list[Any], case: Case) -> dict[str, Any]:
