@@ -50,7 +50,7 @@ def through_dryrig(confined):
     from dryrig import run_agent
 
     def run():
-        trace = run_agent("hello", script=["done"], sandbox="strict" if confined else "auto")
+        trace = run_agent("hello", script=["done"], sandbox="auto" if confined else False)
         require((trace.output, trace.confined) == ("done", confined), "run_agent did not answer")
 
     return lambda: milliseconds(run)
