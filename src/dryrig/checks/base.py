@@ -10,7 +10,7 @@ import re
 import typing
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Annotated, Any, ClassVar, TypeVar, dataclass_transform
+from typing import Annotated, Any, ClassVar, TypeVarTuple, dataclass_transform
 
 import msgspec
 
@@ -33,7 +33,7 @@ Count = Annotated[int, msgspec.Meta(ge=0)]
 FUNCTION, CHECKS = {"holds": "function"}, {"holds": "checks"}
 
 REGISTRY: dict[str, type[Check]] = {}
-_T = TypeVar("_T")
+_Ts = TypeVarTuple("_Ts")
 
 
 class Regex(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -128,7 +128,7 @@ class Check:
 
     def evaluate(self, trace: Trace, beside: Sequence[Check] = ()) -> CheckResult:
         """`beside` are all the checks of the case."""
-        return self.verdict(functools.partial(self._examine_evidence, beside=beside), trace)
+        return self.verdict(self._examine_evidence, trace, beside)
 
     def _examine_evidence(self, trace: Trace, beside: Sequence[Check]) -> Finding:
         if trace.unplayed:
@@ -152,9 +152,9 @@ class Check:
                     "write it as {regex: ...}, or with re.compile"
                 )
 
-    def verdict(self, examine: Callable[[_T], Finding], evidence: _T) -> CheckResult:
+    def verdict(self, examine: Callable[[*_Ts], Finding], *evidence: *_Ts) -> CheckResult:
         try:
-            found = examine(evidence)
+            found = examine(*evidence)
         except (MissingEvidence, InvalidInput) as error:
             outcome: Outcome = "error" if isinstance(error, InvalidInput) else "inconclusive"
             return CheckResult(self.key, outcome, self._expected, str(error), dimension=self.dimension)

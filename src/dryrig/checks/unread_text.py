@@ -114,6 +114,17 @@ def _is_code(key: str, text: str) -> bool:
     return _kind_of(key) is _Kind.CODE and _is_one_word(text)
 
 
+def _has_only_codes(table: dict[str, Any], depth: int = 0) -> bool:
+    """Whether it has no string to search, as most metadata has not."""
+    for key, item in table.items():
+        if type(item) is dict:
+            if depth > MAX_DEPTH or not _has_only_codes(item, depth + 1):
+                return False
+        elif item and (type(item) is list or (type(item) is str and not _is_code(key, item))):
+            return False
+    return True
+
+
 class _Place(msgspec.Struct, frozen=True, gc=False):
     where: str
     key: str
@@ -186,6 +197,8 @@ class _Search:
         found: dict[_Place, list[str]] = {}
         for section in sections(self._trace, self._is_read):
             name, value = section.name, section.value
+            if type(value) is dict and _has_only_codes(value):
+                continue
             # The name of a data part or a custom event follows its prefix, or stands in the event.
             if name == "CUSTOM" and type(value) is dict:
                 name, value = str(value.get("name")), value.get("value")

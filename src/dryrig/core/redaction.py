@@ -29,6 +29,7 @@ _MOST_FOUND = 200
 # A found secret that is a plain word and shorter than this, such as `postgres`, is masked only beside its name.
 _LONG_WORD = 12
 _MAX_DEPTH = 200
+_BATCH = 100
 # What stands where a message cut a secret, and the most that it can have kept.
 _CUTS, _LONGEST_PIECE = (" ... ", '"'), 600
 
@@ -83,6 +84,13 @@ class Redactor:
     def clean(self, value: _T) -> _T:
         """A masked copy, or `value` itself if there is nothing to mask."""
         return value if self.encoded_if_clean(value) else cast(_T, self._for(value)._masked(value))
+
+    def clean_each(self, values: Iterable[_T]) -> tuple[_T, ...]:
+        """`clean` for many values, which is quicker in batches since few hold anything to mask."""
+        remaining, cleaned = iter(values), list[_T]()
+        while batch := list(itertools.islice(remaining, _BATCH)):
+            cleaned += batch if self.encoded_if_clean(batch) else map(self.clean, batch)
+        return tuple(cleaned)
 
     def encode(self, value: Any) -> bytes:
         """`value` as JSON, masked."""

@@ -174,10 +174,10 @@ class RunFolder:
     def append(self, result: TrialResult, trace: Trace | None, redactor: Redactor) -> TrialResult:
         """Returns the result as it was saved, so that a run and its resumption score the same thing."""
         if trace and "response" not in trace.observed:
-            redactor = trace.redactor(redactor)
-        trace = trace and _as_saved(trace, redactor)
+            redactor, trace = trace.redactor(redactor), _without_own_files(trace)
         line = redactor.encoded_if_clean({"result": result, "trace": trace})
         if line is None:
+            trace = trace and _without_secret_pieces(trace, redactor)
             # Together, since a check may quote a secret whose name only the trace has.
             result, trace = redactor.clean((result, trace))
             line = msgspec.json.encode({"result": result, "trace": trace})
@@ -213,17 +213,20 @@ def read_lines(file: Path, kind: type[_T]) -> Iterator[_T]:
         raise InvalidInput(f"cannot be read: {error.strerror}", Place(display_path(file))) from None
 
 
-def _as_saved(trace: Trace, redactor: Redactor) -> Trace:
+def _without_secret_pieces(trace: Trace, redactor: Redactor) -> Trace:
+    """A secret that was streamed in pieces can be masked only where they are joined, so the pieces must go."""
+    if "response" not in trace.observed:
+        return trace
+    if not redactor.holds_secret_in([trace.final_text, *(card.props for card in trace.cards)]):
+        return trace
+    stream = (
+        msgspec.structs.replace(event, data=None) if isinstance(event, StreamEvent) else event for event in trace.events
+    )
+    return msgspec.structs.replace(trace, events=tuple(stream))
+
+
+def _without_own_files(trace: Trace) -> Trace:
     """Without the content of files that the run did not write: they are the user's own, .env included."""
-    if "response" in trace.observed:
-        # A secret that was streamed in pieces can be masked only where they are joined, so the pieces must go.
-        if not redactor.holds_secret_in([trace.final_text, *(card.props for card in trace.cards)]):
-            return trace
-        stream = (
-            msgspec.structs.replace(event, data=None) if isinstance(event, StreamEvent) else event
-            for event in trace.events
-        )
-        return msgspec.structs.replace(trace, events=tuple(stream))
     events = tuple(
         msgspec.structs.replace(event, text=None)
         if isinstance(event, FileState) and event.change == "unchanged"

@@ -354,7 +354,7 @@ class Run:
             for case in self._cases
         ]
         rerunnable = with_rerun(self._cases, results, self._rerun_options, live=bool(self._evaluation))
-        cases = tuple(map(self._redactor.clean, rerunnable))
+        cases = self._redactor.clean_each(rerunnable)
         every_trial = [trial for trials in trials_of.values() for trial in trials]
         paid = [*done.values(), *self._superseded]
         costs = [*(trial.cost_usd for trial in paid), *(expense.cost_usd for expense in unrecorded)]
