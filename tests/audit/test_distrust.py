@@ -41,6 +41,7 @@ PLACES = {
     "a link to the folder": ({"top/p/dryrig.toml": trust(".")}, "top/p", "../../link"),
     "a folder of plugins": ({"top/dryrig.toml": trust("p")}, "top", "."),
     "a marketplace": ({"top/dryrig.toml": trust("p"), "top/.claude-plugin/marketplace.json": MARKETPLACE}, "top", "p"),
+    "an unpacked download": ({"top/dryrig.toml": trust("p")}, "top/p", "."),
     "a clone": ({"top/dryrig.toml": trust("p"), "top/.git/config": '[remote "origin"]\n'}, "top", "p"),
     "a submodule": (
         {"top/dryrig.toml": trust("p"), "top/.git/config": '[remote "origin"]\n', "top/p/.git": "gitdir: ../.git/m"},

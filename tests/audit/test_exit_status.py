@@ -66,6 +66,9 @@ UNDECIDED = {
         "#!/bin/sh\ncommand -v osascript >/dev/null || { echo 'get osascript' >&2; exit 2; }\nosascript -c true\n",
     ),
     "a launcher that gives up, where failure blocks": plugin(command("git guard", onFailure="block")),
+    "a script that its wrapper does without": plugin(
+        SCRIPT, '#!/bin/sh\npython3 "$(dirname "$0")/gone.py" 2>/dev/null || exit 0\n'
+    ),
     "a secret": plugin(SCRIPT, '#!/usr/bin/env python3\nimport os\nos.environ["POLICY_TOKEN"]\n'),
     "an option among its arguments": plugin(command("grep", args=["-v", "${user_config.word}"]), **OPTION),
 }

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dryrig.agents.adapter import adapter_for, is_confined
 from dryrig.agents.sources.cache import cache_root
-from dryrig.core.config import distrusting, find_config, is_distrusted
+from dryrig.core.config import current_folder, distrusting, find_config, is_distrusted
 from dryrig.core.documents import display_path
 from dryrig.process.mounts import holds_home
 from dryrig.process.policy import SandboxMode
@@ -23,7 +23,13 @@ _MAX_GIT_CONFIG = 2**20
 def distrusted(root: Path, clis: Sequence[str], sandbox: SandboxMode, warn: Callable[[str], None]) -> Iterator[None]:
     """Ignore the safety settings and the programs that came with `root`, and say so through `warn`."""
     real = Path(os.path.realpath(root))
-    folders = [real, cache_root() / "sources", *_clones_around(root), *_marketplace_around(real, clis)]
+    folders = [
+        real,
+        cache_root() / "sources",
+        *_clones_around(root),
+        *_marketplace_around(real, clis),
+        *_found_from(real),
+    ]
     with distrusting(folders), contextlib.ExitStack() as stack:
         config = find_config()
         if config.file and config.ignored:
@@ -49,6 +55,13 @@ def _clones_around(root: Path) -> Iterator[Path]:
             elif "[remote " in (read_regular_file(git / "config", _MAX_GIT_CONFIG) or ""):
                 yield folder
                 break
+
+
+def _found_from(root: Path) -> Iterator[Path]:
+    """The folder of a configuration that was found by going up from inside `root`, as in an unpacked download."""
+    config = find_config()
+    if config.file and Path(current_folder()).is_relative_to(root) and not holds_home(config.root):
+        yield config.root
 
 
 def _marketplace_around(root: Path, clis: Sequence[str]) -> Iterator[Path]:

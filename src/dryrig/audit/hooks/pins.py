@@ -38,7 +38,7 @@ class AuthorsText:
         texts = [source.scripts[0].text, *(text for path, text in files.items() if path not in ignored)]
         self._shared = "\n".join(texts)
         self._private = [line for path in ignored for line in files[path].splitlines() if line.strip()]
-        words = [_WORD.findall(form) for text in texts for form in {text, _ESCAPE.sub(" ", text)}]
+        words = [_WORD.findall(form) for text in texts for form in {text, _unescaped(text)}]
         self._pairs = {pair for text in words for pair in pairwise(text)}
         self._words = {word for text in words for word in text if not _VARYING.fullmatch(word)}
 
@@ -64,6 +64,11 @@ class AuthorsText:
             elif is_fixed[index]:
                 spans.append([word.start(), word.end()])
         return [_with_punctuation(text, start, end) for start, end in spans]
+
+
+def _unescaped(text: str) -> str:
+    """As JSON and string literals would read it."""
+    return re.sub(r"\\u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), _ESCAPE.sub(" ", text))
 
 
 def _with_punctuation(text: str, start: int, end: int) -> str:

@@ -7,6 +7,7 @@ import re
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from dryrig.agents.plugin import Hook
@@ -19,6 +20,7 @@ from dryrig.checks.guards import GuardScore, commands_of
 from dryrig.core.text import count, quote, shorten
 
 _LACKS = (NOT_EXERCISED, "hook-missing-helper")
+_OWN_SCRIPT = re.compile(r"""(\$\(dirname "?\$0"?\)|\$\{?\w*PLUGIN_ROOT\}?)"?/([\w./-]+\.(?:sh|py|[cm]?[jt]s|rb))\b""")
 _SLOW_MS = 1_000
 _DECIDES = r"""updated(?:Input|(?:MCP)?ToolOutput)|["'](?:allow|approve)\\?["']"""
 _PRINTS = r"(?m)\b(?:echo|printf|cat) [^|>\n]*$|\bprint\(|console\.log|stdout\.write"
@@ -33,6 +35,8 @@ def report(record: Record, name: str, verdicts: Sequence[Verdict]) -> Examinatio
     findings = [_finding(record, name, verdict) for verdict in verdicts]
     status, detail = _status(record, verdicts)
     cannot_start = _cannot_start(record, verdicts)
+    if missing := _missing_guard(record):
+        cannot_start, status, detail = True, "not-exercised", f"it lets every call through, since {missing} is missing"
     if cannot_start and status == "working":
         status, detail = "not-exercised", "it fails before it comes to a decision"
     exercised = status == "working"
@@ -57,6 +61,20 @@ def _cannot_start(record: Record, verdicts: Sequence[Verdict]) -> bool:
     has_failed = only_fails or any(trial.effect.crash or trial.abandoned for trial in record.ordinary)
     lacks = any(verdict.code in _LACKS for verdict in verdicts)
     return has_failed or record.ended_early or (lacks and record.can_refuse)
+
+
+def _missing_guard(record: Record) -> str:
+    """The script that a guard's wrapper quietly does without."""
+    if not record.role.guards or not record.trials or any(trial.acted or trial.written for trial in record.trials):
+        return ""
+    root = record.bench.plugin.root
+    for script in record.source.scripts:
+        for base, name in _OWN_SCRIPT.findall(script.text) if script.language == "shell" else ():
+            folder = Path(script.file).parent if base.startswith("$(") else root
+            # A file that is sourced only if it is there is an optional setting.
+            if not (folder / name).exists() and not record.source.has(r"(\bsource|(?<!\S)\.) "):
+                return str(name)
+    return ""
 
 
 def _status(record: Record, verdicts: Sequence[Verdict]) -> tuple[Status, str]:
