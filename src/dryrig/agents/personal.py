@@ -10,30 +10,47 @@ from dryrig.core.config import find_config
 from dryrig.core.documents import display_path
 from dryrig.core.errors import SetupError
 
-_PERSONAL = (".claude/settings.local.json", "CLAUDE.local.md", ".claude/CLAUDE.local.md", "AGENTS.override.md")
+_LOCAL_INSTRUCTIONS = ("CLAUDE.local.md", "AGENTS.override.md")
+_PERSONAL = (".claude/settings.local.json", ".claude/CLAUDE.local.md", *_LOCAL_INSTRUCTIONS)
 _USUALLY_SHARED = (".claude/settings.json", ".mcp.json", ".codex/config.toml", ".codex/hooks.json")
+_COMPONENTS = {
+    ".claude": ("skills/*/SKILL.md", "agents/**/*.md", "commands/**/*.md", "rules/**/*.md", "output-styles/*.md"),
+    ".codex": ("skills/*/SKILL.md", "agents/**/*.toml", "rules/*.rules"),
+    ".agents": ("skills/*/SKILL.md",),
+}
 
 
-def personal_files(root: Path) -> tuple[str, ...]:
-    """The settings of the project at `root` that a test leaves out, as relative paths."""
-    present = [name for name in (*_PERSONAL, *_USUALLY_SHARED) if os.path.lexists(root / name)]
-    if not present or find_config().settings.sandbox.personal_settings:
-        return ()
+def personal_files(root: Path, *, in_subfolders: bool = False) -> tuple[str, ...]:
+    """The settings of the project at `root` that a test leaves out, as relative paths.
+
+    `in_subfolders` adds the instructions further down, which only a CLI reads, and for which git searches the tree.
+    """
     root = root.resolve()
     top = git.top_of(root)
-    if top is None:
+    if top is None or find_config().settings.sandbox.personal_settings:
         return ()
-    # git takes no path that leads through a link, so such a link is asked about in its place.
-    asked = {name: str(Path(name).parent) if (root / name).parent.is_symlink() else name for name in present}
+    present = [name for name in (*_PERSONAL, *_USUALLY_SHARED) if os.path.lexists(root / name)]
     by_name = tuple(name for name in present if name in _PERSONAL)
+    for folder, patterns in _COMPONENTS.items():
+        if os.path.isdir(root / folder):
+            present += sorted(str(path.relative_to(root)) for one in patterns for path in (root / folder).glob(one))
+    asked = {name: _up_to_a_link(root, name) for name in present}
     # Where git cannot say, or ignores the whole project, only the names tell.
     try:
-        ignored = git.ignored(top, [root, *(root / path for path in asked.values())])
+        ignored = git.ignored(top, [root, *asked.values()]) if asked else set()
+        listed = git.ls_files(root, "--others", "--ignored", "--directory") if in_subfolders else None
     except SetupError:
         return by_name
     if root != top and root in ignored:
         return by_name
-    return tuple(name for name in present if root / asked[name] in ignored)
+    below = [name for name in listed or () if os.path.basename(name) in _LOCAL_INSTRUCTIONS]
+    return tuple(dict.fromkeys([*(name for name in present if asked[name] in ignored), *below]))
+
+
+def _up_to_a_link(root: Path, name: str) -> Path:
+    """git takes no path that leads through a link, so such a link is asked about in its place."""
+    folders = (root / folder for folder in reversed(Path(name).parents[:-1]))
+    return next((folder for folder in folders if folder.is_symlink()), root / name)
 
 
 def left_out_note(root: Path, name: str) -> str:

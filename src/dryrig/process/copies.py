@@ -47,7 +47,7 @@ class Copies:
         real = Path(os.path.realpath(source))
         skipped = {os.path.join(os.path.realpath((real / path).parent), os.path.basename(path)) for path in without}
         # A file behind a link that leads out is not in the copy, and is reached only through that link.
-        skipped |= {str(real / path.partition("/")[0]) for path in without if _leads_out(real, path)}
+        skipped |= {str(link) for path in without if (link := _link_out(real, path))}
         entries, left_out = trees.list_source(real, {*map(str, self.folders), *self._supervisor.shelves, *skipped})
         layered = None
         if role is None or self._keep or len(entries) <= SMALL_FOLDER:
@@ -85,5 +85,7 @@ class Copies:
         return place / f"overlay-{self._overlays}"
 
 
-def _leads_out(root: Path, path: str) -> bool:
-    return not (root / path).parent.resolve().is_relative_to(root)
+def _link_out(root: Path, path: str) -> Path | None:
+    """The first folder on the way to `path` that lies outside `root`."""
+    folders = (root / folder for folder in reversed(Path(path).parents))
+    return next((folder for folder in folders if not folder.resolve().is_relative_to(root)), None)

@@ -42,8 +42,9 @@ class Folder:
 
     def leave_out_personal_settings(self) -> None:
         for name in personal_files(self.root):
-            self._left_out.add(self.root / name)
-            self.seen.add(self.root / name)
+            path = self.root / name
+            self._left_out.update([path, path.parent] if path.name == "SKILL.md" else [path])
+            self.seen.add(path)
             self.warn("personal-settings", "note", left_out_note(self.root, name), self.root)
 
     def has(self, path: Path) -> bool:
@@ -69,7 +70,7 @@ class Folder:
             self.warn("unreadable-file", "error", f"nothing in it loads: {error.strerror}", directory)
             return []
         self.count_files(len(names), directory)
-        return [directory / name for name in names]
+        return [directory / name for name in names if directory / name not in self._left_out]
 
     def count_files(self, number: int, named_by: Path) -> None:
         self._entries += number

@@ -25,7 +25,7 @@ def lay_out_files(spec: AgentSpec, workspace: Workspace) -> None:
     """Fill the workspace with the project, less its personal settings, and with `files`."""
     if spec.plugin:
         project = Path(spec.plugin)
-        personal = personal_files(project)
+        personal = personal_files(project, in_subfolders=True)
         workspace.copy_in(project, without=personal)
         for name in personal:
             workspace.note(left_out_note(project, name))
