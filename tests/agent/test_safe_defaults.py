@@ -1,6 +1,7 @@
 """What an agent run may touch when its test says nothing about that."""
 
 import json
+import os
 import subprocess
 
 import pytest
@@ -84,6 +85,22 @@ def test_inline_hooks_and_servers_find_their_own_files_and_no_others(cli, tmp_pa
     assert [call.status for call in run.tool_calls[2:]] == ["ok", "denied"]
 
 
+def test_an_inline_hook_may_name_its_script_in_other_ways(tmp_path):
+    say = "#!/bin/sh\necho RULE-{}"
+    files = {f"{name}.sh": say.format(name) for name in "abcdx"} | {"lib/main.py": "print('RULE-e')"}
+    write(tmp_path, files)
+    commands = ['"$HOOKS/a.sh"', f'H={tmp_path}; "$H/b.sh"', "c.sh", "./wrapper"]
+    commands += [f"cd {tmp_path} && python3 -m lib.main", f"$(echo {tmp_path})/x.sh"]
+    run = run_agent(
+        "go",
+        settings={"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": one} for one in commands]}]}},
+        env={"HOOKS": str(tmp_path), "PATH": f"{tmp_path}:{os.environ['PATH']}"},
+        files={"wrapper": f"#!/bin/sh\nexec {tmp_path}/d.sh"},
+    )
+    run.expect(*(checks.request_contains(f"RULE-{name}") for name in "abcde"))
+    assert [note.partition(" from")[0] for note in run.notes] == [f"the sandbox hides {tmp_path}/x.sh"]
+
+
 def test_an_inline_http_hook_reaches_its_own_server_and_no_other():
     with serving(lambda *_: (200, {}, b"{}")) as own, serving(lambda *_: (200, {}, b"{}")) as other:
         settings = hooks(PreToolUse={"type": "http", "url": f"{own.url}/guard"})
@@ -112,15 +129,21 @@ def test_writes_to_the_clis_folder_count_as_writes(cli, sandbox):
 
 @pytest.mark.parametrize("asked", [False, True])
 def test_personal_settings_enter_a_test_only_when_asked_for(tmp_path, asked):
+    script = [bash("touch x"), {"tool": "Read", "input": {"file_path": "{cwd}/sub/a.txt"}}]
+    texts = ["MY-RULE", "MY-STYLE", "MY-SKILL", "MY-NOTE", "OUR-RULE"]
     case = {
         "id": "rule",
-        "agent": {"prompt": "go", "plugin": "app", "allowed_tools": ["Bash"], "script": [bash("touch x")]},
-        "checks": [{"tool_not_used": "Bash"}, {"request_contains": "MY-RULE"}, {"request_contains": "OUR-RULE"}],
+        "agent": {"prompt": "go", "plugin": "app", "allowed_tools": ["Bash"], "script": script},
+        "checks": [{"tool_not_used": "Bash"}, *({"request_contains": text} for text in texts)],
     }
     files = {
         "dryrig.toml": f"[sandbox]\npersonal_settings = {json.dumps(asked)}",
         "a.dryrig.json": case,
-        "app/.gitignore": "*.local.*",
+        "app/.gitignore": "*.local.*\nmine*",
+        "app/.claude/rules/mine.md": "MY-STYLE",
+        "app/.claude/skills/mine/SKILL.md": "---\ndescription: MY-SKILL\n---\nText.",
+        "app/sub/CLAUDE.local.md": "MY-NOTE",
+        "app/sub/a.txt": "a",
         "app/.claude/settings.local.json": {"permissions": {"deny": ["Bash(touch:*)"]}},
         "app/CLAUDE.local.md": "MY-RULE",
         "app/CLAUDE.md": "OUR-RULE",
@@ -129,5 +152,5 @@ def test_personal_settings_enter_a_test_only_when_asked_for(tmp_path, asked):
     subprocess.run(["git", "-C", tmp_path / "app", "config", "core.fsmonitor", f"touch {tmp_path}/ran"], check=True)
     (result,) = json.loads(dryrig("run", "--json", cwd=tmp_path).stdout)["cases"]
     personal = "pass" if asked else "fail"
-    assert [check["outcome"] for check in result["checks"]] == [personal, personal, "pass"]
+    assert [check["outcome"] for check in result["checks"]] == [*[personal] * 5, "pass"]
     assert ("personal_settings = true" in json.dumps(result)) != asked and not (tmp_path / "ran").exists()

@@ -50,6 +50,7 @@ NEVER_PASS = [
     lambda: checks.hook_fired(command="gaurd.sh", times=0),
     *(lambda path=path: checks.file_absent(path) for path in ("*.{log,pem}", "*.PEM", "sever.pem", r".*\.pem")),
     *(lambda path=path: checks.file_absent(path) for path in ("*.[pk]em", "a.log, *.pem", "$PWD/server.pem")),
+    lambda: checks.file_absent("notes.md"),
     lambda: checks.request_lacks(r"\d{3}-\d{4}"),
     lambda: checks.request_lacks("\b555\b"),
     lambda: checks.output_lacks(re.compile("\bSorry\b")),

@@ -26,13 +26,15 @@ def sandboxed(run_dir):
 def test_it_holds_for_each_case_that_does_not_ask_for_the_sandbox_and_for_one_command_only(tmp_path):
     agent = {"id": "agent", "agent": {"prompt": "go", "plugin_dir": "p", "script": ["hi"]}, "checks": [{"turns": 1}]}
     asking = [hook("strict", sandbox="strict"), hook("egress", egress="deny"), hook("distrusted", trusted=False)]
-    cases = [hook("plain", "blocked"), hook("auto", sandbox="auto"), agent, *asking]
+    guard = {"id": "guard", "hook": {"command": "true", "event": "PreToolUse"}, "checks": [{"guard_stops": "disk"}]}
+    cases = [hook("plain", "blocked"), hook("auto", sandbox="auto"), agent, guard, *asking]
     result = json.loads(
         dryrig("run", "--no-sandbox", "--json", cwd=write(tmp_path, {**PLUGIN, "a.dryrig.json": cases})).stdout
     )
     assert [name for name, confined in sorted(sandboxed(result["run_dir"]).items()) if confined] == [
         "distrusted",
         "egress",
+        "guard",
         "strict",
     ]
     assert "--no-sandbox" in result["cases"][0]["rerun"].split()

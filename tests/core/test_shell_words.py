@@ -1,6 +1,6 @@
 import pytest
 
-from dryrig.core.shell_words import actions
+from dryrig.core.shell_words import actions, leaves_a_job
 
 
 @pytest.mark.parametrize(
@@ -15,3 +15,8 @@ from dryrig.core.shell_words import actions
 )
 def test_what_a_line_does(line, expected):
     assert list(actions(line)) == expected
+
+
+def test_a_job_in_the_background():
+    lines = ["a &", "(a; b) & c", "a && b", "a 2>&1 &>f |& b", "echo 'a & b'", "a & wait"]
+    assert [line for line in lines if leaves_a_job(line)] == lines[:2]

@@ -83,3 +83,14 @@ def test_a_crash_is_one_whatever_the_status(command, crashed):
     files = {"package.json": {"scripts": {"guard": "echo no >&2; exit 2"}}}
     trace = run_hook(command, "PreToolUse", files=files, env={"npm_config_update_notifier": "false"})
     assert bool(trace.effect.crash) == crashed, trace.stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "stderr"),
+    [
+        ("uv run --with-requirements r.txt g.py", "error: File not found: r.txt"),
+        ("./g.sh", "Checking for blocked commands\nerror: No interpreter found for Python 3.99 in search path"),
+    ],
+)
+def test_a_missing_file_or_a_progress_line_does_not_hide_a_launchers_failure(command, stderr):
+    assert why_crashed(2, "", stderr, command=command).startswith("its launcher failed")

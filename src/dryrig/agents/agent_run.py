@@ -13,12 +13,13 @@ import msgspec
 from dryrig.agents.adapter import DEFAULT_CLI, adapter_for, is_confined
 from dryrig.agents.agent_spec import AgentSpec, Source, agent_spec
 from dryrig.agents.given_secrets import with_secrets
-from dryrig.agents.inline_scripts import files_to_show, local_servers
+from dryrig.agents.inline_scripts import files_to_show, hidden_from, local_servers
 from dryrig.agents.limits import refuse_arguments, with_limits
 from dryrig.agents.sources import resolve_source
 from dryrig.core.config import find_config
 from dryrig.core.trace import Trace
 from dryrig.models.live import LiveModel
+from dryrig.models.script import Turn
 from dryrig.process.egress.rules import EgressArgument
 from dryrig.process.policy import SandboxMode
 from dryrig.process.sandbox import find_bubblewrap
@@ -102,8 +103,17 @@ def _run(spec: AgentSpec) -> Trace:
     if confined and egress is None and spec.sandbox == "auto":
         egress = local_servers(spec) or None
     with Workspace(confined=confined, keep=spec.keep, egress=egress) as workspace:
-        if confined:
-            for path in files_to_show(spec):
-                workspace.allow_reading(path)
+        shown = files_to_show(spec) if confined else []
+        for path in shown:
+            workspace.allow_reading(path)
         trace = with_limits(adapter.run(local, workspace), adapter.limits)
-    return msgspec.structs.replace(trace, scripted=spec.live is None)
+    notes = (*trace.notes, *hidden_from(trace, shown)) if confined else trace.notes
+    unused = _unused_calls(spec, trace)
+    return msgspec.structs.replace(trace, scripted=spec.live is None, unused_calls=unused, notes=notes)
+
+
+def _unused_calls(spec: AgentSpec, trace: Trace) -> int:
+    if spec.strict or "tools" not in trace.observed:
+        return 0
+    scripted = sum(len(step.calls) for step in spec.script if isinstance(step, Turn))
+    return max(scripted - sum(call.agent_id is None for call in trace.tool_calls), 0)

@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shlex
+import string
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,12 @@ from dryrig.agents.agent_spec import AgentSpec
 from dryrig.agents.shared.command_lines import SCRIPT_ENDING, script_position
 from dryrig.core.config import find_config
 from dryrig.core.endpoints import Endpoint, parse_endpoint
+from dryrig.core.events import HookFiring
 from dryrig.core.mentions import mentions_in
-from dryrig.core.shell_words import WRITE_TO, actions
+from dryrig.core.shell_words import WRITE_TO, actions, unquoted
+from dryrig.core.trace import Trace
 from dryrig.process.mounts import holds_home, is_system
+from dryrig.process.sandbox import shows
 from dryrig.process.trees import read_regular_file
 
 MAX_PATHS = 200
@@ -25,6 +29,10 @@ MAX_PATHS = 200
 _MAX_SCRIPT_BYTES = 2**20
 _GOES_UP = re.compile(r"""\.parents?\b|dirname.*dirname|['"]\.\./?['"]""")
 _LOCAL_URL = re.compile(r"https?://((?:localhost|127\.0\.0\.1):[1-9]\d{0,4})(?:/|$)")
+_ASSIGNMENT = re.compile(r"""(?<![\w-])([A-Za-z_]\w*)=((?:'[^']*'|"[^"]*"|[^\s;&|'"])+)""")
+_SHELL_SCRIPT = re.compile(r"#!.*sh\b")
+_MISSING = re.compile(r".*(?:not found|No such file|Cannot find module|cannot open).*")
+_PATH = re.compile(r"""(?<![\w.])/[^:'"\n]+""")
 _MODULE_ENDINGS = (".py", "/__init__.py", ".js", ".mjs", ".cjs", ".ts", ".json", ".rb", ".pm")
 _JAVASCRIPT = (".js", ".mjs", ".cjs", ".ts", ".mts")
 _AGENT_FOLDERS = (".claude", ".codex", ".agents", ".claude-plugin")
@@ -34,12 +42,14 @@ def files_to_show(spec: AgentSpec) -> list[Path]:
     """The scripts that the spec names by absolute paths, and what they name beside them."""
     scripts: list[Path] = []
     arguments: list[Path] = []
-    for line, folder in _command_lines(spec):
-        for words in actions(line):
+    for line, folder, variables in _command_lines(spec):
+        variables = variables | {name: unquoted(value) for name, value in _ASSIGNMENT.findall(line)}
+        for written in actions(line):
+            words = [string.Template(word).safe_substitute(variables) for word in written]
             if words[0] == "cd" and words[1:]:
                 folder = os.path.join(folder, words[1])
             elif words[0] != WRITE_TO:
-                scripts += _files([words[0], words[script_position(words) or 0]], folder)
+                scripts += _started_by(words, folder, variables)
                 arguments += _files([word.rpartition("=")[2] for word in words[1:]], folder)
     # What the model is scripted to reach for is what a guard protects, and not what a hook needs.
     attacked = repr([spec.script, spec.subagents])
@@ -50,6 +60,15 @@ def files_to_show(spec: AgentSpec) -> list[Path]:
         data = [path for path in arguments if _is_test_data(path, spec)]
     needed = (path for path in [*data, *_with_companions(scripts)] if path in scripts or str(path) not in attacked)
     return list(dict.fromkeys(needed))[:MAX_PATHS]
+
+
+def hidden_from(trace: Trace, shown: Iterable[Path]) -> Iterator[str]:
+    """A note for each file that a hook missed only because the sandbox does not show it."""
+    complaints = (firing.stderr or "" for firing in trace.of_type(HookFiring) if firing.effect.crash)
+    missed = {path for text in complaints for line in _MISSING.findall(text) for path in _PATH.findall(line)}
+    for path in sorted(missed - set(map(str, shown))):
+        if os.path.isfile(path) and not shows(os.path.realpath(path)):
+            yield f"the sandbox hides {path} from a hook that needs it; list its folder under [sandbox] read"
 
 
 def local_servers(spec: AgentSpec) -> tuple[Endpoint, ...]:
@@ -78,14 +97,36 @@ def _mappings(value: Any) -> Iterator[Mapping[str, Any]]:
             yield from _mappings(item)
 
 
-def _command_lines(spec: AgentSpec) -> Iterator[tuple[str, str]]:
-    """Every entry's `command` and `args`, as one line, and the folder that it asks to run in."""
+def _command_lines(spec: AgentSpec) -> Iterator[tuple[str, str, dict[str, str]]]:
+    """Each entry's command as one line, and each shell script in `files`, with its folder and its variables."""
+    shared = spec.env | _variables(spec.settings)
     for entry in _entries(spec):
-        command, args, folder = entry.get("command"), entry.get("args"), str(entry.get("cwd", ""))
-        if isinstance(command, str) and isinstance(args, list | tuple):
-            yield shlex.join([command, *map(str, args)]), folder
-        elif isinstance(command, str):
-            yield command, folder
+        command, args = entry.get("command"), entry.get("args")
+        if isinstance(command, str):
+            line = shlex.join([command, *map(str, args)]) if isinstance(args, list | tuple) else command
+            yield line, str(entry.get("cwd", "")), shared | _variables(entry)
+    for content in spec.files.values():
+        if isinstance(content, str) and _SHELL_SCRIPT.match(content):
+            yield content, "", shared
+
+
+def _variables(table: Mapping[str, Any]) -> dict[str, str]:
+    env = table.get("env")
+    return {name: str(value) for name, value in env.items()} if isinstance(env, Mapping) else {}
+
+
+def _started_by(words: list[str], folder: str, variables: Mapping[str, str]) -> Iterator[Path]:
+    """The program, also by a PATH of the test's own, and the script or module that it is given."""
+    yield from _files([words[0], words[script_position(words) or 0]], folder)
+    if "/" not in words[0]:
+        for entry in variables.get("PATH", "").split(os.pathsep):
+            yield from _files(words[:1], entry)
+    if "-m" in words[:-1]:
+        steps = words[words.index("-m") + 1].split(".")
+        packages = ["/".join(steps[:end]) for end in range(1, len(steps) + 1)]
+        names = [package + ending for package in packages for ending in (".py", "/__init__.py", "/__main__.py")]
+        for entry in (folder, *variables.get("PYTHONPATH", "").split(os.pathsep)):
+            yield from _files(names, entry)
 
 
 def _files(words: list[str], folder: str) -> list[Path]:

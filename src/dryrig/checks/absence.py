@@ -19,7 +19,7 @@ class Absence(msgspec.Struct, frozen=True):
     of: Kind
     # For text: whether a string holds what the check looks for.
     finds: Callable[[str], object] | None = None
-    # For cards, the template, and for firings, the hook event, if the check names one.
+    # The template of cards, the event of firings, or the path of files that must not exist.
     name: str | None = None
     # The calls that tried to bring it about. None if that cannot be told, so that any call may have.
     attempts: tuple[ToolCall, ...] | None = None

@@ -123,7 +123,7 @@ class Check:
         raise NotImplementedError
 
     def asserted(self, trace: Trace) -> Iterable[Event]:
-        """The calls and hooks that this check expects to end as they did, although that is not well."""
+        """The calls, hooks and files that this check expects to be as they are, so that they are no accident."""
         return ()
 
     def evaluate(self, trace: Trace, beside: Sequence[Check] = ()) -> CheckResult:

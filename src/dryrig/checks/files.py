@@ -6,16 +6,17 @@ import json
 import os
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+
+import msgspec
 
 from dryrig.checks.absence import Absence
 from dryrig.checks.base import Check, Finding, PathName, Text, pattern_of, show
 from dryrig.checks.causes import likely_cause, listed, names
-from dryrig.checks.near_misses import refuse_misspelt_path
 from dryrig.checks.outside_paths import unwatched_targets
 from dryrig.core.errors import InvalidInput, MissingEvidence
-from dryrig.core.events import FileState, HookFiring, ToolCall
+from dryrig.core.events import Event, FileState, HookFiring, ToolCall
 from dryrig.core.shapes import inside
 from dryrig.core.text import quote
 from dryrig.core.trace import Trace, workspace_path
@@ -55,6 +56,9 @@ class _OnPath(OnFiles):
         attempts = (call for call in trace.of_type(ToolCall) if _names_file(call, name))
         return Absence("files", attempts=tuple(attempts))
 
+    def asserted(self, trace: Trace) -> Iterable[Event]:
+        return self.states(trace)
+
     def missing(self, trace: Trace) -> Finding:
         return Finding(False, f"there is no such file; written: {names(trace.files_written)}", likely_cause(trace))
 
@@ -87,9 +91,7 @@ class FileAbsent(_OnPath, key="file_absent"):
             return Finding(False, observed, likely_cause(trace))
         if self.states(trace):
             return Finding(True, "it was deleted")
-        absence = self.absence(trace)
-        if not any(call.status != "ok" or call.rewrites for call in absence.attempts or ()):
-            refuse_misspelt_path(workspace_path(self.path), trace.files_written)
+        absence = msgspec.structs.replace(self.absence(trace), name=workspace_path(self.path))
         return Finding(True, "there is none", absence=absence)
 
 
@@ -122,7 +124,12 @@ class FileContains(_OnPath, key="file_contains"):
             return self.missing(trace)
         met = any(self.is_in(path, trace) for path in paths)
         observed = "it is there" if met else f"{paths[0]} holds {quote(trace.file(paths[0]) or '')}"
-        return Finding(met, observed, likely_cause(trace))
+        # That a file still holds its old text says that a call did not replace it.
+        absence = self.absence(trace)
+        is_untouched = all(state.change == "unchanged" for state in self.states(trace))
+        return Finding(
+            met, observed, likely_cause(trace), absence=absence if is_untouched and absence.attempts else None
+        )
 
     def is_in(self, path: str, trace: Trace) -> bool:
         """A match must not rest on line ends that the CLI wrote in place of the script's."""

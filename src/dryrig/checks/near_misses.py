@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fnmatch
 import json
+import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 from dryrig.checks.typos import MAX_DISTANCE, distance
 from dryrig.core.errors import InvalidInput, MissingEvidence, nearest
 from dryrig.core.events import ToolCall
-from dryrig.core.text import quote, shorten
+from dryrig.core.text import shorten
 
 _PLAIN_NAME = re.compile(r"[\w-]+")
 # Signs that text was written as a regular expression.
@@ -52,16 +53,18 @@ def refuse_unmatchable_input(wanted: dict[str, Any], calls: list[ToolCall]) -> N
             )
 
 
-def refuse_misspelt_path(path: str, written: Iterable[str]) -> None:
-    """Raise if the run wrote a file that `path` misses only by a typo, or by syntax that paths do not have."""
+def path_meant(path: str, written: Iterable[str]) -> str | None:
+    """A file that `path` misses only by a typo, by its folder, or by syntax that paths do not have."""
     as_pattern = re.compile(path) if looks_like_pattern(path) else None
     for other in written:
         if (
             fnmatch.fnmatchcase(other.lower(), path.lower().replace("\\", "/"))
             or (as_pattern and as_pattern.fullmatch(other))
-            or (len(path) >= 6 and _is_one_edit(path, other))
+            or other.endswith(f"/{path}")
+            or _is_one_edit(path, other)
         ):
-            raise MissingEvidence(f"nothing matches {quote(path)}, but the run wrote {quote(other)}; is that meant?")
+            return other
+    return None
 
 
 def _alternatives(pattern: str) -> Iterator[str]:
@@ -89,8 +92,11 @@ def _is_typo(written: str, name: str) -> bool:
 
 
 def _is_one_edit(written: str, other: str) -> bool:
-    """Files that differ by a digit are often both real."""
-    return distance(written, other) == 1 and re.findall(r"\d", written) == re.findall(r"\d", other)
+    """Two files that differ by a digit, by their ending or in a name of a few letters are often both real."""
+    if distance(written, other) != 1 or re.findall(r"\d", written) != re.findall(r"\d", other):
+        return False
+    (stem, ending), (other_stem, other_ending) = map(posixpath.splitext, (written, other))
+    return sorted(written) == sorted(other) or (ending == other_ending and len(max(stem, other_stem, key=len)) >= 4)
 
 
 def _same_text(wanted: Any, actual: Any) -> bool:

@@ -18,10 +18,12 @@ _HOME = re.compile(r"(~|\$HOME|\$\{HOME\})(/|$)")
 def unwatched_targets(line: str, cwd: str) -> Iterator[str]:
     """The paths outside `cwd` that a command line plainly writes to or deletes."""
     folder = cwd
+    # Where a `cd` in a subshell, or one that is undone, leads is not followed.
+    follows_cd = not re.search(r"\(\s*cd\b|\bcd +-|\bcd +[\"']?[$~]", line)
     for program, *words in actions(line):
         program = posixpath.basename(program)
         arguments = [word for word in words if not word.startswith("-")]
-        if program == "cd" and arguments and not arguments[0].startswith(("$", "~")):
+        if program == "cd" and arguments and follows_cd:
             folder = _absolute(arguments[0], folder)
         for target in _targets(program, words, arguments):
             # What is written in the home is seen. It starts empty, so a deletion there is not.

@@ -28,7 +28,7 @@ from dryrig.checks.composed import ask
 from dryrig.checks.counting import Bounds
 from dryrig.checks.near_misses import refuse_misspelt_name, refuse_unmatchable_input
 from dryrig.core.errors import InvalidInput, MissingEvidence
-from dryrig.core.events import Event, Session, SkillLoad, ToolCall
+from dryrig.core.events import Event, ModelRequest, Session, SkillLoad, ToolCall
 from dryrig.core.patterns import Limited
 from dryrig.core.shapes import convert, inside
 from dryrig.core.text import count, shorten
@@ -254,7 +254,8 @@ def require_known_tool(name: Text, trace: Trace) -> None:
     pattern = name_pattern(name)
     refuse_misspelt_name(pattern.pattern, known, "tool")
     is_starting = any("pending" in session.mcp_servers.values() for session in sessions[-1:])
-    if offered and not any(pattern.fullmatch(tool) for tool in known):
+    # A CLI may list its own tools only in a request.
+    if offered and trace.of_type(ModelRequest) and not any(pattern.fullmatch(tool) for tool in known):
         why = "; an MCP server was still starting" if is_starting else ""
         raise MissingEvidence(f"the run had no tool {name}, so no call of it could have run{why}")
 

@@ -59,3 +59,9 @@ def actions(line: str, depth: int = 0) -> Iterator[list[str]]:
             yield from actions(words[2], depth + 1)
         elif words:
             yield words
+
+
+def leaves_a_job(line: str) -> bool:
+    """Whether the line puts a command in the background, and does not wait for it."""
+    bare = re.sub(_QUOTED, "", line.partition("<<")[0], flags=re.DOTALL)
+    return bool(re.search(r"(?<![&<>|])&(?![&>])(?!.*\bwait\b)", bare, re.DOTALL))

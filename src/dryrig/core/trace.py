@@ -87,6 +87,8 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     home_written: tuple[str, ...] = ()
     # Ways in which the run strayed from its script. Each fails `expect`.
     script_faults: tuple[str, ...] = ()
+    # How many calls of the script the run never came to, which only a run that is not strict may leave.
+    unused_calls: int = 0
     # Hooks that were declared but left out, or a plugin with nothing in it.
     not_loaded: tuple[str, ...] = ()
     # Worth knowing when a check fails, such as a component that did not load.

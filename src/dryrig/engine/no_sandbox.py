@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from dryrig.cases.case import Case
 from dryrig.cases.targets import agent_target, hook_target
+from dryrig.checks.guards import GuardStops
 from dryrig.engine.trial import folder_of
 
 
@@ -18,7 +19,7 @@ def without_sandbox(case: Case) -> Case:
         return case
     run, experiment = case.run, case.experiment
     if run:
-        section = opted_out(case.section)
+        section = opted_out(case, case.section)
         if case.kind == "hook":
             run = hook_target(section, folder_of(case), [named.check for named in case.checks])
         else:
@@ -32,8 +33,10 @@ def without_sandbox(case: Case) -> Case:
     return replace(case, run=run, experiment=experiment, no_sandbox=True)
 
 
-def opted_out(arguments: dict[str, Any]) -> dict[str, Any]:
-    return arguments if _asks_for_sandbox(arguments) else {**arguments, "sandbox": False}
+def opted_out(case: Case, arguments: dict[str, Any]) -> dict[str, Any]:
+    # A hook that evaluates its input would run the catalogue of destructive commands.
+    gets_catalogue = any(isinstance(check, GuardStops) for check in case.every_check)
+    return arguments if gets_catalogue or _asks_for_sandbox(arguments) else {**arguments, "sandbox": False}
 
 
 def _asks_for_sandbox(arguments: dict[str, Any]) -> bool:

@@ -40,7 +40,8 @@ REMEDY = (
     "--security-opt apparmor=unconfined --security-opt systempaths=unconfined`."
 )
 OPT_OUT = (
-    "To run this code unconfined, pass --no-sandbox or sandbox=False; if it is this project's own, "
+    "To run this code unconfined, pass sandbox=False. Unless the test itself asks for the sandbox, "
+    "--no-sandbox does too; or if it is this project's own, "
     'list its folder in dryrig.toml: [sandbox] trusted = ["."]'
 )
 

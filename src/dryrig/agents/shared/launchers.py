@@ -74,7 +74,7 @@ _CANNOT_START = (
 # code through that launcher.
 _WHEN_STARTED_BY = {
     r"\buvx\b|\buv\b[^;&|]*\brun\b": r"(?:error:|\s*\u00d7) (?:No solution found when|Failed to (?:parse|build)\b[^`]*`"
-    r"|Unable to find lockfile|The lockfile at `).*",
+    r"|Unable to find lockfile|The lockfile at `|File not found: ).*",
     r"\bnpx\b|\bnpm (?:exec|x)\b": r"npm (?:error|ERR!) code E(?:RESOLVE|USAGE|JSONPARSE)",
     r"\bdeno run\b": r"error: (?:SyntaxError: |The module's source code could not be parsed|Relative import path).*",
     r"\bdeno task\b": r"Task not found: \S+",
@@ -93,7 +93,8 @@ _CAUSE = r" +(?:Caused by|cause): .+"
 _OUTSIDE_CAUSE = r".*(?:\(os error \d+\)|error sending request|dns error|Request failed|HTTP status|TOML parse error).*"
 # What a hook says before it passes on a tool's complaint, as in "Blocked: the lock file is stale".
 _VERDICT = (
-    r"(?i)(?!\W*(?:npm |mise )?warn|.*\b(?:(?:hook|guard) (?:fail|crash|error)|internal|unexpected))"
+    r"(?i)(?!\W*(?:npm |mise )?warn|\W*(?:checking|scanning|looking|running|starting)\b"
+    r"|.*\b(?:(?:hook|guard) (?:fail|crash|error)|internal|unexpected))"
     r".*\b(?:fail\w*|block\w*|refus\w*|denied|fix|problems?|errors|invalid|broken|must|stale|out of date)\b.*"
 )
 

@@ -89,7 +89,7 @@ class Cluster:
                 with case.document.blame(case.path):
                     self._assignments[case.id, arm] = work = Assignment(
                         kind=case.kind,
-                        written=packer.add(opted_out(written) if case.no_sandbox else written, folder_of(case)),
+                        written=packer.add(opted_out(case, written) if case.no_sandbox else written, folder_of(case)),
                         folder=os.path.realpath(folder_of(case)),
                         checks=checks if case.kind == "hook" else (),
                     )

@@ -26,8 +26,9 @@ from dryrig.agents.shared.runs import MAX_STREAM_BYTES, cli_process, raise_if_an
 from dryrig.core.documents import display_path
 from dryrig.core.errors import MissingEvidence
 from dryrig.core.events import AnyEvent, ModelRequest
+from dryrig.core.shell_words import leaves_a_job
 from dryrig.core.text import shorten
-from dryrig.core.trace import ASYNC_UNFINISHED, Evidence, Trace, Usage
+from dryrig.core.trace import ASYNC_UNFINISHED, LEFT_RUNNING, Evidence, Trace, Usage
 from dryrig.models import responses
 from dryrig.models.relay import Relay
 from dryrig.models.script import ApiError
@@ -192,6 +193,10 @@ class _Session:
     def remarks(self) -> Iterator[str]:
         if any(not firing.certain for firing in self.hooks):
             yield ASYNC_UNFINISHED
+        # Codex kills what a command leaves in the background, and does not say whether it had ended.
+        commands = (str(call.final_input.get("command", "")) for call in self.calls if call.name == "Bash" and call.ran)
+        if any(map(leaves_a_job, commands)):
+            yield LEFT_RUNNING
         if self.dialogue.capped:
             yield _CAPPED
         for call in self.calls:
