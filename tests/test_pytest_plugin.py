@@ -35,6 +35,7 @@ def test_strays_from_its_script(scripted_model):
 
 
 @pytest.mark.parametrize("options", [[], ["-n", "2"]], ids=["alone", "xdist"])
+@pytest.mark.sandbox
 def test_cases_and_fixtures_report_in_our_words(pytester, options):
     pytester.makefile(".dryrig.yaml", guard=CASES)
     pytester.makepyfile(test_it=TESTS)

@@ -172,6 +172,7 @@ def test_a_hooks_file_that_does_not_load_is_an_error(cli, tmp_path):
         run_agent("hi", cli=cli, plugin_dir=tmp_path)
 
 
+@pytest.mark.sandbox
 def test_a_stop_loop_ends_and_fails(cli):
     run = run_agent("hi", cli=cli, settings=hooks(Stop="echo more >&2; exit 2"))
     assert len(run.model_requests) < 50

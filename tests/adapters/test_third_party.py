@@ -42,6 +42,7 @@ def site(tmp_path, monkeypatch):
     adapter._adapter.cache_clear()
 
 
+@pytest.mark.sandbox
 def test_it_runs_and_is_held_to_its_limits(site):
     run = run_agent("ping", cli="tiny", script=["pong"])
     run.expect(checks.output_equals("pong"), checks.request_contains("ping"))

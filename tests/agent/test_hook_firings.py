@@ -9,6 +9,8 @@ import pytest
 from dryrig import checks, run_agent, run_hook
 from support import DATA, bash, hooks, start_agent
 
+pytestmark = pytest.mark.sandbox
+
 TOUCH = {"allowed_tools": ["Bash"], "script": [bash("touch ran")]}
 DENY = json.dumps({"decision": "block", "reason": "said-no"})
 MCP_SERVER = """

@@ -8,6 +8,8 @@ import pytest
 from dryrig import RunError, checks, run_agent, run_hook
 from support import bash, hooks, start_agent, write
 
+pytestmark = pytest.mark.sandbox
+
 TOUCH = {"allowed_tools": ["Bash"], "script": [bash("touch good")]}
 
 

@@ -8,6 +8,8 @@ import pytest
 from dryrig import InvalidInput, RunError, checks, run_agent
 from support import bash, hooks, start_agent
 
+pytestmark = pytest.mark.sandbox
+
 AGENT = "---\nname: {0}\ndescription: Helps.\n---\nYou are {0}."
 TWO_AGENTS = {f".claude/agents/{name}.md": AGENT.format(name) for name in ("one", "two")}
 

@@ -12,6 +12,8 @@ import pytest
 from dryrig import RunError, SetupError, checks, load_plugin, run_agent
 from support import DATA, bash, hooks, is_running, start_agent, write
 
+pytestmark = pytest.mark.sandbox
+
 PLUGIN = {
     ".claude-plugin/plugin.json": {"name": "demo"},
     "hooks/hooks.json": hooks(SessionStart='"${CLAUDE_PLUGIN_ROOT}/say.sh"'),

@@ -72,6 +72,7 @@ def test_a_hooks_script_is_found_beside_the_case_file(tmp_path, options):
     assert run_case(read_cases(tmp_path / "my cases/c.json")[0]).outcome == "pass"
 
 
+@pytest.mark.sandbox
 def test_here_is_the_folder_of_the_case_file(tmp_path):
     settings = {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "cat '{here}/rule'"}]}]}}
     case = {"id": "a", "agent": {"prompt": "go", "settings": settings}, "checks": [{"request_contains": "rule-41"}]}

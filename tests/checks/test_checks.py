@@ -115,10 +115,12 @@ VERDICTS = [
 ]
 
 
+@pytest.mark.sandbox
 def test_each_check_gets_the_right_outcome(run):
     assert [(written, parse_check(written).evaluate(run).outcome) for written, _ in VERDICTS] == VERDICTS
 
 
+@pytest.mark.sandbox
 def test_functions_as_checks(run):
     assert checks.custom(lambda trace: len(trace.tool_calls) == 6)(run)
     assert not checks.custom(lambda trace: None)(run)
@@ -128,6 +130,7 @@ def test_functions_as_checks(run):
     assert checks.custom(lambda trace: (False for _ in "a")).evaluate(run).outcome == "error"
 
 
+@pytest.mark.sandbox
 def test_a_write_outside_the_workspace_is_seen(tmp_path):
     script = [{"tool": "Write", "input": {"file_path": str(tmp_path / "outside"), "content": ""}}]
     with pytest.raises(AssertionError, match="outside the workspace"):

@@ -69,6 +69,7 @@ def test_a_fixture_that_the_judge_turned_away_is_graded_when_the_run_is_resumed(
     assert (set(found.values()), len(judge.seen)) == ({"pass"}, 3)
 
 
+@pytest.mark.sandbox
 def test_a_judge_in_python(monkeypatch):
     with endpoint(polite) as judge:
         monkeypatch.setenv("JUDGE_MODEL", "judge")

@@ -12,6 +12,8 @@ from dryrig.agents.plugin import Hook
 from dryrig.core.events import HookEffect, HookFiring
 from support import hooks
 
+pytestmark = pytest.mark.sandbox
+
 FAIL_CLOSED = {"onFailure": "block"}
 
 

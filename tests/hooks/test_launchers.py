@@ -59,6 +59,7 @@ def test_a_complaint_about_the_edited_file_is_a_finding():
 
 
 @pytest.mark.parametrize("cli", ["claude", "codex"])
+@pytest.mark.sandbox
 def test_no_block_is_seen_in_a_launchers_failure(cli):
     fails = f"echo starting >&2; echo {shlex.quote(NO_NETWORK)} >&2; exit 2"
     real = run_agent("go", cli=cli, script=[bash("true")], allowed_tools=["Bash"], settings=hooks(PreToolUse=fails))

@@ -83,6 +83,7 @@ def repeated(run, number, version):
     return copy.name
 
 
+@pytest.mark.sandbox
 def test_two_versions_of_a_cli(team):
     agent = {"prompt": "hello", "script": [{"text": "hi"}], "plugin": "project"}
     team.write({"id": "a", "agent": agent, "checks": [{"request_contains": "house rule"}]})
@@ -98,6 +99,7 @@ def test_two_versions_of_a_cli(team):
     assert_kept_apart(team, runs)
 
 
+@pytest.mark.sandbox
 def test_a_new_version_of_a_cli_leaves_a_fixture_its_past(team):
     agent = {
         "id": "agent",
@@ -114,6 +116,7 @@ def test_a_new_version_of_a_cli_leaves_a_fixture_its_past(team):
 
 
 @pytest.mark.parametrize(("name", "path"), [("{}", ""), ("one-model", "/{}")])
+@pytest.mark.sandbox
 def test_two_models_of_an_eval(team, name, path):
     team.write({"id": "a", "agent": {"prompt": "hello"}, "checks": [{"output_equals": "good"}]})
     environment = {"PATH": os.environ["PATH"], "HOME": str(team.folder.parent), "ANTHROPIC_API_KEY": "dummy-key"}

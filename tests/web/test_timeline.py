@@ -46,6 +46,7 @@ def lines(trace, event):
         ("claude", ["hello", "/clear", "hello", "/clear", "hello"], [1, 2, 3]),
     ],
 )
+@pytest.mark.sandbox
 def test_text_lands_again_once_the_conversation_starts_over(cli, prompts, requests):
     trace = run(cli, prompts, {"SessionStart": say("house rule"), "UserPromptSubmit": say("be brief")})
     for event in ("SessionStart", "UserPromptSubmit"):
@@ -54,6 +55,7 @@ def test_text_lands_again_once_the_conversation_starts_over(cli, prompts, reques
 
 
 @pytest.mark.parametrize("cli", CLIS)
+@pytest.mark.sandbox
 def test_text_that_the_cli_escaped_has_landed(cli):
     refuse_once = f"""grep -q 'active": *true' || {{ {say(TAGGED)} >&2; exit 2; }}"""
     trace = run(cli, "hello", {"SessionStart": say(TAGGED), "Stop": refuse_once})
@@ -63,6 +65,7 @@ def test_text_that_the_cli_escaped_has_landed(cli):
 
 
 @pytest.mark.parametrize("cli", CLIS)
+@pytest.mark.sandbox
 def test_a_tools_identical_output_is_not_the_hooks(cli):
     commands = {
         "PreToolUse": f"grep -q second || exit 0; {say('tests passed')} >&2; exit 2",
@@ -73,6 +76,7 @@ def test_a_tools_identical_output_is_not_the_hooks(cli):
     assert (context.request, context.role, refusal.request, refusal.role) == (2, "system", 3, "tool_result")
 
 
+@pytest.mark.sandbox
 def test_a_subagent_and_its_parent_each_get_their_own_copy():
     commands = {"PreToolUse": answer("PreToolUse", additionalContext="mind the gap")}
     script = [start_agent("general-purpose", "mind the gap")]
@@ -82,6 +86,7 @@ def test_a_subagent_and_its_parent_each_get_their_own_copy():
 
 
 @pytest.mark.needs("chromium")
+@pytest.mark.sandbox
 def test_hidden_output_a_silent_hook_and_a_question_are_told_apart(page, tmp_path):
     commands = {
         "UserPromptSubmit": "true",
