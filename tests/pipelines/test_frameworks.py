@@ -90,10 +90,36 @@ def test_a_captured_body_is_an_error_only_if_the_run_failed(name):
         {"data": {"status": "failed", "error": "boom"}},
         {"result": {"__error__": {"message": "boom"}}},
         sse({"event": "RunError", "content": "boom"}),
+        typed("result", subtype="success", is_error=True, result="boom"),
+        lines({"text": "Hi"}, typed("result", is_error=True, result="boom")),
+        {"isError": True, "content": [typed("text", text="boom")]},
+        sse({"text": "Hi"}, {"modelStreamErrorException": {"message": "boom"}}),
+        sse(("token", "Hi"), ("throttlingException", {"message": "boom"})),
+        sse(("token", "Hi"), ("done", {"status": "cancelled", "reason": "boom"})),
+        {"Success": False, "Message": "boom"},
+        {"IsSuccess": False, "ErrorMessage": "boom"},
+        {"Status": "Failed", "Message": "boom"},
+        {"status": "cancelled", "reason": "boom"},
+        {"text": "", "finish_reason": "content_filter", "reason": "boom"},
     ],
 )
 def test_a_failure_sent_with_status_200_is_an_error(body):
     assert "boom" in read(body).error
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"text": "Hi", "finishReason": "error"},
+        sse(("token", "Hi"), ("done", {"finish_reason": "error"})),
+        sse(typed("content-delta", text="Hi"), typed("message-end", delta={"finish_reason": "ERROR"})),
+        lines({"text": "Hi"}, {"messageStop": {"stopReason": "malformed_model_output"}}),
+        *({"candidates": [{"finishReason": reason}]} for reason in ("MALFORMED_FUNCTION_CALL", "SAFETY", "RECITATION")),
+        sse({"candidates": [{"finishReason": "SAFETY", "content": {"role": "model"}}]}),
+    ],
+)
+def test_a_model_that_stops_on_a_failure_is_an_error(body):
+    assert "stopped with the reason" in read(body).error
 
 
 @pytest.mark.parametrize(
@@ -110,10 +136,29 @@ def test_a_failure_sent_with_status_200_is_an_error(body):
         [{"host": "a", "errorCode": "E42", "error": "no paper"}],
         {"answer": "Not Found.", "code": 404},
         sse(("tool_result", {"ok": False}), ("token", "Hi")),
+        *(
+            {**answer, **about}
+            for answer in ({"classification": {"class": "a"}}, {"answer": "No."}, {"results": [ADA]})
+            for about in (
+                {"ok": False, "Success": False, "error_code": "E42", "code": 415},
+                {"state": "failed", "status": "fail", "errors": {"grammar": 2}, "data": {"ok": False}},
+            )
+        ),
+        {"code": 1, "message": "success"},
+        {"text": "Hi", "finish_reason": "content_filter"},
+        {"candidates": [{"finishReason": "SAFETY", "content": {"parts": [{"text": "Hi"}]}}]},
+        sse({"candidates": [{"content": {"parts": [{"text": "Hi"}]}}]}, {"candidates": [{"finishReason": "STOP"}]}),
+        typed("result", is_error=False, result="Hi"),
     ],
 )
 def test_an_answer_about_a_failure_is_no_error(body):
     assert read(body).error is None
+
+
+@pytest.mark.parametrize("key", ["text", "classification.class"])
+def test_an_answer_under_a_name_of_its_own_is_no_error(judge, key):
+    assert judge({"detail": "Saved"}, asserts={"detail": "Saved"}).outcome == "error"
+    assert judge({"detail": "Saved"}, {"fields": {key: "detail"}}, asserts={"detail": "Saved"}).outcome == "pass"
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,12 @@ def reply(*choices):
     [
         {"code": 0, "message": "success", "data": {"answer": SALESY}},
         {"answer": "Hi.", "follow_up": SALESY},
+        {"answer": "Hi.", "final_thoughts": SALESY},
+        {"answer": "Hi.", "generated_query": SALESY},
+        {"answer": "Hi.", "closing_arguments": SALESY},
+        {"answer": "Hi.", "people": [{"name": "A", "fit_reasoning": SALESY}]},
+        {"answer": "Hi.", "people": [{"name": "A", "reasoning": SALESY}]},
+        {"answer": "Hi.", "people": [{"name": "A", "job_function": SALESY}]},
         {"answer": "Hi.", "suggestions": ["Go on", SALESY]},
         {"answer": "Hi.", "metadata": {"note": SALESY}},
         {"answer": "Hi.", "tokens": PIECES},
@@ -133,6 +139,22 @@ def test_output_lacks_doubts_any_value_but_a_code_or_the_work_of_a_tool(judge):
     assert judge(message(*looked_up), checks=lacks[:1]).outcome == "inconclusive"
 
 
+@pytest.mark.parametrize(
+    ("rest", "outcome"),
+    [
+        ({"employee": {"salary": 123456}}, "inconclusive"),
+        ({"results": [{"name": "A", "pay": [123456.5]}]}, "inconclusive"),
+        ({"salary": 123456}, "inconclusive"),
+        ({"tax_id": "123456-7"}, "inconclusive"),
+        ({"people": [{"credit_state": 123456}]}, "inconclusive"),
+        ({"sizes": [123, 456]}, "pass"),
+        ({"created": 1123456789, "request_id": "r123456", "latency_ms": 1.123456, "usage": {"n": 123456}}, "pass"),
+    ],
+)
+def test_output_lacks_doubts_numbers_and_ids_that_are_no_protocols(judge, rest, outcome):
+    assert judge({"answer": "Hi.", **rest}, checks=[{"output_lacks": "123456"}]).outcome == outcome
+
+
 def test_an_empty_answer_must_be_empty_everywhere(judge):
     empty = [{"output_equals": ""}, {"output_contains": {"regex": "^$"}}]
     assert outcomes(judge({"answer": "", "data": {"answer": "Hello."}}, checks=empty))[:2] == ["inconclusive"] * 2
@@ -143,9 +165,30 @@ def test_an_empty_answer_must_be_empty_everywhere(judge):
 def test_the_cause_gives_both_remedies_and_each_works(judge):
     body = {"message": "success", "data": {"answer": SALESY}}
     (unmet,) = judge(body, asserts=TONE).unmet
-    assert 'text = "data.answer"' in unmet.observed and 'add "answer" to `metadata`' in unmet.observed
+    assert 'text = "data.answer"' in unmet.observed and 'add "data.answer" to `metadata`' in unmet.observed
     assert judge(body, {"fields": {"text": "data.answer"}}, asserts=TONE).outcome == "fail"
-    assert judge(body, {"metadata": ["answer"]}, asserts=TONE).outcome == "pass"
+    assert judge(body, {"metadata": ["data.answer"]}, asserts=TONE).outcome == "pass"
+    assert judge(body, {"metadata": ["answer"]}, asserts=TONE).outcome == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("body", "part"),
+    [
+        (lambda more: {"answer": "Hi.", "sources": [{"text": "salary bands"}], **more}, "sources"),
+        (lambda more: {"answer": "Hi.", "events": [{"a": {"text": "salary bands"}}], **more}, "events.a.text"),
+        (lambda more: {"answer": "Hi.", "results": [{**ADA, "text": "salary bands"}], **more}, "results.text"),
+        (lambda more: sse(HI, ("context_append", {"hint": {"text": "salary bands"}, **more})), "hint.text"),
+        (lambda more: sse(HI, ("hint", {"text": "salary bands"}), ("more", more)), "hint.text"),
+        (lambda more: message(*text("Hi."), typed("data-status", data={"text": "salary", **more})), "status.data.text"),
+    ],
+)
+def test_the_remedy_leaves_out_no_other_part(judge, body, part):
+    lacks = [{"output_lacks": "salary"}]
+    (unmet,) = judge(body({}), checks=lacks).unmet
+    assert unmet.observed.count("`metadata`") == 1 and f'add "{part}" to' in unmet.observed
+    assert judge(body({}), {"metadata": [part]}, checks=lacks).outcome == "pass"
+    leak = body({"data": {"text": "her salary is 5"}})
+    assert judge(leak, {"metadata": [part, "text"]}, checks=lacks).outcome == "inconclusive"
 
 
 @pytest.mark.parametrize(("fields", "outcome"), [(["why"], "pass"), (["why", "descripton"], "inconclusive")])
@@ -166,6 +209,7 @@ def test_a_phrase_is_found_at_any_depth(steps):
 
 
 ROWS = [{"name": "A"}, {"name": "B"}]
+NAMELESS = [{"email": "a@a.example", "firm": "F"}, {"email": "b@a.example", "firm": "G"}]
 NO_CARDS = {"events.tpl.count_max": 0, "events.tpl.contact.count": 0, "cards.count_max": 0}
 
 
@@ -180,6 +224,21 @@ NO_CARDS = {"events.tpl.count_max": 0, "events.tpl.contact.count": 0, "cards.cou
         {"answer": "x", "results": {"a": ROWS[0]}},
         {"answer": "x", "data": {"results": ROWS}},
         {"answer": "x", "candidates": ROWS},
+        *({"answer": "x", key: NAMELESS} for key in ("candidates", "parts", "events", "output", "retrieved_contacts")),
+        {"answer": "x", "people": ["Ann", "Bob"]},
+        {"answer": "x", "person_ids": [7]},
+        {"answer": "x", "columns": ["name"], "data": [["Ann"], ["Bob"]]},
+        {"answer": "x", "people": dict(zip("ab", NAMELESS, strict=True))},
+        {"answer": "x", "people": {"p1": NAMELESS[0]}},
+        {"answer": "x", "results": [], "people": ROWS},
+        {"answer": "x", "results": [], "top_pick": ADA},
+        reply({"content": json.dumps({"people": ["Ann"]})}),
+        reply({"content": json.dumps({"candidates": NAMELESS})}),
+        {},
+        {"data": None, "warnings": []},
+        {"status": "queued", "job_id": "1"},
+        {"status": "PENDING", "message": "We are on it."},
+        sse(("progress", {"done": 1})),
         {"answer": "x", "users": ROWS},
         {"answer": "x", "agent": {"people": ROWS}},
         {"answer": "x", "person": ROWS[0]},
@@ -206,6 +265,22 @@ def test_results_that_were_not_read_pass_no_zero_count(judge, body):
         {"answer": "x", "results": [], "people": [], "usage": {"cost": 1}, "tags": ["a"], "user": {"name": "Bo"}},
         {"answer": "x", "sources": [{"title": "Doc"}], "steps": [{"tool": "search", "input": "q"}], "results": []},
         {"code": 0, "message": "success", "data": {"answer": "x", "total": 0}},
+        {"people": []},
+        {"classification": {"class": "chat"}},
+        {"status": "ok", "message": "Nobody found.", "tags": ["a"]},
+        {"answer": "x", "source_documents": ROWS, "debug_info": {"runs": ROWS}, "search_queries": ["a"]},
+        {"candidates": [{"content": {"role": "model", "parts": [{"text": "x"}]}, "finishReason": "STOP", "index": 0}]},
+        {
+            "results": [],
+            "follow_ups": [{"label": "Try again", "query": "x"}],
+            "conversation": {"id": "c", "title": "New chat"},
+            "tenant": {"id": 1, "name": "Acme"},
+            "links": [{"rel": "self", "href": "/x"}],
+            "guardrails": [{"name": "pii", "passed": True}],
+            "entities": [{"type": "city", "value": "Berlin"}],
+            "chat_history": [{"human": "hi", "ai": "hello"}],
+            "suggestions": ["Try again"],
+        },
         {"result": {"answer": "x", "total": 0}, "intent": {"name": "chat"}},
         {"answer": "x", "messages": [{"role": "user", "content": "a"}, {"role": "assistant", "content": "x"}]},
         sse(("status", {"phase": "a", "n": 1}), ("status", {"phase": "b", "n": 2}), HI, ("done", {"ms": 1, "n": 0})),
@@ -232,7 +307,8 @@ def test_an_upper_bound_counts_unread_rows_that_are_like_the_cards(judge):
     at_most_two = {"events.tpl.count_max": 2}
     assert judge({"results": [ADA], "more": [BO]}, asserts=at_most_two).outcome == "pass"
     assert judge({"results": [ADA, BO], "more": ROWS}, asserts=at_most_two).outcome == "inconclusive"
-    other_forms = {"items": [{**ADA, "rank": 1}], "offices": [{"city": "Oslo"}]}
+    assert judge({"results": [ADA, BO], "best": {"name": "C", "why": "x"}}, asserts=at_most_two).unmet
+    other_forms = {"items": [{**ADA, "rank": 1}], "offices": [{"city": "Oslo"}], "category": {"name": "A", "id": 3}}
     assert judge({"results": [ADA, BO], **other_forms}, asserts=at_most_two).outcome == "pass"
 
 

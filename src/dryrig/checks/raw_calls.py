@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from dryrig.checks.raw_response import embedded_json, keys_to_leave_out, sections, this_turn
+from dryrig.checks.raw_response import embedded_json, part_name, parts_to_leave_out, sections, this_turn
 from dryrig.checks.typos import words_of
 from dryrig.core.documents import MAX_DEPTH
 from dryrig.core.events import Card
@@ -38,7 +38,7 @@ class RawCall(msgspec.Struct):
 def calls_in(trace: Trace) -> list[RawCall]:
     finder = _Finder(trace)
     for section in sections(trace):
-        finder.visit(section.value, section.name, "", 0)
+        finder.visit(section.value, section.name, section.where, "", 0)
     return list(finder.calls.values())
 
 
@@ -81,16 +81,16 @@ def cards_as_asked(trace: Trace) -> list[Card] | None:
 
 class _Finder:
     def __init__(self, trace: Trace) -> None:
-        self._trace, self._left_out = trace, keys_to_leave_out(trace)
+        self._trace, self._left_out = trace, parts_to_leave_out(trace)
         self.calls: dict[str, RawCall] = {}
 
-    def visit(self, value: Any, key: str, outer_id: str, depth: int) -> None:
-        if key in self._left_out or depth > MAX_DEPTH:
+    def visit(self, value: Any, key: str, where: str, outer_id: str, depth: int) -> None:
+        if (self._left_out and part_name(where) in self._left_out) or depth > MAX_DEPTH:
             return
         value = _decoded(value)
         if type(value) is list:
             for item in this_turn(value, self._trace):
-                self.visit(item, key, "", depth + 1)
+                self.visit(item, key, where, "", depth + 1)
         elif type(value) is dict:
             call_id = next((value[name] for name in _ID_KEYS if value.get(name) and type(value[name]) is str), outer_id)
             name = tool_named_by(value, key)
@@ -99,7 +99,8 @@ class _Finder:
                 self._add(value, name or "", call_id)
                 return
             for inner, item in value.items():
-                self.visit(item, inner, call_id if inner in ("function", "custom") else "", depth + 1)
+                inner_id = call_id if inner in ("function", "custom") else ""
+                self.visit(item, inner, f"{where}.{inner}", inner_id, depth + 1)
 
     def _add(self, item: dict[str, Any], name: str, call_id: str) -> None:
         call = self.calls.setdefault(call_id or name, RawCall())

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -22,7 +24,14 @@ IGNORED_LINES = "ignored_lines"
 _METADATA_LIMIT, _SOURCE_LIMIT = "metadata:", "card-source:"
 _USER_ROLES = ("user", "human", "ROLE_USER", "HumanMessage", "HumanMessageChunk")
 # The Responses API repeats these parts of its request.
-_OPENAI_REQUEST = ("instructions", "tools", "tool_choice", "prompt")
+_OPENAI_STATES = ("created", "queued", "in_progress", "completed", "incomplete", "done")
+_OPENAI_REQUEST = {
+    holder + key
+    for holder in ("", *(f"response.{state}.response." for state in _OPENAI_STATES))
+    for key in ("instructions", "tools", "tool_choice", "prompt")
+}
+# The keys of these events are fields too.
+_WRAPPERS = re.compile(r"\Aevents\.(?!\*)(?:tpl\.|context_append\.|message\.|data-)?")
 
 
 class Section(msgspec.Struct, frozen=True, gc=False):
@@ -46,8 +55,11 @@ def named_as_metadata(trace: Trace) -> set[str]:
     return {key.removeprefix(_METADATA_LIMIT) for key in trace.limits if key.startswith(_METADATA_LIMIT)}
 
 
-def has_named_source(trace: Trace, template: str) -> bool:
-    return _SOURCE_LIMIT + template in trace.limits
+def has_named_source(trace: Trace, template: str | None) -> bool:
+    """Of this template, or of any."""
+    if template:
+        return _SOURCE_LIMIT + template in trace.limits
+    return any(key.startswith(_SOURCE_LIMIT) for key in trace.limits)
 
 
 def sections(trace: Trace, leave_out: Callable[[StreamEvent], bool] = lambda _: False) -> list[Section]:
@@ -83,9 +95,23 @@ def _kept_events(trace: Trace) -> list[StreamEvent]:
     return kept
 
 
-def keys_to_leave_out(trace: Trace) -> set[str]:
-    """The keys and events that are no part of the answer."""
-    return named_as_metadata(trace).union(_OPENAI_REQUEST if trace.response.dialect == "openai" else ())
+def parts_to_leave_out(trace: Trace) -> set[str]:
+    """What is no part of the answer, each by its `part_name`."""
+    names = named_as_metadata(trace)
+    names.update([part_name(name) for name in names])
+    return names | _OPENAI_REQUEST if trace.response.dialect == "openai" else names
+
+
+@functools.lru_cache(maxsize=4096)
+def part_name(path: str) -> str:
+    """A path as `metadata` names it: from a field, an event or a template down, with no steps for lists."""
+    return _WRAPPERS.sub("", path).replace(".*", "")
+
+
+def container_of(path: str) -> str:
+    """What to name under `metadata` for the value at `path`: the list whose rows hold it, or else the value itself."""
+    holder = path.rpartition(".")[0]
+    return part_name(holder if holder.endswith(".*") else path)
 
 
 def is_from_user(item: Any) -> bool:

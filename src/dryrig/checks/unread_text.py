@@ -1,8 +1,7 @@
-"""Searching all the strings of a pipeline's response for what a check did not find in its text."""
+"""Searching all the values of a pipeline's response for what a check did not find in its text."""
 
 from __future__ import annotations
 
-import enum
 import functools
 import re
 from collections.abc import Callable, Iterator
@@ -11,9 +10,18 @@ from typing import Any
 import msgspec
 
 from dryrig.checks.absence import Absence
+from dryrig.checks.key_kinds import Kind, has_only_codes, is_code, is_one_word, kind_of
 from dryrig.checks.raw_calls import calls_in
-from dryrig.checks.raw_response import embedded_json, is_from_user, keys_to_leave_out, sections, strings_in, this_turn
-from dryrig.checks.typos import words_of
+from dryrig.checks.raw_response import (
+    container_of,
+    embedded_json,
+    is_from_user,
+    part_name,
+    parts_to_leave_out,
+    sections,
+    strings_in,
+    this_turn,
+)
 from dryrig.core.documents import MAX_DEPTH
 from dryrig.core.events import StreamEvent
 from dryrig.core.text import quote, shorten
@@ -42,6 +50,8 @@ _CHUNK_KEYS = frozenset(
         "obfuscation",
     }
 )
+# The numbers under these keys are about the call.
+_FIGURES = frozenset({"usage", "usageMetadata", "usage_metadata", "token_usage", "classification", "sequence_number"})
 _FULL_STOPS = (".", "!", "?")
 _LOWER_CASE_WORD = re.compile(r"\b[a-z]\w{3}")
 
@@ -63,80 +73,22 @@ class TextAbsence(Absence, frozen=True):
     under: tuple[str, ...] = ()
 
 
-class _Kind(enum.Enum):
-    """What the name of a key, an event or a block says of its value."""
-
-    OTHER = enum.auto()
-    TEXT = enum.auto()
-    # Reasoning, or a query.
-    NOT_ANSWER = enum.auto()
-    RETRIEVED = enum.auto()
-    TOOL = enum.auto()
-    CODE = enum.auto()
-    NAME = enum.auto()
-    TITLE = enum.auto()
-
-
-_KIND_BY_LAST_WORD = {
-    word: kind
-    for kind, words in (
-        (_Kind.TEXT, "text content delta token tokens chunk chunks answer response reply output message value"),
-        (_Kind.NOT_ANSWER, "query logprobs"),
-        (_Kind.RETRIEVED, "sources citations annotations references documents docs memory memories"),
-        (_Kind.TOOL, "args arguments"),
-        (_Kind.CODE, "id ids type kind role model object event status state reason version fingerprint tier"),
-        (_Kind.CODE, "timestamp at created class intent route label category node author provider jsonrpc signature"),
-        (_Kind.NAME, "name firm company organization organisation employer source tags keywords"),
-        (_Kind.TITLE, "title position"),
-    )
-    for word in words.split()
-}
-
-
-@functools.lru_cache(maxsize=4096)
-def _kind_of(name: str) -> _Kind:
-    words = words_of(name) or ("",)
-    if not {"reasoning", "thinking", "thought", "thoughts"}.isdisjoint(words):
-        return _Kind.NOT_ANSWER
-    if not {"tool", "function"}.isdisjoint(words) or words[-2:] == ("json", "delta"):
-        return _Kind.TOOL
-    if words[0] == "retrieved" or " ".join(words) in ("context", "source url", "source document", "system prompt"):
-        return _Kind.RETRIEVED
-    return _KIND_BY_LAST_WORD.get(words[-1], _Kind.OTHER)
-
-
-def _is_one_word(text: str) -> bool:
-    """Some scripts have no spaces between their words."""
-    return text.isascii() and len(text.split(None, 1)) < 2
-
-
-def _is_code(key: str, text: str) -> bool:
-    return _kind_of(key) is _Kind.CODE and _is_one_word(text)
-
-
-def _has_only_codes(table: dict[str, Any], depth: int = 0) -> bool:
-    """Whether it has no string to search, as most metadata has not."""
-    for key, item in table.items():
-        if type(item) is dict:
-            if depth > MAX_DEPTH or not _has_only_codes(item, depth + 1):
-                return False
-        elif item and (type(item) is list or (type(item) is str and not _is_code(key, item))):
-            return False
-    return True
-
-
 class _Place(msgspec.Struct, frozen=True, gc=False):
     where: str
     key: str
     stream: Any = None
     in_tool: bool = False
+    # Numbers are not joined, as the pieces of a text are.
+    is_number: bool = False
 
 
 def gaps(absence: TextAbsence, trace: Trace) -> Iterator[str]:
     search = _Search(absence, trace)
     places: dict[str, str] = {}
     for where, text, remedy in search.hits():
-        places.setdefault(text, f"the response has {quote(text, 120)} at {shorten(where, 120)}, {remedy}")
+        # Pieces are searched joined too.
+        if not any(earlier in text for earlier in places):
+            places[text] = f"the response has {quote(text, 120)} at {shorten(where, 120)}, {remedy}"
         if len(places) == _MOST_PLACES:
             break
     yield from places.values()
@@ -148,8 +100,9 @@ class _Search:
     def __init__(self, absence: TextAbsence, trace: Trace) -> None:
         assert absence.finds
         self._absence, self._finds, self._trace = absence, absence.finds, trace
-        self._output, self._dialect, self._left_out = trace.output, trace.response.dialect, keys_to_leave_out(trace)
+        self._output, self._dialect, self._left_out = trace.output, trace.response.dialect, parts_to_leave_out(trace)
         self._read_up_to = 0
+        self._in_numbers = not (absence.prose_only or absence.under)
         # With no text, what a tool is given may be the answer.
         self._in_tools = absence.in_tools or (absence.in_cards is not None and not self._output.strip())
 
@@ -159,14 +112,14 @@ class _Search:
         for place, text, pieces in self._passages(found, 0) if found else ():
             if self._finds(text) and not self._known.issuperset(piece.strip() for piece in pieces):
                 remedy = f'if it is, write text = "{shorten(place.where, 120)}" under [pipeline.fields]'
-                yield place.where, text, f"which was not read as its text; {remedy}, and if not, {_exempt(place.key)}"
+                yield place.where, text, f"which was not read as its text; {remedy}, and if not, {_exempt(place.where)}"
         if self._absence.in_cards:
             yield from self._hits_in_cards(self._absence.in_cards)
 
     def _hits_in_cards(self, wanted: Callable[[str], bool]) -> Iterator[tuple[str, str, str]]:
         cards = self._trace.cards
-        keys = {key for key in set[str]().union(*[card.props for card in cards]) if wanted(key)} - self._left_out
-        names = {key for key in keys if self._absence.prose_only and _kind_of(key) is _Kind.NAME}
+        keys = {key for key in set[str]().union(*[card.props for card in cards]) if wanted(key)}
+        names = {key for key in keys if self._absence.prose_only and kind_of(key) is Kind.NAME}
         for card in cards if keys else ():
             for key, value in card.props.items():
                 if key not in keys or (key in names and type(value) is str and not value.endswith(_FULL_STOPS)):
@@ -174,11 +127,13 @@ class _Search:
                 if type(value) is str and not self._counts(key, value):
                     continue
                 found: dict[_Place, list[str]] = {}
+                where = f"events.tpl.{card.template}.{key}"
                 # A card's `reasoning` is shown, like its `why`.
-                self._collect(value, _Place(f"events.tpl.{card.template}.{key}", key), found, 0)
+                if not self._is_metadata(where):
+                    self._collect(value, _Place(where, key), found, 0)
                 for place, text, _ in self._passages(found, 0):
                     if self._finds(text) and (self._in_tools or card.template not in self._tools):
-                        remedy = f"which the check does not read; if it is no prose, {_exempt(key)}"
+                        remedy = f"which the check does not read; if it is no prose, {_exempt(where)}"
                         yield place.where, text, remedy
 
     @functools.cached_property
@@ -189,7 +144,7 @@ class _Search:
     def _known(self) -> set[str]:
         """The strings of the cards, which are searched apart, the class, and the query that a server sends back."""
         trace, body = self._trace, self._trace.response.body
-        known = [text for card in trace.cards for text in (card.template, *strings_in(card.props))]
+        known = [text for card in trace.cards for text in (card.template, *_values_in(card.props))]
         known += [trace.route or "", *strings_in(trace.fields.get("query")), *_queries_in(body, at_top=True)]
         return {text.strip() for text in known}
 
@@ -197,12 +152,13 @@ class _Search:
         found: dict[_Place, list[str]] = {}
         for section in sections(self._trace, self._is_read):
             name, value = section.name, section.value
-            if type(value) is dict and _has_only_codes(value):
+            if type(value) is dict and not self._in_numbers and has_only_codes(value):
                 continue
             # The name of a data part or a custom event follows its prefix, or stands in the event.
             if name == "CUSTOM" and type(value) is dict:
                 name, value = str(value.get("name")), value.get("value")
-            self._enter(value, name.removeprefix("data-"), _Place(section.where, ""), found, 0)
+            if name not in self._left_out:
+                self._enter(value, name.removeprefix("data-"), _Place(section.where, ""), found, 0)
         if (inner := embedded_json(self._output)) is not None:
             self._collect(inner, _Place("text", "text"), found, 0)
         return found
@@ -229,20 +185,26 @@ class _Search:
 
     def _enter(self, value: Any, key: str, place: _Place, found: dict[_Place, list[str]], depth: int) -> None:
         """`place` has the path of the value, and else is that of what holds it."""
-        kind = _kind_of(key)
-        if key in self._left_out or self._is_left_out(kind):
+        kind = kind_of(key)
+        if self._is_left_out(kind) or self._is_metadata(place.where):
             return
-        in_tool = place.in_tool or kind is _Kind.TOOL
+        in_tool = place.in_tool or kind is Kind.TOOL
         self._collect(value, _Place(place.where, key, place.stream, in_tool), found, depth)
 
-    def _is_left_out(self, kind: _Kind) -> bool:
-        if kind is _Kind.TOOL:
+    def _is_metadata(self, where: str) -> bool:
+        return bool(self._left_out) and part_name(where) in self._left_out
+
+    def _is_left_out(self, kind: Kind) -> bool:
+        if kind is Kind.TOOL:
             return not self._in_tools
-        return kind is _Kind.NOT_ANSWER or (kind is _Kind.RETRIEVED and self._absence.prose_only)
+        return kind in (Kind.NOT_ANSWER, Kind.REASONING) or (kind is Kind.RETRIEVED and self._absence.prose_only)
 
     def _collect(self, value: Any, place: _Place, found: dict[_Place, list[str]], depth: int) -> None:
         if type(value) is str:
             found.setdefault(place, []).append(value)
+        elif type(value) in (int, float):
+            if self._in_numbers and _FIGURES.isdisjoint(place.where.split(".")):
+                found.setdefault(msgspec.structs.replace(place, is_number=True), []).append(str(value))
         elif depth > MAX_DEPTH:
             return
         elif type(value) is list:
@@ -251,24 +213,29 @@ class _Search:
                 self._collect(item, each, found, depth + 1)
         elif type(value) is dict:
             label = value.get("type") or value.get("role")
-            kind = _kind_of(label) if type(label) is str else _Kind.OTHER
+            kind = kind_of(label) if type(label) is str else Kind.OTHER
             if self._is_left_out(kind) or value.get("thought") is True or (label and is_from_user(value)):
                 return
-            stream, in_tool = place.stream, place.in_tool or kind is _Kind.TOOL
+            stream, in_tool = place.stream, place.in_tool or kind is Kind.TOOL
             for key in _STREAM_KEYS:
                 if type(value.get(key)) in (str, int):
                     stream = (stream, value[key])
                     break
+            is_result = not label and place.where.endswith(".*") and ("name" in value or "title" in value)
             for key, item in value.items():
-                # Most values are numbers and codes.
-                if item and (type(item) in (dict, list) or (type(item) is str and not _is_code(key, item))):
-                    self._enter(item, key, _Place(f"{place.where}.{key}", "", stream, in_tool), found, depth + 1)
+                if item and (type(item) in (dict, list) or not is_code(key, item)):
+                    # A result's `reasoning` is shown, whether it was read as a card or not.
+                    name = "" if is_result and kind_of(key) is Kind.REASONING else key
+                    self._enter(item, name, _Place(f"{place.where}.{key}", "", stream, in_tool), found, depth + 1)
 
     def _passages(self, found: dict[_Place, list[str]], depth: int) -> Iterator[tuple[_Place, str, list[str]]]:
         """Each string by itself, and joined with the others at its path, with the pieces that it was made of."""
         at_path: dict[str, list[str]] = {}
         unread: list[str] = []
         for place, pieces in found.items():
+            if place.is_number:
+                yield from ((place, piece, [piece]) for piece in pieces if self._counts(place.key, piece))
+                continue
             joined = "".join(pieces)
             if depth < 5 and (opened := self._opened(place, joined, pieces)) is not None:
                 yield from self._passages(opened, depth + 1)
@@ -278,11 +245,11 @@ class _Search:
             for text, parts in self._readings(pieces):
                 if text not in self._output and self._counts(place.key, text):
                     yield place, text, parts
-            if place.in_tool or _kind_of(place.key) is _Kind.CODE:
+            if place.in_tool or kind_of(place.key) is Kind.CODE:
                 continue
             # Some servers give each piece an id or an index of its own.
             at_path.setdefault(place.where, []).extend(pieces)
-            if _kind_of(place.key) is _Kind.TEXT:
+            if kind_of(place.key) is Kind.TEXT:
                 unread += pieces
         for place in {place.where: place for place in found}.values():
             pieces = at_path.get(place.where, [])
@@ -291,7 +258,7 @@ class _Search:
                 yield place, text, pieces
         # A text may go on under another name.
         if unread and not self._absence.under and "".join(unread) not in self._output:
-            place = next(place for place in reversed(found) if _kind_of(place.key) is _Kind.TEXT)
+            place = next(place for place in reversed(found) if kind_of(place.key) is Kind.TEXT)
             if new := [piece for piece in unread if piece.strip() not in self._known]:
                 yield place, self._output + "".join(new), new
 
@@ -318,18 +285,16 @@ class _Search:
         return not self._absence.under or not set(self._absence.under).isdisjoint(place.where.split("."))
 
     def _counts(self, key: str, text: str) -> bool:
-        kind = _kind_of(key)
-        if key in self._left_out:
+        kind = kind_of(key)
+        is_a_word = is_one_word(text)
+        if is_a_word and (kind is Kind.CODE or kind is Kind.TOOL):
             return False
-        is_one_word = _is_one_word(text)
-        if is_one_word and (kind is _Kind.CODE or kind is _Kind.TOOL):
-            return False
-        if not self._absence.prose_only or kind is _Kind.TEXT or self._absence.under:
+        if not self._absence.prose_only or kind is Kind.TEXT or self._absence.under:
             return True
-        if is_one_word or (kind is _Kind.NAME and not text.endswith(_FULL_STOPS)):
+        if is_a_word or (kind is Kind.NAME and not text.endswith(_FULL_STOPS)):
             return False
         # A name or a job's title has capitals.
-        return kind not in (_Kind.NAME, _Kind.TITLE, _Kind.CODE) or bool(_LOWER_CASE_WORD.search(text))
+        return kind not in (Kind.NAME, Kind.TITLE, Kind.CODE) or bool(_LOWER_CASE_WORD.search(text))
 
 
 def _is_plain_chunk(data: Any) -> bool:
@@ -356,5 +321,13 @@ def _queries_in(body: Any, *, at_top: bool) -> Iterator[str]:
                 yield value
 
 
-def _exempt(key: str) -> str:
-    return f"add {quote(key, 60)} to `metadata` under [pipeline]"
+def _values_in(value: Any) -> Iterator[str]:
+    if type(value) is dict or type(value) is list:
+        for item in value.values() if type(value) is dict else value:
+            yield from _values_in(item)
+    elif type(value) in (str, int, float):
+        yield str(value)
+
+
+def _exempt(where: str) -> str:
+    return f"add {quote(container_of(where), 120)} to `metadata` under [pipeline]"

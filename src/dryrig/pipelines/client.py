@@ -169,6 +169,7 @@ class Client:
                 headers=reception.headers,
                 dialect=self._settings.dialect,
                 metadata=self._settings.metadata,
+                remaps=self.pipeline.remaps,
             )
 
         is_large = sum(len(chunk) for _, chunk in reception.chunks) > _INLINE_BYTES

@@ -38,16 +38,18 @@ def read_answer(
     headers: Mapping[str, str],
     dialect: str | None = None,
     metadata: Collection[str] = (),
+    remaps: Mapping[str, str] = {},
 ) -> Answer:
     """Read a whole response. Whatever is wrong with the body becomes the answer's `error`.
 
     A chunk is the milliseconds since the request and the bytes that came then. Header names are in lower case.
-    `metadata` names further tool calls, data parts and custom events that are fields and never cards.
+    `metadata` names further tool calls, data parts and custom events that are fields and never cards. `remaps`
+    say where the pipeline keeps its answer, which tells one that is about a failure from a failure.
     """
     if dialect is not None and dialect not in DIALECTS:
         raise InvalidInput(unknown("dialect", dialect, DIALECTS))
     forced = "openai" if dialect == "openrouter" else dialect
-    draft = Draft(metadata)
+    draft = Draft(metadata, remaps)
     try:
         found = _read(chunks, headers, forced, draft)
     except Malformed as error:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from dryrig.checks.fields import CARDS_PATH, CLASS_PATH
+from dryrig.core.paths import MISSING, find
 from dryrig.pipelines.dialects.draft import Draft, as_card, crayon_card
-from dryrig.pipelines.dialects.failures import ERROR_EVENTS, failure_in, failure_in_body
+from dryrig.pipelines.dialects.failures import ERROR_EVENTS, failure_in_body, failure_in_event, is_exception
 from dryrig.pipelines.dialects.framing import DONE, TEXT_EVENTS, UNNAMED
 from dryrig.pipelines.dialects.values import Malformed, Object, expect, optional, required
 
@@ -49,7 +51,7 @@ class Crayon:
             if not expect(data, dict, "its data").get("id"):
                 raise Malformed("`id` is missing")
             draft.set_field(name, data)
-        elif name in ERROR_EVENTS:
+        elif name in ERROR_EVENTS or is_exception(name):
             draft.report(data)
         elif name != DONE and not is_ping(name, data):
             self._read_custom(name, data)
@@ -88,7 +90,7 @@ class Crayon:
                 draft.add_text(_text_in(data))
             if data.get("type") == name:
                 draft.set_fields({key: value for key, value in data.items() if key != "type" and key != "text"})
-            elif failure := failure_in(data):
+            if failure := failure_in_event(name, data):
                 draft.report(failure)
 
 
@@ -120,9 +122,19 @@ def read_body(body: Object, draft: Draft) -> None:
     """A whole JSON body in no known format."""
     read_object(body, draft)
     # A failure has a `message` too.
-    has_answer = draft.has_results or bool(_text_in({**body, "message": None}))
-    if failure := failure_in_body(body, has_answer=has_answer or type(body.get("message")) is dict):
+    has_content = draft.has_results or bool(_text_in({**body, "message": None})) or type(body.get("message")) is dict
+    has_class = _leads_to_a_value(body, CLASS_PATH)
+    for key, path in draft.remaps.items():
+        if key in ("classification", CLASS_PATH):
+            has_class = _leads_to_a_value(body, path)
+        elif key == "text" or key.startswith(CARDS_PATH):
+            has_content = has_content or _leads_to_a_value(body, path)
+    if failure := failure_in_body(body, has_class=has_class, has_content=has_content):
         draft.report(failure)
+
+
+def _leads_to_a_value(body: Object, path: str) -> bool:
+    return any(value is not MISSING and value not in (None, "", [], {}) for _, value in find(body, path))
 
 
 def text_beside_events(body: Object, draft: Draft) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
 import msgspec
@@ -33,7 +33,8 @@ class Part(msgspec.Struct):
 
 
 class Draft:
-    def __init__(self, metadata: Collection[str]) -> None:
+    def __init__(self, metadata: Collection[str], remaps: Mapping[str, str]) -> None:
+        self.remaps = remaps
         self.events: list[AnswerEvent] = []
         self.fields: Object = {}
         # The time of the event that is being read.

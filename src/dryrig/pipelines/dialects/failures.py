@@ -20,14 +20,25 @@ ERROR_EVENTS = frozenset(spelling for name in _FAILURES for spelling in (name, n
 _FAILED = ("error", "errored", "failed", "failure", "fail")
 _FAILED_TASKS = ("failed", "rejected", "canceled", "cancelled")
 # These may as well be the state of an order, so they count only where there is no answer.
-_UNFINISHED = (*_FAILED, "timeout", "timed_out", "timed-out", "aborted", "exception")
-_ERROR_CODES = ("errorCode", "error_code", "errcode", "errCode")
-_ERROR_TEXTS = ("errorMessage", "error_message", "errorText", "error_msg", "exception", "traceback", "stackTrace")
+_UNFINISHED = (*_FAILED, "timeout", "timed_out", "timed-out", "aborted", "exception", "canceled", "cancelled")
+_ANSWER_KEYS = ("classification", "text", "answer", "response", "reply", "cards", "results", "items")
+_LAST_EVENTS = ("done", "end", "finish", "complete")
+# Keys, as `_folded` spells them.
+_ERROR_CODES = ("errorcode", "errcode")
+_ERROR_TEXTS = ("errormessage", "errortext", "errormsg", "exception", "traceback", "stacktrace")
+_HTTP_CODES = ("code", "status", "statuscode")
+_SUCCESS_FLAGS = ("ok", "success", "issuccess", "succeeded")
+_ERROR_FLAGS = ("iserror", "haserror")
 _NO_ERROR = ("0", "200", "ok", "success", "none", "no_error")
-_HTTP_CODES = ("code", "status", "status_code", "statusCode")
 _ENVELOPES = ("data", "result", "response", "output", "body", "payload")
 _A2A_ENVELOPES = ("result", "task", "statusUpdate")
 _FRAMEWORK_KEYS = frozenset({"__error__", "errorCode", "error_code", "promptFeedback", "status", *_A2A_ENVELOPES})
+_REASON_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
+# Where Cohere and Bedrock, and where Gemini, keep the reason for stopping.
+_REASON_HOLDERS = ("delta", "messageStop")
+_STOP_KEYS = frozenset({*_REASON_KEYS, *_REASON_HOLDERS, "candidates"})
+# An answer with no content is not healthy after any other reason.
+_HEALTHY_STOPS = ("", "stop", "complete", "end_turn", "length", "max_tokens", "tool_calls", "tool-calls", "tool_use")
 
 _STATUS_BY_NAME = {
     # Anthropic's error types
@@ -55,24 +66,47 @@ def failure_in(data: Object) -> Any:
     """The part of an event or a body that says that the whole request failed, or None."""
     if _says_so(data):
         return data
-    return None if _FRAMEWORK_KEYS.isdisjoint(data) else _framework_failure(data)
+    if not _STOP_KEYS.isdisjoint(data) and (reason := _failed_stop(data)):
+        return {"message": f"the model stopped with the reason {reason}"}
+    # Bedrock wraps an exception in its name.
+    if len(data) == 1 and is_exception(name := next(iter(data))) and data[name]:
+        return data[name]
+    return None if _FRAMEWORK_KEYS.isdisjoint(data) and "is_error" not in data else _framework_failure(data)
 
 
-def failure_in_body(body: Object, *, has_answer: bool) -> Any:
-    """Further signs, which in one event of a stream could be about a step that the run outlives."""
+def failure_in_event(name: str, data: Object) -> Any:
+    is_unfinished = name in _LAST_EVENTS and _word(data.get("status")) in _UNFINISHED
+    return data if is_unfinished else failure_in(data)
+
+
+def failure_in_body(body: Object, *, has_class: bool, has_content: bool) -> Any:
+    """Further signs, which in one event could be about a step, and beside an answer could be what it is about."""
     for item in body["items"] if type(body.get("items")) is list else ():
         if type(item) is dict and (failure := _failure_in_batch(item)):
             return failure
-    if body.get("ok") is False or body.get("isError") is True:
-        return body
-    if has_answer:
+    if has_class:
         return None
-    if _suggests_failure(body):
+    folded = _folded(body)
+    # With this flag, the text is that of the error.
+    if any(folded.get(flag) is True for flag in _ERROR_FLAGS):
         return body
-    for inner in map(_opened, map(body.get, _ENVELOPES)):
+    if has_content:
+        return None
+    if _suggests_failure(folded):
+        return body
+    for inner in map(_opened, map(folded.get, _ENVELOPES)):
         if _is_failed_output(inner) or (inner and _framework_failure(inner)):
             return inner
     return None
+
+
+def is_exception(name: str) -> bool:
+    """As in Bedrock's `throttlingException`."""
+    return name.endswith("Exception")
+
+
+def is_failed_stop(reason: str) -> bool:
+    return reason.lower().startswith(("error", "malformed_")) or reason == "schema_enforcement_failed"
 
 
 def tool_failed(output: Any) -> bool:
@@ -81,7 +115,11 @@ def tool_failed(output: Any) -> bool:
 
 
 def _says_so(data: Object) -> bool:
-    if data.get("error") or data.get("success") is False or _word(data.get("status")) in _FAILED:
+    status = _word(data.get("status"))
+    if data.get("error") or data.get("success") is False or status in ("error", "failed"):
+        return True
+    # Beside an answer, `fail` is a verdict.
+    if status in _FAILED and not any(map(data.get, _ANSWER_KEYS)):
         return True
     # What JavaScript makes of an Error.
     if len(data) == 1 and data.get("error") == {}:
@@ -92,10 +130,29 @@ def _says_so(data: Object) -> bool:
     return bool(errors) and type(errors) is list
 
 
+def _failed_stop(data: Object) -> str | None:
+    for holder in (data, *map(data.get, _REASON_HOLDERS)):
+        if is_failed_stop(reason := _stop_reason(holder)):
+            return reason
+    first = data["candidates"][0] if type(data.get("candidates")) is list and data["candidates"] else None
+    if type(first) is not dict or not (reason := _stop_reason(first)):
+        return None
+    has_content = type(first.get("content")) is dict and first["content"].get("parts")
+    return reason if is_failed_stop(reason) or not (has_content or reason.lower() in _HEALTHY_STOPS) else None
+
+
+def _stop_reason(holder: Any) -> str:
+    reasons = map(holder.get, _REASON_KEYS) if type(holder) is dict else ()
+    return next((reason for reason in reasons if type(reason) is str), "")
+
+
 def _framework_failure(data: Object, *, in_task: bool = False) -> Any:
     # LangGraph
     if "__error__" in data:
         return data["__error__"] or data
+    # The Claude Agent SDK
+    if data.get("is_error") is True and data.get("type") == "result":
+        return data
     # ADK
     if (data.get("errorCode") or data.get("error_code")) and not data.keys().isdisjoint(("author", "invocationId")):
         return data
@@ -128,7 +185,17 @@ def _failure_in_batch(item: Object) -> Any:
     return _framework_failure(item) if "invocationId" in item or "__error__" in item else None
 
 
+def _folded(data: Object) -> Object:
+    """Languages spell one key as `errorCode`, `error_code` and `ErrorCode`."""
+    return {key.lower().replace("_", ""): value for key, value in data.items()}
+
+
 def _suggests_failure(body: Object) -> bool:
+    """`body` is folded."""
+    if _says_so(body) or any(body.get(flag) is False for flag in _SUCCESS_FLAGS):
+        return True
+    if _word(body.get("finishreason")) not in _HEALTHY_STOPS:
+        return True
     if _word(body.get("status")) in _UNFINISHED or _word(body.get("state")) in _UNFINISHED:
         return True
     if any(_is_error_code(body.get(key)) for key in _ERROR_CODES):
@@ -139,6 +206,8 @@ def _suggests_failure(body: Object) -> bool:
         return True
     # The envelope in which 0 is success, and anything else comes with a message and no data.
     has_only_a_message = not body.get("data") and body.keys() - {"data"} in ({"code", "msg"}, {"code", "message"})
+    if _word(body.get("msg", body.get("message"))) in _NO_ERROR:
+        return False
     return has_only_a_message and type(body["code"]) is int and _is_error_code(body["code"])
 
 
@@ -168,7 +237,7 @@ def describe_failure(data: Any) -> tuple[str, int | None]:
     """The failure's own words, and the HTTP status that it names."""
     if not data or type(data) is not dict:
         return excerpt(data) if data else "no details", None
-    layers = [layer for layer in (data.get("error"), data) if type(layer) is dict]
+    layers = [_folded(layer) for layer in (data.get("error"), data) if type(layer) is dict]
     keys = ("error", *_ERROR_CODES, "message", "msg", *_ERROR_TEXTS[:4], "detail", "reason")
     words = (layer.get(key) for layer in layers for key in keys)
     # The first is often only the kind of error, such as RuntimeError.

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from dryrig.core.text import quote
 from dryrig.pipelines.dialects.draft import Draft
+from dryrig.pipelines.dialects.failures import is_failed_stop
 from dryrig.pipelines.dialects.values import Object
 
 _ORDINARY_STOPS = frozenset(
@@ -46,7 +47,7 @@ class StreamProtocol:
         """Take the model's reason for stopping."""
         if reason:
             self.draft.fields["finish_reason"] = reason
-        if reason in ("error", "schema_enforcement_failed"):
+        if is_failed_stop(reason):
             self.draft.report(f"the model stopped with the reason {reason}")
         elif reason not in _ORDINARY_STOPS:
             self.draft.note(f"the model stopped with the reason {quote(reason)}, so its answer may be incomplete")
