@@ -42,7 +42,17 @@ def test_a_value_cannot_leave_its_place_in_the_url(mock, run):
             ({"url": f"/{form}"}, {}, "would be sent as it is")
             for form in ("{{thread_id}}", "{ thread_id }", "{input.thread_id}", "{thread-id}", "%7Bthread_id%7D", "{}")
         ),
-        ({"url": "/:thread_id"}, {}, "would be sent as it is"),
+        *(
+            (options, {}, "would be sent as it is")
+            for form in ("${T:-x}", "$THREAD", "$thread_id", ":threadId", "<id>", "{0}", "{thread_id:s}", "{thread_id")
+            for options in ({"url": f"/{form}/x"}, {"url": f"?t={form}&u=1"}, {"headers": {"X": f"Bearer {form}"}})
+        ),
+        *(
+            ({"url": f"/{form}"}, {}, "would be sent as it is")
+            for form in (":thread_id", ":id", "[id]", "%s", "thread_id}", "{{$guid}}", "<int:id>", "%THREAD%")
+        ),
+        ({"headers": {"X": '{"a": "{{thread_id}}"}'}}, {}, "would be sent as it is"),
+        ({"body": {"model": "${MODEL:-small}"}}, {}, "would be sent as it is"),
         ({"url": "#{thread_id}"}, {}, "only in the path or the query"),
         ({"headers": {"X": "{{ thread_id }}"}}, {}, "would be sent as it is"),
         *(
@@ -68,6 +78,25 @@ def test_braces_that_are_no_placeholder_are_sent(mock, run):
     body = {"query": "query { ask { answer } }"}
     assert run(fixture("a"), url=mock.url + '?f={"a":1}', headers={"X": '{"a": 1}'}, body=body).outcome == "pass"
     assert (mock.calls[0].body, mock.calls[0].headers["X"]) == (body, '{"a": 1}')
+
+
+def test_real_urls_and_headers_are_sent(mock, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ODD_KEY", "a $BC {d <e>")
+    path = "/models/x:generateContent/$count/$LATEST/{thread_id}:run"
+    query = '?$filter=a&ids[]=1&f={}&q={job="api"}&at=10:30&:embed=y&price=$5'
+    headers = {
+        "X-Meta": '{"tags":{},"user":"{user_id}"}',
+        "Cookie": 'prefs={"a":{}}; b=1',
+        "From": "Ann <ann@a.example>",
+        "X-Id": "{3F2504E0-4F89-11D3-9A0C-0305E82C3301}",
+        "X-Key": "${ODD_KEY}",
+    }
+    run_pipeline({"query": "q", "thread_id": "t", "user_id": 7}, url=mock.url + path + query, headers=headers)
+    assert (mock.calls[0].headers["X-Meta"], mock.calls[0].headers["X-Key"]) == (
+        '{"tags":{},"user":"7"}',
+        "a $BC {d <e>",
+    )
 
 
 def test_the_url_option_is_filled_in_saved_and_checked(mock, tmp_path):

@@ -36,6 +36,8 @@ def of_why(**rules):
         ({"required": ["why"], "if": {"required": ["a"]}}, "without `then`"),
         ({"then": {"required": ["a"]}}, "without `if`"),
         (of_why(format="emial"), "did you mean 'email'"),
+        (of_why(format="int32"), "could not fail"),
+        (of_why(type="integer", format="date-time"), "only to the type string"),
         (of_why(format="phone"), "would not be checked"),
         (of_why(pattern="graph|web|"), "matches any text"),
     ],
@@ -54,6 +56,8 @@ def test_a_schema_that_checks_less_than_it_says_is_refused(schema, cause):
         of_why(anyOf=[{"type": "string"}, {"type": "null"}], default=None, examples=[{"a": 1}], nullable=True),
         {"if": {"required": ["firm"]}, "then": {"required": ["why"]}},
         {"not": {"required": ["ssn"]}},
+        {"properties": {name: {"type": "number", "format": name} for name in ("int32", "int64", "float", "double")}},
+        of_why(type="string", format="password"),
         {
             "properties": {"name": {}, "why": {}, "source": {}, "email": {"format": "email"}},
             "additionalProperties": False,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -49,6 +50,8 @@ _APPLIES_TO = {
     for keyword in keywords.split()
 }
 _OFF_WHEN_EMPTY = _words("required minLength minItems minProperties uniqueItems dependentRequired")
+# These say how a value is stored or shown, as in OpenAPI, and promise no check.
+_ANNOTATING_FORMAT = re.compile(r"u?int\d*|float\d*|double|decimal\d*|byte|binary|base64(?:url)?|password")
 _ALL_TYPES = _words("object array string number boolean null")
 _CARD = frozenset({"object"})
 
@@ -92,7 +95,7 @@ def _parts(schema: Any, where: str) -> Iterator[tuple[str, Schema]]:
 
 def _faults(part: Schema, draft: Any, formats: Collection[str], *, is_root: bool) -> Iterator[str]:
     types = _CARD if is_root else _types(part)
-    keywords = [key for key in part if key not in _ANNOTATIONS and not str(key).startswith("x-")]
+    keywords = [key for key in part if not _is_annotation(key, part)]
     for keyword in keywords:
         if keyword not in draft.VALIDATORS:
             yield from _unknown_keyword(keyword, part, draft)
@@ -102,13 +105,19 @@ def _faults(part: Schema, draft: Any, formats: Collection[str], *, is_root: bool
         yield "this draft ignores every keyword beside $ref; put them in an allOf"
     if "if" in part and part.keys().isdisjoint(("then", "else")):
         yield "`if` checks nothing without `then` or `else`"
-    if "format" in part and part["format"] not in formats:
+    if "format" in keywords and part["format"] not in formats:
         yield f"{unknown('format', part['format'], formats)} (it would not be checked; a `pattern` is)"
     if "pattern" in part and (reason := why_unusable(part["pattern"])):
         yield f"the pattern cannot be used: {reason}"
     for pattern in part.get("patternProperties", ()):
         if reason := why_unmatchable(pattern):
             yield f"the pattern {shorten(pattern)!r} cannot be used: {reason}"
+
+
+def _is_annotation(keyword: str, part: Schema) -> bool:
+    if keyword == "format":
+        return bool(_ANNOTATING_FORMAT.fullmatch(str(part[keyword])))
+    return keyword in _ANNOTATIONS or str(keyword).startswith("x-")
 
 
 def _unknown_keyword(keyword: str, part: Schema, draft: Any) -> Iterator[str]:
@@ -136,7 +145,7 @@ def _constrains(schema: Any, types: frozenset[str], root: Schema, seen: set[str]
 
 def _keyword_constrains(keyword: str, schema: Schema, types: frozenset[str], root: Schema, seen: set[str]) -> bool:
     value = schema[keyword]
-    if keyword in _ANNOTATIONS or keyword == "if" or keyword.startswith("x-"):
+    if _is_annotation(keyword, schema) or keyword == "if":
         return False
     if _APPLIES_TO.get(keyword, next(iter(types))) not in types:
         return False

@@ -13,12 +13,20 @@ from dryrig.core.errors import InvalidInput
 _PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}")
 _NAME = r"[A-Za-z_]\w*"
 _PATH = rf"{_NAME}(?:[.-]{_NAME}|\.\d+|\[\d+\])"
-# What other tools take for a placeholder, and dryrig would send as it is. GraphQL has `{ name }` in earnest.
-_FOREIGN_IN_BODY = re.compile(rf"\{{\{{ *{_NAME}[\w.]* *\}}\}}|\{{{_PATH}+\}}|\A\{{ +{_NAME} +\}}\Z")
-_FOREIGN = re.compile(
-    rf"{_FOREIGN_IN_BODY.pattern}|\$\{{{_NAME}\}}|\{{(?: +{_NAME} *|{_NAME} +)?\}}|%7[Bb]{_NAME}%7[Dd]"
-    r"|(?<=/):(?:thread|user|run)_id\b|<(?:thread|user|run)_id>"
+# What other tools take for a placeholder, and dryrig would send as it is. Few runs need these compiled.
+# GraphQL has `{ name }` in earnest.
+_FOREIGN_IN_BODY = (
+    rf"\{{\{{ *\$?{_NAME}[\w.]* *\}}\}}|\{{{_PATH}+\}}|\A\{{ +{_NAME} +\}}\Z|\$\{{{_NAME}:?[-?][^{{}}]*\}}"
 )
+# Braces, closed or not, around anything but a GUID or a filter such as {job="api"}.
+_BRACES = r'(?<!":)(?<!": )\$?\{(?![0-9A-Fa-f-]{36}\})(?:\$?\{)*[^"={}]*(?:\}+|\Z)'
+# OData has `$count`, and a method follows a name, as in `models/x:generateContent`.
+_OTHER_SIGNS = (
+    rf"(?<![^ =])(?:\$(?!LATEST)[A-Z][A-Z0-9_]+|[$:]\w*(?:_id|Id)|%[A-Z][A-Z_]{{2,}}%)(?![^ ;,.-])"
+    rf"|<[\w: .-]+>(?!.*</)|%7[Bb]{_NAME}%7[Dd]|%\({_NAME}\)s"
+)
+_FOREIGN_IN_PATH = rf"{_BRACES}|[{{}}]|\A(?::{_NAME}|\[{_NAME}\]|%s)|{_OTHER_SIGNS}"
+_SIGN = re.compile(r"[{}$:<%\[]")
 CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
 
 
@@ -34,33 +42,51 @@ def pieces_around(text: str) -> list[str]:
 
 
 def check_templates(url: str, headers: Mapping[str, str], body: Any) -> None:
-    """Refuse whatever looks like a placeholder, and would not be filled in."""
+    """Refuse whatever looks like a placeholder, and would not be filled in.
+
+    `headers` are as written, since a key from the environment may hold any character, and must not be quoted.
+    """
     parts = urlsplit(url)
     if found := _PLACEHOLDER.search(parts.netloc) or _PLACEHOLDER.search(parts.fragment):
         raise InvalidInput(f"the pipeline's URL: {found[0]} can stand only in the path or the query")
-    _refuse_foreign(_FOREIGN, url, "the pipeline's URL")
+    for step in (parts.hostname or "", *parts.path.split("/")):
+        _refuse_foreign(_FOREIGN_IN_PATH, step, "the pipeline's URL")
+    for pair in parts.query.split("&"):
+        _check_value(pair.partition("=")[2 if "=" in pair else 0], "the pipeline's URL")
     for name, value in headers.items():
-        _refuse_foreign(_FOREIGN, value, f"pipeline.headers.{name}")
-    _check_body(body)
+        _check_value(re.sub(rf"\${_PLACEHOLDER.pattern}", "0", value), f"pipeline.headers.{name}")
+    _check_body(body, "pipeline.body")
 
 
-def _check_body(template: Any) -> None:
+def _check_value(text: str, where: str) -> None:
+    """Of a header or of the query. In JSON, only the strings can hold another tool's placeholder."""
+    try:
+        value = json.loads(_PLACEHOLDER.sub("0", text))
+    except (ValueError, RecursionError):
+        _refuse_foreign(f"{_BRACES}|{_OTHER_SIGNS}", text, where)
+    else:
+        _check_body(value, where)
+        _refuse_foreign(rf"\{{\{{{_NAME}\}}\}}|\$\{{{_NAME}\}}", text, where)
+
+
+def _check_body(template: Any, where: str) -> None:
     if isinstance(template, dict):
         if names := placeholders(list(template)):
             raise InvalidInput(f"pipeline.body: {{{min(names)}}} stands in a key, and only values are filled in")
         template = list(template.values())
     if isinstance(template, list):
         for item in template:
-            _check_body(item)
+            _check_body(item, where)
     elif isinstance(template, str):
-        _refuse_foreign(_FOREIGN_IN_BODY, template, "pipeline.body")
+        _refuse_foreign(_FOREIGN_IN_BODY, template, where)
 
 
-def _refuse_foreign(pattern: re.Pattern[str], text: str, where: str) -> None:
-    if found := pattern.search(text):
-        raise InvalidInput(
-            f"{where}: {found[0][:80]} would be sent as it is; a placeholder is {{name}}, with one key of the input"
-        )
+def _refuse_foreign(pattern: str, text: str, where: str) -> None:
+    for found in re.finditer(pattern, text) if _SIGN.search(text) else ():
+        if not _PLACEHOLDER.fullmatch(found[0]):
+            raise InvalidInput(
+                f"{where}: {found[0][:80]} would be sent as it is; a placeholder is {{name}}, with one key of the input"
+            )
 
 
 def fill(template: Any, values: Mapping[str, Any]) -> Any:

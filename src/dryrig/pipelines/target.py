@@ -102,7 +102,7 @@ def pipeline_from(config: Config, url: str | None = None) -> Pipeline:
     headers = {name: expand(value).strip() for name, value in written.headers.items()}
     _check_headers(headers, parts)
     body = None if written.body is None else expand(as_json(written.body, "pipeline.body"))
-    check_templates(url, headers, body)
+    check_templates(url, written.headers, body)
     if written.dialect is not None:
         from dryrig.pipelines.dialects import DIALECTS
 
