@@ -19,7 +19,9 @@ _ENDINGS = (".json", ".jsonc", ".jsonl", ".ndjson", ".yaml", ".yml")
 _CASE_ENDINGS = tuple(f".dryrig{ending}" for ending in _ENDINGS)
 # A file with no such set of keys holds no case.
 _SIGNS = (
-    ("input", "class_expected|min_results|asserts|differs_from|checks"),
+    ("id|input", "class_expected|min_results|asserts|differs_from"),
+    # One of these may have a typo.
+    ("input", r"checks|query|class\w+|\w+expected|min_\w+|as+ert\w*"),
     ("checks", "hook|agent", "event|prompt"),
     ("trigger|selection|ab", "(?:irrelevant_)?prompts"),
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 from dryrig.cases.case import Case
 from dryrig.cases.finding import DEFAULT_FOLDERS, case_files, is_named_as_cases
 from dryrig.cases.fixtures import FixtureReader
-from dryrig.cases.reading import has_keys_of_a_case, read_cases
+from dryrig.cases.reading import has_keys_of_a_case, has_keys_of_ours, read_cases
 from dryrig.core.config import Config, find_config
 from dryrig.core.documents import display_path, read_text
 from dryrig.core.errors import InvalidInput, Place
@@ -85,7 +86,7 @@ class CaseFiles:
         for folder in (config.root / name for name in DEFAULT_FOLDERS if (config.root / name).is_dir()):
             files = [file for file, _ in case_files([folder], config).values() if not _is_other_data(file)]
             files = [file for file in files if self._may_hold_cases(file, config, may_be_other=False)]
-            if any(self._cases.get(os.path.realpath(file)) or _expects_a_class(file) for file in files):
+            if any(self._cases.get(os.path.realpath(file)) or _is_meant_as_cases(file, config) for file in files):
                 yield from files
 
     def _may_hold_cases(self, file: Path, config: Config, may_be_other: bool) -> bool:
@@ -106,7 +107,12 @@ def _is_other_data(file: Path) -> bool:
         return False
 
 
-def _expects_a_class(file: Path) -> bool:
+def _is_meant_as_cases(file: Path, config: Config) -> bool:
+    """For a file that is invalid. A project that names a pipeline has fixtures somewhere."""
+    if config.settings.pipeline.url:
+        return True
+    with contextlib.suppress(InvalidInput):
+        return has_keys_of_ours(file)
     try:
         return "class_expected" in read_text(file)
     except InvalidInput:

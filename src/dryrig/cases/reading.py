@@ -15,6 +15,7 @@ from dryrig.cases.experiment import MEASURING_KEYS, Experiment
 from dryrig.cases.fixtures import FixtureReader
 from dryrig.cases.per_cli import per_cli
 from dryrig.checks.base import parse_checks
+from dryrig.checks.typos import is_same_name
 from dryrig.core.config import Config, find_config
 from dryrig.core.documents import Document, KeyPath, display_path, read_documents
 from dryrig.core.errors import InvalidInput, Place
@@ -51,6 +52,16 @@ def has_keys_of_a_case(file: Path) -> bool:
     """A stricter test than `may_be_other` makes, for a folder that may hold other data too: an `id` is not enough."""
     keys = {*_TELLTALE_KEYS, *MEASURING_KEYS}
     return any(isinstance(data, dict) and len(data.keys() & keys) > 1 for _, _, data in _entries(file))
+
+
+def has_keys_of_ours(file: Path) -> bool:
+    """Stricter again: an entry has a key that other tools do not use, or a typo for one of ours beside its target."""
+    for data in (data for _, _, data in _entries(file) if isinstance(data, dict)):
+        has_target = any(isinstance(data.get(key), dict) for key in ("input", "hook", "agent"))
+        ours = (*_FIXTURE_KEYS - {"input"}, "checks") if has_target else ("class_expected",)
+        if any(is_same_name(str(key), known) for key in data for known in ours):
+            return True
+    return False
 
 
 def holds_only_cases(file: Path) -> bool:
