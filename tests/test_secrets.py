@@ -52,6 +52,30 @@ def test_nothing_that_a_run_writes_or_publishes_holds_a_secret(team):  # noqa: F
     assert leaks(team.folder, done.stdout, done.stderr, published.stdout) == []
 
 
+@pytest.mark.parametrize("given", [False, True], ids=["found in the answer", "given in the input"])
+def test_masking_merges_no_classes_and_splits_none(team, given):  # noqa: F811
+    one, other = "CANARY1aaaa", "CANARY2aaaa"
+    sent = {"query": "q", **({"tokens": {"accessToken": one, "password": other}} if given else {})}
+    first, second = (crayon(name, accessToken=name) for name in (one, other))
+
+    def outcome(answers, *fixtures):
+        team.write(
+            *({"id": id, "input": sent, "min_results": 1, **keys} for id, keys in zip("ab", fixtures, strict=False))
+        )
+        team.mock.answers(*answers)
+        return team.command("run", "--url", team.mock.url, "--concurrency", 1, "--output", "out").exit_code
+
+    assert outcome([first, second], {"trials": 2}) == 1
+    assert team.command("rescore", "latest").exit_code == 1
+    assert outcome([first, crayon(one)], {"trials": 2}) == 0
+    assert outcome([first, second], {"differs_from": "b"}, {}) == 0
+    assert outcome([first, crayon(one)], {"differs_from": "b"}, {}) == 1
+    assert (outcome([first], {}), outcome([second], {})) == (0, 0)
+    assert len(team.json("compare")["class_changes"]) == 1
+    if given:
+        assert leaks(team.folder) == []
+
+
 PRINTS = 'echo "DB_PASS=hunter2-$((6 * 7))-x" | tee made.txt'
 
 

@@ -55,9 +55,9 @@ class Job:
             cause = "this run only scored the lock, so there is nothing to resume" if made_by.from_lock else advice
             raise InvalidInput(cause, Place(display_path(resumed.path)))
         if max_cost is None and resumed:
-            max_cost = resumed.header.selection.max_cost
+            max_cost = _cost_limit_of(resumed)
         max_cost = None if max_cost == math.inf else max_cost
-        selection = msgspec.structs.replace(selection, max_cost=max_cost)
+        selection = msgspec.structs.replace(selection, max_cost=max_cost, is_max_cost_known=True)
         self.config, self._output, self._trials, self._max_cost = config, output, selection.trials, max_cost
         # Files that hold no case. The reports name them too, since one may have been meant to.
         self._passed_over: list[str] = []
@@ -190,6 +190,18 @@ class Job:
         from dryrig.reports.artifacts import write_artifacts
 
         return write_artifacts(result.with_eval_cases(), document, self.run.saved_trials(), self._output)
+
+
+def _cost_limit_of(folder: RunFolder) -> float | None:
+    from dryrig.saved.opening import SavedRun
+
+    if SavedRun(folder.path).may_have_lost_its_limit:
+        raise InvalidInput(
+            "this run stopped early, and the release that made it did not save its cost limit; "
+            "give --max-cost for the whole run, or --max-cost inf for none",
+            Place(display_path(folder.path)),
+        )
+    return folder.header.selection.max_cost
 
 
 def _arguments_to_resume(selection: Selection, resumed: RunFolder | None) -> Iterator[str]:

@@ -16,7 +16,7 @@ SECRET_NAMES = """
     PGPASSWORD DB_PASS DBPASS dbPass MYSQL_PWD dbPwd AUTHTOKEN authtoken accessToken refresh_token clientSecret
     CLIENTSECRET apiKey APIKey apikey X-Api-Key OPENAI_API_KEY AWS_SECRET_ACCESS_KEY SECRET_KEY_BASE privateKey
     dsn passwd Password2 passphrase db.password credentials GH_PAT NPM_AUTH _authToken Authorization Set-Cookie
-    SENTRY_DSN JWT DB_PW
+    SENTRY_DSN JWT DB_PW DB_PSWD dbPsw PASSWRD DB_PASSWORD_ADMIN_USER stripe_key secret_value token_prod
     connectionString SLACK_WEBHOOK_URL API_KEY_PROD VAULT_SECRET_ID STRIPEKEY api_keys token pwd key auth KEY sig
 """.split()  # noqa: SIM905
 OTHER_NAMES = """
@@ -87,6 +87,12 @@ def test_other_names_are_left_alone(name):
         "**Password**: «hunter22»",
         "\x1b[32mDB_PASS\x1b[0m=«hunter22»",
         "curl -s -u admin:«hunter22» https://example.test",
+        '[["Authorization", "Basic «dXNlcjpwYXNz»"], ["accept", "text/plain"]]',
+        "[(b'x-api-key', b'«hunter22»')]",
+        "credentials: «admin:swordfish»",
+        "stripe_key: «my-secret-word»",
+        "product_key: «ABCD-EFGH-JKLM»",
+        "signing_key: «swordfish»",
         "redis://«:hunter22»@cache",
         "use «sk_live_" + "a1" * 12 + "» here",
         "\n«sk-" + "a1" * 12 + "»",
@@ -105,6 +111,11 @@ def test_just_the_value_is_masked(text):
         "SyntaxError: Unexpected token: expected a name",
         "--- PASS: TestSomething2 (0.01s)",
         "the key: choose well",
+        "best cookie: chocolate or oat?",
+        "Cookie: chocolate chip with 200g of salt",
+        '{"product_key": "running-shoes", "token_symbol": "USDC", "token_price": "1.25", "intent_key": "find_people"}',
+        '{"pass_reason": "Stage mismatch", "secret_ingredient": "paprika", "credentials": "MD, PhD"}',
+        '["password", "security"] ["token", "created_at"] ["api_key", "clientSecret"]',
         "sorted(rows, key=lambda row: row.name)",
         'token = os.environ["TOKEN"]',
         "password: str = get_password()",
@@ -131,6 +142,7 @@ def test_ordinary_text_is_left_alone(text):
     [
         {"credentials": {"user": "somebody", "value": SECRET}},
         {"auth": ["somebody", SECRET]},
+        {"a": {"headers": [["Accept", "somewhere"], ["x-api-key", SECRET]]}},
         {"env": [{"name": "DB_PASSWORD", "value": SECRET}]},
         {"args": ["--password", SECRET, "--host", "somewhere"]},
         {"files": {".env": f"HOST=somewhere\nDB_PASS={SECRET}\n"}},
@@ -145,6 +157,12 @@ def test_a_secret_of_a_response_is_masked_where_it_stands_alone():
     exchange = Exchange(fields={"session": {"accessToken": SECRET}, "said": f"it is {SECRET}", "password": 12345678})
     expected = {"session": {"accessToken": STARS}, "said": f"it is {STARS}", "password": "*" * 8}
     assert Redactor().clean(exchange).fields == expected
+
+
+def test_ordinary_data_is_left_alone_but_a_variable_is_not():
+    data = {"product_key": "running-shoes", "credentials": "Board-certified cardiologist", "tags": ["password", "help"]}
+    assert Redactor().clean(data) == data and secrets_in(data, is_input=True) == set()
+    assert secrets_in({"stripe_key": "swordfish"}) == {"swordfish"}
 
 
 def test_our_own_tables_and_streamed_words_are_no_secrets():

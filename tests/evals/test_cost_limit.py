@@ -36,6 +36,34 @@ def test_the_limit_is_kept_until_another_replaces_it(project):
         assert len(project.mock.calls) == calls
 
 
+def as_the_first_release_saved_it(run):
+    header = json.loads((run / "run.json").read_text())
+    del header["selection"]["max_cost"], header["selection"]["is_max_cost_known"]
+    (run / "run.json").write_text(json.dumps(header))
+    return run
+
+
+def test_a_run_that_did_not_save_its_limit_needs_one_to_go_on(project):
+    run = as_the_first_release_saved_it(project.run(wrong=None, max_cost=2))
+    for folder in (run, *(project.json(command, run, status=3)["run_dir"] for command in ("merge", "rescore"))):
+        done = project.command("run", "--resume", folder)
+        assert (done.exit_code, "give --max-cost" in done.stderr, len(project.mock.calls)) == (2, True, 2)
+    for arguments in (["--max-cost", 3], []):
+        assert (project.command("run", "--resume", run, *arguments).exit_code, len(project.mock.calls)) == (3, 3)
+
+
+def test_such_a_run_that_stopped_for_another_cause_goes_on(project):
+    project.mock.answers(Answer(status=401), crayon())
+    run = as_the_first_release_saved_it(project.run(wrong=None, concurrency=1))
+    assert project.command("run", "--resume", run).exit_code == 0
+
+
+def test_a_pipelines_cost_includes_the_charge_on_the_users_own_key(project):
+    usage = {"cost": 0, "is_byok": True, "cost_details": {"upstream_inference_cost": 1}}
+    project.mock.answers(crayon(usage=usage))
+    assert (project.json("run", "--max-cost", 2, status=3)["summary"]["cost_usd"], len(project.mock.calls)) == (2, 2)
+
+
 def test_merged_and_rescored_runs_keep_the_limit_and_all_that_was_spent(project):
     shards = [project.shard(f"{index}/2", "--max-cost", 2) for index in (1, 2)]
     assert project.json("merge", shards[0], status=3)["summary"]["cost_usd"] is None

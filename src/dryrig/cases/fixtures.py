@@ -147,7 +147,7 @@ class FixtureReader:
         # Searching each text is a third of the time that reading a fixture takes.
         if values.keys() <= _USUAL_INPUT and not may_hold_secrets(json.dumps(values, separators=(",", ":"))):
             return _NONE
-        found = secrets_in(values)
+        found = secrets_in(values, is_input=True)
         found.update(value for name in self._secret_inputs if isinstance(value := values.get(name), str))
         return frozenset(found) if found else _NONE
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import hashlib
 import itertools
 import json
 import operator
@@ -15,7 +16,15 @@ from typing import Any, TypeVar, cast
 import msgspec
 import msgspec.inspect
 
-from dryrig.core.secret_names import Hint, hint_of, is_about_a_secret, is_plain_word, is_secret, is_streamed_text
+from dryrig.core.secret_names import (
+    Hint,
+    hint_of,
+    is_about_a_secret,
+    is_paired_value,
+    is_plain_word,
+    is_secret,
+    is_streamed_text,
+)
 from dryrig.core.secret_text import MIN_MASK_LENGTH, Span, masked, may_hold_secrets, secret_spans
 from dryrig.core.text import SURROGATE
 
@@ -34,13 +43,17 @@ _BATCH = 100
 _CUTS, _LONGEST_PIECE = (" ... ", '"'), 600
 
 
-def secrets_in(value: Any) -> set[str]:
-    """The secrets in what a user gave, at any depth: values under a secret name, and `NAME=value` in any text."""
+def secrets_in(value: Any, *, is_input: bool = False) -> set[str]:
+    """The secrets in what a user gave, at any depth: values under a secret name, and `NAME=value` in any text.
+
+    A mapping is taken for variables, headers or the steps of a query, unless it is a fixture's input. Among those,
+    a name that is likely to be secret is one, whatever its value.
+    """
     found = set(_found_in(value, is_given=True))
-    if isinstance(value, Mapping):
-        # Among variables, headers or the steps of a query, a lone `key` is one.
-        keys = ((name, item) for name, item in value.items() if name in ("key", "Key") and isinstance(item, str))
-        found.update(item for name, item in keys if is_secret(name, item, Hint.STRONG))
+    for name, item in value.items() if isinstance(value, Mapping) else ():
+        is_named = name in ("key", "Key") or (not is_input and hint_of(str(name)) is Hint.LIKELY)
+        if is_named and isinstance(item, str) and is_secret(str(name), item, Hint.STRONG):
+            found.add(item)
     return found
 
 
@@ -58,9 +71,18 @@ class Redactor:
         ends = (end for secret in self._secrets for end in _ends(secret))
         hints = {_escaped(end) for end in (*ends, *short)}
         self._hints = [(min(hint, key=_COMMON_LAST.find), hint) for hint in hints]
+        self._labels: dict[str, str] = {}
 
     def text(self, text: str) -> str:
         return self.knowing(text)._text(text)
+
+    def label(self, name: str) -> str:
+        """For a name that results are told apart by, such as a class. Masked ones stay equal or unequal."""
+        if name not in self._labels:
+            hidden = self.text(name)
+            mark = "" if hidden == name else "#" + hashlib.sha256(name.encode(errors="replace")).hexdigest()[:6]
+            self._labels[name] = hidden + mark
+        return self._labels[name]
 
     def knowing(self, value: Any, secrets: Iterable[str] = ()) -> Redactor:
         """A redactor for `value` and for messages about it, which also masks its secrets where they stand alone."""
@@ -73,7 +95,7 @@ class Redactor:
         if not new:
             return self
         wider = copy.copy(self)
-        wider._secrets = self._secrets | new
+        wider._secrets, wider._labels = self._secrets | new, {}
         wider._hints = [*self._hints, *(("", _escaped(end)) for secret in new for end in _ends(secret))]
         return wider
 
@@ -191,6 +213,8 @@ def _children(value: Mapping[Any, Any] | list[Any] | tuple[Any, ...], name: str,
         yield from (("", item) for item in (value.values() if isinstance(value, Mapping) else value))
     elif isinstance(value, Mapping):
         yield from ((_name_of(str(key), value, name), item) for key, item in value.items())
+    elif len(value) == 2 and _if_secret(value[0]) and isinstance(value[1], str) and is_paired_value(value[1]):
+        yield from ((name, value[0]), (value[0], value[1]))
     else:
         for before, item in zip((None, *value), value, strict=False):
             is_option = isinstance(before, str) and before.startswith("--") and "=" not in before

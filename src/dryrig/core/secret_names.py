@@ -9,7 +9,7 @@ import re
 
 # Every secret name holds one of these, in lower case.
 STEMS = (
-    *("key", "token", "secret", "pass", "pw", "auth", "cred", "cookie", "dsn", "conn"),
+    *("key", "token", "secret", "pass", "pw", "psw", "auth", "cred", "cookie", "dsn", "conn"),
     *("jwt", "bearer", "psk", "_pat", "-pat", "sig", "salt", "webhook", "mnemonic"),
 )
 
@@ -18,21 +18,26 @@ class Hint(enum.Enum):
     NONE = enum.auto()
     # Such as `key` and `auth`, which ordinary data uses too. The value decides.
     WEAK = enum.auto()
+    # Such as `product_key`, `token_symbol` and `credentials`. The value is a secret unless it reads as words.
+    LIKELY = enum.auto()
     STRONG = enum.auto()
 
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 # Each of these is matched against one word, which may be several run together, as in PGPASSWORD.
 _STRONG = re.compile(
-    r".*(?:pass(?:word|wd|phrase|code)|apikey|secret(?!ar|[ie]|ly)|credential).*"
-    r"|.*(?:authorization|cookies?|dsn|jwt|connectionstring|connstr(?:ing)?)"
-    r"|creds?|psk|mnemonic"
+    r".*(?:pa?ss?w(?:o?r)?d|pass(?:phrase|code)|apikey).*"
+    r"|.*(?:pss?w|passw|authorization|dsn|jwt|connectionstring|connstr(?:ing)?)"
+    r"|creds?|psk|pword|mnemonic"
 )
+_SECRET = re.compile(r".*secret(?!ar|[ie]|ly).*")
+_LIKELY = re.compile(r".*(?:credential.*|cookies?)")
 _ENDING = re.compile(r"(?P<start>.*?)(?P<end>key|token|pass|pwd|pw)(?P<plural>s?)")
 _WEAK = re.compile(r".*auth|bearer|sig|signature|salt|webhook")
 # What stands before `key` when it is run together with it. Other words that end so are monkeys and hotkeys.
 _KINDS_OF_KEY = re.compile(
-    r".*(?:api|access|private|priv|auth|app|master|signing|encryption|license|licence|client|service|admin|ssh|gpg)"
+    r".*(?:api|access|private|priv|auth|app|master|signing|encryption|license|licence|client|service|admin|ssh|gpg"
+    r"|secret|session|subscription)"
 )
 _KINDS_OF_TOKENS = ("api", "access", "auth", "refresh", "bearer", "session")
 # The words before an ending with which it is no secret.
@@ -53,7 +58,7 @@ _ABOUT = re.compile(
     r"file|filename|path|dir|folder|names?|type|kind|length|len|size|count|limit|budget|usage|rate|ratio|ttl|timeout"
     r"|expiry|expires|expiration|at|ms|seconds|method|mode|format|algorithm|prefix|field|label|description|title|hint"
     r"|policy|enabled|required|helper|command|provider|scopes?|status|error|url|uri|endpoint|host|domain|region|arn"
-    r"|user|username|email|stdin|points|findings|features|takeaways|py|sh|js|ts|md|go|rs|rb|html"
+    r"|username|email|stdin|points|findings|features|takeaways|py|sh|js|ts|md|go|rs|rb|html"
 )
 _NO_VALUE = re.compile(
     r"true|false|null|none|undefined|unset|empty|missing|required|optional|invalid|expired|enabled|disabled|string"
@@ -63,6 +68,9 @@ _NO_VALUE = re.compile(
 _PLACEHOLDER = re.compile(r"\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$[{(].*|\{[\w .{}-]*\}|<[\w .-]*>|%\w+%|[*.]+", re.DOTALL)
 _PATH = re.compile(r"(?:~|\.\.?)?(?:/[a-z0-9_.-]+){2,}/?")
 _PLAIN_WORD = re.compile(r"\W*(?:[^\W\d_][^\W\dA-Z_]{0,15}|[A-Z]{2,8})\W*")
+_NUMBER = re.compile(r"\d{1,4}|\d+\.\d+")
+_IDENTIFIER = re.compile(r"[a-z]+(?:[._][a-z]+|[A-Z][a-z]+)*")
+_CALLED_SECRET = re.compile("secret|passw|token|key", re.IGNORECASE)
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{8,}|(?=.*[a-z][A-Z]{2})\S{16,}|(?:Basic|Bearer) \S{8,}")
 
 
@@ -76,9 +84,14 @@ def hint_of(name: str) -> Hint:
         return Hint.STRONG
     if is_about_a_secret(name):
         return Hint.NONE
-    hints = {_hint_of_word(word, before) for before, word in zip(["", *words], words, strict=False)}
+    # The last word says what the value is: a `client_secret` is a secret, and a `secret_ingredient` an ingredient.
+    last = len(words) - 1 - (words[-1] in ("value", "string"))
+    hints = {_hint_of_word(word, words[at - 1] if at else "", is_last=at == last) for at, word in enumerate(words)}
     if Hint.STRONG in hints or (len(words) > 1 and words[-1] == "pat"):
         return Hint.STRONG
+    if Hint.LIKELY in hints:
+        # Capitals mark a variable.
+        return Hint.STRONG if name.isupper() else Hint.LIKELY
     if Hint.WEAK in hints or _WEAK.fullmatch(words[-1]):
         return Hint.STRONG if name.isupper() and words[-1] in ("key", "auth") else Hint.WEAK
     return Hint.NONE
@@ -87,12 +100,17 @@ def hint_of(name: str) -> Hint:
 def is_about_a_secret(name: str) -> bool:
     """Whether the name is like `type` or `TOKEN_FILE`, whose values are no secrets even beside one."""
     words = _WORD.findall(name)
-    return bool(words and _ABOUT.fullmatch(words[-1].lower()))
+    # `PASSWORD_ADMIN_USER` is that user's password.
+    return name.lower() == "user" or bool(words and _ABOUT.fullmatch(words[-1].lower()))
 
 
-def _hint_of_word(word: str, before: str) -> Hint:
+def _hint_of_word(word: str, before: str, *, is_last: bool) -> Hint:
     if _STRONG.fullmatch(word):
         return Hint.STRONG
+    if _SECRET.fullmatch(word):
+        return Hint.STRONG if is_last or _KINDS_OF_KEY.fullmatch(before) else Hint.LIKELY
+    if _LIKELY.fullmatch(word):
+        return Hint.LIKELY
     found = _ENDING.fullmatch(word)
     if not found:
         return Hint.NONE
@@ -102,10 +120,12 @@ def _hint_of_word(word: str, before: str) -> Hint:
     if end == "key" and found["start"] and not _KINDS_OF_KEY.fullmatch(qualifier):
         return Hint.WEAK if len(found["start"]) > 4 else Hint.NONE
     if end == "key":
-        return Hint.STRONG if qualifier else Hint.WEAK
+        return Hint.STRONG if _KINDS_OF_KEY.fullmatch(qualifier) else Hint.LIKELY if qualifier else Hint.WEAK
+    if end == "token" and qualifier in _KINDS_OF_TOKENS:
+        return Hint.STRONG
     if found["plural"]:
-        return Hint.STRONG if end == "token" and qualifier in _KINDS_OF_TOKENS else Hint.NONE
-    return Hint.STRONG
+        return Hint.NONE
+    return Hint.STRONG if is_last or end in ("pwd", "pw") else Hint.LIKELY
 
 
 def is_secret(name: str, value: str, hint: Hint | None = None) -> bool:
@@ -116,12 +136,34 @@ def is_secret(name: str, value: str, hint: Hint | None = None) -> bool:
     # A path to a key is not the key.
     if _PATH.fullmatch(value) or (value.startswith("/") and (name.lower() == "pwd" or os.path.exists(value))):
         return False
+    if hint is Hint.LIKELY:
+        return not _reads_as_words(value)
     return hint is Hint.STRONG or bool(_RANDOM.fullmatch(value))
+
+
+def _reads_as_words(value: str) -> bool:
+    """Prose, or a name such as `running-shoes` or `USDC`."""
+    if len(words := value.split()) > 1:
+        return "=" not in value and not any(map(_RANDOM.fullmatch, (value, *words)))
+    if _CALLED_SECRET.search(value):
+        return False
+    pieces = re.split("[_-]", value)
+    # A licence key is several groups of capitals and digits.
+    if len(pieces) > 2 and value == value.upper():
+        return False
+    return all(is_plain_word(piece) or _NUMBER.fullmatch(piece) for piece in pieces)
 
 
 def is_plain_word(value: str) -> bool:
     """Whether `value` could be a word of a sentence."""
     return bool(_PLAIN_WORD.fullmatch(value))
+
+
+def is_paired_value(value: str) -> bool:
+    """Whether `[NAME, value]` is a header or a variable, and no list of two tags, fields or options."""
+    if _RANDOM.fullmatch(value):
+        return True
+    return not (value.startswith("-") or _IDENTIFIER.fullmatch(value) or _reads_as_words(value))
 
 
 def is_streamed_text(name: str, value: str) -> bool:

@@ -6,7 +6,7 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 
-from dryrig.core.secret_names import STEMS, Hint, hint_of, is_plain_word, is_secret, is_streamed_text
+from dryrig.core.secret_names import STEMS, Hint, hint_of, is_paired_value, is_plain_word, is_secret, is_streamed_text
 
 # A mask is known by this many stars, so nothing shorter is masked.
 MIN_MASK_LENGTH = 4
@@ -46,9 +46,10 @@ _CLOSING = rf"{_QUOTE}\]?|\*\*|(?:\x1b|\\u001b)\[[0-9;]{{0,9}}m"
 _SEPARATOR = re.compile(
     rf"""(?P<rest>[\w.-]{{0,60}}+)
     (?: (?P<closed>{_CLOSING})? (?P<sign>{_BLANK}*+(?:=>|>|:=|=(?!=)|:(?![:/]))) (?P<gap>{_BLANK}*+)
-      | (?P<space>{_BLANK}++|{_QUOTE},\ ?) )""",
+      | (?P<space>{_BLANK}++|(?P<comma>{_QUOTE},\ ?(?:b(?={_QUOTE}))?)) )""",
     re.VERBOSE | re.ASCII,
 )
+_OPENS_A_PAIR = re.compile(rf"[(\[]b?{_QUOTE}\Z")
 _START_OF_NAME = re.compile(r"[\w.-]*\Z", re.ASCII)
 _SCHEME = re.compile(r"(?:Bearer|Basic|Token|Bot|ApiKey) +", re.IGNORECASE)
 _QUOTED = re.compile(r"""(\\{0,7}["'])(?![\s,;)\]}])((?:(?!\1)(?:\\.|[^\\\n])){0,8000}+)\1""")
@@ -123,14 +124,15 @@ def _names(text: str) -> Iterator[tuple[str, int, re.Match[str]]]:
 
 
 def _name_around(text: str, at: int, after: re.Match[str]) -> tuple[str, int] | None:
-    if after["space"] and text.find("--", max(at - 60, 0), at) < 0:
+    if after["space"] and not after["comma"] and text.find("--", max(at - 60, 0), at) < 0:
         return None
     before = _START_OF_NAME.search(text, max(at - 60, 0), at)
     start = before.start() if before else at
     if start < at and text[start - 1 : start] == "\\" and text[start] in "nrt":
         start += 1
     name = text[start : after.end("rest")]
-    if after["space"] and not name.startswith("--"):
+    is_pair = after["comma"] and _OPENS_A_PAIR.search(text, max(start - 10, 0), start)
+    if after["space"] and not name.startswith("--") and not is_pair:
         return None
     if (after["sign"] or "").strip() == ">" and text[start - 1 : start] != "<":
         return None
@@ -147,7 +149,12 @@ def _named(text: str) -> Iterator[Span]:
     for name, start, after in sorted(_names(text), key=lambda found: found[1]):
         if start < done:
             continue
-        for span in list(_quoted_values(text, after)) or filter(None, [_bare_value(text, name, start, after)]):
+        spans = list(_quoted_values(text, after))
+        if after["comma"] and not name.startswith("--"):
+            spans = [span for span in spans if is_paired_value(text[span[0] : span[1]])]
+        elif not spans and (bare := _bare_value(text, name, start, after)):
+            spans = [bare]
+        for span in spans:
             value = text[span[0] : span[1]]
             is_streamed = after["closed"] and is_streamed_text(name, value)
             if len(value) >= MIN_MASK_LENGTH and is_secret(name, value) and not is_streamed:

@@ -20,7 +20,7 @@ Percentiles = dict[str, float | None]
 class TrialResult(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """`trial` counts from 1. `latency_ms` is None for a trial that did not run to its end."""
 
-    never_masked: ClassVar = ("case", "fingerprint", "input_fingerprint", "conversation", "setup")
+    never_masked: ClassVar = ("case", "fingerprint", "input_fingerprint", "conversation", "setup", "fired")
 
     case: str
     trial: int
@@ -32,7 +32,7 @@ class TrialResult(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     notes: tuple[str, ...] = ()
     first_content_ms: float | None = None
     failed_after_ms: float | None = None
-    # The class that a pipeline gave the query.
+    # The class that a pipeline gave the query, as `Redactor.label` shows it.
     route: str | None = None
     # The same for the turns that were played together. It is the suffix of their thread and user ids.
     conversation: str = ""

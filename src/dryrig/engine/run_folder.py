@@ -33,7 +33,7 @@ from dryrig.engine.results import TrialResult
 
 FOLDER_FORMAT = 1
 # Given with `--resume`, these hold from then on. Those that choose cases or trials hold for that one command.
-_LASTING_OPTIONS = ("url", "model", "base_url", "judge_model", "judge_url", "max_cost")
+_LASTING_OPTIONS = ("url", "model", "base_url", "judge_model", "judge_url", "max_cost", "is_max_cost_known")
 
 _T = TypeVar("_T")
 
@@ -55,6 +55,8 @@ class Selection(msgspec.Struct, frozen=True, kw_only=True):
     judge_model: str | None = None
     judge_url: str | None = None
     max_cost: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    # The first release did not save its limit.
+    is_max_cost_known: bool = False
 
 
 class _Resumed(msgspec.Struct, frozen=True):
@@ -179,7 +181,8 @@ class RunFolder:
         if line is None:
             trace = trace and _without_secret_pieces(trace, redactor)
             # Together, since a check may quote a secret whose name only the trace has.
-            result, trace = redactor.clean((result, trace))
+            cleaned, trace = redactor.clean((result, trace))
+            result = with_class_of(result, cleaned, redactor)
             line = msgspec.json.encode({"result": result, "trace": trace})
         line += b"\n"
         with self._lock:
@@ -192,6 +195,11 @@ class RunFolder:
                     os.ftruncate(self._descriptor, os.fstat(self._descriptor).st_size - written)
                     raise
         return result
+
+
+def with_class_of(real: TrialResult, cleaned: TrialResult, redactor: Redactor) -> TrialResult:
+    """Trials are compared by their class, so its mask must not depend on what else one response happened to hold."""
+    return msgspec.structs.replace(cleaned, route=real.route and redactor.label(real.route))
 
 
 def read_lines(file: Path, kind: type[_T]) -> Iterator[_T]:

@@ -26,7 +26,7 @@ from dryrig.engine.cluster.losses import MAX_ATTEMPTS, Lost, after_losses, lost_
 from dryrig.engine.commands import left_for_eval, with_rerun
 from dryrig.engine.evaluation import Evaluation, why_ungraded
 from dryrig.engine.results import CaseResult, RunResult, TrialResult
-from dryrig.engine.run_folder import RunFolder, SavedTrial
+from dryrig.engine.run_folder import RunFolder, SavedTrial, with_class_of
 from dryrig.engine.scoring import case_result, not_run, settled_result
 from dryrig.engine.spending import Expense, Spending
 from dryrig.engine.summaries import confusion, dimensions, histogram, percentiles, sum_of_costs
@@ -232,8 +232,9 @@ class Run:
             result = msgspec.structs.replace(result, setup=self._setups[result.case])
         if self._folder:
             result = self._folder.append(result, trace, self._redactor)
-        elif trace and result.outcome != "pass":
-            result = trace.redactor(self._redactor).clean(result)
+        elif trace:
+            cleaned = result if result.outcome == "pass" else trace.redactor(self._redactor).clean(result)
+            result = with_class_of(result, cleaned, self._redactor)
         self._spending.settle(result)
         with self._lock:
             self._keep(result)
@@ -371,7 +372,7 @@ class Run:
             latency_ms=percentiles(trial.latency_ms for trial in every_trial),
             first_content_ms=percentiles(trial.first_content_ms for trial in every_trial),
             latency_histogram=histogram(trial.latency_ms for trial in every_trial),
-            confusion=self._redactor.clean(confusion(self._cases, trials_of)),
+            confusion=self._redactor.clean(confusion(self._cases, trials_of, self._redactor.label)),
             cost_usd=sum_of_costs(costs),
             known_cost_usd=round(sum(filter(None, costs), 0.0), 12),
             is_at_cost_limit=self._budget.is_used_up,

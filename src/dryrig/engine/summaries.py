@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from dryrig.cases.case import Case
 from dryrig.checks.trials import NOT_MEASURED
@@ -59,13 +59,15 @@ def dimensions(cases: Iterable[CaseResult]) -> dict[str, dict[str, int]]:
     return table
 
 
-def confusion(cases: Iterable[Case], trials_of: Mapping[str, Sequence[TrialResult]]) -> dict[str, dict[str, int]]:
+def confusion(
+    cases: Iterable[Case], trials_of: Mapping[str, Sequence[TrialResult]], label: Callable[[str], str] = str
+) -> dict[str, dict[str, int]]:
     """Where a fixture accepts several classes, a hit counts under the class that it got, and a miss under the first."""
     matrix: dict[str, dict[str, int]] = {}
     for case in cases:
         for trial in trials_of[case.id] if case.classes else ():
             if trial.outcome != "skipped":
                 got = ERRORED if trial.latency_ms is None else trial.route or NO_CLASS
-                row = matrix.setdefault(got if got in case.classes else case.classes[0], {})
+                row = matrix.setdefault(got if got in map(label, case.classes) else label(case.classes[0]), {})
                 row[got] = row.get(got, 0) + 1
     return dict(sorted(matrix.items()))

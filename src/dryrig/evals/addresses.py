@@ -107,4 +107,4 @@ def _filled(written: Any) -> Any:
 
 
 def _is_secret(name: str) -> bool:
-    return hint_of(name) is Hint.STRONG
+    return hint_of(name) in (Hint.LIKELY, Hint.STRONG)

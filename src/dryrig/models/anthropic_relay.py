@@ -10,10 +10,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from dryrig.core.events import ModelRequest
+from dryrig.core.reported_costs import amount, reported_cost
 from dryrig.core.sse import parse_sse
 from dryrig.core.text import shorten
 from dryrig.models import anthropic
-from dryrig.models.costs import amount, reported_cost
 from dryrig.models.keys import Keys
 from dryrig.models.live import LiveModel, Tokens, checked_url
 from dryrig.models.relay import Served

@@ -1,10 +1,11 @@
-"""What an answer cost: as the endpoint reports it, or as is assumed so that a limit holds."""
+"""The tokens of an answer, and the cost that is assumed where none is reported, so that a limit holds."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any
 
+from dryrig.core.reported_costs import amount, detail
 from dryrig.models.live import Price, Tokens
 
 # US dollars for a million input tokens: no less than Claude Code counts for a current model of each family.
@@ -13,34 +14,12 @@ _OTHER_MODEL = 10.0
 _BYTES_PER_TOKEN = 3
 
 
-def amount(value: object) -> float | None:
-    """A count or a cost in an answer, unless it is absent or absurd."""
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        return None
-    return float(value) if 0 <= value < 1e15 else None
-
-
-def reported_cost(usage: Mapping[str, Any]) -> float | None:
-    """With the user's own provider key, OpenRouter's `cost` is only its fee, and the provider's charge is apart."""
-    cost, is_own_key = amount(usage.get("cost")), usage.get("is_byok")
-    upstream = _detail(usage, "cost_details", "upstream_inference_cost")
-    if is_own_key is False or upstream is None:
-        return None if is_own_key else cost
-    # Without such a key, both give the same charge.
-    return cost if cost == upstream and not is_own_key else (cost or 0.0) + upstream
-
-
 def openai_tokens(usage: Mapping[str, Any], sent_name: str, answered_name: str) -> Tokens | None:
     """OpenAI's APIs count cached tokens, read or written, among those sent."""
     sent, answered = (int(amount(usage.get(name)) or 0) for name in (sent_name, answered_name))
-    read = min(int(_detail(usage, f"{sent_name}_details", "cached_tokens") or 0), sent)
-    written = min(int(_detail(usage, f"{sent_name}_details", "cache_write_tokens") or 0), sent - read)
+    read = min(int(detail(usage, f"{sent_name}_details", "cached_tokens") or 0), sent)
+    written = min(int(detail(usage, f"{sent_name}_details", "cache_write_tokens") or 0), sent - read)
     return Tokens(sent - read - written, answered, read, written) if sent or answered else None
-
-
-def _detail(usage: Mapping[str, Any], table: str, name: str) -> float | None:
-    details = usage.get(table)
-    return amount(details.get(name)) if isinstance(details, dict) else None
 
 
 def is_claude(model_name: str) -> bool:

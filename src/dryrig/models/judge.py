@@ -12,10 +12,11 @@ from urllib.parse import urlsplit
 from dryrig.core.errors import DryrigError, RunError, SetupError
 from dryrig.core.events import Grade
 from dryrig.core.redaction import Redactor
+from dryrig.core.reported_costs import reported_cost
 from dryrig.core.text import quote, shorten
 from dryrig.core.trace import Usage
 from dryrig.models.anthropic_relay import MessagesWire, is_subscription, subscription_token
-from dryrig.models.costs import assumed_price, assumed_tokens, is_claude, openai_tokens, reported_cost
+from dryrig.models.costs import assumed_price, assumed_tokens, is_claude, openai_tokens
 from dryrig.models.live import LiveModel, ModelRefused, Tokens
 from dryrig.models.relay import Served
 from dryrig.models.responses_relay import with_openai_key

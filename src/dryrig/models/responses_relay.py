@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from dryrig.core.events import ModelRequest
+from dryrig.core.reported_costs import reported_cost
 from dryrig.core.sse import parse_sse
 from dryrig.core.text import shorten
 from dryrig.models import responses
-from dryrig.models.costs import openai_tokens, reported_cost
+from dryrig.models.costs import openai_tokens
 from dryrig.models.keys import Keys
 from dryrig.models.live import LiveModel, checked_url
 from dryrig.models.relay import Served

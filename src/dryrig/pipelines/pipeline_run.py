@@ -48,7 +48,7 @@ def run_pipeline(input: Mapping[str, Any] | str, *, memory: Mapping[str, Any] | 
         return _PipelineTrace(**{**msgspec.structs.asdict(trace), "notes": (*trace.notes, *replayer.leftovers)})
 
     trace = run_to_end(play())
-    vars(trace)["configured"] = Redactor(pipeline.secrets | secrets_in(turn.input), pipeline.credentials)
+    vars(trace)["configured"] = Redactor(pipeline.secrets | secrets_in(turn.input, is_input=True), pipeline.credentials)
     return trace
 
 

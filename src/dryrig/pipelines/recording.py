@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +11,7 @@ from dryrig.checks.fields import CARDS_PATH, locate
 from dryrig.checks.raw_response import metadata_limits, source_limit
 from dryrig.core.events import Card, Exchange, StreamEvent
 from dryrig.core.paths import MISSING, find
+from dryrig.core.reported_costs import amount, reported_cost
 from dryrig.core.trace import Trace, Usage
 from dryrig.pipelines.answer import Answer
 from dryrig.pipelines.target import Pipeline
@@ -63,21 +63,12 @@ def trace_of(pipeline: Pipeline, body: Any, reception: Reception, answer: Answer
 
 
 def _usage(reported: Any, price: float | None) -> Usage:
-    def number(*keys: str) -> float | None:
-        for value in map(reported.get, keys):
-            try:
-                if type(value) in (int, float, str) and 0 <= float(value) < math.inf:
-                    return float(value)
-            except (ValueError, OverflowError):
-                continue
-        return None
-
     if not isinstance(reported, dict):
         return Usage(cost_usd=price)
-    cost = number("cost")
-    tokens = (number("input_tokens", "prompt_tokens"), number("output_tokens", "completion_tokens"))
-    sent, received = (int(min(count or 0, 2**53)) for count in tokens)
-    return Usage(sent, received, cost_usd=price if cost is None else cost)
+    cost = reported_cost(reported)
+    sent = amount(reported.get("input_tokens")) or amount(reported.get("prompt_tokens")) or 0
+    received = amount(reported.get("output_tokens")) or amount(reported.get("completion_tokens")) or 0
+    return Usage(int(sent), int(received), cost_usd=price if cost is None else cost)
 
 
 def _remapped(trace: Trace, remaps: dict[str, str]) -> Trace:

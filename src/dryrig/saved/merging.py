@@ -23,7 +23,7 @@ from dryrig.saved.plan import Plan, Planned, write_plan
 # Of two results for one case, a failure is never hidden, and a verdict is better than none.
 _PREFERENCE = ("skipped", "error", "inconclusive", "pass", "fail")
 # What may differ between the shards of one run.
-_LOCAL = ("paths", "filters", "shard", "url", "base_url", "judge_url", "max_cost")
+_LOCAL = ("paths", "filters", "shard", "url", "base_url", "judge_url", "max_cost", "is_max_cost_known")
 # The parts of a setup that are alike on every machine.
 _SHARED = (FILES, MODELS, CHECKS, TURNS, CLI)
 _DEEPEST = 5
@@ -82,7 +82,12 @@ def merge(runs: Sequence[SavedRun], project: Path) -> RunResult:
     paths = [moved_to(project, run.folder).paths for run in runs]
     filters = [run.folder.header.selection.filters for run in runs]
     selection = msgspec.structs.replace(
-        selection, shard=None, paths=_union(paths), filters=_union(filters), max_cost=_cost_limit(used)
+        selection,
+        shard=None,
+        paths=_union(paths),
+        filters=_union(filters),
+        max_cost=_cost_limit(used),
+        is_max_cost_known=not any(run.may_have_lost_its_limit for run in used),
     )
     parts = tuple(dict.fromkeys(name for run in runs for name in run.plan.merged or (run.name,)))
     is_rescored = any(run.path.parent.name == RESCORED for run in runs)

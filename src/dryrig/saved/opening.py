@@ -17,6 +17,7 @@ import msgspec
 
 from dryrig.core.documents import display_path
 from dryrig.core.errors import InvalidInput, Place, nearest
+from dryrig.core.retries import STOPPING_STATUSES
 from dryrig.core.stored import STATE_FOLDER, read_stored
 from dryrig.core.text import count
 from dryrig.core.trace import Trace
@@ -51,6 +52,17 @@ class SavedRun:
     def is_evidence(self) -> bool:
         """`dryrig eval --check` only repeats what a lock file says."""
         return not self.folder.header.selection.from_lock
+
+    @property
+    def may_have_lost_its_limit(self) -> bool:
+        """Whether it stopped early for no other cause than a cost limit, and its release did not save limits."""
+        if self.folder.header.selection.is_max_cost_known or self.result.interrupted:
+            return False
+        if not any(case.is_unfinished for case in self.result.cases):
+            return False
+        traces = (self.trace_of(saved) for saved in self.saved_trials() if saved.result.refused)
+        calls = (trace.response for trace in traces if trace and "response" in trace.observed)
+        return not any(call.status in STOPPING_STATUSES for call in calls)
 
     @functools.cached_property
     def result(self) -> RunResult:

@@ -42,7 +42,7 @@ _TOO_FEW = "not rescored, because the run holds fewer trials than are asked for"
 _NO_TRACE = "not rescored, because the run saved no trace"
 _RERUN_OPTIONS = ("model", "base_url", "judge_model", "judge_url", "trials", "url")
 # What is known of a trial beside its trace.
-_RECORDED = ("latency_ms", "cost_usd", "cost_source", "conversation", "refused", "model")
+_RECORDED = ("latency_ms", "cost_usd", "cost_source", "conversation", "refused", "model", "route")
 
 
 def rescore(run: SavedRun, paths: Sequence[Path], config: Config, warn: Callable[[str], None]) -> RunResult:
@@ -64,6 +64,7 @@ def rescore(run: SavedRun, paths: Sequence[Path], config: Config, warn: Callable
     ungraded = {case.id for case in run.result.cases if any(map(is_left_for_eval, case.checks))}
     today = _Today(run, config, selection, suite)
     scorer = _Scorer(run, [with_free_checks(case) if case.id in ungraded else case for case in cases], selection, today)
+    selection = msgspec.structs.replace(selection, is_max_cost_known=not run.may_have_lost_its_limit)
     with new_folder(config.root, selection, RESCORED) as folder:
         with folder.appending():
             for saved in run.saved_trials():

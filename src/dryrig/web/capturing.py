@@ -184,7 +184,7 @@ def _text(fixture: dict[str, Any]) -> str:
 def _names_a_secret(value: Any) -> bool:
     if isinstance(value, dict):
         texts = {name: item for name, item in value.items() if isinstance(item, str)}
-        if any(len(secret) >= MIN_SECRET_LENGTH for secret in secrets_in(texts)):
+        if any(len(secret) >= MIN_SECRET_LENGTH for secret in secrets_in(texts, is_input=True)):
             return True
         value = list(value.values())
     return isinstance(value, list) and any(map(_names_a_secret, value))
