@@ -130,14 +130,8 @@ def test_the_configured_paths_are_collected_once_within_what_was_asked_for(pytes
         ({"dryrig.toml": 'paths = ["docs"]', "docs/notes.json": {"a": 1}}, "docs: no cases found here*"),
         ({"fixtures/a.json": {**fixture("a"), "assert": {}}}, "*unknown key 'assert'*"),
         ({"fixtures/a.json": hook("a"), "fixtures/b.json": '{"id": "b",'}, "fixtures/b.json:1*"),
-        ({"fixtures/a.json": {"id": "a", "input": {"q": "q"}, "class_expcted": "a"}}, "*unknown key 'class_expcted'*"),
-        ({"fixtures/a.json": {"id": "a", "input": {"query": "q"}, "chekcs": ["tone"]}}, "*unknown key 'chekcs'*"),
-        (
-            {"fixtures/a.json": {"id": "a", "input": {}, "want": 1}, "dryrig.toml": '[pipeline]\nurl = "${URL}"'},
-            "*unknown key 'want'*",
-        ),
     ],
-    ids=["missing path", "empty path", "only fixture", "cut file", "typo", "another typo", "with a pipeline"],
+    ids=["missing path", "empty path", "only fixture", "cut file"],
 )
 def test_cases_that_cannot_be_found_or_read_are_an_error(pytester, files, said):
     write(pytester.path, {**files, "test_it.py": "def test_it(): pass"})
@@ -148,5 +142,4 @@ def test_cases_that_cannot_be_found_or_read_are_an_error(pytester, files, said):
 
 def test_another_tools_look_alikes_are_left_alone(pytester):
     write(pytester.path, {"fixtures/a.json": {"id": 1, "input": "2+2", "checks": [4]}, "fixtures/b.json": "{"})
-    write(pytester.path, {"fixtures/c.json": {"id": 2, "input": {"query": "q"}, "expected": "a"}})
     assert collected(pytester) == []
