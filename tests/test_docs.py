@@ -23,7 +23,7 @@ PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 def examples(language):
     for page in PAGES:
         for number, code in enumerate(re.findall(rf"^ *```{language}\n(.*?)^ *```", page.read_text(), re.M | re.S), 1):
-            marks = [pytest.mark.sandbox] if re.search("plugin|agent|trusted|egress|strict", code) else []
+            marks = [pytest.mark.sandbox] if re.search("plugin|agent|guard_stops|trusted|egress|strict", code) else []
             marks += [pytest.mark.needs("node", "npm")] if "npm:" in code else []
             yield pytest.param(textwrap.dedent(code), id=f"{page.stem}-{number}", marks=marks)
 
