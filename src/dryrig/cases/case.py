@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
 import json
 import re
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 
-from dryrig.cases.experiment import Experiment
 from dryrig.checks.base import Check
 from dryrig.checks.graded import Rubric, graded_among
 from dryrig.checks.trials import OverTrials
@@ -21,12 +19,18 @@ from dryrig.core.outcomes import CheckResult
 from dryrig.core.trace import Trace
 from dryrig.pipelines.turns import Turn
 
+if TYPE_CHECKING:
+    from dryrig.cases.experiment import Experiment
+
 MAX_TRIALS = 10_000
+# The kinds of case that measure rates with a real model.
+MEASURING_KEYS = ("trigger", "selection", "ab")
 # Stands for the file of a case that has none.
 GIVEN = "<python>"
 # Starts a filter that names one id, and not every id that holds it.
 EXACT_ID = "id="
 
+_encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 Id = Annotated[str, msgspec.Meta(min_length=1, max_length=200)] | int
 
@@ -145,11 +149,11 @@ class Case(msgspec.Struct, frozen=True, kw_only=True, eq=False):
 
 
 def fingerprint_of(data: dict[str, Any]) -> str:
-    text = b""
-    if "input" in data:
+    try:
         # Much quicker, which counts with thousands of fixtures. Saved hook and agent trials were made by the other.
-        with contextlib.suppress(UnicodeEncodeError, TypeError):
-            text = msgspec.json.encode(data, order="sorted")
+        text = _encode_sorted(data) if "input" in data else b""
+    except (UnicodeEncodeError, TypeError):
+        text = b""
     return hashlib.sha256(text or json.dumps(data, sort_keys=True, default=repr).encode()).hexdigest()[:16]
 
 

@@ -9,8 +9,6 @@ if TYPE_CHECKING:
     from dryrig.agents.agent_spec import AgentSpec
     from dryrig.checks.base import Check
 
-MEASURING_KEYS = ("trigger", "selection", "ab")
-
 
 class Cell(NamedTuple):
     """One prompt under one arm. A relevant prompt should fire `skill`, or the case's own `fired` check."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import json
 import marshal
 from collections.abc import Callable
 from pathlib import Path
@@ -21,8 +20,7 @@ from dryrig.checks.trials import SoleStability, Stability
 from dryrig.core.config import Config, PipelineConfig
 from dryrig.core.documents import Document, KeyPath
 from dryrig.core.errors import InvalidInput
-from dryrig.core.redaction import secrets_in
-from dryrig.core.secret_text import may_hold_secrets
+from dryrig.core.redaction import Redactor, secrets_in
 from dryrig.core.shapes import convert, inside
 from dryrig.pipelines.placeholders import placeholders
 from dryrig.pipelines.turns import read_turn
@@ -76,6 +74,10 @@ class FixtureReader:
     @functools.cached_property
     def _suite(self) -> SuiteRules:
         return SuiteRules(self._config)
+
+    @functools.cached_property
+    def _redactor(self) -> Redactor:
+        return Redactor()
 
     @functools.cached_property
     def _secret_inputs(self) -> set[str]:
@@ -145,7 +147,7 @@ class FixtureReader:
 
     def _secrets(self, values: dict[str, Any]) -> frozenset[str]:
         # Searching each text is a third of the time that reading a fixture takes.
-        if values.keys() <= _USUAL_INPUT and not may_hold_secrets(json.dumps(values, separators=(",", ":"))):
+        if values.keys() <= _USUAL_INPUT and self._redactor.encoded_if_clean(values):
             return _NONE
         found = secrets_in(values, is_input=True)
         found.update(value for name in self._secret_inputs if isinstance(value := values.get(name), str))

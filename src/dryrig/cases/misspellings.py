@@ -6,6 +6,7 @@ import re
 
 from dryrig.checks.typos import MAX_DISTANCE, distance
 from dryrig.core.errors import InvalidInput, nearest
+from dryrig.core.lazy_patterns import lazy_pattern
 from dryrig.core.paths import is_jsonpath
 
 PATHS = ("classification.class", "classification.confidence", "memory.context_used")
@@ -17,7 +18,7 @@ OTHERS = ("stability_min", "differs_from")
 _BESIDE_ASSERTS = ("class_expected", "min_results", "pass_rate", "trials", "after")
 _BOUND = r"(?:minimum|maximum|mi?n|ma?x|gte?|lte?|atleast|atmost)"
 # A time with nothing but a unit, a statistic or a bound. `latency_budget` has another word, and so is a field.
-_TIME_WORDS = re.compile(
+_TIME_WORDS = lazy_pattern(
     rf"(?:max)?(?:latency|firstcontent)(?:ms|millis|milliseconds|s|secs?|seconds|p?\d++|avg|mean|median|under|{_BOUND})*"
 )
 

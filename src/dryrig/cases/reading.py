@@ -6,12 +6,11 @@ import functools
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from dryrig.cases.case import GIVEN, Case, Named, Written, fingerprint_of, grading_of
-from dryrig.cases.experiment import MEASURING_KEYS, Experiment
+from dryrig.cases.case import GIVEN, MEASURING_KEYS, Case, Named, Written, fingerprint_of, grading_of
 from dryrig.cases.fixtures import FixtureReader
 from dryrig.cases.per_cli import per_cli
 from dryrig.checks.base import parse_checks
@@ -21,6 +20,9 @@ from dryrig.core.documents import Document, KeyPath, display_path, read_document
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.redaction import secrets_in
 from dryrig.core.shapes import convert, inside
+
+if TYPE_CHECKING:
+    from dryrig.cases.experiment import Experiment
 
 
 class WrittenCase(Written):

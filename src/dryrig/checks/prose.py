@@ -22,6 +22,7 @@ from dryrig.checks.unread_text import TextAbsence
 from dryrig.core.documents import display_path, read_text
 from dryrig.core.errors import InvalidInput, MissingEvidence, Place
 from dryrig.core.events import Card, StreamEvent
+from dryrig.core.lazy_patterns import lazy_pattern
 from dryrig.core.pattern_faults import why_unusable
 from dryrig.core.patterns import Limited
 from dryrig.core.text import count, excerpt, quote, shorten
@@ -34,14 +35,14 @@ _PLAIN = {
     **dict.fromkeys(map(ord, "\u2010\u2011\u2012\u2013\u2212"), "-"),
     **dict.fromkeys(map(ord, "\u00ad\u200b\u200c\u200d\u2060\ufeff"), None),
 }
-_EMPHASIS = re.compile(r"[*`~]+|(?<!\w)_+|(?<!_)_++(?!\w)|</?(?:b|i|u|em|strong|mark|code|span)>")
-_BREAK = re.compile(r"<br/?>|<br />")
-_ENTITY = re.compile(r"&#?\w{1,10};")
+_EMPHASIS = lazy_pattern(r"[*`~]+|(?<!\w)_+|(?<!_)_++(?!\w)|</?(?:b|i|u|em|strong|mark|code|span)>")
+_BREAK = lazy_pattern(r"<br/?>|<br />")
+_ENTITY = lazy_pattern(r"&#?\w{1,10};")
 # The events and fields whose content is already in the text and the cards.
 _READ_ALREADY = frozenset({"text", "tpl", "tpl_props_chunk"})
-_FIXED_START = re.compile(r"(?:\\b)?([a-z ]{3,})(?![?*{])")
+_FIXED_START = lazy_pattern(r"(?:\\b)?([a-z ]{3,})(?![?*{])")
 # An escape, a character class, or one of the characters that give a pattern its structure.
-_STRUCTURE = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|[()|]", re.DOTALL)
+_STRUCTURE = lazy_pattern(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|[()|]", re.DOTALL)
 _CLEAN = Finding(True, "none")
 
 # The position of the card that holds a text, if one does; its field; and the text.
@@ -127,7 +128,10 @@ class Tone(Check, key="tone"):
         return any(_matches(self._suspects(text), text))
 
     def _suspects(self, text: str) -> list[Limited]:
-        words = "\n".join(_spellings(text)).lower()
+        spellings = _spellings(text)
+        # Where only line breaks became spaces, the plain spelling has all the words.
+        is_spaced = text.isascii() and len(spellings[-1]) == len(text)
+        words = (spellings[-1] if is_spaced else "\n".join(spellings)).lower()
         return [pattern for start, pattern in self._patterns if start in words]
 
     @functools.cached_property
@@ -264,6 +268,7 @@ def _spellings(text: str) -> tuple[str, ...]:
     plain = plain if plain.isascii() else unicodedata.normalize("NFKC", plain).translate(_PLAIN)
     if "*" in plain or "_" in plain or "`" in plain or "~" in plain or "<" in plain:
         plain = _EMPHASIS.sub("", _BREAK.sub(" ", plain))
+    plain = plain.replace("\n", " ").strip() if "\n" in plain else plain
     if "  " in plain or not plain.isprintable():
         plain = " ".join(plain.split())
     return (text,) if plain == text else (text, plain)

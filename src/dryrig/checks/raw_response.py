@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -12,6 +11,7 @@ import msgspec
 from dryrig.core.documents import MAX_DEPTH, check_size
 from dryrig.core.errors import InvalidInput
 from dryrig.core.events import StreamEvent
+from dryrig.core.lazy_patterns import lazy_pattern
 from dryrig.core.trace import Trace
 
 # Parts with these names describe the answer. Counted as cards, they would pass a yield check that should fail.
@@ -31,7 +31,7 @@ _OPENAI_REQUEST = {
     for key in ("instructions", "tools", "tool_choice", "prompt")
 }
 # The keys of these events are fields too.
-_WRAPPERS = re.compile(r"\Aevents\.(?!\*)(?:tpl\.|context_append\.|message\.|data-)?")
+_WRAPPERS = lazy_pattern(r"\Aevents\.(?!\*)(?:tpl\.|context_append\.|message\.|data-)?")
 
 
 class Section(msgspec.Struct, frozen=True, gc=False):
@@ -72,10 +72,11 @@ def sections(trace: Trace, leave_out: Callable[[StreamEvent], bool] = lambda _: 
     elif dialect in PROTOCOLS:
         names = fields.keys() & {IGNORED_LINES}
     else:
-        repeated = {"events", *(event.name for event in events)}
-        if dialect != "events":
-            repeated.update(*(section.value for section in found if type(section.value) is dict))
-        names = [name for name in fields if name not in repeated]
+        repeated = {event.name for event in events}
+        for section in found if dialect != "events" else ():
+            if type(section.value) is dict:
+                repeated.update(section.value)
+        names = [name for name in fields if name not in repeated and name != "events"]
     return found + [Section(name, fields[name], name) for name in names]
 
 
@@ -97,8 +98,9 @@ def _kept_events(trace: Trace) -> list[StreamEvent]:
 
 def parts_to_leave_out(trace: Trace) -> set[str]:
     """What is no part of the answer, each by its `part_name`."""
-    names = named_as_metadata(trace)
-    names.update([part_name(name) for name in names])
+    names: set[str] = set()
+    for name in named_as_metadata(trace) if trace.limits else ():
+        names |= {name, part_name(name)}
     return names | _OPENAI_REQUEST if trace.response.dialect == "openai" else names
 
 

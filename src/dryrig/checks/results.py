@@ -38,7 +38,7 @@ class Cards(Check, key="cards"):
         if self.min == 0 and self.max is None:
             raise InvalidInput("cards: at least 0 cards always holds; for none, give max: 0")
 
-    @property
+    @functools.cached_property
     def least(self) -> int:
         """An upper bound alone does not let an empty response through, unless it is zero."""
         return self.min if self.min is not None else int(self.max != 0)
@@ -155,7 +155,8 @@ class CardShape(Check, key="card_shape"):
 
 
 def _of_template(trace: Trace, template: str | None) -> list[Card]:
-    return trace.cards if template is None else [card for card in trace.cards if card.template == template]
+    trace.require("response")
+    return [event for event in trace.events if type(event) is Card and template in (None, event.template)]
 
 
 def numbered(cards: Sequence[Card]) -> Iterator[tuple[int, Card]]:

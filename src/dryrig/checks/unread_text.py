@@ -117,12 +117,11 @@ class _Search:
             yield from self._hits_in_cards(self._absence.in_cards)
 
     def _hits_in_cards(self, wanted: Callable[[str], bool]) -> Iterator[tuple[str, str, str]]:
-        cards = self._trace.cards
-        keys = {key for key in set[str]().union(*[card.props for card in cards]) if wanted(key)}
-        names = {key for key in keys if self._absence.prose_only and kind_of(key) is Kind.NAME}
-        for card in cards if keys else ():
-            for key, value in card.props.items():
-                if key not in keys or (key in names and type(value) is str and not value.endswith(_FULL_STOPS)):
+        prose_only = self._absence.prose_only
+        for card in self._trace.cards:
+            for key, is_name in _keys_to_search(wanted, tuple(card.props)):
+                value = card.props[key]
+                if is_name and prose_only and type(value) is str and not value.endswith(_FULL_STOPS):
                     continue
                 if type(value) is str and not self._counts(key, value):
                     continue
@@ -295,6 +294,12 @@ class _Search:
             return False
         # A name or a job's title has capitals.
         return kind not in (Kind.NAME, Kind.TITLE, Kind.CODE) or bool(_LOWER_CASE_WORD.search(text))
+
+
+@functools.lru_cache(maxsize=256)
+def _keys_to_search(wanted: Callable[[str], bool], keys: tuple[str, ...]) -> list[tuple[str, bool]]:
+    """Each with whether it holds a name. The cards of a run have few shapes."""
+    return [(key, kind_of(key) is Kind.NAME) for key in keys if wanted(key)]
 
 
 def _is_plain_chunk(data: Any) -> bool:

@@ -6,15 +6,16 @@ import contextlib
 import json
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
+
+import msgspec
 
 from dryrig.core.config import Config
 from dryrig.core.errors import InvalidInput
+from dryrig.core.lazy_patterns import lazy_pattern
 
 
-@dataclass(frozen=True)
-class Provider:
+class Provider(msgspec.Struct, frozen=True):
     """`pattern` finds the start of one of its credentials. A subdomain of one of `hosts` is its own too."""
 
     name: str
@@ -46,7 +47,7 @@ PROVIDERS = (
     Provider("Zep", r"z_1", ("api.getzep.com",)),
 )
 # One endpoint is written with `/v1`, without it, or with the whole path of a request.
-_API_PATH = re.compile(r"(?:/v1)?(?:/messages|/responses|/chat/completions)?/*\Z")
+_API_PATH = lazy_pattern(r"(?:/v1)?(?:/messages|/responses|/chat/completions)?/*\Z")
 
 
 def issuer_of(text: str) -> Provider | None:

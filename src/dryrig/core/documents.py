@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
-import contextlib
 import functools
 import json
 import math
@@ -12,13 +10,13 @@ import re
 import stat
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from dryrig.core.errors import InvalidInput, Place
+from dryrig.core.lazy_patterns import lazy_pattern
 from dryrig.core.text import SURROGATE
 
 MAX_BYTES = 32 * 2**20
@@ -28,10 +26,10 @@ MAX_VALUES = 2_000_000
 KeyPath = tuple[str | int, ...]
 
 _STRING = r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"?'
-_COMMENT = re.compile(_STRING + r"|//[^\n]*+|/\*(?s:.*?)(?:\*/|\Z)")
-_TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*+[\]}])")
-_TOKEN = re.compile(_STRING + r'|[{}\[\],:]|[^\s{}\[\],:"]++')
-_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+_COMMENT = lazy_pattern(_STRING + r"|//[^\n]*+|/\*(?s:.*?)(?:\*/|\Z)")
+_TRAILING_COMMA = lazy_pattern(_STRING + r"|,(?=\s*+[\]}])")
+_TOKEN = lazy_pattern(_STRING + r'|[{}\[\],:]|[^\s{}\[\],:"]++')
+_SURROGATE_ESCAPE = lazy_pattern(r"\\u[dD][89a-fA-F]")
 _TOML_STEP = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\."""
 _LONG_TOML_KEY = rf"(?m)(?:^|[\[{{,])(?:{_TOML_STEP}){{{MAX_DEPTH + 1}}}"
 _STRAY = {
@@ -43,8 +41,7 @@ _STRAY = {
 }
 
 
-@dataclass(frozen=True)
-class Document:
+class Document(msgspec.Struct, frozen=True, dict=True):
     """Parsed data. Lines are looked up only when an error needs one, so that valid files load fast."""
 
     file: str
@@ -62,15 +59,21 @@ class Document:
             path = path[:-1]
         return Place(self.file, lines.get(path))
 
-    @contextlib.contextmanager
-    def blame(self, path: KeyPath = ()) -> Iterator[None]:
+    def blame(self, path: KeyPath = ()) -> _Blame:
         """Give a file and line to the InvalidInput raised while the value at `path` is being read."""
-        try:
-            yield
-        except InvalidInput as error:
-            if error.place:
-                raise
-            raise InvalidInput(error.cause, self.place(path + error.path)) from None
+        return _Blame(self, path)
+
+
+class _Blame(msgspec.Struct):
+    document: Document
+    path: KeyPath
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, InvalidInput) and not error.place:
+            raise InvalidInput(error.cause, self.document.place(self.path + error.path)) from None
 
 
 def display_path(path: str | os.PathLike[str]) -> str:
@@ -97,8 +100,12 @@ def read_bytes(path: Path) -> bytes:
                 raise refuse("not a regular file")
             if status.st_size > MAX_BYTES:
                 raise refuse(f"larger than the limit of {MAX_BYTES // 2**20} MiB")
+            content = os.read(descriptor, status.st_size + 1)
+            if len(content) == status.st_size:
+                return content
+            # It has changed meanwhile, or its size says nothing, as under /proc.
             with open(descriptor, "rb", buffering=0, closefd=False) as stream:
-                return stream.read()
+                return content + stream.read()
         finally:
             os.close(descriptor)
     except OSError as error:
@@ -112,13 +119,13 @@ def read_bytes(path: Path) -> bytes:
 def read_text(path: Path) -> str:
     """UTF-8, UTF-16 or UTF-32, with or without a byte-order mark, and with any line ending."""
     raw = read_bytes(path)
-    encoding = "utf-8-sig" if raw.startswith(codecs.BOM_UTF8) else json.detect_encoding(raw)
+    encoding = "utf-8" if raw.isascii() and b"\0" not in raw else json.detect_encoding(raw)
     try:
         text = raw.decode(encoding)
     except UnicodeDecodeError as error:
         place = Place(display_path(path), raw.count(b"\n", 0, error.start) + 1)
         raise InvalidInput(f"not valid {encoding.upper()} text; save the file as UTF-8", place) from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def read_documents(path: Path) -> list[Document]:

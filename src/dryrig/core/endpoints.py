@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import ipaddress
-import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from dryrig.core.errors import InvalidInput
+from dryrig.core.lazy_patterns import lazy_pattern
 from dryrig.core.text import shorten
 
 # Three spellings of one place, among which a client picks for itself.
 THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 
 _MAX_WILDCARDS = 8
-_FORM = re.compile(r"(?:\[(?P<v6>[0-9a-f:.]+)\]|(?P<name>[\w*-]+(?:\.[\w*-]+)*)\.?)(?::(?P<port>[0-9]{1,5}|\*))?")
+_FORM = lazy_pattern(r"(?:\[(?P<v6>[0-9a-f:.]+)\]|(?P<name>[\w*-]+(?:\.[\w*-]+)*)\.?)(?::(?P<port>[0-9]{1,5}|\*))?")
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -54,6 +53,8 @@ class MissingEvidence(DryrigError):
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:
     """The choice that `word` is most likely a misspelling of."""
+    import difflib
+
     by_folded = {_fold(choice): choice for choice in choices}
     close = difflib.get_close_matches(_fold(word)[:200], by_folded, n=1, cutoff=0.6)
     return by_folded[close[0]] if close else None

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import html
 import re
 from collections.abc import Iterable
 
 from dryrig.core.events import ModelRequest
 
 _LONGEST_START = 80
+_ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 
 
 def however_escaped(text: str) -> str:
     """A regular expression for `text`, in which each of `<`, `>` and `&` may stand as its entity."""
-    return "".join(f"(?:{html.escape(c)}|{c})" if c in "<>&" else re.escape(c) for c in text)
+    return "".join(f"(?:{_ENTITIES[c]}|{c})" if c in _ENTITIES else re.escape(c) for c in text)
 
 
 def start_of(text: str) -> str:

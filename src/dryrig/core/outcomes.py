@@ -15,7 +15,11 @@ _WORST_FIRST: tuple[Outcome, ...] = ("fail", "error", "inconclusive", "skipped",
 
 def worst(outcomes: Iterable[Outcome]) -> Outcome:
     """The outcome of a whole. Nothing at all is no evidence, so it does not pass."""
-    return min(outcomes, key=_WORST_FIRST.index, default="inconclusive")
+    present = set(outcomes)
+    for outcome in _WORST_FIRST:
+        if outcome in present:
+            return outcome
+    return "inconclusive"
 
 
 class CheckResult(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):

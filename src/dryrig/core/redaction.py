@@ -10,7 +10,7 @@ import json
 import operator
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
 import msgspec
@@ -114,6 +114,10 @@ class Redactor:
             cleaned += batch if self.encoded_if_clean(batch) else map(self.clean, batch)
         return tuple(cleaned)
 
+    def are_clean(self, values: Sequence[Any]) -> bool:
+        """Whether a quick look shows that there is nothing to mask."""
+        return all(self.encoded_if_clean(values[at : at + _BATCH]) for at in range(0, len(values), _BATCH))
+
     def encode(self, value: Any) -> bytes:
         """`value` as JSON, masked."""
         return self.encoded_if_clean(value) or msgspec.json.encode(self._for(value)._masked(value))
@@ -124,12 +128,12 @@ class Redactor:
             encoded = msgspec.json.encode(value)
         except UnicodeEncodeError:
             return None
-        text = encoded.decode()
+        text = encoded.decode() if self._hints else ""
         # Looking for one character is many times quicker, and rules most hints out.
         for rare, hint in self._hints:
             if rare in text and hint in text:
                 return None
-        return None if may_hold_secrets(text) else encoded
+        return None if may_hold_secrets(encoded) else encoded
 
     def _for(self, value: Any) -> Redactor:
         """With the secrets that `value` holds, and no others: a run may know thousands."""

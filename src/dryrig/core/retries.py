@@ -8,12 +8,14 @@ import time
 from collections.abc import Mapping
 from datetime import UTC
 
+from dryrig.core.lazy_patterns import lazy_pattern
+
 STOPPING_STATUSES = {401: "the key was refused", 402: "the account is out of credit"}
 # A rate limit and an overload. Neither request was served, and both pass.
 WAITING_STATUSES = (429, 529)
 
 # Anthropic sends these with 400 or 429, OpenAI with 400 or 429, and OpenRouter with 403.
-_NO_CREDIT = re.compile(
+_NO_CREDIT = lazy_pattern(
     r"credit.balance.(?:is.)?too.low|reached your (?:specified )?(?:workspace )?API usage limit"
     r"|enforced_spend_limit_reached|billing_error|insufficient_quota|billing_hard_limit_reached|key limit exceeded",
     re.IGNORECASE,

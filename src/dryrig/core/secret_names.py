@@ -7,6 +7,8 @@ import functools
 import os
 import re
 
+from dryrig.core.lazy_patterns import lazy_pattern
+
 # Every secret name holds one of these, in lower case.
 STEMS = (
     *("key", "token", "secret", "pass", "pw", "psw", "auth", "cred", "cookie", "dsn", "conn"),
@@ -23,55 +25,61 @@ class Hint(enum.Enum):
     STRONG = enum.auto()
 
 
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_WORD = lazy_pattern(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 # Each of these is matched against one word, which may be several run together, as in PGPASSWORD.
-_STRONG = re.compile(
+_STRONG = lazy_pattern(
     r".*(?:pa?ss?w(?:o?r)?d|pass(?:phrase|code)|apikey).*"
     r"|.*(?:pss?w|passw|authorization|dsn|jwt|connectionstring|connstr(?:ing)?)"
     r"|creds?|psk|pword|mnemonic"
 )
-_SECRET = re.compile(r".*secret(?!ar|[ie]|ly).*")
-_LIKELY = re.compile(r".*(?:credential.*|cookies?)")
-_ENDING = re.compile(r"(?P<start>.*?)(?P<end>key|token|pass|pwd|pw)(?P<plural>s?)")
-_WEAK = re.compile(r".*auth|bearer|sig|signature|salt|webhook")
+_SECRET = lazy_pattern(r".*secret(?!ar|[ie]|ly).*")
+_LIKELY = lazy_pattern(r".*(?:credential.*|cookies?)")
+_ENDING = lazy_pattern(r"(?P<start>.*?)(?P<end>key|token|pass|pwd|pw)(?P<plural>s?)")
+_WEAK = lazy_pattern(r".*auth|bearer|sig|signature|salt|webhook")
 # What stands before `key` when it is run together with it. Other words that end so are monkeys and hotkeys.
-_KINDS_OF_KEY = re.compile(
+_KINDS_OF_KEY = lazy_pattern(
     r".*(?:api|access|private|priv|auth|app|master|signing|encryption|license|licence|client|service|admin|ssh|gpg"
     r"|secret|session|subscription)"
 )
 _KINDS_OF_TOKENS = ("api", "access", "auth", "refresh", "bearer", "session")
 # The words before an ending with which it is no secret.
 _HARMLESS_BEFORE = {
-    "key": re.compile(
-        r"sort|order|group|cache|primary|foreign|partition|range|row|column|field|lookup|index|unique|composite|public"
-        r"|pub|idempotency|object|s|map|dict|hot|short|shortcut|translation|issue|project|routing|metadata|query"
+    "key": _words(
+        "sort order group cache primary foreign partition range row column field lookup index unique composite "
+        "public pub idempotency object s map dict hot short shortcut translation issue project routing metadata "
+        "query"
     ),
-    "token": re.compile(r"max|min|num|page|next|continuation|stop|eos|bos|pad|unk|first|last|per|cancellation"),
-    "pass": re.compile(
-        r"by|com|encom|sur|tres|over|under|multi|low|high|band|first|second|single|one|two|must|should|did|all|not|to"
-        r"|render|boarding|day|season|tests?|checks?"
+    "token": _words("max min num page next continuation stop eos bos pad unk first last per cancellation"),
+    "pass": _words(
+        "by com encom sur tres over under multi low high band first second single one two must should did all not "
+        "to render boarding day season test tests check checks"
     ),
-    "pwd": re.compile("old"),
+    "pwd": _words("old"),
 }
 # A last word that makes the name say something about a secret, as in TOKEN_FILE, or makes it a source file's.
-_ABOUT = re.compile(
-    r"file|filename|path|dir|folder|names?|type|kind|length|len|size|count|limit|budget|usage|rate|ratio|ttl|timeout"
-    r"|expiry|expires|expiration|at|ms|seconds|method|mode|format|algorithm|prefix|field|label|description|title|hint"
-    r"|policy|enabled|required|helper|command|provider|scopes?|status|error|url|uri|endpoint|host|domain|region|arn"
-    r"|username|email|stdin|points|findings|features|takeaways|py|sh|js|ts|md|go|rs|rb|html"
+_ABOUT = _words(
+    "file filename path dir folder name names type kind length len size count limit budget usage rate ratio ttl "
+    "timeout expiry expires expiration at ms seconds method mode format algorithm prefix field label "
+    "description title hint policy enabled required helper command provider scope scopes status error url uri "
+    "endpoint host domain region arn username email stdin points findings features takeaways py sh js ts md go "
+    "rs rb html"
 )
-_NO_VALUE = re.compile(
+_NO_VALUE = lazy_pattern(
     r"true|false|null|none|undefined|unset|empty|missing|required|optional|invalid|expired|enabled|disabled|string"
     r"|include|same-origin|omit|bearer|basic",
     re.IGNORECASE,
 )
-_PLACEHOLDER = re.compile(r"\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$[{(].*|\{[\w .{}-]*\}|<[\w .-]*>|%\w+%|[*.]+", re.DOTALL)
-_PATH = re.compile(r"(?:~|\.\.?)?(?:/[a-z0-9_.-]+){2,}/?")
-_PLAIN_WORD = re.compile(r"\W*(?:[^\W\d_][^\W\dA-Z_]{0,15}|[A-Z]{2,8})\W*")
-_NUMBER = re.compile(r"\d{1,4}|\d+\.\d+")
-_IDENTIFIER = re.compile(r"[a-z]+(?:[._][a-z]+|[A-Z][a-z]+)*")
-_CALLED_SECRET = re.compile("secret|passw|token|key", re.IGNORECASE)
-_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{8,}|(?=.*[a-z][A-Z]{2})\S{16,}|(?:Basic|Bearer) \S{8,}")
+_PLACEHOLDER = lazy_pattern(r"\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$[{(].*|\{[\w .{}-]*\}|<[\w .-]*>|%\w+%|[*.]+", re.DOTALL)
+_PATH = lazy_pattern(r"(?:~|\.\.?)?(?:/[a-z0-9_.-]+){2,}/?")
+_PLAIN_WORD = lazy_pattern(r"\W*(?:[^\W\d_][^\W\dA-Z_]{0,15}|[A-Z]{2,8})\W*")
+_NUMBER = lazy_pattern(r"\d{1,4}|\d+\.\d+")
+_IDENTIFIER = lazy_pattern(r"[a-z]+(?:[._][a-z]+|[A-Z][a-z]+)*")
+_CALLED_SECRET = lazy_pattern("secret|passw|token|key", re.IGNORECASE)
+_RANDOM = lazy_pattern(r"(?=.*\d)(?=.*[A-Za-z])\S{8,}|(?=.*[a-z][A-Z]{2})\S{16,}|(?:Basic|Bearer) \S{8,}")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -101,7 +109,7 @@ def is_about_a_secret(name: str) -> bool:
     """Whether the name is like `type` or `TOKEN_FILE`, whose values are no secrets even beside one."""
     words = _WORD.findall(name)
     # `PASSWORD_ADMIN_USER` is that user's password.
-    return name.lower() == "user" or bool(words and _ABOUT.fullmatch(words[-1].lower()))
+    return name.lower() == "user" or (bool(words) and words[-1].lower() in _ABOUT)
 
 
 def _hint_of_word(word: str, before: str, *, is_last: bool) -> Hint:
@@ -115,7 +123,7 @@ def _hint_of_word(word: str, before: str, *, is_last: bool) -> Hint:
     if not found:
         return Hint.NONE
     end, qualifier = found["end"], found["start"] or before
-    if end in _HARMLESS_BEFORE and _HARMLESS_BEFORE[end].fullmatch(qualifier):
+    if qualifier in _HARMLESS_BEFORE.get(end, ()):
         return Hint.NONE
     if end == "key" and found["start"] and not _KINDS_OF_KEY.fullmatch(qualifier):
         return Hint.WEAK if len(found["start"]) > 4 else Hint.NONE

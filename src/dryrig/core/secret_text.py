@@ -6,6 +6,7 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 
+from dryrig.core.lazy_patterns import lazy_pattern
 from dryrig.core.secret_names import STEMS, Hint, hint_of, is_paired_value, is_plain_word, is_secret, is_streamed_text
 
 # A mask is known by this many stars, so nothing shorter is masked.
@@ -43,33 +44,34 @@ _BLANK = r"(?:[ \t]|\\t)"
 # A name may stand in quotes, in bold or in colour.
 _CLOSING = rf"{_QUOTE}\]?|\*\*|(?:\x1b|\\u001b)\[[0-9;]{{0,9}}m"
 # What follows a stem: the rest of the name, and then a sign or, for a command's option, a space or the next item.
-_SEPARATOR = re.compile(
+_SEPARATOR = lazy_pattern(
     rf"""(?P<rest>[\w.-]{{0,60}}+)
     (?: (?P<closed>{_CLOSING})? (?P<sign>{_BLANK}*+(?:=>|>|:=|=(?!=)|:(?![:/]))) (?P<gap>{_BLANK}*+)
       | (?P<space>{_BLANK}++|(?P<comma>{_QUOTE},\ ?(?:b(?={_QUOTE}))?)) )""",
     re.VERBOSE | re.ASCII,
 )
-_OPENS_A_PAIR = re.compile(rf"[(\[]b?{_QUOTE}\Z")
-_START_OF_NAME = re.compile(r"[\w.-]*\Z", re.ASCII)
-_SCHEME = re.compile(r"(?:Bearer|Basic|Token|Bot|ApiKey) +", re.IGNORECASE)
-_QUOTED = re.compile(r"""(\\{0,7}["'])(?![\s,;)\]}])((?:(?!\1)(?:\\.|[^\\\n])){0,8000}+)\1""")
-_QUOTED_LINES = re.compile(r"""(["'])(?![\s,;)\]}])((?:(?!\1)[^\\]){0,8000}+)\1(?=[\r\n]|\Z)""")
-_OPENS_A_LIST, _COMMA = re.compile(r"\[\s*"), re.compile(r",\s*")
-_OPENING = re.compile(rf"(?:{_QUOTE}|`)?")
+_OPENS_A_PAIR = lazy_pattern(rf"[(\[]b?{_QUOTE}\Z")
+_START_OF_NAME = lazy_pattern(r"[\w.-]*\Z", re.ASCII)
+_SCHEME = lazy_pattern(r"(?:Bearer|Basic|Token|Bot|ApiKey) +", re.IGNORECASE)
+_QUOTED = lazy_pattern(r"""(\\{0,7}["'])(?![\s,;)\]}])((?:(?!\1)(?:\\.|[^\\\n])){0,8000}+)\1""")
+_QUOTED_LINES = lazy_pattern(r"""(["'])(?![\s,;)\]}])((?:(?!\1)[^\\]){0,8000}+)\1(?=[\r\n]|\Z)""")
+_OPENS_A_LIST, _COMMA = lazy_pattern(r"\[\s*"), lazy_pattern(r",\s*")
+_OPENING = lazy_pattern(rf"(?:{_QUOTE}|`)?")
 # Up to a space, an escaped line break, a closing quote or the next pair.
-_BARE = re.compile(r"""(?:(?!\\{1,7}[nrt"']|["'`](?!\w)|[&;,][\w.-]{1,60}=|&&|</)[^\s\x1b])*+""")
-_REST_OF_LINE = re.compile(r"""(?:(?!\\{1,7}[nr"]|"| #)[^\r\n])*+""")
-_MORE_WORDS = re.compile(r" +[^\W\d]")
-_VARIABLE_LINE = re.compile(r"[A-Za-z_]\w*=")
-_CODE = re.compile(
+_BARE = lazy_pattern(r"""(?:(?!\\{1,7}[nrt"']|["'`](?!\w)|[&;,][\w.-]{1,60}=|&&|</)[^\s\x1b])*+""")
+_REST_OF_LINE = lazy_pattern(r"""(?:(?!\\{1,7}[nr"]|"| #)[^\r\n])*+""")
+_MORE_WORDS = lazy_pattern(r" +[^\W\d]")
+_VARIABLE_LINE = lazy_pattern(r"[A-Za-z_]\w*=")
+_CODE = lazy_pattern(
     r"(?:[A-Za-z_][A-Za-z_.]{0,60}+)?[(\[](?:[\"')\]]|[A-Za-z_ ]{1,60}+[,.=)\]])|\{[\s\\\"'}]|[\[{]\s|<[\w .-]{1,60}>"
     r"|(?:self|this|os|process|env|args|config|settings)\.[A-Za-z_]"
 )
-_NAME_WITH_SPACES = re.compile("phrase|mnemonic|cookie", re.IGNORECASE)
+_NAME_WITH_SPACES = lazy_pattern("phrase|mnemonic|cookie", re.IGNORECASE)
 # A value that is no secret may hold one. Reading every long one again would take quadratic time.
 _LONGEST_READ_AGAIN = 1000
 
-_NEXT_ITEM = b',"'
+_NEXT_OBJECT, _NEXT_ITEM = b'{"', b',"'
+_ANY_SIGN = re.compile("|".join(re.escape(sign.lower()) for sign in (*STEMS, *_SHAPES)).encode())
 _DIGITS_ALIKE = bytes.maketrans(b"23456789", b"11111111")
 _MOST_CLEAN_ITEMS, _LONGEST_CLEAN_ITEM = 10_000, 300
 _clean_items: set[bytes] = set()
@@ -80,20 +82,25 @@ def secret_spans(text: str) -> list[Span]:
     return [*_shaped(text), *_named(text)]
 
 
-def may_hold_secrets(encoded: str) -> bool:
+def may_hold_secrets(encoded: bytes) -> bool:
     """A quick look at JSON. If it says no, none of its strings has a secret span and none of its keys is secret."""
     # The lines of a run are mostly alike but for their numbers, and splitting one is much quicker than searching it.
-    items = encoded.encode(errors="replace").translate(_DIGITS_ALIKE).split(_NEXT_ITEM)
-    new = list(itertools.filterfalse(_clean_items.__contains__, items))
-    if not new:
-        return False
-    text = _NEXT_ITEM.join([*new, b""]).decode()
-    if any(_shaped(text)) or any(_names(text)):
-        return True
+    objects = _not_known_to_be_clean(encoded.translate(_DIGITS_ALIKE).split(_NEXT_OBJECT))
+    items = _not_known_to_be_clean(_NEXT_ITEM.join(objects).split(_NEXT_ITEM))
+    new = _NEXT_ITEM.join([*items, b""])
+    # In a short text, such as a few ids, one search is quicker than one for each stem and shape.
+    if len(new) > _LONGEST_CLEAN_ITEM or _ANY_SIGN.search(new.lower()):
+        text = new.decode()
+        if any(_shaped(text)) or any(_names(text)):
+            return True
     if len(_clean_items) > _MOST_CLEAN_ITEMS:
         _clean_items.clear()
-    _clean_items.update(item for item in new if len(item) <= _LONGEST_CLEAN_ITEM)
+    _clean_items.update([piece for piece in objects + items if len(piece) <= _LONGEST_CLEAN_ITEM])
     return False
+
+
+def _not_known_to_be_clean(pieces: list[bytes]) -> list[bytes]:
+    return list(itertools.filterfalse(_clean_items.__contains__, pieces))
 
 
 def masked(text: str, spans: Iterable[Span]) -> str:

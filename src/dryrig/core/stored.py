@@ -93,12 +93,17 @@ def open_private(path: str | Path, flags: int) -> int:
     return descriptor
 
 
-@contextlib.contextmanager
-def writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise SetupError(f"cannot write {display_path(path)}: {error.strerror}") from None
+class writing(msgspec.Struct):
+    """An OSError in this block is a failure to write `path`. A generator would cost more than a short write."""
+
+    path: Path
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, OSError):
+            raise SetupError(f"cannot write {display_path(self.path)}: {error.strerror}") from None
 
 
 def write_whole(path: Path, *chunks: bytes | Iterator[bytes]) -> None:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 
+from dryrig.core.lazy_patterns import lazy_pattern
 from dryrig.core.secret_text import masked, secret_spans
 
 # Control characters other than tab and line feed, direction overrides, lone surrogates and non-characters.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-SURROGATE = re.compile("[\ud800-\udfff]")
+_UNPRINTABLE = lazy_pattern("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+SURROGATE = lazy_pattern("[\ud800-\udfff]")
 _LONGEST_SECRET = 8000
 
 

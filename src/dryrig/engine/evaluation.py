@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+import msgspec
 
 from dryrig.cases.case import Case
 from dryrig.core.events import Grade
@@ -16,8 +17,7 @@ if TYPE_CHECKING:
     from dryrig.models.live import LiveModel
 
 
-@dataclass(frozen=True, kw_only=True)
-class Evaluation:
+class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
     # Blocks, and raises nothing. It gets every case but the fixtures that go to a pipeline.
     attempt: Callable[[Case, int], tuple[TrialResult, Trace | None]]
     secrets: frozenset[str] = frozenset()

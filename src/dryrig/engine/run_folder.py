@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import os
-import secrets
 import threading
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -91,7 +90,7 @@ class RunFolder:
     @classmethod
     def create(cls, project: Path, selection: Selection, version: str, under: str = "runs") -> Self:
         now = datetime.now(UTC)
-        name = f"{now:%Y%m%dT%H%M%S}{now.microsecond // 1000:03}Z-{secrets.token_hex(3)}"
+        name = f"{now:%Y%m%dT%H%M%S}{now.microsecond // 1000:03}Z-{os.urandom(3).hex()}"
         path = make_state_folder(project, under, name)
         paths = tuple(os.path.relpath(given, path) for given in selection.paths)
         header = Header(

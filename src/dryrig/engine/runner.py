@@ -59,6 +59,13 @@ def run_case(case: Case) -> CaseResult:
     return redactor.clean(case_result(case, {case.id: trials}))
 
 
+def _masked(results: list[CaseResult], redactor: Redactor) -> tuple[CaseResult, ...]:
+    """Most rows of a large run are alike, so each is looked at once."""
+    rows = list({row for result in results for row in result.checks})
+    rest = [msgspec.structs.replace(result, checks=()) for result in results]
+    return tuple(results) if redactor.are_clean([*rows, *rest]) else redactor.clean_each(results)
+
+
 def skipped_for_eval(case: Case) -> CaseResult:
     return msgspec.structs.replace(settled_result(case, NEEDS_A_MODEL), command="eval")
 
@@ -355,7 +362,7 @@ class Run:
             for case in self._cases
         ]
         rerunnable = with_rerun(self._cases, results, self._rerun_options, live=bool(self._evaluation))
-        cases = self._redactor.clean_each(rerunnable)
+        cases = _masked(list(rerunnable), self._redactor)
         every_trial = [trial for trials in trials_of.values() for trial in trials]
         paid = [*done.values(), *self._superseded]
         costs = [*(trial.cost_usd for trial in paid), *(expense.cost_usd for expense in unrecorded)]

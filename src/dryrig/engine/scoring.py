@@ -37,14 +37,16 @@ def case_result(case: Case, trials_of: Mapping[str, Sequence[TrialResult]]) -> C
     if case.pass_rate is not None:
         rows = _under_pass_rate(rows, trials, case.pass_rate)
     samples = _samples(trials)
-    if finished := [sample for sample in samples if sample.finished]:
+    finished = [sample for sample in samples if sample.finished]
+    times = [sample.latency_ms for sample in finished]
+    if finished:
         undecided = {row.name for row in rows if row.outcome == "inconclusive"}
         for named in case.checks:
             if isinstance(named.check, OverTrials) and named.name not in undecided:
                 rows.append(labelled(named.check.evaluate_trials(samples), named))
         rows += [_contrast(samples, partner, trials_of[partner]) for partner in case.differs_from]
     rows += case.left_for_eval
-    outcome = worst({row.outcome for row in rows})
+    outcome = worst([row.outcome for row in rows])
     routes = [sample.route for sample in finished if sample.route is not None]
     return CaseResult(
         id=case.id,
@@ -56,11 +58,11 @@ def case_result(case: Case, trials_of: Mapping[str, Sequence[TrialResult]]) -> C
         cli=case.cli,
         outcome=outcome,
         trials=len(trials),
-        passed_trials=sum(trial.outcome == "pass" for trial in trials),
-        duration_ms=round(sum(sample.latency_ms for sample in finished), 1),
+        passed_trials=[trial.outcome for trial in trials].count("pass"),
+        duration_ms=round(sum(times), 1),
         checks=tuple(rows),
-        notes=tuple(dict.fromkeys([*notes, *(note for trial in trials for note in trial.notes)])),
-        latency_ms=percentiles([sample.latency_ms for sample in finished]),
+        notes=tuple(dict.fromkeys([*notes, *[note for trial in trials for note in trial.notes]])),
+        latency_ms=percentiles(times),
         cost_usd=total_cost(trials),
         expected_classes=case.classes,
         classes=dict(Counter(routes).most_common()) if len(routes) > 1 else dict.fromkeys(routes, 1),

@@ -21,7 +21,7 @@ _EDGES = [0.0, *(float(step * 10**power) for power in range(10) for step in (1, 
 
 
 def percentiles(times: Iterable[float | None]) -> Percentiles:
-    ordered = sorted(time for time in times if time is not None)
+    ordered = sorted([time for time in times if time is not None])
     if len(ordered) < 2:
         return dict.fromkeys(_RANKS, round(ordered[0], 1) if ordered else None)
     return {name: round(percentile(ordered, rank), 1) for name, rank in _RANKS.items()}

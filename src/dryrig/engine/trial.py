@@ -56,7 +56,8 @@ def scored(case: Case, number: int, trace: Trace, more: Sequence[CheckResult] = 
 
 def _scored(case: Case, number: int, trace: Trace, more: Sequence[CheckResult]) -> TrialResult:
     own = case.trace_checks
-    checks = list(map(labelled, trace.results([named.check for named in own]), own))
+    rows = trace.results([named.check for named in own])
+    checks = [_shared(row, named.name, named.dimension) for row, named in zip(rows, own, strict=True)]
     seen: dict[str, Any] = {}
     if case.experiment and case.experiment.cells:
         from dryrig.engine.choices import choice, offered_of, skills_fired
@@ -64,14 +65,17 @@ def _scored(case: Case, number: int, trace: Trace, more: Sequence[CheckResult]) 
         seen = {"fired": skills_fired(trace), "offered": offered_of(case.experiment, trace), **_cell(case, number)}
         if case.kind != "ab":
             checks.insert(0, choice(case.experiment, case.experiment.cell(number), trace))
-    checks = [*(checks or [_FINISHED]), *_untimed(case, trace), *trace.script_failures(), *more]
+    checks = checks or [_FINISHED]
+    if trace.target != "pipeline":
+        checks += [*_untimed(case, trace), *trace.script_failures()]
+    checks += more
     sample = sample_of(trace)
     return TrialResult(
         case=case.id,
         trial=number,
         fingerprint=case.fingerprint,
         input_fingerprint=case.input_fingerprint,
-        outcome=worst({check.outcome for check in checks}),
+        outcome=worst([check.outcome for check in checks]),
         checks=tuple(checks),
         latency_ms=round(trace.duration_ms, 3),
         first_content_ms=sample.first_content_ms,
@@ -85,8 +89,6 @@ def _scored(case: Case, number: int, trace: Trace, more: Sequence[CheckResult]) 
 
 def _untimed(case: Case, trace: Trace) -> Iterator[CheckResult]:
     """Latency is scored over all trials, but only a trial's trace shows whether it ran what was to be timed."""
-    if trace.target == "pipeline":
-        return
     for named in case.checks:
         if isinstance(named.check, Latency):
             row = Latency(MAX_MS).evaluate(trace, case.every_check)

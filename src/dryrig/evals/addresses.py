@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
@@ -11,11 +10,12 @@ from urllib.parse import parse_qsl, urlsplit
 from dryrig.cases.case import Case
 from dryrig.checks.graded import Rubric, graded_among, own_judges
 from dryrig.core.config import Config
+from dryrig.core.lazy_patterns import lazy_pattern
 from dryrig.core.secret_names import Hint, hint_of
 from dryrig.engine.run_folder import Selection
 from dryrig.evals.digests import digest
 
-_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
+_VARIABLE = lazy_pattern(r"\$\{([A-Za-z_]\w*)\}")
 _JUDGE_VARIABLES = {"anthropic": "ANTHROPIC_BASE_URL", "openai": "OPENAI_BASE_URL"}
 _USUAL = "the provider's own"
 

@@ -87,7 +87,8 @@ class Client:
                 reception = await (self._courier.send(addressed, body) if self._courier else self.send(body, addressed))
                 # Every call that has ended stops its clock before any answer is worked on.
                 await asyncio.sleep(0)
-                answer = await self._read(reception)
+                is_large = sum([len(chunk) for _, chunk in reception.chunks]) > _INLINE_BYTES
+                answer = await asyncio.to_thread(self._read, reception) if is_large else self._read(reception)
                 if 429 in (reception.status, answer.error_status):
                     wanted = pause_after(reception.headers, retries)
                     pause = wanted if wanted <= self._settings.max_retry_wait else 0.0
@@ -159,21 +160,16 @@ class Client:
             if size > limit:
                 return
 
-    async def _read(self, reception: Reception) -> Answer:
+    def _read(self, reception: Reception) -> Answer:
         if reception.status is None or reception.status >= 300:
             return _NO_ANSWER
-
-        def read() -> Answer:
-            return read_answer(
-                reception.chunks,
-                headers=reception.headers,
-                dialect=self._settings.dialect,
-                metadata=self._settings.metadata,
-                remaps=self.pipeline.remaps,
-            )
-
-        is_large = sum(len(chunk) for _, chunk in reception.chunks) > _INLINE_BYTES
-        return await asyncio.to_thread(read) if is_large else read()
+        return read_answer(
+            reception.chunks,
+            headers=reception.headers,
+            dialect=self._settings.dialect,
+            metadata=self._settings.metadata,
+            remaps=self.pipeline.remaps,
+        )
 
     def _describe(self, error: Exception, reception: Reception) -> str:
         # The text of a response error quotes the request, with its URL and headers.

@@ -55,8 +55,8 @@ class Replayer:
 
     def locks_for(self, turns: Sequence[Turn]) -> list[asyncio.Lock]:
         """Trials that cannot have a thread each take turns, or they would talk over each other."""
-        kept = (turn for turn in turns if not (self.settings.isolate and isinstance(turn.input.get("thread_id"), str)))
-        return [self._locks[name] for name in sorted({turn.thread for turn in kept if turn.thread})]
+        kept = [turn for turn in turns if not (self.settings.isolate and isinstance(turn.input.get("thread_id"), str))]
+        return [self._locks[name] for name in sorted({turn.thread for turn in kept if turn.thread})] if kept else []
 
 
 @contextlib.asynccontextmanager
@@ -99,7 +99,8 @@ class Conversation:
                 lock.release()
 
     async def ask(self, turn: Turn) -> Trace:
-        replayer, notes = self._replayer, list[str]()
+        replayer = self._replayer
+        notes: list[str] = []
         if replayer.client.stopped:
             raise Stopped
         pipeline, values = replayer.client.pipeline, dict(turn.input)

@@ -9,8 +9,9 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 from dryrig.core.errors import InvalidInput
+from dryrig.core.lazy_patterns import lazy_pattern
 
-_PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}")
+_PLACEHOLDER = lazy_pattern(r"\{([A-Za-z_]\w*)\}")
 _NAME = r"[A-Za-z_]\w*"
 _PATH = rf"{_NAME}(?:[.-]{_NAME}|\.\d+|\[\d+\])"
 # What other tools take for a placeholder, and dryrig would send as it is. Few runs need these compiled.
@@ -26,8 +27,8 @@ _OTHER_SIGNS = (
     rf"|<[\w: .-]+>(?!.*</)|%7[Bb]{_NAME}%7[Dd]|%\({_NAME}\)s"
 )
 _FOREIGN_IN_PATH = rf"{_BRACES}|[{{}}]|\A(?::{_NAME}|\[{_NAME}\]|%s)|{_OTHER_SIGNS}"
-_SIGN = re.compile(r"[{}$:<%\[]")
-CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
+_SIGN = lazy_pattern(r"[{}$:<%\[]")
+CONTROL = lazy_pattern("[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
 
 
 def placeholders(template: Any) -> set[str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -17,14 +16,13 @@ from dryrig.pipelines.answer import Answer
 from dryrig.pipelines.target import Pipeline
 
 
-@dataclass
-class Reception:
+class Reception(msgspec.Struct):
     """What came back from one request. `fault` says why it did not come in full."""
 
     sent: bool = False
     status: int | None = None
-    headers: dict[str, str] = field(default_factory=dict)
-    chunks: list[tuple[float, bytes]] = field(default_factory=list)
+    headers: dict[str, str] = {}
+    chunks: list[tuple[float, bytes]] = []
     elapsed_ms: float = 0.0
     fault: str | None = None
 

@@ -15,6 +15,7 @@ import msgspec
 from dryrig.core.config import Config, MemoryConfig, PipelineConfig
 from dryrig.core.credentials import refuse_unpaired
 from dryrig.core.errors import InvalidInput, unknown
+from dryrig.core.lazy_patterns import lazy_pattern
 from dryrig.core.paths import check_path
 from dryrig.core.redaction import MIN_SECRET_LENGTH, Redactor, secrets_in
 from dryrig.core.shapes import as_json
@@ -29,10 +30,10 @@ from dryrig.pipelines.placeholders import (
 from dryrig.pipelines.turns import Turn, check_placeholders
 
 # Headers that say nothing private, and whose values would be masked all over a report.
-_PLAIN_HEADERS = re.compile(r"accept.*|content-type|user-agent|cache-control|connection", re.IGNORECASE)
+_PLAIN_HEADERS = lazy_pattern(r"accept.*|content-type|user-agent|cache-control|connection", re.IGNORECASE)
 _FRAMING_HEADERS = ("content-length", "transfer-encoding")
-_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
-_TOKEN_IN_A_PATH = re.compile(r"(?=.*[0-9A-Z]).{12,}|.{20,}")
+_HEADER_NAME = lazy_pattern(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_TOKEN_IN_A_PATH = lazy_pattern(r"(?=.*[0-9A-Z]).{12,}|.{20,}")
 
 
 @dataclass(frozen=True, kw_only=True)

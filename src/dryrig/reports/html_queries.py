@@ -24,25 +24,43 @@ class _Trace(msgspec.Struct, gc=False):
     events: tuple[_Event, ...] = ()
 
 
-class _Trial(msgspec.Struct, gc=False):
+class _Result(msgspec.Struct, gc=False):
+    case: str
+    outcome: str
+    prompt: str = ""
+
+
+class _Head(msgspec.Struct, gc=False):
+    result: _Result
+
+
+class Glance(msgspec.Struct, gc=False):
+    """The little of a saved trial that the report reads."""
+
+    result: _Result
     trace: _Trace | None = None
 
-
-_TRIALS = msgspec.json.Decoder(_Trial)
-
-
-def queries_in(line: bytes) -> list[str]:
-    """An agent's prompts, or the query that a pipeline was sent. `line` is a saved trial."""
-    found: list[str] = []
-    try:
-        for event in (_TRIALS.decode(line).trace or _Trace()).events:
-            if event.type == "prompt" and event.text:
-                found.append(event.text)
-            elif event.type == "exchange":
+    @property
+    def queries(self) -> list[str]:
+        """An agent's prompts, or the query that a pipeline was sent."""
+        found: list[str] = []
+        for event in self.trace.events if self.trace else ():
+            if event.type == "exchange":
                 found += _texts(event.body)
+            elif event.type == "prompt" and event.text:
+                found.append(event.text)
+        return [shorten(text, _LONGEST) for text in found[-_MOST:]]
+
+
+_GLANCES = msgspec.json.Decoder(Glance)
+
+
+def glance_at(line: bytes) -> Glance:
+    """A damaged trace has no queries."""
+    try:
+        return _GLANCES.decode(line)
     except (msgspec.MsgspecError, RecursionError):
-        return []
-    return [shorten(text, _LONGEST) for text in found[-_MOST:]]
+        return Glance(msgspec.json.decode(line, type=_Head).result)
 
 
 def _texts(value: Any) -> Iterator[str]:

@@ -18,7 +18,7 @@ import msgspec
 from dryrig.core.text import printable
 from dryrig.engine.results import RunResult
 from dryrig.reports import wording
-from dryrig.reports.html_queries import queries_in
+from dryrig.reports.html_queries import glance_at
 
 # The room for traces, in bytes: of the cases that passed, and of the others.
 ROOM = {True: 8 * 2**20, False: 24 * 2**20}
@@ -27,16 +27,6 @@ MOST_TRIALS = 100
 
 _LARGEST_VERBATIM = 32 * 2**10
 _MOST_PLAIN_FAILURES = 50
-
-
-class _Result(msgspec.Struct, gc=False):
-    case: str
-    outcome: str
-    prompt: str = ""
-
-
-class _Glance(msgspec.Struct, gc=False):
-    result: _Result
 
 
 def asset(*names: str) -> str:
@@ -94,15 +84,16 @@ def _traces(
 ) -> Iterator[bytes]:
     """One line for each trial that there is room for. Adds what was left out to `notes`, and fills `queries`."""
     cases = {case.id: case for case in run.cases}
-    room, glance = dict(ROOM), msgspec.json.Decoder(_Glance).decode
+    room = dict(ROOM)
     seen: Counter[tuple[str, bool]] = Counter()
     cut: Counter[bool] = Counter()
     for line in trials:
-        result = glance(line).result
+        glance = glance_at(line)
+        result = glance.result
         if (case := cases.get(result.case)) is None:
             continue
         if case.id not in queries:
-            if found := queries_in(line):
+            if found := glance.queries:
                 queries[case.id] = found
         elif result.prompt and result.prompt not in queries[case.id]:
             queries[case.id].append(result.prompt)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+import re
 from collections.abc import Iterator
 
 from dryrig.core.text import printable, shorten
@@ -10,6 +10,7 @@ from dryrig.engine.results import CaseResult, RunResult
 from dryrig.reports import wording
 from dryrig.reports.eval_tables import as_text, label, tables
 
+_PLAIN = re.compile(r"[\w ./-]*", re.ASCII)
 _ELEMENTS = {"fail": "failure", "error": "error", "inconclusive": "error", "skipped": "skipped"}
 
 
@@ -38,7 +39,6 @@ def _test_case(case: CaseResult) -> str:
     return f"{start}>\n{details}    </testcase>\n" if details else f"{start} />\n"
 
 
-@functools.lru_cache(maxsize=256)
 def _class_name(file: str) -> str:
     """Dotted, as pytest writes it. Jenkins takes what follows the last dot as the class, and the rest as a package."""
     *folders, name = file.split("/")
@@ -66,4 +66,6 @@ def _escaped(text: str) -> str:
 
 
 def _quoted(text: str) -> str:
+    if _PLAIN.fullmatch(text):
+        return f'"{text}"'
     return '"' + _escaped(text).replace('"', "&quot;").replace("\n", "&#10;").replace("\t", "&#09;") + '"'

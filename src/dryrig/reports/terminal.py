@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import click
 from msgspec.structs import replace
 
-from dryrig.cases.experiment import MEASURING_KEYS
+from dryrig.cases.case import MEASURING_KEYS
 from dryrig.core.documents import display_path
 from dryrig.core.outcomes import Outcome
 from dryrig.core.text import count, printable, shorten

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from dryrig.cases.experiment import MEASURING_KEYS
+from dryrig.cases.case import MEASURING_KEYS
 from dryrig.core.outcomes import CheckResult
 from dryrig.engine.results import CaseResult, RunResult, TrialResult
 from dryrig.engine.scoring import case_result, not_run, settled_result

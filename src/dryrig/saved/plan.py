@@ -15,6 +15,7 @@ import msgspec
 from dryrig.cases.case import Case
 from dryrig.core.documents import Document, display_path
 from dryrig.core.errors import InvalidInput, Place
+from dryrig.core.lazy_patterns import lazy_pattern
 from dryrig.core.redaction import Redactor, secrets_in
 from dryrig.core.stored import read_stored, write_whole, writing
 from dryrig.pipelines.target import Pipeline, is_safe_to_save
@@ -23,7 +24,7 @@ from dryrig.saved.versions import Version, content_and_labels
 
 PLAN_FORMAT = 1
 
-_CHOOSING_HEADER = re.compile("model|deployment|variant", re.IGNORECASE)
+_CHOOSING_HEADER = lazy_pattern("model|deployment|variant", re.IGNORECASE)
 
 
 class Planned(msgspec.Struct, frozen=True, array_like=True, gc=False):

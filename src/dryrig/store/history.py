@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from dryrig.cases.experiment import MEASURING_KEYS
+from dryrig.cases.case import MEASURING_KEYS
 from dryrig.core.errors import InvalidInput, unknown
 from dryrig.saved.opening import SavedRun, run_folders
 from dryrig.saved.scopes import Scope

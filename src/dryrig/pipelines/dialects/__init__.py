@@ -63,7 +63,7 @@ def read_answer(
 
 def _read(chunks: Chunks, headers: Mapping[str, str], forced: str | None, draft: Draft) -> str:
     whole = b"".join([chunk for _, chunk in chunks]).removeprefix(codecs.BOM_UTF8)
-    body = _PADDING.sub(b"", whole, count=1)
+    body = whole if whole[:1].isalpha() else _PADDING.sub(b"", whole, count=1)
     if not body:
         raise Malformed("the body holds only comments" if whole.strip() else "the body is empty")
     if body.startswith(b"<"):
@@ -188,7 +188,7 @@ def _read_events(headers: Mapping[str, str], forced: str | None, draft: Draft) -
         except Malformed as error:
             draft.refuse(str(error))
         return protocol.dialect
-    has_crayon = any(event.name in CRAYON_EVENTS for event in events)
+    has_crayon = not CRAYON_EVENTS.isdisjoint([event.name for event in events])
     if forced == "crayon" and not has_crayon:
         only_custom = _protocol_of(events, {}, None) is None and any(event.name != UNNAMED for event in events)
         if not only_custom:

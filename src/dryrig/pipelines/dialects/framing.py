@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dryrig.checks.raw_response import IGNORED_LINES
+from dryrig.core.lazy_patterns import lazy_pattern
 from dryrig.core.sse import parse_sse
 from dryrig.core.text import count, quote
 from dryrig.pipelines.answer import AnswerEvent
@@ -28,7 +29,7 @@ _RAW_EVENTS = frozenset({"text", "tpl_props_chunk"})
 _JSON_EVENTS = frozenset({"tpl", "context_append", "message_update"})
 _WRAPPER_KEYS = frozenset({"event", "type", "data", "id"})
 # What a server or a proxy writes into a stream when it fails.
-_CRASH = re.compile(
+_CRASH = lazy_pattern(
     r'\s*+(?:\{.*"(?:error|errors|detail|code)"|<(?:!doctype|html|br|h1)\b'
     r"|traceback \(|(?:fatal |internal server )?error\b)",
     re.IGNORECASE,
