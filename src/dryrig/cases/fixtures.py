@@ -20,7 +20,8 @@ from dryrig.checks.trials import SoleStability, Stability
 from dryrig.core.config import Config, PipelineConfig
 from dryrig.core.documents import Document, KeyPath
 from dryrig.core.errors import InvalidInput
-from dryrig.core.redaction import Redactor, secrets_in
+from dryrig.core.redaction import secrets_in
+from dryrig.core.secret_text import is_plain_text
 from dryrig.core.shapes import convert, inside
 from dryrig.pipelines.placeholders import placeholders
 from dryrig.pipelines.turns import read_turn
@@ -74,10 +75,6 @@ class FixtureReader:
     @functools.cached_property
     def _suite(self) -> SuiteRules:
         return SuiteRules(self._config)
-
-    @functools.cached_property
-    def _redactor(self) -> Redactor:
-        return Redactor()
 
     @functools.cached_property
     def _secret_inputs(self) -> set[str]:
@@ -147,7 +144,7 @@ class FixtureReader:
 
     def _secrets(self, values: dict[str, Any]) -> frozenset[str]:
         # Searching each text is a third of the time that reading a fixture takes.
-        if values.keys() <= _USUAL_INPUT and self._redactor.encoded_if_clean(values):
+        if values.keys() <= _USUAL_INPUT and all(type(one) is str and is_plain_text(one) for one in values.values()):
             return _NONE
         found = secrets_in(values, is_input=True)
         found.update(value for name in self._secret_inputs if isinstance(value := values.get(name), str))

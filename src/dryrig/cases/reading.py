@@ -116,7 +116,8 @@ def _cases(entries: Iterable[tuple[Document, KeyPath, Any]], folder: Path, fixtu
             for cli, variant in per_cli(data, TARGET_KEYS):
                 case = _case(variant, folder, document, path)
                 cases.append(replace(case, id=f"{case.id}[{cli}]", cli=cli) if cli else case)
-    refuse_duplicates(cases)
+    if len(cases) > 1:
+        refuse_duplicates(cases)
     return cases
 
 

@@ -64,9 +64,12 @@ def has_named_source(trace: Trace, template: str | None) -> bool:
 
 def sections(trace: Trace, leave_out: Callable[[StreamEvent], bool] = lambda _: False) -> list[Section]:
     """Each event that was not taken back, but for those to `leave_out`, and each field that repeats none."""
-    dialect, events = trace.response.dialect, _kept_events(trace)
+    response = trace.response
+    dialect, fields = response.dialect, response.fields
+    events = [event for event in trace.events if type(event) is StreamEvent]
+    if dialect == "vercel":
+        events = _without_reset_steps(events)
     found = [Section(event.name, event.data, f"events.{event.name}") for event in events if not leave_out(event)]
-    fields = trace.fields
     if not events:
         names: Iterable[str] = fields
     elif dialect in PROTOCOLS:
@@ -80,10 +83,7 @@ def sections(trace: Trace, leave_out: Callable[[StreamEvent], bool] = lambda _: 
     return found + [Section(name, fields[name], name) for name in names]
 
 
-def _kept_events(trace: Trace) -> list[StreamEvent]:
-    events = [event for event in trace.events if type(event) is StreamEvent]
-    if trace.response.dialect != "vercel":
-        return events
+def _without_reset_steps(events: list[StreamEvent]) -> list[StreamEvent]:
     kept: list[StreamEvent] = []
     step_start = 0
     for event in events:

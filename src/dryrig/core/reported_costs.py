@@ -9,6 +9,8 @@ from typing import Any
 
 def amount(value: object) -> float | None:
     """A count or a cost, unless it is absent or absurd. Some servers send a decimal as text."""
+    if value is None:
+        return None
     if isinstance(value, str):
         with contextlib.suppress(ValueError):
             value = float(value)

@@ -70,16 +70,22 @@ _NAME_WITH_SPACES = lazy_pattern("phrase|mnemonic|cookie", re.IGNORECASE)
 # A value that is no secret may hold one. Reading every long one again would take quadratic time.
 _LONGEST_READ_AGAIN = 1000
 
+_SIGN = re.compile("[=:>\"']|--")
+_SHORTEST_SHAPE = 15
 _NEXT_OBJECT, _NEXT_ITEM = b'{"', b',"'
-_ANY_SIGN = re.compile("|".join(re.escape(sign.lower()) for sign in (*STEMS, *_SHAPES)).encode())
 _DIGITS_ALIKE = bytes.maketrans(b"23456789", b"11111111")
-_MOST_CLEAN_ITEMS, _LONGEST_CLEAN_ITEM = 10_000, 300
+_MOST_CLEAN_ITEMS, _LONGEST_CLEAN_ITEM, _SHORT = 10_000, 600, 250
 _clean_items: set[bytes] = set()
 
 
 def secret_spans(text: str) -> list[Span]:
     """Where `text` holds a key of a well-known shape, or the value of a secret name."""
-    return [*_shaped(text), *_named(text)]
+    return [] if is_plain_text(text) else [*_shaped(text), *_named(text)]
+
+
+def is_plain_text(text: str) -> bool:
+    """Whether it has neither a sign that could follow a name, nor a word as long as the shortest key of a shape."""
+    return not _SIGN.search(text) and max(map(len, text.split()), default=0) < _SHORTEST_SHAPE
 
 
 def may_hold_secrets(encoded: bytes) -> bool:
@@ -88,14 +94,14 @@ def may_hold_secrets(encoded: bytes) -> bool:
     objects = _not_known_to_be_clean(encoded.translate(_DIGITS_ALIKE).split(_NEXT_OBJECT))
     items = _not_known_to_be_clean(_NEXT_ITEM.join(objects).split(_NEXT_ITEM))
     new = _NEXT_ITEM.join([*items, b""])
-    # In a short text, such as a few ids, one search is quicker than one for each stem and shape.
-    if len(new) > _LONGEST_CLEAN_ITEM or _ANY_SIGN.search(new.lower()):
-        text = new.decode()
-        if any(_shaped(text)) or any(_names(text)):
-            return True
-    if len(_clean_items) > _MOST_CLEAN_ITEMS:
-        _clean_items.clear()
-    _clean_items.update([piece for piece in objects + items if len(piece) <= _LONGEST_CLEAN_ITEM])
+    text = new.decode()
+    if any(_shaped(text)) or any(_names(text)):
+        return True
+    # Little that is new is a few ids, which will not come again.
+    if len(new) > _SHORT:
+        if len(_clean_items) > _MOST_CLEAN_ITEMS:
+            _clean_items.clear()
+        _clean_items.update([piece for piece in objects + items if len(piece) <= _LONGEST_CLEAN_ITEM])
     return False
 
 

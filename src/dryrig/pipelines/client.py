@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+import math
 import time
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol
@@ -56,6 +57,8 @@ class Client:
         self.stopped: str | None = None
         self._url, self._headers = _url_of(pipeline), _headers_of(pipeline)
         self._throttle, self._retries = Throttle(), self._settings.retries
+        # aiohttp would round a long limit up to a whole second.
+        self._timeout = aiohttp.ClientTimeout(total=self._settings.timeout, ceil_threshold=math.inf)
         self._connector = CarefulConnector()
         self.session = open_session(self._connector)
 
@@ -129,12 +132,9 @@ class Client:
             data = _encoded(body)
         connected_at.set(None)
         try:
-            async with (
-                asyncio.timeout(settings.timeout),
-                self.session.request(
-                    settings.method, url, data=data, headers=headers, allow_redirects=False
-                ) as response,
-            ):
+            async with self.session.request(
+                settings.method, url, data=data, headers=headers, allow_redirects=False, timeout=self._timeout
+            ) as response:
                 reception.status = response.status
                 reception.headers = {name.lower(): value for name, value in response.headers.items()}
                 await self._receive(response, reception)

@@ -32,14 +32,14 @@ class Reception(msgspec.Struct):
 
 
 def trace_of(pipeline: Pipeline, body: Any, reception: Reception, answer: Answer, notes: list[str]) -> Trace:
-    first_content_ms = answer.first_content_ms
+    price = pipeline.settings.price_per_call if reception.may_have_cost else 0.0
     exchange = Exchange(
         method=pipeline.settings.method,
         body=body,
         status=reception.status,
         dialect=answer.dialect,
         fields=answer.fields,
-        first_content_ms=first_content_ms,
+        first_content_ms=answer.first_content_ms,
     )
     trace = Trace(
         target="pipeline",
@@ -50,13 +50,14 @@ def trace_of(pipeline: Pipeline, body: Any, reception: Reception, answer: Answer
             *[Card(template=card.template, props=card.props) for card in answer.cards],
         ),
         final_text=answer.text,
+        usage=_usage(answer.fields.get("usage"), price),
         duration_ms=reception.elapsed_ms,
         notes=(*notes, *answer.notes),
         limits=metadata_limits(pipeline.settings.metadata),
     )
-    if pipeline.remaps:
-        trace = _remapped(trace, pipeline.remaps)
-    price = pipeline.settings.price_per_call if reception.may_have_cost else 0.0
+    if not pipeline.remaps:
+        return trace
+    trace = _remapped(trace, pipeline.remaps)
     return msgspec.structs.replace(trace, usage=_usage(trace.fields.get("usage"), price))
 
 
