@@ -159,6 +159,13 @@ def test_a_secret_of_a_response_is_masked_where_it_stands_alone():
     assert Redactor().clean(exchange).fields == expected
 
 
+@pytest.mark.parametrize(
+    "pair", [lambda value: ["x-api-key", value], lambda value: {"name": "DB_PASS", "value": value}]
+)
+def test_a_pair_in_a_response_is_masked(pair):
+    assert Redactor().clean({"sent": [pair(SECRET)]}) == {"sent": [pair(STARS)]}
+
+
 def test_ordinary_data_is_left_alone_but_a_variable_is_not():
     data = {"product_key": "running-shoes", "credentials": "Board-certified cardiologist", "tags": ["password", "help"]}
     assert Redactor().clean(data) == data and secrets_in(data, is_input=True) == set()

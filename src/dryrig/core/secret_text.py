@@ -50,7 +50,8 @@ _SEPARATOR = lazy_pattern(
       | (?P<space>{_BLANK}++|(?P<comma>{_QUOTE},\ ?(?:b(?={_QUOTE}))?)) )""",
     re.VERBOSE | re.ASCII,
 )
-_OPENS_A_PAIR = lazy_pattern(rf"[(\[]b?{_QUOTE}\Z")
+# A header or a variable may be [NAME, value], or {name: NAME, value: ...}.
+_OPENS_A_PAIR = lazy_pattern(rf"(?:[(\[]b?|(?:[Nn]ame|[Kk]ey){_QUOTE}: ?){_QUOTE}\Z")
 _START_OF_NAME = lazy_pattern(r"[\w.-]*\Z", re.ASCII)
 _SCHEME = lazy_pattern(r"(?:Bearer|Basic|Token|Bot|ApiKey) +", re.IGNORECASE)
 _QUOTED = lazy_pattern(r"""(\\{0,7}["'])(?![\s,;)\]}])((?:(?!\1)(?:\\.|[^\\\n])){0,8000}+)\1""")
@@ -144,7 +145,7 @@ def _name_around(text: str, at: int, after: re.Match[str]) -> tuple[str, int] | 
     if start < at and text[start - 1 : start] == "\\" and text[start] in "nrt":
         start += 1
     name = text[start : after.end("rest")]
-    is_pair = after["comma"] and _OPENS_A_PAIR.search(text, max(start - 10, 0), start)
+    is_pair = after["comma"] and _OPENS_A_PAIR.search(text, max(start - 20, 0), start)
     if after["space"] and not name.startswith("--") and not is_pair:
         return None
     if (after["sign"] or "").strip() == ">" and text[start - 1 : start] != "<":

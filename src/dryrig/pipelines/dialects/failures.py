@@ -150,7 +150,7 @@ def _framework_failure(data: Object, *, in_task: bool = False) -> Any:
     # LangGraph
     if "__error__" in data:
         return data["__error__"] or data
-    # The Claude Agent SDK
+    # The last message of an agent's SDK
     if data.get("is_error") is True and data.get("type") == "result":
         return data
     # ADK
