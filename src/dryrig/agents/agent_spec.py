@@ -61,6 +61,11 @@ class AgentSpec:
     def sources(self) -> tuple[Path | str, ...]:
         return (*([self.plugin] if self.plugin else ()), *self.plugin_dir)
 
+    @property
+    def steps(self) -> list[Step]:
+        """Those of the script, and of every subagent's."""
+        return [step for script in (self.script, *self.subagents.values()) for step in script]
+
 
 # The arguments that need no more than their type checked, with their defaults.
 PLAIN_ARGUMENTS: dict[str, tuple[Any, Any]] = {

@@ -16,7 +16,7 @@ from dryrig.agents.adapter import adapter_for
 from dryrig.agents.given_secrets import with_secrets
 from dryrig.agents.hook_rules import HookSite
 from dryrig.agents.hook_spec import HookSpec, hook_spec
-from dryrig.agents.personal import left_out_note, personal_files
+from dryrig.agents.personal import copy_project
 from dryrig.agents.plugin import Hook, Plugin
 from dryrig.agents.shared.command_lines import SCRIPT_ENDING, script_position
 from dryrig.core.errors import MissingEvidence, RunError, SetupError
@@ -106,10 +106,7 @@ def _run(spec: HookSpec) -> HookTrace:
         in_place = folder or _current_folder()
     with Workspace(confined=confined, in_place=in_place, egress=spec.egress) as workspace:
         if folder and not in_place:
-            personal = personal_files(folder)
-            workspace.copy_in(folder, without=personal)
-            for name in personal:
-                workspace.note(left_out_note(folder, name))
+            copy_project(folder, workspace)
         workspace.write_files(spec.files)
         return _Run(spec, workspace, in_place=in_place is not None).run()
 

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dryrig.core import git
 from dryrig.core.config import find_config
 from dryrig.core.documents import display_path
 from dryrig.core.errors import SetupError
+
+if TYPE_CHECKING:
+    from dryrig.process.workspace import Workspace
 
 _LOCAL_INSTRUCTIONS = ("CLAUDE.local.md", "AGENTS.override.md")
 _PERSONAL = (".claude/settings.local.json", ".claude/CLAUDE.local.md", *_LOCAL_INSTRUCTIONS)
@@ -51,6 +55,14 @@ def _up_to_a_link(root: Path, name: str) -> Path:
     """git takes no path that leads through a link, so such a link is asked about in its place."""
     folders = (root / folder for folder in reversed(Path(name).parents[:-1]))
     return next((folder for folder in folders if folder.is_symlink()), root / name)
+
+
+def copy_project(root: Path, workspace: Workspace, *, in_subfolders: bool = False) -> None:
+    """Fill the workspace with the project, and note the personal settings that are left out."""
+    personal = personal_files(root, in_subfolders=in_subfolders)
+    workspace.copy_in(root, without=personal)
+    for name in personal:
+        workspace.note(left_out_note(root, name))
 
 
 def left_out_note(root: Path, name: str) -> str:

@@ -211,6 +211,11 @@ class Check:
         return f"{self.key}({', '.join(given)})"
 
 
+def checks_inside(check: Check) -> list[Check]:
+    holders = (name for name, (field, _) in fields_of(type(check)).items() if field.metadata == CHECKS)
+    return [inner for name in holders for inner in getattr(check, name)]
+
+
 def asserted_by(checks: Iterable[Check], trace: Trace) -> list[Event]:
     asserted: list[Event] = []
     for check in checks:

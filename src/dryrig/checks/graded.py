@@ -11,7 +11,7 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
-from dryrig.checks.base import CHECKS, FUNCTION, Check, Finding, Name, PathName, fields_of
+from dryrig.checks.base import FUNCTION, Check, Finding, Name, PathName, checks_inside
 from dryrig.checks.causes import listed
 from dryrig.checks.composed import Subagent
 from dryrig.checks.fields import locate
@@ -186,7 +186,7 @@ class Rubric(Graded, key="rubric"):
 
 def graded_among(checks: Iterable[Check]) -> Iterator[Graded]:
     for check in checks:
-        yield from [check] if isinstance(check, Graded) else graded_among(_inner(check))
+        yield from [check] if isinstance(check, Graded) else graded_among(checks_inside(check))
 
 
 def own_judges(checks: Iterable[Check]) -> list[Any]:
@@ -200,17 +200,12 @@ def texts_to_grade(checks: Iterable[Check], trace: Trace) -> Iterator[tuple[Grad
         try:
             if not isinstance(check, Graded):
                 for inner in trace.subagents(check.name) if isinstance(check, Subagent) else [trace]:
-                    yield from texts_to_grade(_inner(check), inner)
+                    yield from texts_to_grade(checks_inside(check), inner)
             elif all(texts := [passage.text for passage in check.passages(trace)]):
                 yield from ((check, text, trace.agent_id) for text in texts)
         except (MissingEvidence, InvalidInput):
             # The check says so itself, when it is scored.
             continue
-
-
-def _inner(check: Check) -> list[Check]:
-    holders = (name for name, (field, _) in fields_of(type(check)).items() if field.metadata == CHECKS)
-    return [inner for name in holders for inner in getattr(check, name)]
 
 
 def _passage(where: str, value: Any) -> Passage:

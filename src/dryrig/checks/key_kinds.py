@@ -51,12 +51,6 @@ _QUALIFIERS = (
     "start end done available error denied approval server mcp custom web search on invalid code execution name "
     "redacted encrypted summary part block details chain of original rewritten relevant source"
 )
-_QUALIFIERS = (
-    "request run thread session conversation trace span task context invocation item artifact parent checkpoint "
-    "finish stop native system service updated completed latency duration elapsed total call calls input result use "
-    "start end done available error denied approval server mcp custom web search on invalid code execution name "
-    "redacted encrypted summary part block details chain of original rewritten relevant source"
-)
 _PROTOCOL_WORDS = {*_QUALIFIERS.split(), *_TEXT_WORDS.split(), *_HIDING_BY_ANY_WORD, *_HIDING_BY_LAST_WORD}
 
 

@@ -17,7 +17,7 @@ from dryrig.core.documents import KeyPath, display_path, parse_toml, read_text
 from dryrig.core.errors import InvalidInput, Place, SetupError
 from dryrig.core.shapes import convert
 
-_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
+VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 # Shared by all threads, so that no worker can read a configuration without it.
 _distrusted: list[Path] = []
 
@@ -210,11 +210,11 @@ class Config:
                 raise InvalidInput(f"{display_path(self.file or self.root)} uses {found[0]}, which is not set")
             return os.environ[found[1]]
 
-        return _VARIABLE.sub(value, text)
+        return VARIABLE.sub(value, text)
 
     def variables_in(self, text: str) -> list[str]:
         """The values that `expand` would fill in."""
-        return [self.expand(found[0]) for found in _VARIABLE.finditer(text)]
+        return [self.expand(found[0]) for found in VARIABLE.finditer(text)]
 
 
 def current_folder() -> str:

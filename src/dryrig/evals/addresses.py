@@ -9,13 +9,11 @@ from urllib.parse import parse_qsl, urlsplit
 
 from dryrig.cases.case import Case
 from dryrig.checks.graded import Rubric, graded_among, own_judges
-from dryrig.core.config import Config
-from dryrig.core.lazy_patterns import lazy_pattern
+from dryrig.core.config import VARIABLE, Config
 from dryrig.core.secret_names import Hint, hint_of
 from dryrig.engine.run_folder import Selection
 from dryrig.evals.digests import digest
 
-_VARIABLE = lazy_pattern(r"\$\{([A-Za-z_]\w*)\}")
 _JUDGE_VARIABLES = {"anthropic": "ANTHROPIC_BASE_URL", "openai": "OPENAI_BASE_URL"}
 _USUAL = "the provider's own"
 
@@ -101,9 +99,9 @@ def _filled(written: Any) -> Any:
         return None if None in items else items
     if not isinstance(written, str):
         return written
-    if any(name not in os.environ and not _is_secret(name) for name in _VARIABLE.findall(written)):
+    if any(name not in os.environ and not _is_secret(name) for name in VARIABLE.findall(written)):
         return None
-    return _VARIABLE.sub(lambda found: found[0] if _is_secret(found[1]) else os.environ[found[1]], written)
+    return VARIABLE.sub(lambda found: found[0] if _is_secret(found[1]) else os.environ[found[1]], written)
 
 
 def _is_secret(name: str) -> bool:

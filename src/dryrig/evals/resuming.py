@@ -12,10 +12,10 @@ from urllib.parse import urlsplit
 from dryrig.cases.case import Case
 from dryrig.checks.causes import names
 from dryrig.core.config import Config
+from dryrig.core.endpoints import THIS_MACHINE
 from dryrig.engine.run_folder import RunFolder, Selection
 from dryrig.evals.setups import CLI, CREDENTIALS, NAMES, Setups, parts_of
 
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 # The files of a copied project get their times in any order.
 _COPYING_SECONDS = 2.0
 
@@ -85,4 +85,4 @@ def _watched(case: Case, config: Config, setups: Setups) -> Iterator[Path]:
 def _address(url: str | None) -> object:
     """That release took this machine for one target, whatever the port."""
     parts = urlsplit(url or "")
-    return (parts.path, parts.query) if parts.hostname in _LOOPBACK else url
+    return (parts.path, parts.query) if parts.hostname in THIS_MACHINE else url

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from dryrig.cases.case import Case
-from dryrig.checks.base import CHECKS, Check, Regex, fields_of
+from dryrig.checks.base import Check, Regex, checks_inside, fields_of
 from dryrig.core.events import Card, Exchange, FileState, HookFiring, ModelRequest, StreamEvent, ToolCall
 from dryrig.core.outcomes import CheckResult
 from dryrig.core.redaction import MIN_CREDENTIAL_LENGTH, Redactor
@@ -86,19 +86,13 @@ def _reads_a_mask(check: Check, trace: Trace) -> bool:
 def _could_be_fooled(check: Check) -> bool:
     arguments = _arguments(check)
     has_ceiling = "_not_" in check.key or "times" in arguments or "at_most" in arguments
-    inner = (
-        one
-        for name, (field, _) in fields_of(type(check)).items()
-        if field.metadata == CHECKS
-        for one in getattr(check, name)
-    )
     return (
         check.key in _OF_ABSENCE
         or not arguments.keys().isdisjoint(_FORBIDDING)
         or (has_ceiling and not arguments.keys().isdisjoint(_FILTERS))
         # A pattern can say what must not be there.
         or any(isinstance(value, Regex) for value in _leaves(arguments))
-        or any(map(_could_be_fooled, inner))
+        or any(map(_could_be_fooled, checks_inside(check)))
     )
 
 

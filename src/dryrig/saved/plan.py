@@ -19,7 +19,7 @@ from dryrig.core.lazy_patterns import lazy_pattern
 from dryrig.core.redaction import Redactor, secrets_in
 from dryrig.core.stored import read_stored, write_whole, writing
 from dryrig.pipelines.target import Pipeline, is_safe_to_save
-from dryrig.saved.targets import THIS_MACHINE, is_this_machine
+from dryrig.saved.targets import LOCALHOST, is_this_machine
 from dryrig.saved.versions import Version, content_and_labels
 
 PLAN_FORMAT = 1
@@ -94,8 +94,8 @@ def _address(pipeline: Pipeline) -> str:
     url = urlsplit(pipeline.url)
     path = url.path.rstrip("/").replace(" ", "%20")
     if is_this_machine(pipeline.url):
-        is_safe = is_safe_to_save(f"http://{THIS_MACHINE}{path}", pipeline)
-        return THIS_MACHINE + ((path or "/") if is_safe else f"/#{_mark(path)}")
+        is_safe = is_safe_to_save(f"http://{LOCALHOST}{path}", pipeline)
+        return LOCALHOST + ((path or "/") if is_safe else f"/#{_mark(path)}")
     host = pipeline.host.lower()
     if is_safe_to_save(f"http://{pipeline.host}{path}", pipeline):
         return host + path

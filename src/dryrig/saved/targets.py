@@ -7,12 +7,14 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-THIS_MACHINE = "localhost"
+from dryrig.core.endpoints import THIS_MACHINE
+
+LOCALHOST = "localhost"
 
 
 def is_this_machine(url: str) -> bool:
     """It is one host whatever the port, since a server that is started for a run takes any free one."""
-    return urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
+    return urlsplit(url).hostname in THIS_MACHINE
 
 
 def endpoint_of(base_url: str | None) -> str:
@@ -21,7 +23,7 @@ def endpoint_of(base_url: str | None) -> str:
         url = urlsplit(base_url or "")
     except ValueError:
         return ""
-    return (THIS_MACHINE if is_this_machine(url.geturl()) else url.netloc.lower()) + url.path.rstrip("/")
+    return (LOCALHOST if is_this_machine(url.geturl()) else url.netloc.lower()) + url.path.rstrip("/")
 
 
 class Target(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -45,7 +47,7 @@ class Target(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     def address(self) -> str:
         """The pipeline's short name. It is all that runs saved by dryrig's first release know of it."""
         address = self.pipeline.partition(" ")[0]
-        return THIS_MACHINE if address.startswith(f"{THIS_MACHINE}/") else address
+        return LOCALHOST if address.startswith(f"{LOCALHOST}/") else address
 
     def for_kind(self, kind: str) -> Target:
         """The parts on which a case of this kind depends. A hook case runs with no CLI."""

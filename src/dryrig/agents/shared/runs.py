@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from dryrig.agents.agent_spec import AgentSpec
-from dryrig.agents.personal import left_out_note, personal_files
+from dryrig.agents.personal import copy_project
 from dryrig.core.errors import RunError
 from dryrig.core.events import HookFiring
 from dryrig.core.text import count
@@ -24,11 +24,7 @@ MAX_STREAM_BYTES = 64 * 2**20
 def lay_out_files(spec: AgentSpec, workspace: Workspace) -> None:
     """Fill the workspace with the project, less its personal settings, and with `files`."""
     if spec.plugin:
-        project = Path(spec.plugin)
-        personal = personal_files(project, in_subfolders=True)
-        workspace.copy_in(project, without=personal)
-        for name in personal:
-            workspace.note(left_out_note(project, name))
+        copy_project(Path(spec.plugin), workspace, in_subfolders=True)
     workspace.write_files(spec.files)
 
 

@@ -113,8 +113,7 @@ def _default_environment(spec: AgentSpec) -> dict[str, str]:
     if spec.live:
         # The relay hands an answer over only once it is whole.
         env["API_TIMEOUT_MS"] = env["CLAUDE_STREAM_IDLE_TIMEOUT_MS"] = str(int(spec.timeout * 1000))
-    steps = [*spec.script, *(step for script in spec.subagents.values() for step in script)]
-    calls = [call for step in steps if isinstance(step, Turn) for call in step.calls]
+    calls = [call for step in spec.steps if isinstance(step, Turn) for call in step.calls]
     # A subagent runs in the background by default, where it races the script.
     if not any(call.input.get("run_in_background") for call in calls):
         env["CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"] = "1"

@@ -46,7 +46,7 @@ class Permissions:
 
     def _allows_whole_script(self) -> bool:
         """Whether every call is known beforehand, and allowed whatever a hook makes of its input."""
-        steps = [*self._spec.script, *(step for script in self._spec.subagents.values() for step in script)]
+        steps = self._spec.steps
         turns = [step for step in steps if isinstance(step, Turn)]
         tools = {call.tool for turn in turns for call in turn.calls} - {"Agent", "Task"}
         wholly = [rule[1] for rule in map(_RULE.fullmatch, self._rules) if rule and rule[2] in (None, "*")]
