@@ -25,8 +25,7 @@ def limited(
     own_limits = [model.max_cost for model in everyone]
     lock = threading.Lock()
 
-    def charge(payer: LiveModel, cost: float) -> None:
-        type(payer).charge(payer, cost)
+    def charged(payer: LiveModel, cost: float) -> None:
         with lock:
             for other in models:
                 if other is not payer and other.max_cost is not None:
@@ -36,10 +35,9 @@ def limited(
     for model, own in zip(everyone, own_limits, strict=True):
         if left is not None:
             model.max_cost = min(model.spent + left, _NO_LIMIT if own is None else own)
-        vars(model)["charge"] = functools.partial(charge, model)
+        model.on_charge = functools.partial(charged, model)
     try:
         yield
     finally:
         for model, own in zip(everyone, own_limits, strict=True):
-            model.max_cost = own
-            vars(model).pop("charge", None)
+            model.max_cost, model.on_charge = own, None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -103,6 +103,8 @@ class LiveModel:
         self.spent = 0.0
         # A run or a grade has ended with nothing to tell its cost by.
         self.is_cost_unknown = False
+        # Told the cost of each request, while a run holds this model to its limit.
+        self.on_charge: Callable[[float], None] | None = None
         self._resume_at = 0.0
         self._lock = threading.Lock()
 
@@ -142,6 +144,8 @@ class LiveModel:
     def charge(self, cost: float) -> None:
         with self._lock:
             self.spent += cost
+        if on_charge := self.on_charge:
+            on_charge(cost)
 
     def pause(self, seconds: float) -> None:
         with self._lock:
