@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fnmatch
+import functools
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -36,9 +37,13 @@ class ConfigFolder:
     name: str
     own: tuple[str, ...]
 
+    @functools.cached_property
+    def _own_pattern(self) -> re.Pattern[str]:
+        return re.compile("|".join(map(fnmatch.translate, self.own)))
+
     def listing(self, location: str) -> dict[str, tuple[int, ...]]:
         """The signature of each file at `location` that is not the CLI's own."""
-        own, start = re.compile("|".join(map(fnmatch.translate, self.own))), len(location) + 1
+        own, start = self._own_pattern, len(location) + 1
         try:
             return {
                 path: trees.signature(entry.stat(follow_symlinks=False))
