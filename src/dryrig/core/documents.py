@@ -119,7 +119,7 @@ def read_bytes(path: Path) -> bytes:
 def read_text(path: Path) -> str:
     """UTF-8, UTF-16 or UTF-32, with or without a byte-order mark, and with any line ending."""
     raw = read_bytes(path)
-    encoding = "utf-8" if raw.isascii() and b"\0" not in raw else json.detect_encoding(raw)
+    encoding = json.detect_encoding(raw)
     try:
         text = raw.decode(encoding)
     except UnicodeDecodeError as error:
