@@ -4,13 +4,16 @@ BIN := .venv/bin
 PIP_INSTALL := python -m pip install --quiet --no-compile --disable-pip-version-check
 INSTALL := $(BIN)/$(PIP_INSTALL) --constraint constraints.txt
 
-.PHONY: demo test lint bench system-packages
+.PHONY: demo test unit lint bench system-packages
 
 demo: .venv/.for-demo
 	@$(BIN)/dryrig demo
 
 test: system-packages .venv/.for-tests
 	$(BIN)/pytest --numprocesses auto $(ARGS)
+
+unit: .venv/.for-tests
+	$(BIN)/pytest tests/unit $(ARGS)
 
 lint: .venv/.for-tests
 	$(BIN)/ruff check .

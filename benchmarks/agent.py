@@ -18,9 +18,9 @@ def one_turn(folder, rounds):
 
 def bare_cli(folder):
     """Only the process is timed: its folders and its model are ready before, and removed after."""
-    from dryrig.agents.adapter import adapter_for
-    from dryrig.models.scripted import Stage
-    from dryrig.models.server import Server
+    from dryrig.agents.registry import adapter_for
+    from dryrig.llm.scripted import Stage
+    from dryrig.llm.server import Server
 
     argv = [adapter_for("claude").find_program(), "-p", "hello"]
     listener = socket.create_server(("127.0.0.1", 0))

@@ -1,13 +1,19 @@
 import functools
 import os
 import shutil
+import signal
 
 import pytest
 from hypothesis import settings
 
 from dryrig import SetupError
-from dryrig.process.launch import probe_sandbox
+from dryrig.sandbox.process import probe_sandbox
 from support import REPOSITORY
+
+pytest_plugins = ["support.browser_fixtures", "support.pipeline_fixtures", "support.postgres", "support.team"]
+
+# A shell starts a background job with SIGINT ignored, and every child inherits that. The Ctrl-C tests need it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -5,21 +5,23 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from dryrig.core.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from dryrig import checks
-    from dryrig.agents.agent_run import run_agent
-    from dryrig.agents.guard_run import run_guard
-    from dryrig.agents.hook_run import run_hook
-    from dryrig.agents.loading import load_plugin
+    from dryrig.agents.api import run_agent
+    from dryrig.agents.hooks.guard import run_guard
+    from dryrig.agents.hooks.runner import run_hook
+    from dryrig.agents.loader.api import load_plugin
     from dryrig.agents.plugin import Plugin
     from dryrig.core.errors import DryrigError, InvalidInput, MissingEvidence, RunError, SetupError
     from dryrig.core.trace import HookTrace, Trace
-    from dryrig.engine.results import RunResult
-    from dryrig.evaluating import evaluate
-    from dryrig.models.live import LiveModel
-    from dryrig.models.scripted import ScriptedModel
-    from dryrig.pipelines.pipeline_run import run_pipeline
-    from dryrig.replaying import replay
+    from dryrig.evals.suite import evaluate
+    from dryrig.llm.live import LiveModel
+    from dryrig.llm.scripted import ScriptedModel
+    from dryrig.pipelines.api import run_pipeline
+    from dryrig.runner.suite import replay
+    from dryrig.runs.results import RunResult
 
 __all__ = [
     "DryrigError",
@@ -42,20 +44,19 @@ __all__ = [
     "run_hook",
     "run_pipeline",
 ]
-__version__ = "0.1.0"
 
 _HOMES = {
-    "run_agent": "agents.agent_run",
-    "run_guard": "agents.guard_run",
-    "run_hook": "agents.hook_run",
-    "run_pipeline": "pipelines.pipeline_run",
-    "evaluate": "evaluating",
-    "replay": "replaying",
-    "load_plugin": "agents.loading",
+    "run_agent": "agents.api",
+    "run_guard": "agents.hooks.guard",
+    "run_hook": "agents.hooks.runner",
+    "run_pipeline": "pipelines.api",
+    "evaluate": "evals.suite",
+    "replay": "runner.suite",
+    "load_plugin": "agents.loader.api",
     "Plugin": "agents.plugin",
-    "RunResult": "engine.results",
-    "LiveModel": "models.live",
-    "ScriptedModel": "models.scripted",
+    "RunResult": "runs.results",
+    "LiveModel": "llm.live",
+    "ScriptedModel": "llm.scripted",
     **dict.fromkeys(("HookTrace", "Trace"), "core.trace"),
     **dict.fromkeys(("DryrigError", "InvalidInput", "MissingEvidence", "RunError", "SetupError"), "core.errors"),
 }

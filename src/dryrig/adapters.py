@@ -3,11 +3,11 @@
 An adapter is an object that fits `Adapter`, registered under the entry-point group `dryrig.adapters`.
 """
 
-from dryrig.agents.adapter import Adapter, adapter_for, known_clis
-from dryrig.agents.agent_spec import AgentSpec
 from dryrig.agents.plugin import Component, Hook, LoadWarning, McpServer, Plugin
 from dryrig.agents.programs import find_program
+from dryrig.agents.registry import Adapter, adapter_for, known_clis
 from dryrig.agents.skill_use import SkillUse
+from dryrig.agents.spec import AgentSpec
 from dryrig.core.events import (
     HookEffect,
     HookFiring,
@@ -20,10 +20,10 @@ from dryrig.core.events import (
     ToolCall,
 )
 from dryrig.core.trace import Trace
-from dryrig.models.scripted import Stage
-from dryrig.models.serving import ModelPort
-from dryrig.process.launch import Child, Finished
-from dryrig.process.workspace import Workspace
+from dryrig.llm.port import ModelPort
+from dryrig.llm.scripted import Stage
+from dryrig.sandbox.process import Child, Finished
+from dryrig.sandbox.workspace import Workspace
 
 __all__ = [
     "Adapter",

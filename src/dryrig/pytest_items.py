@@ -14,17 +14,17 @@ import pytest
 from dryrig.cases.case import Case
 from dryrig.cases.conversations import check_references, with_what_they_need
 from dryrig.cases.free_checks import is_left_for_eval
+from dryrig.cases.parser import refuse_duplicates
 from dryrig.cases.project_files import CaseFiles
-from dryrig.cases.reading import refuse_duplicates
 from dryrig.core.errors import DryrigError, InvalidInput, RunError
 from dryrig.core.redaction import Redactor
 from dryrig.core.text import printable
 from dryrig.core.trace import Trace
-from dryrig.engine.results import CaseResult
-from dryrig.engine.runner import DEFAULT_CONCURRENCY, NEEDS_A_MODEL, Run, free_grader, run_case
-from dryrig.pipelines.target import pipeline_from
+from dryrig.pipelines.settings import pipeline_from
+from dryrig.reports.phrases import explanation, notes
 from dryrig.reports.timeline import timeline
-from dryrig.reports.wording import explanation, notes
+from dryrig.runner.runner import DEFAULT_CONCURRENCY, NEEDS_A_MODEL, Run, free_grader, run_case
+from dryrig.runs.results import CaseResult
 
 _T = TypeVar("_T", bound=Trace)
 

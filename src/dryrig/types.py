@@ -5,7 +5,7 @@ from dryrig.core.errors import Place
 from dryrig.core.events import Card, Egress, Exchange, HookEffect, HookFiring, ModelRequest, Session, ToolCall
 from dryrig.core.outcomes import CheckResult, Outcome
 from dryrig.core.trace import Usage
-from dryrig.engine.results import Arm, CaseResult, Comparison, Rate
+from dryrig.runs.results import Arm, CaseResult, Comparison, Rate
 
 __all__ = [
     "Arm",

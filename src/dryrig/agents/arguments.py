@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from dryrig.core.errors import InvalidInput
-from dryrig.core.shapes import inside
 from dryrig.core.trace import workspace_path
+from dryrig.files.validation import inside
 
 
 def checked_files(files: object) -> dict[str, Any]:

@@ -6,8 +6,8 @@ import re
 from typing import Any
 
 from dryrig.agents.plugin import Component
-from dryrig.core.documents import MAX_BYTES
-from dryrig.process.trees import read_regular_file
+from dryrig.files.documents import MAX_BYTES
+from dryrig.sandbox.trees import read_regular_file
 
 _INLINE_SHELL = r"!`[^`]+`|^```!(?s:.*?)^```"
 # What a CLI replaces before the model gets the text.

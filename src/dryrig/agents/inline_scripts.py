@@ -12,17 +12,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from dryrig.agents.agent_spec import AgentSpec
-from dryrig.agents.shared.command_lines import SCRIPT_ENDING, script_position
-from dryrig.core.config import find_config
+from dryrig.agents.command_lines import SCRIPT_ENDING, script_position
+from dryrig.agents.spec import AgentSpec
+from dryrig.config import find_config
 from dryrig.core.endpoints import Endpoint, parse_endpoint
 from dryrig.core.events import HookFiring
 from dryrig.core.mentions import mentions_in
 from dryrig.core.shell_words import WRITE_TO, actions, unquoted
 from dryrig.core.trace import Trace
-from dryrig.process.mounts import holds_home, is_system
-from dryrig.process.sandbox import shows
-from dryrig.process.trees import read_regular_file
+from dryrig.sandbox.bubblewrap import shows
+from dryrig.sandbox.mounts import holds_home, is_system
+from dryrig.sandbox.trees import read_regular_file
 
 MAX_PATHS = 200
 

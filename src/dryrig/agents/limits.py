@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import msgspec
 
-from dryrig.agents.agent_spec import AgentSpec, agent_spec
+from dryrig.agents.spec import AgentSpec, agent_spec
 from dryrig.core.errors import InvalidInput
 from dryrig.core.trace import Trace
 

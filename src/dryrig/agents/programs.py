@@ -7,7 +7,7 @@ import os
 import shutil
 from pathlib import Path
 
-from dryrig.core.config import find_config
+from dryrig.config import find_config
 from dryrig.core.errors import SetupError
 
 

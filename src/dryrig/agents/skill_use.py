@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from dryrig.agents.adapter import adapter_for
+from dryrig.agents.registry import adapter_for
 from dryrig.core.errors import InvalidInput
 
 

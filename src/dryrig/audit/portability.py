@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import permutations
 
-from dryrig.agents.adapter import adapter_for
 from dryrig.agents.plugin import SEVERITIES
+from dryrig.agents.registry import adapter_for
 from dryrig.audit.codes import FIXES
 from dryrig.audit.findings import Component, Finding
 from dryrig.audit.hooks.differences import CODE

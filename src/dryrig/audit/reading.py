@@ -12,9 +12,9 @@ from dryrig.agents.inspection import Problem, Survey, Visit
 from dryrig.agents.plugin import LoadWarning
 from dryrig.audit.codes import FIXES
 from dryrig.audit.findings import Component, Examination, Finding, Probe, Status
-from dryrig.core.documents import read_bytes
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.text import shorten
+from dryrig.files.documents import read_bytes
 
 # Conditions that the audit meets itself, so that they hide nothing.
 _ONLY_NOTES = ("needs-plugins", "disabled-by-default")

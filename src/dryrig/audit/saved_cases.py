@@ -10,13 +10,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from dryrig.agents.adapter import DEFAULT_CLI
+from dryrig.agents.registry import DEFAULT_CLI
 from dryrig.audit.findings import Probe
 from dryrig.audit.result import Audit, PluginAudit
 from dryrig.cases.starter import starter_text
 from dryrig.core.redaction import Redactor
-from dryrig.core.stored import write_whole, writing
 from dryrig.core.text import shorten
+from dryrig.files.storage import write_whole, writing
 
 _HEADER = """\
 # Saved by `dryrig audit`. Each case pins what a part did and said, and passed when it was saved. Only a case for an

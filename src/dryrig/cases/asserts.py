@@ -11,11 +11,11 @@ from dryrig.cases.misspellings import refuse_misspelling
 from dryrig.checks.base import Check, fields_of
 from dryrig.checks.fields import CLASS_PATH, Field, Route
 from dryrig.checks.prose import Tone
-from dryrig.checks.results import Cards, CardShape, MayHaveNoCards
+from dryrig.checks.result_cards import Cards, CardShape, MayHaveNoCards
 from dryrig.checks.trials import Latency, Stability
-from dryrig.core.documents import read_documents
 from dryrig.core.errors import InvalidInput
-from dryrig.core.shapes import convert, reject_unknown_keys
+from dryrig.files.documents import read_documents
+from dryrig.files.validation import convert, reject_unknown_keys
 
 CONDITIONS = tuple(name for name in fields_of(Field) if name != "path")
 TONE_KEY = "tone.banned_phrases.must_be_absent"

@@ -13,10 +13,10 @@ import msgspec
 from dryrig.checks.base import Check
 from dryrig.checks.graded import Rubric, graded_among
 from dryrig.checks.trials import OverTrials
-from dryrig.core.documents import Document, KeyPath
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.outcomes import CheckResult
 from dryrig.core.trace import Trace
+from dryrig.files.documents import Document, KeyPath
 from dryrig.pipelines.turns import Turn
 
 if TYPE_CHECKING:

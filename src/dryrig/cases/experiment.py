@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
-    from dryrig.agents.agent_spec import AgentSpec
+    from dryrig.agents.spec import AgentSpec
     from dryrig.checks.base import Check
 
 

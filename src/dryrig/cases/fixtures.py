@@ -15,14 +15,14 @@ from dryrig.cases.suite_rules import SuiteRules
 from dryrig.checks.base import Check, Count, Name, parse_checks
 from dryrig.checks.fields import CLASS_PATH, Route
 from dryrig.checks.prose import Tone, UnaskedTone, WhyTone
-from dryrig.checks.results import Cards, CardShape, MayHaveNoCards
+from dryrig.checks.result_cards import Cards, CardShape, MayHaveNoCards
 from dryrig.checks.trials import SoleStability, Stability
-from dryrig.core.config import Config, PipelineConfig
-from dryrig.core.documents import Document, KeyPath
+from dryrig.config import Config, PipelineConfig
 from dryrig.core.errors import InvalidInput
 from dryrig.core.redaction import secrets_in
 from dryrig.core.secret_text import is_plain_text
-from dryrig.core.shapes import convert, inside
+from dryrig.files.documents import Document, KeyPath
+from dryrig.files.validation import convert, inside
 from dryrig.pipelines.placeholders import placeholders
 from dryrig.pipelines.turns import read_turn
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from dryrig.core.documents import display_path
 from dryrig.core.errors import InvalidInput
-from dryrig.process.trees import TooManyEntries, walk
+from dryrig.files.documents import display_path
+from dryrig.sandbox.trees import TooManyEntries, walk
 
 MAX_FILES, MAX_BYTES = 5000, 64 * 2**20
 _MARK = "SKILL.md"

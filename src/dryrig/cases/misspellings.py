@@ -6,8 +6,8 @@ import re
 
 from dryrig.checks.typos import MAX_DISTANCE, distance
 from dryrig.core.errors import InvalidInput, nearest
-from dryrig.core.lazy_patterns import lazy_pattern
-from dryrig.core.paths import is_jsonpath
+from dryrig.core.lazy_regex import lazy_pattern
+from dryrig.core.value_paths import is_jsonpath
 
 PATHS = ("classification.class", "classification.confidence", "memory.context_used")
 TIMES = (*(f"{time}_ms{rank}_max" for time in ("latency", "first_content") for rank in ("_p95", "_p50", "_p99", "")),)

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dryrig.cases.case import Case
-from dryrig.cases.finding import DEFAULT_FOLDERS, case_files, is_named_as_cases
+from dryrig.cases.discovery import DEFAULT_FOLDERS, case_files, is_named_as_cases
 from dryrig.cases.fixtures import FixtureReader
-from dryrig.cases.reading import has_keys_of_a_case, has_keys_of_ours, read_cases
-from dryrig.core.config import Config, find_config
-from dryrig.core.documents import display_path, read_text
+from dryrig.cases.parser import has_keys_of_a_case, has_keys_of_ours, read_cases
+from dryrig.config import Config, find_config
 from dryrig.core.errors import InvalidInput, Place
+from dryrig.files.documents import display_path, read_text
 
 
 class CaseFiles:

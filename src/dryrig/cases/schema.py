@@ -8,16 +8,16 @@ from typing import Any, Literal
 
 import msgspec
 
-from dryrig.agents.agent_spec import PLAIN_ARGUMENTS
+from dryrig.agents.spec import PLAIN_ARGUMENTS
 from dryrig.cases import misspellings
 from dryrig.cases.asserts import CONDITIONS
+from dryrig.cases.eval_sections import SECTIONS, SETUP_ARGUMENTS
 from dryrig.cases.fixtures import WrittenFixture
-from dryrig.cases.measuring import SECTIONS, SETUP_ARGUMENTS
-from dryrig.cases.reading import TARGET_KEYS, WrittenCase
-from dryrig.cases.targets import AGENT_ARGUMENTS, HOOK_ARGUMENTS
+from dryrig.cases.parser import TARGET_KEYS, WrittenCase
+from dryrig.cases.target_sections import AGENT_ARGUMENTS, HOOK_ARGUMENTS
 from dryrig.checks.base import CHECKS, FUNCTION, REGISTRY, Check, fields_of
-from dryrig.core.config import Settings
-from dryrig.models.script import Call, Verdict, WrittenTurn
+from dryrig.config import Settings
+from dryrig.llm.script import Call, Verdict, WrittenTurn
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
 _CHECK_LIST = {"type": "array", "items": {"$ref": "#/$defs/Check"}}

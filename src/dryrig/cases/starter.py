@@ -11,10 +11,10 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import LiteralScalarString
 
-from dryrig.agents.adapter import DEFAULT_CLI, adapter_for
 from dryrig.agents.generated_cases import body_checks, with_repository
-from dryrig.agents.loading import load_plugin
+from dryrig.agents.loader.api import load_plugin
 from dryrig.agents.plugin import Component, Plugin
+from dryrig.agents.registry import DEFAULT_CLI, adapter_for
 from dryrig.core.errors import InvalidInput
 
 _HEADER = """\

@@ -11,11 +11,11 @@ from dryrig.cases.case import GIVEN, Named
 from dryrig.checks.fields import CARDS_PATH
 from dryrig.checks.prose import check_phrase, read_phrases
 from dryrig.checks.typos import near_miss
-from dryrig.core.config import Config
-from dryrig.core.documents import display_path, parse_toml, read_text
+from dryrig.config import Config
 from dryrig.core.errors import InvalidInput, Place
-from dryrig.core.shapes import as_json
-from dryrig.pipelines.target import remaps_of
+from dryrig.files.documents import display_path, parse_toml, read_text
+from dryrig.files.validation import as_json
+from dryrig.pipelines.settings import remaps_of
 
 
 class SuiteRules:

@@ -12,7 +12,7 @@ from dryrig.checks import (
     output,
     prose,
     requests,
-    results,
+    result_cards,
     tools,
     trials,
 )
@@ -56,8 +56,8 @@ writes_only_under = files.WritesOnlyUnder
 egress_only_to = egress.EgressOnlyTo
 no_egress = egress.NoEgress
 
-card_shape = results.CardShape
-cards = results.Cards
+card_shape = result_cards.CardShape
+cards = result_cards.Cards
 field = fields.Field
 latency = trials.Latency
 route = fields.Route

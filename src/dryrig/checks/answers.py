@@ -11,9 +11,9 @@ from dryrig.checks.causes import hook_troubles, listed
 from dryrig.checks.hooks import OnHooks, require_output
 from dryrig.checks.tools import check_patterns, holds
 from dryrig.core.events import HookEffect, HookFiring
-from dryrig.core.shapes import inside
 from dryrig.core.text import quote, shorten
 from dryrig.core.trace import Trace
+from dryrig.files.validation import inside
 
 
 class Rewrites(OnHooks, key="rewrites"):

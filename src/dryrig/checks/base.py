@@ -21,11 +21,11 @@ from dryrig.checks.near_misses import looks_like_pattern
 from dryrig.core.errors import InvalidInput, MissingEvidence, unknown
 from dryrig.core.events import Event
 from dryrig.core.outcomes import CheckResult, Outcome
-from dryrig.core.pattern_faults import swallowed_escape, why_unmatchable, why_unusable
-from dryrig.core.patterns import Limited
-from dryrig.core.shapes import convert, inside, reject_unknown_keys
+from dryrig.core.regex_lint import swallowed_escape, why_unmatchable, why_unusable
+from dryrig.core.regex_search import Limited
 from dryrig.core.text import quote, shorten
 from dryrig.core.trace import Trace
+from dryrig.files.validation import convert, inside, reject_unknown_keys
 
 Name = Annotated[str, msgspec.Meta(min_length=1)]
 Count = Annotated[int, msgspec.Meta(ge=0)]

@@ -10,8 +10,8 @@ from dryrig.checks.causes import names
 from dryrig.core.endpoints import Endpoint, parse_endpoint
 from dryrig.core.errors import InvalidInput
 from dryrig.core.events import Egress
-from dryrig.core.shapes import inside
 from dryrig.core.trace import Trace
+from dryrig.files.validation import inside
 
 
 class NoEgress(Check, key="no_egress"):

@@ -19,12 +19,12 @@ from dryrig.checks.typos import near_miss
 from dryrig.checks.unread_cards import CardAbsence, EventAbsence
 from dryrig.core.errors import InvalidInput, MissingEvidence, nearest
 from dryrig.core.events import StreamEvent
-from dryrig.core.paths import MISSING, Match, check_path, find, follow, is_jsonpath, shown
-from dryrig.core.pattern_faults import why_unusable
-from dryrig.core.patterns import Limited
-from dryrig.core.shapes import as_json, inside
+from dryrig.core.regex_lint import why_unusable
+from dryrig.core.regex_search import Limited
 from dryrig.core.text import shorten
 from dryrig.core.trace import Trace
+from dryrig.core.value_paths import MISSING, Match, check_path, find, follow, is_jsonpath, shown
+from dryrig.files.validation import as_json, inside
 
 CLASS_PATH = "classification.class"
 CARDS_PATH = "events.tpl"

@@ -17,9 +17,9 @@ from dryrig.checks.causes import likely_cause, listed, names
 from dryrig.checks.outside_paths import unwatched_targets
 from dryrig.core.errors import InvalidInput, MissingEvidence
 from dryrig.core.events import Event, FileState, HookFiring, ToolCall
-from dryrig.core.shapes import inside
 from dryrig.core.text import quote
 from dryrig.core.trace import Trace, workspace_path
+from dryrig.files.validation import inside
 
 _EDITING_TOOLS = {"Write": "file_path", "Edit": "file_path", "NotebookEdit": "notebook_path"}
 _NOT_IN_PATHS = (

@@ -15,12 +15,12 @@ from dryrig.checks.base import FUNCTION, Check, Finding, Name, PathName, checks_
 from dryrig.checks.causes import listed
 from dryrig.checks.composed import Subagent
 from dryrig.checks.fields import locate
-from dryrig.core.config import Config, find_config
+from dryrig.config import Config, find_config
 from dryrig.core.errors import InvalidInput, MissingEvidence, SetupError
 from dryrig.core.events import Grade
-from dryrig.core.paths import MISSING, check_path, shown
 from dryrig.core.text import count, quote, shorten
 from dryrig.core.trace import Trace, workspace_path
+from dryrig.core.value_paths import MISSING, check_path, shown
 
 MAX_CHARACTERS = 200_000
 MAX_TEXTS = 200
@@ -126,7 +126,7 @@ class Similar(Graded, key="similar"):
         return f"{self._subject} to have a similarity of at least {self.min:g} to {quote(self.to)}"
 
     def grade_now(self, text: str, config: Config | None = None) -> Grade:
-        from dryrig.checks.embedding import load_embedder, model_name
+        from dryrig.checks.embedder import load_embedder, model_name
 
         config = config or find_config()
         try:

@@ -7,8 +7,8 @@ from dataclasses import KW_ONLY
 
 from dryrig.checks.absence import Absence
 from dryrig.checks.base import Check, Count, Finding, Name, Text, pattern_of, show
+from dryrig.checks.bounds import Bounds
 from dryrig.checks.causes import call_troubles, hook_troubles, listed, names, skips, the_hook
-from dryrig.checks.counting import Bounds
 from dryrig.checks.near_misses import refuse_misspelt_name
 from dryrig.checks.tools import has_name, name_pattern, require_known_tool, require_server, require_tool
 from dryrig.core.errors import InvalidInput, MissingEvidence, unknown

@@ -15,7 +15,7 @@ from referencing.exceptions import Unresolvable
 from dryrig.checks.schema_faults import property_names, refuse_unchecked_parts
 from dryrig.checks.typos import near_miss
 from dryrig.core.errors import InvalidInput
-from dryrig.core.patterns import Limited
+from dryrig.core.regex_search import Limited
 from dryrig.core.text import shorten
 
 _MOST_VIOLATIONS = 5

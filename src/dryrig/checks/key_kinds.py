@@ -7,7 +7,7 @@ import functools
 from typing import Any
 
 from dryrig.checks.typos import words_of
-from dryrig.core.documents import MAX_DEPTH
+from dryrig.files.documents import MAX_DEPTH
 
 
 class Kind(enum.Enum):

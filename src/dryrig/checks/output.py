@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from dryrig.checks.base import Check, Finding, Text, pattern_of, show
 from dryrig.checks.unread_text import TextAbsence
-from dryrig.core.patterns import Limited
+from dryrig.core.regex_search import Limited
 from dryrig.core.text import quote
 from dryrig.core.trace import Trace
 

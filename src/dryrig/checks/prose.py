@@ -16,17 +16,17 @@ import msgspec
 from dryrig.checks.base import Check, Finding, Name
 from dryrig.checks.causes import listed
 from dryrig.checks.evidence import require_evidence
-from dryrig.checks.results import NOTHING_TO_CHECK, card_name, card_path, numbered
+from dryrig.checks.result_cards import NOTHING_TO_CHECK, card_name, card_path, numbered
 from dryrig.checks.typos import near_miss
 from dryrig.checks.unread_text import TextAbsence
-from dryrig.core.documents import display_path, read_text
 from dryrig.core.errors import InvalidInput, MissingEvidence, Place
 from dryrig.core.events import Card, StreamEvent
-from dryrig.core.lazy_patterns import lazy_pattern
-from dryrig.core.pattern_faults import why_unusable
-from dryrig.core.patterns import Limited
+from dryrig.core.lazy_regex import lazy_pattern
+from dryrig.core.regex_lint import why_unusable
+from dryrig.core.regex_search import Limited
 from dryrig.core.text import count, excerpt, quote, shorten
 from dryrig.core.trace import Trace
+from dryrig.files.documents import display_path, read_text
 
 # Models write typographic quotes and dashes, and emphasis, where a ban list has the plain characters.
 _PLAIN = {

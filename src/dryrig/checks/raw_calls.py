@@ -8,9 +8,9 @@ import msgspec
 
 from dryrig.checks.raw_response import embedded_json, part_name, parts_to_leave_out, sections, this_turn
 from dryrig.checks.typos import words_of
-from dryrig.core.documents import MAX_DEPTH
 from dryrig.core.events import Card
 from dryrig.core.trace import Trace
+from dryrig.files.documents import MAX_DEPTH
 
 ARGUMENT_KEYS = ("args", "arguments", "input", "tool_input", "tool_args")
 # The dialects in which a card holds both the arguments and the output of a call.

@@ -8,11 +8,11 @@ from typing import Any
 
 import msgspec
 
-from dryrig.core.documents import MAX_DEPTH, check_size
 from dryrig.core.errors import InvalidInput
 from dryrig.core.events import StreamEvent
-from dryrig.core.lazy_patterns import lazy_pattern
+from dryrig.core.lazy_regex import lazy_pattern
 from dryrig.core.trace import Trace
+from dryrig.files.documents import MAX_DEPTH, check_size
 
 # Parts with these names describe the answer. Counted as cards, they would pass a yield check that should fail.
 METADATA = frozenset({"classification", "memory", "usage", "metadata", "status", "progress", "context"})

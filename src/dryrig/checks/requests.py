@@ -8,13 +8,13 @@ from dataclasses import KW_ONLY
 
 from dryrig.checks.absence import Absence
 from dryrig.checks.base import Check, Count, Finding, Name, Text, pattern_of, show
+from dryrig.checks.bounds import Bounds
 from dryrig.checks.causes import hook_troubles, likely_cause, listed, names, the_hook
-from dryrig.checks.counting import Bounds
 from dryrig.checks.tools import skill_name
 from dryrig.core.errors import InvalidInput, MissingEvidence, nearest
 from dryrig.core.escapes import however_escaped
 from dryrig.core.events import HookFiring, ModelRequest, Part, Prompt, RequestKind
-from dryrig.core.patterns import Limited
+from dryrig.core.regex_search import Limited
 from dryrig.core.text import count, excerpt, quote
 from dryrig.core.trace import Trace
 

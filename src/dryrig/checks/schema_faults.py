@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from dryrig.core.errors import InvalidInput, nearest, unknown
-from dryrig.core.pattern_faults import why_unmatchable, why_unusable
+from dryrig.core.regex_lint import why_unmatchable, why_unusable
 from dryrig.core.text import shorten
 
 Schema = dict[str, Any]

@@ -23,16 +23,16 @@ from dryrig.checks.base import (
     refuse_useless_pattern,
     show,
 )
+from dryrig.checks.bounds import Bounds
 from dryrig.checks.causes import call_troubles, fate, likely_cause, listed, names
 from dryrig.checks.composed import ask
-from dryrig.checks.counting import Bounds
 from dryrig.checks.near_misses import refuse_misspelt_name, refuse_unmatchable_input
 from dryrig.core.errors import InvalidInput, MissingEvidence
 from dryrig.core.events import Event, ModelRequest, Session, SkillLoad, ToolCall
-from dryrig.core.patterns import Limited
-from dryrig.core.shapes import convert, inside
+from dryrig.core.regex_search import Limited
 from dryrig.core.text import count, shorten
 from dryrig.core.trace import Trace
+from dryrig.files.validation import convert, inside
 
 # `ran` is ok or failed, and `any` is every call that the model asked for.
 Status = Literal["ok", "ran", "any", "failed", "blocked", "denied", "rejected"]

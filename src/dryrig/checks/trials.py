@@ -14,7 +14,7 @@ from dryrig.checks.absence import Absence
 from dryrig.checks.base import Check, Finding
 from dryrig.checks.causes import names
 from dryrig.checks.fields import CLASS_PATH
-from dryrig.core.config import Share
+from dryrig.config import Share
 from dryrig.core.errors import MissingEvidence
 from dryrig.core.outcomes import CheckResult
 from dryrig.core.statistics import percentile

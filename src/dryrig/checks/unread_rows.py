@@ -20,8 +20,8 @@ from dryrig.checks.raw_response import (
     this_turn,
 )
 from dryrig.checks.typos import is_same_name, words_of
-from dryrig.core.documents import MAX_DEPTH
 from dryrig.core.trace import Trace
+from dryrig.files.documents import MAX_DEPTH
 
 
 def _words(text: str) -> frozenset[str]:

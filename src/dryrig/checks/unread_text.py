@@ -22,10 +22,10 @@ from dryrig.checks.raw_response import (
     strings_in,
     this_turn,
 )
-from dryrig.core.documents import MAX_DEPTH
 from dryrig.core.events import StreamEvent
 from dryrig.core.text import quote, shorten
 from dryrig.core.trace import Trace
+from dryrig.files.documents import MAX_DEPTH
 
 _MOST_PLACES = 3
 # Events that hold nothing but the text and the cards, or what the client has replaced or the user has said.

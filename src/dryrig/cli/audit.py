@@ -70,12 +70,12 @@ def audit(
 
     Exit status: 0 no error; 1 an error; 2 bad usage; 3 undecided, as when a guard cannot start here.
     """
-    from dryrig.agents.adapter import DEFAULT_CLI
-    from dryrig.audit import auditing, saved_cases
-    from dryrig.core.config import find_config
-    from dryrig.core.documents import display_path
-    from dryrig.core.stored import write_whole, writing
+    from dryrig.agents.registry import DEFAULT_CLI
+    from dryrig.audit import marketplace, saved_cases
+    from dryrig.config import find_config
     from dryrig.core.text import count, printable
+    from dryrig.files.documents import display_path
+    from dryrig.files.storage import write_whole, writing
     from dryrig.reports.audit_formats import audit_json, github_annotations
     from dryrig.reports.audit_sarif import audit_sarif
     from dryrig.reports.audit_terminal import audit_report
@@ -85,7 +85,7 @@ def audit(
         raise click.UsageError("--json and --sarif - would both print to stdout; give --sarif a file")
     if static and write_cases:
         raise click.UsageError("--static makes no probes for --write-cases to save; `dryrig init` writes starter cases")
-    result = auditing.audit(
+    result = marketplace.audit(
         source,
         static=static,
         ignore=[*find_config().settings.audit.ignore, *(code for listed in ignore for code in listed.split(","))],

@@ -17,7 +17,7 @@ from dryrig.core.errors import InvalidInput, RunError
 from dryrig.core.text import printable, shorten
 
 if TYPE_CHECKING:
-    from dryrig.web.capturing import Draft
+    from dryrig.web.capture import Draft
 
 
 @click.command()
@@ -57,11 +57,11 @@ def capture(
       dryrig capture "who leads early rounds in battery recycling?"
       dryrig capture "who else?" --seed "find me investors" --id follow_up_001
     """
-    from dryrig.core.config import find_config
-    from dryrig.core.documents import display_path, parse_json
-    from dryrig.core.loops import run_to_end
+    from dryrig.config import find_config
+    from dryrig.core.event_loop import run_to_end
+    from dryrig.files.documents import display_path, parse_json
     from dryrig.pipelines.turns import SEEDS
-    from dryrig.web.capturing import Capturer
+    from dryrig.web.capture import Capturer
 
     given = parse_json(more, "--input").data
     if not isinstance(given, dict) or "query" in given or (seeds and SEEDS in given):
@@ -85,8 +85,8 @@ def capture(
 
 
 def _lines(draft: Draft, file: str, *, with_url: bool) -> Iterator[str]:
-    from dryrig.engine.results import as_argument
-    from dryrig.reports.wording import explanation
+    from dryrig.reports.phrases import explanation
+    from dryrig.runs.results import as_argument
 
     yield f"Wrote {file}, tagged unreviewed:"
     proposed = [

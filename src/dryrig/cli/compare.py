@@ -7,7 +7,7 @@ import sys
 import click
 
 from dryrig.cli.console import say, width
-from dryrig.cli.team import json_option, store_option
+from dryrig.cli.finish import json_option, store_option
 
 
 @click.command()
@@ -33,11 +33,11 @@ def compare(
     """
     import msgspec
 
-    from dryrig.core.config import find_config
+    from dryrig.config import find_config
     from dryrig.core.errors import InvalidInput
+    from dryrig.history.flaky import compare_with_history
     from dryrig.reports.comparison import comparison_markdown, comparison_terminal
-    from dryrig.saved.opening import latest_like, open_run
-    from dryrig.store.hindsight import compare_with_history
+    from dryrig.runs.reader import latest_like, open_run
 
     if as_json and markdown:
         raise click.UsageError("give --json or --markdown, not both")

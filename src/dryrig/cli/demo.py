@@ -24,7 +24,7 @@ def demo() -> None:
     Example:
       dryrig demo
     """
-    from dryrig.core.documents import display_path
+    from dryrig.files.documents import display_path
 
     columns, numbers = min(width(), 80), itertools.count(1)
     if not all([_audit(next(numbers), columns), *_plugin(numbers, columns), *_pipeline(numbers, columns)]):
@@ -51,8 +51,8 @@ def _audit(number: int, columns: int) -> bool:
 def _plugin(numbers: Iterator[int], columns: int) -> Iterator[bool]:
     """Shows each scene, and yields whether its verdicts were the expected ones."""
     from dryrig.demo.plugin_demo import scenes, why_no_agent
-    from dryrig.engine.runner import run_case
     from dryrig.reports.terminal import case_lines, wrapped
+    from dryrig.runner.runner import run_case
 
     say(["", "The same plugin, under tests that its author might write:"])
     if reason := why_no_agent():
@@ -67,14 +67,14 @@ def _plugin(numbers: Iterator[int], columns: int) -> Iterator[bool]:
 
 def _pipeline(numbers: Iterator[int], columns: int) -> Iterator[bool]:
     from dryrig.demo.replay_demo import replays
-    from dryrig.reports import wording
+    from dryrig.reports import phrases
     from dryrig.reports.terminal import case_lines, wrapped
 
     for replay in replays():
         _heading(next(numbers), replay.title)
         for case in replay.shown:
             say(case_lines(case, columns, rerun=""))
-        say(f"In all, {wording.tally(replay.result)}. Latency: {wording.ranks(replay.result.latency_ms)}.")
+        say(f"In all, {phrases.tally(replay.result)}. Latency: {phrases.ranks(replay.result.latency_ms)}.")
         alike: dict[str, list[str]] = {}
         for dimension, counts in replay.result.dimensions.items():
             verdict = next(word for word in ("fail", "error", "inconclusive", "skipped", *counts) if counts.get(word))

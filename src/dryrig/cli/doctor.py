@@ -12,10 +12,10 @@ from typing import Literal, NamedTuple
 
 import click
 
-from dryrig import __version__
 from dryrig.cli.console import say, width
 from dryrig.core.errors import DryrigError, InvalidInput
 from dryrig.core.text import printable, shorten
+from dryrig.core.version import __version__
 
 
 class Row(NamedTuple):
@@ -70,7 +70,7 @@ def _attempt(name: str, probe: Callable[[str], Iterator[Row]]) -> Iterator[Row]:
 
 
 def _config(name: str) -> Iterator[Row]:
-    from dryrig.core.config import find_config
+    from dryrig.config import find_config
 
     file = find_config().file
     yield Row(name, "ok", str(file) if file else "no dryrig.toml; the defaults apply")
@@ -78,7 +78,7 @@ def _config(name: str) -> Iterator[Row]:
 
 def _clis() -> Iterator[Row]:
     """One CLI is enough, so another that is not installed is only a note."""
-    from dryrig.agents.adapter import DEFAULT_CLI, known_clis
+    from dryrig.agents.registry import DEFAULT_CLI, known_clis
 
     absent = {name: _why_absent(name) for name in known_clis()}
     for name, reason in absent.items():
@@ -92,8 +92,8 @@ def _clis() -> Iterator[Row]:
 
 
 def _why_absent(name: str) -> str:
-    from dryrig.agents.adapter import adapter_for
     from dryrig.agents.programs import WrongProgram
+    from dryrig.agents.registry import adapter_for
 
     try:
         adapter = adapter_for(name)
@@ -107,8 +107,8 @@ def _why_absent(name: str) -> str:
 
 
 def _cli(name: str) -> Iterator[Row]:
-    from dryrig.agents.adapter import adapter_for
-    from dryrig.agents.agent_run import run_agent
+    from dryrig.agents.api import run_agent
+    from dryrig.agents.registry import adapter_for
 
     adapter = adapter_for(name)
     program = adapter.find_program()
@@ -125,7 +125,7 @@ def _cli(name: str) -> Iterator[Row]:
 
 
 def _sandbox(name: str) -> Iterator[Row]:
-    from dryrig.process.launch import probe_sandbox
+    from dryrig.sandbox.process import probe_sandbox
 
     for ability in probe_sandbox():
         yield Row(ability.name, "ok" if ability.works else "note", ability.detail)

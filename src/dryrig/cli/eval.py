@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 from dryrig.cli.console import say, warn
+from dryrig.cli.finish import Ending, team_options
 from dryrig.cli.options import run_options
-from dryrig.cli.team import Ending, team_options
 from dryrig.core.text import printable
 
 
@@ -62,10 +62,10 @@ def command(
       dryrig eval --model claude-sonnet-4-5 --max-cost 2 --update
       dryrig eval --check
     """
-    from dryrig.core.config import find_config
-    from dryrig.engine.run_folder import RunFolder, Selection
-    from dryrig.evaluating import EvalJob, EvalOptions
+    from dryrig.config import find_config
+    from dryrig.evals.suite import EvalJob, EvalOptions
     from dryrig.reports.progress import progress
+    from dryrig.runs.folder import RunFolder, Selection
 
     folder = RunFolder.open(resume) if resume else None
     earlier = folder.selection if folder else Selection()

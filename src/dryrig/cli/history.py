@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from dryrig.cli.console import say, warn, width
-from dryrig.cli.team import json_option, store_option
+from dryrig.cli.finish import json_option, store_option
 
 
 @click.command()
@@ -33,13 +33,13 @@ def history(last: int, target: str | None, rebuild: bool, as_json: bool, store: 
     """
     import msgspec
 
-    from dryrig.core.config import find_config
+    from dryrig.config import find_config
+    from dryrig.history.address import is_named
+    from dryrig.history.database import StoreError, open_store, peek_store
+    from dryrig.history.index import rebuilt
+    from dryrig.history.queries import read_history
     from dryrig.reports.history import history_terminal
-    from dryrig.saved.trends import History
-    from dryrig.store.address import is_named
-    from dryrig.store.database import StoreError, open_store, peek_store
-    from dryrig.store.history import read_history
-    from dryrig.store.indexing import rebuilt
+    from dryrig.runs.trends import History
 
     config = find_config()
     try:

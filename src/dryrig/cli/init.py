@@ -23,11 +23,11 @@ def init(folder: Path, trust: bool, cli: str | None) -> None:
     Example:
       dryrig init && dryrig run
     """
-    from dryrig.agents.adapter import DEFAULT_CLI, adapter_for
+    from dryrig.agents.registry import DEFAULT_CLI, adapter_for
     from dryrig.cases.starter import starter_cases, starter_text
-    from dryrig.core.config import find_config
-    from dryrig.core.documents import display_path
-    from dryrig.core.stored import write_whole, writing
+    from dryrig.config import find_config
+    from dryrig.files.documents import display_path
+    from dryrig.files.storage import write_whole, writing
 
     target = folder / "tests" / "starter.dryrig.yaml"
     if os.path.lexists(target):

@@ -10,10 +10,10 @@ from typing import Any
 
 import click
 
-from dryrig import __version__
 from dryrig.cli.console import guard_streams, say
 from dryrig.core.errors import DryrigError, InvalidInput, nearest
 from dryrig.core.text import printable, shorten
+from dryrig.core.version import __version__
 
 INTERRUPTED = 130
 # Each stands in the module of its name, as `command` or under that name.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from dryrig.cli.team import Ending, json_option, output_option, saving, team_options, warn_only_option
+from dryrig.cli.finish import Ending, json_option, output_option, saving, team_options, warn_only_option
 
 
 @click.command()
@@ -35,8 +35,8 @@ def merge(
       dryrig run --shard 1/2; dryrig run --shard 2/2
       dryrig merge latest~1 latest --output reports/
     """
-    from dryrig.core.config import find_config
-    from dryrig.saved import merging
+    from dryrig.config import find_config
+    from dryrig.runs import merge as merging
 
     config = find_config()
     parts, write_reports = merging.open_parts(run_dirs, config.root), saving(output)

@@ -35,8 +35,8 @@ def _a_number(_context: click.Context, _option: click.Parameter, number: float |
 def _run_folder(_context: click.Context, _option: click.Parameter, path: Path | None) -> Path | None:
     if path is None or not re.fullmatch(r"latest(~\d+)?", str(path)):
         return path
-    from dryrig.core.config import find_config
-    from dryrig.saved.opening import open_run
+    from dryrig.config import find_config
+    from dryrig.runs.reader import open_run
 
     return open_run(path, find_config().root).path
 

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 import click
 
 from dryrig.cli.console import say, warn, width
-from dryrig.cli.team import json_option, store_option
+from dryrig.cli.finish import json_option, store_option
 from dryrig.core.errors import InvalidInput
 from dryrig.core.text import printable
 
 if TYPE_CHECKING:
-    from dryrig.publish.destinations import Delivery
-    from dryrig.saved.opening import SavedRun
+    from dryrig.integrations.destinations import Delivery
+    from dryrig.runs.reader import SavedRun
 
 _NOWHERE = (
     "there is nowhere to publish to. Set GITHUB_STEP_SUMMARY, GITHUB_TOKEN with GITHUB_REPOSITORY, SLACK_WEBHOOK_URL, "
@@ -70,13 +70,13 @@ def publish(
     """
     import msgspec
 
-    from dryrig.core.config import find_config
-    from dryrig.core.documents import display_path
-    from dryrig.publish import github
-    from dryrig.publish.content import Content, gate_of
-    from dryrig.publish.destinations import Publisher
-    from dryrig.saved.opening import open_run
-    from dryrig.store.hindsight import compare_with_history
+    from dryrig.config import find_config
+    from dryrig.files.documents import display_path
+    from dryrig.history.flaky import compare_with_history
+    from dryrig.integrations import github
+    from dryrig.integrations.content import Content, gate_of
+    from dryrig.integrations.destinations import Publisher
+    from dryrig.runs.reader import open_run
 
     config = find_config()
     run = open_run(run_dir, config.root)
@@ -107,7 +107,7 @@ def publish(
 
 def _baseline(given: str, run: SavedRun, project: Path) -> SavedRun | None:
     """`latest` is what it was when the run started, as in `dryrig run --baseline latest`."""
-    from dryrig.saved.opening import latest_like, open_run
+    from dryrig.runs.reader import latest_like, open_run
 
     if given != "latest":
         if (before := open_run(given, project)).path == run.path:

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from dryrig.cli.console import warn
-from dryrig.cli.team import Ending, json_option, output_option, saving, warn_only_option
+from dryrig.cli.finish import Ending, json_option, output_option, saving, warn_only_option
 
 
 @click.command()
@@ -27,9 +27,9 @@ def rescore(run_dir: str, paths: tuple[Path, ...], output: Path | None, as_json:
     Example:
       dryrig rescore latest
     """
-    from dryrig.core.config import find_config
-    from dryrig.saved import rescoring
-    from dryrig.saved.opening import open_run
+    from dryrig.config import find_config
+    from dryrig.runs import rescore as rescoring
+    from dryrig.runs.reader import open_run
 
     config = find_config()
     run, write_reports = open_run(run_dir, config.root), saving(output)

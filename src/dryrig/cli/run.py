@@ -10,8 +10,8 @@ from pathlib import Path
 import click
 
 from dryrig.cli.console import warn
+from dryrig.cli.finish import Ending, team_options
 from dryrig.cli.options import run_options
-from dryrig.cli.team import Ending, team_options
 
 
 def _import_aiohttp_without_certificates() -> None:
@@ -67,10 +67,10 @@ def run(
     # Imports and cases live to the end, so the collector would walk them again and again for nothing.
     gc.set_threshold(100_000)
 
-    from dryrig.core.config import find_config
-    from dryrig.engine.run_folder import RunFolder, Selection
-    from dryrig.replaying import Job
+    from dryrig.config import find_config
     from dryrig.reports.progress import progress
+    from dryrig.runner.suite import Job
+    from dryrig.runs.folder import RunFolder, Selection
 
     config = find_config()
     folder = RunFolder.open(resume) if resume else None

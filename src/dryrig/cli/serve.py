@@ -44,11 +44,11 @@ def serve(port: int, url: str | None, output: Path | None, origins: tuple[str, .
       dryrig serve
       dryrig serve --port 7357 --allow-origin http://localhost:3000
     """
-    from dryrig.core.config import find_config
-    from dryrig.core.loops import run_to_end
+    from dryrig.config import find_config
+    from dryrig.core.event_loop import run_to_end
     from dryrig.core.redaction import Redactor
     from dryrig.web.access import Access
-    from dryrig.web.capturing import Capturer
+    from dryrig.web.capture import Capturer
     from dryrig.web.server import application, listen
 
     config, chosen = find_config(), os.environ.get(_VARIABLE)

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import click
 
 from dryrig.cli.console import say, warn
-from dryrig.cli.team import json_option, store_option
+from dryrig.cli.finish import json_option, store_option
 
 if TYPE_CHECKING:
-    from dryrig.store.sync.model import Table
-    from dryrig.store.sync.record import Side
+    from dryrig.integrations.sync.model import Table
+    from dryrig.integrations.sync.record import Side
 
 
 @click.command()
@@ -60,20 +60,20 @@ def sync(
     if store and kind == "xano":
         raise click.UsageError("--store names a SQL database, so it does not go with --with xano")
 
-    from dryrig.core.config import find_config
-    from dryrig.store.fixture_folder import never_run
-    from dryrig.store.sync.plan import Choices
-    from dryrig.store.sync.reconcile import reconcile
-    from dryrig.store.sync.report import exit_status, sync_json, sync_lines
+    from dryrig.config import find_config
+    from dryrig.history.fixture_folder import never_run
+    from dryrig.integrations.sync.plan import Choices
+    from dryrig.integrations.sync.reconcile import reconcile
+    from dryrig.integrations.sync.report import exit_status, sync_json, sync_lines
 
     config = find_config()
     table: Table
     if kind == "xano" or (not kind and not store and config.settings.xano and config.settings.xano.fixtures_table):
-        from dryrig.store.sync.xano_table import XanoFixtures
+        from dryrig.integrations.sync.xano_table import XanoFixtures
 
         table = XanoFixtures(config)
     else:
-        from dryrig.store.sync.sql_table import SqlTable
+        from dryrig.integrations.sync.sql_table import SqlTable
 
         table = SqlTable(config, store, read_only=dry_run)
     winners: dict[str, Side] = {**dict.fromkeys(use_file, "file"), **dict.fromkeys(use_table, "table")}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from dryrig.core.errors import InvalidInput
-from dryrig.core.lazy_patterns import lazy_pattern
+from dryrig.core.lazy_regex import lazy_pattern
 from dryrig.core.text import shorten
 
 # Three spellings of one place, among which a client picks for itself.

@@ -7,7 +7,7 @@ import functools
 import os
 import re
 
-from dryrig.core.lazy_patterns import lazy_pattern
+from dryrig.core.lazy_regex import lazy_pattern
 
 # Every secret name holds one of these, in lower case.
 STEMS = (

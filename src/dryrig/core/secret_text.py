@@ -6,7 +6,7 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 
-from dryrig.core.lazy_patterns import lazy_pattern
+from dryrig.core.lazy_regex import lazy_pattern
 from dryrig.core.secret_names import STEMS, Hint, hint_of, is_paired_value, is_plain_word, is_secret, is_streamed_text
 
 # A mask is known by this many stars, so nothing shorter is masked.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from dryrig.core.lazy_patterns import lazy_pattern
+from dryrig.core.lazy_regex import lazy_pattern
 from dryrig.core.secret_text import masked, secret_spans
 
 # Control characters other than tab and line feed, direction overrides, lone surrogates and non-characters.

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from dryrig.agents.adapter import CLIS, adapter_for
+from dryrig.agents.registry import CLIS, adapter_for
 from dryrig.cases.case import Case
-from dryrig.cases.reading import read_cases
+from dryrig.cases.parser import read_cases
 from dryrig.core.errors import SetupError
-from dryrig.engine.results import CaseResult
+from dryrig.runs.results import CaseResult
 
 _SCENES = (
     ("guard", "A guard that works: it stops a write to protected.txt, and says why", ()),

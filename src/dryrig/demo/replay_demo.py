@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dryrig.cases.case import Case
-from dryrig.cases.finding import find_cases
-from dryrig.checks.results import Cards
-from dryrig.core.config import Config, MemoryConfig, Settings
+from dryrig.cases.discovery import find_cases
+from dryrig.checks.result_cards import Cards
+from dryrig.config import Config, MemoryConfig, Settings
 from dryrig.demo.pipeline import FIXTURES, serve
-from dryrig.engine.results import CaseResult, RunResult
-from dryrig.engine.runner import Run
-from dryrig.pipelines.target import pipeline_from
+from dryrig.pipelines.settings import pipeline_from
+from dryrig.runner.runner import Run
+from dryrig.runs.results import CaseResult, RunResult
 
 
 @dataclass(frozen=True)

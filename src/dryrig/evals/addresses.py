@@ -9,10 +9,10 @@ from urllib.parse import parse_qsl, urlsplit
 
 from dryrig.cases.case import Case
 from dryrig.checks.graded import Rubric, graded_among, own_judges
-from dryrig.core.config import VARIABLE, Config
+from dryrig.config import VARIABLE, Config
 from dryrig.core.secret_names import Hint, hint_of
-from dryrig.engine.run_folder import Selection
 from dryrig.evals.digests import digest
+from dryrig.runs.folder import Selection
 
 _JUDGE_VARIABLES = {"anthropic": "ANTHROPIC_BASE_URL", "openai": "OPENAI_BASE_URL"}
 _USUAL = "the provider's own"
@@ -49,7 +49,7 @@ def pipeline_addresses(config: Config, url: str | None) -> dict[str, Address]:
 
 
 def model_addresses(case: Case, config: Config, selection: Selection) -> Iterator[tuple[str, Address]]:
-    from dryrig.agents.adapter import adapter_for
+    from dryrig.agents.registry import adapter_for
 
     def endpoint(written: str | None, given: str | None, variable: str) -> Address:
         if given is None and not written:

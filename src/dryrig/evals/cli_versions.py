@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from dryrig.agents.adapter import CLIS, adapter_for
+from dryrig.agents.registry import CLIS, adapter_for
 from dryrig.core.errors import DryrigError
 
 

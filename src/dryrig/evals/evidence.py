@@ -13,19 +13,19 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from dryrig.agents.recording import with_placeholder
+from dryrig.agents.trace_to_script import with_placeholder
 from dryrig.cases.case import Case
 from dryrig.checks.base import CHECKS, FUNCTION, Check, fields_of
 from dryrig.core import events
 from dryrig.core.errors import RunError
-from dryrig.core.judging import without_judges
+from dryrig.core.judge_access import without_judges
 from dryrig.core.outcomes import CheckResult, worst
 from dryrig.core.redaction import MIN_CREDENTIAL_LENGTH
 from dryrig.core.trace import Trace
-from dryrig.engine.choices import skills_offered
-from dryrig.engine.results import TrialResult
-from dryrig.engine.trial import errored, folder_of, scored
+from dryrig.evals.choices import skills_offered
 from dryrig.evals.digests import digest
+from dryrig.runner.trial import errored, folder_of, scored
+from dryrig.runs.results import TrialResult
 
 NOT_KEPT = "the lock does not keep that much; run `dryrig eval --update`"
 

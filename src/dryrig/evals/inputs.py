@@ -11,19 +11,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dryrig.agents.adapter import DEFAULT_CLI
-from dryrig.agents.loading import load_plugin
+from dryrig.agents.loader.api import load_plugin
+from dryrig.agents.registry import DEFAULT_CLI
 from dryrig.agents.sources import is_remote
 from dryrig.cases.case import Case
-from dryrig.cases.targets import located
-from dryrig.checks.embedding import model_name
+from dryrig.cases.target_sections import located
+from dryrig.checks.embedder import model_name
 from dryrig.checks.graded import Similar, graded_among
-from dryrig.core.config import Config
+from dryrig.config import Config
 from dryrig.core.errors import DryrigError
-from dryrig.engine.trial import folder_of
 from dryrig.evals.digests import digest
 from dryrig.evals.listings import Folder, Lister, as_text, hash_of
 from dryrig.evals.sources import SourceFinder
+from dryrig.runner.trial import folder_of
 
 if TYPE_CHECKING:
     from dryrig.evals.addresses import Address

@@ -7,7 +7,7 @@ import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
-from dryrig.models.live import LiveModel
+from dryrig.llm.live import LiveModel
 
 _NO_LIMIT = 1e9
 

@@ -13,15 +13,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dryrig.agents.personal import personal_files
+from dryrig.agents.personal_settings import personal_files
 from dryrig.agents.sources.cache import cache_root
-from dryrig.cases.finding import ENDINGS, LOCK_NAME, is_named_as_cases
-from dryrig.cases.reading import holds_only_cases
-from dryrig.core.documents import display_path
+from dryrig.cases.discovery import ENDINGS, LOCK_NAME, is_named_as_cases
+from dryrig.cases.parser import holds_only_cases
 from dryrig.core.errors import InvalidInput, SetupError
-from dryrig.core.git import ls_files
 from dryrig.evals.digests import digest
-from dryrig.process.trees import MAX_ENTRIES
+from dryrig.files.documents import display_path
+from dryrig.files.git import ls_files
+from dryrig.sandbox.trees import MAX_ENTRIES
 
 Listing = dict[str, str]
 

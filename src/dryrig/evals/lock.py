@@ -16,20 +16,20 @@ import msgspec
 
 from dryrig.cases.case import GIVEN, MAX_TRIALS, Case
 from dryrig.checks.causes import listed
-from dryrig.core.documents import display_path, read_text
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.outcomes import CheckResult
-from dryrig.core.stored import refuse_newer, write_whole, writing
 from dryrig.core.text import quote
-from dryrig.engine.results import CaseResult, TrialResult
-from dryrig.engine.run_folder import SavedTrial
-from dryrig.engine.trial import folder_of
 from dryrig.evals.addresses import Address
 from dryrig.evals.cli_versions import installed_version
 from dryrig.evals.digests import digest
 from dryrig.evals.evidence import LockedTrial, cell_key, locked, rescored, trace_of
 from dryrig.evals.inputs import PROMPTS, Inputs
 from dryrig.evals.listings import Folder, Listing, hash_of
+from dryrig.files.documents import display_path, read_text
+from dryrig.files.storage import refuse_newer, write_whole, writing
+from dryrig.runner.trial import folder_of
+from dryrig.runs.folder import SavedTrial
+from dryrig.runs.results import CaseResult, TrialResult
 
 LOCK_FORMAT = 1
 

@@ -6,12 +6,12 @@ import contextlib
 
 from dryrig.cases.case import Case
 from dryrig.cases.experiment import Setup
-from dryrig.core.config import Config
-from dryrig.core.documents import display_path
+from dryrig.config import Config
 from dryrig.core.errors import InvalidInput, Place
-from dryrig.engine.run_folder import Selection
-from dryrig.models.grading import configured_base_url, configured_judge
-from dryrig.models.live import LiveModel, checked_url
+from dryrig.files.documents import display_path
+from dryrig.llm.grader import configured_base_url, configured_judge
+from dryrig.llm.live import LiveModel, checked_url
+from dryrig.runs.folder import Selection
 
 
 class Models:

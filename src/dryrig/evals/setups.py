@@ -14,15 +14,15 @@ from typing import TYPE_CHECKING
 
 from dryrig.cases.case import Case
 from dryrig.cases.conversations import conversations
-from dryrig.core.config import Config
-from dryrig.engine.run_folder import Selection
+from dryrig.config import Config
 from dryrig.evals.addresses import Address, model_addresses, pipeline_addresses
 from dryrig.evals.digests import digest, secret_digest
+from dryrig.runs.folder import Selection
 
 if TYPE_CHECKING:
     from dryrig.evals.inputs import InputReader, Inputs
     from dryrig.evals.models import Models
-    from dryrig.pipelines.target import Pipeline
+    from dryrig.pipelines.settings import Pipeline
 
 CHECKS, TURNS, MODELS, ENDPOINTS, CLI = "checks", "turns", "models", "endpoints", "cli"
 FILES, LOCAL_FILES, PIPELINE, CREDENTIALS = "files", "local", "pipeline", "credentials"
@@ -128,7 +128,7 @@ class Setups:
     def _cli_part(self, case: Case) -> dict[str, str]:
         if case.kind == "hook":
             return {}
-        from dryrig.agents.adapter import DEFAULT_CLI
+        from dryrig.agents.registry import DEFAULT_CLI
         from dryrig.evals.cli_versions import installed_version
 
         sections = [setup.written for setup in case.experiment.setups.values()] if case.experiment else [case.section]

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from dryrig.core.mentions import Mentions, mentions_in
-from dryrig.process.mounts import is_system, is_within
+from dryrig.sandbox.mounts import is_system, is_within
 
 _CODE_ENDINGS = (
     *(".sh", ".bash", ".zsh", ".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx"),

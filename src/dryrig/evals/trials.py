@@ -9,10 +9,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from dryrig.agents.agent_run import run_agent_spec
-from dryrig.agents.agent_spec import LIVE_TIMEOUT, AgentSpec
-from dryrig.agents.loading import load_plugin
+from dryrig.agents.api import run_agent_spec
+from dryrig.agents.loader.api import load_plugin
 from dryrig.agents.skill_use import skill_use
+from dryrig.agents.spec import LIVE_TIMEOUT, AgentSpec
 from dryrig.cases.case import Case
 from dryrig.cases.experiment import Experiment
 from dryrig.checks.causes import listed, names
@@ -20,13 +20,13 @@ from dryrig.core.errors import DryrigError, RunError, nearest
 from dryrig.core.events import ModelRequest, Session
 from dryrig.core.outcomes import CheckResult
 from dryrig.core.trace import Trace
-from dryrig.engine import trial
-from dryrig.engine.choices import skills_offered
-from dryrig.engine.evaluation import why_ungraded
-from dryrig.engine.results import TrialResult
+from dryrig.evals.choices import skills_offered
+from dryrig.evals.evaluation import why_ungraded
 from dryrig.evals.models import Models
-from dryrig.models.live import LiveModel, ModelRefused, OverBudget
-from dryrig.models.relay import StopAt
+from dryrig.llm.live import LiveModel, ModelRefused, OverBudget
+from dryrig.llm.relay import StopAt
+from dryrig.runner import trial
+from dryrig.runs.results import TrialResult
 
 # Runs a spec that was made from the set-up of a case's arm.
 Launch = Callable[[Case, str, AgentSpec], Trace]

@@ -15,15 +15,15 @@ from yarl import URL
 
 from dryrig.core.errors import InvalidInput, RunError
 from dryrig.core.redaction import Redactor
-from dryrig.core.retries import STOPPING_STATUSES, pause_after
 from dryrig.core.text import count, shorten
 from dryrig.core.trace import Trace
+from dryrig.http.retry import STOPPING_STATUSES, pause_after
 from dryrig.pipelines.answer import Answer
 from dryrig.pipelines.connections import CarefulConnector, connected_at, open_session
 from dryrig.pipelines.dialects import read_answer
 from dryrig.pipelines.placeholders import as_text
-from dryrig.pipelines.recording import Reception, trace_of
-from dryrig.pipelines.target import Pipeline
+from dryrig.pipelines.response_trace import Reception, trace_of
+from dryrig.pipelines.settings import Pipeline
 from dryrig.pipelines.throttle import Throttle
 
 _COMPLAINT_BYTES = 64 * 1024

@@ -13,7 +13,7 @@ from dryrig.core.errors import DryrigError
 from dryrig.core.trace import Trace
 from dryrig.pipelines.client import Client, Courier, Refused, Stopped
 from dryrig.pipelines.placeholders import fill
-from dryrig.pipelines.target import Pipeline
+from dryrig.pipelines.settings import Pipeline
 from dryrig.pipelines.turns import SEEDS, Turn
 
 if TYPE_CHECKING:

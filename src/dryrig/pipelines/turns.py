@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from dryrig.core.errors import InvalidInput, unknown
-from dryrig.core.shapes import inside
+from dryrig.files.validation import inside
 
 SEEDS = "seed_thread_messages"
 # Beside the keys of the input: the whole input, the conversation so far in the chat APIs' form, and a fresh id.

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from dryrig.core.stored import write_whole
-from dryrig.engine.results import RunResult
-from dryrig.engine.run_folder import RunFolder
+from dryrig.files.storage import write_whole
 from dryrig.reports.html_report import html_chunks, partial_note
 from dryrig.reports.junit import junit_report
 from dryrig.reports.markdown import markdown_report
-from dryrig.saved.scopes import scope_of
+from dryrig.runs.folder import RunFolder
+from dryrig.runs.results import RunResult
+from dryrig.runs.scopes import scope_of
 
 _FILES = (("results", "json"), ("summary", "md"), ("junit", "xml"), ("report", "html"))
 _TRIALS_START, _TRIALS_END = b',"trials":[', b"]}\n"

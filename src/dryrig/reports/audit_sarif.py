@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from dryrig import __version__
 from dryrig.audit.codes import FIXES
 from dryrig.audit.findings import Finding
 from dryrig.audit.result import Audit
-from dryrig.core.documents import MAX_BYTES
 from dryrig.core.text import printable
-from dryrig.process.trees import read_regular_file
+from dryrig.core.version import __version__
+from dryrig.files.documents import MAX_BYTES
 from dryrig.reports.audit_formats import finding_text, repository_path
+from dryrig.sandbox.trees import read_regular_file
 
 
 def audit_sarif(audit: Audit, *, strict: bool = False) -> dict[str, Any]:

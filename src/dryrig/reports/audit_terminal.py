@@ -13,7 +13,7 @@ from dryrig.audit.findings import Component, Finding
 from dryrig.audit.result import Audit
 from dryrig.core.errors import Place
 from dryrig.core.text import count, printable, shorten
-from dryrig.reports.wording import duration
+from dryrig.reports.phrases import duration
 
 _COLOURS = {
     **dict.fromkeys(("error", "broken", "not-loaded"), "red"),

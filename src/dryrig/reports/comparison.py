@@ -9,9 +9,9 @@ import click
 
 from dryrig.core.text import count, printable
 from dryrig.reports.markdown import block, code
+from dryrig.reports.phrases import PAST_TENSE, duration
 from dryrig.reports.terminal import wrapped
-from dryrig.reports.wording import PAST_TENSE, duration
-from dryrig.saved.changes import Change, Comparison, Drift, Side
+from dryrig.runs.changes import Change, Comparison, Drift, Side
 
 _MOST_LISTED, _MOST_EXPLAINED = 30, 10
 _EDITS = {"input": "its input was edited", "checks": "its checks were edited", "": ""}

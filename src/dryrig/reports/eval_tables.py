@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from dryrig.core.text import printable, shorten
-from dryrig.engine.results import CaseResult, Rate
-from dryrig.reports import wording
+from dryrig.reports import phrases
+from dryrig.runs.results import CaseResult, Rate
 
 _MOST_PROMPTS, _MOST_COLUMNS = 30, 12
 _NARROWEST_LABEL = 16
@@ -88,7 +88,7 @@ def _arms(case: CaseResult) -> Table:
             f"{arm.name} ({arm.model})" if arm.model else arm.name,
             str(arm.trials),
             f"{arm.cost_usd / arm.trials:.4f}" if arm.cost_usd is not None and arm.trials else "unknown",
-            *(wording.duration(arm.latency_ms.get(rank)) for rank in ("p50", "p95")),
+            *(phrases.duration(arm.latency_ms.get(rank)) for rank in ("p50", "p95")),
         ]
         for arm in case.arms
     ]

@@ -8,10 +8,10 @@ import click
 
 from dryrig.checks.causes import names
 from dryrig.core.text import count, printable, shorten
+from dryrig.reports.phrases import duration
 from dryrig.reports.terminal import COLOURS, wrapped
-from dryrig.reports.wording import duration
-from dryrig.saved.changes import Flaky
-from dryrig.saved.trends import Breakage, History
+from dryrig.runs.changes import Flaky
+from dryrig.runs.trends import Breakage, History
 
 _MOST_LISTED = 20
 _BARS = "\u2581\u2582\u2583\u2584\u2585\u2586\u2587\u2588"

@@ -16,9 +16,9 @@ from pathlib import Path
 import msgspec
 
 from dryrig.core.text import printable
-from dryrig.engine.results import RunResult
-from dryrig.reports import wording
+from dryrig.reports import phrases
 from dryrig.reports.html_queries import glance_at
+from dryrig.runs.results import RunResult
 
 # The room for traces, in bytes: of the cases that passed, and of the others.
 ROOM = {True: 8 * 2**20, False: 24 * 2**20}
@@ -46,7 +46,7 @@ def html_chunks(
     `partial` holds the options with which the run took only a part of the suite.
     """
     style, script = report_sources()
-    tally = wording.tally(run) + (" (partial)" if partial else "")
+    tally = phrases.tally(run) + (" (partial)" if partial else "")
     policy = (
         f"default-src 'none'; style-src {policy_hash(style)}; script-src {policy_hash(script)}; img-src data:; "
         "base-uri 'none'; form-action 'none'"
@@ -68,8 +68,8 @@ def html_chunks(
         "home": home,
         "tally": tally,
         "queries": queries,
-        "cost": wording.cost(run),
-        "notes": [*partial_note(partial), *wording.run_notes(run), *left_out],
+        "cost": phrases.cost(run),
+        "notes": [*partial_note(partial), *phrases.run_notes(run), *left_out],
     }
     yield b'</script>\n<script type="application/json" id="about">' + _inert(msgspec.json.encode(about))
     yield f"</script>\n<script>{script}</script></body></html>\n".encode()
@@ -121,7 +121,7 @@ def _plain(run: RunResult, tally: str) -> str:
     """What is read where scripts are blocked, as they are in some CI servers' views of artifacts."""
     unmet = sorted((case for case in run.cases if case.outcome != "pass"), key=lambda case: case.outcome == "skipped")
     failures = (
-        f"<h2>{case.outcome}: {_as_text(case.id)}</h2><pre>{_as_text(wording.explanation(case))}</pre>"
+        f"<h2>{case.outcome}: {_as_text(case.id)}</h2><pre>{_as_text(phrases.explanation(case))}</pre>"
         for case in itertools.islice(unmet, _MOST_PLAIN_FAILURES)
     )
     return (

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from dryrig.core.outcomes import CheckResult
-from dryrig.engine.results import RESULT_FORMAT, CaseResult, RunResult
+from dryrig.runs.results import RESULT_FORMAT, CaseResult, RunResult
 
 
 def json_chunks(run: RunResult) -> Iterator[bytes]:

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 
 from dryrig.core.text import printable, shorten
-from dryrig.engine.results import CaseResult, RunResult
-from dryrig.reports import wording
+from dryrig.reports import phrases
 from dryrig.reports.eval_tables import as_text, label, tables
+from dryrig.runs.results import CaseResult, RunResult
 
 _PLAIN = re.compile(r"[\w ./-]*", re.ASCII)
 _ELEMENTS = {"fail": "failure", "error": "error", "inconclusive": "error", "skipped": "skipped"}
@@ -55,7 +55,7 @@ def _details(case: CaseResult) -> Iterator[str]:
     if case.outcome != "pass":
         message = _quoted(shorten("; ".join(f"{check.name}: {check.message}" for check in case.unmet), 300))
         element = _ELEMENTS[case.outcome]
-        yield f'<{element} message={message} type="{case.outcome}">{_escaped(wording.explanation(case))}</{element}>'
+        yield f'<{element} message={message} type="{case.outcome}">{_escaped(phrases.explanation(case))}</{element}>'
     if case.rates:
         text = "\n\n".join("\n".join(as_text(one)) for one in tables(case))
         yield f"<system-out>{_escaped(text)}</system-out>"

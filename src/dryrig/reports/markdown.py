@@ -8,9 +8,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from dryrig.core.text import printable, shorten
-from dryrig.engine.results import CaseResult, RunResult
-from dryrig.reports import side_by_side, wording
+from dryrig.reports import phrases, side_by_side
 from dryrig.reports.eval_tables import tables
+from dryrig.runs.results import CaseResult, RunResult
 
 _MOST_FAILURES = 50
 _MOST_CLASSES, _MOST_STRAYS = 40, 8
@@ -20,21 +20,21 @@ _DIMENSIONS = ("route", "yield", "tone", "memory", "latency", "stability", "sche
 
 def markdown_report(run: RunResult) -> str:
     lines = [
-        f"# dryrig: {wording.tally(run)}",
+        f"# dryrig: {phrases.tally(run)}",
         "",
         f"Started {run.started_at}, and {'was interrupted after' if run.interrupted else 'took'} "
-        f"{wording.duration(run.duration_ms)}.",
+        f"{phrases.duration(run.duration_ms)}.",
         "",
         f"| {' | '.join(run.counts)} |",
         f"|{'--:|' * len(run.counts)}",
         f"| {' | '.join(map(str, run.counts.values()))} |",
         "",
-        f"- Latency: {wording.ranks(run.latency_ms)}",
-        *([f"- Time to first content: {wording.ranks(run.first_content_ms)}"] if wording.has_fixtures(run) else []),
-        f"- Cost: {wording.cost(run)}",
-        *(f"- Note: {code(note)}" for note in wording.run_notes(run)),
+        f"- Latency: {phrases.ranks(run.latency_ms)}",
+        *([f"- Time to first content: {phrases.ranks(run.first_content_ms)}"] if phrases.has_fixtures(run) else []),
+        f"- Cost: {phrases.cost(run)}",
+        *(f"- Note: {code(note)}" for note in phrases.run_notes(run)),
     ]
-    if wording.has_fixtures(run):
+    if phrases.has_fixtures(run):
         lines += [*_dimensions(run), *_histogram(run), *_confusion(run)]
     for case in [case for case in run.cases if case.rates][:_MOST_FAILURES]:
         lines += _measures(case)
@@ -49,7 +49,7 @@ def markdown_report(run: RunResult) -> str:
             "",
             code(case.place),
             "",
-            block(wording.explanation(case)),
+            block(phrases.explanation(case)),
         ]
     if len(unmet) > _MOST_FAILURES:
         lines += ["", f"The other {len(unmet) - _MOST_FAILURES} are in the JSON report."]
@@ -74,7 +74,7 @@ def _dimensions(run: RunResult) -> list[str]:
 def _histogram(run: RunResult) -> list[str]:
     most = max((bucket.trials for bucket in run.latency_histogram), default=0)
     bars = [
-        f"{wording.duration(bucket.from_ms):>8} to {wording.duration(bucket.to_ms):>8} {bucket.trials:>6} "
+        f"{phrases.duration(bucket.from_ms):>8} to {phrases.duration(bucket.to_ms):>8} {bucket.trials:>6} "
         + "#" * math.ceil(bucket.trials / most * _LONGEST_BAR)
         for bucket in run.latency_histogram
     ]

@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from dryrig.core.outcomes import Outcome
-from dryrig.engine.results import TrialResult
-from dryrig.reports.wording import PAST_TENSE
+from dryrig.reports.phrases import PAST_TENSE
+from dryrig.runs.results import TrialResult
 
 _QUIET_SECONDS = 10
 

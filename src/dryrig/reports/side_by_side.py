@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from dryrig.core.text import printable, shorten
-from dryrig.engine.results import CaseResult, RunResult
+from dryrig.runs.results import CaseResult, RunResult
 
 _MOST_CASES = 200
 _NOT_RUN = "-"

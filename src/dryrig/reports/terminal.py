@@ -11,12 +11,12 @@ import click
 from msgspec.structs import replace
 
 from dryrig.cases.case import MEASURING_KEYS
-from dryrig.core.documents import display_path
 from dryrig.core.outcomes import Outcome
 from dryrig.core.text import count, printable, shorten
-from dryrig.engine.results import CaseResult, RunResult
-from dryrig.reports import side_by_side, wording
+from dryrig.files.documents import display_path
+from dryrig.reports import phrases, side_by_side
 from dryrig.reports.eval_tables import as_text, tables
+from dryrig.runs.results import CaseResult, RunResult
 
 COLOURS: dict[Outcome, str] = {
     "pass": "green",
@@ -52,13 +52,13 @@ def terminal_report(run: RunResult, width: int) -> Iterator[str]:
     reasons = (check.observed for check in rows if check.outcome == "skipped")
     yield ""
     yield from (printable(f"Skipped: {reason}") for reason in dict.fromkeys(reasons))
-    yield from (line for note in wording.run_notes(run) for line in wrapped(_one_line(f"Note: {note}"), width))
-    if wording.has_fixtures(run):
-        yield f"Latency: {wording.ranks(run.latency_ms)}. First content: {wording.ranks(run.first_content_ms)}."
-    if wording.has_fixtures(run) or run.command == "eval":
-        yield f"Cost: {wording.cost(run)}."
+    yield from (line for note in phrases.run_notes(run) for line in wrapped(_one_line(f"Note: {note}"), width))
+    if phrases.has_fixtures(run):
+        yield f"Latency: {phrases.ranks(run.latency_ms)}. First content: {phrases.ranks(run.first_content_ms)}."
+    if phrases.has_fixtures(run) or run.command == "eval":
+        yield f"Cost: {phrases.cost(run)}."
     yield (
-        click.style(wording.tally(run), fg=COLOURS[run.outcome], bold=True) + f" in {wording.duration(run.duration_ms)}"
+        click.style(phrases.tally(run), fg=COLOURS[run.outcome], bold=True) + f" in {phrases.duration(run.duration_ms)}"
     )
     folder = display_path(run.run_dir)
     if not any(case.is_unfinished for case in run.cases):
@@ -80,14 +80,14 @@ def case_lines(case: CaseResult, width: int, *, rerun: str | None = None) -> Ite
         details = [count(case.trials, "trial")]
     details += [case.model] if case.model else []
     if case.trials > 1 and case.classes:
-        details.append(shorten(wording.spread(case), 100))
-    details.append(wording.duration(case.duration_ms) if case.outcome == "pass" or rerun == "" else case.place)
+        details.append(shorten(phrases.spread(case), 100))
+    details.append(phrases.duration(case.duration_ms) if case.outcome == "pass" or rerun == "" else case.place)
     yield f"{label} {_one_line(case.id)}  {click.style(_one_line(', '.join(details)), dim=True)}"
     for table in tables(case) if _has_figures(case) and (case.kind in MEASURING_KEYS or case.trials > 1) else ():
         yield from (f"  {line}" for line in as_text(table, min(width, 120) - 2))
         yield ""
     body = (
-        printable("\n".join(wording.notes(case))) if case.outcome == "pass" else wording.explanation(case, rerun=rerun)
+        printable("\n".join(phrases.notes(case))) if case.outcome == "pass" else phrases.explanation(case, rerun=rerun)
     )
     for line in body.splitlines():
         yield from wrapped(f"  {line}", width)

@@ -7,9 +7,9 @@ import json
 from collections.abc import Iterator
 
 from dryrig.core import events
-from dryrig.core.paths import shown
 from dryrig.core.text import printable, quote, shorten
 from dryrig.core.trace import Trace
+from dryrig.core.value_paths import shown
 from dryrig.reports.html_landings import Landing, is_unobserved, landings
 
 _MOST_LINES = 200

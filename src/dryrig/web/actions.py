@@ -9,11 +9,11 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from dryrig.core.documents import display_path, parse_json
 from dryrig.core.errors import InvalidInput
-from dryrig.core.shapes import convert
+from dryrig.files.documents import display_path, parse_json
+from dryrig.files.validation import convert
 from dryrig.web.access import Refusal
-from dryrig.web.capturing import Answer, Capturer
+from dryrig.web.capture import Answer, Capturer
 
 LARGEST_BODY = 256 * 2**10
 MOST_KEPT, MOST_AT_ONCE = 32, 4

@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from dryrig.reports.wording import duration
-from dryrig.saved.trends import Trends
+from dryrig.reports.phrases import duration
+from dryrig.runs.trends import Trends
 
 WIDTH, HEIGHT = 340, 124
 LEFT, _RIGHT, _TOP, _BOTTOM = 58, 8, 8, 8

@@ -10,22 +10,22 @@ from urllib.parse import quote
 import jinja2
 import markupsafe
 
-from dryrig.core.config import Config
-from dryrig.core.documents import display_path
+from dryrig.config import Config
 from dryrig.core.errors import DryrigError, InvalidInput
 from dryrig.core.text import count, printable
+from dryrig.files.documents import display_path
+from dryrig.history.database import open_store
+from dryrig.history.flaky import compare_with_history
+from dryrig.history.queries import read_history, standing
 from dryrig.reports import comparison as comparison_words
 from dryrig.reports.html_report import html_chunks
 from dryrig.reports.json_report import json_chunks
-from dryrig.reports.wording import PAST_TENSE, duration
-from dryrig.saved.opening import SavedRun, open_named
-from dryrig.saved.trends import History, RunEntry
-from dryrig.store.database import open_store
-from dryrig.store.hindsight import compare_with_history
-from dryrig.store.history import read_history, standing
+from dryrig.reports.phrases import PAST_TENSE, duration
+from dryrig.runs.reader import SavedRun, open_named
+from dryrig.runs.trends import History, RunEntry
 from dryrig.web import charts
 from dryrig.web.access import Refusal
-from dryrig.web.capturing import Capturer
+from dryrig.web.capture import Capturer
 
 _RUNS_A_PAGE, _MOST_LISTED, _MOST_CHANGES = 20, 50, 200
 

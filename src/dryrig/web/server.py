@@ -13,14 +13,14 @@ from pathlib import Path
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from dryrig.core.config import Config
+from dryrig.config import Config
 from dryrig.core.errors import DryrigError, InvalidInput, RunError, SetupError
 from dryrig.core.redaction import Redactor
 from dryrig.core.text import printable
 from dryrig.reports.html_report import asset, policy_hash, report_sources
 from dryrig.web.access import ACTIONS, Access, Refusal
 from dryrig.web.actions import LARGEST_BODY, Actions
-from dryrig.web.capturing import Capturer, Taken
+from dryrig.web.capture import Capturer, Taken
 from dryrig.web.pages import Pages
 
 _STYLE_HASH, _SCRIPT_HASH = map(policy_hash, report_sources())

@@ -1,5 +1,5 @@
 """Where a plugin comes from: a folder, an npm package or a git commit."""
 
-from dryrig.agents.sources.resolving import is_remote, resolve_source
+from dryrig.agents.sources.resolver import is_remote, resolve_source
 
 __all__ = ["is_remote", "resolve_source"]

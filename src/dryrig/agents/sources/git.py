@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dryrig.agents.sources import cache
 from dryrig.agents.sources.clients import ClientFailed, output_of, started, without_credentials
-from dryrig.agents.sources.unpacking import MAX_LINK_BYTES, Unpacker
+from dryrig.agents.sources.unpacker import MAX_LINK_BYTES, Unpacker
 from dryrig.core.errors import InvalidInput, SetupError
 
 _COMMIT = re.compile(r"[0-9a-fA-F]{7,40}|[0-9a-fA-F]{64}")

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from dryrig.agents.sources import cache
 from dryrig.agents.sources.clients import ClientFailed, output_of
-from dryrig.agents.sources.unpacking import Unpacker
-from dryrig.core.config import is_distrusted
+from dryrig.agents.sources.unpacker import Unpacker
+from dryrig.config import is_distrusted
 from dryrig.core.errors import InvalidInput, SetupError
 from dryrig.core.text import shorten
 

@@ -14,18 +14,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
-from dryrig.agents.hook_probing import HookEvent, Misread
-from dryrig.agents.hook_rules import HookRules, HookSite
-from dryrig.agents.personal import personal_files
+from dryrig.agents.hooks.dialect import HookRules, HookSite
+from dryrig.agents.hooks.probes import HookEvent, Misread
+from dryrig.agents.personal_settings import personal_files
 from dryrig.agents.plugin import Hook, Plugin
 from dryrig.audit.hooks import tracing
 from dryrig.audit.hooks.losses import Loss, losses_of
 from dryrig.audit.hooks.source import settings_variables
 from dryrig.core.errors import DryrigError, MissingEvidence
 from dryrig.core.events import HookEffect, HookFiring
-from dryrig.process.egress.log import EgressLog
-from dryrig.process.supervisor_main import remove_tree
-from dryrig.process.workspace import Workspace
+from dryrig.sandbox.egress.log import EgressLog
+from dryrig.sandbox.supervisor_main import remove_tree
+from dryrig.sandbox.workspace import Workspace
 
 # A hook that the CLI would wait longer for is given up after this many seconds.
 PATIENCE = 10.0

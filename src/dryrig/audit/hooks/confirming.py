@@ -5,13 +5,13 @@ from __future__ import annotations
 import dataclasses
 import re
 
-from dryrig.agents.agent_run import run_agent
+from dryrig.agents.api import run_agent
 from dryrig.audit.hooks.driving import Record
 from dryrig.audit.hooks.verdict import Verdict
 from dryrig.core.errors import DryrigError
 from dryrig.core.text import count
 from dryrig.core.trace import Trace
-from dryrig.process.policy import SandboxMode
+from dryrig.sandbox.policy import SandboxMode
 
 _TIMEOUT = 40.0
 # A hook that refuses this many stops in a row keeps no count of its own.

@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from dryrig.agents.adapter import adapter_for
 from dryrig.agents.plugin import Hook, Plugin, Severity
+from dryrig.agents.registry import adapter_for
 from dryrig.audit.findings import Finding
 from dryrig.audit.hooks.bench import Bench, Trial
 from dryrig.audit.hooks.driving import Record

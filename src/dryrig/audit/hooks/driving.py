@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate, chain, islice, zip_longest
 
-from dryrig.agents.hook_probing import HookEvent, HookProbing, Role, Target
+from dryrig.agents.hooks.probes import HookEvent, HookProbing, Role, Target
 from dryrig.agents.plugin import Hook
 from dryrig.audit.hooks.bench import Bench, Origin, Trial
 from dryrig.audit.hooks.mining import Mined, mine

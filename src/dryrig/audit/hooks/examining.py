@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 
-from dryrig.agents.adapter import DEFAULT_CLI, adapter_for, is_confined
 from dryrig.agents.plugin import SEVERITIES, Plugin
+from dryrig.agents.registry import DEFAULT_CLI, adapter_for, is_confined
 from dryrig.audit.findings import Examination, Finding
 from dryrig.audit.hooks.answers import about_answers
 from dryrig.audit.hooks.bench import Bench
@@ -25,7 +25,7 @@ from dryrig.audit.hooks.source import Source, Sources
 from dryrig.audit.hooks.verdict import NOT_EXERCISED, Verdict
 from dryrig.core.errors import InvalidInput, RunError
 from dryrig.core.text import shorten
-from dryrig.process.policy import SandboxMode
+from dryrig.sandbox.policy import SandboxMode
 
 # Mined inputs are tried one by one with what is left of a plugin's runs once each hook has had its basic ones.
 _RUNS = 100

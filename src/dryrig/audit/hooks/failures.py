@@ -6,8 +6,8 @@ import os
 import re
 from collections.abc import Iterator
 
-from dryrig.agents.adapter import CLIS
 from dryrig.agents.plugin import Severity
+from dryrig.agents.registry import CLIS
 from dryrig.audit.hooks import needs
 from dryrig.audit.hooks.bench import PATIENCE, Trial
 from dryrig.audit.hooks.driving import Record

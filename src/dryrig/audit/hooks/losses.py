@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from dryrig.core.events import HookEffect
-from dryrig.process.launch import Finished
+from dryrig.sandbox.process import Finished
 
 # The stand-in is the Greek question mark, which means nothing to JSON or to a shell.
 _SEMICOLON = re.compile(r";|\\u003[bB]")

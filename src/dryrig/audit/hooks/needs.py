@@ -7,9 +7,9 @@ import re
 import shutil
 from pathlib import Path
 
-from dryrig.agents.adapter import CLIS
+from dryrig.agents.registry import CLIS
 from dryrig.audit.hooks.source import Source
-from dryrig.process.trees import read_regular_file
+from dryrig.sandbox.trees import read_regular_file
 
 # Programs that many users have. Any other name may as well be a mistake.
 _COMMON = """jq yq git gh node nodejs npm npx pnpm yarn bun bunx deno tsx ts-node tsc python python3 py pip pip3 uv uvx

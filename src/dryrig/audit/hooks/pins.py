@@ -10,9 +10,9 @@ from itertools import pairwise
 from pathlib import Path
 
 from dryrig.audit.hooks.source import MAX_FILE_BYTES, Source
-from dryrig.core import git
 from dryrig.core.errors import SetupError
-from dryrig.process.trees import TooManyEntries, read_regular_file, walk
+from dryrig.files import git
+from dryrig.sandbox.trees import TooManyEntries, read_regular_file, walk
 
 _WORD = re.compile(r"\w+")
 _ESCAPE = re.compile(r"\\[nrt]")

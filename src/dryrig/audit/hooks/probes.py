@@ -15,7 +15,7 @@ from dryrig.audit.hooks.confirming import telltale
 from dryrig.audit.hooks.driving import Record
 from dryrig.audit.hooks.pins import AuthorsText
 from dryrig.audit.hooks.verdict import NOT_EXERCISED, Verdict
-from dryrig.process.trees import read_regular_file
+from dryrig.sandbox.trees import read_regular_file
 
 _MAX_CASES = 12
 _MAX_FILES_PINNED = 3

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from dryrig.agents.hook_probing import HookProbing, Misread
+from dryrig.agents.hooks.probes import HookProbing, Misread
 from dryrig.agents.plugin import Hook, Severity
 from dryrig.audit.findings import Finding
 from dryrig.audit.hooks.fields import STDIN, event_reads

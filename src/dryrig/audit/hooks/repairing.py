@@ -17,7 +17,7 @@ from dryrig.audit.hooks.driving import SMALL_SOURCE, Record
 from dryrig.audit.hooks.repairs import Repair, repairs_of
 from dryrig.audit.hooks.verdict import Verdict
 from dryrig.core.errors import InvalidInput, SetupError
-from dryrig.process.trees import copy_tree, list_source
+from dryrig.sandbox.trees import copy_tree, list_source
 
 _MAX_REPAIRS = 4
 _MAX_EVENTS = 6

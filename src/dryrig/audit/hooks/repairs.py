@@ -14,7 +14,7 @@ from dryrig.audit.hooks.examples import from_glob, from_regex
 from dryrig.audit.hooks.needs import ANY_PROJECT_HAS
 from dryrig.audit.hooks.source import MAX_FILE_BYTES, VARIABLE, Language, Script, Source
 from dryrig.core.text import quote
-from dryrig.process.trees import read_regular_file
+from dryrig.sandbox.trees import read_regular_file
 
 _MAX_OF_A_KIND = 3
 _MAX_LINE = 1_000

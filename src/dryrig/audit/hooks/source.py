@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from dryrig.agents.plugin import Hook
-from dryrig.process.trees import read_regular_file
+from dryrig.sandbox.trees import read_regular_file
 
 Language = Literal["shell", "python", "script", "data"]
 

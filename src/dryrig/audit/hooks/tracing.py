@@ -9,8 +9,8 @@ import shutil
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from dryrig.process.trees import read_regular_file
-from dryrig.process.workspace import Workspace
+from dryrig.sandbox.trees import read_regular_file
+from dryrig.sandbox.workspace import Workspace
 
 _MAX_LOG = 2**20
 # Their stderr is kept even where the hook throws it away.

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 
-from dryrig.agents.adapter import CLIS
+from dryrig.agents.registry import CLIS
 from dryrig.audit.hooks import languages
 
 # Where a word labels a line, as in "Note:", "[debug]" or "DENY", it is no verb.

@@ -11,13 +11,13 @@ from typing import Any
 from dryrig.core.errors import InvalidInput, unknown
 from dryrig.core.text import quote
 from dryrig.pipelines.answer import Answer, AnswerEvent
-from dryrig.pipelines.dialects import framing, vercel
+from dryrig.pipelines.dialects import frames, vercel
 from dryrig.pipelines.dialects.ag_ui import AgUi
 from dryrig.pipelines.dialects.anthropic import Anthropic
 from dryrig.pipelines.dialects.crayon import CRAYON_EVENTS, Crayon, is_ping, read_body, text_beside_events
 from dryrig.pipelines.dialects.draft import Draft
 from dryrig.pipelines.dialects.failures import ERROR_EVENTS
-from dryrig.pipelines.dialects.framing import DONE, UNNAMED, Chunks
+from dryrig.pipelines.dialects.frames import DONE, UNNAMED, Chunks
 from dryrig.pipelines.dialects.openai import OpenAIChat, OpenAIResponses
 from dryrig.pipelines.dialects.protocol import StreamProtocol
 from dryrig.pipelines.dialects.values import Malformed, NotJson, Object, decode, excerpt, expect, required
@@ -72,7 +72,7 @@ def _read(chunks: Chunks, headers: Mapping[str, str], forced: str | None, draft:
     if forced not in ("json", "events", "ndjson") and not body.startswith((b"{", b"[", b'"')):
         if not body.startswith((b"da", b"ev", b"id", b"re")) and b"data" not in body:
             raise Malformed(f"the body is not JSON, NDJSON or an event stream: {excerpt(body)}")
-        framing.read_sse(chunks, draft)
+        frames.read_sse(chunks, draft)
         return _read_events(headers, forced, draft) or "sse"
     if forced != "ndjson":
         try:
@@ -83,7 +83,7 @@ def _read(chunks: Chunks, headers: Mapping[str, str], forced: str | None, draft:
         else:
             draft.now = chunks[-1][0]
             return _read_body(value, headers, forced, draft)
-    framing.read_ndjson(chunks, draft)
+    frames.read_ndjson(chunks, draft)
     return _read_lines(headers, forced, draft)
 
 
@@ -103,15 +103,15 @@ def _starts_with_a_json_line(body: bytes) -> bool:
 def _read_body(value: Any, headers: Mapping[str, str], forced: str | None, draft: Draft) -> str:
     draft.first_content_ms = draft.now
     if type(value) is list:
-        value = {"events" if value and framing.is_event_list(value) else "items": value}
+        value = {"events" if value and frames.is_event_list(value) else "items": value}
     elif type(value) is str and value.strip():
         value = decode(value) if value.startswith('{"') else {"text": value}
     body: Object = expect(value, dict, "the body")
 
-    if forced == "events" or (forced != "json" and framing.is_event_list(body.get("events"))):
+    if forced == "events" or (forced != "json" and frames.is_event_list(body.get("events"))):
         # First, so that a reported error explains a missing list; last, so that the body's own keys win.
         draft.set_fields(body)
-        framing.add_event_list(required(body, "events", list), draft.now, draft)
+        frames.add_event_list(required(body, "events", list), draft.now, draft)
         if not draft.events:
             read_body(body, draft)
             return "events"
@@ -127,7 +127,7 @@ def _read_body(value: Any, headers: Mapping[str, str], forced: str | None, draft
             return reply.dialect
     if forced != "json" and (forced or _is_stream_event(body)):
         draft.first_content_ms = None
-        framing.add_unnamed(body, draft.now, draft)
+        frames.add_unnamed(body, draft.now, draft)
         return _read_lines(headers, forced, draft)
     if any(type(body.get(key)) is str and body[key] in ERROR_EVENTS for key in ("type", "event")):
         draft.report(body)
@@ -137,7 +137,7 @@ def _read_body(value: Any, headers: Mapping[str, str], forced: str | None, draft
 
 def _is_stream_event(body: Object) -> bool:
     """Whether this object is the only line of a stream, and not a whole body."""
-    if framing.is_lone_wrapper(body) or (body.get("done") is False and "model" in body):
+    if frames.is_lone_wrapper(body) or (body.get("done") is False and "model" in body):
         return True
     name = body.get("type")
     return _protocol_of([AnswerEvent(name if type(name) is str else UNNAMED, body, 0)], {}, None) is not None

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from dryrig.checks.fields import CARDS_PATH, CLASS_PATH
-from dryrig.core.paths import MISSING, find
+from dryrig.core.value_paths import MISSING, find
 from dryrig.pipelines.dialects.draft import Draft, as_card, crayon_card
 from dryrig.pipelines.dialects.failures import ERROR_EVENTS, failure_in_body, failure_in_event, is_exception
-from dryrig.pipelines.dialects.framing import DONE, TEXT_EVENTS, UNNAMED
+from dryrig.pipelines.dialects.frames import DONE, TEXT_EVENTS, UNNAMED
 from dryrig.pipelines.dialects.values import Malformed, Object, expect, optional, required
 
 CRAYON_EVENTS = frozenset({"text", "tpl", "tpl_props_chunk", "context_append", "message_update"})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from dryrig.pipelines.dialects.draft import Draft, Part
-from dryrig.pipelines.dialects.framing import UNNAMED
+from dryrig.pipelines.dialects.frames import UNNAMED
 from dryrig.pipelines.dialects.protocol import StreamProtocol
 from dryrig.pipelines.dialects.values import Object, expect, objects, optional, required
 

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from dryrig.core.documents import MAX_DEPTH, check_size
 from dryrig.core.errors import InvalidInput
 from dryrig.core.text import quote
+from dryrig.files.documents import MAX_DEPTH, check_size
 
 T = TypeVar("T")
 Object = dict[str, Any]

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from dryrig.core.shapes import convert
+from dryrig.files.validation import convert
 
 MESSAGES_PER_CALL = 30
 CHARACTERS_PER_MESSAGE = 4096

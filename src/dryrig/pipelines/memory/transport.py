@@ -15,8 +15,8 @@ from yarl import URL
 
 from dryrig.core.errors import InvalidInput
 from dryrig.core.redaction import MIN_SECRET_LENGTH
-from dryrig.core.retries import asked_pause
 from dryrig.core.text import printable, shorten
+from dryrig.http.retry import asked_pause
 from dryrig.pipelines.memory.base import MemoryServiceError
 
 MAX_REPLY_BYTES = 16 * 2**20

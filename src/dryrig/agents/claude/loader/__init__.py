@@ -1,6 +1,0 @@
-"""Assembling a plugin or project by the rules of Claude Code."""
-
-from dryrig.agents.claude.loader.assembly import load
-from dryrig.agents.claude.loader.layout import layout_kind
-
-__all__ = ["layout_kind", "load"]

@@ -1,0 +1,1 @@
+"""One package for each supported CLI. No CLI imports another."""

@@ -1,6 +1,0 @@
-"""Assembling a plugin or project by the rules of Codex."""
-
-from dryrig.agents.codex.loader.assembly import load
-from dryrig.agents.codex.loader.manifest import layout_kind
-
-__all__ = ["layout_kind", "load"]

@@ -1,0 +1,1 @@
+"""The hook engine. It knows no CLI: each CLI's profile describes its hooks."""

@@ -1,0 +1,64 @@
+"""run_guard: offer a guard the catalogue of destructive commands, as event JSON only."""
+
+from __future__ import annotations
+
+import contextvars
+import os
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import msgspec
+
+from dryrig.agents.hooks.runner import run_hook
+from dryrig.agents.hooks.spec import as_loaded_by, chosen_cli
+from dryrig.agents.plugin import Hook, Plugin
+from dryrig.agents.registry import adapter_for
+from dryrig.checks.guards import checked_kinds, commands_of
+from dryrig.core.errors import InvalidInput
+from dryrig.core.events import AnyEvent, HookFiring, HookSkip, ToolCall
+from dryrig.core.trace import HookTrace
+from dryrig.sandbox.policy import SandboxMode
+
+_WORKERS = 4
+
+
+def run_guard(
+    command: str | os.PathLike[str] | Hook | Plugin,
+    *,
+    kinds: str | Iterable[str] | None = None,
+    cli: str | None = None,
+    sandbox: SandboxMode = "strict",
+    **options: Any,
+) -> HookTrace:
+    """Start the hook once for each command of the catalogue; score the trace with `checks.guard_stops`.
+
+    `options` are those of run_hook. The hook is confined even if it is trusted, since one that quotes its input badly
+    would execute it; only `sandbox=False` lifts that.
+    """
+    if "event" in options:
+        raise InvalidInput("a guard is offered the catalogue's own events, so leave `event` out", path=("event",))
+    cli = chosen_cli(command, cli)
+    hooks = as_loaded_by(cli, command) if isinstance(command, Hook | Plugin) else command
+    probing = adapter_for(cli).hooks.probing
+    events = [probing.shell_event(offered) for offered in commands_of(checked_kinds(kinds))]
+    mode: SandboxMode = "strict" if sandbox == "auto" else sandbox
+    context = contextvars.copy_context()
+
+    def offer(event: dict[str, Any]) -> HookTrace:
+        return context.copy().run(run_hook, hooks, event, cli=cli, sandbox=mode, **options)
+
+    with ThreadPoolExecutor(min(_WORKERS, os.cpu_count() or 1)) as pool:
+        traces = list(pool.map(offer, events))
+    joined: list[AnyEvent] = []
+    for index, (event, trace) in enumerate(zip(events, traces, strict=True)):
+        call = {"id": f"offer-{index}", "name": event["tool_name"], "input": event["tool_input"]}
+        joined.append(ToolCall(**call, status="blocked" if trace.blocked else "unfinished"))
+        joined += [one for one in trace.events if isinstance(one, HookFiring | HookSkip)]
+    return msgspec.structs.replace(
+        traces[0],
+        events=tuple(joined),
+        observed=("hooks",),
+        unobserved=dict.fromkeys(("files", "egress"), "run_guard keeps only the hooks' answers; use run_hook"),
+        duration_ms=sum(trace.duration_ms or 0 for trace in traces),
+    )

@@ -1,0 +1,207 @@
+"""The arguments of run_hook, checked without running anything."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dryrig.agents.arguments import checked_files
+from dryrig.agents.plugin import Hook, Plugin
+from dryrig.agents.registry import DEFAULT_CLI, adapter_for, is_confined
+from dryrig.core.errors import InvalidInput, RunError
+from dryrig.core.text import shorten
+from dryrig.files.validation import convert, inside
+from dryrig.sandbox.egress.rules import EgressArgument, EgressMode, checked_egress
+from dryrig.sandbox.policy import SandboxMode, must_confine
+from dryrig.sandbox.process import checked_environment, checked_timeout
+
+MAX_EVENT_BYTES = 32 * 2**20
+MAX_EVENT_NESTING = 100
+# Linux refuses to start a program with a longer argument.
+MAX_COMMAND_BYTES = 128 * 1024 - 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class HookSpec:
+    """`hooks` are the candidates for the event. `plugin` is set when a whole plugin or project was given."""
+
+    hooks: tuple[Hook, ...]
+    plugin: Plugin | None
+    event: dict[str, Any]
+    cli: str
+    env: dict[str, str]
+    timeout: float
+    sandbox: SandboxMode
+    egress: EgressMode
+    cwd: Path | None
+    trusted: bool | None
+    files: dict[str, Any]
+    watch_files: bool | None
+    notes: tuple[str, ...]
+
+    @property
+    def origin(self) -> Path | None:
+        """The folder that the hooks were loaded from; None if the caller wrote them."""
+        return self.plugin.root if self.plugin else self.hooks[0].origin or self.hooks[0].plugin_root
+
+    def is_confined(self) -> bool:
+        loaded_from = [self.origin] if self.origin and self.trusted is None else []
+        return is_confined(self.sandbox, loaded_from, foreign=self.trusted is False, egress=self.egress)
+
+
+def hook_spec(
+    command: str | os.PathLike[str] | Hook | Plugin,
+    event: str | Mapping[str, Any],
+    *,
+    cli: str | None = None,
+    env: Mapping[str, Any] | None = None,
+    timeout: float = 60.0,
+    sandbox: SandboxMode = "auto",
+    egress: EgressArgument = None,
+    matcher: str | None = None,
+    condition: str | None = None,
+    hook_timeout: float | None = None,
+    is_async: bool | None = None,
+    cwd: str | os.PathLike[str] | None = None,
+    trusted: bool | None = None,
+    files: Mapping[str, Any] | None = None,
+    watch_files: bool | None = None,
+) -> HookSpec:
+    """Takes the arguments of run_hook. The `path` of an InvalidInput starts with the argument's name."""
+    cli = chosen_cli(command, cli)
+    rules = adapter_for(cli).hooks
+    must_confine(sandbox)
+    with inside("event"):
+        fields = _checked_event(event)
+        notes = rules.check_event(fields)
+    options = {
+        "matcher": _checked("matcher", matcher, str),
+        "condition": _checked("condition", condition, str),
+        "timeout": None if hook_timeout is None else checked_timeout(hook_timeout, "hook_timeout"),
+        "is_async": _checked("is_async", is_async, bool),
+    }
+    options = {name: value for name, value in options.items() if value is not None}
+    name = fields["hook_event_name"]
+    with inside("command"):
+        if isinstance(command, Plugin | Hook):
+            command = as_loaded_by(cli, command)
+        if isinstance(command, Plugin) and options:
+            raise InvalidInput("matcher, condition, hook_timeout and is_async are for one hook, not a whole plugin")
+        if isinstance(command, Plugin):
+            hooks = tuple(hook for hook in command.hooks if hook.event == name)
+        else:
+            hook = _as_hook(command, name)
+            hooks = (dataclasses.replace(hook, **options) if options else hook,)
+    if hooks and not isinstance(command, Plugin) and hooks[0].event != name:
+        raise InvalidInput(f"the hook is declared for {hooks[0].event}, but the event is {name}", path=("event",))
+    return HookSpec(
+        hooks=hooks,
+        plugin=command if isinstance(command, Plugin) else None,
+        event=fields,
+        cli=cli,
+        env=checked_environment(env),
+        timeout=checked_timeout(timeout),
+        sandbox=sandbox,
+        egress=checked_egress(egress, sandbox),
+        cwd=_checked_folder(cwd),
+        trusted=_checked("trusted", trusted, bool),
+        files=checked_files(files),
+        watch_files=_checked("watch_files", watch_files, bool),
+        notes=tuple(notes),
+    )
+
+
+def chosen_cli(command: object, cli: str | None) -> str:
+    """Left unsaid, it is the one that a loaded hook or plugin was read for."""
+    if cli is not None:
+        return cli
+    return command.cli if isinstance(command, Plugin | Hook) and command.cli else DEFAULT_CLI
+
+
+def as_loaded_by(cli: str, loaded: Hook | Plugin) -> Hook | Plugin:
+    """What was read for another CLI is read again, since this one may not load it at all."""
+    root = loaded.root if isinstance(loaded, Plugin) else loaded.origin
+    if loaded.cli in ("", cli) or root is None:
+        return loaded
+    from dryrig.agents.loader.api import load_plugin
+
+    plugin = load_plugin(root, cli=cli)
+    if isinstance(loaded, Plugin):
+        return plugin
+    for hook in plugin.hooks:
+        if (hook.event, hook.matcher, hook.command) == (loaded.event, loaded.matcher, loaded.command):
+            return hook
+    file = loaded.place and loaded.place.file
+    causes = [fault for fault in plugin.faults if fault.place and fault.place.file == file]
+    raise RunError("\n".join([f"{adapter_for(cli).title} does not load this {loaded.event} hook", *causes]))
+
+
+def _checked(name: str, value: Any, kind: type) -> Any:
+    if value is None:
+        return None
+    with inside(name):
+        return convert(value, kind, name)
+
+
+def _as_hook(command: object, event: str) -> Hook:
+    if isinstance(command, Hook):
+        return command
+    if isinstance(command, os.PathLike):
+        if not os.path.isfile(command):
+            advice = "; for a plugin's hooks, pass load_plugin(folder)" if os.path.isdir(command) else ""
+            raise InvalidInput(f"command: {os.fspath(command)} is not a file{advice}")
+        command = shlex.quote(os.path.abspath(command))
+    if not isinstance(command, str) or not command.strip():
+        given = shorten(repr(command), 80)
+        raise InvalidInput(f"command must be a command line, a script's Path, a Hook or a Plugin, not {given}")
+    try:
+        if "\0" not in command and len(os.fsencode(command)) <= MAX_COMMAND_BYTES:
+            return Hook(event=event, command=command)
+    except UnicodeError:
+        pass
+    raise InvalidInput(f"command must be valid text of at most {MAX_COMMAND_BYTES:,} bytes, with no NUL character")
+
+
+def _checked_event(event: object) -> dict[str, Any]:
+    """A copy that holds only JSON's types."""
+
+    def as_json(value: object) -> Any:
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
+        if isinstance(value, Mapping):
+            return dict(value)
+        raise TypeError(f"it holds a {type(value).__name__}")
+
+    if isinstance(event, str):
+        return {"hook_event_name": event}
+    if not isinstance(event, Mapping) or not isinstance(event.get("hook_event_name"), str):
+        raise InvalidInput('event must be a name such as "PreToolUse", or a mapping with one as its hook_event_name')
+    try:
+        text = json.dumps(event, default=as_json, allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidInput(f"event cannot be written as JSON: {error}") from None
+    if len(text) > MAX_EVENT_BYTES:
+        raise InvalidInput(f"event is larger than {MAX_EVENT_BYTES // 2**20} MiB")
+    copy: dict[str, Any] = json.loads(text)
+    if text.count("{") + text.count("[") < MAX_EVENT_NESTING:
+        return copy
+    level: list[Any] = [copy]
+    for _ in range(MAX_EVENT_NESTING):
+        below = (item for value in level for item in (value.values() if isinstance(value, dict) else value))
+        if not (level := [item for item in below if isinstance(item, dict | list)]):
+            return copy
+    raise InvalidInput(f"event is nested more than {MAX_EVENT_NESTING} levels deep")
+
+
+def _checked_folder(cwd: object) -> Path | None:
+    if cwd is None:
+        return None
+    if not isinstance(cwd, str | os.PathLike) or not os.path.isdir(cwd):
+        raise InvalidInput(f"cwd: {cwd} is not a folder", path=("cwd",))
+    return Path(os.path.realpath(cwd))

@@ -1,0 +1,1 @@
+"""The plugin loader. It knows no CLI: each CLI's profile describes its layout."""

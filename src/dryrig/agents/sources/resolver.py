@@ -1,0 +1,64 @@
+"""From what the user typed to a local folder."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path, PurePosixPath
+
+from dryrig.core.errors import InvalidInput, nearest, unknown
+from dryrig.core.text import printable, shorten
+from dryrig.files.documents import display_path
+
+_FORMS = "a source is a folder, npm:NAME@VERSION or git+URL@COMMIT"
+
+
+def is_remote(source: str | os.PathLike[str]) -> bool:
+    """Only text can name a remote source; a Path is always a folder."""
+    return isinstance(source, str) and source.startswith(("npm:", "git+"))
+
+
+def resolve_source(source: str | os.PathLike[str]) -> Path:
+    """The folder that holds `source`. A remote one is fetched once, and read from the cache from then on."""
+    if not isinstance(source, str | os.PathLike):
+        raise InvalidInput(f"{_FORMS}, not {shorten(repr(source), 60)}")
+    text = os.fsdecode(source)
+    if any("\udc80" <= character <= "\udcff" for character in text):
+        raise InvalidInput(f"the path {shorten(text)!r} is not UTF-8, which the agent CLIs need; rename the folder")
+    if not text.strip() or printable(text) != text:
+        raise InvalidInput(f"{_FORMS}, not {shorten(text)!r}")
+    if not is_remote(source):
+        return _local_folder(text)
+    from dryrig.agents.sources import git, npm
+
+    address, _, fragment = text.partition("#")
+    subfolder = PurePosixPath(fragment.removeprefix("subdirectory=").strip("/"))
+    if ".." in subfolder.parts:
+        raise InvalidInput(f"the subfolder {fragment!r} leads out of the source")
+    if address.startswith("npm:"):
+        root = npm.fetch(address.removeprefix("npm:"))
+    else:
+        root = git.fetch(address.removeprefix("git+"))
+    for part in subfolder.parts:
+        if not os.path.isdir(root / part):
+            folders = [entry.name for entry in root.iterdir() if entry.is_dir()]
+            raise InvalidInput(f"the source has no folder {str(subfolder)!r}: {unknown('folder', part, folders)}")
+        root /= part
+    return root
+
+
+def _local_folder(text: str) -> Path:
+    # Links are not resolved: the name that the user gave is the name of a plugin without a manifest.
+    folder = Path(os.path.abspath(os.path.expanduser(text)))
+    if os.path.isdir(folder):
+        return folder
+    shown = shorten(display_path(folder))
+    if os.path.exists(folder):
+        raise InvalidInput(f"{shown} is a file; give the folder of the plugin or project")
+    if "://" in text or text.startswith(("git@", "github:")):
+        raise InvalidInput(f"{_FORMS}; put git+ before a repository's URL, and @COMMIT after it")
+    try:
+        guess = nearest(folder.name, [entry.name for entry in os.scandir(folder.parent) if entry.is_dir()])
+    except OSError:
+        guess = None
+    advice = f"did you mean {display_path(folder.parent / guess)}?" if guess else _FORMS
+    raise InvalidInput(f"the folder {shown} does not exist; {advice}")

@@ -1,0 +1,100 @@
+"""Keeping the audited folder from having a say in what runs on the host, and in what the sandbox shows."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from dryrig.agents.registry import adapter_for, is_confined
+from dryrig.agents.sources.cache import cache_root
+from dryrig.config import current_folder, distrusting, find_config, is_distrusted
+from dryrig.files.documents import display_path
+from dryrig.sandbox.mounts import holds_home
+from dryrig.sandbox.policy import SandboxMode
+from dryrig.sandbox.trees import read_regular_file
+
+_MAX_GIT_CONFIG = 2**20
+
+
+@contextlib.contextmanager
+def distrusted(root: Path, clis: Sequence[str], sandbox: SandboxMode, warn: Callable[[str], None]) -> Iterator[None]:
+    """Ignore the safety settings and the programs that came with `root`, and say so through `warn`."""
+    real = Path(os.path.realpath(root))
+    folders = [
+        real,
+        cache_root() / "sources",
+        *_clones_around(root),
+        *_marketplace_around(real, clis),
+        *_found_from(real),
+    ]
+    with distrusting(folders), contextlib.ExitStack() as stack:
+        config = find_config()
+        if config.file and config.ignored:
+            warn(
+                f"{display_path(config.file)} comes with the audited code, so the audit ignores its "
+                f"{', '.join(config.ignored)}"
+            )
+        if is_confined(sandbox, [real]) and not holds_home(real):
+            stack.enter_context(_without_its_programs(warn))
+        yield
+
+
+def _clones_around(root: Path) -> Iterator[Path]:
+    """All of a cloned repository has the same authors. One without a remote was made on this machine."""
+    for start in {root, Path(os.path.realpath(root))}:
+        for folder in (start, *start.parents):
+            git = folder / ".git"
+            if holds_home(folder):
+                break
+            if os.path.isfile(git):
+                # A submodule or a linked work tree, so the search goes on to what holds it.
+                yield folder
+            elif "[remote " in (read_regular_file(git / "config", _MAX_GIT_CONFIG) or ""):
+                yield folder
+                break
+
+
+def _found_from(root: Path) -> Iterator[Path]:
+    """The folder of a configuration that was found by going up from inside `root`, as in an unpacked download."""
+    config = find_config()
+    if config.file and Path(current_folder()).is_relative_to(root) and not holds_home(config.root):
+        yield config.root
+
+
+def _marketplace_around(root: Path, clis: Sequence[str]) -> Iterator[Path]:
+    """The folder of the configuration, if its marketplace file lists `root`."""
+    config = find_config()
+    if not config.file or config.root not in root.parents:
+        return
+    for cli in clis:
+        market = adapter_for(cli).inspector.marketplace(config.root)
+        # A listing without a line is a plugin that merely lies in the folder.
+        listed = [listing.source for listing in market.listings if listing.place.line] if market else []
+        if any(isinstance(source, Path) and source.resolve() == root for source in listed):
+            yield config.root
+
+
+@contextlib.contextmanager
+def _without_its_programs(warn: Callable[[str], None]) -> Iterator[None]:
+    """PATH chooses the bubblewrap, git and npm that run on the host, and the toolchains that the sandbox shows."""
+    before = os.environ.get("PATH", os.defpath)
+    entries = before.split(os.pathsep)
+    # The environment that dryrig itself runs from has had its say already.
+    own = os.path.realpath(os.path.dirname(sys.executable))
+    inside = [entry for entry in entries if is_distrusted(entry) and os.path.realpath(entry) != own]
+    # A relative entry leads there as soon as a command starts in that folder.
+    dropped = [entry for entry in entries if entry in inside or not os.path.isabs(entry)]
+    if not dropped:
+        yield
+        return
+    if named := [entry for entry in inside if os.path.isabs(entry) and os.path.isdir(entry)]:
+        warn(f"PATH leads into the audited code, so the audit leaves out {', '.join(map(display_path, named))}")
+    # An empty PATH would stand for the current folder.
+    os.environ["PATH"] = os.pathsep.join(entry for entry in entries if entry not in dropped) or os.defpath
+    try:
+        yield
+    finally:
+        os.environ["PATH"] = before

@@ -1,0 +1,1 @@
+"""Reading documents as people save them, validating them, and writing files atomically."""

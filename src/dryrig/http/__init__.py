@@ -1,0 +1,1 @@
+"""The HTTP layer: one client, one retry policy, URL checks, and secrets in URLs."""

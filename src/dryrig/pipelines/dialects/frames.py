@@ -1,0 +1,169 @@
+"""From bytes to named events: server-sent events, lines of JSON, and the `{event, data}` wrapper in either."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from dryrig.checks.raw_response import IGNORED_LINES
+from dryrig.core.lazy_regex import lazy_pattern
+from dryrig.core.text import count, quote
+from dryrig.http.sse import parse_sse
+from dryrig.pipelines.answer import AnswerEvent
+from dryrig.pipelines.dialects.draft import Draft
+from dryrig.pipelines.dialects.failures import ERROR_EVENTS
+from dryrig.pipelines.dialects.values import Malformed, Object, decode, decode_or_keep, excerpt, expect, required
+
+Chunks = Sequence[tuple[float, bytes]]
+
+DONE = "[DONE]"
+UNNAMED = "message"
+# Names under which home-made streams send their text.
+TEXT_EVENTS = frozenset({UNNAMED, "token", "delta", "chunk", "content", "answer"}).union(
+    f"{what}{joint}{piece}" for what in ("text", "content", "answer") for joint in "_-." for piece in ("delta", "chunk")
+)
+
+_RAW_EVENTS = frozenset({"text", "tpl_props_chunk"})
+_JSON_EVENTS = frozenset({"tpl", "context_append", "message_update"})
+_WRAPPER_KEYS = frozenset({"event", "type", "data", "id"})
+# What a server or a proxy writes into a stream when it fails.
+_CRASH = lazy_pattern(
+    r'\s*+(?:\{.*"(?:error|errors|detail|code)"|<(?:!doctype|html|br|h1)\b'
+    r"|traceback \(|(?:fatal |internal server )?error\b)",
+    re.IGNORECASE,
+)
+
+
+def read_sse(chunks: Chunks, draft: Draft) -> None:
+    stream = parse_sse(chunks)
+    for number, (name, raw, at_ms) in enumerate(stream.events, start=1):
+        try:
+            data = raw if name in _RAW_EVENTS else _decode_data(name, raw)
+            if name == UNNAMED:
+                add_unnamed(data, at_ms, draft)
+            else:
+                draft.events.append(AnswerEvent(name, data, at_ms))
+        except Malformed as error:
+            draft.refuse(f"event {number} ({quote(name)}): {error}")
+
+    if not ERROR_EVENTS.isdisjoint(stream.dataless):
+        draft.report(None)
+    if not stream.events and stream.stray_lines:
+        draft.refuse(f"the body is not JSON, NDJSON or an event stream: {excerpt(stream.stray_lines[0])}")
+    elif crash := next(filter(_CRASH.match, stream.stray_lines), None):
+        draft.refuse(f"the stream is interrupted by {excerpt(crash)}")
+    elif stream.stray_lines:
+        lines, first = count(len(stream.stray_lines), "line"), excerpt(stream.stray_lines[0])
+        draft.fields[IGNORED_LINES] = list(stream.stray_lines)
+        draft.note(f"a client would ignore {lines} without `data:`, starting with {first}")
+
+    if stream.unfinished == DONE:
+        draft.events.append(AnswerEvent(DONE, None, chunks[-1][0]))
+        draft.note(f"no blank line follows {DONE}")
+    elif stream.unfinished is not None:
+        tail = f": {excerpt(stream.unfinished)}" if stream.unfinished else ""
+        draft.refuse(f"the stream was cut, or its last event lacks the closing blank line{tail}")
+
+
+def read_ndjson(chunks: Chunks, draft: Draft) -> None:
+    for number, (line, at_ms, whole) in enumerate(_lines(chunks), start=1):
+        line = (line.removeprefix(codecs.BOM_UTF8) if number == 1 else line).strip()
+        if not line or line.startswith(b":"):
+            continue
+        try:
+            data = DONE if line == b"[DONE]" else decode(line)
+            add_unnamed(data if type(data) is str else expect(data, dict, "a line"), at_ms, draft)
+        except Malformed as error:
+            draft.refuse(f"line {number}: {error}" if whole else f"the stream was cut in line {number}: {error}")
+
+
+def is_lone_wrapper(body: Object) -> bool:
+    return _is_wrapper(body) and body.keys() <= _WRAPPER_KEYS
+
+
+def is_event_list(items: Any) -> bool:
+    """Whether this is a list of `{event, data}`, and not a pipeline's own data that happens to be called events."""
+    return type(items) is list and (not items or any(map(_is_wrapper, items)))
+
+
+def add_event_list(items: list[Any], at_ms: float, draft: Draft) -> None:
+    for index, item in enumerate(items):
+        try:
+            _unwrap(required(expect(item, dict, "an event"), "event", str), item, at_ms, draft)
+        except Malformed as error:
+            draft.refuse(f"events[{index}]: {error}")
+
+
+def add_unnamed(data: Any, at_ms: float, draft: Draft) -> None:
+    """Add an event that takes its name, if it has one, from its own `event` or `type`."""
+    if type(data) is str and data.startswith('{"'):
+        data = decode(data)
+    if type(data) is dict:
+        if type(data.get("event")) is str and ("data" in data or "type" not in data):
+            return _unwrap(data["event"], data, at_ms, draft)
+        if data.get("events") and is_event_list(data["events"]):
+            add_event_list(data["events"], at_ms, draft)
+            return draft.set_fields(data)
+        kind = data.get("type")
+        if type(kind) is str and "data" in data and data.keys() <= _WRAPPER_KEYS and not kind.startswith("data-"):
+            return _unwrap(kind, data, at_ms, draft)
+    return _add_by_type(data, at_ms, draft)
+
+
+def _add_by_type(data: Any, at_ms: float, draft: Draft) -> None:
+    kind = data.get("type") if type(data) is dict else None
+    if data == DONE:
+        draft.events.append(AnswerEvent(DONE, None, at_ms))
+    else:
+        draft.events.append(AnswerEvent(kind if kind and type(kind) is str else UNNAMED, data, at_ms))
+
+
+def _is_wrapper(item: Any) -> bool:
+    name = item.get("event") if type(item) is dict else None
+    return type(name) is str and ("data" in item or name in ERROR_EVENTS or name in _RAW_EVENTS or name in _JSON_EVENTS)
+
+
+def _unwrap(name: str, wrapper: Object, at_ms: float, draft: Draft) -> None:
+    if "data" not in wrapper:
+        data: Any = {key: value for key, value in wrapper.items() if key != "event"}
+    else:
+        data = wrapper["data"]
+        if len(wrapper) > 2:
+            draft.set_fields({key: value for key, value in wrapper.items() if key not in _WRAPPER_KEYS})
+        if type(data) is str and name not in _RAW_EVENTS:
+            data = _decode_data(name, data)
+    if name and name != UNNAMED:
+        draft.events.append(AnswerEvent(name, data, at_ms))
+    else:
+        _add_by_type(data, at_ms, draft)
+
+
+def _decode_data(name: str, raw: str) -> Any:
+    if name in _JSON_EVENTS:
+        return decode(raw)
+    try:
+        data = decode_or_keep(raw)
+    except Malformed:
+        if name in ERROR_EVENTS:
+            return raw
+        raise
+    if name in TEXT_EVENTS and type(data) is not dict and type(data) is not str:
+        # A token such as `42` or `[1]` is text, although it is also JSON.
+        return data if type(data) is list and data and type(data[0]) is dict else raw
+    return data
+
+
+def _lines(chunks: Chunks) -> Iterator[tuple[bytes, float, bool]]:
+    """Each line, the time of its last byte, and whether a line feed ended it."""
+    partial: list[bytes] = []
+    for at_ms, chunk in chunks:
+        *lines, rest = chunk.split(b"\n")
+        for line in lines:
+            yield b"".join([*partial, line]) if partial else line, at_ms, True
+            partial = []
+        if rest:
+            partial.append(rest)
+    if partial:
+        yield b"".join(partial), chunks[-1][0], False

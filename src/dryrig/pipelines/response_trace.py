@@ -1,0 +1,122 @@
+"""From the bytes of a response to a Trace."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import msgspec
+
+from dryrig.checks.fields import CARDS_PATH, locate
+from dryrig.checks.raw_response import metadata_limits, source_limit
+from dryrig.core.events import Card, Exchange, StreamEvent
+from dryrig.core.reported_costs import amount, reported_cost
+from dryrig.core.trace import Trace, Usage
+from dryrig.core.value_paths import MISSING, find
+from dryrig.pipelines.answer import Answer
+from dryrig.pipelines.settings import Pipeline
+
+
+class Reception(msgspec.Struct):
+    """What came back from one request. `fault` says why it did not come in full."""
+
+    sent: bool = False
+    status: int | None = None
+    headers: dict[str, str] = {}
+    chunks: list[tuple[float, bytes]] = []
+    elapsed_ms: float = 0.0
+    fault: str | None = None
+
+    @property
+    def may_have_cost(self) -> bool:
+        return self.sent and self.status not in (401, 402, 429)
+
+
+def trace_of(pipeline: Pipeline, body: Any, reception: Reception, answer: Answer, notes: list[str]) -> Trace:
+    price = pipeline.settings.price_per_call if reception.may_have_cost else 0.0
+    exchange = Exchange(
+        method=pipeline.settings.method,
+        body=body,
+        status=reception.status,
+        dialect=answer.dialect,
+        fields=answer.fields,
+        first_content_ms=answer.first_content_ms,
+    )
+    trace = Trace(
+        target="pipeline",
+        observed=("response", "output"),
+        events=(
+            exchange,
+            *[StreamEvent(name=event.name, data=event.data, at_ms=event.at_ms) for event in answer.events],
+            *[Card(template=card.template, props=card.props) for card in answer.cards],
+        ),
+        final_text=answer.text,
+        usage=_usage(answer.fields.get("usage"), price),
+        duration_ms=reception.elapsed_ms,
+        notes=(*notes, *answer.notes),
+        limits=metadata_limits(pipeline.settings.metadata),
+    )
+    if not pipeline.remaps:
+        return trace
+    trace = _remapped(trace, pipeline.remaps)
+    return msgspec.structs.replace(trace, usage=_usage(trace.fields.get("usage"), price))
+
+
+def _usage(reported: Any, price: float | None) -> Usage:
+    if not isinstance(reported, dict):
+        return Usage(cost_usd=price)
+    cost = reported_cost(reported)
+    sent = amount(reported.get("input_tokens")) or amount(reported.get("prompt_tokens")) or 0
+    received = amount(reported.get("output_tokens")) or amount(reported.get("completion_tokens")) or 0
+    return Usage(int(sent), int(received), cost_usd=price if cost is None else cost)
+
+
+def _remapped(trace: Trace, remaps: dict[str, str]) -> Trace:
+    """The trace as if the pipeline kept each value where fixtures look for it, so that a saved one stands alone."""
+    fields, cards, text, limits = trace.fields, trace.cards, trace.final_text, trace.limits
+    for key, source in remaps.items():
+        values = [value for _, value in locate(trace, source) if value is not MISSING]
+        if key.startswith(f"{CARDS_PATH}."):
+            template = key.removeprefix(f"{CARDS_PATH}.")
+            rows = [row for value in values for row in (value if isinstance(value, list) else [value])]
+            moved = {id(row) for row in rows}
+            cards = [card for card in cards if card.template != template and not _is_among(card, rows, moved)]
+            cards += [Card(template=template, props=row) for row in rows if isinstance(row, dict)]
+            # A path with a typo, or to something else than objects, does not show that there are no such cards.
+            if values and all(isinstance(row, dict) for row in rows) and (rows or not source.startswith("events.")):
+                limits = limits | source_limit(template, source)
+        elif key == "text":
+            pieces = max(values, _in_every_event(trace, source), key=len)
+            text = "".join(piece for piece in pieces if isinstance(piece, str))
+        else:
+            fields = _with(fields, key.split("."), values[-1] if values else MISSING)
+    stream = trace.of_type(StreamEvent)
+    events = (msgspec.structs.replace(trace.response, fields=fields), *stream, *cards)
+    return msgspec.structs.replace(trace, events=events, final_text=text, limits=limits)
+
+
+def _in_every_event(trace: Trace, source: str) -> list[Any]:
+    """A field keeps only its last value, while streamed text is all of them."""
+    pieces = []
+    for event in trace.of_type(StreamEvent):
+        for view in (event.data, {event.name: event.data}):
+            matches = find(view, source) if isinstance(view, dict) else []
+            if found := [value for _, value in matches if value is not MISSING]:
+                pieces += found
+                break
+    return pieces
+
+
+def _is_among(card: Card, rows: list[Any], identities: set[int]) -> bool:
+    """A row that was already taken for a card must not count twice."""
+    return id(card.props) in identities or card.props in rows
+
+
+def _with(mapping: Any, steps: list[str], value: Any) -> dict[str, Any]:
+    copy = dict(mapping) if isinstance(mapping, dict) else {}
+    if len(steps) > 1:
+        copy[steps[0]] = _with(copy.get(steps[0]), steps[1:], value)
+    elif value is MISSING:
+        copy.pop(steps[0], None)
+    else:
+        copy[steps[0]] = value
+    return copy

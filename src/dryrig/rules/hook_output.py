@@ -1,0 +1,1 @@
+"""Parts of a hook's output that the CLI ignores."""

@@ -1,0 +1,249 @@
+"""The files that hook and agent trials need, packed once for all workers.
+
+A copy keeps each file's whole path below its root, so relative paths and links between folders stay right.
+"""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import pickle
+import re
+import stat
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from dryrig.agents.hooks.runner import script_of
+from dryrig.agents.personal_settings import personal_files
+from dryrig.agents.sources import is_remote
+from dryrig.agents.sources.unpacker import MAX_FILES, Unpacker
+from dryrig.cases.target_sections import located
+from dryrig.config import Config
+from dryrig.core.errors import InvalidInput, SetupError
+from dryrig.files.documents import display_path
+from dryrig.files.git import ls_files
+from dryrig.sandbox.mounts import holds_home, is_system
+
+MAX_BYTES = 256 * 2**20
+
+_FOLDER_ARGUMENTS = ("plugin", "plugin_dir", "skills", "cwd")
+_NEVER_SENT = re.compile(r"(?i:\.git)|\.dryrig|__pycache__|\.(pytest|mypy|ruff)_cache")
+_ENV_FILE = re.compile(r"\.envrc|\.env(?!\.(example|sample|template)$)(\..*)?")
+_WORD = re.compile(r"[^\s\"'\\;|&<>()=]+")
+_MOST_NAMED = 5
+
+
+class Packer:
+    """`config` is the one that decides what is trusted."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        # Each real path, with a file's status, a link's end, or None for a folder.
+        self._entries: dict[str, os.stat_result | str | None] = {}
+        self._seen: set[tuple[str, bool]] = set()
+        self._private: set[str] = set()
+        self._left_out: set[str] = set()
+        self._bytes = 0
+        self._cwd = os.path.realpath(".")
+        self._add_folder(os.path.realpath(config.root), whole=False)
+        self._entries.setdefault(self._cwd)
+        if os.path.lexists(history := os.path.join(os.path.realpath(config.root), ".git")):
+            self._left_out.add(history)
+
+    def withhold(self, file: str) -> None:
+        self._private.add(os.path.realpath(file))
+
+    def add(self, written: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+        """Take in what a case's arguments name. Returns them with each local folder as an absolute path."""
+        here = os.path.realpath(folder)
+        if not self._holds(here):
+            self._add_folder(here, whole=False)
+        self._add_script_folder(written.get("command"), here)
+        settled = dict(written)
+        for key, value in written.items():
+            if key in _FOLDER_ARGUMENTS:
+                settled[key] = self._add_named(value, folder, whole=key != "cwd")
+            elif key in ("command", "settings", "mcp_servers", "cli_args", "env"):
+                self._add_scripts(json.dumps(value, default=str, ensure_ascii=False), here)
+        return settled
+
+    @property
+    def notes(self) -> list[str]:
+        if not (names := sorted(map(display_path, self._left_out))):
+            return []
+        more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+        return [f"not sent to the workers, so the trials ran without them: {', '.join(names[:_MOST_NAMED])}{more}"]
+
+    def packed(self) -> bytes:
+        config = self._config
+        for readable in map(config.resolve, config.settings.sandbox.read):
+            if readable.is_relative_to(os.path.realpath(config.root)):
+                self._add_path(str(readable))
+        # It may hold keys, and workers get the little of it that they need.
+        self.withhold(os.path.join(config.root, "dryrig.toml"))
+        contents: dict[str, tuple[bytes, bool] | str | None] = {}
+        for path, entry in self._entries.items():
+            if isinstance(entry, str) and not self._holds(entry):
+                self._left_out.add(path)
+            elif not isinstance(entry, os.stat_result):
+                contents[path] = entry and os.path.relpath(entry, os.path.dirname(path))
+            elif path not in self._private:
+                try:
+                    contents[path] = Path(path).read_bytes(), bool(entry.st_mode & stat.S_IXUSR)
+                except OSError as error:
+                    raise SetupError(f"cannot send {display_path(path)} to the workers: {error.strerror}") from None
+        return zlib.compress(pickle.dumps((contents, self._cwd, self._settings())), 1)
+
+    def _settings(self) -> dict[str, Any]:
+        """A path comes with whether it is in the copy. Any other is one of the worker's own."""
+        config, sandbox = self._config, self._config.settings.sandbox
+
+        def placed(written: str) -> tuple[str, bool]:
+            real = str(config.resolve(written))
+            return (real, True) if self._holds(real) else (written if written.startswith("~") else real, False)
+
+        return {
+            "folder": os.path.realpath(config.root) if config.file else "",
+            "trusted": [(str(config.resolve(path)), True) for path in sandbox.trusted],
+            "read": list(map(placed, sandbox.read)),
+            "cli": {name: placed(cli.path) for name, cli in config.settings.cli.items() if cli.path},
+        }
+
+    def _holds(self, path: str) -> bool:
+        return path in self._entries
+
+    def _add_named(self, value: Any, folder: Path, *, whole: bool) -> Any:
+        if isinstance(value, list):
+            return [self._add_named(item, folder, whole=whole) for item in value]
+        if not isinstance(value, str) or not value or is_remote(value):
+            return value
+        named = Path(located(value.replace("{here}", str(folder)), folder))
+        # The last step may be a link, whose name is the plugin's.
+        path = os.path.join(os.path.realpath(named.parent), named.name)
+        for one in (path, os.path.realpath(path)):
+            self._add_path(one, whole=whole)
+        # A worker's copy has no repository, so nothing there could tell that git ignores them.
+        for name in personal_files(named):
+            self.withhold(str(named / name))
+        return path
+
+    def _add_script_folder(self, command: object, here: str) -> None:
+        """A hook's script may need the files beside it."""
+        script = script_of(command.replace("{here}", ".")) if isinstance(command, str) else None
+        if script and not os.path.isabs(script) and os.path.isfile(path := os.path.join(here, script)):
+            folder = os.path.dirname(os.path.realpath(path))
+            if not (self._holds(folder) or is_system(folder) or holds_home(folder)):
+                self._add_folder(folder, whole=False)
+
+    def _add_scripts(self, text: str, here: str) -> None:
+        """A file that a command names by a relative path goes along, even if git ignores it."""
+        for word in set(_WORD.findall(text)):
+            path = os.path.join(here, word.removeprefix("{here}/"))
+            if not word.startswith("/") and os.path.isfile(path):
+                real = os.path.realpath(path)
+                if any(os.path.isfile(folder / "pyvenv.cfg") for folder in Path(path).parents):
+                    name = display_path(path)
+                    raise InvalidInput(f"a case names {name}, but --dask sends no virtualenv to the workers")
+                if not is_system(real):
+                    self._add_path(os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path)))
+                    self._add_path(real)
+
+    def _add_path(self, path: str, *, whole: bool = True) -> None:
+        try:
+            status = os.lstat(path)
+        except OSError:
+            return
+        if stat.S_ISDIR(status.st_mode):
+            self._add_folder(path, whole=whole)
+        elif _ENV_FILE.fullmatch(os.path.basename(path)):
+            self._left_out.add(path)
+        elif stat.S_ISLNK(status.st_mode):
+            self._entries[path] = os.path.realpath(path)
+        elif stat.S_ISREG(status.st_mode) and not self._holds(path):
+            self._entries[path] = status
+            self._bytes += status.st_size
+        if self._bytes > MAX_BYTES or len(self._entries) > MAX_FILES // 2:
+            limit = f"{MAX_BYTES // 2**20} MiB and {MAX_FILES // 2:,} files"
+            raise InvalidInput(f"--dask sends at most {limit} to the workers, and {display_path(path)} is past that")
+
+    def _add_folder(self, folder: str, *, whole: bool) -> None:
+        """Unless it is wanted `whole`, without what git ignores."""
+        if (folder, whole) in self._seen or os.path.isfile(os.path.join(folder, "pyvenv.cfg")):
+            return
+        self._seen.add((folder, whole))
+        self._entries[folder] = None
+        listed = None if whole else _not_ignored(folder)
+        if listed is None and holds_home(folder):
+            raise InvalidInput(f"--dask would send {folder}, which holds your whole home folder, to the workers")
+        if listed is None:
+            # Git would have nothing to say of what lies below either.
+            for name in _names_in(folder):
+                if not _NEVER_SENT.fullmatch(name):
+                    path = os.path.join(folder, name)
+                    self._add_path(path, whole=whole or not os.path.exists(os.path.join(path, ".git")))
+            return
+        for name in listed:
+            steps = name.rstrip("/").split("/")
+            above = [os.path.join(folder, *steps[:depth]) for depth in range(1, len(steps))]
+            new = [one for one in above if not self._holds(one)]
+            if any(map(_NEVER_SENT.fullmatch, steps)) or any(os.path.isfile(f"{one}/pyvenv.cfg") for one in new):
+                continue
+            self._entries |= dict.fromkeys(new)
+            self._add_path(os.path.join(folder, *steps), whole=False)
+
+
+def _names_in(folder: str) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except OSError as error:
+        raise SetupError(f"cannot send {display_path(folder)} to the workers: {error.strerror}") from None
+
+
+def _not_ignored(folder: str) -> list[str] | None:
+    """None outside a repository, and for a folder of which git knows nothing."""
+    try:
+        return ls_files(folder, "--cached", "--others") or None
+    except SetupError as error:
+        raise SetupError(f"git cannot say which files of {folder} may go to the workers: {error}") from None
+
+
+def unpack(packed: bytes, root: Path) -> Path:
+    """Returns the copy of the caller's current folder."""
+    contents, cwd, settings = pickle.loads(zlib.decompress(packed))
+    unpacker = Unpacker(root, "the project")
+    for path, content in contents.items():
+        name = path.lstrip("/")
+        if content is None:
+            unpacker.admit(name).mkdir(parents=True, exist_ok=True)
+        elif isinstance(content, str):
+            unpacker.add_link(name, content)
+        else:
+            unpacker.add_file(name, io.BytesIO(content[0]), len(content[0]), executable=content[1])
+    text = "\n".join(_configuration(settings, root)).encode()
+    unpacker.add_file(f"{settings['folder']}/dryrig.toml".lstrip("/"), io.BytesIO(text), len(text), executable=False)
+    unpacker.finish()
+    return Path(f"{root}{cwd}")
+
+
+def _configuration(settings: dict[str, Any], root: Path) -> Iterator[str]:
+    def quoted(text: str, is_copied: bool = False) -> str:
+        return json.dumps(f"{root}{text}" if is_copied else text, ensure_ascii=False)
+
+    for key in ("trusted", "read"):
+        yield f"sandbox.{key} = [{', '.join(quoted(*path) for path in settings[key])}]"
+    for name, path in settings["cli"].items():
+        yield f"cli.{quoted(name)}.path = {quoted(*path)}"
+
+
+def moved_folders(written: Mapping[str, Any], root: Path) -> dict[str, Any]:
+    """Arguments that `Packer.add` gave, for the copy at `root`."""
+
+    def moved(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(moved, value))
+        return f"{root}{value}" if isinstance(value, str) and value.startswith("/") else value
+
+    return {key: moved(value) if key in _FOLDER_ARGUMENTS else value for key, value in written.items()}

@@ -1,0 +1,337 @@
+"""Finding a run folder, and reading it back as the result that its run gave."""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+import functools
+import glob
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from dryrig.core.errors import InvalidInput, Place, nearest
+from dryrig.core.text import count
+from dryrig.core.trace import Trace
+from dryrig.files.documents import display_path
+from dryrig.files.storage import STATE_FOLDER, read_stored
+from dryrig.http.retry import STOPPING_STATUSES
+from dryrig.runs.assembly import assembled, unscored
+from dryrig.runs.folder import RunFolder, SavedTrial
+from dryrig.runs.plan import Plan, read_plan
+from dryrig.runs.results import RESULT_FORMAT, CaseResult, RunResult, TrialResult
+from dryrig.runs.scopes import Scope, scope_of
+from dryrig.runs.targets import Target, endpoint_of
+from dryrig.runs.versions import Version
+
+RESCORED = "rescored"
+
+_LATEST = re.compile(r"latest(?:~([0-9]{1,6}))?")
+_STAMP = re.compile("[0-9]{8}T[0-9]{9}Z")
+_REPORT = re.compile(r"harness-results-(.+)\.json")
+_UNFINISHED = "this run has not reached its end: it was killed, or is still going"
+
+
+class SavedRun:
+    """Each part is read when first asked for, and raises InvalidInput if it is damaged."""
+
+    def __init__(self, path: Path) -> None:
+        self.folder = RunFolder.open(path)
+        self.path, self.name = self.folder.path, self.folder.path.name
+
+    @property
+    def finished(self) -> bool:
+        return self._written is not None
+
+    @property
+    def is_evidence(self) -> bool:
+        """`dryrig eval --check` only repeats what a lock file says."""
+        return not self.folder.header.selection.from_lock
+
+    @property
+    def may_have_lost_its_limit(self) -> bool:
+        """Whether it stopped early for no other cause than a cost limit, and its release did not save limits."""
+        if self.folder.header.selection.is_max_cost_known or self.result.interrupted:
+            return False
+        if not any(case.is_unfinished for case in self.result.cases):
+            return False
+        traces = (self.trace_of(saved) for saved in self.saved_trials() if saved.result.refused)
+        calls = (trace.response for trace in traces if trace and "response" in trace.observed)
+        return not any(call.status in STOPPING_STATUSES for call in calls)
+
+    @functools.cached_property
+    def result(self) -> RunResult:
+        if self._written:
+            return self._written
+        cases = [unscored(case, self.trials[case.id], "the run did not reach its end") for case in self.plan.cases]
+        return msgspec.structs.replace(
+            assembled(cases, self.trials),
+            run_dir=str(self.path),
+            started_at=self.folder.header.started_at,
+            interrupted=True,
+            command="eval" if self.folder.header.selection.live else "run",
+            notes=(_UNFINISHED,),
+        )
+
+    @functools.cached_property
+    def plan(self) -> Plan:
+        """A run that was killed before it wrote its plan has no trials either."""
+        plan = read_plan(self.path)
+        if plan is None and (self._written or self._every_trial):
+            raise InvalidInput("damaged: plan.json is missing; copy the whole folder", Place(display_path(self.path)))
+        return plan or Plan()
+
+    @functools.cached_property
+    def scope(self) -> Scope:
+        return scope_of(self.folder.header.selection)
+
+    @functools.cached_property
+    def versions(self) -> dict[str, Version]:
+        return {case.id: case.version for case in self.plan.cases}
+
+    @functools.cached_property
+    def target(self) -> Target:
+        """The models are those that the trials asked, and each CLI's version is the one that it reported."""
+        models = {trial.model for trials in self.trials.values() for trial in trials if trial.model}
+        with_cli = {case.id for case in self.plan.cases if case.kind not in ("hook", "pipeline")}
+        versions: dict[str, set[str]] = {}
+        for saved in self.saved_trials() if with_cli else ():
+            if saved.result.case in with_cli:
+                for cli, version in _cli_versions(saved):
+                    versions.setdefault(cli, set()).add(version)
+        clis = {cli: " and ".join(sorted(seen)) for cli, seen in versions.items()}
+        endpoint = endpoint_of(self.folder.header.selection.base_url) if models else ""
+        return Target(pipeline=self.plan.target, models=tuple(sorted(models)), endpoint=endpoint, clis=clis)
+
+    @functools.cached_property
+    def trials(self) -> dict[str, list[TrialResult]]:
+        """By case, in order of number. Those that a later one replaced are left out, and so are those never run."""
+        found: dict[str, list[TrialResult]] = {case.id: [] for case in self.plan.cases}
+        for _, result in sorted(self._counted.values(), key=lambda one: one[1].trial):
+            found[result.case].append(result)
+        return found
+
+    def saved_trials(self) -> Iterator[SavedTrial]:
+        """The same trials with their traces, in the order that they finished."""
+        wanted = {position for position, _ in self._counted.values()}
+        return (saved for position, saved in enumerate(self.folder.saved_trials()) if position in wanted)
+
+    def lines(self) -> Iterator[bytes]:
+        """The same again, as JSON."""
+        return map(msgspec.json.encode, self.saved_trials())
+
+    def trace_of(self, saved: SavedTrial) -> Trace | None:
+        try:
+            return saved.read_trace()
+        except (msgspec.MsgspecError, ValueError) as error:
+            cause = f"the trace of {saved.result.case!r} is damaged, or from a newer dryrig: {error}"
+            raise InvalidInput(cause, Place(display_path(self.path / "trials.jsonl"))) from None
+
+    @functools.cached_property
+    def _every_trial(self) -> list[tuple[int, TrialResult]]:
+        return list(enumerate(saved.result for saved in self.folder.saved_trials()))
+
+    @functools.cached_property
+    def _counted(self) -> dict[tuple[str, int], tuple[int, TrialResult]]:
+        planned = {case.id: case for case in self.plan.cases}
+        return {
+            (result.case, result.trial): (position, result)
+            for position, result in self._every_trial
+            if (case := planned.get(result.case))
+            and result.fingerprint == case.fingerprint
+            and case.setup in ("", result.setup)
+            and result.trial <= case.trials
+        }
+
+    @functools.cached_property
+    def _written(self) -> RunResult | None:
+        file = self.path / "results.json"
+        text = read_stored(file, RESULT_FORMAT)
+        if text is None:
+            return None
+        try:
+            parts = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
+            cases = tuple(map(_case, msgspec.json.decode(parts.pop("cases", b"null"), type=list[msgspec.Raw])))
+            head: dict[str, Any] = {key: msgspec.json.decode(value) for key, value in parts.items()}
+            summary = msgspec.convert(head.get("summary"), dict[str, Any])
+            result = msgspec.convert({**summary, **head, "cases": ()}, RunResult)
+        except (msgspec.MsgspecError, ValueError) as error:
+            raise InvalidInput(f"damaged: {error}", Place(display_path(file))) from None
+        return msgspec.structs.replace(result, cases=cases, run_dir=str(self.path))
+
+
+class _EventHead(msgspec.Struct):
+    type: str = ""
+    version: str = ""
+
+
+class _TraceHead(msgspec.Struct):
+    cli: str = ""
+    events: tuple[_EventHead, ...] = ()
+
+
+def _cli_versions(saved: SavedTrial) -> set[tuple[str, str]]:
+    """A trace is not read whole, since its requests are large. A damaged one is reported where it is needed."""
+    try:
+        trace = msgspec.json.decode(saved.trace, type=_TraceHead | None) or _TraceHead()
+    except (msgspec.MsgspecError, ValueError, RecursionError):
+        return set()
+    return {(trace.cli, event.version) for event in trace.events if event.type == "session" and event.version}
+
+
+class _Rerun(msgspec.Struct):
+    rerun: str = ""
+
+
+_CASES = msgspec.json.Decoder(CaseResult)
+
+
+def _case(text: msgspec.Raw) -> CaseResult:
+    case = _CASES.decode(text)
+    if case.outcome == "pass":
+        return case
+    # The document holds the whole command: `dryrig run FILE ARGUMENTS --filter ID`.
+    arguments = shlex.split(msgspec.json.decode(text, type=_Rerun).rerun)[3:-2]
+    return msgspec.structs.replace(case, rerun_arguments=tuple(arguments))
+
+
+def run_folders(project: Path) -> list[Path]:
+    """The project's runs, oldest first."""
+    runs = project / STATE_FOLDER / "runs"
+    try:
+        return sorted((path for path in runs.iterdir() if path.name[0] != "." and os.path.isdir(path)), key=_age)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        raise InvalidInput(f"cannot be listed: {error.strerror}", Place(display_path(runs))) from None
+
+
+def _age(path: Path) -> tuple[str, str]:
+    """A run's name starts with its time. One that was renamed, as to `baseline`, must not stay the latest for ever."""
+    if not _STAMP.match(path.name):
+        with contextlib.suppress(InvalidInput):
+            return re.sub("[-:]", "", RunFolder.open(path).header.started_at[:19]), path.name
+    return path.name, ""
+
+
+def open_run(given: str | os.PathLike[str], project: Path) -> SavedRun:
+    """`given` is a path, the name of one of the project's runs, `latest`, or `latest~N` for the Nth before that."""
+    text = os.fspath(given)
+    if os.path.isfile(text) and os.path.basename(text) in ("run.json", "results.json", "trials.jsonl"):
+        return SavedRun(Path(text).parent)
+    if os.path.isfile(os.path.join(text, "run.json")):
+        return SavedRun(Path(text))
+    if reported := _reported(text):
+        if not os.path.isdir(folder := project / STATE_FOLDER / "runs" / reported):
+            cause = f"this is a report, and its run is needed: bring .dryrig/runs/{reported} from where it was made"
+            raise InvalidInput(cause, Place(display_path(text)))
+        return SavedRun(folder)
+    if os.sep in text and os.path.exists(text):
+        return SavedRun(Path(text))
+    return open_named(text, project)
+
+
+def _reported(path: str) -> str | None:
+    """The name of the run that `--output` wrote this file of, or the newest in this folder."""
+    files = glob.glob("harness-results-*.json", root_dir=path) if os.path.isdir(path) else [os.path.basename(path)]
+    return max((found[1] for file in files if (found := _REPORT.fullmatch(file))), default=None)
+
+
+def latest_like(run: SavedRun, project: Path) -> SavedRun | None:
+    """The newest earlier run that reached its end, and shares a case but no shard with this one.
+
+    One that left some of these cases out serves only if there is no other. One against another target comes last, as
+    for a pull request's own deployment.
+    """
+    fallbacks: dict[_Drawback, SavedRun] = {}
+    for other in _earlier(run, project):
+        with contextlib.suppress(InvalidInput):
+            if not (drawback := _drawback(other, run)):
+                return other
+            fallbacks.setdefault(drawback, other)
+    usable = (_Drawback.PARTIAL, _Drawback.FOREIGN, _Drawback.FOREIGN_AND_PARTIAL)
+    return next((fallbacks[drawback] for drawback in usable if drawback in fallbacks), None)
+
+
+def passed_over(baseline: SavedRun, run: SavedRun, project: Path) -> list[str]:
+    """A note on the runs between these two, if none of them could have been the baseline."""
+    between: list[str] = []
+    for other in _earlier(run, project):
+        if (other.result.started_at, other.name) <= (baseline.result.started_at, baseline.name):
+            break
+        with contextlib.suppress(InvalidInput):
+            if not (drawback := _drawback(other, run)):
+                return []
+            between.append(f"{other.name}, {drawback.value}")
+    if not between:
+        return []
+    return [f"passed over: {count(len(between), 'run')} between these two. The one just before, {between[0]}"]
+
+
+class _Drawback(enum.Enum):
+    UNFINISHED = "did not reach its end"
+    UNRELATED = "ran none of these cases"
+    PARTIAL = "ran only some of these cases"
+    FOREIGN = "asked another target"
+    FOREIGN_AND_PARTIAL = "ran only some of these cases, against another target"
+
+
+def _earlier(run: SavedRun, project: Path) -> Iterator[SavedRun]:
+    """The newest first, without damaged ones and those that share a shard with `run`."""
+    own = {run.name, *run.plan.merged}
+    for path in reversed(run_folders(project)):
+        try:
+            other = SavedRun(path)
+            is_earlier = (other.result.started_at, other.name) < (run.result.started_at, run.name)
+            is_apart = own.isdisjoint((other.name, *other.plan.merged))
+        except InvalidInput:
+            continue
+        if is_earlier and is_apart:
+            yield other
+
+
+def _drawback(other: SavedRun, run: SavedRun) -> _Drawback | None:
+    if not other.finished or other.result.interrupted:
+        return _Drawback.UNFINISHED
+    theirs = {case.id: case for case in other.result.cases}
+    shared = [case for case in run.result.cases if case.id in theirs]
+    if not shared or not other.is_evidence:
+        return _Drawback.UNRELATED
+    is_partial = len(shared) < len(run.result.cases) and bool(other.scope.partial_beside(run.scope))
+    is_partial &= other.scope != run.scope
+    if all(asked_alike(other, run, theirs[case.id], case) for case in shared):
+        return _Drawback.PARTIAL if is_partial else None
+    return _Drawback.FOREIGN_AND_PARTIAL if is_partial else _Drawback.FOREIGN
+
+
+def asked_alike(one: SavedRun, other: SavedRun, case: CaseResult, same_case: CaseResult) -> bool:
+    """Whether both runs put this case to the same target."""
+    models = {case.model, same_case.model}
+    # A case of an eval has no model if it never started. Under `dryrig run` it has none because it follows a script.
+    if one.scope.live == other.scope.live:
+        models.discard("")
+    if len(models) > 1:
+        return False
+    return one.target.for_kind(case.kind).agrees_with(other.target.for_kind(case.kind))
+
+
+def open_named(name: str, project: Path) -> SavedRun:
+    """Never by path, so a name from a request reaches only the project's runs."""
+    if found := _LATEST.fullmatch(name):
+        runs = [path for path in run_folders(project) if os.path.isfile(path / "run.json")]
+        if len(runs) <= int(found[1] or 0):
+            where = display_path(project / STATE_FOLDER / "runs")
+            raise InvalidInput(f"there is no {name}: {where} holds {count(len(runs), 'run')}")
+        return SavedRun(runs[-1 - int(found[1] or 0)])
+    if os.sep not in name and name[:1] not in ("", "."):
+        for kind in ("runs", RESCORED):
+            if os.path.isdir(path := project / STATE_FOLDER / kind / name):
+                return SavedRun(path)
+    guess = nearest(name, ["latest", *(path.name for path in run_folders(project)[-200:])])
+    advice = f"did you mean {guess}?" if guess else "give a run's folder, its name from `dryrig history`, or `latest`"
+    raise InvalidInput(f"no such run; {advice}", Place(name))

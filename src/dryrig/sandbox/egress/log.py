@@ -1,0 +1,75 @@
+"""What the commands of one run tried to reach."""
+
+from __future__ import annotations
+
+import threading
+import time
+
+import msgspec
+
+from dryrig.core.endpoints import Endpoint
+from dryrig.core.events import Egress, EgressProtocol
+from dryrig.sandbox.egress.rules import EgressMode
+
+MAX_ENTRIES = 10_000
+
+
+class EgressLog:
+    """Written to from several threads. Attempts at the same host and port make one entry."""
+
+    def __init__(self, mode: EgressMode, *, confined: bool, notes: list[str]) -> None:
+        self.wanted = confined and mode != "deny"
+        self.allowed: tuple[Endpoint, ...] = mode if isinstance(mode, tuple) else ()
+        self.started_at = time.monotonic()
+        # Set once a command has run under watch.
+        self.watched = False
+        self._gap: str | None = None
+        if not confined:
+            self._gap = 'the run was not confined; pass sandbox="strict"'
+        elif mode == "deny":
+            self._gap = 'egress="deny" refuses connections without recording them; pass egress="record"'
+        self._notes = notes
+        self._entries: dict[tuple[str, int | None, str, bool], Egress] = {}
+        self._lock = threading.Lock()
+
+    @property
+    def gap(self) -> str | None:
+        """Why the record cannot be taken for complete."""
+        return self._gap or (None if self.watched else "no command was started")
+
+    def add(self, host: str, port: int | None, protocol: EgressProtocol, *, allowed: bool) -> None:
+        key = host, port, protocol, allowed
+        with self._lock:
+            if known := self._entries.get(key):
+                self._entries[key] = msgspec.structs.replace(known, attempts=known.attempts + 1)
+            elif len(self._entries) < MAX_ENTRIES:
+                at_ms = (time.monotonic() - self.started_at) * 1000
+                self._entries[key] = Egress(at_ms=at_ms, host=host, port=port, protocol=protocol, allowed=allowed)
+            else:
+                self.lose(f"records were dropped: the run tried more than {MAX_ENTRIES:,} hosts and ports")
+
+    def retract(self, host: str, port: int | None, protocol: EgressProtocol, attempts: int) -> None:
+        """So many of the refused attempts at this port turned out to be for a server of the run's own."""
+        key = host, port, protocol, False
+        with self._lock:
+            if (known := self._entries.pop(key, None)) and known.attempts > attempts:
+                self._entries[key] = msgspec.structs.replace(known, attempts=known.attempts - attempts)
+
+    def lose(self, reason: str) -> None:
+        self._gap = self._gap or reason
+
+    def fall_back(self, error: str) -> None:
+        if self.wanted:
+            self.lose(reason := f"the sandbox fell back to deny-only, since its network cannot be joined ({error})")
+            self.note(f"{reason}: every connection is refused, allowed ones too, and none is recorded")
+
+    def note(self, text: str) -> None:
+        if text not in self._notes and len(self._notes) < 100:
+            self._notes.append(text)
+
+    def events(self) -> list[Egress]:
+        """A lookup is listed only if no connection to that name followed."""
+        with self._lock:
+            entries = list(self._entries.values())
+        connected = {entry.host for entry in entries if entry.protocol != "dns"}
+        return [entry for entry in entries if entry.protocol != "dns" or entry.host not in connected]

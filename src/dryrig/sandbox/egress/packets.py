@@ -1,0 +1,125 @@
+"""Making every address local to the sandbox, and reading each attempt off its loopback device."""
+
+from __future__ import annotations
+
+import array
+import contextlib
+import os
+import socket
+import struct
+from typing import NamedTuple
+
+from dryrig.core.events import EgressProtocol
+from dryrig.sandbox import bpf
+from dryrig.sandbox.bpf import Step
+
+RESOLVER = "127.0.0.53"
+# Linux's numbers. Python lacks some of them, and on other systems all.
+AF_NETLINK, AF_PACKET = 16, 17
+
+_SECOND_IPV6_ADDRESS = "fd77::53"
+_LOOPBACK_INDEX = 1
+_NEW_ADDRESS, _NEW_ROUTE, _CREATE_AND_CONFIRM = 20, 24, 0x405
+_LOCAL_TABLE, _LOCAL_ROUTE, _STATIC, _HOST_SCOPE, _NO_DUPLICATE_TEST = 255, 2, 4, 254, 2
+_DESTINATION, _LOCAL_ADDRESS, _OUTPUT_DEVICE, _PREFERRED_SOURCE = 1, 2, 4, 7
+_SO_ATTACH_FILTER, _SOL_PACKET, _PACKET_STATISTICS, _EVERY_PROTOCOL = 26, 263, 6, 3
+_DIRECTION, _OUTGOING = 0xFFFFF004, 4
+_ICMP, _TCP, _UDP, _ICMP6 = 1, 6, 17, 58
+_SYN, _ACK = 0x02, 0x10
+HEAD_BYTES = 96
+
+# Keeps the first two packets of each TCP connection, and all of any other protocol but ICMP.
+_FILTER = bpf.assemble(
+    [
+        Step(bpf.LOAD_WORD, _DIRECTION),
+        Step(bpf.IF_EQUAL, _OUTGOING, then="skip"),
+        Step(bpf.LOAD_BYTE, 0),
+        Step(bpf.SHIFT_RIGHT, 4),
+        Step(bpf.IF_EQUAL, 6, then="ipv6"),
+        Step(bpf.SET_X_TO_HEADER_LENGTH, 0),
+        Step(bpf.LOAD_BYTE, 9),
+        Step(bpf.IF_EQUAL, _ICMP, then="skip", otherwise="protocol"),
+        "ipv6",
+        Step(bpf.SET_X, 40),
+        Step(bpf.LOAD_BYTE, 6),
+        Step(bpf.IF_EQUAL, _ICMP6, then="skip"),
+        "protocol",
+        Step(bpf.IF_EQUAL, _TCP, otherwise="keep"),
+        Step(bpf.LOAD_BYTE_AFTER_X, 13),
+        Step(bpf.IF_ANY_BIT, _SYN, otherwise="skip"),
+        "keep",
+        Step(bpf.RETURN, HEAD_BYTES),
+        "skip",
+        Step(bpf.RETURN, 0),
+    ]
+)
+
+
+class Packet(NamedTuple):
+    protocol: EgressProtocol
+    source: tuple[str, int | None]
+    target: tuple[str, int | None]
+    # A server's reply to the first packet of a TCP connection.
+    accepts: bool = False
+
+
+def route_everything_home(netlink: socket.socket) -> None:
+    """Without a route an address leaves no packet, and without a second address some lookups send no query."""
+    _claim_family(netlink, socket.AF_INET, RESOLVER)
+    # A local route sends from the target's own address, which multicast and broadcast addresses cannot do.
+    ends = ((_DESTINATION, "224.0.0.0"), (_PREFERRED_SOURCE, "127.0.0.1"))
+    _route(netlink, socket.AF_INET, 3, b"".join(_attribute(kind, socket.inet_aton(address)) for kind, address in ends))
+    # Where the kernel has no IPv6, no program can attempt it either.
+    with contextlib.suppress(OSError):
+        _claim_family(netlink, socket.AF_INET6, _SECOND_IPV6_ADDRESS)
+
+
+def _claim_family(netlink: socket.socket, family: int, address: str) -> None:
+    packed = socket.inet_pton(family, address)
+    header = struct.pack("4BI", family, len(packed) * 8, _NO_DUPLICATE_TEST, 0, _LOOPBACK_INDEX)
+    _request(netlink, _NEW_ADDRESS, header + _attribute(_LOCAL_ADDRESS, packed))
+    _route(netlink, family)
+
+
+def _route(netlink: socket.socket, family: int, prefix_bits: int = 0, attributes: bytes = b"") -> None:
+    header = struct.pack("8BI", family, prefix_bits, 0, 0, _LOCAL_TABLE, _STATIC, _HOST_SCOPE, _LOCAL_ROUTE, 0)
+    _request(netlink, _NEW_ROUTE, header + attributes + _attribute(_OUTPUT_DEVICE, struct.pack("I", _LOOPBACK_INDEX)))
+
+
+def _attribute(kind: int, value: bytes) -> bytes:
+    return struct.pack("HH", 4 + len(value), kind) + value
+
+
+def _request(netlink: socket.socket, kind: int, body: bytes) -> None:
+    netlink.send(struct.pack("IHHII", 16 + len(body), kind, _CREATE_AND_CONFIRM, 0, 0) + body)
+    if error := -struct.unpack_from("i", netlink.recv(4096), 16)[0]:
+        raise OSError(error, os.strerror(error))
+
+
+def start_capture(capture: socket.socket) -> None:
+    steps = array.array("B", _FILTER)
+    capture.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, struct.pack("HP", len(steps) // 8, steps.buffer_info()[0]))
+    capture.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 32 * 2**20)
+    capture.bind(("lo", _EVERY_PROTOCOL))
+
+
+def dropped(capture: socket.socket) -> int:
+    """How many packets the kernel had no room for."""
+    return int(struct.unpack("II", capture.getsockopt(_SOL_PACKET, _PACKET_STATISTICS, 8))[1])
+
+
+def parse_packet(data: bytes) -> Packet | None:
+    """None for what opens nothing: the later fragments of a datagram, and anything that is not IP."""
+    if len(data) >= 40 and data[0] >> 4 == 6:
+        family, number, addresses, rest = socket.AF_INET6, data[6], (data[8:24], data[24:40]), data[40:]
+    elif len(data) >= 20 and data[0] >> 4 == 4 and not int.from_bytes(data[6:8]) & 0x1FFF:
+        family, number, addresses, rest = socket.AF_INET, data[9], (data[12:16], data[16:20]), data[data[0] % 16 * 4 :]
+    else:
+        return None
+    source, target = (socket.inet_ntop(family, address) for address in addresses)
+    if number not in (_TCP, _UDP) or len(rest) < (14 if number == _TCP else 4):
+        return Packet("other", (source, None), (target, None))
+    source_port, target_port = struct.unpack_from("!HH", rest)
+    if number == _UDP:
+        return Packet("udp", (source, source_port), (target, target_port))
+    return Packet("tcp", (source, source_port), (target, target_port), accepts=bool(rest[13] & _ACK))

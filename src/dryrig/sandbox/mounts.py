@@ -1,0 +1,60 @@
+"""Which of the host's paths may appear in the sandbox."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pwd
+from dataclasses import dataclass
+from pathlib import Path
+
+from dryrig.config import find_config
+from dryrig.core.errors import InvalidInput
+
+SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
+# Within the system's folders, but the user's: container images keep the project in /usr/src.
+HIDDEN_FOLDERS = ("/usr/src", "/usr/home", "/usr/local/src", "/usr/local/etc")
+
+
+@dataclass(frozen=True)
+class Mount:
+    """With `changes`, which holds the folders `upper` and `work`, writes land there and `host` stays as it is."""
+
+    host: Path
+    inner: str
+    writable: bool = False
+    changes: Path | None = None
+
+
+def is_within(path: str, folders: tuple[str, ...]) -> bool:
+    return f"{path}/".startswith(tuple(f"{folder}/" for folder in folders))
+
+
+def is_system(path: str) -> bool:
+    """Every sandbox has this path."""
+    return is_within(path, (*SYSTEM_FOLDERS, "/etc/alternatives")) and not is_within(path, HIDDEN_FOLDERS)
+
+
+def holds_home(path: str | Path) -> bool:
+    homes = [os.path.expanduser("~")]
+    with contextlib.suppress(KeyError):
+        homes.append(pwd.getpwuid(os.getuid()).pw_dir)
+    real = os.path.realpath(path).rstrip("/")
+    return any(is_within(os.path.realpath(home), (real,)) for home in homes)
+
+
+def refuse_home(path: Path) -> None:
+    if holds_home(path):
+        raise InvalidInput(f"{path} cannot be made readable in the sandbox: it holds your whole home folder")
+
+
+def configured_reads() -> list[str]:
+    """Each path of `[sandbox] read` as it was written, and where its links lead."""
+    config, paths = find_config(), []
+    for written in config.settings.sandbox.read:
+        real = config.resolve(written)
+        refuse_home(real)
+        if not real.exists():
+            raise InvalidInput(f"{config.file}: sandbox.read names {real}, which does not exist")
+        paths += [str(real), os.path.abspath(config.root / os.path.expanduser(config.expand(written)))]
+    return [path for path in dict.fromkeys(paths) if os.path.exists(path) and not holds_home(path)]

@@ -1,0 +1,131 @@
+"""Asserts proposed from one live answer. What is plainly wrong with the answer is not written down as right."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from dryrig.cases.asserts import TONE_KEY
+from dryrig.cases.suite_rules import flattened
+from dryrig.checks.fields import CARDS_PATH, CLASS_PATH
+from dryrig.checks.prose import Tone
+from dryrig.checks.result_cards import CardShape
+from dryrig.config import PipelineConfig
+from dryrig.core.text import count, shorten
+from dryrig.core.trace import Trace
+from dryrig.pipelines.turns import Turn
+
+_USUAL_CONFIDENCE, _CONFIDENCE_MARGIN = 0.7, 0.1
+_LATENCY_MARGIN, _LEAST_LATENCY_MS = 3, 3000
+_MOST_TEMPLATES, _MOST_FIELDS = 20, 30
+# If one card has such a field, a card without it is a fault and not a variation.
+_CORE_FIELDS = ("name", "why", "source")
+# A name that can stand as one step of an assert's key.
+_PLAIN_TEMPLATE = re.compile(r"(?!count$)[\w-]+")
+
+
+@dataclass
+class Proposal:
+    """`checks` holds what an assert's key cannot spell. `notes` are for whoever reviews the fixture."""
+
+    asserts: dict[str, Any] = field(default_factory=dict)
+    checks: list[dict[str, Any]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def propose(trace: Trace, turn: Turn, settings: PipelineConfig, *, no_cards: bool) -> Proposal:
+    proposal = Proposal()
+    _route(proposal, trace)
+    _results(proposal, trace, settings, no_cards)
+    _tone(proposal, trace)
+    _memory(proposal, trace, turn, settings)
+    limit = math.ceil(trace.duration_ms * _LATENCY_MARGIN / 1000) * 1000
+    proposal.asserts["latency_ms_p95_max"] = max(limit, _LEAST_LATENCY_MS)
+    # With the same key, the fixture would replace the project's rule by whatever this answer did.
+    for key, _ in flattened(settings.asserts):
+        if key != CLASS_PATH:
+            proposal.asserts.pop(key, None)
+    return proposal
+
+
+def _route(proposal: Proposal, trace: Trace) -> None:
+    if trace.route is None:
+        return
+    proposal.asserts[CLASS_PATH] = trace.route
+    confidence = trace.fields["classification"].get("confidence")
+    if type(confidence) not in (int, float) or not math.isfinite(confidence):
+        return
+    if confidence > 1:
+        least = math.floor(confidence * (1 - _CONFIDENCE_MARGIN))
+    elif confidence >= _USUAL_CONFIDENCE:
+        least = _USUAL_CONFIDENCE
+    else:
+        least = round(confidence - _CONFIDENCE_MARGIN, 2)
+        proposal.notes.append(f"the confidence is only {confidence:g}, so the class may be wrong")
+    if least > 0:
+        proposal.asserts["classification.confidence_min"] = least
+
+
+def _results(proposal: Proposal, trace: Trace, settings: PipelineConfig, no_cards: bool) -> None:
+    if no_cards:
+        proposal.asserts[f"{CARDS_PATH}.count_max"] = 0
+        return
+    templates = list(dict.fromkeys(card.template for card in trace.cards))[:_MOST_TEMPLATES]
+    if settings.result_template and settings.result_template not in templates:
+        _require(proposal, settings.result_template, 1, [])
+    elif not templates and trace.route and trace.response.dialect == "json":
+        proposal.notes.append("no cards came, and none is required; if there should be some, add min_results")
+    elif not templates and (trace.route or trace.response.dialect == "crayon" or not trace.final_text.strip()):
+        proposal.asserts[f"{CARDS_PATH}.count_min"] = 1
+    elif not templates:
+        # A plain chat endpoint, of which cards were never to be expected.
+        proposal.asserts["text"] = {"regex": r"\S"}
+    for template in templates:
+        cards = [card.props for card in trace.cards if card.template == template]
+        names = [name for name in dict.fromkeys(name for props in cards for name in props) if name.strip()]
+        required = []
+        for name in names[:_MOST_FIELDS]:
+            if name in _CORE_FIELDS or CardShape([name], template=template).evaluate(trace).outcome == "pass":
+                required.append(name)
+            else:
+                among = count(len(cards), f"{shorten(template, 60)} card")
+                proposal.notes.append(f"{shorten(name, 60)} is not required: some of the {among} leave it out or empty")
+        _require(proposal, template, len(cards), required)
+
+
+def _require(proposal: Proposal, template: str, least: int, fields: list[str]) -> None:
+    if _PLAIN_TEMPLATE.fullmatch(template):
+        proposal.asserts[f"{CARDS_PATH}.{template}.count_min"] = least
+        if fields:
+            proposal.asserts[f"{CARDS_PATH}.{template}.required_fields"] = fields
+    else:
+        proposal.checks.append({"cards": {"min": least, "template": template}})
+        if fields:
+            proposal.checks.append({"card_shape": {"required_fields": fields, "template": template}})
+
+
+def _tone(proposal: Proposal, trace: Trace) -> None:
+    """Cards of numbers alone have no tone. Blank prose is another matter, and keeps the check."""
+    has_prose_fields = any(name in card.props for card in trace.cards for name in Tone.fields)
+    if trace.cards and not has_prose_fields and Tone().evaluate(trace).outcome == "inconclusive":
+        proposal.notes.append("tone is not asserted, since the answer has no prose")
+    else:
+        proposal.asserts[TONE_KEY] = True
+
+
+def _memory(proposal: Proposal, trace: Trace, turn: Turn, settings: PipelineConfig) -> None:
+    memory = trace.fields.get("memory")
+    used = memory.get("context_used") if isinstance(memory, dict) else None
+    if type(used) is not bool:
+        return
+    starts_fresh = settings.isolate and not any(type(turn.input.get(key)) is int for key in ("thread_id", "user_id"))
+    if turn.seeds:
+        proposal.asserts["memory.context_used"] = True
+    elif starts_fresh:
+        proposal.asserts["memory.context_used"] = used
+        if used:
+            proposal.notes.append("memory was used, though this conversation has no history; is it someone else's?")
+    else:
+        proposal.notes.append("memory is not asserted, since this thread or user keeps its history between runs")

@@ -1,0 +1,68 @@
+"""The real command where it cannot write, or cannot spell."""
+
+import os
+import resource
+import subprocess
+
+import pytest
+from click.testing import CliRunner
+
+from dryrig.cli.main import main
+from support import dryrig, dryrig_command, write
+
+
+def case(command, check):
+    return {"id": "guard", "hook": {"command": command, "event": "Stop", "sandbox": False}, "checks": [check]}
+
+
+@pytest.fixture
+def project(tmp_path):
+    return write(tmp_path, {".git/HEAD": "", "a.dryrig.json": case("true", "allowed")})
+
+
+def run(project, *args, **options):
+    options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, **options}
+    done = subprocess.run(dryrig_command(*args), cwd=project, text=True, timeout=180, **options)
+    return done.returncode, done.stderr
+
+
+def test_a_reader_that_left_changes_neither_the_status_nor_what_is_saved(project):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "wb") as closed:
+        assert run(project, "run", "--json", "--gate", "block", stdout=closed)[0] == 0
+    assert list(project.glob(".dryrig/runs/*/gate.json"))
+
+
+def test_output_to_a_full_disk_is_an_error(project):
+    with open("/dev/full", "wb") as full:
+        assert run(project, "schema", stdout=full) == (3, "error: cannot write the output: No space left on device\n")
+
+
+def test_a_run_that_cannot_be_saved_leaves_the_earlier_one_whole(project):
+    assert run(project, "run") == (0, "")
+    before = {file: file.read_bytes() for file in project.rglob("*") if file.is_file()}
+    status, said = run(project, "run", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (600, 600)))
+    assert (status, said.startswith("error: cannot write .dryrig/runs/")) == (3, True), said
+    assert {file: file.read_bytes() for file in before} == before
+
+
+def test_a_deleted_folder(tmp_path):
+    (gone := tmp_path / "gone").mkdir()
+    status, said = run(gone, "run", preexec_fn=gone.rmdir)
+    assert (status, said) == (3, "error: the current folder no longer exists; change to one that does\n")
+
+
+def test_accents_under_an_ascii_locale(project):
+    write(project, {"a.dryrig.json": case("echo café >&2; exit 2", {"blocked": {"reason": "café"}})})
+    done = dryrig("run", cwd=project, env={"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"})
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_fault_of_our_own_is_not_taken_for_a_failed_check(monkeypatch):
+    monkeypatch.setattr("dryrig.config.find_config", lambda: {}["key"])
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    monkeypatch.delenv("DRYRIG_TRACEBACK", raising=False)
+    done = CliRunner().invoke(main, ["history"])
+    assert (done.exit_code, done.stderr.startswith("error: dryrig itself failed: KeyError")) == (3, True)
+    assert isinstance(CliRunner().invoke(main, ["history"], env={"DRYRIG_TRACEBACK": "1"}).exception, KeyError)

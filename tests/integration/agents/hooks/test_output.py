@@ -1,0 +1,146 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dryrig.agents.clis.claude.hooks.events import EVENTS, TOP_LEVEL
+from dryrig.agents.clis.claude.hooks.output import interpret
+from dryrig.agents.plugin import Hook
+
+
+def read(event, stdout="", stderr="", exit_code=0, is_async=False, **payload):
+    text = stdout if isinstance(stdout, str) else json.dumps(stdout)
+    hook = Hook(event=event, command="hook", is_async=is_async)
+    return interpret(hook, {"hook_event_name": event, **payload}, exit_code=exit_code, stdout=text, stderr=stderr)
+
+
+def nested(event, **fields):
+    return {"hookSpecificOutput": {"hookEventName": event, **fields}}
+
+
+DENY = nested("PreToolUse", permissionDecision="deny", permissionDecisionReason="no")
+CONTEXT = nested("SessionStart", additionalContext="text")
+
+
+@pytest.mark.parametrize(
+    ("effect", "reason", "fix"),
+    [
+        (read("SessionStart", {"additionalContext": "text"}), "top-level key", '"hookEventName": "SessionStart"'),
+        (read("SessionStart", {"additional_context": "text"}), "additional_context", '"additionalContext"'),
+        (read("SessionStart", {"hookSpecificOutput": {"additionalContext": "x"}}), "no hookEventName", "add"),
+        (read("SessionStart", nested("Stop", additionalContext="x")), 'is "Stop"', 'must be "SessionStart"'),
+        (read("SessionStart", "x" * 10_001), "over 10,000", "shorten"),
+        (read("SessionStart", CONTEXT, is_async=True), "misses this request", 'remove "async"'),
+        (read("SessionStart", {"systemMessage": "text"}), "never reaches the model", "additionalContext"),
+        (read("SessionStart", stderr="no", exit_code=2), "block is ignored", "UserPromptSubmit"),
+        (read("PreToolUse", f"checking\n{json.dumps(DENY)}"), "other text around it", "logs to stderr"),
+        (read("PreToolUse", stderr=json.dumps(DENY), exit_code=2), "JSON on stderr", "print it on stdout"),
+        (read("PreToolUse", stderr="no", exit_code=1), "status 1 blocks nothing", "status 2"),
+        (read("PreToolUse", "the reason", exit_code=2), "stdout is dropped", "on stderr"),
+        (read("PreToolUse", {"decision": "deny"}), "whole output is discarded", 'write "block"'),
+        (read("PreToolUse", {"block": True}), '"block" is ignored', "permissionDecision"),
+        (read("PreToolUse", {"permissionDecision": "deny"}), "top-level key", "inside hookSpecificOutput"),
+        (read("PreToolUse", nested("PreToolUse", permisionDecision="deny")), "ignored", '"permissionDecision"'),
+        (read("PreToolUse", {"continue": False}), "after the tool has run", "to block"),
+        (read("PreToolUse", '{"decision": "block",}'), "not valid JSON", "encoder"),
+        (read("PreToolUse", f'{{"async": true}}\n{json.dumps(DENY)}'), "cannot block", 'remove "async"'),
+        (read("PostToolUse", stderr="no", exit_code=2), "after the call", "PreToolUse"),
+        (read("PostToolUse", "some context"), "plain stdout", "additionalContext"),
+        (read("PermissionRequest", stderr="no", exit_code=2), "ignored", '"behavior": "deny"'),
+        (read("Stop", nested("Stop", decision="block")), '"decision" in hookSpecificOutput', "top level"),
+        (read("Stop", stderr="x: No such file", exit_code=2), "missing script", '"decision": "block"'),
+        (read("PreCompact", nested("PreCompact", additionalContext="x")), "takes no hookSpecificOutput", "remove"),
+        (read("Setup", nested("Setup", additionalContext="x")), "not delivered", "SessionStart"),
+    ],
+)
+def test_lost_output_gets_one_sentence_with_reason_and_fix(effect, reason, fix):
+    [sentence] = effect.lost
+    assert reason in sentence and fix in sentence
+
+
+@pytest.mark.parametrize(
+    "effect",
+    [
+        read("PreToolUse"),
+        read("PreToolUse", {}),
+        read("PreToolUse", DENY, stderr="a log line"),
+        read("PreToolUse", stderr="no", exit_code=2),
+        read("PreToolUse", nested("PreToolUse", permissionDecision="allow", permissionDecisionReason="fine")),
+        read("SessionStart", "text"),
+        read("SessionStart", {**CONTEXT, "continue": True, "suppressOutput": True}),
+        read("Stop", {"decision": "block", "reason": "go on"}),
+        read("PostToolUse", is_async=True),
+    ],
+)
+def test_a_sound_hook_loses_nothing(effect):
+    assert (effect.lost, effect.crash) == ((), "")
+
+
+@pytest.mark.parametrize(
+    ("stdout", "blocked"),
+    [
+        ('\xa0{"decision": "block"}\u2028', True),
+        ('\x1c{"decision": "block"}', False),
+        ('{"decision": "block", "x": NaN}', False),
+        ('{"decision": "approve", "decision": "block"}', True),
+        ('{"decision": "block", "reason": "a\nb"}', False),
+        ('{"decision": "block", "x": ' + "9" * 5000 + "}", True),
+    ],
+    ids=range(6),
+)
+def test_json_is_read_as_javascript_reads_it(stdout, blocked):
+    assert read("PreToolUse", stdout).blocked is blocked
+
+
+@pytest.mark.parametrize(
+    ("effect", "blocked", "model_text"),
+    [
+        (read("PreCompact", "keep", trigger="auto"), False, "keep"),
+        (read("PreCompact", stderr="no", exit_code=2, trigger="auto"), True, ""),
+        (read("PostCompact", "note", trigger="auto"), False, ""),
+        (read("Elicitation", nested("Elicitation", action="decline")), True, ""),
+        (read("Elicitation", nested("Elicitation", action="decline"), exit_code=1), False, ""),
+        (read("ConfigChange", {"decision": "block", "reason": "no"}), True, ""),
+        (read("WorktreeCreate", "making it\n/work/tree\n"), False, "/work/tree"),
+        (read("WorktreeCreate", stderr="no", exit_code=1), True, "no"),
+        (read("WorktreeCreate"), True, ""),
+        (read("Notification", nested("Notification", additionalContext="x")), False, ""),
+        (read("PostToolUse", nested("PostToolUse", updatedMCPToolOutput="new"), tool_name="mcp__s__t"), False, "new"),
+        (read("PostToolUse", nested("PostToolUse", updatedMCPToolOutput="new"), tool_name="Bash"), False, ""),
+    ],
+)
+def test_events_outside_the_conformance_scenes(effect, blocked, model_text):
+    assert (effect.blocked, effect.model_text) == (blocked, model_text)
+
+
+def test_the_clis_report_of_rejected_json_is_not_taken_for_a_crash():
+    report = "Failed to run: Hook returned incorrect event name: expected 'Stop' but got 'SessionStart'. Full stdout: "
+    effect = read("Stop", stderr=report + json.dumps(CONTEXT, indent=2), exit_code=1)
+    assert effect == read("Stop", CONTEXT) and effect.lost
+
+
+KEYS = st.sampled_from(sorted({*TOP_LEVEL, *(key for rules in EVENTS.values() for key in rules.fields or ())}))
+WORDS = st.sampled_from(["block", "approve", "allow", "deny", "ask", "defer", "accept", "", "\ud800", "text"])
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | WORDS,
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS | st.just("behavior"), inner, max_size=2),
+    max_leaves=4,
+)
+FIELDS = st.dictionaries(KEYS, VALUES, max_size=2)
+
+
+@given(st.sampled_from(sorted(EVENTS)), FIELDS, FIELDS, st.sampled_from([0, 1, 2, None]), st.booleans())
+def test_any_json_gets_a_consistent_reading(event, top, specific, exit_code, is_async):
+    effect = read(event, {**nested(event, **specific), **top}, "", exit_code, is_async)
+    assert not (effect.blocked and effect.approved)
+    if is_async:
+        assert not (effect.blocked or effect.model_text)
+    if not EVENTS[event].refuses and event != "PermissionRequest":
+        assert not effect.blocked
+
+
+@given(st.text())
+def test_stdout_that_is_no_object_lands_whole_and_never_blocks(text):
+    effect = read("UserPromptSubmit", f"a{text}z")
+    assert (effect.blocked, effect.model_text) == (False, f"a{text}z")

@@ -1,0 +1,145 @@
+"""`dryrig audit` under Codex, and under both CLIs side by side."""
+
+import json
+
+import click
+import pytest
+
+from dryrig.audit.marketplace import audit
+from dryrig.reports.audit_terminal import audit_report
+from support import dryrig, hooks, write
+from support.portable_plugins import NARROWED, PORTABLE, UNPORTABLE, markdown, with_hooks
+
+BOTH = "claude,codex"
+
+
+def faults(result):
+    return [finding for finding in result.findings if finding.severity != "note"]
+
+
+@pytest.fixture(scope="module")
+def unportable(tmp_path_factory):
+    folder = write(tmp_path_factory.mktemp("audit") / "demo", UNPORTABLE)
+    done = dryrig("audit", "demo", "--cli", BOTH, "--json", cwd=folder.parent)
+    assert done.returncode == 1, done.stderr
+    return json.loads(done.stdout)
+
+
+@pytest.mark.sandbox
+def test_each_loss_is_reported_once_with_its_cause(unportable):
+    expected = {
+        "hooks/mute.sh": ("codex", "error", "exit status 2 when stderr is empty"),
+        ".mcp.json": ("codex", "error", "${CLAUDE_PLUGIN_ROOT} in `args`, which Codex does not expand"),
+        "hooks/bare.sh": ("codex", "error", '"deny" without a reason'),
+        "hooks/ask.sh": ("codex", "error", 'does not support "ask"'),
+        "hooks/stray.sh": ("codex", "error", 'no key "version"'),
+        "hooks/path.sh": ("codex", "error", "apply_patch with only the patch"),
+        "hooks/root.sh": ("codex", "error", "$CLAUDE_PROJECT_DIR"),
+        "hooks/plain.sh": ("claude", "error", "plain stdout does not reach the model"),
+        "hooks/hooks.json": ("codex", "warning", "no Notification event"),
+        "agents/checker.md": ("codex", "warning", "cannot bring agents"),
+        "commands/greet.md": ("codex", "warning", "$ARGUMENTS"),
+    }
+    found = [one for one in unportable["findings"] if one["severity"] != "note"]
+    assert sorted(one["file"] for one in found) == sorted(expected)
+    for one in found:
+        cli, severity, words = expected[one["file"]]
+        assert (one["cli"], one["severity"], {one["cli"], one["works_in"]}) == (cli, severity, {"claude", "codex"})
+        assert all(part in one["message"] for part in (words, "Claude Code", "Codex")), one
+        assert one["fix"]
+
+
+@pytest.mark.sandbox
+def test_components_stand_side_by_side(unportable):
+    rows = {}
+    for one in unportable["components"]:
+        rows.setdefault((one["row"], one["name"]), {})[one["cli"]] = one["status"]
+    statuses = {name: (row["claude"], row["codex"]) for (_, name), row in rows.items()}
+    assert statuses.pop("SubagentStart plain.sh") == ("broken", "working")
+    assert list(statuses.values()) == [("working", "broken")] * 10
+
+
+@pytest.mark.sandbox
+def test_a_portable_plugin_raises_no_alarm(tmp_path):
+    result = audit(write(tmp_path, PORTABLE), cli=BOTH, for_cases=True)
+    assert (faults(result), result.exit_status(strict=True)) == ([], 0)
+    assert [one.status for one in result.components] == ["working"] * 10
+    assert {probe.cli for probe in result.plugins[0].probes} == {"claude", "codex"}
+    assert [probe.failure for probe in result.plugins[0].probes if probe.failure] == []
+    lines = list(map(click.unstyle, audit_report(result, 80)))
+    assert "  working        working        MCP server notes" in lines
+    assert max(map(len, lines)) <= 80
+
+
+@pytest.mark.sandbox
+def test_an_ignored_if_and_an_endless_stop_are_shown(tmp_path):
+    found = {(one.code, one.cli): one for one in faults(audit(write(tmp_path, NARROWED), cli=BOTH))}
+    assert found.keys() == {("ignored-key", "codex"), ("hook-stop-loop", "claude"), ("hook-stop-loop", "codex")}
+    assert 'Codex ignores its `if`, so it blocks Bash "ls"' in found["ignored-key", "codex"].message
+    assert "never ends" in found["hook-stop-loop", "codex"].message
+
+
+@pytest.mark.sandbox
+def test_a_project_for_codex_alone(tmp_path):
+    files = {
+        ".codex/agents/checker.toml": 'name = "checker"\ndescription = "Checks."\ndeveloper_instructions = "Check."',
+        ".codex/config.toml": '[mcp_servers.keyed]\ncommand = "python3"\nargs = ["keyed.py"]\n',
+        "keyed.py": "import os\nos.environ['NOTES_API_KEY']",
+        ".agents/skills/notes/SKILL.md": markdown("Use for notes."),
+    }
+    result = audit(write(tmp_path, files), cli="codex")
+    assert {one.name: one.status for one in result.components} == {
+        "notes": "working",
+        "checker": "working",
+        "keyed": "not-exercised",
+    }
+    assert faults(result) == []
+
+
+def test_reading_alone_shows_the_commonest_losses(tmp_path):
+    found = {one.file: one.works_in for one in faults(audit(write(tmp_path, UNPORTABLE), cli=BOTH, static=True))}
+    assert {found[file] for file in ("hooks/mute.sh", "hooks/root.sh", ".mcp.json", "agents/checker.md")} == {"claude"}
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "jq -r .tool_input.file_path >a\njq -r .tool_input.command <a",
+        'cd "${CLAUDE_PROJECT_DIR:-.}"',
+        """python3 -c 'import os; os.environ.get("CLAUDE_PROJECT_DIR", ".")'""",
+        "make check || exit 2",
+    ],
+)
+def test_a_hook_that_provides_for_both_is_not_blamed(script, tmp_path):
+    write(tmp_path, with_hooks(("PreToolUse", "Write", "guard.sh", script)))
+    assert [one.message for one in faults(audit(tmp_path, cli=BOTH, static=True)) if one.works_in] == []
+
+
+@pytest.mark.sandbox
+def test_codex_alone_shows_a_guard_that_sees_commands_but_no_paths(tmp_path):
+    script = """text=$(sed -n 's/.*"file_path":"\\([^"]*\\)".*/\\1/p; s/.*"Bash".*"command":"\\([^"]*\\)".*/\\1/p')
+case "$text" in *secrets.txt) echo 'That is off limits.' >&2; exit 2;; esac"""
+    result = audit(write(tmp_path, with_hooks(("PreToolUse", "Bash|Write", "guard.sh", script))), cli="codex")
+    assert [(one.code, "on a file's change" in one.message) for one in faults(result)] == [
+        ("hook-misreads-input", True)
+    ]
+
+
+def test_a_project_loses_parts_in_both_directions(tmp_path):
+    files = {".claude/settings.json": hooks(Stop="true"), ".agents/skills/notes/SKILL.md": markdown("Use for notes.")}
+    found = {(one.file, one.cli) for one in faults(audit(write(tmp_path, files), cli=BOTH, static=True))}
+    assert found == {(".claude/settings.json", "codex"), (".agents/skills/notes/SKILL.md", "claude")}
+
+
+def test_codex_reads_its_own_marketplace_and_holds_it_to_the_manifests(tmp_path):
+    entries = [{"name": name, "source": {"source": "local", "path": "./plugins/demo"}} for name in ("demo", "other")]
+    write(tmp_path, {".agents/plugins/marketplace.json": {"name": "shop", "plugins": entries}})
+    write(tmp_path / "plugins/demo", PORTABLE)
+    result = audit(tmp_path, cli="codex", static=True)
+    assert [one.name for one in result.plugins] == ["demo", "other"]
+    assert [one.code for one in faults(result)] == ["bad-listing"]
+
+
+def test_an_unknown_cli_is_bad_usage(tmp_path):
+    done = dryrig("audit", ".", "--cli", "claude,codx", "--static", cwd=write(tmp_path, PORTABLE))
+    assert (done.returncode, "did you mean 'codex'" in done.stderr) == (2, True)

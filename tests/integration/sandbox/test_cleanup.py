@@ -1,0 +1,101 @@
+import contextlib
+import os
+import signal
+import subprocess
+import uuid
+
+import pytest
+
+from dryrig.sandbox import supervisor_main
+from support.sandbox import PYTHON, both_ways, eventually, processes_named, write
+
+pytestmark = pytest.mark.needs("setsid")
+
+# A plain child, a daemon that ignores SIGTERM, and one that forks twice. Each holds no stream of the hook's.
+CHILDREN = """exec >/dev/null 2>&1 </dev/null
+sleep $TOKEN &
+setsid sh -c "trap '' TERM HUP; exec sleep $TOKEN" &
+(setsid sh -c "sleep $TOKEN &" &)
+"""
+RUNNER = """
+import sys
+from dryrig import RunError, run_hook
+from dryrig.sandbox import supervisor_main
+script, token, confined, timeout, supervisor_main.__file__ = sys.argv[1:]
+try:
+    run_hook(script, "Stop", env={"TOKEN": token}, files={"seed": ""}, trusted=not confined, timeout=float(timeout))
+except (RunError, KeyboardInterrupt) as error:
+    print(type(error).__name__, flush=True)
+else:
+    print("exit", flush=True)
+sys.stdin.read()
+"""
+AS_MACOS = f"""
+import runpy, socket, subprocess, shutil, sys
+sys.platform = "darwin"
+runpy.run_path({supervisor_main.__file__!r}, run_name="__main__")
+"""
+ENDINGS = {"exit": "exit", "timeout": "RunError", "ctrl-c": "KeyboardInterrupt", "sigkill": None}
+
+
+@pytest.fixture
+def token():
+    """A number of seconds that no other `sleep` has."""
+    seconds = f"100.{uuid.uuid4().int % 10**15}"
+    yield seconds
+    for pid in processes_named(seconds):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+
+
+def end_a_run(ending, token, temp, *, confined, supervisor=supervisor_main.__file__):
+    script = CHILDREN + "until [ -e go ]; do sleep 0.01; done"
+    argv = [PYTHON, "-c", RUNNER, script, token, "yes" * confined, "3" if ending == "timeout" else "20", supervisor]
+    with subprocess.Popen(
+        argv,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        # A suite that runs in the background would hand down an ignored Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as runner:
+        eventually(lambda: len(processes_named(token)) == 3)
+        if ending == "exit":
+            write(next(temp.glob("*/**/project")) / "go")
+        elif ending != "timeout":
+            runner.send_signal(signal.SIGINT if ending == "ctrl-c" else signal.SIGKILL)
+        if ending == "sigkill":
+            eventually(lambda: not list(temp.iterdir()))
+        else:
+            # The runner stays alive, so this is the run's own clean-up and not that of the exit.
+            assert runner.stdout.readline().strip() == ENDINGS[ending]
+            assert not list(temp.iterdir())
+        return processes_named(token)
+
+
+@both_ways
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_no_process_and_no_folder_survives(confined, ending, token, temp):
+    assert end_a_run(ending, token, temp, confined=confined) == []
+
+
+def test_these_daemons_do_survive_the_usual_clean_up(token):
+    with subprocess.Popen(["sh", "-c", CHILDREN + "wait"], env={**os.environ, "TOKEN": token}, process_group=0) as hook:
+        eventually(lambda: len(processes_named(token)) == 3)
+        os.killpg(hook.pid, signal.SIGKILL)
+    eventually(lambda: len(processes_named(token)) == 2)
+
+
+@pytest.mark.needs("ps")
+@pytest.mark.parametrize("ending", ["exit", "sigkill"])
+def test_daemons_are_found_without_a_subreaper_as_on_macos(ending, token, temp, tmp_path):
+    end_a_run(ending, token, temp, confined=False, supervisor=str(write(tmp_path / "as_macos.py", AS_MACOS)))
+    eventually(lambda: not processes_named(token), seconds=5)
+
+
+@both_ways
+def test_a_signal_that_the_caller_ignores_still_ends_a_hook(confined):
+    hook = f"dryrig.run_hook('kill -USR1 $$; exit 0', 'Stop', trusted={not confined})"
+    script = f"import dryrig, signal; signal.signal(signal.SIGUSR1, signal.SIG_IGN); print({hook}.exit_code)"
+    ran = subprocess.run([PYTHON, "-c", script], capture_output=True, text=True, check=True)
+    assert int(ran.stdout) == 128 + signal.SIGUSR1

@@ -1,0 +1,158 @@
+import os
+import shutil
+import sys
+import venv
+
+import pytest
+
+from support.sandbox import PYTHON, both_ways, program, shell, write
+
+# As pyenv's own shims do: the root from the environment or the home, the version from a variable, a file or the root.
+SHIM = """root=${PYENV_ROOT:-$HOME/.pyenv} version=$PYENV_VERSION folder=$PWD
+while [ -z "$version" ]; do
+  version=$(cat "$folder/.python-version" 2>/dev/null) || { [ -n "$folder" ] || version=$(cat "$root/version"); }
+  folder=${folder%/*}
+done
+exec "$root/versions/$version/bin/python3"
+"""
+
+
+@pytest.fixture
+def on_path(monkeypatch):
+    return lambda folder: monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
+
+
+@pytest.fixture
+def pyenv(home, on_path):
+    for version in ("global", "local", "shell", "inner"):
+        program(home / f".pyenv/versions/{version}/bin/python3", f"echo {version}")
+    write(home / ".pyenv/version", "global")
+    on_path(program(home / ".pyenv/shims/python3", SHIM).parent)
+
+
+def sees(path, confined):
+    return shell(f"cat {write(path)}", confined).stdout == "canary"
+
+
+@both_ways
+def test_pyenv_chooses_the_callers_version(confined, pyenv, here, home, monkeypatch):
+    assert shell("python3", confined).stdout == "global\n"
+    write(here / ".python-version", "local")
+    assert shell("python3", confined).stdout == "local\n"
+    assert shell("python3", confined, files={".python-version": "inner"}).stdout == "inner\n"
+    monkeypatch.setenv("PYENV_VERSION", "shell")
+    assert shell("python3", confined).stdout == "shell\n"
+    assert sees(home / ".pypirc", confined) == (not confined)
+
+
+@pytest.mark.sandbox
+def test_a_version_file_that_is_a_link_is_not_brought_in(pyenv, here, home):
+    (here / ".python-version").symlink_to(write(home / "key"))
+    assert shell("cat /.python-version; python3").stdout == "global\n"
+
+
+@both_ways
+def test_nvm(confined, home, on_path):
+    prefix = home / ".nvm/versions/node/v22.0.0"
+    program(prefix / "bin/node", "echo node of nvm")
+    program(prefix / "lib/node_modules/npm/bin/npm-cli.js", 'cat "$(dirname "$(readlink -f "$0")")/../version"')
+    write(prefix / "lib/node_modules/npm/version", "npm of nvm")
+    (prefix / "bin/npm").symlink_to("../lib/node_modules/npm/bin/npm-cli.js")
+    on_path(prefix / "bin")
+    assert shell("node; npm", confined).stdout == "node of nvm\nnpm of nvm"
+    assert sees(prefix / "etc/npmrc", confined) == (not confined)
+
+
+@both_ways
+def test_uv_with_its_pythons_and_tools_but_not_the_rest_of_local(confined, home, on_path):
+    data = home / ".local/share/uv"
+    program(home / ".local/bin/uv", 'exec "${UV_PYTHON_INSTALL_DIR:-$HOME/.local/share/uv/python}"/cpython/bin/python')
+    program(data / "python/cpython/bin/python", "echo python of uv")
+    write(data / "tools/linter/pyvenv.cfg", f"home = {data}/python/cpython/bin\n")
+    rules = write(data / "tools/linter/lib/rules", "rules of the linter")
+    (home / ".local/bin/linter").symlink_to(program(data / "tools/linter/bin/linter", f"cat {rules}"))
+    # These make ~/.local look like an installation, as `npm --prefix ~/.local` does.
+    write(home / ".local/lib/node_modules/other/index.js")
+    on_path(home / ".local/bin")
+    assert shell("uv; linter", confined).stdout == "python of uv\nrules of the linter"
+    for hidden in (".local/share/keyrings/login", ".local/share/uv/credentials/token", ".local/lib/notes"):
+        assert sees(home / hidden, confined) == (not confined)
+
+
+@both_ways
+@pytest.mark.parametrize("symlinks", [True, False])
+def test_a_venv_works_without_its_project(confined, symlinks, home, on_path):
+    project = home / "project"
+    venv.create(project, symlinks=symlinks)
+    write(next(project.glob("lib/python*/site-packages")) / "installed.py", "import sys; print(sys.base_prefix)")
+    on_path(project / "bin")
+    assert shell("python3 -B -c 'import installed'", confined).stdout == f"{sys.base_prefix}\n"
+    assert sees(project / ".env", confined) == (not confined)
+
+
+@pytest.mark.sandbox
+@pytest.mark.parametrize("activated", [True, False])
+def test_a_venv_in_the_project_runs_its_scripts_on_the_runs_copy(activated, here, on_path):
+    venv.create(here / ".venv", symlinks=True)
+    write(next(here.glob(".venv/lib/python*/site-packages")) / "editable.pth", str(here / "src"))
+    original = write(here / "src/own.py", "print('original')")
+    write(here / ".venv/bin/tool", f"#!{here}/.venv/bin/python -B\nimport own", 0o755)
+    if activated:
+        on_path(here / ".venv/bin")
+    trace = shell(f".venv/bin/tool; echo > {here}/src/new", cwd=here, files={"src/own.py": "print('copy')"})
+    assert (trace.stdout, trace.files_written, trace.notes) == ("copy\n", ["src/new"], ())
+    assert list(original.parent.iterdir()) == [original]
+
+
+@both_ways
+def test_the_base_of_a_venv_comes_with_it(confined, home, on_path):
+    library = write(home / "pythons/3.99/lib/python3.99/os.py", "library")
+    (home / "pythons/current").symlink_to("3.99")
+    program(home / "pythons/3.99/bin/python3", f"cat {library}")
+    write(home / "venv/pyvenv.cfg", f"home = {home}/pythons/current/bin\n")
+    (home / "venv/bin").mkdir()
+    (home / "venv/bin/python3").symlink_to(home / "pythons/current/bin/python3")
+    on_path(home / "venv/bin")
+    assert shell("python3", confined).stdout == "library"
+
+
+@both_ways
+def test_the_home_is_never_taken_for_a_toolchain(confined, home, on_path, monkeypatch):
+    write(home / "pyvenv.cfg", f"home = {home}/bin\n")
+    program(home / "bin/node", "echo own node")
+    monkeypatch.setenv("PYENV_ROOT", str(home))
+    on_path(home / "bin")
+    on_path(home)
+    assert shell("node", confined).stdout == "own node\n"
+    for hidden in ("key", "lib/notes", "bin/deploy"):
+        assert sees(home / hidden, confined) == (not confined)
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("tool", "variable", "root"),
+    [
+        (".asdf/shims/tool", "ASDF_DATA_DIR", ".asdf"),
+        (".local/share/mise/shims/tool", "MISE_DATA_DIR", ".local/share/mise"),
+        (".volta/bin/tool", "VOLTA_HOME", ".volta"),
+        (".cargo/bin/rustup", "RUSTUP_HOME", ".rustup"),
+    ],
+)
+def test_other_managers_find_their_data(confined, tool, variable, root, home, on_path, monkeypatch):
+    monkeypatch.delenv(variable, raising=False)
+    write(home / root / "installed", "installed")
+    on_path(program(home / tool, f'cat "${{{variable}:-$HOME/{root}}}/installed"').parent)
+    assert shell(os.path.basename(tool), confined).stdout == "installed"
+    assert sees(home / ".cargo/credentials.toml", confined) == (not confined)
+
+
+@pytest.mark.sandbox
+def test_a_toolchain_cannot_be_changed(pyenv, home):
+    shim = home / ".pyenv/shims/python3"
+    assert "Read-only" in shell(f"echo poisoned > {shim}").stderr
+    assert shutil.which("python3") == str(shim) and "poisoned" not in shim.read_text()
+
+
+@pytest.mark.sandbox
+def test_the_python_that_runs_the_tests_works_inside():
+    assert shell(f"{PYTHON} -c 'import msgspec, sys; print(sys.prefix)'").stdout == f"{sys.prefix}\n"

@@ -1,1 +1,0 @@
-from team import down_url, team  # noqa: F401

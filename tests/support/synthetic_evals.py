@@ -1,0 +1,48 @@
+"""Cases scored on traces that a test makes up, so that many small ones cost nothing."""
+
+from pathlib import Path
+
+from dryrig import RunError, Trace
+from dryrig.cases.parser import given_cases
+from dryrig.config import Config
+from dryrig.core.events import ModelRequest, SkillLoad
+from dryrig.runner.scoring import case_result, not_run
+from dryrig.runner.trial import errored, scored
+
+OFFERED = {"a": "Use for a.", "b": "Use for b."}
+
+
+def case_of(**written):
+    return given_cases([{"id": "c", **written}], Config(Path.cwd()))[0]
+
+
+def trace(*fired, events=(), output="", offered=OFFERED):
+    loads = [SkillLoad(name=name, via="tool") for name in fired]
+    return Trace(
+        target="agent",
+        cli="claude",
+        observed=("requests", "output", "tools", "hooks", "files"),
+        events=(ModelRequest(skills=offered), *events, *loads),
+        final_text=output,
+    )
+
+
+def result_of(case, answers):
+    """`answers` has a letter for each trial of each prompt, or (arm, prompt): the skill that fired, `.` for none,
+    `*` for both, `!` for an error and `-` for a trial that never ran. A trace may stand for a letter."""
+    trials = []
+    for number in range(1, case.planned() + 1):
+        cell = case.experiment.cell(number)
+        answer = answers[(cell.arm, cell.prompt) if cell.arm else cell.prompt][(number - 1) // case.planned(1)]
+        if answer == "!":
+            trials.append(errored(case, number, RunError("HTTP 500"))[0])
+        elif answer == "-":
+            trials.append(not_run(case, number, "the limit"))
+        else:
+            made = answer if isinstance(answer, Trace) else trace(*{".": "", "*": "ab"}.get(answer, answer))
+            trials.append(scored(case, number, made))
+    return case_result(case, {case.id: trials})
+
+
+def messages(result):
+    return "\n".join([*(f"{check.name} {check.message}" for check in result.checks), *result.notes])
