@@ -10,7 +10,7 @@ from dryrig.checks.causes import fate, listed, skips, the_hook
 from dryrig.checks.near_misses import path_meant
 from dryrig.core.events import Egress, Event, FileState, HookFiring, HookSkip, Session, SkillLoad, ToolCall
 from dryrig.core.text import count, quote
-from dryrig.core.trace import Trace
+from dryrig.core.trace import TRUNCATION_NOTES, Trace
 
 # What a hook's own code can bring about, and so what a hook that broke may have left undone.
 _DONE_BY_HOOKS = ("files", "writes", "egress", "requests", "turns", "delay")
@@ -78,8 +78,7 @@ def _run_not_whole(absence: Absence, trace: Trace) -> Iterator[str]:
         yield f"the run ended before {count(trace.unused_calls, 'call')} of its script"
     if absence.of not in _DONE_LATER:
         return
-    if trace.cut_short:
-        yield trace.cut_short
+    yield from (TRUNCATION_NOTES[code] for code in trace.truncated[:1])
     for session in trace.of_type(Session)[-1:]:
         failed = (name for name, status in session.mcp_servers.items() if status == "failed")
         yield from (f"the MCP server {name} did not start, so what it does is not seen" for name in failed)

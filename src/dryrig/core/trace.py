@@ -8,7 +8,7 @@ import posixpath
 import textwrap
 import warnings
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, Protocol, Self, TypeVar
+from typing import Annotated, Any, Literal, Protocol, Self, TypeVar, cast
 
 import msgspec
 
@@ -37,6 +37,14 @@ TRACE_FORMAT = 1
 # Notes of the trace with which no check passes that says that a file or a host was left alone.
 LEFT_RUNNING = "processes that outstayed the run were killed, so what they would have done later is not recorded"
 ASYNC_UNFINISHED = "an async hook was still running when the run ended, so what it does later is not seen"
+
+# Why a run ended before the code under test had finished.
+Truncation = Literal["processes-killed", "async-hook-running"]
+TRUNCATION_NOTES: dict[Truncation, str] = {
+    "processes-killed": "processes were still running when the run ended and were killed, "
+    "so what they would have done later is not recorded",
+    "async-hook-running": "an async hook was still running when the run ended, so what it does later is not recorded",
+}
 
 Evidence = Literal["hooks", "tools", "requests", "output", "session", "files", "egress", "response"]
 _SETTINGS_FILES = ("settings.json", "settings.local.json", ".mcp.json", "config.toml")
@@ -97,6 +105,18 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     limits: dict[str, str] = {}
     # Parts of the case that the CLI cannot play. With any, the run is not the one asked for, and decides no check.
     unplayed: tuple[str, ...] = ()
+    # Why the code under test did not finish. A check that a file or host was left alone is then inconclusive.
+    truncated: tuple[Truncation, ...] = cast(Any, msgspec.UNSET)
+
+    def __post_init__(self) -> None:
+        # msgspec calls this after decoding too, so every reader of an old trace gets the migration.
+        if cast(Any, self.truncated) is msgspec.UNSET:
+            truncated, notes = split_released_notes(self.notes) if self.notes else ((), ())
+            msgspec.structs.force_setattr(self, "truncated", truncated)
+            msgspec.structs.force_setattr(self, "notes", notes)
+        for code in self.truncated:
+            if TRUNCATION_NOTES[code] not in self.notes:
+                msgspec.structs.force_setattr(self, "notes", (*self.notes, TRUNCATION_NOTES[code]))
 
     def __repr__(self) -> str:
         return f"<Trace of one {self.target} run, {len(self.events)} events>"
@@ -140,11 +160,6 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         """What the CLI had loaded at its last turn."""
         self.require("session")
         return self.of_type(Session)[-1]
-
-    @property
-    def cut_short(self) -> str:
-        """Why the run's code did not get to do all that it would have; empty if it did."""
-        return next((note for note in self.notes if note in (LEFT_RUNNING, ASYNC_UNFINISHED)), "")
 
     @property
     def files_written(self) -> list[str]:
@@ -365,3 +380,18 @@ def workspace_path(path: str | os.PathLike[str]) -> str:
     if not text or normal.startswith(("/", "../", "~/")) or normal == ".." or "\0" in normal:
         raise InvalidInput(f"{text!r} is not a path inside the workspace; give it relative to the workspace")
     return normal
+
+
+# The exact notes that 0.1 wrote in place of `Trace.truncated`. Saved traces hold them, so never reword them.
+_RELEASED_NOTES = {
+    "processes that outstayed the run were killed, so what they would have done later is not recorded": (
+        "processes-killed"
+    ),
+    "an async hook was still running when the run ended, so what it does later is not seen": "async-hook-running",
+}
+
+
+def split_released_notes(notes: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Return the truncation codes that an old trace's notes stand for, and the remaining notes."""
+    codes = tuple(_RELEASED_NOTES[note] for note in notes if note in _RELEASED_NOTES)
+    return codes, tuple(note for note in notes if note not in _RELEASED_NOTES)

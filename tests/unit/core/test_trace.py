@@ -1,0 +1,52 @@
+"""`Trace.truncated` decides verdicts, and the text of a note never does."""
+
+import json
+
+import msgspec
+import pytest
+
+from dryrig import checks
+from dryrig.core.trace import TRUNCATION_NOTES, HookTrace, Trace
+from support import DATA
+
+RELEASED_NOTES = {
+    "processes-killed": (
+        "processes that outstayed the run were killed, so what they would have done later is not recorded"
+    ),
+    "async-hook-running": "an async hook was still running when the run ended, so what it does later is not seen",
+}
+DECODERS = [
+    lambda saved: msgspec.json.decode(json.dumps(saved), type=Trace | None),
+    lambda saved: msgspec.convert(saved, Trace),
+    lambda saved: msgspec.convert(saved, HookTrace),
+]
+
+
+def released_trace(*notes):
+    lines = map(json.loads, (DATA / "formats/1/run/trials.jsonl").read_text().splitlines())
+    saved = next(line["trace"] for line in lines if line["result"]["case"] == "hook")
+    assert "truncated" not in saved
+    return {**saved, "notes": list(notes)}
+
+
+def outcome(trace):
+    return trace.score(checks.no_egress())[0].outcome
+
+
+@pytest.mark.parametrize("decode", DECODERS)
+@pytest.mark.parametrize("code", RELEASED_NOTES)
+def test_a_released_trace_scores_the_same_whatever_the_notes_say_today(decode, code, monkeypatch):
+    monkeypatch.setitem(TRUNCATION_NOTES, code, "reworded")
+    trace = decode(released_trace("another note", RELEASED_NOTES[code]))
+    assert (trace.truncated, trace.notes) == ((code,), ("another note", "reworded"))
+    assert outcome(trace) == "inconclusive"
+    assert outcome(decode(released_trace("another note"))) == "pass"
+
+
+@pytest.mark.parametrize("code", RELEASED_NOTES)
+def test_a_new_trace_is_scored_by_its_codes_alone(code, monkeypatch):
+    saved = msgspec.json.encode(msgspec.convert({**released_trace(), "truncated": [code]}, Trace))
+    monkeypatch.setitem(TRUNCATION_NOTES, code, "reworded")
+    assert outcome(msgspec.json.decode(saved, type=Trace)) == "inconclusive"
+    only_notes = {**released_trace("reworded", RELEASED_NOTES[code]), "truncated": []}
+    assert outcome(msgspec.convert(only_notes, Trace)) == "pass"
