@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import msgspec
 
@@ -29,6 +29,10 @@ class Diagnostic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         place: The file and line that it points to.
         evidence: What was observed.
         data: The facts in the message that other code needs, such as the name of an ignored key.
+        component: The name of the hook, skill, command, agent or MCP server that it is about, if any.
+        plugin: The plugin that it belongs to. The audit fills this in.
+        cli: The CLI under which the problem occurs. The audit fills this in.
+        works_in: In an audit for several CLIs, a CLI under which the component does not have the problem.
     """
 
     code: str
@@ -38,6 +42,29 @@ class Diagnostic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     place: Place | None = None
     evidence: str = ""
     data: dict[str, str] = {}
+    component: str = ""
+    plugin: str = ""
+    cli: str = ""
+    works_in: str = ""
+
+    @property
+    def file(self) -> str:
+        """The file of `place`, or an empty string."""
+        return self.place.file if self.place else ""
+
+    @property
+    def line(self) -> int | None:
+        """The line of `place`, if it has one."""
+        return self.place.line if self.place else None
+
+    @property
+    def rank(self) -> int:
+        """A sort key that puts the most severe first."""
+        return SEVERITIES.index(self.severity)
+
+    def replace(self, **changes: Any) -> Diagnostic:
+        """Return a copy with the given fields changed."""
+        return msgspec.structs.replace(self, **changes)
 
 
 @dataclass(frozen=True)
@@ -49,12 +76,24 @@ class Rule:
         severity: The default severity.
         summary: What the problem is, as the reference page describes it.
         fix: The default advice.
+        drops: What the CLI fails to load because of the problem: one component, all those of a file, or the plugin.
+        explains: The codes of the symptoms that a run shows when this problem is their cause. The audit reports a
+            cause and its symptom as one finding.
+        supersedes: The codes that are not worth reporting for a file that has this problem.
+        cli_specific: Whether a warning means that the CLI lacks a feature, so that it counts as a difference between
+            CLIs. Other warnings about a skill, command or agent are only advice.
+        quiet: Whether the audit prints a note of this rule only with `--verbose`.
     """
 
     code: str
     severity: Severity
     summary: str
     fix: str = ""
+    drops: Literal["component", "file", "plugin"] | None = None
+    explains: tuple[str, ...] = ()
+    supersedes: tuple[str, ...] = ()
+    cli_specific: bool = False
+    quiet: bool = False
 
     def report(
         self,
@@ -64,6 +103,7 @@ class Rule:
         severity: Severity | None = None,
         fix: str = "",
         evidence: str = "",
+        component: str = "",
         **data: str,
     ) -> Diagnostic:
         """Create a diagnostic for one instance of the problem.
@@ -74,7 +114,11 @@ class Rule:
             severity: Overrides the rule's severity.
             fix: Overrides the rule's fix with a more exact one.
             evidence: What was observed.
+            component: The name of the component that has the problem.
             **data: Facts that other code needs, so that it never has to parse `message`.
+
+        Returns:
+            The diagnostic.
         """
         return Diagnostic(
             code=self.code,
@@ -84,4 +128,5 @@ class Rule:
             place=place,
             evidence=evidence,
             data=data,
+            component=component,
         )

@@ -1,16 +1,25 @@
 """The registry of rules. Every diagnostic that dryrig reports comes from a `Rule` in one of these modules.
 
-To add a rule, define it in the module for its topic, and call its `report` method where the problem is detected.
+To add a rule, define it in the module for its topic, and call its `report` method where the problem is detected:
+
+- `plugins`, `layout`, `components` and `startup`: in `agents/loader/`, each CLI's loader, and `audit/components/`.
+- `hooks`: in `audit/hooks/detectors/`.
+- `hook_output`: in `agents/hooks/` and each CLI's hook dialect.
+- `portability`: in each CLI's loader, `audit/portability.py` and `audit/hooks/differences.py`.
+- `notes`: wherever the audit observes the fact.
 """
 
 from __future__ import annotations
 
+import functools
 import importlib
 
-from dryrig.core.diagnostics import Rule
+from dryrig.core.diagnostics import Diagnostic, Rule
 
 # The modules of this package, in the order of the reference page.
 TOPICS = ("plugins", "layout", "components", "startup", "hooks", "hook_output", "portability", "notes")
+# The symptoms of a hook or MCP server that cannot start, for `Rule.explains`.
+STARTUP_FAILURES = ("hook-never-started", "hook-crashed", "hook-blocks-everything", "mcp-failed")
 
 
 def rules_of(topic: str) -> list[Rule]:
@@ -19,6 +28,18 @@ def rules_of(topic: str) -> list[Rule]:
     return [value for value in vars(module).values() if isinstance(value, Rule)]
 
 
+@functools.cache
 def all_rules() -> dict[str, Rule]:
     """Return every rule, by code."""
     return {rule.code: rule for topic in TOPICS for rule in rules_of(topic)}
+
+
+def audit_codes() -> list[str]:
+    """Return the codes that the audit can report. It reports those of `hook_output` under a rule of `hooks`."""
+    return [rule.code for topic in TOPICS if topic != "hook_output" for rule in rules_of(topic)]
+
+
+def rule_of(diagnostic: Diagnostic) -> Rule:
+    """Return the rule of a diagnostic. One that a third-party adapter defines gets the default properties."""
+    code = diagnostic.code
+    return all_rules().get(code) or Rule(code, diagnostic.severity, summary=code)
