@@ -6,17 +6,17 @@ import dataclasses
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
 from dryrig.agents.given_secrets import with_secrets
 from dryrig.agents.inline_scripts import files_to_show, hidden_from, local_servers
-from dryrig.agents.limits import refuse_arguments, with_limits
 from dryrig.agents.registry import DEFAULT_CLI, adapter_for, is_confined
 from dryrig.agents.sources import resolve_source
 from dryrig.agents.spec import AgentSpec, Source, agent_spec
 from dryrig.config import find_config
+from dryrig.core.errors import InvalidInput
 from dryrig.core.trace import Trace
 from dryrig.llm.live import LiveModel
 from dryrig.llm.script import Turn
@@ -117,3 +117,23 @@ def _unused_calls(spec: AgentSpec, trace: Trace) -> int:
         return 0
     scripted = sum(len(step.calls) for step in spec.script if isinstance(step, Turn))
     return max(scripted - sum(call.agent_id is None for call in trace.tool_calls), 0)
+
+
+_T = TypeVar("_T", bound=Trace)
+_OF_AGENTS = ("hooks", "tools", "requests", "output", "session", "files", "egress")
+
+
+def refuse_arguments(spec: AgentSpec, limits: Mapping[str, str]) -> None:
+    """Raise InvalidInput for an argument that is not at its default, and that the CLI has no use for."""
+    names = [key.removeprefix("argument:") for key in limits if key.startswith("argument:")]
+    plain = agent_spec({"prompt": "any", "cli": spec.cli}) if names else spec
+    for name in names:
+        if getattr(spec, name, None) != getattr(plain, name, None):
+            raise InvalidInput(f"{name} cannot be used with {spec.cli}: {limits[f'argument:{name}']}", path=(name,))
+
+
+def with_limits(trace: _T, limits: Mapping[str, str]) -> _T:
+    """`trace` with the limits that checks consult. They are saved with it, so that it scores the same later."""
+    unreported = dict.fromkeys(_OF_AGENTS, f"the adapter of {trace.cli} does not report them")
+    unobserved = {name: why for name, why in (unreported | trace.unobserved).items() if name not in trace.observed}
+    return msgspec.structs.replace(trace, limits={**limits, **trace.limits}, unobserved=unobserved)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from dryrig.agents.errors import AgentRunError
 from dryrig.core.errors import RunError
 from dryrig.core.redaction import Redactor, secrets_in
 from dryrig.core.trace import Trace
@@ -21,5 +22,7 @@ def with_secrets(run: Callable[[], _T], *given: Any) -> _T:
     except RunError as error:
         redactor = error.trace.with_secrets(secrets).redactor() if error.trace else Redactor(secrets)
         error.args = (redactor.text(str(error)),)
+        if isinstance(error, AgentRunError):
+            error.mask(redactor.text)
         # pytest would show the arguments of each inner frame.
         raise error.with_traceback(None) from error.__cause__

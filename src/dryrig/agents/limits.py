@@ -1,31 +1,65 @@
-"""Holding a run to what its adapter declares that the CLI cannot do."""
+"""`Limits`: what a CLI, or one run of it, cannot do or show."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TypeVar
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
-import msgspec
-
-from dryrig.agents.spec import AgentSpec, agent_spec
-from dryrig.core.errors import InvalidInput
-from dryrig.core.trace import Trace
-
-_T = TypeVar("_T", bound=Trace)
-_OF_AGENTS = ("hooks", "tools", "requests", "output", "session", "files", "egress")
-
-
-def refuse_arguments(spec: AgentSpec, limits: Mapping[str, str]) -> None:
-    """Raise InvalidInput for an argument that is not at its default, and that the CLI has no use for."""
-    names = [key.removeprefix("argument:") for key in limits if key.startswith("argument:")]
-    plain = agent_spec({"prompt": "any", "cli": spec.cli}) if names else spec
-    for name in names:
-        if getattr(spec, name, None) != getattr(plain, name, None):
-            raise InvalidInput(f"{name} cannot be used with {spec.cli}: {limits[f'argument:{name}']}", path=(name,))
+Feature = Literal[
+    "prompt-hooks",
+    "http-hooks",
+    "markdown-agents",
+    "other-permission-modes",
+    "hook-subjects",
+    "hook-output",
+    "end-of-stop-loop",
+    "tool-descriptions",
+]
 
 
-def with_limits(trace: _T, limits: Mapping[str, str]) -> _T:
-    """`trace` with the limits that checks consult. They are saved with it, so that it scores the same later."""
-    unreported = dict.fromkeys(_OF_AGENTS, f"the adapter of {trace.cli} does not report them")
-    unobserved = {name: why for name, why in (unreported | trace.unobserved).items() if name not in trace.observed}
-    return msgspec.structs.replace(trace, limits={**limits, **trace.limits}, unobserved=unobserved)
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """What a CLI, or one run of it, cannot do or show. Each field maps a name to the reason, as a sentence.
+
+    A check that depends on a limit is inconclusive, and gives the reason. A profile sets the first four fields. The
+    others describe a single run, so a driver reports them.
+
+    Args:
+        events: Hook events that never fire.
+        tools: Tools that do not exist, by their names in the trace.
+        arguments: Arguments of `run_agent` that the CLI cannot use. A run that sets one is rejected.
+        features: Other abilities that are missing.
+        unfired_hooks: Events for which some declared hook could not fire. The empty name means any event.
+        hook_subjects: Tools whose hooks fired under another tool's name.
+        substituted_calls: Ids of scripted calls that were run through another tool.
+        missing_servers: MCP tools that were called, but that no server provides.
+        added_final_newlines: Files to which the CLI added a final newline.
+        dropped_carriage_returns: Files from which the CLI removed carriage returns.
+    """
+
+    events: dict[str, str] = field(default_factory=dict)
+    tools: dict[str, str] = field(default_factory=dict)
+    arguments: dict[str, str] = field(default_factory=dict)
+    features: dict[Feature, str] = field(default_factory=dict)
+    unfired_hooks: dict[str, str] = field(default_factory=dict)
+    hook_subjects: dict[str, str] = field(default_factory=dict)
+    substituted_calls: dict[str, str] = field(default_factory=dict)
+    missing_servers: dict[str, str] = field(default_factory=dict)
+    added_final_newlines: dict[str, str] = field(default_factory=dict)
+    dropped_carriage_returns: dict[str, str] = field(default_factory=dict)
+
+    def for_trace(self) -> dict[str, str]:
+        """Return the limits as `Trace.limits` stores them, under keys such as `event:Notification`."""
+        by_prefix: dict[str, dict[Any, str]] = {
+            "event": self.events,
+            "tool": self.tools,
+            "argument": self.arguments,
+            "feature": self.features,
+            "every-hook": self.unfired_hooks,
+            "subject": self.hook_subjects,
+            "stand-in": self.substituted_calls,
+            "no-server": self.missing_servers,
+            "last-line-end": self.added_final_newlines,
+            "carriage-returns": self.dropped_carriage_returns,
+        }
+        return {f"{prefix}:{name}": reason for prefix, reasons in by_prefix.items() for name, reason in reasons.items()}

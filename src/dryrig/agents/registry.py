@@ -7,6 +7,7 @@ import importlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, cast
 
+from dryrig.agents.profile import Profile, SkillUse
 from dryrig.config import find_config
 from dryrig.core.errors import InvalidInput, SetupError, unknown
 from dryrig.sandbox.policy import must_confine
@@ -65,6 +66,13 @@ def known_clis() -> tuple[str, ...]:
     return tuple(dict.fromkeys([*CLIS, *(point.name for point in _registered())]))
 
 
+def profile_for(cli: str) -> Profile:
+    """Return the profile of the named CLI."""
+    if not isinstance(cli, str) or cli not in CLIS:
+        raise InvalidInput(unknown("cli", cli, known_clis()), path=("cli",))
+    return cast(Profile, importlib.import_module(f"dryrig.agents.clis.{cli}.profile").PROFILES[-1])
+
+
 def adapter_for(cli: str) -> Adapter:
     if not isinstance(cli, str) or (cli not in CLIS and cli not in known_clis()):
         raise InvalidInput(unknown("cli", cli, known_clis()), path=("cli",))
@@ -107,3 +115,11 @@ def is_confined(sandbox: object, folders: Iterable[Path] = (), *, foreign: bool 
         config = find_config()
         trusted = [config.resolve(path) for path in config.settings.sandbox.trusted]
     return must_confine(sandbox, sources=sources, trusted=trusted, foreign=foreign, egress=egress)
+
+
+def skill_use(cli: str) -> SkillUse:
+    """Return how a model invokes a skill under the named CLI. Raises InvalidInput if its profile does not say."""
+    found = profile_for(cli).skill_use
+    if found is None:
+        raise InvalidInput(f"the adapter of {cli} does not say how skills are used", path=("cli",))
+    return found

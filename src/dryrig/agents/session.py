@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from dryrig.agents.errors import AgentRunError
 from dryrig.agents.personal_settings import copy_project
 from dryrig.agents.spec import AgentSpec
 from dryrig.core.errors import RunError
@@ -36,16 +37,24 @@ def cli_process(
     )
 
 
-def raise_if_any(problems: Sequence[str], notes: Sequence[str], stage: Stage | Relay, trace: Trace) -> None:
+def raise_if_any(
+    problems: Sequence[str | AgentRunError], notes: Sequence[str], stage: Stage | Relay, trace: Trace
+) -> None:
     if problems:
         cause = stage.failure[1] if stage.failure else None
-        raise (type(cause) if isinstance(cause, ModelRefused) else RunError)(
-            "\n".join([*problems, *(f"note: {note}" for note in notes[:10])]), trace
-        ) from cause
+        summary = "\n".join(map(str, problems))
+        error: RunError = problems[0] if isinstance(problems[0], AgentRunError) else AgentRunError(summary)
+        vars(error)["summary"] = summary
+        if isinstance(cause, ModelRefused):
+            error = type(cause)(summary)
+        error.args, error.trace = ("\n".join([summary, *(f"note: {note}" for note in notes[:10])]),), trace
+        raise error from cause
 
 
 def unreadable(program: Path, error: Exception) -> RunError:
-    return RunError(f"the output of {program} is not in the form that dryrig knows ({error!r}); run `dryrig doctor`")
+    return AgentRunError(
+        f"the output of {program} is not in the form that dryrig knows ({error!r}); run `dryrig doctor`"
+    )
 
 
 def script_faults(stage: Stage | Relay, hooks: Sequence[HookFiring]) -> tuple[str, ...]:

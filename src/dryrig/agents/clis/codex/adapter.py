@@ -6,7 +6,7 @@ import functools
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dryrig.agents.clis.codex.limits import LIMITS
+from dryrig.agents.clis.codex.limits import STORED_LIMITS as LIMITS
 from dryrig.agents.clis.codex.skills import SKILL_USE
 from dryrig.agents.programs import find_program
 

@@ -1,20 +1,44 @@
-"""What Codex cannot do or show, with the reason. The keys are explained at `Adapter.limits`."""
+"""What Codex cannot do or show, with the reasons."""
 
-from dryrig.agents.clis.codex.hooks import events, tools
+from dryrig.agents.limits import Limits
 
-# Further tools of Claude Code that a script may call, though hooks are seldom written for them.
-_OTHER_TOOLS = """
-    CronCreate CronDelete CronList EnterWorktree ExitWorktree ListAgents Monitor ReportFindings ScheduleWakeup
-    SendMessage Workflow
+# Events and tools that a portable test may name, because other CLIs have them.
+_MISSING_EVENTS = """
+    Setup InstructionsLoaded UserPromptExpansion PreSkillShellCommand PermissionDenied PostToolUseFailure
+    PostToolBatch MessageDisplay StopFailure TeammateIdle Notification Elicitation ElicitationResult TaskCreated
+    TaskCompleted PreModelSwitch PostModelSwitch CwdChanged FileChanged ConfigChange DirectoryAdded WorktreeCreate
+    WorktreeRemove
 """
-
-LIMITS = {
-    **{f"event:{event}": events.why_absent(event) for event in events.ABSENT},
-    **{f"tool:{tool}": tools.why_absent(tool) for tool in tools.ABSENT},
-    **{f"tool:{tool}": f"Codex has no {tool} tool" for tool in _OTHER_TOOLS.split()},
-    "argument:verdict": "Codex runs no prompt or agent hooks, so nothing would ask for a verdict",
-    "feature:prompt-hooks": "Codex runs no hooks of type prompt or agent",
-    "feature:http-hooks": "Codex runs no hooks of type http",
-    "feature:markdown-agents": "Codex does not load agents/*.md: its agents are .codex/agents/NAME.toml",
-    "feature:other-permission-modes": "Codex has only default, acceptEdits, dontAsk and bypassPermissions",
+_MISSING_TOOLS = """
+    TodoWrite AskUserQuestion EnterPlanMode ExitPlanMode ToolSearch TaskCreate TaskUpdate TaskList TaskGet TaskOutput
+    TaskStop WebFetch WebSearch Read Glob Grep Skill MultiEdit NotebookEdit CronCreate CronDelete CronList EnterWorktree
+    ExitWorktree ListAgents Monitor ReportFindings ScheduleWakeup SendMessage Workflow
+"""
+_ALTERNATIVES = {
+    "PostToolUseFailure": "PostToolUse, which also fires for a command that fails",
+    "PostToolBatch": "PostToolUse",
+    "UserPromptExpansion": "UserPromptSubmit",
+    "Setup": "SessionStart",
+    **dict.fromkeys(("WebFetch", "WebSearch"), "Bash for what it fetches itself, as no hook sees its web search"),
+    **dict.fromkeys(("Read", "Glob", "Grep", "Skill"), "Bash, since it does that through the shell"),
+    **dict.fromkeys(("MultiEdit", "NotebookEdit"), "Edit, since it changes every file by a patch"),
 }
+
+
+def _why_missing(name: str, kind: str) -> str:
+    advice = f"; use {_ALTERNATIVES[name]}" if name in _ALTERNATIVES else ""
+    return f"Codex has no {name} {kind}{advice}"
+
+
+LIMITS = Limits(
+    events={event: _why_missing(event, "event") for event in _MISSING_EVENTS.split()},
+    tools={tool: _why_missing(tool, "tool") for tool in _MISSING_TOOLS.split()},
+    arguments={"verdict": "Codex runs no prompt or agent hooks, so nothing would ask for a verdict"},
+    features={
+        "prompt-hooks": "Codex runs no hooks of type prompt or agent",
+        "http-hooks": "Codex runs no hooks of type http",
+        "markdown-agents": "Codex does not load agents/*.md: its agents are .codex/agents/NAME.toml",
+        "other-permission-modes": "Codex has only default, acceptEdits, dontAsk and bypassPermissions",
+    },
+)
+STORED_LIMITS = LIMITS.for_trace()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dryrig.agents.skill_use import SkillUse
+from dryrig.agents.profile import SkillUse
 
 # In the input of a Bash call, the skills whose file its command prints.
 SKILLS_READ = "skills_read"

@@ -20,6 +20,7 @@ from dryrig.agents.clis.claude.driver.quotes import mark_quotes
 from dryrig.agents.clis.claude.driver.setup import DEBUG_LOG, INLINE_SETTINGS, prepare
 from dryrig.agents.clis.claude.driver.stream import Stream
 from dryrig.agents.clis.claude.hooks.events import EVENTS
+from dryrig.agents.errors import AgentRunError, PluginRejected, SettingsRejected
 from dryrig.agents.session import MAX_STREAM_BYTES, cli_process, raise_if_any, script_faults, unreadable
 from dryrig.agents.spec import AgentSpec
 from dryrig.core.errors import MissingEvidence
@@ -197,7 +198,7 @@ class _Session:
                 if server["status"] not in ("connected", "pending", "disabled"):
                     yield f"the MCP server {server['name']} did not connect: {server['status']}"
 
-    def problems(self, finished: Finished) -> Iterator[str]:
+    def problems(self, finished: Finished) -> Iterator[str | AgentRunError]:
         """Why no check may pass on this run."""
         if self.stage.failure:
             yield self.stage.failure[0]
@@ -214,18 +215,20 @@ class _Session:
             yield from self.plugin_problems()
             yield from self.model_problems()
 
-    def settings_problems(self) -> Iterator[str]:
+    def settings_problems(self) -> Iterator[str | AgentRunError]:
         errors = self.dialogue.settings.get("errors", ())
         # The first complaint about a file is the cause; the others restate it.
         for error in {error.get("file"): error for error in reversed(errors)}.values():
             where = f"{error['path']}: " if error.get("path") else ""
             file = self.in_users_terms(error.get("file", "a settings file"))
-            yield f"Claude Code silently drops all of {file}: {where}{error.get('message')}"
+            reason = f"{where}{error.get('message')}"
+            summary = f"Claude Code silently drops all of {file}: {reason}"
+            yield SettingsRejected(summary, [reason], file if file.endswith(".json") else None)
         if not errors:
             provider = self.dialogue.settings["applied"]["apiProvider"]
             yield f"the settings select the provider {provider}, which would take the run away from dryrig's model"
 
-    def plugin_problems(self) -> Iterator[str]:
+    def plugin_problems(self) -> Iterator[str | AgentRunError]:
         inits = self.stream.system("init")
         if self.setup.installed and not inits:
             yield "Claude Code never said which plugins it had loaded"
@@ -236,7 +239,8 @@ class _Session:
             for inner, root in self.setup.installed.items():
                 # A folder of plugins is loaded as its children.
                 if not any(Path(path).is_relative_to(inner) for path in paths):
-                    yield f"Claude Code did not load the plugin {display_path(root)}: {reasons or _NO_PLUGIN}"
+                    summary = f"Claude Code did not load the plugin {display_path(root)}: {reasons or _NO_PLUGIN}"
+                    yield PluginRejected(summary, [reasons or _NO_PLUGIN])
                     return
             for error in errors:
                 message = error.get("message", "")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dryrig.agents.clis.codex.hooks.events import EVENTS
-from dryrig.agents.clis.codex.limits import LIMITS
+from dryrig.agents.clis.codex.limits import STORED_LIMITS as LIMITS
 from dryrig.core.errors import InvalidInput
 from dryrig.files.validation import convert, inside
 from dryrig.sandbox.process import checked_environment

@@ -53,6 +53,7 @@ class Dialogue:
         self.thread = ""
         # Why Codex got no prompt.
         self.refusals: list[str] = []
+        self.plugin_refusal = ""
         # The calls that the model asked for, and for each subagent's thread the call that started it.
         self.calls: dict[str, Call] = {}
         self.spawned_by: dict[str, str] = {}
@@ -127,6 +128,7 @@ class Dialogue:
                 call("plugin/install", {"marketplacePath": install.listing, "pluginName": install.name})
             except Refused as refusal:
                 self.refusals.append(f"Codex did not load the plugin {display_path(install.root)}: {refusal}")
+                self.plugin_refusal = str(refusal)
                 raise Ended from None
         read = call("config/read", {"cwd": cwd, "includeLayers": True})
         inventory.take_config(read)

@@ -8,7 +8,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from dryrig.agents.clis.codex.limits import LIMITS
+from dryrig.agents.clis.codex.limits import STORED_LIMITS as LIMITS
 from dryrig.agents.spec import AgentSpec
 from dryrig.core.errors import InvalidInput
 from dryrig.llm.script import Call, Turn

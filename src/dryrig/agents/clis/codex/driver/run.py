@@ -20,7 +20,8 @@ from dryrig.agents.clis.codex.driver.stream import Stream, agent_of
 from dryrig.agents.clis.codex.driver.translating import CodexTranslator
 from dryrig.agents.clis.codex.driver.wire import CodexWire
 from dryrig.agents.clis.codex.hooks.events import EVENTS
-from dryrig.agents.clis.codex.limits import LIMITS
+from dryrig.agents.clis.codex.limits import STORED_LIMITS as LIMITS
+from dryrig.agents.errors import AgentRunError, PluginRejected
 from dryrig.agents.session import MAX_STREAM_BYTES, cli_process, raise_if_any, script_faults, unreadable
 from dryrig.agents.spec import AgentSpec
 from dryrig.core.errors import MissingEvidence
@@ -207,10 +208,13 @@ class _Session:
         yield from (reason for _, reason in self.passed_over())
         yield from [*self.setup.settings.never_fired, *self.inventory.notes(), *self.translator.notes]
 
-    def problems(self, finished: Finished) -> Iterator[str]:
+    def problems(self, finished: Finished) -> Iterator[str | AgentRunError]:
         """Why no check may pass on this run."""
         if self.stage.failure:
             yield self.stage.failure[0]
+        elif self.dialogue.plugin_refusal:
+            reason = self.inventory.in_users_terms(self.dialogue.plugin_refusal)
+            yield PluginRejected(self.inventory.in_users_terms(self.dialogue.refusals[0]), [reason])
         elif self.dialogue.refusals:
             yield from map(self.inventory.in_users_terms, self.dialogue.refusals)
         elif finished.stopped == "timeout":

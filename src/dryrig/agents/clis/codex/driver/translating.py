@@ -12,7 +12,7 @@ from typing import Any
 from dryrig.agents.clis.codex.driver import patches, tap
 from dryrig.agents.clis.codex.driver.names import SHELL, Names
 from dryrig.agents.clis.codex.hooks.tools import AGENT_TYPES, PATCH, SPAWN
-from dryrig.agents.clis.codex.limits import LIMITS
+from dryrig.agents.clis.codex.limits import STORED_LIMITS as LIMITS
 from dryrig.core.errors import InvalidInput
 from dryrig.core.events import ModelRequest
 from dryrig.llm.script import Call

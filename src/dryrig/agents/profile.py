@@ -1,0 +1,85 @@
+"""`Profile`: what dryrig knows about one agent CLI over a range of its versions."""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from dryrig.agents.limits import Limits
+from dryrig.agents.programs import find_program
+from dryrig.core.errors import SetupError
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SkillUse:
+    """How a model invokes a skill under one CLI. Trigger evals need it.
+
+    Args:
+        folder: Where a project keeps its own skills, each in a subfolder.
+        asks_for: Takes a tool's name, the call's input and a skill's name. Returns whether the call invokes the skill.
+        allowed_tools: The tools that must be allowed for the CLI to permit that call.
+        caveat: What a reader of a trigger rate should know, if the CLI does not itself report that a skill was used.
+    """
+
+    folder: str
+    asks_for: Callable[[str, Mapping[str, Any], str], bool]
+    allowed_tools: tuple[str, ...] = ()
+    caveat: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile:
+    """One agent CLI over a range of its versions. Make a newer one with `dataclasses.replace` of an older one.
+
+    `driver`, `wire`, `hooks` and `layout` are each an object or its import path, as `"package.module:NAME"`. A path is
+    imported on first use, so that a hook test does not load the driver, the model server or the loader.
+
+    Args:
+        name: What users pass as `cli`.
+        title: What messages call the CLI.
+        tested_version: The version that the conformance tests run against.
+        min_version: The oldest version that this profile describes. It applies up to the next profile's.
+        bundled: The Python package that ships the executable, and its path inside that package.
+        driver: The `Driver` subclass that runs the CLI.
+        wire: The model API that the CLI speaks.
+        limits: What the CLI cannot do or show.
+        hooks: How the CLI runs hooks, for `run_hook` and the audit. None if it has no hooks.
+        layout: How the CLI loads plugins, for `load_plugin` and the audit. None if it has no plugins.
+        skill_use: How a model invokes a skill. None if the CLI has no skills.
+        endpoint_variable: The environment variable in which users name the CLI's model endpoint.
+    """
+
+    name: str
+    title: str
+    tested_version: str
+    min_version: str = "0"
+    bundled: tuple[str, str] | None = None
+    driver: Any
+    wire: Any
+    limits: Limits = field(default_factory=Limits)
+    hooks: Any = None
+    layout: Any = None
+    skill_use: SkillUse | None = None
+    endpoint_variable: str = ""
+
+    def find_program(self) -> Path:
+        """Return the CLI's executable. Raises SetupError, with the remedy, if there is none."""
+        return find_program(self.name, self.title, bundled=self.bundled)
+
+    def load_hooks(self) -> Any:
+        """Return the hook dialect. Raises SetupError if the CLI has none."""
+        return self._load(self.hooks, "hooks")
+
+    def load_layout(self) -> Any:
+        """Return the plugin layout. Raises SetupError if the CLI has none."""
+        return self._load(self.layout, "plugins")
+
+    def _load(self, part: _T | str | None, what: str) -> _T:
+        if part is None:
+            raise SetupError(f"{self.title} has no {what}")
+        return cast(_T, pkgutil.resolve_name(part)) if isinstance(part, str) else part
