@@ -142,10 +142,33 @@ class Case(msgspec.Struct, frozen=True, kw_only=True, eq=False):
         """Its trials in all: `trials`, or its own number, for each prompt in each arm."""
         return (trials or self.trials) * (len(self.experiment.cells) or 1 if self.experiment else 1)
 
+    def as_scripted(self) -> ScriptedCase:
+        """Return the form of a hook or agent case that runs without a real model."""
+        assert self.run
+        return ScriptedCase(**msgspec.structs.asdict(self))
+
     def matches(self, text: str) -> bool:
         if text.startswith(EXACT_ID):
             return text == EXACT_ID + self.id
         return text in self.id or text in self.tags or text in self.classes
+
+
+class FixtureCase(Case, frozen=True, kw_only=True, eq=False):
+    """A fixture: one turn of a conversation with a pipeline."""
+
+    turn: Turn
+
+
+class ScriptedCase(Case, frozen=True, kw_only=True, eq=False):
+    """A hook case, or an agent case that runs against the scripted model."""
+
+    run: Callable[[], Trace]
+
+
+class ExperimentCase(Case, frozen=True, kw_only=True, eq=False):
+    """A case that `dryrig eval` runs with a real model."""
+
+    experiment: Experiment
 
 
 def fingerprint_of(data: dict[str, Any]) -> str:

@@ -10,7 +10,17 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from dryrig.cases.case import GIVEN, MEASURING_KEYS, Case, Named, Written, fingerprint_of, grading_of
+from dryrig.cases.case import (
+    GIVEN,
+    MEASURING_KEYS,
+    Case,
+    ExperimentCase,
+    Named,
+    ScriptedCase,
+    Written,
+    fingerprint_of,
+    grading_of,
+)
 from dryrig.cases.fixtures import FixtureReader
 from dryrig.cases.per_cli import per_cli
 from dryrig.checks.base import parse_checks
@@ -178,7 +188,8 @@ def _case(data: Any, folder: Path, document: Document, path: KeyPath) -> Case:
             experiment = read_experiment(kind, data[kind], folder, checks)
     graded, judged = grading_of([*checks, *(experiment.fired if experiment else ())])
     sent = _sent(experiment) if experiment and measures else {}
-    return Case(
+    case_type: type[Case] = ExperimentCase if experiment else ScriptedCase
+    return case_type(
         id=str(written.id),
         kind=kind,
         run=run,

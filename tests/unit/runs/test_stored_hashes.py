@@ -1,0 +1,51 @@
+"""Saved runs and locks hold hashes of cases and checks, so no rename or refactoring may change one.
+
+If this fails, restore the hash. Recording new ones would make every user's lock stale and every saved run unresumable.
+"""
+
+import json
+import shutil
+
+import pytest
+
+from dryrig.cases.discovery import find_cases
+from dryrig.config import find_config
+from dryrig.evals.evidence import _rows, cell_key
+from dryrig.evals.models import Models
+from dryrig.evals.setups import Setups
+from dryrig.pipelines.settings import pipeline_from
+from dryrig.runs.folder import Selection
+from dryrig.runs.plan import plan_of, target_of
+from support import DATA
+
+RECORDED = DATA / "formats/hashes.json"
+
+
+def current_hashes(project):
+    config, selection = find_config(project), Selection(live=True)
+    cases, pipeline = find_cases([project / "cases.yaml"], config, print), pipeline_from(config)
+    for_run = Setups(config, Selection(), cases, pipeline=pipeline)
+    for_eval = Setups(config, selection, cases, models=Models(config, selection), lock=project / "lock")
+    hashes = {"target": target_of(pipeline)}
+    for case, planned in zip(cases, plan_of(cases, {case.id: 1 for case in cases}).cases, strict=True):
+        inputs = for_eval.inputs(case)
+        hashes[case.id] = {
+            "case": [case.fingerprint, case.input_fingerprint, planned.content, planned.labels],
+            "run": for_run.of(case),
+            "eval": for_eval.of(case),
+            "lock": [inputs.digest, inputs.sources.files, inputs.addresses, cell_key(case, 1)],
+            "verdicts": [key for key, _ in _rows(case, 1)],
+        }
+    return json.loads(json.dumps(hashes))
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.setenv("HASHES_API_KEY", "not-a-real-key")
+    monkeypatch.setattr("dryrig.evals.cli_versions.installed_version", lambda cli: "1.0")
+    monkeypatch.chdir(shutil.copytree(DATA / "formats/hashes", tmp_path / "project"))
+    return tmp_path / "project"
+
+
+def test_every_kind_of_case_and_check_keeps_its_hashes(project):
+    assert current_hashes(project) == json.loads(RECORDED.read_text())
