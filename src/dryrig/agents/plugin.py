@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from dryrig.core.errors import Place
+from dryrig.core.diagnostics import Diagnostic
+from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.text import printable
+from dryrig.files.documents import display_path
 
 Severity = Literal["error", "warning", "note"]
 # The worst first.
@@ -35,6 +38,20 @@ class LoadWarning(str):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return LoadWarning, (self.code, self.severity, self.message, self.place)
+
+    @classmethod
+    def of(cls, diagnostic: Diagnostic) -> LoadWarning:
+        """Return a diagnostic as one line of text."""
+        return cls(diagnostic.code, diagnostic.severity, diagnostic.message, diagnostic.place)
+
+    @property
+    def diagnostic(self) -> Diagnostic:
+        data = {"event": "unknown"} if self.code == "unsupported" and "never runs" in self.message else {}
+        return Diagnostic(code=self.code, severity=self.severity, message=self.message, place=self.place, data=data)
+
+
+class InvalidManifest(InvalidInput):
+    """Raised when a plugin's manifest makes the CLI reject the whole plugin."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,6 +145,19 @@ class Plugin:
     warnings: list[LoadWarning] = field(default_factory=list)
     # The CLI that load_plugin assembled it for.
     cli: str = ""
+
+    @property
+    def diagnostics(self) -> list[Diagnostic]:
+        """What is left out or suspect, most severe first."""
+        return [warning.diagnostic for warning in self.warnings]
+
+    def with_files_replaced(self, names: Collection[str]) -> Plugin:
+        """Return the plugin without the diagnostics that are void once a test has overwritten these files."""
+        if not names:
+            return self
+        replaced = {display_path(self.root / name) for name in names}
+        kept = [w for w in self.warnings if w.code != "empty" and not (w.place and w.place.file in replaced)]
+        return replace(self, warnings=kept)
 
     @property
     def faults(self) -> list[LoadWarning]:

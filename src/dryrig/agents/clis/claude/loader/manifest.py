@@ -20,6 +20,7 @@ from dryrig.agents.clis.claude.loader.manifest_parts import (
 )
 from dryrig.agents.clis.claude.loader.mcp import check_server
 from dryrig.agents.loader.folder import check_fields
+from dryrig.agents.plugin import InvalidManifest
 from dryrig.core.errors import InvalidInput
 from dryrig.core.text import shorten
 from dryrig.files.documents import Document, KeyPath, display_path
@@ -128,7 +129,7 @@ def read_manifest(folder: Folder) -> Manifest:
 
 
 def refusal(error: InvalidInput) -> InvalidInput:
-    return InvalidInput(f"Claude Code rejects the whole plugin: {error.cause}", error.place)
+    return InvalidManifest(f"Claude Code rejects the whole plugin: {error.cause}", error.place)
 
 
 def _check(manifest: Manifest) -> None:

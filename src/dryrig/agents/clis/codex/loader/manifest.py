@@ -12,6 +12,7 @@ from typing import Any, Literal
 from dryrig.agents.clis.claude.loader import layout as claude_layout
 from dryrig.agents.clis.codex.loader.files import read_object
 from dryrig.agents.loader.folder import Folder, check_fields, place_of
+from dryrig.agents.plugin import InvalidManifest
 from dryrig.core.errors import InvalidInput
 from dryrig.core.text import shorten
 from dryrig.files.documents import Document, display_path
@@ -99,5 +100,5 @@ def read_manifest(folder: Folder) -> Manifest:
                 if value is not None and not _SEGMENT.fullmatch(value.strip()):
                     raise InvalidInput(f"its {key} may hold only letters, digits, `.`, `_` and `-`", path=(key,))
     except InvalidInput as error:
-        raise InvalidInput(f"Codex rejects the whole plugin: {error.cause}", error.place or place_of(path)) from None
+        raise InvalidManifest(f"Codex rejects the whole plugin: {error.cause}", error.place or place_of(path)) from None
     return Manifest(folder, document, name, is_open_format=path.parent == folder.root)
