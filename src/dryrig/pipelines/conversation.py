@@ -9,6 +9,8 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
+
 from dryrig.core.errors import DryrigError
 from dryrig.core.trace import Trace
 from dryrig.pipelines.client import Client, Courier, Refused, Stopped
@@ -153,3 +155,11 @@ class Conversation:
         if isinstance(values.get("user_id"), str) and len(self._users) == 1:
             values["user_id"] = thread.user_id
         return list(dict.fromkeys([*(earlier.notes if earlier else ()), *thread.notes]))
+
+
+async def send_turn(pipeline: Pipeline, turn: Turn) -> Trace:
+    """Send one turn as a conversation of its own. The trace's notes name anything that could not be cleaned up."""
+    pipeline.check_turn(turn)
+    async with replaying(pipeline) as replayer, Conversation(replayer, [turn]) as conversation:
+        trace = await conversation.ask(turn)
+    return replace(trace, notes=(*trace.notes, *replayer.leftovers))
