@@ -5,110 +5,118 @@ from dryrig.core.diagnostics import Rule
 HOOK_CRASHED = Rule(
     "hook-crashed",
     "error",
-    summary="It fails on an ordinary input",
-    fix="Correct the error",
+    summary="A hook fails on an ordinary input",
+    fix="correct the error; run_hook reproduces it with this event",
+    explains=("not-portable",),
 )
 HOOK_HIDDEN_ERROR = Rule(
     "hook-hidden-error",
     "warning",
-    summary="It catches its own mistake, and then does nothing",
-    fix="Correct it, and report what is caught",
+    summary="A hook catches or silences its own error, and then does nothing",
+    fix="correct the error, and print what the handler catches on stderr",
 )
 HOOK_TIMED_OUT = Rule(
     "hook-timed-out",
     "warning",
-    summary="It outlasts its `timeout`, so its answer is discarded",
-    fix="Make it faster, or raise the limit",
+    summary="A hook runs longer than its `timeout`, so the CLI discards its output",
+    fix="make the hook faster, or raise its timeout, which is in seconds",
 )
 HOOK_UNKNOWN_FIELD = Rule(
     "hook-unknown-field",
     "error",
-    summary="It reads a field that its events do not have",
-    fix="Read the field suggested",
+    summary="A hook reads a field that its events do not have",
+    fix="read a field that the event has, or move the hook to an event that has this one",
+    explains=("hook-misreads-input", "not-portable"),
 )
 HOOK_UNKNOWN_VARIABLE = Rule(
     "hook-unknown-variable",
     "error",
-    summary="It reads a variable that Claude Code does not set",
-    fix="Read the JSON on stdin",
+    summary="A hook reads an environment variable that the CLI does not set",
+    fix="read the JSON on stdin, or move the hook to an event that sets the variable",
+    explains=("hook-misreads-input", "not-portable"),
 )
 HOOK_INPUT_UNREAD = Rule(
     "hook-input-unread",
     "warning",
-    summary="It reads its event in a way that finds nothing",
-    fix="Parse stdin, once",
+    summary="A hook never gets its event, for example because it reads stdin twice",
+    fix="read the event as JSON from stdin, once",
+    explains=("hook-misreads-input",),
 )
 HOOK_MISREADS_INPUT = Rule(
     "hook-misreads-input",
     "error",
-    summary="It acts only on an event of a form that never comes",
-    fix="Expect the real form",
+    summary="A hook acts only on an event in a form that the CLI never sends",
+    fix="expect the event in the form that the CLI sends",
+    explains=("not-portable",),
 )
 HOOK_DEAD_BRANCH = Rule(
     "hook-dead-branch",
     "error",
-    summary="A slip keeps a branch from running, as a mended copy shows: `jq` without `-r`, `grep` without `-E`, "
-    "a quoted pattern, a lost backslash, input in another case than its patterns, a status that stays in "
-    "a function, a `main` that is never called",
-    fix="Make the change given",
+    summary="A small mistake keeps a hook's branch from running, as a fixed copy shows: `jq` without `-r`, `grep` "
+    "without `-E`, a quoted pattern, a lost backslash, input in another case than the patterns, an exit status that "
+    "stays in a function, or a `main` that is never called",
+    fix="make the change that the finding gives",
 )
 HOOK_ANSWER_DISCARDED = Rule(
     "hook-answer-discarded",
     "error",
-    summary="The end of its command line, such as `|| true`, `| tee`, `>/dev/null` or `&`, throws its answer away",
-    fix="End the line with the script",
+    summary="The end of a hook's command line, such as `|| true`, `| tee`, `>/dev/null` or `&`, discards its result",
+    fix="end the command line with the script, so that the CLI gets its status and output",
 )
 HOOK_BLOCK_IGNORED = Rule(
     "hook-block-ignored",
     "error",
-    summary="It means to block, with exit 1, a wrong key or text around its JSON",
-    fix="Exit 2, or print only a valid deny",
+    summary="A hook tries to block in a way that the CLI ignores, such as exit status 1, a wrong key, or text around "
+    "its JSON",
+    fix="exit with status 2, or print only a valid denial",
+    explains=("hook-block-ignored", "not-portable"),
 )
 HOOK_REASON_LOST = Rule(
     "hook-reason-lost",
     "warning",
-    summary="It blocks, but its reason goes nowhere",
-    fix="Print it on stderr",
+    summary="A hook blocks, but neither the model nor the user gets its reason",
+    fix="print the reason on stderr",
 )
 HOOK_TOO_LATE = Rule(
     "hook-too-late",
     "warning",
-    summary="It refuses a call that has already run",
-    fix="Use PreToolUse",
+    summary="A hook tries to block a tool call that has already run",
+    fix="declare the hook for the event before the call, such as PreToolUse",
 )
 HOOK_BLOCKS_EVERYTHING = Rule(
     "hook-blocks-everything",
     "warning",
-    summary="It refuses harmless calls too",
-    fix="Exit 0 where it has no objection",
+    summary="A hook also blocks harmless calls",
+    fix="exit with status 0 and no output when the hook has no objection",
 )
 HOOK_APPROVES_EVERYTHING = Rule(
     "hook-approves-everything",
     "warning",
-    summary="Its `allow` skips the permission prompt for every other call",
-    fix="Print nothing instead",
+    summary="A hook answers `allow` by default, which skips the permission prompt for every call that it does not deny",
+    fix='print nothing when the hook has no objection; "allow" skips the permission prompt',
 )
 HOOK_STOP_LOOP = Rule(
     "hook-stop-loop",
     "error",
-    summary="It refuses the stop again and again",
-    fix="Exit 0 when `stop_hook_active` is true",
+    summary="A hook blocks the agent from stopping again and again",
+    fix="exit with status 0 when stop_hook_active is true in the event",
 )
 HOOK_CONTEXT_LOST = Rule(
     "hook-context-lost",
     "error",
-    summary="Text meant for the model never reaches it, or comes too late",
-    fix="Print `additionalContext` inside `hookSpecificOutput`",
+    summary="A hook's text for the model never reaches the model, or arrives too late",
+    fix="print additionalContext inside hookSpecificOutput",
+    explains=("not-portable",),
 )
 HOOK_CONTEXT_CUT = Rule(
     "hook-context-cut",
     "error",
-    summary="Context over 10,000 characters is cut to 2,000",
-    fix="Shorten it",
+    summary="A hook's context is over the CLI's limit. Claude Code cuts more than 10,000 characters to 2,000",
+    fix="shorten the context",
 )
 HOOK_OUTPUT_IGNORED = Rule(
     "hook-output-ignored",
     "warning",
-    summary="Some other part of its answer has no effect",
-    fix="Use the form suggested",
+    summary="Some other part of a hook's output has no effect",
+    fix="use the form that the finding suggests",
 )
