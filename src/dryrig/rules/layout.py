@@ -1,47 +1,60 @@
-"""Files and keys."""
+"""Rules for files and keys that the CLI does not find or does not read."""
 
 from dryrig.core.diagnostics import Rule
+from dryrig.rules import STARTUP_FAILURES
+
+_NEED_FRONT_MATTER = ("no-description", "agent-dropped")
 
 MISPLACED = Rule(
     "misplaced",
     "error",
-    summary="A skill or other file stands where Claude Code does not look, or nothing declares a hook's script",
-    fix="move it to where the CLI looks",
+    summary="A skill or other file is in a place where the CLI does not look, or nothing declares a hook's script",
+    fix="move the file to where the CLI looks",
+    drops="component",
 )
 SHADOWED = Rule(
     "shadowed",
     "error",
-    summary="Another component has its name, or a stray `SKILL.md` hides it",
-    fix="give each its own name",
+    summary="A component has the same name as another, or is hidden by a stray `SKILL.md`",
+    fix="rename or move one of the two",
+    supersedes=_NEED_FRONT_MATTER,
 )
 MISSING_PATH = Rule(
     "missing-path",
     "error",
-    summary="A path in the manifest names nothing that loads",
+    summary="A path in the manifest leads to nothing that loads",
     fix="correct the path in the manifest, or remove it",
+    drops="component",
+    explains=("load-error",),
 )
 PATH_OUTSIDE = Rule(
     "path-outside",
     "error",
-    summary="A path leads above the plugin's root, which is all that installing copies",
+    summary="A path leads above the plugin's root, and installing a plugin copies only what is inside the root",
     fix="keep the file inside the plugin",
+    drops="component",
+    explains=(*STARTUP_FAILURES, "load-error"),
 )
 NOT_LISTED = Rule(
     "not-listed",
     "warning",
-    summary="`commands` or `agents` in the manifest replaces the folder, and leaves files out",
+    summary="A key of the manifest, such as `commands` or `agents`, replaces the default folder and leaves some files"
+    " out",
     fix="list each file in the manifest, or remove the key",
+    drops="file",
 )
 LINK_SKIPPED = Rule(
     "link-skipped",
     "error",
-    summary="Links in a plugin's `agents/` and `commands/` do not load",
+    summary="A symbolic link does not load. Claude Code skips links in a plugin's `agents/` and `commands/`, and "
+    "Codex skips all links in a plugin",
     fix="replace the link with a copy of the file",
+    drops="component",
 )
 LINK_OUTSIDE = Rule(
     "link-outside",
     "warning",
-    summary="A link leads out of the source",
+    summary="A symbolic link leads out of the plugin or project",
     fix="replace the link with a copy of the file",
 )
 UNREADABLE_FILE = Rule(
@@ -53,37 +66,42 @@ UNREADABLE_FILE = Rule(
 WRONG_ENCODING = Rule(
     "wrong-encoding",
     "error",
-    summary="A file is UTF-16",
+    summary="A file is encoded as UTF-16",
     fix="save the file as UTF-8",
+    supersedes=_NEED_FRONT_MATTER,
 )
 BAD_FRONT_MATTER = Rule(
     "bad-front-matter",
     "error",
-    summary="The header is not valid YAML, so all of it is ignored",
-    fix="make the header valid YAML between two lines of ---; quote values with special characters",
+    summary="A file's front matter is not valid YAML, so the CLI ignores all of it",
+    fix="make the front matter valid YAML between two lines of ---, and quote or indent the value",
+    supersedes=_NEED_FRONT_MATTER,
 )
 IGNORED_KEY = Rule(
     "ignored-key",
     "warning",
-    summary="A key is misspelt, or has no effect where it stands, as a `matcher` on Stop",
+    summary="A key is misspelt or has no effect in its position, such as a `matcher` on Stop",
     fix="correct the key, or remove it",
+    explains=("not-portable",),
+    quiet=True,
 )
 IGNORED_VALUE = Rule(
     "ignored-value",
     "warning",
-    summary="A value has no effect, such as the rule `Write(path)`",
+    summary="A value has no effect, such as the permission rule `Write(path)`",
     fix="correct the value, or remove it",
 )
 IGNORED_IN_PLUGIN = Rule(
     "ignored-in-plugin",
     "error",
-    summary="It works in a project only: an agent's `hooks`, `mcpServers` or `permissionMode`, most settings, "
-    "CLAUDE.md",
-    fix="declare it where a plugin can, or remove it",
+    summary="A plugin declares something that works only in a project: an agent's `hooks`, `mcpServers` or "
+    "`permissionMode`, most settings, or CLAUDE.md",
+    fix="declare it in a place that a plugin supports, or remove it",
 )
 UNKNOWN_OPTION = Rule(
     "unknown-option",
     "error",
-    summary="`${user_config.NAME}` names an option that the manifest lacks",
+    summary="`${user_config.NAME}` refers to an option that the manifest does not declare",
     fix="declare the option in `userConfig`, or correct its name",
+    explains=STARTUP_FAILURES,
 )

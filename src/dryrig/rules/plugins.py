@@ -1,48 +1,56 @@
-"""A whole plugin, file or marketplace."""
+"""Rules for problems of a whole plugin, file or marketplace."""
 
 from dryrig.core.diagnostics import Rule
 
 PLUGIN_REJECTED = Rule(
     "plugin-rejected",
     "error",
-    summary="One bad value in the manifest, or one malformed guard, makes Claude Code refuse all of the plugin",
-    fix="correct this entry: until then nothing of the plugin loads",
+    summary="The CLI rejects the whole plugin because of one invalid value in the manifest, or one malformed guard "
+    "hook",
+    fix="correct this entry: until then nothing in the plugin loads",
+    drops="plugin",
 )
 LOAD_ERROR = Rule(
     "load-error",
     "error",
-    summary="Claude Code reports an error that reading the files did not foresee",
+    summary="The CLI reports an error in the plugin that the static checks did not find",
     fix="correct what the CLI names",
 )
 EMPTY = Rule(
     "empty",
     "error",
-    summary="Nothing loads",
+    summary="Nothing loads from the folder",
     fix="audit the root folder of the plugin or project, or add a component",
+    drops="plugin",
 )
 SETTINGS_VOID = Rule(
     "settings-void",
     "error",
-    summary="A settings file is dropped whole, with its hooks and deny rules",
+    summary="The CLI drops a whole settings file, including its hooks and deny rules",
     fix="correct this value: until then nothing in the file applies",
+    drops="file",
 )
 SETTING_SKIPPED = Rule(
     "setting-skipped",
     "error",
-    summary="One setting, such as a malformed permission rule, is dropped",
+    summary="The CLI drops one setting, such as a malformed permission rule",
     fix="correct the setting that the CLI names",
 )
 HOOKS_FILE_VOID = Rule(
     "hooks-file-void",
     "error",
-    summary="`hooks.json` is not JSON of the right form",
+    summary="`hooks.json` is not JSON of the right form, or has comments or a byte-order mark",
     fix='make the file valid JSON of the form {"hooks": {"EVENT": [{"hooks": [...]}]}}',
+    drops="file",
+    explains=("load-error",),
 )
 MCP_FILE_VOID = Rule(
     "mcp-file-void",
     "error",
     summary="`.mcp.json` is not JSON of the right form",
     fix='make the file valid JSON of the form {"mcpServers": {"NAME": {...}}}',
+    drops="file",
+    explains=("load-error",),
 )
 MARKETPLACE_INVALID = Rule(
     "marketplace-invalid",
@@ -53,12 +61,14 @@ MARKETPLACE_INVALID = Rule(
 BAD_LISTING = Rule(
     "bad-listing",
     "error",
-    summary="An entry's source is missing, malformed or outside the marketplace, or its name is taken",
-    fix="give the entry a name of its own and a source that exists, such as ./plugins/NAME",
+    summary="A marketplace entry's source is missing, malformed or outside the marketplace, or its name is already "
+    "taken",
+    fix="give the entry a unique name and a source that exists, such as ./plugins/NAME",
+    drops="plugin",
 )
 MARKETPLACE = Rule(
     "marketplace",
     "warning",
-    summary="A folder is loaded as one plugin, but only holds others",
+    summary="A folder is loaded as one plugin, but only contains other plugins",
     fix="audit each plugin by its own folder",
 )

@@ -10,37 +10,16 @@ from typing import Any
 
 from dryrig.agents import inspection
 from dryrig.agents.loader.api import load_plugin
-from dryrig.agents.plugin import InvalidManifest, LoadWarning, Plugin, Scope
-from dryrig.agents.registry import adapter_for
+from dryrig.agents.plugin import InvalidManifest, LoadWarning, Plugin
+from dryrig.agents.registry import DEFAULT_CLI, adapter_for
+from dryrig.audit.observations import AuditPart, CaseDraft, ComponentResult, incomplete
 from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.errors import Place
+from dryrig.core.text import shorten
 from dryrig.core.trace import Trace
-from dryrig.rules import all_rules
+from dryrig.rules import all_rules, notes
 
 _ADVICE = re.compile(r"; ((?:move|use|write|rename|save|copy|list|wrap|add|put|remove|ask|`chmod) [^;]*)$")
-
-
-@dataclass(frozen=True)
-class ComponentResult:
-    kind: inspection.Kind
-    name: str
-    place: Place | None
-    detail: str
-    worked: bool = False
-    diagnostics: tuple[Diagnostic, ...] = ()
-    arguments: dict[str, Any] = field(default_factory=dict)
-    checks: tuple[Any, ...] = ()
-    scope: Scope = "plugin"
-
-
-@dataclass
-class Survey:
-    components: list[ComponentResult] = field(default_factory=list)
-    diagnostics: list[Diagnostic] = field(default_factory=list)
-    context: dict[str, int] = field(default_factory=dict)
-    hosts: set[str] = field(default_factory=set)
-    files: set[str] = field(default_factory=set)
-    gaps: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -72,10 +51,11 @@ def _from_problem(old: inspection.Problem) -> Diagnostic:
 
 
 def _from_visit(old: inspection.Visit) -> ComponentResult:
-    problems = tuple(map(_from_problem, old.problems))
-    return ComponentResult(
-        old.kind, old.name, old.place, old.detail, old.worked, problems, old.arguments, old.checks, old.scope
-    )
+    status: Any = "working" if old.worked else "not-exercised"
+    if old.problems:
+        status = "broken" if any(problem.severity == "error" for problem in old.problems) else "suspect"
+    exercised = old.worked or bool(old.problems)
+    return ComponentResult.at(old.place, old.kind, old.name, old.detail, status=status, exercised=exercised)
 
 
 def load_for_audit(root: Path, cli: str) -> Plugin:
@@ -99,10 +79,35 @@ def confirm_rejection(plugin: Plugin, run: Callable[..., Trace]) -> str | None:
     return adapter_for(plugin.cli).inspector.refusal(plugin.root, run)
 
 
-def survey(plugin: Plugin, run: Callable[..., Trace]) -> Survey:
+def survey(plugin: Plugin, run: Callable[..., Trace]) -> AuditPart:
     old = adapter_for(plugin.cli).inspector.survey(plugin, run)
-    problems = list(map(_from_problem, old.problems))
-    return Survey(list(map(_from_visit, old.visits)), problems, old.context, old.hosts, old.files, old.gaps)
+    part = AuditPart(components=list(map(_from_visit, old.visits)))
+    for visit in old.visits:
+        for problem in visit.problems:
+            finding = _from_problem(problem)
+            part.findings.append(finding.replace(component=visit.name, place=finding.place or visit.place))
+        if visit.checks and (visit.worked or visit.problems):
+            part.drafts.append(
+                CaseDraft(
+                    id=f"{visit.kind}-{visit.name}",
+                    target="agent",
+                    arguments=visit.arguments,
+                    checks=list(visit.checks),
+                    source_key="plugin_dir" if visit.scope == "plugin" else "plugin",
+                    shows_error=any(problem.severity == "error" for problem in visit.problems),
+                )
+            )
+    part.findings += map(_from_problem, old.problems)
+    if total := sum(old.context.values()):
+        message = f"apart from hooks, it adds {total:,} characters (about {-(-total // 4):,} tokens) to every request"
+        sizes = ", ".join(f"{what} {size:,}" for what, size in old.context.items())
+        part.findings.append(notes.CONTEXT_SIZE.report(message, evidence=sizes))
+    for verb, names in (("try to reach", old.hosts), ("write", old.files)):
+        if names:
+            message = f"its MCP servers or inline commands {verb} {shorten(', '.join(sorted(names)), 300)}"
+            part.findings.append(notes.STARTUP_FOOTPRINT.report(message, evidence="in a run with hooks disabled"))
+    part.findings += map(incomplete, dict.fromkeys(old.gaps))
+    return part
 
 
 def read_marketplace(root: Path, cli: str) -> Marketplace | None:
@@ -118,4 +123,4 @@ def read_marketplace(root: Path, cli: str) -> Marketplace | None:
 
 def copy_with_entry(entry: MarketplaceEntry, root: Path, copy: Path) -> Path:
     listing = inspection.Listing(entry.name, entry.source, entry.place, declared=entry.declared)
-    return adapter_for("claude").inspector.stage(listing, root, copy)
+    return adapter_for(DEFAULT_CLI).inspector.stage(listing, root, copy)
