@@ -22,8 +22,6 @@ HANG_UP = object()
 class Clock:
     """Stands in for `time` in dryrig's HTTP helper and in the stand-ins, so that real limits take no real time."""
 
-    monotonic = staticmethod(time.monotonic)
-
     def __init__(self):
         self.slept = []
 
@@ -32,6 +30,8 @@ class Clock:
 
     def time(self):
         return 1_800_000_000 + sum(self.slept)
+
+    monotonic = time
 
 
 @dataclass

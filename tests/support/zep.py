@@ -6,13 +6,13 @@ import json
 import re
 from typing import NamedTuple
 
-import aiohttp
 from aiohttp import web
 
+from dryrig.config import MemoryConfig
 from dryrig.demo.pipeline.server import serving
 from dryrig.demo.pipeline.zep_routes import zep_routes
 from dryrig.demo.pipeline.zep_store import Store
-from dryrig.pipelines.memory import zep_memory
+from dryrig.pipelines.memory.zep import ZepMemory
 
 KEY = "dummy-zep-key-0123"
 
@@ -58,13 +58,9 @@ class Zep:
     def left(self):
         return [item.name or "unnamed" for item in (*self.store.users, *self.store.threads)]
 
-    def run(self, work, **options):
-        async def main():
-            async with aiohttp.ClientSession() as session:
-                settings = {"api": self.api, "url": self.url, "key": KEY, "wait_seconds": 20, **options}
-                return await work(zep_memory(session=session, **settings))
-
-        return asyncio.run(main())
+    def run(self, work, *, timeout=30, max_retry_wait=60, **options):
+        settings = {"kind": "zep", "api": self.api, "url": self.url, "key": KEY, "wait_seconds": 20, **options}
+        return asyncio.run(work(ZepMemory(MemoryConfig(**settings), timeout=timeout, max_retry_wait=max_retry_wait)))
 
     @contextlib.contextmanager
     def serving(self):

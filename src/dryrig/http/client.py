@@ -1,10 +1,12 @@
-"""One HTTP request that blocks. It follows no redirect, raises on no status, and is bounded in time and size."""
+"""A single blocking HTTP request, limited in time and size. It follows no redirect and raises on no status."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import http.client
 import ipaddress
+import json
 import os
 import ssl
 import threading
@@ -12,25 +14,40 @@ import time
 import urllib.request
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 from urllib.parse import urlsplit
 
-# Names certificates to trust beside the usual ones. Users of an agent CLI behind a private CA have set it already.
+# Names a file of extra certificates to trust. Users of an agent CLI behind a private CA have already set it.
 CA_VARIABLE = "NODE_EXTRA_CA_CERTS"
 
 
 @dataclass(frozen=True)
 class Response:
+    """A complete HTTP response. Header names are in lower case."""
+
     status: int
-    # Names are in lower case.
     headers: Mapping[str, str]
     body: bytes
 
+    @property
+    def text(self) -> str:
+        return self.body.decode(errors="replace")
+
+    def json(self) -> Any:
+        """Return the parsed body, or None if it is not JSON."""
+        try:
+            return json.loads(self.text.removeprefix("\ufeff"))
+        except (ValueError, RecursionError):
+            return None
+
 
 class TooLarge(Exception):
-    """The body is over the caller's limit."""
+    """Raised when a response body exceeds the caller's limit."""
 
 
 class CutShort(http.client.HTTPException):
+    """Raised when the connection ends before the body does. `received` is the number of bytes that arrived."""
+
     def __init__(self, received: int) -> None:
         super().__init__("the reply was cut short")
         self.received = received
@@ -39,9 +56,22 @@ class CutShort(http.client.HTTPException):
 def send(
     request: urllib.request.Request, *, timeout: float, max_bytes: int, abandoned: threading.Event | None = None
 ) -> Response:
-    """`timeout` is for the whole answer. Raises TooLarge, CutShort, TimeoutError, or what urllib does."""
+    """Send a request once and read the whole response.
+
+    Args:
+        request: The request to send.
+        timeout: The seconds allowed for the whole response.
+        max_bytes: The largest body to accept.
+        abandoned: Set this event from another thread to stop reading.
+
+    Raises:
+        TooLarge: If the body exceeds `max_bytes`.
+        CutShort: If the body is incomplete.
+        TimeoutError: If time runs out or the request is abandoned.
+        OSError: If the connection fails. urllib's other errors also pass through.
+    """
     deadline, body = time.monotonic() + timeout, bytearray()
-    with _opener(request.full_url).open(request, timeout=timeout) as response:
+    with _build_opener(request.full_url).open(request, timeout=timeout) as response:
         try:
             while chunk := response.read1(2**16):
                 body += chunk
@@ -58,30 +88,33 @@ def send(
         return Response(response.status, {name.lower(): value for name, value in response.headers.items()}, bytes(body))
 
 
-def _opener(url: str) -> urllib.request.OpenerDirector:
-    """Built by hand, so that it has no handler that follows redirects or opens files."""
+def _build_opener(url: str) -> urllib.request.OpenerDirector:
+    """Return an opener without urllib's default handlers, which follow redirects and open files."""
     parts = urlsplit(url)
-    is_direct = _is_local(parts.hostname or "")
+    is_direct = _is_loopback(parts.hostname or "")
     opener = urllib.request.OpenerDirector()
     opener.add_handler(urllib.request.ProxyHandler({} if is_direct else None))
     opener.add_handler(urllib.request.HTTPHandler())
     opener.add_handler(urllib.request.UnknownHandler())
-    # Making this one loads the system's certificates.
+    # Creating this handler loads the system's certificates, which is slow.
     if parts.scheme == "https" or not is_direct:
-        opener.add_handler(urllib.request.HTTPSHandler(context=_tls_context()))
+        context = _tls_context(os.environ.get(CA_VARIABLE), ssl.get_default_verify_paths())
+        opener.add_handler(urllib.request.HTTPSHandler(context=context))
     return opener
 
 
-def _tls_context() -> ssl.SSLContext:
+@functools.lru_cache(maxsize=1)
+def _tls_context(extra_certificates: str | None, _system_paths: ssl.DefaultVerifyPaths) -> ssl.SSLContext:
+    """Return a TLS context, which is reused until the location of any certificates changes."""
     context = ssl.create_default_context()
-    if file := os.environ.get(CA_VARIABLE):
-        # As in Node, a file that cannot be read stops no connection that does not need it.
+    if extra_certificates:
+        # As in Node, an unreadable file only affects the connections that need it.
         with contextlib.suppress(OSError):
-            context.load_verify_locations(file)
+            context.load_verify_locations(extra_certificates)
     return context
 
 
-def _is_local(host: str) -> bool:
+def _is_loopback(host: str) -> bool:
     try:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:

@@ -1,4 +1,4 @@
-"""A credential that a provider issued goes only to that provider, or to an endpoint that the user paired it with."""
+"""The rule that a provider's key goes only to that provider, or to an endpoint that the user paired it with."""
 
 from __future__ import annotations
 
@@ -12,17 +12,18 @@ import msgspec
 
 from dryrig.config import Config
 from dryrig.core.errors import InvalidInput
-from dryrig.core.lazy_regex import lazy_pattern
+from dryrig.http.urls import origin_of
 
 
 class Provider(msgspec.Struct, frozen=True):
-    """`pattern` finds the start of one of its credentials. A subdomain of one of `hosts` is its own too."""
+    """An issuer of keys. `pattern` matches the start of its keys, and `hosts` include their subdomains."""
 
     name: str
     pattern: str
     hosts: tuple[str, ...]
 
     def serves(self, url: str) -> bool:
+        """Return whether `url` is one of this provider's own HTTPS endpoints."""
         parts = urlsplit(url)
         host = (parts.hostname or "").removesuffix(".")
         is_plain = parts.scheme == "https" and parts.port in (None, 443) and re.fullmatch(r"[\w.:-]+", parts.netloc)
@@ -32,7 +33,7 @@ class Provider(msgspec.Struct, frozen=True):
 PROVIDERS = (
     Provider("Anthropic", r"sk-ant-", ("api.anthropic.com",)),
     Provider("OpenRouter", r"sk-or-", ("openrouter.ai",)),
-    # Gateways hand out short `sk-` keys of their own, and other providers ones of 32 hexadecimal digits.
+    # This excludes the short `sk-` keys of gateways, and other providers' keys of 32 hexadecimal digits.
     Provider("OpenAI", r"sk-(?:(?:proj|svcacct|admin|None)-|(?![0-9a-f]{32}\b)[A-Za-z0-9]{24})", ("api.openai.com",)),
     Provider("Google", r"AIza", ("generativelanguage.googleapis.com", "aiplatform.googleapis.com")),
     Provider("Groq", r"gsk_", ("api.groq.com",)),
@@ -46,17 +47,20 @@ PROVIDERS = (
     Provider("Slack", r"xox[abprs]-", ("slack.com",)),
     Provider("Zep", r"z_1", ("api.getzep.com",)),
 )
-# One endpoint is written with `/v1`, without it, or with the whole path of a request.
-_API_PATH = lazy_pattern(r"(?:/v1)?(?:/messages|/responses|/chat/completions)?/*\Z")
+# The same endpoint may be written with `/v1`, without it, or with the whole path of a request.
+_API_PATH = r"(?:/v1)?(?:/messages|/responses|/chat/completions)?/*\Z"
 
 
 def issuer_of(text: str) -> Provider | None:
-    """Who issued the credential in `text`, which may be a header's whole value."""
-    return next((one for one in PROVIDERS if re.search(rf"(?<![\w-])(?:{one.pattern})[\w-]", text)), None)
+    """Return the provider that issued the key in `text`, which may be a whole header value."""
+    for provider in PROVIDERS:
+        if re.search(rf"(?<![\w-])(?:{provider.pattern})[\w-]", text):
+            return provider
+    return None
 
 
 def why_withheld(name: str, value: str, url: str, paired_with: Iterable[str | None]) -> str | None:
-    """Why `value`, which the user knows as `name`, may not go to `url`. None if it may."""
+    """Return why the key `value`, which the user knows as `name`, must not go to `url`, or None if it may."""
     issuer = issuer_of(value)
     if issuer is None or issuer.serves(url) or any(base and _is_under(url, base) for base in paired_with):
         return None
@@ -66,14 +70,14 @@ def why_withheld(name: str, value: str, url: str, paired_with: Iterable[str | No
 
 
 def refuse_unpaired(config: Config, settings: Mapping[str, object], url: str, configured_url: str | None) -> None:
-    """For settings of one table, by name, that would be sent to `url` in place of that table's own."""
+    """Raise InvalidInput if `settings`, written for `configured_url`, hold a key that must not go to `url`."""
     origin = None
-    # A service's other paths are its own too. The table's variables need not be set where its URL is replaced.
+    # Any path on the configured host is allowed. The variables of a URL that is overridden need not be set.
     with contextlib.suppress(ValueError, InvalidInput):
         origin = urlsplit(config.expand(configured_url or ""))._replace(path="").geturl()
     for name, value in settings.items():
         text, why = config.expand(json.dumps(value, default=str)), None
-        # A URL that cannot be read is refused later, with its own message.
+        # A malformed URL is rejected later, with its own message.
         with contextlib.suppress(ValueError):
             why = why_withheld(f"the key in {name}", text, config.expand(url).strip(), [origin])
         if why:
@@ -81,16 +85,14 @@ def refuse_unpaired(config: Config, settings: Mapping[str, object], url: str, co
 
 
 def _is_under(url: str, base: str) -> bool:
-    """The path counts too, since one gateway may serve many accounts."""
-    try:
-        (origin, steps), (base_origin, base_steps) = _address(url), _address(base)
-    except ValueError:
+    """Return whether `url` is `base` or lies below it. The path matters because a gateway may serve many accounts."""
+    origin = origin_of(url.strip())
+    if origin is None or origin != origin_of(base.strip()):
         return False
-    return origin == base_origin and steps[: len(base_steps)] == base_steps and ".." not in steps
+    segments, base_segments = _path_segments(url), _path_segments(base)
+    return segments[: len(base_segments)] == base_segments and ".." not in segments
 
 
-def _address(url: str) -> tuple[tuple[str, str | None, int], list[str]]:
-    parts = urlsplit(url.strip())
-    port = parts.port or (443 if parts.scheme == "https" else 80)
-    path = unquote(_API_PATH.sub("", parts.path, count=1))
-    return (parts.scheme, parts.hostname, port), [step for step in path.split("/") if step]
+def _path_segments(url: str) -> list[str]:
+    path = unquote(re.sub(_API_PATH, "", urlsplit(url.strip()).path, count=1))
+    return [segment for segment in path.split("/") if segment]

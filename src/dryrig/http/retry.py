@@ -1,4 +1,4 @@
-"""What an HTTP status asks of a client: to wait, or to stop."""
+"""The retry policy: which HTTP responses mean "try again later", and which mean "stop"."""
 
 from __future__ import annotations
 
@@ -6,53 +6,90 @@ import contextlib
 import re
 import time
 from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import UTC
 
-from dryrig.core.lazy_regex import lazy_pattern
-
+# After one of these, no later request would be served either.
 STOPPING_STATUSES = {401: "the key was refused", 402: "the account is out of credit"}
-# A rate limit and an overload. Neither request was served, and both pass.
 WAITING_STATUSES = (429, 529)
 
-# Anthropic sends these with 400 or 429, OpenAI with 400 or 429, and OpenRouter with 403.
-_NO_CREDIT = lazy_pattern(
+# Anthropic and OpenAI send these with 400 or 429, and OpenRouter with 403.
+_NO_CREDIT = (
     r"credit.balance.(?:is.)?too.low|reached your (?:specified )?(?:workspace )?API usage limit"
-    r"|enforced_spend_limit_reached|billing_error|insufficient_quota|billing_hard_limit_reached|key limit exceeded",
-    re.IGNORECASE,
+    r"|enforced_spend_limit_reached|billing_error|insufficient_quota|billing_hard_limit_reached|key limit exceeded"
 )
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 4.0
+
+@dataclass(frozen=True, kw_only=True)
+class RetryPolicy:
+    """Decides whether a rejected request may be sent again, and after how long. It does no I/O and keeps no state.
+
+    List only statuses that prove that the request was not served, or a retry could repeat a write or a charge.
+
+    Attributes:
+        statuses: The statuses that are always retried. The default is a rate limit and an overload.
+        statuses_if_asked: The statuses that are retried only if the response has a `Retry-After` header.
+        first_backoff: The seconds before the first retry, if the server names none. It doubles with each retry.
+        max_backoff: The limit of that doubling.
+    """
+
+    statuses: tuple[int, ...] = (429, 529)
+    statuses_if_asked: tuple[int, ...] = ()
+    first_backoff: float = 0.25
+    max_backoff: float = 4.0
+
+    def delay(self, status: int | None, headers: Mapping[str, str], attempt: int) -> float | None:
+        """Return the seconds to wait before sending the request again, or None if it must not be sent again.
+
+        Args:
+            status: The status of the response, or None if there was no response.
+            headers: The headers of the response, with names in lower case.
+            attempt: How many retries were already made, so 0 after the first request.
+        """
+        if status in self.statuses:
+            requested = requested_delay(headers)
+            return self.backoff(attempt) if requested is None else requested
+        return requested_delay(headers) if status in self.statuses_if_asked else None
+
+    def backoff(self, attempt: int) -> float:
+        """Return the exponential delay that follows `attempt` retries."""
+        return min(self.first_backoff * 2.0 ** min(attempt, 64), self.max_backoff)
 
 
 def why_stop(status: int, error: str) -> str | None:
-    """Why no later request would be served either. `error` is the text of the service's error, if it sent one."""
+    """Return why no later request would be served, or None. `error` is the text of the service's error."""
     if status in STOPPING_STATUSES:
         return STOPPING_STATUSES[status]
-    return "the account is out of credit, or at its spend limit" if _NO_CREDIT.search(error) else None
+    return "the account is out of credit, or at its spend limit" if re.search(_NO_CREDIT, error, re.I) else None
 
 
 def pause_after(headers: Mapping[str, str], retries: int) -> float:
-    """The seconds to wait after a 429 or 529: what the server asks for, or else a pause that grows."""
-    asked = asked_pause(headers)
-    return min(_FIRST_PAUSE * 2.0**retries, _LONGEST_PAUSE) if asked is None else asked
+    """Return the delay after a 429."""
+    return RetryPolicy().delay(429, headers, retries) or 0.0
 
 
-def asked_pause(headers: Mapping[str, str]) -> float | None:
-    """The seconds that `retry-after-ms` or `Retry-After` asks for. Names are in lower case."""
+def requested_delay(headers: Mapping[str, str]) -> float | None:
+    """Return the seconds that `retry-after-ms` or `retry-after` asks for, or None if neither is usable."""
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
         with contextlib.suppress(ValueError):
             if (seconds := float(headers.get(name, "")) * unit) >= 0:
                 return seconds
-    until = _moment(headers.get("retry-after", ""))
-    # By the server's own clock, which may differ from ours.
-    return None if until is None else max(until - (_moment(headers.get("date", "")) or time.time()), 0.0)
+    until = _parse_http_date(headers.get("retry-after", ""))
+    if until is None:
+        return None
+    # The server's clock may differ from ours.
+    now = _parse_http_date(headers.get("date", "")) or time.time()
+    return max(until - now, 0.0)
 
 
-def _moment(text: str) -> float | None:
+asked_pause = requested_delay
+
+
+def _parse_http_date(text: str) -> float | None:
     from email.utils import parsedate_to_datetime
 
     try:
-        moment = parsedate_to_datetime(text)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        date = parsedate_to_datetime(text)
+        return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
     except (ValueError, OverflowError):
         return None

@@ -1,15 +1,15 @@
-"""JSON calls to GitHub, Slack and Xano: bounded retries, no secret in an error, and no request to another host."""
+"""The blocking JSON client for web services: GitHub, Slack, Xano and Zep."""
 
 from __future__ import annotations
 
-import contextlib
 import http.client
+import itertools
 import json
 import re
+import threading
 import time
 import urllib.request
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
@@ -17,48 +17,55 @@ from dryrig.core.errors import InvalidInput, SetupError
 from dryrig.core.redaction import Redactor
 from dryrig.core.text import printable, shorten
 from dryrig.core.version import __version__
-from dryrig.http.client import TooLarge, send
-from dryrig.http.retry import asked_pause
+from dryrig.http.client import Response, TooLarge, send
+from dryrig.http.retry import RetryPolicy, requested_delay
+from dryrig.http.urls import SecretUrl, check_url, origin_of
 
-MAX_REPLY_BYTES = 64 * 2**20
+MAX_RESPONSE_BYTES = 64 * 2**20
 
-_TRIES_AFTER_A_FAULT = 3
-_MOST_REDIRECTS = 3
-# None of the three services allows more than about one write a second.
-_FIRST_PAUSE_SECONDS = 1.0
-_LONGEST_PAUSE_SECONDS = 10.0
+_MAX_FAILED_ATTEMPTS = 3
+# GitHub, Slack and Xano each allow about one write a second. GitHub reports its rate limits as 403.
+_PUBLISHING_POLICY = RetryPolicy(statuses=(429,), statuses_if_asked=(403, 503), first_backoff=1.0, max_backoff=10.0)
 
 
 class ServiceError(SetupError):
-    """`status` is None if no answer came."""
+    """Raised when a web service rejects a request or cannot be reached.
 
-    def __init__(self, message: str, status: int | None = None) -> None:
+    Attributes:
+        status: The HTTP status, or None if there was no response.
+        detail: The service's own error message, masked.
+    """
+
+    def __init__(self, message: str, status: int | None = None, detail: str = "") -> None:
         super().__init__(message)
         self.status = status
+        self.detail = detail
 
     @property
     def may_have_happened(self) -> bool:
+        """Whether the service may have carried out the request despite the error."""
         return self.status is None or self.status >= 500
 
 
-@dataclass(frozen=True)
-class Reply:
-    status: int
-    # Names are in lower case.
-    headers: Mapping[str, str]
-    text: str
+class JsonClient:
+    """A thread-safe client for one service. It bounds retries, masks secrets in errors and never leaves the origin.
 
-    @property
-    def data(self) -> Any:
-        """None unless the body is JSON."""
-        try:
-            return json.loads(self.text)
-        except (ValueError, RecursionError):
-            return None
+    Args:
+        name: The service's name in messages.
+        url: Any URL of the service. Requests to another origin are rejected.
+        timeout: The seconds allowed for each request.
+        max_retry_wait: The total seconds that one call may wait between its attempts.
+        headers: Headers for every request.
+        secrets: The keys to mask in errors.
+        hints: Advice to add to an error, by HTTP status.
+        is_webhook: Whether the URL is itself the key, so that errors must not show its path.
+        policy: Which responses are rate limits, and how long to back off.
+        max_redirects: How many redirects to follow within the origin.
+        retry_timeouts: Whether a repeatable request is sent again after a timeout.
 
-
-class Service:
-    """`hints` say what to do about a status. With `secret_url`, errors do not name the path."""
+    Raises:
+        InvalidInput: If the URL or a header is invalid.
+    """
 
     def __init__(
         self,
@@ -70,127 +77,163 @@ class Service:
         headers: Mapping[str, str] | None = None,
         secrets: Iterable[str] = (),
         hints: Mapping[int, str] | None = None,
-        secret_url: bool = False,
+        is_webhook: bool = False,
+        policy: RetryPolicy = _PUBLISHING_POLICY,
+        max_redirects: int = 3,
+        retry_timeouts: bool = True,
     ) -> None:
-        self.name, self.url = name, url.strip()
-        self._origin = _origin(self.url)
-        if self._origin is None:
-            raise InvalidInput(f"the {name} URL must be like https://host/path, with no password or space")
+        self.name = name
+        self.url = check_url(url, f"the {name} URL")
         self._headers = {"User-Agent": f"dryrig/{__version__}", "Accept": "application/json", **(headers or {})}
         if not all(value.isascii() and value.isprintable() for value in self._headers.values()):
             raise InvalidInput(f"the {name} token or a setting holds a character that cannot go in an HTTP header")
-        self._redactor = Redactor(credentials=[*secrets, *(url_secrets(self.url) if secret_url else ())])
+        url_secrets = SecretUrl(self.url).webhook_secrets if is_webhook else ()
+        self._redactor = Redactor(credentials=[*secrets, *url_secrets])
         self._timeout, self._max_retry_wait = timeout, max_retry_wait
-        self._hints, self._secret_url = hints or {}, secret_url
+        self._hints, self._is_webhook = hints or {}, is_webhook
+        self._policy, self._max_redirects, self._retry_timeouts = policy, max_redirects, retry_timeouts
+        # A rate limit pauses the calls of every thread until this time.
+        self._resume_at = 0.0
 
-    def call(self, method: str, url: str, body: Any = None, *, repeatable: bool | None = None) -> Reply:
-        """A rate limit is waited out. After any other fault, a POST is repeated only if it is `repeatable`."""
-        tries_left = _TRIES_AFTER_A_FAULT if (method != "POST" if repeatable is None else repeatable) else 1
-        waited, pause = 0.0, _FIRST_PAUSE_SECONDS
-        while True:
+    def call(
+        self,
+        method: str,
+        url: str,
+        body: Any = None,
+        *,
+        headers: Mapping[str, str] | None = None,
+        repeatable: bool = False,
+        abandoned: threading.Event | None = None,
+    ) -> Response:
+        """Send a request and return its successful response, waiting out rate limits.
+
+        Args:
+            method: The HTTP method.
+            url: The full URL.
+            body: The data to send as JSON, or None for no body.
+            headers: Extra headers for this request.
+            repeatable: Whether a POST is safe to send twice. Other methods are always retried after a server error.
+            abandoned: Set this event from another thread to prevent any further attempt.
+
+        Raises:
+            ServiceError: If no attempt succeeds.
+        """
+        label = "the message" if self._is_webhook else f"{method} {shorten(urlsplit(url).path)}"
+        failures_left = _MAX_FAILED_ATTEMPTS if repeatable or method != "POST" else 1
+        waited = 0.0
+        for attempt in itertools.count():
+            if (pause := self._resume_at - time.monotonic()) > 0:
+                time.sleep(pause)
+            if abandoned and abandoned.is_set():
+                break
             try:
-                reply = self._follow(method, url, body)
+                response = self._send(method, url, body, headers or {})
             except (OSError, ValueError, http.client.HTTPException) as error:
-                failure, wait = self._unanswered(self._label(method, url), error), None
+                cause = getattr(error, "reason", error)
+                failure, rate_limit = self._no_response(label, cause), None
+                is_transient = self._retry_timeouts or not isinstance(cause, TimeoutError)
             else:
-                if 200 <= reply.status < 300:
-                    return reply
-                failure, wait = self._refused(self._label(method, url), reply), _rate_limit_wait(reply)
-            if wait is None:
-                tries_left -= 1
-                if not tries_left or not failure.may_have_happened or waited + pause > self._max_retry_wait:
+                if 200 <= response.status < 300:
+                    return response
+                rate_limit = self._policy.delay(response.status, _with_retry_after(response), attempt)
+                failure = self._rejection(label, response, is_rate_limit=rate_limit is not None)
+                is_transient = response.status >= 500 and response.status != 501
+
+            delay = max(rate_limit or 0.0, self._policy.backoff(attempt))
+            waited += delay
+            if rate_limit is None:
+                failures_left -= 1
+                if not failures_left or not is_transient or waited > self._max_retry_wait:
                     raise failure
-            elif waited + max(wait, pause) > self._max_retry_wait:
-                limit = f"its rate limit would take longer than max_retry_wait, {self._max_retry_wait:g} s"
+                time.sleep(delay)
+            elif waited > self._max_retry_wait:
+                limit = f"the rate limit would take longer than max_retry_wait, {self._max_retry_wait:g} s"
                 raise self.error(f"{failure}; {limit}", failure.status)
-            time.sleep(wait := max(wait or 0, pause))
-            waited, pause = waited + wait, min(pause * 2, _LONGEST_PAUSE_SECONDS)
+            else:
+                self._resume_at = max(self._resume_at, time.monotonic() + delay)
+        raise self.error(f"{label} to {self.name} was cancelled")
 
     def pause(self) -> None:
-        """For a caller that repeats a write itself."""
-        time.sleep(min(_FIRST_PAUSE_SECONDS, self._max_retry_wait))
+        """Wait briefly, for a caller that is about to repeat a write itself."""
+        time.sleep(min(self._policy.first_backoff, self._max_retry_wait))
 
-    def error(self, message: str, status: int | None = None) -> ServiceError:
-        return ServiceError(printable(self._redactor.text(message)), status)
+    def error(self, message: str, status: int | None = None, detail: str = "") -> ServiceError:
+        """Return an error whose message is masked and safe to print."""
+        return ServiceError(printable(self._redactor.text(message)), status, detail)
 
-    def unexpected(self, reply: Reply, wanted: str) -> ServiceError:
-        """For a success that is not what the service would send, as from a wrong URL or a login page."""
-        return self.error(f"{self.name} did not answer with {wanted}, but: {self._words(reply)}", reply.status)
+    def unexpected(self, response: Response, wanted: str) -> ServiceError:
+        """Return the error for a successful response with the wrong content, as from a wrong URL or a login page."""
+        message = f"{self.name} did not answer with {wanted}, but: {self._detail(response)}"
+        return self.error(message, response.status)
 
-    def _follow(self, method: str, url: str, body: Any) -> Reply:
-        for _ in range(_MOST_REDIRECTS + 1):
-            if _origin(url) != self._origin:
+    def excerpt(self, text: str) -> str:
+        """Return the service's text, ready for a message. It is masked first, as shortening could split a secret."""
+        return printable(shorten(self._redactor.text(text[:20_000])))
+
+    def _send(self, method: str, url: str, body: Any, extra_headers: Mapping[str, str]) -> Response:
+        """Make one attempt, following redirects within the origin."""
+        data, headers = None, {**self._headers, **extra_headers}
+        if body is not None:
+            data = json.dumps(body, allow_nan=False).encode()
+            headers["Content-Type"] = "application/json"
+        for _ in range(self._max_redirects + 1):
+            if origin_of(url) != origin_of(self.url) or "@" in urlsplit(url).netloc:
                 raise self.error(f"{self.name} pointed to another host, which dryrig does not follow", 300)
-            reply = self._exchange(method, url, body)
-            if reply.status not in (301, 302, 307, 308) or "location" not in reply.headers:
+            request = urllib.request.Request(url, data, headers, method=method)
+            try:
+                response = send(request, timeout=self._timeout, max_bytes=MAX_RESPONSE_BYTES)
+            except TooLarge:
+                limit = MAX_RESPONSE_BYTES // 2**20
+                raise self.error(f"{self.name}'s response is over the limit of {limit} MiB") from None
+            if response.status not in (301, 302, 307, 308) or "location" not in response.headers:
                 break
-            url = resolve(url, reply.headers["location"])
-        return reply
+            url = resolve_link(url, response.headers["location"])
+        return response
 
-    def _exchange(self, method: str, url: str, body: Any) -> Reply:
-        data = None if body is None else json.dumps(body, allow_nan=False).encode()
-        headers = {**self._headers, **({} if data is None else {"Content-Type": "application/json"})}
-        request = urllib.request.Request(url, data, headers, method=method)
-        try:
-            response = send(request, timeout=self._timeout, max_bytes=MAX_REPLY_BYTES)
-        except TooLarge:
-            raise self.error(f"{self.name}'s reply is over the limit of {MAX_REPLY_BYTES // 2**20} MiB") from None
-        return Reply(response.status, response.headers, response.body.decode(errors="replace"))
-
-    def _label(self, method: str, url: str) -> str:
-        return "the message" if self._secret_url else f"{method} {shorten(urlsplit(url).path)}"
-
-    def _unanswered(self, label: str, error: Exception) -> ServiceError:
-        cause = getattr(error, "reason", error)
+    def _no_response(self, label: str, cause: object) -> ServiceError:
         if isinstance(cause, TimeoutError):
             return self.error(f"{self.name} did not answer {label} within {self._timeout:g} s")
-        words = self._redactor.text(getattr(cause, "strerror", None) or str(cause) or type(cause).__name__)
-        return self.error(f"could not reach {self.name} for {label}: {shorten(words)}")
+        reason = getattr(cause, "strerror", None) or str(cause) or type(cause).__name__
+        return self.error(f"could not reach {self.name} for {label}: {self.excerpt(reason)}")
 
-    def _refused(self, label: str, reply: Reply) -> ServiceError:
-        hint = self._hints.get(reply.status) if _rate_limit_wait(reply) is None else None
-        message = f"{self.name} answered {label} with {reply.status}: {self._words(reply)}"
-        return self.error(f"{message}; {hint}" if hint else message, reply.status)
+    def _rejection(self, label: str, response: Response, *, is_rate_limit: bool) -> ServiceError:
+        detail = self._detail(response)
+        message = f"{self.name} answered {label} with {response.status}: {detail}"
+        if response.status in self._hints and not is_rate_limit:
+            message += f"; {self._hints[response.status]}"
+        return self.error(message, response.status, detail)
 
-    def _words(self, reply: Reply) -> str:
-        message = data.get("message") if isinstance(data := reply.data, dict) else None
-        # Masked before it is shortened, which could cut a secret in two.
-        return shorten(self._redactor.text((message if isinstance(message, str) else reply.text)[:20_000])) or "nothing"
-
-
-def url_secrets(url: str) -> list[str]:
-    """A URL that is itself the key, and the parts of it that a server may quote."""
-    rest = re.sub(r"^\w+://[^/]*", "", url.strip())
-    pieces = [piece for piece in re.split("[/?&=]", rest) if piece]
-    return [url.strip(), rest, *pieces[-1:], *(piece for piece in pieces if len(piece) >= 16)]
+    def _detail(self, response: Response) -> str:
+        data = response.json()
+        message = error_message(data) if isinstance(data, dict) else ""
+        return self.excerpt(message or response.text) or "nothing"
 
 
-def resolve(base: str, link: str) -> str:
-    """Empty for a link that is no URL."""
+def error_message(error: object) -> str:
+    """Return the message in a service's JSON error, which may be nested, or "" if there is none."""
+    while isinstance(error, dict):
+        error = error.get("message") or error.get("error") or error.get("code")
+    return error if isinstance(error, str) else ""
+
+
+def resolve_link(base: str, link: str) -> str:
+    """Return `link` as an absolute URL, or "" if it is malformed."""
     try:
         return urljoin(base, link)
     except ValueError:
         return ""
 
 
-def _origin(url: str) -> tuple[str, str, int] | None:
-    with contextlib.suppress(ValueError):
-        parts = urlsplit(url)
-        plain = re.fullmatch("[!-~]+", url) and "@" not in parts.netloc
-        if plain and parts.scheme in ("http", "https") and parts.hostname and parts.hostname.encode("idna"):
-            return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
-    return None
-
-
-def _rate_limit_wait(reply: Reply) -> float | None:
-    """The seconds that a rate limit asks for, 0 if it does not say, and None for any other refusal."""
-    asked = asked_pause(reply.headers)
-    if reply.status not in (403, 429):
-        return asked if reply.status == 503 else None
-    if asked is None and reply.headers.get("x-ratelimit-remaining") == "0":
-        reset = reply.headers.get("x-ratelimit-reset", "")
-        return max(int(reset) - time.time(), 0) + 1 if re.fullmatch("[0-9]{1,12}", reset) else 0
-    # GitHub gives its secondary limit as a 403, at times with no header.
-    if asked is None and (reply.status == 429 or "rate limit" in reply.text.lower()):
-        return 0 if reply.status == 429 else 60
-    return asked
+def _with_retry_after(response: Response) -> Mapping[str, str]:
+    """Return the response's headers, with GitHub's other signs of a rate limit translated into `retry-after`."""
+    headers = response.headers
+    if response.status not in (403, 429) or requested_delay(headers) is not None:
+        return headers
+    if headers.get("x-ratelimit-remaining") == "0":
+        reset = headers.get("x-ratelimit-reset", "")
+        seconds = max(int(reset) - time.time(), 0) + 1 if re.fullmatch("[0-9]{1,12}", reset) else 0
+        return {"retry-after": str(seconds)}
+    # A secondary rate limit may come with no header. GitHub's documentation says to wait a minute.
+    if response.status == 403 and "rate limit" in response.text.lower():
+        return {"retry-after": "60"}
+    return headers

@@ -1,4 +1,4 @@
-"""Server-sent events, by the WHATWG rules. Nothing reconnects, so `id` and `retry` have no effect."""
+"""A parser for server-sent events, by the WHATWG rules. dryrig never reconnects, so it ignores `id` and `retry`."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ import msgspec
 
 
 class EventStream(msgspec.Struct, frozen=True):
-    """The events that a browser would dispatch, and what it would drop without a word."""
+    """The events that a browser would dispatch, and what it would silently drop."""
 
     # Name, data, and the time of the chunk that completed the event.
     events: list[tuple[str, str, float]]
-    # The data so far of an event that the stream ended in, or None if it ended between events.
+    # The partial data of the event in which the stream ended, or None if it ended between events.
     unfinished: str | None
     # Lines that are neither a comment nor a known field.
     stray_lines: list[str]
@@ -21,7 +21,7 @@ class EventStream(msgspec.Struct, frozen=True):
 
 
 def parse_sse(chunks: Iterable[tuple[float, bytes]]) -> EventStream:
-    """Parse timed chunks. Each byte is handled a fixed number of times, wherever the chunks are split."""
+    """Parse a stream of (arrival time, bytes) chunks, in linear time wherever the chunks are split."""
     events: list[tuple[str, str, float]] = []
     stray_lines: list[str] = []
     dataless: list[str] = []

@@ -17,7 +17,7 @@ from dryrig.core.errors import DryrigError, InvalidInput, SetupError
 from dryrig.core.redaction import Redactor
 from dryrig.core.text import count
 from dryrig.files.storage import writing
-from dryrig.http.service import url_secrets
+from dryrig.http.urls import SecretUrl, origin_of
 from dryrig.integrations import github
 from dryrig.integrations.content import Content
 from dryrig.integrations.markdown import MAX_COMMENT_BYTES, MAX_SUMMARY_BYTES, brief_report, full_report, size
@@ -160,7 +160,11 @@ class Publisher:
         xano = self.config.settings.xano
         webhooks = (expanded(self._settings.slack_webhook), os.environ.get("SLACK_WEBHOOK_URL", ""))
         secrets = [_github_token(), expanded(self._settings.github_token), expanded(xano.token if xano else None)]
-        return [*secrets, *(piece for url in webhooks for piece in url_secrets(url))]
+        return [
+            *secrets,
+            *webhooks,
+            *(part for url in webhooks if origin_of(url) for part in SecretUrl(url).webhook_secrets),
+        ]
 
 
 def _github_token() -> str:

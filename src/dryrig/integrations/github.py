@@ -11,7 +11,7 @@ from typing import Any
 from dryrig.config import PublishConfig
 from dryrig.core.errors import InvalidInput
 from dryrig.files.documents import parse_json, read_text
-from dryrig.http.service import Service, ServiceError, resolve
+from dryrig.http.service import JsonClient, ServiceError, resolve_link
 
 _ACTIONS_LOGIN = "github-actions[bot]"
 _MOST_PAGES = 200
@@ -58,7 +58,7 @@ class GitHub:
         # No default, so that the token of a company's own server never goes to github.com.
         if not (api := os.environ.get("GITHUB_API_URL", "").strip().rstrip("/")):
             raise InvalidInput("GITHUB_API_URL is not set; for github.com it is https://api.github.com")
-        self._service = Service(
+        self._client = JsonClient(
             "GitHub",
             api,
             timeout=settings.timeout,
@@ -108,7 +108,7 @@ class GitHub:
             # A comment may be deleted after it was listed, and a POST whose answer was lost may have arrived.
             if tries == 1 or not (error.status == 404 if own else error.may_have_happened):
                 raise
-        self._service.pause()
+        self._client.pause()
         return self.put_comment(pull, mark, text, tries=tries - 1)
 
     def _add(self, comments: str, body: dict[str, str], marked: list[dict[str, Any]]) -> str:
@@ -116,7 +116,7 @@ class GitHub:
         # Only now is it known who an app's token writes as.
         if own := _first_by(login := _at(added, "user", "login"), marked):
             self._write("PATCH", self._comment(own), body)
-            self._service.call("DELETE", self._comment(added))
+            self._client.call("DELETE", self._comment(added))
             return f'updated the comment (to spare a notification, set github_author = "{login}")'
         return "added a comment"
 
@@ -124,17 +124,17 @@ class GitHub:
         return f"{self._base}/issues/comments/{comment['id']}"
 
     def _write(self, method: str, url: str, body: dict[str, str]) -> dict[str, Any]:
-        reply = self._service.call(method, url, body)
-        comment: dict[str, Any] = reply.data
+        response = self._client.call(method, url, body)
+        comment: dict[str, Any] = response.json()
         if type(_at(comment, "id")) is not int:
-            raise self._service.unexpected(reply, "a comment")
+            raise self._client.unexpected(response, "a comment")
         return comment
 
     def _login(self) -> object:
         if self._author:
             return self._author
         try:
-            return _at(self._service.call("GET", f"{self._service.url}/user").data, "login")
+            return _at(self._client.call("GET", f"{self._client.url}/user").json(), "login")
         except ServiceError as error:
             # A job's own token may not ask who it is.
             if error.status not in (403, 404):
@@ -144,15 +144,15 @@ class GitHub:
     def _items(self, url: str, key: str) -> Iterator[dict[str, Any]]:
         url = f"{url}?per_page=100"
         for _ in range(_MOST_PAGES):
-            reply = self._service.call("GET", url)
-            items = reply.data
+            response = self._client.call("GET", url)
+            items = response.json()
             if not isinstance(items, list) or not all(type(_at(item, key)) is int for item in items):
-                raise self._service.unexpected(reply, "a list")
+                raise self._client.unexpected(response, "a list")
             yield from items
-            if not (link := _NEXT_LINK.search(reply.headers.get("link", ""))):
+            if not (link := _NEXT_LINK.search(response.headers.get("link", ""))):
                 return
-            url = resolve(url, link[1])
-        raise self._service.error(f"GitHub's list goes on past the limit of {_MOST_PAGES} pages", 400)
+            url = resolve_link(url, link[1])
+        raise self._client.error(f"GitHub's list goes on past the limit of {_MOST_PAGES} pages", 400)
 
 
 def _first_by(login: object, comments: list[dict[str, Any]]) -> dict[str, Any] | None:

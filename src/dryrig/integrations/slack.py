@@ -6,7 +6,7 @@ from typing import Any
 
 from dryrig.config import PublishConfig
 from dryrig.core.text import printable, shorten
-from dryrig.http.service import Service, ServiceError
+from dryrig.http.service import JsonClient, ServiceError
 from dryrig.integrations.content import Content
 from dryrig.reports.comparison import description, headline
 from dryrig.runs.results import CaseResult
@@ -43,26 +43,26 @@ def slack_message(content: Content) -> dict[str, Any]:
 
 class Webhook:
     def __init__(self, url: str, settings: PublishConfig) -> None:
-        self._service = Service(
+        self._client = JsonClient(
             "Slack",
             url,
             timeout=settings.timeout,
             max_retry_wait=settings.max_retry_wait,
             hints=_HINTS,
-            secret_url=True,
+            is_webhook=True,
         )
 
     def send(self, message: dict[str, Any]) -> None:
         try:
-            reply = self._service.call("POST", self._service.url, message)
+            response = self._client.call("POST", self._client.url, message)
         except ServiceError as error:
             # With no answer it may have been posted, and cannot be looked for. A 5xx says that it was not.
             if (error.status or 0) < 500:
                 raise
-            self._service.pause()
-            reply = self._service.call("POST", self._service.url, message)
-        if reply.text.lstrip().startswith("<"):
-            raise self._service.unexpected(reply, '"ok"')
+            self._client.pause()
+            response = self._client.call("POST", self._client.url, message)
+        if response.text.lstrip().startswith("<"):
+            raise self._client.unexpected(response, '"ok"')
 
 
 def _cause(case: CaseResult, content: Content) -> str:

@@ -9,7 +9,8 @@ from typing import Any
 
 from dryrig.config import Config
 from dryrig.core.errors import InvalidInput
-from dryrig.http.service import Reply, Service, ServiceError
+from dryrig.http.client import Response
+from dryrig.http.service import JsonClient, ServiceError
 
 XanoRow = dict[str, Any]
 
@@ -34,7 +35,7 @@ class XanoTable:
             raise InvalidInput("the Xano token is empty")
         source = config.expand(settings.data_source or "")
         base = config.expand(settings.url).strip().rstrip("/").removesuffix("/api:meta")
-        self._service = Service(
+        self._client = JsonClient(
             "Xano",
             f"{base}/api:meta/workspace/{settings.workspace}/table/{number}/content",
             timeout=settings.timeout,
@@ -43,17 +44,17 @@ class XanoTable:
             secrets=[token],
             hints=_HINTS,
         )
-        self._url = self._service.url
+        self._url = self._client.url
         self.name = f"Xano table {number}"
         self.identity = f"{self._url} {source}".strip()
 
     def rows(self) -> list[XanoRow]:
-        return self._pages(lambda page: self._service.call("GET", f"{self._url}?page={page}&per_page={_PAGE_ROWS}"))
+        return self._pages(lambda page: self._client.call("GET", f"{self._url}?page={page}&per_page={_PAGE_ROWS}"))
 
     def rows_with(self, column: str, value: str) -> list[XanoRow]:
-        def search(page: int) -> Reply:
+        def search(page: int) -> Response:
             body = {"page": page, "per_page": _PAGE_ROWS, "sort": {"id": "asc"}, "search": [{column: value}]}
-            return self._service.call("POST", f"{self._url}/search", body, repeatable=True)
+            return self._client.call("POST", f"{self._url}/search", body, repeatable=True)
 
         try:
             found = self._pages(search)
@@ -66,7 +67,7 @@ class XanoTable:
 
     def row(self, number: int) -> XanoRow | None:
         try:
-            return self._one(self._service.call("GET", f"{self._url}/{number}"))
+            return self._one(self._client.call("GET", f"{self._url}/{number}"))
         except ServiceError as error:
             if error.status not in (404, 405):
                 raise
@@ -77,7 +78,7 @@ class XanoTable:
         """Xano drops the values of columns that it lacks, so the first row goes alone, to see what is kept."""
         if not rows:
             return
-        saved = self._one(self._service.call("POST", self._url, rows[0]))
+        saved = self._one(self._client.call("POST", self._url, rows[0]))
         if missing := [column for column in rows[0] if column not in saved]:
             lacking = f"{self.name} lacks the columns {', '.join(missing)}; add them in Xano"
             try:
@@ -86,41 +87,41 @@ class XanoTable:
                 lacking += f", and delete the incomplete row {saved['id']}"
             raise ServiceError(lacking, 400)
         for batch in _batches(rows[1:]):
-            self._service.call("POST", f"{self._url}/bulk", {"items": batch, "allow_id_field": False})
+            self._client.call("POST", f"{self._url}/bulk", {"items": batch, "allow_id_field": False})
 
     def update(self, row: XanoRow, values: XanoRow) -> XanoRow:
         """The whole row is sent, so that the team's own columns keep their values."""
         whole = {column: value for column, value in {**row, **values}.items() if column != "id"}
-        return self._one(self._service.call("PUT", f"{self._url}/{row['id']}", whole))
+        return self._one(self._client.call("PUT", f"{self._url}/{row['id']}", whole))
 
     def delete(self, number: int) -> None:
         try:
-            self._service.call("DELETE", f"{self._url}/{number}")
+            self._client.call("DELETE", f"{self._url}/{number}")
         except ServiceError as error:
             if error.status != 404 or self.row(number):
                 raise
 
-    def _one(self, reply: Reply) -> XanoRow:
-        row: XanoRow = reply.data
+    def _one(self, response: Response) -> XanoRow:
+        row: XanoRow = response.json()
         if not _is_row(row):
-            raise self._service.unexpected(reply, "a row")
+            raise self._client.unexpected(response, "a row")
         return row
 
-    def _pages(self, fetch: Callable[[int], Reply]) -> list[XanoRow]:
+    def _pages(self, fetch: Callable[[int], Response]) -> list[XanoRow]:
         rows: dict[int, XanoRow] = {}
         for page in itertools.count(1):
-            reply = fetch(page)
-            items = data.get("items") if isinstance(data := reply.data, dict) and "nextPage" in data else None
+            response = fetch(page)
+            items = data.get("items") if isinstance(data := response.json(), dict) and "nextPage" in data else None
             if not isinstance(items, list) or not all(map(_is_row, items)):
-                raise self._service.unexpected(reply, "a page of rows")
+                raise self._client.unexpected(response, "a page of rows")
             before = len(rows)
             rows.update((row["id"], row) for row in items)
             if data["nextPage"] is None:
                 break
             if len(rows) == before:
-                raise self._service.unexpected(reply, f"new rows on page {page}")
+                raise self._client.unexpected(response, f"new rows on page {page}")
             if len(rows) > MAX_ROWS:
-                raise self._service.error(f"{self.name} has more than the limit of {MAX_ROWS:,} rows")
+                raise self._client.error(f"{self.name} has more than the limit of {MAX_ROWS:,} rows")
         return list(rows.values())
 
 

@@ -269,7 +269,7 @@ def test_a_service_that_is_down_or_silent_is_given_up_on(team, monkeypatch):
         ("GITHUB_REPOSITORY", "acme/..", "OWNER/NAME"),
         ("GITHUB_TOKEN", f"{GITHUB_TOKEN}\nX: y", "HTTP header"),
         ("GITHUB_EVENT_PATH", "dryrig.toml", "invalid JSON"),
-        ("SLACK_WEBHOOK_URL", f"file://{WEBHOOK_PATH}", "must be like"),
+        ("SLACK_WEBHOOK_URL", f"file://{WEBHOOK_PATH}", "the Slack URL is not valid"),
         ("XANO_TOKEN", "", "token is empty"),
     ],
 )

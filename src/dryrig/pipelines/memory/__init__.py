@@ -1,7 +1,14 @@
-"""The memory service behind a pipeline: seeding it, waiting for it and cleaning up."""
+"""The memory service behind a pipeline: seeding it, waiting for ingestion and cleaning up."""
 
-from dryrig.pipelines.memory.base import IngestionError, Memory, MemoryServiceError, Thread
+from typing import Any
+
+from dryrig.config import MemoryConfig
 from dryrig.pipelines.memory.seeds import read_seeds
-from dryrig.pipelines.memory.zep import zep_memory
+from dryrig.pipelines.memory.zep import MemoryThread as Thread
+from dryrig.pipelines.memory.zep import ZepMemory as Memory
 
-__all__ = ["IngestionError", "Memory", "MemoryServiceError", "Thread", "read_seeds", "zep_memory"]
+__all__ = ["Memory", "Thread", "read_seeds", "zep_memory"]
+
+
+def zep_memory(*, session: object, **settings: Any) -> Memory:
+    return Memory(MemoryConfig(kind="zep", **settings))

@@ -14,6 +14,8 @@ CHARACTERS_PER_MESSAGE = 4096
 
 
 class Seed(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """One message to store in memory."""
+
     role: Literal["user", "assistant", "system", "function", "tool", "norole"]
     content: str
     name: str | None = None
@@ -22,20 +24,20 @@ class Seed(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def read_seeds(messages: object) -> list[Seed]:
-    """Raises InvalidInput, whose path starts at the list."""
+    """Validate a fixture's seed messages. The path of an InvalidInput is relative to the list."""
     if isinstance(messages, Sequence) and not isinstance(messages, str):
-        messages = [_in_one_spelling(message) for message in messages]
+        messages = [_with_standard_names(message) for message in messages]
     seeds: list[Seed] = convert(messages, list[Seed], "seed_thread_messages")
     return seeds
 
 
 def split_long(seeds: Sequence[Seed]) -> list[Seed]:
-    """A message over the limit becomes several in a row, which together hold all of its text."""
-    return [msgspec.structs.replace(seed, content=piece) for seed in seeds for piece in _pieces(seed.content)]
+    """Split each message that is over Zep's length limit into consecutive messages."""
+    return [msgspec.structs.replace(seed, content=piece) for seed in seeds for piece in _split_text(seed.content)]
 
 
-def _in_one_spelling(message: object) -> object:
-    """Zep has renamed fields between versions, and a fixture may use the names of any."""
+def _with_standard_names(message: object) -> object:
+    """Translate the field names of other Zep versions, which a fixture may also use."""
     if not isinstance(message, Mapping):
         return message
     renamed = {} if "created_at" in message else {"reference_time": "created_at"}
@@ -44,7 +46,7 @@ def _in_one_spelling(message: object) -> object:
     return {renamed.get(key, key): value for key, value in message.items()}
 
 
-def _pieces(text: str) -> Iterator[str]:
+def _split_text(text: str) -> Iterator[str]:
     start = 0
     while len(text) - start > CHARACTERS_PER_MESSAGE:
         limit = start + CHARACTERS_PER_MESSAGE

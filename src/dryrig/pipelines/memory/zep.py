@@ -1,4 +1,4 @@
-"""Zep as a run's memory. It keeps track of what it created, and deletes nothing else."""
+"""Zep as the memory of a run. It tracks what it created, and deletes nothing else."""
 
 from __future__ import annotations
 
@@ -10,177 +10,183 @@ from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import aiohttp
-
+from dryrig.config import MemoryConfig
 from dryrig.core.errors import DryrigError, InvalidInput, unknown
-from dryrig.pipelines.memory.base import Memory, MemoryServiceError, Thread
-from dryrig.pipelines.memory.ingestion import Wait
+from dryrig.http.service import ServiceError
+from dryrig.pipelines.memory.ingestion import IngestionPoller
 from dryrig.pipelines.memory.seeds import CHARACTERS_PER_MESSAGE, MESSAGES_PER_CALL, read_seeds, split_long
-from dryrig.pipelines.memory.transport import Transport, check_id
-from dryrig.pipelines.memory.versions import VERSIONS, Resource, Version
+from dryrig.pipelines.memory.zep_api import ZEP_APIS, ZepResource, check_id
 
-# How long a cancelled run waits for a create or a delete that is under way.
+# How long a cancelled run waits for a create or a delete that is in progress.
 GRACE_SECONDS = 5.0
 
 _UNCONFIRMED = "the memory server reports no task and no `processed` flag, so ingestion was not waited for"
 
-_Name = tuple[str, str]
+# A collection ("users" or "threads") and a name in it.
+_Key = tuple[str, str]
 
 
-def zep_memory(
-    *,
-    api: str,
-    url: str,
-    key: str,
-    session: aiohttp.ClientSession,
-    wait_seconds: float = 120.0,
-    appear_seconds: float = 2.0,
-    extra_wait_seconds: float = 0.0,
-    request_seconds: float = 30.0,
-    retry_seconds: float = 60.0,
-) -> Memory:
-    """Makes no call. The limits, in seconds, are for:
+@dataclass(eq=False)
+class MemoryThread:
+    """A conversation's thread in the memory service.
 
-    wait: the ingestion of one batch or turn. appear: a pipeline that stores a turn after it has answered.
-    extra_wait: a pause after ingestion, for search to catch up. request: one call. retry: one call's 429s.
+    Attributes:
+        user_id: The user id to send to the pipeline.
+        thread_id: The thread id to send to the pipeline.
+        fresh: Whether the user and thread had to be new.
+        notes: Remarks for the report.
+        keys: The user and then the thread, for as long as this conversation holds them.
+        message_count: How many messages are known to be on the thread.
     """
-    if api not in VERSIONS:
-        raise InvalidInput(unknown("memory api", api, VERSIONS))
-    transport = Transport(
-        session, api=api, url=url, key=key, request_seconds=request_seconds, retry_seconds=retry_seconds
-    )
-    return _Zep(VERSIONS[api](transport), wait_seconds, appear_seconds, extra_wait_seconds)
 
-
-@dataclass
-class _Held:
-    """With isolation off, conversations share users and threads, so the last to close does the deleting."""
-
-    resource: Resource
-    ours: bool
-    holders: int = 1
-
-
-@dataclass
-class _Opened:
+    user_id: str
+    thread_id: str
     fresh: bool
-    # The user, then the thread, as far as opening got.
-    names: list[_Name] = field(default_factory=list)
-    messages: int = 0
+    notes: list[str] = field(default_factory=list)
+    keys: list[_Key] = field(default_factory=list)
+    message_count: int = 0
+
+    def add_note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
 
 
-class _Zep:
-    def __init__(self, version: Version, wait_seconds: float, appear_seconds: float, extra_seconds: float) -> None:
-        self._version = version
-        self._wait_seconds, self._appear_seconds, self._extra_seconds = wait_seconds, appear_seconds, extra_seconds
-        self._opened: dict[Thread, _Opened] = {}
-        self._held: dict[_Name, _Held] = {}
-        self._locks: defaultdict[_Name, asyncio.Lock] = defaultdict(asyncio.Lock)
+@dataclass
+class _SharedResource:
+    """A reference-counted user or thread. Without isolation conversations share them, and the last one deletes."""
 
-    async def open(self, user_id: str, thread_id: str, *, fresh: bool) -> Thread:
+    resource: ZepResource
+    created_by_us: bool
+    references: int = 1
+
+
+class ZepMemory:
+    """Creates, seeds and deletes the Zep users and threads of a run. Its methods raise ServiceError.
+
+    Args:
+        settings: The `[memory]` table, with its variables expanded.
+        timeout: The seconds allowed for each request.
+        max_retry_wait: The seconds that one call may wait for rate limits.
+    """
+
+    def __init__(self, settings: MemoryConfig, *, timeout: float = 30.0, max_retry_wait: float = 60.0) -> None:
+        if settings.api not in ZEP_APIS:
+            raise InvalidInput(unknown("memory api", settings.api, ZEP_APIS))
+        self._api = ZEP_APIS[settings.api](settings.url, settings.key, timeout=timeout, max_retry_wait=max_retry_wait)
+        self._settings = settings
+        self._shared: dict[_Key, _SharedResource] = {}
+        self._locks: defaultdict[_Key, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def open(self, user_id: str, thread_id: str, *, fresh: bool) -> MemoryThread:
+        """Create the user and the thread. Unless `fresh`, either may already exist. A failure leaves nothing behind."""
         user_id, thread_id = check_id(str(user_id)), check_id(str(thread_id))
-        opened = _Opened(fresh)
+        thread = MemoryThread(user_id, thread_id, fresh)
         try:
-            await _uninterrupted(self._hold(opened, ("users", user_id), lambda: self._user(user_id, fresh)))
-            user = self._held["users", user_id].resource
-            await _uninterrupted(
-                self._hold(opened, ("threads", thread_id), lambda: self._thread(thread_id, user, fresh))
+            await _shielded(self._acquire(thread, ("users", user_id), lambda: self._ensure_user(user_id, fresh)))
+            user = self._shared["users", user_id].resource
+            await _shielded(
+                self._acquire(thread, ("threads", thread_id), lambda: self._ensure_thread(thread_id, user, fresh))
             )
         except BaseException:
             with contextlib.suppress(DryrigError):
-                await _uninterrupted(self._release(opened))
+                await self.close(thread)
             raise
-        thread = Thread(user_id, self._held["threads", thread_id].resource.key)
-        self._opened[thread] = opened
+        thread.thread_id = self._shared["threads", thread_id].resource.key
         return thread
 
-    async def seed(self, thread: Thread, messages: Sequence[Mapping[str, Any]]) -> None:
-        opened = self._opened[thread]
-        user, target = (self._held[name].resource for name in opened.names)
+    async def seed(self, thread: MemoryThread, messages: Sequence[Mapping[str, Any]]) -> None:
+        """Store `messages` and wait until they are ingested."""
+        user, target = (self._shared[key].resource for key in thread.keys)
         seeds = split_long(read_seeds(messages))
         if len(seeds) > len(messages):
-            thread.note(f"a seed over Zep's limit of {CHARACTERS_PER_MESSAGE:,} characters was sent in pieces")
+            thread.add_note(f"a seed over Zep's limit of {CHARACTERS_PER_MESSAGE:,} characters was sent in pieces")
         for start in range(0, len(seeds), MESSAGES_PER_CALL):
             batch = seeds[start : start + MESSAGES_PER_CALL]
-            task = await self._version.add(target, batch)
-            opened.messages += len(batch)
-            wait = Wait(self._version, self._wait_seconds)
-            if not await wait.for_task(task) and await wait.for_flags(user, target, at_least=len(batch)) is None:
-                thread.note(_UNCONFIRMED)
+            task = await self._api.add_messages(target, batch)
+            thread.message_count += len(batch)
+            poller = self._poller()
+            if await poller.wait_for_task(task):
+                continue
+            if await poller.wait_for_messages(user, target, at_least=len(batch)) is None:
+                thread.add_note(_UNCONFIRMED)
         if seeds:
-            await asyncio.sleep(self._extra_seconds)
+            await asyncio.sleep(self._settings.extra_wait_seconds)
 
-    async def settle(self, thread: Thread) -> None:
-        opened = self._opened[thread]
-        user, target = (self._held[name].resource for name in opened.names)
-        total = await Wait(self._version, self._wait_seconds).for_flags(
-            user, target, at_least=opened.messages + 1, appear_seconds=self._appear_seconds
+    async def settle(self, thread: MemoryThread) -> None:
+        """Wait until what the pipeline has stored on the thread is ingested."""
+        user, target = (self._shared[key].resource for key in thread.keys)
+        total = await self._poller().wait_for_messages(
+            user, target, at_least=thread.message_count + 1, appear_seconds=self._settings.appear_seconds
         )
         if total is None:
-            thread.note(_UNCONFIRMED)
-        elif total <= opened.messages:
-            thread.note("the pipeline stored nothing on the Zep thread after the previous turn")
-        opened.messages = max(opened.messages, total or 0)
-        await asyncio.sleep(self._extra_seconds)
+            thread.add_note(_UNCONFIRMED)
+        elif total <= thread.message_count:
+            thread.add_note("the pipeline stored nothing on the Zep thread after the previous turn")
+        thread.message_count = max(thread.message_count, total or 0)
+        await asyncio.sleep(self._settings.extra_wait_seconds)
 
-    async def close(self, thread: Thread) -> None:
-        if opened := self._opened.pop(thread, None):
-            await _uninterrupted(self._release(opened))
+    async def close(self, thread: MemoryThread) -> None:
+        """Delete what `open` created. Call it in a `finally` block: it finishes even if the task is cancelled."""
+        keys, thread.keys = thread.keys, []
+        await _shielded(self._release(keys, wait=not thread.fresh))
 
-    async def _user(self, name: str, fresh: bool) -> _Held:
+    def _poller(self) -> IngestionPoller:
+        return IngestionPoller(self._api, self._settings.wait_seconds)
+
+    async def _ensure_user(self, name: str, fresh: bool) -> _SharedResource:
         try:
-            return _Held(await self._version.create_user(name), ours=True)
-        except MemoryServiceError as error:
+            return _SharedResource(await self._api.create_user(name), created_by_us=True)
+        except ServiceError as error:
             if fresh or not _is_duplicate(error):
                 raise
-        return _Held(await self._version.existing_user(name), ours=False)
+        return _SharedResource(await self._api.existing_user(name), created_by_us=False)
 
-    async def _thread(self, name: str, user: Resource, fresh: bool) -> _Held:
-        if not fresh and (found := await self._version.find_thread(name)):
-            return _Held(found, ours=False)
+    async def _ensure_thread(self, name: str, user: ZepResource, fresh: bool) -> _SharedResource:
+        if not fresh and (found := await self._api.find_thread(name)):
+            return _SharedResource(found, created_by_us=False)
         try:
-            return _Held(await self._version.create_thread(name, user), ours=True)
-        except MemoryServiceError as error:
+            return _SharedResource(await self._api.create_thread(name, user), created_by_us=True)
+        except ServiceError as error:
             if fresh or not _is_duplicate(error):
                 raise
-        return _Held(Resource(name), ours=False)
+        return _SharedResource(ZepResource(name), created_by_us=False)
 
-    async def _hold(self, opened: _Opened, name: _Name, obtain: Callable[[], Awaitable[_Held]]) -> None:
-        async with self._locks[name]:
-            if name not in self._held:
-                self._held[name] = await obtain()
-            elif opened.fresh:
-                raise MemoryServiceError(f"{name[1]!r} is in use by another conversation, so it is not fresh")
+    async def _acquire(self, thread: MemoryThread, key: _Key, create: Callable[[], Awaitable[_SharedResource]]) -> None:
+        async with self._locks[key]:
+            if key not in self._shared:
+                self._shared[key] = await create()
+            elif thread.fresh:
+                raise ServiceError(f"{key[1]!r} is in use by another conversation, so it is not fresh")
             else:
-                self._held[name].holders += 1
-            opened.names.append(name)
+                self._shared[key].references += 1
+            thread.keys.append(key)
 
-    async def _release(self, opened: _Opened) -> None:
-        failures: list[tuple[str, MemoryServiceError]] = []
-        for name in reversed(opened.names):
-            async with self._locks[name]:
-                held = self._held[name]
-                held.holders -= 1
-                if held.holders or not self._held.pop(name).ours:
+    async def _release(self, keys: list[_Key], *, wait: bool) -> None:
+        """Drop references, and delete what is left unused. `wait` is for names that will be created again."""
+        failures: dict[str, ServiceError] = {}
+        for collection, name in reversed(keys):
+            async with self._locks[collection, name]:
+                shared = self._shared[collection, name]
+                shared.references -= 1
+                if shared.references or not self._shared.pop((collection, name)).created_by_us:
                     continue
                 try:
-                    task = await self._version.delete(name[0], held.resource)
-                    # A name that is kept will be created again, which a deletion still under way would refuse.
-                    if not opened.fresh:
-                        await Wait(self._version, self._wait_seconds).for_task(task)
-                except MemoryServiceError as error:
-                    failures.append((f"{name[0]}/{held.resource.key}", error))
+                    task = await self._api.delete(collection, shared.resource)
+                    if wait:
+                        await self._poller().wait_for_task(task)
+                except ServiceError as error:
+                    failures[f"{collection}/{shared.resource.key}"] = error
         if failures:
-            left, cause = " and ".join(path for path, _ in failures), failures[-1][1]
-            raise MemoryServiceError(f"{left} may be left in Zep: {cause}", cause.status)
+            cause = list(failures.values())[-1]
+            raise ServiceError(f"{' and '.join(failures)} may be left in Zep: {cause}", cause.status)
 
 
-def _is_duplicate(error: MemoryServiceError) -> bool:
-    return error.status == 409 or (error.status == 400 and bool(re.search(r"already.exists", str(error), re.I)))
+def _is_duplicate(error: ServiceError) -> bool:
+    return error.status == 409 or (error.status == 400 and bool(re.search(r"already.exists", error.detail, re.I)))
 
 
-async def _uninterrupted(work: Coroutine[Any, Any, None]) -> None:
-    """A create that is cut off leaves us unsure what is ours, and a delete leaves it behind; so let them end."""
+async def _shielded(work: Coroutine[Any, Any, None]) -> None:
+    """Let `work` finish despite a cancellation, since an interrupted create or delete leaves data behind."""
     task = asyncio.ensure_future(work)
     try:
         await asyncio.wait([task])

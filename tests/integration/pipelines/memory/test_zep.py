@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dryrig.core.errors import InvalidInput
-from dryrig.pipelines.memory import IngestionError, MemoryServiceError, read_seeds
-from dryrig.pipelines.memory.seeds import Seed, split_long
+from dryrig.http.service import ServiceError
+from dryrig.pipelines.memory.ingestion import IngestionError
+from dryrig.pipelines.memory.seeds import Seed, read_seeds, split_long
 from support.zep import KEY, Zep
 
 ADD, TASK, MESSAGES = "POST threads/.*/messages", "GET tasks/.*", "GET threads/.*/messages"
@@ -177,8 +178,9 @@ def test_the_url_may_end_in_the_api_path(zep, ending):
     [
         ({"api": "v3"}, "unknown memory api"),
         ({"api": "v2", "url": "http://127.0.0.1:1/api/v4"}, 'ends in /api/v4, but api is "v2"'),
-        ({"url": "127.0.0.1:1"}, "must be like"),
-        ({"url": "http://me:secret@127.0.0.1:1"}, "must be like"),
+        ({"url": "127.0.0.1:1"}, "the memory url is not valid"),
+        ({"url": "http://me:secret@127.0.0.1:1"}, "holds a user or password"),
+        ({"url": "http://127.0.0.1:1/?key=1"}, "must not have a query"),
         ({"key": "two\nlines"}, "HTTP header"),
     ],
 )
@@ -198,7 +200,7 @@ def test_what_was_there_before_is_kept(zep):
 
 def test_a_fresh_user_who_exists_is_an_error_and_is_kept(zep):
     zep.store.create_user("ada")
-    with pytest.raises(MemoryServiceError, match="already exists"):
+    with pytest.raises(ServiceError, match="already exists"):
         converse(zep)
     assert zep.left == ["ada"]
 
@@ -218,7 +220,7 @@ def test_a_shared_user_lasts_until_the_last_conversation_closes(zep):
 @pytest.mark.parametrize("call", ["POST threads", ADD])
 def test_a_write_that_fails_is_not_sent_again_and_is_cleaned_up(zep, call):
     zep.answer(call, 503, {"message": "down"})
-    with pytest.raises(MemoryServiceError, match="503: down") as caught:
+    with pytest.raises(ServiceError, match="503: down") as caught:
         converse(zep)
     assert (caught.value.status, len(zep.calls(call)), zep.left) == (503, 1, [])
 
@@ -255,7 +257,7 @@ def test_cancelling_during_any_call_leaves_nothing(zep, call):
 
 def test_a_delete_that_fails_names_what_is_left_and_stops_no_other(zep):
     zep.answer("DELETE threads/.*", 403)
-    with pytest.raises(MemoryServiceError, match=r"threads/\S+ may be left"):
+    with pytest.raises(ServiceError, match=r"threads/\S+ may be left"):
         converse(zep)
     assert zep.left == []
 
@@ -269,27 +271,27 @@ def test_rate_limits_and_failed_reads_are_retried(zep):
 @pytest.mark.parametrize("wait", ["3600", "inf", "Fri, 01 Jan 2100 00:00:00 GMT"])
 def test_a_wait_beyond_the_bound_is_refused_at_once(zep, wait):
     zep.answer("POST users", 429, headers={"Retry-After": wait})
-    with pytest.raises(MemoryServiceError, match="60 s at most") as caught:
+    with pytest.raises(ServiceError, match="longer than max_retry_wait, 60 s") as caught:
         converse(zep)
     assert (caught.value.status, len(zep.seen)) == (429, 1)
 
 
 def test_endless_rate_limiting_ends(zep):
     zep.answer("POST users", 429, headers={"Retry-After": "soon"})
-    with pytest.raises(MemoryServiceError, match="429"):
-        converse(zep, retry_seconds=0.3)
+    with pytest.raises(ServiceError, match="429"):
+        converse(zep, max_retry_wait=0.3)
 
 
 def test_an_error_has_the_status_but_never_the_key(zep):
     zep.answer("POST users", 401, {"error": {"message": f"bad key {KEY}"}})
-    with pytest.raises(MemoryServiceError, match=r"bad key \*\*\*$") as caught:
+    with pytest.raises(ServiceError, match=rf"bad key \*{{{len(KEY)}}}$") as caught:
         converse(zep)
     assert caught.value.status == 401
 
 
 def test_a_redirect_is_not_followed(zep):
     zep.answer("POST users", 307, headers={"Location": f"{zep.url}/elsewhere"})
-    with pytest.raises(MemoryServiceError, match="307"):
+    with pytest.raises(ServiceError, match="307"):
         converse(zep)
     assert len(zep.seen) == 1
 
@@ -299,15 +301,15 @@ def test_a_web_page_is_not_taken_for_zep(zep):
         return web.Response(text="<html>Sign in</html>")
 
     zep.intercept(".*", page)
-    with pytest.raises(MemoryServiceError, match="is not JSON"):
+    with pytest.raises(ServiceError, match="did not answer with JSON"):
         converse(zep)
 
 
 def test_a_silent_or_absent_server_is_an_error(zep):
     zep.intercept(".*", lambda _serve: asyncio.Event().wait())
-    with pytest.raises(MemoryServiceError, match="did not answer"):
-        converse(zep, request_seconds=0.05)
+    with pytest.raises(ServiceError, match="did not answer"):
+        converse(zep, timeout=0.05)
     with socket.socket() as unlistening:
         unlistening.bind(("127.0.0.1", 0))
-        with pytest.raises(MemoryServiceError, match="could not reach"):
+        with pytest.raises(ServiceError, match="could not reach"):
             converse(zep, url=f"http://127.0.0.1:{unlistening.getsockname()[1]}")
