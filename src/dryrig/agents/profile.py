@@ -36,8 +36,8 @@ class SkillUse:
 class Profile:
     """One agent CLI over a range of its versions. Make a newer one with `dataclasses.replace` of an older one.
 
-    `driver`, `wire`, `hooks` and `layout` are each an object or its import path, as `"package.module:NAME"`. A path is
-    imported on first use, so that a hook test does not load the driver, the model server or the loader.
+    `driver`, `wire`, `hooks`, `layout` and `components` are each an object or its path, as `"package.module:NAME"`. A
+    path is imported on first use, so that a hook test does not load the driver, the model server or the loader.
 
     Args:
         name: What users pass as `cli`.
@@ -50,6 +50,7 @@ class Profile:
         limits: What the CLI cannot do or show.
         hooks: How the CLI runs hooks, for `run_hook` and the audit. None if it has no hooks.
         layout: How the CLI loads plugins, for `load_plugin` and the audit. None if it has no plugins.
+        components: How the audit calls a plugin's skills, agents and MCP servers. None if it cannot.
         skill_use: How a model invokes a skill. None if the CLI has no skills.
         endpoint_variable: The environment variable in which users name the CLI's model endpoint.
     """
@@ -64,6 +65,7 @@ class Profile:
     limits: Limits = field(default_factory=Limits)
     hooks: Any = None
     layout: Any = None
+    components: Any = None
     skill_use: SkillUse | None = None
     endpoint_variable: str = ""
 
@@ -78,6 +80,10 @@ class Profile:
     def load_layout(self) -> Any:
         """Return the plugin layout. Raises SetupError if the CLI has none."""
         return self._load(self.layout, "plugins")
+
+    def load_components(self) -> Any:
+        """Return the component dialect. Raises SetupError if the CLI has none."""
+        return self._load(self.components, "components that the audit can call")
 
     def _load(self, part: _T | str | None, what: str) -> _T:
         if part is None:

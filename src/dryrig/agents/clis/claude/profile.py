@@ -24,6 +24,7 @@ CLAUDE_2_1 = Profile(
     wire="dryrig.llm.wires.messages:MESSAGES",
     hooks="dryrig.agents.clis.claude.hooks:HOOKS",
     layout="dryrig.agents.clis.claude.loader:LAYOUT",
+    components="dryrig.agents.clis.claude.inspection:COMPONENTS",
     limits=Limits(events={event: f"Claude Code has no {event} event" for event in _MISSING_EVENTS}),
     skill_use=SkillUse(folder=".claude/skills", asks_for=_invokes_skill, allowed_tools=("Skill",)),
     endpoint_variable="ANTHROPIC_BASE_URL",

@@ -15,6 +15,7 @@ CODEX_0_169 = Profile(
     wire="dryrig.llm.wires.responses:RESPONSES",
     hooks="dryrig.agents.clis.codex.hooks:HOOKS",
     layout="dryrig.agents.clis.codex.loader:LAYOUT",
+    components="dryrig.agents.clis.codex.inspection:COMPONENTS",
     limits=LIMITS,
     skill_use=SKILL_USE,
     endpoint_variable="OPENAI_BASE_URL",
