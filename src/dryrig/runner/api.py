@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dryrig.cases.case import Case
+from dryrig.core.trace import Trace
 from dryrig.pipelines.settings import Pipeline
 from dryrig.runner import runner
+from dryrig.runner.scoring import case_result
+from dryrig.runner.trial import scored
 from dryrig.runs.results import CaseResult, RunResult
 
 
@@ -21,3 +24,8 @@ def run_fixtures(cases: Sequence[Case], pipeline: Pipeline, *, trials: int | Non
     if result.interrupted:
         raise KeyboardInterrupt
     return result
+
+
+def score_trace(case: Case, trace: Trace) -> CaseResult:
+    """Score a case on one trace that has already been recorded."""
+    return case_result(case, {case.id: [scored(case, 1, trace)]})

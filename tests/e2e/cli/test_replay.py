@@ -114,7 +114,7 @@ def test_a_run_of_fixtures_loads_only_what_it_needs(mock, tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     loaded = [line.rpartition(" ")[2] for line in done.stderr.splitlines()]
     unwanted = ("dryrig.agents", "dryrig.sandbox", "dryrig.llm", "jsonpath", "jsonschema", "rich", "ruamel")
-    unwanted += ("jinja2", "dryrig.web", "dryrig.reports.html_traces")
+    unwanted += ("jinja2", "dryrig.web", "dryrig.reports.html.traces")
     assert "aiohttp" in loaded and not [name for name in loaded if name.startswith(unwanted)]
 
 
