@@ -61,7 +61,7 @@ def _plugin(numbers: Iterator[int], columns: int) -> Iterator[bool]:
         _heading(next(numbers), scene.title)
         for case in scene.cases:
             result = run_case(case)
-            say(case_lines(result, columns, rerun=""))
+            say(case_lines(result, columns, show_rerun=False))
             yield scene.went_as_expected(result)
 
 
@@ -73,7 +73,7 @@ def _pipeline(numbers: Iterator[int], columns: int) -> Iterator[bool]:
     for replay in replays():
         _heading(next(numbers), replay.title)
         for case in replay.shown:
-            say(case_lines(case, columns, rerun=""))
+            say(case_lines(case, columns, show_rerun=False))
         say(f"In all, {phrases.tally(replay.result)}. Latency: {phrases.ranks(replay.result.latency_ms)}.")
         alike: dict[str, list[str]] = {}
         for dimension, counts in replay.result.dimensions.items():

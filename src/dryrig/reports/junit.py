@@ -1,71 +1,66 @@
-"""JUnit XML, one test case for each of ours. An inconclusive case is an error there, so that no CI shows it green."""
+"""The JUnit XML report. An inconclusive case is written as an error, so that no CI system shows it as green."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
 from dryrig.core.text import printable, shorten
 from dryrig.reports import phrases
-from dryrig.reports.eval_tables import as_text, label, tables
+from dryrig.reports.eval_tables import rate_label, tables
 from dryrig.runs.results import CaseResult, RunResult
 
-_PLAIN = re.compile(r"[\w ./-]*", re.ASCII)
-_ELEMENTS = {"fail": "failure", "error": "error", "inconclusive": "error", "skipped": "skipped"}
+_OUTCOME_TAGS = {"fail": "failure", "error": "error", "inconclusive": "error", "skipped": "skipped"}
 
 
 def junit_report(run: RunResult) -> bytes:
-    """Written as text, since a tree of elements would be the peak of a large run's memory."""
+    """Return the run as a JUnit document, with one `testcase` for each case."""
     counts = run.counts
-    totals = (
-        f'name="dryrig" tests="{len(run.cases)}" failures="{counts["fail"]}" '
-        f'errors="{counts["error"] + counts["inconclusive"]}" skipped="{counts["skipped"]}" '
-        f'time="{run.duration_ms / 1000:.3f}"'
-    )
-    return b"".join(
-        [
-            f"<?xml version='1.0' encoding='utf-8'?>\n<testsuites {totals}>\n".encode(),
-            f"  <testsuite {totals} timestamp={_quoted(run.started_at)}>\n".encode(),
-            *(_test_case(case).encode() for case in run.cases),
-            b"  </testsuite>\n</testsuites>\n",
-        ]
-    )
+    totals = {
+        "name": "dryrig",
+        "tests": str(len(run.cases)),
+        "failures": str(counts["fail"]),
+        "errors": str(counts["error"] + counts["inconclusive"]),
+        "skipped": str(counts["skipped"]),
+        "time": _seconds(run.duration_ms),
+    }
+    root = Element("testsuites", totals)
+    suite = _add(root, "testsuite", **totals, timestamp=run.started_at)
+    for case in run.cases:
+        _add_case(suite, case)
+    ElementTree.indent(root)
+    document: bytes = ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)
+    return document + b"\n"
 
 
-def _test_case(case: CaseResult) -> str:
-    file, seconds = _quoted(case.file), case.duration_ms / 1000
-    start = f'    <testcase name={_quoted(case.id)} classname={_class_name(case.file)} file={file} time="{seconds:.3f}"'
-    details = "".join([f"      {line}\n" for line in _details(case)])
-    return f"{start}>\n{details}    </testcase>\n" if details else f"{start} />\n"
+def _add_case(suite: Element, case: CaseResult) -> None:
+    time = _seconds(case.duration_ms)
+    element = _add(suite, "testcase", name=case.id, classname=_class_name(case.file), file=case.file, time=time)
+    if overall := [rate for rate in case.rates if not rate.prompt and rate.rate is not None]:
+        properties = _add(element, "properties")
+        for rate in overall:
+            _add(properties, "property", name=rate_label(rate, case), value=f"{rate.rate:g}")
+    if case.outcome != "pass":
+        message = shorten("; ".join(f"{check.name}: {check.message}" for check in case.unmet), 300)
+        _add(element, _OUTCOME_TAGS[case.outcome], phrases.explanation(case), message=message, type=case.outcome)
+    if case.rates:
+        _add(element, "system-out", "\n\n".join("\n".join(table.text_lines()) for table in tables(case)))
+
+
+def _add(parent: Element, tag: str, text: str = "", /, **attributes: str) -> Element:
+    """Append a child element. ElementTree would write control characters as they are, which XML forbids."""
+    element = ElementTree.SubElement(parent, tag, {name: printable(value) for name, value in attributes.items()})
+    element.text = printable(text)
+    return element
 
 
 def _class_name(file: str) -> str:
-    """Dotted, as pytest writes it. Jenkins takes what follows the last dot as the class, and the rest as a package."""
+    """Return the path in dotted form, as pytest does. Jenkins reads the last part as a class, the rest as a package."""
     *folders, name = file.split("/")
     stem = name.rpartition(".")[0].removesuffix(".dryrig") or name
-    steps = [step.strip(".").replace(".", "_") for step in (*folders, stem)]
-    return _quoted(".".join(filter(None, steps)))
+    parts = [part.strip(".").replace(".", "_") for part in (*folders, stem)]
+    return ".".join(filter(None, parts))
 
 
-def _details(case: CaseResult) -> Iterator[str]:
-    if overall := [rate for rate in case.rates if not rate.prompt and rate.rate is not None]:
-        yield "<properties>"
-        yield from (f'  <property name={_quoted(label(rate, case))} value="{rate.rate:g}" />' for rate in overall)
-        yield "</properties>"
-    if case.outcome != "pass":
-        message = _quoted(shorten("; ".join(f"{check.name}: {check.message}" for check in case.unmet), 300))
-        element = _ELEMENTS[case.outcome]
-        yield f'<{element} message={message} type="{case.outcome}">{_escaped(phrases.explanation(case))}</{element}>'
-    if case.rates:
-        text = "\n\n".join("\n".join(as_text(one)) for one in tables(case))
-        yield f"<system-out>{_escaped(text)}</system-out>"
-
-
-def _escaped(text: str) -> str:
-    return printable(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-
-
-def _quoted(text: str) -> str:
-    if _PLAIN.fullmatch(text):
-        return f'"{text}"'
-    return '"' + _escaped(text).replace('"', "&quot;").replace("\n", "&#10;").replace("\t", "&#09;") + '"'
+def _seconds(milliseconds: float) -> str:
+    return f"{milliseconds / 1000:.3f}"

@@ -1,10 +1,10 @@
-"""The sentences that every report shares."""
+"""The phrases that all report formats share."""
 
 from __future__ import annotations
 
 import textwrap
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from dryrig.core.outcomes import CheckResult, Outcome
 from dryrig.core.text import count, printable, shorten
@@ -22,81 +22,103 @@ _COST_SOURCES = {
     "priced": "at the configured price",
     "estimated": "estimated by the CLI",
 }
-_MOST_NOTES = 8
+_MAX_NOTES = 8
 
 
 def tally(run: RunResult) -> str:
-    return ", ".join(f"{number} {PAST_TENSE[outcome]}" for outcome, number in run.counts.items() if number)
+    """Return how many of the run's cases had each outcome, such as "3 passed, 1 failed"."""
+    return outcome_counts(run.counts)
+
+
+def outcome_counts(counts: Mapping[Outcome, int]) -> str:
+    """Return the counts that are not zero, such as "3 passed, 1 failed"."""
+    return ", ".join(f"{number} {PAST_TENSE[outcome]}" for outcome, number in counts.items() if number)
 
 
 def duration(milliseconds: float | None) -> str:
+    """Return a duration in milliseconds or seconds, whichever is easier to read."""
     if milliseconds is None:
         return "not measured"
     return f"{milliseconds:.0f} ms" if milliseconds < 1000 else f"{milliseconds / 1000:.1f} s"
 
 
-def notes(case: CaseResult) -> list[str]:
-    """What is worth knowing even of a case that passed."""
-    causes = {check.cause for check in case.unmet}
-    found = [
-        f"{check.name}: {check.note}"
-        for check in case.checks
-        if check.outcome == "pass" and check.note and check.note not in causes and not _is_about_sampling(check)
-    ]
-    found += case.notes
-    more = [f"and {len(found) - _MOST_NOTES} more, in the run's results.json"] if len(found) > _MOST_NOTES else []
-    return [f"note:     {note}" for note in (*found[:_MOST_NOTES], *more)]
-
-
-def run_notes(run: RunResult) -> list[str]:
-    """Notes on too few trials hold for most cases alike, so each is given once."""
-    checks = [check for case in run.cases for check in case.checks if check.note]
-    shared = Counter(f"{check.dimension}: {check.note}" for check in checks if _is_about_sampling(check))
-    found = [f"{note} ({count(number, 'case')})" for note, number in shared.most_common(_MOST_NOTES)]
-    if unreviewed := [case.id for case in run.cases if "unreviewed" in case.tags]:
-        found.append(_some(unreviewed, "tagged unreviewed, with asserts that nobody has checked"))
-    if run.left_out:
-        why = "left out, for `dryrig run` to run" if run.command == "eval" else "left for `dryrig eval` to decide"
-        found.append(_some(run.left_out, why))
-    return [*found, *run.notes]
-
-
-def _some(ids: Sequence[str], what: str) -> str:
-    return f"{count(len(ids), 'case')} {what}: {shorten(', '.join(ids), 120)}"
-
-
-def _is_about_sampling(check: CheckResult) -> bool:
-    return check.dimension in ("latency", "stability") and check.outcome == "pass" and bool(check.note)
-
-
-def has_fixtures(run: RunResult) -> bool:
-    return any(case.kind == "pipeline" for case in run.cases)
-
-
-def ranks(figures: Percentiles) -> str:
-    if all(value is None for value in figures.values()):
+def ranks(latencies: Percentiles) -> str:
+    """Return latency percentiles, such as "p50 20 ms, p95 1.2 s"."""
+    if all(value is None for value in latencies.values()):
         return "not measured"
-    return ", ".join(f"{rank} {duration(value)}" for rank, value in figures.items())
+    return ", ".join(f"{name} {duration(value)}" for name, value in latencies.items())
 
 
 def cost(run: RunResult) -> str:
+    """Return the run's cost, followed by its detail if there is one."""
+    amount, detail = cost_parts(run)
+    if not detail:
+        return amount
+    return f"{amount}; {detail}" if run.cost_usd is None else f"{amount} ({detail})"
+
+
+def cost_parts(run: RunResult) -> tuple[str, str]:
+    """Return the run's cost and a detail: where the figure comes from, or the known part of an unknown cost."""
     if run.cost_usd is not None:
-        sources = "; ".join(_COST_SOURCES.get(source, source) for source in run.cost_sources)
-        return f"{run.cost_usd:.4f} USD" + (f" ({sources})" if sources else "")
-    return f"unknown; at least {run.known_cost_usd:.4f} USD" if run.known_cost_usd else "unknown"
+        return f"{run.cost_usd:.4f} USD", "; ".join(_COST_SOURCES.get(source, source) for source in run.cost_sources)
+    return "unknown", f"at least {run.known_cost_usd:.4f} USD" if run.known_cost_usd else ""
 
 
-def spread(case: CaseResult) -> str:
-    return ", ".join(f"{name} x{number}" for name, number in case.classes.items())
+def has_fixtures(run: RunResult) -> bool:
+    """Return whether the run has pipeline cases, for which reports also show latency and cost."""
+    return any(case.kind == "pipeline" for case in run.cases)
 
 
 def explanation(case: CaseResult, *, rerun: str | None = None) -> str:
-    """What was expected and observed for each check that did not pass, and how to run the case again."""
+    """Return what was expected and observed for each check that did not pass, and how to rerun the case.
+
+    `rerun` replaces the case's own command. An empty string leaves that line out.
+    """
     lines = []
     for check in case.unmet:
         dimension = f" ({check.dimension})" if check.dimension not in ("", check.name) else ""
         lines += [f"{check.outcome.upper()} {check.name}{dimension}", textwrap.indent(check.message, "  ")]
     lines += notes(case)
     if rerun != "":
-        lines.append(f"rerun:    {rerun or case.rerun}")
+        lines.append(rerun_line(rerun or case.rerun))
     return printable("\n".join(lines))
+
+
+def rerun_line(command: str) -> str:
+    """Return the line that gives the command to rerun a case."""
+    return printable(f"rerun:    {command}")
+
+
+def notes(case: CaseResult) -> list[str]:
+    """Return the lines of a case's notes, which are shown even if it passed."""
+    causes = {check.cause for check in case.unmet}
+    texts = [
+        f"{check.name}: {check.note}"
+        for check in case.checks
+        if check.outcome == "pass" and check.note and check.note not in causes and not _has_sampling_note(check)
+    ]
+    texts += case.notes
+    if len(texts) > _MAX_NOTES:
+        texts[_MAX_NOTES:] = [f"and {len(texts) - _MAX_NOTES} more, in the run's results.json"]
+    return [f"note:     {text}" for text in texts]
+
+
+def run_notes(run: RunResult) -> list[str]:
+    """Return the notes on a whole run. A note about too few trials applies to many cases, so it is listed once."""
+    checks = [check for case in run.cases for check in case.checks if _has_sampling_note(check)]
+    sampling = Counter(f"{check.dimension}: {check.note}" for check in checks)
+    texts = [f"{note} ({count(number, 'case')})" for note, number in sampling.most_common(_MAX_NOTES)]
+    if unreviewed := [case.id for case in run.cases if "unreviewed" in case.tags]:
+        texts.append(_case_list(unreviewed, "tagged unreviewed, with asserts that nobody has checked"))
+    if run.left_out:
+        reason = "left out, for `dryrig run` to run" if run.command == "eval" else "left for `dryrig eval` to decide"
+        texts.append(_case_list(run.left_out, reason))
+    return [*texts, *run.notes]
+
+
+def _case_list(ids: Sequence[str], description: str) -> str:
+    return f"{count(len(ids), 'case')} {description}: {shorten(', '.join(ids), 120)}"
+
+
+def _has_sampling_note(check: CheckResult) -> bool:
+    return bool(check.note) and check.dimension in ("latency", "stability") and check.outcome == "pass"

@@ -9,47 +9,38 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from dryrig.core.outcomes import Outcome
-from dryrig.reports.phrases import PAST_TENSE
+from dryrig.reports.phrases import outcome_counts
 from dryrig.runs.results import TrialResult
 
-_QUIET_SECONDS = 10
+_SECONDS_BETWEEN_LINES = 10
 
 
 @contextlib.contextmanager
 def progress(total: int) -> Iterator[Callable[[TrialResult], None]]:
-    seen: Counter[Outcome] = Counter()
-    with _bar(total) if sys.stderr.isatty() else _lines(total) as show:
+    """Show the progress of `total` trials. Yields the function to call as each trial finishes."""
+    counts: Counter[Outcome] = Counter()
+    last_printed = time.monotonic()
 
-        def on_trial(result: TrialResult) -> None:
-            seen[result.outcome] += 1
-            show(seen)
+    def print_line(result: TrialResult) -> None:
+        nonlocal last_printed
+        counts[result.outcome] += 1
+        if time.monotonic() - last_printed >= _SECONDS_BETWEEN_LINES:
+            last_printed = time.monotonic()
+            print(f"{counts.total()}/{total} trials: {outcome_counts(counts)}", file=sys.stderr)
 
-        yield on_trial
+    if not sys.stderr.isatty():
+        yield print_line
+        return
 
-
-def _tally(seen: Counter[Outcome]) -> str:
-    return ", ".join(f"{number} {PAST_TENSE[outcome]}" for outcome, number in seen.items())
-
-
-@contextlib.contextmanager
-def _bar(total: int) -> Iterator[Callable[[Counter[Outcome]], None]]:
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
     columns = (BarColumn(24), MofNCompleteColumn(), TimeElapsedColumn(), "{task.description}")
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("", total=total)
-        yield lambda seen: bar.update(task, completed=seen.total(), description=_tally(seen))
 
+        def update_bar(result: TrialResult) -> None:
+            counts[result.outcome] += 1
+            bar.update(task, advance=1, description=outcome_counts(counts))
 
-@contextlib.contextmanager
-def _lines(total: int) -> Iterator[Callable[[Counter[Outcome]], None]]:
-    last = time.monotonic()
-
-    def show(seen: Counter[Outcome]) -> None:
-        nonlocal last
-        if time.monotonic() - last >= _QUIET_SECONDS:
-            last = time.monotonic()
-            print(f"{seen.total()}/{total} trials: {_tally(seen)}", file=sys.stderr)
-
-    yield show
+        yield update_bar

@@ -1,4 +1,4 @@
-"""The report for a person at a terminal."""
+"""The terminal report of a run."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from dryrig.core.outcomes import Outcome
 from dryrig.core.text import count, printable, shorten
 from dryrig.files.documents import display_path
 from dryrig.reports import phrases, side_by_side
-from dryrig.reports.eval_tables import as_text, tables
+from dryrig.reports.eval_tables import tables
 from dryrig.runs.results import CaseResult, RunResult
 
 COLOURS: dict[Outcome, str] = {
@@ -25,41 +25,39 @@ COLOURS: dict[Outcome, str] = {
     "skipped": "yellow",
     "inconclusive": "yellow",
 }
-# Above this many cases, those that passed are counted and not listed.
-_LISTED = 60
+# In a run with more cases than this, those that passed are only counted.
+_MAX_LISTED = 60
 
 
 def terminal_report(run: RunResult, width: int) -> Iterator[str]:
-    said: set[str] = set()
-
-    def once(case: CaseResult) -> CaseResult:
-        """Every case of one plugin has the same notes about it."""
-        new = tuple(note for note in case.notes if note not in said)
-        said.update(new)
-        return replace(case, notes=new)
-
-    for case in run.cases:
-        if case.outcome == "pass" and (len(run.cases) <= _LISTED or case.rates):
-            yield from case_lines(once(case), width)
-    for case in run.cases:
-        if case.outcome not in ("pass", "skipped") or (case.outcome == "skipped" and _has_figures(case)):
+    """Yield the report's lines: the cases that passed, the other cases, and a summary."""
+    passed = [case for case in run.cases if case.outcome == "pass" and (len(run.cases) <= _MAX_LISTED or case.rates)]
+    unmet = [case for case in run.cases if case.outcome != "pass"]
+    explained = [case for case in unmet if case.outcome != "skipped" or _has_measurements(case)]
+    # All cases of a plugin carry the same notes about it, so each note is shown once.
+    shown_notes: set[str] = set()
+    for case in (*passed, *explained):
+        if case.outcome != "pass":
             yield ""
-            yield from case_lines(once(case), width)
+        yield from case_lines(replace(case, notes=tuple(note for note in case.notes if note not in shown_notes)), width)
+        shown_notes.update(case.notes)
     yield from side_by_side.terminal_lines(run, width)
-    # Skipped cases share a few reasons between them, so each reason is given once.
-    unmet = (case for case in run.cases if case.outcome != "pass")
-    rows = (check for case in unmet for check in case.checks if check.name == "run" or not case.rates)
-    reasons = (check.observed for check in rows if check.outcome == "skipped")
     yield ""
-    yield from (printable(f"Skipped: {reason}") for reason in dict.fromkeys(reasons))
-    yield from (line for note in phrases.run_notes(run) for line in wrapped(_one_line(f"Note: {note}"), width))
+    checks = (check for case in unmet for check in case.checks if check.name == "run" or not case.rates)
+    for reason in dict.fromkeys(check.observed for check in checks if check.outcome == "skipped"):
+        yield printable(f"Skipped: {reason}")
+    yield from _summary_lines(run, width)
+
+
+def _summary_lines(run: RunResult, width: int) -> Iterator[str]:
+    for note in phrases.run_notes(run):
+        yield from wrapped(single_line(f"Note: {note}"), width)
     if phrases.has_fixtures(run):
         yield f"Latency: {phrases.ranks(run.latency_ms)}. First content: {phrases.ranks(run.first_content_ms)}."
     if phrases.has_fixtures(run) or run.command == "eval":
         yield f"Cost: {phrases.cost(run)}."
-    yield (
-        click.style(phrases.tally(run), fg=COLOURS[run.outcome], bold=True) + f" in {phrases.duration(run.duration_ms)}"
-    )
+    tally = click.style(phrases.tally(run), fg=COLOURS[run.outcome], bold=True)
+    yield f"{tally} in {phrases.duration(run.duration_ms)}"
     folder = display_path(run.run_dir)
     if not any(case.is_unfinished for case in run.cases):
         yield printable(f"Saved in {folder}")
@@ -69,38 +67,47 @@ def terminal_report(run: RunResult, width: int) -> Iterator[str]:
     yield printable(f"Carry on with: {shlex.join(['dryrig', run.command, '--resume', folder, *run.resume_arguments])}")
 
 
-def _has_figures(case: CaseResult) -> bool:
+def case_lines(case: CaseResult, width: int, *, show_rerun: bool = True) -> Iterator[str]:
+    """Yield the lines of one case. With `show_rerun`, one that did not pass also gets its place and rerun command."""
+    show_rerun = show_rerun and case.outcome != "pass"
+    details = []
+    if case.kind in MEASURING_KEYS:
+        details.append(count(case.trials, "trial"))
+    elif case.trials > 1:
+        details.append(f"{case.passed_trials} of {case.trials} trials")
+    if case.model:
+        details.append(case.model)
+    if case.trials > 1 and case.classes:
+        details.append(shorten(", ".join(f"{name} x{number}" for name, number in case.classes.items()), 100))
+    details.append(case.place if show_rerun else phrases.duration(case.duration_ms))
+    label = click.style(f"{case.outcome.upper():<5}", fg=COLOURS[case.outcome], bold=True)
+    yield f"{label} {single_line(case.id)}  {click.style(single_line(', '.join(details)), dim=True)}"
+
+    if _has_measurements(case) and (case.kind in MEASURING_KEYS or case.trials > 1):
+        for table in tables(case):
+            yield from (f"  {line}" for line in table.text_lines(min(width, 120) - 2))
+            yield ""
+    body = printable("\n".join(phrases.notes(case))) if case.outcome == "pass" else phrases.explanation(case, rerun="")
+    for line in body.splitlines():
+        yield from wrapped(f"  {line}", width)
+    if show_rerun:
+        # A command is never wrapped, so that it can be copied.
+        yield textwrap.indent(phrases.rerun_line(case.rerun), "  ")
+
+
+def _has_measurements(case: CaseResult) -> bool:
     return any(rate.trials for rate in case.rates)
 
 
-def case_lines(case: CaseResult, width: int, *, rerun: str | None = None) -> Iterator[str]:
-    label = click.style(f"{case.outcome.upper():<5}", fg=COLOURS[case.outcome], bold=True)
-    details = [f"{case.passed_trials} of {case.trials} trials"] if case.trials > 1 else []
-    if case.kind in MEASURING_KEYS:
-        details = [count(case.trials, "trial")]
-    details += [case.model] if case.model else []
-    if case.trials > 1 and case.classes:
-        details.append(shorten(phrases.spread(case), 100))
-    details.append(phrases.duration(case.duration_ms) if case.outcome == "pass" or rerun == "" else case.place)
-    yield f"{label} {_one_line(case.id)}  {click.style(_one_line(', '.join(details)), dim=True)}"
-    for table in tables(case) if _has_figures(case) and (case.kind in MEASURING_KEYS or case.trials > 1) else ():
-        yield from (f"  {line}" for line in as_text(table, min(width, 120) - 2))
-        yield ""
-    body = (
-        printable("\n".join(phrases.notes(case))) if case.outcome == "pass" else phrases.explanation(case, rerun=rerun)
-    )
-    for line in body.splitlines():
-        yield from wrapped(f"  {line}", width)
-
-
 def wrapped(line: str, width: int) -> list[str]:
-    """A labelled line, folded under its own text. A command is left whole, so that it can be copied."""
-    if len(line) <= width or line.lstrip().startswith("rerun:"):
+    """Wrap a line to `width`, with a hanging indent that clears its own indent and any leading `label:`."""
+    if len(line) <= width:
         return [line]
-    start = re.match(r" *(?:[a-z]+: +)?", line)
-    hanging = " " * (start.end() if start else 0)
-    return textwrap.wrap(line, width, subsequent_indent=hanging, break_long_words=False, break_on_hyphens=False)
+    prefix = re.match(r" *(?:[a-z]+: +)?", line)
+    indent = " " * (prefix.end() if prefix else 0)
+    return textwrap.wrap(line, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
 
 
-def _one_line(text: str) -> str:
+def single_line(text: str) -> str:
+    """Return `text` with control characters and line breaks escaped."""
     return printable(text).replace("\n", "\\n")
