@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from dryrig.core.text import printable
 from dryrig.reports.markup import cell
@@ -18,7 +18,7 @@ class Table(NamedTuple):
     """A header and rows of equal length. The first column holds labels, and is always aligned left."""
 
     head: Sequence[str]
-    rows: Sequence[Sequence[object]]
+    rows: Sequence[Sequence[Any]]
 
     def text_lines(self, width: int = 78, align: Alignment = "right") -> list[str]:
         """Return the header and one line for each row. Labels are truncated to fit in `width`."""
