@@ -13,6 +13,9 @@ from dryrig.core.errors import Place
 Severity = Literal["error", "warning", "note"]
 # Ordered from most to least severe.
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+# block: certainly a block. json: a whole JSON answer. decision: a key that may hold a decision. context: text that is
+# certainly for the model. text: text that may be. reason: the reason for a block. other: any other effect.
+LostOutput = Literal["block", "json", "decision", "context", "text", "reason", "other"]
 
 
 class Diagnostic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -82,6 +85,8 @@ class Rule:
         supersedes: The codes that are not worth reporting for a file that has this problem.
         cli_specific: Whether a warning means that the CLI lacks a feature, so that it counts as a difference between
             CLIs. Other warnings about a skill, command or agent are only advice.
+        loses: For a part of a hook's output that the CLI ignores, what the hook may have meant by it. The audit
+            chooses its finding by this.
         quiet: Whether the audit prints a note of this rule only with `--verbose`.
     """
 
@@ -93,6 +98,7 @@ class Rule:
     explains: tuple[str, ...] = ()
     supersedes: tuple[str, ...] = ()
     cli_specific: bool = False
+    loses: tuple[LostOutput, ...] = ()
     quiet: bool = False
 
     def report(
