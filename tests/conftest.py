@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings
 
 from dryrig import SetupError
-from dryrig.sandbox.process import probe_sandbox
+from dryrig.sandbox.probe import probe_sandbox
 from support import REPOSITORY
 
 pytest_plugins = ["support.browser_fixtures", "support.pipeline_fixtures", "support.postgres", "support.team"]

@@ -1,1 +1,1 @@
-"""Starting, limiting, confining and cleaning up other programs."""
+"""Workspaces, child processes and the sandbox: running other programs within limits, and cleaning up after them."""

@@ -1,4 +1,4 @@
-"""Classic BPF, the language of both seccomp and socket filters."""
+"""An assembler for classic BPF, the language of seccomp filters and socket filters."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ IF_EQUAL, IF_AT_LEAST, IF_ANY_BIT = 0x15, 0x35, 0x45
 RETURN = 0x06
 
 
-class Step(NamedTuple):
-    """`then` and `otherwise` name the label to jump to; without one, the next step follows."""
+class Instruction(NamedTuple):
+    """One instruction. `then` and `otherwise` are jump labels; an empty one falls through."""
 
     code: int
     value: int
@@ -21,17 +21,17 @@ class Step(NamedTuple):
     otherwise: str = ""
 
 
-def assemble(program: Sequence[Step | str]) -> bytes:
-    """A text in `program` labels the step after it."""
-    steps: list[Step] = []
+def assemble(program: Sequence[Instruction | str]) -> bytes:
+    """Return the program as bytes. A string in `program` labels the instruction that follows it."""
+    instructions: list[Instruction] = []
     labels = {}
     for item in program:
         if isinstance(item, str):
-            labels[item] = len(steps)
+            labels[item] = len(instructions)
         else:
-            steps.append(item)
+            instructions.append(item)
     packed = b""
-    for following, step in enumerate(steps, start=1):
-        jumps = (labels[label] - following if label else 0 for label in (step.then, step.otherwise))
-        packed += struct.pack("HBBI", step.code, *jumps, step.value)
+    for next_index, instruction in enumerate(instructions, start=1):
+        jumps = (labels[label] - next_index if label else 0 for label in (instruction.then, instruction.otherwise))
+        packed += struct.pack("HBBI", instruction.code, *jumps, instruction.value)
     return packed

@@ -1,4 +1,4 @@
-"""What a confined command can see: the arguments that we give to bubblewrap."""
+"""The bubblewrap command line, which decides what a sandboxed command can see."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _GENERATED_ETC = {
     "group": f"{USER}:x:1000:\n",
     "hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
     "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
-    # Unless we answer there, a lookup is refused at once.
+    # Unless the egress monitor listens there, a lookup fails immediately.
     "resolv.conf": f"nameserver {RESOLVER}\n",
 }
 REMEDY = (
@@ -40,82 +40,91 @@ REMEDY = (
     "--security-opt apparmor=unconfined --security-opt systempaths=unconfined`."
 )
 OPT_OUT = (
-    "To run this code unconfined, pass sandbox=False. Unless the test itself asks for the sandbox, "
-    "--no-sandbox does too; or if it is this project's own, "
+    "To run this code without the sandbox, pass sandbox=False, or --no-sandbox if the test does not require "
+    "the sandbox. If the code is this project's own, "
     'list its folder in dryrig.toml: [sandbox] trusted = ["."]'
 )
 
 
 def find_bubblewrap() -> str:
+    """Return the path of `bwrap`, or raise SetupError with the fix."""
     if sys.platform != "linux":
-        raise SetupError(f"this run must be confined, which needs Linux: use a Linux VM or container. {OPT_OUT}")
+        raise SetupError(f"this run must be sandboxed, which needs Linux: use a Linux VM or container. {OPT_OUT}")
     if (machine := os.uname().machine) not in seccomp.MACHINES:
-        raise SetupError(f"this run must be confined, which needs an x86-64 or arm64 machine, not {machine}. {OPT_OUT}")
+        raise SetupError(
+            f"this run must be sandboxed, which needs an x86-64 or arm64 machine, not {machine}. {OPT_OUT}"
+        )
     found = shutil.which("bwrap")
     if not found:
         raise SetupError(
-            "this run must be confined, but bubblewrap (bwrap) is not on PATH. "
+            "this run must be sandboxed, but bubblewrap (bwrap) is not on PATH. "
             f"Install it with `apt-get install bubblewrap` or `dnf install bubblewrap`. {OPT_OUT}"
         )
     return os.path.abspath(found)
 
 
-def refusal(detail: str) -> SetupError:
-    """The error for a bubblewrap that is installed but cannot build the sandbox."""
+def setup_error(detail: str) -> SetupError:
+    """Return the error for a bubblewrap that is installed but cannot build the sandbox."""
     return SetupError(
-        f"this run must be confined, but bubblewrap does not work here: {detail.strip() or 'it gave no reason'}\n"
+        f"this run must be sandboxed, but bubblewrap does not work here: {detail.strip() or 'it gave no reason'}\n"
         f"It needs version 0.8 or newer and unprivileged user namespaces. {REMEDY} {OPT_OUT}"
     )
 
 
 def search_path() -> str:
-    """The folders of the caller's PATH in which something is found inside, then the system's."""
+    """Return PATH for the sandbox: the caller's folders that are visible inside, then the system's."""
     reads, folders = tuple(configured_reads()), find_toolchains().folders
-    holding_reads = set(map(os.path.dirname, reads))
+    read_parents = set(map(os.path.dirname, reads))
     own = [
         folder
         for folder in map(os.path.normpath, os.environ.get("PATH", "").split(os.pathsep))
-        if is_system(folder) or is_within(folder, reads) or folder in folders or folder in holding_reads
+        if is_system(folder) or is_within(folder, reads) or folder in folders or folder in read_parents
     ]
     return os.pathsep.join(dict.fromkeys([*own, *_SYSTEM_PATH]))
 
 
 def shows(path: str) -> bool:
-    """Whether this real path of the host can be read inside."""
+    """Return whether this real host path is readable inside the sandbox."""
     return is_system(path) or is_within(path, (*find_toolchains().paths, *configured_reads()))
 
 
-def data() -> list[bytes]:
-    """What bubblewrap reads from the descriptors that follow the one for its information."""
+def descriptor_contents() -> list[bytes]:
+    """Return what bubblewrap reads from the descriptors after the info descriptor: the filter, then /etc files."""
     return [seccomp.program(os.uname().machine), *(text.encode() for text in _GENERATED_ETC.values())]
 
 
 def arguments(
     mounts: Sequence[Mount], reads: Sequence[str], aliases: Mapping[str, str], cwd: str, info_descriptor: int
 ) -> list[str]:
-    """Bubblewrap's command line, up to the command.
+    """Return bubblewrap's command line, up to the command itself.
 
-    `reads` are further paths to show where they are on the host, and `aliases` host paths to link to inner ones.
+    Args:
+        mounts: The run's own folders.
+        reads: Further host paths to show read-only, each at its own path.
+        aliases: Host paths that become links to paths inside the sandbox.
+        cwd: The working directory inside the sandbox.
+        info_descriptor: Where bubblewrap writes the child's pid. `descriptor_contents` follow it.
     """
     args = [find_bubblewrap(), "--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"]
     args += ["--uid", "1000", "--gid", "1000", "--hostname", "sandbox", "--die-with-parent", "--new-session"]
     args += ["--info-fd", str(info_descriptor), "--seccomp", str(info_descriptor + 1)]
     for folder in SYSTEM_FOLDERS:
-        args += (
-            ["--symlink", os.readlink(folder), folder] if os.path.islink(folder) else ["--ro-bind-try", folder, folder]
-        )
+        if os.path.islink(folder):
+            args += ["--symlink", os.readlink(folder), folder]
+        else:
+            args += ["--ro-bind-try", folder, folder]
     hidden = [folder for folder in HIDDEN_FOLDERS if os.path.isdir(folder) and not os.path.islink(folder)]
     for folder in hidden:
         args += ["--tmpfs", folder]
     for name in _FROM_ETC:
         args += ["--ro-bind-try", f"/etc/{name}", f"/etc/{name}"]
-    # Plain files of the root, which is made read-only below: each mount would cost a reading of the mount table.
+    # These are plain files, not mounts, because each mount makes bubblewrap reread the mount table.
     for descriptor, name in enumerate(_GENERATED_ETC, start=info_descriptor + 2):
         args += ["--perms", "0644", "--file", str(descriptor), f"/etc/{name}"]
     args += ["--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"]
     for folder in ("/dev/shm", "/tmp", HOME):
         args += ["--size", str(TEMP_BYTES), "--tmpfs", folder]
-    args += _in_their_places(reads, aliases, ("/proc", "/dev", "/etc", *(mount.inner for mount in mounts)))
+    args += _host_path_arguments(reads, aliases, ("/proc", "/dev", "/etc", *(mount.inner for mount in mounts)))
     for mount in mounts:
         if mount.changes:
             layers = (str(mount.changes / name) for name in ("upper", "work"))
@@ -127,25 +136,32 @@ def arguments(
     return [*args, "--chdir", cwd, "--"]
 
 
-def _in_their_places(reads: Sequence[str], aliases: Mapping[str, str], ours: tuple[str, ...]) -> Iterator[str]:
-    """Nothing is mounted beneath another mount, where a link could lead an old bubblewrap out."""
+def _host_path_arguments(reads: Sequence[str], aliases: Mapping[str, str], reserved: tuple[str, ...]) -> Iterator[str]:
+    """Yield the mounts and links for host paths.
+
+    Nothing is mounted below another mount, because a symlink there could lead an old bubblewrap out of the
+    sandbox.
+    """
     toolchains = find_toolchains()
     links = dict(toolchains.links)
     paths = {*toolchains.paths, *links, *configured_reads(), *reads}
-    taken = {*paths, *ours, *HIDDEN_FOLDERS, "/tmp", HOME}
+    taken = {*paths, *reserved, *HIDDEN_FOLDERS, "/tmp", HOME}
     for host, inner in aliases.items():
-        if not is_within(host, ours):
+        if not is_within(host, reserved):
             links.update(_links_around(taken, host, inner))
     shown: list[str] = []
     for path in sorted({*paths, *links}, key=lambda path: path.split("/")):
         if is_system(path) or is_within(path, tuple(shown[-1:])):
             continue
         shown.append(path)
-        yield from ("--symlink", links[path], path) if path in links else ("--ro-bind-try", path, path)
+        if path in links:
+            yield from ("--symlink", links[path], path)
+        else:
+            yield from ("--ro-bind-try", path, path)
 
 
 def _links_around(taken: set[str], host: str, inner: str) -> Iterator[tuple[str, str]]:
-    """One link for the folder, or where something else is shown beneath it, one for each of its other entries."""
+    """Yield one link for the folder or, if something is mounted below it, one for each of its other entries."""
     if not any(is_within(path, (host,)) for path in taken):
         yield host, inner
     elif host not in taken:

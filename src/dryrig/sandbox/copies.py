@@ -1,4 +1,4 @@
-"""Giving a run its own version of a folder, in the cheapest way that its size and this machine allow."""
+"""Private copies of a folder for one run: a plain copy, an overlay or a reused copy, whichever is cheapest."""
 
 from __future__ import annotations
 
@@ -16,18 +16,18 @@ from dryrig.sandbox.supervisor import Supervisor
 
 # Up to this many entries, a plain copy is about as quick as anything else.
 SMALL_FOLDER = 1000
-# An overlay's changes are best kept in memory: unmounting one waits for the whole of its disk to be written out.
+# An overlay's changes are kept in memory if possible, because unmounting one syncs its whole file system.
 _MEMORY = "/dev/shm"
 
 
 class Copies:
-    """`folders` are the run's own on the host, the scratch folder first."""
+    """The copies made for one run. `folders` are the run's host folders, starting with the scratch folder."""
 
     def __init__(self, scratch: Path, supervisor: Supervisor, notes: list[str], *, confined: bool, keep: bool) -> None:
         self.folders = [scratch]
         self._scratch, self._supervisor, self._notes = scratch, supervisor, notes
         self._confined, self._keep = confined, keep
-        self._lent: dict[Path, SpareCopy] = {}
+        self._spares: dict[Path, SpareCopy] = {}
         self._overlays = 0
 
     def provide(
@@ -39,46 +39,54 @@ class Copies:
         may_mount: bool = True,
         without: Sequence[str] = (),
     ) -> Overlay | None:
-        """Copy `source` to `target`, or return an overlay to mount in its place.
+        """Copy `source` to `target`, or return an overlay to mount instead.
 
-        `role` names what the copy is for, so that a later run with the same need can have it. Without one, it is plain.
-        `without` are relative paths to leave out.
+        Args:
+            source: The folder to copy.
+            target: Where the copy goes.
+            role: What the copy is for, so that a later run can reuse it. Without a role, the copy is always
+                plain.
+            may_mount: Whether an overlay is acceptable.
+            without: Relative paths to leave out.
         """
         real = Path(os.path.realpath(source))
         skipped = {os.path.join(os.path.realpath((real / path).parent), os.path.basename(path)) for path in without}
-        # A file behind a link that leads out is not in the copy, and is reached only through that link.
+        # A file behind a link to the outside is not in the copy, so the link itself must be left out.
         skipped |= {str(link) for path in without if (link := _link_out(real, path))}
-        entries, left_out = trees.list_source(real, {*map(str, self.folders), *self._supervisor.shelves, *skipped})
-        layered = None
+        entries, left_out = trees.list_source(
+            real, {*map(str, self.folders), *self._supervisor.spare_folders, *skipped}
+        )
+        mounted = None
         if role is None or self._keep or len(entries) <= SMALL_FOLDER:
             outside = trees.copy_tree(real, entries, target, follow_outside_links=not self._confined)
-        elif self._confined and may_mount and Overlay.suits(real, entries) and (place := self.overlay_place(real)):
-            layered = Overlay(real, self._next_changes(place), entries)
-            outside = layered.adjust(left_out)
-            self._notes.append(f"{source} is large and so an overlay, where renaming one of its folders gives EXDEV")
+        elif self._confined and may_mount and Overlay.can_mount(real, entries) and (place := self.overlay_place(real)):
+            mounted = Overlay(real, self._next_changes(place), entries)
+            outside = mounted.adjust(left_out)
+            self._notes.append(f"{source} is large, so it is mounted as an overlay: renaming a folder fails with EXDEV")
         else:
-            spare = self._lent[target] = self._supervisor.spare_copy(f"{self._confined} {role}")
+            spare = self._spares[target] = self._supervisor.spare_copy(f"{self._confined} {role}")
             outside = spare.lend(real, entries, target, follow_outside_links=not self._confined)
         if outside := [path for path in outside if not bubblewrap.shows(os.path.realpath(real / path))]:
             listed = ", ".join(outside[:5])
-            self._notes.append(f"links that lead out of {source} are not followed when confined: {listed}")
-        return layered
+            self._notes.append(f"links that lead out of {source} are not followed in the sandbox: {listed}")
+        return mounted
 
     def fork(self, original: Overlay) -> Overlay:
         return original.fork(self._next_changes(original.changes.parent))
 
-    def put_away(self) -> None:
-        for target, spare in self._lent.items():
+    def return_spares(self) -> None:
+        """Give the reusable copies back to the supervisor for the next run."""
+        for target, spare in self._spares.items():
             with contextlib.suppress(OSError):
                 spare.take_back(target)
 
     def overlay_place(self, source: Path) -> Path | None:
-        """A folder of the run's that can hold the changes to `source`, if there is one."""
+        """Return a folder of this run that can hold an overlay's changes to `source`, if there is one."""
         with contextlib.suppress(OSError):
             if len(self.folders) == 1 and shutil.disk_usage(_MEMORY).free > 2 * disk.MAX_GROWTH_BYTES:
                 self.folders.append(Path(os.path.realpath(tempfile.mkdtemp(prefix="dryrig-", dir=_MEMORY))))
                 self._supervisor.own(self.folders)
-        return next((place for place in reversed(self.folders) if overlay.works(source, place)), None)
+        return next((place for place in reversed(self.folders) if overlay.is_supported(source, place)), None)
 
     def _next_changes(self, place: Path) -> Path:
         self._overlays += 1
@@ -86,6 +94,6 @@ class Copies:
 
 
 def _link_out(root: Path, path: str) -> Path | None:
-    """The first folder on the way to `path` that lies outside `root`."""
+    """Return the first parent of `path` that resolves to a place outside `root`."""
     folders = (root / folder for folder in reversed(Path(path).parents))
     return next((folder for folder in folders if not folder.resolve().is_relative_to(root)), None)

@@ -1,4 +1,4 @@
-"""A cap on what a run adds to the host's disk. The kernel offers none to an unprivileged user, so we look."""
+"""A limit on how much a run writes to the host's disk. It is polled, because unprivileged users have no quotas."""
 
 from __future__ import annotations
 
@@ -13,31 +13,34 @@ from dryrig.sandbox import trees
 
 MAX_GROWTH_BYTES = 2 * 2**30
 
-_EVERY_SECONDS = 0.1
+_CHECK_INTERVAL = 0.1
 
 
 class DiskWatch:
-    """Free space is cheap to ask for, so the folders are measured only once that much of it is gone."""
+    """Enforces `MAX_GROWTH_BYTES`. It watches free space, which is cheap, and measures the folders only if that
+    drops.
+    """
 
     def __init__(self, folders: list[Path]) -> None:
         self._folders = folders
         self._since = time.time() - 0.01
-        self._looked_at = time.monotonic()
-        self._floor = self._free() - MAX_GROWTH_BYTES
+        self._checked_at = time.monotonic()
+        self._floor = self._free_space() - MAX_GROWTH_BYTES
 
     def check(self) -> None:
-        if time.monotonic() - self._looked_at < _EVERY_SECONDS:
+        """Raise RunError if the run has written too much."""
+        if time.monotonic() - self._checked_at < _CHECK_INTERVAL:
             return
-        # Space that others free must not become the run's to spend unseen.
-        free = self._free()
+        # Raise the floor when other programs free space, or that space would hide the run's growth.
+        free = self._free_space()
         self._floor = max(self._floor, free - MAX_GROWTH_BYTES)
         if free < self._floor:
-            if (grown := self._grown()) > MAX_GROWTH_BYTES:
+            if (grown := self._growth()) > MAX_GROWTH_BYTES:
                 raise RunError(f"the run wrote more than {MAX_GROWTH_BYTES // 2**20:,} MiB of files and was stopped")
             self._floor = free - (MAX_GROWTH_BYTES - grown)
-        self._looked_at = time.monotonic()
+        self._checked_at = time.monotonic()
 
-    def _free(self) -> int:
+    def _free_space(self) -> int:
         free = {}
         for folder in self._folders:
             with contextlib.suppress(OSError):
@@ -45,15 +48,16 @@ class DiskWatch:
                 free[status.f_fsid] = status.f_bfree * status.f_frsize
         return sum(free.values())
 
-    def _grown(self) -> int:
-        """Folders that cannot be measured are taken to hold what is missing."""
+    def _growth(self) -> int:
+        """Return the bytes written since the start. A folder that cannot be measured counts as over the limit."""
         grown = 0
         try:
             for folder in self._folders:
-                for _, entry in trees.walk(str(folder), 4 * trees.MAX_ENTRIES, _is_the_kernels):
+                for _, entry in trees.walk(str(folder), 4 * trees.MAX_ENTRIES, _is_overlay_work_folder):
                     with contextlib.suppress(FileNotFoundError):
                         status = entry.stat(follow_symlinks=False)
-                        grown += status.st_blocks * 512 * (status.st_ctime >= self._since)
+                        if status.st_ctime >= self._since:
+                            grown += status.st_blocks * 512
         except (FileNotFoundError, NotADirectoryError):
             pass
         except (OSError, trees.TooManyEntries):
@@ -61,6 +65,6 @@ class DiskWatch:
         return grown
 
 
-def _is_the_kernels(entry: os.DirEntry[str]) -> bool:
-    """An overlay's own work folder is unreadable by design."""
+def _is_overlay_work_folder(entry: os.DirEntry[str]) -> bool:
+    """Return whether this is an overlay's work folder, which the kernel makes unreadable."""
     return re.search(r"/dryrig-[^/]+/overlay-\d+/work$", entry.path) is not None

@@ -1,7 +1,7 @@
-"""The shell that stands between bubblewrap and a confined command, and our conversation with it.
+"""The wrapper shell that runs between bubblewrap and a sandboxed command.
 
-It speaks first and then waits: bubblewrap only dies with its parent once it has come this far. Afterwards it reports
-the command's status and stays, so that output still on its way is not lost with the sandbox.
+The shell reports that it is ready and then waits, because bubblewrap only dies with its parent once the sandbox
+is built. After the command, it reports the exit status and stays alive, so that pending output is not lost.
 """
 
 from __future__ import annotations
@@ -12,12 +12,12 @@ import sys
 import time
 from collections.abc import Sequence
 
-_ANSWER_SECONDS = 30.0
-# A gate that takes longer to say what is left has been stopped by the command.
-_CENSUS_SECONDS = 5.0
+_REPLY_TIMEOUT = 30.0
+# If the shell takes longer to report background processes, the command has stopped it.
+_PROCESS_CHECK_TIMEOUT = 5.0
 _PASS_LISTENERS = (
     'import socket, sys; made = [socket.create_server(("127.0.0.1", int(port))) for port in sys.argv[1:]]; '
-    'socket.send_fds(socket.socket(fileno=0), [b"L"], [one.fileno() for one in made])'
+    'socket.send_fds(socket.socket(fileno=0), [b"L"], [listener.fileno() for listener in made])'
 )
 # The command's streams travel as 3 to 5, because bubblewrap's own processes hold 0 to 2 open.
 _SCRIPT = f"""echo && read -r dryrig_ports || exit
@@ -28,56 +28,60 @@ while read -r _; do kill -0 -1 2>/dev/null; echo $?; done"""
 
 
 def command(argv: Sequence[str]) -> list[str]:
+    """Return the command line that runs `argv` under the wrapper shell."""
     return ["/bin/sh", "-c", _SCRIPT, "sandbox", sys.executable, *argv]
 
 
 class Gate:
+    """The host's end of the connection to the wrapper shell."""
+
     def __init__(self) -> None:
-        self.channel, self.theirs = socket.socketpair()
-        self.channel.settimeout(_ANSWER_SECONDS)
-        self.theirs.settimeout(None)
+        self.channel, self.child_end = socket.socketpair()
+        self.channel.settimeout(_REPLY_TIMEOUT)
+        self.child_end.settimeout(None)
 
     def close(self) -> None:
         self.channel.close()
-        self.theirs.close()
+        self.child_end.close()
 
-    def arrived(self) -> bool:
-        """False if the sandbox could not be built."""
-        self.theirs.close()
-        return self._hear() == b"\n"
+    def wait_until_ready(self) -> bool:
+        """Return False if the sandbox could not be built."""
+        self.child_end.close()
+        return self._receive() == b"\n"
 
     def listeners(self, ports: Sequence[int]) -> list[int]:
-        """Have listening sockets made from inside, for when we may not join the network. Empty if that fails too."""
-        self._say(" ".join(map(str, ports)))
+        """Return listening sockets created inside the sandbox, or none. Used when its network cannot be joined."""
+        self._send(" ".join(map(str, ports)))
         with contextlib.suppress(OSError):
             return socket.recv_fds(self.channel, 1, len(ports))[1]
         return []
 
     def release(self) -> None:
-        self._say("")
+        """Let the command start."""
+        self._send("")
 
     def status(self) -> int | None:
-        """None if the gate was killed, in which case bubblewrap's own status follows."""
-        said = self._hear().strip()
-        return int(said[:3]) if said.isdigit() else None
+        """Return the exit status, or None if the shell was killed. Bubblewrap's own status follows in that case."""
+        reply = self._receive().strip()
+        return int(reply[:3]) if reply.isdigit() else None
 
-    def wait_until_alone(self, seconds: float) -> bool:
-        """Give what the command left running some time to end. False unless it is known to have ended."""
+    def wait_for_background(self, seconds: float) -> bool:
+        """Wait for the command's background processes. Return True only if they are known to have ended."""
         deadline = time.monotonic() + seconds
-        self.channel.settimeout(_CENSUS_SECONDS)
+        self.channel.settimeout(_PROCESS_CHECK_TIMEOUT)
         while True:
-            self._say("")
+            self._send("")
             if (status := self.status()) != 0:
                 return status is not None
             if time.monotonic() > deadline:
                 return False
             time.sleep(0.005)
 
-    def _say(self, line: str) -> None:
+    def _send(self, line: str) -> None:
         with contextlib.suppress(OSError):
             self.channel.sendall(f"{line}\n".encode())
 
-    def _hear(self) -> bytes:
+    def _receive(self) -> bytes:
         with contextlib.suppress(OSError):
             return self.channel.recv(64)
         return b""

@@ -1,4 +1,4 @@
-"""What a run leaves in its throwaway home. In real use it would land in the user's own."""
+"""The files that a run leaves in its temporary home. In real use they would go to the user's home."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ MAX_LISTED = 100
 
 _MAX_ENTRIES = 10_000
 _UNLISTED = " (it cannot be listed in full)"
-# Tools fill these unasked, and the CLI keeps its logs there.
+# Tools write to these on their own, and the CLI keeps its logs there.
 _CACHES = (".cache", ".npm", "Library/Caches")
 
 
-def files_in(home: str, *, besides: Collection[str]) -> Iterator[str]:
-    """Each as `~/path`. `besides` are relative paths to leave out."""
-    skipped = {f"{home}/{path}" for path in (*_CACHES, *besides)}
+def files_in(home: str, *, exclude: Collection[str]) -> Iterator[str]:
+    """Yield each file in `home` as `~/path`, except caches and the relative paths in `exclude`."""
+    skipped = {f"{home}/{path}" for path in (*_CACHES, *exclude)}
     try:
         for path, entry in trees.walk(home, _MAX_ENTRIES, lambda entry: entry.path in skipped):
             if not entry.is_dir(follow_symlinks=False):
@@ -32,7 +32,7 @@ def files_in(home: str, *, besides: Collection[str]) -> Iterator[str]:
 
 @dataclass(frozen=True)
 class ConfigFolder:
-    """The folder of the home in which a CLI keeps its settings. `own` are patterns of what it writes there itself."""
+    """The folder in the home where a CLI keeps its settings. `own` are globs for the files that the CLI writes."""
 
     name: str
     own: tuple[str, ...]
@@ -42,7 +42,7 @@ class ConfigFolder:
         return re.compile("|".join(map(fnmatch.translate, self.own)))
 
     def listing(self, location: str) -> dict[str, tuple[int, ...]]:
-        """The signature of each file at `location` that is not the CLI's own."""
+        """Return the signature of each file in `location` that the CLI does not write itself."""
         own, start = self._own_pattern, len(location) + 1
         try:
             return {
@@ -54,21 +54,21 @@ class ConfigFolder:
             return {_UNLISTED: ()}
 
     def written(self, location: str, before: Mapping[str, tuple[int, ...]]) -> list[str]:
-        """What differs from an earlier listing, each under the path that it has in real use."""
+        """Return the files that differ from an earlier listing, each with the path that it has in real use."""
         changed = {path for path, _ in self.listing(location).items() ^ before.items()}
         return [f"~/{self.name}/{trees.storable(path)}" for path in changed]
 
 
-class ConfinedHome:
-    """The home of a sandbox in which nothing has run yet. Holding it open keeps it when the sandbox is gone."""
+class SandboxHome:
+    """An open handle to a new sandbox's home, which keeps it readable after the sandbox has ended."""
 
     def __init__(self, pid: int) -> None:
         self._descriptor = os.open(f"/proc/{pid}/root{bubblewrap.HOME}", os.O_RDONLY | os.O_DIRECTORY)
         self._mount_points = os.listdir(self._descriptor)
 
     def close(self) -> list[str]:
-        """What was written to it. To be called when nothing runs in the sandbox any more."""
+        """Return the files written to the home. Call this only after everything in the sandbox has ended."""
         try:
-            return list(files_in(f"/proc/self/fd/{self._descriptor}", besides=self._mount_points))
+            return list(files_in(f"/proc/self/fd/{self._descriptor}", exclude=self._mount_points))
         finally:
             os.close(self._descriptor)

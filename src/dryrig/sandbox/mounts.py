@@ -1,4 +1,4 @@
-"""Which of the host's paths may appear in the sandbox."""
+"""The rules for which host paths may appear in the sandbox."""
 
 from __future__ import annotations
 
@@ -12,13 +12,15 @@ from dryrig.config import find_config
 from dryrig.core.errors import InvalidInput
 
 SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
-# Within the system's folders, but the user's: container images keep the project in /usr/src.
+# These are under the system's folders but hold user data: container images keep the project in /usr/src.
 HIDDEN_FOLDERS = ("/usr/src", "/usr/home", "/usr/local/src", "/usr/local/etc")
 
 
 @dataclass(frozen=True)
 class Mount:
-    """With `changes`, which holds the folders `upper` and `work`, writes land there and `host` stays as it is."""
+    """A host folder shown in the sandbox. With `changes`, it is an overlay: writes go there and `host` is
+    unchanged.
+    """
 
     host: Path
     inner: str
@@ -31,11 +33,12 @@ def is_within(path: str, folders: tuple[str, ...]) -> bool:
 
 
 def is_system(path: str) -> bool:
-    """Every sandbox has this path."""
+    """Return whether this path is visible in every sandbox."""
     return is_within(path, (*SYSTEM_FOLDERS, "/etc/alternatives")) and not is_within(path, HIDDEN_FOLDERS)
 
 
 def holds_home(path: str | Path) -> bool:
+    """Return whether `path` is the user's home folder or one of its parents."""
     homes = [os.path.expanduser("~")]
     with contextlib.suppress(KeyError):
         homes.append(pwd.getpwuid(os.getuid()).pw_dir)
@@ -43,17 +46,17 @@ def holds_home(path: str | Path) -> bool:
     return any(is_within(os.path.realpath(home), (real,)) for home in homes)
 
 
-def refuse_home(path: Path) -> None:
+def reject_home(path: Path) -> None:
     if holds_home(path):
         raise InvalidInput(f"{path} cannot be made readable in the sandbox: it holds your whole home folder")
 
 
 def configured_reads() -> list[str]:
-    """Each path of `[sandbox] read` as it was written, and where its links lead."""
+    """Return each path in `[sandbox] read`, both as written and with its links resolved."""
     config, paths = find_config(), []
     for written in config.settings.sandbox.read:
         real = config.resolve(written)
-        refuse_home(real)
+        reject_home(real)
         if not real.exists():
             raise InvalidInput(f"{config.file}: sandbox.read names {real}, which does not exist")
         paths += [str(real), os.path.abspath(config.root / os.path.expanduser(config.expand(written)))]

@@ -1,4 +1,4 @@
-"""A large folder as a workspace without copying it: the kernel keeps a run's writes in a layer of their own."""
+"""Overlay mounts, which give a run a private version of a large folder without copying it."""
 
 from __future__ import annotations
 
@@ -19,21 +19,21 @@ from dryrig.sandbox.supervisor_main import remove_tree
 
 _OPAQUE = "user.overlay.opaque"
 
-_verdicts: dict[tuple[str, int, int], bool] = {}
+_support_cache: dict[tuple[str, int, int], bool] = {}
 
 
-def works(source: Path, place: Path) -> bool:
-    """Whether `source` can be mounted with its changes in `place`. Tried once for each pair of file systems."""
+def is_supported(source: Path, place: Path) -> bool:
+    """Return whether `source` can be mounted with its changes in `place`. Tested once per pair of file systems."""
     if place.is_relative_to(source):
         return False
     key = bubblewrap.find_bubblewrap(), source.stat().st_dev, place.stat().st_dev
-    if key not in _verdicts:
-        _verdicts[key] = _try(key[0], source, place / "trial")
-    return _verdicts[key]
+    if key not in _support_cache:
+        _support_cache[key] = _try_overlay(key[0], source, place / "trial")
+    return _support_cache[key]
 
 
-def _try(bubblewrap: str, source: Path, trial: Path) -> bool:
-    """Replace a folder, which is what fails where the kernel cannot leave its marks."""
+def _try_overlay(bubblewrap: str, source: Path, trial: Path) -> bool:
+    """Mount an overlay and replace a folder in it, which fails if the kernel cannot set its extended attributes."""
     lower, upper, work = (str(trial / name) for name in ("lower", "upper", "work"))
     replaced = f"{lower}/.dryrig-trial"
     argv = [bubblewrap, "--unshare-user", "--die-with-parent", "--ro-bind", "/", "/"]
@@ -52,7 +52,10 @@ def _try(bubblewrap: str, source: Path, trial: Path) -> bool:
 
 
 class Overlay:
-    """`source` as `trees.copy_tree` would copy it. `upper` holds what differs; a device 0:0 there is a deletion."""
+    """An overlay with the content that `trees.copy_tree` would give. `upper` holds the changes.
+
+    In the upper layer, a character device 0:0 (a whiteout) marks a deleted file.
+    """
 
     def __init__(self, source: Path, changes: Path, entries: trees.Listing) -> None:
         self.source, self.changes, self.upper = source, changes, changes / "upper"
@@ -61,47 +64,47 @@ class Overlay:
         (changes / "work").mkdir()
 
     @staticmethod
-    def suits(source: Path, entries: trees.Listing) -> bool:
-        """The kernel refuses a folder with mounts in it, and writes to what the sandbox's one user does not own."""
+    def can_mount(source: Path, entries: trees.Listing) -> bool:
+        """Return False if `source` contains a mount point, or files that the sandbox's only user does not own."""
         with open("/proc/self/mountinfo", "rb") as table:
             points = (re.sub(rb"\\(\d{3})", lambda code: bytes([int(code[1], 8)]), row.split()[4]) for row in table)
             if any(point.startswith(os.fsencode(source) + b"/") for point in points):
                 return False
         sampled = [entry for path, entry in entries.items() if "/" not in path or entry.is_dir(follow_symlinks=False)]
-        me = os.geteuid(), os.getegid()
-        return all((status.st_uid, status.st_gid) == me for status in map(os.lstat, [source, *sampled]))
+        owner = os.geteuid(), os.getegid()
+        return all((status.st_uid, status.st_gid) == owner for status in map(os.lstat, [source, *sampled]))
 
     def mount(self, inner: str) -> Mount:
         return Mount(self.source, inner, writable=True, changes=self.changes)
 
     def adjust(self, left_out: list[str]) -> list[str]:
-        """Hide what a copy would leave out, and aim links as a copy would. Returns the links that lead out."""
+        """Hide `left_out` and retarget links, as a copy would. Return the links that point outside the source."""
         outside = []
         for path in left_out:
-            os.mknod(self._room_for(path), stat.S_IFCHR)
+            os.mknod(self._create_parents(path), stat.S_IFCHR)
         for path, entry in self._entries.items():
             if entry.is_symlink():
                 target = trees.link_within(entry.path, str(self.source))
                 if target is None:
                     outside.append(path)
                 elif target != os.readlink(entry.path):
-                    os.symlink(target, self._room_for(path))
+                    os.symlink(target, self._create_parents(path))
         return outside
 
     def fork(self, changes: Path) -> Self:
-        """Another overlay with the same content. Only for one in which nothing has run yet."""
-        twin = type(self)(self.source, changes, self._entries)
+        """Return another overlay with the same content. Nothing may have run in this one yet."""
+        forked = type(self)(self.source, changes, self._entries)
         for path, entry in trees.walk(str(self.upper)):
             if entry.is_dir(follow_symlinks=False):
-                (twin.upper / path).mkdir()
+                (forked.upper / path).mkdir()
             elif entry.is_file(follow_symlinks=False) or entry.is_symlink():
-                shutil.copy2(entry.path, twin.upper / path, follow_symlinks=False)
+                shutil.copy2(entry.path, forked.upper / path, follow_symlinks=False)
             else:
-                os.mknod(twin.upper / path, stat.S_IFCHR)
-        return twin
+                os.mknod(forked.upper / path, stat.S_IFCHR)
+        return forked
 
-    def make_room(self, path: str) -> tuple[Path, Path]:
-        """Where to write `path` before the run, and the file that it replaces. No link leads the write out."""
+    def prepare_write(self, path: str) -> tuple[Path, Path]:
+        """Return where to write `path` before the run, and the file that it replaces. Links are never followed out."""
         folder = ""
         *names, last = path.split("/")
         for name in names:
@@ -115,9 +118,9 @@ class Overlay:
         path = os.path.join(folder, last)
         if (entry := self._entries.get(path)) and entry.is_dir(follow_symlinks=False):
             raise IsADirectoryError(f"{path} is a folder")
-        return self._room_for(path), self.source / path
+        return self._create_parents(path), self.source / path
 
-    def _room_for(self, path: str) -> Path:
+    def _create_parents(self, path: str) -> Path:
         folder = self.upper
         for name in path.split("/")[:-1]:
             folder /= name
@@ -130,30 +133,30 @@ class Overlay:
         return self.upper / path
 
     @functools.cached_property
-    def _beneath(self) -> trees.Snapshot:
-        return {path: trees.Seen(entry.path, trees.kind_of(entry), None) for path, entry in self._entries.items()}
+    def _lower_layer(self) -> trees.Snapshot:
+        return {path: trees.Entry(entry.path, trees.entry_kind(entry), None) for path, entry in self._entries.items()}
 
     def snapshot(self) -> trees.Snapshot:
-        """What the sandbox sees. No file of the source is examined, which is what keeps a large one quick."""
+        """Return what the sandbox sees. For speed, the source's own files are not examined."""
         changed = trees.snapshot(self.upper, unlock=True)
         covering = tuple(
             f"{path}/"
-            for path, seen in changed.items()
-            if path in self._entries and self._entries[path].is_dir(follow_symlinks=False) and _covers(seen)
+            for path, state in changed.items()
+            if path in self._entries and self._entries[path].is_dir(follow_symlinks=False) and _hides_lower_layer(state)
         )
-        merged = {path: seen for path, seen in self._beneath.items() if not path.startswith(covering)}
-        for path, seen in changed.items():
-            if seen.status and stat.S_ISCHR(seen.status.st_mode):
+        merged = {path: state for path, state in self._lower_layer.items() if not path.startswith(covering)}
+        for path, state in changed.items():
+            if state.status and stat.S_ISCHR(state.status.st_mode):
                 merged.pop(path, None)
             else:
-                merged[path] = seen
+                merged[path] = state
         return merged
 
     @staticmethod
-    def was_written(before: trees.Seen, after: trees.Seen) -> bool:
+    def was_written(before: trees.Entry, after: trees.Entry) -> bool:
         if after.status is None or before.status is not None or not before.kind == after.kind == "file":
             return trees.was_written(before, after)
-        # The kernel moves a file up as soon as it is opened for writing, even if nothing is then written.
+        # The kernel copies a file to the upper layer when it is opened for writing, even if nothing is written.
         with contextlib.suppress(OSError):
             original = os.lstat(before.location)
             if (original.st_mode, original.st_mtime_ns) == (after.status.st_mode, after.status.st_mtime_ns):
@@ -161,6 +164,6 @@ class Overlay:
         return True
 
 
-def _covers(seen: trees.Seen) -> bool:
-    """Whether this entry of the upper layer hides all that the source has beneath its path."""
-    return seen.kind != "folder" or _OPAQUE in os.listxattr(seen.location, follow_symlinks=False)
+def _hides_lower_layer(state: trees.Entry) -> bool:
+    """Return whether this entry of the upper layer hides everything that the source has below its path."""
+    return state.kind != "folder" or _OPAQUE in os.listxattr(state.location, follow_symlinks=False)

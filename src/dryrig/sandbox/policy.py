@@ -1,4 +1,4 @@
-"""Which runs are confined."""
+"""The policy that decides which runs are sandboxed."""
 
 from __future__ import annotations
 
@@ -19,11 +19,14 @@ def must_confine(
     foreign: bool = False,
     egress: object = None,
 ) -> bool:
-    """The whole policy. It looks at nothing but its arguments, and all paths are real and absolute.
+    """Return whether a run must be sandboxed. All paths must be real and absolute.
 
-    `sources` are the local folders whose code will run, and `trusted` those that the project calls its own.
-    `foreign` marks code that no folder can vouch for: a download, or a hook that the caller does not trust.
-    `egress` is the caller's argument: only the sandbox can deny, record or limit connections.
+    Args:
+        sandbox: The caller's `sandbox` argument.
+        sources: The local folders whose code will run.
+        trusted: The folders that the project's configuration trusts.
+        foreign: Whether the code has no trusted folder: a download, or a hook that the caller does not trust.
+        egress: The caller's `egress` argument. Only the sandbox can deny, record or limit connections.
     """
     if sandbox is False:
         return False
@@ -31,5 +34,5 @@ def must_confine(
         return True
     if sandbox != "auto":
         raise InvalidInput(f'sandbox must be "auto", "strict" or false, not {sandbox!r}', path=("sandbox",))
-    # Trust covers the named folder alone: one below it may be a vendored or cloned plugin.
+    # Trust covers only the named folder, because a subfolder may be a vendored or cloned plugin.
     return foreign or egress is not None or not set(sources) <= set(trusted)

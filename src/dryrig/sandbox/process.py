@@ -1,4 +1,4 @@
-"""Running one command in a workspace, within limits, leaving no process behind."""
+"""Child processes: running one command in a workspace, within limits, and leaving no process behind."""
 
 from __future__ import annotations
 
@@ -19,38 +19,37 @@ from dryrig.core.errors import InvalidInput, RunError, SetupError
 from dryrig.core.trace import LEFT_RUNNING
 from dryrig.sandbox import bubblewrap, gate
 from dryrig.sandbox.disk import DiskWatch
-from dryrig.sandbox.home import ConfinedHome
+from dryrig.sandbox.home import SandboxHome
 from dryrig.sandbox.workspace import Workspace
 
 if TYPE_CHECKING:
     from dryrig.sandbox.egress.monitor import Monitor
-    from dryrig.sandbox.probe import Ability
 
 MAX_OUTPUT_BYTES = 16 * 2**20
 MAX_TIMEOUT = 24 * 3600
 
-# Set by whoever runs commands on other threads, to stop them when it is itself interrupted.
+# Code that runs commands on other threads sets this event to stop them when it is interrupted.
 cancellation: ContextVar[threading.Event | None] = ContextVar("cancellation", default=None)
 
-# How long a child of an ended command may keep its output open before it is killed.
-_LINGER = 0.5
-# How long what it left running may go on in the sandbox: telemetry is often sent in the background.
-_GRACE = 1.0
-_POLL = 0.1
+# Seconds for which a child of a finished command may keep its output open before it is killed.
+_OUTPUT_GRACE = 0.5
+# Seconds for which background processes may continue in the sandbox. Telemetry is often sent that way.
+_BACKGROUND_GRACE = 1.0
+_POLL_INTERVAL = 0.1
 _INFO_DESCRIPTOR = 6
 
 
 class Cancelled(BaseException):
-    """The run was stopped from another thread. Like KeyboardInterrupt, it is not an outcome."""
+    """Raised when another thread stops the run. Like KeyboardInterrupt, it is not an outcome."""
 
 
 class CannotStart(SetupError):
-    """The program is missing or cannot be executed."""
+    """Raised when the program is missing or cannot be executed."""
 
 
 @dataclass(frozen=True)
 class Finished:
-    """`exit_code` is None if we stopped the command, and 128 + N if signal N did."""
+    """The result of a command. `exit_code` is None if dryrig stopped it, and 128 + N if signal N did."""
 
     exit_code: int | None
     stdout: str
@@ -60,14 +59,16 @@ class Finished:
 
 
 def checked_timeout(seconds: object, name: str = "timeout") -> float:
+    """Return `seconds` as a float, or raise InvalidInput for the argument `name`."""
     if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 < seconds <= MAX_TIMEOUT:
         raise InvalidInput(f"{name} must be seconds, above 0 and at most {MAX_TIMEOUT}, not {seconds!r}", path=(name,))
     return float(seconds)
 
 
 def checked_environment(env: Mapping[str, Any] | None) -> dict[str, str]:
+    """Return the caller's `env` argument as strings, or raise InvalidInput."""
     if not isinstance(env, Mapping | None):
-        raise InvalidInput("env must map names to text", path=("env",))
+        raise InvalidInput("env must be a mapping of names to strings", path=("env",))
     checked = {}
     for name, value in (env or {}).items():
         if not isinstance(name, str) or not name or "=" in name or "\0" in name:
@@ -79,10 +80,16 @@ def checked_environment(env: Mapping[str, Any] | None) -> dict[str, str]:
 
 
 class Child:
-    """A running command. Leaving the block kills it and everything that it started.
+    """A running command, as a context manager. Leaving the block kills it and everything that it started.
 
-    `listeners` maps a loopback port of the sandbox to a function that takes over its listening socket.
-    With `sockets`, the standard streams are sockets, which cannot be opened again through /dev or /proc.
+    Args:
+        workspace: Where it runs. The working directory is the project folder.
+        argv: The program and its arguments.
+        env: Its whole environment.
+        timeout: Seconds after which it is stopped.
+        max_output: Bytes on stdout or stderr after which it is stopped.
+        listeners: Maps a loopback port in the sandbox to a function that takes over its listening socket.
+        sockets: Use sockets for the standard streams, so that they cannot be reopened through /dev or /proc.
     """
 
     def __init__(
@@ -110,7 +117,7 @@ class Child:
         self._awaits_status = False
         self._monitor: Monitor | None = None
         self._disk: DiskWatch | None = None
-        self._home: ConfinedHome | None = None
+        self._home: SandboxHome | None = None
         self._running = False
         self._ended_at: float | None = None
 
@@ -126,16 +133,16 @@ class Child:
     def __exit__(self, error_type: type[BaseException] | None = None, *_: object) -> None:
         try:
             if error_type and not issubclass(error_type, Exception):
-                # An interrupt may have cut a message in two, so this supervisor cannot be spoken to again.
+                # The interrupt may have left a partial message on the socket, so this supervisor is unusable.
                 self._supervisor.close()
             elif error_type or self.stopped or self._ended_at is None:
-                self._sweep()
+                self._kill_remaining()
             elif self._gate:
-                if not self._gate.wait_until_alone(self._ended_at + _GRACE - time.monotonic()):
+                if not self._gate.wait_for_background(self._ended_at + _BACKGROUND_GRACE - time.monotonic()):
                     self._workspace.note(LEFT_RUNNING)
-                self._sweep()
+                self._kill_remaining()
             else:
-                self.left_running = self._sweep()
+                self.left_running = self._kill_remaining()
         finally:
             for descriptor in list(self._open):
                 self._close(descriptor)
@@ -146,25 +153,27 @@ class Child:
                 self._workspace.left_in_homes.update(self._home.close())
 
     def write(self, data: bytes, *, last: bool = False) -> None:
+        """Queue `data` for stdin. With `last`, stdin is closed once it is sent."""
         self._unsent += data
         self._input_ends |= last
         self._flush()
 
-    def wait(self, seconds: float = _POLL) -> bool:
-        """Move input and output along for at most `seconds`. False once the command has ended or been stopped."""
+    def wait(self, seconds: float = _POLL_INTERVAL) -> bool:
+        """Transfer input and output for at most `seconds`. Return False once the command has ended or was stopped."""
         now = time.monotonic()
         if self._ended_at is not None:
-            left = self._ended_at + _LINGER - now if self._outputs else 0
+            left = self._ended_at + _OUTPUT_GRACE - now if self._outputs else 0
         elif (left := self.started_at + self._timeout - now) <= 0:
             self.stopped = self.stopped or "timeout"
         if left <= 0 or self.stopped:
             return False
-        self._pump(min(seconds, left))
+        self._poll(min(seconds, left))
         if self._disk:
             self._disk.check()
         return True
 
     def finished(self) -> Finished:
+        """Return the exit status and the output so far."""
         return Finished(
             exit_code=None if self.stopped else self.exit_code,
             stdout=self.stdout.decode(errors="replace"),
@@ -176,76 +185,77 @@ class Child:
     def _start(self) -> None:
         if self._workspace.confined:
             self._disk = DiskWatch(self._workspace.copies.folders)
-        self._stdin, their_stdin = self._pair(we_read=False)
-        theirs = [their_stdin]
+        self._stdin, child_stdin = self._pair(we_read=False)
+        theirs = [child_stdin]
         for buffer in (self.stdout, self.stderr):
-            ours, their_end = self._pair(we_read=True)
+            ours, child_end = self._pair(we_read=True)
             self._outputs[ours] = buffer
-            theirs.append(their_end)
+            theirs.append(child_end)
         if self._workspace.confined:
-            self._start_confined(theirs)
+            self._start_sandboxed(theirs)
             return
         program = self._argv[0] if "/" in self._argv[0] else shutil.which(self._argv[0], path=self._env.get("PATH"))
         if not program:
             raise CannotStart(f"cannot start {self._argv[0]}: No such file or directory")
         self._spawn([program, *self._argv[1:]], self._workspace.inner_project, theirs)
 
-    def _start_confined(self, streams: list[int]) -> None:
+    def _start_sandboxed(self, streams: list[int]) -> None:
         workspace = self._workspace
         prefix = bubblewrap.arguments(
             workspace.mounts, workspace.reads, workspace.aliases, workspace.inner_project, _INFO_DESCRIPTOR
         )
-        info, their_info = self._pair(we_read=True, sockets=False)
+        info, child_info = self._pair(we_read=True, sockets=False)
         data = []
-        for content in bubblewrap.data():
-            ours, their_end = self._pair(we_read=False, sockets=False)
+        for content in bubblewrap.descriptor_contents():
+            ours, child_end = self._pair(we_read=False, sockets=False)
             os.write(ours, content)
             self._close(ours)
-            data.append(their_end)
-        complaints, their_complaints = self._pair(we_read=True, sockets=False)
+            data.append(child_end)
+        errors, child_errors = self._pair(we_read=True, sockets=False)
 
-        def refusal(context: str = "") -> SetupError:
-            said = _read(complaints).decode(errors="replace") if _readable([complaints], 0) else ""
-            return bubblewrap.refusal(context + said)
+        def setup_error(context: str = "") -> SetupError:
+            output = _read(errors).decode(errors="replace") if _readable([errors], 0) else ""
+            return bubblewrap.setup_error(context + output)
 
         try:
             self._gate = gate.Gate()
         except OSError as error:
             raise self._not_started(error) from None
-        their_gate = self._gate.theirs.fileno()
-        descriptors = [their_gate, their_gate, their_complaints, *streams, their_info, *data]
+        child_gate = self._gate.child_end.fileno()
+        descriptors = [child_gate, child_gate, child_errors, *streams, child_info, *data]
         self._spawn([*prefix, *gate.command(self._argv)], "/", descriptors)
-        if not self._gate.arrived():
+        if not self._gate.wait_until_ready():
             if _readable([self._supervisor.channel.fileno()], 0):
-                self._hear(self._supervisor.receive()[0])
-            raise refusal()
+                self._handle_message(self._supervisor.receive()[0])
+            raise setup_error()
         pid = json.loads(os.read(info, 65536))["child-pid"]
         try:
-            self._home = ConfinedHome(pid)
+            self._home = SandboxHome(pid)
         except OSError as error:
             workspace.note(f"writes to the sandbox's home are not recorded: {error.strerror}")
         listeners: list[socket.socket] | None = []
         if self._listeners or workspace.egress.wanted:
             listeners = self._join(pid)
         if listeners is None and self._listeners:
-            listeners = [socket.socket(fileno=one) for one in self._gate.listeners(list(self._listeners))]
+            listeners = [socket.socket(fileno=number) for number in self._gate.listeners(list(self._listeners))]
             if not listeners:
-                raise refusal("its network can neither be joined nor opened from inside. ")
+                raise setup_error("its network can neither be joined nor opened from inside. ")
         for serve, listener in zip(self._listeners.values(), listeners or (), strict=True):
             serve(listener)
         self._awaits_status = True
         self._gate.release()
 
     def _join(self, pid: int) -> list[socket.socket] | None:
-        """Start recording, and return the listeners. None where the sandbox's network may not be joined."""
+        """Start recording egress and return the listeners, or None if the sandbox's network cannot be joined."""
         from dryrig.sandbox.egress.monitor import Monitor, sockets_needed
 
         log, wanted = self._workspace.egress, len(self._listeners)
         kinds = [(int(socket.AF_INET), int(socket.SOCK_STREAM))] * wanted
-        kinds += sockets_needed(log.allowed) if log.wanted else []
+        if log.wanted:
+            kinds += sockets_needed(log.allowed)
         try:
             with contextlib.ExitStack() as undo:
-                made = [undo.enter_context(one) for one in self._supervisor.sockets_inside(pid, kinds, self._argv[0])]
+                made = list(map(undo.enter_context, self._supervisor.sockets_inside(pid, kinds, self._argv[0])))
                 for port, listener in zip(self._listeners, made, strict=False):
                     listener.bind(("127.0.0.1", port))
                     listener.listen(128)
@@ -257,14 +267,14 @@ class Child:
             return None
         return made[:wanted]
 
-    def _sweep(self) -> bool:
-        """Kill whatever is left. True if there was something."""
+    def _kill_remaining(self) -> bool:
+        """Kill every process that is still running. Return True if there was one."""
         if not self._running:
             return False
-        self._supervisor.send({"sweep": True})
-        while "swept" not in (reply := self._supervisor.receive()[0]):
+        self._supervisor.send({"kill": True})
+        while "killed" not in (reply := self._supervisor.receive()[0]):
             pass
-        return bool(reply["swept"])
+        return bool(reply["killed"])
 
     def _spawn(self, argv: list[str], cwd: str, descriptors: list[int]) -> None:
         self._running = True
@@ -272,7 +282,7 @@ class Child:
         for descriptor in self._open.intersection(descriptors):
             self._close(descriptor)
 
-    def _pump(self, seconds: float) -> None:
+    def _poll(self, seconds: float) -> None:
         if (cancel := cancellation.get()) and cancel.is_set():
             raise Cancelled
         channel = self._supervisor.channel.fileno()
@@ -281,19 +291,19 @@ class Child:
             watched.append(self._gate.channel.fileno())
         for descriptor in _readable(watched, seconds, or_writable=self._stdin if self._unsent else None):
             if descriptor == channel:
-                self._hear(self._supervisor.receive()[0])
+                self._handle_message(self._supervisor.receive()[0])
             elif self._gate and descriptor == self._gate.channel.fileno():
                 self._awaits_status = False
                 if (status := self._gate.status()) is not None:
                     self._end(status)
             elif descriptor in self._outputs:
-                self._take_output(descriptor)
+                self._read_output(descriptor)
         self._flush()
 
-    def _hear(self, message: dict[str, Any]) -> None:
+    def _handle_message(self, message: dict[str, Any]) -> None:
         if "not_started" in message:
             if self._workspace.confined:
-                raise bubblewrap.refusal(message["not_started"])
+                raise bubblewrap.setup_error(message["not_started"])
             raise CannotStart(f"cannot start {self._argv[0]}: {message['not_started']}")
         self._running = not message["alone"]
         self._end(message["exit"] if message["exit"] >= 0 else 128 - message["exit"])
@@ -302,7 +312,7 @@ class Child:
         if self._ended_at is None:
             self.exit_code, self._ended_at = exit_code, time.monotonic()
 
-    def _take_output(self, descriptor: int) -> None:
+    def _read_output(self, descriptor: int) -> None:
         buffer = self._outputs[descriptor]
         if not (chunk := _read(descriptor)):
             del self._outputs[descriptor]
@@ -327,13 +337,14 @@ class Child:
             self._stdin = -1
 
     def _pair(self, *, we_read: bool, sockets: bool | None = None) -> tuple[int, int]:
-        """Our end, which never blocks, and the command's."""
+        """Return a pipe or socket pair: the host's end, which is non-blocking, and the command's end."""
         try:
             if self._sockets if sockets is None else sockets:
                 ours, theirs = map(socket.socket.detach, socket.socketpair())
                 os.set_blocking(theirs, True)
             else:
-                ours, theirs = os.pipe() if we_read else os.pipe()[::-1]
+                reader, writer = os.pipe()
+                ours, theirs = (reader, writer) if we_read else (writer, reader)
         except OSError as error:
             raise self._not_started(error) from None
         self._open |= {ours, theirs}
@@ -368,11 +379,10 @@ def run_process(
     return child.finished()
 
 
-def probe_sandbox() -> list[Ability]:
-    """What confinement can do here. Raises SetupError, with the remedy, if it can do nothing."""
-    from dryrig.sandbox.probe import abilities
+def probe_sandbox() -> Any:
+    import importlib
 
-    return list(abilities())
+    return importlib.import_module("dryrig.sandbox.probe").probe_sandbox()
 
 
 def _readable(descriptors: list[int], seconds: float, or_writable: int | None = None) -> list[int]:

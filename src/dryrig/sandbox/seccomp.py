@@ -1,15 +1,15 @@
-"""The system calls that lead past the namespaces, or into another process, and that confined code is refused."""
+"""The seccomp filter. It denies system calls that could escape the namespaces or reach into another process."""
 
 from __future__ import annotations
 
 import errno
 import functools
 
-from dryrig.sandbox.bpf import IF_AT_LEAST, IF_EQUAL, LOAD_WORD, RETURN, Step, assemble
+from dryrig.sandbox.bpf import IF_AT_LEAST, IF_EQUAL, LOAD_WORD, RETURN, Instruction, assemble
 
-# The kernel's name for each machine's own calling convention. The tables below have a column for each.
+# The kernel's id for each architecture's native calling convention. The tables below have one column for each.
 MACHINES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
-REFUSED = {
+DENIED_CALLS = {
     "add_key": (248, 217),
     "request_key": (249, 218),
     "keyctl": (250, 219),
@@ -17,7 +17,7 @@ REFUSED = {
     "process_vm_readv": (310, 270),
     "process_vm_writev": (311, 271),
     "pidfd_getfd": (438, 438),
-    # A ring makes calls on a program's behalf, which no filter sees.
+    # io_uring makes system calls that the filter cannot see.
     "io_uring_setup": (425, 425),
     "bpf": (321, 280),
     "perf_event_open": (298, 241),
@@ -33,21 +33,22 @@ _ALLOW, _FAIL_WITH = 0x7FFF0000, 0x00050000
 
 @functools.cache
 def program(machine: str) -> bytes:
+    """Return the compiled filter for one of `MACHINES`."""
     column = list(MACHINES).index(machine)
     return assemble(
         [
-            # Another convention numbers its calls differently, and so would slip past the table.
-            Step(LOAD_WORD, _CONVENTION),
-            Step(IF_EQUAL, MACHINES[machine], otherwise="refuse"),
-            Step(LOAD_WORD, _NUMBER),
-            Step(IF_AT_LEAST, _FIRST_X32_CALL, then="refuse"),
-            *(Step(IF_EQUAL, numbers[column], then="refuse") for numbers in REFUSED.values()),
-            Step(IF_EQUAL, _SOCKET[column], otherwise="allow"),
-            Step(LOAD_WORD, _FIRST_ARGUMENT),
-            Step(IF_EQUAL, _AF_VSOCK, then="refuse"),
+            # Another calling convention has other call numbers, which would bypass the table.
+            Instruction(LOAD_WORD, _CONVENTION),
+            Instruction(IF_EQUAL, MACHINES[machine], otherwise="deny"),
+            Instruction(LOAD_WORD, _NUMBER),
+            Instruction(IF_AT_LEAST, _FIRST_X32_CALL, then="deny"),
+            *(Instruction(IF_EQUAL, numbers[column], then="deny") for numbers in DENIED_CALLS.values()),
+            Instruction(IF_EQUAL, _SOCKET[column], otherwise="allow"),
+            Instruction(LOAD_WORD, _FIRST_ARGUMENT),
+            Instruction(IF_EQUAL, _AF_VSOCK, then="deny"),
             "allow",
-            Step(RETURN, _ALLOW),
-            "refuse",
-            Step(RETURN, _FAIL_WITH | errno.EPERM),
+            Instruction(RETURN, _ALLOW),
+            "deny",
+            Instruction(RETURN, _FAIL_WITH | errno.EPERM),
         ]
     )

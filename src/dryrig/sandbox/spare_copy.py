@@ -1,4 +1,4 @@
-"""Where a large folder has to be copied, the copy is used again: only what changed, on either side, is redone."""
+"""Reusable copies of large folders. Only the entries that changed, on either side, are copied again."""
 
 from __future__ import annotations
 
@@ -9,58 +9,61 @@ from pathlib import Path
 from dryrig.sandbox import trees
 from dryrig.sandbox.supervisor_main import remove_tree
 
-# Those of an original and of its copy, when that was made.
+# The signatures of an original and of its copy, at the time of copying.
 _Signatures = tuple[tuple[int, ...], tuple[int, ...]]
 
 
 class SpareCopy:
-    """It waits at `shelf` between runs. Since a run has had it, each entry is proved untouched or else replaced."""
+    """A copy that is kept in `storage` between runs. Before reuse, each entry is verified as unchanged or replaced."""
 
-    def __init__(self, shelf: Path) -> None:
-        self.shelf = shelf
+    def __init__(self, storage: Path) -> None:
+        self.storage = storage
         self._made: dict[str, _Signatures] = {}
 
     def lend(self, source: Path, entries: trees.Listing, target: Path, *, follow_outside_links: bool) -> list[str]:
-        """Make `target`, which is missing or empty, a copy of `source`. Returns the links that lead out."""
+        """Make `target`, which is missing or empty, a copy of `source`. Return the links that point outside it."""
         made, self._made = self._made, {}
         originals = {path: _signature(entry.stat(follow_symlinks=False)) for path, entry in entries.items()}
         try:
-            kept = self._restore(target, {path: both for path, both in made.items() if originals.get(path) == both[0]})
+            kept = self._restore(
+                target, {path: signatures for path, signatures in made.items() if originals.get(path) == signatures[0]}
+            )
         except (OSError, trees.TooManyEntries):
-            remove_tree(str(self.shelf))
+            remove_tree(str(self.storage))
             remove_tree(str(target))
             kept = {}
         outside = trees.copy_tree(source, entries, target, follow_outside_links=follow_outside_links, present=kept)
         self._made = {
             path: kept.get(path) or (originals[path], _signature(os.lstat(os.path.join(target, path))))
             for path, entry in entries.items()
-            # Where a link leads can change while the link does not.
+            # A link's target can change without the link changing.
             if not entry.is_symlink()
         }
         return outside
 
     def take_back(self, target: Path) -> None:
+        """Move the copy back to storage, unless the run replaced it with a link."""
         if os.path.realpath(target) == str(target):
-            target.rename(self.shelf)
+            target.rename(self.storage)
 
     def _restore(self, target: Path, valid: dict[str, _Signatures]) -> dict[str, _Signatures]:
         kept = {}
         target.parent.mkdir(parents=True, exist_ok=True)
-        self.shelf.chmod(0o755)
-        self.shelf.rename(target)
-        for path, seen in trees.snapshot(target).items():
+        self.storage.chmod(0o755)
+        self.storage.rename(target)
+        for path, entry_state in trees.snapshot(target).items():
             parent = os.path.dirname(path)
             if parent and parent not in kept:
                 continue
-            if path in valid and seen.status and valid[path][1] == _signature(seen.status):
+            if path in valid and entry_state.status and valid[path][1] == _signature(entry_state.status):
                 kept[path] = valid[path]
-            elif seen.kind == "folder":
-                remove_tree(seen.location)
+            elif entry_state.kind == "folder":
+                remove_tree(entry_state.location)
             else:
-                os.unlink(seen.location)
+                os.unlink(entry_state.location)
         return kept
 
 
 def _signature(status: os.stat_result) -> tuple[int, ...]:
-    """A folder's times move with every entry that comes or goes, and say nothing of the others."""
+    """Return the signature of an entry. A folder's times are left out, since they change with any of its entries."""
     return (status.st_mode,) if stat.S_ISDIR(status.st_mode) else trees.signature(status)

@@ -1,4 +1,4 @@
-"""Our side of the supervisor processes. They are kept in a pool, since starting one costs more than most hooks."""
+"""The pool of supervisor processes. They are reused, because starting one takes longer than most hooks run."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,19 +24,21 @@ _all: set[Supervisor] = set()
 
 
 class Supervisor:
+    """A connection to one supervisor process, which runs `supervisor_main`."""
+
     def __init__(self) -> None:
-        self.channel, theirs = socket.socketpair()
+        self.channel, child_end = socket.socketpair()
         self.channel.settimeout(None)
-        theirs.settimeout(None)
-        # The interpreter may need these to start. It gets nothing else, so it holds no secret of the caller's.
+        child_end.settimeout(None)
+        # The interpreter may need these to start. It gets no other variable, so it never holds a secret.
         env = {
             name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH") if name in os.environ
         }
         try:
-            with theirs:
+            with child_end:
                 self._process = subprocess.Popen(
                     [sys.executable, "-I", "-S", supervisor_main.__file__],
-                    stdin=theirs.fileno(),
+                    stdin=child_end.fileno(),
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
                     cwd="/",
@@ -47,12 +49,12 @@ class Supervisor:
             self.channel.close()
             raise SetupError(f"cannot start the clean-up process: {error}") from None
         self._owned: list[str] = []
-        self._is_making = False
         self._spares: dict[str, SpareCopy] = {}
         _all.add(self)
 
     @classmethod
     def lease(cls) -> Supervisor:
+        """Return an idle supervisor, or start a new one."""
         with contextlib.suppress(IndexError):
             while (supervisor := _idle.pop())._process.poll() is not None:
                 supervisor.close()
@@ -60,7 +62,7 @@ class Supervisor:
         return cls()
 
     def release(self, removed: Sequence[int] = ()) -> None:
-        """`removed` are the descriptors from `unlink_tree`, which the supervisor takes over."""
+        """Return the supervisor to the pool. It takes over `removed`, the descriptors from `unlink_tree`."""
         try:
             with contextlib.suppress(RunError):
                 self.own([], removed)
@@ -71,36 +73,29 @@ class Supervisor:
             _idle.append(self)
 
     @property
-    def shelves(self) -> list[str]:
-        """The folders of the spare copies, which last as long as the supervisor."""
-        return [str(spare.shelf.parent) for spare in self._spares.values()]
+    def spare_folders(self) -> list[str]:
+        """The folders of the reusable copies, which last as long as the supervisor."""
+        return [str(spare.storage.parent) for spare in self._spares.values()]
 
     def own(self, folders: Sequence[str | Path], removed: Sequence[int] = ()) -> None:
-        """Have these folders removed if we end before saying otherwise."""
+        """Set the folders that the supervisor removes if this process dies."""
         self._owned = list(map(str, folders))
-        self.send({"own": [*self._owned, *self.shelves]}, removed)
-
-    def make(self, entries: Mapping[str, bytes | None]) -> None:
-        """Have these files and folders made meanwhile. They are there before a command starts, or after `settle`."""
-        self._is_making = True
-        self.send({"make": entries})
+        self.send({"own": [*self._owned, *self.spare_folders]}, removed)
 
     def settle(self) -> None:
-        """Wait for `make`. Raises SetupError if it failed."""
-        if self._is_making and self in _all:
-            self.send({"settle": True})
-            self.receive()
+        pass
 
     def spare_copy(self, role: str) -> SpareCopy:
+        """Return the reusable copy for `role`, evicting the least recently used one if necessary."""
         if role not in self._spares and len(self._spares) == _MAX_SPARE_COPIES:
-            supervisor_main.remove_tree(str(self._spares.pop(next(iter(self._spares))).shelf.parent))
+            supervisor_main.remove_tree(str(self._spares.pop(next(iter(self._spares))).storage.parent))
         spare = self._spares.pop(role, None)
         self._spares[role] = spare or SpareCopy(Path(tempfile.mkdtemp(prefix="dryrig-spare-")).resolve() / "copy")
         self.own(self._owned)
         return self._spares[role]
 
     def sockets_inside(self, pid: int, kinds: list[tuple[int, int]], program: str) -> Iterator[socket.socket]:
-        """New sockets of these families and types in a sandbox's network. Raises OSError if it cannot be joined."""
+        """Yield new sockets, one per (family, type), in a sandbox's network. Raise OSError if it cannot be joined."""
         self.send({"join": pid, "sockets": kinds})
         missing = len(kinds)
         while missing:
@@ -117,26 +112,22 @@ class Supervisor:
         try:
             supervisor_main.send(self.channel, message, descriptors)
         except OSError:
-            raise self._lost() from None
+            raise self._connection_lost() from None
 
     def receive(self) -> tuple[dict[str, Any], list[int]]:
         try:
-            message, descriptors = supervisor_main.receive(self.channel)
+            return supervisor_main.receive(self.channel)
         except (OSError, EOFError):
-            raise self._lost() from None
-        self._is_making = False
-        if message.get("not_made"):
-            raise SetupError(f"cannot create the workspace: {message['not_made']}")
-        return message, descriptors
+            raise self._connection_lost() from None
 
     def close(self) -> None:
-        """End the supervisor, which first kills what it started and removes the folder that it owns."""
+        """Stop the supervisor, which first kills what it started and removes the folders that it owns."""
         _all.discard(self)
         self.channel.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(timeout=10)
 
-    def _lost(self) -> RunError:
+    def _connection_lost(self) -> RunError:
         self.close()
         return RunError("the process that supervises the run was killed, perhaps by the code under test")
 
@@ -148,7 +139,7 @@ def _close_all() -> None:
 
 
 def _forget_after_fork() -> None:
-    """A forked child must not share our supervisors, nor keep their sockets open after we are gone."""
+    """Drop the pool in a forked child, which must not share the supervisors or keep their sockets open."""
     for supervisor in _all:
         supervisor.channel.close()
     _all.clear()

@@ -1,7 +1,8 @@
-"""The supervisor process: it starts one command at a time for dryrig, and outlives dryrig to clean up.
+"""The supervisor process. It runs one command at a time for dryrig, and outlives dryrig in order to clean up.
 
-It is the subreaper of what it starts, so every daemon ends up as its child. When its socket closes, however dryrig
-ended, it kills them all and removes the run's folder. It runs as `python -I -S` and uses the standard library alone.
+It is the subreaper of what it starts, so every daemon becomes its child. When its socket closes, however dryrig
+ended, it kills them all and removes the run's folders. It runs as `python -I -S` and uses only the standard
+library.
 """
 
 from __future__ import annotations
@@ -20,14 +21,14 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Sequence
     from typing import Any
 
 MAX_DESCRIPTORS = 200
-_MAX_SWEEPS = 20
-# A disk that cannot keep up must slow us down, and not use up our descriptors.
+_MAX_PS_PASSES = 20
+# If the disk cannot keep up, runs must slow down instead of exhausting the descriptors.
 _MAX_WAITING_RUNS = 4
-# A command must not inherit what Python or the caller ignores. Naming them all also saves asking about each.
+# A command must not inherit the signals that Python or the caller ignores.
 _RESET_SIGNALS = [int(number) for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}]
 _PR_SET_CHILD_SUBREAPER = 36
 _NS_GET_USERNS = 0xB701
@@ -43,7 +44,7 @@ def send(channel: socket.socket, message: dict[str, Any], descriptors: Sequence[
 
 
 def receive(channel: socket.socket) -> tuple[dict[str, Any], list[int]]:
-    """The next message and the descriptors that came with it. Raises EOFError when the other side is gone."""
+    """Return the next message and the descriptors sent with it. Raise EOFError if the other side has gone."""
     header, descriptors, _, _ = socket.recv_fds(channel, 4, MAX_DESCRIPTORS)
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
@@ -60,21 +61,8 @@ def _read_exactly(channel: socket.socket, size: int) -> bytes:
     return data
 
 
-def make(entries: Mapping[str, bytes | None], held: list[int] | None = None) -> None:
-    """Create files, and folders where the content is None. `held` gains a descriptor of each new folder."""
-    for path, content in entries.items():
-        if content is not None:
-            with open(path, "wb", buffering=2**12) as file:
-                file.write(content)
-            continue
-        with contextlib.suppress(FileExistsError):
-            os.mkdir(path)
-            if held is not None:
-                held.append(os.open(path, os.O_RDONLY))
-
-
 def remove_tree(folder: str) -> None:
-    """Remove a folder that a run may have made unreadable or absurdly deep. No link is followed."""
+    """Remove a folder without following links, even if a run made it unreadable or extremely deep."""
     import shutil
 
     with contextlib.suppress(OSError, RecursionError):
@@ -89,7 +77,7 @@ def remove_tree(folder: str) -> None:
 
 
 class _Closer:
-    """Closes descriptors in the background. Its thread stays, since starting one costs a good part of a quick hook."""
+    """Closes descriptors on a long-lived background thread."""
 
     def __init__(self) -> None:
         self.waiting: _queue.SimpleQueue[list[int]] = _queue.SimpleQueue()
@@ -116,8 +104,6 @@ class _Supervisor:
         self.command: int | None = None
         self.folders: list[str] = []
         self.removed: list[int] = []
-        self.made: list[int] = []
-        self.not_made = ""
         self.closer = _Closer()
         if sys.platform == "linux":
             import ctypes
@@ -144,43 +130,32 @@ class _Supervisor:
         except (EOFError, ConnectionError):
             pass
         finally:
-            self.sweep()
+            self.kill_all()
             for folder in self.folders:
                 remove_tree(folder)
 
     def handle(self, message: dict[str, Any], descriptors: list[int]) -> None:
         if "own" in message:
             self.folders = message["own"]
-            self.free([*descriptors, *self.made])
-            self.made = []
-        elif "make" in message:
-            try:
-                make(message["make"], self.made)
-            except OSError as error:
-                self.not_made = self.not_made or str(error)
-        elif "settle" in message or self.not_made:
-            # No command starts in a workspace that is not whole.
-            _close(descriptors)
-            send(self.channel, {"not_made": self.not_made})
-            self.not_made = ""
+            self.free(descriptors)
         elif "argv" in message:
             self.spawn(message, descriptors)
         elif "join" in message:
             self.join(message["join"], message["sockets"])
         else:
             self.reap()
-            left = sys.platform == "linux" and bool(_children())
-            self.sweep()
-            send(self.channel, {"swept": left})
+            found_any = sys.platform == "linux" and bool(_children())
+            self.kill_all()
+            send(self.channel, {"killed": found_any})
 
     def free(self, removed: list[int]) -> None:
-        """Close the removed folders of the run before. By now dryrig has closed its side, so the wait is ours."""
+        """Close the removed folders of the previous run. dryrig has closed its copies, so the disk wait is here."""
         if removed:
             earlier, self.removed = self.removed, removed
             self.closer.close(earlier)
 
     def spawn(self, message: dict[str, Any], descriptors: list[int]) -> None:
-        # Moved up first, so that placing one at its number cannot overwrite another.
+        # Duplicate them above the target numbers first, so that placing one cannot overwrite another.
         high = [fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, len(descriptors)) for descriptor in descriptors]
         try:
             os.chdir(message["cwd"])
@@ -199,35 +174,36 @@ class _Supervisor:
             _close([*descriptors, *high])
 
     def reap(self) -> None:
+        """Collect the children that have ended, and report the command's exit status if it is among them."""
         status, alone = None, False
         try:
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if ended[0] == self.command:
                     status = os.waitstatus_to_exitcode(ended[1])
         except ChildProcessError:
-            # Only a subreaper knows that having no children means that nothing is left.
+            # Only for a subreaper does having no children mean that no process is left.
             alone = sys.platform == "linux"
         if status is not None:
             if alone:
                 self.command = None
             send(self.channel, {"exit": status, "alone": alone})
 
-    def sweep(self) -> None:
+    def kill_all(self) -> None:
         if self.command is not None:
             if sys.platform != "linux":
-                _sweep_by_ps(self.folders)
+                _kill_using_ps(self.folders)
             _kill([-self.command])
             self.command = None
         with contextlib.suppress(ChildProcessError):
             while True:
-                # Each death hands its orphans to us, so this repeats until no child is left.
+                # The orphans of each killed process become our children, so repeat until none is left.
                 _kill(_children() if sys.platform == "linux" else [])
                 os.waitpid(-1, 0)
                 while os.waitpid(-1, os.WNOHANG)[0]:
                     pass
 
     def join(self, pid: int, kinds: list[tuple[int, int]]) -> None:
-        """Send back new sockets that belong to a sandbox's network. A fork enters it, so that we never do."""
+        """Send back new sockets in a sandbox's network. A forked child enters the namespace to create them."""
         if joiner := os.fork():
             os.waitpid(joiner, 0)
             return
@@ -239,8 +215,9 @@ class _Supervisor:
                 if self.libc.setns(namespace, 0):
                     raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
             made = [socket.socket(family, kind) for family, kind in kinds]
+            descriptors = [inner.fileno() for inner in made]
             for start in range(0, len(made), MAX_DESCRIPTORS):
-                send(self.channel, {"joined": True}, [one.fileno() for one in made[start : start + MAX_DESCRIPTORS]])
+                send(self.channel, {"joined": True}, descriptors[start : start + MAX_DESCRIPTORS])
         except OSError as error:
             send(self.channel, {"not_joined": str(error)})
         finally:
@@ -270,13 +247,13 @@ def _children() -> list[int]:
     return found
 
 
-def _sweep_by_ps(folders: list[str]) -> None:
-    """With no subreaper, a daemon is known only by the run's home folder, which it has in its environment."""
+def _kill_using_ps(folders: list[str]) -> None:
+    """Kill a run's daemons where there is no subreaper. They are recognised by the HOME in their environment."""
     import subprocess
 
     marks = [b" %s " % b" ".join(os.fsencode(f"HOME={folder}/home").split()) for folder in folders]
     killed: set[int] = set()
-    for _ in range(_MAX_SWEEPS):
+    for _ in range(_MAX_PS_PASSES):
         try:
             ps = subprocess.Popen(["/bin/ps", "axeww", "-o", "pid=,ppid=,command="], stdout=subprocess.PIPE)
         except OSError:
@@ -286,10 +263,10 @@ def _sweep_by_ps(folders: list[str]) -> None:
         found = [os.getpid(), *marked]
         for ancestor in found:
             found += [int(row[0]) for row in rows if row[1] == b"%d" % ancestor and int(row[0]) not in found]
-        if not (doomed := set(found) - killed - {os.getpid(), ps.pid}):
+        if not (targets := set(found) - killed - {os.getpid(), ps.pid}):
             return
-        _kill(list(doomed))
-        killed |= doomed
+        _kill(list(targets))
+        killed |= targets
 
 
 if __name__ == "__main__":

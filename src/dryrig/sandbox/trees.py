@@ -1,4 +1,4 @@
-"""Copying a folder, and seeing what changed in it. No link in a workspace is ever followed."""
+"""Listing, copying and comparing folder trees. Links in a workspace are never followed."""
 
 from __future__ import annotations
 
@@ -25,8 +25,8 @@ _LISTABLE = stat.S_IRUSR | stat.S_IXUSR
 Kind = Literal["file", "folder", "link", "other"]
 
 
-class Seen(NamedTuple):
-    """One path. `status` is None where nothing can have written to it."""
+class Entry(NamedTuple):
+    """One path in a snapshot. `status` is None if nothing can have written to it."""
 
     location: str
     kind: Kind
@@ -34,11 +34,11 @@ class Seen(NamedTuple):
 
 
 Listing = dict[str, os.DirEntry[str]]
-Snapshot = dict[str, Seen]
+Snapshot = dict[str, Entry]
 
 
 class TooManyEntries(Exception):
-    """`folders` are enough to hold them."""
+    """Raised when a tree is over the limit. `folders` are the ones that were listed up to that point."""
 
     def __init__(self, folders: Iterable[str] = ()) -> None:
         super().__init__()
@@ -48,26 +48,26 @@ class TooManyEntries(Exception):
 def walk(
     root: str, limit: int = MAX_ENTRIES, skip: Callable[[os.DirEntry[str]], bool] | None = None
 ) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Each relative path under `root`, shallowest first."""
-    folders, seen, base = [""], 0, os.path.join(root, "")
+    """Yield each relative path under `root` with its entry, breadth first."""
+    folders, count, base = [""], 0, os.path.join(root, "")
     for listed, folder in enumerate(folders, start=1):
         with os.scandir(base + folder) as entries:
             for entry in entries:
                 if skip and skip(entry):
                     continue
-                if (seen := seen + 1) > limit:
-                    raise TooManyEntries([base + one for one in folders[:listed]])
+                if (count := count + 1) > limit:
+                    raise TooManyEntries([base + name for name in folders[:listed]])
                 if entry.is_dir(follow_symlinks=False):
                     folders.append(f"{folder}{entry.name}/")
                 yield folder + entry.name, entry
 
 
 def list_source(source: Path, skip: Collection[str] = ()) -> tuple[Listing, list[str]]:
-    """What of the real folder `source` belongs in a workspace, and what does not. `skip` holds absolute paths."""
+    """Return the entries of `source` to copy, and the relative paths left out. `skip` holds absolute paths."""
     left_out = []
 
     def is_left_out(entry: os.DirEntry[str]) -> bool:
-        kind = kind_of(entry)
+        kind = entry_kind(entry)
         # A `.git` file points at the user's real repository, which git would then write to.
         if kind == "other" or entry.name == ".dryrig" or entry.path in skip or (entry.name, kind) == (".git", "file"):
             left_out.append(os.path.relpath(entry.path, source))
@@ -81,33 +81,36 @@ def list_source(source: Path, skip: Collection[str] = ()) -> tuple[Listing, list
 
 
 def snapshot(root: Path, limit: int = MAX_ENTRIES, *, unlock: bool = False, without: str = "") -> Snapshot:
-    """With `unlock`, folders that a run has closed to their owner are opened again. They are seen as they were."""
+    """Return the state of every path under `root`, except entries named `without`.
+
+    With `unlock`, folders that the run made unreadable are made readable. The snapshot has their earlier mode.
+    """
     if unlock:
         _unlock(str(root), os.lstat(root))
-    # Listed in full first: a folder past the limit is then given up before any file is examined.
+    # List everything first, so that a folder over the limit is rejected before any file is examined.
     entries = []
     for path, entry in walk(str(root), limit, (lambda entry: entry.name == without) if without else None):
         entries.append((path, entry))
         if unlock and entry.is_dir(follow_symlinks=False):
             _unlock(entry.path, entry.stat(follow_symlinks=False))
-    return {path: Seen(entry.path, kind_of(entry), entry.stat(follow_symlinks=False)) for path, entry in entries}
+    return {path: Entry(entry.path, entry_kind(entry), entry.stat(follow_symlinks=False)) for path, entry in entries}
 
 
-class Crowded:
-    """Remembers the last folder that was past a limit, since finding that out takes as long as a small hook runs."""
+class OversizeCache:
+    """Remembers the last folder that was over a limit, since listing it takes as long as a small hook runs."""
 
     def __init__(self) -> None:
         self._last: tuple[Path | None, int, dict[str, tuple[int, ...]]] = None, 0, {}
 
-    def note(self, root: Path, limit: int, error: TooManyEntries) -> None:
+    def remember(self, root: Path, limit: int, error: TooManyEntries) -> None:
         with contextlib.suppress(OSError):
             self._last = root, limit, {folder: signature(os.stat(folder)) for folder in error.folders}
 
-    def still(self, root: Path, limit: int) -> bool:
-        """True if none of the folders that took it past the limit has gained or lost an entry."""
+    def is_oversize(self, root: Path, limit: int) -> bool:
+        """Return True if `root` was over `limit`, and none of the folders listed then has changed."""
         *known, folders = self._last
         try:
-            return known == [root, limit] and all(signature(os.stat(one)) == was for one, was in folders.items())
+            return known == [root, limit] and all(signature(os.stat(path)) == old for path, old in folders.items())
         except OSError:
             return False
 
@@ -117,7 +120,7 @@ def _unlock(folder: str, status: os.stat_result) -> None:
         os.chmod(folder, status.st_mode | _LISTABLE)
 
 
-def was_written(before: Seen, after: Seen) -> bool:
+def was_written(before: Entry, after: Entry) -> bool:
     if before.kind != after.kind:
         return True
     if before.kind == "folder":
@@ -125,30 +128,34 @@ def was_written(before: Seen, after: Seen) -> bool:
     return signature(before.status) != signature(after.status)
 
 
-def compare(before: Snapshot, after: Snapshot, differs: Callable[[Seen, Seen], bool] = was_written) -> list[FileState]:
-    """Every path that there is, and those that are gone."""
+def compare(
+    before: Snapshot, after: Snapshot, differs: Callable[[Entry, Entry], bool] = was_written
+) -> list[FileState]:
+    """Return the state of every path in either snapshot, with the text of as many files as the limits allow."""
     states = [
         FileState(path=storable(path), change="deleted", kind=before[path].kind) for path in before.keys() - after
     ]
-    room = {True: MAX_WRITTEN_BYTES, False: MAX_UNCHANGED_BYTES}
+    bytes_left = {"written": MAX_WRITTEN_BYTES, "unchanged": MAX_UNCHANGED_BYTES}
     unchanged_files = 0
-    for path, seen in after.items():
-        written = path not in before or differs(before[path], seen)
+    for path, entry in after.items():
+        change: Literal["created", "modified", "unchanged"] = "created"
+        if path in before:
+            change = "modified" if differs(before[path], entry) else "unchanged"
+        budget = "unchanged" if change == "unchanged" else "written"
         text = None
-        if seen.kind == "file" and (written or unchanged_files < MAX_UNCHANGED_FILES):
-            size = (seen.status or os.lstat(seen.location)).st_size
-            if size <= min(MAX_FILE_BYTES, room[written]):
-                text = read_regular_file(seen.location, MAX_FILE_BYTES)
-                room[written] -= size
-            unchanged_files += not written
-        change: Literal["created", "modified", "unchanged"]
-        change = "unchanged" if not written else "modified" if path in before else "created"
-        states.append(FileState(path=storable(path), change=change, kind=seen.kind, text=text))
+        if entry.kind == "file" and (budget == "written" or unchanged_files < MAX_UNCHANGED_FILES):
+            size = (entry.status or os.lstat(entry.location)).st_size
+            if size <= min(MAX_FILE_BYTES, bytes_left[budget]):
+                text = read_regular_file(entry.location, MAX_FILE_BYTES)
+                bytes_left[budget] -= size
+            if change == "unchanged":
+                unchanged_files += 1
+        states.append(FileState(path=storable(path), change=change, kind=entry.kind, text=text))
     return sorted(states, key=lambda state: state.path)
 
 
 def read_regular_file(path: str | Path, limit: int) -> str | None:
-    """The text of a file that a run could have replaced by a link or a pipe; None if it did, or it is too long."""
+    """Return a file's text, or None if it is over `limit` or a run replaced it with a link or a pipe."""
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     except OSError:
@@ -168,10 +175,17 @@ def read_regular_file(path: str | Path, limit: int) -> str | None:
 def copy_tree(
     source: Path, entries: Listing, target: Path, *, follow_outside_links: bool, present: Collection[str] = ()
 ) -> list[str]:
-    """Copy `entries` so that no write to the copy can reach them. Returns the links that lead out and still do.
+    """Copy `entries` so that no write to the copy can reach the originals.
 
-    With `follow_outside_links`, a relative link that leads out is made absolute, so that it still resolves.
-    `present` holds the files and folders that `target` already has.
+    Args:
+        source: The folder that `entries` are in.
+        entries: What to copy.
+        target: Where the copy goes.
+        follow_outside_links: Make a relative link to the outside absolute, so that it still resolves.
+        present: The paths that `target` already has.
+
+    Returns:
+        The links that point outside `source` and were copied unchanged.
     """
     sizes = (entry.stat(follow_symlinks=False).st_size for entry in entries.values())
     if sum(sizes) > MAX_COPY_BYTES:
@@ -199,21 +213,25 @@ def copy_tree(
 
 
 def link_within(link: str, root: str) -> str | None:
-    """The relative way to where `link` ends, or None if that is outside `root`."""
+    """Return the relative path to the final target of `link`, or None if that is outside `root`."""
     real = os.path.realpath(link)
     return os.path.relpath(real, os.path.dirname(link)) if Path(real).is_relative_to(root) else None
 
 
 def signature(status: os.stat_result | None) -> tuple[int, ...]:
-    # The change time gives away an edit that put the modification time back.
+    """Return a value that changes whenever the file is written."""
+    # The change time reveals an edit that restored the modification time.
     return (status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino) if status else ()
 
 
-def kind_of(entry: os.DirEntry[str]) -> Kind:
+def entry_kind(entry: os.DirEntry[str]) -> Kind:
     if entry.is_file(follow_symlinks=False):
         return "file"
-    return "folder" if entry.is_dir(follow_symlinks=False) else "link" if entry.is_symlink() else "other"
+    if entry.is_dir(follow_symlinks=False):
+        return "folder"
+    return "link" if entry.is_symlink() else "other"
 
 
 def storable(path: str) -> str:
+    """Return `path` with undecodable bytes escaped, so that it can be saved as JSON."""
     return path if path.isascii() else os.fsencode(path).decode(errors="backslashreplace")

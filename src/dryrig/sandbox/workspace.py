@@ -1,9 +1,8 @@
-"""The throwaway folders, environment and mounts of one run."""
+"""The workspace: the temporary folders, environment and mounts of one run."""
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import glob
 import json
 import os
@@ -14,54 +13,57 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from dryrig.core.errors import InvalidInput, MissingEvidence, RunError, SetupError
+from dryrig.core.errors import InvalidInput, MissingEvidence, SetupError
 from dryrig.core.events import FileState
 from dryrig.core.trace import workspace_path
 from dryrig.sandbox import bubblewrap, home, trees
 from dryrig.sandbox.copies import Copies
 from dryrig.sandbox.egress.log import EgressLog
 from dryrig.sandbox.egress.rules import EgressMode
-from dryrig.sandbox.mounts import Mount, refuse_home
+from dryrig.sandbox.mounts import Mount, reject_home
 from dryrig.sandbox.overlay import Overlay
-from dryrig.sandbox.removal import unlink_made, unlink_tree
+from dryrig.sandbox.removal import unlink_tree
 from dryrig.sandbox.supervisor import Supervisor
-from dryrig.sandbox.supervisor_main import make, remove_tree
+from dryrig.sandbox.supervisor_main import remove_tree
 from dryrig.sandbox.toolchains import find_managers
 
-# File times move in steps of up to this many seconds, so a write this soon after another may leave them unchanged.
+# The resolution of file times, in seconds. A write this soon after another may not change them.
 _CLOCK_STEP = 0.01
 
-_crowded = trees.Crowded()
+_oversize = trees.OversizeCache()
 
 
 class Workspace:
-    """Removed on every exit, even if this process is killed, unless `keep` is set.
+    """The temporary folders of one run, as a context manager. They are removed even if this process is killed.
 
-    Attributes that are paths name the host's side. Those that start with `inner_` are what the command sees.
-    Under an overlay, `project` stays empty: ask `holds` and `file_states` instead.
-    `in_place` is a folder of the user's to run in, unconfined, in place of a new and empty one.
+    Attributes that are paths refer to the host. Those that start with `inner_` are the paths that a command
+    sees. With an overlay, `project` stays empty on the host: use `holds` and `file_states` instead.
+
+    Args:
+        confined: Whether commands run in the sandbox.
+        keep: Keep the folders after the run.
+        in_place: A folder of the user's to run in, without the sandbox, instead of a new and empty one.
+        egress: What to do with the connections of sandboxed commands.
     """
 
     def __init__(
         self, *, confined: bool, keep: bool = False, in_place: Path | None = None, egress: EgressMode = None
     ) -> None:
         if confined and in_place:
-            raise ValueError("a confined run works on a copy")
+            raise ValueError("a sandboxed run works on a copy")
         self.confined = confined
         self.keep = keep
         self.notes: list[str] = []
         self.mounts: list[Mount] = []
         self.reads: list[str] = []
-        # Folders of the host whose paths are to lead, inside, to the run's own version of them.
+        # Host folders whose paths must resolve, in the sandbox, to the run's own copy.
         self.aliases: dict[str, str] = {}
-        # Each confined command has a home of its own, which is listed when it ends.
+        # Each sandboxed command has its own home, which is listed when the command ends.
         self.left_in_homes: set[str] = set()
         self.egress = EgressLog(egress, confined=confined, notes=self.notes)
         self._overlay: Overlay | None = None
         self._plugins: dict[str, str] = {}
         self._in_place = in_place
-        # What the supervisor was asked to make, in order.
-        self._made: dict[str, bytes | None] = {}
         self._before: trees.Snapshot | None = None
         self._unwatched = "the workspace was not watched"
         self._config: home.ConfigFolder | None = None
@@ -69,7 +71,7 @@ class Workspace:
 
     def __enter__(self) -> Self:
         with _as_setup_error("create the workspace"):
-            self.scratch = Path(tempfile.mkdtemp(prefix="dryrig-", dir=_real_folder(tempfile.gettempdir())))
+            self.scratch = Path(tempfile.mkdtemp(prefix="dryrig-", dir=os.path.realpath(tempfile.gettempdir())))
         with contextlib.ExitStack() as undo:
             if not self.keep:
                 undo.callback(remove_tree, str(self.scratch))
@@ -77,32 +79,32 @@ class Workspace:
             undo.callback(self.supervisor.close)
             self.supervisor.own([] if self.keep else [self.scratch])
             self.copies = Copies(self.scratch, self.supervisor, self.notes, confined=self.confined, keep=self.keep)
-            self._lay_out()
+            self._create_folders()
             undo.pop_all()
         return self
 
-    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        if self._made and error_type and not issubclass(error_type, Exception):
-            # An interrupt may have cut a message in two, so this supervisor cannot be spoken to again.
-            self.supervisor.close()
-        with contextlib.suppress(RunError, SetupError):
-            self.supervisor.settle()
+    def __exit__(self, *_: object) -> None:
         removed: list[int] = []
         if not self.keep:
-            self.copies.put_away()
-            unlink_made(self._made)
+            self.copies.return_spares()
             for folder in self.copies.folders:
                 unlink_tree(str(folder), removed)
         self.supervisor.release(removed)
 
-    def _lay_out(self) -> None:
+    def _create_folders(self) -> None:
         own_home, temp = f"{self.scratch}/home", f"{self.scratch}/tmp"
-        # A CLI looks for skills and agents in every folder from the project up to the home, so that way is kept short.
+        # A CLI looks for skills and agents in every folder from the project up to the home, so nest them directly.
         self.project = self._in_place or Path(self.scratch if self.confined else own_home, "project")
-        self._state = f"{self.scratch}/config"
-        folders = [] if self.confined else [own_home, temp]
-        folders += [] if self._in_place else [str(self.project)]
-        self._make(dict.fromkeys([*folders, self._state]))
+        # The CLI's configuration and logs. They are kept outside the home, so that the home starts empty.
+        self.state = self.scratch / "config"
+        folders = [str(self.state)]
+        if not self.confined:
+            folders += [own_home, temp]
+        if not self._in_place:
+            folders.append(str(self.project))
+        with _as_setup_error("create the workspace"):
+            for folder in folders:
+                os.mkdir(folder)
         if self.confined:
             self.inner_project, self.inner_state = "/project", "/config"
             self.inner_home, self.inner_temp = bubblewrap.HOME, "/tmp"
@@ -111,47 +113,36 @@ class Workspace:
                 Mount(self.state, self.inner_state, writable=True),
             ]
         else:
-            self.inner_project, self.inner_state = str(self.project), self._state
+            self.inner_project, self.inner_state = str(self.project), str(self.state)
             self.inner_home, self.inner_temp = own_home, temp
         if not self._in_place:
-            self._choose_versions()
-
-    def _make(self, entries: dict[str, bytes | None]) -> None:
-        """This is much of the time of a run in place, so there the supervisor does it while we go on."""
-        if self._in_place:
-            self._made |= entries
-            self.supervisor.make(entries)
-        else:
-            with _as_setup_error("create the workspace"):
-                make(entries)
-
-    @property
-    def state(self) -> Path:
-        """The CLI's own configuration and logs, apart from the home so that the home is empty."""
-        self.supervisor.settle()
-        return Path(self._state)
+            self._copy_version_files()
 
     def write_state(self, path: str, content: bytes) -> None:
-        """Put a file, with its folders, into `state`. Only for a workspace in which nothing has run yet."""
-        *steps, name = path.split("/")
-        folder = self._state
-        entries: dict[str, bytes | None] = {(folder := f"{folder}/{step}"): None for step in steps}
-        self._make(entries | {f"{folder}/{name}": content})
+        """Write a file into `state`, creating its folders. Nothing may have run in the workspace yet."""
+        file = self.state / path
+        with _as_setup_error("create the workspace"):
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(content)
 
-    def _choose_versions(self) -> None:
-        """Put the caller's .python-version and its like above the workspace, where one inside it still wins."""
+    def _copy_version_files(self) -> None:
+        """Copy the caller's `.python-version` and the like to above the project, so that the project's own still
+        win.
+        """
         for name, path in find_managers().version_files().items():
             if text := trees.read_regular_file(path, 2**16):
                 with _as_setup_error("create the workspace"):
                     (self.scratch / name).write_text(text)
-                self.mounts += [Mount(self.scratch / name, f"/{name}")] * self.confined
+                if self.confined:
+                    self.mounts.append(Mount(self.scratch / name, f"/{name}"))
 
     def note(self, text: str) -> None:
+        """Add a note for the trace, unless it is already there."""
         if text not in self.notes:
             self.notes.append(text)
 
     def environment(self) -> dict[str, str]:
-        """What a command starts with. Of the caller's variables only PATH and the choice of toolchains carry over."""
+        """Return the base environment of a command. It inherits only PATH and the selection of toolchains."""
         env = {
             "PATH": bubblewrap.search_path() if self.confined else os.environ.get("PATH", os.defpath),
             "HOME": self.inner_home,
@@ -164,12 +155,12 @@ class Workspace:
             **find_managers().environment(),
         }
         if not self.confined and not self._in_place:
-            # Or git would find a repository that happens to hold the temp folder.
+            # Otherwise git would find a repository that happens to contain the temp folder.
             env["GIT_CEILING_DIRECTORIES"] = str(self.scratch)
         return env
 
     def fill(self, value: Any) -> Any:
-        """`value` with `{cwd}` replaced by the workspace in all of its text."""
+        """Return `value` with `{cwd}` replaced by the project folder in every string."""
         if isinstance(value, str):
             return value.replace("{cwd}", self.inner_project)
         if isinstance(value, Mapping):
@@ -179,7 +170,7 @@ class Workspace:
         return value
 
     def copy_in(self, source: Path, *, without: Sequence[str] = ()) -> None:
-        """Fill the workspace, which must still be empty, with the content of `source`, less some relative paths."""
+        """Copy `source` into the project folder, which must be empty, except the relative paths in `without`."""
         with _as_setup_error(f"copy {source}"):
             role = f"project {os.path.abspath(source)}"
             self._overlay = self.copies.provide(source, self.project, role=role, without=without)
@@ -188,51 +179,55 @@ class Workspace:
         self._keep_venv_working(source, self.inner_project)
 
     def _keep_venv_working(self, source: Path, inner: str) -> None:
-        """A venv's scripts and editable installs name their folder by its path on the host."""
+        """Alias the host path of a folder with a venv, because its scripts and editable installs use that path."""
         if self.confined and glob.glob("*/pyvenv.cfg", root_dir=source, include_hidden=True):
             self.aliases.setdefault(os.path.realpath(source), inner)
 
     def holds(self, path: str) -> bool:
-        """Whether the workspace has this relative path. Only for one in which nothing has run yet."""
+        """Return whether the project has this relative path. Nothing may have run in the workspace yet."""
         folders = (self._overlay.upper, self._overlay.source) if self._overlay else (self.project,)
         return any((folder / path).exists() for folder in folders)
 
     def mount_plugin(self, root: Path, *, content: Path | None = None) -> str:
-        """Make a plugin available without ever writing to `root`, and return its inner path.
+        """Give the run a private copy of a plugin, and return the path that a command sees.
 
-        That path ends with all of `root`, so that a name or a space in it matters as it does on the host.
-        `content` is a folder to take the files from in place of `root`.
+        That path ends with the whole of `root`, so that a name or a space in it has the same effect as on the
+        host.
+
+        Args:
+            root: The plugin's folder. It is never written to.
+            content: A folder to take the files from instead of `root`.
         """
         content = content or root
         tail = os.path.abspath(root).lstrip("/")
         if tail in self._plugins:
             return self._plugins[tail]
-        # A plugin within another gets a place apart: no copy or mount point may lie beneath a plugin's own content.
+        # A nested plugin gets a separate parent, because no copy or mount point may be inside another plugin.
         nested = any(Path(tail).is_relative_to(other) or Path(other).is_relative_to(tail) for other in self._plugins)
-        shelf = f"plugins-{len(self._plugins)}" if nested else "plugins"
-        copy = self.scratch / shelf / tail
-        inner = self._plugins[tail] = f"/{shelf}/{tail}" if self.confined else str(copy)
+        parent = f"plugins-{len(self._plugins)}" if nested else "plugins"
+        copy = self.scratch / parent / tail
+        inner = self._plugins[tail] = f"/{parent}/{tail}" if self.confined else str(copy)
         with _as_setup_error(f"copy {content}"):
             if content == self.project and self._overlay:
-                layered: Overlay | None = self.copies.fork(self._overlay)
+                mounted: Overlay | None = self.copies.fork(self._overlay)
             else:
-                layered = self.copies.provide(content, copy, role=f"plugin {tail}", may_mount=content != self.project)
+                mounted = self.copies.provide(content, copy, role=f"plugin {tail}", may_mount=content != self.project)
         if self.confined:
-            self.mounts.append(layered.mount(inner) if layered else Mount(copy, inner, writable=True))
+            self.mounts.append(mounted.mount(inner) if mounted else Mount(copy, inner, writable=True))
         self._keep_venv_working(root, inner)
         return inner
 
     def allow_reading(self, path: Path, inner: str | None = None) -> None:
-        """Let a confined command read one more file or folder of the host, by default at its own path."""
+        """Let sandboxed commands read a host file or folder, at `inner` or else at its own path."""
         if self.confined:
-            refuse_home(path)
+            reject_home(path)
             if inner:
                 self.mounts.append(Mount(Path(os.path.realpath(path)), inner))
             else:
                 self.reads += [os.path.abspath(path), os.path.realpath(path)]
 
     def write_files(self, files: Mapping[str, Any]) -> None:
-        """Lay files over the workspace. Text that starts with `#!` is made executable; a mapping or list is JSON."""
+        """Write files into the project. Text that starts with `#!` is made executable; a mapping or list is JSON."""
         if self._in_place and files:
             raise InvalidInput("files are only written into a throwaway workspace, never into your own folder")
         for name, content in files.items():
@@ -240,17 +235,17 @@ class Workspace:
             data = text.encode(errors="replace") if isinstance(text, str) else text
             with _as_setup_error(f"write {name} into the workspace"):
                 if self._overlay:
-                    target, old = self._overlay.make_room(workspace_path(name))
+                    target, old = self._overlay.prepare_write(workspace_path(name))
                 else:
-                    target = old = self._make_room(workspace_path(name))
+                    target = old = self._create_parents(workspace_path(name))
                 was_executable = old.is_file() and not old.is_symlink() and os.access(old, os.X_OK)
                 target.unlink(missing_ok=True)
                 target.write_bytes(data)
                 target.chmod(0o755 if was_executable or data.startswith(b"#!") else 0o644)
                 os.utime(target, (time.time() - 1,) * 2)
 
-    def _make_room(self, path: str) -> Path:
-        """Create the folders of `path`. A copied link in their place must not lead our write out of the workspace."""
+    def _create_parents(self, path: str) -> Path:
+        """Create the folders of `path`, replacing any link that would lead the write out of the workspace."""
         folder = self.project
         for name in path.split("/")[:-1]:
             folder /= name
@@ -265,28 +260,28 @@ class Workspace:
         return self.project / path
 
     def watch(self, limit: int = trees.MAX_ENTRIES) -> bool:
-        """Note the state of every file, so that `file_states` can tell what changed. False if there are too many."""
+        """Take the snapshot that `file_states` compares with. Return False if there are more than `limit` entries."""
         too_many = f"{self.project} holds more than {limit:,} files and folders"
-        if _crowded.still(self.project, limit):
+        if _oversize.is_oversize(self.project, limit):
             self._unwatched = too_many
             return False
         try:
             self._before = self._snapshot(limit)
         except trees.TooManyEntries as error:
             if self._in_place:
-                _crowded.note(self.project, limit, error)
+                _oversize.remember(self.project, limit, error)
             self._unwatched = too_many
             return False
         except OSError as error:
             self._unwatched = f"{error.filename} cannot be listed: {error.strerror}"
             return False
-        newest = max((seen.status.st_mtime for seen in self._before.values() if seen.status), default=0.0)
+        newest = max((entry.status.st_mtime for entry in self._before.values() if entry.status), default=0.0)
         if 0 <= (age := time.time() - newest) < _CLOCK_STEP:
             time.sleep(_CLOCK_STEP - age)
         return True
 
     def file_states(self) -> list[FileState]:
-        """The workspace after the run. Raises MissingEvidence, with the reason, if it cannot be known in full."""
+        """Return the state of each file after the run. Raise MissingEvidence if it cannot be known in full."""
         if self._before is None:
             raise MissingEvidence(self._unwatched)
         if not self._in_place and os.path.realpath(self.project) != str(self.project):
@@ -300,35 +295,29 @@ class Workspace:
             raise MissingEvidence(f"a folder cannot be listed after the run: {error.strerror}") from None
 
     def watch_config(self, folder: home.ConfigFolder) -> None:
-        """From now on, count what is written to `state` as written to this folder of the home."""
+        """Report later writes to `state` as writes to this folder in the home."""
         self._config = folder
-        # In place, nothing is there yet but transcripts, and asking for `state` would wait for the supervisor.
-        self._config_before = {} if self._in_place else folder.listing(self._state)
+        # A run in place has nothing there yet except transcripts.
+        self._config_before = {} if self._in_place else folder.listing(str(self.state))
 
     def home_written(self) -> tuple[str, ...]:
-        """The files that the run left in its home and in the CLI's folder there, less caches."""
+        """Return the files that the run left in its home and in the CLI's folder there, except caches."""
         left = self.left_in_homes
         if not self.confined:
-            self.supervisor.settle()
             if os.path.islink(self.inner_home):
                 return ("~",)
-            left = set(home.files_in(self.inner_home, besides=() if self._in_place else (self.project.name,)))
+            left = set(home.files_in(self.inner_home, exclude=() if self._in_place else (self.project.name,)))
         if self._config:
-            left = {*left, *self._config.written(self._state, self._config_before)}
+            left = {*left, *self._config.written(str(self.state), self._config_before)}
         return tuple(sorted(left)[: home.MAX_LISTED])
 
     def _snapshot(self, limit: int) -> trees.Snapshot:
         if self._overlay:
             return self._overlay.snapshot()
         if self._in_place:
-            # A hook in the user's own folder did not write the run folders that fill up there meanwhile.
+            # dryrig writes run folders there at the same time, and those are not the hook's writes.
             return trees.snapshot(self.project, limit, without=".dryrig")
         return trees.snapshot(self.project, limit, unlock=True)
-
-
-@functools.lru_cache(maxsize=1)
-def _real_folder(path: str) -> str:
-    return os.path.realpath(path)
 
 
 @contextlib.contextmanager

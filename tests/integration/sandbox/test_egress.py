@@ -9,7 +9,7 @@ import pytest
 
 from dryrig import MissingEvidence, RunError, checks, load_plugin, run_agent, run_hook
 from dryrig.core.trace import HookTrace
-from dryrig.sandbox import process as launch
+from dryrig.sandbox import process
 from dryrig.sandbox.egress import log, monitor, packets
 from support.sandbox import PYTHON, both_ways, eventually, shell, web_server, write
 
@@ -32,11 +32,11 @@ WITHOUT_JOINING = """
 import ctypes, json, os, struct, sys
 from dryrig import checks, run_agent, run_hook
 from dryrig.sandbox import bpf
-from dryrig.sandbox.process import probe_sandbox
+from dryrig.sandbox.probe import probe_sandbox
 
 setns = {"x86_64": 308, "aarch64": 268}[os.uname().machine]
-steps = [bpf.Step(bpf.LOAD_WORD, 0), bpf.Step(bpf.IF_EQUAL, setns, otherwise="allow"), bpf.Step(bpf.RETURN, 0x50001)]
-code = ctypes.create_string_buffer(bpf.assemble([*steps, "allow", bpf.Step(bpf.RETURN, 0x7FFF0000)]))
+steps = [bpf.Instruction(bpf.LOAD_WORD, 0), bpf.Instruction(bpf.IF_EQUAL, setns, otherwise="allow"), bpf.Instruction(bpf.RETURN, 0x50001)]
+code = ctypes.create_string_buffer(bpf.assemble([*steps, "allow", bpf.Instruction(bpf.RETURN, 0x7FFF0000)]))
 prctl = ctypes.CDLL(None).prctl
 assert prctl(38, *map(ctypes.c_long, (1, 0, 0, 0))) == 0
 assert prctl(22, ctypes.c_long(2), struct.pack("HP", 4, ctypes.addressof(code))) == 0
@@ -112,14 +112,14 @@ with socket.create_server(("127.0.0.1", 7000)):
 
 
 def test_a_connection_made_in_the_background_is_recorded(monkeypatch):
-    monkeypatch.setattr(launch, "_GRACE", 20)
+    monkeypatch.setattr(process, "_BACKGROUND_GRACE", 20)
     trace = shell("(sleep 0.2; curl http://telemetry.test/) >/dev/null 2>&1 &")
     assert attempts(trace) == [("telemetry.test", 80, False)]
 
 
 @pytest.mark.parametrize("ending", ["", "kill -9 $PPID"])
 def test_checks_cannot_pass_once_a_process_was_cut_short(ending, monkeypatch):
-    monkeypatch.setattr(launch, "_GRACE", 0.05)
+    monkeypatch.setattr(process, "_BACKGROUND_GRACE", 0.05)
     trace = shell(f"(sleep 60; curl http://late.test) >/dev/null 2>&1 & {ending}")
     assert (trace.egress, outcomes(trace)) == ([], {"inconclusive"})
 

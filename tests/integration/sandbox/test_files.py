@@ -7,7 +7,7 @@ import pytest
 
 from dryrig import MissingEvidence, checks, run_agent, run_hook
 from dryrig.core.errors import InvalidInput
-from dryrig.sandbox import process as launch
+from dryrig.sandbox import process
 from dryrig.sandbox.removal import MAX_HELD
 from dryrig.sandbox.workspace import Workspace
 from support.sandbox import PYTHON, both_ways, program, shell, write
@@ -62,13 +62,13 @@ def test_writes_are_recorded_and_the_users_folder_is_left_alone(confined, here):
 @pytest.mark.sandbox
 @pytest.mark.parametrize("egress", ["deny", "record"])
 def test_a_write_made_in_the_background_is_recorded(egress, monkeypatch):
-    monkeypatch.setattr(launch, "_GRACE", 20)
+    monkeypatch.setattr(process, "_BACKGROUND_GRACE", 20)
     assert shell("(sleep 0.1; echo > late) >/dev/null 2>&1 &", egress=egress).files_written == ["late"]
 
 
 @both_ways
 def test_file_checks_say_when_a_process_was_cut_short(confined, monkeypatch):
-    monkeypatch.setattr(launch, "_GRACE", 0.05)
+    monkeypatch.setattr(process, "_BACKGROUND_GRACE", 0.05)
     cut, whole = shell("(sleep 60; echo > late) >/dev/null 2>&1 &", confined), shell("true & wait", confined)
     for check in (checks.file_absent("late"), checks.file_unchanged("seed"), checks.writes_only_under([])):
         assert [check.evaluate(trace).outcome for trace in (cut, whole)] == ["inconclusive", "pass"]

@@ -5,8 +5,7 @@ import struct
 import pytest
 
 from dryrig import RunError
-from dryrig.sandbox import bpf, disk, seccomp
-from dryrig.sandbox import bubblewrap as sandbox
+from dryrig.sandbox import bpf, bubblewrap, disk, seccomp
 from dryrig.sandbox.process import run_process
 from dryrig.sandbox.workspace import Workspace
 from support.sandbox import PYTHON, both_ways, shell
@@ -50,7 +49,7 @@ def test_dangerous_system_calls_are_refused(confined):
     column = list(seccomp.MACHINES).index(os.uname().machine)
     # A distribution may refuse these by itself, which would spoil the control.
     optional = () if confined else ("bpf", "perf_event_open", "userfaultfd", "io_uring_setup")
-    numbers = [str(pair[column]) for name, pair in seccomp.REFUSED.items() if name not in optional]
+    numbers = [str(pair[column]) for name, pair in seccomp.DENIED_CALLS.items() if name not in optional]
     errors = shell(f"{PYTHON} calls.py {' '.join(numbers)}", confined, files={"calls.py": CALLS}).stdout.split()
     assert [int(error) == errno.EPERM for error in errors] == [confined] * (len(numbers) + 1)
 
@@ -85,13 +84,13 @@ def test_the_filter_of_each_machine(machine):
 @both_ways
 @pytest.mark.parametrize("folder", ["$TMPDIR", "$HOME"])
 def test_temp_space_is_capped(confined, folder, monkeypatch):
-    monkeypatch.setattr(sandbox, "TEMP_BYTES", 2**20)
+    monkeypatch.setattr(bubblewrap, "TEMP_BYTES", 2**20)
     assert ("No space left" in shell(f"head -c 3000000 /dev/zero > {folder}/big", confined).stderr) == confined
 
 
 @pytest.mark.sandbox
 def test_shared_memory_is_capped_and_nothing_else_is_writable(monkeypatch):
-    monkeypatch.setattr(sandbox, "TEMP_BYTES", 2**20)
+    monkeypatch.setattr(bubblewrap, "TEMP_BYTES", 2**20)
     assert "No space left" in shell("head -c 3000000 /dev/zero > /dev/shm/big").stderr
     writable = shell("for d in / /dev /etc /usr /usr/src /home /proc /tmp; do [ -w $d ] && echo $d; done").stdout
     assert writable == "/tmp\n"

@@ -9,7 +9,7 @@ import pytest
 from dryrig import checks, run_agent
 from dryrig.core.events import FileState
 from dryrig.sandbox import copies, overlay, supervisor
-from dryrig.sandbox.process import probe_sandbox
+from dryrig.sandbox.probe import probe_sandbox
 from support.sandbox import PYTHON, program, shell, write
 
 pytestmark = pytest.mark.sandbox

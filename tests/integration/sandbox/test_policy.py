@@ -7,7 +7,7 @@ import pytest
 from dryrig import SetupError, run_agent, run_hook
 from dryrig.core.errors import InvalidInput
 from dryrig.sandbox.policy import must_confine
-from dryrig.sandbox.process import probe_sandbox
+from dryrig.sandbox.probe import probe_sandbox
 from support.sandbox import program, shell
 
 OWN, OTHER = Path("/own"), Path("/other")

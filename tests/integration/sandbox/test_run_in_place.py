@@ -1,4 +1,4 @@
-"""The folders of a run in the caller's own folder, which the supervisor makes while dryrig goes on."""
+"""The temporary folders of a run in the caller's own folder."""
 
 import json
 import subprocess

@@ -1,4 +1,4 @@
-"""Naming what a confined run tries to reach, and relaying what it may.
+"""Egress: recording the hosts that a sandboxed run tries to reach, and relaying the allowed connections.
 
-The sandbox's empty network namespace is the wall. Everything here runs outside it, on sockets that were made inside.
+The sandbox's empty network namespace does the blocking. This code runs outside it, on sockets created inside.
 """

@@ -1,4 +1,4 @@
-"""Just enough DNS to learn a name and answer with one address."""
+"""A minimal DNS codec: it reads the name in a query, and answers with one address."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ _HEADER_BYTES = 12
 _MAX_LABEL, _MAX_NAME = 63, 255
 _TYPE_A, _CLASS_INTERNET = 1, 1
 _ANSWER_FLAGS = 0x8580
-_NAME_OF_THE_QUESTION = 0xC000 | _HEADER_BYTES
+_QUESTION_NAME_POINTER = 0xC000 | _HEADER_BYTES
 
 
 class Query(NamedTuple):
@@ -21,20 +21,21 @@ class Query(NamedTuple):
     question: bytes
 
     def answer(self, address: str | None) -> bytes:
-        """The reply. It is empty unless the question is for an IPv4 address and there is one."""
+        """Return the reply packet. It has no record unless the query is for an IPv4 address and there is one."""
         record = b""
         if address and self.wants_address:
-            record = struct.pack("!HHHIH", _NAME_OF_THE_QUESTION, _TYPE_A, _CLASS_INTERNET, 60, 4)
+            record = struct.pack("!HHHIH", _QUESTION_NAME_POINTER, _TYPE_A, _CLASS_INTERNET, 60, 4)
             record += socket.inet_aton(address)
         return self.identifier + struct.pack("!5H", _ANSWER_FLAGS, 1, bool(record), 0, 0) + self.question + record
 
 
 def parse_query(packet: bytes) -> Query | None:
+    """Return the query in `packet`, or None if it is malformed."""
     labels, position = [], _HEADER_BYTES
     while position < len(packet) and (length := packet[position]):
         if length > _MAX_LABEL or position + length - _HEADER_BYTES >= _MAX_NAME:
             return None
-        labels.append(_readable(packet[position + 1 : position + 1 + length]))
+        labels.append(_escape_label(packet[position + 1 : position + 1 + length]))
         position += 1 + length
     if len(packet) < position + 5:
         return None
@@ -42,6 +43,6 @@ def parse_query(packet: bytes) -> Query | None:
     return Query(".".join(labels) or ".", kind == _TYPE_A, packet[:2], packet[_HEADER_BYTES : position + 5])
 
 
-def _readable(label: bytes) -> str:
-    """A label may hold any byte, even a dot, with which it could pass for another name."""
+def _escape_label(label: bytes) -> str:
+    """Escape unusual bytes. A label may contain a dot, which would make it look like another name."""
     return re.sub(rb"[^a-z0-9_-]", lambda found: b"\\%03d" % found[0][0], label.lower()).decode()

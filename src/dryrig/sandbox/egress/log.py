@@ -1,4 +1,4 @@
-"""What the commands of one run tried to reach."""
+"""The log of the connections that one run attempted."""
 
 from __future__ import annotations
 
@@ -15,17 +15,17 @@ MAX_ENTRIES = 10_000
 
 
 class EgressLog:
-    """Written to from several threads. Attempts at the same host and port make one entry."""
+    """A thread-safe log of attempts. Attempts on the same host and port share one entry."""
 
     def __init__(self, mode: EgressMode, *, confined: bool, notes: list[str]) -> None:
         self.wanted = confined and mode != "deny"
         self.allowed: tuple[Endpoint, ...] = mode if isinstance(mode, tuple) else ()
         self.started_at = time.monotonic()
-        # Set once a command has run under watch.
+        # Set once a command has run with the monitor attached.
         self.watched = False
         self._gap: str | None = None
         if not confined:
-            self._gap = 'the run was not confined; pass sandbox="strict"'
+            self._gap = 'the run was not sandboxed; pass sandbox="strict"'
         elif mode == "deny":
             self._gap = 'egress="deny" refuses connections without recording them; pass egress="record"'
         self._notes = notes
@@ -34,7 +34,7 @@ class EgressLog:
 
     @property
     def gap(self) -> str | None:
-        """Why the record cannot be taken for complete."""
+        """The reason why the log is incomplete, or None if it is complete."""
         return self._gap or (None if self.watched else "no command was started")
 
     def add(self, host: str, port: int | None, protocol: EgressProtocol, *, allowed: bool) -> None:
@@ -46,21 +46,24 @@ class EgressLog:
                 at_ms = (time.monotonic() - self.started_at) * 1000
                 self._entries[key] = Egress(at_ms=at_ms, host=host, port=port, protocol=protocol, allowed=allowed)
             else:
-                self.lose(f"records were dropped: the run tried more than {MAX_ENTRIES:,} hosts and ports")
+                self.mark_incomplete(f"records were dropped: the run tried more than {MAX_ENTRIES:,} hosts and ports")
 
     def retract(self, host: str, port: int | None, protocol: EgressProtocol, attempts: int) -> None:
-        """So many of the refused attempts at this port turned out to be for a server of the run's own."""
+        """Remove rejected attempts that turned out to be for a server inside the sandbox."""
         key = host, port, protocol, False
         with self._lock:
             if (known := self._entries.pop(key, None)) and known.attempts > attempts:
                 self._entries[key] = msgspec.structs.replace(known, attempts=known.attempts - attempts)
 
-    def lose(self, reason: str) -> None:
+    def mark_incomplete(self, reason: str) -> None:
         self._gap = self._gap or reason
 
     def fall_back(self, error: str) -> None:
+        """Record that the sandbox's network could not be joined, so every connection is denied unrecorded."""
         if self.wanted:
-            self.lose(reason := f"the sandbox fell back to deny-only, since its network cannot be joined ({error})")
+            self.mark_incomplete(
+                reason := f"the sandbox fell back to deny-only, since its network cannot be joined ({error})"
+            )
             self.note(f"{reason}: every connection is refused, allowed ones too, and none is recorded")
 
     def note(self, text: str) -> None:
@@ -68,7 +71,7 @@ class EgressLog:
             self._notes.append(text)
 
     def events(self) -> list[Egress]:
-        """A lookup is listed only if no connection to that name followed."""
+        """Return the entries. A DNS lookup is listed only if no connection to that name followed."""
         with self._lock:
             entries = list(self._entries.values())
         connected = {entry.host for entry in entries if entry.protocol != "dns"}

@@ -1,4 +1,4 @@
-"""The resolver, packet capture and relay listeners of one sandbox, served on one thread."""
+"""The egress monitor: the DNS resolver, packet capture and relay listeners of one sandbox, on one thread."""
 
 from __future__ import annotations
 
@@ -16,10 +16,10 @@ from dryrig.core.events import EgressProtocol
 from dryrig.sandbox.egress import packets
 from dryrig.sandbox.egress.dns import parse_query
 from dryrig.sandbox.egress.log import MAX_ENTRIES, EgressLog
-from dryrig.sandbox.egress.relay import Relay
+from dryrig.sandbox.egress.relay import ConnectionRelay
 from dryrig.sandbox.egress.rules import is_listed
 
-# A socket can only be made while joining, so this many are set aside for the names that wildcards will cover.
+# Sockets can only be created while joining the network, so these are reserved for names that match wildcards.
 WILDCARD_SOCKETS = 64
 
 _IP_FREEBIND = 15
@@ -30,10 +30,13 @@ _Port = tuple[EgressProtocol, int | None]
 
 
 def sockets_needed(allowed: Sequence[Endpoint]) -> list[tuple[int, int]]:
-    """The family and type of each socket that a Monitor takes."""
+    """Return the family and type of each socket that a `Monitor` needs."""
     families = [_family(address) for address, _ in _fixed_listeners(allowed)]
-    names = [one.host for one in allowed if one.host not in THIS_MACHINE and not is_address(one.host)]
-    families += [socket.AF_INET] * (len(names) + WILDCARD_SOCKETS * any("*" in name for name in names))
+    hosts = [endpoint.host for endpoint in allowed]
+    names = [host for host in hosts if host not in THIS_MACHINE and not is_address(host)]
+    families += [socket.AF_INET] * len(names)
+    if any("*" in name for name in names):
+        families += [socket.AF_INET] * WILDCARD_SOCKETS
     return [
         (packets.AF_NETLINK, int(socket.SOCK_RAW)),
         (packets.AF_PACKET, int(socket.SOCK_DGRAM)),
@@ -43,10 +46,10 @@ def sockets_needed(allowed: Sequence[Endpoint]) -> list[tuple[int, int]]:
 
 
 class Monitor:
-    """Takes over `sockets`. Raises OSError if the sandbox's network cannot be set up with them."""
+    """Records a sandbox's connections. It takes over `sockets`, and raises OSError if the network cannot be set up."""
 
     def __init__(self, log: EgressLog, sockets: list[socket.socket], *, own_ports: Iterable[int]) -> None:
-        self._log, self._relay = log, Relay(log)
+        self._log, self._relay = log, ConnectionRelay(log)
         self._stop, self._stopped = socket.socketpair()
         self._sockets = [*sockets, self._stopped]
         netlink, self._capture, self._resolver, *self._spare = sockets
@@ -58,18 +61,18 @@ class Monitor:
         self._handlers: dict[int, Callable[[], bool]] = {}
         self._poll = select.poll()
         self._drained = threading.Event()
-        # Queries that the capture saw and the resolver has not: its queue drops them without a word.
+        # Queries that the capture saw and the resolver has not: its queue drops them silently.
         self._unread_queries = 0
         try:
-            packets.route_everything_home(netlink)
+            packets.route_all_to_loopback(netlink)
             packets.start_capture(self._capture)
             self._resolver.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 * 2**20)
             self._resolver.bind((packets.RESOLVER, 53))
             for (address, port), host in _fixed_listeners(log.allowed).items():
                 self._listen(address, port, host)
         except OSError:
-            for one in (*self._sockets, self._stop):
-                one.close()
+            for unused in (*self._sockets, self._stop):
+                unused.close()
             raise
         self._watch(self._resolver, self._answer_query)
         self._watch(self._capture, self._read_packet)
@@ -78,11 +81,11 @@ class Monitor:
         log.watched = True
 
     def close(self) -> None:
-        """To be called when nothing runs in the sandbox any more. Afterwards the log is complete."""
+        """Stop recording, which completes the log. Call this only after everything in the sandbox has ended."""
         with self._stop:
             self._stop.shutdown(socket.SHUT_RDWR)
         if not self._drained.wait(10):
-            self._log.lose("records were dropped: the run was still sending when it should have ended")
+            self._log.mark_incomplete("records were dropped: the run was still sending when it should have ended")
         self._relay.close()
 
     def _serve(self) -> None:
@@ -96,14 +99,14 @@ class Monitor:
                 while handle():
                     pass
             if lost := packets.dropped(self._capture) or max(self._unread_queries, 0):
-                self._log.lose(f"records were dropped: {lost:,} packets came faster than they could be read")
+                self._log.mark_incomplete(f"records were dropped: {lost:,} packets came faster than they could be read")
         except Exception as error:
-            self._log.lose(f"records were dropped: recording stopped early ({error})")
+            self._log.mark_incomplete(f"records were dropped: recording stopped early ({error})")
         finally:
             self._drained.set()
-            # Closing a packet socket takes the kernel several milliseconds, for which nobody need wait.
-            for one in self._sockets:
-                one.close()
+            # Closing a packet socket takes several milliseconds, so it happens after the waiter is released.
+            for finished in self._sockets:
+                finished.close()
 
     def _watch(self, watched: socket.socket, handle: Callable[[], None]) -> None:
         def handle_one() -> bool:
@@ -123,7 +126,7 @@ class Monitor:
         if not (query := parse_query(data)):
             self._log.add(packets.RESOLVER, 53, "udp", allowed=False)
             return
-        # Asking for the name of a loopback address is about the sandbox itself.
+        # A reverse lookup of a loopback address is about the sandbox itself, so it is not egress.
         if not _LOOPBACK_IN_REVERSE.fullmatch(query.name) and query.name != "localhost":
             listed = any(endpoint.covers_host(query.name) for endpoint in self._log.allowed)
             self._log.add(query.name, None, "dns", allowed=listed)
@@ -132,7 +135,7 @@ class Monitor:
             self._resolver.sendto(query.answer(address), client)
 
     def _address_for(self, name: str) -> str | None:
-        """Each name has an address of its own, by which a connection gives away the name."""
+        """Return a unique loopback address for `name`, so that a connection to it identifies the name."""
         if name not in self._address_of and len(self._address_of) < MAX_ENTRIES:
             high, low = divmod(len(self._address_of), 250)
             address = self._address_of[name] = f"{_NAMES_PREFIX}{high}.{low + 1}"
@@ -160,14 +163,15 @@ class Monitor:
 
     def _accept(self, listener: socket.socket, host: str, port: int) -> None:
         with contextlib.suppress(ConnectionAbortedError):
-            self._relay.carry(listener.accept()[0], host, port)
+            self._relay.accept(listener.accept()[0], host, port)
 
     def _read_packet(self) -> None:
         packet = packets.parse_packet(self._capture.recv(packets.HEAD_BYTES))
         if packet is None:
             return
         if packet.protocol == "udp" and (packets.RESOLVER, 53) in (packet.source, packet.target):
-            self._unread_queries += packet.target == (packets.RESOLVER, 53)
+            if packet.target == (packets.RESOLVER, 53):
+                self._unread_queries += 1
             return
         address, port = packet.source if packet.accepts else packet.target
         if packet.protocol == "tcp" and (address, port) in self._relayed:
@@ -178,7 +182,7 @@ class Monitor:
             self._log.add(self._name_of.get(address, address), port, packet.protocol, allowed=False)
 
     def _note_loopback(self, packet: packets.Packet) -> None:
-        """A port at which nothing in the sandbox ever answers was meant for a server on the user's machine."""
+        """Log a loopback connection, unless a server in the sandbox answers it: it was meant for the host."""
         source, target = ((packet.protocol, port) for _, port in (packet.source, packet.target))
         if packet.accepts or packet.protocol == "udp":
             self._own_ports.add(source)
@@ -190,7 +194,7 @@ class Monitor:
 
 
 def _fixed_listeners(allowed: Sequence[Endpoint]) -> dict[tuple[str, int], str]:
-    """The address and port to listen at, and the host to relay to, for the entries that no lookup will announce."""
+    """Return the host to relay to for each (address, port) that is reached without a DNS lookup."""
     listeners: dict[tuple[str, int], str] = {}
     for endpoint in allowed:
         for address in THIS_MACHINE if endpoint.host in THIS_MACHINE else [endpoint.host]:

@@ -1,4 +1,4 @@
-"""Making every address local to the sandbox, and reading each attempt off its loopback device."""
+"""Routing and packet capture. Every address is local to the sandbox, so each attempt shows on its loopback device."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from dryrig.core.events import EgressProtocol
 from dryrig.sandbox import bpf
-from dryrig.sandbox.bpf import Step
+from dryrig.sandbox.bpf import Instruction
 
 RESOLVER = "127.0.0.53"
-# Linux's numbers. Python lacks some of them, and on other systems all.
+# Linux constants. Python does not define all of them, and defines none on other systems.
 AF_NETLINK, AF_PACKET = 16, 17
 
 _SECOND_IPV6_ADDRESS = "fd77::53"
@@ -31,26 +31,26 @@ HEAD_BYTES = 96
 # Keeps the first two packets of each TCP connection, and all of any other protocol but ICMP.
 _FILTER = bpf.assemble(
     [
-        Step(bpf.LOAD_WORD, _DIRECTION),
-        Step(bpf.IF_EQUAL, _OUTGOING, then="skip"),
-        Step(bpf.LOAD_BYTE, 0),
-        Step(bpf.SHIFT_RIGHT, 4),
-        Step(bpf.IF_EQUAL, 6, then="ipv6"),
-        Step(bpf.SET_X_TO_HEADER_LENGTH, 0),
-        Step(bpf.LOAD_BYTE, 9),
-        Step(bpf.IF_EQUAL, _ICMP, then="skip", otherwise="protocol"),
+        Instruction(bpf.LOAD_WORD, _DIRECTION),
+        Instruction(bpf.IF_EQUAL, _OUTGOING, then="skip"),
+        Instruction(bpf.LOAD_BYTE, 0),
+        Instruction(bpf.SHIFT_RIGHT, 4),
+        Instruction(bpf.IF_EQUAL, 6, then="ipv6"),
+        Instruction(bpf.SET_X_TO_HEADER_LENGTH, 0),
+        Instruction(bpf.LOAD_BYTE, 9),
+        Instruction(bpf.IF_EQUAL, _ICMP, then="skip", otherwise="protocol"),
         "ipv6",
-        Step(bpf.SET_X, 40),
-        Step(bpf.LOAD_BYTE, 6),
-        Step(bpf.IF_EQUAL, _ICMP6, then="skip"),
+        Instruction(bpf.SET_X, 40),
+        Instruction(bpf.LOAD_BYTE, 6),
+        Instruction(bpf.IF_EQUAL, _ICMP6, then="skip"),
         "protocol",
-        Step(bpf.IF_EQUAL, _TCP, otherwise="keep"),
-        Step(bpf.LOAD_BYTE_AFTER_X, 13),
-        Step(bpf.IF_ANY_BIT, _SYN, otherwise="skip"),
+        Instruction(bpf.IF_EQUAL, _TCP, otherwise="keep"),
+        Instruction(bpf.LOAD_BYTE_AFTER_X, 13),
+        Instruction(bpf.IF_ANY_BIT, _SYN, otherwise="skip"),
         "keep",
-        Step(bpf.RETURN, HEAD_BYTES),
+        Instruction(bpf.RETURN, HEAD_BYTES),
         "skip",
-        Step(bpf.RETURN, 0),
+        Instruction(bpf.RETURN, 0),
     ]
 )
 
@@ -63,18 +63,21 @@ class Packet(NamedTuple):
     accepts: bool = False
 
 
-def route_everything_home(netlink: socket.socket) -> None:
-    """Without a route an address leaves no packet, and without a second address some lookups send no query."""
-    _claim_family(netlink, socket.AF_INET, RESOLVER)
+def route_all_to_loopback(netlink: socket.socket) -> None:
+    """Make every address local.
+
+    Without a route a connection sends no packet, and without a second address some lookups send no query.
+    """
+    _route_family(netlink, socket.AF_INET, RESOLVER)
     # A local route sends from the target's own address, which multicast and broadcast addresses cannot do.
     ends = ((_DESTINATION, "224.0.0.0"), (_PREFERRED_SOURCE, "127.0.0.1"))
     _route(netlink, socket.AF_INET, 3, b"".join(_attribute(kind, socket.inet_aton(address)) for kind, address in ends))
     # Where the kernel has no IPv6, no program can attempt it either.
     with contextlib.suppress(OSError):
-        _claim_family(netlink, socket.AF_INET6, _SECOND_IPV6_ADDRESS)
+        _route_family(netlink, socket.AF_INET6, _SECOND_IPV6_ADDRESS)
 
 
-def _claim_family(netlink: socket.socket, family: int, address: str) -> None:
+def _route_family(netlink: socket.socket, family: int, address: str) -> None:
     packed = socket.inet_pton(family, address)
     header = struct.pack("4BI", family, len(packed) * 8, _NO_DUPLICATE_TEST, 0, _LOOPBACK_INDEX)
     _request(netlink, _NEW_ADDRESS, header + _attribute(_LOCAL_ADDRESS, packed))
@@ -97,19 +100,21 @@ def _request(netlink: socket.socket, kind: int, body: bytes) -> None:
 
 
 def start_capture(capture: socket.socket) -> None:
-    steps = array.array("B", _FILTER)
-    capture.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, struct.pack("HP", len(steps) // 8, steps.buffer_info()[0]))
+    program = array.array("B", _FILTER)
+    capture.setsockopt(
+        socket.SOL_SOCKET, _SO_ATTACH_FILTER, struct.pack("HP", len(program) // 8, program.buffer_info()[0])
+    )
     capture.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 32 * 2**20)
     capture.bind(("lo", _EVERY_PROTOCOL))
 
 
 def dropped(capture: socket.socket) -> int:
-    """How many packets the kernel had no room for."""
+    """Return how many packets the kernel dropped because the buffer was full."""
     return int(struct.unpack("II", capture.getsockopt(_SOL_PACKET, _PACKET_STATISTICS, 8))[1])
 
 
 def parse_packet(data: bytes) -> Packet | None:
-    """None for what opens nothing: the later fragments of a datagram, and anything that is not IP."""
+    """Return the packet's endpoints, or None for a later fragment of a datagram or a packet that is not IP."""
     if len(data) >= 40 and data[0] >> 4 == 6:
         family, number, addresses, rest = socket.AF_INET6, data[6], (data[8:24], data[24:40]), data[40:]
     elif len(data) >= 20 and data[0] >> 4 == 4 and not int.from_bytes(data[6:8]) & 0x1FFF:

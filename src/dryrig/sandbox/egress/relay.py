@@ -1,4 +1,4 @@
-"""Carrying an allowed connection from the sandbox to its host, byte for byte."""
+"""The TCP relay for allowed connections from the sandbox."""
 
 from __future__ import annotations
 
@@ -14,13 +14,13 @@ from dryrig.sandbox.egress.rules import may_lead_to
 
 MAX_CONNECTIONS = 128
 
-_CONNECT_SECONDS = 10.0
-# What a command sent just before it ended is still on its way.
-_FLUSH_SECONDS = 1.0
+_CONNECT_TIMEOUT = 10.0
+# Seconds to wait for data that a command sent just before it ended.
+_FLUSH_TIMEOUT = 1.0
 
 
 def upstream_addresses(log: EgressLog, host: str, port: int) -> list[str]:
-    """Look a listed host up anew, record the attempt, and return the addresses at which it may be reached."""
+    """Resolve an allowed host, log the attempt, and return the addresses at which it may be reached."""
     name = show_endpoint(host, port)
     try:
         found = [str(entry[4][0]) for entry in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)]
@@ -35,7 +35,9 @@ def upstream_addresses(log: EgressLog, host: str, port: int) -> list[str]:
     return usable
 
 
-class Relay:
+class ConnectionRelay:
+    """Copies bytes between the sandbox's connections and their hosts, with one thread for each direction."""
+
     def __init__(self, log: EgressLog) -> None:
         self._log = log
         self._sockets: set[socket.socket] = set()
@@ -45,7 +47,7 @@ class Relay:
         self._changed = threading.Condition()
         self._closed = False
 
-    def carry(self, client: socket.socket, host: str, port: int) -> None:
+    def accept(self, client: socket.socket, host: str, port: int) -> None:
         with self._changed:
             if len(self._active) >= MAX_CONNECTIONS:
                 self._log.add(host, port, "tcp", allowed=False)
@@ -58,22 +60,22 @@ class Relay:
 
     def close(self) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: not self._sending, _FLUSH_SECONDS)
+            self._changed.wait_for(lambda: not self._sending, _FLUSH_TIMEOUT)
             self._closed = True
-            for still_looked_up in filter(None, self._active.values()):
-                self._log.add(*still_looked_up, "tcp", allowed=True)
+            for pending in filter(None, self._active.values()):
+                self._log.add(*pending, "tcp", allowed=True)
             for connection in self._sockets:
-                _shut(connection, socket.SHUT_RDWR)
+                _shutdown(connection, socket.SHUT_RDWR)
 
     def _serve(self, client: socket.socket, host: str, port: int) -> None:
         try:
-            with self._held(client):
+            with self._tracked(client):
                 client.setblocking(True)
                 addresses = upstream_addresses(self._log, host, port)
                 with self._changed:
                     self._active[client] = None
-                if not any(self._try(client, address, port) for address in addresses):
-                    # A reset, which is the nearest that an accepted connection comes to being refused.
+                if not any(self._relay_to(client, address, port) for address in addresses):
+                    # The connection is already accepted, so a reset is the closest thing to refusing it.
                     client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
                     if addresses:
                         where = "on this machine" if host in THIS_MACHINE else "there"
@@ -83,31 +85,31 @@ class Relay:
         finally:
             with self._changed:
                 del self._active[client]
-            self._sent(client)
+            self._mark_sent(client)
 
-    def _try(self, client: socket.socket, address: str, port: int) -> bool:
-        """Relay until both sides are done. False if the address does not answer."""
+    def _relay_to(self, client: socket.socket, address: str, port: int) -> bool:
+        """Relay until both sides are done. Return False if the address does not answer."""
         try:
-            with self._held(socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)) as server:
-                server.settimeout(_CONNECT_SECONDS)
+            with self._tracked(socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)) as server:
+                server.settimeout(_CONNECT_TIMEOUT)
                 server.connect((address, port))
                 server.settimeout(None)
                 back = threading.Thread(target=_copy, args=(server, client), name="dryrig-relay", daemon=True)
                 back.start()
                 _copy(client, server)
-                self._sent(client)
+                self._mark_sent(client)
                 back.join()
         except OSError:
             return False
         return True
 
-    def _sent(self, client: socket.socket) -> None:
+    def _mark_sent(self, client: socket.socket) -> None:
         with self._changed:
             self._sending.discard(client)
             self._changed.notify_all()
 
     @contextlib.contextmanager
-    def _held(self, connection: socket.socket) -> Iterator[socket.socket]:
+    def _tracked(self, connection: socket.socket) -> Iterator[socket.socket]:
         with connection:
             with self._changed:
                 if self._closed:
@@ -125,9 +127,9 @@ def _copy(source: socket.socket, target: socket.socket) -> None:
     with contextlib.suppress(OSError):
         while chunk := source.recv(2**18):
             target.sendall(chunk)
-    _shut(target, socket.SHUT_WR)
+    _shutdown(target, socket.SHUT_WR)
 
 
-def _shut(connection: socket.socket, how: int) -> None:
+def _shutdown(connection: socket.socket, how: int) -> None:
     with contextlib.suppress(OSError):
         connection.shutdown(how)

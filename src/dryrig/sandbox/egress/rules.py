@@ -1,4 +1,4 @@
-"""The `egress` argument, and where an allowed name may lead."""
+"""The `egress` argument, and the addresses that an allowed host name may resolve to."""
 
 from __future__ import annotations
 
@@ -15,15 +15,16 @@ from dryrig.files.validation import inside
 MAX_ALLOWED = 100
 
 EgressArgument = Literal["deny", "record"] | Sequence[str] | None
-# None is "record" for a run that is confined anyway.
+# None means "record" if the run is sandboxed for another reason.
 EgressMode = Literal["deny", "record"] | tuple[Endpoint, ...] | None
 
-# Nobody can register these, so only the user's own resolver can have pointed one at this machine.
+# These domains cannot be registered, so only the user's own resolver can point one at this machine.
 _LOCAL_ENDINGS = (".test", ".localhost")
 _NAT64 = ipaddress.IPv6Network("64:ff9b::/96")
 
 
 def checked_egress(egress: object, sandbox: object) -> EgressMode:
+    """Return the caller's `egress` argument in parsed form, or raise InvalidInput."""
     with inside("egress"):
         if egress is None:
             return None
@@ -48,22 +49,24 @@ def _allowlist(entries: Sequence[object]) -> tuple[Endpoint, ...]:
             if endpoint.port is None:
                 raise InvalidInput(f"egress: {entry} needs one port, as in {endpoint}:443; list each port by itself")
             if "*" in endpoint.host and re.fullmatch(r"[.*]*\d[\d.*]*", endpoint.host):
-                raise InvalidInput(f"egress: a wildcard stands only for names, so list each address of {entry}")
+                raise InvalidInput(f"egress: a wildcard matches only host names, so list each address of {entry}")
             endpoints.append(endpoint)
     return tuple(dict.fromkeys(endpoints))
 
 
 def is_listed(allowed: Sequence[Endpoint], host: str, port: int) -> bool:
-    """A wildcard covers neither an address nor this machine."""
+    """Return whether the allowlist covers this host and port. A wildcard covers neither an address nor this
+    machine.
+    """
     literal = host in THIS_MACHINE or is_address(host)
     return any(endpoint.covers(host, port) and not (literal and "*" in endpoint.host) for endpoint in allowed)
 
 
 def may_lead_to(allowed: Sequence[Endpoint], host: str, address: str, port: int) -> bool:
-    """Whether the listed `host` may be reached at `address`.
+    """Return whether the allowed `host` may be reached at `address`.
 
-    Whoever owns a name chooses its address, and could aim it at the user's own network. So an address that is not
-    public has to be listed too.
+    The owner of a name chooses its address, and could point it at the user's own network. So an address that is
+    not public must be listed too.
     """
     found = ipaddress.ip_address(address.partition("%")[0])
     if is_listed(allowed, str(found), port):
