@@ -140,6 +140,7 @@ class Child:
             elif self._gate:
                 if not self._gate.wait_for_background(self._ended_at + _BACKGROUND_GRACE - time.monotonic()):
                     self._workspace.note(LEFT_RUNNING)
+                    self._workspace.truncated.add("processes-killed")
                 self._kill_remaining()
             else:
                 self.left_running = self._kill_remaining()
@@ -376,6 +377,7 @@ def run_process(
             pass
     if child.left_running:
         workspace.note(LEFT_RUNNING)
+        workspace.truncated.add("processes-killed")
     return child.finished()
 
 

@@ -15,7 +15,7 @@ from typing import Any, Self
 
 from dryrig.core.errors import InvalidInput, MissingEvidence, SetupError
 from dryrig.core.events import FileState
-from dryrig.core.trace import workspace_path
+from dryrig.core.trace import Truncation, workspace_path
 from dryrig.sandbox import bubblewrap, home, trees
 from dryrig.sandbox.copies import Copies
 from dryrig.sandbox.egress.log import EgressLog
@@ -54,6 +54,7 @@ class Workspace:
         self.confined = confined
         self.keep = keep
         self.notes: list[str] = []
+        self.truncated: set[Truncation] = set()
         self.mounts: list[Mount] = []
         self.reads: list[str] = []
         # Host folders whose paths must resolve, in the sandbox, to the run's own copy.

@@ -35,7 +35,8 @@ from dryrig.sandbox import bpf
 from dryrig.sandbox.probe import probe_sandbox
 
 setns = {"x86_64": 308, "aarch64": 268}[os.uname().machine]
-steps = [bpf.Instruction(bpf.LOAD_WORD, 0), bpf.Instruction(bpf.IF_EQUAL, setns, otherwise="allow"), bpf.Instruction(bpf.RETURN, 0x50001)]
+steps = [bpf.Instruction(bpf.LOAD_WORD, 0), bpf.Instruction(bpf.IF_EQUAL, setns, otherwise="allow")]
+steps.append(bpf.Instruction(bpf.RETURN, 0x50001))
 code = ctypes.create_string_buffer(bpf.assemble([*steps, "allow", bpf.Instruction(bpf.RETURN, 0x7FFF0000)]))
 prctl = ctypes.CDLL(None).prctl
 assert prctl(38, *map(ctypes.c_long, (1, 0, 0, 0))) == 0

@@ -44,7 +44,7 @@ def repository(tmp_path, home):
 def large(request, monkeypatch):
     """Call it to make every folder count as large. `best` is an overlay wherever bubblewrap has them."""
     if request.param == "reused":
-        monkeypatch.setattr(overlay, "works", lambda *_: False)
+        monkeypatch.setattr(overlay, "is_supported", lambda *_: False)
     return lambda: monkeypatch.setattr(copies, "SMALL_FOLDER", 0)
 
 

@@ -30,7 +30,7 @@ def query(*labels, kind=1):
         (True, "or a list"),
         (["api.test"], "needs one port"),
         (["api.test:*"], "needs one port"),
-        (["10.*:443"], "only for names"),
+        (["10.*:443"], "only host names"),
         (["https://api.test"], "is not host:port"),
         (["api.test:65536"], "is not host:port"),
         (["api.test:0"], "is not host:port"),
