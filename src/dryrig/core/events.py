@@ -6,11 +6,18 @@ from typing import Any, Literal
 
 import msgspec
 
+from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.endpoints import show_endpoint
 
 
 class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
-    """`at_ms` counts from the start of the run. `agent` and `agent_id` are set inside a subagent."""
+    """The base of all events.
+
+    Attributes:
+        at_ms: Milliseconds since the start of the run.
+        agent: The name of the subagent in which the event happened, or None for the main agent.
+        agent_id: The id of that subagent.
+    """
 
     at_ms: float = 0.0
     agent: str | None = None
@@ -18,7 +25,7 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag_f
 
 
 class Session(Event, frozen=True, kw_only=True, tag="session"):
-    """What the CLI said that it had loaded. `mcp_servers` maps a server's name to its status."""
+    """What the CLI reported as loaded. `mcp_servers` maps a server's name to its status."""
 
     version: str = ""
     model: str = ""
@@ -30,7 +37,7 @@ class Session(Event, frozen=True, kw_only=True, tag="session"):
     mcp_servers: dict[str, str] = {}
     # Other names that the CLI accepts for a tool, mapped to the one that the trace uses.
     tool_aliases: dict[str, str] = {}
-    # What the CLI complained of: in plugins, in settings, and for each MCP server, with that server's stderr.
+    # The errors that the CLI reported for plugins, for settings, and for each MCP server (with its stderr).
     plugin_errors: tuple[str, ...] = ()
     skipped_settings: tuple[str, ...] = ()
     mcp_errors: dict[str, str] = {}
@@ -39,11 +46,13 @@ class Session(Event, frozen=True, kw_only=True, tag="session"):
 
 
 class Prompt(Event, frozen=True, kw_only=True, tag="prompt"):
+    """A message from the user."""
+
     text: str
 
 
 class Reply(Event, frozen=True, kw_only=True, tag="reply"):
-    """Text that the agent, or a subagent, said."""
+    """A text reply from the agent or a subagent."""
 
     text: str
 
@@ -79,17 +88,17 @@ class ModelRequest(Event, frozen=True, kw_only=True, tag="model_request"):
 
 
 class ModelReply(Event, frozen=True, kw_only=True, tag="model_reply"):
-    """What a real model answered to the request before it. Each call is `{"tool": ..., "input": ...}`."""
+    """A real model's answer to the preceding request. Each call is `{"tool": ..., "input": ...}`."""
 
     kind: RequestKind = "main"
     text: str = ""
     calls: tuple[dict[str, Any], ...] = ()
 
 
-# ok, failed: the tool ran. blocked: a hook refused it. denied: the permission system did.
+# ok, failed: the tool ran. blocked: a hook blocked it. denied: the permission system denied it.
 # rejected: no such tool, or invalid input. unfinished: the run ended with no result for it.
 ToolStatus = Literal["ok", "failed", "blocked", "denied", "rejected", "unfinished"]
-# What kept a call from running on purpose: a hook, a permission rule, or the list of tools that its agent has.
+# What deliberately stopped a call: a hook, a permission rule, or the list of tools that its agent has.
 Guard = Literal["", "hook", "rule", "tool-list"]
 
 
@@ -101,24 +110,27 @@ class ToolCall(Event, frozen=True, kw_only=True, tag="tool_call"):
     input: dict[str, Any]
     status: ToolStatus
     result: str = ""
-    # What hooks put in place of `input`. `certain` is False if it is not known which input the call ran with.
+    # The inputs that hooks substituted for `input`. `certain` is False if it is not known which input the call ran with.
     rewrites: tuple[dict[str, Any], ...] = ()
     certain: bool = True
-    # The call as the CLI got it, where the CLI's own tool has another name or form.
+    # The call as the CLI received it, if the CLI's own tool has another name or input format.
     native_name: str = ""
     native_input: dict[str, Any] | None = None
     stopped_by: Guard = ""
 
     @property
     def final_input(self) -> dict[str, Any]:
+        """The input after any rewrites by hooks."""
         return self.rewrites[-1] if self.rewrites else self.input
 
     @property
     def ran(self) -> bool:
+        """Whether the tool ran, successfully or not."""
         return self.status in ("ok", "failed")
 
     @property
     def blocked(self) -> bool:
+        """Whether a hook blocked the call."""
         return self.status == "blocked"
 
 
@@ -133,17 +145,19 @@ class SkillLoad(Event, frozen=True, kw_only=True, tag="skill_load"):
 
     @property
     def inferred(self) -> bool:
+        """Whether the load is inferred, rather than reported by the CLI."""
         return self.via == "read"
 
 
 class SubagentStart(Event, frozen=True, kw_only=True, tag="subagent_start"):
-    """`agent` and `agent_id` name the subagent that started."""
+    """The start of the subagent that `agent` and `agent_id` name."""
 
     prompt: str = ""
     parent_id: str | None = None
 
 
-_MISREAD = frozenset(
+# The codes (see dryrig.rules.hook_output) of a decision or context in a form that the CLI does not read.
+_MISREAD_CODES = frozenset(
     {
         *("invalid-output", "text-around-json", "unfinished-json", "json-on-stderr", "exit-status"),
         *("ignored-verdict", "ignored-context", "ignored-answer"),
@@ -152,45 +166,70 @@ _MISREAD = frozenset(
 )
 
 
-class HookEffect(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What the CLI makes of one hook's output."""
+def as_sentence(diagnostic: Diagnostic) -> str:
+    """Return a diagnostic's message and fix as one sentence."""
+    return f"{diagnostic.message}; {diagnostic.fix}" if diagnostic.fix else diagnostic.message
 
-    # The tool does not run, the prompt is not sent, or the stop or compaction is refused.
+
+class HookEffect(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The effect that one hook's output has in the CLI.
+
+    Attributes:
+        blocked: The tool does not run, the prompt is not sent, or the stop or compaction is prevented.
+        asked: The hook leaves the decision to the user. This is not a block, even if nobody is there to answer.
+        approved: The hook approves the call, so the CLI does not ask for permission.
+        halted: The turn ends early.
+        model_text: The hook's text that reaches the model in this turn, without the CLI's framing.
+        later_text: The hook's text that reaches the model in a later turn.
+        user_text: The text that is shown to the user.
+        updated_input: The input that the hook substitutes for the tool's own.
+        crash: Why the hook counts as broken (it could not start, crashed or timed out), or "".
+        lost: One sentence, with the reason and the fix, for each part of the output that has no effect.
+        lost_codes: The stable code of each sentence in `lost`.
+        diagnostics: The same problems, with message, fix and data apart. Some saved traces have only `lost` and
+            `lost_codes`, so checks read those.
+    """
+
     blocked: bool = False
-    # The hook leaves the decision to the user. That is no refusal, although a headless run has nobody to say yes.
     asked: bool = False
-    # The hook approves the call, so no permission is asked for.
     approved: bool = False
-    # The turn ends early.
     halted: bool = False
-    # The hook's own text that reaches the model in this turn, without the CLI's framing; and in a later one.
     model_text: str = ""
     later_text: str = ""
-    # Shown to the user.
     user_text: str = ""
     updated_input: dict[str, Any] | None = None
-    # Why the hook counts as broken (it could not start, crashed or timed out); empty for one that ran as written.
     crash: str = ""
-    # One sentence for each thing that the hook said or tried and that has no effect, with the reason and the fix.
     lost: tuple[str, ...] = ()
-    # The stable code of each of those sentences, in the same order.
     lost_codes: tuple[str, ...] = ()
+    diagnostics: tuple[Diagnostic, ...] = ()
 
     @property
     def stops(self) -> bool:
-        """Whether the action waits for the user or is refused."""
+        """Whether the action is blocked or waits for the user."""
         return self.blocked or self.asked
 
     @property
     def misread(self) -> list[str]:
-        """The losses in which a decision or context was given in a form that the CLI does not read."""
-        return [sentence for code, sentence in zip(self.lost_codes, self.lost, strict=False) if code in _MISREAD]
+        """The sentences of `lost` about a decision or context in a form that the CLI does not read."""
+        return [sentence for code, sentence in zip(self.lost_codes, self.lost, strict=False) if code in _MISREAD_CODES]
+
+    def with_diagnostics(self, *added: Diagnostic, **changes: Any) -> HookEffect:
+        """Return a copy that also records these problems, in `diagnostics`, `lost` and `lost_codes`.
+
+        Args:
+            *added: Diagnostics from the rules in `dryrig.rules.hook_output`.
+            **changes: New values for other fields.
+        """
+        return msgspec.structs.replace(
+            self,
+            lost=(*self.lost, *map(as_sentence, added)),
+            lost_codes=(*self.lost_codes, *(diagnostic.code for diagnostic in added)),
+            diagnostics=(*self.diagnostics, *added),
+            **changes,
+        )
 
     def losing(self, code: str, sentence: str, **changes: Any) -> HookEffect:
-        """A copy with one more loss, and with `changes`."""
-        return msgspec.structs.replace(
-            self, lost=(*self.lost, sentence), lost_codes=(*self.lost_codes, code), **changes
-        )
+        return self.with_diagnostics(Diagnostic(code=code, severity="note", message=sentence), **changes)
 
 
 class HookFiring(Event, frozen=True, kw_only=True, tag="hook_firing"):
@@ -211,13 +250,14 @@ class HookFiring(Event, frozen=True, kw_only=True, tag="hook_firing"):
     duration_ms: float | None = None
     effect: HookEffect = HookEffect()
     certain: bool = True
-    # The subagents that it may have fired in, when several were at work and the CLI does not say which.
+    # The subagents that the hook may have fired in, if several were running and the CLI does not say which.
     maybe_inside: tuple[str, ...] = ()
-    # What the hook was told, where `subject` is the trace's name for a tool or agent that the CLI names otherwise.
+    # The CLI's own name for the tool or agent, if it differs from `subject`.
     native_subject: str = ""
 
     @property
     def blocked(self) -> bool:
+        """Whether the hook blocked the action."""
         return self.effect.blocked
 
 
@@ -255,7 +295,7 @@ class Egress(Event, frozen=True, kw_only=True, tag="egress"):
 
 
 class Exchange(Event, frozen=True, kw_only=True, tag="exchange"):
-    """A pipeline's trace starts with its call. `fields` is what dotted keys address; `body` is what was sent."""
+    """A call to a pipeline, which starts its trace. `body` was sent, and dotted keys look up values in `fields`."""
 
     method: str = "POST"
     body: Any = None
@@ -266,7 +306,7 @@ class Exchange(Event, frozen=True, kw_only=True, tag="exchange"):
 
 
 class StreamEvent(Event, frozen=True, kw_only=True, tag="stream_event"):
-    """One event of a pipeline's response, as it came."""
+    """One event of a pipeline's response, as it was received."""
 
     name: str
     data: Any = None
@@ -280,7 +320,7 @@ class Card(Event, frozen=True, kw_only=True, tag="card"):
 
 
 class Grade(Event, frozen=True, kw_only=True, tag="grade"):
-    """What a model made of a text. `key` is a hash of the question and the text, so it answers no other."""
+    """A model's grade for a text. `key` is a hash of the question and the text, so it is never reused for others."""
 
     key: str
     model: str = ""
