@@ -110,7 +110,7 @@ class ToolCall(Event, frozen=True, kw_only=True, tag="tool_call"):
     input: dict[str, Any]
     status: ToolStatus
     result: str = ""
-    # The inputs that hooks substituted for `input`. `certain` is False if it is not known which input the call ran with.
+    # The inputs that hooks substituted for `input`. `certain` is False if it is unknown which one the call ran with.
     rewrites: tuple[dict[str, Any], ...] = ()
     certain: bool = True
     # The call as the CLI received it, if the CLI's own tool has another name or input format.

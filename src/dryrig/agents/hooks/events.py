@@ -75,12 +75,13 @@ class EventSpec:
         in_turn: Whether the payload identifies a turn.
         variables: Environment variables that only this event's hooks get, as in `LaunchRules.variables`.
         hook_types: The types of hook that the CLI runs on this event.
+        allows_async: Whether a hook can run in the background.
+        text_field: The payload field with the free text that a hook decides on, if the event is not about a tool.
         subject: The payload field that matchers are compared with, or None if matchers are ignored.
         subjects: Every value of that field, if the CLI has a fixed list.
         name_list: Overrides `MatcherRules.name_list` for this event.
         answer: The schema of a JSON answer, or None if the CLI reads no output.
         can_block: Whether a blocking exit status or a block decision prevents the action.
-        can_approve: Whether an approval lets the action skip the permission prompt.
         blocking_statuses: The exit statuses that ask for a block. A signal is a negative status.
         delivers_stdout: Whether plain stdout reaches the model.
         delivers_context: Whether the context in a JSON answer reaches the model.
@@ -102,12 +103,13 @@ class EventSpec:
     in_turn: bool = True
     variables: Mapping[str, str] = field(default_factory=dict)
     hook_types: Collection[str] = ("command",)
+    allows_async: bool = True
+    text_field: str = ""
     subject: str | None = None
     subjects: tuple[str, ...] = ()
     name_list: str = ""
     answer: Schema | None = None
     can_block: bool = False
-    can_approve: bool = False
     blocking_statuses: Container[int] = (2,)
     delivers_stdout: bool = False
     delivers_context: bool = False

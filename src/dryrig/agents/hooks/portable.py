@@ -11,14 +11,6 @@ from typing import Any
 
 from dryrig.agents.hooks.tools import ToolKind, ToolSpec
 
-EVENT_NAMES = """
-    Setup SessionStart InstructionsLoaded UserPromptSubmit UserPromptExpansion PreModelRequest PostModelRequest
-    PreSkillShellCommand PreToolUse PermissionRequest PermissionDenied PostToolUse PostToolUseFailure PostToolBatch
-    MessageDisplay Stop StopFailure Interrupt SubagentStart SubagentStop TeammateIdle PreCompact PostCompact
-    Notification Elicitation ElicitationResult TaskCreated TaskCompleted PreModelSwitch PostModelSwitch CwdChanged
-    FileChanged ConfigChange DirectoryAdded WorktreeCreate WorktreeRemove SessionEnd
-""".split()  # noqa: SIM905
-
 # The fields that identify the session and the agent, which every event may have.
 SESSION_FIELDS = frozenset({"session_id", "transcript_path", "cwd", "hook_event_name", "agent_id", "agent_type"})
 # The fields that a test may give with any event. A CLI that does not send one drops it, with a note.
