@@ -1,1 +1,1 @@
-"""The trace, outcomes, errors and input handling that every other package builds on."""
+"""What every other package builds on: the trace, diagnostics, errors, secrets, statistics and text helpers."""

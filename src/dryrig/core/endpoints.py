@@ -1,4 +1,4 @@
-"""Patterns of `host:port`, as allowlists and egress checks write them."""
+"""The `host:port` patterns of allowlists and egress checks."""
 
 from __future__ import annotations
 
@@ -10,16 +10,16 @@ from dryrig.core.errors import InvalidInput
 from dryrig.core.lazy_regex import lazy_pattern
 from dryrig.core.text import shorten
 
-# Three spellings of one place, among which a client picks for itself.
+# These are interchangeable, because a client chooses between them by itself.
 THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 
 _MAX_WILDCARDS = 8
-_FORM = lazy_pattern(r"(?:\[(?P<v6>[0-9a-f:.]+)\]|(?P<name>[\w*-]+(?:\.[\w*-]+)*)\.?)(?::(?P<port>[0-9]{1,5}|\*))?")
+_ENDPOINT = lazy_pattern(r"(?:\[(?P<v6>[0-9a-f:.]+)\]|(?P<name>[\w*-]+(?:\.[\w*-]+)*)\.?)(?::(?P<port>[0-9]{1,5}|\*))?")
 
 
 @dataclass(frozen=True)
 class Endpoint:
-    """`host` is an address, or a name in which `*` stands for anything, dots included. No port means any."""
+    """An address, or a host name in which `*` matches anything, dots included. A `port` of None matches any port."""
 
     host: str
     port: int | None
@@ -35,7 +35,8 @@ class Endpoint:
 
 
 def parse_endpoint(text: object) -> Endpoint:
-    found = _FORM.fullmatch(text.lower()) if isinstance(text, str) and len(text) <= 260 else None
+    """Parse `HOST` or `HOST:PORT`. Raises InvalidInput for anything else."""
+    found = _ENDPOINT.fullmatch(text.lower()) if isinstance(text, str) and len(text) <= 260 else None
     try:
         if found and found[0].count("*") <= _MAX_WILDCARDS:
             host = str(ipaddress.IPv6Address(found["v6"])) if found["v6"] else found["name"].encode("idna").decode()
@@ -50,6 +51,7 @@ def parse_endpoint(text: object) -> Endpoint:
 
 
 def show_endpoint(host: str, port: int | None) -> str:
+    """Return `host:port`, with an IPv6 address in brackets."""
     shown = f"[{host}]" if ":" in host else host
     return shown if port is None else f"{shown}:{port}"
 

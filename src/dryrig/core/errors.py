@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from dryrig.core.trace import Trace
+from typing import Any
 
 
 @dataclass(frozen=True)
 class Place:
-    """A position in a file that a person can open."""
+    """A file, and optionally a line in it."""
 
     file: str
     line: int | None = None
@@ -22,11 +19,17 @@ class Place:
 
 
 class DryrigError(Exception):
-    """The root of dryrig's errors. Its message is written for the user."""
+    """The base class of dryrig's errors. The message is written for the user."""
 
 
 class InvalidInput(DryrigError, ValueError):
-    """An argument or a file is wrong. `path` leads to the wrong value, so that a caller can find its line."""
+    """Raised when an argument or a file is invalid.
+
+    Attributes:
+        cause: What is wrong, without the file and line.
+        place: The file and line, if known.
+        path: The keys and indexes that lead to the invalid value, from which a caller can look up its line.
+    """
 
     def __init__(self, cause: str, place: Place | None = None, *, path: tuple[str | int, ...] = ()) -> None:
         super().__init__(f"{place}: {cause}" if place else cause)
@@ -36,19 +39,23 @@ class InvalidInput(DryrigError, ValueError):
 
 
 class SetupError(DryrigError):
-    """Something that a run needs is missing or refused: a CLI, a sandbox, a download, disk space."""
+    """Raised when something that a run needs is unavailable, such as a CLI, the sandbox, a download or disk space."""
 
 
 class RunError(DryrigError):
-    """A run started but proves nothing. `trace` holds what was seen up to that point."""
+    """Raised when a run starts but cannot be scored, for example after a timeout.
 
-    def __init__(self, message: str, trace: Trace | None = None) -> None:
+    Attributes:
+        trace: The partial `Trace`, or None.
+    """
+
+    def __init__(self, message: str, trace: Any = None) -> None:
         super().__init__(message)
         self.trace = trace
 
 
 class MissingEvidence(DryrigError):
-    """The trace cannot answer this question, because its target did not observe it."""
+    """Raised when a trace is asked about something that its target did not observe."""
 
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:

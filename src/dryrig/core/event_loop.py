@@ -1,4 +1,4 @@
-"""Running a coroutine for a caller that is not one."""
+"""The bridge from synchronous callers to coroutines."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ _T = TypeVar("_T")
 
 
 def run_to_end(work: Coroutine[Any, Any, _T]) -> _T:
-    """Run `work` on a loop and a thread of its own.
+    """Run `work` on its own event loop and thread, and return its result.
 
-    So the caller may be inside another loop, and Ctrl-C arrives as a cancellation and never in the middle of a write.
-    After Ctrl-C the clean-up is waited for, unless a second one comes.
+    The caller may therefore be inside another loop, and Ctrl-C arrives as a cancellation, never in the middle of a
+    write. After Ctrl-C this waits for the clean-up, unless Ctrl-C is pressed again.
     """
     loop = asyncio.new_event_loop()
     task = loop.create_task(work)
@@ -34,7 +34,7 @@ def run_to_end(work: Coroutine[Any, Any, _T]) -> _T:
             ended.set()
 
     def wait() -> None:
-        # In steps, since a signal that another thread received does not end a wait.
+        # Poll, because a signal delivered to another thread does not interrupt a wait.
         while not ended.wait(0.2):
             pass
 

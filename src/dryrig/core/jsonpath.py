@@ -1,4 +1,4 @@
-"""JSONPath, within limits. Kept apart because the library is slow to import."""
+"""JSONPath queries with limits on time and size. Import this module lazily, because the library is slow to load."""
 
 from __future__ import annotations
 
@@ -15,16 +15,15 @@ from jsonpath.function_extensions import ExpressionType, FilterFunction
 from dryrig.core.errors import InvalidInput
 from dryrig.core.regex_search import Limited
 from dryrig.core.text import shorten
-from dryrig.core.value_paths import MISSING, Match
 
 MAX_MATCHES = 200_000
 
-# The library lets these out for some filters that it has accepted.
+# The library raises these for some filters that it has accepted.
 _FAILURES = (jsonpath.JSONPathError, re.error, ValueError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
 
-class _Matches(FilterFunction):
-    """Unlike the standard's, it does not take an invalid pattern for one that matches nothing."""
+class _RegexFunction(FilterFunction):
+    """`match()` or `search()` with a time limit. An invalid pattern is an error, not a mismatch as in the standard."""
 
     arg_types = [ExpressionType.VALUE, ExpressionType.VALUE]  # noqa: RUF012
     return_type = ExpressionType.LOGICAL
@@ -41,7 +40,7 @@ class _Matches(FilterFunction):
 class _Environment(jsonpath.JSONPathEnvironment):
     def setup_function_extensions(self) -> None:
         super().setup_function_extensions()
-        self.function_extensions.update(match=_Matches("fullmatch"), search=_Matches("search"))
+        self.function_extensions.update(match=_RegexFunction("fullmatch"), search=_RegexFunction("search"))
 
     def compare(self, left: object, operator: str, right: object) -> bool:
         return super().compare(left, operator, Limited(right) if isinstance(right, re.Pattern) else right)
@@ -51,7 +50,8 @@ _ENVIRONMENT = _Environment()
 
 
 @functools.lru_cache(maxsize=1024)
-def compiled(path: str) -> Any:
+def compile_query(path: str) -> Any:
+    """Compile a JSONPath, whose leading `$.` is optional. Raises InvalidInput if it is invalid."""
     try:
         return _ENVIRONMENT.compile(path if path.startswith(("$", "[")) else f"$.{path}")
     except _FAILURES as error:
@@ -59,33 +59,36 @@ def compiled(path: str) -> Any:
         raise InvalidInput(f"{shorten(path)!r} is not a valid JSONPath: {shorten(cause)}") from None
 
 
-def matches(data: Any, path: str) -> list[Match]:
-    query = compiled(path)
+def find_matches(data: Any, path: str, missing: object) -> list[tuple[str, Any]]:
+    """Return the location and value of each match. An item that lacks the next step gets the value `missing`."""
+    query = compile_query(path)
     try:
-        return _query(query, data)
+        return _evaluate(query, data, missing)
     except _FAILURES as error:
         raise InvalidInput(f"{path} cannot be followed: {shorten(str(error))}") from None
 
 
-def _query(query: Any, data: Any) -> list[Match]:
-    """JSONPath leaves out an item that lacks the next name or index, which would let that item pass unseen."""
+def _evaluate(query: Any, data: Any, missing: object) -> list[tuple[str, Any]]:
+    """Evaluate a query step by step. JSONPath drops an item that lacks a name or index, which would be a false pass."""
     if isinstance(query, jsonpath.CompoundJSONPath) or query.pseudo_root:
         return [(match.path, match.obj) for match in _within_limit(query.finditer(data))]
-    nodes, missing = list(compiled("$").finditer(data)), list[Match]()
-    fanned_out = searching = False
+    nodes = list(compile_query("$").finditer(data))
+    absent: list[tuple[str, Any]] = []
+    fanned_out = is_recursive = False
     for segment in query.segments:
-        searching |= not isinstance(segment, segments.JSONPathChildSegment)
-        picks = all(isinstance(one, selectors.NameSelector | selectors.IndexSelector) for one in segment.selectors)
-        fanned_out |= not picks or len(segment.selectors) > 1
-        if picks and fanned_out and not searching:
-            lacking = ((node, one) for node in nodes for one in segment.selectors if not list(one.resolve(node)))
-            missing += [(f"{node.path}[{one}]", MISSING) for node, one in lacking]
+        is_recursive |= not isinstance(segment, segments.JSONPathChildSegment)
+        is_exact = all(isinstance(item, selectors.NameSelector | selectors.IndexSelector) for item in segment.selectors)
+        fanned_out |= not is_exact or len(segment.selectors) > 1
+        if is_exact and fanned_out and not is_recursive:
+            for node, selector in itertools.product(nodes, segment.selectors):
+                if not list(selector.resolve(node)):
+                    absent.append((f"{node.path}[{selector}]", missing))
         nodes = _within_limit(segment.resolve(nodes))
-    return [*((node.path, node.obj) for node in nodes), *missing]
+    return [*((node.path, node.obj) for node in nodes), *absent]
 
 
 def _within_limit(nodes: Iterable[Any]) -> list[Any]:
     found = list(itertools.islice(nodes, MAX_MATCHES + 1))
     if len(found) > MAX_MATCHES:
-        raise InvalidInput(f"it leads to more than the limit of {MAX_MATCHES:,} values")
+        raise InvalidInput(f"the path leads to more than the limit of {MAX_MATCHES:,} values")
     return found

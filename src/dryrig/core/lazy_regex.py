@@ -1,4 +1,4 @@
-"""Regular expressions that are compiled at first use. Most runs never use most of them, and start sooner."""
+"""Regular expressions that are compiled at first use. A run uses few of them, so this shortens start-up."""
 
 from __future__ import annotations
 
@@ -17,5 +17,5 @@ class _LazyPattern:
 
 
 def lazy_pattern(source: str, flags: int = 0) -> re.Pattern[str]:
-    """Use it through its methods. The functions of `re` do not take it."""
+    """Return a pattern that compiles itself on demand. Call its methods: the functions of `re` do not accept it."""
     return cast("re.Pattern[str]", _LazyPattern(source, flags))

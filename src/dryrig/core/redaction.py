@@ -1,4 +1,4 @@
-"""Taking secrets out of whatever is saved or shown. Checks still see the real text."""
+"""`Redactor`, which masks secrets in everything that is saved or shown. Checks still see the real text."""
 
 from __future__ import annotations
 
@@ -32,25 +32,27 @@ MIN_SECRET_LENGTH = 8
 MIN_CREDENTIAL_LENGTH = MIN_MASK_LENGTH
 
 _T = TypeVar("_T")
-_COMMON_LAST = "/zjqkwbvfygmhupdcl0123456789-.x_rsnioate "
-# Of the secrets that one value turns out to hold, so many are looked for elsewhere in it. All are masked where found.
-_MOST_FOUND = 200
+# Only this many of the secrets found in a value are searched for elsewhere in it. All are masked where found.
+_MAX_FOUND = 200
 # A found secret that is a plain word and shorter than this, such as `postgres`, is masked only beside its name.
 _LONG_WORD = 12
 _MAX_DEPTH = 200
-_BATCH = 100
-# What stands where a message cut a secret, and the most that it can have kept.
-_CUTS, _LONGEST_PIECE = (" ... ", '"'), 600
+_BATCH_SIZE = 100
+# The text next to a secret that a message has shortened, and the longest piece that it can have kept.
+_CUT_MARKERS = (" ... ", '"')
+_LONGEST_PIECE = 600
 
 
 def secrets_in(value: Any, *, is_input: bool = False) -> set[str]:
-    """The secrets in what a user gave, at any depth: values under a secret name, and `NAME=value` in any text.
+    """Return the secrets in a user's settings, at any depth: values of secret names, and `NAME=value` in any text.
 
-    A mapping is taken for variables, headers or the steps of a query, unless it is a fixture's input. Among those,
-    a name that is likely to be secret is one, whatever its value.
+    Unless `is_input` marks it as a fixture's input, a mapping is treated as variables, headers or query parameters.
+    There, the value of a likely name is a secret even if it reads as words.
     """
-    found = set(_found_in(value, is_given=True))
-    for name, item in value.items() if isinstance(value, Mapping) else ():
+    found = set(_find_secrets(value, from_user=True))
+    if not isinstance(value, Mapping):
+        return found
+    for name, item in value.items():
         is_named = name in ("key", "Key") or (not is_input and hint_of(str(name)) is Hint.LIKELY)
         if is_named and isinstance(item, str) and is_secret(str(name), item, Hint.STRONG):
             found.add(item)
@@ -58,91 +60,93 @@ def secrets_in(value: Any, *, is_input: bool = False) -> set[str]:
 
 
 class Redactor:
-    """Masks the given secrets, those in the environment, values of secret names, and keys of a well-known shape.
+    """Masks the given secrets, those in the environment, values of secret names, and keys of a well-known format.
 
-    A mask is as long as what it hides, so positions recorded in a trace stay right. `credentials` are known to be keys,
-    so short ones are masked too, where they stand as a word.
+    A mask is as long as what it hides, so positions recorded in a trace stay valid.
+
+    Args:
+        secrets: Values to mask. Those shorter than `MIN_SECRET_LENGTH` are ignored.
+        credentials: Values that are known to be keys. Short ones are masked too, where they appear as a whole word.
     """
 
     def __init__(self, secrets: Iterable[str] = (), credentials: Collection[str] = ()) -> None:
         short = [word for word in credentials if MIN_CREDENTIAL_LENGTH <= len(word) < MIN_SECRET_LENGTH]
         self._words = [re.compile(rf"(?<![^\W_]){re.escape(word)}(?![^\W_])") for word in short]
-        self._secrets = _spellings((*secrets, *credentials, *_in_environment(tuple(os.environ.items()))))
+        self._secrets = _spellings((*secrets, *credentials, *_environment_secrets(tuple(os.environ.items()))))
         ends = (end for secret in self._secrets for end in _ends(secret))
-        hints = {_escaped(end) for end in (*ends, *short)}
-        self._hints = [(min(hint, key=_COMMON_LAST.find), hint) for hint in hints]
+        # JSON that contains none of these contains no known secret.
+        self._fragments = {_escaped(end) for end in (*ends, *short)}
         self._labels: dict[str, str] = {}
 
     def text(self, text: str) -> str:
-        return self.knowing(text)._text(text)
+        """Return `text` with its secrets masked."""
+        return self.knowing(text)._mask_text(text)
 
     def label(self, name: str) -> str:
-        """For a name that results are told apart by, such as a class. Masked ones stay equal or unequal."""
+        """Mask a name that identifies results, such as a class. A hash keeps different masked names distinct."""
         if name not in self._labels:
-            hidden = self.text(name)
-            mark = "" if hidden == name else "#" + hashlib.sha256(name.encode(errors="replace")).hexdigest()[:6]
-            self._labels[name] = hidden + mark
+            masked_name = self.text(name)
+            mark = "" if masked_name == name else "#" + hashlib.sha256(name.encode(errors="replace")).hexdigest()[:6]
+            self._labels[name] = masked_name + mark
         return self._labels[name]
 
     def knowing(self, value: Any, secrets: Iterable[str] = ()) -> Redactor:
-        """A redactor for `value` and for messages about it, which also masks its secrets where they stand alone."""
+        """Return a redactor that also masks `secrets`, and the secrets in `value` even where they have no name."""
         found = (
             secret
-            for secret in _found_in(value, is_given=False)
+            for secret in _find_secrets(value, from_user=False)
             if len(secret) >= _LONG_WORD or (len(secret) >= MIN_SECRET_LENGTH and not is_plain_word(secret))
         )
-        new = _spellings([*secrets, *itertools.islice(dict.fromkeys(found), _MOST_FOUND)])
+        new = _spellings([*secrets, *itertools.islice(dict.fromkeys(found), _MAX_FOUND)])
         if not new:
             return self
-        wider = copy.copy(self)
-        wider._secrets, wider._labels = self._secrets | new, {}
-        wider._hints = [*self._hints, *(("", _escaped(end)) for secret in new for end in _ends(secret))]
-        return wider
+        redactor = copy.copy(self)
+        redactor._secrets, redactor._labels = self._secrets | new, {}
+        redactor._fragments = self._fragments | {_escaped(end) for secret in new for end in _ends(secret)}
+        return redactor
 
     def holds_secret_in(self, value: Any) -> bool:
-        """Whether plain data holds anything that would be masked."""
+        """Return whether plain data holds anything that would be masked."""
         return bool(self.clean(value) != value)
 
     def clean(self, value: _T) -> _T:
-        """A masked copy, or `value` itself if there is nothing to mask."""
-        return value if self.encoded_if_clean(value) else cast(_T, self._for(value)._masked(value))
+        """Return a masked copy, or `value` itself if there is nothing to mask."""
+        return value if self.encoded_if_clean(value) else cast(_T, self._narrowed_to(value)._mask(value))
 
     def clean_each(self, values: Iterable[_T]) -> tuple[_T, ...]:
-        """`clean` for many values, which is quicker in batches since few hold anything to mask."""
+        """Clean many values. They are scanned in batches, which is faster because few hold a secret."""
         remaining, cleaned = iter(values), list[_T]()
-        while batch := list(itertools.islice(remaining, _BATCH)):
+        while batch := list(itertools.islice(remaining, _BATCH_SIZE)):
             cleaned += batch if self.encoded_if_clean(batch) else map(self.clean, batch)
         return tuple(cleaned)
 
     def are_clean(self, values: Sequence[Any]) -> bool:
-        """Whether a quick look shows that there is nothing to mask."""
-        return all(self.encoded_if_clean(values[at : at + _BATCH]) for at in range(0, len(values), _BATCH))
+        """Return whether a quick scan shows that there is nothing to mask."""
+        return all(self.encoded_if_clean(values[at : at + _BATCH_SIZE]) for at in range(0, len(values), _BATCH_SIZE))
 
     def encode(self, value: Any) -> bytes:
-        """`value` as JSON, masked."""
-        return self.encoded_if_clean(value) or msgspec.json.encode(self._for(value)._masked(value))
+        """Return `value` as JSON, masked."""
+        return self.encoded_if_clean(value) or msgspec.json.encode(self._narrowed_to(value)._mask(value))
 
     def encoded_if_clean(self, value: Any) -> bytes | None:
-        """`value` as JSON, if a quick look shows that there is nothing to mask."""
+        """Return `value` as JSON if a quick scan shows that there is nothing to mask, or else None."""
         try:
             encoded = msgspec.json.encode(value)
         except UnicodeEncodeError:
             return None
-        text = encoded.decode() if self._hints else ""
-        # Looking for one character is many times quicker, and rules most hints out.
-        for rare, hint in self._hints:
-            if rare in text and hint in text:
-                return None
-        return None if may_hold_secrets(encoded) else encoded
+        text = encoded.decode()
+        if any(fragment in text for fragment in self._fragments) or may_hold_secrets(encoded):
+            return None
+        return encoded
 
-    def _for(self, value: Any) -> Redactor:
-        """With the secrets that `value` holds, and no others: a run may know thousands."""
-        wider = copy.copy(self.knowing(value))
+    def _narrowed_to(self, value: Any) -> Redactor:
+        """Return a redactor with only the secrets that occur in `value`, because a run may know thousands."""
+        redactor = copy.copy(self.knowing(value))
         everything = "\n".join(text for _, text in _strings(value, is_data=False))
-        wider._secrets = {secret for secret in wider._secrets if any(end in everything for end in _ends(secret))}
-        return wider
+        redactor._secrets = {secret for secret in redactor._secrets if any(end in everything for end in _ends(secret))}
+        return redactor
 
-    def _text(self, text: str) -> str:
+    def _mask_text(self, text: str) -> str:
         if len(text) >= MIN_MASK_LENGTH:
             spans = secret_spans(text)
             spans += (span for secret in self._secrets for span in _spans_of(secret, text))
@@ -150,21 +154,22 @@ class Redactor:
             text = masked(text, spans)
         return SURROGATE.sub("\ufffd", text)
 
-    def _masked(self, value: Any, name: str = "", *, is_data: bool = True) -> Any:
+    def _mask(self, value: Any, name: str = "", *, is_data: bool = True) -> Any:
+        """Return a masked copy of `value`, which is under the secret name `name` if that is not empty."""
         if isinstance(value, str):
-            is_named = len(value) >= MIN_MASK_LENGTH and _is_named_secret(name, value, is_given=False)
-            return "*" * len(value) if is_named else self._text(value)
+            is_named = len(value) >= MIN_MASK_LENGTH and _is_named_secret(name, value, from_user=False)
+            return "*" * len(value) if is_named else self._mask_text(value)
         if isinstance(value, dict):
             pairs = zip(value, _children(value, name, is_data), strict=True)
-            return {self._masked(key): self._masked(item, inner, is_data=is_data) for key, (inner, item) in pairs}
+            return {self._mask(key): self._mask(item, inner, is_data=is_data) for key, (inner, item) in pairs}
         if isinstance(value, list | tuple):
-            items = (self._masked(item, inner, is_data=is_data) for inner, item in _children(value, name, is_data))
+            items = (self._mask(item, inner, is_data=is_data) for inner, item in _children(value, name, is_data))
             return list(items) if isinstance(value, list) else tuple(items)
         if isinstance(value, msgspec.Struct):
-            # Names that the user wrote, and that a run is read back by, only have to be valid text.
+            # A saved run is looked up by these user-written names, so they are only made valid text.
             kept = getattr(value, "never_masked", ())
             changes = {
-                field: _as_valid(item) if field in kept else self._masked(item, is_data=holds_data)
+                field: _replace_surrogates(item) if field in kept else self._mask(item, is_data=holds_data)
                 for field, item, holds_data in _fields(value)
             }
             return msgspec.structs.replace(value, **changes)
@@ -173,13 +178,14 @@ class Redactor:
 
 
 @functools.lru_cache(maxsize=1)
-def _in_environment(variables: tuple[tuple[str, str], ...]) -> set[str]:
+def _environment_secrets(variables: tuple[tuple[str, str], ...]) -> set[str]:
     return secrets_in(dict(variables))
 
 
-def _found_in(value: Any, *, is_given: bool) -> Iterator[str]:
+def _find_secrets(value: Any, *, from_user: bool) -> Iterator[str]:
+    """Yield the secrets in `value`. `from_user` means that the user wrote it, so it is not a streamed answer."""
     for name, text in _strings(value):
-        if _is_named_secret(name, text, is_given=is_given):
+        if _is_named_secret(name, text, from_user=from_user):
             yield text
         for start, end in secret_spans(text):
             if "*" * MIN_MASK_LENGTH not in text[start:end]:
@@ -189,12 +195,12 @@ def _found_in(value: Any, *, is_given: bool) -> Iterator[str]:
                     yield text[start:end].rpartition(":")[2]
 
 
-def _is_named_secret(name: str, value: str, *, is_given: bool) -> bool:
-    return bool(name) and is_secret(name, value) and (is_given or not is_streamed_text(name, value))
+def _is_named_secret(name: str, value: str, *, from_user: bool) -> bool:
+    return bool(name) and is_secret(name, value) and (from_user or not is_streamed_text(name, value))
 
 
 def _strings(value: Any, name: str = "", *, is_data: bool = True, depth: int = 0) -> Iterator[tuple[str, str]]:
-    """Each text in `value`, with the secret name that it stands under, if any."""
+    """Yield each string in `value`, after the secret name that it is under (or "")."""
     if isinstance(value, str):
         yield name, value
     elif depth > _MAX_DEPTH:
@@ -212,40 +218,44 @@ def _strings(value: Any, name: str = "", *, is_data: bool = True, depth: int = 0
 
 
 def _children(value: Mapping[Any, Any] | list[Any] | tuple[Any, ...], name: str, is_data: bool) -> Iterator[Any]:
-    """Each item with the secret name that it stands under. Only the keys of users' data are names."""
+    """Yield each item after the secret name that it is under. Only the keys of users' data count as names."""
     if not is_data:
         yield from (("", item) for item in (value.values() if isinstance(value, Mapping) else value))
     elif isinstance(value, Mapping):
-        yield from ((_name_of(str(key), value, name), item) for key, item in value.items())
-    elif len(value) == 2 and _if_secret(value[0]) and isinstance(value[1], str) and is_paired_value(value[1]):
+        yield from ((_name_for_key(str(key), value, name), item) for key, item in value.items())
+    elif len(value) == 2 and _secret_name(value[0]) and isinstance(value[1], str) and is_paired_value(value[1]):
         yield from ((name, value[0]), (value[0], value[1]))
     else:
         for before, item in zip((None, *value), value, strict=False):
-            is_option = isinstance(before, str) and before.startswith("--") and "=" not in before
-            yield (_if_secret(before) if is_option and not str(item).startswith("-") else "") or name, item
+            follows_option = isinstance(before, str) and before.startswith("--") and "=" not in before
+            if follows_option and _secret_name(before) and not str(item).startswith("-"):
+                yield before, item
+            else:
+                yield name, item
 
 
-def _name_of(key: str, table: Mapping[Any, Any], outer: str) -> str:
+def _name_for_key(key: str, table: Mapping[Any, Any], outer: str) -> str:
+    """Return the secret name that applies to `table[key]`: its own, or else that of the enclosing value."""
     if key.lower() == "value":
         # A list of variables or headers often has the form {name: ..., value: ...}.
         labels = (table.get(label) for label in ("name", "Name", "key", "Key"))
-        key = next(filter(None, map(_if_secret, labels)), key)
-    return _if_secret(key) or (outer if outer and not is_about_a_secret(key) else "")
+        key = next(filter(None, map(_secret_name, labels)), key)
+    return _secret_name(key) or (outer if outer and not is_about_a_secret(key) else "")
 
 
-def _if_secret(name: Any) -> str:
+def _secret_name(name: Any) -> str:
     return name if isinstance(name, str) and hint_of(name) is not Hint.NONE else ""
 
 
 def _fields(value: msgspec.Struct) -> Iterator[tuple[str, Any, bool]]:
-    return ((name, getattr(value, name), holds_data) for name, holds_data in _free_fields(cast(Any, type(value))))
+    return ((name, getattr(value, name), holds_data) for name, holds_data in _maskable_fields(cast(Any, type(value))))
 
 
 @functools.cache
-def _free_fields(kind: Any) -> list[tuple[str, bool]]:
-    """The fields to mask, and whether each holds users' data, unlike a table of our own such as skills by name.
+def _maskable_fields(kind: Any) -> list[tuple[str, bool]]:
+    """Return a struct's fields to mask, and whether each holds users' data rather than a table of dryrig's own.
 
-    A field of fixed words is left alone: a password such as "pass" must not make a saved result unreadable.
+    `Literal` fields are left out: a password such as "pass" must not make a saved result unreadable.
     """
     fields = cast(msgspec.inspect.StructType, msgspec.inspect.type_info(kind)).fields
     return [
@@ -257,15 +267,15 @@ def _free_fields(kind: Any) -> list[tuple[str, bool]]:
 
 def _holds_any(kind: msgspec.inspect.Type) -> bool:
     inner = [*getattr(kind, "types", ()), getattr(kind, "item_type", None), getattr(kind, "value_type", None)]
-    return isinstance(kind, msgspec.inspect.AnyType) or any(_holds_any(one) for one in inner if one)
+    return isinstance(kind, msgspec.inspect.AnyType) or any(_holds_any(member) for member in inner if member)
 
 
-def _as_valid(value: Any) -> Any:
-    return tuple(map(_as_valid, value)) if isinstance(value, tuple) else SURROGATE.sub("\ufffd", value)
+def _replace_surrogates(value: Any) -> Any:
+    return tuple(map(_replace_surrogates, value)) if isinstance(value, tuple) else SURROGATE.sub("\ufffd", value)
 
 
 def _spellings(secrets: Iterable[str]) -> set[str]:
-    """Each secret as it is, in JSON, and on one line as messages quote it."""
+    """Return each secret verbatim, escaped for JSON, and on one line as messages quote it."""
     forms = (form for secret in secrets for form in (secret, _escaped(secret), " ".join(secret.split())))
     return {form for form in forms if len(form) >= MIN_SECRET_LENGTH}
 
@@ -279,26 +289,26 @@ def _ends(secret: str) -> tuple[str, str]:
 
 
 def _spans_of(secret: str, text: str) -> Iterator[Span]:
-    """Where the secret stands, and where its start or end does that a shortened message cut in two."""
+    """Yield each occurrence of the secret, and of a start or end of it that a shortened message has kept."""
     head, tail = _ends(secret)
     if head not in text and tail not in text:
         return
-    yield from ((at, at + len(secret)) for at in _places(secret, text))
-    for start in _places(head, text):
-        end = start + _shared_length(secret, text[start : start + _LONGEST_PIECE])
-        if text.startswith(_CUTS, end):
+    yield from ((at, at + len(secret)) for at in _positions(secret, text))
+    for start in _positions(head, text):
+        end = start + _common_prefix_length(secret, text[start : start + _LONGEST_PIECE])
+        if text.startswith(_CUT_MARKERS, end):
             yield start, end
-    for end in (at + len(tail) for at in _places(tail, text)):
-        start = end - _shared_length(reversed(secret), reversed(text[max(end - _LONGEST_PIECE, 0) : end]))
-        if text.endswith(_CUTS, 0, start):
+    for end in (at + len(tail) for at in _positions(tail, text)):
+        start = end - _common_prefix_length(reversed(secret), reversed(text[max(end - _LONGEST_PIECE, 0) : end]))
+        if text.endswith(_CUT_MARKERS, 0, start):
             yield start, end
 
 
-def _shared_length(one: Iterable[str], other: Iterable[str]) -> int:
-    return sum(itertools.takewhile(bool, map(operator.eq, one, other)))
+def _common_prefix_length(first: Iterable[str], second: Iterable[str]) -> int:
+    return sum(itertools.takewhile(bool, map(operator.eq, first, second)))
 
 
-def _places(part: str, text: str) -> Iterator[int]:
+def _positions(part: str, text: str) -> Iterator[int]:
     at = text.find(part)
     while at >= 0:
         yield at

@@ -1,155 +1,115 @@
-"""Searching a model's text with a user's regular expression, which could take for ever.
+"""Searches with a user's regular expression, under a time limit.
 
-Python's engine cannot be stopped from another thread. So a search that might be slow is first tried in a small process
-that can be.
+Users write the syntax of `re`, which has no timeout. So a pattern that can backtrack is translated for the `regex`
+library, which has one.
 """
 
 from __future__ import annotations
 
-import atexit
-import contextlib
 import functools
-import importlib
-import marshal
-import math
-import os
 import re
-import sys
-import threading
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any, cast
 
 from dryrig.core.errors import InvalidInput
 from dryrig.core.text import count, shorten
 
-if TYPE_CHECKING:
-    import subprocess
-
 MAX_SECONDS = 5.0
-# A pattern that has failed once must not cost that much again in each of a thousand trials.
-_SECONDS_AFTER_A_FAILURE = 0.05
-_SAFE_STEPS = 10**8
-_FEW_CHOICES = 1000
+# A pattern that has timed out once must not cost the full limit again in each of a thousand trials.
+_SECONDS_AFTER_A_TIMEOUT = 0.05
+_timed_out: set[re.Pattern[str]] = set()
 
-# The timer counts CPU time, so a busy machine changes nothing, and its signal ends the process.
-_TRY_OUT = """
-import marshal, re, signal, sys
-signal.signal(signal.SIGINT, signal.SIG_IGN)
-while size := sys.stdin.buffer.readline():
-    source, flags, method, text, seconds = marshal.loads(sys.stdin.buffer.read(int(size)))
-    pattern = re.compile(source, flags)
-    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
-    getattr(pattern, method)(text)
-    signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-    print(flush=True)
-"""
+# The two engines disagree on these classes. In `regex`, for example, the variation selector of an emoji is `\w`.
+_WORD = r"[\p{L}\p{N}_]"
+_CLASSES = {r"\w": _WORD, r"\W": r"[^\p{L}\p{N}_]", r"\s": r"[\s\x1c-\x1f]", r"\S": r"[^\s\x1c-\x1f]"}
+_BOUNDARIES = {
+    r"\b": rf"(?:(?<={_WORD})(?!{_WORD})|(?<!{_WORD})(?={_WORD}))",
+    r"\B": rf"(?:(?<={_WORD})(?={_WORD})|(?<!{_WORD})(?!{_WORD}))",
+}
+_CHARACTER = r"\\N\{[^}]*\}|\\.|."
+# A set, a comment, the start of a group with flags, a counted repeat, or one character.
+_TOKEN = (
+    rf"(?s)\[\^?+\]?+(?:\\.|[^\]\\])*\]|\(\?#(?:\\.|[^)\\])*\)|\(\?[a-z-]+:|\{{(?!\}})[0-9]*,?[0-9]*\}}|{_CHARACTER}"
+)
 
 
 class Limited:
-    """A pattern whose methods raise InvalidInput where they would take longer than the limit."""
+    """A compiled `re` pattern whose searches raise InvalidInput instead of exceeding the CPU time limit."""
 
     def __init__(self, pattern: re.Pattern[str]) -> None:
         self.pattern = pattern.pattern
-        self._pattern, self._safe_length = pattern, _safe_length(pattern)
+        self._original = pattern
 
     def search(self, text: str) -> re.Match[str] | None:
-        return self._tried("search", text).search(text)
+        return cast("re.Match[str] | None", self._run("search", text))
 
     def fullmatch(self, text: str) -> re.Match[str] | None:
-        return self._tried("fullmatch", text).fullmatch(text)
+        return cast("re.Match[str] | None", self._run("fullmatch", text))
 
     def finditer(self, text: str) -> Iterator[re.Match[str]]:
-        return self._tried("findall", text).finditer(text)
+        return cast("Iterator[re.Match[str]]", self._run("finditer", text))
 
-    def _tried(self, method: str, text: str) -> re.Pattern[str]:
-        if len(text) > self._safe_length and not _tester(os.getpid()).ends_in_time(self._pattern, method, text):
+    def _run(self, method: str, text: str) -> Any:
+        timed = _compile_with_timeout(self._original)
+        if timed is None:
+            return getattr(self._original, method)(text)
+        seconds = _SECONDS_AFTER_A_TIMEOUT if self._original in _timed_out else MAX_SECONDS
+        try:
+            result = getattr(timed, method)(text, timeout=seconds)
+            return iter(list(result)) if method == "finditer" else result
+        except (TimeoutError, MemoryError):
+            _timed_out.add(self._original)
             raise InvalidInput(
                 f"/{shorten(self.pattern, 80)}/ takes too long on {count(len(text), 'character')}; "
                 "avoid a repeat inside a repeat, such as (a+)+, and several .* in a row"
-            )
-        return self._pattern
+            ) from None
 
 
 @functools.lru_cache(maxsize=4096)
-def _safe_length(pattern: re.Pattern[str]) -> float:
-    """The length of text up to which even the worst case is quick."""
-    try:
-        choices, repeats = _ways(importlib.import_module("re._parser").parse(pattern.pattern, pattern.flags))
-    except (ImportError, AttributeError, TypeError, ValueError, RecursionError, OverflowError):
-        return 0  # The parser is private to Python, and may change.
-    if math.isinf(repeats) or choices > _SAFE_STEPS:
-        return 0
-    return math.inf if not repeats and choices < _FEW_CHOICES else float((_SAFE_STEPS / choices) ** (1 / (repeats + 1)))
+def _compile_with_timeout(pattern: re.Pattern[str]) -> Any:
+    """Return the equivalent `regex` pattern, or None if there is no repeat or group that could backtrack."""
+    if set(re.sub(r"(?s)\\.", "", pattern.pattern)).isdisjoint("*+?{("):
+        return None
+    import regex
+
+    # Version 1 is needed for nested sets. Its full case folding is turned off, since `re` has none.
+    flags = "".join(letter for letter in "aimsx" if pattern.flags & re.RegexFlag[letter.upper()])
+    return regex.compile(f"(?V1{flags}-f){_translate(pattern.pattern, flags)}")
 
 
-def _ways(nodes: Any) -> tuple[float, float]:
-    """At one place in a text of length n, `nodes` can be tried in at most `choices * n ** repeats` ways."""
-    choices, repeats = 1.0, 0.0
-    for operation, value in nodes:
-        name, more = str(operation), (1.0, 0.0)
-        if name.endswith("_REPEAT"):
-            least, most, inner = value
-            each = _ways(inner)
-            if most <= 1:
-                more = each[0] + 1, each[1]
-            elif each != (1, 0):
-                more = 1, math.inf
-            else:
-                more = (most - least + 1, 0) if most < _FEW_CHOICES else (1, 1)
-        elif name in ("BRANCH", "GROUPREF_EXISTS"):
-            options = [_ways(one or ()) for one in (value[1] if name == "BRANCH" else value[1:])]
-            more = sum(one[0] for one in options), max(one[1] for one in options)
-        elif name in ("SUBPATTERN", "ASSERT", "ASSERT_NOT", "ATOMIC_GROUP"):
-            more = _ways(value if name == "ATOMIC_GROUP" else value[-1])
-        elif name == "GROUPREF":
-            more = 1, 1
-        choices, repeats = choices * more[0], repeats + more[1]
-    return choices, repeats
+def _translate(source: str, flags: str) -> str:
+    """Rewrite a valid `re` pattern so that it means the same to `regex`."""
+    tokens, output, position = re.compile(_TOKEN), [], 0
+    # The flags that are on in each open group.
+    scopes = [set(flags)]
+    while found := tokens.match(source, position):
+        token, position = found[0], found.end()
+        is_unicode = "a" not in scopes[-1]
+        if token == "#" and "x" in scopes[-1]:
+            position = f"{source}\n".index("\n", position)
+            continue
+        if token.startswith("(") and not token.startswith("(?#"):
+            enabled, _, disabled = token.strip("(?:").partition("-")
+            scopes.append(scopes[-1].union(enabled).difference(disabled, "a" if "u" in enabled else ""))
+        elif token == ")":
+            scopes.pop()
+        elif token.startswith("["):
+            token = _translate_set(token, _CLASSES if is_unicode else {})
+        elif token == "{":
+            # To `regex`, braces such as those in `id{s}` ask for a fuzzy match.
+            token = r"\{"
+        elif is_unicode:
+            token = _CLASSES.get(token) or _BOUNDARIES.get(token, token)
+        output.append(token)
+    return "".join(output)
 
 
-class _Tester:
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._process: subprocess.Popen[bytes] | None = None
-        self._failed: set[re.Pattern[str]] = set()
-        atexit.register(self._stop)
+def _translate_set(source: str, classes: dict[str, str]) -> str:
+    """Escape what `regex` would read as a nested set, a POSIX class or a set operator."""
 
-    def ends_in_time(self, pattern: re.Pattern[str], method: str, text: str) -> bool:
-        import subprocess
+    def translate(member: str) -> str:
+        return re.escape(member) if len(member) == 1 else classes.get(member, member)
 
-        with self._lock:
-            seconds = _SECONDS_AFTER_A_FAILURE if pattern in self._failed else MAX_SECONDS
-            task, answered = marshal.dumps((pattern.pattern, pattern.flags, method, text, seconds)), False
-            if self._process is None or self._process.poll() is not None:
-                self._stop()
-                self._process = subprocess.Popen(
-                    [sys.executable, "-I", "-S", "-c", _TRY_OUT],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.DEVNULL,
-                    cwd="/",
-                )
-            assert self._process.stdin
-            assert self._process.stdout
-            try:
-                self._process.stdin.write(b"%d\n%b" % (len(task), task))
-                self._process.stdin.flush()
-                answered = bool(self._process.stdout.readline())
-            finally:
-                if not answered:
-                    self._stop()
-            if not answered:
-                self._failed.add(pattern)
-            return answered
-
-    def _stop(self) -> None:
-        if process := self._process:
-            self._process = None
-            with contextlib.suppress(OSError), process:
-                process.kill()
-
-
-@functools.cache
-def _tester(_process_id: int) -> _Tester:
-    """A forked process must not share its parent's pipes."""
-    return _Tester()
+    opening = "[^" if source.startswith("[^") else "["
+    ranges = re.findall(rf"(?s)({_CHARACTER})(?:-({_CHARACTER}))?", source[len(opening) : -1])
+    return opening + "".join("-".join(translate(end) for end in ends if end) for ends in ranges) + "]"

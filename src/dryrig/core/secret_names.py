@@ -1,15 +1,16 @@
-"""Telling from a name, and the value beside it, whether that value is a secret."""
+"""The heuristics that decide, from a name and its value, whether the value is a secret."""
 
 from __future__ import annotations
 
 import enum
 import functools
+import itertools
 import os
 import re
 
 from dryrig.core.lazy_regex import lazy_pattern
 
-# Every secret name holds one of these, in lower case.
+# Every secret name contains one of these, in lower case.
 STEMS = (
     *("key", "token", "secret", "pass", "pw", "psw", "auth", "cred", "cookie", "dsn", "conn"),
     *("jwt", "bearer", "psk", "_pat", "-pat", "sig", "salt", "webhook", "mnemonic"),
@@ -17,6 +18,8 @@ STEMS = (
 
 
 class Hint(enum.Enum):
+    """How strongly a name suggests that its value is a secret."""
+
     NONE = enum.auto()
     # Such as `key` and `auth`, which ordinary data uses too. The value decides.
     WEAK = enum.auto()
@@ -25,7 +28,7 @@ class Hint(enum.Enum):
     STRONG = enum.auto()
 
 
-def _words(text: str) -> frozenset[str]:
+def _word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
@@ -40,28 +43,28 @@ _SECRET = lazy_pattern(r".*secret(?!ar|[ie]|ly).*")
 _LIKELY = lazy_pattern(r".*(?:credential.*|cookies?)")
 _ENDING = lazy_pattern(r"(?P<start>.*?)(?P<end>key|token|pass|pwd|pw)(?P<plural>s?)")
 _WEAK = lazy_pattern(r".*auth|bearer|sig|signature|salt|webhook")
-# What stands before `key` when it is run together with it. Other words that end so are monkeys and hotkeys.
+# The prefixes that make `key` a credential, unlike those of `monkey` and `hotkey`.
 _KINDS_OF_KEY = lazy_pattern(
     r".*(?:api|access|private|priv|auth|app|master|signing|encryption|license|licence|client|service|admin|ssh|gpg"
     r"|secret|session|subscription)"
 )
 _KINDS_OF_TOKENS = ("api", "access", "auth", "refresh", "bearer", "session")
-# The words before an ending with which it is no secret.
+# For each ending, the preceding words that make it harmless, as in `sort_key` and `max_token`.
 _HARMLESS_BEFORE = {
-    "key": _words(
+    "key": _word_set(
         "sort order group cache primary foreign partition range row column field lookup index unique composite "
         "public pub idempotency object s map dict hot short shortcut translation issue project routing metadata "
         "query"
     ),
-    "token": _words("max min num page next continuation stop eos bos pad unk first last per cancellation"),
-    "pass": _words(
+    "token": _word_set("max min num page next continuation stop eos bos pad unk first last per cancellation"),
+    "pass": _word_set(
         "by com encom sur tres over under multi low high band first second single one two must should did all not "
         "to render boarding day season test tests check checks"
     ),
-    "pwd": _words("old"),
+    "pwd": _word_set("old"),
 }
-# A last word that makes the name say something about a secret, as in TOKEN_FILE, or makes it a source file's.
-_ABOUT = _words(
+# Last words that make a name describe a secret, as in TOKEN_FILE, or that are the extension of a source file.
+_ABOUT = _word_set(
     "file filename path dir folder name names type kind length len size count limit budget usage rate ratio ttl "
     "timeout expiry expires expiration at ms seconds method mode format algorithm prefix field label "
     "description title hint policy enabled required helper command provider scope scopes status error url uri "
@@ -84,7 +87,7 @@ _RANDOM = lazy_pattern(r"(?=.*\d)(?=.*[A-Za-z])\S{8,}|(?=.*[a-z][A-Z]{2})\S{16,}
 
 @functools.lru_cache(maxsize=4096)
 def hint_of(name: str) -> Hint:
-    """What a name says of its value, in any spelling: `DB_PASS`, `clientSecret`, `x-api-key` or `AUTHTOKEN`."""
+    """Return what a name suggests about its value, in any spelling: `DB_PASS`, `clientSecret` or `x-api-key`."""
     words = [word.lower() for word in _WORD.findall(name)]
     if not words or len(name) > 100 or "/" in name or name in ("PWD", "PASS"):
         return Hint.NONE
@@ -93,8 +96,9 @@ def hint_of(name: str) -> Hint:
     if is_about_a_secret(name):
         return Hint.NONE
     # The last word says what the value is: a `client_secret` is a secret, and a `secret_ingredient` an ingredient.
-    last = len(words) - 1 - (words[-1] in ("value", "string"))
-    hints = {_hint_of_word(word, words[at - 1] if at else "", is_last=at == last) for at, word in enumerate(words)}
+    last = len(words) - (2 if words[-1] in ("value", "string") else 1)
+    pairs = enumerate(itertools.pairwise(["", *words]))
+    hints = {_hint_of_word(word, before, is_last=index == last) for index, (before, word) in pairs}
     if Hint.STRONG in hints or (len(words) > 1 and words[-1] == "pat"):
         return Hint.STRONG
     if Hint.LIKELY in hints:
@@ -106,7 +110,7 @@ def hint_of(name: str) -> Hint:
 
 
 def is_about_a_secret(name: str) -> bool:
-    """Whether the name is like `type` or `TOKEN_FILE`, whose values are no secrets even beside one."""
+    """Return whether the name only describes a secret, as `type` and `TOKEN_FILE` do, so its value is harmless."""
     words = _WORD.findall(name)
     # `PASSWORD_ADMIN_USER` is that user's password.
     return name.lower() == "user" or (bool(words) and words[-1].lower() in _ABOUT)
@@ -125,10 +129,12 @@ def _hint_of_word(word: str, before: str, *, is_last: bool) -> Hint:
     end, qualifier = found["end"], found["start"] or before
     if qualifier in _HARMLESS_BEFORE.get(end, ()):
         return Hint.NONE
-    if end == "key" and found["start"] and not _KINDS_OF_KEY.fullmatch(qualifier):
-        return Hint.WEAK if len(found["start"]) > 4 else Hint.NONE
     if end == "key":
-        return Hint.STRONG if _KINDS_OF_KEY.fullmatch(qualifier) else Hint.LIKELY if qualifier else Hint.WEAK
+        if _KINDS_OF_KEY.fullmatch(qualifier):
+            return Hint.STRONG
+        if found["start"]:
+            return Hint.WEAK if len(found["start"]) > 4 else Hint.NONE
+        return Hint.LIKELY if qualifier else Hint.WEAK
     if end == "token" and qualifier in _KINDS_OF_TOKENS:
         return Hint.STRONG
     if found["plural"]:
@@ -137,7 +143,7 @@ def _hint_of_word(word: str, before: str, *, is_last: bool) -> Hint:
 
 
 def is_secret(name: str, value: str, hint: Hint | None = None) -> bool:
-    """Whether `value`, found under `name`, is a secret. `hint` takes the place of what the name says."""
+    """Return whether `value`, found under `name`, is a secret. `hint` overrides the name's own hint."""
     hint = hint or hint_of(name)
     if hint is Hint.NONE or not value.strip() or _NO_VALUE.fullmatch(value) or _PLACEHOLDER.fullmatch(value):
         return False
@@ -150,7 +156,7 @@ def is_secret(name: str, value: str, hint: Hint | None = None) -> bool:
 
 
 def _reads_as_words(value: str) -> bool:
-    """Prose, or a name such as `running-shoes` or `USDC`."""
+    """Return whether `value` is prose, or a name such as `running-shoes` or `USDC`."""
     if len(words := value.split()) > 1:
         return "=" not in value and not any(map(_RANDOM.fullmatch, (value, *words)))
     if _CALLED_SECRET.search(value):
@@ -163,17 +169,17 @@ def _reads_as_words(value: str) -> bool:
 
 
 def is_plain_word(value: str) -> bool:
-    """Whether `value` could be a word of a sentence."""
+    """Return whether `value` could be a word of a sentence."""
     return bool(_PLAIN_WORD.fullmatch(value))
 
 
 def is_paired_value(value: str) -> bool:
-    """Whether `[NAME, value]` is a header or a variable, and no list of two tags, fields or options."""
+    """Return whether `[NAME, value]` is a header or a variable, rather than a list of two tags, fields or options."""
     if _RANDOM.fullmatch(value):
         return True
     return not (value.startswith("-") or _IDENTIFIER.fullmatch(value) or _reads_as_words(value))
 
 
 def is_streamed_text(name: str, value: str) -> bool:
-    """Many servers send each piece of a model's answer as `token`, and a verdict as `pass`."""
+    """Return whether this is a piece of an answer under `token`, or a verdict under `pass`, as many servers send."""
     return name in ("token", "pass") and (is_plain_word(value) or " " in value or len(value) < 8)

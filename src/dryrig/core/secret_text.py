@@ -1,4 +1,4 @@
-"""Finding secrets in text that nobody declared: by a well-known shape, or by the name that stands before them."""
+"""A scanner for undeclared secrets in text: keys of a well-known format, and values that follow a secret name."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from collections.abc import Iterable, Iterator
 from dryrig.core.lazy_regex import lazy_pattern
 from dryrig.core.secret_names import STEMS, Hint, hint_of, is_paired_value, is_plain_word, is_secret, is_streamed_text
 
-# A mask is known by this many stars, so nothing shorter is masked.
+# A mask is recognised by this many stars, so nothing shorter is masked.
 MIN_MASK_LENGTH = 4
 
 Span = tuple[int, int]
 
 _STARTS_A_WORD = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
-# Each match holds the pattern's key, which is looked for first because that is much quicker. The group is the secret.
-_SHAPES = {
+# Each pattern is filed under a substring of all its matches, which is faster to look for. Group 1 is the secret.
+_KEY_FORMATS = {
     "sk-": _STARTS_A_WORD + r"(sk-[\w-]{20,})",
     "k_live_": r"([sr]k_live_\w{16,})",
     "k_test_": r"([sr]k_test_\w{16,})",
@@ -41,9 +41,9 @@ _SHAPES = {
 
 _QUOTE = r"\\*+[\"']"
 _BLANK = r"(?:[ \t]|\\t)"
-# A name may stand in quotes, in bold or in colour.
+# A name may be in quotes, in bold or in colour.
 _CLOSING = rf"{_QUOTE}\]?|\*\*|(?:\x1b|\\u001b)\[[0-9;]{{0,9}}m"
-# What follows a stem: the rest of the name, and then a sign or, for a command's option, a space or the next item.
+# What follows a stem: the rest of the name, then an assignment sign or, after an option, a space or a comma.
 _SEPARATOR = lazy_pattern(
     rf"""(?P<rest>[\w.-]{{0,60}}+)
     (?: (?P<closed>{_CLOSING})? (?P<sign>{_BLANK}*+(?:=>|>|:=|=(?!=)|:(?![:/]))) (?P<gap>{_BLANK}*+)
@@ -68,122 +68,129 @@ _CODE = lazy_pattern(
     r"|(?:self|this|os|process|env|args|config|settings)\.[A-Za-z_]"
 )
 _NAME_WITH_SPACES = lazy_pattern("phrase|mnemonic|cookie", re.IGNORECASE)
-# A value that is no secret may hold one. Reading every long one again would take quadratic time.
-_LONGEST_READ_AGAIN = 1000
+# A harmless value may contain a secret, but rescanning every long value would take quadratic time.
+_MAX_RESCANNED_LENGTH = 1000
 
 _SIGN = re.compile("[=:>\"']|--")
-_SHORTEST_SHAPE = 15
+_MIN_KEY_LENGTH = 15
+
+# `may_hold_secrets` remembers the fragments of JSON that it has found clean, with their digits normalised.
 _NEXT_OBJECT, _NEXT_ITEM = b'{"', b',"'
 _DIGITS_ALIKE = bytes.maketrans(b"23456789", b"11111111")
-_MOST_CLEAN_ITEMS, _LONGEST_CLEAN_ITEM, _SHORT = 10_000, 600, 250
+_MAX_CACHED_ITEMS = 10_000
+_MAX_CACHED_LENGTH = 600
+_MIN_NEW_BYTES_TO_CACHE = 250
 _clean_items: set[bytes] = set()
 
 
 def secret_spans(text: str) -> list[Span]:
-    """Where `text` holds a key of a well-known shape, or the value of a secret name."""
-    return [] if is_plain_text(text) else [*_shaped(text), *_named(text)]
+    """Return the spans of `text` that hold a key of a well-known format, or the value of a secret name."""
+    return [] if is_plain_text(text) else [*_known_key_spans(text), *_named_value_spans(text)]
 
 
 def is_plain_text(text: str) -> bool:
-    """Whether it has neither a sign that could follow a name, nor a word as long as the shortest key of a shape."""
-    return not _SIGN.search(text) and max(map(len, text.split()), default=0) < _SHORTEST_SHAPE
+    """Return whether `text` can hold no secret, as it has no assignment sign and no word as long as a key."""
+    return not _SIGN.search(text) and max(map(len, text.split()), default=0) < _MIN_KEY_LENGTH
 
 
 def may_hold_secrets(encoded: bytes) -> bool:
-    """A quick look at JSON. If it says no, none of its strings has a secret span and none of its keys is secret."""
-    # The lines of a run are mostly alike but for their numbers, and splitting one is much quicker than searching it.
-    objects = _not_known_to_be_clean(encoded.translate(_DIGITS_ALIKE).split(_NEXT_OBJECT))
-    items = _not_known_to_be_clean(_NEXT_ITEM.join(objects).split(_NEXT_ITEM))
+    """Scan encoded JSON quickly. False means that no string in it has a secret span and no key is a secret name."""
+    # The lines of a run differ mostly in their numbers, and splitting a line is much faster than searching it.
+    objects = _uncached(encoded.translate(_DIGITS_ALIKE).split(_NEXT_OBJECT))
+    items = _uncached(_NEXT_ITEM.join(objects).split(_NEXT_ITEM))
     new = _NEXT_ITEM.join([*items, b""])
     text = new.decode()
-    if any(_shaped(text)) or any(_names(text)):
+    if any(_known_key_spans(text)) or any(_secret_names(text)):
         return True
-    # Little that is new is a few ids, which will not come again.
-    if len(new) > _SHORT:
-        if len(_clean_items) > _MOST_CLEAN_ITEMS:
+    # A small remainder is just ids, which will not recur.
+    if len(new) > _MIN_NEW_BYTES_TO_CACHE:
+        if len(_clean_items) > _MAX_CACHED_ITEMS:
             _clean_items.clear()
-        _clean_items.update([piece for piece in objects + items if len(piece) <= _LONGEST_CLEAN_ITEM])
+        _clean_items.update([piece for piece in objects + items if len(piece) <= _MAX_CACHED_LENGTH])
     return False
 
 
-def _not_known_to_be_clean(pieces: list[bytes]) -> list[bytes]:
+def _uncached(pieces: list[bytes]) -> list[bytes]:
     return list(itertools.filterfalse(_clean_items.__contains__, pieces))
 
 
 def masked(text: str, spans: Iterable[Span]) -> str:
-    pieces, done = [], 0
+    """Return `text` with the spans, which may overlap, replaced by as many stars."""
+    pieces, covered = [], 0
     for start, end in sorted(spans):
-        if end > done:
-            pieces += [text[done:start], "*" * (end - max(start, done))]
-            done = end
-    return "".join([*pieces, text[done:]])
+        if end > covered:
+            pieces += [text[covered:start], "*" * (end - max(start, covered))]
+            covered = end
+    return "".join([*pieces, text[covered:]])
 
 
-def _shaped(text: str) -> Iterator[Span]:
-    for start in filter(text.__contains__, _SHAPES):
-        yield from (found.span(1) for found in re.finditer(_SHAPES[start], text))
+def _known_key_spans(text: str) -> Iterator[Span]:
+    for start in filter(text.__contains__, _KEY_FORMATS):
+        yield from (found.span(1) for found in re.finditer(_KEY_FORMATS[start], text))
 
 
-def _names(text: str) -> Iterator[tuple[str, int, re.Match[str]]]:
-    """Each secret name that a separator follows, with its start and that separator."""
-    # As bytes, since some letters change their length with their case.
+def _secret_names(text: str) -> Iterator[tuple[str, int, re.Match[str]]]:
+    """Yield each secret name that is followed by a separator, with its position and that separator."""
+    # Non-ASCII letters are replaced first, because lowering some of them would shift the positions.
     lowered = text.lower() if text.isascii() else text.encode("ascii", "replace").lower().decode()
     for stem in filter(lowered.__contains__, STEMS):
         at = lowered.find(stem)
         while at >= 0:
-            after = _SEPARATOR.match(text, at)
-            if after and (found := _name_around(text, at, after)):
-                yield *found, after
-            at = lowered.find(stem, after.end("rest") if after else at + 1)
+            separator = _SEPARATOR.match(text, at)
+            if separator and (found := _name_around(text, at, separator)):
+                yield *found, separator
+            at = lowered.find(stem, separator.end("rest") if separator else at + 1)
 
 
-def _name_around(text: str, at: int, after: re.Match[str]) -> tuple[str, int] | None:
-    if after["space"] and not after["comma"] and text.find("--", max(at - 60, 0), at) < 0:
+def _name_around(text: str, at: int, separator: re.Match[str]) -> tuple[str, int] | None:
+    """Return the whole name around the stem at `at` and its position, if it introduces a secret value."""
+    if separator["space"] and not separator["comma"] and text.find("--", max(at - 60, 0), at) < 0:
         return None
     before = _START_OF_NAME.search(text, max(at - 60, 0), at)
     start = before.start() if before else at
     if start < at and text[start - 1 : start] == "\\" and text[start] in "nrt":
         start += 1
-    name = text[start : after.end("rest")]
-    is_pair = after["comma"] and _OPENS_A_PAIR.search(text, max(start - 20, 0), start)
-    if after["space"] and not name.startswith("--") and not is_pair:
+    name = text[start : separator.end("rest")]
+    is_pair = separator["comma"] and _OPENS_A_PAIR.search(text, max(start - 20, 0), start)
+    if separator["space"] and not name.startswith("--") and not is_pair:
         return None
-    if (after["sign"] or "").strip() == ">" and text[start - 1 : start] != "<":
+    if (separator["sign"] or "").strip() == ">" and text[start - 1 : start] != "<":
         return None
-    # In a connection string, PWD is no folder.
+    # In a connection string, PWD is a password, not a folder.
     if name == "PWD" and text[start - 1 : start] == ";":
         name = "Pwd"
-    if name == "PASS" and after["sign"] == "=":
+    if name == "PASS" and separator["sign"] == "=":
         name = "Pass"
     return None if hint_of(name) is Hint.NONE else (name, start)
 
 
-def _named(text: str) -> Iterator[Span]:
-    done = 0
-    for name, start, after in sorted(_names(text), key=lambda found: found[1]):
-        if start < done:
+def _named_value_spans(text: str) -> Iterator[Span]:
+    """Yield the span of each secret value that follows a secret name."""
+    covered = 0
+    for name, start, separator in sorted(_secret_names(text), key=lambda found: found[1]):
+        if start < covered:
             continue
-        spans = list(_quoted_values(text, after))
-        if after["comma"] and not name.startswith("--"):
+        spans = list(_quoted_values(text, separator))
+        if separator["comma"] and not name.startswith("--"):
             spans = [span for span in spans if is_paired_value(text[span[0] : span[1]])]
-        elif not spans and (bare := _bare_value(text, name, start, after)):
+        elif not spans and (bare := _bare_value(text, name, start, separator)):
             spans = [bare]
         for span in spans:
             value = text[span[0] : span[1]]
-            is_streamed = after["closed"] and is_streamed_text(name, value)
+            is_streamed = separator["closed"] and is_streamed_text(name, value)
             if len(value) >= MIN_MASK_LENGTH and is_secret(name, value) and not is_streamed:
-                done = span[1]
+                covered = span[1]
                 yield span
-            elif len(value) > _LONGEST_READ_AGAIN and not after["closed"]:
-                done = span[1]
+            elif len(value) > _MAX_RESCANNED_LENGTH and not separator["closed"]:
+                covered = span[1]
 
 
-def _quoted_values(text: str, after: re.Match[str]) -> Iterator[Span]:
-    """The value in quotes, or each of a list of them."""
-    opened = _OPENS_A_LIST.match(text, after.end())
-    found = _QUOTED.match(text, (opened or after).end())
-    if not found and after["sign"] == "=":
-        found = _QUOTED_LINES.match(text, after.end())
+def _quoted_values(text: str, separator: re.Match[str]) -> Iterator[Span]:
+    """Yield the span of the quoted value after a separator, or of each quoted value in a list."""
+    opened = _OPENS_A_LIST.match(text, separator.end())
+    found = _QUOTED.match(text, (opened or separator).end())
+    if not found and separator["sign"] == "=":
+        found = _QUOTED_LINES.match(text, separator.end())
     while found:
         scheme = _SCHEME.match(text, found.start(2), found.end(2))
         yield scheme.end() if scheme else found.start(2), found.end(2)
@@ -191,21 +198,25 @@ def _quoted_values(text: str, after: re.Match[str]) -> Iterator[Span]:
         found = _QUOTED.match(text, comma.end()) if comma else None
 
 
-def _bare_value(text: str, name: str, name_start: int, after: re.Match[str]) -> Span | None:
-    sign = after["sign"] or ""
-    # `NAME= next` gives NAME no value, and `file.key:12` is a place.
-    if (sign == "=" and after["gap"]) or (sign == ":" and not after["gap"] and not after["closed"] and "." in name):
+def _bare_value(text: str, name: str, name_start: int, separator: re.Match[str]) -> Span | None:
+    """Return the span of the unquoted value after a separator, unless it is code or prose."""
+    sign = separator["sign"] or ""
+    # `NAME= next` gives NAME no value, and `file.key:12` is a file and line.
+    if (sign == "=" and separator["gap"]) or (
+        sign == ":" and not separator["gap"] and not separator["closed"] and "." in name
+    ):
         return None
-    start = _end_of(_OPENING, text, after.end())
+    start = _end_of(_OPENING, text, separator.end())
     scheme = _SCHEME.match(text, start)
     start = scheme.end() if scheme else start
     # A password may look like a call. Code seldom has NAME=call() in capitals and without spaces.
     is_variable = sign == "=" and name.isupper() and not text.startswith("<", start)
-    if (not is_variable and _CODE.match(text, start)) or (after["space"] and text.startswith("-", start)):
+    if (not is_variable and _CODE.match(text, start)) or (separator["space"] and text.startswith("-", start)):
         return None
-    takes_line = _is_in_a_listing(text, name_start) if sign == "=" else sign == ":" and _NAME_WITH_SPACES.search(name)
+    # In these cases the value may contain spaces.
+    takes_line = _is_in_env_output(text, name_start) if sign == "=" else sign == ":" and _NAME_WITH_SPACES.search(name)
     value = text[start : _end_of(_REST_OF_LINE if takes_line else _BARE, text, start)].rstrip()
-    if after["closed"] or sign != "=":
+    if separator["closed"] or sign != "=":
         value = value.rstrip(",;)]}")
     end = start + len(value)
     if sign == ">" and not text.startswith("</", end):
@@ -216,7 +227,7 @@ def _bare_value(text: str, name: str, name_start: int, after: re.Match[str]) -> 
 
 
 def _is_prose(text: str, name: str, start: int, end: int, sign: str) -> bool:
-    """As in "Invalid token: expected a name", where a plain word follows a name by chance."""
+    """Return whether a word follows the name only by chance, as in "Invalid token: expected a name"."""
     if not sign:
         return not name.lower().endswith(("password", "passwd", "pass", "pwd")) and bool(_MORE_WORDS.match(text, end))
     if _MORE_WORDS.match(text, end):
@@ -225,8 +236,8 @@ def _is_prose(text: str, name: str, start: int, end: int, sign: str) -> bool:
     return follows_a_word and name.isalpha() and name.islower() and not name.startswith("pass")
 
 
-def _is_in_a_listing(text: str, start: int) -> bool:
-    """Whether the name starts a line beside another `NAME=`, as `env` prints them. A value may then hold spaces."""
+def _is_in_env_output(text: str, start: int) -> bool:
+    """Return whether the name starts a line next to another `NAME=` line, as `env` prints."""
     if start and text[start - 1] != "\n":
         return False
     previous = text.rfind("\n", 0, max(start - 1, 0)) + 1

@@ -1,4 +1,4 @@
-"""Showing other people's text without letting it act."""
+"""Helpers that make untrusted text safe and short enough for a message."""
 
 from __future__ import annotations
 
@@ -14,15 +14,15 @@ _LONGEST_SECRET = 8000
 
 
 def printable(text: str) -> str:
-    """`text` with whatever could steer a terminal or break XML spelt out as an escape."""
+    """Return `text` with an escape for each character that could control a terminal or break XML."""
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def shorten(text: str, limit: int = 200) -> str:
-    """`text` on one line, with its middle left out if it is longer than `limit`."""
+    """Return `text` on one line, with its middle left out if it is longer than `limit`."""
     if len(text) > 20 * limit:
         text = f"{text[: 10 * limit]} {text[-10 * limit :]}"
-    # A secret is known by its name and its line, which may not survive.
+    # Mask first: a secret is recognised by its name and its line, which shortening may remove.
     if len(text) > limit or "\n" in text:
         text = masked(text, secret_spans(text))
     line = " ".join(text.split())
@@ -33,7 +33,7 @@ def shorten(text: str, limit: int = 200) -> str:
 
 
 def excerpt(found: re.Match[str], margin: int) -> str:
-    """A match with `margin` characters on each side. Secrets are masked first, since the cut may take their names."""
+    """Return a match with `margin` characters on each side. Secrets are masked first, as the cut may drop a name."""
     start = max(found.start() - margin, 0)
     before = min(start, _LONGEST_SECRET)
     around = found.string[start - before : found.end() + margin + _LONGEST_SECRET]
@@ -41,8 +41,10 @@ def excerpt(found: re.Match[str], margin: int) -> str:
 
 
 def quote(text: str, limit: int = 200) -> str:
+    """Return `text` shortened and in double quotes."""
     return f'"{shorten(text, limit)}"'
 
 
 def count(number: int, noun: str) -> str:
+    """Return a number with its noun, such as `1 trial` or `2,000 trials`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

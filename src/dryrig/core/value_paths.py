@@ -1,4 +1,4 @@
-"""Finding values in JSON data by a dotted path or a JSONPath."""
+"""Paths to values in JSON data: dotted paths and JSONPath."""
 
 from __future__ import annotations
 
@@ -26,29 +26,34 @@ def is_jsonpath(path: str) -> bool:
 
 
 def check_path(path: str) -> None:
+    """Raise InvalidInput unless `path` is a valid dotted path or JSONPath."""
     if len(path) > MAX_LENGTH or path.count(".") > MAX_STEPS:
         raise InvalidInput(f"a path has at most {MAX_LENGTH:,} characters and {MAX_STEPS} steps")
     if is_jsonpath(path):
-        from dryrig.core.jsonpath import compiled
+        from dryrig.core.jsonpath import compile_query
 
-        compiled(path)
+        compile_query(path)
     elif "" in path.split(".") or path != path.strip():
         raise InvalidInput(f"{path!r} is not a dotted path such as classification.class")
 
 
 def find(data: Any, path: str) -> list[Match]:
-    """Each place that `path` leads to, with its value or MISSING. Never empty, so that nothing passes unseen."""
+    """Return each location that `path` leads to, with its value or MISSING. Never empty, so no check is vacuous."""
     if not is_jsonpath(path):
         return follow(data, path.split("."), "")
-    from dryrig.core.jsonpath import matches
+    from dryrig.core.jsonpath import find_matches
 
-    return matches(data, path) or [(path, MISSING)]
+    return find_matches(data, path, MISSING) or [(path, MISSING)]
 
 
 def follow(value: Any, steps: list[str], where: str) -> list[Match]:
-    """A number picks from a list, and `*` stands for every item. A key may itself hold dots."""
+    """Follow a dotted path from the location `where`. A number indexes a list, `*` is every item.
+
+    A key may itself contain dots.
+    """
     while steps and type(value) is dict and steps[0] in value:
-        value, where, steps = value[steps[0]], f"{where}.{steps[0]}" if where else steps[0], steps[1:]
+        where = f"{where}.{steps[0]}" if where else steps[0]
+        value, steps = value[steps[0]], steps[1:]
     if not steps:
         return [(where, value)]
     start = f"{where}." if where else ""
@@ -65,6 +70,7 @@ def follow(value: Any, steps: list[str], where: str) -> list[Match]:
 
 
 def shown(value: Any, limit: int = 200) -> str:
+    """Return a value as a message shows it."""
     if value is MISSING:
         return "no such field"
     if type(value) is bool:

@@ -1,1 +1,1 @@
-"""Reading documents as people save them, validating them, and writing files atomically."""
+"""Files: parsing and validating users' documents, storing dryrig's own, and querying git."""

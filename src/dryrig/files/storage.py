@@ -1,4 +1,4 @@
-"""The files that dryrig keeps: where they are, writing them whole, and refusing those of a newer format."""
+"""dryrig's own files: the private `.dryrig` folder, atomic writes and format versions."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _PRIVATE_FOLDER, _PRIVATE_FILE = 0o700, 0o600
 
 
 class NewerFormat(InvalidInput):
-    """A later release wrote the file."""
+    """Raised when a file was written by a later release of dryrig."""
 
 
 class _Versioned(msgspec.Struct):
@@ -27,18 +27,18 @@ class _Versioned(msgspec.Struct):
 
 
 def refuse_newer(text: bytes | str, newest: int, place: Place) -> None:
-    """Call it before decoding, since a newer form would look damaged. Real damage is left for the decoder to name."""
+    """Raise NewerFormat if the format is above `newest`. Call it before decoding, or the file would look damaged."""
     with contextlib.suppress(msgspec.MsgspecError, UnicodeError, RecursionError):
-        _refuse(msgspec.json.decode(text, type=_Versioned).format, newest, place)
+        _check_format(msgspec.json.decode(text, type=_Versioned).format, newest, place)
 
 
-def _refuse(stored: int, newest: int, place: Place) -> None:
+def _check_format(stored: int, newest: int, place: Place) -> None:
     if stored > newest:
         raise NewerFormat(f"written in format {stored} by a newer dryrig; upgrade to open it", place)
 
 
 def read_stored(file: Path, newest: int) -> bytes | None:
-    """One of a run folder's JSON files, if it is there. It may be of any size."""
+    """Return a JSON file of a run folder, of any size, or None if it is missing. Its format must be supported."""
     place = Place(display_path(file))
     try:
         if not stat.S_ISREG(file.stat().st_mode):
@@ -49,7 +49,7 @@ def read_stored(file: Path, newest: int) -> bytes | None:
     except OSError as error:
         raise InvalidInput(f"cannot be read: {error.strerror}", place) from None
     try:
-        _refuse(msgspec.json.decode(text, type=_Versioned).format, newest, place)
+        _check_format(msgspec.json.decode(text, type=_Versioned).format, newest, place)
     except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
         raise InvalidInput(f"damaged: {error}", place) from None
     return text
@@ -70,11 +70,11 @@ def make_state_folder(project: Path, *steps: str) -> Path:
 
 
 def make_private(folder: Path) -> None:
-    """Close a folder of ours, and all that is in it, to other users. One that is closed already is not gone through."""
+    """Remove the access of other users to a folder and its contents. A folder that is already private is skipped."""
     # Another user's folder cannot be changed, and some file systems have no modes.
     with contextlib.suppress(OSError):
         status = folder.lstat()
-        # A link may lead anywhere, and what is there is not ours to change.
+        # A link may lead anywhere, and its target is not ours to change.
         if not stat.S_ISDIR(status.st_mode) or stat.S_IMODE(status.st_mode) & 0o777 == _PRIVATE_FOLDER:
             return
         folder.chmod(_PRIVATE_FOLDER)
@@ -86,28 +86,24 @@ def make_private(folder: Path) -> None:
 
 
 def open_private(path: str | Path, flags: int) -> int:
-    """As `os.open`, for a file that only the user may read, whatever the umask. It also serves as `open`'s opener."""
+    """Open a file that only the user may read, whatever the umask. This also works as the `opener` of `open`."""
     descriptor = os.open(path, flags, _PRIVATE_FILE)
     with contextlib.suppress(OSError):
         os.fchmod(descriptor, _PRIVATE_FILE)
     return descriptor
 
 
-class writing(msgspec.Struct):
-    """An OSError in this block is a failure to write `path`. A generator would cost more than a short write."""
-
-    path: Path
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
-        if isinstance(error, OSError):
-            raise SetupError(f"cannot write {display_path(self.path)}: {error.strerror}") from None
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Report an OSError in the block as a failure to write `path`."""
+    try:
+        yield
+    except OSError as error:
+        raise SetupError(f"cannot write {display_path(path)}: {error.strerror}") from None
 
 
 def write_whole(path: Path, *chunks: bytes | Iterator[bytes]) -> None:
-    """Write a file so that it is there in full or not at all. One in `.dryrig` is private to the user."""
+    """Write a file atomically. A file in `.dryrig` is private to the user."""
     opener = open_private if STATE_FOLDER in path.parts else None
     partial = path.with_name(f".{path.name}.{threading.get_native_id()}")
     with writing(path):

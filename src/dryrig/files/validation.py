@@ -1,4 +1,4 @@
-"""Checking that plain data has the shape that a type asks for, with errors that lead to the wrong value."""
+"""Validation of plain data against a type, with errors that carry the path of the invalid value."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from typing import Any
 import msgspec
 import msgspec.inspect
 
-from dryrig.core.errors import InvalidInput, unknown
+from dryrig.core.errors import InvalidInput
+from dryrig.core.typos import unknown
 from dryrig.files.documents import KeyPath, check_size
 
 _TYPE_WORDS = {
@@ -26,14 +27,12 @@ _TYPE_WORDS = {
 
 
 def convert(value: Any, kind: Any, name: str = "") -> Any:
-    """`value` as `kind`, which is any type that msgspec knows. `name` is what the user calls the value."""
+    """Return `value` as the msgspec type `kind`, or raise InvalidInput. `name` is what the user calls the value."""
     try:
         return msgspec.convert(value, kind)
     except msgspec.ValidationError as error:
         problem, _, location = str(error).partition(" - at `")
-        path, expected = _follow(location, value, kind)
-        if "got `float`" in problem and (mended := _with_whole_number(value, path)) is not value:
-            return convert(mended, kind, name)
+        path, expected = _resolve_location(location, value, kind)
         if found := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
             valid = [field.encode_name for option in expected for field in getattr(option, "fields", ())]
             raise InvalidInput(unknown("key", found[1], valid), path=(*path, found[1])) from None
@@ -47,9 +46,9 @@ def convert(value: Any, kind: Any, name: str = "") -> Any:
 
 
 def as_json(value: object, name: str) -> Any:
-    """A copy that holds only JSON's types, within the size limits. Paths become text."""
+    """Return a copy that holds only JSON types and is within the size limits. Paths become strings."""
 
-    def plain(item: object) -> Any:
+    def to_json_type(item: object) -> Any:
         if isinstance(item, os.PathLike):
             return os.fspath(item)
         if isinstance(item, Mapping):
@@ -57,7 +56,7 @@ def as_json(value: object, name: str) -> Any:
         raise TypeError(f"it holds a {type(item).__name__}")
 
     try:
-        copy = json.loads(json.dumps(value, default=plain, allow_nan=False))
+        copy = json.loads(json.dumps(value, default=to_json_type, allow_nan=False))
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidInput(f"{name} cannot be written as JSON: {error}") from None
     check_size(copy, None)
@@ -65,13 +64,14 @@ def as_json(value: object, name: str) -> Any:
 
 
 def reject_unknown_keys(mapping: Mapping[str, Any], valid: Collection[str], what: str = "key") -> None:
+    """Raise InvalidInput, suggesting the nearest valid key, if `mapping` has a key that is not in `valid`."""
     for key in mapping:
         if key not in valid:
             raise InvalidInput(unknown(what, key, valid), path=(key,))
 
 
 class inside:
-    """Errors raised in this block are about the value that `steps` lead to. A generator would cost four times more."""
+    """A context manager that prefixes `steps` to the path of an InvalidInput. It runs for every key of every case."""
 
     def __init__(self, *steps: str | int) -> None:
         self._steps = steps
@@ -84,27 +84,22 @@ class inside:
             error.path = (*self._steps, *error.path)
 
 
-def _with_whole_number(value: Any, path: KeyPath) -> Any:
-    """Spreadsheets and data frames export 5 as 5.0. Returns `value` itself if that is not what stands at `path`."""
-    if not path:
-        return int(value) if isinstance(value, float) and value.is_integer() else value
-    if not isinstance(value, dict) or (item := _with_whole_number(value[path[0]], path[1:])) is value[path[0]]:
-        return value
-    return {**value, path[0]: item}
-
-
 def _in_plain_words(problem: str) -> str:
+    """Rewrite a message of msgspec for someone who does not know Python's types."""
+
     def name_types(found: re.Match[str]) -> str:
         names = found[1].split(" | ")
         return " or ".join(_TYPE_WORDS.get(name, name) for name in names if name != "null" or len(names) == 1)
 
     if found := re.fullmatch(r"Object missing required field `(.*)`", problem):
         return f"the key {found[1]!r} is missing"
+    if re.fullmatch(r"Expected `int(?: \| null)?`, got `float`", problem):
+        return "expected a whole number, with no decimal point"
     problem = re.sub(r"`([^`]*)`", name_types, problem).replace("of length >= 1", "that is not empty")
     return problem[:1].lower() + problem[1:]
 
 
-def _follow(location: str, value: Any, kind: Any) -> tuple[KeyPath, list[Any]]:
+def _resolve_location(location: str, value: Any, kind: Any) -> tuple[KeyPath, list[Any]]:
     """Turn msgspec's `$.a[0].b` into a path, and find the types that are allowed there."""
 
     def options(info: Any) -> list[Any]:
@@ -125,7 +120,7 @@ def _follow(location: str, value: Any, kind: Any) -> tuple[KeyPath, list[Any]]:
         elif index:
             step, below = int(index), [info.item_type for info in expected if hasattr(info, "item_type")]
         else:
-            # msgspec does not say which entry of a mapping was wrong; with one entry there is no doubt.
+            # msgspec does not say which entry of a mapping was wrong; it is known only if there is just one.
             step = next(iter(value)) if isinstance(value, dict) and len(value) == 1 else None
             below = [info.value_type for info in expected if hasattr(info, "value_type")]
         expected = [option for info in below for option in options(info)]

@@ -13,9 +13,10 @@ from urllib.parse import SplitResult, parse_qsl, quote, quote_plus, unquote, url
 import msgspec
 
 from dryrig.config import Config, MemoryConfig, PipelineConfig
-from dryrig.core.errors import InvalidInput, unknown
+from dryrig.core.errors import InvalidInput
 from dryrig.core.lazy_regex import lazy_pattern
 from dryrig.core.redaction import MIN_SECRET_LENGTH, Redactor, secrets_in
+from dryrig.core.typos import unknown
 from dryrig.core.value_paths import check_path
 from dryrig.files.validation import as_json
 from dryrig.http.credentials import refuse_unpaired

@@ -45,7 +45,7 @@ def test_a_long_run_of_underscores():
 
 def test_a_pattern_that_would_never_end_is_an_error(monkeypatch):
     monkeypatch.setattr(patterns, "MAX_SECONDS", 0.05)
-    source, text = "(a+)+b", "a" * 60
+    source, text = "(a|a)+b", "a" * 60
     for check in (checks.tone(source), checks.output_contains(re.compile(source)), checks.field("text", regex=source)):
         result = check.evaluate(said(text))
         assert (result.outcome, "takes too long" in result.observed) == ("error", True)

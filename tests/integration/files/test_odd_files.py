@@ -17,13 +17,13 @@ from dryrig.runs.reader import SavedRun
 from support import DATA, write
 
 REFUSED = [
-    ("a.json", '```json\n{"a": 1}\n```', ":1: .*Markdown fence"),
-    ("a.yaml", "```yaml\na: 1\n```", ":1: .*Markdown fence"),
-    ("a.toml", "```toml\na = 1\n```", ":1: .*Markdown fence"),
-    ("a.json", "{\n\u201ca\u201d: 1}", ":2: .*typographic quotes"),
-    ("a.toml", "\na = \u201cb\u201d", ":2: .*typographic quotes"),
+    ("a.json", '```json\n{"a": 1}\n```', ":1: .*found '`'"),
+    ("a.yaml", "```yaml\na: 1\n```", ":1: .*found character '`'"),
+    ("a.toml", "```toml\na = 1\n```", ":1: .*found '`'"),
+    ("a.json", "{\n\u201ca\u201d: 1}", ":2: .*left double quotation mark"),
+    ("a.toml", "\na = \u201cb\u201d", ":2: .*left double quotation mark"),
     ("a.toml", "a =\u00a01", ":1: .*no-break"),
-    ("a.json", '{\n<<<<<<< HEAD\n"a": 1}', ":2: .*merge conflict"),
+    ("a.json", '{\n<<<<<<< HEAD\n"a": 1}', ":2: .*found '<'"),
     ("a.json", '{"id": 1}\n{"id": 2}', r":2: .*\.jsonl"),
     ("a.yaml", "a:\n\tb: 1", ":2: .*not tabs"),
     ("a.yaml", 'a: "\\d"', ":1: .*single quotes"),
@@ -37,7 +37,7 @@ REFUSED = [
     ("a.toml", "\n" + "a." * 50_000 + "a = 1", ":2: nested deeper"),
     ("a.json", "[" + "1," * 2_000_000 + "1]", ":1: .*2,000,000 values"),
     ("a.yaml", "#" * (8 * 2**20 + 1), ": .*8 MiB for YAML"),
-    ("a.yaml", f"a: &a {'x' * 4000}\nb: &b [{'*a,' * 100}]\nc: [{'*b,' * 100}]", ":1: with its aliases spelt out"),
+    ("a.yaml", f"a: &a {'x' * 4000}\nb: &b [{'*a,' * 100}]\nc: [{'*b,' * 100}]", ":1: with its aliases expanded"),
 ]
 
 

@@ -8,8 +8,9 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from dryrig.core.errors import InvalidInput, unknown
+from dryrig.core.errors import InvalidInput
 from dryrig.core.text import quote
+from dryrig.core.typos import unknown
 from dryrig.pipelines.answer import Answer, AnswerEvent
 from dryrig.pipelines.dialects import frames, vercel
 from dryrig.pipelines.dialects.ag_ui import AgUi

@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dryrig.config import MemoryConfig
-from dryrig.core.errors import DryrigError, InvalidInput, unknown
+from dryrig.core.errors import DryrigError, InvalidInput
+from dryrig.core.typos import unknown
 from dryrig.http.service import ServiceError
 from dryrig.pipelines.memory.ingestion import IngestionPoller
 from dryrig.pipelines.memory.seeds import CHARACTERS_PER_MESSAGE, MESSAGES_PER_CALL, read_seeds, split_long

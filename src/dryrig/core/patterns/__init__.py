@@ -1,0 +1,1 @@
+"""Regular expressions: lazy compilation, time limits and checks for common mistakes."""

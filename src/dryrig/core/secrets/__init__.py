@@ -1,0 +1,1 @@
+"""Secrets: recognising them by name or format, and masking them."""
