@@ -29,6 +29,8 @@ class Copies:
         self._confined, self._keep = confined, keep
         self._spares: dict[Path, SpareCopy] = {}
         self._overlays = 0
+        # The folders that are mounted as overlays.
+        self.mounted: list[Path] = []
 
     def provide(
         self,
@@ -62,7 +64,7 @@ class Copies:
         elif self._confined and may_mount and Overlay.can_mount(real, entries) and (place := self.overlay_place(real)):
             mounted = Overlay(real, self._next_changes(place), entries)
             outside = mounted.adjust(left_out)
-            self._notes.append(f"{source} is large, so it is mounted as an overlay: renaming a folder fails with EXDEV")
+            self.mounted.append(source)
         else:
             spare = self._spares[target] = self._supervisor.spare_copy(f"{self._confined} {role}")
             outside = spare.lend(real, entries, target, follow_outside_links=not self._confined)

@@ -152,6 +152,7 @@ class Child:
                     part.close()
             if self._home:
                 self._workspace.left_in_homes.update(self._home.close())
+            self._explain_failed_rename()
 
     def write(self, data: bytes, *, last: bool = False) -> None:
         """Queue `data` for stdin. With `last`, stdin is closed once it is sent."""
@@ -182,6 +183,12 @@ class Child:
             duration_ms=((self._ended_at or time.monotonic()) - self.started_at) * 1000,
             stopped=self.stopped,
         )
+
+    def _explain_failed_rename(self) -> None:
+        """Add a note if the command reported an error that only an overlay would cause."""
+        for source in self._workspace.copies.mounted:
+            if any(word in output for word in (b"EXDEV", b"cross-device") for output in (self.stdout, self.stderr)):
+                self._workspace.note(f"{source} is mounted as an overlay, where renaming a folder fails with EXDEV")
 
     def _start(self) -> None:
         if self._workspace.confined:

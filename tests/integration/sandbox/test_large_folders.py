@@ -118,3 +118,12 @@ def test_nothing_outlasts_the_supervisor(large, repository, temp, monkeypatch):
     shell("echo > top", cwd=repository)
     supervisor.Supervisor.lease().close()
     assert os.listdir(temp) == os.listdir(memory) == []
+
+
+def test_a_note_explains_a_rename_that_only_an_overlay_rejects(repository, monkeypatch):
+    monkeypatch.setattr(copies, "SMALL_FOLDER", 0)
+    has_overlay = {feature.name: feature.works for feature in probe_sandbox()}["overlay"]
+    renamed = shell(f"""{PYTHON} -c 'import os; os.rename("src", "lib")'""", cwd=repository)
+    assert (renamed.exit_code != 0) == has_overlay
+    assert any("EXDEV" in note for note in renamed.notes) == has_overlay
+    assert not any("EXDEV" in note for note in shell("true", cwd=repository).notes)
