@@ -80,6 +80,10 @@ class Rule:
         summary: What the problem is, as the reference page describes it.
         fix: The default advice.
         drops: What the CLI fails to load because of the problem: one component, all those of a file, or the plugin.
+        unloads: The kind of component that the problem keeps from loading, or "by-path" if the file's path shows the
+            kind. The audit lists such a component as not loaded.
+        hook_loss: How the problem affects a hook test: "fatal" if a whole file of hooks fails to load, and "partial" if
+            a hook may be missing, so that its silence proves nothing.
         explains: The codes of the symptoms that a run shows when this problem is their cause. The audit reports a
             cause and its symptom as one finding.
         supersedes: The codes that are not worth reporting for a file that has this problem.
@@ -95,6 +99,8 @@ class Rule:
     summary: str
     fix: str = ""
     drops: Literal["component", "file", "plugin"] | None = None
+    unloads: str = ""
+    hook_loss: Literal["fatal", "partial"] | None = None
     explains: tuple[str, ...] = ()
     supersedes: tuple[str, ...] = ()
     cli_specific: bool = False

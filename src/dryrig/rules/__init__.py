@@ -30,16 +30,15 @@ def rules_of(topic: str) -> list[Rule]:
 
 @functools.cache
 def all_rules() -> dict[str, Rule]:
-    """Return every rule, by code."""
-    return {rule.code: rule for topic in TOPICS for rule in rules_of(topic)}
+    """Return every rule that the audit can report, by code.
 
-
-def audit_codes() -> list[str]:
-    """Return the codes that the audit can report. It reports those of `hook_output` under a rule of `hooks`."""
-    return [rule.code for topic in TOPICS if topic != "hook_output" for rule in rules_of(topic)]
+    The codes of `hook_output` are a separate namespace, that of a trace's `lost_codes`. The audit reports those
+    problems under a rule of `hooks`.
+    """
+    return {rule.code: rule for topic in TOPICS if topic != "hook_output" for rule in rules_of(topic)}
 
 
 def rule_of(diagnostic: Diagnostic) -> Rule:
-    """Return the rule of a diagnostic. One that a third-party adapter defines gets the default properties."""
+    """Return the rule of a finding. A rule that a third-party adapter defines gets the default properties."""
     code = diagnostic.code
     return all_rules().get(code) or Rule(code, diagnostic.severity, summary=code)

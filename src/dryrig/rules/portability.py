@@ -24,6 +24,7 @@ SKILL_DROPPED = Rule(
     summary="Codex does not load a skill that has no valid front matter with a `description`",
     fix="give the skill valid front matter with a `description`",
     drops="component",
+    unloads="skill",
 )
 COMMAND_DROPPED = Rule(
     "command-dropped",
@@ -31,6 +32,7 @@ COMMAND_DROPPED = Rule(
     summary="Codex cannot convert a command to a skill, because it takes arguments, is a template or is too long",
     fix="write the command as a skill",
     drops="component",
+    unloads="command",
 )
 UNSET_VARIABLE = Rule(
     "unset-variable",
