@@ -1,1 +1,1 @@
-"""Replaying fixtures against a streaming LLM pipeline: the HTTP target, its dialects and memory seeding."""
+"""HTTP pipelines as a target: their settings, requests, response dialects and memory service."""

@@ -1,4 +1,4 @@
-"""From the bytes of a response to a Trace."""
+"""The conversion of a pipeline's answer into a `Trace`, including the remapping of `[pipeline.fields]`."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from dryrig.pipelines.settings import Pipeline
 
 
 class Reception(msgspec.Struct):
-    """What came back from one request. `fault` says why it did not come in full."""
+    """The raw response to one request. `fault` says why it is incomplete, if it is."""
 
     sent: bool = False
     status: int | None = None
@@ -32,6 +32,7 @@ class Reception(msgspec.Struct):
 
 
 def trace_of(pipeline: Pipeline, body: Any, reception: Reception, answer: Answer, notes: list[str]) -> Trace:
+    """Build the trace of one call, whose request had this `body`."""
     price = pipeline.settings.price_per_call if reception.may_have_cost else 0.0
     exchange = Exchange(
         method=pipeline.settings.method,
@@ -44,11 +45,7 @@ def trace_of(pipeline: Pipeline, body: Any, reception: Reception, answer: Answer
     trace = Trace(
         target="pipeline",
         observed=("response", "output"),
-        events=(
-            exchange,
-            *[StreamEvent(name=event.name, data=event.data, at_ms=event.at_ms) for event in answer.events],
-            *[Card(template=card.template, props=card.props) for card in answer.cards],
-        ),
+        events=(exchange, *answer.events, *answer.cards),
         final_text=answer.text,
         usage=_usage(answer.fields.get("usage"), price),
         duration_ms=reception.elapsed_ms,
@@ -71,7 +68,7 @@ def _usage(reported: Any, price: float | None) -> Usage:
 
 
 def _remapped(trace: Trace, remaps: dict[str, str]) -> Trace:
-    """The trace as if the pipeline kept each value where fixtures look for it, so that a saved one stands alone."""
+    """Move each value to where fixtures look for it, so that a saved trace can be scored without the settings."""
     fields, cards, text, limits = trace.fields, trace.cards, trace.final_text, trace.limits
     for key, source in remaps.items():
         values = [value for _, value in locate(trace, source) if value is not MISSING]
@@ -79,23 +76,28 @@ def _remapped(trace: Trace, remaps: dict[str, str]) -> Trace:
             template = key.removeprefix(f"{CARDS_PATH}.")
             rows = [row for value in values for row in (value if isinstance(value, list) else [value])]
             moved = {id(row) for row in rows}
-            cards = [card for card in cards if card.template != template and not _is_among(card, rows, moved)]
+            # A row that is already a card must not count twice.
+            cards = [
+                card
+                for card in cards
+                if card.template != template and not (id(card.props) in moved or card.props in rows)
+            ]
             cards += [Card(template=template, props=row) for row in rows if isinstance(row, dict)]
-            # A path with a typo, or to something else than objects, does not show that there are no such cards.
+            # A path with a typo, or one that does not lead to objects, is no proof that there are no such cards.
             if values and all(isinstance(row, dict) for row in rows) and (rows or not source.startswith("events.")):
                 limits = limits | source_limit(template, source)
         elif key == "text":
             pieces = max(values, _in_every_event(trace, source), key=len)
             text = "".join(piece for piece in pieces if isinstance(piece, str))
         else:
-            fields = _with(fields, key.split("."), values[-1] if values else MISSING)
+            fields = _with_value(fields, key.split("."), values[-1] if values else MISSING)
     stream = trace.of_type(StreamEvent)
     events = (msgspec.structs.replace(trace.response, fields=fields), *stream, *cards)
     return msgspec.structs.replace(trace, events=events, final_text=text, limits=limits)
 
 
 def _in_every_event(trace: Trace, source: str) -> list[Any]:
-    """A field keeps only its last value, while streamed text is all of them."""
+    """Return the value at `source` in each event. A field keeps only the last, but streamed text needs them all."""
     pieces = []
     for event in trace.of_type(StreamEvent):
         for view in (event.data, {event.name: event.data}):
@@ -106,15 +108,11 @@ def _in_every_event(trace: Trace, source: str) -> list[Any]:
     return pieces
 
 
-def _is_among(card: Card, rows: list[Any], identities: set[int]) -> bool:
-    """A row that was already taken for a card must not count twice."""
-    return id(card.props) in identities or card.props in rows
-
-
-def _with(mapping: Any, steps: list[str], value: Any) -> dict[str, Any]:
+def _with_value(mapping: Any, steps: list[str], value: Any) -> dict[str, Any]:
+    """Return a copy of `mapping` with `value` at the path `steps`, or without that key if `value` is MISSING."""
     copy = dict(mapping) if isinstance(mapping, dict) else {}
     if len(steps) > 1:
-        copy[steps[0]] = _with(copy.get(steps[0]), steps[1:], value)
+        copy[steps[0]] = _with_value(copy.get(steps[0]), steps[1:], value)
     elif value is MISSING:
         copy.pop(steps[0], None)
     else:

@@ -53,13 +53,13 @@ def test_a_value_cannot_leave_its_place_in_the_url(mock, run):
         ),
         ({"headers": {"X": '{"a": "{{thread_id}}"}'}}, {}, "would be sent as it is"),
         ({"body": {"model": "${MODEL:-small}"}}, {}, "would be sent as it is"),
-        ({"url": "#{thread_id}"}, {}, "only in the path or the query"),
+        ({"url": "#{thread_id}"}, {}, "only be in the path or the query"),
         ({"headers": {"X": "{{ thread_id }}"}}, {}, "would be sent as it is"),
         *(
             ({"body": {"q": [form]}}, {}, "would be sent as it is")
             for form in ("{{query}}", "{input.query}", "{ query }")
         ),
-        ({"body": {"{thread_id}": 1}}, {}, "stands in a key"),
+        ({"body": {"{thread_id}": 1}}, {}, "is in a key"),
     ],
 )
 def test_what_cannot_be_filled_in_is_not_sent(mock, monkeypatch, tmp_path, options, given, cause):
@@ -70,7 +70,7 @@ def test_what_cannot_be_filled_in_is_not_sent(mock, monkeypatch, tmp_path, optio
 
 
 def test_no_input_chooses_the_host(mock, run):
-    with pytest.raises(InvalidInput, match="only in the path or the query"):
+    with pytest.raises(InvalidInput, match="only be in the path or the query"):
         run(fixture("a"), url=mock.url.replace("//", "//{user_id}@"))
 
 

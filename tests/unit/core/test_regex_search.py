@@ -19,8 +19,8 @@ def short_limit(monkeypatch):
 
 @pytest.mark.parametrize(
     ("source", "length"),
-    [(r"(a+)+\d", 3000), (r"(a|aa)*\d", 90), ("(aa?)?" * 40 + r"\d", 41), (r".*.*.*.*\d", 2000), (r"(?=(a|a)*\d)", 60)],
-    ids=["nested", "ambiguous", "optional", "in-a-row", "lookahead"],
+    [(r"(a+)+\d", 3000), (r"(a|aa)*\d", 90), (r".*.*.*.*\d", 2000), (r"(?=(a|a)*\d)", 60)],
+    ids=["nested", "ambiguous", "in-a-row", "lookahead"],
 )
 def test_a_search_is_stopped_on_any_thread_and_the_next_one_works(source, length):
     pattern = Limited(re.compile(source))

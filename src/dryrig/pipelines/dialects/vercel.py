@@ -3,38 +3,45 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from dryrig.core.events import StreamEvent
 from dryrig.core.text import quote
-from dryrig.pipelines.dialects.draft import Draft, Part
-from dryrig.pipelines.dialects.protocol import StreamProtocol
-from dryrig.pipelines.dialects.values import Malformed, Object, optional, required
-
-HEADER = "x-vercel-ai-ui-message-stream"
+from dryrig.pipelines.responses.builder import AnswerBuilder, PendingCard
+from dryrig.pipelines.responses.dialect import Dialect
+from dryrig.pipelines.responses.json_values import JsonObject, Malformed, optional, required
 
 
-class Vercel(StreamProtocol):
-    dialect = "vercel"
+class Vercel(Dialect):
+    """Reads the text, data parts and tool calls of one UI message."""
+
+    name = "vercel"
     end_marker = "finish or [DONE]"
-    # `start`, `finish` and `file` are left out, as home-made streams use those words too.
-    own_names = re.compile(
+    # `start`, `finish` and `file` are left out, because custom streams use those words too.
+    own_events = re.compile(
         "(text|reasoning)-(start|delta|end)|(start|finish|reset)-step|source-(url|document)|message-metadata"
         "|(data|tool-input|tool-output|tool-approval)-.+"
     )
 
-    def __init__(self, draft: Draft) -> None:
-        super().__init__(draft)
+    def __init__(self, builder: AnswerBuilder) -> None:
+        super().__init__(builder)
         self._seen = self._done = self._in_step = False
         self._passages: dict[str, object] = {}
-        self._data_parts: dict[tuple[str, str], Part] = {}
-        self._calls: dict[str, Part] = {}
+        self._data_parts: dict[tuple[str, str], PendingCard] = {}
+        self._calls: dict[str, PendingCard] = {}
         self._awaiting_input: set[str] = set()
         self._open_texts: set[str] = set()
         # What `reset-step` would discard.
         self._step_passages: set[object] = set()
-        self._step_parts: list[Part] = []
+        self._step_parts: list[PendingCard] = []
 
-    def read(self, name: str, data: Object) -> bool:
+    @classmethod
+    def claims_stream(cls, events: Sequence[StreamEvent], headers: Mapping[str, str]) -> bool:
+        # A stream with nothing but `start` was cut, whoever sent it.
+        return "x-vercel-ai-ui-message-stream" in headers or (len(events) == 1 and events[0].name == "start")
+
+    def read(self, name: str, data: JsonObject) -> bool:
         if data.get("type") != name:
             return False
         if name == "text-delta":
@@ -42,9 +49,9 @@ class Vercel(StreamProtocol):
             if text_id not in self._passages:
                 self._passages[text_id] = object()
                 self._step_passages.add(self._passages[text_id])
-            self.draft.add_text(required(data, "delta", str), self._passages[text_id])
+            self.builder.add_text(required(data, "delta", str), self._passages[text_id])
         elif name == "text-start":
-            # Each step numbers its text parts anew.
+            # Each step numbers its text parts from the start.
             self._passages.pop(optional(data, "id", str), None)
             self._open_texts.add(optional(data, "id", str))
         elif name == "text-end":
@@ -59,12 +66,12 @@ class Vercel(StreamProtocol):
             self._discard_step()
         elif name in ("start", "finish", "message-metadata"):
             if type(data.get("messageMetadata")) is dict:
-                self.draft.set_fields(data["messageMetadata"])
+                self.builder.set_fields(data["messageMetadata"])
             reason = optional(data, "finishReason", str)
-            self.stopped(reason)
-            # When the model's own stream breaks off, the SDK still ends its message in good order.
+            self.set_stop_reason(reason)
+            # When the model's own stream is cut, the SDK still ends its message normally.
             if self._open_texts and reason in ("other", "unknown"):
-                self.draft.refuse("the model's stream was cut inside a text part")
+                self.builder.mark_damaged("the model's stream was cut inside a text part")
         elif name != "file" and not self.recognises(name, data):
             return False
         if name in ("start-step", "finish-step", "finish"):
@@ -79,17 +86,17 @@ class Vercel(StreamProtocol):
 
     def close(self) -> None:
         if not self._seen:
-            self.draft.refuse("the stream holds no part of a Vercel AI message")
+            self.builder.mark_damaged("the stream holds no part of a Vercel AI message")
         elif not self._done:
             super().close()
             if self.ended:
-                self.draft.note("the stream ends after finish, without [DONE]")
+                self.builder.note("the stream ends after finish, without [DONE]")
         if self._in_step or self._awaiting_input:
-            self.draft.refuse(f"the stream was cut inside a {'tool call' if self._awaiting_input else 'step'}")
+            self.builder.mark_damaged(f"the stream was cut inside a {'tool call' if self._awaiting_input else 'step'}")
 
     def _discard_step(self) -> None:
         for passage in self._step_passages:
-            self.draft.replace_text("", passage)
+            self.builder.replace_text("", passage)
         for part in self._step_parts:
             part.discarded = True
         self._data_parts = {key: part for key, part in self._data_parts.items() if not part.discarded}
@@ -97,31 +104,31 @@ class Vercel(StreamProtocol):
         self._step_passages, self._step_parts, self._passages = set(), [], {}
         self._awaiting_input, self._open_texts = set(), set()
 
-    def _add_part(self, name: str, value: Any) -> Part:
-        self._step_parts.append(self.draft.add_part(name, value))
+    def _add_to_step(self, name: str, value: Any) -> PendingCard:
+        self._step_parts.append(self.builder.add_pending(name, value))
         return self._step_parts[-1]
 
-    def _read_data(self, name: str, data: Object) -> None:
+    def _read_data(self, name: str, data: JsonObject) -> None:
         part_id = optional(data, "id", str)
         if optional(data, "transient", bool):
-            self.draft.add_part(name, data.get("data")).shown = False
+            self.builder.add_pending(name, data.get("data")).is_visible = False
         elif part := self._data_parts.get((name, part_id)):
             part.value = data.get("data")
         else:
-            part = self._add_part(name, data.get("data"))
+            part = self._add_to_step(name, data.get("data"))
             if part_id:
                 self._data_parts[name, part_id] = part
 
-    def _read_tool(self, name: str, data: Object) -> None:
+    def _read_tool(self, name: str, data: JsonObject) -> None:
         call_id = required(data, "toolCallId", str)
         part = self._calls.get(call_id)
         if name in ("tool-input-start", "tool-input-available", "tool-input-error") and part is None:
-            part = self._calls[call_id] = self._add_part(required(data, "toolName", str), {})
+            part = self._calls[call_id] = self._add_to_step(required(data, "toolName", str), {})
         if part is None:
             if name.startswith("tool-input-"):
                 raise Malformed(f"the tool call {quote(call_id)} was never started")
             # After an approval, the call itself was in the previous response.
-            self.draft.note("the output of a tool call that is not in this response is no card")
+            self.builder.note("the output of a tool call that is not in this response does not count as a card")
             return
         if name in ("tool-input-start", "tool-input-delta"):
             self._awaiting_input.add(call_id)
@@ -132,10 +139,10 @@ class Vercel(StreamProtocol):
             part.value = value if type(value) is dict else {"input": value}
         elif name == "tool-output-available":
             part.output = data.get("output")
-            part.unfinished = "gave only a preliminary output" if data.get("preliminary") else ""
+            part.not_a_card_because = "gave only a preliminary output" if data.get("preliminary") else ""
         elif name == "tool-approval-request":
-            part.unfinished = "is waiting for approval"
+            part.not_a_card_because = "is waiting for approval"
         else:
             part.value = part.output = None
             why = quote(optional(data, "errorText", str) or name)
-            part.unfinished = "was denied" if name == "tool-output-denied" else f"failed: {why}"
+            part.not_a_card_because = "was denied" if name == "tool-output-denied" else f"failed: {why}"

@@ -1,4 +1,4 @@
-"""From bytes to named events: server-sent events, lines of JSON, and the `{event, data}` wrapper in either."""
+"""The framings that turn bytes into named events: server-sent events, JSON lines and the `{event, data}` wrapper."""
 
 from __future__ import annotations
 
@@ -8,19 +8,27 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dryrig.checks.raw_response import IGNORED_LINES
+from dryrig.core.events import StreamEvent
 from dryrig.core.lazy_regex import lazy_pattern
 from dryrig.core.text import count, quote
 from dryrig.http.sse import parse_sse
-from dryrig.pipelines.answer import AnswerEvent
-from dryrig.pipelines.dialects.draft import Draft
-from dryrig.pipelines.dialects.failures import ERROR_EVENTS
-from dryrig.pipelines.dialects.values import Malformed, Object, decode, decode_or_keep, excerpt, expect, required
+from dryrig.pipelines.responses.builder import AnswerBuilder
+from dryrig.pipelines.responses.failures import ERROR_EVENTS
+from dryrig.pipelines.responses.json_values import (
+    JsonObject,
+    Malformed,
+    decode,
+    decode_or_keep,
+    excerpt,
+    expect,
+    required,
+)
 
 Chunks = Sequence[tuple[float, bytes]]
 
 DONE = "[DONE]"
 UNNAMED = "message"
-# Names under which home-made streams send their text.
+# Names under which custom streams send their text.
 TEXT_EVENTS = frozenset({UNNAMED, "token", "delta", "chunk", "content", "answer"}).union(
     f"{what}{joint}{piece}" for what in ("text", "content", "answer") for joint in "_-." for piece in ("delta", "chunk")
 )
@@ -36,88 +44,94 @@ _CRASH = lazy_pattern(
 )
 
 
-def read_sse(chunks: Chunks, draft: Draft) -> None:
+def read_sse(chunks: Chunks, builder: AnswerBuilder) -> None:
+    """Add the server-sent events of a response to the builder."""
     stream = parse_sse(chunks)
     for number, (name, raw, at_ms) in enumerate(stream.events, start=1):
         try:
             data = raw if name in _RAW_EVENTS else _decode_data(name, raw)
             if name == UNNAMED:
-                add_unnamed(data, at_ms, draft)
+                add_unnamed(data, at_ms, builder)
             else:
-                draft.events.append(AnswerEvent(name, data, at_ms))
+                builder.events.append(StreamEvent(name=name, data=data, at_ms=at_ms))
         except Malformed as error:
-            draft.refuse(f"event {number} ({quote(name)}): {error}")
+            builder.mark_damaged(f"event {number} ({quote(name)}): {error}")
 
     if not ERROR_EVENTS.isdisjoint(stream.dataless):
-        draft.report(None)
+        builder.report_failure(None)
     if not stream.events and stream.stray_lines:
-        draft.refuse(f"the body is not JSON, NDJSON or an event stream: {excerpt(stream.stray_lines[0])}")
+        builder.mark_damaged(f"the body is not JSON, NDJSON or an event stream: {excerpt(stream.stray_lines[0])}")
     elif crash := next(filter(_CRASH.match, stream.stray_lines), None):
-        draft.refuse(f"the stream is interrupted by {excerpt(crash)}")
+        builder.mark_damaged(f"the stream is interrupted by {excerpt(crash)}")
     elif stream.stray_lines:
         lines, first = count(len(stream.stray_lines), "line"), excerpt(stream.stray_lines[0])
-        draft.fields[IGNORED_LINES] = list(stream.stray_lines)
-        draft.note(f"a client would ignore {lines} without `data:`, starting with {first}")
+        builder.fields[IGNORED_LINES] = list(stream.stray_lines)
+        builder.note(f"a client would ignore {lines} without `data:`, starting with {first}")
 
     if stream.unfinished == DONE:
-        draft.events.append(AnswerEvent(DONE, None, chunks[-1][0]))
-        draft.note(f"no blank line follows {DONE}")
+        builder.events.append(StreamEvent(name=DONE, at_ms=chunks[-1][0]))
+        builder.note(f"no blank line follows {DONE}")
     elif stream.unfinished is not None:
         tail = f": {excerpt(stream.unfinished)}" if stream.unfinished else ""
-        draft.refuse(f"the stream was cut, or its last event lacks the closing blank line{tail}")
+        builder.mark_damaged(f"the stream was cut, or its last event lacks the closing blank line{tail}")
 
 
-def read_ndjson(chunks: Chunks, draft: Draft) -> None:
+def read_ndjson(chunks: Chunks, builder: AnswerBuilder) -> None:
+    """Add each line of a response to the builder as an event."""
     for number, (line, at_ms, whole) in enumerate(_lines(chunks), start=1):
         line = (line.removeprefix(codecs.BOM_UTF8) if number == 1 else line).strip()
         if not line or line.startswith(b":"):
             continue
         try:
             data = DONE if line == b"[DONE]" else decode(line)
-            add_unnamed(data if type(data) is str else expect(data, dict, "a line"), at_ms, draft)
+            add_unnamed(data if type(data) is str else expect(data, dict, "a line"), at_ms, builder)
         except Malformed as error:
-            draft.refuse(f"line {number}: {error}" if whole else f"the stream was cut in line {number}: {error}")
+            builder.mark_damaged(
+                f"line {number}: {error}" if whole else f"the stream was cut in line {number}: {error}"
+            )
 
 
-def is_lone_wrapper(body: Object) -> bool:
+def is_lone_wrapper(body: JsonObject) -> bool:
+    """Return whether the body is a single `{event, data}` wrapper and nothing else."""
     return _is_wrapper(body) and body.keys() <= _WRAPPER_KEYS
 
 
 def is_event_list(items: Any) -> bool:
-    """Whether this is a list of `{event, data}`, and not a pipeline's own data that happens to be called events."""
+    """Return whether this is a list of `{event, data}`, rather than other data that happens to be called events."""
     return type(items) is list and (not items or any(map(_is_wrapper, items)))
 
 
-def add_event_list(items: list[Any], at_ms: float, draft: Draft) -> None:
+def add_event_list(items: list[Any], at_ms: float, builder: AnswerBuilder) -> None:
+    """Add each `{event, data}` wrapper of a list to the builder."""
     for index, item in enumerate(items):
         try:
-            _unwrap(required(expect(item, dict, "an event"), "event", str), item, at_ms, draft)
+            _unwrap(required(expect(item, dict, "an event"), "event", str), item, at_ms, builder)
         except Malformed as error:
-            draft.refuse(f"events[{index}]: {error}")
+            builder.mark_damaged(f"events[{index}]: {error}")
 
 
-def add_unnamed(data: Any, at_ms: float, draft: Draft) -> None:
+def add_unnamed(data: Any, at_ms: float, builder: AnswerBuilder) -> None:
     """Add an event that takes its name, if it has one, from its own `event` or `type`."""
     if type(data) is str and data.startswith('{"'):
         data = decode(data)
     if type(data) is dict:
         if type(data.get("event")) is str and ("data" in data or "type" not in data):
-            return _unwrap(data["event"], data, at_ms, draft)
+            return _unwrap(data["event"], data, at_ms, builder)
         if data.get("events") and is_event_list(data["events"]):
-            add_event_list(data["events"], at_ms, draft)
-            return draft.set_fields(data)
+            add_event_list(data["events"], at_ms, builder)
+            return builder.set_fields(data)
         kind = data.get("type")
         if type(kind) is str and "data" in data and data.keys() <= _WRAPPER_KEYS and not kind.startswith("data-"):
-            return _unwrap(kind, data, at_ms, draft)
-    return _add_by_type(data, at_ms, draft)
+            return _unwrap(kind, data, at_ms, builder)
+    return _add_by_type(data, at_ms, builder)
 
 
-def _add_by_type(data: Any, at_ms: float, draft: Draft) -> None:
+def _add_by_type(data: Any, at_ms: float, builder: AnswerBuilder) -> None:
     kind = data.get("type") if type(data) is dict else None
     if data == DONE:
-        draft.events.append(AnswerEvent(DONE, None, at_ms))
+        builder.events.append(StreamEvent(name=DONE, at_ms=at_ms))
     else:
-        draft.events.append(AnswerEvent(kind if kind and type(kind) is str else UNNAMED, data, at_ms))
+        builder.events.append(StreamEvent(name=kind if kind and type(kind) is str else UNNAMED, data=data, at_ms=at_ms))
 
 
 def _is_wrapper(item: Any) -> bool:
@@ -125,19 +139,20 @@ def _is_wrapper(item: Any) -> bool:
     return type(name) is str and ("data" in item or name in ERROR_EVENTS or name in _RAW_EVENTS or name in _JSON_EVENTS)
 
 
-def _unwrap(name: str, wrapper: Object, at_ms: float, draft: Draft) -> None:
+def _unwrap(name: str, wrapper: JsonObject, at_ms: float, builder: AnswerBuilder) -> None:
+    """Add the event in a wrapper. Its extra keys are the data if it has no `data`, and are fields otherwise."""
     if "data" not in wrapper:
         data: Any = {key: value for key, value in wrapper.items() if key != "event"}
     else:
         data = wrapper["data"]
         if len(wrapper) > 2:
-            draft.set_fields({key: value for key, value in wrapper.items() if key not in _WRAPPER_KEYS})
+            builder.set_fields({key: value for key, value in wrapper.items() if key not in _WRAPPER_KEYS})
         if type(data) is str and name not in _RAW_EVENTS:
             data = _decode_data(name, data)
     if name and name != UNNAMED:
-        draft.events.append(AnswerEvent(name, data, at_ms))
+        builder.events.append(StreamEvent(name=name, data=data, at_ms=at_ms))
     else:
-        _add_by_type(data, at_ms, draft)
+        _add_by_type(data, at_ms, builder)
 
 
 def _decode_data(name: str, raw: str) -> Any:
@@ -156,7 +171,7 @@ def _decode_data(name: str, raw: str) -> Any:
 
 
 def _lines(chunks: Chunks) -> Iterator[tuple[bytes, float, bool]]:
-    """Each line, the time of its last byte, and whether a line feed ended it."""
+    """Yield each line, the time of its last byte, and whether a line feed ended it."""
     partial: list[bytes] = []
     for at_ms, chunk in chunks:
         *lines, rest = chunk.split(b"\n")

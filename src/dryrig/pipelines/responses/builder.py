@@ -1,4 +1,4 @@
-"""The answer while it is being read. Every dialect writes to one, so the rules for cards and fields are shared."""
+"""`AnswerBuilder`, which every dialect writes to, so that all share the rules for text, cards and fields."""
 
 from __future__ import annotations
 
@@ -8,42 +8,53 @@ from typing import Any
 import msgspec
 
 from dryrig.checks.raw_response import METADATA
+from dryrig.core.events import Card, StreamEvent
 from dryrig.core.text import quote
-from dryrig.pipelines.answer import Answer, AnswerEvent, Card
-from dryrig.pipelines.dialects.failures import ERROR_EVENTS, describe_failure, failure_in, tool_failed
-from dryrig.pipelines.dialects.values import Malformed, Object, decode, excerpt, expect
+from dryrig.pipelines.answer import Answer
+from dryrig.pipelines.responses.failures import ERROR_EVENTS, describe_failure, failure_in, tool_failed
+from dryrig.pipelines.responses.json_values import JsonObject, Malformed, decode, excerpt, expect
 
 MAX_NOTES = 10
 
 
-class Part(msgspec.Struct):
-    """A tool call, data part or custom event. Later events may still change it, so it becomes cards at the end."""
+class PendingCard(msgspec.Struct):
+    """A tool call, data part or custom event. Later events may change it, so it becomes cards only at the end.
+
+    Attributes:
+        name: The name of the tool or part, which becomes the template.
+        at_ms: When it first appeared.
+        value: Its arguments or data.
+        arguments: Pieces of JSON that replace `value` once they have all arrived.
+        output: The tool's output.
+        is_visible: False for a part that is only a field.
+        not_a_card_because: What went wrong with a tool call, such as "failed" or "is waiting for approval".
+        discarded: Whether a later event withdrew it, so that it is neither a card nor a field.
+    """
 
     name: str
     at_ms: float
     value: Any = None
-    # Pieces of JSON that replace `value` once they are all there.
     arguments: list[str] = []
     output: Any = None
-    shown: bool = True
-    # Why a tool call is no card, such as "failed" or "is waiting for approval".
-    unfinished: str = ""
-    # A later event took it back, so it is neither a card nor a field.
+    is_visible: bool = True
+    not_a_card_because: str = ""
     discarded: bool = False
 
 
-class Draft:
+class AnswerBuilder:
+    """Collects the parts of an `Answer` while a response is being read."""
+
     def __init__(self, metadata: Collection[str], remaps: Mapping[str, str]) -> None:
         self.remaps = remaps
-        self.events: list[AnswerEvent] = []
-        self.fields: Object = {}
+        self.events: list[StreamEvent] = []
+        self.fields: JsonObject = {}
         # The time of the event that is being read.
         self.now = 0.0
         self.first_content_ms: float | None = None
         self._metadata = metadata
         self._texts: dict[Hashable, list[str]] = {}
-        self._results: list[Card | Part] = []
-        self._copied_fields: dict[str, Object] = {}
+        self._results: list[Card | PendingCard] = []
+        self._copied_fields: dict[str, JsonObject] = {}
         self._notes: list[str] = []
         self._reported: str | None = None
         self._status: int | None = None
@@ -51,7 +62,7 @@ class Draft:
 
     @property
     def text(self) -> str:
-        """Passages that a client shows apart are kept apart, so that their words do not run together."""
+        """The text so far. A line break separates passages, so that their words do not run together."""
         joined: list[str] = []
         for passage in map("".join, self._texts.values()):
             if joined and not joined[-1][-1].isspace() and not passage[0].isspace():
@@ -60,14 +71,14 @@ class Draft:
         return "".join(joined)
 
     def add_text(self, piece: str, passage: Hashable = None) -> None:
-        """Without a `passage` of its own, text continues until a card comes between."""
+        """Append text to a passage. Without `passage`, a new one starts after each card."""
         if piece:
             self._texts.setdefault(len(self._results) if passage is None else passage, []).append(piece)
             if self.first_content_ms is None:
                 self.first_content_ms = self.now
 
     def replace_text(self, text: str, passage: Hashable) -> None:
-        """The passage keeps its place. With no text, it is discarded."""
+        """Replace the text of a passage, which keeps its position. Empty text discards the passage."""
         if not text:
             self._texts.pop(passage, None)
         elif passage in self._texts:
@@ -79,23 +90,24 @@ class Draft:
     def has_results(self) -> bool:
         return bool(self._results)
 
-    def add_card(self, template: str, props: Object) -> None:
-        self._results.append(Card(template, props))
+    def add_card(self, card: Card) -> None:
+        self._results.append(card)
         if self.first_content_ms is None:
             self.first_content_ms = self.now
 
-    def add_part(self, name: str, value: Any = None) -> Part:
-        part = Part(name, self.now, value)
+    def add_pending(self, name: str, value: Any = None) -> PendingCard:
+        """Add a tool call or data part, and return it for later events to change."""
+        part = PendingCard(name, self.now, value)
         self._results.append(part)
         return part
 
     def set_field(self, name: str, value: Any) -> None:
-        """A later value replaces an earlier one, but an object that contradicts nothing in it adds to it."""
+        """Set a field. An object is merged into an earlier one that it does not contradict; anything else replaces."""
         earlier = self.fields.get(name)
         if type(earlier) is dict and type(value) is dict:
             if name == "usage" or all(earlier.get(key, item) == item for key, item in value.items()):
                 if self._copied_fields.get(name) is not earlier:
-                    # The first value still belongs to its event.
+                    # Copy first, because the earlier value still belongs to its event.
                     earlier = self.fields[name] = self._copied_fields[name] = dict(earlier)
                 earlier.update((key, item) for key, item in value.items() if item is not None or key not in earlier)
                 return
@@ -103,10 +115,10 @@ class Draft:
             return
         self.fields[name] = value
 
-    def set_fields(self, data: Object) -> None:
-        """Take the keys of an object that speaks for the whole answer."""
+    def set_fields(self, data: JsonObject) -> None:
+        """Set a field for each key of an object that describes the whole answer, and report any failure in it."""
         if failure := failure_in(data):
-            self.report(failure)
+            self.report_failure(failure)
         for name, value in data.items():
             self.set_field(name, value)
 
@@ -114,18 +126,19 @@ class Draft:
         if len(self._notes) < MAX_NOTES and note not in self._notes:
             self._notes.append(note)
 
-    def report(self, failure: Any) -> None:
-        """The pipeline says that it failed. That explains more than any damage that comes with it."""
+    def report_failure(self, failure: Any) -> None:
+        """Record that the pipeline reported a failure. This takes precedence over any damage to the response."""
         if self._reported is None:
             message, self._status = describe_failure(failure)
             status = f" {self._status}" if self._status else ""
             self._reported = f"the response reports an error{status}: {message}"
 
-    def refuse(self, problem: str) -> None:
-        """The response is cut or damaged."""
+    def mark_damaged(self, problem: str) -> None:
+        """Record that the response is truncated or malformed. The first problem is kept."""
         self._problem = self._problem or problem
 
     def finish(self, dialect: str) -> Answer:
+        """Turn the pending tool calls and data parts into cards, and return the answer."""
         cards: list[Card] = []
         for result in self._results:
             if isinstance(result, Card):
@@ -134,7 +147,7 @@ class Draft:
             try:
                 cards += self._cards_of(result)
             except Malformed as error:
-                self.refuse(f"{quote(result.name)}: {error}")
+                self.mark_damaged(f"{quote(result.name)}: {error}")
         text = self.text
         if text:
             self.fields.setdefault("text", text)
@@ -150,7 +163,7 @@ class Draft:
             notes=self._notes,
         )
 
-    def _cards_of(self, part: Part) -> list[Card]:
+    def _cards_of(self, part: PendingCard) -> list[Card]:
         if part.discarded:
             return []
         if not part.name:
@@ -166,13 +179,13 @@ class Draft:
             value = {**value, "output": part.output}
 
         if part.name in ERROR_EVENTS:
-            self.report(value)
+            self.report_failure(value)
             return []
         self.set_field(part.name, value)
-        if why := part.unfinished or (tool_failed(part.output) and f"failed: {excerpt(part.output)}"):
-            self.note(f"a call of the tool {quote(part.name)} is no card, as it {why}")
+        if why := part.not_a_card_because or (tool_failed(part.output) and f"failed: {excerpt(part.output)}"):
+            self.note(f"a call of the tool {quote(part.name)} does not count as a card, because it {why}")
             return []
-        if not part.shown or part.name in METADATA or part.name in self._metadata:
+        if not part.is_visible or part.name in METADATA or part.name in self._metadata:
             return []
         items = value if type(value) is list else [value]
         cards = [as_card(item, part.name) for item in items if type(item) is dict]
@@ -181,17 +194,18 @@ class Draft:
         return cards
 
 
-def as_card(item: Object, template: str) -> Card:
-    """An object as a card of `template`, unless it names its own."""
+def as_card(item: JsonObject, template: str) -> Card:
+    """Return an object as a card of `template`, unless the object names its own template."""
     if "templateProps" in item:
         return crayon_card(item)
     if type(item.get("template")) is str and type(item.get("props")) is dict:
-        return Card(item["template"], item["props"])
-    return Card(template, item)
+        return Card(template=item["template"], props=item["props"])
+    return Card(template=template, props=item)
 
 
-def crayon_card(item: Object) -> Card:
+def crayon_card(item: JsonObject) -> Card:
+    """Return the card for an object of the form `{name, templateProps}`."""
     name, props = item.get("name"), item.get("templateProps")
     if not name or type(name) is not str:
         raise Malformed("a template needs a `name`")
-    return Card(name, {} if props is None else expect(props, dict, "`templateProps`"))
+    return Card(template=name, props={} if props is None else expect(props, dict, "`templateProps`"))

@@ -1,15 +1,16 @@
-"""Crayon's events, and the custom events and plain objects that may stand in a stream of any dialect."""
+"""Readers for what may appear in a response of any dialect: Crayon's events, custom events and plain objects."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from dryrig.checks.fields import CARDS_PATH, CLASS_PATH
+from dryrig.core.events import Card
 from dryrig.core.value_paths import MISSING, find
-from dryrig.pipelines.dialects.draft import Draft, as_card, crayon_card
-from dryrig.pipelines.dialects.failures import ERROR_EVENTS, failure_in_body, failure_in_event, is_exception
-from dryrig.pipelines.dialects.frames import DONE, TEXT_EVENTS, UNNAMED
-from dryrig.pipelines.dialects.values import Malformed, Object, expect, optional, required
+from dryrig.pipelines.responses.builder import AnswerBuilder, as_card, crayon_card
+from dryrig.pipelines.responses.failures import ERROR_EVENTS, failure_in_body, failure_in_event, is_exception
+from dryrig.pipelines.responses.framing import DONE, TEXT_EVENTS, UNNAMED
+from dryrig.pipelines.responses.json_values import JsonObject, Malformed, expect, optional, required
 
 CRAYON_EVENTS = frozenset({"text", "tpl", "tpl_props_chunk", "context_append", "message_update"})
 _PINGS = frozenset({"ping", "heartbeat", "keepalive", "keep-alive", "keep_alive"})
@@ -17,49 +18,51 @@ _TEXT_KEYS = ("text", "content", "delta", "token", "answer", "response", "reply"
 _CARD_LISTS = ("cards", "results", "items")
 
 
-class Crayon:
-    def __init__(self, draft: Draft) -> None:
-        self._draft = draft
-        # The props of the last card, for as long as no text has followed it, and the pieces of its `content`.
-        self._open_props: Object | None = None
+class GenericEventReader:
+    """Reads the events of one stream that no dialect takes."""
+
+    def __init__(self, builder: AnswerBuilder) -> None:
+        self._builder = builder
+        # The props of the last card until text follows it, and the streamed pieces of its `content`.
+        self._open_props: JsonObject | None = None
         self._content: list[str] = []
-        self._more_promised = False
+        self._expects_more = False
 
     def read(self, name: str, data: Any) -> None:
-        draft = self._draft
+        builder = self._builder
         if name == "text":
             self._close_card()
-            draft.add_text(data if type(data) is str else _text_in(expect(data, dict, "text"), must_have=True))
+            builder.add_text(data if type(data) is str else _text_in(expect(data, dict, "text"), must_have=True))
         elif name == "tpl":
             self._close_card()
             card = crayon_card(expect(data, dict, "a template"))
             self._open_props = dict(card.props)
-            draft.add_card(card.template, self._open_props)
-            draft.fields[name] = data
+            builder.add_card(Card(template=card.template, props=self._open_props))
+            builder.fields[name] = data
         elif name == "tpl_props_chunk":
             if self._open_props is None:
-                raise Malformed("it does not follow a template")
+                raise Malformed("the chunk does not follow a template")
             if not self._content:
                 self._content.append(optional(self._open_props, "content", str))
-            self._content.append(expect(data, str, "its data"))
+            self._content.append(expect(data, str, "the event's data"))
         elif name == "context_append":
             for item in data if type(data) is list else [data]:
                 if type(item) is dict:
-                    draft.set_fields(item)
-                    draft.set_field(name, item)
+                    builder.set_fields(item)
+                    builder.set_field(name, item)
         elif name == "message_update":
-            if not expect(data, dict, "its data").get("id"):
+            if not expect(data, dict, "the event's data").get("id"):
                 raise Malformed("`id` is missing")
-            draft.set_field(name, data)
+            builder.set_field(name, data)
         elif name in ERROR_EVENTS or is_exception(name):
-            draft.report(data)
+            builder.report_failure(data)
         elif name != DONE and not is_ping(name, data):
             self._read_custom(name, data)
 
     def close(self) -> None:
         self._close_card()
-        if self._more_promised:
-            self._draft.refuse("the stream was cut: its last line says `done: false`")
+        if self._expects_more:
+            self._builder.mark_damaged("the stream was cut: its last line says `done: false`")
 
     def _close_card(self) -> None:
         if self._content and self._open_props is not None:
@@ -68,83 +71,82 @@ class Crayon:
         self._open_props = None
 
     def _read_custom(self, name: str, data: Any) -> None:
-        draft = self._draft
+        builder = self._builder
         if name != UNNAMED:
-            draft.set_field(name, data)
+            builder.set_field(name, data)
         if type(data) is not dict:
             if name in TEXT_EVENTS and type(data) is str:
-                draft.add_text(data)
+                builder.add_text(data)
             elif name == UNNAMED:
-                read_object({"items": expect(data, list, "its data")}, draft)
+                _read_object({"items": expect(data, list, "the event's data")}, builder)
         elif "templateProps" in data or name == "card":
-            card = as_card(data, name)
-            draft.add_card(card.template, card.props)
+            builder.add_card(as_card(data, name))
         elif name == UNNAMED:
             # Ollama's lines say whether more will follow.
             if "model" in data and "done" in data:
-                self._more_promised = data["done"] is False
-            read_object(data, draft)
-            draft.fields.pop("text", None)
+                self._expects_more = data["done"] is False
+            _read_object(data, builder)
+            builder.fields.pop("text", None)
         else:
             if name in TEXT_EVENTS:
-                draft.add_text(_text_in(data))
+                builder.add_text(_text_in(data))
             if data.get("type") == name:
-                draft.set_fields({key: value for key, value in data.items() if key != "type" and key != "text"})
+                builder.set_fields({key: value for key, value in data.items() if key != "type" and key != "text"})
             if failure := failure_in_event(name, data):
-                draft.report(failure)
+                builder.report_failure(failure)
 
 
 def is_ping(name: str, data: Any) -> bool:
+    """Return whether an event only keeps the connection open."""
     return name in _PINGS or (name == UNNAMED and type(data) is str and (not data or data in _PINGS))
 
 
-def read_object(data: Object, draft: Draft) -> None:
-    """An object in no known format: a plain JSON body, a line of NDJSON or an unnamed event."""
-    draft.set_fields(data)
-    draft.add_text(_text_in(data))
+def _read_object(data: JsonObject, builder: AnswerBuilder) -> None:
+    """Read an object in no known format: a plain JSON body, a line of NDJSON or an unnamed event."""
+    builder.set_fields(data)
+    builder.add_text(_text_in(data))
     # Only the first list of results counts, as a second is likely to hold the same rows in another form.
     card_list = next((key for key in _CARD_LISTS if type(data.get(key)) is list), None)
     for key, items in data.items():
         if type(items) is not list or (card_list and key != card_list):
             continue
         for item in items:
-            # The body of ADK's /run is a list of events, which are no results.
+            # The body of ADK's /run is a list of events, which are not results.
             if type(item) is not dict or ("invocationId" in item and "author" in item):
                 continue
             if item.get("type") == "text" and "text" in item:
-                draft.add_text(required(item, "text", str))
+                builder.add_text(required(item, "text", str))
             elif card_list or "templateProps" in item:
-                card = as_card(item, key)
-                draft.add_card(card.template, card.props)
+                builder.add_card(as_card(item, key))
 
 
-def read_body(body: Object, draft: Draft) -> None:
-    """A whole JSON body in no known format."""
-    read_object(body, draft)
-    # A failure has a `message` too.
-    has_content = draft.has_results or bool(_text_in({**body, "message": None})) or type(body.get("message")) is dict
+def read_plain_body(body: JsonObject, builder: AnswerBuilder) -> None:
+    """Read a whole JSON body in no known format."""
+    _read_object(body, builder)
+    # `message` does not count as text, because a failure has one too.
+    has_content = builder.has_results or bool(_text_in({**body, "message": None})) or type(body.get("message")) is dict
     has_class = _leads_to_a_value(body, CLASS_PATH)
-    for key, path in draft.remaps.items():
+    for key, path in builder.remaps.items():
         if key in ("classification", CLASS_PATH):
             has_class = _leads_to_a_value(body, path)
         elif key == "text" or key.startswith(CARDS_PATH):
             has_content = has_content or _leads_to_a_value(body, path)
     if failure := failure_in_body(body, has_class=has_class, has_content=has_content):
-        draft.report(failure)
+        builder.report_failure(failure)
 
 
-def _leads_to_a_value(body: Object, path: str) -> bool:
+def _leads_to_a_value(body: JsonObject, path: str) -> bool:
     return any(value is not MISSING and value not in (None, "", [], {}) for _, value in find(body, path))
 
 
-def text_beside_events(body: Object, draft: Draft) -> None:
-    """Text at the top of a body that also has `events`. It often repeats them, and then it is not added."""
+def add_body_text(body: JsonObject, builder: AnswerBuilder) -> None:
+    """Add the top-level text of a body that also has `events`, unless it only repeats them."""
     text = _text_in(body)
-    if text and text not in draft.text:
-        draft.add_text(text, passage="body")
+    if text and text not in builder.text:
+        builder.add_text(text, passage="body")
 
 
-def _text_in(data: Object, *, must_have: bool = False) -> str:
+def _text_in(data: JsonObject, *, must_have: bool = False) -> str:
     found: dict[str, None] = {}
     for key in _TEXT_KEYS:
         value = data.get(key)
@@ -153,5 +155,5 @@ def _text_in(data: Object, *, must_have: bool = False) -> str:
         if type(value) is str:
             found[value] = None
     if must_have and not found:
-        raise Malformed("it holds no text")
+        raise Malformed("the event holds no text")
     return "\n".join(filter(None, found))
