@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from dryrig.cases.case import EXACT_ID, Case
+from dryrig.cases.case import EXACT_ID, Case, ExperimentCase
 from dryrig.cases.conversations import check_references, groups, with_what_they_need
 from dryrig.cases.fixtures import FixtureReader
 from dryrig.cases.parser import read_cases, refuse_duplicates
@@ -110,7 +110,9 @@ def left_out(cases: list[Case], filters: Sequence[str], *, live: bool = False) -
         has_any = any(case.needs_a_model for case in cases)
         return [case for case in _matching(cases, filters) if case.needs_a_model] if has_any else []
     spending = {case.id for group in groups(cases) if any(case.spends for case in group) for case in group}
-    return [case for case in _matching(cases, filters) if case.id not in spending and not case.experiment]
+    return [
+        case for case in _matching(cases, filters) if case.id not in spending and not isinstance(case, ExperimentCase)
+    ]
 
 
 def _matching(cases: list[Case], filters: Sequence[str]) -> list[Case]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dryrig.cases.asserts import CONTRAST_KEYS, TONE_KEY, TONE_KEYS, parse_assert
-from dryrig.cases.case import Case, Id, Named, Written, fingerprint_of, grading_of
+from dryrig.cases.case import Case, FixtureCase, Id, Named, Written, fingerprint_of, grading_of
 from dryrig.cases.suite_rules import SuiteRules
 from dryrig.checks.base import Check, Count, Name, parse_checks
 from dryrig.checks.fields import CLASS_PATH, Route
@@ -122,7 +122,7 @@ class FixtureReader:
         if not partners and len(asked) == 1 and isinstance(only := asked[0].check, Stability):
             sole = Named(asked[0].name, self._built(SoleStability, only.min), only.dimension)
             checks = tuple(sole if named is asked[0] else named for named in checks)
-        return Case(
+        return FixtureCase(
             id=str(written.id),
             kind="pipeline",
             turn=turn,

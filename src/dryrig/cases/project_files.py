@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from dryrig.cases.case import Case
+from dryrig.cases.case import Case, FixtureCase
 from dryrig.cases.discovery import DEFAULT_FOLDERS, case_files, is_named_as_cases
 from dryrig.cases.fixtures import FixtureReader
 from dryrig.cases.parser import has_keys_of_a_case, has_keys_of_ours, read_cases
@@ -70,7 +70,7 @@ class CaseFiles:
                     self.read(sibling)
             config = self.config_of(file).file
             own = (cases for real, cases in self._cases.items() if self._configs[real].file == config)
-            self._fixtures[file.parent] = [case for cases in own for case in cases if case.turn]
+            self._fixtures[file.parent] = [case for cases in own for case in cases if isinstance(case, FixtureCase)]
         return self._fixtures[file.parent]
 
     def _configured(self, config: Config) -> Iterator[Path]:
