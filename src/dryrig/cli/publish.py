@@ -1,4 +1,4 @@
-"""`dryrig publish`."""
+"""The `dryrig publish` command."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _NOWHERE = (
 )
 
 
-def _plain_name(_context: click.Context, _option: click.Parameter, text: str) -> str:
+def _validate_name(_context: click.Context, _option: click.Parameter, text: str) -> str:
     if not re.fullmatch(r"(?!.*--)(?!.*www\.)[A-Za-z0-9 ._/()+-]{0,60}", text, re.IGNORECASE):
         raise click.BadParameter("give up to 60 letters, digits, spaces, single hyphens, and . _ / ( ) +")
     return text.strip()
@@ -33,24 +33,32 @@ def _plain_name(_context: click.Context, _option: click.Parameter, text: str) ->
 
 @click.command()
 @click.argument("run_dir", default="latest", metavar="[RUN_DIR]")
-@click.option("--baseline", metavar="RUN", help="Also say what changed since RUN; `latest` is the run before.")
+@click.option("--baseline", metavar="RUN", help="Also report what changed since RUN. `latest` means the previous run.")
 @click.option(
     "--to",
-    "chosen",
+    "destinations",
     multiple=True,
     type=click.Choice(["summary", "comment", "slack", "xano"]),
     metavar="WHERE",
-    help="Only to summary, comment, slack or xano. May be repeated.  [default: all that are set up]",
+    help="Publish only to summary, comment, slack or xano. May be repeated.  [default: all that are set up]",
 )
-@click.option("--pr", type=click.IntRange(1), metavar="N", help="The pull request, in place of the job's own.")
-@click.option("--name", default="", callback=_plain_name, metavar="TEXT", help="Give this job a comment of its own.")
+@click.option(
+    "--pr", type=click.IntRange(1), metavar="N", help="The pull request to comment on.  [default: the job's own]"
+)
+@click.option(
+    "--name",
+    default="",
+    callback=_validate_name,
+    metavar="TEXT",
+    help="Name this job, so that it gets its own comment.",
+)
 @click.option("--dry-run", is_flag=True, help="Show what would be sent, and send nothing.")
 @store_option
 @json_option
 def publish(
     run_dir: str,
     baseline: str | None,
-    chosen: tuple[str, ...],
+    destinations: tuple[str, ...],
     pr: int | None,
     name: str,
     dry_run: bool,
@@ -59,14 +67,17 @@ def publish(
 ) -> None:
     """Send a saved run to GitHub, Slack and Xano.
 
-    With no RUN_DIR, it is the latest run. A destination that fails does not stop the others.
+    RUN_DIR defaults to the latest run. By default, every destination that is set up is used: the step summary
+    (GITHUB_STEP_SUMMARY), a pull-request comment (GITHUB_TOKEN and GITHUB_REPOSITORY), Slack (SLACK_WEBHOOK_URL) and
+    Xano (results_table under [xano]). A destination that fails does not stop the others.
 
     \b
     Example:
       dryrig publish --baseline latest
       dryrig publish --to comment --dry-run
 
-    Exit status, whatever the run's outcomes: 0 published; 2 bad usage or an invalid file; 3 a destination failed.
+    Exit status, whatever the run's outcomes: 0 published; 2 bad usage, an invalid file or nowhere to publish to;
+    3 a destination failed.
     """
     import msgspec
 
@@ -74,18 +85,20 @@ def publish(
     from dryrig.files.documents import display_path
     from dryrig.history.flaky import compare_with_history
     from dryrig.integrations import github
-    from dryrig.integrations.content import Content, gate_of
+    from dryrig.integrations.content import Publication, gate_decision
     from dryrig.integrations.destinations import Publisher
     from dryrig.runs.reader import open_run
 
     config = find_config()
     run = open_run(run_dir, config.root)
-    before = _baseline(baseline, run, config.root) if baseline else None
+    before = _open_baseline(baseline, run, config.root) if baseline else None
     comparison = compare_with_history(before, run, config, store) if before else None
     partial = comparison.after.partial if comparison else run.scope.partial
-    content = Content(run.result, comparison, name, github.commit(), github.job_url(), gate_of(run), partial)
-    publisher = Publisher(config, content, pr, dry_run)
-    names = list(chosen) or publisher.available() or (["comment"] if dry_run else [])
+    publication = Publication(
+        run.result, comparison, name, github.commit(), github.job_url(), gate_decision(run), partial
+    )
+    publisher = Publisher(config, publication, pr, dry_run)
+    names = list(destinations) or publisher.available() or (["comment"] if dry_run else [])
     if not names:
         raise InvalidInput(_NOWHERE)
 
@@ -99,18 +112,19 @@ def publish(
         click.echo(msgspec.json.encode({"format": 1, "run_dir": folder, "destinations": deliveries}))
     if failed := [delivery.to for delivery in deliveries if delivery.status == "failed"]:
         options = [("--baseline", before and display_path(before.path)), ("--name", name), ("--pr", pr)]
-        words = [str(word) for pair in (*options, *(("--to", to) for to in failed)) if pair[1] for word in pair]
+        options += [("--to", destination) for destination in failed]
+        words = [word for option, value in options if value for word in (option, str(value))]
         again = shlex.join(["dryrig", "publish", display_path(run.path), *words])
         say(printable(f"The run is still saved. To try again:\n  {again}"), err=True)
         sys.exit(3)
 
 
-def _baseline(given: str, run: SavedRun, project: Path) -> SavedRun | None:
-    """`latest` is what it was when the run started, as in `dryrig run --baseline latest`."""
+def _open_baseline(reference: str, run: SavedRun, project: Path) -> SavedRun | None:
+    """Open the baseline. `latest` means the latest run before this one, as in `dryrig run --baseline latest`."""
     from dryrig.runs.reader import latest_like, open_run
 
-    if given != "latest":
-        if (before := open_run(given, project)).path == run.path:
+    if reference != "latest":
+        if (before := open_run(reference, project)).path == run.path:
             raise click.UsageError("the baseline is the run itself; --baseline latest gives the one before it")
         return before
     if not (latest := latest_like(run, project)):
@@ -124,5 +138,5 @@ def _show(delivery: Delivery) -> None:
     failed = delivery.status == "failed"
     say(wrapped(printable(f"{delivery.to:<8} {delivery.status:<8} {delivery.detail}"), width()), err=failed)
     if delivery.preview:
-        # Behind a bar, since GitHub Actions obeys a line that starts with two colons.
+        # The prefix keeps GitHub Actions from reading a line that starts with two colons as a command.
         say(f"  | {line}".rstrip() for line in printable(delivery.preview).splitlines())

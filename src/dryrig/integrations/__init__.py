@@ -1,1 +1,1 @@
-"""Sending a run's result to GitHub, Slack and Xano."""
+"""External services: publishing a run to GitHub, Slack and Xano, and syncing fixtures with a table."""

@@ -1,4 +1,4 @@
-"""The rows of one Xano table, through the Metadata API."""
+"""A client for one Xano table, through the Metadata API."""
 
 from __future__ import annotations
 
@@ -27,6 +27,8 @@ _HINTS = {
 
 
 class XanoTable:
+    """The rows of a table. Its methods raise ServiceError."""
+
     def __init__(self, config: Config, number: int) -> None:
         settings = config.settings.xano
         assert settings
@@ -49,15 +51,17 @@ class XanoTable:
         self.identity = f"{self._url} {source}".strip()
 
     def rows(self) -> list[XanoRow]:
-        return self._pages(lambda page: self._client.call("GET", f"{self._url}?page={page}&per_page={_PAGE_ROWS}"))
+        return self._paginate(lambda page: self._client.call("GET", f"{self._url}?page={page}&per_page={_PAGE_ROWS}"))
 
     def rows_with(self, column: str, value: str) -> list[XanoRow]:
+        """Return the rows in which `column` equals `value`."""
+
         def search(page: int) -> Response:
             body = {"page": page, "per_page": _PAGE_ROWS, "sort": {"id": "asc"}, "search": [{column: value}]}
             return self._client.call("POST", f"{self._url}/search", body, repeatable=True)
 
         try:
-            found = self._pages(search)
+            found = self._paginate(search)
         except ServiceError as error:
             # Xano has documented more than one form of condition. The plain list always works.
             if error.status not in (400, 404, 405, 422):
@@ -66,19 +70,20 @@ class XanoTable:
         return [row for row in found if row.get(column) == value]
 
     def row(self, number: int) -> XanoRow | None:
+        """Return the row with this id, or None if there is none."""
         try:
-            return self._one(self._client.call("GET", f"{self._url}/{number}"))
+            return self._row_in(self._client.call("GET", f"{self._url}/{number}"))
         except ServiceError as error:
             if error.status not in (404, 405):
                 raise
-        # A 404 does not say whether it is the row that is missing.
+        # A 404 may mean that the route is missing, and not the row.
         return next((row for row in self.rows() if row["id"] == number), None)
 
     def add(self, rows: Sequence[XanoRow]) -> None:
-        """Xano drops the values of columns that it lacks, so the first row goes alone, to see what is kept."""
+        """Add rows. Xano silently drops unknown columns, so the first row is sent alone to check for that."""
         if not rows:
             return
-        saved = self._one(self._client.call("POST", self._url, rows[0]))
+        saved = self._row_in(self._client.call("POST", self._url, rows[0]))
         if missing := [column for column in rows[0] if column not in saved]:
             lacking = f"{self.name} lacks the columns {', '.join(missing)}; add them in Xano"
             try:
@@ -90,28 +95,30 @@ class XanoTable:
             self._client.call("POST", f"{self._url}/bulk", {"items": batch, "allow_id_field": False})
 
     def update(self, row: XanoRow, values: XanoRow) -> XanoRow:
-        """The whole row is sent, so that the team's own columns keep their values."""
+        """Update a row and return it. The whole row is sent, so that the team's own columns keep their values."""
         whole = {column: value for column, value in {**row, **values}.items() if column != "id"}
-        return self._one(self._client.call("PUT", f"{self._url}/{row['id']}", whole))
+        return self._row_in(self._client.call("PUT", f"{self._url}/{row['id']}", whole))
 
     def delete(self, number: int) -> None:
+        """Delete the row with this id, if it exists."""
         try:
             self._client.call("DELETE", f"{self._url}/{number}")
         except ServiceError as error:
             if error.status != 404 or self.row(number):
                 raise
 
-    def _one(self, response: Response) -> XanoRow:
+    def _row_in(self, response: Response) -> XanoRow:
         row: XanoRow = response.json()
         if not _is_row(row):
             raise self._client.unexpected(response, "a row")
         return row
 
-    def _pages(self, fetch: Callable[[int], Response]) -> list[XanoRow]:
+    def _paginate(self, fetch: Callable[[int], Response]) -> list[XanoRow]:
         rows: dict[int, XanoRow] = {}
         for page in itertools.count(1):
             response = fetch(page)
-            items = data.get("items") if isinstance(data := response.json(), dict) and "nextPage" in data else None
+            data = response.json()
+            items = data.get("items") if isinstance(data, dict) and "nextPage" in data else None
             if not isinstance(items, list) or not all(map(_is_row, items)):
                 raise self._client.unexpected(response, "a page of rows")
             before = len(rows)

@@ -1,24 +1,25 @@
-"""A row for each case of a run, in a Xano table."""
+"""A run's results as rows of a Xano table, one for each case."""
 
 from __future__ import annotations
 
 from dryrig.core.text import printable, shorten
 from dryrig.http.service import ServiceError
-from dryrig.integrations.content import Content
+from dryrig.integrations.content import Publication
 from dryrig.integrations.xano import XanoRow, XanoTable
 
 _TRIES = 3
-# A resumed run changes these. Xano may give back the other numbers rounded, and nothing as 0.
-_TELLING = ("outcome", "trials", "passed_trials")
+# A resumed run changes these. The other numbers are not compared, as Xano may round them or return null as 0.
+_COMPARED = ("outcome", "trials", "passed_trials")
 
 
-def result_rows(content: Content) -> list[XanoRow]:
+def result_rows(publication: Publication) -> list[XanoRow]:
+    """Return a row for each case."""
     return [
         {
-            "run": content.run_name,
+            "run": publication.run_name,
             "case_id": printable(case.id),
-            "started_at": content.run.started_at,
-            "commit": content.commit,
+            "started_at": publication.run.started_at,
+            "commit": publication.commit,
             "kind": case.kind,
             "outcome": case.outcome,
             "trials": case.trials,
@@ -32,14 +33,16 @@ def result_rows(content: Content) -> list[XanoRow]:
                 shorten("; ".join(f"{check.name}: {check.observed or check.cause}" for check in case.unmet), 500)
             ),
         }
-        for case in content.run.cases
+        for case in publication.run.cases
     ]
 
 
 def put_results(table: XanoTable, run: str, rows: list[XanoRow]) -> str:
-    """Xano has no upsert, so only what a search does not find is added. Returns what was done."""
+    """Add or update the rows of a run, and return what was done. Xano has no upsert, so this searches first."""
     saved = _saved(table, run)
-    stale = [row for row in rows if (old := saved.get(_key(row))) and any(old.get(key) != row[key] for key in _TELLING)]
+    stale = [
+        row for row in rows if (old := saved.get(_key(row))) and any(old.get(key) != row[key] for key in _COMPARED)
+    ]
     for row in stale:
         table.update(saved[_key(row)], row)
     missing = new = [row for row in rows if _key(row) not in saved]
@@ -53,7 +56,7 @@ def put_results(table: XanoTable, run: str, rows: list[XanoRow]) -> str:
         saved = _saved(table, run)
         missing = [row for row in missing if _key(row) not in saved]
     if new and (lost := set(map(_key, new)) - _saved(table, run).keys()):
-        raise ServiceError(f"{table.name} took {len(new):,} rows, but a search does not find {len(lost):,} of them")
+        raise ServiceError(f"{table.name} accepted {len(new):,} rows, but a search does not find {len(lost):,} of them")
     return f"{len(new):,} added, {len(stale):,} updated, {len(rows) - len(new) - len(stale):,} there already"
 
 
@@ -62,5 +65,5 @@ def _saved(table: XanoTable, run: str) -> dict[str, XanoRow]:
 
 
 def _key(row: XanoRow) -> str:
-    """A text column of Xano trims its values unless told not to."""
+    """Return the row's case id, trimmed as a Xano text column trims it by default."""
     return str(row.get("case_id")).strip()
