@@ -1,6 +1,6 @@
-"""Matchers are JavaScript regular expressions without flags. This reads them as JavaScript does.
+"""Evaluates a matcher as a JavaScript regular expression without flags.
 
-Python's own engine is used only for single characters: its syntax differs, and a plugin's pattern could hang it.
+Python's own engine matches only single characters here: its syntax differs, and a plugin's pattern could hang it.
 """
 
 from __future__ import annotations
@@ -16,6 +16,8 @@ from dataclasses import dataclass, field
 _MAX_LENGTH = 10_000
 _MAX_NESTING = 30
 _MAX_STEPS = 200_000
+_MAX_DIGITS = 20
+_QUANTIFIERS = {"*": (0, math.inf), "+": (1, math.inf), "?": (0, 1)}
 _BEHIND = ("(?<=", "(?<!")
 _SPACE = r"\s\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000\ufeff"
 _TOKEN = re.compile(
@@ -31,16 +33,20 @@ _PLAIN = {".": r"[^\n\r\u2028\u2029]", "$": r"\Z", "^": "^"}
 
 
 class InvalidRegex(ValueError):
-    """JavaScript refuses the pattern."""
+    """Raised when the CLI would reject a pattern. `fix` is advice for the pattern's author."""
+
+    def __init__(self, cause: str, fix: str = "correct it, or list names as in A|B") -> None:
+        super().__init__(cause)
+        self.fix = fix
 
 
 class UnsupportedRegex(ValueError):
-    """JavaScript takes the pattern, but it is beyond this module."""
+    """Raised when the CLI would accept a pattern that dryrig cannot evaluate."""
 
 
 @dataclass(eq=False)
 class _Group:
-    """`opening` is the text that starts it, such as `(?=`. Each option is a sequence of nodes."""
+    """A group of alternatives, each a sequence of nodes. `opening` is the text that starts it, such as `(?=`."""
 
     opening: str
     flags: str
@@ -49,6 +55,8 @@ class _Group:
 
 @dataclass(eq=False)
 class _Repeat:
+    """A node with a quantifier."""
+
     node: _Node
     least: int
     most: float
@@ -64,7 +72,7 @@ def check_regex(source: str) -> None:
 
 
 def search(source: str, text: str) -> bool:
-    """What `new RegExp(source).test(text)` gives."""
+    """Return the result of `new RegExp(source).test(text)`. Raises InvalidRegex or UnsupportedRegex."""
     root = _parse(source)
     steps = itertools.count()
 
@@ -82,7 +90,7 @@ def search(source: str, text: str) -> bool:
 
     @functools.cache
     def ends(node: _Node, start: int) -> set[int]:
-        """Every place where `node` can end. Following all of them at once is what avoids backtracking."""
+        """Return every position at which `node` can end. Following all of them at once avoids backtracking."""
         if isinstance(node, re.Pattern):
             return {found.end()} if (found := node.match(text, start)) else set()
         if isinstance(node, _Repeat):
@@ -106,6 +114,7 @@ def search(source: str, text: str) -> bool:
 
 @functools.lru_cache(maxsize=256)
 def _parse(source: str) -> _Group:
+    """Return the syntax tree of a pattern."""
     if len(source) > _MAX_LENGTH:
         raise UnsupportedRegex(f"it is longer than {_MAX_LENGTH:,} characters")
     opened = [_Group("(", "")]
@@ -115,7 +124,7 @@ def _parse(source: str) -> _Group:
         sequence = group.options[-1]
         if token.lastgroup == "repeat":
             if not can_repeat:
-                raise InvalidRegex(f"{text} has nothing to repeat")
+                raise InvalidRegex(f"{text} has nothing to repeat", fix='write ".*" for any text')
             sequence.append(_Repeat(sequence.pop(), *_bounds(text)))
         elif token.lastgroup == "group":
             if text == "(" and source.startswith("?", token.end()):
@@ -143,10 +152,11 @@ def _parse(source: str) -> _Group:
 
 
 def _bounds(repeat: str) -> tuple[int, float]:
-    if repeat[0] != "{":
-        return int(repeat[0] == "+"), 1 if repeat[0] == "?" else math.inf
-    least, comma, most = (part[:20] for part in repeat.strip("{}?").partition(","))
-    bounds = int(least), int(most) if most else math.inf if comma else int(least)
+    """Return the least and the most repetitions that a quantifier allows."""
+    if repeat[0] in _QUANTIFIERS:
+        return _QUANTIFIERS[repeat[0]]
+    least, comma, most = (part[:_MAX_DIGITS] for part in repeat.strip("{}?").partition(","))
+    bounds = int(least), math.inf if comma and not most else int(most or least)
     if bounds[0] > bounds[1]:
         raise InvalidRegex("a range runs backwards")
     return bounds
@@ -165,11 +175,12 @@ def _compile_atom(token: re.Match[str], flags: str) -> re.Pattern[str]:
 
 
 def _atom(token: re.Match[str]) -> str:
+    """Return Python's pattern for a token that matches one character or position."""
     text = token[0]
     if token.lastgroup == "set":
         return _character_set(text[1:-1])
     if text in (r"\s", r"\S"):
-        return f"[{'^' if text[1] == 'S' else ''}{_SPACE}]"
+        return f"[{_SPACE}]" if text == r"\s" else f"[^{_SPACE}]"
     if text == r"\B":
         return r"(?!\b)"  # Python's own \B does not match in empty text.
     if token.lastgroup == "escape":
@@ -185,10 +196,11 @@ def _escape(text: str) -> str:
 
 
 def _character_set(inside: str) -> str:
-    negated = inside.startswith("^")
-    members = _IN_SET.findall(inside[negated:])
+    """Return Python's pattern for a JavaScript character class, given the text between its brackets."""
+    negation = "^" if inside.startswith("^") else ""
+    members = _IN_SET.findall(inside.removeprefix("^"))
     if not members:
-        return r"[\s\S]" if negated else "(?!)"
+        return r"[\s\S]" if negation else "(?!)"
     pieces = []
     for index, member in enumerate(members):
         beside = members[max(index - 1, 0) : index + 2]
@@ -198,4 +210,4 @@ def _character_set(inside: str) -> str:
             pieces.append(_SPACE)
         else:
             pieces.append(_escape(member) if member.startswith("\\") else re.escape(member))
-    return f"[{'^' * negated}{''.join(pieces)}]"
+    return f"[{negation}{''.join(pieces)}]"

@@ -27,6 +27,7 @@ class ToolKind(Enum):
 
 
 _FILE_KINDS = (ToolKind.READ, ToolKind.WRITE, ToolKind.EDIT, ToolKind.NOTEBOOK_EDIT)
+_OPTIONAL_TEXT_KEYS = ("description", "path", "glob", "subagent_type", "args")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,3 +143,17 @@ class ToolMap:
         """Return every name under which a matcher finds the tool with this native name."""
         former = [old for old, current in self.former_names.items() if current == tool]
         return [tool, *self.matcher_aliases.get(tool, ()), *former]
+
+    def input_error(self, tool: str, tool_input: ToolInput, original: ToolInput | None = None) -> str | None:
+        """Return why the CLI would reject an input, or None if it is valid or the tool is not listed here.
+
+        A rewrite is not blamed for lacking a key that a test left out of the `original` input.
+        """
+        if tool not in self.specs:
+            return None
+        for key in (*self.specs[tool].sample_input, *(key for key in _OPTIONAL_TEXT_KEYS if key in tool_input)):
+            if key not in tool_input and (not original or key in original):
+                return f"{tool} needs {key!r}"
+            if not isinstance(tool_input.get(key, ""), str):
+                return f"{key!r} must be a string"
+        return None

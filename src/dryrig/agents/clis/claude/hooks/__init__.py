@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from dryrig.agents.clis.claude.hooks.dialect import HOOKS
+
 if TYPE_CHECKING:
     from dryrig.agents.clis.claude.hooks.rules import ClaudeHooks
 
-__all__ = ["ClaudeHooks"]
+__all__ = ["HOOKS", "ClaudeHooks"]
 
 
 def __getattr__(name: str) -> Any:

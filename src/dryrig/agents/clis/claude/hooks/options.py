@@ -1,4 +1,4 @@
-"""A plugin's options, which its hooks name as `${user_config.NAME}`."""
+"""The options of a plugin that its hooks refer to, as `${user_config.NAME}`."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ _OPTION = re.compile(r"\$\{user_config\.([^}]+)\}")
 
 
 def options_named(hook: Hook) -> list[str]:
-    """In a hook that is no plugin's, such text means nothing to the CLI."""
+    """Return the options that a hook's command line refers to. Outside a plugin, the CLI gives such text no meaning."""
     if hook.plugin_root is None or hook.kind != "command":
         return []
     return [name for word in (hook.command, *(hook.args or ())) for name in _OPTION.findall(word)]

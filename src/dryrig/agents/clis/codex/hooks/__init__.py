@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from dryrig.agents.clis.codex.hooks.dialect import HOOKS
+
 if TYPE_CHECKING:
     from dryrig.agents.clis.codex.hooks.rules import CodexHooks
 
-__all__ = ["CodexHooks"]
+__all__ = ["HOOKS", "CodexHooks"]
 
 
 def __getattr__(name: str) -> Any:
