@@ -1,1 +1,1 @@
-"""The `dryrig` command."""
+"""The `dryrig` command. Each subcommand is a module of the same name, listed in `main`."""

@@ -12,50 +12,61 @@ from typing import TYPE_CHECKING
 
 import click
 
+from dryrig.cli.common_options import fixture_folder_option, json_option, url_option
 from dryrig.cli.console import say
 from dryrig.core.errors import InvalidInput, RunError
 from dryrig.core.text import printable, shorten
 
 if TYPE_CHECKING:
-    from dryrig.web.capture import Draft
+    from dryrig.web.capture import FixtureDraft
 
 
 @click.command()
 @click.argument("query")
-@click.option("--url", metavar="URL", help="The pipeline to ask, in place of the configured one.")
-@click.option("--id", "name", metavar="ID", help="The fixture's id and file name.  [default: CLASS_ and 8 hex digits]")
+@url_option
 @click.option(
-    "--output",
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="DIR",
-    help="The folder to write to.  [default: the project's fixtures]",
+    "--id",
+    "name",
+    metavar="ID",
+    help="The fixture's id and file name, which must not be in use.  [default: the class and 8 hex digits]",
 )
+@fixture_folder_option
+@click.option("--seed", "seeds", multiple=True, metavar="TEXT", help="Add an earlier user message. May be repeated.")
 @click.option(
-    "--seed", "seeds", multiple=True, metavar="TEXT", help="An earlier message of the user's. May be repeated."
+    "--input",
+    "input_json",
+    default="{}",
+    metavar="JSON",
+    help="Add keys to the fixture's input. thread_id and user_id are generated unless set here; null leaves one out.",
 )
-@click.option("--input", "more", default="{}", metavar="JSON", help="Further keys of the fixture's input.")
-@click.option("--no-cards", is_flag=True, help="The right answer to this query has no cards.")
-@click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON document.")
+@click.option("--no-cards", is_flag=True, help="Assert that the answer has no cards.")
+@json_option
 def capture(
     query: str,
     url: str | None,
     name: str | None,
     output: Path | None,
     seeds: tuple[str, ...],
-    more: str,
+    input_json: str,
     no_cards: bool,
     as_json: bool,
 ) -> None:
-    """Ask the pipeline, and write a fixture from its answer.
+    """Send a query to the pipeline, and write a fixture from the answer.
 
-    The fixture's asserts are proposals, and it is tagged `unreviewed`. Nothing is overwritten. The exit status is 1 if
-    the answer fails its own fixture, as one with no cards or a banned phrase does, and 3 if it was an error, in which
-    case nothing is written.
+    The fixture's asserts are proposals, so it is tagged `unreviewed`. No file is overwritten, and an input that holds a
+    known secret is not sent.
 
     \b
     Example:
       dryrig capture "who leads early rounds in battery recycling?"
       dryrig capture "who else?" --seed "find me investors" --id follow_up_001
+
+    \b
+    Exit status:
+      0  the answer passes its fixture
+      1  the fixture was written, but the answer fails it
+      2  bad usage or an invalid input; nothing was sent
+      3  the pipeline returned an error; nothing was written
     """
     from dryrig.config import find_config
     from dryrig.core.event_loop import run_to_end
@@ -63,44 +74,43 @@ def capture(
     from dryrig.pipelines.turns import SEEDS
     from dryrig.web.capture import Capturer
 
-    given = parse_json(more, "--input").data
-    if not isinstance(given, dict) or "query" in given or (seeds and SEEDS in given):
-        raise InvalidInput("--input is a JSON object, without the keys that QUERY and --seed give")
+    fields = parse_json(input_json, "--input").data
+    if not isinstance(fields, dict) or "query" in fields or (seeds and SEEDS in fields):
+        raise InvalidInput("--input must be a JSON object, without the keys that QUERY and --seed set")
     if seeds:
-        given[SEEDS] = [{"role": "user", "content": text} for text in seeds]
+        fields[SEEDS] = [{"role": "user", "content": text} for text in seeds]
     capturer = Capturer(find_config(), url=url, folder=output)
     if name is not None:
-        capturer.check_name(name)
+        capturer.check_id(name)
     try:
-        answer = run_to_end(capturer.ask({"query": query, **given}))
+        answer = run_to_end(capturer.send({"query": query, **fields}))
     except RunError as error:
-        raise RunError(f"{error}\nAn error proposes nothing, so no fixture was written.") from None
+        raise RunError(f"{error}\nAsserts cannot be proposed from an error, so no fixture was written.") from None
     draft = capturer.draft(answer, name=name, no_cards=no_cards)
     file = display_path(capturer.save(draft))
     if as_json:
-        click.echo(json.dumps({"format": 1, "file": file, **draft.as_document()}))
+        click.echo(json.dumps({"format": 1, "file": file, **draft.as_json()}))
     else:
-        say(map(printable, _lines(draft, file, with_url=bool(url))))
+        say(map(printable, _report_lines(draft, file, needs_url=bool(url))))
     sys.exit(0 if draft.result.outcome == "pass" else 1)
 
 
-def _lines(draft: Draft, file: str, *, with_url: bool) -> Iterator[str]:
+def _report_lines(draft: FixtureDraft, file: str, *, needs_url: bool) -> Iterator[str]:
     from dryrig.reports.phrases import explanation
     from dryrig.runs.results import as_argument
 
     yield f"Wrote {file}, tagged unreviewed:"
-    proposed = [
-        *draft.fixture["asserts"].items(),
-        *(row for one in draft.fixture.get("checks", ()) for row in one.items()),
-    ]
-    for key, value in proposed:
-        yield f"  {shorten(key, 100)}: {shorten(json.dumps(value, ensure_ascii=False))}"
+    for proposals in (draft.fixture["asserts"], *draft.fixture.get("checks", ())):
+        for key, value in proposals.items():
+            yield f"  {shorten(key, 100)}: {shorten(json.dumps(value, ensure_ascii=False))}"
     for note in draft.notes:
         yield textwrap.fill(f"note: {note}", 80, subsequent_indent="      ")
     if draft.result.outcome != "pass":
         yield "\nThis answer fails its own fixture, which will fail until the pipeline is fixed:"
         yield explanation(draft.result, rerun="")
         if draft.fixture["asserts"].get("events.tpl.count_min"):
-            yield "If no cards is right for this query, capture it with --no-cards."
-    replay = shlex.join(["dryrig", "run", as_argument(file), *(["--url", "URL"] if with_url else [])])
-    yield f"\nReview it, remove the tag, and replay it with:\n  {replay}"
+            yield "If this query should return no cards, capture it with --no-cards."
+    command = ["dryrig", "run", as_argument(file)]
+    if needs_url:
+        command += ["--url", "URL"]
+    yield f"\nReview it, remove the tag, and replay it with:\n  {shlex.join(command)}"

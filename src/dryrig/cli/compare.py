@@ -6,8 +6,9 @@ import sys
 
 import click
 
+from dryrig.cli.common_options import json_option, store_option
 from dryrig.cli.console import say, width
-from dryrig.cli.finish import json_option, store_option
+from dryrig.core.errors import InvalidInput
 
 
 @click.command()
@@ -15,42 +16,53 @@ from dryrig.cli.finish import json_option, store_option
 @click.argument("after", metavar="[B]", required=False)
 @json_option
 @click.option("--markdown", is_flag=True, help="Print the result as Markdown.")
-@click.option("--strict", is_flag=True, help="Also exit with 1 on a class change, a slowdown or a removed case.")
+@click.option(
+    "--strict",
+    is_flag=True,
+    help="Also exit with 1 on a class change, a confirmed slowdown, or a case that was removed or not run.",
+)
 @store_option
 def compare(
     before: str | None, after: str | None, as_json: bool, markdown: bool, strict: bool, store: str | None
 ) -> None:
-    """Say what changed from run A to run B, and whether it is chance.
+    """List what changed from run A to run B, and whether chance explains it.
 
-    Each is a run's folder, its name, `latest` (the default for B), or `latest~N` for the Nth run before that. With
-    neither, A is the newest earlier run of the same cases against the same target, and the report names both.
-
-    Exit status: 1 if there is a new failure that is not noise; else 3 if a case of B is undecided; else 0.
+    Each run is a folder, its name, `latest`, or `latest~N` for the Nth run before that. B defaults to `latest`. With no
+    arguments, A is the newest earlier run of the same cases against the same target.
 
     \b
     Example:
       dryrig compare latest~1 latest
+
+    \b
+    Exit status:
+      0  there is no new failure, although old ones may remain
+      1  there is a new failure that is not noise
+      2  bad usage, or no such run
+      3  B is unfinished or has an undecided case, or the runs share no case
     """
     import msgspec
 
     from dryrig.config import find_config
-    from dryrig.core.errors import InvalidInput
     from dryrig.history.flaky import compare_with_history
     from dryrig.reports.comparison import comparison_markdown, comparison_terminal
     from dryrig.runs.reader import latest_like, open_run
 
     if as_json and markdown:
-        raise click.UsageError("give --json or --markdown, not both")
+        raise click.UsageError("use --json or --markdown, not both")
     config = find_config()
     old = None if before is None else open_run(before, config.root)
     new = open_run("latest" if after is None else after, config.root)
     if old and after is None and old.path == new.path:
-        raise click.UsageError("A is the latest run, so give B too; with neither, it is compared with the one before")
-    if not (old := old or latest_like(new, config.root)):
+        raise click.UsageError("A is the latest run, so give B too, or give neither to compare it with the run before")
+    old = old or latest_like(new, config.root)
+    if not old:
         raise InvalidInput("there is no earlier run of these cases to compare with")
     comparison = compare_with_history(old, new, config, store)
     if as_json:
         click.echo(msgspec.json.encode(comparison))
+    elif markdown:
+        say(comparison_markdown(comparison).rstrip())
     else:
-        say(comparison_markdown(comparison).rstrip() if markdown else comparison_terminal(comparison, width()))
+        say(comparison_terminal(comparison, width()))
     sys.exit(1 if strict and comparison.has_drifted else comparison.exit_status)

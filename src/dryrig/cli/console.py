@@ -1,4 +1,4 @@
-"""Writing to the terminal. Colour is left out in pipes and under NO_COLOR."""
+"""Terminal output. Colour is left out in pipes and when NO_COLOR is set."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from dryrig.core.errors import SetupError
 from dryrig.core.text import printable
 
 
-class _Stream(io.FileIO):
-    """After a failed write the rest is dropped. Only a result that someone wanted, and does not get, is an error."""
+class _TolerantStream(io.FileIO):
+    """A stream that drops all output after a failed write. Only losing stdout while it has a reader is an error."""
 
     failed = False
 
@@ -32,28 +32,28 @@ class _Stream(io.FileIO):
 
 
 def guard_streams() -> None:
-    """So that `| head` neither cuts a run short nor changes its exit status, and no locale refuses a character."""
+    """Wrap stdout and stderr, so that neither `| head` nor an unencodable character can end a run."""
     for descriptor, name in ((1, "stdout"), (2, "stderr")):
         stream = getattr(sys, name)
         if stream is None:
             setattr(sys, name, open(os.devnull, "w", errors="ignore"))  # noqa: SIM115
         elif stream is getattr(sys, f"__{name}__"):
             stream.flush()
-            buffer = io.BufferedWriter(_Stream(descriptor, "w", closefd=False))
+            buffer = io.BufferedWriter(_TolerantStream(descriptor, "w", closefd=False))
             setattr(sys, name, io.TextIOWrapper(buffer, stream.encoding, "backslashreplace", line_buffering=True))
 
 
 def say(lines: str | Iterable[str], *, err: bool = False) -> None:
+    """Print a text, or several lines, to stdout or stderr."""
     text = lines if isinstance(lines, str) else "\n".join(lines)
-    encoding = (sys.stderr if err else sys.stdout).encoding or "utf-8"
-    text = text.encode(encoding, "backslashreplace").decode(encoding)
     click.echo(text, err=err, color=False if os.environ.get("NO_COLOR") else None)
 
 
 def warn(message: str) -> None:
+    """Print a note to stderr."""
     say(f"note: {printable(message)}", err=True)
 
 
 def width() -> int:
-    """In a pipe, lines are left whole, so that they can be searched."""
+    """Return the width to wrap lines to. In a pipe they are not wrapped, so that they can be searched."""
     return max(min(shutil.get_terminal_size().columns, 120), 40) if sys.stdout.isatty() else sys.maxsize

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import click
 
+from dryrig.cli.common_options import json_option, store_option
 from dryrig.cli.console import say, warn, width
-from dryrig.cli.finish import json_option, store_option
 
 
 @click.command()
@@ -17,14 +17,23 @@ from dryrig.cli.finish import json_option, store_option
     metavar="N",
     help="Read trends and flaky cases from the last N runs.",
 )
-@click.option("--target", metavar="NAME", help="Read them from the runs against this one.  [default: the last asked]")
-@click.option("--rebuild", is_flag=True, help="Index every run folder anew.")
+@click.option(
+    "--target",
+    metavar="NAME",
+    help="Read them for this target. A model's name or a pipeline's host also works.  [default: the last one used]",
+)
+@click.option(
+    "--rebuild",
+    is_flag=True,
+    help="Index every run folder again. The default store also drops runs whose folders are gone, and is replaced "
+    "if it is damaged.",
+)
 @json_option
 @store_option
 def history(last: int, target: str | None, rebuild: bool, as_json: bool, store: str | None) -> None:
     """List runs, trends, and flaky and regressed cases.
 
-    New run folders are indexed first, in SQLite unless a store is named.
+    New and changed run folders are first indexed in the store. A damaged folder is reported and left out.
 
     \b
     Example:
@@ -34,24 +43,24 @@ def history(last: int, target: str | None, rebuild: bool, as_json: bool, store: 
     import msgspec
 
     from dryrig.config import find_config
-    from dryrig.history.address import is_named
-    from dryrig.history.database import StoreError, open_store, peek_store
-    from dryrig.history.index import rebuilt
+    from dryrig.history.database import StoreError, find_store, open_store
+    from dryrig.history.index import rebuild_store
+    from dryrig.history.location import is_store_configured
     from dryrig.history.queries import read_history
     from dryrig.reports.history import history_terminal
-    from dryrig.runs.trends import History
+    from dryrig.runs.comparison.trends import History
 
     config = find_config()
     try:
-        if is_named(config, store) or (config.root / ".dryrig").exists():
-            opened = rebuilt(config, store, warn) if rebuild else open_store(config, store)
-            found = read_history(opened, config.root, window=last, target=target)
+        if is_store_configured(config, store) or (config.root / ".dryrig").exists():
+            opened = rebuild_store(config, store, warn) if rebuild else open_store(config, store)
+            result = read_history(opened, config.root, window=last, target=target)
         else:
-            # Looking in the wrong folder leaves nothing behind there.
-            found = History(store=peek_store(config).label, window=last)
+            # Running this in the wrong folder must not create a store there.
+            result = History(store=find_store(config).label, window=last)
     except StoreError as error:
         raise StoreError(f"{error}\nNothing is lost: the run folders are indexed once the store works.") from None
     if as_json:
-        click.echo(msgspec.json.encode(found))
+        click.echo(msgspec.json.encode(result))
     else:
-        say(history_terminal(found, width()))
+        say(history_terminal(result, width()))

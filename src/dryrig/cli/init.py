@@ -14,16 +14,25 @@ from dryrig.core.text import count, printable
 
 @click.command()
 @click.argument("folder", default=".", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--trust", is_flag=True, help="Also write a dryrig.toml that lets this folder's own code run unconfined.")
-@click.option("--cli", metavar="NAME[,NAME]", help="The agent CLIs to run the cases under. The first one reads FOLDER.")
+@click.option(
+    "--trust", is_flag=True, help="Also write a dryrig.toml that lets this folder's code run without the sandbox."
+)
+@click.option(
+    "--cli",
+    metavar="NAME[,NAME]",
+    help="The agent CLIs to run the cases under. FOLDER is loaded as the first one would load it.  [default: claude]",
+)
 def init(folder: Path, trust: bool, cli: str | None) -> None:
-    """Write starter cases for the plugin or project in FOLDER. Nothing is run or overwritten.
+    """Write starter cases for the plugin or project in FOLDER.
+
+    This writes tests/starter.dryrig.yaml, with a case for each hook, skill, command and agent. The cases pin the text
+    of skills, commands and agents. FOLDER defaults to the current folder. Nothing is run or overwritten.
 
     \b
     Example:
       dryrig init && dryrig run
     """
-    from dryrig.agents.registry import DEFAULT_CLI, adapter_for
+    from dryrig.agents.registry import DEFAULT_CLI, profile_for
     from dryrig.cases.starter import starter_cases, starter_text
     from dryrig.config import find_config
     from dryrig.files.documents import display_path
@@ -32,16 +41,16 @@ def init(folder: Path, trust: bool, cli: str | None) -> None:
     target = folder / "tests" / "starter.dryrig.yaml"
     if os.path.lexists(target):
         raise InvalidInput("already exists; move it away to write new starter cases", Place(display_path(target)))
-    existing = find_config(folder).file
-    if trust and existing and existing.parent == folder.absolute():
+    config_file = find_config(folder).file
+    if trust and config_file and config_file.parent == folder.absolute():
         raise InvalidInput(
-            'already exists; add `trusted = ["."]` to its [sandbox] table', Place(display_path(existing))
+            'already exists; add `trusted = ["."]` to its [sandbox] table', Place(display_path(config_file))
         )
-    names = list(dict.fromkeys(adapter_for(name.strip()).name for name in (cli or DEFAULT_CLI).split(",")))
+    names = list(dict.fromkeys(profile_for(name.strip()).name for name in (cli or DEFAULT_CLI).split(",")))
     cases = starter_cases(folder, warn, names[0])
     if names != [DEFAULT_CLI]:
-        named = {"cli": names if names[1:] else names[0]}
-        cases = [case | {kind: named | case[kind] for kind in ("hook", "agent") if kind in case} for case in cases]
+        cli_key = {"cli": names if len(names) > 1 else names[0]}
+        cases = [case | {kind: cli_key | case[kind] for kind in ("hook", "agent") if kind in case} for case in cases]
     with writing(target):
         target.parent.mkdir(exist_ok=True)
     write_whole(target, starter_text(cases).encode())
@@ -49,7 +58,7 @@ def init(folder: Path, trust: bool, cli: str | None) -> None:
     if trust:
         write_whole(
             folder / "dryrig.toml",
-            b'[sandbox]\n# This folder is our own code, so it runs unconfined.\ntrusted = ["."]\n',
+            b'[sandbox]\n# This folder is our own code, so it runs without the sandbox.\ntrusted = ["."]\n',
         )
         say(printable(f"Wrote {display_path(folder / 'dryrig.toml')}"))
     say("Run them with `dryrig run`, or with pytest.")

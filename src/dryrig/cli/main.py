@@ -1,4 +1,4 @@
-"""The `dryrig` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
+"""The `dryrig` command group. A subcommand imports what it needs only when it runs, so that `--help` is fast."""
 
 from __future__ import annotations
 
@@ -11,45 +11,42 @@ from typing import Any
 import click
 
 from dryrig.cli.console import guard_streams, say
-from dryrig.core.errors import DryrigError, InvalidInput, nearest
+from dryrig.core.errors import DryrigError, InvalidInput
 from dryrig.core.text import printable, shorten
+from dryrig.core.typos import nearest
 from dryrig.core.version import __version__
 
 INTERRUPTED = 130
-# Each stands in the module of its name, as `command` or under that name.
-_JOBS = {
+# The sections of `--help`. Each command is in the module of its name, under that name or as `command`.
+_SECTIONS = {
     "Test": ("audit", "run", "eval"),
     "Set up": ("demo", "init", "doctor", "schema"),
     "Saved runs": ("history", "compare", "rescore", "merge", "publish", "serve"),
     "Fixtures": ("capture", "sync"),
 }
-_COMMANDS = tuple(name for names in _JOBS.values() for name in names)
+_COMMANDS = tuple(name for names in _SECTIONS.values() for name in names)
 
 
-class _Commands(click.Group):
+class _LazyGroup(click.Group):
+    """A group that imports commands on demand, and turns every error into a message and an exit status."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
-            return None
-        module = importlib.import_module(f"dryrig.cli.{cmd_name}")
-        command: click.Command = getattr(module, "command", None) or getattr(module, cmd_name)
-        return command
+        return _load_command(cmd_name) if cmd_name in _COMMANDS else None
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
-        if args[0] not in _COMMANDS and not ctx.resilient_parsing and (meant := nearest(args[0], _COMMANDS)):
-            raise click.UsageError(f"No such command {args[0]!r}. Did you mean {meant!r}?", ctx)
+        if args[0] not in _COMMANDS and not ctx.resilient_parsing and (guess := nearest(args[0], _COMMANDS)):
+            raise click.UsageError(f"No such command {args[0]!r}. Did you mean {guess!r}?", ctx)
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for job, names in _JOBS.items():
-            found = [(name, self.get_command(ctx, name)) for name in names]
-            with formatter.section(job):
-                formatter.write_dl([(f"{name:7}", one.get_short_help_str(200)) for name, one in found if one])
+        for title, names in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{name:7}", _load_command(name).get_short_help_str(200)) for name in names])
 
     def main(self, *args: Any, **options: Any) -> Any:
-        _restart_in_utf8()
         guard_streams()
         try:
             try:
@@ -63,8 +60,9 @@ class _Commands(click.Group):
 
             if not isinstance(error, DryrigError) and os.environ.get("DRYRIG_TRACEBACK"):
                 raise
-            say(f"{click.style('error:', fg='red', bold=True)} {printable(Redactor().text(_cause(error)))}", err=True)
-            sys.exit(2 if isinstance(error, InvalidInput) else 3)
+            message = printable(Redactor().text(_describe_error(error)))
+            say(f"{click.style('error:', fg='red', bold=True)} {message}", err=True)
+            sys.exit(2 if isinstance(error, InvalidInput | RecursionError) else 3)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -73,39 +71,41 @@ class _Commands(click.Group):
             sys.exit(INTERRUPTED)
 
 
-def _restart_in_utf8() -> None:
-    """Under an ASCII locale Python cannot pass on an accent in a path or a command, which the agent CLIs can."""
-    is_the_program = f"/{sys.argv[0]}".endswith(("/dryrig", "/dryrig/__main__.py"))
-    if is_the_program and sys.getfilesystemencoding() == "ascii" and "-X" not in sys.orig_argv:
-        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+def _load_command(name: str) -> click.Command:
+    module = importlib.import_module(f"dryrig.cli.{name}")
+    command: click.Command = getattr(module, "command", None) or getattr(module, name)
+    return command
 
 
-def _cause(error: Exception) -> str:
+def _describe_error(error: Exception) -> str:
     if isinstance(error, DryrigError):
         return str(error)
+    if isinstance(error, RecursionError):
+        return "an input is nested too deeply; DRYRIG_TRACEBACK=1 shows where it was being read"
     if isinstance(error, MemoryError):
         return "out of memory"
-    if isinstance(error, FileNotFoundError) and not _has_current_folder():
+    if isinstance(error, FileNotFoundError) and not _current_folder_exists():
         return "the current folder no longer exists; change to one that does"
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return f"dryrig itself failed: {type(error).__name__}: {shorten(str(error))}; DRYRIG_TRACEBACK=1 shows where"
 
 
-def _has_current_folder() -> bool:
+def _current_folder_exists() -> bool:
     try:
         return bool(os.getcwd())
     except OSError:
         return False
 
 
-@click.group(
-    cls=_Commands,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="dryrig")
 def main() -> None:
     """Test an agent's hooks, skills and plugins, and LLM pipelines.
+
+    Wherever a command takes a run, give its folder, the folder's name, `latest`, or `latest~N` for the Nth run before
+    that. With --json, stdout is one JSON document; progress always goes to stderr. In a pipe, output has no colour and
+    lines are not wrapped. Set DRYRIG_TRACEBACK=1 to see the traceback of an internal error.
 
     \b
     Example:
@@ -114,8 +114,13 @@ def main() -> None:
       dryrig init && dryrig run
       dryrig run fixtures/ --url http://127.0.0.1:8000/dispatch
 
-    Exit status: 0 all passed; 1 a check failed; 2 bad usage or an invalid file; 3 nothing failed, but something could
-    not run or is undecided.
+    \b
+    Exit status:
+      0    everything passed
+      1    a check failed, or the audit found an error
+      2    bad usage, an invalid file, or no cases; nothing was run
+      3    nothing failed, but something could not run or is undecided
+      130  interrupted; finished trials are saved
     """
-    # A CI job that is cancelled ends as cleanly as Ctrl-C.
+    # Treat a cancelled CI job like Ctrl-C, so that it ends as cleanly.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

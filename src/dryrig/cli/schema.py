@@ -8,9 +8,9 @@ import click
 
 
 @click.command()
-@click.option("--config", "of_config", is_flag=True, help="The schema of dryrig.toml, in place of that of case files.")
-def schema(of_config: bool) -> None:
-    """Print a JSON Schema of case files, for editors.
+@click.option("--config", "for_config", is_flag=True, help="Print the schema of dryrig.toml instead.")
+def schema(for_config: bool) -> None:
+    """Print the JSON Schema of case files, for use in an editor.
 
     \b
     Example:
@@ -18,4 +18,4 @@ def schema(of_config: bool) -> None:
     """
     from dryrig.cases.schema import case_schema, config_schema
 
-    click.echo(json.dumps(config_schema() if of_config else case_schema(), indent=2))
+    click.echo(json.dumps(config_schema() if for_config else case_schema(), indent=2))

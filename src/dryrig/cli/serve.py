@@ -9,35 +9,35 @@ from pathlib import Path
 
 import click
 
+from dryrig.cli.common_options import fixture_folder_option, url_option
 from dryrig.cli.console import say, warn
 from dryrig.core.errors import InvalidInput
 
-_VARIABLE = "DRYRIG_SERVE_TOKEN"
+_TOKEN_VARIABLE = "DRYRIG_SERVE_TOKEN"
 
 
 @click.command()
 @click.option(
-    "--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="Listen here.  [default: a free port]"
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    metavar="N",
+    help="The port to listen on.  [default: a free port]",
 )
-@click.option("--url", metavar="URL", help="The pipeline to ask, in place of the configured one.")
-@click.option(
-    "--output",
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="DIR",
-    help="The folder for captured fixtures.  [default: the project's fixtures]",
-)
+@url_option
+@fixture_folder_option
 @click.option(
     "--allow-origin",
     "origins",
     multiple=True,
     metavar="ORIGIN",
-    help="Let a page at this origin use POST /query and POST /capture. May be repeated.",
+    help="Let a page at this origin call POST /query and POST /capture, with the token. May be repeated.",
 )
 def serve(port: int, url: str | None, output: Path | None, origins: tuple[str, ...]) -> None:
-    """Show runs on a local page, and capture fixtures there.
+    """Serve a local page for viewing runs and capturing fixtures.
 
-    It listens on 127.0.0.1 until Ctrl-C. Reading runs, asking the pipeline and capturing need a token: the one in the
-    printed link, or DRYRIG_SERVE_TOKEN if that is set.
+    The page shows runs, trends and comparisons. The server listens only on 127.0.0.1, until Ctrl-C. Every request needs
+    a token: the one in the printed link, which is new at each start, or DRYRIG_SERVE_TOKEN (16 characters or more).
 
     \b
     Example:
@@ -47,26 +47,28 @@ def serve(port: int, url: str | None, output: Path | None, origins: tuple[str, .
     from dryrig.config import find_config
     from dryrig.core.event_loop import run_to_end
     from dryrig.core.redaction import Redactor
-    from dryrig.web.access import Access
+    from dryrig.web.access import AccessPolicy
     from dryrig.web.capture import Capturer
-    from dryrig.web.server import application, listen
+    from dryrig.web.server import create_app, listen
 
-    config, chosen = find_config(), os.environ.get(_VARIABLE)
-    token = chosen or secrets.token_urlsafe(18)
-    access = Access(token, origins)
+    config, fixed_token = find_config(), os.environ.get(_TOKEN_VARIABLE)
+    token = fixed_token or secrets.token_urlsafe(18)
+    access = AccessPolicy(token, origins)
     capturer: Capturer | str
     try:
         capturer = Capturer(config, url=url, folder=output)
     except InvalidInput as error:
         if url is not None:
             raise
-        # Runs can be looked at without a pipeline, or without its key.
+        # Runs can still be viewed without a pipeline or its key.
         capturer = Redactor().text(str(error))
-        warn(f"queries are off: {capturer}")
+        warn(f"queries are disabled: {capturer}")
 
     def announce(origin: str) -> None:
-        say(f"Open {origin}/" if chosen else f"Open {origin}/#token={token}")
-        say(f"The token is that of {_VARIABLE}. Ctrl-C stops." if chosen else "The link holds the token. Ctrl-C stops.")
+        if fixed_token:
+            say([f"Open {origin}/", f"Sign in with the token in {_TOKEN_VARIABLE}. Press Ctrl-C to stop."])
+        else:
+            say([f"Open {origin}/#token={token}", "The link includes the token. Press Ctrl-C to stop."])
 
     with contextlib.suppress(KeyboardInterrupt):
-        run_to_end(listen(application(config, access, capturer), port, announce))
+        run_to_end(listen(create_app(config, access, capturer), port, announce))

@@ -8,26 +8,29 @@ from typing import TYPE_CHECKING
 
 import click
 
+from dryrig.cli.common_options import json_option, paths_argument, store_option
 from dryrig.cli.console import say, warn
-from dryrig.cli.finish import json_option, store_option
 
 if TYPE_CHECKING:
-    from dryrig.integrations.sync.model import Table
-    from dryrig.integrations.sync.record import Side
+    from dryrig.integrations.sync.state import FixtureTable, Side
 
 
 @click.command()
-@click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="[PATH]...")
+@paths_argument
 @click.option("--dry-run", is_flag=True, help="Show what would be done, and change nothing.")
-@click.option("--delete", is_flag=True, help="Delete what the other side has deleted since the last sync.")
-@click.option("--restore", is_flag=True, help="Copy that back instead.")
-@click.option("--use-file", multiple=True, metavar="ID", help="Make this fixture's row as its file is.")
-@click.option("--use-table", multiple=True, metavar="ID", help="Make this fixture's file as its row is.")
+@click.option("--delete", is_flag=True, help="Delete the fixtures that the other side has deleted since the last sync.")
+@click.option("--restore", is_flag=True, help="Copy those fixtures back to the side that deleted them.")
+@click.option(
+    "--use-file", multiple=True, metavar="ID", help="Make this fixture's row match its file. May be repeated."
+)
+@click.option(
+    "--use-table", multiple=True, metavar="ID", help="Make this fixture's file match its row. May be repeated."
+)
 @click.option(
     "--with",
-    "kind",
+    "backend",
     type=click.Choice(["sql", "xano"]),
-    help="Which table.  [default: xano if [xano] has fixtures_table, else sql]",
+    help="Where the table is.  [default: xano if [xano] sets fixtures_table and there is no --store, or else sql]",
 )
 @store_option
 @json_option
@@ -38,49 +41,56 @@ def sync(
     restore: bool,
     use_file: tuple[str, ...],
     use_table: tuple[str, ...],
-    kind: str | None,
+    backend: str | None,
     store: str | None,
     as_json: bool,
 ) -> None:
-    """Reconcile fixture files with their table.
+    """Sync fixture files with their table, in both directions.
 
-    A change on one side is copied to the other. A change on both is a conflict, which is shown and left alone.
+    A change on one side is copied to the other. A change on both is a conflict, which is shown and left alone. Nothing
+    is deleted unless you ask. With no PATH, it syncs the fixtures that `dryrig run` would run.
 
     \b
     Example:
       dryrig sync --dry-run
       dryrig sync --use-file find_investors_001
 
-    Exit status: 0 done; 1 a conflict or an unusable row remains; 2 bad usage or an invalid file; 3 a write failed.
+    \b
+    Exit status:
+      0  done
+      1  a conflict or an invalid row remains
+      2  bad usage or an invalid file
+      3  a write failed
     """
-    if delete and restore:
-        raise click.UsageError("give --delete or --restore, not both")
-    if both := sorted(set(use_file) & set(use_table)):
-        raise click.UsageError(f"{both[0]!r} is given to both --use-file and --use-table")
-    if store and kind == "xano":
-        raise click.UsageError("--store names a SQL database, so it does not go with --with xano")
-
     from dryrig.config import find_config
-    from dryrig.history.fixture_folder import never_run
-    from dryrig.integrations.sync.plan import Choices
+    from dryrig.history.fixture_folder import unread_folder_warning
+    from dryrig.integrations.sync.plan import SyncOptions
     from dryrig.integrations.sync.reconcile import reconcile
     from dryrig.integrations.sync.report import exit_status, sync_json, sync_lines
 
+    if delete and restore:
+        raise click.UsageError("use --delete or --restore, not both")
+    if both := sorted(set(use_file) & set(use_table)):
+        raise click.UsageError(f"{both[0]!r} is given to both --use-file and --use-table")
+    if store and backend == "xano":
+        raise click.UsageError("--store names a SQL database, so it cannot be used with --with xano")
+
     config = find_config()
-    table: Table
-    if kind == "xano" or (not kind and not store and config.settings.xano and config.settings.xano.fixtures_table):
-        from dryrig.integrations.sync.xano_table import XanoFixtures
+    xano = config.settings.xano
+    table: FixtureTable
+    if backend == "xano" or (not backend and not store and xano and xano.fixtures_table):
+        from dryrig.integrations.sync.xano_table import XanoFixtureTable
 
-        table = XanoFixtures(config)
+        table = XanoFixtureTable(config)
     else:
-        from dryrig.integrations.sync.sql_table import SqlTable
+        from dryrig.integrations.sync.sql_table import SqlFixtureTable
 
-        table = SqlTable(config, store, read_only=dry_run)
+        table = SqlFixtureTable(config, store, read_only=dry_run)
     winners: dict[str, Side] = {**dict.fromkeys(use_file, "file"), **dict.fromkeys(use_table, "table")}
-    choices = Choices(deleted="delete" if delete else "restore" if restore else "keep", winners=winners)
-    steps = reconcile(config, table, paths, choices, dry_run=dry_run)
-    new = next((step.file for step in steps if (step.action, step.side) == ("add", "file")), None)
-    if new and not paths and (warning := never_run(new.parent, config)):
+    options = SyncOptions(delete=delete, restore=restore, winners=winners, dry_run=dry_run)
+    steps = reconcile(config, table, paths, options)
+    new_file = next((step.file for step in steps if (step.action, step.side) == ("add", "file")), None)
+    if new_file and not paths and (warning := unread_folder_warning(new_file.parent, config)):
         warn(warning)
     if as_json:
         click.echo(sync_json(steps, table.name, dry_run=dry_run))

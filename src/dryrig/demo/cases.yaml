@@ -25,7 +25,7 @@
     - file_created: notes.txt
     - request_contains: off limits
 
-- id: the house rule lands, at the hook level
+- id: the house rule is delivered, at the hook level
   tags: [context]
   hook:
     plugin: plugin
@@ -35,7 +35,7 @@
     - hook_fired: SessionStart
     - request_contains: indent with tabs
 
-- id: the house rule lands, in the real Claude Code
+- id: the house rule is delivered, in the real Claude Code
   tags: [context]
   agent:
     prompt: format this file

@@ -1,1 +1,1 @@
-"""The index of runs, and the table of fixtures."""
+"""The SQL store: an index of run folders, the queries over it, and the gate that depends on them."""

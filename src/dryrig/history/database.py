@@ -1,8 +1,9 @@
-"""Opening the store, and bringing its schema up to date."""
+"""`Store`, a connection to the SQLite or PostgreSQL database, and its schema migrations."""
 
 from __future__ import annotations
 
 import contextlib
+import importlib
 import os
 import threading
 import urllib.parse
@@ -18,92 +19,92 @@ from dryrig.core.redaction import Redactor
 from dryrig.core.text import shorten
 from dryrig.files.documents import display_path
 from dryrig.files.storage import STATE_FOLDER, make_state_folder, open_private, writing
-from dryrig.history.address import VARIABLE, named_url
+from dryrig.history.location import STORE_VARIABLE, store_url
 
-# Every migration, oldest first. Knowing them spares a current store the import of Alembic.
+# All migrations, oldest first. With this list, opening an up-to-date store does not import Alembic.
 REVISIONS = ("0001",)
-# Not Alembic's default, which a team's own migrations may use in the same database.
+# Alembic's default name may be taken by a team's own migrations in the same database.
 VERSION_TABLE = "dryrig_schema_version"
 
-_CONNECT_SECONDS, _LOCK_SECONDS = 10, 120
+_CONNECT_TIMEOUT = 10
+_LOCK_TIMEOUT = 120
 _MIGRATION_LOCK = int.from_bytes(b"dryrig")
-_FORMS = "postgresql://USER:PASSWORD@HOST:PORT/DATABASE or sqlite:///FILE"
-# Alembic keeps the migration in progress in a global.
-_migrating = threading.Lock()
+_URL_FORMS = "postgresql://USER:PASSWORD@HOST:PORT/DATABASE or sqlite:///FILE"
+# Alembic keeps the running migration in a global, so only one thread may migrate at a time.
+_alembic_lock = threading.Lock()
 
 
 class StoreError(SetupError):
-    """The store is down, damaged or refuses."""
+    """Raised when the store is unreachable, is damaged, or rejects a statement."""
 
 
 class DamagedStore(StoreError):
-    """The SQLite file is no database, or a broken one."""
+    """Raised when the SQLite file is corrupt or is not a database."""
 
 
 class Store:
-    """Safe to share between threads. `label` names it without its password."""
+    """The database that holds the run index and the synced fixtures.
+
+    It is thread-safe and keeps no connection open. `label` is its name without the password.
+    """
 
     def __init__(self, url: sa.URL) -> None:
         self.is_sqlite = url.get_backend_name() == "sqlite"
         self.file = Path(url.database or "") if self.is_sqlite else None
-        self._passwords = [str(word) for word in (url.password, *url.normalized_query.get("password", ())) if word]
+        self._passwords = [str(text) for text in (url.password, *url.normalized_query.get("password", ())) if text]
         if self.is_sqlite:
             self.label = display_path(url.database or "")
-            options: dict[str, Any] = {"timeout": _LOCK_SECONDS, "isolation_level": None}
+            options: dict[str, Any] = {"timeout": _LOCK_TIMEOUT, "isolation_level": None}
         else:
             self.label = url.set(drivername="postgresql", query={}).render_as_string(hide_password=True)
-            options = {"connect_timeout": url.query.get("connect_timeout", _CONNECT_SECONDS), "client_encoding": "utf8"}
+            options = {"connect_timeout": url.query.get("connect_timeout", _CONNECT_TIMEOUT), "client_encoding": "utf8"}
         try:
             self._engine = sa.create_engine(url, connect_args=options, poolclass=sa.NullPool, hide_parameters=True)
         except ImportError:
             raise StoreError("a PostgreSQL store needs a driver: pip install 'dryrig[postgres]'") from None
         except (sa.exc.ArgumentError, ValueError):
-            raise InvalidInput(f"the store's URL has an option that cannot be used; write {_FORMS}") from None
+            raise InvalidInput(f"the store's URL has an invalid option; write {_URL_FORMS}") from None
 
     @contextlib.contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[sa.Connection]:
-        """Commits at the end, or else changes nothing. A fault of the database is raised as StoreError."""
+        """Yield a connection, and commit unless the block raises. A database error is raised as `StoreError`."""
         try:
             with self._engine.begin() as connection:
                 if self.is_sqlite:
-                    # A writer that takes its lock late is refused at once, in place of waiting its turn.
+                    # SQLite fails at once, instead of waiting, if a transaction has to upgrade to a write lock.
                     connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
                 else:
-                    connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{_LOCK_SECONDS}s'")
+                    connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{_LOCK_TIMEOUT}s'")
                 yield connection
         except sa.exc.SQLAlchemyError as error:
-            cause = str(getattr(error, "orig", None) or error)
-            forms = [form for word in self._passwords for form in (word, urllib.parse.quote(word, safe=""))]
-            cause = shorten(Redactor(credentials=forms).text(cause), 400)
-            if getattr(getattr(error, "orig", None), "sqlite_errorname", "") in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
-                advice = "`dryrig history --rebuild` replaces the project's own"
+            original = getattr(error, "orig", None) or error
+            encoded = [urllib.parse.quote(password, safe="") for password in self._passwords]
+            cause = shorten(Redactor(credentials=[*self._passwords, *encoded]).text(str(original)), 400)
+            if getattr(original, "sqlite_errorname", "") in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
+                advice = "if it is the project's default store, `dryrig history --rebuild` replaces it"
                 raise DamagedStore(f"the store {self.label} is damaged: {cause}; {advice}") from None
             raise StoreError(f"the store {self.label} cannot be used: {cause}") from None
 
     def insert(self, table: sa.Table) -> Any:
-        """An INSERT that has `on_conflict_do_update` and `on_conflict_do_nothing`, which both databases spell alike."""
-        if self.is_sqlite:
-            from sqlalchemy.dialects import sqlite
-
-            return sqlite.insert(table)
-        from sqlalchemy.dialects import postgresql
-
-        return postgresql.insert(table)
+        """Return an INSERT that supports `on_conflict_do_update` and `on_conflict_do_nothing`."""
+        return importlib.import_module(f"sqlalchemy.dialects.{self._engine.name}").insert(table)
 
     def exists(self) -> bool:
+        """Return whether the tables exist, without creating anything."""
         if self.file and not self.file.exists():
             return False
         with self.transaction(write=False) as connection:
             return self._is_current(connection) or sa.inspect(connection).has_table("dispatch_fixtures")
 
     def migrate(self) -> None:
+        """Create the tables or bring them up to date. Several processes may do this at once."""
         with self.transaction(write=False) as connection:
             if self._is_current(connection):
                 return
         from alembic import command
         from alembic.config import Config as AlembicConfig
 
-        with _migrating, self.transaction() as connection:
+        with _alembic_lock, self.transaction() as connection:
             if not self.is_sqlite:
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             if not self._is_current(connection):
@@ -117,27 +118,29 @@ class Store:
             return False
         version = connection.scalar(sa.select(sa.column("version_num")).select_from(sa.table(VERSION_TABLE)))
         if version is not None and version not in REVISIONS:
-            raise InvalidInput(f"the store {self.label} has schema {version}, of a newer dryrig; upgrade to open it")
+            raise InvalidInput(f"the store {self.label} has schema {version} from a newer dryrig; upgrade to open it")
         return bool(version == REVISIONS[-1])
 
 
-def default_file(config: Config) -> Path:
+def default_store_file(config: Config) -> Path:
+    """Return the path of the SQLite file that is used when no store is configured."""
     return config.root / STATE_FOLDER / "store.sqlite"
 
 
-def peek_store(config: Config, url: str | None = None) -> Store:
-    """The store at `url`, $DRYRIG_STORE or `[store] url`, or else the project's own. Nothing is created or reached."""
-    if named := named_url(config, url):
-        return Store(_parsed(named, Path.cwd() if url or os.environ.get(VARIABLE) else config.root))
-    return Store(sa.URL.create("sqlite", database=str(default_file(config))))
+def find_store(config: Config, url: str | None = None) -> Store:
+    """Return the store at `url`, or the configured or default one, without connecting to it or creating it."""
+    if text := store_url(config, url):
+        base = Path.cwd() if url or os.environ.get(STORE_VARIABLE) else config.root
+        return Store(_parse_url(text, base))
+    return Store(sa.URL.create("sqlite", database=str(default_store_file(config))))
 
 
 def open_store(config: Config, url: str | None = None) -> Store:
-    """The same, ready for use. It holds no connection open."""
-    store = peek_store(config, url)
-    if store.file == default_file(config):
+    """Return the same store as `find_store`, created and migrated."""
+    store = find_store(config, url)
+    if store.file == default_store_file(config):
         make_state_folder(config.root)
-        # SQLite would make it with the umask's mode. Its journal takes the mode of this file.
+        # SQLite would create the file with the umask's permissions. Its journal copies them from this file.
         with writing(store.file):
             if not store.file.exists():
                 os.close(open_private(store.file, os.O_RDONLY | os.O_CREAT))
@@ -148,12 +151,12 @@ def open_store(config: Config, url: str | None = None) -> Store:
     return store
 
 
-def _parsed(text: str, base: Path) -> sa.URL:
-    """No error repeats the URL, since one that cannot be parsed cannot be redacted."""
+def _parse_url(text: str, base: Path) -> sa.URL:
+    """Parse a store's URL. Errors never quote it, because a malformed URL cannot be redacted."""
     try:
         url = sa.make_url(text.strip())
     except (sa.exc.ArgumentError, ValueError):
-        raise InvalidInput(f"the store's URL cannot be read; write {_FORMS}") from None
+        raise InvalidInput(f"the store's URL is not valid; write {_URL_FORMS}") from None
     kind = url.drivername.partition("+")[0]
     if kind in ("postgres", "postgresql"):
         if "@" in f"{url.host}{url.database}":
@@ -161,4 +164,4 @@ def _parsed(text: str, base: Path) -> sa.URL:
         return url.set(drivername="postgresql+psycopg")
     if kind == "sqlite" and url.database not in (None, "", ":memory:") and not url.host:
         return sa.URL.create("sqlite", database=str(base / str(url.database)))
-    raise InvalidInput(f"the store is PostgreSQL or a SQLite file; write {_FORMS}")
+    raise InvalidInput(f"the store must be PostgreSQL or a SQLite file; write {_URL_FORMS}")

@@ -1,4 +1,4 @@
-"""Where a new fixture's file goes, whether it was captured or came from the table."""
+"""The folder for a new fixture, whether it was captured or synced from the table."""
 
 from __future__ import annotations
 
@@ -10,18 +10,18 @@ from dryrig.config import Config
 from dryrig.files.documents import display_path
 
 
-def folder_for_new(config: Config, given: Sequence[Path] = ()) -> Path:
-    """The first of those given, or else of those that `dryrig run` reads."""
-    usual = config.root / "fixtures"
-    return Path(os.path.realpath(next((path for path in (*given, *_read_by_run(config)) if path.is_dir()), usual)))
+def new_fixture_folder(config: Config, paths: Sequence[Path] = ()) -> Path:
+    """Return the first folder in `paths`, or else the first that `dryrig run` reads, or else `fixtures/`."""
+    folders = (path for path in (*paths, *_default_paths(config)) if path.is_dir())
+    return Path(os.path.realpath(next(folders, config.root / "fixtures")))
 
 
-def never_run(folder: Path, config: Config) -> str:
-    """A warning, if a fixture in `folder` would silently be left out of every run."""
-    if any(Path(os.path.realpath(folder)).is_relative_to(path) for path in _read_by_run(config)):
+def unread_folder_warning(folder: Path, config: Config) -> str:
+    """Return a warning if `dryrig run` would not find a fixture in `folder`, and otherwise an empty string."""
+    if any(Path(os.path.realpath(folder)).is_relative_to(path) for path in _default_paths(config)):
         return ""
-    return f"`dryrig run` does not read {display_path(folder)} unless it is named; add it to `paths` in dryrig.toml"
+    return f"`dryrig run` does not read {display_path(folder)} by default; add it to `paths` in dryrig.toml"
 
 
-def _read_by_run(config: Config) -> list[Path]:
+def _default_paths(config: Config) -> list[Path]:
     return [config.resolve(path) for path in config.settings.paths or ("fixtures", "docs/fixtures")]

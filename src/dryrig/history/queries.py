@@ -1,8 +1,9 @@
-"""Reading the index: the runs, their trends, and the cases that waver or broke."""
+"""Queries over the index: the runs, their trends, and the cases that are flaky, broken or stable."""
 
 from __future__ import annotations
 
 import functools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -10,77 +11,141 @@ from typing import Any
 
 import msgspec
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from dryrig.cases.case import MEASURING_KEYS
-from dryrig.core.errors import InvalidInput, unknown
+from dryrig.core.errors import InvalidInput
+from dryrig.core.typos import unknown
 from dryrig.history.database import Store
 from dryrig.history.index import index_runs
 from dryrig.history.tables import harness_results, harness_runs
+from dryrig.runs.comparison.trends import CaseRecord, History, RunEntry, Trends, as_broken, as_flaky, as_regressed
 from dryrig.runs.reader import SavedRun, run_folders
 from dryrig.runs.scopes import Scope
 from dryrig.runs.targets import Target
-from dryrig.runs.trends import History, RunEntry, Sighting, Trends, breakage, flakiness, regression
 
-WINDOW = 30
+# Each case's records, oldest first.
+_Records = dict[str, list[CaseRecord]]
 
 
 def read_history(
-    store: Store, project: Path, *, window: int = WINDOW, target: str | None = None, before: SavedRun | None = None
+    store: Store, project: Path, *, window: int = 30, target: str | None = None, before: SavedRun | None = None
 ) -> History:
-    """Indexes the project's new runs first. With `before`, only what came earlier than that run is read.
+    """Index the project's new runs, and return its history.
 
-    A case that passes on one target and fails on another is not flaky, so one is read: by default, the last asked.
+    Args:
+        store: The store to update and read.
+        project: The folder that holds `.dryrig`.
+        window: How many recent runs the trends and cases are read from.
+        target: The target to read them for; by default, the one used last. Only one is read, because a case that
+            passes on one target and fails on another is not flaky.
+        before: If given, only earlier runs are read, and the target is this run's.
     """
     folders = {path.name: path for path in run_folders(project)}
-    problems = index_runs(store, folders.values())
-    runs = [
-        msgspec.structs.replace(run, run_dir=str(folders[run.id]).encode(errors="replace").decode())
-        if run.id in folders
-        else run
-        for run in _marking_partial(indexed_runs(store))
-    ]
-    asked = before.target if before else _chosen_target(runs, target)
+    damaged = index_runs(store, folders.values())
+    run_dirs = {name: str(path).encode(errors="replace").decode() for name, path in folders.items()}
+    runs = [replace(run, run_dir=run_dirs.get(run.id)) for run in _mark_partial(indexed_runs(store))]
+    chosen = before.target if before else _find_target(runs, target)
     if before:
-        itself, start = {before.name, *before.plan.merged}, (before.result.started_at, before.name)
-        runs = [run for run in runs if (run.started_at, run.id) < start and itself.isdisjoint((run.id, *run.merged))]
-    counted = standing(runs)
-    past = _past_of_cases(store, counted, asked, window)
+        own_names, start = {before.name, *before.plan.merged}, (before.result.started_at, before.name)
+        runs = [run for run in runs if (run.started_at, run.id) < start and own_names.isdisjoint((run.id, *run.merged))]
+    counted = without_merged_parts(runs)
+    records = _recent_records(store, counted, chosen, window)
     if not before:
-        past = _without_removed(store, counted, past)
-    flaky = {name: found for name, its in past.items() if (found := flakiness(name, its))}
-    regressed = (broke for name, its in past.items() if (broke := regression(name, its, is_flaky=name in flaky)))
-    broken = (unmet for name, its in past.items() if (unmet := breakage(name, its, is_flaky=name in flaky)))
-    order = {run.id: position for position, run in enumerate(runs)}
+        records = _without_removed_cases(store, counted, records)
+
+    flaky = {key: case for key in records if (case := as_flaky(key, records[key]))}
+    regressed = filter(None, (as_regressed(key, records[key], is_flaky=key in flaky) for key in records))
+    broken = filter(None, (as_broken(key, records[key], is_flaky=key in flaky) for key in records))
+    position = {run.id: index for index, run in enumerate(runs)}
     return History(
         store=store.label,
         window=window,
-        target=asked.name,
-        target_parts=asked,
+        target=chosen.name,
+        target_parts=chosen,
         runs=tuple(runs),
-        trends=_trends(_recent(counted, asked, window)),
+        trends=_trends(_recent_runs(counted, chosen, window)),
         flaky=tuple(sorted(flaky.values(), key=lambda case: (-case.flips - case.mixed_runs, case.id))),
         regressed=tuple(sorted(regressed, key=lambda case: (case.runs, case.id))),
-        broken=tuple(sorted(broken, key=lambda case: (-order[case.since], case.flaky, case.id))),
-        notes=tuple(f"left out: {problem}" for problem in problems),
+        broken=tuple(sorted(broken, key=lambda case: (-position[case.since], case.flaky, case.id))),
+        notes=tuple(f"left out: {problem}" for problem in damaged),
     )
 
 
-def _marking_partial(runs: Sequence[RunEntry]) -> Iterator[RunEntry]:
-    """A run that was given paths is partial if the last whole one had those paths, and more cases."""
-    whole: dict[bool, tuple[Scope, int]] = {}
+def indexed_runs(store: Store) -> list[RunEntry]:
+    """Return all runs in the store, oldest first. A merged run comes after its parts."""
+    with store.transaction(write=False) as connection:
+        rows = connection.execute(sa.select(harness_runs)).all()
+    starts = {row.name: row.started_at for row in rows}
+
+    def latest_start(row: sa.Row[Any]) -> tuple[datetime, str]:
+        return max(starts.get(name, row.started_at) for name in (row.name, *row.summary["merged"])), row.name
+
+    return [_run_entry(row) for row in sorted(rows, key=latest_start)]
+
+
+def without_merged_parts(runs: Sequence[RunEntry]) -> list[RunEntry]:
+    """Drop the runs that a merged run replaces: its parts, and other merges that add nothing to them."""
+    covered: set[str] = set()
+    kept_merges = set()
+    for run in sorted((run for run in runs if run.merged), key=lambda run: (len(run.merged), run.id), reverse=True):
+        if not covered.issuperset(run.merged):
+            kept_merges.add(run.id)
+            covered.update(run.merged)
+    return [run for run in runs if run.id not in covered and (run.id in kept_merges or not run.merged)]
+
+
+def peak_stable_cases(store: Store, runs: Sequence[RunEntry], *, streak: int, enough: int) -> int:
+    """Return the most cases that were ever stable at once, stopping when there are `enough`.
+
+    A case is stable after passing `streak` runs in a row with the same input and class. Taking the peak means that no
+    regression, however wide or long, turns blocking off again.
+    """
+    streaks: dict[str, tuple[object, int]] = {}
+    stable: set[str] = set()
+    peak = 0
+    for records in _records_by_run(store, runs):
+        for case_id, record in records.items():
+            state = (record.input_fingerprint, record.route)
+            previous_state, length = streaks.get(case_id, (state, 0))
+            length = length + 1 if state == previous_state else 1
+            if record.outcome != "pass" or record.mixed:
+                length = 0
+            streaks[case_id] = state, length
+            if length >= streak:
+                stable.add(case_id)
+            else:
+                stable.discard(case_id)
+        peak = max(peak, len(stable))
+        if peak >= enough:
+            break
+    return peak
+
+
+def _run_entry(row: sa.Row[Any]) -> RunEntry:
+    # A row from an older dryrig has no `target_parts`, and its target is a pipeline.
+    fields = {"target_parts": {"pipeline": row.summary.get("target", "")}, **row.summary}
+    fields |= {"id": row.name, "started_at": row.started_at.isoformat(), "finished": row.finished}
+    return msgspec.convert(fields, RunEntry)
+
+
+def _mark_partial(runs: Sequence[RunEntry]) -> Iterator[RunEntry]:
+    """Set `partial` on each run. One that was given paths is partial if the last whole run had those and more cases."""
+    # For scripted and for live runs: the scope and the size of the last whole one.
+    last_whole: dict[bool, tuple[Scope, int]] = {}
     for run in runs:
         partial = ""
         if run.scope:
             size = sum(run.counts.values())
-            wider, its_size = whole.get(run.scope.live, (run.scope, size))
-            partial = run.scope.partial_beside(wider) if size < its_size else run.scope.partial
+            whole_scope, whole_size = last_whole.get(run.scope.live, (run.scope, size))
+            partial = run.scope.partial_beside(whole_scope) if size < whole_size else run.scope.partial
             if not partial:
-                whole[run.scope.live] = run.scope, size
-        yield msgspec.structs.replace(run, partial=partial)
+                last_whole[run.scope.live] = run.scope, size
+        yield replace(run, partial=partial)
 
 
-def _chosen_target(runs: Sequence[RunEntry], name: str | None) -> Target:
-    """The last asked, or the last of this name. What that run did not use is taken from the runs before it."""
+def _find_target(runs: Sequence[RunEntry], name: str | None) -> Target:
+    """Return the last target with this name, or the last of all. Parts that it lacks come from earlier runs."""
     targets = list({run.target: run.target_parts for run in reversed(runs) if run.target}.values())
     if not name:
         return Target().completed(targets)
@@ -91,96 +156,72 @@ def _chosen_target(runs: Sequence[RunEntry], name: str | None) -> Target:
     raise InvalidInput(unknown("target", name, sorted(target.name for target in targets)))
 
 
-def _recent(runs: Sequence[RunEntry], target: Target, window: int) -> list[RunEntry]:
+def _recent_runs(runs: Sequence[RunEntry], target: Target, window: int) -> list[RunEntry]:
     return [run for run in runs if target.includes(run.target_parts)][-window:]
 
 
-def _past_of_cases(store: Store, runs: Sequence[RunEntry], target: Target, window: int) -> dict[str, list[Sighting]]:
-    """A case depends on only a part of the target, so a new version of a CLI leaves a fixture its past."""
+def _recent_records(store: Store, runs: Sequence[RunEntry], target: Target, window: int) -> _Records:
+    """Return each case's records on the part of the target that it uses, so a new CLI keeps a fixture's history."""
 
     @functools.cache
     def runs_for(kind: str) -> set[str]:
-        return {run.id for run in _recent(runs, target.for_kind(kind), window)}
+        return {run.id for run in _recent_runs(runs, target.for_kind(kind), window)}
 
     wanted = runs_for("pipeline") | runs_for("hook") | runs_for("agent")
-    past: dict[str, list[Sighting]] = {}
-    for seen in sightings(store, [run for run in runs if run.id in wanted]):
-        for name, sighting in seen.items():
-            if sighting.run in runs_for(sighting.kind):
-                past.setdefault(name, []).append(sighting)
-    return past
+    by_case: _Records = defaultdict(list)
+    for records in _records_by_run(store, [run for run in runs if run.id in wanted]):
+        for case_id, record in records.items():
+            if record.run in runs_for(record.kind):
+                by_case[case_id].append(record)
+    return by_case
 
 
-def _without_removed(
-    store: Store, runs: Sequence[RunEntry], past: dict[str, list[Sighting]]
-) -> dict[str, list[Sighting]]:
-    """A case is gone if the last run that would have held it does not."""
+def _without_removed_cases(store: Store, runs: Sequence[RunEntry], by_case: _Records) -> _Records:
+    """Drop each case that is missing from the last run whose scope would have included it."""
 
     @functools.cache
-    def cases_after(name: str) -> set[str] | None:
-        position, scope = next((position, run.scope) for position, run in enumerate(runs) if run.id == name)
-        for later in reversed(runs[position + 1 :]):
-            if later.finished and later.scope and later.scope.covers(scope or Scope()):
+    def later_cases(run_id: str) -> set[str] | None:
+        index = [run.id for run in runs].index(run_id)
+        for later in reversed(runs[index + 1 :]):
+            if later.finished and later.scope and later.scope.covers(runs[index].scope or Scope()):
                 query = sa.select(harness_results.c.case_id).where(harness_results.c.run == later.id)
                 with store.transaction(write=False) as connection:
                     return set(connection.scalars(query))
         return None
 
-    return {name: its for name, its in past.items() if (held := cases_after(its[-1].run)) is None or name in held}
+    return {
+        case_id: records
+        for case_id, records in by_case.items()
+        if (present := later_cases(records[-1].run)) is None or case_id in present
+    }
 
 
-def indexed_runs(store: Store) -> list[RunEntry]:
-    """Oldest first, and a merged run after its parts."""
-    with store.transaction(write=False) as connection:
-        rows = connection.execute(sa.select(harness_runs)).all()
-    starts = {row.name: row.started_at for row in rows}
+def _records_by_run(store: Store, runs: Sequence[RunEntry]) -> Iterator[dict[str, CaseRecord]]:
+    """Yield each run's records by case, without trials that an earlier run already had, as a shard and its merge do.
 
-    def age(row: sa.Row[Any]) -> tuple[datetime, str]:
-        return max(starts.get(name, row.started_at) for name in (row.name, *row.summary["merged"])), row.name
-
-    return [_entry(row) for row in sorted(rows, key=age)]
-
-
-def _entry(row: sa.Row[Any]) -> RunEntry:
-    """In a row that an older dryrig wrote, the target is only a pipeline."""
-    fields = {"target_parts": {"pipeline": row.summary.get("target", "")}, **row.summary}
-    fields |= {"id": row.name, "started_at": row.started_at.isoformat(), "finished": row.finished}
-    return msgspec.convert(fields, RunEntry)
-
-
-def standing(runs: Sequence[RunEntry]) -> list[RunEntry]:
-    """Without the runs that a merged one stands for: its parts, and other merges of no more than those."""
-    covered: set[str] = set()
-    kept = set()
-    for run in sorted((run for run in runs if run.merged), key=lambda run: (len(run.merged), run.id), reverse=True):
-        if not covered.issuperset(run.merged):
-            kept.add(run.id)
-            covered.update(run.merged)
-    return [run for run in runs if run.id not in covered and (run.id in kept or not run.merged)]
-
-
-def sightings(store: Store, runs: Sequence[RunEntry]) -> Iterator[dict[str, Sighting]]:
-    """Run by run, what was newly seen of each case. A run in which nothing was decided says nothing of any case."""
-    column = harness_results.c
-    # The trials of a case that measures differ in their prompt or arm, so they are not expected to agree.
+    A run in which nothing passed or failed says nothing about any case, and is skipped.
+    """
+    results = harness_results.c
+    # The trials of a measuring case differ in their prompt or arm, so they are not expected to agree.
     mixed = sa.or_(
-        column.distinct_classes > 1,
-        sa.and_(column.passed_trials > 0, column.failed_trials > 0, column.kind.not_in(MEASURING_KEYS)),
+        results.distinct_classes > 1,
+        sa.and_(results.passed_trials > 0, results.failed_trials > 0, results.kind.not_in(MEASURING_KEYS)),
     )
-    query = sa.select(
-        *(column.case_id, column.evidence, column.outcome, column.class_observed),
-        *(mixed, column.fingerprint, column.input_fingerprint, column.failed_checks, column.kind, column.message),
-    ).where(column.run == sa.bindparam("name"), column.outcome != "skipped")
-    known: set[int] = set()
+    fields = results["fingerprint", "input_fingerprint", "failed_checks", "kind", "message"]
+    query = sa.select(results.case_id, results.evidence, results.outcome, results.class_observed, mixed, *fields)
+    query = query.where(results.run == sa.bindparam("name"), results.outcome != "skipped")
+    # Hashes take less memory than the strings, of which a long history has millions.
+    seen: set[int] = set()
     with store.transaction(write=False) as connection:
         for run in runs:
-            if run.counts["pass"] or run.counts["fail"]:
-                seen = {}
-                for row in connection.execute(query, {"name": run.id}).all():
-                    if (key := hash(row[:2])) not in known:
-                        known.add(key)
-                        seen[row[0]] = Sighting._make((run.id, *row[2:]))
-                yield seen
+            if not (run.counts["pass"] or run.counts["fail"]):
+                continue
+            records = {}
+            for case_id, evidence, *values in connection.execute(query, {"name": run.id}).all():
+                if (key := hash((case_id, evidence))) not in seen:
+                    seen.add(key)
+                    records[case_id] = CaseRecord(run.id, *values)
+            yield records
 
 
 def _trends(runs: Sequence[RunEntry]) -> Trends:

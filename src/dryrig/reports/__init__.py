@@ -1,1 +1,1 @@
-"""Results written for people and for other programs."""
+"""Reports of runs, comparisons and audits, for people and for other programs."""

@@ -1,55 +1,63 @@
-"""The files that `--output` writes."""
+"""The report files that `--output` writes."""
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from dryrig.files.storage import write_whole
-from dryrig.reports.html_report import html_chunks, partial_note
+from dryrig.reports.html.page import html_chunks
 from dryrig.reports.junit import junit_report
 from dryrig.reports.markdown import markdown_report
+from dryrig.reports.phrases import partial_notes
 from dryrig.runs.folder import RunFolder
 from dryrig.runs.results import RunResult
 from dryrig.runs.scopes import scope_of
 
-_FILES = (("results", "json"), ("summary", "md"), ("junit", "xml"), ("report", "html"))
-_TRIALS_START, _TRIALS_END = b',"trials":[', b"]}\n"
+_TRIALS_START = b',"trials":['
+_TRIALS_END = b"]}\n"
 
 
 def write_artifacts(run: RunResult, document: Path, trials: Iterable[bytes], folder: Path) -> list[Path]:
-    """`document` is the run's results.json."""
-    stamp = Path(run.run_dir).name
-    results, summary, junit, report = (folder / f"harness-{name}-{stamp}.{ending}" for name, ending in _FILES)
-    # The traces are streamed into the document, since all of them together may not fit in memory.
-    write_whole(results, _left_open(document), _TRIALS_START, _joined(trials), _TRIALS_END)
+    """Write the JSON, Markdown, JUnit and HTML reports to `folder`, and return their paths.
+
+    `document` is the run's results.json, and `trials` holds the JSON of each saved trial. The trials are streamed,
+    since together they may not fit in memory.
+    """
+    name = Path(run.run_dir).name
     partial = scope_of(RunFolder.open(document.parent).header.selection).partial
-    write_whole(summary, markdown_report(replace(run, notes=(*partial_note(partial), *run.notes))).encode())
+    # The length of the document without its closing brace, after which the trials are added.
+    length = document.stat().st_size - 1
+
+    results = folder / f"harness-results-{name}.json"
+    write_whole(results, _read_start(document, length), _TRIALS_START, _array_lines(trials), _TRIALS_END)
+    summary = folder / f"harness-summary-{name}.md"
+    write_whole(summary, markdown_report(replace(run, notes=(*partial_notes(partial), *run.notes))).encode())
+    junit = folder / f"harness-junit-{name}.xml"
     write_whole(junit, junit_report(run))
-    written = _trials_in(results, document.stat().st_size - 1 + len(_TRIALS_START))
-    write_whole(report, html_chunks(run, itertools.chain(_left_open(document), [b"}"]), written, partial=partial))
+    report = folder / f"harness-report-{name}.html"
+    saved_trials = _read_trials(results, offset=length + len(_TRIALS_START))
+    write_whole(report, html_chunks(run, _read_start(document, length + 1), saved_trials, partial=partial))
     return [results, summary, junit, report]
 
 
-def _left_open(document: Path) -> Iterator[bytes]:
-    """Without its closing brace."""
-    with document.open("rb") as stream:
-        left = document.stat().st_size - 1
-        while block := stream.read(min(left, 2**18)):
-            left -= len(block)
+def _read_start(file: Path, length: int) -> Iterator[bytes]:
+    with file.open("rb") as stream:
+        while block := stream.read(min(length - stream.tell(), 2**18)):
             yield block
 
 
-def _joined(trials: Iterable[bytes]) -> Iterator[bytes]:
-    """One on each line, so that they can be read back without parsing the whole."""
+def _array_lines(trials: Iterable[bytes]) -> Iterator[bytes]:
+    """Yield the items of a JSON array, one per line, so that they can be read back without parsing the file."""
     for index, trial in enumerate(trials):
-        yield from (b"," if index else b"", trial, b"" if trial.endswith(b"\n") else b"\n")
+        if index:
+            yield b","
+        yield trial.removesuffix(b"\n") + b"\n"
 
 
-def _trials_in(results: Path, start: int) -> Iterator[bytes]:
-    with results.open("rb", buffering=2**18) as lines:
-        lines.seek(start)
+def _read_trials(results: Path, offset: int) -> Iterator[bytes]:
+    with results.open("rb") as lines:
+        lines.seek(offset)
         yield from (line.removeprefix(b",") for line in lines if line != _TRIALS_END)

@@ -1,4 +1,4 @@
-"""A comparison of two runs, for a terminal and in Markdown."""
+"""The terminal and Markdown reports of a comparison of two runs."""
 
 from __future__ import annotations
 
@@ -8,21 +8,21 @@ from collections.abc import Iterator, Sequence
 import click
 
 from dryrig.core.text import count, printable
-from dryrig.reports.markdown import block, code
-from dryrig.reports.phrases import PAST_TENSE, duration
-from dryrig.reports.terminal import wrapped
-from dryrig.runs.changes import Change, Comparison, Drift, Side
+from dryrig.reports.markup import block, code
+from dryrig.reports.phrases import PAST_TENSE, duration, rerun_line
+from dryrig.reports.terminal import single_line, wrapped
+from dryrig.runs.changes import Change, Comparison, Drift, RunSummary
 
-_MOST_LISTED, _MOST_EXPLAINED = 30, 10
-_EDITS = {"input": "its input was edited", "checks": "its checks were edited", "": ""}
-_ADVICE = "Unconfirmed means too few trials to rule out chance. Run both with --trials 5 to settle it."
+_MAX_LISTED = 30
+_MAX_EXPLAINED = 10
+
+_Changes = Sequence[Change | Drift]
 
 
 def headline(comparison: Comparison) -> str:
-    """Holds no text of a user's or a model's. It says "no change" only if nothing at all is listed."""
-    added = "not run before" if comparison.before.partial else "added"
-    removed = "not run" if comparison.after.partial else "removed"
-    groups: list[tuple[Sequence[Change | Drift], str, str]] = [
+    """Return the counts of each kind of change. It needs no escaping, and says "no change" only if none is listed."""
+    added, removed = _membership_labels(comparison)
+    groups: list[tuple[_Changes, str, str]] = [
         (comparison.new_failures, "new failure", "new failures"),
         (comparison.fixes, "fix", "fixes"),
         (comparison.undecided, "undecided", "undecided"),
@@ -33,41 +33,45 @@ def headline(comparison: Comparison) -> str:
         (comparison.removed, removed, removed),
     ]
     parts = []
-    for is_noise, ending in ((False, ""), (True, " within noise")):
-        for changes, one, many in groups:
+    for is_noise, suffix in ((False, ""), (True, " within noise")):
+        for changes, singular, plural in groups:
             if number := sum((change.verdict == "noise") == is_noise for change in changes):
-                parts.append(f"{number:,} {one if number == 1 else many}{ending}")
+                parts.append(f"{number:,} {singular if number == 1 else plural}{suffix}")
     parts = parts or ["no change"]
-    parts += [f"{len(comparison.still_failing):,} still failing"] if comparison.still_failing else []
+    if comparison.still_failing:
+        parts.append(f"{len(comparison.still_failing):,} still failing")
     return f"{', '.join(parts)} ({count(comparison.compared, 'case')} compared)"
 
 
-def description(side: Side) -> str:
-    """What tells a run from its neighbours, beside its name."""
-    parts = [", ".join(f"{number:,} {PAST_TENSE[outcome]}" for outcome, number in side.counts.items() if number)]
-    parts += [f"partial ({side.partial})"] if side.partial else []
-    parts += [f"against {side.target}"] if side.target else []
+def description(run: RunSummary) -> str:
+    """Return a run's counts, scope and target."""
+    counts = ", ".join(f"{number:,} {PAST_TENSE[outcome]}" for outcome, number in run.counts.items() if number)
+    parts = (counts, run.partial and f"partial ({run.partial})", run.target and f"against {run.target}")
     return "; ".join(filter(None, parts)) or "no cases"
 
 
 def comparison_terminal(comparison: Comparison, width: int, *, explain: bool = True) -> Iterator[str]:
+    """Yield the lines of the terminal report. With `explain`, the first failures also show their cause."""
+
+    def dimmed(text: str) -> list[str]:
+        return [click.style(line, dim=True) for line in wrapped(single_line(text), width)]
+
     yield printable(f"From {comparison.before.name} to {comparison.after.name}")
-    for label, side in (("before:", comparison.before), ("after: ", comparison.after)):
-        yield from wrapped(printable(f"  {label} {description(side)}").replace("\n", "\\n"), width)
+    yield from wrapped(single_line(f"  before: {description(comparison.before)}"), width)
+    yield from wrapped(single_line(f"  after:  {description(comparison.after)}"), width)
     for title, colour, changes in sections(comparison):
         yield from ("", click.style(f"{title} ({len(changes):,})", fg=colour, bold=True))
         if shared := _shared_reason(changes):
-            yield from (click.style(line, dim=True) for line in wrapped(printable(f"  Each is {shared}"), width))
-        for position, change in enumerate(changes[:_MOST_LISTED]):
-            name, before, after, why = (printable(part).replace("\n", "\\n") for part in cells(change))
-            yield from wrapped(f"  {name}: {before} -> {after}", width)
-            if why and not shared:
-                yield from (click.style(line, dim=True) for line in wrapped(f"    {why}", width))
-            if explain and position < _MOST_EXPLAINED and changes is not comparison.added:
-                for line in printable(textwrap.indent(explanation(change), "    ")).splitlines():
-                    yield from wrapped(line, width)
-        if len(changes) > _MOST_LISTED:
-            yield f"  and {len(changes) - _MOST_LISTED:,} more; --json lists them all"
+            yield from dimmed(f"  Each is {shared}")
+        for index, change in enumerate(changes[:_MAX_LISTED]):
+            name, before, after, reason = cells(change)
+            yield from wrapped(single_line(f"  {name}: {before} -> {after}"), width)
+            if reason and not shared:
+                yield from dimmed(f"    {reason}")
+            if explain and index < _MAX_EXPLAINED and changes is not comparison.added:
+                yield from _explanation_lines(change, width)
+        if len(changes) > _MAX_LISTED:
+            yield f"  and {len(changes) - _MAX_LISTED:,} more; --json lists them all"
     yield ""
     for line in (*(f"Note: {note}" for note in comparison.notes), *advice(comparison)):
         yield from wrapped(printable(line), width)
@@ -75,10 +79,19 @@ def comparison_terminal(comparison: Comparison, width: int, *, explain: bool = T
     yield from (click.style(line, fg=colour, bold=True) for line in wrapped(headline(comparison), width))
 
 
+def _explanation_lines(change: Change | Drift, width: int) -> Iterator[str]:
+    if isinstance(change, Change) and change.rerun:
+        for line in printable(textwrap.indent(_cause(change), "    ")).splitlines():
+            yield from wrapped(line, width)
+        # A command is never wrapped, so that it can be copied.
+        yield textwrap.indent(rerun_line(change.rerun), "    ")
+
+
 def comparison_markdown(comparison: Comparison, *, level: int = 1) -> str:
-    """`level` is that of its first heading. Other people's text appears only as code."""
+    """Return the Markdown report, whose first heading has the given level."""
+    heading = "#" * level
     lines = [
-        f"{'#' * level} Changes: {headline(comparison)}",
+        f"{heading} Changes: {headline(comparison)}",
         "",
         f"From {code(comparison.before.name)} to {code(comparison.after.name)}.",
         "",
@@ -86,57 +99,81 @@ def comparison_markdown(comparison: Comparison, *, level: int = 1) -> str:
         f"- After: {code(description(comparison.after))}",
     ]
     for title, _, changes in sections(comparison):
-        lines += ["", f"{'#' * (level + 1)} {title} ({len(changes):,})", ""]
+        lines += ["", f"{heading}# {title} ({len(changes):,})", ""]
         if shared := _shared_reason(changes):
             lines += [f"Each is {code(shared)}.", ""]
-        for position, change in enumerate(changes[:_MOST_LISTED]):
-            name, before, after, why = cells(change)
-            ending = f", {code(why)}" if why and not shared else ""
-            lines.append(f"- {code(name)}: {code(before)} to {code(after)}{ending}")
-            if position < _MOST_EXPLAINED and changes is not comparison.added and (details := explanation(change)):
+        for index, change in enumerate(changes[:_MAX_LISTED]):
+            name, before, after, reason = cells(change)
+            suffix = f", {code(reason)}" if reason and not shared else ""
+            lines.append(f"- {code(name)}: {code(before)} to {code(after)}{suffix}")
+            if index < _MAX_EXPLAINED and changes is not comparison.added and (details := explanation(change)):
                 lines.append(textwrap.indent(block(details), "  "))
-        if len(changes) > _MOST_LISTED:
-            lines.append(f"- and {len(changes) - _MOST_LISTED:,} more")
+        if len(changes) > _MAX_LISTED:
+            lines.append(f"- and {len(changes) - _MAX_LISTED:,} more")
     for line in (*(f"Note: {code(note)}" for note in comparison.notes), *advice(comparison)):
         lines += ["", line]
     return "\n".join(lines) + "\n"
 
 
-def sections(comparison: Comparison) -> list[tuple[str, str | None, Sequence[Change | Drift]]]:
-    every: list[tuple[str, str | None, Sequence[Change | Drift]]] = [
+def sections(comparison: Comparison) -> list[tuple[str, str | None, _Changes]]:
+    """Return the title, terminal colour and changes of each section that is not empty."""
+    added, removed = _membership_labels(comparison)
+    all_sections: list[tuple[str, str | None, _Changes]] = [
         ("New failures", "red", comparison.new_failures),
         ("Undecided", "magenta", comparison.undecided),
         ("Class changes", "yellow", comparison.class_changes),
         ("Rate changes", "yellow", comparison.rate_changes),
         ("Latency drift", "yellow", comparison.latency_drift),
         ("Fixes", "green", comparison.fixes),
-        ("Not run before" if comparison.before.partial else "Added", None, comparison.added),
-        ("Not run" if comparison.after.partial else "Removed", None, comparison.removed),
+        (added.capitalize(), None, comparison.added),
+        (removed.capitalize(), None, comparison.removed),
     ]
-    return [section for section in every if section[2]]
+    return [(title, colour, changes) for title, colour, changes in all_sections if changes]
 
 
 def cells(change: Change | Drift) -> tuple[str, str, str, str]:
-    p_value = "" if change.p_value is None else f"p = {change.p_value:.2g}" if change.p_value >= 1e-4 else "p < 0.0001"
-    edit = _EDITS[change.edited] if isinstance(change, Change) else ""
-    why = ", ".join(filter(None, (change.reason, p_value, edit)))
-    why = f"{change.verdict}: {why}" if change.verdict else why
+    """Return a change's case, its state before and after, and its verdict with the reasons."""
     if isinstance(change, Drift):
-        return change.id or "(the whole run)", duration(change.before_ms), duration(change.after_ms), why
-    return change.id, change.before, change.after, why
+        return change.id or "(the whole run)", duration(change.before_ms), duration(change.after_ms), _reason(change)
+    return change.id, change.before, change.after, _reason(change)
 
 
 def explanation(change: Change | Drift) -> str:
+    """Return why a case does not pass and how to rerun it, or nothing for other changes."""
     if isinstance(change, Drift) or not change.rerun:
         return ""
-    return f"checks:   {', '.join(change.checks)}\n{change.message}\nrerun:    {change.rerun}"
+    return f"{_cause(change)}\n{rerun_line(change.rerun)}"
 
 
 def advice(comparison: Comparison) -> list[str]:
-    doubtful = (*comparison.new_failures, *comparison.class_changes)
-    return [_ADVICE] if any(change.verdict == "unconfirmed" for change in doubtful) else []
+    """Return advice on how to settle unconfirmed changes, if there are any."""
+    if any(change.verdict == "unconfirmed" for change in (*comparison.new_failures, *comparison.class_changes)):
+        return ["Unconfirmed means too few trials to rule out chance. Run both with --trials 5 to settle it."]
+    return []
 
 
-def _shared_reason(changes: Sequence[Change | Drift]) -> str:
-    reasons = {cells(change)[3] for change in changes}
-    return reasons.pop() if len(changes) > 1 == len(reasons) and changes[0].verdict else ""
+def _membership_labels(comparison: Comparison) -> tuple[str, str]:
+    """Return what to call the cases that are only in the later run, and those that are only in the earlier one."""
+    added = "not run before" if comparison.before.partial else "added"
+    removed = "not run" if comparison.after.partial else "removed"
+    return added, removed
+
+
+def _cause(change: Change) -> str:
+    return f"checks:   {', '.join(change.checks)}\n{change.message}"
+
+
+def _reason(change: Change | Drift) -> str:
+    parts = [change.reason]
+    if change.p_value is not None:
+        parts.append(f"p = {change.p_value:.2g}" if change.p_value >= 1e-4 else "p < 0.0001")
+    if isinstance(change, Change) and change.edited:
+        parts.append("its input was edited" if change.edited == "input" else "its checks were edited")
+    reason = ", ".join(filter(None, parts))
+    return f"{change.verdict}: {reason}" if change.verdict else reason
+
+
+def _shared_reason(changes: _Changes) -> str:
+    """Return the verdict and reason of several changes if all have the same, so that it is printed once."""
+    reasons = set(map(_reason, changes))
+    return reasons.pop() if len(changes) > 1 and len(reasons) == 1 and changes[0].verdict else ""

@@ -1,9 +1,8 @@
-"""The result as one JSON document. Its keys are a public contract: more may be added, none renamed."""
+"""The JSON report of a run. Its keys are a public contract: they may be added to, but never renamed."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -12,8 +11,11 @@ from dryrig.core.outcomes import CheckResult
 from dryrig.runs.results import RESULT_FORMAT, CaseResult, RunResult
 
 
-def json_chunks(run: RunResult) -> Iterator[bytes]:
-    """Case by case, so that a large run's document is never in memory at once."""
+def json_chunks(run: RunResult, extra: Mapping[str, object] = {}) -> Iterator[bytes]:
+    """Yield the document one case at a time, so that a large run's JSON is never all in memory.
+
+    `extra` adds top-level keys.
+    """
     summary: dict[Any, Any] = {
         **run.counts,
         "latency_ms": run.latency_ms,
@@ -34,28 +36,31 @@ def json_chunks(run: RunResult) -> Iterator[bytes]:
         "notes": run.notes,
         "command": run.command,
         "left_out": run.left_out,
-        "eval_cases": list(map(_case, run.eval_cases)),
+        "eval_cases": list(map(_case_json, run.eval_cases)),
         "summary": summary,
+        **extra,
     }
     yield msgspec.json.encode(head)[:-1] + b',"cases":['
     for index, case in enumerate(run.cases):
-        yield b","[index == 0 :] + msgspec.json.encode(_case(case))
+        separator = b"," if index else b""
+        yield separator + msgspec.json.encode(_case_json(case))
     yield b"]}"
 
 
-def _case(case: CaseResult) -> dict[str, Any]:
+def _case_json(case: CaseResult) -> dict[str, Any]:
     row = msgspec.structs.asdict(case)
     del row["rerun_arguments"]
     if case.command == "run":
-        for name in ("model", "rates", "matrix", "arms", "comparisons", "command"):
-            if name == "command" or not row[name]:
+        del row["command"]
+        for name in ("model", "rates", "matrix", "arms", "comparisons"):
+            if not row[name]:
                 del row[name]
-    row["checks"] = list(map(_check, case.checks))
+    row["checks"] = [check_json(check) for check in case.checks]
     if case.outcome != "pass":
         row["rerun"] = case.rerun
     return row
 
 
-@functools.lru_cache(maxsize=1024)
-def _check(check: CheckResult) -> msgspec.Raw:
-    return msgspec.Raw(msgspec.json.encode(dict(msgspec.structs.asdict(check), message=check.message)))
+def check_json(check: CheckResult) -> dict[str, Any]:
+    """Return a check's result as JSON data, with its message."""
+    return dict(msgspec.structs.asdict(check), message=check.message)

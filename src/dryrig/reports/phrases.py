@@ -116,6 +116,11 @@ def run_notes(run: RunResult) -> list[str]:
     return [*texts, *run.notes]
 
 
+def partial_notes(options: str) -> list[str]:
+    """Return the note for a run that `options` limited to a part of the suite, or nothing for a whole run."""
+    return [f"This is a partial run, limited to {options}"] if options else []
+
+
 def _case_list(ids: Sequence[str], description: str) -> str:
     return f"{count(len(ids), 'case')} {description}: {shorten(', '.join(ids), 120)}"
 

@@ -1,4 +1,4 @@
-"""A trace as text, one line for each thing that happened."""
+"""A trace as text, with one line for each event."""
 
 from __future__ import annotations
 
@@ -10,30 +10,34 @@ from dryrig.core import events
 from dryrig.core.text import printable, quote, shorten
 from dryrig.core.trace import Trace
 from dryrig.core.value_paths import shown
-from dryrig.reports.html_landings import Landing, is_unobserved, landings
+from dryrig.reports.deliveries import HookDelivery, find_deliveries, is_unobserved
 
-_MOST_LINES = 200
+_MAX_LINES = 200
 
 
 def timeline(trace: Trace) -> str:
-    lines, landed, numbers = [], landings(trace), itertools.count(1)
+    """Return the trace's events in order, followed by its notes."""
+    deliveries = find_deliveries(trace)
+    request_numbers = itertools.count(1)
+    lines = []
     for position, event in enumerate(trace.events):
         if isinstance(event, events.HookFiring):
-            effect = "; ".join(_effect(event, landed.get(position), trace))
-            words = f"hook {event.event} [{shorten(event.command, 60)}]: {effect or 'no effect'}"
+            effects = "; ".join(_describe_firing(event, deliveries.get(position), trace))
+            description = f"hook {event.event} [{shorten(event.command, 60)}]: {effects or 'no effect'}"
         elif isinstance(event, events.ModelRequest):
-            words = f"request {next(numbers)} ({event.kind})"
+            description = f"request {next(request_numbers)} ({event.kind})"
         else:
-            words = _words(event)
-        if words:
-            when = "" if isinstance(event, events.FileState) else f"{event.at_ms:.0f} ms"
-            lines.append(f"{when:>9}  {f'[{event.agent}] ' if event.agent else ''}{words}")
-    if len(lines) > _MOST_LINES:
-        lines[_MOST_LINES:] = [f"and {len(lines) - _MOST_LINES} more"]
+            description = _describe_event(event)
+        if description:
+            time = "" if isinstance(event, events.FileState) else f"{event.at_ms:.0f} ms"
+            agent = f"[{event.agent}] " if event.agent else ""
+            lines.append(f"{time:>9}  {agent}{description}")
+    if len(lines) > _MAX_LINES:
+        lines[_MAX_LINES:] = [f"and {len(lines) - _MAX_LINES} more"]
     return printable("\n".join([*lines, *(f"note: {note}" for note in trace.notes)]))
 
 
-def _words(event: events.Event) -> str:
+def _describe_event(event: events.Event) -> str:
     match event:
         case events.Prompt():
             return f"prompt {quote(event.text, 100)}"
@@ -48,7 +52,7 @@ def _words(event: events.Event) -> str:
         case events.HookSkip():
             return f"hook {event.event} not started: {event.reason}"
         case events.Exchange():
-            return f"{event.method} {shown(event.body, 100)}: {event.status or 'no answer'}"
+            return f"{event.method} {shown(event.body, 100)}: {event.status or 'no response'}"
         case events.StreamEvent():
             return f"event {shorten(event.name, 40)} {shown(event.data, 100)}"
         case events.FileState() if event.change != "unchanged":
@@ -56,7 +60,7 @@ def _words(event: events.Event) -> str:
     return ""
 
 
-def _effect(firing: events.HookFiring, landing: Landing | None, trace: Trace) -> Iterator[str]:
+def _describe_firing(firing: events.HookFiring, delivery: HookDelivery | None, trace: Trace) -> Iterator[str]:
     effect = firing.effect
     if firing.exit_code is not None:
         yield f"exit {firing.exit_code}"
@@ -67,15 +71,19 @@ def _effect(firing: events.HookFiring, landing: Landing | None, trace: Trace) ->
         "halted": effect.halted,
         "rewrote the input": effect.updated_input is not None,
     }
-    yield from (words for words, was_made in decisions.items() if was_made)
+    yield from (decision for decision, was_made in decisions.items() if was_made)
     if text := effect.model_text or effect.later_text:
-        if landing:
-            part = "" if landing.whole else "the start of "
-            yield f"the model gets {part}{quote(text, 80)} in request {landing.request}"
+        quoted = quote(text, 80)
+        if delivery and delivery.whole:
+            yield f"the model gets {quoted} in request {delivery.request}"
+        elif delivery:
+            yield f"the model gets the start of {quoted} in request {delivery.request}"
         elif "requests" in trace.observed:
-            yield f"no later request holds {quote(text, 80)}"
+            yield f"no later request contains {quoted}"
+        elif effect.model_text:
+            yield f"the model gets {quoted}"
         else:
-            yield f"the model gets {quote(text, 80)}{'' if effect.model_text else ' in a later turn'}"
+            yield f"the model gets {quoted} in a later turn"
     if effect.user_text:
         yield f"the user is shown {quote(effect.user_text, 80)}"
     yield from filter(None, (effect.crash, *effect.lost))

@@ -1,4 +1,4 @@
-"""What a comparison of two runs holds. It is plain data, and its JSON is the document of `compare --json`."""
+"""The result of comparing two runs. Encoded as JSON, it is the output of `dryrig compare --json`."""
 
 from __future__ import annotations
 
@@ -11,11 +11,16 @@ from dryrig.runs.results import Percentiles
 
 COMPARISON_FORMAT = 1
 
-# `confirmed`: chance does not explain it. `unconfirmed`: too few trials to tell. `noise`: the case varies this much.
-Verdict = Literal["confirmed", "unconfirmed", "noise"]
+# confirmed: chance does not explain the change. unconfirmed: there are too few trials to tell.
+# noise: the case is known to vary this much.
+ChangeVerdict = Literal["confirmed", "unconfirmed", "noise"]
+# Which part of a case was edited between the runs, if any.
+CaseEdit = Literal["", "input", "checks"]
 
 
-class Side(msgspec.Struct, frozen=True, kw_only=True):
+class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
+    """One of the two runs. `partial` holds the options or paths that limited it to a part of the suite."""
+
     name: str
     run_dir: str
     started_at: str
@@ -24,51 +29,55 @@ class Side(msgspec.Struct, frozen=True, kw_only=True):
     latency_ms: Percentiles
     cost_usd: float | None
     target: str = ""
-    # The options or paths with which it took only a part of the suite.
     partial: str = ""
 
 
 class Change(msgspec.Struct, frozen=True, kw_only=True):
-    """`before`, `after` and `reason` are short texts for people, and may hold a model's or a user's words."""
+    """A change in one case. `before`, `after` and `reason` are for people, and may hold a model's or a user's text."""
 
     id: str
     before: str
     after: str
-    verdict: Verdict | None = None
+    verdict: ChangeVerdict | None = None
     reason: str = ""
     # Corrected for the number of cases that were tested.
     p_value: float | None = None
-    # Whether the case itself differs between the runs.
-    edited: Literal["", "input", "checks"] = ""
-    # The checks that changed outcome, and for a case that does not pass, why and how to run it again.
+    edited: CaseEdit = ""
+    # The checks whose outcome changed. If the case does not pass, also the first one's message and a rerun command.
     checks: tuple[str, ...] = ()
     message: str = ""
     rerun: str = ""
 
 
 class Drift(msgspec.Struct, frozen=True, kw_only=True):
-    """Median latencies. `id` is empty for the run as a whole."""
+    """A change in median latency. `id` is the case's, or empty for the run as a whole."""
 
     id: str
     before_ms: float
     after_ms: float
-    verdict: Verdict
+    verdict: ChangeVerdict
     reason: str = ""
     p_value: float | None = None
 
+    @property
+    def is_confirmed_slowdown(self) -> bool:
+        return self.verdict == "confirmed" and self.after_ms > self.before_ms
+
 
 class Comparison(msgspec.Struct, frozen=True, kw_only=True):
+    """Everything that changed from one run to another."""
+
     format: int = COMPARISON_FORMAT
-    before: Side
-    after: Side
-    # How many cases both runs hold.
+    before: RunSummary
+    after: RunSummary
+    # The number of cases that are in both runs.
     compared: int
     new_failures: tuple[Change, ...] = ()
     fixes: tuple[Change, ...] = ()
-    # Cases that give no verdict now: errored, skipped or inconclusive.
+    # The cases that errored, were skipped or were inconclusive in the later run.
     undecided: tuple[Change, ...] = ()
     class_changes: tuple[Change, ...] = ()
-    # Rates of evals that moved, other than those listed above.
+    # Eval rates that moved, in cases that are not listed above.
     rate_changes: tuple[Change, ...] = ()
     latency_drift: tuple[Drift, ...] = ()
     added: tuple[Change, ...] = ()
@@ -78,34 +87,18 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def regressions(self) -> list[Change]:
+        """The new failures that are not noise."""
         return [change for change in self.new_failures if change.verdict != "noise"]
 
     @property
     def has_drifted(self) -> bool:
-        """Whether anything moved that fails no check."""
-        slower = any(one.verdict == "confirmed" and one.after_ms > one.before_ms for one in self.latency_drift)
-        return slower or bool(self.removed) or any(change.verdict != "noise" for change in self.class_changes)
+        """Whether a case was removed, slowed down or changed class. `--strict` fails on these."""
+        is_slower = any(drift.is_confirmed_slowdown for drift in self.latency_drift)
+        return is_slower or bool(self.removed) or any(change.verdict != "noise" for change in self.class_changes)
 
     @property
     def exit_status(self) -> int:
+        """1 for a regression, 3 if the comparison is undecided, and otherwise 0."""
         if self.regressions:
             return 1
         return 3 if self.undecided or not self.compared or not self.after.finished else 0
-
-
-class Flaky(msgspec.Struct, frozen=True, kw_only=True):
-    """A case that went back and forth while its input stayed the same."""
-
-    id: str
-    runs: int
-    # How often it differed from the run before, and in how many runs its own trials disagreed.
-    flips: int
-    mixed_runs: int
-    # Oldest first, for each run.
-    outcomes: tuple[Outcome, ...]
-    classes: tuple[str, ...]
-    # In how many separate spells it failed, and which checks.
-    failing_spells: int
-    failed_checks: tuple[str, ...] = ()
-    # The last run that held it.
-    latest: str = ""

@@ -1,1 +1,1 @@
-"""The local page."""
+"""The local web page of `dryrig serve`, and the capture of fixtures from live answers."""

@@ -1,4 +1,4 @@
-"""From a query to a fixture file: asking the pipeline, drafting the fixture, and saving it."""
+"""`Capturer`, which sends a query to the pipeline and turns the answer into a fixture file."""
 
 from __future__ import annotations
 
@@ -11,8 +11,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from dryrig.cases.discovery import LOCK_NAME, find_cases
 from dryrig.cases.fixtures import FixtureReader
 from dryrig.config import Config
@@ -21,12 +19,12 @@ from dryrig.core.redaction import MIN_SECRET_LENGTH, Redactor, secrets_in
 from dryrig.core.trace import Trace
 from dryrig.files.documents import check_size, display_path, parse_json
 from dryrig.files.storage import writing
-from dryrig.history.fixture_folder import folder_for_new, never_run
-from dryrig.pipelines.conversation import Conversation, replaying
+from dryrig.history.fixture_folder import new_fixture_folder, unread_folder_warning
+from dryrig.pipelines.conversation import send_turn
 from dryrig.pipelines.settings import pipeline_from
 from dryrig.pipelines.turns import read_turn
-from dryrig.runner.scoring import case_result
-from dryrig.runner.trial import scored
+from dryrig.reports.json_report import check_json
+from dryrig.runner.api import score_trace
 from dryrig.runs.results import CaseResult
 from dryrig.web.proposals import propose
 
@@ -35,89 +33,89 @@ UNREVIEWED = "unreviewed"
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 
 
-class Taken(InvalidInput):
-    """A case already has this id, or a file this name."""
+class IdInUse(InvalidInput):
+    """Raised when a case already has the id, or a file already has the name."""
 
 
 @dataclass(frozen=True)
-class Answer:
-    """`input` is as a fixture holds it. `mark` makes the fixture's id and thread its own."""
+class CapturedAnswer:
+    """A live answer and the fixture input that produced it. `suffix` makes the fixture's id and thread unique."""
 
     input: dict[str, Any]
     trace: Trace
-    mark: str
-    notes: tuple[str, ...]
+    suffix: str
 
 
 @dataclass(frozen=True)
-class Draft:
-    """`result` is how the answer fares under the fixture that was made from it."""
+class FixtureDraft:
+    """A fixture that is not saved yet. `result` is the score of its own answer, and `answer` is safe to show."""
 
     fixture: dict[str, Any]
     result: CaseResult
     notes: tuple[str, ...]
-    # The answer as it may be shown.
     answer: dict[str, Any]
 
-    def as_document(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, Any]:
+        """Return the document that `capture --json` and the HTTP API give."""
         return {
             "answer": self.answer,
             "fixture": self.fixture,
             "outcome": self.result.outcome,
-            "checks": [{**msgspec.structs.asdict(check), "message": check.message} for check in self.result.checks],
+            "checks": [check_json(check) for check in self.result.checks],
             "notes": self.notes,
         }
 
 
 class Capturer:
-    """Making one checks the pipeline's configuration."""
+    """Captures fixtures from one pipeline. Creating it validates the pipeline's configuration."""
 
     def __init__(self, config: Config, *, url: str | None = None, folder: Path | None = None) -> None:
         if not (url or config.settings.pipeline.url):
-            raise InvalidInput("there is no pipeline to ask: pass --url, or set `url` under [pipeline] in dryrig.toml")
+            raise InvalidInput(
+                "there is no pipeline to query: pass --url, or set `url` under [pipeline] in dryrig.toml"
+            )
         self._config, self.pipeline = config, pipeline_from(config, url)
-        self.folder = Path(os.path.abspath(folder)) if folder else folder_for_new(config)
+        self.folder = Path(os.path.abspath(folder)) if folder else new_fixture_folder(config)
         self.redactor = Redactor(self.pipeline.secrets, self.pipeline.credentials)
 
-    async def ask(self, given: dict[str, Any]) -> Answer:
-        """Makes the call that a replay would. Raises RunError if the answer is an error, or is not whole."""
-        mark = os.urandom(4).hex()
-        written = self._input(given, mark)
-        turn = read_turn(written)
-        self.pipeline.check_turn(turn)
-        async with replaying(self.pipeline) as replayer, Conversation(replayer, [turn]) as conversation:
-            trace = await conversation.ask(turn)
-        return Answer(written, trace, mark, (*trace.notes, *replayer.leftovers))
+    async def send(self, fields: dict[str, Any]) -> CapturedAnswer:
+        """Make the call that a replay would. Raises RunError if the answer is an error or is incomplete."""
+        suffix = os.urandom(4).hex()
+        fixture_input = self._build_input(fields, suffix)
+        return CapturedAnswer(fixture_input, await send_turn(self.pipeline, read_turn(fixture_input)), suffix)
 
-    def _input(self, given: dict[str, Any], mark: str) -> dict[str, Any]:
-        check_size(given, None)
-        query = given.get("query")
-        if not given or ("query" in given and not (isinstance(query, str) and query.strip())):
+    def _build_input(self, fields: dict[str, Any], suffix: str) -> dict[str, Any]:
+        check_size(fields, None)
+        query = fields.get("query")
+        if not fields or ("query" in fields and not (isinstance(query, str) and query.strip())):
             raise InvalidInput("the query is empty, or is not text")
-        if self.redactor.clean(given) != given or _names_a_secret(given):
+        if self.redactor.clean(fields) != fields or _has_secret_key(fields):
             raise InvalidInput(
-                "the input holds a secret or invalid text, which a fixture must not, so nothing was sent; "
-                "give a key as ${NAME} in `headers` or `body` under [pipeline]"
+                "the input holds a secret or invalid text, which must not be saved in a fixture, so nothing was sent; "
+                "pass a key as ${NAME} in `headers` or `body` under [pipeline]"
             )
-        written = {"query": None, "thread_id": f"captured-{mark}", "user_id": "harness-bot", **given}
-        if isinstance(given.get("thread_id"), str) and self.pipeline.settings.isolate:
-            # Fixtures with one thread_id are one conversation, and this answer had no earlier turns.
-            written["thread_id"] = f"{given['thread_id']}-{mark}"
+        fixture_input = {"query": None, "thread_id": f"captured-{suffix}", "user_id": "harness-bot", **fields}
+        if isinstance(fields.get("thread_id"), str) and self.pipeline.settings.isolate:
+            # Fixtures that share a thread_id form one conversation, and this answer had no earlier turns.
+            fixture_input["thread_id"] = f"{fields['thread_id']}-{suffix}"
         optional = ("query", "thread_id", "user_id")
-        return {key: value for key, value in written.items() if value is not None or key not in optional}
+        return {key: value for key, value in fixture_input.items() if value is not None or key not in optional}
 
-    def draft(self, answer: Answer, *, name: str | None = None, no_cards: bool = False) -> Draft:
+    def draft(self, answer: CapturedAnswer, *, name: str | None = None, no_cards: bool = False) -> FixtureDraft:
+        """Propose a fixture for an answer. Any assert that would hold a secret is left out."""
         trace, masked = answer.trace, self.redactor.clean
         proposal = propose(trace, read_turn(answer.input), self.pipeline.settings, no_cards=no_cards)
         asserts = {key: value for key, value in proposal.asserts.items() if masked([key, value]) == [key, value]}
         checks = [check for check in proposal.checks if masked(check) == check]
-        notes = [*proposal.notes, *answer.notes, *filter(None, [never_run(self.folder, self._config)])]
+        notes = [*proposal.notes, *trace.notes]
+        if warning := unread_folder_warning(self.folder, self._config):
+            notes.append(warning)
         if (asserts, checks) != (proposal.asserts, proposal.checks):
-            notes.append("an assert is left out, because the answer has a secret where it would look")
+            notes.append("an assert is left out, because it would contain a secret from the answer")
         route = asserts.get("classification.class")
         stem = re.sub(r"[^A-Za-z0-9_-]+", "_", route or "").strip("_-")[:60] or "captured"
         fixture = {
-            "id": name or f"{stem}_{answer.mark}",
+            "id": name or f"{stem}_{answer.suffix}",
             "description": f"Captured on {datetime.now(UTC):%Y-%m-%d}. Review the asserts, then remove the tag.",
             "tags": [UNREVIEWED],
             **({"class_expected": route} if route else {}),
@@ -125,39 +123,42 @@ class Capturer:
             "asserts": asserts,
             **({"checks": checks} if checks else {}),
         }
-        # Scored from the very text that is saved, by the reader that a run uses.
-        document = parse_json(_text(fixture), f"{fixture['id']}.json")
+        # Score the exact text that will be saved, through the same reader as a run.
+        document = parse_json(_fixture_text(fixture), f"{fixture['id']}.json")
         case = FixtureReader(lambda: self._config).read(document.data, self.folder, document, ())
-        result = case_result(case, {case.id: [scored(case, 1, trace)]})
-        return Draft(fixture, masked(result), masked(tuple(notes)), masked(_shown(trace)))
+        result = score_trace(case, trace)
+        return FixtureDraft(fixture, masked(result), masked(tuple(notes)), masked(_answer_json(trace)))
 
-    def check_name(self, name: str) -> None:
-        """Two cases with one id would stop every run."""
+    def check_id(self, name: str) -> None:
+        """Raise if `name` is not a valid and unused id. Two cases with one id would stop every run."""
         if not _ID.fullmatch(name) or self.redactor.text(name) != name:
-            raise InvalidInput("an id is a letter or digit, then up to 99 more of those, _, - and dots; and no secret")
+            raise InvalidInput(
+                "an id is a letter or digit followed by up to 99 letters, digits, _, - or ., and must hold no secret"
+            )
         if (file := self.folder / f"{name}.json").name == LOCK_NAME:
-            raise InvalidInput("this is the name of the lock, which no run reads as a fixture; choose another id")
+            raise InvalidInput("this is the name of the lock file, which no run reads as a fixture; choose another id")
         if os.path.lexists(file):
-            raise Taken("already exists, and is never overwritten; choose another id", Place(display_path(file)))
+            raise IdInUse("already exists, and is never overwritten; choose another id", Place(display_path(file)))
         for paths in ([], [self.folder]):
             try:
                 cases = find_cases(paths, self._config, lambda _: None)
             except InvalidInput:
-                continue  # There are no cases yet, or a run already says what is wrong with them.
-            if same := next((case for case in cases if case.id == name), None):
-                raise Taken(f"the id {name!r} is already used here; choose another", same.place)
+                continue  # There are no cases yet, or they are invalid, which a run will report.
+            if existing := next((case for case in cases if case.id == name), None):
+                raise IdInUse(f"the id {name!r} is already used here; choose another", existing.place)
 
-    def save(self, draft: Draft) -> Path:
+    def save(self, draft: FixtureDraft) -> Path:
+        """Write the fixture to a new file, and return its path."""
         file = self.folder / f"{draft.fixture['id']}.json"
         with writing(file):
             self.folder.mkdir(parents=True, exist_ok=True)
             try:
                 stream = file.open("x", encoding="utf-8")
             except FileExistsError:
-                raise Taken("already exists, and is never overwritten", Place(display_path(file))) from None
+                raise IdInUse("already exists, and is never overwritten", Place(display_path(file))) from None
             try:
                 with stream:
-                    stream.write(_text(draft.fixture))
+                    stream.write(_fixture_text(draft.fixture))
             except BaseException:
                 with contextlib.suppress(OSError):
                     file.unlink()
@@ -165,8 +166,8 @@ class Capturer:
         return file
 
 
-def _shown(trace: Trace) -> dict[str, Any]:
-    """Without the pieces of the stream, in which a secret could be split and so escape its mask."""
+def _answer_json(trace: Trace) -> dict[str, Any]:
+    """Return the answer without its stream events, across which a secret could be split and so escape masking."""
     return {
         "class": trace.route,
         "confidence": trace.fields["classification"].get("confidence") if trace.route else None,
@@ -177,14 +178,14 @@ def _shown(trace: Trace) -> dict[str, Any]:
     }
 
 
-def _text(fixture: dict[str, Any]) -> str:
+def _fixture_text(fixture: dict[str, Any]) -> str:
     return json.dumps(fixture, indent=2, ensure_ascii=False) + "\n"
 
 
-def _names_a_secret(value: Any) -> bool:
+def _has_secret_key(value: Any) -> bool:
     if isinstance(value, dict):
         texts = {name: item for name, item in value.items() if isinstance(item, str)}
         if any(len(secret) >= MIN_SECRET_LENGTH for secret in secrets_in(texts, is_input=True)):
             return True
         value = list(value.values())
-    return isinstance(value, list) and any(map(_names_a_secret, value))
+    return isinstance(value, list) and any(map(_has_secret_key, value))

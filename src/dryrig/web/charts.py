@@ -1,4 +1,4 @@
-"""The geometry of the trend charts. The template draws it as SVG."""
+"""The geometry of the trend charts. The overview template draws them as SVG."""
 
 from __future__ import annotations
 
@@ -7,35 +7,40 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from dryrig.reports.phrases import duration
-from dryrig.runs.trends import Trends
+from dryrig.runs.comparison.trends import Trends
 
 WIDTH, HEIGHT = 340, 124
 LEFT, _RIGHT, _TOP, _BOTTOM = 58, 8, 8, 8
 
 
-class Point(NamedTuple):
+class ChartPoint(NamedTuple):
+    """The value of one run."""
+
     x: float
     y: float
     run: str
     label: str
 
 
-class Line(NamedTuple):
+class ChartLine(NamedTuple):
+    """One series. `path` is SVG path data, with a gap for each run that has no value."""
+
     name: str
-    tone: str
-    # A run without the figure leaves a gap.
+    css_class: str
     path: str
-    points: list[Point]
+    points: list[ChartPoint]
 
 
 class Chart(NamedTuple):
+    """A line chart. Each tick is a y coordinate and its label."""
+
     title: str
     ticks: list[tuple[float, str]]
-    lines: list[Line]
+    lines: list[ChartLine]
 
 
 def trend_charts(trends: Trends) -> list[Chart]:
-    """Those for which some run has a figure."""
+    """Return the charts of pass rate, latency and cost, leaving out any that has no data."""
     latencies = [("p50", "accent", trends.p50_ms), ("p95", "error", trends.p95_ms)]
     charts = (
         _chart("Pass rate", trends.runs, [("", "pass", trends.pass_rate)], _percent, top=1.0),
@@ -46,7 +51,7 @@ def trend_charts(trends: Trends) -> list[Chart]:
 
 
 def _percent(share: float) -> str:
-    """Rounded down, so that only a run in which every case passed shows 100%."""
+    """Round down, so that only a run in which every case passed shows 100%."""
     return f"{math.floor(share * 1000 + 1e-6) / 10:g}%"
 
 
@@ -54,29 +59,30 @@ def _chart(
     title: str,
     runs: Sequence[str],
     series: Sequence[tuple[str, str, Sequence[float | None]]],
-    words: Callable[[float], str],
+    format_value: Callable[[float], str],
     top: float | None = None,
 ) -> Chart:
     highest = top or _round_above(max((value or 0 for _, _, values in series for value in values), default=0))
 
-    def height(value: float) -> float:
+    def y_of(value: float) -> float:
         return round(_TOP + (1 - value / highest) * (HEIGHT - _TOP - _BOTTOM), 1)
 
     lines = []
-    for name, tone, values in series:
+    for name, css_class, values in series:
         points, steps = [], []
         for index, value in enumerate(values):
             if value is not None:
-                along = index / (len(runs) - 1) if len(runs) > 1 else 0.5
-                x = round(LEFT + 6 + along * (WIDTH - LEFT - _RIGHT - 6), 1)
-                points.append(Point(x, height(value), runs[index], words(value)))
-                steps.append(f"{'L' if index and values[index - 1] is not None else 'M'}{x} {height(value)}")
-        lines += [Line(name, tone, "".join(steps), points)] if points else []
-    return Chart(title, [(height(value), words(value)) for value in (0, highest / 2, highest)], lines)
+                fraction = index / (len(runs) - 1) if len(runs) > 1 else 0.5
+                x = round(LEFT + 6 + fraction * (WIDTH - LEFT - _RIGHT - 6), 1)
+                points.append(ChartPoint(x, y_of(value), runs[index], format_value(value)))
+                steps.append(f"{'L' if index and values[index - 1] is not None else 'M'}{x} {y_of(value)}")
+        if points:
+            lines.append(ChartLine(name, css_class, "".join(steps), points))
+    return Chart(title, [(y_of(value), format_value(value)) for value in (0, highest / 2, highest)], lines)
 
 
 def _round_above(value: float) -> float:
-    """A number at or above `value` whose half is round too."""
+    """Return a round number, at least `value`, whose half is also round."""
     if value <= 0:
         return 2.0
     unit = 10.0 ** math.floor(math.log10(value))

@@ -1,8 +1,7 @@
-"""The pages of `dryrig serve`. Each is made anew from the run folders and the store, on a worker thread."""
+"""The pages of `dryrig serve`. Each request renders one from the run folders and the store, on a worker thread."""
 
 from __future__ import annotations
 
-import functools
 import tempfile
 from typing import Any
 from urllib.parse import quote
@@ -16,23 +15,28 @@ from dryrig.core.text import count, printable
 from dryrig.files.documents import display_path
 from dryrig.history.database import open_store
 from dryrig.history.flaky import compare_with_history
-from dryrig.history.queries import read_history, standing
-from dryrig.reports import comparison as comparison_words
-from dryrig.reports.html_report import html_chunks
+from dryrig.history.queries import read_history, without_merged_parts
+from dryrig.reports import comparison as comparison_report
+from dryrig.reports.html.page import html_chunks
 from dryrig.reports.json_report import json_chunks
 from dryrig.reports.phrases import PAST_TENSE, duration
+from dryrig.runs.comparison.trends import History, RunEntry
 from dryrig.runs.reader import SavedRun, open_named
-from dryrig.runs.trends import History, RunEntry
 from dryrig.web import charts
-from dryrig.web.access import Refusal
+from dryrig.web.access import RequestRejected
 from dryrig.web.capture import Capturer
 
-_RUNS_A_PAGE, _MOST_LISTED, _MOST_CHANGES = 20, 50, 200
+_RUNS_PER_PAGE = 20
+_MAX_LISTED = 50
+_MAX_CHANGES = 200
 
 
 class Pages:
+    """Renders each page as HTML. If there is no pipeline, `capturer` is the message that says why."""
+
     def __init__(self, config: Config, capturer: Capturer | str) -> None:
         self._config, self._capturer = config, capturer
+        self._scratch = tempfile.TemporaryDirectory(prefix="dryrig-serve-")
         self._templates = jinja2.Environment(
             loader=jinja2.PackageLoader("dryrig.web"),
             autoescape=True,
@@ -43,30 +47,30 @@ class Pages:
         )
         self._templates.filters |= {
             "duration": duration,
-            "counted": count,
-            "when": lambda stamp: stamp[:19].replace("T", " "),
-            "step": lambda text: quote(text, safe="", errors="replace"),
+            "plural": count,
+            "timestamp": lambda stamp: stamp[:19].replace("T", " "),
+            "url_segment": lambda text: quote(text, safe="", errors="replace"),
         }
         self._templates.globals |= {"project": config.root.name, "past_tense": PAST_TENSE}
 
     def overview(self, page: int, target: str | None) -> bytes:
         history, notes = self._history(target)
-        runs = [run for run in standing(history.runs) if history.is_on_target(run)]
-        start = (page - 1) * _RUNS_A_PAGE
+        runs = [run for run in without_merged_parts(history.runs) if history.is_on_target(run)]
+        start = (page - 1) * _RUNS_PER_PAGE
         capturer = self._capturer
         return self._render(
             "overview.html",
             history=history,
-            notes=[*notes, *history.notes[:_MOST_LISTED]],
+            notes=[*notes, *history.notes[:_MAX_LISTED]],
             latest=runs[-1] if runs else None,
-            runs=history.runs[::-1][start : start + _RUNS_A_PAGE],
+            runs=history.runs[::-1][start : start + _RUNS_PER_PAGE],
             page=page,
-            has_older=start + _RUNS_A_PAGE < len(history.runs),
+            has_older=start + _RUNS_PER_PAGE < len(history.runs),
             previous=_baselines([run for run in runs if run.run_dir]),
             openable=[run.id for run in reversed(history.runs) if run.run_dir],
             charts=charts.trend_charts(history.trends),
             geometry=charts,
-            most=_MOST_LISTED,
+            limit=_MAX_LISTED,
             no_pipeline=capturer if isinstance(capturer, str) else "",
             host="" if isinstance(capturer, str) else capturer.redactor.text(capturer.pipeline.host),
             folder="" if isinstance(capturer, str) else display_path(capturer.folder),
@@ -81,19 +85,19 @@ class Pages:
     def comparison(self, before: str, after: str) -> bytes:
         old, new = self._open(before), self._open(after)
         changes = compare_with_history(old, new, self._config)
-        return self._render("comparison.html", changes=changes, words=comparison_words, most=_MOST_CHANGES)
+        return self._render("comparison.html", changes=changes, report=comparison_report, limit=_MAX_CHANGES)
 
-    def problem(self, message: str) -> bytes:
-        return self._render("problem.html", message=message)
+    def error(self, message: str) -> bytes:
+        return self._render("error.html", message=message)
 
     def _open(self, name: str) -> SavedRun:
         try:
             return open_named(name, self._config.root)
         except InvalidInput as error:
-            raise Refusal(404, str(error)) from None
+            raise RequestRejected(404, str(error)) from None
 
     def _history(self, target: str | None) -> tuple[History, list[str]]:
-        """With the store down, the run folders are indexed in a scratch one."""
+        """Return the history and any notes. If the store is down, the run folders are indexed in a temporary one."""
         try:
             return read_history(open_store(self._config), self._config.root, target=target), []
         except DryrigError as error:
@@ -101,31 +105,24 @@ class Pages:
             note = f"Only this project's run folders are shown: {error}"
             return read_history(scratch, self._config.root, target=target), [note]
 
-    @functools.cached_property
-    def _scratch(self) -> tempfile.TemporaryDirectory[str]:
-        return tempfile.TemporaryDirectory(prefix="dryrig-serve-")
-
     def close(self) -> None:
-        if "_scratch" in vars(self):
-            self._scratch.cleanup()
+        self._scratch.cleanup()
 
     def _render(self, template: str, **values: Any) -> bytes:
         return self._templates.get_template(template).render(values).encode()
 
 
 def _baselines(runs: list[RunEntry]) -> dict[str, str]:
-    """For each run, the one to compare it with: the last finished one that was as wide, or else the one before."""
-    found = {}
-    for position, run in enumerate(runs[1:], start=1):
-        earlier = (runs[index] for index in reversed(range(position)))
-        wide = (
-            other
-            for other in earlier
-            if other.finished and other.scope and run.scope
-            if other.scope == run.scope or other.scope.covers(run.scope)
-        )
-        found[run.id] = next(wide, runs[position - 1]).id
-    return found
+    """Return each run's baseline: the last finished run that covers its scope, or else the run before it."""
+    baselines = {}
+    for index, run in enumerate(runs[1:], start=1):
+        covering = (earlier for earlier in reversed(runs[:index]) if earlier.finished and _covers(earlier, run))
+        baselines[run.id] = next(covering, runs[index - 1]).id
+    return baselines
+
+
+def _covers(run: RunEntry, other: RunEntry) -> bool:
+    return bool(run.scope and other.scope and (run.scope == other.scope or run.scope.covers(other.scope)))
 
 
 def _printable(value: Any) -> Any:

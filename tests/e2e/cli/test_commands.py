@@ -1,7 +1,6 @@
-"""init, doctor, schema and demo."""
+"""`dryrig init`, `doctor` and `schema`."""
 
 import json
-import os
 
 import pytest
 
@@ -57,19 +56,3 @@ def test_doctor_gives_the_remedy_for_what_is_missing(tmp_path):
 def test_schema_prints_json(tmp_path):
     assert "file_absent" in str(json.loads(dryrig("schema", cwd=tmp_path).stdout))
     assert "trusted" in str(json.loads(dryrig("schema", "--config", cwd=tmp_path).stdout))
-
-
-def test_the_demo_needs_no_sandbox_and_shows_why_context_is_lost(tmp_path):
-    write(tmp_path, {"bin/bwrap": "#!/bin/sh\nexit 1"})
-    done = dryrig("demo", cwd=tmp_path, env={"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"})
-    said = " ".join(done.stdout.split())
-    assert done.returncode == 0, done.stdout
-    assert said.index("ERROR hook-context-lost") < said.index("PASS")
-    assert "PASS the guard blocks only that, in the real Claude Code" in said
-    assert 'the top-level key "additionalContext" is ignored' in said
-    assert os.listdir(tmp_path) == ["bin"]
-
-
-def test_the_demo_fails_when_a_verdict_is_not_the_expected_one(tmp_path):
-    write(tmp_path, {"claude": "#!/bin/sh\nexit 1"})
-    assert dryrig("demo", cwd=tmp_path, env={"DRYRIG_CLAUDE": str(tmp_path / "claude")}).returncode == 1

@@ -1,13 +1,11 @@
-"""The real command where it cannot write, or cannot spell."""
+"""The real command with a closed pipe, a full disk, a deleted folder or an ASCII locale."""
 
 import os
 import resource
 import subprocess
 
 import pytest
-from click.testing import CliRunner
 
-from dryrig.cli.main import main
 from support import dryrig, dryrig_command, write
 
 
@@ -57,12 +55,3 @@ def test_accents_under_an_ascii_locale(project):
     write(project, {"a.dryrig.json": case("echo café >&2; exit 2", {"blocked": {"reason": "café"}})})
     done = dryrig("run", cwd=project, env={"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"})
     assert done.returncode == 0, done.stdout + done.stderr
-
-
-def test_a_fault_of_our_own_is_not_taken_for_a_failed_check(monkeypatch):
-    monkeypatch.setattr("dryrig.config.find_config", lambda: {}["key"])
-    monkeypatch.setattr("signal.signal", lambda *_: None)
-    monkeypatch.delenv("DRYRIG_TRACEBACK", raising=False)
-    done = CliRunner().invoke(main, ["history"])
-    assert (done.exit_code, done.stderr.startswith("error: dryrig itself failed: KeyError")) == (3, True)
-    assert isinstance(CliRunner().invoke(main, ["history"], env={"DRYRIG_TRACEBACK": "1"}).exception, KeyError)

@@ -10,10 +10,10 @@ from playwright.sync_api import expect
 from dryrig import replay
 from dryrig.config import find_config
 from dryrig.demo.pipeline.server import serving
-from dryrig.reports import html_report
-from dryrig.web.access import Access
+from dryrig.reports.html.page import TRACE_BUDGET
+from dryrig.web.access import AccessPolicy
 from dryrig.web.capture import Capturer
-from dryrig.web.server import application
+from dryrig.web.server import create_app
 from support import write
 from support.mock_pipeline import crayon, fixture
 
@@ -34,7 +34,7 @@ def origin(mock, tmp_path):
     replay(project=tmp_path)
     replay(project=tmp_path, filter="id=a")
     config = find_config(tmp_path)
-    with serving(application(config, Access(TOKEN), Capturer(config))) as origin:
+    with serving(create_app(config, AccessPolicy(TOKEN), Capturer(config))) as origin:
         yield origin
 
 
@@ -120,7 +120,7 @@ def test_capture_follows_the_box_and_a_second_enter_does_nothing(page, origin, m
 
 def test_each_case_has_a_link_and_queries_are_searched(page, mock, tmp_path, monkeypatch):
     # No trace of a case that passed is kept, and the body has no key `query`.
-    monkeypatch.setitem(html_report.ROOM, True, 0)
+    monkeypatch.setitem(TRACE_BUDGET, True, 0)
     body = {"messages": [{"role": "user", "content": "{query}"}]}
     write(tmp_path, {"fixtures/a.json": [fixture("a", "who funds kelp farms?"), fixture(ODD), fixture("constructor")]})
     replay(project=tmp_path, url=mock.url, body=body, output=tmp_path / "out")

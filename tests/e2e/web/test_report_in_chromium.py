@@ -13,7 +13,7 @@ from dryrig import replay
 from dryrig.core.outcomes import CheckResult
 from dryrig.demo.pipeline import FIXTURES, serve
 from dryrig.demo.pipeline.server import serving
-from dryrig.reports.html_report import html_chunks
+from dryrig.reports.html.page import html_chunks
 from dryrig.reports.json_report import json_chunks
 from dryrig.runs.results import CaseResult, Comparison, Rate, RunResult
 from support import REPOSITORY, bash, dryrig_command, hooks, write
@@ -86,14 +86,14 @@ def test_the_report_of_a_mixed_run(page, mock, tmp_path):
     expect(page.get_by_role("status")).to_have_text("1 of 4 cases")
     steps = page.locator("#cases .step")
     expect(steps.filter(has_text="hook SessionStart")).to_contain_text('Lost:the top-level key "additionalContext"')
-    expect(steps.filter(has_text="hook UserPromptSubmit")).to_contain_text("Landedin model request 1")
+    expect(steps.filter(has_text="hook UserPromptSubmit")).to_contain_text("Deliveredin model request 1")
     expect(page.locator("mark")).to_have_text(["house rule", "off limits"])
     steps.filter(has_text="hook PreToolUse").get_by_role("button", name="model request 2").press("Enter")
     expect(page.locator(".step:focus mark")).to_have_text("off limits")
 
     page.get_by_role("searchbox").fill("")
     page.evaluate(OPEN_ALL)
-    expect(page.locator(".step", has_text="echo hello")).to_contain_text("Would land")
+    expect(page.locator(".step", has_text="echo hello")).to_contain_text("Would be delivered")
     assert page.locator("main img, main script").count() == 0 and page.urls == [report.as_uri()]
     assert_readable(page)
 

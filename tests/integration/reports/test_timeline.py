@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from dryrig import replay, run_agent
-from dryrig.reports.html_landings import landings
+from dryrig.reports.deliveries import find_deliveries
 from dryrig.reports.timeline import timeline
 from support import bash, hooks, start_agent, write
 
@@ -29,8 +29,8 @@ def run(cli, prompt, commands, script=({"text": "a"}, {"text": "b"}, {"text": "c
     return run_agent(prompt, cli=cli, settings=settings, script=script, allowed_tools=["Bash"], strict=False, **more)
 
 
-def landed(trace, event):
-    found = landings(trace)
+def delivered(trace, event):
+    found = find_deliveries(trace)
     return [found.get(position) for position, one in enumerate(trace.events) if getattr(one, "event", "") == event]
 
 
@@ -47,19 +47,19 @@ def lines(trace, event):
     ],
 )
 @pytest.mark.sandbox
-def test_text_lands_again_once_the_conversation_starts_over(cli, prompts, requests):
+def test_text_is_delivered_again_once_the_conversation_starts_over(cli, prompts, requests):
     trace = run(cli, prompts, {"SessionStart": say("house rule"), "UserPromptSubmit": say("be brief")})
     for event in ("SessionStart", "UserPromptSubmit"):
-        assert [landing and landing.request for landing in landed(trace, event)] == requests
+        assert [delivery and delivery.request for delivery in delivered(trace, event)] == requests
         assert [int(re.search(r"in request (\d)$", line)[1]) for line in lines(trace, event)] == requests
 
 
 @pytest.mark.parametrize("cli", CLIS)
 @pytest.mark.sandbox
-def test_text_that_the_cli_escaped_has_landed(cli):
+def test_text_that_the_cli_escaped_is_delivered(cli):
     refuse_once = f"""grep -q 'active": *true' || {{ {say(TAGGED)} >&2; exit 2; }}"""
     trace = run(cli, "hello", {"SessionStart": say(TAGGED), "Stop": refuse_once})
-    (start,), (stop, _) = landed(trace, "SessionStart"), landed(trace, "Stop")
+    (start,), (stop, _) = delivered(trace, "SessionStart"), delivered(trace, "Stop")
     assert (start.request, start.whole, stop.request, stop.whole) == (1, True, 2, True)
     assert stop.text.startswith("&lt;system-reminder") and not any(firing.effect.lost for firing in trace.hooks)
 
@@ -72,7 +72,7 @@ def test_a_tools_identical_output_is_not_the_hooks(cli):
         "PostToolUse": answer("PostToolUse", additionalContext="tests passed"),
     }
     trace = run(cli, "hello", commands, [bash(say("tests passed")), bash("echo second")])
-    (context,), (_, refusal) = landed(trace, "PostToolUse"), landed(trace, "PreToolUse")
+    (context,), (_, refusal) = delivered(trace, "PostToolUse"), delivered(trace, "PreToolUse")
     assert (context.request, context.role, refusal.request, refusal.role) == (2, "system", 3, "tool_result")
 
 
@@ -81,7 +81,7 @@ def test_a_subagent_and_its_parent_each_get_their_own_copy():
     commands = {"PreToolUse": answer("PreToolUse", additionalContext="mind the gap")}
     script = [start_agent("general-purpose", "mind the gap")]
     trace = run("claude", "hello", commands, script, subagents={"general-purpose": [bash("true")]})
-    kinds = [trace.model_requests[landing.request - 1].kind for landing in landed(trace, "PreToolUse")]
+    kinds = [trace.model_requests[delivery.request - 1].kind for delivery in delivered(trace, "PreToolUse")]
     assert kinds == ["main", "subagent"]
 
 

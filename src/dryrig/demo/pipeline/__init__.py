@@ -1,4 +1,4 @@
-"""A small pipeline to replay fixtures against, with a Zep stand-in and switches that plant faults."""
+"""An example pipeline to replay fixtures against, with a fake Zep server and faults that can be switched on."""
 
 from dryrig.demo.pipeline.faults import FAULTS
 from dryrig.demo.pipeline.server import FIXTURES, Example, serve

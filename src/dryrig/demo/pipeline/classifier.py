@@ -1,4 +1,4 @@
-"""Choosing one of the 14 classes by scoring the query's words, and what the user has said before."""
+"""A keyword classifier, which picks one of 14 classes from the query and the user's earlier messages."""
 
 from __future__ import annotations
 
@@ -9,14 +9,16 @@ from typing import NamedTuple
 
 from dryrig.demo.pipeline.cues import CATCH_ALL, COMPANY_WORDS, CUES, LOOK_UP, MORE, WHO_ELSE
 
-# The catch-all starts ahead, so that it wins when nothing else has evidence.
-_HEAD_START = 1.5
-# In "reporters who cover investors", the first thing named is the thing wanted.
+# The catch-all class starts with this score, so that it wins when no other class has evidence.
+_CATCH_ALL_SCORE = 1.5
+# Later cues count for less: in "reporters who cover investors", the user wants reporters.
 _LATER_CUE_SHARE = 0.5
-_CLOSE_CALL = 1.0
+_CLOSE_MARGIN = 1.0
 
 
-class Decision(NamedTuple):
+class Classification(NamedTuple):
+    """The best and second-best class, and the difference between their scores."""
+
     name: str
     runner_up: str
     margin: float
@@ -27,28 +29,30 @@ class Decision(NamedTuple):
 
     @property
     def is_close(self) -> bool:
-        return self.margin < _CLOSE_CALL
+        return self.margin < _CLOSE_MARGIN
 
 
-def _words(pattern: str) -> re.Pattern[str]:
+def _whole_words(pattern: str) -> re.Pattern[str]:
     return re.compile(rf"\b(?:{pattern})\b", re.IGNORECASE)
 
 
-_CUES = [(name, weight, _words(cue)) for name, table in CUES.items() for weight, cues in table.items() for cue in cues]
-_LOOK_UP, _WHO_ELSE, _MORE = _words(LOOK_UP), _words(WHO_ELSE), _words(MORE)
-# After "in" or "by", a capital starts a place or a date.
+_CUES = [
+    (name, weight, _whole_words(cue)) for name, table in CUES.items() for weight, cues in table.items() for cue in cues
+]
+_LOOK_UP, _WHO_ELSE, _MORE = _whole_words(LOOK_UP), _whole_words(WHO_ELSE), _whole_words(MORE)
+# A capitalised word after "in" or "by" is a place or a date, not a name.
 _PROPER_NAME = re.compile(r"(?<!\bby)(?<!\bin) ([A-Z][a-zà-ÿ]+(?: [A-Z]\w+)*)")
 _COMPANY_WORD = re.compile(rf"\b(?:{COMPANY_WORDS})$")
 
 
-def classify(query: str, history: Sequence[str] = ()) -> Decision:
-    """`history` is what this user said earlier, oldest first."""
+def classify(query: str, history: Sequence[str] = ()) -> Classification:
+    """Classify a query. `history` holds the user's earlier messages, oldest first."""
     scores = _scores(query)
     if goal := _latest_goal(history):
-        stands_alone = max(scores.values()) >= 4
-        if _WHO_ELSE.search(query) and goal.startswith("find_") and not stands_alone:
+        is_self_contained = max(scores.values()) >= 4
+        if _WHO_ELSE.search(query) and goal.startswith("find_") and not is_self_contained:
             scores["find_warm_intros"] += 5
-        elif _MORE.search(query) and not stands_alone:
+        elif _MORE.search(query) and not is_self_contained:
             scores[goal] += 5
         else:
             scores[goal] += 0.5
@@ -57,10 +61,10 @@ def classify(query: str, history: Sequence[str] = ()) -> Decision:
 
 def _scores(query: str) -> dict[str, float]:
     query = " ".join(query.replace("\u2019", "'").split())
-    hits = [(found.start(), name, weight) for name, weight, cue in _CUES if (found := cue.search(query))]
+    hits = [(match.start(), name, weight) for name, weight, cue in _CUES if (match := cue.search(query))]
     first = min((start for start, _, weight in hits if weight >= 3), default=len(query))
     leaders = {name for start, name, weight in hits if start == first and weight >= 3}
-    scores = dict.fromkeys(CUES, 0.0) | {CATCH_ALL: _HEAD_START}
+    scores = dict.fromkeys(CUES, 0.0) | {CATCH_ALL: _CATCH_ALL_SCORE}
     for _, name, weight in hits:
         scores[name] += weight * (1 if name in leaders or not leaders or weight >= 6 else _LATER_CUE_SHARE)
     subject = _subject_class(query)
@@ -83,6 +87,6 @@ def _latest_goal(history: Sequence[str]) -> str | None:
     return next((name for name in classes if name != CATCH_ALL), None)
 
 
-def _decide(scores: dict[str, float]) -> Decision:
+def _decide(scores: dict[str, float]) -> Classification:
     best, second = sorted(scores, key=scores.__getitem__, reverse=True)[:2]
-    return Decision(best, second, scores[best] - scores[second])
+    return Classification(best, second, scores[best] - scores[second])

@@ -40,11 +40,13 @@ _ROLE_FOR_CLASS = {
     "research_topic": "advisor",
     "plan_outcome": "advisor",
 }
-_USUAL_COUNT = {"research_topic": 3, "summarize_meeting": 0}
-_MOST_ROWS = 20
+_DEFAULT_COUNT = {"research_topic": 3, "summarize_meeting": 0}
+_MAX_ROWS = 20
 
 
 class Contact(NamedTuple):
+    """A made-up person. `mutuals` is the number of contacts that they share with the user."""
+
     id: int
     name: str
     role: str
@@ -55,16 +57,16 @@ class Contact(NamedTuple):
     mutuals: int
 
 
-class Wish(NamedTuple):
-    """What the user is after, where they have said so."""
+class Criteria(NamedTuple):
+    """What the user is looking for. A field is None if they have not said."""
 
     sector: str | None
     stage: str | None
     city: str | None
 
 
-def read_wish(texts: Sequence[str]) -> Wish:
-    """The last text to name a sector, a stage or a city decides it."""
+def read_criteria(texts: Sequence[str]) -> Criteria:
+    """Return the sector, stage and city that the texts name most recently."""
 
     def latest(patterns: Mapping[str, str]) -> str | None:
         named = (
@@ -72,10 +74,12 @@ def read_wish(texts: Sequence[str]) -> Wish:
         )
         return next(named, None)
 
-    return Wish(latest(_SECTORS), latest(_STAGES), latest(_CITIES))
+    return Criteria(latest(_SECTORS), latest(_STAGES), latest(_CITIES))
 
 
-class Directory:
+class ContactDirectory:
+    """An in-memory database of contacts."""
+
     def __init__(self) -> None:
         self._database = sqlite3.connect(":memory:")
         self._database.execute(f"CREATE TABLE contacts ({', '.join(Contact._fields)})")
@@ -84,24 +88,24 @@ class Directory:
     def close(self) -> None:
         self._database.close()
 
-    def search(self, class_name: str, query: str, wish: Wish) -> list[Contact]:
-        """The best fits first. A person or a company is found only by name."""
+    def search(self, class_name: str, query: str, criteria: Criteria) -> list[Contact]:
+        """Return the best matches first. A person or a company is found only by name."""
         condition = {
             "research_person": "instr(:query, lower(name))",
             "research_company": "instr(:query, lower(firm))",
             "find_warm_intros": "mutuals > 0",
         }.get(class_name, "role = coalesce(:role, role)")
-        asked = re.search(r"(?i)\b(?:top|find|list|me|need) ([1-9][0-9]?) ", query)
-        usual = _USUAL_COUNT.get(class_name, 5)
+        requested = re.search(r"(?i)\b(?:top|find|list|me|need) ([1-9][0-9]?) ", query)
+        default = _DEFAULT_COUNT.get(class_name, 5)
         rows = self._database.execute(
             f"""SELECT * FROM contacts WHERE {condition}
                 ORDER BY 4 * (sector IS :sector) + 2 * (stage IS :stage) + (city IS :city) DESC, mutuals DESC, id
                 LIMIT :count""",
             {
-                **wish._asdict(),
+                **criteria._asdict(),
                 "query": query.lower(),
                 "role": _ROLE_FOR_CLASS.get(class_name),
-                "count": min(int(asked[1]), _MOST_ROWS) if asked and usual else usual,
+                "count": min(int(requested[1]), _MAX_ROWS) if requested and default else default,
             },
         )
         return [Contact(*row) for row in rows]
@@ -110,7 +114,7 @@ class Directory:
 def _made_up_people() -> Iterator[Contact]:
     first_names, surnames, cities = _FIRST_NAMES.split(), _SURNAMES.split(), list(_CITIES)
     for row, (role, sector, stage) in enumerate(itertools.product(_ROLES, _SECTORS, _STAGES)):
-        # The two lists have no common factor in their lengths, so no name comes twice.
+        # The lengths of the two lists are coprime, so no name repeats.
         name = f"{first_names[row % len(first_names)]} {surnames[row % len(surnames)]}"
         kind = {"investor": "Ventures", "journalist": "Gazette"}.get(role, "Labs")
         firm = f"{_FIRMS[row % len(_FIRMS)]} {kind}"

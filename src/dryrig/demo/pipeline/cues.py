@@ -1,4 +1,4 @@
-"""The words and phrases that point to each class, by weight. Each is a pattern that matches whole words."""
+"""The cues for each class, by weight. A cue is a regular expression that must match whole words."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The pipeline's one endpoint: recall, classify, fetch rows, explain them, store the turn and stream."""
+"""The pipeline's endpoint. It recalls the user's history, classifies the query, finds contacts and streams them."""
 
 from __future__ import annotations
 
@@ -11,15 +11,15 @@ import msgspec
 from aiohttp import web
 
 from dryrig.demo.pipeline import crayon, prose
-from dryrig.demo.pipeline.classifier import Decision, classify
-from dryrig.demo.pipeline.contacts import Contact, Directory, Wish, read_wish
+from dryrig.demo.pipeline.classifier import Classification, classify
+from dryrig.demo.pipeline.contacts import Contact, ContactDirectory, Criteria, read_criteria
 from dryrig.demo.pipeline.faults import SLOW_SECONDS
 from dryrig.demo.pipeline.zep_store import Store, StoredThread
 
 # A made-up price, so that cost limits have something to count.
 _USD_PER_CHARACTER = 0.000_001
-_SOMEONE_ELSES_HISTORY = ["We are looking for angel investors."]
-_REMEMBERED_MESSAGES = 50
+_LEAKED_HISTORY = ["We are looking for angel investors."]
+_MAX_HISTORY = 50
 
 
 class _Message(msgspec.Struct):
@@ -35,24 +35,26 @@ class _Request(msgspec.Struct):
 
 
 class Dispatcher:
-    def __init__(self, directory: Directory, store: Store, faults: Collection[str]) -> None:
+    """Handles `POST /dispatch`, with the given faults switched on."""
+
+    def __init__(self, directory: ContactDirectory, store: Store, faults: Collection[str]) -> None:
         self._directory, self._store, self._faults = directory, store, faults
         self._times_asked: Counter[str] = Counter()
 
     async def handle(self, incoming: web.Request) -> web.StreamResponse:
         try:
             request = msgspec.json.decode(await incoming.read(), type=_Request)
-        except (ValueError, RecursionError) as error:
-            return _refusal(400, str(error))
+        except ValueError as error:
+            return _error_response(400, str(error))
         for status, message in ((402, "out of credit"), (429, "too many requests"), (500, "the model is down")):
             if f"http-{status}" in self._faults:
-                return _refusal(status, message)
+                return _error_response(status, message)
 
         thread = self._thread(request)
         history = self._recall(request, thread)
         decision = self._classify(request.query, history)
-        wish = read_wish([*history, request.query])
-        rows = [] if "no-rows" in self._faults else self._directory.search(decision.name, request.query, wish)
+        criteria = read_criteria([*history, request.query])
+        rows = [] if "no-rows" in self._faults else self._directory.search(decision.name, request.query, criteria)
         text = prose.opening(decision.name, rows, history)
         if "salesy-text" in self._faults:
             text += " Reach out before someone else does."
@@ -61,7 +63,7 @@ class Dispatcher:
             crayon.context(classification={"class": decision.name, "confidence": confidence}),
             crayon.context(memory={"context_used": bool(history) and "silent-memory" not in self._faults}),
             *crayon.words(text),
-            *(crayon.card("contact_card", props) for props in self._cards(rows, wish)),
+            *(crayon.card("contact_card", props) for props in self._cards(rows, criteria)),
         ]
         if "collapsed-cards" in self._faults:
             events = crayon.collapse_adjacent_cards(events)
@@ -78,7 +80,7 @@ class Dispatcher:
             return thread
         owner = name if request.user_id is None else str(request.user_id)
         thread = self._store.create_thread(self._store.users.find(owner) or self._store.create_user(owner), name)
-        # A caller who made no thread is not watching Zep, and so cannot wait for ingestion.
+        # A caller that did not create the thread is not polling Zep, so it cannot wait for ingestion.
         thread.ingest_seconds = 0
         return thread
 
@@ -91,10 +93,10 @@ class Dispatcher:
             *(seed.content for seed in request.seed_thread_messages if seed.role == "user"),
         ]
         if not history and "leaky-memory" in self._faults:
-            return _SOMEONE_ELSES_HISTORY
-        return history[-_REMEMBERED_MESSAGES:]
+            return _LEAKED_HISTORY
+        return history[-_MAX_HISTORY:]
 
-    def _classify(self, query: str, history: Sequence[str]) -> Decision:
+    def _classify(self, query: str, history: Sequence[str]) -> Classification:
         decision = classify(query, history)
         if "unstable" in self._faults and decision.is_close:
             self._times_asked[query] += 1
@@ -104,9 +106,9 @@ class Dispatcher:
             return decision._replace(name="find_talent")
         return decision
 
-    def _cards(self, rows: Sequence[Contact], wish: Wish) -> list[dict[str, Any]]:
+    def _cards(self, rows: Sequence[Contact], criteria: Criteria) -> list[dict[str, Any]]:
         cards = [
-            {"name": row.name, "firm": row.firm, "why": prose.why(row, wish), "source": f"contacts/{row.id}"}
+            {"name": row.name, "firm": row.firm, "why": prose.why(row, criteria), "source": f"contacts/{row.id}"}
             for row in rows
         ]
         if cards and "salesy-why" in self._faults:
@@ -117,8 +119,8 @@ class Dispatcher:
             del cards[-1]["source"]
         return cards
 
-    async def _stream(self, incoming: web.Request, events: Sequence[crayon.Event]) -> web.StreamResponse:
-        """Transport faults strike after the last card, when a careless reader has all that it needs to pass."""
+    async def _stream(self, incoming: web.Request, events: Sequence[crayon.CrayonEvent]) -> web.StreamResponse:
+        """Send the events. Transport faults come after the last card, where a careless client would already pass."""
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "Cache-Control": "no-cache"})
         await response.prepare(incoming)
         for event in events:
@@ -128,7 +130,7 @@ class Dispatcher:
         if "stall" in self._faults:
             await asyncio.Event().wait()
         if "error-event" in self._faults:
-            await response.write(crayon.Event("error", "the model stopped in mid-answer").encode())
+            await response.write(crayon.CrayonEvent("error", "the model stopped in mid-answer").encode())
         if "cut-stream" in self._faults and incoming.transport:
             incoming.transport.close()
             return response
@@ -137,6 +139,6 @@ class Dispatcher:
         return response
 
 
-def _refusal(status: int, message: str) -> web.Response:
+def _error_response(status: int, message: str) -> web.Response:
     headers = {"Retry-After": "1"} if status == 429 else None
     return web.json_response({"error": {"code": status, "message": message}}, status=status, headers=headers)

@@ -1,20 +1,21 @@
-"""The words around the rows. A real pipeline would ask a model; this one fills in sentences."""
+"""The text of an answer. A real pipeline would call a model, but this one fills in templates."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from dryrig.core.text import count, shorten
-from dryrig.demo.pipeline.contacts import Contact, Wish
+from dryrig.demo.pipeline.contacts import Contact, Criteria
 
 
-def why(contact: Contact, wish: Wish) -> str:
+def why(contact: Contact, criteria: Criteria) -> str:
+    """Return a card's explanation of why a contact fits."""
     article = "an" if contact.role[0] in "aeiou" else "a"
     sentences = [
         f"{contact.name} is {article} {contact.role} at {contact.firm} in {contact.city}, "
         f"and works on {contact.sector} at the {contact.stage} stage."
     ]
-    wanted = {field: value for field, value in wish._asdict().items() if value}
+    wanted = {field: value for field, value in criteria._asdict().items() if value}
     if fits := [field for field, value in wanted.items() if getattr(contact, field) == value]:
         sentences.append(f"That fits your {' and '.join(fits)}.")
     if misses := [value for field, value in wanted.items() if field not in fits]:
@@ -25,6 +26,7 @@ def why(contact: Contact, wish: Wish) -> str:
 
 
 def opening(class_name: str, rows: Sequence[Contact], history: Sequence[str]) -> str:
+    """Return the text that comes before the cards."""
     if class_name == "summarize_meeting":
         if not history:
             return "I have no notes from that meeting. Paste them here and ask again."

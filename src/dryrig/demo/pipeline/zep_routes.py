@@ -1,4 +1,4 @@
-"""A strict stand-in for the part of Zep's v2 and v4 APIs that replay uses. It refuses what Zep would not know."""
+"""A strict fake of the parts of Zep's v2 and v4 APIs that a replay uses. It rejects any field that Zep lacks."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from dryrig.demo.pipeline.zep_store import Store, StoredMessage, StoredThread, StoredUser, Task
+from dryrig.demo.pipeline.zep_store import IngestionTask, Store, StoredMessage, StoredThread, StoredUser
 
 _T = TypeVar("_T")
 _Json = dict[str, Any]
@@ -62,17 +62,17 @@ class _MessageV4(_Message):
             raise ValueError("v4 has no role norole")
 
 
-class _Add(_Body, Generic[_T]):
+class _NewMessages(_Body, Generic[_T]):
     messages: Annotated[list[_T], msgspec.Meta(min_length=1, max_length=30)]
 
 
-class _Refusal(Exception):
+class _ApiError(Exception):
     def __init__(self, status: int, message: str) -> None:
         self.status, self.message = status, message
 
 
 @dataclass(frozen=True)
-class _Call:
+class _ApiCall:
     id: str
     query: Mapping[str, str]
     content: bytes
@@ -80,75 +80,76 @@ class _Call:
     def body(self, kind: type[_T]) -> _T:
         try:
             return msgspec.json.decode(self.content, type=kind)
-        except (ValueError, RecursionError) as error:
-            raise _Refusal(400, str(error)) from None
+        except ValueError as error:
+            raise _ApiError(400, str(error)) from None
 
     def number(self, name: str, default: int) -> int:
         text = self.query.get(name, str(default))
         if not (text.isdecimal() and len(text) < 9 and int(text)):
-            raise _Refusal(400, f"{name} must be a positive number")
+            raise _ApiError(400, f"{name} must be a positive number")
         return int(text)
 
 
-_Routes = dict[str, Callable[[_Call], _Json]]
+_Routes = dict[str, Callable[[_ApiCall], _Json]]
 
 
 def zep_routes(store: Store, key: str) -> list[web.RouteDef]:
-    def handler(api: str, answer: Callable[[_Call], _Json]) -> Handler:
+    """Return the routes of both API versions, which accept only `key`."""
+
+    def handler(api: str, respond: Callable[[_ApiCall], _Json]) -> Handler:
         async def handle(request: web.Request) -> web.Response:
             try:
                 if request.headers.get("Authorization") != f"Api-Key {key}":
-                    raise _Refusal(401, "unauthorized")
+                    raise _ApiError(401, "unauthorized")
                 content = await request.read()
                 if content and request.content_type != "application/json":
-                    raise _Refusal(415, "the body must be application/json")
-                return web.json_response(answer(_Call(request.match_info.get("id", ""), request.query, content)))
-            except _Refusal as refusal:
-                error = {"message": refusal.message}
-                return web.json_response(error if api == "v2" else {"error": error}, status=refusal.status)
+                    raise _ApiError(415, "the body must be application/json")
+                return web.json_response(respond(_ApiCall(request.match_info.get("id", ""), request.query, content)))
+            except _ApiError as failure:
+                error = {"message": failure.message}
+                return web.json_response(error if api == "v2" else {"error": error}, status=failure.status)
 
         return handle
 
-    return [
-        web.route(
-            route.split()[0], f"/api/{api}/{route.split()[1]}".replace("{id}", "{id:[^/]+}"), handler(api, answer)
-        )
-        for api, routes in (("v2", _v2(store)), ("v4", _v4(store)))
-        for route, answer in routes.items()
-    ]
+    routes = []
+    for api, endpoints in (("v2", _v2_routes(store)), ("v4", _v4_routes(store))):
+        for endpoint, respond in endpoints.items():
+            method, path = endpoint.replace("{id}", "{id:[^/]+}").split()
+            routes.append(web.route(method, f"/api/{api}/{path}", handler(api, respond)))
+    return routes
 
 
-def _v2(store: Store) -> _Routes:
+def _v2_routes(store: Store) -> _Routes:
     users, threads = store.users.by_name, store.threads.by_name
 
-    def create_user(call: _Call) -> _Json:
+    def create_user(call: _ApiCall) -> _Json:
         name = call.body(_NewUser).user_id
         if name is None or name in users:
-            raise _Refusal(400, "user already exists" if name else "user_id is required")
+            raise _ApiError(400, "user already exists" if name else "user_id is required")
         return _user(store.create_user(name))
 
-    def create_thread(call: _Call) -> _Json:
+    def create_thread(call: _ApiCall) -> _Json:
         body = call.body(_NewThreadV2)
         if body.thread_id in threads:
-            raise _Refusal(400, "thread already exists")
+            raise _ApiError(400, "thread already exists")
         return _thread(store.create_thread(_get(users, body.user_id), body.thread_id))
 
-    def add(call: _Call) -> _Json:
-        stored = store.add(_get(threads, call.id), msgspec.to_builtins(call.body(_Add[_MessageV2]).messages))
+    def add(call: _ApiCall) -> _Json:
+        stored = store.add(_get(threads, call.id), msgspec.to_builtins(call.body(_NewMessages[_MessageV2]).messages))
         return {"message_uuids": [message.uuid for message in stored], "task_id": stored[0].task.uuid}
 
-    def messages(call: _Call) -> _Json:
-        every = _get(threads, call.id).messages
-        return {"messages": [_message(one) for one in every[-call.number("lastn", 100) :]], "total_count": len(every)}
+    def messages(call: _ApiCall) -> _Json:
+        stored = _get(threads, call.id).messages
+        return {"messages": list(map(_message, stored[-call.number("lastn", 100) :])), "total_count": len(stored)}
 
-    def episodes(call: _Call) -> _Json:
-        return {"episodes": [_message(one) for one in _get(users, call.id).episodes[-call.number("lastn", 100) :]]}
+    def episodes(call: _ApiCall) -> _Json:
+        return {"episodes": list(map(_message, _get(users, call.id).episodes[-call.number("lastn", 100) :]))}
 
-    def delete_thread(call: _Call) -> _Json:
+    def delete_thread(call: _ApiCall) -> _Json:
         store.threads.remove(_get(threads, call.id))
         return {"message": "deleted"}
 
-    def delete_user(call: _Call) -> _Json:
+    def delete_user(call: _ApiCall) -> _Json:
         store.delete_user(_get(users, call.id))
         return {"message": "deleted"}
 
@@ -166,35 +167,35 @@ def _v2(store: Store) -> _Routes:
     }
 
 
-def _v4(store: Store) -> _Routes:
+def _v4_routes(store: Store) -> _Routes:
     users, threads = store.users.by_uuid, store.threads.by_uuid
 
-    def create_user(call: _Call) -> _Json:
+    def create_user(call: _ApiCall) -> _Json:
         name = call.body(_NewUser).user_id
         if name in store.users.by_name:
-            raise _Refusal(409, "user already exists")
+            raise _ApiError(409, "user already exists")
         return _user(store.create_user(name))
 
-    def create_thread(call: _Call) -> _Json:
+    def create_thread(call: _ApiCall) -> _Json:
         return _thread(store.create_thread(_get(users, call.body(_NewThreadV4).user_uuid), None))
 
-    def add(call: _Call) -> _Json:
-        stored = store.add(_get(threads, call.id), msgspec.to_builtins(call.body(_Add[_MessageV4]).messages))
+    def add(call: _ApiCall) -> _Json:
+        stored = store.add(_get(threads, call.id), msgspec.to_builtins(call.body(_NewMessages[_MessageV4]).messages))
         task = {"uuid": stored[0].task.uuid, "status": "pending"}
         return {"messages": [_message(message) for message in stored], "task": task}
 
-    def page(call: _Call, every: list[StoredMessage]) -> _Json:
-        ordered = every[::-1] if call.query.get("order") == "desc" else every
-        return {"items": [_message(one) for one in ordered[: call.number("page_size", 100)]], "total_size": len(every)}
+    def page(call: _ApiCall, stored: list[StoredMessage]) -> _Json:
+        ordered = stored[::-1] if call.query.get("order") == "desc" else stored
+        return {"items": list(map(_message, ordered[: call.number("page_size", 100)])), "total_size": len(stored)}
 
-    def episodes(call: _Call) -> _Json:
+    def episodes(call: _ApiCall) -> _Json:
         return page(call, _get({user.graph_uuid: user for user in store.users}, call.id).episodes)
 
-    def delete_thread(call: _Call) -> _Json:
+    def delete_thread(call: _ApiCall) -> _Json:
         store.threads.remove(_get(threads, call.id))
         return {"task": _task(store.start_task(store.ingest_seconds))}
 
-    def delete_user(call: _Call) -> _Json:
+    def delete_user(call: _ApiCall) -> _Json:
         store.delete_user(_get(users, call.id))
         return {"task": _task(store.start_task(store.ingest_seconds))}
 
@@ -217,7 +218,7 @@ def _v4(store: Store) -> _Routes:
 
 def _get(items: Mapping[str, _T], key: str) -> _T:
     if key not in items:
-        raise _Refusal(404, "not found")
+        raise _ApiError(404, "not found")
     return items[key]
 
 
@@ -237,5 +238,5 @@ def _context(thread: StoredThread) -> _Json:
     return {"context": "\n".join(thread.user.memory())}
 
 
-def _task(task: Task, id_field: str = "uuid") -> _Json:
+def _task(task: IngestionTask, id_field: str = "uuid") -> _Json:
     return {id_field: task.uuid, "status": "succeeded" if task.done else "processing"}

@@ -1,4 +1,4 @@
-"""What the Zep stand-in knows. As in Zep, ingestion takes time, and memory belongs to the user, not the thread."""
+"""The fake Zep server's data. As in Zep, ingestion takes time, and memory belongs to the user, not the thread."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ def _new_uuid() -> str:
 
 
 @dataclass
-class Task:
+class IngestionTask:
     done_at: float
     uuid: str = field(default_factory=_new_uuid)
 
@@ -27,7 +27,7 @@ class Task:
 @dataclass
 class StoredMessage:
     fields: dict[str, Any]
-    task: Task
+    task: IngestionTask
     uuid: str = field(default_factory=_new_uuid)
     created_at: str = field(default_factory=lambda: datetime.now(UTC).isoformat())
 
@@ -40,8 +40,9 @@ class StoredUser:
     episodes: list[StoredMessage] = field(default_factory=list)
 
     def memory(self) -> list[str]:
-        """What the user said on any thread, even a deleted one, as far as it is ingested."""
-        return [said.fields["content"] for said in self.episodes if said.task.done and said.fields["role"] == "user"]
+        """Return the user's ingested messages from all threads, including deleted ones."""
+        ingested = [message.fields for message in self.episodes if message.task.done]
+        return [fields["content"] for fields in ingested if fields["role"] == "user"]
 
 
 @dataclass
@@ -56,7 +57,9 @@ class StoredThread:
 _Item = TypeVar("_Item", StoredUser, StoredThread)
 
 
-class Table(Generic[_Item]):
+class NamedItems(Generic[_Item]):
+    """Users or threads, indexed by UUID and by name."""
+
     def __init__(self) -> None:
         self.by_uuid: dict[str, _Item] = {}
         self.by_name: dict[str, _Item] = {}
@@ -80,11 +83,13 @@ class Table(Generic[_Item]):
 
 
 class Store:
+    """All users, threads and ingestion tasks."""
+
     def __init__(self, ingest_seconds: float = 0.05) -> None:
         self.ingest_seconds = ingest_seconds
-        self.users: Table[StoredUser] = Table()
-        self.threads: Table[StoredThread] = Table()
-        self.tasks: dict[str, Task] = {}
+        self.users: NamedItems[StoredUser] = NamedItems()
+        self.threads: NamedItems[StoredThread] = NamedItems()
+        self.tasks: dict[str, IngestionTask] = {}
 
     def create_user(self, name: str | None) -> StoredUser:
         return self.users.add(StoredUser(name))
@@ -105,7 +110,7 @@ class Store:
             if thread.user is user:
                 self.threads.remove(thread)
 
-    def start_task(self, seconds: float) -> Task:
-        task = Task(time.monotonic() + seconds)
+    def start_task(self, seconds: float) -> IngestionTask:
+        task = IngestionTask(time.monotonic() + seconds)
         self.tasks[task.uuid] = task
         return task

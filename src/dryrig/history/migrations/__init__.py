@@ -1,1 +1,1 @@
-"""Alembic's scripts for the store."""
+"""The store's Alembic migrations."""

@@ -1,4 +1,4 @@
-"""Changing fixtures in the text of a file, so that its comments, its layout and its other cases stay as they are."""
+"""An editor that changes fixtures in a file's text, and preserves its comments, layout and other cases."""
 
 from __future__ import annotations
 
@@ -7,195 +7,294 @@ import io
 import json
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ruamel.yaml import YAML, events
+from ruamel.yaml.representer import SafeRepresenter
+
 from dryrig.core.errors import InvalidInput
 from dryrig.files.documents import parse_documents
-from dryrig.integrations.sync.model import Fixture, same
-from dryrig.integrations.sync.spans import Span, json_spans, yaml_spans
+from dryrig.integrations.sync.state import FixtureData, same_json
 
-# From where to where, and what is to stand there.
+# The start and end of a range of text, and its replacement.
 _Edit = tuple[int, int, str]
 
-_GONE: Any = object()
+_REMOVED: Any = object()
+_JSON_TOKEN = re.compile(r'//[^\n]*+|/\*(?s:.*?)(?:\*/|\Z)|"(?:[^"\\]++|\\.)*+"|[{}\[\]]|[^\s{}\[\],:"/]++')
+_DASH = re.compile(r"^ *(-)(?=\s)", re.MULTILINE)
 _COMMENT = r"(?://[^\n]*+|#[^\n]*+|/\*(?s:.*?)\*/)"
 _COMMA = re.compile(rf"(?:\s|{_COMMENT})*+,")
 _REST_OF_LINE = re.compile(rf"(?:[ \t]|{_COMMENT})*+(?=\n|\Z)")
 
 
-def edited(text: str, file: Path, changes: Mapping[str, Fixture | None]) -> str | None:
-    """`text` with each fixture replaced, or removed for None. Empty if no case is left.
+def edit_fixtures(text: str, file: Path, changes: Mapping[str, FixtureData | None]) -> str | None:
+    """Return `text` with each fixture in `changes` replaced, or removed for None. It is empty if no case is left.
 
-    The outcome is read back. None means that no edit gave just what was asked, as when a YAML anchor is shared.
+    The result is parsed again to verify it. If it holds any other change, as when a YAML anchor is shared, return None.
     """
 
     def changed(case: Any) -> Any:
         new = changes.get(str(case.get("id")), case) if isinstance(case, dict) else case
-        return _GONE if new is None else new
+        return _REMOVED if new is None else new
 
     old = [document.data for document in parse_documents(text, file)]
     new = [list(map(changed, data)) if isinstance(data, list) else changed(data) for data in old]
-    wanted = [case for case in cases_in(new) if case is not _GONE]
+    wanted = [case for case in cases_in(new) if case is not _REMOVED]
     if not wanted:
         return ""
     editor = _Editor(text, yaml=file.suffix.lower() in (".yaml", ".yml"))
     with contextlib.suppress(InvalidInput):
         result = editor.apply(old, new)
-        if same(cases_in([document.data for document in parse_documents(result, file)]), wanted):
+        if same_json(cases_in([document.data for document in parse_documents(result, file)]), wanted):
             return result
     return None
 
 
 def cases_in(documents: list[Any]) -> list[Any]:
+    """Return the cases in parsed documents, each of which is a case or a list of cases."""
     return [case for data in documents for case in (data if isinstance(data, list) else [data])]
 
 
 def as_json_text(value: Any, indent: int | str | None = None) -> str:
-    # Characters that YAML or an editor takes for a line break, or will not show, are spelt out.
+    """Return JSON text, escaping the characters that YAML or a text editor would hide or treat as a line break."""
     text = json.dumps(value, indent=indent, ensure_ascii=False)
-    return re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda found: f"\\u{ord(found[0]):04x}", text)
+    return re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 class _Editor:
+    """Rewrites only the spans whose values differ, in the style of the text around them."""
+
     def __init__(self, text: str, *, yaml: bool) -> None:
         self._text = text
-        self._roots = yaml_spans(text) if yaml else json_spans(text)
-        self._step = found[1] if (found := re.search(r"\n([ \t]+)\S", text)) else "  "
+        self._roots = _yaml_spans(text) if yaml else _json_spans(text)
+        self._indent = match[1] if (match := re.search(r"\n([ \t]+)\S", text)) else "  "
 
     def apply(self, old: list[Any], new: list[Any]) -> str:
+        """Return the text with its documents changed from `old` to `new`."""
         edits: list[_Edit] = []
         for root, before, after in zip(self._roots, old, new, strict=False):
-            if all(case is _GONE for case in cases_in([after])) and before:
+            if all(case is _REMOVED for case in cases_in([after])) and before:
                 edits.append(self._removal(root.start, root.end))
-            elif (inner := self._within(root, before, after)) is not None:
+            elif (inner := self._edits_within(root, before, after)) is not None:
                 edits += inner
             else:
-                edits.append((root.start, root.end, self._rendered(root, root, _less_gone(after))))
-        pieces, done = [], 0
+                edits.append((root.start, root.end, self._render(root, root, _without_removed(after))))
+        pieces, position = [], 0
         for start, end, text in sorted(edits, key=lambda edit: edit[:2]):
-            pieces += [self._text[done:start], text]
-            done = max(done, end)
-        result = "".join([*pieces, self._text[done:]])
+            pieces += [self._text[position:start], text]
+            position = max(position, end)
+        result = "".join([*pieces, self._text[position:]])
         return result if self._text.startswith("\n") else result.lstrip("\n")
 
-    def _within(self, span: Span, old: Any, new: Any) -> list[_Edit] | None:
-        """None if the value has to be written anew."""
-        if old is new or (_GONE not in cases_in([new]) and same(old, new)):
+    def _edits_within(self, span: _Span, old: Any, new: Any) -> list[_Edit] | None:
+        """Return the edits inside a value, or None if the whole value must be rewritten."""
+        if old is new or (_REMOVED not in cases_in([new]) and same_json(old, new)):
             return []
         if not span.children or type(old) is not type(new):
             return None
         before, after = _entries(old), _entries(new)
-        after = {key: value for key, value in after.items() if value is not _GONE}
+        after = {key: value for key, value in after.items() if value is not _REMOVED}
         kept = [key for key in span.children if key in after or key == "<<"]
-        # What YAML merges in with `<<` can be overridden, but not taken away.
+        # A key that YAML merges in with `<<` can be overridden, but not removed.
         if not kept or any(key not in after and key not in span.children for key in before):
             return None
         edits: list[_Edit] = []
         for key, child in span.children.items():
             if key in after and key in before:
-                inner = self._within(child, before[key], after[key])
+                inner = self._edits_within(child, before[key], after[key])
                 edits += [self._replacement(span, key, child, after[key])] if inner is None else inner
         added = {
             key: value
             for key, value in after.items()
-            if key not in span.children and not (key in before and same(before[key], value))
+            if key not in span.children and not (key in before and same_json(before[key], value))
         }
-        return [*edits, *(self._in_block if span.block else self._in_brackets)(span, kept, added)]
+        edit_entries = self._edit_block if span.block else self._edit_brackets
+        return [*edits, *edit_entries(span, kept, added)]
 
-    def _replacement(self, parent: Span, key: str | int, child: Span, value: Any) -> _Edit:
+    def _replacement(self, parent: _Span, key: str | int, child: _Span, value: Any) -> _Edit:
         if parent.block:
-            return child.lead, child.end, self._entry(parent, child, key, value)
-        return child.start, child.end, self._rendered(child if child.children else parent, child, value)
+            return child.lead, child.end, self._render_entry(parent, child, key, value)
+        return child.start, child.end, self._render(child if child.children else parent, child, value)
 
-    def _in_block(self, span: Span, kept: list[str | int], added: dict[Any, Any]) -> Iterator[_Edit]:
+    def _edit_block(self, span: _Span, kept: list[str | int], added: dict[Any, Any]) -> Iterator[_Edit]:
+        """Yield the edits that remove and add the entries of an indented YAML collection."""
         assert span.children
         keep, last = set(kept), span.children[kept[-1]]
         for key, child in span.children.items():
-            if key not in keep:
-                # The first key of a list item shares its line with the dash, which the next key has to take over.
-                after_dash = self._before(child.lead).strip()
-                yield (
-                    (child.lead, span.children[kept[0]].lead, "")
-                    if after_dash
-                    else self._removal(child.lead, child.end)
-                )
-        margin, end = "\n" + " " * len(self._before(last.lead)), self._line_end(last.end) or last.end
-        yield end, end, "".join(margin + self._entry(span, last, key, value) for key, value in added.items())
+            if key in keep:
+                continue
+            if self._line_prefix(child.lead).strip():
+                # The first key of a list item shares its line with the dash, so the next key must move up.
+                yield child.lead, span.children[kept[0]].lead, ""
+            else:
+                yield self._removal(child.lead, child.end)
+        margin, end = "\n" + " " * len(self._line_prefix(last.lead)), self._line_end(last.end) or last.end
+        yield end, end, "".join(margin + self._render_entry(span, last, key, value) for key, value in added.items())
 
-    def _in_brackets(self, span: Span, kept: list[str | int], added: dict[Any, Any]) -> Iterator[_Edit]:
+    def _edit_brackets(self, span: _Span, kept: list[str | int], added: dict[Any, Any]) -> Iterator[_Edit]:
+        """Yield the edits that remove and add the entries of a bracketed collection, and keep its commas right."""
         assert span.children
         keep, last = set(kept), span.children[kept[-1]]
-        commas = {key: found.end() for key, child in span.children.items() if (found := self._comma(child))}
+        commas = {
+            key: match.end() for key, child in span.children.items() if (match := _COMMA.match(self._text, child.end))
+        }
         trailing = next(reversed(span.children)) in commas
         for key, child in span.children.items():
             if key not in keep:
                 yield self._removal(child.lead, commas.get(key, child.end))
         comma = commas.get(kept[-1])
         if added:
-            line_end = None if self._before(last.lead).strip() else self._line_end(comma or last.end)
-            gap = " " if line_end is None else "\n" + self._before(last.lead)
-            entries = ",".join(gap + self._entry(span, last, key, value) for key, value in added.items())
+            line_end = None if self._line_prefix(last.lead).strip() else self._line_end(comma or last.end)
+            gap = " " if line_end is None else "\n" + self._line_prefix(last.lead)
+            entries = ",".join(gap + self._render_entry(span, last, key, value) for key, value in added.items())
             if not comma:
                 yield last.end, last.end, ","
             place = line_end or comma or last.end
-            yield place, place, entries + "," * trailing
+            yield place, place, f"{entries}," if trailing else entries
         elif comma and not trailing:
             yield comma - 1, comma, ""
 
-    def _entry(self, parent: Span, near: Span, key: str | int, value: Any) -> str:
+    def _render_entry(self, parent: _Span, near: _Span, key: str | int, value: Any) -> str:
         if parent.block:
-            return self._rendered(parent, near, [value] if isinstance(key, int) else {key: value})
-        return ("" if isinstance(key, int) else f"{as_json_text(key)}: ") + self._rendered(parent, near, value)
+            return self._render(parent, near, [value] if isinstance(key, int) else {key: value})
+        return ("" if isinstance(key, int) else f"{as_json_text(key)}: ") + self._render(parent, near, value)
 
-    def _rendered(self, like: Span, near: Span, value: Any) -> str:
-        """In the style of `like`, and indented to stand where `near` does."""
-        before = self._before(near.lead)
+    def _render(self, like: _Span, near: _Span, value: Any) -> str:
+        """Return the text of a value in the style of `like`, indented to the position of `near`."""
+        before = self._line_prefix(near.lead)
         if like.block:
             return _as_yaml(value).replace("\n", "\n" + " " * len(before))
         flat = isinstance(value, list) and not any(isinstance(item, dict | list) for item in value)
         if flat or self._text.find("\n", like.start, like.end) < 0:
             return as_json_text(value)
-        return as_json_text(value, self._step).replace("\n", "\n" + before[: len(before) - len(before.lstrip())])
+        return as_json_text(value, self._indent).replace("\n", "\n" + before[: len(before) - len(before.lstrip())])
 
     def _removal(self, start: int, end: int) -> _Edit:
-        """With its lines, if nothing else stands on them."""
-        before, line_end = self._before(start), self._line_end(end)
+        """Return the edit that removes a range, along with its lines if nothing else is on them."""
+        before, line_end = self._line_prefix(start), self._line_end(end)
         if before.strip() or line_end is None:
-            return start, end + self._text.startswith(" ", end), ""
-        # With the line break before them, since something may be added ahead of the one after.
+            return start, end + 1 if self._text.startswith(" ", end) else end, ""
+        # Remove the preceding line break, because another edit may insert text just before the following one.
         return max(start - len(before) - 1, 0), line_end, ""
 
-    def _before(self, index: int) -> str:
+    def _line_prefix(self, index: int) -> str:
         return self._text[self._text.rfind("\n", 0, index) + 1 : index]
 
     def _line_end(self, index: int) -> int | None:
-        """None if more than a comment follows on the line."""
-        return found.end() if (found := _REST_OF_LINE.match(self._text, index)) else None
-
-    def _comma(self, span: Span) -> re.Match[str] | None:
-        return _COMMA.match(self._text, span.end)
+        """Return the end of the line, or None if more than a comment follows `index`."""
+        return match.end() if (match := _REST_OF_LINE.match(self._text, index)) else None
 
 
 def _entries(value: Any) -> dict[Any, Any]:
     return value if isinstance(value, dict) else dict(enumerate(value))
 
 
-def _less_gone(value: Any) -> Any:
-    return [item for item in value if item is not _GONE] if isinstance(value, list) else value
+def _without_removed(value: Any) -> Any:
+    return [item for item in value if item is not _REMOVED] if isinstance(value, list) else value
+
+
+class _SingleLineRepresenter(SafeRepresenter):
+    def represent_scalar(self, tag: Any, value: Any, style: Any = None, anchor: Any = None) -> Any:
+        return super().represent_scalar(tag, value, style if value.isprintable() else '"', anchor)
 
 
 def _as_yaml(value: Any) -> str:
-    from ruamel.yaml import YAML
-    from ruamel.yaml.representer import SafeRepresenter
-
-    class OnOneLine(SafeRepresenter):
-        def represent_scalar(self, tag: Any, value: Any, style: Any = None, anchor: Any = None) -> Any:
-            return super().represent_scalar(tag, value, style if value.isprintable() else '"', anchor)
-
     yaml, stream = YAML(typ="safe", pure=True), io.StringIO()
-    yaml.Representer = OnOneLine
+    yaml.Representer = _SingleLineRepresenter
     yaml.default_flow_style, yaml.width = False, 2**30
     yaml.representer.sort_base_mapping_type_on_output = False
     yaml.dump(value, stream)
     return stream.getvalue().rstrip("\n")
+
+
+@dataclass
+class _Span:
+    """The position of a value in a file's text."""
+
+    # Where the value's key or dash starts.
+    lead: int
+    start: int
+    end: int
+    # Whether the value is a YAML collection that is laid out by indentation, not by brackets.
+    block: bool = False
+    # None for a scalar or an alias.
+    children: dict[str | int, _Span] | None = None
+
+
+@dataclass
+class _SpanBuilder:
+    """Builds a tree of spans from the tokens of valid JSON or YAML."""
+
+    text: str
+    roots: list[_Span] = field(default_factory=list)
+    # The collections that are still open, each with whether it is a mapping.
+    _open: list[tuple[_Span, bool]] = field(default_factory=list)
+    # The name, start and end of the key whose value comes next.
+    _key: tuple[str, int, int] | None = None
+
+    def scalar(self, name: str, start: int, end: int) -> None:
+        if self._open and self._open[-1][1] and self._key is None:
+            self._key = name, start, end
+            return
+        if start == end and self._key:
+            # An omitted YAML value has no position, so it is placed after its key and colon.
+            key_end = self._key[2]
+            start = end = key_end + 1 if self.text.startswith(":", key_end) else key_end
+        self._attach(_Span(start, start, end))
+
+    def open(self, start: int, *, mapping: bool, block: bool = False) -> None:
+        span = _Span(start, start, start, block, {})
+        self._attach(span)
+        self._open.append((span, mapping))
+
+    def close(self, end: int) -> None:
+        span, _ = self._open.pop()
+        # The parser ends a block at the next token, which would include the comments before that token.
+        span.end = next(reversed(span.children.values())).end if span.block and span.children else end
+
+    def _attach(self, span: _Span) -> None:
+        if not self._open:
+            self.roots.append(span)
+            return
+        parent, _ = self._open[-1]
+        assert parent.children is not None
+        name: str | int = len(parent.children)
+        if self._key:
+            (name, span.lead, _), self._key = self._key, None
+        elif parent.block:
+            previous = next(reversed(parent.children.values()), None)
+            if not previous and self.text.startswith("-", parent.start):
+                span.lead = parent.start
+            elif dash := _DASH.search(self.text, previous.end if previous else parent.start):
+                span.lead = dash.start(1)
+        parent.children[name] = span
+
+
+def _json_spans(text: str) -> list[_Span]:
+    """Return the span of the JSON value, or of each line of JSON Lines."""
+    builder = _SpanBuilder(text)
+    for match in _JSON_TOKEN.finditer(text):
+        token = match[0]
+        if token in ("{", "["):
+            builder.open(match.start(), mapping=token == "{")
+        elif token in ("}", "]"):
+            builder.close(match.end())
+        elif token[0] != "/":
+            builder.scalar(json.loads(token) if token[0] == '"' else token, *match.span())
+    return builder.roots
+
+
+def _yaml_spans(text: str) -> list[_Span]:
+    """Return the span of each YAML document that is not empty."""
+    builder = _SpanBuilder(text)
+    for event in YAML(typ="safe", pure=True).parse(text):
+        start, end = event.start_mark.index, event.end_mark.index
+        if isinstance(event, events.CollectionStartEvent):
+            builder.open(start, mapping=isinstance(event, events.MappingStartEvent), block=not event.flow_style)
+        elif isinstance(event, events.CollectionEndEvent):
+            builder.close(end)
+        elif isinstance(event, events.NodeEvent):
+            builder.scalar(getattr(event, "value", ""), start, start + len(text[start:end].rstrip()))
+    return [root for root in builder.roots if root.children is not None]

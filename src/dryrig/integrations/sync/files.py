@@ -8,7 +8,6 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,79 +19,84 @@ from dryrig.config import Config
 from dryrig.core.errors import DryrigError, InvalidInput
 from dryrig.files.documents import Document, display_path, parse_documents, read_bytes, read_text
 from dryrig.files.storage import write_whole, writing
-from dryrig.history.fixture_folder import folder_for_new
-from dryrig.integrations.sync.editor import as_json_text, cases_in, edited
-from dryrig.integrations.sync.model import CHANGED_MEANWHILE, Fixture, same
+from dryrig.history.fixture_folder import new_fixture_folder
+from dryrig.integrations.sync.editor import as_json_text, cases_in, edit_fixtures
+from dryrig.integrations.sync.state import CONCURRENT_CHANGE, FixtureData, same_json
 
 _SAFE_NAME = re.compile(r"(?!(?:con|prn|aux|nul|com\d|lpt\d)$)\w[\w-]{0,79}", re.ASCII | re.IGNORECASE)
 _KEY_ORDER = ("id", "description", "tags", "class_expected", "min_results", "input", "asserts")
 
 
-@dataclass(frozen=True)
-class Filed:
-    file: Path
-    case: Case
+class FixtureFiles:
+    """The project's case files. Reading raises if any file is invalid, since its fixtures would look deleted.
 
-    @property
-    def content(self) -> Fixture:
-        data = self.case.document.data
-        fixture: Fixture = data[self.case.path[0]] if self.case.path else data
+    Attributes:
+        fixtures: The fixtures to sync, by id.
+        paths: The real path of each one's file.
+        other_cases: The project's remaining cases, whose rows must not be mistaken for new or deleted ones.
+    """
+
+    def __init__(self, config: Config, paths: Sequence[Path], recorded_files: Iterable[str]) -> None:
+        self._reader = FixtureReader(lambda: config)
+        self._folder = new_fixture_folder(config, paths)
+        selected = case_files(paths, config)
+        if not paths and self._folder.is_dir():
+            selected = case_files([self._folder], config) | selected
+        recorded = [file for name in set(recorded_files) if (file := config.root / name).is_file()]
+        unselected = case_files(recorded, config) if recorded else {}
+        if paths:
+            unselected |= case_files([], config)
+
+        self.fixtures: dict[str, Case] = {}
+        self.paths: dict[str, Path] = {}
+        self.other_cases: dict[str, Case] = {}
+        selected_cases: list[Case] = []
+        for real_path, (file, may_be_other) in (unselected | selected).items():
+            for case in read_cases(file, may_be_other=may_be_other, fixtures=self._reader):
+                if real_path in selected:
+                    selected_cases.append(case)
+                if real_path in selected and case.kind == "pipeline":
+                    self.fixtures[case.id], self.paths[case.id] = case, Path(real_path)
+                else:
+                    self.other_cases[case.id] = case
+        refuse_duplicates(selected_cases)
+        self._symlinks = {Path(real_path): file for real_path, (file, _) in selected.items() if file.is_symlink()}
+        self._used_names = {name.casefold() for name in os.listdir(self._folder)} if self._folder.is_dir() else set()
+
+    def content(self, name: str) -> FixtureData | None:
+        """Return a fixture as it is written in its file, or None if no selected file has it."""
+        if not (case := self.fixtures.get(name)):
+            return None
+        fixture: FixtureData = case.document.data[case.path[0]] if case.path else case.document.data
         return fixture
 
-
-class Files:
-    """Any invalid file stops the sync, since its fixtures would look deleted."""
-
-    def __init__(self, config: Config, paths: Sequence[Path], recorded: Iterable[str]) -> None:
-        self._reader = FixtureReader(lambda: config)
-        self.folder = folder_for_new(config, paths)
-        chosen = case_files(paths, config)
-        if not paths and self.folder.is_dir():
-            chosen = {**case_files([self.folder], config), **chosen}
-        earlier = [file for name in set(recorded) if (file := config.root / name).is_file()]
-        known = {**(case_files(earlier, config) if earlier else {}), **(case_files([], config) if paths else {})}
-        # The fixtures to sync; and the project's other cases, whose rows are not to be taken for new or deleted.
-        self.fixtures: dict[str, Filed] = {}
-        self.others: dict[str, Case] = {}
-        cases: list[Case] = []
-        for real, (file, may_be_other) in {**known, **chosen}.items():
-            for case in read_cases(file, may_be_other=may_be_other, fixtures=self._reader):
-                cases += [case] if real in chosen else []
-                if real in chosen and case.turn:
-                    self.fixtures[case.id] = Filed(Path(real), case)
-                else:
-                    self.others[case.id] = case
-        refuse_duplicates(cases)
-        self._links = {Path(real): file for real, (file, _) in chosen.items() if file.is_symlink()}
-        self._taken = {name.casefold() for name in os.listdir(self.folder)} if self.folder.is_dir() else set()
-
-    def check(self, name: str, content: Any) -> Case:
-        """Read a row as `dryrig run` would read it from its file. Only a pipeline fixture passes, never a command."""
+    def parse_row(self, name: str, content: Any) -> Case:
+        """Parse a row as `dryrig run` would parse its file. Only a pipeline fixture is valid, never a command."""
         if not isinstance(content, dict):
             raise InvalidInput("it is not a JSON object")
-        folder = self.fixtures[name].file.parent if name in self.fixtures else self.folder
+        folder = self.paths[name].parent if name in self.paths else self._folder
         case = self._reader.read(content, folder, Document(name, content, dict), ())
         if case.id != name:
             raise InvalidInput(f"its fixture has another id, {case.id!r}")
         return case
 
-    def new_file(self, name: str) -> Path:
-        """A free name that is safe on every file system, those that ignore case included."""
-        stem, tag = name, hashlib.sha256(name.encode()).hexdigest()[:8]
+    def reserve_path(self, name: str) -> Path:
+        """Return an unused path for a new fixture that is safe on every file system, case-insensitive ones included."""
+        stem, suffix = name, hashlib.sha256(name.encode()).hexdigest()[:8]
         if not _SAFE_NAME.fullmatch(name):
-            stem = f"{re.sub('[^A-Za-z0-9_]+', '-', name)[:60].strip('-') or 'fixture'}-{tag}"
-        while f"{stem}.json".casefold() in self._taken:
-            stem += f"-{tag}"
-        self._taken.add(f"{stem}.json".casefold())
-        return self.folder / f"{stem}.json"
+            stem = f"{re.sub('[^A-Za-z0-9_]+', '-', name)[:60].strip('-') or 'fixture'}-{suffix}"
+        while f"{stem}.json".casefold() in self._used_names:
+            stem += f"-{suffix}"
+        self._used_names.add(f"{stem}.json".casefold())
+        return self._folder / f"{stem}.json"
 
-    def write(self, file: Path, changes: Mapping[str, Fixture | None]) -> dict[str, str]:
-        """None removes a fixture. Returns why, for each change that was not made."""
+    def write(self, file: Path, changes: Mapping[str, FixtureData | None]) -> dict[str, str]:
+        """Write fixtures to a file, or remove them for None. Return the reason for each change that was skipped."""
         try:
-            if not changes.keys().isdisjoint(self.fixtures.keys()):
+            if not changes.keys().isdisjoint(self.fixtures):
                 return self._edit(file, changes)
             if os.path.lexists(file):
-                return dict.fromkeys(changes, CHANGED_MEANWHILE)
+                return dict.fromkeys(changes, CONCURRENT_CHANGE)
             with writing(file.parent):
                 file.parent.mkdir(parents=True, exist_ok=True)
             (fixture,) = filter(None, changes.values())
@@ -102,36 +106,40 @@ class Files:
             return dict.fromkeys(changes, str(error))
         return {}
 
-    def _edit(self, file: Path, changes: Mapping[str, Fixture | None]) -> dict[str, str]:
+    def _edit(self, file: Path, changes: Mapping[str, FixtureData | None]) -> dict[str, str]:
         raw, text = read_bytes(file), read_text(file)
         cases = cases_in([document.data for document in parse_documents(text, file)])
-        now = {str(case.get("id")): case for case in cases if isinstance(case, dict)}
-        refused = {name: CHANGED_MEANWHILE for name in changes if not same(now.get(name), self.fixtures[name].content)}
-        changes = {name: fixture for name, fixture in changes.items() if name not in refused}
-        if (result := edited(text, file, changes)) is None:
-            result = text
+        current = {str(case.get("id")): case for case in cases if isinstance(case, dict)}
+        skipped = {name: CONCURRENT_CHANGE for name in changes if not same_json(current.get(name), self.content(name))}
+        changes = {name: fixture for name, fixture in changes.items() if name not in skipped}
+        new_text = edit_fixtures(text, file, changes)
+        if new_text is None:
+            # Apply the changes one by one, so that only those that cannot be made are skipped.
+            new_text = text
             for name, fixture in changes.items():
-                if (step := edited(result, file, {name: fixture})) is None:
-                    cause = "cannot be changed without touching another value, as when they share a YAML anchor"
-                    refused[name] = f"{display_path(file)} {cause}; edit it by hand"
+                if (edited := edit_fixtures(new_text, file, {name: fixture})) is None:
+                    cause = "cannot be changed without affecting another value, such as one that shares a YAML anchor"
+                    skipped[name] = f"{display_path(file)} {cause}; edit it by hand"
                 else:
-                    result = step
+                    new_text = edited
         if read_bytes(file) != raw:
-            return {**refused, **dict.fromkeys(changes, CHANGED_MEANWHILE)}
+            return skipped | dict.fromkeys(changes, CONCURRENT_CHANGE)
         with writing(file):
-            if not result:
-                # The link first: one that leads nowhere would stop every run.
-                self._links.get(file, file).unlink()
+            if not new_text:
+                # Remove a symlink first, since a dangling one would stop every run.
+                self._symlinks.get(file, file).unlink()
                 file.unlink(missing_ok=True)
-            elif result != text:
+            elif new_text != text:
                 mode = file.stat().st_mode
-                write_whole(file, _encoded_like(raw, result))
+                write_whole(file, _encode_like(raw, new_text))
                 with contextlib.suppress(OSError):
                     file.chmod(mode)
-        return refused
+        return skipped
 
 
-def _encoded_like(raw: bytes, text: str) -> bytes:
-    encoding = json.detect_encoding(raw)
-    windows = "\r\n" in raw.decode(encoding)
-    return (text.replace("\n", "\r\n") if windows else text).encode(encoding)
+def _encode_like(original: bytes, text: str) -> bytes:
+    """Encode `text` with the encoding and the line endings of `original`."""
+    encoding = json.detect_encoding(original)
+    if "\r\n" in original.decode(encoding):
+        text = text.replace("\n", "\r\n")
+    return text.encode(encoding)

@@ -1,195 +1,211 @@
-"""Deciding what to do with each fixture, from its file, its row, and what both held at the last sync."""
+"""The plan of a sync: what to do with each fixture, given its file, its row, and what both held at the last sync."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 from dryrig.cases.case import Case
-from dryrig.core.errors import InvalidInput, unknown
+from dryrig.core.errors import InvalidInput
+from dryrig.core.typos import nearest
 from dryrig.files.validation import as_json
-from dryrig.integrations.sync.checkouts import Checkouts
-from dryrig.integrations.sync.files import Files
-from dryrig.integrations.sync.model import MAX_FIXTURE_BYTES, Fixture, Row, digest, fixture_in, same
-from dryrig.integrations.sync.record import Entry, Side
+from dryrig.integrations.sync.files import FixtureFiles
+from dryrig.integrations.sync.git import CheckoutGuard
+from dryrig.integrations.sync.state import FixtureData, FixtureRow, Side, SyncEntry, decode_row, digest
 
 Action = Literal["unchanged", "add", "update", "delete", "kept", "conflict", "invalid", "failed"]
 
-_OTHER: dict[Side, Side] = {"file": "table", "table": "file"}
+_MAX_FIXTURE_MIB = 1
+_OTHER_SIDE: dict[Side, Side] = {"file": "table", "table": "file"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Choices:
-    """What to do where one side has deleted a fixture, and the ids that are settled in favour of a side."""
+class SyncOptions:
+    """The user's choices. `winners` gives the side that wins for some ids, whatever has changed."""
 
-    deleted: Literal["keep", "delete", "restore"] = "keep"
+    # Whether a fixture that one side has deleted is deleted from the other, or copied back. By default it is kept.
+    delete: bool = False
+    restore: bool = False
     winners: Mapping[str, Side] = field(default_factory=dict)
+    dry_run: bool = False
 
 
 @dataclass
-class Step:
-    """`side` is the one that is written to, or that keeps what the other has deleted."""
+class SyncStep:
+    """What a sync does with one fixture."""
 
     id: str
-    file: Path | None = None
+    file: Path | None
+    row: FixtureRow | None
+    content: dict[Side, FixtureData | None]
     action: Action = "unchanged"
+    # The side that is written to, or that keeps what the other has deleted.
     side: Side | None = None
     reason: str = ""
-    row: Row | None = None
-    held: dict[Side, Fixture | None] = field(default_factory=dict)
     # The digest of what both sides held at the last sync.
-    agreed: str | None = None
-    # The row as a case, and the secrets of both sides.
-    case: Case | None = None
+    base_digest: str | None = None
+    row_case: Case | None = None
     secrets: frozenset[str] = frozenset()
 
     @property
     def writes(self) -> bool:
         return self.action in ("add", "update", "delete")
 
+    def writes_to(self, side: Side) -> bool:
+        return self.writes and self.side == side
+
     @property
-    def wanted(self) -> Fixture | None:
-        return self.held[_OTHER[self.side or "table"]]
+    def new_content(self) -> FixtureData | None:
+        """What the step writes. None is a deletion."""
+        return self.content[_OTHER_SIDE[self.side or "table"]]
 
-    def refuse(self, action: Action, reason: str) -> None:
-        self.action, self.reason = action, reason
-        self.side = self.side if action == "failed" else None
-
-    def differences(self) -> Iterator[tuple[str, dict[Side, Any]]]:
-        """Each key that differs, with its value on the sides that have it."""
-        return _differences("", dict(self.held)) if all(self.held.values()) else iter(())
+    def reject(self, action: Literal["conflict", "invalid"], reason: str) -> None:
+        """Leave both sides as they are."""
+        self.action, self.side, self.reason = action, None, reason
 
 
 def plan(
-    files: Files, rows: Sequence[Row], record: Mapping[str, Entry], choices: Choices, checkouts: Checkouts
-) -> list[Step]:
-    rows_of: dict[str, list[Row]] = {}
+    files: FixtureFiles,
+    rows: Sequence[FixtureRow],
+    record: Mapping[str, SyncEntry],
+    options: SyncOptions,
+    guard: CheckoutGuard,
+) -> list[SyncStep]:
+    """Return a step for each fixture on either side, in order of id. Nothing is written."""
+    rows_by_id: dict[str, list[FixtureRow]] = {}
     for row in rows:
-        rows_of.setdefault(row.id, []).append(row)
-    elsewhere = {name for name, case in files.others.items() if case.turn} - files.fixtures.keys()
-    names = sorted({*files.fixtures, *rows_of} - elsewhere)
-    for name in choices.winners.keys() - set(names):
-        raise InvalidInput(unknown("fixture", name, names[:2000]).partition("; valid")[0])
-    steps = [_step(name, files, rows_of.get(name, []), record.get(name), choices) for name in names]
+        rows_by_id.setdefault(row.id, []).append(row)
+    unselected = {name for name, case in files.other_cases.items() if case.kind == "pipeline"} - files.fixtures.keys()
+    names = sorted({*files.fixtures, *rows_by_id} - unselected)
+    if missing := sorted(options.winners.keys() - set(names)):
+        guess = nearest(missing[0], names[:2000])
+        raise InvalidInput(f"unknown fixture {missing[0][:200]!r}" + (f"; did you mean {guess!r}?" if guess else ""))
+
+    steps = [_plan_step(name, files, rows_by_id.get(name, []), record.get(name), options) for name in names]
     for step in steps:
-        if step.writes and step.side == "table" and step.id in record and step.id not in choices.winners:
-            _refuse_a_checkout(step, record[step.id], checkouts)
-    _keep_references_whole(steps, files)
-    _refuse_emptying(steps, files, rows, choices)
+        if step.writes_to("table") and step.id in record and step.id not in options.winners:
+            _reject_checkout(step, record[step.id], guard)
+    _reject_dangling_references(steps, files)
+    # An empty side is more often a new database or a wrong folder than a wish to delete everything.
+    deletions = sum(step.action == "delete" and step.id not in options.winners for step in steps)
+    if deletions > 1 and not (rows and files.fixtures):
+        cause, option = ("there are no fixture files", "--use-file") if rows else ("the table is empty", "--use-table")
+        raise InvalidInput(
+            f"{cause}, so --delete would remove {deletions} fixtures from the other side. "
+            f"--restore copies them back; {option} ID deletes one"
+        )
     for step in steps:
-        if step.action == "add" and step.side == "file":
-            step.file = files.new_file(step.id)
+        if (step.action, step.side) == ("add", "file"):
+            step.file = files.reserve_path(step.id)
     return steps
 
 
-def _step(name: str, files: Files, rows: list[Row], entry: Entry | None, choices: Choices) -> Step:
-    filed, winner = files.fixtures.get(name), choices.winners.get(name)
-    step = Step(name, filed.file if filed else None, row=rows[0] if rows else None)
-    step.held = {"file": filed.content if filed else None, "table": None}
-    step.secrets = filed.case.secrets if filed else frozenset()
+def _plan_step(
+    name: str, files: FixtureFiles, rows: list[FixtureRow], entry: SyncEntry | None, options: SyncOptions
+) -> SyncStep:
+    """Validate both sides of one fixture, and choose its action."""
+    case = files.fixtures.get(name)
+    step = SyncStep(name, files.paths.get(name), next(iter(rows), None), {"file": files.content(name), "table": None})
+    if case:
+        step.secrets = case.secrets
     if len(rows) > 1:
-        step.refuse("invalid", f"the table has {len(rows)} rows with this id; delete all but one")
+        step.reject("invalid", f"the table has {len(rows)} rows with this id; delete all but one")
         return step
-    if name in files.others and not filed:
-        step.refuse("invalid", f"the case at {files.others[name].place} has this id, and is no fixture")
+    if name in files.other_cases and not case:
+        step.reject("invalid", f"the case at {files.other_cases[name].place} has this id, and is not a fixture")
         return step
-    if rows:
+    if step.row:
         try:
-            content = _within_limits(fixture_in(rows[0].content))
-            step.case, step.held["table"] = files.check(name, content), content
-            step.secrets |= step.case.secrets
+            content = decode_row(step.row.content)
+            _check_storable(content)
+            step.row_case = files.parse_row(name, content)
         except InvalidInput as error:
-            if winner == "file":
-                step.action, step.side = "update" if filed else "delete", "table"
+            if options.winners.get(name) == "file":
+                step.action, step.side = "update" if case else "delete", "table"
             else:
-                step.refuse("invalid", f"its row cannot be used: {error.cause}")
+                step.reject("invalid", f"its row cannot be used: {error.cause}")
             return step
-    _decide(step, entry, winner, choices)
-    if step.writes and step.side == "table":
+        step.content["table"] = content
+        step.secrets |= step.row_case.secrets
+    _choose_action(step, entry, options)
+    if step.writes_to("table"):
         try:
-            _within_limits(step.wanted)
+            _check_storable(step.new_content)
         except InvalidInput as error:
-            step.refuse("invalid", error.cause)
+            step.reject("invalid", error.cause)
     return step
 
 
-def _decide(step: Step, entry: Entry | None, winner: Side | None, choices: Choices) -> None:
-    digests = {side: digest(fixture) if fixture else None for side, fixture in step.held.items()}
+def _choose_action(step: SyncStep, entry: SyncEntry | None, options: SyncOptions) -> None:
+    """Make the three-way comparison, and set the step's action and side."""
+    digests = {side: digest(fixture) if fixture else None for side, fixture in step.content.items()}
     if digests["file"] == digests["table"]:
-        step.agreed = digests["file"]
+        step.base_digest = digests["file"]
         return
-    step.agreed = entry.agreed(digests["file"], digests["table"]) if entry else None
-    changed = [side for side, now in digests.items() if now != step.agreed]
-    if not winner and len(changed) == 2:
-        gone = next((side for side, now in digests.items() if not now), None)
-        reason = "changed on both sides" if step.agreed else "the two differ, and were never synced from this clone"
-        step.refuse("conflict", f"deleted from the {gone}, but changed in the {_OTHER[gone]}" if gone else reason)
-        return
-    source = winner or changed[0]
-    if not winner and not digests[source]:
-        if choices.deleted == "keep":
-            step.action, step.side, step.reason = "kept", _OTHER[source], f"deleted from the {source}"
+    step.base_digest = entry.base_digest(digests) if entry else None
+    source = options.winners.get(step.id)
+    if not source:
+        changed = [side for side in digests if digests[side] != step.base_digest]
+        if len(changed) == 2:
+            step.reject("conflict", _conflict_reason(step))
             return
-        source = _OTHER[source] if choices.deleted == "restore" else source
-    step.side = _OTHER[source]
-    step.action = "delete" if not digests[source] else "update" if digests[step.side] else "add"
+        source = changed[0]
+        if not digests[source] and options.restore:
+            source = _OTHER_SIDE[source]
+        elif not digests[source] and not options.delete:
+            step.action, step.side, step.reason = "kept", _OTHER_SIDE[source], f"deleted from the {source}"
+            return
+    step.side = _OTHER_SIDE[source]
+    if not digests[source]:
+        step.action = "delete"
+    else:
+        step.action = "update" if digests[step.side] else "add"
 
 
-def _refuse_a_checkout(step: Step, entry: Entry, checkouts: Checkouts) -> None:
-    synced, now = step.held["table"], step.held["file"]
-    # `--restore` copies back a file that has not changed.
-    has_changed = step.agreed != (digest(now) if now else None)
-    if has_changed and (why := checkouts.why_no_edit(step.id, entry, step.file, synced=synced, now=now)):
-        step.refuse("conflict", why)
+def _conflict_reason(step: SyncStep) -> str:
+    for side, fixture in step.content.items():
+        if not fixture:
+            return f"deleted from the {side}, but changed in the {_OTHER_SIDE[side]}"
+    return "changed on both sides" if step.base_digest else "the two differ, and were never synced from this clone"
 
 
-def _keep_references_whole(steps: list[Step], files: Files) -> None:
-    """One `after` or `differs_from` that leads nowhere would stop every run of the folder."""
+def _reject_checkout(step: SyncStep, entry: SyncEntry, guard: CheckoutGuard) -> None:
+    synced, current = step.content["table"], step.content["file"]
+    # With `--restore`, a file that has not changed is written to the table too.
+    has_changed = step.base_digest != (digest(current) if current else None)
+    if has_changed and (reason := guard.conflict(step.id, entry, step.file, synced=synced, current=current)):
+        step.reject("conflict", reason)
+
+
+def _reject_dangling_references(steps: list[SyncStep], files: FixtureFiles) -> None:
+    """Reject file writes that would leave an `after` or `differs_from` dangling, which stops every run of the folder.
+
+    Rejecting one write can leave another dangling, so this repeats until nothing changes.
+    """
     while True:
-        to_files = {step.id: step for step in steps if step.writes and step.side == "file"}
-        cases = {**files.others, **{name: filed.case for name, filed in files.fixtures.items()}}
-        cases.update((name, step.case) for name, step in to_files.items() if step.case)
-        cases = {name: case for name, case in cases.items() if name not in to_files or to_files[name].wanted}
+        writes = {step.id: step for step in steps if step.writes_to("file")}
+        cases = files.other_cases | files.fixtures
+        cases.update((name, step.row_case) for name, step in writes.items() if step.row_case)
+        cases = {name: case for name, case in cases.items() if name not in writes or writes[name].new_content}
         for name, case in cases.items():
-            for needed in (*case.after, *case.differs_from):
-                if needed in cases and needed != name:
+            for reference in (*case.after, *case.differs_from):
+                if reference in cases and reference != name:
                     continue
-                if name in to_files:
-                    to_files[name].refuse("invalid", f"its row refers to {needed!r}, which is no other fixture")
-                elif needed in to_files and not to_files[needed].wanted:
-                    to_files[needed].refuse("conflict", f"deleted from the table, but {name!r} refers to it")
-        if all(step.writes for step in to_files.values()):
+                if name in writes:
+                    writes[name].reject("invalid", f"its row refers to {reference!r}, which is not another fixture")
+                elif reference in writes and not writes[reference].new_content:
+                    writes[reference].reject("conflict", f"deleted from the table, but {name!r} refers to it")
+        if all(step.writes for step in writes.values()):
             return
 
 
-def _refuse_emptying(steps: list[Step], files: Files, rows: Sequence[Row], choices: Choices) -> None:
-    """A side with nothing at all is more often a new database or a wrong folder than a wish to delete everything."""
-    doomed = [step for step in steps if step.action == "delete" and step.id not in choices.winners]
-    if len(doomed) > 1 and not (rows and files.fixtures):
-        raise InvalidInput(
-            f"{'there are no fixture files' if rows else 'the table is empty'}, so --delete would remove "
-            f"{len(doomed)} fixtures from the other side. --restore copies them back; "
-            f"{'--use-file' if rows else '--use-table'} ID deletes one"
-        )
-
-
-def _within_limits(content: Any) -> Any:
+def _check_storable(content: Any) -> None:
     try:
-        size = len(json.dumps(as_json(content, "it"), ensure_ascii=False).encode())
+        size = len(json.dumps(as_json(content, "the fixture"), ensure_ascii=False).encode())
     except UnicodeEncodeError:
-        raise InvalidInput("it holds half of a surrogate pair, which cannot be saved") from None
-    if size > MAX_FIXTURE_BYTES:
-        raise InvalidInput(f"it is larger than the limit of {MAX_FIXTURE_BYTES // 2**20} MiB")
-    return content
-
-
-def _differences(path: str, values: dict[Side, Any]) -> Iterator[tuple[str, dict[Side, Any]]]:
-    if len(values) == 2 and all(isinstance(value, dict) for value in values.values()):
-        for key in {**values["file"], **values["table"]}:
-            inner = {side: value[key] for side, value in values.items() if key in value}
-            yield from _differences(f"{path}.{key}" if path else key, inner)
-    elif len(values) < 2 or not same(*values.values()):
-        yield path, values
+        raise InvalidInput("the fixture holds half of a surrogate pair, which cannot be saved") from None
+    if size > _MAX_FIXTURE_MIB * 2**20:
+        raise InvalidInput(f"the fixture is larger than the limit of {_MAX_FIXTURE_MIB} MiB")

@@ -1,9 +1,9 @@
 "use strict";
-// A browser sends no token when it follows a link, so it gets the sign-in page. This asks for the same address again,
-// with the session's key, and puts the answer in the page's place. The key is in localStorage, which belongs to one
-// port; a cookie would go to all of them. The token comes in the link's fragment, which is never sent.
+// A browser sends no token when it follows a link, so it gets the sign-in page. This script requests the same URL again
+// with the session key, and replaces the page with the response. The key is kept in localStorage, which is private to
+// one port, unlike a cookie. The token arrives in the link's fragment, which is never sent to a server.
 
-// In a block, since the page that comes next shares this one's global names.
+// The block keeps these names out of the global scope, which the next page shares.
 {
   const KEY = "dryrig-session";
   const form = document.querySelector("form");
@@ -21,7 +21,7 @@
     if (response.ok) localStorage.setItem(KEY, await response.text());
   };
 
-  // Says whether the page is now shown.
+  // Returns whether the page was shown.
   const showPage = async () => {
     const response = await fetch(location.href, { headers: bearer(localStorage.getItem(KEY)) });
     if (response.status === 401) return false;
@@ -39,7 +39,7 @@
     form.elements[0].focus();
   };
 
-  // A link that is pasted over this address changes only the fragment, which loads nothing.
+  // Pasting a new link over this URL changes only the fragment, which does not reload the page.
   const followNewLink = async () => {
     const token = takeTokenFromLink();
     if (!token) return;
@@ -51,7 +51,7 @@
   const enter = async (token) => {
     try {
       if (token) await signIn(token);
-      if (!await showPage()) askForToken(token ? "That is not the token of this server. It may be new at each start." : "");
+      if (!await showPage()) askForToken(token ? "That is not the token for this server. The token may change at each start." : "");
     } catch (error) {
       askForToken(`The page could not be loaded: ${error.message}`);
     }

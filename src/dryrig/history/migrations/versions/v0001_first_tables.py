@@ -1,4 +1,4 @@
-"""Runs, their results, and fixtures."""
+"""Create the tables of runs, results and fixtures."""
 
 import sqlalchemy as sa
 from alembic import op

@@ -1,0 +1,67 @@
+"""The options and arguments that several commands share."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+def _validate_gate(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
+    if text is not None and not re.fullmatch(r"warn|block|stable(:[1-9][0-9]{0,5})?", text):
+        raise click.BadParameter("use warn, block, stable, or stable:N such as stable:50")
+    return text
+
+
+def _validate_url(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
+    if text == "":
+        raise click.BadParameter("the URL is empty")
+    return text
+
+
+paths_argument = click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="[PATH]...")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result to stdout as one JSON document.")
+warn_only_option = click.option(
+    "--warn-only", is_flag=True, help="Exit with 0 instead of 1 or 3, whatever the outcomes."
+)
+output_option = click.option(
+    "--output", type=FOLDER, metavar="DIR", help="Write the JSON, Markdown, JUnit and HTML reports to this folder."
+)
+fixture_folder_option = click.option(
+    "--output",
+    type=FOLDER,
+    metavar="DIR",
+    help="Write captured fixtures to this folder.  [default: the first folder in `paths`, or else fixtures/]",
+)
+url_option = click.option(
+    "--url", callback=_validate_url, metavar="URL", help="Use this pipeline instead of the one in dryrig.toml."
+)
+store_option = click.option(
+    "--store",
+    metavar="URL",
+    help="The store, as postgresql://USER:PASSWORD@HOST/DATABASE or sqlite:///FILE.  "
+    "[default: $DRYRIG_STORE, then `url` under [store], then .dryrig/store.sqlite]",
+)
+_baseline_option = click.option(
+    "--baseline",
+    metavar="RUN",
+    help="Also report what changed since RUN: a run's folder, its name, or `latest` for the newest earlier run of the "
+    "same cases. This does not affect the exit status.",
+)
+_gate_option = click.option(
+    "--gate",
+    callback=_validate_gate,
+    metavar="MODE",
+    help="Whether outcomes set the exit status: `block` (they do), `warn` (they do not), or `stable[:N]` (they do once "
+    "N cases, 50 by default, have been stable).  [default: `mode` under [gate], or else block]",
+)
+
+
+def history_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add `--baseline`, `--gate` and `--store` to a command."""
+    return _baseline_option(_gate_option(store_option(command)))

@@ -1,0 +1,1 @@
+"""Comparisons of saved runs: what changed between two, and the trends and flaky cases across many."""

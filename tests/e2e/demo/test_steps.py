@@ -1,0 +1,48 @@
+"""`dryrig demo`."""
+
+import json
+import os
+
+import pytest
+from click.testing import CliRunner
+
+from dryrig.cli.demo import demo
+from dryrig.demo import steps
+from dryrig.demo.pipeline import FIXTURES, serve
+from support import dryrig, write
+
+ALL = [fixture for file in sorted(FIXTURES.iterdir()) for fixture in json.loads(file.read_text())]
+
+
+def test_the_demo_replays_it_and_leaves_the_current_folder_alone(tmp_path):
+    done = dryrig("demo", cwd=write(tmp_path, {"dryrig.toml": '[pipeline.tone]\nbanned = ["contact"]'}))
+    assert done.returncode == 0, done.stdout
+    assert f"In all, {len(ALL)} passed" in done.stdout and "  fail: yield\n" in done.stdout
+    assert max(map(len, done.stdout.splitlines())) <= 80
+    assert os.listdir(tmp_path) == ["dryrig.toml"]
+
+
+@pytest.mark.parametrize(
+    "planted", [lambda _: [], lambda faults: faults and [*faults, "unsure"], lambda faults: faults or ["unsure"]]
+)
+def test_the_demo_fails_when_a_replay_verdict_is_not_the_expected_one(monkeypatch, planted):
+    monkeypatch.setattr(steps, "_PLUGIN_STEPS", ())
+    monkeypatch.setattr(steps, "serve", lambda faults: serve(planted(faults)))
+    done = CliRunner().invoke(demo)
+    assert done.exit_code == 1 and "not the expected one" in done.output
+
+
+def test_the_demo_needs_no_sandbox_and_shows_why_context_is_lost(tmp_path):
+    write(tmp_path, {"bin/bwrap": "#!/bin/sh\nexit 1"})
+    done = dryrig("demo", cwd=tmp_path, env={"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"})
+    said = " ".join(done.stdout.split())
+    assert done.returncode == 0, done.stdout
+    assert said.index("ERROR hook-context-lost") < said.index("PASS")
+    assert "PASS the guard blocks only that, in the real Claude Code" in said
+    assert 'the top-level key "additionalContext" is ignored' in said
+    assert os.listdir(tmp_path) == ["bin"]
+
+
+def test_the_demo_fails_when_a_verdict_is_not_the_expected_one(tmp_path):
+    write(tmp_path, {"claude": "#!/bin/sh\nexit 1"})
+    assert dryrig("demo", cwd=tmp_path, env={"DRYRIG_CLAUDE": str(tmp_path / "claude")}).returncode == 1
