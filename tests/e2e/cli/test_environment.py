@@ -51,7 +51,19 @@ def test_a_deleted_folder(tmp_path):
     assert (status, said) == (3, "error: the current folder no longer exists; change to one that does\n")
 
 
-def test_accents_under_an_ascii_locale(project):
+def test_accents_under_the_c_locale(project):
     write(project, {"a.dryrig.json": case("echo café >&2; exit 2", {"blocked": {"reason": "café"}})})
-    done = dryrig("run", cwd=project, env={"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"})
+    done = dryrig("run", cwd=project, env={"LC_ALL": "C"})
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_accents_give_no_traceback_when_utf8_mode_is_turned_off(project):
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    prints_an_accent = case(r"printf 'caf\303\251' >&2; exit 2", {"blocked": {"reason": "café"}})
+    write(project, {"a.dryrig.json": {**prints_an_accent, "id": "café"}, "é.dryrig.json": case("true", "allowed")})
+    done = dryrig("run", "--output", "out", cwd=project, env=ascii_only)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+    write(project, {"a.dryrig.json": case("echo café", "allowed")})
+    done = dryrig("run", "a.dryrig.json", cwd=project, env=ascii_only)
+    assert (done.returncode, done.stderr.startswith("error: a.dryrig.json:")) == (2, True), done.stderr

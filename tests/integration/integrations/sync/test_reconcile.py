@@ -122,7 +122,8 @@ def test_what_someone_changes_during_a_sync_is_left_alone(project, table, monkey
 def test_a_fresh_clone_gets_the_rows_and_overwrites_nothing(project, table, tmp_path, monkeypatch):
     shutil.copytree(FIXTURES, project / "fixtures")
     assert len(steps()) == len(table.all()) == 40
-    reordered = dict(reversed({**table.all()["memory_t0"], "min_results": 5.0}.items()))
+    row = table.all()["memory_t0"]
+    reordered = dict(reversed({**row, "asserts": {**row["asserts"], "latency_ms_p95_max": 3000.0}}.items()))
     files = {"fixtures/same.json": reordered, "fixtures/other.json": fixture("memory_t1"), "dryrig.toml": table.config}
     monkeypatch.chdir(write(tmp_path / "clone", files))
     done = steps("--delete", status=1)
