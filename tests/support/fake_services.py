@@ -1,4 +1,4 @@
-"""GitHub, Slack and Xano on loopback ports. Each refuses what the real service is documented to refuse."""
+"""GitHub, Slack and Xano on loopback ports. Each rejects what the real service is documented to reject."""
 
 import contextlib
 import copy
@@ -20,7 +20,7 @@ HANG_UP = object()
 
 
 class Clock:
-    """Stands in for `time` in dryrig's HTTP helper and in the stand-ins, so that real limits take no real time."""
+    """Stands in for `time` in dryrig's JSON client and in the stand-ins, so that real limits take no real time."""
 
     def __init__(self):
         self.slept = []
@@ -182,7 +182,7 @@ class Xano(StandIn):
         return f'[xano]\nurl = "{self.url}"\nworkspace = 1\nresults_table = 2\nfixtures_table = 3\n'
 
     def put(self, table, values, number=None):
-        """Unknown columns are dropped without a word."""
+        """Unknown columns are dropped silently."""
         number = number or next(self._ids)
         given = {name: values.get(name) for name in self.columns[table] if values.get(name) is not None}
         self.tables[table][number] = {"id": number, **self.columns[table], **copy.deepcopy(given)}

@@ -30,6 +30,7 @@ _STRING = r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"?'
 _COMMENT = r"//[^\n]*+|/\*(?>(?s:.*?)(?:\*/|\Z))"
 # A stretch of plain JSON, and then the comment or trailing comma that ends it.
 _EXTENSION = lazy_pattern(rf'((?:[^",/]++|{_STRING}|,(?!(?:\s|{_COMMENT})*+[\]}}])|/(?![/*]))*+)({_COMMENT}|,|\Z)')
+_TRAILING_COMMA = lazy_pattern(r",\s*+[\]}]")
 _TOKEN = lazy_pattern(_STRING + r'|[{}\[\],:]|[^\s{}\[\],:"]++')
 
 
@@ -114,6 +115,8 @@ def parse_json_lines(text: str, file: str) -> list[Document]:
 
 def _blank_extensions(text: str) -> str:
     """Replace comments and trailing commas with spaces, so that everything else keeps its line and column."""
+    if "//" not in text and "/*" not in text and not _TRAILING_COMMA.search(text):
+        return text
     return "".join(plain + (extra and re.sub(r"[^\n]", " ", extra)) for plain, extra in _EXTENSION.findall(text))
 
 

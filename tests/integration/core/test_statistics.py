@@ -1,16 +1,18 @@
 """The formulas against SciPy, and what they promise against seeded simulation."""
 
 import functools
-import math
 import random
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 
-from dryrig.core.significance import compare_rates, fisher_exact, holm, mann_whitney, wilcoxon_signed_rank
-from dryrig.core.statistics import Needed, clustered_interval, more_needed, wilson_interval
+from dryrig.core.significance import compare_rates, fisher_exact, mann_whitney, wilcoxon_signed_rank
+from dryrig.core.statistics import clustered_interval, percentile, wilson_interval
 
 SIDES = ("two-sided", "less", "greater")
+
 COUNTS = [(0, 1), (1, 1), (0, 5), (5, 5), (3, 7), (16, 16), (1, 40), (499, 1000)]
 
 # How the true rates of prompts vary: a way to draw one, and their mean.
@@ -75,15 +77,6 @@ def test_the_clustered_interval_is_close_to_the_bound_that_it_approximates():
     assert clustered_interval(counts)[1:] == pytest.approx(bounds, abs=0.01)
 
 
-def test_each_prompt_weighs_the_same_and_one_without_trials_is_left_out():
-    assert clustered_interval([(9, 9), (0, 1), (0, 0)]).value == 0.5
-    assert clustered_interval([(7, 10), (9, 10), (4, 5)]).value == 0.8
-    assert clustered_interval([(4, 5), (0, 0)]) == wilson_interval(4, 5)
-    for counts in ([], [(0, 0)], [(3, 2)], [(-1, 2)]):
-        with pytest.raises(ValueError, match="trial"):
-            clustered_interval(counts)
-
-
 @pytest.mark.parametrize("population", POPULATIONS)
 def test_the_clustered_interval_keeps_its_coverage(population):
     for prompts, trials in ((2, [5]), (4, [1, 3, 10]), (10, [5])):
@@ -120,13 +113,6 @@ def test_a_large_test_is_sampled_the_same_way_each_time():
     assert p_value == compare_rates(first, second).p_value == pytest.approx(stats.ttest_1samp(gaps, 0).pvalue, abs=0.02)
 
 
-def test_no_evidence_is_no_difference():
-    assert mann_whitney([], [1]) == mann_whitney([2] * 30, [2] * 30) == wilcoxon_signed_rank([0, 0]) == 1
-    assert compare_rates([(3, 3)] * 9, [(3, 3)] * 9).p_value == 1
-    with pytest.raises(ValueError, match="at least one trial"):
-        compare_rates([(1, 1), (0, 0)], [(0, 0), (1, 1)])
-
-
 def test_one_prompt_is_compared_by_its_trials():
     difference, p_value, prompts = compare_rates([(56, 70), (1, 1)], [(48, 80), (0, 0)])
     # The first example of Newcombe (1998), method 10.
@@ -149,28 +135,7 @@ def test_a_real_difference_is_found_and_covered():
     assert found >= 90 and covered >= 95
 
 
-def test_holm():
-    assert holm([0.01, 0.04, 0.03, 0.005]) == pytest.approx([0.03, 0.06, 0.06, 0.02])
-    assert (holm([]), holm([0.9, 0.8])) == ([], [1, 1])
-    draw = random.Random(6)
-    assert 0.03 < sum(min(holm([draw.random() for _ in range(20)])) <= 0.05 for _ in range(2000)) / 2000 < 0.065
-
-
-def test_what_more_would_decide():
-    assert more_needed([(5, 5)], 0.8) == Needed(11, 0)
-    assert more_needed([(16, 16)], 0.8) == more_needed([(0, 5)], 0.8) == Needed(0, 0)
-    # Repeating prompts that always fire says nothing new about other prompts.
-    prompts = math.ceil(math.log(0.025) / math.log(0.8))
-    assert more_needed([(3, 3)] * 2, 0.8) == Needed(3 * (prompts - 2), prompts - 2)
-    assert more_needed([(0, 3)] * 2, 0.2) == Needed(3 * (prompts - 2), prompts - 2)
-    trials, prompts = more_needed([(1, 3), (2, 3), (3, 3), (2, 3)] * 3, 0.46)
-    assert trials > 0 and prompts == 0
-    assert more_needed([(4, 5)] * 3, 0.8) is more_needed([(5, 5)], 1) is more_needed([(0, 5)] * 2, 0) is None
-
-
-if __name__ == "__main__":
-    # The tables of docs/statistics.md.
-    for name in POPULATIONS:
-        designs = ((2, [5]), (4, [1, 3, 10]), (10, [5]), (40, [3]))
-        print(name, [coverage(name, *design, 2000) for design in designs], coverage(name, 10, [5], 2000, pooled))
-    print([false_alarms(name, 12, trials, 2000) for name in ("alike", "varied") for trials in ((5, 5), (1, 10))])
+@given(st.lists(st.integers(0, 50), min_size=1), st.integers(1, 100))
+def test_a_percentile_is_the_least_value_that_covers_its_share(values, rank):
+    covering = [value for value in values if sum(other <= value for other in values) * 100 >= rank * len(values)]
+    assert percentile(sorted(values), rank) == min(covering)

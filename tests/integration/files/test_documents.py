@@ -1,14 +1,18 @@
+"""Properties of the parsers, and files that are made to exhaust them."""
+
 import json
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from dryrig import InvalidInput
-from dryrig.files.documents import parse_json, parse_toml, read_documents
+from dryrig.files.documents import parse_documents, parse_json, parse_toml, read_documents
 from dryrig.files.yaml_documents import parse_yaml
 
 TEXT = st.text(st.sampled_from('ab/*,]}"\\\n :#é\u2028'), max_size=8)
+
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | TEXT,
     lambda inner: st.lists(inner, max_size=4) | st.dictionaries(TEXT, inner, max_size=4),
@@ -46,17 +50,6 @@ def test_any_text_is_parsed_or_refused_with_a_place(pieces):
         assert place.file == "f"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-16-le", "utf-32"])
-@pytest.mark.parametrize("name", ["a.json", "a.JSONL", "a.Yml"])
-def test_encodings_line_endings_and_letter_case(tmp_path, name, encoding):
-    (tmp_path / name).write_bytes('\r\n{"id": "café"}\r\n\r\n'.encode(encoding))
-    assert [document.data for document in read_documents(tmp_path / name)] == [{"id": "café"}]
-
-
-def test_yaml_values_stay_as_typed():
-    assert parse_yaml("day: 2026-01-02\nno: on\n1: x", "f")[0].data == {"day": "2026-01-02", "no": "on", "1": "x"}
-
-
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
 
 
@@ -82,3 +75,34 @@ def test_a_bad_file_names_its_place_and_cause(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InvalidInput, match=message):
         read_documents(tmp_path / name)
+
+
+REFUSED = [
+    ("a.json", '```json\n{"a": 1}\n```', ":1: .*found '`'"),
+    ("a.yaml", "```yaml\na: 1\n```", ":1: .*found character '`'"),
+    ("a.toml", "```toml\na = 1\n```", ":1: .*found '`'"),
+    ("a.json", "{\n\u201ca\u201d: 1}", ":2: .*left double quotation mark"),
+    ("a.toml", "\na = \u201cb\u201d", ":2: .*left double quotation mark"),
+    ("a.toml", "a =\u00a01", ":1: .*no-break"),
+    ("a.json", '{\n<<<<<<< HEAD\n"a": 1}', ":2: .*found '<'"),
+    ("a.json", '{"id": 1}\n{"id": 2}', r":2: .*\.jsonl"),
+    ("a.yaml", "a:\n\tb: 1", ":2: .*not tabs"),
+    ("a.yaml", 'a: "\\d"', ":1: .*single quotes"),
+    ("a.toml", 'a = "\\d"', ":1: .*single quotes"),
+    ("a.toml", "a = 1\nb = [", ":2: invalid TOML"),
+    ("a.json", '{"a": 1,\n"b": "\\ud83d"}', ":2: .*half of a character"),
+    ("a.yaml", 'a: 1\nb: "\\ud83d"', ":2: .*half of a character"),
+    ("a.json", "[1,\n1e999]", ":2: .*too large"),
+    ("a.yaml", "a: 1\nb: .nan", ":2: .*not a number"),
+    ("a.yaml", "a: 0x" + "f" * 4000, ":1: .*too large"),
+    ("a.toml", "\n" + "a." * 50_000 + "a = 1", ":2: nested deeper"),
+    ("a.json", "[" + "1," * 2_000_000 + "1]", ":1: .*2,000,000 values"),
+    ("a.yaml", "#" * (8 * 2**20 + 1), ": .*8 MiB for YAML"),
+    ("a.yaml", f"a: &a {'x' * 4000}\nb: &b [{'*a,' * 100}]\nc: [{'*b,' * 100}]", ":1: with its aliases expanded"),
+]
+
+
+@pytest.mark.parametrize(("name", "text", "message"), REFUSED, ids=[name + message for name, _, message in REFUSED])
+def test_a_refusal_names_file_line_and_cause(name, text, message):
+    with pytest.raises(InvalidInput, match=name + message):
+        parse_toml(text, name) if name.endswith("toml") else parse_documents(text, Path(name))

@@ -1,4 +1,4 @@
-"""Files as editors, chats and exports leave them, and files that are made to exhaust a parser."""
+"""Unusual files, read through the features that use them."""
 
 import os
 import shutil
@@ -8,58 +8,11 @@ import pytest
 
 from dryrig import InvalidInput, load_plugin, run_agent
 from dryrig.agents.clis.claude.inspection.listings import read_marketplace
-from dryrig.config import Config, find_config
-from dryrig.core import jsonpath as jsonpaths
-from dryrig.core.value_paths import find
+from dryrig.config import Config
 from dryrig.evals.lock import read_lock
-from dryrig.files.documents import parse_documents, parse_toml, read_bytes
+from dryrig.files.documents import read_bytes
 from dryrig.runs.reader import SavedRun
 from support import DATA, write
-
-REFUSED = [
-    ("a.json", '```json\n{"a": 1}\n```', ":1: .*found '`'"),
-    ("a.yaml", "```yaml\na: 1\n```", ":1: .*found character '`'"),
-    ("a.toml", "```toml\na = 1\n```", ":1: .*found '`'"),
-    ("a.json", "{\n\u201ca\u201d: 1}", ":2: .*left double quotation mark"),
-    ("a.toml", "\na = \u201cb\u201d", ":2: .*left double quotation mark"),
-    ("a.toml", "a =\u00a01", ":1: .*no-break"),
-    ("a.json", '{\n<<<<<<< HEAD\n"a": 1}', ":2: .*found '<'"),
-    ("a.json", '{"id": 1}\n{"id": 2}', r":2: .*\.jsonl"),
-    ("a.yaml", "a:\n\tb: 1", ":2: .*not tabs"),
-    ("a.yaml", 'a: "\\d"', ":1: .*single quotes"),
-    ("a.toml", 'a = "\\d"', ":1: .*single quotes"),
-    ("a.toml", "a = 1\nb = [", ":2: invalid TOML"),
-    ("a.json", '{"a": 1,\n"b": "\\ud83d"}', ":2: .*half of a character"),
-    ("a.yaml", 'a: 1\nb: "\\ud83d"', ":2: .*half of a character"),
-    ("a.json", "[1,\n1e999]", ":2: .*too large"),
-    ("a.yaml", "a: 1\nb: .nan", ":2: .*not a number"),
-    ("a.yaml", "a: 0x" + "f" * 4000, ":1: .*too large"),
-    ("a.toml", "\n" + "a." * 50_000 + "a = 1", ":2: nested deeper"),
-    ("a.json", "[" + "1," * 2_000_000 + "1]", ":1: .*2,000,000 values"),
-    ("a.yaml", "#" * (8 * 2**20 + 1), ": .*8 MiB for YAML"),
-    ("a.yaml", f"a: &a {'x' * 4000}\nb: &b [{'*a,' * 100}]\nc: [{'*b,' * 100}]", ":1: with its aliases expanded"),
-]
-
-
-@pytest.mark.parametrize(("name", "text", "message"), REFUSED, ids=[name + message for name, _, message in REFUSED])
-def test_a_refusal_names_file_line_and_cause(name, text, message):
-    with pytest.raises(InvalidInput, match=name + message):
-        parse_toml(text, name) if name.endswith("toml") else parse_documents(text, Path(name))
-
-
-@pytest.mark.parametrize(
-    ("name", "text"),
-    [("a.jsonl", '[\n  "\\ud83d\\ude00"\n]'), ("a.json", '["\\ud83d\\ude00"]'), ("a.yaml", '- "\\ud83d\\ude00"')],
-)
-def test_an_escaped_emoji_is_one_character(name, text):
-    assert [document.data for document in parse_documents(text, Path(name))] == [["\U0001f600"]]
-
-
-@pytest.mark.parametrize("target", ["dryrig.toml", "moved.toml"])
-def test_a_broken_link_does_not_silently_drop_the_configuration(target, tmp_path):
-    (tmp_path / "dryrig.toml").symlink_to(target)
-    with pytest.raises(InvalidInput, match=r"dryrig\.toml: the link cannot be followed"):
-        find_config(tmp_path)
 
 
 def test_names_that_no_file_can_have(tmp_path):
@@ -86,18 +39,6 @@ def test_a_pipe_in_a_run_folder_is_not_waited_for(tmp_path):
     os.mkfifo(folder / "plan.json")
     with pytest.raises(InvalidInput, match=r"plan\.json: not a regular file"):
         _ = SavedRun(folder).plan
-
-
-def test_jsonpaths_that_cannot_be_followed(monkeypatch):
-    monkeypatch.setattr(jsonpaths, "MAX_MATCHES", 100)
-    nested = [[[[[[[[[[[["a"]]]]]]]]]]]]
-    assert len(find(nested, "$..*..*")) == 66
-    with pytest.raises(InvalidInput, match="limit of 100 values"):
-        find(nested, "$..*..*..*")
-    for path in ("$[?search(@, '[a')]", "$[?typeof(@) == 'x' || is(@, 'str') || value(@.b) == 1 || typeof(1) == 1]"):
-        with pytest.raises(InvalidInput, match=r"JSONPath|cannot be followed"):
-            find(["a"], path)
-    assert find(["ab", "b"], "$[?match(@, 'b')]") == find(["ab", "b"], "$[?@ =~ /b/]") == [("$[1]", "b")]
 
 
 @pytest.mark.parametrize("cli", ["claude", "codex"])

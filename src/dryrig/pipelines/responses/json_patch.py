@@ -48,11 +48,11 @@ class Patcher:
         if kind == "move":
             return JSONPatch().move(_pointer(operation, "from"), path)
         if kind == "copy":
-            source = _pointer(operation, "from")
-            self._copied_bytes += len(msgspec.json.encode(source.resolve(root)))
+            encoded = msgspec.json.encode(_pointer(operation, "from").resolve(root))
+            self._copied_bytes += len(encoded)
             if self._copied_bytes > MAX_COPIED_BYTES:
                 raise Malformed(f"patches copy more than the limit of {MAX_COPIED_BYTES // 2**20} MiB")
-            return JSONPatch().copy(source, path)
+            return JSONPatch().add(path, msgspec.json.decode(encoded))
         build = {"add": JSONPatch.add, "replace": JSONPatch.replace, "test": JSONPatch.test}.get(kind)
         if build is None:
             raise Malformed(f"unknown patch operation {quote(kind)}")

@@ -14,7 +14,9 @@ from support.responses import (
     JSON_BODIES,
     STREAMS,
     read,
+    run,
     sse,
+    typed,
 )
 
 
@@ -70,3 +72,8 @@ def test_damaged_bytes_raise_nothing(name, start, length, noise):
     body = BODIES[name].encode()
     start %= len(body)
     assert_readable(body[:start] + noise + body[start + length :])
+
+
+def test_patches_that_double_the_state_stop_at_the_limit():
+    answer = read(run(typed("STATE_DELTA", delta=[{"op": "copy", "from": "", "path": f"/{n}"} for n in range(60)])))
+    assert ("limit of 4 MiB" in answer.error, answer.error_status) == (True, None)

@@ -149,7 +149,6 @@ ERRORS = [
     (run(typed("TOOL_CALL_START", toolCallId="a", toolCallName="contact")), "inside a tool call", None),
     (run(typed("CUSTOM", name="error", value="boom")), "boom", None),
     (run(typed("STATE_DELTA", delta=[{"op": "replace", "path": "/a", "value": 1}])), 'does not apply at "/a"', None),
-    (run(typed("STATE_DELTA", delta=[{"op": "copy", "from": "", "path": f"/{n}"} for n in range(60)])), "limit", None),
 ]
 
 
