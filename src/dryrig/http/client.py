@@ -71,7 +71,7 @@ def send(
         OSError: If the connection fails. urllib's other errors also pass through.
     """
     deadline, body = time.monotonic() + timeout, bytearray()
-    with _build_opener(request.full_url).open(request, timeout=timeout) as response:
+    with _opener_for(request.full_url).open(request, timeout=timeout) as response:
         try:
             while chunk := response.read1(2**16):
                 body += chunk
@@ -88,30 +88,35 @@ def send(
         return Response(response.status, {name.lower(): value for name, value in response.headers.items()}, bytes(body))
 
 
-def _build_opener(url: str) -> urllib.request.OpenerDirector:
-    """Return an opener without urllib's default handlers, which follow redirects and open files."""
+def _opener_for(url: str) -> urllib.request.OpenerDirector:
     parts = urlsplit(url)
-    is_direct = _is_loopback(parts.hostname or "")
+    proxies = {} if _is_loopback(parts.hostname or "") else urllib.request.getproxies()
+    trusted = None
+    if parts.scheme == "https" or proxies:
+        trusted = tuple(os.environ.get(name) for name in (CA_VARIABLE, "SSL_CERT_FILE", "SSL_CERT_DIR"))
+    return _build_opener(tuple(proxies.items()), trusted)
+
+
+@functools.lru_cache(maxsize=8)
+def _build_opener(
+    proxies: tuple[tuple[str, str], ...], trusted: tuple[str | None, ...] | None
+) -> urllib.request.OpenerDirector:
+    """Build an opener without urllib's default handlers, which follow redirects and open files.
+
+    Loading certificates is slow, so `trusted` (the variables that locate them) is None if TLS is not needed.
+    """
     opener = urllib.request.OpenerDirector()
-    opener.add_handler(urllib.request.ProxyHandler({} if is_direct else None))
+    opener.add_handler(urllib.request.ProxyHandler(dict(proxies)))
     opener.add_handler(urllib.request.HTTPHandler())
     opener.add_handler(urllib.request.UnknownHandler())
-    # Creating this handler loads the system's certificates, which is slow.
-    if parts.scheme == "https" or not is_direct:
-        context = _tls_context(os.environ.get(CA_VARIABLE), ssl.get_default_verify_paths())
+    if trusted:
+        context = ssl.create_default_context()
+        if extra_certificates := trusted[0]:
+            # As in Node, an unreadable file only affects the connections that need it.
+            with contextlib.suppress(OSError):
+                context.load_verify_locations(extra_certificates)
         opener.add_handler(urllib.request.HTTPSHandler(context=context))
     return opener
-
-
-@functools.lru_cache(maxsize=1)
-def _tls_context(extra_certificates: str | None, _system_paths: ssl.DefaultVerifyPaths) -> ssl.SSLContext:
-    """Return a TLS context, which is reused until the location of any certificates changes."""
-    context = ssl.create_default_context()
-    if extra_certificates:
-        # As in Node, an unreadable file only affects the connections that need it.
-        with contextlib.suppress(OSError):
-            context.load_verify_locations(extra_certificates)
-    return context
 
 
 def _is_loopback(host: str) -> bool:
