@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from dryrig.cli.common_options import json_option, store_option
 from dryrig.cli.console import say, warn, width
-from dryrig.cli.finish import json_option, store_option
 from dryrig.core.errors import InvalidInput
 from dryrig.core.text import printable
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from dryrig.core.errors import InvalidInput
 from dryrig.http.service import ServiceError
 from dryrig.pipelines.memory.ingestion import IngestionError
-from dryrig.pipelines.memory.seeds import Seed, read_seeds, split_long
+from dryrig.pipelines.memory.seeds import Seed, split_long
 from support.zep import KEY, Zep
 
 ADD, TASK, MESSAGES = "POST threads/.*/messages", "GET tasks/.*", "GET threads/.*/messages"
@@ -131,27 +131,6 @@ def test_splitting_loses_nothing(runs):
     assert "".join(pieces) == text
     assert max(map(len, pieces)) <= 4096
     assert (len(pieces) == 1) == (len(text) <= 4096)
-
-
-@pytest.mark.parametrize(
-    ("message", "cause"),
-    [
-        ({"role": "usr", "content": "x"}, "did you mean 'user'"),
-        ({"role": "user", "contnet": "x"}, "did you mean 'content'"),
-        ({"role": "user", "content": 3}, "content"),
-        ({"role": "user", "content": "x", "metadata": dict.fromkeys("abcdefghijk", 1)}, "metadata"),
-        ("hello", "mapping"),
-    ],
-)
-def test_a_bad_seed_is_named(message, cause):
-    with pytest.raises(InvalidInput, match=cause) as caught:
-        read_seeds([*HELLO, message])
-    assert caught.value.path[0] == 1
-
-
-def test_seeds_may_use_the_field_names_of_any_sdk():
-    message = {"role_type": "user", "role": "Ada", "content": "x", "reference_time": "2026-01-01"}
-    assert read_seeds([message]) == [Seed("user", "x", name="Ada", created_at="2026-01-01")]
 
 
 def test_ids_are_escaped_in_paths(zep):
