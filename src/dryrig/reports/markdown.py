@@ -13,9 +13,7 @@ from dataclasses import dataclass
 from dryrig.core.text import shorten
 from dryrig.reports import phrases, side_by_side
 from dryrig.reports.eval_tables import tables
-from dryrig.reports.markup import block as block
-from dryrig.reports.markup import cell
-from dryrig.reports.markup import code as code
+from dryrig.reports.markup import block, cell, code
 from dryrig.reports.tables import Table
 from dryrig.runs.results import CaseResult, RunResult
 

@@ -14,12 +14,6 @@ from dryrig.pipelines.responses.json_values import JsonObject, Malformed, clone,
 MAX_COPIED_BYTES = 4 * 2**20
 
 
-class _Pointer(JSONPointer):
-    """A pointer without negative indexes, which the library allows but a real client rejects."""
-
-    min_int_index = 0
-
-
 class Patcher:
     """Applies the patches of one response, which share the limit on `copy`."""
 
@@ -65,4 +59,4 @@ def _pointer(operation: JsonObject, key: str) -> JSONPointer:
     path = required(operation, key, str)
     if path and not path.startswith("/"):
         raise Malformed(f"`{key}` must start with a slash, not {quote(path)}")
-    return _Pointer(f"/{path}", unicode_escape=False)
+    return JSONPointer(f"/{path}", unicode_escape=False)
