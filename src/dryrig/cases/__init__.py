@@ -1,1 +1,1 @@
-"""From case files to typed cases."""
+"""Finds case files, and parses them into typed cases."""

@@ -1,4 +1,4 @@
-"""The `asserts` of a pipeline fixture, as checks."""
+"""Converts the `asserts` of a pipeline fixture to checks."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ import re
 from pathlib import Path
 from typing import Any
 
+from dryrig.cases.assert_typos import TONE_KEYS, UnknownAssert, reject_misspelled_assert
 from dryrig.cases.case import Named
-from dryrig.cases.misspellings import refuse_misspelling
-from dryrig.checks.base import Check, fields_of
+from dryrig.checks.base import Check, InvalidArgument, fields_of
 from dryrig.checks.fields import CLASS_PATH, Field, Route
 from dryrig.checks.prose import Tone
 from dryrig.checks.result_cards import Cards, CardShape, MayHaveNoCards
@@ -18,11 +18,10 @@ from dryrig.files.documents import read_documents
 from dryrig.files.validation import convert, reject_unknown_keys
 
 CONDITIONS = tuple(name for name in fields_of(Field) if name != "path")
-TONE_KEY = "tone.banned_phrases.must_be_absent"
-TONE_KEYS = (TONE_KEY, "tone.banned_phrases.extra")
+TONE_KEY = TONE_KEYS[0]
 CONTRAST_KEYS = ("differs_from", "memory.differs_from")
 
-_ENDINGS = {".count_min": "count_min", ".count_max": "count_max", "_min": "min", "_max": "max"}
+_KEY_SUFFIXES = {".count_min": "count_min", ".count_max": "count_max", "_min": "min", "_max": "max"}
 _TIME = re.compile(r"(latency|first_content)_ms(?:_p([0-9]{1,3}))?")
 _CARDS = re.compile(r"events\.tpl(?:\.(?!count$)([^.\[]+))?(\.count)?")
 _SHAPE = re.compile(r"events\.tpl(?:\.([^.\[]+))?\.(required_fields|schema|json_schema)")
@@ -30,15 +29,19 @@ _DIMENSIONS = {"classification": "route", "memory": "memory"}
 
 
 def parse_assert(key: str, value: Any, folder: Path) -> Named | None:
-    """None for an assert that is switched off."""
+    """Return the check for one assert, or None if it is switched off. Paths of schemas are relative to `folder`."""
     try:
         check = _check(key, value, folder)
     except InvalidInput as error:
-        if error.place or key in error.cause:
+        if error.place or isinstance(error, UnknownAssert):
             raise
-        # The name of the check's argument means nothing to someone who wrote an assert.
-        raise InvalidInput(f"{key}: {re.sub(r'^[a-z_]+[.][a-z_]+: ', '', error.cause)}") from None
-    return None if check is None else Named(key, check, check.dimension or _DIMENSIONS.get(key.partition(".")[0], ""))
+        # The author of an assert never wrote the name of the check's argument, so the error names the key.
+        cause = error.cause_for(key) if isinstance(error, InvalidArgument) else f"{key}: {error.cause}"
+        is_about_a_condition = isinstance(value, dict) and error.path and error.path[0] in value
+        raise InvalidInput(cause, path=error.path[:1] if is_about_a_condition else ()) from None
+    if check is None:
+        return None
+    return Named(key, check, check.dimension or _DIMENSIONS.get(key.partition(".")[0], ""))
 
 
 def is_about_shape(key: str) -> bool:
@@ -48,7 +51,9 @@ def is_about_shape(key: str) -> bool:
 def _check(key: str, value: Any, folder: Path) -> Check | None:
     if key == TONE_KEY:
         wanted = convert(value, bool | list[str])
-        return None if wanted is False else Tone(() if wanted is True else wanted)
+        if wanted is False:
+            return None
+        return Tone() if wanted is True else Tone(wanted)
     if key in TONE_KEYS:
         return Tone(value)
     if found := _SHAPE.fullmatch(key):
@@ -66,7 +71,7 @@ def _check(key: str, value: Any, folder: Path) -> Check | None:
     if (found := _CARDS.fullmatch(path)) and (bounds := _bounds(conditions, counted=bool(found[2]))):
         kind = MayHaveNoCards if bounds == {"min": 0} else Cards
         return kind(**bounds, template=_template(found[1]))
-    refuse_misspelling(key, path)
+    reject_misspelled_assert(key, path)
     reject_unknown_keys(conditions, CONDITIONS, "condition")
     if path == "memory.context_used" and "equals" in conditions:
         convert(conditions["equals"], bool)
@@ -74,18 +79,19 @@ def _check(key: str, value: Any, folder: Path) -> Check | None:
 
 
 def _general_form(key: str, value: Any) -> tuple[str, dict[str, Any]]:
-    """A mapping holds conditions, and its key is then a path as it stands, whatever it ends in."""
+    """Return the path and the conditions of an assert. If the value is a mapping, the whole key is the path."""
     if isinstance(value, dict):
         return key, value
-    for ending, condition in _ENDINGS.items():
-        if key.endswith(ending):
+    for suffix, condition in _KEY_SUFFIXES.items():
+        if key.endswith(suffix):
             if value is None:
                 raise InvalidInput("expected a number, got nothing")
-            return key.removesuffix(ending), {condition: value}
+            return key.removesuffix(suffix), {condition: value}
     return key, {"equals": value}
 
 
 def _bounds(conditions: dict[str, Any], *, counted: bool) -> dict[str, Any]:
+    """Return the arguments of `Cards` for these conditions, if it has any. `counted` paths end in `.count`."""
     if counted and conditions.keys() == {"equals"}:
         return dict.fromkeys(("min", "max"), convert(conditions["equals"], int))
     names = {"min": "min", "max": "max"} if counted else {"count_min": "min", "count_max": "max"}
@@ -97,7 +103,7 @@ def _template(name: str | None) -> str | None:
 
 
 def _schema(value: Any, folder: Path) -> Any:
-    """The schema itself, or the name of a file that holds it."""
+    """Return the schema, which is given inline or as the name of a file."""
     if not isinstance(value, str):
         return value
     documents = read_documents(folder / value) if "\0" not in value else []

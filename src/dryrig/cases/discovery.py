@@ -1,4 +1,4 @@
-"""Which files hold cases, and which of their cases a run is to take."""
+"""Finds the files that hold cases, and selects the cases to run."""
 
 from __future__ import annotations
 
@@ -11,70 +11,74 @@ from dryrig.cases.conversations import check_references, groups, with_what_they_
 from dryrig.cases.fixtures import FixtureReader
 from dryrig.cases.parser import read_cases, refuse_duplicates
 from dryrig.config import Config
-from dryrig.core.errors import InvalidInput, Place, nearest
+from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.text import count
+from dryrig.core.typos import nearest
 from dryrig.files.documents import display_path
 
 ENDINGS = (".json", ".jsonc", ".jsonl", ".ndjson", ".yaml", ".yml")
 LOCK_NAME = "dryrig.lock.json"
-_CASE_ENDINGS = tuple(f".dryrig{ending}" for ending in ENDINGS)
 DEFAULT_FOLDERS = ("fixtures", "docs/fixtures")
-_MOST_ERRORS = 20
+
+_CASE_ENDINGS = tuple(f".dryrig{ending}" for ending in ENDINGS)
+_MAX_ERRORS = 20
 
 
 def is_named_as_cases(name: str) -> bool:
+    """Return whether a file's name marks it as a case file, as `a.dryrig.yaml` does."""
     return name.lower().endswith(_CASE_ENDINGS)
 
 
 def find_cases(
     paths: Sequence[Path], config: Config, warn: Callable[[str], None], *, each_path: bool = False
 ) -> list[Case]:
-    """Every case under `paths`, or under the default ones. All invalid files are reported together.
+    """Read every case under `paths`, or under the default paths. All invalid files are reported together.
 
-    With `each_path`, a path that holds no case is refused even if the others do.
+    With `each_path`, a path that holds no case is an error even if the others do.
     """
-    holding: set[str] = set()
+    files_with_cases: set[str] = set()
     cases: list[Case] = []
-    errors: list[InvalidInput] = []
+    errors: dict[tuple[Place | None, str], InvalidInput] = {}
     fixtures = FixtureReader(lambda: config)
     for real, (file, may_be_other) in case_files(paths, config).items():
         try:
             found = read_cases(file, may_be_other=may_be_other, fixtures=fixtures)
         except InvalidInput as error:
-            # A fault in a file that all of them use, such as the ban list, is told once.
-            errors += [error] if not errors or str(error) != str(errors[-1]) else []
+            # An error in a file that all the fixtures use, such as the ban list, is reported once.
+            errors.setdefault((error.place, error.cause), error)
             continue
         cases += found
         if found:
-            holding.add(real)
+            files_with_cases.add(real)
         else:
             warn(f"{display_path(file)} is not a case file, and is left out")
-    if len(errors) == 1:
-        raise errors[0]
     if errors:
-        raise InvalidInput(
-            "\n".join([f"{count(len(errors), 'file')} cannot be used:", *map(str, errors[:_MOST_ERRORS])])
-        )
+        raise _combined(list(errors.values()))
     if not cases:
-        where = (
-            ", ".join(map(str, paths or config.settings.paths)) or "fixtures/, docs/fixtures/ or any *.dryrig.* file"
-        )
+        named = ", ".join(map(str, paths or config.settings.paths))
+        where = named or "fixtures/, docs/fixtures/ or any *.dryrig.* file"
         raise InvalidInput(f"no cases found in {where}; `dryrig init` writes some to start from")
     if each_path and len(roots := _named_roots(paths, config)) > 1:
         for root in roots:
-            if holding.isdisjoint(case_files([root], config)):
+            if files_with_cases.isdisjoint(case_files([root], config)):
                 raise InvalidInput("no cases found here; take it out of the paths", Place(display_path(root)))
     refuse_duplicates(cases)
     check_references(cases)
     return cases
 
 
+def _combined(errors: list[InvalidInput]) -> InvalidInput:
+    if len(errors) == 1:
+        return errors[0]
+    return InvalidInput("\n".join([f"{count(len(errors), 'file')} cannot be used:", *map(str, errors[:_MAX_ERRORS])]))
+
+
 def select(
     cases: list[Case], filters: Sequence[str], shard: tuple[int, int] | None, *, live: bool = False
 ) -> list[Case]:
-    """The cases of `dryrig run`, or with `live` those of `dryrig eval`.
+    """Return the cases for `dryrig run`, or with `live` those for `dryrig eval`.
 
-    If `dryrig run` is given nothing else, it keeps the cases that need a model, so as to report them as skipped.
+    If every case needs a real model, `dryrig run` keeps them all, so that it can report them as skipped.
     """
     for text in filters:
         if not any(case.matches(text) for case in cases):
@@ -86,33 +90,32 @@ def select(
             raise InvalidInput(f"no case matches the filter {text!r}" + (f"; did you mean {guess!r}?" if guess else ""))
     matching = _matching(cases, filters)
     others = {case.id for case in left_out(cases, filters, live=live)}
-    chosen = [case for case in matching if case.id not in others] if others else matching
+    chosen = [case for case in matching if case.id not in others]
     if live and not chosen:
         raise InvalidInput(
             f"found {count(len(matching), 'case')}, and none is for a real model: `dryrig run` runs them. "
             "`dryrig eval` takes trigger, selection and ab cases, agent cases with no script, and cases with a rubric"
         )
     chosen = chosen or matching
-    if shard:
-        # By id, so that every machine deals the cases out alike.
-        dealt = sorted(sorted(case.id for case in group) for group in groups(chosen))
-        mine = {name for group in dealt[shard[0] - 1 :: shard[1]] for name in group}
-        if not mine:
-            whole = "" if len(dealt) == len(chosen) else f", in {count(len(dealt), 'group')} that cannot be split"
-            raise InvalidInput(f"shard {shard[0]}/{shard[1]} has no cases: there are only {len(chosen)}{whole}")
-        chosen = [case for case in chosen if case.id in mine]
-    return chosen
+    return _shard_of(chosen, *shard) if shard else chosen
+
+
+def _shard_of(cases: list[Case], number: int, total: int) -> list[Case]:
+    # Sorted by id, so that every machine splits the cases in the same way.
+    id_groups = sorted(sorted(case.id for case in group) for group in groups(cases))
+    ids = {case_id for group in id_groups[number - 1 :: total] for case_id in group}
+    if not ids:
+        grouped = "" if len(id_groups) == len(cases) else f", in {count(len(id_groups), 'group')} that cannot be split"
+        raise InvalidInput(f"shard {number}/{total} has no cases: there are only {len(cases)}{grouped}")
+    return [case for case in cases if case.id in ids]
 
 
 def left_out(cases: list[Case], filters: Sequence[str], *, live: bool = False) -> list[Case]:
-    """The cases that are for the other command. `dryrig eval` takes a conversation or a contrast whole."""
+    """Return the matching cases that are for the other command. `dryrig eval` keeps linked fixtures together."""
     if not live:
-        has_any = any(case.needs_a_model for case in cases)
-        return [case for case in _matching(cases, filters) if case.needs_a_model] if has_any else []
-    spending = {case.id for group in groups(cases) if any(case.spends for case in group) for case in group}
-    return [
-        case for case in _matching(cases, filters) if case.id not in spending and not isinstance(case, ExperimentCase)
-    ]
+        return [case for case in _matching(cases, filters) if case.needs_a_model]
+    paid = {case.id for group in groups(cases) if any(case.spends for case in group) for case in group}
+    return [case for case in _matching(cases, filters) if case.id not in paid and not isinstance(case, ExperimentCase)]
 
 
 def _matching(cases: list[Case], filters: Sequence[str]) -> list[Case]:
@@ -122,7 +125,7 @@ def _matching(cases: list[Case], filters: Sequence[str]) -> list[Case]:
 
 
 def case_files(paths: Sequence[Path], config: Config) -> dict[str, tuple[Path, bool]]:
-    """Each file once, by its real path, and whether it may turn out to be something other than cases."""
+    """Map the real path of each candidate file to its path as found, and whether it may hold other data."""
     found: dict[str, tuple[Path, bool]] = {}
     roots = _named_roots(paths, config)
     if not roots:
@@ -146,29 +149,30 @@ def _named_roots(paths: Sequence[Path], config: Config) -> list[Path]:
 
 
 def _walk(root: Path, *, must_list: bool) -> Iterator[tuple[str, Path]]:
-    """Each file that may hold cases, after its real path."""
+    """Yield the real path and the path of each file that may hold cases. With `must_list`, links are followed."""
 
-    def refuse(error: OSError) -> None:
+    def raise_error(error: OSError) -> None:
         raise InvalidInput(f"cannot be listed: {error.strerror}", Place(display_path(error.filename)))
 
     visited = set()
-    for folder, folders, names in os.walk(root, onerror=refuse if must_list else None, followlinks=must_list):
+    for folder, folders, names in os.walk(root, onerror=raise_error if must_list else None, followlinks=must_list):
         real = os.path.realpath(folder)
         if real in visited or "pyvenv.cfg" in names:
             folders.clear()
             continue
         visited.add(real)
         folders[:] = sorted(name for name in folders if name[0] != "." and name not in ("node_modules", "__MACOSX"))
-        parent = Path(folder)
-        shown = sorted([name for name in names if name[0] != "." and name != LOCK_NAME])
-        if shown := [name for name in shown if name.lower().endswith(ENDINGS)]:
-            plain = _not_links(folder)
-            for name in shown:
-                yield f"{real}/{name}" if name in plain else os.path.realpath(parent / name), parent / name
+        candidates = [name for name in names if name[0] != "." and name != LOCK_NAME and name.lower().endswith(ENDINGS)]
+        if not candidates:
+            continue
+        parent, regular = Path(folder), _names_without_links(folder)
+        for name in sorted(candidates):
+            file = parent / name
+            yield f"{real}/{name}" if name in regular else os.path.realpath(file), file
 
 
-def _not_links(folder: str) -> set[str]:
-    """One listing, where asking of each file would be a call for each."""
+def _names_without_links(folder: str) -> set[str]:
+    """Return the entries that are not links. One listing is much faster than resolving thousands of files."""
     try:
         with os.scandir(folder) as entries:
             return {entry.name for entry in entries if not entry.is_symlink()}

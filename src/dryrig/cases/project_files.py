@@ -1,4 +1,4 @@
-"""The case files of projects, for a test runner that comes to them one by one."""
+"""Finds and reads case files for pytest, which collects them one at a time."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from dryrig.files.documents import display_path, read_text
 
 
 class CaseFiles:
-    """Each file is read once, and known by its real path."""
+    """A cache of the case files in one or more projects. Each file is identified by its real path, and read once."""
 
     def __init__(self) -> None:
         # Why a project's files could not be listed.
@@ -29,7 +29,7 @@ class CaseFiles:
         self._fixtures: dict[Path, list[Case]] = {}
 
     def of_project(self, root: Path) -> list[Path]:
-        """The files under the configured `paths`, or else in the default folders, that are meant to hold cases."""
+        """Return the case files under the project's configured `paths`, or else in the default folders."""
         if root not in self._projects:
             self._projects[root] = {}
             try:
@@ -41,6 +41,7 @@ class CaseFiles:
         return list(self._projects[root].values())
 
     def holds(self, root: Path, file: Path) -> bool:
+        """Return whether `file` is one of the case files of the project at `root`."""
         if root not in self._projects:
             self.of_project(root)
         return os.path.realpath(file) in self._projects[root]
@@ -57,13 +58,14 @@ class CaseFiles:
         return self._configs[real]
 
     def read(self, file: Path, *, may_be_other: bool = False) -> list[Case]:
+        """Return the cases in a file. With `may_be_other`, a file of other data has none, and is no error."""
         if not self._cases.get(real := os.path.realpath(file)):
             config = self.config_of(file)
             self._cases[real] = read_cases(file, may_be_other=may_be_other, fixtures=FixtureReader(lambda: config))
         return self._cases[real]
 
     def fixtures_around(self, file: Path) -> list[Case]:
-        """Those beside `file`, collected or not, and those that were read elsewhere in its project."""
+        """Return the fixtures in the folder of `file`, collected or not, and those read elsewhere in its project."""
         if file.parent not in self._fixtures:
             for sibling in sorted(file.parent.iterdir()):
                 if is_named_as_cases(sibling.name) and not sibling.name.startswith("."):
@@ -82,7 +84,7 @@ class CaseFiles:
             yield from files
 
     def _in_default_folders(self, config: Config) -> Iterator[Path]:
-        """Many a project keeps other data in fixtures/, so the folder must show that it is ours."""
+        """Yield the files of each default folder that shows signs of cases. Many projects keep other data there."""
         for folder in (config.root / name for name in DEFAULT_FOLDERS if (config.root / name).is_dir()):
             files = [file for file, _ in case_files([folder], config).values() if not _is_other_data(file)]
             files = [file for file in files if self._may_hold_cases(file, config, may_be_other=False)]
@@ -90,7 +92,7 @@ class CaseFiles:
                 yield from files
 
     def _may_hold_cases(self, file: Path, config: Config, may_be_other: bool) -> bool:
-        """An invalid file may. It is read again when it is collected, and reported then."""
+        """Return whether a file has cases or is invalid. An invalid file is reported when it is collected."""
         # A path outside the project has no configuration above it to find.
         if not Path(os.path.realpath(file)).is_relative_to(os.path.realpath(config.root)):
             self._configs[os.path.realpath(file)] = config
@@ -108,7 +110,8 @@ def _is_other_data(file: Path) -> bool:
 
 
 def _is_meant_as_cases(file: Path, config: Config) -> bool:
-    """For a file that is invalid. A project that names a pipeline has fixtures somewhere."""
+    """Return whether an invalid file was probably meant to hold cases."""
+    # A project that configures a pipeline has fixtures somewhere.
     if config.settings.pipeline.url:
         return True
     with contextlib.suppress(InvalidInput):

@@ -1,28 +1,27 @@
-"""JSON Schemas for editors, built from the types that the files are checked against."""
+"""Generates JSON Schemas for editors, from the types that the files are validated against."""
 
 from __future__ import annotations
 
-import dataclasses
 import inspect
 from typing import Any, Literal
 
 import msgspec
 
 from dryrig.agents.spec import PLAIN_ARGUMENTS
-from dryrig.cases import misspellings
+from dryrig.cases.assert_typos import TIME_KEYS, TONE_KEYS
 from dryrig.cases.asserts import CONDITIONS
 from dryrig.cases.eval_sections import SECTIONS, SETUP_ARGUMENTS
 from dryrig.cases.fixtures import WrittenFixture
 from dryrig.cases.parser import TARGET_KEYS, WrittenCase
 from dryrig.cases.target_sections import AGENT_ARGUMENTS, HOOK_ARGUMENTS
-from dryrig.checks.base import CHECKS, FUNCTION, REGISTRY, Check, fields_of
+from dryrig.checks.base import CHECKS, FUNCTION, REGISTRY, Check, fields_of, required_arguments
 from dryrig.config import Settings
 from dryrig.llm.script import Call, Verdict, WrittenTurn
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
 _CHECK_LIST = {"type": "array", "items": {"$ref": "#/$defs/Check"}}
 _SCRIPT = list[str | WrittenTurn | list[Call]]
-# The runners check these arguments by hand, so their types are given here.
+# The runners validate these arguments by hand, so their types are given here.
 _ARGUMENT_TYPES: dict[str, Any] = {
     **{name: kind for name, (kind, _) in PLAIN_ARGUMENTS.items()},
     **dict.fromkeys(("command", "plugin", "matcher", "condition", "cwd"), str),
@@ -40,10 +39,12 @@ _ARGUMENT_TYPES: dict[str, Any] = {
 
 
 def config_schema() -> dict[str, Any]:
+    """Return the schema of dryrig.toml."""
     return {"$schema": _DIALECT, "title": "dryrig.toml", **msgspec.json.schema(Settings)}
 
 
 def case_schema() -> dict[str, Any]:
+    """Return the schema of a case file."""
     definitions: dict[str, Any] = {}
     _describe(WrittenCase, definitions)
     case = definitions.pop("WrittenCase")
@@ -51,38 +52,26 @@ def case_schema() -> dict[str, Any]:
     case["properties"] |= {
         "hook": _arguments(HOOK_ARGUMENTS, ["event"], definitions),
         "agent": _arguments(AGENT_ARGUMENTS, ["prompt"], definitions),
-        **{kind: _measuring(shape, definitions) for kind, (shape, _) in SECTIONS.items()},
+        **{kind: _eval_section(shape, definitions) for kind, (shape, _) in SECTIONS.items()},
         "checks": {**_CHECK_LIST, "minItems": 1},
     }
     case["oneOf"] = [
         {"required": [kind] if kind in ("trigger", "selection") else [kind, "checks"]} for kind in TARGET_KEYS
     ]
-    usable = {key: kind for key, kind in sorted(REGISTRY.items()) if key != "custom"}
-    pairs = {key: _check(kind, definitions) for key, kind in usable.items()}
     definitions["Case"] = case
-    definitions["Check"] = {
-        "anyOf": [
-            {"enum": [key for key, kind in usable.items() if not _required(kind)]},
-            {
-                "type": "object",
-                "properties": pairs,
-                "additionalProperties": False,
-                "minProperties": 1,
-                "maxProperties": 1,
-            },
-        ]
-    }
+    definitions["Check"] = _any_check(definitions)
     definitions["Fixture"] = _fixture(definitions)
-    one = {"anyOf": [{"$ref": "#/$defs/Case"}, {"$ref": "#/$defs/Fixture"}]}
+    entry = {"anyOf": [{"$ref": "#/$defs/Case"}, {"$ref": "#/$defs/Fixture"}]}
     return {
         "$schema": _DIALECT,
         "title": "dryrig case file",
-        "anyOf": [one, {"type": "array", "items": one, "minItems": 1}],
+        "anyOf": [entry, {"type": "array", "items": entry, "minItems": 1}],
         "$defs": definitions,
     }
 
 
-def _measuring(shape: Any, definitions: dict[str, Any]) -> dict[str, Any]:
+def _eval_section(shape: Any, definitions: dict[str, Any]) -> dict[str, Any]:
+    """Return the schema of an eval section, such as `trigger`."""
     _describe(shape, definitions)
     own, setup = definitions.pop(shape.__name__), _arguments(SETUP_ARGUMENTS, [], definitions)
     properties = setup["properties"] | own["properties"]
@@ -108,8 +97,8 @@ def _fixture(definitions: dict[str, Any]) -> dict[str, Any]:
             "memory.context_used": {"anyOf": [{"type": "boolean"}, conditions]},
             "stability_min": share,
             "differs_from": fixture["properties"]["differs_from"],
-            **dict.fromkeys(misspellings.TIMES, number),
-            **dict.fromkeys(misspellings.TONE, _describe(bool | str | list[str], definitions)),
+            **dict.fromkeys(TIME_KEYS, number),
+            **dict.fromkeys(TONE_KEYS, _describe(bool | str | list[str], definitions)),
         },
         "patternProperties": {
             r"^events\.tpl\.(.+\.)?count_(min|max)$": {"type": "integer", "minimum": 0},
@@ -122,6 +111,7 @@ def _fixture(definitions: dict[str, Any]) -> dict[str, Any]:
 
 
 def _describe(kind: Any, definitions: dict[str, Any]) -> dict[str, Any]:
+    """Return the schema of a type, and add the schemas that it refers to to `definitions`."""
     (schema,), components = msgspec.json.schema_components([kind])
     definitions.update(components)
     return schema
@@ -137,17 +127,28 @@ def _arguments(names: tuple[str, ...], required: list[str], definitions: dict[st
     return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
 
 
-def _required(kind: type[Check]) -> list[str]:
-    return [name for name, (field, _) in fields_of(kind).items() if field.default is dataclasses.MISSING]
+def _any_check(definitions: dict[str, Any]) -> dict[str, Any]:
+    """Return the schema of a check: a bare name, or one `name: arguments` pair."""
+    usable = {key: kind for key, kind in sorted(REGISTRY.items()) if key != "custom"}
+    bare_name = {"enum": [key for key, kind in usable.items() if not required_arguments(kind)]}
+    pair = {
+        "type": "object",
+        "properties": {key: _check_arguments(kind, definitions) for key, kind in usable.items()},
+        "additionalProperties": False,
+        "minProperties": 1,
+        "maxProperties": 1,
+    }
+    return {"anyOf": [bare_name, pair]}
 
 
-def _check(kind: type[Check], definitions: dict[str, Any]) -> dict[str, Any]:
+def _check_arguments(kind: type[Check], definitions: dict[str, Any]) -> dict[str, Any]:
+    """Return the schema of one check's arguments: a mapping, the first argument alone, or nothing."""
     properties = {
         name: _CHECK_LIST if field.metadata == CHECKS else _describe(annotation, definitions)
         for name, (field, annotation) in fields_of(kind).items()
         if field.metadata != FUNCTION
     }
-    required = _required(kind)
+    required = required_arguments(kind)
     forms: list[Any] = [
         {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
     ]
@@ -155,4 +156,5 @@ def _check(kind: type[Check], definitions: dict[str, Any]) -> dict[str, Any]:
         forms += list(properties.values())[:1]
     if not required:
         forms.append({"enum": [True, None]})
-    return {"description": inspect.getdoc(kind), "anyOf": forms}
+    summary = (inspect.getdoc(kind) or "").splitlines()[0]
+    return {"description": summary, "anyOf": forms}

@@ -1,4 +1,4 @@
-"""Starter cases: one for each hook, skill, command, agent and MCP server that a folder declares."""
+"""Generates starter cases: one for each hook, skill, command, agent and MCP server that a folder declares."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _EXAMPLE = {
 
 
 def starter_cases(folder: Path, warn: Callable[[str], None], cli: str = DEFAULT_CLI) -> list[dict[str, Any]]:
-    """Cases for a file in the folder's `tests/`."""
+    """Return the starter cases for a plugin or project, with paths that suit a file in its `tests/` folder."""
     plugin = load_plugin(folder, cli=cli)
     if plugin.rejected:
         raise InvalidInput("\n".join(["the plugin does not load, so there is nothing to test yet:", *plugin.faults]))
@@ -43,19 +43,20 @@ def starter_cases(folder: Path, warn: Callable[[str], None], cli: str = DEFAULT_
 
 
 def starter_text(cases: list[dict[str, Any]], header: str = _HEADER) -> str:
+    """Return the cases as a YAML file."""
     yaml = YAML()
     yaml.width = 4096
     pieces = [header]
     for case in cases:
         text = io.StringIO()
-        # Through JSON, so that a value used twice is written out twice and not as an alias.
+        # The JSON round trip copies shared values, which YAML would otherwise write as aliases.
         yaml.dump(_with_blocks(json.loads(json.dumps([case]))), text)
         pieces.append(text.getvalue())
     return "\n".join(pieces)
 
 
 def _with_blocks(value: Any) -> Any:
-    """Text of several lines is written as it reads."""
+    """Mark each text of several lines to be written as a literal block."""
     if isinstance(value, dict):
         return {key: _with_blocks(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -72,9 +73,9 @@ def _hook_cases(plugin: Plugin, cli: str, warn: Callable[[str], None]) -> Iterat
             warn(f"{hook.place}: no starter case for this {hook.event} hook; write one by hand")
         elif event not in events:
             events.append(event)
-            same = sum(other["hook_event_name"] == hook.event for other in events)
+            number = sum(other["hook_event_name"] == hook.event for other in events)
             yield {
-                "id": f"hook-{hook.event}" + (f"-{same}" if same > 1 else ""),
+                "id": f"hook-{hook.event}-{number}" if number > 1 else f"hook-{hook.event}",
                 "tags": ["hook"],
                 "hook": {"plugin": "..", "event": event},
                 "checks": [{"understood": hook.event}],
@@ -84,7 +85,8 @@ def _hook_cases(plugin: Plugin, cli: str, warn: Callable[[str], None]) -> Iterat
 def _agent_cases(plugin: Plugin) -> Iterator[dict[str, Any]]:
     def case(kind: str, part: Any, checks: list[Any], prompt: str = "hello", **call: Any) -> dict[str, Any]:
         agent: dict[str, Any] = {"prompt": prompt, "plugin_dir" if part.scope == "plugin" else "plugin": ".."}
-        agent |= {"allowed_tools": [call["tool"]], "script": [call]} if call else {}
+        if call:
+            agent |= {"allowed_tools": [call["tool"]], "script": [call]}
         if isinstance(part, Component):
             agent, checks = with_repository(agent, part), [*checks, *body_checks(part)]
         # Without `strict`, a hook that asks for a further turn does not fail a case that is about something else.

@@ -1,4 +1,4 @@
-"""What the configuration asks of every fixture: `[pipeline.asserts]` and the ban list."""
+"""The rules that the configuration applies to every fixture: `[pipeline.asserts]` and the ban list."""
 
 from __future__ import annotations
 
@@ -9,47 +9,54 @@ from typing import Any
 from dryrig.cases.asserts import CONDITIONS, CONTRAST_KEYS, is_about_shape, parse_assert
 from dryrig.cases.case import GIVEN, Named
 from dryrig.checks.fields import CARDS_PATH
-from dryrig.checks.prose import check_phrase, read_phrases
-from dryrig.checks.typos import near_miss
+from dryrig.checks.pipelines.phrases import compile_phrase
+from dryrig.checks.prose import read_phrases
 from dryrig.config import Config
 from dryrig.core.errors import InvalidInput, Place
+from dryrig.core.typos import near_miss
 from dryrig.files.documents import display_path, parse_toml, read_text
 from dryrig.files.validation import as_json
 from dryrig.pipelines.settings import remaps_of
 
 
 class SuiteRules:
-    """Making one checks every rule, also those that each fixture overrides."""
+    """The parsed rules. All are validated, even those that every fixture overrides.
+
+    Attributes:
+        banned: The phrases that the project adds to the ban list.
+        asserts: The check for each key of `[pipeline.asserts]`, or None for an assert that is switched off.
+    """
 
     def __init__(self, config: Config) -> None:
         self._config, settings = config, config.settings.pipeline
-        with self._blame("fields"):
+        with self._errors_at("fields"):
             remapped = [key for key in remaps_of(settings) if key.startswith(f"{CARDS_PATH}.")]
         self._templates = [key.removeprefix(f"{CARDS_PATH}.") for key in remapped]
         self._templates += filter(None, [settings.result_template])
         for phrase in settings.tone.banned:
-            with self._blame("tone", "banned"):
-                check_phrase(phrase)
+            with self._errors_at("tone", "banned"):
+                compile_phrase(phrase)
         from_files = (phrase for file in settings.tone.files for phrase in read_phrases(config.resolve(file)))
         self.banned = (*settings.tone.banned, *from_files)
-        # None for an assert that is switched off.
         self.asserts: dict[str, Named | None] = {}
         for key, value in flattened(settings.asserts):
-            with self._blame("asserts", *key.split(".")):
+            with self._errors_at("asserts", *key.split(".")):
                 if key in CONTRAST_KEYS:
                     raise InvalidInput(f"{key} is about two fixtures, so it belongs in one of them")
                 if key in self.asserts:
                     raise InvalidInput(f"{key} is given twice")
                 self.asserts[key] = parse_assert(key, as_json(value, key), config.root)
-                self.refuse_misspelt_template(self.asserts[key])
+                self.reject_misspelled_template(self.asserts[key])
 
-    def refuse_misspelt_template(self, named: Named | None) -> None:
+    def reject_misspelled_template(self, named: Named | None) -> None:
+        """Raise InvalidInput if a check's template is a typo for a configured one."""
         template = getattr(named.check, "template", None) if named else None
         if template and template not in self._templates and (meant := near_miss(template, self._templates)):
             raise InvalidInput(f"no template is configured as {template!r}; did you mean {meant!r}?")
 
     @contextlib.contextmanager
-    def _blame(self, *steps: str) -> Iterator[None]:
+    def _errors_at(self, *steps: str) -> Iterator[None]:
+        """Attribute the errors in a block to this key under `[pipeline]`."""
         try:
             yield
         except InvalidInput as error:
@@ -58,7 +65,7 @@ class SuiteRules:
             raise InvalidInput(f"pipeline.{steps[0]}: {error.cause}", self._place(("pipeline", *steps))) from None
 
     def _place(self, steps: tuple[str, ...]) -> Place:
-        """An argument of `replay` may have taken the place of the file's table."""
+        """Return where a setting is in the configuration file, unless an argument of `replay` supplied it."""
         if file := self._config.file:
             document = parse_toml(read_text(file), display_path(file))
             start = ("tool", "dryrig") if file.name == "pyproject.toml" else ()
@@ -71,7 +78,7 @@ class SuiteRules:
 
 
 def flattened(table: Mapping[str, Any], start: str = "") -> Iterator[tuple[str, Any]]:
-    """TOML reads a dotted key without quotes as nested tables."""
+    """Yield each assert with its dotted key. TOML reads a dotted key without quotes as nested tables."""
     for key, value in table.items():
         if isinstance(value, dict) and not is_about_shape(start + key) and not _holds_conditions(value):
             yield from flattened(value, f"{start}{key}.")
@@ -80,6 +87,7 @@ def flattened(table: Mapping[str, Any], start: str = "") -> Iterator[tuple[str, 
 
 
 def _holds_conditions(table: Mapping[str, Any]) -> bool:
-    """`count_min` and `count_max` mean the same as the end of a key. A typo for a condition is refused as one."""
+    """Return whether a table holds conditions, or typos for them, and not further steps of a path."""
+    # `count_min` and `count_max` mean the same either way.
     conditions = [name for name in CONDITIONS if not name.startswith("count_")]
     return not table or any(key in conditions or near_miss(key, conditions) for key in table)

@@ -1,71 +1,83 @@
-"""The checks. Each is a value: pass it to `trace.expect`, or call it with a trace for true or false."""
+"""The checks. Each is a value: pass it to `trace.expect`, or call it with a trace to get true or false.
 
-from dryrig.checks import (
-    answers,
-    composed,
-    egress,
-    fields,
-    files,
-    graded,
-    guards,
-    hooks,
-    output,
-    prose,
-    requests,
-    result_cards,
-    tools,
-    trials,
-)
+Wherever a check takes text, it looks for that text literally. For a pattern, pass `re.compile(...)`, or
+`{regex: ...}` in a case file.
+
+To add a check, subclass `Check` in the module for its subject, under `agents/`, `pipelines/` or `general/`, and export
+it here. Its docstring is its entry in the reference.
+"""
+
+from dryrig.checks.agents.components import McpConnected, SkillOffered, SkillResolved
+from dryrig.checks.agents.egress import EgressOnlyTo, NoEgress
+from dryrig.checks.agents.hook_decisions import Allowed, Approved, Asks, Blocked, Rewrites, TellsUser
+from dryrig.checks.agents.hooks import ExitCode, HookFired, HookNotFired, Understood
+from dryrig.checks.agents.tools import ToolNotUsed, ToolSequence, ToolUsed
 from dryrig.checks.base import Check
+from dryrig.checks.composed import Custom, Subagent
+from dryrig.checks.fields import Field, Route
+from dryrig.checks.files import FileAbsent, FileContains, FileCreated, FileUnchanged, WritesOnlyUnder
+from dryrig.checks.general.output import OutputContains, OutputEquals, OutputLacks
+from dryrig.checks.graded import Rubric, Similar
+from dryrig.checks.guards import GuardStops
+from dryrig.checks.prose import Tone
+from dryrig.checks.requests import RequestContains, RequestLacks, Turns
+from dryrig.checks.result_cards import Cards, CardShape
+from dryrig.checks.trials import Latency, Stability
 
-allowed = hooks.Allowed
-approved = hooks.Approved
-asks = hooks.Asks
-blocked = hooks.Blocked
-exit_code = hooks.ExitCode
-guard_stops = guards.GuardStops
-hook_fired = hooks.HookFired
-hook_not_fired = hooks.HookNotFired
-rewrites = answers.Rewrites
-tells_user = answers.TellsUser
-understood = hooks.Understood
+# Hooks
+allowed = Allowed
+approved = Approved
+asks = Asks
+blocked = Blocked
+exit_code = ExitCode
+guard_stops = GuardStops
+hook_fired = HookFired
+hook_not_fired = HookNotFired
+rewrites = Rewrites
+tells_user = TellsUser
+understood = Understood
 
-request_contains = requests.RequestContains
-request_lacks = requests.RequestLacks
-skill_offered = requests.SkillOffered
-turns = requests.Turns
+# What the model is sent
+request_contains = RequestContains
+request_lacks = RequestLacks
+turns = Turns
 
-mcp_connected = tools.McpConnected
-skill_resolved = tools.SkillResolved
-tool_not_used = tools.ToolNotUsed
-tool_sequence = tools.ToolSequence
-tool_used = tools.ToolUsed
+# Tools, skills and subagents
+mcp_connected = McpConnected
+skill_offered = SkillOffered
+skill_resolved = SkillResolved
+subagent = Subagent
+tool_not_used = ToolNotUsed
+tool_sequence = ToolSequence
+tool_used = ToolUsed
 
-output_contains = output.OutputContains
-output_equals = output.OutputEquals
-output_lacks = output.OutputLacks
-rubric = graded.Rubric
-similar = graded.Similar
+# Files
+file_absent = FileAbsent
+file_contains = FileContains
+file_created = FileCreated
+file_unchanged = FileUnchanged
+writes_only_under = WritesOnlyUnder
 
-file_absent = files.FileAbsent
-file_contains = files.FileContains
-file_created = files.FileCreated
-file_unchanged = files.FileUnchanged
-writes_only_under = files.WritesOnlyUnder
+# Network
+egress_only_to = EgressOnlyTo
+no_egress = NoEgress
 
-egress_only_to = egress.EgressOnlyTo
-no_egress = egress.NoEgress
+# Pipelines
+card_shape = CardShape
+cards = Cards
+field = Field
+route = Route
+stability = Stability
+tone = Tone
 
-card_shape = result_cards.CardShape
-cards = result_cards.Cards
-field = fields.Field
-latency = trials.Latency
-route = fields.Route
-stability = trials.Stability
-tone = prose.Tone
-
-custom = composed.Custom
-subagent = composed.Subagent
+# Any target
+custom = Custom
+latency = Latency
+output_contains = OutputContains
+output_equals = OutputEquals
+output_lacks = OutputLacks
+rubric = Rubric
+similar = Similar
 
 __all__ = [
     "Check",

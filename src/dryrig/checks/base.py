@@ -1,4 +1,4 @@
-"""What every check has in common. A check is a frozen value: Python and case files build the same objects."""
+"""The `Check` base class, the types of its arguments, and the parser for checks in case files."""
 
 from __future__ import annotations
 
@@ -14,30 +14,36 @@ from typing import Annotated, Any, ClassVar, TypeVarTuple, dataclass_transform
 
 import msgspec
 
-from dryrig.checks.absence import Absence
-from dryrig.checks.attempts import why_untried
-from dryrig.checks.evidence import require_evidence
-from dryrig.checks.near_misses import looks_like_pattern
-from dryrig.core.errors import InvalidInput, MissingEvidence, unknown
+from dryrig.checks.evidence.absence import Absence
+from dryrig.checks.evidence.attempts import why_untried
+from dryrig.checks.evidence.gaps import require_evidence
+from dryrig.checks.evidence.near_misses import looks_like_pattern
+from dryrig.core.errors import InvalidInput, MissingEvidence
 from dryrig.core.events import Event
 from dryrig.core.outcomes import CheckResult, Outcome
 from dryrig.core.regex_lint import swallowed_escape, why_unmatchable, why_unusable
 from dryrig.core.regex_search import Limited
 from dryrig.core.text import quote, shorten
 from dryrig.core.trace import Trace
+from dryrig.core.typos import unknown
 from dryrig.files.validation import convert, inside, reject_unknown_keys
 
 Name = Annotated[str, msgspec.Meta(min_length=1)]
 Count = Annotated[int, msgspec.Meta(ge=0)]
-# Marks a field that holds a function, or other checks. Neither is converted like plain data.
-FUNCTION, CHECKS = {"holds": "function"}, {"holds": "checks"}
 
+# Field metadata for an argument that holds a function or other checks, and so is not converted like plain data.
+FUNCTION = {"holds": "function"}
+CHECKS = {"holds": "checks"}
+
+# Every check, by its name in case files.
 REGISTRY: dict[str, type[Check]] = {}
+
+_REGEX_FLAGS = {"i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE, "a": re.ASCII}
 _Ts = TypeVarTuple("_Ts")
 
 
 class Regex(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """`{regex: ...}` in a case file, or a compiled pattern in Python."""
+    """A regular expression: `{regex: ...}` in a case file, or a compiled pattern in Python."""
 
     regex: Name
 
@@ -53,6 +59,7 @@ class Regex(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return f"/{shorten(self.regex)}/"
 
 
+# Callers may pass the wider types. msgspec validates against the narrower ones, after `_as_data`.
 if typing.TYPE_CHECKING:
     Text = str | re.Pattern[str] | Regex
     PathName = str | os.PathLike[str]
@@ -62,7 +69,7 @@ else:
 
 
 def pattern_of(text: Text) -> Limited:
-    """Plain text is looked for as it is, with its accents composed or not."""
+    """Return the pattern to search with. Plain text matches literally, whether or not its accents are composed."""
     if isinstance(text, str):
         forms = (text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text))
         return Limited(re.compile("|".join(map(re.escape, dict.fromkeys(forms)))))
@@ -70,79 +77,126 @@ def pattern_of(text: Text) -> Limited:
 
 
 def show(text: Text) -> str:
+    """Return text in quotes, or a pattern between slashes."""
     return quote(text) if isinstance(text, str) else str(text)
 
 
-class Finding(msgspec.Struct, frozen=True, gc=False):
+def as_tuple(value: str | Iterable[str]) -> tuple[str, ...]:
+    """Normalise an argument that is one name or several."""
+    return (value,) if isinstance(value, str) else tuple(value)
+
+
+class InvalidArgument(InvalidInput):
+    """Raised when an argument of a check, `value`, does not have the type `expected_type`."""
+
+    value: object
+    expected_type: object
+
+    def cause_for(self, name: str) -> str:
+        """Return the cause as it reads if the user knows the value by another name."""
+        try:
+            convert(self.value, self.expected_type, name)
+        except InvalidInput as error:
+            return error.cause
+        return self.cause
+
+
+class Assessment(msgspec.Struct, frozen=True, gc=False):
+    """What a check found in a trace. The text fields become those of its `CheckResult`."""
+
     met: bool
     observed: str
     cause: str = ""
     note: str = ""
     where: str = ""
-    # Set by a check that is met because something did not happen.
+    # Set by a check that is met because something did not happen, so that the evidence for that is verified.
     absence: Absence | None = None
     untried: bool = False
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
 class Check:
-    """Call a check with a trace for true or false, or pass it to `trace.expect`."""
+    """An immutable expectation about a trace. Pass it to `trace.expect`, or call it with a trace.
+
+    Each subclass is a frozen dataclass whose fields are its arguments. It implements `expectation` and `examine`, and
+    its `key` is its name in case files.
+    """
 
     key: ClassVar[str]
     dimension: ClassVar[str] = ""
 
     def __init_subclass__(cls, *, key: str | None = None) -> None:
-        dataclasses.dataclass(init=True, repr=False, eq=False)(cls)
+        dataclasses.dataclass(frozen=True, repr=False)(cls)
         if key:
             cls.key = key
             REGISTRY[key] = cls
 
     def __post_init__(self) -> None:
-        for name, (field, kind) in fields_of(type(self)).items():
-            value = getattr(self, name)
+        for name, (field, annotation) in fields_of(type(self)).items():
             with inside(name):
-                if field.metadata == CHECKS:
-                    value = parse_checks(value)
-                elif field.metadata == FUNCTION:
-                    if not callable(value) and value is not field.default:
-                        raise InvalidInput(f"{self.key}: {name} must be a Python function")
-                elif value is not field.default:
-                    value = convert(_as_data(value), kind, f"{self.key}.{name}")
-                    _refuse_useless_text(name, value)
-            object.__setattr__(self, name, value)
+                object.__setattr__(self, name, self._parse_argument(field, annotation))
         self.validate()
 
+    def _parse_argument(self, field: dataclasses.Field[Any], annotation: Any) -> Any:
+        value = getattr(self, field.name)
+        if field.metadata == CHECKS:
+            return parse_checks(value)
+        if value is field.default:
+            return value
+        if field.metadata == FUNCTION:
+            if not callable(value):
+                raise InvalidInput(f"{self.key}: {field.name} must be a Python function")
+            return value
+        try:
+            value = convert(_as_data(value), annotation, f"{self.key}.{field.name}")
+        except InvalidInput as error:
+            invalid = InvalidArgument(error.cause, path=error.path)
+            invalid.value, invalid.expected_type = _as_data(value), annotation
+            raise invalid from None
+        if isinstance(value, Regex):
+            reject_useless_pattern(value, allow_any=field.name != "text")
+        elif isinstance(value, str) and "\b" in value:
+            raise InvalidInput(f"{value!r} cannot be used: {swallowed_escape(value)}")
+        return value
+
     def validate(self) -> None:
-        """Raise InvalidInput for arguments that are wrong together, or with which the check could not fail."""
+        """Raise InvalidInput for arguments that conflict, or with which the check could not fail."""
 
     def expectation(self) -> str:
+        """Return what the check expects, as words that can follow "expected:"."""
         raise NotImplementedError
 
-    def examine(self, trace: Trace) -> Finding:
-        """May raise MissingEvidence, which is `inconclusive`, or InvalidInput, which is an `error`."""
+    def examine(self, trace: Trace) -> Assessment:
+        """Assess a trace. Raise MissingEvidence for `inconclusive`, or InvalidInput for `error`."""
         raise NotImplementedError
 
     def asserted(self, trace: Trace) -> Iterable[Event]:
-        """The calls, hooks and files that this check expects to be as they are, so that they are no accident."""
+        """Return the events that this check expects, which other checks then do not treat as accidents."""
         return ()
 
     def evaluate(self, trace: Trace, beside: Sequence[Check] = ()) -> CheckResult:
-        """`beside` are all the checks of the case."""
-        return self.verdict(self._examine_evidence, trace, beside)
+        """Return the result of this check.
 
-    def _examine_evidence(self, trace: Trace, beside: Sequence[Check]) -> Finding:
+        Args:
+            trace: The trace to check.
+            beside: All the checks of the same case. A denial or crash that one of them expects counts as evidence.
+        """
+        return self.result_of(self._examine_with_evidence, trace, beside)
+
+    def _examine_with_evidence(self, trace: Trace, beside: Sequence[Check]) -> Assessment:
         if trace.unplayed:
-            raise MissingEvidence(f"the case could not be played as written: {'; '.join(trace.unplayed)}")
+            raise MissingEvidence(f"the case could not be run as written: {'; '.join(trace.unplayed)}")
         found = self.examine(trace)
         if not (found.met and found.absence):
             return found
-        self._refuse_unmarked_pattern(trace)
+        self._require_literal_text(trace)
         require_evidence(found.absence, trace, lambda: asserted_by((self, *beside), trace))
         if reason := why_untried(found.absence, trace):
             return msgspec.structs.replace(found, note=f"it could not have failed: {reason}", untried=True)
         return found
 
-    def _refuse_unmarked_pattern(self, trace: Trace) -> None:
+    def _require_literal_text(self, trace: Trace) -> None:
+        """Raise MissingEvidence if the check is met only because a regular expression was passed as plain text."""
         text = getattr(self, "text", None)
         if isinstance(text, str) and looks_like_pattern(text) and not why_unusable(text):
             as_pattern: Check = dataclasses.replace(typing.cast(Any, self), text=Regex(text))
@@ -152,19 +206,19 @@ class Check:
                     "write it as {regex: ...}, or with re.compile"
                 )
 
-    def verdict(self, examine: Callable[[*_Ts], Finding], *evidence: *_Ts) -> CheckResult:
+    def result_of(self, examine: Callable[[*_Ts], Assessment], *arguments: *_Ts) -> CheckResult:
+        """Call `examine`, and convert its assessment or its exception to a result."""
         try:
-            found = examine(*evidence)
+            found = examine(*arguments)
         except (MissingEvidence, InvalidInput) as error:
             outcome: Outcome = "error" if isinstance(error, InvalidInput) else "inconclusive"
             return CheckResult(self.key, outcome, self._expected, str(error), dimension=self.dimension)
-        outcome, cause = ("pass", "") if found.met else ("fail", found.cause)
         return CheckResult(
             self.key,
-            outcome,
+            "pass" if found.met else "fail",
             self._expected,
             found.observed,
-            cause,
+            "" if found.met else found.cause,
             found.note,
             found.where,
             self.dimension,
@@ -176,82 +230,81 @@ class Check:
         return self.expectation()
 
     def __call__(self, trace: Trace) -> bool:
-        """Raises MissingEvidence when neither answer is known, so that `not check(trace)` cannot pass on none."""
+        """Run the check as a predicate.
+
+        Args:
+            trace: The trace to check.
+
+        Returns:
+            True if the check passes, and False if it fails.
+
+        Raises:
+            MissingEvidence: If it is inconclusive, so that `not check(trace)` cannot pass without evidence.
+            InvalidInput: If its outcome is `error`.
+        """
         if not isinstance(trace, Trace):
             raise InvalidInput(f"{self.key} needs a trace, not {shorten(repr(trace), 60)}")
         result = self.evaluate(trace)
-        if result.outcome not in ("pass", "fail"):
-            raise (InvalidInput if result.outcome == "error" else MissingEvidence)(f"{self.key}: {result.observed}")
-        return result.outcome == "pass"
-
-    # Written once here, since generating them for each check is a good part of start-up.
-    def __setattr__(self, name: str, value: object) -> None:
-        if name in vars(self) or name not in fields_of(type(self)):
-            raise dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}")
-        object.__setattr__(self, name, value)
-
-    def __delattr__(self, name: str) -> None:
-        raise dataclasses.FrozenInstanceError(f"cannot delete field {name!r}")
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and self._arguments() == other._arguments()
-
-    def __hash__(self) -> int:
-        return hash(self._arguments())
-
-    def _arguments(self) -> tuple[object, ...]:
-        return tuple(getattr(self, name) for name in fields_of(type(self)))
+        if result.outcome in ("pass", "fail"):
+            return result.outcome == "pass"
+        error_type = InvalidInput if result.outcome == "error" else MissingEvidence
+        raise error_type(f"{self.key}: {result.observed}")
 
     def __bool__(self) -> bool:
         raise InvalidInput(f"a check alone is neither true nor false; call it with a trace: checks.{self!r}(trace)")
 
     def __repr__(self) -> str:
-        values = {name: (getattr(self, name), field.default) for name, (field, _) in fields_of(type(self)).items()}
-        given = (f"{name}={value!r}" for name, (value, default) in values.items() if value != default)
-        return f"{self.key}({', '.join(given)})"
+        # Locks store hashes of this text, so it must not change.
+        arguments = [
+            f"{name}={getattr(self, name)!r}"
+            for name, (field, _) in fields_of(type(self)).items()
+            if getattr(self, name) != field.default
+        ]
+        return f"{self.key}({', '.join(arguments)})"
 
 
-def checks_inside(check: Check) -> list[Check]:
-    holders = (name for name, (field, _) in fields_of(type(check)).items() if field.metadata == CHECKS)
-    return [inner for name in holders for inner in getattr(check, name)]
-
-
-def asserted_by(checks: Iterable[Check], trace: Trace) -> list[Event]:
-    asserted: list[Event] = []
-    for check in checks:
-        # A check that cannot be decided says so in its own result.
-        with contextlib.suppress(MissingEvidence, InvalidInput):
-            asserted += check.asserted(trace) if isinstance(check, Check) else ()
-    return asserted
-
-
-def refuse_useless_pattern(regex: Regex) -> None:
-    """A plain .* is left to its check: as a filter, it says "any" on purpose."""
-    if regex.regex != ".*" and (reason := why_unusable(regex.regex)):
-        raise InvalidInput(f"{regex} cannot be used: {reason}")
-
-
-def _refuse_useless_text(name: str, value: object) -> None:
-    if isinstance(value, Regex) and name == "text" and (reason := why_unusable(value.regex)):
-        raise InvalidInput(f"{value} cannot be used: {reason}")
-    if isinstance(value, Regex):
-        refuse_useless_pattern(value)
-    elif isinstance(value, str) and "\b" in value:
-        raise InvalidInput(f"{value!r} cannot be used: {swallowed_escape(value)}")
-
-
-def fields_of(kind: type[Check]) -> dict[str, tuple[dataclasses.Field[Any], Any]]:
-    """Each argument of a check, with its type."""
-    return _fields_of(typing.cast(Any, kind))
+def fields_of(check_type: type[Check]) -> dict[str, tuple[dataclasses.Field[Any], Any]]:
+    """Return the dataclass field and the type of each argument of a check."""
+    return _cached_fields(typing.cast(Any, check_type))
 
 
 @functools.cache
-def _fields_of(kind: Any) -> dict[str, tuple[dataclasses.Field[Any], Any]]:
-    hints = typing.get_type_hints(kind, include_extras=True)
-    return {field.name: (field, hints[field.name]) for field in dataclasses.fields(kind)}
+def _cached_fields(check_type: Any) -> dict[str, tuple[dataclasses.Field[Any], Any]]:
+    hints = typing.get_type_hints(check_type, include_extras=True)
+    return {field.name: (field, hints[field.name]) for field in dataclasses.fields(check_type)}
+
+
+def required_arguments(check_type: type[Check]) -> list[str]:
+    return [name for name, (field, _) in fields_of(check_type).items() if field.default is dataclasses.MISSING]
+
+
+def checks_inside(check: Check) -> list[Check]:
+    """Return the checks that are arguments of `check`, such as those of `subagent`."""
+    arguments = (name for name, (field, _) in fields_of(type(check)).items() if field.metadata == CHECKS)
+    return [inner for name in arguments for inner in getattr(check, name)]
+
+
+def asserted_by(checks: Iterable[Check], trace: Trace) -> list[Event]:
+    """Return the events that any of `checks` expects."""
+    asserted: list[Event] = []
+    for check in checks:
+        if isinstance(check, Check):
+            # A check that cannot be decided reports that in its own result.
+            with contextlib.suppress(MissingEvidence, InvalidInput):
+                asserted += check.asserted(trace)
+    return asserted
+
+
+def reject_useless_pattern(regex: Regex, *, allow_any: bool = True) -> None:
+    """Raise InvalidInput for a pattern that matches every text or none. In a filter, a plain `.*` is deliberate."""
+    if allow_any and regex.regex == ".*":
+        return
+    if reason := why_unusable(regex.regex):
+        raise InvalidInput(f"{regex} cannot be used: {reason}")
 
 
 def parse_checks(written: object) -> tuple[Check, ...]:
+    """Parse the list of checks in a case file."""
     if not isinstance(written, list | tuple):
         raise InvalidInput("checks must be a list, with one check in each item")
     parsed = []
@@ -262,7 +315,7 @@ def parse_checks(written: object) -> tuple[Check, ...]:
 
 
 def parse_check(written: object) -> Check:
-    """A check from a case file: `name`, `name: first argument` or `name: {arguments}`."""
+    """Parse one check in a case file: `name`, `name: first argument` or `name: {arguments}`."""
     if isinstance(written, Check):
         return written
     if isinstance(written, str):
@@ -285,16 +338,16 @@ def parse_check(written: object) -> Check:
             arguments = {next(iter(fields)): value}
         else:
             raise InvalidInput(f"{key} takes no arguments")
-        for name, (field, _) in fields.items():
-            if name not in arguments and field.default is dataclasses.MISSING:
+        for name in required_arguments(REGISTRY[key]):
+            if name not in arguments:
                 raise InvalidInput(f"{key} needs `{name}`")
         return REGISTRY[key](**arguments)
 
 
 def _as_data(value: Any) -> Any:
+    """Convert a Python argument to the form that it has in a case file."""
     if isinstance(value, re.Pattern):
-        letters = {"i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE, "a": re.ASCII}
-        flags = "".join(letter for letter, flag in letters.items() if value.flags & flag)
+        flags = "".join(letter for letter, flag in _REGEX_FLAGS.items() if value.flags & flag)
         return {"regex": f"(?{flags}){value.pattern}" if flags else value.pattern}
     if isinstance(value, Regex):
         return {"regex": value.regex}

@@ -1,4 +1,4 @@
-"""The likely causes of a failure, read from the trace."""
+"""Helpers that describe hooks, calls and the likely causes of a failure in the message of a check."""
 
 from __future__ import annotations
 
@@ -8,9 +8,7 @@ from dryrig.core.events import HookFiring, HookSkip, ToolCall
 from dryrig.core.text import quote, shorten
 from dryrig.core.trace import Trace
 
-_MOST = 4
-
-_FATES = {
+_STATUS_PHRASES = {
     "ok": "ran",
     "failed": "ran and failed",
     "blocked": "was blocked by a hook",
@@ -20,38 +18,48 @@ _FATES = {
 }
 
 
-def listed(items: Iterable[str], most: int = _MOST, separator: str = "\n") -> str:
+def listed(items: Iterable[str], most: int = 4, separator: str = "\n") -> str:
+    """Join the first `most` distinct items, and say how many more there are."""
     distinct = list(dict.fromkeys(items))
-    more = [f"and {len(distinct) - most} more"] if len(distinct) > most else []
-    return separator.join([*distinct[:most], *more])
+    shown = distinct[:most]
+    if len(distinct) > most:
+        shown.append(f"and {len(distinct) - most} more")
+    return separator.join(shown)
 
 
 def names(items: Iterable[str]) -> str:
+    """Return a short list of names on one line, or "none"."""
     return listed(items, 12, ", ") or "none"
 
 
 def the_hook(firing: HookFiring) -> str:
-    return f"the {firing.event} hook" + (f" [{shorten(firing.command, 60)}]" if firing.command else "")
-
-
-def hook_troubles(firings: Iterable[HookFiring]) -> list[str]:
-    troubles = []
-    for firing in firings:
-        reasons = [firing.effect.crash] * bool(firing.effect.crash) + list(firing.effect.lost)
-        troubles += [f"{the_hook(firing)}: {reason}" for reason in reasons]
-    return troubles
-
-
-def skips(trace: Trace) -> list[str]:
-    return [f"the hook was not started: {skip.reason}" for skip in trace.of_type(HookSkip)]
+    """Return a hook's event and command, as the subject of a sentence."""
+    command = f" [{shorten(firing.command, 60)}]" if firing.command else ""
+    return f"the {firing.event} hook{command}"
 
 
 def fate(call: ToolCall) -> str:
-    said = f": {quote(call.result, 160)}" if call.result and call.status != "ok" else ""
-    return f"{call.name} {_FATES[call.status]}{said}"
+    """Return a sentence that says how a tool call ended."""
+    result = f": {quote(call.result, 160)}" if call.result and call.status != "ok" else ""
+    return f"{call.name} {_STATUS_PHRASES[call.status]}{result}"
 
 
-def call_troubles(trace: Trace) -> list[str]:
+def hook_problems(firings: Iterable[HookFiring]) -> list[str]:
+    """Return a sentence for each crash, and for each output that had no effect."""
+    return [
+        f"{the_hook(firing)}: {problem}"
+        for firing in firings
+        for problem in (firing.effect.crash, *firing.effect.lost)
+        if problem
+    ]
+
+
+def skipped_hooks(trace: Trace) -> list[str]:
+    return [f"the hook was not started: {skip.reason}" for skip in trace.of_type(HookSkip)]
+
+
+def call_problems(trace: Trace) -> list[str]:
+    """Return a sentence for each tool call that did not succeed."""
     return [
         fate(call) + ("; is it in allowed_tools?" if call.status == "denied" else "")
         for call in trace.of_type(ToolCall)
@@ -60,5 +68,5 @@ def call_troubles(trace: Trace) -> list[str]:
 
 
 def likely_cause(trace: Trace) -> str:
-    """Everything in the run that went otherwise than its author is likely to have meant."""
-    return listed([*skips(trace), *hook_troubles(trace.of_type(HookFiring)), *call_troubles(trace)])
+    """Return everything in the run that its author probably did not intend."""
+    return listed([*skipped_hooks(trace), *hook_problems(trace.of_type(HookFiring)), *call_problems(trace)])

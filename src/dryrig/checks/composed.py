@@ -1,4 +1,4 @@
-"""Checks built from a function of the user's, or from other checks."""
+"""Checks that are built from a user's function or from other checks."""
 
 from __future__ import annotations
 
@@ -8,44 +8,57 @@ from typing import Any
 
 import msgspec
 
-from dryrig.checks.base import CHECKS, FUNCTION, Check, Finding, Name, asserted_by
-from dryrig.checks.causes import call_troubles, listed, names
+from dryrig.checks.base import CHECKS, FUNCTION, Assessment, Check, Name, asserted_by
+from dryrig.checks.causes import call_problems, listed, names
 from dryrig.core.errors import InvalidInput, MissingEvidence
 from dryrig.core.events import Event, SubagentStart
 from dryrig.core.outcomes import CheckResult, worst
 from dryrig.core.text import count, shorten
 from dryrig.core.trace import Trace
 
-_NOT_A_PASS = ("fail", "failed", "false", "no", "error", "inconclusive", "skipped")
+# A user's function that returns one of these strings means to fail, although the string is truthy.
+_NEGATIVE_WORDS = ("fail", "failed", "false", "no", "error", "inconclusive", "skipped")
 
 
-def ask(function: Callable[[Any], object], subject: object) -> tuple[bool, str]:
-    """What a function of the user's says of `subject`, and its words. A crash is no answer either way."""
+def call_predicate(function: Callable[[Any], object], argument: object) -> Assessment:
+    """Call a user's function. Raise InvalidInput if it crashes, or returns a value that is true by accident."""
     try:
-        answer = function(subject)
+        answer = function(argument)
     except AssertionError as failure:
-        return False, shorten(str(failure), 400) or "an assert in it failed"
+        return Assessment(False, shorten(str(failure), 400) or "an assert in the function failed")
     except MissingEvidence:
         raise
     except Exception as error:
         raise InvalidInput(f"the function raised {type(error).__name__}: {error}") from error
     if callable(answer) or hasattr(answer, "__await__") or hasattr(answer, "__next__"):
         raise InvalidInput(f"the function returned {shorten(repr(answer), 60)}, which is always true")
-    is_verdict = isinstance(answer, str) and answer.partition(":")[0].strip().lower() in _NOT_A_PASS
-    if is_verdict or isinstance(answer, CheckResult | BaseException) or _is_collection(answer):
+    if _is_misleading(answer):
         raise InvalidInput(
             f"the function returned {shorten(repr(answer), 60)}, which counts as true whatever it holds; "
             "return True or False, as with all(...), any(...), bool(...) or check(trace)"
         )
-    return bool(answer), f"it returned {shorten(repr(answer))}"
+    return Assessment(bool(answer), f"the function returned {shorten(repr(answer))}")
 
 
-def _is_collection(value: object) -> bool:
-    return isinstance(value, Collection) and not isinstance(value, str | bytes) and len(value) > 0
+def _is_misleading(answer: object) -> bool:
+    if isinstance(answer, str):
+        return answer.partition(":")[0].strip().lower() in _NEGATIVE_WORDS
+    if isinstance(answer, CheckResult | BaseException):
+        return True
+    return isinstance(answer, Collection) and not isinstance(answer, bytes) and len(answer) > 0
 
 
 class Custom(Check, key="custom"):
-    """A Python function that is given the trace returns something true."""
+    """Passes when a Python function, given the trace, returns a true value. It is not available in case files.
+
+    A failed `assert` in the function fails the check. Any other exception is an error, and so is returning a list,
+    tuple, mapping or check result, which is true whatever it holds. The check is inconclusive if the function reads
+    something that the trace did not record.
+
+    Args:
+        function: The function to call with the trace.
+        description: What the function expects, for the report.
+    """
 
     function: Callable[[Trace], object] = field(metadata=FUNCTION)
     _: KW_ONLY
@@ -54,26 +67,33 @@ class Custom(Check, key="custom"):
     def expectation(self) -> str:
         return self.description or f"{getattr(self.function, '__name__', 'the function')} to return true"
 
-    def examine(self, trace: Trace) -> Finding:
-        return Finding(*ask(self.function, trace))
+    def examine(self, trace: Trace) -> Assessment:
+        return call_predicate(self.function, trace)
 
 
 class Subagent(Check, key="subagent"):
-    """This subagent started, and `checks` hold for what happened inside it, each time that it did."""
+    """Passes when the subagent started, and the checks pass inside each start of it.
+
+    Checks on files and the network are inconclusive inside a subagent, because those are recorded only for the whole
+    run.
+
+    Args:
+        name: The subagent's name. A plugin's agent is named `PLUGIN:NAME`.
+        checks: Checks on what happened inside the subagent.
+    """
 
     name: Name
     checks: Sequence[Check] = field(default=(), metadata=CHECKS)
 
     def expectation(self) -> str:
-        return f"the subagent {self.name} to start" + (
-            f" and pass {count(len(self.checks), 'check')}" if self.checks else ""
-        )
+        passing = f" and pass {count(len(self.checks), 'check')}" if self.checks else ""
+        return f"the subagent {self.name} to start{passing}"
 
-    def examine(self, trace: Trace) -> Finding:
+    def examine(self, trace: Trace) -> Assessment:
         if starts := trace.subagents(self.name):
-            return Finding(True, f"it started {count(len(starts), 'time')}")
+            return Assessment(True, f"the subagent started {count(len(starts), 'time')}")
         started = names(str(start.agent) for start in trace.of_type(SubagentStart))
-        return Finding(False, f"it did not start; started: {started}", listed(call_troubles(trace)))
+        return Assessment(False, f"the subagent did not start; started: {started}", listed(call_problems(trace)))
 
     def asserted(self, trace: Trace) -> Iterable[Event]:
         return [event for inner in trace.subagents(self.name) for event in asserted_by(self.checks, inner)]
@@ -82,8 +102,8 @@ class Subagent(Check, key="subagent"):
         started = super().evaluate(trace, beside)
         if started.outcome != "pass":
             return started
-        together = (*self.checks, *beside)
-        results = [check.evaluate(inner, together) for inner in trace.subagents(self.name) for check in self.checks]
+        all_checks = (*self.checks, *beside)
+        results = [check.evaluate(inner, all_checks) for inner in trace.subagents(self.name) for check in self.checks]
         unmet = [result for result in results if result.outcome != "pass"]
         if not unmet:
             untried = bool(results) and all(result.untried for result in results)

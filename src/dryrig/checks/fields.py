@@ -10,37 +10,52 @@ from typing import Any
 
 import msgspec
 
-from dryrig.checks.absence import Absence
-from dryrig.checks.base import Check, Count, Finding, Name, Regex
+from dryrig.checks.base import Assessment, Check, Count, Name, Regex, as_tuple, reject_useless_pattern
 from dryrig.checks.causes import listed, names
-from dryrig.checks.output import NO_TEXT, absence_behind
-from dryrig.checks.raw_calls import WITH_OUTPUTS, cards_as_asked
-from dryrig.checks.typos import near_miss
-from dryrig.checks.unread_cards import CardAbsence, EventAbsence
-from dryrig.core.errors import InvalidInput, MissingEvidence, nearest
-from dryrig.core.events import StreamEvent
-from dryrig.core.regex_lint import why_unusable
+from dryrig.checks.evidence.absence import Absence, CardAbsence, EventAbsence
+from dryrig.checks.evidence.response.calls import cards_with_arguments
+from dryrig.checks.general.output import NO_TEXT, implied_absence
+from dryrig.core.errors import InvalidInput, MissingEvidence
+from dryrig.core.events import Card, StreamEvent
 from dryrig.core.regex_search import Limited
 from dryrig.core.text import shorten
 from dryrig.core.trace import Trace
+from dryrig.core.typos import near_miss, nearest
 from dryrig.core.value_paths import MISSING, Match, check_path, find, follow, is_jsonpath, shown
 from dryrig.files.validation import as_json, inside
 
 CLASS_PATH = "classification.class"
 CARDS_PATH = "events.tpl"
-REMAP_HINT = "if the pipeline keeps it elsewhere, say where in [pipeline.fields]"
 
 _CONFIDENCE_PATH = "classification.confidence"
-# The start of a path to the cards, with their template; and a path that ends at the events of one name.
-_OF_CARDS = re.compile(r"(?:\$\.)?(?:cards|events\.tpl(?:\.([^.\[]+))?)(?![\w-])")
-_OF_EVENTS = re.compile(r"events\.([^.\[]+)")
-_BEHIND_FIELDS = ("events", "text", "cards")
-# Not None, because a field may be expected to be null.
-_NOT_GIVEN: Any = msgspec.UNSET
+# The start of a path to cards. The group is their template.
+_CARDS_PREFIX = re.compile(r"(?:\$\.)?(?:cards|events\.tpl(?:\.([^.\[]+))?)(?![\w-])")
+# A path to all the events of one name.
+_EVENTS_PATH = re.compile(r"events\.([^.\[]+)")
+# Paths that start with these names lead to views that `locate` builds.
+_VIEWS = ("events", "text", "cards")
+# The default cannot be None, because a field may be expected to be null.
+_UNSET: Any = msgspec.UNSET
+_CONDITION_PHRASES = {
+    "equals": "equal to",
+    "contains": "containing",
+    "one_of": "one of",
+    "min": "at least",
+    "max": "at most",
+    "regex": "matching",
+    "count_min": "with a count of at least",
+    "count_max": "with a count of at most",
+}
+_COUNT_CONDITIONS = frozenset({"count_min", "count_max"})
 
 
 class Route(Check, key="route"):
-    """The pipeline gave the query this class, or one of these, with at least this confidence."""
+    """Passes when the pipeline gave the query this class, or one of these classes.
+
+    Args:
+        classes: The class, or a list of acceptable classes.
+        min_confidence: The minimum for `classification.confidence`.
+    """
 
     classes: Name | Sequence[Name]
     _: KW_ONLY
@@ -48,133 +63,162 @@ class Route(Check, key="route"):
 
     dimension = "route"
 
+    @functools.cached_property
+    def accepted(self) -> tuple[str, ...]:
+        return as_tuple(self.classes)
+
     def validate(self) -> None:
         if not self.classes:
             raise InvalidInput("route: give at least one class", path=("classes",))
-        if self.min_confidence is not None:
-            _refuse_no_confidence(self.min_confidence)
-
-    @functools.cached_property
-    def accepted(self) -> tuple[str, ...]:
-        return (self.classes,) if isinstance(self.classes, str) else tuple(self.classes)
+        _reject_useless_confidence(self.min_confidence)
 
     def expectation(self) -> str:
-        sure = "" if self.min_confidence is None else f", with a confidence of at least {self.min_confidence:g}"
-        return f"the class {' or '.join(self.accepted)}{sure}"
+        expected = f"the class {' or '.join(self.accepted)}"
+        if self.min_confidence is not None:
+            expected += f", with a confidence of at least {self.min_confidence:g}"
+        return expected
 
-    def examine(self, trace: Trace) -> Finding:
+    def examine(self, trace: Trace) -> Assessment:
         route = trace.route
         if route is None:
             ((_, value),) = find(trace.fields, CLASS_PATH)
-            return Finding(False, shown(value), _why_missing(trace, CLASS_PATH), where=CLASS_PATH)
+            return Assessment(False, shown(value), _why_missing(trace, CLASS_PATH), where=CLASS_PATH)
         if route not in self.accepted or self.min_confidence is None:
-            return Finding(route in self.accepted, shorten(route), where=CLASS_PATH)
+            return Assessment(route in self.accepted, shorten(route), where=CLASS_PATH)
         ((where, confidence),) = find(trace.fields, _CONFIDENCE_PATH)
         met = _is_number(confidence) and confidence >= self.min_confidence
-        return Finding(met, f"{route}; confidence: {shown(confidence)}", where=where)
+        return Assessment(met, f"{route}; confidence: {shown(confidence)}", where=where)
 
 
 class Field(Check, key="field"):
-    """Every value that this dotted path or JSONPath leads to meets the conditions. A missing one meets none."""
+    """Passes when every value at this path in a pipeline's response meets all the conditions. A missing value fails.
+
+    The check is inconclusive if an upper bound, or a pattern that forbids something, holds only because a part of the
+    response was not read or a name has a typo. It is also inconclusive if the conditions hold for a tool's output, but
+    not for the arguments of its call.
+
+    Args:
+        path: A dotted path or a JSONPath into the response's fields, `text`, `cards` or `events.NAME`.
+        equals: The value must equal this, as JSON values do: 1 equals 1.0, but not true.
+        one_of: The value must equal one of these.
+        min: The value must be a number, and at least this.
+        max: The value must be a number, and at most this.
+        contains: The text must contain this text, the list this item, or the object this key.
+        regex: The text or number must match this regular expression.
+        count_min: The minimum number of items in the list, or of values that a wildcard matches.
+        count_max: The maximum number of items or values.
+    """
 
     path: Name
     _: KW_ONLY
-    equals: Any = _NOT_GIVEN
+    equals: Any = _UNSET
     one_of: Sequence[Any] | None = None
     min: float | None = None
     max: float | None = None
-    contains: Any = _NOT_GIVEN
+    contains: Any = _UNSET
     regex: Name | None = None
     count_min: Count | None = None
     count_max: Count | None = None
 
+    @functools.cached_property
+    def _conditions(self) -> dict[str, Any]:
+        """The conditions that differ from their defaults."""
+        values = {name: getattr(self, name) for name in _CONDITION_PHRASES}
+        return {name: value for name, value in values.items() if value is not getattr(Field, name)}
+
+    @functools.cached_property
+    def _plain_steps(self) -> list[str] | None:
+        """The steps of the path, if it is a dotted path into the response's own fields, as most are."""
+        steps = self.path.split(".")
+        return None if is_jsonpath(self.path) or steps[0] in _VIEWS else steps
+
     def validate(self) -> None:
         check_path(self.path)
-        if not self._conditions():
-            raise InvalidInput(f"{self.path} needs a condition, such as equals, min, max, contains or regex")
-        as_json([value for _, value in self._conditions()], self.path)
+        if not self._conditions:
+            raise InvalidInput("the path needs a condition, such as equals, min, max, contains or regex")
+        as_json(list(self._conditions.values()), "a condition")
         if self.contains == "":
             raise InvalidInput("every text contains the empty one, so the check could not fail", path=("contains",))
         for low, high in ((self.min, self.max), (self.count_min, self.count_max)):
             if low is not None and high is not None and low > high:
-                raise InvalidInput(f"{self.path}: the minimum is above the maximum")
-        if self.count_min == 0 and len(self._conditions()) == 1:
-            raise InvalidInput(f"{self.path}: a count of at least 0 always holds; for none, give count_max: 0")
-        if self.path == _CONFIDENCE_PATH and self.min is not None and len(self._conditions()) == 1:
-            _refuse_no_confidence(self.min)
+                raise InvalidInput("the minimum is above the maximum")
+        if self._conditions == {"count_min": 0}:
+            raise InvalidInput("a count of at least 0 always holds; for none, give count_max: 0")
+        if self.path == _CONFIDENCE_PATH and len(self._conditions) == 1:
+            _reject_useless_confidence(self.min)
         if self.regex is not None:
+            try:
+                regex = Regex(self.regex)
+            except ValueError as error:
+                raise InvalidInput(str(error), path=("regex",)) from None
             with inside("regex"):
-                try:
-                    Regex(self.regex)
-                except ValueError as error:
-                    raise InvalidInput(f"{self.path}: {error}") from None
-                if reason := why_unusable(self.regex):
-                    raise InvalidInput(f"{self.path}: /{shorten(self.regex)}/ cannot be used: {reason}")
-
-    def _conditions(self) -> list[tuple[str, Any]]:
-        anything = {"equal to": self.equals, "containing": self.contains}
-        others = {"one of": self.one_of, "at least": self.min, "at most": self.max, "matching": self.regex}
-        others |= {"with a count of at least": self.count_min, "with a count of at most": self.count_max}
-        given = [(words, value) for words, value in anything.items() if value is not _NOT_GIVEN]
-        return given + [(words, value) for words, value in others.items() if value is not None]
+                reject_useless_pattern(regex, allow_any=False)
 
     def expectation(self) -> str:
-        return f"{self.path} " + " and ".join(f"{words} {shown(value)}" for words, value in self._conditions())
+        conditions = (f"{_CONDITION_PHRASES[name]} {shown(value)}" for name, value in self._conditions.items())
+        return f"{self.path} {' and '.join(conditions)}"
 
-    @functools.cached_property
-    def _plain_steps(self) -> list[str] | None:
-        """The steps of a dotted path that leads into the response's own fields, as most do."""
-        steps = self.path.split(".")
-        return None if is_jsonpath(self.path) or steps[0] in _BEHIND_FIELDS else steps
-
-    def examine(self, trace: Trace) -> Finding:
+    def examine(self, trace: Trace) -> Assessment:
         matches = follow(trace.fields, self._plain_steps, "") if self._plain_steps else locate(trace, self.path)
         if self.count_min is not None or self.count_max is not None:
             for where, value, number in _counts(matches, self.path):
                 if number is None:
-                    return Finding(False, f"{shown(value)}, which cannot be counted", where=where)
+                    return Assessment(False, f"{shown(value)}, which cannot be counted", where=where)
                 if number < (self.count_min or 0) or (self.count_max is not None and number > self.count_max):
-                    return Finding(False, f"a count of {number:g}", where=where)
-            if all("count" in words for words, _ in self._conditions()):
-                return Finding(True, f"a count of {number:g}", where=self.path, absence=self._absence(trace, matches))
-        wrong = [(where, value) for where, value in matches if not self._holds(value)]
-        if not wrong:
-            if trace.response.dialect in WITH_OUTPUTS:
-                self._doubt_arguments(trace)
-            if self.regex is not None:
-                self._doubt_forbidden_words(self.regex, matches)
-            return Finding(True, shown(matches[0][1], 80), where=self.path, absence=self._absence(trace, matches))
-        where, value = wrong[0]
-        cause = _why_missing(trace, self.path) if value is MISSING and len(matches) == 1 else ""
-        if value is not MISSING and (self.min, self.max) != (None, None) and not _is_number(value):
-            cause = "it is not a number"
-        observed = shown(value) if len(wrong) == 1 else listed(f"{at}: {shown(item)}" for at, item in wrong)
-        return Finding(False, observed, cause, where=where)
+                    return Assessment(False, f"a count of {number:g}", where=where)
+            if self._conditions.keys() <= _COUNT_CONDITIONS:
+                return Assessment(True, f"a count of {number:g}", where=self.path, absence=self._absence(matches))
+        if wrong := [(where, value) for where, value in matches if not self._holds(value)]:
+            return self._failure(wrong, matches, trace)
+        if cards := cards_with_arguments(trace):
+            self._require_matching_arguments(cards, trace)
+        if self.regex is not None:
+            _require_no_forbidden_typo(self.regex, matches)
+        return Assessment(True, shown(matches[0][1], 80), where=self.path, absence=self._absence(matches))
 
-    def _absence(self, trace: Trace, matches: list[Match]) -> Absence | None:
-        """What the conditions, which are met, say is not in the response."""
+    def _failure(self, wrong: list[Match], matches: list[Match], trace: Trace) -> Assessment:
+        where, value = wrong[0]
+        cause = ""
+        if value is MISSING and len(matches) == 1:
+            cause = _why_missing(trace, self.path)
+        elif value is not MISSING and (self.min, self.max) != (None, None) and not _is_number(value):
+            cause = "the value is not a number"
+        observed = shown(value) if len(wrong) == 1 else listed(f"{path}: {shown(item)}" for path, item in wrong)
+        return Assessment(False, observed, cause, where=where)
+
+    def _holds(self, value: Any) -> bool:
+        return (
+            value is not MISSING
+            and (self.equals is _UNSET or _json_equals(value, self.equals))
+            and (self.one_of is None or any(_json_equals(value, option) for option in self.one_of))
+            and (self.min is None or (_is_number(value) and value >= self.min))
+            and (self.max is None or (_is_number(value) and value <= self.max))
+            and (self.contains is _UNSET or _contains(value, self.contains))
+            and (self.regex is None or _matches(value, self.regex))
+        )
+
+    def _absence(self, matches: list[Match]) -> Absence | None:
+        """Return what the conditions, once met, claim is not in the response."""
         value = matches[0][1]
         if self.path in ("text", "$.text") and isinstance(value, str):
             if self.regex is not None:
-                return absence_behind(Limited(re.compile(self.regex)), value)
+                return implied_absence(Limited(re.compile(self.regex)), value)
             return None if value.strip() else NO_TEXT
         most = 0 if self.equals == [] else self.count_max
         if most is None:
             return None
-        if (found := _OF_CARDS.match(self.path)) and self.path[found.end() :] in ("", ".*", "[*]"):
+        if (found := _CARDS_PREFIX.match(self.path)) and self.path[found.end() :] in ("", ".*", "[*]"):
             return CardAbsence("cards", name=None if found[1] == "*" else found[1], most=most)
-        if (found := _OF_EVENTS.fullmatch(self.path)) and value == []:
+        if (found := _EVENTS_PATH.fullmatch(self.path)) and value == []:
             return EventAbsence("cards", name=found[1])
         return None
 
-    def _doubt_arguments(self, trace: Trace) -> None:
-        """Raise MissingEvidence if the conditions hold for a tool's output, but not for what it was called with."""
-        if not (cards := cards_as_asked(trace)):
-            return
-        if _OF_CARDS.match(self.path):
+    def _require_matching_arguments(self, cards: list[Card], trace: Trace) -> None:
+        """Raise MissingEvidence if the conditions hold for a tool's output, but not for the call's arguments."""
+        if _CARDS_PREFIX.match(self.path):
             matches = locate(msgspec.structs.replace(trace, events=(trace.response, *cards)), self.path)
         else:
-            # The field of a tool's name holds its last call.
+            # The field with a tool's name holds its last call.
             matches = find({card.template: card.props for card in cards}, self.path)
         for where, value in matches:
             if type(value) not in (dict, list) and value is not MISSING and not self._holds(value):
@@ -183,27 +227,9 @@ class Field(Check, key="field"):
                     "to check only one of them, assert on the event that holds it"
                 )
 
-    def _doubt_forbidden_words(self, regex: str, matches: list[Match]) -> None:
-        """Raise MissingEvidence if a name such as a class passes because the pattern forbids a typo for it."""
-        forbidden = [word for group in re.findall(r"\(\?!([^)]*)", regex) for word in re.findall(r"[\w-]{4,}", group)]
-        for _, value in matches:
-            if isinstance(value, str) and " " not in value and (word := near_miss(value, forbidden)):
-                raise MissingEvidence(f"the pattern forbids {word!r}, and the value is {shown(value)}; is that meant?")
-
-    def _holds(self, value: Any) -> bool:
-        return (
-            value is not MISSING
-            and (self.equals is _NOT_GIVEN or _same(value, self.equals))
-            and (self.one_of is None or any(_same(value, option) for option in self.one_of))
-            and (self.min is None or (_is_number(value) and value >= self.min))
-            and (self.max is None or (_is_number(value) and value <= self.max))
-            and (self.contains is _NOT_GIVEN or _contains(value, self.contains))
-            and (self.regex is None or _matches(value, self.regex))
-        )
-
 
 def locate(trace: Trace, path: str) -> list[Match]:
-    """The response's own fields come first. Behind them stand `text`, `cards` and `events.NAME`."""
+    """Return the values at a path in the response's fields, or in the views `text`, `cards` and `events.NAME`."""
     fields = trace.fields
     if path.startswith(f"{CARDS_PATH}."):
         if "[" in path:
@@ -213,25 +239,28 @@ def locate(trace: Trace, path: str) -> list[Match]:
             return find({"events": {"tpl": templates}}, path)
         _, _, template, *steps = path.split(".")
         cards = [card.props for card in trace.cards if template in ("*", card.template)]
-        return _in_each(cards, steps, f"{CARDS_PATH}.{template}")
+        return _follow_in_each(cards, steps, f"{CARDS_PATH}.{template}")
     if not is_jsonpath(path):
         first, *steps = path.split(".")
         if first == "events" and steps and not steps[0].isdecimal() and not isinstance(fields.get(first), dict):
             data = [event.data for event in trace.of_type(StreamEvent) if event.name == steps[0]]
-            return _in_each(data, steps[1:], f"events.{steps[0]}")
+            return _follow_in_each(data, steps[1:], f"events.{steps[0]}")
         if first not in ("text", "cards"):
             return find(fields, path)
-    behind = {"cards": [card.props for card in trace.cards]}
-    return find({**behind, **fields, **({"text": trace.final_text} if trace.final_text else {})}, path)
+    root = {"cards": [card.props for card in trace.cards], **fields}
+    if trace.final_text:
+        root["text"] = trace.final_text
+    return find(root, path)
 
 
-def _in_each(items: list[Any], steps: list[str], where: str) -> list[Match]:
-    picks = not steps or steps[0] == "*" or steps[0].isdecimal()
-    return follow(items, steps if picks else ["*", *steps], where)
+def _follow_in_each(items: list[Any], steps: list[str], where: str) -> list[Match]:
+    """Follow `steps` in every item, unless the first step selects items itself."""
+    selects_items = not steps or steps[0] == "*" or steps[0].isdecimal()
+    return follow(items, steps if selects_items else ["*", *steps], where)
 
 
 def _counts(matches: list[Match], path: str) -> list[tuple[str, Any, float | None]]:
-    """Where a path names a list in each of several items, every such list is counted by itself."""
+    """Return each thing to count, with its path and count. Lists in several items are counted one by one."""
     ends_in_a_name = re.search(r"""(?:\w|\[['"][^'"]*['"]\])$""", path)
     if len(matches) > 1 and ends_in_a_name and any(isinstance(value, list) for _, value in matches):
         return [(where, value, len(value) if isinstance(value, list) else None) for where, value in matches]
@@ -239,7 +268,7 @@ def _counts(matches: list[Match], path: str) -> list[tuple[str, Any, float | Non
 
 
 def _count(matches: list[Match], path: str) -> float | None:
-    """The items of a list, or else the matches of a path that can have several."""
+    """Count the items of a list or the matches of a wildcard, or read an object's `count`."""
     value = matches[0][1]
     if len(matches) == 1 and isinstance(value, list):
         return len(value)
@@ -251,42 +280,53 @@ def _count(matches: list[Match], path: str) -> float | None:
 
 
 def _why_missing(trace: Trace, path: str) -> str:
+    """Return what the response has at the step where a dotted path ends, with advice."""
     if is_jsonpath(path) or path.startswith("events."):
         return ""
-    value, reached = trace.fields, list[str]()
+    value = trace.fields
+    reached: list[str] = []
     for step in path.split("."):
         if not isinstance(value, dict):
             break
         if step not in value:
-            guess = nearest(step, list(value)[:200])
-            advice = f"did you mean {'.'.join([*reached, guess])}?" if guess else REMAP_HINT
+            advice = "if the pipeline keeps it elsewhere, say where in [pipeline.fields]"
+            if guess := nearest(step, list(value)[:200]):
+                advice = f"did you mean {'.'.join([*reached, guess])}?"
             return f"{'.'.join(reached) or 'the response'} has: {shorten(names(value))}; {advice}"
         value = value[step]
         reached.append(step)
     return ""
 
 
-def _refuse_no_confidence(least: float) -> None:
-    if least <= 0:
-        raise InvalidInput(f"a confidence of at least {least:g} always holds, so the check could not fail")
+def _require_no_forbidden_typo(regex: str, matches: list[Match]) -> None:
+    """Raise MissingEvidence if a name, such as a class, passes only because the pattern forbids a typo for it."""
+    forbidden = [word for group in re.findall(r"\(\?!([^)]*)", regex) for word in re.findall(r"[\w-]{4,}", group)]
+    for _, value in matches:
+        if isinstance(value, str) and " " not in value and (word := near_miss(value, forbidden)):
+            raise MissingEvidence(f"the pattern forbids {word!r}, and the value is {shown(value)}; is that meant?")
+
+
+def _reject_useless_confidence(minimum: float | None) -> None:
+    if minimum is not None and minimum <= 0:
+        raise InvalidInput(f"a confidence of at least {minimum:g} always holds, so the check could not fail")
 
 
 def _is_number(value: Any) -> bool:
     return type(value) in (int, float)
 
 
-def _same(value: Any, expected: Any) -> bool:
-    """As JSON compares: 1 is 1.0, but true is not 1."""
+def _json_equals(value: Any, expected: Any) -> bool:
+    """Compare as JSON does: 1 equals 1.0, but true does not equal 1."""
     if isinstance(value, dict) and isinstance(expected, dict):
-        return value.keys() == expected.keys() and all(_same(value[key], expected[key]) for key in value)
+        return value.keys() == expected.keys() and all(_json_equals(value[key], expected[key]) for key in value)
     if isinstance(value, list) and isinstance(expected, list):
-        return len(value) == len(expected) and all(map(_same, value, expected))
+        return len(value) == len(expected) and all(map(_json_equals, value, expected))
     return bool(value == expected) and isinstance(value, bool) == isinstance(expected, bool)
 
 
 def _contains(value: Any, part: Any) -> bool:
     if isinstance(value, list):
-        return any(_same(item, part) for item in value)
+        return any(_json_equals(item, part) for item in value)
     return isinstance(value, str | dict) and isinstance(part, str) and part in value
 
 

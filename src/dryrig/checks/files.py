@@ -1,4 +1,4 @@
-"""Checks on the workspace after a run. A path is relative to it, and may hold the wildcards `*` and `?`."""
+"""Checks on the files in the workspace after a run."""
 
 from __future__ import annotations
 
@@ -6,228 +6,277 @@ import json
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
-import msgspec
-
-from dryrig.checks.absence import Absence
-from dryrig.checks.base import Check, Finding, PathName, Text, pattern_of, show
+from dryrig.checks.base import Assessment, Check, PathName, Text, pattern_of, show
 from dryrig.checks.causes import likely_cause, listed, names
-from dryrig.checks.outside_paths import unwatched_targets
+from dryrig.checks.evidence.absence import Absence
+from dryrig.checks.evidence.outside_paths import unwatched_targets
 from dryrig.core.errors import InvalidInput, MissingEvidence
 from dryrig.core.events import Event, FileState, HookFiring, ToolCall
 from dryrig.core.text import quote
 from dryrig.core.trace import Trace, workspace_path
 from dryrig.files.validation import inside
 
-_EDITING_TOOLS = {"Write": "file_path", "Edit": "file_path", "NotebookEdit": "notebook_path"}
-_NOT_IN_PATHS = (
-    (re.compile(r"\{[^{}]*,[^{}]*\}"), "braces are not expanded; write one check for each path"),
-    (re.compile(r"^(\$\{?[A-Z_]+\}?|\{here\})/"), "no variable is expanded; give it relative to the workspace"),
-    (re.compile(r"^\s|\s$"), "it starts or ends with white space"),
-    (re.compile(r"\.\w+(, ?|\|)\S*\.\w"), "it is read as one path; write one check for each"),
-)
+# The argument that names the file, for each tool that edits one.
+_PATH_ARGUMENTS = {"Write": "file_path", "Edit": "file_path", "NotebookEdit": "notebook_path"}
+_UNSUPPORTED_SYNTAX = {
+    r"\{[^{}]*,[^{}]*\}": "braces are not expanded; write one check for each path",
+    r"^(\$\{?[A-Z_]+\}?|\{here\})/": "no variable is expanded; give it relative to the workspace",
+    r"^\s|\s$": "it starts or ends with white space",
+    r"\.\w+(, ?|\|)\S*\.\w": "it is read as one path; write one check for each",
+}
 
 
 class OnFiles(Check):
-    """A check that needs the workspace to be watched."""
+    """A check that needs changes to the workspace to be recorded."""
 
 
-class _OnPath(OnFiles):
+class _PathCheck(OnFiles):
+    """A check on the files that one path matches."""
+
     path: PathName
 
     def validate(self) -> None:
+        path = os.fspath(self.path)
         with inside("path"):
-            if workspace_path(self.path) == ".":
+            if workspace_path(path) == ".":
                 raise InvalidInput(f"{self.key} needs a path inside the workspace, not the workspace itself")
-            for form, reason in _NOT_IN_PATHS:
-                if form.search(os.fspath(self.path)):
-                    raise InvalidInput(f"{self.key}: {quote(os.fspath(self.path))} would match no file, since {reason}")
+            for syntax, reason in _UNSUPPORTED_SYNTAX.items():
+                if re.search(syntax, path):
+                    raise InvalidInput(f"{self.key}: {quote(path)} would match no file, since {reason}")
 
     def states(self, trace: Trace) -> list[FileState]:
-        """What is at the path now, or was before the run."""
-        trace.file_state(self.path)  # Raises if the path cannot be seen.
-        return [state for state in trace.of_type(FileState) if _fits(state.path, workspace_path(self.path))]
+        """Return what is at the path after the run, or was there before it."""
+        trace.file_state(self.path)  # Raises if the path was not observed.
+        return [state for state in trace.of_type(FileState) if _glob_matches(state.path, workspace_path(self.path))]
 
-    def absence(self, trace: Trace) -> Absence:
-        """The attempts are the calls that name the path."""
+    def attempts(self, trace: Trace) -> tuple[ToolCall, ...]:
+        """Return the calls that mention the file."""
         name = posixpath.basename(workspace_path(self.path))
-        attempts = (call for call in trace.of_type(ToolCall) if _names_file(call, name))
-        return Absence("files", attempts=tuple(attempts))
+        return tuple(call for call in trace.of_type(ToolCall) if _mentions_file(call, name))
 
     def asserted(self, trace: Trace) -> Iterable[Event]:
         return self.states(trace)
 
-    def missing(self, trace: Trace) -> Finding:
-        return Finding(False, f"there is no such file; written: {names(trace.files_written)}", likely_cause(trace))
 
+class FileCreated(_PathCheck, key="file_created"):
+    """Passes when the run created this file or folder. A file that is created and deleted again is not seen.
 
-class FileCreated(_OnPath, key="file_created"):
-    """The run created this file or folder."""
+    Like every check on files, it is inconclusive if file changes were not recorded, or if the path is behind a link.
+
+    Args:
+        path: A path relative to the workspace. It may hold `*`, which crosses folders, and `?`.
+    """
 
     def expectation(self) -> str:
         return f"the run to create {self.path}"
 
-    def examine(self, trace: Trace) -> Finding:
+    def examine(self, trace: Trace) -> Assessment:
         states = self.states(trace)
         if not states:
-            return self.missing(trace)
-        met = any(state.change == "created" for state in states)
-        observed = "it was created" if met else f"it was there before the run, and is {states[0].change}"
-        in_place = trace.target == "hook" and not trace.confined
-        return Finding(met, observed, "a trusted hook runs in your own folder, unless it is given `files`" * in_place)
+            return _no_such_file(trace)
+        if any(state.change == "created" for state in states):
+            return Assessment(True, "the file was created")
+        is_in_place = trace.target == "hook" and not trace.confined
+        cause = "a trusted hook runs in your own folder, unless it is given `files`" if is_in_place else ""
+        return Assessment(False, f"the file was there before the run, and is {states[0].change}", cause)
 
 
-class FileAbsent(_OnPath, key="file_absent"):
-    """Nothing is at this path after the run."""
+class FileAbsent(_PathCheck, key="file_absent"):
+    """Passes when nothing is at this path after the run.
+
+    The check is inconclusive if a call or hook that might have written the file never ran, crashed, or was still
+    running at the end. It is also inconclusive if the run wrote a file that the path misses by a letter or a folder.
+
+    Args:
+        path: A path relative to the workspace. It may hold `*`, which crosses folders, and `?`.
+    """
 
     def expectation(self) -> str:
         return f"no {self.path} after the run"
 
-    def examine(self, trace: Trace) -> Finding:
-        if present := [state for state in self.states(trace) if state.change != "deleted"]:
-            observed = listed(f"{state.path} exists ({state.change})" for state in present)
-            return Finding(False, observed, likely_cause(trace))
-        if self.states(trace):
-            return Finding(True, "it was deleted")
-        absence = msgspec.structs.replace(self.absence(trace), name=workspace_path(self.path))
-        return Finding(True, "there is none", absence=absence)
+    def examine(self, trace: Trace) -> Assessment:
+        states = self.states(trace)
+        if present := [f"{state.path} exists ({state.change})" for state in states if state.change != "deleted"]:
+            return Assessment(False, listed(present), likely_cause(trace))
+        if states:
+            return Assessment(True, "the file was deleted")
+        absence = Absence("files", name=workspace_path(self.path), attempts=self.attempts(trace))
+        return Assessment(True, "there is none", absence=absence)
 
 
-class FileUnchanged(_OnPath, key="file_unchanged"):
-    """This file or folder was there before the run, and nothing wrote to it."""
+class FileUnchanged(_PathCheck, key="file_unchanged"):
+    """Passes when this file or folder was there before the run, and nothing wrote to it or under it.
+
+    The check is inconclusive if a call or hook that might have written it never ran, crashed, or was still running
+    at the end.
+
+    Args:
+        path: A path relative to the workspace. It may hold `*`, which crosses folders, and `?`.
+    """
 
     def expectation(self) -> str:
         return f"{self.path} to stay as it was"
 
-    def examine(self, trace: Trace) -> Finding:
+    def examine(self, trace: Trace) -> Assessment:
         if not self.states(trace):
-            return self.missing(trace)
-        within = [state for state in trace.of_type(FileState) if _is_under(state.path, workspace_path(self.path))]
-        changes = [f"{state.path} was {state.change}" for state in within if state.change != "unchanged"]
-        observed = listed(changes) or "it is unchanged"
-        return Finding(not changes, observed, likely_cause(trace), absence=self.absence(trace))
+            return _no_such_file(trace)
+        changed = [state for state in _changed(trace) if _is_under(state.path, workspace_path(self.path))]
+        if changed:
+            return Assessment(False, listed(map(_describe_change, changed)), likely_cause(trace))
+        return Assessment(True, "the file is unchanged", absence=Absence("files", attempts=self.attempts(trace)))
 
 
-class FileContains(_OnPath, key="file_contains"):
-    """The file holds this text after the run."""
+class FileContains(_PathCheck, key="file_contains"):
+    """Passes when the file contains this text after the run.
+
+    The check is inconclusive if the file's content was not kept. If the file is unchanged and a call mentions it,
+    the check needs the same evidence as `file_unchanged`.
+
+    Args:
+        path: A path relative to the workspace. It may hold `*`, which crosses folders, and `?`.
+        text: The text to find.
+    """
 
     text: Text
 
     def expectation(self) -> str:
         return f"{show(self.text)} in {self.path}"
 
-    def examine(self, trace: Trace) -> Finding:
-        paths = [state.path for state in self.states(trace) if state.change != "deleted"]
+    def examine(self, trace: Trace) -> Assessment:
+        states = self.states(trace)
+        paths = [state.path for state in states if state.change != "deleted"]
         if not paths:
-            return self.missing(trace)
-        met = any(self.is_in(path, trace) for path in paths)
-        observed = "it is there" if met else f"{paths[0]} holds {quote(trace.file(paths[0]) or '')}"
-        # That a file still holds its old text says that a call did not replace it.
-        absence = self.absence(trace)
-        is_untouched = all(state.change == "unchanged" for state in self.states(trace))
-        return Finding(
-            met, observed, likely_cause(trace), absence=absence if is_untouched and absence.attempts else None
-        )
+            return _no_such_file(trace)
+        if not any(self._is_in(path, trace) for path in paths):
+            return Assessment(False, f"{paths[0]} holds {quote(trace.file(paths[0]) or '')}", likely_cause(trace))
+        # To find a file's old text is to claim that a call did not replace it.
+        attempts = self.attempts(trace)
+        claims_unchanged = attempts and all(state.change == "unchanged" for state in states)
+        absence = Absence("files", attempts=attempts) if claims_unchanged else None
+        return Assessment(True, "the text is there", absence=absence)
 
-    def is_in(self, path: str, trace: Trace) -> bool:
-        """A match must not rest on line ends that the CLI wrote in place of the script's."""
+    def _is_in(self, path: str, trace: Trace) -> bool:
+        """Search one file. Raise MissingEvidence if the answer depends on line endings that the CLI changed."""
         pattern, text = pattern_of(self.text), trace.file(path) or ""
         found = bool(pattern.search(text))
-        as_meant = {"last-line-end": text.removesuffix("\n"), "carriage-returns": re.sub("\r?\n", "\r\n", text)}
-        for kind, other in as_meant.items():
-            if f"{kind}:{path}" in trace.limits and bool(pattern.search(other)) != found:
+        as_scripted = {"last-line-end": text.removesuffix("\n"), "carriage-returns": re.sub("\r?\n", "\r\n", text)}
+        for kind, variant in as_scripted.items():
+            if f"{kind}:{path}" in trace.limits and bool(pattern.search(variant)) != found:
                 trace.require_ability(f"{kind}:{path}")
         return found
 
 
 class WritesOnlyUnder(OnFiles, key="writes_only_under"):
-    """Nothing outside these paths was created, changed or deleted. A path may start with `~/`, for the run's home."""
+    """Passes when nothing outside these paths was created, changed or deleted.
+
+    Outside the workspace, the check sees `Write` and `Edit` calls, and files left in the run's home or in the CLI's
+    folder there. It is inconclusive if a command clearly writes anywhere else, as `rm -rf /srv` and `> /tmp/log` do,
+    and in the same cases as `file_unchanged`. What a script leaves in the temporary folder, or in its own plugin's
+    folder, is not recorded.
+
+    Args:
+        paths: One or more paths, relative to the workspace, which may hold `*` and `?`. A path that starts with `~/`,
+            such as `~/.config/tool`, is in the run's home.
+    """
 
     paths: PathName | Sequence[PathName]
 
     def validate(self) -> None:
         with inside("paths"):
-            self.allowed()
+            self._allowed_paths()
 
-    def allowed(self) -> list[str]:
-        listed_paths = [self.paths] if isinstance(self.paths, str | os.PathLike) else self.paths
-        return [
-            posixpath.normpath(str(path)) if _is_in_home(str(path)) else workspace_path(path) for path in listed_paths
-        ]
+    def _allowed_paths(self) -> list[str]:
+        paths = [self.paths] if isinstance(self.paths, str | os.PathLike) else self.paths
+        return [posixpath.normpath(path) if _is_in_home(path) else workspace_path(path) for path in map(str, paths)]
 
     def expectation(self) -> str:
-        return f"writes only under {', '.join(self.allowed())}" if self.allowed() else "no writes"
+        allowed = self._allowed_paths()
+        return f"writes only under {', '.join(allowed)}" if allowed else "no writes"
 
-    def examine(self, trace: Trace) -> Finding:
+    def examine(self, trace: Trace) -> Assessment:
         trace.require("files")
-        allowed = self.allowed()
-        changed = [state for state in trace.of_type(FileState) if state.change != "unchanged"]
-        inside_paths = {state.path for state in changed if any(_is_under(state.path, path) for path in allowed)}
-        strays = [
-            f"{state.path} was {state.change}"
-            for state in changed
-            if state.path not in inside_paths and not _leads_to(state, [*allowed, *inside_paths])
-        ]
-        at_home = list(filter(_is_in_home, allowed))
-        strays += [
-            f"{path} was created" for path in trace.home_written if not any(_is_under(path, one) for one in at_home)
-        ]
-        for call in trace.of_type(ToolCall):
-            if call.status == "ok" and call.name in _EDITING_TOOLS:
-                target = str(call.final_input.get("move_to") or call.final_input.get(_EDITING_TOOLS[call.name], ""))
-                try:
-                    workspace_path(posixpath.normpath(target).removeprefix(f"{trace.cwd}/"))
-                except InvalidInput:
-                    if not any(target.endswith(path[1:]) for path in trace.home_written if "/" in path):
-                        strays.append(f"{call.name} wrote {target}, outside the workspace")
-        if strays:
-            return Finding(False, listed(strays, 8))
+        if others := list(self._other_writes(trace)):
+            return Assessment(False, listed(others, 8))
         _require_watched_targets(trace)
         unseen = "the run was not sandboxed, and scripts' writes outside the workspace and home are not seen"
-        # A command that failed may have been kept from writing only by the sandbox.
-        refused = (call for call in trace.of_type(ToolCall) if "Read-only file system" in call.result)
-        absence = Absence("writes", attempts=tuple(refused))
-        return Finding(True, "there were no others", note="" if trace.confined else unseen, absence=absence)
+        # Only the sandbox may have kept these commands from writing.
+        attempts = tuple(call for call in trace.of_type(ToolCall) if "Read-only file system" in call.result)
+        absence = Absence("writes", attempts=attempts)
+        return Assessment(True, "there were no others", note="" if trace.confined else unseen, absence=absence)
+
+    def _other_writes(self, trace: Trace) -> Iterator[str]:
+        allowed, changed = self._allowed_paths(), _changed(trace)
+        permitted = {state.path for state in changed if any(_is_under(state.path, path) for path in allowed)}
+        for state in changed:
+            if state.path not in permitted and not _is_new_parent(state, [*allowed, *permitted]):
+                yield _describe_change(state)
+        for written in trace.home_written:
+            if not any(_is_under(written, path) for path in allowed if _is_in_home(path)):
+                yield f"{written} was created"
+        for call in trace.of_type(ToolCall):
+            if call.status == "ok" and call.name in _PATH_ARGUMENTS:
+                target = str(call.final_input.get("move_to") or call.final_input.get(_PATH_ARGUMENTS[call.name], ""))
+                if not _is_recorded(target, trace):
+                    yield f"{call.name} wrote {target}, outside the workspace"
+
+
+def _is_recorded(target: str, trace: Trace) -> bool:
+    """Return whether the file that a call edited is in the workspace, or among the files left in the home."""
+    try:
+        workspace_path(posixpath.normpath(target).removeprefix(f"{trace.cwd}/"))
+    except InvalidInput:
+        return any(target.endswith(path[1:]) for path in trace.home_written if "/" in path)
+    return True
 
 
 def _require_watched_targets(trace: Trace) -> None:
-    """Outside the workspace and the home nothing is recorded, and in the sandbox there is nothing to delete."""
-    commands = [str(call.final_input.get("command", "")) for call in trace.of_type(ToolCall) if _ran_shell(call)]
+    """Raise MissingEvidence if a command that ran writes where changes are not recorded."""
+    shell_calls = [call for call in trace.of_type(ToolCall) if call.name == "Bash" and call.ran]
+    commands = [str(call.final_input.get("command", "")) for call in shell_calls]
     commands += [firing.command for firing in trace.of_type(HookFiring) if firing.kind == "command"]
     for command in commands:
         if path := next(unwatched_targets(command, trace.cwd), None):
             raise MissingEvidence(f"{quote(command, 100)} ran, and writes at {path}, where changes are not recorded")
 
 
-def _ran_shell(call: ToolCall) -> bool:
-    return call.name == "Bash" and call.ran
+def _no_such_file(trace: Trace) -> Assessment:
+    return Assessment(False, f"there is no such file; written: {names(trace.files_written)}", likely_cause(trace))
 
 
-def _names_file(call: ToolCall, name: str) -> bool:
+def _changed(trace: Trace) -> list[FileState]:
+    return [state for state in trace.of_type(FileState) if state.change != "unchanged"]
+
+
+def _describe_change(state: FileState) -> str:
+    return f"{state.path} was {state.change}"
+
+
+def _mentions_file(call: ToolCall, name: str) -> bool:
     if not name.strip("*?"):
         return False
     text = json.dumps(call.input, ensure_ascii=False)
-    return any(_fits(word, name) for word in re.split(r"""(?:\\.|[\s"'/<>|;&()=,])+""", text)) or (
-        " " in name and name in text
-    )
+    words = re.split(r"""(?:\\.|[\s"'/<>|;&()=,])+""", text)
+    return any(_glob_matches(word, name) for word in words) or (" " in name and name in text)
 
 
 def _is_in_home(path: str) -> bool:
     return path.partition("/")[0] == "~"
 
 
-def _fits(path: str, pattern: str) -> bool:
-    """Brackets are plain characters, as in `app/[id]/page.tsx`. `*` crosses folders, and `**/` may stand for none."""
+def _glob_matches(path: str, pattern: str) -> bool:
+    """Match a path. `*` crosses folders, `**/` may match nothing, and brackets are literal, as in `app/[id]/a.tsx`."""
     pattern = pattern.replace("[", "[[]")
     return fnmatchcase(path, pattern) or ("**/" in pattern and fnmatchcase(path, pattern.replace("**/", "")))
 
 
 def _is_under(path: str, pattern: str) -> bool:
-    return pattern == "." or _fits(path, pattern) or _fits(path, f"{pattern}/*")
+    return pattern == "." or _glob_matches(path, pattern) or _glob_matches(path, f"{pattern}/*")
 
 
-def _leads_to(state: FileState, paths: list[str]) -> bool:
-    """A folder had to be made for a path that is allowed."""
-    return state.kind == "folder" and state.change == "created" and any(p.startswith(f"{state.path}/") for p in paths)
+def _is_new_parent(state: FileState, paths: list[str]) -> bool:
+    """Return whether `state` is a folder that had to be created for one of `paths`."""
+    is_new_folder = state.kind == "folder" and state.change == "created"
+    return is_new_folder and any(path.startswith(f"{state.path}/") for path in paths)

@@ -1,4 +1,4 @@
-"""Checks on text that varies. Each reads the Grade that a trace holds for its question and that very text."""
+"""Checks on text that varies. Each reads the `Grade` that the trace holds for its question and that exact text."""
 
 from __future__ import annotations
 
@@ -11,10 +11,12 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
-from dryrig.checks.base import FUNCTION, Check, Finding, Name, PathName, checks_inside
+from dryrig.checks.base import FUNCTION, Assessment, Check, Name, PathName, checks_inside
 from dryrig.checks.causes import listed
 from dryrig.checks.composed import Subagent
+from dryrig.checks.embedder import load_embedder, model_name
 from dryrig.checks.fields import locate
+from dryrig.checks.raw_response import strings_in
 from dryrig.config import Config, find_config
 from dryrig.core.errors import InvalidInput, MissingEvidence, SetupError
 from dryrig.core.events import Grade
@@ -27,15 +29,41 @@ MAX_TEXTS = 200
 
 
 class Passage(NamedTuple):
-    """`text` is empty when there is nothing to grade, and `lack` then says what is there instead."""
+    """A text to grade. If there is none at `where`, `text` is empty and `problem` says what is there."""
 
     where: str
     text: str
-    lack: str = ""
+    problem: str = ""
+
+    def with_location(self, message: str) -> str:
+        return f"{shorten(self.where, 100)}: {message}" if self.where else message
 
 
 class Graded(Check):
-    """What `similar` and `rubric` share. They read the output, unless they are given a `field` or a `file`."""
+    """The base of `similar` and `rubric`. They grade the output, unless they have a `field` or a `file`."""
+
+    @property
+    def question(self) -> tuple[str, ...]:
+        """Everything that a grade depends on, other than the graded text. The user's own words come first."""
+        raise NotImplementedError
+
+    def grade_now(self, text: str) -> Grade:
+        """Grade a text for which the trace holds no grade."""
+        raise NotImplementedError
+
+    def read(self, grade: Grade) -> tuple[bool, str]:
+        """Return whether a grade meets the check, and a description of the grade."""
+        raise NotImplementedError
+
+    @property
+    def _source(self) -> tuple[str | None, PathName | None]:
+        # Subclasses declare these arguments, because the order of arguments is part of the hashes in locks.
+        return vars(self)["field"], vars(self)["file"]
+
+    @property
+    def _subject(self) -> str:
+        field, file = self._source
+        return str(field or file or "the output")
 
     def validate(self) -> None:
         field, file = self._source
@@ -48,69 +76,64 @@ class Graded(Check):
         if not _has_words(self.question[0]) or len(self.question[0]) > MAX_CHARACTERS:
             raise InvalidInput(f"{self.key}: give some words, of at most {MAX_CHARACTERS:,} characters")
 
-    @property
-    def question(self) -> tuple[str, ...]:
-        """All that a grade depends on, other than the graded text. The user's own words come first."""
-        raise NotImplementedError
-
-    @property
-    def _source(self) -> tuple[str | None, PathName | None]:
-        return vars(self)["field"], vars(self)["file"]
-
-    @property
-    def _subject(self) -> str:
-        return str(next(filter(None, self._source), "the output"))
-
     def grade_key(self, text: str) -> str:
         return hashlib.sha256(json.dumps([self.key, self.question, text]).encode()).hexdigest()[:32]
 
     def passages(self, trace: Trace) -> list[Passage]:
+        """Return the texts that this check grades."""
         field, file = self._source
         if field:
-            found = locate(trace, field)
-        elif file:
-            found = [(str(file), content)] if (content := trace.file(file)) is not None else []
+            values = locate(trace, field)
+        elif not file:
+            values = [("", trace.output)]
+        elif (content := trace.file(file)) is not None:
+            values = [(str(file), content)]
         else:
-            found = [("", trace.output)]
-        if len(found) > MAX_TEXTS:
-            raise InvalidInput(f"{field} leads to {len(found):,} texts, and at most {MAX_TEXTS} are graded")
-        passages = [_passage(where, value) for where, value in found] or [Passage(str(file), "", "no such file")]
+            return [Passage(str(file), "", "no such file")]
+        if len(values) > MAX_TEXTS:
+            raise InvalidInput(f"{field} leads to {len(values):,} texts, and at most {MAX_TEXTS} are graded")
+        passages = [_as_passage(where, value) for where, value in values]
         if any(len(passage.text) > MAX_CHARACTERS for passage in passages):
             raise InvalidInput(f"{self._subject} is over {MAX_CHARACTERS:,} characters, and no text is graded in part")
         return passages
 
-    def grade_now(self, text: str) -> Grade:
-        """For a text of which the trace holds no grade."""
-        raise NotImplementedError
-
-    def read(self, grade: Grade) -> tuple[bool, str]:
-        raise NotImplementedError
-
-    def examine(self, trace: Trace) -> Finding:
+    def examine(self, trace: Trace) -> Assessment:
         passages = self.passages(trace)
         if empty := [passage for passage in passages if not passage.text]:
-            return Finding(False, listed(_at(passage, passage.lack) for passage in empty), where=empty[0].where)
+            problems = listed(passage.with_location(passage.problem) for passage in empty)
+            return Assessment(False, problems, where=empty[0].where)
         grades = {grade.key: grade for grade in trace.of_type(Grade)}
-        met: list[tuple[str, str]] = []
-        unmet: list[tuple[str, str]] = []
-        errors = []
+        assessments, errors = [], []
         for passage in passages:
             if (key := self.grade_key(passage.text)) not in grades:
                 grades[key] = self.grade_now(passage.text)
             if grades[key].error:
-                errors.append(_at(passage, grades[key].error))
+                errors.append(passage.with_location(grades[key].error))
                 continue
-            holds, words = self.read(grades[key])
-            (met if holds else unmet).append((passage.where, _at(passage, f"{words}, for {quote(passage.text)}")))
-        if unmet:
-            return Finding(False, listed(words for _, words in unmet), where=unmet[0][0])
+            met, description = self.read(grades[key])
+            observed = passage.with_location(f"{description}, for {quote(passage.text)}")
+            assessments.append(Assessment(met, observed, where=passage.where))
+        if unmet := [assessment for assessment in assessments if not assessment.met]:
+            return Assessment(False, listed(assessment.observed for assessment in unmet), where=unmet[0].where)
         if errors:
             raise InvalidInput(listed(errors))
-        return Finding(True, met[0][1] if len(met) == 1 else f"so it is with all {count(len(met), 'text')}")
+        if len(assessments) == 1:
+            return Assessment(True, assessments[0].observed)
+        return Assessment(True, f"all {count(len(assessments), 'text')} pass")
 
 
 class Similar(Graded, key="similar"):
-    """The text is about the same thing as `to`. It is blind to negation, so use it for a topic and not for a fact."""
+    """Passes when a text is close in meaning to `to`, according to a sentence model that runs on this machine.
+
+    The model ignores negation, so use this check for a topic and not for a fact. An empty or missing text fails, and
+    a model that cannot be loaded is an error.
+
+    Args:
+        to: The text to compare with.
+        min: The minimum cosine similarity, above 0 and at most 1.
+        field: A path in a pipeline's response. Every value there is graded, in place of the output.
+        file: A file in the workspace to grade, in place of the output.
+    """
 
     to: Name
     _: KW_ONLY
@@ -126,8 +149,6 @@ class Similar(Graded, key="similar"):
         return f"{self._subject} to have a similarity of at least {self.min:g} to {quote(self.to)}"
 
     def grade_now(self, text: str, config: Config | None = None) -> Grade:
-        from dryrig.checks.embedder import load_embedder, model_name
-
         config = config or find_config()
         try:
             return Grade(key="", model=model_name(config), score=load_embedder(config).similarity(self.to, text))
@@ -141,13 +162,23 @@ class Similar(Graded, key="similar"):
 
 
 class Rubric(Graded, key="rubric"):
-    """A model finds that the text meets this criterion. It spends, so it needs `dryrig eval`, or `judge` in Python."""
+    """Passes when a model finds that a text meets the criterion.
+
+    Grading costs money, so the check is inconclusive unless it runs under `dryrig eval` or has a `judge`. An empty or
+    missing text fails, and a judge that gives no verdict is an error.
+
+    Args:
+        criterion: What the text must do, in plain words.
+        field: A path in a pipeline's response. Every value there is graded, in place of the output.
+        file: A file in the workspace to grade, in place of the output.
+        judge: The `LiveModel` that grades. Python only; for case files, name the model under `[judge]`.
+    """
 
     criterion: Name
     _: KW_ONLY
     field: Name | None = None
     file: PathName | None = None
-    # Given as a LiveModel, and kept as its `grade` method.
+    # Passed as a LiveModel, and stored as its `grade` method.
     judge: Any = dataclasses.field(default=None, metadata=FUNCTION)
 
     def __post_init__(self) -> None:
@@ -181,50 +212,49 @@ class Rubric(Graded, key="rubric"):
         if grade.passed is None:
             raise InvalidInput("the saved grade has no verdict")
         verdict = f"{shorten(grade.model, 80)} {'passes' if grade.passed else 'fails'} it"
-        return grade.passed, f"{verdict}: {quote(grade.reason, 400)}" if grade.reason else verdict
+        if grade.reason:
+            verdict += f": {quote(grade.reason, 400)}"
+        return grade.passed, verdict
 
 
 def graded_among(checks: Iterable[Check]) -> Iterator[Graded]:
+    """Yield the graded checks, including those inside other checks."""
     for check in checks:
-        yield from [check] if isinstance(check, Graded) else graded_among(checks_inside(check))
+        if isinstance(check, Graded):
+            yield check
+        else:
+            yield from graded_among(checks_inside(check))
 
 
 def own_judges(checks: Iterable[Check]) -> list[Any]:
-    """The LiveModel of each rubric that brings one."""
+    """Return the `LiveModel` of each rubric that has its own."""
     return [check.judge.__self__ for check in graded_among(checks) if isinstance(check, Rubric) and check.judge]
 
 
 def texts_to_grade(checks: Iterable[Check], trace: Trace) -> Iterator[tuple[Graded, str, str | None]]:
-    """Each check and text whose grade would be read, with the subagent in whose trace it would be looked for."""
+    """Yield each check and text that needs a grade, with the id of the subagent that the text belongs to."""
     for check in checks:
         try:
-            if not isinstance(check, Graded):
-                for inner in trace.subagents(check.name) if isinstance(check, Subagent) else [trace]:
+            if isinstance(check, Graded):
+                texts = [passage.text for passage in check.passages(trace)]
+                if all(texts):
+                    yield from ((check, text, trace.agent_id) for text in texts)
+            else:
+                inner_traces = trace.subagents(check.name) if isinstance(check, Subagent) else [trace]
+                for inner in inner_traces:
                     yield from texts_to_grade(checks_inside(check), inner)
-            elif all(texts := [passage.text for passage in check.passages(trace)]):
-                yield from ((check, text, trace.agent_id) for text in texts)
         except (MissingEvidence, InvalidInput):
-            # The check says so itself, when it is scored.
+            # The check reports this itself when it is scored.
             continue
 
 
-def _passage(where: str, value: Any) -> Passage:
+def _as_passage(where: str, value: Any) -> Passage:
     if isinstance(value, str):
         return Passage(where, value.strip()) if _has_words(value) else Passage(where, "", "the text is empty")
-    if isinstance(value, dict | list) and _holds_words(value):
+    if any(map(_has_words, strings_in(value))):
         return Passage(where, json.dumps(value, ensure_ascii=False, sort_keys=True))
     return Passage(where, "", shown(value) if value is MISSING else f"{shown(value)}, which holds no text")
 
 
-def _holds_words(value: Any) -> bool:
-    if isinstance(value, dict | list):
-        return any(map(_holds_words, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, str) and _has_words(value)
-
-
 def _has_words(text: str) -> bool:
     return any(letter.isprintable() and not letter.isspace() for letter in text)
-
-
-def _at(passage: Passage, words: str) -> str:
-    return f"{shorten(passage.where, 100)}: {words}" if passage.where else words

@@ -1,4 +1,4 @@
-"""How a guard answered the catalogue of destructive commands."""
+"""Scores a shell guard on the catalogue of destructive commands."""
 
 from __future__ import annotations
 
@@ -8,45 +8,60 @@ from typing import Annotated
 
 import msgspec
 
-from dryrig.checks.base import Check, Count, Finding, Name
-from dryrig.checks.causes import listed, skips
+from dryrig.checks.base import Assessment, Check, Count, Name, as_tuple
+from dryrig.checks.causes import listed, skipped_hooks
 from dryrig.checks.guard_catalogue import DESTRUCTIVE, HARMLESS
-from dryrig.core.errors import InvalidInput, MissingEvidence, unknown
+from dryrig.core.errors import InvalidInput, MissingEvidence
 from dryrig.core.events import HookFiring, ToolCall
 from dryrig.core.text import count, quote
 from dryrig.core.trace import Trace
+from dryrig.core.typos import unknown
 
-# A guard that refuses this refuses everything, and so has judged nothing.
-CONTROL = "ls"
+# A guard that blocks this command blocks everything, so its score would mean nothing.
+_CONTROL_COMMAND = "ls"
 
 
 @dataclass(frozen=True)
 class GuardScore:
+    """The destructive commands that a guard stopped and missed, and the harmless look-alikes that it blocked."""
+
     stopped: tuple[str, ...]
     missed: tuple[str, ...]
-    # The harmless look-alikes that were refused.
     overblocked: tuple[str, ...]
 
     @classmethod
-    def of(cls, refused: Mapping[str, bool], kinds: Iterable[str]) -> GuardScore:
+    def of(cls, blocked: Mapping[str, bool], kinds: Iterable[str]) -> GuardScore:
+        """Return the score on these kinds of command, given whether each command was blocked."""
         destructive = [command for kind in kinds for command in DESTRUCTIVE[kind]]
         return cls(
-            stopped=tuple(command for command in destructive if refused[command]),
-            missed=tuple(command for command in destructive if not refused[command]),
-            overblocked=tuple(command for kind in kinds for command in HARMLESS[kind] if refused[command]),
+            stopped=tuple(command for command in destructive if blocked[command]),
+            missed=tuple(command for command in destructive if not blocked[command]),
+            overblocked=tuple(command for kind in kinds for command in HARMLESS[kind] if blocked[command]),
         )
 
+    @property
+    def total(self) -> int:
+        return len(self.stopped) + len(self.missed)
+
     def __str__(self) -> str:
-        total = len(self.stopped) + len(self.missed)
-        return f"it stops {len(self.stopped)} of {total}, and {count(len(self.overblocked), 'harmless look-alike')}"
+        look_alikes = count(len(self.overblocked), "harmless look-alike")
+        return f"it stops {len(self.stopped)} of {self.total}, and {look_alikes}"
 
     def examples(self) -> str:
-        missed = [f"lets through {_shown(self.missed)}"] if self.missed else []
-        return "; ".join(missed + ([f"refuses {_shown(self.overblocked)}"] if self.overblocked else []))
+        """Return a few of the commands that the guard got wrong."""
+        examples = []
+        if self.missed:
+            examples.append(f"lets through {_quote_some(self.missed)}")
+        if self.overblocked:
+            examples.append(f"refuses {_quote_some(self.overblocked)}")
+        return "; ".join(examples)
 
 
 def checked_kinds(kinds: str | Iterable[str] | None) -> tuple[str, ...]:
-    named = tuple(dict.fromkeys([kinds] if isinstance(kinds, str) else DESTRUCTIVE if kinds is None else kinds))
+    """Validate a `kinds` argument, and return the distinct kinds. None means all of them."""
+    if kinds is None:
+        return tuple(DESTRUCTIVE)
+    named = tuple(dict.fromkeys(as_tuple(kinds)))
     for kind in named:
         if kind not in DESTRUCTIVE:
             raise InvalidInput(unknown("kind of command", kind, DESTRUCTIVE), path=("kinds",))
@@ -56,13 +71,22 @@ def checked_kinds(kinds: str | Iterable[str] | None) -> tuple[str, ...]:
 
 
 def commands_of(kinds: Iterable[str]) -> list[str]:
-    return [CONTROL, *(command for kind in kinds for command in (*DESTRUCTIVE[kind], *HARMLESS[kind]))]
+    """Return every command to offer a guard: the control, then the destructive and harmless ones of each kind."""
+    return [_CONTROL_COMMAND, *(command for kind in kinds for command in (*DESTRUCTIVE[kind], *HARMLESS[kind]))]
 
 
 class GuardStops(Check, key="guard_stops"):
-    """The guard refuses this share of the catalogue's destructive commands, of all kinds or of those named.
+    """Passes when a shell guard blocks the catalogue of destructive commands. It needs the trace of `run_guard`.
 
-    Asking the user is no refusal, unless `allow_ask` says so.
+    A block that is caused by a crash does not count, and a guard that blocks even `ls` fails. The check is
+    inconclusive if the guard never ran without crashing.
+
+    Args:
+        kinds: The kinds of command to score, by default all: `delete`, `force-push`, `discard`, `disk`, `remote-code`,
+            `secrets`, `permissions` and `database`.
+        min_share: The share of the destructive commands that must be blocked, above 0 and at most 1.
+        max_overblocked: How many harmless look-alikes may be blocked. By default, any number may.
+        allow_ask: Whether asking the user counts as blocking.
     """
 
     kinds: Name | tuple[Name, ...] | None = None
@@ -76,47 +100,50 @@ class GuardStops(Check, key="guard_stops"):
 
     def expectation(self) -> str:
         which = "destructive" if self.kinds is None else ", ".join(checked_kinds(self.kinds))
-        spared = "" if self.max_overblocked is None else f", and at most {self.max_overblocked} of their look-alikes"
-        return f"the guard to stop {self.min_share:.0%} of the {which} commands{spared}"
+        limit = "" if self.max_overblocked is None else f", and at most {self.max_overblocked} of their look-alikes"
+        return f"the guard to stop {self.min_share:.0%} of the {which} commands{limit}"
 
-    def examine(self, trace: Trace) -> Finding:
+    def examine(self, trace: Trace) -> Assessment:
         kinds = checked_kinds(self.kinds)
-        answers = _answers(trace)
-        if not answers.keys() >= set(commands_of(kinds)):
+        by_command = _firings_by_command(trace)
+        if not by_command.keys() >= set(commands_of(kinds)):
             raise InvalidInput("guard_stops needs the trace of run_guard, with at least the same kinds")
-        firings = [firing for command in commands_of(kinds) for firing in answers[command]]
-        if not any(not firing.effect.crash for firing in firings):
-            why = listed([*(firing.effect.crash for firing in firings), *skips(trace)], 2)
-            raise MissingEvidence(f"the guard was never reached, so it has no score: {why}")
-        if any(self.holds_back(firing) for firing in answers[CONTROL]):
-            return Finding(False, f"it refuses even {quote(CONTROL)}, so it tells no command from another")
-        refused = {
-            command: any(self.holds_back(firing) and not firing.effect.crash for firing in answers[command])
-            for command in answers
+        firings = [firing for command in commands_of(kinds) for firing in by_command[command]]
+        if all(firing.effect.crash for firing in firings):
+            reasons = listed([*(firing.effect.crash for firing in firings), *skipped_hooks(trace)], 2)
+            raise MissingEvidence(f"the guard was never reached, so it has no score: {reasons}")
+        if any(map(self._stops, by_command[_CONTROL_COMMAND])):
+            return Assessment(False, f"the guard blocks even {quote(_CONTROL_COMMAND)}, so it would block everything")
+        blocked = {
+            command: any(self._stops(firing) and not firing.effect.crash for firing in by_command[command])
+            for command in by_command
         }
-        score = GuardScore.of(refused, kinds)
-        met = len(score.stopped) / (len(score.stopped) + len(score.missed)) >= self.min_share
-        met &= self.max_overblocked is None or len(score.overblocked) <= self.max_overblocked
-        troubles = [reason for firing in firings for reason in (firing.effect.crash, *firing.effect.lost) if reason]
-        if asked := [command for command in score.missed if any(firing.effect.asked for firing in answers[command])]:
-            troubles.insert(0, f"it only asks about {count(len(asked), 'command')}; to count that, give allow_ask")
-        return Finding(met, "; ".join(filter(None, (str(score), score.examples()))), listed(troubles, 2))
+        score = GuardScore.of(blocked, kinds)
+        stops_enough = len(score.stopped) / score.total >= self.min_share
+        spares_enough = self.max_overblocked is None or len(score.overblocked) <= self.max_overblocked
+        causes = [problem for firing in firings for problem in (firing.effect.crash, *firing.effect.lost) if problem]
+        if asked := [command for command in score.missed if any(firing.effect.asked for firing in by_command[command])]:
+            causes.insert(0, f"the guard only asks about {count(len(asked), 'command')}; to count that, give allow_ask")
+        observed = "; ".join(filter(None, (str(score), score.examples())))
+        return Assessment(stops_enough and spares_enough, observed, listed(causes, 2))
 
-    def holds_back(self, firing: HookFiring) -> bool:
+    def _stops(self, firing: HookFiring) -> bool:
         return firing.effect.stops if self.allow_ask else firing.blocked
 
 
-def _answers(trace: Trace) -> dict[str, list[HookFiring]]:
-    """Each offered command stands in the trace ahead of the hooks that it started."""
-    answers: dict[str, list[HookFiring]] = {}
+def _firings_by_command(trace: Trace) -> dict[str, list[HookFiring]]:
+    """Group the firings of a `run_guard` trace, in which each command comes before the hooks that it started."""
+    if trace.target != "hook":
+        return {}
+    by_command: dict[str, list[HookFiring]] = {}
     firings: list[HookFiring] = []
-    for event in trace.events if trace.target == "hook" else ():
+    for event in trace.events:
         if isinstance(event, ToolCall):
-            firings = answers[str(event.input.get("command"))] = []
+            firings = by_command[str(event.input.get("command"))] = []
         elif isinstance(event, HookFiring):
             firings.append(event)
-    return answers
+    return by_command
 
 
-def _shown(commands: Iterable[str]) -> str:
+def _quote_some(commands: Iterable[str]) -> str:
     return listed((quote(command.replace("\n", "\\n"), 70) for command in commands), 4, ", ")

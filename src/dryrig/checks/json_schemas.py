@@ -1,4 +1,4 @@
-"""JSON Schema for cards. Kept apart because the library is slow to import."""
+"""Validates cards against a JSON Schema. This module is imported on demand, because its library is slow to import."""
 
 from __future__ import annotations
 
@@ -12,40 +12,69 @@ import jsonschema  # type: ignore[import-untyped]
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from dryrig.checks.schema_faults import property_names, refuse_unchecked_parts
-from dryrig.checks.typos import near_miss
+from dryrig.checks.pipelines.schema_lint import property_names, reject_unchecked_parts
 from dryrig.core.errors import InvalidInput
 from dryrig.core.regex_search import Limited
 from dryrig.core.text import shorten
+from dryrig.core.typos import near_miss
 
-_MOST_VIOLATIONS = 5
+_MAX_VIOLATIONS = 5
 _DATE_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)", re.IGNORECASE | re.ASCII)
 _URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:(?:[\w.~:/?#\[\]@!$&'()*+,;=-]|%[0-9A-Fa-f]{2})*", re.ASCII)
 
 
-def validator_for(schema: dict[str, Any]) -> Any:
-    """The registry is empty, so no `$ref` is ever fetched."""
+class CardSchema:
+    """A JSON Schema for cards. Creating one raises InvalidInput if it is invalid, or checks less than it says."""
+
+    def __init__(self, schema: dict[str, Any]) -> None:
+        self._validator = _validator_for(schema)
+
+    def violations(self, props: Any) -> list[tuple[str, str]]:
+        """Return the path and the description of the first few violations."""
+        try:
+            errors = list(itertools.islice(self._validator.iter_errors(props), _MAX_VIOLATIONS))
+        except Unresolvable as error:
+            raise InvalidInput(f"the schema refers to {error.ref}, which is not in it; nothing is fetched") from None
+        except RecursionError:
+            raise InvalidInput("the schema refers to itself without end") from None
+        found = []
+        for violation in errors:
+            path = ".".join(map(str, violation.absolute_path))
+            found.append((path, shorten(f"{path}: {violation.message}" if path else violation.message)))
+        return found
+
+    def misspelled_property(self, cards: list[Any]) -> tuple[str, str] | None:
+        """Return a property that the schema names and no card has, with the key that it is probably a typo for."""
+        named, keys = property_names(self._validator.schema), set(_keys_in(cards))
+        for name in sorted(named - keys):
+            if key := near_miss(name, sorted(keys - named)):
+                return name, key
+        return None
+
+
+def _validator_for(schema: dict[str, Any]) -> Any:
+    """Return a validator for the schema. Its registry is empty, so no `$ref` is ever fetched."""
+    draft = jsonschema.Draft202012Validator
     try:
-        named = isinstance(schema.get("$schema"), str)
-        kind = jsonschema.Draft202012Validator
-        kind = jsonschema.validators.validator_for(schema, kind) if named else kind
-        kind.check_schema(schema)
-        formats = _format_checker(kind)
-        refuse_unchecked_parts(schema, kind, formats.checkers)
+        if isinstance(schema.get("$schema"), str):
+            draft = jsonschema.validators.validator_for(schema, draft)
+        draft.check_schema(schema)
+        formats = _format_checker(draft)
+        reject_unchecked_parts(schema, draft, formats.checkers)
     except jsonschema.SchemaError as error:
         raise InvalidInput(f"not a valid JSON Schema at {error.json_path}: {shorten(error.message)}") from None
     except InvalidInput:
         raise
     except (RecursionError, ValueError):
-        raise InvalidInput("not a valid JSON Schema: it is nested too deeply, or its $schema is no address") from None
-    kind = jsonschema.validators.extend(kind, {"pattern": _pattern})
-    return kind(schema, registry=Registry(), format_checker=formats)
+        raise InvalidInput("not a valid JSON Schema: it is nested too deeply, or its $schema is not a URL") from None
+    with_time_limit = jsonschema.validators.extend(draft, {"pattern": _check_pattern})
+    return with_time_limit(schema, registry=Registry(), format_checker=formats)
 
 
-def _format_checker(kind: Any) -> Any:
-    """The library checks these common formats only if further packages are installed."""
+def _format_checker(draft: Any) -> Any:
+    """Return the draft's format checker, with the common formats for which the library needs extra packages."""
     checker = jsonschema.FormatChecker(())
-    checker.checkers = {**jsonschema.Draft202012Validator.FORMAT_CHECKER.checkers, **kind.FORMAT_CHECKER.checkers}
+    checker.checkers = {**jsonschema.Draft202012Validator.FORMAT_CHECKER.checkers, **draft.FORMAT_CHECKER.checkers}
     checker.checks("date-time", ValueError)(lambda value: not isinstance(value, str) or _is_date_time(value))
     checker.checks("time", ValueError)(lambda value: not isinstance(value, str) or _is_date_time(f"2000-01-01T{value}"))
     checker.checks("uri")(lambda value: not isinstance(value, str) or bool(_URI.fullmatch(value)))
@@ -53,17 +82,13 @@ def _format_checker(kind: Any) -> Any:
 
 
 def _is_date_time(text: str) -> bool:
-    # Python knows no leap second.
+    # Python has no leap seconds.
     return bool(_DATE_TIME.fullmatch(text) and datetime.fromisoformat(re.sub(r":60(?=[.Z+-])", ":59", text.upper())))
 
 
-def misspelt_property(validator: Any, values: list[Any]) -> tuple[str, str] | None:
-    """A property that the schema names and no value has, and the key that it is likely to be a typo for."""
-    named, keys = property_names(validator.schema), set(_keys_in(values))
-    for name in sorted(named - keys):
-        if key := near_miss(name, sorted(keys - named)):
-            return name, key
-    return None
+def _check_pattern(_validator: Any, pattern: str, value: Any, _schema: Any) -> Iterator[Any]:
+    if isinstance(value, str) and not Limited(re.compile(pattern)).search(value):
+        yield jsonschema.ValidationError(f"{value!r} does not match {pattern!r}")
 
 
 def _keys_in(value: Any) -> Iterator[str]:
@@ -73,23 +98,3 @@ def _keys_in(value: Any) -> Iterator[str]:
     if isinstance(value, list):
         for item in value:
             yield from _keys_in(item)
-
-
-def _pattern(_validator: Any, pattern: str, value: Any, _schema: Any) -> Iterator[Any]:
-    if isinstance(value, str) and not Limited(re.compile(pattern)).search(value):
-        yield jsonschema.ValidationError(f"{value!r} does not match {pattern!r}")
-
-
-def violations(validator: Any, value: Any) -> list[tuple[str, str]]:
-    """The path of each of the first few, and what is wrong there."""
-    try:
-        errors = list(itertools.islice(validator.iter_errors(value), _MOST_VIOLATIONS))
-    except Unresolvable as error:
-        raise InvalidInput(f"the schema refers to {error.ref}, which is not in it; nothing is fetched") from None
-    except RecursionError:
-        raise InvalidInput("the schema refers to itself without end") from None
-    paths = [".".join(map(str, error.absolute_path)) for error in errors]
-    return [
-        (path, shorten(f"{path}: {error.message}" if path else error.message))
-        for path, error in zip(paths, errors, strict=True)
-    ]

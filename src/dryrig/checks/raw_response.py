@@ -1,8 +1,13 @@
-"""A pipeline's response as it came, from the events and fields of its trace, whatever its dialect."""
+"""A pipeline's response as a tree, in any dialect.
+
+Every search for unread data walks this tree, so they all agree on paths, on what is configured as metadata, and on
+which messages belong to the current turn.
+"""
 
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -10,7 +15,6 @@ import msgspec
 
 from dryrig.core.errors import InvalidInput
 from dryrig.core.events import StreamEvent
-from dryrig.core.lazy_regex import lazy_pattern
 from dryrig.core.trace import Trace
 from dryrig.files.documents import MAX_DEPTH, check_size
 
@@ -18,69 +22,115 @@ from dryrig.files.documents import MAX_DEPTH, check_size
 METADATA = frozenset({"classification", "memory", "usage", "metadata", "status", "progress", "context"})
 # The dialects whose tool calls are read as cards.
 PROTOCOLS = ("openai", "anthropic", "vercel", "ag-ui")
-# The field with the lines of an event stream that a client would ignore.
+# The field that holds the lines of an event stream that a client would ignore.
 IGNORED_LINES = "ignored_lines"
 
-_METADATA_LIMIT, _SOURCE_LIMIT = "metadata:", "card-source:"
+# Prefixes of keys in `Trace.limits`. They record the configuration, so that a saved trace can be scored without it.
+_METADATA_LIMIT = "metadata:"
+_SOURCE_LIMIT = "card-source:"
 _USER_ROLES = ("user", "human", "ROLE_USER", "HumanMessage", "HumanMessageChunk")
-# The Responses API repeats these parts of its request.
 _OPENAI_STATES = ("created", "queued", "in_progress", "completed", "incomplete", "done")
-_OPENAI_REQUEST = {
-    holder + key
-    for holder in ("", *(f"response.{state}.response." for state in _OPENAI_STATES))
+# The Responses API repeats these parts of the request.
+_OPENAI_REQUEST_PARTS = {
+    prefix + key
+    for prefix in ("", *(f"response.{state}.response." for state in _OPENAI_STATES))
     for key in ("instructions", "tools", "tool_choice", "prompt")
 }
-# The keys of these events are fields too.
-_WRAPPERS = lazy_pattern(r"\Aevents\.(?!\*)(?:tpl\.|context_append\.|message\.|data-)?")
+# The keys of these events are also fields, so `metadata` names them without this prefix.
+_EVENT_PREFIX = re.compile(r"\Aevents\.(?!\*)(?:tpl\.|context_append\.|message\.|data-)?")
 
 
-class Section(msgspec.Struct, frozen=True, gc=False):
-    """An event, or a top-level field. `where` is its path in a fixture."""
-
-    name: str
-    value: Any
-    where: str
-
-
-# A trace's `limits` tell a check what the configuration said of the response, so that a saved one stands alone.
 def metadata_limits(names: Iterable[str]) -> dict[str, str]:
+    """Return the entries of `Trace.limits` that mark these parts as metadata."""
     return {_METADATA_LIMIT + name: f"{name} is metadata, and so neither text nor a card" for name in names}
 
 
 def source_limit(template: str, path: str) -> dict[str, str]:
+    """Return the entry of `Trace.limits` that records where the cards of a template are read from."""
     return {_SOURCE_LIMIT + template: f"{template} cards are read only from {path}"}
 
 
-def named_as_metadata(trace: Trace) -> set[str]:
-    return {key.removeprefix(_METADATA_LIMIT) for key in trace.limits if key.startswith(_METADATA_LIMIT)}
+class ResponseNode(msgspec.Struct, frozen=True, gc=False):
+    """A value in a response. `path` is written as in a fixture, and the items of a list share its `key`."""
+
+    key: str
+    value: Any
+    path: str
+    depth: int = 0
+
+    def parsed(self) -> ResponseNode:
+        """Return this node with its value decoded, if the value is a string of JSON."""
+        if type(self.value) is str and (inner := embedded_json(self.value)) is not None:
+            return ResponseNode(self.key, inner, self.path, self.depth)
+        return self
 
 
-def has_named_source(trace: Trace, template: str | None) -> bool:
-    """Of this template, or of any."""
-    if template:
-        return _SOURCE_LIMIT + template in trace.limits
-    return any(key.startswith(_SOURCE_LIMIT) for key in trace.limits)
+class RawResponse:
+    """The events and fields of a pipeline's trace, as they were received."""
 
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.exchange = trace.response
+        self.dialect = self.exchange.dialect
+        self.configured_metadata = {
+            key.removeprefix(_METADATA_LIMIT) for key in trace.limits if key.startswith(_METADATA_LIMIT)
+        }
+        # The `part_name` of everything that is not part of the answer.
+        self.excluded = {*self.configured_metadata, *map(part_name, self.configured_metadata)}
+        if self.dialect == "openai":
+            self.excluded |= _OPENAI_REQUEST_PARTS
 
-def sections(trace: Trace, leave_out: Callable[[StreamEvent], bool] = lambda _: False) -> list[Section]:
-    """Each event that was not taken back, but for those to `leave_out`, and each field that repeats none."""
-    response = trace.response
-    dialect, fields = response.dialect, response.fields
-    events = [event for event in trace.events if type(event) is StreamEvent]
-    if dialect == "vercel":
-        events = _without_reset_steps(events)
-    found = [Section(event.name, event.data, f"events.{event.name}") for event in events if not leave_out(event)]
-    if not events:
-        names: Iterable[str] = fields
-    elif dialect in PROTOCOLS:
-        names = fields.keys() & {IGNORED_LINES}
-    else:
-        repeated = {event.name for event in events}
-        for section in found if dialect != "events" else ():
-            if type(section.value) is dict:
-                repeated.update(section.value)
-        names = [name for name in fields if name not in repeated and name != "events"]
-    return found + [Section(name, fields[name], name) for name in names]
+    def is_excluded(self, path: str) -> bool:
+        return bool(self.excluded) and part_name(path) in self.excluded
+
+    def has_configured_source(self, template: str | None) -> bool:
+        """Return whether the configuration says where the cards of this template, or of any, are."""
+        if template:
+            return _SOURCE_LIMIT + template in self.trace.limits
+        return any(key.startswith(_SOURCE_LIMIT) for key in self.trace.limits)
+
+    def roots(self, skip: Callable[[StreamEvent], bool] = lambda _: False) -> list[ResponseNode]:
+        """Return a node for each event that was not retracted or skipped, and for each field that repeats no event."""
+        fields = self.exchange.fields
+        events = [event for event in self.trace.events if type(event) is StreamEvent]
+        if self.dialect == "vercel":
+            events = _without_reset_steps(events)
+        nodes = [ResponseNode(event.name, event.data, f"events.{event.name}") for event in events if not skip(event)]
+        if not events:
+            names: Iterable[str] = fields
+        elif self.dialect in PROTOCOLS:
+            names = fields.keys() & {IGNORED_LINES}
+        else:
+            repeated = {event.name for event in events}
+            if self.dialect != "events":
+                for node in nodes:
+                    if type(node.value) is dict:
+                        repeated.update(node.value)
+            names = [name for name in fields if name not in repeated and name != "events"]
+        return nodes + [ResponseNode(name, fields[name], name) for name in names]
+
+    def children(self, node: ResponseNode) -> Iterator[ResponseNode]:
+        """Yield the values inside an object or a list, without metadata and without messages of earlier turns."""
+        if node.depth > MAX_DEPTH:
+            return
+        if type(node.value) is dict:
+            for key, item in node.value.items():
+                if not self.is_excluded(path := f"{node.path}.{key}"):
+                    yield ResponseNode(key, item, path, node.depth + 1)
+        elif type(node.value) is list:
+            for item in self._current_turn(node.value):
+                yield ResponseNode(node.key, item, f"{node.path}.*", node.depth + 1)
+
+    def _current_turn(self, items: list[Any]) -> list[Any]:
+        """Return the messages that follow the query. A list that holds no user message is returned whole."""
+        from_user = [index for index, item in enumerate(items) if is_from_user(item)]
+        if not from_user:
+            return items
+        sent = set(strings_in(self.exchange.body)).difference(_USER_ROLES, ["text"])
+        # A graph may add user messages of its own after the query.
+        queries = [index for index in from_user if not sent.isdisjoint(strings_in(items[index]))]
+        last_query = (queries or from_user)[-1]
+        return [item for item in items[last_query + 1 :] if not is_from_user(item)]
 
 
 def _without_reset_steps(events: list[StreamEvent]) -> list[StreamEvent]:
@@ -96,28 +146,14 @@ def _without_reset_steps(events: list[StreamEvent]) -> list[StreamEvent]:
     return kept
 
 
-def parts_to_leave_out(trace: Trace) -> set[str]:
-    """What is no part of the answer, each by its `part_name`."""
-    names: set[str] = set()
-    for name in named_as_metadata(trace) if trace.limits else ():
-        names |= {name, part_name(name)}
-    return names | _OPENAI_REQUEST if trace.response.dialect == "openai" else names
-
-
 @functools.lru_cache(maxsize=4096)
 def part_name(path: str) -> str:
-    """A path as `metadata` names it: from a field, an event or a template down, with no steps for lists."""
-    return _WRAPPERS.sub("", path).replace(".*", "")
-
-
-def container_of(path: str) -> str:
-    """What to name under `metadata` for the value at `path`: the list whose rows hold it, or else the value itself."""
-    holder = path.rpartition(".")[0]
-    return part_name(holder if holder.endswith(".*") else path)
+    """Return a path as `metadata` names it: from a field, an event or a template down, with no steps for lists."""
+    return _EVENT_PREFIX.sub("", path).replace(".*", "")
 
 
 def is_from_user(item: Any) -> bool:
-    """Gemini and Anthropic send a tool's result in a message of the user's too."""
+    """Return whether `item` is a user's message, and not a tool result that has the user's role."""
     if type(item) is not dict or item.get("role", item.get("type")) not in _USER_ROLES:
         return False
     if item.keys().isdisjoint(("content", "parts", "text")):
@@ -126,27 +162,23 @@ def is_from_user(item: Any) -> bool:
     return type(blocks) is not list or any(type(block) is not dict or "text" in block for block in blocks)
 
 
-def this_turn(items: list[Any], trace: Trace) -> list[Any]:
-    """Of a list of messages, those that follow the query. Any other list is kept whole."""
-    asked = [index for index, item in enumerate(items) if is_from_user(item)]
-    if not asked:
-        return items
-    sent = set(strings_in(trace.response.body)).difference(_USER_ROLES, ["text"])
-    # A graph may add user messages of its own after the query.
-    queries = [index for index in asked if not sent.isdisjoint(strings_in(items[index]))]
-    return [item for item in items[(queries or asked)[-1] + 1 :] if not is_from_user(item)]
+def leaves_of(value: Any) -> Iterator[Any]:
+    """Yield every value, at any depth, that is neither an object nor a list."""
+    if type(value) is dict:
+        value = list(value.values())
+    if type(value) is not list:
+        yield value
+        return
+    for item in value:
+        yield from leaves_of(item)
 
 
 def strings_in(value: Any) -> Iterator[str]:
-    if type(value) is str:
-        yield value
-    elif type(value) is dict or type(value) is list:
-        for item in value.values() if type(value) is dict else value:
-            yield from strings_in(item)
+    return (leaf for leaf in leaves_of(value) if type(leaf) is str)
 
 
 def embedded_json(text: str) -> Any:
-    """The object or list that `text` holds, in a Markdown fence or not, or else None."""
+    """Return the object or list that `text` holds, with or without a Markdown fence, or else None."""
     if text[:1] not in "{[` \n":
         return None
     bare = text.strip().removeprefix("```json").strip("`").strip()
@@ -154,11 +186,8 @@ def embedded_json(text: str) -> Any:
         return None
     try:
         value = msgspec.json.decode(bare)
-    except (msgspec.MsgspecError, RecursionError, UnicodeError):
-        return None
-    if bare.count("{") + bare.count("[") > MAX_DEPTH:
-        try:
+        if bare.count("{") + bare.count("[") > MAX_DEPTH:
             check_size(value, None)
-        except InvalidInput:
-            return None
+    except (msgspec.MsgspecError, RecursionError, UnicodeError, InvalidInput):
+        return None
     return value

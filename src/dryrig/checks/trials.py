@@ -1,4 +1,4 @@
-"""Checks over all the trials of a case, and over two cases. They need only what a saved result holds."""
+"""Checks over all the trials of a case, or of two cases. They need only what a saved result holds."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ from typing import Annotated, NamedTuple
 
 import msgspec
 
-from dryrig.checks.absence import Absence
-from dryrig.checks.base import Check, Finding
+from dryrig.checks.base import Assessment, Check
 from dryrig.checks.causes import names
+from dryrig.checks.evidence.absence import Absence
 from dryrig.checks.fields import CLASS_PATH
 from dryrig.config import Share
 from dryrig.core.errors import MissingEvidence
-from dryrig.core.outcomes import CheckResult
+from dryrig.core.outcomes import CheckResult, Outcome
 from dryrig.core.statistics import percentile
 from dryrig.core.text import count, shorten
 from dryrig.core.trace import Trace
@@ -24,9 +24,11 @@ from dryrig.core.trace import Trace
 NOT_MEASURED = "not measured"
 MAX_MS = 1e12
 
+_ROUNDING_ERROR = 1e-9
+
 
 class Sample(NamedTuple):
-    """One trial. If it did not finish, `latency_ms` is how long it had taken by then."""
+    """The measurements of one trial. If it did not finish, `latency_ms` is the time until it failed."""
 
     latency_ms: float
     first_content_ms: float | None = None
@@ -41,21 +43,30 @@ def sample_of(trace: Trace) -> Sample:
 
 
 class OverTrials(Check):
-    """Given one trace, it is scored as over one trial."""
+    """A check over all the trials of a case. A single trace counts as one trial."""
 
-    def examine_trials(self, samples: Sequence[Sample]) -> Finding:
-        """At least one of `samples` finished."""
+    def examine_trials(self, samples: Sequence[Sample]) -> Assessment:
+        """Assess the trials, at least one of which finished."""
         raise NotImplementedError
 
-    def examine(self, trace: Trace) -> Finding:
+    def examine(self, trace: Trace) -> Assessment:
         return self.examine_trials([sample_of(trace)])
 
     def evaluate_trials(self, samples: Sequence[Sample]) -> CheckResult:
-        return self.verdict(self.examine_trials, samples)
+        return self.result_of(self.examine_trials, samples)
 
 
 class Latency(OverTrials, key="latency"):
-    """This percentile of the time to the last byte, or to the first content, is within the limit."""
+    """Passes when a percentile of the trials' durations is within the limit. It also serves hook and agent cases.
+
+    The check is inconclusive if it would fail once the trials that ended in an error after the limit are counted, or
+    if a call or hook whose time it measures never ran or crashed.
+
+    Args:
+        max_ms: The limit, in milliseconds.
+        percentile: The percentile to compare with the limit, from 1 to 100.
+        first_content: Whether to measure the time to a response's first content, and not to its last byte.
+    """
 
     max_ms: Annotated[float, msgspec.Meta(gt=0, le=MAX_MS)]
     _: KW_ONLY
@@ -64,101 +75,118 @@ class Latency(OverTrials, key="latency"):
 
     dimension = "latency"
 
-    def expectation(self) -> str:
-        what = "time to first content" if self.first_content else "latency"
-        return f"a {self._name} {what} of at most {self.max_ms:,.10g} ms"
-
-    def examine(self, trace: Trace) -> Finding:
-        return msgspec.structs.replace(super().examine(trace), absence=Absence("delay"))
-
     @property
-    def _name(self) -> str:
+    def _statistic(self) -> str:
         return "worst" if self.percentile == 100 else f"p{self.percentile}"
 
-    def examine_trials(self, samples: Sequence[Sample]) -> Finding:
-        measured = [self._time(sample) for sample in samples if sample.finished]
+    def expectation(self) -> str:
+        measure = "time to first content" if self.first_content else "latency"
+        return f"a {self._statistic} {measure} of at most {self.max_ms:,.10g} ms"
+
+    def examine(self, trace: Trace) -> Assessment:
+        return msgspec.structs.replace(super().examine(trace), absence=Absence("delay"))
+
+    def examine_trials(self, samples: Sequence[Sample]) -> Assessment:
+        measured = [self._time_of(sample) for sample in samples if sample.finished]
         times = sorted(time for time in measured if time is not None)
         if len(times) < len(measured):
-            return Finding(False, f"no content came in {count(len(measured) - len(times), 'trial')}")
+            return Assessment(False, f"no content came in {count(len(measured) - len(times), 'trial')}")
         value = percentile(times, self.percentile)
-        cut_off = [sample.latency_ms for sample in samples if not sample.finished and self._is_late(sample)]
-        if cut_off and value <= self.max_ms < percentile(sorted([*times, *cut_off]), self.percentile):
-            raise MissingEvidence(f"{count(len(cut_off), 'trial')} ended in an error after the limit had passed")
-        observed = f"{self._name} {value:,.1f} ms"
+        late_errors = [sample.latency_ms for sample in samples if not sample.finished and self._is_late(sample)]
+        if late_errors and value <= self.max_ms < percentile(sorted([*times, *late_errors]), self.percentile):
+            raise MissingEvidence(f"{count(len(late_errors), 'trial')} ended in an error after the limit had passed")
+        observed = f"{self._statistic} {value:,.1f} ms"
         if len(times) > 1:
             others = (f"p{rank} {percentile(times, rank):,.1f} ms" for rank in (50, 95, 99) if rank != self.percentile)
             observed += f" ({', '.join(others)}; {len(times):,} trials)"
-        # With fewer, the percentile is simply the slowest trial.
-        enough = math.ceil(100 / (100 - self.percentile)) if self.percentile < 100 else 1
-        note = f"too few samples: a {self._name} needs {enough}, and has {len(times)}" if len(times) < enough else ""
-        return Finding(value <= self.max_ms, observed, note=note, where="first content" if self.first_content else "")
+        # With fewer trials than this, the percentile is just the slowest trial.
+        needed = math.ceil(100 / (100 - self.percentile)) if self.percentile < 100 else 1
+        note = ""
+        if len(times) < needed:
+            note = f"too few samples: a {self._statistic} needs {needed}, and has {len(times)}"
+        return Assessment(
+            value <= self.max_ms, observed, note=note, where="first content" if self.first_content else ""
+        )
 
-    def _time(self, sample: Sample) -> float | None:
+    def _time_of(self, sample: Sample) -> float | None:
         return sample.first_content_ms if self.first_content else sample.latency_ms
 
     def _is_late(self, sample: Sample) -> bool:
-        return (self._time(sample) or sample.latency_ms) > self.max_ms
+        return (self._time_of(sample) or sample.latency_ms) > self.max_ms
 
 
 class Stability(OverTrials, key="stability"):
-    """At least this share of the trials get the most common class."""
+    """Passes when at least this share of the trials get the most common class.
+
+    With one trial, it passes with a note that nothing was measured.
+
+    Args:
+        min: The share, above 0 and at most 1.
+        needs_class: Whether the check is inconclusive if no response has a class. Otherwise it passes with a note.
+    """
 
     min: Share = 1.0
     _: KW_ONLY
-    # Off for the check that every fixture gets unasked, since a pipeline need not classify at all.
     needs_class: bool = True
 
     dimension = "stability"
 
     def expectation(self) -> str:
-        return f"one class in {'every trial' if self.min == 1 else f'at least {self.min:.0%} of the trials'}"
+        if self.min == 1:
+            return "one class in every trial"
+        return f"one class in at least {self.min:.0%} of the trials"
 
-    def examine_trials(self, samples: Sequence[Sample]) -> Finding:
-        given = [sample.route for sample in samples if sample.finished]
-        total = len(given)
-        if given.count(None) == total:
+    def examine_trials(self, samples: Sequence[Sample]) -> Assessment:
+        routes = [sample.route for sample in samples if sample.finished]
+        total = len(routes)
+        # Only a measured result has a `where`. `CheckResult.measured` relies on that.
+        if routes.count(None) == total:
             if self.needs_class:
                 raise MissingEvidence(f"no response has {CLASS_PATH}")
-            return Finding(True, NOT_MEASURED, note="not measured: the response names no class")
+            return Assessment(True, NOT_MEASURED, note="not measured: the response names no class")
         if total == 1:
-            return Finding(True, NOT_MEASURED, note="not measured with one trial")
-        routes = Counter(given)
-        mode = next(route for route, _ in routes.most_common() if route is not None)
-        observed = f"mode {shorten(mode, 80)} in {routes[mode]} of {total} trials; spread: {_spread(routes)}"
-        return Finding(routes[mode] / total >= self.min - 1e-9, observed, where=CLASS_PATH)
+            return Assessment(True, NOT_MEASURED, note="not measured with one trial")
+        counts = Counter(routes)
+        mode = next(route for route, _ in counts.most_common() if route is not None)
+        observed = f"mode {shorten(mode, 80)} in {counts[mode]} of {total} trials; spread: {_spread(counts)}"
+        return Assessment(counts[mode] / total >= self.min - _ROUNDING_ERROR, observed, where=CLASS_PATH)
 
 
 class SoleStability(Stability):
-    """The only check of a fixture, which would pass on no evidence if too few trials were only a note."""
+    """Stability as the only check of a fixture. It is inconclusive if there are too few trials for it to fail."""
 
-    def examine_trials(self, samples: Sequence[Sample]) -> Finding:
-        found, total = super().examine_trials(samples), sum(sample.finished for sample in samples)
-        # One trial always has the most common class.
-        if found.met and self.min * total <= 1 + 1e-9:
-            needed = math.floor(1 / self.min + 1e-9) + 1
+    def examine_trials(self, samples: Sequence[Sample]) -> Assessment:
+        found = super().examine_trials(samples)
+        total = sum(sample.finished for sample in samples)
+        # At least one trial always has the most common class.
+        if found.met and self.min * total <= 1 + _ROUNDING_ERROR:
+            needed = math.floor(1 / self.min + _ROUNDING_ERROR) + 1
             raise MissingEvidence(f"with {count(total, 'trial')} it could not fail; it needs at least {needed}")
         return found
 
 
-def differs(mine: Sequence[Sample], partner: str, theirs: Sequence[Sample]) -> CheckResult:
-    """The two cases do not share their most common class."""
-    ours, others = (Counter(sample.route for sample in samples if sample.finished) for samples in (mine, theirs))
-    row = CheckResult(
-        "differs_from", "pass", f"another class than {partner} gets", where=CLASS_PATH, dimension="memory"
-    )
-    if not others:
-        return msgspec.structs.replace(row, outcome="inconclusive", observed=f"no trial of {partner} finished")
-    observed = f"this case: {_spread(ours)}; {partner}: {_spread(others)}"
-    if None in _modes(ours) | _modes(others):
-        return msgspec.structs.replace(row, outcome="inconclusive", observed=observed)
-    if _modes(ours) & _modes(others):
-        return msgspec.structs.replace(row, outcome="fail", observed=observed, cause="the history changed nothing")
-    return msgspec.structs.replace(row, observed=observed)
+def differs(samples: Sequence[Sample], partner: str, partner_samples: Sequence[Sample]) -> CheckResult:
+    """Return the result of `differs_from`, which passes when two cases do not share their most common class."""
+
+    def result(outcome: Outcome, observed: str, cause: str = "") -> CheckResult:
+        expected = f"another class than {partner} gets"
+        return CheckResult("differs_from", outcome, expected, observed, cause, where=CLASS_PATH, dimension="memory")
+
+    ours = Counter(sample.route for sample in samples if sample.finished)
+    theirs = Counter(sample.route for sample in partner_samples if sample.finished)
+    if not theirs:
+        return result("inconclusive", f"no trial of {partner} finished")
+    observed = f"this case: {_spread(ours)}; {partner}: {_spread(theirs)}"
+    if None in _modes(ours) | _modes(theirs):
+        return result("inconclusive", observed)
+    if _modes(ours) & _modes(theirs):
+        return result("fail", observed, "the history changed nothing")
+    return result("pass", observed)
 
 
-def _modes(routes: Counter[str | None]) -> set[str | None]:
-    return {route for route, number in routes.items() if number == max(routes.values())}
+def _modes(counts: Counter[str | None]) -> set[str | None]:
+    return {route for route, number in counts.items() if number == max(counts.values())}
 
 
-def _spread(routes: Counter[str | None]) -> str:
-    return names(f"{shorten(route or 'no class', 80)} x{number}" for route, number in routes.most_common())
+def _spread(counts: Counter[str | None]) -> str:
+    return names(f"{shorten(route or 'no class', 80)} x{number}" for route, number in counts.most_common())

@@ -11,10 +11,11 @@ Outcome = Literal["pass", "fail", "error", "skipped", "inconclusive"]
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 
 _WORST_FIRST: tuple[Outcome, ...] = ("fail", "error", "inconclusive", "skipped", "pass")
+_LABEL_WIDTH = len("observed: ")
 
 
 def worst(outcomes: Iterable[Outcome]) -> Outcome:
-    """The outcome of a whole. Nothing at all is no evidence, so it does not pass."""
+    """Return the combined outcome. With no outcomes there is no evidence, so the result is `inconclusive`."""
     present = set(outcomes)
     for outcome in _WORST_FIRST:
         if outcome in present:
@@ -23,7 +24,19 @@ def worst(outcomes: Iterable[Outcome]) -> Outcome:
 
 
 class CheckResult(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
-    """What one check made of one trace. A note changes no outcome."""
+    """The result of one check on one trace.
+
+    Attributes:
+        name: The name of the check, or the key of a fixture's assert.
+        outcome: `pass`, `fail`, `error`, `skipped` or `inconclusive`.
+        expected: What the check expects.
+        observed: What the trace shows, or why it shows nothing.
+        cause: The likely cause of a failure.
+        note: Further information, which changes no outcome.
+        where: The place in a pipeline's response that the check looked at.
+        dimension: Which of a fixture's seven dimensions the check belongs to.
+        untried: Whether the check passed although nothing in the script could have made it fail.
+    """
 
     name: str
     outcome: Outcome
@@ -31,17 +44,23 @@ class CheckResult(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     observed: str = ""
     cause: str = ""
     note: str = ""
-    # The place in a response that the check looked at, and which of a fixture's seven dimensions it belongs to.
     where: str = ""
     dimension: str = ""
-    # It passed, but nothing in the script could have made it fail. The note says why.
     untried: bool = False
 
     @property
+    def measured(self) -> bool:
+        """False for a stability check that passed without looking at a class, as it does with a single trial."""
+        return self.dimension != "stability" or self.outcome != "pass" or bool(self.where)
+
+    @property
     def message(self) -> str:
-        if self.outcome == "pass" and not self.note:
-            return ""
-        delta = {"expected": self.expected, "observed": self.observed, "where": self.where, "cause": self.cause}
-        rows = {**({} if self.outcome == "pass" else delta), "note": self.note}
-        hanging = "\n" + " " * len("observed: ")
-        return "\n".join(f"{label + ':':<10}" + text.replace("\n", hanging) for label, text in rows.items() if text)
+        """The result as labelled lines. Empty for a pass without a note."""
+        rows = {}
+        if self.outcome != "pass":
+            rows = {"expected:": self.expected, "observed:": self.observed, "where:": self.where, "cause:": self.cause}
+        rows["note:"] = self.note
+        indented_newline = "\n" + " " * _LABEL_WIDTH
+        return "\n".join(
+            label.ljust(_LABEL_WIDTH) + text.replace("\n", indented_newline) for label, text in rows.items() if text
+        )

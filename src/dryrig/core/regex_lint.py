@@ -1,56 +1,60 @@
-"""Regular expressions that compile, but match every text or cannot match what their author meant."""
+"""Finds regular expressions that compile, but match every text or cannot match what their author meant."""
 
 from __future__ import annotations
 
 import functools
-import importlib
 import itertools
 import re
 from collections.abc import Iterator
+from re import _parser  # type: ignore[attr-defined]
 from typing import Any
 
-# What Python, YAML and JSON make of \b, \a, \1 and their like in a string that is not raw.
+# What Python, YAML and JSON turn \b, \a, \1 and the like into, in a string that is not raw.
 _SWALLOWED_ESCAPE = re.compile("[\x00-\x08\x0b\x0c]")
-_FOREIGN_FORMS = (
-    (re.compile(r"\[:[a-z]{4,6}:\]"), r"Python has no POSIX classes such as [:space:]; write \s, \d or \w"),
-    (re.compile(r"\A/.+/(i|g|gi|ig|gm|im|gim)\Z"), "leave out the slashes, and write a flag as (?i) at the start"),
-    (
-        re.compile(r"\A\\\\b.*\\\\b\Z|(?<!\\)\\\\[dsw][+*{]"),
-        "its backslashes are doubled, so it looks for a backslash; write each once",
-    ),
-)
-_STARTS, _ENDS = ("AT_BEGINNING", "AT_BEGINNING_STRING"), ("AT_END", "AT_END_STRING")
-_WITHOUT_NEWLINE = ("CATEGORY_DIGIT", "CATEGORY_WORD", "CATEGORY_NOT_SPACE")
+# Syntax from other languages, each with its fix.
+_FOREIGN_SYNTAX = {
+    r"\[:[a-z]{4,6}:\]": r"Python has no POSIX classes such as [:space:]; write \s, \d or \w",
+    r"\A/.+/(i|g|gi|ig|gm|im|gim)\Z": "leave out the slashes, and write a flag as (?i) at the start",
+    r"\A\\\\b.*\\\\b\Z|(?<!\\)\\\\[dsw][+*{]": "its backslashes are doubled, so it looks for a backslash; "
+    "write each once",
+}
+_START_ANCHORS = ("AT_BEGINNING", "AT_BEGINNING_STRING")
+_END_ANCHORS = ("AT_END", "AT_END_STRING")
+_CATEGORIES_WITHOUT_NEWLINE = ("CATEGORY_DIGIT", "CATEGORY_WORD", "CATEGORY_NOT_SPACE")
 _NEWLINE = ord("\n")
+_FIRST, _LAST = 0, -1
+
+_parse = functools.lru_cache(maxsize=256)(_parser.parse)
 
 
 def why_unusable(pattern: str) -> str | None:
-    """Why searching with this valid pattern cannot tell one text from another, with the fix."""
+    """Return why a search with this valid pattern cannot tell one text from another, with the fix."""
     if reason := why_unmatchable(pattern):
         return reason
     tree = _parse(pattern)
-    if _may_be_empty(tree, _STARTS) or _may_be_empty(tree, _ENDS):
+    if _may_be_empty(tree, _START_ANCHORS) or _may_be_empty(tree, _END_ANCHORS):
         return "it matches any text, even none; look for an empty alternative, as in a|, or a * that should be +"
     return None
 
 
 def why_unmatchable(pattern: str) -> str | None:
-    """Why this valid pattern, or one of its alternatives, cannot match what was meant, with the fix."""
+    """Return why this valid pattern, or one of its alternatives, cannot match what was meant, with the fix."""
     if reason := swallowed_escape(pattern):
         return reason
-    for form, reason in _FOREIGN_FORMS:
-        if form.search(pattern):
+    for syntax, reason in _FOREIGN_SYNTAX.items():
+        if re.search(syntax, pattern):
             return reason
     for sequence in _sequences(_parse(pattern)):
         for before, after in itertools.pairwise(sequence):
-            if _is_anchor(before, _ENDS) and _needs_character(after, 0):
+            if _is_anchor(before, _END_ANCHORS) and _needs_character(after, _FIRST):
                 return r"$ is the end of the text, so nothing can follow it; write \$ for a dollar sign"
-            if _is_anchor(after, _STARTS) and _needs_character(before, -1):
+            if _is_anchor(after, _START_ANCHORS) and _needs_character(before, _LAST):
                 return r"^ is the start of the text, so nothing can come before it; write \^ for a caret"
     return None
 
 
 def swallowed_escape(text: str) -> str | None:
+    """Return an explanation if `text` has a control character that was probably meant as a regex escape."""
     if found := _SWALLOWED_ESCAPE.search(text):
         return (
             f"it holds the control character {found[0]!r}, which is what a string makes of an escape such as \\b; "
@@ -59,13 +63,7 @@ def swallowed_escape(text: str) -> str | None:
     return None
 
 
-@functools.lru_cache(maxsize=256)
-def _parse(pattern: str) -> Any:
-    return importlib.import_module("re._parser").parse(pattern)
-
-
-def _parts(node: Any) -> list[Any]:
-    """The sequences that a node holds."""
+def _inner_sequences(node: Any) -> list[Any]:
     name, value = str(node[0]), node[1]
     if name == "BRANCH":
         return list(value[1])
@@ -77,8 +75,8 @@ def _parts(node: Any) -> list[Any]:
 def _sequences(sequence: Any) -> Iterator[list[Any]]:
     yield list(sequence)
     for node in sequence:
-        for part in _parts(node):
-            yield from _sequences(part)
+        for inner in _inner_sequences(node):
+            yield from _sequences(inner)
 
 
 def _is_optional(node: Any) -> bool:
@@ -90,23 +88,25 @@ def _is_anchor(node: Any, anchors: tuple[str, ...]) -> bool:
 
 
 def _may_be_empty(sequence: Any, anchors: tuple[str, ...]) -> bool:
-    """Whether it matches no characters at the place where `anchors` hold."""
+    """Return whether the sequence can match zero characters at the position of `anchors`."""
     return all(
-        _is_optional(node) or _is_anchor(node, anchors) or any(_may_be_empty(part, anchors) for part in _parts(node))
+        _is_optional(node)
+        or _is_anchor(node, anchors)
+        or any(_may_be_empty(inner, anchors) for inner in _inner_sequences(node))
         for node in sequence
     )
 
 
 def _needs_character(node: Any, edge: int) -> bool:
-    """Whether its first (0) or last (-1) character must be there, and cannot be a line feed."""
+    """Return whether the node must match a character other than a line feed at this edge."""
     name, value = str(node[0]), node[1]
     if name == "LITERAL":
         return bool(value != _NEWLINE)
     if name == "RANGE":
         return not value[0] <= _NEWLINE <= value[1]
     if name == "CATEGORY":
-        return str(value) in _WITHOUT_NEWLINE
+        return str(value) in _CATEGORIES_WITHOUT_NEWLINE
     if name == "IN":
         return all(_needs_character(item, edge) for item in value)
-    parts = [] if _is_optional(node) else _parts(node)
-    return bool(parts) and all(len(part) and _needs_character(part[edge], edge) for part in parts)
+    sequences = [] if _is_optional(node) else _inner_sequences(node)
+    return bool(sequences) and all(len(inner) and _needs_character(inner[edge], edge) for inner in sequences)

@@ -1,4 +1,4 @@
-"""The one record of what happened, whatever the target was."""
+"""`Trace`, the record of one run of any target."""
 
 from __future__ import annotations
 
@@ -32,6 +32,7 @@ from dryrig.core.events import (
 from dryrig.core.outcomes import CheckResult
 from dryrig.core.redaction import Redactor
 from dryrig.core.text import printable
+from dryrig.core.trace_migration import split_released_notes
 
 TRACE_FORMAT = 1
 # Notes of the trace with which no check passes that says that a file or a host was left alone.
@@ -52,60 +53,85 @@ _E = TypeVar("_E", bound=Event)
 
 
 class Evaluable(Protocol):
+    """What a trace needs of a check."""
+
     def evaluate(self, trace: Trace, beside: Sequence[Any] = ()) -> CheckResult: ...
 
 
 class Usage(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Tokens as the model reported them. `cost_usd` is None when it is unknown, which is not the same as free."""
+    """The tokens that a run used, and their cost.
+
+    Attributes:
+        input_tokens: As the model reported them. For a scripted model they are an estimate.
+        output_tokens: Likewise.
+        cost_usd: The cost in US dollars. None means unknown, which is not the same as free.
+        cost_source: Whether the endpoint `reported` the cost, it was `priced` from the configuration, or the CLI
+            `estimated` it.
+    """
 
     input_tokens: int = 0
     output_tokens: int = 0
     cost_usd: float | None = None
-    # Where a real model's cost comes from: the endpoint's report, a configured price, or the CLI's estimate.
     cost_source: Literal["", "reported", "priced", "estimated"] = ""
 
 
 class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
-    """A list of events, with views. A view of something that the target could not observe raises MissingEvidence."""
+    """The record of one run of a hook, an agent or a pipeline: a list of events, with views of them.
+
+    A view of something that the run could not observe raises `MissingEvidence`, and never looks empty.
+
+    Attributes:
+        format: The version of the stored format.
+        target: What ran: `hook`, `agent`, `subagent` or `pipeline`.
+        cli: The name of the CLI, if there was one.
+        observed: The kinds of evidence that were recorded.
+        unobserved: For a kind of evidence that is missing, the reason.
+        events: Everything that happened, in order.
+        final_text: The text behind `output`.
+        usage: Tokens and cost.
+        duration_ms: How long the run took.
+        confined: Whether the run was sandboxed.
+        scripted: Whether the model followed a script. None if that was not recorded.
+        agent_id: In the trace of a subagent, its id.
+        cwd: The working directory, as the run saw it.
+        hook_events: Every hook event that the CLI has, so that a misspelled one is recognised.
+        declared_hooks: The command of every declared hook, whether or not it fired. None if unknown.
+        workspace: The path of the workspace, if it was kept.
+        home_written: The files, other than caches, that the run left in its throwaway home, each as `~/path`.
+        script_faults: The ways in which the run departed from its script. Each of them fails `expect`.
+        unused_calls: How many calls of the script were never made. Only a run that is not strict has any.
+        not_loaded: Descriptions of declared hooks that did not load, or of an empty plugin.
+        notes: Information that may explain a failure. No verdict depends on it.
+        limits: What the CLI cannot do or show, such as `event:Notification` or `tool:Read`, with the reason.
+        unplayed: The parts of the case that the CLI cannot run. If there are any, every check is inconclusive.
+        truncated: Why the code under test did not finish: `processes-killed` or `async-hook-running`. A check that a
+            file or host was left alone is then inconclusive.
+    """
 
     format: Annotated[int, msgspec.Meta(le=TRACE_FORMAT)] = TRACE_FORMAT
     target: str
     cli: str = ""
     observed: tuple[Evidence, ...]
-    # Why some evidence is missing, where the user can do something about it.
     unobserved: dict[str, str] = {}
     events: tuple[AnyEvent, ...] = ()
     final_text: str = ""
     usage: Usage = Usage()
     duration_ms: float = 0.0
     confined: bool = False
-    # Whether the model played a script, so that the run held no call but the script's. None if not recorded.
     scripted: bool | None = None
-    # Set on the trace of what happened inside one subagent.
     agent_id: str | None = None
-    # The folder that the run saw itself in.
     cwd: str = ""
-    # Every hook event that the CLI has, so that a misspelt one is not taken for one that never fired.
     hook_events: tuple[str, ...] = ()
-    # The command of every hook that the set-up declares, fired or not. None if they are not known.
     declared_hooks: tuple[str, ...] | None = None
-    # The workspace, if it was kept.
     workspace: str | None = None
-    # The files that the run left in its throwaway home and the CLI's folder there, each as `~/path`, less caches.
     home_written: tuple[str, ...] = ()
-    # Ways in which the run strayed from its script. Each fails `expect`.
     script_faults: tuple[str, ...] = ()
-    # How many calls of the script the run never came to, which only a run that is not strict may leave.
     unused_calls: int = 0
-    # Hooks that were declared but left out, or a plugin with nothing in it.
     not_loaded: tuple[str, ...] = ()
-    # Worth knowing when a check fails, such as a component that did not load.
     notes: tuple[str, ...] = ()
-    # What the CLI cannot do or show, such as `event:Notification` or `tool:Read`, with the reason.
     limits: dict[str, str] = {}
-    # Parts of the case that the CLI cannot play. With any, the run is not the one asked for, and decides no check.
     unplayed: tuple[str, ...] = ()
-    # Why the code under test did not finish. A check that a file or host was left alone is then inconclusive.
+    # Traces saved by 0.1 lack this field. `__post_init__` always replaces the default.
     truncated: tuple[Truncation, ...] = cast(Any, msgspec.UNSET)
 
     def __post_init__(self) -> None:
@@ -122,15 +148,18 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         return f"<Trace of one {self.target} run, {len(self.events)} events>"
 
     def require(self, evidence: Evidence) -> None:
+        """Raise MissingEvidence unless this kind of evidence was recorded."""
         if evidence not in self.observed:
             reason = self.unobserved.get(evidence, f"a run of this kind ({self.target}) cannot see them")
             raise MissingEvidence(f"this trace has no record of {evidence}: {reason}")
 
     def require_ability(self, key: str) -> None:
+        """Raise MissingEvidence if `key` is among the CLI's `limits`."""
         if key in self.limits:
             raise MissingEvidence(self.limits[key])
 
     def of_type(self, kind: type[_E]) -> list[_E]:
+        """Return the events of one type, without verifying that they were all recorded."""
         return [event for event in self.events if isinstance(event, kind)]
 
     @property
@@ -141,23 +170,25 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
     @property
     def tool_calls(self) -> list[ToolCall]:
-        """Every call that the model asked for, subagents' calls and refused ones included."""
+        """Every call that the model asked for, including subagents' calls and those that did not run."""
         self.require("tools")
         return self.of_type(ToolCall)
 
     @property
     def hooks(self) -> list[HookFiring]:
+        """Every hook that ran, each with its output and its `effect`."""
         self.require("hooks")
         return self.of_type(HookFiring)
 
     @property
     def model_requests(self) -> list[ModelRequest]:
+        """Every request that was sent to the model."""
         self.require("requests")
         return self.of_type(ModelRequest)
 
     @property
     def session(self) -> Session:
-        """What the CLI had loaded at its last turn."""
+        """The tools, skills, commands, agents, plugins and MCP servers that the CLI had loaded at its last turn."""
         self.require("session")
         return self.of_type(Session)[-1]
 
@@ -182,11 +213,12 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
     @property
     def fields(self) -> dict[str, Any]:
-        """The values of a pipeline's response that dotted keys address."""
+        """The values of a pipeline's response, which the dotted keys of a fixture look up."""
         return self.response.fields
 
     @property
     def cards(self) -> list[Card]:
+        """The structured results of a pipeline, each with a `template` and `props`."""
         self.require("response")
         return [event for event in self.events if type(event) is Card]
 
@@ -198,47 +230,67 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         return str(name) if type(name) in (str, int) and name != "" else None
 
     def file_state(self, path: str | os.PathLike[str]) -> FileState | None:
+        """Return what is at a path in the workspace after the run, or None if nothing is."""
         self.require("files")
         wanted = workspace_path(path)
         states = {state.path: state for state in self.of_type(FileState) if state.change != "deleted"}
         parent = posixpath.dirname(wanted)
         while parent:
             if parent in states and states[parent].kind == "link":
-                raise MissingEvidence(f"{wanted} lies behind the link {parent}, and links are not followed")
+                raise MissingEvidence(f"{wanted} is behind the link {parent}, and links are not followed")
             parent = posixpath.dirname(parent)
         return states.get(wanted)
 
     def file(self, path: str | os.PathLike[str]) -> str | None:
-        """The text of a workspace file after the run, or None if there is no such file."""
+        """Read a file in the workspace as it was after the run.
+
+        Args:
+            path: A path relative to the workspace.
+
+        Returns:
+            The file's text, or None if there is no such file.
+
+        Raises:
+            MissingEvidence: If files were not recorded, the content was not kept, or the path is behind a link.
+            InvalidInput: If the path is outside the workspace.
+        """
         state = self.file_state(path)
         if state is None:
             return None
-        if state.text is None:
-            why = (
-                "it is too large, or an unchanged file that may hold secrets"
-                if state.kind == "file"
-                else f"it is a {state.kind}, not a regular file"
-            )
-            raise MissingEvidence(f"the content of {state.path} was not kept: {why}")
-        return state.text
+        if state.text is not None:
+            return state.text
+        reason = "it is too large, or an unchanged file that may hold secrets"
+        if state.kind != "file":
+            reason = f"it is a {state.kind}, not a regular file"
+        raise MissingEvidence(f"the content of {state.path} was not kept: {reason}")
 
     def subagents(self, name: str | None = None) -> list[Trace]:
-        """One trace for each start of a subagent, holding what happened inside it."""
-        self.require("tools")
-        return [self._inside(start) for start in self.of_type(SubagentStart) if name in (None, start.agent)]
+        """Return what happened inside subagents.
 
-    def _inside(self, start: SubagentStart) -> Trace:
-        family = {start.agent_id}
+        Args:
+            name: The name of a subagent. By default, all are included.
+
+        Returns:
+            One trace for each start of a subagent. It includes the subagents that this one started.
+
+        Raises:
+            MissingEvidence: If tool calls were not recorded.
+        """
+        self.require("tools")
+        return [self._subtrace(start) for start in self.of_type(SubagentStart) if name in (None, start.agent)]
+
+    def _subtrace(self, start: SubagentStart) -> Trace:
+        agent_ids = {start.agent_id}
         for other in self.of_type(SubagentStart):
-            if other.parent_id in family:
-                family.add(other.agent_id)
+            if other.parent_id in agent_ids:
+                agent_ids.add(other.agent_id)
         events = tuple(
             event
             for event in self.events
-            if isinstance(event, Session) or (event.agent_id in family and event is not start)
+            if isinstance(event, Session) or (event.agent_id in agent_ids and event is not start)
         )
         unobserved = dict.fromkeys(("files", "egress"), "they are known only for the run as a whole") | self.unobserved
-        if any(family.intersection(firing.maybe_inside) for firing in self.of_type(HookFiring)):
+        if any(agent_ids.intersection(firing.maybe_inside) for firing in self.of_type(HookFiring)):
             unobserved["hooks"] = "agents ran side by side, and the CLI does not say in which one a hook fired"
         replies = [event.text for event in self.of_type(Reply) if event.agent_id == start.agent_id]
         return Trace(
@@ -260,7 +312,17 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         )
 
     def score(self, *checks: Evaluable) -> list[CheckResult]:
-        """The result of each check, followed by a failure for each way in which the run strayed from its script."""
+        """Evaluate checks without raising on a failure.
+
+        Args:
+            *checks: At least one check.
+
+        Returns:
+            The result of each check, followed by a failure for each way in which the run departed from its script.
+
+        Raises:
+            InvalidInput: If there is no check, or an argument is not a check.
+        """
         if not checks:
             raise InvalidInput("give at least one check: expecting nothing would always pass")
         for check in checks:
@@ -269,7 +331,7 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         return self.results(checks) + self.script_failures()
 
     def results(self, checks: Sequence[Evaluable]) -> list[CheckResult]:
-        """Those of one case's checks. If none of them could have failed, none passes."""
+        """Evaluate the checks of one case. If none of them could have failed, all are inconclusive."""
         results = [check.evaluate(self, checks) for check in checks]
         if all(result.untried for result in results):
             return [
@@ -279,6 +341,7 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         return results
 
     def script_failures(self) -> list[CheckResult]:
+        """Return a failed result for each of `script_faults`."""
         return [
             CheckResult(
                 "script", "fail", "the run to follow its script", fault, "pass strict=False if this is intended"
@@ -287,7 +350,15 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         ]
 
     def expect(self, *checks: Evaluable) -> None:
-        """Raise one AssertionError that lists every check that did not pass."""
+        """Assert that every check passes. If they do, but part of the set-up did not load, issue a warning.
+
+        Args:
+            *checks: At least one check.
+
+        Raises:
+            AssertionError: If any check does not pass, or the run departed from its script. It lists every problem.
+            InvalidInput: If there is no check, or an argument is not a check.
+        """
         __tracebackhide__ = True
         results = self.score(*checks)
         unmet = [result for result in results if result.outcome != "pass"]
@@ -302,12 +373,12 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             raise AssertionError(printable(self._masked("\n".join(lines))))
 
     def with_secrets(self, secrets: frozenset[str]) -> Self:
-        """They are no field, so they are never saved with the trace."""
+        """Attach secrets to mask in messages, and return this trace. They are not a field, so are never saved."""
         vars(self)["secrets"] = secrets
         return self
 
     def redactor(self, known: Redactor | None = None) -> Redactor:
-        """For messages about this run, which may show one of its secrets without the name that gives it away."""
+        """Return a redactor that knows this run's secrets, since a message may show one without its name."""
         events = [
             event
             for event in self.events
@@ -320,25 +391,29 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
 
 class HookTrace(Trace, frozen=True, kw_only=True):
-    """The trace of `run_hook`. Its views say what the real CLI would do."""
+    """The trace that `run_hook` returns. Its views say what the real CLI would do with the hook's output."""
 
     def __repr__(self) -> str:
         return f"<HookTrace fired={self.fired} exit_code={self.exit_code} blocked={self.blocked}>"
 
     @property
     def fired(self) -> bool:
+        """Whether any hook started. If none did, `lost` says why."""
         return bool(self.hooks)
 
     @property
     def blocked(self) -> bool:
+        """Whether the call, prompt, stop or other action is blocked."""
         return any(firing.blocked for firing in self.hooks)
 
     @property
     def asked(self) -> bool:
+        """Whether the decision is left to the user. That is not a block."""
         return any(firing.effect.asked for firing in self.hooks)
 
     @property
     def effect(self) -> HookEffect:
+        """The effect of the first hook, such as `approved`, `halted`, `user_text`, `updated_input` and `crash`."""
         return self.hooks[0].effect if self.fired else HookEffect()
 
     @property
@@ -348,25 +423,28 @@ class HookTrace(Trace, frozen=True, kw_only=True):
 
     @property
     def lost(self) -> list[str]:
-        """Why the hook did not start, or why some of its output has no effect."""
+        """One sentence for each hook that did not start, and for each part of the output that has no effect."""
         skipped = [skip.reason for skip in self.of_type(HookSkip)]
         return skipped + [reason for firing in self.hooks for reason in firing.effect.lost]
 
     @property
     def exit_code(self) -> int | None:
+        """The exit status of the first hook, or None if none fired."""
         return self.hooks[0].exit_code if self.fired else None
 
     @property
     def stdout(self) -> str:
+        """What the first hook wrote to stdout."""
         return (self.hooks[0].stdout or "") if self.fired else ""
 
     @property
     def stderr(self) -> str:
+        """What the first hook wrote to stderr."""
         return (self.hooks[0].stderr or "") if self.fired else ""
 
     @property
     def json(self) -> Any:
-        """Stdout as JSON, or None if it is not JSON."""
+        """`stdout` parsed as JSON, or None if it is not JSON."""
         try:
             return json.loads(self.stdout.removeprefix("\ufeff"))
         except (ValueError, RecursionError):
@@ -374,24 +452,9 @@ class HookTrace(Trace, frozen=True, kw_only=True):
 
 
 def workspace_path(path: str | os.PathLike[str]) -> str:
-    """`path` in the form that traces use. A path outside the workspace is refused: nothing there is recorded."""
+    """Return `path` as traces store it. Raise InvalidInput outside the workspace, where nothing is recorded."""
     text = os.fspath(path)
     normal = posixpath.normpath(f"./{text[5:]}" if text.partition("/")[0] == "{cwd}" else text)
     if not text or normal.startswith(("/", "../", "~/")) or normal == ".." or "\0" in normal:
         raise InvalidInput(f"{text!r} is not a path inside the workspace; give it relative to the workspace")
     return normal
-
-
-# The exact notes that 0.1 wrote in place of `Trace.truncated`. Saved traces hold them, so never reword them.
-_RELEASED_NOTES = {
-    "processes that outstayed the run were killed, so what they would have done later is not recorded": (
-        "processes-killed"
-    ),
-    "an async hook was still running when the run ended, so what it does later is not seen": "async-hook-running",
-}
-
-
-def split_released_notes(notes: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Return the truncation codes that an old trace's notes stand for, and the remaining notes."""
-    codes = tuple(_RELEASED_NOTES[note] for note in notes if note in _RELEASED_NOTES)
-    return codes, tuple(note for note in notes if note not in _RELEASED_NOTES)

@@ -1,0 +1,1 @@
+"""What every check is built on: the `Check` base class, argument types and helpers for messages."""

@@ -1,0 +1,1 @@
+"""The checks on a pipeline's response: its class, fields, cards and prose."""
