@@ -12,9 +12,10 @@ from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import LiteralScalarString
 
 from dryrig.agents.generated_cases import body_checks, with_repository
+from dryrig.agents.hooks.matching import sample_event
 from dryrig.agents.loader.api import load_plugin
 from dryrig.agents.plugin import Component, Plugin
-from dryrig.agents.registry import DEFAULT_CLI, adapter_for
+from dryrig.agents.registry import DEFAULT_CLI, profile_for
 from dryrig.core.errors import InvalidInput
 
 _HEADER = """\
@@ -66,9 +67,10 @@ def _with_blocks(value: Any) -> Any:
 
 
 def _hook_cases(plugin: Plugin, cli: str, warn: Callable[[str], None]) -> Iterator[dict[str, Any]]:
-    rules, events = adapter_for(cli).hooks, []
+    dialect = profile_for(cli).load_hooks()
+    events = []
     for hook in plugin.hooks:
-        event = rules.sample_event(hook) if hook.kind == "command" and not hook.owner else None
+        event = sample_event(dialect, hook) if hook.kind == "command" and not hook.owner else None
         if event is None:
             warn(f"{hook.place}: no starter case for this {hook.event} hook; write one by hand")
         elif event not in events:
