@@ -1,1 +1,0 @@
-from support.responses import *  # noqa: F403
