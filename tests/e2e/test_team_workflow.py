@@ -61,7 +61,7 @@ def test_a_regression_is_seen_everywhere_and_a_capture_reaches_a_colleague(team,
             team.json("sync")
             assert team.json("run")["summary"]["pass"] == 12
             page.goto(link)
-            expect(page.locator("#runs tbody tr").first).to_contain_text("folder elsewhere")
+            expect(page.locator("#runs tbody tr").first).to_contain_text("folder not in this project")
 
     theirs, ours = (json.loads((one / "fixtures/robotics.json").read_text()) for one in (colleague, team.folder))
     assert theirs == ours

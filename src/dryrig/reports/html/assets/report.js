@@ -99,7 +99,7 @@ function failures() {
 }
 
 function sideBySide() {
-  const groups = grouped(run.cases.filter((testCase) => testCase.cli), (testCase) => testCase.id.slice(0, -one.cli.length - 2));
+  const groups = grouped(run.cases.filter((testCase) => testCase.cli), (testCase) => testCase.id.slice(0, -testCase.cli.length - 2));
   const differ = ([, members]) => new Set(members.map((testCase) => testCase.outcome)).size > 1;
   const row = ([name, members]) => folded(
     [el("span.name", name), el("span.gist.soft", differ([name, members]) && "the CLIs differ"),
