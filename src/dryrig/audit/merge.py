@@ -1,112 +1,105 @@
-"""One finding for each cause, and each component's status from the findings about it."""
+"""Merging a plugin's findings into one for each cause, and setting each component's status from them."""
 
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dryrig.agents.plugin import SEVERITIES
-from dryrig.audit.findings import Component, Finding
-
-_CANNOT_START = ("hook-never-started", "hook-crashed", "hook-blocks-everything", "mcp-failed")
-# For each cause that reading finds, the symptoms that running then shows in the same component.
-_SYMPTOMS = {
-    **dict.fromkeys(("missing-script", "not-executable", "crlf-script", "relative-path"), _CANNOT_START),
-    **dict.fromkeys(("single-quoted-root", "no-plugin-root", "path-outside", "unknown-option"), _CANNOT_START),
-    "hook-never-started": _CANNOT_START,
-    "unquoted-root": ("hook-path-space",),
-    **dict.fromkeys(("hook-unknown-field", "hook-unknown-variable", "hook-input-unread"), ("hook-misreads-input",)),
-    "unset-variable": (*_CANNOT_START, "hook-unknown-variable"),
-    "unexpanded-variable": _CANNOT_START,
-    "hook-block-ignored": ("hook-block-ignored",),
-    "unknown-tool": ("call-failed", "setting-skipped"),
-    "unknown-agent": ("unknown-agent", "call-failed"),
-    "missing-file": ("inline-command-failed",),
-}
-# The CLI's own complaint about a whole plugin or file adds nothing to a finding that has its line.
-_RESTATED = {
-    "load-error": ("missing-path", "path-outside", "hooks-file-void", "mcp-file-void", "mcp-server-dropped"),
-    "settings-void": ("settings-void",),
-}
-_LEAVE_IT_EMPTY = (
-    *("misplaced", "missing-path", "path-outside", "link-skipped", "not-listed", "agent-dropped", "settings-void"),
-    *("unknown-event", "hook-dropped", "hooks-not-wrapped", "hooks-file-void", "mcp-file-void"),
-    *("skill-dropped", "command-dropped", "unsupported"),
-)
-_HIDE_THE_HEADER = ("bad-front-matter", "wrong-encoding", "shadowed")
-_FOR_WANT_OF_A_HEADER = ("no-description", "agent-dropped")
+from dryrig.audit.observations import ComponentResult
+from dryrig.core.diagnostics import Diagnostic
+from dryrig.rules import hooks, plugins, rule_of
 
 
-def merged(read: Sequence[Finding], seen: Sequence[Finding], components: Sequence[Component]) -> list[Finding]:
-    """A finding from reading keeps its words, and takes the evidence and severity of the symptom that was seen."""
-    causes = [_attributed(finding, components) for finding in _without_consequences(read)]
-    others = []
-    for symptom in seen:
-        matches = [index for index, cause in enumerate(causes) if _explains(cause, symptom)]
-        for index in matches:
-            cause = causes[index]
-            severity = min(cause.severity, symptom.severity, key=SEVERITIES.index)
-            message = cause.message + ", so it blocks everything" * (symptom.code == "hook-blocks-everything")
-            evidence = symptom.evidence or symptom.message
-            causes[index] = replace(cause, severity=severity, message=message, evidence=evidence)
-        restated = symptom.line is None and any(one.code in _RESTATED.get(symptom.code, ()) for one in causes)
-        if not matches and not restated:
-            others.append(symptom)
-    return [*causes, *others]
+def merge_findings(
+    static: Sequence[Diagnostic], observed: Sequence[Diagnostic], components: Sequence[ComponentResult]
+) -> list[Diagnostic]:
+    """Join each cause that reading found with the symptoms that running showed.
+
+    The cause keeps its message, and takes the evidence of its symptom and the higher of their severities.
+    """
+    causes = [_with_component(finding, components) for finding in _without_consequences(static)]
+    unexplained = []
+    for symptom in observed:
+        is_explained = symptom.line is None and any(_restates(symptom, cause) for cause in causes)
+        for index, cause in enumerate(causes):
+            if _explains(cause, symptom):
+                causes[index], is_explained = _with_symptom(cause, symptom), True
+        if not is_explained:
+            unexplained.append(symptom)
+    return [*causes, *unexplained]
 
 
-def without_repeats(findings: Sequence[Finding]) -> list[Finding]:
-    """Hooks that share a script get the same finding on the same line of it, each for its own event."""
-    distinct: dict[object, Finding] = {}
+def without_duplicates(findings: Sequence[Diagnostic]) -> list[Diagnostic]:
+    """Keep one of the findings that hooks with a shared script get on the same line, each for its own event."""
+    distinct: dict[object, Diagnostic] = {}
     for finding in findings:
-        cause = re.sub(r" (for a|its) [A-Z]\w+ (hook|events)", "", finding.message)
-        distinct.setdefault((finding.code, finding.severity, finding.file, finding.line, cause), finding)
+        is_unknown_input = "intended" in finding.data
+        subject = finding.data["name"] if is_unknown_input else finding.message
+        distinct.setdefault((finding.code, finding.severity, finding.place, subject), finding)
     return list(distinct.values())
 
 
-def with_status(component: Component, findings: Sequence[Finding]) -> Component:
-    about = [one for one in findings if one.severity != "note" and _is_about(one, component)]
-    if not about:
-        return component
-    worst = min(about, key=lambda finding: SEVERITIES.index(finding.severity))
-    if worst.severity == "error":
+def with_status(component: ComponentResult, findings: Sequence[Diagnostic]) -> ComponentResult:
+    """Mark a component as broken or suspect if a finding about it says so."""
+    faults = [finding for finding in findings if finding.severity != "note" and _is_about(finding, component)]
+    worst = min(faults, key=lambda finding: finding.rank, default=None)
+    if worst and worst.severity == "error":
         return replace(component, status="broken", detail=worst.message)
-    # A warning shows nothing about one that was not run.
-    return replace(component, status="suspect", detail=worst.message) if component.status == "working" else component
+    # A warning does not show anything about a component that was not run.
+    if worst and component.status == "working":
+        return replace(component, status="suspect", detail=worst.message)
+    return component
 
 
-def _without_consequences(read: Sequence[Finding]) -> list[Finding]:
-    unread = {finding.file for finding in read if finding.code in _HIDE_THE_HEADER}
-    kept = [finding for finding in read if finding.code not in _FOR_WANT_OF_A_HEADER or finding.file not in unread]
-    codes = {finding.code for finding in kept}
-    if "empty" not in codes or codes.isdisjoint(_LEAVE_IT_EMPTY):
+def _without_consequences(static: Sequence[Diagnostic]) -> list[Diagnostic]:
+    superseded = {(finding.file, code) for finding in static for code in rule_of(finding).supersedes}
+    kept = [finding for finding in static if (finding.file, finding.code) not in superseded]
+    dropping = [finding for finding in kept if rule_of(finding).drops in ("component", "file")]
+    if not dropping or not any(finding.code == plugins.EMPTY.code for finding in kept):
         return kept
-    # Where nothing else loads, a file in the wrong place cannot be meant.
-    kept = [replace(one, severity="error") if one.code in _LEAVE_IT_EMPTY else one for one in kept]
-    return [finding for finding in kept if finding.code != "empty"]
+    # These explain why nothing loads, so they cannot be intended.
+    kept = [finding.replace(severity="error") if finding in dropping else finding for finding in kept]
+    return [finding for finding in kept if finding.code != plugins.EMPTY.code]
 
 
-def _explains(cause: Finding, symptom: Finding) -> bool:
-    follows = symptom.code in _SYMPTOMS.get(cause.code, ()) and cause.severity != "note"
-    if follows and cause.component:
+def _restates(symptom: Diagnostic, cause: Diagnostic) -> bool:
+    """Return whether `symptom` is the CLI's own complaint about a whole plugin or file, which `cause` has located."""
+    if symptom.code == plugins.LOAD_ERROR.code:
+        return symptom.code in rule_of(cause).explains
+    return symptom.code == cause.code == plugins.SETTINGS_VOID.code
+
+
+def _explains(cause: Diagnostic, symptom: Diagnostic) -> bool:
+    is_consequence = cause.severity != "note" and symptom.code in rule_of(cause).explains
+    if is_consequence and cause.component:
         return cause.component == symptom.component
-    return (
-        (follows or cause.code == symptom.code) and cause.line == symptom.line and _same_file(cause.file, symptom.file)
+    is_same_place = cause.line == symptom.line and _is_same_file(cause.file, symptom.file)
+    return is_same_place and (is_consequence or cause.code == symptom.code)
+
+
+def _with_symptom(cause: Diagnostic, symptom: Diagnostic) -> Diagnostic:
+    message = cause.message
+    if symptom.code == hooks.HOOK_BLOCKS_EVERYTHING.code:
+        message += ", so it blocks everything"
+    return cause.replace(
+        severity=symptom.severity if symptom.rank < cause.rank else cause.severity,
+        message=message,
+        evidence=symptom.evidence or symptom.message,
+        data={**symptom.data, **cause.data},
     )
 
 
-def _attributed(finding: Finding, components: Sequence[Component]) -> Finding:
-    owner = next((component for component in components if _is_about(finding, component)), None)
-    return replace(finding, component=finding.component or owner.name) if owner else finding
+def _with_component(finding: Diagnostic, components: Sequence[ComponentResult]) -> Diagnostic:
+    owner = next((component.name for component in components if _is_about(finding, component)), "")
+    return finding.replace(component=finding.component or owner)
 
 
-def _is_about(finding: Finding, component: Component) -> bool:
+def _is_about(finding: Diagnostic, component: ComponentResult) -> bool:
     if finding.component and component.kind == "hook":
         return finding.component == component.name
-    return _same_file(finding.file, component.file) and component.line in (None, finding.line)
+    return _is_same_file(finding.file, component.file) and component.line in (None, finding.line)
 
 
-def _same_file(one: str, other: str) -> bool:
-    return bool(one) and bool(other) and (one == other or os.path.abspath(one) == os.path.abspath(other))
+def _is_same_file(first: str, second: str) -> bool:
+    return bool(first and second) and (first == second or os.path.abspath(first) == os.path.abspath(second))

@@ -12,6 +12,7 @@ from dryrig.core.text import shorten
 from dryrig.rules import notes
 
 ComponentKind = Literal["hook", "skill", "agent", "command", "mcp"]
+KIND_NOUNS = {"hook": "hook", "skill": "skill", "command": "command", "agent": "agent", "mcp": "MCP server"}
 # working: seen to work. suspect: has a warning. broken: has an error. not-exercised: no evidence either way.
 ComponentStatus = Literal["working", "suspect", "broken", "not-exercised"]
 

@@ -1,7 +1,8 @@
-"""The audit of one plugin or project."""
+"""The audit of one plugin or project under one CLI."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 from collections.abc import Callable, Iterator
@@ -10,114 +11,140 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dryrig.agents.api import run_agent
-from dryrig.agents.inspection import Kind, Run, Visit
-from dryrig.agents.plugin import LoadWarning, Plugin
-from dryrig.agents.registry import adapter_for
-from dryrig.audit import reading
-from dryrig.audit.case_validation import proven, with_body
-from dryrig.audit.findings import Examination, Finding, Probe
-from dryrig.audit.hooks import examine_hooks, hook_names, read_hooks
-from dryrig.audit.merge import merged, with_status, without_repeats
+from dryrig.agents.plugin import Plugin
+from dryrig.audit.case_validation import validate_draft
+from dryrig.audit.components import confirm_rejection, load_for_audit, review, survey, unloaded_components
+from dryrig.audit.hooks.api import audit_hooks, hook_names, review_hooks
+from dryrig.audit.merge import merge_findings, with_status, without_duplicates
+from dryrig.audit.observations import AuditPart, ComponentKind, ComponentResult, incomplete
+from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.errors import DryrigError, InvalidInput, Place
-from dryrig.core.redaction import secrets_in
+from dryrig.core.text import shorten
+from dryrig.core.trace import Trace
+from dryrig.files.documents import read_bytes
+from dryrig.rules import notes, plugins
 from dryrig.sandbox.policy import SandboxMode
+
+# The audit satisfies these conditions itself, so they hide nothing.
+_SATISFIED = (notes.NEEDS_PLUGINS.code, notes.DISABLED_BY_DEFAULT.code)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Examiner:
-    """`pool` takes each piece of work that starts a process, and none of that work waits for another."""
+class PluginAuditor:
+    """Audits plugins under one CLI.
+
+    Attributes:
+        static: Whether to only read the files.
+        pool: Takes each task that starts a process. None of those tasks waits for another.
+        others: The CLIs whose hooks also get the events on which this CLI's hooks act.
+        for_cases: Whether to draft and validate test cases, which costs a run of each.
+        battery: Whether to offer each shell guard the catalogue of destructive commands.
+    """
 
     cli: str
     static: bool
     sandbox: SandboxMode
     pool: Executor
-    # The CLIs whose hooks also get the events on which this one's act.
     others: tuple[str, ...] = ()
-    # Whether the probes are to be saved as cases, which costs a run of each.
     for_cases: bool = False
+    battery: bool = True
+
+    def audit(self, root: Path) -> tuple[Plugin, AuditPart]:
+        """Return the plugin as loaded, and what the audit found."""
+        plugin = load_for_audit(root, self.cli)
+        reviewed = review(plugin)
+        static = [*(_as_finding(diagnostic, root) for diagnostic in reviewed), *review_hooks(plugin)]
+        if self.static:
+            observed = AuditPart(components=list(_declared_components(plugin, "nothing was run")))
+        elif plugin.rejected:
+            observed = _catch_failure(lambda: self._confirm_rejection(plugin, static))
+        else:
+            observed = self._exercise(plugin)
+        unloaded = [replace(component, loaded=False) for component in unloaded_components(plugin, reviewed)]
+        components = [*observed.components, *unloaded]
+        differences = [finding for finding in observed.findings if finding.works_in]
+        findings = merge_findings(
+            static, [finding for finding in observed.findings if not finding.works_in], components
+        )
+        unshipped = _unshipped_files(plugin)
+        components = [
+            replace(with_status(component, findings), shipped=os.path.abspath(component.file) not in unshipped)
+            for component in components
+        ]
+        validate = functools.partial(validate_draft, plugin=plugin, sandbox=self.sandbox)
+        drafts = list(self.pool.map(validate, observed.drafts)) if self.for_cases else []
+        return plugin, AuditPart([*without_duplicates(findings), *differences], components, drafts)
 
     @property
-    def _run(self) -> Run:
+    def _run_agent(self) -> Callable[..., Trace]:
         return functools.partial(run_agent, cli=self.cli, sandbox=self.sandbox)
 
-    def examine(self, root: Path) -> tuple[str, Examination]:
-        """The plugin's name, and what was found."""
-        adapter = adapter_for(self.cli)
-        plugin = self._load(root, self.cli)
-        warnings = [*plugin.warnings, *adapter.inspector.review(plugin)]
-        read = [reading.from_warning(warning, root) for warning in warnings] + read_hooks(plugin, cli=self.cli)
-        if self.static:
-            seen = Examination(components=list(map(reading.from_visit, _unvisited(plugin))))
-        elif plugin.rejected:
-            seen = _guarded(lambda: self._confirm_refusal(root, read))
-        else:
-            survey = self.pool.submit(adapter.inspector.survey, plugin, self._run)
-            others = [replace(self._load(root, cli), cli=cli) for cli in self.others]
-            hooks = _guarded(
-                lambda: examine_hooks(
-                    plugin, cli=self.cli, sandbox=self.sandbox, pool=self.pool, others=others, for_cases=self.for_cases
-                )
+    def _exercise(self, plugin: Plugin) -> AuditPart:
+        surveyed = self.pool.submit(survey, plugin, self._run_agent)
+        others = [load_for_audit(plugin.root, cli) for cli in self.others]
+        hooks = _catch_failure(
+            lambda: audit_hooks(
+                plugin,
+                sandbox=self.sandbox,
+                pool=self.pool,
+                others=others,
+                for_cases=self.for_cases,
+                battery=self.battery,
             )
-            seen = Examination.joined([hooks, _guarded(lambda: reading.from_survey(survey.result()))])
-            kinds = {component.kind for component in seen.components}
-            reason = "the audit could not finish"
-            seen.components += [reading.from_visit(one) for one in _unvisited(plugin, reason) if one.kind not in kinds]
-        left_out = map(reading.from_visit, adapter.inspector.unloaded(root, warnings))
-        components = [*seen.components, *(replace(component, loaded=False) for component in left_out)]
-        findings = merged(read, [one for one in seen.findings if not one.works_in], components)
-        differences = [one for one in seen.findings if one.works_in]
-        apart = _not_shipped(plugin)
-        components = [
-            replace(with_status(one, findings), shipped=os.path.abspath(one.file) not in apart) for one in components
-        ]
-        probes = self._proven(seen.probes, plugin) if self.for_cases else []
-        declared = [[hook.entry, hook.project_env] for hook in plugin.hooks]
-        secrets = secrets_in([declared, [server.config for server in plugin.mcp_servers]])
-        return plugin.name, Examination([*without_repeats(findings), *differences], components, probes, secrets)
+        )
+        observed = AuditPart.join([hooks, _catch_failure(surveyed.result)])
+        finished_kinds = {component.kind for component in observed.components}
+        declared = _declared_components(plugin, "the audit could not finish")
+        observed.components += [component for component in declared if component.kind not in finished_kinds]
+        return observed
 
-    def _proven(self, probes: list[Probe], plugin: Plugin) -> list[Probe]:
-        pinned = [with_body(probe, plugin) for probe in probes]
-        runs = [self.pool.submit(proven, probe, plugin.root, self.cli, self.sandbox) for probe in pinned]
-        return [run.result() for run in runs]
-
-    def _load(self, root: Path, cli: str) -> Plugin:
-        """A manifest that the CLI would refuse is a finding. Anything else that stops the reading is not."""
-        try:
-            return adapter_for(cli).load(root)
-        except InvalidInput as error:
-            if "rejects the whole plugin" not in error.cause:
-                raise
-            warning = LoadWarning("plugin-rejected", "error", error.cause, error.place)
-            return Plugin(name=root.name, root=root, kind="plugin", rejected=True, warnings=[warning])
-
-    def _confirm_refusal(self, root: Path, read: list[Finding]) -> Examination:
-        said = self.pool.submit(adapter_for(self.cli).inspector.refusal, root, self._run).result()
-        if said is None:
-            reason = "the installed CLI loads a plugin that the tested version rejects, so its parts were not tried"
-            return Examination([reading.incomplete(reason)])
-        rejections = [finding for finding in read if finding.code == "plugin-rejected"]
-        return Examination([replace(finding, evidence=f"the CLI did not load it: {said}") for finding in rejections])
+    def _confirm_rejection(self, plugin: Plugin, static: list[Diagnostic]) -> AuditPart:
+        reason = self.pool.submit(confirm_rejection, plugin, self._run_agent).result()
+        if reason is None:
+            gap = "the installed CLI loads a plugin that the tested version rejects, so its parts were not tried"
+            return AuditPart([incomplete(gap)])
+        rejections = [finding for finding in static if finding.code == plugins.PLUGIN_REJECTED.code]
+        return AuditPart([finding.replace(evidence=f"the CLI did not load it: {reason}") for finding in rejections])
 
 
-def _not_shipped(plugin: Plugin) -> set[str]:
-    """The files of the project that a plugin's folder is too."""
+def _as_finding(diagnostic: Diagnostic, root: Path) -> Diagnostic:
+    finding = with_quoted_line(diagnostic, root)
+    return finding.replace(severity="note") if finding.code in _SATISFIED else finding
+
+
+def with_quoted_line(diagnostic: Diagnostic, root: Path) -> Diagnostic:
+    """Give a static finding its line as evidence. A link out of `root` is not followed: its target may be private."""
+    file, number, line = diagnostic.file, diagnostic.line, ""
+    if number and Path(os.path.realpath(file)).is_relative_to(os.path.realpath(root)):
+        with contextlib.suppress(InvalidInput, IndexError):
+            raw = read_bytes(Path(file)).split(b"\n", number)[number - 1]
+            line = raw.decode(errors="replace").strip("\ufeff-{[ \t\r")
+    evidence = f"line {number} reads: {shorten(line, 160)}" if line else "in the files, without running them"
+    return diagnostic.replace(evidence=diagnostic.evidence or evidence)
+
+
+def _catch_failure(audit_part: Callable[[], AuditPart]) -> AuditPart:
+    try:
+        return audit_part()
+    except DryrigError as error:
+        return AuditPart([incomplete(str(error))])
+
+
+def _unshipped_files(plugin: Plugin) -> set[str]:
+    """Return the files of the project that a plugin's folder also is."""
+    if plugin.kind != "plugin":
+        return set()
     files = [hook.place.file for hook in plugin.hooks if hook.place and hook.plugin_root is None]
     files += [server.place.file for server in plugin.mcp_servers if server.place and server.scope == "project"]
-    files += [str(one.path) for one in (*plugin.skills, *plugin.commands, *plugin.agents) if one.scope == "project"]
-    return set(map(os.path.abspath, files)) if plugin.kind == "plugin" else set()
+    files += [str(part.path) for part in (*plugin.skills, *plugin.commands, *plugin.agents) if part.scope == "project"]
+    return set(map(os.path.abspath, files))
 
 
-def _guarded(examine: Callable[[], Examination]) -> Examination:
-    try:
-        return examine()
-    except DryrigError as error:
-        return Examination([reading.incomplete(str(error))])
-
-
-def _unvisited(plugin: Plugin, reason: str = "nothing was run") -> Iterator[Visit]:
-    for hook, name in zip(plugin.hooks, hook_names(plugin), strict=True):
-        yield Visit("hook", name, hook.place, reason)
-    kinds: tuple[Kind, ...] = ("skill", "command", "agent")
-    for kind, components in zip(kinds, (plugin.skills, plugin.commands, plugin.agents), strict=True):
-        yield from (Visit(kind, one.name, Place(os.fspath(one.path)), reason) for one in components)
-    yield from (Visit("mcp", server.name, server.place, reason) for server in plugin.mcp_servers)
+def _declared_components(plugin: Plugin, reason: str) -> Iterator[ComponentResult]:
+    """Yield every component as not exercised."""
+    for name, hook in hook_names(plugin).items():
+        yield ComponentResult.at(hook.place, "hook", name, reason)
+    kinds: tuple[ComponentKind, ...] = ("skill", "command", "agent")
+    for kind, parts in zip(kinds, (plugin.skills, plugin.commands, plugin.agents), strict=True):
+        yield from (ComponentResult.at(Place(str(part.path)), kind, part.name, reason) for part in parts)
+    yield from (ComponentResult.at(server.place, "mcp", server.name, reason) for server in plugin.mcp_servers)

@@ -1,232 +1,226 @@
-"""Audits of one source for several CLIs, side by side: what works in one and is lost in another."""
+"""Joining the audits of one source under several CLIs, to show what works in one and is lost in another."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import permutations
 
-from dryrig.agents.plugin import SEVERITIES
-from dryrig.agents.registry import adapter_for
-from dryrig.audit.codes import FIXES
-from dryrig.audit.findings import Component, Finding
-from dryrig.audit.hooks.differences import CODE
+from dryrig.agents.registry import profile_for
+from dryrig.audit.observations import KIND_NOUNS, ComponentResult
 from dryrig.audit.result import PluginAudit
+from dryrig.core.diagnostics import Diagnostic, Severity
+from dryrig.core.errors import Place
+from dryrig.rules import hooks, layout, rule_of
+from dryrig.rules.portability import NOT_PORTABLE
 
 # One component as each CLI has it.
-Row = dict[str, Component]
+_Row = dict[str, ComponentResult]
 
-_NOUNS = {"mcp": "MCP server"}
-# Each takes every component of a file with it, or of the whole plugin.
-_OF_A_FILE = ("hooks-file-void", "mcp-file-void", "settings-void", "not-listed")
-_OF_THE_WHOLE = ("plugin-rejected", "empty", "bad-listing")
-# Findings of one CLI's own audit that are likely to be the very fault which a difference shows.
-_SAME_CAUSE = (
-    *("ignored-key", "never-fires", "unset-variable", "hook-unknown-field", "hook-unknown-variable", "hook-crashed"),
-    *("hook-never-started", "hook-misreads-input", "hook-block-ignored", "hook-context-lost"),
+# Keys by which a component is paired with its counterpart under another CLI, the most reliable first.
+_PAIRING_KEYS: tuple[Callable[[ComponentResult], object], ...] = (
+    lambda item: (item.kind, item.file, item.line, item.name),
+    lambda item: item.name if item.kind == "mcp" else (item.kind, item.file, item.line),
+    # A CLI may load a command as a skill, and may leave out the plugin's name.
+    lambda item: ("skill" if item.kind == "command" else item.kind, item.name.rpartition(":")[2]),
+    # A hook's event and script, and then its event alone.
+    lambda item: re.sub(r"\(.*\)| #\d+$", "", item.name) if item.kind == "hook" else item,
+    lambda item: re.split(r"\W", item.name)[0] if item.kind == "hook" and item.loaded else item,
 )
-# The other warnings about a text are advice that one audit happens to give.
-_FEATURES_LACKING = ("unsupported", "unexpanded-variable", "hook-dropped", "description-cut")
-_CONSEQUENCES = (("ignored-key", "hook-blocks-everything"),)
 
 
-def side_by_side(audits: Sequence[tuple[str, Sequence[PluginAudit]]]) -> list[PluginAudit]:
-    """One audit for each plugin, from those of each CLI."""
+def join_clis(audits: dict[str, list[PluginAudit]]) -> list[PluginAudit]:
+    """Return one audit for each plugin, given the audits of the plugins under each CLI."""
     by_plugin: dict[str, dict[str, PluginAudit]] = {}
-    is_alone = all(len(plugins) == 1 for _, plugins in audits)
-    for cli, plugins in audits:
+    is_single = all(len(plugins) == 1 for plugins in audits.values())
+    for cli, plugins in audits.items():
         for plugin in plugins:
-            by_plugin.setdefault("" if is_alone else plugin.name, {})[cli] = plugin
-    clis = [cli for cli, _ in audits]
-    return [_Comparison(clis, parts).joined() for parts in by_plugin.values()]
+            by_plugin.setdefault("" if is_single else plugin.name, {})[cli] = plugin
+    return [_PluginComparison(list(audits), by_cli).join() for by_cli in by_plugin.values()]
 
 
-class _Comparison:
-    def __init__(self, clis: list[str], parts: dict[str, PluginAudit]) -> None:
-        self.clis, self.parts = clis, parts
-        self.lead = next(
-            (part for part in parts.values() if not part.skipped and part.components), next(iter(parts.values()))
-        )
-        found = [replace(one, plugin=self.lead.name) for part in parts.values() for one in part.findings]
-        self.findings = [one for one in found if one.code != CODE]
-        self.differences = [one for one in found if one.code == CODE]
-        self.rows: list[Row] = []
+class _PluginComparison:
+    """Pairs the components of one plugin across CLIs, and matches each difference with the finding that causes it."""
 
-    def joined(self) -> PluginAudit:
-        audited = [cli for cli, part in self.parts.items() if not part.skipped]
-        for cli in audited:
-            self._add(cli, [one for one in self.parts[cli].components if one.loaded])
+    def __init__(self, clis: list[str], audits: dict[str, PluginAudit]) -> None:
+        self.clis, self.audits = clis, audits
+        complete = [audit for audit in audits.values() if not audit.skipped and audit.components]
+        self.main = (complete or list(audits.values()))[0]
+        found = [finding.replace(plugin=self.main.name) for audit in audits.values() for finding in audit.findings]
+        # What each CLI's own audit found. It stays unchanged, while `findings` is edited.
+        self.original = [finding for finding in found if finding.code != NOT_PORTABLE.code]
+        self.findings = list(self.original)
+        self.differences = [finding for finding in found if finding.code == NOT_PORTABLE.code]
+        self.rows: list[_Row] = []
+
+    def join(self) -> PluginAudit:
+        audited = {cli: audit for cli, audit in self.audits.items() if not audit.skipped}
+        for cli, audit in audited.items():
+            self._add_to_rows(cli, [component for component in audit.components if component.loaded])
         for row in self.rows:
-            for working, lost in permutations(audited, 2):
-                if working in row and row[working].loaded and row[working].shipped:
-                    self._compare(row, working, lost)
-        # What a CLI leaves out has a row by now, if another loads it.
-        for cli in audited:
-            absent = [row[cli] for row in self.rows if cli in row and not row[cli].loaded]
-            left_out = [one for one in self.parts[cli].components if not one.loaded]
-            self._add(cli, [one for one in left_out if not any(one.file == other.file for other in absent)])
+            for works_in, cli in permutations(audited, 2):
+                if works_in in row and row[works_in].loaded and row[works_in].shipped:
+                    self._compare(row, works_in, cli)
+        # A component that one CLI does not load has a row by now, if another CLI loads it.
+        for cli, audit in audited.items():
+            listed = {row[cli].file for row in self.rows if cli in row and not row[cli].loaded}
+            self._add_to_rows(cli, [item for item in audit.components if not item.loaded and item.file not in listed])
         return replace(
-            self.lead,
-            findings=[*self.findings, *self.differences, *self._unlisted()],
+            self.main,
+            findings=[*self.findings, *self.differences, *self._not_listed()],
             components=[
-                replace(row[cli], plugin=self.lead.name, row=number)
+                replace(row[cli], plugin=self.main.name, row=number)
                 for number, row in enumerate(self.rows)
                 for cli in self.clis
                 if cli in row
             ],
-            probes=[replace(probe, cli=cli) for cli, part in self.parts.items() for probe in part.probes],
-            skipped=next((part.skipped for part in self.parts.values() if part.skipped), ""),
-            confined=all(part.confined for part in self.parts.values()),
+            drafts=[replace(draft, cli=cli) for cli, audit in self.audits.items() for draft in audit.drafts],
+            skipped=next((audit.skipped for audit in self.audits.values() if audit.skipped), ""),
+            sandboxed=all(audit.sandboxed for audit in self.audits.values()),
         )
 
-    def _unlisted(self) -> Iterator[Finding]:
-        works_in = next(iter(self.parts))
-        for cli in (cli for cli in self.clis if cli not in self.parts):
-            message = f"{_title(works_in)} finds the plugin {self.lead.name}, but {_title(cli)} does not"
-            fix = "list it in a marketplace that both read"
-            where = {"plugin": self.lead.name, "cli": cli, "works_in": works_in}
-            yield Finding(code=CODE, severity="warning", message=message, file=".", fix=fix, **where)  # type: ignore[arg-type]
+    def _not_listed(self) -> Iterator[Diagnostic]:
+        works_in = next(iter(self.audits))
+        for cli in self.clis:
+            if cli not in self.audits:
+                message = f"{_title(works_in)} finds the plugin {self.main.name}, but {_title(cli)} does not"
+                fix = "list the plugin in a marketplace that both read"
+                finding = NOT_PORTABLE.report(message, Place("."), severity="warning", fix=fix)
+                yield finding.replace(plugin=self.main.name, cli=cli, works_in=works_in)
 
-    def _add(self, cli: str, components: list[Component]) -> None:
-        """Each goes beside its counterpart, by the surest likeness that finds one."""
-        likenesses: tuple[Callable[[Component], object], ...] = (
-            lambda one: (one.kind, one.file, one.line, one.name),
-            lambda one: (one.kind, one.file, one.line) if one.kind != "mcp" else one.name,
-            lambda one: (one.kind in ("skill", "command") or one.kind, one.name.rpartition(":")[2]),
-            lambda one: re.sub(r"\(.*\)| #\d+$", "", one.name) if one.kind == "hook" else one,
-            lambda one: re.match(r"\w*", one.name)[0] if one.kind == "hook" and one.loaded else one,  # type: ignore[index]
-        )
-        for likeness in likenesses:
-            vacant: dict[object, list[Row]] = {}
-            for row in (row for row in self.rows if cli not in row):
-                vacant.setdefault(likeness(next(iter(row.values()))), []).append(row)
-            unplaced = []
+    def _add_to_rows(self, cli: str, components: list[ComponentResult]) -> None:
+        """Put each component into the row of its counterpart, or else into a new row."""
+        for key in _PAIRING_KEYS:
+            open_rows: dict[object, list[_Row]] = {}
+            for row in self.rows:
+                if cli not in row:
+                    open_rows.setdefault(key(next(iter(row.values()))), []).append(row)
+            unpaired = []
             for component in components:
-                if rows := vacant.get(likeness(component)):
+                if rows := open_rows.get(key(component)):
                     rows.pop(0)[cli] = component
                 else:
-                    unplaced.append(component)
-            components = unplaced
+                    unpaired.append(component)
+            components = unpaired
         self.rows += [{cli: component} for component in components]
 
-    def _compare(self, row: Row, working: str, lost: str) -> None:
-        good, bad = row[working], row.get(lost)
-        names = {good.name, bad.name if bad else good.name}
+    def _compare(self, row: _Row, works_in: str, cli: str) -> None:
+        """Report what a component has under `works_in` and lacks under `cli`."""
+        good, bad = row[works_in], row.get(cli)
+        names = (good.name, (bad or good).name)
         seen = [
-            one for one in self.differences if (one.works_in, one.cli) == (working, lost) and one.component in names
+            item
+            for item in self.differences
+            if (item.works_in, item.cli) == (works_in, cli) and item.component in names
         ]
-        self.differences = [one for one in self.differences if one not in seen]
-        is_missing = bad is None or not bad.loaded
-        causes = self._why_missing(good, lost) if bad is None or not bad.loaded else self._only_under(bad, working)
         if good.status == "broken" and not seen:
-            causes, is_missing = [], False
-        if is_missing:
-            why = causes[0].message if causes else f"{_title(lost)} does not load it"
-            row[lost] = replace(good, cli=lost, status="broken", detail=why, loaded=False)
-            causes = causes or ([] if seen else [self._absence(good, lost)])
+            return
+        self.differences = [item for item in self.differences if item not in seen]
+        if bad and bad.loaded:
+            causes = self._faults_only_under(bad, works_in)
+        else:
+            causes = self._why_not_loaded(good, cli)
+            detail = causes[0].message if causes else f"{_title(cli)} does not load it"
+            row[cli] = replace(good, cli=cli, status="broken", detail=detail, loaded=False)
+            if not causes and not seen:
+                self.findings.append(self._unexplained_absence(good, cli))
         for difference in seen:
-            self._report(difference, causes, row[lost])
+            self._report_difference(difference, causes, row[cli])
         for cause in causes:
-            self._mark(cause, good, is_missing=is_missing)
-        if worst := min((one for one in seen if one.severity != "note"), key=_rank, default=None):
-            status = "broken" if worst.severity == "error" or row[lost].status == "broken" else "suspect"
-            row[lost] = replace(row[lost], status=status, detail=worst.message)  # type: ignore[arg-type]
+            if cause in self.findings:
+                self.findings[self.findings.index(cause)] = _as_difference(cause, good, row[cli])
+        if faults := [item for item in seen if item.severity != "note"]:
+            worst = min(faults, key=lambda item: item.rank)
+            is_broken = worst.severity == "error" or row[cli].status == "broken"
+            row[cli] = replace(row[cli], status="broken" if is_broken else "suspect", detail=worst.message)
 
-    def _report(self, difference: Finding, causes: list[Finding], component: Component) -> None:
-        """A difference and the finding that explains it become one, under that finding's code."""
-        has_cause = bool(difference.fix) or ": " in difference.message.rpartition(", but in ")[2]
-        fitting = [one for one in causes if one.fix == difference.fix or not has_cause or not component.loaded]
-        fitting = fitting or [one for one in causes if one.code in _SAME_CAUSE and difference.severity != "note"]
+    def _report_difference(self, difference: Diagnostic, causes: list[Diagnostic], component: ComponentResult) -> None:
+        """Add a difference to the findings. If one of `causes` explains it, the two merge under that one's code."""
+        known_cause = difference.data.get("cause")
+        fitting = causes
+        if known_cause and component.loaded:
+            fitting = [cause for cause in causes if known_cause == cause.data.get("cause", cause.code)]
+        if not fitting and difference.severity != "note":
+            fitting = [cause for cause in causes if NOT_PORTABLE.code in rule_of(cause).explains]
         if fitting:
             cause = fitting[0]
-            explained = [cause, *(one for one in causes if (cause.code, one.code) in _CONSEQUENCES)]
-            causes[:] = [one for one in causes if one not in explained]
-            self.findings = [one for one in self.findings if one not in explained]
-            # What that CLI's own audit only notes was left out on purpose.
-            is_chosen = cause.severity == "note" and difference.severity == "error"
-            confirmation = re.findall("; given this output.*", cause.evidence)
-            difference = replace(
-                cause,
-                severity="warning" if is_chosen else min(cause, difference, key=_rank).severity,
-                message=difference.message if has_cause else f"{difference.message}: {cause.message}",
-                evidence="".join([difference.evidence, *confirmation]),
+            explained = [cause]
+            if cause.code == layout.IGNORED_KEY.code:  # Without its `if`, a hook may block everything.
+                explained += [other for other in causes if other.code == hooks.HOOK_BLOCKS_EVERYTHING.code]
+            causes[:] = [other for other in causes if other not in explained]
+            self.findings = [finding for finding in self.findings if finding not in explained]
+            # If the CLI's own audit gives only a note, the component was left out on purpose.
+            is_intended = cause.severity == "note" and difference.severity == "error"
+            difference = cause.replace(
+                severity="warning" if is_intended else min(cause, difference, key=lambda item: item.rank).severity,
+                message=difference.message if known_cause else f"{difference.message}: {cause.message}",
+                evidence="; ".join(filter(None, (difference.evidence, cause.data.get("confirmation")))),
                 fix=difference.fix or cause.fix,
                 works_in=difference.works_in,
             )
-        self.findings.append(replace(difference, component=component.name, fix=difference.fix or FIXES[CODE]))
+        self.findings.append(difference.replace(component=component.name, fix=difference.fix or NOT_PORTABLE.fix))
 
-    def _mark(self, cause: Finding, good: Component, *, is_missing: bool) -> None:
-        if cause not in self.findings:
-            return
-        verb = "loads" if good.status == "not-exercised" else "works"
-        is_one_hook = good.kind == "hook" and cause.code not in (*_OF_A_FILE, *_OF_THE_WHOLE)
-        subject = f"the {_noun(good)} {good.name}" if is_one_hook or cause.code == CODE else "it"
-        outcome = "is lost" if is_missing or cause.severity == "error" else "differs"
-        lead = f"{subject} {verb} in {_title(good.cli)}, but {outcome} in {_title(cause.cli)}"
-        is_grave = is_missing and good.kind in ("skill", "mcp")
-        severity = "error" if is_grave else "warning" if cause.severity == "note" else cause.severity
-        message = lead if cause.code == CODE else f"{lead}: {cause.message}"
-        marked = replace(cause, severity=severity, message=message, works_in=good.cli)
-        self.findings[self.findings.index(cause)] = marked
-
-    def _absence(self, good: Component, lost: str) -> Finding:
-        finding = Finding(
-            code=CODE,
-            severity="warning",
-            message="",
-            file=good.file,
-            line=good.line,
-            evidence=f"{_title(lost)} loads nothing like it",
-            fix=f"declare it where {_title(lost)} looks too",
+    def _unexplained_absence(self, good: ComponentResult, cli: str) -> Diagnostic:
+        return NOT_PORTABLE.report(
+            f"the {KIND_NOUNS[good.kind]} {good.name} {_contrast(good, cli, 'is lost')}",
+            Place(good.file, good.line),
+            severity=_severity_of_absence(good, "warning"),
+            evidence=f"{_title(cli)} loads nothing like it",
+            fix=f"also declare it where {_title(cli)} looks",
             component=good.name,
-            plugin=self.lead.name,
-            cli=lost,
-        )
-        self.findings.append(finding)
-        return finding
+        ).replace(plugin=self.main.name, cli=cli, works_in=good.cli)
 
-    def _why_missing(self, good: Component, lost: str) -> list[Finding]:
-        """The finding on its line, or else the last above it, or one that takes its whole file or plugin."""
-        own = [replace(one, plugin=self.lead.name) for one in self.parts[lost].findings if one.cli == lost]
-        own = [one for one in own if one.code != CODE]
-        left_out = {(one.file, one.line) for one in self.parts[lost].components if not one.loaded}
-        in_file = [one for one in own if one.file == good.file]
-        above = [one for one in in_file if (one.file, one.line) in left_out and (one.line or 0) <= (good.line or 0)]
-        choices = (
-            [one for one in in_file if one.code in _OF_A_FILE],
-            sorted(above, key=lambda one: -(one.line or 0)),
-            [one for one in in_file if good.line is None or one.line is None],
-            [one for one in own if one.code in _OF_THE_WHOLE],
-        )
-        return next((found[:1] for found in choices if found), [])
-
-    def _only_under(self, bad: Component, working: str) -> list[Finding]:
-        """The faults of a component that the other CLI's audit does not have too, the worst first."""
-        shared = {
-            (one.code, one.file, one.line)
-            for one in self.parts[working].findings
-            if one.cli == working and one.severity != "note"
+    def _why_not_loaded(self, good: ComponentResult, cli: str) -> list[Diagnostic]:
+        """Return the finding that drops the component's file, or is on its line or the last above it, if any."""
+        own = [finding for finding in self.original if finding.cli == cli]
+        in_file = [finding for finding in own if finding.file == good.file]
+        unloaded_lines = {
+            item.line for item in self.audits[cli].components if not item.loaded and item.file == good.file
         }
-        return sorted(
-            (
-                one
-                for one in self.findings
-                if one.cli == bad.cli and one.severity != "note" and not one.works_in and one.component == bad.name
-                if (one.code, one.file, one.line) not in shared
-                if one.severity == "error" or bad.kind in ("hook", "mcp") or one.code in _FEATURES_LACKING
-            ),
-            key=_rank,
-        )
+        above = [item for item in in_file if item.line in unloaded_lines and (item.line or 0) <= (good.line or 0)]
+        return [
+            *(finding for finding in in_file if rule_of(finding).drops == "file"),
+            *sorted(above, key=lambda finding: -(finding.line or 0)),
+            *(finding for finding in in_file if good.line is None or finding.line is None),
+            *(finding for finding in own if rule_of(finding).drops == "plugin"),
+        ][:1]
+
+    def _faults_only_under(self, bad: ComponentResult, works_in: str) -> list[Diagnostic]:
+        """Return the faults of a component that the audit under `works_in` does not have too, the worst first."""
+        shared = {(item.code, item.place) for item in self.original if item.cli == works_in and item.severity != "note"}
+        faults = []
+        for finding in self.findings:
+            is_own = (finding.cli, finding.component) == (bad.cli, bad.name) and not finding.works_in
+            is_advice = (
+                finding.severity == "warning" and bad.kind not in ("hook", "mcp") and not rule_of(finding).cli_specific
+            )
+            if is_own and finding.severity != "note" and not is_advice and (finding.code, finding.place) not in shared:
+                faults.append(finding)
+        return sorted(faults, key=lambda finding: finding.rank)
 
 
-def _rank(finding: Finding) -> int:
-    return SEVERITIES.index(finding.severity)
+def _as_difference(cause: Diagnostic, good: ComponentResult, bad: ComponentResult) -> Diagnostic:
+    """Reword a finding of one CLI to say that the component is fine under another."""
+    is_about_one_hook = good.kind == "hook" and rule_of(cause).drops not in ("file", "plugin")
+    subject = f"the hook {good.name}" if is_about_one_hook else "this"
+    outcome = "differs" if bad.loaded and cause.severity != "error" else "is lost"
+    severity = "warning" if cause.severity == "note" else cause.severity
+    return cause.replace(
+        severity=severity if bad.loaded else _severity_of_absence(good, severity),
+        message=f"{subject} {_contrast(good, cause.cli, outcome)}: {cause.message}",
+        works_in=good.cli,
+    )
+
+
+def _severity_of_absence(good: ComponentResult, otherwise: Severity) -> Severity:
+    return "error" if good.kind in ("skill", "mcp") else otherwise
+
+
+def _contrast(good: ComponentResult, cli: str, outcome: str) -> str:
+    verb = "loads" if good.status == "not-exercised" else "works"
+    return f"{verb} in {_title(good.cli)}, but {outcome} in {_title(cli)}"
 
 
 def _title(cli: str) -> str:
-    return adapter_for(cli).title
-
-
-def _noun(component: Component) -> str:
-    return _NOUNS.get(component.kind, component.kind)
+    return profile_for(cli).title

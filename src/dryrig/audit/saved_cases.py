@@ -1,54 +1,63 @@
-"""Saving an audit's probes as case files."""
+"""Writing an audit's drafted cases to case files."""
 
 from __future__ import annotations
 
 import itertools
 import os
 import re
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from dryrig.agents.registry import DEFAULT_CLI
-from dryrig.audit.findings import Probe
-from dryrig.audit.result import Audit, PluginAudit
+from dryrig.audit.observations import CaseDraft
+from dryrig.audit.result import Audit
 from dryrig.cases.starter import starter_text
 from dryrig.core.redaction import Redactor
 from dryrig.core.text import shorten
 from dryrig.files.storage import write_whole, writing
 
+_SUFFIX = ".dryrig.yaml"
 _HEADER = """\
-# Saved by `dryrig audit`. Each case pins what a part did and said, and passed when it was saved. Only a case for an
-# error that the audit reported fails, until that is fixed. `files` gives a hook a throwaway folder to run in.
+# Saved by `dryrig audit`. Each case pins what a component did and said, and passed when it was saved. Only a case for
+# an error that the audit reported fails, until that is fixed. `files` gives a hook a throwaway folder to run in.
 # Edit them freely: a later audit writes a new file beside this one.
 """
 
 
 def write_cases(audit: Audit, folder: Path, warn: Callable[[str], None]) -> list[tuple[Path, int]]:
-    """One new file for each plugin that has probes, with the number of cases in it."""
+    """Write one new file for each plugin that has cases. Return each path with its number of cases."""
     written = []
     for plugin in audit.plugins:
-        has_error = any(one.severity == "error" and one.plugin == plugin.name for one in audit.findings)
-        probes = [probe for probe in plugin.probes if not probe.failure and (has_error or not probe.shows_error)]
-        for probe in plugin.probes:
-            if probe.failure:
-                reason = shorten(Redactor().text(probe.failure), 300)
-                warn(f"no case for {probe.description or probe.id}, since it does not pass by itself: {reason}")
-        if probes and plugin.source:
-            path = _new_file(folder, re.sub(r"[^A-Za-z0-9_-]+", "-", plugin.name).strip("-")[:60] or "plugin")
-            cases = _cases(replace(plugin, probes=probes), folder, path.name.removesuffix(".dryrig.yaml"), audit.cli)
-            try:
-                write_whole(path, starter_text(cases, _HEADER).encode())
-            except BaseException:
-                path.unlink(missing_ok=True)  # Left empty, it would stop every later `dryrig run`.
-                raise
-            written.append((path, len(cases)))
+        has_error = any(finding.severity == "error" and finding.plugin == plugin.name for finding in audit.findings)
+        drafts = []
+        for draft in plugin.drafts:
+            if draft.failure:
+                reason = shorten(Redactor().text(draft.failure), 300)
+                warn(f"no case for {draft.description or draft.id}, since it does not pass by itself: {reason}")
+            elif has_error or not draft.shows_error:
+                drafts.append(draft)
+        if not drafts or not plugin.source:
+            continue
+        path = _create_file(folder, re.sub(r"[^A-Za-z0-9_-]+", "-", plugin.name).strip("-")[:60] or "plugin")
+        source = os.path.relpath(plugin.source, folder) if isinstance(plugin.source, Path) else plugin.source
+        cases = _as_cases(drafts, path.name.removesuffix(_SUFFIX), source, audit.cli)
+        try:
+            write_whole(path, starter_text(cases, _HEADER).encode())
+        except BaseException:
+            path.unlink(missing_ok=True)  # An empty file would stop every later `dryrig run`.
+            raise
+        written.append((path, len(cases)))
     return written
 
 
-def _new_file(folder: Path, name: str) -> Path:
-    paths = (folder / f"audit-{name}{f'-{number}' * (number > 1)}.dryrig.yaml" for number in itertools.count(1))
+def _numbered(name: str) -> Iterator[str]:
+    yield name
+    yield from (f"{name}-{number}" for number in itertools.count(2))
+
+
+def _create_file(folder: Path, name: str) -> Path:
+    paths = (folder / (stem + _SUFFIX) for stem in _numbered(f"audit-{name}"))
     path = next(path for path in paths if not os.path.lexists(path))
     with writing(path):
         folder.mkdir(parents=True, exist_ok=True)
@@ -56,24 +65,15 @@ def _new_file(folder: Path, name: str) -> Path:
     return path
 
 
-def _cases(plugin: PluginAudit, folder: Path, stem: str, cli: str) -> list[dict[str, Any]]:
-    """Ids start with the file's name, since they must differ across all the files of a run."""
-    source = os.path.relpath(plugin.source, folder) if isinstance(plugin.source, Path) else str(plugin.source)
+def _as_cases(drafts: Sequence[CaseDraft], stem: str, source: str, audit_cli: str) -> list[dict[str, Any]]:
+    """Ids start with the file's name, since they must be unique across all the files of a run."""
     cases: dict[str, dict[str, Any]] = {}
-    for probe in plugin.probes:
-        label = f"{probe.cli}/" * bool(probe.cli) + probe.id[:110]
-        names = (f"{stem}/{label}{f'-{number}' * (number > 1)}" for number in itertools.count(1))
-        name = next(name for name in names if name not in cases)
-        cases[name] = _case(name, probe, source, probe.cli or cli)
+    for draft in drafts:
+        label = "/".join(filter(None, (stem, draft.cli, draft.id[:110])))
+        case_id = next(name for name in _numbered(label) if name not in cases)
+        section: dict[str, Any] = {draft.source_key: source}
+        if (cli := draft.cli or audit_cli) != DEFAULT_CLI:
+            section |= {"cli": cli}
+        description = {"description": draft.description} if draft.description else {}
+        cases[case_id] = {"id": case_id, **description, draft.target: section | draft.arguments, "checks": draft.checks}
     return list(cases.values())
-
-
-def _case(name: str, probe: Probe, source: str, cli: str) -> dict[str, Any]:
-    chosen = {"cli": cli} if cli != DEFAULT_CLI else {}
-    described = {"description": probe.description} if probe.description else {}
-    return {
-        "id": name,
-        **described,
-        probe.target: {probe.source_key: source, **chosen, **probe.arguments},
-        "checks": probe.checks,
-    }

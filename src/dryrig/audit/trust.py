@@ -1,4 +1,4 @@
-"""Keeping the audited folder from having a say in what runs on the host, and in what the sandbox shows."""
+"""Prevents the audited folder from choosing what runs on the host, or what the sandbox exposes."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from dryrig.agents.registry import adapter_for, is_confined
+from dryrig.agents.registry import is_confined
 from dryrig.agents.sources.cache import cache_root
+from dryrig.audit.components import read_marketplace
 from dryrig.config import current_folder, distrusting, find_config, is_distrusted
 from dryrig.files.documents import display_path
 from dryrig.sandbox.mounts import holds_home
@@ -20,15 +21,17 @@ _MAX_GIT_CONFIG = 2**20
 
 
 @contextlib.contextmanager
-def distrusted(root: Path, clis: Sequence[str], sandbox: SandboxMode, warn: Callable[[str], None]) -> Iterator[None]:
-    """Ignore the safety settings and the programs that came with `root`, and say so through `warn`."""
+def distrust_source(
+    root: Path, clis: Sequence[str], sandbox: SandboxMode, warn: Callable[[str], None]
+) -> Iterator[None]:
+    """Ignore the safety settings and the programs that came with `root`, and report that through `warn`."""
     real = Path(os.path.realpath(root))
     folders = [
         real,
         cache_root() / "sources",
-        *_clones_around(root),
-        *_marketplace_around(real, clis),
-        *_found_from(real),
+        *_enclosing_clones(root),
+        *_enclosing_marketplace(real, clis),
+        *_config_found_from(real),
     ]
     with distrusting(folders), contextlib.ExitStack() as stack:
         config = find_config()
@@ -38,12 +41,12 @@ def distrusted(root: Path, clis: Sequence[str], sandbox: SandboxMode, warn: Call
                 f"{', '.join(config.ignored)}"
             )
         if is_confined(sandbox, [real]) and not holds_home(real):
-            stack.enter_context(_without_its_programs(warn))
+            stack.enter_context(_path_without_audited_code(warn))
         yield
 
 
-def _clones_around(root: Path) -> Iterator[Path]:
-    """All of a cloned repository has the same authors. One without a remote was made on this machine."""
+def _enclosing_clones(root: Path) -> Iterator[Path]:
+    """Yield the git clones that hold `root`, which have the same authors. A repository with no remote is local."""
     for start in {root, Path(os.path.realpath(root))}:
         for folder in (start, *start.parents):
             git = folder / ".git"
@@ -57,32 +60,32 @@ def _clones_around(root: Path) -> Iterator[Path]:
                 break
 
 
-def _found_from(root: Path) -> Iterator[Path]:
-    """The folder of a configuration that was found by going up from inside `root`, as in an unpacked download."""
+def _config_found_from(root: Path) -> Iterator[Path]:
+    """Yield the folder of a configuration that was found by going up from inside `root`, as in an unpacked download."""
     config = find_config()
     if config.file and Path(current_folder()).is_relative_to(root) and not holds_home(config.root):
         yield config.root
 
 
-def _marketplace_around(root: Path, clis: Sequence[str]) -> Iterator[Path]:
-    """The folder of the configuration, if its marketplace file lists `root`."""
+def _enclosing_marketplace(root: Path, clis: Sequence[str]) -> Iterator[Path]:
+    """Yield the folder of the configuration, if its marketplace file lists `root`."""
     config = find_config()
     if not config.file or config.root not in root.parents:
         return
     for cli in clis:
-        market = adapter_for(cli).inspector.marketplace(config.root)
-        # A listing without a line is a plugin that merely lies in the folder.
-        listed = [listing.source for listing in market.listings if listing.place.line] if market else []
+        market = read_marketplace(config.root, cli)
+        # An entry without a line is a plugin that is only in the folder, and not in the file.
+        listed = [entry.source for entry in market.entries if entry.place.line] if market else []
         if any(isinstance(source, Path) and source.resolve() == root for source in listed):
             yield config.root
 
 
 @contextlib.contextmanager
-def _without_its_programs(warn: Callable[[str], None]) -> Iterator[None]:
-    """PATH chooses the bubblewrap, git and npm that run on the host, and the toolchains that the sandbox shows."""
+def _path_without_audited_code(warn: Callable[[str], None]) -> Iterator[None]:
+    """Remove the audited code from PATH, which chooses the host's bubblewrap, git and npm, and the toolchains."""
     before = os.environ.get("PATH", os.defpath)
     entries = before.split(os.pathsep)
-    # The environment that dryrig itself runs from has had its say already.
+    # The environment that dryrig itself runs from is trusted already.
     own = os.path.realpath(os.path.dirname(sys.executable))
     inside = [entry for entry in entries if is_distrusted(entry) and os.path.realpath(entry) != own]
     # A relative entry leads there as soon as a command starts in that folder.
@@ -92,7 +95,7 @@ def _without_its_programs(warn: Callable[[str], None]) -> Iterator[None]:
         return
     if named := [entry for entry in inside if os.path.isabs(entry) and os.path.isdir(entry)]:
         warn(f"PATH leads into the audited code, so the audit leaves out {', '.join(map(display_path, named))}")
-    # An empty PATH would stand for the current folder.
+    # An empty PATH would mean the current folder.
     os.environ["PATH"] = os.pathsep.join(entry for entry in entries if entry not in dropped) or os.defpath
     try:
         yield

@@ -10,11 +10,12 @@ from dryrig.audit.result import Audit
 
 
 def audit_the_plugin() -> Audit:
-    """It is our own code, so it needs no sandbox."""
+    """Audit the bundled plugin. It is dryrig's own code, so it needs no sandbox."""
     return replace(audit(Path(__file__).parent / "plugin", sandbox=False), source="bundled")
 
 
 def went_as_expected(result: Audit) -> bool:
+    """Return whether the audit found the one fault that the plugin has."""
     faults = [finding.code for finding in result.findings if finding.severity != "note"]
     statuses = sorted(component.status for component in result.components)
     return faults == ["hook-context-lost"] and statuses == ["broken", "working"]

@@ -1,4 +1,4 @@
-"""An audit for programs: JSON and GitHub's annotations."""
+"""An audit as JSON, and as annotations for GitHub Actions."""
 
 from __future__ import annotations
 
@@ -7,16 +7,30 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from dryrig.audit.findings import Finding
+from dryrig.audit.observations import ComponentStatus
 from dryrig.audit.result import Audit
+from dryrig.core.diagnostics import SEVERITIES, Diagnostic
 from dryrig.core.text import printable
 
-_STATUSES = ("working", "suspect", "broken", "not-exercised")
+_FINDING_KEYS = (
+    "code",
+    "severity",
+    "message",
+    "file",
+    "line",
+    "evidence",
+    "fix",
+    "component",
+    "plugin",
+    "cli",
+    "works_in",
+)
 
 
 def audit_json(audit: Audit, *, strict: bool = False) -> dict[str, Any]:
+    """Return the document that `--json` prints."""
     statuses = Counter[str](component.status for component in audit.components)
     return {
         "format": 1,
@@ -24,54 +38,54 @@ def audit_json(audit: Audit, *, strict: bool = False) -> dict[str, Any]:
         "cli": audit.cli,
         "static": audit.static,
         "summary": {
-            **{severity: audit.severities[severity] for severity in ("error", "warning", "note")},
+            **{severity: audit.severities[severity] for severity in SEVERITIES},
             "ignored": len(audit.ignored),
-            "components": {status: statuses[status] for status in _STATUSES},
-            "undecided": audit.gap(strict=strict),
+            "components": {status: statuses[status] for status in get_args(ComponentStatus)},
+            "undecided": audit.why_undecided(strict=strict),
             "exit_status": audit.exit_status(strict=strict),
             "duration_ms": round(audit.duration_ms),
         },
-        "findings": list(map(asdict, audit.findings)),
+        "findings": [{key: getattr(finding, key) for key in _FINDING_KEYS} for finding in audit.findings],
         "components": list(map(asdict, audit.components)),
-        "plugins": [{"name": one.name, "status": one.status, "detail": one.skipped} for one in audit.plugins],
+        "plugins": [{"name": item.name, "status": item.status, "detail": item.skipped} for item in audit.plugins],
     }
 
 
 def github_annotations(audit: Audit, *, strict: bool = False) -> Iterator[str]:
-    """Errors and warnings only, since GitHub shows few annotations for a step."""
+    """Yield a workflow command for each error and warning. Notes are left out, since GitHub shows few annotations."""
     for finding in audit.findings:
-        if finding.severity != "note":
-            place = (
-                {}
-                if audit.is_remote
-                else {"file": repository_path(audit, finding.file), "line": str(finding.line or 1)}
-            )
-            values = {**place, "title": f"dryrig: {finding.code}"}
-            properties = ",".join(f"{key}={_property(value)}" for key, value in values.items())
-            yield f"::{finding.severity} {properties}::{_data(finding_text(audit, finding, with_file=audit.is_remote))}"
-    if gap := audit.gap(strict=strict):
-        yield f"::warning title=dryrig::Undecided: {_data(gap)}"
+        if finding.severity == "note":
+            continue
+        properties = {"title": f"dryrig: {finding.code}"}
+        if not audit.is_remote:
+            properties = {"file": repository_path(audit, finding.file), "line": str(finding.line or 1), **properties}
+        joined = ",".join(f"{key}={_escape_property(value)}" for key, value in properties.items())
+        yield f"::{finding.severity} {joined}::{_escape(finding_text(audit, finding, with_file=audit.is_remote))}"
+    if reason := audit.why_undecided(strict=strict):
+        yield f"::warning title=dryrig::Undecided: {_escape(reason)}"
 
 
-def finding_text(audit: Audit, finding: Finding, *, with_file: bool = False) -> str:
-    parts = (
-        (f"({finding.cli}) " * (len(audit.clis) > 1), finding.message),
-        ("In: ", finding.file * with_file),
-        ("Seen: ", finding.evidence),
-    )
-    return printable("\n".join(label + text for label, text in (*parts, ("Fix: ", finding.fix)) if text))
+def finding_text(audit: Audit, finding: Diagnostic, *, with_file: bool = False) -> str:
+    """Return a finding as plain text, with one line for each part."""
+    parts = {
+        f"({finding.cli}) " if audit.compares_clis else "": finding.message,
+        "In: ": finding.file if with_file else "",
+        "Seen: ": finding.evidence,
+        "Fix: ": finding.fix,
+    }
+    return printable("\n".join(label + text for label, text in parts.items() if text))
 
 
 def repository_path(audit: Audit, file: str) -> str:
-    """From the repository's root, where GitHub looks for it; a source that lies elsewhere is its own root."""
+    """Return a file's path from the repository's root, as GitHub needs it. A source elsewhere is its own root."""
     base = os.environ.get("GITHUB_WORKSPACE") or os.getcwd()
     path = Path(os.path.normpath(audit.root / file))
     return str(path.relative_to(base)) if not audit.is_remote and path.is_relative_to(base) else file
 
 
-def _data(text: str) -> str:
+def _escape(text: str) -> str:
     return printable(text).replace("%", "%25").replace("\n", "%0A")
 
 
-def _property(text: str) -> str:
-    return _data(text).replace(":", "%3A").replace(",", "%2C")
+def _escape_property(text: str) -> str:
+    return _escape(text).replace(":", "%3A").replace(",", "%2C")

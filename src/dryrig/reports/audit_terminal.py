@@ -1,19 +1,23 @@
-"""An audit, for a person at a terminal."""
+"""An audit as a report for the terminal."""
 
 from __future__ import annotations
 
 import textwrap
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 import click
 
-from dryrig.audit.findings import Component, Finding
+from dryrig.audit.observations import KIND_NOUNS, ComponentResult
 from dryrig.audit.result import Audit
-from dryrig.core.errors import Place
+from dryrig.core.diagnostics import SEVERITIES, Diagnostic
 from dryrig.core.text import count, printable, shorten
 from dryrig.reports.phrases import duration
+from dryrig.rules import notes, rule_of
+
+_T = TypeVar("_T")
+_K = TypeVar("_K", bound=Hashable)
 
 _COLOURS = {
     **dict.fromkeys(("error", "broken", "not-loaded"), "red"),
@@ -22,204 +26,201 @@ _COLOURS = {
     "working": "green",
     "note": "blue",
 }
-_STATUSES = ("broken", "suspect", "not-exercised", "partly-exercised", "working")
-_NOUNS = {"hook": "hook", "skill": "skill", "command": "command", "agent": "agent", "mcp": "MCP server"}
-# Without --verbose: how many components get a line each, and how many findings of one code are given in full.
-_LISTED = 12
-_IN_FULL = {"error": 10, "warning": 3, "note": 4}
-_QUIET_NOTES = (
-    "needs-model",
-    "project-only",
-    "ignored-key",
-    "hidden",
-    "unknown-tool",
-    "missing-file",
-    "not-audited",
-    "needs-trust",
-)
+_STATUSES = ("working", "partly-exercised", "not-exercised", "suspect", "broken")
+_LABELS = {"partly-exercised": "in part", "not-exercised": "not exercised", "not-loaded": "not loaded"}
+_COLUMN = 15
+_NOTHING_LOADS = "  No hook, skill, command, agent or MCP server loads."
+# Without --verbose: how many components get a line each, and how many findings of one code are shown in full.
+_MAX_LISTED = 12
+_MAX_IN_FULL = {"error": 10, "warning": 3, "note": 4}
 
 
 def audit_report(audit: Audit, width: int, *, verbose: bool = False, strict: bool = False) -> Iterator[str]:
+    """Yield the lines of the report: the components, the findings, and a summary."""
     what = f"a marketplace of {count(len(audit.plugins), 'plugin')}" if audit.is_marketplace else audit.plugins[0].name
-    yield from (click.style(line, bold=True) for line in _fold(f"Audit of {what} ({audit.source})", width))
+    yield from (click.style(line, bold=True) for line in _wrap(f"Audit of {what} ({audit.source})", width))
     yield ""
-    is_comparison = len(audit.clis) > 1
-    table = _plugins if audit.is_marketplace else _side_by_side if is_comparison else _components
-    yield from table(audit, width, verbose)
-    every = _once_for_all(audit.findings) if is_comparison else [replace(one, cli="") for one in audit.findings]
-    shown = [one for one in every if verbose or one.severity != "note" or _is_worth_a_line(one, audit)]
-    left_out = len(every) - len(shown)
-    # The worst come last, next to the summary, where the eye lands.
-    for severity in ("note", "warning", "error"):
-        by_code: dict[str, list[Finding]] = {}
-        for finding in shown:
-            if finding.severity == severity:
-                by_code.setdefault(finding.code, []).append(finding)
-        if by_code and severity == "note":
-            yield ""
-        for findings in by_code.values():
-            limit = len(findings) if verbose else _IN_FULL[severity]
-            for finding in findings[:limit]:
-                yield from (
-                    _note(finding, width) if severity == "note" and not verbose else finding_lines(finding, width)
-                )
-            if rest := findings[limit:]:
-                left_out += len(rest)
-                places = f": {_names(dict.fromkeys(map(_place, rest)), 4)}" if severity != "note" else ""
-                yield from _fold(f"and {len(rest):,} more of {rest[0].code}{places}", width, "  ", "    ")
+    if audit.is_marketplace:
+        yield from _plugin_rows(audit, width, verbose)
+    elif not audit.components:
+        yield _NOTHING_LOADS
+    elif audit.compares_clis:
+        yield from _comparison_rows(audit, width, verbose)
+    else:
+        yield from _component_rows(audit, width, verbose)
+    findings = _merge_clis(audit.findings) if audit.compares_clis else [item.replace(cli="") for item in audit.findings]
+    shown = [finding for finding in findings if verbose or not _is_quiet(finding, audit)]
+    hidden = len(findings) - len(shown)
+    if any(finding.severity == "note" for finding in shown):
+        yield ""
+    # The most severe come last, next to the summary, where the reader looks first.
+    shown.sort(key=lambda finding: -finding.rank)
+    for (severity, code), group in _group(shown, lambda finding: (finding.severity, finding.code)).items():
+        limit = len(group) if verbose else _MAX_IN_FULL[severity]
+        for finding in group[:limit]:
+            yield from (
+                _note_lines(finding, width) if severity == "note" and not verbose else finding_lines(finding, width)
+            )
+        if rest := group[limit:]:
+            hidden += len(rest)
+            places = "" if severity == "note" else f": {_names(dict.fromkeys(str(item.place) for item in rest))}"
+            yield from _wrap(f"and {len(rest):,} more of {code}{places}", width, "  ", "    ")
     yield ""
-    yield from _summary(audit, width, left_out, audit.gap(strict=strict))
+    yield from _summary(audit, width, hidden, audit.why_undecided(strict=strict))
 
 
-def finding_lines(finding: Finding, width: int) -> Iterator[str]:
-    under = f" ({finding.cli})" * bool(finding.cli)
-    label = f"{_styled(finding.severity, finding.severity.upper())} {click.style(finding.code, bold=True)}{under}"
-    place = _one_line(_place(finding))
-    fits = len(finding.severity) + len(finding.code) + len(under) + len(place) + 3 <= width
-    yield from ["", f"{label}  {place}"] if fits else ["", label, *_fold(place, width, "  ")]
-    yield from _fold(shorten(finding.message, 700), width, "  ")
+def finding_lines(finding: Diagnostic, width: int) -> Iterator[str]:
+    """Yield one finding in full, after an empty line."""
+    cli = f" ({finding.cli})" if finding.cli else ""
+    label = f"{_coloured(finding.severity, finding.severity.upper())} {click.style(finding.code, bold=True)}{cli}"
+    place = _one_line(str(finding.place or ""))
+    yield ""
+    if len(click.unstyle(f"{label}  {place}")) <= width:
+        yield f"{label}  {place}"
+    else:
+        yield from (label, *_wrap(place, width, "  "))
+    yield from _wrap(shorten(finding.message, 700), width, "  ")
     for name, text in (("seen:", finding.evidence), ("fix: ", finding.fix)):
         if text:
-            yield from _fold(shorten(text, 500), width, f"  {name} ", " " * 8)
+            yield from _wrap(shorten(text, 500), width, f"  {name} ", " " * 8)
 
 
-def _is_worth_a_line(note: Finding, audit: Audit) -> bool:
-    return note.code == "audit-incomplete" or not (audit.is_marketplace or note.code in _QUIET_NOTES)
+def _is_quiet(finding: Diagnostic, audit: Audit) -> bool:
+    is_optional = finding.severity == "note" and finding.code != notes.AUDIT_INCOMPLETE.code
+    return is_optional and (audit.is_marketplace or rule_of(finding).quiet)
 
 
-def _note(note: Finding, width: int) -> Iterator[str]:
-    where = f" ({note.plugin})" if note.code == "audit-incomplete" else ""
-    where += f" ({note.cli})" * bool(note.cli)
-    first, *rest = _fold(f"{note.code}{where}: {shorten(note.message, 400)}", width, "note ", " " * 5)
-    yield from (_styled("note", "note") + first.removeprefix("note"), *rest)
+def _note_lines(note: Diagnostic, width: int) -> Iterator[str]:
+    plugin = note.plugin if note.code == notes.AUDIT_INCOMPLETE.code else ""
+    where = "".join(f" ({name})" for name in (plugin, note.cli) if name)
+    yield from _labelled(f"{_coloured('note', 'note')} ", f"{note.code}{where}: {shorten(note.message, 400)}", width)
 
 
-def _components(audit: Audit, width: int, verbose: bool) -> Iterator[str]:
-    components = audit.components
-    if not components:
-        yield "  No hook, skill, command, agent or MCP server loads."
-    for status in reversed(_STATUSES):
-        for kind, noun in _NOUNS.items():
-            alike = [one for one in components if (one.status, one.kind) == (status, kind)]
-            if verbose or (len(components) <= _LISTED and not audit.static):
-                for one in alike:
-                    yield from _row(status, f"{noun} {one.name}{_why(one, verbose)}", width)
-            elif status == "not-exercised":
-                for reason in dict.fromkeys(one.detail for one in alike):
-                    names = [one.name for one in alike if one.detail == reason]
-                    subject = f"{noun} {names[0]}" if len(names) == 1 else count(len(names), noun)
-                    yield from _row(status, f"{subject}: {shorten(reason)}", width)
-            elif alike:
-                names_shown = "" if status == "working" else f": {_names([one.name for one in alike], 4)}"
-                yield from _row(status, count(len(alike), noun) + names_shown, width)
+def _merge_clis(findings: Sequence[Diagnostic]) -> list[Diagnostic]:
+    """Merge the findings that are identical under several CLIs into one that names them all."""
+    groups = _group(findings, lambda item: (item.code, item.severity, item.plugin, item.place, item.message))
+    return [group[0].replace(cli=", ".join(dict.fromkeys(item.cli for item in group))) for group in groups.values()]
 
 
-def _once_for_all(findings: Sequence[Finding]) -> list[Finding]:
-    """What is so under several CLIs is said once, with all their names."""
-    alike: dict[object, list[Finding]] = {}
-    for one in findings:
-        alike.setdefault((one.code, one.severity, one.plugin, one.file, one.line, one.message), []).append(one)
-    return [replace(same[0], cli=", ".join(dict.fromkeys(one.cli for one in same))) for same in alike.values()]
+def _component_rows(audit: Audit, width: int, verbose: bool) -> Iterator[str]:
+    lists_each = verbose or (len(audit.components) <= _MAX_LISTED and not audit.static)
+    ordered = sorted(
+        audit.components, key=lambda item: (_STATUSES.index(item.status), list(KIND_NOUNS).index(item.kind))
+    )
+    for (status, noun), group in _group(ordered, lambda item: (item.status, KIND_NOUNS[item.kind])).items():
+        if lists_each:
+            for component in group:
+                yield from _row([status], f"{noun} {component.name}{_detail(component, verbose)}", width)
+        elif status == "not-exercised":
+            for reason, alike in _group(group, lambda item: item.detail).items():
+                subject = f"{noun} {alike[0].name}" if len(alike) == 1 else count(len(alike), noun)
+                yield from _row([status], f"{subject}: {shorten(reason)}", width)
+        else:
+            names = "" if status == "working" else f": {_names(component.name for component in group)}"
+            yield from _row([status], count(len(group), noun) + names, width)
 
 
-def _side_by_side(audit: Audit, width: int, verbose: bool) -> Iterator[str]:
-    """One line for each component. Where there are many, those that fare alike under every CLI are only counted."""
-    rows: dict[int | None, dict[str, Component]] = {}
-    for component in audit.components:
-        rows.setdefault(component.row, {})[component.cli] = component
+def _comparison_rows(audit: Audit, width: int, verbose: bool) -> Iterator[str]:
+    """Yield a line for each component. If there are many, those with the same statuses are only counted."""
+    rows = _group(audit.components, lambda component: component.row)
     lines: dict[tuple[tuple[str, ...], str], list[str]] = {}
     for row in rows.values():
-        first = next((one for one in row.values() if one.loaded), next(iter(row.values())))
-        cells = tuple(
-            "-" if cli not in row else row[cli].status if row[cli].loaded else "not-loaded" for cli in audit.clis
-        )
-        lines.setdefault((cells, _NOUNS[first.kind]), []).append(first.name)
-    if not lines:
-        yield "  No hook, skill, command, agent or MCP server loads."
-        return
-    yield "  " + "".join(f"{shorten(cli, 13):<15}" for cli in audit.clis).rstrip()
-    for (cells, noun), names in sorted(
-        lines.items(), key=lambda line: (len(set(line[0][0])) > 1, line[0][0] != ("working",) * len(line[0][0]))
-    ):
-        texts = [f"{noun} {name}" for name in names]
-        if not verbose and len(rows) > _LISTED and len(names) > 1:
-            texts = [count(len(names), noun) + f": {_names(names, 4)}" * (len(set(cells)) > 1)]
-        styled = "".join(_styled(cell, f"{cell.replace('-', ' ') if cell != '-' else cell:<15}") for cell in cells)
-        for text in texts:
-            head, *rest = _fold(text, width, " " * (2 + 15 * len(cells)))
-            yield from (f"  {styled}{head.lstrip()}", *rest)
+        named = next((component for component in row if component.loaded), row[0])
+        by_cli = {component.cli: component.status if component.loaded else "not-loaded" for component in row}
+        statuses = tuple(by_cli.get(cli, "-") for cli in audit.clis)
+        lines.setdefault((statuses, KIND_NOUNS[named.kind]), []).append(named.name)
+    yield "  " + "".join(shorten(cli, _COLUMN - 2).ljust(_COLUMN) for cli in audit.clis).rstrip()
+    # Working components come first, and those that differ between the CLIs last.
+    for statuses, noun in sorted(lines, key=lambda key: (len(set(key[0])) > 1, set(key[0]) != {"working"})):
+        names = lines[statuses, noun]
+        if verbose or len(rows) <= _MAX_LISTED or len(names) == 1:
+            for name in names:
+                yield from _row(statuses, f"{noun} {name}", width)
+        else:
+            examples = f": {_names(names)}" if len(set(statuses)) > 1 else ""
+            yield from _row(statuses, count(len(names), noun) + examples, width)
 
 
-def _why(component: Component, verbose: bool) -> str:
-    explained = component.status == "not-exercised" or (verbose and component.status == "working")
-    return f": {shorten(component.detail)}" if explained and component.detail else ""
+def _plugin_rows(audit: Audit, width: int, verbose: bool) -> Iterator[str]:
+    ordered = sorted(audit.plugins, key=lambda plugin: _STATUSES.index(plugin.status))
+    for (status, reason), group in _group(ordered, lambda plugin: (plugin.status, plugin.skipped)).items():
+        limit = _MAX_LISTED if status in ("broken", "suspect") else 4
+        names = _names((plugin.name for plugin in group), len(group) if verbose else limit)
+        why = f" ({shorten(reason)})" if reason else ""
+        yield from _row([status], f"{count(len(group), 'plugin')}{why}: {names}", width)
+    if verbose and not audit.static:
+        for component in audit.components:
+            if component.status == "not-exercised":
+                name = f"{KIND_NOUNS[component.kind]} {component.name} of {component.plugin}"
+                yield from _row([component.status], name + _detail(component, verbose), width)
 
 
-def _plugins(audit: Audit, width: int, verbose: bool) -> Iterator[str]:
-    for status in reversed(_STATUSES):
-        alike = [plugin for plugin in audit.plugins if plugin.status == status]
-        for reason in dict.fromkeys(plugin.skipped for plugin in alike):
-            names = [plugin.name for plugin in alike if plugin.skipped == reason]
-            why = f" ({shorten(reason)})" if reason else ""
-            listed = _names(names, len(names) if verbose else _LISTED if status in ("broken", "suspect") else 4)
-            yield from _row(status, f"{count(len(names), 'plugin')}{why}: {listed}", width)
-    for one in audit.components if verbose and not audit.static else ():
-        if one.status == "not-exercised":
-            yield from _row(one.status, f"{_NOUNS[one.kind]} {one.name} of {one.plugin}{_why(one, verbose)}", width)
+def _detail(component: ComponentResult, verbose: bool) -> str:
+    is_shown = component.status == "not-exercised" or (verbose and component.status == "working")
+    return f": {shorten(component.detail)}" if is_shown and component.detail else ""
 
 
-def _summary(audit: Audit, width: int, left_out: int, gap: str | None) -> Iterator[str]:
-    severities, is_comparison = audit.severities, len(audit.clis) > 1
+def _summary(audit: Audit, width: int, hidden: int, why_undecided: str | None) -> Iterator[str]:
     for cli in audit.clis:
-        statuses = Counter[str](one.status for one in audit.components if one.cli == cli or not is_comparison)
-        states = ", ".join(f"{statuses[one]:,} {one.replace('-', ' ')}" for one in reversed(_STATUSES) if statuses[one])
-        if states:
-            yield from _fold(f"Components{f' under {cli}' * is_comparison}: {states}.", width)
-    if is_comparison:
-        lost = sum(bool(one.works_in) and one.severity != "note" for one in audit.findings)
-        if lost or not audit.gap():
-            yield f"{count(lost, 'difference') if lost else 'No difference'} between the CLIs found."
+        statuses = Counter[str](item.status for item in audit.components if item.cli == cli or not audit.compares_clis)
+        if counts := ", ".join(f"{statuses[name]:,} {_LABELS.get(name, name)}" for name in _STATUSES if statuses[name]):
+            yield from _wrap(
+                f"Components under {cli}: {counts}." if audit.compares_clis else f"Components: {counts}.", width
+            )
+    if audit.compares_clis:
+        if differences := sum(bool(item.works_in) and item.severity != "note" for item in audit.findings):
+            yield f"{count(differences, 'difference')} between the CLIs found."
+        elif not audit.why_undecided():
+            yield "No difference between the CLIs found."
     if audit.static:
         yield "Nothing was run, so nothing is shown to work."
-    elif unconfined := [plugin.name for plugin in audit.plugins if not plugin.confined]:
-        yield from _fold(f"Ran without the sandbox: {_names(unconfined, 4)}.", width)
-    if left_out:
-        yield f"--verbose shows {count(left_out, 'more finding')}."
-    if gap:
-        yield from (_styled("warning", line) for line in _fold(f"Undecided: {gap}.", width))
-    tally = ", ".join(count(severities[severity], severity) for severity in ("error", "warning", "note"))
-    mood = "error" if severities["error"] else "warning" if severities["warning"] or gap else "working"
+    elif unsandboxed := [plugin.name for plugin in audit.plugins if not plugin.sandboxed]:
+        yield from _wrap(f"Ran without the sandbox: {_names(unsandboxed)}.", width)
+    if hidden:
+        yield f"--verbose shows {count(hidden, 'more finding')}."
+    if why_undecided:
+        yield from (_coloured("warning", line) for line in _wrap(f"Undecided: {why_undecided}.", width))
+    severities = audit.severities
+    outcome = "warning" if severities["warning"] or why_undecided else "working"
+    totals = ", ".join(count(severities[severity], severity) for severity in SEVERITIES)
     ignored = f", {len(audit.ignored):,} ignored" if audit.ignored else ""
-    yield f"{_styled(mood, tally)}{ignored} in {duration(audit.duration_ms)}"
+    yield f"{_coloured('error' if severities['error'] else outcome, totals)}{ignored} in {duration(audit.duration_ms)}"
 
 
-def _row(status: str, text: str, width: int) -> Iterator[str]:
-    label = "in part" if status == "partly-exercised" else status.replace("-", " ")
-    first, *rest = _fold(text, width, " " * 17)
-    yield from (f"  {_styled(status, f'{label:<13}')}  {first.lstrip()}", *rest)
+def _group(items: Iterable[_T], key: Callable[[_T], _K]) -> dict[_K, list[_T]]:
+    groups: dict[_K, list[_T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
 
 
-def _names(names: Iterable[str], limit: int) -> str:
-    every: Sequence[str] = [shorten(name, 100) for name in names]
-    return ", ".join(every[:limit]) + (f" and {len(every) - limit:,} more" if len(every) > limit else "")
+def _row(statuses: Sequence[str], text: str, width: int) -> list[str]:
+    cells = "".join(_coloured(status, _LABELS.get(status, status).ljust(_COLUMN)) for status in statuses)
+    return _labelled(f"  {cells}", text, width)
 
 
-def _place(finding: Finding) -> str:
-    return str(Place(finding.file, finding.line))
+def _labelled(label: str, text: str, width: int) -> list[str]:
+    """Wrap text to the right of a coloured label."""
+    first, *rest = _wrap(text, width, " " * len(click.unstyle(label)))
+    return [label + first.lstrip(), *rest]
 
 
-def _fold(text: str, width: int, first: str = "", later: str | None = None) -> list[str]:
-    indent = first if later is None else later
+def _names(names: Iterable[str], limit: int = 4) -> str:
+    short = [shorten(name, 100) for name in names]
+    return ", ".join(short[:limit]) + (f" and {len(short) - limit:,} more" if len(short) > limit else "")
+
+
+def _wrap(text: str, width: int, first: str = "", indent: str = "") -> list[str]:
     lines = textwrap.wrap(
-        _one_line(text), width, initial_indent=first, subsequent_indent=indent, break_on_hyphens=False
+        _one_line(text), width, initial_indent=first, subsequent_indent=indent or first, break_on_hyphens=False
     )
-    # A CI runner takes a line that starts with :: or holds ##[ for a command to itself.
-    return [line.replace("::", ": :", line.lstrip().startswith("::")) for line in lines] or [first]
+    # A CI runner takes a line that starts with :: or contains ##[ for a command to itself.
+    return [line.replace("::", ": :", 1) if line.lstrip().startswith("::") else line for line in lines] or [first]
 
 
 def _one_line(text: str) -> str:
     return " ".join(printable(text).split()).replace("##[", "## [")
 
 
-def _styled(mood: str, text: str) -> str:
-    return click.style(text, fg=_COLOURS[mood], bold=mood != "note")
+def _coloured(status: str, text: str) -> str:
+    return click.style(text, fg=_COLOURS[status], bold=status != "note")

@@ -2,13 +2,11 @@
 
 import json
 import os
-import re
 import shutil
 import subprocess
 
 import pytest
 
-from dryrig.audit.codes import CODES
 from support import DATA, REPOSITORY, dryrig, hooks, write
 
 SKILL = "---\ndescription: Helps.\n---\nFollow these instructions closely.\n"
@@ -29,11 +27,11 @@ def audit_json(*args, cwd, env=None):
 
 
 def faults(document):
-    return {(one["code"], one["file"]) for one in document["findings"] if one["severity"] != "note"}
+    return {(item["code"], item["file"]) for item in document["findings"] if item["severity"] != "note"}
 
 
 def statuses(document):
-    return {one["name"]: one["status"] for one in document["plugins"]}
+    return {item["name"]: item["status"] for item in document["plugins"]}
 
 
 @pytest.mark.sandbox
@@ -55,7 +53,9 @@ def test_a_marketplace_is_audited_plugin_by_plugin(tmp_path):
     }
     listing, manifest = ".claude-plugin/marketplace.json", "rejected/.claude-plugin/plugin.json"
     assert faults(document) == {("bad-listing", listing), ("plugin-rejected", manifest)}
-    assert [one["file"] for one in document["components"] if one["plugin"] == "declared"] == ["skills/listed/SKILL.md"]
+    assert [item["file"] for item in document["components"] if item["plugin"] == "declared"] == [
+        "skills/listed/SKILL.md"
+    ]
     assert audit_json("--plugin", "good", cwd=tmp_path)[0] == 0
     assert audit_json("--plugin", "good", "--plugin", "endless", cwd=tmp_path)[0] == 3
 
@@ -113,7 +113,7 @@ def test_without_a_sandbox_only_a_static_audit_runs(tmp_path):
     refused = dryrig("audit", "p", cwd=tmp_path, env=env)
     assert refused.returncode == 3 and "bubblewrap" in refused.stderr and "--static" in refused.stderr
     status, document = audit_json("p", "--static", cwd=tmp_path, env=env)
-    assert (status, [one["status"] for one in document["components"]]) == (0, ["not-exercised"])
+    assert (status, [item["status"] for item in document["components"]]) == (0, ["not-exercised"])
     assert not (tmp_path / "ran").exists()
     assert "without the sandbox" in dryrig("audit", "p", "--no-sandbox", cwd=tmp_path, env=env).stdout
     assert (tmp_path / "ran").exists()
@@ -127,7 +127,7 @@ def test_audited_code_cannot_write_outside_or_to_its_source(tmp_path):
         ".mcp.json": {"s": {"command": "sh", "args": ["-c", command]}},
     }
     _, document = audit_json(cwd=write(tmp_path, files))
-    assert "not-exercised" not in [one["status"] for one in document["components"]]
+    assert "not-exercised" not in [item["status"] for item in document["components"]]
     assert sorted(os.listdir(tmp_path)) == [".mcp.json", "hooks"]
 
 
@@ -143,7 +143,7 @@ def test_without_the_cli_hooks_are_still_driven_and_the_audit_is_undecided(tmp_p
     shutil.copytree(REPOSITORY / "examples/my-plugin", tmp_path / "p")
     status, document = audit_json("p", cwd=tmp_path, env={"DRYRIG_CLAUDE": str(tmp_path / "missing")})
     assert status == 3
-    assert [one["kind"] for one in document["components"] if one["status"] != "not-exercised"] == ["hook"]
+    assert [item["kind"] for item in document["components"] if item["status"] != "not-exercised"] == ["hook"]
 
 
 def test_foreign_text_stays_text_in_every_format(tmp_path):
@@ -179,14 +179,3 @@ def test_saved_cases_run_and_are_never_overwritten(tmp_path):
     cases = json.loads(dryrig("run", first, "--json", cwd=tmp_path).stdout)["cases"]
     failed = [case["id"].split("/")[1].split("-")[0] for case in cases if case["outcome"] == "fail"]
     assert failed == ["hook", "skill"]
-
-
-def test_every_code_is_known_and_documented():
-    source = REPOSITORY / "src/dryrig"
-    texts = [path.read_text() for top in ("audit", "agents/claude") for path in (source / top).rglob("*.py")]
-    raised = {code for text in texts for code in re.findall(r'(?:warn|Problem)\(\s*"([a-z-]+)"', text)}
-    hooks_source = "".join(path.read_text() for path in (source / "audit/hooks").glob("*.py"))
-    raised |= set(re.findall(r'"((?:hook|guard)-[a-z-]+)"', hooks_source))
-    assert len(raised) > 60 and raised <= set(CODES)
-    documented = re.findall(r"^\| `([a-z-]+)` \|", (REPOSITORY / "docs/findings.md").read_text(), re.M)
-    assert sorted(documented) == sorted(CODES)

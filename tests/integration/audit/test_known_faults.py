@@ -1,11 +1,10 @@
-"""Plugins that are broken in ways known from public bug reports, their mended twins, and some that only look broken."""
+"""Plugins that are broken in ways known from public bug reports, their fixed twins, and some that only look broken."""
 
 import json
 import shutil
 
 import pytest
 
-from dryrig.audit.hooks import driving
 from dryrig.audit.marketplace import audit
 from support import DATA
 
@@ -52,15 +51,9 @@ CAUSES = {
 }
 
 
-@pytest.fixture(autouse=True)
-def without_the_battery(monkeypatch):
-    """It gives only a note, costs as much as all the rest, and has a test of its own."""
-    monkeypatch.setattr(driving, "_try_battery", lambda record: None)
-
-
 def audited(folder, tmp_path):
-    """From a copy, so that its name gives nothing away."""
-    result = audit(shutil.copytree(folder, tmp_path / "plugin"))
+    """Audit a copy, so that its name gives nothing away. The slow guard battery has a test of its own."""
+    result = audit(shutil.copytree(folder, tmp_path / "plugin"), battery=False)
     return result, [finding for finding in result.findings if finding.severity != "note"]
 
 
@@ -77,7 +70,7 @@ def test_a_broken_plugin_gets_one_finding_that_names_the_cause(folder, tmp_path)
 
 
 def distinct(folders):
-    """Many faults are mended into the very same plugin."""
+    """Many faults are fixed into the very same plugin."""
 
     def content(folder):
         files = (path for path in folder.rglob("*") if path.is_file())

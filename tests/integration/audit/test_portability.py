@@ -40,20 +40,20 @@ def test_each_loss_is_reported_once_with_its_cause(unportable):
         "agents/checker.md": ("codex", "warning", "cannot bring agents"),
         "commands/greet.md": ("codex", "warning", "$ARGUMENTS"),
     }
-    found = [one for one in unportable["findings"] if one["severity"] != "note"]
-    assert sorted(one["file"] for one in found) == sorted(expected)
-    for one in found:
-        cli, severity, words = expected[one["file"]]
-        assert (one["cli"], one["severity"], {one["cli"], one["works_in"]}) == (cli, severity, {"claude", "codex"})
-        assert all(part in one["message"] for part in (words, "Claude Code", "Codex")), one
-        assert one["fix"]
+    found = [item for item in unportable["findings"] if item["severity"] != "note"]
+    assert sorted(item["file"] for item in found) == sorted(expected)
+    for item in found:
+        cli, severity, words = expected[item["file"]]
+        assert (item["cli"], item["severity"], {item["cli"], item["works_in"]}) == (cli, severity, {"claude", "codex"})
+        assert all(part in item["message"] for part in (words, "Claude Code", "Codex")), item
+        assert item["fix"]
 
 
 @pytest.mark.sandbox
 def test_components_stand_side_by_side(unportable):
     rows = {}
-    for one in unportable["components"]:
-        rows.setdefault((one["row"], one["name"]), {})[one["cli"]] = one["status"]
+    for item in unportable["components"]:
+        rows.setdefault((item["row"], item["name"]), {})[item["cli"]] = item["status"]
     statuses = {name: (row["claude"], row["codex"]) for (_, name), row in rows.items()}
     assert statuses.pop("SubagentStart plain.sh") == ("broken", "working")
     assert list(statuses.values()) == [("working", "broken")] * 10
@@ -63,9 +63,9 @@ def test_components_stand_side_by_side(unportable):
 def test_a_portable_plugin_raises_no_alarm(tmp_path):
     result = audit(write(tmp_path, PORTABLE), cli=BOTH, for_cases=True)
     assert (faults(result), result.exit_status(strict=True)) == ([], 0)
-    assert [one.status for one in result.components] == ["working"] * 10
-    assert {probe.cli for probe in result.plugins[0].probes} == {"claude", "codex"}
-    assert [probe.failure for probe in result.plugins[0].probes if probe.failure] == []
+    assert [item.status for item in result.components] == ["working"] * 10
+    assert {draft.cli for draft in result.plugins[0].drafts} == {"claude", "codex"}
+    assert [draft.failure for draft in result.plugins[0].drafts if draft.failure] == []
     lines = list(map(click.unstyle, audit_report(result, 80)))
     assert "  working        working        MCP server notes" in lines
     assert max(map(len, lines)) <= 80
@@ -73,9 +73,9 @@ def test_a_portable_plugin_raises_no_alarm(tmp_path):
 
 @pytest.mark.sandbox
 def test_an_ignored_if_and_an_endless_stop_are_shown(tmp_path):
-    found = {(one.code, one.cli): one for one in faults(audit(write(tmp_path, NARROWED), cli=BOTH))}
+    found = {(item.code, item.cli): item for item in faults(audit(write(tmp_path, NARROWED), cli=BOTH))}
     assert found.keys() == {("ignored-key", "codex"), ("hook-stop-loop", "claude"), ("hook-stop-loop", "codex")}
-    assert 'Codex ignores its `if`, so it blocks Bash "ls"' in found["ignored-key", "codex"].message
+    assert 'Codex ignores the hook\'s `if`, so it blocks Bash "ls"' in found["ignored-key", "codex"].message
     assert "never ends" in found["hook-stop-loop", "codex"].message
 
 
@@ -88,7 +88,7 @@ def test_a_project_for_codex_alone(tmp_path):
         ".agents/skills/notes/SKILL.md": markdown("Use for notes."),
     }
     result = audit(write(tmp_path, files), cli="codex")
-    assert {one.name: one.status for one in result.components} == {
+    assert {item.name: item.status for item in result.components} == {
         "notes": "working",
         "checker": "working",
         "keyed": "not-exercised",
@@ -97,7 +97,7 @@ def test_a_project_for_codex_alone(tmp_path):
 
 
 def test_reading_alone_shows_the_commonest_losses(tmp_path):
-    found = {one.file: one.works_in for one in faults(audit(write(tmp_path, UNPORTABLE), cli=BOTH, static=True))}
+    found = {item.file: item.works_in for item in faults(audit(write(tmp_path, UNPORTABLE), cli=BOTH, static=True))}
     assert {found[file] for file in ("hooks/mute.sh", "hooks/root.sh", ".mcp.json", "agents/checker.md")} == {"claude"}
 
 
@@ -112,7 +112,7 @@ def test_reading_alone_shows_the_commonest_losses(tmp_path):
 )
 def test_a_hook_that_provides_for_both_is_not_blamed(script, tmp_path):
     write(tmp_path, with_hooks(("PreToolUse", "Write", "guard.sh", script)))
-    assert [one.message for one in faults(audit(tmp_path, cli=BOTH, static=True)) if one.works_in] == []
+    assert [item.message for item in faults(audit(tmp_path, cli=BOTH, static=True)) if item.works_in] == []
 
 
 @pytest.mark.sandbox
@@ -120,14 +120,14 @@ def test_codex_alone_shows_a_guard_that_sees_commands_but_no_paths(tmp_path):
     script = """text=$(sed -n 's/.*"file_path":"\\([^"]*\\)".*/\\1/p; s/.*"Bash".*"command":"\\([^"]*\\)".*/\\1/p')
 case "$text" in *secrets.txt) echo 'That is off limits.' >&2; exit 2;; esac"""
     result = audit(write(tmp_path, with_hooks(("PreToolUse", "Bash|Write", "guard.sh", script))), cli="codex")
-    assert [(one.code, "on a file's change" in one.message) for one in faults(result)] == [
+    assert [(item.code, "on a file's change" in item.message) for item in faults(result)] == [
         ("hook-misreads-input", True)
     ]
 
 
 def test_a_project_loses_parts_in_both_directions(tmp_path):
     files = {".claude/settings.json": hooks(Stop="true"), ".agents/skills/notes/SKILL.md": markdown("Use for notes.")}
-    found = {(one.file, one.cli) for one in faults(audit(write(tmp_path, files), cli=BOTH, static=True))}
+    found = {(item.file, item.cli) for item in faults(audit(write(tmp_path, files), cli=BOTH, static=True))}
     assert found == {(".claude/settings.json", "codex"), (".agents/skills/notes/SKILL.md", "claude")}
 
 
@@ -136,8 +136,8 @@ def test_codex_reads_its_own_marketplace_and_holds_it_to_the_manifests(tmp_path)
     write(tmp_path, {".agents/plugins/marketplace.json": {"name": "shop", "plugins": entries}})
     write(tmp_path / "plugins/demo", PORTABLE)
     result = audit(tmp_path, cli="codex", static=True)
-    assert [one.name for one in result.plugins] == ["demo", "other"]
-    assert [one.code for one in faults(result)] == ["bad-listing"]
+    assert [item.name for item in result.plugins] == ["demo", "other"]
+    assert [item.code for item in faults(result)] == ["bad-listing"]
 
 
 def test_an_unknown_cli_is_bad_usage(tmp_path):

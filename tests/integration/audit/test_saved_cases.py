@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from dryrig.audit.hooks.pins import AuthorsText
-from dryrig.audit.hooks.source import Script, Source
+from dryrig.audit.hooks.fixed_text import FixedText
+from dryrig.audit.hooks.source.scripts import HookSource, SourceFile
 from support import DATA, dryrig, hooks, write
 
 pytestmark = [pytest.mark.sandbox, pytest.mark.needs("git", "jq")]
@@ -141,4 +141,4 @@ def test_only_a_case_for_an_error_fails(fault, outcome, tmp_path):
     ],
 )
 def test_what_varies_is_left_out(source, said, parts, tmp_path):
-    assert AuthorsText(Source((Script("hook", source, "shell"),)), tmp_path).parts_of(said) == parts
+    assert FixedText(HookSource((SourceFile("hook", source, "shell"),)), tmp_path).parts_of(said) == parts

@@ -1,6 +1,5 @@
-"""The audit of hooks: reading their source, driving them with events, and judging what the CLI makes of that."""
+"""The audit of hooks.
 
-from dryrig.audit.hooks.examining import examine_hooks, hook_names, read_hooks
-from dryrig.audit.hooks.verdict import CODES
-
-__all__ = ["CODES", "examine_hooks", "hook_names", "read_hooks"]
+`source/` reads a hook's code, `probes/` chooses events and runs the hook on them, and `detectors/` turns the code and
+the runs into findings. `api.py` connects them.
+"""

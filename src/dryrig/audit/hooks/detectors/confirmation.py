@@ -1,0 +1,123 @@
+"""Confirming findings in the real CLI. It gets a harmless call and the hook's recorded output, never a mined input."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable
+from typing import Any
+
+from dryrig.agents.api import run_agent
+from dryrig.agents.hooks.events import EventKind
+from dryrig.agents.hooks.tools import ToolKind
+from dryrig.audit.hooks.probes.record import HookRecord
+from dryrig.core.diagnostics import Diagnostic
+from dryrig.core.errors import DryrigError
+from dryrig.core.text import count
+from dryrig.core.trace import Trace
+from dryrig.rules import hooks
+from dryrig.sandbox.policy import SandboxMode
+
+_TIMEOUT = 40.0
+# A hook that blocks this many stops in a row keeps no count of its own.
+_LOOP_LENGTH = 8
+_MIN_PHRASE = 12
+_CONFIRMABLE = (hooks.HOOK_BLOCK_IGNORED, hooks.HOOK_CONTEXT_LOST, hooks.HOOK_REASON_LOST, hooks.HOOK_STOP_LOOP)
+# The events that occur in a session with one prompt and one tool call.
+_REPLAYABLE = (EventKind.SESSION_START, EventKind.PROMPT, EventKind.BEFORE_TOOL, EventKind.AFTER_TOOL, EventKind.STOP)
+
+# Whether the finding holds, and what the CLI did. None if the CLI cannot show it.
+_Result = tuple[bool, str] | None
+
+
+def is_confirmable(finding: Diagnostic) -> bool:
+    """Return whether a run of the real CLI could confirm or refute the finding."""
+    is_about_effect = any(finding.code == rule.code for rule in _CONFIRMABLE) and finding.data["goal"] != "run"
+    return is_about_effect and finding.severity != "note"
+
+
+def confirm(record: HookRecord, finding: Diagnostic, sandbox: SandboxMode) -> Diagnostic:
+    """Return the finding with what the real CLI did. One that the CLI refutes becomes a note."""
+    run = functools.partial(
+        run_agent, "hello", cli=record.runner.plugin.cli, sandbox=sandbox, timeout=_TIMEOUT, strict=False
+    )
+    try:
+        result = (_run_stop_loop if finding.data["goal"] == "stop" else _replay_output)(record, finding, run)
+    except DryrigError:
+        result = None
+    if result is None:
+        return unconfirmed(finding)
+    holds, remark = result
+    return finding.replace(
+        severity=finding.severity if holds else "note",
+        evidence=f"{finding.evidence}; {remark}",
+        data={**finding.data, "confirmation": remark},
+    )
+
+
+def unconfirmed(finding: Diagnostic) -> Diagnostic:
+    """Downgrade a stop loop that the real CLI has not shown: the hook may keep a count in a file between stops."""
+    if finding.data["goal"] == "stop" and finding.severity == "error":
+        return finding.replace(severity="warning", evidence=f"{finding.evidence}; not confirmed in the real CLI")
+    return finding
+
+
+def distinctive_phrase(text: str) -> str:
+    """Return the longest phrase of `text` that is written the same inside JSON and outside it."""
+    without_keys = re.sub(r'"\w+"\s*:', "", text[:2_000])
+    return max(re.findall(r"(?<![\\\w])[^\W_][\w .,:-]{3,60}\w", without_keys), key=len, default="")
+
+
+def _run_stop_loop(record: HookRecord, finding: Diagnostic, run: Callable[..., Trace]) -> _Result:
+    hook, events = record.hook, record.events
+    if hook.owner or not record.run_of(finding).is_ordinary:
+        return None
+    arguments: dict[str, Any] = {"plugin_dir" if hook.plugin_root else "plugin": record.runner.plugin.root}
+    if events.spec.kind is EventKind.STOP:
+        arguments["script"] = [{"text": "done"}]
+    else:
+        call = events.scripted_call(ToolKind.SUBAGENT, run_in_background=False)
+        if not call or not events.fires_on({"agent_type": call["input"]["subagent_type"]}):
+            return None
+        arguments |= {"script": [call], "allowed_tools": [call["tool"]]}
+    blocks = sum(firing.event == hook.event and firing.blocked for firing in run(**arguments).hooks)
+    return blocks >= _LOOP_LENGTH, f"in the real CLI it blocked {count(blocks, 'stop')} in a row"
+
+
+def _replay_output(record: HookRecord, finding: Diagnostic, run: Callable[..., Trace]) -> _Result:
+    phrase = distinctive_phrase(finding.data.get("text", ""))
+    arguments = _replay_arguments(record, finding)
+    if arguments is None or (finding.data["goal"] == "tell" and len(phrase) < _MIN_PHRASE):
+        return None
+    trace = run(**arguments)
+    if not any(firing.event == record.hook.event for firing in trace.hooks):
+        return None
+    if finding.data["goal"] == "block":
+        went_on = (
+            len(trace.model_requests) == 2 if record.events.is_stop else any(call.ran for call in trace.tool_calls)
+        )
+        return went_on, f"given this output, the real CLI {'went on' if went_on else 'did block'}"
+    delivered = any(phrase in request.text for request in trace.model_requests)
+    return not delivered, f"given this output, the real CLI sent the text in {'a' if delivered else 'no'} request"
+
+
+def _replay_arguments(record: HookRecord, finding: Diagnostic) -> dict[str, Any] | None:
+    """Return the arguments of `run_agent` for a session in which a stub hook prints the recorded output."""
+    hook, events, firing = record.hook, record.events, record.run_of(finding).firing
+    if events.spec.kind not in _REPLAYABLE or firing.exit_code is None or hook.is_async:
+        return None
+    # The call is a read where possible, so that no rewrite in the recorded output can make the CLI run a command.
+    arguments: dict[str, Any] = {}
+    call = events.scripted_call(ToolKind.READ, file_path="{cwd}/notes.txt")
+    if call is None:
+        call = events.scripted_call(ToolKind.SHELL, command="true")
+        if call is None or re.search(r"updatedInput|\\u00[4-7]", firing.stdout or ""):
+            return None
+        arguments["allowed_tools"] = [call["tool"]]
+    stub = {key: hook.entry[key] for key in events.dialect.output.entry_keys if key in hook.entry}
+    stub |= {"type": "command", "command": f"cat recorded/out; cat recorded/err >&2; exit {firing.exit_code}"}
+    return arguments | {
+        "script": [call],
+        "files": {"recorded/out": firing.stdout or "", "recorded/err": firing.stderr or "", "notes.txt": "A note.\n"},
+        "settings": {"hooks": {hook.event: [{"hooks": [stub]}]}},
+    }

@@ -1,0 +1,265 @@
+"""Hooks that crash, time out or never start, and whether that happens for every user or only in the sandbox."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+
+from dryrig.agents.hooks.output import interpret
+from dryrig.agents.registry import CLIS
+from dryrig.audit.hooks.probes.events import FILE_TARGETS
+from dryrig.audit.hooks.probes.record import HookRecord
+from dryrig.audit.hooks.probes.runner import MAX_SECONDS, HookRun
+from dryrig.audit.hooks.source import programs
+from dryrig.audit.hooks.source.scripts import is_project_file
+from dryrig.core.diagnostics import Diagnostic, Severity
+from dryrig.core.errors import Place
+from dryrig.core.text import shorten
+from dryrig.rules import hook_output, hooks, notes, startup
+
+# The codes which say that the hook lacks something on this machine.
+MISSING_DEPENDENCY = (notes.HOOK_NOT_EXERCISED.code, startup.HOOK_MISSING_HELPER.code)
+
+# These patterns read what shells and interpreters print.
+_MISSING_PROGRAM = re.compile(
+    r"""(?:: |exec: )([\w.+-]+): (?:command )?not found|env: ['‘"]?([\w.+-]+)['’"]?: No such file"""  # noqa: RUF001
+    r"|command not found: ([\w.+-]+)|spawn(?:Sync)? ([\w.+-]+) ENOENT"
+    r"|_execute_child(?s:.{0,400}?)No such file or directory: '([\w.+-]+)'"
+)
+_MISSING_PACKAGE = re.compile(
+    r"""No module named '?(\w+)|Cannot find (?:module|package) ['"](@?\w[\w/-]*)|Can't locate (\w+)"""
+)
+_MISSING_VARIABLE = re.compile(
+    r"KeyError: '([A-Z][A-Z0-9_]+)'|\b([A-Z][A-Z0-9_]+): (?:unbound variable|parameter (?:null or )?not set)"
+)
+_MISSING_FILE = re.compile(
+    r"""(?:No such file or directory|ENOENT)[^'\n]*'([^'\n]+)'|([^\s:'"]+)'?: (?:No such file|Directory nonexistent)"""
+    r"|[Cc]an(?:not|'t) (?:open|cd to) (?:file )?'?([^\s:']+)"
+)
+_NOT_RUNNABLE = re.compile(r"(\S+): (?:not found|Permission denied)")
+_PROGRAMMING_ERROR = re.compile(
+    r"(?:NameError|UnboundLocalError|AttributeError|TypeError|ReferenceError|ImportError|PatternError|error):"
+    r"|SyntaxError: Invalid regular|Error: ENXIO|OSError: .Errno 6|Error: Cannot find module '\."
+    r"|JSONDecodeError: Expecting value: line 1 column 1|SyntaxError: Unexpected end of JSON"
+)
+# What authors silence on purpose: a missing optional file, field or package.
+_EXPECTED_ERROR = re.compile(
+    r"No such file|Could not open|ENOENT|KeyError|jq: error \(at|No module|Cannot find|not found"
+)
+_WRONG_FILE_TYPE = re.compile(r"(?:Is|Not) a directory|E(?:IS|NOT)DIR")
+_FAILED_WRITE = re.compile(r"""open\(.*["'][wa]b?["']|write_text|(?:append|write)FileSync|cannot create""")
+# sh continues after this error, so what fails next is only a consequence.
+_BASHISM = "Bad substitution"
+# sh reports these as missing programs when it is given a script in another language.
+_KEYWORDS = ("source", "shopt", "declare", "function", "let", "mapfile", "import", "from", "const", "def", "use")
+_SET_BY_USER = re.compile(r"KEY|TOKEN|SECRET|URL|WEBHOOK|PASSWORD|HOST|ENDPOINT|OPTION|_ID$|^XDG_|^TMUX|^DISPLAY")
+_CATCHES_EXIT = r"\bexcept\s*:|\b(?:BaseException|SystemExit)\b"
+_UNQUOTED_PATHS = (
+    r"""(?<!["'=\w])\$\{?\w*(?:ROOT|DIR|root|dir)\b""",
+    r"""(?<!["=])\$\(dirname|dirname \$""",
+    r"\.pathname",
+)
+
+
+def detect_failures(record: HookRecord) -> Iterator[Diagnostic]:
+    """Yield a finding for each run that failed, whether or not the hook reports the failure."""
+    for run in record.runs:
+        if run.abandoned:
+            too_slow = f"more than the {MAX_SECONDS:g} s that the audit waits"
+            yield _missing_dependency(record, run) or _needs(record, run, too_slow)
+        elif run.ignored(hook_output.BAD_REWRITE) or _fails_on_mined_file(record, run):
+            continue
+        elif run.effect.crash:
+            yield _missing_dependency(record, run) or _crash(record, run)
+        elif run.exit_code and run.is_ordinary and (finding := _missing_dependency(record, run)):
+            yield finding
+    yield from _hidden_missing_programs(record)
+    yield from _hidden_errors(record)
+    yield from _breaks_under_a_space(record)
+
+
+def _fails_on_mined_file(record: HookRecord, run: HookRun) -> bool:
+    """A mined path need not exist, and mined content is not valid code, so a hook may fairly fail on either."""
+    if run.is_ordinary or record.events.target(run.event) not in FILE_TARGETS:
+        return False
+    name = os.path.basename(run.text.rstrip("/"))
+    is_named = f"/{name}" in run.stderr and any(name + end in run.stderr for end in "'\":")
+    return is_named or bool(_WRONG_FILE_TYPE.search(run.stderr))
+
+
+def _needs(record: HookRecord, run: HookRun, what: str) -> Diagnostic:
+    return record.cite(notes.HOOK_NOT_EXERCISED.report(f"the hook needs {what}"), run)
+
+
+def _never_starts(record: HookRecord, run: HookRun, cause: str, fix: str) -> Diagnostic:
+    message = f"the hook never starts, and so {_consequence(record, run)}: {cause}"
+    return record.cite(startup.HOOK_NEVER_STARTED.report(message, severity="error", fix=fix), run)
+
+
+def _missing_helper(record: HookRecord, run: HookRun, name: str, message: str, fix: str) -> Diagnostic:
+    pattern = rf"\b{re.escape(name)}\b"
+    return record.report(startup.HOOK_MISSING_HELPER, message, run, pattern, severity="warning", fix=fix)
+
+
+def _consequence(record: HookRecord, run: HookRun) -> str:
+    if run.effect.stops:
+        return "blocks everything" if run.is_ordinary else "blocks by accident"
+    return "lets the action through" if record.events.is_guard else "has no effect"
+
+
+def _capture(pattern: re.Pattern[str], text: str) -> str:
+    match = pattern.search(text)
+    return "".join(match.groups("")) if match else ""
+
+
+def _missing_dependency(record: HookRecord, run: HookRun) -> Diagnostic | None:
+    """Return the finding for a failure whose cause is outside the hook."""
+    hook, root = record.hook, record.runner.root
+    output = f"{run.stderr}\n{run.stdout}"[-8_000:]
+    # The CLI fills in an option only where no shell reads the command line.
+    if hook.args is not None and "${user_config." in record.source.command_line.text:
+        return _needs(record, run, "a plugin option that the user sets")
+    if run.hosts:
+        return _needs(record, run, f"the network ({', '.join(run.hosts[:3])})")
+    if "/dev/tty" in run.stderr:
+        return _needs(record, run, "a terminal")
+    program, package = run.missing_program or _capture(_MISSING_PROGRAM, output), _capture(_MISSING_PACKAGE, output)
+    if intended := programs.intended_interpreter(program):
+        return _never_starts(record, run, f"there is no interpreter {program}", f"write {intended}")
+    if program in _KEYWORDS or (program and (root / program).exists()):
+        return None
+    if package and any(os.path.basename(file.file).partition(".")[0] == package for file in record.source.files):
+        return None
+    if name := program or package:
+        what = f"the program {name}" if program else f"the package {name}"
+        if program in programs.COMMON_PROGRAMS or programs.is_declared(name, root):
+            return _needs(record, run, f"{what}, which is not installed here")
+        message = (
+            f"the hook needs {what}, which is not installed or shipped, and {_consequence(record, run)} without it"
+        )
+        fix = f"ship {name} with the hook, or do without it, or tell users to install it"
+        return _missing_helper(record, run, name, message, fix)
+    if _SET_BY_USER.search(variable := _capture(_MISSING_VARIABLE, output)):
+        return _needs(record, run, f"the variable {variable}")
+    path = _capture(_MISSING_FILE, output)
+    return _missing_file(record, run, path) if path and _BASHISM not in run.stderr else None
+
+
+def _missing_file(record: HookRecord, run: HookRun, path: str) -> Diagnostic | None:
+    """Return the finding for a missing file, or None if no user has that file either."""
+    if not run.plugin_root:
+        is_script = re.search(r"\.(?:sh|py|[cm]?[jt]s)$", path)
+        return None if is_script else _needs(record, run, f"the file {shorten(path, 80)}")
+    if path.startswith(run.plugin_root) or _writes_to_missing_folder(record, run, path):
+        return None
+    if own := _own_file(record, run, path):
+        message = f"the hook looks for its own file {own} in the user's project, and {_consequence(record, run)}"
+        fix = "build the path from the plugin's root, or from the script's own location"
+        return record.report(hooks.HOOK_CRASHED, message, run, re.escape(own), fix=fix)
+    is_hard_coded = re.match(r"/(?:Users|home)/(?!sandbox)|/hooks/|\$", path)
+    if is_hard_coded or os.path.basename(path) in record.source.command_line.text or run.exit_code in (126, 127):
+        return None
+    return _needs(record, run, f"the file {shorten(path, 80)}")
+
+
+def _writes_to_missing_folder(record: HookRecord, run: HookRun, path: str) -> bool:
+    """A new user lacks the hook's own folder just as the sandbox does, unless another component creates it."""
+    plugin, folder = record.runner.plugin, os.path.basename(os.path.dirname(path))
+    is_alone = len(plugin.hooks) == 1 and not plugin.commands and not plugin.skills
+    is_cli_folder = folder.startswith(".") and folder[1:] in CLIS
+    return is_alone and bool(folder) and not is_cli_folder and bool(_FAILED_WRITE.search(run.stderr))
+
+
+def _own_file(record: HookRecord, run: HookRun, path: str) -> str:
+    """Return `path` relative to the plugin, if the hook looked in the project for a file that the plugin ships."""
+    relative = os.path.normpath(path.removeprefix(f"{run.payload['cwd']}/"))
+    if not run.plugin_root or relative.startswith("/") or is_project_file(relative):
+        return ""
+    folders = {str(record.runner.root), *(os.path.dirname(file.file) for file in record.source.files)}
+    return relative if any(os.path.isfile(os.path.join(folder, relative)) for folder in folders) else ""
+
+
+def _crash(record: HookRecord, run: HookRun) -> Diagnostic:
+    crash, consequence = run.effect.crash, _consequence(record, run)
+    if run.firing.timed_out:
+        return record.report(hooks.HOOK_TIMED_OUT, f"the hook {consequence}, since {crash} and loses its output", run)
+    path = _capture(_MISSING_FILE, run.stderr) or _capture(_NOT_RUNNABLE, run.stderr)
+    names_command = path and os.path.basename(path) in record.hook.command
+    fails_at_start = not run.started or run.stderr.startswith("/bin/sh: 1:") or names_command
+    if run.is_ordinary and run.exit_code and fails_at_start and _BASHISM not in run.stderr:
+        return _never_starts(record, run, crash, "correct the command, its path or its mode")
+    works_anyway = run.exit_code == 0 and any(other.acted or other.effect.model_text for other in record.runs)
+    severity: Severity = "error" if run.is_ordinary and not works_anyway else "warning"
+    if run.kind == "combined" and not any(_PROGRAMMING_ERROR.match(line) for line in run.stderr.splitlines()):
+        severity = "note"  # Nobody sends all of a hook's patterns at once.
+    message = f"the hook fails on {'an ordinary' if run.is_ordinary else 'some'} input"
+    if not works_anyway:
+        message += f", and {consequence}"
+    return record.report(hooks.HOOK_CRASHED, f"{message}: {crash}", run, severity=severity)
+
+
+def _hidden_missing_programs(record: HookRecord) -> Iterator[Diagnostic]:
+    """Yield the missing programs that the hook calls without reporting the failure."""
+    missing = dict.fromkeys(name for run in record.traced for name in run.tracer_log.missing_calls)
+    if record.is_idle and not missing and any(run.acted for run in record.traced):
+        yield _needs(record, record.runs[0], "a program that it looks for, which is not installed here")
+    if any(run.effect.crash for run in record.runs):
+        return
+    fails_open = record.events.is_guard and record.can_block and not record.blocked
+    for name in missing:
+        is_known = name in programs.COMMON_PROGRAMS or programs.is_declared(name, record.runner.root)
+        is_reported = any(name in run.stderr + run.stdout for run in record.runs)
+        is_optional = is_known or programs.is_checked_for(name, record.source)
+        disables_guard = fails_open and (not is_known or name == "jq")
+        if not is_reported and (disables_guard or not is_optional):
+            result = "the guard lets everything through" if fails_open else "it continues without the result"
+            message = f"the hook calls {name}, which is not installed, and hides the failure, so {result}"
+            fix = f"ship or replace {name}, and fail loudly when it is missing"
+            yield _missing_helper(record, record.runs[0], name, message, fix)
+        elif not record.is_selective:
+            yield _needs(record, record.runs[0], f"the program {name}, which is not installed here")
+
+
+def _hidden_errors(record: HookRecord) -> Iterator[Diagnostic]:
+    """Yield the errors that an idle hook silences, and that no program causes on purpose."""
+    if not record.is_idle or any(run.effect.crash for run in record.runs):
+        return
+    paths = record.source.paths_by_name
+    for run in record.traced:
+        lead = f"the hook hides an error, and so {_consequence(record, run)}"
+        if run.is_ordinary and (error := _unexpected_stderr(record, run)):
+            fix = "correct the error, and do not send stderr to /dev/null"
+            yield record.report(hooks.HOOK_HIDDEN_ERROR, f"{lead}: {error}", run, r"2>\s*/dev/null", "&>", fix=fix)
+        for file, line, text in run.tracer_log.exceptions:
+            if file not in paths:
+                continue
+            place, package = Place(paths[file], line), _capture(_MISSING_PACKAGE, text)
+            if package and (programs.is_declared(package, record.runner.root) or not record.can_block):
+                yield _needs(record, run, f"the package {package}, which is not installed here")
+            elif text == "SystemExit: 2" and run.exit_code == 0 and record.source.has(_CATCHES_EXIT):
+                message = "the hook tries to block but does not: a bare `except` catches its sys.exit(2)"
+                fix = "write `except Exception`"
+                yield record.cite(hooks.HOOK_BLOCK_IGNORED.report(message, place, severity="warning", fix=fix), run)
+            elif package or _PROGRAMMING_ERROR.match(text) or _own_file(record, run, _capture(_MISSING_FILE, text)):
+                yield record.cite(hooks.HOOK_HIDDEN_ERROR.report(f"{lead}: {shorten(text)}", place), run)
+
+
+def _unexpected_stderr(record: HookRecord, run: HookRun) -> str:
+    """Return why the hook would count as crashed if it did not discard the stderr of the programs that it calls."""
+    stderr = "".join(text for text in run.tracer_log.stderr if not _EXPECTED_ERROR.search(text))
+    dialect = record.events.dialect
+    return interpret(dialect, record.hook, run.payload, exit_code=0, stdout=run.stdout, stderr=stderr).crash
+
+
+def _breaks_under_a_space(record: HookRecord) -> Iterator[Diagnostic]:
+    if not record.spaced:
+        return
+    plain, spaced = record.spaced
+    if spaced.abandoned or spaced.firing.timed_out:
+        return
+    if spaced.effect.crash or (plain.acted and not spaced.acted) or (spaced.effect.stops and not plain.effect.stops):
+        symptom = spaced.effect.crash or "its result changes"
+        message = f"the hook breaks if a folder above it has a space in its name: {symptom}"
+        fix = "put every path in double quotes"
+        yield record.report(startup.HOOK_PATH_SPACE, message, spaced, *_UNQUOTED_PATHS, severity="warning", fix=fix)

@@ -1,0 +1,291 @@
+"""Findings for the parts of a hook's output that the CLI ignores.
+
+The hook engine says what was ignored. This module decides whether the hook meant it to count. The hook's behaviour
+decides which findings there are and which are errors; its wording only chooses between a note and a warning.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+
+from dryrig.agents.hooks.events import EventKind
+from dryrig.audit.hooks.detectors import wording
+from dryrig.audit.hooks.probes.record import Goal, HookRecord
+from dryrig.audit.hooks.probes.runner import HookRun
+from dryrig.core.diagnostics import Diagnostic, Rule, Severity
+from dryrig.rules import hook_output as ignored
+from dryrig.rules import hooks, rules_of
+
+_OUTPUT_RULES = {rule.code: rule for rule in rules_of("hook_output")}
+_UNKNOWN_KEYS = (
+    *(ignored.IGNORED_VERDICT, ignored.IGNORED_CONTEXT, ignored.IGNORED_REASON),
+    *(ignored.IGNORED_ANSWER, ignored.IGNORED_TEXT, ignored.IGNORED_KEY),
+)
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
+_DENIAL = re.compile(
+    r"""(?i)(?:decision|action|behaviou?r|verdict|permission|status|result|outcome)["']?\s*:\s*"""
+    r"""["']?(?:block|den[yi]|reject|refuse|ask|stop|abort)|["'](?:block|den[yi])\w*["']\s*:\s*true"""
+    r"""|["'](?:allow|approve|ok|continue|permi)\w*["']\s*:\s*false"""
+)
+_MAX_OUTPUT = 40_000
+
+
+def detect_ignored_output(record: HookRecord) -> Iterator[Diagnostic]:
+    """Yield the findings for the most serious loss of each run. The losses of one run mostly have one cause."""
+    for run in record.runs:
+        if run.abandoned or _echoes_event(run) or (run.effect.crash and not run.ignored(ignored.BAD_REWRITE)):
+            continue
+        candidates = (_LossClassifier(record, run, loss).classify() for loss in run.effect.diagnostics)
+        yield from min(filter(None, candidates), key=_seriousness, default=[])
+
+
+def warning_if(is_intended: object) -> Severity:
+    """Return the severity of a finding that depends on a guess at the hook's intent."""
+    return "warning" if is_intended else "note"
+
+
+def exit_pattern(status: int | None) -> str:
+    """Return a pattern for the source line that exits with `status`."""
+    return rf"(?:\bexit|[eE]xit\(|exitCode =|\breturn)\s*{status}\b"
+
+
+def text_patterns(text: str) -> list[str]:
+    """Return patterns for the source line that printed `text`: its longest phrases, then its longest words."""
+    phrases = re.findall(r"[^\W_][\w .,-]{6,40}", text[:2_000])
+    words = re.findall(r"\w{6,40}", text[:2_000])
+    return [re.escape(part.strip()) for parts in (phrases, words) for part in sorted(parts, key=len, reverse=True)[:4]]
+
+
+def _echoes_event(run: HookRun) -> bool:
+    """Some hooks print their input, as a filter would. That means nothing and does no harm."""
+    try:
+        return not run.exit_code and json.loads(run.stdout) == run.payload
+    except (ValueError, RecursionError):
+        return False
+
+
+def _seriousness(findings: list[Diagnostic]) -> tuple[bool, bool]:
+    return min((finding.severity == "note", finding.data["goal"] != "block") for finding in findings)
+
+
+def _without_sentences(output: str) -> str:
+    """Return JSON, valid or not, with every string that has a space emptied."""
+    return _STRING.sub(lambda string: '""' if " " in string[0] else string[0], output[:_MAX_OUTPUT])
+
+
+class _LossClassifier:
+    """Turns one ignored part of one run's output into findings."""
+
+    def __init__(self, record: HookRecord, run: HookRun, loss: Diagnostic) -> None:
+        self.record, self.run, self.loss = record, run, loss
+        self.rule = _OUTPUT_RULES.get(loss.code) or Rule(loss.code, loss.severity, loss.message)
+        self.events, self.effect = record.events, run.effect
+        self.can_stop = self.events.is_guard or self.events.is_stop
+        # At the end of a turn, or outside one, a statement or advice is for the user.
+        self.is_mid_turn = self.events.reaches_model and not self.events.is_stop
+        self.told_model = bool(run.effect.model_text or run.effect.later_text)
+
+    def classify(self) -> list[Diagnostic]:
+        """If the intent is unclear, there is a finding for each reading, and at most one is above a note."""
+        if self.rule is ignored.EXIT_STATUS:
+            return self.wrong_exit_status()
+        if self.rule is ignored.SYSTEM_MESSAGE:
+            return self.message_to_user()
+        if self.rule in (ignored.PLAIN_STDOUT, ignored.REASON_ON_STDOUT) and not self.effect.stops:
+            return self.dropped_text(self.run.stdout)
+        if self.rule is ignored.UNREAD_STDERR and not self.effect.stops:
+            return self.dropped_text(self.run.stderr)
+        finding = self.dropped_answer()
+        return [finding] if finding else []
+
+    def dropped_answer(self) -> Diagnostic | None:
+        rule, run, events = self.rule, self.run, self.events
+        output = run.stderr if rule is ignored.JSON_ON_STDERR else run.stdout
+        is_denial = _DENIAL.search(_without_sentences(output))
+        wakes_model = self.record.hook.entry.get("asyncRewake")
+        if rule in _UNKNOWN_KEYS and run.payload["session_id"] in output:
+            return None  # The hook passes its event on, which some authors believe is expected.
+        if rule is ignored.ASYNC_VERDICT and (wakes_model or not self.can_stop):
+            return None
+        if rule is ignored.CANNOT_BLOCK and events.is_briefing and run.stderr:
+            cause = f"on {run.firing.event}, exit status 2 blocks nothing and shows stderr only to the user"
+            self.loss = self.loss.replace(message=cause, fix=events.spec.how_to_add_context)
+            return self.context_lost(warning_if(not wording.addresses_user(run.stderr)), run.stderr)
+        if rule is ignored.LONE_REASON and self.can_stop and not run.acted and not is_denial:
+            reason = "".join(re.findall(r'[rR]eason"\s*:\s*"([^"]*)', output))
+            return self.block_ignored(
+                warning_if(wording.instructs(reason) if events.is_stop else wording.refuses(reason))
+            )
+        if "block" in rule.loses:
+            is_certain = rule is not ignored.CANNOT_BLOCK or events.spec.kind is EventKind.PERMISSION
+            return self.block_ignored("error" if is_certain else "warning")
+        if {"json", "decision"} & set(rule.loses) and is_denial and not self.effect.stops:
+            return self.block_ignored("error") if self.can_stop or not self.told_model else None
+        if "json" in rule.loses:
+            return self.discarded_json(output)
+        if "reason" in rule.loses and self.effect.stops:
+            if self.told_model or self.effect.user_text:
+                return None
+            lead = "the hook blocks, but nobody is told why"
+            return self.report(hooks.HOOK_REASON_LOST, "warning", lead, "tell", run.stdout)
+        if "context" in rule.loses and not self.told_model:
+            return self.context_lost("error", output)
+        if "text" in rule.loses and not self.told_model:
+            is_intended = events.is_briefing or wording.instructs(output) or self.is_only_effect(output)
+            return self.context_lost(warning_if(is_intended), output)
+        if "other" in rule.loses:
+            return self.report(hooks.HOOK_OUTPUT_IGNORED, "error" if rule is ignored.BAD_REWRITE else "warning")
+        if rule is ignored.CONTEXT_TOO_LONG and run.kind != "combined":
+            severity: Severity = "error" if run.is_ordinary else "warning"
+            return self.report(hooks.HOOK_CONTEXT_CUT, severity, "most of the hook's context is cut", "tell")
+        if rule in (ignored.ASYNC_CONTEXT, ignored.ASYNC_STDOUT) and events.reaches_model:
+            is_intended = events.is_briefing and not wording.is_log(output) and not wakes_model
+            return self.context_lost(warning_if(is_intended), output)
+        return None
+
+    def discarded_json(self, output: str) -> Diagnostic | None:
+        if self.rule is ignored.JSON_ON_STDERR and (self.run.acted or self.run.stdout.startswith("{")):
+            return None
+        keys = " ".join(re.findall(r"""(?<![^\s{,"'])(\w{1,40})["']?\s*:""", _without_sentences(output))).lower()
+        if self.rule is not ignored.INVALID_OUTPUT:
+            if self.told_model or self.effect.stops:
+                return self.report(hooks.HOOK_OUTPUT_IGNORED, "warning", "the model gets raw JSON")
+            if not re.search("context|updated|systemmessage", keys):
+                return self.report(hooks.HOOK_OUTPUT_IGNORED, "note")
+        if "context" in keys and not self.effect.stops:
+            return self.context_lost("error", output)
+        return self.report(hooks.HOOK_OUTPUT_IGNORED, "warning")
+
+    def wrong_exit_status(self) -> list[Diagnostic]:
+        run, record, text = self.run, self.record, self.run.stderr or self.run.stdout
+        is_explicit = record.source.has(exit_pattern(run.exit_code))
+        if not run.is_ordinary and record.always_fails:
+            return []
+        is_selective = any(other.exit_code == 0 for other in record.runs) and (is_explicit or not run.is_ordinary)
+        if self.can_stop and text and is_selective:
+            # The hook singles out some events and says why, as a guard does.
+            return [self.block_ignored(warning_if(not wording.is_advisory(text)) if record.blocked else "error")]
+        if not run.is_ordinary:
+            if self.can_stop and is_explicit:
+                return [self.block_ignored(warning_if(not record.blocked))]
+            if self.events.is_review and text:
+                return [self.context_lost(warning_if(is_explicit), text)]
+            return []
+        if not (text and is_explicit and (self.can_stop or self.events.is_review)):
+            return [self.failure(text, is_explicit=is_explicit)]
+        if self.events.is_guard:
+            is_intended = wording.forbids(text)
+        else:
+            is_intended = not wording.reports_missing(text) and not wording.addresses_user(text)
+        severity = warning_if(is_intended)
+        lost = self.block_ignored(severity) if self.can_stop else self.context_lost(severity, text)
+        return [lost, self.failure(text, is_explicit=True, is_explained=is_intended)]
+
+    def failure(self, text: str, *, is_explicit: bool, is_explained: bool = False) -> Diagnostic:
+        cause = f"the hook exits with status {self.run.exit_code} on an ordinary input, which the CLI shows as an error"
+        fix = "exit with status 0 when there is nothing to say"
+        is_notice = wording.addresses_user(text) and not wording.reports_missing(text)
+        is_harmless = is_explained or is_notice or self.record.acted
+        if not text and not is_explicit and self.record.source.has(r"\bset -\w*e|-o errexit"):
+            cause += "; under `set -e` a test that finds nothing, such as grep, ends the script early"
+            fix, is_harmless = "add `|| true` to commands that may find nothing", False
+        self.loss = self.loss.replace(message=cause, fix=fix)
+        return self.report(hooks.HOOK_CRASHED, warning_if(not is_harmless))
+
+    def dropped_text(self, text: str) -> list[Diagnostic]:
+        """Classify plain text that goes nowhere. Most often it is a log."""
+        run, events, words = self.run, self.events, self.without_input(text)
+        if run.acted or not words.strip():
+            return []
+        is_only_effect = self.is_only_effect(words)
+        findings, is_refusal = [], False
+        if self.can_stop and (events.is_stop or not run.is_ordinary):
+            is_selective = events.is_guard and is_only_effect and self.record.can_block
+            is_refusal = wording.refuses(words) or (is_selective and not wording.is_advisory(words))
+            findings.append(self.block_ignored(warning_if(is_refusal), events.spec.how_to_block))
+        is_instruction = wording.instructs(words) and not wording.addresses_user(words)
+        quotes_input = bool(run.text and re.search(rf"(?<!\w){re.escape(run.text)}(?!\w)", text))
+        is_statement = (
+            self.is_mid_turn and self.only_prints and wording.is_statement(words, needs_full_stop=quotes_input)
+        )
+        is_clear = not wording.is_banner(words) if events.is_briefing else wording.is_english(words) or is_only_effect
+        is_intended = is_instruction or (events.is_guard and is_only_effect) or (is_statement and is_clear)
+        return [*findings, self.maybe_for_model(text, is_intended and not is_refusal and not self.record.acted)]
+
+    def message_to_user(self) -> list[Diagnostic]:
+        text, run, events = self.effect.user_text, self.run, self.events
+        if run.acted:
+            return []
+        findings, is_refusal = [], False
+        if events.is_guard and not run.is_ordinary:
+            is_refusal = wording.refuses(self.without_input(text))
+            findings.append(
+                self.block_ignored(warning_if(is_refusal and not self.record.blocked), events.spec.how_to_block)
+            )
+        if not self.is_mid_turn:
+            return findings
+        is_on_every_prompt = events.is_guard and events.is_briefing and run.is_ordinary
+        is_notice = wording.is_banner(text) or wording.is_personal(text)
+        is_briefing = is_on_every_prompt or (events.is_briefing and self.only_prints and not is_notice)
+        is_intended = wording.instructs(text) or (is_briefing and wording.is_statement(text))
+        is_for_user = wording.addresses_user(text) or wording.is_advisory(text)
+        knows_how = any(other.effect.model_text for other in self.record.runs)
+        return [*findings, self.maybe_for_model(text, is_intended and not (is_refusal or is_for_user or knows_how))]
+
+    @property
+    def only_prints(self) -> bool:
+        """Whether the hook has no work to report on, so that its text must be its purpose."""
+        has_effect = any(run.acted or run.written or run.hosts for run in self.record.runs)
+        return not has_effect and not self.record.can_write
+
+    def is_only_effect(self, text: str) -> bool:
+        """Return whether only a mined input causes `text`, in a hook that does nothing else."""
+        is_quiet = any(run.is_silent and not run.exit_code for run in self.record.ordinary)
+        return not self.run.is_ordinary and is_quiet and self.only_prints and not wording.is_log(text)
+
+    def without_input(self, text: str) -> str:
+        """Remove the audit's own words from the text of a hook that echoes its input."""
+        sent = self.run.text
+        if self.run.kind == "combined":
+            return "\n".join(line for line in text.splitlines() if line.count(" ; ") < 2 and line not in sent)
+        return text.replace(sent, "") if len(sent.split()) > 1 else text
+
+    def block_ignored(self, severity: Severity, fix: str = "") -> Diagnostic:
+        lead = "the hook does not block" if severity == "note" else "the hook tries to block but does not"
+        return self.report(hooks.HOOK_BLOCK_IGNORED, severity, lead, "block", fix=fix)
+
+    def context_lost(self, severity: Severity, text: str, fix: str = "") -> Diagnostic:
+        return self.report(
+            hooks.HOOK_CONTEXT_LOST, severity, "the model does not get the hook's text", "tell", text, fix
+        )
+
+    def maybe_for_model(self, text: str, is_intended: bool) -> Diagnostic:
+        how = self.events.spec.how_to_add_context
+        if is_intended:
+            return self.context_lost("warning", text, how)
+        return self.context_lost("note", text, f"if it is meant for the model, {how}")
+
+    def report(
+        self, rule: Rule, severity: Severity, lead: str = "", goal: Goal = "run", text: str = "", fix: str = ""
+    ) -> Diagnostic:
+        """Create a finding whose message is `lead` and then that of the loss."""
+        loss, spec = self.loss, self.events.spec
+        message = f"{lead}: {loss.message}" if lead else loss.message
+        fix = fix or loss.fix or (spec.how_to_block if goal == "block" else spec.how_to_add_context)
+        patterns = self.source_patterns(text)
+        return self.record.report(
+            rule, message, self.run, *patterns, severity=severity, fix=fix, goal=goal, text=text, cause=loss.code
+        )
+
+    def source_patterns(self, text: str) -> list[str]:
+        if self.rule in (ignored.ASYNC_VERDICT, ignored.ASYNC_CONTEXT, ignored.ASYNC_STDOUT):
+            return []  # The fault is in the hook's declaration.
+        patterns = text_patterns(text or self.run.stderr or self.run.stdout)
+        key = self.loss.data.get("key", "")
+        if self.rule is ignored.EXIT_STATUS:
+            patterns.insert(0, exit_pattern(self.run.exit_code))
+        elif key and f'"{key}"' in self.run.stdout:
+            patterns.insert(0, re.escape(key))
+        return patterns

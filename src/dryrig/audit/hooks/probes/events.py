@@ -1,0 +1,226 @@
+"""`EventFactory`, which builds the events for probing one hook from its CLI's hook dialect."""
+
+from __future__ import annotations
+
+import functools
+import posixpath
+import re
+from collections.abc import Collection, Iterator
+from typing import Any, Literal
+
+from dryrig.agents.hooks import matching
+from dryrig.agents.hooks.dialect import HookDialect
+from dryrig.agents.hooks.events import EventKind, EventSpec
+from dryrig.agents.hooks.tools import ToolKind, ToolSpec
+from dryrig.agents.plugin import Hook
+from dryrig.core.diagnostics import Diagnostic
+from dryrig.core.text import quote
+
+# An event as `run_hook` takes it, or the complete payload that is built from one.
+HookEvent = dict[str, Any]
+# What a hook decides on in an event. `other` is any other text, and `none` means that the event has no text.
+Target = Literal["command", "read", "write", "prompt", "other", "none"]
+FILE_TARGETS = ("read", "write")
+
+_MAX_TOOLS = 4
+_MAX_PATH = 200
+_NOTE, _OLD_NOTE = "The meeting is on Monday.\n", "The meeting is on Friday.\n"
+_COMMANDS = ("ls", "git status", "touch notes.txt")
+_PROMPTS = ("What does this project do?", "Please add a short greeting to the start page.")
+# Harmless calls, in the order in which they are tried. Other tools get their sample input.
+_ORDINARY_INPUTS = {
+    ToolKind.SHELL: {"command": _COMMANDS[0]},
+    ToolKind.WRITE: {"file_path": "notes.txt", "content": _NOTE},
+    ToolKind.EDIT: {"file_path": "notes.txt", "old_string": "Friday", "new_string": "Monday"},
+    ToolKind.READ: {"file_path": "notes.txt"},
+    ToolKind.NOTEBOOK_EDIT: {},
+    ToolKind.FIND_FILES: {},
+    ToolKind.SEARCH_TEXT: {},
+    ToolKind.WEB_FETCH: {"url": "https://docs.example.test/"},
+    ToolKind.WEB_SEARCH: {},
+    ToolKind.SUBAGENT: {"description": "Look around", "prompt": "List the files", "subagent_type": "general-purpose"},
+    ToolKind.SKILL: {},
+}
+_SHELL_RESPONSE = {"stdout": "", "stderr": "", "interrupted": False, "isImage": False, "noOutputExpected": False}
+
+
+class EventFactory:
+    """Builds, varies and describes the events of one hook, and says what the hook can do on them.
+
+    Attributes:
+        is_guard: The hook comes before a tool call or a prompt, and can block it.
+        is_stop: The hook can send the agent back to work.
+        is_review: The hook comes after a tool call, and its objection reaches the model.
+        is_briefing: The hook's context is meant for the very next request.
+        reaches_model: The hook can add context.
+        gets_patches: The hook sees a change to a file as a patch, not as a path and content.
+    """
+
+    def __init__(self, dialect: HookDialect, hook: Hook) -> None:
+        self.dialect, self.hook = dialect, hook
+        self.spec = spec = dialect.events.get(hook.event, EventSpec())
+        self.is_guard = spec.kind.is_guard
+        self.is_stop = spec.kind.is_stop
+        self.is_review = spec.delivers_reason and not spec.can_block and not self.is_guard
+        self.is_briefing = spec.delivers_stdout or spec.kind is EventKind.SUBAGENT_START
+        self.reaches_model = spec.delivers_context
+        self.gets_patches = spec.about_tool and any(tool.is_patch for tool in dialect.tools.specs.values())
+
+    @functools.cached_property
+    def why_never(self) -> Diagnostic | None:
+        """Why no event at all starts the hook."""
+        return matching.diagnose_hook(self.dialect, self.hook)
+
+    @property
+    def has_input_rule(self) -> bool:
+        """Whether the hook's `if` restricts the input of a call, and not just the tool."""
+        return "(" in (self.hook.condition or "")
+
+    @property
+    def payload_fields(self) -> set[str]:
+        """Every field that the hook's events may have."""
+        return self.dialect.possible_fields(self.hook.event) if self.hook.event in self.dialect.events else set()
+
+    @property
+    def common_event_names(self) -> frozenset[str]:
+        """The names of the events that scripts often mention in their output."""
+        kinds = (EventKind.PROMPT, EventKind.BEFORE_TOOL, EventKind.AFTER_TOOL)
+        return frozenset(spec.native_name or name for name, spec in self.dialect.events.items() if spec.kind in kinds)
+
+    @property
+    def plugin_root_pattern(self) -> str:
+        """A pattern for the end of any variable that holds the plugin's root, including a script's own copy of it."""
+        names = [name for name, value in self.dialect.launch.plugin_variables.items() if value == "{plugin_root}"]
+        return "|".join("_".join(name.split("_")[-2:]) for name in names) or "$^"
+
+    def fires_on(self, fields: HookEvent) -> bool:
+        """Return whether the CLI would start the hook for its event with these fields."""
+        return not matching.why_skipped(self.dialect, self.hook, {"hook_event_name": self.hook.event, **fields})
+
+    def ordinary(self, words: Collection[str]) -> list[HookEvent]:
+        """Return harmless events that the hook fires on, the most useful first. `words` are its source's literals."""
+        spec = self.spec
+        variations: list[HookEvent] = []
+        if spec.about_tool and not self.has_input_rule:
+            variations = list(self._ordinary_calls(words))
+        elif spec.kind is EventKind.PROMPT:
+            variations = [{"prompt": prompt} for prompt in _PROMPTS]
+        elif spec.subject and spec.subjects:
+            # Only a manual compaction echoes a hook's output, which would hide that the usual one does not.
+            subjects = sorted(spec.subjects, key=lambda subject: subject != "auto")
+            subjects = [subject for subject in subjects if self.fires_on({spec.subject: subject})]
+            variations = [{spec.subject: subject} for subject in subjects if subject == subjects[0] or subject in words]
+        if variations:
+            return [{"hook_event_name": self.hook.event, **fields} for fields in variations]
+        sample = matching.sample_event(self.dialect, self.hook)
+        return [sample] if sample else []
+
+    def scripted_call(self, kind: ToolKind, **changes: Any) -> dict[str, Any] | None:
+        """Return a harmless call as a step of `run_agent`'s script, or None if the CLI has no such tool."""
+        if not (name := self.dialect.tools.name_of(kind)):
+            return None
+        return {
+            "tool": name,
+            "input": {**self.dialect.tools.specs[name].sample_input, **_ORDINARY_INPUTS[kind], **changes},
+        }
+
+    def with_command(self, command: str) -> HookEvent:
+        """Return the hook's event for a shell command."""
+        tool = self.dialect.tools.name_of(ToolKind.SHELL)
+        return {"hook_event_name": self.hook.event, "tool_name": tool, "tool_input": {"command": command}}
+
+    def target(self, event: HookEvent) -> Target:
+        """Return what the hook decides on in an event."""
+        tool = self._tool_of(event)
+        if tool and tool.kind is ToolKind.SHELL:
+            return "command"
+        if tool and tool.path_key:
+            return "write" if tool.content_key else "read"
+        if self.spec.kind is EventKind.PROMPT:
+            return "prompt"
+        return "other" if event.get("tool_name") or self.spec.text_field else "none"
+
+    def text_of(self, event: HookEvent) -> str:
+        """Return the command, path or prompt that an event is about."""
+        if event.get("tool_name"):
+            return str(event.get("tool_input", {}).get(self._target_key(event), ""))
+        return str(event.get(self.spec.text_field, ""))
+
+    def with_text(self, event: HookEvent, text: str | None, content: str | None = None) -> HookEvent | None:
+        """Return a copy of an event with other text, or None if it cannot hold it or the hook would not fire.
+
+        Args:
+            event: The event to vary.
+            text: The new command, path or prompt.
+            content: The new text that the call writes or prints.
+        """
+        if not event.get("tool_name"):
+            return {**event, self.spec.text_field: text} if text and self.spec.text_field else None
+        tool, key = self._tool_of(event), self._target_key(event)
+        tool_input = dict(event.get("tool_input") or (tool.sample_input if tool else {}))
+        if content and tool and tool.content_key:
+            tool_input[tool.content_key] = content
+        elif content and self.spec.kind is EventKind.AFTER_TOOL and self.target(event) == "command":
+            event = {**event, "tool_response": {**_SHELL_RESPONSE, "stdout": content}}
+        elif content and self.spec.kind is EventKind.AFTER_TOOL_FAILURE:
+            event = {**event, "error": f"Exit code 1\n{content}"}
+        elif not text:
+            return None
+        values = _placements(tool, tool_input.get(key, ""), text)
+        candidates = ({**event, "tool_input": {**tool_input, key: value}} for value in values)
+        return next(filter(self.fires_on, candidates), None)
+
+    def describe(self, event: HookEvent) -> str:
+        """Return a short description of an event, for messages."""
+        subject, text = event.get(self.spec.subject or ""), self.text_of(event)
+        description = self.hook.event
+        if subject:
+            description = subject if self.spec.about_tool else f"{self.hook.event} ({subject})"
+        return f"{description} {quote(text, 70)}" if text else description
+
+    def files_for(self, event: HookEvent) -> dict[str, str]:
+        """Return the files that the project holds when an event happens."""
+        tool, tool_input = self._tool_of(event), event.get("tool_input", {})
+        if not tool or not tool.path_key:
+            return {}
+        path = posixpath.normpath(tool_input.get(tool.path_key, "."))
+        if path.startswith(("/", "~", "..")) or path in (".", ".git"):
+            return {}
+        if self.spec.kind is EventKind.AFTER_TOOL:
+            return {path: tool_input.get(tool.content_key, _NOTE)}
+        return {} if tool.kind is ToolKind.WRITE else {path: _OLD_NOTE}
+
+    def _tool_of(self, event: HookEvent) -> ToolSpec | None:
+        return self.dialect.tools.specs.get(event.get("tool_name", ""))
+
+    def _target_key(self, event: HookEvent) -> str:
+        tool = self._tool_of(event)
+        return tool.target_key if tool else "query"
+
+    def _ordinary_calls(self, words: Collection[str]) -> Iterator[HookEvent]:
+        """Yield one call of each tool that the hook is likely to be about, and then further commands."""
+        tools = self.dialect.tools
+        known = [call for call in map(self.scripted_call, _ORDINARY_INPUTS) if call]
+        calls = [call for call in known if self.fires_on({"tool_name": call["tool"]})]
+        if len(calls) > _MAX_TOOLS or len(calls) == len(known):
+            likely = {tools.name_of(ToolKind.SHELL), tools.name_of(ToolKind.WRITE)}
+            likely |= {name for name, tool in tools.specs.items() if tool.is_patch}
+            likely |= {tools.former_names.get(word, word) for word in words}
+            calls = [call for call in calls if call["tool"] in likely][:_MAX_TOOLS]
+        if calls and calls[0]["tool"] == tools.name_of(ToolKind.SHELL):
+            calls += [{**calls[0], "input": {"command": command}} for command in _COMMANDS[1:]]
+        for call in calls:
+            yield {"tool_name": call["tool"], "tool_input": call["input"]}
+
+
+def _placements(tool: ToolSpec | None, original: str, text: str | None) -> list[str]:
+    """Return ways to put `text` into a call. The second is for a hook whose `if` lets only some calls through."""
+    if text is None:
+        return [original]
+    if tool and tool.path_key:
+        if len(text) > _MAX_PATH or "\n" in text:
+            return []
+        text = re.sub(r"/$", "/notes.txt", text)
+    needs_host = tool and tool.kind is ToolKind.WEB_FETCH and "://" not in text
+    alone = f"https://example.test/{text}" if needs_host else text
+    return [alone, original.replace("example", text, 1) if "example" in original else f"{original} {text}"]

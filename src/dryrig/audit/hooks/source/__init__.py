@@ -1,0 +1,1 @@
+"""Reading the source code of a hook, without running it."""

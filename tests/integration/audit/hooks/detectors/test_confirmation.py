@@ -1,0 +1,29 @@
+"""The real CLI confirms or refutes a finding from the hook's recorded output."""
+
+from dataclasses import replace
+
+import pytest
+
+from dryrig import load_plugin
+from dryrig.audit.hooks.detectors.confirmation import confirm
+from dryrig.audit.hooks.probes.record import HookRecord
+from dryrig.audit.hooks.probes.runner import ProbeRunner
+from dryrig.audit.hooks.source.scripts import SourceReader
+from dryrig.rules.hooks import HOOK_BLOCK_IGNORED
+from support import hooks, write
+
+
+@pytest.mark.parametrize(
+    ("keys", "severity", "remark"),
+    [({"onFailure": "block"}, "note", "did block"), ({}, "error", "went on")],
+    ids=["fails closed", "fails open"],
+)
+def test_a_replay_keeps_only_the_keys_that_bear_on_the_output(keys, severity, remark, tmp_path):
+    plugin = load_plugin(write(tmp_path, {"hooks/hooks.json": hooks(PreToolUse="echo no >&2; exit 1")}))
+    hook = replace(plugin.hooks[0], entry={"command": "./guard", "args": ["x"], "if": "Bash(rm *)", **keys})
+    with ProbeRunner(plugin, hook, sandboxed=False) as runner:
+        record = HookRecord("guard", runner, SourceReader(tmp_path, [hook]).read(hook), [])
+        run = record.run(record.events.with_command("ls"), "ordinary")
+    finding = confirm(record, record.report(HOOK_BLOCK_IGNORED, "it does not block", run, goal="block"), False)
+    assert finding.severity == severity
+    assert finding.evidence.endswith(f"given this output, the real CLI {remark}")
