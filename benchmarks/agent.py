@@ -1,7 +1,6 @@
 """One scripted turn of the real Claude Code, bare and through run_agent."""
 
 import os
-import socket
 import subprocess
 import tempfile
 from pathlib import Path
@@ -18,19 +17,16 @@ def one_turn(folder, rounds):
 
 def bare_cli(folder):
     """Only the process is timed: its folders and its model are ready before, and removed after."""
-    from dryrig.agents.registry import adapter_for
-    from dryrig.llm.scripted import Stage
-    from dryrig.llm.server import Server
+    from dryrig import ScriptedModel
+    from dryrig.agents.registry import profile_for
 
-    argv = [adapter_for("claude").find_program(), "-p", "hello"]
-    listener = socket.create_server(("127.0.0.1", 0))
-    server = Server(listener, Stage(["done"]).respond)
-    with tempfile.TemporaryDirectory(dir=folder) as home:
+    argv = [profile_for("claude").find_program(), "-p", "hello"]
+    with ScriptedModel(["done"]) as model, tempfile.TemporaryDirectory(dir=folder) as home:
         env = {
             "PATH": os.environ["PATH"],
             "HOME": home,
             "TMPDIR": home,
-            "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{listener.getsockname()[1]}",
+            "ANTHROPIC_BASE_URL": model.url,
             "ANTHROPIC_API_KEY": "dryrig-dummy-key",
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         }
@@ -41,9 +37,7 @@ def bare_cli(folder):
             done = subprocess.run(argv, env=env, cwd=project, stdin=subprocess.DEVNULL, capture_output=True)
             require(done.stdout == b"done\n", f"the bare CLI did not answer: {done.stderr}")
 
-        measured = milliseconds(run)
-    server.close()
-    return measured
+        return milliseconds(run)
 
 
 def through_dryrig(confined):

@@ -1,12 +1,14 @@
-"""What the author of an adapter for another agent CLI needs. The docs show a whole one, under "Writing an adapter".
+"""What the author of an adapter for another agent CLI needs. "Adding a CLI" in the docs shows a whole one.
 
-An adapter is an object that fits `Adapter`, registered under the entry-point group `dryrig.adapters`.
+An adapter is a `Profile`, which names a `Driver`, registered under the entry-point group `dryrig.adapters`.
 """
 
-from dryrig.agents.plugin import Component, Hook, LoadWarning, McpServer, Plugin
-from dryrig.agents.programs import find_program
-from dryrig.agents.registry import Adapter, adapter_for, known_clis
-from dryrig.agents.skill_use import SkillUse
+from dryrig.agents.driver import Driver, Launch, Observations, RunContext
+from dryrig.agents.errors import AgentRunError, PluginRejected, SettingsRejected
+from dryrig.agents.json_lines import JsonLines
+from dryrig.agents.limits import Limits
+from dryrig.agents.profile import Profile, SkillUse
+from dryrig.agents.registry import known_clis, profile_for
 from dryrig.agents.spec import AgentSpec
 from dryrig.core.events import (
     HookEffect,
@@ -19,37 +21,43 @@ from dryrig.core.events import (
     SubagentStart,
     ToolCall,
 )
-from dryrig.core.trace import Trace
-from dryrig.llm.port import ModelPort
-from dryrig.llm.scripted import Stage
+from dryrig.llm.backend import ModelBackend, ModelClient
+from dryrig.llm.script import Call
+from dryrig.llm.wires.messages import MESSAGES
+from dryrig.llm.wires.responses import RESPONSES
 from dryrig.sandbox.process import Child, Finished
 from dryrig.sandbox.workspace import Workspace
 
 __all__ = [
-    "Adapter",
+    "MESSAGES",
+    "RESPONSES",
+    "AgentRunError",
     "AgentSpec",
+    "Call",
     "Child",
-    "Component",
+    "Driver",
     "Finished",
-    "Hook",
     "HookEffect",
     "HookFiring",
-    "LoadWarning",
-    "McpServer",
-    "ModelPort",
+    "JsonLines",
+    "Launch",
+    "Limits",
+    "ModelBackend",
+    "ModelClient",
     "ModelRequest",
-    "Plugin",
+    "Observations",
+    "PluginRejected",
+    "Profile",
     "Prompt",
     "Reply",
+    "RunContext",
     "Session",
+    "SettingsRejected",
     "SkillLoad",
     "SkillUse",
-    "Stage",
     "SubagentStart",
     "ToolCall",
-    "Trace",
     "Workspace",
-    "adapter_for",
-    "find_program",
     "known_clis",
+    "profile_for",
 ]

@@ -3,7 +3,7 @@
 import pytest
 
 from dryrig import InvalidInput, RunError, checks, load_plugin, run_agent, run_hook
-from dryrig.adapters import HookFiring, SkillUse, adapter_for
+from dryrig.adapters import HookFiring, SkillUse, profile_for
 from dryrig.agents.registry import CLIS
 from dryrig.agents.spec import ARGUMENTS
 from support import REPOSITORY, bash, dryrig, hooks, start_agent, write
@@ -75,16 +75,16 @@ def run(cli, plugin):
 
 
 def test_it_declares_itself(cli):
-    adapter = adapter_for(cli)
-    assert adapter.name == cli and adapter.title and isinstance(adapter.skill_use, SkillUse)
-    for key, reason in adapter.limits.items():
+    profile = profile_for(cli)
+    assert profile.name == cli and profile.title and isinstance(profile.skill_use, SkillUse)
+    for key, reason in profile.limits.for_trace().items():
         kind, _, name = key.partition(":")
-        assert kind in ("event", "tool", "argument", "feature") and adapter.title in reason
-        assert kind != "event" or name not in adapter.hooks.events
+        assert kind in ("event", "tool", "argument", "feature") and profile.title in reason
+        assert kind != "event" or name not in profile.load_hooks().events
         assert kind != "argument" or name in ARGUMENTS
     # Or a portable check on the other CLI's event would count as misspelt.
-    for event in {event for other in CLIS for event in adapter_for(other).hooks.events}:
-        assert event in adapter.hooks.events or f"event:{event}" in adapter.limits
+    for event in {event for other in CLIS for event in profile_for(other).load_hooks().events}:
+        assert event in profile.load_hooks().events or event in profile.limits.events
 
 
 def test_it_loads_a_plugin(cli, plugin):
@@ -140,7 +140,7 @@ def test_hook_firings_are_in_the_trace(run):
 
 @pytest.mark.sandbox
 def test_skills_commands_servers_and_subagents_work(cli, run):
-    assert run.cli == cli and run.confined and run.session.version.startswith(adapter_for(cli).tested_version)
+    assert run.cli == cli and run.confined and run.session.version.startswith(profile_for(cli).tested_version)
     run.expect(
         checks.skill_offered("demo:notes", description="release notes"),
         checks.skill_resolved("demo:notes"),
@@ -158,7 +158,7 @@ def test_skills_commands_servers_and_subagents_work(cli, run):
 
 @pytest.mark.sandbox
 def test_no_check_passes_on_what_the_cli_lacks(cli, run):
-    for key, reason in adapter_for(cli).limits.items():
+    for key, reason in profile_for(cli).limits.for_trace().items():
         kind, _, name = key.partition(":")
         if kind in ("event", "tool"):
             result = (checks.hook_not_fired if kind == "event" else checks.tool_not_used)(name).evaluate(run)

@@ -20,9 +20,7 @@ from support import DATA, REPOSITORY
 SNAPSHOT = DATA / "promises.txt"
 MODULES = ("dryrig", "dryrig.checks", "dryrig.types", "dryrig.adapters", "dryrig.demo.pipeline")
 # Users and adapters build these. Of any other class, only the attributes are promised.
-BUILT = {"LiveModel", "ScriptedModel", "Child", "ModelPort", "Stage", "SkillUse"}
-# Arguments of theirs that only our own adapters pass.
-INTERNAL = {"fill", "identify", "translator", "sockets", "max_output", "bundled"}
+BUILT = {"LiveModel", "ScriptedModel", "Launch", "Limits", "Observations", "Profile", "SkillUse"}
 HEADER = """\
 # What dryrig promises. Add to it with `python tests/e2e/test_promises.py`, and never take anything out.
 # An attribute is promised only once it is added here by hand.
@@ -36,7 +34,7 @@ def arguments(function):
         stars = {one.VAR_POSITIONAL: "*", one.VAR_KEYWORD: "**"}.get(one.kind, "")
         return stars + one.name + ("" if one.default is one.empty else f"={one.default!r}".replace(" ", ""))
 
-    every = [one for one in inspect.signature(function).parameters.values() if one.name not in INTERNAL]
+    every = list(inspect.signature(function).parameters.values())
     positional = [one for one in every if one.kind < one.KEYWORD_ONLY]
     return [f"({','.join(map(written, positional))})", *(written(one) for one in every if one not in positional)]
 

@@ -45,9 +45,11 @@ def skill(name):
 
 
 def streamed(turn, **usage):
-    message = messages.message(parse_turn(turn), "stand-in", 0)
+    turn = parse_turn(turn)
+    calls = {messages.MESSAGES.new_call_id(): call for call in turn.calls}
+    message = messages.build_message("stand-in", turn.text, calls, 0)
     message["usage"] = {"input_tokens": 1000, "output_tokens": 10, **usage}
-    return Raw(200, messages.as_stream(message), {"content-type": "text/event-stream"})
+    return Raw(200, messages.stream_message(message).body, {"content-type": "text/event-stream"})
 
 
 @contextlib.contextmanager

@@ -7,10 +7,9 @@ import subprocess
 from dryrig.core.trace import Trace
 from dryrig.llm.relay import Relay
 from dryrig.llm.script import Call
-from dryrig.llm.server import Request
 from dryrig.llm.wires import responses
-from dryrig.llm.wires.messages_relay import MessagesWire
-from dryrig.llm.wires.responses_relay import ResponsesWire
+from dryrig.llm.wires.base import HttpRequest
+from dryrig.llm.wires.messages import MESSAGES
 from support import bash, dryrig_command
 from support.endpoints import Raw, streamed
 
@@ -21,9 +20,9 @@ def reply(seen, text="Done.", *, call=False, **usage):
     """For whichever API was asked. With `call`, the agent goes on to another request."""
     if seen.path.endswith("/responses"):
         calls = {f"call_{os.urandom(8).hex()}": Call("exec_command", {"cmd": "true"})} if call else {}
-        whole = responses.whole_reply(seen.body, text, calls, 1000)
+        whole = responses.build_response(seen.body, text, calls, 1000)
         whole["usage"] |= usage
-        return Raw(200, responses.as_response({"stream": True}, whole).body, {"content-type": "text/event-stream"})
+        return Raw(200, responses.stream_response(whole).body, {"content-type": "text/event-stream"})
     if seen.path.endswith("/chat/completions"):
         counts = {"prompt_tokens": usage.pop("input_tokens", 1000), "completion_tokens": 10}
         return Raw(200, json.dumps({"choices": [{"message": {"content": text}}], "usage": counts | usage}).encode())
@@ -39,10 +38,10 @@ def one_run(model, api):
     if api == "chat":
         grade = model.grade("It is polite.", "Thanks.")
         return grade.cost_usd, grade.error
-    relay = Relay(model, MessagesWire() if api == "messages" else ResponsesWire(), timeout=30)
+    relay = Relay(model, MESSAGES if api == "messages" else responses.RESPONSES, timeout=30)
     body = {"model": model.name, "stream": True, "messages": [{"role": "user", "content": "hi"}], "input": []}
-    relay.respond(Request("POST", f"/v1/{api}", {}, json.dumps(body).encode()))
-    usage = relay.completed(Trace(target="agent", observed=())).usage
+    relay.respond(HttpRequest("POST", f"/v1/{api}", {}, json.dumps(body).encode()))
+    usage = relay.complete(Trace(target="agent", observed=())).usage
     return usage.cost_usd, relay.failure[0] if relay.failure else ""
 
 

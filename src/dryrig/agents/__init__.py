@@ -1,1 +1,1 @@
-"""Plugins, hooks and agent runs. What is true of one CLI lives in that CLI's subpackage."""
+"""Testing hooks, plugins and agent runs. Everything that is true of only one CLI is under `clis`."""

@@ -1,100 +1,121 @@
-"""run_agent: the real CLI, in a throwaway workspace, against a scripted model."""
+"""`run_agent`: the real CLI, in a throwaway workspace, against a scripted or a real model."""
 
 from __future__ import annotations
 
 import dataclasses
-import os
-from collections.abc import Callable, Mapping, Sequence
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import ParamSpec
 
 import msgspec
 
 from dryrig.agents.given_secrets import with_secrets
-from dryrig.agents.inline_scripts import files_to_show, hidden_from, local_servers
-from dryrig.agents.registry import DEFAULT_CLI, adapter_for, is_confined
+from dryrig.agents.inline_scripts import hidden_file_notes, local_servers, needed_host_files
+from dryrig.agents.profile import Profile
+from dryrig.agents.registry import is_confined, profile_for
 from dryrig.agents.sources import resolve_source
-from dryrig.agents.spec import AgentSpec, Source, agent_spec
+from dryrig.agents.spec import AgentArguments, AgentSpec, agent_spec
 from dryrig.config import find_config
 from dryrig.core.errors import InvalidInput
 from dryrig.core.trace import Trace
-from dryrig.llm.live import LiveModel
-from dryrig.llm.script import Turn
 from dryrig.sandbox.bubblewrap import find_bubblewrap
-from dryrig.sandbox.egress.rules import EgressArgument
-from dryrig.sandbox.policy import SandboxMode
 from dryrig.sandbox.workspace import Workspace
 
+_P = ParamSpec("_P")
 
-def run_agent(
-    prompt: str | Sequence[str],
-    *,
-    script: Sequence[Any] | None = None,
-    subagents: Mapping[str, Sequence[Any]] | None = None,
-    verdict: Any = None,
-    plugin: Source | None = None,
-    plugin_dir: Source | Sequence[Source] | None = None,
-    settings: Mapping[str, Any] | None = None,
-    files: Mapping[str | os.PathLike[str], Any] | Mapping[str, Any] | None = None,
-    mcp_servers: Mapping[str, Mapping[str, Any]] | None = None,
-    allowed_tools: Sequence[str] | None = None,
-    permission_mode: str = "default",
-    on_permission: Literal["allow", "deny"] | None = None,
-    permission_delay: float = 0.0,
-    model: str | None = None,
-    cli: str = DEFAULT_CLI,
-    cli_args: Sequence[str] | None = None,
-    env: Mapping[str, Any] | None = None,
-    timeout: float | None = None,
-    sandbox: SandboxMode = "auto",
-    egress: EgressArgument = None,
-    keep: bool = False,
-    strict: bool = True,
-    live: LiveModel | None = None,
-    stop_at: Callable[[str, dict[str, Any]], object] | None = None,
-) -> Trace:
-    """Send one prompt, or several in a row, to the real CLI while the model plays `script`.
 
-    `plugin` is copied into the workspace, and `plugin_dir` is installed beside it.
-    `settings` and `files` layer on top. `subagents` gives each agent its own script, and `verdict` answers prompt and
-    agent hooks. `on_permission` plays a person who answers permission prompts after `permission_delay` seconds.
+def _with_parameters_of(
+    arguments_class: Callable[_P, AgentArguments],
+) -> Callable[[Callable[[AgentArguments], Trace]], Callable[_P, Trace]]:
+    """Give a function that takes an `AgentArguments` the parameters of that class, so that they are written once."""
 
-    The run is confined unless `sandbox` is False, or dryrig.toml trusts those folders or, with none, the project.
-    A confined run's connections are refused and recorded. `egress` is "record", "deny" or a list of allowed
-    `host:port`, and giving it makes the run confined.
+    def decorate(run: Callable[[AgentArguments], Trace]) -> Callable[_P, Trace]:
+        @functools.wraps(run)
+        def call(*args: _P.args, **kwargs: _P.kwargs) -> Trace:
+            __tracebackhide__ = True
+            return run(arguments_class(*args, **kwargs))
 
-    With `live`, a real model answers in place of the script, and the run costs money. It is asked nothing more after
-    a call whose name and input satisfy `stop_at`. `timeout` is 120 s by default, or 600 s with `live`.
+        vars(call)["__signature__"] = inspect.signature(arguments_class).replace(return_annotation="Trace")
+        return call
 
-    Raises RunError, with the trace so far, if the run passes `timeout`, a plugin does not load or a settings file is
-    dropped: no check may pass on such a run.
+    return decorate
+
+
+@_with_parameters_of(AgentArguments)
+def run_agent(arguments: AgentArguments) -> Trace:
+    """Send one prompt, or several in a row, to the real CLI while the model follows a script.
+
+    `{cwd}` in settings, MCP servers, `env` and scripted input stands for the workspace.
+
+    Args:
+        prompt: One prompt, or a list of them. `/name args` is a slash command.
+        script: The model's turns, in order. A turn is a text, a call such as `{"tool": "Bash", "input": {...}}`, a list
+            of calls, `{"error": STATUS}`, or a function that takes the request and returns one of those.
+        subagents: A script for each subagent, by name.
+        verdict: The answer to prompt and agent hooks: True (the default), False, `{"ok": False, "reason": "..."}`, or a
+            function that takes the request and returns one of those.
+        plugin: A plugin or project whose files become the workspace. A plugin is installed too.
+        plugin_dir: A plugin, or a list of them, to install beside the workspace.
+        settings: The CLI's settings, which override the project's.
+        files: Paths and contents to write over the workspace. A mapping or list is written as JSON, and text that
+            starts with `#!` is made executable.
+        mcp_servers: The configuration of each MCP server, by name, as in `.mcp.json`.
+        allowed_tools: Permission rules for calls that need no approval. A call that nothing approves is denied.
+        permission_mode: The CLI's permission mode.
+        on_permission: "allow" or "deny", to answer permission prompts as a person would.
+        permission_delay: The seconds before that answer.
+        model: A model's name. It changes how the CLI builds requests, not who answers them.
+        cli: "claude", "codex", or the name of another package's adapter.
+        cli_args: More command-line arguments for the CLI.
+        env: More environment variables for the CLI.
+        timeout: The limit for the whole run, in seconds. The default is 120, or 600 with `live`.
+        sandbox: With "auto", the run is sandboxed unless dryrig.toml trusts its plugins or, if it has none, the
+            project. True or "strict" always sandboxes it, and False opts out.
+        egress: "record", "deny" or a list of allowed `host:port`. Giving it makes the run sandboxed. By default, a
+            sandboxed run's connections are blocked and recorded.
+        keep: Whether to leave the workspace in place, at `Trace.workspace`.
+        strict: Whether `expect` fails if the run does not use exactly the turns of its script.
+        live: A real model that answers in place of the script. The run then costs money.
+        stop_at: With `live`, a function of a tool's name and input. The model is asked nothing more after a call for
+            which it returns True.
+
+    Returns:
+        The trace of the run.
+
+    Raises:
+        InvalidInput: If an argument is invalid, or the CLI cannot use it.
+        SetupError: If the CLI or the sandbox is not available.
+        RunError: If the run cannot be scored, for example after a timeout, or if a plugin does not load or a settings
+            file is dropped. Its `trace` is the trace so far.
     """
-    spec = agent_spec(locals())
     __tracebackhide__ = True
-    return run_agent_spec(spec)
+    return run_agent_spec(agent_spec(vars(arguments)))
 
 
 def run_agent_spec(spec: AgentSpec) -> Trace:
+    """Do the work of `run_agent`, for arguments that are already validated."""
     __tracebackhide__ = True
-    given = (spec.prompt, spec.env, spec.settings, spec.files, spec.mcp_servers, spec.cli_args)
-    return with_secrets(lambda: _run(spec), *given)
+    may_hold_secrets = (spec.prompt, spec.env, spec.settings, spec.files, spec.mcp_servers, spec.cli_args)
+    return with_secrets(lambda: _run(spec), *may_hold_secrets)
 
 
 def _run(spec: AgentSpec) -> Trace:
-    # pytest would show the arguments of these frames, and so `env`.
+    # pytest would show the arguments of these frames, including `env`.
     __tracebackhide__ = True
-    adapter = adapter_for(spec.cli)
-    refuse_arguments(spec, adapter.limits)
-    folders = [source for source in spec.sources if isinstance(source, Path)]
-    # Nobody has read what a real model will run, so it is unconfined only among trusted folders.
-    foreign = len(folders) < len(spec.sources) or (spec.live is not None and not folders)
-    # Inline hooks and a script's commands are the code of the project that the test belongs to.
-    confined = is_confined(spec.sandbox, folders or [find_config().root], foreign=foreign, egress=spec.egress)
-    # Refused before anything is downloaded or copied.
-    adapter.find_program()
+    # The session imports aiohttp, which reading a case file does not need.
+    from dryrig.agents.driver import RunContext
+    from dryrig.agents.session import AgentSession
+
+    profile = profile_for(spec.cli)
+    _reject_unusable_arguments(spec, profile)
+    confined = _needs_sandbox(spec)
+    # A missing program or sandbox is reported before anything is downloaded or copied.
+    program = profile.find_program()
     if confined:
         find_bubblewrap()
-    local = dataclasses.replace(
+    fetched = dataclasses.replace(
         spec,
         plugin=resolve_source(spec.plugin) if spec.plugin else None,
         plugin_dir=tuple(map(resolve_source, spec.plugin_dir)),
@@ -102,38 +123,27 @@ def _run(spec: AgentSpec) -> Trace:
     egress = spec.egress
     if confined and egress is None and spec.sandbox == "auto":
         egress = local_servers(spec) or None
+    host_files = needed_host_files(spec) if confined else []
     with Workspace(confined=confined, keep=spec.keep, egress=egress) as workspace:
-        shown = files_to_show(spec) if confined else []
-        for path in shown:
+        for path in host_files:
             workspace.allow_reading(path)
-        trace = with_limits(adapter.run(local, workspace), adapter.limits)
-    notes = (*trace.notes, *hidden_from(trace, shown)) if confined else trace.notes
-    unused = _unused_calls(spec, trace)
-    return msgspec.structs.replace(trace, scripted=spec.live is None, unused_calls=unused, notes=notes)
+        trace = AgentSession(RunContext(profile=profile, spec=fetched, workspace=workspace, program=program)).run()
+    if not confined:
+        return trace
+    return msgspec.structs.replace(trace, notes=(*trace.notes, *hidden_file_notes(trace, host_files)))
 
 
-def _unused_calls(spec: AgentSpec, trace: Trace) -> int:
-    if spec.strict or "tools" not in trace.observed:
-        return 0
-    scripted = sum(len(step.calls) for step in spec.script if isinstance(step, Turn))
-    return max(scripted - sum(call.agent_id is None for call in trace.tool_calls), 0)
+def _reject_unusable_arguments(spec: AgentSpec, profile: Profile) -> None:
+    """Raise InvalidInput for an argument that the CLI cannot use, unless it has its default value."""
+    defaults = vars(agent_spec({"prompt": "any", "cli": spec.cli}))
+    for name, reason in profile.limits.arguments.items():
+        if vars(spec).get(name) != defaults.get(name):
+            raise InvalidInput(f"{name} cannot be used with {spec.cli}: {reason}", path=(name,))
 
 
-_T = TypeVar("_T", bound=Trace)
-_OF_AGENTS = ("hooks", "tools", "requests", "output", "session", "files", "egress")
-
-
-def refuse_arguments(spec: AgentSpec, limits: Mapping[str, str]) -> None:
-    """Raise InvalidInput for an argument that is not at its default, and that the CLI has no use for."""
-    names = [key.removeprefix("argument:") for key in limits if key.startswith("argument:")]
-    plain = agent_spec({"prompt": "any", "cli": spec.cli}) if names else spec
-    for name in names:
-        if getattr(spec, name, None) != getattr(plain, name, None):
-            raise InvalidInput(f"{name} cannot be used with {spec.cli}: {limits[f'argument:{name}']}", path=(name,))
-
-
-def with_limits(trace: _T, limits: Mapping[str, str]) -> _T:
-    """`trace` with the limits that checks consult. They are saved with it, so that it scores the same later."""
-    unreported = dict.fromkeys(_OF_AGENTS, f"the adapter of {trace.cli} does not report them")
-    unobserved = {name: why for name, why in (unreported | trace.unobserved).items() if name not in trace.observed}
-    return msgspec.structs.replace(trace, limits={**limits, **trace.limits}, unobserved=unobserved)
+def _needs_sandbox(spec: AgentSpec) -> bool:
+    folders = [source for source in spec.sources if isinstance(source, Path)]
+    # Nobody has read what a real model will run, so it may leave the sandbox only among trusted folders.
+    foreign = len(folders) < len(spec.sources) or (spec.live is not None and not folders)
+    # Inline hooks and a script's commands are code of the project that the test belongs to.
+    return is_confined(spec.sandbox, folders or [find_config().root], foreign=foreign, egress=spec.egress)

@@ -38,7 +38,7 @@ _JAVASCRIPT = (".js", ".mjs", ".cjs", ".ts", ".mts")
 _AGENT_FOLDERS = (".claude", ".codex", ".agents", ".claude-plugin")
 
 
-def files_to_show(spec: AgentSpec) -> list[Path]:
+def needed_host_files(spec: AgentSpec) -> list[Path]:
     """The scripts that the spec names by absolute paths, and what they name beside them."""
     scripts: list[Path] = []
     arguments: list[Path] = []
@@ -62,7 +62,7 @@ def files_to_show(spec: AgentSpec) -> list[Path]:
     return list(dict.fromkeys(needed))[:MAX_PATHS]
 
 
-def hidden_from(trace: Trace, shown: Iterable[Path]) -> Iterator[str]:
+def hidden_file_notes(trace: Trace, shown: Iterable[Path]) -> Iterator[str]:
     """A note for each file that a hook missed only because the sandbox does not show it."""
     complaints = (firing.stderr or "" for firing in trace.of_type(HookFiring) if firing.effect.crash)
     missed = {path for text in complaints for line in _MISSING.findall(text) for path in _PATH.findall(line)}

@@ -6,11 +6,15 @@ import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from dryrig.agents.limits import Limits
 from dryrig.agents.programs import find_program
 from dryrig.core.errors import SetupError
+
+if TYPE_CHECKING:
+    from dryrig.agents.hooks.dialect import HookDialect
+    from dryrig.llm.wires.base import Wire
 
 _T = TypeVar("_T")
 
@@ -60,10 +64,10 @@ class Profile:
     tested_version: str
     min_version: str = "0"
     bundled: tuple[str, str] | None = None
-    driver: Any
-    wire: Any
+    driver: type | str
+    wire: Wire | str
     limits: Limits = field(default_factory=Limits)
-    hooks: Any = None
+    hooks: HookDialect | str | None = None
     layout: Any = None
     components: Any = None
     skill_use: SkillUse | None = None
@@ -73,7 +77,15 @@ class Profile:
         """Return the CLI's executable. Raises SetupError, with the remedy, if there is none."""
         return find_program(self.name, self.title, bundled=self.bundled)
 
-    def load_hooks(self) -> Any:
+    def load_driver(self) -> type:
+        """Return the `Driver` subclass."""
+        return self._load(self.driver, "driver")
+
+    def load_wire(self) -> Wire:
+        """Return the model API."""
+        return self._load(self.wire, "model API")
+
+    def load_hooks(self) -> HookDialect:
         """Return the hook dialect. Raises SetupError if the CLI has none."""
         return self._load(self.hooks, "hooks")
 

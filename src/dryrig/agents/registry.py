@@ -1,120 +1,70 @@
-"""What dryrig needs from an agent CLI. Everything that is true of only one CLI stands behind this."""
+"""Finding a CLI's profile by name and version, among the built-in CLIs and those that other packages register."""
 
 from __future__ import annotations
 
 import functools
-import importlib
+import pkgutil
+import re
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, cast
+from typing import TYPE_CHECKING, Any, Protocol
 
+from dryrig.agents.plugin import Plugin
 from dryrig.agents.profile import Profile, SkillUse
 from dryrig.config import find_config
-from dryrig.core.errors import InvalidInput, SetupError, unknown
+from dryrig.core.errors import InvalidInput, SetupError
+from dryrig.core.typos import unknown
 from dryrig.sandbox.policy import must_confine
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
     from importlib.metadata import EntryPoint
-
-    from dryrig.agents.hooks.dialect import HookRules
-    from dryrig.agents.inspection import Inspector
-    from dryrig.agents.plugin import Plugin
-    from dryrig.agents.spec import AgentSpec
-    from dryrig.core.trace import Trace
-    from dryrig.sandbox.workspace import Workspace
 
 DEFAULT_CLI = "claude"
 ENTRY_POINT_GROUP = "dryrig.adapters"
 
-_MODULES = {"claude": "dryrig.agents.clis.claude.adapter", "codex": "dryrig.agents.clis.codex.adapter"}
-# The built-in ones. `known_clis` adds those that other packages register.
-CLIS = tuple(_MODULES)
-_MEMBERS = ("name", "title", "tested_version", "limits", "hooks", "inspector", "load", "find_program", "run")
-
-
-class Adapter(Protocol):
-    """`name` is what users pass as `cli`, and `title` is what messages call the program."""
-
-    name: str
-    title: str
-    tested_version: str
-
-    @property
-    def limits(self) -> Mapping[str, str]:
-        """What the CLI cannot do or show, each with the reason as a sentence.
-
-        A key is `event:NAME` (a hook event), `tool:NAME` (a tool, by its name in the trace), `argument:NAME` (an
-        argument of run_agent, which is then refused) or `feature:NAME`.
-        """
-
-    @property
-    def hooks(self) -> HookRules: ...
-
-    @property
-    def inspector(self) -> Inspector: ...
-
-    def load(self, root: Path) -> Plugin: ...
-
-    def find_program(self) -> Path:
-        """The CLI's executable. Raises SetupError, with the remedy, if there is none."""
-
-    def run(self, spec: AgentSpec, workspace: Workspace) -> Trace:
-        """Run the real CLI against the scripted model. Raises RunError if the run proves nothing."""
+_BUILT_IN = {
+    "claude": "dryrig.agents.clis.claude.profile:PROFILES",
+    "codex": "dryrig.agents.clis.codex.profile:PROFILES",
+}
+CLIS = tuple(_BUILT_IN)
 
 
 def known_clis() -> tuple[str, ...]:
-    return tuple(dict.fromkeys([*CLIS, *(point.name for point in _registered())]))
+    """Return the names of the built-in CLIs, and then of those that installed packages register."""
+    return tuple(dict.fromkeys([*CLIS, *(point.name for point in _entry_points())]))
 
 
-def profile_for(cli: str) -> Profile:
-    """Return the profile of the named CLI."""
-    if not isinstance(cli, str) or cli not in CLIS:
-        raise InvalidInput(unknown("cli", cli, known_clis()), path=("cli",))
-    return cast(Profile, importlib.import_module(f"dryrig.agents.clis.{cli}.profile").PROFILES[-1])
+def profile_for(cli: str, version: str | None = None) -> Profile:
+    """Return the profile of a CLI. This never starts the CLI.
 
+    Args:
+        cli: The CLI's name.
+        version: A version of it, such as "2.1.358". The default is the newest that has a profile.
 
-def adapter_for(cli: str) -> Adapter:
+    Returns:
+        The profile with the highest `min_version` that is not above `version`.
+
+    Raises:
+        InvalidInput: If the CLI is unknown, or the version is malformed or older than every profile.
+        SetupError: If another package's adapter is broken.
+    """
     if not isinstance(cli, str) or (cli not in CLIS and cli not in known_clis()):
         raise InvalidInput(unknown("cli", cli, known_clis()), path=("cli",))
-    return _adapter(cli)
+    profiles = profiles_of(cli)
+    if version is None:
+        return profiles[-1]
+    for profile in reversed(profiles):
+        if _version_key(profile.min_version) <= _version_key(version):
+            return profile
+    oldest = profiles[0]
+    raise InvalidInput(f"{oldest.title} {version} is not supported; use {oldest.min_version} or newer", path=("cli",))
 
 
 @functools.cache
-def _adapter(cli: str) -> Adapter:
-    if cli in _MODULES:
-        return cast(Adapter, importlib.import_module(_MODULES[cli]).ADAPTER)
-    point, *rivals = (point for point in _registered() if point.name == cli)
-    whose = f"the adapter {cli!r} ({point.value}, of the package {point.dist.name if point.dist else 'unknown'})"
-    if rivals:
-        raise SetupError(f"{whose} is also registered as {rivals[0].value}; uninstall one of the two")
-    try:
-        found = point.load()
-        adapter = found() if isinstance(found, type) else found
-    except Exception as error:
-        raise SetupError(f"{whose} could not be loaded: {type(error).__name__}: {error}") from error
-    # Looked up by name, since reading a member may import much or be refused.
-    if missing := [member for member in _MEMBERS if member not in dir(adapter)]:
-        raise SetupError(f"{whose} lacks {', '.join(missing)}; see dryrig.adapters.Adapter")
-    if adapter.name != cli:
-        raise SetupError(f"{whose} calls itself {adapter.name!r}; its name must be that of its entry point")
-    return cast(Adapter, adapter)
-
-
-def _registered() -> list[EntryPoint]:
-    """This reads the metadata of every installed package, so the built-in adapters never come here."""
-    from importlib.metadata import entry_points
-
-    return sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda point: (point.name, point.value))
-
-
-def is_confined(sandbox: object, folders: Iterable[Path] = (), *, foreign: bool = False, egress: object = None) -> bool:
-    """The policy, applied to the folders whose code will run and to what the project's configuration trusts."""
-    sources = [folder.resolve() for folder in folders]
-    trusted = []
-    if sources:
-        config = find_config()
-        trusted = [config.resolve(path) for path in config.settings.sandbox.trusted]
-    return must_confine(sandbox, sources=sources, trusted=trusted, foreign=foreign, egress=egress)
+def profiles_of(cli: str) -> tuple[Profile, ...]:
+    """Return every profile of a known CLI, oldest first."""
+    profiles = pkgutil.resolve_name(_BUILT_IN[cli]) if cli in _BUILT_IN else _load_adapter(cli)
+    return tuple(sorted(profiles, key=lambda profile: _version_key(profile.min_version)))
 
 
 def skill_use(cli: str) -> SkillUse:
@@ -123,3 +73,85 @@ def skill_use(cli: str) -> SkillUse:
     if found is None:
         raise InvalidInput(f"the adapter of {cli} does not say how skills are used", path=("cli",))
     return found
+
+
+def _version_key(version: str) -> tuple[int, ...]:
+    """Return the numbers of a version, for comparison. A suffix such as `-beta` is ignored, and 2.1 equals 2.1.0."""
+    numbers = re.match(r"\d+(?:\.\d+)*", version)
+    if numbers is None:
+        raise InvalidInput(f"{version!r} is not a version; write it as numbers, such as 2.1.0", path=("cli",))
+    return tuple(map(int, re.sub(r"(?:\.0+)+$", "", numbers[0]).split(".")))
+
+
+def _load_adapter(cli: str) -> list[Profile]:
+    """Return the profiles behind another package's entry point, which names one profile or a sequence of them."""
+    point, *others = (point for point in _entry_points() if point.name == cli)
+    adapter = f"the adapter {cli!r} ({point.value}, of the package {point.dist.name if point.dist else 'unknown'})"
+    if others:
+        raise SetupError(f"{adapter} is also registered as {others[0].value}; uninstall one of the two")
+    upgrade = 'an adapter written for dryrig 0.1 must be upgraded: see "Adding a CLI" in the docs'
+    try:
+        loaded = point.load()
+    except Exception as error:
+        problem = f"{adapter} could not be loaded: {type(error).__name__}: {error}"
+        imports_removed_name = isinstance(error, ImportError) and error.name == "dryrig.adapters"
+        raise SetupError(f"{problem}; {upgrade}" if imports_removed_name else problem) from error
+    profiles = list(loaded) if isinstance(loaded, list | tuple) else [loaded]
+    if not profiles or not all(isinstance(profile, Profile) for profile in profiles):
+        raise SetupError(f"{adapter} is not a dryrig.adapters.Profile or a sequence of them; {upgrade}")
+    for profile in profiles:
+        if profile.name != cli:
+            raise SetupError(f"{adapter} calls itself {profile.name!r}; its name must be that of its entry point")
+    return profiles
+
+
+def _entry_points() -> list[EntryPoint]:
+    # This is slow, since it reads the metadata of every installed package. The built-in CLIs never need it.
+    from importlib.metadata import entry_points
+
+    return sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda point: (point.name, point.value))
+
+
+def is_confined(sandbox: object, folders: Iterable[Path] = (), *, foreign: bool = False, egress: object = None) -> bool:
+    """Return whether a run of the code in `folders` must be sandboxed, given what dryrig.toml trusts."""
+    sources = [folder.resolve() for folder in folders]
+    trusted = []
+    if sources:
+        config = find_config()
+        trusted = [config.resolve(path) for path in config.settings.sandbox.trusted]
+    return must_confine(sandbox, sources=sources, trusted=trusted, foreign=foreign, egress=egress)
+
+
+class _Inspector(Protocol):
+    def __getattr__(self, name: str) -> Any: ...
+
+    def refusal(self, root: Path, run: Any) -> str | None: ...
+
+    def stage(self, listing: Any, root: Path, copy: Path) -> Path: ...
+
+
+class Adapter:
+    """A profile under the names that some callers still use."""
+
+    def __init__(self, cli: str) -> None:
+        profile = profile_for(cli)
+        self.name, self.title, self.limits = profile.name, profile.title, profile.limits.for_trace()
+        self.find_program, self.endpoint_variable = profile.find_program, profile.endpoint_variable
+        self.tested_version = profile.tested_version
+
+    @property
+    def hooks(self) -> Any:
+        return pkgutil.resolve_name(f"dryrig.agents.clis.{self.name}.hooks.rules:{self.name.title()}Hooks")()
+
+    @property
+    def inspector(self) -> _Inspector:
+        path = f"dryrig.agents.clis.{self.name}.inspection:{self.name.title()}Inspector"
+        inspector: _Inspector = pkgutil.resolve_name(path)()
+        return inspector
+
+    def load(self, root: Path) -> Plugin:
+        plugin: Plugin = pkgutil.resolve_name(f"dryrig.agents.clis.{self.name}.loader:load")(root)
+        return plugin
+
+
+adapter_for = Adapter

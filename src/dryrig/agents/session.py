@@ -1,74 +1,212 @@
-"""What is the same in an agent run of any CLI: its process, and how a run that proves nothing is reported."""
+"""`AgentSession`: one run of any agent CLI, from an empty workspace to a trace."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import contextlib
+import time
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from dryrig.agents.driver import Driver, Observations, RunContext
 from dryrig.agents.errors import AgentRunError
+from dryrig.agents.hooks.events import EventKind, EventSpec
 from dryrig.agents.personal_settings import copy_project
-from dryrig.agents.spec import AgentSpec
-from dryrig.core.errors import RunError
-from dryrig.core.events import HookFiring
-from dryrig.core.text import count
-from dryrig.core.trace import Trace
-from dryrig.llm.live import ModelRefused
-from dryrig.llm.port import ModelPort
+from dryrig.core.errors import DryrigError, MissingEvidence, RunError, SetupError
+from dryrig.core.events import AnyEvent, HookFiring, Session, ToolCall
+from dryrig.core.text import count, shorten
+from dryrig.core.trace import Evidence, Trace
+from dryrig.llm.backend import ModelBackend
 from dryrig.llm.relay import Relay
-from dryrig.llm.scripted import Stage
-from dryrig.sandbox.process import Child
-from dryrig.sandbox.workspace import Workspace
+from dryrig.llm.remote import ModelRefused
+from dryrig.llm.script import ScriptFault, Turn
+from dryrig.llm.script_backend import ScriptBackend
+from dryrig.llm.server import ModelServer
+from dryrig.llm.wires.base import SHAPE_ERRORS
+from dryrig.sandbox.process import Child, Finished
 
-MAX_STREAM_BYTES = 64 * 2**20
+MAX_OUTPUT_BYTES = 64 * 2**20
 
-
-def lay_out_files(spec: AgentSpec, workspace: Workspace) -> None:
-    """Fill the workspace with the project, less its personal settings, and with `files`."""
-    if spec.plugin:
-        copy_project(Path(spec.plugin), workspace, in_subfolders=True)
-    workspace.write_files(spec.files)
-
-
-def cli_process(
-    workspace: Workspace, argv: Sequence[str], env: Mapping[str, str], port: ModelPort, timeout: float
-) -> Child:
-    return Child(
-        workspace, argv, env=env, timeout=timeout, max_output=MAX_STREAM_BYTES, listeners=port.listeners, sockets=True
-    )
+_EVIDENCE: tuple[Evidence, ...] = ("requests", "output", "tools", "hooks", "egress", "session", "files")
+_MAX_NOTES_IN_ERROR = 10
 
 
-def raise_if_any(
-    problems: Sequence[str | AgentRunError], notes: Sequence[str], stage: Stage | Relay, trace: Trace
-) -> None:
-    if problems:
-        cause = stage.failure[1] if stage.failure else None
-        summary = "\n".join(map(str, problems))
-        error: RunError = problems[0] if isinstance(problems[0], AgentRunError) else AgentRunError(summary)
-        vars(error)["summary"] = summary
+class AgentSession:
+    """Does what is the same for every CLI, and leaves the rest to the driver in the run's profile."""
+
+    def __init__(self, context: RunContext) -> None:
+        self._context = context
+        self._profile, self._spec, self._workspace = context.profile, context.spec, context.workspace
+        driver_class = self._profile.load_driver()
+        if not isinstance(driver_class, type) or not issubclass(driver_class, Driver):
+            raise SetupError(f"the driver of {self._profile.name} must be a subclass of dryrig.adapters.Driver")
+        self._driver = driver_class(context)
+        self._model = self._create_model()
+        self._hook_events: dict[str, EventSpec] = dict(self._profile.load_hooks().events) if self._profile.hooks else {}
+
+    def run(self) -> Trace:
+        """Run the CLI, and return the trace. Raises RunError, with the trace, if the run cannot be scored."""
+        with self._reporting_unknown_output():
+            finished, duration_ms = self._run_process()
+            seen = self._driver.observe(self._model, finished)
+        trace = self._model.complete(self._build_trace(seen, duration_ms), seen.estimated_cost)
+        if errors := self._find_errors(seen, finished):
+            raise self._combine(errors, trace) from (self._model.failure and self._model.failure.cause)
+        return trace
+
+    def _create_model(self) -> ModelBackend:
+        spec, wire, client = self._spec, self._profile.load_wire(), self._driver.client
+        if spec.live:
+            return Relay(spec.live, wire, timeout=spec.timeout, stop_at=spec.stop_at, client=client)
+        fill = self._workspace.fill
+        return ScriptBackend([wire], spec.script, spec.subagents, spec.verdict, fill=fill, client=client)
+
+    def _run_process(self) -> tuple[Finished, float]:
+        """Lay out the workspace and run the CLI. Returns its result and the milliseconds that it took."""
+        spec, workspace, model = self._spec, self._workspace, self._model
+        with contextlib.closing(model), ModelServer(model.respond, confined=workspace.confined) as server:
+            if spec.plugin:
+                copy_project(Path(spec.plugin), workspace, in_subfolders=True)
+            workspace.write_files(spec.files)
+            launch = self._driver.prepare(server.url)
+            workspace.watch()
+            self._context.started_at = time.time()
+            model.started_at = workspace.egress.started_at = time.monotonic()
+            with Child(
+                workspace,
+                launch.argv,
+                env={**workspace.environment(), **launch.env},
+                timeout=spec.timeout,
+                max_output=MAX_OUTPUT_BYTES,
+                listeners=server.listeners,
+                sockets=True,
+            ) as child:
+                self._driver.converse(child, lambda: model.failure is not None)
+            return child.finished(), (time.monotonic() - model.started_at) * 1000
+
+    @contextlib.contextmanager
+    def _reporting_unknown_output(self) -> Iterator[None]:
+        """Turn a driver's failure to parse into a RunError. Its usual cause is an untested version of the CLI."""
+        try:
+            yield
+        except DryrigError:
+            raise
+        except (ValueError, *SHAPE_ERRORS) as error:
+            problem = f"the output of {self._context.program} is not in the form that dryrig knows ({error!r})"
+            raise AgentRunError(f"{problem}; run `dryrig doctor`") from error
+
+    def _build_trace(self, seen: Observations, duration_ms: float) -> Trace:
+        spec, workspace = self._spec, self._workspace
+        requests = self._model.requests if seen.requests is None else seen.requests
+        events: list[AnyEvent] = [*requests, *seen.events, *workspace.egress.events()]
+        events.sort(key=lambda event: event.at_ms)
+        unobserved = self._find_unobserved(seen)
+        try:
+            events += workspace.file_states()
+        except MissingEvidence as reason:
+            unobserved["files"] = str(reason)
+        left_out = [str(fault) for plugin in self._context.plugins for fault in plugin.hooks_left_out]
+        return Trace(
+            target="agent",
+            cli=spec.cli,
+            observed=tuple(name for name in _EVIDENCE if name not in unobserved),
+            unobserved=unobserved,
+            events=tuple(events),
+            final_text=seen.output,
+            duration_ms=duration_ms,
+            confined=workspace.confined,
+            scripted=spec.live is None,
+            cwd=workspace.inner_project,
+            hook_events=tuple(self._hook_events),
+            declared_hooks=None if seen.declared_hooks is None else _unique(seen.declared_hooks),
+            workspace=str(workspace.project) if spec.keep else None,
+            home_written=workspace.home_written(),
+            script_faults=self._describe_script_faults(seen) if spec.strict and not seen.unplayed else (),
+            unused_calls=0 if spec.strict or "tools" in unobserved else self._count_unused_calls(seen),
+            not_loaded=_unique([*seen.not_loaded, *left_out]),
+            notes=_unique([*seen.notes, *self._context.notes, *workspace.notes]),
+            limits=self._profile.limits.for_trace() | seen.limits.for_trace(),
+            unplayed=_unique(seen.unplayed),
+            truncated=tuple(sorted({*seen.truncated, *workspace.truncated})),
+        )
+
+    def _find_unobserved(self, seen: Observations) -> dict[str, str]:
+        """Return the reason for each kind of evidence that is missing, other than files."""
+        observed = {"requests", "egress", "files", *seen.observed}
+        if any(isinstance(event, Session) for event in seen.events):
+            observed.add("session")
+        unreported = f"the adapter of {self._spec.cli} does not report them"
+        unobserved: dict[str, str] = {name: unreported for name in _EVIDENCE if name not in observed}
+        reported_ids = [call.id for call in _tool_calls(seen)] if seen.call_ids is None else seen.call_ids
+        if "tools" in observed and not self._model.call_ids.issubset(reported_ids):
+            unobserved["tools"] = "the CLI's output leaves out some of the calls that the model asked for"
+        if gap := self._workspace.egress.gap:
+            unobserved["egress"] = gap
+        return unobserved | dict(seen.unobserved)
+
+    def _count_unused_calls(self, seen: Observations) -> int:
+        scripted = sum(len(step.calls) for step in self._spec.script if isinstance(step, Turn))
+        return max(scripted - sum(call.agent_id is None for call in _tool_calls(seen)), 0)
+
+    def _describe_script_faults(self, seen: Observations) -> tuple[str, ...]:
+        firings = (event for event in seen.events if isinstance(event, HookFiring) and event.blocked)
+        blocks = [(firing.event, self._hook_events.get(firing.event, EventSpec()).kind) for firing in firings]
+        return tuple(fault.message + _likely_cause(fault, blocks) for fault in self._model.script_faults())
+
+    def _find_errors(self, seen: Observations, finished: Finished) -> Sequence[AgentRunError]:
+        """Return why the run cannot be scored. Only the earliest cause is given, since the rest follow from it."""
+        title = self._profile.title
+        if self._model.failure:
+            message = self._model.failure.message
+        elif seen.setup_errors:
+            return seen.setup_errors
+        elif finished.stopped == "timeout":
+            message = f"{title} was stopped at the limit of {self._spec.timeout:g} s{_waiting_for(seen)}"
+        elif finished.stopped:
+            message = f"{title}, or a hook of it, printed more than {MAX_OUTPUT_BYTES // 2**20} MiB and was stopped"
+        elif not seen.answered:
+            output = finished.stderr if seen.error_output is None else seen.error_output
+            quoted = shorten(output, 600) or "it printed nothing"
+            message = f"{title} ended with status {finished.exit_code} before it had answered every prompt: {quoted}"
+        else:
+            return seen.run_errors
+        return [AgentRunError(message)]
+
+    def _combine(self, errors: Sequence[AgentRunError], trace: Trace) -> RunError:
+        """Return one error that lists them all. It has the type and the data of the first."""
+        first = errors[0]
+        first.summary = "\n".join(error.summary for error in errors)
+        notes = (f"note: {note}" for note in self._context.notes[:_MAX_NOTES_IN_ERROR])
+        message = "\n".join([first.summary, *notes])
+        cause = self._model.failure and self._model.failure.cause
         if isinstance(cause, ModelRefused):
-            error = type(cause)(summary)
-        error.args, error.trace = ("\n".join([summary, *(f"note: {note}" for note in notes[:10])]),), trace
-        raise error from cause
+            return type(cause)(message, trace)
+        first.args, first.trace = (message,), trace
+        return first
 
 
-def unreadable(program: Path, error: Exception) -> RunError:
-    return AgentRunError(
-        f"the output of {program} is not in the form that dryrig knows ({error!r}); run `dryrig doctor`"
-    )
+def _likely_cause(fault: ScriptFault, blocks: list[tuple[str, EventKind]]) -> str:
+    """Return the end of a fault's message: the blocking hook that most likely caused it, if any."""
+    stop_kind = EventKind.STOP if fault.agent is None else EventKind.SUBAGENT_STOP
+    stops = [event for event, kind in blocks if kind is stop_kind]
+    if fault.kind == "overrun" and stops:
+        advice = "it should let the agent stop once stop_hook_active is true" if len(stops) > 2 else "add a turn"
+        return f": a {stops[0]} hook refused the stop {count(len(stops), 'time')}; {advice}"
+    prompts = [event for event, kind in blocks if kind.is_prompt]
+    if fault.kind == "unused-turns" and prompts:
+        return f"; a {prompts[0]} hook blocked the prompt"
+    return ""
 
 
-def script_faults(stage: Stage | Relay, hooks: Sequence[HookFiring]) -> tuple[str, ...]:
-    """Each with the hook that most likely brought it about."""
-    blocked = [firing.event for firing in hooks if firing.blocked]
-    return tuple(_explained(fault, blocked) for fault in stage.faults())
+def _waiting_for(seen: Observations) -> str:
+    if seen.pending_hook:
+        return f"; it was waiting for a {seen.pending_hook} hook"
+    unfinished = [call.name for call in _tool_calls(seen) if call.status == "unfinished"]
+    return f"; it was waiting for the tool {unfinished[-1]}" if unfinished else ""
 
 
-def _explained(fault: str, blocked: list[str]) -> str:
-    stop = "Stop" if fault.startswith("the agent") else "SubagentStop"
-    if "after its script" in fault and (times := blocked.count(stop)):
-        advice = "it should let the agent stop once stop_hook_active is true" if times > 2 else "add a turn"
-        return f"{fault}: a {stop} hook refused the stop {count(times, 'time')}; {advice}"
-    on_prompt = [event for event in blocked if event in ("UserPromptSubmit", "UserPromptExpansion")]
-    if "unused" in fault and on_prompt:
-        return f"{fault}; a {on_prompt[0]} hook blocked the prompt"
-    return fault
+def _tool_calls(seen: Observations) -> list[ToolCall]:
+    return [event for event in seen.events if isinstance(event, ToolCall)]
+
+
+def _unique(texts: Sequence[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(texts))

@@ -93,14 +93,14 @@ def _clis() -> Iterator[Row]:
 
 def _why_absent(name: str) -> str:
     from dryrig.agents.programs import WrongProgram
-    from dryrig.agents.registry import adapter_for
+    from dryrig.agents.registry import profile_for
 
     try:
-        adapter = adapter_for(name)
+        profile = profile_for(name)
     except DryrigError:
         return ""
     try:
-        adapter.find_program()
+        profile.find_program()
     except DryrigError as error:
         return "" if isinstance(error, WrongProgram | InvalidInput) else str(error)
     return ""
@@ -108,19 +108,19 @@ def _why_absent(name: str) -> str:
 
 def _cli(name: str) -> Iterator[Row]:
     from dryrig.agents.api import run_agent
-    from dryrig.agents.registry import adapter_for
+    from dryrig.agents.registry import profile_for
 
-    adapter = adapter_for(name)
-    program = adapter.find_program()
+    profile = profile_for(name)
+    program = profile.find_program()
     # The run has no hook and no call, and the sandbox has a row of its own.
     trace = run_agent("hello", cli=name, script=["ready"], timeout=60, sandbox=False)
     version = trace.session.version
     if trace.output != "ready":
         yield Row(name, "missing", f"{program} did not pass on the scripted answer; it said: {shorten(trace.output)}")
-    elif re.match(rf"{re.escape(adapter.tested_version)}\b", version):
+    elif re.match(rf"{re.escape(profile.tested_version)}\b", version):
         yield Row(name, "ok", f"{version} completed a scripted turn ({program})")
     else:
-        tested = f"the hook rules are tested against {adapter.tested_version}, which the `{name}` extra installs"
+        tested = f"the hook rules are tested against {profile.tested_version}, which the `{name}` extra installs"
         yield Row(name, "note", f"{version} completed a scripted turn ({program}), but {tested}")
 
 

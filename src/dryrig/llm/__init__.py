@@ -1,1 +1,1 @@
-"""The scripted model and the wire formats that it speaks."""
+"""The models that a run talks to: the scripted model, the relay to a real model, and the judge."""

@@ -1,4 +1,4 @@
-"""Adding grades to a trace before it is scored, so that a saved run or a lock can be scored again for nothing."""
+"""`Grader`: adds grades to a trace before it is scored, so that a saved run or lock can be rescored at no cost."""
 
 from __future__ import annotations
 
@@ -16,18 +16,21 @@ from dryrig.core.events import Grade
 from dryrig.core.redaction import Redactor
 from dryrig.core.trace import Trace, Usage
 from dryrig.files.documents import display_path
-from dryrig.llm.live import LiveModel, checked_url
+from dryrig.http.urls import check_url
+from dryrig.llm.judge import ask, chat_url, destination
+from dryrig.llm.live import LiveModel
+from dryrig.llm.wires.responses import OPENAI_URL
 
 
 def needs_judge(checks: Iterable[Check]) -> bool:
-    """Whether scoring by these checks would spend."""
+    """Return whether scoring by these checks costs money."""
     return any(isinstance(check, Rubric) for check in graded_among(checks))
 
 
 def configured_judge(
     config: Config, under_test: LiveModel | None = None, *, model: str | None = None, base_url: str | None = None
 ) -> LiveModel | None:
-    """The judge of `[judge]`, with `model` and `base_url` over it. The model under test fills the gaps."""
+    """Return the judge in `[judge]`, overridden by `model` and `base_url`. The model under test fills any gaps."""
     settings = config.settings.judge
     if not model and not base_url and settings == type(settings)():
         return under_test
@@ -41,54 +44,50 @@ def configured_judge(
         base_url = under_test.base_url
         if key is None:
             key, key_for = under_test.key, under_test.key_for
-    same = under_test and (name, base_url) == (under_test.name, under_test.base_url)
+    is_same_model = under_test and (name, base_url) == (under_test.name, under_test.base_url)
     try:
         return LiveModel(
             name,
-            _url(settings, base_url),
+            _judge_url(settings, base_url),
             key=key,
             key_for=key_for or "",
-            price=settings.price or msgspec.to_builtins(under_test.price if under_test and same else None),
+            price=settings.price or msgspec.to_builtins(under_test.price if under_test and is_same_model else None),
             retries=settings.retries,
             max_retry_wait=settings.max_retry_wait,
         )
     except InvalidInput as error:
-        raise InvalidInput(
-            f"[judge] {error.cause}", Place(display_path(config.file)) if config.file else None
-        ) from None
+        place = Place(display_path(config.file)) if config.file else None
+        raise InvalidInput(f"[judge] {error.cause}", place) from None
 
 
-def configured_base_url(config: Config, written: str | None, *, is_replaced: bool) -> str | None:
-    """The endpoint that a table pairs its key with. Where an option replaces it, its variables need not be set."""
+def configured_base_url(config: Config, url: str | None, *, is_replaced: bool) -> str | None:
+    """Return the endpoint that a table pairs its key with. If an option replaces it, its variables may be unset."""
     try:
-        return written and config.expand(written)
+        return url and config.expand(url)
     except InvalidInput:
         if is_replaced:
             return None
         raise
 
 
-def _url(settings: JudgeConfig, base_url: str | None) -> str | None:
-    from dryrig.llm.judge import OPENAI_URL, chat_url
-
+def _judge_url(settings: JudgeConfig, base_url: str | None) -> str | None:
     if settings.api == "anthropic":
         return base_url or None
-    return chat_url(checked_url(base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL))
+    return chat_url(check_url(base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL, "the model's base URL"))
 
 
 class Grader:
-    """Without a judge it spends nothing, and leaves rubrics ungraded. It may be shared between threads."""
+    """Grades `similar` and `rubric` checks. Without a judge it leaves rubrics ungraded. Threads may share first."""
 
     def __init__(self, config: Config, judge: LiveModel | None = None) -> None:
         self.config, self.judge = config, judge
 
     def needed(self, checks: Iterable[Check]) -> bool:
+        """Return whether any of these checks needs a grade."""
         return next(graded_among(checks), None) is not None
 
     def prepare(self, checks: Iterable[Check]) -> None:
-        """Raise SetupError for what would leave these checks without grades, before any trial is paid for."""
-        from dryrig.llm.judge import destination
-
+        """Raise SetupError if these checks could not be graded. Call it before any trial is paid for."""
         for check in graded_among(checks):
             if isinstance(check, Similar):
                 load_embedder(self.config)
@@ -98,7 +97,7 @@ class Grader:
                 raise SetupError("a rubric needs a model to grade it: give --model, or set model under [judge]")
 
     def models(self, checks: Iterable[Check]) -> dict[str, str]:
-        """The models that would grade these checks, by the name of their setting."""
+        """Return the models that would grade these checks, by the name of their setting."""
         found = {}
         for check in graded_among(checks):
             if name := self._model_of(check):
@@ -106,7 +105,7 @@ class Grader:
         return found
 
     def graded(self, trace: Trace, checks: Sequence[Check], redactor: Redactor | None = None) -> Trace:
-        """`trace` with the grades that it lacks, and with their cost. It blocks, and raises for nothing a model does.
+        """Return `trace` with its missing grades and their cost. It blocks, and a model's failure does not raise.
 
         A grade that is an error, or another model's, is asked for again. `redactor` is the one that the trace will be
         saved with: a grade is then also filed under the masked text.
@@ -121,7 +120,7 @@ class Grader:
                 continue
             if key not in asked:
                 asked[key], used = self._ask(check, text)
-                usage = _added(usage, used)
+                usage = _add_usage(usage, used)
             grade = msgspec.structs.replace(asked[key], key=key, agent_id=agent_id, at_ms=trace.duration_ms)
             grades[key, agent_id] = grade
             if redactor and (masked := check.grade_key(redactor.text(text))) != key:
@@ -143,17 +142,15 @@ class Grader:
     def _ask(self, check: Graded, text: str) -> tuple[Grade, Usage]:
         if isinstance(check, Similar):
             return check.grade_now(text, self.config), Usage(cost_usd=0.0)
-        from dryrig.llm.judge import ask
-
         judge = self._judge_of(check)
         assert judge
         return ask(judge, check.question[0], text)
 
 
-def _added(one: Usage, other: Usage) -> Usage:
-    """A sum with an unknown part is unknown, and a known one is as sure as its least sure part."""
-    tokens = one.input_tokens + other.input_tokens, one.output_tokens + other.output_tokens
-    if one.cost_usd is None or other.cost_usd is None:
+def _add_usage(first: Usage, second: Usage) -> Usage:
+    """Return the sum. Its cost is unknown if either cost is, and its source is the less reliable of the two."""
+    tokens = first.input_tokens + second.input_tokens, first.output_tokens + second.output_tokens
+    if first.cost_usd is None or second.cost_usd is None:
         return Usage(*tokens)
-    source = max(one.cost_source, other.cost_source, key=("", "reported", "priced", "estimated").index)
-    return Usage(*tokens, round(one.cost_usd + other.cost_usd, 12), source)
+    source = max(first.cost_source, second.cost_source, key=("", "reported", "priced", "estimated").index)
+    return Usage(*tokens, round(first.cost_usd + second.cost_usd, 12), source)

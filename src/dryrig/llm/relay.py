@@ -1,332 +1,239 @@
-"""The recording relay. It stands where the scripted model would, outside the sandbox, and alone holds the key."""
+"""`Relay`: the model backend that forwards requests to a real model. It runs outside the sandbox and holds the key."""
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import heapq
 import json
 import threading
-import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
 from dryrig.core.errors import RunError
-from dryrig.core.events import AnyEvent, ModelReply, ModelRequest
+from dryrig.core.events import ModelReply, ModelRequest
 from dryrig.core.redaction import MIN_SECRET_LENGTH, secrets_in
-from dryrig.core.trace import Trace, Usage
-from dryrig.llm.costs import assumed_price, assumed_tokens, is_claude
-from dryrig.llm.live import LiveModel, ModelRefused, OverBudget, Price, Tokens
+from dryrig.core.trace import Trace
+from dryrig.http.client import Response
+from dryrig.llm.backend import ModelBackend, ModelClient
+from dryrig.llm.cost_meter import CostMeter
+from dryrig.llm.costs import Price
+from dryrig.llm.remote import ModelRefused, OverBudget, RemoteModel
 from dryrig.llm.script import ApiError, Turn, Verdict
-from dryrig.llm.server import Request, Response
-from dryrig.llm.upstream import Destination, Received, complaint, post, redactor_for
+from dryrig.llm.upstream import describe_error, post
+from dryrig.llm.wires.base import SHAPE_ERRORS, HttpRequest, HttpResponse, ModelAnswer, TurnRequest, Wire
 
-CLOSING_TEXT = "(dryrig ended the run here)"
-CUT_SHORT = "stop_at ended the run early, so what the model would have done next is not seen"
 MAX_RECORDED_BYTES = 256 * 2**20
 
 StopAt = Callable[[str, dict[str, Any]], object]
-# A CLI may mend these by sending the request again in another form, as it does for a user.
-_MENDABLE = (400, 404, 413, 422)
-# Requests that get the closing text, beyond those that the model may be sent.
-_CLOSING_REQUESTS = 50
-_NOTABLE_WAIT = 0.05
+
+_CLOSING_TEXT = "(dryrig ended the run here)"
+_STOPPED_EARLY = "stop_at ended the run early, so what the model would have done next is not seen"
+# A CLI may recover from these by sending the request again in another form, as it does for a user.
+_RECOVERABLE_STATUSES = (400, 404, 413, 422)
+# How many requests may get the closing text, beyond `max_requests`.
+_MAX_CLOSING_REQUESTS = 50
+_MIN_NOTED_WAIT = 0.05
 
 
-@dataclass(frozen=True)
-class Served:
-    """One whole answer of the model. `tokens` and `cost_usd` are None if the endpoint did not report them."""
+class Relay(ModelBackend):
+    """Forwards one run's requests to a real model, and records the replies and their cost.
 
-    turn: Turn
-    call_ids: tuple[str, ...] = ()
-    tokens: Tokens | None = None
-    cost_usd: float | None = None
-    # For an answer that came in one piece: the same as a stream.
-    streamed: Callable[[], bytes] | None = None
+    Once a call satisfies `stop_at`, later requests get a closing text and are not forwarded.
 
-
-class RelayWire(Protocol):
-    """What the relay needs to know of one wire format."""
-
-    def destination(self, model: LiveModel) -> Destination:
-        """Raises SetupError if there is no key for an endpoint that needs one."""
-
-    def answer_locally(self, incoming: Request) -> Response | None:
-        """The answer to anything that is not a request for a model's turn. Nothing else is relayed."""
-
-    def read_request(self, headers: Mapping[str, str], body: dict[str, Any]) -> ModelRequest: ...
-
-    def passed_on(self, headers: Mapping[str, str]) -> dict[str, str]:
-        """Those of the CLI's headers that the endpoint gets."""
-
-    def read_answer(self, received: Received) -> Served:
-        """Raises ValueError, with the cause, for an answer that is cut, unreadable or an error."""
-
-    def closing(self, body: dict[str, Any], text: str) -> Response:
-        """A turn of plain text that costs nothing."""
-
-    def refusal(self, error: ApiError) -> Response: ...
-
-
-class Relay:
-    """One run's requests to a real model. It offers a launcher the same record as a Stage does."""
+    Attributes:
+        waited: The seconds spent waiting out rate limits.
+    """
 
     def __init__(
         self,
-        model: LiveModel,
-        wire: RelayWire,
+        model: RemoteModel,
+        wire: Wire,
         *,
         timeout: float,
         stop_at: StopAt | None = None,
-        identify: Callable[[str | None, ModelRequest], tuple[str, str] | None] = lambda *_: None,
+        client: ModelClient | None = None,
     ) -> None:
-        self._model, self._wire, self._timeout = model, wire, timeout
-        self._stop_at, self._identify = stop_at, identify
-        self._to = wire.destination(model)
-        self._redactor = redactor_for(model, self._to)
-        self.requests: list[ModelRequest] = []
-        self.replies: list[ModelReply] = []
-        self.verdicts: list[tuple[ModelRequest, Verdict]] = []
-        self.call_ids: set[str] = set()
-        self.errors_sent = 0
-        self.failure: tuple[str, BaseException | None] | None = None
-        self.started_at = time.monotonic()
-        # The seconds that went on rate limits, and whether `stop_at` took a turn from the model.
-        self.waited, self.cut_short = 0.0, False
-        # Each answer, and what it cost.
-        self._served: list[tuple[Served, float | None]] = []
-        # Requests that may have been served, but whose answer we do not have.
-        self._unanswered = 0
-        # What the model was charged for this run, and whether some of that is no more than a guess.
-        self._charged, self._is_guessed = 0.0, False
-        self._bytes, self._closing = 0, False
-        self._unmended: dict[tuple[str, str | None], str] = {}
-        self._agents: dict[str, str] = {}
-        self._ended = threading.Event()
-        self._lock = threading.Lock()
-
-    def faults(self) -> list[str]:
-        """There is no script to stray from."""
-        return []
+        super().__init__([wire], client)
+        self.waited = 0.0
+        self._model = model
+        self._timeout = timeout
+        self._stop_at = stop_at
+        self._destination = wire.destination(model)
+        self._redactor = self._destination.redactor(model)
+        self._meter = CostMeter(model)
+        self._replies: list[ModelReply] = []
+        self._recorded_bytes = 0
+        self._is_closing = False
+        self._stopped_early = False
+        # By request kind and agent: the last error, until a later request of that conversation succeeds.
+        self._open_errors: dict[tuple[str, str | None], str] = {}
+        self._agent_names: dict[str, str] = {}
+        self._closed = threading.Event()
 
     def close(self) -> None:
-        """Give up what is in flight, and fail a run in which the model's last word was an error, or it said nothing."""
-        self._ended.set()
-        for said in list(self._unmended.values()):
-            self.failure = self.failure or (said, None)
-        answers = [reply for reply in self.replies if reply.kind == "main"]
-        if answers and not any(reply.text.strip() or reply.calls for reply in answers):
-            self.failure = self.failure or (f"the model at {self._to.host} answered with no text and no call", None)
+        """Abandon requests in flight. The run fails if a conversation ended on an error, or the model said nothing."""
+        self._closed.set()
+        for message in list(self._open_errors.values()):
+            self._fail(message)
+        replies = [reply for reply in self._replies if reply.kind == "main"]
+        if replies and not any(reply.text.strip() or reply.calls for reply in replies):
+            self._fail(f"the model at {self._destination.host} answered with no text and no call")
 
-    def completed(self, trace: Trace, estimate: float | None = None) -> Trace:
-        """`trace` with the model's replies, tokens and cost. `estimate` is the CLI's own figure for the whole run."""
-        notes = [*trace.notes, *([CUT_SHORT] if self.cut_short else [])]
-        if self.waited >= _NOTABLE_WAIT:
+    def complete(self, trace: Trace, estimated_cost: float | None = None) -> Trace:
+        unobserved = {"output": _STOPPED_EARLY} if self._stopped_early else {}
+        notes = [*trace.notes, *unobserved.values()]
+        if self.waited >= _MIN_NOTED_WAIT:
             notes.append("the run waited out a 429 or an overload; the wait is not in the latency")
-        if self._to.withheld:
-            notes.append(self._to.withheld)
-        if others := sorted({request.model for request in self.requests if self._is_another(request)}):
+        if self._destination.withheld:
+            notes.append(self._destination.withheld)
+        if others := sorted({request.model for request in self.requests if self._is_for_other_model(request)}):
             notes.append(f"the CLI also asked for {', '.join(others)}, as a subagent, skill or hook may")
-        # What the limit was kept by must be saved with the trial, or a resumed run would spend it again.
-        was_stopped = self.failure is not None and isinstance(self.failure[1], OverBudget)
-        usage = self._usage(estimate or (self._charged if was_stopped else None))
-        if estimate and usage.cost_source == "estimated":
-            self._charge((usage.cost_usd or estimate) - self._charged)
-        elif self._is_guessed:
-            self._model.is_cost_unknown = True
-        unseen = {"output": CUT_SHORT} if self.cut_short else {}
-        return msgspec.structs.replace(
+        over_budget = self.failure is not None and isinstance(self.failure.cause, OverBudget)
+        return replace(
             trace,
-            events=tuple(heapq.merge(trace.events, self.replies, key=_moment)),
-            observed=tuple(name for name in trace.observed if name not in unseen),
-            unobserved=trace.unobserved | unseen,
-            usage=usage,
+            events=tuple(heapq.merge(trace.events, self._replies, key=attrgetter("at_ms"))),
+            observed=tuple(name for name in trace.observed if name not in unobserved),
+            unobserved=trace.unobserved | unobserved,
+            usage=self._meter.finish(estimated_cost, over_budget=over_budget),
             duration_ms=max(trace.duration_ms - self.waited * 1000, 0.0),
             notes=tuple(notes),
         )
 
-    def _usage(self, estimate: float | None) -> Usage:
-        with self._lock:
-            served = [one for one, _ in self._served]
-            costs = [cost for _, cost in self._served if cost is not None]
-        counted = [one.tokens for one in served if one.tokens]
-        tokens = (
-            sum(one.input + one.cache_read + one.cache_write for one in counted),
-            sum(one.output for one in counted),
-        )
-        if self._unanswered:
-            return Usage(*tokens)
-        if len(costs) < len(served):
-            if not estimate or len(counted) < len(served):
-                return Usage(*tokens)
-            # The CLI knows nothing of a cost that was reported or priced.
-            return Usage(*tokens, max(estimate, self._charged) if costs else estimate, "estimated")
-        source: Literal["reported", "priced"] = "priced" if any(one.cost_usd is None for one in served) else "reported"
-        return Usage(*tokens, round(sum(costs, 0.0), 12), source if served else "")
-
-    def respond(self, incoming: Request) -> Response:
-        if local := self._wire.answer_locally(incoming):
-            return local
+    def _answer(self, wire: Wire, request: TurnRequest) -> HttpResponse:
+        request = dataclasses.replace(request, event=self._with_agent(request.event))
         try:
-            body = json.loads(incoming.body)
-            request = self._named(self._wire.read_request(incoming.headers, body))
-        except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
-            return self._wire.refusal(ApiError(400, "the body is not a request to a model"))
-        try:
-            if not self._admit(request, len(incoming.body)):
-                self.cut_short = True
-                return self._wire.closing(body, CLOSING_TEXT)
-            return self._forward(incoming, request, wants_stream=bool(body.get("stream")))
+            if self._admit(request):
+                return self._forward(wire, request)
         except RunError as error:
-            self.failure = self.failure or (self._redactor.text(str(error)), error)
-            return self._wire.refusal(ApiError(500, "dryrig ended the run"))
+            self._fail(self._redactor.text(str(error)), error)
+            return wire.write_error(ApiError(500, "dryrig ended the run"))
+        self._stopped_early = True
+        return wire.write_reply(request, _CLOSING_TEXT, {}, None)[0]
 
-    def _named(self, request: ModelRequest) -> ModelRequest:
-        agent_id, agent = request.agent_id, self._agents.get(request.agent_id or "") or request.agent
-        if request.kind == "subagent" and agent_id not in self._agents:
-            agent_id, agent = self._identify(agent_id, request) or (agent_id, agent)
-            self._agents |= {agent_id: agent} if agent_id and agent else {}
-        return msgspec.structs.replace(request, at_ms=self._now_ms(), agent=agent, agent_id=agent_id)
+    def _with_agent(self, request: ModelRequest) -> ModelRequest:
+        agent_id = request.agent_id
+        name = self._agent_names.get(agent_id or "") or request.agent
+        if request.kind == "subagent" and agent_id not in self._agent_names:
+            agent_id, name = self._client.identify_subagent(request) or (agent_id, name)
+            if agent_id and name:
+                self._agent_names[agent_id] = name
+        return replace(request, at_ms=self._now_ms(), agent=name, agent_id=agent_id)
 
-    def _admit(self, request: ModelRequest, size: int) -> bool:
-        """Record the request, and say whether the model gets it."""
+    def _admit(self, request: TurnRequest) -> bool:
+        """Record the request, and return whether to forward it. Raises RunError if the run is over a limit."""
         with self._lock:
             if self.failure:
-                raise RunError(self.failure[0])
-            self._bytes += size
+                raise RunError(self.failure.message)
+            self._recorded_bytes += len(request.http.body)
             limit = self._model.max_requests
-            if len(self.requests) >= limit + (_CLOSING_REQUESTS if self._closing else 0):
+            if len(self.requests) >= limit + (_MAX_CLOSING_REQUESTS if self._is_closing else 0):
                 raise RunError(f"the run was stopped at max_requests, {limit}: it kept asking the model")
-            if self._bytes > MAX_RECORDED_BYTES:
+            if self._recorded_bytes > MAX_RECORDED_BYTES:
                 raise RunError(f"the model was sent more than the limit of {MAX_RECORDED_BYTES // 2**20} MiB")
-            self.requests.append(request)
-            self._unanswered += not self._closing
-            return not self._closing
+            self.requests.append(request.event)
+            return not self._is_closing
 
-    def _forward(self, incoming: Request, request: ModelRequest, *, wants_stream: bool) -> Response:
-        to = dataclasses.replace(self._to, headers={**self._wire.passed_on(incoming.headers), **self._to.headers})
+    def _forward(self, wire: Wire, request: TurnRequest) -> HttpResponse:
+        event, size = request.event, len(request.http.body)
+        self._meter.start_request()
         try:
-            received = post(self._model, to, incoming.body, timeout=self._timeout, abandoned=self._ended)
+            response = self._post(wire, request.http)
+            answer = self._read_answer(wire, response) if response.status < 400 else None
         except ModelRefused:
-            self._settle(None)
+            self._meter.refused()
             raise
         except RunError:
-            self._charge_lost(request, len(incoming.body))
+            self._meter.lost(event.model, self._price_for(event), size)
             raise
-        received = dataclasses.replace(received, body=self._without_keys(received.body))
-        self.waited += received.waited
-        content, kind = received.body, received.headers.get("content-type", "application/json")
-        if received.status >= 400:
-            said = complaint(self._model, to, received)
-            if received.status < 500:
-                self._settle(None)
-            else:
-                self._charge_lost(request, len(incoming.body))
-            if received.status not in _MENDABLE:
-                raise RunError(said)
-            self._unmended[request.kind, request.agent_id] = said
+        if answer:
+            self._open_errors.pop((event.kind, event.agent_id), None)
+            self._meter.answered(event.model, self._price_for(event), size, answer)
+            self._record_answer(event, answer)
+            if request.stream and answer.as_stream:
+                return answer.as_stream
         else:
-            self._unmended.pop((request.kind, request.agent_id), None)
-            served = self._record(request, received, len(incoming.body))
-            if wants_stream and served.streamed:
-                content, kind = served.streamed(), "text/event-stream"
-        return Response(content, received.status, {"content-type": kind})
+            self._meter.refused()
+            message = describe_error(self._model, self._destination, response)
+            if response.status not in _RECOVERABLE_STATUSES:
+                raise RunError(message)
+            self._open_errors[event.kind, event.agent_id] = message
+        content_type = response.headers.get("content-type", "application/json")
+        return HttpResponse(response.body, response.status, {"content-type": content_type})
 
-    def _without_keys(self, content: bytes) -> bytes:
-        """An endpoint may echo the key, and the answer goes into the sandbox."""
-        for secret in (*self._model.secrets, *secrets_in(self._to.headers)):
+    def _post(self, wire: Wire, request: HttpRequest) -> Response:
+        """Send the request with the real key, and return the response with keys masked. A 5xx raises RunError."""
+        headers = {
+            name: value
+            for name, value in request.headers.items()
+            if name.startswith(wire.forwarded_headers) and "encoding" not in name
+            if (name + value).isascii() and value.isprintable()
+        }
+        destination = dataclasses.replace(self._destination, headers={**headers, **self._destination.headers})
+        response, waited = post(self._model, destination, request.body, timeout=self._timeout, abandoned=self._closed)
+        self.waited += waited
+        # An endpoint may echo the key, and the response goes into the sandbox.
+        body = response.body
+        for secret in (*self._model.secrets, *secrets_in(self._destination.headers)):
             if len(secret) >= MIN_SECRET_LENGTH:
-                content = content.replace(secret.encode(), b"*" * len(secret))
-        return content
+                body = body.replace(secret.encode(), b"*" * len(secret))
+        response = Response(response.status, response.headers, body)
+        if response.status >= 500:
+            raise RunError(describe_error(self._model, destination, response))
+        return response
 
-    def _read(self, received: Received) -> Served:
+    def _read_answer(self, wire: Wire, response: Response) -> ModelAnswer:
+        host = self._destination.host
         try:
-            return self._wire.read_answer(received)
+            answer = wire.read_answer(response.body)
+            calls = tuple(call for native in answer.turn.calls for call in self._client.portable_calls(native))
         except ValueError as error:
-            raise RunError(f"the model at {self._to.host} gave no whole answer: {error}") from None
-        except (TypeError, KeyError, IndexError, AttributeError, RecursionError):
-            raise RunError(f"the answer of {self._to.host} is not in the form of this API") from None
+            raise RunError(f"the model at {host} gave no complete answer: {error}") from None
+        except SHAPE_ERRORS:
+            raise RunError(f"the answer of {host} is not in the form of this API") from None
+        return dataclasses.replace(answer, turn=dataclasses.replace(answer.turn, calls=calls))
 
-    def _record(self, request: ModelRequest, received: Received, sent_bytes: int) -> Served:
-        try:
-            served = self._read(received)
-        except RunError:
-            self._charge_lost(request, sent_bytes)
-            raise
-        self._settle((served, self._charge_for(request, served, sent_bytes)))
-        turn = served.turn
-        calls = tuple({"tool": call.tool, "input": call.input} for call in turn.calls)
-        who: dict[str, Any] = {"agent": request.agent, "agent_id": request.agent_id}
-        reply = ModelReply(at_ms=self._now_ms(), kind=request.kind, text=turn.text, calls=calls, **who)
-        self.replies.append(reply)
+    def _record_answer(self, request: ModelRequest, answer: ModelAnswer) -> None:
+        turn = answer.turn
+        reply = ModelReply(
+            at_ms=self._now_ms(),
+            agent=request.agent,
+            agent_id=request.agent_id,
+            kind=request.kind,
+            text=turn.text,
+            calls=tuple({"tool": call.tool, "input": call.input} for call in turn.calls),
+        )
+        self._replies.append(reply)
         if request.kind == "hook":
             self.verdicts += [(request, verdict) for verdict in _verdicts_in(turn)]
-            return served
-        self.call_ids.update(served.call_ids)
+            return
+        self.call_ids.update(answer.call_ids)
         try:
             if self._stop_at and any(self._stop_at(call.tool, call.input) for call in turn.calls):
-                self._closing = True
-        except BaseException as error:  # pytest.fail() raises one that is no Exception
+                self._is_closing = True
+        except BaseException as error:  # pytest.fail() raises a BaseException
             raise RunError(f"stop_at raised {type(error).__name__}: {error}") from error
-        return served
 
-    def _settle(self, answer: tuple[Served, float | None] | None) -> None:
-        """The request was answered, at this cost, or is known not to have been served."""
-        with self._lock:
-            self._unanswered -= 1
-            self._served += [answer] if answer else []
-
-    def _charge_for(self, request: ModelRequest, served: Served, sent_bytes: int) -> float | None:
-        """Returns the cost if it is known. If not, a high one is charged, so that `max_cost` holds."""
-        cost, price = served.cost_usd, self._price(request)
-        if cost is None and served.tokens and price:
-            cost = price.of(served.tokens)
-        if cost is None:
-            tokens = served.tokens or assumed_tokens(sent_bytes, len(repr(served.turn)))
-            self._charge((price or assumed_price(request.model)).of(tokens))
-            self._is_guessed |= not (served.tokens and is_claude(request.model))
-        else:
-            self._charge(cost)
-        return cost
-
-    def _charge_lost(self, request: ModelRequest, sent_bytes: int) -> None:
-        """For a request that may have been served, and whose answer we do not have."""
-        price = self._price(request) or assumed_price(request.model)
-        self._charge(price.of(assumed_tokens(sent_bytes)))
-
-    def _charge(self, cost: float) -> None:
-        with self._lock:
-            self._charged += cost
-        self._model.charge(cost)
-
-    def _price(self, request: ModelRequest) -> Price | None:
-        """One model's price is never put on another, unless it says that the endpoint is free."""
+    def _price_for(self, request: ModelRequest) -> Price | None:
+        """Return the price of the model that was asked. Another model's never applies, unless the endpoint is free."""
         model = self._model
-        if self._is_another(request) and not model.is_free:
+        if self._is_for_other_model(request) and not model.is_free:
             return model.prices.get(request.model)
         return model.price or model.prices.get(model.name)
 
-    def _is_another(self, request: ModelRequest) -> bool:
-        """The CLI spells out an alias, so the model of the run is the one that the conversation starts with."""
-        first = next((one.model for one in self.requests if one.kind == "main"), request.model)
+    def _is_for_other_model(self, request: ModelRequest) -> bool:
+        # The CLI expands an alias, so the run's model is the one that the conversation starts with.
+        first = next((earlier.model for earlier in self.requests if earlier.kind == "main"), request.model)
         return request.model not in (first, self._model.name)
-
-    def _now_ms(self) -> float:
-        return (time.monotonic() - self.started_at) * 1000
-
-
-def _moment(event: AnyEvent) -> float:
-    return event.at_ms
 
 
 def _verdicts_in(turn: Turn) -> list[Verdict]:
-    """A prompt hook is answered in JSON, and an agent hook through a call."""
-    answers = [call.input for call in turn.calls]
-    try:
-        answers.append(json.loads(turn.text))
-    except (ValueError, RecursionError):
-        answers.append({})
-    given = (answer for answer in answers if isinstance(answer, dict) and isinstance(answer.get("ok"), bool))
-    return [Verdict(answer["ok"], str(answer.get("reason", ""))) for answer in given]
+    """Return the verdicts in a turn. A prompt hook is answered in JSON text, and an agent hook through a call."""
+    candidates = [call.input for call in turn.calls]
+    with contextlib.suppress(ValueError, RecursionError):
+        candidates.append(json.loads(turn.text))
+    answers = (answer for answer in candidates if isinstance(answer, dict) and isinstance(answer.get("ok"), bool))
+    return [Verdict(answer["ok"], str(answer.get("reason", ""))) for answer in answers]

@@ -5,8 +5,7 @@ import contextlib
 import pytest
 
 from dryrig import LiveModel, RunError, run_agent
-from dryrig.llm.costs import assumed_price
-from dryrig.llm.live import Tokens
+from dryrig.llm.costs import Tokens, assumed_price
 from support import write
 from support.endpoints import Raw, endpoint
 from support.fake_models import APIS, agent_case, base_url, evaluate, one_run, reply
@@ -74,7 +73,7 @@ def test_the_clis_estimate_takes_the_place_of_an_assumed_cost_that_is_no_lower(n
         model = LiveModel(name, server.url, max_cost=50)
         cost = run_agent("go", live=model).usage.cost_usd
     assert model.spent == pytest.approx(cost)
-    assert 0 < cost <= assumed_price(name).of(Tokens(100_000, 1000)) + 1e-9
+    assert 0 < cost <= assumed_price(name).cost_of(Tokens(100_000, 1000)) + 1e-9
     model.check_budget()
 
 

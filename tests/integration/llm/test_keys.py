@@ -9,8 +9,8 @@ from dryrig.config import find_config
 from dryrig.evals.models import Models
 from dryrig.http.credentials import why_withheld
 from dryrig.llm import judge
-from dryrig.llm.wires.messages_relay import MessagesWire
-from dryrig.llm.wires.responses_relay import ResponsesWire
+from dryrig.llm.wires.messages import MESSAGES
+from dryrig.llm.wires.responses import RESPONSES
 from dryrig.runner.dask.shared_models import arguments_of
 from dryrig.runs.folder import Selection
 from support import write
@@ -101,7 +101,7 @@ def test_every_way_to_give_a_key_and_a_url(tmp_path, monkeypatch, shell, config,
     selection = Selection(model="m", **{name: value for name, value in options.items() if name != "key"})
     models = Models(find_config(write(tmp_path, {"dryrig.toml": config})), selection, options.get("key"))
     on_a_worker = LiveModel(**arguments_of(models._new("m", is_an_arm=False)))
-    assert carries_a_key(MessagesWire().destination, on_a_worker) == for_model
+    assert carries_a_key(MESSAGES.destination, on_a_worker) == for_model
     assert carries_a_key(judge.destination, models.judge()) == for_judge
 
 
@@ -109,13 +109,13 @@ def test_every_way_to_give_a_key_and_a_url(tmp_path, monkeypatch, shell, config,
 def test_the_key_of_codex(monkeypatch, name):
     monkeypatch.setenv(name, OPENAI)
     monkeypatch.setenv("OPENAI_BASE_URL", GATEWAY)
-    sent = [carries_a_key(ResponsesWire().destination, LiveModel("m", url)) for url in (None, OTHER)]
+    sent = [carries_a_key(RESPONSES.destination, LiveModel("m", url)) for url in (None, OTHER)]
     assert sent == [True, False]
 
 
 def test_a_provider_is_not_asked_without_the_key_that_was_withheld():
     with pytest.raises(SetupError, match=r"not sent to https://api.anthropic.com, since OpenRouter issued it.*To pair"):
-        MessagesWire().destination(LiveModel("m", key=OPENROUTER))
+        MESSAGES.destination(LiveModel("m", key=OPENROUTER))
 
 
 @pytest.mark.parametrize("api", APIS)

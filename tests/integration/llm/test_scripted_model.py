@@ -8,7 +8,7 @@ import urllib.request
 import pytest
 
 from dryrig import ScriptedModel
-from dryrig.agents.registry import adapter_for
+from dryrig.agents.registry import profile_for
 from support import start_agent, write
 
 
@@ -52,7 +52,7 @@ def test_it_serves_a_claude_that_the_user_starts(tmp_path):
         env |= {"ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_API_KEY": "dummy"}
         switches = ("DISABLE_NONESSENTIAL_TRAFFIC", "GATEWAY_HINT_HEADERS", "DISABLE_BACKGROUND_TASKS")
         env |= {f"CLAUDE_CODE_{name}": "1" for name in switches}
-        command = [adapter_for("claude").find_program(), "-p", "hello", "--permission-mode", "default"]
+        command = [profile_for("claude").find_program(), "-p", "hello", "--permission-mode", "default"]
         done = subprocess.run(command, cwd=tmp_path, env=env, input="", capture_output=True, text=True, timeout=60)
     assert done.stdout == "all done\n"
     assert [request.agent for request in model.requests] == [None, "one", None]

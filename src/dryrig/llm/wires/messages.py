@@ -1,4 +1,4 @@
-"""The Anthropic Messages wire format: reading a request, and writing a turn as a reply."""
+"""The Anthropic Messages API, with the headers in which Claude Code says what a request is for."""
 
 from __future__ import annotations
 
@@ -9,11 +9,20 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dryrig.core.events import ModelRequest, Part, RequestKind
-from dryrig.core.text import SURROGATE
-from dryrig.llm.script import ApiError, Turn
+from dryrig.core.reported_costs import amount, reported_cost
+from dryrig.http.urls import check_url
+from dryrig.llm.costs import Tokens
+from dryrig.llm.destination import Destination, KeySelector, api_url, getenv
+from dryrig.llm.remote import RemoteModel
+from dryrig.llm.script import ApiError, Call, Turn
+from dryrig.llm.wires import base
+from dryrig.llm.wires.base import HttpRequest, HttpResponse, ModelAnswer, TurnRequest, Wire
 
-VERDICT_TOOL = "StructuredOutput"
-
+_DEFAULT_URL = "https://api.anthropic.com"
+_NO_KEY = (
+    "there is no key for the model: set ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN or "
+    "CLAUDE_CODE_OAUTH_TOKEN, or give the base URL of a local server"
+)
 _ERROR_TYPES = {
     400: "invalid_request_error",
     401: "authentication_error",
@@ -23,118 +32,228 @@ _ERROR_TYPES = {
     429: "rate_limit_error",
     529: "overloaded_error",
 }
+_TOKEN_FIELDS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _SKILL_LIST = re.compile(r"The following skills are available for use with the Skill tool:\n\n((?:- .*\n?)+)")
 _SKILL_LINE = re.compile(r"^- (.+?)(?: \([^()]*\))?(?:: (.*))?$", re.MULTILINE)
+# Servers often send the wrong content type, so a stream is recognised by its start.
+_STREAM_START = re.compile(rb"(\xef\xbb\xbf)?\s*(event|data|id|retry|):")
 
 
-def read_request(headers: Mapping[str, str], body: dict[str, Any]) -> ModelRequest:
-    parts = parts_of(body)
-    return ModelRequest(
-        agent_id=headers.get("x-claude-code-agent-id"),
-        kind=request_kind(headers, body),
-        model=str(body.get("model", "")),
-        parts=parts,
-        tools=tool_names(body),
-        skills=offered_skills(parts),
-    )
+class MessagesWire(Wire):
+    """The Anthropic Messages API."""
+
+    name = "Messages"
+    path = "/v1/messages"
+    forwarded_headers = ("anthropic-", "x-stainless-", "x-claude-code-", "x-app", "user-agent")
+    resent_statuses = (400, 404)
+    verdict_tool = "StructuredOutput"
+
+    def answer_auxiliary(self, request: HttpRequest) -> HttpResponse | None:
+        if request.path.endswith(f"{self.path}/count_tokens"):
+            return HttpResponse.json({"input_tokens": base.estimate_tokens(len(request.body))})
+        return None
+
+    def read_request(self, request: HttpRequest) -> TurnRequest:
+        headers, body = request.headers, json.loads(request.body)
+        parts = parts_of(body)
+        tools = tuple(str(tool.get("name")) for tool in body.get("tools") or ())
+        event = ModelRequest(
+            agent=headers.get("x-claude-code-agent-type"),
+            agent_id=headers.get("x-claude-code-agent-id"),
+            kind=self._request_kind(headers, body, tools),
+            model=str(body.get("model", "")),
+            parts=parts,
+            tools=tools,
+            skills=_offered_skills(parts),
+        )
+        return TurnRequest(request, body, event, bool(body.get("stream")), headers.get("x-claude-code-prompt-id"))
+
+    def _request_kind(self, headers: Mapping[str, str], body: dict[str, Any], tools: tuple[str, ...]) -> RequestKind:
+        match headers.get("x-claude-code-request-class", "main"):
+            case "main":
+                return "main"
+            case "compaction":
+                return "compaction"
+            case "subagent":
+                # An agent hook is a subagent with no type, which must answer through the verdict tool.
+                is_hook = self.verdict_tool in tools and "x-claude-code-agent-type" not in headers
+                return "hook" if is_hook else "subagent"
+            case "auxiliary":
+                output_format = (body.get("output_config") or {}).get("format") or {}
+                return "hook" if "ok" in output_format.get("schema", {}).get("properties", {}) else "side"
+        return "side"
+
+    def new_call_id(self) -> str:
+        return f"toolu_{uuid.uuid4().hex[:24]}"
+
+    def write_reply(
+        self, request: TurnRequest, text: str, calls: Mapping[str, Call], input_tokens: int | None
+    ) -> tuple[HttpResponse, int]:
+        message = build_message(request.event.model, text, calls, input_tokens)
+        response = stream_message(message) if request.stream else HttpResponse.json(message)
+        return response, message["usage"]["output_tokens"]
+
+    def write_error(self, error: ApiError) -> HttpResponse:
+        details = {"type": _ERROR_TYPES.get(error.status, "api_error"), "message": error.message}
+        return HttpResponse.json({"type": "error", "error": details}, error.status)
+
+    def destination(self, model: RemoteModel) -> Destination:
+        keys = self._key_selector(model)
+        bearer, api_key = _subscription_token(model, keys), ""
+        if not bearer and model.key is None:
+            bearer, api_key = keys.from_variable("ANTHROPIC_AUTH_TOKEN"), keys.from_variable("ANTHROPIC_API_KEY")
+        elif not bearer:
+            api_key = keys.from_argument()
+        headers = {}
+        for name, value in _custom_headers().items():
+            if keys.from_header(f"the header {name} of ANTHROPIC_CUSTOM_HEADERS", value, "ANTHROPIC_BASE_URL") == value:
+                headers[name] = value
+        if api_key:
+            headers["x-api-key"] = api_key
+        if bearer:
+            headers["authorization"] = f"Bearer {bearer}"
+        return keys.destination(headers, no_key=_NO_KEY)
+
+    def uses_subscription(self, model: RemoteModel) -> bool:
+        """Return whether the key that would be sent is a subscription's token, which only the CLI may use."""
+        return bool(_subscription_token(model, self._key_selector(model)))
+
+    def _key_selector(self, model: RemoteModel) -> KeySelector:
+        base_url = model.base_url or check_url(getenv("ANTHROPIC_BASE_URL") or _DEFAULT_URL, "ANTHROPIC_BASE_URL")
+        return KeySelector(model, api_url(base_url, self.path))
+
+    def read_answer(self, body: bytes) -> ModelAnswer:
+        is_stream = bool(_STREAM_START.match(body))
+        message = _assemble_stream(body) if is_stream else base.read_document(body.decode(errors="replace"), "it")
+        calls = [block for block in message["content"] if block["type"] == "tool_use"]
+        text = "".join(block["text"] for block in message["content"] if block["type"] == "text")
+        usage = message.get("usage") or {}
+        counts = {name: int(amount(usage.get(name)) or 0) for name in _TOKEN_FIELDS}
+        complete = {"stop_reason": "tool_use" if calls else "end_turn", **message, "usage": counts}
+        return ModelAnswer(
+            turn=Turn(text, tuple(Call(str(call["name"]), dict(call["input"])) for call in calls)),
+            call_ids=tuple(str(call["id"]) for call in calls),
+            tokens=Tokens(*counts.values()) if any(counts.values()) else None,
+            cost_usd=reported_cost(usage),
+            as_stream=None if is_stream else stream_message(complete),
+        )
 
 
-def request_kind(headers: Mapping[str, str], body: dict[str, Any]) -> RequestKind:
-    """Claude Code says what a request is for in a header. From any other client, all are the conversation's."""
-    declared = headers.get("x-claude-code-request-class", "main")
-    if declared == "subagent":
-        # An agent hook is a subagent with no type, which must answer through one tool.
-        is_hook = VERDICT_TOOL in tool_names(body) and "x-claude-code-agent-type" not in headers
-        return "hook" if is_hook else "subagent"
-    if declared == "auxiliary":
-        asked_for = (body.get("output_config") or {}).get("format") or {}
-        return "hook" if "ok" in asked_for.get("schema", {}).get("properties", {}) else "side"
-    return "main" if declared == "main" else "compaction" if declared == "compaction" else "side"
+MESSAGES = MessagesWire()
 
 
-def tool_names(body: dict[str, Any]) -> tuple[str, ...]:
-    return tuple(str(tool.get("name")) for tool in body.get("tools") or ())
+def is_subscription_token(key: str | None) -> bool:
+    return key is not None and key.strip().startswith("sk-ant-oat")
+
+
+def _subscription_token(model: RemoteModel, keys: KeySelector) -> str:
+    if model.key is not None:
+        return keys.from_argument() if is_subscription_token(model.key) else ""
+    has_key = getenv("ANTHROPIC_API_KEY") or getenv("ANTHROPIC_AUTH_TOKEN")
+    return "" if has_key else keys.from_variable("CLAUDE_CODE_OAUTH_TOKEN")
+
+
+def _custom_headers() -> dict[str, str]:
+    lines = (line.partition(":") for line in getenv("ANTHROPIC_CUSTOM_HEADERS").splitlines())
+    return {name.strip().lower(): value.strip() for name, colon, value in lines if colon and name.strip()}
 
 
 def parts_of(body: dict[str, Any]) -> tuple[Part, ...]:
-    def pieces(role: Any, content: Any) -> Iterator[tuple[Any, str]]:
-        for block in [content] if isinstance(content, str) else content or ():
-            if isinstance(block, str):
-                yield role, block
-            elif block.get("type") == "tool_result":
-                yield from pieces("tool_result", block.get("content"))
-            elif block.get("type") == "tool_use":
-                yield role, f"{block.get('name')} {json.dumps(block.get('input'), ensure_ascii=False)}"
-            elif "text" in block:
-                yield role, block["text"]
-
-    found = list(pieces("system", body.get("system")))
+    """Return all the text in a request's body, in order."""
+    texts = list(_texts_in("system", body.get("system")))
     for tool in body.get("tools") or ():
-        schema = json.dumps(tool.get("input_schema", {}), ensure_ascii=False)
-        found.append(("tool_definition", f"{tool.get('name')}: {tool.get('description', '')}\n{schema}"))
+        texts.append(base.describe_tool(tool.get("name"), tool.get("description", ""), tool.get("input_schema", {})))
     for message in body["messages"]:
-        found += pieces(message["role"] if message["role"] in ("system", "assistant") else "user", message["content"])
-    return tuple(Part(role, text if text.isascii() else SURROGATE.sub("\ufffd", text)) for role, text in found)
+        role = message["role"] if message["role"] in ("system", "assistant") else "user"
+        texts += _texts_in(role, message["content"])
+    return base.make_parts(texts)
 
 
-def offered_skills(parts: tuple[Part, ...]) -> dict[str, str]:
-    """The skills in the list that Claude Code shows the model, with their descriptions."""
-    lists = (found[1] for part in parts if part.role in ("system", "user") for found in _SKILL_LIST.finditer(part.text))
-    return {line[1]: line[2] or "" for text in lists for line in _SKILL_LINE.finditer(text)}
+def _texts_in(role: str, content: Any) -> Iterator[tuple[str, str]]:
+    blocks = [content] if isinstance(content, str) else content
+    for block in blocks or ():
+        if isinstance(block, str):
+            yield role, block
+        elif block.get("type") == "tool_result":
+            yield from _texts_in("tool_result", block.get("content"))
+        elif block.get("type") == "tool_use":
+            yield role, f"{block.get('name')} {json.dumps(block.get('input'), ensure_ascii=False)}"
+        elif "text" in block:
+            yield role, block["text"]
 
 
-def message(turn: Turn, model: str, input_tokens: int) -> dict[str, Any]:
-    content: list[dict[str, Any]] = [{"type": "text", "text": turn.text}] if turn.text else []
-    content += [
-        {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex[:24]}", "name": call.tool, "input": call.input}
-        for call in turn.calls
-    ]
+def _offered_skills(parts: tuple[Part, ...]) -> dict[str, str]:
+    """Return the description of each skill in the list that Claude Code shows the model."""
+    lists = (text for part in parts if part.role in ("system", "user") for text in _SKILL_LIST.findall(part.text))
+    return {name: description for text in lists for name, description in _SKILL_LINE.findall(text)}
+
+
+def build_message(model: str, text: str, calls: Mapping[str, Call], input_tokens: int | None) -> dict[str, Any]:
+    """Return a reply as one document."""
+    content: list[dict[str, Any]] = [{"type": "text", "text": text}] if text else []
+    for call_id, call in calls.items():
+        content.append({"type": "tool_use", "id": call_id, "name": call.tool, "input": call.input})
+    output_tokens = 0 if input_tokens is None else base.estimate_tokens(len(json.dumps(content)))
     return {
         "id": f"msg_{uuid.uuid4().hex[:24]}",
         "type": "message",
         "role": "assistant",
         "model": model,
         "content": content,
-        "stop_reason": "tool_use" if turn.calls else "end_turn",
+        "stop_reason": "tool_use" if calls else "end_turn",
         "stop_sequence": None,
-        "usage": {"input_tokens": input_tokens, "output_tokens": estimate_tokens(len(json.dumps(content)))},
+        "usage": {"input_tokens": input_tokens or 0, "output_tokens": output_tokens},
     }
 
 
-def as_stream(whole: dict[str, Any]) -> bytes:
-    start: dict[str, Any] = {
-        **whole,
-        "content": [],
-        "stop_reason": None,
-        "usage": {**whole["usage"], "output_tokens": 0},
-    }
+def stream_message(message: dict[str, Any]) -> HttpResponse:
+    """Return a reply as a stream of events."""
+    usage = message["usage"]
+    start: dict[str, Any] = {**message, "content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 0}}
     events: list[dict[str, Any]] = [{"type": "message_start", "message": start}]
-    for index, block in enumerate(whole["content"]):
-        empty, deltas = _in_pieces(block)
-        events += [
-            {"type": "content_block_start", "index": index, "content_block": {**block, **empty}},
-            *({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas),
-            {"type": "content_block_stop", "index": index},
-        ]
-    ending = {"stop_reason": whole["stop_reason"], "stop_sequence": None}
-    events.append(
-        {"type": "message_delta", "delta": ending, "usage": {"output_tokens": whole["usage"]["output_tokens"]}}
-    )
+    for index, block in enumerate(message["content"]):
+        empty_fields, deltas = _split_block(block)
+        events.append({"type": "content_block_start", "index": index, "content_block": block | empty_fields})
+        events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
+        events.append({"type": "content_block_stop", "index": index})
+    stop = {"stop_reason": message["stop_reason"], "stop_sequence": None}
+    events.append({"type": "message_delta", "delta": stop, "usage": {"output_tokens": usage["output_tokens"]}})
     events.append({"type": "message_stop"})
-    return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events).encode()
+    return HttpResponse.event_stream(events)
 
 
-def _in_pieces(block: dict[str, Any]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    """The fields that start empty, and the deltas that fill them."""
+def _split_block(block: dict[str, Any]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """Return the fields of a content block that start empty, and the deltas that fill them."""
     if "input" in block:
         return {"input": {}}, [{"type": "input_json_delta", "partial_json": json.dumps(block["input"])}]
     names = [name for name in ("text", "thinking", "signature") if name in block]
     return dict.fromkeys(names, ""), [{"type": f"{name}_delta", name: block[name]} for name in names]
 
 
-def error_body(error: ApiError) -> dict[str, Any]:
-    return {"type": "error", "error": {"type": _ERROR_TYPES.get(error.status, "api_error"), "message": error.message}}
-
-
-def estimate_tokens(characters: int) -> int:
-    return characters // 4 + 1
+def _assemble_stream(body: bytes) -> dict[str, Any]:
+    """Return the `content` and `usage` of a streamed reply."""
+    usage: dict[str, Any] = {}
+    blocks: dict[int, dict[str, Any]] = {}
+    deltas: dict[int, list[str]] = {}
+    has_ended = False
+    for event in base.read_events(body):
+        kind = event.get("type")
+        counts = (event["message"] if kind == "message_start" else event).get("usage") or {}
+        # A later event repeats some counts, and some servers then give them as zero or null.
+        usage |= {name: value for name, value in counts.items() if value or usage.get(name) is None}
+        if kind == "content_block_start":
+            blocks[event["index"]] = event["content_block"]
+            deltas[event["index"]] = []
+        elif kind == "content_block_delta":
+            deltas[event["index"]].append(event["delta"].get("text") or event["delta"].get("partial_json") or "")
+        elif kind == "message_stop" or (kind == "message_delta" and event["delta"].get("stop_reason")):
+            has_ended = True
+    if not has_ended:
+        raise ValueError("the stream was cut before its end")
+    for index, block in blocks.items():
+        text = "".join(deltas[index])
+        if block["type"] == "text":
+            block["text"] = (block.get("text") or "") + text
+        elif block["type"] == "tool_use":
+            block["input"] = base.parse_json(text, "a tool call's input") if text.strip() else block.get("input") or {}
+    return {"content": list(blocks.values()), "usage": usage}

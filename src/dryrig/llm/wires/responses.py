@@ -1,4 +1,4 @@
-"""The OpenAI Responses wire format: reading a request, and writing a turn as a reply.
+"""The OpenAI Responses API, with the headers in which Codex says what a request is for.
 
 A tool in a namespace is named `NAMESPACE.TOOL`. The input of a tool that takes plain text is `{"input": TEXT}`.
 """
@@ -10,172 +10,153 @@ import re
 import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from dryrig.core.events import ModelRequest, Part, RequestKind
-from dryrig.core.text import SURROGATE
-from dryrig.llm.script import ApiError, Call
-from dryrig.llm.server import Response
-from dryrig.llm.wires.messages import estimate_tokens
+from dryrig.core.reported_costs import reported_cost
+from dryrig.http.urls import check_url
+from dryrig.llm.costs import openai_tokens
+from dryrig.llm.destination import Destination, api_url, bearer_destination, getenv
+from dryrig.llm.remote import RemoteModel
+from dryrig.llm.script import ApiError, Call, Turn
+from dryrig.llm.wires import base
+from dryrig.llm.wires.base import HttpRequest, HttpResponse, ModelAnswer, TurnRequest, Wire
 
+OPENAI_URL = "https://api.openai.com"
 CALL_ITEMS = ("function_call", "custom_tool_call", "tool_search_call")
 RESULT_ITEMS = ("function_call_output", "custom_tool_call_output", "tool_search_output")
 
+_NO_KEY = "there is no key for the model: set OPENAI_API_KEY, or give the base URL of a local server"
+_FINAL_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+_ROLES = {"developer": "system", "system": "system", "assistant": "assistant"}
 # Codex runs these whether or not a request lists them.
 _TEXT_TOOLS = ("apply_patch", "exec")
-_SKILL_ROOT = re.compile(r"^- `(\w+)` = `(.*)`$", re.MULTILINE)
-_SKILL_LINE = re.compile(r"^- (.+?): (?:(.*) )?\(file: (.+)\)$", re.MULTILINE)
+_SKILL_LINE = re.compile(r"^- (.+?): (?:(.*) )?\(file: .+\)$", re.MULTILINE)
 
 
-class ListedSkill(NamedTuple):
-    description: str
-    path: str
+class ResponsesWire(Wire):
+    """The OpenAI Responses API."""
 
-
-def new_call_id() -> str:
-    return f"call_{uuid.uuid4().hex[:24]}"
-
-
-def read_request(headers: Mapping[str, str], body: dict[str, Any]) -> ModelRequest:
-    """Codex says what a request is for in a header. From any other client, all are the conversation's."""
-    about = json.loads(headers.get("x-codex-turn-metadata", "{}"))
-    declared, in_subagent = about.get("request_kind", "turn"), "x-codex-parent-thread-id" in headers
-    kind: RequestKind = "compaction" if declared == "compaction" else "side"
-    if declared == "turn" and headers.get("x-openai-subagent", "collab_spawn") == "collab_spawn":
-        kind = "subagent" if in_subagent else "main"
-    parts = tuple(Part(role, text if text.isascii() else SURROGATE.sub("\ufffd", text)) for role, text in _texts(body))
-    return ModelRequest(
-        agent_id=about.get("thread_id") if in_subagent else None,
-        kind=kind,
-        model=str(body.get("model", "")),
-        parts=parts,
-        tools=tuple(dict(_tools(body))),
-        skills={name: skill.description for name, skill in listed_skills(parts).items()},
+    name = "Responses"
+    path = "/v1/responses"
+    forwarded_headers = (
+        *("openai-", "x-codex-", "x-openai-"),
+        *("session-id", "thread-id", "originator", "user-agent", "accept"),
     )
 
+    def handles(self, path: str) -> bool:
+        # OpenAI's clients add no `/v1` to a base URL that lacks it.
+        return path.endswith("/responses")
 
-def listed_skills(parts: Sequence[Part]) -> dict[str, ListedSkill]:
-    """The skills in the list that Codex shows the model."""
-    skills = {}
-    for part in parts:
-        if part.role == "system" and part.text.startswith("<skills_instructions>"):
-            roots = dict(_SKILL_ROOT.findall(part.text))
-            for name, description, path in _SKILL_LINE.findall(part.text):
-                root, _, rest = path.partition("/")
-                skills[name] = ListedSkill(description, f"{roots[root]}/{rest}" if root in roots else path)
-    return skills
+    def subagent_started_by(self, call: Call) -> tuple[Any, Any] | None:
+        if call.tool.endswith(".spawn_agent"):
+            return call.input.get("agent_type", "default"), call.input.get("message")
+        return super().subagent_started_by(call)
+
+    def read_request(self, request: HttpRequest) -> TurnRequest:
+        headers, body = request.headers, json.loads(request.body)
+        metadata = json.loads(headers.get("x-codex-turn-metadata", "{}"))
+        declared_kind = metadata.get("request_kind", "turn")
+        in_subagent = "x-codex-parent-thread-id" in headers
+        kind: RequestKind = "compaction" if declared_kind == "compaction" else "side"
+        if declared_kind == "turn" and headers.get("x-openai-subagent", "collab_spawn") == "collab_spawn":
+            kind = "subagent" if in_subagent else "main"
+        parts = base.make_parts(_texts_in(body))
+        event = ModelRequest(
+            agent_id=metadata.get("thread_id") if in_subagent else None,
+            kind=kind,
+            model=str(body.get("model", "")),
+            parts=parts,
+            tools=tuple(dict(_tools_in(body))),
+            skills=_offered_skills(parts),
+        )
+        return TurnRequest(request, body, event, bool(body.get("stream")))
+
+    def new_call_id(self) -> str:
+        return f"call_{uuid.uuid4().hex[:24]}"
+
+    def write_reply(
+        self, request: TurnRequest, text: str, calls: Mapping[str, Call], input_tokens: int | None
+    ) -> tuple[HttpResponse, int]:
+        reply = build_response(request.body, text, calls, input_tokens or 0)
+        output_tokens = reply["usage"]["output_tokens"]
+        if input_tokens is None:
+            reply["usage"], output_tokens = None, 0
+        return stream_response(reply) if request.stream else HttpResponse.json(reply), output_tokens
+
+    def write_error(self, error: ApiError) -> HttpResponse:
+        kind = "server_error" if error.status >= 500 else "invalid_request_error"
+        details = {"message": error.message, "type": kind, "param": None, "code": None}
+        return HttpResponse.json({"error": details}, error.status)
+
+    def destination(self, model: RemoteModel) -> Destination:
+        base_url = model.base_url or check_url(getenv("OPENAI_BASE_URL") or OPENAI_URL, "OPENAI_BASE_URL")
+        url = api_url(base_url, self.path)
+        return bearer_destination(model, url, ("OPENAI_API_KEY", "CODEX_API_KEY"), no_key=_NO_KEY)
+
+    def read_answer(self, body: bytes) -> ModelAnswer:
+        # Codex reads only streams, so an answer in one document would reach it as no answer.
+        reply, items = _assemble_stream(body)
+        calls = [item for item in items if item["type"] in CALL_ITEMS and item.get("call_id")]
+        text = "\n".join(text_of(item["content"]) for item in items if item["type"] == "message")
+        usage = reply.get("usage") or {}
+        return ModelAnswer(
+            turn=Turn(text, tuple(map(call_in, calls))),
+            call_ids=tuple(str(call["call_id"]) for call in calls),
+            tokens=openai_tokens(usage, "input_tokens", "output_tokens"),
+            cost_usd=reported_cost(usage),
+        )
+
+
+RESPONSES = ResponsesWire()
 
 
 def items_of(body: dict[str, Any]) -> list[dict[str, Any]]:
-    given = body["input"]
-    return [{"role": "user", "content": given}] if isinstance(given, str) else list(given)
+    """Return the input items of a request."""
+    items = body["input"]
+    return [{"role": "user", "content": items}] if isinstance(items, str) else list(items)
 
 
 def text_of(content: Any) -> str:
-    return "\n".join(_pieces(content))
+    """Return the text of an item's content."""
+    return "\n".join(_text_pieces(content))
 
 
 def call_in(item: dict[str, Any]) -> Call:
-    """Arguments that are no JSON object are kept as `input`, since the model did send them."""
+    """Return the call in one of `CALL_ITEMS`. Arguments that are not a JSON object are kept, under `input`."""
     if item["type"] == "tool_search_call":
         return Call("tool_search", dict(item.get("arguments") or {}))
     name = ".".join(filter(None, (item.get("namespace"), item["name"]))).removeprefix("functions.")
-    written = item.get("input" if item["type"] == "custom_tool_call" else "arguments") or ""
+    raw = item.get("input" if item["type"] == "custom_tool_call" else "arguments") or ""
     try:
-        given = json.loads(written or "{}") if item["type"] == "function_call" else None
+        arguments = json.loads(raw or "{}") if item["type"] == "function_call" else None
     except (ValueError, RecursionError):
-        given = None
-    return Call(name, given if isinstance(given, dict) else {"input": written})
+        arguments = None
+    return Call(name, arguments if isinstance(arguments, dict) else {"input": raw})
 
 
-def whole_reply(body: dict[str, Any], text: str, calls: Mapping[str, Call], input_tokens: int) -> dict[str, Any]:
-    """`calls` are by their ids."""
-    output: list[dict[str, Any]] = []
-    if text:
-        content = [{"type": "output_text", "text": text, "annotations": []}]
-        output.append({"type": "message", "id": f"msg_{uuid.uuid4().hex}", "role": "assistant", "content": content})
-    takes_text = {*_TEXT_TOOLS, *(name for name, tool in _tools(body) if tool.get("type") == "custom")}
-    for call_id, call in calls.items():
-        namespace, _, name = call.tool.rpartition(".")
-        item: dict[str, Any] = {"call_id": call_id, "name": name, **({"namespace": namespace} if namespace else {})}
-        if call.tool == "tool_search":
-            item = {"type": "tool_search_call", "call_id": call_id, "execution": "client", "arguments": call.input}
-        elif call.tool in takes_text and isinstance(call.input.get("input"), str):
-            item |= {"type": "custom_tool_call", "id": f"ctc_{uuid.uuid4().hex}", "input": call.input["input"]}
-        else:
-            item |= {"type": "function_call", "id": f"fc_{uuid.uuid4().hex}", "arguments": json.dumps(call.input)}
-        output.append(item)
-    output_tokens = estimate_tokens(len(json.dumps(output)))
-    return {
-        "id": f"resp_{uuid.uuid4().hex}",
-        "object": "response",
-        "created_at": int(time.time()),
-        "status": "completed",
-        "model": str(body.get("model", "")),
-        "output": [{**item, "status": "completed"} for item in output],
-        "usage": {
-            "input_tokens": input_tokens,
-            "output_tokens": output_tokens,
-            "total_tokens": input_tokens + output_tokens,
-        },
-    }
+def _offered_skills(parts: Sequence[Part]) -> dict[str, str]:
+    """Return the description of each skill in the list that Codex shows the model."""
+    lists = (part.text for part in parts if part.role == "system" and part.text.startswith("<skills_instructions>"))
+    return {name: description for text in lists for name, description in _SKILL_LINE.findall(text)}
 
 
-def as_response(body: dict[str, Any], whole: dict[str, Any]) -> Response:
-    """A stream or one document, as the request asked."""
-    if not body.get("stream"):
-        return Response.json(whole)
-    records = (
-        f"event: {event['type']}\ndata: {json.dumps({**event, 'sequence_number': number})}\n\n"
-        for number, event in enumerate(_events(whole))
-    )
-    return Response("".join(records).encode(), headers={"content-type": "text/event-stream"})
-
-
-def refusal(error: ApiError) -> Response:
-    kind = "server_error" if error.status >= 500 else "invalid_request_error"
-    return Response.json({"error": {"message": error.message, "type": kind, "param": None, "code": None}}, error.status)
-
-
-def _events(whole: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    yield {"type": "response.created", "response": {**whole, "status": "in_progress", "output": [], "usage": None}}
-    for index, item in enumerate(whole["output"]):
-        if item["type"] == "tool_search_call":
-            yield {"type": "response.output_item.done", "output_index": index, "item": item}
-            continue
-        field = {"message": "content", "function_call": "arguments", "custom_tool_call": "input"}[item["type"]]
-        empty = {**item, "status": "in_progress", field: [] if field == "content" else ""}
-        at = {"output_index": index, "item_id": item["id"]}
-        yield {"type": "response.output_item.added", "output_index": index, "item": empty}
-        if field == "content":
-            at["content_index"], part = 0, item["content"][0]
-            yield {"type": "response.content_part.added", **at, "part": {**part, "text": ""}}
-            yield {"type": "response.output_text.delta", **at, "delta": part["text"]}
-            yield {"type": "response.output_text.done", **at, "text": part["text"]}
-            yield {"type": "response.content_part.done", **at, "part": part}
-        else:
-            yield {"type": f"response.{item['type']}_{field}.delta", **at, "delta": item[field]}
-            yield {"type": f"response.{item['type']}_{field}.done", **at, field: item[field]}
-        yield {"type": "response.output_item.done", "output_index": index, "item": item}
-    yield {"type": "response.completed", "response": whole}
-
-
-def _tools(body: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Tools also come as items: for a model that calls them from JavaScript, and as what a tool search found."""
+def _tools_in(body: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield each tool with its name. Items hold tools too: those called from JavaScript, and those a search found."""
     for holder in (body, *items_of(body)):
         for tool in holder.get("tools") or ():
-            if tool.get("type") == "namespace":
-                named = ((f"{tool['name']}.{member['name']}", member) for member in tool.get("tools") or ())
-                yield from ((name.removeprefix("functions."), member) for name, member in named)
-            else:
+            if tool.get("type") != "namespace":
                 yield str(tool.get("name") or tool.get("type")), tool
+                continue
+            for member in tool.get("tools") or ():
+                yield f"{tool['name']}.{member['name']}".removeprefix("functions."), member
 
 
-def _texts(body: dict[str, Any]) -> Iterator[tuple[Any, str]]:
-    yield from (("system", text) for text in _pieces(body.get("instructions")))
-    for name, tool in _tools(body):
-        schema = json.dumps(tool.get("parameters", {}), ensure_ascii=False)
-        yield "tool_definition", f"{name}: {tool.get('description', '')}\n{schema}"
+def _texts_in(body: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for text in _text_pieces(body.get("instructions")):
+        yield "system", text
+    for name, tool in _tools_in(body):
+        yield base.describe_tool(name, tool.get("description", ""), tool.get("parameters", {}))
     for item in items_of(body):
         if item.get("type") in CALL_ITEMS:
             call = call_in(item)
@@ -183,13 +164,93 @@ def _texts(body: dict[str, Any]) -> Iterator[tuple[Any, str]]:
         elif item.get("type") in RESULT_ITEMS:
             yield "tool_result", text_of(item.get("output"))
         else:
-            role = {"developer": "system", "system": "system", "assistant": "assistant"}.get(item.get("role", ""))
-            yield from ((role or "user", text) for text in _pieces(item.get("content")))
+            for text in _text_pieces(item.get("content")):
+                yield _ROLES.get(item.get("role", ""), "user"), text
 
 
-def _pieces(content: Any) -> Iterator[str]:
-    for piece in [content] if isinstance(content, str) else content or ():
-        # With a model that dryrig plays, what Codex takes for encrypted is the plain text that it was given.
+def _text_pieces(content: Any) -> Iterator[str]:
+    pieces = [content] if isinstance(content, str) else content
+    for piece in pieces or ():
+        # The scripted model does not encrypt, so `encrypted_content` is the plain text that it sent.
         text = piece if isinstance(piece, str) else piece.get("text", piece.get("encrypted_content"))
         if isinstance(text, str):
             yield text
+
+
+def build_response(body: dict[str, Any], text: str, calls: Mapping[str, Call], input_tokens: int) -> dict[str, Any]:
+    """Return the reply to the request `body`, as one document."""
+    output: list[dict[str, Any]] = []
+    if text:
+        content = [{"type": "output_text", "text": text, "annotations": []}]
+        output.append({"type": "message", "id": f"msg_{uuid.uuid4().hex}", "role": "assistant", "content": content})
+    text_tools = {*_TEXT_TOOLS, *(name for name, tool in _tools_in(body) if tool.get("type") == "custom")}
+    output += [_call_item(call_id, call, text_tools) for call_id, call in calls.items()]
+    output_tokens = base.estimate_tokens(len(json.dumps(output)))
+    usage = {"input_tokens": input_tokens, "output_tokens": output_tokens, "total_tokens": input_tokens + output_tokens}
+    return {
+        "id": f"resp_{uuid.uuid4().hex}",
+        "object": "response",
+        "created_at": int(time.time()),
+        "status": "completed",
+        "model": str(body.get("model", "")),
+        "output": [{**item, "status": "completed"} for item in output],
+        "usage": usage,
+    }
+
+
+def _call_item(call_id: str, call: Call, text_tools: set[str]) -> dict[str, Any]:
+    if call.tool == "tool_search":
+        return {"type": "tool_search_call", "call_id": call_id, "execution": "client", "arguments": call.input}
+    namespace, _, name = call.tool.rpartition(".")
+    item = {"call_id": call_id, "name": name}
+    if namespace:
+        item["namespace"] = namespace
+    if call.tool in text_tools and isinstance(call.input.get("input"), str):
+        return item | {"type": "custom_tool_call", "id": f"ctc_{uuid.uuid4().hex}", "input": call.input["input"]}
+    return item | {"type": "function_call", "id": f"fc_{uuid.uuid4().hex}", "arguments": json.dumps(call.input)}
+
+
+def stream_response(reply: dict[str, Any]) -> HttpResponse:
+    """Return a reply as a stream of events."""
+    start: dict[str, Any] = {**reply, "status": "in_progress", "output": [], "usage": None}
+    events: list[dict[str, Any]] = [{"type": "response.created", "response": start}]
+    for index, item in enumerate(reply["output"]):
+        if item["type"] != "tool_search_call":
+            events += _delta_events(index, item)
+        events.append({"type": "response.output_item.done", "output_index": index, "item": item})
+    events.append({"type": "response.completed", "response": reply})
+    return HttpResponse.event_stream({**event, "sequence_number": number} for number, event in enumerate(events))
+
+
+def _delta_events(index: int, item: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    field = {"message": "content", "function_call": "arguments", "custom_tool_call": "input"}[item["type"]]
+    empty = {**item, "status": "in_progress", field: [] if field == "content" else ""}
+    position = {"output_index": index, "item_id": item["id"]}
+    yield {"type": "response.output_item.added", "output_index": index, "item": empty}
+    if field == "content":
+        position["content_index"] = 0
+        part = item["content"][0]
+        yield {"type": "response.content_part.added", **position, "part": {**part, "text": ""}}
+        yield {"type": "response.output_text.delta", **position, "delta": part["text"]}
+        yield {"type": "response.output_text.done", **position, "text": part["text"]}
+        yield {"type": "response.content_part.done", **position, "part": part}
+    else:
+        yield {"type": f"response.{item['type']}_{field}.delta", **position, "delta": item[field]}
+        yield {"type": f"response.{item['type']}_{field}.done", **position, field: item[field]}
+
+
+def _assemble_stream(body: bytes) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """Return the final response and the streamed items, which some servers leave out of that response."""
+    items: list[dict[str, Any]] = []
+    for event in base.read_events(body):
+        kind = event.get("type")
+        if kind == "response.output_item.done":
+            items.append(event["item"])
+        elif kind in _FINAL_EVENTS:
+            reply, status = event["response"], kind.removeprefix("response.")
+            if reply.get("output") and not items:
+                raise ValueError("the stream has no response.output_item.done events, which are all that the CLI reads")
+            if reply.get("error") or status != "completed":
+                raise base.reported_error(reply.get("error") or reply.get("incomplete_details") or status)
+            return reply, items
+    raise ValueError("the stream was cut before its end, or is no stream")

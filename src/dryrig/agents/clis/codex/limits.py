@@ -41,4 +41,3 @@ LIMITS = Limits(
         "other-permission-modes": "Codex has only default, acceptEdits, dontAsk and bypassPermissions",
     },
 )
-STORED_LIMITS = LIMITS.for_trace()

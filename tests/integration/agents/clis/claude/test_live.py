@@ -10,10 +10,10 @@ import pytest
 from dryrig import InvalidInput, LiveModel, RunError, SetupError, checks, run_agent
 from dryrig.agents.trace_to_script import script_of
 from dryrig.core.trace import Trace
-from dryrig.llm.live import ModelRefused, OverBudget
 from dryrig.llm.relay import Relay
-from dryrig.llm.server import Request
-from dryrig.llm.wires.messages_relay import MessagesWire
+from dryrig.llm.remote import ModelRefused, OverBudget
+from dryrig.llm.wires.base import HttpRequest
+from dryrig.llm.wires.messages import MESSAGES
 from support import REPOSITORY, bash, start_agent, write
 from support.endpoints import Raw, endpoint, skill, streamed
 
@@ -28,15 +28,15 @@ LOOK_FOR_THE_KEY = 'env; cat /proc/*/environ | tr "\\0" "\\n"; grep -rh canary-[
 
 def ask(relay, path="/v1/messages", model="m"):
     body = {"model": model, "stream": True, "messages": [{"role": "user", "content": "hi"}]}
-    return relay.respond(Request("POST", path, {"x-api-key": "dummy"}, json.dumps(body).encode()))
+    return relay.respond(HttpRequest("POST", path, {"x-api-key": "dummy"}, json.dumps(body).encode()))
 
 
 def relay_to(url, **options):
-    return Relay(LiveModel("m", url, **options), MessagesWire(), timeout=30)
+    return Relay(LiveModel("m", url, **options), MESSAGES, timeout=30)
 
 
 def usage_of(relay, estimate=None):
-    return relay.completed(Trace(target="agent", observed=()), estimate).usage
+    return relay.complete(Trace(target="agent", observed=()), estimate).usage
 
 
 @pytest.mark.sandbox
@@ -127,7 +127,7 @@ def test_a_401_stops_every_run_that_shares_the_model():
     with endpoint(lambda _: Raw(401)) as model:
         live = LiveModel("m", model.url)
         for _ in range(2):
-            ask(Relay(live, MessagesWire(), timeout=30))
+            ask(Relay(live, MESSAGES, timeout=30))
     assert len(model.seen) == 1 and "401" in live.stopped
 
 
@@ -173,7 +173,7 @@ def test_one_models_price_is_not_put_on_another(price, prices, expected):
         relay = relay_to(model.url, price={"input": price, "output": 0}, prices=prices)
         for name in ("m-spelt-out", "big"):
             ask(relay, model=name)
-    trace = relay.completed(Trace(target="agent", observed=()), 9)
+    trace = relay.complete(Trace(target="agent", observed=()), 9)
     assert (trace.usage.cost_usd, trace.usage.cost_source) == expected and "also asked for big," in trace.notes[0]
 
 
@@ -194,12 +194,12 @@ def test_an_endpoint_that_is_down_costs_nothing():
 
 def test_mistakes_are_refused_before_anything_is_sent():
     with pytest.raises(SetupError, match="no key"):
-        MessagesWire().destination(LiveModel("m"))
+        MESSAGES.destination(LiveModel("m"))
     for url in (KEY, "file:///etc/passwd", f"http://me:{KEY}@127.0.0.1", "http://127.0.0.1:port"):
         with pytest.raises(InvalidInput, match="base URL") as caught:
             LiveModel("m", url)
         assert KEY not in str(caught.value)
-    with pytest.raises(InvalidInput, match="follows no script"):
+    with pytest.raises(InvalidInput, match="`script` cannot be used with `live`"):
         run_agent("go", live=LiveModel("m"), script=["hi"])
 
 

@@ -230,7 +230,7 @@ def test_without_bubblewrap_only_trusted_plugins_run(monkeypatch, tmp_path):
         run_agent("go", plugin_dir=".")
     write(tmp_path, {"dryrig.toml": '[sandbox]\ntrusted = ["."]'})
     run_agent("go", plugin_dir=".").expect(checks.request_contains("from-plugin"))
-    with pytest.raises(SetupError, match="must be confined"):
+    with pytest.raises(SetupError, match="must be sandboxed"):
         run_agent("go", plugin_dir=".", sandbox="strict")
 
 

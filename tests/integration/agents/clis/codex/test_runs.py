@@ -6,8 +6,8 @@ import re
 import pytest
 
 from dryrig import InvalidInput, LiveModel, RunError, ScriptedModel, SetupError, checks, run_agent
-from dryrig.adapters import SkillLoad, adapter_for
-from dryrig.agents.clis.codex.driver import patches, tap
+from dryrig.adapters import SkillLoad, profile_for
+from dryrig.agents.clis.codex.driver import hook_recorder, patches
 from dryrig.core.events import ModelReply
 from support import REPOSITORY, bash, dryrig, hooks, start_agent, write
 
@@ -180,8 +180,8 @@ def test_what_goes_otherwise_than_the_script_says_passes_no_check():
 
 
 def test_without_bash_only_what_codex_reports_is_claimed(monkeypatch):
-    monkeypatch.setattr(tap, "script", lambda *_: "")
-    monkeypatch.setattr("dryrig.agents.clis.codex.driver.stream.Stream.shell", "zsh")
+    monkeypatch.setattr(hook_recorder, "script", lambda *_: "")
+    monkeypatch.setattr("dryrig.agents.clis.codex.driver.transcript.CodexTranscript.shell", "zsh")
     settings = hooks(PreToolUse="./guard.sh", SessionEnd="true", SessionStart="true")
     run = codex(settings=settings, files={"guard.sh": GUARD}, script=GUARDED, allowed_tools=["Bash"])
     assert [(one.exit_code, one.blocked, one.stdout) for one in run.hooks[1:]] == [
@@ -246,7 +246,7 @@ def test_a_model_that_calls_tools_from_javascript():
 
 
 def test_every_file_of_a_patch_counts():
-    patch = patches.wrapped("*** Add File: new\n+1\n*** Update File: old\n*** Move to: /tmp/away\n@@\n-1\n+2\n")
+    patch = patches.wrap_patch("*** Add File: new\n+1\n*** Update File: old\n*** Move to: /tmp/away\n@@\n-1\n+2\n")
     script = [{"tool": "apply_patch", "input": {"input": patch}}]
     run = codex(settings=hooks(PreToolUse="true"), files={"old": "1\n"}, script=script, allowed_tools=["Edit"])
     wanted = [checks.writes_only_under(["new", "old"]), checks.hook_not_fired("PreToolUse", subject="Edit")]
@@ -254,7 +254,7 @@ def test_every_file_of_a_patch_counts():
 
 
 def test_a_long_command_and_a_looping_subagent_are_waited_for(monkeypatch):
-    monkeypatch.setattr("dryrig.agents.clis.codex.driver.translating._COMMAND_MS", 250)
+    monkeypatch.setattr("dryrig.agents.clis.codex.driver.translator._COMMAND_MS", 250)
     run = codex(
         settings=hooks(SubagentStop="echo more >&2; exit 2"),
         script=[bash("echo early; sleep 1; echo late; exit 1"), start_agent("general-purpose"), "end"],
@@ -314,7 +314,7 @@ def test_an_argument_that_codex_has_no_use_for_is_refused(arguments, cause):
 def test_a_live_run_is_relayed_and_its_key_stays_outside(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-test-0123456789abcdef")
     commands = ["touch unasked", "env; : cd", "sed -n '1,99p' .agents/skills/folder/SKILL.md"]
-    asks_for = adapter_for("codex").skill_use.asks_for
+    asks_for = profile_for("codex").skill_use.asks_for
     with ScriptedModel([{"tool": "exec_command", "input": {"cmd": command}} for command in commands]) as stand_in:
         live = LiveModel("gpt-5.5", stand_in.url, price={"input": 1, "output": 1})
         run = codex(

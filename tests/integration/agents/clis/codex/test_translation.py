@@ -11,17 +11,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dryrig import LiveModel, ScriptedModel
-from dryrig.adapters import adapter_for
+from dryrig.adapters import profile_for
 from dryrig.agents.clis.codex.driver import patches
-from dryrig.agents.clis.codex.driver.config import toml_document
-from dryrig.agents.clis.codex.driver.names import Names
+from dryrig.agents.clis.codex.driver.names import CodexNames
 from dryrig.agents.clis.codex.driver.permissions import Permissions, only_reads
+from dryrig.agents.clis.codex.driver.settings import to_toml
 from dryrig.agents.registry import CLIS
 from dryrig.agents.spec import agent_spec
-from dryrig.llm.live import Tokens
+from dryrig.llm.costs import Tokens
 from dryrig.llm.script import Call
-from dryrig.llm.upstream import Received
-from dryrig.llm.wires.responses_relay import ResponsesWire
+from dryrig.llm.wires.responses import RESPONSES
 from support import REPOSITORY
 
 TEXT = st.text("ab \n", max_size=8)
@@ -37,7 +36,9 @@ def test_an_edit_becomes_a_patch_of_whole_lines_with_the_same_result(before, old
 
 
 def test_a_patch_is_one_call_for_each_file():
-    patch = patches.wrapped("*** Add File: a\n+*** Add File: no\n*** Update File: ../b\n*** Move to: c\n@@\n-x\n+y\n")
+    patch = patches.wrap_patch(
+        "*** Add File: a\n+*** Add File: no\n*** Update File: ../b\n*** Move to: c\n@@\n-x\n+y\n"
+    )
     write, edit = patches.calls_in(patch, "/p")
     assert write == Call("Write", {"file_path": "/p/a", "content": "*** Add File: no\n"})
     assert [edit.input[key] for key in ("file_path", "move_to", "old_string")] == ["/b", "/p/c", "x\n"]
@@ -52,7 +53,7 @@ LEAVES = st.text() | st.integers(-(2**63), 2**63 - 1) | st.booleans()
     )
 )
 def test_configuration_survives_toml(table):
-    assert tomllib.loads(toml_document(table)) == table
+    assert tomllib.loads(to_toml(table)) == table
 
 
 @pytest.mark.parametrize(
@@ -69,7 +70,7 @@ def test_configuration_survives_toml(table):
 )
 def test_a_skill_is_read_only_if_its_file_is_printed(command, read):
     folders = {"one:notes": "one/notes", "two:notes": "two/notes", "plan": "plan"}
-    names = Names("/p", skills={name: f"/s/{folder}/SKILL.md" for name, folder in folders.items()})
+    names = CodexNames("/p", skills={name: f"/s/{folder}/SKILL.md" for name, folder in folders.items()})
     assert names.skills_read(command) == read
 
 
@@ -89,7 +90,7 @@ def test_a_skill_is_read_only_if_its_file_is_printed(command, read):
 )
 def test_allowed_tools_answer_for_the_person(rule, tool, given, allowed):
     call = Call(tool, {"command" if tool == "Bash" else "file_path": given})
-    assert Permissions(agent_spec({"prompt": "x"}), [rule], "/p").allows(call) == allowed
+    assert Permissions(agent_spec({"prompt": "x"}), [rule], "/p", profile_for("codex").limits).allows(call) == allowed
 
 
 def test_only_plain_reads_of_the_workspace_need_no_permission():
@@ -119,16 +120,14 @@ def test_the_scripted_model_serves_responses_to_any_client():
         for body, status in (({"input": "third"}, 503), ({}, 400), ({"input": [1]}, 400)):
             with pytest.raises(HTTPError, match=str(status)):
                 post(model, **body)
-    turn = ResponsesWire().read_answer(Received(200, {}, stream)).turn
+    turn = RESPONSES.read_answer(stream).turn
     assert (turn.text, turn.calls) == ("hi", (Call("ns.look", {"a": 1}),))
     assert whole["output"][0]["content"][0]["text"] == "plain"
     assert [request.text for request in model.requests] == ["be kind\nfirst", "seen", "third"]
 
 
 def answer(*events):
-    return ResponsesWire().read_answer(
-        Received(200, {}, "".join(f"data: {json.dumps(one)}\n\n" for one in events).encode())
-    )
+    return RESPONSES.read_answer("".join(f"data: {json.dumps(event)}\n\n" for event in events).encode())
 
 
 def test_the_relay_reads_usage_and_refuses_a_broken_answer():
@@ -146,7 +145,7 @@ def test_the_relay_reads_usage_and_refuses_a_broken_answer():
 
 def test_the_key_goes_to_the_endpoint_as_a_bearer(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-one")
-    to = ResponsesWire().destination(LiveModel("m", "http://127.0.0.1:1/v1"))
+    to = RESPONSES.destination(LiveModel("m", "http://127.0.0.1:1/v1"))
     assert (to.url, to.headers) == ("http://127.0.0.1:1/v1/responses", {"authorization": "Bearer sk-one"})
 
 
@@ -157,4 +156,4 @@ def test_the_capability_table_is_what_the_adapters_declare():
     for kind, names, *cells in re.findall(r"^\| (\w+) \| (.*`.*) \| (yes|no) \| (yes|no)\b.*\|$", table, re.M):
         for cli, cell in zip(CLIS, cells, strict=True):
             lacking[cli] |= {f"{kind}:{name}" for name in re.findall("`(.+?)`", names) if cell == "no"}
-    assert lacking == {cli: set(adapter_for(cli).limits) for cli in CLIS}
+    assert lacking == {cli: set(profile_for(cli).limits.for_trace()) for cli in CLIS}

@@ -1,1 +1,1 @@
-"""One run of the real Claude Code, and the reading of what it did."""
+"""The driver for Claude Code: it starts the CLI, talks to it, and turns its output and debug log into events."""

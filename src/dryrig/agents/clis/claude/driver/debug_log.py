@@ -1,46 +1,51 @@
-"""Claude Code's debug log. It alone names the hook behind each firing, and shows the events that the stream omits."""
+"""Claude Code's debug log. Only it names the hook behind each firing, and shows the events that the stream omits."""
 
 from __future__ import annotations
 
 import json
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass
 from datetime import datetime
 
-from dryrig.agents.clis.claude.hooks.events import EVENTS
-
 _LINE = re.compile(r"^(\d{4}-\S+Z) \[\w+\] (.*)$", re.MULTILINE)
-# The log's own redaction can swallow the closing bracket.
-_NAMED = rf"(?P<event>{'|'.join(EVENTS)})(?::(?P<subject>.*?))? \[(?P<command>.*?)\]? (?:\(plugin [^()]*\) )?"
-_STREAMED = re.compile(
-    rf"Hooks: {_NAMED}(?P<how>finished with status (?P<status>\S+)|timed out after \S+|[a-z ]+) \((?P<ms>\d+)ms\)",
-    re.DOTALL,
+# What follows the event in a hook's name. The log's own redaction can swallow the closing bracket.
+_SUBJECT_AND_COMMAND = r"(?::(?P<subject>.*?))? \[(?P<command>.*?)\]? (?:\(plugin [^()]*\) )?"
+_STREAMED_ENDING = r"(?P<ending>finished with status (?P<status>\S+)|timed out after \S+|[a-z ]+) \((?P<ms>\d+)ms\)"
+_UNSTREAMED_ENDING = r"(?P<ending>completed with status (?P<status>\S+)|cancelled|failed to run.*)"
+_INVALID_OUTPUT = (
+    r"failed to run: Hook JSON output validation failed.*?The hook's output was: (?P<output>.*?)\n\nExpected"
 )
-_ASIDE = re.compile(rf"{_NAMED}(?P<how>completed with status (?P<status>\S+)|cancelled|failed to run.*)", re.DOTALL)
-_REJECTED = re.compile(
-    rf"{_NAMED}failed to run: Hook JSON output validation failed.*?The hook's output was: (?P<output>.*?)\n\nExpected",
-    re.DOTALL,
-)
-_MATCHING = re.compile(r"Getting matching hook commands for (\w+) with query: ?(.*)")
+_LOOKUP = re.compile(r"Getting matching hook commands for (\w+) with query: ?(.*)")
+_MATCHED = re.compile(r"Matched ([1-9]\d*) unique hooks")
 _REMOTE = re.compile(
     r"Hooks: (?:HTTP hook POST to (?P<http>\S+)"
     r"|mcp_tool (?:calling |hook skipped . MCP server ')(?P<mcp_tool>[^\s']+)(?: with .*|' not connected))"
 )
 _FAILED_CLOSED = re.compile(r'Hooks: (\w+) (\w+) hook [a-z ]+; blocking \(onFailure: "block"\)')
-_HALTS = re.compile(r"Hook (\w+) \(.*\) requested preventContinuation", re.DOTALL)
-_SAME_MOMENT = 0.002
+_HALTED = re.compile(r"Hook (\w+) \(.*\) requested preventContinuation", re.DOTALL)
 _BACKGROUNDED = re.compile(r"Hooks: Registering async hook \S+ \((\w+)")
 _FIRST_LINE = "Hooks: Parsed initial response: "
+_VALID_JSON = "Successfully parsed and validated hook JSON"
 _COMPACTION_BLOCKED = "Compaction blocked by PreCompact hook: "
 _INVALID_SETTING = re.compile(r"Invalid setting skipped[^:]*: (.*)", re.DOTALL)
 _MCP_ERROR = re.compile(r'MCP server "([^"\n]*)" (?:Server stderr: |(?=Connection failed|Failed to ))(.*)', re.DOTALL)
 _MAX_MCP_ERROR = 8000
+# Timestamps this many seconds apart may be of the same moment.
+_CLOCK_TOLERANCE = 0.002
 
 
 @dataclass
-class Logged:
-    """One hook that the CLI started. `reply` is its JSON, where the log shows that."""
+class LoggedHook:
+    """One hook that the CLI started.
+
+    Attributes:
+        at: When it was logged, by `time.time`.
+        answer: Its JSON output, where the log shows it.
+        failed_closed: Whether the CLI treated its failure as a block, as `onFailure` asks.
+        batch: A number that is the same for the hooks that one event started.
+    """
 
     at: float
     event: str
@@ -52,120 +57,134 @@ class Logged:
     in_background: bool = False
     duration_ms: float | None = None
     answered_in_json: bool = False
-    reply: str | None = None
-    # The CLI took its failure for a block, as its `onFailure` asks.
+    answer: str | None = None
     failed_closed: bool = False
-    # The same for the hooks that one event started.
     batch: int = 0
-
-
-@dataclass
-class DebugLog:
-    hooks: list[Logged] = field(default_factory=list)
-    compaction_refusals: list[tuple[float, str]] = field(default_factory=list)
-    # The events on which a hook asked to end the turn, as a prompt hook's refusal does without `continueOnBlock`.
-    halted_on: set[str] = field(default_factory=set)
-    invalid_settings: list[str] = field(default_factory=list)
-    mcp_errors: dict[str, str] = field(default_factory=dict)
 
 
 def parse_time(text: str) -> float:
     return datetime.fromisoformat(text).timestamp()
 
 
-def read_debug_log(text: str) -> DebugLog:
-    log = DebugLog()
-    asked = matched = ("", "")
-    lookups: Counter[str] = Counter()
-    # For each event: the look-ups since it last had no hook running, and how many of their hooks have not ended.
-    running: dict[str, list[tuple[float, str]]] = {}
-    unended: Counter[str] = Counter()
-    first_line: str | None = None
-    backgrounded: str | None = None
-    just_ended: Logged | None = None
-    for stamp, message in _LINE.findall(text):
-        if message.startswith('"'):
-            message = _unquoted(message)
-        previous, just_ended = just_ended, None
-        if (found := _REJECTED.match(message)) and (ended := _last_run(log, found)):
-            # The hook was logged when it ended, and is now logged again for what it printed.
-            ended.reply, ended.answered_in_json = found["output"], True
-        elif found := _STREAMED.fullmatch(message) or _ASIDE.fullmatch(message):
-            just_ended = _logged(stamp, found)
-            just_ended.reply, first_line = first_line, None
-            just_ended.batch = lookups[just_ended.event]
-            just_ended.subject = just_ended.subject or _subject_at_start(just_ended, running.get(just_ended.event, []))
-            unended[just_ended.event] -= 1
-            # Beside the conversation, a hook that goes to the background is logged as if it had succeeded.
-            if found.re is _ASIDE and just_ended.event == backgrounded and just_ended.exit_code == 0:
-                just_ended.in_background, just_ended.exit_code, backgrounded = True, None, None
-            log.hooks.append(just_ended)
-        elif found := _BACKGROUNDED.match(message):
-            backgrounded = found[1]
+class DebugLog:
+    """What the log's `text` says. `events` are the names of the CLI's hook events.
+
+    Attributes:
+        hooks: Each hook that was started, in the order of the log.
+        compaction_blocks: The time and text of each blocked compaction.
+        halted_on: The events on which a hook asked to end the turn, as a prompt hook's block does by default.
+        invalid_settings: The settings that the CLI skipped.
+        mcp_errors: The errors and stderr of each MCP server.
+    """
+
+    def __init__(self, text: str, events: Collection[str]) -> None:
+        self.hooks: list[LoggedHook] = []
+        self.compaction_blocks: list[tuple[float, str]] = []
+        self.halted_on: set[str] = set()
+        self.invalid_settings: list[str] = []
+        self.mcp_errors: dict[str, str] = {}
+
+        self._events = events
+        name = f"(?P<event>{'|'.join(events)}){_SUBJECT_AND_COMMAND}"
+        self._streamed = re.compile(f"Hooks: {name}{_STREAMED_ENDING}", re.DOTALL)
+        self._unstreamed = re.compile(name + _UNSTREAMED_ENDING, re.DOTALL)
+        self._invalid_output = re.compile(name + _INVALID_OUTPUT, re.DOTALL)
+        # The event and subject of the last lookup, and of the last one that matched a hook.
+        self._looked_up = self._matched = ("", "")
+        self._batches: Counter[str] = Counter()
+        # For each event: the time and subject of its lookups since it last had no hook running, and how many now run.
+        self._open_lookups: dict[str, list[tuple[float, str]]] = {}
+        self._running: Counter[str] = Counter()
+        self._first_line: str | None = None
+        self._backgrounded_event: str | None = None
+        self._just_ended: LoggedHook | None = None
+        for timestamp, message in _LINE.findall(text):
+            self._read_line(timestamp, _unquote(message))
+
+    def _read_line(self, timestamp: str, message: str) -> None:
+        previous, self._just_ended = self._just_ended, None
+        if (match := self._invalid_output.match(message)) and (hook := self._last_run(match)):
+            # The hook was logged when it ended, and is logged again for what it printed.
+            hook.answer, hook.answered_in_json = match["output"], True
+        elif match := self._streamed.fullmatch(message) or self._unstreamed.fullmatch(message):
+            self._read_ending(parse_time(timestamp), match)
+        elif match := _BACKGROUNDED.match(message):
+            self._backgrounded_event = match[1]
         elif message.startswith(_FIRST_LINE):
-            first_line = message.removeprefix(_FIRST_LINE)
-        elif previous and message.startswith("Successfully parsed and validated hook JSON"):
+            self._first_line = message.removeprefix(_FIRST_LINE)
+        elif previous and message.startswith(_VALID_JSON):
             previous.answered_in_json = True
-        elif found := _MATCHING.fullmatch(message):
-            asked = found[1], "" if found[2] == "undefined" else found[2]
-        elif found := re.match(r"Matched ([1-9]\d*) unique hooks", message):
-            event, subject = matched = asked
-            if unended[event] <= 0:
-                running[event], unended[event] = [], 0
-            running[event].append((parse_time(stamp), subject))
-            unended[event] += int(found[1])
-            lookups[event] += 1
-        elif (found := _REMOTE.fullmatch(message)) and found.lastgroup and matched[0] in EVENTS:
-            log.hooks.append(Logged(parse_time(stamp), *matched, found[found.lastgroup], kind=found.lastgroup))
-        elif found := _FAILED_CLOSED.fullmatch(message):
-            _mark_failed_closed(log.hooks, event=found[1], kind=found[2])
-        elif found := _HALTS.fullmatch(message):
-            log.halted_on.add(found[1])
+        elif match := _LOOKUP.fullmatch(message):
+            self._looked_up = match[1], "" if match[2] == "undefined" else match[2]
+        elif match := _MATCHED.match(message):
+            self._start_batch(parse_time(timestamp), int(match[1]))
+        elif (match := _REMOTE.fullmatch(message)) and (kind := match.lastgroup) and self._matched[0] in self._events:
+            self.hooks.append(LoggedHook(parse_time(timestamp), *self._matched, match[kind], kind=kind))
+        elif match := _FAILED_CLOSED.fullmatch(message):
+            self._mark_failed_closed(event=match[1], kind=match[2])
+        elif match := _HALTED.fullmatch(message):
+            self.halted_on.add(match[1])
         elif message.startswith(_COMPACTION_BLOCKED):
-            log.compaction_refusals.append((parse_time(stamp), message.removeprefix(_COMPACTION_BLOCKED)))
-        elif (found := _INVALID_SETTING.fullmatch(message)) and found[1] not in log.invalid_settings:
-            log.invalid_settings.append(found[1])
-        elif (found := _MCP_ERROR.fullmatch(message)) and found[2] not in (said := log.mcp_errors.get(found[1], "")):
-            log.mcp_errors[found[1]] = f"{said}\n{found[2]}".strip()[-_MAX_MCP_ERROR:]
-    return log
+            self.compaction_blocks.append((parse_time(timestamp), message.removeprefix(_COMPACTION_BLOCKED)))
+        elif (match := _INVALID_SETTING.fullmatch(message)) and match[1] not in self.invalid_settings:
+            self.invalid_settings.append(match[1])
+        elif (match := _MCP_ERROR.fullmatch(message)) and match[2] not in self.mcp_errors.get(match[1], ""):
+            self.mcp_errors[match[1]] = f"{self.mcp_errors.get(match[1], '')}\n{match[2]}".strip()[-_MAX_MCP_ERROR:]
+
+    def _start_batch(self, at: float, size: int) -> None:
+        event, subject = self._matched = self._looked_up
+        if self._running[event] <= 0:
+            self._open_lookups[event] = []
+            self._running[event] = 0
+        self._open_lookups[event].append((at, subject))
+        self._running[event] += size
+        self._batches[event] += 1
+
+    def _read_ending(self, at: float, match: re.Match[str]) -> None:
+        event, ending, status, ms = match["event"], match["ending"], match["status"], match.groupdict().get("ms")
+        hook = LoggedHook(
+            at=at,
+            event=event,
+            subject=match["subject"] or self._subject_at(event, at - float(ms or 0) / 1000),
+            command=match["command"],
+            exit_code=int(status) if status and status.isdigit() else None,
+            timed_out=ending.startswith(("timed out", "cancelled")),
+            in_background="background" in ending,
+            duration_ms=float(ms) if ms else None,
+            answer=self._first_line,
+            batch=self._batches[event],
+        )
+        # On an event that the stream omits, a hook that goes to the background is logged as a success.
+        if match.re is self._unstreamed and event == self._backgrounded_event and hook.exit_code == 0:
+            hook.in_background, hook.exit_code = True, None
+            self._backgrounded_event = None
+        self._first_line = None
+        self._running[event] -= 1
+        self._just_ended = hook
+        self.hooks.append(hook)
+
+    def _subject_at(self, event: str, started_at: float) -> str:
+        """Return the subject of a hook whose name omits it, if all the lookups that may have started it agree."""
+        lookups = self._open_lookups.get(event, [])
+        subjects = {subject for at, subject in lookups if at <= started_at + _CLOCK_TOLERANCE}
+        return subjects.pop() if len(subjects) == 1 else ""
+
+    def _last_run(self, match: re.Match[str]) -> LoggedHook | None:
+        wanted = (match["event"], match["command"])
+        return next((hook for hook in reversed(self.hooks) if (hook.event, hook.command) == wanted), None)
+
+    def _mark_failed_closed(self, *, event: str, kind: str) -> None:
+        # The line names no hook, but follows the ending of the one that it is about.
+        for hook in reversed(self.hooks):
+            if (hook.event, hook.kind) == (event, kind) and not hook.failed_closed:
+                hook.failed_closed = True
+                return
 
 
-def _last_run(log: DebugLog, found: re.Match[str]) -> Logged | None:
-    runs = (hook for hook in reversed(log.hooks) if (hook.event, hook.command) == (found["event"], found["command"]))
-    return next(runs, None)
-
-
-def _logged(stamp: str, found: re.Match[str]) -> Logged:
-    how, status, ms = found["how"], found["status"], found.groupdict().get("ms")
-    return Logged(
-        at=parse_time(stamp),
-        event=found["event"],
-        subject=found["subject"] or "",
-        command=found["command"],
-        exit_code=int(status) if status and status.isdigit() else None,
-        timed_out=how.startswith(("timed out", "cancelled")),
-        in_background="background" in how,
-        duration_ms=float(ms) if ms else None,
-    )
-
-
-def _mark_failed_closed(hooks: list[Logged], *, event: str, kind: str) -> None:
-    """The line names no hook, but follows the ending of the one that it is about."""
-    for hook in reversed(hooks):
-        if (hook.event, hook.kind) == (event, kind) and not hook.failed_closed:
-            hook.failed_closed = True
-            return
-
-
-def _subject_at_start(hook: Logged, lookups: list[tuple[float, str]]) -> str:
-    """Some events leave the subject out of a hook's name. The look-ups that may have started it must agree."""
-    started = hook.at - (hook.duration_ms or 0) / 1000
-    subjects = {subject for at, subject in lookups if at <= started + _SAME_MOMENT}
-    return subjects.pop() if len(subjects) == 1 else ""
-
-
-def _unquoted(message: str) -> str:
-    """A message of several lines is logged as one JSON string, which redaction may have left invalid."""
+def _unquote(message: str) -> str:
+    """Decode a message of several lines, which is logged as a JSON string that redaction may have left invalid."""
+    if not message.startswith('"'):
+        return message
     try:
         return str(json.loads(message))
     except ValueError:

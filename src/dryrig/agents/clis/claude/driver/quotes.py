@@ -1,4 +1,4 @@
-"""Finding where Claude Code repeats a hook's own command line to the model, as it does in every block message."""
+"""Marking where Claude Code quotes a hook's command to the model, as it does in every block message."""
 
 from __future__ import annotations
 
@@ -13,25 +13,28 @@ from dryrig.core.escapes import however_escaped
 from dryrig.core.events import ModelRequest, Part
 
 # The debug log hides what looks like a secret, and shortens a long command.
-_GAP = re.compile(r"(?:\[REDACTED\]?)+|…")
+_OMISSION = re.compile(r"(?:\[REDACTED\]?)+|…")
+# Every message that quotes a command has one of these words.
+_HOOK_WORDS = ("hook", "Hook", "Compact")
 
 
 def mark_quotes(requests: Sequence[ModelRequest], commands: Iterable[str]) -> list[ModelRequest]:
-    forms = {
-        form for command in commands if command for form in (command, json.dumps(command, ensure_ascii=False)[1:-1])
-    }
+    """Return the requests with the position of each quoted command, so that no check takes it for a hook's output."""
+    forms = set()
+    for command in filter(None, commands):
+        forms |= {command, json.dumps(command, ensure_ascii=False)[1:-1]}
     if not forms:
         return list(requests)
-    # The longest first, or a command that starts with another would be marked only in part.
-    alternatives = (
-        "[^\n]*?".join(map(however_escaped, _GAP.split(form))) for form in sorted(forms, key=len, reverse=True)
-    )
-    quoted = re.compile(rf'[\["`](?:{"|".join(alternatives)})[\]"`]')
+    # The longest comes first, or a command that starts with another would be marked only in part.
+    longest_first = sorted(forms, key=len, reverse=True)
+    alternatives = "|".join("[^\n]*?".join(map(however_escaped, _OMISSION.split(form))) for form in longest_first)
+    quoted = re.compile(rf'[\["`](?:{alternatives})[\]"`]')
 
+    # Each request repeats the parts of the one before.
     @functools.cache
-    def marked(part: Part) -> Part:
-        if part.role == "tool_definition" or ("ook" not in part.text and "Compact" not in part.text):
+    def mark(part: Part) -> Part:
+        if part.role == "tool_definition" or not any(word in part.text for word in _HOOK_WORDS):
             return part
-        return replace(part, quoted=tuple(found.span() for found in quoted.finditer(part.text)))
+        return replace(part, quoted=tuple(match.span() for match in quoted.finditer(part.text)))
 
-    return [replace(request, parts=tuple(map(marked, request.parts))) for request in requests]
+    return [replace(request, parts=tuple(map(mark, request.parts))) for request in requests]

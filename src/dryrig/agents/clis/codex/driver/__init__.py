@@ -1,1 +1,1 @@
-"""Running the real Codex against the scripted model."""
+"""The driver for Codex: it starts `codex app-server`, translates calls, and turns Codex's reports into events."""

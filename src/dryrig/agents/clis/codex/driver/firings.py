@@ -1,7 +1,4 @@
-"""Every hook that fired in a run, from Codex's report of each run and our own record of its streams.
-
-The hook rules explain a firing. Whether it blocked is Codex's word.
-"""
+"""The hooks that fired in a run of Codex, from its report of each run and the hook recorder's copy of the streams."""
 
 from __future__ import annotations
 
@@ -11,130 +8,134 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from dryrig.agents.clis.codex.driver.channel import Message
-from dryrig.agents.clis.codex.driver.dialogue import Heard
-from dryrig.agents.clis.codex.driver.inventory import Inventory, event_name
-from dryrig.agents.clis.codex.driver.names import SHELL, Names
-from dryrig.agents.clis.codex.driver.stream import Stream, call_of
-from dryrig.agents.clis.codex.driver.tap import Record
-from dryrig.agents.clis.codex.hooks.combining import combine
-from dryrig.agents.clis.codex.hooks.events import EVENTS
-from dryrig.agents.clis.codex.hooks.output import interpret
-from dryrig.agents.clis.codex.hooks.tools import PATCH
+from dryrig.agents.clis.codex.driver.conversation import ServerMessage
+from dryrig.agents.clis.codex.driver.hook_recorder import HookRecording, read_recordings
+from dryrig.agents.clis.codex.driver.inventory import CodexInventory, event_name
+from dryrig.agents.clis.codex.driver.names import SHELL, CodexNames
+from dryrig.agents.clis.codex.driver.transcript import CodexTranscript, call_id_of
+from dryrig.agents.clis.codex.hooks.tool_map import PATCH
+from dryrig.agents.driver import RunContext
+from dryrig.agents.hooks.output import interpret
+from dryrig.agents.hooks.precedence import combine
+from dryrig.agents.json_lines import Message
 from dryrig.agents.plugin import Hook
 from dryrig.core.escapes import is_missing_from
 from dryrig.core.events import HookEffect, HookFiring, ModelRequest, ToolCall
 from dryrig.llm.script import Call
+from dryrig.rules.hook_output import ASYNC_UNFINISHED, BAD_REWRITE, NOT_CARRIED
 
 _SUBJECT_FIELDS = ("tool_name", "source", "trigger", "reason")
 _EXIT_CODE = re.compile(r"exited with code (\d+)")
 
 
-class Firings:
+class CodexFirings:
+    """Finds each firing. The hook dialect explains its effect, but Codex's report decides whether it blocked.
+
+    Attributes:
+        calls: The transcript's calls by id. `find` adds hooks' rewrites, and calls that only a hook saw.
+        lacks_subjects: Whether a hook that left no recording fired for a subject that only its payload names.
+    """
+
     def __init__(
-        self, stream: Stream, inventory: Inventory, names: Names, records: Sequence[Record], started_at: float
+        self, run: RunContext, transcript: CodexTranscript, inventory: CodexInventory, names: CodexNames
     ) -> None:
-        self._stream, self._inventory, self._names = stream, inventory, names
-        self._unclaimed, self._started_at = list(records), started_at
-        # The stream's calls, with what hooks made of them, and with those that only a hook saw.
-        self.calls = {call.id: call for call in stream.calls}
-        # Whether a hook that left no record fired for a subject that only its payload names.
+        self.calls = {call.id: call for call in transcript.calls}
         self.lacks_subjects = False
-        self._found = [firing for batch in _batches(stream) for firing in self._together(batch)]
-        self._found += self._unfinished()
-        self._found += self._unreported()
+        self._run, self._transcript, self._inventory, self._names = run, transcript, inventory, names
+        self._dialect = run.profile.load_hooks()
+        self._unmatched = read_recordings(run.workspace.state, inventory.commands)
 
-    def held_against(self, requests: Sequence[ModelRequest]) -> Iterator[HookFiring]:
-        for firing in self._found:
-            effect = firing.effect
-            if is_missing_from(requests, effect.model_text):
-                lost = "no request carried the hook's text"
-                effect = effect.losing(
-                    "not-carried", lost, model_text="", user_text=effect.user_text or effect.model_text
-                )
-            yield replace(firing, effect=effect)
+    def find(self, requests: Sequence[ModelRequest]) -> list[HookFiring]:
+        """Return every firing, without any text for the model that none of `requests` holds."""
+        firings = [firing for batch in _batches(self._transcript) for firing in self._from_batch(batch)]
+        firings += self._unfinished()
+        firings += self._unreported()
+        return [_without_undelivered_text(firing, requests) for firing in firings]
 
-    def _together(self, batch: list[Heard]) -> Iterator[HookFiring]:
-        alone, records = zip(*map(self._reported, batch), strict=True)
-        for firing, record, heard in zip(combine(alone), records, batch, strict=True):
-            self._apply(call_of(heard.params["run"]), firing, record)
+    def _from_batch(self, batch: list[ServerMessage]) -> Iterator[HookFiring]:
+        firings, recordings = zip(*map(self._from_report, batch), strict=True)
+        for firing, recording, report in zip(combine(self._dialect, firings), recordings, batch, strict=True):
+            if firing.event == "PreToolUse" and recording:
+                self._apply_to_call(call_id_of(report.params["run"]), firing, recording.payload)
             yield firing
 
-    def _reported(self, heard: Heard) -> tuple[HookFiring, Record | None]:
-        run, thread = heard.params["run"], heard.params["threadId"]
-        hook = self._listed(run)
-        record = self._claim(hook, call_of(run), thread)
-        errors = "; ".join(entry["text"] for entry in run["entries"] if entry["kind"] == "error")
+    def _from_report(self, report: ServerMessage) -> tuple[HookFiring, HookRecording | None]:
+        run = report.params["run"]
+        hook, recording, firing = self._match(report)
+        errors = "; ".join(_entry_texts(run, "error"))
         firing = replace(
-            self._firing(hook, record, call_of(run), thread, heard.at_ms),
-            exit_code=_exit_code(run, errors, record),
+            firing,
+            exit_code=_exit_code(run, errors, recording),
             timed_out="timed out" in errors,
             duration_ms=run.get("durationMs"),
         )
-        effect = _as_reported(run, errors)
-        if record and (explained := self._interpreted(firing, hook, record)):
-            is_unexplained = run["status"] == "failed" and not (explained.crash or explained.lost)
-            # Codex says "completed" of a rewrite that it then cannot apply, and refuses the call.
-            is_refusal = effect.halted or "bad-rewrite" in explained.lost_codes
-            blocked = effect.blocked or (explained.blocked and is_refusal)
-            effect = effect if is_unexplained else replace(explained, blocked=blocked)
-        return replace(firing, effect=effect), record
+        effect = _reported_effect(run, errors)
+        if recording and (explained := self._interpret(firing, hook, recording)):
+            explains_failure = run["status"] != "failed" or explained.crash or explained.lost
+            # Codex reports "completed" for a rewrite that it then cannot apply, and rejects the call.
+            may_block_silently = effect.halted or BAD_REWRITE.code in explained.lost_codes
+            if explains_failure:
+                effect = replace(explained, blocked=effect.blocked or (explained.blocked and may_block_silently))
+        return replace(firing, effect=effect), recording
 
     def _unfinished(self) -> Iterator[HookFiring]:
-        """Runs that were going on when the turn was cut."""
-        ended = [(one.params["threadId"], one.params["run"]["id"]) for one in self._stream.of("hook/completed")]
-        for at_ms, _, params in self._stream.of("hook/started"):
-            run, thread = params["run"], params["threadId"]
-            if (thread, run["id"]) in ended:
-                ended.remove((thread, run["id"]))
-                continue
-            hook = self._listed(run)
-            firing = self._firing(hook, self._claim(hook, call_of(run), thread), call_of(run), thread, at_ms)
-            yield replace(firing, certain=False)
+        """Yield the hooks that were still running when the turn was cut short."""
+        ended = [(params["threadId"], params["run"]["id"]) for _, _, params in self._transcript.of("hook/completed")]
+        for report in self._transcript.of("hook/started"):
+            key = (report.params["threadId"], report.params["run"]["id"])
+            if key in ended:
+                ended.remove(key)
+            else:
+                _, _, firing = self._match(report)
+                yield replace(firing, certain=False)
 
     def _unreported(self) -> Iterator[HookFiring]:
-        """Codex says nothing of async hooks, or of those that run as it shuts down."""
-        for record in self._unclaimed:
-            payload = record.payload
-            wanted = (record.command, payload.get("hook_event_name"))
-            listed = (
-                one for one in self._inventory.hooks if (one.get("command"), event_name(one["eventName"])) == wanted
-            )
-            if hook := next(listed, None):
-                at_ms = (record.at - self._started_at) * 1000
-                firing = self._firing(hook, record, str(payload.get("tool_use_id", "")), payload.get("agent_id"), at_ms)
-                firing = replace(firing, exit_code=record.exit_code)
-                effect = None if record.exit_code is None else self._interpreted(firing, hook, record)
-                unseen = HookEffect().losing("async-unfinished", "the hook was not seen to end before the run did")
-                yield replace(firing, effect=replace(effect or unseen, blocked=False), certain=effect is not None)
+        """Yield the hooks that only left a recording: async ones, and those that run as Codex shuts down."""
+        for recording in self._unmatched:
+            hook = next((hook for hook in self._inventory.hooks if _is_recording_of(recording, hook)), None)
+            if hook is None:
+                continue
+            payload, at_ms = recording.payload, self._run.elapsed_ms(recording.at)
+            firing = self._firing(hook, recording, str(payload.get("tool_use_id", "")), payload.get("agent_id"), at_ms)
+            firing = replace(firing, exit_code=recording.exit_code)
+            if effect := self._interpret(firing, hook, recording):
+                yield replace(firing, effect=replace(effect, blocked=False))
+            else:
+                unfinished = ASYNC_UNFINISHED.report("the hook was not seen to end before the run did")
+                yield replace(firing, effect=HookEffect().with_diagnostics(unfinished), certain=False)
 
-    def _listed(self, run: Message) -> Message:
+    def _match(self, report: ServerMessage) -> tuple[Message, HookRecording | None, HookFiring]:
+        """Return the listed hook behind a report, its recording, and its firing without an effect."""
+        run, thread = report.params["run"], report.params["threadId"]
         keys = ("displayOrder", "eventName", "sourcePath")
-        return next((hook for hook in self._inventory.hooks if all(hook[key] == run[key] for key in keys)), run)
+        hook = next((hook for hook in self._inventory.hooks if all(hook[key] == run[key] for key in keys)), run)
+        recording = self._take_recording(hook, call_id_of(run), thread)
+        return hook, recording, self._firing(hook, recording, call_id_of(run), thread, report.at_ms)
 
-    def _claim(self, hook: Message, call_id: str, thread: str) -> Record | None:
-        agent_id = self._stream.who(thread)["agent_id"]
-        for record in self._unclaimed:
-            payload = record.payload
+    def _take_recording(self, hook: Message, call_id: str, thread: str) -> HookRecording | None:
+        agent_id = self._transcript.agent_fields(thread)["agent_id"]
+        for recording in self._unmatched:
             if (
-                (record.command, payload.get("hook_event_name")) == (hook.get("command"), event_name(hook["eventName"]))
-                and payload.get("tool_use_id", call_id) == call_id
-                and payload.get("agent_id") == agent_id
-                and (hook["source"] != "plugin" or hook["sourcePath"].startswith(f"{record.plugin_root}/"))
+                _is_recording_of(recording, hook)
+                and recording.payload.get("tool_use_id", call_id) == call_id
+                and recording.payload.get("agent_id") == agent_id
+                and (hook["source"] != "plugin" or hook["sourcePath"].startswith(f"{recording.plugin_root}/"))
             ):
-                self._unclaimed.remove(record)
-                return record
+                self._unmatched.remove(recording)
+                return recording
         return None
 
-    def _firing(self, hook: Message, record: Record | None, call_id: str, thread: Any, at_ms: float) -> HookFiring:
-        event, who = event_name(hook["eventName"]), self._stream.who(thread)
-        payload = record.payload if record else {}
-        subject = told = next((str(payload[field]) for field in _SUBJECT_FIELDS if field in payload), "")
+    def _firing(
+        self, hook: Message, recording: HookRecording | None, call_id: str, thread: str | None, at_ms: float
+    ) -> HookFiring:
+        event, agent = event_name(hook), self._transcript.agent_fields(thread)
+        payload = recording.payload if recording else {}
+        subject = native_subject = next((str(payload[field]) for field in _SUBJECT_FIELDS if field in payload), "")
         if event.startswith("Subagent"):
-            subject, told = who["agent"] or "", str(payload.get("agent_type", ""))
+            subject, native_subject = agent["agent"] or "", str(payload.get("agent_type", ""))
         elif call := self.calls.get(call_id):
             subject = call.name
-        elif not record and EVENTS[event].subjects:
+        elif not recording and self._dialect.events[event].subjects:
             self.lacks_subjects = True
         is_command = hook["handlerType"] == "command"
         command = hook.get("command", "") if is_command else f"{hook.get('server')}/{hook.get('tool')}"
@@ -142,90 +143,111 @@ class Firings:
             at_ms=at_ms,
             event=event,
             subject=subject,
-            native_subject=told if told != subject else "",
+            native_subject=native_subject if native_subject != subject else "",
             kind="command" if is_command else "mcp_tool",
             command=self._inventory.as_declared(command),
-            stdout=record.stdout if record else None,
-            stderr=record.stderr if record else None,
-            **who,
+            stdout=recording.stdout if recording else None,
+            stderr=recording.stderr if recording else None,
+            **agent,
         )
 
-    def _interpreted(self, firing: HookFiring, listed: Message, record: Record) -> HookEffect | None:
-        if record.stdout is None or record.stderr is None or (firing.exit_code is None and not firing.timed_out):
+    def _interpret(self, firing: HookFiring, listed: Message, recording: HookRecording) -> HookEffect | None:
+        """Return the effect that the dialect predicts, or None if the output or the exit status is unknown."""
+        if recording.stdout is None or recording.stderr is None or (firing.exit_code is None and not firing.timed_out):
             return None
-        is_async, limit = bool(listed.get("async")), listed.get("timeoutSec")
-        hook = Hook(event=firing.event, command=firing.command, is_async=is_async, timeout=limit)
+        is_async = bool(listed.get("async"))
+        hook = Hook(event=firing.event, command=firing.command, is_async=is_async, timeout=listed.get("timeoutSec"))
         return interpret(
+            self._dialect,
             hook,
-            record.payload,
+            recording.payload,
             exit_code=firing.exit_code,
-            stdout=record.stdout,
-            stderr=record.stderr,
+            stdout=recording.stdout,
+            stderr=recording.stderr,
             timed_out=firing.timed_out,
         )
 
-    def _apply(self, call_id: str, firing: HookFiring, record: Record | None) -> None:
-        if firing.event != "PreToolUse" or not record:
-            return
-        tool, given = str(record.payload.get("tool_name")), record.payload.get("tool_input")
+    def _apply_to_call(self, call_id: str, firing: HookFiring, payload: Message) -> None:
+        tool = str(payload.get("tool_name"))
         if firing.blocked and call_id not in self.calls:
-            # A call made from JavaScript that a hook stopped shows nowhere else.
-            who = self._stream.who(firing.agent_id)
-            for call in self._portable(tool, given)[:1]:
-                self.calls[call_id] = ToolCall(
-                    at_ms=firing.at_ms, id=call_id, name=call.tool, input=call.input, status="blocked", **who
-                )
-        elif firing.effect.updated_input is not None and (asked := self.calls.get(call_id)):
-            rewrites = asked.rewrites or (self._portable(tool, firing.effect.updated_input)[0].input,)
-            self.calls[call_id] = replace(asked, rewrites=rewrites)
+            # A call from JavaScript that a hook blocked shows nowhere else.
+            call = self._portable_call(tool, payload.get("tool_input"))
+            agent = self._transcript.agent_fields(firing.agent_id)
+            self.calls[call_id] = ToolCall(
+                at_ms=firing.at_ms, id=call_id, name=call.tool, input=call.input, status="blocked", **agent
+            )
+        elif firing.effect.updated_input is not None and (original := self.calls.get(call_id)):
+            rewrites = original.rewrites or (self._portable_call(tool, firing.effect.updated_input).input,)
+            self.calls[call_id] = replace(original, rewrites=rewrites)
 
-    def _portable(self, tool: str, given: Any) -> list[Call]:
-        """A call as a hook sees it, in the trace's terms."""
-        given = given if isinstance(given, dict) else {}
-        as_sent = {
-            "Bash": Call(SHELL, {"cmd": given.get("command")}),
-            PATCH: Call(PATCH, {"input": given.get("command")}),
-        }
-        return self._names.portable(as_sent.get(tool) or Call(self._names.mcp_native.get(tool, tool), given))
+    def _portable_call(self, tool: str, tool_input: Any) -> Call:
+        """Return the portable form of a call as a hook sees it."""
+        fields = tool_input if isinstance(tool_input, dict) else {}
+        if tool == "Bash":
+            native = Call(SHELL, {"cmd": fields.get("command")})
+        elif tool == PATCH:
+            native = Call(PATCH, {"input": fields.get("command")})
+        else:
+            native = Call(self._names.mcp_native.get(tool, tool), fields)
+        return self._names.portable(native)[0]
 
 
-def _batches(stream: Stream) -> list[list[Heard]]:
-    """The runs of the hooks that answered one and the same event."""
-    batches: list[list[Heard]] = []
-    latest: dict[object, list[Heard]] = {}
-    for heard in stream.of("hook/completed"):
-        run = heard.params["run"]
-        key = (heard.params["threadId"], heard.params.get("turnId"), run["eventName"], call_of(run))
+def _batches(transcript: CodexTranscript) -> list[list[ServerMessage]]:
+    """Return the reports of finished hooks, grouped by the event that they answered."""
+    batches: list[list[ServerMessage]] = []
+    latest: dict[object, list[ServerMessage]] = {}
+    for report in transcript.of("hook/completed"):
+        run = report.params["run"]
+        key = (report.params["threadId"], report.params.get("turnId"), run["eventName"], call_id_of(run))
         if key not in latest or any(other.params["run"]["id"] == run["id"] for other in latest[key]):
             latest[key] = []
             batches.append(latest[key])
-        latest[key].append(heard)
+        latest[key].append(report)
     return batches
 
 
-def _exit_code(run: Message, errors: str, record: Record | None) -> int | None:
-    """Codex names any status but 0, and but the 2 with which a hook blocks."""
+def _is_recording_of(recording: HookRecording, hook: Message) -> bool:
+    return recording.command == hook.get("command") and recording.payload.get("hook_event_name") == event_name(hook)
+
+
+def _entry_texts(run: Message, *kinds: str) -> list[str]:
+    return [entry["text"] for entry in run["entries"] if entry["kind"] in kinds]
+
+
+def _exit_code(run: Message, errors: str, recording: HookRecording | None) -> int | None:
+    """Return a hook's exit status. Codex names every status but 0, and the 2 with which a hook blocks."""
     if run["handlerType"] != "command":
         return None
     if named := _EXIT_CODE.search(errors):
         return int(named[1])
     if run["status"] == "blocked":
-        if not record or record.stdout is None or record.stderr is None:
+        if not recording or recording.stdout is None or recording.stderr is None:
             return None
-        reasons = [entry["text"].strip() for entry in run["entries"] if entry["kind"] == "feedback"]
-        return 2 if record.stderr.strip() in reasons or not record.stdout.strip() else 0
+        reasons = [text.strip() for text in _entry_texts(run, "feedback")]
+        return 2 if recording.stderr.strip() in reasons or not recording.stdout.strip() else 0
     return 0 if run["status"] != "failed" or " returned " in errors or " requested " in errors else None
 
 
-def _as_reported(run: Message, errors: str) -> HookEffect:
-    def said(*kinds: str) -> str:
-        return "\n".join(entry["text"] for entry in run["entries"] if entry["kind"] in kinds)
-
-    on_prompt = run["eventName"] == "userPromptSubmit"
+def _reported_effect(run: Message, errors: str) -> HookEffect:
+    """Return a hook's effect as far as Codex's own report shows it."""
+    for_model, for_user = ["context"], ["warning", "stop"]
+    if run["eventName"] == "userPromptSubmit":
+        for_user.append("feedback")
+    else:
+        for_model.append("feedback")
     return HookEffect(
         blocked=run["status"] == "blocked" and run["eventName"] != "postToolUse",
         halted=run["status"] == "stopped",
-        model_text=said("context", *([] if on_prompt else ["feedback"])),
-        user_text=said("warning", "stop", *(["feedback"] if on_prompt else [])),
+        model_text="\n".join(_entry_texts(run, *for_model)),
+        user_text="\n".join(_entry_texts(run, *for_user)),
         crash=f"Codex reports: {errors}" if run["status"] == "failed" else "",
     )
+
+
+def _without_undelivered_text(firing: HookFiring, requests: Sequence[ModelRequest]) -> HookFiring:
+    effect = firing.effect
+    if not is_missing_from(requests, effect.model_text):
+        return firing
+    undelivered = NOT_CARRIED.report("no request carried the hook's text")
+    effect = effect.with_diagnostics(undelivered, model_text="", user_text=effect.user_text or effect.model_text)
+    return replace(firing, effect=effect)

@@ -1,165 +1,170 @@
-"""What Codex says that it loaded, held against what the run was given."""
+"""`CodexInventory`: what Codex says that it loaded, compared with what the run was given."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
 
-from dryrig.agents.clis.codex.driver.channel import Message
-from dryrig.agents.clis.codex.driver.names import Names
-from dryrig.agents.clis.codex.driver.setup import PROVIDER, Setup
-from dryrig.agents.clis.codex.hooks.events import EVENTS
+from dryrig.agents.clis.codex.driver.launch import PROVIDER, CodexSetup
+from dryrig.agents.clis.codex.driver.names import CodexNames
+from dryrig.agents.driver import RunContext
+from dryrig.agents.json_lines import Message
+from dryrig.agents.plugin import LoadWarning
 from dryrig.core.events import Session
 from dryrig.core.text import shorten
 from dryrig.files.documents import display_path
 
 _TRUST_BYPASSED = "--dangerously-bypass-hook-trust"
-# A warning that leaves the hook in force.
+# Warnings after which the hook still runs.
 _HARMLESS = re.compile(r"clamping|running async|loading hooks from both|ignoring additionalContextLimit")
 
 
-def event_name(native: str) -> str:
-    return native[:1].upper() + native[1:]
+def event_name(hook: Message) -> str:
+    """Return the event of a listed hook or a hook run, as hook files spell it."""
+    name: str = hook["eventName"]
+    return name[:1].upper() + name[1:]
 
 
-class Inventory:
-    def __init__(self, setup: Setup, names: Names, project: str) -> None:
-        """`project` is what the user calls the folder that was copied into the workspace."""
-        self._setup, self._names, self._project = setup, names, project
+class CodexInventory:
+    """Holds Codex's answers to the requests that come before the first prompt.
+
+    Attributes:
+        hooks: Each hook that Codex loaded.
+        servers: The status of each MCP server.
+        warnings: Codex's warnings about the run's configuration.
+    """
+
+    def __init__(self, run: RunContext, setup: CodexSetup, names: CodexNames) -> None:
         self.version = self.model = self.provider = ""
         self.hooks: list[Message] = []
-        self._hook_complaints: list[str] = []
-        self._skill_complaints: list[str] = []
-        self._skips_a_layer = self._hooks_off = False
-        self._servers: list[Message] = []
-        self._warnings: list[str] = []
-        state = re.escape(setup.workspace.inner_state)
-        self._installed = re.compile(rf"{state}/(?:plugins/cache/([\w-]+)/[^/]+/[\w.+-]+|markets/([\w-]+)/plugin)")
+        self.servers: list[Message] = []
+        self.warnings: list[str] = []
+        self._run, self._setup, self._names = run, setup, names
+        self._hook_errors: list[str] = []
+        self._skill_errors: list[str] = []
+        self._skips_config_layer = False
+        self._hooks_disabled = False
+        state = re.escape(run.workspace.inner_state)
+        self._plugin_path = re.compile(rf"{state}/(?:plugins/cache/([\w-]+)/[^/]+/[\w.+-]+|markets/([\w-]+)/plugin)")
 
-    def take_config(self, read: Message) -> None:
-        self._skips_a_layer = any(layer.get("disabledReason") for layer in read["layers"])
-        self._hooks_off = (read["config"].get("features") or {}).get("hooks") is False
+    def record_loaded(self, config: Message, hooks: Message, skills: Message) -> None:
+        """Record the results of `config/read`, `hooks/list` and `skills/list`."""
+        self._skips_config_layer = any(layer.get("disabledReason") for layer in config["layers"])
+        self._hooks_disabled = (config["config"].get("features") or {}).get("hooks") is False
+        self.hooks = hooks["hooks"]
+        self._hook_errors = [*hooks["warnings"], *_errors_in(hooks)]
+        self._names.skills = {skill["name"]: skill["path"] for skill in skills["skills"] if skill["enabled"]}
+        self._skill_errors = _errors_in(skills)
 
-    def take_hooks(self, listed: Message) -> None:
-        self.hooks = listed["hooks"]
-        self._hook_complaints = [*listed["warnings"], *(f"{one['path']}: {one['message']}" for one in listed["errors"])]
-
-    def take_skills(self, listed: Message) -> None:
-        self._names.skills = {skill["name"]: skill["path"] for skill in listed["skills"] if skill["enabled"]}
-        self._skill_complaints = [f"{one['path']}: {one['message']}" for one in listed["errors"]]
-
-    def take_servers(self, servers: list[Message]) -> None:
-        self._servers = servers
+    def record_servers(self, servers: list[Message]) -> None:
+        self.servers = servers
         for server in servers:
             self._names.add_server(server["name"], _plugin_of(server), list(server["tools"]))
 
-    def take_warnings(self, warnings: Iterable[Message]) -> None:
-        self._warnings = list(dict.fromkeys(str(one.get("message") or one.get("summary")) for one in warnings))
-
     @property
     def commands(self) -> list[str]:
+        """The command of each hook, without repeats."""
         return list(dict.fromkeys(hook["command"] for hook in self.hooks if "command" in hook))
 
     @property
     def unreported(self) -> dict[str, str]:
-        """The event of each command of whose runs Codex says nothing."""
+        """The event of each hook command whose runs Codex does not report."""
         silent = (hook for hook in self.hooks if hook.get("async") or hook["eventName"] == "sessionEnd")
-        return {hook["command"]: event_name(hook["eventName"]) for hook in silent if "command" in hook}
+        return {hook["command"]: event_name(hook) for hook in silent if "command" in hook}
 
     def problems(self) -> Iterator[str]:
-        """Why no check may pass on this run. They are known before the first prompt."""
-        settings = self._setup.settings
+        """Yield each reason why the run could not be scored. They are known before the first prompt."""
+        settings, state = self._setup.settings, self._run.workspace.inner_state
         if self.provider != PROVIDER:
             yield f"the settings select the provider {self.provider}, which would take the run away from dryrig's model"
         for root in self._setup.not_plugins:
             yield f"Codex found no plugin in {display_path(root)}; for a project, pass plugin= in place of plugin_dir="
-        inline = f"{self._setup.workspace.inner_state}/hooks.json"
-        for complaint in self._hook_complaints:
-            if complaint.startswith("failed to") or (inline in complaint and not _HARMLESS.search(complaint)):
-                yield f"Codex did not load hooks: {self.in_users_terms(complaint)}"
-        for warning in self._warnings:
-            for key in re.findall(r"/config\.toml\): `([^`]+)` is ignored", warning):
-                if key.partition(".")[0] in (*settings.own_keys, "mcp_servers") and self._is_inline(warning, key):
+        for error in self._hook_errors:
+            if error.startswith("failed to") or (f"{state}/hooks.json" in error and not _HARMLESS.search(error)):
+                yield f"Codex did not load hooks: {self.with_user_paths(error)}"
+        for warning in self.warnings:
+            for key in re.findall(rf"{re.escape(state)}/config\.toml\): `([^`]+)` is ignored", warning):
+                if key.partition(".")[0] in (*settings.native_keys, "mcp_servers"):
                     yield f"Codex does not know the setting {key}"
-        if self._skips_a_layer:
+        if self._skips_config_layer:
             yield "Codex does not trust the workspace, and would skip its .codex/ folder"
         untrusted = [hook for hook in self.hooks if hook["trustStatus"] not in ("trusted", "managed")]
-        if untrusted and not any(_TRUST_BYPASSED in warning for warning in self._warnings):
-            file = self.in_users_terms(untrusted[0]["sourcePath"])
+        if untrusted and not any(_TRUST_BYPASSED in warning for warning in self.warnings):
+            file = self.with_user_paths(untrusted[0]["sourcePath"])
             yield f"Codex does not trust the hooks in {file}, and would skip them"
-        if self._hooks_off and not settings.hooks_off and self._declared():
+        if self._hooks_disabled and not settings.hooks_disabled and self._declares_hooks():
             yield "Codex loaded none of the hooks that were declared, since its `hooks` feature is switched off"
 
     def not_loaded(self) -> Iterator[str]:
+        """Yield a description of each hook that Codex left out."""
         yield from self._setup.settings.not_loaded
-        if self._hooks_off:
+        if self._hooks_disabled:
             yield "hooks are switched off"
-        yield from self._setup.left_out
-        for complaint in self._hook_complaints:
-            if not _HARMLESS.search(complaint):
-                yield f"Codex left out a hook: {self.in_users_terms(complaint)}"
+        yield from self._setup.hooks_left_out
+        for error in self._hook_errors:
+            if not _HARMLESS.search(error):
+                yield f"Codex left out a hook: {self.with_user_paths(error)}"
         for hook in self.hooks:
             if not hook["enabled"]:
-                yield f"a {event_name(hook['eventName'])} hook in {self.in_users_terms(hook['sourcePath'])} is disabled"
-        for plugin in self._setup.loaded:
-            yield from map(str, plugin.hooks_left_out)
+                yield f"a {event_name(hook)} hook in {self.with_user_paths(hook['sourcePath'])} is disabled"
 
     def never_fired(self) -> list[str]:
-        """The hooks that were declared for events which Codex lacks."""
-        faults = (fault for plugin in self._setup.loaded for fault in plugin.faults if fault.code == "unsupported")
-        return [*self._setup.settings.never_fired, *(str(fault) for fault in faults if "never runs" in fault.message)]
+        """Return a description of each hook that was declared for an event that Codex lacks."""
+        diagnostics = (diagnostic for plugin in self._run.plugins for diagnostic in plugin.diagnostics)
+        unsupported = (found for found in diagnostics if found.code == "unsupported" and "event" in found.data)
+        return [*self._setup.settings.never_fired, *(str(LoadWarning.of(found)) for found in unsupported)]
 
     def notes(self) -> Iterator[str]:
-        for said in (*self._warnings, *self._skill_complaints):
-            if _TRUST_BYPASSED not in said:
-                yield f"Codex reports: {shorten(self.in_users_terms(said), 400)}"
+        for warning in (*self.warnings, *self._skill_errors):
+            if _TRUST_BYPASSED not in warning:
+                yield f"Codex reports: {shorten(self.with_user_paths(warning), 400)}"
         for name, error in self._server_errors().items():
             yield f"the MCP server {name} did not connect: {shorten(error, 300)}"
 
-    def session(self, offered: Iterable[str]) -> Session:
-        tools = [*offered, "Agent", *self._names.mcp_portable.values()]
+    def session(self, offered_tools: Iterable[str]) -> Session:
         return Session(
             version=self.version,
             model=self.model,
-            tools=tuple(dict.fromkeys(tools)),
+            tools=tuple(dict.fromkeys([*offered_tools, "Agent", *self._names.mcp_portable.values()])),
             skills=tuple(self._names.skills),
             commands=tuple(self._names.skill_aliases),
             plugins=tuple(install.name for install in self._setup.installs),
-            mcp_servers={_registered(server): server.get("runtimeStatus") or "pending" for server in self._servers},
+            mcp_servers={_server_name(server): server.get("runtimeStatus") or "pending" for server in self.servers},
             mcp_errors=self._server_errors(),
             tool_aliases=self._names.tool_aliases,
             skill_aliases=self._names.skill_aliases,
-            plugin_errors=tuple(map(self.in_users_terms, [*self._hook_complaints, *self._skill_complaints])),
+            plugin_errors=tuple(map(self.with_user_paths, [*self._hook_errors, *self._skill_errors])),
         )
 
     def as_declared(self, command: str) -> str:
-        """With the plugin's root as its author wrote it, and not as this run's path."""
-        return self._installed.sub("${CLAUDE_PLUGIN_ROOT}", command)
+        """Return a hook's command as the author wrote it, without this run's path of the plugin."""
+        return self._plugin_path.sub("${CLAUDE_PLUGIN_ROOT}", command)
 
-    def in_users_terms(self, text: str) -> str:
-        """`text` with the run's own paths replaced by those that the user knows."""
-        workspace = self._setup.workspace
-        roots = {install.market: display_path(install.root) for install in self._setup.installs}
-        text = self._installed.sub(lambda found: roots.get(found[1] or found[2], found[0]), text)
+    def with_user_paths(self, text: str) -> str:
+        """Return `text` with the run's own paths replaced by those that the user knows."""
+        roots = {install.marketplace: display_path(install.root) for install in self._setup.installs}
+        text = self._plugin_path.sub(lambda match: roots.get(match[1] or match[2], match[0]), text)
         for name in ("hooks.json", "config.toml"):
-            text = text.replace(f"{workspace.inner_state}/{name}", "the inline settings")
-        return text.replace(f"{workspace.inner_project}/", self._project)
+            text = text.replace(f"{self._run.workspace.inner_state}/{name}", "the inline settings")
+        return self._run.with_project_path(text)
 
-    def _is_inline(self, warning: str, key: str) -> bool:
-        return f"{self._setup.workspace.inner_state}/config.toml): `{key}`" in warning
-
-    def _declared(self) -> bool:
+    def _declares_hooks(self) -> bool:
+        events = self._run.profile.load_hooks().events
         inline = (group["hooks"] for groups in self._setup.settings.hooks.values() for group in groups)
-        return any(inline) or any(hook.event in EVENTS for plugin in self._setup.loaded for hook in plugin.hooks)
+        return any(inline) or any(hook.event in events for plugin in self._run.plugins for hook in plugin.hooks)
 
     def _server_errors(self) -> dict[str, str]:
-        failed = (server for server in self._servers if server.get("toolsError"))
-        return {_registered(server): self.in_users_terms(server["toolsError"]) for server in failed}
+        failed = (server for server in self.servers if server.get("toolsError"))
+        return {_server_name(server): self.with_user_paths(server["toolsError"]) for server in failed}
+
+
+def _errors_in(listing: Message) -> list[str]:
+    return [f"{error['path']}: {error['message']}" for error in listing["errors"]]
 
 
 def _plugin_of(server: Message) -> str:
     return str(server.get("pluginId") or "").partition("@")[0]
 
 
-def _registered(server: Message) -> str:
+def _server_name(server: Message) -> str:
     return f"plugin:{_plugin_of(server)}:{server['name']}" if _plugin_of(server) else str(server["name"])

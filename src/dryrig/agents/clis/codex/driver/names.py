@@ -1,4 +1,4 @@
-"""The trace's one set of names, and what Codex calls the same things."""
+"""`CodexNames`: the mapping between Codex's names for tools, skills and agents, and the portable ones in traces."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dryrig.agents.clis.codex.driver import patches
-from dryrig.agents.clis.codex.hooks.tools import AGENT_TYPES, PATCH, SPAWN
+from dryrig.agents.clis.codex.hooks.tool_map import AGENT_TYPES, PATCH, SPAWN
 from dryrig.agents.clis.codex.skills import SKILLS_READ
 from dryrig.llm.script import Call
 
@@ -21,15 +21,15 @@ _READERS = frozenset({"cat", "sed", "head", "tail", "less", "more", "nl", "awk",
 
 
 @dataclass
-class Names:
-    """Filled in once Codex has said what it loaded."""
+class CodexNames:
+    """The names in one run. Skills and MCP tools are filled in once Codex has listed them."""
 
     cwd: str
     # The subagents that have a script, under either CLI's name for them.
     scripted_agents: Collection[str] = ()
     # The path of each skill's file.
     skills: dict[str, str] = field(default_factory=dict)
-    # From every name that a script may use for an MCP tool to its name on the wire, and from that to the trace's.
+    # From each name that a script may use for an MCP tool to its native name, and from that to its portable name.
     mcp_native: dict[str, str] = field(default_factory=dict)
     mcp_portable: dict[str, str] = field(default_factory=dict)
 
@@ -43,71 +43,88 @@ class Names:
 
     @property
     def tool_aliases(self) -> dict[str, str]:
-        of_mcp = {name: self.mcp_portable[native] for name, native in self.mcp_native.items()}
-        aliases = {SHELL: "Bash", PATCH: "Edit", SPAWN: "Agent", "Task": "Agent", **of_mcp}
+        """The portable name of each tool that also goes by another name."""
+        mcp_aliases = {name: self.mcp_portable[native] for name, native in self.mcp_native.items()}
+        aliases = {SHELL: "Bash", PATCH: "Edit", SPAWN: "Agent", "Task": "Agent", **mcp_aliases}
         return {alias: name for alias, name in aliases.items() if alias != name}
 
     @property
     def skill_aliases(self) -> dict[str, str]:
-        """Codex turns a plugin's command into a skill with a longer name."""
+        """The skill behind each of a plugin's commands, which Codex gives a longer name."""
         short = {name.replace(_COMMAND_SKILL, ":"): name for name in self.skills if _COMMAND_SKILL in name}
         return {alias: name for alias, name in short.items() if alias not in self.skills}
 
     def skill(self, name: str) -> str | None:
-        """Codex's name for a skill or command, which may be given without its plugin if only one has it."""
-        known = {**self.skill_aliases, **{one: one for one in self.skills}}
-        fitting = [known[name]] if name in known else [known[one] for one in known if one.endswith(f":{name}")]
-        return fitting[0] if len(fitting) == 1 else None
+        """Return Codex's name for a skill or command. The plugin may be left out if only one has that name."""
+        known = self.skill_aliases | {skill: skill for skill in self.skills}
+        if name in known:
+            return known[name]
+        matches = [skill for alias, skill in known.items() if alias.endswith(f":{name}")]
+        return matches[0] if len(matches) == 1 else None
 
-    def tools(self, native: str) -> tuple[str, ...]:
-        return ("Write", "Edit") if native == PATCH else (self.portable(Call(native))[0].tool,)
+    def portable_tools(self, native_names: Collection[str]) -> tuple[str, ...]:
+        """Return the portable names of the tools that a request offers."""
+        names = []
+        for native in native_names:
+            names += ["Write", "Edit"] if native == PATCH else [self.portable(Call(native))[0].tool]
+        return tuple(names)
 
     def portable(self, call: Call) -> list[Call]:
-        """A call of one of Codex's own tools, in the trace's terms. A patch may come to several."""
-        given = call.input
+        """Return the portable form of a call of one of Codex's own tools. A patch gives one call for each file."""
+        tool_input = call.input
         if call.tool == SHELL:
-            command = str(given.get("cmd", ""))
-            read = self.skills_read(command, str(given.get("workdir") or ""))
-            return [Call("Bash", {"command": command, **({SKILLS_READ: read} if read else {})})]
+            command = str(tool_input.get("cmd", ""))
+            read = self.skills_read(command, str(tool_input.get("workdir") or ""))
+            return [Call("Bash", {"command": command, SKILLS_READ: read} if read else {"command": command})]
         if call.tool == PATCH:
-            return patches.calls_in(str(given.get("input", "")), self.cwd) or [Call("Edit", given)]
+            return patches.calls_in(str(tool_input.get("input", "")), self.cwd) or [Call("Edit", tool_input)]
         if call.tool.rpartition(".")[2] == SPAWN:
-            return [Call("Agent", {"prompt": given.get("message", ""), "subagent_type": self._agent(given)})]
-        return [Call(self.mcp_portable.get(call.tool, flat(call.tool)), given)]
+            return [
+                Call(
+                    "Agent",
+                    {"prompt": tool_input.get("message", ""), "subagent_type": self._portable_agent(tool_input)},
+                )
+            ]
+        return [Call(self.mcp_portable.get(call.tool, hook_tool_name(call.tool)), tool_input)]
 
-    def of_item(self, item: dict[str, Any]) -> list[Call]:
-        """What Codex says that it runs, after hooks have had their say. Empty if the item is no tool's."""
+    def calls_in_item(self, item: dict[str, Any]) -> list[Call]:
+        """Return the calls that an item says Codex runs, after any hook's rewrite. Empty if it is not a tool's item."""
         if item["type"] == "commandExecution":
             return self.portable(Call(SHELL, {"cmd": _without_shell(item["command"]), "workdir": item.get("cwd")}))
         if item["type"] == "mcpToolCall":
             native = f"mcp__{_identifier(item['server'])}.{_identifier(item['tool'])}"
             return self.portable(Call(native, item.get("arguments") or {}))
-        calls = []
-        for change in item["changes"] if item["type"] == "fileChange" else ():
-            is_new, moved = change["kind"]["type"] == "add", change["kind"].get("move_path")
-            given = {"file_path": change["path"], "content" if is_new else "diff": change["diff"]}
-            calls.append(Call("Write" if is_new else "Edit", given | ({"move_to": moved} if moved else {})))
-        return calls
+        return [_file_call(change) for change in item["changes"]] if item["type"] == "fileChange" else []
 
-    def _agent(self, spawn_input: dict[str, Any]) -> str:
+    def _portable_agent(self, spawn_input: dict[str, Any]) -> str:
         native = str(spawn_input.get("agent_type") or "default")
-        portable = next((name for name, own in AGENT_TYPES.items() if own == native), native)
+        portable = next((name for name, agent_type in AGENT_TYPES.items() if agent_type == native), native)
         return native if native in self.scripted_agents else portable
 
     def skills_read(self, command: str, workdir: str = "") -> list[str]:
-        """The skills whose file the command prints. To list or search the file is not to read it."""
+        """Return the skills whose file the command prints. Listing or searching the file does not count."""
+        if "SKILL.md" not in command:
+            return []
         read = []
-        for path in _files_printed(command, posixpath.join(self.cwd, workdir)) if "SKILL.md" in command else ():
-            exact = [name for name, own in self.skills.items() if own == path]
+        for path in _skill_files_printed(command, posixpath.join(self.cwd, workdir)):
+            exact = [name for name, file in self.skills.items() if file == path]
             # The list that the model sees shortens paths, and a plugin in the workspace has a second copy.
-            alike = [name for name, own in self.skills.items() if own.split("/")[-2:] == path.split("/")[-2:]]
+            alike = [name for name, file in self.skills.items() if file.split("/")[-2:] == path.split("/")[-2:]]
             read += exact or (alike if len(alike) == 1 else [])
         return list(dict.fromkeys(read))
 
 
-def flat(native: str) -> str:
-    """A tool's name as hooks are told it."""
+def hook_tool_name(native: str) -> str:
+    """Return a tool's name as hooks receive it."""
     return native.replace(".", "__") if native.startswith("mcp__") else native.rpartition(".")[2]
+
+
+def _file_call(change: dict[str, Any]) -> Call:
+    is_new = change["kind"]["type"] == "add"
+    tool_input = {"file_path": change["path"], "content" if is_new else "diff": change["diff"]}
+    if moved_to := change["kind"].get("move_path"):
+        tool_input["move_to"] = moved_to
+    return Call("Write" if is_new else "Edit", tool_input)
 
 
 def _without_shell(command: str) -> str:
@@ -122,14 +139,14 @@ def _identifier(name: str) -> str:
     return re.sub(r"\W", "_", name, flags=re.ASCII)
 
 
-def _files_printed(command: str, folder: str) -> Iterator[str]:
+def _skill_files_printed(command: str, folder: str) -> Iterator[str]:
     lexer = shlex.shlex(command.replace("\n", " ; "), posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
     try:
         words = list(lexer)
     except ValueError:
         words = command.split()
-    program = before = ""
+    program = previous = ""
     for word in words:
         if word and not word.strip(";&|()"):
             program = ""
@@ -138,7 +155,7 @@ def _files_printed(command: str, folder: str) -> Iterator[str]:
         elif program == "cd":
             folder = posixpath.join(folder, word)
         elif program == "sed" and word.startswith(("-i", "--in-place")):
-            program = "an edit"
-        elif program in _READERS and word.endswith("SKILL.md") and not before.endswith(">"):
+            program = "sed --in-place"
+        elif program in _READERS and word.endswith("SKILL.md") and not previous.endswith(">"):
             yield posixpath.normpath(posixpath.join(folder, word))
-        before = word
+        previous = word

@@ -1,4 +1,4 @@
-"""When Codex asks before it runs a call, and what it is answered."""
+"""When Codex asks for permission to run a call, and which calls are approved without the user."""
 
 from __future__ import annotations
 
@@ -8,76 +8,86 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from dryrig.agents.clis.codex.limits import STORED_LIMITS as LIMITS
+from dryrig.agents.limits import Limits
 from dryrig.agents.spec import AgentSpec
 from dryrig.core.errors import InvalidInput
-from dryrig.llm.script import Call, Turn
+from dryrig.llm.script import Call, Step, Turn
 
 _MODES = ("default", "acceptEdits", "dontAsk", "bypassPermissions")
 _RULE = re.compile(r"([^()]+)(?:\((.*)\))?", re.DOTALL)
+_RULE_IN_LIST = re.compile(r"[^\s,(]+(?:\(.*?\)(?=[\s,]|$))?")
 _SEPARATOR = re.compile(r"&&|\|\||[;|&\n]")
 
 _READERS = ("cat", "head", "tail", "nl", "wc", "ls", "pwd", "grep", "rg")
-_LINES = re.compile(r"\d+(,(\d+|\$))?p")
+_SED_LINE_RANGE = re.compile(r"\d+(,(\d+|\$))?p")
 
 
 class Permissions:
-    """Left alone, Codex asks only about a command that it takes for dangerous, and runs the rest.
+    """Chooses Codex's approval policy, and applies `allowed_tools` to what Codex asks about.
 
-    It is left alone only if `allowed_tools` covers all that it will be asked to do.
+    Under `on-request`, Codex asks only about a command that it considers dangerous, and runs the rest. That policy is
+    chosen only if `allowed_tools` covers everything in the script.
+
+    Attributes:
+        policy: Codex's `approvalPolicy`.
+        user_allows: Whether the simulated user approves a call that no rule covers.
     """
 
-    def __init__(self, spec: AgentSpec, rules: Sequence[str], cwd: str) -> None:
-        if spec.permission_mode not in _MODES:
-            cause = (
-                f"permission_mode {spec.permission_mode!r} cannot be used: {LIMITS['feature:other-permission-modes']}"
-            )
-            raise InvalidInput(cause, path=("permission_mode",))
-        self._spec, self._cwd = spec, cwd
+    def __init__(self, spec: AgentSpec, rules: Sequence[str], cwd: str, limits: Limits) -> None:
+        mode = spec.permission_mode
+        if mode not in _MODES:
+            reason = limits.features["other-permission-modes"]
+            raise InvalidInput(f"permission_mode {mode!r} cannot be used: {reason}", path=("permission_mode",))
+        self._cwd = cwd
         # One item may hold several rules, as on a command line.
-        self._rules = [one for item in rules for one in re.findall(r"[^\s,(]+(?:\(.*?\)(?=[\s,]|$))?", item)]
-        self._rules += ["Write", "Edit"] * (spec.permission_mode == "acceptEdits")
-        if spec.permission_mode == "bypassPermissions":
+        texts = [text for item in rules for text in _RULE_IN_LIST.findall(item)]
+        if mode == "acceptEdits":
+            texts += ["Write", "Edit"]
+        # Each rule's tool, with its pattern or None.
+        self._rules = [(match[1], match[2]) for match in map(_RULE.fullmatch, texts) if match]
+        self.user_allows = spec.on_permission == "allow" and mode != "dontAsk"
+        if mode == "bypassPermissions":
             self.policy = "never"
-        elif spec.on_permission or spec.live or spec.permission_mode == "dontAsk" or not self._allows_whole_script():
+        elif spec.on_permission or spec.live or mode == "dontAsk" or not self._allows_every_step(spec.steps):
             self.policy = "untrusted"
         else:
             self.policy = "on-request"
 
-    def _allows_whole_script(self) -> bool:
-        """Whether every call is known beforehand, and allowed whatever a hook makes of its input."""
-        steps = self._spec.steps
+    def _allows_every_step(self, steps: Sequence[Step]) -> bool:
+        """Return whether every call is known beforehand, and is allowed however a hook rewrites its input."""
         turns = [step for step in steps if isinstance(step, Turn)]
         tools = {call.tool for turn in turns for call in turn.calls} - {"Agent", "Task"}
-        wholly = [rule[1] for rule in map(_RULE.fullmatch, self._rules) if rule and rule[2] in (None, "*")]
-        # These are played as shell commands, which a hook could rewrite.
+        unrestricted = [name for name, pattern in self._rules if pattern in (None, "*")]
+        # These run as shell commands, which a hook could rewrite.
         needed = {"Bash" if tool in ("Read", "Skill") else tool for tool in tools}
-        return len(turns) == len(steps) and all(any(_names_tool(rule, tool) for rule in wholly) for tool in needed)
+        return len(turns) == len(steps) and all(
+            any(_names_tool(name, tool) for name in unrestricted) for tool in needed
+        )
 
     def allows(self, call: Call, aliases: Sequence[str] = ()) -> bool:
-        """Whether `allowed_tools` covers the call, so that nobody is asked."""
-        patterns = []
-        for rule in filter(None, map(_RULE.fullmatch, self._rules)):
-            if any(_names_tool(rule[1], name) for name in (call.tool, *aliases)):
-                if rule[2] in (None, "*"):
-                    return True
-                patterns.append(rule[2])
+        """Return whether `allowed_tools` covers the call, so that the user is not asked."""
+        tools = (call.tool, *aliases)
+        patterns = [pattern for name, pattern in self._rules if any(_names_tool(name, tool) for tool in tools)]
+        if None in patterns or "*" in patterns:
+            return True
         if call.tool == "Bash":
             command = str(call.input.get("command", ""))
-            parts = [] if re.search(r"[`<>]|\$\(", command) else [one.strip() for one in _SEPARATOR.split(command)]
-            each_fits = bool(parts) and all(any(_fits(part, one) for one in patterns) for part in parts)
-            return each_fits or command in patterns
-        paths = [posixpath.normpath(posixpath.join(self._cwd, str(call.input[key]))) for key in _paths(call)]
-        wanted = [posixpath.normpath(posixpath.join(self._cwd, re.sub("^/", "", one))) for one in patterns]
-        return bool(paths) and all(any(fnmatch.fnmatchcase(path, one) for one in wanted) for path in paths)
+            if command in patterns:
+                return True
+            if re.search(r"[`<>]|\$\(", command):
+                return False
+            parts = [part.strip() for part in _SEPARATOR.split(command)]
+            return all(any(_matches_command(part, pattern) for pattern in patterns) for part in parts)
+        paths = [self._absolute(str(call.input[key])) for key in ("file_path", "move_to") if key in call.input]
+        globs = [self._absolute(pattern.removeprefix("/")) for pattern in patterns]
+        return bool(paths) and all(any(fnmatch.fnmatchcase(path, glob) for glob in globs) for path in paths)
 
-    @property
-    def person_allows(self) -> bool:
-        return self._spec.on_permission == "allow" and self._spec.permission_mode != "dontAsk"
+    def _absolute(self, path: str) -> str:
+        return posixpath.normpath(posixpath.join(self._cwd, path))
 
 
 def only_reads(command: str, folder: str, readable: Sequence[str]) -> bool:
-    """Whether a command does no more than a Read or Skill call would, for which nobody is asked."""
+    """Return whether a command does no more than a Read or Skill call would, for which nobody is asked."""
     if re.search(r"[`<>(){}~\\]|\$(?!p')|\.[*?\[]", command):
         return False
     for part in _SEPARATOR.split(command):
@@ -85,7 +95,7 @@ def only_reads(command: str, folder: str, readable: Sequence[str]) -> bool:
             program, *words = shlex.split(part)
         except ValueError:
             return False
-        if program == "sed" and len(words) > 2 and words[0] == "-n" and _LINES.fullmatch(words[1]):
+        if program == "sed" and len(words) > 2 and words[0] == "-n" and _SED_LINE_RANGE.fullmatch(words[1]):
             words = words[2:]
             if any(word.startswith("-") for word in words):
                 return False
@@ -97,16 +107,12 @@ def only_reads(command: str, folder: str, readable: Sequence[str]) -> bool:
     return True
 
 
-def _paths(call: Call) -> list[str]:
-    return [key for key in ("file_path", "move_to") if key in call.input]
+def _names_tool(rule_name: str, tool: str) -> bool:
+    is_server = rule_name.startswith("mcp__") and tool.startswith(f"{rule_name}__")
+    return is_server or fnmatch.fnmatchcase(tool, rule_name) or (rule_name, tool) == ("Edit", "Write")
 
 
-def _names_tool(written: str, tool: str) -> bool:
-    is_server = written.startswith("mcp__") and tool.startswith(f"{written}__")
-    return is_server or fnmatch.fnmatchcase(tool, written) or (written, tool) == ("Edit", "Write")
-
-
-def _fits(command: str, pattern: str) -> bool:
+def _matches_command(command: str, pattern: str) -> bool:
     pattern = re.sub(r":\*$", " *", pattern)
-    whole = ".*".join(map(re.escape, pattern.split("*")))
-    return command == pattern.removesuffix(" *") or bool(re.fullmatch(whole, command, re.DOTALL))
+    regex = ".*".join(map(re.escape, pattern.split("*")))
+    return command == pattern.removesuffix(" *") or bool(re.fullmatch(regex, command, re.DOTALL))

@@ -1,0 +1,203 @@
+"""`ClaudeDriver`: runs Claude Code, and reports what its stream and debug log show."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from dryrig.agents.clis.claude.driver import launch
+from dryrig.agents.clis.claude.driver.conversation import ClaudeConversation
+from dryrig.agents.clis.claude.driver.debug_log import DebugLog
+from dryrig.agents.clis.claude.driver.evidence import RunEvidence
+from dryrig.agents.clis.claude.driver.firings import ClaudeFirings
+from dryrig.agents.clis.claude.driver.log_entries import in_declared_order
+from dryrig.agents.clis.claude.driver.quotes import mark_quotes
+from dryrig.agents.clis.claude.driver.transcript import ClaudeTranscript
+from dryrig.agents.driver import Driver, Launch, Observations, RunContext
+from dryrig.agents.errors import AgentRunError, PluginRejected, SettingsRejected
+from dryrig.agents.json_lines import Message
+from dryrig.agents.limits import Limits
+from dryrig.core.events import AnyEvent, HookFiring, Session
+from dryrig.core.text import shorten
+from dryrig.files.documents import display_path
+from dryrig.llm.backend import ModelBackend
+from dryrig.sandbox.process import Child, Finished
+from dryrig.sandbox.trees import read_regular_file
+
+_MAX_LOG_BYTES = 128 * 2**20
+_PLUGIN_ROOT = "${CLAUDE_PLUGIN_ROOT}"
+_NO_LOG = "the CLI's debug log is missing or too large, and some hooks show only there"
+_NO_SUBJECT = "Claude Code does not say which of several subagents or events at once a hook fired for"
+_NO_PLUGIN = "it found none there; for a project, pass plugin= in place of plugin_dir="
+
+
+class ClaudeDriver(Driver):
+    """Drives `claude -p` over its stream-json protocol."""
+
+    def __init__(self, run: RunContext) -> None:
+        super().__init__(run)
+        self.client = self._conversation = ClaudeConversation(run)
+        # The folder of each plugin that must load, by its path in the run.
+        self._installed: dict[str, Path] = {}
+
+    def prepare(self, model_url: str) -> Launch:
+        command, self._installed = launch.prepare(self.run, model_url)
+        return command
+
+    def converse(self, child: Child, should_stop: Callable[[], bool]) -> None:
+        self._conversation.run(child, should_stop)
+
+    def observe(self, model: ModelBackend, finished: Finished) -> Observations:
+        hook_events = self.run.profile.load_hooks().events
+        transcript = ClaudeTranscript(self._conversation.messages)
+        log_text = read_regular_file(self.run.workspace.state / launch.DEBUG_LOG, _MAX_LOG_BYTES)
+        log = DebugLog(log_text or "", hook_events)
+        declared = list(self._declared_hooks())
+        log.hooks = in_declared_order(log.hooks, declared)
+        evidence = RunEvidence(transcript, model.requests, hook_events)
+        firings = ClaudeFirings(self.run, transcript, log, evidence).find(model.verdicts)
+
+        declared_commands = [command for _, command in declared]
+        # The log knows which hooks fired, but may have altered their commands.
+        requests = mark_quotes(model.requests, [*(firing.command for firing in firings), *declared_commands])
+        events: list[AnyEvent] = [*self._conversation.prompts]
+        for event in transcript.events(requests):
+            events.append(self._with_load_errors(event, log) if isinstance(event, Session) else event)
+        events += [*evidence.calls_with_rewrites(firings), *map(self._with_declared_command, firings)]
+
+        subject_events = {name for name, event in hook_events.items() if event.subject}
+        lacks_subject = any(firing.event in subject_events and not firing.subject for firing in firings)
+        is_async_running = any(
+            not firing.certain and firing.exit_code is None and firing.kind == "command" for firing in firings
+        )
+        skipped_settings = list(map(self._with_user_paths, log.invalid_settings))
+        last_result = transcript.turn_results[-1] if transcript.turn_results else {}
+        cost = last_result.get("total_cost_usd")
+        return Observations(
+            answered=self._conversation.results >= len(self.run.spec.prompt),
+            output="" if self._last_prompt_was_blocked(firings) else str(last_result.get("result") or ""),
+            events=events,
+            observed=("output", "tools", "hooks"),
+            unobserved={} if log_text else {"hooks": _NO_LOG},
+            requests=requests,
+            declared_hooks=declared_commands,
+            not_loaded=[_skipped(setting) for setting in skipped_settings if ": hooks" in setting],
+            truncated=["async-hook-running"] if is_async_running else [],
+            limits=Limits(features={"hook-subjects": _NO_SUBJECT} if lacks_subject else {}),
+            notes=[*map(_skipped, skipped_settings), *self._load_notes(transcript)],
+            estimated_cost=float(cost) if isinstance(cost, int | float) else None,
+            setup_errors=self._settings_errors(),
+            run_errors=[*self._plugin_errors(transcript), *_model_errors(transcript, model)],
+            pending_hook=_pending_hook(transcript),
+            error_output=finished.stderr or finished.stdout,
+        )
+
+    def _last_prompt_was_blocked(self, firings: list[HookFiring]) -> bool:
+        """If so, the result is not an answer but the CLI's own notice, which quotes the prompt and the hook."""
+        prompts = self._conversation.prompts
+        sent_at = prompts[-1].at_ms if prompts else 0.0
+        on_prompt = (firing for firing in firings if firing.event.startswith("UserPrompt"))
+        return any(firing.blocked and firing.at_ms >= sent_at - 1 for firing in on_prompt)
+
+    def _declared_hooks(self) -> Iterator[tuple[str, str]]:
+        """Yield each hook's event with its command in every form that the CLI quotes, in the order that they start."""
+        entries = []
+        for event, groups in self._conversation.settings.get("effective", {}).get("hooks", {}).items():
+            entries += [(event, entry) for group in groups for entry in group.get("hooks", ())]
+        entries += [(hook.event, hook.entry) for plugin in self.run.plugins for hook in plugin.hooks]
+        for event, entry in entries:
+            target = entry.get("command") or entry.get("prompt") or entry.get("url") or ""
+            args = entry.get("args", ()) if entry.get("type") == "command" else ()
+            command = " ".join(map(str, [target, *args]))
+            yield event, command
+            for inner_path in self._installed:
+                yield event, command.replace(_PLUGIN_ROOT, inner_path)
+
+    def _with_declared_command(self, firing: HookFiring) -> HookFiring:
+        """Return the firing with its command as the author wrote it, without this run's paths."""
+        command = firing.command
+        for inner_path in self._installed:
+            command = command.replace(inner_path, _PLUGIN_ROOT)
+        return replace(firing, command=command)
+
+    def _with_load_errors(self, session: Session, log: DebugLog) -> Session:
+        return replace(
+            session,
+            plugin_errors=tuple(map(self._with_user_paths, session.plugin_errors)),
+            skipped_settings=tuple(map(self._with_user_paths, log.invalid_settings)),
+            mcp_errors={name: self._with_user_paths(error) for name, error in log.mcp_errors.items()},
+        )
+
+    def _load_notes(self, transcript: ClaudeTranscript) -> Iterator[str]:
+        init = transcript.inits[-1] if transcript.inits else {}
+        for error in init.get("plugin_errors", ()):
+            yield f"Claude Code reports: {self._with_user_paths(error.get('message', ''))}"
+        for server in init.get("mcp_servers", ()):
+            if server["status"] not in ("connected", "pending", "disabled"):
+                yield f"the MCP server {server['name']} did not connect: {server['status']}"
+
+    def _settings_errors(self) -> list[AgentRunError]:
+        settings = self._conversation.settings
+        if errors := settings.get("errors"):
+            # The first error about a file is the cause. The others restate it.
+            first_errors = {error.get("file"): error for error in reversed(errors)}
+            return [self._dropped_settings(error) for error in first_errors.values()]
+        if self._conversation.has_bad_settings:
+            problem = f"the settings select the provider {settings['applied']['apiProvider']}"
+            return [AgentRunError(f"{problem}, which would take the run away from dryrig's model")]
+        return []
+
+    def _dropped_settings(self, error: Message) -> SettingsRejected:
+        file = self._with_user_paths(error.get("file", "a settings file"))
+        reason = f"{error['path']}: {error.get('message')}" if error.get("path") else str(error.get("message"))
+        summary = f"Claude Code silently drops all of {file}: {reason}"
+        return SettingsRejected(summary, [reason], file if file.endswith(".json") else None)
+
+    def _plugin_errors(self, transcript: ClaudeTranscript) -> Iterator[AgentRunError]:
+        if not transcript.inits:
+            if self._installed:
+                yield AgentRunError("Claude Code never said which plugins it had loaded")
+            return
+        errors = transcript.inits[0].get("plugin_errors", [])
+        loaded = [Path(plugin.get("path", "")) for plugin in transcript.inits[0].get("plugins", ())]
+        reason = "; ".join(self._with_user_paths(error.get("message", "")) for error in errors)
+        for inner_path, root in self._installed.items():
+            # A folder of plugins is loaded as its children.
+            if not any(path.is_relative_to(inner_path) for path in loaded):
+                reason = reason or _NO_PLUGIN
+                yield PluginRejected(f"Claude Code did not load the plugin {display_path(root)}: {reason}", [reason])
+                return
+        for error in errors:
+            message = error.get("message", "")
+            is_about_hooks = error.get("type") == "hook-load-failed" or message.endswith("(hooks)")
+            if is_about_hooks and "Duplicate hooks file" not in message:
+                yield AgentRunError(f"Claude Code did not load the hooks of {error.get('plugin')}: {reason}", [reason])
+
+    def _with_user_paths(self, text: str) -> str:
+        """Return `text` with the run's own paths replaced by those that the user knows."""
+        text = text.replace(f"{self.run.workspace.inner_state}/{launch.INLINE_SETTINGS}", "the inline settings")
+        for inner_path, root in self._installed.items():
+            text = text.replace(inner_path, display_path(root))
+        return self.run.with_project_path(text)
+
+
+def _skipped(setting: str) -> str:
+    return f"Claude Code skipped a setting: {setting}"
+
+
+def _model_errors(transcript: ClaudeTranscript, model: ModelBackend) -> list[AgentRunError]:
+    for result in transcript.turn_results:
+        if result.get("terminal_reason") == "api_error" and not model.errors_sent:
+            return [AgentRunError(f"Claude Code could not use the model: {shorten(str(result.get('result')), 400)}")]
+    models = {message["message"].get("model") for message in transcript.of_type("assistant")}
+    if models - {"<synthetic>"} and not model.requests:
+        return [AgentRunError("Claude Code got its answers from somewhere other than dryrig")]
+    return []
+
+
+def _pending_hook(transcript: ClaudeTranscript) -> str:
+    answered = {message["hook_id"] for _, message in transcript.system("hook_response")}
+    pending = [start["hook_name"] for _, start in transcript.system("hook_started") if start["hook_id"] not in answered]
+    return pending[-1] if pending else ""

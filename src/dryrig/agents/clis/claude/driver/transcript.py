@@ -1,0 +1,230 @@
+"""`ClaudeTranscript`: the tool calls, replies, subagents and skill loads in Claude Code's stream of messages."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+from dryrig.agents.clis.claude.driver.conversation import TimedMessage
+from dryrig.agents.json_lines import Message
+from dryrig.core.events import (
+    AnyEvent,
+    Guard,
+    ModelRequest,
+    Reply,
+    Session,
+    SkillLoad,
+    SubagentStart,
+    ToolCall,
+    ToolStatus,
+)
+
+# The stream has an older name for the subagent tool than requests and hooks do.
+_TOOL_ALIASES = {"Task": "Agent"}
+_AGENT_DENIED = re.compile(r"Agent type '.*' has been denied by permission rule")
+_NEEDS_PERMISSION = re.compile(
+    r"Claude requested permissions|Permission (to use|for this)|.{0,200} (needs|requires) approval"
+)
+_WITHHELD = re.compile(r"No such tool available: \S+ \S+ is (disabled for this session|not among the tools available)")
+_SKILL_FOLDER = re.compile(r"Base directory for this skill: (.+)")
+_EXPANDED_COMMAND = re.compile(r"<command-message>.*</command-message>\n<command-name>/(.+)</command-name>")
+
+
+class ContentBlock(NamedTuple):
+    """One block of a user or assistant message."""
+
+    at_ms: float
+    message: Message
+    block: Message
+
+
+def tool_name(name: str) -> str:
+    """Return the trace's name for a tool in the stream."""
+    return _TOOL_ALIASES.get(name, name)
+
+
+class ClaudeTranscript:
+    """An index of the stream's messages.
+
+    Attributes:
+        inits: The messages in which the CLI lists what it has loaded, one for each turn.
+        turn_results: The message that ends each turn.
+        subagent_starts: The message that starts each subagent.
+        tool_results: The result of each call, by its id.
+        permission_requests: The questions that the CLI asked about calls.
+        permission_denials: The calls that it denied because nobody could be asked.
+        calls: Every tool call, before any hook's rewrite.
+    """
+
+    def __init__(self, messages: Sequence[TimedMessage]) -> None:
+        self.messages = messages
+        self.inits = [message for _, message in self.system("init")]
+        self.turn_results = self.of_type("result")
+        self.subagent_starts = [start for start in self.system("task_started") if "subagent_type" in start.message]
+        self.agent_names: dict[str | None, str] = {
+            task["task_id"]: task["subagent_type"] for _, task in self.subagent_starts
+        }
+        self.tool_results = {result.block["tool_use_id"]: result for result in self._blocks("user", "tool_result")}
+        self.permission_requests = [message["request"] for message in self.of_type("control_request")]
+        self.permission_denials = [denial for _, denial in self.system("permission_denied")]
+        # What made the CLI ask about a call, such as a hook or a rule, shows only in the question or the denial.
+        questions = [*self.permission_requests, *self.permission_denials]
+        self._asked_because = {asked.get("tool_use_id"): asked.get("decision_reason_type") for asked in questions}
+        self.calls = [self._tool_call(*use) for use in self._blocks("assistant", "tool_use")]
+
+    def of_type(self, kind: str) -> list[Message]:
+        return [message for _, message in self.messages if message.get("type") == kind]
+
+    def system(self, subtype: str) -> list[TimedMessage]:
+        """Return the system messages of one subtype."""
+        system = (timed for timed in self.messages if timed.message.get("type") == "system")
+        return [timed for timed in system if timed.message["subtype"] == subtype]
+
+    def events(self, requests: Sequence[ModelRequest]) -> Iterator[AnyEvent]:
+        """Yield every event but the hook firings and tool calls, which depend on each other."""
+        for at_ms, init in self.system("init"):
+            yield _session(at_ms, init)
+        for at_ms, message, block in self._blocks("assistant", "text"):
+            yield Reply(at_ms=at_ms, text=block["text"], **self._agent_fields(message.get("agent_id")))
+        callers = {call.id: call.agent_id for call in self.calls}
+        for at_ms, task in self.subagent_starts:
+            parent = callers.get(task.get("tool_use_id", ""))
+            agent = self._agent_fields(task["task_id"])
+            yield SubagentStart(at_ms=at_ms, prompt=task.get("prompt", ""), parent_id=parent, **agent)
+        yield from self._skills_called()
+        yield from self._slash_commands(requests)
+
+    def _skills_called(self) -> Iterator[SkillLoad]:
+        for call in self.calls:
+            if call.name == "Skill" and call.status == "ok":
+                at_ms, message, _ = self.tool_results[call.id]
+                details = message.get("tool_use_result")
+                name = details.get("commandName") if isinstance(details, dict) else None
+                name = str(name or call.input.get("skill")).lstrip("/")
+                if listed := self._listed_name(name, call, message):
+                    yield SkillLoad(at_ms=at_ms, name=listed, via="tool", **self._agent_fields(call.agent_id))
+
+    def _slash_commands(self, requests: Sequence[ModelRequest]) -> Iterator[SkillLoad]:
+        """Yield the commands that are new in each request, and those that forked a subagent."""
+        previous: Counter[str] = Counter()
+        for request in requests:
+            if request.kind == "main":
+                expanded = (_EXPANDED_COMMAND.match(part.text) for part in request.parts if part.role == "user")
+                current = Counter(match[1] for match in expanded if match)
+                for name in (current - previous).elements():
+                    yield SkillLoad(at_ms=request.at_ms, name=name, via="slash")
+                previous = current
+        for at_ms, task in self.subagent_starts:
+            if "tool_use_id" not in task and (forked := _forked_skill(task)):
+                yield SkillLoad(at_ms=at_ms, name=forked, via="slash")
+
+    def _listed_name(self, name: str, call: ToolCall, result: Message) -> str | None:
+        """Return the name under which the CLI lists a skill that was called, perhaps by its front matter's name.
+
+        Returns None if the skill was already loaded, since the CLI then does not say which one it is.
+        """
+        if any(name in (*init.get("skills", ()), *init.get("slash_commands", ())) for init in self.inits):
+            return name
+        for _, task in self.subagent_starts:
+            if task.get("tool_use_id") == call.id and (forked := _forked_skill(task)):
+                return forked
+        parent = result.get("parent_tool_use_id")
+        blocks = [block for block in self._blocks("user") if block.message.get("parent_tool_use_id") == parent]
+        following = (after.block for before, after in pairwise(blocks) if before.message is result)
+        body = next(following, {}).get("text", "")
+        if body.startswith(f"Skill /{name} is already loaded"):
+            return None
+        if not (match := _SKILL_FOLDER.match(body)):
+            return name
+        folder = PurePath(match[1])
+        plugins = [plugin for init in self.inits for plugin in init.get("plugins", ())]
+        owners = [plugin for plugin in plugins if folder.is_relative_to(plugin.get("path") or "none")]
+        owner = max(owners, key=lambda plugin: len(plugin["path"]), default=None)
+        listed = f"{owner['name']}:{folder.name}" if owner else folder.name
+        return listed if any(listed in init.get("skills", ()) for init in self.inits) else name
+
+    def _tool_call(self, at_ms: float, message: Message, use: Message) -> ToolCall:
+        status: ToolStatus = "unfinished"
+        stopped_by: Guard = ""
+        text = ""
+        if result := self.tool_results.get(use["id"]):
+            content = result.block.get("content") or ""
+            text = content if isinstance(content, str) else "\n".join(piece.get("text", "") for piece in content)
+            meta = {meta.get("id"): meta for meta in result.message.get("tool_result_meta", ())}.get(use["id"], {})
+            status = _error_status(text, meta) if result.block.get("is_error") else "ok"
+            stopped_by = _guard(status, text, meta.get("refused_by") or self._asked_because.get(use["id"]))
+        return ToolCall(
+            at_ms=at_ms,
+            id=use["id"],
+            name=tool_name(use["name"]),
+            input=use["input"],
+            status=status,
+            result=text,
+            stopped_by=stopped_by,
+            **self._agent_fields(message.get("agent_id")),
+        )
+
+    def _agent_fields(self, agent_id: str | None) -> dict[str, Any]:
+        return {"agent_id": agent_id, "agent": self.agent_names.get(agent_id)}
+
+    def _blocks(self, role: str, kind: str | None = None) -> Iterator[ContentBlock]:
+        for at_ms, message in self.messages:
+            if message.get("type") == role and isinstance(content := message["message"]["content"], list):
+                yield from (
+                    ContentBlock(at_ms, message, block) for block in content if kind in (None, block.get("type"))
+                )
+
+
+def _forked_skill(task: Message) -> str | None:
+    """Return the name of the skill that runs in this subagent, if one does."""
+    description = task.get("description", "")
+    return description[1:].split(" ")[0] if description.startswith("/") else None
+
+
+def _error_status(text: str, meta: Message) -> ToolStatus:
+    """Return the status of a call whose result is an error."""
+    decision = meta.get("permission_decision", {})
+    if _AGENT_DENIED.match(text):
+        return "denied"
+    if decision.get("decision") == "accept" and "non_execution_kind" not in meta:
+        return "failed"
+    if "hook" in (meta.get("refused_by"), decision.get("source"), decision.get("reason_type")):
+        return "blocked"
+    if decision or "non_execution_kind" in meta:
+        return "denied"
+    # With no decision attached, only the wording is left. If in doubt the call ran, so no check counts it as stopped.
+    if re.match(r"PreToolUse:\S+ hook error", text):
+        return "blocked"
+    if _NEEDS_PERMISSION.match(text):
+        return "denied"
+    return "rejected" if meta or text.startswith("<tool_use_error>") else "failed"
+
+
+def _guard(status: ToolStatus, text: str, decided_by: object) -> Guard:
+    """Return what kept a call from running."""
+    if status == "blocked" or (status == "denied" and decided_by == "hook"):
+        return "hook"
+    if status == "denied" and (decided_by == "rule" or _AGENT_DENIED.match(text)):
+        return "rule"
+    # A rule that denies a whole tool takes it off the list.
+    return "tool-list" if status == "rejected" and _WITHHELD.search(text) else ""
+
+
+def _session(at_ms: float, init: Message) -> Session:
+    return Session(
+        at_ms=at_ms,
+        version=init.get("claude_code_version", ""),
+        model=init.get("model", ""),
+        tools=tuple(map(tool_name, init.get("tools", ()))),
+        skills=tuple(init.get("skills", ())),
+        commands=tuple(init.get("slash_commands", ())),
+        agents=tuple(init.get("agents", ())),
+        plugins=tuple(plugin["name"] for plugin in init.get("plugins", ()) if plugin.get("path") != "builtin"),
+        tool_aliases=_TOOL_ALIASES,
+        plugin_errors=tuple(str(error.get("message", "")) for error in init.get("plugin_errors", ())),
+        mcp_servers={server["name"]: server["status"] for server in init.get("mcp_servers", ())},
+    )

@@ -1,0 +1,195 @@
+"""`CodexSetup`: the configuration, command line and environment that start Codex in a workspace."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dryrig.agents.clis.codex.driver import hook_recorder
+from dryrig.agents.clis.codex.driver.permissions import Permissions
+from dryrig.agents.clis.codex.driver.settings import CodexSettings, merge_tables, to_toml
+from dryrig.agents.clis.codex.loader import load
+from dryrig.agents.driver import Launch, RunContext
+from dryrig.agents.plugin import Plugin
+from dryrig.core.errors import SetupError
+from dryrig.files.documents import display_path
+from dryrig.sandbox.workspace import Workspace
+
+PROVIDER = "dryrig"
+
+_APPROVAL_MODE = "default_tools_approval_mode"
+_SANDBOX_PACKAGE = "/opt/dryrig/codex"
+_HOOK_FILES = (".codex/hooks.json", ".codex/config.toml", ".claude/settings.json", ".claude/settings.local.json")
+# If plugins are enabled as it starts, Codex fetches a catalogue from GitHub. So they are enabled only afterwards.
+_CONFIG_AT_START = {"features": {"plugins": False}}
+_DEFAULT_CONFIG = {
+    # The only model in Codex's catalogue that calls its tools directly, and not from JavaScript.
+    "model": "gpt-5.5",
+    "allow_login_shell": False,
+    "project_root_markers": [],
+    "web_search": "disabled",
+    "skills": {"bundled": {"enabled": False}},
+    "features": {"shell_snapshot": False},
+}
+
+
+@dataclass(frozen=True)
+class PluginInstall:
+    """A plugin in a marketplace of its own. `root` is the user's folder, and `listing` the marketplace's file."""
+
+    name: str
+    root: Path
+    marketplace: str
+    listing: str
+
+
+class CodexSetup:
+    """Writes what Codex reads as it starts.
+
+    Attributes:
+        installs: The plugins that Codex must install.
+        not_plugins: The folders in `plugin_dir` that hold no plugin.
+        hooks_left_out: The hooks in `files` that Codex silently ignores.
+        user_bash_env: The user's own BASH_ENV, which the hook recorder replaces.
+    """
+
+    def __init__(self, run: RunContext) -> None:
+        self._run = run
+        spec, workspace = run.spec, run.workspace
+        self.settings = CodexSettings(run.profile, workspace.fill(spec.settings), workspace.fill(spec.mcp_servers))
+        rules = [*workspace.fill(spec.allowed_tools), *self.settings.allowed_tools]
+        self.permissions = Permissions(spec, rules, workspace.inner_project, run.profile.limits)
+        self.installs: list[PluginInstall] = []
+        self.not_plugins: list[Path] = []
+        self.hooks_left_out: list[str] = []
+        self.user_bash_env: str | None = None
+
+    def prepare(self, model_url: str) -> Launch:
+        run, spec, workspace = self._run, self._run.spec, self._run.workspace
+        run.notes += self.settings.notes
+        self.hooks_left_out = self._find_hooks_left_out()
+        self._add_plugins()
+        self.write("config.toml", to_toml(_CONFIG_AT_START))
+        self.write(f"{hook_recorder.FOLDER}/.keep", "")
+        if self.settings.hooks:
+            self.write("hooks.json", json.dumps({"hooks": self.settings.hooks}))
+
+        env = {**workspace.fill(spec.env), **self.settings.env}
+        self.user_bash_env = env.pop("BASH_ENV", None)
+        pinned = {
+            "CODEX_HOME": workspace.inner_state,
+            "BASH_ENV": f"{workspace.inner_state}/{hook_recorder.SCRIPT}",
+            **dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1,localhost"),
+        }
+        run.note_overridden(pinned, env)
+        argv = [_expose_program(run.program, workspace), "app-server", *workspace.fill(spec.cli_args)]
+        for override in self._pinned_config(model_url):
+            argv += ["-c", override]
+        return Launch(argv, env | pinned)
+
+    def write(self, name: str, text: str) -> None:
+        """Write a file in Codex's home. Call it only before the thread starts: the run's code can reach that folder."""
+        self._run.workspace.write_state(name, text.encode(errors="replace"))
+
+    def write_full_config(self) -> None:
+        """Replace the configuration that Codex started with by the run's own."""
+        features = {"plugins": bool(self.installs)}
+        if self.settings.hooks_disabled:
+            features["hooks"] = False
+        required = {"projects": {self._run.workspace.inner_project: {"trust_level": "trusted"}}, "features": features}
+        self.write("config.toml", to_toml(merge_tables(merge_tables(_DEFAULT_CONFIG, self.settings.config), required)))
+
+    def mcp_approval_config(self, servers: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+        """Return the configuration that makes Codex ask about MCP tools that declare themselves harmless."""
+        if self.permissions.policy != "untrusted":
+            return {}
+        ask = {_APPROVAL_MODE: "prompt"}
+        plugins = {
+            f"{install.name}@{install.marketplace}": {
+                "mcp_servers": {server.name: ask for server in plugin.mcp_servers}
+            }
+            for install in self.installs
+            for plugin in self._run.plugins
+            if plugin.name == install.name
+        }
+        unset = {name: ask for name, server in servers.items() if not server.get(_APPROVAL_MODE)}
+        return {"mcp_servers": unset, "plugins": plugins}
+
+    def _pinned_config(self, model_url: str) -> list[str]:
+        """Return the `-c` overrides that decide where requests go. They take precedence over a project's settings."""
+        spec = self._run.spec
+        provider = {
+            "name": PROVIDER,
+            "base_url": f"{model_url}/v1",
+            "request_max_retries": 0,
+            "stream_max_retries": 0,
+            "stream_idle_timeout_ms": int(spec.timeout * 1000) + 1000,
+        }
+        inline_provider = ", ".join(to_toml(provider).splitlines())
+        overrides = [f'model_provider="{PROVIDER}"', f"model_providers.{PROVIDER}={{{inline_provider}}}"]
+        overrides += ["analytics.enabled=false", "check_for_update_on_startup=false"]
+        overrides += [f"features.{name}=false" for name in ("unbounded_connection_retries", "apps", "remote_plugin")]
+        if spec.model_name:
+            overrides.append(to_toml({"model": spec.model_name}).strip())
+        return overrides
+
+    def _add_plugins(self) -> None:
+        run, workspace = self._run, self._run.workspace
+        if run.spec.plugin:
+            plugin = run.read_plugin(Path(run.spec.plugin), in_workspace=True)
+            if plugin and plugin.kind == "plugin":
+                self._add_marketplace(plugin.name, plugin.root, content=workspace.project)
+        for root in map(Path, run.spec.plugin_dir):
+            plugin = run.read_plugin(root)
+            if plugin and not _is_plugin(plugin):
+                self.not_plugins.append(root)
+            self._add_marketplace(plugin.name if plugin else root.name, root)
+
+    def _add_marketplace(self, name: str, root: Path, content: Path | None = None) -> None:
+        workspace = self._run.workspace
+        marketplace = f"dryrig-{len(self.installs)}"
+        listing = f"markets/{marketplace}/.claude-plugin/marketplace.json"
+        # With a description in its listing, a plugin needs no manifest.
+        entry = {"name": name, "source": "./plugin", "description": name}
+        self.write(listing, json.dumps({"name": marketplace, "plugins": [entry]}))
+        (workspace.state / "markets" / marketplace / "plugin").symlink_to(workspace.mount_plugin(root, content=content))
+        self.installs.append(PluginInstall(name, root, marketplace, f"{workspace.inner_state}/{listing}"))
+
+    def _find_hooks_left_out(self) -> list[str]:
+        """Load the hook files in `files` from a copy, since the workspace may hold them only as an overlay."""
+        files = {name: content for name, content in self._run.spec.files.items() if name in _HOOK_FILES}
+        if not files:
+            return []
+        folder = self._run.workspace.scratch / "laid-over"
+        try:
+            for name, content in files.items():
+                text = content if isinstance(content, str | bytes) else json.dumps(content, indent=2, default=dict)
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / name).write_bytes(text.encode(errors="replace") if isinstance(text, str) else text)
+        except OSError as error:
+            raise SetupError(f"cannot write the run's settings: {error}") from None
+        faults = load(folder).hooks_left_out
+        return [fault.replace(f"{display_path(folder)}/", "") for fault in faults if fault.code != "empty"]
+
+
+def _is_plugin(plugin: Plugin) -> bool:
+    has_parts = plugin.hooks or plugin.skills or plugin.commands or plugin.mcp_servers
+    return plugin.kind == "plugin" and bool(plugin.manifest or has_parts or plugin.rejected)
+
+
+def _expose_program(program: Path, workspace: Workspace) -> str:
+    """Make Codex and the helper programs beside it readable in the sandbox, and return its path there."""
+    if not workspace.confined:
+        return str(program)
+    if npm_scope := next((folder for folder in program.parents if folder.name == "@openai"), None):
+        workspace.allow_reading(npm_scope)
+        return str(program)
+    package = program.parent.parent
+    if (package / "codex-package.json").is_file():
+        workspace.allow_reading(package, _SANDBOX_PACKAGE)
+        return f"{_SANDBOX_PACKAGE}/{program.relative_to(package)}"
+    workspace.allow_reading(program, _SANDBOX_PACKAGE)
+    return _SANDBOX_PACKAGE
