@@ -1,98 +1,192 @@
-"""What an audit needs from a CLI's adapter, hooks apart."""
+"""`ComponentDialect`: what the audit needs to know about one CLI's skills, commands, agents and MCP servers.
+
+The audit itself is in `dryrig.audit.components`. A CLI says only how a component is invoked, how its effect is
+recognised in a trace, and which names and variables exist.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any
 
-from dryrig.agents.plugin import LoadWarning, Plugin, Scope, Severity
-from dryrig.core.errors import Place
+from dryrig.agents.loader.folder import Folder, place_in
+from dryrig.agents.loader.tool_names import ToolNames
+from dryrig.agents.plugin import Component, Kind, McpServer, Plugin, Scope
+from dryrig.core.diagnostics import Diagnostic, Rule, Severity
 from dryrig.core.trace import Trace
 
-Kind = Literal["hook", "skill", "agent", "command", "mcp"]
-# run_agent, with the CLI and the sandbox chosen.
-Run = Callable[..., Trace]
+# `run_agent`, with the CLI and the sandbox already chosen.
+RunAgent = Callable[..., Trace]
+# The prompt of a run that needs no particular one.
+GREETING = "hello"
+# A download cannot succeed in an audit, so these make it fail at once.
+OFFLINE = {"npm_config_offline": "true", "UV_OFFLINE": "1", "PIP_RETRIES": "0"}
+
+_FENCED_CODE = re.compile(r"^[ \t]*+(`{3,}+|~{3,}+)(?s:.*?)(?:^[ \t]*+\1|\Z)", re.MULTILINE)
+_INLINE_CODE = re.compile(r"`[^`\n]*+`")
 
 
 @dataclass(frozen=True)
-class Problem:
-    """A fault that a run showed. Without a `fix`, the audit gives the usual one for the code."""
+class ComponentText:
+    """A skill, command or agent under review, with the whole text of its file."""
 
-    code: str
-    severity: Severity
-    message: str
-    evidence: str = ""
-    place: Place | None = None
-    fix: str = field(default="", kw_only=True)
+    folder: Folder
+    plugin: Plugin
+    kind: Kind
+    component: Component
+    text: str
+
+    @property
+    def subject(self) -> str:
+        """What messages call the component."""
+        return f"the {self.kind} {self.component.name}"
+
+    def offset_of(self, key: str) -> int:
+        """Return where a key of the front matter is in the text, or 0."""
+        found = re.search(rf"^['\"]?{re.escape(key)}['\"]?\s*:", self.text, re.MULTILINE)
+        return found.start() if found else 0
+
+    def report(self, rule: Rule, message: str, offset: int, *, severity: Severity = "warning", fix: str = "") -> None:
+        """Record a diagnostic on the line that has this offset."""
+        self.folder.report(rule, message, place_in(self.component.path, self.text, offset), severity=severity, fix=fix)
 
 
 @dataclass(frozen=True)
-class Visit:
-    """One component, as the real CLI showed it. Without `worked` or a problem, `detail` says why it showed nothing."""
+class Invocation:
+    """How to invoke one skill, command or agent.
+
+    Attributes:
+        arguments: The arguments of `run_agent` that invoke it alone, for a saved case.
+        checks: The checks that then pass if it works.
+        route: The CLI's own name for the way that it is invoked.
+        order: Its position among the invocations of one run. Those with the same number happen together.
+    """
 
     kind: Kind
-    name: str
-    place: Place | None
+    component: Component
+    arguments: dict[str, Any]
+    checks: tuple[Any, ...]
+    route: str = ""
+    order: int = 0
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What a run showed of one component. If it neither worked nor has a diagnostic, `detail` says why."""
+
     detail: str
     worked: bool = False
-    problems: tuple[Problem, ...] = ()
-    # The arguments of run_agent that call it alone, and the checks that then hold if it works.
-    arguments: dict[str, Any] = field(default_factory=dict)
-    checks: tuple[Any, ...] = ()
-    scope: Scope = "plugin"
+    diagnostics: Sequence[Diagnostic] = ()
+
+    @classmethod
+    def of(cls, diagnostic: Diagnostic) -> Observation:
+        """Return the observation of a component that fails with this diagnostic."""
+        return cls(diagnostic.message, diagnostics=[diagnostic])
 
 
-@dataclass
-class Survey:
-    visits: list[Visit] = field(default_factory=list)
-    # Those of the plugin as a whole.
-    problems: list[Problem] = field(default_factory=list)
-    # The characters that it adds to every request, by what adds them.
-    context: dict[str, int] = field(default_factory=dict)
-    hosts: set[str] = field(default_factory=set)
-    files: set[str] = field(default_factory=set)
-    # Why a run did not finish.
-    gaps: list[str] = field(default_factory=list)
+@dataclass(frozen=True, kw_only=True)
+class ServerStatus:
+    """What a CLI reports about one MCP server.
+
+    Attributes:
+        arguments: The arguments of `run_agent` that connect it, for a saved case.
+        tools: Its tools, without their prefix. None if it did not connect.
+        must_list_tools: Whether an empty list of tools proves that the CLI offers none.
+        output: What the server and the CLI printed about its failure.
+        evidence: The evidence for a finding about that failure.
+        need: Something that its settings need and an audit cannot give, such as "the network".
+        used_network: Whether the server is known to have tried the network.
+        misconfigured: Whether its settings have an error, so that nothing it may lack excuses the failure.
+        failure: The failure, if the CLI names its kind. It applies unless the server only lacks something.
+    """
+
+    arguments: dict[str, Any]
+    tools: list[str] | None = None
+    must_list_tools: bool = False
+    output: str = ""
+    evidence: str = ""
+    need: str = ""
+    used_network: bool = False
+    misconfigured: bool = False
+    failure: Observation | None = None
 
 
-@dataclass(frozen=True)
-class Listing:
-    """One plugin of a marketplace. `source` is a folder, a pinned remote source, or None with the `reason`."""
+@dataclass(frozen=True, kw_only=True)
+class ReviewRules:
+    """What the static review may assume about one CLI. A check whose data is missing is skipped.
 
-    name: str
-    source: Path | str | None
-    place: Place
-    reason: str = ""
-    # Why nobody can install it.
-    fault: LoadWarning | None = field(default=None, kw_only=True)
-    # What the marketplace declares on the plugin's behalf.
-    declared: dict[str, Any] = field(default_factory=dict)
+    Args:
+        kinds: The kinds of component that are Markdown files.
+        expands_variables: Whether the CLI expands the plugin format's variables, and `@` mentions of files.
+        tools: The names of its tools.
+        tool_keys: For each kind of component, the keys of the front matter that list tools.
+        model_aliases: The short names of models.
+        model_ids: A pattern for the other valid values of `model`.
+        built_in_agents: The agents that exist without any plugin.
+        component_lints: Further checks of each component.
+        plugin_lints: Further checks of the whole plugin or project.
+    """
+
+    kinds: tuple[Kind, ...] = ("skill", "command", "agent")
+    expands_variables: bool = False
+    tools: ToolNames | None = None
+    tool_keys: Mapping[Kind, tuple[str, ...]] = field(default_factory=dict)
+    model_aliases: tuple[str, ...] = ()
+    model_ids: str = ""
+    built_in_agents: tuple[str, ...] = ()
+    component_lints: tuple[Callable[[ComponentText], None], ...] = ()
+    plugin_lints: tuple[Callable[[Folder, Plugin], None], ...] = ()
 
 
-@dataclass(frozen=True)
-class Marketplace:
-    name: str
-    listings: list[Listing]
-    warnings: list[LoadWarning]
+@dataclass(frozen=True, kw_only=True)
+class ComponentDialect:
+    """How the audit reviews, invokes and recognises the components of one CLI.
+
+    Args:
+        review: The data for the static review.
+        invocations: Returns how to invoke each component of one scope.
+        run_arguments: Returns the arguments of `run_agent`, apart from the source, for a run that makes these
+            invocations with hooks disabled. The last argument says whether it must wait for MCP servers.
+        observe: Returns what a trace shows of each invocation, or None for one that the run did not finish.
+        observe_session: Returns what the first trace shows of the plugin as a whole.
+        context_sizes: Returns how many characters the plugin adds to every request, by what adds them.
+        server_status: Returns what a trace shows of a server. It may make further runs of the same source.
+        calls_per_run: How many invocations share a run. If a run hangs, those that it did not reach get another.
+            None means one run for all, which shows nothing unless it finishes.
+        runs_when_empty: Whether a run is worth making for a plugin that has nothing to invoke.
+        needs_repository: Whether the project must be a git repository.
+        own_paths: The folders of the project that the CLI itself writes to.
+        dependencies: Takes a manifest, and returns the plugins without which the CLI does not load the plugin.
+        is_harmless: Returns whether a complaint of the CLI about a plugin is caused by the audit's own set-up.
+    """
+
+    review: ReviewRules = ReviewRules()
+    invocations: Callable[[Plugin, Scope], list[Invocation]]
+    run_arguments: Callable[[Plugin, Sequence[Invocation], bool], dict[str, Any]]
+    observe: Callable[[Plugin, Trace, Sequence[Invocation]], list[Observation | None]]
+    observe_session: Callable[[Plugin, Trace], list[Diagnostic]] = lambda plugin, trace: []
+    context_sizes: Callable[[Plugin, Trace], dict[str, int]]
+    server_status: Callable[[Plugin, McpServer, Trace, RunAgent], ServerStatus]
+    calls_per_run: int | None = None
+    runs_when_empty: bool = False
+    needs_repository: bool = False
+    own_paths: tuple[str, ...] = ()
+    dependencies: Callable[[dict[str, Any]], list[str]] = lambda manifest: []
+    is_harmless: Callable[[str], bool] = lambda complaint: False
 
 
-class Inspector(Protocol):
-    def marketplace(self, root: Path) -> Marketplace | None:
-        """The plugins that `root` lists or holds, or None if it is only one plugin or project."""
+def agent_call(agent: Component) -> dict[str, Any]:
+    """Return the scripted tool call that starts an agent."""
+    return {"tool": "Agent", "input": {"subagent_type": agent.name, "description": "start", "prompt": "Say hello."}}
 
-    def stage(self, listing: Listing, root: Path, copy: Path) -> Path:
-        """Copy the plugin, with what its listing declares. Returns the file of the copy that now holds that."""
 
-    def review(self, plugin: Plugin) -> list[LoadWarning]:
-        """Faults that reading shows, beyond those that keep something from loading."""
+def without_code(text: str, *, inline: bool = False) -> str:
+    """Return Markdown with spaces in place of its code blocks, and of `inline` code, so that offsets stay the same."""
 
-    def unloaded(self, root: Path, warnings: Sequence[LoadWarning]) -> list[Visit]:
-        """The components that `warnings` say are left out."""
+    def blank(found: re.Match[str]) -> str:
+        return re.sub(r"[^\n]", " ", found[0])
 
-    def refusal(self, root: Path, run: Run) -> str | None:
-        """What the real CLI says as it refuses the plugin, or None if it loads it."""
-
-    def survey(self, plugin: Plugin, run: Run) -> Survey:
-        """Call each skill, command and agent, and connect each MCP server, with the hooks switched off."""
+    text = _FENCED_CODE.sub(blank, text)
+    return _INLINE_CODE.sub(blank, text) if inline else text

@@ -1,29 +1,32 @@
-"""A plugin or project as a CLI would assemble it. Building one runs none of its code."""
+"""`Plugin` and its parts: a plugin or project as a CLI would load it."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
-from dryrig.core.diagnostics import Diagnostic
+from dryrig.core.diagnostics import Diagnostic, Severity
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.text import printable
 from dryrig.files.documents import display_path
+from dryrig.rules import notes, plugins, rule_of
 
-Severity = Literal["error", "warning", "note"]
-# The worst first.
-SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 # A folder can hold both: a plugin's parts apply once it is installed, a project's when the CLI starts in it.
 Scope = Literal["plugin", "project"]
+Kind = Literal["skill", "command", "agent"]
 
 
 class LoadWarning(str):
-    """One line about a plugin, with its parts kept for programs.
+    """A problem found while loading a plugin, as one line of text.
 
-    `error`: this will not load or cannot work. `warning`: likely a mistake, but it may be meant.
-    `note`: nothing is wrong, but a scripted run does not show it.
+    Attributes:
+        code: The stable code of the problem.
+        severity: `error` if something will not load or cannot work, `warning` if it is probably a mistake, and
+            `note` if nothing is wrong.
+        message: The text without the place.
+        place: The file and line of the problem.
     """
 
     code: str
@@ -41,22 +44,46 @@ class LoadWarning(str):
 
     @classmethod
     def of(cls, diagnostic: Diagnostic) -> LoadWarning:
-        """Return a diagnostic as one line of text."""
-        return cls(diagnostic.code, diagnostic.severity, diagnostic.message, diagnostic.place)
-
-    @property
-    def diagnostic(self) -> Diagnostic:
-        data = {"event": "unknown"} if self.code == "unsupported" and "never runs" in self.message else {}
-        return Diagnostic(code=self.code, severity=self.severity, message=self.message, place=self.place, data=data)
+        """Return a diagnostic as one line. Its fix is included only if it says more than the rule's default."""
+        message = diagnostic.message
+        if diagnostic.fix != rule_of(diagnostic).fix:
+            message += f"; {diagnostic.fix}"
+        return cls(diagnostic.code, diagnostic.severity, message, diagnostic.place)
 
 
 class InvalidManifest(InvalidInput):
     """Raised when a plugin's manifest makes the CLI reject the whole plugin."""
 
+    def __init__(self, diagnostic: Diagnostic) -> None:
+        super().__init__(LoadWarning.of(diagnostic).message, diagnostic.place)
+        self.diagnostic = diagnostic
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return InvalidManifest, (self.diagnostic,)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Hook:
-    """One hook entry. `command` is its command line, URL, MCP tool or prompt, as written."""
+    """One hook entry.
+
+    Attributes:
+        event: The event that starts it.
+        command: Its command line, URL, MCP tool or prompt, as written.
+        kind: Its `type`, such as `command` or `http`.
+        args: The arguments of a command that is started without a shell.
+        matcher: The matcher of its group.
+        condition: Its `if` rule.
+        timeout: Its time limit in seconds, if it sets one.
+        is_async: Whether the CLI carries on without waiting for it.
+        plugin_root: The root of the plugin that declares it. None for a hook in settings.
+        origin: The plugin or project that it was loaded from. None for a hook that the caller wrote.
+        owner: The skill or agent whose front matter declares it, and which must be active for it to fire.
+        place: Where it is declared.
+        entry: The whole entry as written, with keys such as `headers`, `input` and `model`.
+        project_env: The variables from `env` in the settings of `origin`. A plugin's hook gets them only if `origin`
+            is also the project.
+        cli: The CLI that `load_plugin` read it for.
+    """
 
     event: str
     command: str
@@ -66,23 +93,17 @@ class Hook:
     condition: str | None = None
     timeout: float | None = None
     is_async: bool = False
-    # The root of the plugin that declares it; None for a hook in settings.
     plugin_root: Path | None = None
-    # The plugin or project that it was loaded from; None for a hook that the caller wrote.
     origin: Path | None = None
-    # The skill or agent in whose front matter it stands, and which must be active for it to fire.
     owner: str | None = None
     place: Place | None = None
-    # The whole entry as written, with keys such as `headers`, `input` and `model`.
     entry: dict[str, Any] = field(default_factory=dict, repr=False, hash=False)
-    # What the `env` in the settings of `origin` gives a hook. A plugin's gets it only where `origin` is the project.
     project_env: dict[str, str] = field(default_factory=dict, repr=False, hash=False)
-    # The CLI that load_plugin read it for.
     cli: str = field(default="", repr=False, compare=False)
 
     @property
     def resolved_command(self) -> str:
-        """`command` with the plugin's root filled in. It is for reading: a run gets the root as a variable."""
+        """`command` with the plugin's root filled in, for display. A run gets the root as a variable."""
         if self.plugin_root is None:
             return self.command
         return self.command.replace("${CLAUDE_PLUGIN_ROOT}", str(self.plugin_root))
@@ -90,14 +111,24 @@ class Hook:
 
 @dataclass(frozen=True, kw_only=True)
 class Component:
-    """A skill, agent or command. `name` is the one that the CLI gives it, such as `demo:notes`."""
+    """A skill, agent or command.
+
+    Attributes:
+        name: The name that the CLI gives it, such as `demo:notes`.
+        description: The description that the model gets.
+        body: The text below the front matter.
+        path: Its file.
+        front_matter: The parsed front matter.
+        offered: Whether the model is told about it at the start of a session.
+        user_invocable: Whether a user can call it as `/name`.
+        scope: Whether it belongs to the plugin or to the project.
+    """
 
     name: str
     description: str
     body: str = field(repr=False)
     path: Path
     front_matter: dict[str, Any] = field(default_factory=dict, repr=False, hash=False)
-    # Whether the model is told about it from the start, and whether a person can call it as /name.
     offered: bool = True
     user_invocable: bool = True
     scope: Scope = "plugin"
@@ -105,11 +136,19 @@ class Component:
 
 @dataclass(frozen=True, kw_only=True)
 class McpServer:
-    """`name` is its key in the configuration, and `config` has the plugin's root filled in."""
+    """An MCP server that a plugin or project declares.
+
+    Attributes:
+        name: Its key in the configuration.
+        config: Its settings, with the plugin's root filled in.
+        registered_name: The name that the CLI lists it under.
+        tool_prefix: What the names of its tools start with.
+        scope: Whether it belongs to the plugin or to the project.
+        place: Where it is declared.
+    """
 
     name: str
     config: dict[str, Any] = field(hash=False)
-    # The name that the CLI lists it under, and what the names of its tools start with.
     registered_name: str = ""
     tool_prefix: str = ""
     scope: Scope = "plugin"
@@ -118,7 +157,13 @@ class McpServer:
 
 @dataclass(frozen=True, kw_only=True)
 class Instructions:
-    """A file of standing instructions. With `paths`, it is loaded only once a matching file is read."""
+    """A file of instructions for the model, such as AGENTS.md.
+
+    Attributes:
+        path: The file.
+        text: The part of its content that the CLI reads.
+        paths: If given, the file is loaded only once the agent reads a file that matches one of these patterns.
+    """
 
     path: Path
     text: str = field(repr=False)
@@ -127,12 +172,28 @@ class Instructions:
 
 @dataclass(frozen=True, kw_only=True)
 class Plugin:
-    """Only what the CLI would load is listed; `warnings` says what is left out, and why."""
+    """A plugin or project. It lists only what the CLI would load, and `warnings` says what is left out and why.
+
+    Attributes:
+        name: The name in the manifest, or else the folder's.
+        root: The folder.
+        kind: Whether the folder is a plugin or a project.
+        rejected: Whether the CLI would reject the whole plugin. None of the plugin's parts is then listed.
+        manifest: The parsed manifest.
+        hooks: The hooks.
+        skills: The skills.
+        agents: The subagents.
+        commands: The commands.
+        mcp_servers: The MCP servers.
+        instructions: The project's instruction files.
+        settings: The project's merged settings.
+        diagnostics: The problems found while loading, most severe first.
+        cli: The CLI that `load_plugin` read it for.
+    """
 
     name: str
     root: Path
     kind: Scope
-    # The CLI would refuse the plugin as a whole, so none of the plugin's parts is listed.
     rejected: bool = False
     manifest: dict[str, Any] = field(default_factory=dict, repr=False)
     hooks: list[Hook] = field(default_factory=list)
@@ -142,41 +203,51 @@ class Plugin:
     mcp_servers: list[McpServer] = field(default_factory=list)
     instructions: list[Instructions] = field(default_factory=list)
     settings: dict[str, Any] = field(default_factory=dict, repr=False)
-    warnings: list[LoadWarning] = field(default_factory=list)
-    # The CLI that load_plugin assembled it for.
+    diagnostics: list[Diagnostic] = field(default_factory=list)
     cli: str = ""
 
     @property
-    def diagnostics(self) -> list[Diagnostic]:
-        """What is left out or suspect, most severe first."""
-        return [warning.diagnostic for warning in self.warnings]
-
-    def with_files_replaced(self, names: Collection[str]) -> Plugin:
-        """Return the plugin without the diagnostics that are void once a test has overwritten these files."""
-        if not names:
-            return self
-        replaced = {display_path(self.root / name) for name in names}
-        kept = [w for w in self.warnings if w.code != "empty" and not (w.place and w.place.file in replaced)]
-        return replace(self, warnings=kept)
+    def warnings(self) -> list[LoadWarning]:
+        """The diagnostics as lines of text."""
+        return list(map(LoadWarning.of, self.diagnostics))
 
     @property
     def faults(self) -> list[LoadWarning]:
-        """The warnings that are more than notes."""
+        """The warnings that are more severe than notes."""
         return [warning for warning in self.warnings if warning.severity != "note"]
 
     @property
     def personal_left_out(self) -> list[LoadWarning]:
         """One note for each file of personal settings that was not read."""
-        return [warning for warning in self.warnings if warning.code == "personal-settings"]
+        return [warning for warning in self.warnings if warning.code == notes.PERSONAL_SETTINGS.code]
 
     @property
     def hook_load_failures(self) -> list[LoadWarning]:
-        """The faults that take a whole file of hooks with them."""
-        codes = ("plugin-rejected", "hooks-file-void", *(["settings-void"] if self.kind == "project" else []))
-        return [warning for warning in self.warnings if warning.code in codes]
+        """The faults that keep a whole file of hooks from loading. Settings are no part of an installed plugin."""
+        fatal = [problem for problem in self.diagnostics if rule_of(problem).hook_loss == "fatal"]
+        if self.kind == "plugin":
+            fatal = [problem for problem in fatal if problem.code != plugins.SETTINGS_VOID.code]
+        return list(map(LoadWarning.of, fatal))
 
     @property
     def hooks_left_out(self) -> list[LoadWarning]:
-        """The faults after which a hook's silence proves nothing."""
-        codes = ("empty", "hook-dropped", "unknown-event", "hooks-not-wrapped", "hooks-disabled")
-        return [warning for warning in self.warnings if warning.code in codes]
+        """The faults that mean a hook may be missing, so that a hook's silence proves nothing."""
+        return [LoadWarning.of(problem) for problem in self.diagnostics if rule_of(problem).hook_loss == "partial"]
+
+    def components(self, scope: Scope | None = None) -> Iterator[tuple[Kind, Component]]:
+        """Yield the skills, commands and agents of one scope or of both, each with its kind."""
+        by_kind: dict[Kind, list[Component]] = {"skill": self.skills, "command": self.commands, "agent": self.agents}
+        for kind, components in by_kind.items():
+            yield from ((kind, component) for component in components if scope in (None, component.scope))
+
+    def with_files_replaced(self, names: Collection[str]) -> Plugin:
+        """Return the plugin without the diagnostics that no longer apply once a test has written these files."""
+        if not names:
+            return self
+        replaced = {display_path(self.root / name) for name in names}
+        kept = [
+            problem
+            for problem in self.diagnostics
+            if problem.code != plugins.EMPTY.code and problem.file not in replaced
+        ]
+        return replace(self, diagnostics=kept)

@@ -43,6 +43,7 @@ AGENT_DROPPED = Rule(
     summary="A project's agent does not load, usually because it lacks `name` or `description`",
     fix="give the agent a `name` and a `description` in its front matter",
     drops="component",
+    unloads="agent",
 )
 CALL_FAILED = Rule(
     "call-failed",

@@ -11,6 +11,7 @@ MISPLACED = Rule(
     summary="A skill or other file is in a place where the CLI does not look, or nothing declares a hook's script",
     fix="move the file to where the CLI looks",
     drops="component",
+    unloads="by-path",
 )
 SHADOWED = Rule(
     "shadowed",
@@ -18,6 +19,7 @@ SHADOWED = Rule(
     summary="A component has the same name as another, or is hidden by a stray `SKILL.md`",
     fix="rename or move one of the two",
     supersedes=_NEED_FRONT_MATTER,
+    unloads="by-path",
 )
 MISSING_PATH = Rule(
     "missing-path",
@@ -50,6 +52,7 @@ LINK_SKIPPED = Rule(
     "Codex skips all links in a plugin",
     fix="replace the link with a copy of the file",
     drops="component",
+    unloads="by-path",
 )
 LINK_OUTSIDE = Rule(
     "link-outside",
@@ -62,6 +65,7 @@ UNREADABLE_FILE = Rule(
     "error",
     summary="A file is too large, or cannot be read",
     fix="make it a readable, regular file within the size limit",
+    unloads="by-path",
 )
 WRONG_ENCODING = Rule(
     "wrong-encoding",

@@ -9,6 +9,7 @@ PLUGIN_REJECTED = Rule(
     "hook",
     fix="correct this entry: until then nothing in the plugin loads",
     drops="plugin",
+    hook_loss="fatal",
 )
 LOAD_ERROR = Rule(
     "load-error",
@@ -22,6 +23,7 @@ EMPTY = Rule(
     summary="Nothing loads from the folder",
     fix="audit the root folder of the plugin or project, or add a component",
     drops="plugin",
+    hook_loss="partial",
 )
 SETTINGS_VOID = Rule(
     "settings-void",
@@ -29,6 +31,7 @@ SETTINGS_VOID = Rule(
     summary="The CLI drops a whole settings file, including its hooks and deny rules",
     fix="correct this value: until then nothing in the file applies",
     drops="file",
+    hook_loss="fatal",
 )
 SETTING_SKIPPED = Rule(
     "setting-skipped",
@@ -43,6 +46,8 @@ HOOKS_FILE_VOID = Rule(
     fix='make the file valid JSON of the form {"hooks": {"EVENT": [{"hooks": [...]}]}}',
     drops="file",
     explains=("load-error",),
+    hook_loss="fatal",
+    unloads="hook",
 )
 MCP_FILE_VOID = Rule(
     "mcp-file-void",
@@ -51,6 +56,7 @@ MCP_FILE_VOID = Rule(
     fix='make the file valid JSON of the form {"mcpServers": {"NAME": {...}}}',
     drops="file",
     explains=("load-error",),
+    unloads="mcp",
 )
 MARKETPLACE_INVALID = Rule(
     "marketplace-invalid",

@@ -10,6 +10,8 @@ HOOK_DROPPED = Rule(
     fix='write the hook as {"matcher": "...", "hooks": [{"type": "command", "command": "..."}]}',
     drops="component",
     cli_specific=True,
+    hook_loss="partial",
+    unloads="hook",
 )
 UNKNOWN_EVENT = Rule(
     "unknown-event",
@@ -17,6 +19,8 @@ UNKNOWN_EVENT = Rule(
     summary="A hook is declared for an event that does not exist",
     fix="use the exact name of an event, such as PreToolUse",
     drops="component",
+    hook_loss="partial",
+    unloads="hook",
 )
 HOOKS_NOT_WRAPPED = Rule(
     "hooks-not-wrapped",
@@ -24,12 +28,15 @@ HOOKS_NOT_WRAPPED = Rule(
     summary="Events are declared outside the `hooks` object",
     fix='wrap the events in {"hooks": {...}}',
     drops="component",
+    hook_loss="partial",
+    unloads="hook",
 )
 HOOKS_DISABLED = Rule(
     "hooks-disabled",
     "warning",
     summary="A setting turns all hooks off: `disableAllHooks`, or `features.hooks` under Codex",
     fix="remove disableAllHooks",
+    hook_loss="partial",
 )
 NEVER_FIRES = Rule(
     "never-fires",
@@ -95,6 +102,7 @@ MCP_SERVER_DROPPED = Rule(
     summary="The CLI does not load an MCP server whose entry is malformed",
     fix='give the server a `command`, or a `url` with "type": "http"',
     explains=("load-error",),
+    unloads="mcp",
 )
 MCP_FAILED = Rule(
     "mcp-failed",

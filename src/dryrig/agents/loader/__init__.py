@@ -1,1 +1,1 @@
-"""The plugin loader. It knows no CLI: each CLI's profile describes its layout."""
+"""The plugin loader. It knows no CLI: `assembly.load` follows the `layout.Layout` in a CLI's profile."""

@@ -1,58 +1,115 @@
-"""Reading one source's files within limits, and gathering the warnings about them."""
+"""`Folder`, which reads the files of one plugin or project within limits and collects diagnostics about them."""
 
 from __future__ import annotations
 
-import difflib
+import codecs
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from dryrig.agents.loader.fields import LoadError, did_you_mean, fix_of, likely_typo_of
 from dryrig.agents.personal_settings import left_out_note, personal_files
-from dryrig.agents.plugin import LoadWarning, Severity
-from dryrig.core.errors import InvalidInput, Place, nearest
-from dryrig.core.text import shorten
-from dryrig.files.documents import Document, display_path, read_bytes
-from dryrig.files.validation import convert
+from dryrig.agents.plugin import LoadWarning
+from dryrig.core.diagnostics import Diagnostic, Rule, Severity
+from dryrig.core.errors import InvalidInput, Place
+from dryrig.core.text import printable, shorten
+from dryrig.core.typos import nearest
+from dryrig.files.documents import Document, KeyPath, display_path, parse_json, parse_toml, read_bytes
+from dryrig.rules import layout, notes
 
 MAX_ENTRIES = 50_000
 MAX_TOTAL_BYTES = 256 * 2**20
 MAX_DEPTH = 32
-MAX_WARNINGS = 1000
+MAX_DIAGNOSTICS = 1000
+
+_UTF16_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """What a CLI accepts in one kind of file, beyond plain UTF-8.
+
+    Args:
+        bom: Whether a UTF-8 byte-order mark is allowed.
+        utf16: Whether little-endian UTF-16 is allowed.
+        invalid_bytes: Whether bytes that are not UTF-8 are replaced. Otherwise they make the file unreadable.
+    """
+
+    bom: bool = False
+    utf16: bool = False
+    invalid_bytes: bool = False
 
 
 class Folder:
-    def __init__(self, root: Path) -> None:
+    """The root folder of a plugin or project while it is being read.
+
+    Attributes:
+        root: The folder.
+        title: What messages call the CLI.
+        seen: The files that were looked at, whether or not they loaded. Any other file may be misplaced.
+    """
+
+    def __init__(self, root: Path, title: str = "the CLI") -> None:
         self.root = root
-        self.warnings: dict[str, LoadWarning] = {}
-        # Files that were looked at, whether or not they loaded; what is left over may be misplaced.
+        self.title = title
         self.seen: set[Path] = set()
-        self._left_out: set[Path] = set()
+        self._diagnostics: dict[tuple[Place, str], Diagnostic] = {}
+        self._personal: set[Path] = set()
         self._real_root = Path(os.path.realpath(root))
         self._entries = self._bytes = 0
 
-    def warn(self, code: str, severity: Severity, message: str, place: Place | Path) -> None:
-        if len(self.warnings) >= MAX_WARNINGS:
-            raise InvalidInput(
-                f"has more than the limit of {MAX_WARNINGS:,} faults; the first is {next(iter(self.warnings))}",
-                place_of(self.root),
-            )
-        warning = LoadWarning(code, severity, message, place_of(place) if isinstance(place, Path) else place)
-        self.warnings.setdefault(str(warning), warning)
+    @property
+    def diagnostics(self) -> list[Diagnostic]:
+        """What has been reported, in order and without repeats."""
+        return list(self._diagnostics.values())
 
-    def leave_out_personal_settings(self) -> None:
+    def report(
+        self,
+        rule: Rule,
+        message: str,
+        place: Place | Path | None = None,
+        *,
+        severity: Severity | None = None,
+        fix: str = "",
+        **data: str,
+    ) -> None:
+        """Record a diagnostic, as `Rule.report` makes it. Without a place, it points to the folder."""
+        if len(self._diagnostics) >= MAX_DIAGNOSTICS:
+            first = LoadWarning.of(self.diagnostics[0])
+            cause = f"has more than the limit of {MAX_DIAGNOSTICS:,} faults; the first is {first}"
+            raise InvalidInput(cause, place_of(self.root))
+        if not isinstance(place, Place):
+            place = place_of(place or self.root)
+        diagnostic = rule.report(printable(message), place, severity=severity, fix=printable(fix), **data)
+        self._diagnostics.setdefault((place, message), diagnostic)
+
+    def report_error(self, rule: Rule, effect: str, error: InvalidInput, path: Place | Path | None = None) -> None:
+        """Record an error as the cause of `effect`. `path` is used if the error has no place."""
+        self.report(rule, f"{effect}: {error.cause}", error.place or path, fix=fix_of(error))
+
+    def report_unknown_keys(self, document: Document, at: KeyPath, keys: Iterable[str], valid: Collection[str]) -> None:
+        """Report each key that is not valid. One that is no typo may be a comment or be meant for another tool."""
+        for key in keys:
+            if key not in valid:
+                message = f"{self.title} ignores the key {shorten(key, 80)!r}{did_you_mean(nearest(key, valid))}"
+                severity: Severity = "warning" if likely_typo_of(key, valid) else "note"
+                self.report(layout.IGNORED_KEY, message, document.place((*at, key)), severity=severity)
+
+    def hide_personal_settings(self) -> None:
+        """Treat the settings that git ignores as missing, with a note for each."""
         for name in personal_files(self.root):
             path = self.root / name
-            self._left_out.update([path, path.parent] if path.name == "SKILL.md" else [path])
+            self._personal.update([path, path.parent] if path.name == "SKILL.md" else [path])
             self.seen.add(path)
-            self.warn("personal-settings", "note", left_out_note(self.root, name), self.root)
+            self.report(notes.PERSONAL_SETTINGS, left_out_note(self.root, name))
 
     def has(self, path: Path) -> bool:
-        """Whether `path` is there for a test to load."""
-        return os.path.lexists(path) and path not in self._left_out
+        """Return whether `path` exists and is not a hidden personal setting."""
+        return os.path.lexists(path) and path not in self._personal
 
-    def holds(self, path: Path) -> bool:
-        """Whether `path` is inside the folder, once links are followed."""
+    def contains(self, path: Path) -> bool:
+        """Return whether `path` is inside the folder, after following links."""
         try:
             return Path(os.path.realpath(path)).is_relative_to(self._real_root)
         except ValueError:
@@ -62,72 +119,103 @@ class Folder:
         return os.path.relpath(path, self.root)
 
     def entries(self, directory: Path) -> list[Path]:
+        """Return the entries of a directory, sorted by name. A missing directory has none."""
         try:
             names = sorted(os.listdir(directory))
         except (FileNotFoundError, NotADirectoryError):
             return []
         except OSError as error:
-            self.warn("unreadable-file", "error", f"nothing in it loads: {error.strerror}", directory)
+            self.report(layout.UNREADABLE_FILE, f"nothing in this folder loads: {error.strerror}", directory)
             return []
         self.count_files(len(names), directory)
-        return [directory / name for name in names if directory / name not in self._left_out]
+        return [directory / name for name in names if directory / name not in self._personal]
+
+    def walk(self, top: Path, *, follow_links: bool = True, hidden: bool = True) -> Iterator[Path]:
+        """Yield the files at any depth below `top`, by name. Links that are not followed count as files."""
+        visited = set()
+
+        def visit(directory: Path, depth: int) -> Iterator[Path]:
+            if depth > MAX_DEPTH:
+                raise InvalidInput(f"nested deeper than the limit of {MAX_DEPTH} folders", place_of(directory))
+            visited.add(os.path.realpath(directory))
+            for path in self.entries(directory):
+                if path.name.startswith(".") and not hidden:
+                    continue
+                if not os.path.isdir(path) or (os.path.islink(path) and not follow_links):
+                    yield path
+                elif os.path.realpath(path) not in visited:
+                    yield from visit(path, depth + 1)
+
+        return visit(top, 0)
 
     def count_files(self, number: int, named_by: Path) -> None:
+        """Count files against the limit, and raise InvalidInput once it is exceeded."""
         self._entries += number
         if self._entries > MAX_ENTRIES:
             raise InvalidInput(f"leads to more than the limit of {MAX_ENTRIES:,} files", place_of(named_by))
 
-    def read(self, path: Path) -> bytes:
+    def read_bytes(self, path: Path) -> bytes:
+        """Return a file's content and mark the file as seen. Raises InvalidInput if it cannot be read."""
         self.seen.add(path)
         raw = read_bytes(path)
         self._bytes += len(raw)
-        if not self.holds(path):
-            message = "is a link out of the folder: it loads here, but a confined run or a copy may not have it"
-            self.warn("link-outside", "warning", message, path)
+        if not self.contains(path):
+            message = "this link leads out of the folder: it loads here, but a sandboxed run or a copy may not have it"
+            self.report(layout.LINK_OUTSIDE, message, path)
         return raw
 
+    def read_text(self, path: Path, decoding: Decoding) -> str:
+        """Return a file's text. Raises InvalidInput if the CLI cannot decode it."""
+        raw, place = self.read_bytes(path), place_of(path, 1)
+        if decoding.utf16 and raw.startswith(codecs.BOM_UTF16_LE):
+            return raw.decode("utf-16", errors="replace")
+        if raw.startswith(_UTF16_BOMS) or b"\0" in raw[:2]:
+            raise LoadError(f"{self.title} cannot read this file as UTF-16", place, fix="save it as UTF-8")
+        if raw.startswith(codecs.BOM_UTF8) and not decoding.bom:
+            cause = f"{self.title} cannot read this file with a byte-order mark (BOM)"
+            raise LoadError(cause, place, fix="save it as plain UTF-8")
+        try:
+            return raw.decode("utf-8-sig", errors="replace" if decoding.invalid_bytes else "strict")
+        except UnicodeError:
+            raise LoadError(f"{self.title} reads only UTF-8", place, fix="save the file as UTF-8") from None
 
-def with_kept_lines(document: Document) -> Document:
-    """Every hook asks for its line, so the table is built once."""
-    lines = document.find_lines()
-    return Document(document.file, document.data, lambda: lines)
+    def read_object(self, path: Path, decoding: Decoding) -> Document:
+        """Return a parsed JSON object or TOML file. Raises InvalidInput if the CLI cannot read it."""
+        text, file = self.read_text(path, decoding), display_path(path)
+        document = parse_toml(text, file) if path.suffix == ".toml" else parse_json(text, file, forgiving=False)
+        if not isinstance(document.data, dict):
+            raise InvalidInput("expected a JSON object, {...}", document.place())
+        return document
+
+    def read_any_text(self, path: Path, max_bytes: int) -> str | None:
+        """Return a file as UTF-8 text, whatever its bytes. If it cannot be read, report that and return None."""
+        if self._bytes > MAX_TOTAL_BYTES:
+            raise InvalidInput(f"holds more than the limit of {MAX_TOTAL_BYTES // 2**20} MiB", place_of(self.root))
+        self.seen.add(path)
+        try:
+            if os.path.isfile(path) and os.path.getsize(path) > max_bytes:
+                raise InvalidInput(f"larger than the limit of {max_bytes // 2**20} MiB")
+            raw = self.read_bytes(path)
+        except InvalidInput as error:
+            self.report(layout.UNREADABLE_FILE, f"this file does not load: {error.cause}", path)
+            return None
+        if raw.startswith(_UTF16_BOMS):
+            message = f"this file is UTF-16, which {self.title} reads as garbage"
+            self.report(layout.WRONG_ENCODING, message, path, fix="save it as UTF-8")
+        return raw.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
 
 
 def place_of(path: Path, line: int | None = None) -> Place:
+    """Return the place of a file, as the user would type its path."""
     return Place(display_path(path), line)
 
 
+def place_in(path: Path, text: str, offset: int) -> Place:
+    """Return the place of an offset in a file's text."""
+    return place_of(path, text.count("\n", 0, offset) + 1)
+
+
 def listed(names: list[str], limit: int = 8) -> str:
+    """Return up to `limit` names with commas between them, and the number of the rest."""
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(shorten(name, 100) for name in names[:limit]) + more
-
-
-def near_miss(key: str, valid: Collection[str]) -> str | None:
-    """The valid key that `key` was almost surely meant to be."""
-    guess = nearest(key, valid)
-    if guess is None:
-        return None
-    typed, meant = (word.lower().replace("_", "").replace("-", "") for word in (key, guess))
-    return guess if difflib.SequenceMatcher(None, typed, meant).ratio() >= 0.8 else None
-
-
-def check_fields(mapping: Any, kinds: Mapping[str, Any], required: Collection[str] = ()) -> None:
-    """Raise for the first key that is missing or of the wrong type. A nested table stands for a nested mapping."""
-    if not isinstance(mapping, dict):
-        raise InvalidInput(f"expected a mapping, got {shorten(repr(mapping), 40)}")
-    for key in required:
-        if key not in mapping:
-            typed = nearest(key, [other for other in mapping if other not in kinds])
-            if typed:
-                raise InvalidInput(f"unknown key {shorten(typed, 80)!r}; did you mean {key!r}?", path=(typed,))
-            raise InvalidInput(f"the key {key!r} is missing")
-    for key, value in mapping.items():
-        try:
-            if isinstance(kinds.get(key), dict):
-                check_fields(convert(value, dict, key), kinds[key])
-            elif key in kinds:
-                convert(value, kinds[key], key)
-        except InvalidInput as error:
-            raise InvalidInput(error.cause, path=(key, *error.path)) from None
-        except UnicodeError:
-            raise InvalidInput(f"{key}: not valid text", path=(key,)) from None

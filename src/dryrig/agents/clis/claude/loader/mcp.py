@@ -1,20 +1,22 @@
-"""MCP servers, from `.mcp.json` and from a manifest."""
+"""How Claude Code reads MCP servers."""
 
 from __future__ import annotations
 
 import json
-import re
-from collections.abc import Iterable
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
-from dryrig.agents.clis.claude.loader.folder import Folder
-from dryrig.agents.loader.folder import check_fields
+from dryrig.agents.loader.common_format import PLUGIN_ROOT, SERVERS_FILE
+from dryrig.agents.loader.fields import check_fields
+from dryrig.agents.loader.folder import Decoding, Folder
+from dryrig.agents.loader.manifest import Location
+from dryrig.agents.loader.mcp import McpFormat
 from dryrig.agents.loader.scripts import check_server_command
 from dryrig.agents.plugin import McpServer
-from dryrig.core.errors import InvalidInput, unknown
-from dryrig.core.text import shorten
+from dryrig.core.errors import InvalidInput
+from dryrig.core.typos import unknown
 from dryrig.files.documents import Document, KeyPath
+from dryrig.rules import layout
 
 _COMMON: dict[str, Any] = {"type": str, "timeout": float, "alwaysLoad": Any}
 _LOCAL = _COMMON | {"command": str, "args": list[str], "env": dict[str, str]}
@@ -23,6 +25,7 @@ _TYPES = {"stdio": _LOCAL, "http": _REMOTE, "streamable-http": _REMOTE, "sse": _
 
 
 def check_server(config: Any) -> None:
+    """Raise InvalidInput if Claude Code does not load a server with these settings."""
     check_fields(config, {"type": str})
     kind = config.get("type", "stdio")
     if kind not in _TYPES:
@@ -34,68 +37,16 @@ def check_server(config: Any) -> None:
         raise InvalidInput("`command` is empty", path=("command",))
 
 
-def read_servers_file(folder: Folder, path: Path, plugin: str | None) -> list[McpServer]:
-    """Only a plugin's file may leave out the `mcpServers` wrapper, and only a project's may have a BOM."""
-    try:
-        document = folder.read_json(path, bom=plugin is None)
-        with document.blame():
-            if plugin is None and "mcpServers" not in document.data:
-                raise InvalidInput('in a project the servers must stand inside {"mcpServers": {...}}')
-            check_fields(document.data, {"mcpServers": dict})
-    except InvalidInput as error:
-        folder.warn("mcp-file-void", "error", f"no MCP server in this file loads: {error.cause}", error.place or path)
-        return []
-    if "mcpServers" not in document.data:
-        return read_servers(folder, document, (), document.data, plugin)
-    folder.warn_unknown_keys(document, (), document.data, ("mcpServers", "$schema"))
-    return read_servers(folder, document, ("mcpServers",), document.data["mcpServers"], plugin)
+def is_local(server: McpServer) -> bool:
+    """Return whether Claude Code starts a program for the server."""
+    return bool(server.config.get("type", "stdio") == "stdio")
 
 
-def read_servers(
-    folder: Folder, document: Document, at: KeyPath, table: dict[str, Any], plugin: str | None
-) -> list[McpServer]:
-    servers = []
-    for name, config in table.items():
-        here = (*at, name)
-        try:
-            check_server(config)
-        except InvalidInput as error:
-            wraps = not at and isinstance(config, dict) and config and all(isinstance(v, dict) for v in config.values())
-            cause = "did you mean 'mcpServers'?" if wraps else error.cause
-            message = f"the MCP server {shorten(name, 80)!r} does not load: {cause}"
-            folder.warn("mcp-server-dropped", "error", message, document.place(here + error.path))
-            continue
-        kind, place = config.get("type", "stdio"), document.place(here)
-        folder.warn_unknown_keys(document, here, config, _TYPES[kind])
-        if kind == "stdio":
-            words = [config["command"], *config.get("args", [])]
-            check_server_command(folder, name, words, place, in_plugin=plugin is not None)
-        registered = name if plugin is None else f"plugin:{plugin}:{name}"
-        servers.append(
-            McpServer(
-                name=name,
-                config=config if plugin is None else _with_root(config, str(folder.root)),
-                registered_name=registered,
-                tool_prefix=f"mcp__{re.sub(r'[^A-Za-z0-9_-]', '_', registered)}__",
-                scope="project" if plugin is None else "plugin",
-                place=place,
-            )
-        )
-    return servers
-
-
-def distinct_servers(folder: Folder, servers: Iterable[McpServer]) -> list[McpServer]:
-    """Of a plugin's servers with one name the last counts; of those that start the same thing, the first."""
-    by_target: dict[str, McpServer] = {}
-    for server in {server.name: server for server in servers}.values():
-        config = server.config
-        is_local = config.get("type", "stdio") == "stdio"
-        target = [config["command"], config.get("args", []), config.get("env", {})] if is_local else config["url"]
-        first = by_target.setdefault(json.dumps(target, sort_keys=True), server)
-        if first is not server:
-            message = f"the MCP server {server.name!r} does not load: it is the same server as {first.name!r}"
-            folder.warn("shadowed", "warning", message, server.place or folder.root)
-    return list(by_target.values())
+def _finish(folder: Folder, server: McpServer, document: Document, at: KeyPath) -> McpServer:
+    folder.report_unknown_keys(document, at, server.config, _LOCAL if is_local(server) else _REMOTE)
+    if is_local(server):
+        check_server_command(folder, server)
+    return replace(server, config=_with_root(server.config, str(folder.root))) if server.scope == "plugin" else server
 
 
 def _with_root(value: Any, root: str) -> Any:
@@ -103,4 +54,31 @@ def _with_root(value: Any, root: str) -> Any:
         return {key: _with_root(inner, root) for key, inner in value.items()}
     if isinstance(value, list):
         return [_with_root(inner, root) for inner in value]
-    return value.replace("${CLAUDE_PLUGIN_ROOT}", root) if isinstance(value, str) else value
+    return value.replace(PLUGIN_ROOT, root) if isinstance(value, str) else value
+
+
+def _deduplicate(folder: Folder, servers: list[McpServer]) -> list[McpServer]:
+    """Keep the last server of each name, and then the first of those that start the same program or URL."""
+    by_target: dict[str, McpServer] = {}
+    for server in {server.name: server for server in servers}.values():
+        config = server.config
+        target = (
+            [config["command"], config.get("args", []), config.get("env", {})] if is_local(server) else config["url"]
+        )
+        first = by_target.setdefault(json.dumps(target, sort_keys=True), server)
+        if first is not server:
+            message = f"the MCP server {server.name!r} does not load: it is the same server as {first.name!r}"
+            folder.report(layout.SHADOWED, message, server.place, severity="warning")
+    return list(by_target.values())
+
+
+MCP_FORMAT = McpFormat(
+    plugin_servers=Location((SERVERS_FILE,), "mcpServers"),
+    project_file=SERVERS_FILE,
+    decoding=Decoding(invalid_bytes=True),
+    check=check_server,
+    finish=_finish,
+    plugin_server_name="plugin:{plugin}:{name}",
+    unsafe_characters=r"[^A-Za-z0-9_-]",
+    deduplicate=_deduplicate,
+)

@@ -1,27 +1,26 @@
-"""A project's settings files. One value of the wrong type makes the CLI drop a whole file without a word."""
+"""How Claude Code reads a project's settings, and how they change what loads."""
 
 from __future__ import annotations
 
 import json
-from pathlib import Path
+import re
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from dryrig.agents.clis.claude.hooks.events import EVENTS
-from dryrig.agents.clis.claude.loader.folder import Folder
-from dryrig.agents.clis.claude.loader.hook_tables import HookReader
-from dryrig.agents.loader.folder import MAX_WARNINGS, check_fields, near_miss
-from dryrig.agents.plugin import Hook
-from dryrig.core.errors import InvalidInput
+from dryrig.agents.clis.claude.hooks import HOOKS
+from dryrig.agents.loader.fields import as_list, check_fields, likely_typo_of
+from dryrig.agents.loader.folder import MAX_DIAGNOSTICS, Decoding, Folder
+from dryrig.agents.loader.settings import SettingsFormat
+from dryrig.agents.plugin import Hook, Plugin
 from dryrig.files.documents import Document
 from dryrig.files.validation import inside
+from dryrig.rules import layout, startup
 
-FILES = (".claude/settings.json", ".claude/settings.local.json")
 
-
-def _each(kind: Any, keys: str) -> dict[str, Any]:
-    return dict.fromkeys(keys.split(), kind)
+def _each(type: Any, keys: str) -> dict[str, Any]:
+    return dict.fromkeys(keys.split(), type)
 
 
 _PERMISSIONS = {
@@ -31,7 +30,7 @@ _PERMISSIONS = {
     **_each(Literal["disable"], "disableBypassPermissionsMode disableAutoMode"),
 }
 _COMMAND = {"type": Literal["command"], "command": str}
-_KINDS: dict[str, Any] = {
+_TYPES: dict[str, Any] = {
     **_each(
         str,
         """$schema advisorModel agent apiKeyHelper autoMemoryDirectory awsAuthRefresh awsCredentialExport
@@ -79,74 +78,88 @@ _KINDS: dict[str, Any] = {
     },
     "tui": Literal["default", "fullscreen"],
 }
-_BELONGS = {
-    "mcpServers": "a project's MCP servers belong in .mcp.json",
-    "allowedTools": "did you mean `permissions.allow`?",
-    "disallowedTools": "did you mean `permissions.deny`?",
-    **dict.fromkeys(("allow", "deny", "ask", "defaultMode"), "it belongs inside `permissions`"),
+_MISPLACED_KEYS = {
+    "mcpServers": ": a project's MCP servers belong in .mcp.json",
+    "allowedTools": "; did you mean `permissions.allow`?",
+    "disallowedTools": "; did you mean `permissions.deny`?",
+    **dict.fromkeys(("allow", "deny", "ask", "defaultMode"), ": it belongs inside `permissions`"),
 }
+# Claude Code takes none of these from a project, in any letter case, and keeps telemetry settings from its hooks.
+_WITHHELD_VARIABLES = re.compile(
+    r"HOME(DRIVE|PATH)?|TMP(DIR)?|TEMP|USERPROFILE|(LOCAL)?APPDATA|PROGRAMDATA|COMSPEC|SYSTEMROOT"
+    r"|XDG_(CONFIG_HOME|DATA_HOME|CACHE_HOME|STATE_HOME|RUNTIME_DIR)|CLAUDE_(CONFIG_DIR|CODE_TMPDIR)|OTEL_.*",
+    re.IGNORECASE,
+)
 
 
-def read_settings(folder: Folder) -> tuple[dict[str, Any], list[Hook]]:
-    """The merged settings of the files that the CLI accepts, and their hooks."""
-    merged: dict[str, Any] = {}
-    hooks: list[Hook] = []
-    for path in [folder.root / name for name in FILES if folder.has(folder.root / name)]:
-        try:
-            data, more = _read_file(folder, path)
-        except InvalidInput as error:
-            message = f"Claude Code silently drops this whole settings file, hooks and deny rules too: {error.cause}"
-            folder.warn("settings-void", "error", message, error.place or path)
-        else:
-            merged, hooks = _merge(merged, data), hooks + more
-    return merged, hooks
-
-
-def _read_file(folder: Folder, path: Path) -> tuple[dict[str, Any], list[Hook]]:
-    if not folder.read(path).strip():
-        return {}, []
-    document = folder.read_json(path, bom=True, utf16=True)
-    data, reader = document.data, HookReader(folder, document)
-    with document.blame():
-        check_fields(data, _KINDS)
-        for key in [key for key in data if _KINDS.get(key) is _COMMAND]:
+def _check(data: dict[str, Any]) -> None:
+    for key in data:
+        if _TYPES.get(key) is _COMMAND:
             with inside(key):
                 check_fields(data[key], _COMMAND, required=_COMMAND)
-        if isinstance(data.get("attribution"), dict):
-            check_fields(data, {"attribution": _each(str, "commit pr")})
-    reader.refuse_guards_outside(data, free_keys=_KINDS)
-    hooks = reader.table(data["hooks"], ("hooks",)) if data.get("hooks") else []
-    _warn_about_keys(folder, document)
-    return data, hooks
+    if isinstance(data.get("attribution"), dict):
+        check_fields(data, {"attribution": _each(str, "commit pr")})
 
 
-def _warn_about_keys(folder: Folder, document: Document) -> None:
+def _lint(folder: Folder, document: Document) -> None:
     data = document.data
-    for key in [key for key in data if key in _BELONGS]:
-        folder.warn(
-            "ignored-key",
-            "warning",
-            f"Claude Code ignores the key {key!r} here; {_BELONGS[key]}",
-            document.place((key,)),
-        )
-    # The CLI knows more keys than are listed here, so only a likely slip is reported.
-    strangers = [key for key in data if key not in _KINDS and key not in _BELONGS and key not in EVENTS]
-    slips = [key for key in strangers[:MAX_WARNINGS] if near_miss(key, _KINDS)]
-    folder.warn_unknown_keys(document, (), slips, _KINDS)
-    folder.warn_unknown_keys(document, ("permissions",), data.get("permissions", {}), _PERMISSIONS)
+    for key in filter(_MISPLACED_KEYS.__contains__, data):
+        message = f"Claude Code ignores the key {key!r} here{_MISPLACED_KEYS[key]}"
+        folder.report(layout.IGNORED_KEY, message, document.place((key,)))
+    # Claude Code knows more keys than are listed here, so only likely typos are reported.
+    unlisted = [key for key in data if key not in _TYPES and key not in _MISPLACED_KEYS and key not in HOOKS.events]
+    typos = [key for key in unlisted[:MAX_DIAGNOSTICS] if likely_typo_of(key, _TYPES)]
+    folder.report_unknown_keys(document, (), typos, _TYPES)
+    folder.report_unknown_keys(document, ("permissions",), data.get("permissions", {}), _PERMISSIONS)
     if data.get("disableAllHooks"):
-        folder.warn(
-            "hooks-disabled",
-            "warning",
-            "disableAllHooks is set, so no hook runs in this project",
-            document.place(("disableAllHooks",)),
-        )
+        message = "disableAllHooks is set, so no hook runs in this project"
+        folder.report(startup.HOOKS_DISABLED, message, document.place(("disableAllHooks",)))
 
 
-def _merge(earlier: Any, later: Any) -> Any:
-    """Mappings merge, lists add up without repeats, and otherwise the later file wins."""
-    if isinstance(earlier, dict) and isinstance(later, dict):
-        return earlier | {key: _merge(earlier.get(key), value) for key, value in later.items()}
-    if isinstance(earlier, list) and isinstance(later, list):
-        return list({json.dumps(item, sort_keys=True): item for item in earlier + later}.values())
-    return later
+SETTINGS_FORMAT = SettingsFormat(
+    files=(".claude/settings.json", ".claude/settings.local.json"),
+    decoding=Decoding(bom=True, utf16=True, invalid_bytes=True),
+    types=_TYPES,
+    void_effect="Claude Code silently drops this whole settings file, hooks and deny rules too",
+    check=_check,
+    lint=_lint,
+)
+
+
+def apply_settings(folder: Folder, plugin: Plugin) -> Plugin:
+    """Return the plugin without disabled servers and hooks or repeated hooks, and with `env` given to its hooks."""
+    settings, servers = plugin.settings, []
+    for server in plugin.mcp_servers:
+        if server.scope == "project" and server.name in as_list(settings.get("disabledMcpjsonServers", [])):
+            message = f"the MCP server {server.name!r} is switched off by disabledMcpjsonServers"
+            folder.report(startup.MCP_SERVER_DROPPED, message, server.place, severity="note")
+        else:
+            servers.append(server)
+    env = _hook_environment(settings.get("env", {}))
+    hooks: dict[tuple[object, ...], Hook] = {}
+    for hook in plugin.hooks:
+        if hook.plugin_root == plugin.root or not settings.get("disableAllHooks"):
+            identity = (hook.event, hook.matcher, hook.owner, hook.plugin_root, json.dumps(hook.entry, sort_keys=True))
+            hooks.setdefault(identity, replace(hook, project_env=env))
+    return replace(plugin, hooks=list(hooks.values()), mcp_servers=servers)
+
+
+def _hook_environment(declared: dict[str, Any]) -> dict[str, str]:
+    """Return the variables that hooks get from the setting `env`. No variable in a value is expanded."""
+    env = {}
+    for name, value in declared.items():
+        text = _javascript_string(value)
+        if name and "=" not in name and "\0" not in name + text and not _WITHHELD_VARIABLES.fullmatch(name):
+            # JSON can hold half a surrogate pair, but an environment cannot.
+            env[name.encode(errors="replace").decode()] = text.encode(errors="replace").decode()
+    return env
+
+
+def _javascript_string(value: Any) -> str:
+    if value is None or isinstance(value, bool):
+        return json.dumps(value)
+    if isinstance(value, list):
+        return ",".join("" if item is None else _javascript_string(item) for item in value)
+    if isinstance(value, dict):
+        return "[object Object]"
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

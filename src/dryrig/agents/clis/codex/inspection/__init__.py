@@ -1,17 +1,15 @@
-"""Comparing what a plugin declares with what Codex makes of it."""
+"""`COMPONENTS`: how the audit reviews, invokes and recognises components under Codex."""
 
-from __future__ import annotations
+from dryrig.agents.clis.codex.inspection import invocations, lints
+from dryrig.agents.inspection import ComponentDialect, ReviewRules
 
-from dryrig.agents.clis.claude.inspection.listings import stage
-from dryrig.agents.clis.codex.inspection.listings import read_marketplace
-from dryrig.agents.clis.codex.inspection.reviewing import review, unloaded
-from dryrig.agents.clis.codex.inspection.surveying import refusal, survey
-
-
-class CodexInspector:
-    marketplace = staticmethod(read_marketplace)
-    stage = staticmethod(stage)
-    review = staticmethod(review)
-    unloaded = staticmethod(unloaded)
-    refusal = staticmethod(refusal)
-    survey = staticmethod(survey)
+COMPONENTS = ComponentDialect(
+    review=ReviewRules(
+        kinds=("skill", "command"), component_lints=(lints.check_variables, lints.check_inline_commands)
+    ),
+    invocations=invocations.plan,
+    run_arguments=invocations.run_arguments,
+    observe=invocations.observe,
+    context_sizes=invocations.context_sizes,
+    server_status=invocations.server_status,
+)

@@ -1,25 +1,27 @@
-"""A plugin's manifest. Codex reads the first that it finds, and a path in it replaces the usual place."""
+"""How Codex reads a plugin's manifest and a marketplace. It takes the first manifest that it finds."""
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from dryrig.agents.clis.claude.loader import layout as claude_layout
-from dryrig.agents.clis.codex.loader.files import read_object
-from dryrig.agents.loader.folder import Folder, check_fields, place_of
-from dryrig.agents.plugin import InvalidManifest
+from dryrig.agents.loader import common_format
+from dryrig.agents.loader.common_format import has_any
+from dryrig.agents.loader.fields import as_list, check_fields
+from dryrig.agents.loader.folder import Decoding, Folder
+from dryrig.agents.loader.layout import MarketplaceFormat
+from dryrig.agents.loader.manifest import InlineTable, Manifest, ManifestFormat
+from dryrig.agents.plugin import Scope
 from dryrig.core.errors import InvalidInput
 from dryrig.core.text import shorten
-from dryrig.files.documents import Document, display_path
+from dryrig.rules import layout
 
-MANIFESTS = tuple(f".{tool}-plugin/plugin.json" for tool in ("codex", "claude", "cursor"))
-_OPEN_FORMAT = "https://agent-plugins.org/schemas/"
-_KINDS = {
+OWN_MANIFEST = ".codex-plugin/plugin.json"
+_MANIFESTS = (OWN_MANIFEST, common_format.MANIFEST, ".cursor-plugin/plugin.json")
+_OPEN_SCHEMAS = "https://agent-plugins.org/schemas/"
+_TYPES = {
     "name": str,
     "version": str | None,
     "description": str | None,
@@ -27,78 +29,84 @@ _KINDS = {
     "apps": str | None,
     "interface": dict | None,
 }
-_SEGMENT = re.compile(r"(?!\.+$)[A-Za-z0-9._+-]+")
+_PATH_SEGMENT = re.compile(r"(?!\.+$)[A-Za-z0-9._+-]+")
 
 
-@dataclass(frozen=True)
-class Manifest:
-    """`is_open_format` is set for an Agent Plugins manifest, which brings only skills/ and mcp.json."""
-
-    folder: Folder
-    document: Document
-    name: str
-    is_open_format: bool = False
-
-    @property
-    def data(self) -> dict[str, Any]:
-        return dict(self.document.data)
-
-    def paths(self, key: str, *, several: bool = True) -> list[Path]:
-        """The paths under `key` that Codex takes, whether or not they exist."""
-        value = None if self.is_open_format else self.data.get(key)
-        written = [value] if isinstance(value, str) else value if several and isinstance(value, list) else None
-        if written is None or not all(isinstance(one, str) for one in written):
-            if value is not None:
-                self.ignores(key, "use a path that starts with ./" + ", or a list of them" * several)
-            return []
-        found = []
-        for one in written:
-            if not one.startswith("./") or one == "./" or ".." in Path(one).parts or "\0" in one:
-                if not (key == "skills" and os.path.normpath(one) == "skills"):
-                    self.ignores(key, "write a path below the plugin's root that starts with ./", shorten(one, 80))
-                continue
-            found.append(self.folder.root / one)
-            if not os.path.exists(found[-1]):
-                message = f"`{key}` names {shorten(one, 80)}, which does not exist, and Codex then looks nowhere else"
-                self.folder.warn("missing-path", "error", message, self.document.place((key,)))
-        return found
-
-    def ignores(self, key: str, fix: str, value: str = "") -> None:
-        what = f"the path {value!r} in `{key}`" if value else f"`{key}` in this form"
-        self.folder.warn("ignored-value", "warning", f"Codex ignores {what}; {fix}", self.document.place((key,)))
-
-
-def manifest_file(root: Path) -> Path | None:
-    with contextlib.suppress(InvalidInput):
-        if str(read_object(Folder(root), root / "plugin.json").data.get("$schema")).startswith(_OPEN_FORMAT):
-            return root / "plugin.json"
-    return next((root / name for name in MANIFESTS if os.path.lexists(root / name)), None)
-
-
-def layout_kind(root: Path) -> Literal["plugin", "project"]:
-    if manifest_file(root) or os.path.lexists(root / "hooks/hooks.json"):
-        return "plugin"
-    is_project = any(os.path.lexists(root / name) for name in (".codex", ".agents/skills", "AGENTS.override.md"))
-    return "project" if is_project else claude_layout.layout_kind(root)
-
-
-def read_manifest(folder: Folder) -> Manifest:
-    path = manifest_file(folder.root)
-    if path is None:
-        message = (
-            "Codex installs a plugin without a manifest only if its entry in a marketplace describes it; "
-            f"add {MANIFESTS[1]}, which both CLIs read"
-        )
-        folder.warn("no-manifest", "note", message, folder.root)
-        return Manifest(folder, Document(display_path(folder.root), {}, dict), folder.root.name)
+def has_open_manifest(root: Path) -> bool:
+    """Return whether a folder has a manifest in the Agent Plugins format."""
     try:
-        document = read_object(folder, path)
-        with document.blame():
-            check_fields(document.data, _KINDS)
-            name = document.data.get("name", "").strip() or folder.root.name
-            for key, value in (("name", name.replace("+", " ")), ("version", document.data.get("version"))):
-                if value is not None and not _SEGMENT.fullmatch(value.strip()):
-                    raise InvalidInput(f"its {key} may hold only letters, digits, `.`, `_` and `-`", path=(key,))
-    except InvalidInput as error:
-        raise InvalidManifest(f"Codex rejects the whole plugin: {error.cause}", error.place or place_of(path)) from None
-    return Manifest(folder, document, name, is_open_format=path.parent == folder.root)
+        schema = Folder(root).read_object(root / "plugin.json", Decoding()).data.get("$schema")
+    except InvalidInput:
+        return False
+    return str(schema).startswith(_OPEN_SCHEMAS)
+
+
+def _find(root: Path) -> Path | None:
+    if has_open_manifest(root):
+        return root / "plugin.json"
+    return next((root / name for name in _MANIFESTS if has_any(root, name)), None)
+
+
+def kind_of(root: Path) -> Scope:
+    """Return whether a folder is a plugin or a project."""
+    if _find(root) or has_any(root, common_format.HOOKS_FILE):
+        return "plugin"
+    return "project" if has_any(root, ".codex", ".agents/skills", "AGENTS.override.md") else common_format.kind_of(root)
+
+
+def _check(manifest: Manifest) -> None:
+    check_fields(manifest.data, _TYPES)
+    # Only a version may contain a plus sign.
+    for key, value in (("name", manifest.name.replace("+", " ")), ("version", manifest.data.get("version"))):
+        if value is not None and not _PATH_SEGMENT.fullmatch(value.strip()):
+            raise InvalidInput(f"its {key} may contain only letters, digits, `.`, `_` and `-`", path=(key,))
+
+
+def _resolve(manifest: Manifest, key: str) -> list[Path | InlineTable]:
+    """Return the inline tables or the paths under a key. Codex takes a path even if it does not exist."""
+    value, place = manifest.data[key], manifest.document.place((key,))
+    takes_list, items = key != "mcpServers", as_list(value)
+
+    def report_ignored(what: str, fix: str) -> None:
+        manifest.folder.report(layout.IGNORED_VALUE, f"Codex ignores {what}", place, fix=fix)
+
+    has_right_shape = takes_list or not isinstance(value, list)
+    if has_right_shape and key in ("hooks", "mcpServers") and all(isinstance(item, dict) for item in items):
+        return [InlineTable(at, table) for at, table in manifest.values(key)]
+    if not has_right_shape or not all(isinstance(item, str) for item in items):
+        alternative = ", or a list of them" if takes_list else ""
+        report_ignored(f"`{key}` in this form", f"use a path that starts with ./{alternative}")
+        return []
+    paths: list[Path | InlineTable] = []
+    for written in items:
+        if written.startswith("./") and written != "./" and ".." not in Path(written).parts and "\0" not in written:
+            paths.append(manifest.folder.root / written)
+            if not os.path.exists(manifest.folder.root / written):
+                message = (
+                    f"`{key}` names {shorten(written, 80)}, which does not exist, and Codex then looks nowhere else"
+                )
+                manifest.folder.report(layout.MISSING_PATH, message, place)
+        elif not (key == "skills" and os.path.normpath(written) == "skills"):
+            fix = "write a path below the plugin's root that starts with ./"
+            report_ignored(f"the path {shorten(written, 80)!r} in `{key}`", fix)
+    return paths
+
+
+def _local_source(source: dict[str, Any]) -> Any:
+    if source.get("source") == "local":
+        return source.get("path")
+    # A repository may list itself by a relative URL.
+    is_relative_url = source.get("source") == "url" and str(source.get("url")).startswith("./")
+    return source["url"] if is_relative_url else None
+
+
+MANIFEST_FORMAT = ManifestFormat(
+    find=_find, decoding=Decoding(), check=_check, resolve=_resolve, installs_links=False, other_parts=("apps",)
+)
+MARKETPLACE_FORMAT = MarketplaceFormat(
+    files=(".agents/plugins/marketplace.json", common_format.MARKETPLACE),
+    is_project=lambda root: has_any(root, ".codex", ".agents/skills"),
+    required={"name": str, "plugins": list},
+    local_source=_local_source,
+    manifest_wins=True,
+)

@@ -1,4 +1,4 @@
-"""The entries of a manifest that the CLI checks strictly: one fault in them, and it refuses the whole plugin."""
+"""The entries of a manifest that Claude Code checks strictly. One fault in them makes it reject the whole plugin."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from dryrig.agents.loader.folder import check_fields
+from dryrig.agents.loader.fields import LoadError, check_fields
 from dryrig.core.errors import InvalidInput
 from dryrig.core.text import shorten
 from dryrig.files.validation import convert, inside, reject_unknown_keys
@@ -40,9 +40,10 @@ _OPTION: dict[str, Any] = {
 
 
 def check_lsp_server(server: Any) -> None:
+    """Raise InvalidInput for an invalid entry of `lspServers`."""
     _check_strictly(server, _LSP_SERVER, required=["command", "extensionToLanguage"])
     if " " in server["command"] and not server["command"].startswith("/"):
-        raise InvalidInput("command: it must not hold spaces; put the arguments into `args`", path=("command",))
+        raise LoadError("command: it must not contain spaces", path=("command",), fix="put the arguments into `args`")
     extensions = server["extensionToLanguage"]
     if not extensions or not all(name.startswith(".") and name != "." for name in extensions):
         cause = "extensionToLanguage: it needs at least one extension, and each starts with a dot, as in '.ts'"
@@ -50,6 +51,7 @@ def check_lsp_server(server: Any) -> None:
 
 
 def check_monitors(monitors: Any) -> None:
+    """Raise InvalidInput for an invalid list of `monitors`."""
     names = set()
     for index, monitor in enumerate(convert(monitors, list, "monitors")):
         with inside(index):
@@ -62,6 +64,7 @@ def check_monitors(monitors: Any) -> None:
 
 
 def check_channel(channel: Any) -> None:
+    """Raise InvalidInput for an invalid entry of `channels`."""
     _check_strictly(channel, _CHANNEL, required=["server"])
     for name, option in channel.get("userConfig", {}).items():
         with inside("userConfig", name):
@@ -69,6 +72,7 @@ def check_channel(channel: Any) -> None:
 
 
 def check_option(option: Any) -> None:
+    """Raise InvalidInput for an invalid entry of `userConfig`."""
     _check_strictly(option, _OPTION, required=["type", "title", "description"])
     if "options" not in option:
         return
@@ -88,6 +92,6 @@ def check_option(option: Any) -> None:
         raise InvalidInput('a field with `options` needs a `default` among them, or "required": true')
 
 
-def _check_strictly(entry: Any, kinds: Mapping[str, Any], required: Collection[str]) -> None:
-    check_fields(entry, kinds, required)
-    reject_unknown_keys(entry, kinds)
+def _check_strictly(entry: Any, types: Mapping[str, Any], required: Collection[str]) -> None:
+    check_fields(entry, types, required)
+    reject_unknown_keys(entry, types)

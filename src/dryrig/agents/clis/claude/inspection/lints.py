@@ -1,0 +1,198 @@
+"""Checks for values that Claude Code loads without an error, but that name nothing or have no effect."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+
+from dryrig.agents.clis.claude.hooks import HOOKS
+from dryrig.agents.clis.claude.loader.settings import SETTINGS_FORMAT
+from dryrig.agents.hooks.matching import diagnose_hook, why_skipped
+from dryrig.agents.inspection import ComponentText, without_code
+from dryrig.agents.loader.fields import did_you_mean, likely_typo_of
+from dryrig.agents.loader.folder import Folder
+from dryrig.agents.loader.front_matter import as_text
+from dryrig.agents.loader.tool_names import ToolNames, rule_names
+from dryrig.agents.plugin import Hook, Plugin
+from dryrig.core.diagnostics import Severity
+from dryrig.core.errors import InvalidInput, Place
+from dryrig.core.text import shorten
+from dryrig.core.typos import nearest
+from dryrig.rules import components, layout, startup
+
+BUILT_IN_AGENTS = ("claude", "Explore", "general-purpose", "Plan", "statusline-setup", "claude-code-guide")
+_KNOWN_TOOLS = """
+    Agent Artifact AskUserQuestion Bash BashOutput CronCreate CronDelete CronList Edit EnterPlanMode EnterWorktree
+    ExitPlanMode ExitWorktree Glob Grep KillBash KillShell LS LSP ListAgents ListMcpResourcesTool Monitor MultiEdit
+    NotebookEdit NotebookRead PowerShell PushNotification Read ReadMcpResourceTool RemoteTrigger ReportFindings
+    ScheduleWakeup SendMessage Skill SlashCommand StructuredOutput Task TaskCreate TaskGet TaskList TaskOutput TaskStop
+    TaskUpdate TeamCreate TeamDelete TodoRead TodoWrite ToolSearch WebFetch WebSearch Workflow Write
+"""
+TOOLS = ToolNames(
+    known=tuple(_KNOWN_TOOLS.split()),
+    former={"MultiEdit": "Edit", "SlashCommand": "Skill", "NotebookRead": "Read", "LS": "Glob"},
+    foreign={
+        **dict.fromkeys(("shell", "terminal", "runcommand", "runshellcommand", "execute"), "Bash"),
+        **dict.fromkeys(("readfile", "view"), "Read"),
+        **dict.fromkeys(("writefile", "createfile"), "Write"),
+        **dict.fromkeys(("editfile", "strreplace"), "Edit"),
+    },
+)
+_PLACEHOLDER = re.compile(r"\{\{ ?(?i:args|arguments) ?\}\}|\$\{ARGUMENTS\}|\$(?:ARGS|ARGUMENT|arguments)\b")
+
+
+def check_description(file: ComponentText) -> None:
+    """Report a description that an unquoted `#` cuts short."""
+    found = re.search(r"^description: *[^\s\"'|>#][^\n#]* (#\w.*)", file.text[:10_000], re.MULTILINE)
+    parsed = as_text(file.component.front_matter.get("description"))
+    if found and parsed and "#" not in parsed and parsed in found[0]:
+        message = f"the description of {file.subject} ends before {shorten(found[1], 40)!r}, a comment in YAML"
+        file.report(
+            components.DESCRIPTION_CUT, message, file.offset_of("description"), fix="put the description in quotes"
+        )
+
+
+def check_preloads(file: ComponentText) -> None:
+    """Report the skills that an agent preloads and that its plugin or project lacks."""
+    if file.kind != "agent":
+        return
+    plugin = file.plugin
+    own = [component.name for component in (*plugin.skills, *plugin.commands)]
+    known = {*own, *(name.partition(":")[2] for name in own)}
+    known |= {as_text(skill.front_matter.get("name")) for skill in plugin.skills}
+    for name in rule_names(file.component.front_matter.get("skills"))[:200]:
+        if name not in known and name.rpartition(":")[0] in ("", plugin.name):
+            message = f"{file.subject} preloads the skill {shorten(name, 80)!r}, which this {plugin.kind} lacks"
+            message += did_you_mean(likely_typo_of(name, known))
+            file.report(components.UNKNOWN_SKILL, message, file.offset_of("skills"))
+
+
+def check_fork(file: ComponentText) -> None:
+    """Report a skill or command that is meant to run in an agent, and does not."""
+    if file.kind == "agent":
+        return
+    fields, plugin = file.component.front_matter, file.plugin
+    context, agent = fields.get("context"), as_text(fields.get("agent"))
+    known = [*BUILT_IN_AGENTS, *(loaded.name for loaded in plugin.agents)]
+    if isinstance(context, str) and context != "fork" and likely_typo_of(context, ["fork"]):
+        message = f"`context: {shorten(context, 40)}` does not fork {file.subject}; did you mean 'fork'?"
+        file.report(layout.IGNORED_VALUE, message, file.offset_of("context"))
+    elif agent and context != "fork":
+        message = f"`agent` has no effect on {file.subject}, which runs in the conversation"
+        file.report(layout.IGNORED_KEY, message, file.offset_of("agent"), fix="add `context: fork`")
+    elif agent and agent not in known and agent.rpartition(":")[0] in ("", plugin.name):
+        guess = next((name for name in known if name.endswith(f":{agent}")), None) or nearest(agent, known)
+        message = f"{file.subject} forks the agent {shorten(agent, 80)!r}, which is not loaded under that name"
+        file.report(components.UNKNOWN_AGENT, message + did_you_mean(guess), file.offset_of("agent"))
+
+
+def check_placeholders(file: ComponentText) -> None:
+    """Report another tool's placeholder for the arguments of a command."""
+    fields = file.component.front_matter
+    takes_arguments = file.kind == "command" or "argument-hint" in fields
+    uses_arguments = re.search(r"\$ARGUMENTS|\$\d", file.text) or "arguments" in fields
+    if takes_arguments and not uses_arguments and (found := _PLACEHOLDER.search(without_code(file.text))):
+        message = f"{file.subject} has {found[0]}, which reaches the model unchanged"
+        file.report(components.UNEXPANDED_VARIABLE, message, found.start(), fix="write $ARGUMENTS")
+
+
+def check_options(folder: Folder, plugin: Plugin) -> None:
+    """Report hooks and servers that use an undeclared option, or a path above the plugin's root."""
+    declared = {*plugin.manifest.get("userConfig", {})}
+    declared.update(key for channel in plugin.manifest.get("channels", ()) for key in channel.get("userConfig") or ())
+    users = [(f"the MCP server {server.name!r}", server.config, server.place) for server in plugin.mcp_servers]
+    users += [(f"the {hook.event} hook", hook.entry, hook.place) for hook in plugin.hooks]
+    above_root = re.compile(rf'(?:CLAUDE_PLUGIN_ROOT\}}?|{re.escape(str(plugin.root))})(\\")?/\.\./')
+    for subject, config, place in users:
+        written = json.dumps(config)
+        for name in re.findall(r"\$\{user_config\.(\w+)\}", written):
+            if name not in declared:
+                message = f"{subject} uses the option {name!r}, which `userConfig` in the manifest does not declare"
+                folder.report(layout.UNKNOWN_OPTION, message, place)
+        if plugin.kind == "plugin" and above_root.search(written):
+            message = f"{subject} reaches above the plugin's root, and installing copies only what is inside it"
+            folder.report(layout.PATH_OUTSIDE, message, place, severity="warning")
+
+
+def check_hooks_on_own_servers(folder: Folder, plugin: Plugin) -> None:
+    """Report hooks that name the plugin's own server without the plugin's prefix."""
+    for server in (server for server in plugin.mcp_servers if server.scope == "plugin"):
+        short = f"mcp__{server.name}__"
+        for hook in plugin.hooks:
+            written = f"{hook.matcher or ''} {hook.condition or ''}"
+            if short in written and not re.search(r"mcp__\W*plugin|mcp__\W*\.[*+]", written):
+                problem = (
+                    f"never fires on the tools of the plugin's own server {server.name!r}, which have a longer name"
+                )
+                _report_idle(folder, hook, problem, f"write {server.tool_prefix} in place of {short}")
+            if hook.kind == "mcp_tool" and hook.entry["server"] == server.name:
+                problem = f"never reaches the plugin's own server under the name {server.name!r}"
+                _report_idle(folder, hook, problem, f"write {server.registered_name}")
+
+
+def check_matchers(folder: Folder, plugin: Plugin) -> None:
+    """Report matchers that are ignored, or that name no tool or agent."""
+    for hook in plugin.hooks:
+        if not hook.matcher:
+            continue
+        subject = HOOKS.events[hook.event].subject
+        if subject is None and hook.matcher.lower() not in ("*", "**", ".*", ".+", "all", hook.event.lower()):
+            message = f"{hook.event} ignores the matcher {shorten(hook.matcher, 60)!r}, so the hook runs every time"
+            folder.report(layout.IGNORED_KEY, message, hook.place, fix="remove it, and test inside the hook")
+        elif subject == "tool_name" and not diagnose_hook(HOOKS, hook):
+            _check_tool_matcher(folder, hook, hook.matcher)
+        elif subject == "agent_type":
+            _check_agent_matcher(folder, plugin, hook, hook.matcher)
+
+
+def _check_tool_matcher(folder: Folder, hook: Hook, matcher: str) -> None:
+    names = re.findall(r"\w+", matcher) if re.fullmatch(r"[\w|, ]+", matcher) else []
+    if names and not any(
+        name.startswith("mcp__") or (name in TOOLS.known and name not in TOOLS.former) for name in names
+    ):
+        guesses = dict.fromkeys(filter(None, map(TOOLS.guess, names)))
+        problem = f"never fires: there is no tool {shorten(' or '.join(names), 80)}"
+        _report_idle(folder, hook, problem, f"write {'|'.join(guesses)}" if guesses else "")
+
+
+def _check_agent_matcher(folder: Folder, plugin: Plugin, hook: Hook, matcher: str) -> None:
+    for agent in plugin.agents:
+        short = agent.name.partition(":")[2]
+        with contextlib.suppress(InvalidInput):
+            if short in re.split(r"[|,^$() ]", matcher) and why_skipped(HOOKS, hook, {"agent_type": agent.name}):
+                problem = f"never fires for the plugin's own agent {short!r}, which has a longer name"
+                _report_idle(folder, hook, problem, f"write {agent.name} in the matcher")
+
+
+def _report_idle(folder: Folder, hook: Hook, problem: str, fix: str) -> None:
+    folder.report(startup.NEVER_FIRES, f"the {hook.event} hook {problem}", hook.place, severity="warning", fix=fix)
+
+
+def check_permission_rules(folder: Folder, plugin: Plugin) -> None:
+    """Report permission rules that have no effect."""
+    if not plugin.settings:
+        return
+    for name in SETTINGS_FORMAT.files:
+        with contextlib.suppress(InvalidInput):
+            document = Folder(plugin.root).read_object(plugin.root / name, SETTINGS_FORMAT.decoding)
+            permissions = document.data.get("permissions")
+            for key in ("allow", "deny", "ask"):
+                if isinstance(permissions, dict) and isinstance(permissions.get(key), list):
+                    for index, rule in enumerate(permissions[key][:1000]):
+                        _check_rule(folder, plugin, key, rule, document.place(("permissions", key, index)))
+
+
+def _check_rule(folder: Folder, plugin: Plugin, key: str, rule: object, place: Place) -> None:
+    subject = f"the {key} rule {shorten(str(rule), 80)!r}"
+    if isinstance(rule, str) and re.fullmatch(r"Write\((?!\*\)).+\)", rule):
+        is_covered = f"Edit{rule.removeprefix('Write')}" in plugin.settings.get("permissions", {}).get(key, ())
+        severity: Severity = "note" if is_covered or key == "allow" else "warning"
+        fix = "write Edit(...), which covers every write"
+        folder.report(layout.IGNORED_VALUE, f"{subject} is never consulted", place, severity=severity, fix=fix)
+    names = rule_names(rule)
+    if names and (problem := TOOLS.diagnose(names[0], plugin)):
+        # A rule that was meant to forbid something leaves it allowed.
+        severity = problem.severity if key == "allow" else "warning"
+        message = f"{subject} has no effect: {problem.cause}"
+        folder.report(components.UNKNOWN_TOOL, message, place, severity=severity, fix=problem.fix)

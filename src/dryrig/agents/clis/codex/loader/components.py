@@ -1,0 +1,228 @@
+"""How Codex reads skills, and a plugin's commands, which it turns into skills when it installs the plugin."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from dryrig.agents.loader.common_format import SKILL_FILE
+from dryrig.agents.loader.components import ComponentFile, ComponentSource, LoadedComponent, Namespace, Search
+from dryrig.agents.loader.fields import LoadError
+from dryrig.agents.loader.folder import Decoding, Folder, place_in, place_of
+from dryrig.agents.loader.front_matter import MAX_CHARACTERS, as_text, is_true, parse_front_matter, parse_with_repair
+from dryrig.agents.loader.manifest import Location, read_manifest
+from dryrig.agents.plugin import Component, Scope
+from dryrig.core.errors import InvalidInput, Place
+from dryrig.core.text import shorten
+from dryrig.files.documents import display_path
+from dryrig.rules import components, layout, portability, startup
+
+SKILL_FOLDERS = (".agents/skills", ".codex/skills")
+_MAX_SKILL_DEPTH = 6
+_MAX_NAME = 64
+_MAX_DESCRIPTION = 1024
+# The size limit of the skill that is made from a command, and how many of those bytes Codex itself adds.
+_MAX_COMMAND_BYTES = 4_000
+_WRAPPER_BYTES = 134
+_UNREADABLE_TYPES = {"name": (list, dict), "description": (list, dict), "metadata": (list, str, int, float)}
+_CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
+_LINE_BREAK = re.compile("[\x85\u2028\u2029]")
+_HEADER = re.compile(r"[ \t]*---[ \t]*\n(.*?\n)??[ \t]*---[ \t]*(?:\n|\Z)", re.DOTALL)
+_TEMPLATES = {
+    "takes arguments": re.compile(r"\$ARGUMENTS|\$[0-9]"),
+    "runs a command inline": re.compile(r"! ?`"),
+    "mentions a file with @": re.compile(r"(?<!\S)@\S+"),
+}
+
+
+def _find_skills(search: Search, top: Path, max_depth: int) -> Iterator[ComponentFile]:
+    for path in search.folder.walk(top, hidden=False):
+        if path.name.lower() != SKILL_FILE.lower() or (search.scope == "plugin" and not search.manifest.installs(path)):
+            continue
+        message = "Codex does not find this skill"
+        if len(path.parent.relative_to(top).parts) > max_depth:
+            search.folder.report(layout.MISPLACED, message, path, fix=f"move it to at most {max_depth} folders down")
+        elif path.name == SKILL_FILE:
+            yield ComponentFile("skill", path.parent.name, path)
+        elif not os.path.exists(path.with_name(SKILL_FILE)):
+            search.folder.report(layout.MISPLACED, message, path, fix=f"rename it to {SKILL_FILE}")
+
+
+def _read_skill(search: Search, file: ComponentFile) -> LoadedComponent | None:
+    folder, path = search.folder, file.path
+    try:
+        source, body = _split(folder.read_text(path, Decoding()), path)
+        if control := _CONTROL.search(source):
+            cause = f"Codex cannot read the control character {control[0]!r} in its front matter"
+            raise LoadError(cause, place_of(path, source.count("\n", 0, control.start()) + 2), fix="remove it")
+        source = _LINE_BREAK.sub("\n", source)
+        fields = _skill_fields(source, path)
+        name, description = (" ".join(as_text(fields.get(key)).split()) for key in ("name", "description"))
+        name = name or file.name
+        if not description:
+            raise LoadError("Codex needs a `description`", place_of(path, 1), fix="add one that says when to use it")
+        if len(name) > _MAX_NAME:
+            raise LoadError(f"its name is over {_MAX_NAME} characters", place_of(path, 1), fix="use a shorter one")
+    except InvalidInput as error:
+        folder.report_error(portability.SKILL_DROPPED, "this skill does not load", error, path)
+        return None
+    owner = search.manifest.name if search.scope == "plugin" else _enclosing_plugin(search, path)
+    skill = Component(
+        name=f"{owner}:{name}" if owner else name,
+        description=description,
+        body=body,
+        path=path,
+        front_matter=fields,
+        offered=_is_offered(folder, path.parent / "agents/openai.yaml"),
+        scope=search.scope,
+    )
+    _lint_front_matter(folder, skill, source)
+    return LoadedComponent("skill", skill)
+
+
+def _split(text: str, path: Path) -> tuple[str, str]:
+    """Return the source of the front matter, and the body."""
+    text = text.replace("\r\n", "\n")
+    found = _HEADER.match(text[: MAX_CHARACTERS + 100])
+    if not found or not found[1]:
+        fix = "add a `description` between two lines of --- at the very top"
+        raise LoadError("Codex needs front matter", place_of(path, 1), fix=fix)
+    return found[1], text[found.end() :].lstrip()
+
+
+def _skill_fields(source: str, path: Path) -> dict[str, Any]:
+    fields: dict[str, Any] = parse_with_repair(source, display_path(path), 2, must_indent=False).data
+    for key, types in _UNREADABLE_TYPES.items():
+        if isinstance(fields.get(key), types):
+            fix = "use `key: value` lines below it" if key == "metadata" else "put its value in quotes"
+            raise LoadError(f"Codex cannot read its `{key}`", _place_of_key(path, source, key), fix=fix)
+        if len(re.findall(rf"^{key}\s*:", source, re.MULTILINE)) > 1:
+            raise LoadError(f"it has `{key}` twice", _place_of_key(path, source, key), fix="remove one")
+    return fields
+
+
+def _place_of_key(path: Path, source: str, key: str) -> Place:
+    found = re.search(rf"^{re.escape(key)}\s*:", source, re.MULTILINE)
+    return place_of(path, source.count("\n", 0, found.start()) + 2 if found else 1)
+
+
+def _enclosing_plugin(search: Search, path: Path) -> str | None:
+    """Return the name of a plugin whose folder contains a project's skill, since Codex names the skill after it."""
+    format = search.manifest.format
+    for parent in path.parents:
+        if parent.is_relative_to(search.folder.root) and format.find(parent):
+            with contextlib.suppress(InvalidInput):
+                return read_manifest(Folder(parent), format).name
+    return None
+
+
+def _is_offered(folder: Folder, policy_file: Path) -> bool:
+    try:
+        text = folder.read_text(policy_file, Decoding())[:MAX_CHARACTERS]
+        policy = parse_front_matter(text, display_path(policy_file), 1).data.get("policy")
+    except InvalidInput:
+        return True
+    return not isinstance(policy, dict) or policy.get("allow_implicit_invocation") is not False
+
+
+def _lint_front_matter(folder: Folder, skill: Component, source: str) -> None:
+    fields, place = skill.front_matter, functools.partial(_place_of_key, skill.path, source)
+    if is_true(fields.get("disable-model-invocation")) and skill.offered:
+        message = f"Codex ignores `disable-model-invocation`, so the model may start {skill.name} by itself"
+        fix = "add agents/openai.yaml beside it, with `policy: {allow_implicit_invocation: false}`"
+        folder.report(portability.UNSUPPORTED, message, place("disable-model-invocation"), fix=fix)
+    if fields.get("hooks"):
+        message, fix = "these hooks never run: Codex reads none from front matter", "move them to a hooks.json"
+        folder.report(startup.HOOK_DROPPED, message, place("hooks"), severity="warning", fix=fix)
+    if ignored := [key for key in ("allowed-tools", "context", "agent", "model", "paths") if fields.get(key)]:
+        message = f"Codex ignores `{'`, `'.join(ignored)}` in a skill"
+        folder.report(layout.IGNORED_KEY, message, place(ignored[0]), severity="note")
+    if len(skill.description) > _MAX_DESCRIPTION:
+        message = f"the model gets only the first {_MAX_DESCRIPTION:,} characters of the description of {skill.name}"
+        folder.report(components.DESCRIPTION_CUT, message, place("description"))
+
+
+def _find_commands(search: Search, top: Path) -> Iterator[ComponentFile]:
+    is_file = os.path.isfile(top)
+    for path in [top] if is_file else search.folder.walk(top):
+        if path.suffix == ".md" and path.stem != "README" and search.manifest.installs(path):
+            name = path.stem if is_file else "-".join(path.relative_to(top).with_suffix("").parts)
+            yield ComponentFile("command", name, path)
+
+
+def _read_command(search: Search, file: ComponentFile) -> LoadedComponent | None:
+    try:
+        return LoadedComponent("command", _as_skill(search, file))
+    except InvalidInput as error:
+        search.folder.report_error(portability.COMMAND_DROPPED, "Codex leaves this command out", error, file.path)
+        return None
+
+
+def _as_skill(search: Search, file: ComponentFile) -> Component:
+    """Return the skill that Codex makes from a command. Raises InvalidInput if it makes none."""
+    path = file.path
+    text = search.folder.read_text(path, Decoding()).replace("\r\n", "\n")
+    source, body = _split(text, path)
+    try:
+        fields = parse_front_matter(source, display_path(path), 2, must_indent=False).data
+    except InvalidInput as error:
+        raise LoadError(error.cause, error.place, fix="put values with special characters in quotes") from None
+    description = as_text(fields.get("description"))
+    name = re.sub("[^a-z0-9]+", "-", f"source-command-{file.name}".lower()).strip("-")
+    move = "move it to skills/NAME/SKILL.md"
+    if not description:
+        raise LoadError("it has no `description`", place_of(path, 1), fix="add one")
+    for what, pattern in _TEMPLATES.items():
+        if found := pattern.search(body):
+            place = place_in(path, text, len(text) - len(body) + found.start())
+            raise LoadError(f"it {what} ({shorten(found[0], 40)})", place, fix=f"{move}, in plain words")
+    if "{{" in body and "}}" in body:
+        raise LoadError("it has a {{placeholder}}", fix=f"{move}, in plain words")
+    if len(name) > _MAX_NAME:
+        raise LoadError(f"as a skill its name would be over {_MAX_NAME} characters", fix="rename it")
+    escapes = len(re.findall(r'["\\]', description))
+    size = _WRAPPER_BYTES + escapes + len(f"{name}{name}{file.name}{description}{body.strip()}".encode())
+    if size > _MAX_COMMAND_BYTES:
+        raise LoadError(f"as a skill it would be over {_MAX_COMMAND_BYTES:,} bytes", fix=move)
+    full_name = f"{search.manifest.name}:{name}"
+    return Component(name=full_name, description=description, body=body, path=path, front_matter=fields)
+
+
+def _namesakes(loaded: list[LoadedComponent]) -> list[Component]:
+    names = Counter(item.component.name for item in loaded)
+    return [item.component for item in loaded if names[item.component.name] > 1]
+
+
+def _keep_namesakes(folder: Folder, skills: list[LoadedComponent]) -> list[LoadedComponent]:
+    for skill in _namesakes(skills):
+        message = f"another skill is called {skill.name} too, so ${skill.name} in a prompt picks neither"
+        folder.report(layout.SHADOWED, message, skill.path, severity="warning", fix="rename one")
+    return skills
+
+
+def _drop_namesakes(folder: Folder, commands: list[LoadedComponent]) -> list[LoadedComponent]:
+    dropped = _namesakes(commands)
+    for command in dropped:
+        message = f"Codex leaves this command out: another would be called {command.name} too"
+        folder.report(portability.COMMAND_DROPPED, message, command.path, fix="rename one")
+    return [item for item in commands if item.component not in dropped]
+
+
+def _skills(scope: Scope, location: Location, max_depth: int = _MAX_SKILL_DEPTH) -> Namespace:
+    find = functools.partial(_find_skills, max_depth=max_depth)
+    return Namespace(scope, (ComponentSource(location=location, find=find, read=_read_skill),), _keep_namesakes)
+
+
+PLUGIN_SKILLS = _skills("plugin", Location(("skills",), "skills", "replaces-if-usable"))
+OPEN_FORMAT_SKILLS = _skills("plugin", Location(("skills",)), max_depth=1)
+PROJECT_SKILLS = _skills("project", Location(SKILL_FOLDERS))
+_COMMANDS = ComponentSource(
+    location=Location(("commands",), "commands", "replaces"), find=_find_commands, read=_read_command
+)
+PLUGIN_COMMANDS = Namespace("plugin", (_COMMANDS,), _drop_namesakes)

@@ -1,0 +1,216 @@
+"""Marketplaces, and folders that hold several plugins without a marketplace file."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from dryrig.agents.loader.common_format import MANIFEST, MANIFEST_DECODING, MARKETPLACE, has_any
+from dryrig.agents.loader.fields import as_list, check_fields, located_in
+from dryrig.agents.loader.folder import Folder, place_of
+from dryrig.agents.loader.layout import Layout, MarketplaceFormat
+from dryrig.agents.loader.manifest import read_manifest
+from dryrig.agents.registry import profile_for
+from dryrig.core.diagnostics import Diagnostic
+from dryrig.core.errors import InvalidInput, Place, SetupError
+from dryrig.core.text import printable, shorten
+from dryrig.core.typos import unknown
+from dryrig.files.documents import Document
+from dryrig.rules import plugins
+
+MAX_ENTRIES = 5000
+
+_COMPONENT_KEYS = ("skills", "commands", "agents", "hooks", "mcpServers", "lspServers", "outputStyles")
+# For each kind of remote source, the key that says where it is.
+_REMOTE_KEYS = {"github": "repo", "url": "url", "git-subdir": "url", "npm": "package"}
+_NOT_FETCHED = ("pip", "archive", "command")
+
+
+@dataclass(frozen=True)
+class MarketplaceEntry:
+    """One plugin of a marketplace.
+
+    Attributes:
+        source: A folder or a pinned remote source. None if the plugin cannot be audited.
+        reason: Why the source is None.
+        declared: The components that the entry declares on the plugin's behalf, by their key in a manifest.
+        diagnostic: Why nobody can install the plugin.
+    """
+
+    name: str
+    source: Path | str | None
+    place: Place
+    reason: str = ""
+    declared: dict[str, Any] = field(default_factory=dict)
+    diagnostic: Diagnostic | None = None
+
+
+@dataclass(frozen=True)
+class Marketplace:
+    """The plugins that a folder lists or holds, and the problems of its marketplace file as a whole."""
+
+    name: str
+    entries: list[MarketplaceEntry]
+    diagnostics: list[Diagnostic]
+
+
+def read_marketplace(root: Path, cli: str) -> Marketplace | None:
+    """Return the plugins that a folder lists or holds, or None if it is only one plugin or project."""
+    layout: Layout = profile_for(cli).load_layout()
+    format, folder = layout.marketplace, Folder(root, layout.title)
+    if format is None:
+        return None
+    itself = [_entry_for(root)]
+    path = next((root / name for name in format.files if has_any(root, name)), None)
+    if path is None:
+        below = [] if layout.kind_of(root) == "plugin" else [*folder.entries(root), *folder.entries(root / "plugins")]
+        entries = [_entry_for(child) for child in below if folder.contains(child) and layout.manifest.find(child)]
+        if entries and format.is_project(root):
+            entries = itself + entries
+        return Marketplace(root.name, entries, []) if entries else None
+
+    name, entries = root.name, []
+    try:
+        document = folder.read_object(path, layout.manifest.decoding)
+        with located_in(document):
+            check_fields(document.data, format.required, required=format.required)
+            name = str(document.data.get("name") or name)
+            entries = _read_entries(folder, format, document)
+            if format.manifest_wins:
+                entries = [_with_own_manifest(entry, layout) for entry in entries]
+            format.check(document.data)
+    except InvalidInput as error:
+        folder.report_error(plugins.MARKETPLACE_INVALID, f"{layout.title} cannot add this marketplace", error, path)
+    if (format.is_project(root) or layout.manifest.find(root)) and root not in [entry.source for entry in entries]:
+        entries = itself + entries
+    if not entries and not folder.diagnostics:
+        folder.report(plugins.EMPTY, "this marketplace lists no plugins", path)
+    return Marketplace(name, entries, folder.diagnostics)
+
+
+def _entry_for(folder: Path) -> MarketplaceEntry:
+    return MarketplaceEntry(folder.name, folder, place_of(folder))
+
+
+def _invalid_entry(name: str, message: str, place: Place, fix: str = "") -> MarketplaceEntry:
+    diagnostic = plugins.BAD_LISTING.report(printable(message), place, fix=fix)
+    return MarketplaceEntry(name, None, place, "its entry is invalid", diagnostic=diagnostic)
+
+
+def _read_entries(folder: Folder, format: MarketplaceFormat, document: Document) -> list[MarketplaceEntry]:
+    items, metadata = document.data.get("plugins"), document.data.get("metadata")
+    if not isinstance(items, list):
+        return []
+    if len(items) > MAX_ENTRIES:
+        raise InvalidInput(f"it lists more than dryrig's limit of {MAX_ENTRIES:,} plugins")
+    base = metadata.get(format.root_key) if format.root_key and isinstance(metadata, dict) else None
+    entries: dict[str, MarketplaceEntry] = {}
+    for index, item in enumerate(items):
+        place = document.place(("plugins", index))
+        written_name = item.get("name") if isinstance(item, dict) else None
+        name = shorten(str(written_name or ""), 100) or f"entry {index + 1}"
+        try:
+            check_fields(item, {"name": str, "source": str | dict}, required=["name", "source"])
+            place = document.place(("plugins", index, "source"))
+            if name in entries:
+                raise InvalidInput("an earlier entry has the same name")
+            source, reason = _source_of(folder, format, item["source"], base)
+            declared = {key: item[key] for key in _COMPONENT_KEYS if item.get(key)}
+            entries[name] = MarketplaceEntry(name, source, place, reason, declared)
+        except InvalidInput as error:
+            message = f"the plugin {name!r} cannot be installed: {error.cause}"
+            if name in entries:
+                name += f" (entry {index + 1})"
+            entries[name] = _invalid_entry(name, message, place)
+    return list(entries.values())
+
+
+def _source_of(folder: Folder, format: MarketplaceFormat, source: Any, base: Any) -> tuple[Path | str | None, str]:
+    """Return an entry's folder or pinned remote source, or None and the reason. Raises InvalidInput if it is invalid."""
+    if isinstance(source, dict):
+        local = format.local_source(source)
+        if not isinstance(local, str):
+            return _pinned(source)
+        source = local
+    subject = f"its source {shorten(source, 100)!r}"
+    if source.startswith("./") or source == ".":
+        base = ""
+    elif not isinstance(base, str):
+        raise InvalidInput(f"{subject} must be a path that starts with './', or a mapping")
+    path = Path(os.path.normpath(folder.root / base / source))
+    if not folder.contains(path):
+        raise InvalidInput(f"{subject} leads out of the marketplace")
+    if not os.path.isdir(path):
+        raise InvalidInput(f"{subject} is not a folder that exists")
+    return path, ""
+
+
+def _pinned(source: dict[str, Any]) -> tuple[str | None, str]:
+    kind = str(source.get("source"))
+    if kind in _NOT_FETCHED:
+        return None, f"dryrig does not fetch a source of the kind {kind!r}"
+    if kind not in _REMOTE_KEYS:
+        raise InvalidInput(unknown("kind of source", kind, _REMOTE_KEYS))
+    key = _REMOTE_KEYS[kind]
+    check_fields(source, dict.fromkeys((key, "path", "sha", "version"), str), required=[key])
+    address = source[key]
+    if kind == "npm":
+        if "registry" in source or not re.fullmatch(r"\d+\.\d+\.\d+([-+][\w.+-]+)?", source.get("version", "")):
+            return None, "it is remote, at no exact version"
+        return f"npm:{address}@{source['version']}", ""
+    if not re.fullmatch(r"[0-9a-f]{40}", source.get("sha", "")):
+        return None, "it is remote, and no `sha` pins it"
+    url = f"https://github.com/{address}" if re.fullmatch(r"[\w.-]+/[\w.-]+", address) else address
+    subfolder = f"#{source['path']}" if source.get("path") else ""
+    return f"git+{url}@{source['sha']}{subfolder}", ""
+
+
+def _with_own_manifest(entry: MarketplaceEntry, layout: Layout) -> MarketplaceEntry:
+    """Return the entry for a CLI that ignores what it declares if the plugin has a manifest."""
+    if not isinstance(entry.source, Path) or not layout.manifest.find(entry.source):
+        return entry
+    try:
+        name = read_manifest(Folder(entry.source), layout.manifest).name
+    except InvalidInput:
+        name = entry.name
+    if name == entry.name:
+        return replace(entry, declared={})
+    message = f"{layout.title} cannot install {entry.name!r}, whose manifest calls it {name!r}"
+    return _invalid_entry(entry.name, message, entry.place, "use one name in both")
+
+
+def copy_with_entry(entry: MarketplaceEntry, root: Path, copy: Path) -> Path:
+    """Copy the plugin at `root`, and add what its entry declares to the copy's manifest. Return that manifest.
+
+    Raises InvalidInput if the plugin's own manifest cannot be read.
+    """
+    manifest: dict[str, Any] = {"name": entry.name}
+    if has_any(root, MANIFEST):
+        manifest = Folder(root).read_object(root / MANIFEST, MANIFEST_DECODING).data
+    for key, value in entry.declared.items():
+        manifest[key] = as_list(manifest[key]) + as_list(value) if key in manifest else value
+    # Several plugins may share a marketplace's root. Each then has only the skills that it lists.
+    skills = [Path(os.path.normpath(root / str(path))) for path in as_list(entry.declared.get("skills", []))]
+    has_some_skills = has_any(root, MARKETPLACE) and skills and not {root, root / "skills"} & set(skills)
+    manifest_folder = Path(MANIFEST).parent.name
+
+    def ignore(directory: str, names: list[str]) -> list[str]:
+        if has_some_skills and Path(directory) == root / "skills":
+            return [name for name in names if not any(path.is_relative_to(Path(directory, name)) for path in skills)]
+        # The new manifest must not be written through a link.
+        if Path(directory) == root / manifest_folder:
+            return [Path(MANIFEST).name, Path(MARKETPLACE).name]
+        return [".git", manifest_folder] if os.path.islink(Path(directory, manifest_folder)) else [".git"]
+
+    try:
+        shutil.copytree(root, copy, symlinks=True, ignore=ignore)
+        (copy / manifest_folder).mkdir(exist_ok=True)
+        (copy / MANIFEST).write_text(json.dumps(manifest))
+    except OSError as error:
+        raise SetupError(f"cannot copy the plugin: {shorten(str(error))}") from None
+    return copy / MANIFEST

@@ -1,0 +1,139 @@
+"""The static review: values that load without an error, but name nothing or have no effect."""
+
+from __future__ import annotations
+
+import re
+from itertools import islice
+from pathlib import Path
+
+from dryrig.agents.inspection import ComponentText, ReviewRules
+from dryrig.agents.loader.api import load_plugin
+from dryrig.agents.loader.fields import did_you_mean
+from dryrig.agents.loader.folder import Folder, listed
+from dryrig.agents.loader.front_matter import as_text
+from dryrig.agents.loader.tool_names import ToolNames, rule_names
+from dryrig.agents.plugin import InvalidManifest, Plugin
+from dryrig.agents.registry import profile_for
+from dryrig.audit.components import references
+from dryrig.core.diagnostics import Diagnostic, Severity
+from dryrig.core.text import shorten
+from dryrig.core.typos import nearest
+from dryrig.rules import components, layout
+
+_MAX_BYTES = 2**20
+_MAX_NAMES = 200
+_AGENT_CALL = re.compile(r"""\bsubagent_type["'`]?\s?[:=]\s?["'`]?([\w-]{1,80}(?::[\w-]{1,80}){0,4})(?![\w:<{$\[*-])""")
+_ADVISES_AGAINST = re.compile(r"(?i)\b(?:not|never|don't|wrong|bad|fails?)\b|❌")
+
+
+def load_for_audit(root: Path, cli: str) -> Plugin:
+    """Load a plugin or project. A manifest that the CLI rejects gives a rejected plugin, and not an error."""
+    try:
+        return load_plugin(root, cli=cli)
+    except InvalidManifest as error:
+        return Plugin(name=root.name, root=root, kind="plugin", rejected=True, diagnostics=[error.diagnostic], cli=cli)
+
+
+def review(plugin: Plugin) -> list[Diagnostic]:
+    """Return every problem that the files show without running anything, starting with those of loading."""
+    profile = profile_for(plugin.cli)
+    dialect = profile.load_components()
+    rules = dialect.review if dialect else ReviewRules()
+    folder = Folder(plugin.root, profile.title)
+    for kind, component in plugin.components():
+        if kind in rules.kinds:
+            # Another Folder reads the file, since loading has already reported its problems.
+            text = Folder(plugin.root).read_any_text(component.path, _MAX_BYTES) or ""
+            _review_component(ComponentText(folder, plugin, kind, component, text), rules)
+    for lint in rules.plugin_lints:
+        lint(folder, plugin)
+    if rules.expands_variables and plugin.kind == "project":
+        references.check_imports(folder, plugin)
+    return [*plugin.diagnostics, *folder.diagnostics]
+
+
+def _review_component(file: ComponentText, rules: ReviewRules) -> None:
+    component = file.component
+    if rules.tools:
+        for key in rules.tool_keys.get(file.kind, ()):
+            _check_tools(file, key, rules.tools)
+    if rules.model_aliases:
+        _check_model(file, rules)
+    if not component.body.strip() and not component.front_matter.get("hooks"):
+        message = f"{file.subject} has no text below its front matter, so it tells the model nothing"
+        file.folder.report(components.EMPTY_BODY, message, component.path)
+    references.check_missing_files(file)
+    if component.scope == "plugin":
+        if rules.expands_variables:
+            references.check_mentions(file)
+            references.check_unbraced_variables(file)
+        if rules.built_in_agents:
+            _check_agent_calls(file, rules.built_in_agents)
+        if rules.tools:
+            _check_server_tools(file)
+    for lint in rules.component_lints:
+        lint(file)
+
+
+def _check_tools(file: ComponentText, key: str, tools: ToolNames) -> None:
+    value, offset = file.component.front_matter.get(key), file.offset_of(key)
+    if isinstance(value, dict):
+        message = f"{file.folder.title} cannot read a mapping as `{key}` of {file.subject}"
+        file.report(layout.IGNORED_VALUE, message, offset, fix="write a list of names")
+    names = rule_names(value)[:_MAX_NAMES]
+    diagnosed = {name: tools.diagnose(name, file.plugin) for name in names}
+    # Both names of a server's tool are often listed, so that it works inside and outside a plugin.
+    unknown = {name: problem for name, problem in diagnosed.items() if problem and problem.full_name not in names}
+    severities: tuple[Severity, ...] = ("warning", "note")
+    for severity in severities:
+        alike = [name for name, problem in unknown.items() if problem.severity == severity]
+        if alike:
+            first, *others = alike
+            message = f"{shorten(first, 80)!r} in `{key}` of {file.subject} has no effect"
+            if others:
+                message += f" (nor have {listed(others, 4)})"
+            message += f": {unknown[first].cause}"
+            file.report(components.UNKNOWN_TOOL, message, offset, severity=severity, fix=unknown[first].fix)
+
+
+def _check_model(file: ComponentText, rules: ReviewRules) -> None:
+    model = as_text(file.component.front_matter.get("model"))
+    name, aliases = model.lower().removesuffix("[1m]"), rules.model_aliases
+    if model and name not in aliases and not (rules.model_ids and re.search(rules.model_ids, name)):
+        guess = next((alias for alias in aliases if alias in name), None) or nearest(name, aliases)
+        message = (
+            f"the model {shorten(model, 60)!r} of {file.subject} is not an alias or model that {file.folder.title} "
+            f"knows, and is sent as written{did_you_mean(guess)}"
+        )
+        file.report(components.UNKNOWN_MODEL, message, file.offset_of("model"))
+
+
+def _check_agent_calls(file: ComponentText, built_in: tuple[str, ...]) -> None:
+    """Report the first of the plugin's own agents that the text tells the model to start by a wrong name."""
+    plugin = file.plugin
+    own = [agent.name for agent in plugin.agents if agent.scope == "plugin"]
+    known = {*built_in, *(agent.name for agent in plugin.agents)}
+    for found in islice(_AGENT_CALL.finditer(file.text), _MAX_NAMES):
+        name, full_name = found[1], f"{plugin.name}:{found[1]}"
+        line = references.line_at(file.text, found.start(), found.end())
+        if name in known or name.capitalize() in built_in or _ADVISES_AGAINST.search(line):
+            continue
+        # Any other name may be that of another plugin's agent, or of the user's own.
+        if full_name in own or name.startswith(f"{plugin.name}:"):
+            guess = full_name if full_name in own else nearest(name, own)
+            message = f"{file.subject} tells the model to start the agent {name!r}, which is not loaded under that name"
+            file.report(components.UNKNOWN_AGENT, message + did_you_mean(guess), found.start())
+            return
+
+
+def _check_server_tools(file: ComponentText) -> None:
+    body = file.component.body
+    for server in file.plugin.mcp_servers:
+        short = re.search(rf"\bmcp__{re.escape(server.name)}__\w+", body)
+        if short and server.scope == "plugin" and server.tool_prefix not in body:
+            message = (
+                f"{file.subject} tells the model to call {short[0][:100]}, but a plugin's own tools have longer names"
+            )
+            file.report(
+                components.UNKNOWN_TOOL, message, file.text.find(short[0]), fix=f"write {server.tool_prefix}TOOL"
+            )
