@@ -193,9 +193,9 @@ class HookReader:
         if format.strict and (not groups or event in format.state_keys):
             return
         if event in format.dialect.missing_events:
-            cause, place = missing_event(format.dialect, event), self.document.place(at)
-            message = f"this hook never runs: {cause.message}"
-            self.folder.report(portability.UNSUPPORTED, message, place, fix=cause.fix, event=event, unloads="hook")
+            missing, place = missing_event(format.dialect, event), self.document.place(at)
+            message = f"this hook never runs: {missing.message}"
+            self.folder.report(portability.UNSUPPORTED, message, place, fix=missing.fix, event=event, unloads="hook")
         elif event == "hooks" and not format.strict:
             cause = "the events go directly in this mapping, without a second `hooks` around them"
             self._drop(cause, at, is_guard=self._is_guard(event, groups))

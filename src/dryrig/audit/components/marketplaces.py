@@ -131,7 +131,7 @@ def _read_entries(folder: Folder, format: MarketplaceFormat, document: Document)
 
 
 def _source_of(folder: Folder, format: MarketplaceFormat, source: Any, base: Any) -> tuple[Path | str | None, str]:
-    """Return an entry's folder or pinned remote source, or None and the reason. Raises InvalidInput if it is invalid."""
+    """Return an entry's folder or pinned remote source, or None and the reason. Raises InvalidInput if invalid."""
     if isinstance(source, dict):
         local = format.local_source(source)
         if not isinstance(local, str):

@@ -137,7 +137,7 @@ def _lost_body(invocation: Invocation, sent: str) -> Iterator[Diagnostic]:
 
 
 def _failed_inline_command(plugin: Plugin, invocation: Invocation, failure: re.Match[str]) -> Observation:
-    """Judge a failed inline command. The project is empty and there are no arguments, so not every failure is a fault."""
+    """Judge a failed inline command. It ran in an empty project with no arguments, so it may not be at fault."""
     component, was_denied = invocation.component, bool(failure[1])
     output = failure[3].removeprefix("[stderr]").strip() or "nothing"
     is_own_fault = _MISSING_FILE.search(output) or _BAD_SYNTAX.search(output)

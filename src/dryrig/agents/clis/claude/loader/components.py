@@ -95,7 +95,7 @@ def _written_name(header: Document) -> str:
 
 def _read_callable(search: Search, file: ComponentFile) -> LoadedComponent | None:
     markdown = _read_markdown(search.folder, file.path)
-    return markdown and _make_callable(search, file, markdown)
+    return _make_callable(search, file, markdown) if markdown else None
 
 
 def _read_plugin_skill(search: Search, file: ComponentFile) -> LoadedComponent | None:
