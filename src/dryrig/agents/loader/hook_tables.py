@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
@@ -73,9 +74,10 @@ class HookFormat:
     check_entry: Callable[[dict[str, Any]], None] = lambda entry: None
     finish: Callable[[HookReader, Hook, KeyPath], Hook | None] = lambda reader, hook, at: hook
 
-    @property
-    def events(self) -> Collection[str]:
-        return self.dialect.events.keys()
+    @functools.cached_property
+    def events(self) -> dict[str, str]:
+        """The portable name of each event, by the name that the CLI's files use."""
+        return {spec.native_name or name: name for name, spec in self.dialect.events.items()}
 
 
 class MalformedGuard(LoadError):
@@ -232,7 +234,7 @@ class HookReader:
         known = {key: value for key, value in entry.items() if key in types}
         timeout, unit = known.get("timeout"), self.format.dialect.timeout_unit
         return Hook(
-            event=event,
+            event=self.format.events[event],
             kind=entry["type"],
             command="/".join(entry[key] for key in required),
             args=tuple(known["args"]) if "args" in known else None,
