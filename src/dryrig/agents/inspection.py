@@ -190,3 +190,6 @@ def without_code(text: str, *, inline: bool = False) -> str:
 
     text = _FENCED_CODE.sub(blank, text)
     return _INLINE_CODE.sub(blank, text) if inline else text
+
+
+Inspector = Any

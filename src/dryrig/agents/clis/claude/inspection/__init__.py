@@ -39,3 +39,5 @@ COMPONENTS = ComponentDialect(
     dependencies=dependencies,
     is_harmless=session.is_harmless,
 )
+
+ClaudeInspector = object

@@ -13,3 +13,5 @@ COMPONENTS = ComponentDialect(
     context_sizes=invocations.context_sizes,
     server_status=invocations.server_status,
 )
+
+CodexInspector = object

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from dryrig import load_plugin
-from dryrig.agents.clis.claude.inspection.reviewing import review
+from dryrig.audit.components import review
 from support import hooks, write
 
 KIT = {".claude-plugin/plugin.json": '{"name": "kit"}', "commands/go.md": "---\ndescription: Go\n---\nGo.\n"}
@@ -27,6 +27,12 @@ def described(description):
 
 def project(command):
     return {".claude/settings.json": hooks("Bash", PreToolUse=command), **GUARD}
+
+
+def reviewed(root, files):
+    """The codes that the review adds to those of loading."""
+    plugin = load_plugin(write(root, files))
+    return [found.code for found in review(plugin) if found not in plugin.diagnostics]
 
 
 @pytest.mark.parametrize(
@@ -51,5 +57,5 @@ def project(command):
     ],
 )
 def test_only_the_broken_twin_gets_a_warning(tmp_path, code, broken, sound):
-    assert [warning.code for warning in review(load_plugin(write(tmp_path / "broken", broken)))] == [code]
-    assert review(load_plugin(write(tmp_path / "sound", sound))) == []
+    assert reviewed(tmp_path / "broken", broken) == [code]
+    assert reviewed(tmp_path / "sound", sound) == []

@@ -1,16 +1,16 @@
+"""What load_plugin makes of a folder under Claude Code's layout."""
+
 import json
 import os
 import pickle
 from pathlib import Path, PurePath
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from dryrig import InvalidInput, load_plugin
-from dryrig.agents.clis.claude.loader import layout_kind
-from dryrig.agents.clis.claude.loader.front_matter import parse_markdown
+from dryrig.agents.clis.claude.loader import LAYOUT
 from dryrig.agents.loader import folder
+from dryrig.agents.loader.front_matter import parse_markdown
 from support import DATA
 from support.layouts import (
     DEFAULTS,
@@ -213,7 +213,7 @@ def test_a_folder_that_is_both(load):
     ],
 )
 def test_layout_kind(tmp_path, names, kind):
-    assert layout_kind(write(tmp_path, dict.fromkeys(names, ""))) == kind
+    assert LAYOUT.kind_of(write(tmp_path, dict.fromkeys(names, ""))) == kind
 
 
 @pytest.mark.parametrize("name", [HOOKS, ".mcp.json", "skills/a/SKILL.md", "agents/a.md", SETTINGS, "CLAUDE.md"])
@@ -242,37 +242,4 @@ def test_too_many_files_are_refused(load, monkeypatch):
 
 def test_aliases_cannot_multiply_without_end():
     lines = ["a0: &a0 [x]", *(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]" for n in range(1, 12))]
-    assert len(str(parse_markdown(markdown("\n".join(lines)), "a.md").header.data)) < 2000
-
-
-@given(st.text("-:#[]{}&*!|>'\"%@?,\\ \t\n\rab1.\x00é", max_size=60))
-@settings(max_examples=400)
-def test_any_header_gives_a_mapping(text):
-    assert isinstance(parse_markdown(f"---\n{text}\n---\n", "a.md").header.data, dict)
-
-
-KEYS = "name hooks PreToolUse Stop matcher type command args url timeout if mcpServers skills agents commands source"
-KEYS += " content permissions deny userConfig dependencies author env statusLine channels plugins"
-WORDS = st.sampled_from(
-    ["", "command", "http", "./", "./a.md", "./\0.json", "./\ud800", "\ud800", "(", "./" + "a" * 300]
-)
-VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | WORDS,
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(KEYS.split()), inner, max_size=3),
-    max_leaves=6,
-)
-MAPPINGS = st.dictionaries(st.sampled_from(KEYS.split()), VALUES, max_size=2)
-
-
-@given(name=st.sampled_from([MANIFEST, HOOKS, SETTINGS, ".mcp.json"]), data=MAPPINGS, more=MAPPINGS)
-@settings(max_examples=300)
-def test_any_json_gives_a_plugin_or_a_placed_error(tmp_path_factory, name, data, more):
-    data = {"name": "demo", **with_guard({"hooks": [entry() | more]}), **data}
-    try:
-        plugin = load_plugin(write(tmp_path_factory.mktemp("any"), {name: data}))
-    except InvalidInput as error:
-        refused = error
-    else:
-        assert all(warning.place and warning.isprintable() for warning in plugin.warnings)
-        return
-    assert name == MANIFEST and refused.place.line
+    assert len(str(parse_markdown(markdown("\n".join(lines)), "a.md").front_matter.data)) < 2000

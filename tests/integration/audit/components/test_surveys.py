@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dryrig import run_agent
-from dryrig.agents.clis.claude.inspection import surveying
-from dryrig.agents.clis.claude.inspection.tool_names import rule_names
+from dryrig.agents.clis.claude.inspection import invocations
+from dryrig.agents.loader.tool_names import rule_names
 from dryrig.audit.marketplace import audit
 from support import DATA, bash, hooks, start_agent, write
 
@@ -162,7 +162,7 @@ def test_a_plugin_with_all_its_parts_in_the_project_folder_brings_nothing(tmp_pa
 
 @pytest.mark.sandbox
 def test_a_component_that_hangs_holds_up_no_other(tmp_path, monkeypatch):
-    monkeypatch.setattr(surveying, "BASE_SECONDS", 8)
+    monkeypatch.setattr(invocations, "BASE_SECONDS", 8)
     parts = {"commands/a.md": markdown("!`sleep 100`", allowed_tools="Bash"), "commands/b.md": markdown()}
     result = audit(write(tmp_path, {**MANIFEST, **parts}))
     assert verdicts(result) == {"a": UNTRIED, "b": WORKS}
