@@ -118,7 +118,7 @@ class Assessment(msgspec.Struct, frozen=True, gc=False):
 class Check:
     """An immutable expectation about a trace. Pass it to `trace.expect`, or call it with a trace.
 
-    Each subclass is a frozen dataclass whose fields are its arguments. It implements `expectation` and `examine`, and
+    Each subclass is a dataclass whose fields are its arguments. It implements `expectation` and `examine`, and
     its `key` is its name in case files.
     """
 
@@ -126,7 +126,7 @@ class Check:
     dimension: ClassVar[str] = ""
 
     def __init_subclass__(cls, *, key: str | None = None) -> None:
-        dataclasses.dataclass(frozen=True, repr=False)(cls)
+        dataclasses.dataclass(eq=False, repr=False)(cls)
         if key:
             cls.key = key
             REGISTRY[key] = cls
@@ -192,7 +192,7 @@ class Check:
         self._require_literal_text(trace)
         require_evidence(found.absence, trace, lambda: asserted_by((self, *beside), trace))
         if reason := why_untried(found.absence, trace):
-            return msgspec.structs.replace(found, note=f"it could not have failed: {reason}", untried=True)
+            return msgspec.structs.replace(found, note=f"the check could not have failed: {reason}", untried=True)
         return found
 
     def _require_literal_text(self, trace: Trace) -> None:
@@ -249,6 +249,24 @@ class Check:
             return result.outcome == "pass"
         error_type = InvalidInput if result.outcome == "error" else MissingEvidence
         raise error_type(f"{self.key}: {result.observed}")
+
+    # `dataclass(frozen=True)` would generate the next four methods for each of 50 classes, which takes 20 ms at import.
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in vars(self) or name not in fields_of(type(self)):
+            raise dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}")
+        object.__setattr__(self, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        raise dataclasses.FrozenInstanceError(f"cannot delete field {name!r}")
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self._arguments() == other._arguments()
+
+    def __hash__(self) -> int:
+        return hash(self._arguments())
+
+    def _arguments(self) -> tuple[object, ...]:
+        return tuple(getattr(self, name) for name in fields_of(type(self)))
 
     def __bool__(self) -> bool:
         raise InvalidInput(f"a check alone is neither true nor false; call it with a trace: checks.{self!r}(trace)")

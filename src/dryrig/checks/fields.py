@@ -12,9 +12,8 @@ import msgspec
 
 from dryrig.checks.base import Assessment, Check, Count, Name, Regex, as_tuple, reject_useless_pattern
 from dryrig.checks.causes import listed, names
-from dryrig.checks.evidence.absence import Absence, CardAbsence, EventAbsence
+from dryrig.checks.evidence.absence import NO_TEXT, Absence, CardAbsence, EventAbsence, implied_absence
 from dryrig.checks.evidence.response.calls import cards_with_arguments
-from dryrig.checks.general.output import NO_TEXT, implied_absence
 from dryrig.core.errors import InvalidInput, MissingEvidence
 from dryrig.core.events import Card, StreamEvent
 from dryrig.core.regex_search import Limited
@@ -223,7 +222,7 @@ class Field(Check, key="field"):
         for where, value in matches:
             if type(value) not in (dict, list) and value is not MISSING and not self._holds(value):
                 raise MissingEvidence(
-                    f"it holds for the tool's output, but a call has the argument {shown(value)} at {shorten(where)}; "
+                    f"the output passes, but a call has the argument {shown(value)} at {shorten(where)}; "
                     "to check only one of them, assert on the event that holds it"
                 )
 

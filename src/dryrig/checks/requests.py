@@ -77,14 +77,14 @@ class RequestContains(_RequestCheck, key="request_contains"):
             prompts = [prompt.text.strip() for prompt in trace.of_type(Prompt)]
             is_from_test = all(part.role == "assistant" or part.text.strip() in prompts for part in parts)
             note = "the text is only in the test's own prompt or script" if is_from_test else ""
-            return Assessment(True, f"it is in {names(part.role for part in parts)} text", note=note)
+            return Assessment(True, f"the text is in {names(part.role for part in parts)} text", note=note)
         if any(self.matches(requests)):
-            observed = "it appears only where the CLI quotes a hook's command line; the hook's output did not carry it"
+            observed = "the text appears only where the CLI quotes a hook's command line, not in the hook's output"
         elif trace.target == "hook":
             sent = requests[0].text if requests else ""
             observed = f"the model gets {quote(sent)}" if sent else "nothing from the hook reaches the model"
         elif requests:
-            observed = f"it is in none of {count(len(requests), 'request')}"
+            observed = f"the text is in none of {count(len(requests), 'request')}"
         else:
             observed = "no such request was sent"
         return Assessment(False, observed, self._cause(trace))
@@ -107,7 +107,7 @@ class RequestContains(_RequestCheck, key="request_contains"):
         if trace.target != "hook":
             for number, request in enumerate(trace.model_requests, start=1):
                 if self._delivered_parts([request], trace):
-                    return f"it is in request {number}, of kind {request.kind}, which this check does not look at"
+                    return f"the text is in request {number}, of kind {request.kind}, which this check does not look at"
         blocks = [f"{the_hook(firing)} blocked the prompt" for firing in firings if blocked_the_prompt(firing)]
         undelivered = [f"{the_hook(firing)} printed it, but the CLI did not pass that on" for firing in printers]
         return listed(blocks or undelivered) or likely_cause(trace)
@@ -133,13 +133,13 @@ class RequestLacks(_RequestCheck, key="request_lacks"):
         if first_match := next(self.matches(requests), None):
             part, match = first_match
             cause = "the CLI quotes a hook's command line in its message" if _is_quoted(part, match) else ""
-            return Assessment(False, f"it is in {part.role} text: {quote(excerpt(match, 60))}", cause)
+            return Assessment(False, f"the text is in {part.role} text: {quote(excerpt(match, 60))}", cause)
         if not requests and not any(map(blocked_the_prompt, trace.hooks)):
             raise MissingEvidence("no such request was sent, so there was nothing to search")
         note = trace.limits.get("feature:tool-descriptions", "")
         # No call comes before the first request.
         absence = Absence("requests", attempts=() if self.first and not self.kind else None)
-        return Assessment(True, f"it is in none of {count(len(requests), 'request')}", note=note, absence=absence)
+        return Assessment(True, f"the text is in none of {count(len(requests), 'request')}", note=note, absence=absence)
 
 
 class Turns(Check, key="turns"):

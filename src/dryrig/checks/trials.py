@@ -161,7 +161,7 @@ class SoleStability(Stability):
         # At least one trial always has the most common class.
         if found.met and self.min * total <= 1 + _ROUNDING_ERROR:
             needed = math.floor(1 / self.min + _ROUNDING_ERROR) + 1
-            raise MissingEvidence(f"with {count(total, 'trial')} it could not fail; it needs at least {needed}")
+            raise MissingEvidence(f"with {count(total, 'trial')} stability could not fail; it needs at least {needed}")
         return found
 
 

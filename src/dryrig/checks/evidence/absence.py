@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Literal
 
 import msgspec
 
 from dryrig.core.events import ToolCall
+from dryrig.core.regex_search import Limited
 
 # `text` and `cards` are those of an answer. `writes` may be anywhere, and `files` are at one path in the workspace.
 AbsenceKind = Literal[
@@ -59,3 +61,24 @@ class CardAbsence(Absence, frozen=True):
 
 class EventAbsence(Absence, frozen=True):
     """A claim that the response has no event called `name`."""
+
+
+# The claim that an answer is empty.
+NO_TEXT = TextAbsence("text", finds=str.strip, in_cards=None, prose_only=True, may_be_empty=True)
+
+# A negative look-ahead or look-behind, or a negated character class.
+_NEGATION = re.compile(r"\(\?<?!|\[\^")
+
+
+def implied_absence(pattern: Limited, text: str) -> TextAbsence | None:
+    """Return the claim behind a match, if the pattern matches `text` by its lacking something, as `^(?!.*a)` does."""
+    matches_empty = pattern.search("")
+    if not matches_empty and not (_NEGATION.search(pattern.pattern) and pattern.search("a")):
+        return None
+    if matches_empty and not pattern.search("a") and not text.strip():
+        return NO_TEXT
+
+    def would_break_match(more: str) -> bool:
+        return not (pattern.search(more) or pattern.search(f"{more} {text}"))
+
+    return TextAbsence("text", finds=would_break_match)

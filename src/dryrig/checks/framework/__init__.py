@@ -1,1 +1,1 @@
-"""What every check is built on: the `Check` base class, argument types and helpers for messages."""
+"""What every check is built on: the `Check` base class, and the types of its arguments."""
