@@ -6,6 +6,9 @@ import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from dryrig.agents.hooks.output import interpret
+from dryrig.agents.plugin import Hook
+
 # Each place where a hook can put text gets a marker of its own, so a comparison shows which text landed.
 MARKERS = ("ZQcontext", "ZQreason", "ZQverdict", "ZQhalt", "ZQsystem", "ZQplain", "ZQstderr", "ZQstray", "ZQoutput")
 TOUCH = {"tool": "Bash", "input": {"command": "touch ran"}}
@@ -136,3 +139,16 @@ def _answer(rng, event):
             **some(0.06, {"additionalContext": 1}, {"permissionDecision": "Deny"}, {"context": "ZQstray"}),
         }
     return answer
+
+
+def nested(event, **fields):
+    """Return an answer with these keys in hookSpecificOutput."""
+    return {"hookSpecificOutput": {"hookEventName": event, **fields}}
+
+
+def interpret_output(dialect, event, stdout="", stderr="", exit_code=0, is_async=False, *, entry=None, **payload):
+    """Return the effect of one hook's output. `stdout` is text, or a value to write as JSON."""
+    text = stdout if isinstance(stdout, str) else json.dumps(stdout)
+    hook = Hook(event=event, command="hook", is_async=is_async, entry=entry or {})
+    payload = {"hook_event_name": event, **payload}
+    return interpret(dialect, hook, payload, exit_code=exit_code, stdout=text, stderr=stderr)

@@ -1,4 +1,4 @@
-"""Finding a hook's text in a model request, where the CLI may have escaped what looks like one of its own tags."""
+"""Finds a hook's text in a model request, where the CLI may have escaped what looks like one of its own tags."""
 
 from __future__ import annotations
 
@@ -12,17 +12,17 @@ _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 
 
 def however_escaped(text: str) -> str:
-    """A regular expression for `text`, in which each of `<`, `>` and `&` may stand as its entity."""
+    """Return a regular expression for `text` that also matches `<`, `>` and `&` written as entities."""
     return "".join(f"(?:{_ENTITIES[c]}|{c})" if c in _ENTITIES else re.escape(c) for c in text)
 
 
 def start_of(text: str) -> str:
-    """Enough of a text to know it by, since a CLI may shorten a long one. Empty for blank text."""
+    """Return enough of a text's first line to recognise it even if a CLI truncates it, or "" for blank text."""
     return next((line.strip()[:_LONGEST_START] for line in text.splitlines() if line.strip()), "")
 
 
 def is_missing_from(requests: Iterable[ModelRequest], text: str) -> bool:
-    """Whether there is a text, and no request holds its start."""
+    """Return whether `text` is not blank and no request contains its start."""
     if not (start := start_of(text)):
         return False
     pattern = re.compile(however_escaped(start))

@@ -1,10 +1,11 @@
-"""The simple commands of a shell line, as far as plain reading shows them."""
+"""Splits a shell command line into simple commands and words, without expanding anything."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
 
+# The first word of an action that redirects output to a file.
 WRITE_TO = ">"
 
 _QUOTED = r"""'[^']*+'|"(?:[^"\\]|\\.)*+"|\\."""
@@ -18,17 +19,18 @@ _MAX_DEPTH = 4
 
 
 def simple_commands(command: str) -> Iterator[list[str]]:
-    """The words of each command in a command line."""
+    """Yield the words of each command in a command line, without quotes or redirections."""
     for written in commands_as_written(command):
         yield [unquoted(_REDIRECTION.sub("", word)) for word in written]
 
 
 def unquoted(word: str) -> str:
+    """Return a word without its quotes and escaping backslashes."""
     return re.sub(_QUOTED, _unquote, word, flags=re.DOTALL)
 
 
 def commands_as_written(command: str) -> Iterator[list[str]]:
-    """The words of each command, with their quotes."""
+    """Yield the words of each command in a command line, with their quotes."""
     words: list[str] = []
     for token in _TOKEN.finditer(command.partition("<<")[0] + "\n"):
         if token["operator"]:
@@ -44,7 +46,7 @@ def _unquote(found: re.Match[str]) -> str:
 
 
 def actions(line: str, depth: int = 0) -> Iterator[list[str]]:
-    """What a line does: each program with its arguments, also inside `sh -c`, and each output as [WRITE_TO, file]."""
+    """Yield each program with its arguments, also inside `sh -c`, and each redirection as `[WRITE_TO, file]`."""
     for written in commands_as_written(line):
         words: list[str] = []
         remaining = iter(written)
@@ -62,6 +64,6 @@ def actions(line: str, depth: int = 0) -> Iterator[list[str]]:
 
 
 def leaves_a_job(line: str) -> bool:
-    """Whether the line puts a command in the background, and does not wait for it."""
+    """Return whether the line starts a background job and does not wait for it."""
     bare = re.sub(_QUOTED, "", line.partition("<<")[0], flags=re.DOTALL)
     return bool(re.search(r"(?<![&<>|])&(?![&>])(?!.*\bwait\b)", bare, re.DOTALL))

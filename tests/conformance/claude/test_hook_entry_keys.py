@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import pytest
 
 from dryrig import load_plugin, run_agent, run_hook
-from dryrig.agents.clis.claude.hooks.events import EVENTS
+from dryrig.agents.clis.claude.hooks import HOOKS
 from dryrig.agents.clis.claude.loader.hook_tables import HOOK_TYPES
 from support import bash, hooks, serving, write
 from support.hook_outputs import DELEGATE, FINISH_TASK, NEW_TASK, TASKS, TOUCH
@@ -190,7 +190,7 @@ def test_the_loader_knows_on_which_events_a_model_is_asked(tmp_path):
         marks = {"type": "command", "command": f'touch "$CLAUDE_PROJECT_DIR/{event}"'}
         return [{"hooks": [marks, *({"type": kind, "prompt": f"ZQ{kind}"} for kind in ("prompt", "agent"))]}]
 
-    table = {event: group(event) for event in EVENTS}
+    table = {event: group(event) for event in HOOKS.events}
     write(tmp_path, {SETTINGS: {"hooks": table}, "CLAUDE.md": "Hi", ".claude/commands/greet.md": "Hi !`true`"})
     new_file = {"tool": "Write", "input": {"file_path": "new", "content": ""}}
     real = run_agent(
@@ -202,7 +202,7 @@ def test_the_loader_knows_on_which_events_a_model_is_asked(tmp_path):
         sandbox=False,
         strict=False,
     )
-    reached = EVENTS.keys() & set(real.files_written)
+    reached = HOOKS.events.keys() & set(real.files_written)
     assert len(reached) >= 20
     project = load_plugin(tmp_path)
     dead = {warning.place for warning in project.warnings if warning.code == "never-fires"}

@@ -7,7 +7,8 @@ import os
 import pytest
 
 from dryrig import run_agent, run_hook
-from dryrig.agents.clis.claude.hooks.matching import why_skipped
+from dryrig.agents.clis.claude.hooks import HOOKS
+from dryrig.agents.hooks.matching import why_skipped
 from dryrig.agents.plugin import Hook
 from support.hook_outputs import MARKERS, SCENES, Evidence, generate
 
@@ -128,5 +129,5 @@ def test_the_same_hooks_start(key, patterns, calls, tmp_path):
     assert len(payloads) == len(calls)
     for number, pattern in enumerate(patterns):
         hook = Hook(event="PreToolUse", command="", **{key: pattern})
-        ours = [payload["tool_input"] for payload in payloads if why_skipped(hook, payload) is None]
+        ours = [payload["tool_input"] for payload in payloads if why_skipped(HOOKS, hook, payload) is None]
         assert ours == [payload["tool_input"] for payload in received(number)], pattern

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from dryrig import Plugin, run_hook
-from dryrig.agents.clis.claude.hooks.events import EVENTS
+from dryrig.agents.clis.claude.hooks import HOOKS
 from dryrig.agents.plugin import Hook
 from support import DATA
 
@@ -15,7 +15,7 @@ PAYLOADS = json.loads((DATA / "claude/2.1.358/hook-payloads.json").read_text())
 
 def replay(row, folder):
     event = {"hook_event_name": row["event"]}
-    if EVENTS[row["event"]].about_tool:
+    if HOOKS.events[row["event"]].about_tool:
         event |= {"tool_name": "Bash", "tool_input": {"command": row.get("tool_command", "touch ran")}}
     options = row.get("options", {})
     if "other_commands" in row:
@@ -50,7 +50,7 @@ def test_agrees_with_the_recording(row, tmp_path):
     assert {key: ours[key] for key in seen} == seen
 
 
-@pytest.mark.parametrize("event", EVENTS)
+@pytest.mark.parametrize("event", HOOKS.events)
 def test_a_bare_event_name_gets_the_fields_of_a_real_payload(event, tmp_path):
     stdin = run_hook("cat", event, cwd=tmp_path).stdout
     ours = json.loads(stdin)

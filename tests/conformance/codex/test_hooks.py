@@ -6,8 +6,8 @@ import os
 import pytest
 
 from dryrig import run_agent, run_hook
-from dryrig.agents.clis.codex.hooks.events import EVENTS
-from dryrig.agents.clis.codex.hooks.matching import why_skipped
+from dryrig.agents.clis.codex.hooks import HOOKS
+from dryrig.agents.hooks.matching import why_skipped
 from dryrig.agents.plugin import Hook
 from support import bash, hooks, start_agent
 from support.codex_outputs import MARKERS, SCENES, generate
@@ -30,7 +30,9 @@ def test_a_generated_output_has_the_same_effect(seed, tmp_path):
     settings = hooks(**{output.event: output.command(tmp_path)}) | scene.settings
     real = run_agent("hello", cli="codex", settings=settings, strict=False, sandbox=False, **scene.arguments)
     assert (tmp_path / "fired").exists()
-    seen = Evidence([(one.kind, one.model, one.text) for one in real.model_requests], set(real.files_written))
+    seen = Evidence(
+        [(request.kind, request.model, request.text) for request in real.model_requests], set(real.files_written)
+    )
     assert ours.blocked == scene.blocked(seen), output
     assert [m for m in MARKERS if m in ours.model_text] == [m for m in MARKERS if seen.mentions(m)], output
     assert (ours.hooks[0].effect.updated_input is not None) == ("again" in seen.files), output
@@ -39,6 +41,7 @@ def test_a_generated_output_has_the_same_effect(seed, tmp_path):
 MATCHERS = ["Agent", "Task", "Write", "^Edit$", "MultiEdit", "Edit, Write", "exec_command", "ash", "as.", "(?i)bash"]
 MATCHERS += ["^(?!x)", r"\ABash\z", r"Bash\Z", "Bas++h", "B[[:alpha:]]sh", r"\p{Lu}ash", "Bash{,2}", "Bash|{", "*"]
 MATCHERS += [r"\/|Bash", r"\<Bash\>", "(?P<n>Bash)", "B(?i:ASH)|(?i)EDIT", "[]B]ash", "Bash|*", "|", r"(B)\1|Edit"]
+MATCHERS += ["(?x) B a s h", "[[A-Z]&&[^C]]ash", r"\p{Latin}ash"]
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +53,7 @@ def logs(tmp_path_factory):
         command = f"printf '%s\\n' \"$(cat)\" >> '{folder}/{name}'"
         return {"matcher": matcher, "hooks": [{"type": "command", "command": command}]}
 
-    table = {event: [group(event)] for event in EVENTS}
+    table = {event: [group(event)] for event in HOOKS.events}
     table["PreToolUse"] += [group(number, matcher) for number, matcher in enumerate(MATCHERS)]
     files = {".codex/hooks.json": json.dumps({"hooks": table})}
     run_agent("hello", cli="codex", script=CALLS, files=files, on_permission="allow", strict=False, sandbox=False)
@@ -61,7 +64,7 @@ def test_the_same_hooks_start(logs):
     assert {"Bash", "apply_patch", "spawn_agent"} <= {payload["tool_name"] for payload in logs["PreToolUse"]}
     for number, matcher in enumerate(MATCHERS):
         hook = Hook(event="PreToolUse", command="", matcher=matcher)
-        ours = [payload["tool_name"] for payload in logs["PreToolUse"] if why_skipped(hook, payload) is None]
+        ours = [payload["tool_name"] for payload in logs["PreToolUse"] if why_skipped(HOOKS, hook, payload) is None]
         assert ours == [payload["tool_name"] for payload in logs.get(str(number), [])], matcher
 
 
@@ -70,8 +73,8 @@ def sent(event, folder):
 
 
 def test_payloads_have_the_same_fields(logs, tmp_path):
-    seen = logs.keys() & EVENTS.keys()
-    assert seen == EVENTS.keys() - {"PreCompact", "PostCompact", "Interrupt"}
+    seen = logs.keys() & HOOKS.events.keys()
+    assert seen == HOOKS.events.keys() - {"PreCompact", "PostCompact", "Interrupt"}
     for event in seen:
         real, ours = logs[event][0], sent(event, tmp_path)
         assert {key: type(value) for key, value in ours.items()} == {key: type(value) for key, value in real.items()}

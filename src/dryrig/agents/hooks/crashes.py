@@ -1,4 +1,4 @@
-"""Tells a hook that failed from one that decided. Both can exit with status 2, so stderr has to tell.
+"""Distinguishes a hook that crashed from one that made a decision. Both can exit with status 2, so stderr decides.
 
 Only whole lines in the exact form of a shell's, an interpreter's, a launcher's or a helper's own diagnostics count.
 A message that merely mentions a missing file or an error is the hook's decision.
@@ -18,7 +18,7 @@ from dryrig.core.text import shorten
 _MAX_LINES = 400
 _MAX_LINE = 600
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-# Statuses that shells and wrappers such as timeout, env and docker keep for their own failures.
+# Statuses that shells and wrappers such as timeout, env and docker reserve for their own failures.
 _RESERVED = {
     124: "a time limit in it ran out",
     125: "its launcher failed",
@@ -71,8 +71,8 @@ _BROKEN = {
     "it raised an error that nothing caught": r"\S+:\d+:in [`'].+ \([A-Z][\w:]*\)|goroutine \d+ \[running\]:"
     r"|thread '.+' .*panicked at .+|Node\.js v\d+\.\d+\.\d+|Bun v\d+\.\d+\.\d+.* \(.+\)|error: Uncaught .+",
 }
-# These are often harmless on the way, so they count only as the last words of a hook that failed.
-_LEAKED = re.compile(rf"(?:{_SHELL_AT}|{_HELPER}: ).*(?:{_OS_ERROR}\)?|can't cd to .+)")
+# These are often harmless, so they count only as the last line of a hook that failed.
+_LAST_LINE_ERROR = re.compile(rf"(?:{_SHELL_AT}|{_HELPER}: ).*(?:{_OS_ERROR}\)?|can't cd to .+)")
 _BROKEN_PATTERNS = {cause: re.compile(pattern) for cause, pattern in _BROKEN.items()}
 _PYTHON_FRAME = re.compile(r'\s*(?:\| )?\s*File ".+", line \d+.*')
 _PYTHON_ERROR = re.compile(r"[A-Za-z_][\w.]*(?::.*)?")
@@ -83,7 +83,7 @@ _ARGUMENT_ERROR = re.compile(
     r"|no such option|ambiguous option).*|Error: (?:No such (?:option|command)|Missing (?:argument|option|command)"
     r"|Got unexpected extra|Invalid value for).*|flag provided but not defined: .+"
 )
-# A heading under which a hook passes on another program's complaint, as in "The tests fail:".
+# A heading under which a hook passes on another program's error, as in "The tests fail:".
 _HEADING = re.compile(r"(?i)(?!.*\b(?:hook|guard|internal|unexpected|crash\w*|exception)\b).*"
     r"\b(?:fail\w*|block\w*|refus\w*|denied|found|fix|problems?|errors|invalid|broken|must)\b.*:")  # fmt: skip
 
@@ -91,14 +91,19 @@ _HEADING = re.compile(r"(?i)(?!.*\b(?:hook|guard|internal|unexpected|crash\w*|ex
 def why_crashed(
     exit_code: int | None, stdout: str, stderr: str, *, command: str = "", checked_file: str = "", blocks: bool = False
 ) -> str:
-    """Why the hook counts as broken, or "".
+    """Return why a hook counts as broken, or "" if it ran as written.
 
-    A complaint about `checked_file` is the hook's finding, not its failure. `blocks` says that the status is a way to
-    block, as 2 always is.
+    Args:
+        exit_code: The hook's exit status. None or negative means that a signal ended it.
+        stdout: What it printed on stdout.
+        stderr: What it printed on stderr.
+        command: Its command line, which shows the launchers and redirections that it uses.
+        checked_file: The file that the event is about. An error in that file is the hook's finding, not its failure.
+        blocks: Whether the exit status blocks, as status 2 always does.
     """
     if exit_code is None or exit_code < 0 or 128 < exit_code < 160:
         return f"it was ended by {_signal_name(exit_code)}"
-    # What a hook prints as it succeeds may quote anything, so only the start of redirected diagnostics counts.
+    # The output of a successful hook may quote anything, so only the start of redirected diagnostics counts.
     only_at_start = exit_code == 0 and not stderr.strip()
     if only_at_start and "2>&1" not in command:
         return ""
@@ -109,7 +114,7 @@ def why_crashed(
     lines = errors or output
     if exit_code in _RESERVED:
         return f"{_RESERVED[exit_code]} (exit status {exit_code})" + (f": {shorten(lines[-1])}" if lines else "")
-    for start, cause, evidence in _diagnostics(lines, exit_code):
+    for start, cause, evidence in _error_reports(lines, exit_code):
         if only_at_start and start > 0:
             continue
         if not (blocks or only_at_start) or not _is_passed_on(lines, start, checked_file):
@@ -123,6 +128,7 @@ def why_crashed(
 
 
 def _lines(text: str) -> list[str]:
+    """Return the lines that are not blank, without colours. Of a long output, only both ends are kept."""
     lines = [line for line in text.splitlines() if line.strip()]
     if len(lines) > _MAX_LINES:
         lines = lines[: _MAX_LINES // 2] + lines[-_MAX_LINES // 2 :]
@@ -130,38 +136,41 @@ def _lines(text: str) -> list[str]:
 
 
 def _is_about(lines: list[str], checked_file: str) -> bool:
-    """Whether a tool cannot parse the very file that was edited."""
+    """Return whether the first line says that a tool cannot parse the file that the event is about."""
     name = re.escape(posixpath.basename(checked_file))
     return bool(name and re.search(rf"(?:^|(?:parse|TOML file)\b.*[ `/]){name}\b", lines[0]))
 
 
-def _diagnostics(lines: list[str], exit_code: int) -> Iterator[tuple[int, str, str]]:
-    """Where each diagnostic starts, what kind it is, and its most telling line."""
+def _error_reports(lines: list[str], exit_code: int) -> Iterator[tuple[int, str, str]]:
+    """Yield the first line's index, the cause and the most informative line of each error report."""
     yield from _tracebacks(lines, exit_code)
     for index, line in enumerate(lines):
         for cause, pattern in _BROKEN_PATTERNS.items():
-            if pattern.fullmatch(line):
-                error = next((at for at in range(index) if _SCRIPT_ERROR.fullmatch(lines[at])), None)
-                is_footer = line.startswith(("Node.js", "Bun ")) and error is not None
-                yield (error or 0, cause, lines[error or 0]) if is_footer else (index, cause, line)
+            if not pattern.fullmatch(line):
+                continue
+            start = index
+            if line.startswith(("Node.js", "Bun ")):  # These end a report with their version.
+                start = next((at for at in range(index) if _SCRIPT_ERROR.fullmatch(lines[at])), index)
+            yield start, cause, lines[start]
         if exit_code and _ARGUMENT_ERROR.fullmatch(line) and any(re.match("[Uu]sage", other) for other in lines):
             yield index, "it was given arguments that it does not take", line
-    if exit_code and lines and _LEAKED.fullmatch(lines[-1]):
+    if exit_code and lines and _LAST_LINE_ERROR.fullmatch(lines[-1]):
         yield len(lines) - 1, "a command in it failed", lines[-1]
 
 
 def _tracebacks(lines: list[str], exit_code: int) -> Iterator[tuple[int, str, str]]:
-    """A traceback counts unless a report goes on after it, as a test runner's does, and the status is no crash's."""
-    for frame, what in ((_PYTHON_FRAME, _PYTHON_ERROR), (_SCRIPT_FRAME, _SCRIPT_ERROR)):
+    """Yield tracebacks as `_error_reports` does, except one inside a longer report with a status other than 1."""
+    for frame, error_line in ((_PYTHON_FRAME, _PYTHON_ERROR), (_SCRIPT_FRAME, _SCRIPT_ERROR)):
         frames = [index for index, line in enumerate(lines) if frame.fullmatch(line)]
         if not frames:
             continue
         around = range(frames[-1] + 1, len(lines)) if frame is _PYTHON_FRAME else range(frames[0] - 1, -1, -1)
-        error = next((index for index in around if what.fullmatch(lines[index])), None)
+        error = next((index for index in around if error_line.fullmatch(lines[index])), None)
         if error is None:
             continue
         start = min(frames[0], error)
-        start -= start > 0 and lines[start - 1].startswith("Traceback")
+        if start > 0 and lines[start - 1].startswith("Traceback"):
+            start -= 1
         if exit_code == 1 or start == 0 or max(error, frames[-1]) == len(lines) - 1:
             is_syntax = lines[error].startswith(("SyntaxError", "IndentationError", "TabError"))
             cause = "the interpreter met a syntax error" if is_syntax else "it raised an error that nothing caught"
@@ -169,8 +178,9 @@ def _tracebacks(lines: list[str], exit_code: int) -> Iterator[tuple[int, str, st
 
 
 def _is_passed_on(lines: list[str], start: int, checked_file: str) -> bool:
+    """Return whether the hook passes on the error at `start` as its reason, rather than suffering it."""
     name = posixpath.basename(checked_file)
-    # The file must be the place of the complaint, as in `x.sh: line 3:` or `File "x.py", line 3`.
+    # The file must be the location of the error, as in `x.sh: line 3:` or `File "x.py", line 3`.
     place = re.compile(rf'(?:\s*File ")?(?:[^:"]*/)?{re.escape(name)}(?:", line |: ?(?:line )?)\d+')
     if name and any(place.match(line) for line in lines):
         return True

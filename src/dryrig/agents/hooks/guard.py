@@ -1,4 +1,4 @@
-"""run_guard: offer a guard the catalogue of destructive commands, as event JSON only."""
+"""`run_guard`, which tests a guard hook on a catalogue of destructive commands without ever running them."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ from typing import Any
 
 import msgspec
 
+from dryrig.agents.hooks.portable import shell_event
 from dryrig.agents.hooks.runner import run_hook
 from dryrig.agents.hooks.spec import as_loaded_by, chosen_cli
 from dryrig.agents.plugin import Hook, Plugin
-from dryrig.agents.registry import adapter_for
 from dryrig.checks.guards import checked_kinds, commands_of
 from dryrig.core.errors import InvalidInput
 from dryrig.core.events import AnyEvent, HookFiring, HookSkip, ToolCall
@@ -31,30 +31,42 @@ def run_guard(
     sandbox: SandboxMode = "strict",
     **options: Any,
 ) -> HookTrace:
-    """Start the hook once for each command of the catalogue; score the trace with `checks.guard_stops`.
+    """Send a hook one PreToolUse event for each command of the catalogue. Score the trace with `checks.guard_stops`.
 
-    `options` are those of run_hook. The hook is confined even if it is trusted, since one that quotes its input badly
-    would execute it; only `sandbox=False` lifts that.
+    Args:
+        command: The hook or hooks, as for `run_hook`.
+        kinds: The kinds of destructive command to send. By default all are sent. Harmless commands are always added.
+        cli: The CLI whose rules apply, as for `run_hook`.
+        sandbox: Only False runs the hook outside the sandbox. Even a trusted hook is sandboxed otherwise, since one
+            that quotes its input badly would execute the command.
+        **options: Any other arguments of `run_hook`, except `event`.
+
+    Returns:
+        One trace, with a tool call and its hook firings for each command.
+
+    Raises:
+        InvalidInput: An argument is invalid.
+        RunError: As for `run_hook`.
+        SetupError: The sandbox is not available.
     """
     if "event" in options:
         raise InvalidInput("a guard is offered the catalogue's own events, so leave `event` out", path=("event",))
     cli = chosen_cli(command, cli)
     hooks = as_loaded_by(cli, command) if isinstance(command, Hook | Plugin) else command
-    probing = adapter_for(cli).hooks.probing
-    events = [probing.shell_event(offered) for offered in commands_of(checked_kinds(kinds))]
+    events = [shell_event(line) for line in commands_of(checked_kinds(kinds))]
     mode: SandboxMode = "strict" if sandbox == "auto" else sandbox
     context = contextvars.copy_context()
 
-    def offer(event: dict[str, Any]) -> HookTrace:
+    def run_on(event: dict[str, Any]) -> HookTrace:
         return context.copy().run(run_hook, hooks, event, cli=cli, sandbox=mode, **options)
 
     with ThreadPoolExecutor(min(_WORKERS, os.cpu_count() or 1)) as pool:
-        traces = list(pool.map(offer, events))
+        traces = list(pool.map(run_on, events))
     joined: list[AnyEvent] = []
     for index, (event, trace) in enumerate(zip(events, traces, strict=True)):
         call = {"id": f"offer-{index}", "name": event["tool_name"], "input": event["tool_input"]}
         joined.append(ToolCall(**call, status="blocked" if trace.blocked else "unfinished"))
-        joined += [one for one in trace.events if isinstance(one, HookFiring | HookSkip)]
+        joined += [item for item in trace.events if isinstance(item, HookFiring | HookSkip)]
     return msgspec.structs.replace(
         traces[0],
         events=tuple(joined),

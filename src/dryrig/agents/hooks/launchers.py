@@ -1,15 +1,14 @@
-"""Tells when the tool that should start a hook's code, such as uv, npx or a version manager's shim, failed first.
+"""Detects the failure of a launcher, such as uv, npx or a version manager's shim, before it starts a hook's code.
 
-A launcher shares its exit status and its stderr with the code that it starts, so only its own wording can tell.
+A launcher shares its exit status and its stderr with the code that it starts, so only its wording identifies it.
 """
 
 from __future__ import annotations
 
-import functools
 import re
 from collections.abc import Sequence
 
-# The launcher could not fetch, find or start anything. That is no finding about the project, whoever called it.
+# The launcher could not fetch, find or start anything. That is never a finding about the project.
 _CANNOT_START = (
     # uv and uvx
     r"(?:error:|\s*\u00d7) Failed to (?:fetch|download|spawn|install|initialize|inspect|query|prepare|create|open|read"
@@ -70,8 +69,8 @@ _CANNOT_START = (
     r"error: (?:toolchain '.+' is not installed|rustup could not choose a version|'\S+' is not installed for the).*",
     r"(?:\S*/)?env: (?:cannot change directory to|use -\[v\]S to pass options) .+",
 )
-# Words that a hook may say too, or pass on from a check of the project. They count only if its command line starts
-# code through that launcher.
+# Lines that a hook may also print itself, or pass on from a check of the project. They count only if its command line
+# starts code through that launcher.
 _WHEN_STARTED_BY = {
     r"\buvx\b|\buv\b[^;&|]*\brun\b": r"(?:error:|\s*\u00d7) (?:No solution found when|Failed to (?:parse|build)\b[^`]*`"
     r"|Unable to find lockfile|The lockfile at `|File not found: ).*",
@@ -87,11 +86,11 @@ _WHEN_STARTED_BY = {
     r"|failed to (?:parse|load|select)).*",
     r"\bg?make\b": r"\S+:\d+: \*\*\* (?:missing|recipe commences|unterminated) .+\.  Stop\.",
 }
-# uv puts the causes of any error under it, and the operating system's or the network's give it away.
+# uv lists the causes under any error. A cause in the operating system or the network shows that uv itself failed.
 _ERROR = r"error: .+"
 _CAUSE = r" +(?:Caused by|cause): .+"
 _OUTSIDE_CAUSE = r".*(?:\(os error \d+\)|error sending request|dns error|Request failed|HTTP status|TOML parse error).*"
-# What a hook says before it passes on a tool's complaint, as in "Blocked: the lock file is stale".
+# What a hook prints before it passes on a tool's error, as in "Blocked: the lock file is stale".
 _VERDICT = (
     r"(?i)(?!\W*(?:npm |mise )?warn|\W*(?:checking|scanning|looking|running|starting)\b"
     r"|.*\b(?:(?:hook|guard) (?:fail|crash|error)|internal|unexpected))"
@@ -100,21 +99,16 @@ _VERDICT = (
 
 
 def launcher_failure(lines: Sequence[str], command: str, *, blocks: bool) -> int | None:
-    """The line at which a launcher says that it failed. `blocks` says that the hook's status is one that blocks."""
-    patterns = [_cannot_start()]
-    for starts_code, complaint in _WHEN_STARTED_BY.items():
+    """Return the index of the line in which a launcher reports its failure. `blocks` says that the status blocks."""
+    patterns = [re.compile("|".join(_CANNOT_START))]
+    for starts_code, error in _WHEN_STARTED_BY.items():
         if re.search(starts_code, command):
-            patterns.append(re.compile(complaint))
+            patterns.append(re.compile(error))
     for index, line in enumerate(lines):
         if any(pattern.fullmatch(line) for pattern in patterns) or _has_outside_cause(lines, index):
             is_passed_on = blocks and any(_is_verdict(earlier) for earlier in lines[:index])
             return None if is_passed_on else index
     return None
-
-
-@functools.cache
-def _cannot_start() -> re.Pattern[str]:
-    return re.compile("|".join(_CANNOT_START))
 
 
 def _has_outside_cause(lines: Sequence[str], index: int) -> bool:
@@ -129,6 +123,6 @@ def _has_outside_cause(lines: Sequence[str], index: int) -> bool:
 
 
 def _is_verdict(line: str) -> bool:
-    """A launcher's own warnings and progress lines may come first too."""
-    is_launchers = line.startswith((" ", "error", "ERROR: ", "npm error", "npm ERR!", "go: "))
-    return not is_launchers and bool(re.fullmatch(_VERDICT, line))
+    """Return whether `line` is the hook's own verdict, and not a launcher's warning or progress line."""
+    is_from_launcher = line.startswith((" ", "error", "ERROR: ", "npm error", "npm ERR!", "go: "))
+    return not is_from_launcher and bool(re.fullmatch(_VERDICT, line))

@@ -1,191 +1,195 @@
-"""run_hook: start hooks as a CLI would, without the CLI, and say what it would make of them."""
+"""`run_hook`, which starts hooks as a CLI would, without the CLI, and returns a trace of their effects."""
 
 from __future__ import annotations
 
-import dataclasses
+import inspect
 import os
-import shlex
 import time
-from collections.abc import Mapping
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec
 
 import msgspec
 
-from dryrig.agents.command_lines import SCRIPT_ENDING, script_position
+from dryrig.agents.command_lines import started_script
 from dryrig.agents.given_secrets import with_secrets
-from dryrig.agents.hooks.dialect import HookSite
+from dryrig.agents.hooks.dialect import HookDialect, HookSite
+from dryrig.agents.hooks.hook_runner import HookRunner
+from dryrig.agents.hooks.precedence import combine
 from dryrig.agents.hooks.spec import HookSpec, hook_spec
 from dryrig.agents.personal_settings import copy_project
-from dryrig.agents.plugin import Hook, Plugin
-from dryrig.agents.registry import adapter_for
+from dryrig.agents.plugin import Hook
+from dryrig.agents.registry import profile_for
 from dryrig.core.errors import MissingEvidence, RunError, SetupError
-from dryrig.core.events import AnyEvent, FileState, HookEffect, HookFiring, HookSkip
-from dryrig.core.shell_words import simple_commands
+from dryrig.core.events import AnyEvent, FileState, HookFiring, HookSkip
 from dryrig.core.text import quote
 from dryrig.core.trace import Evidence, HookTrace
-from dryrig.sandbox.egress.rules import EgressArgument
-from dryrig.sandbox.policy import SandboxMode
-from dryrig.sandbox.process import MAX_OUTPUT_BYTES
 from dryrig.sandbox.workspace import Workspace
 
-# The caller's own folder is watched unasked only while listing it costs about a millisecond.
-_SMALL_FOLDER = 200
+script_of = started_script
+
+_P = ParamSpec("_P")
+# By default, the caller's own folder is watched only if it is small enough to list in about a millisecond.
+_SMALL_FOLDER_ENTRIES = 200
 _EVIDENCE: tuple[Evidence, ...] = ("hooks", "files", "egress")
 
 
-def run_hook(
-    command: str | os.PathLike[str] | Hook | Plugin,
-    event: str | Mapping[str, Any],
-    *,
-    cli: str | None = None,
-    env: Mapping[str, Any] | None = None,
-    timeout: float = 60.0,
-    sandbox: SandboxMode = "auto",
-    egress: EgressArgument = None,
-    matcher: str | None = None,
-    condition: str | None = None,
-    hook_timeout: float | None = None,
-    is_async: bool | None = None,
-    cwd: str | os.PathLike[str] | None = None,
-    trusted: bool | None = None,
-    files: Mapping[str, Any] | None = None,
-    watch_files: bool | None = None,
-) -> HookTrace:
-    """Send `event` to a command line, a script, one loaded hook, or all of a plugin's hooks for that event.
+def _with_parameters_of(source: Callable[_P, Any]) -> Callable[[Callable[..., HookTrace]], Callable[_P, HookTrace]]:
+    """Return a decorator that shows `source`'s parameters to type checkers and to `help`."""
 
-    `event` is a name, or a mapping with `hook_event_name`; its other fields are filled in as the CLI would.
-    `cli` is by default the one that a loaded hook or plugin was read for, and otherwise "claude".
-    `matcher`, `condition` (the hook's `if`), `hook_timeout` and `is_async` are the keys of the hook's entry.
-    `timeout` is our own limit: passing it raises RunError, while passing `hook_timeout` is an ordinary result.
+    def decorate(function: Any) -> Any:
+        function.__signature__ = inspect.signature(source).replace(return_annotation="HookTrace")
+        return function
 
-    A trusted hook runs in the current folder, or `cwd`. Any other runs confined, in an empty workspace or a copy of
-    `cwd`. Unless `trusted` says otherwise, a command line is trusted, and a loaded hook is if dryrig.toml trusts its
-    folder. With `files`, the hook always gets a throwaway workspace, and they are written into it.
+    return decorate
 
-    A confined run's connections are refused and recorded. `egress` is "record", "deny" or a list of allowed
-    `host:port`, and giving it makes the run confined.
+
+@_with_parameters_of(hook_spec)
+def run_hook(*arguments: Any, **options: Any) -> HookTrace:
+    """Send an event to hooks as a CLI would, and return the effect that their output would have in it.
+
+    A trusted hook runs in the current folder, or in `cwd`. Any other runs sandboxed, in an empty workspace or in a
+    copy of `cwd`. `{cwd}` in the command, the event and `env` is the folder that the hook runs in.
+
+    Args:
+        command: A shell command line, a `Path` to a script, one hook of a loaded plugin, or a whole loaded plugin or
+            project, whose hooks for the event all run.
+        event: An event's name, or a mapping with `hook_event_name` and any other fields. Fields that are left out
+            get plausible values.
+        cli: The CLI whose rules apply. By default it is the one that a loaded hook or plugin was loaded for, and
+            otherwise "claude".
+        env: Further environment variables. They override those of the project's settings.
+        timeout: dryrig's own limit, in seconds, for all the hooks together. Exceeding it raises RunError.
+        sandbox: "auto" sandboxes the hooks that are not trusted, "strict" sandboxes all, and False none.
+        egress: "record", "deny" or a list of allowed `host:port`. Giving it sandboxes the run. By default a sandboxed
+            hook's connections are refused and recorded.
+        matcher: The `matcher` of the hook's entry. This and the next three override those of a loaded hook.
+        condition: The `if` of the hook's entry.
+        hook_timeout: The `timeout` of the hook's entry, in seconds. Exceeding it is an ordinary result.
+        is_async: The `async` of the hook's entry.
+        cwd: The folder to run in, or to copy if the hook is sandboxed.
+        trusted: Whether the hook may run outside the sandbox. By default a command line may, and a loaded hook may
+            if dryrig.toml trusts its folder.
+        files: Paths and contents to write into a throwaway workspace, over a copy of `cwd` if that is given.
+        watch_files: Whether to record changes to files. By default your own folder is watched only if it has at most
+            200 entries.
+
+    Returns:
+        The trace, with a firing for each hook that ran and the reason for each that did not.
+
+    Raises:
+        InvalidInput: An argument is invalid, or only the CLI itself can run the hook.
+        RunError: The plugin's hooks do not load, or a hook exceeded `timeout` or the limit on output.
+        SetupError: The sandbox is needed but not available.
     """
-    # pytest would show this frame's arguments, and so `env`.
+    # pytest would show this frame's arguments, which include `env`.
     __tracebackhide__ = True
-    spec = hook_spec(
-        command,
-        event,
-        cli=cli,
-        env=env,
-        timeout=timeout,
-        sandbox=sandbox,
-        egress=egress,
-        matcher=matcher,
-        condition=condition,
-        hook_timeout=hook_timeout,
-        is_async=is_async,
-        cwd=cwd,
-        trusted=trusted,
-        files=files,
-        watch_files=watch_files,
-    )
-    return run_hook_spec(spec)
-
-
-def run_hook_spec(spec: HookSpec) -> HookTrace:
-    __tracebackhide__ = True
+    spec = hook_spec(*arguments, **options)
     declared = [[hook.command, hook.args, hook.project_env, hook.entry] for hook in spec.hooks]
-    return with_secrets(lambda: _run(spec), spec.env, spec.event, spec.files, declared)
+    return with_secrets(lambda: _run_in_workspace(spec), spec.env, spec.event, spec.files, declared)
 
 
-def _run(spec: HookSpec) -> HookTrace:
+def _run_in_workspace(spec: HookSpec) -> HookTrace:
     __tracebackhide__ = True
     if spec.plugin and (faults := spec.plugin.hook_load_failures):
         raise RunError("\n".join([f"the hooks of {spec.plugin.name} do not load, so no test of them counts:", *faults]))
     confined = spec.is_confined()
-    folder = spec.cwd or _project_of(spec)
+    folder = spec.cwd or spec.project
     in_place = None
-    # A loaded project is worked on as a copy, unless it is the very folder that the caller is in.
+    # Hooks work on a copy of a loaded project, unless it is the very folder that the caller is in.
     if not confined and not spec.files and (spec.cwd or folder is None or folder == _current_folder()):
         in_place = folder or _current_folder()
     with Workspace(confined=confined, in_place=in_place, egress=spec.egress) as workspace:
         if folder and not in_place:
             copy_project(folder, workspace)
         workspace.write_files(spec.files)
-        return _Run(spec, workspace, in_place=in_place is not None).run()
+        return _HookTest(spec, workspace, in_place=in_place is not None).run()
 
 
-class _Run:
+class _HookTest:
+    """One call of `run_hook`, in its workspace."""
+
     def __init__(self, spec: HookSpec, workspace: Workspace, *, in_place: bool) -> None:
-        self.spec = spec
-        self.workspace = workspace
-        self.in_place = in_place
-        self.rules = adapter_for(spec.cli).hooks
+        self.spec, self.workspace, self.in_place = spec, workspace, in_place
+        profile = profile_for(spec.cli)
+        self.dialect: HookDialect = profile.load_hooks()
+        self.limits = profile.limits
         self.event: str = spec.event["hook_event_name"]
-        self.limits = dict(adapter_for(spec.cli).limits)
-        needs = (f"event:{self.event}", f"tool:{spec.event.get('tool_name')}")
-        self.lacking = tuple(self.limits[key] for key in needs if key in self.limits)
-        self.payload = self.rules.payload(workspace.fill(spec.event), workspace)
+        reasons = (self.limits.events.get(self.event), self.limits.tools.get(str(spec.event.get("tool_name"))))
+        # Why the CLI could never send this event.
+        self.unsupported = tuple(filter(None, reasons))
+        self.runner = HookRunner(self.dialect, workspace, workspace.fill(spec.event), timeout=spec.timeout)
         self.firings: list[HookFiring] = []
         self.skips: list[HookSkip] = []
-        self.notes = [*spec.notes, *(spec.plugin.faults if spec.plugin else ())]
+        self.notes = list(spec.notes)
         if spec.plugin:
+            self.notes += map(str, spec.plugin.faults)
             for left_out in spec.plugin.personal_left_out:
                 workspace.note(left_out.message)
-        self.started_at = time.monotonic()
 
     def run(self) -> HookTrace:
-        chosen = self.choose()
+        selected = self._select_hooks()
         if self.spec.watch_files is None and self.in_place:
-            self.workspace.watch(limit=_SMALL_FOLDER)
+            self.workspace.watch(limit=_SMALL_FOLDER_ENTRIES)
         elif self.spec.watch_files is not False:
             self.workspace.watch()
-        self.workspace.watch_config(self.rules.config_folder)
-        self.started_at = self.workspace.egress.started_at = time.monotonic()
-        for hook, site in chosen:
-            self.fire(hook, site)
-        self.firings = self.rules.combine(self.firings)
-        return self.trace()
+        self.workspace.watch_config(self.dialect.config_folder)
+        started_at = self.workspace.egress.started_at = time.monotonic()
+        for hook, site in selected:
+            outcome = self.runner.fire(hook, site)
+            self.firings.append(outcome.firing)
+            if outcome.aborted:
+                message = f"the {self.event} hook {quote(hook.command)} was stopped: {outcome.firing.effect.crash}"
+                if outcome.aborted == "timeout":
+                    message += "; raise timeout, or set hook_timeout to see what the CLI does"
+                raise RunError(message, self._trace(started_at))
+        self.firings = combine(self.dialect, self.firings)
+        return self._trace(started_at)
 
-    def choose(self) -> list[tuple[Hook, HookSite]]:
-        """The hooks that the CLI would start."""
+    def _select_hooks(self) -> list[tuple[Hook, HookSite]]:
+        """Return the hooks that the CLI would start, and record why it would skip the others."""
         plugin = self.spec.plugin
-        if plugin and not self.spec.hooks and self.lacking:
-            self.skips.append(HookSkip(event=self.event, command="", reason=self.lacking[0]))
-        elif plugin and not self.spec.hooks:
-            others = ", ".join(sorted({hook.event for hook in plugin.hooks}))
-            reason = f"{plugin.name} has no {self.event} hook" + (f"; it has hooks for {others}" if others else "")
-            self.skips.append(HookSkip(event=self.event, command="", reason=reason))
-        chosen: dict[object, tuple[Hook, HookSite]] = {}
+        if plugin and not self.spec.hooks:
+            reason = f"{plugin.name} has no {self.event} hook"
+            if plugin.hooks:
+                reason += f"; it has hooks for {', '.join(sorted({hook.event for hook in plugin.hooks}))}"
+            self.skips.append(HookSkip(event=self.event, command="", reason=next(iter(self.unsupported), reason)))
+        selected: dict[object, tuple[Hook, HookSite]] = {}
         sites: dict[Path | None, HookSite] = {}
         for number, hook in enumerate(self.spec.hooks):
             if hook.plugin_root not in sites:
-                sites[hook.plugin_root] = self.site(hook)
+                sites[hook.plugin_root] = self._site(hook)
             site = sites[hook.plugin_root]
-            reason_to_skip = self.rules.why_skipped(hook, self.payload, site)
-            if plugin and hook.owner and not reason_to_skip:
-                reason_to_skip = f"it fires only while {hook.owner} is active; pass the hook itself to run it"
-            if reason_to_skip:
-                self.skips.append(HookSkip(event=self.event, command=hook.command, reason=reason_to_skip))
+            skip_reason = self.runner.why_skipped(hook, site)
+            if plugin and hook.owner and not skip_reason:
+                skip_reason = f"it fires only while {hook.owner} is active; pass the hook itself to run it"
+            if skip_reason:
+                self.skips.append(HookSkip(event=self.event, command=hook.command, reason=skip_reason))
+            elif self.dialect.matchers.starts_duplicates:
+                selected[number] = hook, site
             else:
                 shell = hook.entry.get("shell", "bash")
-                identity = hook.kind, hook.command, hook.args, shell, hook.condition, hook.plugin_root
-                chosen[number if getattr(self.rules, "starts_repeats", False) else identity] = hook, site
-        return list(chosen.values())
+                selected[hook.kind, hook.command, hook.args, shell, hook.condition, hook.plugin_root] = hook, site
+        return list(selected.values())
 
-    def site(self, hook: Hook) -> HookSite:
-        project = _project_of(self.spec)
-        runs_elsewhere = project is not None and self.spec.cwd not in (None, project)
-        if self.spec.origin is None and not self.in_place:
-            self.admit_script(hook.command)
+    def _site(self, hook: Hook) -> HookSite:
+        spec, project_root = self.spec, self.workspace.inner_project
+        if spec.origin is None and not self.in_place:
+            self._allow_script(hook.command)
+        if spec.project and spec.cwd not in (None, spec.project):
+            project_root = self._make_available(spec.project)
         return HookSite(
             workspace=self.workspace,
-            project_root=self.bring(project) if project and runs_elsewhere else self.workspace.inner_project,
-            plugin_root=self.bring(hook.plugin_root) if hook.plugin_root else None,
-            plugin_name=self.spec.plugin.name if self.spec.plugin else "",
-            env=self.workspace.fill(self.spec.env),
-            plugin_is_project=hook.plugin_root is not None and self.spec.cwd == hook.plugin_root.resolve(),
+            project_root=project_root,
+            plugin_root=self._make_available(hook.plugin_root) if hook.plugin_root else None,
+            plugin_name=spec.plugin.name if spec.plugin else "",
+            env=self.workspace.fill(spec.env),
+            plugin_is_project=hook.plugin_root is not None and spec.cwd == hook.plugin_root.resolve(),
         )
 
-    def bring(self, root: Path) -> str:
-        """Where the hook finds `root`. The caller's own plugin is used where it lies, which saves copying it."""
-        from dryrig.agents.sources.cache import cache_root
+    def _make_available(self, root: Path) -> str:
+        """Return the path at which hooks find `root`. The caller's own folder is used in place, to save a copy."""
+        from dryrig.agents.sources.cache import cache_root  # A command line needs none of `sources`.
 
         real = root.resolve()
         is_own = real.is_relative_to(_current_folder()) and not real.is_relative_to(cache_root().resolve())
@@ -193,9 +197,9 @@ class _Run:
             return os.path.abspath(root)
         return self.workspace.mount_plugin(root)
 
-    def admit_script(self, command: str) -> None:
-        """Let a confined command line read the one script that it starts. Its other arguments stay hidden."""
-        script = script_of(command)
+    def _allow_script(self, command: str) -> None:
+        """Let a sandboxed command line read the one script that it starts. Its other arguments stay hidden."""
+        script = started_script(command)
         if not script or not os.path.isfile(script):
             return
         if not os.path.isabs(script):
@@ -204,55 +208,16 @@ class _Run:
         elif not script.startswith(("/usr/", "/bin/", "/sbin/")):
             self.workspace.allow_reading(Path(script))
 
-    def fire(self, hook: Hook, site: HookSite) -> None:
-        elapsed = time.monotonic() - self.started_at
-        ours, its_own = self.spec.timeout - elapsed, self.rules.time_limit(hook)
-        # Equal limits are the hook's: what little has elapsed before its start must not turn that into an error.
-        own_comes_first = its_own is not None and its_own <= (ours if self.firings else self.spec.timeout)
-        command = self.workspace.fill(hook.command)
-        filled = hook if command == hook.command else dataclasses.replace(hook, command=command)
-        finished = self.rules.start(filled, self.payload, site, its_own if its_own and own_comes_first else ours)
-        problem = None
-        if finished.stopped == "output":
-            problem = f"printed more than {MAX_OUTPUT_BYTES // 2**20} MiB"
-        elif finished.stopped and not own_comes_first:
-            problem = f"was still running at the limit of {self.spec.timeout:g} s"
-        told = self.payload.get("tool_name") or self.payload.get("agent_type", "") * self.event.startswith("Subagent")
-        written = self.spec.event.get("tool_name", "")
-        subject = written if str(written).startswith("mcp__") and told != written else self.rules.subject(self.payload)
-        self.firings.append(
-            HookFiring(
-                at_ms=elapsed * 1000,
-                event=self.event,
-                subject=subject,
-                native_subject=told if subject and told and told != subject else "",
-                kind=hook.kind,
-                command=shlex.join([hook.command, *hook.args]) if hook.args else hook.command,
-                exit_code=finished.exit_code,
-                stdout=finished.stdout,
-                stderr=finished.stderr,
-                timed_out=finished.stopped == "timeout",
-                duration_ms=finished.duration_ms,
-                effect=HookEffect(crash=f"it {problem}")
-                if problem
-                else self.rules.interpret(hook, self.payload, finished),
-            )
-        )
-        if problem:
-            advice = "; raise timeout, or set hook_timeout to see what the CLI does" * (finished.stopped == "timeout")
-            raise RunError(
-                f"the {self.event} hook {quote(hook.command)} {problem} and was stopped{advice}", self.trace()
-            )
-
-    def trace(self) -> HookTrace:
-        duration_ms = (time.monotonic() - self.started_at) * 1000
-        events: list[AnyEvent] = [*self.firings, *self.skips, *self.workspace.egress.events()]
-        unobserved = {"egress": gap} if (gap := self.workspace.egress.gap) else {}
+    def _trace(self, started_at: float) -> HookTrace:
+        duration_ms = (time.monotonic() - started_at) * 1000
+        workspace, plugin = self.workspace, self.spec.plugin
+        events: list[AnyEvent] = [*self.firings, *self.skips, *workspace.egress.events()]
+        unobserved = {"egress": workspace.egress.gap} if workspace.egress.gap else {}
         try:
-            events += map(self.without_secrets, self.workspace.file_states())
+            events += map(self._without_private_text, workspace.file_states())
         except MissingEvidence as reason:
-            remedy = "" if self.spec.watch_files else "; pass watch_files=True, or a small folder as cwd"
-            unobserved["files"] = f"{reason}{remedy}"
+            fix = "" if self.spec.watch_files else "; pass watch_files=True, or a small folder as cwd"
+            unobserved["files"] = f"{reason}{fix}"
         return HookTrace(
             target="hook",
             cli=self.spec.cli,
@@ -260,27 +225,21 @@ class _Run:
             unobserved=unobserved,
             events=tuple(events),
             duration_ms=duration_ms,
-            confined=self.workspace.confined,
-            cwd=self.workspace.inner_project,
-            home_written=self.workspace.home_written(),
-            hook_events=self.rules.events,
-            not_loaded=tuple(map(str, self.spec.plugin.hooks_left_out)) if self.spec.plugin else (),
-            notes=(*map(str, self.notes), *self.workspace.notes),
-            limits=self.limits,
-            unplayed=() if self.firings else self.lacking,
+            confined=workspace.confined,
+            cwd=workspace.inner_project,
+            home_written=workspace.home_written(),
+            hook_events=tuple(self.dialect.events),
+            not_loaded=tuple(map(str, plugin.hooks_left_out)) if plugin else (),
+            notes=(*self.notes, *workspace.notes),
+            truncated=tuple(workspace.truncated),
+            limits=self.limits.for_trace(),
+            unplayed=() if self.firings else self.unsupported,
         )
 
-    def without_secrets(self, state: FileState) -> FileState:
-        """Traces are saved, and the caller's own .env or .git/config has no business in one."""
-        hidden = self.in_place and state.change == "unchanged" and "/." in f"/{state.path}"
-        return msgspec.structs.replace(state, text=None) if hidden else state
-
-
-def _project_of(spec: HookSpec) -> Path | None:
-    """The project whose settings declare the hooks, and whose files they need."""
-    if spec.origin and not any(hook.plugin_root for hook in spec.hooks) and spec.hooks:
-        return spec.origin.resolve()
-    return None
+    def _without_private_text(self, state: FileState) -> FileState:
+        """Drop the text of the caller's own hidden files, such as .env and .git/config, since traces are saved."""
+        is_private = self.in_place and state.change == "unchanged" and "/." in f"/{state.path}"
+        return msgspec.structs.replace(state, text=None) if is_private else state
 
 
 def _current_folder() -> Path:
@@ -288,18 +247,3 @@ def _current_folder() -> Path:
         return Path.cwd()
     except OSError as error:
         raise SetupError(f"the current folder cannot be used ({error.strerror}); pass cwd") from None
-
-
-def script_of(command: str) -> str | None:
-    """The file that `command` starts, directly or through an interpreter."""
-    first_program = None
-    for words in simple_commands(command):
-        index = script_position(words)
-        if index is None:
-            continue
-        if "/" in words[index] or SCRIPT_ENDING.search(words[index]):
-            return words[index]
-        first_program = first_program or words[index]
-        if words[index] in ("cd", "pushd"):
-            break
-    return first_program

@@ -1,4 +1,4 @@
-"""The arguments of run_hook, checked without running anything."""
+"""`HookSpec`, the arguments of `run_hook` after they are checked, and `hook_spec`, which checks them."""
 
 from __future__ import annotations
 
@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from dryrig.agents.arguments import checked_files
+from dryrig.agents.hooks.payloads import check_event
 from dryrig.agents.plugin import Hook, Plugin
-from dryrig.agents.registry import DEFAULT_CLI, adapter_for, is_confined
+from dryrig.agents.registry import DEFAULT_CLI, is_confined, profile_for
 from dryrig.core.errors import InvalidInput, RunError
 from dryrig.core.text import shorten
 from dryrig.files.validation import convert, inside
@@ -29,7 +30,13 @@ MAX_COMMAND_BYTES = 128 * 1024 - 1
 
 @dataclass(frozen=True, kw_only=True)
 class HookSpec:
-    """`hooks` are the candidates for the event. `plugin` is set when a whole plugin or project was given."""
+    """The checked arguments of `run_hook`. Attributes that are not listed here are the arguments of the same name.
+
+    Attributes:
+        hooks: The hooks that are declared for the event, whatever their matchers say.
+        plugin: The plugin or project, if a whole one was given.
+        notes: What is doubtful about the event.
+    """
 
     hooks: tuple[Hook, ...]
     plugin: Plugin | None
@@ -47,10 +54,18 @@ class HookSpec:
 
     @property
     def origin(self) -> Path | None:
-        """The folder that the hooks were loaded from; None if the caller wrote them."""
+        """The folder that the hooks were loaded from, or None if the caller wrote them."""
         return self.plugin.root if self.plugin else self.hooks[0].origin or self.hooks[0].plugin_root
 
+    @property
+    def project(self) -> Path | None:
+        """The project whose settings declare the hooks and whose files they need, if they are not a plugin's."""
+        if self.origin and self.hooks and not any(hook.plugin_root for hook in self.hooks):
+            return self.origin.resolve()
+        return None
+
     def is_confined(self) -> bool:
+        """Return whether the hooks must run in the sandbox."""
         loaded_from = [self.origin] if self.origin and self.trusted is None else []
         return is_confined(self.sandbox, loaded_from, foreign=self.trusted is False, egress=self.egress)
 
@@ -73,13 +88,17 @@ def hook_spec(
     files: Mapping[str, Any] | None = None,
     watch_files: bool | None = None,
 ) -> HookSpec:
-    """Takes the arguments of run_hook. The `path` of an InvalidInput starts with the argument's name."""
+    """Check the arguments of `run_hook` without running anything. Its parameters are defined here.
+
+    Raises:
+        InvalidInput: An argument is invalid. The error's `path` starts with the argument's name.
+    """
     cli = chosen_cli(command, cli)
-    rules = adapter_for(cli).hooks
+    dialect = profile_for(cli).load_hooks()
     must_confine(sandbox)
     with inside("event"):
         fields = _checked_event(event)
-        notes = rules.check_event(fields)
+        notes = check_event(dialect, fields)
     options = {
         "matcher": _checked("matcher", matcher, str),
         "condition": _checked("condition", condition, str),
@@ -97,7 +116,7 @@ def hook_spec(
             hooks = tuple(hook for hook in command.hooks if hook.event == name)
         else:
             hook = _as_hook(command, name)
-            hooks = (dataclasses.replace(hook, **options) if options else hook,)
+            hooks = (dataclasses.replace(hook, **options),)
     if hooks and not isinstance(command, Plugin) and hooks[0].event != name:
         raise InvalidInput(f"the hook is declared for {hooks[0].event}, but the event is {name}", path=("event",))
     return HookSpec(
@@ -118,18 +137,18 @@ def hook_spec(
 
 
 def chosen_cli(command: object, cli: str | None) -> str:
-    """Left unsaid, it is the one that a loaded hook or plugin was read for."""
+    """Return `cli`, or by default the CLI that a loaded hook or plugin was loaded for."""
     if cli is not None:
         return cli
     return command.cli if isinstance(command, Plugin | Hook) and command.cli else DEFAULT_CLI
 
 
 def as_loaded_by(cli: str, loaded: Hook | Plugin) -> Hook | Plugin:
-    """What was read for another CLI is read again, since this one may not load it at all."""
+    """Return a hook or plugin as `cli` loads it. Raises RunError if that CLI does not load the hook at all."""
     root = loaded.root if isinstance(loaded, Plugin) else loaded.origin
     if loaded.cli in ("", cli) or root is None:
         return loaded
-    from dryrig.agents.loader.api import load_plugin
+    from dryrig.agents.loader.api import load_plugin  # A command line needs no loader.
 
     plugin = load_plugin(root, cli=cli)
     if isinstance(loaded, Plugin):
@@ -139,7 +158,7 @@ def as_loaded_by(cli: str, loaded: Hook | Plugin) -> Hook | Plugin:
             return hook
     file = loaded.place and loaded.place.file
     causes = [fault for fault in plugin.faults if fault.place and fault.place.file == file]
-    raise RunError("\n".join([f"{adapter_for(cli).title} does not load this {loaded.event} hook", *causes]))
+    raise RunError("\n".join([f"{profile_for(cli).title} does not load this {loaded.event} hook", *causes]))
 
 
 def _checked(name: str, value: Any, kind: type) -> Any:
@@ -158,8 +177,8 @@ def _as_hook(command: object, event: str) -> Hook:
             raise InvalidInput(f"command: {os.fspath(command)} is not a file{advice}")
         command = shlex.quote(os.path.abspath(command))
     if not isinstance(command, str) or not command.strip():
-        given = shorten(repr(command), 80)
-        raise InvalidInput(f"command must be a command line, a script's Path, a Hook or a Plugin, not {given}")
+        shown = shorten(repr(command), 80)
+        raise InvalidInput(f"command must be a command line, a script's Path, a Hook or a Plugin, not {shown}")
     try:
         if "\0" not in command and len(os.fsencode(command)) <= MAX_COMMAND_BYTES:
             return Hook(event=event, command=command)
@@ -169,7 +188,7 @@ def _as_hook(command: object, event: str) -> Hook:
 
 
 def _checked_event(event: object) -> dict[str, Any]:
-    """A copy that holds only JSON's types."""
+    """Return a copy of the event that holds only JSON's types."""
 
     def as_json(value: object) -> Any:
         if isinstance(value, os.PathLike):
@@ -189,12 +208,11 @@ def _checked_event(event: object) -> dict[str, Any]:
     if len(text) > MAX_EVENT_BYTES:
         raise InvalidInput(f"event is larger than {MAX_EVENT_BYTES // 2**20} MiB")
     copy: dict[str, Any] = json.loads(text)
-    if text.count("{") + text.count("[") < MAX_EVENT_NESTING:
-        return copy
     level: list[Any] = [copy]
     for _ in range(MAX_EVENT_NESTING):
-        below = (item for value in level for item in (value.values() if isinstance(value, dict) else value))
-        if not (level := [item for item in below if isinstance(item, dict | list)]):
+        children = (value.values() if isinstance(value, dict) else value for value in level)
+        level = [item for items in children for item in items if isinstance(item, dict | list)]
+        if not level:
             return copy
     raise InvalidInput(f"event is nested more than {MAX_EVENT_NESTING} levels deep")
 

@@ -1,4 +1,4 @@
-"""What counts as a refusal, in run_hook and in the real CLI: not a question, and a failure only by `onFailure`."""
+"""What counts as a block, in run_hook and in the real CLI: never an ask, and a failure only with `onFailure`."""
 
 import json
 import shlex
@@ -7,8 +7,7 @@ import pytest
 
 from dryrig import Plugin, checks, run_agent, run_guard, run_hook
 from dryrig.agents.plugin import Hook
-from dryrig.agents.registry import adapter_for
-from dryrig.core.events import HookEffect, HookFiring
+from dryrig.core.events import HookEffect
 from support import hooks
 from support.hook_outputs import SCENES
 
@@ -33,7 +32,9 @@ def in_cli(event, *entries, **arguments):
 
 
 def alone(event, *entries, folder):
-    loaded = [Hook(event=event, command=one["command"], timeout=one.get("timeout"), entry=one) for one in entries]
+    loaded = [
+        Hook(event=event, command=entry["command"], timeout=entry.get("timeout"), entry=entry) for entry in entries
+    ]
     return run_hook(Plugin(name="several", root=folder, kind="project", hooks=loaded), event, trusted=True)
 
 
@@ -121,14 +122,6 @@ def test_on_failure_counts_only_for_the_hook_that_has_it():
     assert decisions(trace) == [(entry["command"], "onFailure" in entry, False) for entry in entries]
 
 
-def test_a_replay_keeps_the_keys_that_bear_on_the_output():
-    firing = HookFiring(event="PreToolUse", exit_code=1, stdout="", stderr="no")
-    probing = adapter_for("claude").hooks.probing
-    entry = {"type": "command", "command": "./guard", "args": ["x"], "if": "Bash(rm *)", **FAIL_CLOSED}
-    trace = run_agent(**probing.replay(firing, is_async=False, entry=entry), strict=False)
-    assert [call.status for call in trace.tool_calls] == ["blocked"]
-
-
 @pytest.mark.parametrize(
     ("entry", "blocked"),
     [({"command": "sleep 30", "timeout": 0.2}, True), ({"command": 'mkdir "$TMPDIR/w"; echo "$TMPDIR/w"'}, False)],
@@ -140,18 +133,3 @@ def test_a_worktree_is_refused_by_a_timeout_and_made_by_a_path(entry, blocked, t
     assert real.tool_calls[0].status == ("failed" if blocked else "ok")
     for trace in (real, alone("WorktreeCreate", entry, folder=tmp_path)):
         assert (trace.hooks[0].blocked, bool(trace.hooks[0].effect.crash)) == (blocked, blocked)
-
-
-@pytest.mark.parametrize(
-    ("first_ms", "second_ms", "winner"), [(140, 10, 0), (151, 149, 0), (449, 301, 0), (455, 440, 0), (200, 10, 1)]
-)
-def test_hooks_that_finish_close_together_count_in_the_order_declared(first_ms, second_ms, winner):
-    def combined(cli, event, *effects):
-        timed = zip(effects, (first_ms, second_ms), strict=True)
-        firings = [HookFiring(event=event, effect=effect, duration_ms=ms) for effect, ms in timed]
-        return [firing.effect for firing in adapter_for(cli).hooks.combine(firings)]
-
-    answers = combined("claude", "PermissionRequest", HookEffect(blocked=True), HookEffect(approved=True))
-    assert [effect.blocked or effect.approved for effect in answers] == [winner == 0, winner == 1]
-    rewrites = combined("codex", "PreToolUse", *(HookEffect(updated_input={"command": name}) for name in "ab"))
-    assert [effect.updated_input is None for effect in rewrites] == [winner == 0, winner == 1]

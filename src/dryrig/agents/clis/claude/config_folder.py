@@ -1,4 +1,4 @@
-"""Claude Code's folder in the user's home."""
+"""Claude Code's folder in the user's home, and the files that the CLI itself writes there."""
 
 from dryrig.sandbox.home import ConfigFolder
 

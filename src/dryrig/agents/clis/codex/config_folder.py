@@ -1,4 +1,4 @@
-"""Codex's folder in the user's home."""
+"""Codex's folder in the user's home, and the files that the CLI itself writes there."""
 
 from dryrig.sandbox.home import ConfigFolder
 

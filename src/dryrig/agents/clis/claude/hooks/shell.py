@@ -1,4 +1,4 @@
-"""Splits a Bash command line into simple commands, as far as the CLI does when it weighs a hook's `if`."""
+"""Splits a Bash command line into simple commands, as far as Claude Code does when it evaluates a hook's `if`."""
 
 from __future__ import annotations
 
@@ -13,17 +13,24 @@ _OPAQUE = frozenset({"{", "}", "case", "function", "select", "coproc"})
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)\+?=(.*)", re.DOTALL)
 _REDIRECTION = re.compile(r"\d*(?:<<<|<<-?|>>|>\||[<>]&?)|&>>?")
 _VARIABLE = re.compile(r"\$([A-Za-z_]\w*|[\d?$!#-])")
-# Stands for a value that is known only when the command runs.
+# A placeholder for a value that is known only when the command runs.
 _UNKNOWN = "\0"
 
 
 class Opaque(Exception):
-    """The CLI cannot tell what this line would run."""
+    """Raised when the CLI cannot tell what a command line would run."""
 
 
 @dataclass
 class Command:
-    """`words` are unquoted. `open_ended` means that one of them could turn out to be anything."""
+    """One simple command.
+
+    Attributes:
+        words: The program and its arguments, without quotes.
+        assignments: The variable assignments before them.
+        written: The assignments and words as they are written.
+        open_ended: Whether a word is known only when the command runs.
+    """
 
     words: list[str] = field(default_factory=list)
     assignments: list[str] = field(default_factory=list)
@@ -32,15 +39,17 @@ class Command:
 
 
 def simple_commands(line: str) -> list[Command]:
-    """Every command in `line`, those in substitutions included. Raises Opaque where the CLI gives up."""
+    """Return every command in `line`, including those in substitutions. Raises Opaque where the CLI gives up."""
     if len(line) > _MAX_LENGTH or _UNKNOWN in line or re.search(r"\\[ \t]", line):
         raise Opaque
-    reader = _Reader(line)
-    reader.read_list(closer="", depth=0)
-    return reader.commands
+    parser = _BashParser(line)
+    parser.read_list(closer="", depth=0)
+    return parser.commands
 
 
-class _Reader:
+class _BashParser:
+    """A recursive parser for one command line. `at` is its position in the line."""
+
     def __init__(self, line: str) -> None:
         self.line = line
         self.at = 0
@@ -49,11 +58,14 @@ class _Reader:
         self.here_documents: list[str] = []
 
     def take(self, text: str) -> bool:
+        """Advance past `text` if it comes next, and return whether it did."""
         found = self.line.startswith(text, self.at)
-        self.at += len(text) * found
+        if found:
+            self.at += len(text)
         return found
 
     def read_list(self, closer: str, depth: int) -> None:
+        """Read commands up to `closer`, or to the end of the line if that is empty."""
         if depth > _MAX_NESTING:
             raise Opaque
         command = Command()
@@ -133,10 +145,11 @@ class _Reader:
         self.here_documents.clear()
 
     def read_word(self, closer: str, depth: int) -> str:
+        """Read one word, and return it without quotes and with known variables filled in."""
         pieces: list[str] = []
         unquoted = ""
         in_quotes = False
-        variables = 0
+        has_unknown_variable = False
         while self.at < len(self.line):
             char = self.line[self.at]
             if not in_quotes and (char in " \t\n;&|<>()" or char == closer):
@@ -158,7 +171,7 @@ class _Reader:
                 value = self.variables.get(variable[1], _UNKNOWN)
                 if _UNKNOWN in value and (in_quotes or variable[1] in self.variables):
                     raise Opaque
-                variables += value == _UNKNOWN
+                has_unknown_variable |= value == _UNKNOWN
                 pieces.append(value)
             elif char in "$`":
                 pieces.append(self.read_expansion(in_quotes, depth))
@@ -166,11 +179,12 @@ class _Reader:
                 self.at += 1
                 pieces.append(char)
                 unquoted += "" if in_quotes else char
-        if in_quotes or (variables and len(pieces) > 1) or re.search(r"\{[^{}]*(,|\.\.)[^{}]*\}", unquoted):
+        if in_quotes or (has_unknown_variable and len(pieces) > 1) or re.search(r"\{[^{}]*(,|\.\.)[^{}]*\}", unquoted):
             raise Opaque
         return "".join(pieces)
 
     def read_expansion(self, in_quotes: bool, depth: int) -> str:
+        """Read what starts with `$` or a backtick and is not a plain variable."""
         if arithmetic := re.compile(r"\$\(\([\d\s+*/%-]*\)\)").match(self.line, self.at):
             self.at = arithmetic.end()
             return arithmetic[0]

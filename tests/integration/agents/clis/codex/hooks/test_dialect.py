@@ -1,20 +1,20 @@
-"""run_hook under Codex's rules: what the conformance test does not reach, and the words for each loss."""
+"""run_hook under Codex's rules, where the conformance tests do not reach."""
 
 import json
+from functools import partial
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dryrig import InvalidInput, RunError, checks, load_plugin, run_hook
-from dryrig.agents.clis.codex.hooks.events import EVENTS
-from dryrig.agents.clis.codex.hooks.matching import why_never, why_skipped
-from dryrig.agents.clis.codex.hooks.output import interpret
+from dryrig.agents.clis.codex.hooks import HOOKS
+from dryrig.agents.hooks.matching import diagnose_hook, why_skipped
 from dryrig.agents.plugin import Hook
 from support import hooks, write
+from support.hook_outputs import interpret_output
 
 MANIFEST = {".claude-plugin/plugin.json": {"name": "demo"}}
-DENY = {"permissionDecision": "deny", "permissionDecisionReason": "no"}
 
 
 @pytest.fixture(autouse=True)
@@ -26,14 +26,7 @@ def call(tool, **given):
     return {"hook_event_name": "PreToolUse", "tool_name": tool, "tool_input": given}
 
 
-def specific(event="PreToolUse", **fields):
-    return {"hookSpecificOutput": {"hookEventName": event, **fields}}
-
-
-def effect_of(event, stdout="", stderr="", exit_code=0, **keys):
-    text = stdout if isinstance(stdout, str) else json.dumps(stdout)
-    hook = Hook(event=event, command="", **keys)
-    return interpret(hook, {"tool_name": "Bash"}, exit_code=exit_code, stdout=text, stderr=stderr)
+effect_of = partial(interpret_output, HOOKS, tool_name="Bash")
 
 
 def plugin_with(folder, *commands, event="PreToolUse"):
@@ -50,47 +43,6 @@ def test_a_mute_exit_2_blocks_only_under_claude_code():
             trace.expect(check)
 
 
-@pytest.mark.parametrize(
-    ("event", "output", "code", "words"),
-    [
-        ("PreToolUse", (specific(permissionDecision="deny"),), "block-without-reason", "permissionDecisionReason"),
-        ("PreToolUse", (specific(**DENY), "", 2), "block-without-reason", "stdout is not read"),
-        ("PreToolUse", (specific(**DENY), "", 1), "output-with-failure", "exit with status 0"),
-        ("PreToolUse", (specific(permissionDecision="ask"),), "ask-ignored", 'use "deny"'),
-        ("PreToolUse", ({**specific(**DENY), "version": 1},), "invalid-output", '"version" on PreToolUse; remove it'),
-        ("PreToolUse", ({**specific(**DENY), "suppressOutput": True},), "invalid-output", "suppressOutput"),
-        ("PreToolUse", ({"continue": False},), "halt-voids", "exit with status 2"),
-        ("PreToolUse", (specific(permissionDecision="allow"),), "approval-ignored", "leave it out"),
-        ("PreToolUse", (specific(permissionDecision="allow", additionalContext="x"),), "invalid-output", '"allow"'),
-        ("PostToolUse", ({"suppressOutput": True},), "void-output", "remove it"),
-        ("SessionStart", ({"additionalContext": "x"},), "invalid-output", "inside hookSpecificOutput"),
-        ("SessionStart", ("[notes] Be brief.",), "context-undelivered", "starts with ["),
-        ("Stop", (specific("Stop", additionalContext="x"),), "invalid-output", '"decision": "block"'),
-        ("PreCompact", ("", "no", 2), "cannot-block", '{"continue": false}'),
-        ("SessionEnd", ("bye",), "plain-stdout", "reads no output"),
-    ],
-)
-def test_each_loss_has_a_code_a_cause_and_a_fix(event, output, code, words):
-    effect = effect_of(event, *output)
-    assert (effect.blocked, effect.model_text, effect.lost_codes) == (False, "", (code,))
-    assert words in effect.lost[0]
-    assert "; " in effect.lost[0]
-
-
-def test_an_async_hook_decides_nothing_and_speaks_late():
-    effect = effect_of("PreToolUse", specific(**DENY, additionalContext="later"), is_async=True)
-    assert (effect.blocked, effect.model_text, effect.later_text) == (False, "", "later")
-    assert effect.lost_codes == ("async-verdict", "async-context")
-
-
-def test_the_limit_of_context_is_the_hooks_own_to_set():
-    assert "middle" not in effect_of("SessionStart", "middle".center(10_001, "x")).model_text
-    assert "middle" in effect_of("SessionStart", "middle".center(10_000, "x")).model_text
-    assert (
-        "middle" in effect_of("SessionStart", "middle".center(20_000), entry={"additionalContextLimit": 0}).model_text
-    )
-
-
 KEYS = st.sampled_from(
     [
         *("hookSpecificOutput", "hookEventName", "decision", "behavior", "reason", "continue", "updatedInput"),
@@ -102,7 +54,7 @@ ANSWERS = st.recursive(WORDS, lambda inner: st.dictionaries(KEYS, inner, max_siz
 
 
 @settings(max_examples=150)
-@given(st.sampled_from(list(EVENTS)), ANSWERS, st.sampled_from([0, 0, 0, 1, 2]), st.booleans())
+@given(st.sampled_from(list(HOOKS.events)), ANSWERS, st.sampled_from([0, 0, 0, 1, 2]), st.booleans())
 def test_any_answer_is_read_and_none_blocks_with_a_failing_status(event, answer, exit_code, is_async):
     effect = effect_of(event, json.dumps(answer), "", exit_code, is_async=is_async)
     assert not (effect.blocked and (exit_code or is_async))
@@ -113,24 +65,8 @@ def test_any_answer_is_read_and_none_blocks_with_a_failing_status(event, answer,
 @given(st.text("aB(|)[]{}*+?\\^$:i<>=!p1,-", max_size=8))
 def test_a_matcher_that_never_fires_matches_no_tool(matcher):
     hook = Hook(event="PreToolUse", command="", matcher=matcher)
-    if why_never(hook):
-        assert all(why_skipped(hook, {"tool_name": tool}) for tool in ("Bash", "Write", "Agent"))
-
-
-@pytest.mark.parametrize(
-    ("matcher", "words"),
-    [
-        ("Read|Grep", "no Read tool"),
-        ("Edit, Write", 'write "Edit|Write"'),
-        ("exec_command", "write Bash"),
-        ("^(?!Read)", "look-ahead"),
-        ("mcp__plugin_demo_notes__.*", "without its plugin"),
-        ("mcp__my-notes__.*", "writes _ for each -"),
-        ("Bash(git *)", "only the tool's name"),
-    ],
-)
-def test_a_dead_matcher_is_explained(matcher, words):
-    assert words in why_never(Hook(event="PreToolUse", command="", matcher=matcher))
+    if diagnose_hook(HOOKS, hook):
+        assert all(why_skipped(HOOKS, hook, {"tool_name": tool}) for tool in ("Bash", "Write", "Agent"))
 
 
 def test_a_write_is_sent_as_a_patch_and_checked_as_a_write():

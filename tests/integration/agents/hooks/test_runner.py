@@ -1,3 +1,5 @@
+"""run_hook, through real processes."""
+
 import http.server
 import json
 import os
@@ -7,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from dryrig import InvalidInput, MissingEvidence, RunError, load_plugin, run_hook
-from dryrig.agents.hooks.spec import hook_spec
 from dryrig.agents.plugin import Hook
 
 GUARD = "#!/bin/sh\ngrep -q 'push -f' && { echo 'no force' >&2; exit 2; }\nexit 0\n"
@@ -218,30 +219,6 @@ def test_a_confined_hook_works_on_a_copy(here):
     assert empty.effect.crash and 'pass cwd="."' in empty.notes[0]
 
 
-@pytest.mark.parametrize(
-    ("arguments", "message", "path"),
-    [
-        ({"event": "PreToolUze"}, "did you mean 'PreToolUse'", ("event", "hook_event_name")),
-        ({"event": {"tool_name": "Bash"}}, "hook_event_name", ("event",)),
-        ({"event": {**FORCE_PUSH, "tool_input": "ls"}}, "expected a mapping", ("event", "tool_input")),
-        ({"event": {**FORCE_PUSH, "x": {1, 2}}}, "it holds a set", ("event",)),
-        ({"event": {"hook_event_name": "PreToolUse", "toolName": "Edit"}}, "'tool_name'", ("event", "toolName")),
-        ({"event": {"hook_event_name": "PreToolUse", "command": "ls"}}, "inside tool_input", ("event", "command")),
-        ({"event": {"hook_event_name": "SessionStart", "source": "start"}}, "'startup'", ("event", "source")),
-        ({"command": " "}, "command must be", ("command",)),
-        ({"command": "a\0"}, "NUL", ("command",)),
-        ({"command": Path("missing.sh")}, "is not a file", ("command",)),
-        ({"command": Hook(event="Setup", command="true")}, "declared for Setup", ("event",)),
-        ({"matcher": 1}, "expected text", ("matcher",)),
-        ({"hook_timeout": 0}, "must be seconds", ("hook_timeout",)),
-        ({"trusted": "no"}, "true or false", ("trusted",)),
-        ({"sandbox": True}, "sandbox must be", ("sandbox",)),
-        ({"cwd": "missing"}, "not a folder", ("cwd",)),
-        ({"files": {"../x": ""}}, "not a path inside", ("files", "../x")),
-        ({"cli": "claud"}, "did you mean 'claude'", ("cli",)),
-    ],
-)
-def test_bad_arguments_are_refused_before_anything_runs(arguments, message, path):
-    with pytest.raises(InvalidInput, match=message) as raised:
-        hook_spec(**{"command": "true", "event": "Stop", **arguments})
-    assert raised.value.path == path
+def test_run_folders_are_not_taken_for_a_hooks_writes(tmp_path):
+    run = run_hook("mkdir .dryrig; touch .dryrig/trials made", "Stop", cwd=tmp_path, trusted=True, watch_files=True)
+    assert run.files_written == ["made"]

@@ -1,15 +1,12 @@
-import json
-import random
-import subprocess
+"""Which hooks Claude Code starts, and the advice for those that it never does."""
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from dryrig import InvalidInput
-from dryrig.agents.clis.claude.hooks.matching import why_never, why_skipped
-from dryrig.agents.hooks.js_regex import InvalidRegex, UnsupportedRegex, search
+from dryrig.agents.clis.claude.hooks import HOOKS
+from dryrig.agents.hooks.matching import diagnose_hook, why_skipped
 from dryrig.agents.plugin import Hook
+from dryrig.core.events import as_sentence
 
 
 def hook(event="PreToolUse", **options):
@@ -41,7 +38,7 @@ def call(tool, **tool_input):
     ],
 )
 def test_a_hook_that_can_never_fire_is_told_the_fix(entry, fix):
-    assert fix in why_never(entry)
+    assert fix in as_sentence(diagnose_hook(HOOKS, entry))
 
 
 @pytest.mark.parametrize(
@@ -58,59 +55,15 @@ def test_a_hook_that_can_never_fire_is_told_the_fix(entry, fix):
     ],
 )
 def test_a_hook_that_can_fire_is_not_accused(entry):
-    assert why_never(entry) is None
+    assert diagnose_hook(HOOKS, entry) is None
 
 
 def test_a_pattern_with_a_back_reference_is_an_error_and_not_a_miss():
     with pytest.raises(InvalidInput, match="use run_agent"):
-        why_skipped(hook(matcher=r"(a)\1"), call("Bash"))
+        why_skipped(HOOKS, hook(matcher=r"(a)\1"), call("Bash"))
 
 
 def test_a_pattern_that_would_hang_a_backtracking_engine_is_answered():
-    assert "does not match" in why_skipped(hook(matcher="(.*)*(.*)*(.*)*!"), call("mcp__plugin_demo_server__a_tool"))
-
-
-@given(st.text(alphabet="ab $`'\"\\(){}<>|&;#\n=*", max_size=30))
-def test_a_command_that_comes_first_is_seen_whatever_follows(rest):
-    assert why_skipped(hook(condition="Bash(git push *)"), call("Bash", command=f"git push; {rest}")) is None
-
-
-REGEX_PIECES = [
-    *"ab-.^$|*+?()[]{}\\,2",
-    "(?:",
-    "(?<=",
-    "(?<!",
-    ")",
-    "(?=",
-    "(?!",
-    "(?<n>",
-    "(?P<n>",
-    "(?>",
-    "[^",
-    "{2}",
-    "{,2}",
-    "{1,}",
-]
-REGEX_PIECES += [r"\w", r"\d", r"\s", r"\b", r"\B", r"\A", r"\Z", r"\x61", r"\p"]
-SUBJECTS = ["a", "ab", "aab", "a-b", "b2", "A", "Z", "p", "a b", "a{,2}", "é", "a]"]
-
-
-@pytest.mark.needs("node")
-def test_regexes_agree_with_javascript():
-    rng = random.Random(0)
-    sources = ["".join(rng.choices(REGEX_PIECES, k=rng.randint(1, 6))) for _ in range(10_000)]
-    script = """const [sources, subjects] = JSON.parse(require("fs").readFileSync(0, "utf8"));
-        console.log(JSON.stringify(sources.map(source => {
-            try { return subjects.map(subject => new RegExp(source).test(subject)) } catch { return null } })))"""
-    node = subprocess.run(["node", "-e", script], input=json.dumps([sources, SUBJECTS]), capture_output=True, text=True)
-    compared = 0
-    for source, expected in zip(sources, json.loads(node.stdout), strict=True):
-        try:
-            ours = [search(source, subject) for subject in SUBJECTS]
-        except InvalidRegex:
-            ours = None
-        except UnsupportedRegex:
-            continue
-        assert ours == expected, source
-        compared += 1
-    assert compared > 9900
+    assert "does not match" in why_skipped(
+        HOOKS, hook(matcher="(.*)*(.*)*(.*)*!"), call("mcp__plugin_demo_server__a_tool")
+    )

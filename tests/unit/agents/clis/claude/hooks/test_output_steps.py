@@ -1,24 +1,14 @@
+"""The effect of a hook's output under Claude Code's rules."""
+
 import json
+from functools import partial
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from dryrig.agents.clis.claude.hooks.events import EVENTS, TOP_LEVEL
-from dryrig.agents.clis.claude.hooks.output import interpret
-from dryrig.agents.plugin import Hook
+from dryrig.agents.clis.claude.hooks import HOOKS
+from support.hook_outputs import interpret_output, nested
 
-
-def read(event, stdout="", stderr="", exit_code=0, is_async=False, **payload):
-    text = stdout if isinstance(stdout, str) else json.dumps(stdout)
-    hook = Hook(event=event, command="hook", is_async=is_async)
-    return interpret(hook, {"hook_event_name": event, **payload}, exit_code=exit_code, stdout=text, stderr=stderr)
-
-
-def nested(event, **fields):
-    return {"hookSpecificOutput": {"hookEventName": event, **fields}}
-
-
+read = partial(interpret_output, HOOKS)
 DENY = nested("PreToolUse", permissionDecision="deny", permissionDecisionReason="no")
 CONTEXT = nested("SessionStart", additionalContext="text")
 
@@ -56,6 +46,8 @@ CONTEXT = nested("SessionStart", additionalContext="text")
 )
 def test_lost_output_gets_one_sentence_with_reason_and_fix(effect, reason, fix):
     [sentence] = effect.lost
+    [diagnostic] = effect.diagnostics
+    assert sentence == f"{diagnostic.message}; {diagnostic.fix}"
     assert reason in sentence and fix in sentence
 
 
@@ -118,29 +110,3 @@ def test_the_clis_report_of_rejected_json_is_not_taken_for_a_crash():
     report = "Failed to run: Hook returned incorrect event name: expected 'Stop' but got 'SessionStart'. Full stdout: "
     effect = read("Stop", stderr=report + json.dumps(CONTEXT, indent=2), exit_code=1)
     assert effect == read("Stop", CONTEXT) and effect.lost
-
-
-KEYS = st.sampled_from(sorted({*TOP_LEVEL, *(key for rules in EVENTS.values() for key in rules.fields or ())}))
-WORDS = st.sampled_from(["block", "approve", "allow", "deny", "ask", "defer", "accept", "", "\ud800", "text"])
-VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | WORDS,
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS | st.just("behavior"), inner, max_size=2),
-    max_leaves=4,
-)
-FIELDS = st.dictionaries(KEYS, VALUES, max_size=2)
-
-
-@given(st.sampled_from(sorted(EVENTS)), FIELDS, FIELDS, st.sampled_from([0, 1, 2, None]), st.booleans())
-def test_any_json_gets_a_consistent_reading(event, top, specific, exit_code, is_async):
-    effect = read(event, {**nested(event, **specific), **top}, "", exit_code, is_async)
-    assert not (effect.blocked and effect.approved)
-    if is_async:
-        assert not (effect.blocked or effect.model_text)
-    if not EVENTS[event].refuses and event != "PermissionRequest":
-        assert not effect.blocked
-
-
-@given(st.text())
-def test_stdout_that_is_no_object_lands_whole_and_never_blocks(text):
-    effect = read("UserPromptSubmit", f"a{text}z")
-    assert (effect.blocked, effect.model_text) == (False, f"a{text}z")
