@@ -77,7 +77,7 @@ def apply_context(result: Interpretation) -> None:
 def apply_plain_text(result: Interpretation) -> None:
     """Deliver plain stdout, or report why the model does not get it."""
     spec = result.spec
-    if result.answer.kind is not AnswerKind.TEXT:
+    if result.answer.kind is not AnswerKind.TEXT or not result.format.trim(result.stdout):
         return
     if spec.delivers_stdout and result.exit_code == 0:
         result.add_context(result.answer.text)
