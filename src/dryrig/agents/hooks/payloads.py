@@ -64,9 +64,7 @@ def _unsent_fields(dialect: HookDialect, event: str) -> set[str]:
 def _reject_typo(dialect: HookDialect, event: Payload, key: str) -> None:
     name = event["hook_event_name"]
     spec = dialect.events[name]
-    meant = nearest(
-        key, spec.fields.keys() - event.keys() - portable.SESSION_FIELDS - set(dialect.payload.optional_fields)
-    )
+    meant = nearest(key, spec.fields.keys() - event.keys() - set(dialect.payload.optional_fields))
     is_real_field = any(key in other.fields for other in dialect.events.values())
     if meant and not (is_real_field and dialect.payload.accepts_other_events_fields):
         raise InvalidInput(unknown(f"{name} field", key, [meant]), path=(key,))

@@ -51,7 +51,6 @@ _TURN = {**_MODE, **_MODEL_STATE}
 _CALL = {**_TURN, "tool_name": "Bash", "tool_input": {}}
 _USE = {**_CALL, "tool_use_id": "toolu_01dryrig0000000000000000"}
 _AGENT = {"agent_id": "a0123456789abcdef", "agent_type": "general-purpose"}
-_COMMAND = {"command_name": "example", "command_source": "projectSettings"}
 _QUESTION = {"mcp_server_name": "example", "mode": "form"}
 
 # Hooks that ask a model need a conversation to show it.
@@ -159,7 +158,14 @@ _SPECS = {
     "UserPromptExpansion": replace(
         _PROMPT,
         kind=EventKind.SLASH_COMMAND,
-        fields={**_MODE, "expansion_type": "slash_command", **_COMMAND, "command_args": "", "prompt": "/example"},
+        fields={
+            **_MODE,
+            "expansion_type": "slash_command",
+            "command_name": "example",
+            "command_args": "",
+            "command_source": "projectSettings",
+            "prompt": "/example",
+        },
         text_field="command_args",
         subject="command_name",
         answer=answer_with(additionalContext=str, suppressOriginalPrompt=bool),
@@ -167,7 +173,7 @@ _SPECS = {
     "PreSkillShellCommand": replace(
         _GATE,
         kind=EventKind.INLINE_COMMAND,
-        fields={**_USE, **_COMMAND, "invoked_by": "user"},
+        fields={**_USE, "command_name": "example", "command_source": "projectSettings", "invoked_by": "user"},
         hook_types=_WITHOUT_MODEL,
         subject="tool_name",
         answer=answer_with(**_VERDICT, updatedInput=dict),

@@ -107,8 +107,11 @@ def fail_closed(result: Interpretation) -> None:
     if not _fails_closed(result):
         return
     answer = result.answer
-    denies = result.get(f"{SPECIFIC}.permissionDecision", f"{SPECIFIC}.decision.behavior") == "deny"
-    if result.status_blocks or denies or result.get("decision") == "block":
+    if result.spec.kind is EventKind.PERMISSION:
+        denies = result.get(f"{SPECIFIC}.decision.behavior") == "deny"
+    else:
+        denies = result.get(f"{SPECIFIC}.permissionDecision") == "deny" or result.get("decision") == "block"
+    if result.status_blocks or denies:
         return
     invalid = ""
     if result.hook.kind == "http" and answer.kind is AnswerKind.TEXT:

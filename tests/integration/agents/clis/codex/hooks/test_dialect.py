@@ -128,6 +128,7 @@ def test_what_was_loaded_for_claude_code_is_loaded_again(tmp_path):
         ("PreTooluse", "did you mean 'PreToolUse'"),
         ({"hook_event_name": "UserPromptSubmit", "promt": "x"}, "did you mean 'prompt'"),
         ({"hook_event_name": "SessionStart", "source": "start"}, "startup"),
+        ({"hook_event_name": "SubagentStop", "agent_typ": "x"}, "did you mean 'agent_type'"),
         (call("Write", path="a"), "Write needs 'file_path'"),
     ],
 )
