@@ -25,7 +25,7 @@ from dryrig.core.errors import InvalidInput
 def compare(
     before: str | None, after: str | None, as_json: bool, markdown: bool, strict: bool, store: str | None
 ) -> None:
-    """List what changed from run A to run B, and whether chance explains it.
+    """List what changed from run A to run B, and whether it is chance.
 
     Each run is a folder, its name, `latest`, or `latest~N` for the Nth run before that. B defaults to `latest`. With no
     arguments, A is the newest earlier run of the same cases against the same target.

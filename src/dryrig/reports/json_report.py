@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -55,10 +56,16 @@ def _case_json(case: CaseResult) -> dict[str, Any]:
         for name in ("model", "rates", "matrix", "arms", "comparisons"):
             if not row[name]:
                 del row[name]
-    row["checks"] = [check_json(check) for check in case.checks]
+    row["checks"] = list(map(_encode_check, case.checks))
     if case.outcome != "pass":
         row["rerun"] = case.rerun
     return row
+
+
+# Most cases of a large run have identical passing checks.
+@functools.lru_cache(maxsize=1024)
+def _encode_check(check: CheckResult) -> msgspec.Raw:
+    return msgspec.Raw(msgspec.json.encode(check_json(check)))
 
 
 def check_json(check: CheckResult) -> dict[str, Any]:

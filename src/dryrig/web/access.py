@@ -37,7 +37,7 @@ class AccessPolicy:
         if not _TOKEN.fullmatch(token):
             raise InvalidInput("the token must be 16 to 200 ASCII characters, with no space")
         self._origins = frozenset(map(_normalise_origin, origins))
-        # A browser stores this instead of the token. The next server on this port can read it, but it expires first.
+        # A browser stores this, not the token. A later server on this port can read it, but by then it is invalid.
         self.session = secrets.token_urlsafe(18)
         self._accepted = (token.encode(), self.session.encode())
 

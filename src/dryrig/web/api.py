@@ -87,9 +87,7 @@ class CaptureApi:
         if body.query is not None and "query" in fields:
             raise InvalidInput("the query is given twice: as `query`, and in `input`")
         if self._calls.locked():
-            raise RequestRejected(
-                429, f"{MAX_CONCURRENT_QUERIES} queries are in progress; try again when one has finished"
-            )
+            raise RequestRejected(429, f"{MAX_CONCURRENT_QUERIES} queries are already in progress; try again later")
         async with self._calls:
             return await self.capturer.send(fields if body.query is None else {"query": body.query, **fields})
 

@@ -28,8 +28,6 @@ from dryrig.runner.api import score_trace
 from dryrig.runs.results import CaseResult
 from dryrig.web.proposals import propose
 
-UNREVIEWED = "unreviewed"
-
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 
 
@@ -71,9 +69,7 @@ class Capturer:
 
     def __init__(self, config: Config, *, url: str | None = None, folder: Path | None = None) -> None:
         if not (url or config.settings.pipeline.url):
-            raise InvalidInput(
-                "there is no pipeline to query: pass --url, or set `url` under [pipeline] in dryrig.toml"
-            )
+            raise InvalidInput("no pipeline to query: pass --url, or set `url` under [pipeline] in dryrig.toml")
         self._config, self.pipeline = config, pipeline_from(config, url)
         self.folder = Path(os.path.abspath(folder)) if folder else new_fixture_folder(config)
         self.redactor = Redactor(self.pipeline.secrets, self.pipeline.credentials)
@@ -117,7 +113,7 @@ class Capturer:
         fixture = {
             "id": name or f"{stem}_{answer.suffix}",
             "description": f"Captured on {datetime.now(UTC):%Y-%m-%d}. Review the asserts, then remove the tag.",
-            "tags": [UNREVIEWED],
+            "tags": ["unreviewed"],
             **({"class_expected": route} if route else {}),
             "input": answer.input,
             "asserts": asserts,

@@ -32,6 +32,6 @@ FAULTS = {
     "error-event": PlantedFault(None, "sends an error event after the last card"),
     "stall": PlantedFault(None, "goes silent after the last card"),
     "http-500": PlantedFault(None, "responds with 500"),
-    "http-429": PlantedFault(None, "responds with 429, with Retry-After: 1"),
+    "http-429": PlantedFault(None, "responds with 429 and Retry-After: 1"),
     "http-402": PlantedFault(None, "responds with 402, as when credit runs out"),
 }

@@ -45,18 +45,14 @@ class XanoFixtureTable:
             saved.get(row.id, []).append(row)
         for name, rows in saved.items():
             if len(rows) > 1:
-                skipped[name] = (
-                    "someone else added it at the same_json moment, so it has several rows; delete all but one"
-                )
+                skipped[name] = "someone else added this fixture at the same time; delete all but one of its rows"
             elif not rows or not _has_fixture(rows[0].as_read, fixtures[name]):
                 skipped[name] = _ALTERED
         return skipped
 
     def replace(self, row: FixtureRow, fixture: FixtureData | None) -> str | None:
         current = self._table.row(row.as_read["id"])
-        if not current or not all(
-            same_json(current.get(column), row.as_read.get(column)) for column in ("fixture_id", "body")
-        ):
+        if not current or not all(same_json(current.get(key), row.as_read.get(key)) for key in ("fixture_id", "body")):
             return CONCURRENT_CHANGE
         if not fixture:
             self._table.delete(current["id"])

@@ -35,7 +35,7 @@ def condense_trial(line: bytes) -> bytes:
 def condense_trace(trace: Trace) -> dict[str, Any]:
     """Return the trace as JSON data within the size limits.
 
-    A model request keeps only its new parts. A hook firing gains the keys `delivery`, `lost` and `unobserved`.
+    A model request keeps only its new parts. A hook firing gains the keys `delivery` and `unobserved`.
     """
     relevant = [
         (position, event)
@@ -60,7 +60,6 @@ def condense_trace(trace: Trace) -> dict[str, Any]:
             data = _truncate(msgspec.to_builtins(event))
         if isinstance(event, HookFiring):
             data["delivery"] = deliveries.get(position)
-            data["lost"] = _truncate(event.effect.lost)
             data["unobserved"] = is_unobserved(event)
         events.append(data)
     rest = _truncate(msgspec.to_builtins(msgspec.structs.replace(trace, events=(), hook_events=())))

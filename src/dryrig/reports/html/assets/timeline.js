@@ -106,7 +106,7 @@ function deliveryNote({ effect = {}, delivery }, trace, show) {
 
 function hookFiring(event, trace, show) {
   const effect = event.effect || {};
-  const lost = event.lost || [];
+  const lost = effect.lost || [];
   const verdicts = Object.keys(DECISIONS).filter((name) => effect[name]).map((name) => DECISIONS[name]);
   const delivered = deliveryNote(event, trace, show);
   const hasEffect = delivered || lost.length || verdicts.length || effect.crash || effect.user_text || effect.updated_input;
