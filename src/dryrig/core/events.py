@@ -228,9 +228,6 @@ class HookEffect(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             **changes,
         )
 
-    def losing(self, code: str, sentence: str, **changes: Any) -> HookEffect:
-        return self.with_diagnostics(Diagnostic(code=code, severity="note", message=sentence), **changes)
-
 
 class HookFiring(Event, frozen=True, kw_only=True, tag="hook_firing"):
     """One hook that ran. `subject` is what its matcher was compared with, such as a tool's name.

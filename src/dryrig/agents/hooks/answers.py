@@ -245,7 +245,7 @@ def lookup(data: Mapping[str, Any], *paths: str) -> Any:
     for path in paths:
         value: Any = data
         for key in path.split("."):
-            value = value.get(key) if isinstance(value, Mapping) else None
+            value = value.get(key) if isinstance(value, dict) else None
         if value is not None:
             return value
     return None

@@ -6,9 +6,9 @@ given the dialect, or its parts, so they see the replaced values.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import Any, Literal
 
 from dryrig.agents.hooks import js_regex, portable
 from dryrig.agents.hooks.events import EventKind, EventSpec
@@ -17,12 +17,7 @@ from dryrig.agents.hooks.tools import ToolMap
 from dryrig.agents.plugin import Hook
 from dryrig.core.diagnostics import Diagnostic
 from dryrig.sandbox.home import ConfigFolder
-
-if TYPE_CHECKING:
-    from dryrig.agents.hooks.probes import HookProbing
-    from dryrig.core.events import HookEffect, HookFiring
-    from dryrig.sandbox.process import Finished
-    from dryrig.sandbox.workspace import Workspace
+from dryrig.sandbox.workspace import Workspace
 
 Payload = Mapping[str, Any]
 
@@ -217,38 +212,3 @@ class HookDialect:
     def time_limit(self, hook: Hook) -> float | None:
         """Return the seconds after which the CLI stops `hook`, or None if it never does."""
         return None if hook.is_async and not self.async_times_out else self.timeout_of(hook, hook.event)
-
-
-class HookRules(Protocol):
-    """An adapter may also set `starts_repeats = True`, if its CLI starts each of several identical hooks."""
-
-    events: tuple[str, ...]
-    config_folder: ConfigFolder
-
-    @property
-    def probing(self) -> HookProbing: ...
-
-    def sample_event(self, hook: Hook) -> dict[str, Any] | None:
-        """An event that `hook` fires on, as the argument of run_hook; None if none is found."""
-
-    def check_event(self, event: Mapping[str, Any]) -> list[str]:
-        """Raise InvalidInput for an event that is surely a mistake, and return notes on a doubtful one."""
-
-    def payload(self, event: Mapping[str, Any], workspace: Workspace) -> dict[str, Any]:
-        """`event` as the CLI would send it. The files that it names are created."""
-
-    def subject(self, payload: Mapping[str, Any]) -> str:
-        """What matchers are compared with."""
-
-    def why_skipped(self, hook: Hook, payload: Mapping[str, Any], site: HookSite) -> str | None: ...
-
-    def time_limit(self, hook: Hook) -> float | None:
-        """The seconds after which the CLI carries on without the hook; None if it never stops it."""
-
-    def start(self, hook: Hook, payload: Mapping[str, Any], site: HookSite, timeout: float) -> Finished:
-        """Run the hook as the CLI would. Raises InvalidInput for one that only the CLI can run."""
-
-    def interpret(self, hook: Hook, payload: Mapping[str, Any], finished: Finished) -> HookEffect: ...
-
-    def combine(self, firings: Sequence[HookFiring]) -> list[HookFiring]:
-        """The firings of one event, less the effects that one hook's answer takes from another's."""

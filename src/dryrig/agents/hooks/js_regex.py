@@ -66,11 +66,6 @@ class _Repeat:
 _Node = re.Pattern[str] | _Group | _Repeat
 
 
-def check_regex(source: str) -> None:
-    """Raises InvalidRegex or UnsupportedRegex if `search` would."""
-    _parse(source)
-
-
 def search(source: str, text: str) -> bool:
     """Return the result of `new RegExp(source).test(text)`. Raises InvalidRegex or UnsupportedRegex."""
     root = _parse(source)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dryrig.agents.clis.claude.hooks.shell import Command, Opaque, simple_commands
+from dryrig.agents.clis.claude.hooks.bash_parser import Command, Opaque, simple_commands
 from dryrig.agents.hooks.tools import ToolInput, ToolKind, ToolMap, ToolSpec
 
 # Programs that run their arguments as a command.

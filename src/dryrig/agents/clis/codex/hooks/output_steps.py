@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from dryrig.agents.clis.codex.hooks import answers
 from dryrig.agents.clis.codex.hooks.event_specs import CONTEXT_LIMIT, SPECIFIC, TOKEN_BYTES
-from dryrig.agents.clis.codex.hooks.tools import PATCH
+from dryrig.agents.clis.codex.hooks.tool_map import PATCH
 from dryrig.agents.hooks import steps
 from dryrig.agents.hooks.answers import Answer, AnswerKind, lookup
 from dryrig.agents.hooks.events import Halt
