@@ -1,4 +1,4 @@
-"""Parses a hook's output into an `Answer`: nothing, plain text, or a JSON object checked against the event's schema."""
+"""Parses a hook's output into a `HookAnswer`: nothing, plain text, or JSON checked against the event's schema."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ class DecisionKey:
 
 
 @dataclass(frozen=True)
-class Answer:
+class HookAnswer:
     """A hook's parsed output.
 
     Attributes:
@@ -81,7 +81,9 @@ class Answer:
     rejected_part: str = "the whole output"
 
 
-def validate_answer(format: AnswerFormat, events: Mapping[str, EventSpec], event: str, answer: Answer) -> Answer:
+def validate_answer(
+    format: AnswerFormat, events: Mapping[str, EventSpec], event: str, answer: HookAnswer
+) -> HookAnswer:
     """Check a JSON answer against the schema of its event, and return it with its `fields` or its `error` set."""
     if answer.kind is not AnswerKind.JSON:
         return answer
@@ -126,19 +128,19 @@ class AnswerFormat:
     synonyms: Mapping[str, str] = field(default_factory=dict)
     null_is_missing: bool = False
     reject_key: Callable[[EventSpec, str, tuple[str, ...], Schema], Diagnostic] | None = None
-    validate: Callable[[AnswerFormat, Mapping[str, EventSpec], str, Answer], Answer] = validate_answer
+    validate: Callable[[AnswerFormat, Mapping[str, EventSpec], str, HookAnswer], HookAnswer] = validate_answer
 
     def trim(self, text: object) -> str:
         """Return `text` trimmed as the CLI trims it, or "" if it is not a string."""
         return text.strip(self.whitespace) if isinstance(text, str) else ""
 
-    def parse(self, events: Mapping[str, EventSpec], event: str, output: str) -> Answer:
+    def parse(self, events: Mapping[str, EventSpec], event: str, output: str) -> HookAnswer:
         """Return a hook's output on `event`, as the CLI reads it."""
         text = self.trim(output)
         if not re.fullmatch(self.json_pattern, text, re.DOTALL):
-            return Answer(AnswerKind.TEXT if text else AnswerKind.EMPTY, text)
+            return HookAnswer(AnswerKind.TEXT if text else AnswerKind.EMPTY, text)
         try:
-            answer = Answer(AnswerKind.JSON, text, parse_json(text))
+            answer = HookAnswer(AnswerKind.JSON, text, parse_json(text))
         except ValueError as error:
             answer = malformed_answer(text, error)
         return self.validate(self, events, event, answer)
@@ -230,14 +232,14 @@ def parse_json(text: str) -> Any:
         raise ValueError("it is nested too deeply") from None
 
 
-def malformed_answer(text: str, error: Exception) -> Answer:
+def malformed_answer(text: str, error: Exception) -> HookAnswer:
     """Return the answer for output that failed to parse with `error`."""
     if isinstance(error, json.JSONDecodeError) and error.msg == "Extra data":
         cause, fix = "more follows the first object", "print exactly one"
     else:
         cause, fix = str(error), "build it with an encoder"
     diagnostic = INVALID_OUTPUT.report(f"it is not valid JSON: {cause}", fix=fix)
-    return Answer(AnswerKind.MALFORMED, text, error=diagnostic, rejected_part="stdout")
+    return HookAnswer(AnswerKind.MALFORMED, text, error=diagnostic, rejected_part="stdout")
 
 
 def lookup(data: Mapping[str, Any], *paths: str) -> Any:

@@ -1,6 +1,7 @@
 """The engine follows a dialect's data, for CLIs unlike the built-in ones and for other versions of those."""
 
 import json
+import re
 from dataclasses import replace
 
 import pytest
@@ -18,6 +19,7 @@ from dryrig.agents.hooks.steps import STANDARD_STEPS
 from dryrig.agents.hooks.tools import ToolMap
 from dryrig.agents.plugin import Hook
 from dryrig.sandbox.home import ConfigFolder
+from support import REPOSITORY
 from support.hook_outputs import interpret_output, nested
 
 TOY = HookDialect(
@@ -139,3 +141,10 @@ def test_a_diagnostic_keeps_the_hooks_text_out_of_its_fix(dialect):
     assert status.fix == dialect.events["PreToolUse"].how_to_block
     (key,) = interpret_output(dialect, "SessionStart", {"additionalContext": "hint"}).diagnostics
     assert key.data == {"key": "additionalContext"}
+
+
+def test_the_engine_uses_no_vocabulary_of_a_cli():
+    words = re.compile(r"CLAUDE|CODEX|Claude|Codex|hookSpecificOutput|permissionDecision|additionalContext|apply_patch")
+    modules = sorted((REPOSITORY / "src/dryrig/agents/hooks").glob("*.py"))
+    assert modules
+    assert [module.name for module in modules if words.search(module.read_text())] == []

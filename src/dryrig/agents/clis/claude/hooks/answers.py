@@ -9,11 +9,11 @@ from typing import Any
 
 from dryrig.agents.clis.claude.hooks.event_specs import SPECIFIC, Trait
 from dryrig.agents.hooks.answers import (
-    Answer,
     AnswerFormat,
     AnswerKind,
     Decision,
     DecisionKey,
+    HookAnswer,
     describe_value,
     parse_json,
 )
@@ -55,10 +55,10 @@ def specific_schema(spec: EventSpec) -> Schema:
     return dict((spec.answer or {}).get(SPECIFIC, {}))
 
 
-def _validate(format: AnswerFormat, events: Mapping[str, EventSpec], event: str, answer: Answer) -> Answer:
+def _validate(format: AnswerFormat, events: Mapping[str, EventSpec], event: str, answer: HookAnswer) -> HookAnswer:
     """Check an answer against the event that it names, and only then against the event that fired."""
     if answer.kind is AnswerKind.MALFORMED:
-        return Answer(AnswerKind.TEXT, answer.text) if _is_json_log(format, events, event, answer.text) else answer
+        return HookAnswer(AnswerKind.TEXT, answer.text) if _is_json_log(format, events, event, answer.text) else answer
     spec, data = events[event], answer.data
     if data.get("async") is True:
         error = _error('"async": true makes the CLI skip every other key', "remove it", key="async")

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 
 from dryrig.agents.clis.codex.hooks.event_specs import SPECIFIC
 from dryrig.agents.hooks.answers import (
-    Answer,
     AnswerFormat,
     AnswerKind,
     Decision,
     DecisionKey,
+    HookAnswer,
     malformed_answer,
     validate_answer,
 )
@@ -27,12 +27,12 @@ _WHITESPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".joi
 _TYPO_SIMILARITY = 0.8
 
 
-def _validate(format: AnswerFormat, events: Mapping[str, EventSpec], event: str, answer: Answer) -> Answer:
+def _validate(format: AnswerFormat, events: Mapping[str, EventSpec], event: str, answer: HookAnswer) -> HookAnswer:
     if answer.text.startswith("["):
         error = rules.INVALID_OUTPUT.report(
             "it starts with [, so Codex takes it for broken JSON", fix="start with a word"
         )
-        return Answer(AnswerKind.MALFORMED, answer.text, error=error, rejected_part="stdout")
+        return HookAnswer(AnswerKind.MALFORMED, answer.text, error=error, rejected_part="stdout")
     try:
         # Rust's strings cannot hold a lone surrogate.
         json.dumps(answer.data, ensure_ascii=False).encode()

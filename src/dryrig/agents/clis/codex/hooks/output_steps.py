@@ -9,7 +9,7 @@ from dryrig.agents.clis.codex.hooks import answers
 from dryrig.agents.clis.codex.hooks.event_specs import CONTEXT_LIMIT, SPECIFIC, TOKEN_BYTES
 from dryrig.agents.clis.codex.hooks.tool_map import PATCH
 from dryrig.agents.hooks import steps
-from dryrig.agents.hooks.answers import Answer, AnswerKind, lookup
+from dryrig.agents.hooks.answers import AnswerKind, HookAnswer, lookup
 from dryrig.agents.hooks.events import Halt
 from dryrig.agents.hooks.interpretation import Interpretation, OutputRules
 from dryrig.core.diagnostics import Diagnostic
@@ -33,7 +33,7 @@ def _both_ends(text: str, limit: int) -> str:
     return f"{data[:half].decode(errors='ignore')}…{data[len(data) - half :].decode(errors='ignore')}"
 
 
-def _is_meaningful(answer: Answer) -> bool:
+def _is_meaningful(answer: HookAnswer) -> bool:
     """Return whether an answer holds a block, a rewrite or text, as `{"suppressOutput": true}` does not."""
     is_json = answer.kind in (AnswerKind.JSON, AnswerKind.INVALID)
     return is_json and bool(_DECISION_OR_TEXT.search(answer.text[:_MAX_SEARCHED]))
@@ -101,7 +101,7 @@ def check_answer(result: Interpretation) -> None:
         steps.report_discarded(result, answer.error, rules.CONTEXT_UNDELIVERED)
         _discard_answer(result)
     elif is_log:
-        result.answer = Answer(AnswerKind.TEXT, answer.text)
+        result.answer = HookAnswer(AnswerKind.TEXT, answer.text)
     elif answer.kind is AnswerKind.INVALID and answer.error:
         _reject_answer(result, answer.error)
     elif not result.in_background and (error := answers.find_unsupported(result)):

@@ -63,6 +63,11 @@ def test_a_pattern_with_a_back_reference_is_an_error_and_not_a_miss():
         why_skipped(HOOKS, hook(matcher=r"(a)\1"), call("Bash"))
 
 
+def test_a_path_rule_that_would_hang_a_backtracking_engine_is_answered():
+    entry = hook(condition=f"Write({'*a' * 30}*b)")
+    assert "does not match" in why_skipped(HOOKS, entry, call("Write", file_path=f"/project/{'a' * 100}"))
+
+
 def test_a_pattern_that_would_hang_a_backtracking_engine_is_answered():
     assert "does not match" in why_skipped(
         HOOKS, hook(matcher="(.*)*(.*)*(.*)*!"), call("mcp__plugin_demo_server__a_tool")

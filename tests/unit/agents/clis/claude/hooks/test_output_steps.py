@@ -106,6 +106,19 @@ def test_events_outside_the_conformance_scenes(effect, blocked, model_text):
     assert (effect.blocked, effect.model_text) == (blocked, model_text)
 
 
+@pytest.mark.parametrize(
+    ("event", "answer", "model_text"),
+    [
+        ("PreToolUse", {"decision": "block", "reason": "its own"}, "its own"),
+        ("PermissionRequest", {"decision": "block", "reason": "its own"}, "failed"),
+        ("PermissionRequest", nested("PermissionRequest", decision={"behavior": "deny", "message": "no"}), "no"),
+    ],
+)
+def test_a_hook_that_fails_closed_keeps_only_a_block_that_the_event_accepts(event, answer, model_text):
+    effect = read(event, answer, "failed", 1, entry={"onFailure": "block"})
+    assert (effect.blocked, effect.model_text) == (True, model_text)
+
+
 def test_the_clis_report_of_rejected_json_is_not_taken_for_a_crash():
     report = "Failed to run: Hook returned incorrect event name: expected 'Stop' but got 'SessionStart'. Full stdout: "
     effect = read("Stop", stderr=report + json.dumps(CONTEXT, indent=2), exit_code=1)
