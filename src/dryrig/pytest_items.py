@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 
 import pytest
 
-from dryrig.cases.case import Case
+from dryrig.cases.case import Case, FixtureCase
 from dryrig.cases.conversations import check_references, with_what_they_need
-from dryrig.cases.free_checks import is_left_for_eval
+from dryrig.cases.free_checks import is_skipped_rubric
 from dryrig.cases.parser import refuse_duplicates
 from dryrig.cases.project_files import CaseFiles
 from dryrig.core.errors import DryrigError, InvalidInput, RunError
@@ -23,49 +23,47 @@ from dryrig.core.trace import Trace
 from dryrig.pipelines.settings import pipeline_from
 from dryrig.reports.phrases import explanation, notes
 from dryrig.reports.timeline import timeline
-from dryrig.runner.runner import DEFAULT_CONCURRENCY, NEEDS_A_MODEL, Run, free_grader, run_case
+from dryrig.runner.api import NEEDS_A_MODEL, run_case, run_fixtures
 from dryrig.runs.results import CaseResult
 
 _T = TypeVar("_T", bound=Trace)
 
 
-class _Fixtures:
-    """A fixture is replayed with its whole conversation, whichever items pytest selected, ordered or sent elsewhere."""
+class _FixtureResults:
+    """Runs each fixture with its whole conversation, however pytest selected, ordered or distributed the items."""
 
     def __init__(self, files: CaseFiles) -> None:
         self._files = files
         self._results: dict[tuple[str, str], CaseResult] = {}
 
     def result(self, case: Case, file: Path) -> CaseResult:
-        """Each result is handed out once, so a test that is run again makes its calls again."""
+        """Return the fixture's result. Each is returned only once, so a test that is rerun makes its calls again."""
         if (case.document.file, case.id) not in self._results:
             config = self._files.config_of(file)
             known = self._files.fixtures_around(file)
             needed = with_what_they_need([case], known)
             refuse_duplicates(needed)
             check_references(needed, known)
-            run = Run(needed, pipeline=pipeline_from(config), grader=free_grader(needed, config))
-            outcome = run.execute(concurrency=config.settings.concurrency or DEFAULT_CONCURRENCY)
-            if outcome.interrupted:
-                raise KeyboardInterrupt
-            for other, result in zip(needed, outcome.cases, strict=True):
+            run = run_fixtures(needed, pipeline_from(config), config=config)
+            for other, result in zip(needed, run.cases, strict=True):
                 self._results[other.document.file, other.id] = result
         return self._results.pop((case.document.file, case.id))
 
 
-_FILES, _FIXTURES = pytest.StashKey[CaseFiles](), pytest.StashKey[_Fixtures]()
+_FILES = pytest.StashKey[CaseFiles]()
+_FIXTURES = pytest.StashKey[_FixtureResults]()
 
 
-def files_of(config: pytest.Config) -> CaseFiles:
+def case_files_of(config: pytest.Config) -> CaseFiles:
     if _FILES not in config.stash:
         config.stash[_FILES] = CaseFiles()
-        config.stash[_FIXTURES] = _Fixtures(config.stash[_FILES])
+        config.stash[_FIXTURES] = _FixtureResults(config.stash[_FILES])
     return config.stash[_FILES]
 
 
-def passed_over(session: pytest.Session, project: Path | None, folders: Sequence[Path]) -> list[pytest.Item]:
-    """The project's cases in `folders` that pytest did not come to, because of `testpaths` or `norecursedirs`."""
-    files = files_of(session.config)
+def collect_missed_cases(session: pytest.Session, project: Path | None, folders: Sequence[Path]) -> list[pytest.Item]:
+    """Collect the project's cases in `folders` that pytest missed because of `testpaths` or `norecursedirs`."""
+    files = case_files_of(session.config)
     whole = project is not None and any(project.is_relative_to(folder) for folder in folders)
     collectors: list[pytest.Collector] = [
         CaseFile.from_parent(session, path=file)
@@ -74,18 +72,18 @@ def passed_over(session: pytest.Session, project: Path | None, folders: Sequence
         and (whole or any(file.is_relative_to(folder) for folder in folders))
         and not _is_ignored(session, file)
     ]
-    collectors += [_Fault.from_parent(session, name="dryrig", cause=cause) for cause in files.faults]
+    collectors += [_ProjectError.from_parent(session, name="dryrig", cause=cause) for cause in files.faults]
     return [item for collector in collectors for item in session.genitems(collector)]
 
 
 def _is_ignored(session: pytest.Session, file: Path) -> bool:
-    """By `--ignore`, `collect_ignore` and their like."""
+    """Return whether `--ignore`, `collect_ignore` or a similar setting excludes the file."""
     config = session.config
     for path in (file, *file.parents):
         if config.rootpath.is_relative_to(path):
             break
         is_unvisited = any(path.match(pattern) for pattern in config.getini("norecursedirs"))
-        is_named = any(path == Path(os.path.abspath(given)) for given in config.getoption("ignore") or ())
+        is_named = any(path == Path(os.path.abspath(ignored)) for ignored in config.getoption("ignore") or ())
         if is_named or (
             not is_unvisited
             and session.gethookproxy(path.parent).pytest_ignore_collect(collection_path=path, config=config)
@@ -94,8 +92,8 @@ def _is_ignored(session: pytest.Session, file: Path) -> bool:
     return False
 
 
-class _Fault(pytest.Collector):
-    """Where the cases are cannot be told, which must not look as if there were none."""
+class _ProjectError(pytest.Collector):
+    """A collection error for a project whose cases cannot be located, which must not look like having none."""
 
     def __init__(self, *, cause: str, **node: Any) -> None:
         super().__init__(**node)
@@ -106,13 +104,15 @@ class _Fault(pytest.Collector):
 
 
 class CaseFile(pytest.File):
+    """A case file, which yields one item for each case."""
+
     def __init__(self, **node: Any) -> None:
         super().__init__(**node)
-        files_of(self.config).mark_collected(self.path)
+        case_files_of(self.config).mark_collected(self.path)
 
     def collect(self) -> Iterator[CaseItem]:
         try:
-            cases = files_of(self.config).read(self.path)
+            cases = case_files_of(self.config).read(self.path)
         except InvalidInput as error:
             raise self.CollectError(printable(str(error))) from None
         for case in cases:
@@ -120,6 +120,8 @@ class CaseFile(pytest.File):
 
 
 class CaseItem(pytest.Item):
+    """One case. Its tags and classes are keywords for `-k`."""
+
     def __init__(self, *, case: Case, **node: Any) -> None:
         super().__init__(**node)
         self.case = case
@@ -129,18 +131,18 @@ class CaseItem(pytest.Item):
 
     def runtest(self) -> None:
         try:
-            result = (
-                self.config.stash[_FIXTURES].result(self.case, self.path) if self.case.turn else run_case(self.case)
-            )
+            if isinstance(self.case, FixtureCase):
+                result = self.config.stash[_FIXTURES].result(self.case, self.path)
+            else:
+                result = run_case(self.case)
         except DryrigError as error:
             raise pytest.fail.Exception(printable(Redactor().text(str(error))), pytrace=False) from None
-        if result.outcome == "skipped" and all(map(is_left_for_eval, result.unmet)):
+        if result.outcome == "skipped" and all(map(is_skipped_rubric, result.unmet)):
             pytest.skip(f"its other checks pass; {result.unmet[0].observed}")
         if result.outcome != "pass":
             rerun = shlex.join(["pytest", f"{result.file}::{self.name}"])
             pytest.fail(explanation(result, rerun=rerun), pytrace=False)
-        # That a large folder is an overlay, where a rename gives EXDEV, only ever explains a failure.
-        remarks = [note for note in notes(result) if not note.endswith("EXDEV")]
+        remarks = list(notes(result))
         if remarks and self.case.kind != "pipeline":
             self.warn(pytest.PytestWarning(printable("\n".join(remarks))))
 
@@ -148,8 +150,8 @@ class CaseItem(pytest.Item):
         return self.path, (self.case.place.line or 1) - 1, self.name
 
 
-def reporting(runner: Callable[..., _T], item: pytest.Item) -> Callable[..., _T]:
-    """`runner`, which also attaches each trace to the test's report. Sections are text, so they cross to xdist."""
+def with_trace_reports(runner: Callable[..., _T], item: pytest.Item) -> Callable[..., _T]:
+    """Wrap `runner` so that it attaches each trace to the test's report, as text, which xdist can transfer."""
 
     @functools.wraps(runner)
     def run(*args: Any, **options: Any) -> _T:

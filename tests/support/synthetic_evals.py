@@ -6,8 +6,9 @@ from dryrig import RunError, Trace
 from dryrig.cases.parser import given_cases
 from dryrig.config import Config
 from dryrig.core.events import ModelRequest, SkillLoad
-from dryrig.runner.scoring import case_result, not_run
-from dryrig.runner.trial import errored, scored
+from dryrig.evals.scoring import score_eval_case, score_eval_trial
+from dryrig.runner.trial import error_trial
+from dryrig.runs.scoring import skipped_trial
 
 OFFERED = {"a": "Use for a.", "b": "Use for b."}
 
@@ -35,13 +36,13 @@ def result_of(case, answers):
         cell = case.experiment.cell(number)
         answer = answers[(cell.arm, cell.prompt) if cell.arm else cell.prompt][(number - 1) // case.planned(1)]
         if answer == "!":
-            trials.append(errored(case, number, RunError("HTTP 500"))[0])
+            trials.append(error_trial(case, number, RunError("HTTP 500"))[0])
         elif answer == "-":
-            trials.append(not_run(case, number, "the limit"))
+            trials.append(skipped_trial(case, number, "the limit"))
         else:
             made = answer if isinstance(answer, Trace) else trace(*{".": "", "*": "ab"}.get(answer, answer))
-            trials.append(scored(case, number, made))
-    return case_result(case, {case.id: trials})
+            trials.append(score_eval_trial(case, number, made))
+    return score_eval_case(case, {case.id: trials})
 
 
 def messages(result):

@@ -1,15 +1,19 @@
-"""A case: one thing to run, and what must hold afterwards."""
+"""The case model: what to run, and the checks that must hold afterwards."""
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
+import os
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any
 
 import msgspec
 
+from dryrig.cases.experiment import Experiment
 from dryrig.checks.base import Check
 from dryrig.checks.graded import Rubric, graded_among
 from dryrig.checks.trials import OverTrials
@@ -19,15 +23,12 @@ from dryrig.core.trace import Trace
 from dryrig.files.documents import Document, KeyPath
 from dryrig.pipelines.turns import Turn
 
-if TYPE_CHECKING:
-    from dryrig.cases.experiment import Experiment
-
 MAX_TRIALS = 10_000
 # The kinds of case that measure rates with a real model.
 MEASURING_KEYS = ("trigger", "selection", "ab")
-# Stands for the file of a case that has none.
+# The file name of a case that was passed from Python.
 GIVEN = "<python>"
-# Starts a filter that names one id, and not every id that holds it.
+# The prefix of a filter that matches one id exactly.
 EXACT_ID = "id="
 
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
@@ -52,19 +53,18 @@ class Written(msgspec.Struct, forbid_unknown_fields=True):
             raise ValueError("the id holds half of a surrogate pair, which cannot be saved")
 
     def repeats(self) -> tuple[int, float | None]:
-        """The number of trials, and the share of them that must pass."""
+        """Return the number of trials, and the share of them that must pass."""
         if self.pass_rate is None or (isinstance(self.pass_rate, float) and 0 < self.pass_rate <= 1):
             return self.trials or 1, self.pass_rate
-        found = re.fullmatch(r"([0-9]{1,5}) *(?:of|/) *([0-9]{1,5})", str(self.pass_rate).strip())
-        if not found or not 0 < int(found[1]) <= int(found[2]) <= MAX_TRIALS:
-            raise InvalidInput(
-                'pass_rate is a share above 0 and up to 1, such as 0.8, or "8 of 10"', path=("pass_rate",)
-            )
-        return self.trials or int(found[2]), int(found[1]) / int(found[2])
+        match = re.fullmatch(r"([0-9]{1,5}) *(?:of|/) *([0-9]{1,5})", str(self.pass_rate).strip())
+        if not match or not 0 < int(match[1]) <= int(match[2]) <= MAX_TRIALS:
+            message = 'pass_rate is a share above 0 and up to 1, such as 0.8, or "8 of 10"'
+            raise InvalidInput(message, path=("pass_rate",))
+        return self.trials or int(match[2]), int(match[1]) / int(match[2])
 
 
 class Named(msgspec.Struct, frozen=True):
-    """A check, under the name that its file gives it."""
+    """A check, with the name that its case file gives it."""
 
     name: str
     check: Check
@@ -72,33 +72,30 @@ class Named(msgspec.Struct, frozen=True):
 
 
 class Case(msgspec.Struct, frozen=True, kw_only=True, eq=False):
-    """A hook or scripted case has `run`, a fixture has `turn`, and one that can use a model has `experiment`."""
+    """What all kinds of case have in common. Each subclass adds what is needed to run one kind."""
 
     id: str
     kind: str
-    run: Callable[[], Trace] | None = None
-    turn: Turn | None = None
-    experiment: Experiment | None = None
-    # Whether a check needs a grade, and whether that grade is a judge's, which costs.
+    checks: tuple[Named, ...]
+    # Whether any check needs a grade, and whether any grade comes from a judge, which costs money.
     graded: bool = False
     judged: bool = False
-    checks: tuple[Named, ...]
-    # A skipped row for each rubric that was taken out of `checks`, where there is no judge.
-    left_for_eval: tuple[CheckResult, ...] = ()
+    # A skipped result for each rubric that was removed from `checks` because there is no judge.
+    skipped_rubrics: tuple[CheckResult, ...] = ()
     tags: tuple[str, ...] = ()
     trials: int = 1
     pass_rate: float | None = None
-    # The classes that a fixture accepts, and the ids of the cases that it follows or is contrasted with.
+    # The classes that the case accepts, and the ids of the cases that it follows or is contrasted with.
     classes: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
     differs_from: tuple[str, ...] = ()
     # Values that must not be saved or shown.
     secrets: frozenset[str] = frozenset()
-    # Changes when the case is edited, so that a resumed run does not keep results of its older form.
+    # Changes with any edit, so that a resumed run does not keep the results of an older version.
     fingerprint: str
-    # Changes only with what is sent or run, so a saved trace with the same one can be scored by edited checks.
+    # Changes only with what is sent or run, so a saved trace can be scored again by edited checks.
     input_fingerprint: str = ""
-    # Set on each of the cases that one written case gives, when it names several CLIs.
+    # Set if the case file lists several CLIs, which gives one case for each.
     cli: str = ""
     # Set by `--no-sandbox`.
     no_sandbox: bool = False
@@ -110,44 +107,56 @@ class Case(msgspec.Struct, frozen=True, kw_only=True, eq=False):
         return self.document.place(self.path)
 
     @property
+    def folder(self) -> Path:
+        """The folder that the case's paths are relative to."""
+        return Path.cwd() if self.document.file == GIVEN else Path(os.path.abspath(self.document.file)).parent
+
+    @property
     def trace_checks(self) -> list[Named]:
+        """The checks that score one trace, as opposed to all trials together."""
         return [named for named in self.checks if not isinstance(named.check, OverTrials)]
 
     @property
     def every_check(self) -> list[Check]:
-        return [*(self.experiment.fired if self.experiment else ()), *(named.check for named in self.checks)]
-
-    @property
-    def spends(self) -> bool:
-        """Whether it cannot pass without a real model, be it only as the judge."""
-        return self.judged or self.needs_a_model
+        return [named.check for named in self.checks]
 
     @property
     def needs_a_model(self) -> bool:
-        """Whether it cannot run at all without one. A rubric on an agent with no script is about a real one's words."""
-        return not (self.run or self.turn) or (self.judged and self.experiment is not None)
+        """Whether the case cannot run at all without a real model."""
+        return False
+
+    @property
+    def spends(self) -> bool:
+        """Whether the case cannot pass without a real model, even if only as its judge."""
+        return self.judged or self.needs_a_model
 
     @property
     def written(self) -> dict[str, Any]:
+        """The case's data, as in its file."""
         data: dict[str, Any] = self.document.data[self.path[0]] if self.path else self.document.data
         return data
 
     @property
     def section(self) -> dict[str, Any]:
-        """What stands under `hook`, `agent` or the like, for the one CLI that this case runs under."""
+        """The data under `hook`, `agent` or the like, narrowed to the CLI that this case runs under."""
         section: dict[str, Any] = self.written[self.kind]
         return section | {"cli": self.cli} if self.cli else section
 
+    @property
+    def trials_per_round(self) -> int:
+        """The number of trials that it takes to run the case once."""
+        return 1
+
     def planned(self, trials: int | None = None) -> int:
-        """Its trials in all: `trials`, or its own number, for each prompt in each arm."""
-        return (trials or self.trials) * (len(self.experiment.cells) or 1 if self.experiment else 1)
+        """Return the total number of trials. `trials` overrides the case's own number of rounds."""
+        return (trials or self.trials) * self.trials_per_round
 
     def as_scripted(self) -> ScriptedCase:
         """Return the form of a hook or agent case that runs without a real model."""
-        assert self.run
-        return ScriptedCase(**msgspec.structs.asdict(self))
+        raise TypeError(f"a {self.kind} case has no scripted form")
 
     def matches(self, text: str) -> bool:
+        """Return whether the value of a `--filter` selects this case."""
         if text.startswith(EXACT_ID):
             return text == EXACT_ID + self.id
         return text in self.id or text in self.tags or text in self.classes
@@ -164,23 +173,49 @@ class ScriptedCase(Case, frozen=True, kw_only=True, eq=False):
 
     run: Callable[[], Trace]
 
+    def as_scripted(self) -> ScriptedCase:
+        return self
+
 
 class ExperimentCase(Case, frozen=True, kw_only=True, eq=False):
     """A case that `dryrig eval` runs with a real model."""
 
     experiment: Experiment
+    # An agent case with neither a script nor `live: true` also runs under `dryrig run`, like this.
+    scripted_run: Callable[[], Trace] | None = None
+
+    @property
+    def every_check(self) -> list[Check]:
+        return [*self.experiment.fired, *(named.check for named in self.checks)]
+
+    @property
+    def needs_a_model(self) -> bool:
+        # A rubric on an agent with no script is meant to grade a real model's words.
+        return self.scripted_run is None or self.judged
+
+    @property
+    def trials_per_round(self) -> int:
+        return len(self.experiment.cells) or 1
+
+    def as_scripted(self) -> ScriptedCase:
+        if self.scripted_run is None:
+            return Case.as_scripted(self)
+        return ScriptedCase(**{name: getattr(self, name) for name in Case.__struct_fields__}, run=self.scripted_run)
 
 
 def fingerprint_of(data: dict[str, Any]) -> str:
-    try:
-        # Much quicker, which counts with thousands of fixtures. Saved hook and agent trials were made by the other.
-        text = _encode_sorted(data) if "input" in data else b""
-    except (UnicodeEncodeError, TypeError):
-        text = b""
-    return hashlib.sha256(text or json.dumps(data, sort_keys=True, default=repr).encode()).hexdigest()[:16]
+    """Return a short hash of a case's data.
+
+    Run folders store it, so both encodings are part of their format: compact JSON for fixtures, and spaced JSON for
+    everything else.
+    """
+    if "input" in data:
+        with contextlib.suppress(UnicodeEncodeError, TypeError):
+            return hashlib.sha256(_encode_sorted(data)).hexdigest()[:16]
+    return hashlib.sha256(json.dumps(data, sort_keys=True, default=repr).encode()).hexdigest()[:16]
 
 
 def grading_of(checks: Sequence[Check]) -> tuple[bool, bool]:
-    """A case's `graded` and `judged`."""
+    """Return the values of `Case.graded` and `Case.judged` for these checks."""
     graded = list(graded_among(checks))
     return bool(graded), any(isinstance(check, Rubric) for check in graded)

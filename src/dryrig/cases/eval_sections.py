@@ -1,4 +1,4 @@
-"""The `trigger:`, `selection:` and `ab:` sections. Beside their own keys they take the arguments of run_agent."""
+"""The `trigger:`, `selection:` and `ab:` sections. Besides their own keys, they take the arguments of `run_agent`."""
 
 from __future__ import annotations
 
@@ -9,32 +9,33 @@ from typing import Annotated, Any
 
 import msgspec
 
-from dryrig.agents.registry import DEFAULT_CLI
-from dryrig.agents.skill_use import skill_use
-from dryrig.cases.experiment import Cell, Experiment, Gates, Setup
-from dryrig.cases.target_sections import AGENT_ARGUMENTS, SCRIPT_ARGUMENTS, spec_from
+from dryrig.agents.registry import DEFAULT_CLI, skill_use
+from dryrig.cases.experiment import ArmSpec, Cell, Experiment, Thresholds
+from dryrig.cases.target_sections import AGENT_ARGUMENTS, SCRIPT_ARGUMENTS, parse_agent_spec
 from dryrig.checks.base import Check, Name, parse_check, parse_checks
 from dryrig.checks.composed import Custom
 from dryrig.checks.trials import OverTrials
-from dryrig.core.errors import InvalidInput, unknown
+from dryrig.core.errors import InvalidInput
 from dryrig.core.text import quote
+from dryrig.core.typos import unknown
 from dryrig.files.validation import convert, inside, reject_unknown_keys
 
-MAX_PROMPTS, MAX_ARMS = 1000, 20
+MAX_PROMPTS = 1000
+MAX_ARMS = 20
 SETUP_ARGUMENTS = tuple(name for name in AGENT_ARGUMENTS if name not in ("prompt", "live", *SCRIPT_ARGUMENTS))
 
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Prompts = Annotated[tuple[Name, ...], msgspec.Meta(max_length=MAX_PROMPTS)]
 SomePrompts = Annotated[tuple[Name, ...], msgspec.Meta(min_length=1, max_length=MAX_PROMPTS)]
-# An arm adds to these, where it replaces any other argument.
-_MERGED = ("settings", "files", "env", "mcp_servers")
+# An arm adds to these arguments, and replaces any other.
+_MERGED_ARGUMENTS = ("settings", "files", "env", "mcp_servers")
 
 
-class _Measuring(msgspec.Struct, kw_only=True):
+class _Section(msgspec.Struct, kw_only=True):
     confidence: Annotated[float, msgspec.Meta(ge=0.5, le=0.9999)] | None = None
 
 
-class _Choosing(_Measuring, kw_only=True):
+class _ChoiceSection(_Section, kw_only=True):
     irrelevant_prompts: Prompts = ()
     min_recall: Share | None = None
     max_false_positive: Share | None = None
@@ -42,19 +43,19 @@ class _Choosing(_Measuring, kw_only=True):
     stop_at_selection: bool = False
 
 
-class WrittenTrigger(_Choosing, kw_only=True):
+class _TriggerSection(_ChoiceSection, kw_only=True):
     skill: Name | None = None
     prompts: Prompts = ()
     fired: Any = None
     min_precision: Share | None = None
 
 
-class WrittenSelection(_Choosing, kw_only=True):
+class _SelectionSection(_ChoiceSection, kw_only=True):
     prompts: Annotated[dict[Name, SomePrompts], msgspec.Meta(min_length=1, max_length=MAX_PROMPTS)]
     max_collision: Share | None = None
 
 
-class WrittenAb(_Measuring, kw_only=True):
+class _AbSection(_Section, kw_only=True):
     prompts: SomePrompts
     arms: Annotated[dict[Name, dict[str, Any] | None], msgspec.Meta(min_length=2, max_length=MAX_ARMS)]
     min_rate: Share | None = None
@@ -62,136 +63,145 @@ class WrittenAb(_Measuring, kw_only=True):
     better: Name | None = None
 
 
-def _trigger(written: WrittenTrigger, shared: dict[str, Any], folder: Path, checks: Sequence[Check]) -> Experiment:
+def _parse_trigger(
+    section: _TriggerSection, shared: dict[str, Any], folder: Path, checks: Sequence[Check]
+) -> Experiment:
     with inside("fired"):
-        fired = _fired(written.fired)
-    if not written.skill and not fired:
+        fired = _parse_fired(section.fired)
+    if not section.skill and not fired:
         raise InvalidInput("a trigger case needs `skill`, or a `fired` check of its own")
-    if not written.prompts and not written.irrelevant_prompts:
+    if not section.prompts and not section.irrelevant_prompts:
         raise InvalidInput("a trigger case needs `prompts`")
-    _needs(written, "min_recall", "prompts")
-    _needs(written, "min_precision", "prompts", "irrelevant_prompts")
-    _needs_a_gate(written, "min_recall", "max_false_positive", "min_precision", instead=checks)
-    skill = (written.skill or "").lstrip("/")
-    cells = [Cell(prompt, skill=skill) for prompt in written.prompts]
-    return _choosing(written, cells, (skill,) if skill else (), _setup(shared, folder), checks, fired)
+    _require_keys(section, "min_recall", "prompts")
+    _require_keys(section, "min_precision", "prompts", "irrelevant_prompts")
+    if not checks:
+        _require_a_threshold(section, "min_recall", "max_false_positive", "min_precision")
+    skill = (section.skill or "").lstrip("/")
+    return _choice_experiment(section, {skill: section.prompts}, _parse_arm(shared, folder), checks, fired)
 
 
-def _selection(written: WrittenSelection, shared: dict[str, Any], folder: Path, checks: Sequence[Check]) -> Experiment:
-    cells = [Cell(prompt, skill=skill) for skill, prompts in written.prompts.items() for prompt in prompts]
-    return _choosing(written, cells, tuple(written.prompts), _setup(shared, folder), checks)
+def _parse_selection(
+    section: _SelectionSection, shared: dict[str, Any], folder: Path, checks: Sequence[Check]
+) -> Experiment:
+    return _choice_experiment(section, section.prompts, _parse_arm(shared, folder), checks)
 
 
-def _choosing(
-    written: _Choosing,
-    cells: list[Cell],
-    skills: tuple[str, ...],
-    setup: Setup,
+def _choice_experiment(
+    section: _ChoiceSection,
+    prompts_by_skill: dict[str, tuple[str, ...]],
+    arm: ArmSpec,
     checks: Sequence[Check],
     fired: tuple[Check, ...] = (),
 ) -> Experiment:
-    _needs(written, "max_false_positive", "irrelevant_prompts")
-    cells += [Cell(prompt, relevant=False) for prompt in written.irrelevant_prompts]
-    _refuse_repeats([cell.prompt for cell in cells])
-    if written.stop_at_selection and (fired or checks):
-        cause = "stop_at_selection ends a run before its checks have seen all of it; drop one or the other"
-        raise InvalidInput(cause, path=("stop_at_selection",))
+    _require_keys(section, "max_false_positive", "irrelevant_prompts")
+    cells = [Cell(prompt, skill=skill) for skill, prompts in prompts_by_skill.items() for prompt in prompts]
+    cells += [Cell(prompt, relevant=False) for prompt in section.irrelevant_prompts]
+    _reject_repeats([cell.prompt for cell in cells])
+    if section.stop_at_selection and (fired or checks):
+        message = "stop_at_selection ends a run before its checks have seen all of it; drop one or the other"
+        raise InvalidInput(message, path=("stop_at_selection",))
     return Experiment(
-        setups={"": setup},
+        arms={"": arm},
         cells=tuple(cells),
-        skills=skills,
+        skills=tuple(skill for skill in prompts_by_skill if skill),
         fired=fired,
-        stop_at_selection=written.stop_at_selection,
-        gates=_gates(written),
+        stop_at_selection=section.stop_at_selection,
+        thresholds=_thresholds_of(section),
     )
 
 
-def _ab(written: WrittenAb, shared: dict[str, Any], folder: Path, checks: Sequence[Check]) -> Experiment:
+def _parse_ab(section: _AbSection, shared: dict[str, Any], folder: Path, checks: Sequence[Check]) -> Experiment:
     if all(isinstance(check, OverTrials) for check in checks):
         raise InvalidInput("an A/B case needs `checks` beside `ab`: each is measured as a rate")
-    _needs_a_gate(written, "min_rate", "min_lift", "better")
-    _refuse_repeats(written.prompts)
-    baseline, *others = written.arms
-    if written.better is not None and written.better not in others:
-        cause = f"{baseline} is the first arm, which the others are compared with"
-        cause = cause if written.better == baseline else unknown("arm", written.better, others)
-        raise InvalidInput(f"better: {cause}", path=("better",))
-    setups = {}
-    for name, given in written.arms.items():
-        own = given or {}
+    _require_a_threshold(section, "min_rate", "min_lift", "better")
+    _reject_repeats(section.prompts)
+    baseline, *others = section.arms
+    if section.better == baseline:
+        raise InvalidInput(f"better: {baseline} is the first arm, which the others are compared with", path=("better",))
+    if section.better is not None and section.better not in others:
+        raise InvalidInput(f"better: {unknown('arm', section.better, others)}", path=("better",))
+    arms = {}
+    for name, overrides in section.arms.items():
+        own = overrides or {}
         try:
             reject_unknown_keys(own, SETUP_ARGUMENTS)
-            both = [key for key in _MERGED if isinstance(own.get(key), dict) and isinstance(shared.get(key), dict)]
-            merged = {**shared, **own, **{key: shared[key] | own[key] for key in both}}
-            setups[name] = _setup(merged, folder, own_model=bool(own.get("model")))
+            arguments = shared | own
+            for key in _MERGED_ARGUMENTS:
+                if isinstance(own.get(key), dict) and isinstance(shared.get(key), dict):
+                    arguments[key] = shared[key] | own[key]
+            arms[name] = _parse_arm(arguments, folder, has_own_model=bool(own.get("model")))
         except InvalidInput as error:
-            error.path = ("arms", name, *error.path) if not error.path or error.path[0] in own else error.path
+            if not error.path or error.path[0] in own:
+                error.path = ("arms", name, *error.path)
             raise
-    cells = tuple(Cell(prompt, arm) for prompt in written.prompts for arm in setups)
-    return Experiment(setups=setups, cells=cells, gates=_gates(written))
+    cells = tuple(Cell(prompt, arm) for prompt in section.prompts for arm in arms)
+    return Experiment(arms=arms, cells=cells, thresholds=_thresholds_of(section))
 
 
+# For each kind of case, the type of its section and the function that parses it.
 SECTIONS: dict[str, tuple[Any, Callable[..., Experiment]]] = {
-    "trigger": (WrittenTrigger, _trigger),
-    "selection": (WrittenSelection, _selection),
-    "ab": (WrittenAb, _ab),
+    "trigger": (_TriggerSection, _parse_trigger),
+    "selection": (_SelectionSection, _parse_selection),
+    "ab": (_AbSection, _parse_ab),
 }
 
 
-def read_experiment(kind: str, section: dict[str, Any], folder: Path, checks: Sequence[Check]) -> Experiment:
-    shape, build = SECTIONS[kind]
-    own_keys = shape.__struct_fields__
-    for key in section.keys() & set(SCRIPT_ARGUMENTS):
-        raise InvalidInput(f"{key} is for a scripted model, and this case asks a real one", path=(key,))
-    reject_unknown_keys(section, (*own_keys, *SETUP_ARGUMENTS))
-    written = convert({key: value for key, value in section.items() if key in own_keys}, shape)
-    return build(written, {key: value for key, value in section.items() if key not in own_keys}, folder, checks)
+def parse_experiment(kind: str, data: dict[str, Any], folder: Path, checks: Sequence[Check]) -> Experiment:
+    """Validate a `trigger:`, `selection:` or `ab:` section, and return its experiment."""
+    section_type, parse = SECTIONS[kind]
+    own_keys = section_type.__struct_fields__
+    for key in SCRIPT_ARGUMENTS:
+        if key in data:
+            raise InvalidInput(f"{key} is for a scripted model, and this case asks a real one", path=(key,))
+    reject_unknown_keys(data, (*own_keys, *SETUP_ARGUMENTS))
+    section = convert({key: value for key, value in data.items() if key in own_keys}, section_type)
+    return parse(section, {key: value for key, value in data.items() if key not in own_keys}, folder, checks)
 
 
-def _setup(arguments: dict[str, Any], folder: Path, *, own_model: bool = False) -> Setup:
-    written = {key: value for key, value in arguments.items() if value is not None}
-    allowed = written.get("allowed_tools", [])
-    # Nobody is there to permit a skill, and a refused choice would measure nothing.
-    needed = skill_use(written.get("cli", DEFAULT_CLI)).allowed_tools
+def _parse_arm(data: dict[str, Any], folder: Path, *, has_own_model: bool = False) -> ArmSpec:
+    arguments = {key: value for key, value in data.items() if value is not None}
+    allowed = arguments.get("allowed_tools", [])
+    # No user is there to permit a skill, and a blocked choice would measure nothing.
+    needed = skill_use(arguments.get("cli", DEFAULT_CLI)).allowed_tools
     if needed and isinstance(allowed, list | tuple):
-        written["allowed_tools"] = [*allowed, *(tool for tool in needed if tool not in allowed)]
-    return Setup(spec_from({**written, "prompt": "-"}, folder), written, own_model)
+        arguments["allowed_tools"] = [*allowed, *(tool for tool in needed if tool not in allowed)]
+    return ArmSpec(parse_agent_spec({**arguments, "prompt": "-"}, folder), arguments, has_own_model)
 
 
-def _fired(written: Any) -> tuple[Check, ...]:
-    if written is None:
+def _parse_fired(data: Any) -> tuple[Check, ...]:
+    if data is None:
         return ()
-    if callable(written) and not isinstance(written, Check):
-        return (Custom(written),)
-    checks = parse_checks(written) if isinstance(written, list | tuple) else (parse_check(written),)
+    if callable(data) and not isinstance(data, Check):
+        return (Custom(data),)
+    checks = parse_checks(data) if isinstance(data, list | tuple) else (parse_check(data),)
     if not checks or any(isinstance(check, OverTrials) for check in checks):
         raise InvalidInput("fired is one check of a single run, or a list of them that must all hold")
     return checks
 
 
-def _gates(written: _Measuring) -> Gates:
-    given = msgspec.structs.asdict(written)
-    return Gates(**{name: value for name, value in given.items() if name in Gates.__dataclass_fields__})
+def _thresholds_of(section: _Section) -> Thresholds:
+    values = msgspec.structs.asdict(section)
+    return Thresholds(**{name: value for name, value in values.items() if name in Thresholds.__dataclass_fields__})
 
 
-def _needs(written: _Measuring, gate: str, *keys: str) -> None:
+def _require_keys(section: _Section, threshold: str, *keys: str) -> None:
     for key in keys:
-        if getattr(written, gate) is not None and not getattr(written, key):
-            raise InvalidInput(f"{gate} cannot be measured without `{key}`", path=(gate,))
+        if getattr(section, threshold) is not None and not getattr(section, key):
+            raise InvalidInput(f"{threshold} cannot be measured without `{key}`", path=(threshold,))
 
 
-def _needs_a_gate(written: _Measuring, *gates: str, instead: Sequence[Check] = ()) -> None:
-    if not instead and all(getattr(written, gate) is None for gate in gates):
+def _require_a_threshold(section: _Section, *names: str) -> None:
+    if all(getattr(section, name) is None for name in names):
         raise InvalidInput(
-            f"this case has no threshold, so it could never fail; give {', '.join(gates[:-1])} or {gates[-1]} "
-            f"(`{gates[0]}: 0` only measures)"
+            f"this case has no threshold, so it could never fail; give {', '.join(names[:-1])} or {names[-1]} "
+            f"(`{names[0]}: 0` only measures)"
         )
 
 
-def _refuse_repeats(prompts: Sequence[str]) -> None:
+def _reject_repeats(prompts: Sequence[str]) -> None:
     for prompt, times in Counter(prompt.strip() for prompt in prompts).items():
         if not prompt:
             raise InvalidInput("a prompt is blank", path=("prompts",))
         if times > 1:
-            cause = f"the prompt {quote(prompt, 80)} is given twice; for repeats, use `trials`"
-            raise InvalidInput(cause, path=("prompts",))
+            message = f"the prompt {quote(prompt, 80)} is given twice; for repeats, use `trials`"
+            raise InvalidInput(message, path=("prompts",))

@@ -1,17 +1,18 @@
-"""What a case asks of a real model: which prompts go to which set-ups, and what the rates must be."""
+"""What a case asks of a real model: which prompts go to which arms, and the thresholds that the rates must meet."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from dryrig.checks.base import Check
+
 if TYPE_CHECKING:
     from dryrig.agents.spec import AgentSpec
-    from dryrig.checks.base import Check
 
 
 class Cell(NamedTuple):
-    """One prompt under one arm. A relevant prompt should fire `skill`, or the case's own `fired` check."""
+    """One prompt under one arm. A relevant prompt should fire `skill`, or pass the case's own `fired` check."""
 
     prompt: str
     arm: str = ""
@@ -20,17 +21,20 @@ class Cell(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Setup:
-    """`written` holds the arguments as the file gives them, without the prompts of a case that measures."""
+class ArmSpec:
+    """How the agent is configured in one arm of an experiment."""
 
     spec: AgentSpec
-    written: dict[str, Any]
-    # An arm's own model is what is being compared, so no option replaces it.
-    own_model: bool = False
+    # The arguments as the case file gives them, without the prompts of a trigger, selection or A/B case.
+    arguments: dict[str, Any]
+    # An arm's own model is what is being compared, so `--model` does not replace it.
+    has_own_model: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
-class Gates:
+class Thresholds:
+    """The limits that an experiment's rates must meet."""
+
     min_recall: float | None = None
     max_false_positive: float | None = None
     min_precision: float | None = None
@@ -44,15 +48,18 @@ class Gates:
 
 @dataclass(frozen=True, kw_only=True)
 class Experiment:
-    """An `agent:` case with no script has one too, with no cells. Only an A/B case names its set-ups."""
+    """The arms, prompts and thresholds of a case.
 
-    setups: dict[str, Setup]
+    Only an A/B case names its arms; the others have a single arm named "". An agent case has no cells.
+    """
+
+    arms: dict[str, ArmSpec]
     cells: tuple[Cell, ...] = ()
     skills: tuple[str, ...] = ()
     fired: tuple[Check, ...] = ()
     stop_at_selection: bool = False
-    gates: Gates = Gates()
+    thresholds: Thresholds = Thresholds()
 
     def cell(self, trial: int) -> Cell:
-        """Trials go round the cells, so arms meet the endpoint's moods alike and a run cut short stays balanced."""
+        """Return the cell that a trial runs. Trials cycle through the cells, so a run cut short stays balanced."""
         return self.cells[(trial - 1) % len(self.cells)] if self.cells else Cell("")

@@ -1,4 +1,4 @@
-"""A case with a rubric, as `dryrig run` and pytest take it: they run it, and score all that needs no judge."""
+"""The form in which `dryrig run` and pytest run a case: with no real model and no judge."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from dryrig.cases.case import Case, grading_of
+from dryrig.cases.case import Case, ExperimentCase, grading_of
 from dryrig.checks.base import CHECKS, Check, fields_of
 from dryrig.checks.graded import Rubric, graded_among
 from dryrig.core.outcomes import CheckResult
@@ -15,25 +15,32 @@ from dryrig.core.outcomes import CheckResult
 _NEEDS_A_JUDGE = "a rubric needs a judge, so only `dryrig eval` grades it"
 
 
-def with_free_checks(case: Case) -> Case:
-    """Each rubric gives way to a skipped row, so the case can fail but cannot pass."""
-    if not case.judged or case.needs_a_model:
+def without_models(case: Case) -> Case:
+    """Return the case in a form that costs nothing to run, or unchanged if it has no such form.
+
+    Each rubric is replaced by a skipped result, so a case with a rubric can fail but cannot pass.
+    """
+    if case.needs_a_model:
+        return case
+    if isinstance(case, ExperimentCase):
+        return case.as_scripted()
+    if not case.judged:
         return case
     checks = [replace(named, check=free) for named in case.checks for free in _without_rubrics([named.check])]
     rubrics = [check for check in graded_among(case.every_check) if isinstance(check, Rubric)]
-    rows = [CheckResult(rubric.key, "skipped", rubric.expectation(), _NEEDS_A_JUDGE) for rubric in rubrics]
+    skipped = [CheckResult(rubric.key, "skipped", rubric.expectation(), _NEEDS_A_JUDGE) for rubric in rubrics]
     graded, _ = grading_of([named.check for named in checks])
-    return replace(case, checks=tuple(checks), graded=graded, judged=False, left_for_eval=tuple(rows))
+    return replace(case, checks=tuple(checks), graded=graded, judged=False, skipped_rubrics=tuple(skipped))
 
 
-def is_left_for_eval(row: CheckResult) -> bool:
-    return row.name == Rubric.key and row.outcome == "skipped"
+def is_skipped_rubric(result: CheckResult) -> bool:
+    return result.name == Rubric.key and result.outcome == "skipped"
 
 
 def _without_rubrics(checks: Iterable[Check]) -> Iterator[Check]:
     for check in checks:
         if isinstance(check, Rubric):
             continue
-        holders = [name for name, (field, _) in fields_of(type(check)).items() if field.metadata == CHECKS]
-        inner = {name: list(_without_rubrics(getattr(check, name))) for name in holders}
-        yield dataclasses.replace(check, **inner) if inner else check  # type: ignore[type-var]
+        nesting_fields = [name for name, (field, _) in fields_of(type(check)).items() if field.metadata == CHECKS]
+        nested = {name: list(_without_rubrics(getattr(check, name))) for name in nesting_fields}
+        yield dataclasses.replace(check, **nested) if nested else check  # type: ignore[type-var]

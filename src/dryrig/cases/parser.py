@@ -1,14 +1,11 @@
-"""Reading a case file. Everything is checked here, so that no mistake in a file waits for the run to show itself."""
+"""The parser of case files. It validates everything, so that a mistake in a file is reported before anything runs."""
 
 from __future__ import annotations
 
-import functools
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-from msgspec.structs import replace
+from typing import Any
 
 from dryrig.cases.case import (
     GIVEN,
@@ -21,21 +18,28 @@ from dryrig.cases.case import (
     fingerprint_of,
     grading_of,
 )
+from dryrig.cases.experiment import Experiment
 from dryrig.cases.fixtures import FixtureReader
-from dryrig.cases.per_cli import per_cli
 from dryrig.checks.base import parse_checks
-from dryrig.checks.typos import is_same_name
 from dryrig.config import Config, find_config
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.redaction import secrets_in
+from dryrig.core.typos import is_same_name
 from dryrig.files.documents import Document, KeyPath, display_path, read_documents
 from dryrig.files.validation import convert, inside
 
-if TYPE_CHECKING:
-    from dryrig.cases.experiment import Experiment
+TARGET_KEYS = ("hook", "agent", *MEASURING_KEYS)
+_FIXTURE_KEYS = frozenset({"input", "asserts", "class_expected", "min_results", "differs_from"})
+# A file that has none of these keys is some other kind of JSON or YAML.
+_CASE_KEYS = frozenset({"id", "checks", *_FIXTURE_KEYS, "hook", "agent"})
+
+# The data of one case, after its document and its position in it.
+_Entry = tuple[Document, KeyPath, Any]
 
 
 class WrittenCase(Written):
+    """The keys of a case that is not a fixture."""
+
     hook: dict[str, Any] | None = None
     agent: dict[str, Any] | None = None
     trigger: dict[str, Any] | None = None
@@ -43,52 +47,67 @@ class WrittenCase(Written):
     ab: dict[str, Any] | None = None
 
 
-TARGET_KEYS = ("hook", "agent", *MEASURING_KEYS)
-_FIXTURE_KEYS = frozenset({"input", "asserts", "class_expected", "min_results", "differs_from"})
-# A file that has none of these is some other kind of JSON or YAML.
-_TELLTALE_KEYS = frozenset({"id", "checks", *_FIXTURE_KEYS, "hook", "agent"})
-
-
 def read_cases(file: Path, *, may_be_other: bool = False, fixtures: FixtureReader | None = None) -> list[Case]:
-    """The cases in `file`. With `may_be_other`, a file that is plainly not meant to hold cases gives none."""
-    entries = _entries(file)
+    """Return the cases in `file`. With `may_be_other`, a file that is clearly not meant to hold cases gives none."""
+    entries = _read_entries(file)
     if not entries:
         raise InvalidInput("the file holds no case", Place(display_path(file)))
     if may_be_other and not any(_looks_like_a_case(data) for _, _, data in entries):
         return []
-    folder = _folder(os.path.abspath(file).rpartition("/")[0] or "/")
-    return _cases(entries, folder, fixtures or FixtureReader(lambda: find_config(folder)))
+    folder = Path(os.path.dirname(os.path.abspath(file)))
+    return _parse_entries(entries, folder, fixtures or FixtureReader(lambda: find_config(folder)))
+
+
+def given_cases(mappings: Sequence[Mapping[str, Any]], config: Config) -> list[Case]:
+    """Return the cases that were passed from Python. Their paths are relative to the current folder."""
+    document = Document(GIVEN, [_to_plain_data(data) for data in mappings], dict)
+    entries = [(document, (index,), data) for index, data in enumerate(document.data)]
+    return _parse_entries(entries, Path.cwd(), FixtureReader(lambda: config))
+
+
+def refuse_duplicates(cases: Iterable[Case]) -> None:
+    """Raise InvalidInput if two cases have the same id."""
+    seen: dict[str, Case] = {}
+    for case in cases:
+        first = seen.setdefault(case.id, case)
+        if first is not case:
+            raise InvalidInput(f"duplicate id {case.id!r}; it is first used at {first.place}", case.place)
 
 
 def has_keys_of_a_case(file: Path) -> bool:
-    """A stricter test than `may_be_other` makes, for a folder that may hold other data too: an `id` is not enough."""
-    keys = {*_TELLTALE_KEYS, *MEASURING_KEYS}
-    return any(isinstance(data, dict) and len(data.keys() & keys) > 1 for _, _, data in _entries(file))
+    """Return whether any entry has two keys of a case. Unlike for `may_be_other`, an `id` is not enough."""
+    keys = {*_CASE_KEYS, *MEASURING_KEYS}
+    return any(isinstance(data, dict) and len(data.keys() & keys) > 1 for _, _, data in _read_entries(file))
 
 
 def has_keys_of_ours(file: Path) -> bool:
-    """Stricter again: an entry has a key that other tools do not use, or a typo for one of ours beside its target."""
-    for data in (data for _, _, data in _entries(file) if isinstance(data, dict)):
-        has_target = any(isinstance(data.get(key), dict) for key in ("input", "hook", "agent"))
-        ours = (*_FIXTURE_KEYS - {"input"}, "checks") if has_target else ("class_expected",)
-        if any(is_same_name(str(key), known) for key in data for known in ours):
-            return True
+    """Return whether any entry has a key that only dryrig uses, in any spelling."""
+    for _, _, data in _read_entries(file):
+        if isinstance(data, dict):
+            has_target = any(isinstance(data.get(key), dict) for key in ("input", "hook", "agent"))
+            our_keys = (*_FIXTURE_KEYS - {"input"}, "checks") if has_target else ("class_expected",)
+            if any(is_same_name(str(key), known) for key in data for known in our_keys):
+                return True
     return False
 
 
 def holds_only_cases(file: Path) -> bool:
-    """Whether each entry has an id, something to run, and no key that a case cannot have."""
+    """Return whether every entry has an id, something to run, and no key that a case cannot have."""
     known = {*WrittenCase.__struct_encode_fields__, *_FIXTURE_KEYS, "after"}
+
+    def is_case(data: Any) -> bool:
+        keys = set(data) if isinstance(data, dict) else set()
+        return "id" in keys and keys <= known and not keys.isdisjoint((*TARGET_KEYS, "input"))
+
     try:
-        entries = [data for _, _, data in _entries(file)]
+        entries = _read_entries(file)
     except InvalidInput:
         return False
-    shaped = (data for data in entries if isinstance(data, dict) and "id" in data and data.keys() <= known)
-    return 0 < len(entries) == sum(not data.keys().isdisjoint((*TARGET_KEYS, "input")) for data in shaped)
+    return bool(entries) and all(is_case(data) for _, _, data in entries)
 
 
-def _entries(file: Path) -> list[tuple[Document, KeyPath, Any]]:
-    entries: list[tuple[Document, KeyPath, Any]] = []
+def _read_entries(file: Path) -> list[_Entry]:
+    entries: list[_Entry] = []
     for document in read_documents(file):
         if isinstance(document.data, list):
             entries += [(document, (index,), item) for index, item in enumerate(document.data)]
@@ -97,130 +116,124 @@ def _entries(file: Path) -> list[tuple[Document, KeyPath, Any]]:
     return entries
 
 
-def given_cases(written: Sequence[Mapping[str, Any]], config: Config) -> list[Case]:
-    """Cases that Python gives as mappings. Their paths are relative to the current folder."""
-    document = Document(GIVEN, [_plain(data) for data in written], dict)
-    entries = [(document, (index,), data) for index, data in enumerate(document.data)]
-    return _cases(entries, Path.cwd(), FixtureReader(lambda: config))
+def _looks_like_a_case(data: Any) -> bool:
+    if not isinstance(data, dict):
+        return False
+    if not _CASE_KEYS.isdisjoint(data):
+        return True
+    if "format" in data:  # One of dryrig's own reports.
+        return False
+    # Cases wrapped in an object are a mistake to report, not another kind of file.
+    first_items = [value[0] for value in data.values() if isinstance(value, list) and value]
+    return any(isinstance(item, dict) and len(item.keys() & _CASE_KEYS) > 1 for item in first_items)
 
 
-def _plain(value: Any) -> Any:
+def _to_plain_data(value: Any) -> Any:
     from dryrig.agents.plugin import Plugin
 
     if isinstance(value, Mapping):
-        return {_plain(key): _plain(item) for key, item in value.items()}
+        return {_to_plain_data(key): _to_plain_data(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(_plain, value))
+        return [_to_plain_data(item) for item in value]
     if isinstance(value, Plugin):
         return str(value.root)
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def _cases(entries: Iterable[tuple[Document, KeyPath, Any]], folder: Path, fixtures: FixtureReader) -> list[Case]:
-    cases = []
+def _parse_entries(entries: Iterable[_Entry], folder: Path, fixtures: FixtureReader) -> list[Case]:
+    cases: list[Case] = []
     for document, path, data in entries:
         with document.blame(path):
-            if _is_fixture(data):
+            if not isinstance(data, dict):
+                raise InvalidInput(
+                    "a case is a mapping with `id`, `hook` or `agent`, and `checks`; or a pipeline fixture"
+                )
+            if not _FIXTURE_KEYS.isdisjoint(data) and data.keys().isdisjoint(TARGET_KEYS):
                 cases.append(fixtures.read(data, folder, document, path))
-                continue
-            for cli, variant in per_cli(data, TARGET_KEYS):
-                case = _case(variant, folder, document, path)
-                cases.append(replace(case, id=f"{case.id}[{cli}]", cli=cli) if cli else case)
-    if len(cases) > 1:
-        refuse_duplicates(cases)
+            else:
+                cases += [_parse_case(variant, cli, folder, document, path) for cli, variant in _per_cli(data).items()]
+    refuse_duplicates(cases)
     return cases
 
 
-def refuse_duplicates(cases: Iterable[Case]) -> None:
-    seen: dict[str, Case] = {}
-    for case in cases:
-        if (first := seen.setdefault(case.id, case)) is not case:
-            raise InvalidInput(f"duplicate id {case.id!r}; it is first used at {first.place}", case.place)
+def _per_cli(data: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Split a case whose `cli` is a list into one case for each CLI. Any other case is returned under ""."""
+    for key in TARGET_KEYS:
+        section = data.get(key)
+        if isinstance(section, dict) and isinstance(names := section.get("cli"), list):
+            if not names or not all(isinstance(name, str) and name for name in names) or len(set(names)) < len(names):
+                raise InvalidInput("cli is one name, or a list of different names", path=(key, "cli"))
+            return {name: {**data, key: {**section, "cli": name}} for name in names}
+    return {"": data}
 
 
-@functools.lru_cache(maxsize=1)
-def _folder(name: str) -> Path:
-    return Path(name)
-
-
-def _is_fixture(data: Any) -> bool:
-    return isinstance(data, dict) and not _FIXTURE_KEYS.isdisjoint(data) and data.keys().isdisjoint(TARGET_KEYS)
-
-
-def _looks_like_a_case(data: Any) -> bool:
-    if not isinstance(data, dict):
-        return False
-    if not _TELLTALE_KEYS.isdisjoint(data):
-        return True
-    # Cases wrapped in an object are a mistake to report, not another kind of file. Our own results have `format`.
-    wrapped = [item for value in data.values() if isinstance(value, list) for item in value[:1] if "format" not in data]
-    return any(isinstance(item, dict) and len(item.keys() & _TELLTALE_KEYS) > 1 for item in wrapped)
-
-
-def _case(data: Any, folder: Path, document: Document, path: KeyPath) -> Case:
+def _parse_case(data: dict[str, Any], cli: str, folder: Path, document: Document, path: KeyPath) -> Case:
     # Imported here, so that a run of fixtures alone does not load the agents.
-    from dryrig.cases.eval_sections import read_experiment
-    from dryrig.cases.target_sections import agent_target, hook_target
+    from dryrig.cases.eval_sections import parse_experiment
+    from dryrig.cases.target_sections import parse_agent, parse_hook
 
-    if not isinstance(data, dict):
-        raise InvalidInput("a case is a mapping with `id`, `hook` or `agent`, and `checks`; or a pipeline fixture")
     written: WrittenCase = convert(data, WrittenCase)
     kinds = [kind for kind in TARGET_KEYS if data.get(kind) is not None]
     if len(kinds) != 1:
         raise InvalidInput(f"a case needs exactly one of: {', '.join(TARGET_KEYS)}; a pipeline fixture needs `input`")
-    kind, measures = kinds[0], kinds[0] in MEASURING_KEYS
-    if measures and written.pass_rate is not None:
-        raise InvalidInput(
-            f"pass_rate is not for {kind} cases, whose thresholds stand in `{kind}`", path=("pass_rate",)
-        )
+    [kind] = kinds
+    if kind in MEASURING_KEYS and written.pass_rate is not None:
+        message = f"pass_rate is not for {kind} cases; put their thresholds under `{kind}`"
+        raise InvalidInput(message, path=("pass_rate",))
     trials, pass_rate = written.repeats()
     with inside("checks"):
-        if not written.checks and not measures:
+        if not written.checks and kind not in MEASURING_KEYS:
             raise InvalidInput(f"the case {written.id!r} has no checks, so it could never fail")
         checks = parse_checks([] if written.checks is None else written.checks)
-    run, experiment = None, None
+
+    run, experiment, design = None, None, {}
     with inside(kind):
         if kind == "hook":
-            run = hook_target(data[kind], folder, checks)
+            run = parse_hook(data[kind], folder, checks)
         elif kind == "agent":
-            run, experiment = agent_target(data[kind], folder)
+            run, experiment = parse_agent(data[kind], folder)
         else:
-            experiment = read_experiment(kind, data[kind], folder, checks)
+            experiment = parse_experiment(kind, data[kind], folder, checks)
+            design = _design_of(experiment)
     graded, judged = grading_of([*checks, *(experiment.fired if experiment else ())])
-    sent = _sent(experiment) if experiment and measures else {}
-    case_type: type[Case] = ExperimentCase if experiment else ScriptedCase
-    return case_type(
-        id=str(written.id),
-        kind=kind,
-        run=run,
-        experiment=experiment,
-        checks=tuple(Named(check.key, check, check.dimension) for check in checks),
-        graded=graded,
-        judged=judged,
-        tags=written.tags,
-        trials=trials,
-        pass_rate=pass_rate,
-        secrets=frozenset(secrets_in(data[kind]) | _secrets_in_tables(data[kind])),
-        fingerprint=fingerprint_of(data | sent),
-        input_fingerprint=fingerprint_of(sent or {kind: data[kind]}),
-        document=document,
-        path=path,
-    )
+    common: dict[str, Any] = {
+        "id": f"{written.id}[{cli}]" if cli else str(written.id),
+        "kind": kind,
+        "cli": cli,
+        "checks": tuple(Named(check.key, check, check.dimension) for check in checks),
+        "graded": graded,
+        "judged": judged,
+        "tags": written.tags,
+        "trials": trials,
+        "pass_rate": pass_rate,
+        "secrets": frozenset(secrets_in(data[kind]) | _secrets_in_tables(data[kind])),
+        "fingerprint": fingerprint_of(data | design),
+        "input_fingerprint": fingerprint_of(design or {kind: data[kind]}),
+        "document": document,
+        "path": path,
+    }
+    if experiment:
+        return ExperimentCase(**common, experiment=experiment, scripted_run=run)
+    assert run
+    return ScriptedCase(**common, run=run)
 
 
-def _sent(experiment: Experiment) -> dict[str, Any]:
-    """With the order of the cells, which decides what a trial's number means."""
+def _design_of(experiment: Experiment) -> dict[str, Any]:
+    """Return what an experiment sends, for its fingerprint. The order of cells decides what a trial's number means."""
     return {
         "cells": [(cell.prompt, cell.arm) for cell in experiment.cells],
-        "setups": {name: setup.written for name, setup in experiment.setups.items()},
+        "setups": {name: arm.arguments for name, arm in experiment.arms.items()},
         "stops_at": experiment.skills if experiment.stop_at_selection else (),
     }
 
 
 def _secrets_in_tables(value: Any) -> set[str]:
-    """In an `env` or `headers` table, wherever it stands, even a name as plain as `key` marks a secret."""
+    """Return the secrets in every `env` or `headers` table, where even a name as plain as `key` marks one."""
     found: set[str] = set()
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
-        is_table = key in ("env", "headers") and isinstance(item, dict)
-        found |= secrets_in(item) if is_table else _secrets_in_tables(item)
+    if isinstance(value, list):
+        found.update(*map(_secrets_in_tables, value))
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            is_table = key in ("env", "headers") and isinstance(item, dict)
+            found |= secrets_in(item) if is_table else _secrets_in_tables(item)
     return found

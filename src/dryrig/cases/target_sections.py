@@ -1,4 +1,7 @@
-"""The `hook:` and `agent:` sections of a case. They take the runners' arguments, with paths relative to the file."""
+"""The `hook:` and `agent:` sections, which hold the arguments of `run_hook` and `run_agent`.
+
+Paths in them are relative to the case file.
+"""
 
 from __future__ import annotations
 
@@ -12,14 +15,15 @@ from pathlib import Path
 from typing import Any
 
 from dryrig.agents.api import run_agent_spec
+from dryrig.agents.command_lines import started_script
 from dryrig.agents.hooks.guard import run_guard
-from dryrig.agents.hooks.runner import run_hook, script_of
+from dryrig.agents.hooks.runner import run_hook
 from dryrig.agents.hooks.spec import hook_spec
 from dryrig.agents.loader.api import load_plugin
-from dryrig.agents.skill_use import skill_use
+from dryrig.agents.registry import skill_use
 from dryrig.agents.sources import is_remote
 from dryrig.agents.spec import ARGUMENTS, AgentSpec, agent_spec
-from dryrig.cases.experiment import Experiment, Setup
+from dryrig.cases.experiment import ArmSpec, Experiment
 from dryrig.cases.loose_skills import skill_files
 from dryrig.checks.base import Check, Name
 from dryrig.checks.files import OnFiles
@@ -31,92 +35,108 @@ from dryrig.files.validation import as_json, convert, inside, reject_unknown_key
 HOOK_ARGUMENTS = ("plugin", *inspect.signature(run_hook).parameters)
 AGENT_ARGUMENTS = (*ARGUMENTS, "skills", "live")
 SCRIPT_ARGUMENTS = ("script", "subagents", "verdict", "strict")
+# The arguments that name folders, and those that may hold command lines.
+FOLDER_ARGUMENTS = ("plugin", "plugin_dir", "skills", "cwd")
+COMMAND_ARGUMENTS = ("command", "settings", "mcp_servers", "cli_args", "env")
 
 
-def hook_target(written: dict[str, Any], folder: Path, checks: Sequence[Check]) -> Callable[[], Trace]:
-    reject_unknown_keys(written, HOOK_ARGUMENTS)
-    arguments = _with_folder(written, folder)
+def parse_hook(section: dict[str, Any], folder: Path, checks: Sequence[Check]) -> Callable[[], Trace]:
+    """Validate a `hook:` section, and return a function that runs it."""
+    reject_unknown_keys(section, HOOK_ARGUMENTS)
+    arguments = _expand_here(section, folder)
     if "event" not in arguments:
         raise InvalidInput("a hook case needs `event`")
     if ("command" in arguments) == ("plugin" in arguments):
         raise InvalidInput("a hook case needs either `command`, or `plugin` to run that plugin's hooks")
     if "cwd" in arguments:
-        arguments["cwd"] = located(arguments["cwd"], folder)
+        arguments["cwd"] = resolve_source(arguments["cwd"], folder)
     if any(isinstance(check, OnFiles) for check in checks):
         arguments.setdefault("watch_files", True)
-    run = _runner(arguments, checks)
+    run = _choose_runner(arguments, checks)
     if "plugin" in arguments:
-        return _plugin_hooks(run, located(arguments.pop("plugin"), folder), arguments)
+        return _run_plugin_hooks(run, resolve_source(arguments.pop("plugin"), folder), arguments)
     spec = hook_spec(**arguments)
     if "cwd" not in arguments:
         if not spec.is_confined() and not spec.files:
             arguments["cwd"] = folder
-        elif (script := script_of(arguments["command"])) and script not in spec.files and (folder / script).is_file():
-            arguments["command"] = _made_absolute(arguments["command"], script, folder)
+        elif (
+            (script := started_script(arguments["command"]))
+            and script not in spec.files
+            and (folder / script).is_file()
+        ):
+            arguments["command"] = _with_absolute_script(arguments["command"], script, folder)
     return functools.partial(run, **arguments)
 
 
-def agent_target(written: dict[str, Any], folder: Path) -> tuple[Callable[[], Trace] | None, Experiment | None]:
-    """How the case runs with a scripted model, unless it is `live`; and with a real one, unless it has a script."""
-    reject_unknown_keys(written, AGENT_ARGUMENTS)
-    if "prompt" not in written:
+def parse_agent(section: dict[str, Any], folder: Path) -> tuple[Callable[[], Trace] | None, Experiment | None]:
+    """Validate an `agent:` section, and return its scripted run and its experiment.
+
+    A `live` case has no scripted run, and a case with a script has no experiment.
+    """
+    reject_unknown_keys(section, AGENT_ARGUMENTS)
+    if "prompt" not in section:
         raise InvalidInput("an agent case needs `prompt`")
     with inside("live"):
-        is_live = convert(written.get("live"), bool | None, "live")
-    scripted = [name for name in SCRIPT_ARGUMENTS if written.get(name) is not None]
+        is_live = convert(section.get("live"), bool | None, "live")
+    scripted = [name for name in SCRIPT_ARGUMENTS if section.get(name) is not None]
     if is_live and scripted:
         raise InvalidInput(f"{scripted[0]} is for a scripted model, and this case is `live`", path=(scripted[0],))
-    arguments = {name: value for name, value in written.items() if name != "live" and value is not None}
-    spec = spec_from(arguments, folder)
-    experiment = None if scripted or is_live is False else Experiment(setups={"": Setup(spec, arguments)})
-    return None if is_live else functools.partial(run_agent_spec, spec), experiment
+    arguments = {name: value for name, value in section.items() if name != "live" and value is not None}
+    spec = parse_agent_spec(arguments, folder)
+    run = None if is_live else functools.partial(run_agent_spec, spec)
+    if scripted or is_live is False:
+        return run, None
+    return run, Experiment(arms={"": ArmSpec(spec, arguments)})
 
 
-def spec_from(written: dict[str, Any], folder: Path) -> AgentSpec:
-    arguments = _with_folder(written, folder)
+def parse_agent_spec(section: dict[str, Any], folder: Path) -> AgentSpec:
+    """Return the spec for an agent's arguments, with their paths resolved and any loose skills among its files."""
+    arguments = _expand_here(section, folder)
     for name in arguments.keys() & {"plugin", "plugin_dir"}:
-        arguments[name] = located(arguments[name], folder)
-    loose = arguments.pop("skills", None)
+        arguments[name] = resolve_source(arguments[name], folder)
+    skills = arguments.pop("skills", None)
     spec = dataclasses.replace(agent_spec(arguments), case_folder=folder)
-    if loose is None:
+    if skills is None:
         return spec
     with inside("skills"):
-        names = convert(as_json(loose, "skills"), Name | list[Name], "skills")
-        folders = [Path(located(name, folder)) for name in ([names] if isinstance(names, str) else names)]
+        names = convert(as_json(skills, "skills"), Name | list[Name], "skills")
+        folders = [Path(resolve_source(name, folder)) for name in ([names] if isinstance(names, str) else names)]
         return dataclasses.replace(spec, files=skill_files(folders, skill_use(spec.cli).folder) | spec.files)
 
 
-def _runner(arguments: dict[str, Any], checks: Sequence[Check]) -> Callable[..., Trace]:
-    """With guard_stops, the hook gets the whole catalogue in place of the one event."""
-    wanted = [kind for check in checks if isinstance(check, GuardStops) for kind in checked_kinds(check.kinds)]
-    if not wanted:
+def resolve_source(value: Any, folder: Path) -> Any:
+    """Resolve a local path, or a list of them, against `folder`. Remote sources and other values are unchanged."""
+    if isinstance(value, list):
+        return [resolve_source(item, folder) for item in value]
+    if not isinstance(value, str) or not value or is_remote(value):
+        return value
+    return Path(os.path.normpath(folder / os.path.expanduser(_expand_here(value, folder))))
+
+
+def _choose_runner(arguments: dict[str, Any], checks: Sequence[Check]) -> Callable[..., Trace]:
+    """Return `run_hook`, or for a case with `guard_stops` a function that sends the hook the whole catalogue."""
+    kinds = [kind for check in checks if isinstance(check, GuardStops) for kind in checked_kinds(check.kinds)]
+    if not kinds:
         return run_hook
     if arguments["event"] != "PreToolUse":
         raise InvalidInput("guard_stops brings its own commands, so write just `event: PreToolUse`", path=("event",))
     if arguments.get("sandbox", "auto") == "auto":
         arguments["sandbox"] = "strict"
-    return lambda command, event, **options: run_guard(command, kinds=wanted, **options)
+    return lambda command, event, **options: run_guard(command, kinds=kinds, **options)
 
 
-def _plugin_hooks(run: Callable[..., Trace], source: Any, arguments: dict[str, Any]) -> Callable[[], Trace]:
-    """The plugin is read when the case runs, so that a broken one is that case's error and stops no other."""
+def _run_plugin_hooks(run: Callable[..., Trace], source: Any, arguments: dict[str, Any]) -> Callable[[], Trace]:
     if not isinstance(source, Path | str) or not (is_remote(source) or os.path.isdir(source)):
         raise InvalidInput(f"plugin: {source} is not a folder", path=("plugin",))
-    for name in arguments.keys() & {"matcher", "condition", "hook_timeout", "is_async"}:
-        raise InvalidInput(f"{name} is for one `command`; a plugin's hooks have their own", path=(name,))
+    for name in ("matcher", "condition", "hook_timeout", "is_async"):
+        if name in arguments:
+            raise InvalidInput(f"{name} is for one `command`; a plugin's hooks have their own", path=(name,))
     cli = hook_spec("true", **arguments).cli
+    # The plugin is loaded when the case runs, so that a broken one is an error of this case and stops no other.
     return lambda: run(load_plugin(source, cli=cli), **arguments)
 
 
-def located(value: Any, folder: Path) -> Any:
-    if isinstance(value, list):
-        return [located(item, folder) for item in value]
-    if not isinstance(value, str) or not value or is_remote(value):
-        return value
-    return Path(os.path.normpath(folder / os.path.expanduser(value)))
-
-
-def _made_absolute(command: str, script: str, folder: Path) -> str:
+def _with_absolute_script(command: str, script: str, folder: Path) -> str:
     absolute = shlex.quote(os.path.normpath(folder / script))
     for spelling in (f'"{script}"', f"'{script}'", script):
         if spelling in command:
@@ -124,12 +144,12 @@ def _made_absolute(command: str, script: str, folder: Path) -> str:
     return command
 
 
-def _with_folder(value: Any, folder: Path) -> Any:
-    """A copy in which `{here}` is the folder of the case file."""
+def _expand_here(value: Any, folder: Path) -> Any:
+    """Return a copy in which `{here}` is replaced by the folder of the case file."""
     if isinstance(value, str):
         return value.replace("{here}", str(folder))
     if isinstance(value, dict):
-        return {key: _with_folder(item, folder) for key, item in value.items()}
+        return {key: _expand_here(item, folder) for key, item in value.items()}
     if isinstance(value, list):
-        return [_with_folder(item, folder) for item in value]
+        return [_expand_here(item, folder) for item in value]
     return value

@@ -1,13 +1,15 @@
-"""`dryrig merge`."""
+"""The `dryrig merge` command."""
 
 from __future__ import annotations
 
+import functools
 import sys
 from pathlib import Path
 
 import click
 
-from dryrig.cli.finish import Ending, json_option, output_option, saving, team_options, warn_only_option
+from dryrig.cli.common_options import history_options, json_option, output_option, warn_only_option
+from dryrig.cli.finish import Ending
 
 
 @click.command()
@@ -15,7 +17,7 @@ from dryrig.cli.finish import Ending, json_option, output_option, saving, team_o
 @output_option
 @json_option
 @warn_only_option
-@team_options
+@history_options
 def merge(
     run_dirs: tuple[str, ...],
     output: Path | None,
@@ -25,10 +27,10 @@ def merge(
     gate: str | None,
     store: str | None,
 ) -> None:
-    """Put the shards of a run together as one run.
+    """Merge the shards of a run into one run.
 
     It needs no case files. The cases of a missing shard are skipped, so such a merge does not pass. A folder that is
-    no run stands for the runs below it.
+    not a run is searched for runs. The exit statuses are those of `dryrig run`.
 
     \b
     Example:
@@ -36,10 +38,12 @@ def merge(
       dryrig merge latest~1 latest --output reports/
     """
     from dryrig.config import find_config
-    from dryrig.runs import merge as merging
+    from dryrig.runner.suite import make_output_folder, write_reports
+    from dryrig.runs.merge import merge_runs, open_shards
 
     config = find_config()
-    parts, write_reports = merging.open_parts(run_dirs, config.root), saving(output)
+    shards = open_shards(run_dirs, config.root)
+    make_output_folder(output)
     ending = Ending(config, baseline=baseline, gate=gate, store=store, warn_only=warn_only)
-    result = merging.merge(parts, config.root)
-    sys.exit(ending.conclude(result, write_reports, as_json=as_json))
+    result = merge_runs(shards, config.root)
+    sys.exit(ending.conclude(result, functools.partial(write_reports, output=output), as_json=as_json))

@@ -1,97 +1,161 @@
-"""The arguments that `run` and `eval` share."""
+"""The options that `run` and `eval` share, and the steps that both commands take around a run."""
 
 from __future__ import annotations
 
+import functools
 import math
+import os
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
+from dryrig.cli.common_options import (
+    history_options,
+    json_option,
+    output_option,
+    paths_argument,
+    url_option,
+    warn_only_option,
+)
+from dryrig.cli.console import warn
+from dryrig.cli.finish import Ending
 
-def _shard(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[int, int] | None:
-    if text is None:
-        return None
-    found = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text)
-    if not found or not 1 <= int(found[1]) <= int(found[2]):
-        raise click.BadParameter("give I/N, such as 2/4; shards count from 1")
-    return int(found[1]), int(found[2])
+if TYPE_CHECKING:
+    from dryrig.config import Config
+    from dryrig.runner.suite import RunOptions
+    from dryrig.runs.results import RunResult
+    from dryrig.runs.scopes import Selection
 
 
-def _not_empty(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
+def reject_empty(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
     if text == "":
         raise click.BadParameter("it is empty")
     return text
 
 
-def _a_number(_context: click.Context, _option: click.Parameter, number: float | None) -> float | None:
+def _parse_shard(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise click.BadParameter("give I/N, such as 2/4; shards count from 1")
+    return int(match[1]), int(match[2])
+
+
+def _reject_nan(_context: click.Context, _option: click.Parameter, number: float | None) -> float | None:
     if number is not None and math.isnan(number):
         raise click.BadParameter("not a number")
     return number
 
 
-def _run_folder(_context: click.Context, _option: click.Parameter, path: Path | None) -> Path | None:
-    if path is None or not re.fullmatch(r"latest(~\d+)?", str(path)):
-        return path
-    from dryrig.config import find_config
-    from dryrig.runs.reader import open_run
-
-    return open_run(path, find_config().root).path
-
-
 _OPTIONS = (
-    click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="[PATH]..."),
+    paths_argument,
     click.option(
         "--filter",
         "filters",
         multiple=True,
         metavar="TEXT",
-        help="Only cases with TEXT in their id, or as their class or a tag. id=ID is one exact id. May be repeated.",
+        help="Run only the cases with TEXT in their id, or as their class or a tag. id=ID matches one id exactly. "
+        "May be repeated.",
     ),
-    click.option("--all", "everything", is_flag=True, help="Every case of the project, as with no PATH."),
+    click.option("--all", "everything", is_flag=True, help="Run every case of the project, as with no PATH."),
+    url_option,
     click.option(
-        "--url",
-        callback=_not_empty,
-        metavar="URL",
-        help="The pipeline that fixtures are sent to, in place of the configured one.",
+        "--trials", type=click.IntRange(1, 10_000), metavar="N", help="Run each case N times, whatever its file says."
     ),
-    click.option("--trials", type=click.IntRange(1, 10_000), metavar="N", help="Run each case N times."),
-    click.option("--concurrency", type=click.IntRange(1, 1024), metavar="N", help="Trials at once.  [default: 4]"),
     click.option(
-        "--output",
-        type=click.Path(file_okay=False, path_type=Path),
-        metavar="DIR",
-        help="Write JSON, Markdown, JUnit and HTML reports here.",
+        "--concurrency", type=click.IntRange(1, 1024), metavar="N", help="Run N trials at once.  [default: 4]"
     ),
-    click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON document."),
-    click.option("--warn-only", is_flag=True, help="Exit with 0 whatever the outcomes are."),
+    output_option,
+    json_option,
+    warn_only_option,
     click.option(
         "--max-cost",
         type=click.FloatRange(0),
-        callback=_a_number,
+        callback=_reject_nan,
         metavar="USD",
-        help="Start no paid call once this much is spent.",
+        help="Start no paid call once this much is spent. A scripted model costs nothing.",
     ),
     click.option(
         "--resume",
         type=click.Path(path_type=Path),
-        callback=_run_folder,
         metavar="RUN_DIR",
-        help="Finish an interrupted run: its folder, or `latest`.",
+        help="Run the trials that an earlier run (its folder, or `latest`) did not finish, and those of the cases "
+        "that have changed. The run keeps its cost limit, URLs and models unless you give others.",
     ),
-    click.option("--shard", callback=_shard, metavar="I/N", help="Run only the Ith of N equal parts."),
+    click.option("--shard", callback=_parse_shard, metavar="I/N", help="Run only the Ith of N shards, counted from 1."),
     click.option("--dask", metavar="ADDRESS", help="Run the trials on this Dask scheduler's workers."),
     click.option(
         "--no-sandbox",
         is_flag=True,
-        help="Run hooks and agents without the sandbox, unless their case asks for it. Only for code that you trust.",
+        help="Run hooks and agents without the sandbox, unless their case asks for it. Use it only for code that you "
+        "trust, and give it again with --resume.",
     ),
+    history_options,
 )
 
 
 def run_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the options that `run_and_exit` takes to a command."""
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
+
+
+def run_and_exit(
+    run: Callable[[Config, Selection, RunOptions], RunResult],
+    eval_selection: dict[str, Any],
+    *,
+    paths: tuple[Path, ...],
+    filters: tuple[str, ...],
+    everything: bool,
+    trials: int | None,
+    shard: tuple[int, int] | None,
+    resume: Path | None,
+    as_json: bool,
+    warn_only: bool,
+    baseline: str | None,
+    gate: str | None,
+    store: str | None,
+    **other_options: Any,
+) -> NoReturn:
+    """Call `run` with the command's options, report the result, and exit with its status.
+
+    `eval_selection` holds the fields of `Selection` that only `eval` sets. A resumed run supplies any that are None.
+    """
+    from dryrig.config import find_config
+    from dryrig.reports.progress import progress
+    from dryrig.runner.suite import RunOptions, write_reports
+    from dryrig.runs.folder import RunFolder
+    from dryrig.runs.scopes import Selection
+
+    config = find_config()
+    if resume and re.fullmatch(r"latest(~\d+)?", str(resume)):
+        from dryrig.runs.reader import open_run
+
+        resume = open_run(resume, config.root).path
+    folder = RunFolder.open(resume) if resume else None
+    saved = folder.selection if folder else Selection()
+    selection = Selection(
+        paths=tuple(map(os.path.abspath, paths)) or (() if everything else saved.paths),
+        filters=filters or saved.filters,
+        trials=trials or saved.trials,
+        shard=shard or saved.shard,
+        url=saved.url,
+        **{name: getattr(saved, name) if value is None else value for name, value in eval_selection.items()},
+    )
+    # A configured gate waits for fixtures to be stable, which is no reason to accept a stale lock.
+    ending = Ending(
+        config, baseline=baseline, gate=gate, store=store, warn_only=warn_only, gated=not selection.from_lock
+    )
+    options = RunOptions(resumed=folder, warn=warn, progress=progress, **other_options)
+    result = run(config, selection, options)
+    save = functools.partial(write_reports, output=options.output, may_have_repeats=options.may_repeat_trials)
+    status = ending.conclude(result, save, as_json=as_json)
+    if result.interrupted:
+        raise KeyboardInterrupt
+    sys.exit(status)

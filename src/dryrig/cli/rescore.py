@@ -1,39 +1,44 @@
-"""`dryrig rescore`."""
+"""The `dryrig rescore` command."""
 
 from __future__ import annotations
 
+import functools
 import sys
 from pathlib import Path
 
 import click
 
+from dryrig.cli.common_options import json_option, output_option, paths_argument, warn_only_option
 from dryrig.cli.console import warn
-from dryrig.cli.finish import Ending, json_option, output_option, saving, warn_only_option
+from dryrig.cli.finish import Ending
 
 
 @click.command()
 @click.argument("run_dir")
-@click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="[PATH]...")
+@paths_argument
 @output_option
 @json_option
 @warn_only_option
 def rescore(run_dir: str, paths: tuple[Path, ...], output: Path | None, as_json: bool, warn_only: bool) -> None:
-    """Score a saved run with today's case files.
+    """Score a saved run with the current case files.
 
     Nothing is run or paid for, and timings are those recorded. A case that is new, or whose input changed, is skipped.
-    RUN_DIR is a run's folder, its name, or `latest`. Give PATH if the case files have moved.
+    RUN_DIR is a run's folder, its name, or `latest`. Give PATH if the case files have moved. The exit statuses
+    are those of `dryrig run`.
 
     \b
     Example:
       dryrig rescore latest
     """
     from dryrig.config import find_config
-    from dryrig.runs import rescore as rescoring
+    from dryrig.rescore.rescorer import rescore_run
+    from dryrig.runner.suite import make_output_folder, write_reports
     from dryrig.runs.reader import open_run
 
     config = find_config()
-    run, write_reports = open_run(run_dir, config.root), saving(output)
-    result = rescoring.rescore(run, paths, config, warn)
+    run = open_run(run_dir, config.root)
+    make_output_folder(output)
+    result = rescore_run(run, paths, config, warn)
     extra = {"rescored_from": str(run.path).encode(errors="replace").decode(), "timings": "recorded"}
     ending = Ending(config, warn_only=warn_only, gated=False)
-    sys.exit(ending.conclude(result, write_reports, as_json=as_json, extra=extra))
+    sys.exit(ending.conclude(result, functools.partial(write_reports, output=output), as_json=as_json, extra=extra))

@@ -1,1 +1,1 @@
-"""Trials with a real model, the lock that keeps their evidence, and scripts recorded from them."""
+"""Evals: cases run with a real model, the rates measured from them, and the lock that keeps the evidence."""

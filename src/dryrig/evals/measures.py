@@ -1,237 +1,279 @@
-"""From the trials of a trigger, selection or A/B case to its rates and its gates."""
+"""The rates of a trigger, selection or A/B case, and the rows that hold them to its thresholds."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from dryrig.agents.skill_use import skill_use
-from dryrig.cases.case import Case
+from dryrig.agents.registry import skill_use
+from dryrig.cases.case import ExperimentCase
 from dryrig.cases.experiment import Cell, Experiment
 from dryrig.checks.causes import names
-from dryrig.core.outcomes import CheckResult, Outcome, worst
+from dryrig.core.outcomes import CheckResult, worst
 from dryrig.core.significance import holm
 from dryrig.core.text import count, quote
-from dryrig.evals.choices import CHOICE
-from dryrig.evals.rates import DEFAULT_CONFIDENCE, Lift, Measure, Precision, as_rate, described, gate
+from dryrig.evals.rates import DEFAULT_CONFIDENCE, HitRate, Lift, Observation, Precision, check_threshold
 from dryrig.runs.results import Arm, Comparison, Rate, TrialResult
 from dryrig.runs.summaries import ERRORED, NO_CLASS, percentiles, total_cost
 
-ALL_CHECKS = "all checks"
+_ALL_CHECKS = "all checks"
 
 _Trials = Sequence[tuple[Cell, TrialResult]]
 
 
 @dataclass
-class Measured:
-    """`answered` is whether every prompt has an answer in every arm."""
+class Measurements:
+    """Everything that is measured from an experiment's trials."""
 
-    gates: list[CheckResult]
+    # One row for each threshold.
+    rows: list[CheckResult]
     rates: list[Rate]
-    answered: bool
+    # Whether every prompt has an answer in every arm.
+    is_complete: bool
     matrix: dict[str, dict[str, int]] = field(default_factory=dict)
     arms: list[Arm] = field(default_factory=list)
     comparisons: list[Comparison] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
-def measure(case: Case, results: Sequence[TrialResult]) -> Measured:
-    assert case.experiment
+def measure(case: ExperimentCase, results: Sequence[TrialResult]) -> Measurements:
     trials = [(case.experiment.cell(result.trial), result) for result in results]
-    return (_ab if case.kind == "ab" else _choices)(case, case.experiment, trials)
+    return _measure_arms(case, trials) if case.kind == "ab" else _ChoiceRates(case, trials).measure()
 
 
-def is_measured(case: Case, row: CheckResult) -> bool:
-    """Whether a trial's row is a hit or a miss of some rate, and so no verdict by itself."""
-    return row.outcome in ("pass", "fail") and (case.kind == "ab" or row.name == CHOICE)
+def pass_rate_of(results: Sequence[TrialResult]) -> tuple[Rate]:
+    """Return the share of an agent case's trials that passed."""
+    rate = HitRate(name=_ALL_CHECKS, confidence=DEFAULT_CONFIDENCE)
+    for result in results:
+        rate.add("", _observe(result, None))
+    return (rate.rates()[0],)
 
 
-def _answer(result: TrialResult, position: int | None = 0) -> bool | Outcome:
+def _observe(result: TrialResult, position: int | None = 0) -> Observation:
+    """Return whether the row at `position`, or with None the whole trial, passed; or else why there is no answer."""
     outcome = result.outcome if result.latency_ms is None or position is None else result.checks[position].outcome
     return outcome == "pass" if outcome in ("pass", "fail") else outcome
 
 
-def _choices(case: Case, experiment: Experiment, trials: _Trials) -> Measured:
-    gates, is_matrix = experiment.gates, case.kind == "selection"
-    level = gates.confidence or DEFAULT_CONFIDENCE
-    skills = experiment.skills or ("",)
-    recalls = {skill: Measure(name="recall", skill=skill, confidence=level) for skill in skills}
-    collisions = {
-        skill: Measure(name="collision", skill=skill, confidence=level, lower_is_better=True) for skill in skills
-    }
-    unwanted = Measure(
-        name="false_positive", skill="" if is_matrix else skills[0], confidence=level, lower_is_better=True
-    )
-    for cell, result in trials:
-        answer = _answer(result)
+class _ChoiceRates:
+    """The recall, collision and false-positive rates of a trigger or selection case."""
+
+    def __init__(self, case: ExperimentCase, trials: _Trials) -> None:
+        self._experiment = case.experiment
+        self._thresholds = case.experiment.thresholds
+        self._trials = trials
+        self._is_selection = case.kind == "selection"
+        self._notes: list[str] = []
+        level = self._thresholds.confidence or DEFAULT_CONFIDENCE
+        skills = case.experiment.skills or ("",)
+        self._recalls = {skill: HitRate(name="recall", skill=skill, confidence=level) for skill in skills}
+        self._collisions = {
+            skill: HitRate(name="collision", skill=skill, confidence=level, lower_is_better=True) for skill in skills
+        }
+        self._false_positives = HitRate(
+            name="false_positive", skill="" if self._is_selection else skills[0], confidence=level, lower_is_better=True
+        )
+        for cell, result in trials:
+            self._count(cell, result)
+
+    def _count(self, cell: Cell, result: TrialResult) -> None:
+        observation = _observe(result)
+        is_answer = isinstance(observation, bool)
         if not cell.relevant:
-            unwanted.add(cell.prompt, not answer if isinstance(answer, bool) else answer)
-            continue
-        recalls[cell.skill].add(cell.prompt, answer)
-        if is_matrix:
-            collided = any(name != cell.skill for name in result.fired)
-            collisions[cell.skill].add(cell.prompt, collided if isinstance(answer, bool) else answer)
-
-    def held(name: str, figure: Measure, threshold: float | None, cause: str = "") -> Iterator[CheckResult]:
-        if threshold is None:
+            self._false_positives.add(cell.prompt, not observation if is_answer else observation)
             return
-        name += f" {figure.skill}" if is_matrix and figure.skill else ""
-        # The collision gate that nobody asked for is about what was seen: no interval could prove a rate of 0.
-        by_interval = gates.confidence is not None and (figure.name != "collision" or gates.max_collision is not None)
-        yield gate(name, figure, threshold, by_interval=by_interval, cause=cause)
-        for prompt in figure.prompts if gates.per_prompt else ():
-            yield gate(f"{name} {quote(prompt, 60)}", figure.only(prompt), threshold, by_interval=by_interval)
+        self._recalls[cell.skill].add(cell.prompt, observation)
+        if self._is_selection:
+            collided = any(name != cell.skill for name in result.fired)
+            self._collisions[cell.skill].add(cell.prompt, collided if is_answer else observation)
 
-    rows, notes = [], [skill_use(experiment.setups[""].spec.cli).caveat if not experiment.fired else ""]
-    for skill, recall in recalls.items():
-        own = [result for cell, result in trials if cell.relevant and cell.skill == skill]
-        diagnosis = _diagnosis(skill, own) if skill and not recall.total[0] and recall.total[1] else ""
-        mine = [*held("min_recall", recall, gates.min_recall, diagnosis)]
-        if is_matrix:
-            rivals = Counter(name for result in own for name in result.fired if name != skill)
-            cause = f"also fired: {_spread(rivals)}" if rivals else ""
-            apart = [*held("max_collision", collisions[skill], gates.max_collision or 0.0, cause)]
-            mine += [_unproven(row, diagnosis) if diagnosis else row for row in apart]
-        if unoffered := _never_offered(skill, [result for _, result in trials]):
-            mine = [unoffered]
-        elif diagnosis and all(row.cause != diagnosis for row in mine):
-            notes.append(diagnosis)
-        rows += mine
-    rows += held("max_false_positive", unwanted, gates.max_false_positive)
-    if gates.max_false_positive is None and gates.min_precision is None and unwanted.total[0]:
-        notes.append(f"it fired on irrelevant prompts in {unwanted.basis()}; max_false_positive would gate that")
-    measures = [*recalls.values(), *collisions.values(), unwanted]
-    rates = [rate for one in measures for rate in one.rates()]
-    if not is_matrix and unwanted.prompts and recalls[skills[0]].prompts:
-        precision = Precision(name="precision", confidence=level, recall=recalls[skills[0]], false_positive=unwanted)
-        rates.append(as_rate(precision, *precision.total, skill=skills[0]))
-        if gates.min_precision is not None:
-            rows.append(gate("min_precision", precision, gates.min_precision, by_interval=gates.confidence is not None))
-    answered = all(tally.trials for one in measures for tally in one.tallies)
-    matrix = _matrix(experiment, trials) if not experiment.fired else {}
-    return Measured(rows, rates, answered, matrix, notes=[note for note in notes if note])
+    def measure(self) -> Measurements:
+        experiment, thresholds, false_positives = self._experiment, self._thresholds, self._false_positives
+        if not experiment.fired and (caveat := skill_use(experiment.arms[""].spec.cli).caveat):
+            self._notes.append(caveat)
+        rows = [row for skill in self._recalls for row in self._skill_rows(skill)]
+        rows += self._threshold_rows("max_false_positive", false_positives, thresholds.max_false_positive)
+        if thresholds.max_false_positive is None and thresholds.min_precision is None and false_positives.total[0]:
+            basis = false_positives.describe_counts()
+            self._notes.append(f"it fired on irrelevant prompts in {basis}; max_false_positive would gate that")
+        hit_rates = [*self._recalls.values(), *self._collisions.values(), false_positives]
+        rates = [rate for hit_rate in hit_rates for rate in hit_rate.rates()]
+        recall = hit_rates[0]
+        if not self._is_selection and false_positives.prompts and recall.prompts:
+            precision = Precision(
+                name="precision", confidence=recall.confidence, recall=recall, false_positives=false_positives
+            )
+            rates.append(precision.as_rate(*precision.total, skill=recall.skill))
+            if thresholds.min_precision is not None:
+                by_interval = thresholds.confidence is not None
+                rows.append(check_threshold("min_precision", precision, thresholds.min_precision, by_interval))
+        is_complete = all(tally.trials for hit_rate in hit_rates for tally in hit_rate.tallies)
+        return Measurements(rows, rates, is_complete, {} if experiment.fired else self._matrix(), notes=self._notes)
+
+    def _skill_rows(self, skill: str) -> list[CheckResult]:
+        answered = [(cell, result) for cell, result in self._trials if isinstance(_observe(result), bool)]
+        was_offered = any(skill in dict(result.offered) or skill in result.fired for _, result in answered)
+        if skill and answered and not was_offered:
+            observed = f"it was not offered in any of {count(len(answered), 'trial')}, so the model could not choose it"
+            return [CheckResult("skill_offered", "error", f"the skill {skill} to be offered to the model", observed)]
+        recall = self._recalls[skill]
+        diagnosis = ""
+        if skill and recall.total[1] and not recall.total[0]:
+            diagnosis = _explain_never_fired(skill, [result for cell, result in answered if cell.skill == skill])
+        rows = self._threshold_rows("min_recall", recall, self._thresholds.min_recall, diagnosis)
+        if self._is_selection:
+            own_trials = [result for cell, result in self._trials if cell.skill == skill]
+            rivals = Counter(name for result in own_trials for name in result.fired if name != skill)
+            cause = f"also fired: {_format_counts(rivals)}" if rivals else ""
+            limit = self._thresholds.max_collision or 0.0
+            for row in self._threshold_rows("max_collision", self._collisions[skill], limit, cause):
+                # A skill that never fires collides with nothing, which proves nothing.
+                is_vacuous = diagnosis and row.outcome == "pass"
+                rows.append(replace(row, outcome="inconclusive", cause=diagnosis) if is_vacuous else row)
+        if diagnosis and all(row.cause != diagnosis for row in rows):
+            self._notes.append(diagnosis)
+        return rows
+
+    def _threshold_rows(self, name: str, rate: HitRate, threshold: float | None, cause: str = "") -> list[CheckResult]:
+        if threshold is None:
+            return []
+        if self._is_selection and rate.skill:
+            name += f" {rate.skill}"
+        # The default limit on collisions is about what was seen, since no interval could prove a rate of 0.
+        is_default = rate.name == "collision" and self._thresholds.max_collision is None
+        by_interval = self._thresholds.confidence is not None and not is_default
+        rows = [check_threshold(name, rate, threshold, by_interval, cause=cause)]
+        if self._thresholds.per_prompt:
+            for prompt in rate.prompts:
+                rows.append(check_threshold(f"{name} {quote(prompt, 60)}", rate.only(prompt), threshold, by_interval))
+        return rows
+
+    def _matrix(self) -> dict[str, dict[str, int]]:
+        """Count trials by the intended skill and by what fired. A trial in which two skills fired counts twice."""
+        rows: dict[str, Counter[str]] = {cell.skill or NO_CLASS: Counter() for cell in self._experiment.cells}
+        for cell, result in self._trials:
+            observation = _observe(result)
+            if isinstance(observation, bool):
+                rows[cell.skill or NO_CLASS].update(result.fired or [NO_CLASS])
+            elif observation != "skipped":
+                rows[cell.skill or NO_CLASS][ERRORED] += 1
+        return {name: dict(row.most_common()) for name, row in rows.items()}
 
 
-def _unproven(row: CheckResult, diagnosis: str) -> CheckResult:
-    """A skill that never fires collides with nothing, which says nothing for it."""
-    return replace(row, outcome="inconclusive", cause=diagnosis) if row.outcome == "pass" else row
+def _explain_never_fired(skill: str, answered: Sequence[TrialResult]) -> str:
+    descriptions = [text for result in answered for name, text in result.offered if name == skill]
+    offer = f"It was offered to the model in {len(descriptions)} of {count(len(answered), 'trial')}"
+    if any(descriptions):
+        offer += f", as {quote(descriptions[0])}"
+    elif descriptions:
+        offer += ", by its name alone: it has no description, or the list was full"
+    chosen = Counter(name for result in answered for name in result.fired or ("no skill",))
+    return f"{skill} never fired. {offer}. The model chose: {_format_counts(chosen)}"
 
 
-def _never_offered(skill: str, results: Sequence[TrialResult]) -> CheckResult | None:
-    finished = [result for result in results if isinstance(_answer(result), bool)]
-    if not skill or not finished or any(skill in dict(result.offered) or skill in result.fired for result in finished):
-        return None
-    observed = f"it was not offered in any of {count(len(finished), 'trial')}, so the model could not choose it"
-    return CheckResult("skill_offered", "error", f"the skill {skill} to be offered to the model", observed)
+def _format_counts(counts: Counter[str]) -> str:
+    return names(f"{name} x{number}" for name, number in counts.most_common())
 
 
-def _diagnosis(skill: str, results: Sequence[TrialResult]) -> str:
-    finished = [result for result in results if isinstance(_answer(result), bool)]
-    told = [told for result in finished for name, told in result.offered if name == skill]
-    how = f", as {quote(told[0])}" if any(told) else ", by its name alone: it has no description, or the list was full"
-    instead = Counter(name for result in finished for name in result.fired or ("no skill",))
-    return (
-        f"{skill} never fired. It was offered to the model in {len(told)} of {count(len(finished), 'trial')}"
-        f"{how if told else ''}. The model chose: {_spread(instead)}"
-    )
-
-
-def _spread(counted: Counter[str]) -> str:
-    return names(f"{name} x{number}" for name, number in counted.most_common())
-
-
-def _matrix(experiment: Experiment, trials: _Trials) -> dict[str, dict[str, int]]:
-    """A trial in which two skills fired counts under both."""
-    rows: dict[str, Counter[str]] = {cell.skill or NO_CLASS: Counter() for cell in experiment.cells}
-    for cell, result in trials:
-        if (answer := _answer(result)) != "skipped":
-            rows[cell.skill or NO_CLASS].update((result.fired or [NO_CLASS]) if isinstance(answer, bool) else [ERRORED])
-    return {name: dict(row.most_common()) for name, row in rows.items()}
-
-
-def _ab(case: Case, experiment: Experiment, trials: _Trials) -> Measured:
-    gates, level = experiment.gates, experiment.gates.confidence or DEFAULT_CONFIDENCE
-    positions = _measure_names(case)
+def _measure_arms(case: ExperimentCase, trials: _Trials) -> Measurements:
+    experiment = case.experiment
+    level = experiment.thresholds.confidence or DEFAULT_CONFIDENCE
+    positions = _rate_positions(case)
     table = {
-        (name, arm): Measure(name=name, arm=arm, confidence=level) for name in positions for arm in experiment.setups
+        (name, arm): HitRate(name=name, arm=arm, confidence=level) for name in positions for arm in experiment.arms
     }
     for cell, result in trials:
         for name, position in positions.items():
-            table[name, cell.arm].add(cell.prompt, _answer(result, position))
-    baseline, *others = experiment.setups
-    lifts = {
-        (name, arm): Lift(name=name, confidence=level, arm=table[name, arm], baseline=table[name, baseline])
+            table[name, cell.arm].add(cell.prompt, _observe(result, position))
+    baseline, *others = experiment.arms
+    lifts = [
+        Lift(name=name, confidence=level, arm=table[name, arm], baseline=table[name, baseline])
         for name in positions
         for arm in others
-    }
-    comparisons = _comparisons(list(lifts.values()), level)
-    main, rows, by_interval = list(positions)[-1], [], gates.confidence is not None
-    for arm in others:
-        if gates.min_rate is not None:
-            what = f"a rate in {arm}"
-            rows.append(gate(f"min_rate {arm}", table[main, arm], gates.min_rate, by_interval=by_interval, what=what))
-        if gates.min_lift is not None:
-            what = f"a lift of {arm} over {baseline}"
-            rows.append(gate(f"min_lift {arm}", lifts[main, arm], gates.min_lift, by_interval=by_interval, what=what))
-        if gates.better == arm:
-            compared = next(one for one in comparisons if (one.name, one.arm) == (main, arm))
-            rows.append(_better(lifts[main, arm], compared, len(comparisons)))
-    arms = [_arm(arm, [result for cell, result in trials if cell.arm == arm]) for arm in experiment.setups]
-    rates = [rate for one in table.values() for rate in one.rates()]
-    answered = all(tally.trials for one in table.values() for tally in one.tallies)
-    return Measured(rows, rates, answered, arms=arms, comparisons=comparisons)
+    ]
+    comparisons = _compare_lifts(lifts, level)
+    rows = []
+    for lift, comparison in zip(lifts, comparisons, strict=True):
+        if lift.name == list(positions)[-1]:
+            rows += _arm_rows(experiment, lift, comparison, len(comparisons))
+    return Measurements(
+        rows,
+        rates=[rate for hit_rate in table.values() for rate in hit_rate.rates()],
+        is_complete=all(tally.trials for hit_rate in table.values() for tally in hit_rate.tallies),
+        arms=[_summarize_arm(arm, [result for cell, result in trials if cell.arm == arm]) for arm in experiment.arms],
+        comparisons=comparisons,
+    )
 
 
-def _measure_names(case: Case) -> dict[str, int | None]:
-    """Each rate's name, and its row in a trial. The last is the one that gates hold."""
+def _rate_positions(case: ExperimentCase) -> dict[str, int | None]:
+    """Return each rate's name, with the position of its row in a trial. The thresholds apply to the last rate."""
     positions: dict[str, int | None] = {}
     seen: Counter[str] = Counter()
     for position, named in enumerate(case.trace_checks):
         seen[named.name] += 1
-        positions[named.name + (f" {seen[named.name]}" if seen[named.name] > 1 else "")] = position
-    return positions | ({ALL_CHECKS: None} if len(positions) > 1 else {})
+        positions[f"{named.name} {seen[named.name]}" if seen[named.name] > 1 else named.name] = position
+    if len(positions) > 1:
+        positions[_ALL_CHECKS] = None
+    return positions
 
 
-def _comparisons(lifts: Sequence[Lift], level: float) -> list[Comparison]:
-    tests = [lift.compared() for lift in lifts]
+def _compare_lifts(lifts: Sequence[Lift], level: float) -> list[Comparison]:
+    tests = [lift.compare() for lift in lifts]
     adjusted = holm([test.p_value if test else 1.0 for test in tests])
-    rows = []
-    for lift, test, corrected in zip(lifts, tests, adjusted, strict=True):
-        row = Comparison(name=lift.name, arm=lift.arm.arm, baseline=lift.baseline.arm)
+    comparisons = []
+    for lift, test, adjusted_p in zip(lifts, tests, adjusted, strict=True):
+        comparison = Comparison(name=lift.name, arm=lift.arm.arm, baseline=lift.baseline.arm)
         if test:
-            row = replace(
-                row,
+            comparison = replace(
+                comparison,
                 difference=test.difference.value,
                 interval=(round(test.difference.low, 6), round(test.difference.high, 6)),
                 test="paired sign-flip" if test.prompts > 1 else "Fisher's exact",
                 p=test.p_value,
-                adjusted_p=corrected,
-                significant=corrected <= 1 - level,
+                adjusted_p=adjusted_p,
+                significant=adjusted_p <= 1 - level,
             )
-        rows.append(row)
+        comparisons.append(comparison)
+    return comparisons
+
+
+def _arm_rows(experiment: Experiment, lift: Lift, comparison: Comparison, comparisons: int) -> list[CheckResult]:
+    thresholds, arm = experiment.thresholds, comparison.arm
+    by_interval = thresholds.confidence is not None
+    rows = []
+    if thresholds.min_rate is not None:
+        subject = f"a rate in {arm}"
+        rows.append(check_threshold(f"min_rate {arm}", lift.arm, thresholds.min_rate, by_interval, subject=subject))
+    if thresholds.min_lift is not None:
+        subject = f"a lift of {arm} over {comparison.baseline}"
+        rows.append(check_threshold(f"min_lift {arm}", lift, thresholds.min_lift, by_interval, subject=subject))
+    if thresholds.better == arm:
+        rows.append(_check_better(lift, comparison, comparisons))
     return rows
 
 
-def _better(lift: Lift, compared: Comparison, family: int) -> CheckResult:
-    alpha, found, lost = 1 - lift.confidence, lift.estimate(), lift.lost
-    row = CheckResult("better", "pass", f"{compared.arm} to beat {compared.baseline}, with p at most {alpha:.3g}")
-    if not found:
-        return replace(row, outcome=worst(lost), observed="no prompt has an answer in both arms")
-    row = replace(row, observed=f"a lift of {described(lift, found)}, p = {compared.adjusted_p:.3g}")
-    if found.value <= 0:
-        return replace(row, outcome="skipped" if "skipped" in lost else "fail")
-    if not compared.significant:
-        return replace(row, outcome="inconclusive", cause=lift.to_tell_apart(alpha / family))
-    at_worst = lift.compared(False) if lost else None
-    if at_worst and (at_worst.difference.value <= 0 or at_worst.p_value * family > alpha):
-        return replace(row, outcome=worst(lost), cause="the trials that gave no answer could have undone the lead")
+def _check_better(lift: Lift, comparison: Comparison, comparisons: int) -> CheckResult:
+    alpha, estimate, unanswered = 1 - lift.confidence, lift.estimate(), lift.unanswered
+    row = CheckResult("better", "pass", f"{comparison.arm} to beat {comparison.baseline}, with p at most {alpha:.3g}")
+    if not estimate:
+        return replace(row, outcome=worst(unanswered), observed="no prompt has an answer in both arms")
+    row = replace(row, observed=f"a lift of {lift.describe(estimate)}, p = {comparison.adjusted_p:.3g}")
+    if estimate.value <= 0:
+        return replace(row, outcome="skipped" if "skipped" in unanswered else "fail")
+    if not comparison.significant:
+        return replace(row, outcome="inconclusive", cause=lift.advise_for_significance(alpha / comparisons))
+    worst_case = lift.compare(assume=False) if unanswered else None
+    if worst_case and (worst_case.difference.value <= 0 or worst_case.p_value * comparisons > alpha):
+        return replace(
+            row, outcome=worst(unanswered), cause="the trials that gave no answer could have undone the lead"
+        )
     return row
 
 
-def _arm(name: str, results: Sequence[TrialResult]) -> Arm:
+def _summarize_arm(name: str, results: Sequence[TrialResult]) -> Arm:
     ran = [result for result in results if result.outcome != "skipped"]
     return Arm(
         name=name,

@@ -1,7 +1,13 @@
-"""Counting trials prompt by prompt, and holding a rate to a threshold."""
+"""Metrics that are counted prompt by prompt, and the test of a metric against a threshold.
+
+Several methods take `assume`, which says how to count the trials that gave no answer: True as raising the metric,
+False as lowering it, and None not at all.
+"""
 
 from __future__ import annotations
 
+import dataclasses
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
@@ -13,49 +19,53 @@ from dryrig.runs.results import Rate
 
 DEFAULT_CONFIDENCE = 0.95
 _ROUNDING = 1e-9
-_MOST_PROMPTS = 5
-_MOST_IMAGINED = 2000
+_MAX_PROMPTS_SHOWN = 5
+_MAX_SIMULATED_PROMPTS = 2000
+
+# A hit, a miss, or the outcome of a trial that gave no answer.
+Observation = bool | Outcome
 
 
 @dataclass
 class Tally:
-    """One prompt's trials. `lost` has the outcome of each that gave no answer."""
+    """The observations of one prompt."""
 
     hits: int = 0
     trials: int = 0
-    lost: list[Outcome] = field(default_factory=list)
+    unanswered: list[Outcome] = field(default_factory=list)
 
-    def add(self, answer: bool | Outcome) -> None:
-        if isinstance(answer, bool):
-            self.hits, self.trials = self.hits + answer, self.trials + 1
+    def add(self, observation: Observation) -> None:
+        if isinstance(observation, bool):
+            self.hits += observation
+            self.trials += 1
         else:
-            self.lost.append(answer)
+            self.unanswered.append(observation)
 
     def count(self, assume: bool | None = None) -> Count:
-        """With `assume`, as if every lost trial had been a hit, or a miss."""
-        extra = 0 if assume is None else len(self.lost)
+        extra = 0 if assume is None else len(self.unanswered)
         return self.hits + (extra if assume else 0), self.trials + extra
 
 
 @dataclass(kw_only=True)
-class Figure:
-    """Something that a threshold can hold. `assume` says whether lost trials go to raise it or to lower it."""
+class Metric(ABC):
+    """A number with a confidence interval, which a threshold can apply to."""
 
     name: str
     confidence: float
     lower_is_better: bool = False
 
     @property
-    def tallies(self) -> Iterable[Tally]:
-        raise NotImplementedError
+    @abstractmethod
+    def tallies(self) -> Iterable[Tally]: ...
 
-    def estimate(self, assume: bool | None = None) -> Interval | None:
-        raise NotImplementedError
+    @abstractmethod
+    def estimate(self, assume: bool | None = None) -> Interval | None: ...
 
-    def basis(self) -> str:
-        raise NotImplementedError
+    @abstractmethod
+    def describe_counts(self) -> str: ...
 
-    def to_decide(self, threshold: float) -> str:
+    def advise(self, threshold: float) -> str:
+        """Say what it would take to decide whether the threshold holds."""
         return "more prompts would narrow the interval"
 
     def worst_prompts(self) -> str:
@@ -65,18 +75,41 @@ class Figure:
         return ""
 
     @property
-    def lost(self) -> list[Outcome]:
-        return [outcome for tally in self.tallies for outcome in tally.lost]
+    def unanswered(self) -> list[Outcome]:
+        return [outcome for tally in self.tallies for outcome in tally.unanswered]
+
+    def describe(self, estimate: Interval) -> str:
+        unanswered = f"; {len(self.unanswered)} more gave no answer" if self.unanswered else ""
+        interval = f"{self.confidence * 100:g}% interval {estimate.low:.2f} to {estimate.high:.2f}"
+        return f"{estimate.value:.3g} ({interval}; {self.describe_counts()}{unanswered})"
+
+    def as_rate(self, hits: int, trials: int, *, arm: str = "", skill: str = "", prompt: str = "") -> Rate:
+        estimate = self.estimate()
+        return Rate(
+            name=self.name,
+            arm=arm,
+            skill=skill,
+            prompt=prompt,
+            hits=hits,
+            trials=trials,
+            errors=sum(outcome != "skipped" for outcome in self.unanswered),
+            rate=estimate.value if estimate else None,
+            interval=(round(estimate.low, 6), round(estimate.high, 6)) if estimate else None,
+            confidence=self.confidence,
+            lower_is_better=self.lower_is_better,
+        )
 
 
 @dataclass(kw_only=True)
-class Measure(Figure):
+class HitRate(Metric):
+    """The share of trials that were hits, as the mean over prompts."""
+
     arm: str = ""
     skill: str = ""
     prompts: dict[str, Tally] = field(default_factory=dict)
 
-    def add(self, prompt: str, answer: bool | Outcome) -> None:
-        self.prompts.setdefault(prompt, Tally()).add(answer)
+    def add(self, prompt: str, observation: Observation) -> None:
+        self.prompts.setdefault(prompt, Tally()).add(observation)
 
     @property
     def tallies(self) -> Iterable[Tally]:
@@ -93,168 +126,158 @@ class Measure(Figure):
         counts = self.counts(assume)
         return clustered_interval(counts, self.confidence) if any(trials for _, trials in counts) else None
 
-    def only(self, prompt: str) -> Measure:
-        return Measure(**{**vars(self), "prompts": {prompt: self.prompts[prompt]}})
+    def only(self, prompt: str) -> HitRate:
+        return dataclasses.replace(self, prompts={prompt: self.prompts[prompt]})
 
     def rates(self) -> list[Rate]:
-        """Over all prompts, and then for each."""
-        parts = [("", self), *((prompt, self.only(prompt)) for prompt in self.prompts)] if self.prompts else []
-        return [as_rate(part, *part.total, arm=self.arm, skill=self.skill, prompt=prompt) for prompt, part in parts]
+        """Return the rate over all prompts, and then the rate of each."""
+        if not self.prompts:
+            return []
+        parts = [("", self), *((prompt, self.only(prompt)) for prompt in self.prompts)]
+        return [part.as_rate(*part.total, arm=self.arm, skill=self.skill, prompt=prompt) for prompt, part in parts]
 
-    def basis(self) -> str:
+    def describe_counts(self) -> str:
         answered = sum(tally.trials > 0 for tally in self.tallies)
         return f"{self.total[0]} of {count(self.total[1], 'trial')} on {count(answered, 'prompt')}"
 
-    def to_decide(self, threshold: float) -> str:
+    def advise(self, threshold: float) -> str:
         needed = more_needed(self.counts(), threshold, self.confidence)
         if needed is None:
             return "the rate is at the threshold, so no number of more trials would decide"
         where = f", on {count(needed.prompts, 'new prompt')}," if needed.prompts else ""
         return f"about {count(max(needed.trials, 1), 'more trial')}{where} would decide, if the rate stays as it is"
 
-    def _misses(self, tally: Tally) -> int:
+    def _wrong(self, tally: Tally) -> int:
         return tally.hits if self.lower_is_better else tally.trials - tally.hits
 
     def worst_prompts(self) -> str:
-        missed = [(prompt, tally) for prompt, tally in self.prompts.items() if self._misses(tally)]
-        missed.sort(key=lambda pair: -self._misses(pair[1]) / pair[1].trials)
-        return "\n".join(f"{one.hits} of {one.trials}: {quote(prompt, 60)}" for prompt, one in missed[:_MOST_PROMPTS])
+        wrong = [(prompt, tally) for prompt, tally in self.prompts.items() if self._wrong(tally)]
+        wrong.sort(key=lambda pair: -self._wrong(pair[1]) / pair[1].trials)
+        shown = wrong[:_MAX_PROMPTS_SHOWN]
+        return "\n".join(f"{tally.hits} of {tally.trials}: {quote(prompt, 60)}" for prompt, tally in shown)
 
     def note(self) -> str:
-        """A good mean can hide a prompt that never works."""
-        always = [prompt for prompt, tally in self.prompts.items() if 1 < tally.trials == self._misses(tally)]
-        more = f" and {count(len(always) - 1, 'other')}" if always[1:] else ""
-        return f"every trial went wrong on {quote(always[0], 60)}{more}" if always else ""
+        """Point out a prompt that never works, which a good mean can hide."""
+        always_wrong = [prompt for prompt, tally in self.prompts.items() if 1 < tally.trials == self._wrong(tally)]
+        if not always_wrong:
+            return ""
+        others = f" and {count(len(always_wrong) - 1, 'other')}" if len(always_wrong) > 1 else ""
+        return f"every trial went wrong on {quote(always_wrong[0], 60)}{others}"
 
 
 @dataclass(kw_only=True)
-class Precision(Figure):
-    """The share of firings that were wanted. Its interval is made from the ends of the two rates' own."""
+class Precision(Metric):
+    """The share of firings that were wanted. Its interval is made from the ends of the two rates' intervals."""
 
-    recall: Measure
-    false_positive: Measure
+    recall: HitRate
+    false_positives: HitRate
 
     @property
     def tallies(self) -> Iterable[Tally]:
-        return [*self.recall.tallies, *self.false_positive.tallies]
+        return [*self.recall.tallies, *self.false_positives.tallies]
 
     @property
     def total(self) -> Count:
-        return self.recall.total[0], self.recall.total[0] + self.false_positive.total[0]
+        return self.recall.total[0], self.recall.total[0] + self.false_positives.total[0]
 
     def estimate(self, assume: bool | None = None) -> Interval | None:
-        good, bad = self.recall.estimate(assume), self.false_positive.estimate(_opposite(assume))
+        good, bad = self.recall.estimate(assume), self.false_positives.estimate(_opposite(assume))
         if not good or not bad or not good.value + bad.value:
             return None
-        odds = len(self.false_positive.prompts) / len(self.recall.prompts)
+        odds = len(self.false_positives.prompts) / len(self.recall.prompts)
         pairs = (good.value, bad.value), (good.low, bad.high), (good.high, bad.low)
         return Interval(*(wanted / (wanted + unwanted * odds) for wanted, unwanted in pairs))
 
-    def basis(self) -> str:
+    def describe_counts(self) -> str:
         return f"{self.total[0]} of {count(self.total[1], 'firing')}"
 
     def worst_prompts(self) -> str:
-        return self.false_positive.worst_prompts()
+        return self.false_positives.worst_prompts()
 
 
 @dataclass(kw_only=True)
-class Lift(Figure):
-    """One arm's rate less the baseline's, prompt by prompt."""
+class Lift(Metric):
+    """One arm's rate minus the baseline's, paired by prompt."""
 
-    arm: Measure
-    baseline: Measure
+    arm: HitRate
+    baseline: HitRate
 
     @property
     def tallies(self) -> Iterable[Tally]:
         return [*self.arm.tallies, *self.baseline.tallies]
 
-    def compared(self, assume: bool | None = None, *, times: int = 1) -> Comparison | None:
-        """With `times`, as if there were that many times the prompts, or a lone prompt's trials."""
-        sides = self.arm.counts(assume), self.baseline.counts(_opposite(assume))
-        ours, theirs = (side * times if side[1:] else [(side[0][0] * times, side[0][1] * times)] for side in sides)
-        if not any(one[1] and other[1] for one, other in zip(ours, theirs, strict=True)):
+    def compare(self, assume: bool | None = None, *, scale: int = 1) -> Comparison | None:
+        """Test the difference. `scale` simulates that many times the prompts, or a single prompt's trials."""
+        arm = _scale_counts(self.arm.counts(assume), scale)
+        baseline = _scale_counts(self.baseline.counts(_opposite(assume)), scale)
+        if not any(ours[1] and theirs[1] for ours, theirs in zip(arm, baseline, strict=True)):
             return None
-        return compare_rates(ours, theirs, self.confidence)
+        return compare_rates(arm, baseline, self.confidence)
 
     def estimate(self, assume: bool | None = None) -> Interval | None:
-        return compared.difference if (compared := self.compared(assume)) else None
+        test = self.compare(assume)
+        return test.difference if test else None
 
-    def basis(self) -> str:
+    def describe_counts(self) -> str:
         return "; ".join(f"{side.arm} {side.total[0]} of {side.total[1]}" for side in (self.arm, self.baseline))
 
-    def to_decide(self, threshold: float) -> str:
-        return self._growth(lambda test: not test.difference.low < threshold <= test.difference.high)
+    def advise(self, threshold: float) -> str:
+        return self._advise_until(lambda test: not test.difference.low < threshold <= test.difference.high)
 
-    def to_tell_apart(self, alpha: float) -> str:
-        return self._growth(lambda test: test.p_value <= alpha)
+    def advise_for_significance(self, alpha: float) -> str:
+        return self._advise_until(lambda test: test.p_value <= alpha)
 
-    def _growth(self, decided: Callable[[Comparison], bool]) -> str:
+    def _advise_until(self, is_decided: Callable[[Comparison], bool]) -> str:
         prompts, trials = len(self.arm.prompts), self.arm.total[1] + self.baseline.total[1]
-        for times in (times for times in (2, 3, 4, 6, 8, 12, 16, 24, 32) if times * prompts <= _MOST_IMAGINED):
-            if (test := self.compared(times=times)) and decided(test):
-                where = f", on {count(prompts * (times - 1), 'new prompt')}," if prompts > 1 else ""
-                return f"about {count(trials * (times - 1), 'more trial')}{where} would decide, if the rates stay"
+        for scale in (2, 3, 4, 6, 8, 12, 16, 24, 32):
+            if scale * prompts <= _MAX_SIMULATED_PROMPTS and (test := self.compare(scale=scale)) and is_decided(test):
+                where = f", on {count(prompts * (scale - 1), 'new prompt')}," if prompts > 1 else ""
+                return f"about {count(trials * (scale - 1), 'more trial')}{where} would decide, if the rates stay"
         return "the difference is too small for any likely number of more trials to decide"
 
 
-def as_rate(figure: Figure, hits: int, trials: int, *, arm: str = "", skill: str = "", prompt: str = "") -> Rate:
-    found = figure.estimate()
-    return Rate(
-        name=figure.name,
-        arm=arm,
-        skill=skill,
-        prompt=prompt,
-        hits=hits,
-        trials=trials,
-        errors=sum(outcome != "skipped" for outcome in figure.lost),
-        rate=found.value if found else None,
-        interval=(round(found.low, 6), round(found.high, 6)) if found else None,
-        confidence=figure.confidence,
-        lower_is_better=figure.lower_is_better,
-    )
-
-
-def described(figure: Figure, found: Interval) -> str:
-    left_out = f"; {len(figure.lost)} more gave no answer" if figure.lost else ""
-    interval = f"{figure.confidence * 100:g}% interval {found.low:.2f} to {found.high:.2f}"
-    return f"{found.value:.3g} ({interval}; {figure.basis()}{left_out})"
-
-
-def gate(
-    name: str, figure: Figure, threshold: float, *, by_interval: bool, what: str = "", cause: str = ""
+def check_threshold(
+    name: str, metric: Metric, threshold: float, by_interval: bool, *, subject: str = "", cause: str = ""
 ) -> CheckResult:
-    """Trials with no answer are left out of the rate. It passes only if they could not have brought it down."""
-    lower = figure.lower_is_better
-    expected = f"{what or figure.name.replace('_', ' ')} of {'at most' if lower else 'at least'} {threshold:g}"
-    expected += f", with {figure.confidence * 100:g}% confidence" if by_interval else ""
+    """Return the row that tests `metric`, or with `by_interval` its whole interval, against a threshold.
+
+    Trials with no answer are left out of the metric. It passes only if they could not have made it fail.
+    """
+    lower = metric.lower_is_better
+    expected = f"{subject or metric.name.replace('_', ' ')} of {'at most' if lower else 'at least'} {threshold:g}"
+    if by_interval:
+        expected += f", with {metric.confidence * 100:g}% confidence"
 
     def holds(value: float) -> bool:
         return value <= threshold + _ROUNDING if lower else value >= threshold - _ROUNDING
 
     def holds_if(assume: bool) -> bool:
-        guess = figure.estimate(assume)
+        guess = metric.estimate(assume)
         if guess and by_interval:
-            # The end that lies the way that the lost trials are taken to go.
             return holds(guess.high if assume else guess.low)
         return bool(guess and holds(guess.value))
 
-    found, lost = figure.estimate(), figure.lost
-    if not found:
-        return CheckResult(name, worst(lost), expected, "no trial gave an answer" if lost else "nothing fired", cause)
-    observed, outcome = described(figure, found), _outcome(holds(found.value))
-    if by_interval and holds(found.low) != holds(found.high):
-        outcome, cause = "inconclusive", figure.to_decide(threshold)
-    if outcome == "fail" and "skipped" in lost and holds_if(not lower):
+    estimate, unanswered = metric.estimate(), metric.unanswered
+    if not estimate:
+        observed = "no trial gave an answer" if unanswered else "nothing fired"
+        return CheckResult(name, worst(unanswered), expected, observed, cause)
+    outcome: Outcome = "pass" if holds(estimate.value) else "fail"
+    if by_interval and holds(estimate.low) != holds(estimate.high):
+        outcome, cause = "inconclusive", metric.advise(threshold)
+    if outcome == "fail" and "skipped" in unanswered and holds_if(not lower):
         outcome = "skipped"
-    elif outcome == "pass" and lost and not holds_if(lower):
-        outcome, cause = worst(lost), "the trials that gave no answer could have taken it past the threshold"
+    elif outcome == "pass" and unanswered and not holds_if(lower):
+        outcome, cause = worst(unanswered), "the trials that gave no answer could have taken it past the threshold"
+    observed = metric.describe(estimate)
     if outcome == "pass":
-        return CheckResult(name, outcome, expected, observed, note=figure.note())
-    return CheckResult(name, outcome, expected, "\n".join(filter(None, (observed, figure.worst_prompts()))), cause)
+        return CheckResult(name, outcome, expected, observed, note=metric.note())
+    return CheckResult(name, outcome, expected, "\n".join(filter(None, (observed, metric.worst_prompts()))), cause)
 
 
-def _outcome(met: bool) -> Outcome:
-    return "pass" if met else "fail"
+def _scale_counts(counts: list[Count], scale: int) -> list[Count]:
+    if len(counts) > 1:
+        return counts * scale
+    return [(hits * scale, trials * scale) for hits, trials in counts]
 
 
 def _opposite(assume: bool | None) -> bool | None:

@@ -1,235 +1,242 @@
-"""A whole run with a real model, or from the lock. `dryrig eval` and `dryrig.evaluate` are its two fronts."""
+"""A whole eval, with a real model or from the lock. `dryrig eval` and `dryrig.evaluate` both call `run_evals`."""
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import functools
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from dryrig.cases.case import Case
-from dryrig.cases.conversations import check_references
-from dryrig.cases.discovery import LOCK_NAME, find_cases
-from dryrig.cases.parser import given_cases, refuse_duplicates
+from dryrig.cases.case import Case, ExperimentCase, FixtureCase, ScriptedCase
+from dryrig.cases.conversations import conversations
+from dryrig.cases.discovery import LOCK_NAME
+from dryrig.cases.parser import given_cases
 from dryrig.checks.base import Name
 from dryrig.checks.graded import own_judges
 from dryrig.config import Config, find_config
 from dryrig.core.errors import InvalidInput
 from dryrig.core.redaction import Redactor
 from dryrig.core.text import count
-from dryrig.core.trace import Trace
-from dryrig.evals import trials
-from dryrig.evals.evaluation import Evaluation
-from dryrig.evals.limits import limited
-from dryrig.evals.lock import Lock, LockedTrials, locked_case, read_lock, staleness, update_lock
-from dryrig.evals.models import Models
-from dryrig.evals.recorder import record, recording_path
-from dryrig.evals.setups import Setups
+from dryrig.evals.lock import Lock, lock_case, read_lock, update_lock
+from dryrig.evals.lock_check import LockScorer, find_staleness, with_arm_costs
+from dryrig.evals.models import ModelPool, arms_of, shared_cost_limit
+from dryrig.evals.recordings import record_case, recording_path
+from dryrig.evals.scoring import score_eval_case
+from dryrig.evals.trials import rehearse, run_eval_trial
 from dryrig.files.documents import display_path
 from dryrig.files.validation import convert
+from dryrig.http.urls import SecretUrl, origin_of
 from dryrig.llm.grader import Grader
-from dryrig.pipelines.settings import Pipeline
-from dryrig.runner.runner import Run
-from dryrig.runner.suite import Job, PathName, checked_options, opts_out
-from dryrig.runs.folder import SavedTrial, Selection
-from dryrig.runs.results import RunResult, TrialResult
+from dryrig.llm.live import LiveModel
+from dryrig.runner.api import make_redactor
+from dryrig.runner.budget import Budget
+from dryrig.runner.executor import open_executor
+from dryrig.runner.inputs.setups import SetupHasher
+from dryrig.runner.runner import Runner
+from dryrig.runner.suite import (
+    PathName,
+    RunOptions,
+    Suite,
+    finish_python_call,
+    parse_path,
+    parse_run_options,
+    parse_selection,
+)
+from dryrig.runner.targets.base import Target
+from dryrig.runner.targets.process import ProcessTarget
+from dryrig.runner.trial import TraceGrader
+from dryrig.runs.folder import SavedTrial
+from dryrig.runs.reader import SavedRun
+from dryrig.runs.results import RunResult
+from dryrig.runs.scopes import Selection
 
 MAX_PLANNED = 100_000
-_MOST_LISTED = 20
+_MAX_CASES_SHOWN = 20
+_PRICE_FIX = "set price under [eval] and [judge], and price_per_call under [pipeline]"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class EvalOptions:
+    """The options that only an eval has."""
+
     update: bool = False
     lock: Path | None = None
     record: Path | None = None
     key: str | None = None
-    # Cases that are in no file.
-    given: Sequence[Mapping[str, Any]] = ()
+    python_cases: Sequence[Mapping[str, Any]] = ()
+    # Called with the lines that say what is about to be paid for.
+    show_plan: Callable[[list[str]], None] = lambda _: None
 
 
-class EvalJob(Job):
-    """With `selection.from_lock` it starts no CLI, and needs no model or key."""
+def run_evals(config: Config, selection: Selection, options: RunOptions, eval_options: EvalOptions) -> RunResult:
+    """Run the selected cases with real models or, if `selection.from_lock` is set, score them from the lock."""
+    _check_options(selection, options, eval_options)
+    models = ModelPool(config, selection, eval_options.key)
+    saved = replace(selection, base_url=_url_to_save(selection.base_url), judge_url=_url_to_save(selection.judge_url))
+    suite = Suite(config, saved, options, given_cases(eval_options.python_cases, config))
+    planned = sum(case.planned(selection.trials) for case in suite.cases)
+    if planned > MAX_PLANNED:
+        raise InvalidInput(f"this would be {planned:,} trials, and the limit of one run is {MAX_PLANNED:,}")
+    lock_path = eval_options.lock or config.root / LOCK_NAME
+    hasher = SetupHasher(
+        config, suite.all_shards, url=suite.url, pipeline=suite.pipeline, models=models, lock=lock_path
+    )
+    # Both come before any trial: the lock must hold the inputs as they were, and a damaged lock must cost nothing.
+    for case in suite.cases:
+        hasher.inputs_of(case)
+    lock = read_lock(lock_path) if selection.from_lock or eval_options.update else None
 
-    def __init__(self, config: Config, selection: Selection, options: EvalOptions, **job: Any) -> None:
-        if selection.from_lock and (options.update or options.record or job.get("resumed")):
-            raise InvalidInput("--check runs nothing, so it goes with none of --update, --record and --resume")
-        if selection.from_lock and job.get("dask") is not None:
-            raise InvalidInput("--check runs nothing, so it has no use for --dask")
-        for name, url in (("--base-url", selection.base_url), ("--judge-url", selection.judge_url)):
-            if url == "":
-                raise InvalidInput(f"this run's {name} may hold a key, so it was not saved; give {name} again")
-        self._options, self._selection = options, selection
-        self._is_resumed = bool(job.get("resumed"))
-        self._lock_path = options.lock or config.root / LOCK_NAME
-        self._models = Models(config, selection, options.key)
-        saved = replace(selection, base_url=_savable(selection.base_url), judge_url=_savable(selection.judge_url))
-        super().__init__(config, saved, **job)
-        self._resume_arguments += ["--update"] if options.update else []
-        for name, path in (("--lock", options.lock), ("--record", options.record)):
-            self._resume_arguments += [name, display_path(path)] if path else []
+    lock_arguments = ["--lock", display_path(eval_options.lock)] if eval_options.lock else []
+    if selection.from_lock:
+        result = _score_lock(suite, hasher, lock, lock_path, lock_arguments)
+    else:
+        result = _run_live(suite, hasher, models, eval_options, lock_arguments)
+        notes = (*result.notes, *_save_evidence(suite, hasher, result, eval_options, lock_path))
+        result = replace(result, notes=Redactor().clean(notes))
+    to_resume = [*result.resume_arguments, *(["--update"] if eval_options.update else []), *lock_arguments]
+    if eval_options.record:
+        to_resume += ["--record", display_path(eval_options.record)]
+    return replace(result, resume_arguments=tuple(to_resume))
 
-    def find(self, paths: list[Path], warn: Callable[[str], None]) -> list[Case]:
-        given = given_cases(self._options.given, self.config)
-        self._found = [*(find_cases(paths, self.config, warn, each_path=True) if paths or not given else ()), *given]
-        refuse_duplicates(self._found)
-        check_references(self._found)
-        return self._found
 
-    def arrange(self, cases: list[Case], pipeline: Pipeline | None, rerun_options: list[str]) -> Run:
-        self._cases, selection = cases, self._selection
-        if (planned := sum(case.planned(selection.trials) for case in cases)) > MAX_PLANNED:
-            raise InvalidInput(f"this would be {planned:,} trials, and the limit of one run is {MAX_PLANNED:,}")
-        self._inputs = {case.id: self.setups.inputs(case) for case in cases}
-        rerun_options = [*rerun_options, *self._rerun_options()]
-        # A damaged lock is found before the spending, not after it.
-        lock = read_lock(self._lock_path) if selection.from_lock or self._options.update else None
-        if selection.from_lock:
-            return self._from_lock(cases, lock, rerun_options)
-        for case in cases:
-            for setup in case.experiment.setups.values() if case.experiment else ():
-                self._models.for_setup(case, setup)
-            if case.experiment and self._options.record:
-                recording_path(case, self._options.record)
-        self._judge = judge = self._models.judge() if any(case.judged for case in cases) else None
-        grader = Grader(self.config, judge)
-        grader.prepare(check for case in cases if case.graded for check in case.every_check)
-        models = list(self._models.by_name.values())
-        judges = [*filter(None, [judge]), *(own for case in cases for own in own_judges(case.every_check))]
+def _check_options(selection: Selection, options: RunOptions, eval_options: EvalOptions) -> None:
+    if selection.from_lock and (eval_options.update or eval_options.record or options.resumed):
+        raise InvalidInput("--check runs nothing, so it goes with none of --update, --record and --resume")
+    if selection.from_lock and options.dask is not None:
+        raise InvalidInput("--check runs nothing, so it has no use for --dask")
+    for name, url in (("--base-url", selection.base_url), ("--judge-url", selection.judge_url)):
+        if url == "":
+            raise InvalidInput(f"this run's {name} may hold a key, so it was not saved; give {name} again")
 
-        def attempt(case: Case, number: int) -> tuple[TrialResult, Trace | None]:
-            launch = self.cluster.run_setup if self.cluster else trials.launch_here
-            return trials.attempt(case, number, self._models, run.grade, judges, launch)
 
-        evaluation = Evaluation(
-            attempt=attempt,
-            secrets=frozenset(secret for model in (*models, *judges) for secret in model.secrets),
-            judges=judges,
-            limited=functools.partial(limited, models, judges),
-        )
-        run = Run(
+def _url_to_save(url: str | None) -> str | None:
+    """Return the URL, or "" if it may hold a key."""
+    if url and (origin_of(url.strip()) is None or SecretUrl(url).may_hold_secret):
+        return ""
+    return url
+
+
+def _score_lock(
+    suite: Suite, hasher: SetupHasher, lock: Lock | None, path: Path, lock_arguments: list[str]
+) -> RunResult:
+    """Score each case from the lock's evidence. This starts no CLI, and needs no model or key."""
+    stale = {}
+    for case in suite.cases:
+        if row := find_staleness(lock, path, case, hasher.inputs_of(case), suite.selection.trials):
+            stale[case.id] = row
+    entries = lock.cases if lock else {}
+    cases = [case if case.id in stale else replace(case, trials=entries[case.id].trials) for case in suite.cases]
+    target = ProcessTarget(LockScorer(entries).score)
+    targets = dict.fromkeys(map(type, cases), target)
+    runner = Runner(cases, targets, make_redactor(cases, None), decided=stale, score=score_eval_case)
+    suite.concurrency = 1
+    result = suite.execute(runner, None, rerun_arguments=[*lock_arguments, "--check"])
+    return replace(
+        result,
+        cases=tuple(with_arm_costs(entries[case.id], case) if case.arms else case for case in result.cases),
+        notes=(*result.notes, f"scored from {display_path(path)}; nothing ran"),
+    )
+
+
+def _run_live(
+    suite: Suite, hasher: SetupHasher, pool: ModelPool, options: EvalOptions, lock_arguments: list[str]
+) -> RunResult:
+    cases = suite.cases
+    for case in cases:
+        for arm in arms_of(case).values():
+            pool.model_for(case, arm)
+        if options.record and isinstance(case, ExperimentCase):
+            recording_path(case, options.record)
+    models = list(pool.by_name.values())
+    judge = pool.new_judge() if any(case.judged for case in cases) else None
+    judges = [*([judge] if judge else []), *(own for case in cases for own in own_judges(case.every_check))]
+    redactor = make_redactor(cases, suite.pipeline, [key for model in models + judges for key in model.secrets])
+    model_grader = Grader(suite.config, judge)
+    model_grader.prepare(check for case in cases if case.graded for check in case.every_check)
+    grader = TraceGrader(model_grader, redactor, judges)
+
+    with contextlib.closing(open_executor(suite.options.dask, cases)) as executor:
+        run_trial = functools.partial(run_eval_trial, executor, pool, grader)
+        targets: dict[type[Case], Target] = {
+            ScriptedCase: ProcessTarget(run_trial, is_paid=True),
+            ExperimentCase: ProcessTarget(run_trial, is_paid=True, price=None),
+        }
+        if suite.pipeline:
+            from dryrig.runner.targets.pipeline import PipelineTarget
+
+            targets[FixtureCase] = PipelineTarget(suite.pipeline, grader, executor.sender)
+        options.show_plan(list(_describe_plan(suite, models, judge)))
+        runner = Runner(
             cases,
-            pipeline=pipeline,
-            trials=selection.trials,
-            max_cost=self._max_cost,
-            rerun_options=rerun_options,
-            grader=grader,
-            evaluation=evaluation,
-            setups=self._setup_of,
+            {kind: executor.supervise(target) for kind, target in targets.items()},
+            redactor,
+            trials=suite.selection.trials,
+            budget=Budget(suite.selection.max_cost, fix=_PRICE_FIX),
+            decided=rehearse(executor, cases, suite.concurrency),
+            score=score_eval_case,
+            stop_reason=lambda: grader.stopped,
         )
-        return run
+        cost_limit = shared_cost_limit(models, judges, runner.budget, runner.log.add_request)
+        result = suite.execute(runner, hasher, cost_limit, lock_arguments)
+    return replace(result, notes=(*result.notes, *executor.notes))
 
-    def read_setups(self, cases: Sequence[Case], url: str | None, pipeline: Pipeline | None) -> Setups:
-        return Setups(
-            self.config, self._selection, cases, url=url, pipeline=pipeline, models=self._models, lock=self._lock_path
-        )
 
-    def _from_lock(self, cases: list[Case], lock: Lock | None, rerun_options: list[str]) -> Run:
-        asked = self._selection.trials
-        stale = {case.id: staleness(lock, self._lock_path, case, self._inputs[case.id], asked) for case in cases}
-        lock = lock or Lock()
-        cases = [case if stale[case.id] else replace(case, trials=lock.cases[case.id].trials) for case in cases]
-        self._locked = LockedTrials(lock)
-        run = Run(cases, rerun_options=rerun_options, evaluation=Evaluation(attempt=self._locked.attempt))
-        for case in cases:
-            if row := stale[case.id]:
-                run.settle(case, row)
-        return run
+def _describe_plan(suite: Suite, models: Sequence[LiveModel], judge: LiveModel | None) -> Iterator[str]:
+    cases, trials, max_cost = suite.cases, suite.selection.trials, suite.selection.max_cost
+    total = sum(len(turns) * max(case.planned(trials) for case in turns) for turns in conversations(cases))
+    limit = "no cost limit (--max-cost sets one)" if max_cost is None else f"up to {max_cost:g} USD"
+    yield f"Plan: {count(total, 'trial')} in {count(len(cases), 'case')}, {limit}"
+    if suite.options.resumed:
+        yield "  less those that this run already has, whose cost counts toward a limit"
+    for model in [*models, judge] if judge else models:
+        host = urlsplit(model.base_url).netloc if model.base_url else "the CLI's usual endpoint"
+        yield f"  {'judge' if model is judge else 'model'}: {model.name} at {host}"
+    for case in cases[:_MAX_CASES_SHOWN]:
+        factors = []
+        if isinstance(case, ExperimentCase) and case.experiment.cells:
+            arms = len(case.experiment.arms)
+            factors.append(count(case.trials_per_round // arms, "prompt"))
+            if arms > 1:
+                factors.append(count(arms, "arm"))
+        yield f"  {case.id}: {' x '.join([*factors, count(trials or case.trials, 'trial')])}"
+    if len(cases) > _MAX_CASES_SHOWN:
+        yield f"  and {len(cases) - _MAX_CASES_SHOWN} more cases"
 
-    def _rerun_options(self) -> Iterator[str]:
-        selection = self._selection
-        for name, value in (("--model", selection.model), ("--judge-model", selection.judge_model)):
-            yield from (name, value) if value else ()
-        for name, url in (("--base-url", selection.base_url), ("--judge-url", selection.judge_url)):
-            yield from (name, _savable(url) or "URL") if url else ()
-        yield from ("--lock", str(self._options.lock)) if self._options.lock else ()
-        yield from ["--check"] if selection.from_lock else []
 
-    def plan(self) -> Iterator[str]:
-        """What is about to be paid for."""
-        if self._selection.from_lock:
-            return
-        limit = "no cost limit (--max-cost sets one)" if self._max_cost is None else f"up to {self._max_cost:g} USD"
-        yield f"Plan: {count(self.planned, 'trial')} in {count(len(self._cases), 'case')}, {limit}"
-        if self._is_resumed:
-            yield "  less those that this run already has, whose cost counts toward a limit"
-        for role, model in (*(("model", one) for one in self._models.by_name.values()), ("judge", self._judge)):
-            if model:
-                where = urlsplit(model.base_url).netloc if model.base_url else "the CLI's usual endpoint"
-                yield f"  {role}: {model.name} at {where}"
-        for case in self._cases[:_MOST_LISTED]:
-            arms = len(case.experiment.setups) if case.experiment else 1
-            prompts = [count(case.planned(1) // arms, "prompt")] if case.experiment and case.experiment.cells else []
-            repeats = count(self._selection.trials or case.trials, "trial")
-            yield f"  {case.id}: {' x '.join([*prompts, *([count(arms, 'arm')] if arms > 1 else []), repeats])}"
-        if len(self._cases) > _MOST_LISTED:
-            yield f"  and {len(self._cases) - _MOST_LISTED} more cases"
-
-    def execute(self, concurrency: int | None, on_trial: Callable[[TrialResult], None] = lambda _: None) -> RunResult:
-        if self._selection.from_lock:
-            result = super().execute(1, on_trial)
-            note = f"scored from {display_path(self._lock_path)}; nothing ran"
-            return replace(
-                result, cases=tuple(map(self._locked.with_arm_costs, result.cases)), notes=(*result.notes, note)
-            )
-        result = super().execute(concurrency, on_trial)
-        notes = list(result.notes)
-        if self._options.update or self._options.record:
-            saved: dict[str, list[SavedTrial]] = {}
-            for one in self.run.counted_trials():
-                saved.setdefault(one.result.case, []).append(one)
-            notes += self._update(result, saved) if self._options.update else ()
-            for case in self._cases:
-                if case.experiment and self._options.record and case.id in saved:
-                    notes += record(case, saved[case.id], self._options.record)
-        return replace(result, notes=Redactor().clean(tuple(notes)))
-
-    def rehearse(self, concurrency: int) -> None:
-        """Cases with the same set-ups and skills share one rehearsal."""
-        alike: dict[str, list[Case]] = {}
-        for case in () if self._selection.from_lock else self._cases:
-            if case.experiment and case.experiment.cells:
-                specs = [(name, setup.spec) for name, setup in case.experiment.setups.items()]
-                alike.setdefault(repr((specs, case.experiment.skills)), []).append(case)
-        launch = self.cluster.rehearse if self.cluster else trials.launch_here
-        pool = ThreadPoolExecutor(concurrency, "dryrig-rehearsal")
-        try:
-            faults = pool.map(lambda cases: trials.rehearse(cases[0], launch), alike.values())
-            for cases, fault in zip(alike.values(), faults, strict=True):
-                for case in cases if fault else ():
-                    assert fault
-                    self.run.settle(case, fault)
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
-
-    def _update(self, result: RunResult, saved: Mapping[str, list[SavedTrial]]) -> Iterator[str]:
-        """A case that did not finish keeps the entry that it had."""
+def _save_evidence(
+    suite: Suite, hasher: SetupHasher, result: RunResult, options: EvalOptions, lock_path: Path
+) -> Iterator[str]:
+    """Update the lock and write recordings, if asked to, and yield notes on what was done."""
+    if not options.update and not options.record:
+        return
+    saved: dict[str, list[SavedTrial]] = {}
+    for trial in SavedRun(Path(result.run_dir)).saved_trials():
+        saved.setdefault(trial.result.case, []).append(trial)
+    if options.update:
+        # A case that did not finish keeps the entry that it had.
         entries = {}
-        for case, ended in zip(self._cases, result.cases, strict=True):
-            own = [one for one in saved.get(case.id, ()) if one.result.outcome != "skipped"]
-            if ended.outcome == "error" or not own or len(own) < ended.trials:
-                yield f"not locked: {case.id}, which {'errored' if ended.outcome == 'error' else 'did not finish'}"
+        for case, case_result in zip(suite.cases, result.cases, strict=True):
+            trials = [trial for trial in saved.get(case.id, ()) if trial.result.outcome != "skipped"]
+            if case_result.outcome == "error":
+                yield f"not locked: {case.id}, which errored"
+            elif not trials or len(trials) < case_result.trials:
+                yield f"not locked: {case.id}, which did not finish"
             else:
-                entries[case.id] = locked_case(case, self._inputs[case.id], own, self._lock_path)
+                entries[case.id] = lock_case(case, hasher.inputs_of(case), trials, lock_path)
         if entries:
-            is_whole = not self._selection.paths and not self._options.given
-            keep = {case.id for case in self._found} if is_whole and not self._selection.filters else None
-            update_lock(self._lock_path, entries, self._inputs.values(), keep)
-            yield f"locked {count(len(entries), 'case')} in {display_path(self._lock_path)}; commit it"
-
-
-def _savable(url: str | None) -> str | None:
-    """Empty for a URL in which a key could be."""
-    if not url:
-        return url
-    is_plain = not {"@", "?", "#"} & set(url) and all(len(step) < 20 for step in url.split("/")[3:])
-    return url if is_plain else ""
+            is_whole_project = not (suite.selection.paths or suite.selection.filters or options.python_cases)
+            keep = {case.id for case in suite.found} if is_whole_project else None
+            update_lock(lock_path, entries, map(hasher.inputs_of, suite.cases), keep)
+            yield f"locked {count(len(entries), 'case')} in {display_path(lock_path)}; commit it"
+    for case in suite.cases:
+        if options.record and isinstance(case, ExperimentCase) and case.id in saved:
+            yield from record_case(case, saved[case.id], options.record)
 
 
 def evaluate(
@@ -253,33 +260,50 @@ def evaluate(
     dask: str | None = None,
     sandbox: Literal["auto", False] = "auto",
 ) -> RunResult:
-    """Run cases with a real model, as `dryrig eval` does, and return the result. Outcomes raise nothing.
+    """Run cases with a real model, as `dryrig eval` does. Unless `check` is set, this makes paid API calls.
 
-    Each of `cases` is a file, a folder, or a mapping in the shape of a case. In a mapping, checks may be Python's, and
-    `fired` any function of a trace. `sandbox=False` is `--no-sandbox`. Unless `check` is set, this spends.
+    Args:
+        *cases: Files, folders, or mappings in the shape of a case. In a mapping, checks may be Python objects, and
+            `fired` may be any function of a trace. With none, the project's default paths are run.
+        model: The model to use, in place of the configured one.
+        base_url: The model's endpoint.
+        key: The model's API key. By default it comes from the configuration or the CLI's usual variables.
+        judge_model: The model that grades rubrics.
+        judge_url: The judge's endpoint.
+        url: The pipeline that fixtures are sent to, in place of the configured one.
+        filter: Run only the cases with this text in their id, or as their class or a tag. May be a list.
+        trials: The number of times to run each prompt of each case, in place of the case's own.
+        concurrency: The number of trials to run at once. The default is the configured one, or 4.
+        max_cost: Start no paid call once this many USD are spent.
+        update: Write the evidence to the lock.
+        check: Score the lock instead of running anything. This needs no model, key or CLI.
+        lock: The lock's file. The default is dryrig.lock.json in the project.
+        record: A folder in which to write the trials as scripted cases.
+        output: A folder for the JSON, Markdown, JUnit and HTML reports.
+        project: The folder whose dryrig.toml applies, and that holds the run folders. By default it is found from
+            the current folder.
+        dask: The address of a Dask scheduler, whose workers then run the trials.
+        sandbox: False has the effect of `--no-sandbox`.
+
+    Returns:
+        The result of the run. A case that fails or errors raises nothing.
+
+    Raises:
+        InvalidInput: An argument, a case, the lock or the configuration is invalid. Nothing was run.
+        SetupError: A judge or a model for grading is missing, the Dask cluster cannot be used, or a file cannot be
+            written.
     """
-    paths = [case for case in cases if not isinstance(case, Mapping)]
-    selection, concurrency, max_cost = checked_options(
-        paths, (output, project, lock, record), filter, trials, concurrency, max_cost
-    )
+    selection = parse_selection([case for case in cases if not isinstance(case, Mapping)], filter, trials)
     names = {"model": model, "base_url": base_url, "judge_model": judge_model, "judge_url": judge_url}
-    given = {name: convert(value, Name | None, name) for name, value in names.items()}
-    options = EvalOptions(
+    checked_names = {name: convert(value, Name | None, name) for name, value in names.items()}
+    selection = replace(selection, live=True, from_lock=bool(check), **checked_names)
+    options = parse_run_options(url, concurrency, max_cost, output, dask, sandbox)
+    record_folder = parse_path(record)
+    eval_options = EvalOptions(
         update=update,
-        lock=Path(lock) if lock else None,
-        record=Path(os.path.abspath(record)) if record else None,
+        lock=parse_path(lock),
+        record=record_folder and Path(os.path.abspath(record_folder)),
         key=key,
-        given=[case for case in cases if isinstance(case, Mapping)],
+        python_cases=[case for case in cases if isinstance(case, Mapping)],
     )
-    job = EvalJob(
-        find_config(Path(project) if project else None),
-        replace(selection, live=True, from_lock=bool(check), **given),
-        options,
-        url=url,
-        max_cost=max_cost,
-        output=Path(output) if output else None,
-        dask=dask,
-        no_sandbox=opts_out(sandbox),
-        warn=lambda _: None,
-    )
-    return job.finish(concurrency)
+    return finish_python_call(options, run_evals(find_config(parse_path(project)), selection, options, eval_options))

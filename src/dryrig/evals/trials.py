@@ -1,114 +1,119 @@
-"""One trial with a real model, and the free rehearsal that comes before any."""
+"""Trials with a real model, and the free rehearsal that comes before them."""
 
 from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from msgspec.structs import replace
 
-from dryrig.agents.api import run_agent_spec
 from dryrig.agents.loader.api import load_plugin
-from dryrig.agents.skill_use import skill_use
+from dryrig.agents.registry import skill_use
 from dryrig.agents.spec import LIVE_TIMEOUT, AgentSpec
-from dryrig.cases.case import Case
-from dryrig.cases.experiment import Experiment
+from dryrig.cases.case import Case, ExperimentCase
 from dryrig.checks.causes import listed, names
-from dryrig.core.errors import DryrigError, RunError, nearest
+from dryrig.core.errors import DryrigError, RunError
 from dryrig.core.events import ModelRequest, Session
 from dryrig.core.outcomes import CheckResult
 from dryrig.core.trace import Trace
-from dryrig.evals.choices import skills_offered
-from dryrig.evals.evaluation import why_ungraded
-from dryrig.evals.models import Models
-from dryrig.llm.live import LiveModel, ModelRefused, OverBudget
-from dryrig.llm.relay import StopAt
-from dryrig.runner import trial
-from dryrig.runs.results import TrialResult
-
-# Runs a spec that was made from the set-up of a case's arm.
-Launch = Callable[[Case, str, AgentSpec], Trace]
+from dryrig.core.typos import nearest
+from dryrig.evals.models import ModelPool
+from dryrig.evals.scoring import score_eval_trial, skills_offered, with_cell
+from dryrig.llm.live import LiveModel
+from dryrig.llm.remote import ModelRefused, OverBudget
+from dryrig.runner.executor import Executor
+from dryrig.runner.targets.base import ScoredTrial
+from dryrig.runner.trial import TraceGrader, error_trial, run_scripted_trial
 
 
-def launch_here(_case: Case, _arm: str, spec: AgentSpec) -> Trace:
-    return run_agent_spec(spec)
-
-
-def attempt(
-    case: Case, number: int, models: Models, grade: trial.Grade, judges: Sequence[LiveModel], launch: Launch
-) -> tuple[TrialResult, Trace | None]:
-    if case.experiment:
-        result, trace = _with_a_model(case, case.experiment, number, models, grade, launch)
+def run_eval_trial(executor: Executor, models: ModelPool, grader: TraceGrader, case: Case, number: int) -> ScoredTrial:
+    """Run, grade and score one trial of a hook or an agent. A resumed run repeats a trial that was left ungraded."""
+    if isinstance(case, ExperimentCase):
+        model = models.model_for(case, case.experiment.arms[case.experiment.cell(number).arm])
+        result, trace, _ = _run_with_model(executor, model, grader, case, number)
+        result = replace(result, model=model.name)
     else:
-        result, trace = trial.run_trial(case, number, grade)
-    ungraded = bool(trace and why_ungraded(trace, judges))
-    return replace(result, refused=result.refused or ungraded), trace
+        result, trace, _ = run_scripted_trial(executor.run_scripted, grader, case, number)
+    if trace and grader.why_ungraded(trace):
+        result = replace(result, refused=True)
+    return ScoredTrial(result, trace)
 
 
-def _with_a_model(
-    case: Case, experiment: Experiment, number: int, models: Models, grade: trial.Grade, launch: Launch
-) -> tuple[TrialResult, Trace | None]:
-    cell = experiment.cell(number)
-    setup = experiment.setups[cell.arm]
-    model = models.for_setup(case, setup)
+def _run_with_model(
+    executor: Executor, model: LiveModel, grader: TraceGrader, case: ExperimentCase, number: int
+) -> ScoredTrial:
+    experiment, cell = case.experiment, case.experiment.cell(number)
+    arm = experiment.arms[cell.arm]
+    # Only a skill under test ends the run, since it may be chosen after any other.
+    stop_at = functools.partial(_asks_for_any, arm.spec.cli, experiment.skills)
     spec = dataclasses.replace(
-        setup.spec,
-        prompt=(cell.prompt,) if cell.prompt else setup.spec.prompt,
+        arm.spec,
+        prompt=(cell.prompt,) if cell.prompt else arm.spec.prompt,
         model=model.name,
         live=model,
-        stop_at=_at_selection(experiment, setup.spec.cli),
-        timeout=setup.spec.timeout if "timeout" in setup.written else LIVE_TIMEOUT,
+        stop_at=stop_at if experiment.stop_at_selection else None,
+        timeout=arm.spec.timeout if "timeout" in arm.arguments else LIVE_TIMEOUT,
     )
-    trace: Trace | None = None
+    has_run = False
     try:
         if model.stopped:
             raise ModelRefused(f"not sent, because {model.stopped}")
-        trace = launch(case, cell.arm, spec)
-        trace = grade(case, trace) if case.graded else trace
-        result = trial.scored(case, number, trace)
+        trace = executor.run_arm(case, cell.arm, spec)
+        has_run = True
+        trace = grader.grade(case, trace)
+        return ScoredTrial(score_eval_trial(case, number, trace), trace)
     except Exception as error:
-        has_run = trace is not None
-        result, trace = trial.errored(case, number, error)
-        unsent = not has_run and trace is None and isinstance(error, DryrigError) and type(error) is not RunError
-        result = replace(result, refused=unsent or isinstance(error, ModelRefused))
-        result = replace(result, cost_usd=0.0) if unsent else result
+        result, partial, _ = error_trial(case, number, error)
+        # A plain RunError may come from a run that started, even if it has no trace.
+        if not has_run and partial is None and isinstance(error, DryrigError) and type(error) is not RunError:
+            result = replace(result, refused=True, cost_usd=0.0)
+        if isinstance(error, ModelRefused):
+            result = replace(result, refused=True)
         if isinstance(error, OverBudget):
             reason = CheckResult("run", "skipped", observed="the cost limit was reached in the middle of a trial")
             result = replace(result, outcome="skipped", checks=(reason,))
-    return replace(result, model=model.name), trace
+        return ScoredTrial(with_cell(case, result), partial)
 
 
-def _at_selection(experiment: Experiment, cli: str) -> StopAt | None:
-    """Only a skill that the case is about ends the run, since it may be chosen after any other."""
-    if not experiment.stop_at_selection:
-        return None
-    return functools.partial(_asks_for_any, cli, experiment.skills)
+def _asks_for_any(cli: str, skills: tuple[str, ...], tool: str, tool_input: dict[str, Any]) -> bool:
+    return any(skill_use(cli).asks_for(tool, tool_input, skill) for skill in skills)
 
 
-def _asks_for_any(cli: str, skills: tuple[str, ...], tool: str, given: dict[str, Any]) -> bool:
-    return any(skill_use(cli).asks_for(tool, given, skill) for skill in skills)
+def rehearse(executor: Executor, cases: Sequence[Case], concurrency: int) -> dict[str, CheckResult]:
+    """Start each arm once against the scripted model. Returns, by case id, why paid trials would measure nothing."""
+    # Cases with the same arms and skills share one rehearsal.
+    groups: dict[str, list[ExperimentCase]] = {}
+    for case in cases:
+        if isinstance(case, ExperimentCase) and case.experiment.cells:
+            specs = [(name, arm.spec) for name, arm in case.experiment.arms.items()]
+            groups.setdefault(repr((specs, case.experiment.skills)), []).append(case)
+    pool = ThreadPoolExecutor(concurrency, "dryrig-rehearsal")
+    try:
+        errors = pool.map(lambda group: _rehearse_case(executor, group[0]), groups.values())
+        return {case.id: error for group, error in zip(groups.values(), errors, strict=True) if error for case in group}
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
-def rehearse(case: Case, launch: Launch) -> CheckResult | None:
-    """Start each set-up once against the scripted model. Returns why paying for trials would measure nothing."""
-    experiment = case.experiment
-    for arm, setup in experiment.setups.items() if experiment and experiment.cells else ():
-        assert experiment
-        spec = dataclasses.replace(setup.spec, prompt=("Hello.",), strict=False, keep=False)
+def _rehearse_case(executor: Executor, case: ExperimentCase) -> CheckResult | None:
+    for name, arm in case.experiment.arms.items():
+        spec = dataclasses.replace(arm.spec, prompt=("Hello.",), strict=False, keep=False)
         try:
-            trace = launch(case, arm, spec)
-            for skill in experiment.skills:
-                if fault := _not_offered(skill, spec, trace):
-                    return fault
-        except DryrigError as error:
-            observed = f"{f'the arm {arm}' if arm else 'it'} does not start, so no trial was paid for"
-            return CheckResult("run", "error", observed=observed, cause=str(error))
+            trace = executor.run_arm(case, name, spec)
+            for skill in case.experiment.skills:
+                if error := _error_if_not_offered(skill, spec, trace):
+                    return error
+        except DryrigError as failure:
+            subject = f"the arm {name}" if name else "the agent"
+            observed = f"{subject} does not start, so no trial was paid for"
+            return CheckResult("run", "error", observed=observed, cause=str(failure))
     return None
 
 
-def _not_offered(skill: str, spec: AgentSpec, trace: Trace) -> CheckResult | None:
+def _error_if_not_offered(skill: str, spec: AgentSpec, trace: Trace) -> CheckResult | None:
     offered = skills_offered(trace)
     if skill in offered or not trace.of_type(ModelRequest):
         return None

@@ -1,4 +1,4 @@
-"""One call to a pipeline, from Python."""
+"""`run_pipeline`: one call to a pipeline, from Python."""
 
 from __future__ import annotations
 
@@ -15,64 +15,70 @@ from dryrig.core.redaction import Redactor, secrets_in
 from dryrig.core.trace import Trace
 from dryrig.files.validation import as_json, convert
 from dryrig.http.credentials import refuse_unpaired
-from dryrig.pipelines.conversation import Conversation, replaying
+from dryrig.pipelines.conversation import send_turn
 from dryrig.pipelines.settings import pipeline_from
 from dryrig.pipelines.turns import read_turn
 
 
 class _PipelineTrace(Trace, frozen=True, kw_only=True, dict=True):
-    """Checks see the real response. The redactor is no field, so the secrets are never saved with the trace."""
+    """A trace whose messages mask the pipeline's secrets. The redactor is not a field, so it is never saved."""
 
     def _masked(self, text: str) -> str:
         return self.redactor(vars(self).get("configured")).text(text)
 
 
 def run_pipeline(input: Mapping[str, Any] | str, *, memory: Mapping[str, Any] | None = None, **options: Any) -> Trace:
-    """Send a fixture's `input`, or just a query, and return the trace. A fault raises RunError.
+    """Send one request to a pipeline, and return its trace.
 
-    `options` are the keys of [pipeline] in dryrig.toml, such as `url` and `headers`, and `memory` holds those of
-    [memory]. Each takes the place of what the project configures.
+    Args:
+        input: The `input` of a fixture, or just the text of a query.
+        memory: Keys of `[memory]` in dryrig.toml, which replace the configured values.
+        **options: Keys of `[pipeline]`, such as `url` and `headers`, which replace the configured values.
+
+    Returns:
+        The trace of the call, for checks to read.
+
+    Raises:
+        InvalidInput: The input, an option or the configuration is invalid. Nothing was sent.
+        RunError: The call failed, or its answer reports an error. The exception's `trace` has what was received.
     """
-    # pytest would show this frame's arguments, and so the headers.
+    # pytest would show this frame's arguments, which include the headers.
     __tracebackhide__ = True
-    written = {"query": input} if isinstance(input, str) else as_json(input, "input")
-    if not isinstance(written, dict):
+    data = {"query": input} if isinstance(input, str) else as_json(input, "input")
+    if not isinstance(data, dict):
         raise InvalidInput("input must be a mapping, or the text of a query")
-    turn = read_turn(written)
-    pipeline = pipeline_from(overridden(find_config(), options, memory))
-    pipeline.check_turn(turn)
-
-    async def play() -> Trace:
-        async with replaying(pipeline) as replayer, Conversation(replayer, [turn]) as conversation:
-            trace = await conversation.ask(turn)
-        return _PipelineTrace(**{**msgspec.structs.asdict(trace), "notes": (*trace.notes, *replayer.leftovers)})
-
-    trace = run_to_end(play())
+    turn = read_turn(data)
+    pipeline = pipeline_from(override_config(find_config(), options, memory))
+    trace = _PipelineTrace(**msgspec.structs.asdict(run_to_end(send_turn(pipeline, turn))))
     vars(trace)["configured"] = Redactor(pipeline.secrets | secrets_in(turn.input, is_input=True), pipeline.credentials)
     return trace
 
 
-def _refuse_unpaired_keys(config: Config, table: str, given: Mapping[str, Any], names: tuple[str, ...]) -> None:
-    """What the table holds under `names` would go to the URL that `given` names."""
-    written = getattr(config.settings, table)
-    kept = {f"{table}.{name}": getattr(written, name) for name in names if name not in given}
-    refuse_unpaired(config, kept, str(given["url"]), written.url)
-
-
-def overridden(config: Config, options: Mapping[str, Any], memory: Mapping[str, Any] | None) -> Config:
-    def merged(configured: object, given: Mapping[str, Any], kind: Any, name: str) -> Any:
-        if not isinstance(given, Mapping):
-            raise InvalidInput(f"{name} must be a mapping")
-        return convert({**(msgspec.to_builtins(configured) or {}), **as_json(given, name)}, kind, name)
-
+def override_config(config: Config, pipeline: Mapping[str, Any], memory: Mapping[str, Any] | None) -> Config:
+    """Return `config` with these keys of `[pipeline]` and `[memory]` replaced."""
     settings = config.settings
-    if "url" in options:
-        _refuse_unpaired_keys(config, "pipeline", options, ("headers", "body"))
+    if "url" in pipeline:
+        _reject_keys_for_other_url(config, "pipeline", pipeline, ("headers", "body"))
     if settings.memory and isinstance(memory, Mapping) and "url" in memory:
-        _refuse_unpaired_keys(config, "memory", memory, ("key",))
+        _reject_keys_for_other_url(config, "memory", memory, ("key",))
     settings = msgspec.structs.replace(
         settings,
-        pipeline=merged(settings.pipeline, options, PipelineConfig, "pipeline"),
-        memory=settings.memory if memory is None else merged(settings.memory, memory, MemoryConfig, "memory"),
+        pipeline=_merge_table(settings.pipeline, pipeline, PipelineConfig, "pipeline"),
+        memory=settings.memory if memory is None else _merge_table(settings.memory, memory, MemoryConfig, "memory"),
     )
     return dataclasses.replace(config, settings=settings)
+
+
+def _reject_keys_for_other_url(
+    config: Config, table: str, overrides: Mapping[str, Any], names: tuple[str, ...]
+) -> None:
+    """Raise InvalidInput if a key that the table holds under `names` would go to a URL that it was not meant for."""
+    configured = getattr(config.settings, table)
+    kept = {f"{table}.{name}": getattr(configured, name) for name in names if name not in overrides}
+    refuse_unpaired(config, kept, str(overrides["url"]), configured.url)
+
+
+def _merge_table(configured: object, overrides: Mapping[str, Any], table_type: Any, name: str) -> Any:
+    if not isinstance(overrides, Mapping):
+        raise InvalidInput(f"{name} must be a mapping")
+    return convert({**(msgspec.to_builtins(configured) or {}), **as_json(overrides, name)}, table_type, name)

@@ -1,8 +1,11 @@
-"""The HTTP session of a run."""
+"""The HTTP connections to a pipeline, and single timed requests over them."""
 
 from __future__ import annotations
 
 import asyncio
+import contextlib
+import json
+import math
 import time
 import weakref
 from collections import Counter
@@ -10,33 +13,39 @@ from contextvars import ContextVar
 from typing import Any
 
 import aiohttp
+import msgspec
 from aiohttp.connector import Connection
+from yarl import URL
+
+from dryrig.core.errors import InvalidInput
+from dryrig.core.redaction import Redactor
+from dryrig.core.text import count, shorten
+from dryrig.pipelines.placeholders import as_text
+from dryrig.pipelines.response_trace import Reception
+from dryrig.pipelines.settings import Pipeline
 
 # When the current task's request got its connection. Until then nothing was sent, and no latency counts.
-connected_at: ContextVar[float | None] = ContextVar("connected_at", default=None)
+_connected_at: ContextVar[float | None] = ContextVar("connected_at", default=None)
 
-# Below the time after which any common server drops an idle connection.
+# Shorter than the time after which any common server drops an idle connection.
 _IDLE_SECONDS = 1.0
 _WATCH_SECONDS = 0.05
-_WATCHES = 4
+_CONNECTIONS_TO_WATCH = 4
+_MAX_ERROR_BYTES = 64 * 1024
 
 
-class CarefulConnector(aiohttp.TCPConnector):
-    """Some servers hang up after a response without saying so.
+class _WatchingConnector(aiohttp.TCPConnector):
+    """A connector that detects servers which close the connection after a response without announcing it.
 
-    A request sent into that gap fails, and cannot be told from one that was served, so it may not be sent again. The
-    first few reused connections are therefore watched for a moment, and none is reused once a server has hung up.
+    A request sent just then fails, and cannot be told from one that was served, so it cannot be retried. The first few
+    reused connections are therefore watched for a moment, and none is reused once a server has closed one.
     """
 
     def __init__(self) -> None:
         super().__init__(limit=0, keepalive_timeout=_IDLE_SECONDS)
+        self.times_watched: Counter[Any] = Counter()
         self._used: weakref.WeakSet[Any] = weakref.WeakSet()
-        self._stayed_open: Counter[Any] = Counter()
-        self._hang_up: set[Any] = set()
-
-    def watch_again(self) -> None:
-        """A server is most likely to hang up after a fault."""
-        self._stayed_open.clear()
+        self._closing_servers: set[Any] = set()
 
     async def connect(self, req: aiohttp.ClientRequest, *args: Any, **options: Any) -> Connection:
         while True:
@@ -48,24 +57,114 @@ class CarefulConnector(aiohttp.TCPConnector):
                 raise
             if usable:
                 self._used.add(connection.protocol)
-                connected_at.set(time.perf_counter())
+                _connected_at.set(time.perf_counter())
                 return connection
             connection.close()
 
     async def _stays_open(self, connection: Connection, server: Any) -> bool:
-        if server not in self._hang_up and self._stayed_open[server] < _WATCHES:
+        if server not in self._closing_servers and self.times_watched[server] < _CONNECTIONS_TO_WATCH:
             await asyncio.sleep(_WATCH_SECONDS)
             if connection.closed:
-                self._hang_up.add(server)
-            self._stayed_open[server] += 1
-        return server not in self._hang_up
+                self._closing_servers.add(server)
+            self.times_watched[server] += 1
+        return server not in self._closing_servers
 
 
-def open_session(connector: CarefulConnector) -> aiohttp.ClientSession:
-    """No cookies pass between trials, and each caller sets its own time limit."""
-    session = aiohttp.ClientSession(
-        connector=connector, cookie_jar=aiohttp.DummyCookieJar(), timeout=aiohttp.ClientTimeout(total=None)
-    )
-    # aiohttp would repeat a GET or a PUT whose connection drops, and has no public switch for that.
-    session._retry_connection = False
-    return session
+class HttpSender:
+    """Sends requests from this process, with no throttle and no retry. Use it in an `async with` block."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._url_and_headers = _url_and_headers(pipeline)
+        self._redactor = Redactor(pipeline.secrets, pipeline.credentials)
+
+    async def __aenter__(self) -> HttpSender:
+        self._connector = _WatchingConnector()
+        self._session = aiohttp.ClientSession(
+            connector=self._connector,
+            # No cookies may pass between trials.
+            cookie_jar=aiohttp.DummyCookieJar(),
+            # Without the threshold, aiohttp rounds a long timeout up to a whole second.
+            timeout=aiohttp.ClientTimeout(total=self._pipeline.settings.timeout, ceil_threshold=math.inf),
+        )
+        # aiohttp would repeat a GET or a PUT whose connection drops, and has no public switch for that.
+        self._session._retry_connection = False
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    def slot(self) -> contextlib.nullcontext[None]:
+        return contextlib.nullcontext()
+
+    def watch_connections(self) -> None:
+        """Watch the next reused connections again, since a server is most likely to close one after an error."""
+        self._connector.times_watched.clear()
+
+    async def send(self, pipeline: Pipeline, body: Any) -> Reception:
+        """Send one request to `pipeline`, which has this request's own URL and headers, and record the response."""
+        settings, reception = pipeline.settings, Reception()
+        url, headers = self._url_and_headers if pipeline is self._pipeline else _url_and_headers(pipeline)
+        data = None
+        if settings.method == "GET":
+            url = url.update_query({key: as_text(value) for key, value in body.items()})
+        else:
+            data = _encode_body(body)
+        _connected_at.set(None)
+        try:
+            request = self._session.request(settings.method, url, data=data, headers=headers, allow_redirects=False)
+            async with request as response:
+                reception.status = response.status
+                reception.headers = {name.lower(): value for name, value in response.headers.items()}
+                await self._read_body(response, reception)
+        except TimeoutError:
+            action = "send its whole answer" if _connected_at.get() else "take the connection"
+            reception.fault = f"timeout: {self._pipeline.host} did not {action} within {settings.timeout:g} s"
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+            reception.fault = self._describe(error, reception)
+        if started := _connected_at.get():
+            reception.sent = True
+            reception.elapsed_ms = round((time.perf_counter() - started) * 1000, 3)
+        return reception
+
+    async def _read_body(self, response: aiohttp.ClientResponse, reception: Reception) -> None:
+        started, size = _connected_at.get() or 0.0, 0
+        limit = self._pipeline.settings.max_response_bytes if response.status < 300 else _MAX_ERROR_BYTES
+        while size <= limit and (chunk := await response.content.readany()):
+            size += len(chunk)
+            reception.chunks.append((round((time.perf_counter() - started) * 1000, 3), chunk))
+        if size > limit and response.status < 300:
+            reception.chunks.clear()
+            reception.fault = f"the response is larger than max_response_bytes, {limit:,}"
+
+    def _describe(self, error: Exception, reception: Reception) -> str:
+        # The full text of a response error quotes the request, with its URL and headers.
+        detail = getattr(error, "os_error", None) or getattr(error, "message", None) or error
+        cause = shorten(self._redactor.text(str(detail))) or type(error).__name__
+        if not _connected_at.get():
+            return f"could not connect to {self._pipeline.host}: {cause}"
+        if reception.status is None:
+            return f"no valid response came ({cause}); the request may have been served, so it is not sent again"
+        size = sum(len(chunk) for _, chunk in reception.chunks)
+        return f"the stream was cut after {count(size, 'byte')} ({cause})"
+
+
+def _url_and_headers(pipeline: Pipeline) -> tuple[URL, dict[str, str]]:
+    try:
+        url = URL(pipeline.url)
+    except ValueError:
+        raise InvalidInput("the pipeline's URL is not valid") from None
+    defaults = {"User-Agent": "dryrig"}
+    if pipeline.settings.method != "GET":
+        defaults["Content-Type"] = "application/json"
+    configured = {name.lower() for name in pipeline.settings.headers}
+    headers = {name: value for name, value in defaults.items() if name.lower() not in configured}
+    return url, headers | pipeline.settings.headers
+
+
+def _encode_body(body: Any) -> bytes:
+    try:
+        return msgspec.json.encode(body)
+    except UnicodeEncodeError:
+        # Half of a surrogate pair can be sent only as an escape.
+        return json.dumps(body).encode()

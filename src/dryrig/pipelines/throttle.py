@@ -1,4 +1,4 @@
-"""Slowing a whole run down when the pipeline answers 429."""
+"""The throttle that slows a whole run down when the pipeline answers 429."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import time
 
 
 class Throttle:
-    """A 429 pauses every call and halves the number that may be in flight. Served calls raise it again."""
+    """Limits the calls in flight. A 429 pauses every call and halves the limit, and served calls raise it again."""
 
     def __init__(self) -> None:
         self._resume_at = 0.0
@@ -18,7 +18,7 @@ class Throttle:
         self._changed = asyncio.Event()
 
     async def enter(self, *, is_retry: bool) -> None:
-        """A retry goes first, so that no one call uses up its tries."""
+        """Wait until a call may start. Retries go first, so that no single call uses up its attempts."""
         self._retries_waiting += is_retry
         try:
             while True:
@@ -36,7 +36,7 @@ class Throttle:
         self._in_flight += 1
 
     def leave(self, pause: float | None) -> None:
-        """`pause` is None unless the call was refused for its rate."""
+        """Record that a call has ended. `pause` is the time to wait if it was rate limited, and otherwise None."""
         if pause is None:
             self._allowed += 1 / self._allowed
         else:

@@ -1,31 +1,116 @@
-"""Functions that run cases in memory, without a run folder and without a real model."""
+"""Functions that run cases without a real model, as `dryrig run`, pytest and the demo do."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterable, Sequence
 
-from dryrig.cases.case import Case
+from msgspec.structs import replace
+
+from dryrig.cases.case import Case, FixtureCase, ScriptedCase
+from dryrig.cases.free_checks import without_models
+from dryrig.config import Config
+from dryrig.core.outcomes import CheckResult
+from dryrig.core.redaction import Redactor
 from dryrig.core.trace import Trace
 from dryrig.pipelines.settings import Pipeline
-from dryrig.runner import runner
-from dryrig.runner.scoring import case_result
-from dryrig.runner.trial import scored
+from dryrig.runner.budget import Budget
+from dryrig.runner.executor import Executor, LocalExecutor
+from dryrig.runner.reruns import with_reruns
+from dryrig.runner.runner import DEFAULT_CONCURRENCY, Runner
+from dryrig.runner.targets.base import Target
+from dryrig.runner.trial import TraceGrader, run_scripted_trial, score_trial
 from dryrig.runs.results import CaseResult, RunResult
+from dryrig.runs.scoring import result_without_trials, score_case
+
+NEEDS_A_MODEL = CheckResult("run", "skipped", observed="it needs a real model, so only `dryrig eval` runs it")
 
 
 def run_case(case: Case) -> CaseResult:
-    """Run one hook or agent case on the current thread."""
-    return runner.run_case(case)
+    """Run one hook or agent case on the current thread, and save nothing."""
+    case = without_models(case)
+    if case.needs_a_model:
+        return skipped_for_eval(case)
+    redactor = Redactor(case.secrets)
+    results = []
+    for number in range(1, case.trials + 1):
+        result, trace, _ = run_scripted_trial(LocalExecutor().run_scripted, None, case, number)
+        results.append((trace.redactor(redactor) if trace else redactor).clean(result))
+    return redactor.clean(score_case(case, {case.id: results}))
 
 
-def run_fixtures(cases: Sequence[Case], pipeline: Pipeline, *, trials: int | None = None) -> RunResult:
-    """Send fixtures to a pipeline. Ctrl-C raises KeyboardInterrupt."""
-    result = runner.Run(cases, pipeline=pipeline, trials=trials).execute()
+def run_fixtures(
+    cases: Sequence[Case], pipeline: Pipeline, *, trials: int | None = None, config: Config | None = None
+) -> RunResult:
+    """Send fixtures to a pipeline, and save nothing. `config` sets the concurrency and the embedding model."""
+    check_turns(cases, pipeline)
+    runner = free_runner(cases, pipeline, config, LocalExecutor(), trials=trials)
+    result = runner.run((config and config.settings.concurrency) or DEFAULT_CONCURRENCY)
     if result.interrupted:
         raise KeyboardInterrupt
-    return result
+    return with_reruns(result, runner.cases, [])
 
 
 def score_trace(case: Case, trace: Trace) -> CaseResult:
     """Score a case on one trace that has already been recorded."""
-    return case_result(case, {case.id: [scored(case, 1, trace)]})
+    return score_case(case, {case.id: [score_trial(case, 1, trace)]})
+
+
+def skipped_for_eval(case: Case) -> CaseResult:
+    """Return the result of a case that only `dryrig eval` can run."""
+    return replace(result_without_trials(case, NEEDS_A_MODEL), command="eval")
+
+
+def check_turns(cases: Iterable[Case], pipeline: Pipeline) -> None:
+    """Raise InvalidInput unless each fixture has a value for every placeholder in the pipeline's request."""
+    if pipeline.placeholders:
+        for case in cases:
+            if isinstance(case, FixtureCase):
+                with case.document.blame((*case.path, "input")):
+                    pipeline.check_turn(case.turn)
+
+
+def make_redactor(cases: Iterable[Case], pipeline: Pipeline | None, keys: Iterable[str] = ()) -> Redactor:
+    """Return the redactor for a run, which knows the secrets of its cases, its pipeline and its models' `keys`."""
+    secrets = {secret for case in cases for secret in case.secrets}
+    if pipeline:
+        return Redactor(secrets | pipeline.secrets, {*keys, *pipeline.credentials})
+    return Redactor(secrets, set(keys))
+
+
+def free_runner(
+    cases: Sequence[Case],
+    pipeline: Pipeline | None,
+    config: Config | None,
+    executor: Executor,
+    *,
+    trials: int | None = None,
+    max_cost: float | None = None,
+) -> Runner:
+    """Return a runner that uses no real model and no judge. It skips the cases that need one."""
+    cases = [without_models(case) for case in cases]
+    redactor = make_redactor(cases, pipeline)
+    grader = TraceGrader(None, redactor)
+    # The imports below are slow, and each is needed only by some runs.
+    if config and any(case.graded for case in cases):
+        from dryrig.llm.grader import Grader
+
+        # Similarity needs no judge. Grading it off the event loop keeps it out of other calls' latency.
+        grader = TraceGrader(Grader(config), redactor)
+    targets: dict[type[Case], Target] = {}
+    if pipeline:
+        from dryrig.runner.targets.pipeline import PipelineTarget
+
+        targets[FixtureCase] = PipelineTarget(pipeline, grader, executor.sender)
+    if any(isinstance(case, ScriptedCase) for case in cases):
+        from dryrig.runner.targets.process import ProcessTarget
+
+        targets[ScriptedCase] = ProcessTarget(functools.partial(run_scripted_trial, executor.run_scripted, grader))
+    return Runner(
+        cases,
+        {kind: executor.supervise(target) for kind, target in targets.items()},
+        redactor,
+        trials=trials,
+        budget=Budget(max_cost, pipeline.settings.price_per_call if pipeline else None),
+        decided={case.id: NEEDS_A_MODEL for case in cases if case.needs_a_model},
+    )

@@ -1,66 +1,79 @@
-"""Keeping a run's calls within `--max-cost`."""
+"""The accounting that keeps a run within `--max-cost`."""
 
 from __future__ import annotations
 
 import asyncio
 from collections.abc import Iterable
 
-# So many calls may end in an error before any cost is known.
-_BLIND_CALLS = 3
+from dryrig.runs.results import TrialResult
+
+# This many calls may fail before any cost is known.
+_MAX_UNPRICED_FAILURES = 3
 _ROUNDING = 1e-9
-_PIPELINE_REMEDY = "have the pipeline report usage.cost, or set price_per_call under [pipeline]"
 
 
 class Budget:
-    """A call in flight, or one whose cost is unknown, counts as much as the dearest so far; never as nothing."""
+    """A cost limit. A call in flight, or one of unknown cost, counts as much as the most expensive call so far.
 
-    def __init__(self, limit: float | None, price: float | None, *, remedy: str = _PIPELINE_REMEDY) -> None:
-        self._limit, self._price, self._remedy = limit, price, remedy
-        # Why nothing more may start, whatever it would cost.
-        self.halted: str | None = None
-        self.known, self.unknown_calls = 0.0, 0
-        self._dearest = price
-        # Calls of unknown cost that never ended.
-        self._lost_calls = 0
-        # What the requests of earlier attempts came to, beyond what their trials account for.
-        self._uncounted = 0.0
+    Args:
+        limit: The limit in USD, or None for no limit.
+        price: The configured cost of one call, if any.
+        fix: What the user should do if the cost of a call turns out to be unknown.
+    """
+
+    def __init__(
+        self,
+        limit: float | None = None,
+        price: float | None = None,
+        *,
+        fix: str = "have the pipeline report usage.cost, or set price_per_call under [pipeline]",
+    ) -> None:
+        self._limit = limit
+        self._price = price
+        self._fix = fix
+        self._highest_cost = price
+        self._known_cost = 0.0
+        # Calls of unknown cost: those that ended, and those that an earlier kill cut off.
+        self._unpriced_calls = 0
+        self._unfinished_calls = 0
         self._answered_without_cost = False
         self._in_flight = 0
         self._changed = asyncio.Event()
 
     @property
-    def why_spent(self) -> str | None:
-        """Why no further paid call may start, whatever those in flight turn out to cost."""
-        if self.halted or self._limit is None:
-            return self.halted
-        if self._dearest is None and (self._answered_without_cost or self.unknown_calls >= _BLIND_CALLS):
-            return f"the cost of a call is unknown, so --max-cost cannot be kept; {self._remedy}"
-        return None if self._has_room(0) else f"the cost limit of {self._limit:g} USD was reached"
-
-    @property
-    def left(self) -> float | None:
-        return None if self._limit is None else max(self._limit - self.spent, 0.0)
-
-    @property
     def spent(self) -> float:
-        """With what is assumed for the calls whose cost is unknown."""
-        return self.known + (self.unknown_calls + self._lost_calls) * (self._dearest or 0.0) + self._uncounted
+        """The cost so far, including the estimates for calls of unknown cost."""
+        return self._known_cost + (self._unpriced_calls + self._unfinished_calls) * (self._highest_cost or 0.0)
+
+    @property
+    def remaining(self) -> float | None:
+        return None if self._limit is None else max(self._limit - self.spent, 0.0)
 
     @property
     def is_used_up(self) -> bool:
         return not self._has_room(0)
 
+    @property
+    def stopped(self) -> str | None:
+        """Why no further paid call may start, whatever the calls in flight turn out to cost."""
+        if self._limit is None:
+            return None
+        is_unpriced = self._answered_without_cost or self._unpriced_calls >= _MAX_UNPRICED_FAILURES
+        if self._highest_cost is None and is_unpriced:
+            return f"the cost of a call is unknown, so --max-cost cannot be kept; {self._fix}"
+        return f"the cost limit of {self._limit:g} USD was reached" if self.is_used_up else None
+
     def _has_room(self, in_flight: int) -> bool:
-        if self._limit is None or (self._price == 0 and self._dearest == 0):
+        if self._limit is None or (self._price == 0 and self._highest_cost == 0):
             return True
-        if self._dearest is None:
+        if self._highest_cost is None:
             return not in_flight and self._limit > self.spent
-        committed = self.spent + in_flight * self._dearest
+        committed = self.spent + in_flight * self._highest_cost
         return committed + _ROUNDING < self._limit and committed + (self._price or 0) <= self._limit + _ROUNDING
 
     async def reserve(self) -> bool:
-        """Wait until there is room for one more call, or certainly none. After True, call `release`."""
-        while not self.why_spent:
+        """Wait for room for one more call, and return False if there never will be. After True, call `release`."""
+        while not self.stopped:
             if self._has_room(self._in_flight):
                 self._in_flight += 1
                 return True
@@ -72,19 +85,27 @@ class Budget:
         self._in_flight -= 1
         self._changed.set()
 
-    def carry_over(self, unrecorded: Iterable[float | None], requested: float) -> None:
-        """For a resumed run, once its saved trials are charged: the calls that have none, and all its requests."""
-        for cost in unrecorded:
-            self._lost_calls += cost is None
-            self.known += cost or 0.0
-        self._uncounted = max(requested - self.spent, 0.0)
-
-    def charge(self, cost: float | None, *, answered: bool) -> None:
-        if cost is None:
-            self.unknown_calls += 1
-            self._answered_without_cost |= answered
+    def charge(self, trial: TrialResult) -> None:
+        is_answered = trial.latency_ms is not None
+        if trial.cost_usd is None:
+            self._unpriced_calls += 1
+            self._answered_without_cost |= is_answered
             return
-        self.known += cost
-        # A call that was turned away is free, which says nothing of the others.
-        if answered or cost:
-            self._dearest = max(self._dearest or 0.0, cost)
+        self._known_cost += trial.cost_usd
+        # A rejected call is free, which says nothing about the cost of the others.
+        if is_answered or trial.cost_usd:
+            self._highest_cost = max(self._highest_cost or 0.0, trial.cost_usd)
+
+    def charge_unsaved(self, attempt_costs: Iterable[float | None], cost_of_requests: float) -> None:
+        """Add what a resumed run spent beyond its saved trials, which must have been charged already.
+
+        Args:
+            attempt_costs: The cost of each attempt that has no saved trial.
+            cost_of_requests: The total of all earlier requests to models, which is a lower bound on what was spent.
+        """
+        for cost in attempt_costs:
+            if cost is None:
+                self._unfinished_calls += 1
+            else:
+                self._known_cost += cost
+        self._known_cost += max(cost_of_requests - self.spent, 0.0)

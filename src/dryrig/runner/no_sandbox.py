@@ -1,4 +1,4 @@
-"""`--no-sandbox`: `sandbox: false` for every case that does not itself ask for the sandbox."""
+"""`--no-sandbox`, which sets `sandbox: false` for every case that does not ask for the sandbox itself."""
 
 from __future__ import annotations
 
@@ -7,38 +7,35 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from dryrig.cases.case import Case
-from dryrig.cases.target_sections import agent_target, hook_target
+from dryrig.cases.case import Case, ExperimentCase, ScriptedCase
+from dryrig.cases.target_sections import parse_agent, parse_hook
 from dryrig.checks.guards import GuardStops
-from dryrig.runner.trial import folder_of
 
 
 def without_sandbox(case: Case) -> Case:
-    """What the case says is left as it is, so its fingerprints, its entry in a lock and a recording of it are too."""
-    if case.turn:
+    """Return the case set to run unsandboxed. Its data is unchanged, so its hashes and recordings are too."""
+    if not isinstance(case, ScriptedCase | ExperimentCase):
         return case
-    run, experiment = case.run, case.experiment
-    if run:
-        section = opted_out(case, case.section)
-        if case.kind == "hook":
-            run = hook_target(section, folder_of(case), [named.check for named in case.checks])
-        else:
-            run, _ = agent_target(section, folder_of(case))
-    if experiment:
-        setups = dict(experiment.setups)
-        for arm, setup in experiment.setups.items():
-            if not _asks_for_sandbox(setup.written):
-                setups[arm] = dataclasses.replace(setup, spec=dataclasses.replace(setup.spec, sandbox=False))
-        experiment = dataclasses.replace(experiment, setups=setups)
-    return replace(case, run=run, experiment=experiment, no_sandbox=True)
+    section = unsandboxed_arguments(case, case.section)
+    if case.kind == "hook":
+        return replace(case, run=parse_hook(section, case.folder, case.every_check), no_sandbox=True)
+    run = parse_agent(section, case.folder)[0] if case.kind == "agent" else None
+    if isinstance(case, ScriptedCase):
+        return replace(case, run=run, no_sandbox=True)
+    arms = dict(case.experiment.arms)
+    for name, arm in arms.items():
+        if not _asks_for_sandbox(arm.arguments):
+            arms[name] = dataclasses.replace(arm, spec=dataclasses.replace(arm.spec, sandbox=False))
+    return replace(case, scripted_run=run, experiment=dataclasses.replace(case.experiment, arms=arms), no_sandbox=True)
 
 
-def opted_out(case: Case, arguments: dict[str, Any]) -> dict[str, Any]:
+def unsandboxed_arguments(case: Case, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Return `arguments` with `sandbox: false`, unless they or the case's checks need the sandbox."""
     # A hook that evaluates its input would run the catalogue of destructive commands.
     gets_catalogue = any(isinstance(check, GuardStops) for check in case.every_check)
     return arguments if gets_catalogue or _asks_for_sandbox(arguments) else {**arguments, "sandbox": False}
 
 
 def _asks_for_sandbox(arguments: dict[str, Any]) -> bool:
-    is_distrusted = arguments.get("trusted") is False
-    return arguments.get("sandbox") == "strict" or arguments.get("egress") is not None or is_distrusted
+    is_untrusted = arguments.get("trusted") is False
+    return arguments.get("sandbox") == "strict" or arguments.get("egress") is not None or is_untrusted

@@ -1,108 +1,139 @@
-"""One trial: run the target, then score its trace."""
+"""The grading and scoring of one trial."""
 
 from __future__ import annotations
 
 import errno
 import functools
-import os
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-import msgspec
+from msgspec.structs import replace
 
-from dryrig.cases.case import GIVEN, Case, Named
+from dryrig.cases.case import GIVEN, Case, ScriptedCase
 from dryrig.checks.trials import MAX_MS, Latency, sample_of
 from dryrig.core.errors import DryrigError, RunError
+from dryrig.core.events import Grade
 from dryrig.core.judge_access import collecting_grades
 from dryrig.core.outcomes import CheckResult, worst
+from dryrig.core.redaction import Redactor
 from dryrig.core.trace import Trace, Usage
+from dryrig.runner.targets.base import ScoredTrial
 from dryrig.runs.results import TrialResult
 from dryrig.runs.summaries import sum_of_costs
 
-# Adds to a trace the grades that the case's checks read. It blocks.
-Grade = Callable[[Case, Trace], Trace]
-# For a case whose checks are all over its trials.
+if TYPE_CHECKING:
+    from dryrig.llm.grader import Grader
+    from dryrig.llm.live import LiveModel
+
+# The only row of a trial whose checks are all over several trials.
 _FINISHED = CheckResult("run", "pass", "the run to finish", "it finished")
+_OUT_OF_RESOURCES = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EMFILE)
 
 
-def folder_of(case: Case) -> Path:
-    return Path.cwd() if case.document.file == GIVEN else Path(os.path.abspath(case.document.file)).parent
+class TraceGrader:
+    """Adds to each trace the grades that its case's checks read, and notices when a judge can grade no more."""
+
+    def __init__(self, grader: Grader | None, redactor: Redactor, judges: Sequence[LiveModel] = ()) -> None:
+        self._grader = grader
+        self._redactor = redactor
+        self._judges = judges
+        # Why no further trial should be paid for.
+        self.stopped: str | None = None
+
+    def grade(self, case: Case, trace: Trace) -> Trace:
+        """Return the trace with its grades. This blocks."""
+        if not self._grader or not case.graded:
+            return trace
+        trace = self._grader.graded(trace, case.every_check, self._redactor)
+        self.stopped = self.stopped or self.why_ungraded(trace)
+        return trace
+
+    def why_ungraded(self, trace: Trace) -> str | None:
+        """Return why the trace lacks a grade that a resumed run could give it, or None."""
+        failed_models = {grade.model for grade in trace.of_type(Grade) if grade.error}
+        for judge in self._judges:
+            if judge.name in failed_models and (judge.stopped or judge.is_over_budget):
+                return judge.stopped or "the cost limit was reached while a trial was graded"
+        return None
 
 
-def run_trial(case: Case, number: int, grade: Grade | None = None) -> tuple[TrialResult, Trace | None]:
-    """A hook or scripted agent trial. Never raises for what a target does."""
-    assert case.run
+def run_scripted_trial(
+    run: Callable[[ScriptedCase], Trace], grader: TraceGrader | None, case: Case, number: int
+) -> ScoredTrial:
+    """Run and score one trial of a hook or a scripted agent."""
     try:
-        trace = case.run()
-        if grade and case.graded:
-            # A hook's run has no cost to report, and must not hide the judge's.
+        trace = run(case.as_scripted())
+        if grader and case.graded:
+            # A hook reports no cost, and an unknown cost would hide the judge's.
             usage = Usage(cost_usd=0.0) if case.kind == "hook" else trace.usage
-            trace = grade(case, msgspec.structs.replace(trace, usage=usage))
-        return scored(case, number, trace), trace
+            trace = grader.grade(case, replace(trace, usage=usage))
+        return ScoredTrial(score_trial(case, number, trace), trace)
     except Exception as error:
-        return errored(case, number, error)
+        return error_trial(case, number, error)
 
 
-def scored(case: Case, number: int, trace: Trace, more: Sequence[CheckResult] = ()) -> TrialResult:
+def score_trial(
+    case: Case, number: int, trace: Trace, first_row: Callable[[], CheckResult] | None = None
+) -> TrialResult:
+    """Evaluate the case's checks on one trace. `first_row` evaluates a check that goes before them."""
     if case.document.file != GIVEN:
-        return _scored(case, number, trace, more)
-    # A function of the user's may ask a judge, and that is part of the trial's cost.
+        return _score(case, number, trace, first_row)
+    # A user's Python function may call a judge, which is part of the trial's cost.
     with collecting_grades() as grades:
-        result = _scored(case, number, trace, more)
-    costs = [result.cost_usd, *(grade.cost_usd for grade in grades)]
-    return msgspec.structs.replace(result, cost_usd=sum_of_costs(costs))
+        result = _score(case, number, trace, first_row)
+    return replace(result, cost_usd=sum_of_costs([result.cost_usd, *(grade.cost_usd for grade in grades)]))
 
 
-def _scored(case: Case, number: int, trace: Trace, more: Sequence[CheckResult]) -> TrialResult:
-    own = case.trace_checks
-    rows = trace.results([named.check for named in own])
-    checks = [_shared(row, named.name, named.dimension) for row, named in zip(rows, own, strict=True)]
-    seen: dict[str, Any] = {}
-    if case.experiment and case.experiment.cells:
-        from dryrig.evals.choices import choice, offered_of, skills_fired
-
-        seen = {"fired": skills_fired(trace), "offered": offered_of(case.experiment, trace), **_cell(case, number)}
-        if case.kind != "ab":
-            checks.insert(0, choice(case.experiment, case.experiment.cell(number), trace))
-    checks = checks or [_FINISHED]
+def _score(case: Case, number: int, trace: Trace, first_row: Callable[[], CheckResult] | None) -> TrialResult:
+    checks = case.trace_checks
+    results = trace.results([named.check for named in checks])
+    rows = [_labelled(row, named.name, named.dimension) for row, named in zip(results, checks, strict=True)]
+    if first_row:
+        rows.insert(0, first_row())
+    rows = rows or [_FINISHED]
     if trace.target != "pipeline":
-        checks += [*_untimed(case, trace), *trace.script_failures()]
-    checks += more
+        rows += [*_untimed_rows(case, trace), *trace.script_failures()]
     sample = sample_of(trace)
     return TrialResult(
         case=case.id,
         trial=number,
         fingerprint=case.fingerprint,
         input_fingerprint=case.input_fingerprint,
-        outcome=worst([check.outcome for check in checks]),
-        checks=tuple(checks),
+        outcome=worst([row.outcome for row in rows]),
+        checks=tuple(rows),
         latency_ms=round(trace.duration_ms, 3),
         first_content_ms=sample.first_content_ms,
         route=sample.route,
         cost_usd=trace.usage.cost_usd,
-        notes=(*trace.notes, *([f"the workspace is kept at {trace.workspace}"] if trace.workspace else ())),
         cost_source=trace.usage.cost_source,
-        **seen,
+        notes=(*trace.notes, f"the workspace is kept at {trace.workspace}") if trace.workspace else trace.notes,
     )
 
 
-def _untimed(case: Case, trace: Trace) -> Iterator[CheckResult]:
-    """Latency is scored over all trials, but only a trial's trace shows whether it ran what was to be timed."""
+def _untimed_rows(case: Case, trace: Trace) -> Iterator[CheckResult]:
+    """Yield a row for each latency check whose subject never ran, which only a single trial's trace can show."""
     for named in case.checks:
         if isinstance(named.check, Latency):
             row = Latency(MAX_MS).evaluate(trace, case.every_check)
             if row.outcome == "inconclusive":
-                yield labelled(msgspec.structs.replace(row, expected=named.check.expectation()), named)
+                yield replace(row, name=named.name, dimension=named.dimension, expected=named.check.expectation())
 
 
-def errored(case: Case, number: int, error: Exception) -> tuple[TrialResult, Trace | None]:
-    """A trial that could not run is an `error`, and has no check scored."""
+@functools.lru_cache(maxsize=1024)
+def _labelled(row: CheckResult, name: str, dimension: str) -> CheckResult:
+    """Name a row after its check. The cache makes the many equal rows of a large run share their memory."""
+    return replace(row, name=name, dimension=dimension)
+
+
+def error_trial(case: Case, number: int, error: Exception, default_cost: float | None = None) -> ScoredTrial:
+    """Return the result of a trial that could not run. `default_cost` applies if the error has no trace."""
     trace = error.trace if isinstance(error, RunError) else None
-    ours = isinstance(error, DryrigError)
-    cause = str(error) if ours else f"dryrig itself failed: {type(error).__name__}: {error}"
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EMFILE):
+    if isinstance(error, OSError) and error.errno in _OUT_OF_RESOURCES:
         cause = f"the run could not be set up: {error.strerror}"
+    elif isinstance(error, DryrigError):
+        cause = str(error)
+    else:
+        cause = f"dryrig itself failed: {type(error).__name__}: {error}"
     result = TrialResult(
         case=case.id,
         trial=number,
@@ -111,24 +142,14 @@ def errored(case: Case, number: int, error: Exception) -> tuple[TrialResult, Tra
         outcome="error",
         checks=(CheckResult("run", "error", cause=cause),),
         failed_after_ms=trace.duration_ms if trace else None,
-        # A fixture's error with no trace came before its call.
-        cost_usd=trace.usage.cost_usd if trace else 0.0 if case.turn and ours else None,
+        cost_usd=trace.usage.cost_usd if trace else default_cost,
         cost_source=trace.usage.cost_source if trace else "",
-        **_cell(case, number),
     )
-    return result, trace
+    return ScoredTrial(result, trace)
 
 
-def _cell(case: Case, number: int) -> dict[str, Any]:
-    cell = case.experiment.cell(number) if case.experiment else None
-    return {"prompt": cell.prompt, "arm": cell.arm} if cell else {}
-
-
-def labelled(result: CheckResult, named: Named) -> CheckResult:
-    return _shared(result, named.name, named.dimension)
-
-
-@functools.lru_cache(maxsize=1024)
-def _shared(result: CheckResult, name: str, dimension: str) -> CheckResult:
-    """Most rows of a large run are alike, and are then kept only once."""
-    return msgspec.structs.replace(result, name=name, dimension=dimension)
+def after_failed_turn(result: TrialResult, earlier_id: str) -> TrialResult:
+    """Keep a turn from passing, because an earlier turn of its conversation did not."""
+    observed = f"{earlier_id} did not pass, so this turn may not have had the history that it relies on"
+    row = CheckResult("earlier_turns", "inconclusive", "every earlier turn to pass", observed)
+    return replace(result, checks=(*result.checks, row), outcome=worst([result.outcome, row.outcome]))

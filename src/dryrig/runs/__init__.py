@@ -1,1 +1,1 @@
-"""Work on saved runs: opening, rescoring, comparing and merging them."""
+"""The results of runs, and the folders that store them: writing, reading, comparing and merging."""

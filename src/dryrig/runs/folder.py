@@ -3,78 +3,54 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import os
-import threading
-from collections.abc import Iterator
+import shutil
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Self, TypeVar
+from typing import Self
 
 import msgspec
+from msgspec.structs import replace
 
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.events import FileState, StreamEvent
 from dryrig.core.redaction import Redactor
 from dryrig.core.trace import Trace
+from dryrig.core.version import __version__
 from dryrig.files.documents import display_path, read_bytes
-from dryrig.files.storage import (
-    STATE_FOLDER,
-    make_private,
-    make_state_folder,
-    open_private,
-    read_stored,
-    refuse_newer,
-    write_whole,
-    writing,
-)
+from dryrig.files.storage import STATE_FOLDER, make_private, make_state_folder, read_stored, refuse_newer, write_whole
+from dryrig.runs.jsonl import decode_lines, open_appender
 from dryrig.runs.results import TrialResult
+from dryrig.runs.scopes import Selection
 
 FOLDER_FORMAT = 1
-# Given with `--resume`, these hold from then on. Those that choose cases or trials hold for that one command.
+# Rescored runs are kept in this folder instead of `runs`, since they are not new evidence.
+RESCORED = "rescored"
+# Given with `--resume`, these options apply from then on. Those that choose cases or trials apply to one command.
 _LASTING_OPTIONS = ("url", "model", "base_url", "judge_model", "judge_url", "max_cost", "is_max_cost_known")
-
-_T = TypeVar("_T")
-
-
-class Selection(msgspec.Struct, frozen=True, kw_only=True):
-    """Which cases a run takes. `paths` are relative to the run's folder, so that a project can be moved."""
-
-    paths: tuple[str, ...] = ()
-    filters: tuple[str, ...] = ()
-    trials: int | None = None
-    shard: tuple[int, int] | None = None
-    # What `--url` gave. Empty if it may hold a key, which is never saved.
-    url: str | None = None
-    # A run of `dryrig eval`, and what its options gave. With `from_lock`, it scored the lock and ran nothing.
-    live: bool = False
-    from_lock: bool = False
-    model: str | None = None
-    base_url: str | None = None
-    judge_model: str | None = None
-    judge_url: str | None = None
-    max_cost: Annotated[float, msgspec.Meta(ge=0)] | None = None
-    # The first release did not save its limit.
-    is_max_cost_known: bool = False
-
-
-class _Resumed(msgspec.Struct, frozen=True):
-    """`resumed.json`: the options that a resumed run was given in place of its first ones."""
-
-    format: int
-    options: Selection
 
 
 class Header(msgspec.Struct, frozen=True, kw_only=True):
+    """The content of `run.json`."""
+
     format: int
     version: str = ""
     started_at: str = ""
     selection: Selection = Selection()
 
 
+class _ResumedOptions(msgspec.Struct, frozen=True):
+    """The content of `resumed.json`: the options that a resumed run was given instead of its first ones."""
+
+    format: int
+    options: Selection
+
+
 class SavedTrial(msgspec.Struct, frozen=True):
+    """One line of `trials.jsonl`. The trace is decoded on demand, since traces are most of a folder."""
+
     result: TrialResult
-    # Left as text until someone asks, since traces are most of a folder.
     trace: msgspec.Raw = msgspec.Raw(b"null")
 
     def read_trace(self) -> Trace | None:
@@ -82,28 +58,42 @@ class SavedTrial(msgspec.Struct, frozen=True):
 
 
 class RunFolder:
+    """The folder of one run, under `.dryrig/runs`."""
+
     def __init__(self, path: Path, header: Header) -> None:
-        self.path, self.header, self.first_selection = path, header, header.selection
-        self._trials = path / "trials.jsonl"
-        self._lock = threading.Lock()
+        self.path = path
+        self.header = header
+        self.first_selection = header.selection
+        self.trials_file = path / "trials.jsonl"
 
     @classmethod
-    def create(cls, project: Path, selection: Selection, version: str, under: str = "runs") -> Self:
+    def create(cls, project: Path, selection: Selection, under: str = "runs") -> Self:
         now = datetime.now(UTC)
         name = f"{now:%Y%m%dT%H%M%S}{now.microsecond // 1000:03}Z-{os.urandom(3).hex()}"
         path = make_state_folder(project, under, name)
-        paths = tuple(os.path.relpath(given, path) for given in selection.paths)
         header = Header(
             format=FOLDER_FORMAT,
-            version=version,
+            version=__version__,
             started_at=now.isoformat(timespec="seconds"),
-            selection=msgspec.structs.replace(selection, paths=paths),
+            selection=replace(selection, paths=tuple(os.path.relpath(source, path) for source in selection.paths)),
         )
         write_whole(path / "run.json", Redactor().encode(header))
         return cls(path, header)
 
     @classmethod
+    @contextlib.contextmanager
+    def create_or_remove(cls, project: Path, selection: Selection, under: str) -> Iterator[Self]:
+        """Create a folder for the block to fill, and remove it if the block raises."""
+        folder = cls.create(project, selection, under)
+        try:
+            yield folder
+        except BaseException:
+            shutil.rmtree(folder.path, ignore_errors=True)
+            raise
+
+    @classmethod
     def open(cls, path: Path) -> Self:
+        """Open an existing folder. Raises InvalidInput if it is damaged, or from a newer dryrig."""
         place = Place(display_path(path))
         if not (path / "run.json").is_file():
             raise InvalidInput("not a run folder: it has no run.json", place)
@@ -117,127 +107,91 @@ class RunFolder:
             raise InvalidInput(f"run.json is damaged: {error}", place) from None
         try:
             if resumed := read_stored(path / "resumed.json", FOLDER_FORMAT):
-                folder._take_options(msgspec.json.decode(resumed, type=_Resumed).options)
+                folder._apply_options(msgspec.json.decode(resumed, type=_ResumedOptions).options)
         except msgspec.MsgspecError as error:
             raise InvalidInput(f"resumed.json is damaged: {error}", place) from None
         return folder
 
-    def keep_options(self, selection: Selection) -> None:
+    def save_options(self, selection: Selection) -> None:
+        """Save the lasting options of a resumed run, if they differ from those that it had."""
         before = self.header
-        self._take_options(selection)
+        self._apply_options(selection)
         if self.header != before:
             options = Selection(**{name: getattr(selection, name) for name in _LASTING_OPTIONS})
-            write_whole(self.path / "resumed.json", Redactor().encode(_Resumed(FOLDER_FORMAT, options)))
+            write_whole(self.path / "resumed.json", Redactor().encode(_ResumedOptions(FOLDER_FORMAT, options)))
 
-    def _take_options(self, selection: Selection) -> None:
+    def _apply_options(self, selection: Selection) -> None:
         options = {name: getattr(selection, name) for name in _LASTING_OPTIONS}
-        lasting = msgspec.structs.replace(self.header.selection, **options)
-        self.header = msgspec.structs.replace(self.header, selection=lasting)
+        self.header = replace(self.header, selection=replace(self.header.selection, **options))
 
     @property
     def selection(self) -> Selection:
-        paths = tuple(os.path.normpath(self.path / stored) for stored in self.header.selection.paths)
-        return msgspec.structs.replace(self.header.selection, paths=paths)
+        """The run's selection, with absolute paths."""
+        return self._selection_at(self.path)
+
+    def selection_in(self, project: Path) -> Selection:
+        """Return the selection that the run would have if it had been made in `project`."""
+        return self._selection_at(project / STATE_FOLDER / "runs" / self.path.name)
+
+    def _selection_at(self, folder: Path) -> Selection:
+        stored = self.header.selection
+        return replace(stored, paths=tuple(os.path.normpath(folder / path) for path in stored.paths))
 
     def saved_trials(self) -> Iterator[SavedTrial]:
-        """In the order that they finished."""
-        return read_lines(self._trials, SavedTrial)
-
-    def lines(self) -> Iterator[bytes]:
-        """Each saved trial as JSON, unchecked."""
-        with self._trials.open("rb", buffering=2**18) as lines:
-            yield from (line for line in lines if line.endswith(b"\n"))
+        """Yield the trials in the order in which they finished."""
+        return decode_lines(self.trials_file, SavedTrial)
 
     @contextlib.contextmanager
-    def appending(self) -> Iterator[None]:
-        """Hold the folder against other writers while trials are added."""
-        # A resumed run may be from a release that left its folders open, or may have been copied here.
+    def open_trials(self, redactor: Redactor) -> Iterator[Callable[[TrialResult, Trace | None], TrialResult]]:
+        """Lock the folder against other writers, and yield a function that masks a trial and saves it.
+
+        That function returns the result as saved, so that a run and its resumption score the same thing.
+        """
+        # A resumed run may have been copied here, or made by a release that left its folders readable.
         if (state := self.path.parent.parent).name == STATE_FOLDER:
             make_private(state)
             make_private(self.path)
-        with writing(self._trials):
-            self._descriptor = open_private(self._trials, os.O_RDWR | os.O_CREAT | os.O_APPEND)
-        try:
-            try:
-                fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InvalidInput("another dryrig is writing to this run", Place(display_path(self.path))) from None
-            except OSError:
-                pass  # Some network file systems have no locks.
-            with writing(self._trials), self._trials.open("rb") as lines:
-                os.ftruncate(self._descriptor, sum(len(line) for line in lines if line.endswith(b"\n")))
-            yield
-        finally:
-            with self._lock:
-                os.close(self._descriptor)
-                self._descriptor = -1
+        with open_appender(self.trials_file) as append:
 
-    def append(self, result: TrialResult, trace: Trace | None, redactor: Redactor) -> TrialResult:
-        """Returns the result as it was saved, so that a run and its resumption score the same thing."""
-        if trace and "response" not in trace.observed:
-            redactor, trace = trace.redactor(redactor), _without_own_files(trace)
-        line = redactor.encoded_if_clean({"result": result, "trace": trace})
-        if line is None:
-            trace = trace and _without_secret_pieces(trace, redactor)
-            # Together, since a check may quote a secret whose name only the trace has.
-            cleaned, trace = redactor.clean((result, trace))
-            result = with_class_of(result, cleaned, redactor)
-            line = msgspec.json.encode({"result": result, "trace": trace})
-        line += b"\n"
-        with self._lock:
-            written = 0
-            try:
-                while written < len(line):
-                    written += os.write(self._descriptor, line[written:])
-            except OSError:
-                with writing(self._trials):
-                    os.ftruncate(self._descriptor, os.fstat(self._descriptor).st_size - written)
-                    raise
-        return result
+            def save(result: TrialResult, trace: Trace | None) -> TrialResult:
+                result, line = _mask_and_encode(result, trace, redactor)
+                append(line)
+                return result
+
+            yield save
 
 
-def with_class_of(real: TrialResult, cleaned: TrialResult, redactor: Redactor) -> TrialResult:
-    """Trials are compared by their class, so its mask must not depend on what else one response happened to hold."""
-    return msgspec.structs.replace(cleaned, route=real.route and redactor.label(real.route))
+def with_labelled_route(masked: TrialResult, route: str | None, redactor: Redactor) -> TrialResult:
+    """Give a masked result the label of its real class, which does not depend on what else the response held."""
+    return replace(masked, route=route and redactor.label(route))
 
 
-def read_lines(file: Path, kind: type[_T]) -> Iterator[_T]:
-    """A last line that a crash cut short is left out."""
-    if file.exists() and not file.is_file():
-        raise InvalidInput("not a regular file", Place(display_path(file)))
-    decoder = msgspec.json.Decoder(kind)
-    try:
-        with file.open("rb") as lines:
-            for number, line in enumerate(lines, start=1):
-                try:
-                    if line.endswith(b"\n"):
-                        yield decoder.decode(line)
-                except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
-                    raise InvalidInput(f"damaged: {error}", Place(display_path(file), number)) from None
-    except FileNotFoundError:
-        return
-    except OSError as error:
-        raise InvalidInput(f"cannot be read: {error.strerror}", Place(display_path(file))) from None
+def _mask_and_encode(result: TrialResult, trace: Trace | None, redactor: Redactor) -> tuple[TrialResult, bytes]:
+    if trace and "response" not in trace.observed:
+        redactor, trace = trace.redactor(redactor), _without_unchanged_files(trace)
+    if line := redactor.encoded_if_clean({"result": result, "trace": trace}):
+        return result, line
+    trace = trace and _without_split_secrets(trace, redactor)
+    # Both are masked together, since a check may quote a secret whose name only the trace has.
+    masked, trace = redactor.clean((result, trace))
+    result = with_labelled_route(masked, result.route, redactor)
+    return result, msgspec.json.encode({"result": result, "trace": trace})
 
 
-def _without_secret_pieces(trace: Trace, redactor: Redactor) -> Trace:
-    """A secret that was streamed in pieces can be masked only where they are joined, so the pieces must go."""
+def _without_split_secrets(trace: Trace, redactor: Redactor) -> Trace:
+    """Drop the stream's data if the answer holds a secret, which cannot be masked where it is split across events."""
     if "response" not in trace.observed:
         return trace
     if not redactor.holds_secret_in([trace.final_text, *(card.props for card in trace.cards)]):
         return trace
-    stream = (
-        msgspec.structs.replace(event, data=None) if isinstance(event, StreamEvent) else event for event in trace.events
-    )
-    return msgspec.structs.replace(trace, events=tuple(stream))
+    events = (replace(event, data=None) if isinstance(event, StreamEvent) else event for event in trace.events)
+    return replace(trace, events=tuple(events))
 
 
-def _without_own_files(trace: Trace) -> Trace:
-    """Without the content of files that the run did not write: they are the user's own, .env included."""
+def _without_unchanged_files(trace: Trace) -> Trace:
+    """Drop the content of the files that the run did not write. They are the user's own, and may include .env."""
     events = tuple(
-        msgspec.structs.replace(event, text=None)
-        if isinstance(event, FileState) and event.change == "unchanged"
-        else event
+        replace(event, text=None) if isinstance(event, FileState) and event.change == "unchanged" else event
         for event in trace.events
     )
-    return msgspec.structs.replace(trace, events=events)
+    return replace(trace, events=events)

@@ -1,189 +1,214 @@
-"""Putting shards together as one run. It reads only their folders, so they may come from anywhere."""
+"""The merging of shards into one run. It reads only their folders, so they may come from other machines."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import asdict, replace
 
 from dryrig.checks.causes import names
 from dryrig.core.errors import InvalidInput
 from dryrig.core.text import count
-from dryrig.evals.setups import CHECKS, CLI, FILES, MODELS, NAMES, TURNS, differences, parts_of
 from dryrig.files.storage import write_whole
-from dryrig.runs.assembly import assembled, unscored
-from dryrig.runs.derived import moved_to, new_folder
-from dryrig.runs.expenses import carry_spending
-from dryrig.runs.plan import Plan, Planned, write_plan
-from dryrig.runs.reader import RESCORED, SavedRun, open_run
+from dryrig.runs.expenses import copy_expenses
+from dryrig.runs.folder import RESCORED, RunFolder
+from dryrig.runs.plan import Plan, PlannedCase, write_plan
+from dryrig.runs.reader import SavedRun, open_run
 from dryrig.runs.results import CaseResult, RunResult
+from dryrig.runs.scopes import Selection
+from dryrig.runs.scoring import score_unfinished_case
+from dryrig.runs.summaries import summarize_run
+from dryrig.runs.versions import describe_setup_changes, parse_setup
 
-# Of two results for one case, a failure is never hidden, and a verdict is better than none.
+# Of two results for one case, the later in this list is kept: a failure is never hidden, and any verdict beats none.
 _PREFERENCE = ("skipped", "error", "inconclusive", "pass", "fail")
-# What may differ between the shards of one run.
-_LOCAL = ("paths", "filters", "shard", "url", "base_url", "judge_url", "max_cost", "is_max_cost_known")
-# The parts of a setup that are alike on every machine.
-_SHARED = (FILES, MODELS, CHECKS, TURNS, CLI)
-_DEEPEST = 5
+_OPTIONS_THAT_MAY_DIFFER = (
+    "paths",
+    "filters",
+    "shard",
+    "url",
+    "base_url",
+    "judge_url",
+    "max_cost",
+    "is_max_cost_known",
+)
+# The parts of a setup that are the same on every machine.
+_PORTABLE_PARTS = ("files", "models", "checks", "turns", "cli")
+_MAX_DEPTH = 5
 
 
-def open_parts(given: Sequence[str], project: Path) -> list[SavedRun]:
-    """A folder that is no run stands for the runs below it, as CI leaves them when it downloads artifacts."""
+class _Choice(NamedTuple):
+    """The result that a merge keeps for a case, with the run that it comes from and its setup there."""
+
+    run: SavedRun
+    result: CaseResult
+    setup: str | None
+
+
+def open_shards(references: Sequence[str], project: Path) -> list[SavedRun]:
+    """Open the runs to merge. A folder that is not a run is searched for runs, as in downloaded CI artifacts."""
     runs = []
-    for one in given:
-        below = list(_runs_below(Path(one), _DEEPEST)) if os.path.isdir(one) else []
-        runs += [SavedRun(path) for path in below] or [open_run(one, project)]
+    for reference in references:
+        folders = list(_find_runs(Path(reference), _MAX_DEPTH)) if os.path.isdir(reference) else []
+        runs += [SavedRun(path) for path in folders] or [open_run(reference, project)]
     return runs
 
 
-def _runs_below(folder: Path, depth: int) -> Iterator[Path]:
+def _find_runs(folder: Path, depth: int) -> Iterator[Path]:
     if os.path.isfile(folder / "run.json"):
         yield folder
     elif depth and os.access(folder, os.R_OK | os.X_OK):
         for path in sorted(folder.iterdir()):
             if path.name != RESCORED and os.path.isdir(path):
-                yield from _runs_below(path, depth - 1)
+                yield from _find_runs(path, depth - 1)
 
 
-def merge(runs: Sequence[SavedRun], project: Path) -> RunResult:
-    """The result is saved as a new run of `project`. Cases of a shard that was not given are in it as skipped."""
+def merge_runs(runs: Sequence[SavedRun], project: Path) -> RunResult:
+    """Merge `runs` into a new run of `project`. The cases of a missing shard are skipped."""
     runs = sorted(runs, key=lambda run: (run.result.started_at, run.name))
-    _refuse_mismatched_shards(runs)
-    planned = _all_planned(runs)
-    chosen: dict[str, tuple[SavedRun, CaseResult]] = {}
-    setups = {run: {case.id: case.setup for case in run.plan.cases} for run in runs}
-    for run in runs:
-        for case in run.result.cases:
-            if case.outcome == "pass" and len(run.trials.get(case.id, ())) < case.trials:
-                raise InvalidInput(f"{run.name} is incomplete: its trials.jsonl lacks trials of {case.id!r}")
-            first, known = chosen.get(case.id, (run, case))
-            if first.result.command != run.result.command:
-                raise InvalidInput(f"of {first.name} and {run.name}, only one ran {case.id!r} with a real model")
-            # An earlier pass says nothing of what a later run was tested against, if that has changed.
-            is_outdated = known.outcome != "fail" and setups[first].get(case.id) != setups[run].get(case.id)
-            if is_outdated or _rank(case) >= _rank(known):
-                chosen[case.id] = run, case
-    for name, (run, _) in chosen.items():
-        planned[name] = msgspec.structs.replace(planned[name], setup=setups[run].get(name, ""))
-    missing = _missing_shards(runs)
-    reason = f"the merge lacks {missing}" if missing else "no shard holds the case"
-    if missing and planned.keys() <= chosen.keys():
-        # There were more shards than cases, and an empty one leaves no folder.
-        missing = ""
+    _reject_mismatched_shards(runs)
+    planned = _merge_plans(runs)
+    chosen = _choose_results(runs)
+    for name, choice in chosen.items():
+        planned[name] = replace(planned[name], setup=choice.setup or "")
+    used = list(dict.fromkeys(choice.run for choice in chosen.values()))
     listed = dict.fromkeys(name for run in runs for name in run.plan.order or run.trials)
-    order = [planned[name] for name in {**listed, **planned} if name in planned]
-    cases = [chosen[case.id][1] if case.id in chosen else unscored(case, (), reason) for case in order]
-    trials_of = {name: chosen[name][0].trials.get(name, []) if name in chosen else [] for name in planned}
-    used = list(dict.fromkeys(run for run, _ in chosen.values()))
+    ordered = [planned[name] for name in {**listed, **planned} if name in planned]
 
-    selection = moved_to(project, runs[0].folder)
-    paths = [moved_to(project, run.folder).paths for run in runs]
-    filters = [run.folder.header.selection.filters for run in runs]
-    selection = msgspec.structs.replace(
-        selection,
-        shard=None,
-        paths=_union(paths),
-        filters=_union(filters),
-        max_cost=_cost_limit(used),
-        is_max_cost_known=not any(run.may_have_lost_its_limit for run in used),
+    plan = Plan(
+        cases=tuple(ordered),
+        merged=tuple(dict.fromkeys(name for run in runs for name in run.plan.merged or (run.name,))),
+        target=max(run.plan.target for run in runs),
     )
-    parts = tuple(dict.fromkeys(name for run in runs for name in run.plan.merged or (run.name,)))
-    is_rescored = any(run.path.parent.name == RESCORED for run in runs)
-    with new_folder(project, selection, RESCORED if is_rescored else "runs") as folder:
-        write_plan(folder.path, Plan(cases=tuple(order), merged=parts, target=max(run.plan.target for run in runs)))
+    under = RESCORED if any(run.path.parent.name == RESCORED for run in runs) else "runs"
+    with RunFolder.create_or_remove(project, _merge_selections(runs, used, project), under) as folder:
+        write_plan(folder.path, plan)
         lines = (
             msgspec.json.encode(saved) + b"\n"
             for run in used
             for saved in run.saved_trials()
-            if chosen.get(saved.result.case, (None,))[0] is run
+            if saved.result.case in chosen and chosen[saved.result.case].run is run
         )
-        write_whole(folder.path / "trials.jsonl", lines)
-        carry_spending((run.folder for run in used), folder)
+        write_whole(folder.trials_file, lines)
+        copy_expenses((run.folder for run in used), folder)
 
-    result = assembled(cases, trials_of)
-    # Trials that a resumed shard replaced were paid for too.
-    spent = round(result.known_cost_usd + sum(map(_spent_on_replaced_trials, used)), 12)
-    is_known = result.cost_usd is not None and all(run.result.cost_usd is not None for run in used)
+    # With more shards than cases, an empty shard leaves no folder and is not missed.
+    missing = _describe_missing_shards(runs) if planned.keys() - chosen.keys() else ""
+    reason = f"the merge lacks {missing}" if missing else "no shard holds the case"
+    cases = [
+        chosen[case.id].result if case.id in chosen else score_unfinished_case(case, (), reason) for case in ordered
+    ]
+    result = summarize_run(
+        cases, {name: chosen[name].run.trials.get(name, []) if name in chosen else [] for name in planned}
+    )
+    spent = round(result.known_cost_usd + sum(map(_cost_of_replaced_trials, used)), 12)
+    is_cost_known = result.cost_usd is not None and all(run.result.cost_usd is not None for run in used)
+    left_out = [name for run in runs for name in run.result.left_out if name not in chosen or chosen[name].run is run]
     eval_cases = {case.id: case for run in runs for case in run.result.eval_cases if case.id not in planned}
-    return msgspec.structs.replace(
+    return replace(
         result,
         run_dir=str(folder.path),
         started_at=runs[0].result.started_at,
         duration_ms=max(run.result.duration_ms for run in runs),
         interrupted=any(run.result.interrupted for run in used),
         command=runs[0].result.command,
-        left_out=tuple(dict.fromkeys(_left_out(runs, chosen))),
+        left_out=tuple(dict.fromkeys(left_out)),
         eval_cases=tuple(eval_cases.values()),
         known_cost_usd=spent,
-        cost_usd=spent if is_known else None,
+        cost_usd=spent if is_cost_known else None,
         notes=tuple(dict.fromkeys(_notes(runs, used, missing))),
     )
 
 
-def _left_out(runs: Sequence[SavedRun], chosen: Mapping[str, tuple[SavedRun, CaseResult]]) -> Iterator[str]:
+def _choose_results(runs: Sequence[SavedRun]) -> dict[str, _Choice]:
+    chosen: dict[str, _Choice] = {}
     for run in runs:
-        yield from (name for name in run.result.left_out if name not in chosen or chosen[name][0] is run)
+        setups = {case.id: case.setup for case in run.plan.cases}
+        for case in run.result.cases:
+            if case.outcome == "pass" and len(run.trials.get(case.id, ())) < case.trials:
+                raise InvalidInput(f"{run.name} is incomplete: its trials.jsonl lacks trials of {case.id!r}")
+            new = _Choice(run, case, setups.get(case.id))
+            old = chosen.get(case.id, new)
+            if old.run.result.command != run.result.command:
+                raise InvalidInput(f"of {old.run.name} and {run.name}, only one ran {case.id!r} with a real model")
+            # An earlier pass says nothing about a setup that has changed since.
+            is_outdated = old.result.outcome != "fail" and old.setup != new.setup
+            if is_outdated or _PREFERENCE.index(case.outcome) >= _PREFERENCE.index(old.result.outcome):
+                chosen[case.id] = new
+    return chosen
 
 
-def _cost_limit(runs: Sequence[SavedRun]) -> float | None:
-    """For a resumption of the whole. Where any part had a limit, one that had none is allowed what it has spent."""
+def _merge_selections(runs: Sequence[SavedRun], used: Sequence[SavedRun], project: Path) -> Selection:
+    selections = [run.folder.selection_in(project) for run in runs]
+    return replace(
+        selections[0],
+        shard=None,
+        paths=_union([selection.paths for selection in selections]),
+        filters=_union([selection.filters for selection in selections]),
+        max_cost=_total_cost_limit(used),
+        is_max_cost_known=not any(run.may_have_lost_its_limit for run in used),
+    )
+
+
+def _union(choices: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
+    """Return the union of several runs' paths or filters, where an empty choice selects everything."""
+    return tuple(dict.fromkeys(item for choice in choices for item in choice)) if all(choices) else ()
+
+
+def _total_cost_limit(runs: Sequence[SavedRun]) -> float | None:
+    """Return the limit for resuming the merged run. If any shard had a limit, the others add what they spent."""
     limits = [run.folder.header.selection.max_cost for run in runs]
     if all(limit is None for limit in limits):
         return None
     return sum(run.result.known_cost_usd if limit is None else limit for run, limit in zip(runs, limits, strict=True))
 
 
-def _shard(run: SavedRun) -> tuple[int, int] | None:
-    return run.folder.header.selection.shard
+def _cost_of_replaced_trials(run: SavedRun) -> float:
+    counted = sum(trial.cost_usd or 0.0 for trials in run.trials.values() for trial in trials)
+    return max(round(run.result.known_cost_usd - counted, 10), 0.0)
 
 
-def _rank(case: CaseResult) -> int:
-    return _PREFERENCE.index(case.outcome)
+def _reject_mismatched_shards(runs: Sequence[SavedRun]) -> None:
+    shards = [run for run in runs if run.scope.shard]
+    for other in shards[1:]:
+        if difference := _describe_mismatch(shards[0], other):
+            raise InvalidInput(f"{shards[0].name} and {other.name} are not shards of one run: {difference}")
 
 
-def _union(choices: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
-    """Choosing nothing is choosing everything."""
-    return tuple(dict.fromkeys(one for choice in choices for one in choice)) if all(choices) else ()
-
-
-def _refuse_mismatched_shards(runs: Sequence[SavedRun]) -> None:
-    first, *others = [run for run in runs if _shard(run)] or [runs[0]]
-    for other in others:
-        if difference := _difference(first, other):
-            raise InvalidInput(f"{first.name} and {other.name} are not shards of one run: {difference}")
-
-
-def _difference(one: SavedRun, other: SavedRun) -> str:
-    mine, theirs = (msgspec.structs.asdict(run.folder.header.selection) for run in (one, other))
-    if mine["shard"][1] != theirs["shard"][1]:
-        return "they are shard {}/{} and shard {}/{}".format(*mine["shard"], *theirs["shard"])
-    for option in mine:
-        if option not in _LOCAL and mine[option] != theirs[option]:
-            return f"they differ in `{option}`, which is {mine[option]} and {theirs[option]}"
-    if one.plan.target and other.plan.target and one.plan.target != other.plan.target:
-        return f"they asked different pipelines, {one.plan.target} and {other.plan.target}"
-    if one.plan.elsewhere and other.plan.elsewhere:
-        ours, others = ({case.id for case in (*run.plan.cases, *run.plan.elsewhere)} for run in (one, other))
-        if ours != others:
-            return f"only one of them knows {names(sorted(ours ^ others))}"
+def _describe_mismatch(first: SavedRun, second: SavedRun) -> str:
+    left, right = asdict(first.folder.header.selection), asdict(second.folder.header.selection)
+    if left["shard"][1] != right["shard"][1]:
+        return "they are shard {}/{} and shard {}/{}".format(*left["shard"], *right["shard"])
+    for option in left:
+        if option not in _OPTIONS_THAT_MAY_DIFFER and left[option] != right[option]:
+            return f"they differ in `{option}`, which is {left[option]} and {right[option]}"
+    if first.plan.target and second.plan.target and first.plan.target != second.plan.target:
+        return f"they asked different pipelines, {first.plan.target} and {second.plan.target}"
+    if first.plan.elsewhere and second.plan.elsewhere:
+        ids = [{case.id for case in (*run.plan.cases, *run.plan.elsewhere)} for run in (first, second)]
+        if ids[0] != ids[1]:
+            return f"only one of them knows {names(sorted(ids[0] ^ ids[1]))}"
     return ""
 
 
-def _all_planned(runs: Sequence[SavedRun]) -> dict[str, Planned]:
-    planned: dict[str, tuple[SavedRun, Planned]] = {}
+def _merge_plans(runs: Sequence[SavedRun]) -> dict[str, PlannedCase]:
+    """Return every case that any run planned, by id. Raises InvalidInput if two runs disagree about one."""
+    planned: dict[str, tuple[SavedRun, PlannedCase]] = {}
     own = [(run, case, True) for run in runs for case in run.plan.cases]
-    foreign = [(run, case, False) for run in runs for case in run.plan.elsewhere]
-    for run, case, was_run in (*own, *foreign):
+    of_other_shards = [(run, case, False) for run in runs for case in run.plan.elsewhere]
+    for run, case, was_run in own + of_other_shards:
         first, known = planned.setdefault(case.id, (run, case))
+        both = f"{first.name} and {run.name}"
         if known.fingerprint != case.fingerprint:
-            raise InvalidInput(f"{first.name} and {run.name} were made from different versions of {case.id!r}")
-        if changed := _setup_difference(known.setup, case.setup):
-            runs_named = f"{first.name} and {run.name}"
-            raise InvalidInput(f"{runs_named} had different models or plugin files for {case.id!r}: {changed} changed")
+            raise InvalidInput(f"{both} were made from different versions of {case.id!r}")
+        if changed := _describe_setup_mismatch(known.setup, case.setup):
+            raise InvalidInput(f"{both} had different models or plugin files for {case.id!r}: {changed} changed")
         if was_run and known.trials != case.trials and run.trials[case.id] and first.trials[case.id]:
-            raise InvalidInput(f"{first.name} and {run.name} gave {case.id!r} different numbers of trials")
+            raise InvalidInput(f"{both} gave {case.id!r} different numbers of trials")
         if was_run and not first.trials[case.id]:
             planned[case.id] = run, case
     if not planned:
@@ -191,22 +216,19 @@ def _all_planned(runs: Sequence[SavedRun]) -> dict[str, Planned]:
     return {name: case for name, (_, case) in planned.items()}
 
 
-def _setup_difference(one: str, other: str) -> str:
-    if not parts_of(one) and not parts_of(other):
-        return "something" if one and other and one != other else ""
-    return " and ".join(NAMES[name] for name in differences(one, other, _SHARED))
+def _describe_setup_mismatch(first: str, second: str) -> str:
+    if not parse_setup(first) and not parse_setup(second):
+        return "something" if first and second and first != second else ""
+    return " and ".join(describe_setup_changes(first, second, _PORTABLE_PARTS))
 
 
-def _missing_shards(runs: Sequence[SavedRun]) -> str:
-    shards = {shard for run in runs if (shard := _shard(run))}
+def _describe_missing_shards(runs: Sequence[SavedRun]) -> str:
+    shards = {run.scope.shard for run in runs if run.scope.shard}
     total = max((total for _, total in shards), default=0)
     missing = [f"{index}/{total}" for index in range(1, total + 1) if (index, total) not in shards]
-    return f"shard{'s' * (len(missing) > 1)} {names(missing)}" if missing else ""
-
-
-def _spent_on_replaced_trials(run: SavedRun) -> float:
-    counted = sum(trial.cost_usd or 0.0 for trials in run.trials.values() for trial in trials)
-    return max(round(run.result.known_cost_usd - counted, 10), 0.0)
+    if not missing:
+        return ""
+    return f"shards {names(missing)}" if len(missing) > 1 else f"shard {missing[0]}"
 
 
 def _notes(runs: Sequence[SavedRun], used: Sequence[SavedRun], missing: str) -> Iterator[str]:
@@ -227,4 +249,5 @@ def _notes(runs: Sequence[SavedRun], used: Sequence[SavedRun], missing: str) -> 
     if len(versions := {run.folder.header.version for run in runs}) > 1:
         yield f"the runs were made by different versions of dryrig: {names(sorted(versions))}"
     for run in used:
-        yield from () if run.plan.merged else run.result.notes
+        if not run.plan.merged:
+            yield from run.result.notes

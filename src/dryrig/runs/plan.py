@@ -1,33 +1,24 @@
-"""`plan.json`: the cases that a run set out to run, so that its folder says what is missing without the case files."""
+"""`plan.json`: the cases that a run set out to run, so that its folder shows what is missing without the case files."""
 
 from __future__ import annotations
 
-import hashlib
-import json
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
-from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
 
 from dryrig.cases.case import Case
 from dryrig.core.errors import InvalidInput, Place
-from dryrig.core.lazy_regex import lazy_pattern
-from dryrig.core.redaction import Redactor, secrets_in
 from dryrig.files.documents import Document, display_path
 from dryrig.files.storage import read_stored, write_whole, writing
-from dryrig.pipelines.settings import Pipeline, is_safe_to_save
-from dryrig.runs.targets import LOCALHOST, is_this_machine
 from dryrig.runs.versions import Version, content_and_labels
 
 PLAN_FORMAT = 1
 
-_CHOOSING_HEADER = lazy_pattern("model|deployment|variant", re.IGNORECASE)
 
+class PlannedCase(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """One case of a plan. It is stored as an array, so the order of its fields is part of the format."""
 
-class Planned(msgspec.Struct, frozen=True, array_like=True, gc=False):
     id: str
     kind: str
     file: str
@@ -44,7 +35,7 @@ class Planned(msgspec.Struct, frozen=True, array_like=True, gc=False):
         return Version(self.fingerprint, self.content, self.labels)
 
     def without_checks(self) -> Case:
-        """Enough of the case to add up its trials."""
+        """Return enough of the case to combine its trials."""
         return Case(
             id=self.id,
             kind=self.kind,
@@ -59,90 +50,44 @@ class Planned(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 
 class Plan(msgspec.Struct, frozen=True, kw_only=True):
+    """The content of `plan.json`."""
+
     format: int = PLAN_FORMAT
-    cases: tuple[Planned, ...] = ()
+    cases: tuple[PlannedCase, ...] = ()
     # The cases that went to other shards.
-    elsewhere: tuple[Planned, ...] = ()
-    # The ids of the cases of all shards, as one whole run would list them.
+    elsewhere: tuple[PlannedCase, ...] = ()
+    # The ids of the cases of all shards, in the order of an unsharded run.
     order: tuple[str, ...] = ()
     # The names of the runs that this one was merged from.
     merged: tuple[str, ...] = ()
-    # The pipeline that was asked, as `target_of` names it. Empty if there was none.
+    # The name that `target_of` gives the pipeline, if there was one.
     target: str = ""
 
 
-def target_of(pipeline: Pipeline | None) -> str:
-    """The address, and marks for what else can choose a model: the query, such a header, and the body's template.
-
-    Keys and tokens are left out, since a new one asks the same pipeline.
-    """
-    if not pipeline:
-        return ""
-    name = _address(pipeline)
-    query = [pair for pair in sorted(parse_qsl(urlsplit(pipeline.url).query)) if not secrets_in(dict([pair]))]
-    headers = {key.lower(): value for key, value in pipeline.settings.headers.items() if _CHOOSING_HEADER.search(key)}
-    if any(options := (query, _without_secrets(headers))):
-        name += f"?{_mark(json.dumps(options, sort_keys=True))}"
-    if body := pipeline.settings.body:
-        model = body.get("model")
-        is_plain = isinstance(model, str) and Redactor(pipeline.secrets, pipeline.credentials).text(model) == model
-        name += f" {str(model)[:60] if is_plain else ''}#{_mark(json.dumps(_without_secrets(body), sort_keys=True))}"
-    return name
-
-
-def _address(pipeline: Pipeline) -> str:
-    url = urlsplit(pipeline.url)
-    path = url.path.rstrip("/").replace(" ", "%20")
-    if is_this_machine(pipeline.url):
-        is_safe = is_safe_to_save(f"http://{LOCALHOST}{path}", pipeline)
-        return LOCALHOST + ((path or "/") if is_safe else f"/#{_mark(path)}")
-    host = pipeline.host.lower()
-    if is_safe_to_save(f"http://{pipeline.host}{path}", pipeline):
-        return host + path
-    mark = f"#{_mark(host + path)}"
-    return host + mark if is_safe_to_save(f"http://{pipeline.host}", pipeline) else mark
-
-
-def _without_secrets(value: Any) -> Any:
-    if isinstance(value, list):
-        return list(map(_without_secrets, value))
-    if not isinstance(value, dict):
-        return value
-    return {
-        key: _without_secrets(item)
-        for key, item in value.items()
-        if not (isinstance(item, str) and item in secrets_in({key: item}))
-    }
-
-
-def _mark(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:6]
-
-
-def plan_of(
+def make_plan(
     cases: Sequence[Case],
     trials: Mapping[str, int],
-    suite: Sequence[Case] = (),
+    all_shards: Sequence[Case] = (),
     setups: Mapping[str, str] = {},
     target: str = "",
 ) -> Plan:
-    """`trials` has the number for each of `cases`, and `suite` the cases of all shards."""
+    """Return the plan for `cases`. `trials` and `setups` are by case id."""
 
-    def planned(case: Case, number: int) -> Planned:
+    def plan_case(case: Case, number: int) -> PlannedCase:
         file = case.document.file.encode(errors="replace").decode()
         hashes = (setups.get(case.id, ""), *content_and_labels(case))
-        return Planned(case.id, case.kind, file, case.fingerprint, number, case.pass_rate, case.classes, *hashes)
+        return PlannedCase(case.id, case.kind, file, case.fingerprint, number, case.pass_rate, case.classes, *hashes)
 
     return Plan(
-        cases=tuple(planned(case, trials[case.id]) for case in cases),
-        elsewhere=tuple(planned(case, case.trials) for case in suite if case.id not in trials),
-        order=tuple(case.id for case in suite),
+        cases=tuple(plan_case(case, trials[case.id]) for case in cases),
+        elsewhere=tuple(plan_case(case, case.trials) for case in all_shards if case.id not in trials),
+        order=tuple(case.id for case in all_shards),
         target=target,
     )
 
 
 def write_plan(folder: Path, plan: Plan) -> None:
-    """The results of an earlier attempt go, since they would pass for this one's if it were killed."""
+    """Save the plan, and delete any earlier results, which would pass for this attempt's if it were killed."""
     write_whole(folder / "plan.json", msgspec.json.encode(plan))
     with writing(folder):
         for name in ("results.json", "gate.json"):

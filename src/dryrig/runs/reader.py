@@ -1,4 +1,4 @@
-"""Finding a run folder, and reading it back as the result that its run gave."""
+"""Saved runs: finding a run's folder, reading it back, and choosing a baseline for it."""
 
 from __future__ import annotations
 
@@ -15,30 +15,30 @@ from typing import Any
 
 import msgspec
 
-from dryrig.core.errors import InvalidInput, Place, nearest
+from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.text import count
 from dryrig.core.trace import Trace
+from dryrig.core.typos import nearest
 from dryrig.files.documents import display_path
 from dryrig.files.storage import STATE_FOLDER, read_stored
 from dryrig.http.retry import STOPPING_STATUSES
-from dryrig.runs.assembly import assembled, unscored
-from dryrig.runs.folder import RunFolder, SavedTrial
+from dryrig.runs.folder import RESCORED, RunFolder, SavedTrial
 from dryrig.runs.plan import Plan, read_plan
 from dryrig.runs.results import RESULT_FORMAT, CaseResult, RunResult, TrialResult
 from dryrig.runs.scopes import Scope, scope_of
+from dryrig.runs.scoring import score_unfinished_case
+from dryrig.runs.summaries import summarize_run
 from dryrig.runs.targets import Target, endpoint_of
 from dryrig.runs.versions import Version
 
-RESCORED = "rescored"
-
 _LATEST = re.compile(r"latest(?:~([0-9]{1,6}))?")
-_STAMP = re.compile("[0-9]{8}T[0-9]{9}Z")
+_TIMESTAMP = re.compile("[0-9]{8}T[0-9]{9}Z")
 _REPORT = re.compile(r"harness-results-(.+)\.json")
 _UNFINISHED = "this run has not reached its end: it was killed, or is still going"
 
 
 class SavedRun:
-    """Each part is read when first asked for, and raises InvalidInput if it is damaged."""
+    """A run as its folder records it. Each part is read on first use, and raises InvalidInput if it is damaged."""
 
     def __init__(self, path: Path) -> None:
         self.folder = RunFolder.open(path)
@@ -46,16 +46,16 @@ class SavedRun:
 
     @property
     def finished(self) -> bool:
-        return self._written is not None
+        return self._saved_result is not None
 
     @property
     def is_evidence(self) -> bool:
-        """`dryrig eval --check` only repeats what a lock file says."""
+        """Whether anything ran. `dryrig eval --check` only repeats what a lock says."""
         return not self.folder.header.selection.from_lock
 
     @property
     def may_have_lost_its_limit(self) -> bool:
-        """Whether it stopped early for no other cause than a cost limit, and its release did not save limits."""
+        """Whether this is a run of dryrig 0.1 that may have stopped at a cost limit, which it did not save."""
         if self.folder.header.selection.is_max_cost_known or self.result.interrupted:
             return False
         if not any(case.is_unfinished for case in self.result.cases):
@@ -66,23 +66,25 @@ class SavedRun:
 
     @functools.cached_property
     def result(self) -> RunResult:
-        if self._written:
-            return self._written
-        cases = [unscored(case, self.trials[case.id], "the run did not reach its end") for case in self.plan.cases]
+        """The run's saved result. For a run that has not finished, it is built from the trials so far."""
+        if self._saved_result:
+            return self._saved_result
+        reason = "the run did not reach its end"
+        cases = [score_unfinished_case(case, self.trials[case.id], reason) for case in self.plan.cases]
         return msgspec.structs.replace(
-            assembled(cases, self.trials),
+            summarize_run(cases, self.trials),
             run_dir=str(self.path),
             started_at=self.folder.header.started_at,
             interrupted=True,
-            command="eval" if self.folder.header.selection.live else "run",
+            command=self.folder.header.selection.command,
             notes=(_UNFINISHED,),
         )
 
     @functools.cached_property
     def plan(self) -> Plan:
-        """A run that was killed before it wrote its plan has no trials either."""
+        """The run's plan, which is empty if the run was killed before writing it."""
         plan = read_plan(self.path)
-        if plan is None and (self._written or self._every_trial):
+        if plan is None and (self._saved_result or self._every_trial):
             raise InvalidInput("damaged: plan.json is missing; copy the whole folder", Place(display_path(self.path)))
         return plan or Plan()
 
@@ -96,33 +98,34 @@ class SavedRun:
 
     @functools.cached_property
     def target(self) -> Target:
-        """The models are those that the trials asked, and each CLI's version is the one that it reported."""
+        """What the run tested, with the models and CLI versions that its trials reported."""
         models = {trial.model for trials in self.trials.values() for trial in trials if trial.model}
         with_cli = {case.id for case in self.plan.cases if case.kind not in ("hook", "pipeline")}
         versions: dict[str, set[str]] = {}
-        for saved in self.saved_trials() if with_cli else ():
-            if saved.result.case in with_cli:
-                for cli, version in _cli_versions(saved):
-                    versions.setdefault(cli, set()).add(version)
+        if with_cli:
+            for saved in self.saved_trials():
+                if saved.result.case in with_cli:
+                    for cli, version in _cli_versions(saved):
+                        versions.setdefault(cli, set()).add(version)
         clis = {cli: " and ".join(sorted(seen)) for cli, seen in versions.items()}
         endpoint = endpoint_of(self.folder.header.selection.base_url) if models else ""
         return Target(pipeline=self.plan.target, models=tuple(sorted(models)), endpoint=endpoint, clis=clis)
 
     @functools.cached_property
     def trials(self) -> dict[str, list[TrialResult]]:
-        """By case, in order of number. Those that a later one replaced are left out, and so are those never run."""
+        """Each case's trials in order, except those that never ran or that a later attempt replaced."""
         found: dict[str, list[TrialResult]] = {case.id: [] for case in self.plan.cases}
-        for _, result in sorted(self._counted.values(), key=lambda one: one[1].trial):
+        for _, result in sorted(self._counted.values(), key=lambda entry: entry[1].trial):
             found[result.case].append(result)
         return found
 
     def saved_trials(self) -> Iterator[SavedTrial]:
-        """The same trials with their traces, in the order that they finished."""
+        """Yield the same trials as `trials`, with their traces, in the order in which they finished."""
         wanted = {position for position, _ in self._counted.values()}
         return (saved for position, saved in enumerate(self.folder.saved_trials()) if position in wanted)
 
     def lines(self) -> Iterator[bytes]:
-        """The same again, as JSON."""
+        """Yield each of `saved_trials` as JSON."""
         return map(msgspec.json.encode, self.saved_trials())
 
     def trace_of(self, saved: SavedTrial) -> Trace | None:
@@ -138,6 +141,7 @@ class SavedRun:
 
     @functools.cached_property
     def _counted(self) -> dict[tuple[str, int], tuple[int, TrialResult]]:
+        """The last attempt at each planned trial, after its position in `trials.jsonl`."""
         planned = {case.id: case for case in self.plan.cases}
         return {
             (result.case, result.trial): (position, result)
@@ -149,14 +153,14 @@ class SavedRun:
         }
 
     @functools.cached_property
-    def _written(self) -> RunResult | None:
+    def _saved_result(self) -> RunResult | None:
         file = self.path / "results.json"
         text = read_stored(file, RESULT_FORMAT)
         if text is None:
             return None
         try:
             parts = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
-            cases = tuple(map(_case, msgspec.json.decode(parts.pop("cases", b"null"), type=list[msgspec.Raw])))
+            cases = tuple(map(_decode_case, msgspec.json.decode(parts.pop("cases", b"null"), type=list[msgspec.Raw])))
             head: dict[str, Any] = {key: msgspec.json.decode(value) for key, value in parts.items()}
             summary = msgspec.convert(head.get("summary"), dict[str, Any])
             result = msgspec.convert({**summary, **head, "cases": ()}, RunResult)
@@ -176,7 +180,7 @@ class _TraceHead(msgspec.Struct):
 
 
 def _cli_versions(saved: SavedTrial) -> set[tuple[str, str]]:
-    """A trace is not read whole, since its requests are large. A damaged one is reported where it is needed."""
+    """Return the CLI versions in a trace, without decoding its large requests. Damage is reported elsewhere."""
     try:
         trace = msgspec.json.decode(saved.trace, type=_TraceHead | None) or _TraceHead()
     except (msgspec.MsgspecError, ValueError, RecursionError):
@@ -188,11 +192,8 @@ class _Rerun(msgspec.Struct):
     rerun: str = ""
 
 
-_CASES = msgspec.json.Decoder(CaseResult)
-
-
-def _case(text: msgspec.Raw) -> CaseResult:
-    case = _CASES.decode(text)
+def _decode_case(text: msgspec.Raw) -> CaseResult:
+    case = msgspec.json.decode(text, type=CaseResult)
     if case.outcome == "pass":
         return case
     # The document holds the whole command: `dryrig run FILE ARGUMENTS --filter ID`.
@@ -201,32 +202,32 @@ def _case(text: msgspec.Raw) -> CaseResult:
 
 
 def run_folders(project: Path) -> list[Path]:
-    """The project's runs, oldest first."""
+    """Return the project's run folders, oldest first."""
     runs = project / STATE_FOLDER / "runs"
     try:
-        return sorted((path for path in runs.iterdir() if path.name[0] != "." and os.path.isdir(path)), key=_age)
+        return sorted((path for path in runs.iterdir() if path.name[0] != "." and os.path.isdir(path)), key=_start_time)
     except (FileNotFoundError, NotADirectoryError):
         return []
     except OSError as error:
         raise InvalidInput(f"cannot be listed: {error.strerror}", Place(display_path(runs))) from None
 
 
-def _age(path: Path) -> tuple[str, str]:
-    """A run's name starts with its time. One that was renamed, as to `baseline`, must not stay the latest for ever."""
-    if not _STAMP.match(path.name):
+def _start_time(path: Path) -> tuple[str, str]:
+    """Return a key that sorts runs by start time. That is in the name, unless the folder was renamed."""
+    if not _TIMESTAMP.match(path.name):
         with contextlib.suppress(InvalidInput):
             return re.sub("[-:]", "", RunFolder.open(path).header.started_at[:19]), path.name
     return path.name, ""
 
 
-def open_run(given: str | os.PathLike[str], project: Path) -> SavedRun:
-    """`given` is a path, the name of one of the project's runs, `latest`, or `latest~N` for the Nth before that."""
-    text = os.fspath(given)
+def open_run(reference: str | os.PathLike[str], project: Path) -> SavedRun:
+    """Open a run by its path, its name, one of its reports, `latest`, or `latest~N` for the Nth run before that."""
+    text = os.fspath(reference)
     if os.path.isfile(text) and os.path.basename(text) in ("run.json", "results.json", "trials.jsonl"):
         return SavedRun(Path(text).parent)
     if os.path.isfile(os.path.join(text, "run.json")):
         return SavedRun(Path(text))
-    if reported := _reported(text):
+    if reported := _run_name_in_report(text):
         if not os.path.isdir(folder := project / STATE_FOLDER / "runs" / reported):
             cause = f"this is a report, and its run is needed: bring .dryrig/runs/{reported} from where it was made"
             raise InvalidInput(cause, Place(display_path(text)))
@@ -236,36 +237,36 @@ def open_run(given: str | os.PathLike[str], project: Path) -> SavedRun:
     return open_named(text, project)
 
 
-def _reported(path: str) -> str | None:
-    """The name of the run that `--output` wrote this file of, or the newest in this folder."""
+def _run_name_in_report(path: str) -> str | None:
+    """Return the name of the run that a report from `--output` is about. For a folder, use its newest report."""
     files = glob.glob("harness-results-*.json", root_dir=path) if os.path.isdir(path) else [os.path.basename(path)]
     return max((found[1] for file in files if (found := _REPORT.fullmatch(file))), default=None)
 
 
 def latest_like(run: SavedRun, project: Path) -> SavedRun | None:
-    """The newest earlier run that reached its end, and shares a case but no shard with this one.
+    """Return the best baseline: the newest earlier run that finished, and shares a case but no shard with `run`.
 
-    One that left some of these cases out serves only if there is no other. One against another target comes last, as
-    for a pull request's own deployment.
+    A run of only some of the cases is a fallback. A run against another target is the last resort, which a pull
+    request with its own deployment needs.
     """
     fallbacks: dict[_Drawback, SavedRun] = {}
-    for other in _earlier(run, project):
+    for other in _earlier_runs(run, project):
         with contextlib.suppress(InvalidInput):
-            if not (drawback := _drawback(other, run)):
+            if not (drawback := _find_drawback(other, run)):
                 return other
             fallbacks.setdefault(drawback, other)
-    usable = (_Drawback.PARTIAL, _Drawback.FOREIGN, _Drawback.FOREIGN_AND_PARTIAL)
+    usable = (_Drawback.PARTIAL, _Drawback.OTHER_TARGET, _Drawback.OTHER_TARGET_AND_PARTIAL)
     return next((fallbacks[drawback] for drawback in usable if drawback in fallbacks), None)
 
 
 def passed_over(baseline: SavedRun, run: SavedRun, project: Path) -> list[str]:
-    """A note on the runs between these two, if none of them could have been the baseline."""
+    """Return a note about the runs between these two, if none of them could have been the baseline."""
     between: list[str] = []
-    for other in _earlier(run, project):
+    for other in _earlier_runs(run, project):
         if (other.result.started_at, other.name) <= (baseline.result.started_at, baseline.name):
             break
         with contextlib.suppress(InvalidInput):
-            if not (drawback := _drawback(other, run)):
+            if not (drawback := _find_drawback(other, run)):
                 return []
             between.append(f"{other.name}, {drawback.value}")
     if not between:
@@ -274,15 +275,17 @@ def passed_over(baseline: SavedRun, run: SavedRun, project: Path) -> list[str]:
 
 
 class _Drawback(enum.Enum):
+    """Why a run is not the ideal baseline for another."""
+
     UNFINISHED = "did not reach its end"
     UNRELATED = "ran none of these cases"
     PARTIAL = "ran only some of these cases"
-    FOREIGN = "asked another target"
-    FOREIGN_AND_PARTIAL = "ran only some of these cases, against another target"
+    OTHER_TARGET = "asked another target"
+    OTHER_TARGET_AND_PARTIAL = "ran only some of these cases, against another target"
 
 
-def _earlier(run: SavedRun, project: Path) -> Iterator[SavedRun]:
-    """The newest first, without damaged ones and those that share a shard with `run`."""
+def _earlier_runs(run: SavedRun, project: Path) -> Iterator[SavedRun]:
+    """Yield the runs before `run`, newest first, except damaged ones and those that share a shard with it."""
     own = {run.name, *run.plan.merged}
     for path in reversed(run_folders(project)):
         try:
@@ -295,7 +298,7 @@ def _earlier(run: SavedRun, project: Path) -> Iterator[SavedRun]:
             yield other
 
 
-def _drawback(other: SavedRun, run: SavedRun) -> _Drawback | None:
+def _find_drawback(other: SavedRun, run: SavedRun) -> _Drawback | None:
     if not other.finished or other.result.interrupted:
         return _Drawback.UNFINISHED
     theirs = {case.id: case for case in other.result.cases}
@@ -306,22 +309,22 @@ def _drawback(other: SavedRun, run: SavedRun) -> _Drawback | None:
     is_partial &= other.scope != run.scope
     if all(asked_alike(other, run, theirs[case.id], case) for case in shared):
         return _Drawback.PARTIAL if is_partial else None
-    return _Drawback.FOREIGN_AND_PARTIAL if is_partial else _Drawback.FOREIGN
+    return _Drawback.OTHER_TARGET_AND_PARTIAL if is_partial else _Drawback.OTHER_TARGET
 
 
-def asked_alike(one: SavedRun, other: SavedRun, case: CaseResult, same_case: CaseResult) -> bool:
-    """Whether both runs put this case to the same target."""
+def asked_alike(run: SavedRun, other: SavedRun, case: CaseResult, same_case: CaseResult) -> bool:
+    """Return whether both runs tested this case against the same target."""
     models = {case.model, same_case.model}
-    # A case of an eval has no model if it never started. Under `dryrig run` it has none because it follows a script.
-    if one.scope.live == other.scope.live:
+    # An eval's case has no model if it never started. Under `dryrig run`, no model means a script.
+    if run.scope.live == other.scope.live:
         models.discard("")
     if len(models) > 1:
         return False
-    return one.target.for_kind(case.kind).agrees_with(other.target.for_kind(case.kind))
+    return run.target.for_kind(case.kind).agrees_with(other.target.for_kind(case.kind))
 
 
 def open_named(name: str, project: Path) -> SavedRun:
-    """Never by path, so a name from a request reaches only the project's runs."""
+    """Open one of the project's runs by name. Paths are not accepted, so the name may come from a web request."""
     if found := _LATEST.fullmatch(name):
         runs = [path for path in run_folders(project) if os.path.isfile(path / "run.json")]
         if len(runs) <= int(found[1] or 0):

@@ -1,4 +1,4 @@
-"""The results of trials, cases and runs. They are stored in run folders, so fields are only ever added."""
+"""The results of trials, cases and runs. Run folders store them, so a field is never renamed or removed."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ Percentiles = dict[str, float | None]
 
 
 class TrialResult(msgspec.Struct, frozen=True, kw_only=True, gc=False):
-    """`trial` counts from 1. `latency_ms` is None for a trial that did not run to its end."""
+    """The result of one trial. `trial` counts from 1, and `latency_ms` is None if the trial did not finish."""
 
     never_masked: ClassVar = ("case", "fingerprint", "input_fingerprint", "conversation", "setup", "fired")
 
@@ -34,26 +34,33 @@ class TrialResult(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     failed_after_ms: float | None = None
     # The class that a pipeline gave the query, as `Redactor.label` shows it.
     route: str | None = None
-    # The same for the turns that were played together. It is the suffix of their thread and user ids.
+    # The id of an attempt that may have cost money. Its turns share it, as the suffix of their thread and user ids.
     conversation: str = ""
-    # The call was turned away unserved, so a resumed run sends it again.
+    # The call was not served, so a resumed run sends it again.
     refused: bool = False
     input_fingerprint: str = ""
-    # Hashes of what the case was tested against, and under `dryrig eval` the model that was asked.
+    # Hashes of what the case was tested against.
     setup: str = ""
+    # The remaining fields are set by `dryrig eval`.
     model: str = ""
     cost_source: str = ""
     prompt: str = ""
     arm: str = ""
-    # The skills that were loaded, and how the model was told of those that the case is about.
+    # The skills that were loaded, and the description that the model got of each skill under test.
     fired: tuple[str, ...] = ()
     offered: tuple[tuple[str, str], ...] = ()
 
 
 class Rate(msgspec.Struct, frozen=True, kw_only=True):
-    """How often something held with a real model. `trials` are those that gave an answer; `errors` are not among them.
+    """How often something happened with a real model.
 
-    A rate with no `prompt` is over all prompts. `rate` is then the mean of their rates, since the prompt is the unit.
+    Attributes:
+        name: What was measured, such as `recall` or the name of a check.
+        prompt: The prompt that was measured. If it is empty, `rate` is the mean of the rates of all prompts.
+        hits: The number of trials in which it happened.
+        trials: The number of trials that gave an answer.
+        errors: The number of other trials that ran.
+        interval: The confidence interval of `rate`, at the level `confidence`.
     """
 
     name: str
@@ -70,7 +77,7 @@ class Rate(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Arm(msgspec.Struct, frozen=True, kw_only=True):
-    """What one arm of an A/B case took. `cost_usd` is the sum over its trials."""
+    """The cost and latency of one arm of an A/B case. `cost_usd` is the sum over its trials."""
 
     name: str
     model: str = ""
@@ -81,7 +88,7 @@ class Arm(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Comparison(msgspec.Struct, frozen=True, kw_only=True):
-    """An arm's rate less the baseline's. `adjusted_p` allows for all the comparisons of the case."""
+    """An arm's rate minus the baseline's. `adjusted_p` is corrected for all the comparisons of the case."""
 
     name: str
     arm: str
@@ -95,6 +102,8 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class CaseResult(msgspec.Struct, frozen=True, kw_only=True):
+    """The result of one case, over all its trials. `checks` has one row for each check, showing its worst trial."""
+
     never_masked: ClassVar = ("id", "kind", "file", "rerun_arguments")
 
     id: str
@@ -113,23 +122,36 @@ class CaseResult(msgspec.Struct, frozen=True, kw_only=True):
     # The classes that a fixture accepts, and how many trials got each class, the most common first.
     expected_classes: tuple[str, ...] = ()
     classes: dict[str, int] = {}
-    # What a rerun needs beside the case's own file: the files of its conversation, and the options of the run.
+    # What a rerun needs besides the case's own file: the files of its conversation, and the options of the run.
     rerun_arguments: tuple[str, ...] = ()
-    # Set if the written case names several CLIs. The id then ends in `[CLI]`.
+    # Set if the case file names several CLIs. The id then ends in `[CLI]`.
     cli: str = ""
-    # What a real model did. `matrix` goes from the skill that a prompt is for to what fired, and in how many trials.
+    # What a real model did. `matrix` counts trials by the skill that the prompt is for, then by what fired.
     model: str = ""
     rates: tuple[Rate, ...] = ()
     matrix: dict[str, dict[str, int]] = {}
     arms: tuple[Arm, ...] = ()
     comparisons: tuple[Comparison, ...] = ()
-    # The command that runs it.
+    # The command that runs this case.
     command: str = "run"
 
     def rate(self, name: str, *, arm: str = "", skill: str | None = None, prompt: str = "") -> Rate:
-        """One of `rates`; with no `prompt`, the one over all prompts."""
-        alike = [rate for rate in self.rates if (rate.name, rate.arm, rate.prompt) == (name, arm, prompt)]
-        found = [rate for rate in alike if skill in (None, rate.skill)]
+        """Return one of the case's rates.
+
+        Args:
+            name: The rate's name, such as `recall` or the name of a check.
+            arm: The arm, in an A/B case.
+            skill: The skill, in a selection case.
+            prompt: One prompt. By default the rate is over all prompts.
+
+        Returns:
+            The matching item of `rates`.
+
+        Raises:
+            InvalidInput: No rate matches, or several do.
+        """
+        candidates = [rate for rate in self.rates if (rate.name, rate.arm, rate.prompt) == (name, arm, prompt)]
+        found = [rate for rate in candidates if skill in (None, rate.skill)]
         if len(found) != 1:
             known = dict.fromkeys(" ".join(filter(None, (rate.name, rate.arm, rate.skill))) for rate in self.rates)
             raise InvalidInput(f"{self.id} has {len(found)} such rates; it has: {', '.join(known) or 'none'}")
@@ -137,19 +159,22 @@ class CaseResult(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def place(self) -> str:
+        """The case's file and, if it is known, its line."""
         return f"{self.file}:{self.line}" if self.line else self.file
 
     @property
     def unmet(self) -> list[CheckResult]:
+        """The checks that did not pass."""
         return [check for check in self.checks if check.outcome != "pass"]
 
     @property
     def is_unfinished(self) -> bool:
-        """Whether it has trials that never ran."""
+        """Whether some of the case's trials never ran."""
         return self.trials > 0 and any(check.name == "run" and check.outcome == "skipped" for check in self.checks)
 
     @property
     def rerun(self) -> str:
+        """The command line that runs this case again."""
         if self.file == GIVEN:
             return "the call of evaluate() that holds it"
         command = ["dryrig", self.command, as_argument(self.file), *self.rerun_arguments]
@@ -157,12 +182,16 @@ class CaseResult(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Bucket(msgspec.Struct, frozen=True):
+    """One bar of the latency histogram."""
+
     from_ms: float
     to_ms: float
     trials: int
 
 
 class RunResult(msgspec.Struct, frozen=True, kw_only=True):
+    """The result of a whole run: each case's result, and the totals."""
+
     run_dir: str
     started_at: str
     duration_ms: float
@@ -174,7 +203,7 @@ class RunResult(msgspec.Struct, frozen=True, kw_only=True):
     known_cost_usd: float = 0.0
     first_content_ms: Percentiles = {}
     latency_histogram: tuple[Bucket, ...] = ()
-    # From the expected class to each class that its trials got, and how often.
+    # The number of trials by expected class, then by actual class.
     confusion: dict[str, dict[str, int]] = {}
     # For each dimension that was checked, the number of cases with each outcome in it.
     dimensions: dict[str, dict[str, int]] = {}
@@ -184,9 +213,9 @@ class RunResult(msgspec.Struct, frozen=True, kw_only=True):
     cost_sources: tuple[str, ...] = ()
     # The ids of the cases that the other command decides. One with a rubric is among `cases` too, as skipped.
     left_out: tuple[str, ...] = ()
-    # Those that `dryrig run` cannot run at all, as skipped results.
+    # Skipped results for the cases that `dryrig run` cannot run at all.
     eval_cases: tuple[CaseResult, ...] = ()
-    # What `--resume` needs beside the folder to go on as this command did, and whether the cost limit is in its way.
+    # The arguments that `--resume` needs besides the folder, and whether the cost limit would stop it.
     resume_arguments: tuple[str, ...] = ()
     is_at_cost_limit: bool = False
 
@@ -194,25 +223,28 @@ class RunResult(msgspec.Struct, frozen=True, kw_only=True):
         return f"<RunResult {', '.join(f'{number} {name}' for name, number in self.counts.items() if number)}>"
 
     def with_eval_cases(self) -> RunResult:
-        """For JUnit and Markdown, where a CI system must see that there are cases which did not run."""
+        """Return a copy with `eval_cases` among `cases`, so that a CI system sees that they did not run."""
         return msgspec.structs.replace(self, cases=(*self.cases, *self.eval_cases), eval_cases=())
 
     @property
     def counts(self) -> dict[Outcome, int]:
+        """The number of cases with each outcome."""
         counted = Counter(case.outcome for case in self.cases)
         return {outcome: counted[outcome] for outcome in OUTCOMES}
 
     @property
     def outcome(self) -> Outcome:
-        """Cases that only `dryrig eval` can pass do not keep a run of others from passing."""
+        """The worst outcome, ignoring the skipped cases that only `dryrig eval` can pass."""
         left_out = set(self.left_out)
         outcomes = {case.outcome for case in self.cases if case.outcome != "skipped" or case.id not in left_out}
         return "pass" if self.cases and not outcomes else worst(outcomes)
 
     @property
     def exit_status(self) -> int:
+        """0 if the run passed, 1 if it failed, and 3 otherwise."""
         return {"pass": 0, "fail": 1}.get(self.outcome, 3)
 
 
 def as_argument(file: str) -> str:
+    """Return a file name in a form that a command line does not take for an option."""
     return f"./{file}" if file.startswith("-") else file

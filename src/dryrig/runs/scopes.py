@@ -1,51 +1,91 @@
-"""Which part of the suite a run was given, so that a case that was not run is not taken for one that was removed."""
+"""What a run was asked to do: which cases to run, and with which options."""
 
 from __future__ import annotations
 
 import os
 import shlex
 from pathlib import PurePath
+from typing import Annotated
 
 import msgspec
 
 from dryrig.core.text import shorten
 from dryrig.files.storage import STATE_FOLDER
-from dryrig.runs.folder import Selection
+
+
+class Selection(msgspec.Struct, frozen=True, kw_only=True):
+    """The options that a run saves. In `run.json`, `paths` are relative to the run's folder, so a project can move."""
+
+    paths: tuple[str, ...] = ()
+    filters: tuple[str, ...] = ()
+    trials: int | None = None
+    shard: tuple[int, int] | None = None
+    # The value of `--url`. This and the other URLs are saved as "" if they may hold a key.
+    url: str | None = None
+    # Whether the command was `dryrig eval`, and whether it only scored the lock.
+    live: bool = False
+    from_lock: bool = False
+    model: str | None = None
+    base_url: str | None = None
+    judge_model: str | None = None
+    judge_url: str | None = None
+    max_cost: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    # False for a run of dryrig 0.1, which did not save its cost limit.
+    is_max_cost_known: bool = False
+
+    @property
+    def command(self) -> str:
+        return "eval" if self.live else "run"
+
+    def rerun_arguments(self) -> list[str]:
+        """Return the command-line options that run a case again in the same way. An unsaved URL is shown as `URL`."""
+        arguments = []
+        for name in ("trials", "url", "model", "judge_model", "base_url", "judge_url"):
+            if (value := getattr(self, name)) is not None:
+                arguments += [option_name(name), str(value or "URL")]
+        return arguments
+
+
+def option_name(field: str) -> str:
+    """Return the command-line option that sets a field of `Selection`."""
+    return "--" + field.replace("_", "-")
 
 
 class Scope(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """`paths` are relative to the project. With none, the run took all of its cases."""
+    """The part of the suite that a run covered, which tells a case that was not run from one that was removed."""
 
     live: bool = False
+    # Relative to the project. Empty means all of it.
     paths: tuple[str, ...] = ()
     filters: tuple[str, ...] = ()
     shard: tuple[int, int] | None = None
 
     @property
     def partial(self) -> str:
-        """The options that left cases out; empty if there were none."""
+        """The options that excluded cases, as a command line. Empty if there were none."""
         words = [word for text in self.filters for word in ("--filter", text)]
         if self.shard and self.shard[1] > 1:
             words += ["--shard", "{}/{}".format(*self.shard)]
         return shorten(shlex.join(words), 120)
 
     def partial_beside(self, other: Scope) -> str:
-        """The same, or else its paths, if they are only some of `other`'s."""
+        """Return `partial`, or else this scope's paths if they cover only a part of `other`'s."""
         if not self.partial and other.has_paths_of(self) and not self.has_paths_of(other):
             return shorten(shlex.join(self.paths), 120)
         return self.partial
 
     def has_paths_of(self, other: Scope) -> bool:
+        """Return whether each of `other`'s paths is inside one of this scope's."""
         if not self.paths:
             return True
         return all(any(map(PurePath(path).is_relative_to, self.paths)) for path in other.paths or (".",))
 
     def covers(self, other: Scope) -> bool:
-        """Whether this run would hold every case of the other that still exists."""
+        """Return whether this scope includes every case of `other` that still exists."""
         return self.live == other.live and not self.partial and self.has_paths_of(other)
 
 
 def scope_of(selection: Selection) -> Scope:
-    """`selection` is as it is stored, with paths that are relative to the run's folder."""
+    """Return the scope of a stored selection, whose paths are relative to the run's folder."""
     paths = tuple(os.path.normpath(os.path.join(STATE_FOLDER, "runs", "run", path)) for path in selection.paths)
     return Scope(live=selection.live, paths=paths, filters=selection.filters, shard=selection.shard)

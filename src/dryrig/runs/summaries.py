@@ -1,23 +1,60 @@
-"""The figures of a whole run."""
+"""The totals of a run: latency, cost, dimensions and the confusion matrix."""
 
 from __future__ import annotations
 
 import bisect
-import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from dryrig.cases.case import Case
-from dryrig.checks.trials import NOT_MEASURED
 from dryrig.core.outcomes import worst
 from dryrig.core.statistics import percentile
-from dryrig.runs.results import Bucket, CaseResult, Percentiles, TrialResult
+from dryrig.runs.results import Bucket, CaseResult, Percentiles, RunResult, TrialResult
 
-NO_CLASS, ERRORED = "(none)", "(error)"
+NO_CLASS = "(none)"
+ERRORED = "(error)"
+NOT_MEASURED = "not measured"
+
+# Each case's trials, by its id.
+TrialsByCase = Mapping[str, Sequence[TrialResult]]
 
 _RANKS = {"p50": 50, "p95": 95, "p99": 99}
 # 1, 2, 5, 10, 20 and so on, since latencies spread over orders of magnitude.
-_EDGES = [0.0, *(float(step * 10**power) for power in range(10) for step in (1, 2, 5))]
+_BUCKET_EDGES = [0.0, *(float(step * 10**power) for power in range(10) for step in (1, 2, 5))]
+
+
+def summarize_run(
+    cases: Sequence[CaseResult],
+    trials: TrialsByCase,
+    *,
+    costs: Sequence[float | None] | None = None,
+    label: Callable[[str], str] = str,
+) -> RunResult:
+    """Return the result of a live, saved, merged or rescored run. The caller adds its folder, times and notes.
+
+    Args:
+        cases: The result of each case.
+        trials: The trials behind those results.
+        costs: Everything that was paid for, if that is more than these trials.
+        label: Turns an expected class into the form in which trials store a class.
+    """
+    all_trials = [trial for case in cases for trial in trials[case.id]]
+    if costs is None:
+        costs = [trial.cost_usd for trial in all_trials] + [None for case in cases if case.cost_usd is None]
+    return RunResult(
+        cases=tuple(cases),
+        run_dir="",
+        started_at="",
+        duration_ms=0.0,
+        interrupted=False,
+        dimensions=_count_dimensions(cases),
+        latency_ms=percentiles(trial.latency_ms for trial in all_trials),
+        first_content_ms=percentiles(trial.first_content_ms for trial in all_trials),
+        latency_histogram=_histogram(trial.latency_ms for trial in all_trials),
+        confusion=_confusion_matrix(cases, trials, label),
+        cost_usd=sum_of_costs(costs),
+        known_cost_usd=round(sum(filter(None, costs), 0.0), 12),
+        cost_sources=tuple(sorted({trial.cost_source for trial in all_trials} - {""})),
+    )
 
 
 def percentiles(times: Iterable[float | None]) -> Percentiles:
@@ -27,47 +64,49 @@ def percentiles(times: Iterable[float | None]) -> Percentiles:
     return {name: round(percentile(ordered, rank), 1) for name, rank in _RANKS.items()}
 
 
-def histogram(times: Iterable[float | None]) -> tuple[Bucket, ...]:
-    counts = Counter(bisect.bisect_right(_EDGES, time) - 1 for time in times if time is not None)
-    edges = list(itertools.pairwise(_EDGES))
-    return (
-        tuple(Bucket(*edges[index], counts[index]) for index in range(min(counts), max(counts) + 1)) if counts else ()
-    )
-
-
 def total_cost(trials: Sequence[TrialResult]) -> float | None:
     return sum_of_costs([trial.cost_usd for trial in trials])
 
 
 def sum_of_costs(costs: Sequence[float | None]) -> float | None:
-    """A sum with an unknown part is unknown."""
-    known = [cost for cost in costs if cost is not None]
-    return round(sum(known, 0.0), 12) if len(known) == len(costs) else None
+    """Return the sum, or None if any cost is unknown."""
+    return None if None in costs else round(sum(filter(None, costs), 0.0), 12)
 
 
-def dimensions(cases: Iterable[CaseResult]) -> dict[str, dict[str, int]]:
+def _histogram(times: Iterable[float | None]) -> tuple[Bucket, ...]:
+    counts = Counter(bisect.bisect_right(_BUCKET_EDGES, time) - 1 for time in times if time is not None)
+    if not counts:
+        return ()
+    indexes = range(min(counts), max(counts) + 1)
+    return tuple(Bucket(_BUCKET_EDGES[index], _BUCKET_EDGES[index + 1], counts[index]) for index in indexes)
+
+
+def _count_dimensions(cases: Iterable[CaseResult]) -> dict[str, dict[str, int]]:
+    """Return the number of cases with each outcome, for each dimension."""
     table: dict[str, dict[str, int]] = {}
-    alike = Counter(
-        tuple([(check.dimension, check.outcome, check.observed == NOT_MEASURED) for check in case.checks])
-        for case in cases
+    # Most cases of a large run have the same pattern of outcomes.
+    patterns = Counter(
+        tuple([(check.dimension, check.outcome, check.measured) for check in case.checks]) for case in cases
     )
-    for rows, number in alike.items():
-        for dimension in dict.fromkeys(name for name, _, _ in rows if name):
-            measured = [outcome for name, outcome, unmeasured in rows if name == dimension and not unmeasured]
-            counts, outcome = table.setdefault(dimension, {}), worst(measured) if measured else NOT_MEASURED
+    for checks, number in patterns.items():
+        for dimension in dict.fromkeys(name for name, _, _ in checks if name):
+            measured = [outcome for name, outcome, is_measured in checks if name == dimension and is_measured]
+            outcome = worst(measured) if measured else NOT_MEASURED
+            counts = table.setdefault(dimension, {})
             counts[outcome] = counts.get(outcome, 0) + number
     return table
 
 
-def confusion(
-    cases: Iterable[Case], trials_of: Mapping[str, Sequence[TrialResult]], label: Callable[[str], str] = str
+def _confusion_matrix(
+    cases: Iterable[CaseResult], trials: TrialsByCase, label: Callable[[str], str]
 ) -> dict[str, dict[str, int]]:
-    """Where a fixture accepts several classes, a hit counts under the class that it got, and a miss under the first."""
+    """Count trials by expected and actual class. If a case accepts several classes, a miss counts under the first."""
     matrix: dict[str, dict[str, int]] = {}
     for case in cases:
-        for trial in trials_of[case.id] if case.classes else ():
-            if trial.outcome != "skipped":
-                got = ERRORED if trial.latency_ms is None else trial.route or NO_CLASS
-                row = matrix.setdefault(got if got in map(label, case.classes) else label(case.classes[0]), {})
-                row[got] = row.get(got, 0) + 1
+        expected = [label(name) for name in case.expected_classes]
+        for trial in trials[case.id]:
+            if expected and trial.outcome != "skipped":
+                actual = ERRORED if trial.latency_ms is None else trial.route or NO_CLASS
+                row = matrix.setdefault(actual if actual in expected else expected[0], {})
+                row[actual] = row.get(actual, 0) + 1
     return dict(sorted(matrix.items()))

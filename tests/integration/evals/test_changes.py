@@ -12,8 +12,7 @@ from dryrig import evaluate, replay
 from dryrig.agents.registry import adapter_for
 from dryrig.cases.parser import given_cases
 from dryrig.config import Config
-from dryrig.evals.setups import Setups
-from dryrig.runs.folder import Selection
+from dryrig.runner.inputs.setups import SetupHasher
 from support import DATA, dryrig_command, hooks, write
 from support.endpoints import endpoint
 from support.judges import polite
@@ -45,7 +44,7 @@ def trials_in(document):
 def setup_of(folder, case):
     config = Config(folder)
     cases = given_cases([case], config)
-    return Setups(config, Selection(), cases).of(cases[0])
+    return SetupHasher(config, cases).setup_of(cases[0])
 
 
 @pytest.mark.parametrize(

@@ -11,13 +11,11 @@ from msgspec.structs import replace
 from dryrig import InvalidInput, checks
 from dryrig.config import Config
 from dryrig.core.events import FileState, ToolCall
-from dryrig.evals.evidence import locked, rescored
-from dryrig.evals.inputs import InputReader
-from dryrig.evals.lock import locked_case, read_lock, update_lock
-from dryrig.evals.models import Models
+from dryrig.evals.evidence import lock_trial, score_evidence
+from dryrig.evals.lock import lock_case, read_lock, update_lock
 from dryrig.evals.suite import evaluate
-from dryrig.runner.trial import scored
-from dryrig.runs.folder import Selection
+from dryrig.runner.inputs.reader import InputReader
+from dryrig.runner.trial import score_trial
 from support import DATA, hooks, write
 from support.synthetic_evals import case_of, messages, trace
 
@@ -78,8 +76,7 @@ def test_line_endings_and_a_formatter_change_nothing(project):
 
 
 def inputs_of(case):
-    config = Config(Path.cwd())
-    return InputReader(config, Models(config, Selection()), Path("lock")).read(case)
+    return InputReader(Config(Path.cwd()), Path("lock")).read(case)
 
 
 @pytest.mark.parametrize(
@@ -105,7 +102,7 @@ def test_a_file_name_that_is_not_text_leaves_the_lock_readable(project):
     (project / os.fsdecode(b"\xff.md")).write_text("x")
     case = case_of(agent={"prompt": "p", "plugin_dir": "."}, checks=["allowed"])
     inputs, lock = inputs_of(case), project / "lock"
-    update_lock(lock, {"c": replace(locked_case(case, inputs, [], lock), trials=1)}, [inputs], None)
+    update_lock(lock, {"c": replace(lock_case(case, inputs, [], lock), trials=1)}, [inputs], None)
     assert any("\\xff.md" in files for files in read_lock(lock).folders.values())
 
 
@@ -174,15 +171,17 @@ def call(name, result="", **given):
 def test_what_the_lock_leaves_out_passes_no_later_check_and_keeps_an_earlier_ones_outcome(whole, later):
     first, edited = (case_of(agent={"prompt": "p"}, checks=[one]) for one in (checks.turns(1), later))
     contexts = []
-    kept = locked(first, scored(first, 1, whole), whole, contexts)
+    kept = lock_trial(first, score_trial(first, 1, whole), whole, contexts)
     assert len(json.dumps([kept.trace, contexts])) < 2000
-    assert (rescored(first, 1, kept, contexts).outcome, rescored(edited, 1, kept, contexts).outcome) == (
+    assert (score_evidence(first, 1, kept, contexts).outcome, score_evidence(edited, 1, kept, contexts).outcome) == (
         "pass",
         "inconclusive",
     )
     if later.key != "custom":
-        result = scored(edited, 1, whole)
-        assert rescored(edited, 1, locked(edited, result, whole, contexts), contexts).outcome == result.outcome
+        result = score_trial(edited, 1, whole)
+        assert (
+            score_evidence(edited, 1, lock_trial(edited, result, whole, contexts), contexts).outcome == result.outcome
+        )
 
 
 @pytest.mark.parametrize(
@@ -192,4 +191,4 @@ def test_what_the_lock_leaves_out_passes_no_later_check_and_keeps_an_earlier_one
 def test_only_this_machines_folders_are_taken_out_of_the_evidence(project, confined, kept):
     whole = replace(trace(output=f"docs/project /projects\n/project/a {project}/b"), cwd="/project", confined=confined)
     case = case_of(agent={"prompt": "p"}, checks=[checks.turns(1)])
-    assert locked(case, scored(case, 1, whole), whole, []).trace["final_text"] == kept
+    assert lock_trial(case, score_trial(case, 1, whole), whole, []).trace["final_text"] == kept

@@ -221,7 +221,7 @@ def test_a_list_of_clis_gives_a_case_for_each(tmp_path):
     written = {"id": "a", "trigger": {"skill": "a", "prompts": ["p"], "min_recall": 1, "cli": ["claude", "codex"]}}
     written["trigger"]["skills"] = "a"
     cases = read_cases(write(tmp_path, {"c.json": written, "a/SKILL.md": "text"}) / "c.json")
-    files = {case.id: list(case.experiment.setups[""].spec.files) for case in cases}
+    files = {case.id: list(case.experiment.arms[""].spec.files) for case in cases}
     assert files == {"a[claude]": [".claude/skills/a/SKILL.md"], "a[codex]": [".agents/skills/a/SKILL.md"]}
     validator = jsonschema.Draft202012Validator(case_schema())
     assert validator.is_valid(written)

@@ -9,7 +9,7 @@ import msgspec
 import pytest
 
 from dryrig import InvalidInput, checks, run_pipeline
-from dryrig.http.retry import asked_pause
+from dryrig.http.retry import requested_delay
 from support.mock_pipeline import Answer, card, crayon, event, fixture, verdicts
 
 WHOLE = crayon().pieces
@@ -98,9 +98,11 @@ def test_retries_are_bounded(mock, run):
 
 def test_the_forms_of_retry_after():
     then = time.time() - 5000
-    assert asked_pause({"retry-after": formatdate(then + 7, usegmt=True), "date": formatdate(then, usegmt=True)}) == 7
-    assert asked_pause({"retry-after": "9", "retry-after-ms": "250"}) == 0.25
-    assert [asked_pause({"retry-after": text}) for text in ("soon", "-1", "nan", "")] == [None] * 4
+    assert (
+        requested_delay({"retry-after": formatdate(then + 7, usegmt=True), "date": formatdate(then, usegmt=True)}) == 7
+    )
+    assert requested_delay({"retry-after": "9", "retry-after-ms": "250"}) == 0.25
+    assert [requested_delay({"retry-after": text}) for text in ("soon", "-1", "nan", "")] == [None] * 4
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import pytest
 from dryrig import replay
 from dryrig.config import find_config
 from dryrig.pipelines.settings import pipeline_from
-from dryrig.runs.plan import target_of
+from dryrig.runs.targets import target_of
 from support import DATA, dryrig_command, write
 from support.endpoints import endpoint
 from support.mock_pipeline import crayon, fixture

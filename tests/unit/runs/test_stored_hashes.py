@@ -10,12 +10,13 @@ import pytest
 
 from dryrig.cases.discovery import find_cases
 from dryrig.config import find_config
-from dryrig.evals.evidence import _rows, cell_key
-from dryrig.evals.models import Models
-from dryrig.evals.setups import Setups
+from dryrig.evals.evidence import cell_key, hashed_rows
+from dryrig.evals.models import ModelPool
 from dryrig.pipelines.settings import pipeline_from
-from dryrig.runs.folder import Selection
-from dryrig.runs.plan import plan_of, target_of
+from dryrig.runner.inputs.setups import SetupHasher
+from dryrig.runs.plan import make_plan
+from dryrig.runs.scopes import Selection
+from dryrig.runs.targets import target_of
 from support import DATA
 
 RECORDED = DATA / "formats/hashes.json"
@@ -24,17 +25,17 @@ RECORDED = DATA / "formats/hashes.json"
 def current_hashes(project):
     config, selection = find_config(project), Selection(live=True)
     cases, pipeline = find_cases([project / "cases.yaml"], config, print), pipeline_from(config)
-    for_run = Setups(config, Selection(), cases, pipeline=pipeline)
-    for_eval = Setups(config, selection, cases, models=Models(config, selection), lock=project / "lock")
+    for_run = SetupHasher(config, cases, pipeline=pipeline)
+    for_eval = SetupHasher(config, cases, models=ModelPool(config, selection), lock=project / "lock")
     hashes = {"target": target_of(pipeline)}
-    for case, planned in zip(cases, plan_of(cases, {case.id: 1 for case in cases}).cases, strict=True):
-        inputs = for_eval.inputs(case)
+    for case, planned in zip(cases, make_plan(cases, {case.id: 1 for case in cases}).cases, strict=True):
+        inputs = for_eval.inputs_of(case)
         hashes[case.id] = {
             "case": [case.fingerprint, case.input_fingerprint, planned.content, planned.labels],
-            "run": for_run.of(case),
-            "eval": for_eval.of(case),
+            "run": for_run.setup_of(case),
+            "eval": for_eval.setup_of(case),
             "lock": [inputs.digest, inputs.sources.files, inputs.addresses, cell_key(case, 1)],
-            "verdicts": [key for key, _ in _rows(case, 1)],
+            "verdicts": [key for key, _ in hashed_rows(case, 1)],
         }
     return json.loads(json.dumps(hashes))
 
@@ -42,7 +43,7 @@ def current_hashes(project):
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     monkeypatch.setenv("HASHES_API_KEY", "not-a-real-key")
-    monkeypatch.setattr("dryrig.evals.cli_versions.installed_version", lambda cli: "1.0")
+    monkeypatch.setattr("dryrig.runner.inputs.reader.installed_version", lambda cli: "1.0")
     monkeypatch.chdir(shutil.copytree(DATA / "formats/hashes", tmp_path / "project"))
     return tmp_path / "project"
 

@@ -1,1 +1,1 @@
-"""`--dask`: the plan, the budget, scoring and the run folder stay here, and only the running goes to workers."""
+"""The executor behind `--dask`, which runs trials on the workers of a Dask cluster."""

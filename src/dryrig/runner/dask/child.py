@@ -19,33 +19,36 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dryrig.agents.api import run_agent_spec
-from dryrig.cases.target_sections import agent_target, hook_target, spec_from
+from dryrig.cases.target_sections import parse_agent, parse_agent_spec, parse_hook
 from dryrig.core.errors import DryrigError, SetupError
 from dryrig.core.events import Part
 from dryrig.core.trace import Trace
 from dryrig.runner.dask.messages import Assignment, ModelState
 from dryrig.runner.dask.shared_models import MODEL_VARIABLES, SharedModel
-from dryrig.runner.dask.snapshot import moved_folders, unpack
+from dryrig.runner.dask.snapshot import map_folders_into, unpack
 from dryrig.sandbox.process import Cancelled, cancellation
 from dryrig.sandbox.supervisor import Supervisor
 
 # How long a cancelled trial may take to clean up. Its supervisors finish the job in any case.
-_ENDING_SECONDS = 10.0
+_SHUTDOWN_SECONDS = 10.0
 
 
-class _Server:
+class _TrialServer:
+    """Unpacks the project, then runs each assignment that arrives on `channel`."""
+
     def __init__(self, channel: Connection) -> None:
-        self._channel, self._sending = channel, threading.Lock()
+        self._channel = channel
+        self._send_lock = threading.Lock()
         self._inbox: queue.Queue[Any] = queue.Queue()
         self._cancel = threading.Event()
         self._model: SharedModel | None = None
-        # What the run has said of its models since this trial was asked for.
+        # The latest state of the run's models, if any has arrived since this trial was requested.
         self._states: dict[str, ModelState] = {}
 
     def serve(self) -> None:
         cancellation.set(self._cancel)
         threading.Thread(target=self._listen, daemon=True).start()
-        packed, root, trouble = self._inbox.get(), Path(), None
+        packed, root, unpack_error = self._inbox.get(), Path(), None
         if packed is None:
             return
         try:
@@ -53,45 +56,50 @@ class _Server:
             Supervisor.lease().own([root])
             os.chdir(unpack(packed, root))
         except (OSError, DryrigError) as error:
-            trouble = SetupError(f"the project could not be copied to a worker: {error}")
+            unpack_error = SetupError(f"the project could not be copied to a worker: {error}")
         del packed
-        while order := self._inbox.get():
-            ticket, sealed = order
+        while request := self._inbox.get():
+            ticket, payload = request
             self._model = None
             try:
-                if trouble:
-                    raise trouble
-                ending: Any = _as_at_home(self._run(pickle.loads(sealed), ticket, root), root)
+                if unpack_error:
+                    raise unpack_error
+                outcome: Any = _with_caller_paths(self._run(pickle.loads(payload), ticket, root), root)
             except DryrigError as error:
                 trace = getattr(error, "trace", None)
-                ending = type(error), str(error).replace(str(root), ""), trace and _as_at_home(trace, root)
+                outcome = type(error), str(error).replace(str(root), ""), trace and _with_caller_paths(trace, root)
             except Exception as error:
-                ending = RuntimeError, f"{type(error).__name__}: {error}", None
-            self._send("answer", pickle.dumps((ending, self._model and self._model.report())))
+                outcome = RuntimeError, f"{type(error).__name__}: {error}", None
+            self._send("answer", pickle.dumps((outcome, self._model and self._model.report())))
 
-    def _run(self, work: Assignment, ticket: str, root: Path) -> Trace:
+    def _run(self, assignment: Assignment, ticket: str, root: Path) -> Trace:
         # The worker's own keys are never used.
         for name in MODEL_VARIABLES:
             os.environ.pop(name, None)
-        os.environ.update(work.variables)
-        written, folder = moved_folders(work.written, root), Path(f"{root}{work.folder}")
-        if work.changes is None:
+        os.environ.update(assignment.variables)
+        arguments, folder = map_folders_into(assignment.arguments, root), Path(f"{root}{assignment.folder}")
+        if assignment.changes is None:
             run: Callable[[], Trace] | None
-            run = hook_target(written, folder, work.checks) if work.kind == "hook" else agent_target(written, folder)[0]
+            run = (
+                parse_hook(arguments, folder, assignment.checks)
+                if assignment.kind == "hook"
+                else parse_agent(arguments, folder)[0]
+            )
             assert run
             return run()
-        if work.model and work.state:
-            self._model = SharedModel(ticket, lambda report: self._send("report", report), **work.model)
-            for state in (work.state, self._states.get(self._model.name)):
-                self._model.learn(state)
-        spec = spec_from({"prompt": "-", **written}, folder)
-        return run_agent_spec(dataclasses.replace(spec, **work.changes, live=self._model))
+        if assignment.model and assignment.state:
+            self._model = SharedModel(ticket, lambda report: self._send("report", report), **assignment.model)
+            for state in (assignment.state, self._states.get(self._model.name)):
+                self._model.update(state)
+        spec = parse_agent_spec({"prompt": "-", **arguments}, folder)
+        return run_agent_spec(dataclasses.replace(spec, **assignment.changes, live=self._model))
 
     def _send(self, kind: str, content: Any) -> None:
-        with self._sending, contextlib.suppress(OSError):
+        with self._send_lock, contextlib.suppress(OSError):
             self._channel.send((kind, content))
 
     def _listen(self) -> None:
+        """Receive messages until the socket closes, then cancel the trial and end the process."""
         with contextlib.suppress(OSError, EOFError):
             while True:
                 kind, content = self._channel.recv()
@@ -99,41 +107,44 @@ class _Server:
                 if kind != "states":
                     self._inbox.put(content)
                 elif model := self._model:
-                    model.learn(content.get(model.name))
+                    model.update(content.get(model.name))
         self._cancel.set()
         self._inbox.put(None)
-        time.sleep(_ENDING_SECONDS)
+        time.sleep(_SHUTDOWN_SECONDS)
         os._exit(1)
 
 
-def _as_at_home(trace: Trace, root: Path) -> Trace:
-    """With the caller's paths in place of the copy's, so that checks and the lock see what a local run gives."""
+def _with_caller_paths(trace: Trace, root: Path) -> Trace:
+    """Replace the copy's paths by the caller's, so that checks and the lock see the same trace as in a local run."""
     prefix = str(root)
 
-    def moved(value: Any) -> Any:
+    def restore(value: Any) -> Any:
         if isinstance(value, str):
             return value.replace(prefix, "")
         if isinstance(value, dict):
-            return {moved(key): moved(item) for key, item in value.items()}
+            return {restore(key): restore(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
-            return (list if isinstance(value, list) else tuple)(map(moved, value))
+            items = [restore(item) for item in value]
+            return items if isinstance(value, list) else tuple(items)
         if isinstance(value, Part):
             # Its spans tell a hook's output from its quoted command line, so they move with the text.
-            spans = tuple((len(moved(value.text[:start])), len(moved(value.text[:end]))) for start, end in value.quoted)
-            return replace(value, text=moved(value.text), quoted=spans)
+            spans = tuple(
+                (len(restore(value.text[:start])), len(restore(value.text[:end]))) for start, end in value.quoted
+            )
+            return replace(value, text=restore(value.text), quoted=spans)
         if isinstance(value, Struct):
-            return replace(value, **{name: moved(getattr(value, name)) for name in value.__struct_fields__})
+            return replace(value, **{name: restore(getattr(value, name)) for name in value.__struct_fields__})
         return value
 
-    at_home: Trace = moved(trace)
-    return at_home
+    restored: Trace = restore(trace)
+    return restored
 
 
 def main() -> None:
     channel = Connection(os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     with contextlib.suppress(Cancelled):
-        _Server(channel).serve()
+        _TrialServer(channel).serve()
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What passes between a run and its workers. Both have the same version of dryrig, so none of it is a format."""
+"""The messages between a run and its workers. Both sides run the same version, so these can change freely."""
 
 from __future__ import annotations
 
@@ -10,31 +10,33 @@ TOPIC = "dryrig"
 
 
 @dataclass(frozen=True)
-class Order:
-    """The argument of a task. Dask logs arguments, so `sealed`, which may hold keys, is never shown."""
+class TaskRequest:
+    """The argument of a task. Dask logs arguments, so the repr hides `payload`, which may hold keys."""
 
     run: str
     # The task's key, and the name of the event that allows it to start once.
     ticket: str
     version: str
-    sealed: bytes = field(repr=False)
+    payload: bytes = field(repr=False)
 
 
 @dataclass(frozen=True)
 class Snapshot:
+    """The packed files of the project."""
+
     packed: bytes = field(repr=False)
 
 
 @dataclass(frozen=True)
-class Fault:
-    """The worker cannot do such work at all."""
+class ClusterFailure:
+    """The answer of a cluster that cannot do this kind of work at all."""
 
     cause: str
 
 
 @dataclass(frozen=True)
 class ModelState:
-    """A real model as the run knows it. `spent_by` is the part of `spent` that each trial in flight has reported."""
+    """What the run knows about a real model. `spent_by` is the part of `spent` that each running trial reported."""
 
     spent: float
     spent_by: dict[str, float]
@@ -44,13 +46,13 @@ class ModelState:
 
 @dataclass(frozen=True, kw_only=True)
 class Assignment:
-    """One hook or agent run. Paths are the caller's, and `written` has `{here}` and its folders still to be moved."""
+    """One hook or agent run. Its paths are the caller's, which the worker maps into its copy of the project."""
 
     kind: str
-    written: dict[str, Any] = field(repr=False)
+    arguments: dict[str, Any] = field(repr=False)
     folder: str
     checks: tuple[Any, ...] = ()
-    # For a set-up of an eval: the fields of its AgentSpec that this run changes.
+    # For an arm of an experiment: the fields of its AgentSpec that this run changes.
     changes: dict[str, Any] | None = None
     # The arguments of a LiveModel, and the caller's variables that choose its endpoint and key.
     model: dict[str, Any] | None = field(default=None, repr=False)

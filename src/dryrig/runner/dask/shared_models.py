@@ -1,4 +1,4 @@
-"""One cost limit, one pause after a 429 and one stop after a 401, for trials on many workers."""
+"""The state of a real model that trials on many workers share: its cost limit, its pause and its stop."""
 
 from __future__ import annotations
 
@@ -8,13 +8,14 @@ from typing import Any
 
 import msgspec
 
-from dryrig.llm.live import KEY_VARIABLES, LiveModel
+from dryrig.llm.live import LiveModel
+from dryrig.llm.remote import KEY_VARIABLES
 from dryrig.runner.dask.messages import ModelState
 
 MODEL_VARIABLES = (*KEY_VARIABLES, "ANTHROPIC_BASE_URL", "ANTHROPIC_CUSTOM_HEADERS", "OPENAI_BASE_URL")
 _ARGUMENTS = tuple(inspect.signature(LiveModel).parameters)
 
-Report = dict[str, Any]
+UsageReport = dict[str, Any]
 
 
 def arguments_of(model: LiveModel) -> dict[str, Any]:
@@ -22,22 +23,24 @@ def arguments_of(model: LiveModel) -> dict[str, Any]:
 
 
 class SharedModel(LiveModel):
-    """A worker's stand-in for the run's model, in one trial."""
+    """A worker's copy of the run's model for one trial, which reports its costs, pauses and stops to the run."""
 
-    def __init__(self, ticket: str, send: Callable[[Report], None], **arguments: Any) -> None:
-        self._ticket, self._send = ticket, send
+    def __init__(self, ticket: str, send: Callable[[UsageReport], None], **arguments: Any) -> None:
+        self._ticket = ticket
+        self._send = send
         self._stopped: str | None = None
-        self._own = self._others = 0.0
+        self._own_cost = self._cost_of_others = 0.0
         super().__init__(**arguments)
 
-    def report(self, pause: float = 0.0) -> Report:
-        return {"ticket": self._ticket, "spent": self._own, "pause": pause, "stopped": self._stopped}
+    def report(self, pause: float = 0.0) -> UsageReport:
+        return {"ticket": self._ticket, "spent": self._own_cost, "pause": pause, "stopped": self._stopped}
 
-    def learn(self, state: ModelState | None) -> None:
+    def update(self, state: ModelState | None) -> None:
+        """Take in what other trials have spent, and any pause or stop that they caused."""
         if state:
-            more = max(state.spent - state.spent_by.get(self._ticket, 0.0) - self._others, 0.0)
-            self._others += more
-            super().charge(more)
+            increase = max(state.spent - state.spent_by.get(self._ticket, 0.0) - self._cost_of_others, 0.0)
+            self._cost_of_others += increase
+            super().charge(increase)
             self._stopped = self._stopped or state.stopped
             super().pause(state.pause)
 
@@ -53,7 +56,7 @@ class SharedModel(LiveModel):
 
     def charge(self, cost: float) -> None:
         super().charge(cost)
-        self._own += cost
+        self._own_cost += cost
         self._send(self.report())
 
     def pause(self, seconds: float) -> None:
@@ -61,8 +64,8 @@ class SharedModel(LiveModel):
         self._send(self.report(seconds))
 
 
-class Ledger:
-    """The run's side: it puts each report on the model that the trial stands in for."""
+class ModelLedger:
+    """The run's side, which applies each trial's reports to the real model."""
 
     def __init__(self) -> None:
         self._models: dict[str, LiveModel] = {}
@@ -76,17 +79,17 @@ class Ledger:
         self._models.pop(ticket, None)
         self._spent.pop(ticket, None)
 
-    def enter(self, report: Report) -> bool:
-        """Whether other trials need to hear of it. Costs are running totals, so one heard twice counts once."""
+    def apply(self, report: UsageReport) -> bool:
+        """Apply a report, and return whether other trials need to know. Costs are totals, so a repeat counts once."""
         ticket = report["ticket"]
         if not (model := self._models.get(ticket)):
             return False
-        more = max(report["spent"] - self._spent[ticket], 0.0)
-        self._spent[ticket] += more
-        model.charge(more)
+        increase = max(report["spent"] - self._spent[ticket], 0.0)
+        self._spent[ticket] += increase
+        model.charge(increase)
         model.pause(report["pause"])
         model.stopped = model.stopped or report["stopped"]
-        return bool(report["pause"] or report["stopped"] or (more and model.max_cost is not None))
+        return bool(report["pause"] or report["stopped"] or (increase and model.max_cost is not None))
 
     def states(self) -> dict[str, ModelState]:
         return {model.name: self._state(model) for model in self._models.values()}

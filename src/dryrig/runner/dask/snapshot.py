@@ -1,6 +1,6 @@
 """The files that hook and agent trials need, packed once for all workers.
 
-A copy keeps each file's whole path below its root, so relative paths and links between folders stay right.
+A copy keeps each file's whole path below its root, so relative paths and links between folders still work.
 """
 
 from __future__ import annotations
@@ -16,11 +16,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from dryrig.agents.hooks.runner import script_of
+from dryrig.agents.command_lines import started_script
 from dryrig.agents.personal_settings import personal_files
 from dryrig.agents.sources import is_remote
 from dryrig.agents.sources.unpacker import MAX_FILES, Unpacker
-from dryrig.cases.target_sections import located
+from dryrig.cases.target_sections import COMMAND_ARGUMENTS, FOLDER_ARGUMENTS, resolve_source
 from dryrig.config import Config
 from dryrig.core.errors import InvalidInput, SetupError
 from dryrig.files.documents import display_path
@@ -29,22 +29,21 @@ from dryrig.sandbox.mounts import holds_home, is_system
 
 MAX_BYTES = 256 * 2**20
 
-_FOLDER_ARGUMENTS = ("plugin", "plugin_dir", "skills", "cwd")
 _NEVER_SENT = re.compile(r"(?i:\.git)|\.dryrig|__pycache__|\.(pytest|mypy|ruff)_cache")
 _ENV_FILE = re.compile(r"\.envrc|\.env(?!\.(example|sample|template)$)(\..*)?")
 _WORD = re.compile(r"[^\s\"'\\;|&<>()=]+")
-_MOST_NAMED = 5
+_MAX_NAMES_SHOWN = 5
 
 
 class Packer:
-    """`config` is the one that decides what is trusted."""
+    """Collects the files to send. `config` is the configuration that decides what is trusted."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        # Each real path, with a file's status, a link's end, or None for a folder.
+        # Each real path, with a file's status, a link's destination, or None for a folder.
         self._entries: dict[str, os.stat_result | str | None] = {}
         self._seen: set[tuple[str, bool]] = set()
-        self._private: set[str] = set()
+        self._withheld: set[str] = set()
         self._left_out: set[str] = set()
         self._bytes = 0
         self._cwd = os.path.realpath(".")
@@ -54,35 +53,38 @@ class Packer:
             self._left_out.add(history)
 
     def withhold(self, file: str) -> None:
-        self._private.add(os.path.realpath(file))
+        """Never send this file."""
+        self._withheld.add(os.path.realpath(file))
 
-    def add(self, written: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-        """Take in what a case's arguments name. Returns them with each local folder as an absolute path."""
+    def add(self, arguments: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+        """Add the files that a case's arguments name, and return the arguments with local folders made absolute."""
         here = os.path.realpath(folder)
         if not self._holds(here):
             self._add_folder(here, whole=False)
-        self._add_script_folder(written.get("command"), here)
-        settled = dict(written)
-        for key, value in written.items():
-            if key in _FOLDER_ARGUMENTS:
-                settled[key] = self._add_named(value, folder, whole=key != "cwd")
-            elif key in ("command", "settings", "mcp_servers", "cli_args", "env"):
+        self._add_script_folder(arguments.get("command"), here)
+        resolved = dict(arguments)
+        for key, value in arguments.items():
+            if key in FOLDER_ARGUMENTS:
+                resolved[key] = self._add_named(value, folder, whole=key != "cwd")
+            elif key in COMMAND_ARGUMENTS:
                 self._add_scripts(json.dumps(value, default=str, ensure_ascii=False), here)
-        return settled
+        return resolved
 
     @property
     def notes(self) -> list[str]:
-        if not (names := sorted(map(display_path, self._left_out))):
+        names = sorted(map(display_path, self._left_out))
+        if not names:
             return []
-        more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-        return [f"not sent to the workers, so the trials ran without them: {', '.join(names[:_MOST_NAMED])}{more}"]
+        more = f" and {len(names) - _MAX_NAMES_SHOWN} more" if len(names) > _MAX_NAMES_SHOWN else ""
+        return [f"not sent to the workers, so the trials ran without them: {', '.join(names[:_MAX_NAMES_SHOWN])}{more}"]
 
     def packed(self) -> bytes:
+        """Return the files and the workers' settings, for `unpack`."""
         config = self._config
         for readable in map(config.resolve, config.settings.sandbox.read):
             if readable.is_relative_to(os.path.realpath(config.root)):
                 self._add_path(str(readable))
-        # It may hold keys, and workers get the little of it that they need.
+        # The file may hold keys, so workers get only the settings that they need.
         self.withhold(os.path.join(config.root, "dryrig.toml"))
         contents: dict[str, tuple[bytes, bool] | str | None] = {}
         for path, entry in self._entries.items():
@@ -90,7 +92,7 @@ class Packer:
                 self._left_out.add(path)
             elif not isinstance(entry, os.stat_result):
                 contents[path] = entry and os.path.relpath(entry, os.path.dirname(path))
-            elif path not in self._private:
+            elif path not in self._withheld:
                 try:
                     contents[path] = Path(path).read_bytes(), bool(entry.st_mode & stat.S_IXUSR)
                 except OSError as error:
@@ -98,18 +100,20 @@ class Packer:
         return zlib.compress(pickle.dumps((contents, self._cwd, self._settings())), 1)
 
     def _settings(self) -> dict[str, Any]:
-        """A path comes with whether it is in the copy. Any other is one of the worker's own."""
+        """Return the workers' settings. Each path is paired with whether it is in the copy, or on the worker itself."""
         config, sandbox = self._config, self._config.settings.sandbox
 
-        def placed(written: str) -> tuple[str, bool]:
-            real = str(config.resolve(written))
-            return (real, True) if self._holds(real) else (written if written.startswith("~") else real, False)
+        def locate(path: str) -> tuple[str, bool]:
+            real = str(config.resolve(path))
+            if self._holds(real):
+                return real, True
+            return (path if path.startswith("~") else real), False
 
         return {
             "folder": os.path.realpath(config.root) if config.file else "",
             "trusted": [(str(config.resolve(path)), True) for path in sandbox.trusted],
-            "read": list(map(placed, sandbox.read)),
-            "cli": {name: placed(cli.path) for name, cli in config.settings.cli.items() if cli.path},
+            "read": list(map(locate, sandbox.read)),
+            "cli": {name: locate(cli.path) for name, cli in config.settings.cli.items() if cli.path},
         }
 
     def _holds(self, path: str) -> bool:
@@ -120,26 +124,26 @@ class Packer:
             return [self._add_named(item, folder, whole=whole) for item in value]
         if not isinstance(value, str) or not value or is_remote(value):
             return value
-        named = Path(located(value.replace("{here}", str(folder)), folder))
-        # The last step may be a link, whose name is the plugin's.
+        named = resolve_source(value, folder)
+        # The last component may be a link, whose name is the plugin's.
         path = os.path.join(os.path.realpath(named.parent), named.name)
-        for one in (path, os.path.realpath(path)):
-            self._add_path(one, whole=whole)
+        self._add_path(path, whole=whole)
+        self._add_path(os.path.realpath(path), whole=whole)
         # A worker's copy has no repository, so nothing there could tell that git ignores them.
         for name in personal_files(named):
             self.withhold(str(named / name))
         return path
 
     def _add_script_folder(self, command: object, here: str) -> None:
-        """A hook's script may need the files beside it."""
-        script = script_of(command.replace("{here}", ".")) if isinstance(command, str) else None
+        """Add the folder of a hook's script, which may need the files beside it."""
+        script = started_script(command.replace("{here}", ".")) if isinstance(command, str) else None
         if script and not os.path.isabs(script) and os.path.isfile(path := os.path.join(here, script)):
             folder = os.path.dirname(os.path.realpath(path))
             if not (self._holds(folder) or is_system(folder) or holds_home(folder)):
                 self._add_folder(folder, whole=False)
 
     def _add_scripts(self, text: str, here: str) -> None:
-        """A file that a command names by a relative path goes along, even if git ignores it."""
+        """Add each file that a command names by a relative path, even if git ignores it."""
         for word in set(_WORD.findall(text)):
             path = os.path.join(here, word.removeprefix("{here}/"))
             if not word.startswith("/") and os.path.isfile(path):
@@ -170,7 +174,7 @@ class Packer:
             raise InvalidInput(f"--dask sends at most {limit} to the workers, and {display_path(path)} is past that")
 
     def _add_folder(self, folder: str, *, whole: bool) -> None:
-        """Unless it is wanted `whole`, without what git ignores."""
+        """Add a folder's files. Unless `whole` is set, skip those that git ignores."""
         if (folder, whole) in self._seen or os.path.isfile(os.path.join(folder, "pyvenv.cfg")):
             return
         self._seen.add((folder, whole))
@@ -179,7 +183,7 @@ class Packer:
         if listed is None and holds_home(folder):
             raise InvalidInput(f"--dask would send {folder}, which holds your whole home folder, to the workers")
         if listed is None:
-            # Git would have nothing to say of what lies below either.
+            # Git knows nothing about the subfolders either, unless one is a repository.
             for name in _names_in(folder):
                 if not _NEVER_SENT.fullmatch(name):
                     path = os.path.join(folder, name)
@@ -188,8 +192,8 @@ class Packer:
         for name in listed:
             steps = name.rstrip("/").split("/")
             above = [os.path.join(folder, *steps[:depth]) for depth in range(1, len(steps))]
-            new = [one for one in above if not self._holds(one)]
-            if any(map(_NEVER_SENT.fullmatch, steps)) or any(os.path.isfile(f"{one}/pyvenv.cfg") for one in new):
+            new = [parent for parent in above if not self._holds(parent)]
+            if any(map(_NEVER_SENT.fullmatch, steps)) or any(os.path.isfile(f"{parent}/pyvenv.cfg") for parent in new):
                 continue
             self._entries |= dict.fromkeys(new)
             self._add_path(os.path.join(folder, *steps), whole=False)
@@ -203,7 +207,7 @@ def _names_in(folder: str) -> list[str]:
 
 
 def _not_ignored(folder: str) -> list[str] | None:
-    """None outside a repository, and for a folder of which git knows nothing."""
+    """Return the files that git does not ignore, or None if git knows of no file in the folder."""
     try:
         return ls_files(folder, "--cached", "--others") or None
     except SetupError as error:
@@ -211,7 +215,7 @@ def _not_ignored(folder: str) -> list[str] | None:
 
 
 def unpack(packed: bytes, root: Path) -> Path:
-    """Returns the copy of the caller's current folder."""
+    """Write a snapshot below `root`, and return the copy of the caller's current folder."""
     contents, cwd, settings = pickle.loads(zlib.decompress(packed))
     unpacker = Unpacker(root, "the project")
     for path, content in contents.items():
@@ -222,13 +226,13 @@ def unpack(packed: bytes, root: Path) -> Path:
             unpacker.add_link(name, content)
         else:
             unpacker.add_file(name, io.BytesIO(content[0]), len(content[0]), executable=content[1])
-    text = "\n".join(_configuration(settings, root)).encode()
+    text = "\n".join(_config_lines(settings, root)).encode()
     unpacker.add_file(f"{settings['folder']}/dryrig.toml".lstrip("/"), io.BytesIO(text), len(text), executable=False)
     unpacker.finish()
     return Path(f"{root}{cwd}")
 
 
-def _configuration(settings: dict[str, Any], root: Path) -> Iterator[str]:
+def _config_lines(settings: dict[str, Any], root: Path) -> Iterator[str]:
     def quoted(text: str, is_copied: bool = False) -> str:
         return json.dumps(f"{root}{text}" if is_copied else text, ensure_ascii=False)
 
@@ -238,12 +242,12 @@ def _configuration(settings: dict[str, Any], root: Path) -> Iterator[str]:
         yield f"cli.{quoted(name)}.path = {quoted(*path)}"
 
 
-def moved_folders(written: Mapping[str, Any], root: Path) -> dict[str, Any]:
-    """Arguments that `Packer.add` gave, for the copy at `root`."""
+def map_folders_into(arguments: Mapping[str, Any], root: Path) -> dict[str, Any]:
+    """Return the arguments from `Packer.add`, with their folders pointing into the copy at `root`."""
 
-    def moved(value: Any) -> Any:
+    def map_path(value: Any) -> Any:
         if isinstance(value, list):
-            return list(map(moved, value))
+            return list(map(map_path, value))
         return f"{root}{value}" if isinstance(value, str) and value.startswith("/") else value
 
-    return {key: moved(value) if key in _FOLDER_ARGUMENTS else value for key, value in written.items()}
+    return {key: map_path(value) if key in FOLDER_ARGUMENTS else value for key, value in arguments.items()}

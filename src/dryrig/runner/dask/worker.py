@@ -1,4 +1,4 @@
-"""What runs in a Dask worker. A task answers None if it may not start or was cut short, and raises nothing."""
+"""The functions that run in a Dask worker. A task never raises, and returns None if it did not start or finish."""
 
 from __future__ import annotations
 
@@ -14,50 +14,48 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from dryrig.core.version import __version__
-from dryrig.runner.dask.messages import TOPIC, Fault, ModelState, Order, Snapshot
+from dryrig.pipelines.connections import HttpSender
+from dryrig.runner.dask.messages import TOPIC, ClusterFailure, ModelState, Snapshot, TaskRequest
 
 _POLL_SECONDS = 0.1
-# After this a child is ended, since its run may have been killed.
+# An idle child process is ended after this long, since its run may have been killed.
 _IDLE_SECONDS = 30.0
-_ENDING_SECONDS = 20.0
+_SHUTDOWN_SECONDS = 20.0
 
 _lock = threading.Lock()
-_children: set[_Child] = set()
+_children: set[_TrialProcess] = set()
 
 
-def wrong_version(who: str, theirs: object, ours: str) -> str:
+def describe_wrong_version(who: str, theirs: object, ours: str) -> str:
     has = f"dryrig {theirs}" if isinstance(theirs, str) else "no dryrig"
     return f"{who} has {has}; install dryrig {ours} with its `dask` extra there"
 
 
-def hold(snapshot: Snapshot) -> Snapshot:
+def hold_snapshot(snapshot: Snapshot) -> Snapshot:
     return snapshot
 
 
-def call(order: Order) -> bytes | Fault | None:
-    """One request to the pipeline, timed here."""
+def send_request(request: TaskRequest) -> bytes | ClusterFailure | None:
+    """Send one request to the pipeline, and time it on the worker."""
 
     async def send(is_wanted: Callable[[], bool]) -> bytes | None:
-        from dryrig.pipelines.client import Client
-
-        pipeline, body = pickle.loads(order.sealed)
-        client = Client(pipeline)
-        async with client.session:
-            sending = asyncio.ensure_future(client.send(body))
+        pipeline, body = pickle.loads(request.payload)
+        async with HttpSender(pipeline) as sender:
+            sending = asyncio.ensure_future(sender.send(pipeline, body))
             while not sending.done() and is_wanted():
                 await asyncio.wait([sending], timeout=_POLL_SECONDS)
             return None if sending.cancel() else pickle.dumps(sending.result())
 
-    return _once(order, lambda _, is_wanted: asyncio.run(send(is_wanted)))
+    return _run_once(request, lambda _, is_wanted: asyncio.run(send(is_wanted)))
 
 
-def trial(order: Order, snapshot: Snapshot) -> bytes | Fault | None:
-    """One hook or agent run."""
+def run_trial(request: TaskRequest, snapshot: Snapshot) -> bytes | ClusterFailure | None:
+    """Run one hook or agent in a child process."""
 
     def run(worker: Any, is_wanted: Callable[[], bool]) -> bytes | None:
-        child, answer = _Child.lease(order.run, snapshot), None
+        child, answer = _TrialProcess.lease(request.run, snapshot), None
         try:
-            child.send("run", (order.ticket, order.sealed))
+            child.send("run", (request.ticket, request.payload))
             while answer is None and is_wanted():
                 if child.channel.poll(_POLL_SECONDS):
                     kind, content = child.channel.recv()
@@ -68,13 +66,17 @@ def trial(order: Order, snapshot: Snapshot) -> bytes | Fault | None:
         except (OSError, EOFError):
             pass
         finally:
-            child.end() if answer is None else child.rest()
+            if answer is None:
+                child.end()
+            else:
+                child.release()
         return answer
 
-    return _once(order, run)
+    return _run_once(request, run)
 
 
-def tell(run: str, states: dict[str, ModelState]) -> None:
+def update_models(run: str, states: dict[str, ModelState]) -> None:
+    """Pass the current state of the run's models to its trials on this worker."""
     for child in _children_of(run):
         child.send("states", states)
 
@@ -83,25 +85,28 @@ async def end_run(run: str) -> None:
     await asyncio.gather(*(asyncio.to_thread(child.end) for child in _children_of(run)))
 
 
-def _once(order: Order, work: Callable[[Any, Callable[[], bool]], bytes | None]) -> bytes | Fault | None:
+def _run_once(
+    request: TaskRequest, work: Callable[[Any, Callable[[], bool]], bytes | None]
+) -> bytes | ClusterFailure | None:
+    """Do `work` only if this task can take its ticket, so that a task which Dask restarts does nothing."""
     import distributed
 
     worker: Any = distributed.get_worker()
-    if order.version != __version__:
-        return Fault(wrong_version(f"the worker {worker.address}", __version__, order.version))
+    if request.version != __version__:
+        return ClusterFailure(describe_wrong_version(f"the worker {worker.address}", __version__, request.version))
 
     async def take_ticket() -> bool:
-        is_there = await worker.scheduler.event_is_set(name=order.ticket)
-        await worker.scheduler.event_clear(name=order.ticket)
-        return bool(is_there)
+        has_ticket = await worker.scheduler.event_is_set(name=request.ticket)
+        await worker.scheduler.event_clear(name=request.ticket)
+        return bool(has_ticket)
 
     def is_wanted() -> bool:
-        """Dask does not stop a task that has started, but marks it once its client has let go or died."""
-        task = worker.state.tasks.get(order.ticket)
+        """Return whether the client still wants the result. Dask marks a cancelled task, but does not stop it."""
+        task = worker.state.tasks.get(request.ticket)
         return task is not None and task.state != "cancelled" and worker.status.name not in ("closing", "closed")
 
     try:
-        if not asyncio.run_coroutine_threadsafe(take_ticket(), worker.loop.asyncio_loop).result(_ENDING_SECONDS):
+        if not asyncio.run_coroutine_threadsafe(take_ticket(), worker.loop.asyncio_loop).result(_SHUTDOWN_SECONDS):
             return None
     except OSError:
         return None
@@ -109,23 +114,23 @@ def _once(order: Order, work: Callable[[Any, Callable[[], bool]], bytes | None])
         return work(worker, is_wanted)
     except Exception as error:
         # Only the type, since the text may quote a key.
-        return Fault(f"dryrig itself failed on the worker {worker.address}: {type(error).__name__}")
+        return ClusterFailure(f"dryrig itself failed on the worker {worker.address}: {type(error).__name__}")
 
 
-def _children_of(run: str) -> list[_Child]:
+def _children_of(run: str) -> list[_TrialProcess]:
     with _lock:
         return [child for child in _children if child.run == run]
 
 
-class _Child:
-    """A process in a copy of the project, which runs one trial at a time. It cleans up and ends when its line does."""
+class _TrialProcess:
+    """A process that runs one trial at a time in a copy of the project. It cleans up when its socket closes."""
 
     def __init__(self, run: str) -> None:
         self.run = run
-        self._idle: threading.Timer | None = None
-        self._sending = threading.Lock()
-        self._line, theirs = socket.socketpair()
-        for end in (self._line, theirs):
+        self._idle_timer: threading.Timer | None = None
+        self._send_lock = threading.Lock()
+        self._socket, theirs = socket.socketpair()
+        for end in (self._socket, theirs):
             end.setblocking(True)
         with theirs:
             self._process = subprocess.Popen(
@@ -135,15 +140,16 @@ class _Child:
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,
             )
-        self.channel = Connection(self._line.dup().detach())
+        self.channel = Connection(self._socket.dup().detach())
 
     @classmethod
-    def lease(cls, run: str, snapshot: Snapshot) -> _Child:
+    def lease(cls, run: str, snapshot: Snapshot) -> _TrialProcess:
+        """Return an idle process of this run, or start a new one."""
         with _lock:
             for child in _children:
-                if child.run == run and child._idle:
-                    child._idle.cancel()
-                    child._idle = None
+                if child.run == run and child._idle_timer:
+                    child._idle_timer.cancel()
+                    child._idle_timer = None
                     return child
         child = cls(run)
         child.send("snapshot", snapshot.packed)
@@ -152,37 +158,39 @@ class _Child:
         return child
 
     def send(self, kind: str, content: Any) -> None:
-        """A child that has died shows when its answer is waited for."""
-        with self._sending, contextlib.suppress(OSError):
+        """Send a message. If the process has died, the caller finds out while waiting for its answer."""
+        with self._send_lock, contextlib.suppress(OSError):
             self.channel.send((kind, content))
 
-    def rest(self) -> None:
+    def release(self) -> None:
+        """Make the process available for another trial, until it has been idle for too long."""
+
         def expire() -> None:
             with _lock:
-                if self._idle is not timer:
+                if self._idle_timer is not timer:
                     return
-                self._idle = None
+                self._idle_timer = None
             self.end()
 
         timer = threading.Timer(_IDLE_SECONDS, expire)
         timer.daemon = True
         with _lock:
             if self in _children:
-                self._idle = timer
+                self._idle_timer = timer
                 timer.start()
 
     def end(self) -> None:
         with _lock:
-            if self._idle:
-                self._idle.cancel()
-            self._idle = None
+            if self._idle_timer:
+                self._idle_timer.cancel()
+            self._idle_timer = None
         with contextlib.suppress(OSError):
-            self._line.shutdown(socket.SHUT_RDWR)
+            self._socket.shutdown(socket.SHUT_RDWR)
         try:
-            self._process.wait(_ENDING_SECONDS)
+            self._process.wait(_SHUTDOWN_SECONDS)
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()
-        self._line.close()
+        self._socket.close()
         with _lock:
             _children.discard(self)

@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 import dryrig
-from dryrig.runner.dask import link
+from dryrig.runner.dask import scheduler
 from dryrig.runs.folder import RunFolder
 from support import bash, dryrig_command, hooks, is_running, serving, wait_until, write
 from support import dryrig as command
@@ -164,7 +164,7 @@ def test_losing_the_cluster_ends_the_run_resumably(cluster, project, monkeypatch
 
     def answer(body, worker):
         if len(server.seen) == 2:
-            monkeypatch.setattr(link, "OUTAGE_SECONDS", 3.0)
+            monkeypatch.setattr(scheduler, "OUTAGE_SECONDS", 3.0)
             cluster.kill(worker if victim == "workers" else cluster.scheduler)
 
     with pipeline(cluster, answer) as server:
@@ -332,10 +332,10 @@ def test_a_cluster_that_cannot_serve_is_refused_before_any_trial(cluster, projec
     for address in ("", "http://127.0.0.1:1", "127.0.0.1", "tcp://me:secret@127.0.0.1:1", "127.0.0.1:99999", 8786):
         assert refusal(address, dryrig.InvalidInput).startswith("--dask takes a scheduler's address")
     with monkeypatch.context() as patch, socket.socket() as unheard:
-        patch.setattr(link, "START_SECONDS", 1.0)
+        patch.setattr(scheduler, "START_SECONDS", 1.0)
         unheard.bind(("127.0.0.1", 0))
         assert "cannot reach a Dask scheduler" in refusal(f"127.0.0.1:{unheard.getsockname()[1]}")
-        patch.setattr(link, "START_SECONDS", 3.0)
+        patch.setattr(scheduler, "START_SECONDS", 3.0)
         assert "has no workers" in refusal(cluster.address)
         patch.setitem(sys.modules, "distributed", None)
         assert "`dask` extra" in refusal(cluster.address)
@@ -356,8 +356,8 @@ def test_a_run_without_dask_does_not_import_it(project):
 
 def test_closing_ends_the_watch_whenever_it_comes(cluster, monkeypatch):
     cluster.start_worker()
-    monkeypatch.setattr(link, "_WATCH_SECONDS", 0)
+    monkeypatch.setattr(scheduler, "_WATCH_SECONDS", 0)
     for _ in range(8):
-        closing = threading.Thread(target=link.Link(cluster.address).close, daemon=True)
+        closing = threading.Thread(target=scheduler.SchedulerConnection(cluster.address, print).close, daemon=True)
         closing.start()
         wait_until(lambda closing=closing: not closing.is_alive(), 60)

@@ -7,7 +7,7 @@ import pytest
 from dryrig import InvalidInput, LiveModel
 from dryrig.config import find_config
 from dryrig.runner.dask import snapshot
-from dryrig.runner.dask.shared_models import Ledger, SharedModel, arguments_of
+from dryrig.runner.dask.shared_models import ModelLedger, SharedModel, arguments_of
 from support import write
 
 
@@ -54,19 +54,19 @@ def test_a_worker_has_the_price_of_every_model():
 
 
 def test_trials_share_a_cost_limit_a_pause_and_a_stop():
-    model, ledger = LiveModel("m", max_cost=5), Ledger()
-    one, other = (SharedModel(ticket, ledger.enter, **arguments_of(model)) for ticket in "ab")
+    model, ledger = LiveModel("m", max_cost=5), ModelLedger()
+    one, other = (SharedModel(ticket, ledger.apply, **arguments_of(model)) for ticket in "ab")
     for ticket in "ab":
         ledger.open(ticket, model)
 
     one.charge(3)
     other.charge(2)
-    ledger.enter(one.report())
+    ledger.apply(one.report())
     one.pause(600)
     one.stopped = "401"
     assert not other.is_over_budget and not other.pause_left and not other.stopped
     for _ in range(2):
-        other.learn(ledger.states()["m"])
+        other.update(ledger.states()["m"])
 
     assert (model.spent, other.spent, other.is_over_budget, other.stopped) == (5, 5, True, "401")
     assert other.pause_left > 0

@@ -1,4 +1,4 @@
-"""The connection to a Dask scheduler, on a loop and a thread of its own."""
+"""The connection to a Dask scheduler, on its own event loop and thread."""
 
 from __future__ import annotations
 
@@ -20,9 +20,9 @@ from dryrig.core.errors import InvalidInput, SetupError
 from dryrig.core.text import shorten
 from dryrig.core.version import __version__
 from dryrig.runner.dask import worker
-from dryrig.runner.dask.messages import TOPIC, Fault, Order, Snapshot
+from dryrig.runner.dask.messages import TOPIC, ClusterFailure, Snapshot, TaskRequest
 
-# How long the scheduler and a first worker are waited for, and how long a run goes on without either.
+# How long to wait for the scheduler and a first worker, and how long a run continues without either.
 START_SECONDS = 10.0
 OUTAGE_SECONDS = 30.0
 
@@ -32,14 +32,18 @@ _ADDRESS = re.compile(r"((tcp|tls|wss?)://)?([\w.-]+|\[[0-9A-Fa-f:.]+\]):(?P<por
 _VERSION = "dryrig:__version__"
 
 
-class Halted(Exception):
-    """The cluster is of no more use, and the work was not handed to it."""
+class ClusterStopped(Exception):
+    """Raised when the cluster can no longer be used. The work was not sent to it."""
 
 
-class Link:
-    """Coroutines of this class run on its own loop: start them with `start`."""
+def new_ticket() -> str:
+    return f"dryrig-{os.urandom(16).hex()}"
 
-    def __init__(self, address: str) -> None:
+
+class SchedulerConnection:
+    """A client of the scheduler. Its coroutines must run on its own loop, so pass them to `start`."""
+
+    def __init__(self, address: str, on_report: Callable[[dict[str, Any]], None]) -> None:
         found = _ADDRESS.fullmatch(address) if isinstance(address, str) else None
         if not found or not 0 < int(found["port"]) < 2**16:
             raise InvalidInput("--dask takes a scheduler's address, such as tcp://127.0.0.1:8786 or tls://HOST:8786")
@@ -48,23 +52,24 @@ class Link:
         except ImportError:
             raise SetupError("--dask needs Dask: install dryrig with its `dask` extra") from None
         self._dask: Any = distributed
-        self._address, self.run = address, os.urandom(8).hex()
-        # Why nothing more is handed out.
+        self._address = address
+        self._run_id = os.urandom(8).hex()
+        # Why no more work is sent.
         self.stopped: str | None = None
-        self.on_report: Callable[[dict[str, Any]], None] = lambda _: None
+        self._on_report = on_report
         self._client: Any = None
         self._threads: dict[str, int] = {}
         self._busy: Counter[str] = Counter()
         self._slots_taken = 0
         self._changed = asyncio.Event()
-        self._own: set[asyncio.Task[Any]] = set()
+        self._tasks: set[asyncio.Task[Any]] = set()
         self._is_closed = False
-        # Dask logs a traceback for each broken connection, of which we give our own account.
-        self._levels = {log: log.level for log in map(logging.getLogger, ("distributed", "distributed.client"))}
-        for log in self._levels:
+        # Dask logs a traceback for each broken connection, which the run reports in its own words.
+        self._log_levels = {log: log.level for log in map(logging.getLogger, ("distributed", "distributed.client"))}
+        for log in self._log_levels:
             log.setLevel(logging.CRITICAL + 1)
         self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._serve, name="dryrig-cluster", daemon=True)
+        self._thread = threading.Thread(target=self._run_loop, name="dryrig-cluster", daemon=True)
         self._thread.start()
         try:
             self.start(self._connect()).result()
@@ -72,25 +77,27 @@ class Link:
             self.close()
             raise
 
-    def _serve(self) -> None:
+    def _run_loop(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
             runner.get_loop().run_forever()
 
     def start(self, work: Coroutine[Any, Any, _T]) -> Future[_T]:
+        """Schedule `work` on this connection's loop, from any thread. `close` cancels it."""
+
         async def tracked() -> _T:
             task = asyncio.current_task()
             assert task
-            self._own.add(task)
-            task.add_done_callback(self._own.discard)
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
             return await work
 
         if self._is_closed:
             work.close()
-            raise Halted
+            raise ClusterStopped
         return asyncio.run_coroutine_threadsafe(tracked(), self._loop)
 
     def close(self) -> None:
-        """Returns once the workers have ended what they were running for us."""
+        """Disconnect, once the workers have ended what they were running for this run."""
         if self._is_closed:
             return
         self._is_closed = True
@@ -99,17 +106,17 @@ class Link:
         finally:
             self._loop.call_soon_threadsafe(self._loop.stop)
             self._thread.join(START_SECONDS)
-            for log, level in self._levels.items():
+            for log, level in self._log_levels.items():
                 log.setLevel(level)
 
     async def _close(self) -> None:
-        for task in self._own:
+        for task in self._tasks:
             task.cancel()
-        await asyncio.gather(*self._own, return_exceptions=True)
+        await asyncio.gather(*self._tasks, return_exceptions=True)
         if self._client is None:
             return
         if self._threads:
-            await self.tell_workers(worker.end_run)
+            await self.call_workers(worker.end_run)
         with contextlib.suppress(Exception):
             await asyncio.wait_for(self._client.close(), START_SECONDS)
 
@@ -119,9 +126,9 @@ class Link:
                 self._address, asynchronous=True, set_as_default=False, timeout=START_SECONDS, name="dryrig"
             )
             await asyncio.wait_for(self._client, START_SECONDS + 1)
-            give_up = time.monotonic() + START_SECONDS
+            deadline = time.monotonic() + START_SECONDS
             while not (threads := await asyncio.wait_for(self._client.nthreads(), OUTAGE_SECONDS)):
-                if time.monotonic() > give_up:
+                if time.monotonic() > deadline:
                     raise SetupError(f"the cluster at {self._address} has no workers; start one with `dask worker`")
                 await asyncio.sleep(0.1)
             await asyncio.wait_for(self._check_versions(), OUTAGE_SECONDS)
@@ -131,23 +138,24 @@ class Link:
             cause = shorten(str(error.__cause__ or error).rpartition(">: ")[2]) or "it did not answer in time"
             raise SetupError(f"cannot reach a Dask scheduler at {self._address}: {cause}") from None
         self._threads = threads
-        self._client.subscribe_topic(TOPIC, lambda event: self.on_report(event[1]))
+        self._client.subscribe_topic(TOPIC, lambda event: self._on_report(event[1]))
         self.start(self._watch())
 
     async def _check_versions(self) -> None:
-        """Asked with a function of the standard library, since dryrig may not be there."""
+        """Require this version of dryrig everywhere. The query uses the standard library, as dryrig may be missing."""
         found = await self._client.run(pkgutil.resolve_name, _VERSION, on_error="return")
-        # One that has just died is the scheduler's to notice.
-        versions = {f"the worker {name}": one for name, one in found.items() if not isinstance(one, OSError)}
+        # A worker that has just died is left for the scheduler to notice.
+        versions = {f"the worker {name}": value for name, value in found.items() if not isinstance(value, OSError)}
         try:
             versions["the scheduler"] = await self._client.run_on_scheduler(pkgutil.resolve_name, _VERSION)
         except (ImportError, AttributeError) as error:
             versions["the scheduler"] = error
         for who, version in versions.items():
             if version != __version__:
-                raise SetupError(worker.wrong_version(who, version, __version__))
+                raise SetupError(worker.describe_wrong_version(who, version, __version__))
 
     async def _watch(self) -> None:
+        """Track the workers' threads, and stop the run if the scheduler or all the workers disappear."""
         last_seen = time.monotonic()
         # Before Python 3.12, wait_for swallows a cancellation that comes together with its answer.
         while not self.stopped and not self._is_closed:
@@ -161,88 +169,87 @@ class Link:
                 last_seen = time.monotonic()
             elif time.monotonic() - last_seen > OUTAGE_SECONDS:
                 self._stop(f"the cluster has had no worker for {OUTAGE_SECONDS:g} s")
-            self._wake()
+            self._notify_waiters()
 
     def _stop(self, cause: str) -> None:
         self.stopped = self.stopped or f"the run was stopped: {cause}"
-        self._wake()
+        self._notify_waiters()
 
-    def _wake(self) -> None:
+    def _notify_waiters(self) -> None:
         self._changed.set()
         self._changed = asyncio.Event()
 
     async def take_slot(self) -> None:
-        """Work waits here and not on the cluster, where a 429 or a 401 could no longer hold it back."""
+        """Wait for a free worker thread. Work queues here, because on the cluster a 429 or 401 could not stop it."""
         while not self.stopped and self._slots_taken >= sum(self._threads.values()):
             await self._changed.wait()
         if self.stopped:
-            raise Halted
+            raise ClusterStopped
         self._slots_taken += 1
 
     def free_slot(self) -> None:
-        """From any thread."""
+        """Release a slot, from any thread."""
 
         def free() -> None:
             self._slots_taken -= 1
-            self._wake()
+            self._notify_waiters()
 
         self._loop.call_soon_threadsafe(free)
 
     async def share(self, snapshot: Snapshot) -> Any:
-        """As a task and not as scattered data, so that the scheduler can make it again when its worker dies."""
+        """Send the snapshot as a task, which unlike scattered data the scheduler can recreate if its worker dies."""
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            return self._client.submit(worker.hold, snapshot, key=f"dryrig-project-{self.run}")
+            return self._client.submit(worker.hold_snapshot, snapshot, key=f"dryrig-project-{self._run_id}")
 
-    async def tell_workers(self, function: Callable[..., Any], *arguments: Any) -> None:
+    async def call_workers(self, function: Callable[..., Any], *arguments: Any) -> None:
         with contextlib.suppress(Exception):
-            await asyncio.wait_for(self._client.run(function, self.run, *arguments, on_error="ignore"), OUTAGE_SECONDS)
+            await asyncio.wait_for(
+                self._client.run(function, self._run_id, *arguments, on_error="ignore"), OUTAGE_SECONDS
+            )
 
-    def ticket(self) -> str:
-        return f"dryrig-{os.urandom(16).hex()}"
+    async def run_once(self, function: Callable[..., Any], ticket: str, payload: bytes, *shared: Any) -> bytes | None:
+        """Run `function` on a worker at most once, and return its answer, or None if that was lost.
 
-    async def perform(self, function: Callable[..., Any], ticket: str, sealed: bytes, *shared: Any) -> bytes | None:
-        """Run it at most once, and return its answer; None if it was lost.
-
-        Dask starts the task of a dead worker again. So a task first takes its ticket off the scheduler, and one that
+        Dask restarts the tasks of a dead worker. So a task first takes its ticket off the scheduler, and one that
         finds no ticket does nothing.
         """
         if self.stopped:
-            raise Halted
-        # Left to itself, Dask would keep the work near the snapshot.
-        idlest = min(self._threads, key=lambda name: self._busy[name] / self._threads[name], default="")
-        self._busy[idlest] += 1
-        order = Order(self.run, ticket, __version__, sealed)
-        work = asyncio.ensure_future(self._answer(function, order, shared, idlest))
+            raise ClusterStopped
+        # By default, Dask would keep the work placement the snapshot.
+        least_busy = min(self._threads, key=lambda name: self._busy[name] / self._threads[name], default="")
+        self._busy[least_busy] += 1
+        request = TaskRequest(self._run_id, ticket, __version__, payload)
+        work = asyncio.ensure_future(self._submit(function, request, shared, least_busy))
         try:
             while not work.done() and not self.stopped:
                 await asyncio.wait([work], timeout=_WATCH_SECONDS)
             answer = work.result() if work.done() and not work.cancelled() else None
         finally:
-            self._busy[idlest] -= 1
+            self._busy[least_busy] -= 1
             work.cancel()
             await asyncio.wait([work])
-        if isinstance(answer, Fault):
+        if isinstance(answer, ClusterFailure):
             self._stop(answer.cause)
             return None
         return answer
 
-    async def _answer(
-        self, function: Callable[..., Any], order: Order, shared: tuple[Any, ...], where: str
-    ) -> bytes | Fault | None:
+    async def _submit(
+        self, function: Callable[..., Any], request: TaskRequest, shared: tuple[Any, ...], preferred_worker: str
+    ) -> bytes | ClusterFailure | None:
         future, answer = None, None
         try:
-            ticket = self._dask.Event(order.ticket, self._client)
+            ticket = self._dask.Event(request.ticket, self._client)
             await ticket.set()
-            near = {"workers": [where], "allow_other_workers": True} if where else {}
-            future = self._client.submit(function, order, *shared, key=order.ticket, retries=0, **near)
+            placement = {"workers": [preferred_worker], "allow_other_workers": True} if preferred_worker else {}
+            future = self._client.submit(function, request, *shared, key=request.ticket, retries=0, **placement)
             answer = await future
         except self._dask.KilledWorker:
             pass
         except Exception as error:
             if self._client.status != "running" or isinstance(error, OSError):
-                return Fault(f"the scheduler at {self._address} was lost")
-            return Fault(f"the cluster could not run a task: {type(error).__name__}: {shorten(str(error))}")
+                return ClusterFailure(f"the scheduler at {self._address} was lost")
+            return ClusterFailure(f"the cluster could not run a task: {type(error).__name__}: {shorten(str(error))}")
         finally:
             if future is not None:
                 future.release()

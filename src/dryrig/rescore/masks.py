@@ -1,4 +1,4 @@
-"""Secrets are masked before a trace is saved, so a check that scores it later may not see what it looks for."""
+"""The correction of checks that read a saved trace, in which masking may have hidden what they look for."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from dryrig.core.trace import Trace
 
 MASK = b"*" * MIN_CREDENTIAL_LENGTH
 
-_CANNOT_TELL = "a secret was masked before this trace was saved, and the check may depend on it; run the case again"
+_MASKED_MESSAGE = "a secret was masked before this trace was saved, and the check may depend on it; run the case again"
 
 
 def _response(trace: Trace) -> object:
@@ -31,7 +31,7 @@ def _requests(trace: Trace) -> object:
 
 
 # What a check reads, by the start of its name. Any other check may read the whole trace.
-_READS: dict[str, Callable[[Trace], object]] = {
+_EVIDENCE_BY_PREFIX: dict[str, Callable[[Trace], object]] = {
     "output_": lambda trace: _response(trace) if trace.target == "pipeline" else trace.final_text,
     "tone": _response,
     "request_": _requests,
@@ -42,69 +42,74 @@ _READS: dict[str, Callable[[Trace], object]] = {
     "field": _response,
     "card": _response,
 }
-# These pass when text is absent.
-_OF_ABSENCE = ("output_lacks", "request_lacks", "tone", "file_absent")
-# With one of these arguments, a check may pass on stars where it would fail on the text.
-_FORBIDDING = ("regex", "schema", "where", "function")
-# These narrow what is counted, so a mask can hide an event from a check that sets a ceiling.
-_FILTERS = ("input", "result", "command", "subject")
-# A row does not spell these arguments out, so an earlier row in the same words may be of another check.
-_UNSPOKEN = ("banned", "schema", "where", "function", "checks")
-_LONGEST_SPELT_OUT = 200
+# These checks pass when some text is absent.
+_ABSENCE_CHECKS = ("output_lacks", "request_lacks", "tone", "file_absent")
+# With one of these arguments, a check may pass on the mask where it would fail on the real text.
+_NEGATABLE_ARGUMENTS = ("regex", "schema", "where", "function")
+# These narrow what is counted, so a mask can hide an event from a check that sets an upper bound.
+_FILTER_ARGUMENTS = ("input", "result", "command", "subject")
+# A row does not show these arguments, so a saved row with the same text may come from another check.
+_HIDDEN_ARGUMENTS = ("banned", "schema", "where", "function", "checks")
+_MAX_SHOWN_LENGTH = 200
 
 
-def allowing_for_masks(
+def allow_for_masks(
     case: Case, trace: Trace, rows: Sequence[CheckResult], saved: Sequence[CheckResult], redactor: Redactor
 ) -> Iterator[CheckResult]:
-    """`rows` are today's results on a trace that holds a mask. `saved` are the run's, which saw the real text."""
-    waiting = case.trace_checks[::-1]
-    then = {(row.name, row.expected): row for row in saved}
+    """Yield `rows`, except that one which a mask may have misled becomes its saved row, or else inconclusive.
+
+    `rows` are the current results on the masked trace. `saved` are the run's own, which saw the real text.
+    """
+    remaining = case.trace_checks[::-1]
+    saved_rows = {(row.name, row.expected): row for row in saved}
     for row in rows:
-        check = waiting.pop().check if waiting and waiting[-1].name == row.name else None
+        check = remaining.pop().check if remaining and remaining[-1].name == row.name else None
         if check is None or row.outcome not in ("pass", "fail") or not _reads_a_mask(check, trace):
             yield row
             continue
         arguments = _arguments(check)
         names_a_secret = any(_is_masked(redactor.clean(text)) for text in _texts(arguments))
-        earlier = then.get((row.name, redactor.text(row.expected)))
-        is_told_apart = not names_a_secret and arguments.keys().isdisjoint(_UNSPOKEN) and _is_short(arguments)
-        if earlier and is_told_apart and earlier.outcome in ("pass", "fail"):
+        earlier = saved_rows.get((row.name, redactor.text(row.expected)))
+        is_identifiable = not names_a_secret and arguments.keys().isdisjoint(_HIDDEN_ARGUMENTS) and _is_short(arguments)
+        if earlier and is_identifiable and earlier.outcome in ("pass", "fail"):
             yield row if earlier.outcome == row.outcome else earlier
         elif earlier and earlier.outcome == row.outcome == "fail":
             yield row
-        elif names_a_secret or (row.outcome == "pass" and _could_be_fooled(check)):
-            yield msgspec.structs.replace(row, outcome="inconclusive", observed=_CANNOT_TELL, cause="")
+        elif names_a_secret or (row.outcome == "pass" and _may_pass_on_a_mask(check)):
+            yield msgspec.structs.replace(row, outcome="inconclusive", observed=_MASKED_MESSAGE, cause="")
         else:
             yield row
 
 
 def _reads_a_mask(check: Check, trace: Trace) -> bool:
-    reads = next((reads for start, reads in _READS.items() if check.key.startswith(start)), None)
+    reads = next((reads for start, reads in _EVIDENCE_BY_PREFIX.items() if check.key.startswith(start)), None)
     return _is_masked(reads(trace) if reads else trace)
 
 
-def _could_be_fooled(check: Check) -> bool:
+def _may_pass_on_a_mask(check: Check) -> bool:
     arguments = _arguments(check)
-    has_ceiling = "_not_" in check.key or "times" in arguments or "at_most" in arguments
+    has_upper_bound = "_not_" in check.key or "times" in arguments or "at_most" in arguments
     return (
-        check.key in _OF_ABSENCE
-        or not arguments.keys().isdisjoint(_FORBIDDING)
-        or (has_ceiling and not arguments.keys().isdisjoint(_FILTERS))
+        check.key in _ABSENCE_CHECKS
+        or not arguments.keys().isdisjoint(_NEGATABLE_ARGUMENTS)
+        or (has_upper_bound and not arguments.keys().isdisjoint(_FILTER_ARGUMENTS))
         # A pattern can say what must not be there.
         or any(isinstance(value, Regex) for value in _leaves(arguments))
-        or any(map(_could_be_fooled, checks_inside(check)))
+        or any(map(_may_pass_on_a_mask, checks_inside(check)))
     )
 
 
 def _arguments(check: Check) -> dict[str, Any]:
-    """Those that differ from their defaults."""
+    """Return the check's arguments that differ from their defaults."""
     values = ((name, getattr(check, name), field.default) for name, (field, _) in fields_of(type(check)).items())
     return {name: value for name, value, default in values if value != default}
 
 
 def _leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, Mapping | list | tuple):
-        for item in value.values() if isinstance(value, Mapping) else value:
+    if isinstance(value, Mapping):
+        yield from _leaves(list(value.values()))
+    elif isinstance(value, list | tuple):
+        for item in value:
             yield from _leaves(item)
     else:
         yield value
@@ -116,8 +121,8 @@ def _texts(arguments: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _is_short(arguments: Mapping[str, Any]) -> bool:
-    """A row leaves out the middle of long text."""
-    return all(len(text) <= _LONGEST_SPELT_OUT for text in _texts(arguments))
+    """Return whether a row shows every argument in full. It omits the middle of long text."""
+    return all(len(text) <= _MAX_SHOWN_LENGTH for text in _texts(arguments))
 
 
 def _is_masked(value: object) -> bool:

@@ -1,4 +1,4 @@
-"""Trials with a real model, written as scripted cases that run again for nothing."""
+"""`--record`: trials with a real model, written as scripted cases that cost nothing to run again."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ import msgspec
 
 from dryrig.agents.sources import is_remote
 from dryrig.agents.trace_to_script import script_of
-from dryrig.cases.case import Case, grading_of
-from dryrig.cases.experiment import Cell, Experiment
+from dryrig.cases.case import Case, ExperimentCase, grading_of
+from dryrig.cases.experiment import Cell
 from dryrig.cases.starter import starter_text
-from dryrig.cases.target_sections import located
+from dryrig.cases.target_sections import resolve_source
 from dryrig.checks.base import parse_checks
 from dryrig.checks.requests import own_requests
 from dryrig.checks.trials import OverTrials
@@ -25,12 +25,11 @@ from dryrig.core.events import ToolCall
 from dryrig.core.redaction import Redactor
 from dryrig.core.text import count, quote
 from dryrig.core.trace import Trace
-from dryrig.evals.digests import digest
 from dryrig.files.documents import display_path
 from dryrig.files.storage import write_whole, writing
 from dryrig.llm.grader import needs_judge
-from dryrig.runner.trial import folder_of
 from dryrig.runs.folder import SavedTrial
+from dryrig.runs.versions import digest
 
 _HEADER = """\
 # Recorded by `dryrig eval --record`, which writes over this file while this line is here.
@@ -39,26 +38,28 @@ _HEADER = """\
 
 
 def recording_path(case: Case, folder: Path) -> Path:
-    """Refuses a file of the user's own."""
+    """Return the file for a case's recording. Raises InvalidInput if that would overwrite the user's own file."""
     name = re.sub(r"[^A-Za-z0-9_-]+", "-", case.id).strip("-")[:80]
-    path = folder / f"{name if name == case.id else f'{name}-{digest(case.id)[:6]}'}.recorded.dryrig.yaml"
+    if name != case.id:
+        name += f"-{digest(case.id)[:6]}"
+    path = folder / f"{name}.recorded.dryrig.yaml"
     with writing(path):
         if path.exists() and not path.read_bytes().startswith(_HEADER.partition("\n")[0].encode()):
             raise InvalidInput(f"--record would write over {display_path(path)}, which is no longer a recording")
     return path
 
 
-def record(case: Case, trials: Sequence[SavedTrial], folder: Path) -> Iterator[str]:
-    """One scripted case for each prompt and arm, from its first trial that passed. Yields what was done."""
+def record_case(case: ExperimentCase, trials: Sequence[SavedTrial], folder: Path) -> Iterator[str]:
+    """Write a scripted case for each prompt and arm, from its first passing trial, and yield notes on the result."""
     experiment, cases = case.experiment, []
-    assert experiment
-    finished = sorted((one for one in trials if one.result.latency_ms is not None), key=lambda one: one.result.trial)
+    finished = [trial for trial in trials if trial.result.latency_ms is not None]
+    finished.sort(key=lambda trial: trial.result.trial)
     for index, cell in enumerate(experiment.cells or [Cell("")], start=1):
-        checks = _checks(case, experiment, cell)
-        own = [one for one in finished if experiment.cell(one.result.trial) == cell]
-        # A lone run that failed is worth having too: it shows the fault for nothing while a hook is being mended.
-        chosen = [one for one in own if one.result.outcome == "pass"] or ([] if experiment.cells else own)
-        about = " ".join(filter(None, (case.id, cell.arm, cell.prompt and quote(cell.prompt, 40))))
+        checks = _free_checks(case, cell)
+        own = [trial for trial in finished if experiment.cell(trial.result.trial) == cell]
+        # A failed trial of an agent case is useful too: it reproduces the failure for free while it is being fixed.
+        chosen = [trial for trial in own if trial.result.outcome == "pass"] or ([] if experiment.cells else own)
+        subject = " ".join(filter(None, (case.id, cell.arm, cell.prompt and quote(cell.prompt, 40))))
         if not checks and not cell.relevant:
             continue
         try:
@@ -66,18 +67,18 @@ def record(case: Case, trials: Sequence[SavedTrial], folder: Path) -> Iterator[s
                 raise InvalidInput("no trial passed" if checks else "it has no check that runs without a model")
             trace = chosen[0].read_trace()
             assert trace
-            arguments = _moved(experiment.setups[cell.arm].written, folder_of(case), folder)
+            arguments = _rebase_paths(experiment.arms[cell.arm].arguments, case.folder, folder)
             written = {
                 "id": f"{case.id[:180]}-recorded" + (f"-{index}" if experiment.cells else ""),
                 "tags": [*case.tags, "recorded"],
-                "agent": _masked({"prompt": cell.prompt} | arguments, checks, case) | script_of(trace),
-                "checks": [*checks, *_course_of(trace, checks)],
+                "agent": _mask_arguments({"prompt": cell.prompt} | arguments, checks, case) | script_of(trace),
+                "checks": [*checks, *_pinning_checks(trace, checks)],
             }
             cases.append(json.loads(json.dumps(written)))
         except TypeError:
-            yield f"not recorded: {about}: it holds Python objects, which a file cannot"
+            yield f"not recorded: {subject}: it holds Python objects, which a file cannot"
         except DryrigError as error:
-            yield f"not recorded: {about}: {error}"
+            yield f"not recorded: {subject}: {error}"
     if cases:
         path = recording_path(case, folder)
         with writing(folder):
@@ -86,7 +87,9 @@ def record(case: Case, trials: Sequence[SavedTrial], folder: Path) -> Iterator[s
         yield f"recorded {count(len(cases), 'case')} in {display_path(path)}"
 
 
-def _checks(case: Case, experiment: Experiment, cell: Cell) -> list[Any]:
+def _free_checks(case: ExperimentCase, cell: Cell) -> list[Any]:
+    """Return the checks that a scripted trial of this cell can pass, as the case file writes them."""
+    experiment = case.experiment
     pairs = list(zip((named.check for named in case.checks), case.written.get("checks") or (), strict=True))
     if experiment.fired and cell.relevant:
         fired = case.written[case.kind]["fired"]
@@ -95,8 +98,8 @@ def _checks(case: Case, experiment: Experiment, cell: Cell) -> list[Any]:
     return [{"skill_resolved": cell.skill}, *checks] if cell.skill and not experiment.fired else checks
 
 
-def _course_of(trace: Trace, checks: list[Any]) -> list[Any]:
-    """Checks that pin how the run went, if the case's own would prove nothing once its turns are a script."""
+def _pinning_checks(trace: Trace, checks: list[Any]) -> list[Any]:
+    """Return checks that pin how the run went, if the case's own checks would prove nothing subject a script."""
     free = [check for check in parse_checks(checks) if not grading_of([check])[0]]
     results = msgspec.structs.replace(trace, scripted=True).results(free)
     if all(result.outcome != "inconclusive" for result in results):
@@ -106,8 +109,8 @@ def _course_of(trace: Trace, checks: list[Any]) -> list[Any]:
     return [*pinned, {"turns": len(own_requests(trace))}]
 
 
-def _masked(arguments: dict[str, Any], checks: list[Any], case: Case) -> dict[str, Any]:
-    """A check that looks for a secret, or for a part of one, would pass for nothing once that is masked."""
+def _mask_arguments(arguments: dict[str, Any], checks: list[Any], case: Case) -> dict[str, Any]:
+    """Mask the case's secrets. Raises InvalidInput if a check may look for one, as it would then pass vacuously."""
     masked = Redactor(case.secrets).clean(arguments)
     words = set(re.findall(r"\w{4,}", json.dumps(checks, ensure_ascii=False)))
     is_sought = any(secret in str(checks) or any(word in secret for word in words) for secret in case.secrets)
@@ -116,14 +119,14 @@ def _masked(arguments: dict[str, Any], checks: list[Any], case: Case) -> dict[st
     return masked
 
 
-def _moved(arguments: dict[str, Any], old: Path, new: Path) -> dict[str, Any]:
-    """With its paths as a file in `new` would write them."""
+def _rebase_paths(arguments: dict[str, Any], old: Path, new: Path) -> dict[str, Any]:
+    """Return the arguments of a case in the folder `old`, with their paths rewritten for a case in `new`."""
     step = os.path.relpath(old, new)
 
     def path(source: Any) -> Any:
         if isinstance(source, list):
             return list(map(path, source))
-        return source if is_remote(source) else os.path.relpath(located(source.replace("{here}", str(old)), old), new)
+        return source if is_remote(source) else os.path.relpath(resolve_source(source, old), new)
 
     text = json.dumps(arguments).replace("{here}", "{here}" if step == "." else f"{{here}}/{json.dumps(step)[1:-1]}")
     paths = {name: path(arguments[name]) for name in ("plugin", "plugin_dir", "skills") if name in arguments}

@@ -1,0 +1,150 @@
+"""`dryrig eval --check`: whether the lock is still valid for a case, and the scores that its evidence gives."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from dryrig.cases.case import Case, ExperimentCase, FixtureCase
+from dryrig.checks.causes import listed
+from dryrig.core.outcomes import CheckResult
+from dryrig.core.text import quote
+from dryrig.evals.evidence import LockedTrial, cell_key, score_evidence
+from dryrig.evals.lock import LOCAL_SUFFIX, UPDATE_ADVICE, Lock, LockedCase
+from dryrig.files.documents import display_path
+from dryrig.runner.inputs.files import FolderHashes, hash_file
+from dryrig.runner.inputs.reader import Inputs, installed_version
+from dryrig.runner.targets.base import ScoredTrial
+from dryrig.runs.results import CaseResult
+from dryrig.runs.summaries import sum_of_costs
+from dryrig.runs.versions import digest
+
+
+def find_staleness(lock: Lock | None, path: Path, case: Case, inputs: Inputs, trials: int | None) -> CheckResult | None:
+    """Return a failed row if the lock has no valid evidence for the case as it is now. `trials` is from `--trials`."""
+    if lock is None:
+        observed = f"the lock {display_path(path)} is missing"
+    elif case.id not in lock.cases:
+        observed = f"this case is missing from the lock {display_path(path)}"
+    elif problems := list(_changes(lock, case, inputs, trials)) or list(_damage(lock.cases[case.id], case)):
+        observed = f"the lock is stale:\n{listed(problems, 12)}"
+    else:
+        return None
+    return CheckResult("lock", "fail", "evidence of this case as it is now", observed, UPDATE_ADVICE)
+
+
+class LockScorer:
+    """Scores the trials of cases that are not stale, from their entries in the lock."""
+
+    def __init__(self, entries: Mapping[str, LockedCase]) -> None:
+        self._entries = entries
+        self._by_cell: dict[tuple[str, str], list[LockedTrial]] = {}
+        for name, entry in entries.items():
+            for trial in entry.evidence:
+                self._by_cell.setdefault((name, trial.cell), []).append(trial)
+
+    def score(self, case: Case, number: int) -> ScoredTrial:
+        """Score one trial. Its trace is not returned, since that is safe to score only with the rest of its entry."""
+        repeats = self._by_cell[case.id, cell_key(case, number)]
+        trial = repeats[(number - 1) // case.trials_per_round % len(repeats)]
+        result = score_evidence(case, number, trial, self._entries[case.id].contexts)
+        if isinstance(case, FixtureCase):
+            note = "these are the locked answers: the lock cannot tell whether the pipeline has changed since"
+            result = replace(result, notes=(*result.notes, note))
+        return ScoredTrial(result)
+
+
+def with_arm_costs(entry: LockedCase, result: CaseResult) -> CaseResult:
+    """Restore what each arm cost when it ran. Scoring the lock is free, but that cost is part of the comparison."""
+
+    def cost_of(arm: str) -> float | None:
+        return sum_of_costs(
+            [trial.trace.get("usage", {}).get("cost_usd") for trial in entry.evidence if trial.arm == arm]
+        )
+
+    return replace(result, arms=tuple(replace(arm, cost_usd=cost_of(arm.name)) for arm in result.arms))
+
+
+def _changes(lock: Lock, case: Case, inputs: Inputs, trials: int | None) -> Iterator[str]:
+    entry = lock.cases[case.id]
+    for name, model in inputs.models.items():
+        if entry.models.get(name, model) != model:
+            yield f"the {name} changed from {entry.models[name]} to {model}"
+    wanted = trials or case.trials
+    # The lock may have more trials than the case asks for, as long as the case still asks for what it did.
+    if wanted != entry.trials and (trials or wanted > entry.trials or wanted != entry.written_trials):
+        yield f"trials changed: the lock has {entry.trials}, and {wanted} are asked for"
+    for name, change in _differences(entry.settings, inputs.settings):
+        yield from _prompt_changes(entry, case) if name == "prompts" else [f"{name} {change}"]
+    for name, address in inputs.addresses.items():
+        if address.differs_from(entry.addresses.get(name, address)):
+            yield f"{name} changed"
+    yield from _cli_changes(entry)
+    for name in sorted(entry.folders.keys() | inputs.folders.keys()):
+        yield from _folder_changes(lock, entry, name, inputs.folders.get(name) or FolderHashes(case.folder, {}))
+    if entry.sources is not None:
+        yield from _file_changes(entry.sources, inputs.sources)
+
+
+def _prompt_changes(entry: LockedCase, case: Case) -> list[str]:
+    before = {trial.prompt: "" for trial in entry.evidence}
+    after = {cell.prompt: "" for cell in case.experiment.cells} if isinstance(case, ExperimentCase) else {}
+    changes = [f"prompts: {quote(prompt, 60)} {change}" for prompt, change in _differences(before, after)]
+    return changes or ["prompts changed"]
+
+
+def _cli_changes(entry: LockedCase) -> Iterator[str]:
+    for context in entry.contexts:
+        for event in context["events"]:
+            version = event.get("version") if event["type"] == "session" else None
+            if version and (installed := installed_version(context.get("cli", ""))) not in (None, version):
+                yield f"the version of {context['cli']} changed from {version} to {installed}"
+
+
+def _folder_changes(lock: Lock, entry: LockedCase, name: str, folder: FolderHashes) -> list[str]:
+    key = entry.folders.get(name, "")
+    locked_digest, _, root = key.partition(" ")
+    if digest(folder.files) == locked_digest:
+        return []
+    before = {os.path.relpath(file or ".", root or "."): hashed for file, hashed in lock.folders.get(key, {}).items()}
+    listing_digest = digest({file: hashed.removesuffix(LOCAL_SUFFIX) for file, hashed in before.items()})
+    if entry.sources is None:
+        # dryrig 0.1 hashed more kinds of file, such as case files and personal settings.
+        unwatched = {file: hash_file(folder.path / file) for file in before.keys() - folder.files.keys()}
+        before = {file: hashed for file, hashed in before.items() if unwatched.get(file) != hashed}
+    if changes := list(_file_changes(before, folder)):
+        return changes
+    return [f"{name} changed"] if key and listing_digest != locked_digest else []
+
+
+def _file_changes(before: Mapping[str, str], folder: FolderHashes) -> Iterator[str]:
+    # A fresh clone lacks the files that git ignores, so such a file is compared only if it exists.
+    expected = {
+        name: hashed.removesuffix(LOCAL_SUFFIX)
+        for name, hashed in before.items()
+        if not hashed.endswith(LOCAL_SUFFIX) or os.path.lexists(folder.path / name)
+    }
+    for name, change in _differences(expected, folder.files):
+        yield f"{display_path(os.path.normpath(folder.path / name))} {change}"
+
+
+def _differences(before: Mapping[str, str], after: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    for name in sorted(before.keys() | after.keys()):
+        if name not in before:
+            yield name, "was added"
+        elif name not in after:
+            yield name, "was removed"
+        elif before[name] != after[name]:
+            yield name, "changed"
+
+
+def _damage(entry: LockedCase, case: Case) -> Iterator[str]:
+    wanted = Counter(cell_key(case, number) for number in range(1, case.planned(entry.trials) + 1))
+    if Counter(trial.cell for trial in entry.evidence) != wanted:
+        yield f"it does not hold {entry.trials} trials of every prompt, as it says"
+    elif entry.checksum != entry.compute_checksum():
+        yield "its entry is not as dryrig wrote it: it was edited by hand, or mixed in a merge"

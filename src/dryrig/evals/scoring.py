@@ -1,0 +1,128 @@
+"""The scoring of experiments, on top of the runner's scoring. Any other case is scored as the runner does."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from dryrig.agents.registry import skill_use
+from dryrig.cases.case import Case, ExperimentCase
+from dryrig.cases.experiment import Cell, Experiment
+from dryrig.checks.causes import fate, likely_cause, listed, names, the_hook
+from dryrig.core.events import HookFiring, ModelRequest, SkillLoad, ToolCall
+from dryrig.core.outcomes import CheckResult, worst
+from dryrig.core.text import shorten
+from dryrig.core.trace import Trace
+from dryrig.evals.measures import measure, pass_rate_of
+from dryrig.runner.trial import score_trial
+from dryrig.runs.results import CaseResult, TrialResult
+from dryrig.runs.scoring import score_case, tolerate, worst_rows
+from dryrig.runs.summaries import TrialsByCase
+
+# The name of the first row of a trigger or selection trial, which passes if the model chose as it should.
+CHOICE = "choice"
+
+
+def score_eval_trial(case: Case, number: int, trace: Trace) -> TrialResult:
+    """Score one trial, and record which skills the model was offered and which it chose."""
+    if not isinstance(case, ExperimentCase) or not case.experiment.cells:
+        return score_trial(case, number, trace)
+    experiment = case.experiment
+    if case.kind == "ab":
+        result = score_trial(case, number, trace)
+    else:
+        result = score_trial(case, number, trace, lambda: _score_choice(experiment, experiment.cell(number), trace))
+    descriptions = skills_offered(trace)
+    offered = tuple((name, shorten(descriptions[name], 160)) for name in experiment.skills if name in descriptions)
+    return with_cell(case, replace(result, fired=_skills_fired(trace), offered=offered))
+
+
+def with_cell(case: Case, result: TrialResult) -> TrialResult:
+    """Add the prompt and the arm that a trial of an experiment ran."""
+    if not isinstance(case, ExperimentCase):
+        return result
+    cell = case.experiment.cell(result.trial)
+    return replace(result, prompt=cell.prompt, arm=cell.arm)
+
+
+def score_eval_case(case: Case, trials_by_case: TrialsByCase) -> CaseResult:
+    """Combine a case's trials into its result, with an experiment's rates and thresholds."""
+    if not isinstance(case, ExperimentCase):
+        return score_case(case, trials_by_case)
+    trials = trials_by_case[case.id]
+    model = ", ".join(dict.fromkeys(trial.model for trial in trials if trial.model))
+    if not case.experiment.cells:
+        return replace(score_case(case, trials_by_case), model=model, rates=pass_rate_of(trials) if model else ())
+    measured = measure(case, trials)
+    other_rows = _rows_outside_rates(case, trials)
+    # Errors become notes only if every prompt has an answer, and every threshold would hold whatever they had been.
+    is_decided = measured.is_complete and measured.rows and all(row.outcome == "pass" for row in measured.rows)
+    if is_decided and (case.kind == "ab" or not case.checks):
+        reason = "too few to change the outcome"
+        other_rows = [tolerate(row, reason) if row.outcome == "error" else row for row in other_rows]
+    result = score_case(case, trials_by_case, [*measured.rows, *other_rows])
+    return replace(
+        result,
+        model=model,
+        notes=tuple(dict.fromkeys([*measured.notes, *result.notes])),
+        rates=tuple(measured.rates),
+        matrix=measured.matrix,
+        arms=tuple(measured.arms),
+        comparisons=tuple(measured.comparisons),
+    )
+
+
+def _rows_outside_rates(case: Case, trials: Sequence[TrialResult]) -> list[CheckResult]:
+    """Return the worst of the rows that are verdicts by themselves, and not just a hit or a miss in some rate."""
+
+    def is_in_a_rate(row: CheckResult) -> bool:
+        return row.outcome in ("pass", "fail") and (case.kind == "ab" or row.name == CHOICE)
+
+    return worst_rows([[row for row in trial.checks if not is_in_a_rate(row)] for trial in trials])
+
+
+def skills_offered(trace: Trace) -> dict[str, str]:
+    """Return the description that the model received of each skill, by name."""
+    return {name: text for request in trace.of_type(ModelRequest) for name, text in request.skills.items()}
+
+
+def _skills_fired(trace: Trace) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(load.name for load in trace.of_type(SkillLoad)))
+
+
+def _score_choice(experiment: Experiment, cell: Cell, trace: Trace) -> CheckResult:
+    if experiment.fired:
+        return _score_fired_checks(experiment, cell, trace)
+    wanted = [cell.skill] if cell.relevant else experiment.skills
+    expected = f"{' or '.join(wanted)} {'to' if cell.relevant else 'not to'} fire"
+    fired = _skills_fired(trace)
+    if not fired and (error := _error_if_never_asked(expected, trace)):
+        return error
+    asks_for = skill_use(trace.cli).asks_for
+    for skill in experiment.skills:
+        for call in trace.of_type(ToolCall):
+            if skill not in fired and call.status != "ok" and asks_for(call.name, call.input, skill):
+                observed = f"the model chose {skill}, which did not load"
+                return CheckResult(CHOICE, "error", expected, observed, fate(call))
+    is_right = any(skill in fired for skill in wanted) == cell.relevant
+    return CheckResult(CHOICE, "pass" if is_right else "fail", expected, f"fired: {names(fired)}")
+
+
+def _score_fired_checks(experiment: Experiment, cell: Cell, trace: Trace) -> CheckResult:
+    rows = [check.evaluate(trace) for check in experiment.fired]
+    outcome = worst(row.outcome for row in rows)
+    row = next(row for row in rows if row.outcome == outcome)
+    expected = row.expected if cell.relevant else f"not: {row.expected}"
+    if outcome == "fail" and (error := _error_if_never_asked(expected, trace)):
+        return error
+    if outcome in ("pass", "fail"):
+        outcome = "pass" if (outcome == "pass") == cell.relevant else "fail"
+    return CheckResult(CHOICE, outcome, expected, row.observed, row.cause)
+
+
+def _error_if_never_asked(expected: str, trace: Trace) -> CheckResult | None:
+    if any(request.kind == "main" for request in trace.of_type(ModelRequest)):
+        return None
+    blocks = (f"{the_hook(firing)} blocked the prompt" for firing in trace.of_type(HookFiring) if firing.blocked)
+    return CheckResult(CHOICE, "error", expected, "the model was never asked", listed(blocks) or likely_cause(trace))
