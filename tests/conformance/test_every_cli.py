@@ -176,7 +176,7 @@ def test_a_hooks_file_that_does_not_load_is_an_error(cli, tmp_path):
 def test_a_stop_loop_ends_and_fails(cli):
     run = run_agent("hi", cli=cli, settings=hooks(Stop="echo more >&2; exit 2"))
     assert len(run.model_requests) < 50
-    with pytest.raises(AssertionError, match="a Stop hook refused the stop"):
+    with pytest.raises(AssertionError, match="a Stop hook blocked the stop"):
         run.expect(checks.hook_fired("Stop"))
 
 

@@ -1,4 +1,4 @@
-"""Checks of the arguments that both runners take."""
+"""Validation of the arguments that `run_agent` and `run_hook` share."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from dryrig.files.validation import inside
 
 
 def checked_files(files: object) -> dict[str, Any]:
+    """Validate the `files` argument, and return it with normalised paths."""
     if not isinstance(files, Mapping | None):
         raise InvalidInput("files must map paths to their content", path=("files",))
     checked = {}

@@ -1,4 +1,4 @@
-"""Keeping the secrets among a run's arguments out of the messages about it."""
+"""Masking of the secrets in a run's arguments, in every message about that run."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from dryrig.core.trace import Trace
 _T = TypeVar("_T", bound=Trace)
 
 
-def with_secrets(run: Callable[[], _T], *given: Any) -> _T:
-    """The trace of `run`, which knows the secrets in `given` without saving them. A RunError has them masked."""
+def with_secrets(run: Callable[[], _T], *arguments: Any) -> _T:
+    """Call `run`, and tell its trace the secrets in `arguments`, which are never saved. A RunError has them masked."""
     __tracebackhide__ = True
-    secrets = frozenset(secret for value in given for secret in secrets_in(value))
+    secrets = frozenset(secret for value in arguments for secret in secrets_in(value))
     try:
         return run().with_secrets(secrets)
     except RunError as error:

@@ -1,4 +1,4 @@
-"""What a run's inline hooks and MCP servers need of the host, so that the sandbox can let them reach it."""
+"""The files and servers on the host that a run's inline hooks and MCP servers need, and the sandbox must allow."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from dryrig.sandbox.trees import read_regular_file
 MAX_PATHS = 200
 
 _MAX_SCRIPT_BYTES = 2**20
-_GOES_UP = re.compile(r"""\.parents?\b|dirname.*dirname|['"]\.\./?['"]""")
+_USES_PARENT_FOLDER = re.compile(r"""\.parents?\b|dirname.*dirname|['"]\.\./?['"]""")
 _LOCAL_URL = re.compile(r"https?://((?:localhost|127\.0\.0\.1):[1-9]\d{0,4})(?:/|$)")
 _ASSIGNMENT = re.compile(r"""(?<![\w-])([A-Za-z_]\w*)=((?:'[^']*'|"[^"]*"|[^\s;&|'"])+)""")
 _SHELL_SCRIPT = re.compile(r"#!.*sh\b")
@@ -39,45 +39,46 @@ _AGENT_FOLDERS = (".claude", ".codex", ".agents", ".claude-plugin")
 
 
 def needed_host_files(spec: AgentSpec) -> list[Path]:
-    """The scripts that the spec names by absolute paths, and what they name beside them."""
+    """Return the scripts that the spec names by absolute path, and the nearby files that those scripts name."""
     scripts: list[Path] = []
     arguments: list[Path] = []
     for line, folder, variables in _command_lines(spec):
         variables = variables | {name: unquoted(value) for name, value in _ASSIGNMENT.findall(line)}
-        for written in actions(line):
-            words = [string.Template(word).safe_substitute(variables) for word in written]
+        for command in actions(line):
+            words = [string.Template(word).safe_substitute(variables) for word in command]
             if words[0] == "cd" and words[1:]:
                 folder = os.path.join(folder, words[1])
             elif words[0] != WRITE_TO:
                 scripts += _started_by(words, folder, variables)
                 arguments += _files([word.rpartition("=")[2] for word in words[1:]], folder)
-    # What the model is scripted to reach for is what a guard protects, and not what a hook needs.
-    attacked = repr([spec.script, spec.subagents])
+    # A file that the script itself uses is what a guard protects, not what a hook needs.
+    script_text = repr([spec.script, spec.subagents])
     data = []
     if spec.sandbox != "strict":
-        # Behind a launcher that is not known, only its name tells a script.
-        scripts += [path for path in arguments if SCRIPT_ENDING.search(path.name) and str(path) not in attacked]
+        # After an unknown launcher, a script can be recognised only by its name.
+        scripts += [path for path in arguments if SCRIPT_ENDING.search(path.name) and str(path) not in script_text]
         data = [path for path in arguments if _is_test_data(path, spec)]
-    needed = (path for path in [*data, *_with_companions(scripts)] if path in scripts or str(path) not in attacked)
+    needed = (path for path in [*data, *_with_dependencies(scripts)] if path in scripts or str(path) not in script_text)
     return list(dict.fromkeys(needed))[:MAX_PATHS]
 
 
 def hidden_file_notes(trace: Trace, shown: Iterable[Path]) -> Iterator[str]:
-    """A note for each file that a hook missed only because the sandbox does not show it."""
-    complaints = (firing.stderr or "" for firing in trace.of_type(HookFiring) if firing.effect.crash)
-    missed = {path for text in complaints for line in _MISSING.findall(text) for path in _PATH.findall(line)}
+    """Yield a note for each file that a hook missed only because the sandbox does not show it."""
+    error_outputs = (firing.stderr or "" for firing in trace.of_type(HookFiring) if firing.effect.crash)
+    missed = {path for text in error_outputs for line in _MISSING.findall(text) for path in _PATH.findall(line)}
     for path in sorted(missed - set(map(str, shown))):
         if os.path.isfile(path) and not shows(os.path.realpath(path)):
             yield f"the sandbox hides {path} from a hook that needs it; list its folder under [sandbox] read"
 
 
 def local_servers(spec: AgentSpec) -> tuple[Endpoint, ...]:
-    """The servers on this machine that the spec's `http` hooks and MCP servers name."""
+    """Return the servers on this machine that the spec's `http` hooks and MCP servers name."""
     named = (_LOCAL_URL.match(str(entry.get("url", ""))) for entry in _entries(spec))
     return tuple(dict.fromkeys(parse_endpoint(found[1]) for found in named if found))
 
 
 def _entries(spec: AgentSpec) -> Iterator[Mapping[str, Any]]:
+    """Yield every mapping in the inline settings, the MCP servers and the JSON files."""
     return _mappings([spec.settings, spec.mcp_servers, *_json_files(spec.files)])
 
 
@@ -98,7 +99,7 @@ def _mappings(value: Any) -> Iterator[Mapping[str, Any]]:
 
 
 def _command_lines(spec: AgentSpec) -> Iterator[tuple[str, str, dict[str, str]]]:
-    """Each entry's command as one line, and each shell script in `files`, with its folder and its variables."""
+    """Yield each entry's command as one line, and each shell script in `files`, with its folder and its variables."""
     shared = spec.env | _variables(spec.settings)
     for entry in _entries(spec):
         command, args = entry.get("command"), entry.get("args")
@@ -116,7 +117,7 @@ def _variables(table: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _started_by(words: list[str], folder: str, variables: Mapping[str, str]) -> Iterator[Path]:
-    """The program, also by a PATH of the test's own, and the script or module that it is given."""
+    """Yield the program, which may be on the test's own PATH, and the script or module that it runs."""
     yield from _files([words[0], words[script_position(words) or 0]], folder)
     if "/" not in words[0]:
         for entry in variables.get("PATH", "").split(os.pathsep):
@@ -137,27 +138,27 @@ def _files(words: list[str], folder: str) -> list[Path]:
 def _is_test_data(path: Path, spec: AgentSpec) -> bool:
     real = path.resolve()
     roots = (folder.resolve() for folder in (find_config().root, spec.case_folder) if folder)
-    holders = (root for root in roots if real.is_relative_to(root) and not holds_home(root))
-    return any(not _is_hidden(real.relative_to(root).parts) for root in holders)
+    containing = (root for root in roots if real.is_relative_to(root) and not holds_home(root))
+    return any(not _is_hidden(real.relative_to(root).parts) for root in containing)
 
 
 def _is_hidden(steps: tuple[str, ...]) -> bool:
     return any(step.startswith(".") and step not in (".", "..", *_AGENT_FOLDERS) for step in steps)
 
 
-def _with_companions(scripts: list[Path]) -> list[Path]:
-    """A script's libraries and data are the files near it that its text names, and so on for those."""
+def _with_dependencies(scripts: list[Path]) -> list[Path]:
+    """Return the scripts with the nearby files that their text names, such as libraries and data, recursively."""
     found = dict.fromkeys(scripts)
     unread = list(found)
     while unread and len(found) < MAX_PATHS:
-        for companion in _companions(unread.pop()):
-            if companion not in found and not holds_home(companion) and not is_system(str(companion)):
-                found[companion] = None
-                unread.append(companion)
+        for dependency in _dependencies(unread.pop()):
+            if dependency not in found and not holds_home(dependency) and not is_system(str(dependency)):
+                found[dependency] = None
+                unread.append(dependency)
     return list(found)
 
 
-def _companions(script: Path) -> Iterator[Path]:
+def _dependencies(script: Path) -> Iterator[Path]:
     if (script.parent.parent / "pyvenv.cfg").is_file():
         yield script.parent.parent
         return
@@ -165,21 +166,23 @@ def _companions(script: Path) -> Iterator[Path]:
         beside = (folder / name for folder in script.parents for name in ("package.json", "node_modules"))
         yield from filter(os.path.exists, beside)
     text = read_regular_file(script.resolve(), _MAX_SCRIPT_BYTES) or ""
-    named, folder = mentions_in(text), script.resolve().parent
+    named = mentions_in(text)
+    folder = script.resolve().parent
     # A script may also reach its project's other folders through its parent, with no `..` in a path.
-    for base in [folder, folder.parent] if _GOES_UP.search(text) else [folder]:
-        yield from filter(os.path.isfile, _beside(base, named.paths))
-        yield from filter(os.path.isdir, _beside(base, named.folders))
+    bases = [folder, folder.parent] if _USES_PARENT_FOLDER.search(text) else [folder]
+    for base in bases:
+        yield from filter(os.path.isfile, _existing_paths(base, named.paths))
+        yield from filter(os.path.isdir, _existing_paths(base, named.folders))
         modules = (module + ending for module in (*named.modules, *named.folders) for ending in _MODULE_ENDINGS)
-        yield from filter(os.path.isfile, _beside(base, modules))
+        yield from filter(os.path.isfile, _existing_paths(base, modules))
     if named.includes_computed:
         with contextlib.suppress(OSError):
-            yield from _beside(folder, (name for name in os.listdir(folder) if SCRIPT_ENDING.search(name)))
+            yield from _existing_paths(folder, (name for name in os.listdir(folder) if SCRIPT_ENDING.search(name)))
 
 
-def _beside(base: Path, written: Iterable[str]) -> Iterator[Path]:
-    """Each path below `base` or a folder above it, less those that are hidden or lie directly in the home."""
-    for word in sorted(written):
+def _existing_paths(base: Path, relative_paths: Iterable[str]) -> Iterator[Path]:
+    """Yield each path that exists relative to `base`, unless it is hidden or directly in the home folder."""
+    for word in sorted(relative_paths):
         steps = tuple(step for step in word.split("/") if step not in ("", "."))
         if steps and steps[-1] != ".." and not _is_hidden(steps):
             path = Path(os.path.normpath(base.joinpath(*steps)))

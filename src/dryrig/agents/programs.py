@@ -12,11 +12,11 @@ from dryrig.core.errors import SetupError
 
 
 class WrongProgram(SetupError):
-    """The user named a program that is none. That is a fault, where a CLI that was never installed need not be."""
+    """Raised when the configured path of a CLI is not an executable file, as opposed to the CLI not being installed."""
 
 
 def find_program(name: str, title: str, *, bundled: tuple[str, str] | None = None) -> Path:
-    """The first of: $DRYRIG_NAME, `cli.NAME.path` in the configuration, the bundled copy, and `name` on PATH.
+    """Return the first of $DRYRIG_NAME, `cli.NAME.path` in the configuration, the bundled copy, and `name` on PATH.
 
     `bundled` is the Python package that dryrig's extra `name` installs, and the program's path inside it.
     """
@@ -32,7 +32,7 @@ def find_program(name: str, title: str, *, bundled: tuple[str, str] | None = Non
     config = find_config()
     if (cli := config.settings.cli.get(name)) and cli.path:
         return executable(config.resolve(cli.path), f"cli.{name}.path in {config.file}")
-    # Found without importing the package, which is slow and which we do not use.
+    # The package is located but not imported, since importing it is slow.
     package = importlib.util.find_spec(bundled[0]) if bundled else None
     if bundled and package and package.origin and (copy := Path(package.origin).parent / bundled[1]).is_file():
         return executable(copy, f"the {name} extra")

@@ -91,7 +91,7 @@ class AgentSession:
         except DryrigError:
             raise
         except (ValueError, *SHAPE_ERRORS) as error:
-            problem = f"the output of {self._context.program} is not in the form that dryrig knows ({error!r})"
+            problem = f"the output of {self._context.program} is not in the format that dryrig expects ({error!r})"
             raise AgentRunError(f"{problem}; run `dryrig doctor`") from error
 
     def _build_trace(self, seen: Observations, duration_ms: float) -> Trace:
@@ -162,7 +162,7 @@ class AgentSession:
         elif finished.stopped == "timeout":
             message = f"{title} was stopped at the limit of {self._spec.timeout:g} s{_waiting_for(seen)}"
         elif finished.stopped:
-            message = f"{title}, or a hook of it, printed more than {MAX_OUTPUT_BYTES // 2**20} MiB and was stopped"
+            message = f"{title} or one of its hooks printed more than {MAX_OUTPUT_BYTES // 2**20} MiB and was stopped"
         elif not seen.answered:
             output = finished.stderr if seen.error_output is None else seen.error_output
             quoted = shorten(output, 600) or "it printed nothing"
@@ -190,7 +190,7 @@ def _likely_cause(fault: ScriptFault, blocks: list[tuple[str, EventKind]]) -> st
     stops = [event for event, kind in blocks if kind is stop_kind]
     if fault.kind == "overrun" and stops:
         advice = "it should let the agent stop once stop_hook_active is true" if len(stops) > 2 else "add a turn"
-        return f": a {stops[0]} hook refused the stop {count(len(stops), 'time')}; {advice}"
+        return f": a {stops[0]} hook blocked the stop {count(len(stops), 'time')}; {advice}"
     prompts = [event for event, kind in blocks if kind.is_prompt]
     if fault.kind == "unused-turns" and prompts:
         return f"; a {prompts[0]} hook blocked the prompt"

@@ -1,4 +1,4 @@
-"""From a run with a real model to the script that plays it again."""
+"""Converting a run with a real model to a script that replays it."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from dryrig.core.trace import Trace
 
 
 def script_of(trace: Trace) -> dict[str, Any]:
-    """The `script`, `subagents` and `verdict` arguments of run_agent, with the workspace written as `{cwd}`."""
+    """Return the `script`, `subagents` and `verdict` arguments of run_agent, with the workspace written as `{cwd}`."""
     replies = trace.of_type(ModelReply)
     if not replies:
         raise InvalidInput("this trace holds no answer of a real model, so there is nothing to record")
-    arguments: dict[str, Any] = {"script": [_turn(one, trace.cwd) for one in replies if one.kind == "main"]}
+    arguments: dict[str, Any] = {"script": [_turn(reply, trace.cwd) for reply in replies if reply.kind == "main"]}
     starts: dict[tuple[str, str | None], list[dict[str, Any]]] = {}
     for reply in replies:
         if reply.kind == "subagent":
@@ -26,12 +26,17 @@ def script_of(trace: Trace) -> dict[str, Any]:
             raise InvalidInput(f"the subagent {name} ran twice with different turns, and a script has one list for it")
     verdicts = {firing.blocked for firing in trace.hooks if firing.kind in ("prompt", "agent")}
     if len(verdicts) > 1:
-        raise InvalidInput("the model both passed and refused prompt hooks, and a script has one verdict for them all")
-    return arguments | ({"verdict": False} if True in verdicts else {})
+        raise InvalidInput("the model both passed and blocked prompt hooks, and a script has one verdict for them all")
+    if True in verdicts:
+        arguments["verdict"] = False
+    return arguments
 
 
 def with_placeholder(encoded: str, folder: str, name: str) -> str:
-    """JSON text with `name` where a path starts with `folder`. `/project` is not in `docs/project` or `/projects`."""
+    """Return JSON text with `name` in place of `folder` at the start of each path.
+
+    `/project` is not replaced in `docs/project` or in `/projects`.
+    """
     if not folder.strip("/"):
         return encoded
     # A path may follow an escaped line break, and the sandbox shows a plugin's own path below /plugins.

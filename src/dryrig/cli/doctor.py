@@ -1,4 +1,4 @@
-"""`dryrig doctor`."""
+"""`dryrig doctor`: checks that the CLIs, the sandbox and the configuration work."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import platform
 import re
 import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import click
@@ -17,9 +17,13 @@ from dryrig.core.errors import DryrigError, InvalidInput
 from dryrig.core.text import printable, shorten
 from dryrig.core.version import __version__
 
+_OPTIONAL_PROGRAMS = {"git": "git+ sources", "npm": "npm: sources", "node": "hooks written for Node.js"}
+_COLOURS = {"ok": "green", "note": "yellow", "missing": "red"}
+_DETAIL_COLUMN = 19
 
-class Row(NamedTuple):
-    """`missing` stops some kind of run, while `note` only narrows what can be tested."""
+
+class DoctorRow(NamedTuple):
+    """The result of one check. `missing` prevents some kind of run, while `note` only narrows what can be tested."""
 
     name: str
     status: Literal["ok", "note", "missing"]
@@ -27,71 +31,70 @@ class Row(NamedTuple):
 
 
 @click.command()
-@click.option("--json", "as_json", is_flag=True, help="Print the findings as one JSON document.")
+@click.option("--json", "as_json", is_flag=True, help="Print the results as one JSON document.")
 def doctor(as_json: bool) -> None:
-    """Try what dryrig depends on, and say how to fix what is missing.
+    """Try each agent CLI and the sandbox, and say how to fix what is missing.
 
-    It exits with 3 if there is no agent CLI, or if one that is installed, the sandbox or the configuration does not
-    work.
+    Each installed CLI runs one scripted turn, which costs nothing. The exit status is 3 if there is no agent CLI, or
+    if an installed one, the sandbox or the configuration does not work.
 
     \b
     Example:
       dryrig doctor
     """
-    from dryrig.reports.terminal import wrapped
-
-    rows = list(_examine())
+    rows = [DoctorRow("dryrig", "ok", f"{__version__}, on Python {platform.python_version()} ({sys.platform})")]
+    rows += _run_check("config", _check_config())
+    rows += _check_clis()
+    rows += _run_check("sandbox", _check_sandbox())
+    rows += _check_optional_programs()
     if as_json:
         click.echo(json.dumps({"format": 1, "checks": [row._asdict() for row in rows]}))
-    for row in () if as_json else rows:
-        label = click.style(f"{row.status:<8}", fg={"ok": "green", "note": "yellow", "missing": "red"}[row.status])
-        lines = [folded for line in printable(row.detail).splitlines() for folded in wrapped(line, width() - 19)]
-        say(f"{label}{printable(row.name):<10} " + f"\n{'':19}".join(lines))
+    else:
+        for row in rows:
+            _print_row(row)
     sys.exit(3 if any(row.status == "missing" for row in rows) else 0)
 
 
-def _examine() -> Iterator[Row]:
-    yield Row("dryrig", "ok", f"{__version__}, on Python {platform.python_version()} ({sys.platform})")
-    yield from _attempt("config", _config)
-    yield from _clis()
-    yield from _attempt("sandbox", _sandbox)
-    for program, purpose in (("git", "git+ sources"), ("npm", "npm: sources"), ("node", "hooks written for Node.js")):
-        path = shutil.which(program)
-        yield (
-            Row(program, "ok", path) if path else Row(program, "note", f"not on PATH; it is needed only for {purpose}")
-        )
+def _print_row(row: DoctorRow) -> None:
+    from dryrig.reports.terminal import wrapped
+
+    label = click.style(f"{row.status:<8}", fg=_COLOURS[row.status])
+    lines = [part for line in printable(row.detail).splitlines() for part in wrapped(line, width() - _DETAIL_COLUMN)]
+    say(f"{label}{printable(row.name):<10} " + ("\n" + " " * _DETAIL_COLUMN).join(lines))
 
 
-def _attempt(name: str, probe: Callable[[str], Iterator[Row]]) -> Iterator[Row]:
+def _run_check(name: str, check: Iterator[DoctorRow]) -> Iterator[DoctorRow]:
+    """Yield the rows of a check, or a `missing` row if it raises."""
     try:
-        yield from probe(name)
+        yield from check
     except DryrigError as error:
-        yield Row(name, "missing", str(error))
+        yield DoctorRow(name, "missing", str(error))
 
 
-def _config(name: str) -> Iterator[Row]:
+def _check_config() -> Iterator[DoctorRow]:
     from dryrig.config import find_config
 
     file = find_config().file
-    yield Row(name, "ok", str(file) if file else "no dryrig.toml; the defaults apply")
+    yield DoctorRow("config", "ok", str(file) if file else "no dryrig.toml; the defaults apply")
 
 
-def _clis() -> Iterator[Row]:
-    """One CLI is enough, so another that is not installed is only a note."""
+def _check_clis() -> Iterator[DoctorRow]:
+    """Check every known CLI. One is enough, so another that is not installed is only a note."""
     from dryrig.agents.registry import DEFAULT_CLI, known_clis
 
-    absent = {name: _why_absent(name) for name in known_clis()}
-    for name, reason in absent.items():
+    not_installed = {name: _why_not_installed(name) for name in known_clis()}
+    for name, reason in not_installed.items():
         if not reason:
-            yield from _attempt(name, _cli)
-        elif name == DEFAULT_CLI and all(absent.values()):
-            yield Row(name, "missing", reason)
+            yield from _run_check(name, _check_cli(name))
+        elif name == DEFAULT_CLI and all(not_installed.values()):
+            yield DoctorRow(name, "missing", reason)
         else:
-            unless = ", which is the default" if name == DEFAULT_CLI else ""
-            yield Row(name, "note", f"{reason}. It is needed only for cases with `cli: {name}`{unless}")
+            default = ", which is the default" if name == DEFAULT_CLI else ""
+            yield DoctorRow(name, "note", f"{reason}. It is needed only for cases with `cli: {name}`{default}")
 
 
-def _why_absent(name: str) -> str:
+def _why_not_installed(name: str) -> str:
+    """Return why a CLI was not found. A broken adapter or a wrong path gives "", since `_check_cli` reports those."""
     from dryrig.agents.programs import WrongProgram
     from dryrig.agents.registry import profile_for
 
@@ -106,26 +109,35 @@ def _why_absent(name: str) -> str:
     return ""
 
 
-def _cli(name: str) -> Iterator[Row]:
+def _check_cli(name: str) -> Iterator[DoctorRow]:
     from dryrig.agents.api import run_agent
     from dryrig.agents.registry import profile_for
 
     profile = profile_for(name)
     program = profile.find_program()
-    # The run has no hook and no call, and the sandbox has a row of its own.
+    # The run has no hook and no call, and the sandbox has its own check.
     trace = run_agent("hello", cli=name, script=["ready"], timeout=60, sandbox=False)
-    version = trace.session.version
+    completed = f"{trace.session.version} completed a scripted turn ({program})"
     if trace.output != "ready":
-        yield Row(name, "missing", f"{program} did not pass on the scripted answer; it said: {shorten(trace.output)}")
-    elif re.match(rf"{re.escape(profile.tested_version)}\b", version):
-        yield Row(name, "ok", f"{version} completed a scripted turn ({program})")
+        detail = f"{program} did not return the scripted answer; it said: {shorten(trace.output)}"
+        yield DoctorRow(name, "missing", detail)
+    elif re.match(rf"{re.escape(profile.tested_version)}\b", trace.session.version):
+        yield DoctorRow(name, "ok", completed)
     else:
         tested = f"the hook rules are tested against {profile.tested_version}, which the `{name}` extra installs"
-        yield Row(name, "note", f"{version} completed a scripted turn ({program}), but {tested}")
+        yield DoctorRow(name, "note", f"{completed}, but {tested}")
 
 
-def _sandbox(name: str) -> Iterator[Row]:
-    from dryrig.sandbox.process import probe_sandbox
+def _check_sandbox() -> Iterator[DoctorRow]:
+    from dryrig.sandbox.probe import probe_sandbox
 
     for ability in probe_sandbox():
-        yield Row(ability.name, "ok" if ability.works else "note", ability.detail)
+        yield DoctorRow(ability.name, "ok" if ability.works else "note", ability.detail)
+
+
+def _check_optional_programs() -> Iterator[DoctorRow]:
+    for program, purpose in _OPTIONAL_PROGRAMS.items():
+        if path := shutil.which(program):
+            yield DoctorRow(program, "ok", path)
+        else:
+            yield DoctorRow(program, "note", f"not on PATH; it is needed only for {purpose}")

@@ -98,7 +98,7 @@ class RemoteModel:
             return
         if self.is_cost_unknown:
             raise OverBudget(
-                f"the cost of {self.name} is unknown, so the limit of {self.max_cost:g} USD cannot be kept; "
+                f"the cost of {self.name} is unknown, so the limit of {self.max_cost:g} USD cannot be enforced; "
                 "the endpoint must report it, or report tokens for which you give a price"
             )
         raise OverBudget(f"the cost limit of {self.max_cost:g} USD was reached")

@@ -253,4 +253,4 @@ def _assemble_stream(body: bytes) -> tuple[dict[str, Any], list[dict[str, Any]]]
             if reply.get("error") or status != "completed":
                 raise base.reported_error(reply.get("error") or reply.get("incomplete_details") or status)
             return reply, items
-    raise ValueError("the stream was cut before its end, or is no stream")
+    raise ValueError("the stream was cut before its end, or the answer is not a stream")

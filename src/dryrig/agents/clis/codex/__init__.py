@@ -1,1 +1,1 @@
-"""The adapter for Codex."""
+"""What dryrig knows about Codex."""

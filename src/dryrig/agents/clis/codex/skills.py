@@ -1,14 +1,20 @@
-"""How a model comes to use a skill under Codex."""
+"""How a model invokes a skill under Codex."""
 
-from __future__ import annotations
+from collections.abc import Mapping
+from typing import Any
 
 from dryrig.agents.profile import SkillUse
 
-# In the input of a Bash call, the skills whose file its command prints.
+# The key, in the input of a Bash call, that lists the skills whose file its command prints.
 SKILLS_READ = "skills_read"
+
+
+def _reads_skill(tool: str, tool_input: Mapping[str, Any], skill: str) -> bool:
+    return tool == "Bash" and skill in tool_input.get(SKILLS_READ, ())
+
 
 SKILL_USE = SkillUse(
     folder=".agents/skills",
-    asks_for=lambda tool, given, skill: tool == "Bash" and skill in given.get(SKILLS_READ, ()),
+    asks_for=_reads_skill,
     caveat="Codex has no skill tool, so a skill counts as fired when the model reads its SKILL.md",
 )

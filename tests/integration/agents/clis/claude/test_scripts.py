@@ -51,7 +51,7 @@ def test_unused_turns_and_overruns_fail_unless_not_strict():
 
 def test_a_stop_loop_ends_and_is_named():
     run = run_agent("go", settings=hooks(Stop="echo again >&2; exit 2"))
-    with pytest.raises(AssertionError, match=r"a Stop hook refused the stop \d+ times.*stop_hook_active"):
+    with pytest.raises(AssertionError, match=r"a Stop hook blocked the stop \d+ times.*stop_hook_active"):
         run.expect(checks.hook_fired("Stop"))
 
 

@@ -146,7 +146,7 @@ class ClaudeDriver(Driver):
             return [self._dropped_settings(error) for error in first_errors.values()]
         if self._conversation.has_bad_settings:
             problem = f"the settings select the provider {settings['applied']['apiProvider']}"
-            return [AgentRunError(f"{problem}, which would take the run away from dryrig's model")]
+            return [AgentRunError(f"{problem}, which would bypass dryrig's model")]
         return []
 
     def _dropped_settings(self, error: Message) -> SettingsRejected:

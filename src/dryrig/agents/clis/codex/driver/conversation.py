@@ -95,7 +95,7 @@ class CodexConversation:
             self._server.shut_down()
         except RpcError as error:
             reason = self._inventory.with_user_paths(str(error))
-            self.setup_errors.append(AgentRunError(f"Codex refused the run: {reason}", [reason]))
+            self.setup_errors.append(AgentRunError(f"Codex rejected the run: {reason}", [reason]))
         except ServerStopped:
             pass
         finally:

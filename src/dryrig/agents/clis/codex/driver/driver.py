@@ -25,8 +25,8 @@ from dryrig.core.trace import Truncation
 from dryrig.llm.backend import ModelBackend
 from dryrig.sandbox.process import Child, Finished
 
-_NOT_ASKED = "allowed_tools covers the whole script, so Codex was left to run its calls unasked"
-_CAPPED = f"dryrig ended the turn after a hook had refused {MAX_BLOCKED_STOPS} stops; Codex has no limit"
+_NOT_ASKED = "allowed_tools covers the whole script, so Codex ran its calls without asking"
+_CAPPED = f"dryrig ended the turn after a hook had blocked {MAX_BLOCKED_STOPS} stops; Codex has no limit"
 _DEFERRED_TOOLS = "Codex describes MCP tools to the model only after a tool_search call, so not all were searched"
 _MIXED_PATCH = "hooks fired once for a patch that both wrote and edited files"
 _UNREPORTED = "Codex reports no async or SessionEnd hooks, and dryrig sees them only if the login shell is bash"
@@ -137,7 +137,7 @@ class CodexDriver(Driver):
             if call.blocked and (substitution := self._translator.limits.substituted_calls.get(call.id)):
                 yield f"{substitution}, which a hook blocked"
             if call.status == "denied" and self._setup.permissions.policy == "never":
-                yield f"Codex itself refused a {call.name} call, even under bypassPermissions; use allowed_tools"
+                yield f"Codex itself rejected a {call.name} call, even under bypassPermissions; use allowed_tools"
         yield from (reason for _, reason in self._bypassed_hooks())
         yield from [*self._setup.settings.never_fired, *self._inventory.notes(), *self._translator.notes]
 

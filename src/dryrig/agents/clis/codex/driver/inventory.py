@@ -76,7 +76,7 @@ class CodexInventory:
         """Yield each reason why the run could not be scored. They are known before the first prompt."""
         settings, state = self._setup.settings, self._run.workspace.inner_state
         if self.provider != PROVIDER:
-            yield f"the settings select the provider {self.provider}, which would take the run away from dryrig's model"
+            yield f"the settings select the provider {self.provider}, which would bypass dryrig's model"
         for root in self._setup.not_plugins:
             yield f"Codex found no plugin in {display_path(root)}; for a project, pass plugin= in place of plugin_dir="
         for error in self._hook_errors:
@@ -93,13 +93,13 @@ class CodexInventory:
             file = self.with_user_paths(untrusted[0]["sourcePath"])
             yield f"Codex does not trust the hooks in {file}, and would skip them"
         if self._hooks_disabled and not settings.hooks_disabled and self._declares_hooks():
-            yield "Codex loaded none of the hooks that were declared, since its `hooks` feature is switched off"
+            yield "Codex loaded none of the hooks that were declared, since its `hooks` feature is disabled"
 
     def not_loaded(self) -> Iterator[str]:
         """Yield a description of each hook that Codex left out."""
         yield from self._setup.settings.not_loaded
         if self._hooks_disabled:
-            yield "hooks are switched off"
+            yield "hooks are disabled"
         yield from self._setup.hooks_left_out
         for error in self._hook_errors:
             if not _HARMLESS.search(error):

@@ -63,10 +63,10 @@ class CodexSettings:
         elif key == "permissions":
             rules = convert(value, dict[str, Any], key)
             if others := sorted(rules.keys() - {"allow"}):
-                raise InvalidInput(f"settings: Codex has nothing like permissions.{others[0]}; only allow is used")
+                raise InvalidInput(f"settings: Codex has no equivalent of permissions.{others[0]}; only allow is used")
             self.allowed_tools = convert(rules.get("allow", []), list[str], "permissions.allow")
         elif key != key.lower():
-            raise InvalidInput(f"settings: Codex has nothing like {key}; it takes {_PORTABLE_KEYS}")
+            raise InvalidInput(f"settings: Codex has no equivalent of {key}; it takes {_PORTABLE_KEYS}")
         elif key != "$schema":
             to_toml({key: value})
             self.config[key] = value
@@ -77,7 +77,7 @@ class CodexSettings:
             if reason := self._profile.limits.events.get(event):
                 self.never_fired.append(f"an inline hook never runs: {reason}")
             elif event not in self._profile.load_hooks().events:
-                self.not_loaded.append(f"the inline settings have hooks for {event}, which is no event")
+                self.not_loaded.append(f"the inline settings have hooks for the unknown event {event}")
             else:
                 with inside(event):
                     self.hooks[event] = [{**group, "hooks": self._runnable_hooks(event, group)} for group in groups]
@@ -110,7 +110,7 @@ def to_toml(table: Mapping[str, Any]) -> str:
 
 def _translate_server(name: str, server: Mapping[str, Any]) -> dict[str, Any]:
     if server.get("type", "stdio") not in ("stdio", "http"):
-        raise InvalidInput(f"mcp_servers: Codex cannot reach {name} over {server['type']}; it speaks stdio and http")
+        raise InvalidInput(f"mcp_servers: Codex cannot reach {name} over {server['type']}; it supports only stdio and http")
     translated = {"http_headers" if key == "headers" else key: value for key, value in server.items() if key != "type"}
     to_toml(translated)
     return translated

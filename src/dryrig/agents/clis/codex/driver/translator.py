@@ -59,7 +59,7 @@ class CodexTranslator(ModelClient):
         # An error ends a Stop hook's loop. An interrupt would fire hooks of its own, and leave a parent agent waiting.
         metadata = request.headers.get("x-codex-turn-metadata", "")
         if any(turn in metadata for turn in list(self._conversation.capped_turns)):
-            return ApiError(400, "dryrig ended the turn, since a hook kept refusing the stop")
+            return ApiError(400, "dryrig ended the turn, since a hook kept blocking the stop")
         return None
 
     def identify_subagent(self, request: ModelRequest) -> tuple[str, str] | None:
