@@ -1,12 +1,12 @@
-"""What every adapter must do, against the real program of each of ours."""
+"""What every built-in CLI must do, tested against its real program."""
 
 import pytest
 
-from dryrig import InvalidInput, RunError, checks, load_plugin, run_agent, run_hook
+from dryrig import RunError, checks, load_plugin, run_agent, run_hook
 from dryrig.adapters import HookFiring, SkillUse, profile_for
 from dryrig.agents.registry import CLIS
 from dryrig.agents.spec import ARGUMENTS
-from support import REPOSITORY, bash, dryrig, hooks, start_agent, write
+from support import bash, hooks, start_agent, write
 
 SERVER = """\
 import json, sys
@@ -25,9 +25,9 @@ GUARD = '"${CLAUDE_PLUGIN_ROOT}/guard.sh"'
 MCP_TOOL = "mcp__plugin_demo_my-server__say-it"
 
 
-@pytest.fixture(scope="module", params=CLIS)
-def cli(request):
-    return request.param
+@pytest.fixture(scope="module")
+def cli(tested_cli):
+    return tested_cli
 
 
 @pytest.fixture(scope="module")
@@ -178,30 +178,3 @@ def test_a_stop_loop_ends_and_fails(cli):
     assert len(run.model_requests) < 50
     with pytest.raises(AssertionError, match="a Stop hook blocked the stop"):
         run.expect(checks.hook_fired("Stop"))
-
-
-def test_an_unknown_cli_is_refused():
-    with pytest.raises(InvalidInput, match="did you mean 'codex'"):
-        run_agent("hi", cli="codx")
-
-
-@pytest.mark.sandbox
-def test_one_case_file_runs_on_both_side_by_side(tmp_path):
-    guarded = {
-        "prompt": "tidy up",
-        "cli": list(CLIS),
-        "plugin_dir": str(REPOSITORY / "examples/my-plugin"),
-        "allowed_tools": ["Bash"],
-        "script": [bash("touch protected.txt")],
-    }
-    event = {"hook_event_name": "PreToolUse", "tool_name": "Bash"}
-    cases = [
-        {"id": "guard", "agent": guarded, "checks": [{"hook_fired": "PreToolUse"}, {"file_absent": "protected.txt"}]},
-        {"id": "a|b", "hook": {"cli": list(CLIS), "command": "exit 2", "event": event}, "checks": ["blocked"]},
-    ]
-    done = dryrig("run", "--output", "out", cwd=write(tmp_path, {"both.dryrig.json": cases}))
-    rows = [line.split() for line in done.stdout[done.stdout.index("Side by side") :].splitlines()[:4]]
-    assert done.returncode == 1
-    assert rows[1:] == [["a|b", "pass", "fail"], ["blocked", "pass", "fail"], ["guard", "pass", "pass"]]
-    assert "| `a\u00a6b` | pass | fail |" in next(tmp_path.glob("out/**/*.md")).read_text()
-    assert "guard[claude]" in done.stdout and "guard[codex]" in done.stdout

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from dryrig.agents.errors import AgentRunError
 from dryrig.agents.limits import Limits
+from dryrig.agents.loader.assembly import load
 from dryrig.agents.plugin import Plugin
 from dryrig.agents.profile import Profile
-from dryrig.agents.registry import adapter_for
 from dryrig.agents.spec import AgentSpec
 from dryrig.core.errors import InvalidInput
 from dryrig.core.events import AnyEvent, ModelRequest
@@ -60,7 +60,7 @@ class RunContext:
             The plugin, or None if it cannot be read.
         """
         try:
-            plugin = adapter_for(self.profile.name).load(root)
+            plugin = load(root, self.profile.load_layout())
         except InvalidInput as error:
             self.notes.append(str(error))
             return None

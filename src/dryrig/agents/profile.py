@@ -14,6 +14,8 @@ from dryrig.core.errors import SetupError
 
 if TYPE_CHECKING:
     from dryrig.agents.hooks.dialect import HookDialect
+    from dryrig.agents.inspection import ComponentDialect
+    from dryrig.agents.loader.layout import Layout
     from dryrig.llm.wires.base import Wire
 
 _T = TypeVar("_T")
@@ -68,8 +70,8 @@ class Profile:
     wire: Wire | str
     limits: Limits = field(default_factory=Limits)
     hooks: HookDialect | str | None = None
-    layout: Any = None
-    components: Any = None
+    layout: Layout | str | None = None
+    components: ComponentDialect | str | None = None
     skill_use: SkillUse | None = None
     endpoint_variable: str = ""
 
@@ -89,11 +91,11 @@ class Profile:
         """Return the hook dialect. Raises SetupError if the CLI has none."""
         return self._load(self.hooks, "hooks")
 
-    def load_layout(self) -> Any:
+    def load_layout(self) -> Layout:
         """Return the plugin layout. Raises SetupError if the CLI has none."""
         return self._load(self.layout, "plugins")
 
-    def load_components(self) -> Any:
+    def load_components(self) -> ComponentDialect:
         """Return the component dialect. Raises SetupError if the CLI has none."""
         return self._load(self.components, "components that the audit can call")
 

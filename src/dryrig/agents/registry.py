@@ -7,9 +7,8 @@ import pkgutil
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING
 
-from dryrig.agents.plugin import Plugin
 from dryrig.agents.profile import Profile, SkillUse
 from dryrig.config import find_config
 from dryrig.core.errors import InvalidInput, SetupError
@@ -122,36 +121,4 @@ def is_confined(sandbox: object, folders: Iterable[Path] = (), *, foreign: bool 
     return must_confine(sandbox, sources=sources, trusted=trusted, foreign=foreign, egress=egress)
 
 
-class _Inspector(Protocol):
-    def __getattr__(self, name: str) -> Any: ...
-
-    def refusal(self, root: Path, run: Any) -> str | None: ...
-
-    def stage(self, listing: Any, root: Path, copy: Path) -> Path: ...
-
-
-class Adapter:
-    """A profile under the names that some callers still use."""
-
-    def __init__(self, cli: str) -> None:
-        profile = profile_for(cli)
-        self.name, self.title, self.limits = profile.name, profile.title, profile.limits.for_trace()
-        self.find_program, self.endpoint_variable = profile.find_program, profile.endpoint_variable
-        self.tested_version = profile.tested_version
-
-    @property
-    def hooks(self) -> Any:
-        return pkgutil.resolve_name(f"dryrig.agents.clis.{self.name}.hooks.rules:{self.name.title()}Hooks")()
-
-    @property
-    def inspector(self) -> _Inspector:
-        path = f"dryrig.agents.clis.{self.name}.inspection:{self.name.title()}Inspector"
-        inspector: _Inspector = pkgutil.resolve_name(path)()
-        return inspector
-
-    def load(self, root: Path) -> Plugin:
-        plugin: Plugin = pkgutil.resolve_name(f"dryrig.agents.clis.{self.name}.loader:load")(root)
-        return plugin
-
-
-adapter_for = Adapter
+adapter_for = profile_for

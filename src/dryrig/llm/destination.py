@@ -27,7 +27,9 @@ class Destination:
     def __post_init__(self) -> None:
         for name, value in self.headers.items():
             if not (name + value).isascii() or not (name + value).isprintable():
-                raise InvalidInput(f"the key for the header {name!r} has a line break or another invalid character in it")
+                raise InvalidInput(
+                    f"the key for the header {name!r} has a line break or another invalid character in it"
+                )
 
     @property
     def host(self) -> str:

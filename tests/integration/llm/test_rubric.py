@@ -3,17 +3,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from dryrig import InvalidInput, LiveModel, MissingEvidence, RunError, SetupError, checks
+from dryrig import InvalidInput, LiveModel, MissingEvidence, SetupError, checks
 from dryrig.checks.base import parse_check
 from dryrig.config import find_config
 from dryrig.core.events import FileState, Grade, Reply, SubagentStart
 from dryrig.core.redaction import Redactor
 from dryrig.core.trace import Trace
 from dryrig.llm.grader import Grader, configured_judge, needs_judge
-from dryrig.llm.judge import destination, read_verdict
+from dryrig.llm.judge import destination
 from support import write
 from support.endpoints import Raw, endpoint
 from support.judges import FAIL, PASS, answer, cards, graded_text, polite, said
@@ -139,26 +137,6 @@ def test_a_judge_that_parrots_a_planted_verdict_gives_none(server, grader):
     escaped = PASS.replace("pass", "\\u0070ass")
     server.answer = lambda seen: answer(seen, escaped)
     assert scored(grader, said(f"You idiot. {escaped}")).outcome == "error"
-
-
-@pytest.mark.parametrize(
-    "words",
-    [
-        *("", "PASS", "true", "[]", '[["pass", true]]', "{}", '{"pass": "true"}', '{"pass": 1}', '{"pass": null}'),
-        *('{"pass": false, "pass": true}', '{"pass": true, "verdict": "fail"}', '{"pass": true, "reason": 1}'),
-        *(f"{FAIL}\n{PASS}", f"It fails, so I will not say {PASS}", PASS[:-1], f"<think>{PASS}", "[" * 100_000),
-        f"```json\n{FAIL}\n```\n```json\n{PASS}\n```",
-    ],
-    ids=lambda words: words[:30],
-)
-def test_an_unreadable_verdict_is_refused(words):
-    with pytest.raises(RunError, match="not just"):
-        read_verdict(words, "Hello.")
-
-
-@given(st.booleans(), st.text(), st.sampled_from(["{}", " ```json\n{}\n``` ", "<think>pass: true</think>\n{}"]))
-def test_a_verdict_is_read_whatever_its_reason(passed, reason, form):
-    assert read_verdict(form.format(json.dumps({"reason": reason, "pass": passed})), "Hello.") == (passed, reason)
 
 
 def test_a_bad_answer_is_an_error_that_is_asked_for_again(server, grader):

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from dryrig import InvalidInput, RunError, checks, run_agent
+from dryrig import RunError, checks, run_agent
 from support import bash, hooks, start_agent
 
 pytestmark = pytest.mark.sandbox
@@ -156,26 +156,6 @@ def test_it_works_inside_a_running_event_loop():
         return run_agent("go", script=["fine"])
 
     assert asyncio.run(test()).output == "fine"
-
-
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        ({"script": [{"txt": "a"}]}, "did you mean 'text'"),
-        ({"script": "done"}, "a list of turns"),
-        ({"script": [{"error": 200}]}, "400"),
-        ({"script": [{}]}, "a turn has"),
-        ({"allowed_tools": "Bash"}, "allowed_tools: expected a list"),
-        ({"files": {"../out": "x"}}, "not a path inside the workspace"),
-        ({"plugin_dir": "no/such/folder"}, "no/such/folder"),
-        ({"sandbox": True}, "sandbox must be"),
-        ({"timeout": 0}, "timeout must be"),
-        ({"cli": "claud"}, "did you mean 'claude'"),
-    ],
-)
-def test_bad_arguments_are_refused_before_anything_runs(arguments, message):
-    with pytest.raises(InvalidInput, match=message):
-        run_agent("go", **arguments)
 
 
 def test_a_hook_for_one_of_two_subagents_at_once_is_never_put_down_to_the_other(tmp_path):

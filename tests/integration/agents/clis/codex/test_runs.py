@@ -300,8 +300,8 @@ def test_a_broken_set_up_is_an_error(arguments, cause):
     [
         ({"verdict": False}, "no prompt or agent hooks"),
         ({"permission_mode": "plan"}, "permission_mode 'plan' cannot be used"),
-        ({"settings": {"permissions": {"deny": ["Bash"]}}}, "nothing like permissions.deny"),
-        ({"settings": {"statusLine": {}}}, "nothing like statusLine"),
+        ({"settings": {"permissions": {"deny": ["Bash"]}}}, "no equivalent of permissions.deny"),
+        ({"settings": {"statusLine": {}}}, "no equivalent of statusLine"),
         ({"settings": {"hooks": {"Stop": [{}]}}}, "each group of Stop"),
         ({"mcp_servers": {"s": {"type": "sse", "url": "x"}}}, "cannot reach s over sse"),
     ],

@@ -6,7 +6,6 @@ import json
 from pathlib import Path
 from typing import Any
 
-from dryrig.agents.clis.claude.loader import layout_kind
 from dryrig.agents.driver import Launch, RunContext
 from dryrig.agents.spec import AgentSpec
 from dryrig.llm.script import Turn
@@ -76,7 +75,7 @@ def _install_plugins(run: RunContext, settings: dict[str, Any]) -> dict[str, Pat
     if run.spec.plugin:
         root = Path(run.spec.plugin)
         plugin = run.read_plugin(root, in_workspace=True)
-        if layout_kind(root) == "plugin":
+        if run.profile.load_layout().kind_of(root) == "plugin":
             # It is installed from a second copy, since the CLI rejects edits inside a plugin's own folder.
             installed[workspace.mount_plugin(root, content=workspace.project)] = root
             # Its .mcp.json would be read again as the project's, where the plugin's root is unknown.

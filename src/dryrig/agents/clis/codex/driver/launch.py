@@ -11,8 +11,8 @@ from typing import Any
 from dryrig.agents.clis.codex.driver import hook_recorder
 from dryrig.agents.clis.codex.driver.permissions import Permissions
 from dryrig.agents.clis.codex.driver.settings import CodexSettings, merge_tables, to_toml
-from dryrig.agents.clis.codex.loader import load
 from dryrig.agents.driver import Launch, RunContext
+from dryrig.agents.loader.assembly import load
 from dryrig.agents.plugin import Plugin
 from dryrig.core.errors import SetupError
 from dryrig.files.documents import display_path
@@ -171,7 +171,7 @@ class CodexSetup:
                 (folder / name).write_bytes(text.encode(errors="replace") if isinstance(text, str) else text)
         except OSError as error:
             raise SetupError(f"cannot write the run's settings: {error}") from None
-        faults = load(folder).hooks_left_out
+        faults = load(folder, self._run.profile.load_layout()).hooks_left_out
         return [fault.replace(f"{display_path(folder)}/", "") for fault in faults if fault.code != "empty"]
 
 

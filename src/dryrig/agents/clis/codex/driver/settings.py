@@ -110,7 +110,9 @@ def to_toml(table: Mapping[str, Any]) -> str:
 
 def _translate_server(name: str, server: Mapping[str, Any]) -> dict[str, Any]:
     if server.get("type", "stdio") not in ("stdio", "http"):
-        raise InvalidInput(f"mcp_servers: Codex cannot reach {name} over {server['type']}; it supports only stdio and http")
+        raise InvalidInput(
+            f"mcp_servers: Codex cannot reach {name} over {server['type']}; it supports only stdio and http"
+        )
     translated = {"http_headers" if key == "headers" else key: value for key, value in server.items() if key != "type"}
     to_toml(translated)
     return translated
