@@ -63,7 +63,7 @@ def test_a_regression_is_seen_everywhere_and_a_capture_reaches_a_colleague(team,
             page.goto(link)
             expect(page.locator("#runs tbody tr").first).to_contain_text("folder not in this project")
 
-    theirs, ours = (json.loads((one / "fixtures/robotics.json").read_text()) for one in (colleague, team.folder))
+    theirs, ours = (json.loads((clone / "fixtures/robotics.json").read_text()) for clone in (colleague, team.folder))
     assert theirs == ours
     with psycopg.connect(postgres_url) as database:
         query = "SELECT outcome FROM harness_results WHERE case_id = 'find_investors_001' ORDER BY run"

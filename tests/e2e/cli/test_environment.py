@@ -40,15 +40,15 @@ def test_output_to_a_full_disk_is_an_error(project):
 def test_a_run_that_cannot_be_saved_leaves_the_earlier_one_whole(project):
     assert run(project, "run") == (0, "")
     before = {file: file.read_bytes() for file in project.rglob("*") if file.is_file()}
-    status, said = run(project, "run", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (600, 600)))
-    assert (status, said.startswith("error: cannot write .dryrig/runs/")) == (3, True), said
+    status, output = run(project, "run", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (600, 600)))
+    assert (status, output.startswith("error: cannot write .dryrig/runs/")) == (3, True), output
     assert {file: file.read_bytes() for file in before} == before
 
 
 def test_a_deleted_folder(tmp_path):
     (gone := tmp_path / "gone").mkdir()
-    status, said = run(gone, "run", preexec_fn=gone.rmdir)
-    assert (status, said) == (3, "error: the current folder no longer exists; change to one that does\n")
+    status, output = run(gone, "run", preexec_fn=gone.rmdir)
+    assert (status, output) == (3, "error: the current folder no longer exists; change to one that does\n")
 
 
 def test_accents_under_the_c_locale(project):

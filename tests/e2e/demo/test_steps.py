@@ -35,11 +35,11 @@ def test_the_demo_fails_when_a_replay_verdict_is_not_the_expected_one(monkeypatc
 def test_the_demo_needs_no_sandbox_and_shows_why_context_is_lost(tmp_path):
     write(tmp_path, {"bin/bwrap": "#!/bin/sh\nexit 1"})
     done = dryrig("demo", cwd=tmp_path, env={"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"})
-    said = " ".join(done.stdout.split())
+    output = " ".join(done.stdout.split())
     assert done.returncode == 0, done.stdout
-    assert said.index("ERROR hook-context-lost") < said.index("PASS")
-    assert "PASS the guard blocks only that, in the real Claude Code" in said
-    assert 'the top-level key "additionalContext" is ignored' in said
+    assert output.index("ERROR hook-context-lost") < output.index("PASS")
+    assert "PASS the guard blocks only that, in the real Claude Code" in output
+    assert 'the top-level key "additionalContext" is ignored' in output
     assert os.listdir(tmp_path) == ["bin"]
 
 

@@ -31,7 +31,7 @@ def run(cli, prompt, commands, script=({"text": "a"}, {"text": "b"}, {"text": "c
 
 def delivered(trace, event):
     found = find_deliveries(trace)
-    return [found.get(position) for position, one in enumerate(trace.events) if getattr(one, "event", "") == event]
+    return [found.get(position) for position, item in enumerate(trace.events) if getattr(item, "event", "") == event]
 
 
 def lines(trace, event):

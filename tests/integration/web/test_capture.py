@@ -62,7 +62,7 @@ def test_captures_of_one_query_and_thread_stay_apart(capture, tmp_path):
         capture("summarize my meeting", "--no-cards")
         assert replay(project=tmp_path, trials=2).counts["pass"] == 4
     assert seeded["file"].startswith("docs/fixtures/find_warm_intros_")
-    assert [one["fixture"]["asserts"]["memory.context_used"] for one in (*plain, seeded)] == [False, False, True]
+    assert [saved["fixture"]["asserts"]["memory.context_used"] for saved in (*plain, seeded)] == [False, False, True]
 
 
 @pytest.mark.parametrize(

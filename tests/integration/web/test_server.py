@@ -155,7 +155,7 @@ def test_calls_and_kept_answers_are_bounded(ask, mock, monkeypatch):
         wait_until(lambda: len(mock.calls) > api.MAX_CONCURRENT_QUERIES)
         assert ask("/query", {"query": "q"}).status == 429
         go.set()
-    assert {one.result().status for one in waiting} == {200}
+    assert {call.result().status for call in waiting} == {200}
     assert ask("/capture", {"answer_id": oldest}).status == 410
 
 

@@ -14,9 +14,9 @@ def verdicts(changes):
 
 def test_every_kind_of_change_is_listed(team):
     either = {"class_expected": ["find_investors", "find_talent"]}
-    common = [*map(fixture, ("same", "breaks", "mends", "stuck", "errs")), fixture("drifts", **either)]
+    common = [*map(fixture, ("same", "breaks", "fixed", "stuck", "errs")), fixture("drifts", **either)]
     team.write(*common, fixture("old"), fixture("loosened"), fixture("worse", min_results=5, class_expected="x"))
-    before = team.run(wrong=["mends", "stuck", "loosened"])
+    before = team.run(wrong=["fixed", "stuck", "loosened"])
     team.write(
         *common, fixture("new"), fixture("loosened", **either), fixture("worse", min_results=5, class_expected="x")
     )
@@ -26,8 +26,8 @@ def test_every_kind_of_change_is_listed(team):
 
     found = team.json("compare", before, after.name, status=1)
     assert verdicts(found["new_failures"]) == {"new": None, "breaks": "unconfirmed", "worse": "unconfirmed"}
-    assert {change["id"]: change["edited"] for change in found["fixes"]} == {"mends": "", "loosened": "checks"}
-    assert set(verdicts(found["class_changes"])) == {"breaks", "mends", "drifts"}
+    assert {change["id"]: change["edited"] for change in found["fixes"]} == {"fixed": "", "loosened": "checks"}
+    assert set(verdicts(found["class_changes"])) == {"breaks", "fixed", "drifts"}
     assert [list(verdicts(found[key])) for key in ("undecided", "added", "removed")] == [["errs"], ["new"], ["old"]]
     assert found["still_failing"] == ["stuck"]
     text = team.command("compare", "latest~1").output
@@ -37,24 +37,24 @@ def test_every_kind_of_change_is_listed(team):
 
 
 def test_trials_tell_change_from_noise(team):
-    team.write(fixture("breaks"), fixture("slips"), fixture("same"))
+    team.write(fixture("breaks"), fixture("blip"), fixture("same"))
     before = team.run(trials=5)
-    slips = iter([WRONG])
-    answers = {"breaks": lambda: WRONG, "slips": lambda: next(slips, crayon()), "same": crayon}
+    blip = iter([WRONG])
+    answers = {"breaks": lambda: WRONG, "blip": lambda: next(blip, crayon()), "same": crayon}
     team.mock.answer = lambda call: answers[call.body["query"]]()
     found = team.json("compare", before, team.run(wrong=None, trials=5), status=1)
-    assert verdicts(found["new_failures"]) == {"breaks": "confirmed", "slips": "noise"}
+    assert verdicts(found["new_failures"]) == {"breaks": "confirmed", "blip": "noise"}
     assert found["new_failures"][0]["p_value"] == pytest.approx(1 / 252)
     assert verdicts(found["class_changes"]) == {"breaks": "confirmed"}
 
 
 def test_only_flakiness_from_before_excuses_a_failure(team, down_url):
-    team.write(fixture("flaky"), fixture("mended_once"))
-    runs = [team.run(wrong=wrong) for wrong in ([], ["flaky"], [], ["flaky", "mended_once"], [], ["flaky"])]
+    team.write(fixture("flaky"), fixture("fixed_once"))
+    runs = [team.run(wrong=wrong) for wrong in ([], ["flaky"], [], ["flaky", "fixed_once"], [], ["flaky"])]
     assert verdicts(team.json("compare", runs[4], runs[5])["new_failures"]) == {"flaky": "noise"}
     assert verdicts(team.json("compare", runs[0], runs[1], status=1)["new_failures"]) == {"flaky": "unconfirmed"}
-    again = team.json("compare", runs[4], team.run(wrong=["mended_once"]), status=1)
-    assert verdicts(again["new_failures"]) == {"mended_once": "unconfirmed"}
+    again = team.json("compare", runs[4], team.run(wrong=["fixed_once"]), status=1)
+    assert verdicts(again["new_failures"]) == {"fixed_once": "unconfirmed"}
     blind = team.json("compare", runs[4], runs[5], "--store", down_url, status=1)
     assert "flaky cases are not known" in blind["notes"][0] and "hunter2" not in str(blind)
 
