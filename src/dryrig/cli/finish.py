@@ -9,11 +9,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dryrig.cli.common_options import history_options
-from dryrig.cli.common_options import json_option as json_option
-from dryrig.cli.common_options import output_option as output_option
-from dryrig.cli.common_options import store_option as store_option
-from dryrig.cli.common_options import warn_only_option as warn_only_option
 from dryrig.cli.console import say, warn, width
 from dryrig.core.errors import DryrigError, SetupError
 from dryrig.core.text import printable
@@ -23,8 +18,6 @@ if TYPE_CHECKING:
     from dryrig.history.gate import Gate
     from dryrig.runs.changes import Comparison
     from dryrig.runs.results import RunResult
-
-team_options = history_options
 
 
 class Ending:
@@ -141,24 +134,3 @@ class Ending:
             index_runs(open_store(self._config, self._store), run_folders(self._config.root))
         except DryrigError as error:
             warn(f"{error}\nNothing is lost: the run is in its folder, and `dryrig history` indexes it later.")
-
-
-def saving(output: Path | None) -> Callable[[RunResult], list[Path]]:
-    """Create `output`, and return the function that writes the reports of a rescored or merged run."""
-    from dryrig.files.storage import write_whole, writing
-    from dryrig.reports.artifacts import write_artifacts
-    from dryrig.reports.json_report import json_chunks
-    from dryrig.runs.reader import SavedRun
-
-    if output:
-        with writing(output):
-            output.mkdir(parents=True, exist_ok=True)
-
-    def write_reports(result: RunResult) -> list[Path]:
-        document = Path(result.run_dir) / "results.json"
-        write_whole(document, json_chunks(result))
-        if not output:
-            return []
-        return write_artifacts(result.with_eval_cases(), document, SavedRun(document.parent).lines(), output)
-
-    return write_reports

@@ -4,8 +4,8 @@ import pytest
 
 from dryrig.config import find_config
 from dryrig.pipelines.settings import pipeline_from
-from dryrig.runs.plan import target_of
 from dryrig.runs.reader import SavedRun, latest_like
+from dryrig.runs.targets import target_of
 from support import write
 from support.mock_pipeline import Answer, crayon, fixture
 from support.team import WRONG
