@@ -1,6 +1,8 @@
 """Plugins and projects to load, as tables of files."""
 
+import io
 import json
+import tarfile
 from pathlib import Path, PurePath
 
 MANIFEST = ".claude-plugin/plugin.json"
@@ -302,3 +304,15 @@ REJECTED_MANIFESTS = [
     ('{"name": "demo"}'.encode("utf-16"), "UTF-16"),
     ([], "JSON object"),
 ]
+
+
+def archive(*members):
+    """A gzipped tar file. Each member is a name, its text, and attributes of its header."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz") as tar:
+        for name, text, attributes in members:
+            info = tarfile.TarInfo(name)
+            for key, value in {"size": len(text), **attributes}.items():
+                setattr(info, key, value)
+            tar.addfile(info, io.BytesIO(text.encode()))
+    return buffer.getvalue()

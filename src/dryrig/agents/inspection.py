@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dryrig.agents.loader.folder import Folder, place_in
+from dryrig.agents.loader.layout import Layout
 from dryrig.agents.loader.tool_names import ToolNames
 from dryrig.agents.plugin import Component, Kind, McpServer, Plugin, Scope
 from dryrig.core.diagnostics import Diagnostic, Rule, Severity
@@ -137,7 +138,7 @@ class ReviewRules:
     model_ids: str = ""
     built_in_agents: tuple[str, ...] = ()
     component_lints: tuple[Callable[[ComponentText], None], ...] = ()
-    plugin_lints: tuple[Callable[[Folder, Plugin], None], ...] = ()
+    plugin_lints: tuple[Callable[[Layout, Folder, Plugin], None], ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -190,6 +191,3 @@ def without_code(text: str, *, inline: bool = False) -> str:
 
     text = _FENCED_CODE.sub(blank, text)
     return _INLINE_CODE.sub(blank, text) if inline else text
-
-
-Inspector = Any

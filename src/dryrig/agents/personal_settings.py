@@ -1,4 +1,4 @@
-"""Agent settings that git ignores. They exist only on their author's machine, so no test may rest on them unasked."""
+"""Agent settings that git ignores. They exist only on their author's machine, so tests leave them out by default."""
 
 from __future__ import annotations
 
@@ -25,9 +25,9 @@ _COMPONENTS = {
 
 
 def personal_files(root: Path, *, in_subfolders: bool = False) -> tuple[str, ...]:
-    """The settings of the project at `root` that a test leaves out, as relative paths.
+    """Return the relative paths of a project's personal settings, which a test leaves out.
 
-    `in_subfolders` adds the instructions further down, which only a CLI reads, and for which git searches the tree.
+    `in_subfolders` adds the instruction files in subfolders. Only a real CLI reads those, and git must search for them.
     """
     root = root.resolve()
     top = git.top_of(root)
@@ -37,28 +37,28 @@ def personal_files(root: Path, *, in_subfolders: bool = False) -> tuple[str, ...
     by_name = tuple(name for name in present if name in _PERSONAL)
     for folder, patterns in _COMPONENTS.items():
         if os.path.isdir(root / folder):
-            present += sorted(str(path.relative_to(root)) for one in patterns for path in (root / folder).glob(one))
-    asked = {name: _up_to_a_link(root, name) for name in present}
-    # Where git cannot say, or ignores the whole project, only the names tell.
+            present += sorted(str(path.relative_to(root)) for glob in patterns for path in (root / folder).glob(glob))
+    git_paths = {name: _path_for_git(root, name) for name in present}
+    # If git fails, or ignores the whole project, the files' names are the only evidence.
     try:
-        ignored = git.ignored(top, [root, *asked.values()]) if asked else set()
+        ignored = git.ignored(top, [root, *git_paths.values()]) if git_paths else set()
         listed = git.ls_files(root, "--others", "--ignored", "--directory") if in_subfolders else None
     except SetupError:
         return by_name
     if root != top and root in ignored:
         return by_name
     below = [name for name in listed or () if os.path.basename(name) in _LOCAL_INSTRUCTIONS]
-    return tuple(dict.fromkeys([*(name for name in present if asked[name] in ignored), *below]))
+    return tuple(dict.fromkeys([*(name for name in present if git_paths[name] in ignored), *below]))
 
 
-def _up_to_a_link(root: Path, name: str) -> Path:
-    """git takes no path that leads through a link, so such a link is asked about in its place."""
+def _path_for_git(root: Path, name: str) -> Path:
+    """Return the path, or the first link on the way to it, since git rejects a path that leads through a link."""
     folders = (root / folder for folder in reversed(Path(name).parents[:-1]))
     return next((folder for folder in folders if folder.is_symlink()), root / name)
 
 
 def copy_project(root: Path, workspace: Workspace, *, in_subfolders: bool = False) -> None:
-    """Fill the workspace with the project, and note the personal settings that are left out."""
+    """Copy a project into a workspace without its personal settings, and add a note for each."""
     personal = personal_files(root, in_subfolders=in_subfolders)
     workspace.copy_in(root, without=personal)
     for name in personal:
@@ -66,6 +66,7 @@ def copy_project(root: Path, workspace: Workspace, *, in_subfolders: bool = Fals
 
 
 def left_out_note(root: Path, name: str) -> str:
+    """Return the note for a personal setting that is left out."""
     return (
         f"{display_path(root / name)} is left out, since git ignores it; "
         "to test with it, set personal_settings = true under [sandbox]"

@@ -117,7 +117,7 @@ def _lint(manifest: Manifest, layout: Layout, plugin: Plugin) -> None:
         if scope in ("project", plugin.kind):
             report_misplaced_files(folder, right_places, layout.general_files)
     for lint in layout.lints:
-        lint(manifest, plugin)
+        lint(layout, manifest, plugin)
     if not (plugin.rejected or plugin.hooks or plugin.mcp_servers or any(plugin.components())):
         _report_empty(folder, layout, plugin)
 

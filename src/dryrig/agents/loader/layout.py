@@ -15,9 +15,6 @@ from dryrig.agents.loader.mcp import McpFormat
 from dryrig.agents.loader.settings import SettingsFormat
 from dryrig.agents.plugin import Instructions, Plugin, Scope
 
-# Reports what is wrong with a loaded plugin, through `manifest.folder.report`. A project's manifest is empty.
-Lint = Callable[[Manifest, Plugin], None]
-
 
 @dataclass(frozen=True, kw_only=True)
 class MarketplaceFormat:
@@ -60,7 +57,7 @@ class Layout:
         apply_settings: Returns the plugin as its settings change it, for example with hooks disabled.
         misplaced: For each scope, paths where users put files by mistake, each with the right path.
         general_files: The right paths that have other uses, so that their presence excuses no misplaced file.
-        lints: Further checks of the loaded plugin.
+        lints: Further checks of the loaded plugin, which report to `manifest.folder`. A project's manifest is empty.
         variant: Takes this layout and a folder, and returns the layout for it. It serves a CLI that has several
             plugin formats.
     """
@@ -77,5 +74,5 @@ class Layout:
     apply_settings: Callable[[Folder, Plugin], Plugin] = lambda folder, plugin: plugin
     misplaced: Mapping[Scope, Mapping[str, str]] = field(default_factory=dict)
     general_files: tuple[str, ...] = ()
-    lints: tuple[Lint, ...] = ()
+    lints: tuple[Callable[[Layout, Manifest, Plugin], None], ...] = ()
     variant: Callable[[Layout, Path], Layout] = lambda layout, root: layout

@@ -38,7 +38,7 @@ class SettingsFormat:
     servers_key: str = ""
     void_effect: str
     check: Callable[[dict[str, Any]], None] = lambda data: None
-    lint: Callable[[Folder, Document], None] = lambda folder, document: None
+    lint: Callable[[SettingsFormat, HookFormat, Folder, Document], None] = lambda format, hooks, folder, document: None
 
 
 @dataclass
@@ -61,7 +61,7 @@ def read_settings(folder: Folder, format: SettingsFormat, hooks: HookFormat, mcp
         except InvalidInput as error:
             folder.report_error(plugins.SETTINGS_VOID, format.void_effect, error, path)
             continue
-        format.lint(folder, document)
+        format.lint(format, hooks, folder, document)
         settings.data = _merge(settings.data, document.data)
         settings.hooks += file_hooks
         if key := format.servers_key:

@@ -1,4 +1,4 @@
-"""Where a plugin comes from: a folder, an npm package or a git commit."""
+"""The sources of plugins: folders, npm packages and git commits."""
 
 from dryrig.agents.sources.resolver import is_remote, resolve_source
 

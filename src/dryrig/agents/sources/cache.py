@@ -1,4 +1,4 @@
-"""The cache of fetched sources. An entry appears whole or not at all."""
+"""The cache of fetched sources. An entry is created atomically, and verified before each use."""
 
 from __future__ import annotations
 
@@ -14,53 +14,55 @@ from pathlib import Path
 
 from dryrig.core.errors import SetupError
 
-_SEAL = "seal.json"
+_CHECKSUMS = "seal.json"
 
 
 def cache_root() -> Path:
+    """Return dryrig's cache folder."""
     if chosen := os.environ.get("DRYRIG_CACHE_DIR"):
         return Path(os.path.abspath(os.path.expanduser(chosen)))
     shared = os.environ.get("XDG_CACHE_HOME", "")
     return Path(shared if os.path.isabs(shared) else os.path.expanduser("~/.cache"), "dryrig")
 
 
-def shelf(kind: str, identity: str, name: str) -> Path:
-    """The folder for all versions of one package or repository."""
+def versions_folder(kind: str, identity: str, name: str) -> Path:
+    """Return the folder for all versions of one package or repository."""
     digest = hashlib.sha256(identity.encode()).hexdigest()[:16]
     return cache_root() / "sources" / kind / f"{re.sub(r'[^A-Za-z0-9._-]', '_', name)[:60]}-{digest}"
 
 
-def intact(entry: Path, name: str) -> Path | None:
-    """The entry's folder, if every file that was fetched is still as it was."""
+def verified_folder(entry: Path, name: str) -> Path | None:
+    """Return the folder of an entry's files, or None if any file that was fetched has changed."""
     folder = entry / "files" / name
     try:
-        seal = json.loads((entry / _SEAL).read_text())
-        # Copying a cache may change the times alone.
-        checks = (("stamps", _stamp), ("content", _content))
-        return (
-            folder if any(seal[key] == _digest(folder, seal["files"], describe) for key, describe in checks) else None
-        )
+        saved = json.loads((entry / _CHECKSUMS).read_text())
+        if saved["stamps"] == _digest(folder, saved["files"], _stamp):
+            return folder
+        # Copying a cache may change only the files' times.
+        return folder if saved["content"] == _digest(folder, saved["files"], _content) else None
     except (OSError, ValueError, KeyError):
         return None
 
 
-def obtain(versions: Path, name: str, find: Callable[[], Path | None], fill: Callable[[Path, Path], str]) -> Path:
-    """What `find` gives, or else a new entry. `fill(folder, scratch)` writes its files and returns its version."""
+def get_or_create(
+    versions: Path, name: str, find: Callable[[], Path | None], fill: Callable[[Path, Path], str]
+) -> Path:
+    """Return what `find` finds, or create an entry. `fill(folder, scratch)` writes it and returns its version."""
     if found := find():
         return found
     try:
         with _locked(versions):
             if found := find():
                 return found
-            # Only the holder of the lock uses this folder, so one that is there was left by a killed process.
+            # Only the holder of the lock uses this folder, so an existing one was left by a killed process.
             work = versions / ".work"
             shutil.rmtree(work, ignore_errors=True)
             try:
                 folder = work / "entry" / "files" / name
                 folder.mkdir(parents=True)
                 entry = versions / fill(folder, work)
-                _seal(work / "entry", folder)
-                if not intact(entry, name):
+                _write_checksums(work / "entry", folder)
+                if not verified_folder(entry, name):
                     with contextlib.suppress(FileNotFoundError):
                         entry.rename(work / "damaged")
                     (work / "entry").rename(entry)
@@ -81,10 +83,10 @@ def _locked(versions: Path) -> Iterator[None]:
         yield
 
 
-def _seal(entry: Path, folder: Path) -> None:
+def _write_checksums(entry: Path, folder: Path) -> None:
     names = [os.path.relpath(Path(parent, file), folder) for parent, _, files in os.walk(folder) for file in files]
-    seal = {"files": names, "stamps": _digest(folder, names, _stamp), "content": _digest(folder, names, _content)}
-    (entry / _SEAL).write_text(json.dumps(seal))
+    saved = {"files": names, "stamps": _digest(folder, names, _stamp), "content": _digest(folder, names, _content)}
+    (entry / _CHECKSUMS).write_text(json.dumps(saved))
 
 
 def _digest(folder: Path, names: list[str], describe: Callable[[str], bytes]) -> str:
@@ -92,7 +94,7 @@ def _digest(folder: Path, names: list[str], describe: Callable[[str], bytes]) ->
 
 
 def _stamp(path: str) -> bytes:
-    """Quick enough for every use. Unpacking gives all files one old time, so an edit changes it."""
+    """Return a file's size, mode and time. Unpacking gives all files the same old time, so an edit changes it."""
     status = os.lstat(path)
     return b"%d %d %d," % (status.st_size, status.st_mode, status.st_mtime)
 

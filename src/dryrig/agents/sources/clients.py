@@ -1,4 +1,4 @@
-"""Running the user's own git or npm, with their configuration, within a time limit."""
+"""Runs the user's own git or npm, with their configuration, within a time limit."""
 
 from __future__ import annotations
 
@@ -19,19 +19,19 @@ TIMEOUT = 600
 
 
 class ClientFailed(SetupError):
-    """The client ran and said no. The message is what it said."""
+    """Raised when git or npm exits with an error. The message is its stderr."""
 
 
 def without_credentials(text: str) -> str:
-    """A plain user name stays in an ssh address; over HTTP it may be a token."""
+    """Remove the passwords from the URLs in a text. Over HTTP a user name may be a token, so it is removed too."""
     return re.sub(r"(?:(?<=http://)|(?<=https://))[^/\s]*@|(?<=://)[^/\s:]*:[^/\s]*@", "", text)
 
 
 @contextlib.contextmanager
-def started(
+def start_client(
     command: Sequence[str], cwd: Path, env: Mapping[str, str], stdin: IO[bytes] | int = subprocess.DEVNULL
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """The client, in a session of its own: it has no terminal to ask at, and its children end with it."""
+    """Start git or npm in its own session, so that it cannot prompt at the terminal and its children end with it."""
     if not shutil.which(command[0]):
         raise SetupError(f"{command[0]} is needed to fetch this source, and is not on PATH; install it")
     with subprocess.Popen(
@@ -45,13 +45,14 @@ def started(
                     os.killpg(process.pid, signal.SIGKILL)
 
 
-def output_of(command: Sequence[str], cwd: Path, env: Mapping[str, str]) -> bytes:
-    with started(command, cwd, env) as process:
+def run_client(command: Sequence[str], cwd: Path, env: Mapping[str, str]) -> bytes:
+    """Run git or npm and return its stdout. Raises SetupError if it fails or times out."""
+    with start_client(command, cwd, env) as process:
         try:
             stdout, stderr = process.communicate(timeout=TIMEOUT)
         except subprocess.TimeoutExpired:
             raise SetupError(f"{command[0]} did not finish fetching within the limit of {TIMEOUT} s") from None
     if process.returncode:
-        said = without_credentials(stderr.decode(errors="replace"))
-        raise ClientFailed(printable(shorten(said, 500)) or f"{command[0]} exited with {process.returncode}")
+        message = without_credentials(stderr.decode(errors="replace"))
+        raise ClientFailed(printable(shorten(message, 500)) or f"{command[0]} exited with {process.returncode}")
     return stdout

@@ -1,4 +1,4 @@
-"""One commit of a git repository. Files are copied out of the objects: no checkout, so no hook or filter runs."""
+"""Fetches one commit of a git repository. There is no checkout, so no git hook or filter runs."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from dryrig.agents.sources import cache
-from dryrig.agents.sources.clients import ClientFailed, output_of, started, without_credentials
+from dryrig.agents.sources.clients import ClientFailed, run_client, start_client, without_credentials
 from dryrig.agents.sources.unpacker import MAX_LINK_BYTES, Unpacker
 from dryrig.core.errors import InvalidInput, SetupError
 
@@ -17,28 +17,28 @@ _URL = re.compile(
     r"(?:https?|ssh|git)://(?:[^-@/\s][^@/\s]*@)?[\w\[][^@/\s]*/\S+|file://[^/]*/.+|\w[\w.-]*@\w[\w.-]*:[^-:\s]\S*"
 )
 _GIT = ("git", "-c", f"core.hooksPath={os.devnull}", "-c", "gc.auto=0", "-c", "maintenance.auto=false")
-# Set when dryrig runs inside a git hook; they would point git at the user's own repository.
+# These are set when dryrig runs inside a git hook. They would point git at the user's own repository.
 _REPOSITORY_VARIABLES = re.compile(r"GIT_(\w*DIR\w*|WORK_TREE|INDEX_FILE|NAMESPACE|QUARANTINE_PATH|\w+_FILE)")
 
 
 def fetch(address: str) -> Path:
-    """The folder for `URL@COMMIT`."""
+    """Return the cached folder for `URL@COMMIT`, fetching it if necessary."""
     url, commit = _parse(address)
     public = without_credentials(url).rstrip("/").removesuffix("/.git")
     name = re.split("[/:]", public)[-1].removesuffix(".git").strip(".") or "repository"
-    versions = cache.shelf("git", public, name)
+    versions = cache.versions_folder("git", public, name)
 
     def find() -> Path | None:
         entries = list(versions.glob(f"{commit}*"))
-        return cache.intact(entries[0], name) if len(entries) == 1 else None
+        return cache.verified_folder(entries[0], name) if len(entries) == 1 else None
 
     def fill(folder: Path, scratch: Path) -> str:
-        repository = _Repository(scratch / "objects.git", sha256=len(commit) == 64)
+        repository = _BareRepository(scratch / "objects.git", sha256=len(commit) == 64)
         full = repository.download(url, commit)
         repository.copy_out(full, Unpacker(folder, f"git+{public}@{commit}"))
         return full
 
-    return cache.obtain(versions, name, find, fill)
+    return cache.get_or_create(versions, name, find, fill)
 
 
 def _parse(address: str) -> tuple[str, str]:
@@ -57,7 +57,9 @@ def _parse(address: str) -> tuple[str, str]:
     return url, commit.lower()
 
 
-class _Repository:
+class _BareRepository:
+    """A temporary bare repository that a commit is fetched into."""
+
     def __init__(self, folder: Path, *, sha256: bool) -> None:
         folder.mkdir()
         self._folder = folder
@@ -71,7 +73,7 @@ class _Repository:
         self._git("init", "--quiet", "--bare", "--template=", *(["--object-format=sha256"] if sha256 else []))
 
     def download(self, url: str, commit: str) -> str:
-        """Fetch as little as will do, and give the hash in full. git checks each object against its hash."""
+        """Fetch as little as possible, and return the commit's full hash. git verifies each object's hash."""
         attempts = [["--", url, "+refs/heads/*:refs/all/heads/*", "+refs/tags/*:refs/all/tags/*"]]
         if len(commit) >= 40:
             attempts.insert(0, ["--depth=1", "--", url, commit])
@@ -83,19 +85,19 @@ class _Repository:
                 self._git("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", *attempt)
             except ClientFailed as error:
                 if attempt[0] == "--depth=1":
-                    continue  # Not every server hands out a commit by its hash.
+                    continue  # Not every server serves a commit by its hash.
                 raise SetupError(f"cannot fetch {shown}, and {commit} is not in the cache: {error}") from None
-            # Asked for by prefix, so that a branch or tag that is named like a hash cannot stand in.
+            # Looking objects up by prefix ignores a branch or tag that is named like a hash.
             objects = self._git("rev-parse", f"--disambiguate={commit}").decode().split()
             commits = [found for found in objects if self._leads_to_commit(found)]
             if len(commits) > 1:
-                raise InvalidInput(f"{commit} fits several commits of {shown}; give more digits")
+                raise InvalidInput(f"{commit} matches several commits of {shown}; give more digits")
             if commits:
                 return commits[0]
         raise InvalidInput(f"{shown} has no commit {commit}")
 
     def _leads_to_commit(self, name: str) -> bool:
-        """For an annotated tag, `git ls-remote` shows the tag's own hash, which pins its commit just as well."""
+        """Return whether an object is a commit or an annotated tag of one, whose hash `git ls-remote` shows."""
         try:
             self._git("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
         except ClientFailed:
@@ -103,11 +105,12 @@ class _Repository:
         return True
 
     def copy_out(self, commit: str, unpacker: Unpacker) -> None:
-        with started([*_GIT, "ls-tree", "-rz", commit], self._folder, self._env) as listing:
+        """Write the files of a commit, straight from its objects."""
+        with start_client([*_GIT, "ls-tree", "-rz", commit], self._folder, self._env) as listing:
             assert listing.stdout
             rows = listing.stdout.read(2**26 + 1)
             if len(rows) > 2**26 or listing.wait():
-                raise unpacker.refuse("its list of files is damaged or endless")
+                raise unpacker.error("its list of files is damaged or too long")
         entries = [(row.partition(b"\t")[0].split(), row.partition(b"\t")[2]) for row in rows.split(b"\0") if row]
         # A submodule has the type `commit`, and is not fetched.
         blobs = [(mode, digest, os.fsdecode(name)) for (mode, kind, digest), name in entries if kind == b"blob"]
@@ -115,13 +118,13 @@ class _Repository:
         wanted.write_bytes(b"".join(digest + b"\n" for _, digest, _ in blobs))
         with (
             open(wanted, "rb") as stdin,
-            started([*_GIT, "cat-file", "--batch"], self._folder, self._env, stdin) as git,
+            start_client([*_GIT, "cat-file", "--batch"], self._folder, self._env, stdin) as git,
         ):
             assert git.stdout
             for mode, _, name in blobs:
                 header = git.stdout.readline().split()
                 if len(header) != 3:
-                    raise unpacker.refuse(f"the content of {name!r} is missing")
+                    raise unpacker.error(f"the content of {name!r} is missing")
                 size = int(header[2])
                 if mode == b"120000" and size < MAX_LINK_BYTES:
                     unpacker.add_link(name, os.fsdecode(git.stdout.read(size)))
@@ -131,4 +134,4 @@ class _Repository:
         unpacker.finish()
 
     def _git(self, *arguments: str) -> bytes:
-        return output_of([*_GIT, *arguments], self._folder, self._env)
+        return run_client([*_GIT, *arguments], self._folder, self._env)

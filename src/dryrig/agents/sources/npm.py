@@ -1,4 +1,4 @@
-"""One version of an npm package, fetched by the user's npm and unpacked by us, so that no script runs."""
+"""Fetches one version of an npm package with the user's npm. dryrig unpacks it, so that no script runs."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import zlib
 from pathlib import Path
 
 from dryrig.agents.sources import cache
-from dryrig.agents.sources.clients import ClientFailed, output_of
+from dryrig.agents.sources.clients import ClientFailed, run_client
 from dryrig.agents.sources.unpacker import Unpacker
 from dryrig.config import is_distrusted
 from dryrig.core.errors import InvalidInput, SetupError
@@ -20,8 +20,8 @@ _ADDRESS = re.compile(r"((?:@[A-Za-z0-9][\w.-]*/)?[A-Za-z0-9][\w.-]*)(?:@(.*))?"
 _VERSION = re.compile(r"\d+\.\d+\.\d+(?:-[0-9A-Za-z.-]+)?(?:\+[0-9A-Za-z.-]+)?", re.ASCII)
 
 
-class _ShortReads(gzip.GzipFile):
-    """tarfile reads an entry's extended header in one go, however large that claims to be."""
+class _LimitedGzipFile(gzip.GzipFile):
+    """A gzip file that limits each read, since tarfile reads an extended header at once, whatever its size."""
 
     def read(self, size: int | None = -1) -> bytes:
         if size is None or not 0 <= size <= 4 * 2**20:
@@ -30,16 +30,16 @@ class _ShortReads(gzip.GzipFile):
 
 
 def fetch(address: str) -> Path:
-    """The folder for `NAME@VERSION`."""
+    """Return the cached folder for `NAME@VERSION`, fetching it if necessary."""
     package, version = _parse(address)
     name = package.rpartition("/")[2]
-    versions = cache.shelf("npm", package, name)
+    versions = cache.versions_folder("npm", package, name)
 
     def fill(folder: Path, scratch: Path) -> str:
         unpack(_download(f"{package}@{version}", scratch), Unpacker(folder, f"npm:{package}@{version}"))
         return version
 
-    return cache.obtain(versions, name, lambda: cache.intact(versions / version, name), fill)
+    return cache.get_or_create(versions, name, lambda: cache.verified_folder(versions / version, name), fill)
 
 
 def _parse(address: str) -> tuple[str, str]:
@@ -58,18 +58,18 @@ def _parse(address: str) -> tuple[str, str]:
 
 
 def _download(spec: str, scratch: Path) -> Path:
-    """npm checks the archive against the registry's hash. It runs in the current folder, whose .npmrc counts."""
+    """Return the downloaded archive, whose hash npm has verified. The current folder's .npmrc applies."""
     options = ["--ignore-scripts", "--no-workspaces", "--no-dry-run", "--no-update-notifier", "--loglevel=error"]
-    # The current project may ask for another package manager or Node, by devEngines or through Corepack. That is about
-    # working on it, and --force skips no check of the archive.
+    # The current project may require another package manager or Node version, through devEngines or Corepack. That
+    # does not matter here, and --force skips no check of the archive.
     options.append("--force")
-    # Its own default is to keep trying for over a minute when the machine is offline.
+    # By default npm keeps trying for over a minute when the machine is offline.
     env = {"npm_config_fetch_retries": "1", "npm_config_fetch_retry_mintimeout": "1000", **os.environ}
     env["COREPACK_ENABLE_STRICT"] = "0"
-    # The .npmrc and version files of audited code would choose the registry, and the program.
+    # The .npmrc and version files of audited code must not choose the registry or the program.
     folder = Path("/") if is_distrusted(".") else Path()
     try:
-        output_of(["npm", "pack", *options, f"--pack-destination={scratch}", "--", spec], folder, env)
+        run_client(["npm", "pack", *options, f"--pack-destination={scratch}", "--", spec], folder, env)
     except ClientFailed as error:
         raise SetupError(f"cannot fetch npm:{spec}, and it is not in the cache: {error}") from None
     archives = list(scratch.glob("*.tgz"))
@@ -79,9 +79,9 @@ def _download(spec: str, scratch: Path) -> Path:
 
 
 def unpack(archive: Path, unpacker: Unpacker) -> None:
-    """Like npm, drop the top folder, whatever its name."""
+    """Unpack a package's archive without its top folder, as npm does."""
     try:
-        with _ShortReads(archive) as stream, tarfile.open(fileobj=stream, mode="r:") as members:
+        with _LimitedGzipFile(archive) as stream, tarfile.open(fileobj=stream, mode="r:") as members:
             for member in members:
                 unpacker.check_path(member.name)
                 name = member.name.removeprefix("./").partition("/")[2]
@@ -96,9 +96,9 @@ def unpack(archive: Path, unpacker: Unpacker) -> None:
                 elif member.isfile() and (content := members.extractfile(member)):
                     unpacker.add_file(name, content, member.size, executable=bool(member.mode & 0o111))
                 else:
-                    raise unpacker.refuse(f"{shorten(name)!r} is a device or a pipe")
+                    raise unpacker.error(f"{shorten(name)!r} is a device or a pipe")
     except InvalidInput:
         raise
     except (tarfile.TarError, EOFError, RecursionError, ValueError, zlib.error, gzip.BadGzipFile) as error:
-        raise unpacker.refuse(f"its archive is damaged ({shorten(str(error), 100)})") from None
+        raise unpacker.error(f"its archive is damaged ({shorten(str(error), 100)})") from None
     unpacker.finish()

@@ -1,24 +1,30 @@
-"""From what the user typed to a local folder."""
+"""Resolves the source that a user names to a local folder."""
 
 from __future__ import annotations
 
 import os
 from pathlib import Path, PurePosixPath
 
-from dryrig.core.errors import InvalidInput, nearest, unknown
+from dryrig.core.errors import InvalidInput
 from dryrig.core.text import printable, shorten
+from dryrig.core.typos import nearest, unknown
 from dryrig.files.documents import display_path
 
 _FORMS = "a source is a folder, npm:NAME@VERSION or git+URL@COMMIT"
 
 
 def is_remote(source: str | os.PathLike[str]) -> bool:
-    """Only text can name a remote source; a Path is always a folder."""
+    """Return whether a source is an npm package or a git commit. A `Path` is always a folder."""
     return isinstance(source, str) and source.startswith(("npm:", "git+"))
 
 
 def resolve_source(source: str | os.PathLike[str]) -> Path:
-    """The folder that holds `source`. A remote one is fetched once, and read from the cache from then on."""
+    """Return the folder of a source. A remote source is fetched once, and read from the cache after that.
+
+    Raises:
+        InvalidInput: The source is malformed, is not pinned, or does not exist.
+        SetupError: A remote source cannot be fetched.
+    """
     if not isinstance(source, str | os.PathLike):
         raise InvalidInput(f"{_FORMS}, not {shorten(repr(source), 60)}")
     text = os.fsdecode(source)
@@ -28,6 +34,7 @@ def resolve_source(source: str | os.PathLike[str]) -> Path:
         raise InvalidInput(f"{_FORMS}, not {shorten(text)!r}")
     if not is_remote(source):
         return _local_folder(text)
+    # These import tarfile and gzip, which a local source does not need.
     from dryrig.agents.sources import git, npm
 
     address, _, fragment = text.partition("#")

@@ -1,4 +1,4 @@
-"""Writing a stranger's list of files into a folder, and nowhere else."""
+"""`Unpacker`, which writes untrusted files into a folder and nowhere else."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ MAX_BYTES = 2**30
 MAX_DEPTH = 64
 MAX_LINK_BYTES = 4096
 
-# Every file gets this time, so that a later edit shows. It is after 1980, which zip files need.
+# Every file gets this time, so that a later edit can be detected. Zip files need a time after 1980.
 _FIXED_TIME = 946_684_800
 
 
 class Unpacker:
-    """Links are made last, so that no file is ever written through one."""
+    """Writes the entries of `source` into `folder`. Links are made last, so no file is written through one."""
 
     def __init__(self, folder: Path, source: str) -> None:
         self._folder = Path(os.path.realpath(folder))
@@ -28,30 +28,33 @@ class Unpacker:
         self._links: dict[Path, str] = {}
         self._files = self._bytes = 0
 
-    def refuse(self, cause: str) -> InvalidInput:
+    def error(self, cause: str) -> InvalidInput:
+        """Return the error for a source that cannot be unpacked."""
         return InvalidInput(f"{self._source} is not unpacked: {cause}")
 
     def check_path(self, name: str) -> None:
+        """Raise InvalidInput if a path leads out of the folder."""
         if name.startswith("/") or ".." in name.split("/") or "\0" in name:
-            raise self.refuse(f"the path {shorten(name)!r} leads out of its folder")
+            raise self.error(f"the path {shorten(name)!r} leads out of its folder")
 
     def admit(self, name: str, size: int = 0) -> Path:
-        """Count one entry against the limits, and give its place."""
+        """Count one entry against the limits, and return its path."""
         self.check_path(name)
         parts = [part for part in name.split("/") if part not in ("", ".")]
         if ".git" in map(str.lower, parts):
-            raise self.refuse(f"{shorten(name)!r} would be read by git as a repository's own configuration")
+            raise self.error(f"{shorten(name)!r} would be read by git as a repository's own configuration")
         if len(parts) > MAX_DEPTH:
-            raise self.refuse(f"{shorten(name)!r} is nested deeper than the limit of {MAX_DEPTH} folders")
+            raise self.error(f"{shorten(name)!r} is nested deeper than the limit of {MAX_DEPTH} folders")
         self._files += 1
         self._bytes += size
         if self._files > MAX_FILES:
-            raise self.refuse(f"it holds more than the limit of {MAX_FILES:,} files")
+            raise self.error(f"it contains more than the limit of {MAX_FILES:,} files")
         if self._bytes > MAX_BYTES:
-            raise self.refuse(f"it is larger than the limit of {MAX_BYTES // 2**20:,} MiB")
+            raise self.error(f"it is larger than the limit of {MAX_BYTES // 2**20:,} MiB")
         return self._folder.joinpath(*parts)
 
     def add_file(self, name: str, content: IO[bytes], size: int, *, executable: bool) -> None:
+        """Write a file with the next `size` bytes of `content`."""
         path = self.admit(name, size)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -59,16 +62,17 @@ class Unpacker:
                 while size:
                     chunk = content.read(min(size, 2**20))
                     if not chunk:
-                        raise self.refuse(f"{shorten(name)!r} is cut short")
+                        raise self.error(f"{shorten(name)!r} is truncated")
                     size -= file.write(chunk)
         except OSError as error:
             if error.errno in (errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG):
-                raise self.refuse(f"{shorten(name)!r} cannot be created: {error.strerror}") from None
+                raise self.error(f"{shorten(name)!r} cannot be created: {error.strerror}") from None
             raise
         path.chmod(0o755 if executable else 0o644)
         os.utime(path, (_FIXED_TIME, _FIXED_TIME))
 
     def add_link(self, name: str, target: str) -> None:
+        """Record a symbolic link for `finish` to make."""
         self._links[self.admit(name)] = target
 
     def finish(self) -> None:
@@ -76,7 +80,7 @@ class Unpacker:
         made = []
         for path, target in self._links.items():
             if any(parent in self._links for parent in path.parents) or os.path.lexists(path):
-                raise self.refuse(f"the link {shorten(str(path.relative_to(self._folder)))!r} overlaps another entry")
+                raise self.error(f"the link {shorten(str(path.relative_to(self._folder)))!r} overlaps another entry")
             if target and "\0" not in target and len(target) < MAX_LINK_BYTES and not os.path.isabs(target):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.symlink_to(target)
@@ -85,7 +89,7 @@ class Unpacker:
             path.unlink()
 
     def _stays_inside(self, link: Path) -> bool:
-        """Followed step by step: a link that leaves and comes back would point elsewhere in a copy."""
+        """Follow a link step by step. One that leaves the folder and comes back would point elsewhere in a copy."""
         here, ahead, followed = link.parent, [link.name], 0
         while ahead:
             step = ahead.pop()

@@ -46,7 +46,7 @@ def review(plugin: Plugin) -> list[Diagnostic]:
             text = Folder(plugin.root).read_any_text(component.path, _MAX_BYTES) or ""
             _review_component(ComponentText(folder, plugin, kind, component, text), rules)
     for lint in rules.plugin_lints:
-        lint(folder, plugin)
+        lint(profile.load_layout(), folder, plugin)
     if rules.expands_variables and plugin.kind == "project":
         references.check_imports(folder, plugin)
     return [*plugin.diagnostics, *folder.diagnostics]

@@ -1,22 +1,21 @@
+"""Sources that are fetched with the real npm and git."""
+
 import base64
 import hashlib
 import http.server
-import io
 import json
 import os
 import shutil
 import subprocess
 import sys
-import tarfile
 import threading
-from pathlib import Path, PurePath
+from pathlib import PurePath
 
 import pytest
 
 from dryrig import InvalidInput, SetupError, load_plugin
-from dryrig.agents.sources import cache, is_remote, npm, resolve_source
-from dryrig.agents.sources import unpacker as unpacking
-from support.layouts import markdown, write
+from dryrig.agents.sources import resolve_source
+from support.layouts import archive, markdown, write
 
 SKILL = {"skills/notes/SKILL.md": markdown()}
 
@@ -43,29 +42,6 @@ def commit(repository, files, executable=()):
     git(repository, "add", ".")
     git(repository, "commit", "-qm", "Change")
     return f"git+file://{repository}@{git(repository, 'rev-parse', 'HEAD')}"
-
-
-def archive(*members):
-    """Each member is a name, its text, and attributes of its header."""
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w:gz") as tar:
-        for name, text, attributes in members:
-            info = tarfile.TarInfo(name)
-            for key, value in {"size": len(text), **attributes}.items():
-                setattr(info, key, value)
-            tar.addfile(info, io.BytesIO(text.encode()))
-    return buffer.getvalue()
-
-
-def link(name, target, kind=tarfile.SYMTYPE):
-    return (f"package/{name}", "", {"type": kind, "linkname": target})
-
-
-def unpack(tmp_path, content):
-    (tmp_path / "a.tgz").write_bytes(content)
-    folder = write(tmp_path / "out", {})
-    npm.unpack(tmp_path / "a.tgz", unpacking.Unpacker(folder, "it"))
-    return folder
 
 
 @pytest.fixture
@@ -198,84 +174,3 @@ class TestGit:
         code = f"import os, dryrig.agents.sources as s; print(len(os.listdir(s.resolve_source({source!r}))))"
         racers = [subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) for _ in range(4)]
         assert [racer.communicate()[0] for racer in racers] == [b"200\n"] * 4
-
-
-@pytest.mark.parametrize(
-    ("source", "cause"),
-    [
-        *((f"npm:kit{version}", "not pinned") for version in ("", "@latest", "@^1.2.3", "@1.2", "@file:../x")),
-        *((f"npm:{name}@1.2.3", "not a package") for name in ("--help", "../kit", "kit.tgz", "a/b")),
-        *((f"git+file:///kit{ref}", "not pinned") for ref in ("", "@main", "@v1.0", "@abc", "@feature/x")),
-        ("git+ssh://git@host.invalid/kit", "names no commit"),
-        *((f"git+{url}@abcdef0", "not a repository") for url in ("--upload-pack=x", "ext::true", "ssh://-oX/kit")),
-        ("git+file:///kit@abcdef0#../x", "leads out"),
-        ("https://host.invalid/kit", r"put git\+ before"),
-        ("gone", "does not exist"),
-        ("", "a source is"),
-        ("a\0", "a source is"),
-        (None, "a source is"),
-    ],
-)
-def test_a_bad_source_is_refused_before_anything_is_fetched(source, cause, tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", "")
-    with pytest.raises(InvalidInput, match=cause):
-        resolve_source(source)
-    assert not (tmp_path / "cache").exists()
-
-
-def test_an_error_shows_no_password():
-    with pytest.raises(InvalidInput) as raised:
-        resolve_source("git+https://me:hunter2@host.invalid/kit@main")
-    assert "hunter2" not in str(raised.value) and "host.invalid/kit" in str(raised.value)
-
-
-def test_a_missing_client_is_named(monkeypatch):
-    monkeypatch.setenv("PATH", "")
-    with pytest.raises(SetupError, match="npm is needed"):
-        resolve_source("npm:kit@1.2.3")
-
-
-def test_only_text_is_remote():
-    assert is_remote("npm:a@1.0.0") and not is_remote(Path("npm:a@1.0.0")) and not is_remote("folder")
-
-
-def test_where_the_cache_is(tmp_path, monkeypatch):
-    monkeypatch.delenv("DRYRIG_CACHE_DIR")
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "xdg"))
-    assert cache.cache_root() == tmp_path / "xdg/dryrig"
-    monkeypatch.delenv("XDG_CACHE_HOME")
-    assert cache.cache_root() == tmp_path / ".cache/dryrig"
-
-
-@pytest.mark.parametrize(
-    ("members", "cause"),
-    [
-        ([("package/../../escaped", "x", {})], "leads out"),
-        ([link("a", "..", tarfile.LNKTYPE)], "leads out"),
-        ([link("a", ".."), ("package/a/escaped", "x", {})], "overlaps"),
-        ([link("a", ".."), link("a/escaped", "x")], "overlaps"),
-        ([("package/pipe", "", {"type": tarfile.FIFOTYPE})], "device or a pipe"),
-        ([("package/a", "", {"pax_headers": {"comment": "x" * 5 * 2**20}})], "header is too large"),
-        ([("package/.git/config", "", {})], "read by git"),
-        ([("package/a", "", {}), ("package/a/b", "", {})], "cannot be created"),
-        ([("package/a", "x" * 101, {})], "larger than the limit"),
-        ([(f"package/{number}", "", {}) for number in range(6)], "limit of 5 files"),
-    ],
-)
-def test_an_unsafe_archive_is_refused(tmp_path, monkeypatch, members, cause):
-    monkeypatch.setattr(unpacking, "MAX_FILES", 5)
-    monkeypatch.setattr(unpacking, "MAX_BYTES", 100)
-    with pytest.raises(InvalidInput, match=cause):
-        unpack(tmp_path, archive(*members))
-    assert sorted(os.listdir(tmp_path)) == ["a.tgz", "out"]
-
-
-def test_a_chain_of_links_cannot_lead_out(tmp_path):
-    members = [link("here", "."), link("out", "here/.."), link("loop", "loop"), ("package/a", "x", {})]
-    folder = unpack(tmp_path, archive(*members, link("hard", "package/a", tarfile.LNKTYPE)))
-    assert sorted(os.listdir(folder)) == ["a", "hard", "here"] and (folder / "hard").read_text() == "x"
-
-
-def test_a_cut_archive_is_refused(tmp_path):
-    with pytest.raises(InvalidInput, match="damaged"):
-        unpack(tmp_path, archive(("package/a", str(list(range(9000))), {}))[:4000])

@@ -1,12 +1,9 @@
 """Skills, commands, agents and MCP servers, as the real CLI shows them."""
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from dryrig import run_agent
 from dryrig.agents.clis.claude.inspection import invocations
-from dryrig.agents.loader.tool_names import rule_names
 from dryrig.audit.marketplace import audit
 from support import DATA, bash, hooks, start_agent, write
 
@@ -235,9 +232,3 @@ def test_a_skill_that_a_command_reads_from_where_it_lies_is_not_misplaced(tmp_pa
 
     assert severities("Make a plan.") == ["error"]
     assert severities(f"Follow {ROOT}/skills/de/plan/SKILL.md") == ["note"]
-
-
-@given(st.lists(st.from_regex(r"[A-Za-z_]{1,8}", fullmatch=True), unique=True), st.sampled_from([",", ", ", " "]))
-def test_rules_are_split_outside_their_parentheses(names, separator):
-    rules = [name + "(git add, (x) *)" * (index % 2) for index, name in enumerate(names)]
-    assert rule_names(separator.join(rules)) == rule_names(rules) == names

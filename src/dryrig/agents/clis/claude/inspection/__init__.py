@@ -39,5 +39,3 @@ COMPONENTS = ComponentDialect(
     dependencies=dependencies,
     is_harmless=session.is_harmless,
 )
-
-ClaudeInspector = object

@@ -6,13 +6,13 @@ import contextlib
 import json
 import re
 
-from dryrig.agents.clis.claude.hooks import HOOKS
-from dryrig.agents.clis.claude.loader.settings import SETTINGS_FORMAT
+from dryrig.agents.hooks.dialect import HookDialect
 from dryrig.agents.hooks.matching import diagnose_hook, why_skipped
 from dryrig.agents.inspection import ComponentText, without_code
 from dryrig.agents.loader.fields import did_you_mean, likely_typo_of
 from dryrig.agents.loader.folder import Folder
 from dryrig.agents.loader.front_matter import as_text
+from dryrig.agents.loader.layout import Layout
 from dryrig.agents.loader.tool_names import ToolNames, rule_names
 from dryrig.agents.plugin import Hook, Plugin
 from dryrig.core.diagnostics import Severity
@@ -97,7 +97,7 @@ def check_placeholders(file: ComponentText) -> None:
         file.report(components.UNEXPANDED_VARIABLE, message, found.start(), fix="write $ARGUMENTS")
 
 
-def check_options(folder: Folder, plugin: Plugin) -> None:
+def check_options(cli: Layout, folder: Folder, plugin: Plugin) -> None:
     """Report hooks and servers that use an undeclared option, or a path above the plugin's root."""
     declared = {*plugin.manifest.get("userConfig", {})}
     declared.update(key for channel in plugin.manifest.get("channels", ()) for key in channel.get("userConfig") or ())
@@ -115,7 +115,7 @@ def check_options(folder: Folder, plugin: Plugin) -> None:
             folder.report(layout.PATH_OUTSIDE, message, place, severity="warning")
 
 
-def check_hooks_on_own_servers(folder: Folder, plugin: Plugin) -> None:
+def check_hooks_on_own_servers(cli: Layout, folder: Folder, plugin: Plugin) -> None:
     """Report hooks that name the plugin's own server without the plugin's prefix."""
     for server in (server for server in plugin.mcp_servers if server.scope == "plugin"):
         short = f"mcp__{server.name}__"
@@ -131,19 +131,20 @@ def check_hooks_on_own_servers(folder: Folder, plugin: Plugin) -> None:
                 _report_idle(folder, hook, problem, f"write {server.registered_name}")
 
 
-def check_matchers(folder: Folder, plugin: Plugin) -> None:
+def check_matchers(cli: Layout, folder: Folder, plugin: Plugin) -> None:
     """Report matchers that are ignored, or that name no tool or agent."""
+    dialect = cli.hooks.dialect
     for hook in plugin.hooks:
         if not hook.matcher:
             continue
-        subject = HOOKS.events[hook.event].subject
+        subject = dialect.events[hook.event].subject
         if subject is None and hook.matcher.lower() not in ("*", "**", ".*", ".+", "all", hook.event.lower()):
             message = f"{hook.event} ignores the matcher {shorten(hook.matcher, 60)!r}, so the hook runs every time"
             folder.report(layout.IGNORED_KEY, message, hook.place, fix="remove it, and test inside the hook")
-        elif subject == "tool_name" and not diagnose_hook(HOOKS, hook):
+        elif subject == "tool_name" and not diagnose_hook(dialect, hook):
             _check_tool_matcher(folder, hook, hook.matcher)
         elif subject == "agent_type":
-            _check_agent_matcher(folder, plugin, hook, hook.matcher)
+            _check_agent_matcher(dialect, folder, plugin, hook, hook.matcher)
 
 
 def _check_tool_matcher(folder: Folder, hook: Hook, matcher: str) -> None:
@@ -156,11 +157,11 @@ def _check_tool_matcher(folder: Folder, hook: Hook, matcher: str) -> None:
         _report_idle(folder, hook, problem, f"write {'|'.join(guesses)}" if guesses else "")
 
 
-def _check_agent_matcher(folder: Folder, plugin: Plugin, hook: Hook, matcher: str) -> None:
+def _check_agent_matcher(dialect: HookDialect, folder: Folder, plugin: Plugin, hook: Hook, matcher: str) -> None:
     for agent in plugin.agents:
         short = agent.name.partition(":")[2]
         with contextlib.suppress(InvalidInput):
-            if short in re.split(r"[|,^$() ]", matcher) and why_skipped(HOOKS, hook, {"agent_type": agent.name}):
+            if short in re.split(r"[|,^$() ]", matcher) and why_skipped(dialect, hook, {"agent_type": agent.name}):
                 problem = f"never fires for the plugin's own agent {short!r}, which has a longer name"
                 _report_idle(folder, hook, problem, f"write {agent.name} in the matcher")
 
@@ -169,13 +170,13 @@ def _report_idle(folder: Folder, hook: Hook, problem: str, fix: str) -> None:
     folder.report(startup.NEVER_FIRES, f"the {hook.event} hook {problem}", hook.place, severity="warning", fix=fix)
 
 
-def check_permission_rules(folder: Folder, plugin: Plugin) -> None:
+def check_permission_rules(cli: Layout, folder: Folder, plugin: Plugin) -> None:
     """Report permission rules that have no effect."""
     if not plugin.settings:
         return
-    for name in SETTINGS_FORMAT.files:
+    for name in cli.settings.files:
         with contextlib.suppress(InvalidInput):
-            document = Folder(plugin.root).read_object(plugin.root / name, SETTINGS_FORMAT.decoding)
+            document = Folder(plugin.root).read_object(plugin.root / name, cli.settings.decoding)
             permissions = document.data.get("permissions")
             for key in ("allow", "deny", "ask"):
                 if isinstance(permissions, dict) and isinstance(permissions.get(key), list):

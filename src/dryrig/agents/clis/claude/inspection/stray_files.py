@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 
-from dryrig.agents.clis.claude.hooks import HOOKS
 from dryrig.agents.loader.common_format import HOOKS_FILE, MANIFEST_DECODING, PLUGIN_ROOT
 from dryrig.agents.loader.folder import Folder
+from dryrig.agents.loader.layout import Layout
 from dryrig.agents.plugin import Plugin
 from dryrig.core.errors import InvalidInput
 from dryrig.core.text import shorten
@@ -22,7 +22,6 @@ from dryrig.sandbox.trees import read_regular_file
 _MAX_FILES = 200
 _SMALL_FILE = 100_000
 _CONFIG_SUFFIXES = (".json", ".jsonc", ".json5", ".yaml", ".yml", ".toml")
-_DECLARES_HOOKS = re.compile(rf"""\b(?:{"|".join(HOOKS.events)})["']?\s*[:=\]]""")
 _HOOK_SCRIPT = re.compile(r"hookSpecificOutput|\btool_input\b|stop_hook_active")
 _NOT_MEANT_TO_LOAD = re.compile(
     r"(?i)example|sample|template|snippet|schema|disabled|test|codex|cursor|gemini|copilot|settings|marketplace"
@@ -43,7 +42,7 @@ _DEVELOPMENT_FILES = re.compile(r"\.git.*|\.claude|README.*|package\.json|pyproj
 _FOR_DEVELOPERS = re.compile(r"(?im)^#.*\b(?:contribut|develop|maintain)|\bplugin\.json\b")
 
 
-def check_what_is_not_installed(folder: Folder, plugin: Plugin) -> None:
+def check_what_is_not_installed(cli: Layout, folder: Folder, plugin: Plugin) -> None:
     """Report the settings, components and instructions that a plugin has in places that only work in a project."""
     if plugin.kind != "plugin":
         return
@@ -71,20 +70,20 @@ def check_what_is_not_installed(folder: Folder, plugin: Plugin) -> None:
             folder.report(layout.IGNORED_IN_PLUGIN, message, instructions, severity="warning", fix=fix)
 
 
-def check_undeclared_files(folder: Folder, plugin: Plugin) -> None:
+def check_undeclared_files(cli: Layout, folder: Folder, plugin: Plugin) -> None:
     """Report a plugin's hooks or servers that nothing declares, unless another diagnostic explains their absence."""
     rules = [rule_of(diagnostic) for diagnostic in plugin.diagnostics if diagnostic.severity != "note"]
     is_explained = any(rule.unloads in ("hook", "mcp") or rule in _EXPLANATIONS for rule in rules)
     if plugin.kind != "plugin" or plugin.rejected or is_explained:
         return
-    for path, message, fix in _undeclared_files(folder, plugin):
+    for path, message, fix in _undeclared_files(cli, folder, plugin):
         # Another tool's manifest may load it, or the README may tell users to install it by hand.
         others = _texts(folder, (*plugin.root.glob(".*-plugin/plugin.json"), plugin.root / "README.md")).values()
         if not _is_used(folder, plugin, path) and not any(path.name in text for text in others):
             folder.report(layout.MISPLACED, message, path, severity="warning", fix=fix)
 
 
-def _undeclared_files(folder: Folder, plugin: Plugin) -> Iterator[tuple[Path, str, str]]:
+def _undeclared_files(cli: Layout, folder: Folder, plugin: Plugin) -> Iterator[tuple[Path, str, str]]:
     """Yield each file with its message and fix. If some of its kind load, a file is probably for another tool."""
     root = plugin.root
     texts = _texts(folder, (path for name in ("hooks", ".claude-plugin", "") for path in folder.entries(root / name)))
@@ -93,7 +92,8 @@ def _undeclared_files(folder: Folder, plugin: Plugin) -> Iterator[tuple[Path, st
         path: text for path, text in texts.items() if path.suffix in _CONFIG_SUFFIXES and path.name != "plugin.json"
     }
     if not plugin.hooks and not os.path.exists(root / HOOKS_FILE):
-        tables = [path for path, text in configs.items() if _DECLARES_HOOKS.search(text) and "command" in text]
+        event_key = re.compile(rf"""\b(?:{"|".join(cli.hooks.events)})["']?\s*[:=\]]""")
+        tables = [path for path, text in configs.items() if event_key.search(text) and "command" in text]
         yield from ((path, "these hooks never load", f"move them to {HOOKS_FILE}") for path in tables)
         candidates = (path for path in texts if path.parent.name == "hooks" and path.suffix != ".md")
         script = next((path for path in candidates if _HOOK_SCRIPT.search(texts[path])), None)
@@ -113,7 +113,7 @@ def _is_used(folder: Folder, plugin: Plugin, path: Path) -> bool:
     return any(path.name in text for text in (commands, *bodies, *_texts(folder, scripts).values()))
 
 
-def check_relative_scripts(folder: Folder, plugin: Plugin) -> None:
+def check_relative_scripts(cli: Layout, folder: Folder, plugin: Plugin) -> None:
     """Report a project's hooks that name their script by a relative path. A hook starts where the agent's shell is."""
     for hook in plugin.hooks:
         if plugin.kind != "project" or hook.kind != "command" or hook.event in ("Setup", "SessionStart"):
@@ -134,7 +134,7 @@ def _is_relative_script(root: Path, word: str) -> bool:
     return bool(is_path) and os.path.isfile(root / word)
 
 
-def check_unexpanded_paths(folder: Folder, plugin: Plugin) -> None:
+def check_unexpanded_paths(cli: Layout, folder: Folder, plugin: Plugin) -> None:
     """Report paths that reach a program as they are written, with no shell or CLI to complete them."""
     for hook in (hook for hook in plugin.hooks if hook.args is not None):
         for word in (hook.command, *(hook.args or ())):

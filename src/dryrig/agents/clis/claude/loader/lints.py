@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 import os
 
-from dryrig.agents.clis.claude.hooks import HOOKS
 from dryrig.agents.clis.claude.hooks.options import options_named
 from dryrig.agents.hooks.matching import diagnose_hook
 from dryrig.agents.loader.common_format import MANIFEST_DECODING, SKILL_FILE, report_plugins_inside
 from dryrig.agents.loader.folder import listed
+from dryrig.agents.loader.layout import Layout
 from dryrig.agents.loader.manifest import Manifest
 from dryrig.agents.loader.misplaced import report_misplaced_skill, report_misplaced_skills
 from dryrig.agents.loader.scripts import check_hook_command
@@ -19,7 +19,7 @@ from dryrig.core.text import shorten
 from dryrig.rules import layout, notes, portability
 
 
-def lint_hooks(manifest: Manifest, plugin: Plugin) -> None:
+def lint_hooks(cli: Layout, manifest: Manifest, plugin: Plugin) -> None:
     """Report the hooks that cannot start."""
     folder = manifest.folder
     for hook in plugin.hooks:
@@ -40,7 +40,7 @@ def lint_hooks(manifest: Manifest, plugin: Plugin) -> None:
                 folder.report(layout.IGNORED_IN_PLUGIN, message, document.place(("hooks",)), fix=fix)
 
 
-def lint_skills(manifest: Manifest, plugin: Plugin) -> None:
+def lint_skills(cli: Layout, manifest: Manifest, plugin: Plugin) -> None:
     """Report the skills that are in the wrong place."""
     folder, root = manifest.folder, plugin.root
     report_misplaced_skills(folder, root / ".claude/skills", [root / ".claude/skill"])
@@ -51,7 +51,7 @@ def lint_skills(manifest: Manifest, plugin: Plugin) -> None:
                 report_misplaced_skill(folder, path, root / "skills", "warning")
 
 
-def lint_scopes(manifest: Manifest, plugin: Plugin) -> None:
+def lint_scopes(cli: Layout, manifest: Manifest, plugin: Plugin) -> None:
     """Report a project's parts that could be mistaken for those of a plugin."""
     folder = manifest.folder
     has_plugin_hooks = any(hook.plugin_root == plugin.root for hook in plugin.hooks)
@@ -71,7 +71,7 @@ def lint_scopes(manifest: Manifest, plugin: Plugin) -> None:
         folder.report(notes.PROJECT_ONLY, message)
 
 
-def note_what_needs_a_model(manifest: Manifest, plugin: Plugin) -> None:
+def note_what_needs_a_model(cli: Layout, manifest: Manifest, plugin: Plugin) -> None:
     """Note the parts whose effect a scripted model cannot show."""
     folder, lead = manifest.folder, "only a real model can show"
     for kind, components in (("skill", plugin.skills), ("agent", plugin.agents)):
@@ -83,5 +83,5 @@ def note_what_needs_a_model(manifest: Manifest, plugin: Plugin) -> None:
         names = listed([folder.relative(file.path) for file in plugin.instructions])
         folder.report(notes.NEEDS_MODEL, f"{lead} whether {names} is followed", plugin.instructions[0].path)
     for hook in plugin.hooks:
-        if hook.kind in ("prompt", "agent") and not diagnose_hook(HOOKS, hook):
+        if hook.kind in ("prompt", "agent") and not diagnose_hook(cli.hooks.dialect, hook):
             folder.report(notes.NEEDS_MODEL, f"{lead} what this {hook.kind} hook on {hook.event} decides", hook.place)

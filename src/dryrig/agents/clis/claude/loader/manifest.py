@@ -13,7 +13,7 @@ from dryrig.agents.clis.claude.loader.mcp import check_server
 from dryrig.agents.loader.common_format import MANIFEST, MANIFEST_DECODING, MARKETPLACE, PLUGIN_ROOT, has_any, kind_of
 from dryrig.agents.loader.fields import LoadError, check_fields, did_you_mean, is_url
 from dryrig.agents.loader.folder import listed
-from dryrig.agents.loader.layout import MarketplaceFormat
+from dryrig.agents.loader.layout import Layout, MarketplaceFormat
 from dryrig.agents.loader.manifest import InlineTable, Manifest, ManifestFormat
 from dryrig.agents.plugin import Plugin
 from dryrig.core.errors import InvalidInput
@@ -166,7 +166,7 @@ MANIFEST_FORMAT = ManifestFormat(
 )
 
 
-def lint_manifest(manifest: Manifest, plugin: Plugin) -> None:
+def lint_manifest(cli: Layout, manifest: Manifest, plugin: Plugin) -> None:
     """Report what a valid manifest leaves without effect, and the parts that dryrig does not read."""
     if plugin.kind != "plugin":
         return

@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from dryrig.agents.clis.claude.hooks import HOOKS
 from dryrig.agents.loader.fields import as_list, check_fields, likely_typo_of
 from dryrig.agents.loader.folder import MAX_DIAGNOSTICS, Decoding, Folder
+from dryrig.agents.loader.hook_tables import HookFormat
 from dryrig.agents.loader.settings import SettingsFormat
 from dryrig.agents.plugin import Hook, Plugin
 from dryrig.files.documents import Document
@@ -101,16 +101,16 @@ def _check(data: dict[str, Any]) -> None:
         check_fields(data, {"attribution": _each(str, "commit pr")})
 
 
-def _lint(folder: Folder, document: Document) -> None:
-    data = document.data
+def _lint(format: SettingsFormat, hooks: HookFormat, folder: Folder, document: Document) -> None:
+    data, known = document.data, format.types
     for key in filter(_MISPLACED_KEYS.__contains__, data):
         message = f"Claude Code ignores the key {key!r} here{_MISPLACED_KEYS[key]}"
         folder.report(layout.IGNORED_KEY, message, document.place((key,)))
     # Claude Code knows more keys than are listed here, so only likely typos are reported.
-    unlisted = [key for key in data if key not in _TYPES and key not in _MISPLACED_KEYS and key not in HOOKS.events]
-    typos = [key for key in unlisted[:MAX_DIAGNOSTICS] if likely_typo_of(key, _TYPES)]
-    folder.report_unknown_keys(document, (), typos, _TYPES)
-    folder.report_unknown_keys(document, ("permissions",), data.get("permissions", {}), _PERMISSIONS)
+    unlisted = [key for key in data if key not in known and key not in _MISPLACED_KEYS and key not in hooks.events]
+    typos = [key for key in unlisted[:MAX_DIAGNOSTICS] if likely_typo_of(key, known)]
+    folder.report_unknown_keys(document, (), typos, known)
+    folder.report_unknown_keys(document, ("permissions",), data.get("permissions", {}), known["permissions"])
     if data.get("disableAllHooks"):
         message = "disableAllHooks is set, so no hook runs in this project"
         folder.report(startup.HOOKS_DISABLED, message, document.place(("disableAllHooks",)))

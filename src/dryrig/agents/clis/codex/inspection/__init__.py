@@ -13,5 +13,3 @@ COMPONENTS = ComponentDialect(
     context_sizes=invocations.context_sizes,
     server_status=invocations.server_status,
 )
-
-CodexInspector = object

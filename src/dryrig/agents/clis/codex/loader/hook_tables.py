@@ -14,6 +14,7 @@ from dryrig.agents.loader.common_format import HOOKS_FILE, PLUGIN_ROOT
 from dryrig.agents.loader.fields import LoadError, did_you_mean, likely_typo_of
 from dryrig.agents.loader.folder import Decoding, Folder
 from dryrig.agents.loader.hook_tables import HookFormat, HookReader, IgnoredKey
+from dryrig.agents.loader.layout import Layout
 from dryrig.agents.loader.manifest import Location, Manifest
 from dryrig.agents.loader.scripts import check_hook_command
 from dryrig.agents.plugin import Hook, Plugin
@@ -92,11 +93,12 @@ HOOK_FORMAT = HookFormat(
 )
 
 
-def lint_hooks(manifest: Manifest, plugin: Plugin) -> None:
+def lint_hooks(cli: Layout, manifest: Manifest, plugin: Plugin) -> None:
     """Report matchers that name missing tools, and command lines that cannot work."""
+    dialect = cli.hooks.dialect
     for hook in plugin.hooks:
-        if (missing := missing_tools(HOOKS, hook)) and not diagnose_hook(HOOKS, hook):
-            cause = missing_tool(HOOKS, missing[0])
+        if (missing := missing_tools(dialect, hook)) and not diagnose_hook(dialect, hook):
+            cause = missing_tool(dialect, missing[0])
             message = f"part of the matcher has no effect: {cause.message}"
             manifest.folder.report(portability.UNSUPPORTED, message, hook.place, severity="note", fix=cause.fix)
         _lint_command(manifest.folder, hook)

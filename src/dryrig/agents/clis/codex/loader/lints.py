@@ -12,6 +12,7 @@ from dryrig.agents.clis.codex.loader.project import CONFIG
 from dryrig.agents.loader.common_format import HOOKS_FILE, MANIFEST, SERVERS_FILE, SKILL_FILE
 from dryrig.agents.loader.fields import as_list
 from dryrig.agents.loader.folder import Decoding, Folder, listed
+from dryrig.agents.loader.layout import Layout
 from dryrig.agents.loader.manifest import Manifest
 from dryrig.agents.plugin import Plugin
 from dryrig.core.diagnostics import Severity
@@ -27,7 +28,7 @@ _DEFAULT_FILES = {
 }
 
 
-def lint_plugin_files(manifest: Manifest, plugin: Plugin) -> None:
+def lint_plugin_files(cli: Layout, manifest: Manifest, plugin: Plugin) -> None:
     """Report the parts of a plugin that Codex does not install or read."""
     if plugin.kind != "plugin":
         return
@@ -62,7 +63,7 @@ def _report_replaced(manifest: Manifest, key: str, path: Path) -> None:
         folder.report(layout.NOT_LISTED, message, path, severity=severity, fix="list it there", unloads="by-path")
 
 
-def lint_project_files(manifest: Manifest, plugin: Plugin) -> None:
+def lint_project_files(cli: Layout, manifest: Manifest, plugin: Plugin) -> None:
     """Report a project's files that Codex does not read. One that has a counterpart for Codex is only noted."""
     if plugin.kind != "project":
         return
@@ -99,7 +100,7 @@ def lint_project_files(manifest: Manifest, plugin: Plugin) -> None:
         report(path, path.stem in agents, f"write .codex/agents/{path.stem}.toml")
 
 
-def note_what_runs_hide(manifest: Manifest, plugin: Plugin) -> None:
+def note_what_runs_hide(cli: Layout, manifest: Manifest, plugin: Plugin) -> None:
     """Note what a scripted run cannot show."""
     if plugin.hooks:
         message = "Codex silently skips each hook until the user has trusted it; dryrig's runs trust them all"

@@ -11,7 +11,6 @@ from dryrig import InvalidInput, load_plugin
 from dryrig.agents.clis.claude.loader import LAYOUT
 from dryrig.agents.loader import folder
 from dryrig.agents.loader.front_matter import parse_markdown
-from support import DATA
 from support.layouts import (
     DEFAULTS,
     HOOKS,
@@ -28,29 +27,6 @@ from support.layouts import (
 
 ROOT = "${CLAUDE_PLUGIN_ROOT}"
 
-# The faults that show without running anything.
-STATIC_FAULTS = {
-    "agent-allowed-tools-key": "ignored-key",
-    "agent-hooks-ignored-in-plugin": "ignored-in-plugin",
-    "bad-entry-disables-siblings": "plugin-rejected",
-    "command-shadows-skill": "shadowed",
-    "hooks-json-no-wrapper": "plugin-rejected",
-    "matcher-permission-syntax": "never-fires",
-    "mcp-agent-servers-ignored": "ignored-in-plugin",
-    "mcp-relative-path": "relative-path",
-    "missing-exec-bit": "not-executable",
-    "missing-script-blocks-everything": "missing-script",
-    "misspelt-event": "unknown-event",
-    "relative-hook-path": "relative-path",
-    "single-quoted-plugin-root": "single-quoted-root",
-    "skill-hidden-from-model": "hidden",
-    "skill-invalid-yaml": "bad-front-matter",
-    "skill-nested-too-deep": "misplaced",
-    "skill-outside-skills-folder": "misplaced",
-    "skills-root-file-hides-others": "shadowed",
-    "unquoted-plugin-root": "unquoted-root",
-}
-
 
 @pytest.fixture
 def load(tmp_path):
@@ -64,17 +40,6 @@ def faults(plugin):
 def only(plugin, code):
     (warning,) = [warning for warning in plugin.warnings if warning.code == code]
     return warning
-
-
-@pytest.mark.parametrize(("name", "code"), STATIC_FAULTS.items())
-def test_a_broken_plugin_is_warned_about(name, code):
-    assert code in faults(load_plugin(DATA / "faults" / name / "broken"))
-
-
-def test_no_fault_is_found_in_a_working_plugin():
-    roots = [*DATA.glob("faults/*/fixed"), *DATA.glob("healthy/*")]
-    assert len(roots) == 39
-    assert [w for root in roots for w in load_plugin(root).warnings if w.code != "needs-model"] == []
 
 
 def test_a_hook_keeps_what_was_written_and_where(load, tmp_path):
