@@ -219,6 +219,3 @@ def listed(names: list[str], limit: int = 8) -> str:
     """Return up to `limit` names with commas between them, and the number of the rest."""
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(shorten(name, 100) for name in names[:limit]) + more
-
-
-near_miss = likely_typo_of

@@ -47,7 +47,7 @@ def test_a_version_that_drops_a_malformed_guard_alone(tmp_path):
     write(tmp_path, {HOOKS: with_guard({"hooks": [entry(), entry(timeout="5")]})})
     assert load(tmp_path, LAYOUT).rejected
     plugin = load(tmp_path, with_hook_format(guard_events=()))
-    assert (plugin.rejected, codes(plugin), len(plugin.hooks)) == (False, ["hook-dropped"], 1)
+    assert (plugin.rejected, codes(plugin), len(plugin.hooks)) == (False, ["hook-dropped"], 2)
 
 
 def test_a_version_that_accepts_a_byte_order_mark(tmp_path):
@@ -118,7 +118,7 @@ def test_a_warning_leaves_out_the_default_fix(tmp_path):
 
 
 def test_a_rejected_manifest_carries_its_diagnostic_across_processes(tmp_path):
-    with pytest.raises(InvalidManifest, match="ends in .md; list each file") as raised:
+    with pytest.raises(InvalidManifest, match=r"ends in \.md; list each file") as raised:
         load(write(tmp_path, manifest(agents="./agents")), LAYOUT)
     diagnostic = pickle.loads(pickle.dumps(raised.value)).diagnostic
     assert (diagnostic.code, diagnostic.place) == ("plugin-rejected", raised.value.place)

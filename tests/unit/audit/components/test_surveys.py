@@ -45,10 +45,10 @@ def hanging_on(*hung):
         for name in names:
             if name[-1] in hung:
                 error = AgentRunError("it timed out")
-                error.trace = Trace(target="agent", events=tuple(events))
+                error.trace = Trace(target="agent", observed=("requests", "tools", "egress"), events=tuple(events))
                 raise error
-            events.append(SkillLoad(name=name))
-        return Trace(target="agent", events=tuple(events))
+            events.append(SkillLoad(name=name, via="tool"))
+        return Trace(target="agent", observed=("requests", "tools", "egress"), events=tuple(events))
 
     return run
 

@@ -1,18 +1,14 @@
 """`LAYOUT`: how Claude Code loads plugins and projects."""
 
-from pathlib import Path
-
 from dryrig.agents.clis.claude.loader import lints
 from dryrig.agents.clis.claude.loader.components import NAMESPACES
 from dryrig.agents.clis.claude.loader.hook_tables import HOOK_FORMAT
 from dryrig.agents.clis.claude.loader.manifest import MANIFEST_FORMAT, MARKETPLACE_FORMAT, lint_manifest
 from dryrig.agents.clis.claude.loader.mcp import MCP_FORMAT
 from dryrig.agents.clis.claude.loader.settings import SETTINGS_FORMAT, apply_settings
-from dryrig.agents.loader import assembly
 from dryrig.agents.loader.common_format import HOOKS_FILE, MANIFEST, SERVERS_FILE, kind_of
 from dryrig.agents.loader.instructions import InstructionFiles
 from dryrig.agents.loader.layout import Layout
-from dryrig.agents.plugin import Plugin
 
 _SETTINGS = ".claude/settings.json"
 _INSTRUCTIONS = InstructionFiles(
@@ -55,10 +51,3 @@ LAYOUT = Layout(
     general_files=(_SETTINGS,),
     lints=(lint_manifest, lints.lint_hooks, lints.lint_skills, lints.lint_scopes, lints.note_what_needs_a_model),
 )
-
-
-def load(root: Path) -> Plugin:
-    return assembly.load(root, LAYOUT)
-
-
-layout_kind = kind_of

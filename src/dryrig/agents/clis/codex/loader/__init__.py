@@ -7,11 +7,9 @@ from dryrig.agents.clis.codex.loader import components, lints, project
 from dryrig.agents.clis.codex.loader.hook_tables import HOOK_FORMAT, lint_hooks
 from dryrig.agents.clis.codex.loader.manifest import MANIFEST_FORMAT, MARKETPLACE_FORMAT, has_open_manifest, kind_of
 from dryrig.agents.clis.codex.loader.mcp import MCP_FORMAT, finish_open_format
-from dryrig.agents.loader import assembly
 from dryrig.agents.loader.common_format import HOOKS_FILE, SERVERS_FILE
 from dryrig.agents.loader.layout import Layout
 from dryrig.agents.loader.manifest import Location
-from dryrig.agents.plugin import Plugin
 
 
 def _variant(layout: Layout, root: Path) -> Layout:
@@ -53,7 +51,3 @@ LAYOUT = Layout(
     lints=(lint_hooks, lints.lint_plugin_files, lints.lint_project_files, lints.note_what_runs_hide),
     variant=_variant,
 )
-
-
-def load(root: Path) -> Plugin:
-    return assembly.load(root, LAYOUT)
