@@ -60,7 +60,7 @@ def _checked_url(written: str, log: EgressLog) -> tuple[str, AbstractResolver]:
     log.watched = True
     if not is_listed(log.allowed, host, port):
         log.add(host, port, "tcp", allowed=False)
-        raise CannotStart(f'the sandbox refuses {endpoint}; pass egress=["{endpoint}"]')
+        raise CannotStart(f'the sandbox blocks {endpoint}; pass egress=["{endpoint}"]')
     if not (addresses := upstream_addresses(log, host, port)):
         raise CannotStart(f"{host} has no address that may be reached")
     # Rebuild the URL from the parts that were checked, since two parsers may read one URL differently.

@@ -26,8 +26,6 @@ from dryrig.core.text import quote
 from dryrig.core.trace import Evidence, HookTrace
 from dryrig.sandbox.workspace import Workspace
 
-script_of = started_script
-
 _P = ParamSpec("_P")
 # By default, the caller's own folder is watched only if it is small enough to list in about a millisecond.
 _SMALL_FOLDER_ENTRIES = 200

@@ -140,7 +140,7 @@ def report_ignored_keys(result: Interpretation) -> None:
     if result.spec.kind is EventKind.PERMISSION and specific:
         behavior = specific["decision"]["behavior"]
         for key in _unknown_keys(specific["decision"], {*_BEHAVIORS[behavior], "behavior"}):
-            fix = f"that takes {' and '.join(_BEHAVIORS[behavior])}"
+            fix = f"that accepts only {' and '.join(_BEHAVIORS[behavior])}"
             result.report(rules.IGNORED_KEY, f"the key {quote(key, 60)} is ignored with {behavior}", fix, key=key)
 
     trim, decision = result.format.trim, specific.get("permissionDecision")

@@ -196,7 +196,7 @@ _SPECS = {
         hook_types=(*_WITHOUT_MODEL, "prompt"),
         subject="tool_name",
         answer=answer_with(decision=dict),
-        how_to_block=f'to refuse, put "decision": {{"behavior": "deny", "message": "..."}} in {SPECIFIC}',
+        how_to_block=f'to block, put "decision": {{"behavior": "deny", "message": "..."}} in {SPECIFIC}',
     ),
     "PermissionDenied": replace(
         _BASE,

@@ -39,7 +39,7 @@ def _diagnose_rule_as_matcher(dialect: HookDialect, hook: Hook) -> Diagnostic | 
             return None
         tools.append(rule[1])
     fix = f'use the matcher "{"|".join(dict.fromkeys(tools))}" and move the rule to `if`'
-    return never_fires("it sees only the tool's name", fix)
+    return never_fires("a matcher sees only the tool's name", fix)
 
 
 def _proper_name(tools: ToolMap, name: str) -> str | None:

@@ -30,7 +30,7 @@ _TYPO_SIMILARITY = 0.8
 def _validate(format: AnswerFormat, events: Mapping[str, EventSpec], event: str, answer: HookAnswer) -> HookAnswer:
     if answer.text.startswith("["):
         error = rules.INVALID_OUTPUT.report(
-            "it starts with [, so Codex takes it for broken JSON", fix="start with a word"
+            "it starts with [, so Codex reads it as broken JSON", fix="start with a word"
         )
         return HookAnswer(AnswerKind.MALFORMED, answer.text, error=error, rejected_part="stdout")
     try:
@@ -53,7 +53,7 @@ def _reject_key(spec: EventSpec, event: str, path: tuple[str, ...], schema: Sche
     else:
         fix = "move it to the top level" if key in top_level else "remove it"
     where = f"in {'.'.join(parents)}" if parents else f"on {event}"
-    return rules.INVALID_OUTPUT.report(f"Codex knows no key {quote(key, 60)} {where}", fix=fix, key=key)
+    return rules.INVALID_OUTPUT.report(f"Codex does not accept the key {quote(key, 60)} {where}", fix=fix, key=key)
 
 
 def find_unsupported(result: Interpretation) -> Diagnostic | None:
@@ -80,12 +80,12 @@ def find_unsupported(result: Interpretation) -> Diagnostic | None:
     decision = top_level.get("decision")
     if decision == "approve":
         message = 'Codex does not support "decision": "approve"'
-        return rules.APPROVAL_IGNORED.report(message, fix="leave it out to let the call go on", key="decision")
+        return rules.APPROVAL_IGNORED.report(message, fix="leave it out to let the call proceed", key="decision")
     if decision == "block" and not result.reason:
         fix = 'add a "reason" that is not empty'
-        return rules.BLOCK_WITHOUT_REASON.report("Codex takes no block without a reason", fix=fix)
+        return rules.BLOCK_WITHOUT_REASON.report("Codex ignores a block without a reason", fix=fix)
     if spec.about_tool and "reason" in top_level and decision is None and not result.wants_halt:
-        message = 'Codex takes the key "reason" only beside "decision": "block"'
+        message = 'Codex accepts the key "reason" only beside "decision": "block"'
         return rules.INVALID_OUTPUT.report(message, fix="add that, or remove it", key="reason")
     return None
 
@@ -98,15 +98,15 @@ def _find_unsupported_permission_decision(result: Interpretation) -> Diagnostic 
         return rules.ASK_IGNORED.report(message, fix='use "deny" with a reason')
     if decision == "deny" and not result.reason:
         fix = 'add a "permissionDecisionReason"'
-        return rules.BLOCK_WITHOUT_REASON.report('Codex takes no "deny" without a reason', fix=fix)
+        return rules.BLOCK_WITHOUT_REASON.report('Codex ignores a "deny" without a reason', fix=fix)
     if "updatedInput" in specific and decision != "allow":
-        message = 'Codex takes the key "updatedInput" only beside "permissionDecision": "allow"'
+        message = 'Codex accepts the key "updatedInput" only beside "permissionDecision": "allow"'
         return rules.INVALID_OUTPUT.report(message, fix="remove it" if decision else "add that", key="updatedInput")
     if decision == "allow" and "updatedInput" not in specific:
-        message = 'Codex takes "allow" only beside "updatedInput"'
-        return rules.APPROVAL_IGNORED.report(message, fix="leave it out to let the call go on")
+        message = 'Codex accepts "allow" only beside "updatedInput"'
+        return rules.APPROVAL_IGNORED.report(message, fix="leave it out to let the call proceed")
     if decision is None:
-        message = 'Codex takes the key "permissionDecisionReason" only beside a decision'
+        message = 'Codex accepts the key "permissionDecisionReason" only beside a decision'
         return rules.INVALID_OUTPUT.report(message, fix="add one", key="permissionDecisionReason")
     return None
 

@@ -41,13 +41,15 @@ def _diagnose_matcher(dialect: HookDialect, hook: Hook) -> Diagnostic | None:
         return None
     if re.fullmatch(r"[\w|, -]+", matcher) and all(re.search("[, ]", option) for option in matcher.split("|")):
         names = "|".join(re.findall(r"[^|, ]+", matcher))
-        return never_fires("Codex takes commas and spaces literally", f"write {quote(names)}")
+        return never_fires("Codex matches commas and spaces literally", f"write {quote(names)}")
     if spec.subject == "agent_type":
         return _diagnose_agent_names(dialect, matcher.strip("^$").split("|"))
     if not spec.about_tool:
         return None
     if re.fullmatch(r"[A-Z]\w*\((.*[ *:/.].*|\*)\)", matcher):
-        return never_fires("it sees only the tool's name", "use that alone, and look at the input in the hook itself")
+        return never_fires(
+            "a matcher sees only the tool's name", "use that alone, and look at the input in the hook itself"
+        )
     is_exact = listed_names(dialect, hook.event, matcher) is not None
     options = re.sub(r"^\^?\(?|\)?\$?$", "", matcher).split("|")
     problems = [_diagnose_tool_name(dialect, name, is_exact=is_exact) for name in options]
@@ -60,7 +62,7 @@ def _diagnose_agent_names(dialect: HookDialect, names: list[str]) -> Diagnostic 
         return None
     if names[0] in renamed:
         return never_fires(f"Codex calls that agent {renamed[names[0]]}", "add that name to the matcher")
-    return never_fires("a Codex plugin cannot bring agents", "use the name of one that Codex has")
+    return never_fires("a Codex plugin cannot include agents", "use the name of one that Codex has")
 
 
 def _diagnose_tool_name(dialect: HookDialect, name: str, *, is_exact: bool) -> Diagnostic | None:
@@ -69,7 +71,7 @@ def _diagnose_tool_name(dialect: HookDialect, name: str, *, is_exact: bool) -> D
     if name in dialect.tools.missing:
         return missing_tool(dialect, name)
     if name in _MISTAKEN_NAMES:
-        return never_fires(f"Codex's hooks know no tool {name}", f"write {_MISTAKEN_NAMES[name]}")
+        return never_fires(f"Codex's hooks never see the tool name {name}", f"write {_MISTAKEN_NAMES[name]}")
     if name.startswith("mcp__plugin_"):
         cause = "Codex names an MCP tool mcp__SERVER__TOOL, without its plugin"
         return never_fires(cause, "add that name to the matcher")
