@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,24 +55,3 @@ class RunError(DryrigError):
 
 class MissingEvidence(DryrigError):
     """Raised when a trace is asked about something that its target did not observe."""
-
-
-def nearest(word: str, choices: Iterable[str]) -> str | None:
-    """The choice that `word` is most likely a misspelling of."""
-    import difflib
-
-    by_folded = {_fold(choice): choice for choice in choices}
-    close = difflib.get_close_matches(_fold(word)[:200], by_folded, n=1, cutoff=0.6)
-    return by_folded[close[0]] if close else None
-
-
-def unknown(what: str, word: object, choices: Iterable[str]) -> str:
-    """The cause to give for a name that is not among `choices`: it offers the nearest one, or else all of them."""
-    valid = sorted(choices)
-    guess = nearest(str(word), valid)
-    advice = f"did you mean {guess!r}?" if guess else f"valid: {', '.join(valid) or 'none'}"
-    return f"unknown {what} {str(word)[:200]!r}; {advice}"
-
-
-def _fold(word: str) -> str:
-    return word.lower().replace("_", "").replace("-", "")

@@ -11,7 +11,6 @@ from datetime import UTC
 
 # After one of these, no later request would be served either.
 STOPPING_STATUSES = {401: "the key was refused", 402: "the account is out of credit"}
-WAITING_STATUSES = (429, 529)
 
 # Anthropic and OpenAI send these with 400 or 429, and OpenRouter with 403.
 _NO_CREDIT = (
@@ -63,11 +62,6 @@ def why_stop(status: int, error: str) -> str | None:
     return "the account is out of credit, or at its spend limit" if re.search(_NO_CREDIT, error, re.I) else None
 
 
-def pause_after(headers: Mapping[str, str], retries: int) -> float:
-    """Return the delay after a 429."""
-    return RetryPolicy().delay(429, headers, retries) or 0.0
-
-
 def requested_delay(headers: Mapping[str, str]) -> float | None:
     """Return the seconds that `retry-after-ms` or `retry-after` asks for, or None if neither is usable."""
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
@@ -80,9 +74,6 @@ def requested_delay(headers: Mapping[str, str]) -> float | None:
     # The server's clock may differ from ours.
     now = _parse_http_date(headers.get("date", "")) or time.time()
     return max(until - now, 0.0)
-
-
-asked_pause = requested_delay
 
 
 def _parse_http_date(text: str) -> float | None:

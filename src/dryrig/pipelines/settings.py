@@ -57,11 +57,6 @@ class Pipeline:
     credentials: frozenset[str] = field(repr=False)
 
     @property
-    def uses_tls(self) -> bool:
-        urls = [self.url, *([self.memory.url] if self.memory and self.memory.kind == "zep" else [])]
-        return not all(url.startswith("http://") for url in urls)
-
-    @property
     def host(self) -> str:
         return urlsplit(self.url).netloc.rpartition("@")[2]
 
