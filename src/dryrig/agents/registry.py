@@ -119,6 +119,3 @@ def is_confined(sandbox: object, folders: Iterable[Path] = (), *, foreign: bool 
         config = find_config()
         trusted = [config.resolve(path) for path in config.settings.sandbox.trusted]
     return must_confine(sandbox, sources=sources, trusted=trusted, foreign=foreign, egress=egress)
-
-
-adapter_for = profile_for

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from dryrig.core.events import Grade
 from dryrig.core.judge_access import ask_judge
-from dryrig.http.urls import check_url
-from dryrig.llm.remote import KEY_VARIABLES, ModelRefused, OverBudget, RemoteModel
-
-__all__ = ["KEY_VARIABLES", "LiveModel", "ModelRefused", "OverBudget", "checked_url"]
+from dryrig.llm.remote import RemoteModel
 
 
 class LiveModel(RemoteModel):
@@ -53,8 +50,3 @@ class LiveModel(RemoteModel):
         from dryrig.llm.judge import ask
 
         return ask_judge(lambda: ask(self, criterion, text)[0])
-
-
-def checked_url(url: object, name: str = "the model's base URL") -> str:
-    """Return a model's URL, validated."""
-    return check_url(url, name)

@@ -6,13 +6,13 @@ import pytest
 
 from dryrig import LiveModel, SetupError
 from dryrig.config import find_config
-from dryrig.evals.models import Models
+from dryrig.evals.models import ModelPool
 from dryrig.http.credentials import why_withheld
 from dryrig.llm import judge
 from dryrig.llm.wires.messages import MESSAGES
 from dryrig.llm.wires.responses import RESPONSES
 from dryrig.runner.dask.shared_models import arguments_of
-from dryrig.runs.folder import Selection
+from dryrig.runs.scopes import Selection
 from support import write
 
 ANTHROPIC, OPENAI, OPENROUTER = "sk-ant-api03-CANARY", "sk-proj-CANARY", "sk-or-v1-CANARY"
@@ -96,10 +96,10 @@ def test_every_way_to_give_a_key_and_a_url(tmp_path, monkeypatch, shell, config,
     for name, value in shell.items():
         monkeypatch.setenv(name, value)
     selection = Selection(model="m", **{name: value for name, value in options.items() if name != "key"})
-    models = Models(find_config(write(tmp_path, {"dryrig.toml": config})), selection, options.get("key"))
+    models = ModelPool(find_config(write(tmp_path, {"dryrig.toml": config})), selection, options.get("key"))
     on_a_worker = LiveModel(**arguments_of(models._new("m", is_an_arm=False)))
     assert carries_a_key(MESSAGES.destination, on_a_worker) == for_model
-    assert carries_a_key(judge.destination, models.judge()) == for_judge
+    assert carries_a_key(judge.destination, models.new_judge()) == for_judge
 
 
 @pytest.mark.parametrize("name", ["OPENAI_API_KEY", "CODEX_API_KEY"])
