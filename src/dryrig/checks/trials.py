@@ -21,7 +21,7 @@ from dryrig.core.statistics import percentile
 from dryrig.core.text import count, shorten
 from dryrig.core.trace import Trace
 
-NOT_MEASURED = "not measured"
+_NOT_MEASURED = "not measured"
 MAX_MS = 1e12
 
 _ROUNDING_ERROR = 1e-9
@@ -143,9 +143,9 @@ class Stability(OverTrials, key="stability"):
         if routes.count(None) == total:
             if self.needs_class:
                 raise MissingEvidence(f"no response has {CLASS_PATH}")
-            return Assessment(True, NOT_MEASURED, note="not measured: the response names no class")
+            return Assessment(True, _NOT_MEASURED, note="not measured: the response names no class")
         if total == 1:
-            return Assessment(True, NOT_MEASURED, note="not measured with one trial")
+            return Assessment(True, _NOT_MEASURED, note="not measured with one trial")
         counts = Counter(routes)
         mode = next(route for route, _ in counts.most_common() if route is not None)
         observed = f"mode {shorten(mode, 80)} in {counts[mode]} of {total} trials; spread: {_spread(counts)}"

@@ -35,9 +35,8 @@ from dryrig.core.text import printable
 from dryrig.core.trace_migration import split_released_notes
 
 TRACE_FORMAT = 1
-# Notes of the trace with which no check passes that says that a file or a host was left alone.
+# The note that sandbox/process.py adds beside the code. No verdict depends on it.
 LEFT_RUNNING = "processes that outstayed the run were killed, so what they would have done later is not recorded"
-ASYNC_UNFINISHED = "an async hook was still running when the run ended, so what it does later is not seen"
 
 # Why a run ended before the code under test had finished.
 Truncation = Literal["processes-killed", "async-hook-running"]

@@ -7,7 +7,7 @@ from dryrig import InvalidInput
 from dryrig.cases.parser import read_cases
 from dryrig.cases.schema import case_schema
 from dryrig.files.documents import read_documents
-from dryrig.runner.runner import run_case
+from dryrig.runner.api import run_case
 from support import DATA, REPOSITORY, write
 
 HOOK = "id: a\nhook:\n  command: exit 2\n  event: PreToolUse\n"
