@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from dryrig import InvalidInput, load_plugin, run_agent
-from dryrig.agents.clis.claude.inspection.listings import read_marketplace
+from dryrig.audit.components import read_marketplace
 from dryrig.config import Config
 from dryrig.evals.lock import read_lock
 from dryrig.files.documents import read_bytes
@@ -63,7 +63,7 @@ def test_a_marketplace_that_claude_code_cannot_add(change, tmp_path):
     sound = {"name": "A.b_c-1", "owner": {"name": "us"}, "plugins": [{"name": "demo", "source": "./"}]}
     for listing, codes in ((sound, []), (sound | change, ["marketplace-invalid"])):
         write(tmp_path, {".claude-plugin/marketplace.json": listing})
-        assert [warning.code for warning in read_marketplace(tmp_path).warnings] == codes
+        assert [warning.code for warning in read_marketplace(tmp_path, "claude").diagnostics] == codes
 
 
 def test_a_command_beside_the_manifest_is_not_also_taken_for_a_skill(tmp_path):
