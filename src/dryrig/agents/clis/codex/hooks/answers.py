@@ -53,7 +53,7 @@ def _reject_key(spec: EventSpec, event: str, path: tuple[str, ...], schema: Sche
     else:
         fix = "move it to the top level" if key in top_level else "remove it"
     where = f"in {'.'.join(parents)}" if parents else f"on {event}"
-    return rules.INVALID_OUTPUT.report(f"Codex does not accept the key {quote(key, 60)} {where}", fix=fix, key=key)
+    return rules.INVALID_OUTPUT.report(f"Codex allows no key {quote(key, 60)} {where}", fix=fix, key=key)
 
 
 def find_unsupported(result: Interpretation) -> Diagnostic | None:

@@ -14,7 +14,7 @@ from dryrig.agents.clis.codex.hooks.event_specs import EVENTS
 from dryrig.agents.clis.codex.hooks.matchers import MATCHERS
 from dryrig.agents.clis.codex.hooks.output_steps import OUTPUT
 from dryrig.agents.clis.codex.hooks.tool_map import PATCH, TOOLS
-from dryrig.agents.clis.codex.limits import LIMITS
+from dryrig.agents.clis.codex.limits import MISSING_EVENTS
 from dryrig.agents.hooks.dialect import HookDialect, HookSite, LaunchRules, Payload, PayloadRules, Precedence
 from dryrig.agents.plugin import Hook
 from dryrig.core.errors import InvalidInput
@@ -24,12 +24,6 @@ _NEEDED_INPUT = {
     **dict.fromkeys(("Bash", "exec_command"), ("command", "cmd")),
     **dict.fromkeys(("Write", "Edit"), ("file_path",)),
     PATCH: ("command", "input", "file_path"),
-}
-_EVENT_ADVICE = {
-    "PostToolUseFailure": "use PostToolUse, which also fires for a command that fails",
-    "PostToolBatch": "use PostToolUse",
-    "UserPromptExpansion": "use UserPromptSubmit",
-    "Setup": "use SessionStart",
 }
 
 
@@ -80,7 +74,7 @@ def _shell(site: HookSite) -> str:
 HOOKS = HookDialect(
     title="Codex",
     events=EVENTS,
-    missing_events={event: _EVENT_ADVICE.get(event, "") for event in LIMITS.events},
+    missing_events=MISSING_EVENTS,
     tools=TOOLS,
     config_folder=CONFIG_FOLDER,
     payload=PayloadRules(

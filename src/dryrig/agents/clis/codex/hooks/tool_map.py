@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from dryrig.agents.clis.codex.driver.patches import SECTION, edit_patch, write_patch
+from dryrig.agents.clis.codex.limits import MISSING_TOOLS
 from dryrig.agents.hooks import portable
 from dryrig.agents.hooks.tools import ToolInput, ToolMap, is_mcp, portable_tool_name
 
@@ -15,14 +16,6 @@ PATCH = "apply_patch"
 SPAWN = "spawn_agent"
 # Codex's own agents, by their portable names.
 AGENT_TYPES = {"general-purpose": "default", "Explore": "explorer"}
-
-_TASK_TOOLS = ("TaskCreate", "TaskUpdate", "TaskList", "TaskGet", "TaskOutput", "TaskStop")
-_MISSING = {
-    **dict.fromkeys(("TodoWrite", "AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "ToolSearch", *_TASK_TOOLS), ""),
-    **dict.fromkeys(("WebFetch", "WebSearch"), "use Bash for what it fetches itself, as no hook sees its web search"),
-    **dict.fromkeys(("Read", "Glob", "Grep", "Skill"), "use Bash, since it does that through the shell"),
-    **dict.fromkeys(("MultiEdit", "NotebookEdit"), "use Edit, since it changes every file by a patch"),
-}
 
 
 def patched_files(patch: object) -> list[tuple[str, str]]:
@@ -94,7 +87,7 @@ TOOLS = ToolMap(
         *("view_image", "update_plan", "request_user_input", "get_goal", "create_goal", "update_goal"),
         *("list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource"),
     ),
-    missing=_MISSING,
+    missing=MISSING_TOOLS,
     matcher_aliases={PATCH: ("Write", "Edit"), SPAWN: ("Agent",)},
     agent_types=AGENT_TYPES,
     to_native=_to_native,
