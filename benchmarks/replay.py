@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import shutil
 import statistics
 import subprocess
@@ -16,14 +15,10 @@ FIXTURES, AT_ONCE = 1000, 16
 
 
 def against_bare_client(folder, rounds):
-    def bare(**env):
-        return lambda: bare_client(folder, url, FIXTURES, AT_ONCE, env).cpu
-
     with serving() as url:
         ours = replayer(folder, url, FIXTURES)
-        figure, usual, lean = medians([lambda: ours()[0].cpu, bare(), bare(SSL_CERT_FILE=os.devnull)], rounds)
-    yield Row("Replay 1,000 fixtures, 16 at once, CPU", "s", figure, "bare aiohttp", usual, must=2, goal=1.5)
-    yield Row("The same work, CPU", "s", figure, "bare aiohttp, loading no certificates", lean)
+        figure, bare = medians([lambda: ours()[0].cpu, lambda: bare_client(folder, url, FIXTURES, AT_ONCE).cpu], rounds)
+    yield Row("Replay 1,000 fixtures, 16 at once, CPU", "s", figure, "bare aiohttp", bare, must=2, goal=1.5)
 
 
 def against_peer(folder, rounds):
@@ -69,16 +64,16 @@ def serving(seconds=0):
             server.kill()
 
 
-def bare_client(folder, url, calls, at_once, env=None):
-    return run_python([PROGRAMS / "bare_client.py", url, calls, at_once], folder, env=env)
+def bare_client(folder, url, calls, at_once):
+    return run_python([PROGRAMS / "bare_client.py", url, calls, at_once], folder)
 
 
 def replayer(folder, url, number, at_once=AT_ONCE):
-    """Writes the fixtures, one in each file. The function replays them, and gives the process and its summary."""
+    """Write one fixture to each file, and return a function that replays them and returns the process and summary."""
     fixtures = folder / f"fixtures-{number}"
     fixtures.mkdir()
-    for one in map(fixture, range(number)):
-        (fixtures / f"{one['id']}.json").write_text(json.dumps(one, indent=2))
+    for data in map(fixture, range(number)):
+        (fixtures / f"{data['id']}.json").write_text(json.dumps(data, indent=2))
 
     def replay():
         options = ["--url", url, "--concurrency", at_once, "--output", "out"]
@@ -94,7 +89,7 @@ def replayer(folder, url, number, at_once=AT_ONCE):
 
 
 def summary_in(results):
-    """Only the start is read, since a child's peak memory is never reported as less than that of this process."""
+    """Read only the file's start, since a child's peak memory is never reported as less than this process's."""
     with results.open() as stream:
         return json.JSONDecoder().raw_decode(stream.read(2**16).partition('"summary":')[2].lstrip())[0]
 

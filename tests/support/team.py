@@ -52,7 +52,6 @@ class Team:
 def team(tmp_path, monkeypatch):
     (project := tmp_path / "project").mkdir()
     monkeypatch.chdir(project)
-    # `dryrig run` tunes the collector for a process that ends with it.
     with MockPipeline() as mock:
         threading.Thread(target=mock.serve_forever, args=(0.01,), daemon=True).start()
         yield Team(project, mock)

@@ -183,8 +183,7 @@ def _run_live(
             stop_reason=lambda: grader.stopped,
         )
         cost_limit = shared_cost_limit(models, judges, runner.budget, runner.log.add_request)
-        result = suite.execute(runner, hasher, cost_limit, lock_arguments)
-    return replace(result, notes=(*result.notes, *executor.notes))
+        return suite.execute(runner, hasher, cost_limit, lock_arguments)
 
 
 def _describe_plan(suite: Suite, models: Sequence[LiveModel], judge: LiveModel | None) -> Iterator[str]:

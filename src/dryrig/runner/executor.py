@@ -21,10 +21,6 @@ class Executor(Protocol):
     def sender(self) -> Sender | None:
         """What sends requests to a pipeline, or None to send them from this process."""
 
-    @property
-    def notes(self) -> Sequence[str]:
-        """Remarks for the run's report."""
-
     def run_scripted(self, case: ScriptedCase) -> Trace:
         """Run a hook, or an agent against the scripted model."""
 
@@ -32,7 +28,7 @@ class Executor(Protocol):
         """Run `spec`, which is derived from the spec of one of the case's arms."""
 
     def supervise(self, target: Target) -> Target:
-        """Return `target`, wrapped so that the executor's own failures become retries or errors."""
+        """Return `target`, wrapped so that the executor's own failures become retries, errors or notes."""
 
     def close(self) -> None:
         """Stop anything that is still running, and release the executor's resources."""
@@ -42,7 +38,6 @@ class LocalExecutor:
     """The executor that runs everything on this machine."""
 
     sender = None
-    notes = ()
 
     def run_scripted(self, case: ScriptedCase) -> Trace:
         return case.run()

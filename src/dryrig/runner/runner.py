@@ -230,6 +230,7 @@ class Runner:
             else self._score(case, trials)
             for case in self.cases
         ]
+        notes = dict.fromkeys(note for target in self._targets.values() for note in target.notes)
         result = summarize_run(cases, trials, costs=self.log.costs(), label=self._redactor.label)
         return replace(
             result,
@@ -239,7 +240,7 @@ class Runner:
                 sorted({*result.cost_sources, *(old.cost_source for old in self.log.superseded)} - {""})
             ),
             is_at_cost_limit=self.budget.is_used_up,
-            notes=self._redactor.clean(tuple(note for target in self._targets.values() for note in target.notes)),
+            notes=self._redactor.clean(tuple(notes)),
         )
 
 

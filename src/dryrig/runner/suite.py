@@ -192,8 +192,7 @@ def run_suite(config: Config, selection: Selection, options: RunOptions) -> RunR
     ) as executor:
         limit = suite.selection.max_cost
         runner = free_runner(cases, suite.pipeline, config, executor, trials=selection.trials, max_cost=limit)
-        result = suite.execute(runner, hasher)
-    return replace(result, notes=(*result.notes, *executor.notes))
+        return suite.execute(runner, hasher)
 
 
 def make_output_folder(output: Path | None) -> None:

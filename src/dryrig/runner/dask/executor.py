@@ -62,16 +62,20 @@ class DaskExecutor:
         self._scheduler.close()
 
     @property
+    def stopped(self) -> str | None:
+        return self._scheduler.stopped
+
+    @property
     def notes(self) -> list[str]:
         notes = list(self._packing_notes)
         if self._losses:
             notes.append(f"{count(self._losses, 'attempt')} got no answer from the cluster, and counted only as cost")
-        if self._scheduler.stopped:
-            notes.append(f"{self._scheduler.stopped}; --resume finishes it")
+        if self.stopped:
+            notes.append(f"{self.stopped}; --resume finishes it")
         return notes
 
     def supervise(self, target: Target) -> Target:
-        return RetryingTarget(target, lambda: self._scheduler.stopped)
+        return RetryingTarget(target, self)
 
     def run_scripted(self, case: ScriptedCase) -> Trace:
         return self._run(self._assignments[case.id, ""], None)
@@ -86,7 +90,7 @@ class DaskExecutor:
         for _ in range(MAX_ATTEMPTS):
             with contextlib.suppress(WorkLost, Cancelled):
                 return self._run(assignment, None)
-        raise SetupError(self._scheduler.stopped or f"the cluster lost its rehearsal {MAX_ATTEMPTS} times")
+        raise SetupError(self.stopped or f"the cluster lost its rehearsal {MAX_ATTEMPTS} times")
 
     @contextlib.asynccontextmanager
     async def slot(self) -> AsyncIterator[None]:

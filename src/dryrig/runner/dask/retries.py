@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import os
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
+from typing import Protocol
 
 from msgspec.structs import replace
 
@@ -25,23 +26,33 @@ class WorkLost(BaseException):
     """
 
 
+class ClusterStatus(Protocol):
+    """Why the cluster accepts no more work, if so, and remarks for the run's report."""
+
+    @property
+    def stopped(self) -> str | None: ...
+
+    @property
+    def notes(self) -> Sequence[str]: ...
+
+
 class RetryingTarget:
     """A wrapper around a target that turns lost work into a retry, or in the end into an error."""
 
-    def __init__(self, target: Target, why_cluster_stopped: Callable[[], str | None]) -> None:
+    def __init__(self, target: Target, cluster: ClusterStatus) -> None:
         self._target = target
-        self._why_cluster_stopped = why_cluster_stopped
+        self._cluster = cluster
         # The number of lost attempts, by the id of a conversation's first case and by trial number.
         self._losses: dict[str, Counter[int]] = {}
         self.open = target.open
 
     @property
     def stopped(self) -> str | None:
-        return self._target.stopped or self._why_cluster_stopped()
+        return self._target.stopped or self._cluster.stopped
 
     @property
     def notes(self) -> Sequence[str]:
-        return self._target.notes
+        return [*self._target.notes, *self._cluster.notes]
 
     @contextlib.asynccontextmanager
     async def attempt(self, cases: Sequence[Case]) -> AsyncIterator[Attempt]:

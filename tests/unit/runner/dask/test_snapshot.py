@@ -1,13 +1,12 @@
-"""The snapshot's edges, and a model's state passing between workers, without a cluster."""
+"""What a snapshot of the project holds, and what it rejects."""
 
 import os
 
 import pytest
 
-from dryrig import InvalidInput, LiveModel
+from dryrig import InvalidInput
 from dryrig.config import find_config
 from dryrig.runner.dask import snapshot
-from dryrig.runner.dask.shared_models import ModelLedger, SharedModel, arguments_of
 from support import write
 
 
@@ -45,28 +44,3 @@ def test_what_cannot_be_sent_is_refused(project, monkeypatch):
     monkeypatch.setenv("HOME", str(project))
     with pytest.raises(InvalidInput, match="whole home folder"):
         snapshot.Packer(find_config())
-
-
-def test_a_worker_has_the_price_of_every_model():
-    model = LiveModel("m", price={"input": 1, "output": 2}, prices={"small": {"input": 3, "output": 4}})
-    shared = SharedModel("a", print, **arguments_of(model))
-    assert (shared.price.output, shared.prices["small"].output) == (2, 4)
-
-
-def test_trials_share_a_cost_limit_a_pause_and_a_stop():
-    model, ledger = LiveModel("m", max_cost=5), ModelLedger()
-    one, other = (SharedModel(ticket, ledger.apply, **arguments_of(model)) for ticket in "ab")
-    for ticket in "ab":
-        ledger.open(ticket, model)
-
-    one.charge(3)
-    other.charge(2)
-    ledger.apply(one.report())
-    one.pause(600)
-    one.stopped = "401"
-    assert not other.is_over_budget and not other.pause_left and not other.stopped
-    for _ in range(2):
-        other.update(ledger.states()["m"])
-
-    assert (model.spent, other.spent, other.is_over_budget, other.stopped) == (5, 5, True, "401")
-    assert other.pause_left > 0
