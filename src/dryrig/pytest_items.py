@@ -138,7 +138,7 @@ class CaseItem(pytest.Item):
         except DryrigError as error:
             raise pytest.fail.Exception(printable(Redactor().text(str(error))), pytrace=False) from None
         if result.outcome == "skipped" and all(map(is_skipped_rubric, result.unmet)):
-            pytest.skip(f"its other checks pass; {result.unmet[0].observed}")
+            pytest.skip(f"the other checks pass; {result.unmet[0].observed}")
         if result.outcome != "pass":
             rerun = shlex.join(["pytest", f"{result.file}::{self.name}"])
             pytest.fail(explanation(result, rerun=rerun), pytrace=False)

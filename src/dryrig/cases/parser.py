@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -33,6 +34,9 @@ _FIXTURE_KEYS = frozenset({"input", "asserts", "class_expected", "min_results", 
 # A file that has none of these keys is some other kind of JSON or YAML.
 _CASE_KEYS = frozenset({"id", "checks", *_FIXTURE_KEYS, "hook", "agent"})
 
+# The thousands of fixture files in a folder share one Path, which keeps its text and its hash.
+_shared_path = functools.lru_cache(maxsize=1)(Path)
+
 # The data of one case, after its document and its position in it.
 _Entry = tuple[Document, KeyPath, Any]
 
@@ -54,7 +58,7 @@ def read_cases(file: Path, *, may_be_other: bool = False, fixtures: FixtureReade
         raise InvalidInput("the file holds no case", Place(display_path(file)))
     if may_be_other and not any(_looks_like_a_case(data) for _, _, data in entries):
         return []
-    folder = Path(os.path.dirname(os.path.abspath(file)))
+    folder = _shared_path(os.path.dirname(os.path.abspath(file)))
     return _parse_entries(entries, folder, fixtures or FixtureReader(lambda: find_config(folder)))
 
 

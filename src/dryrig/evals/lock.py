@@ -78,7 +78,7 @@ def read_lock(path: Path) -> Lock | None:
     refuse_newer(text, LOCK_FORMAT, place)
     try:
         if msgspec.json.decode(text, type=dict).get("format") is None:
-            raise InvalidInput("this is not a lock of dryrig's: it has no `format`", place)
+            raise InvalidInput("this is not a dryrig lock: it has no `format`", place)
         lock = msgspec.json.decode(text, type=Lock)
         for case in lock.cases.values():
             for trial in case.evidence:
@@ -86,7 +86,7 @@ def read_lock(path: Path) -> Lock | None:
                     restore_trace(trial, case.contexts)
         return lock
     except (msgspec.MsgspecError, UnicodeError, LookupError, TypeError, RecursionError) as error:
-        cause = "it holds a merge conflict" if "\n<<<<<<< " in text else str(error)
+        cause = "it has a merge conflict" if "\n<<<<<<< " in text else str(error)
         # msgspec gives the position only in its message.
         if offset := re.search(r" \(byte (\d+)\)$", cause):
             cause = cause[: offset.start()]

@@ -145,6 +145,6 @@ def _differences(before: Mapping[str, str], after: Mapping[str, str]) -> Iterato
 def _damage(entry: LockedCase, case: Case) -> Iterator[str]:
     wanted = Counter(cell_key(case, number) for number in range(1, case.planned(entry.trials) + 1))
     if Counter(trial.cell for trial in entry.evidence) != wanted:
-        yield f"it does not hold {entry.trials} trials of every prompt, as it says"
+        yield f"the entry does not hold {entry.trials} trials of every prompt, as it claims to"
     elif entry.checksum != entry.compute_checksum():
-        yield "its entry is not as dryrig wrote it: it was edited by hand, or mixed in a merge"
+        yield "the entry's checksum is wrong: it was edited by hand, or mixed in a merge"

@@ -98,7 +98,7 @@ class _ChoiceRates:
         rows += self._threshold_rows("max_false_positive", false_positives, thresholds.max_false_positive)
         if thresholds.max_false_positive is None and thresholds.min_precision is None and false_positives.total[0]:
             basis = false_positives.describe_counts()
-            self._notes.append(f"it fired on irrelevant prompts in {basis}; max_false_positive would gate that")
+            self._notes.append(f"irrelevant prompts fired in {basis}; set max_false_positive to limit that")
         hit_rates = [*self._recalls.values(), *self._collisions.values(), false_positives]
         rates = [rate for hit_rate in hit_rates for rate in hit_rate.rates()]
         recall = hit_rates[0]
@@ -117,7 +117,9 @@ class _ChoiceRates:
         answered = [(cell, result) for cell, result in self._trials if isinstance(_observe(result), bool)]
         was_offered = any(skill in dict(result.offered) or skill in result.fired for _, result in answered)
         if skill and answered and not was_offered:
-            observed = f"it was not offered in any of {count(len(answered), 'trial')}, so the model could not choose it"
+            observed = (
+                f"the skill was not offered in any of {count(len(answered), 'trial')}, so the model could not choose it"
+            )
             return [CheckResult("skill_offered", "error", f"the skill {skill} to be offered to the model", observed)]
         recall = self._recalls[skill]
         diagnosis = ""

@@ -143,7 +143,7 @@ class HitRate(Metric):
     def advise(self, threshold: float) -> str:
         needed = more_needed(self.counts(), threshold, self.confidence)
         if needed is None:
-            return "the rate is at the threshold, so no number of more trials would decide"
+            return "the rate is at the threshold, so no number of further trials would decide"
         where = f", on {count(needed.prompts, 'new prompt')}," if needed.prompts else ""
         return f"about {count(max(needed.trials, 1), 'more trial')}{where} would decide, if the rate stays as it is"
 
@@ -233,7 +233,7 @@ class Lift(Metric):
             if scale * prompts <= _MAX_SIMULATED_PROMPTS and (test := self.compare(scale=scale)) and is_decided(test):
                 where = f", on {count(prompts * (scale - 1), 'new prompt')}," if prompts > 1 else ""
                 return f"about {count(trials * (scale - 1), 'more trial')}{where} would decide, if the rates stay"
-        return "the difference is too small for any likely number of more trials to decide"
+        return "the difference is too small for any likely number of further trials to decide"
 
 
 def check_threshold(

@@ -79,6 +79,8 @@ def run_evals(config: Config, selection: Selection, options: RunOptions, eval_op
     _check_options(selection, options, eval_options)
     models = ModelPool(config, selection, eval_options.key)
     saved = replace(selection, base_url=_url_to_save(selection.base_url), judge_url=_url_to_save(selection.judge_url))
+    if selection.from_lock:
+        options = dataclasses.replace(options, concurrency=1)
     suite = Suite(config, saved, options, given_cases(eval_options.python_cases, config))
     planned = sum(case.planned(selection.trials) for case in suite.cases)
     if planned > MAX_PLANNED:
@@ -107,9 +109,9 @@ def run_evals(config: Config, selection: Selection, options: RunOptions, eval_op
 
 def _check_options(selection: Selection, options: RunOptions, eval_options: EvalOptions) -> None:
     if selection.from_lock and (eval_options.update or eval_options.record or options.resumed):
-        raise InvalidInput("--check runs nothing, so it goes with none of --update, --record and --resume")
+        raise InvalidInput("--check runs nothing, so it cannot be used with --update, --record or --resume")
     if selection.from_lock and options.dask is not None:
-        raise InvalidInput("--check runs nothing, so it has no use for --dask")
+        raise InvalidInput("--check runs nothing, so it cannot be used with --dask")
     for name, url in (("--base-url", selection.base_url), ("--judge-url", selection.judge_url)):
         if url == "":
             raise InvalidInput(f"this run's {name} may hold a key, so it was not saved; give {name} again")
@@ -135,7 +137,6 @@ def _score_lock(
     target = ProcessTarget(LockScorer(entries).score)
     targets = dict.fromkeys(map(type, cases), target)
     runner = Runner(cases, targets, make_redactor(cases, None), decided=stale, score=score_eval_case)
-    suite.concurrency = 1
     result = suite.execute(runner, None, rerun_arguments=[*lock_arguments, "--check"])
     return replace(
         result,
@@ -192,7 +193,7 @@ def _describe_plan(suite: Suite, models: Sequence[LiveModel], judge: LiveModel |
     limit = "no cost limit (--max-cost sets one)" if max_cost is None else f"up to {max_cost:g} USD"
     yield f"Plan: {count(total, 'trial')} in {count(len(cases), 'case')}, {limit}"
     if suite.options.resumed:
-        yield "  less those that this run already has, whose cost counts toward a limit"
+        yield "  minus the trials that this run already has, whose cost counts toward a limit"
     for model in [*models, judge] if judge else models:
         host = urlsplit(model.base_url).netloc if model.base_url else "the CLI's usual endpoint"
         yield f"  {'judge' if model is judge else 'model'}: {model.name} at {host}"

@@ -125,10 +125,10 @@ def _error_if_not_offered(skill: str, spec: AgentSpec, trace: Trace) -> CheckRes
     if (skill in parts and parts[skill].front_matter.get("paths")) or any("\\npaths:" in repr(text) for text in loose):
         return None
     if skill in parts or skill in loaded:
-        cause = "it is installed, but the model is not told of it; does its front matter set disable-model-invocation?"
+        cause = "the skill is installed, but hidden from the model; does its front matter set disable-model-invocation?"
     elif guess := next((name for name in offered if name.endswith(f":{skill}")), None) or nearest(skill, offered):
         cause = f"did you mean {guess}?"
     else:
         cause = listed(trace.notes) or "is it in skills/NAME/SKILL.md of a plugin, or in a folder under `skills`?"
-    observed = f"it is not offered, so no trial was paid for; offered: {names(offered)}"
+    observed = f"the skill is not offered, so no trial was paid for; offered: {names(offered)}"
     return CheckResult("skill_offered", "error", f"the skill {skill} to be offered to the model", observed, cause)

@@ -90,7 +90,7 @@ class PipelineClient:
             if retries >= self._max_retries:
                 # Until a call gets through again, the others need not each wait through every retry.
                 self._max_retries = min(self._max_retries, 1)
-                reception.fault = f"the rate limit held through {count(retries + 1, 'attempt')}"
+                reception.fault = f"still rate limited after {count(retries + 1, 'attempt')}"
                 break
             if waited > max_wait:
                 reception.fault = f"a wait of {waited:g} s is over max_retry_wait, {max_wait:g} s"

@@ -118,7 +118,7 @@ class HttpSender:
                 reception.headers = {name.lower(): value for name, value in response.headers.items()}
                 await self._read_body(response, reception)
         except TimeoutError:
-            action = "send its whole answer" if _connected_at.get() else "take the connection"
+            action = "send its whole answer" if _connected_at.get() else "accept the connection"
             reception.fault = f"timeout: {self._pipeline.host} did not {action} within {settings.timeout:g} s"
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             reception.fault = self._describe(error, reception)

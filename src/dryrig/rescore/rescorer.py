@@ -55,7 +55,9 @@ def rescore_run(run: SavedRun, paths: Sequence[Path], config: Config, warn: Call
         elsewhere = {case.id for case in all_shards} - run.trials.keys()
     cases = [case for case in all_shards if case.id not in elsewhere]
     if not any(case.id in run.trials for case in cases):
-        raise InvalidInput(f"today's case files hold none of the cases of {run.name}; give their PATH after the run")
+        raise InvalidInput(
+            f"the current case files hold none of the cases of {run.name}; give their PATH after the run"
+        )
 
     lock = config.root / LOCK_NAME if selection.live else None
     hasher = SetupHasher(config, all_shards, url=selection.url, lock=lock)

@@ -23,7 +23,7 @@ from dryrig.runner.trial import TraceGrader, run_scripted_trial, score_trial
 from dryrig.runs.results import CaseResult, RunResult
 from dryrig.runs.scoring import result_without_trials, score_case
 
-NEEDS_A_MODEL = CheckResult("run", "skipped", observed="it needs a real model, so only `dryrig eval` runs it")
+NEEDS_A_MODEL = CheckResult("run", "skipped", observed="the case needs a real model, so only `dryrig eval` runs it")
 
 
 def run_case(case: Case) -> CaseResult:

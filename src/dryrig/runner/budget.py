@@ -60,7 +60,7 @@ class Budget:
             return None
         is_unpriced = self._answered_without_cost or self._unpriced_calls >= _MAX_UNPRICED_FAILURES
         if self._highest_cost is None and is_unpriced:
-            return f"the cost of a call is unknown, so --max-cost cannot be kept; {self._fix}"
+            return f"the cost of a call is unknown, so --max-cost cannot be enforced; {self._fix}"
         return f"the cost limit of {self._limit:g} USD was reached" if self.is_used_up else None
 
     def _has_room(self, in_flight: int) -> bool:

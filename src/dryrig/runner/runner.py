@@ -215,7 +215,7 @@ class Runner:
 
     def _result(self, interrupted: bool) -> RunResult:
         reasons = [*(target.stopped for target in self._targets.values()), self._stop_reason(), self.budget.stopped]
-        reason = "the run was interrupted" if interrupted else next(filter(None, reasons), "it never ran")
+        reason = "the run was interrupted" if interrupted else next(filter(None, reasons), "the trial never ran")
         done, cut_off = self.log.trials, self.log.cut_off_costs()
         trials = {
             case.id: [

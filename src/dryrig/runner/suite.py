@@ -226,7 +226,7 @@ def _check_resumable(folder: RunFolder, selection: Selection) -> None:
     if saved.from_lock:
         raise InvalidInput("this run only scored the lock, so there is nothing to resume", place)
     if saved.live != selection.live:
-        raise InvalidInput(f"resume it with `dryrig {saved.command}`", place)
+        raise InvalidInput(f"resume this run with `dryrig {saved.command}`", place)
 
 
 def _cost_limit(options: RunOptions) -> float | None:

@@ -187,11 +187,11 @@ def _describe_mismatch(first: SavedRun, second: SavedRun) -> str:
         if option not in _OPTIONS_THAT_MAY_DIFFER and left[option] != right[option]:
             return f"they differ in `{option}`, which is {left[option]} and {right[option]}"
     if first.plan.target and second.plan.target and first.plan.target != second.plan.target:
-        return f"they asked different pipelines, {first.plan.target} and {second.plan.target}"
+        return f"they tested different pipelines, {first.plan.target} and {second.plan.target}"
     if first.plan.elsewhere and second.plan.elsewhere:
         ids = [{case.id for case in (*run.plan.cases, *run.plan.elsewhere)} for run in (first, second)]
         if ids[0] != ids[1]:
-            return f"only one of them knows {names(sorted(ids[0] ^ ids[1]))}"
+            return f"only one of them has {names(sorted(ids[0] ^ ids[1]))}"
     return ""
 
 
@@ -245,7 +245,7 @@ def _notes(runs: Sequence[SavedRun], used: Sequence[SavedRun], missing: str) -> 
     if disputed := [name for name, seen in outcomes.items() if len(set(seen)) > 1]:
         yield f"where repeats disagree, a failure is kept, or else a pass: {names(disputed)}"
     if len({run.plan.target for run in runs} - {""}) > 1:
-        yield "the runs asked different targets"
+        yield "the runs tested different targets"
     if len(versions := {run.folder.header.version for run in runs}) > 1:
         yield f"the runs were made by different versions of dryrig: {names(sorted(versions))}"
     for run in used:

@@ -34,7 +34,7 @@ from dryrig.runs.versions import Version
 _LATEST = re.compile(r"latest(?:~([0-9]{1,6}))?")
 _TIMESTAMP = re.compile("[0-9]{8}T[0-9]{9}Z")
 _REPORT = re.compile(r"harness-results-(.+)\.json")
-_UNFINISHED = "this run has not reached its end: it was killed, or is still going"
+_UNFINISHED = "this run has not finished: it was killed, or is still running"
 
 
 class SavedRun:
@@ -69,7 +69,7 @@ class SavedRun:
         """The run's saved result. For a run that has not finished, it is built from the trials so far."""
         if self._saved_result:
             return self._saved_result
-        reason = "the run did not reach its end"
+        reason = "the run did not finish"
         cases = [score_unfinished_case(case, self.trials[case.id], reason) for case in self.plan.cases]
         return msgspec.structs.replace(
             summarize_run(cases, self.trials),
@@ -271,16 +271,18 @@ def passed_over(baseline: SavedRun, run: SavedRun, project: Path) -> list[str]:
             between.append(f"{other.name}, {drawback.value}")
     if not between:
         return []
-    return [f"passed over: {count(len(between), 'run')} between these two. The one just before, {between[0]}"]
+    return [
+        f"not used as the baseline: {count(len(between), 'run')} between these two. The one just before, {between[0]}"
+    ]
 
 
 class _Drawback(enum.Enum):
     """Why a run is not the ideal baseline for another."""
 
-    UNFINISHED = "did not reach its end"
+    UNFINISHED = "did not finish"
     UNRELATED = "ran none of these cases"
     PARTIAL = "ran only some of these cases"
-    OTHER_TARGET = "asked another target"
+    OTHER_TARGET = "tested another target"
     OTHER_TARGET_AND_PARTIAL = "ran only some of these cases, against another target"
 
 

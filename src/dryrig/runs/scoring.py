@@ -16,7 +16,7 @@ from dryrig.runs.results import CaseResult, TrialResult
 from dryrig.runs.summaries import TrialsByCase, percentiles, total_cost
 
 _UNSCORED = CheckResult(
-    "run", "skipped", observed="the run did not reach its end, so checks over several trials were not scored"
+    "run", "skipped", observed="the run did not finish, so checks over several trials were not scored"
 )
 
 

@@ -101,7 +101,7 @@ def test_fixtures_run_whatever_their_names_and_keep_their_free_checks(pytester, 
         write(pytester.path, {**files, "dryrig.toml": f'[pipeline]\nurl = "{server.url}"'})
         result = pytester.runpytest_subprocess("-rsf", *options)
     result.assert_outcomes(passed=2, failed=2, skipped=1)
-    for line in ("SKIPPED*its other checks pass*", "FAILED fixtures/x.json::wrong*", "FAILED docs/*::graded*"):
+    for line in ("SKIPPED*the other checks pass*", "FAILED fixtures/x.json::wrong*", "FAILED docs/*::graded*"):
         result.stdout.fnmatch_lines([line])
 
 

@@ -81,7 +81,7 @@ def test_runs_that_do_not_belong_together_are_refused(team):
     others["lacks trials of 'b'"] = cut = team.shard("2/2")
     (cut / "trials.jsonl").write_text("")
     team.write(*map(fixture, "abcdef"))
-    others["only one of them knows f"] = team.shard("2/2")
+    others["only one of them has f"] = team.shard("2/2")
     team.write(fixture("a", min_results=1), *map(fixture, "bcde"))
     others["different versions of 'a'"] = team.shard("2/2")
     for words, other in others.items():

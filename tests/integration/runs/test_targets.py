@@ -31,7 +31,7 @@ def assert_kept_apart(team, runs):
     assert across["new_failures"][0]["verdict"] == "unconfirmed" and "different targets" in across["notes"][0]
     assert (across["before"]["target"], across["after"]["target"]) == (good, broken)
     plain = " ".join(team.command("compare").output.split())
-    assert f"From {runs[-3]} to {runs[-1]}" in plain and f"{runs[-2]}, asked another target" in plain
+    assert f"From {runs[-3]} to {runs[-1]}" in plain and f"{runs[-2]}, tested another target" in plain
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ def test_the_rates_of_a_trigger_case():
     assert (one.hits, one.trials) == (2, 4)
     assert one.interval == pytest.approx(stats.binomtest(2, 4).proportion_ci(method="wilson"), abs=1e-5)
     assert result.matrix == {"a": {"a": 6, "b": 2, "(none)": 1}, "(none)": {"(none)": 6, "a": 1, "b": 1}}
-    assert "max_false_positive would gate that" in messages(result)
+    assert "set max_false_positive to limit that" in messages(result)
 
 
 def test_the_prompt_is_the_unit():
@@ -80,7 +80,7 @@ def test_the_prompt_is_the_unit():
         (["a"] * 17, [], {"min_recall": 0.8, "confidence": 0.95}, "pass", ""),
         (["aaa.."], [], {"min_recall": 0.8, "confidence": 0.95}, "inconclusive", "would decide"),
         (["....."], [], {"min_recall": 0.8, "confidence": 0.95}, "fail", ""),
-        (["a"], ["."], {"max_false_positive": 0, "confidence": 0.95}, "inconclusive", "no number of more trials"),
+        (["a"], ["."], {"max_false_positive": 0, "confidence": 0.95}, "inconclusive", "no number of further trials"),
         (
             ["b.."],
             [],

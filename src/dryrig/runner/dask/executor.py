@@ -156,7 +156,7 @@ class DaskExecutor:
         except ClusterStopped:
             raise Cancelled from None
         if isinstance(outcome, Trace):
-            kept = ["its workspace is on the worker that ran it"] if outcome.workspace else []
+            kept = ["the workspace is on the worker that ran the trial"] if outcome.workspace else []
             return replace(outcome, notes=(*outcome.notes, *kept))
         # Error types differ in their constructors, so the error is rebuilt from its message and its trace.
         error_type, message, trace = outcome

@@ -76,7 +76,7 @@ class _RetryingAttempt:
             return self._lost_trial(case, number, self._losses[number])
         if not (losses := self._losses[number]):
             return trial
-        note = f"trial {number} was started afresh after the loss of {count(losses, 'worker')}, and counts once"
+        note = f"trial {number} was restarted after the loss of {count(losses, 'worker')}, and counts once"
         return trial._replace(result=replace(trial.result, notes=(*trial.result.notes, note)))
 
     def _lost_trial(self, case: Case, number: int, losses: int) -> ScoredTrial:
@@ -85,7 +85,7 @@ class _RetryingAttempt:
         if self.is_repeatable:
             advice = "--resume tries it again"
         else:
-            advice = "it may have reached its thread, so it is not sent again"
+            advice = "the turn may have reached its thread, so it is not sent again"
         result = error_trial(case, number, RunError(f"{cause}; {advice}"), self.price).result
         result = replace(result, conversation=os.urandom(6).hex(), refused=self.is_repeatable)
         return ScoredTrial(result, retry=self.is_repeatable and losses < MAX_ATTEMPTS)

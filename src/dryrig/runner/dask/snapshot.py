@@ -171,7 +171,7 @@ class Packer:
             self._bytes += status.st_size
         if self._bytes > MAX_BYTES or len(self._entries) > MAX_FILES // 2:
             limit = f"{MAX_BYTES // 2**20} MiB and {MAX_FILES // 2:,} files"
-            raise InvalidInput(f"--dask sends at most {limit} to the workers, and {display_path(path)} is past that")
+            raise InvalidInput(f"--dask sends at most {limit} to the workers, and {display_path(path)} exceeds that")
 
     def _add_folder(self, folder: str, *, whole: bool) -> None:
         """Add a folder's files. Unless `whole` is set, skip those that git ignores."""

@@ -121,7 +121,7 @@ def test_a_killed_worker_loses_no_trial_and_none_counts_twice(cluster, project):
     # Each attempt is paid for, also one that died between taking its ticket and sending.
     assert len(server.seen) > 18
     assert len(server.seen) <= round(result["summary"]["cost_usd"] * 100) <= len(server.seen) + 2
-    assert "started afresh after the loss of 1 worker" in str(result["cases"][1]["notes"])
+    assert "restarted after the loss of 1 worker" in str(result["cases"][1]["notes"])
     assert not [path for path in project.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
 
 

@@ -39,7 +39,7 @@ def test_what_cannot_be_sent_is_refused(project, monkeypatch):
         snapshot.Packer(find_config()).add({"command": "venv/bin/python hook.py"}, project)
     with (project / "large").open("wb") as large:
         large.truncate(snapshot.MAX_BYTES + 1)
-    with pytest.raises(InvalidInput, match=r"at most 256 MiB .* large is past that"):
+    with pytest.raises(InvalidInput, match=r"at most 256 MiB .* large exceeds that"):
         snapshot.Packer(find_config())
     monkeypatch.setenv("HOME", str(project))
     with pytest.raises(InvalidInput, match="whole home folder"):
