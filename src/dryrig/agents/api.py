@@ -135,6 +135,8 @@ def _run(spec: AgentSpec) -> Trace:
 
 def _reject_unusable_arguments(spec: AgentSpec, profile: Profile) -> None:
     """Raise InvalidInput for an argument that the CLI cannot use, unless it has its default value."""
+    if not profile.limits.arguments:
+        return
     defaults = vars(agent_spec({"prompt": "any", "cli": spec.cli}))
     for name, reason in profile.limits.arguments.items():
         if vars(spec).get(name) != defaults.get(name):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from dryrig.core.errors import RunError
+from dryrig.core.trace import Trace
 
 
 class AgentRunError(RunError):
@@ -15,8 +16,8 @@ class AgentRunError(RunError):
         reasons: The CLI's own explanations, if it gave any.
     """
 
-    def __init__(self, summary: str, reasons: Sequence[str] = ()) -> None:
-        super().__init__(summary)
+    def __init__(self, summary: str, trace: Trace | None = None, *, reasons: Sequence[str] = ()) -> None:
+        super().__init__(summary, trace)
         self.summary = summary
         self.reasons = tuple(reasons)
 
@@ -37,6 +38,8 @@ class SettingsRejected(AgentRunError):
         file: The file, as the user knows it. None for inline settings, or if the CLI does not name it.
     """
 
-    def __init__(self, summary: str, reasons: Sequence[str] = (), file: str | None = None) -> None:
-        super().__init__(summary, reasons)
+    def __init__(
+        self, summary: str, trace: Trace | None = None, *, reasons: Sequence[str] = (), file: str | None = None
+    ) -> None:
+        super().__init__(summary, trace, reasons=reasons)
         self.file = file

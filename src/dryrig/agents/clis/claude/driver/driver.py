@@ -153,7 +153,7 @@ class ClaudeDriver(Driver):
         file = self._with_user_paths(error.get("file", "a settings file"))
         reason = f"{error['path']}: {error.get('message')}" if error.get("path") else str(error.get("message"))
         summary = f"Claude Code silently drops all of {file}: {reason}"
-        return SettingsRejected(summary, [reason], file if file.endswith(".json") else None)
+        return SettingsRejected(summary, reasons=[reason], file=file if file.endswith(".json") else None)
 
     def _plugin_errors(self, transcript: ClaudeTranscript) -> Iterator[AgentRunError]:
         if not transcript.inits:
@@ -167,13 +167,17 @@ class ClaudeDriver(Driver):
             # A folder of plugins is loaded as its children.
             if not any(path.is_relative_to(inner_path) for path in loaded):
                 reason = reason or _NO_PLUGIN
-                yield PluginRejected(f"Claude Code did not load the plugin {display_path(root)}: {reason}", [reason])
+                yield PluginRejected(
+                    f"Claude Code did not load the plugin {display_path(root)}: {reason}", reasons=[reason]
+                )
                 return
         for error in errors:
             message = error.get("message", "")
             is_about_hooks = error.get("type") == "hook-load-failed" or message.endswith("(hooks)")
             if is_about_hooks and "Duplicate hooks file" not in message:
-                yield AgentRunError(f"Claude Code did not load the hooks of {error.get('plugin')}: {reason}", [reason])
+                yield AgentRunError(
+                    f"Claude Code did not load the hooks of {error.get('plugin')}: {reason}", reasons=[reason]
+                )
 
     def _with_user_paths(self, text: str) -> str:
         """Return `text` with the run's own paths replaced by those that the user knows."""

@@ -95,7 +95,7 @@ class CodexConversation:
             self._server.shut_down()
         except RpcError as error:
             reason = self._inventory.with_user_paths(str(error))
-            self.setup_errors.append(AgentRunError(f"Codex rejected the run: {reason}", [reason]))
+            self.setup_errors.append(AgentRunError(f"Codex rejected the run: {reason}", reasons=[reason]))
         except ServerStopped:
             pass
         finally:
@@ -174,7 +174,7 @@ class CodexConversation:
             except RpcError as error:
                 reason = self._inventory.with_user_paths(str(error))
                 summary = f"Codex did not load the plugin {display_path(install.root)}: {reason}"
-                self.setup_errors.append(PluginRejected(summary, [reason]))
+                self.setup_errors.append(PluginRejected(summary, reasons=[reason]))
                 raise ServerStopped from None
 
     def _wait_for_servers(self) -> list[Message]:

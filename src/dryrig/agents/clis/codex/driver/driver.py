@@ -146,7 +146,7 @@ class CodexDriver(Driver):
             turn = params["turn"]
             if turn["status"] == "failed" and turn["id"] not in self._conversation.capped_turns:
                 reason = shorten(str((turn.get("error") or {}).get("message")), 400)
-                yield AgentRunError(f"Codex could not finish a turn: {reason}", [reason])
+                yield AgentRunError(f"Codex could not finish a turn: {reason}", reasons=[reason])
 
 
 def _truncations(firings: list[HookFiring], calls: list[ToolCall]) -> Iterator[Truncation]:

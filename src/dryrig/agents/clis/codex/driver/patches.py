@@ -55,19 +55,16 @@ def calls_in(patch: str, cwd: str) -> list[Call]:
     calls = []
     starts = list(SECTION.finditer(patch))
     for found, following in zip(starts, [*starts[1:], None], strict=False):
-        section = patch[found.start() : following.start() if following else None].partition("\n*** End Patch")[0]
-        lines = section.removesuffix("\n").split("\n")[1:]
-        old, new = ("".join(f"{line[1:]}\n" for line in lines if line[:1] in (prefix, " ")) for prefix in "-+")
+        section = patch[found.start() : following.start() if following else None]
+        section = section.partition("\n*** End Patch")[0].removesuffix("\n")
+        lines = section.split("\n")[1:]
+        old = "".join(f"{line[1:]}\n" for line in lines if line.startswith(("-", " ")))
+        new = "".join(f"{line[1:]}\n" for line in lines if line.startswith(("+", " ")))
         path = posixpath.normpath(posixpath.join(cwd, found[2].strip()))
         if found[1] == "Add":
             calls.append(Call("Write", {"file_path": path, "content": new}))
             continue
-        tool_input = {
-            "file_path": path,
-            "old_string": old,
-            "new_string": new,
-            "patch": section.removesuffix("\n") + "\n",
-        }
+        tool_input = {"file_path": path, "old_string": old, "new_string": new, "patch": f"{section}\n"}
         if moved := _MOVE.search(section):
             tool_input["move_to"] = posixpath.normpath(posixpath.join(cwd, moved[1].strip()))
         calls.append(Call("Edit", tool_input))
