@@ -202,7 +202,7 @@ def test_a_misspelt_assert_is_refused_with_its_line_and_the_nearest_key(mock, ru
         ([fixture("a", seeds=[{"role": "user"}])], "'content' is missing"),
         ([fixture("a", input={"seed_messages": []})], "did you mean 'seed_thread_messages'"),
         ([fixture("memory_t1"), fixture("b", differs_from="memory_t")], "did you mean 'memory_t1'"),
-        ([fixture("a", after="b"), fixture("b", after="a")], "in a circle"),
+        ([fixture("a", after="b"), fixture("b", after="a")], "`after` forms a cycle among a, b"),
     ],
 )
 def test_an_invalid_fixture_is_refused_before_any_call(mock, run, tmp_path, fixtures, cause):
