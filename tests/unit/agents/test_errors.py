@@ -23,4 +23,5 @@ def test_secrets_are_masked_in_its_data_too():
 
     with pytest.raises(PluginRejected) as caught:
         with_secrets(run, {"API_KEY": "canary-0123456789"})
-    assert (str(caught.value), caught.value.summary, caught.value.reasons) == ("bad ***", "bad ***", ("***",))
+    error, masked = caught.value, "*" * 17
+    assert (str(error), error.summary, error.reasons) == (f"bad {masked}", f"bad {masked}", (masked,))
