@@ -168,7 +168,7 @@ class HookReader:
             if key not in format.file_keys:
                 allowed = " and ".join(f"`{name}`" for name in format.file_keys)
                 fix = _WRAP if key in format.events or key in format.dialect.missing_events else "remove it"
-                cause = f"{self.folder.title} allows no key {shorten(key, 80)!r} beside {allowed}"
+                cause = f"{self.folder.title} takes no key {shorten(key, 80)!r} beside {allowed}"
                 raise LoadError(cause, path=(key,), fix=fix)
 
     def _check_table_strictly(self, table: dict[str, Any], at: KeyPath) -> None:
