@@ -90,9 +90,10 @@ def _observe_agent(agent: Component, trace: Trace, started: list[Component]) -> 
     call = next((call for call in trace.tool_calls if call.input.get("subagent_type") == agent.name), None)
     if call and call.status == "ok" and any(agent.body in request.text for request in requests):
         return Observation("it starts, with its own instructions", worked=True)
-    complaints = [error for error in trace.notes if agent.path.name in error] or [call.result if call else ""]
+    # Codex's warning about a malformed agent is among the notes.
+    evidence = "; ".join([call.result, *trace.notes] if call else trace.notes)
     message = f"Codex does not start the agent {agent.name} with its instructions"
-    return Observation.of(components.CALL_FAILED.report(message, evidence=shorten(complaints[0], 400)))
+    return Observation.of(components.CALL_FAILED.report(message, evidence=shorten(evidence, 400)))
 
 
 def context_sizes(plugin: Plugin, trace: Trace) -> dict[str, int]:
