@@ -65,9 +65,10 @@ def collect_missed_cases(session: pytest.Session, project: Path | None, folders:
     """Collect the project's cases in `folders` that pytest missed because of `testpaths` or `norecursedirs`."""
     files = case_files_of(session.config)
     whole = project is not None and any(project.is_relative_to(folder) for folder in folders)
+    candidates = files.of_project(project) if project else ()
     collectors: list[pytest.Collector] = [
         CaseFile.from_parent(session, path=file)
-        for file in (files.of_project(project) if project else ())
+        for file in candidates
         if not files.is_collected(file)
         and (whole or any(file.is_relative_to(folder) for folder in folders))
         and not _is_ignored(session, file)

@@ -82,7 +82,8 @@ def _links(cases: Sequence[Case], contrasts: bool) -> Iterator[tuple[str, str]]:
         thread = case.turn.thread if isinstance(case, FixtureCase) else None
         if thread and first_on_thread.setdefault(thread, case.id) != case.id:
             yield case.id, first_on_thread[thread]
-        for name in case.after + case.differs_from if contrasts else case.after:
+        linked = case.after + case.differs_from if contrasts else case.after
+        for name in linked:
             yield case.id, name
 
 

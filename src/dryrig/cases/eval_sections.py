@@ -32,10 +32,14 @@ _MERGED_ARGUMENTS = ("settings", "files", "env", "mcp_servers")
 
 
 class _Section(msgspec.Struct, kw_only=True):
+    """The keys of all three sections."""
+
     confidence: Annotated[float, msgspec.Meta(ge=0.5, le=0.9999)] | None = None
 
 
 class _ChoiceSection(_Section, kw_only=True):
+    """The keys that `trigger` and `selection` share."""
+
     irrelevant_prompts: Prompts = ()
     min_recall: Share | None = None
     max_false_positive: Share | None = None
@@ -93,6 +97,7 @@ def _choice_experiment(
     checks: Sequence[Check],
     fired: tuple[Check, ...] = (),
 ) -> Experiment:
+    """Return the experiment of a trigger or selection case."""
     _require_keys(section, "max_false_positive", "irrelevant_prompts")
     cells = [Cell(prompt, skill=skill) for skill, prompts in prompts_by_skill.items() for prompt in prompts]
     cells += [Cell(prompt, relevant=False) for prompt in section.irrelevant_prompts]

@@ -172,6 +172,7 @@ def _per_cli(data: dict[str, Any]) -> dict[str, dict[str, Any]]:
 
 
 def _parse_case(data: dict[str, Any], cli: str, folder: Path, document: Document, path: KeyPath) -> Case:
+    """Parse a case that is not a fixture. `cli` is set if its file lists several CLIs."""
     # Imported here, so that a run of fixtures alone does not load the agents.
     from dryrig.cases.eval_sections import parse_experiment
     from dryrig.cases.target_sections import parse_agent, parse_hook

@@ -100,7 +100,9 @@ def parse_agent_spec(section: dict[str, Any], folder: Path) -> AgentSpec:
         return spec
     with inside("skills"):
         names = convert(as_json(skills, "skills"), Name | list[Name], "skills")
-        folders = [Path(resolve_source(name, folder)) for name in ([names] if isinstance(names, str) else names)]
+        if isinstance(names, str):
+            names = [names]
+        folders = [Path(resolve_source(name, folder)) for name in names]
         return dataclasses.replace(spec, files=skill_files(folders, skill_use(spec.cli).folder) | spec.files)
 
 

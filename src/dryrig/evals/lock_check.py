@@ -70,6 +70,7 @@ def with_arm_costs(entry: LockedCase, result: CaseResult) -> CaseResult:
 
 
 def _changes(lock: Lock, case: Case, inputs: Inputs, trials: int | None) -> Iterator[str]:
+    """Describe each way in which the case's inputs differ from those in the lock."""
     entry = lock.cases[case.id]
     for name, model in inputs.models.items():
         if entry.models.get(name, model) != model:

@@ -114,6 +114,7 @@ class _ChoiceRates:
         return Measurements(rows, rates, is_complete, {} if experiment.fired else self._matrix(), notes=self._notes)
 
     def _skill_rows(self, skill: str) -> list[CheckResult]:
+        """Return the recall and collision rows of one skill, or an error if it was never offered."""
         answered = [(cell, result) for cell, result in self._trials if isinstance(_observe(result), bool)]
         was_offered = any(skill in dict(result.offered) or skill in result.fired for _, result in answered)
         if skill and answered and not was_offered:
@@ -181,6 +182,7 @@ def _format_counts(counts: Counter[str]) -> str:
 
 
 def _measure_arms(case: ExperimentCase, trials: _Trials) -> Measurements:
+    """Measure each check of an A/B case as a rate in each arm, and compare the arms with the first."""
     experiment = case.experiment
     level = experiment.thresholds.confidence or DEFAULT_CONFIDENCE
     positions = _rate_positions(case)
@@ -223,6 +225,7 @@ def _rate_positions(case: ExperimentCase) -> dict[str, int | None]:
 
 
 def _compare_lifts(lifts: Sequence[Lift], level: float) -> list[Comparison]:
+    """Test each lift for significance, with Holm's correction for the number of tests."""
     tests = [lift.compare() for lift in lifts]
     adjusted = holm([test.p_value if test else 1.0 for test in tests])
     comparisons = []
@@ -258,6 +261,7 @@ def _arm_rows(experiment: Experiment, lift: Lift, comparison: Comparison, compar
 
 
 def _check_better(lift: Lift, comparison: Comparison, comparisons: int) -> CheckResult:
+    """Return the row for `better`, which needs a significant lead that unanswered trials could not undo."""
     alpha, estimate, unanswered = 1 - lift.confidence, lift.estimate(), lift.unanswered
     row = CheckResult("better", "pass", f"{comparison.arm} to beat {comparison.baseline}, with p at most {alpha:.3g}")
     if not estimate:

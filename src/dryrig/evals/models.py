@@ -113,6 +113,7 @@ class ModelPool:
         return Address.of_url(configured, override, is_a_model=True)
 
     def _new(self, name: str, *, is_an_arm: bool) -> LiveModel:
+        """Create a model from `[eval]` and the options. `is_an_arm` says that only an arm names it."""
         settings, override = self._settings, self._selection.base_url
         # One model's price must never apply to another.
         is_priced = name == self._expand(settings.model) if settings.model else not is_an_arm

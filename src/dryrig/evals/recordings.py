@@ -99,7 +99,7 @@ def _free_checks(case: ExperimentCase, cell: Cell) -> list[Any]:
 
 
 def _pinning_checks(trace: Trace, checks: list[Any]) -> list[Any]:
-    """Return checks that pin how the run went, if the case's own checks would prove nothing subject a script."""
+    """Return checks that pin how the run went, if the case's own checks would prove nothing about a script."""
     free = [check for check in parse_checks(checks) if not grading_of([check])[0]]
     results = msgspec.structs.replace(trace, scripted=True).results(free)
     if all(result.outcome != "inconclusive" for result in results):

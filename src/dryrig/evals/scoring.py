@@ -92,6 +92,7 @@ def _skills_fired(trace: Trace) -> tuple[str, ...]:
 
 
 def _score_choice(experiment: Experiment, cell: Cell, trace: Trace) -> CheckResult:
+    """Return whether the model chose the skill that a relevant prompt is for, or none for an irrelevant one."""
     if experiment.fired:
         return _score_fired_checks(experiment, cell, trace)
     wanted = [cell.skill] if cell.relevant else experiment.skills

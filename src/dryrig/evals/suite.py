@@ -148,6 +148,7 @@ def _score_lock(
 def _run_live(
     suite: Suite, hasher: SetupHasher, pool: ModelPool, options: EvalOptions, lock_arguments: list[str]
 ) -> RunResult:
+    """Run the suite with real models. Everything that can fail for free is tried before the first paid call."""
     cases = suite.cases
     for case in cases:
         for arm in arms_of(case).values():
@@ -188,13 +189,14 @@ def _run_live(
 
 
 def _describe_plan(suite: Suite, models: Sequence[LiveModel], judge: LiveModel | None) -> Iterator[str]:
+    """Yield the lines that say what is about to be paid for."""
     cases, trials, max_cost = suite.cases, suite.selection.trials, suite.selection.max_cost
     total = sum(len(turns) * max(case.planned(trials) for case in turns) for turns in conversations(cases))
     limit = "no cost limit (--max-cost sets one)" if max_cost is None else f"up to {max_cost:g} USD"
     yield f"Plan: {count(total, 'trial')} in {count(len(cases), 'case')}, {limit}"
     if suite.options.resumed:
         yield "  minus the trials that this run already has, whose cost counts toward a limit"
-    for model in [*models, judge] if judge else models:
+    for model in filter(None, [*models, judge]):
         host = urlsplit(model.base_url).netloc if model.base_url else "the CLI's usual endpoint"
         yield f"  {'judge' if model is judge else 'model'}: {model.name} at {host}"
     for case in cases[:_MAX_CASES_SHOWN]:

@@ -45,6 +45,7 @@ def run_eval_trial(executor: Executor, models: ModelPool, grader: TraceGrader, c
 def _run_with_model(
     executor: Executor, model: LiveModel, grader: TraceGrader, case: ExperimentCase, number: int
 ) -> ScoredTrial:
+    """Run one cell of an experiment. A trial that the model never served is marked for a resumed run."""
     experiment, cell = case.experiment, case.experiment.cell(number)
     arm = experiment.arms[cell.arm]
     # Only a skill under test ends the run, since it may be chosen after any other.
@@ -114,6 +115,7 @@ def _rehearse_case(executor: Executor, case: ExperimentCase) -> CheckResult | No
 
 
 def _error_if_not_offered(skill: str, spec: AgentSpec, trace: Trace) -> CheckResult | None:
+    """Return an error, with its likely cause, if the rehearsal did not offer the skill to the model."""
     offered = skills_offered(trace)
     if skill in offered or not trace.of_type(ModelRequest):
         return None

@@ -80,6 +80,7 @@ class PipelineClient:
         return trace
 
     async def _send_with_retries(self, addressed: Pipeline, body: Any) -> tuple[Reception, Answer, int]:
+        """Send a request until it is not rate limited or the retries run out. Also returns the number of retries."""
         waited, retries, max_wait = 0.0, 0, self._settings.max_retry_wait
         while True:
             reception, answer, delay = await self._send_throttled(addressed, body, retries)

@@ -128,6 +128,7 @@ class _Rescorer:
         self._skip_reasons: dict[str, str] = {}
 
     def score_into(self, folder: RunFolder) -> None:
+        """Score each saved trial that is still valid, and save it in `folder`."""
         # The turns so far of each saved conversation, with None for one that was not rescored.
         histories: dict[str, list[TrialResult | None]] = {}
         with folder.open_trials(self._redactor) as save:
@@ -147,6 +148,7 @@ class _Rescorer:
     def _why_not_scorable(
         self, case: Case, old: TrialResult, trace: Trace | None, history: list[TrialResult | None]
     ) -> str | None:
+        """Return why a saved trial says nothing about the current case, or None if it can be scored."""
         if old.fingerprint != case.fingerprint:
             if old.fingerprint.partition("+")[2] != case.fingerprint.partition("+")[2]:
                 return "the settings under [pipeline] that shape the input or read the answer changed"
@@ -185,6 +187,7 @@ class _Rescorer:
         return replace(result, checks=rows, outcome=worst({row.outcome for row in rows}))
 
     def result(self, selection: Selection) -> RunResult:
+        """Return the rescored run, with the original's times and costs."""
         trials: dict[str, list[TrialResult]] = {}
         recorded = {case.id: case.trials for case in self._run.plan.cases}
         for turns in self._conversations:

@@ -123,6 +123,7 @@ class Runner:
         return replace(self._result(interrupted), duration_ms=duration_ms, interrupted=interrupted)
 
     async def _run_all(self, pending: list[tuple[list[Case], int]], concurrency: int) -> None:
+        """Run the pending trials on `concurrency` tasks. If one task raises, the others are cancelled."""
         queue = iter(pending)
 
         async def work() -> None:
@@ -214,6 +215,7 @@ class Runner:
             self._on_trial(result)
 
     def _result(self, interrupted: bool) -> RunResult:
+        """Return the masked result of the run, in which each trial that never ran is skipped."""
         reasons = [*(target.stopped for target in self._targets.values()), self._stop_reason(), self.budget.stopped]
         reason = "the run was interrupted" if interrupted else next(filter(None, reasons), "the trial never ran")
         done, cut_off = self.log.trials, self.log.cut_off_costs()

@@ -125,6 +125,7 @@ def merge_runs(runs: Sequence[SavedRun], project: Path) -> RunResult:
 
 
 def _choose_results(runs: Sequence[SavedRun]) -> dict[str, _Choice]:
+    """Return the result to keep for each case. `runs` are oldest first."""
     chosen: dict[str, _Choice] = {}
     for run in runs:
         setups = {case.id: case.setup for case in run.plan.cases}

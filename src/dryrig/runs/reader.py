@@ -170,11 +170,15 @@ class SavedRun:
 
 
 class _EventHead(msgspec.Struct):
+    """The fields of an event that give a CLI's version."""
+
     type: str = ""
     version: str = ""
 
 
 class _TraceHead(msgspec.Struct):
+    """The fields of a trace that give a CLI's version."""
+
     cli: str = ""
     events: tuple[_EventHead, ...] = ()
 
@@ -189,6 +193,8 @@ def _cli_versions(saved: SavedTrial) -> set[tuple[str, str]]:
 
 
 class _Rerun(msgspec.Struct):
+    """The key that `results.json` adds to a case that did not pass."""
+
     rerun: str = ""
 
 

@@ -10,7 +10,6 @@ import queue
 import tempfile
 import threading
 import time
-from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -46,6 +45,7 @@ class _TrialServer:
         self._states: dict[str, ModelState] = {}
 
     def serve(self) -> None:
+        """Answer each request with a trace, or with an error's type, message and trace, until the socket closes."""
         cancellation.set(self._cancel)
         threading.Thread(target=self._listen, daemon=True).start()
         packed, root, unpack_error = self._inbox.get(), Path(), None
@@ -73,18 +73,16 @@ class _TrialServer:
             self._send("answer", pickle.dumps((outcome, self._model and self._model.report())))
 
     def _run(self, assignment: Assignment, ticket: str, root: Path) -> Trace:
+        """Rebuild the run from its arguments, in the copy of the project at `root`, and run it."""
         # The worker's own keys are never used.
         for name in MODEL_VARIABLES:
             os.environ.pop(name, None)
         os.environ.update(assignment.variables)
         arguments, folder = map_folders_into(assignment.arguments, root), Path(f"{root}{assignment.folder}")
+        if assignment.kind == "hook":
+            return parse_hook(arguments, folder, assignment.checks)()
         if assignment.changes is None:
-            run: Callable[[], Trace] | None
-            run = (
-                parse_hook(arguments, folder, assignment.checks)
-                if assignment.kind == "hook"
-                else parse_agent(arguments, folder)[0]
-            )
+            run, _ = parse_agent(arguments, folder)
             assert run
             return run()
         if assignment.model and assignment.state:

@@ -118,6 +118,7 @@ class DaskExecutor:
         return pickle.loads(answer)
 
     def _pack(self, cases: Sequence[Case]) -> Snapshot:
+        """Build each case's assignments, and return the files that they need."""
         packer = Packer(find_config())
         for case in cases:
             if case.secrets and case.document.file != GIVEN:
@@ -165,6 +166,7 @@ class DaskExecutor:
         raise error
 
     async def _dispatch(self, assignment: Assignment, model: LiveModel | None) -> Any:
+        """Run an assignment once a worker is free, sharing the state of `model` with it."""
         await self._scheduler.take_slot()
         ticket = new_ticket()
         try:

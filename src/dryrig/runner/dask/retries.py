@@ -61,6 +61,8 @@ class RetryingTarget:
 
 
 class _RetryingAttempt:
+    """An attempt that counts its losses in `losses`, by trial number."""
+
     def __init__(self, attempt: Attempt, losses: Counter[int]) -> None:
         self._attempt = attempt
         self._losses = losses

@@ -121,6 +121,7 @@ class SchedulerConnection:
             await asyncio.wait_for(self._client.close(), START_SECONDS)
 
     async def _connect(self) -> None:
+        """Connect, wait for a first worker and check the versions. Raises SetupError on any failure."""
         try:
             self._client = self._dask.Client(
                 self._address, asynchronous=True, set_as_default=False, timeout=START_SECONDS, name="dryrig"
@@ -216,7 +217,7 @@ class SchedulerConnection:
         """
         if self.stopped:
             raise ClusterStopped
-        # By default, Dask would keep the work placement the snapshot.
+        # By default, Dask would keep the work near the snapshot.
         least_busy = min(self._threads, key=lambda name: self._busy[name] / self._threads[name], default="")
         self._busy[least_busy] += 1
         request = TaskRequest(self._run_id, ticket, __version__, payload)
@@ -237,6 +238,7 @@ class SchedulerConnection:
     async def _submit(
         self, function: Callable[..., Any], request: TaskRequest, shared: tuple[Any, ...], preferred_worker: str
     ) -> bytes | ClusterFailure | None:
+        """Issue the task's ticket, submit the task and wait for it. An unused ticket is withdrawn."""
         future, answer = None, None
         try:
             ticket = self._dask.Event(request.ticket, self._client)

@@ -156,6 +156,7 @@ class Packer:
                     self._add_path(real)
 
     def _add_path(self, path: str, *, whole: bool = True) -> None:
+        """Add a file, a link or a folder, but never an .env file. Raises InvalidInput over the size limits."""
         try:
             status = os.lstat(path)
         except OSError:

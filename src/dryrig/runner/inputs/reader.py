@@ -64,6 +64,7 @@ class InputReader:
         self._used_by_plugin = functools.cache(self._find_files_used_by_plugin)
 
     def read(self, case: Case) -> Inputs:
+        """Return the case's inputs, without its models and addresses."""
         inputs = Inputs()
         used: dict[Path, bool] = {}
         if isinstance(case, FixtureCase):

@@ -62,6 +62,7 @@ class ReferenceFinder:
         return {Path(path): is_absolute for path, is_absolute in found.items()}
 
     def _used_by(self, script: str, inherited: list[str]) -> Iterator[tuple[str, bool]]:
+        """Yield the files that a script uses directly, and whether it names each by an absolute path."""
         mentions = self._mentions(script)
         script_folder = os.path.dirname(script)
         real = os.path.dirname(os.path.realpath(script)) if os.path.islink(script) else script_folder

@@ -47,6 +47,8 @@ class PipelineTarget:
 
 
 class _PipelineAttempt:
+    """An attempt at a conversation, on threads of its own where the pipeline's settings allow that."""
+
     def __init__(self, session: PipelineSession, grader: TraceGrader, cases: Sequence[Case]) -> None:
         self._conversation = Conversation(session, [case.turn for case in cases if isinstance(case, FixtureCase)])
         self._grader = grader

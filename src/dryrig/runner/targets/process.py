@@ -62,6 +62,8 @@ class ProcessTarget:
 
 @dataclass(frozen=True)
 class _ProcessAttempt:
+    """An attempt at a hook or agent trial, which needs no clean-up."""
+
     target: ProcessTarget
     id: str
     price: float | None

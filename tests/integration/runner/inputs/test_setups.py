@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from dryrig import evaluate, replay
-from dryrig.agents.registry import adapter_for
+from dryrig.agents.registry import profile_for
 from dryrig.cases.parser import given_cases
 from dryrig.config import Config
 from dryrig.runner.inputs.setups import SetupHasher
@@ -259,7 +259,7 @@ def test_a_locked_fixture_knows_its_addresses_and_needs_no_variable(configured, 
 
 
 def another_version(folder, monkeypatch):
-    real = adapter_for("claude").find_program()
+    real = profile_for("claude").find_program()
     write(folder, {"cli": f'#!/bin/sh\ntest "$1" = --version && echo 9.9.9 || exec {real} "$@"'})
     monkeypatch.setenv("DRYRIG_CLAUDE", str(folder / "cli"))
 
