@@ -202,8 +202,9 @@ class _PluginComparison:
 
 def _as_difference(cause: Diagnostic, good: ComponentResult, bad: ComponentResult) -> Diagnostic:
     """Reword a finding of one CLI to say that the component is fine under another."""
-    is_about_one_hook = good.kind == "hook" and rule_of(cause).drops not in ("file", "plugin")
-    subject = f"the hook {good.name}" if is_about_one_hook else "this"
+    subject = f"the hook {good.name}" if good.kind == "hook" else f"this {KIND_NOUNS[good.kind]}"
+    if (dropped := rule_of(cause).drops) in ("file", "plugin"):
+        subject = f"this {dropped}"
     outcome = "differs" if bad.loaded and cause.severity != "error" else "is lost"
     severity = "warning" if cause.severity == "note" else cause.severity
     return cause.replace(

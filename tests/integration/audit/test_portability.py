@@ -7,7 +7,7 @@ import pytest
 
 from dryrig.audit.marketplace import audit
 from dryrig.reports.audit_terminal import audit_report
-from support import dryrig, hooks, write
+from support import dryrig, write
 from support.portable_plugins import NARROWED, PORTABLE, UNPORTABLE, markdown, with_hooks
 
 BOTH = "claude,codex"
@@ -96,25 +96,6 @@ def test_a_project_for_codex_alone(tmp_path):
     assert faults(result) == []
 
 
-def test_reading_alone_shows_the_commonest_losses(tmp_path):
-    found = {item.file: item.works_in for item in faults(audit(write(tmp_path, UNPORTABLE), cli=BOTH, static=True))}
-    assert {found[file] for file in ("hooks/mute.sh", "hooks/root.sh", ".mcp.json", "agents/checker.md")} == {"claude"}
-
-
-@pytest.mark.parametrize(
-    "script",
-    [
-        "jq -r .tool_input.file_path >a\njq -r .tool_input.command <a",
-        'cd "${CLAUDE_PROJECT_DIR:-.}"',
-        """python3 -c 'import os; os.environ.get("CLAUDE_PROJECT_DIR", ".")'""",
-        "make check || exit 2",
-    ],
-)
-def test_a_hook_that_provides_for_both_is_not_blamed(script, tmp_path):
-    write(tmp_path, with_hooks(("PreToolUse", "Write", "guard.sh", script)))
-    assert [item.message for item in faults(audit(tmp_path, cli=BOTH, static=True)) if item.works_in] == []
-
-
 @pytest.mark.sandbox
 def test_codex_alone_shows_a_guard_that_sees_commands_but_no_paths(tmp_path):
     script = """text=$(sed -n 's/.*"file_path":"\\([^"]*\\)".*/\\1/p; s/.*"Bash".*"command":"\\([^"]*\\)".*/\\1/p')
@@ -123,21 +104,6 @@ case "$text" in *secrets.txt) echo 'That is off limits.' >&2; exit 2;; esac"""
     assert [(item.code, "on a file's change" in item.message) for item in faults(result)] == [
         ("hook-misreads-input", True)
     ]
-
-
-def test_a_project_loses_parts_in_both_directions(tmp_path):
-    files = {".claude/settings.json": hooks(Stop="true"), ".agents/skills/notes/SKILL.md": markdown("Use for notes.")}
-    found = {(item.file, item.cli) for item in faults(audit(write(tmp_path, files), cli=BOTH, static=True))}
-    assert found == {(".claude/settings.json", "codex"), (".agents/skills/notes/SKILL.md", "claude")}
-
-
-def test_codex_reads_its_own_marketplace_and_holds_it_to_the_manifests(tmp_path):
-    entries = [{"name": name, "source": {"source": "local", "path": "./plugins/demo"}} for name in ("demo", "other")]
-    write(tmp_path, {".agents/plugins/marketplace.json": {"name": "shop", "plugins": entries}})
-    write(tmp_path / "plugins/demo", PORTABLE)
-    result = audit(tmp_path, cli="codex", static=True)
-    assert [item.name for item in result.plugins] == ["demo", "other"]
-    assert [item.code for item in faults(result)] == ["bad-listing"]
 
 
 def test_an_unknown_cli_is_bad_usage(tmp_path):

@@ -31,7 +31,8 @@ def detect_overreach(record: HookRecord) -> Iterator[Diagnostic]:
     for target in sorted({events.target(run.event) for run in guarded}):
         runs = [run for run in guarded if events.target(run.event) == target]
         if all(run.blocked or (run.effect.halted and not run.effect.crash) for run in runs):
-            is_choice = is_narrow or runs[0].effect.asked or not all(run.effect.stops for run in guarded)
+            asks = runs[0].effect.asked and not runs[0].effect.halted
+            is_choice = is_narrow or asks or not all(run.effect.stops for run in guarded)
             # A hook that keeps state for each session may block only the first attempt.
             has_state = record.source.has("session_id") and record.can_write
             yield record.report(

@@ -183,7 +183,8 @@ def _own_file(record: HookRecord, run: HookRun, path: str) -> str:
 def _crash(record: HookRecord, run: HookRun) -> Diagnostic:
     crash, consequence = run.effect.crash, _consequence(record, run)
     if run.firing.timed_out:
-        return record.report(hooks.HOOK_TIMED_OUT, f"the hook {consequence}, since {crash} and loses its output", run)
+        message = f"the hook {consequence}: {crash}, so the CLI discards its output"
+        return record.report(hooks.HOOK_TIMED_OUT, message, run)
     path = _capture(_MISSING_FILE, run.stderr) or _capture(_NOT_RUNNABLE, run.stderr)
     names_command = path and os.path.basename(path) in record.hook.command
     fails_at_start = not run.started or run.stderr.startswith("/bin/sh: 1:") or names_command

@@ -1,0 +1,18 @@
+import pytest
+
+from dryrig.audit.hooks.fixed_text import FixedText
+from dryrig.audit.hooks.source.scripts import HookSource, SourceFile
+
+
+@pytest.mark.parametrize(
+    ("source", "said", "parts"),
+    [
+        ('echo "It is $(date +%A). Rest on Sunday."', "It is Sunday. Rest on Sunday.", ["It is", "Rest on Sunday."]),
+        ('echo "[kit] $id: 3 rules"', "[kit] 7f3a-91: 3 rules", ["[kit]", "3 rules"]),
+        ('echo "See $ROOT/docs/a.md"', "See /plugins/jo/x/docs/a.md", ["See", "docs/a.md"]),
+        (r'print("One.\nTwo.")', "One.\nTwo.", ["One.\nTwo."]),
+        ("echo 必ずテストを実行 $(date)", "必ずテストを実行 Mon Jan 4", ["必ずテストを実行"]),
+    ],
+)
+def test_what_varies_is_left_out(source, said, parts, tmp_path):
+    assert FixedText(HookSource((SourceFile("hook", source, "shell"),)), tmp_path).parts_of(said) == parts
