@@ -35,3 +35,9 @@ def test_a_variable_is_reported_with_what_to_read_instead(cli, event, name, inte
     events = EventFactory(profile_for(cli).load_hooks(), Hook(event=event, command="hook.sh"))
     findings = unknown_variables(events, HookSource((SourceFile("hook.sh", f'echo "${name}"', "shell"),)))
     assert [finding.data["intended"] for finding in findings] == ([] if intended is None else [intended])
+
+
+def test_the_fix_for_another_clis_variable_works_under_both():
+    events = EventFactory(profile_for("codex").load_hooks(), Hook(event="Stop", command="hook.sh"))
+    [finding] = unknown_variables(events, HookSource((SourceFile("hook.sh", 'cd "$CLAUDE_PROJECT_DIR"', "shell"),)))
+    assert finding.fix == "give it a default, as in ${CLAUDE_PROJECT_DIR:-$PWD}"
