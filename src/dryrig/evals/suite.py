@@ -136,7 +136,9 @@ def _score_lock(
     cases = [case if case.id in stale else replace(case, trials=entries[case.id].trials) for case in suite.cases]
     target = ProcessTarget(LockScorer(entries).score)
     targets = dict.fromkeys(map(type, cases), target)
-    runner = Runner(cases, targets, make_redactor(cases, None), decided=stale, score=score_eval_case)
+    runner = Runner(
+        cases, targets, make_redactor(cases, None), decided=stale, score=score_eval_case, check_earlier_turns=False
+    )
     result = suite.execute(runner, None, rerun_arguments=[*lock_arguments, "--check"])
     return replace(
         result,

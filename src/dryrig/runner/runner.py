@@ -40,6 +40,7 @@ class Runner:
         decided: The result of each case that must not be run, by id. The rest of its conversation is not run either.
         score: Combines a case's trials into its result.
         stop_reason: Returns why no further trial should be paid for, apart from the budget.
+        check_earlier_turns: Whether a turn is inconclusive if an earlier turn of its conversation did not pass.
     """
 
     def __init__(
@@ -53,6 +54,7 @@ class Runner:
         decided: Mapping[str, CheckResult] = {},
         score: Callable[[Case, TrialsByCase], CaseResult] = score_case,
         stop_reason: Callable[[], str | None] = lambda: None,
+        check_earlier_turns: bool = True,
     ) -> None:
         self.cases = cases
         self.budget = budget or Budget()
@@ -61,6 +63,7 @@ class Runner:
         self._decided = decided
         self._score = score
         self._stop_reason = stop_reason
+        self._check_earlier_turns = check_earlier_turns
         # The number of trials of each case. The turns of a conversation repeat together, as often as any of them asks.
         self.trial_counts: dict[str, int] = {}
         self._conversations = []
@@ -169,7 +172,7 @@ class Runner:
                 if trial is None:
                     return False
                 result = trial.result
-                if failed_turn and result.latency_ms is not None:
+                if failed_turn and self._check_earlier_turns and result.latency_ms is not None:
                     result = after_failed_turn(result, failed_turn)
                 conversation = attempt.id or result.conversation
                 await self._record(

@@ -77,6 +77,11 @@ def test_no_turn_passes_after_one_that_did_not(runner_of, first, expected, ran):
     assert (outcomes(runner_of(target, thread="t").run(1)), target.ran) == (expected, list(ran))
 
 
+def test_turns_can_be_scored_on_their_own_as_the_lock_does(runner_of):
+    result = runner_of(FakeTarget("fail"), thread="t", check_earlier_turns=False).run(1)
+    assert outcomes(result) == ["fail", "pass", "pass"]
+
+
 def test_no_trial_starts_beyond_the_budget(runner_of):
     result = runner_of(FakeTarget(), budget=Budget(2.0, 1.0)).run(1)
     assert (outcomes(result), result.cost_usd, result.is_at_cost_limit) == (["pass", "pass", "skipped"], 2.0, True)
