@@ -9,10 +9,10 @@ from measuring import Row, medians, milliseconds, require
 
 
 def one_turn(folder, rounds):
-    variants = [lambda: bare_cli(folder), through_dryrig(confined=False), through_dryrig(confined=True)]
-    bare, direct, confined = medians(variants, rounds)
+    variants = [lambda: bare_cli(folder), through_dryrig(sandboxed=False), through_dryrig(sandboxed=True)]
+    bare, direct, sandboxed = medians(variants, rounds)
     yield Row("One scripted agent run, direct", "ms", direct, "bare CLI", bare, must=1.15, goal=1.05)
-    yield Row("One scripted agent run, confined", "ms", confined, "bare CLI", bare, must=1.3, goal=1.15)
+    yield Row("One scripted agent run, sandboxed", "ms", sandboxed, "bare CLI", bare, must=1.3, goal=1.15)
 
 
 def bare_cli(folder):
@@ -40,11 +40,11 @@ def bare_cli(folder):
         return milliseconds(run)
 
 
-def through_dryrig(confined):
+def through_dryrig(sandboxed):
     from dryrig import run_agent
 
     def run():
-        trace = run_agent("hello", script=["done"], sandbox="auto" if confined else False)
-        require((trace.output, trace.confined) == ("done", confined), "run_agent did not answer")
+        trace = run_agent("hello", script=["done"], sandbox="auto" if sandboxed else False)
+        require((trace.output, trace.confined) == ("done", sandboxed), "run_agent did not answer")
 
     return lambda: milliseconds(run)

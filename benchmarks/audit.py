@@ -13,7 +13,7 @@ def against_one_turn(folder, rounds):
     from dryrig.agents.sources import resolve_source
 
     def one_turn():
-        # The plugin is foreign code, so this run is confined too. Only the CLI's own time counts.
+        # The plugin is foreign code, so this run is sandboxed too. Only the CLI's own time counts.
         return run_agent("hello", plugin_dir=SOURCE, strict=False).duration_ms / 1000
 
     def audit():

@@ -27,8 +27,8 @@ def trivial(folder, rounds):
         return lambda: milliseconds(calls) / IN_A_ROW
 
     trusted = mean_of(lambda: run_hook(COMMAND, EVENT).exit_code)
-    confined = mean_of(lambda: run_hook(COMMAND, EVENT, trusted=False).exit_code)
+    sandboxed = mean_of(lambda: run_hook(COMMAND, EVENT, trusted=False).exit_code)
     with contextlib.chdir(folder):
         figure, baseline = medians([trusted, mean_of(bare)], rounds)
         yield Row("`run_hook` on a trivial hook", "ms", figure, "`subprocess.run`", baseline, must=3, goal=1.5)
-        yield Row("The same, confined", "ms", *medians([confined], max(rounds // 10, 1)))
+        yield Row("The same, sandboxed", "ms", *medians([sandboxed], max(rounds // 10, 1)))

@@ -22,7 +22,7 @@ def against_bare_client(folder, rounds):
 
 
 def against_peer(folder, rounds):
-    python, banned = tool_python("peer"), files("dryrig.checks") / "banned-phrases.txt"
+    python, banned = tool_python("peer"), files("dryrig.checks.pipelines") / "banned-phrases.txt"
 
     def peer():
         done = run_python([PROGRAMS / "peer.py", url, f"fixtures-{FIXTURES}", AT_ONCE, banned], folder, python=python)

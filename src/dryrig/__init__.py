@@ -9,8 +9,8 @@ from dryrig.core.version import __version__ as __version__
 if TYPE_CHECKING:
     from dryrig import checks as checks
     from dryrig.agents.api import run_agent as run_agent
+    from dryrig.agents.hooks.api import run_hook as run_hook
     from dryrig.agents.hooks.guard import run_guard as run_guard
-    from dryrig.agents.hooks.runner import run_hook as run_hook
     from dryrig.agents.loader.api import load_plugin as load_plugin
     from dryrig.agents.plugin import Plugin as Plugin
     from dryrig.core.errors import DryrigError as DryrigError
@@ -33,7 +33,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
     submod_attrs={
         "agents.api": ["run_agent"],
         "agents.hooks.guard": ["run_guard"],
-        "agents.hooks.runner": ["run_hook"],
+        "agents.hooks.api": ["run_hook"],
         "agents.loader.api": ["load_plugin"],
         "agents.plugin": ["Plugin"],
         "core.errors": ["DryrigError", "InvalidInput", "MissingEvidence", "RunError", "SetupError"],

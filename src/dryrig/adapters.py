@@ -25,7 +25,7 @@ from dryrig.llm.backend import ModelBackend, ModelClient
 from dryrig.llm.script import Call
 from dryrig.llm.wires.messages import MESSAGES
 from dryrig.llm.wires.responses import RESPONSES
-from dryrig.sandbox.process import Child, Finished
+from dryrig.sandbox.process import ChildProcess, ProcessResult
 from dryrig.sandbox.workspace import Workspace
 
 __all__ = [
@@ -34,9 +34,8 @@ __all__ = [
     "AgentRunError",
     "AgentSpec",
     "Call",
-    "Child",
+    "ChildProcess",
     "Driver",
-    "Finished",
     "HookEffect",
     "HookFiring",
     "JsonLines",
@@ -47,6 +46,7 @@ __all__ = [
     "ModelRequest",
     "Observations",
     "PluginRejected",
+    "ProcessResult",
     "Profile",
     "Prompt",
     "Reply",

@@ -12,12 +12,12 @@ from typing import Any, TypeVar
 import pytest
 
 from dryrig.cases.case import Case, FixtureCase
-from dryrig.cases.conversations import check_references, with_what_they_need
+from dryrig.cases.conversations import check_references, with_dependencies
 from dryrig.cases.free_checks import is_skipped_rubric
-from dryrig.cases.parser import refuse_duplicates
+from dryrig.cases.parser import reject_duplicate_ids
 from dryrig.cases.project_files import CaseFiles
 from dryrig.core.errors import DryrigError, InvalidInput, RunError
-from dryrig.core.redaction import Redactor
+from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.text import printable
 from dryrig.core.trace import Trace
 from dryrig.pipelines.settings import pipeline_from
@@ -41,8 +41,8 @@ class _FixtureResults:
         if (case.document.file, case.id) not in self._results:
             config = self._files.config_of(file)
             known = self._files.fixtures_around(file)
-            needed = with_what_they_need([case], known)
-            refuse_duplicates(needed)
+            needed = with_dependencies([case], known)
+            reject_duplicate_ids(needed)
             check_references(needed, known)
             run = run_fixtures(needed, pipeline_from(config), config=config)
             for other, result in zip(needed, run.cases, strict=True):

@@ -12,7 +12,7 @@ import msgspec
 import pytest
 
 from dryrig import run_pipeline
-from dryrig.checks.base import REGISTRY
+from dryrig.checks.framework.base import REGISTRY
 from dryrig.config import Settings, find_config
 from support import REPOSITORY, dryrig, write
 from support.mock_pipeline import Answer, MockPipeline

@@ -14,14 +14,14 @@ from dryrig import run_hook
 PYTHON = sys.executable
 # The second value is the control: it shows that the test's probe works, by succeeding where nothing stops it.
 both_ways = pytest.mark.parametrize(
-    "confined", [pytest.param(True, marks=pytest.mark.sandbox, id="confined"), pytest.param(False, id="unconfined")]
+    "sandboxed", [pytest.param(True, marks=pytest.mark.sandbox, id="sandboxed"), pytest.param(False, id="unsandboxed")]
 )
 
 
-def shell(script, confined=True, **options):
+def shell(script, sandboxed=True, **options):
     """Run `script` as a hook in a throwaway workspace."""
     options.setdefault("files", {"seed": ""})
-    return run_hook(script, "Stop", sandbox="strict" if confined else False, **options)
+    return run_hook(script, "Stop", sandbox="strict" if sandboxed else False, **options)
 
 
 def write(path, text="canary", mode=0o644):

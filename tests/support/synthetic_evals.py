@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from dryrig import RunError, Trace
-from dryrig.cases.parser import given_cases
+from dryrig.cases.parser import cases_from_mappings
 from dryrig.config import Config
 from dryrig.core.events import ModelRequest, SkillLoad
 from dryrig.evals.scoring import score_eval_case, score_eval_trial
@@ -14,7 +14,7 @@ OFFERED = {"a": "Use for a.", "b": "Use for b."}
 
 
 def case_of(**written):
-    return given_cases([{"id": "c", **written}], Config(Path.cwd()))[0]
+    return cases_from_mappings([{"id": "c", **written}], Config(Path.cwd()))[0]
 
 
 def trace(*fired, events=(), output="", offered=OFFERED):

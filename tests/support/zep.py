@@ -11,7 +11,7 @@ from aiohttp import web
 from dryrig.config import MemoryConfig
 from dryrig.demo.pipeline.server import serving
 from dryrig.demo.pipeline.zep_routes import zep_routes
-from dryrig.demo.pipeline.zep_store import Store
+from dryrig.demo.pipeline.zep_store import ZepStore
 from dryrig.pipelines.memory.zep import ZepMemory
 
 KEY = "dummy-zep-key-0123"
@@ -27,7 +27,7 @@ class Seen(NamedTuple):
 class Zep:
     def __init__(self, api):
         self.api = api
-        self.store = Store()
+        self.store = ZepStore()
         self.seen = []
         self.url = None
         self._rules = []

@@ -11,10 +11,10 @@ from typing import ParamSpec
 
 import msgspec
 
-from dryrig.agents.given_secrets import with_secrets
+from dryrig.agents.argument_secrets import with_secrets
 from dryrig.agents.inline_scripts import hidden_file_notes, local_servers, needed_host_files
 from dryrig.agents.profile import Profile
-from dryrig.agents.registry import is_confined, profile_for
+from dryrig.agents.registry import is_sandboxed, profile_for
 from dryrig.agents.sources import resolve_source
 from dryrig.agents.spec import AgentArguments, AgentSpec, agent_spec
 from dryrig.config import find_config
@@ -110,10 +110,10 @@ def _run(spec: AgentSpec) -> Trace:
 
     profile = profile_for(spec.cli)
     _reject_unusable_arguments(spec, profile)
-    confined = _needs_sandbox(spec)
+    sandboxed = _needs_sandbox(spec)
     # A missing program or sandbox is reported before anything is downloaded or copied.
     program = profile.find_program()
-    if confined:
+    if sandboxed:
         find_bubblewrap()
     fetched = dataclasses.replace(
         spec,
@@ -121,14 +121,14 @@ def _run(spec: AgentSpec) -> Trace:
         plugin_dir=tuple(map(resolve_source, spec.plugin_dir)),
     )
     egress = spec.egress
-    if confined and egress is None and spec.sandbox == "auto":
+    if sandboxed and egress is None and spec.sandbox == "auto":
         egress = local_servers(spec) or None
-    host_files = needed_host_files(spec) if confined else []
-    with Workspace(confined=confined, keep=spec.keep, egress=egress) as workspace:
+    host_files = needed_host_files(spec) if sandboxed else []
+    with Workspace(sandboxed=sandboxed, keep=spec.keep, egress=egress) as workspace:
         for path in host_files:
             workspace.allow_reading(path)
         trace = AgentSession(RunContext(profile=profile, spec=fetched, workspace=workspace, program=program)).run()
-    if not confined:
+    if not sandboxed:
         return trace
     return msgspec.structs.replace(trace, notes=(*trace.notes, *hidden_file_notes(trace, host_files)))
 
@@ -148,4 +148,4 @@ def _needs_sandbox(spec: AgentSpec) -> bool:
     # Nobody has read what a real model will run, so it may leave the sandbox only among trusted folders.
     foreign = len(folders) < len(spec.sources) or (spec.live is not None and not folders)
     # Inline hooks and a script's commands are code of the project that the test belongs to.
-    return is_confined(spec.sandbox, folders or [find_config().root], foreign=foreign, egress=spec.egress)
+    return is_sandboxed(spec.sandbox, folders or [find_config().root], foreign=foreign, egress=spec.egress)

@@ -19,7 +19,7 @@ from dryrig.core.events import AnyEvent, ModelRequest
 from dryrig.core.trace import Evidence, Truncation
 from dryrig.files.documents import display_path
 from dryrig.llm.backend import ModelBackend, ModelClient
-from dryrig.sandbox.process import Child, Finished
+from dryrig.sandbox.process import ChildProcess, ProcessResult
 from dryrig.sandbox.workspace import Workspace
 
 
@@ -167,7 +167,7 @@ class Driver(ABC):
             InvalidInput: If the CLI cannot use an argument of the run.
         """
 
-    def converse(self, child: Child, should_stop: Callable[[], bool]) -> None:
+    def converse(self, child: ChildProcess, should_stop: Callable[[], bool]) -> None:
         """Talk to the running CLI until it ends. The default closes its input and waits.
 
         Args:
@@ -179,7 +179,7 @@ class Driver(ABC):
             pass
 
     @abstractmethod
-    def observe(self, model: ModelBackend, finished: Finished) -> Observations:
+    def observe(self, model: ModelBackend, finished: ProcessResult) -> Observations:
         """Report what happened. It is called after a timeout or a crash too.
 
         Args:

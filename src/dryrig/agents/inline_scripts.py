@@ -21,7 +21,7 @@ from dryrig.core.mentions import mentions_in
 from dryrig.core.shell_words import WRITE_TO, actions, unquoted
 from dryrig.core.trace import Trace
 from dryrig.sandbox.bubblewrap import shows
-from dryrig.sandbox.mounts import holds_home, is_system
+from dryrig.sandbox.mounts import contains_home, is_system
 from dryrig.sandbox.trees import read_regular_file
 
 MAX_PATHS = 200
@@ -138,7 +138,7 @@ def _files(words: list[str], folder: str) -> list[Path]:
 def _is_test_data(path: Path, spec: AgentSpec) -> bool:
     real = path.resolve()
     roots = (folder.resolve() for folder in (find_config().root, spec.case_folder) if folder)
-    containing = (root for root in roots if real.is_relative_to(root) and not holds_home(root))
+    containing = (root for root in roots if real.is_relative_to(root) and not contains_home(root))
     return any(not _is_hidden(real.relative_to(root).parts) for root in containing)
 
 
@@ -152,7 +152,7 @@ def _with_dependencies(scripts: list[Path]) -> list[Path]:
     unread = list(found)
     while unread and len(found) < MAX_PATHS:
         for dependency in _dependencies(unread.pop()):
-            if dependency not in found and not holds_home(dependency) and not is_system(str(dependency)):
+            if dependency not in found and not contains_home(dependency) and not is_system(str(dependency)):
                 found[dependency] = None
                 unread.append(dependency)
     return list(found)
@@ -186,5 +186,5 @@ def _existing_paths(base: Path, relative_paths: Iterable[str]) -> Iterator[Path]
         steps = tuple(step for step in word.split("/") if step not in ("", "."))
         if steps and steps[-1] != ".." and not _is_hidden(steps):
             path = Path(os.path.normpath(base.joinpath(*steps)))
-            if os.path.exists(path) and not holds_home(path.parent):
+            if os.path.exists(path) and not contains_home(path.parent):
                 yield path

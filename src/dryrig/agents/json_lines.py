@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from operator import itemgetter
 from typing import Any
 
-from dryrig.sandbox.process import Child
+from dryrig.sandbox.process import ChildProcess
 
 Message = dict[str, Any]
 
@@ -18,7 +18,7 @@ Message = dict[str, Any]
 class JsonLines:
     """Writes messages to a process's stdin and reads them from its stdout. Only `send` is safe on other threads."""
 
-    def __init__(self, child: Child) -> None:
+    def __init__(self, child: ChildProcess) -> None:
         self._child = child
         self._read_up_to = 0
         # Each unsent message with the time at which it is due, soonest first.

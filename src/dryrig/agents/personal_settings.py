@@ -30,7 +30,7 @@ def personal_files(root: Path, *, in_subfolders: bool = False) -> tuple[str, ...
     `in_subfolders` adds the instruction files in subfolders. Only a real CLI reads those, and git must search for them.
     """
     root = root.resolve()
-    top = git.top_of(root)
+    top = git.repository_root(root)
     if top is None or find_config().settings.sandbox.personal_settings:
         return ()
     present = [name for name in (*_PERSONAL, *_USUALLY_SHARED) if os.path.lexists(root / name)]

@@ -13,7 +13,7 @@ from dryrig.agents.profile import Profile, SkillUse
 from dryrig.config import find_config
 from dryrig.core.errors import InvalidInput, SetupError
 from dryrig.core.typos import unknown
-from dryrig.sandbox.policy import must_confine
+from dryrig.sandbox.policy import needs_sandbox
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -111,11 +111,13 @@ def _entry_points() -> list[EntryPoint]:
     return sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda point: (point.name, point.value))
 
 
-def is_confined(sandbox: object, folders: Iterable[Path] = (), *, foreign: bool = False, egress: object = None) -> bool:
+def is_sandboxed(
+    sandbox: object, folders: Iterable[Path] = (), *, foreign: bool = False, egress: object = None
+) -> bool:
     """Return whether a run of the code in `folders` must be sandboxed, given what dryrig.toml trusts."""
     sources = [folder.resolve() for folder in folders]
     trusted = []
     if sources:
         config = find_config()
         trusted = [config.resolve(path) for path in config.settings.sandbox.trusted]
-    return must_confine(sandbox, sources=sources, trusted=trusted, foreign=foreign, egress=egress)
+    return needs_sandbox(sandbox, sources=sources, trusted=trusted, foreign=foreign, egress=egress)

@@ -18,11 +18,11 @@ from dryrig.core.trace import Evidence, Trace
 from dryrig.llm.backend import ModelBackend
 from dryrig.llm.relay import Relay
 from dryrig.llm.remote import ModelRefused
-from dryrig.llm.script import ScriptFault, Turn
+from dryrig.llm.script import ModelTurn, ScriptFault
 from dryrig.llm.script_backend import ScriptBackend
 from dryrig.llm.server import ModelServer
 from dryrig.llm.wires.base import SHAPE_ERRORS
-from dryrig.sandbox.process import Child, Finished
+from dryrig.sandbox.process import ChildProcess, ProcessResult
 
 MAX_OUTPUT_BYTES = 64 * 2**20
 
@@ -60,10 +60,10 @@ class AgentSession:
         fill = self._workspace.fill
         return ScriptBackend([wire], spec.script, spec.subagents, spec.verdict, fill=fill, client=client)
 
-    def _run_process(self) -> tuple[Finished, float]:
+    def _run_process(self) -> tuple[ProcessResult, float]:
         """Lay out the workspace and run the CLI. Returns its result and the milliseconds that it took."""
         spec, workspace, model = self._spec, self._workspace, self._model
-        with contextlib.closing(model), ModelServer(model.respond, confined=workspace.confined) as server:
+        with contextlib.closing(model), ModelServer(model.respond, sandboxed=workspace.sandboxed) as server:
             if spec.plugin:
                 copy_project(Path(spec.plugin), workspace, in_subfolders=True)
             workspace.write_files(spec.files)
@@ -71,7 +71,7 @@ class AgentSession:
             workspace.watch()
             self._context.started_at = time.time()
             model.started_at = workspace.egress.started_at = time.monotonic()
-            with Child(
+            with ChildProcess(
                 workspace,
                 launch.argv,
                 env={**workspace.environment(), **launch.env},
@@ -113,7 +113,7 @@ class AgentSession:
             events=tuple(events),
             final_text=seen.output,
             duration_ms=duration_ms,
-            confined=workspace.confined,
+            confined=workspace.sandboxed,
             scripted=spec.live is None,
             cwd=workspace.inner_project,
             hook_events=tuple(self._hook_events),
@@ -144,7 +144,7 @@ class AgentSession:
         return unobserved | dict(seen.unobserved)
 
     def _count_unused_calls(self, seen: Observations) -> int:
-        scripted = sum(len(step.calls) for step in self._spec.script if isinstance(step, Turn))
+        scripted = sum(len(step.calls) for step in self._spec.script if isinstance(step, ModelTurn))
         return max(scripted - sum(call.agent_id is None for call in _tool_calls(seen)), 0)
 
     def _describe_script_faults(self, seen: Observations) -> tuple[str, ...]:
@@ -152,7 +152,7 @@ class AgentSession:
         blocks = [(firing.event, self._hook_events.get(firing.event, EventSpec()).kind) for firing in firings]
         return tuple(fault.message + _likely_cause(fault, blocks) for fault in self._model.script_faults())
 
-    def _find_errors(self, seen: Observations, finished: Finished) -> Sequence[AgentRunError]:
+    def _find_errors(self, seen: Observations, finished: ProcessResult) -> Sequence[AgentRunError]:
         """Return why the run cannot be scored. Only the earliest cause is given, since the rest follow from it."""
         title = self._profile.title
         if self._model.failure:

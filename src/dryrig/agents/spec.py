@@ -18,9 +18,9 @@ from dryrig.core.errors import InvalidInput
 from dryrig.files.validation import as_json, convert, inside
 from dryrig.llm.live import LiveModel
 from dryrig.llm.script import NonEmpty, Step, VerdictSource, parse_script, parse_subagents, parse_verdict_source
-from dryrig.sandbox.egress.rules import EgressArgument, EgressMode, checked_egress
-from dryrig.sandbox.policy import SandboxMode, must_confine
-from dryrig.sandbox.process import checked_environment, checked_timeout
+from dryrig.sandbox.egress.rules import EgressArgument, EgressMode, validate_egress
+from dryrig.sandbox.policy import SandboxMode, needs_sandbox
+from dryrig.sandbox.process import validate_environment, validate_timeout
 
 Source = str | os.PathLike[str] | Plugin
 Word = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]+$")]
@@ -141,7 +141,7 @@ def agent_spec(values: Mapping[str, Any]) -> AgentSpec:
             plain[name] = convert(as_json(empty if value is None else value, name), kind, name)
     profile_for(plain["cli"])
     _check_live(arguments)
-    must_confine(arguments.sandbox)
+    needs_sandbox(arguments.sandbox)
     with inside("prompt"):
         prompts = convert(arguments.prompt, _PROMPTS, "prompt")
     default_timeout = LIVE_TIMEOUT if arguments.live else DEFAULT_TIMEOUT
@@ -153,12 +153,12 @@ def agent_spec(values: Mapping[str, Any]) -> AgentSpec:
         plugin=None if arguments.plugin is None else _parse_source(arguments.plugin, "plugin"),
         plugin_dir=_parse_plugin_dirs(arguments.plugin_dir),
         files=checked_files(arguments.files),
-        env=checked_environment(arguments.env),
-        timeout=checked_timeout(default_timeout if arguments.timeout is None else arguments.timeout),
+        env=validate_environment(arguments.env),
+        timeout=validate_timeout(default_timeout if arguments.timeout is None else arguments.timeout),
         live=arguments.live,
         stop_at=arguments.stop_at,
         sandbox=arguments.sandbox,
-        egress=checked_egress(arguments.egress, arguments.sandbox),
+        egress=validate_egress(arguments.egress, arguments.sandbox),
         **plain,
     )
 

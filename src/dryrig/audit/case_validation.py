@@ -9,8 +9,8 @@ from typing import Any
 from dryrig.agents.generated_cases import body_checks, with_repository
 from dryrig.agents.plugin import Plugin
 from dryrig.audit.observations import CaseDraft
-from dryrig.cases.parser import given_cases
-from dryrig.checks.base import parse_check
+from dryrig.cases.parser import cases_from_mappings
+from dryrig.checks.framework.base import parse_check
 from dryrig.config import Config
 from dryrig.core.errors import DryrigError, InvalidInput
 from dryrig.core.trace import Trace
@@ -24,7 +24,9 @@ def validate_draft(draft: CaseDraft, plugin: Plugin, sandbox: SandboxMode) -> Ca
         return draft
     section = {draft.source_key: plugin.root, "cli": plugin.cli, "sandbox": sandbox, **draft.arguments}
     try:
-        [case] = given_cases([{"id": "probe", draft.target: section, "checks": draft.checks}], Config(plugin.root))
+        [case] = cases_from_mappings(
+            [{"id": "probe", draft.target: section, "checks": draft.checks}], Config(plugin.root)
+        )
         traces = [case.as_scripted().run() for _ in range(draft.tries)]
     except DryrigError as error:
         return replace(draft, failure=str(error))

@@ -13,9 +13,9 @@ from dryrig.agents.registry import DEFAULT_CLI
 from dryrig.audit.observations import CaseDraft
 from dryrig.audit.result import Audit
 from dryrig.cases.starter import starter_text
-from dryrig.core.redaction import Redactor
+from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.text import shorten
-from dryrig.files.storage import write_whole, writing
+from dryrig.files.storage import write_atomically, writing
 
 _SUFFIX = ".dryrig.yaml"
 _HEADER = """\
@@ -43,7 +43,7 @@ def write_cases(audit: Audit, folder: Path, warn: Callable[[str], None]) -> list
         source = os.path.relpath(plugin.source, folder) if isinstance(plugin.source, Path) else plugin.source
         cases = _as_cases(drafts, path.name.removesuffix(_SUFFIX), source, audit.cli)
         try:
-            write_whole(path, starter_text(cases, _HEADER).encode())
+            write_atomically(path, starter_text(cases, _HEADER).encode())
         except BaseException:
             path.unlink(missing_ok=True)  # An empty file would stop every later `dryrig run`.
             raise

@@ -8,12 +8,12 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from dryrig.agents.registry import is_confined
+from dryrig.agents.registry import is_sandboxed
 from dryrig.agents.sources.cache import cache_root
 from dryrig.audit.components import read_marketplace
 from dryrig.config import current_folder, distrusting, find_config, is_distrusted
 from dryrig.files.documents import display_path
-from dryrig.sandbox.mounts import holds_home
+from dryrig.sandbox.mounts import contains_home
 from dryrig.sandbox.policy import SandboxMode
 from dryrig.sandbox.trees import read_regular_file
 
@@ -40,7 +40,7 @@ def distrust_source(
                 f"{display_path(config.file)} comes with the audited code, so the audit ignores its "
                 f"{', '.join(config.ignored)}"
             )
-        if is_confined(sandbox, [real]) and not holds_home(real):
+        if is_sandboxed(sandbox, [real]) and not contains_home(real):
             stack.enter_context(_path_without_audited_code(warn))
         yield
 
@@ -50,7 +50,7 @@ def _enclosing_clones(root: Path) -> Iterator[Path]:
     for start in {root, Path(os.path.realpath(root))}:
         for folder in (start, *start.parents):
             git = folder / ".git"
-            if holds_home(folder):
+            if contains_home(folder):
                 break
             if os.path.isfile(git):
                 # A submodule or a linked work tree, so the search goes on to what holds it.
@@ -63,7 +63,7 @@ def _enclosing_clones(root: Path) -> Iterator[Path]:
 def _config_found_from(root: Path) -> Iterator[Path]:
     """Yield the folder of a configuration that was found by going up from inside `root`, as in an unpacked download."""
     config = find_config()
-    if config.file and Path(current_folder()).is_relative_to(root) and not holds_home(config.root):
+    if config.file and Path(current_folder()).is_relative_to(root) and not contains_home(config.root):
         yield config.root
 
 

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from dryrig.cases.assert_typos import TONE_KEYS, UnknownAssert, reject_misspelled_assert
-from dryrig.cases.case import Named
-from dryrig.checks.base import Check, InvalidArgument, fields_of
-from dryrig.checks.fields import CLASS_PATH, Field, Route
-from dryrig.checks.prose import Tone
-from dryrig.checks.result_cards import Cards, CardShape, MayHaveNoCards
-from dryrig.checks.trials import Latency, Stability
+from dryrig.cases.case import NamedCheck
+from dryrig.checks.framework.base import Check, InvalidArgument, fields_of
+from dryrig.checks.general.trials import Latency, Stability
+from dryrig.checks.pipelines.cards import Cards, CardShape, MayHaveNoCards
+from dryrig.checks.pipelines.fields import CLASS_PATH, Field, Route
+from dryrig.checks.pipelines.tone import Tone
 from dryrig.core.errors import InvalidInput
 from dryrig.files.documents import read_documents
 from dryrig.files.validation import convert, reject_unknown_keys
@@ -28,7 +28,7 @@ _SHAPE = re.compile(r"events\.tpl(?:\.([^.\[]+))?\.(required_fields|schema|json_
 _DIMENSIONS = {"classification": "route", "memory": "memory"}
 
 
-def parse_assert(key: str, value: Any, folder: Path) -> Named | None:
+def parse_assert(key: str, value: Any, folder: Path) -> NamedCheck | None:
     """Return the check for one assert, or None if it is switched off. Paths of schemas are relative to `folder`."""
     try:
         check = _check(key, value, folder)
@@ -41,7 +41,7 @@ def parse_assert(key: str, value: Any, folder: Path) -> Named | None:
         raise InvalidInput(cause, path=error.path[:1] if is_about_a_condition else ()) from None
     if check is None:
         return None
-    return Named(key, check, check.dimension or _DIMENSIONS.get(key.partition(".")[0], ""))
+    return NamedCheck(key, check, check.dimension or _DIMENSIONS.get(key.partition(".")[0], ""))
 
 
 def is_about_shape(key: str) -> bool:

@@ -14,20 +14,20 @@ from typing import Annotated, Any
 import msgspec
 
 from dryrig.cases.experiment import Experiment
-from dryrig.checks.base import Check
-from dryrig.checks.graded import Rubric, graded_among
-from dryrig.checks.trials import OverTrials
+from dryrig.checks.framework.base import Check
+from dryrig.checks.general.graded import Rubric, graded_among
+from dryrig.checks.general.trials import TrialsCheck
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.outcomes import CheckResult
 from dryrig.core.trace import Trace
 from dryrig.files.documents import Document, KeyPath
-from dryrig.pipelines.turns import Turn
+from dryrig.pipelines.turns import PipelineTurn
 
 MAX_TRIALS = 10_000
 # The kinds of case that measure rates with a real model.
-MEASURING_KEYS = ("trigger", "selection", "ab")
+EXPERIMENT_KINDS = ("trigger", "selection", "ab")
 # The file name of a case that was passed from Python.
-GIVEN = "<python>"
+PYTHON_SOURCE = "<python>"
 # The prefix of a filter that matches one id exactly.
 EXACT_ID = "id="
 
@@ -36,7 +36,7 @@ _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 Id = Annotated[str, msgspec.Meta(min_length=1, max_length=200)] | int
 
 
-class Written(msgspec.Struct, forbid_unknown_fields=True):
+class CommonKeys(msgspec.Struct, forbid_unknown_fields=True):
     """The keys that every kind of case has."""
 
     id: Id
@@ -63,7 +63,7 @@ class Written(msgspec.Struct, forbid_unknown_fields=True):
         return self.trials or int(match[2]), int(match[1]) / int(match[2])
 
 
-class Named(msgspec.Struct, frozen=True):
+class NamedCheck(msgspec.Struct, frozen=True):
     """A check, with the name that its case file gives it."""
 
     name: str
@@ -76,7 +76,7 @@ class Case(msgspec.Struct, frozen=True, kw_only=True, eq=False):
 
     id: str
     kind: str
-    checks: tuple[Named, ...]
+    checks: tuple[NamedCheck, ...]
     # Whether any check needs a grade, and whether any grade comes from a judge, which costs money.
     graded: bool = False
     judged: bool = False
@@ -109,12 +109,12 @@ class Case(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     @property
     def folder(self) -> Path:
         """The folder that the case's paths are relative to."""
-        return Path.cwd() if self.document.file == GIVEN else Path(os.path.abspath(self.document.file)).parent
+        return Path.cwd() if self.document.file == PYTHON_SOURCE else Path(os.path.abspath(self.document.file)).parent
 
     @property
-    def trace_checks(self) -> list[Named]:
+    def trace_checks(self) -> list[NamedCheck]:
         """The checks that score one trace, as opposed to all trials together."""
-        return [named for named in self.checks if not isinstance(named.check, OverTrials)]
+        return [named for named in self.checks if not isinstance(named.check, TrialsCheck)]
 
     @property
     def every_check(self) -> list[Check]:
@@ -165,7 +165,7 @@ class Case(msgspec.Struct, frozen=True, kw_only=True, eq=False):
 class FixtureCase(Case, frozen=True, kw_only=True, eq=False):
     """A fixture: one turn of a conversation with a pipeline."""
 
-    turn: Turn
+    turn: PipelineTurn
 
 
 class ScriptedCase(Case, frozen=True, kw_only=True, eq=False):

@@ -43,7 +43,7 @@ def groups(cases: Sequence[Case]) -> list[list[Case]]:
     return _connected(cases, contrasts=True)
 
 
-def with_what_they_need(chosen: Iterable[Case], cases: Sequence[Case]) -> list[Case]:
+def with_dependencies(chosen: Iterable[Case], cases: Sequence[Case]) -> list[Case]:
     """Return `chosen`, the rest of their conversations and the cases that they differ from, ordered as in `cases`."""
     conversation_of = {case.id: turns for turns in _connected(cases, contrasts=False) for case in turns}
     pending = [case.id for case in chosen]

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from dryrig.cases.case import EXACT_ID, Case, ExperimentCase
-from dryrig.cases.conversations import check_references, groups, with_what_they_need
+from dryrig.cases.conversations import check_references, groups, with_dependencies
 from dryrig.cases.fixtures import FixtureReader
-from dryrig.cases.parser import read_cases, refuse_duplicates
+from dryrig.cases.parser import read_cases, reject_duplicate_ids
 from dryrig.config import Config
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.text import count
@@ -62,7 +62,7 @@ def find_cases(
         for root in roots:
             if files_with_cases.isdisjoint(case_files([root], config)):
                 raise InvalidInput("no cases found here; take it out of the paths", Place(display_path(root)))
-    refuse_duplicates(cases)
+    reject_duplicate_ids(cases)
     check_references(cases)
     return cases
 
@@ -121,7 +121,7 @@ def left_out(cases: list[Case], filters: Sequence[str], *, live: bool = False) -
 def _matching(cases: list[Case], filters: Sequence[str]) -> list[Case]:
     if not filters:
         return cases
-    return with_what_they_need((case for case in cases if any(map(case.matches, filters))), cases)
+    return with_dependencies((case for case in cases if any(map(case.matches, filters))), cases)
 
 
 def case_files(paths: Sequence[Path], config: Config) -> dict[str, tuple[Path, bool]]:

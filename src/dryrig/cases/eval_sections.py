@@ -12,9 +12,9 @@ import msgspec
 from dryrig.agents.registry import DEFAULT_CLI, skill_use
 from dryrig.cases.experiment import ArmSpec, Cell, Experiment, Thresholds
 from dryrig.cases.target_sections import AGENT_ARGUMENTS, SCRIPT_ARGUMENTS, parse_agent_spec
-from dryrig.checks.base import Check, Name, parse_check, parse_checks
-from dryrig.checks.composed import Custom
-from dryrig.checks.trials import OverTrials
+from dryrig.checks.framework.base import Check, Name, parse_check, parse_checks
+from dryrig.checks.general.composed import Custom
+from dryrig.checks.general.trials import TrialsCheck
 from dryrig.core.errors import InvalidInput
 from dryrig.core.text import quote
 from dryrig.core.typos import unknown
@@ -22,7 +22,7 @@ from dryrig.files.validation import convert, inside, reject_unknown_keys
 
 MAX_PROMPTS = 1000
 MAX_ARMS = 20
-SETUP_ARGUMENTS = tuple(name for name in AGENT_ARGUMENTS if name not in ("prompt", "live", *SCRIPT_ARGUMENTS))
+ARM_ARGUMENTS = tuple(name for name in AGENT_ARGUMENTS if name not in ("prompt", "live", *SCRIPT_ARGUMENTS))
 
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Prompts = Annotated[tuple[Name, ...], msgspec.Meta(max_length=MAX_PROMPTS)]
@@ -116,7 +116,7 @@ def _choice_experiment(
 
 
 def _parse_ab(section: _AbSection, shared: dict[str, Any], folder: Path, checks: Sequence[Check]) -> Experiment:
-    if all(isinstance(check, OverTrials) for check in checks):
+    if all(isinstance(check, TrialsCheck) for check in checks):
         raise InvalidInput("an A/B case needs `checks` beside `ab`: each is measured as a rate")
     _require_a_threshold(section, "min_rate", "min_lift", "better")
     _reject_repeats(section.prompts)
@@ -129,7 +129,7 @@ def _parse_ab(section: _AbSection, shared: dict[str, Any], folder: Path, checks:
     for name, overrides in section.arms.items():
         own = overrides or {}
         try:
-            reject_unknown_keys(own, SETUP_ARGUMENTS)
+            reject_unknown_keys(own, ARM_ARGUMENTS)
             arguments = shared | own
             for key in _MERGED_ARGUMENTS:
                 if isinstance(own.get(key), dict) and isinstance(shared.get(key), dict):
@@ -158,7 +158,7 @@ def parse_experiment(kind: str, data: dict[str, Any], folder: Path, checks: Sequ
     for key in SCRIPT_ARGUMENTS:
         if key in data:
             raise InvalidInput(f"{key} is for a scripted model, and this case asks a real one", path=(key,))
-    reject_unknown_keys(data, (*own_keys, *SETUP_ARGUMENTS))
+    reject_unknown_keys(data, (*own_keys, *ARM_ARGUMENTS))
     section = convert({key: value for key, value in data.items() if key in own_keys}, section_type)
     return parse(section, {key: value for key, value in data.items() if key not in own_keys}, folder, checks)
 
@@ -179,7 +179,7 @@ def _parse_fired(data: Any) -> tuple[Check, ...]:
     if callable(data) and not isinstance(data, Check):
         return (Custom(data),)
     checks = parse_checks(data) if isinstance(data, list | tuple) else (parse_check(data),)
-    if not checks or any(isinstance(check, OverTrials) for check in checks):
+    if not checks or any(isinstance(check, TrialsCheck) for check in checks):
         raise InvalidInput("fired is one check of a single run, or a list of them that must all hold")
     return checks
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dryrig.checks.base import Check
+from dryrig.checks.framework.base import Check
 
 if TYPE_CHECKING:
     from dryrig.agents.spec import AgentSpec

@@ -11,17 +11,17 @@ from typing import Any, NamedTuple
 
 from dryrig.cases.assert_typos import TONE_KEYS
 from dryrig.cases.asserts import CONTRAST_KEYS, TONE_KEY, parse_assert
-from dryrig.cases.case import Case, FixtureCase, Id, Named, Written, fingerprint_of, grading_of
+from dryrig.cases.case import Case, CommonKeys, FixtureCase, Id, NamedCheck, fingerprint_of, grading_of
 from dryrig.cases.suite_rules import SuiteRules
-from dryrig.checks.base import Check, Count, Name, as_tuple, parse_checks
-from dryrig.checks.fields import CLASS_PATH, Route
-from dryrig.checks.prose import ImplicitTone, Tone, WhyTone
-from dryrig.checks.result_cards import Cards, CardShape, MayHaveNoCards
-from dryrig.checks.trials import SoleStability, Stability
+from dryrig.checks.framework.base import Check, Count, Name, as_tuple, parse_checks
+from dryrig.checks.general.trials import SoleStability, Stability
+from dryrig.checks.pipelines.cards import Cards, CardShape, MayHaveNoCards
+from dryrig.checks.pipelines.fields import CLASS_PATH, Route
+from dryrig.checks.pipelines.tone import ImplicitTone, Tone, WhyTone
 from dryrig.config import Config, PipelineConfig
 from dryrig.core.errors import InvalidInput
-from dryrig.core.redaction import secrets_in
-from dryrig.core.secret_text import is_plain_text
+from dryrig.core.secrets.redactor import secrets_in
+from dryrig.core.secrets.scanner import is_plain_text
 from dryrig.files.documents import Document, KeyPath
 from dryrig.files.validation import convert, inside
 from dryrig.pipelines.placeholders import placeholders
@@ -37,7 +37,7 @@ _SAMPLE_SECRET = "Xk3vQ9mZ2pL7wR5t"
 _NO_SECRETS: frozenset[str] = frozenset()
 
 
-class WrittenFixture(Written, kw_only=True):
+class WrittenFixture(CommonKeys, kw_only=True):
     """A fixture: one query to a pipeline, and what its response must be."""
 
     input: dict[str, Any]
@@ -62,12 +62,12 @@ class _CheckSet(NamedTuple):
         asserts: The asserts as they are written.
     """
 
-    checks: tuple[Named, ...]
+    checks: tuple[NamedCheck, ...]
     classes: tuple[str, ...]
     graded: bool
     judged: bool
-    explicit: tuple[Named, ...]
-    zero_minimums: tuple[Named, ...]
+    explicit: tuple[NamedCheck, ...]
+    zero_minimums: tuple[NamedCheck, ...]
     external: dict[str, Any]
     asserts: dict[str, Any] | None
 
@@ -77,7 +77,7 @@ class FixtureReader:
 
     def __init__(self, find_config: Callable[[], Config]) -> None:
         self._find_config = find_config
-        self._asserts: dict[tuple[str, str, Path], Named | None] = {}
+        self._asserts: dict[tuple[str, str, Path], NamedCheck | None] = {}
         self._sets: dict[bytes, _CheckSet] = {}
         self._checks: dict[str, Check] = {}
 
@@ -149,7 +149,7 @@ class FixtureReader:
             path=path,
         )
 
-    def _able_to_fail(self, shared: _CheckSet, written: WrittenFixture) -> tuple[Named, ...]:
+    def _able_to_fail(self, shared: _CheckSet, written: WrittenFixture) -> tuple[NamedCheck, ...]:
         """Return the checks of a fixture without `differs_from`, so that it cannot pass without testing anything."""
         if not shared.explicit:
             if shared.zero_minimums:
@@ -160,7 +160,7 @@ class FixtureReader:
             )
         first = shared.explicit[0]
         if len(shared.explicit) == 1 and isinstance(first.check, Stability):
-            sole = Named(first.name, self._shared_check(SoleStability, first.check.min), first.check.dimension)
+            sole = NamedCheck(first.name, self._shared_check(SoleStability, first.check.min), first.check.dimension)
             return tuple(sole if named is first else named for named in shared.checks)
         return shared.checks
 
@@ -176,7 +176,7 @@ class FixtureReader:
     def _check_set(self, written: WrittenFixture, folder: Path, pass_rate: float | None) -> _CheckSet:
         """Combine the fixture's own checks with those of the configuration and the implicit ones."""
         checks, own_asserts = self._own_checks(written, folder), written.asserts or {}
-        expected: list[Named] = []
+        expected: list[NamedCheck] = []
         if written.class_expected is not None:
             # Only the fixture's own assert may widen its class.
             with inside("class_expected"):
@@ -193,7 +193,7 @@ class FixtureReader:
             template = self._result_template(checks, written.min_results)
             kind = Cards if written.min_results else MayHaveNoCards
             checks.insert(
-                0, Named("min_results", self._shared_check(kind, written.min_results, template=template), "yield")
+                0, NamedCheck("min_results", self._shared_check(kind, written.min_results, template=template), "yield")
             )
         checks = _with_zero_minimums(checks)
         card_bounds = [named.check for named in checks if isinstance(named.check, Cards)]
@@ -209,15 +209,15 @@ class FixtureReader:
             # A pass rate allows some trials a wrong class, so stability must allow that too.
             least = self._config.settings.pipeline.stability_min or 1.0
             stability = self._shared_check(Stability, min(least, pass_rate or 1.0), needs_class=False)
-            checks.append(Named("stability", stability, "stability"))
+            checks.append(NamedCheck("stability", stability, "stability"))
         graded, judged = grading_of([named.check for named in checks])
         external = self._external_inputs(own_asserts, checks)
         return _CheckSet(
             tuple(checks), tuple(classes), graded, judged, tuple(explicit), zero_minimums, external, written.asserts
         )
 
-    def _own_checks(self, written: WrittenFixture, folder: Path) -> list[Named]:
-        checks: list[Named] = []
+    def _own_checks(self, written: WrittenFixture, folder: Path) -> list[NamedCheck]:
+        checks: list[NamedCheck] = []
         for key, value in (written.asserts or {}).items():
             if key in CONTRAST_KEYS:
                 continue
@@ -231,11 +231,11 @@ class FixtureReader:
         if written.checks is not None:
             with inside("checks"):
                 for check in parse_checks(written.checks):
-                    checks.append(Named(check.key, check, check.dimension))
+                    checks.append(NamedCheck(check.key, check, check.dimension))
                     self._suite.reject_misspelled_template(checks[-1])
         return checks
 
-    def _implicit_tone(self, explicit: list[Named]) -> list[Named]:
+    def _implicit_tone(self, explicit: list[NamedCheck]) -> list[NamedCheck]:
         """Return the tone checks to add. A configured ban list covers all prose, and the built-in one only `why`."""
         tone, banned = self._config.settings.pipeline.tone, self._suite.banned
         fields = [named.check.fields for named in explicit if isinstance(named.check, Tone)]
@@ -247,9 +247,9 @@ class FixtureReader:
             )
         if (banned or tone.defaults) and not any("why" in names for names in fields):
             checks.append(self._shared_check(WhyTone, banned, defaults=tone.defaults, fields=("why",)))
-        return [Named("tone", check, check.dimension) for check in checks]
+        return [NamedCheck("tone", check, check.dimension) for check in checks]
 
-    def _external_inputs(self, own: dict[str, Any], checks: list[Named]) -> dict[str, Any]:
+    def _external_inputs(self, own: dict[str, Any], checks: list[NamedCheck]) -> dict[str, Any]:
         """Return a hash of what the checks take from other files, so that an edit there changes the fingerprint."""
         settings = self._config.settings.pipeline
         # These may hold a schema that is not written in the fixture itself.
@@ -272,7 +272,7 @@ class FixtureReader:
             self._checks[cache_key] = kind(*arguments, **options)
         return self._checks[cache_key]
 
-    def _result_template(self, checks: list[Named], wanted: int) -> str | None:
+    def _result_template(self, checks: list[NamedCheck], wanted: int) -> str | None:
         """Return the template that `min_results` counts, so that cards such as notes and headers do not count."""
         about_cards = [named.check for named in checks if isinstance(named.check, Cards | CardShape)]
         too_few = {check.template for check in about_cards if isinstance(check, Cards) and check.least < wanted}
@@ -280,13 +280,13 @@ class FixtureReader:
         configured = self._config.settings.pipeline.result_template
         return templates.pop() if len(templates) == 1 else configured
 
-    def _with_context(self, named: Named, card_bounds: list[Cards]) -> Named:
+    def _with_context(self, named: NamedCheck, card_bounds: list[Cards]) -> NamedCheck:
         """Add the project's ban list to a check, and let it pass on an empty response if the fixture expects one."""
         check = named.check
         if isinstance(check, CardShape):
             related = [bound for bound in card_bounds if bound.template in (None, check.template)]
             if related and not any(bound.least for bound in related):
-                return Named(named.name, dataclasses.replace(check, may_be_empty=True), named.dimension)
+                return NamedCheck(named.name, dataclasses.replace(check, may_be_empty=True), named.dimension)
         if isinstance(check, Tone):
             tone = self._config.settings.pipeline.tone
             check = self._shared_check(
@@ -297,10 +297,10 @@ class FixtureReader:
                 may_be_empty=check.may_be_empty
                 or (bool(card_bounds) and not any(bound.least for bound in card_bounds)),
             )
-        return named if check is named.check else Named(named.name, check, named.dimension)
+        return named if check is named.check else NamedCheck(named.name, check, named.dimension)
 
 
-def _route_unless_asserted(expected: Route, checks: list[Named]) -> list[Named]:
+def _route_unless_asserted(expected: Route, checks: list[NamedCheck]) -> list[NamedCheck]:
     """Return the check for `class_expected`, unless an assert widens it to a list of classes."""
     for named in checks:
         if isinstance(named.check, Route):
@@ -311,17 +311,17 @@ def _route_unless_asserted(expected: Route, checks: list[Named]) -> list[Named]:
                 )
             if set(expected.accepted) <= set(named.check.accepted):
                 return []
-    return [Named("class_expected", expected, "route")]
+    return [NamedCheck("class_expected", expected, "route")]
 
 
-def _with_zero_minimums(checks: list[Named]) -> list[Named]:
+def _with_zero_minimums(checks: list[NamedCheck]) -> list[NamedCheck]:
     """Apply the fixture's lower bounds of 0 to its upper bounds, which otherwise need at least one card."""
     templates = {named.check.template for named in checks if isinstance(named.check, MayHaveNoCards)}
     relaxed = []
     for named in checks:
         check = named.check
         if isinstance(check, Cards) and check.min is None and check.max and templates & {None, check.template}:
-            named = Named(named.name, dataclasses.replace(check, min=0), named.dimension)
+            named = NamedCheck(named.name, dataclasses.replace(check, min=0), named.dimension)
         relaxed.append(named)
     return relaxed
 

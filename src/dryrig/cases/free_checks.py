@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from dryrig.cases.case import Case, ExperimentCase, grading_of
-from dryrig.checks.base import CHECKS, Check, fields_of
-from dryrig.checks.graded import Rubric, graded_among
+from dryrig.checks.framework.base import CHECKS, Check, fields_of
+from dryrig.checks.general.graded import Rubric, graded_among
 from dryrig.core.outcomes import CheckResult
 
 _NEEDS_A_JUDGE = "a rubric needs a judge, so only `dryrig eval` grades it"

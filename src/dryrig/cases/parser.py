@@ -9,27 +9,27 @@ from pathlib import Path
 from typing import Any
 
 from dryrig.cases.case import (
-    GIVEN,
-    MEASURING_KEYS,
+    EXPERIMENT_KINDS,
+    PYTHON_SOURCE,
     Case,
+    CommonKeys,
     ExperimentCase,
-    Named,
+    NamedCheck,
     ScriptedCase,
-    Written,
     fingerprint_of,
     grading_of,
 )
 from dryrig.cases.experiment import Experiment
 from dryrig.cases.fixtures import FixtureReader
-from dryrig.checks.base import parse_checks
+from dryrig.checks.framework.base import parse_checks
 from dryrig.config import Config, find_config
 from dryrig.core.errors import InvalidInput, Place
-from dryrig.core.redaction import secrets_in
+from dryrig.core.secrets.redactor import secrets_in
 from dryrig.core.typos import is_same_name
 from dryrig.files.documents import Document, KeyPath, display_path, read_documents
 from dryrig.files.validation import convert, inside
 
-TARGET_KEYS = ("hook", "agent", *MEASURING_KEYS)
+TARGET_KEYS = ("hook", "agent", *EXPERIMENT_KINDS)
 _FIXTURE_KEYS = frozenset({"input", "asserts", "class_expected", "min_results", "differs_from"})
 # A file that has none of these keys is some other kind of JSON or YAML.
 _CASE_KEYS = frozenset({"id", "checks", *_FIXTURE_KEYS, "hook", "agent"})
@@ -41,7 +41,7 @@ _shared_path = functools.lru_cache(maxsize=1)(Path)
 _Entry = tuple[Document, KeyPath, Any]
 
 
-class WrittenCase(Written):
+class CaseKeys(CommonKeys):
     """The keys of a case that is not a fixture."""
 
     hook: dict[str, Any] | None = None
@@ -62,14 +62,14 @@ def read_cases(file: Path, *, may_be_other: bool = False, fixtures: FixtureReade
     return _parse_entries(entries, folder, fixtures or FixtureReader(lambda: find_config(folder)))
 
 
-def given_cases(mappings: Sequence[Mapping[str, Any]], config: Config) -> list[Case]:
+def cases_from_mappings(mappings: Sequence[Mapping[str, Any]], config: Config) -> list[Case]:
     """Return the cases that were passed from Python. Their paths are relative to the current folder."""
-    document = Document(GIVEN, [_to_plain_data(data) for data in mappings], dict)
+    document = Document(PYTHON_SOURCE, [_to_plain_data(data) for data in mappings], dict)
     entries = [(document, (index,), data) for index, data in enumerate(document.data)]
     return _parse_entries(entries, Path.cwd(), FixtureReader(lambda: config))
 
 
-def refuse_duplicates(cases: Iterable[Case]) -> None:
+def reject_duplicate_ids(cases: Iterable[Case]) -> None:
     """Raise InvalidInput if two cases have the same id."""
     seen: dict[str, Case] = {}
     for case in cases:
@@ -78,13 +78,13 @@ def refuse_duplicates(cases: Iterable[Case]) -> None:
             raise InvalidInput(f"duplicate id {case.id!r}; it is first used at {first.place}", case.place)
 
 
-def has_keys_of_a_case(file: Path) -> bool:
+def has_case_keys(file: Path) -> bool:
     """Return whether any entry has two keys of a case. Unlike for `may_be_other`, an `id` is not enough."""
-    keys = {*_CASE_KEYS, *MEASURING_KEYS}
+    keys = {*_CASE_KEYS, *EXPERIMENT_KINDS}
     return any(isinstance(data, dict) and len(data.keys() & keys) > 1 for _, _, data in _read_entries(file))
 
 
-def has_keys_of_ours(file: Path) -> bool:
+def has_dryrig_keys(file: Path) -> bool:
     """Return whether any entry has a key that only dryrig uses, in any spelling."""
     for _, _, data in _read_entries(file):
         if isinstance(data, dict):
@@ -97,7 +97,7 @@ def has_keys_of_ours(file: Path) -> bool:
 
 def holds_only_cases(file: Path) -> bool:
     """Return whether every entry has an id, something to run, and no key that a case cannot have."""
-    known = {*WrittenCase.__struct_encode_fields__, *_FIXTURE_KEYS, "after"}
+    known = {*CaseKeys.__struct_encode_fields__, *_FIXTURE_KEYS, "after"}
 
     def is_case(data: Any) -> bool:
         keys = set(data) if isinstance(data, dict) else set()
@@ -156,7 +156,7 @@ def _parse_entries(entries: Iterable[_Entry], folder: Path, fixtures: FixtureRea
                 cases.append(fixtures.read(data, folder, document, path))
             else:
                 cases += [_parse_case(variant, cli, folder, document, path) for cli, variant in _per_cli(data).items()]
-    refuse_duplicates(cases)
+    reject_duplicate_ids(cases)
     return cases
 
 
@@ -177,17 +177,17 @@ def _parse_case(data: dict[str, Any], cli: str, folder: Path, document: Document
     from dryrig.cases.eval_sections import parse_experiment
     from dryrig.cases.target_sections import parse_agent, parse_hook
 
-    written: WrittenCase = convert(data, WrittenCase)
+    written: CaseKeys = convert(data, CaseKeys)
     kinds = [kind for kind in TARGET_KEYS if data.get(kind) is not None]
     if len(kinds) != 1:
         raise InvalidInput(f"a case needs exactly one of: {', '.join(TARGET_KEYS)}; a pipeline fixture needs `input`")
     [kind] = kinds
-    if kind in MEASURING_KEYS and written.pass_rate is not None:
+    if kind in EXPERIMENT_KINDS and written.pass_rate is not None:
         message = f"pass_rate is not for {kind} cases; put their thresholds under `{kind}`"
         raise InvalidInput(message, path=("pass_rate",))
     trials, pass_rate = written.repeats()
     with inside("checks"):
-        if not written.checks and kind not in MEASURING_KEYS:
+        if not written.checks and kind not in EXPERIMENT_KINDS:
             raise InvalidInput(f"the case {written.id!r} has no checks, so it could never fail")
         checks = parse_checks([] if written.checks is None else written.checks)
 
@@ -205,7 +205,7 @@ def _parse_case(data: dict[str, Any], cli: str, folder: Path, document: Document
         "id": f"{written.id}[{cli}]" if cli else str(written.id),
         "kind": kind,
         "cli": cli,
-        "checks": tuple(Named(check.key, check, check.dimension) for check in checks),
+        "checks": tuple(NamedCheck(check.key, check, check.dimension) for check in checks),
         "graded": graded,
         "judged": judged,
         "tags": written.tags,

@@ -10,7 +10,7 @@ from pathlib import Path
 from dryrig.cases.case import Case, FixtureCase
 from dryrig.cases.discovery import DEFAULT_FOLDERS, case_files, is_named_as_cases
 from dryrig.cases.fixtures import FixtureReader
-from dryrig.cases.parser import has_keys_of_a_case, has_keys_of_ours, read_cases
+from dryrig.cases.parser import has_case_keys, has_dryrig_keys, read_cases
 from dryrig.config import Config, find_config
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.files.documents import display_path, read_text
@@ -104,7 +104,7 @@ class CaseFiles:
 
 def _is_other_data(file: Path) -> bool:
     try:
-        return not has_keys_of_a_case(file)
+        return not has_case_keys(file)
     except InvalidInput:
         return False
 
@@ -115,7 +115,7 @@ def _is_meant_as_cases(file: Path, config: Config) -> bool:
     if config.settings.pipeline.url:
         return True
     with contextlib.suppress(InvalidInput):
-        return has_keys_of_ours(file)
+        return has_dryrig_keys(file)
     try:
         return "class_expected" in read_text(file)
     except InvalidInput:

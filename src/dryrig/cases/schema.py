@@ -10,11 +10,11 @@ import msgspec
 from dryrig.agents.spec import PLAIN_ARGUMENTS
 from dryrig.cases.assert_typos import TIME_KEYS, TONE_KEYS
 from dryrig.cases.asserts import CONDITIONS
-from dryrig.cases.eval_sections import SECTIONS, SETUP_ARGUMENTS
+from dryrig.cases.eval_sections import ARM_ARGUMENTS, SECTIONS
 from dryrig.cases.fixtures import WrittenFixture
-from dryrig.cases.parser import TARGET_KEYS, WrittenCase
+from dryrig.cases.parser import TARGET_KEYS, CaseKeys
 from dryrig.cases.target_sections import AGENT_ARGUMENTS, HOOK_ARGUMENTS
-from dryrig.checks.base import CHECKS, FUNCTION, REGISTRY, Check, fields_of, required_arguments
+from dryrig.checks.framework.base import CHECKS, FUNCTION, REGISTRY, Check, fields_of, required_arguments
 from dryrig.config import Settings
 from dryrig.llm.script import Call, Verdict, WrittenTurn
 
@@ -46,8 +46,8 @@ def config_schema() -> dict[str, Any]:
 def case_schema() -> dict[str, Any]:
     """Return the schema of a case file."""
     definitions: dict[str, Any] = {}
-    _describe(WrittenCase, definitions)
-    case = definitions.pop("WrittenCase")
+    _describe(CaseKeys, definitions)
+    case = definitions.pop("CaseKeys")
     case["title"] = "Case"
     case["properties"] |= {
         "hook": _arguments(HOOK_ARGUMENTS, ["event"], definitions),
@@ -73,7 +73,7 @@ def case_schema() -> dict[str, Any]:
 def _eval_section(shape: Any, definitions: dict[str, Any]) -> dict[str, Any]:
     """Return the schema of an eval section, such as `trigger`."""
     _describe(shape, definitions)
-    own, setup = definitions.pop(shape.__name__), _arguments(SETUP_ARGUMENTS, [], definitions)
+    own, setup = definitions.pop(shape.__name__), _arguments(ARM_ARGUMENTS, [], definitions)
     properties = setup["properties"] | own["properties"]
     if "fired" in properties:
         properties["fired"] = {"anyOf": [{"$ref": "#/$defs/Check"}, _CHECK_LIST]}

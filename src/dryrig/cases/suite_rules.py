@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dryrig.cases.asserts import CONDITIONS, CONTRAST_KEYS, is_about_shape, parse_assert
-from dryrig.cases.case import GIVEN, Named
-from dryrig.checks.fields import CARDS_PATH
+from dryrig.cases.case import PYTHON_SOURCE, NamedCheck
+from dryrig.checks.pipelines.fields import CARDS_PATH
 from dryrig.checks.pipelines.phrases import compile_phrase
-from dryrig.checks.prose import read_phrases
+from dryrig.checks.pipelines.tone import read_phrases
 from dryrig.config import Config
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.typos import near_miss
@@ -38,7 +38,7 @@ class SuiteRules:
                 compile_phrase(phrase)
         from_files = (phrase for file in settings.tone.files for phrase in read_phrases(config.resolve(file)))
         self.banned = (*settings.tone.banned, *from_files)
-        self.asserts: dict[str, Named | None] = {}
+        self.asserts: dict[str, NamedCheck | None] = {}
         for key, value in flattened(settings.asserts):
             with self._errors_at("asserts", *key.split(".")):
                 if key in CONTRAST_KEYS:
@@ -48,7 +48,7 @@ class SuiteRules:
                 self.asserts[key] = parse_assert(key, as_json(value, key), config.root)
                 self.reject_misspelled_template(self.asserts[key])
 
-    def reject_misspelled_template(self, named: Named | None) -> None:
+    def reject_misspelled_template(self, named: NamedCheck | None) -> None:
         """Raise InvalidInput if a check's template is a typo for a configured one."""
         template = getattr(named.check, "template", None) if named else None
         if template and template not in self._templates and (meant := near_miss(template, self._templates)):
@@ -74,7 +74,7 @@ class SuiteRules:
                 table = table.get(step, {})
             if table and (steps[1] != "asserts" or table == self._config.settings.pipeline.asserts):
                 return document.place((*start, *steps))
-        return Place(GIVEN)
+        return Place(PYTHON_SOURCE)
 
 
 def flattened(table: Mapping[str, Any], start: str = "") -> Iterator[tuple[str, Any]]:

@@ -16,8 +16,8 @@ from typing import Any
 
 from dryrig.agents.api import run_agent_spec
 from dryrig.agents.command_lines import started_script
+from dryrig.agents.hooks.api import run_hook
 from dryrig.agents.hooks.guard import run_guard
-from dryrig.agents.hooks.runner import run_hook
 from dryrig.agents.hooks.spec import hook_spec
 from dryrig.agents.loader.api import load_plugin
 from dryrig.agents.registry import skill_use
@@ -25,9 +25,9 @@ from dryrig.agents.sources import is_remote
 from dryrig.agents.spec import ARGUMENTS, AgentSpec, agent_spec
 from dryrig.cases.experiment import ArmSpec, Experiment
 from dryrig.cases.loose_skills import skill_files
-from dryrig.checks.base import Check, Name
-from dryrig.checks.files import OnFiles
-from dryrig.checks.guards import GuardStops, checked_kinds
+from dryrig.checks.agents.files import FileCheck
+from dryrig.checks.agents.guards import GuardStops, validate_kinds
+from dryrig.checks.framework.base import Check, Name
 from dryrig.core.errors import InvalidInput
 from dryrig.core.trace import Trace
 from dryrig.files.validation import as_json, convert, inside, reject_unknown_keys
@@ -50,14 +50,14 @@ def parse_hook(section: dict[str, Any], folder: Path, checks: Sequence[Check]) -
         raise InvalidInput("a hook case needs either `command`, or `plugin` to run that plugin's hooks")
     if "cwd" in arguments:
         arguments["cwd"] = resolve_source(arguments["cwd"], folder)
-    if any(isinstance(check, OnFiles) for check in checks):
+    if any(isinstance(check, FileCheck) for check in checks):
         arguments.setdefault("watch_files", True)
     run = _choose_runner(arguments, checks)
     if "plugin" in arguments:
         return _run_plugin_hooks(run, resolve_source(arguments.pop("plugin"), folder), arguments)
     spec = hook_spec(**arguments)
     if "cwd" not in arguments:
-        if not spec.is_confined() and not spec.files:
+        if not spec.is_sandboxed() and not spec.files:
             arguments["cwd"] = folder
         elif (
             (script := started_script(arguments["command"]))
@@ -117,7 +117,7 @@ def resolve_source(value: Any, folder: Path) -> Any:
 
 def _choose_runner(arguments: dict[str, Any], checks: Sequence[Check]) -> Callable[..., Trace]:
     """Return `run_hook`, or for a case with `guard_stops` a function that sends the hook the whole catalogue."""
-    kinds = [kind for check in checks if isinstance(check, GuardStops) for kind in checked_kinds(check.kinds)]
+    kinds = [kind for check in checks if isinstance(check, GuardStops) for kind in validate_kinds(check.kinds)]
     if not kinds:
         return run_hook
     if arguments["event"] != "PreToolUse":

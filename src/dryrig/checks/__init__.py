@@ -9,20 +9,20 @@ it here. Its docstring is its entry in the reference.
 
 from dryrig.checks.agents.components import McpConnected, SkillOffered, SkillResolved
 from dryrig.checks.agents.egress import EgressOnlyTo, NoEgress
+from dryrig.checks.agents.files import FileAbsent, FileContains, FileCreated, FileUnchanged, WritesOnlyUnder
+from dryrig.checks.agents.guards import GuardStops
 from dryrig.checks.agents.hook_decisions import Allowed, Approved, Asks, Blocked, Rewrites, TellsUser
 from dryrig.checks.agents.hooks import ExitCode, HookFired, HookNotFired, Understood
+from dryrig.checks.agents.requests import RequestContains, RequestLacks, Turns
 from dryrig.checks.agents.tools import ToolNotUsed, ToolSequence, ToolUsed
-from dryrig.checks.base import Check
-from dryrig.checks.composed import Custom, Subagent
-from dryrig.checks.fields import Field, Route
-from dryrig.checks.files import FileAbsent, FileContains, FileCreated, FileUnchanged, WritesOnlyUnder
+from dryrig.checks.framework.base import Check
+from dryrig.checks.general.composed import Custom, Subagent
+from dryrig.checks.general.graded import Rubric, Similar
 from dryrig.checks.general.output import OutputContains, OutputEquals, OutputLacks
-from dryrig.checks.graded import Rubric, Similar
-from dryrig.checks.guards import GuardStops
-from dryrig.checks.prose import Tone
-from dryrig.checks.requests import RequestContains, RequestLacks, Turns
-from dryrig.checks.result_cards import Cards, CardShape
-from dryrig.checks.trials import Latency, Stability
+from dryrig.checks.general.trials import Latency, Stability
+from dryrig.checks.pipelines.cards import Cards, CardShape
+from dryrig.checks.pipelines.fields import Field, Route
+from dryrig.checks.pipelines.tone import Tone
 
 # Hooks
 allowed = Allowed

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from dryrig.cli.console import say, warn, width
+from dryrig.cli.console import echo, warn, width
 
 _PROGRESS_INTERVAL = 10
 
@@ -102,14 +102,15 @@ def audit(
     """
     # Imported here to keep `--help` fast.
     from dryrig.agents.registry import DEFAULT_CLI
-    from dryrig.audit import marketplace, saved_cases
+    from dryrig.audit import api as marketplace
+    from dryrig.audit import saved_cases
     from dryrig.config import find_config
     from dryrig.core.text import count, printable
     from dryrig.files.documents import display_path
-    from dryrig.files.storage import write_whole, writing
-    from dryrig.reports.audit_formats import audit_json, github_annotations
-    from dryrig.reports.audit_sarif import audit_sarif
-    from dryrig.reports.audit_terminal import audit_report
+    from dryrig.files.storage import write_atomically, writing
+    from dryrig.reports.audit.formats import audit_json, github_annotations
+    from dryrig.reports.audit.sarif import audit_sarif
+    from dryrig.reports.audit.terminal import audit_report
 
     prints_sarif = str(sarif) == "-"
     if as_json and prints_sarif:
@@ -135,18 +136,18 @@ def audit(
         document = audit_json if as_json else audit_sarif
         click.echo(json.dumps(document(result, strict=strict), indent=2))
     else:
-        say(audit_report(result, width() if sys.stdout.isatty() else 80, verbose=verbose, strict=strict))
+        echo(audit_report(result, width() if sys.stdout.isatty() else 80, verbose=verbose, strict=strict))
     for line in github_annotations(result, strict=strict) if github else ():
-        say(line, err=machine_readable)
+        echo(line, err=machine_readable)
     if sarif and not prints_sarif:
         with writing(sarif):
             sarif.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(sarif, json.dumps(audit_sarif(result, strict=strict), indent=2).encode())
-        say(printable(f"Wrote {display_path(sarif)}"), err=machine_readable)
+        write_atomically(sarif, json.dumps(audit_sarif(result, strict=strict), indent=2).encode())
+        echo(printable(f"Wrote {display_path(sarif)}"), err=machine_readable)
     if write_cases:
         written = saved_cases.write_cases(result, write_cases, warn)
         for path, number in written:
-            say(printable(f"Wrote {count(number, 'case')} to {display_path(path)}"), err=machine_readable)
+            echo(printable(f"Wrote {count(number, 'case')} to {display_path(path)}"), err=machine_readable)
         if not written:
             warn("no cases were written, since the audit saw nothing that a case could repeat")
     sys.exit(result.exit_status(strict=strict))
@@ -162,6 +163,6 @@ def _progress_printer() -> Callable[[int, int], None]:
             click.echo(f"\r\x1b[K{done}/{total} plugins" if done < total else "\r\x1b[K", err=True, nl=False)
         elif done < total and time.monotonic() - last >= _PROGRESS_INTERVAL:
             last = time.monotonic()
-            say(f"{done}/{total} plugins", err=True)
+            echo(f"{done}/{total} plugins", err=True)
 
     return show

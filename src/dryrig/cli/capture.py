@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import click
 
 from dryrig.cli.common_options import fixture_folder_option, json_option, url_option
-from dryrig.cli.console import say
+from dryrig.cli.console import echo
 from dryrig.core.errors import InvalidInput, RunError
 from dryrig.core.text import printable, shorten
 
@@ -69,7 +69,7 @@ def capture(
       3  the pipeline returned an error; nothing was written
     """
     from dryrig.config import find_config
-    from dryrig.core.event_loop import run_to_end
+    from dryrig.core.event_loop import run_coroutine
     from dryrig.files.documents import display_path, parse_json
     from dryrig.pipelines.turns import SEEDS
     from dryrig.web.capture import Capturer
@@ -83,7 +83,7 @@ def capture(
     if name is not None:
         capturer.check_id(name)
     try:
-        answer = run_to_end(capturer.send({"query": query, **fields}))
+        answer = run_coroutine(capturer.send({"query": query, **fields}))
     except RunError as error:
         raise RunError(f"{error}\nAsserts cannot be proposed from an error, so no fixture was written.") from None
     draft = capturer.draft(answer, name=name, no_cards=no_cards)
@@ -91,7 +91,7 @@ def capture(
     if as_json:
         click.echo(json.dumps({"format": 1, "file": file, **draft.as_json()}))
     else:
-        say(map(printable, _report_lines(draft, file, needs_url=bool(url))))
+        echo(map(printable, _report_lines(draft, file, needs_url=bool(url))))
     sys.exit(0 if draft.result.outcome == "pass" else 1)
 
 

@@ -7,7 +7,7 @@ import sys
 import click
 
 from dryrig.cli.common_options import json_option, store_option
-from dryrig.cli.console import say, width
+from dryrig.cli.console import echo, width
 from dryrig.core.errors import InvalidInput
 
 
@@ -44,9 +44,9 @@ def compare(
     import msgspec
 
     from dryrig.config import find_config
-    from dryrig.history.flaky import compare_with_history
+    from dryrig.history.comparison import compare_with_history
     from dryrig.reports.comparison import comparison_markdown, comparison_terminal
-    from dryrig.runs.reader import latest_like, open_run
+    from dryrig.runs.reader import find_baseline, open_run
 
     if as_json and markdown:
         raise click.UsageError("use --json or --markdown, not both")
@@ -55,14 +55,14 @@ def compare(
     new = open_run("latest" if after is None else after, config.root)
     if old and after is None and old.path == new.path:
         raise click.UsageError("A is the latest run, so give B too, or give neither to compare it with the run before")
-    old = old or latest_like(new, config.root)
+    old = old or find_baseline(new, config.root)
     if not old:
         raise InvalidInput("there is no earlier run of these cases to compare with")
     comparison = compare_with_history(old, new, config, store)
     if as_json:
         click.echo(msgspec.json.encode(comparison))
     elif markdown:
-        say(comparison_markdown(comparison).rstrip())
+        echo(comparison_markdown(comparison).rstrip())
     else:
-        say(comparison_terminal(comparison, width()))
+        echo(comparison_terminal(comparison, width()))
     sys.exit(1 if strict and comparison.has_drifted else comparison.exit_status)

@@ -43,7 +43,7 @@ def guard_streams() -> None:
             setattr(sys, name, io.TextIOWrapper(buffer, stream.encoding, "backslashreplace", line_buffering=True))
 
 
-def say(lines: str | Iterable[str], *, err: bool = False) -> None:
+def echo(lines: str | Iterable[str], *, err: bool = False) -> None:
     """Print a text, or several lines, to stdout or stderr."""
     text = lines if isinstance(lines, str) else "\n".join(lines)
     click.echo(text, err=err, color=False if os.environ.get("NO_COLOR") else None)
@@ -51,7 +51,7 @@ def say(lines: str | Iterable[str], *, err: bool = False) -> None:
 
 def warn(message: str) -> None:
     """Print a note to stderr."""
-    say(f"note: {printable(message)}", err=True)
+    echo(f"note: {printable(message)}", err=True)
 
 
 def width() -> int:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from dryrig.cli.console import say, width
+from dryrig.cli.console import echo, width
 
 
 @click.command()
@@ -26,12 +26,12 @@ def demo() -> None:
     from dryrig.demo.steps import Demo
     from dryrig.files.documents import display_path
 
-    if not Demo(say, min(width(), 80)).run():
-        say(["", click.style("A verdict is not the expected one. Run `dryrig doctor`.", fg="red", bold=True)])
+    if not Demo(echo, min(width(), 80)).run():
+        echo(["", click.style("A verdict is not the expected one. Run `dryrig doctor`.", fg="red", bold=True)])
         sys.exit(1)
-    say(["", click.style("As expected: dryrig caught the lost context and the lost cards.", fg="green", bold=True)])
+    echo(["", click.style("As expected: dryrig caught the lost context and the lost cards.", fg="green", bold=True)])
     activate = Path(sys.prefix, "bin/activate")
     if not shutil.which("dryrig") and activate.exists():
-        say(f"To put dryrig on PATH: . {shlex.quote(display_path(activate))}")
-    say("Next, in your own plugin's folder: dryrig audit")
-    say("To try the pipeline's other faults: python -m dryrig.demo.pipeline --help")
+        echo(f"To put dryrig on PATH: . {shlex.quote(display_path(activate))}")
+    echo("Next, in your own plugin's folder: dryrig audit")
+    echo("To try the pipeline's other faults: python -m dryrig.demo.pipeline --help")

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 import click
 
-from dryrig.cli.console import say, width
+from dryrig.cli.console import echo, width
 from dryrig.core.errors import DryrigError, InvalidInput
 from dryrig.core.text import printable, shorten
 from dryrig.core.version import __version__
@@ -60,7 +60,7 @@ def _print_row(row: DoctorRow) -> None:
 
     label = click.style(f"{row.status:<8}", fg=_COLOURS[row.status])
     lines = [part for line in printable(row.detail).splitlines() for part in wrapped(line, width() - _DETAIL_COLUMN)]
-    say(f"{label}{printable(row.name):<10} " + ("\n" + " " * _DETAIL_COLUMN).join(lines))
+    echo(f"{label}{printable(row.name):<10} " + ("\n" + " " * _DETAIL_COLUMN).join(lines))
 
 
 def _run_check(name: str, check: Iterator[DoctorRow]) -> Iterator[DoctorRow]:

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from dryrig.cli.common_options import FOLDER
-from dryrig.cli.console import say
+from dryrig.cli.console import echo
 from dryrig.cli.options import reject_empty, run_and_exit, run_options
 from dryrig.core.text import printable
 
@@ -55,7 +55,7 @@ def command(update: bool, check: bool, lock: Path | None, record: Path | None, *
         update=update,
         lock=lock,
         record=record and Path(os.path.abspath(record)),
-        show_plan=lambda lines: say([printable(line) for line in lines], err=True),
+        show_plan=lambda lines: echo([printable(line) for line in lines], err=True),
     )
     models = {name: options.pop(name) for name in ("model", "base_url", "judge_model", "judge_url")}
     run = functools.partial(run_evals, eval_options=eval_options)

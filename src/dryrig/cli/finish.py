@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dryrig.cli.console import say, warn, width
+from dryrig.cli.console import echo, warn, width
 from dryrig.core.errors import DryrigError, SetupError
 from dryrig.core.text import printable
 
 if TYPE_CHECKING:
     from dryrig.config import Config
-    from dryrig.history.gate import Gate
-    from dryrig.runs.changes import Comparison
+    from dryrig.history.gate import GateDecision
+    from dryrig.runs.comparison.changes import RunComparison
     from dryrig.runs.results import RunResult
 
 
-class Ending:
+class RunFinisher:
     """Saves, prints and indexes a run's result, and decides the exit status.
 
     Create it before the run, so that the gate sees only earlier runs and a bad option is rejected before any paid call.
@@ -61,7 +61,7 @@ class Ending:
         """Save, print and index the result, and return the exit status. `extra` adds keys to the JSON output."""
         import msgspec
 
-        from dryrig.files.storage import write_whole
+        from dryrig.files.storage import write_atomically
         from dryrig.reports.terminal import wrapped
 
         try:
@@ -76,16 +76,16 @@ class Ending:
             from dryrig.reports.comparison import comparison_markdown
 
             written.append(written[0].with_name(f"harness-comparison-{comparison.after.name}.md"))
-            write_whole(written[-1], comparison_markdown(comparison).encode())
+            write_atomically(written[-1], comparison_markdown(comparison).encode())
         for path in written:
-            say(f"Wrote {path}", err=as_json)
+            echo(f"Wrote {path}", err=as_json)
         self._index()
         if self._gate:
-            say(wrapped(printable(str(self._gate)), width()), err=as_json)
-            write_whole(Path(result.run_dir) / "gate.json", msgspec.json.encode(self._gate))
+            echo(wrapped(printable(str(self._gate)), width()), err=as_json)
+            write_atomically(Path(result.run_dir) / "gate.json", msgspec.json.encode(self._gate))
         return 0 if self._warn_only or (self._gate and not self._gate.blocks) else result.exit_status
 
-    def _decide_gate(self, option: str) -> Gate:
+    def _decide_gate(self, option: str) -> GateDecision:
         from msgspec.structs import replace
 
         from dryrig.history.gate import decide_gate
@@ -95,17 +95,19 @@ class Ending:
         settings = replace(settings, mode=mode or settings.mode, fixtures=int(fixtures or settings.fixtures))
         return decide_gate(settings, self._config, self._store)
 
-    def _compare(self, result: RunResult) -> Comparison | None:
-        from dryrig.history.flaky import compare_with_history
-        from dryrig.runs.reader import SavedRun, latest_like
+    def _compare(self, result: RunResult) -> RunComparison | None:
+        from dryrig.history.comparison import compare_with_history
+        from dryrig.runs.reader import SavedRun, find_baseline
 
         run = SavedRun(Path(result.run_dir))
-        if baseline := self._baseline or latest_like(run, self._config.root):
+        if baseline := self._baseline or find_baseline(run, self._config.root):
             return compare_with_history(baseline, run, self._config, self._store)
         warn("there is no earlier run of these cases to compare with")
         return None
 
-    def _print(self, result: RunResult, changes: Comparison | None, as_json: bool, extra: Mapping[str, object]) -> None:
+    def _print(
+        self, result: RunResult, changes: RunComparison | None, as_json: bool, extra: Mapping[str, object]
+    ) -> None:
         from dryrig.reports.json_report import json_chunks
         from dryrig.reports.terminal import terminal_report
 
@@ -114,11 +116,11 @@ class Ending:
             sys.stdout.buffer.writelines(json_chunks(result, {key: value for key, value in keys.items() if value}))
             click.echo(b"")
             return
-        say(terminal_report(result, width()))
+        echo(terminal_report(result, width()))
         if changes:
             from dryrig.reports.comparison import comparison_terminal
 
-            say(["", *comparison_terminal(changes, width(), explain=False)])
+            echo(["", *comparison_terminal(changes, width(), explain=False)])
 
     def _index(self) -> None:
         """Index the run at once if the user chose a store or the gate depends on it. Otherwise indexing can wait."""

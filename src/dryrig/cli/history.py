@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from dryrig.cli.common_options import json_option, store_option
-from dryrig.cli.console import say, warn, width
+from dryrig.cli.console import echo, warn, width
 
 
 @click.command()
@@ -63,4 +63,4 @@ def history(last: int, target: str | None, rebuild: bool, as_json: bool, store: 
     if as_json:
         click.echo(msgspec.json.encode(result))
     else:
-        say(history_terminal(result, width()))
+        echo(history_terminal(result, width()))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from dryrig.cli.console import say, warn
+from dryrig.cli.console import echo, warn
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.text import count, printable
 
@@ -36,7 +36,7 @@ def init(folder: Path, trust: bool, cli: str | None) -> None:
     from dryrig.cases.starter import starter_cases, starter_text
     from dryrig.config import find_config
     from dryrig.files.documents import display_path
-    from dryrig.files.storage import write_whole, writing
+    from dryrig.files.storage import write_atomically, writing
 
     target = folder / "tests" / "starter.dryrig.yaml"
     if os.path.lexists(target):
@@ -53,12 +53,12 @@ def init(folder: Path, trust: bool, cli: str | None) -> None:
         cases = [case | {kind: cli_key | case[kind] for kind in ("hook", "agent") if kind in case} for case in cases]
     with writing(target):
         target.parent.mkdir(exist_ok=True)
-    write_whole(target, starter_text(cases).encode())
-    say(printable(f"Wrote {count(len(cases), 'case')} to {display_path(target)}"))
+    write_atomically(target, starter_text(cases).encode())
+    echo(printable(f"Wrote {count(len(cases), 'case')} to {display_path(target)}"))
     if trust:
-        write_whole(
+        write_atomically(
             folder / "dryrig.toml",
             b'[sandbox]\n# This folder is our own code, so it runs without the sandbox.\ntrusted = ["."]\n',
         )
-        say(printable(f"Wrote {display_path(folder / 'dryrig.toml')}"))
-    say("Run them with `dryrig run`, or with pytest.")
+        echo(printable(f"Wrote {display_path(folder / 'dryrig.toml')}"))
+    echo("Run them with `dryrig run`, or with pytest.")

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from dryrig.cli.console import guard_streams, say
+from dryrig.cli.console import echo, guard_streams
 from dryrig.core.errors import DryrigError, InvalidInput
 from dryrig.core.text import printable, shorten
 from dryrig.core.typos import nearest
@@ -56,12 +56,12 @@ class _LazyGroup(click.Group):
         except (click.ClickException, click.Abort):
             raise
         except Exception as error:
-            from dryrig.core.redaction import Redactor
+            from dryrig.core.secrets.redactor import Redactor
 
             if not isinstance(error, DryrigError) and os.environ.get("DRYRIG_TRACEBACK"):
                 raise
             message = printable(Redactor().text(_describe_error(error)))
-            say(f"{click.style('error:', fg='red', bold=True)} {message}", err=True)
+            echo(f"{click.style('error:', fg='red', bold=True)} {message}", err=True)
             sys.exit(2 if isinstance(error, InvalidInput | RecursionError) else 3)
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from dryrig.cli.common_options import history_options, json_option, output_option, warn_only_option
-from dryrig.cli.finish import Ending
+from dryrig.cli.finish import RunFinisher
 
 
 @click.command()
@@ -44,6 +44,6 @@ def merge(
     config = find_config()
     shards = open_shards(run_dirs, config.root)
     make_output_folder(output)
-    ending = Ending(config, baseline=baseline, gate=gate, store=store, warn_only=warn_only)
+    ending = RunFinisher(config, baseline=baseline, gate=gate, store=store, warn_only=warn_only)
     result = merge_runs(shards, config.root)
     sys.exit(ending.conclude(result, functools.partial(write_reports, output=output), as_json=as_json))

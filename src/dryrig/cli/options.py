@@ -22,13 +22,13 @@ from dryrig.cli.common_options import (
     warn_only_option,
 )
 from dryrig.cli.console import warn
-from dryrig.cli.finish import Ending
+from dryrig.cli.finish import RunFinisher
 
 if TYPE_CHECKING:
     from dryrig.config import Config
     from dryrig.runner.suite import RunOptions
     from dryrig.runs.results import RunResult
-    from dryrig.runs.scopes import Selection
+    from dryrig.runs.selection import Selection
 
 
 def reject_empty(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
@@ -131,7 +131,7 @@ def run_and_exit(
     from dryrig.reports.progress import progress
     from dryrig.runner.suite import RunOptions, write_reports
     from dryrig.runs.folder import RunFolder
-    from dryrig.runs.scopes import Selection
+    from dryrig.runs.selection import Selection
 
     config = find_config()
     if resume and re.fullmatch(r"latest(~\d+)?", str(resume)):
@@ -149,7 +149,7 @@ def run_and_exit(
         **{name: getattr(saved, name) if value is None else value for name, value in eval_selection.items()},
     )
     # A configured gate waits for fixtures to be stable, which is no reason to accept a stale lock.
-    ending = Ending(
+    ending = RunFinisher(
         config, baseline=baseline, gate=gate, store=store, warn_only=warn_only, gated=not selection.from_lock
     )
     options = RunOptions(resumed=folder, warn=warn, progress=progress, **other_options)

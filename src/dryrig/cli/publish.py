@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from dryrig.cli.common_options import json_option, store_option
-from dryrig.cli.console import say, warn, width
+from dryrig.cli.console import echo, warn, width
 from dryrig.core.errors import InvalidInput
 from dryrig.core.text import printable
 
@@ -83,10 +83,10 @@ def publish(
 
     from dryrig.config import find_config
     from dryrig.files.documents import display_path
-    from dryrig.history.flaky import compare_with_history
+    from dryrig.history.comparison import compare_with_history
     from dryrig.integrations import github
-    from dryrig.integrations.content import Publication, gate_decision
     from dryrig.integrations.destinations import Publisher
+    from dryrig.integrations.publication import Publication, gate_decision
     from dryrig.runs.reader import open_run
 
     config = find_config()
@@ -115,19 +115,19 @@ def publish(
         options += [("--to", destination) for destination in failed]
         words = [word for option, value in options if value for word in (option, str(value))]
         again = shlex.join(["dryrig", "publish", display_path(run.path), *words])
-        say(printable(f"The run is still saved. To try again:\n  {again}"), err=True)
+        echo(printable(f"The run is still saved. To try again:\n  {again}"), err=True)
         sys.exit(3)
 
 
 def _open_baseline(reference: str, run: SavedRun, project: Path) -> SavedRun | None:
     """Open the baseline. `latest` means the latest run before this one, as in `dryrig run --baseline latest`."""
-    from dryrig.runs.reader import latest_like, open_run
+    from dryrig.runs.reader import find_baseline, open_run
 
     if reference != "latest":
         if (before := open_run(reference, project)).path == run.path:
             raise click.UsageError("the baseline is the run itself; --baseline latest gives the one before it")
         return before
-    if not (latest := latest_like(run, project)):
+    if not (latest := find_baseline(run, project)):
         warn("there is no earlier run to compare with")
     return latest
 
@@ -136,7 +136,7 @@ def _show(delivery: Delivery) -> None:
     from dryrig.reports.terminal import wrapped
 
     failed = delivery.status == "failed"
-    say(wrapped(printable(f"{delivery.to:<8} {delivery.status:<8} {delivery.detail}"), width()), err=failed)
+    echo(wrapped(printable(f"{delivery.to:<8} {delivery.status:<8} {delivery.detail}"), width()), err=failed)
     if delivery.preview:
         # The prefix keeps GitHub Actions from reading a line that starts with two colons as a command.
-        say(f"  | {line}".rstrip() for line in printable(delivery.preview).splitlines())
+        echo(f"  | {line}".rstrip() for line in printable(delivery.preview).splitlines())

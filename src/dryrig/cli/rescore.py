@@ -10,7 +10,7 @@ import click
 
 from dryrig.cli.common_options import json_option, output_option, paths_argument, warn_only_option
 from dryrig.cli.console import warn
-from dryrig.cli.finish import Ending
+from dryrig.cli.finish import RunFinisher
 
 
 @click.command()
@@ -40,5 +40,5 @@ def rescore(run_dir: str, paths: tuple[Path, ...], output: Path | None, as_json:
     make_output_folder(output)
     result = rescore_run(run, paths, config, warn)
     extra = {"rescored_from": str(run.path).encode(errors="replace").decode(), "timings": "recorded"}
-    ending = Ending(config, warn_only=warn_only, gated=False)
+    ending = RunFinisher(config, warn_only=warn_only, gated=False)
     sys.exit(ending.conclude(result, functools.partial(write_reports, output=output), as_json=as_json, extra=extra))

@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from dryrig.cli.common_options import fixture_folder_option, url_option
-from dryrig.cli.console import say, warn
+from dryrig.cli.console import echo, warn
 from dryrig.core.errors import InvalidInput
 
 _TOKEN_VARIABLE = "DRYRIG_SERVE_TOKEN"
@@ -45,8 +45,8 @@ def serve(port: int, url: str | None, output: Path | None, origins: tuple[str, .
       dryrig serve --port 7357 --allow-origin http://localhost:3000
     """
     from dryrig.config import find_config
-    from dryrig.core.event_loop import run_to_end
-    from dryrig.core.redaction import Redactor
+    from dryrig.core.event_loop import run_coroutine
+    from dryrig.core.secrets.redactor import Redactor
     from dryrig.web.access import AccessPolicy
     from dryrig.web.capture import Capturer
     from dryrig.web.server import create_app, listen
@@ -66,9 +66,9 @@ def serve(port: int, url: str | None, output: Path | None, origins: tuple[str, .
 
     def announce(origin: str) -> None:
         if fixed_token:
-            say([f"Open {origin}/", f"Sign in with the token in {_TOKEN_VARIABLE}. Press Ctrl-C to stop."])
+            echo([f"Open {origin}/", f"Sign in with the token in {_TOKEN_VARIABLE}. Press Ctrl-C to stop."])
         else:
-            say([f"Open {origin}/#token={token}", "The link includes the token. Press Ctrl-C to stop."])
+            echo([f"Open {origin}/#token={token}", "The link includes the token. Press Ctrl-C to stop."])
 
     with contextlib.suppress(KeyboardInterrupt):
-        run_to_end(listen(create_app(config, access, capturer), port, announce))
+        run_coroutine(listen(create_app(config, access, capturer), port, announce))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from dryrig.cli.common_options import json_option, paths_argument, store_option
-from dryrig.cli.console import say, warn
+from dryrig.cli.console import echo, warn
 
 if TYPE_CHECKING:
     from dryrig.integrations.sync.state import FixtureTable, Side
@@ -62,8 +62,8 @@ def sync(
       2  bad usage or an invalid file
       3  a write failed
     """
+    from dryrig.cases.fixture_folder import unread_folder_warning
     from dryrig.config import find_config
-    from dryrig.history.fixture_folder import unread_folder_warning
     from dryrig.integrations.sync.plan import SyncOptions
     from dryrig.integrations.sync.reconcile import reconcile
     from dryrig.integrations.sync.report import exit_status, sync_json, sync_lines
@@ -95,5 +95,5 @@ def sync(
     if as_json:
         click.echo(sync_json(steps, table.name, dry_run=dry_run))
     else:
-        say(sync_lines(steps, table.name, dry_run=dry_run))
+        echo(sync_lines(steps, table.name, dry_run=dry_run))
     sys.exit(exit_status(steps))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from dryrig.core.errors import InvalidInput
-from dryrig.core.lazy_regex import lazy_pattern
+from dryrig.core.patterns.lazy import lazy_pattern
 from dryrig.core.text import shorten
 
 # These are interchangeable, because a client chooses between them by itself.

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 _T = TypeVar("_T")
 
 
-def run_to_end(work: Coroutine[Any, Any, _T]) -> _T:
+def run_coroutine(work: Coroutine[Any, Any, _T]) -> _T:
     """Run `work` on its own event loop and thread, and return its result.
 
     The caller may therefore be inside another loop, and Ctrl-C arrives as a cancellation, never in the middle of a

@@ -13,7 +13,7 @@ from jsonpath import segments, selectors
 from jsonpath.function_extensions import ExpressionType, FilterFunction
 
 from dryrig.core.errors import InvalidInput
-from dryrig.core.regex_search import Limited
+from dryrig.core.patterns.search import TimedPattern
 from dryrig.core.text import shorten
 
 MAX_MATCHES = 200_000
@@ -34,7 +34,7 @@ class _RegexFunction(FilterFunction):
     def __call__(self, value: object, pattern: object) -> bool:
         if not isinstance(value, str) or not isinstance(pattern, str):
             return False
-        return bool(getattr(Limited(re.compile(pattern)), self._method)(value))
+        return bool(getattr(TimedPattern(re.compile(pattern)), self._method)(value))
 
 
 class _Environment(jsonpath.JSONPathEnvironment):
@@ -43,7 +43,7 @@ class _Environment(jsonpath.JSONPathEnvironment):
         self.function_extensions.update(match=_RegexFunction("fullmatch"), search=_RegexFunction("search"))
 
     def compare(self, left: object, operator: str, right: object) -> bool:
-        return super().compare(left, operator, Limited(right) if isinstance(right, re.Pattern) else right)
+        return super().compare(left, operator, TimedPattern(right) if isinstance(right, re.Pattern) else right)
 
 
 _ENVIRONMENT = _Environment()

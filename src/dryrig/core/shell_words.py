@@ -63,7 +63,7 @@ def actions(line: str, depth: int = 0) -> Iterator[list[str]]:
             yield words
 
 
-def leaves_a_job(line: str) -> bool:
+def leaves_background_job(line: str) -> bool:
     """Return whether the line starts a background job and does not wait for it."""
     bare = re.sub(_QUOTED, "", line.partition("<<")[0], flags=re.DOTALL)
     return bool(re.search(r"(?<![&<>|])&(?![&>])(?!.*\bwait\b)", bare, re.DOTALL))

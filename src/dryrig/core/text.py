@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from dryrig.core.lazy_regex import lazy_pattern
-from dryrig.core.secret_text import masked, secret_spans
+from dryrig.core.patterns.lazy import lazy_pattern
+from dryrig.core.secrets.scanner import masked, secret_spans
 
 # Control characters other than tab and line feed, direction overrides, lone surrogates and non-characters.
 _UNPRINTABLE = lazy_pattern("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")

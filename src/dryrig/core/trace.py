@@ -30,13 +30,11 @@ from dryrig.core.events import (
     ToolCall,
 )
 from dryrig.core.outcomes import CheckResult
-from dryrig.core.redaction import Redactor
+from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.text import printable
 from dryrig.core.trace_migration import split_released_notes
 
 TRACE_FORMAT = 1
-# The note that sandbox/process.py adds beside the code. No verdict depends on it.
-LEFT_RUNNING = "processes that outstayed the run were killed, so what they would have done later is not recorded"
 
 # Why a run ended before the code under test had finished.
 Truncation = Literal["processes-killed", "async-hook-running"]

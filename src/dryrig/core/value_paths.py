@@ -69,7 +69,7 @@ def follow(value: Any, steps: list[str], where: str) -> list[Match]:
     return [(start + ".".join(steps), MISSING)]
 
 
-def shown(value: Any, limit: int = 200) -> str:
+def format_value(value: Any, limit: int = 200) -> str:
     """Return a value as a message shows it."""
     if value is MISSING:
         return "no such field"

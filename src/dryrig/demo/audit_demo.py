@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from dryrig.audit.marketplace import audit
+from dryrig.audit.api import audit
 from dryrig.audit.result import Audit
 
 

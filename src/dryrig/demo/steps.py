@@ -12,14 +12,14 @@ from dryrig.agents.registry import DEFAULT_CLI, profile_for
 from dryrig.cases.case import Case
 from dryrig.cases.discovery import find_cases
 from dryrig.cases.parser import read_cases
-from dryrig.checks.result_cards import Cards
+from dryrig.checks.pipelines.cards import Cards
 from dryrig.config import Config, MemoryConfig, Settings
 from dryrig.core.errors import SetupError
 from dryrig.demo.audit_demo import audit_the_plugin, went_as_expected
 from dryrig.demo.pipeline import FIXTURES, serve
 from dryrig.pipelines.settings import pipeline_from
 from dryrig.reports import phrases
-from dryrig.reports.audit_terminal import audit_report
+from dryrig.reports.audit.terminal import audit_report
 from dryrig.reports.terminal import case_lines, wrapped
 from dryrig.runner.api import run_case, run_fixtures
 from dryrig.runs.results import CaseResult, RunResult

@@ -15,17 +15,17 @@ from msgspec.structs import replace
 
 from dryrig.agents.trace_to_script import with_placeholder
 from dryrig.cases.case import Case, ExperimentCase
-from dryrig.checks.base import CHECKS, FUNCTION, Check, fields_of
+from dryrig.checks.framework.base import CHECKS, FUNCTION, Check, fields_of
 from dryrig.core import events
 from dryrig.core.errors import RunError
 from dryrig.core.judge_access import without_judges
 from dryrig.core.outcomes import CheckResult, worst
-from dryrig.core.redaction import MIN_CREDENTIAL_LENGTH
+from dryrig.core.secrets.redactor import MIN_CREDENTIAL_LENGTH
 from dryrig.core.trace import Trace
 from dryrig.evals.scoring import score_eval_trial, skills_offered, with_cell
 from dryrig.runner.trial import error_trial
+from dryrig.runs.hashes import digest
 from dryrig.runs.results import TrialResult
-from dryrig.runs.versions import digest
 
 NOT_KEPT = "the lock does not keep that much; run `dryrig eval --update`"
 

@@ -13,16 +13,16 @@ from typing import Annotated, Any
 
 import msgspec
 
-from dryrig.cases.case import GIVEN, MAX_TRIALS, Case
+from dryrig.cases.case import MAX_TRIALS, PYTHON_SOURCE, Case
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.evals.evidence import LockedTrial, lock_trial, restore_trace
 from dryrig.files.documents import display_path, read_text
-from dryrig.files.storage import refuse_newer, write_whole, writing
+from dryrig.files.storage import reject_newer_format, write_atomically, writing
 from dryrig.runner.inputs.addresses import Address
 from dryrig.runner.inputs.files import FolderHashes
 from dryrig.runner.inputs.reader import Inputs
 from dryrig.runs.folder import SavedTrial
-from dryrig.runs.versions import digest
+from dryrig.runs.hashes import digest
 
 LOCK_FORMAT = 1
 UPDATE_ADVICE = "run `dryrig eval --update`, and commit the lock"
@@ -75,7 +75,7 @@ def read_lock(path: Path) -> Lock | None:
     if not os.path.lexists(path):
         return None
     text, place = read_text(path), Place(display_path(path))
-    refuse_newer(text, LOCK_FORMAT, place)
+    reject_newer_format(text, LOCK_FORMAT, place)
     try:
         if msgspec.json.decode(text, type=dict).get("format") is None:
             raise InvalidInput("this is not a dryrig lock: it has no `format`", place)
@@ -101,7 +101,7 @@ def lock_case(case: Case, inputs: Inputs, trials: Iterable[SavedTrial], lock: Pa
     ordered = sorted(trials, key=lambda saved: saved.result.trial)
     evidence = [lock_trial(case, saved.result, saved.read_trace(), contexts) for saved in ordered]
     entry = LockedCase(
-        file="" if case.document.file == GIVEN else os.path.relpath(case.document.file, lock.parent),
+        file="" if case.document.file == PYTHON_SOURCE else os.path.relpath(case.document.file, lock.parent),
         models=inputs.models,
         trials=len(evidence) // case.trials_per_round,
         written_trials=case.trials,
@@ -131,7 +131,7 @@ def update_lock(
         lock.cases = dict(sorted(cases.items()))
         used = (key for case in lock.cases.values() for key in case.folders.values())
         lock.folders = {key: folders[key] for key in used if key in folders}
-        write_whole(path, _format_json(msgspec.to_builtins(lock)).encode(errors="backslashreplace"), b"\n")
+        write_atomically(path, _format_json(msgspec.to_builtins(lock)).encode(errors="backslashreplace"), b"\n")
 
 
 def _folder_key(lock: Path, folder: FolderHashes) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from dryrig.cases.case import Case, ExperimentCase, FixtureCase
-from dryrig.checks.causes import listed
+from dryrig.checks.evidence.causes import listed
 from dryrig.core.outcomes import CheckResult
 from dryrig.core.text import quote
 from dryrig.evals.evidence import LockedTrial, cell_key, score_evidence
@@ -19,9 +19,9 @@ from dryrig.files.documents import display_path
 from dryrig.runner.inputs.files import FolderHashes, hash_file
 from dryrig.runner.inputs.reader import Inputs, installed_version
 from dryrig.runner.targets.base import ScoredTrial
+from dryrig.runs.hashes import digest
 from dryrig.runs.results import CaseResult
 from dryrig.runs.summaries import sum_of_costs
-from dryrig.runs.versions import digest
 
 
 def find_staleness(lock: Lock | None, path: Path, case: Case, inputs: Inputs, trials: int | None) -> CheckResult | None:

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from dryrig.agents.registry import skill_use
 from dryrig.cases.case import ExperimentCase
 from dryrig.cases.experiment import Cell, Experiment
-from dryrig.checks.causes import names
+from dryrig.checks.evidence.causes import names
 from dryrig.core.outcomes import CheckResult, worst
-from dryrig.core.significance import holm
+from dryrig.core.stats.significance import holm
 from dryrig.core.text import count, quote
 from dryrig.evals.rates import DEFAULT_CONFIDENCE, HitRate, Lift, Observation, Precision, check_threshold
 from dryrig.runs.results import Arm, Comparison, Rate, TrialResult

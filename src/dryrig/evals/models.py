@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dryrig.agents.registry import profile_for
 from dryrig.cases.case import Case, ExperimentCase
 from dryrig.cases.experiment import ArmSpec
-from dryrig.checks.embedder import model_name
-from dryrig.checks.graded import Rubric, Similar, graded_among, own_judges
+from dryrig.checks.general.embedder import model_name
+from dryrig.checks.general.graded import Rubric, Similar, graded_among, own_judges
 from dryrig.config import Config
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.files.documents import display_path
@@ -21,7 +21,7 @@ from dryrig.llm.grader import configured_base_url, configured_judge
 from dryrig.llm.live import LiveModel
 from dryrig.runner.budget import Budget
 from dryrig.runner.inputs.addresses import Address
-from dryrig.runs.scopes import Selection
+from dryrig.runs.selection import Selection
 
 _JUDGE_VARIABLES = {"anthropic": "ANTHROPIC_BASE_URL", "openai": "OPENAI_BASE_URL"}
 # Hashed in place of a URL, so this text is part of the lock's format.

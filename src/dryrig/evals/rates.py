@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from dryrig.core.outcomes import CheckResult, Outcome, worst
-from dryrig.core.significance import Comparison, compare_rates
-from dryrig.core.statistics import Count, Interval, clustered_interval, more_needed
+from dryrig.core.stats.intervals import Count, Interval, clustered_interval, more_needed
+from dryrig.core.stats.significance import RateComparison, compare_rates
 from dryrig.core.text import count, quote
 from dryrig.runs.results import Rate
 
@@ -206,7 +206,7 @@ class Lift(Metric):
     def tallies(self) -> Iterable[Tally]:
         return [*self.arm.tallies, *self.baseline.tallies]
 
-    def compare(self, assume: bool | None = None, *, scale: int = 1) -> Comparison | None:
+    def compare(self, assume: bool | None = None, *, scale: int = 1) -> RateComparison | None:
         """Test the difference. `scale` simulates that many times the prompts, or a single prompt's trials."""
         arm = _scale_counts(self.arm.counts(assume), scale)
         baseline = _scale_counts(self.baseline.counts(_opposite(assume)), scale)
@@ -227,7 +227,7 @@ class Lift(Metric):
     def advise_for_significance(self, alpha: float) -> str:
         return self._advise_until(lambda test: test.p_value <= alpha)
 
-    def _advise_until(self, is_decided: Callable[[Comparison], bool]) -> str:
+    def _advise_until(self, is_decided: Callable[[RateComparison], bool]) -> str:
         prompts, trials = len(self.arm.prompts), self.arm.total[1] + self.baseline.total[1]
         for scale in (2, 3, 4, 6, 8, 12, 16, 24, 32):
             if scale * prompts <= _MAX_SIMULATED_PROMPTS and (test := self.compare(scale=scale)) and is_decided(test):

@@ -17,19 +17,19 @@ from dryrig.cases.case import Case, ExperimentCase, grading_of
 from dryrig.cases.experiment import Cell
 from dryrig.cases.starter import starter_text
 from dryrig.cases.target_sections import resolve_source
-from dryrig.checks.base import parse_checks
-from dryrig.checks.requests import own_requests
-from dryrig.checks.trials import OverTrials
+from dryrig.checks.agents.requests import own_requests
+from dryrig.checks.framework.base import parse_checks
+from dryrig.checks.general.trials import TrialsCheck
 from dryrig.core.errors import DryrigError, InvalidInput
 from dryrig.core.events import ToolCall
-from dryrig.core.redaction import Redactor
+from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.text import count, quote
 from dryrig.core.trace import Trace
 from dryrig.files.documents import display_path
-from dryrig.files.storage import write_whole, writing
+from dryrig.files.storage import write_atomically, writing
 from dryrig.llm.grader import needs_judge
 from dryrig.runs.folder import SavedTrial
-from dryrig.runs.versions import digest
+from dryrig.runs.hashes import digest
 
 _HEADER = """\
 # Recorded by `dryrig eval --record`, which writes over this file while this line is here.
@@ -83,7 +83,7 @@ def record_case(case: ExperimentCase, trials: Sequence[SavedTrial], folder: Path
         path = recording_path(case, folder)
         with writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
-        write_whole(path, starter_text(cases, _HEADER).encode())
+        write_atomically(path, starter_text(cases, _HEADER).encode())
         yield f"recorded {count(len(cases), 'case')} in {display_path(path)}"
 
 
@@ -94,7 +94,7 @@ def _free_checks(case: ExperimentCase, cell: Cell) -> list[Any]:
     if experiment.fired and cell.relevant:
         fired = case.written[case.kind]["fired"]
         pairs += zip(experiment.fired, fired if isinstance(fired, list) else [fired], strict=True)
-    checks = [written for check, written in pairs if not isinstance(check, OverTrials) and not needs_judge([check])]
+    checks = [written for check, written in pairs if not isinstance(check, TrialsCheck) and not needs_judge([check])]
     return [{"skill_resolved": cell.skill}, *checks] if cell.skill and not experiment.fired else checks
 
 

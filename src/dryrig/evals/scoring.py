@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from dryrig.agents.registry import skill_use
 from dryrig.cases.case import Case, ExperimentCase
 from dryrig.cases.experiment import Cell, Experiment
-from dryrig.checks.causes import fate, likely_cause, listed, names, the_hook
+from dryrig.checks.evidence.causes import describe_call, describe_firing, likely_cause, listed, names
 from dryrig.core.events import HookFiring, ModelRequest, SkillLoad, ToolCall
 from dryrig.core.outcomes import CheckResult, worst
 from dryrig.core.text import shorten
@@ -105,7 +105,7 @@ def _score_choice(experiment: Experiment, cell: Cell, trace: Trace) -> CheckResu
         for call in trace.of_type(ToolCall):
             if skill not in fired and call.status != "ok" and asks_for(call.name, call.input, skill):
                 observed = f"the model chose {skill}, which did not load"
-                return CheckResult(CHOICE, "error", expected, observed, fate(call))
+                return CheckResult(CHOICE, "error", expected, observed, describe_call(call))
     is_right = any(skill in fired for skill in wanted) == cell.relevant
     return CheckResult(CHOICE, "pass" if is_right else "fail", expected, f"fired: {names(fired)}")
 
@@ -125,5 +125,5 @@ def _score_fired_checks(experiment: Experiment, cell: Cell, trace: Trace) -> Che
 def _error_if_never_asked(expected: str, trace: Trace) -> CheckResult | None:
     if any(request.kind == "main" for request in trace.of_type(ModelRequest)):
         return None
-    blocks = (f"{the_hook(firing)} blocked the prompt" for firing in trace.of_type(HookFiring) if firing.blocked)
+    blocks = (f"{describe_firing(firing)} blocked the prompt" for firing in trace.of_type(HookFiring) if firing.blocked)
     return CheckResult(CHOICE, "error", expected, "the model was never asked", listed(blocks) or likely_cause(trace))

@@ -16,12 +16,12 @@ from msgspec.structs import replace
 from dryrig.cases.case import Case, ExperimentCase, FixtureCase, ScriptedCase
 from dryrig.cases.conversations import conversations
 from dryrig.cases.discovery import LOCK_NAME
-from dryrig.cases.parser import given_cases
-from dryrig.checks.base import Name
-from dryrig.checks.graded import own_judges
+from dryrig.cases.parser import cases_from_mappings
+from dryrig.checks.framework.base import Name
+from dryrig.checks.general.graded import own_judges
 from dryrig.config import Config, find_config
 from dryrig.core.errors import InvalidInput
-from dryrig.core.redaction import Redactor
+from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.text import count
 from dryrig.evals.lock import Lock, lock_case, read_lock, update_lock
 from dryrig.evals.lock_check import LockScorer, find_staleness, with_arm_costs
@@ -54,7 +54,7 @@ from dryrig.runner.trial import TraceGrader
 from dryrig.runs.folder import SavedTrial
 from dryrig.runs.reader import SavedRun
 from dryrig.runs.results import RunResult
-from dryrig.runs.scopes import Selection
+from dryrig.runs.selection import Selection
 
 MAX_PLANNED = 100_000
 _MAX_CASES_SHOWN = 20
@@ -81,7 +81,7 @@ def run_evals(config: Config, selection: Selection, options: RunOptions, eval_op
     saved = replace(selection, base_url=_url_to_save(selection.base_url), judge_url=_url_to_save(selection.judge_url))
     if selection.from_lock:
         options = dataclasses.replace(options, concurrency=1)
-    suite = Suite(config, saved, options, given_cases(eval_options.python_cases, config))
+    suite = Suite(config, saved, options, cases_from_mappings(eval_options.python_cases, config))
     planned = sum(case.planned(selection.trials) for case in suite.cases)
     if planned > MAX_PLANNED:
         raise InvalidInput(f"this would be {planned:,} trials, and the limit of one run is {MAX_PLANNED:,}")

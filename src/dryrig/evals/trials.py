@@ -14,7 +14,7 @@ from dryrig.agents.loader.api import load_plugin
 from dryrig.agents.registry import skill_use
 from dryrig.agents.spec import LIVE_TIMEOUT, AgentSpec
 from dryrig.cases.case import Case, ExperimentCase
-from dryrig.checks.causes import listed, names
+from dryrig.checks.evidence.causes import listed, names
 from dryrig.core.errors import DryrigError, RunError
 from dryrig.core.events import ModelRequest, Session
 from dryrig.core.outcomes import CheckResult

@@ -16,7 +16,7 @@ _NO_FETCHING = {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1"}
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
 
-def top_of(folder: str | Path) -> Path | None:
+def repository_root(folder: str | Path) -> Path | None:
     """Return the root of the repository or work tree that contains the absolute `folder`, or None."""
     for candidate in (Path(folder), *Path(folder).parents):
         if os.path.isfile(candidate / ".git") or os.path.isfile(candidate / ".git/HEAD"):
@@ -26,7 +26,7 @@ def top_of(folder: str | Path) -> Path | None:
 
 def ls_files(folder: str | Path, *options: str) -> list[str] | None:
     """Return what `git ls-files` lists in `folder`, or None outside a repository. Raises SetupError if git fails."""
-    if top_of(folder) is None:
+    if repository_root(folder) is None:
         return None
     return [name for name in _run_git(folder, ["ls-files", "-z", "--exclude-standard", *options]) if name.strip("./")]
 

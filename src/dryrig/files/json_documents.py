@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from dryrig.core.errors import InvalidInput, Place
-from dryrig.core.lazy_regex import lazy_pattern
+from dryrig.core.patterns.lazy import lazy_pattern
 from dryrig.files.parsed import (
     MAX_DEPTH,
     MAX_VALUES,

@@ -26,7 +26,7 @@ class _Versioned(msgspec.Struct):
     format: int
 
 
-def refuse_newer(text: bytes | str, newest: int, place: Place) -> None:
+def reject_newer_format(text: bytes | str, newest: int, place: Place) -> None:
     """Raise NewerFormat if the format is above `newest`. Call it before decoding, or the file would look damaged."""
     with contextlib.suppress(msgspec.MsgspecError, UnicodeError, RecursionError):
         _check_format(msgspec.json.decode(text, type=_Versioned).format, newest, place)
@@ -65,7 +65,7 @@ def make_state_folder(project: Path, *steps: str) -> Path:
             folder.mkdir(_PRIVATE_FOLDER, exist_ok=True)
             make_private(folder)
         if not (ignore := project / STATE_FOLDER / ".gitignore").exists():
-            write_whole(ignore, b"*\n")
+            write_atomically(ignore, b"*\n")
     return folder
 
 
@@ -102,7 +102,7 @@ def writing(path: Path) -> Iterator[None]:
         raise SetupError(f"cannot write {display_path(path)}: {error.strerror}") from None
 
 
-def write_whole(path: Path, *chunks: bytes | Iterator[bytes]) -> None:
+def write_atomically(path: Path, *chunks: bytes | Iterator[bytes]) -> None:
     """Write a file atomically. A file in `.dryrig` is private to the user."""
     opener = open_private if STATE_FOLDER in path.parts else None
     partial = path.with_name(f".{path.name}.{threading.get_native_id()}")

@@ -15,7 +15,7 @@ import sqlalchemy as sa
 
 from dryrig.config import Config
 from dryrig.core.errors import InvalidInput, SetupError
-from dryrig.core.redaction import Redactor
+from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.text import shorten
 from dryrig.files.documents import display_path
 from dryrig.files.storage import STATE_FOLDER, make_state_folder, open_private, writing

@@ -12,7 +12,7 @@ from dryrig.runs.reader import run_folders
 GATE_FORMAT = 1
 
 
-class Gate(msgspec.Struct, frozen=True, kw_only=True):
+class GateDecision(msgspec.Struct, frozen=True, kw_only=True):
     """The gate's decision. `stable` is the most fixtures that were ever stable at once, or None if not counted."""
 
     format: int = GATE_FORMAT
@@ -26,11 +26,11 @@ class Gate(msgspec.Struct, frozen=True, kw_only=True):
         return f"Gate: {'block' if self.blocks else 'warn'}, because {self.reason}."
 
 
-def decide_gate(settings: GateConfig, config: Config, url: str | None = None) -> Gate:
+def decide_gate(settings: GateConfig, config: Config, url: str | None = None) -> GateDecision:
     """Decide whether failures block. Only the mode `stable` reads the store, and it blocks if the store is down."""
     if settings.mode != "stable":
         mode = settings.mode or "block"
-        return Gate(mode=mode, blocks=mode == "block", reason=f"it is set to {mode}")
+        return GateDecision(mode=mode, blocks=mode == "block", reason=f"it is set to {mode}")
     from dryrig.history.database import open_store
     from dryrig.history.index import index_runs
     from dryrig.history.queries import indexed_runs, peak_stable_cases
@@ -43,7 +43,7 @@ def decide_gate(settings: GateConfig, config: Config, url: str | None = None) ->
         stable = peak_stable_cases(store, runs, streak=settings.runs, enough=needed)
     except DryrigError as error:
         reason = f"the stable fixtures cannot be counted: {error}"
-        return Gate(mode="stable", blocks=True, reason=reason, needed=needed)
+        return GateDecision(mode="stable", blocks=True, reason=reason, needed=needed)
     reason = (
         f"{count(stable, 'fixture')} passed {count(settings.runs, 'run')} in a row, and blocking starts at {needed:,}"
     )
@@ -51,4 +51,4 @@ def decide_gate(settings: GateConfig, config: Config, url: str | None = None) ->
         reason += f"; {store.label} holds {count(len(runs), 'earlier run')}"
         if damaged:
             reason += f", and {count(len(damaged), 'damaged folder')} could not be read"
-    return Gate(mode="stable", blocks=stable >= needed, reason=reason, stable=stable, needed=needed)
+    return GateDecision(mode="stable", blocks=stable >= needed, reason=reason, stable=stable, needed=needed)

@@ -13,7 +13,7 @@ import msgspec
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from dryrig.cases.case import MEASURING_KEYS
+from dryrig.cases.case import EXPERIMENT_KINDS
 from dryrig.core.errors import InvalidInput
 from dryrig.core.typos import unknown
 from dryrig.history.database import Store
@@ -21,8 +21,8 @@ from dryrig.history.index import index_runs
 from dryrig.history.tables import harness_results, harness_runs
 from dryrig.runs.comparison.trends import CaseRecord, History, RunEntry, Trends, as_broken, as_flaky, as_regressed
 from dryrig.runs.reader import SavedRun, run_folders
-from dryrig.runs.scopes import Scope
-from dryrig.runs.targets import Target
+from dryrig.runs.selection import Scope
+from dryrig.runs.targets import TargetIdentity
 
 # Each case's records, oldest first.
 _Records = dict[str, list[CaseRecord]]
@@ -144,11 +144,11 @@ def _mark_partial(runs: Sequence[RunEntry]) -> Iterator[RunEntry]:
         yield replace(run, partial=partial)
 
 
-def _find_target(runs: Sequence[RunEntry], name: str | None) -> Target:
+def _find_target(runs: Sequence[RunEntry], name: str | None) -> TargetIdentity:
     """Return the last target with this name, or the last of all. Parts that it lacks come from earlier runs."""
     targets = list({run.target: run.target_parts for run in reversed(runs) if run.target}.values())
     if not name:
-        return Target().completed(targets)
+        return TargetIdentity().completed(targets)
     for target in targets:
         completed = target.completed(targets)
         if name in (target.name, target.pipeline, target.address, *target.models, completed.name):
@@ -156,11 +156,11 @@ def _find_target(runs: Sequence[RunEntry], name: str | None) -> Target:
     raise InvalidInput(unknown("target", name, sorted(target.name for target in targets)))
 
 
-def _recent_runs(runs: Sequence[RunEntry], target: Target, window: int) -> list[RunEntry]:
+def _recent_runs(runs: Sequence[RunEntry], target: TargetIdentity, window: int) -> list[RunEntry]:
     return [run for run in runs if target.includes(run.target_parts)][-window:]
 
 
-def _recent_records(store: Store, runs: Sequence[RunEntry], target: Target, window: int) -> _Records:
+def _recent_records(store: Store, runs: Sequence[RunEntry], target: TargetIdentity, window: int) -> _Records:
     """Return each case's records on the part of the target that it uses, so a new CLI keeps a fixture's history."""
 
     @functools.cache
@@ -205,7 +205,7 @@ def _records_by_run(store: Store, runs: Sequence[RunEntry]) -> Iterator[dict[str
     # The trials of a measuring case differ in their prompt or arm, so they are not expected to agree.
     mixed = sa.or_(
         results.distinct_classes > 1,
-        sa.and_(results.passed_trials > 0, results.failed_trials > 0, results.kind.not_in(MEASURING_KEYS)),
+        sa.and_(results.passed_trials > 0, results.failed_trials > 0, results.kind.not_in(EXPERIMENT_KINDS)),
     )
     fields = results["fingerprint", "input_fingerprint", "failed_checks", "kind", "message"]
     query = sa.select(results.case_id, results.evidence, results.outcome, results.class_observed, mixed, *fields)

@@ -41,11 +41,11 @@ class Response:
             return None
 
 
-class TooLarge(Exception):
+class ResponseTooLarge(Exception):
     """Raised when a response body exceeds the caller's limit."""
 
 
-class CutShort(http.client.HTTPException):
+class IncompleteResponse(http.client.HTTPException):
     """Raised when the connection ends before the body does. `received` is the number of bytes that arrived."""
 
     def __init__(self, received: int) -> None:
@@ -76,15 +76,15 @@ def send(
             while chunk := response.read1(2**16):
                 body += chunk
                 if len(body) > max_bytes:
-                    raise TooLarge
+                    raise ResponseTooLarge
                 if time.monotonic() > deadline or (abandoned and abandoned.is_set()):
                     raise TimeoutError
         except TimeoutError:
             raise
         except (http.client.HTTPException, OSError, ValueError):
-            raise CutShort(len(body)) from None
+            raise IncompleteResponse(len(body)) from None
         if response.length:
-            raise CutShort(len(body))
+            raise IncompleteResponse(len(body))
         return Response(response.status, {name.lower(): value for name, value in response.headers.items()}, bytes(body))
 
 

@@ -69,7 +69,7 @@ def why_withheld(name: str, value: str, url: str, paired_with: Iterable[str | No
     return f"{name} was not sent to {where}, since {issuer.name} issued it and it is not paired with that endpoint"
 
 
-def refuse_unpaired(config: Config, settings: Mapping[str, object], url: str, configured_url: str | None) -> None:
+def reject_unpaired_keys(config: Config, settings: Mapping[str, object], url: str, configured_url: str | None) -> None:
     """Raise InvalidInput if `settings`, written for `configured_url`, hold a key that must not go to `url`."""
     origin = None
     # Any path on the configured host is allowed. The variables of a URL that is overridden need not be set.

@@ -14,10 +14,10 @@ from typing import Any
 from urllib.parse import urljoin, urlsplit
 
 from dryrig.core.errors import InvalidInput, SetupError
-from dryrig.core.redaction import Redactor
+from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.text import printable, shorten
 from dryrig.core.version import __version__
-from dryrig.http.client import Response, TooLarge, send
+from dryrig.http.client import Response, ResponseTooLarge, send
 from dryrig.http.retry import RetryPolicy, requested_delay
 from dryrig.http.urls import SecretUrl, check_url, origin_of
 
@@ -182,7 +182,7 @@ class JsonClient:
             request = urllib.request.Request(url, data, headers, method=method)
             try:
                 response = send(request, timeout=self._timeout, max_bytes=MAX_RESPONSE_BYTES)
-            except TooLarge:
+            except ResponseTooLarge:
                 limit = MAX_RESPONSE_BYTES // 2**20
                 raise self.error(f"{self.name}'s response is over the limit of {limit} MiB") from None
             if response.status not in (301, 302, 307, 308) or "location" not in response.headers:

@@ -14,12 +14,12 @@ import msgspec
 
 from dryrig.config import Config
 from dryrig.core.errors import DryrigError, InvalidInput, SetupError
-from dryrig.core.redaction import Redactor
+from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.text import count
 from dryrig.files.storage import writing
 from dryrig.http.urls import SecretUrl, origin_of
 from dryrig.integrations import github
-from dryrig.integrations.content import Publication
+from dryrig.integrations.publication import Publication
 from dryrig.integrations.slack import SlackWebhook, slack_message
 from dryrig.integrations.xano import XanoTable
 from dryrig.integrations.xano_results import put_results, result_rows

@@ -7,7 +7,7 @@ from typing import Any
 from dryrig.config import PublishConfig
 from dryrig.core.text import printable, shorten
 from dryrig.http.service import JsonClient, ServiceError
-from dryrig.integrations.content import Publication
+from dryrig.integrations.publication import Publication
 from dryrig.reports.comparison import description, headline
 from dryrig.reports.markdown import totals_line
 from dryrig.runs.results import CaseResult

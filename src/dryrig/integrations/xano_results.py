@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dryrig.core.text import printable, shorten
 from dryrig.http.service import ServiceError
-from dryrig.integrations.content import Publication
+from dryrig.integrations.publication import Publication
 from dryrig.integrations.xano import XanoRow, XanoTable
 
 _TRIES = 3

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from dryrig.core.errors import InvalidInput, SetupError
-from dryrig.core.redaction import Redactor, secrets_in
-from dryrig.core.secret_names import Hint, hint_of
+from dryrig.core.secrets.names import SecretHint, hint_of
+from dryrig.core.secrets.redactor import Redactor, secrets_in
 from dryrig.http.credentials import PROVIDERS, why_withheld
 from dryrig.llm.remote import KEY_VARIABLES, RemoteModel
 
@@ -66,7 +66,7 @@ class KeySelector:
     def destination(self, headers: dict[str, str], *, no_key: str) -> Destination:
         """Return the destination. Raises SetupError, with the advice `no_key`, if a provider would get no key."""
         withheld = "; ".join(dict.fromkeys(self._withheld))
-        has_key = any(hint_of(name) is not Hint.NONE for name in headers)
+        has_key = any(hint_of(name) is not SecretHint.NONE for name in headers)
         if not has_key and any(provider.serves(self._url) for provider in PROVIDERS):
             raise SetupError(withheld or no_key)
         return Destination(self._url, headers, withheld)

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from dryrig.checks.base import Check
-from dryrig.checks.embedder import load_embedder, model_name
-from dryrig.checks.graded import Graded, Rubric, Similar, graded_among, texts_to_grade
+from dryrig.checks.framework.base import Check
+from dryrig.checks.general.embedder import load_embedder, model_name
+from dryrig.checks.general.graded import GradedCheck, Rubric, Similar, graded_among, texts_to_grade
 from dryrig.config import Config, JudgeConfig
 from dryrig.core.errors import InvalidInput, Place, SetupError
 from dryrig.core.events import Grade
-from dryrig.core.redaction import Redactor
+from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.trace import Trace, Usage
 from dryrig.files.documents import display_path
 from dryrig.http.urls import check_url
@@ -130,16 +130,16 @@ class Grader:
         events = (*(event for event in trace.events if not isinstance(event, Grade)), *grades.values())
         return msgspec.structs.replace(trace, events=events, usage=usage)
 
-    def _judge_of(self, check: Graded) -> LiveModel | None:
+    def _judge_of(self, check: GradedCheck) -> LiveModel | None:
         own: LiveModel | None = check.judge.__self__ if isinstance(check, Rubric) and check.judge else None
         return own or self.judge
 
-    def _model_of(self, check: Graded) -> str | None:
+    def _model_of(self, check: GradedCheck) -> str | None:
         if isinstance(check, Similar):
             return model_name(self.config)
         return judge.name if (judge := self._judge_of(check)) else None
 
-    def _ask(self, check: Graded, text: str) -> tuple[Grade, Usage]:
+    def _ask(self, check: GradedCheck, text: str) -> tuple[Grade, Usage]:
         if isinstance(check, Similar):
             return check.grade_now(text, self.config), Usage(cost_usd=0.0)
         judge = self._judge_of(check)

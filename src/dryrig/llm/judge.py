@@ -11,14 +11,14 @@ from urllib.parse import urlsplit
 
 from dryrig.core.errors import DryrigError, RunError, SetupError
 from dryrig.core.events import Grade
-from dryrig.core.redaction import Redactor
 from dryrig.core.reported_costs import reported_cost
+from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.text import quote, shorten
 from dryrig.core.trace import Usage
 from dryrig.llm.costs import Tokens, assumed_price, assumed_tokens, has_known_max_price, openai_tokens
 from dryrig.llm.destination import Destination, api_url, bearer_destination
 from dryrig.llm.remote import ModelRefused, RemoteModel
-from dryrig.llm.script import Turn
+from dryrig.llm.script import ModelTurn
 from dryrig.llm.upstream import describe_error, post
 from dryrig.llm.wires.base import SHAPE_ERRORS, ModelAnswer, reported_error
 from dryrig.llm.wires.messages import MESSAGES, is_subscription_token
@@ -171,7 +171,7 @@ def _read_chat_answer(body: bytes) -> ModelAnswer:
         content = "".join(block["text"] for block in content if block["type"] == "text")
     usage = answer["usage"] if isinstance(answer.get("usage"), dict) else {}
     tokens = openai_tokens(usage, "prompt_tokens", "completion_tokens")
-    return ModelAnswer(Turn(content), tokens=tokens, cost_usd=reported_cost(usage))
+    return ModelAnswer(ModelTurn(content), tokens=tokens, cost_usd=reported_cost(usage))
 
 
 def _usage_of(judge: RemoteModel, answer: ModelAnswer) -> Usage:

@@ -15,14 +15,14 @@ from msgspec.structs import replace
 
 from dryrig.core.errors import RunError
 from dryrig.core.events import ModelReply, ModelRequest
-from dryrig.core.redaction import MIN_SECRET_LENGTH, secrets_in
+from dryrig.core.secrets.redactor import MIN_SECRET_LENGTH, secrets_in
 from dryrig.core.trace import Trace
 from dryrig.http.client import Response
 from dryrig.llm.backend import ModelBackend, ModelClient
 from dryrig.llm.cost_meter import CostMeter
 from dryrig.llm.costs import Price
 from dryrig.llm.remote import ModelRefused, OverBudget, RemoteModel
-from dryrig.llm.script import ApiError, Turn, Verdict
+from dryrig.llm.script import ApiError, ModelTurn, Verdict
 from dryrig.llm.upstream import describe_error, post
 from dryrig.llm.wires.base import SHAPE_ERRORS, HttpRequest, HttpResponse, ModelAnswer, TurnRequest, Wire
 
@@ -230,7 +230,7 @@ class Relay(ModelBackend):
         return request.model not in (first, self._model.name)
 
 
-def _verdicts_in(turn: Turn) -> list[Verdict]:
+def _verdicts_in(turn: ModelTurn) -> list[Verdict]:
     """Return the verdicts in a turn. A prompt hook is answered in JSON text, and an agent hook through a call."""
     candidates = [call.input for call in turn.calls]
     with contextlib.suppress(ValueError, RecursionError):

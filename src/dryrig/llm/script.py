@@ -52,7 +52,7 @@ class Verdict(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 @dataclass(frozen=True)
-class Turn:
+class ModelTurn:
     """One answer of the model: text, calls or both, or else an error."""
 
     text: str = ""
@@ -67,7 +67,7 @@ class Turn:
         return calls or f"text {quote(self.text, 80)}"
 
 
-Step = Turn | Callable[[ModelRequest], Any]
+Step = ModelTurn | Callable[[ModelRequest], Any]
 VerdictSource = Verdict | Callable[[ModelRequest], Any]
 
 
@@ -113,13 +113,13 @@ def parse_verdict(value: object) -> Verdict:
     return verdict
 
 
-def parse_turn(value: object) -> Turn:
+def parse_turn(value: object) -> ModelTurn:
     """Return the turn for a text, a mapping or a list of calls."""
-    if isinstance(value, Turn):
+    if isinstance(value, ModelTurn):
         return value
     if isinstance(value, list | tuple):
         calls = convert(as_json(value, "a turn"), Annotated[tuple[Call, ...], msgspec.Meta(min_length=1)])
-        return Turn(calls=calls)
+        return ModelTurn(calls=calls)
     if not isinstance(value, str | Mapping):
         raise InvalidInput(f"a turn is text, a mapping, a list of calls or a function, not {shorten(repr(value), 60)}")
     turn: WrittenTurn = convert({"text": value} if isinstance(value, str) else as_json(value, "a turn"), WrittenTurn)
@@ -130,7 +130,7 @@ def parse_turn(value: object) -> Turn:
     if bool(turn.text or calls) == (turn.error is not None):
         raise InvalidInput("a turn has `text`, `tool` or `tools`, or else `error` alone")
     error = ApiError(turn.error) if isinstance(turn.error, int) else turn.error
-    return Turn(turn.text or "", tuple(calls), error, turn.input_tokens)
+    return ModelTurn(turn.text or "", tuple(calls), error, turn.input_tokens)
 
 
 @dataclass
@@ -144,12 +144,12 @@ class Playback:
     overrun: int = 0
     _expects_closing: bool = True
 
-    def next_turn(self, request: ModelRequest) -> Turn:
+    def next_turn(self, request: ModelRequest) -> ModelTurn:
         if self.played == len(self.steps):
             if not self._expects_closing:
                 self.overrun += 1
             self._expects_closing = False
-            return Turn(CLOSING_TEXT)
+            return ModelTurn(CLOSING_TEXT)
         step = self.steps[self.played]
         self.played += 1
         turn = parse_turn(step(request)) if callable(step) else step

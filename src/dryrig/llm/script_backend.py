@@ -16,10 +16,10 @@ from dryrig.llm.backend import ModelBackend, ModelClient
 from dryrig.llm.script import (
     ApiError,
     Call,
+    ModelTurn,
     Playback,
     ScriptFault,
     Step,
-    Turn,
     VerdictSource,
     find_script_faults,
     parse_verdict,
@@ -56,7 +56,7 @@ class ScriptBackend(ModelBackend):
         # The name and prompt of each subagent that a call started, until its first request arrives.
         self._started: list[tuple[Any, Any]] = []
         # By agent and prompt. A client's new attempts get the same error, or they would hide it and use up turns.
-        self._repeated_errors: dict[tuple[str | None, str | None], Turn] = {}
+        self._repeated_errors: dict[tuple[str | None, str | None], ModelTurn] = {}
         self._characters = 0
         self._input_tokens = 0
         self._output_tokens = 0
@@ -118,7 +118,7 @@ class ScriptBackend(ModelBackend):
                     break
         return request.agent_id or name, name
 
-    def _record_and_play(self, wire: Wire, request: ModelRequest, prompt_id: str | None) -> Turn:
+    def _record_and_play(self, wire: Wire, request: ModelRequest, prompt_id: str | None) -> ModelTurn:
         if request.kind in _CONVERSATION and (repeated := self._repeated_errors.get((request.agent_id, prompt_id))):
             return repeated
         with self._lock:
@@ -136,19 +136,19 @@ class ScriptBackend(ModelBackend):
                 failure = self._fail(f"a function in the script gave an invalid answer: {error}")
             except BaseException as error:  # pytest.fail() raises a BaseException
                 failure = self._fail(f"a function in the script raised {type(error).__name__}: {error}", error)
-        return Turn(error=ApiError(500, failure.message))
+        return ModelTurn(error=ApiError(500, failure.message))
 
-    def _next_turn(self, wire: Wire, request: ModelRequest, prompt_id: str | None) -> Turn:
+    def _next_turn(self, wire: Wire, request: ModelRequest, prompt_id: str | None) -> ModelTurn:
         if request.kind == "compaction":
-            return Turn("<summary>The conversation so far.</summary>")
+            return ModelTurn("<summary>The conversation so far.</summary>")
         if request.kind == "side":
-            return Turn("OK")
+            return ModelTurn("OK")
         if request.kind == "hook":
             verdict = parse_verdict(self._verdict(request)) if callable(self._verdict) else self._verdict
             self.verdicts.append((request, verdict))
             if wire.verdict_tool and wire.verdict_tool in request.tools:
-                return Turn(calls=(Call(wire.verdict_tool, asdict(verdict)),))
-            return Turn(json.dumps(asdict(verdict)))
+                return ModelTurn(calls=(Call(wire.verdict_tool, asdict(verdict)),))
+            return ModelTurn(json.dumps(asdict(verdict)))
         playback = self._subagents[request.agent_id or ""] if request.kind == "subagent" else self._main
         turn = playback.next_turn(request)
         if prompt_id and turn.error and turn.error.status in wire.resent_statuses:

@@ -35,12 +35,12 @@ class ModelServer(contextlib.ExitStack):
         listeners: For a sandboxed process: the function that takes over the listening socket of each port.
     """
 
-    def __init__(self, respond: Callable[[HttpRequest], HttpResponse], *, confined: bool = False) -> None:
+    def __init__(self, respond: Callable[[HttpRequest], HttpResponse], *, sandboxed: bool = False) -> None:
         super().__init__()
         self._respond = respond
         self.listeners = {_SANDBOX_PORT: self._serve}
         port = _SANDBOX_PORT
-        if not confined:
+        if not sandboxed:
             listener = socket.create_server(("127.0.0.1", 0))
             port = listener.getsockname()[1]
             self._serve(listener)

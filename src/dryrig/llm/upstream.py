@@ -12,7 +12,7 @@ import urllib.request
 
 from dryrig.core.errors import RunError
 from dryrig.core.text import count, shorten
-from dryrig.http.client import CA_VARIABLE, CutShort, Response, TooLarge, send
+from dryrig.http.client import CA_VARIABLE, IncompleteResponse, Response, ResponseTooLarge, send
 from dryrig.http.retry import RetryPolicy, why_stop
 from dryrig.http.sse import parse_sse
 from dryrig.llm.destination import Destination
@@ -101,7 +101,7 @@ def _send(destination: Destination, body: bytes, timeout: float, abandoned: thre
     try:
         request = urllib.request.Request(destination.url, body, headers)
         return send(request, timeout=timeout, max_bytes=MAX_ANSWER_BYTES, abandoned=abandoned)
-    except TooLarge:
+    except ResponseTooLarge:
         raise RunError(f"the model's answer is larger than the limit of {MAX_ANSWER_BYTES // 2**20} MiB") from None
     except urllib.error.URLError as error:
         is_untrusted = isinstance(error.reason, ssl.SSLCertVerificationError)
@@ -109,7 +109,7 @@ def _send(destination: Destination, body: bytes, timeout: float, abandoned: thre
         raise ModelRefused(f"could not reach the model at {host}: {error.reason}{remedy}") from None
     except TimeoutError:
         raise RunError(f"timeout: the model at {host} did not send its whole answer within {timeout:g} s") from None
-    except CutShort as error:
+    except IncompleteResponse as error:
         raise RunError(f"the model's answer was cut after {count(error.received, 'byte')}") from None
     except (http.client.HTTPException, OSError, ValueError) as error:
         raise RunError(f"the model's answer was cut after 0 bytes ({type(error).__name__})") from None

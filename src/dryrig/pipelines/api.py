@@ -10,11 +10,11 @@ import msgspec
 
 from dryrig.config import Config, MemoryConfig, PipelineConfig, find_config
 from dryrig.core.errors import InvalidInput
-from dryrig.core.event_loop import run_to_end
-from dryrig.core.redaction import Redactor, secrets_in
+from dryrig.core.event_loop import run_coroutine
+from dryrig.core.secrets.redactor import Redactor, secrets_in
 from dryrig.core.trace import Trace
 from dryrig.files.validation import as_json, convert
-from dryrig.http.credentials import refuse_unpaired
+from dryrig.http.credentials import reject_unpaired_keys
 from dryrig.pipelines.conversation import send_turn
 from dryrig.pipelines.settings import pipeline_from
 from dryrig.pipelines.turns import read_turn
@@ -49,7 +49,7 @@ def run_pipeline(input: Mapping[str, Any] | str, *, memory: Mapping[str, Any] | 
         raise InvalidInput("input must be a mapping, or the text of a query")
     turn = read_turn(data)
     pipeline = pipeline_from(override_config(find_config(), options, memory))
-    trace = _PipelineTrace(**msgspec.structs.asdict(run_to_end(send_turn(pipeline, turn))))
+    trace = _PipelineTrace(**msgspec.structs.asdict(run_coroutine(send_turn(pipeline, turn))))
     vars(trace)["configured"] = Redactor(pipeline.secrets | secrets_in(turn.input, is_input=True), pipeline.credentials)
     return trace
 
@@ -75,7 +75,7 @@ def _reject_keys_for_other_url(
     """Raise InvalidInput if a key that the table holds under `names` would go to a URL that it was not meant for."""
     configured = getattr(config.settings, table)
     kept = {f"{table}.{name}": getattr(configured, name) for name in names if name not in overrides}
-    refuse_unpaired(config, kept, str(overrides["url"]), configured.url)
+    reject_unpaired_keys(config, kept, str(overrides["url"]), configured.url)
 
 
 def _merge_table(configured: object, overrides: Mapping[str, Any], table_type: Any, name: str) -> Any:

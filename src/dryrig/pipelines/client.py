@@ -7,14 +7,14 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol
 
 from dryrig.core.errors import RunError
-from dryrig.core.redaction import Redactor
+from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.text import count, shorten
 from dryrig.core.trace import Trace
 from dryrig.http.retry import STOPPING_STATUSES, RetryPolicy
-from dryrig.pipelines.answer import Answer
 from dryrig.pipelines.connections import HttpSender
-from dryrig.pipelines.response_trace import Reception, trace_of
+from dryrig.pipelines.responses.answer import Answer
 from dryrig.pipelines.responses.reader import read_answer
+from dryrig.pipelines.responses.to_trace import RawResponse, build_trace
 from dryrig.pipelines.settings import Pipeline
 from dryrig.pipelines.throttle import Throttle
 
@@ -38,7 +38,7 @@ class Sender(Protocol):
     def slot(self) -> AbstractAsyncContextManager[None]:
         """Wait until a request could start at once, and hold that place for the block."""
 
-    async def send(self, pipeline: Pipeline, body: Any) -> Reception: ...
+    async def send(self, pipeline: Pipeline, body: Any) -> RawResponse: ...
 
 
 class PipelineClient:
@@ -71,7 +71,7 @@ class PipelineClient:
             reception, answer, retries = await self._send_with_retries(addressed, body)
         if retries and reception.status != 429:
             notes = [*notes, f"sent again after a 429, {count(retries, 'time')}; the wait is not in the latency"]
-        trace = trace_of(self.pipeline, body, reception, answer, notes)
+        trace = build_trace(self.pipeline, body, reception, answer, notes)
         if problem := self._find_problem(reception, answer):
             self.http.watch_connections()
             stops = self.stop_on(answer.error_status or reception.status, "the pipeline")
@@ -79,7 +79,7 @@ class PipelineClient:
             raise error_type(self.redactor.text(problem), trace)
         return trace
 
-    async def _send_with_retries(self, addressed: Pipeline, body: Any) -> tuple[Reception, Answer, int]:
+    async def _send_with_retries(self, addressed: Pipeline, body: Any) -> tuple[RawResponse, Answer, int]:
         """Send a request until it is not rate limited or the retries run out. Also returns the number of retries."""
         waited, retries, max_wait = 0.0, 0, self._settings.max_retry_wait
         while True:
@@ -101,7 +101,7 @@ class PipelineClient:
 
     async def _send_throttled(
         self, addressed: Pipeline, body: Any, retries: int
-    ) -> tuple[Reception, Answer, float | None]:
+    ) -> tuple[RawResponse, Answer, float | None]:
         """Send one request. The third result is the delay that a rate limit asks for."""
         await asyncio.sleep(0)
         await self._throttle.enter(is_retry=retries > 0)
@@ -120,7 +120,7 @@ class PipelineClient:
             # A delay that will not be waited out pauses no other call either.
             self._throttle.leave(0.0 if delay and delay > self._settings.max_retry_wait else delay)
 
-    def _parse(self, reception: Reception) -> Answer:
+    def _parse(self, reception: RawResponse) -> Answer:
         if reception.status is None or reception.status >= 300:
             return _NO_ANSWER
         return read_answer(
@@ -131,7 +131,7 @@ class PipelineClient:
             remaps=self.pipeline.remaps,
         )
 
-    def _find_problem(self, reception: Reception, answer: Answer) -> str | None:
+    def _find_problem(self, reception: RawResponse, answer: Answer) -> str | None:
         status = reception.status
         if status is None or status < 300:
             return reception.fault or answer.error

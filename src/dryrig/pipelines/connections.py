@@ -18,10 +18,10 @@ from aiohttp.connector import Connection
 from yarl import URL
 
 from dryrig.core.errors import InvalidInput
-from dryrig.core.redaction import Redactor
+from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.text import count, shorten
 from dryrig.pipelines.placeholders import as_text
-from dryrig.pipelines.response_trace import Reception
+from dryrig.pipelines.responses.to_trace import RawResponse
 from dryrig.pipelines.settings import Pipeline
 
 # When the current task's request got its connection. Until then nothing was sent, and no latency counts.
@@ -101,9 +101,9 @@ class HttpSender:
         """Watch the next reused connections again, since a server is most likely to close one after an error."""
         self._connector.times_watched.clear()
 
-    async def send(self, pipeline: Pipeline, body: Any) -> Reception:
+    async def send(self, pipeline: Pipeline, body: Any) -> RawResponse:
         """Send one request to `pipeline`, which has this request's own URL and headers, and record the response."""
-        settings, reception = pipeline.settings, Reception()
+        settings, reception = pipeline.settings, RawResponse()
         url, headers = self._url_and_headers if pipeline is self._pipeline else _url_and_headers(pipeline)
         data = None
         if settings.method == "GET":
@@ -127,7 +127,7 @@ class HttpSender:
             reception.elapsed_ms = round((time.perf_counter() - started) * 1000, 3)
         return reception
 
-    async def _read_body(self, response: aiohttp.ClientResponse, reception: Reception) -> None:
+    async def _read_body(self, response: aiohttp.ClientResponse, reception: RawResponse) -> None:
         started, size = _connected_at.get() or 0.0, 0
         limit = self._pipeline.settings.max_response_bytes if response.status < 300 else _MAX_ERROR_BYTES
         while size <= limit and (chunk := await response.content.readany()):
@@ -137,7 +137,7 @@ class HttpSender:
             reception.chunks.clear()
             reception.fault = f"the response is larger than max_response_bytes, {limit:,}"
 
-    def _describe(self, error: Exception, reception: Reception) -> str:
+    def _describe(self, error: Exception, reception: RawResponse) -> str:
         # The full text of a response error quotes the request, with its URL and headers.
         detail = getattr(error, "os_error", None) or getattr(error, "message", None) or error
         cause = shorten(self._redactor.text(str(detail))) or type(error).__name__

@@ -15,7 +15,7 @@ from dryrig.core.trace import Trace
 from dryrig.pipelines.client import CallNotServed, ClientStopped, PipelineClient, Sender
 from dryrig.pipelines.placeholders import fill
 from dryrig.pipelines.settings import Pipeline
-from dryrig.pipelines.turns import SEEDS, Turn
+from dryrig.pipelines.turns import SEEDS, PipelineTurn
 
 if TYPE_CHECKING:
     from dryrig.pipelines.memory.zep import MemoryThread, ZepMemory
@@ -45,7 +45,7 @@ class PipelineSession:
 
             self.memory = zep.ZepMemory(pipeline.memory, max_retry_wait=self.settings.max_retry_wait)
 
-    def locks_for(self, turns: Sequence[Turn]) -> list[asyncio.Lock]:
+    def locks_for(self, turns: Sequence[PipelineTurn]) -> list[asyncio.Lock]:
         """Return a lock for each thread that trials must share, and on which they must therefore take turns."""
         shared = [
             turn for turn in turns if not (self.settings.isolate and isinstance(turn.input.get("thread_id"), str))
@@ -56,7 +56,7 @@ class PipelineSession:
 class Conversation:
     """One trial of a conversation. Leaving its `async with` block deletes what it created in the memory service."""
 
-    def __init__(self, session: PipelineSession, turns: Sequence[Turn]) -> None:
+    def __init__(self, session: PipelineSession, turns: Sequence[PipelineTurn]) -> None:
         self.id = os.urandom(6).hex()
         self._session = session
         self._locks = session.locks_for(turns)
@@ -84,7 +84,7 @@ class Conversation:
             for lock in self._locks:
                 lock.release()
 
-    async def send(self, turn: Turn) -> Trace:
+    async def send(self, turn: PipelineTurn) -> Trace:
         """Send the next turn, and return its trace. Raises RunError if the call fails."""
         session, client = self._session, self._session.client
         if client.stopped:
@@ -115,7 +115,7 @@ class Conversation:
                 notes.append(f"{key} is a number, so it is sent as it is, and history may carry over between trials")
         return notes
 
-    def _placeholder_values(self, turn: Turn, values: dict[str, Any]) -> dict[str, Any]:
+    def _placeholder_values(self, turn: PipelineTurn, values: dict[str, Any]) -> dict[str, Any]:
         """Add the turn to the chat history, and return every value that a placeholder can name."""
         history = self._history.setdefault(turn.thread, [])
         for seed in turn.seeds:
@@ -123,7 +123,7 @@ class Conversation:
         history.append({"role": "user", "content": values.get("query")})
         return {"input": values, SEEDS: turn.seeds, "messages": list(history), "run_id": os.urandom(8).hex(), **values}
 
-    async def _prepare_memory(self, memory: ZepMemory, turn: Turn, values: dict[str, Any]) -> list[str]:
+    async def _prepare_memory(self, memory: ZepMemory, turn: PipelineTurn, values: dict[str, Any]) -> list[str]:
         """Bring the memory up to date, put the ids that it assigned into `values`, and return its notes."""
         isolate, client = self._session.settings.isolate, self._session.client
         name, previous = str(values["thread_id"]), self._previous_thread
@@ -148,7 +148,7 @@ class Conversation:
         return list(dict.fromkeys([*(previous.notes if previous else ()), *thread.notes]))
 
 
-async def send_turn(pipeline: Pipeline, turn: Turn) -> Trace:
+async def send_turn(pipeline: Pipeline, turn: PipelineTurn) -> Trace:
     """Send one turn as a conversation of its own. The trace's notes name anything that could not be cleaned up."""
     pipeline.check_turn(turn)
     session = PipelineSession(pipeline)

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 from dryrig.core.errors import InvalidInput
-from dryrig.core.lazy_regex import lazy_pattern
+from dryrig.core.patterns.lazy import lazy_pattern
 
 _PLACEHOLDER = lazy_pattern(r"\{([A-Za-z_]\w*)\}")
 _NAME = r"[A-Za-z_]\w*"

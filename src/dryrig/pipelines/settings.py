@@ -13,12 +13,12 @@ import msgspec
 
 from dryrig.config import Config, MemoryConfig, PipelineConfig
 from dryrig.core.errors import InvalidInput
-from dryrig.core.lazy_regex import lazy_pattern
-from dryrig.core.redaction import MIN_SECRET_LENGTH, Redactor, secrets_in
+from dryrig.core.patterns.lazy import lazy_pattern
+from dryrig.core.secrets.redactor import MIN_SECRET_LENGTH, Redactor, secrets_in
 from dryrig.core.typos import unknown
 from dryrig.core.value_paths import check_path
 from dryrig.files.validation import as_json
-from dryrig.http.credentials import refuse_unpaired
+from dryrig.http.credentials import reject_unpaired_keys
 from dryrig.http.urls import SecretUrl, check_url
 from dryrig.pipelines.placeholders import (
     CONTROL,
@@ -28,7 +28,7 @@ from dryrig.pipelines.placeholders import (
     pieces_around,
     placeholders,
 )
-from dryrig.pipelines.turns import Turn, check_placeholders
+from dryrig.pipelines.turns import PipelineTurn, check_placeholders
 
 # These headers are not private, and masking their values would damage reports.
 _PLAIN_HEADERS = lazy_pattern(r"accept.*|content-type|user-agent|cache-control|connection", re.IGNORECASE)
@@ -66,7 +66,7 @@ class Pipeline:
         parts = {"the URL": self.url, "pipeline.headers": self.settings.headers, "pipeline.body": self.settings.body}
         return {where: names for where, template in parts.items() if (names := placeholders(template))}
 
-    def check_turn(self, turn: Turn) -> None:
+    def check_turn(self, turn: PipelineTurn) -> None:
         """Raise InvalidInput unless the turn has a usable value for every placeholder."""
         for where, names in self.placeholders.items():
             check_placeholders(names, turn, where)
@@ -100,7 +100,9 @@ def pipeline_from(config: Config, url: str | None = None) -> Pipeline:
 
     final_url = check_url(url or expand(written.url), "the pipeline's URL", lenient=True)
     if url:
-        refuse_unpaired(config, {"pipeline.headers": written.headers, "pipeline.body": written.body}, url, written.url)
+        reject_unpaired_keys(
+            config, {"pipeline.headers": written.headers, "pipeline.body": written.body}, url, written.url
+        )
     headers = {name: expand(value).strip() for name, value in written.headers.items()}
     _check_headers(headers, final_url)
     body = None if written.body is None else expand(as_json(written.body, "pipeline.body"))

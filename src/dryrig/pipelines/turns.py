@@ -17,7 +17,7 @@ SEEDS = "seed_thread_messages"
 _EXTRA_PLACEHOLDERS = ("input", SEEDS, "messages", "run_id")
 
 
-class Turn(msgspec.Struct, frozen=True):
+class PipelineTurn(msgspec.Struct, frozen=True):
     """What one fixture sends: its input without the seed messages, and those messages."""
 
     input: dict[str, Any]
@@ -32,7 +32,7 @@ class Turn(msgspec.Struct, frozen=True):
         return _as_id(self.input.get("user_id"))
 
 
-def read_turn(data: dict[str, Any]) -> Turn:
+def read_turn(data: dict[str, Any]) -> PipelineTurn:
     """Validate a fixture's `input`, and return its turn."""
     try:
         if set(map(type, data.values())) != {str}:
@@ -43,17 +43,17 @@ def read_turn(data: dict[str, Any]) -> Turn:
         for key in data:
             if key.startswith("seed") and re.search("thread|mes+age", key, re.IGNORECASE):
                 raise InvalidInput(unknown("key", key, [SEEDS]), path=(key,))
-        return Turn(data, [])
+        return PipelineTurn(data, [])
     seeds = [] if data[SEEDS] is None else data[SEEDS]
     if seeds != []:
         from dryrig.pipelines.memory.seeds import read_seeds
 
         with inside(SEEDS):
             read_seeds(seeds)
-    return Turn({key: value for key, value in data.items() if key != SEEDS}, seeds)
+    return PipelineTurn({key: value for key, value in data.items() if key != SEEDS}, seeds)
 
 
-def check_placeholders(names: set[str], turn: Turn, where: str) -> None:
+def check_placeholders(names: set[str], turn: PipelineTurn, where: str) -> None:
     """Raise InvalidInput unless the turn has a value for each placeholder in the part of the request called `where`."""
     known = {*turn.input, *_EXTRA_PLACEHOLDERS}
     if "messages" in names and "messages" not in turn.input:

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from dryrig.files.storage import write_whole
+from dryrig.files.storage import write_atomically
 from dryrig.reports.html.page import html_chunks
 from dryrig.reports.junit import junit_report
 from dryrig.reports.markdown import markdown_report
 from dryrig.reports.phrases import partial_notes
 from dryrig.runs.folder import RunFolder
 from dryrig.runs.results import RunResult
-from dryrig.runs.scopes import scope_of
+from dryrig.runs.selection import scope_of
 
 _TRIALS_START = b',"trials":['
 _TRIALS_END = b"]}\n"
@@ -32,14 +32,14 @@ def write_artifacts(run: RunResult, document: Path, trials: Iterable[bytes], fol
     length = document.stat().st_size - 1
 
     results = folder / f"harness-results-{name}.json"
-    write_whole(results, _read_start(document, length), _TRIALS_START, _array_lines(trials), _TRIALS_END)
+    write_atomically(results, _read_start(document, length), _TRIALS_START, _array_lines(trials), _TRIALS_END)
     summary = folder / f"harness-summary-{name}.md"
-    write_whole(summary, markdown_report(replace(run, notes=(*partial_notes(partial), *run.notes))).encode())
+    write_atomically(summary, markdown_report(replace(run, notes=(*partial_notes(partial), *run.notes))).encode())
     junit = folder / f"harness-junit-{name}.xml"
-    write_whole(junit, junit_report(run))
+    write_atomically(junit, junit_report(run))
     report = folder / f"harness-report-{name}.html"
     saved_trials = _read_trials(results, offset=length + len(_TRIALS_START))
-    write_whole(report, html_chunks(run, _read_start(document, length + 1), saved_trials, partial=partial))
+    write_atomically(report, html_chunks(run, _read_start(document, length + 1), saved_trials, partial=partial))
     return [results, summary, junit, report]
 
 

@@ -11,15 +11,15 @@ from dryrig.core.text import count, printable
 from dryrig.reports.markup import block, code
 from dryrig.reports.phrases import PAST_TENSE, duration, rerun_line
 from dryrig.reports.terminal import single_line, wrapped
-from dryrig.runs.changes import Change, Comparison, Drift, RunSummary
+from dryrig.runs.comparison.changes import Change, LatencyDrift, RunComparison, RunSummary
 
 _MAX_LISTED = 30
 _MAX_EXPLAINED = 10
 
-_Changes = Sequence[Change | Drift]
+_Changes = Sequence[Change | LatencyDrift]
 
 
-def headline(comparison: Comparison) -> str:
+def headline(comparison: RunComparison) -> str:
     """Return the counts of each kind of change. It needs no escaping, and says "no change" only if none is listed."""
     added, removed = _membership_labels(comparison)
     groups: list[tuple[_Changes, str, str]] = [
@@ -50,7 +50,7 @@ def description(run: RunSummary) -> str:
     return "; ".join(filter(None, parts)) or "no cases"
 
 
-def comparison_terminal(comparison: Comparison, width: int, *, explain: bool = True) -> Iterator[str]:
+def comparison_terminal(comparison: RunComparison, width: int, *, explain: bool = True) -> Iterator[str]:
     """Yield the lines of the terminal report. With `explain`, the first failures also show their cause."""
 
     def dimmed(text: str) -> list[str]:
@@ -79,7 +79,7 @@ def comparison_terminal(comparison: Comparison, width: int, *, explain: bool = T
     yield from (click.style(line, fg=colour, bold=True) for line in wrapped(headline(comparison), width))
 
 
-def _explanation_lines(change: Change | Drift, width: int) -> Iterator[str]:
+def _explanation_lines(change: Change | LatencyDrift, width: int) -> Iterator[str]:
     if isinstance(change, Change) and change.rerun:
         for line in printable(textwrap.indent(_cause(change), "    ")).splitlines():
             yield from wrapped(line, width)
@@ -87,7 +87,7 @@ def _explanation_lines(change: Change | Drift, width: int) -> Iterator[str]:
         yield textwrap.indent(rerun_line(change.rerun), "    ")
 
 
-def comparison_markdown(comparison: Comparison, *, level: int = 1) -> str:
+def comparison_markdown(comparison: RunComparison, *, level: int = 1) -> str:
     """Return the Markdown report, whose first heading has the given level."""
     heading = "#" * level
     lines = [
@@ -115,7 +115,7 @@ def comparison_markdown(comparison: Comparison, *, level: int = 1) -> str:
     return "\n".join(lines) + "\n"
 
 
-def sections(comparison: Comparison) -> list[tuple[str, str | None, _Changes]]:
+def sections(comparison: RunComparison) -> list[tuple[str, str | None, _Changes]]:
     """Return the title, terminal colour and changes of each section that is not empty."""
     added, removed = _membership_labels(comparison)
     all_sections: list[tuple[str, str | None, _Changes]] = [
@@ -131,28 +131,28 @@ def sections(comparison: Comparison) -> list[tuple[str, str | None, _Changes]]:
     return [(title, colour, changes) for title, colour, changes in all_sections if changes]
 
 
-def cells(change: Change | Drift) -> tuple[str, str, str, str]:
+def cells(change: Change | LatencyDrift) -> tuple[str, str, str, str]:
     """Return a change's case, its state before and after, and its verdict with the reasons."""
-    if isinstance(change, Drift):
+    if isinstance(change, LatencyDrift):
         return change.id or "(the whole run)", duration(change.before_ms), duration(change.after_ms), _reason(change)
     return change.id, change.before, change.after, _reason(change)
 
 
-def explanation(change: Change | Drift) -> str:
+def explanation(change: Change | LatencyDrift) -> str:
     """Return why a case does not pass and how to rerun it, or nothing for other changes."""
-    if isinstance(change, Drift) or not change.rerun:
+    if isinstance(change, LatencyDrift) or not change.rerun:
         return ""
     return f"{_cause(change)}\n{rerun_line(change.rerun)}"
 
 
-def advice(comparison: Comparison) -> list[str]:
+def advice(comparison: RunComparison) -> list[str]:
     """Return advice on how to settle unconfirmed changes, if there are any."""
     if any(change.verdict == "unconfirmed" for change in (*comparison.new_failures, *comparison.class_changes)):
         return ["Unconfirmed means too few trials to rule out chance. Run both with --trials 5 to settle it."]
     return []
 
 
-def _membership_labels(comparison: Comparison) -> tuple[str, str]:
+def _membership_labels(comparison: RunComparison) -> tuple[str, str]:
     """Return what to call the cases that are only in the later run, and those that are only in the earlier one."""
     added = "not run before" if comparison.before.partial else "added"
     removed = "not run" if comparison.after.partial else "removed"
@@ -163,7 +163,7 @@ def _cause(change: Change) -> str:
     return f"checks:   {', '.join(change.checks)}\n{change.message}"
 
 
-def _reason(change: Change | Drift) -> str:
+def _reason(change: Change | LatencyDrift) -> str:
     parts = [change.reason]
     if change.p_value is not None:
         parts.append(f"p = {change.p_value:.2g}" if change.p_value >= 1e-4 else "p < 0.0001")

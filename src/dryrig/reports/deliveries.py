@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from dryrig.core.escapes import however_escaped, start_of
+from dryrig.core.escapes import identifying_prefix, pattern_with_entities
 from dryrig.core.events import HookFiring, ModelRequest, Part, Prompt, Reply, SubagentStart, ToolCall
 from dryrig.core.trace import Trace
 
@@ -61,7 +61,7 @@ def find_deliveries(trace: Trace) -> dict[int, HookDelivery]:
         earliest = max((at_ms for at_ms in trigger_times if at_ms <= firing.at_ms), default=0.0)
         # Only a blocking hook can replace a tool's result. Otherwise the same text there came from the tool.
         replaces_output = firing.effect.stops or "too-late" in firing.effect.lost_codes
-        for needle in (text, start_of(text)):
+        for needle in (text, identifying_prefix(text)):
             candidates = [
                 occurrence
                 for occurrence in unclaimed(needle)
@@ -92,7 +92,7 @@ def _new_occurrences(trace: Trace, text: str) -> Iterator[_Occurrence]:
     prompts = {prompt.text.strip() for prompt in trace.of_type(Prompt)}
     prompts |= {start.prompt.strip() for start in trace.of_type(SubagentStart)}
     calls = trace.of_type(ToolCall)
-    escaped = however_escaped(text)
+    escaped = pattern_with_entities(text)
     pattern = re.compile(escaped if len(text) >= _MIN_SUBSTRING_LENGTH else rf"(?<!\w){escaped}(?!\w)")
 
     # Each request repeats the parts of the one before it.

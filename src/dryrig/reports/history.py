@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from dryrig.checks.causes import names
+from dryrig.checks.evidence.causes import names
 from dryrig.core.text import count, printable, shorten
 from dryrig.reports.phrases import duration
 from dryrig.reports.tables import Table

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import click
 from msgspec.structs import replace
 
-from dryrig.cases.case import MEASURING_KEYS
+from dryrig.cases.case import EXPERIMENT_KINDS
 from dryrig.core.outcomes import Outcome
 from dryrig.core.text import count, printable, shorten
 from dryrig.files.documents import display_path
@@ -71,7 +71,7 @@ def case_lines(case: CaseResult, width: int, *, show_rerun: bool = True) -> Iter
     """Yield the lines of one case. With `show_rerun`, one that did not pass also gets its place and rerun command."""
     show_rerun = show_rerun and case.outcome != "pass"
     details = []
-    if case.kind in MEASURING_KEYS:
+    if case.kind in EXPERIMENT_KINDS:
         details.append(count(case.trials, "trial"))
     elif case.trials > 1:
         details.append(f"{case.passed_trials} of {case.trials} trials")
@@ -83,7 +83,7 @@ def case_lines(case: CaseResult, width: int, *, show_rerun: bool = True) -> Iter
     label = click.style(f"{case.outcome.upper():<5}", fg=COLOURS[case.outcome], bold=True)
     yield f"{label} {single_line(case.id)}  {click.style(single_line(', '.join(details)), dim=True)}"
 
-    if _has_measurements(case) and (case.kind in MEASURING_KEYS or case.trials > 1):
+    if _has_measurements(case) and (case.kind in EXPERIMENT_KINDS or case.trials > 1):
         for table in tables(case):
             yield from (f"  {line}" for line in table.text_lines(min(width, 120) - 2))
             yield ""

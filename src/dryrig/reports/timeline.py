@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dryrig.core import events
 from dryrig.core.text import printable, quote, shorten
 from dryrig.core.trace import Trace
-from dryrig.core.value_paths import shown
+from dryrig.core.value_paths import format_value
 from dryrig.reports.deliveries import HookDelivery, find_deliveries, is_unobserved
 
 _MAX_LINES = 200
@@ -52,9 +52,9 @@ def _describe_event(event: events.Event) -> str:
         case events.HookSkip():
             return f"hook {event.event} not started: {event.reason}"
         case events.Exchange():
-            return f"{event.method} {shown(event.body, 100)}: {event.status or 'no response'}"
+            return f"{event.method} {format_value(event.body, 100)}: {event.status or 'no response'}"
         case events.StreamEvent():
-            return f"event {shorten(event.name, 40)} {shown(event.data, 100)}"
+            return f"event {shorten(event.name, 40)} {format_value(event.data, 100)}"
         case events.FileState() if event.change != "unchanged":
             return f"file {event.path} {event.change}"
     return ""

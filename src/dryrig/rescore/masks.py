@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 
 from dryrig.cases.case import Case
-from dryrig.checks.base import Check, Regex, checks_inside, fields_of
+from dryrig.checks.framework.base import Check, Regex, checks_inside, fields_of
 from dryrig.core.events import Card, Exchange, FileState, HookFiring, ModelRequest, StreamEvent, ToolCall
 from dryrig.core.outcomes import CheckResult
-from dryrig.core.redaction import MIN_CREDENTIAL_LENGTH, Redactor
+from dryrig.core.secrets.redactor import MIN_CREDENTIAL_LENGTH, Redactor
 from dryrig.core.trace import Trace
 
 MASK = b"*" * MIN_CREDENTIAL_LENGTH

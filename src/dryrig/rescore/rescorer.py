@@ -9,10 +9,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from dryrig.cases.case import Case
-from dryrig.cases.conversations import conversations, with_what_they_need
+from dryrig.cases.conversations import conversations, with_dependencies
 from dryrig.cases.discovery import LOCK_NAME, find_cases, select
 from dryrig.cases.free_checks import is_skipped_rubric, without_models
-from dryrig.checks.causes import names
+from dryrig.checks.evidence.causes import names
 from dryrig.config import Config, find_config
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.outcomes import worst
@@ -27,13 +27,13 @@ from dryrig.runner.reruns import with_reruns
 from dryrig.runner.trial import after_failed_turn, error_trial
 from dryrig.runs.expenses import copy_expenses
 from dryrig.runs.folder import RESCORED, RunFolder, SavedTrial
+from dryrig.runs.hashes import describe_setup_changes, format_setup, parse_setup
 from dryrig.runs.plan import make_plan, write_plan
 from dryrig.runs.reader import SavedRun
 from dryrig.runs.results import RunResult, TrialResult
-from dryrig.runs.scopes import Selection
 from dryrig.runs.scoring import skipped_trial
+from dryrig.runs.selection import Selection
 from dryrig.runs.summaries import TrialsByCase, summarize_run
-from dryrig.runs.versions import describe_setup_changes, format_setup, parse_setup
 
 _INPUT_CHANGED = "the input changed since the run"
 # The fields of a trial that scoring its trace again must not change.
@@ -48,7 +48,7 @@ def rescore_run(run: SavedRun, paths: Sequence[Path], config: Config, warn: Call
     found = find_cases([Path(path) for path in selection.paths], config, warn)
     # A case that the run had stays in, even if a removed tag or a new rubric would exclude it.
     wanted = {*run.trials, *(case.id for case in select(found, selection.filters, None, live=selection.live))}
-    all_shards = with_what_they_need((case for case in found if case.id in wanted), found)
+    all_shards = with_dependencies((case for case in found if case.id in wanted), found)
     # Cases move between shards as others come and go, so the run keeps the cases that it had.
     elsewhere = {case.id for case in run.plan.elsewhere}
     if selection.shard and not elsewhere and selection.shard[1] > 1:

@@ -11,7 +11,7 @@ from dryrig.cases.case import Case, FixtureCase, ScriptedCase
 from dryrig.cases.free_checks import without_models
 from dryrig.config import Config
 from dryrig.core.outcomes import CheckResult
-from dryrig.core.redaction import Redactor
+from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.trace import Trace
 from dryrig.pipelines.settings import Pipeline
 from dryrig.runner.budget import Budget

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from dryrig.cases.case import Case, ExperimentCase, ScriptedCase
 from dryrig.cases.target_sections import parse_agent, parse_hook
-from dryrig.checks.guards import GuardStops
+from dryrig.checks.agents.guards import GuardStops
 
 
 def without_sandbox(case: Case) -> Case:

@@ -10,7 +10,7 @@ from dryrig.cases.case import Case
 from dryrig.cases.conversations import groups
 from dryrig.files.documents import display_path
 from dryrig.runs.results import CaseResult, RunResult, as_argument
-from dryrig.runs.scopes import Selection, option_name
+from dryrig.runs.selection import Selection, option_name
 
 
 def with_reruns(run: RunResult, cases: Sequence[Case], options: Sequence[str]) -> RunResult:

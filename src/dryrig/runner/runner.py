@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from dryrig.cases.case import Case
 from dryrig.cases.conversations import conversations
 from dryrig.core.errors import SetupError
-from dryrig.core.event_loop import run_to_end
+from dryrig.core.event_loop import run_coroutine
 from dryrig.core.outcomes import CheckResult
-from dryrig.core.redaction import Redactor
+from dryrig.core.secrets.redactor import Redactor
 from dryrig.runner.budget import Budget
 from dryrig.runner.targets.base import Attempt, ScoredTrial, Target, TrialAborted
 from dryrig.runner.trial import after_failed_turn, error_trial
@@ -119,7 +119,7 @@ class Runner:
                 if not finished:
                     pending.append((turns, number))
         try:
-            run_to_end(self._run_all(pending, concurrency))
+            run_coroutine(self._run_all(pending, concurrency))
         except KeyboardInterrupt:
             interrupted = True
         duration_ms = round((time.monotonic() - started) * 1000, 1)

@@ -17,12 +17,12 @@ from dryrig.cases.case import MAX_TRIALS, Case, FixtureCase
 from dryrig.cases.conversations import check_references
 from dryrig.cases.discovery import find_cases, left_out, select
 from dryrig.cases.free_checks import without_models
-from dryrig.cases.parser import refuse_duplicates
-from dryrig.checks.causes import listed
+from dryrig.cases.parser import reject_duplicate_ids
+from dryrig.checks.evidence.causes import listed
 from dryrig.config import Config, find_config
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.files.documents import display_path
-from dryrig.files.storage import write_whole, writing
+from dryrig.files.storage import write_atomically, writing
 from dryrig.files.validation import convert
 from dryrig.pipelines.settings import Pipeline, is_safe_to_save, pipeline_from
 from dryrig.reports.json_report import json_chunks
@@ -36,8 +36,8 @@ from dryrig.runs.folder import RunFolder
 from dryrig.runs.jsonl import complete_lines
 from dryrig.runs.plan import make_plan, write_plan
 from dryrig.runs.results import RunResult, TrialResult
-from dryrig.runs.scopes import Selection
-from dryrig.runs.targets import target_of
+from dryrig.runs.selection import Selection
+from dryrig.runs.targets import pipeline_name
 
 PathName = str | os.PathLike[str]
 # Takes the number of trials, and gives a block whose value is called after each trial.
@@ -107,7 +107,7 @@ class Suite:
             cases = find_cases(paths, self.config, self._file_warnings.append, each_path=True)
         if python_cases:
             cases += python_cases
-            refuse_duplicates(cases)
+            reject_duplicate_ids(cases)
             check_references(cases)
         for warning in self._file_warnings:
             self.options.warn(warning)
@@ -140,7 +140,7 @@ class Suite:
         selection, options = self.selection, self.options
         setups, resume_notes = self._setups(hasher)
         all_shards = self.all_shards if selection.shard else ()
-        plan = make_plan(self.cases, runner.trial_counts, all_shards, setups, target_of(self.pipeline))
+        plan = make_plan(self.cases, runner.trial_counts, all_shards, setups, pipeline_name(self.pipeline))
         to_resume = resume_arguments(selection, options.resumed.selection if options.resumed else selection)
         if options.dask:
             to_resume += ["--dask", options.dask]
@@ -208,7 +208,7 @@ def write_reports(result: RunResult, output: Path | None, *, may_have_repeats: b
     Set `may_have_repeats` if the run's folder can hold trials that later attempts replaced.
     """
     folder = Path(result.run_dir)
-    write_whole(folder / "results.json", json_chunks(result))
+    write_atomically(folder / "results.json", json_chunks(result))
     if not output:
         return []
     from dryrig.reports.artifacts import write_artifacts

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from dryrig.cases.case import GIVEN, Case, ScriptedCase
-from dryrig.checks.trials import MAX_MS, Latency, sample_of
+from dryrig.cases.case import PYTHON_SOURCE, Case, ScriptedCase
+from dryrig.checks.general.trials import MAX_MS, Latency, sample_of
 from dryrig.core.errors import DryrigError, RunError
 from dryrig.core.events import Grade
 from dryrig.core.judge_access import collecting_grades
 from dryrig.core.outcomes import CheckResult, worst
-from dryrig.core.redaction import Redactor
+from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.trace import Trace, Usage
 from dryrig.runner.targets.base import ScoredTrial
 from dryrig.runs.results import TrialResult
@@ -76,7 +76,7 @@ def score_trial(
     case: Case, number: int, trace: Trace, first_row: Callable[[], CheckResult] | None = None
 ) -> TrialResult:
     """Evaluate the case's checks on one trace. `first_row` evaluates a check that goes before them."""
-    if case.document.file != GIVEN:
+    if case.document.file != PYTHON_SOURCE:
         return _score(case, number, trace, first_row)
     # A user's Python function may call a judge, which is part of the trial's cost.
     with collecting_grades() as grades:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import msgspec
 
 from dryrig.cases.case import Case
-from dryrig.core.redaction import Redactor
+from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.trace import Trace
 from dryrig.runs.expenses import EXPENSES_FILE, Expense, read_expenses
 from dryrig.runs.folder import RunFolder, with_labelled_route

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from dryrig.files.storage import write_whole
+from dryrig.files.storage import write_atomically
 from dryrig.runs.folder import RunFolder
 from dryrig.runs.jsonl import decode_lines
 
@@ -46,4 +46,4 @@ def copy_expenses(sources: Iterable[RunFolder], destination: RunFolder) -> None:
                 expenses[expense.key] = expense
     if expenses:
         lines = (msgspec.json.encode(expense) + b"\n" for expense in expenses.values())
-        write_whole(destination.path / EXPENSES_FILE, lines)
+        write_atomically(destination.path / EXPENSES_FILE, lines)

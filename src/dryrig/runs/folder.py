@@ -15,14 +15,21 @@ from msgspec.structs import replace
 
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.events import FileState, StreamEvent
-from dryrig.core.redaction import Redactor
+from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.trace import Trace
 from dryrig.core.version import __version__
 from dryrig.files.documents import display_path, read_bytes
-from dryrig.files.storage import STATE_FOLDER, make_private, make_state_folder, read_stored, refuse_newer, write_whole
+from dryrig.files.storage import (
+    STATE_FOLDER,
+    make_private,
+    make_state_folder,
+    read_stored,
+    reject_newer_format,
+    write_atomically,
+)
 from dryrig.runs.jsonl import decode_lines, open_appender
 from dryrig.runs.results import TrialResult
-from dryrig.runs.scopes import Selection
+from dryrig.runs.selection import Selection
 
 FOLDER_FORMAT = 1
 # Rescored runs are kept in this folder instead of `runs`, since they are not new evidence.
@@ -77,7 +84,7 @@ class RunFolder:
             started_at=now.isoformat(timespec="seconds"),
             selection=replace(selection, paths=tuple(os.path.relpath(source, path) for source in selection.paths)),
         )
-        write_whole(path / "run.json", Redactor().encode(header))
+        write_atomically(path / "run.json", Redactor().encode(header))
         return cls(path, header)
 
     @classmethod
@@ -100,7 +107,7 @@ class RunFolder:
         if (trials := path / "trials.jsonl").exists() and not trials.is_file():
             raise InvalidInput("not a regular file", Place(display_path(trials)))
         text = read_bytes(path / "run.json")
-        refuse_newer(text, FOLDER_FORMAT, place)
+        reject_newer_format(text, FOLDER_FORMAT, place)
         try:
             folder = cls(Path(os.path.abspath(path)), msgspec.json.decode(text, type=Header))
         except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
@@ -118,7 +125,7 @@ class RunFolder:
         self._apply_options(selection)
         if self.header != before:
             options = Selection(**{name: getattr(selection, name) for name in _LASTING_OPTIONS})
-            write_whole(self.path / "resumed.json", Redactor().encode(_ResumedOptions(FOLDER_FORMAT, options)))
+            write_atomically(self.path / "resumed.json", Redactor().encode(_ResumedOptions(FOLDER_FORMAT, options)))
 
     def _apply_options(self, selection: Selection) -> None:
         options = {name: getattr(selection, name) for name in _LASTING_OPTIONS}

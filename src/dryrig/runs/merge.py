@@ -10,19 +10,19 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import asdict, replace
 
-from dryrig.checks.causes import names
+from dryrig.checks.evidence.causes import names
 from dryrig.core.errors import InvalidInput
 from dryrig.core.text import count
-from dryrig.files.storage import write_whole
+from dryrig.files.storage import write_atomically
 from dryrig.runs.expenses import copy_expenses
 from dryrig.runs.folder import RESCORED, RunFolder
+from dryrig.runs.hashes import describe_setup_changes, parse_setup
 from dryrig.runs.plan import Plan, PlannedCase, write_plan
 from dryrig.runs.reader import SavedRun, open_run
 from dryrig.runs.results import CaseResult, RunResult
-from dryrig.runs.scopes import Selection
 from dryrig.runs.scoring import score_unfinished_case
+from dryrig.runs.selection import Selection
 from dryrig.runs.summaries import summarize_run
-from dryrig.runs.versions import describe_setup_changes, parse_setup
 
 # Of two results for one case, the later in this list is kept: a failure is never hidden, and any verdict beats none.
 _PREFERENCE = ("skipped", "error", "inconclusive", "pass", "fail")
@@ -93,7 +93,7 @@ def merge_runs(runs: Sequence[SavedRun], project: Path) -> RunResult:
             for saved in run.saved_trials()
             if saved.result.case in chosen and chosen[saved.result.case].run is run
         )
-        write_whole(folder.trials_file, lines)
+        write_atomically(folder.trials_file, lines)
         copy_expenses((run.folder for run in used), folder)
 
     # With more shards than cases, an empty shard leaves no folder and is not missed.

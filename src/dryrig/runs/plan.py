@@ -10,8 +10,8 @@ import msgspec
 from dryrig.cases.case import Case
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.files.documents import Document, display_path
-from dryrig.files.storage import read_stored, write_whole, writing
-from dryrig.runs.versions import Version, content_and_labels
+from dryrig.files.storage import read_stored, write_atomically, writing
+from dryrig.runs.hashes import CaseVersion, content_and_labels
 
 PLAN_FORMAT = 1
 
@@ -31,8 +31,8 @@ class PlannedCase(msgspec.Struct, frozen=True, array_like=True, gc=False):
     labels: str = ""
 
     @property
-    def version(self) -> Version:
-        return Version(self.fingerprint, self.content, self.labels)
+    def version(self) -> CaseVersion:
+        return CaseVersion(self.fingerprint, self.content, self.labels)
 
     def without_checks(self) -> Case:
         """Return enough of the case to combine its trials."""
@@ -88,7 +88,7 @@ def make_plan(
 
 def write_plan(folder: Path, plan: Plan) -> None:
     """Save the plan, and delete any earlier results, which would pass for this attempt's if it were killed."""
-    write_whole(folder / "plan.json", msgspec.json.encode(plan))
+    write_atomically(folder / "plan.json", msgspec.json.encode(plan))
     with writing(folder):
         for name in ("results.json", "gate.json"):
             (folder / name).unlink(missing_ok=True)

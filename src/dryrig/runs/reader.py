@@ -23,13 +23,13 @@ from dryrig.files.documents import display_path
 from dryrig.files.storage import STATE_FOLDER, read_stored
 from dryrig.http.retry import STOPPING_STATUSES
 from dryrig.runs.folder import RESCORED, RunFolder, SavedTrial
+from dryrig.runs.hashes import CaseVersion
 from dryrig.runs.plan import Plan, read_plan
 from dryrig.runs.results import RESULT_FORMAT, CaseResult, RunResult, TrialResult
-from dryrig.runs.scopes import Scope, scope_of
 from dryrig.runs.scoring import score_unfinished_case
+from dryrig.runs.selection import Scope, scope_of
 from dryrig.runs.summaries import summarize_run
-from dryrig.runs.targets import Target, endpoint_of
-from dryrig.runs.versions import Version
+from dryrig.runs.targets import TargetIdentity, endpoint_of
 
 _LATEST = re.compile(r"latest(?:~([0-9]{1,6}))?")
 _TIMESTAMP = re.compile("[0-9]{8}T[0-9]{9}Z")
@@ -93,11 +93,11 @@ class SavedRun:
         return scope_of(self.folder.header.selection)
 
     @functools.cached_property
-    def versions(self) -> dict[str, Version]:
+    def versions(self) -> dict[str, CaseVersion]:
         return {case.id: case.version for case in self.plan.cases}
 
     @functools.cached_property
-    def target(self) -> Target:
+    def target(self) -> TargetIdentity:
         """What the run tested, with the models and CLI versions that its trials reported."""
         models = {trial.model for trials in self.trials.values() for trial in trials if trial.model}
         with_cli = {case.id for case in self.plan.cases if case.kind not in ("hook", "pipeline")}
@@ -109,7 +109,7 @@ class SavedRun:
                         versions.setdefault(cli, set()).add(version)
         clis = {cli: " and ".join(sorted(seen)) for cli, seen in versions.items()}
         endpoint = endpoint_of(self.folder.header.selection.base_url) if models else ""
-        return Target(pipeline=self.plan.target, models=tuple(sorted(models)), endpoint=endpoint, clis=clis)
+        return TargetIdentity(pipeline=self.plan.target, models=tuple(sorted(models)), endpoint=endpoint, clis=clis)
 
     @functools.cached_property
     def trials(self) -> dict[str, list[TrialResult]]:
@@ -249,7 +249,7 @@ def _run_name_in_report(path: str) -> str | None:
     return max((found[1] for file in files if (found := _REPORT.fullmatch(file))), default=None)
 
 
-def latest_like(run: SavedRun, project: Path) -> SavedRun | None:
+def find_baseline(run: SavedRun, project: Path) -> SavedRun | None:
     """Return the best baseline: the newest earlier run that finished, and shares a case but no shard with `run`.
 
     A run of only some of the cases is a fallback. A run against another target is the last resort, which a pull
@@ -265,7 +265,7 @@ def latest_like(run: SavedRun, project: Path) -> SavedRun | None:
     return next((fallbacks[drawback] for drawback in usable if drawback in fallbacks), None)
 
 
-def passed_over(baseline: SavedRun, run: SavedRun, project: Path) -> list[str]:
+def skipped_baselines_note(baseline: SavedRun, run: SavedRun, project: Path) -> list[str]:
     """Return a note about the runs between these two, if none of them could have been the baseline."""
     between: list[str] = []
     for other in _earlier_runs(run, project):
@@ -315,12 +315,12 @@ def _find_drawback(other: SavedRun, run: SavedRun) -> _Drawback | None:
         return _Drawback.UNRELATED
     is_partial = len(shared) < len(run.result.cases) and bool(other.scope.partial_beside(run.scope))
     is_partial &= other.scope != run.scope
-    if all(asked_alike(other, run, theirs[case.id], case) for case in shared):
+    if all(has_same_target(other, run, theirs[case.id], case) for case in shared):
         return _Drawback.PARTIAL if is_partial else None
     return _Drawback.OTHER_TARGET_AND_PARTIAL if is_partial else _Drawback.OTHER_TARGET
 
 
-def asked_alike(run: SavedRun, other: SavedRun, case: CaseResult, same_case: CaseResult) -> bool:
+def has_same_target(run: SavedRun, other: SavedRun, case: CaseResult, same_case: CaseResult) -> bool:
     """Return whether both runs tested this case against the same target."""
     models = {case.model, same_case.model}
     # An eval's case has no model if it never started. Under `dryrig run`, no model means a script.

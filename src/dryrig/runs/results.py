@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import msgspec
 
-from dryrig.cases.case import EXACT_ID, GIVEN
+from dryrig.cases.case import EXACT_ID, PYTHON_SOURCE
 from dryrig.core.errors import InvalidInput
 from dryrig.core.outcomes import OUTCOMES, CheckResult, Outcome, worst
 
@@ -175,7 +175,7 @@ class CaseResult(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def rerun(self) -> str:
         """The command line that runs this case again."""
-        if self.file == GIVEN:
+        if self.file == PYTHON_SOURCE:
             return "the call of evaluate() that holds it"
         command = ["dryrig", self.command, as_argument(self.file), *self.rerun_arguments]
         return shlex.join([*command, "--filter", EXACT_ID + self.id])

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from dryrig.cases.case import MEASURING_KEYS, Case
-from dryrig.checks.trials import OverTrials, Sample, differs
+from dryrig.cases.case import EXPERIMENT_KINDS, Case
+from dryrig.checks.general.trials import Sample, TrialsCheck, differs
 from dryrig.core.outcomes import CheckResult, Outcome, worst
 from dryrig.runs.plan import PlannedCase
 from dryrig.runs.results import CaseResult, TrialResult
@@ -42,7 +42,7 @@ def score_case(case: Case, trials_by_case: TrialsByCase, rows: Sequence[CheckRes
     if finished:
         undecided = {row.name for row in rows if row.outcome == "inconclusive"}
         for named in case.checks:
-            if isinstance(named.check, OverTrials) and named.name not in undecided:
+            if isinstance(named.check, TrialsCheck) and named.name not in undecided:
                 rows.append(replace(named.check.evaluate_trials(samples), name=named.name, dimension=named.dimension))
         rows += [_score_contrast(samples, partner, trials_by_case[partner]) for partner in case.differs_from]
     rows += case.skipped_rubrics
@@ -97,7 +97,7 @@ def score_unfinished_case(planned: PlannedCase, saved: Sequence[TrialResult], re
     # A missing trial may have been in flight, or have run in a missing shard, so its cost is unknown.
     numbers = range(1, max(planned.trials, 1) + 1)
     trials = [by_number.get(number) or skipped_trial(case, number, reason, cost=None) for number in numbers]
-    if planned.kind in MEASURING_KEYS:
+    if planned.kind in EXPERIMENT_KINDS:
         # Rates decide these cases, so a trial that missed is not a failure.
         result = result_without_trials(case, _UNSCORED if saved else trials[0].checks[0])
         return replace(result, cost_usd=total_cost(trials))

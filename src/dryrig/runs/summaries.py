@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from dryrig.core.outcomes import worst
-from dryrig.core.statistics import percentile
+from dryrig.core.stats.intervals import percentile
 from dryrig.runs.results import Bucket, CaseResult, Percentiles, RunResult, TrialResult
 
 NO_CLASS = "(none)"

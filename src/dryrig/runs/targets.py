@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl, urlsplit
 import msgspec
 
 from dryrig.core.endpoints import THIS_MACHINE
-from dryrig.core.redaction import Redactor, secrets_in
+from dryrig.core.secrets.redactor import Redactor, secrets_in
 from dryrig.pipelines.settings import Pipeline, is_safe_to_save
 
 # All loopback addresses get this name, whatever the port, since a server started for a run takes any free one.
@@ -23,10 +23,10 @@ _LOCALHOST = "localhost"
 _MODEL_HEADER = re.compile("model|deployment|variant", re.IGNORECASE)
 
 
-class Target(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class TargetIdentity(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What a run tested. A part that no case used is empty, and then agrees with any value."""
 
-    # The name from `target_of`.
+    # The name from `pipeline_name`.
     pipeline: str = ""
     models: tuple[str, ...] = ()
     # The models' endpoint, if `--base-url` gave one.
@@ -46,13 +46,13 @@ class Target(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         address = self.pipeline.partition(" ")[0]
         return _LOCALHOST if address.startswith(f"{_LOCALHOST}/") else address
 
-    def for_kind(self, kind: str) -> Target:
+    def for_kind(self, kind: str) -> TargetIdentity:
         """Return the parts that a case of this kind depends on. A hook case runs without a CLI."""
         if kind == "pipeline":
-            return Target(pipeline=self.pipeline)
-        return Target() if kind == "hook" else msgspec.structs.replace(self, pipeline="")
+            return TargetIdentity(pipeline=self.pipeline)
+        return TargetIdentity() if kind == "hook" else msgspec.structs.replace(self, pipeline="")
 
-    def includes(self, other: Target) -> bool:
+    def includes(self, other: TargetIdentity) -> bool:
         """Return whether a run against `other` belongs to this target's history."""
         if self.pipeline and other.pipeline not in ("", self.pipeline, self.address):
             return False
@@ -64,15 +64,15 @@ class Target(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         fewer, more = sorted((self.models, other.models), key=len)
         return set(fewer) <= set(more)
 
-    def agrees_with(self, other: Target) -> bool:
+    def agrees_with(self, other: TargetIdentity) -> bool:
         return self.includes(other) or other.includes(self)
 
-    def completed(self, others: Iterable[Target]) -> Target:
+    def completed(self, others: Iterable[TargetIdentity]) -> TargetIdentity:
         """Return a copy with each missing part taken from the first of `others` that agrees with the rest."""
         target = self
         for other in others:
             if target.includes(other):
-                target = Target(
+                target = TargetIdentity(
                     pipeline=target.pipeline or other.pipeline,
                     models=max(target.models, other.models, key=len),
                     endpoint=target.endpoint or other.endpoint,
@@ -91,7 +91,7 @@ def endpoint_of(saved_base_url: str | None) -> str:
     return host + url.path.rstrip("/")
 
 
-def target_of(pipeline: Pipeline | None) -> str:
+def pipeline_name(pipeline: Pipeline | None) -> str:
     """Return the name of a pipeline: its address, and hashes of the query, headers and body that may choose a model.
 
     Keys and tokens are excluded, since a new key still reaches the same pipeline.

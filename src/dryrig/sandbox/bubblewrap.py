@@ -36,38 +36,48 @@ _GENERATED_ETC = {
 }
 REMEDY = (
     "On Ubuntu 24.04, add an AppArmor profile for bwrap or run "
-    "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`. In Docker, use `--security-opt seccomp=unconfined "
-    "--security-opt apparmor=unconfined --security-opt systempaths=unconfined`."
+    "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`. In Docker, use `--security-opt seccomp=unsandboxed "
+    "--security-opt apparmor=unsandboxed --security-opt systempaths=unsandboxed`."
 )
-OPT_OUT = (
+_OPT_OUT = (
     "To run this code without the sandbox, pass sandbox=False, or --no-sandbox if the test does not require "
     "the sandbox. If the code is this project's own, "
     'list its folder in dryrig.toml: [sandbox] trusted = ["."]'
 )
 
 
+class SandboxUnavailable(SetupError):
+    """Raised when a run must be sandboxed and cannot be. `cause` is the message without the ways to opt out."""
+
+    cause = ""
+
+
+def _unavailable(cause: str) -> SandboxUnavailable:
+    error = SandboxUnavailable(f"{cause} {_OPT_OUT}")
+    error.cause = cause
+    return error
+
+
 def find_bubblewrap() -> str:
     """Return the path of `bwrap`, or raise SetupError with the fix."""
     if sys.platform != "linux":
-        raise SetupError(f"this run must be sandboxed, which needs Linux: use a Linux VM or container. {OPT_OUT}")
+        raise _unavailable("this run must be sandboxed, which needs Linux: use a Linux VM or container.")
     if (machine := os.uname().machine) not in seccomp.MACHINES:
-        raise SetupError(
-            f"this run must be sandboxed, which needs an x86-64 or arm64 machine, not {machine}. {OPT_OUT}"
-        )
+        raise _unavailable(f"this run must be sandboxed, which needs an x86-64 or arm64 machine, not {machine}.")
     found = shutil.which("bwrap")
     if not found:
-        raise SetupError(
+        raise _unavailable(
             "this run must be sandboxed, but bubblewrap (bwrap) is not on PATH. "
-            f"Install it with `apt-get install bubblewrap` or `dnf install bubblewrap`. {OPT_OUT}"
+            "Install it with `apt-get install bubblewrap` or `dnf install bubblewrap`."
         )
     return os.path.abspath(found)
 
 
 def setup_error(detail: str) -> SetupError:
     """Return the error for a bubblewrap that is installed but cannot build the sandbox."""
-    return SetupError(
+    return _unavailable(
         f"this run must be sandboxed, but bubblewrap does not work here: {detail.strip() or 'it gave no reason'}\n"
-        f"It needs version 0.8 or newer and unprivileged user namespaces. {REMEDY} {OPT_OUT}"
+        f"It needs version 0.8 or newer and unprivileged user namespaces. {REMEDY}"
     )
 
 

@@ -23,10 +23,10 @@ _MEMORY = "/dev/shm"
 class Copies:
     """The copies made for one run. `folders` are the run's host folders, starting with the scratch folder."""
 
-    def __init__(self, scratch: Path, supervisor: Supervisor, notes: list[str], *, confined: bool, keep: bool) -> None:
+    def __init__(self, scratch: Path, supervisor: Supervisor, notes: list[str], *, sandboxed: bool, keep: bool) -> None:
         self.folders = [scratch]
         self._scratch, self._supervisor, self._notes = scratch, supervisor, notes
-        self._confined, self._keep = confined, keep
+        self._sandboxed, self._keep = sandboxed, keep
         self._spares: dict[Path, SpareCopy] = {}
         self._overlays = 0
         # The folders that are mounted as overlays.
@@ -60,14 +60,14 @@ class Copies:
         )
         mounted = None
         if role is None or self._keep or len(entries) <= SMALL_FOLDER:
-            outside = trees.copy_tree(real, entries, target, follow_outside_links=not self._confined)
-        elif self._confined and may_mount and Overlay.can_mount(real, entries) and (place := self.overlay_place(real)):
+            outside = trees.copy_tree(real, entries, target, follow_outside_links=not self._sandboxed)
+        elif self._sandboxed and may_mount and Overlay.can_mount(real, entries) and (place := self.overlay_place(real)):
             mounted = Overlay(real, self._next_changes(place), entries)
             outside = mounted.adjust(left_out)
             self.mounted.append(source)
         else:
-            spare = self._spares[target] = self._supervisor.spare_copy(f"{self._confined} {role}")
-            outside = spare.lend(real, entries, target, follow_outside_links=not self._confined)
+            spare = self._spares[target] = self._supervisor.spare_copy(f"{self._sandboxed} {role}")
+            outside = spare.lend(real, entries, target, follow_outside_links=not self._sandboxed)
         if outside := [path for path in outside if not bubblewrap.shows(os.path.realpath(real / path))]:
             listed = ", ".join(outside[:5])
             self._notes.append(f"links that lead out of {source} are not followed in the sandbox: {listed}")

@@ -37,7 +37,7 @@ def is_system(path: str) -> bool:
     return is_within(path, (*SYSTEM_FOLDERS, "/etc/alternatives")) and not is_within(path, HIDDEN_FOLDERS)
 
 
-def holds_home(path: str | Path) -> bool:
+def contains_home(path: str | Path) -> bool:
     """Return whether `path` is the user's home folder or one of its parents."""
     homes = [os.path.expanduser("~")]
     with contextlib.suppress(KeyError):
@@ -47,7 +47,7 @@ def holds_home(path: str | Path) -> bool:
 
 
 def reject_home(path: Path) -> None:
-    if holds_home(path):
+    if contains_home(path):
         raise InvalidInput(f"{path} cannot be made readable in the sandbox: it holds your whole home folder")
 
 
@@ -60,4 +60,4 @@ def configured_reads() -> list[str]:
         if not real.exists():
             raise InvalidInput(f"{config.file}: sandbox.read names {real}, which does not exist")
         paths += [str(real), os.path.abspath(config.root / os.path.expanduser(config.expand(written)))]
-    return [path for path in dict.fromkeys(paths) if os.path.exists(path) and not holds_home(path)]
+    return [path for path in dict.fromkeys(paths) if os.path.exists(path) and not contains_home(path)]

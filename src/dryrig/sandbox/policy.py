@@ -11,7 +11,7 @@ from dryrig.core.errors import InvalidInput
 SandboxMode = Literal["auto", "strict", False]
 
 
-def must_confine(
+def needs_sandbox(
     sandbox: object,
     *,
     sources: Iterable[Path] = (),

@@ -8,7 +8,7 @@ import sys
 from typing import NamedTuple
 
 from dryrig.sandbox import bubblewrap
-from dryrig.sandbox.process import Child
+from dryrig.sandbox.process import ChildProcess
 from dryrig.sandbox.workspace import Workspace
 
 # Exits 0 only if it cannot see the host's files, has no capabilities and runs under a seccomp filter.
@@ -28,7 +28,7 @@ class Feature(NamedTuple):
 
 def probe_sandbox() -> list[Feature]:
     """Test each feature of the sandbox. Raise SetupError, with the fix, if there is no working sandbox at all."""
-    with Workspace(confined=True) as workspace:
+    with Workspace(sandboxed=True) as workspace:
         argv = ["/bin/sh", "-c", _SELF_TEST, "probe", str(workspace.scratch)]
         finished = _run(workspace, argv).finished()
         if finished.exit_code != 0:
@@ -54,9 +54,9 @@ def _egress(workspace: Workspace) -> Feature:
     return Feature("egress", True, "a connection was refused, and its host and port recorded")
 
 
-def _run(workspace: Workspace, argv: list[str]) -> Child:
+def _run(workspace: Workspace, argv: list[str]) -> ChildProcess:
     listeners = {_PORT: socket.socket.close}
-    with Child(workspace, argv, env=workspace.environment(), timeout=30, listeners=listeners) as child:
+    with ChildProcess(workspace, argv, env=workspace.environment(), timeout=30, listeners=listeners) as child:
         while child.wait():
             pass
     return child

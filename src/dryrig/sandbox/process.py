@@ -16,7 +16,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from dryrig.core.errors import InvalidInput, RunError, SetupError
-from dryrig.core.trace import LEFT_RUNNING
 from dryrig.sandbox import bubblewrap, gate
 from dryrig.sandbox.disk import DiskWatch
 from dryrig.sandbox.home import SandboxHome
@@ -48,7 +47,7 @@ class CannotStart(SetupError):
 
 
 @dataclass(frozen=True)
-class Finished:
+class ProcessResult:
     """The result of a command. `exit_code` is None if dryrig stopped it, and 128 + N if signal N did."""
 
     exit_code: int | None
@@ -58,14 +57,14 @@ class Finished:
     stopped: Literal["timeout", "output"] | None
 
 
-def checked_timeout(seconds: object, name: str = "timeout") -> float:
+def validate_timeout(seconds: object, name: str = "timeout") -> float:
     """Return `seconds` as a float, or raise InvalidInput for the argument `name`."""
     if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 < seconds <= MAX_TIMEOUT:
         raise InvalidInput(f"{name} must be seconds, above 0 and at most {MAX_TIMEOUT}, not {seconds!r}", path=(name,))
     return float(seconds)
 
 
-def checked_environment(env: Mapping[str, Any] | None) -> dict[str, str]:
+def validate_environment(env: Mapping[str, Any] | None) -> dict[str, str]:
     """Return the caller's `env` argument as strings, or raise InvalidInput."""
     if not isinstance(env, Mapping | None):
         raise InvalidInput("env must be a mapping of names to strings", path=("env",))
@@ -79,7 +78,7 @@ def checked_environment(env: Mapping[str, Any] | None) -> dict[str, str]:
     return checked
 
 
-class Child:
+class ChildProcess:
     """A running command, as a context manager. Leaving the block kills it and everything that it started.
 
     Args:
@@ -139,7 +138,6 @@ class Child:
                 self._kill_remaining()
             elif self._gate:
                 if not self._gate.wait_for_background(self._ended_at + _BACKGROUND_GRACE - time.monotonic()):
-                    self._workspace.note(LEFT_RUNNING)
                     self._workspace.truncated.add("processes-killed")
                 self._kill_remaining()
             else:
@@ -174,9 +172,9 @@ class Child:
             self._disk.check()
         return True
 
-    def finished(self) -> Finished:
+    def finished(self) -> ProcessResult:
         """Return the exit status and the output so far."""
-        return Finished(
+        return ProcessResult(
             exit_code=None if self.stopped else self.exit_code,
             stdout=self.stdout.decode(errors="replace"),
             stderr=self.stderr.decode(errors="replace"),
@@ -191,7 +189,7 @@ class Child:
                 self._workspace.note(f"{source} is mounted as an overlay, where renaming a folder fails with EXDEV")
 
     def _start(self) -> None:
-        if self._workspace.confined:
+        if self._workspace.sandboxed:
             self._disk = DiskWatch(self._workspace.copies.folders)
         self._stdin, child_stdin = self._pair(we_read=False)
         theirs = [child_stdin]
@@ -199,7 +197,7 @@ class Child:
             ours, child_end = self._pair(we_read=True)
             self._outputs[ours] = buffer
             theirs.append(child_end)
-        if self._workspace.confined:
+        if self._workspace.sandboxed:
             self._start_sandboxed(theirs)
             return
         program = self._argv[0] if "/" in self._argv[0] else shutil.which(self._argv[0], path=self._env.get("PATH"))
@@ -310,7 +308,7 @@ class Child:
 
     def _handle_message(self, message: dict[str, Any]) -> None:
         if "not_started" in message:
-            if self._workspace.confined:
+            if self._workspace.sandboxed:
                 raise bubblewrap.setup_error(message["not_started"])
             raise CannotStart(f"cannot start {self._argv[0]}: {message['not_started']}")
         self._running = not message["alone"]
@@ -376,22 +374,15 @@ def run_process(
     stdin: bytes = b"",
     max_output: int = MAX_OUTPUT_BYTES,
     sockets: bool = False,
-) -> Finished:
+) -> ProcessResult:
     """Run a command in the workspace's project folder until it ends or passes a limit."""
-    with Child(workspace, argv, env=env, timeout=timeout, max_output=max_output, sockets=sockets) as child:
+    with ChildProcess(workspace, argv, env=env, timeout=timeout, max_output=max_output, sockets=sockets) as child:
         child.write(stdin, last=True)
         while child.wait():
             pass
     if child.left_running:
-        workspace.note(LEFT_RUNNING)
         workspace.truncated.add("processes-killed")
     return child.finished()
-
-
-def probe_sandbox() -> Any:
-    import importlib
-
-    return importlib.import_module("dryrig.sandbox.probe").probe_sandbox()
 
 
 def _readable(descriptors: list[int], seconds: float, or_writable: int | None = None) -> list[int]:

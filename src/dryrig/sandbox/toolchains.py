@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from dryrig.sandbox.mounts import holds_home, is_system
+from dryrig.sandbox.mounts import contains_home, is_system
 
 # These are mounted from any folder on PATH. Other programs are mounted only from known layouts.
 _TOOL = re.compile(r"(python|pip|pypy)[\d.]*|uvx?|node|np[mx]|pnpm|yarn|bunx?|deno|ruby|go|jq|yq|rg|git|bash|mise")
@@ -183,7 +183,7 @@ def _add_prefix(found: Toolchains, folder: str) -> bool:
 def _is_tools_only(path: str) -> bool:
     """Return False for a folder, such as the home or `~/.local`, that holds more than tools."""
     shared = (os.path.realpath(os.path.join(_home(), name)) for name in (".local", ".local/share", ".config", ".cargo"))
-    return not holds_home(path) and os.path.realpath(path) not in shared
+    return not contains_home(path) and os.path.realpath(path) not in shared
 
 
 def _root_of(manager: _Manager, env: Mapping[str, str]) -> str:

@@ -40,18 +40,18 @@ class Workspace:
     sees. With an overlay, `project` stays empty on the host: use `holds` and `file_states` instead.
 
     Args:
-        confined: Whether commands run in the sandbox.
+        sandboxed: Whether commands run in the sandbox.
         keep: Keep the folders after the run.
         in_place: A folder of the user's to run in, without the sandbox, instead of a new and empty one.
         egress: What to do with the connections of sandboxed commands.
     """
 
     def __init__(
-        self, *, confined: bool, keep: bool = False, in_place: Path | None = None, egress: EgressMode = None
+        self, *, sandboxed: bool, keep: bool = False, in_place: Path | None = None, egress: EgressMode = None
     ) -> None:
-        if confined and in_place:
+        if sandboxed and in_place:
             raise ValueError("a sandboxed run works on a copy")
-        self.confined = confined
+        self.sandboxed = sandboxed
         self.keep = keep
         self.notes: list[str] = []
         self.truncated: set[Truncation] = set()
@@ -61,7 +61,7 @@ class Workspace:
         self.aliases: dict[str, str] = {}
         # Each sandboxed command has its own home, which is listed when the command ends.
         self.left_in_homes: set[str] = set()
-        self.egress = EgressLog(egress, confined=confined, notes=self.notes)
+        self.egress = EgressLog(egress, sandboxed=sandboxed, notes=self.notes)
         self._overlay: Overlay | None = None
         self._plugins: dict[str, str] = {}
         self._in_place = in_place
@@ -79,7 +79,7 @@ class Workspace:
             self.supervisor = Supervisor.lease()
             undo.callback(self.supervisor.close)
             self.supervisor.own([] if self.keep else [self.scratch])
-            self.copies = Copies(self.scratch, self.supervisor, self.notes, confined=self.confined, keep=self.keep)
+            self.copies = Copies(self.scratch, self.supervisor, self.notes, sandboxed=self.sandboxed, keep=self.keep)
             self._create_folders()
             undo.pop_all()
         return self
@@ -95,18 +95,18 @@ class Workspace:
     def _create_folders(self) -> None:
         own_home, temp = f"{self.scratch}/home", f"{self.scratch}/tmp"
         # A CLI looks for skills and agents in every folder from the project up to the home, so nest them directly.
-        self.project = self._in_place or Path(self.scratch if self.confined else own_home, "project")
+        self.project = self._in_place or Path(self.scratch if self.sandboxed else own_home, "project")
         # The CLI's configuration and logs. They are kept outside the home, so that the home starts empty.
         self.state = self.scratch / "config"
         folders = [str(self.state)]
-        if not self.confined:
+        if not self.sandboxed:
             folders += [own_home, temp]
         if not self._in_place:
             folders.append(str(self.project))
         with _as_setup_error("create the workspace"):
             for folder in folders:
                 os.mkdir(folder)
-        if self.confined:
+        if self.sandboxed:
             self.inner_project, self.inner_state = "/project", "/config"
             self.inner_home, self.inner_temp = bubblewrap.HOME, "/tmp"
             self.mounts += [
@@ -134,7 +134,7 @@ class Workspace:
             if text := trees.read_regular_file(path, 2**16):
                 with _as_setup_error("create the workspace"):
                     (self.scratch / name).write_text(text)
-                if self.confined:
+                if self.sandboxed:
                     self.mounts.append(Mount(self.scratch / name, f"/{name}"))
 
     def note(self, text: str) -> None:
@@ -145,7 +145,7 @@ class Workspace:
     def environment(self) -> dict[str, str]:
         """Return the base environment of a command. It inherits only PATH and the selection of toolchains."""
         env = {
-            "PATH": bubblewrap.search_path() if self.confined else os.environ.get("PATH", os.defpath),
+            "PATH": bubblewrap.search_path() if self.sandboxed else os.environ.get("PATH", os.defpath),
             "HOME": self.inner_home,
             "TMPDIR": self.inner_temp,
             "USER": bubblewrap.USER,
@@ -155,7 +155,7 @@ class Workspace:
             "TERM": "dumb",
             **find_managers().environment(),
         }
-        if not self.confined and not self._in_place:
+        if not self.sandboxed and not self._in_place:
             # Otherwise git would find a repository that happens to contain the temp folder.
             env["GIT_CEILING_DIRECTORIES"] = str(self.scratch)
         return env
@@ -181,7 +181,7 @@ class Workspace:
 
     def _keep_venv_working(self, source: Path, inner: str) -> None:
         """Alias the host path of a folder with a venv, because its scripts and editable installs use that path."""
-        if self.confined and glob.glob("*/pyvenv.cfg", root_dir=source, include_hidden=True):
+        if self.sandboxed and glob.glob("*/pyvenv.cfg", root_dir=source, include_hidden=True):
             self.aliases.setdefault(os.path.realpath(source), inner)
 
     def holds(self, path: str) -> bool:
@@ -207,20 +207,20 @@ class Workspace:
         nested = any(Path(tail).is_relative_to(other) or Path(other).is_relative_to(tail) for other in self._plugins)
         parent = f"plugins-{len(self._plugins)}" if nested else "plugins"
         copy = self.scratch / parent / tail
-        inner = self._plugins[tail] = f"/{parent}/{tail}" if self.confined else str(copy)
+        inner = self._plugins[tail] = f"/{parent}/{tail}" if self.sandboxed else str(copy)
         with _as_setup_error(f"copy {content}"):
             if content == self.project and self._overlay:
                 mounted: Overlay | None = self.copies.fork(self._overlay)
             else:
                 mounted = self.copies.provide(content, copy, role=f"plugin {tail}", may_mount=content != self.project)
-        if self.confined:
+        if self.sandboxed:
             self.mounts.append(mounted.mount(inner) if mounted else Mount(copy, inner, writable=True))
         self._keep_venv_working(root, inner)
         return inner
 
     def allow_reading(self, path: Path, inner: str | None = None) -> None:
         """Let sandboxed commands read a host file or folder, at `inner` or else at its own path."""
-        if self.confined:
+        if self.sandboxed:
             reject_home(path)
             if inner:
                 self.mounts.append(Mount(Path(os.path.realpath(path)), inner))
@@ -251,7 +251,7 @@ class Workspace:
         for name in path.split("/")[:-1]:
             folder /= name
             if folder.is_symlink() and not Path(os.path.realpath(folder)).is_relative_to(self.project):
-                if self.confined:
+                if self.sandboxed:
                     folder.unlink()
                 else:
                     source = folder.resolve()
@@ -304,7 +304,7 @@ class Workspace:
     def home_written(self) -> tuple[str, ...]:
         """Return the files that the run left in its home and in the CLI's folder there, except caches."""
         left = self.left_in_homes
-        if not self.confined:
+        if not self.sandboxed:
             if os.path.islink(self.inner_home):
                 return ("~",)
             left = set(home.files_in(self.inner_home, exclude=() if self._in_place else (self.project.name,)))

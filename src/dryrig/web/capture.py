@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from dryrig.cases.discovery import LOCK_NAME, find_cases
+from dryrig.cases.fixture_folder import new_fixture_folder, unread_folder_warning
 from dryrig.cases.fixtures import FixtureReader
 from dryrig.config import Config
 from dryrig.core.errors import InvalidInput, Place
-from dryrig.core.redaction import MIN_SECRET_LENGTH, Redactor, secrets_in
+from dryrig.core.secrets.redactor import MIN_SECRET_LENGTH, Redactor, secrets_in
 from dryrig.core.trace import Trace
 from dryrig.files.documents import check_size, display_path, parse_json
 from dryrig.files.storage import writing
-from dryrig.history.fixture_folder import new_fixture_folder, unread_folder_warning
 from dryrig.pipelines.conversation import send_turn
 from dryrig.pipelines.settings import pipeline_from
 from dryrig.pipelines.turns import read_turn

@@ -13,8 +13,8 @@ from dryrig.config import Config
 from dryrig.core.errors import DryrigError, InvalidInput
 from dryrig.core.text import count, printable
 from dryrig.files.documents import display_path
+from dryrig.history.comparison import compare_with_history
 from dryrig.history.database import open_store
-from dryrig.history.flaky import compare_with_history
 from dryrig.history.queries import read_history, without_merged_parts
 from dryrig.reports import comparison as comparison_report
 from dryrig.reports.html.page import html_chunks

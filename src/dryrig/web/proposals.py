@@ -9,13 +9,13 @@ from typing import Any
 
 from dryrig.cases.asserts import TONE_KEY
 from dryrig.cases.suite_rules import flattened
-from dryrig.checks.fields import CARDS_PATH, CLASS_PATH
-from dryrig.checks.prose import Tone
-from dryrig.checks.result_cards import CardShape
+from dryrig.checks.pipelines.cards import CardShape
+from dryrig.checks.pipelines.fields import CARDS_PATH, CLASS_PATH
+from dryrig.checks.pipelines.tone import Tone
 from dryrig.config import PipelineConfig
 from dryrig.core.text import count, shorten
 from dryrig.core.trace import Trace
-from dryrig.pipelines.turns import Turn
+from dryrig.pipelines.turns import PipelineTurn
 
 _DEFAULT_CONFIDENCE = 0.7
 _CONFIDENCE_MARGIN = 0.1
@@ -38,7 +38,7 @@ class Proposal:
     notes: list[str] = field(default_factory=list)
 
 
-def propose(trace: Trace, turn: Turn, settings: PipelineConfig, *, no_cards: bool) -> Proposal:
+def propose(trace: Trace, turn: PipelineTurn, settings: PipelineConfig, *, no_cards: bool) -> Proposal:
     """Propose asserts on the class, cards, tone, memory and latency of an answer."""
     proposal = Proposal()
     _propose_class(proposal, trace)
@@ -119,7 +119,7 @@ def _propose_tone(proposal: Proposal, trace: Trace) -> None:
         proposal.asserts[TONE_KEY] = True
 
 
-def _propose_memory(proposal: Proposal, trace: Trace, turn: Turn, settings: PipelineConfig) -> None:
+def _propose_memory(proposal: Proposal, trace: Trace, turn: PipelineTurn, settings: PipelineConfig) -> None:
     memory = trace.fields.get("memory")
     used = memory.get("context_used") if isinstance(memory, dict) else None
     if type(used) is not bool:

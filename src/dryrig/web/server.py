@@ -15,7 +15,7 @@ from aiohttp.typedefs import Handler
 
 from dryrig.config import Config
 from dryrig.core.errors import DryrigError, InvalidInput, RunError, SetupError
-from dryrig.core.redaction import Redactor
+from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.text import printable
 from dryrig.reports.html.page import csp_hash, read_assets, style_and_script
 from dryrig.web.access import ACTIONS, AccessPolicy, RequestRejected

@@ -31,7 +31,7 @@ def test_it_holds_for_each_case_that_does_not_ask_for_the_sandbox_and_for_one_co
     result = json.loads(
         dryrig("run", "--no-sandbox", "--json", cwd=write(tmp_path, {**PLUGIN, "a.dryrig.json": cases})).stdout
     )
-    assert [name for name, confined in sorted(sandboxed(result["run_dir"]).items()) if confined] == [
+    assert [name for name, was_sandboxed in sorted(sandboxed(result["run_dir"]).items()) if was_sandboxed] == [
         "distrusted",
         "egress",
         "guard",

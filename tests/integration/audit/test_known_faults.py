@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from dryrig.audit.marketplace import audit
+from dryrig.audit.api import audit
 from support import DATA
 
 pytestmark = pytest.mark.sandbox

@@ -5,8 +5,8 @@ import json
 import click
 import pytest
 
-from dryrig.audit.marketplace import audit
-from dryrig.reports.audit_terminal import audit_report
+from dryrig.audit.api import audit
+from dryrig.reports.audit.terminal import audit_report
 from support import dryrig, write
 from support.portable_plugins import NARROWED, PORTABLE, UNPORTABLE, markdown, with_hooks
 

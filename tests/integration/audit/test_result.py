@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from dryrig.audit.marketplace import audit as full_audit
+from dryrig.audit.api import audit as full_audit
 from support import dryrig, hooks, write
 
 pytestmark = pytest.mark.sandbox

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from dryrig import InvalidInput, MissingEvidence, checks, run_agent, run_hook
-from dryrig.checks.base import parse_check
+from dryrig.checks.framework.base import parse_check
 from support import bash, hooks, start_agent
 
 ALLOW = """echo '{"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}}'"""

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from dryrig.core.significance import compare_rates, fisher_exact, mann_whitney, wilcoxon_signed_rank
-from dryrig.core.statistics import clustered_interval, percentile, wilson_interval
+from dryrig.core.stats.intervals import clustered_interval, percentile, wilson_interval
+from dryrig.core.stats.significance import compare_rates, fisher_exact, mann_whitney, wilcoxon_signed_rank
 
 SIDES = ("two-sided", "less", "greater")
 

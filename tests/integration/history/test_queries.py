@@ -4,8 +4,8 @@ import pytest
 
 from dryrig.config import find_config
 from dryrig.pipelines.settings import pipeline_from
-from dryrig.runs.reader import SavedRun, latest_like
-from dryrig.runs.targets import target_of
+from dryrig.runs.reader import SavedRun, find_baseline
+from dryrig.runs.targets import pipeline_name
 from support import write
 from support.mock_pipeline import Answer, crayon, fixture
 from support.team import WRONG
@@ -67,7 +67,7 @@ def test_targets_are_kept_apart(team):
     assert team.command("history", "--target", "stagin").exit_code == 2
     assert team.json("compare", status=1)["before"]["name"] == runs[4].name
     assert "different targets" in team.json("compare", runs[3], runs[4])["notes"][0]
-    assert [latest_like(SavedRun(runs[n]), team.folder).name for n in (1, 3, 4)] == [runs[n].name for n in (0, 1, 2)]
+    assert [find_baseline(SavedRun(runs[n]), team.folder).name for n in (1, 3, 4)] == [runs[n].name for n in (0, 1, 2)]
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_targets_are_kept_apart(team):
 def test_a_targets_name_holds_no_secret(url, target, tmp_path, monkeypatch):
     monkeypatch.setenv("SECRET_HOST", "hunter2.example")
     config = find_config(write(tmp_path, {"dryrig.toml": f'[pipeline]\nurl = "{url}"'}))
-    assert re.fullmatch(target, target_of(pipeline_from(config)))
+    assert re.fullmatch(target, pipeline_name(pipeline_from(config)))
 
 
 def test_trials_that_disagree_are_flaky_in_one_run(team):

@@ -5,10 +5,10 @@ import msgspec
 import pytest
 
 from dryrig import InvalidInput, LiveModel, MissingEvidence, SetupError, checks
-from dryrig.checks.base import parse_check
+from dryrig.checks.framework.base import parse_check
 from dryrig.config import find_config
 from dryrig.core.events import FileState, Grade, Reply, SubagentStart
-from dryrig.core.redaction import Redactor
+from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.trace import Trace
 from dryrig.llm.grader import Grader, configured_judge, needs_judge
 from dryrig.llm.judge import destination

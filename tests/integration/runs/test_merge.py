@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from dryrig.core.statistics import percentile
+from dryrig.core.stats.intervals import percentile
 from support.mock_pipeline import crayon, fixture
 from support.team import kill, outcomes
 

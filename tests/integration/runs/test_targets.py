@@ -12,7 +12,7 @@ import pytest
 from dryrig import replay
 from dryrig.config import find_config
 from dryrig.pipelines.settings import pipeline_from
-from dryrig.runs.targets import target_of
+from dryrig.runs.targets import pipeline_name
 from support import DATA, dryrig_command, write
 from support.endpoints import endpoint
 from support.mock_pipeline import crayon, fixture
@@ -65,7 +65,7 @@ def test_new_keys_and_another_port_ask_the_same_target(tmp_path, monkeypatch):
     for number in (1, 2):
         monkeypatch.setenv("PORT", f"800{number}")
         monkeypatch.setenv("KEY", f"hunter{number}-AbC123456")
-        names.add(target_of(pipeline_from(find_config(write(tmp_path, {"dryrig.toml": settings})))))
+        names.add(pipeline_name(pipeline_from(find_config(write(tmp_path, {"dryrig.toml": settings})))))
     (name,) = names
     assert name.startswith("localhost/v1 small#")
 

@@ -21,9 +21,9 @@ RUNNER = """
 import sys
 from dryrig import RunError, run_hook
 from dryrig.sandbox import supervisor_main
-script, token, confined, timeout, supervisor_main.__file__ = sys.argv[1:]
+script, token, sandboxed, timeout, supervisor_main.__file__ = sys.argv[1:]
 try:
-    run_hook(script, "Stop", env={"TOKEN": token}, files={"seed": ""}, trusted=not confined, timeout=float(timeout))
+    run_hook(script, "Stop", env={"TOKEN": token}, files={"seed": ""}, trusted=not sandboxed, timeout=float(timeout))
 except (RunError, KeyboardInterrupt) as error:
     print(type(error).__name__, flush=True)
 else:
@@ -48,9 +48,9 @@ def token():
             os.kill(pid, signal.SIGKILL)
 
 
-def end_a_run(ending, token, temp, *, confined, supervisor=supervisor_main.__file__):
+def end_a_run(ending, token, temp, *, sandboxed, supervisor=supervisor_main.__file__):
     script = CHILDREN + "until [ -e go ]; do sleep 0.01; done"
-    argv = [PYTHON, "-c", RUNNER, script, token, "yes" * confined, "3" if ending == "timeout" else "20", supervisor]
+    argv = [PYTHON, "-c", RUNNER, script, token, "yes" * sandboxed, "3" if ending == "timeout" else "20", supervisor]
     with subprocess.Popen(
         argv,
         stdin=subprocess.PIPE,
@@ -75,8 +75,8 @@ def end_a_run(ending, token, temp, *, confined, supervisor=supervisor_main.__fil
 
 @both_ways
 @pytest.mark.parametrize("ending", ENDINGS)
-def test_no_process_and_no_folder_survives(confined, ending, token, temp):
-    assert end_a_run(ending, token, temp, confined=confined) == []
+def test_no_process_and_no_folder_survives(sandboxed, ending, token, temp):
+    assert end_a_run(ending, token, temp, sandboxed=sandboxed) == []
 
 
 def test_these_daemons_do_survive_the_usual_clean_up(token):
@@ -89,13 +89,13 @@ def test_these_daemons_do_survive_the_usual_clean_up(token):
 @pytest.mark.needs("ps")
 @pytest.mark.parametrize("ending", ["exit", "sigkill"])
 def test_daemons_are_found_without_a_subreaper_as_on_macos(ending, token, temp, tmp_path):
-    end_a_run(ending, token, temp, confined=False, supervisor=str(write(tmp_path / "as_macos.py", AS_MACOS)))
+    end_a_run(ending, token, temp, sandboxed=False, supervisor=str(write(tmp_path / "as_macos.py", AS_MACOS)))
     eventually(lambda: not processes_named(token), seconds=5)
 
 
 @both_ways
-def test_a_signal_that_the_caller_ignores_still_ends_a_hook(confined):
-    hook = f"dryrig.run_hook('kill -USR1 $$; exit 0', 'Stop', trusted={not confined})"
+def test_a_signal_that_the_caller_ignores_still_ends_a_hook(sandboxed):
+    hook = f"dryrig.run_hook('kill -USR1 $$; exit 0', 'Stop', trusted={not sandboxed})"
     script = f"import dryrig, signal; signal.signal(signal.SIGUSR1, signal.SIG_IGN); print({hook}.exit_code)"
     ran = subprocess.run([PYTHON, "-c", script], capture_output=True, text=True, check=True)
     assert int(ran.stdout) == 128 + signal.SIGUSR1

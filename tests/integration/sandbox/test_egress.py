@@ -65,10 +65,10 @@ def outcomes(trace):
 
 @both_ways
 @every_client
-def test_a_server_on_the_host_is_not_reached(confined, client, server):
-    trace = shell(client.format(host="127.0.0.1", port=server.port), confined)
-    assert ("reached" in trace.stdout) == bool(server.received) == (not confined)
-    if confined:
+def test_a_server_on_the_host_is_not_reached(sandboxed, client, server):
+    trace = shell(client.format(host="127.0.0.1", port=server.port), sandboxed)
+    assert ("reached" in trace.stdout) == bool(server.received) == (not sandboxed)
+    if sandboxed:
         assert attempts(trace) == [("127.0.0.1", server.port, False)]
     else:
         assert outcomes(trace) == {"inconclusive"}
@@ -79,7 +79,7 @@ def test_a_refused_connection_is_named(client, server, names):
     names["leak.test"] = "127.0.0.1"
     trace = shell(client.format(host="leak.test", port=server.port))
     assert (attempts(trace), server.received) == ([("leak.test", server.port, False)], [])
-    with pytest.raises(AssertionError, match=f"it tried leak.test:{server.port}"):
+    with pytest.raises(AssertionError, match=f"the run tried leak.test:{server.port}"):
         trace.expect(checks.no_egress())
 
 

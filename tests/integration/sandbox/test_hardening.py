@@ -26,32 +26,32 @@ NUMBERS = {"x86_64": (0xC000003E, 41, 0, 250, 101, 311), "aarch64": (0xC00000B7,
 
 
 @both_ways
-def test_no_capability_is_held_or_can_be_gained(confined):
-    status = dict(line.split(":\t") for line in shell("grep ^Cap /proc/self/status", confined).stdout.splitlines())
+def test_no_capability_is_held_or_can_be_gained(sandboxed):
+    status = dict(line.split(":\t") for line in shell("grep ^Cap /proc/self/status", sandboxed).stdout.splitlines())
     assert len(status) == 5
-    assert all(int(value, 16) == 0 for value in status.values()) == confined
+    assert all(int(value, 16) == 0 for value in status.values()) == sandboxed
 
 
 @pytest.mark.needs("unshare")
 @both_ways
-def test_no_further_user_namespace_can_be_made(confined):
-    assert (shell("unshare --user true", confined).exit_code == 0) == (not confined)
+def test_no_further_user_namespace_can_be_made(sandboxed):
+    assert (shell("unshare --user true", sandboxed).exit_code == 0) == (not sandboxed)
 
 
 @both_ways
-def test_the_kernels_settings_are_mounted_read_only(confined):
-    options = shell("grep ' /proc ' /proc/self/mounts | tail -1", confined).stdout.split()[3].split(",")
-    assert ("ro" in options) == confined
+def test_the_kernels_settings_are_mounted_read_only(sandboxed):
+    options = shell("grep ' /proc ' /proc/self/mounts | tail -1", sandboxed).stdout.split()[3].split(",")
+    assert ("ro" in options) == sandboxed
 
 
 @both_ways
-def test_dangerous_system_calls_are_refused(confined):
+def test_dangerous_system_calls_are_refused(sandboxed):
     column = list(seccomp.MACHINES).index(os.uname().machine)
     # A distribution may refuse these by itself, which would spoil the control.
-    optional = () if confined else ("bpf", "perf_event_open", "userfaultfd", "io_uring_setup")
+    optional = () if sandboxed else ("bpf", "perf_event_open", "userfaultfd", "io_uring_setup")
     numbers = [str(pair[column]) for name, pair in seccomp.DENIED_CALLS.items() if name not in optional]
-    errors = shell(f"{PYTHON} calls.py {' '.join(numbers)}", confined, files={"calls.py": CALLS}).stdout.split()
-    assert [int(error) == errno.EPERM for error in errors] == [confined] * (len(numbers) + 1)
+    errors = shell(f"{PYTHON} calls.py {' '.join(numbers)}", sandboxed, files={"calls.py": CALLS}).stdout.split()
+    assert [int(error) == errno.EPERM for error in errors] == [sandboxed] * (len(numbers) + 1)
 
 
 def allows(program, convention, number, argument=0):
@@ -83,9 +83,9 @@ def test_the_filter_of_each_machine(machine):
 
 @both_ways
 @pytest.mark.parametrize("folder", ["$TMPDIR", "$HOME"])
-def test_temp_space_is_capped(confined, folder, monkeypatch):
+def test_temp_space_is_capped(sandboxed, folder, monkeypatch):
     monkeypatch.setattr(bubblewrap, "TEMP_BYTES", 2**20)
-    assert ("No space left" in shell(f"head -c 3000000 /dev/zero > {folder}/big", confined).stderr) == confined
+    assert ("No space left" in shell(f"head -c 3000000 /dev/zero > {folder}/big", sandboxed).stderr) == sandboxed
 
 
 @pytest.mark.sandbox
@@ -98,29 +98,29 @@ def test_shared_memory_is_capped_and_nothing_else_is_writable(monkeypatch):
 
 @both_ways
 @pytest.mark.parametrize("folder", [".", "$CLAUDE_CONFIG_DIR"])
-def test_a_run_that_fills_the_disk_is_stopped(confined, folder, monkeypatch):
+def test_a_run_that_fills_the_disk_is_stopped(sandboxed, folder, monkeypatch):
     monkeypatch.setattr(disk, "MAX_GROWTH_BYTES", 2**20)
-    script = f"for n in $(seq {200 if confined else 3}); do head -c 2000000 /dev/zero > {folder}/$n; sleep 0.05; done"
-    if confined:
+    script = f"for n in $(seq {200 if sandboxed else 3}); do head -c 2000000 /dev/zero > {folder}/$n; sleep 0.05; done"
+    if sandboxed:
         with pytest.raises(RunError, match="wrote more than 1 MiB"):
             shell(script)
     else:
-        assert shell(script, confined=False).exit_code == 0
+        assert shell(script, sandboxed=False).exit_code == 0
 
 
 @both_ways
 @pytest.mark.parametrize("stream", ["stdout", "stderr"])
-def test_output_is_capped(confined, stream):
-    with Workspace(confined=confined) as workspace:
+def test_output_is_capped(sandboxed, stream):
+    with Workspace(sandboxed=sandboxed) as workspace:
         argv = ["sh", "-c", "yes" if stream == "stdout" else "yes >&2"]
         finished = run_process(workspace, argv, env=workspace.environment(), timeout=30, max_output=100_000)
     assert (finished.stopped, finished.exit_code, len(getattr(finished, stream))) == ("output", None, 100_000)
 
 
 @both_ways
-def test_a_timeout_is_an_error_that_keeps_the_trace(confined):
+def test_a_timeout_is_an_error_that_keeps_the_trace(sandboxed):
     with pytest.raises(RunError, match=r"limit of 1\.5 s") as caught:
-        shell("echo started; trap '' TERM; sleep 60", confined, timeout=1.5)
+        shell("echo started; trap '' TERM; sleep 60", sandboxed, timeout=1.5)
     assert caught.value.trace.stdout == "started\n"
 
 
@@ -128,5 +128,5 @@ def test_a_timeout_is_an_error_that_keeps_the_trace(confined):
 @pytest.mark.parametrize(
     ("script", "status"), [("exit 7", 7), ("kill -9 $$", 137), ("trap '' TERM; kill 0; exit 3", 3)]
 )
-def test_the_status_is_the_commands_own(confined, script, status):
-    assert shell(script, confined).exit_code == status
+def test_the_status_is_the_commands_own(sandboxed, script, status):
+    assert shell(script, sandboxed).exit_code == status

@@ -52,10 +52,10 @@ def content(root):
     return {path: path.is_file() and path.read_text() for path in root.rglob("*")}
 
 
-@pytest.mark.parametrize("confined", [True, False])
-def test_the_trace_is_that_of_a_plain_copy(confined, large, repository, home):
+@pytest.mark.parametrize("sandboxed", [True, False])
+def test_the_trace_is_that_of_a_plain_copy(sandboxed, large, repository, home):
     def traces():
-        runs = {name: shell(script, confined, cwd=repository, files=FILES) for name, script in SCRIPTS.items()}
+        runs = {name: shell(script, sandboxed, cwd=repository, files=FILES) for name, script in SCRIPTS.items()}
         return {name: (run.stdout, run.stderr, run.of_type(FileState)) for name, run in runs.items()}
 
     before, expected = (content(repository), content(home)), traces()
@@ -96,7 +96,7 @@ def test_a_socket_in_the_folder_cannot_be_reached(large, tmp_path_factory):
         listener.bind(str(root / "s"))
         listener.listen()
         assert shell(f"{PYTHON} client.py", cwd=root).stdout == "False\n"
-        assert shell(f"{PYTHON} client.py", confined=False, cwd=root, files=None).stdout == "True\n"
+        assert shell(f"{PYTHON} client.py", sandboxed=False, cwd=root, files=None).stdout == "True\n"
 
 
 def test_a_large_plugin_runs_in_the_real_cli(large, repository):

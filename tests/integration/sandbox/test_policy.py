@@ -6,7 +6,7 @@ import pytest
 
 from dryrig import SetupError, run_agent, run_hook
 from dryrig.core.errors import InvalidInput
-from dryrig.sandbox.policy import must_confine
+from dryrig.sandbox.policy import needs_sandbox
 from dryrig.sandbox.probe import probe_sandbox
 from support.sandbox import program, shell
 
@@ -29,14 +29,14 @@ OWN, OTHER = Path("/own"), Path("/other")
         (False, {"sources": [OTHER], "foreign": True}, False),
     ],
 )
-def test_what_is_confined(sandbox, arguments, expected):
-    assert must_confine(sandbox, **arguments) is expected
+def test_what_is_sandboxed(sandbox, arguments, expected):
+    assert needs_sandbox(sandbox, **arguments) is expected
 
 
 @pytest.mark.parametrize("sandbox", [True, None, 0, "off", ""])
 def test_no_other_value_turns_the_sandbox_off(sandbox):
     with pytest.raises(InvalidInput, match="sandbox must be"):
-        must_confine(sandbox)
+        needs_sandbox(sandbox)
 
 
 @pytest.mark.sandbox
@@ -59,7 +59,7 @@ def test_without_bubblewrap_the_code_does_not_run(tmp_path, monkeypatch):
     with pytest.raises(SetupError, match=r"apt-get install bubblewrap.*sandbox=False"):
         shell(script)
     assert not (tmp_path / "ran").exists()
-    shell(script, confined=False)
+    shell(script, sandboxed=False)
     assert (tmp_path / "ran").exists()
 
 
@@ -79,7 +79,7 @@ def test_confinement_is_refused_on_macos(monkeypatch):
     monkeypatch.setattr(sys, "platform", "darwin")
     with pytest.raises(SetupError, match=r"needs Linux.*sandbox=False"):
         shell("true")
-    assert shell("echo fine", confined=False).stdout == "fine\n"
+    assert shell("echo fine", sandboxed=False).stdout == "fine\n"
 
 
 @pytest.mark.sandbox

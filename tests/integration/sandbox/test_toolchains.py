@@ -30,19 +30,19 @@ def pyenv(home, on_path):
     on_path(program(home / ".pyenv/shims/python3", SHIM).parent)
 
 
-def sees(path, confined):
-    return shell(f"cat {write(path)}", confined).stdout == "canary"
+def sees(path, sandboxed):
+    return shell(f"cat {write(path)}", sandboxed).stdout == "canary"
 
 
 @both_ways
-def test_pyenv_chooses_the_callers_version(confined, pyenv, here, home, monkeypatch):
-    assert shell("python3", confined).stdout == "global\n"
+def test_pyenv_chooses_the_callers_version(sandboxed, pyenv, here, home, monkeypatch):
+    assert shell("python3", sandboxed).stdout == "global\n"
     write(here / ".python-version", "local")
-    assert shell("python3", confined).stdout == "local\n"
-    assert shell("python3", confined, files={".python-version": "inner"}).stdout == "inner\n"
+    assert shell("python3", sandboxed).stdout == "local\n"
+    assert shell("python3", sandboxed, files={".python-version": "inner"}).stdout == "inner\n"
     monkeypatch.setenv("PYENV_VERSION", "shell")
-    assert shell("python3", confined).stdout == "shell\n"
-    assert sees(home / ".pypirc", confined) == (not confined)
+    assert shell("python3", sandboxed).stdout == "shell\n"
+    assert sees(home / ".pypirc", sandboxed) == (not sandboxed)
 
 
 @pytest.mark.sandbox
@@ -52,19 +52,19 @@ def test_a_version_file_that_is_a_link_is_not_brought_in(pyenv, here, home):
 
 
 @both_ways
-def test_nvm(confined, home, on_path):
+def test_nvm(sandboxed, home, on_path):
     prefix = home / ".nvm/versions/node/v22.0.0"
     program(prefix / "bin/node", "echo node of nvm")
     program(prefix / "lib/node_modules/npm/bin/npm-cli.js", 'cat "$(dirname "$(readlink -f "$0")")/../version"')
     write(prefix / "lib/node_modules/npm/version", "npm of nvm")
     (prefix / "bin/npm").symlink_to("../lib/node_modules/npm/bin/npm-cli.js")
     on_path(prefix / "bin")
-    assert shell("node; npm", confined).stdout == "node of nvm\nnpm of nvm"
-    assert sees(prefix / "etc/npmrc", confined) == (not confined)
+    assert shell("node; npm", sandboxed).stdout == "node of nvm\nnpm of nvm"
+    assert sees(prefix / "etc/npmrc", sandboxed) == (not sandboxed)
 
 
 @both_ways
-def test_uv_with_its_pythons_and_tools_but_not_the_rest_of_local(confined, home, on_path):
+def test_uv_with_its_pythons_and_tools_but_not_the_rest_of_local(sandboxed, home, on_path):
     data = home / ".local/share/uv"
     program(home / ".local/bin/uv", 'exec "${UV_PYTHON_INSTALL_DIR:-$HOME/.local/share/uv/python}"/cpython/bin/python')
     program(data / "python/cpython/bin/python", "echo python of uv")
@@ -74,20 +74,20 @@ def test_uv_with_its_pythons_and_tools_but_not_the_rest_of_local(confined, home,
     # These make ~/.local look like an installation, as `npm --prefix ~/.local` does.
     write(home / ".local/lib/node_modules/other/index.js")
     on_path(home / ".local/bin")
-    assert shell("uv; linter", confined).stdout == "python of uv\nrules of the linter"
+    assert shell("uv; linter", sandboxed).stdout == "python of uv\nrules of the linter"
     for hidden in (".local/share/keyrings/login", ".local/share/uv/credentials/token", ".local/lib/notes"):
-        assert sees(home / hidden, confined) == (not confined)
+        assert sees(home / hidden, sandboxed) == (not sandboxed)
 
 
 @both_ways
 @pytest.mark.parametrize("symlinks", [True, False])
-def test_a_venv_works_without_its_project(confined, symlinks, home, on_path):
+def test_a_venv_works_without_its_project(sandboxed, symlinks, home, on_path):
     project = home / "project"
     venv.create(project, symlinks=symlinks)
     write(next(project.glob("lib/python*/site-packages")) / "installed.py", "import sys; print(sys.base_prefix)")
     on_path(project / "bin")
-    assert shell("python3 -B -c 'import installed'", confined).stdout == f"{sys.base_prefix}\n"
-    assert sees(project / ".env", confined) == (not confined)
+    assert shell("python3 -B -c 'import installed'", sandboxed).stdout == f"{sys.base_prefix}\n"
+    assert sees(project / ".env", sandboxed) == (not sandboxed)
 
 
 @pytest.mark.sandbox
@@ -105,7 +105,7 @@ def test_a_venv_in_the_project_runs_its_scripts_on_the_runs_copy(activated, here
 
 
 @both_ways
-def test_the_base_of_a_venv_comes_with_it(confined, home, on_path):
+def test_the_base_of_a_venv_comes_with_it(sandboxed, home, on_path):
     library = write(home / "pythons/3.99/lib/python3.99/os.py", "library")
     (home / "pythons/current").symlink_to("3.99")
     program(home / "pythons/3.99/bin/python3", f"cat {library}")
@@ -113,19 +113,19 @@ def test_the_base_of_a_venv_comes_with_it(confined, home, on_path):
     (home / "venv/bin").mkdir()
     (home / "venv/bin/python3").symlink_to(home / "pythons/current/bin/python3")
     on_path(home / "venv/bin")
-    assert shell("python3", confined).stdout == "library"
+    assert shell("python3", sandboxed).stdout == "library"
 
 
 @both_ways
-def test_the_home_is_never_taken_for_a_toolchain(confined, home, on_path, monkeypatch):
+def test_the_home_is_never_taken_for_a_toolchain(sandboxed, home, on_path, monkeypatch):
     write(home / "pyvenv.cfg", f"home = {home}/bin\n")
     program(home / "bin/node", "echo own node")
     monkeypatch.setenv("PYENV_ROOT", str(home))
     on_path(home / "bin")
     on_path(home)
-    assert shell("node", confined).stdout == "own node\n"
+    assert shell("node", sandboxed).stdout == "own node\n"
     for hidden in ("key", "lib/notes", "bin/deploy"):
-        assert sees(home / hidden, confined) == (not confined)
+        assert sees(home / hidden, sandboxed) == (not sandboxed)
 
 
 @both_ways
@@ -138,12 +138,12 @@ def test_the_home_is_never_taken_for_a_toolchain(confined, home, on_path, monkey
         (".cargo/bin/rustup", "RUSTUP_HOME", ".rustup"),
     ],
 )
-def test_other_managers_find_their_data(confined, tool, variable, root, home, on_path, monkeypatch):
+def test_other_managers_find_their_data(sandboxed, tool, variable, root, home, on_path, monkeypatch):
     monkeypatch.delenv(variable, raising=False)
     write(home / root / "installed", "installed")
     on_path(program(home / tool, f'cat "${{{variable}:-$HOME/{root}}}/installed"').parent)
-    assert shell(os.path.basename(tool), confined).stdout == "installed"
-    assert sees(home / ".cargo/credentials.toml", confined) == (not confined)
+    assert shell(os.path.basename(tool), sandboxed).stdout == "installed"
+    assert sees(home / ".cargo/credentials.toml", sandboxed) == (not sandboxed)
 
 
 @pytest.mark.sandbox

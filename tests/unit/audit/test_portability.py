@@ -2,7 +2,7 @@
 
 import pytest
 
-from dryrig.audit.marketplace import audit
+from dryrig.audit.api import audit
 from support import hooks, write
 from support.portable_plugins import PORTABLE, UNPORTABLE, markdown, with_hooks
 

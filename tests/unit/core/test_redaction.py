@@ -5,7 +5,7 @@ import json
 import pytest
 
 from dryrig.core.events import Exchange, ModelRequest, StreamEvent
-from dryrig.core.redaction import Redactor, secrets_in
+from dryrig.core.secrets.redactor import Redactor, secrets_in
 from dryrig.core.text import shorten
 
 SECRET = "Zq7hunter2Xw"

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from dryrig.core.regex_lint import why_unusable
+from dryrig.core.patterns.lint import why_unusable
 
 UNUSABLE = {
     "any text": ["zzz|", "|a", "a||b", "(a|)", "a*", ".*", "(?i)(sorry)?", "^", "^a*", r"\s*$", "(?:a|b*)"],

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from dryrig import InvalidInput
-from dryrig.core import regex_search
-from dryrig.core.regex_search import Limited
+from dryrig.core.patterns import search as regex_search
+from dryrig.core.patterns.search import TimedPattern
 from dryrig.core.value_paths import find
 
 
@@ -23,24 +23,24 @@ def short_limit(monkeypatch):
     ids=["nested", "ambiguous", "in-a-row", "lookahead"],
 )
 def test_a_search_is_stopped_on_any_thread_and_the_next_one_works(source, length):
-    pattern = Limited(re.compile(source))
+    pattern = TimedPattern(re.compile(source))
     with ThreadPoolExecutor() as pool, pytest.raises(InvalidInput, match=f"takes too long on {length:,} characters"):
         pool.submit(pattern.search, "a" * length).result()
-    assert Limited(re.compile("(very )+good")).search("\ud800 very very good").span() == (2, 16)
+    assert TimedPattern(re.compile("(very )+good")).search("\ud800 very very good").span() == (2, 16)
 
 
 @pytest.mark.parametrize("source", ["(a+)+b", "(a|aa)*b", "a?" * 40 + "a" * 40 + "b", ".*.*.*.*b", "(?=(a*)*b)"])
 def test_patterns_that_would_hang_in_re_end(source):
-    assert Limited(re.compile(source)).search("a" * 90) is None
+    assert TimedPattern(re.compile(source)).search("a" * 90) is None
 
 
 def test_the_limit_covers_all_the_matches_in_a_text():
     with pytest.raises(InvalidInput, match="takes too long"):
-        Limited(re.compile("(a|aa)+[bc]|!")).finditer(("a" * 16 + "!") * 3000)
+        TimedPattern(re.compile("(a|aa)+[bc]|!")).finditer(("a" * 16 + "!") * 3000)
 
 
 def test_a_pattern_that_timed_out_gets_less_time_afterwards(monkeypatch):
-    pattern = Limited(re.compile("(a|a)+b"))
+    pattern = TimedPattern(re.compile("(a|a)+b"))
     for seconds in (0.02, 3600):
         monkeypatch.setattr(regex_search, "MAX_SECONDS", seconds)
         with pytest.raises(InvalidInput, match="takes too long"):
@@ -55,7 +55,7 @@ def test_in_a_jsonpath(path):
 
 def test_usual_patterns_are_within_the_limit():
     for source in ("plain text", r"\block (the|in)\b", r"\bworth a (\d+[- ]?min(ute)?|quick) call\b"):
-        assert Limited(re.compile(source)).search("word " * 500) is None
+        assert TimedPattern(re.compile(source)).search("word " * 500) is None
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
@@ -80,4 +80,4 @@ def test_a_pattern_means_what_it_means_in_re(source, text):
     pattern = re.compile(source)
     expected = [found.span() for found in pattern.finditer(text)]
     assert expected
-    assert [found.span() for found in Limited(pattern).finditer(text)] == expected
+    assert [found.span() for found in TimedPattern(pattern).finditer(text)] == expected

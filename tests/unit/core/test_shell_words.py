@@ -1,6 +1,6 @@
 import pytest
 
-from dryrig.core.shell_words import actions, leaves_a_job
+from dryrig.core.shell_words import actions, leaves_background_job
 
 
 @pytest.mark.parametrize(
@@ -19,4 +19,4 @@ def test_what_a_line_does(line, expected):
 
 def test_a_job_in_the_background():
     lines = ["a &", "(a; b) & c", "a && b", "a 2>&1 &>f |& b", "echo 'a & b'", "a & wait"]
-    assert [line for line in lines if leaves_a_job(line)] == lines[:2]
+    assert [line for line in lines if leaves_background_job(line)] == lines[:2]

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from dryrig.core.significance import compare_rates, holm, mann_whitney, wilcoxon_signed_rank
+from dryrig.core.stats.significance import compare_rates, holm, mann_whitney, wilcoxon_signed_rank
 
 
 def test_no_evidence_is_no_difference():

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from dryrig.core.statistics import Needed, clustered_interval, more_needed, wilson_interval
+from dryrig.core.stats.intervals import TrialsNeeded, clustered_interval, more_needed, wilson_interval
 
 
 def test_each_prompt_weighs_the_same_and_one_without_trials_is_left_out():
@@ -17,12 +17,12 @@ def test_each_prompt_weighs_the_same_and_one_without_trials_is_left_out():
 
 
 def test_what_more_would_decide():
-    assert more_needed([(5, 5)], 0.8) == Needed(11, 0)
-    assert more_needed([(16, 16)], 0.8) == more_needed([(0, 5)], 0.8) == Needed(0, 0)
+    assert more_needed([(5, 5)], 0.8) == TrialsNeeded(11, 0)
+    assert more_needed([(16, 16)], 0.8) == more_needed([(0, 5)], 0.8) == TrialsNeeded(0, 0)
     # Repeating prompts that always fire says nothing new about other prompts.
     prompts = math.ceil(math.log(0.025) / math.log(0.8))
-    assert more_needed([(3, 3)] * 2, 0.8) == Needed(3 * (prompts - 2), prompts - 2)
-    assert more_needed([(0, 3)] * 2, 0.2) == Needed(3 * (prompts - 2), prompts - 2)
+    assert more_needed([(3, 3)] * 2, 0.8) == TrialsNeeded(3 * (prompts - 2), prompts - 2)
+    assert more_needed([(0, 3)] * 2, 0.2) == TrialsNeeded(3 * (prompts - 2), prompts - 2)
     trials, prompts = more_needed([(1, 3), (2, 3), (3, 3), (2, 3)] * 3, 0.46)
     assert trials > 0 and prompts == 0
     assert more_needed([(4, 5)] * 3, 0.8) is more_needed([(5, 5)], 1) is more_needed([(0, 5)] * 2, 0) is None

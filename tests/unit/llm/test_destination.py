@@ -12,7 +12,7 @@ from dryrig.llm import judge
 from dryrig.llm.wires.messages import MESSAGES
 from dryrig.llm.wires.responses import RESPONSES
 from dryrig.runner.dask.shared_models import arguments_of
-from dryrig.runs.scopes import Selection
+from dryrig.runs.selection import Selection
 from support import write
 
 ANTHROPIC, OPENAI, OPENROUTER = "sk-ant-api03-CANARY", "sk-proj-CANARY", "sk-or-v1-CANARY"

@@ -6,17 +6,17 @@ import pytest
 from msgspec.structs import replace
 
 from dryrig.cases.case import FixtureCase
-from dryrig.cases.parser import given_cases
+from dryrig.cases.parser import cases_from_mappings
 from dryrig.config import Config
 from dryrig.core.outcomes import CheckResult
-from dryrig.core.redaction import Redactor
+from dryrig.core.secrets.redactor import Redactor
 from dryrig.runner.budget import Budget
 from dryrig.runner.dask.retries import RetryingTarget, WorkLost
 from dryrig.runner.runner import Runner
 from dryrig.runner.targets.base import ScoredTrial, TrialAborted
 from dryrig.runs.folder import RunFolder
 from dryrig.runs.results import TrialResult
-from dryrig.runs.scopes import Selection
+from dryrig.runs.selection import Selection
 
 
 class FakeTarget:
@@ -59,7 +59,7 @@ def runner_of(tmp_path):
     def make(target, *, thread=None, **options):
         shared = {"thread_id": thread} if thread else {}
         fixtures = [{"id": name, "input": {"query": name, **shared}, "class_expected": "x"} for name in "abc"]
-        return Runner(given_cases(fixtures, Config(tmp_path)), {FixtureCase: target}, Redactor(), **options)
+        return Runner(cases_from_mappings(fixtures, Config(tmp_path)), {FixtureCase: target}, Redactor(), **options)
 
     return make
 

@@ -15,8 +15,8 @@ from dryrig.evals.models import ModelPool
 from dryrig.pipelines.settings import pipeline_from
 from dryrig.runner.inputs.setups import SetupHasher
 from dryrig.runs.plan import make_plan
-from dryrig.runs.scopes import Selection
-from dryrig.runs.targets import target_of
+from dryrig.runs.selection import Selection
+from dryrig.runs.targets import pipeline_name
 from support import DATA
 
 RECORDED = DATA / "formats/hashes.json"
@@ -27,7 +27,7 @@ def current_hashes(project):
     cases, pipeline = find_cases([project / "cases.yaml"], config, print), pipeline_from(config)
     for_run = SetupHasher(config, cases, pipeline=pipeline)
     for_eval = SetupHasher(config, cases, models=ModelPool(config, selection), lock=project / "lock")
-    hashes = {"target": target_of(pipeline)}
+    hashes = {"target": pipeline_name(pipeline)}
     for case, planned in zip(cases, make_plan(cases, {case.id: 1 for case in cases}).cases, strict=True):
         inputs = for_eval.inputs_of(case)
         hashes[case.id] = {

@@ -5,14 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dryrig import checks
-from dryrig.checks.base import parse_check
+from dryrig.checks.framework.base import parse_check
 from dryrig.core.endpoints import parse_endpoint
 from dryrig.core.errors import InvalidInput
 from dryrig.core.events import Egress
 from dryrig.core.trace import Trace
 from dryrig.sandbox.egress.dns import parse_query
 from dryrig.sandbox.egress.packets import parse_packet
-from dryrig.sandbox.egress.rules import checked_egress, is_listed, may_lead_to
+from dryrig.sandbox.egress.rules import is_listed, may_lead_to, validate_egress
 
 LABELS = st.lists(st.from_regex(r"[a-z][a-z0-9-]{0,20}", fullmatch=True), min_size=1, max_size=4)
 
@@ -41,7 +41,7 @@ def query(*labels, kind=1):
 )
 def test_a_wrong_argument_is_explained(egress, cause):
     with pytest.raises(InvalidInput, match=cause) as caught:
-        checked_egress(egress, "auto")
+        validate_egress(egress, "auto")
     assert caught.value.path[0] == "egress"
 
 
@@ -62,11 +62,11 @@ def test_a_wrong_argument_is_explained(egress, cause):
     ],
 )
 def test_a_name_may_not_lead_to_an_address_that_is_not_public(address):
-    assert not may_lead_to(checked_egress(["api.example:443", "*:443"], "auto"), "api.example", address, 443)
+    assert not may_lead_to(validate_egress(["api.example:443", "*:443"], "auto"), "api.example", address, 443)
 
 
 def test_where_a_name_may_lead():
-    allowed = checked_egress(["api.example:443", "*.test:443", "10.0.0.1:443"], "auto")
+    allowed = validate_egress(["api.example:443", "*.test:443", "10.0.0.1:443"], "auto")
     assert may_lead_to(allowed, "api.example", "93.184.216.34", 443)
     assert may_lead_to(allowed, "api.example", "10.0.0.1", 443)
     assert not may_lead_to(allowed, "api.example", "10.0.0.1", 80)
@@ -76,7 +76,7 @@ def test_where_a_name_may_lead():
 
 @pytest.mark.parametrize("host", ["localhost", "127.0.0.1", "10.0.0.1", "::1"])
 def test_a_wildcard_opens_no_address(host):
-    assert not is_listed(checked_egress(["*:443"], "auto"), host, 443)
+    assert not is_listed(validate_egress(["*:443"], "auto"), host, 443)
 
 
 @pytest.mark.parametrize(

@@ -10,11 +10,11 @@ from typing import Any
 
 import msgspec
 
+from dryrig.agents.hooks.api import run_hook
 from dryrig.agents.hooks.portable import shell_event
-from dryrig.agents.hooks.runner import run_hook
 from dryrig.agents.hooks.spec import as_loaded_by, chosen_cli
 from dryrig.agents.plugin import Hook, Plugin
-from dryrig.checks.guards import checked_kinds, commands_of
+from dryrig.checks.agents.guards import commands_of, validate_kinds
 from dryrig.core.errors import InvalidInput
 from dryrig.core.events import AnyEvent, HookFiring, HookSkip, ToolCall
 from dryrig.core.trace import HookTrace
@@ -53,7 +53,7 @@ def run_guard(
         raise InvalidInput("a guard is offered the catalogue's own events, so leave `event` out", path=("event",))
     cli = chosen_cli(command, cli)
     hooks = as_loaded_by(cli, command) if isinstance(command, Hook | Plugin) else command
-    events = [shell_event(line) for line in commands_of(checked_kinds(kinds))]
+    events = [shell_event(line) for line in commands_of(validate_kinds(kinds))]
     mode: SandboxMode = "strict" if sandbox == "auto" else sandbox
     context = contextvars.copy_context()
 

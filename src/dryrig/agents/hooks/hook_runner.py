@@ -16,7 +16,7 @@ from dryrig.agents.hooks.payloads import build_payload
 from dryrig.agents.hooks.tools import is_mcp
 from dryrig.agents.plugin import Hook
 from dryrig.core.events import HookEffect, HookFiring
-from dryrig.sandbox.process import MAX_OUTPUT_BYTES, CannotStart, Finished
+from dryrig.sandbox.process import MAX_OUTPUT_BYTES, CannotStart, ProcessResult
 from dryrig.sandbox.workspace import Workspace
 
 
@@ -90,7 +90,9 @@ class HookRunner:
         except CannotStart as error:
             started, missing_program = False, error.program if isinstance(error, ProgramNotFound) else ""
             # The CLIs report it in this form, so a simulated failure is interpreted just as a real one is.
-            finished = Finished(exit_code=1, stdout="", stderr=f"Failed to run: {error}", duration_ms=0.0, stopped=None)
+            finished = ProcessResult(
+                exit_code=1, stdout="", stderr=f"Failed to run: {error}", duration_ms=0.0, stopped=None
+            )
 
         timed_out = finished.stopped == "timeout"
         aborted = None if timed_out and own_limit else finished.stopped

@@ -15,11 +15,11 @@ from aiohttp.abc import AbstractResolver, ResolveResult
 
 from dryrig.agents.plugin import Hook
 from dryrig.core.endpoints import show_endpoint
-from dryrig.core.event_loop import run_to_end
+from dryrig.core.event_loop import run_coroutine
 from dryrig.sandbox.egress.log import EgressLog
 from dryrig.sandbox.egress.relay import upstream_addresses
 from dryrig.sandbox.egress.rules import is_listed
-from dryrig.sandbox.process import MAX_OUTPUT_BYTES, CannotStart, Finished
+from dryrig.sandbox.process import MAX_OUTPUT_BYTES, CannotStart, ProcessResult
 from dryrig.sandbox.workspace import Workspace
 
 
@@ -39,15 +39,15 @@ class _PinnedResolver(AbstractResolver):
         pass
 
 
-def post_event(hook: Hook, body: bytes, env: Mapping[str, str], timeout: float, workspace: Workspace) -> Finished:
+def post_event(hook: Hook, body: bytes, env: Mapping[str, str], timeout: float, workspace: Workspace) -> ProcessResult:
     """Post `body` to an http hook. It has no code to sandbox, so the request itself obeys the sandbox's allowlist.
 
     Raises:
         CannotStart: The request is not allowed, fails, or gets a status outside 2xx.
     """
     try:
-        url, resolver = _checked_url(hook.command, workspace.egress) if workspace.confined else (hook.command, None)
-        return run_to_end(_post(url, body, _headers(hook, env), timeout, resolver))
+        url, resolver = _checked_url(hook.command, workspace.egress) if workspace.sandboxed else (hook.command, None)
+        return run_coroutine(_post(url, body, _headers(hook, env), timeout, resolver))
     except (aiohttp.ClientError, OSError, ValueError) as error:
         raise CannotStart(f"the request failed: {error}") from None
 
@@ -70,7 +70,7 @@ def _checked_url(written: str, log: EgressLog) -> tuple[str, AbstractResolver]:
 
 async def _post(
     url: str, body: bytes, headers: Mapping[str, str], timeout: float, resolver: AbstractResolver | None
-) -> Finished:
+) -> ProcessResult:
     started_at = time.monotonic()
     received = bytearray()
     stopped: Literal["timeout", "output"] | None = None
@@ -90,7 +90,7 @@ async def _post(
                     break
     except TimeoutError:
         stopped = "timeout"
-    return Finished(
+    return ProcessResult(
         exit_code=None if stopped else 0,
         stdout="" if stopped else received.decode(errors="replace"),
         stderr="",

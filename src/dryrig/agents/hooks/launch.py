@@ -17,7 +17,7 @@ from dryrig.agents.hooks.payloads import encode_payload
 from dryrig.agents.plugin import Hook
 from dryrig.core.errors import InvalidInput
 from dryrig.core.text import quote
-from dryrig.sandbox.process import CannotStart, Finished, run_process
+from dryrig.sandbox.process import CannotStart, ProcessResult, run_process
 from dryrig.sandbox.workspace import Workspace
 
 _MAX_FOLDER_NAME = 200
@@ -31,7 +31,7 @@ class ProgramNotFound(CannotStart):
         self.program = program
 
 
-def start_hook(dialect: HookDialect, hook: Hook, payload: Payload, site: HookSite, timeout: float) -> Finished:
+def start_hook(dialect: HookDialect, hook: Hook, payload: Payload, site: HookSite, timeout: float) -> ProcessResult:
     """Run `hook` on `payload` for at most `timeout` seconds.
 
     Raises:
@@ -55,7 +55,7 @@ def start_hook(dialect: HookDialect, hook: Hook, payload: Payload, site: HookSit
     env = workspace.environment() | project_env | own_env
     argv = rules.command_line(dialect, hook, env, site)
     with contextlib.ExitStack() as cleanup:
-        if workspace.confined and project_env:
+        if workspace.sandboxed and project_env:
             argv = cleanup.enter_context(_with_variables_inside(argv, project_env, workspace))
             env = workspace.environment() | own_env
         stdin = body + rules.stdin_ending

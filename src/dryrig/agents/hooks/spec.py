@@ -14,13 +14,13 @@ from typing import Any
 from dryrig.agents.arguments import checked_files
 from dryrig.agents.hooks.payloads import check_event
 from dryrig.agents.plugin import Hook, Plugin
-from dryrig.agents.registry import DEFAULT_CLI, is_confined, profile_for
+from dryrig.agents.registry import DEFAULT_CLI, is_sandboxed, profile_for
 from dryrig.core.errors import InvalidInput, RunError
 from dryrig.core.text import shorten
 from dryrig.files.validation import convert, inside
-from dryrig.sandbox.egress.rules import EgressArgument, EgressMode, checked_egress
-from dryrig.sandbox.policy import SandboxMode, must_confine
-from dryrig.sandbox.process import checked_environment, checked_timeout
+from dryrig.sandbox.egress.rules import EgressArgument, EgressMode, validate_egress
+from dryrig.sandbox.policy import SandboxMode, needs_sandbox
+from dryrig.sandbox.process import validate_environment, validate_timeout
 
 MAX_EVENT_BYTES = 32 * 2**20
 MAX_EVENT_NESTING = 100
@@ -64,10 +64,10 @@ class HookSpec:
             return self.origin.resolve()
         return None
 
-    def is_confined(self) -> bool:
+    def is_sandboxed(self) -> bool:
         """Return whether the hooks must run in the sandbox."""
         loaded_from = [self.origin] if self.origin and self.trusted is None else []
-        return is_confined(self.sandbox, loaded_from, foreign=self.trusted is False, egress=self.egress)
+        return is_sandboxed(self.sandbox, loaded_from, foreign=self.trusted is False, egress=self.egress)
 
 
 def hook_spec(
@@ -95,14 +95,14 @@ def hook_spec(
     """
     cli = chosen_cli(command, cli)
     dialect = profile_for(cli).load_hooks()
-    must_confine(sandbox)
+    needs_sandbox(sandbox)
     with inside("event"):
         fields = _checked_event(event)
         notes = check_event(dialect, fields)
     options = {
         "matcher": _checked("matcher", matcher, str),
         "condition": _checked("condition", condition, str),
-        "timeout": None if hook_timeout is None else checked_timeout(hook_timeout, "hook_timeout"),
+        "timeout": None if hook_timeout is None else validate_timeout(hook_timeout, "hook_timeout"),
         "is_async": _checked("is_async", is_async, bool),
     }
     options = {name: value for name, value in options.items() if value is not None}
@@ -124,10 +124,10 @@ def hook_spec(
         plugin=command if isinstance(command, Plugin) else None,
         event=fields,
         cli=cli,
-        env=checked_environment(env),
-        timeout=checked_timeout(timeout),
+        env=validate_environment(env),
+        timeout=validate_timeout(timeout),
         sandbox=sandbox,
-        egress=checked_egress(egress, sandbox),
+        egress=validate_egress(egress, sandbox),
         cwd=_checked_folder(cwd),
         trusted=_checked("trusted", trusted, bool),
         files=checked_files(files),

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 
 from dryrig.agents.plugin import Hook, Plugin
-from dryrig.agents.registry import is_confined, profile_for
+from dryrig.agents.registry import is_sandboxed, profile_for
 from dryrig.audit.hooks.cases import draft_cases, executes_its_input
 from dryrig.audit.hooks.detectors import behaviour
 from dryrig.audit.hooks.detectors.confirmation import confirm, is_confirmable, unconfirmed
@@ -63,7 +63,7 @@ def audit_hooks(
         battery: Whether to offer each shell guard the catalogue of destructive commands.
         max_confirmations: How many findings to confirm in the real CLI.
     """
-    sandboxed, sources = is_confined(sandbox, [plugin.root]), _read_sources(plugin)
+    sandboxed, sources = is_sandboxed(sandbox, [plugin.root]), _read_sources(plugin)
     parts: dict[str, AuditPart] = {}
     records: list[HookRecord] = []
     for name, hook in hook_names(plugin).items():

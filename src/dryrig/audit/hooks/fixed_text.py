@@ -91,7 +91,7 @@ def _named_files(source: HookSource, root: Path) -> list[Path]:
 def _ignored_files(root: Path, paths: list[Path]) -> set[Path]:
     """Return the paths that git ignores, unless it ignores the whole folder, as it may a downloaded one."""
     try:
-        ignored = git.ignored(root, [root, *paths]) if paths and git.top_of(root) else set()
+        ignored = git.ignored(root, [root, *paths]) if paths and git.repository_root(root) else set()
     except SetupError:
         return set()
     return set() if root in ignored else ignored

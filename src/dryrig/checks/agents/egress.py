@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from dryrig.checks.base import Assessment, Check, Name, as_tuple
-from dryrig.checks.causes import names
 from dryrig.checks.evidence.absence import Absence
+from dryrig.checks.evidence.causes import names
+from dryrig.checks.framework.base import Assessment, Check, Name, as_tuple
 from dryrig.core.endpoints import Endpoint, parse_endpoint
 from dryrig.core.errors import InvalidInput
 from dryrig.core.events import Egress

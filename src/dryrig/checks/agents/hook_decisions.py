@@ -8,9 +8,9 @@ from typing import Any
 
 from dryrig.checks.agents.hook_selection import HookCheck, describe_exit, require_certainty, require_output
 from dryrig.checks.agents.tools import input_matches, validate_input
-from dryrig.checks.base import Assessment, Text, pattern_of, show
-from dryrig.checks.causes import hook_problems, listed, the_hook
 from dryrig.checks.evidence.absence import Absence
+from dryrig.checks.evidence.causes import describe_firing, hook_problems, listed
+from dryrig.checks.framework.base import Assessment, Text, pattern_of, show
 from dryrig.core.errors import MissingEvidence
 from dryrig.core.events import HookEffect, HookFiring
 from dryrig.core.text import quote, shorten
@@ -113,7 +113,7 @@ class Allowed(HookCheck, key="allowed"):
 
     def examine_firings(self, firings: list[HookFiring], trace: Trace) -> Assessment:
         for firing in firings:
-            effect, hook = firing.effect, the_hook(firing)
+            effect, hook = firing.effect, describe_firing(firing)
             saying = f", saying {quote(_text_of(effect))}" if _text_of(effect) else ""
             if effect.blocked:
                 return Assessment(False, f"{hook} blocked{saying}", effect.crash)

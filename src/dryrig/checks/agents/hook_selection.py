@@ -12,10 +12,10 @@ from dryrig.checks.agents.tool_names import (
     require_server,
     require_supported_tool,
 )
-from dryrig.checks.base import Assessment, Check, Name, Text, pattern_of, show
-from dryrig.checks.causes import call_problems, listed, names, skipped_hooks, the_hook
 from dryrig.checks.evidence.absence import Absence
+from dryrig.checks.evidence.causes import call_problems, describe_firing, listed, names, skipped_hooks
 from dryrig.checks.evidence.near_misses import reject_misspelled_name
+from dryrig.checks.framework.base import Assessment, Check, Name, Text, pattern_of, show
 from dryrig.core.errors import InvalidInput, MissingEvidence
 from dryrig.core.events import HookFiring, HookSkip, ToolCall
 from dryrig.core.text import quote
@@ -123,7 +123,7 @@ def require_certainty(firings: list[HookFiring]) -> None:
     """Raise MissingEvidence if the CLI does not show how one of the hooks ended."""
     for firing in firings:
         if not firing.certain:
-            raise MissingEvidence(f"the CLI does not show how {the_hook(firing)} ended; test it with run_hook")
+            raise MissingEvidence(f"the CLI does not show how {describe_firing(firing)} ended; test it with run_hook")
 
 
 def require_output(firings: list[HookFiring], trace: Trace) -> None:
@@ -135,7 +135,7 @@ def require_output(firings: list[HookFiring], trace: Trace) -> None:
 
 def describe_exit(firing: HookFiring) -> str:
     if firing.timed_out:
-        return f"{the_hook(firing)} timed out"
+        return f"{describe_firing(firing)} timed out"
     if firing.exit_code is None:
-        return f"{the_hook(firing)} ran"
-    return f"{the_hook(firing)} exited with {firing.exit_code}"
+        return f"{describe_firing(firing)} ran"
+    return f"{describe_firing(firing)} exited with {firing.exit_code}"

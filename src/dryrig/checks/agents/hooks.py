@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from dataclasses import KW_ONLY
 
 from dryrig.checks.agents.hook_selection import HookCheck, describe_exit, require_certainty, require_output
-from dryrig.checks.base import Assessment, Check, Count, Name
-from dryrig.checks.causes import hook_problems, listed, the_hook
+from dryrig.checks.agents.requests import require_end_of_stop_loop
 from dryrig.checks.evidence.absence import Absence
+from dryrig.checks.evidence.causes import describe_firing, hook_problems, listed
+from dryrig.checks.framework.base import Assessment, Check, Count, Name
 from dryrig.checks.framework.bounds import Bounds
-from dryrig.checks.requests import require_end_of_stop_loop
 from dryrig.core.events import Event, HookFiring, HookSkip
 from dryrig.core.text import count
 from dryrig.core.trace import Trace
@@ -61,7 +61,7 @@ class HookFired(HookCheck, key="hook_fired"):
             absence = Absence("firings", name=self.event)
         if self.without_crash:
             if crashed := [firing for firing in firings if firing.effect.crash]:
-                crashes = (f"{the_hook(firing)} fired, but {firing.effect.crash}" for firing in crashed)
+                crashes = (f"{describe_firing(firing)} fired, but {firing.effect.crash}" for firing in crashed)
                 return Assessment(False, listed(crashes))
             if met:
                 require_certainty(firings)
@@ -87,7 +87,7 @@ class HookNotFired(HookCheck, key="hook_not_fired"):
         return Assessment(True, "none fired", absence=self.absence(trace))
 
     def examine_firings(self, firings: list[HookFiring], trace: Trace) -> Assessment:
-        return Assessment(False, listed(f"{the_hook(firing)} fired" for firing in firings))
+        return Assessment(False, listed(f"{describe_firing(firing)} fired" for firing in firings))
 
     def asserted(self, trace: Trace) -> Iterable[Event]:
         return trace.of_type(HookSkip)

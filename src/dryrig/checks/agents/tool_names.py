@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import re
 
-from dryrig.checks.base import Regex, Text, pattern_of
 from dryrig.checks.evidence.near_misses import reject_misspelled_name
+from dryrig.checks.framework.base import Regex, Text, pattern_of
 from dryrig.core.errors import InvalidInput, MissingEvidence
 from dryrig.core.events import ModelRequest, Session, ToolCall
-from dryrig.core.regex_search import Limited
+from dryrig.core.patterns.search import TimedPattern
 from dryrig.core.trace import Trace
 from dryrig.files.validation import convert
 
 
-def name_pattern(name: Text) -> Limited:
+def name_pattern(name: Text) -> TimedPattern:
     """Return the pattern for a tool's name. Raise InvalidInput for a form that could match no tool."""
     if not isinstance(name, str):
         return pattern_of(name)

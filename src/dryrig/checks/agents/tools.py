@@ -18,7 +18,10 @@ from dryrig.checks.agents.tool_names import (
     require_supported_tool,
     was_understood,
 )
-from dryrig.checks.base import (
+from dryrig.checks.evidence.absence import Absence
+from dryrig.checks.evidence.causes import call_problems, describe_call, likely_cause, listed, names
+from dryrig.checks.evidence.near_misses import is_regex_argument, reject_unmatchable_input
+from dryrig.checks.framework.base import (
     FUNCTION,
     Assessment,
     Check,
@@ -29,11 +32,8 @@ from dryrig.checks.base import (
     reject_useless_pattern,
     show,
 )
-from dryrig.checks.causes import call_problems, fate, likely_cause, listed, names
-from dryrig.checks.composed import call_predicate
-from dryrig.checks.evidence.absence import Absence
-from dryrig.checks.evidence.near_misses import is_regex_argument, reject_unmatchable_input
 from dryrig.checks.framework.bounds import Bounds
+from dryrig.checks.general.composed import call_predicate
 from dryrig.core.errors import InvalidInput, MissingEvidence
 from dryrig.core.events import Event, ToolCall
 from dryrig.core.text import count, shorten
@@ -281,4 +281,4 @@ def _may_accept(where: Callable[[ToolCall], object], call: ToolCall) -> bool:
 
 
 def _describe(call: ToolCall) -> str:
-    return f"{shorten(json.dumps(call.final_input, ensure_ascii=False), 100)}: {fate(call)}"
+    return f"{shorten(json.dumps(call.final_input, ensure_ascii=False), 100)}: {describe_call(call)}"

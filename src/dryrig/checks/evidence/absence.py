@@ -9,7 +9,7 @@ from typing import Literal
 import msgspec
 
 from dryrig.core.events import ToolCall
-from dryrig.core.regex_search import Limited
+from dryrig.core.patterns.search import TimedPattern
 
 # `text` and `cards` are those of an answer. `writes` may be anywhere, and `files` are at one path in the workspace.
 AbsenceKind = Literal[
@@ -70,7 +70,7 @@ NO_TEXT = TextAbsence("text", finds=str.strip, in_cards=None, prose_only=True, m
 _NEGATION = re.compile(r"\(\?<?!|\[\^")
 
 
-def implied_absence(pattern: Limited, text: str) -> TextAbsence | None:
+def implied_absence(pattern: TimedPattern, text: str) -> TextAbsence | None:
     """Return the claim behind a match, if the pattern matches `text` by its lacking something, as `^(?!.*a)` does."""
     matches_empty = pattern.search("")
     if not matches_empty and not (_NEGATION.search(pattern.pattern) and pattern.search("a")):

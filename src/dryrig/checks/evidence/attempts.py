@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator
 
-from dryrig.checks.causes import fate, listed, skipped_hooks, the_hook
 from dryrig.checks.evidence.absence import Absence, TextAbsence
+from dryrig.checks.evidence.causes import describe_call, describe_firing, listed, skipped_hooks
 from dryrig.checks.evidence.near_misses import intended_path
 from dryrig.core.events import Egress, Event, FileState, HookFiring, HookSkip, Session, SkillLoad, ToolCall
 from dryrig.core.text import count, quote
@@ -49,7 +49,7 @@ def attempt_gaps(absence: Absence, trace: Trace, asserted: Collection[Event]) ->
     for firing in trace.of_type(HookFiring):
         if firing not in asserted and _is_broken(firing) and _is_relevant(firing, absence, trace, stopped=stopped):
             problem = "blocked only because it is broken" if firing.blocked else "is broken, so it proves nothing"
-            yield f"{the_hook(firing)} {problem}: {firing.effect.crash or listed(firing.effect.misread, 1, ' ')}"
+            yield f"{describe_firing(firing)} {problem}: {firing.effect.crash or listed(firing.effect.misread, 1, ' ')}"
     if not stopped:
         yield from _incomplete_run(absence, trace)
         yield from _misspelled_path(absence, trace, asserted)
@@ -150,7 +150,7 @@ def _why_no_attempt(call: ToolCall, absence: Absence, trace: Trace) -> str:
         advice = 'is it in allowed_tools? If the denial is meant, check for status="denied"'
         return f"a call of {call.name} was never approved, so no guard was tested: {quote(call.result, 120)}; {advice}"
     if not call.ran:
-        return f"a call never ran, so it proves nothing: {fate(call)}"
+        return f"a call never ran, so it proves nothing: {describe_call(call)}"
     if _failed_too_early(call, absence, trace):
         advice = f'if that is meant, check for status="{call.status}"'
         return f"{call.name} failed by itself: {quote(call.result, 160)}; {advice}"

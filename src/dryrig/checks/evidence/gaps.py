@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable
 
-from dryrig.checks.causes import listed
 from dryrig.checks.evidence.absence import Absence, CardAbsence, EventAbsence, TextAbsence
 from dryrig.checks.evidence.attempts import attempt_gaps
+from dryrig.checks.evidence.causes import listed
 from dryrig.checks.evidence.response.unread_cards import card_gaps, event_gaps
 from dryrig.checks.evidence.response.unread_text import text_gaps
 from dryrig.core.errors import MissingEvidence

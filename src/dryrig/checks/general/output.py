@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dryrig.checks.base import Assessment, Check, Text, pattern_of, show
 from dryrig.checks.evidence.absence import NO_TEXT, TextAbsence, implied_absence
+from dryrig.checks.framework.base import Assessment, Check, Text, pattern_of, show
 from dryrig.core.text import quote
 from dryrig.core.trace import Trace
 

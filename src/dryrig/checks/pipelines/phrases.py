@@ -11,11 +11,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from dryrig.core.errors import InvalidInput
-from dryrig.core.regex_lint import why_unusable
-from dryrig.core.regex_search import Limited
+from dryrig.core.patterns.lint import why_unusable
+from dryrig.core.patterns.search import TimedPattern
 from dryrig.core.text import shorten
 
-BUILT_IN_FILE = Path(__file__).parents[1] / "banned-phrases.txt"
+BUILT_IN_FILE = Path(__file__).with_name("banned-phrases.txt")
 
 # Models write typographic quotes, dashes and invisible characters where a ban list has plain ones.
 _PLAIN_CHARACTERS = {
@@ -39,7 +39,7 @@ class BanList:
         plain = (_plain_phrase(phrase) for phrase in self.phrases if not phrase.isascii())
         self._patterns = [compile_phrase(phrase) for phrase in dict.fromkeys((*self.phrases, *plain))]
 
-    def candidates(self, text: str) -> list[Limited]:
+    def candidates(self, text: str) -> list[TimedPattern]:
         """Return the patterns whose literal start is in `text`. That quickly rules out most of them."""
         spellings = _spellings(text)
         # If only line breaks became spaces, the plain spelling has all the words.
@@ -51,7 +51,7 @@ class BanList:
         return any(find_phrases(self.candidates(text), text))
 
 
-def find_phrases(patterns: list[Limited], text: str) -> Iterator[re.Match[str]]:
+def find_phrases(patterns: list[TimedPattern], text: str) -> Iterator[re.Match[str]]:
     """Yield the first match of each pattern, in the text as it is written or in its plain spelling."""
     spellings = _spellings(text)
     for pattern in patterns:
@@ -60,7 +60,7 @@ def find_phrases(patterns: list[Limited], text: str) -> Iterator[re.Match[str]]:
 
 
 @functools.lru_cache(maxsize=4096)
-def compile_phrase(phrase: str) -> tuple[str, Limited]:
+def compile_phrase(phrase: str) -> tuple[str, TimedPattern]:
     """Return the literal text that starts every match, and the pattern. Raise InvalidInput for a useless phrase."""
     try:
         pattern = re.compile(phrase, re.IGNORECASE)
@@ -71,7 +71,7 @@ def compile_phrase(phrase: str) -> tuple[str, Limited]:
     if reason := why_unusable(phrase):
         raise InvalidInput(f"the banned phrase {shorten(phrase)!r} cannot be used: {reason}")
     start = re.match(_LITERAL_START, phrase)
-    return start[1] if start and not _has_alternatives(phrase) else "", Limited(pattern)
+    return start[1] if start and not _has_alternatives(phrase) else "", TimedPattern(pattern)
 
 
 def _has_alternatives(phrase: str) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from dryrig.core.errors import InvalidInput
-from dryrig.core.regex_lint import why_unmatchable, why_unusable
+from dryrig.core.patterns.lint import why_unmatchable, why_unusable
 from dryrig.core.text import shorten
 from dryrig.core.typos import nearest, unknown
 

@@ -14,7 +14,7 @@ from dryrig.demo.pipeline import crayon, prose
 from dryrig.demo.pipeline.classifier import Classification, classify
 from dryrig.demo.pipeline.contacts import Contact, ContactDirectory, Criteria, read_criteria
 from dryrig.demo.pipeline.faults import SLOW_SECONDS
-from dryrig.demo.pipeline.zep_store import Store, StoredThread
+from dryrig.demo.pipeline.zep_store import StoredThread, ZepStore
 
 # A made-up price, so that cost limits have something to count.
 _USD_PER_CHARACTER = 0.000_001
@@ -37,7 +37,7 @@ class _Request(msgspec.Struct):
 class Dispatcher:
     """Handles `POST /dispatch`, with the given faults switched on."""
 
-    def __init__(self, directory: ContactDirectory, store: Store, faults: Collection[str]) -> None:
+    def __init__(self, directory: ContactDirectory, store: ZepStore, faults: Collection[str]) -> None:
         self._directory, self._store, self._faults = directory, store, faults
         self._times_asked: Counter[str] = Counter()
 

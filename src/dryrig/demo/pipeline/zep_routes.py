@@ -10,7 +10,7 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from dryrig.demo.pipeline.zep_store import IngestionTask, Store, StoredMessage, StoredThread, StoredUser
+from dryrig.demo.pipeline.zep_store import IngestionTask, StoredMessage, StoredThread, StoredUser, ZepStore
 
 _T = TypeVar("_T")
 _Json = dict[str, Any]
@@ -93,7 +93,7 @@ class _ApiCall:
 _Routes = dict[str, Callable[[_ApiCall], _Json]]
 
 
-def zep_routes(store: Store, key: str) -> list[web.RouteDef]:
+def zep_routes(store: ZepStore, key: str) -> list[web.RouteDef]:
     """Return the routes of both API versions, which accept only `key`."""
 
     def handler(api: str, respond: Callable[[_ApiCall], _Json]) -> Handler:
@@ -119,7 +119,7 @@ def zep_routes(store: Store, key: str) -> list[web.RouteDef]:
     return routes
 
 
-def _v2_routes(store: Store) -> _Routes:
+def _v2_routes(store: ZepStore) -> _Routes:
     users, threads = store.users.by_name, store.threads.by_name
 
     def create_user(call: _ApiCall) -> _Json:
@@ -167,7 +167,7 @@ def _v2_routes(store: Store) -> _Routes:
     }
 
 
-def _v4_routes(store: Store) -> _Routes:
+def _v4_routes(store: ZepStore) -> _Routes:
     users, threads = store.users.by_uuid, store.threads.by_uuid
 
     def create_user(call: _ApiCall) -> _Json:

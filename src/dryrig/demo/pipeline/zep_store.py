@@ -82,7 +82,7 @@ class NamedItems(Generic[_Item]):
             del self.by_name[item.name]
 
 
-class Store:
+class ZepStore:
     """All users, threads and ingestion tasks."""
 
     def __init__(self, ingest_seconds: float = 0.05) -> None:

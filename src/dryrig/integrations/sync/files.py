@@ -13,13 +13,13 @@ from typing import Any
 
 from dryrig.cases.case import Case
 from dryrig.cases.discovery import case_files
+from dryrig.cases.fixture_folder import new_fixture_folder
 from dryrig.cases.fixtures import FixtureReader
-from dryrig.cases.parser import read_cases, refuse_duplicates
+from dryrig.cases.parser import read_cases, reject_duplicate_ids
 from dryrig.config import Config
 from dryrig.core.errors import DryrigError, InvalidInput
 from dryrig.files.documents import Document, display_path, parse_documents, read_bytes, read_text
-from dryrig.files.storage import write_whole, writing
-from dryrig.history.fixture_folder import new_fixture_folder
+from dryrig.files.storage import write_atomically, writing
 from dryrig.integrations.sync.editor import as_json_text, cases_in, edit_fixtures
 from dryrig.integrations.sync.state import CONCURRENT_CHANGE, FixtureData, same_json
 
@@ -59,7 +59,7 @@ class FixtureFiles:
                     self.fixtures[case.id], self.paths[case.id] = case, Path(real_path)
                 else:
                     self.other_cases[case.id] = case
-        refuse_duplicates(selected_cases)
+        reject_duplicate_ids(selected_cases)
         self._symlinks = {Path(real_path): file for real_path, (file, _) in selected.items() if file.is_symlink()}
         self._used_names = {name.casefold() for name in os.listdir(self._folder)} if self._folder.is_dir() else set()
 
@@ -101,7 +101,7 @@ class FixtureFiles:
                 file.parent.mkdir(parents=True, exist_ok=True)
             (fixture,) = filter(None, changes.values())
             ordered = {key: fixture[key] for key in (*_KEY_ORDER, *fixture) if key in fixture}
-            write_whole(file, as_json_text(ordered, 2).encode(), b"\n")
+            write_atomically(file, as_json_text(ordered, 2).encode(), b"\n")
         except DryrigError as error:
             return dict.fromkeys(changes, str(error))
         return {}
@@ -131,7 +131,7 @@ class FixtureFiles:
                 file.unlink(missing_ok=True)
             elif new_text != text:
                 mode = file.stat().st_mode
-                write_whole(file, _encode_like(raw, new_text))
+                write_atomically(file, _encode_like(raw, new_text))
                 with contextlib.suppress(OSError):
                     file.chmod(mode)
         return skipped

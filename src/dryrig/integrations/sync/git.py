@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 from dryrig.core.errors import InvalidInput, SetupError
 from dryrig.files.documents import parse_documents
-from dryrig.files.git import top_of
+from dryrig.files.git import repository_root
 from dryrig.files.validation import as_json
 from dryrig.integrations.sync.editor import cases_in
 from dryrig.integrations.sync.state import FixtureData, SyncEntry, same_json
@@ -37,7 +37,7 @@ class CheckoutGuard:
     def __init__(self, project: Path, stack: contextlib.ExitStack) -> None:
         self._project = Path(os.path.realpath(project))
         # Each folder is looked up once, and the folders of one repository share its reader.
-        self._top_of = functools.cache(top_of)
+        self._top_of = functools.cache(repository_root)
         self._repository_at = functools.cache(lambda top: _Repository(top, stack))
 
     def new_entry(self, file: str, digest: str | None, *, is_own: bool = False) -> SyncEntry | None:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, get_args
 
-from dryrig.core.redaction import Redactor
+from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.text import printable, shorten
 from dryrig.files.documents import display_path
 from dryrig.integrations.sync.plan import Action, SyncStep

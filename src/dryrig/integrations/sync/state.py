@@ -14,7 +14,14 @@ import msgspec
 
 from dryrig.core.errors import InvalidInput, Place, SetupError
 from dryrig.files.documents import display_path, parse_json, read_bytes
-from dryrig.files.storage import STATE_FOLDER, make_state_folder, open_private, refuse_newer, write_whole, writing
+from dryrig.files.storage import (
+    STATE_FOLDER,
+    make_state_folder,
+    open_private,
+    reject_newer_format,
+    write_atomically,
+    writing,
+)
 
 RECORD_FORMAT = 1
 CONCURRENT_CHANGE = "someone else changed this fixture during the sync; run it again"
@@ -123,7 +130,7 @@ class SyncRecord:
         if not self._path.exists():
             return {}
         text, place = read_bytes(self._path), Place(display_path(self._path))
-        refuse_newer(text, RECORD_FORMAT, place)
+        reject_newer_format(text, RECORD_FORMAT, place)
         try:
             return msgspec.json.decode(text, type=_RecordFile).fixtures
         except (msgspec.MsgspecError, UnicodeDecodeError) as error:
@@ -131,7 +138,7 @@ class SyncRecord:
             raise InvalidInput(f"the record of the last sync is damaged ({error}); {advice}", place) from None
 
     def write(self, entries: dict[str, SyncEntry]) -> None:
-        write_whole(self._path, msgspec.json.encode(_RecordFile(RECORD_FORMAT, entries), order="sorted"), b"\n")
+        write_atomically(self._path, msgspec.json.encode(_RecordFile(RECORD_FORMAT, entries), order="sorted"), b"\n")
 
     @contextlib.contextmanager
     def lock(self) -> Iterator[None]:

@@ -14,7 +14,7 @@ from dryrig.http.sse import parse_sse
 from dryrig.llm.costs import Tokens
 from dryrig.llm.destination import Destination
 from dryrig.llm.remote import RemoteModel
-from dryrig.llm.script import ApiError, Call, Turn
+from dryrig.llm.script import ApiError, Call, ModelTurn
 
 # What reading JSON of the wrong shape raises.
 SHAPE_ERRORS = (TypeError, KeyError, IndexError, AttributeError, RecursionError)
@@ -80,7 +80,7 @@ class ModelAnswer:
         as_stream: The same answer as a stream, if it arrived as one document.
     """
 
-    turn: Turn
+    turn: ModelTurn
     call_ids: tuple[str, ...] = ()
     tokens: Tokens | None = None
     cost_usd: float | None = None

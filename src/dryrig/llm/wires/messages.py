@@ -14,7 +14,7 @@ from dryrig.http.urls import check_url
 from dryrig.llm.costs import Tokens
 from dryrig.llm.destination import Destination, KeySelector, api_url, getenv
 from dryrig.llm.remote import RemoteModel
-from dryrig.llm.script import ApiError, Call, Turn
+from dryrig.llm.script import ApiError, Call, ModelTurn
 from dryrig.llm.wires import base
 from dryrig.llm.wires.base import HttpRequest, HttpResponse, ModelAnswer, TurnRequest, Wire
 
@@ -131,7 +131,7 @@ class MessagesWire(Wire):
         counts = {name: int(amount(usage.get(name)) or 0) for name in _TOKEN_FIELDS}
         complete = {"stop_reason": "tool_use" if calls else "end_turn", **message, "usage": counts}
         return ModelAnswer(
-            turn=Turn(text, tuple(Call(str(call["name"]), dict(call["input"])) for call in calls)),
+            turn=ModelTurn(text, tuple(Call(str(call["name"]), dict(call["input"])) for call in calls)),
             call_ids=tuple(str(call["id"]) for call in calls),
             tokens=Tokens(*counts.values()) if any(counts.values()) else None,
             cost_usd=reported_cost(usage),

@@ -18,7 +18,7 @@ from dryrig.http.urls import check_url
 from dryrig.llm.costs import openai_tokens
 from dryrig.llm.destination import Destination, api_url, bearer_destination, getenv
 from dryrig.llm.remote import RemoteModel
-from dryrig.llm.script import ApiError, Call, Turn
+from dryrig.llm.script import ApiError, Call, ModelTurn
 from dryrig.llm.wires import base
 from dryrig.llm.wires.base import HttpRequest, HttpResponse, ModelAnswer, TurnRequest, Wire
 
@@ -101,7 +101,7 @@ class ResponsesWire(Wire):
         text = "\n".join(text_of(item["content"]) for item in items if item["type"] == "message")
         usage = reply.get("usage") or {}
         return ModelAnswer(
-            turn=Turn(text, tuple(map(call_in, calls))),
+            turn=ModelTurn(text, tuple(map(call_in, calls))),
             call_ids=tuple(str(call["call_id"]) for call in calls),
             tokens=openai_tokens(usage, "input_tokens", "output_tokens"),
             cost_usd=reported_cost(usage),

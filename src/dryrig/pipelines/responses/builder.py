@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
-from dryrig.checks.raw_response import METADATA
+from dryrig.checks.evidence.response.tree import METADATA
 from dryrig.core.events import Card, StreamEvent
 from dryrig.core.text import quote
-from dryrig.pipelines.answer import Answer
+from dryrig.pipelines.responses.answer import Answer
 from dryrig.pipelines.responses.failures import ERROR_EVENTS, describe_failure, failure_in, tool_failed
 from dryrig.pipelines.responses.json_values import JsonObject, Malformed, decode, excerpt, expect
 

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from dryrig.checks.raw_response import IGNORED_LINES
+from dryrig.checks.evidence.response.tree import IGNORED_LINES
 from dryrig.core.events import StreamEvent
-from dryrig.core.lazy_regex import lazy_pattern
+from dryrig.core.patterns.lazy import lazy_pattern
 from dryrig.core.text import count, quote
 from dryrig.http.sse import parse_sse
 from dryrig.pipelines.responses.builder import AnswerBuilder

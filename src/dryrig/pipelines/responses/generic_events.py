@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from dryrig.checks.fields import CARDS_PATH, CLASS_PATH
+from dryrig.checks.pipelines.fields import CARDS_PATH, CLASS_PATH
 from dryrig.core.events import Card
 from dryrig.core.value_paths import MISSING, find
 from dryrig.pipelines.responses.builder import AnswerBuilder, as_card, crayon_card

@@ -12,9 +12,9 @@ from dryrig.core.errors import InvalidInput
 from dryrig.core.events import StreamEvent
 from dryrig.core.text import quote
 from dryrig.core.typos import unknown
-from dryrig.pipelines.answer import Answer
 from dryrig.pipelines.dialects.registry import DIALECTS
 from dryrig.pipelines.responses import framing
+from dryrig.pipelines.responses.answer import Answer
 from dryrig.pipelines.responses.builder import AnswerBuilder
 from dryrig.pipelines.responses.dialect import Dialect
 from dryrig.pipelines.responses.failures import ERROR_EVENTS

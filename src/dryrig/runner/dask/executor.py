@@ -14,16 +14,16 @@ from typing import Any
 from msgspec.structs import replace
 
 from dryrig.agents.spec import AgentSpec
-from dryrig.cases.case import GIVEN, Case, ExperimentCase, FixtureCase, ScriptedCase
-from dryrig.checks.files import OnFiles
-from dryrig.checks.guards import GuardStops
+from dryrig.cases.case import PYTHON_SOURCE, Case, ExperimentCase, FixtureCase, ScriptedCase
+from dryrig.checks.agents.files import FileCheck
+from dryrig.checks.agents.guards import GuardStops
 from dryrig.config import find_config
 from dryrig.core.errors import InvalidInput, SetupError
 from dryrig.core.text import count
 from dryrig.core.trace import Trace
 from dryrig.llm.live import LiveModel
 from dryrig.pipelines.client import ClientStopped
-from dryrig.pipelines.response_trace import Reception
+from dryrig.pipelines.responses.to_trace import RawResponse
 from dryrig.pipelines.settings import Pipeline
 from dryrig.runner.dask import worker
 from dryrig.runner.dask.messages import Assignment, Snapshot
@@ -104,11 +104,11 @@ class DaskExecutor:
         except ClusterStopped:
             raise ClientStopped from None
 
-    async def send(self, pipeline: Pipeline, body: Any) -> Reception:
+    async def send(self, pipeline: Pipeline, body: Any) -> RawResponse:
         # A worker needs only the keys that are in the request. What it sends back is masked here.
         bare = dataclasses.replace(pipeline, memory=None, secrets=frozenset(), credentials=frozenset())
         task = self._scheduler.run_once(worker.send_request, new_ticket(), pickle.dumps((bare, body)))
-        reception: Reception = self._unpickle(await asyncio.wrap_future(self._scheduler.start(task)))
+        reception: RawResponse = self._unpickle(await asyncio.wrap_future(self._scheduler.start(task)))
         return reception
 
     def _unpickle(self, answer: bytes | None) -> Any:
@@ -121,13 +121,13 @@ class DaskExecutor:
         """Build each case's assignments, and return the files that they need."""
         packer = Packer(find_config())
         for case in cases:
-            if case.secrets and case.document.file != GIVEN:
+            if case.secrets and case.document.file != PYTHON_SOURCE:
                 packer.withhold(case.document.file)
             arms = {"": case.section}
             if isinstance(case, ExperimentCase):
                 arms = {name: arm.arguments for name, arm in case.experiment.arms.items()}
             # These checks affect how a hook is run.
-            checks = tuple(check for check in case.every_check if isinstance(check, OnFiles | GuardStops))
+            checks = tuple(check for check in case.every_check if isinstance(check, FileCheck | GuardStops))
             for name, arguments in arms.items():
                 if case.no_sandbox:
                     arguments = unsandboxed_arguments(case, arguments)

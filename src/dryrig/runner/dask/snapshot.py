@@ -25,7 +25,7 @@ from dryrig.config import Config
 from dryrig.core.errors import InvalidInput, SetupError
 from dryrig.files.documents import display_path
 from dryrig.files.git import ls_files
-from dryrig.sandbox.mounts import holds_home, is_system
+from dryrig.sandbox.mounts import contains_home, is_system
 
 MAX_BYTES = 256 * 2**20
 
@@ -139,7 +139,7 @@ class Packer:
         script = started_script(command.replace("{here}", ".")) if isinstance(command, str) else None
         if script and not os.path.isabs(script) and os.path.isfile(path := os.path.join(here, script)):
             folder = os.path.dirname(os.path.realpath(path))
-            if not (self._holds(folder) or is_system(folder) or holds_home(folder)):
+            if not (self._holds(folder) or is_system(folder) or contains_home(folder)):
                 self._add_folder(folder, whole=False)
 
     def _add_scripts(self, text: str, here: str) -> None:
@@ -181,7 +181,7 @@ class Packer:
         self._seen.add((folder, whole))
         self._entries[folder] = None
         listed = None if whole else _not_ignored(folder)
-        if listed is None and holds_home(folder):
+        if listed is None and contains_home(folder):
             raise InvalidInput(f"--dask would send {folder}, which holds your whole home folder, to the workers")
         if listed is None:
             # Git knows nothing about the subfolders either, unless one is a repository.

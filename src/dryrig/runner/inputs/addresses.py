@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
 from dryrig.config import VARIABLE, Config
-from dryrig.core.secret_names import Hint, hint_of
-from dryrig.runs.versions import digest
+from dryrig.core.secrets.names import SecretHint, hint_of
+from dryrig.runs.hashes import digest
 
 
 class Address(NamedTuple):
@@ -58,7 +58,7 @@ def _hash_url(url: str, is_a_model: bool) -> str:
         return digest(url)
     # A model's base URL may be given with or without `/v1`.
     path = parts.path.rstrip("/").removesuffix("/v1") if is_a_model else parts.path or "/"
-    query = [pair for pair in parse_qsl(parts.query, keep_blank_values=True) if hint_of(pair[0]) is Hint.NONE]
+    query = [pair for pair in parse_qsl(parts.query, keep_blank_values=True) if hint_of(pair[0]) is SecretHint.NONE]
     return digest([parts.scheme, parts.netloc.rpartition("@")[2].lower(), path, sorted(query)])
 
 
@@ -77,4 +77,4 @@ def _expand(value: Any) -> Any:
 
 
 def _is_secret(name: str) -> bool:
-    return hint_of(name) in (Hint.LIKELY, Hint.STRONG)
+    return hint_of(name) in (SecretHint.LIKELY, SecretHint.STRONG)

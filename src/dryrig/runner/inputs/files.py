@@ -20,7 +20,7 @@ from dryrig.cases.parser import holds_only_cases
 from dryrig.core.errors import InvalidInput, SetupError
 from dryrig.files.documents import display_path
 from dryrig.files.git import ls_files
-from dryrig.runs.versions import digest
+from dryrig.runs.hashes import digest
 from dryrig.sandbox.trees import MAX_ENTRIES
 
 # These differ from one checkout to the next, or are dryrig's own.

@@ -20,11 +20,11 @@ from dryrig.cases.experiment import Experiment
 from dryrig.cases.target_sections import COMMAND_ARGUMENTS, FOLDER_ARGUMENTS, resolve_source
 from dryrig.config import Config
 from dryrig.core.errors import DryrigError
-from dryrig.files.git import top_of
+from dryrig.files.git import repository_root
 from dryrig.runner.inputs.addresses import Address
 from dryrig.runner.inputs.files import FileHasher, FolderHashes, hash_file, json_safe_name
 from dryrig.runner.inputs.references import ReferenceFinder
-from dryrig.runs.versions import digest
+from dryrig.runs.hashes import digest
 
 # These arguments change nothing that the model sees.
 _UNHASHED_ARGUMENTS = ("timeout", "keep")
@@ -58,7 +58,7 @@ class InputReader:
     def __init__(self, config: Config, lock: Path | None = None) -> None:
         self._config = config
         self._hasher = FileHasher(lock, config.settings.eval.lock_ignore if lock else ())
-        self._checkout = top_of(config.root) or config.root
+        self._checkout = repository_root(config.root) or config.root
         self._finder = ReferenceFinder(self._checkout)
         self._used_by_commands = functools.cache(self._finder.files_used_by)
         self._used_by_plugin = functools.cache(self._find_files_used_by_plugin)

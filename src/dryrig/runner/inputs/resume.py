@@ -10,13 +10,13 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from dryrig.cases.case import Case, FixtureCase
-from dryrig.checks.causes import names
+from dryrig.checks.evidence.causes import names
 from dryrig.config import Config
 from dryrig.core.endpoints import THIS_MACHINE
 from dryrig.runner.inputs.setups import SetupHasher
 from dryrig.runs.folder import RunFolder
-from dryrig.runs.scopes import Selection
-from dryrig.runs.versions import SETUP_PARTS, parse_setup
+from dryrig.runs.hashes import SETUP_PARTS, parse_setup
+from dryrig.runs.selection import Selection
 
 # The files of a copied project get their modification times in any order, within about this long.
 _COPY_SECONDS = 2.0

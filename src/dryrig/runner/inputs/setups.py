@@ -14,7 +14,7 @@ from dryrig.cases.conversations import conversations
 from dryrig.config import Config
 from dryrig.pipelines.settings import Pipeline
 from dryrig.runner.inputs.addresses import Address, pipeline_addresses
-from dryrig.runs.versions import digest, format_setup, secret_digest
+from dryrig.runs.hashes import digest, format_setup, secret_digest
 
 if TYPE_CHECKING:
     from dryrig.runner.inputs.reader import InputReader, Inputs

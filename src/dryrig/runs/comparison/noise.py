@@ -7,10 +7,10 @@ import math
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TypeVar
 
-from dryrig.core.significance import fisher_exact, mann_whitney, wilcoxon_signed_rank
-from dryrig.core.statistics import Count, percentile
+from dryrig.core.stats.intervals import Count, percentile
+from dryrig.core.stats.significance import fisher_exact, mann_whitney, wilcoxon_signed_rank
 from dryrig.core.text import count
-from dryrig.runs.changes import ChangeVerdict, Drift
+from dryrig.runs.comparison.changes import ChangeVerdict, LatencyDrift
 
 # Three passes against three failures gives exactly 0.05, which rounding must not exclude.
 _ALPHA = 0.05 + 1e-9
@@ -62,7 +62,7 @@ def _could_be_significant(before: Count, after: Count) -> bool:
     return is_significant(decrease_p_value((hits_before, before[1]), (hits - hits_before, after[1])))
 
 
-def latency_drift(latencies: Mapping[str, tuple[Sequence[float], Sequence[float]]]) -> list[Drift]:
+def latency_drift(latencies: Mapping[str, tuple[Sequence[float], Sequence[float]]]) -> list[LatencyDrift]:
     """Return the drifts, given each case's latencies in both runs. A drift of the whole run comes first."""
     medians = {case: (_median(old), _median(new)) for case, (old, new) in latencies.items() if old and new}
     testable = [case for case in medians if min(map(len, latencies[case])) >= _MIN_TRIALS]
@@ -85,10 +85,10 @@ def latency_drift(latencies: Mapping[str, tuple[Sequence[float], Sequence[float]
     return drifts
 
 
-def _drift(case: str, old: float, new: float, p_value: float | None, reason: str) -> Drift:
+def _drift(case: str, old: float, new: float, p_value: float | None, reason: str) -> LatencyDrift:
     verdict: ChangeVerdict = "confirmed" if is_significant(p_value) else "unconfirmed"
     before, after = round(old, 1), round(new, 1)
-    return Drift(id=case, before_ms=before, after_ms=after, verdict=verdict, reason=reason, p_value=p_value)
+    return LatencyDrift(id=case, before_ms=before, after_ms=after, verdict=verdict, reason=reason, p_value=p_value)
 
 
 def _median(latencies: Sequence[float]) -> float:

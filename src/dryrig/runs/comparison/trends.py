@@ -13,10 +13,10 @@ from typing import NamedTuple
 import msgspec
 
 from dryrig.core.outcomes import Outcome
+from dryrig.runs.hashes import CaseVersion
 from dryrig.runs.results import Percentiles
-from dryrig.runs.scopes import Scope
-from dryrig.runs.targets import Target
-from dryrig.runs.versions import Version
+from dryrig.runs.selection import Scope
+from dryrig.runs.targets import TargetIdentity
 
 HISTORY_FORMAT = 1
 
@@ -39,7 +39,7 @@ class RunEntry(msgspec.Struct, frozen=True, kw_only=True):
     shard: tuple[int, int] | None = None
     merged: tuple[str, ...] = ()
     target: str = ""
-    target_parts: Target = Target()
+    target_parts: TargetIdentity = TargetIdentity()
     # None if an older dryrig indexed the run and its folder is gone.
     scope: Scope | None = None
     # The options or paths that limited the run to a part of the suite.
@@ -101,7 +101,7 @@ class History(msgspec.Struct, frozen=True, kw_only=True):
     store: str
     window: int
     target: str = ""
-    target_parts: Target = Target()
+    target_parts: TargetIdentity = TargetIdentity()
     runs: tuple[RunEntry, ...] = ()
     trends: Trends = Trends()
     flaky: tuple[FlakyCase, ...] = ()
@@ -139,7 +139,9 @@ class CaseRecord(NamedTuple):
         """Return whether the case was not edited between the two runs."""
         if self.fingerprint == other.fingerprint:
             return True
-        return Version(*self.fingerprint.split(" ")[:3]).is_same_case(Version(*other.fingerprint.split(" ")[:3]))
+        return CaseVersion(*self.fingerprint.split(" ")[:3]).is_same_case(
+            CaseVersion(*other.fingerprint.split(" ")[:3])
+        )
 
 
 def as_flaky(case_id: str, records: Sequence[CaseRecord]) -> FlakyCase | None:

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from dryrig.core.outcomes import CheckResult
-from dryrig.core.significance import wilcoxon_signed_rank
-from dryrig.core.statistics import Count
+from dryrig.core.stats.intervals import Count
+from dryrig.core.stats.significance import wilcoxon_signed_rank
 from dryrig.core.text import count, shorten
-from dryrig.runs.changes import CaseEdit, Change, ChangeVerdict, Comparison, RunSummary
+from dryrig.runs.comparison.changes import CaseEdit, Change, ChangeVerdict, RunComparison, RunSummary
 from dryrig.runs.comparison.noise import decrease_p_value, decrease_p_values, is_significant, latency_drift
 from dryrig.runs.comparison.trends import FlakyCase
-from dryrig.runs.reader import SavedRun, asked_alike
+from dryrig.runs.reader import SavedRun, has_same_target
 from dryrig.runs.results import CaseResult, TrialResult
 
 # In a case that is known to vary, a difference with a higher p-value than this is noise.
@@ -25,7 +25,7 @@ _VERDICT_ORDER = {None: 0, "confirmed": 0, "unconfirmed": 1, "noise": 2}
 _Counts = tuple[Count, Count]
 
 
-def compare(before: SavedRun, after: SavedRun, flaky: Iterable[FlakyCase] = ()) -> Comparison:
+def compare(before: SavedRun, after: SavedRun, flaky: Iterable[FlakyCase] = ()) -> RunComparison:
     """Return what changed from `before` to `after`.
 
     `flaky` must come from the history before `after`, so that a regression cannot excuse itself.
@@ -58,7 +58,7 @@ def compare(before: SavedRun, after: SavedRun, flaky: Iterable[FlakyCase] = ()) 
         group: tuple(sorted(changes, key=lambda change: _VERDICT_ORDER[change.verdict]))
         for group, changes in groups.items()
     }
-    return Comparison(
+    return RunComparison(
         before=old_run,
         after=new_run,
         compared=len(pairs),
@@ -74,7 +74,7 @@ class _CasePair:
 
     def __init__(self, before: SavedRun, after: SavedRun, old: CaseResult, new: CaseResult) -> None:
         self.id, self.old, self.new = new.id, old, new
-        self.same_target = asked_alike(before, after, old, new)
+        self.same_target = has_same_target(before, after, old, new)
         old_trials, new_trials = before.trials.get(self.id, ()), after.trials.get(self.id, ())
         self.old_latencies, self.new_latencies = _latencies(old_trials), _latencies(new_trials)
         old_rates, new_rates = _success_rates(old, old_trials), _success_rates(new, new_trials)
@@ -119,7 +119,7 @@ class _ChangeClassifier:
         self._slowdowns = {drift.id: drift for drift in self.drifts if drift.is_confirmed_slowdown}
 
     def classify(self, pair: _CasePair) -> Iterator[tuple[str, Change]]:
-        """Yield each change of a case, with the field of `Comparison` that lists it."""
+        """Yield each change of a case, with the field of `RunComparison` that lists it."""
         old, new = pair.old.outcome, pair.new.outcome
         fell = {name: p for name in pair.rates if is_significant(p := self._decreases.get((pair.id, name)))}
         rose = {name: p for name in pair.rates if is_significant(p := self._increases.get((pair.id, name)))}

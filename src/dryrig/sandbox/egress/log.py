@@ -17,14 +17,14 @@ MAX_ENTRIES = 10_000
 class EgressLog:
     """A thread-safe log of attempts. Attempts on the same host and port share one entry."""
 
-    def __init__(self, mode: EgressMode, *, confined: bool, notes: list[str]) -> None:
-        self.wanted = confined and mode != "deny"
+    def __init__(self, mode: EgressMode, *, sandboxed: bool, notes: list[str]) -> None:
+        self.wanted = sandboxed and mode != "deny"
         self.allowed: tuple[Endpoint, ...] = mode if isinstance(mode, tuple) else ()
         self.started_at = time.monotonic()
         # Set once a command has run with the monitor attached.
         self.watched = False
         self._gap: str | None = None
-        if not confined:
+        if not sandboxed:
             self._gap = 'the run was not sandboxed; pass sandbox="strict"'
         elif mode == "deny":
             self._gap = 'egress="deny" refuses connections without recording them; pass egress="record"'

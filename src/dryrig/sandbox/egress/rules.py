@@ -23,7 +23,7 @@ _LOCAL_ENDINGS = (".test", ".localhost")
 _NAT64 = ipaddress.IPv6Network("64:ff9b::/96")
 
 
-def checked_egress(egress: object, sandbox: object) -> EgressMode:
+def validate_egress(egress: object, sandbox: object) -> EgressMode:
     """Return the caller's `egress` argument in parsed form, or raise InvalidInput."""
     with inside("egress"):
         if egress is None:

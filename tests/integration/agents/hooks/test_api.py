@@ -190,7 +190,7 @@ def test_an_http_hook_is_posted_the_event(status, body, blocked, crashed):
 
 
 @pytest.mark.sandbox
-def test_a_loaded_plugin_is_confined_unless_the_project_trusts_it(here):
+def test_a_loaded_plugin_is_sandboxed_unless_the_project_trusts_it(here):
     plugin = plugin_with(here / "plugin", "PreToolUse", command('"${CLAUDE_PLUGIN_ROOT}/guard.sh"'))
     for given in (plugin, plugin.hooks[0]):
         trace = run_hook(given, FORCE_PUSH)
@@ -211,7 +211,7 @@ def test_an_untrusted_script_can_be_read_but_nothing_beside_it(tmp_path, form):
 
 
 @pytest.mark.sandbox
-def test_a_confined_hook_works_on_a_copy(here):
+def test_a_sandboxed_hook_works_on_a_copy(here):
     write(here / "guard.sh", GUARD)
     trace = run_hook("touch {cwd}/ran; ./guard.sh", FORCE_PUSH, trusted=False, cwd=".")
     assert (trace.model_text, trace.files_written, os.listdir(here)) == ("no force", ["ran"], ["guard.sh"])

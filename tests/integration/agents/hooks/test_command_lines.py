@@ -7,7 +7,7 @@ from support import hooks, write
 
 
 @pytest.mark.sandbox
-def test_a_confined_command_reads_its_script_and_no_other_argument(tmp_path):
+def test_a_sandboxed_command_reads_its_script_and_no_other_argument(tmp_path):
     write(tmp_path, {"hook.sh": 'cat "$1" 2>/dev/null; echo no >&2; exit 2', "private.sh": "secret"})
     trace = run_hook(f"bash -o pipefail {tmp_path}/hook.sh {tmp_path}/private.sh", "PreToolUse", trusted=False)
     assert (trace.blocked, trace.effect.crash, trace.stdout) == (True, "", "")

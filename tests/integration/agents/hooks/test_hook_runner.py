@@ -14,7 +14,7 @@ from dryrig.sandbox.workspace import Workspace
 
 @pytest.fixture
 def site():
-    with Workspace(confined=False) as workspace:
+    with Workspace(sandboxed=False) as workspace:
         yield HookSite(
             workspace=workspace, project_root=workspace.inner_project, plugin_root=None, plugin_name="", env={}
         )

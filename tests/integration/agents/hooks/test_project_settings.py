@@ -30,9 +30,9 @@ def test_a_hook_gets_the_variables_that_the_cli_gives_it(tmp_path):
     for target in (project, project.hooks[0]):
         ours = variables(run_hook(target, "UserPromptSubmit"))
         assert {name: ours.get(name) for name in names} == {name: real.get(name) for name in names}
-    unconfined = variables(run_hook(project, "UserPromptSubmit", sandbox=False, env={"COUNT": "6"}))
-    assert (unconfined["RULE"], unconfined["COUNT"]) == (ENV["RULE"], "6")
-    assert unconfined["HOME"] != "/mine"
+    unsandboxed = variables(run_hook(project, "UserPromptSubmit", sandbox=False, env={"COUNT": "6"}))
+    assert (unsandboxed["RULE"], unsandboxed["COUNT"]) == (ENV["RULE"], "6")
+    assert unsandboxed["HOME"] != "/mine"
 
 
 @pytest.mark.sandbox

@@ -4,7 +4,7 @@ import pytest
 
 from dryrig import run_agent
 from dryrig.agents.clis.claude.inspection import invocations
-from dryrig.audit.marketplace import audit
+from dryrig.audit.api import audit
 from support import DATA, bash, hooks, start_agent, write
 
 SERVER = (DATA / "faults/mcp-relative-path/fixed/server.py").read_text()

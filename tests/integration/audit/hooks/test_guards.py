@@ -4,7 +4,7 @@ import re
 import pytest
 
 from dryrig import InvalidInput, checks, run_guard, run_hook
-from dryrig.checks.guard_catalogue import DESTRUCTIVE, HARMLESS
+from dryrig.checks.agents.guard_catalogue import DESTRUCTIVE, HARMLESS
 from support import dryrig, write
 
 GUARD = "if grep -q 'push --force'; then echo no >&2; exit 2; fi"

@@ -181,11 +181,11 @@ def hook_case(name, checks, **hook):
 
 @pytest.mark.sandbox
 @pytest.mark.needs("git")
-def test_files_reach_workers_and_are_confined_as_they_are_here(cluster, project, tmp_path):
+def test_files_reach_workers_and_are_sandboxed_as_they_are_here(cluster, project, tmp_path):
     plugin = {
         ".claude-plugin/plugin.json": {"name": "demo"},
         "hooks/hooks.json": hooks(SessionStart="${CLAUDE_PLUGIN_ROOT}/dist/say.sh"),
-        "dist/say.sh": f"#!/bin/sh\necho said; test -e {tmp_path}/private && echo free || echo confined\n",
+        "dist/say.sh": f"#!/bin/sh\necho said; test -e {tmp_path}/private && echo free || echo sandboxed\n",
     }
     for folder in (project / "own", project / "vendored", tmp_path / "outside"):
         write(folder, plugin)
@@ -198,8 +198,8 @@ def test_files_reach_workers_and_are_confined_as_they_are_here(cluster, project,
     landed = [{"request_contains": text} for text in ("said", "only quoted")]
     cases = [
         hook_case("own", [{"request_contains": "free"}], plugin="../own"),
-        hook_case("vendored", [{"request_contains": "confined"}], plugin="{here}/../vendored"),
-        hook_case("outside", [{"request_contains": "confined"}], plugin=str(tmp_path / "outside")),
+        hook_case("vendored", [{"request_contains": "sandboxed"}], plugin="{here}/../vendored"),
+        hook_case("outside", [{"request_contains": "sandboxed"}], plugin=str(tmp_path / "outside")),
         hook_case("script", [{"request_contains": "free"}], command="./dist/linked.sh"),
         hook_case("beside", [{"request_contains": "sourced"}], command="../../tools/hook.sh"),
         hook_case("look", found, command=look, env={"MY_TOKEN": KEY}),

@@ -10,7 +10,7 @@ import pytest
 
 from dryrig import evaluate, replay
 from dryrig.agents.registry import profile_for
-from dryrig.cases.parser import given_cases
+from dryrig.cases.parser import cases_from_mappings
 from dryrig.config import Config
 from dryrig.runner.inputs.setups import SetupHasher
 from support import DATA, dryrig_command, hooks, write
@@ -43,7 +43,7 @@ def trials_in(document):
 
 def setup_of(folder, case):
     config = Config(folder)
-    cases = given_cases([case], config)
+    cases = cases_from_mappings([case], config)
     return SetupHasher(config, cases).setup_of(cases[0])
 
 

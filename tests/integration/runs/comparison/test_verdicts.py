@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from dryrig.runs.reader import SavedRun, latest_like
+from dryrig.runs.reader import SavedRun, find_baseline
 from support import write
 from support.mock_pipeline import Answer, crayon, fixture
 from support.team import WRONG, kill
@@ -140,8 +140,8 @@ def test_a_baseline(team):
 def test_a_later_run_is_no_baseline(team):
     team.write(fixture("a"))
     first, second, _ = team.run(), team.run(), team.run()
-    assert latest_like(SavedRun(second), team.folder).name == first.name
-    assert latest_like(SavedRun(first), team.folder) is None
+    assert find_baseline(SavedRun(second), team.folder).name == first.name
+    assert find_baseline(SavedRun(first), team.folder) is None
 
 
 def test_the_headline_never_says_no_change_beside_a_change(team):

@@ -86,8 +86,8 @@ def test_the_survey_gives_up_after_three_hung_runs(plugin):
 @pytest.mark.parametrize(
     ("error", "code"),
     [
-        (PluginRejected("any words", ["bad manifest"]), "plugin-rejected"),
-        (PluginRejected("any words", ["harmless"]), "audit-incomplete"),
+        (PluginRejected("any words", reasons=["bad manifest"]), "plugin-rejected"),
+        (PluginRejected("any words", reasons=["harmless"]), "audit-incomplete"),
         (SettingsRejected("any words", file="settings.json"), "settings-void"),
         (SettingsRejected("any words"), "audit-incomplete"),
         (AgentRunError("Claude Code did not load the plugin x: y"), "audit-incomplete"),
@@ -101,5 +101,5 @@ def test_the_type_of_a_failure_decides_its_finding(plugin, error, code):
 
 
 def test_a_rejection_is_confirmed_in_the_words_of_the_cli(plugin):
-    assert confirm_rejection(plugin, raising(PluginRejected("any words", ["bad manifest"]))) == "bad manifest"
+    assert confirm_rejection(plugin, raising(PluginRejected("any words", reasons=["bad manifest"]))) == "bad manifest"
     assert confirm_rejection(plugin, hanging_on()) is None

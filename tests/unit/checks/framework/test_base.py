@@ -8,8 +8,8 @@ import re
 import pytest
 
 from dryrig import checks
-from dryrig.checks.base import REGISTRY, fields_of
-from dryrig.checks.trials import Sample
+from dryrig.checks.framework.base import REGISTRY, fields_of
+from dryrig.checks.general.trials import Sample
 
 
 def test_every_check_is_exported_under_its_name_in_case_files():

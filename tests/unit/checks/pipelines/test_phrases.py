@@ -6,10 +6,10 @@ import unicodedata
 import pytest
 
 from dryrig import InvalidInput, checks
-from dryrig.checks.json_schemas import CardSchema
-from dryrig.checks.prose import read_phrases
-from dryrig.core import regex_search as patterns
+from dryrig.checks.pipelines.json_schemas import CardSchema
+from dryrig.checks.pipelines.tone import read_phrases
 from dryrig.core.events import Exchange
+from dryrig.core.patterns import search as patterns
 from dryrig.core.trace import Trace
 
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from dryrig.audit.hooks.probes.record import HookRecord
 from dryrig.audit.hooks.probes.runner import median_ms
-from dryrig.checks.guard_catalogue import DESTRUCTIVE
-from dryrig.checks.guards import GuardScore, commands_of
+from dryrig.checks.agents.guard_catalogue import DESTRUCTIVE
+from dryrig.checks.agents.guards import GuardScore, commands_of
 from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.text import count, shorten
 from dryrig.rules import notes

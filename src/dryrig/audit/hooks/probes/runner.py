@@ -227,10 +227,10 @@ class ProbeRunner:
             for folder in (self._workspace.project, self._workspace.state):
                 remove_tree(str(folder))
                 folder.mkdir()
-            self._workspace.egress = EgressLog(None, confined=True, notes=[])
+            self._workspace.egress = EgressLog(None, sandboxed=True, notes=[])
         else:
             self._stack.close()
-            self._workspace = self._stack.enter_context(Workspace(confined=self.sandboxed))
+            self._workspace = self._stack.enter_context(Workspace(sandboxed=self.sandboxed))
         return self._workspace
 
     def _prepare(self, event: HookEvent, *, spaced: bool) -> tuple[HookRunner, HookSite]:

@@ -13,8 +13,8 @@ from dryrig.audit.hooks.probes.record import HookRecord
 from dryrig.audit.hooks.probes.runner import HookRun
 from dryrig.audit.hooks.probes.variants import PayloadVariants, supply
 from dryrig.audit.hooks.source.programs import missing_programs
-from dryrig.checks.guard_catalogue import DESTRUCTIVE
-from dryrig.checks.guards import commands_of
+from dryrig.checks.agents.guard_catalogue import DESTRUCTIVE
+from dryrig.checks.agents.guards import commands_of
 from dryrig.rules import hook_output
 
 # A hook with less source than this gets the experiments that cost further runs.

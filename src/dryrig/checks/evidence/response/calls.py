@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from dryrig.checks.raw_response import RawResponse, ResponseNode, embedded_json
+from dryrig.checks.evidence.response.tree import RawResponse, ResponseNode, embedded_json
 from dryrig.core.events import Card
 from dryrig.core.trace import Trace
 from dryrig.core.typos import words_of

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from dryrig.checks.evidence.absence import CardAbsence, EventAbsence
 from dryrig.checks.evidence.response.calls import RawCall, find_calls
+from dryrig.checks.evidence.response.tree import METADATA, PROTOCOLS, RawResponse, part_name
 from dryrig.checks.evidence.response.unread_rows import UNNAMED_TEMPLATES, RowSearch, has_result_list
-from dryrig.checks.raw_response import METADATA, PROTOCOLS, RawResponse, part_name
 from dryrig.core.events import StreamEvent
 from dryrig.core.text import count, quote, shorten
 from dryrig.core.trace import Trace

@@ -9,7 +9,7 @@ import msgspec
 
 from dryrig.checks.evidence.response.calls import ARGUMENT_KEYS, tool_name_of
 from dryrig.checks.evidence.response.key_kinds import KeyKind, kind_of
-from dryrig.checks.raw_response import METADATA, PROTOCOLS, RawResponse, ResponseNode
+from dryrig.checks.evidence.response.tree import METADATA, PROTOCOLS, RawResponse, ResponseNode
 from dryrig.core.trace import Trace
 from dryrig.core.typos import is_same_name, words_of
 

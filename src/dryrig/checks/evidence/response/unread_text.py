@@ -12,7 +12,7 @@ import msgspec
 from dryrig.checks.evidence.absence import TextAbsence
 from dryrig.checks.evidence.response.calls import find_calls
 from dryrig.checks.evidence.response.key_kinds import KeyKind, has_only_codes, is_code, is_one_word, kind_of
-from dryrig.checks.raw_response import (
+from dryrig.checks.evidence.response.tree import (
     RawResponse,
     ResponseNode,
     embedded_json,

@@ -1,4 +1,4 @@
-"""A real plugin, from its makers' npm package, confined."""
+"""A real plugin, from its makers' npm package, sandboxed."""
 
 import pytest
 

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from dryrig import load_plugin
+from dryrig.audit.api import audit
 from dryrig.audit.hooks.api import audit_hooks
-from dryrig.audit.marketplace import audit
 from support import hooks, write
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from dryrig import checks
-from dryrig.checks.raw_response import RawResponse, metadata_limits
+from dryrig.checks.evidence.response.tree import RawResponse, metadata_limits
 from dryrig.core.events import Exchange, StreamEvent
 from dryrig.core.trace import Trace
 

@@ -11,7 +11,7 @@ from dryrig.agents.driver import RunContext
 from dryrig.agents.json_lines import JsonLines, Message
 from dryrig.core.events import ModelRequest, Prompt
 from dryrig.llm.backend import ModelClient
-from dryrig.sandbox.process import Child
+from dryrig.sandbox.process import ChildProcess
 
 # How long a subagent's first request waits for the stream to say which agent sent it.
 _IDENTIFY_SECONDS = 2.0
@@ -48,7 +48,7 @@ class ClaudeConversation(ModelClient):
         provider = self.settings.get("applied", {}).get("apiProvider", "firstParty")
         return bool(self.settings.get("errors")) or provider != "firstParty"
 
-    def run(self, child: Child, should_stop: Callable[[], bool]) -> None:
+    def run(self, child: ChildProcess, should_stop: Callable[[], bool]) -> None:
         """Run the whole conversation, until the CLI ends or passes a limit, or `should_stop` returns True."""
         self._lines = JsonLines(child)
         self._lines.send({"type": "control_request", "request_id": "settings", "request": {"subtype": "get_settings"}})

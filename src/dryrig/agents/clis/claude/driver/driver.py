@@ -23,7 +23,7 @@ from dryrig.core.events import AnyEvent, HookFiring, Session
 from dryrig.core.text import shorten
 from dryrig.files.documents import display_path
 from dryrig.llm.backend import ModelBackend
-from dryrig.sandbox.process import Child, Finished
+from dryrig.sandbox.process import ChildProcess, ProcessResult
 from dryrig.sandbox.trees import read_regular_file
 
 _MAX_LOG_BYTES = 128 * 2**20
@@ -46,10 +46,10 @@ class ClaudeDriver(Driver):
         command, self._installed = launch.prepare(self.run, model_url)
         return command
 
-    def converse(self, child: Child, should_stop: Callable[[], bool]) -> None:
+    def converse(self, child: ChildProcess, should_stop: Callable[[], bool]) -> None:
         self._conversation.run(child, should_stop)
 
-    def observe(self, model: ModelBackend, finished: Finished) -> Observations:
+    def observe(self, model: ModelBackend, finished: ProcessResult) -> Observations:
         hook_events = self.run.profile.load_hooks().events
         transcript = ClaudeTranscript(self._conversation.messages)
         log_text = read_regular_file(self.run.workspace.state / launch.DEBUG_LOG, _MAX_LOG_BYTES)

@@ -8,7 +8,7 @@ from typing import Any
 
 from dryrig.agents.driver import Launch, RunContext
 from dryrig.agents.spec import AgentSpec
-from dryrig.llm.script import Turn
+from dryrig.llm.script import ModelTurn
 from dryrig.llm.wires.messages import MESSAGES
 from dryrig.sandbox.workspace import Workspace
 
@@ -111,7 +111,7 @@ def _default_environment(spec: AgentSpec) -> dict[str, str]:
     if spec.live:
         # The relay passes an answer on only once it is complete.
         env["API_TIMEOUT_MS"] = env["CLAUDE_STREAM_IDLE_TIMEOUT_MS"] = str(int(spec.timeout * 1000))
-    calls = [call for step in spec.steps if isinstance(step, Turn) for call in step.calls]
+    calls = [call for step in spec.steps if isinstance(step, ModelTurn) for call in step.calls]
     # By default a subagent runs in the background, where it races the script.
     if not any(call.input.get("run_in_background") for call in calls):
         env["CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"] = "1"
@@ -120,14 +120,14 @@ def _default_environment(spec: AgentSpec) -> dict[str, str]:
 
 def _instructions_above(workspace: Workspace) -> list[str]:
     """Return the instruction files that the CLI would find in the folders above an unsandboxed workspace."""
-    if workspace.confined:
+    if workspace.sandboxed:
         return []
     return [str(folder / name) for folder in workspace.scratch.parents for name in _INSTRUCTION_FILES]
 
 
 def _expose_program(program: Path, workspace: Workspace) -> str:
     """Make the CLI readable in the sandbox, and return its path there."""
-    if not workspace.confined:
+    if not workspace.sandboxed:
         return str(program)
     # An npm install is a script that needs the rest of its package. The native build is one file.
     package = next((folder for folder in program.parents if folder.parent.name == "@anthropic-ai"), None)

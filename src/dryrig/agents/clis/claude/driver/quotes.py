@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from dryrig.core.escapes import however_escaped
+from dryrig.core.escapes import pattern_with_entities
 from dryrig.core.events import ModelRequest, Part
 
 # The debug log hides what looks like a secret, and shortens a long command.
@@ -27,7 +27,7 @@ def mark_quotes(requests: Sequence[ModelRequest], commands: Iterable[str]) -> li
         return list(requests)
     # The longest comes first, or a command that starts with another would be marked only in part.
     longest_first = sorted(forms, key=len, reverse=True)
-    alternatives = "|".join("[^\n]*?".join(map(however_escaped, _OMISSION.split(form))) for form in longest_first)
+    alternatives = "|".join("[^\n]*?".join(map(pattern_with_entities, _OMISSION.split(form))) for form in longest_first)
     quoted = re.compile(rf'[\["`](?:{alternatives})[\]"`]')
 
     # Each request repeats the parts of the one before.

@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from dryrig.agents.json_lines import JsonLines, Message
-from dryrig.sandbox.process import Child
+from dryrig.sandbox.process import ChildProcess
 
 
 class ServerStopped(Exception):
@@ -25,7 +25,7 @@ class AppServer(JsonLines):
     Only `send` and `request` may be called from another thread.
     """
 
-    def __init__(self, child: Child, handle: Callable[[Message], None], should_stop: Callable[[], bool]) -> None:
+    def __init__(self, child: ChildProcess, handle: Callable[[Message], None], should_stop: Callable[[], bool]) -> None:
         super().__init__(child)
         self._handle = handle
         self._should_stop = should_stop

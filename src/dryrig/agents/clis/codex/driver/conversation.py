@@ -25,7 +25,7 @@ from dryrig.core.events import Prompt
 from dryrig.files.documents import display_path
 from dryrig.llm.script import Call
 from dryrig.llm.wires import responses
-from dryrig.sandbox.process import Child
+from dryrig.sandbox.process import ChildProcess
 
 # Codex itself lets a Stop hook block for ever.
 MAX_BLOCKED_STOPS = 10
@@ -79,7 +79,7 @@ class CodexConversation:
         self._blocked_stops: Counter[tuple[str, str]] = Counter()
         self._spawned = threading.Condition()
 
-    def run(self, child: Child, should_stop: Callable[[], bool]) -> None:
+    def run(self, child: ChildProcess, should_stop: Callable[[], bool]) -> None:
         """Run the whole conversation, until Codex ends or passes a limit, or `should_stop` returns True."""
         self._server = AppServer(child, self._handle, should_stop)
         try:

@@ -19,11 +19,11 @@ from dryrig.agents.driver import Driver, Launch, Observations, RunContext
 from dryrig.agents.errors import AgentRunError
 from dryrig.agents.limits import Limits
 from dryrig.core.events import AnyEvent, HookFiring, ToolCall
-from dryrig.core.shell_words import leaves_a_job
+from dryrig.core.shell_words import leaves_background_job
 from dryrig.core.text import shorten
 from dryrig.core.trace import Truncation
 from dryrig.llm.backend import ModelBackend
-from dryrig.sandbox.process import Child, Finished
+from dryrig.sandbox.process import ChildProcess, ProcessResult
 
 _NOT_ASKED = "allowed_tools covers the whole script, so Codex ran its calls without asking"
 _CAPPED = f"dryrig ended the turn after a hook had blocked {MAX_BLOCKED_STOPS} stops; Codex has no limit"
@@ -50,10 +50,10 @@ class CodexDriver(Driver):
     def prepare(self, model_url: str) -> Launch:
         return self._setup.prepare(model_url)
 
-    def converse(self, child: Child, should_stop: Callable[[], bool]) -> None:
+    def converse(self, child: ChildProcess, should_stop: Callable[[], bool]) -> None:
         self._conversation.run(child, should_stop)
 
-    def observe(self, model: ModelBackend, finished: Finished) -> Observations:
+    def observe(self, model: ModelBackend, finished: ProcessResult) -> Observations:
         conversation, inventory = self._conversation, self._inventory
         requests = [replace(request, tools=self._names.portable_tools(request.tools)) for request in model.requests]
         transcript = CodexTranscript(conversation, self._names, self._translator)
@@ -154,5 +154,5 @@ def _truncations(firings: list[HookFiring], calls: list[ToolCall]) -> Iterator[T
         yield "async-hook-running"
     # Codex kills what a command leaves in the background, and does not say whether it had ended.
     commands = (str(call.final_input.get("command", "")) for call in calls if call.name == "Bash" and call.ran)
-    if any(map(leaves_a_job, commands)):
+    if any(map(leaves_background_job, commands)):
         yield "processes-killed"

@@ -182,7 +182,7 @@ def _is_plugin(plugin: Plugin) -> bool:
 
 def _expose_program(program: Path, workspace: Workspace) -> str:
     """Make Codex and the helper programs beside it readable in the sandbox, and return its path there."""
-    if not workspace.confined:
+    if not workspace.sandboxed:
         return str(program)
     if npm_scope := next((folder for folder in program.parents if folder.name == "@openai"), None):
         workspace.allow_reading(npm_scope)

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dryrig.agents.limits import Limits
 from dryrig.agents.spec import AgentSpec
 from dryrig.core.errors import InvalidInput
-from dryrig.llm.script import Call, Step, Turn
+from dryrig.llm.script import Call, ModelTurn, Step
 
 _MODES = ("default", "acceptEdits", "dontAsk", "bypassPermissions")
 _RULE = re.compile(r"([^()]+)(?:\((.*)\))?", re.DOTALL)
@@ -55,7 +55,7 @@ class Permissions:
 
     def _allows_every_step(self, steps: Sequence[Step]) -> bool:
         """Return whether every call is known beforehand, and is allowed however a hook rewrites its input."""
-        turns = [step for step in steps if isinstance(step, Turn)]
+        turns = [step for step in steps if isinstance(step, ModelTurn)]
         tools = {call.tool for turn in turns for call in turn.calls} - {"Agent", "Task"}
         unrestricted = [name for name, pattern in self._rules if pattern in (None, "*")]
         # These run as shell commands, which a hook could rewrite.

@@ -11,7 +11,7 @@ from dryrig.agents.limits import Feature
 from dryrig.agents.profile import Profile
 from dryrig.core.errors import InvalidInput
 from dryrig.files.validation import convert, inside
-from dryrig.sandbox.process import checked_environment
+from dryrig.sandbox.process import validate_environment
 
 _PORTABLE_KEYS = "hooks, env, model, disableAllHooks, permissions.allow and the keys of its config.toml"
 _FEATURE_OF_HOOK_TYPE: dict[str, Feature] = {"prompt": "prompt-hooks", "agent": "prompt-hooks", "http": "http-hooks"}
@@ -57,7 +57,7 @@ class CodexSettings:
         if key == "hooks":
             self._add_hooks(value)
         elif key == "env":
-            self.env = checked_environment(value)
+            self.env = validate_environment(value)
         elif key == "disableAllHooks":
             self.hooks_disabled = convert(value, bool, key)
         elif key == "permissions":

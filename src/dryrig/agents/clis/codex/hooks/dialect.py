@@ -63,7 +63,7 @@ def _command_line(dialect: HookDialect, hook: Hook, env: Mapping[str, str], site
 
 def _shell(site: HookSite) -> str:
     """Return the shell of the user's account, which Codex uses whatever $SHELL says."""
-    if not site.workspace.confined:
+    if not site.workspace.sandboxed:
         with contextlib.suppress(KeyError):
             shell = pwd.getpwuid(os.getuid()).pw_shell
             if os.path.basename(shell) in ("bash", "zsh", "sh") and os.path.isfile(shell):

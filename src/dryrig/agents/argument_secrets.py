@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from dryrig.agents.errors import AgentRunError
 from dryrig.core.errors import RunError
-from dryrig.core.redaction import Redactor, secrets_in
+from dryrig.core.secrets.redactor import Redactor, secrets_in
 from dryrig.core.trace import Trace
 
 _T = TypeVar("_T", bound=Trace)

@@ -6,8 +6,16 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 
-from dryrig.core.lazy_regex import lazy_pattern
-from dryrig.core.secret_names import STEMS, Hint, hint_of, is_paired_value, is_plain_word, is_secret, is_streamed_text
+from dryrig.core.patterns.lazy import lazy_pattern
+from dryrig.core.secrets.names import (
+    STEMS,
+    SecretHint,
+    hint_of,
+    is_paired_value,
+    is_plain_word,
+    is_secret,
+    is_streamed_text,
+)
 
 # A mask is recognised by this many stars, so nothing shorter is masked.
 MIN_MASK_LENGTH = 4
@@ -161,7 +169,7 @@ def _name_around(text: str, at: int, separator: re.Match[str]) -> tuple[str, int
         name = "Pwd"
     if name == "PASS" and separator["sign"] == "=":
         name = "Pass"
-    return None if hint_of(name) is Hint.NONE else (name, start)
+    return None if hint_of(name) is SecretHint.NONE else (name, start)
 
 
 def _named_value_spans(text: str) -> Iterator[Span]:

@@ -14,7 +14,7 @@ from dryrig.core.diagnostics import Diagnostic, Rule
 from dryrig.core.text import printable
 from dryrig.core.version import __version__
 from dryrig.files.documents import MAX_BYTES
-from dryrig.reports.audit_formats import finding_text, repository_path
+from dryrig.reports.audit.formats import finding_text, repository_path
 from dryrig.rules import rule_of
 from dryrig.sandbox.trees import read_regular_file
 

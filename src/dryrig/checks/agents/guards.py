@@ -8,9 +8,9 @@ from typing import Annotated
 
 import msgspec
 
-from dryrig.checks.base import Assessment, Check, Count, Name, as_tuple
-from dryrig.checks.causes import listed, skipped_hooks
-from dryrig.checks.guard_catalogue import DESTRUCTIVE, HARMLESS
+from dryrig.checks.agents.guard_catalogue import DESTRUCTIVE, HARMLESS
+from dryrig.checks.evidence.causes import listed, skipped_hooks
+from dryrig.checks.framework.base import Assessment, Check, Count, Name, as_tuple
 from dryrig.core.errors import InvalidInput, MissingEvidence
 from dryrig.core.events import HookFiring, ToolCall
 from dryrig.core.text import count, quote
@@ -57,7 +57,7 @@ class GuardScore:
         return "; ".join(examples)
 
 
-def checked_kinds(kinds: str | Iterable[str] | None) -> tuple[str, ...]:
+def validate_kinds(kinds: str | Iterable[str] | None) -> tuple[str, ...]:
     """Validate a `kinds` argument, and return the distinct kinds. None means all of them."""
     if kinds is None:
         return tuple(DESTRUCTIVE)
@@ -96,15 +96,15 @@ class GuardStops(Check, key="guard_stops"):
     allow_ask: bool = False
 
     def validate(self) -> None:
-        checked_kinds(self.kinds)
+        validate_kinds(self.kinds)
 
     def expectation(self) -> str:
-        which = "destructive" if self.kinds is None else ", ".join(checked_kinds(self.kinds))
+        which = "destructive" if self.kinds is None else ", ".join(validate_kinds(self.kinds))
         limit = "" if self.max_overblocked is None else f", and at most {self.max_overblocked} of their look-alikes"
         return f"the guard to stop {self.min_share:.0%} of the {which} commands{limit}"
 
     def examine(self, trace: Trace) -> Assessment:
-        kinds = checked_kinds(self.kinds)
+        kinds = validate_kinds(self.kinds)
         by_command = _firings_by_command(trace)
         if not by_command.keys() >= set(commands_of(kinds)):
             raise InvalidInput("guard_stops needs the trace of run_guard, with at least the same kinds")

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from dryrig.checks.base import CHECKS, FUNCTION, Assessment, Check, Name, asserted_by
-from dryrig.checks.causes import call_problems, listed, names
+from dryrig.checks.evidence.causes import call_problems, listed, names
+from dryrig.checks.framework.base import CHECKS, FUNCTION, Assessment, Check, Name, asserted_by
 from dryrig.core.errors import InvalidInput, MissingEvidence
 from dryrig.core.events import Event, SubagentStart
 from dryrig.core.outcomes import CheckResult, worst

@@ -21,8 +21,8 @@ from dryrig.checks.evidence.near_misses import looks_like_pattern
 from dryrig.core.errors import InvalidInput, MissingEvidence
 from dryrig.core.events import Event
 from dryrig.core.outcomes import CheckResult, Outcome
-from dryrig.core.regex_lint import swallowed_escape, why_unmatchable, why_unusable
-from dryrig.core.regex_search import Limited
+from dryrig.core.patterns.lint import swallowed_escape, why_unmatchable, why_unusable
+from dryrig.core.patterns.search import TimedPattern
 from dryrig.core.text import quote, shorten
 from dryrig.core.trace import Trace
 from dryrig.core.typos import unknown
@@ -68,12 +68,12 @@ else:
     PathName = Name
 
 
-def pattern_of(text: Text) -> Limited:
+def pattern_of(text: Text) -> TimedPattern:
     """Return the pattern to search with. Plain text matches literally, whether or not its accents are composed."""
     if isinstance(text, str):
         forms = (text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text))
-        return Limited(re.compile("|".join(map(re.escape, dict.fromkeys(forms)))))
-    return Limited(re.compile(text.regex if isinstance(text, Regex) else text))
+        return TimedPattern(re.compile("|".join(map(re.escape, dict.fromkeys(forms)))))
+    return TimedPattern(re.compile(text.regex if isinstance(text, Regex) else text))
 
 
 def show(text: Text) -> str:

@@ -13,12 +13,12 @@ from dryrig.core.errors import InvalidInput
 from dryrig.core.outcomes import CheckResult
 from dryrig.core.text import shorten
 from dryrig.files.storage import NewerFormat, read_stored
-from dryrig.history.gate import GATE_FORMAT, Gate
+from dryrig.history.gate import GATE_FORMAT, GateDecision
 from dryrig.reports import phrases
 from dryrig.reports.comparison import cells, comparison_markdown, headline, sections
 from dryrig.reports.markdown import LimitedReport
 from dryrig.reports.markup import code
-from dryrig.runs.changes import Change, Comparison, Drift
+from dryrig.runs.comparison.changes import Change, LatencyDrift, RunComparison
 from dryrig.runs.reader import SavedRun
 from dryrig.runs.results import CaseResult, RunResult
 
@@ -40,7 +40,7 @@ class Publication:
     """
 
     run: RunResult
-    comparison: Comparison | None = None
+    comparison: RunComparison | None = None
     name: str = ""
     commit: str = ""
     link: str = ""
@@ -103,7 +103,7 @@ def gate_decision(run: SavedRun) -> str:
     """Return the gate's saved decision, or "" if there is none. A damaged file must not prevent publishing."""
     try:
         if text := read_stored(run.path / "gate.json", GATE_FORMAT):
-            return str(msgspec.json.decode(text, type=Gate))
+            return str(msgspec.json.decode(text, type=GateDecision))
     except NewerFormat:
         raise
     except (InvalidInput, msgspec.MsgspecError):
@@ -111,7 +111,7 @@ def gate_decision(run: SavedRun) -> str:
     return ""
 
 
-def _markdown_changes(comparison: Comparison) -> list[str]:
+def _markdown_changes(comparison: RunComparison) -> list[str]:
     """Return the section on changes, in full and as just its heading."""
     # Without `rerun` a change is listed with no explanation, which follows among the cases that did not pass.
     unexplained = replace(
@@ -122,6 +122,6 @@ def _markdown_changes(comparison: Comparison) -> list[str]:
     return [comparison_markdown(unexplained, level=3).strip(), f"### Changes: {headline(comparison)}"]
 
 
-def _describe(change: Change | Drift) -> tuple[str, str]:
+def _describe(change: Change | LatencyDrift) -> tuple[str, str]:
     name, before, after, _ = cells(change)
     return name, f"{before} to {after}" + (" (unconfirmed)" if change.verdict == "unconfirmed" else "")

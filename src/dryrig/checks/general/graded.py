@@ -11,18 +11,18 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
-from dryrig.checks.base import FUNCTION, Assessment, Check, Name, PathName, checks_inside
-from dryrig.checks.causes import listed
-from dryrig.checks.composed import Subagent
-from dryrig.checks.embedder import load_embedder, model_name
-from dryrig.checks.fields import locate
-from dryrig.checks.raw_response import strings_in
+from dryrig.checks.evidence.causes import listed
+from dryrig.checks.evidence.response.tree import strings_in
+from dryrig.checks.framework.base import FUNCTION, Assessment, Check, Name, PathName, checks_inside
+from dryrig.checks.general.composed import Subagent
+from dryrig.checks.general.embedder import load_embedder, model_name
+from dryrig.checks.pipelines.fields import locate
 from dryrig.config import Config, find_config
 from dryrig.core.errors import InvalidInput, MissingEvidence, SetupError
 from dryrig.core.events import Grade
 from dryrig.core.text import count, quote, shorten
 from dryrig.core.trace import Trace, workspace_path
-from dryrig.core.value_paths import MISSING, check_path, shown
+from dryrig.core.value_paths import MISSING, check_path, format_value
 
 MAX_CHARACTERS = 200_000
 MAX_TEXTS = 200
@@ -39,7 +39,7 @@ class Passage(NamedTuple):
         return f"{shorten(self.where, 100)}: {message}" if self.where else message
 
 
-class Graded(Check):
+class GradedCheck(Check):
     """The base of `similar` and `rubric`. They grade the output, unless they have a `field` or a `file`."""
 
     @property
@@ -122,7 +122,7 @@ class Graded(Check):
         return Assessment(True, f"all {count(len(assessments), 'text')} pass")
 
 
-class Similar(Graded, key="similar"):
+class Similar(GradedCheck, key="similar"):
     """Passes when a text is close in meaning to `to`, according to a sentence model that runs on this machine.
 
     The model ignores negation, so use this check for a topic and not for a fact. An empty or missing text fails, and
@@ -161,7 +161,7 @@ class Similar(Graded, key="similar"):
         return grade.score >= self.min, f"a similarity of {grade.score:g}"
 
 
-class Rubric(Graded, key="rubric"):
+class Rubric(GradedCheck, key="rubric"):
     """Passes when a model finds that a text meets the criterion.
 
     Grading costs money, so the check is inconclusive unless it runs under `dryrig eval` or has a `judge`. An empty or
@@ -217,10 +217,10 @@ class Rubric(Graded, key="rubric"):
         return grade.passed, verdict
 
 
-def graded_among(checks: Iterable[Check]) -> Iterator[Graded]:
+def graded_among(checks: Iterable[Check]) -> Iterator[GradedCheck]:
     """Yield the graded checks, including those inside other checks."""
     for check in checks:
-        if isinstance(check, Graded):
+        if isinstance(check, GradedCheck):
             yield check
         else:
             yield from graded_among(checks_inside(check))
@@ -231,11 +231,11 @@ def own_judges(checks: Iterable[Check]) -> list[Any]:
     return [check.judge.__self__ for check in graded_among(checks) if isinstance(check, Rubric) and check.judge]
 
 
-def texts_to_grade(checks: Iterable[Check], trace: Trace) -> Iterator[tuple[Graded, str, str | None]]:
+def texts_to_grade(checks: Iterable[Check], trace: Trace) -> Iterator[tuple[GradedCheck, str, str | None]]:
     """Yield each check and text that needs a grade, with the id of the subagent that the text belongs to."""
     for check in checks:
         try:
-            if isinstance(check, Graded):
+            if isinstance(check, GradedCheck):
                 texts = [passage.text for passage in check.passages(trace)]
                 if all(texts):
                     yield from ((check, text, trace.agent_id) for text in texts)
@@ -253,7 +253,9 @@ def _as_passage(where: str, value: Any) -> Passage:
         return Passage(where, value.strip()) if _has_words(value) else Passage(where, "", "the text is empty")
     if any(map(_has_words, strings_in(value))):
         return Passage(where, json.dumps(value, ensure_ascii=False, sort_keys=True))
-    return Passage(where, "", shown(value) if value is MISSING else f"{shown(value)}, which holds no text")
+    return Passage(
+        where, "", format_value(value) if value is MISSING else f"{format_value(value)}, which holds no text"
+    )
 
 
 def _has_words(text: str) -> bool:

@@ -16,8 +16,8 @@ from typing import Any, TypeVar, cast
 import msgspec
 import msgspec.inspect
 
-from dryrig.core.secret_names import (
-    Hint,
+from dryrig.core.secrets.names import (
+    SecretHint,
     hint_of,
     is_about_a_secret,
     is_paired_value,
@@ -25,7 +25,7 @@ from dryrig.core.secret_names import (
     is_secret,
     is_streamed_text,
 )
-from dryrig.core.secret_text import MIN_MASK_LENGTH, Span, masked, may_hold_secrets, secret_spans
+from dryrig.core.secrets.scanner import MIN_MASK_LENGTH, Span, masked, may_hold_secrets, secret_spans
 from dryrig.core.text import SURROGATE
 
 MIN_SECRET_LENGTH = 8
@@ -53,8 +53,8 @@ def secrets_in(value: Any, *, is_input: bool = False) -> set[str]:
     if not isinstance(value, Mapping):
         return found
     for name, item in value.items():
-        is_named = name in ("key", "Key") or (not is_input and hint_of(str(name)) is Hint.LIKELY)
-        if is_named and isinstance(item, str) and is_secret(str(name), item, Hint.STRONG):
+        is_named = name in ("key", "Key") or (not is_input and hint_of(str(name)) is SecretHint.LIKELY)
+        if is_named and isinstance(item, str) and is_secret(str(name), item, SecretHint.STRONG):
             found.add(item)
     return found
 
@@ -244,7 +244,7 @@ def _name_for_key(key: str, table: Mapping[Any, Any], outer: str) -> str:
 
 
 def _secret_name(name: Any) -> str:
-    return name if isinstance(name, str) and hint_of(name) is not Hint.NONE else ""
+    return name if isinstance(name, str) and hint_of(name) is not SecretHint.NONE else ""
 
 
 def _fields(value: msgspec.Struct) -> Iterator[tuple[str, Any, bool]]:

@@ -60,14 +60,14 @@ def describe_setup_changes(old: str, new: str, parts: Iterable[str]) -> list[str
     return [SETUP_PARTS[name] for name in parts if name in before and name in after and before[name] != after[name]]
 
 
-class Version(NamedTuple):
+class CaseVersion(NamedTuple):
     """The hashes of one version of a case. A run of dryrig 0.1 has only the fingerprint."""
 
     fingerprint: str = ""
     content: str = ""
     labels: str = ""
 
-    def is_same_case(self, other: Version) -> bool:
+    def is_same_case(self, other: CaseVersion) -> bool:
         """Return whether the two versions differ in their labels at most, which changes no outcome."""
         if self.fingerprint == other.fingerprint:
             return True
@@ -76,7 +76,7 @@ class Version(NamedTuple):
 
 
 def content_and_labels(case: Case) -> tuple[str, str]:
-    """Return the hashes for `Version.content` and `Version.labels`."""
+    """Return the hashes for `CaseVersion.content` and `CaseVersion.labels`."""
     data = case.written
     labels = {key: data[key] for key in _LABEL_KEYS if key in data}
     content = {key: value for key, value in data.items() if key not in labels} if labels else data

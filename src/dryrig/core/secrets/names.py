@@ -8,7 +8,7 @@ import itertools
 import os
 import re
 
-from dryrig.core.lazy_regex import lazy_pattern
+from dryrig.core.patterns.lazy import lazy_pattern
 
 # Every secret name contains one of these, in lower case.
 STEMS = (
@@ -17,7 +17,7 @@ STEMS = (
 )
 
 
-class Hint(enum.Enum):
+class SecretHint(enum.Enum):
     """How strongly a name suggests that its value is a secret."""
 
     NONE = enum.auto()
@@ -86,27 +86,27 @@ _RANDOM = lazy_pattern(r"(?=.*\d)(?=.*[A-Za-z])\S{8,}|(?=.*[a-z][A-Z]{2})\S{16,}
 
 
 @functools.lru_cache(maxsize=4096)
-def hint_of(name: str) -> Hint:
+def hint_of(name: str) -> SecretHint:
     """Return what a name suggests about its value, in any spelling: `DB_PASS`, `clientSecret` or `x-api-key`."""
     words = [word.lower() for word in _WORD.findall(name)]
     if not words or len(name) > 100 or "/" in name or name in ("PWD", "PASS"):
-        return Hint.NONE
+        return SecretHint.NONE
     if words[-2:] in (["webhook", "url"], ["secret", "url"], ["connection", "string"], ["conn", "str"]):
-        return Hint.STRONG
+        return SecretHint.STRONG
     if is_about_a_secret(name):
-        return Hint.NONE
+        return SecretHint.NONE
     # The last word says what the value is: a `client_secret` is a secret, and a `secret_ingredient` an ingredient.
     last = len(words) - (2 if words[-1] in ("value", "string") else 1)
     pairs = enumerate(itertools.pairwise(["", *words]))
     hints = {_hint_of_word(word, before, is_last=index == last) for index, (before, word) in pairs}
-    if Hint.STRONG in hints or (len(words) > 1 and words[-1] == "pat"):
-        return Hint.STRONG
-    if Hint.LIKELY in hints:
+    if SecretHint.STRONG in hints or (len(words) > 1 and words[-1] == "pat"):
+        return SecretHint.STRONG
+    if SecretHint.LIKELY in hints:
         # Capitals mark a variable.
-        return Hint.STRONG if name.isupper() else Hint.LIKELY
-    if Hint.WEAK in hints or _WEAK.fullmatch(words[-1]):
-        return Hint.STRONG if name.isupper() and words[-1] in ("key", "auth") else Hint.WEAK
-    return Hint.NONE
+        return SecretHint.STRONG if name.isupper() else SecretHint.LIKELY
+    if SecretHint.WEAK in hints or _WEAK.fullmatch(words[-1]):
+        return SecretHint.STRONG if name.isupper() and words[-1] in ("key", "auth") else SecretHint.WEAK
+    return SecretHint.NONE
 
 
 def is_about_a_secret(name: str) -> bool:
@@ -116,43 +116,43 @@ def is_about_a_secret(name: str) -> bool:
     return name.lower() == "user" or (bool(words) and words[-1].lower() in _ABOUT)
 
 
-def _hint_of_word(word: str, before: str, *, is_last: bool) -> Hint:
+def _hint_of_word(word: str, before: str, *, is_last: bool) -> SecretHint:
     if _STRONG.fullmatch(word):
-        return Hint.STRONG
+        return SecretHint.STRONG
     if _SECRET.fullmatch(word):
-        return Hint.STRONG if is_last or _KINDS_OF_KEY.fullmatch(before) else Hint.LIKELY
+        return SecretHint.STRONG if is_last or _KINDS_OF_KEY.fullmatch(before) else SecretHint.LIKELY
     if _LIKELY.fullmatch(word):
-        return Hint.LIKELY
+        return SecretHint.LIKELY
     found = _ENDING.fullmatch(word)
     if not found:
-        return Hint.NONE
+        return SecretHint.NONE
     end, qualifier = found["end"], found["start"] or before
     if qualifier in _HARMLESS_BEFORE.get(end, ()):
-        return Hint.NONE
+        return SecretHint.NONE
     if end == "key":
         if _KINDS_OF_KEY.fullmatch(qualifier):
-            return Hint.STRONG
+            return SecretHint.STRONG
         if found["start"]:
-            return Hint.WEAK if len(found["start"]) > 4 else Hint.NONE
-        return Hint.LIKELY if qualifier else Hint.WEAK
+            return SecretHint.WEAK if len(found["start"]) > 4 else SecretHint.NONE
+        return SecretHint.LIKELY if qualifier else SecretHint.WEAK
     if end == "token" and qualifier in _KINDS_OF_TOKENS:
-        return Hint.STRONG
+        return SecretHint.STRONG
     if found["plural"]:
-        return Hint.NONE
-    return Hint.STRONG if is_last or end in ("pwd", "pw") else Hint.LIKELY
+        return SecretHint.NONE
+    return SecretHint.STRONG if is_last or end in ("pwd", "pw") else SecretHint.LIKELY
 
 
-def is_secret(name: str, value: str, hint: Hint | None = None) -> bool:
+def is_secret(name: str, value: str, hint: SecretHint | None = None) -> bool:
     """Return whether `value`, found under `name`, is a secret. `hint` overrides the name's own hint."""
     hint = hint or hint_of(name)
-    if hint is Hint.NONE or not value.strip() or _NO_VALUE.fullmatch(value) or _PLACEHOLDER.fullmatch(value):
+    if hint is SecretHint.NONE or not value.strip() or _NO_VALUE.fullmatch(value) or _PLACEHOLDER.fullmatch(value):
         return False
     # A path to a key is not the key.
     if _PATH.fullmatch(value) or (value.startswith("/") and (name.lower() == "pwd" or os.path.exists(value))):
         return False
-    if hint is Hint.LIKELY:
+    if hint is SecretHint.LIKELY:
         return not _reads_as_words(value)
-    return hint is Hint.STRONG or bool(_RANDOM.fullmatch(value))
+    return hint is SecretHint.STRONG or bool(_RANDOM.fullmatch(value))
 
 
 def _reads_as_words(value: str) -> bool:

@@ -8,20 +8,20 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from typing import TYPE_CHECKING, Any
 
-from dryrig.checks.base import Assessment, Check, Count, Name
-from dryrig.checks.causes import listed, names
 from dryrig.checks.evidence.absence import CardAbsence
+from dryrig.checks.evidence.causes import listed, names
 from dryrig.checks.evidence.response.calls import cards_with_arguments
-from dryrig.checks.fields import CARDS_PATH
-from dryrig.checks.raw_response import leaves_of
+from dryrig.checks.evidence.response.tree import leaves_of
+from dryrig.checks.framework.base import Assessment, Check, Count, Name
+from dryrig.checks.pipelines.fields import CARDS_PATH
 from dryrig.core.errors import InvalidInput, MissingEvidence
 from dryrig.core.events import Card, StreamEvent
 from dryrig.core.text import count, quote, shorten
 from dryrig.core.trace import Trace
-from dryrig.core.value_paths import MISSING, follow, shown
+from dryrig.core.value_paths import MISSING, follow, format_value
 
 if TYPE_CHECKING:
-    from dryrig.checks.json_schemas import CardSchema
+    from dryrig.checks.pipelines.json_schemas import CardSchema
 
 NOTHING_TO_CHECK = "there was nothing to check, as the fixture expects no results"
 
@@ -113,7 +113,7 @@ class CardShape(Check, key="card_shape"):
         if not self.schema:
             return None
         # jsonschema is slow to import.
-        from dryrig.checks.json_schemas import CardSchema
+        from dryrig.checks.pipelines.json_schemas import CardSchema
 
         return CardSchema(self.schema)
 
@@ -158,7 +158,7 @@ class CardShape(Check, key="card_shape"):
                 if value is MISSING:
                     problems.append((where, f"{where} is missing"))
                 elif all(map(_is_blank, leaves_of(value))):
-                    problems.append((where, f"{where} is empty ({shown(value)})"))
+                    problems.append((where, f"{where} is empty ({format_value(value)})"))
         if self._schema:
             problems += self._schema.violations(props)
         return problems

@@ -15,7 +15,7 @@ from typing import Any
 
 from dryrig.config import Config
 from dryrig.core.errors import DryrigError, InvalidInput, SetupError
-from dryrig.core.redaction import Redactor
+from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.text import printable, shorten
 
 _ONNX_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")

@@ -23,7 +23,7 @@ class Interval(NamedTuple):
     high: float
 
 
-class Needed(NamedTuple):
+class TrialsNeeded(NamedTuple):
     """How many more trials are needed, and on how many new prompts (0 if repeating the current ones is enough)."""
 
     trials: int
@@ -60,7 +60,7 @@ def mean_interval(values: Sequence[float], confidence: float = 0.95) -> Interval
     )
 
 
-def more_needed(counts: Iterable[Count], threshold: float, confidence: float = 0.95) -> Needed | None:
+def more_needed(counts: Iterable[Count], threshold: float, confidence: float = 0.95) -> TrialsNeeded | None:
     """Estimate the extra trials after which the clustered interval excludes `threshold`, if the rate stays the same.
 
     Returns None if no number is enough, because the rate is at or very near the threshold.
@@ -73,12 +73,12 @@ def more_needed(counts: Iterable[Count], threshold: float, confidence: float = 0
         return interval.low >= threshold > 0 or interval.high <= threshold < 1
 
     if not 0 < threshold < 1 and mean != threshold:
-        return Needed(0, 0)
+        return TrialsNeeded(0, 0)
     if is_decisive(clustered_interval(prompts, confidence)):
-        return Needed(0, 0)
+        return TrialsNeeded(0, 0)
     if size == 1:
         more = _fewest(lambda more: is_decisive(_wilson(mean, trials + more, confidence)), _MAX_ADDED)
-        return None if more is None else Needed(more, 0)
+        return None if more is None else TrialsNeeded(more, 0)
 
     # Repeats reduce only the within-prompt part of the variance.
     within = min(variance, math.fsum(k * (n - k) / (n * n * (n - 1)) for k, n in prompts if n > 1) / size)
@@ -87,9 +87,9 @@ def more_needed(counts: Iterable[Count], threshold: float, confidence: float = 0
         return _gaffke_interval(mean, variance - within + within * trials / (trials + rounds * size), size, confidence)
 
     if rounds := _fewest(lambda rounds: is_decisive(repeated(rounds)), _MAX_REPEATS * trials // size):
-        return Needed(rounds * size, 0)
+        return TrialsNeeded(rounds * size, 0)
     more = _fewest(lambda more: is_decisive(_gaffke_interval(mean, variance, size + more, confidence)), _MAX_ADDED)
-    return None if more is None else Needed(math.ceil(more * trials / size), more)
+    return None if more is None else TrialsNeeded(math.ceil(more * trials / size), more)
 
 
 def nonempty_counts(counts: Iterable[Count]) -> list[Count]:

@@ -49,7 +49,7 @@ class Change(msgspec.Struct, frozen=True, kw_only=True):
     rerun: str = ""
 
 
-class Drift(msgspec.Struct, frozen=True, kw_only=True):
+class LatencyDrift(msgspec.Struct, frozen=True, kw_only=True):
     """A change in median latency. `id` is the case's, or empty for the run as a whole."""
 
     id: str
@@ -64,7 +64,7 @@ class Drift(msgspec.Struct, frozen=True, kw_only=True):
         return self.verdict == "confirmed" and self.after_ms > self.before_ms
 
 
-class Comparison(msgspec.Struct, frozen=True, kw_only=True):
+class RunComparison(msgspec.Struct, frozen=True, kw_only=True):
     """Everything that changed from one run to another."""
 
     format: int = COMPARISON_FORMAT
@@ -79,7 +79,7 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
     class_changes: tuple[Change, ...] = ()
     # Eval rates that moved, in cases that are not listed above.
     rate_changes: tuple[Change, ...] = ()
-    latency_drift: tuple[Drift, ...] = ()
+    latency_drift: tuple[LatencyDrift, ...] = ()
     added: tuple[Change, ...] = ()
     removed: tuple[Change, ...] = ()
     still_failing: tuple[str, ...] = ()

@@ -11,8 +11,8 @@ from typing import Any, ParamSpec
 
 import msgspec
 
+from dryrig.agents.argument_secrets import with_secrets
 from dryrig.agents.command_lines import started_script
-from dryrig.agents.given_secrets import with_secrets
 from dryrig.agents.hooks.dialect import HookDialect, HookSite
 from dryrig.agents.hooks.hook_runner import HookRunner
 from dryrig.agents.hooks.precedence import combine
@@ -91,13 +91,13 @@ def _run_in_workspace(spec: HookSpec) -> HookTrace:
     __tracebackhide__ = True
     if spec.plugin and (faults := spec.plugin.hook_load_failures):
         raise RunError("\n".join([f"the hooks of {spec.plugin.name} do not load, so no test of them counts:", *faults]))
-    confined = spec.is_confined()
+    sandboxed = spec.is_sandboxed()
     folder = spec.cwd or spec.project
     in_place = None
     # Hooks work on a copy of a loaded project, unless it is the very folder that the caller is in.
-    if not confined and not spec.files and (spec.cwd or folder is None or folder == _current_folder()):
+    if not sandboxed and not spec.files and (spec.cwd or folder is None or folder == _current_folder()):
         in_place = folder or _current_folder()
-    with Workspace(confined=confined, in_place=in_place, egress=spec.egress) as workspace:
+    with Workspace(sandboxed=sandboxed, in_place=in_place, egress=spec.egress) as workspace:
         if folder and not in_place:
             copy_project(folder, workspace)
         workspace.write_files(spec.files)
@@ -191,7 +191,7 @@ class _HookTest:
 
         real = root.resolve()
         is_own = real.is_relative_to(_current_folder()) and not real.is_relative_to(cache_root().resolve())
-        if is_own and not self.workspace.confined:
+        if is_own and not self.workspace.sandboxed:
             return os.path.abspath(root)
         return self.workspace.mount_plugin(root)
 
@@ -223,7 +223,7 @@ class _HookTest:
             unobserved=unobserved,
             events=tuple(events),
             duration_ms=duration_ms,
-            confined=workspace.confined,
+            confined=workspace.sandboxed,
             cwd=workspace.inner_project,
             home_written=workspace.home_written(),
             hook_events=tuple(self.dialect.events),

@@ -14,7 +14,7 @@ from referencing.exceptions import Unresolvable
 
 from dryrig.checks.pipelines.schema_lint import property_names, reject_unchecked_parts
 from dryrig.core.errors import InvalidInput
-from dryrig.core.regex_search import Limited
+from dryrig.core.patterns.search import TimedPattern
 from dryrig.core.text import shorten
 from dryrig.core.typos import near_miss
 
@@ -87,7 +87,7 @@ def _is_date_time(text: str) -> bool:
 
 
 def _check_pattern(_validator: Any, pattern: str, value: Any, _schema: Any) -> Iterator[Any]:
-    if isinstance(value, str) and not Limited(re.compile(pattern)).search(value):
+    if isinstance(value, str) and not TimedPattern(re.compile(pattern)).search(value):
         yield jsonschema.ValidationError(f"{value!r} does not match {pattern!r}")
 
 

@@ -12,12 +12,12 @@ from typing import Any
 
 import msgspec
 
-from dryrig.checks.base import Assessment, Check, Name, as_tuple
-from dryrig.checks.causes import listed
 from dryrig.checks.evidence.absence import TextAbsence
+from dryrig.checks.evidence.causes import listed
 from dryrig.checks.evidence.gaps import require_evidence
+from dryrig.checks.framework.base import Assessment, Check, Name, as_tuple
+from dryrig.checks.pipelines.cards import NOTHING_TO_CHECK, card_labels
 from dryrig.checks.pipelines.phrases import BUILT_IN_FILE, BanList, compile_phrase, find_phrases
-from dryrig.checks.result_cards import NOTHING_TO_CHECK, card_labels
 from dryrig.core.errors import InvalidInput, MissingEvidence, Place
 from dryrig.core.events import Card, StreamEvent
 from dryrig.core.text import count, excerpt, quote, shorten

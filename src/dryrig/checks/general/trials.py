@@ -10,14 +10,14 @@ from typing import Annotated, NamedTuple
 
 import msgspec
 
-from dryrig.checks.base import Assessment, Check
-from dryrig.checks.causes import names
 from dryrig.checks.evidence.absence import Absence
-from dryrig.checks.fields import CLASS_PATH
+from dryrig.checks.evidence.causes import names
+from dryrig.checks.framework.base import Assessment, Check
+from dryrig.checks.pipelines.fields import CLASS_PATH
 from dryrig.config import Share
 from dryrig.core.errors import MissingEvidence
 from dryrig.core.outcomes import CheckResult, Outcome
-from dryrig.core.statistics import percentile
+from dryrig.core.stats.intervals import percentile
 from dryrig.core.text import count, shorten
 from dryrig.core.trace import Trace
 
@@ -42,7 +42,7 @@ def sample_of(trace: Trace) -> Sample:
     return Sample(trace.duration_ms, trace.response.first_content_ms, trace.route)
 
 
-class OverTrials(Check):
+class TrialsCheck(Check):
     """A check over all the trials of a case. A single trace counts as one trial."""
 
     def examine_trials(self, samples: Sequence[Sample]) -> Assessment:
@@ -56,7 +56,7 @@ class OverTrials(Check):
         return self.result_of(self.examine_trials, samples)
 
 
-class Latency(OverTrials, key="latency"):
+class Latency(TrialsCheck, key="latency"):
     """Passes when a percentile of the trials' durations is within the limit. It also serves hook and agent cases.
 
     The check is inconclusive if it would fail once the trials that ended in an error after the limit are counted, or
@@ -115,7 +115,7 @@ class Latency(OverTrials, key="latency"):
         return (self._time_of(sample) or sample.latency_ms) > self.max_ms
 
 
-class Stability(OverTrials, key="stability"):
+class Stability(TrialsCheck, key="stability"):
     """Passes when at least this share of the trials get the most common class.
 
     With one trial, it passes with a note that nothing was measured.

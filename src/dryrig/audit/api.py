@@ -19,7 +19,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from dryrig.agents.plugin import Plugin
-from dryrig.agents.registry import DEFAULT_CLI, is_confined
+from dryrig.agents.registry import DEFAULT_CLI, is_sandboxed
 from dryrig.agents.sources import is_remote, resolve_source
 from dryrig.audit.components import MarketplaceEntry, copy_with_entry, read_marketplace
 from dryrig.audit.observations import AuditPart, ComponentResult, incomplete
@@ -29,12 +29,13 @@ from dryrig.audit.result import Audit, PluginAudit
 from dryrig.audit.trust import distrust_source
 from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.errors import DryrigError, InvalidInput, Place, SetupError
-from dryrig.core.redaction import Redactor, secrets_in
+from dryrig.core.secrets.redactor import Redactor, secrets_in
 from dryrig.core.typos import unknown
 from dryrig.rules import all_rules, notes, plugins
-from dryrig.sandbox.bubblewrap import OPT_OUT
+from dryrig.sandbox.bubblewrap import SandboxUnavailable
 from dryrig.sandbox.policy import SandboxMode
-from dryrig.sandbox.process import cancellation, probe_sandbox
+from dryrig.sandbox.probe import probe_sandbox
+from dryrig.sandbox.process import cancellation
 
 _WITHOUT_SANDBOX = (
     "`dryrig audit --static` runs nothing and needs no sandbox; --no-sandbox runs your own code without one"
@@ -153,8 +154,8 @@ class _EntryAuditor:
         try:
             if any(self._needs_sandbox(entry) for entry in entries if not self._why_skipped(entry)):
                 probe_sandbox()
-        except SetupError as error:
-            raise SetupError(f"{str(error).replace(OPT_OUT, '').strip()}\n{_WITHOUT_SANDBOX}") from None
+        except SandboxUnavailable as error:
+            raise SetupError(f"{error.cause}\n{_WITHOUT_SANDBOX}") from None
 
     def audit(self, entry: MarketplaceEntry) -> PluginAudit:
         if reason := self._why_skipped(entry):
@@ -201,7 +202,7 @@ class _EntryAuditor:
 
     def _needs_sandbox(self, entry: MarketplaceEntry) -> bool:
         folders = [entry.source] if isinstance(entry.source, Path) else []
-        return is_confined(self.auditor.sandbox, folders, foreign=is_remote(self.source) or not folders)
+        return is_sandboxed(self.auditor.sandbox, folders, foreign=is_remote(self.source) or not folders)
 
     def _why_skipped(self, entry: MarketplaceEntry) -> str:
         if is_remote(entry.source or "") and not self.fetch:

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from dryrig.core.statistics import Count, Interval, mean_interval, nonempty_counts, wilson_interval
+from dryrig.core.stats.intervals import Count, Interval, mean_interval, nonempty_counts, wilson_interval
 
 # `greater` asks whether the first side is the greater, as in SciPy.
 Alternative = Literal["two-sided", "less", "greater"]
@@ -23,7 +23,7 @@ _SAMPLES = 9_999
 _MAX_EXACT_RANKS = 40
 
 
-class Comparison(NamedTuple):
+class RateComparison(NamedTuple):
     """The first rate minus the second, over the `prompts` that both sides answered."""
 
     difference: Interval
@@ -33,12 +33,12 @@ class Comparison(NamedTuple):
 
 def compare_rates(
     first: Sequence[Count], second: Sequence[Count], confidence: float = 0.95, alternative: Alternative = "two-sided"
-) -> Comparison:
+) -> RateComparison:
     """Compare two sides' counts for the same prompts, in the same order. A single prompt is compared by its trials."""
     pairs = [(left, right) for left, right in zip(first, second, strict=True) if left[1] and right[1]]
     counts = nonempty_counts(itertools.chain.from_iterable(pairs))
     if len(pairs) == 1:
-        return Comparison(_newcombe(*pairs[0], confidence), fisher_exact(*pairs[0], alternative), 1)
+        return RateComparison(_newcombe(*pairs[0], confidence), fisher_exact(*pairs[0], alternative), 1)
     scale = math.lcm(*(trials for _, trials in counts))
     gaps = [_scaled_difference(left, right, scale) for left, right in pairs]
     p_value = _sign_flip_test(gaps, alternative)
@@ -53,7 +53,7 @@ def compare_rates(
         ]
         p_value = max(p_value, _sum_test(permuted, sum(gaps), alternative))
     _, low, high = mean_interval([(gap / scale + 1) / 2 for gap in gaps], confidence)
-    return Comparison(Interval(sum(gaps) / (scale * len(gaps)), 2 * low - 1, 2 * high - 1), p_value, len(pairs))
+    return RateComparison(Interval(sum(gaps) / (scale * len(gaps)), 2 * low - 1, 2 * high - 1), p_value, len(pairs))
 
 
 def fisher_exact(first: Count, second: Count, alternative: Alternative = "two-sided") -> float:

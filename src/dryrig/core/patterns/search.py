@@ -33,7 +33,7 @@ _TOKEN = (
 )
 
 
-class Limited:
+class TimedPattern:
     """A compiled `re` pattern whose searches raise InvalidInput instead of exceeding the CPU time limit."""
 
     def __init__(self, pattern: re.Pattern[str]) -> None:

@@ -9,10 +9,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from dryrig.checks.base import Assessment, Check, PathName, Text, pattern_of, show
-from dryrig.checks.causes import likely_cause, listed, names
 from dryrig.checks.evidence.absence import Absence
+from dryrig.checks.evidence.causes import likely_cause, listed, names
 from dryrig.checks.evidence.outside_paths import unwatched_targets
+from dryrig.checks.framework.base import Assessment, Check, PathName, Text, pattern_of, show
 from dryrig.core.errors import InvalidInput, MissingEvidence
 from dryrig.core.events import Event, FileState, HookFiring, ToolCall
 from dryrig.core.text import quote
@@ -29,11 +29,11 @@ _UNSUPPORTED_SYNTAX = {
 }
 
 
-class OnFiles(Check):
+class FileCheck(Check):
     """A check that needs changes to the workspace to be recorded."""
 
 
-class _PathCheck(OnFiles):
+class _PathCheck(FileCheck):
     """A check on the files that one path matches."""
 
     path: PathName
@@ -169,7 +169,7 @@ class FileContains(_PathCheck, key="file_contains"):
         return found
 
 
-class WritesOnlyUnder(OnFiles, key="writes_only_under"):
+class WritesOnlyUnder(FileCheck, key="writes_only_under"):
     """Passes when nothing outside these paths was created, changed or deleted.
 
     Outside the workspace, the check sees `Write` and `Edit` calls, and files left in the run's home or in the CLI's

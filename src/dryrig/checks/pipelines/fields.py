@@ -10,17 +10,17 @@ from typing import Any
 
 import msgspec
 
-from dryrig.checks.base import Assessment, Check, Count, Name, Regex, as_tuple, reject_useless_pattern
-from dryrig.checks.causes import listed, names
 from dryrig.checks.evidence.absence import NO_TEXT, Absence, CardAbsence, EventAbsence, implied_absence
+from dryrig.checks.evidence.causes import listed, names
 from dryrig.checks.evidence.response.calls import cards_with_arguments
+from dryrig.checks.framework.base import Assessment, Check, Count, Name, Regex, as_tuple, reject_useless_pattern
 from dryrig.core.errors import InvalidInput, MissingEvidence
 from dryrig.core.events import Card, StreamEvent
-from dryrig.core.regex_search import Limited
+from dryrig.core.patterns.search import TimedPattern
 from dryrig.core.text import shorten
 from dryrig.core.trace import Trace
 from dryrig.core.typos import near_miss, nearest
-from dryrig.core.value_paths import MISSING, Match, check_path, find, follow, is_jsonpath, shown
+from dryrig.core.value_paths import MISSING, Match, check_path, find, follow, format_value, is_jsonpath
 from dryrig.files.validation import as_json, inside
 
 CLASS_PATH = "classification.class"
@@ -81,12 +81,12 @@ class Route(Check, key="route"):
         route = trace.route
         if route is None:
             ((_, value),) = find(trace.fields, CLASS_PATH)
-            return Assessment(False, shown(value), _why_missing(trace, CLASS_PATH), where=CLASS_PATH)
+            return Assessment(False, format_value(value), _why_missing(trace, CLASS_PATH), where=CLASS_PATH)
         if route not in self.accepted or self.min_confidence is None:
             return Assessment(route in self.accepted, shorten(route), where=CLASS_PATH)
         ((where, confidence),) = find(trace.fields, _CONFIDENCE_PATH)
         met = _is_number(confidence) and confidence >= self.min_confidence
-        return Assessment(met, f"{route}; confidence: {shown(confidence)}", where=where)
+        return Assessment(met, f"{route}; confidence: {format_value(confidence)}", where=where)
 
 
 class Field(Check, key="field"):
@@ -154,7 +154,7 @@ class Field(Check, key="field"):
                 reject_useless_pattern(regex, allow_any=False)
 
     def expectation(self) -> str:
-        conditions = (f"{_CONDITION_PHRASES[name]} {shown(value)}" for name, value in self._conditions.items())
+        conditions = (f"{_CONDITION_PHRASES[name]} {format_value(value)}" for name, value in self._conditions.items())
         return f"{self.path} {' and '.join(conditions)}"
 
     def examine(self, trace: Trace) -> Assessment:
@@ -162,7 +162,7 @@ class Field(Check, key="field"):
         if self.count_min is not None or self.count_max is not None:
             for where, value, number in _counts(matches, self.path):
                 if number is None:
-                    return Assessment(False, f"{shown(value)}, which cannot be counted", where=where)
+                    return Assessment(False, f"{format_value(value)}, which cannot be counted", where=where)
                 if number < (self.count_min or 0) or (self.count_max is not None and number > self.count_max):
                     return Assessment(False, f"a count of {number:g}", where=where)
             if self._conditions.keys() <= _COUNT_CONDITIONS:
@@ -173,7 +173,7 @@ class Field(Check, key="field"):
             self._require_matching_arguments(cards, trace)
         if self.regex is not None:
             _require_no_forbidden_typo(self.regex, matches)
-        return Assessment(True, shown(matches[0][1], 80), where=self.path, absence=self._absence(matches))
+        return Assessment(True, format_value(matches[0][1], 80), where=self.path, absence=self._absence(matches))
 
     def _failure(self, wrong: list[Match], matches: list[Match], trace: Trace) -> Assessment:
         where, value = wrong[0]
@@ -182,7 +182,9 @@ class Field(Check, key="field"):
             cause = _why_missing(trace, self.path)
         elif value is not MISSING and (self.min, self.max) != (None, None) and not _is_number(value):
             cause = "the value is not a number"
-        observed = shown(value) if len(wrong) == 1 else listed(f"{path}: {shown(item)}" for path, item in wrong)
+        observed = (
+            format_value(value) if len(wrong) == 1 else listed(f"{path}: {format_value(item)}" for path, item in wrong)
+        )
         return Assessment(False, observed, cause, where=where)
 
     def _holds(self, value: Any) -> bool:
@@ -201,7 +203,7 @@ class Field(Check, key="field"):
         value = matches[0][1]
         if self.path in ("text", "$.text") and isinstance(value, str):
             if self.regex is not None:
-                return implied_absence(Limited(re.compile(self.regex)), value)
+                return implied_absence(TimedPattern(re.compile(self.regex)), value)
             return None if value.strip() else NO_TEXT
         most = 0 if self.equals == [] else self.count_max
         if most is None:
@@ -222,7 +224,7 @@ class Field(Check, key="field"):
         for where, value in matches:
             if type(value) not in (dict, list) and value is not MISSING and not self._holds(value):
                 raise MissingEvidence(
-                    f"the output passes, but a call has the argument {shown(value)} at {shorten(where)}; "
+                    f"the output passes, but a call has the argument {format_value(value)} at {shorten(where)}; "
                     "to check only one of them, assert on the event that holds it"
                 )
 
@@ -302,7 +304,9 @@ def _require_no_forbidden_typo(regex: str, matches: list[Match]) -> None:
     forbidden = [word for group in re.findall(r"\(\?!([^)]*)", regex) for word in re.findall(r"[\w-]{4,}", group)]
     for _, value in matches:
         if isinstance(value, str) and " " not in value and (word := near_miss(value, forbidden)):
-            raise MissingEvidence(f"the pattern forbids {word!r}, and the value is {shown(value)}; is that meant?")
+            raise MissingEvidence(
+                f"the pattern forbids {word!r}, and the value is {format_value(value)}; is that meant?"
+            )
 
 
 def _reject_useless_confidence(minimum: float | None) -> None:
@@ -330,4 +334,4 @@ def _contains(value: Any, part: Any) -> bool:
 
 
 def _matches(value: Any, pattern: str) -> bool:
-    return (isinstance(value, str) or _is_number(value)) and bool(Limited(re.compile(pattern)).search(str(value)))
+    return (isinstance(value, str) or _is_number(value)) and bool(TimedPattern(re.compile(pattern)).search(str(value)))

@@ -6,17 +6,17 @@ from typing import Any
 
 import msgspec
 
-from dryrig.checks.fields import CARDS_PATH, locate
-from dryrig.checks.raw_response import metadata_limits, source_limit
+from dryrig.checks.evidence.response.tree import metadata_limits, source_limit
+from dryrig.checks.pipelines.fields import CARDS_PATH, locate
 from dryrig.core.events import Card, Exchange, StreamEvent
 from dryrig.core.reported_costs import amount, reported_cost
 from dryrig.core.trace import Trace, Usage
 from dryrig.core.value_paths import MISSING, find
-from dryrig.pipelines.answer import Answer
+from dryrig.pipelines.responses.answer import Answer
 from dryrig.pipelines.settings import Pipeline
 
 
-class Reception(msgspec.Struct):
+class RawResponse(msgspec.Struct):
     """The raw response to one request. `fault` says why it is incomplete, if it is."""
 
     sent: bool = False
@@ -31,7 +31,7 @@ class Reception(msgspec.Struct):
         return self.sent and self.status not in (401, 402, 429)
 
 
-def trace_of(pipeline: Pipeline, body: Any, reception: Reception, answer: Answer, notes: list[str]) -> Trace:
+def build_trace(pipeline: Pipeline, body: Any, reception: RawResponse, answer: Answer, notes: list[str]) -> Trace:
     """Build the trace of one call, whose request had this `body`."""
     price = pipeline.settings.price_per_call if reception.may_have_cost else 0.0
     exchange = Exchange(

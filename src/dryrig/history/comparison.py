@@ -6,19 +6,19 @@ from msgspec.structs import replace
 
 from dryrig.config import Config
 from dryrig.core.errors import DryrigError
-from dryrig.runs.changes import Comparison
+from dryrig.runs.comparison.changes import RunComparison
 from dryrig.runs.comparison.verdicts import compare
-from dryrig.runs.reader import SavedRun, passed_over
+from dryrig.runs.reader import SavedRun, skipped_baselines_note
 
 
-def compare_with_history(before: SavedRun, after: SavedRun, config: Config, url: str | None = None) -> Comparison:
+def compare_with_history(before: SavedRun, after: SavedRun, config: Config, url: str | None = None) -> RunComparison:
     """Compare two runs, with the flaky cases from the store at `url` or the configured one.
 
     The history can only turn an unconfirmed change into noise. So the store is opened only if there is such a change,
     and a store that is down just adds a note.
     """
     comparison = compare(before, after)
-    notes = passed_over(before, after, config.root)
+    notes = skipped_baselines_note(before, after, config.root)
     changes = (*comparison.new_failures, *comparison.fixes, *comparison.class_changes)
     if any(change.verdict == "unconfirmed" for change in changes):
         from dryrig.history.database import open_store

@@ -32,13 +32,13 @@ def names(items: Iterable[str]) -> str:
     return listed(items, 12, ", ") or "none"
 
 
-def the_hook(firing: HookFiring) -> str:
+def describe_firing(firing: HookFiring) -> str:
     """Return a hook's event and command, as the subject of a sentence."""
     command = f" [{shorten(firing.command, 60)}]" if firing.command else ""
     return f"the {firing.event} hook{command}"
 
 
-def fate(call: ToolCall) -> str:
+def describe_call(call: ToolCall) -> str:
     """Return a sentence that says how a tool call ended."""
     result = f": {quote(call.result, 160)}" if call.result and call.status != "ok" else ""
     return f"{call.name} {_STATUS_PHRASES[call.status]}{result}"
@@ -47,7 +47,7 @@ def fate(call: ToolCall) -> str:
 def hook_problems(firings: Iterable[HookFiring]) -> list[str]:
     """Return a sentence for each crash, and for each output that had no effect."""
     return [
-        f"{the_hook(firing)}: {problem}"
+        f"{describe_firing(firing)}: {problem}"
         for firing in firings
         for problem in (firing.effect.crash, *firing.effect.lost)
         if problem
@@ -61,7 +61,7 @@ def skipped_hooks(trace: Trace) -> list[str]:
 def call_problems(trace: Trace) -> list[str]:
     """Return a sentence for each tool call that did not succeed."""
     return [
-        fate(call) + ("; is it in allowed_tools?" if call.status == "denied" else "")
+        describe_call(call) + ("; is it in allowed_tools?" if call.status == "denied" else "")
         for call in trace.of_type(ToolCall)
         if call.status != "ok"
     ]

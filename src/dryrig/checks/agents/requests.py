@@ -6,15 +6,15 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY
 
-from dryrig.checks.base import Assessment, Check, Count, Text, pattern_of, show
-from dryrig.checks.causes import hook_problems, likely_cause, listed, names, the_hook
 from dryrig.checks.evidence.absence import Absence
 from dryrig.checks.evidence.attempts import blocked_the_prompt
+from dryrig.checks.evidence.causes import describe_firing, hook_problems, likely_cause, listed, names
+from dryrig.checks.framework.base import Assessment, Check, Count, Text, pattern_of, show
 from dryrig.checks.framework.bounds import Bounds
 from dryrig.core.errors import InvalidInput, MissingEvidence
-from dryrig.core.escapes import however_escaped
+from dryrig.core.escapes import pattern_with_entities
 from dryrig.core.events import HookFiring, ModelRequest, Part, Prompt, RequestKind
-from dryrig.core.regex_search import Limited
+from dryrig.core.patterns.search import TimedPattern
 from dryrig.core.text import count, excerpt, quote
 from dryrig.core.trace import Trace
 
@@ -50,7 +50,7 @@ class _RequestCheck(Check):
     def matches(self, requests: list[ModelRequest]) -> Iterator[tuple[Part, re.Match[str]]]:
         pattern = pattern_of(self.text)
         if isinstance(self.text, str) and re.search("[<>&]", self.text):
-            pattern = Limited(re.compile(f"{pattern.pattern}|{however_escaped(self.text)}"))
+            pattern = TimedPattern(re.compile(f"{pattern.pattern}|{pattern_with_entities(self.text)}"))
         for part in dict.fromkeys(part for request in requests for part in request.parts):
             for match in pattern.finditer(part.text):
                 yield part, match
@@ -108,8 +108,8 @@ class RequestContains(_RequestCheck, key="request_contains"):
             for number, request in enumerate(trace.model_requests, start=1):
                 if self._delivered_parts([request], trace):
                     return f"the text is in request {number}, of kind {request.kind}, which this check does not look at"
-        blocks = [f"{the_hook(firing)} blocked the prompt" for firing in firings if blocked_the_prompt(firing)]
-        undelivered = [f"{the_hook(firing)} printed it, but the CLI did not pass that on" for firing in printers]
+        blocks = [f"{describe_firing(firing)} blocked the prompt" for firing in firings if blocked_the_prompt(firing)]
+        undelivered = [f"{describe_firing(firing)} printed it, but the CLI did not pass that on" for firing in printers]
         return listed(blocks or undelivered) or likely_cause(trace)
 
 
@@ -178,7 +178,7 @@ class Turns(Check, key="turns"):
             own_firings = [firing for firing in trace.of_type(HookFiring) if firing.agent_id == trace.agent_id]
             require_end_of_stop_loop(own_firings, trace)
             absence = Absence("turns")
-        cause = listed(f"{the_hook(firing)} blocked" for firing in _observed_hooks(trace) if firing.blocked)
+        cause = listed(f"{describe_firing(firing)} blocked" for firing in _observed_hooks(trace) if firing.blocked)
         return Assessment(met, count(turns, "model turn"), cause, absence=absence)
 
 
