@@ -4,7 +4,7 @@ BIN := .venv/bin
 PIP_INSTALL := python -m pip install --quiet --no-compile --disable-pip-version-check
 INSTALL := $(BIN)/$(PIP_INSTALL) --constraint constraints.txt
 
-.PHONY: demo test unit lint bench system-packages
+.PHONY: demo test unit lint docs bench system-packages
 
 demo: .venv/.for-demo
 	@$(BIN)/dryrig demo
@@ -20,6 +20,9 @@ lint: .venv/.for-tests
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.for-tests
+	$(BIN)/python scripts/generate_reference.py
 
 bench: system-packages .venv/.for-tests .tools/peer/.installed .tools/pytest/.installed
 	@$(BIN)/python benchmarks/run.py $(ARGS)

@@ -1,4 +1,4 @@
-"""Measure dryrig beside its baselines, and print a Markdown table. docs/speed.md has the method.
+"""Measure dryrig beside its baselines, and print a Markdown table. docs/contributing/benchmarks.md has the method.
 
 Exits with 1 if a Must is missed.
 """

@@ -31,7 +31,7 @@ def test_no_script_holds_an_expression():
 def test_actionlint_accepts_the_workflows_and_the_actions_steps(tmp_path):
     examples = {file.name: file.read_text() for file in (REPOSITORY / "examples/workflows").iterdir()}
     examples["page.yml"] = re.search(
-        r"```yaml workflow\n(.*?)```", (REPOSITORY / "docs/publishing.md").read_text(), re.S
+        r"```yaml workflow\n(.*?)```", (REPOSITORY / "docs/guides/ci.md").read_text(), re.S
     )[1]
     examples["planted.yml"] = examples["push.yml"].replace("gate:", "gait:")
     # As a local action its inputs and outputs are checked. actionlint reads steps only in a workflow.

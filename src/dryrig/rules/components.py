@@ -1,4 +1,4 @@
-"""Rules for skills, commands and agents."""
+"""Skills, commands and agents."""
 
 from dryrig.core.diagnostics import Rule
 from dryrig.rules import STARTUP_FAILURES

@@ -1,4 +1,4 @@
-"""Rules for files and keys that the CLI does not find or does not read."""
+"""Files and keys that the CLI does not find or does not read."""
 
 from dryrig.core.diagnostics import Rule
 from dryrig.rules import STARTUP_FAILURES

@@ -1,4 +1,4 @@
-"""Rules for problems of a whole plugin, file or marketplace."""
+"""A whole plugin, file or marketplace."""
 
 from dryrig.core.diagnostics import Rule
 

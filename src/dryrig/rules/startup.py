@@ -1,4 +1,4 @@
-"""Rules for hooks and MCP servers that do not load or cannot start."""
+"""Hooks and MCP servers that do not load or cannot start."""
 
 from dryrig.core.diagnostics import Rule
 from dryrig.rules import STARTUP_FAILURES

@@ -176,7 +176,9 @@ def test_a_team_finds_a_regression_and_captures_a_fixture(page, tmp_path):
                 capture_on_the_page(page, tmp_path)
                 assert all(url.startswith(f"{origin}/") for url in page.urls)
                 page.goto(guest)
-                example_code = re.search(r"```js\n(.*?)```", (REPOSITORY / "docs/web.md").read_text(), re.DOTALL)[1]
+                example_code = re.search(
+                    r"```js\n(.*?)```", (REPOSITORY / "docs/guides/web.md").read_text(), re.DOTALL
+                )[1]
                 code = example_code.replace("http://127.0.0.1:7357", origin)
                 file = page.evaluate(f"async (token) => {{ {code}; return saved.file; }}", token)
                 assert json.loads((tmp_path / file).read_text())["tags"] == ["unreviewed"]

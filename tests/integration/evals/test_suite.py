@@ -21,7 +21,7 @@ THINKING = {"type": "thinking", "thinking": "Which skill?", "signature": "signed
 
 
 def documented(fence):
-    return re.findall(rf"^```{fence}\n(.*?)^```", (REPOSITORY / "docs/evals.md").read_text(), re.M | re.S)
+    return re.findall(rf"^```{fence}\n(.*?)^```", (REPOSITORY / "docs/guides/evals.md").read_text(), re.M | re.S)
 
 
 def clean(command, cwd, **env):

@@ -307,5 +307,5 @@ def test_xano_follows_a_resumed_run_and_says_which_columns_it_lacks(team):
     team.xano.once("POST", (400, {"message": "unknown form of condition"}), path="/search")
     assert "0 added, 1 updated, 11 there" in publish("--to", "xano")
     assert [row["outcome"] for row in team.rows.values()] == ["pass", *["fail"] * 11]
-    documented = (REPOSITORY / "docs/publishing.md").read_text()
+    documented = (REPOSITORY / "docs/guides/ci.md").read_text()
     assert [name for name in columns if f"`{name}`" not in documented] == []

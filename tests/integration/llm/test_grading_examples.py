@@ -44,7 +44,7 @@ def test_a_fixture_is_graded_by_eval_and_never_by_run(tmp_path):
     with serve() as pipeline, endpoint(lambda seen: polite(seen, cost=0.25)) as judge:
         files = {
             "dryrig.toml": f'{pipeline.config}\n[judge]\nmodel = "judge"\nbase_url = "{judge.url}"\n',
-            "graded.dryrig.yaml": example("docs/grading.md", "yaml graded"),
+            "graded.dryrig.yaml": example("docs/guides/grading.md", "yaml graded"),
             "skill.dryrig.yaml": example(SKILL, "yaml pipeline"),
         }
         found, _ = outcomes(write(tmp_path, files), "run")
@@ -74,7 +74,7 @@ def test_a_judge_in_python(monkeypatch):
     with endpoint(polite) as judge:
         monkeypatch.setenv("JUDGE_MODEL", "judge")
         monkeypatch.setenv("JUDGE_URL", judge.url)
-        exec(example("docs/grading.md", "python graded"), {})
+        exec(example("docs/guides/grading.md", "python graded"), {})
     assert len(judge.seen) == 1
 
 
@@ -97,7 +97,7 @@ def test_the_skills_trigger_case_and_the_reminder_on_its_lock(tmp_path):
 @pytest.mark.sandbox
 @pytest.mark.needs("node", "npm")
 def test_the_walkthroughs_trigger_case(tmp_path):
-    write(tmp_path, {"tests/verify.dryrig.yaml": example("docs/walkthrough.md", "yaml eval")})
+    write(tmp_path, {"tests/verify.dryrig.yaml": example("docs/guides/third-party-plugin.md", "yaml eval")})
     with endpoint(chooser("oh-my-claudecode:verify", "call it done|show me the evidence"), cost=0.01) as model:
         where = ("--model", "stand-in", "--base-url", model.url)
         found, _ = outcomes(tmp_path, "eval", *where, "--max-cost", 1, "--update", "--trials", 1)

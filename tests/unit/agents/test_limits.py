@@ -10,8 +10,8 @@ from support import REPOSITORY
 
 
 def test_the_capability_table_is_what_the_adapters_declare():
-    page = (REPOSITORY / "docs/codex.md").read_text()
-    table = page[page.index("## What each CLI can do") :].partition("\n## ")[0]
+    page = (REPOSITORY / "docs/guides/several-clis.md").read_text()
+    table = page[page.index("## What each CLI supports") :].partition("\n## ")[0]
     lacking = {cli: set() for cli in CLIS}
     for kind, names, *cells in re.findall(r"^\| (\w+) \| (.*`.*) \| (yes|no) \| (yes|no)\b.*\|$", table, re.M):
         for cli, cell in zip(CLIS, cells, strict=True):

@@ -41,11 +41,10 @@ def test_help_fits_and_its_examples_parse(name):
 def test_every_option_is_explained_in_help_and_in_the_docs(name):
     options = options_of(COMMANDS[name])
     assert [option.name for option in options if not re.match(r"\w.*\.", option.help or "")] == []
-    overview = (REPOSITORY / "docs/commands.md").read_text()
-    (row,) = re.findall(rf"^\| \[?`{name}[ `].*", overview, re.M)
-    linked = [(REPOSITORY / "docs" / page).read_text() for page in re.findall(r"\(([\w-]+\.md)", row)]
+    page = (REPOSITORY / "docs/reference/commands.md").read_text()
+    section = page.split(f"## dryrig {name}\n")[1].split("\n## ")[0]
     flags = [max(option.opts, key=len) for option in options]
-    assert [flag for flag in flags if not re.search(rf"{flag}(?![\w-])", "".join([overview, *linked]))] == []
+    assert [flag for flag in flags if not re.search(rf"{flag}(?![\w-])", section)] == []
 
 
 def test_the_overview_says_in_full_what_each_command_does():

@@ -54,7 +54,9 @@ def test_every_rule_is_used(code_outside_the_registry):
 
 
 def test_the_reference_page_lists_every_finding():
-    documented = set(re.findall(r"^\| `([a-z-]+)` \|", (REPOSITORY / "docs/findings.md").read_text(), re.MULTILINE))
+    documented = set(
+        re.findall(r"^\| `([a-z-]+)` \|", (REPOSITORY / "docs/reference/findings.md").read_text(), re.MULTILINE)
+    )
     assert documented - {rule.code for rule in rules.rules_of("hook_output")} <= rules.all_rules().keys() <= documented
 
 

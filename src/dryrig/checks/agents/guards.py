@@ -1,4 +1,4 @@
-"""Scores a shell guard on the catalogue of destructive commands."""
+"""The check that scores a shell guard on the catalogue of destructive commands."""
 
 from __future__ import annotations
 

@@ -205,7 +205,7 @@ def test_mistakes_are_refused_before_anything_is_sent():
 
 @pytest.mark.sandbox
 def test_the_documented_example(monkeypatch, capsys):
-    (code,) = re.findall(r"```python live\n(.*?)```", (REPOSITORY / "docs/real-models.md").read_text(), re.S)
+    (code,) = re.findall(r"```python live\n(.*?)```", (REPOSITORY / "docs/guides/real-models.md").read_text(), re.S)
     monkeypatch.chdir(REPOSITORY / "examples")
     with endpoint(lambda seen: "written" if seen.turns else skill("demo:notes"), cost=0.125) as model:
         monkeypatch.setenv("ANTHROPIC_BASE_URL", model.url)
