@@ -72,7 +72,7 @@ RELATIVE_PATH = Rule(
     "error",
     summary="A plugin's script, or a file that a hook or command reads, is looked for in the user's project. This is "
     "a warning where a project's hook cannot find its script after a `cd`",
-    fix="start the path with the variable that holds the plugin's root, or in a project the project's root",
+    fix='start the path with ${CLAUDE_PLUGIN_ROOT}/, or in a project with "$CLAUDE_PROJECT_DIR"/',
     explains=STARTUP_FAILURES,
 )
 SINGLE_QUOTED_ROOT = Rule(
@@ -93,7 +93,7 @@ NO_PLUGIN_ROOT = Rule(
     "no-plugin-root",
     "error",
     summary="A project uses `${CLAUDE_PLUGIN_ROOT}`, which only a plugin has",
-    fix="outside a plugin, start the path with the variable that holds the project's root",
+    fix="outside a plugin, start the path with ${CLAUDE_PROJECT_DIR}",
     explains=STARTUP_FAILURES,
 )
 MCP_SERVER_DROPPED = Rule(

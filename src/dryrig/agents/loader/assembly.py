@@ -18,6 +18,7 @@ from dryrig.agents.loader.mcp import ServerReader, read_plugin_servers
 from dryrig.agents.loader.misplaced import report_misplaced_files
 from dryrig.agents.loader.settings import read_settings
 from dryrig.agents.plugin import Hook, McpServer, Plugin, Scope
+from dryrig.agents.profile import Profile
 from dryrig.core.errors import InvalidInput
 from dryrig.rules import notes, plugins, startup
 
@@ -33,7 +34,7 @@ class _Parts:
     rejected: bool = False
 
 
-def load(root: Path, layout: Layout) -> Plugin:
+def load(root: Path, layout: Layout | Profile) -> Plugin:
     """Return everything in a folder that a CLI would load, both as a plugin and as a project. Nothing is run.
 
     Args:
@@ -47,6 +48,9 @@ def load(root: Path, layout: Layout) -> Plugin:
     root = Path(os.path.abspath(root))
     if not os.path.isdir(root):
         raise InvalidInput("not a folder", place_of(root))
+    if isinstance(layout, Profile):
+        dialect, layout = layout.load_hooks(), layout.load_layout()
+        layout = replace(layout, hooks=replace(layout.hooks, dialect=dialect))
     layout = layout.variant(layout, root)
     folder = Folder(root, layout.title)
     folder.hide_personal_settings()
