@@ -9,7 +9,7 @@ import os
 import re
 import typing
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, TypeVarTuple, dataclass_transform
 
 import msgspec
@@ -34,6 +34,9 @@ Count = Annotated[int, msgspec.Meta(ge=0)]
 # Field metadata for an argument that holds a function or other checks, and so is not converted like plain data.
 FUNCTION = {"holds": "function"}
 CHECKS = {"holds": "checks"}
+
+# The arguments that hold a Python function.
+FUNCTION_ARGUMENTS = ("function", "where", "judge")
 
 # Every check, by its name in case files.
 REGISTRY: dict[str, type[Check]] = {}
@@ -158,6 +161,12 @@ class Check:
         elif isinstance(value, str) and "\b" in value:
             raise InvalidInput(f"{value!r} cannot be used: {swallowed_escape(value)}")
         return value
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The arguments that differ from their defaults."""
+        values = ((name, getattr(self, name), field.default) for name, (field, _) in fields_of(type(self)).items())
+        return {name: value for name, value, default in values if value != default}
 
     def validate(self) -> None:
         """Raise InvalidInput for arguments that conflict, or with which the check could not fail."""
@@ -300,6 +309,13 @@ def checks_inside(check: Check) -> list[Check]:
     """Return the checks that are arguments of `check`, such as those of `subagent`."""
     arguments = (name for name, (field, _) in fields_of(type(check)).items() if field.metadata == CHECKS)
     return [inner for name in arguments for inner in getattr(check, name)]
+
+
+def with_nested(checks: Iterable[Check]) -> Iterator[Check]:
+    """Yield each check, followed by the checks inside it."""
+    for check in checks:
+        yield check
+        yield from with_nested(checks_inside(check))
 
 
 def asserted_by(checks: Iterable[Check], trace: Trace) -> list[Event]:

@@ -25,6 +25,8 @@ from dryrig.core.trace import Trace
 from dryrig.core.typos import near_miss
 from dryrig.files.documents import display_path, read_text
 
+PROSE_FIELDS = ("why", "content")
+
 # The events and fields whose content is already in the text and the cards.
 _ALREADY_READ = frozenset({"text", "tpl", "tpl_props_chunk"})
 _PASS = Assessment(True, "none")
@@ -50,7 +52,7 @@ class Tone(Check, key="tone"):
     banned: Name | Sequence[Name] = ()
     _: KW_ONLY
     defaults: bool = True
-    fields: Sequence[Name] = ("why", "content")
+    fields: Sequence[Name] = PROSE_FIELDS
     may_be_empty: bool = False
 
     dimension = "tone"
