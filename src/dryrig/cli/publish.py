@@ -1,23 +1,19 @@
-"""The `dryrig publish` command."""
+"""`dryrig publish`."""
 
 from __future__ import annotations
 
 import re
 import shlex
 import sys
-from pathlib import Path
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import Any
 
 import click
 
 from dryrig.cli.common_options import json_option, store_option
 from dryrig.cli.console import echo, warn, width
-from dryrig.core.errors import InvalidInput
+from dryrig.core.errors import DryrigError, InvalidInput
 from dryrig.core.text import printable
-
-if TYPE_CHECKING:
-    from dryrig.integrations.destinations import Delivery
-    from dryrig.runs.reader import SavedRun
 
 _NOWHERE = (
     "there is nowhere to publish to. Set GITHUB_STEP_SUMMARY, GITHUB_TOKEN with GITHUB_REPOSITORY, SLACK_WEBHOOK_URL, "
@@ -45,13 +41,7 @@ def _validate_name(_context: click.Context, _option: click.Parameter, text: str)
 @click.option(
     "--pr", type=click.IntRange(1), metavar="N", help="The pull request to comment on.  [default: the job's own]"
 )
-@click.option(
-    "--name",
-    default="",
-    callback=_validate_name,
-    metavar="TEXT",
-    help="Name this job, so that it gets its own comment.",
-)
+@click.option("--name", default="", callback=_validate_name, metavar="TEXT", help="Give this job its own comment.")
 @click.option("--dry-run", is_flag=True, help="Show what would be sent, and send nothing.")
 @store_option
 @json_option
@@ -84,59 +74,51 @@ def publish(
     from dryrig.config import find_config
     from dryrig.files.documents import display_path
     from dryrig.history.comparison import compare_with_history
-    from dryrig.integrations import github
-    from dryrig.integrations.destinations import Publisher
-    from dryrig.integrations.publication import Publication, gate_decision
-    from dryrig.runs.reader import open_run
+    from dryrig.integrations import github, slack, xano_results
+    from dryrig.integrations.publication import Publication
+    from dryrig.reports.terminal import wrapped
+    from dryrig.runs.reader import find_baseline, open_run
 
     config = find_config()
-    run = open_run(run_dir, config.root)
-    before = _open_baseline(baseline, run, config.root) if baseline else None
+    run, before = open_run(run_dir, config.root), None
+    if baseline:
+        before = find_baseline(run, config.root) if baseline == "latest" else open_run(baseline, config.root)
+        if not before:
+            warn("there is no earlier run to compare with")
+        elif before.path == run.path:
+            raise click.UsageError("the baseline is the run itself; --baseline latest gives the one before it")
     comparison = compare_with_history(before, run, config, store) if before else None
-    partial = comparison.after.partial if comparison else run.scope.partial
-    publication = Publication(
-        run.result, comparison, name, github.commit(), github.job_url(), gate_decision(run), partial
-    )
-    publisher = Publisher(config, publication, pr, dry_run)
-    names = list(destinations) or publisher.available() or (["comment"] if dry_run else [])
-    if not names:
+    publication = Publication(config, run, comparison, name, dry_run=dry_run)
+    publishers: dict[str, Callable[[], Any]] = {
+        "summary": lambda: github.publish_summary(publication),
+        "comment": lambda: github.publish_comment(publication, pr),
+        "slack": lambda: slack.publish_to_slack(publication),
+        "xano": lambda: xano_results.publish_to_xano(publication),
+    }
+    chosen = destinations or publication.destinations(pr) or (["comment"] if dry_run else [])
+    if not chosen:
         raise InvalidInput(_NOWHERE)
 
-    deliveries = []
-    for delivery in publisher.send(names):
-        deliveries.append(delivery)
-        if not as_json or delivery.status == "failed":
-            _show(delivery)
+    deliveries, retry_options = [], []
+    for destination in dict.fromkeys(chosen):
+        try:
+            status, detail, preview = publishers[destination]()
+        except DryrigError as error:
+            status, detail, preview = "failed", str(error), None
+            retry_options += ["--to", destination]
+        detail, preview = publication.redactor.clean((detail, preview))
+        deliveries.append({"to": destination, "status": status, "detail": detail, "preview": preview})
+        if not as_json or status == "failed":
+            echo(wrapped(printable(f"{destination:<8} {status:<8} {detail}"), width()), err=status == "failed")
+        if preview and not as_json:
+            # The prefix keeps GitHub Actions from reading a line that starts with two colons as a command.
+            echo(f"  | {line}".rstrip() for line in printable(preview).splitlines())
     if as_json:
         folder = str(run.path).encode(errors="replace").decode()
         click.echo(msgspec.json.encode({"format": 1, "run_dir": folder, "destinations": deliveries}))
-    if failed := [delivery.to for delivery in deliveries if delivery.status == "failed"]:
-        options = [("--baseline", before and display_path(before.path)), ("--name", name), ("--pr", pr)]
-        options += [("--to", destination) for destination in failed]
-        words = [word for option, value in options if value for word in (option, str(value))]
-        again = shlex.join(["dryrig", "publish", display_path(run.path), *words])
-        echo(printable(f"The run is still saved. To try again:\n  {again}"), err=True)
+    if retry_options:
+        options = {"--baseline": before and display_path(before.path), "--name": name, "--pr": pr}
+        words = [word for option, value in options.items() if value for word in (option, str(value))]
+        command = shlex.join(["dryrig", "publish", display_path(run.path), *words, *retry_options])
+        echo(printable(f"The run is still saved. To try again:\n  {command}"), err=True)
         sys.exit(3)
-
-
-def _open_baseline(reference: str, run: SavedRun, project: Path) -> SavedRun | None:
-    """Open the baseline. `latest` means the latest run before this one, as in `dryrig run --baseline latest`."""
-    from dryrig.runs.reader import find_baseline, open_run
-
-    if reference != "latest":
-        if (before := open_run(reference, project)).path == run.path:
-            raise click.UsageError("the baseline is the run itself; --baseline latest gives the one before it")
-        return before
-    if not (latest := find_baseline(run, project)):
-        warn("there is no earlier run to compare with")
-    return latest
-
-
-def _show(delivery: Delivery) -> None:
-    from dryrig.reports.terminal import wrapped
-
-    failed = delivery.status == "failed"
-    echo(wrapped(printable(f"{delivery.to:<8} {delivery.status:<8} {delivery.detail}"), width()), err=failed)
-    if delivery.preview:
-        # The prefix keeps GitHub Actions from reading a line that starts with two colons as a command.
-        echo(f"  | {line}".rstrip() for line in printable(delivery.preview).splitlines())

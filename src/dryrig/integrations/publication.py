@@ -2,126 +2,111 @@
 
 from __future__ import annotations
 
-import functools
+import contextlib
 import os
-from dataclasses import dataclass
+import re
+from typing import Literal, NamedTuple
 
 import msgspec
-from msgspec.structs import replace
 
+from dryrig.config import Config
 from dryrig.core.errors import InvalidInput
-from dryrig.core.outcomes import CheckResult
-from dryrig.core.text import shorten
+from dryrig.core.secrets.redactor import Redactor
 from dryrig.files.storage import NewerFormat, read_stored
 from dryrig.history.gate import GATE_FORMAT, GateDecision
+from dryrig.http.urls import SecretUrl
 from dryrig.reports import phrases
-from dryrig.reports.comparison import cells, comparison_markdown, headline, sections
-from dryrig.reports.markdown import LimitedReport
-from dryrig.reports.markup import code
-from dryrig.runs.comparison.changes import Change, LatencyDrift, RunComparison
+from dryrig.runs.comparison.changes import RunComparison
 from dryrig.runs.reader import SavedRun
-from dryrig.runs.results import CaseResult, RunResult
 
 _WORST_FIRST = ("fail", "error", "inconclusive", "skipped")
 
 
-@dataclass(frozen=True)
+class Delivery(NamedTuple):
+    """The result of publishing to one destination. In a dry run, `preview` is what would be sent."""
+
+    status: Literal["sent", "dry run", "skipped"]
+    detail: str
+    preview: str | None = None
+
+
 class Publication:
-    """A run and its context in CI.
+    """A saved run with its secrets masked, and its context in CI. `name` distinguishes the jobs of one workflow."""
 
-    Attributes:
-        run: The results.
-        comparison: What changed since the baseline, if there is one.
-        name: Distinguishes the jobs of one workflow.
-        commit: The commit that was tested.
-        link: The URL of the job.
-        gate: The gate's decision, which explains why a job is green although its run did not pass.
-        partial: The options that limited the run to part of the suite.
-    """
+    def __init__(
+        self, config: Config, saved: SavedRun, comparison: RunComparison | None, name: str, *, dry_run: bool
+    ) -> None:
+        self.config, self.settings, self.name, self.dry_run = config, config.settings.publish, name, dry_run
+        # These are not passed as credentials, because masking a short dummy token as a word could damage a report.
+        self.redactor = Redactor(_secrets(config))
+        # The run was masked when it was saved, but perhaps in a job that did not know these secrets.
+        self.run, self.comparison, self.gate = self.redactor.clean((saved.result, comparison, _gate_decision(saved)))
+        self.run_name = os.path.basename(self.run.run_dir)
+        self.passed = self.run.outcome == "pass" and not self.run.interrupted
 
-    run: RunResult
-    comparison: RunComparison | None = None
-    name: str = ""
-    commit: str = ""
-    link: str = ""
-    gate: str = ""
-    partial: str = ""
+        self.headline = f"{f'dryrig {name}'.strip()}: {phrases.tally(self.run) or 'no cases'}"
+        if self.run.interrupted:
+            self.headline += " (the run did not finish)"
+        if comparison.after.partial if comparison else saved.scope.partial:
+            self.headline += " (a partial run)"
+        took, latency = phrases.duration(self.run.duration_ms), phrases.ranks(self.run.latency_ms)
+        self.totals = f"Took {took}. Latency: {latency}. Cost: {phrases.cost(self.run)}."
 
-    @property
-    def run_name(self) -> str:
-        return os.path.basename(self.run.run_dir)
-
-    @property
-    def passed(self) -> bool:
-        return self.run.outcome == "pass" and not self.run.interrupted
-
-    @property
-    def headline(self) -> str:
-        unfinished = " (the run did not finish)" if self.run.interrupted else ""
-        partial = " (a partial run)" if self.partial else ""
-        title = f"dryrig {self.name}" if self.name else "dryrig"
-        return f"{title}: {phrases.tally(self.run) or 'no cases'}{unfinished}{partial}"
-
-    @property
-    def unmet(self) -> list[CaseResult]:
-        """The cases that did not pass. New failures come first, because a long list is truncated."""
+        # New failures come first, because a long list is truncated.
         new = {change.id for change in self.comparison.regressions} if self.comparison else set()
-        cases = (case for case in self.run.cases if case.outcome != "pass")
-        return sorted(cases, key=lambda case: (case.id not in new, _WORST_FIRST.index(case.outcome)))
+        self.unmet = phrases.unmet_cases(self.run)
+        self.unmet.sort(key=lambda case: (case.id not in new, _WORST_FIRST.index(case.outcome)))
 
-    @property
-    def changes(self) -> dict[str, list[tuple[str, str]]]:
-        """For each kind of change, the cases and how they changed. Changes within noise are left out."""
-        groups = sections(self.comparison) if self.comparison else ()
-        lines = {title: [_describe(item) for item in group if item.verdict != "noise"] for title, _, group in groups}
-        return {title: group for title, group in lines.items() if group}
-
-    def main_check(self, case: CaseResult) -> CheckResult:
-        """Return the check to show for a case: the one that has just started to fail, or else the first unmet one."""
-        newest = self._new_failures.get(case.id)
-        return next((check for check in case.unmet if newest and check.message == newest.message), case.unmet[0])
-
-    def markdown(self) -> LimitedReport:
-        """Return the report for GitHub."""
-        commit = f" of commit {code(self.commit[:12])}" if self.commit else ""
-        link = f", in [this job]({self.link})" if self.link else ""
-        return LimitedReport(
-            run=self.run,
-            title=self.headline,
-            lead=[code(shorten(self.gate, 250))] if self.gate and not self.passed else [],
-            changes=_markdown_changes(self.comparison) if self.comparison else [],
-            unmet=self.unmet,
-            footer=f"Run {code(shorten(self.run_name, 60))}{commit}{link}.",
+        # Reports hold these two without escaping, so anything unusual is dropped.
+        sha = os.environ.get("GITHUB_SHA", "")
+        self.commit = sha if re.fullmatch("[0-9A-Za-z]{1,64}", sha) else ""
+        server, repository, job = (
+            os.environ.get(f"GITHUB_{key}", "") for key in ("SERVER_URL", "REPOSITORY", "RUN_ID")
         )
+        url = f"{server}/{repository}/actions/runs/{job}"
+        self.job_url = url if re.fullmatch(r"https?://[\w.:-]+/[\w./-]+/[0-9]+", url, re.ASCII) else ""
 
-    @functools.cached_property
-    def _new_failures(self) -> dict[str, Change]:
-        return {change.id: change for change in self.comparison.new_failures} if self.comparison else {}
+    def destinations(self, pull_request: int | None) -> list[str]:
+        """Return the names of the destinations that are set up."""
+        xano = self.config.settings.xano
+        has_github = self.settings.github_token or (environment_token() and os.environ.get("GITHUB_REPOSITORY"))
+        found = {
+            "summary": os.environ.get("GITHUB_STEP_SUMMARY"),
+            "comment": has_github or pull_request,
+            "slack": self.settings.slack_webhook or os.environ.get("SLACK_WEBHOOK_URL"),
+            "xano": xano and xano.results_table,
+        }
+        return [name for name, is_set_up in found.items() if is_set_up]
 
 
-def gate_decision(run: SavedRun) -> str:
+def environment_token() -> str:
+    """Return the GitHub token in the environment, or "" if there is none."""
+    return (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or "").strip()
+
+
+def _secrets(config: Config) -> list[str]:
+    """Return the tokens and webhooks of every destination, whether or not it is used."""
+
+    def expanded(text: str | None) -> str:
+        with contextlib.suppress(InvalidInput):
+            return config.expand(text or "").strip()
+        return ""
+
+    settings, xano = config.settings.publish, config.settings.xano
+    webhooks = [expanded(settings.slack_webhook), os.environ.get("SLACK_WEBHOOK_URL", "")]
+    secrets = [environment_token(), expanded(settings.github_token), expanded(xano.token if xano else None), *webhooks]
+    for url in webhooks:
+        with contextlib.suppress(ValueError):
+            secrets += SecretUrl(url).webhook_secrets
+    return secrets
+
+
+def _gate_decision(run: SavedRun) -> str:
     """Return the gate's saved decision, or "" if there is none. A damaged file must not prevent publishing."""
     try:
-        if text := read_stored(run.path / "gate.json", GATE_FORMAT):
-            return str(msgspec.json.decode(text, type=GateDecision))
+        text = read_stored(run.path / "gate.json", GATE_FORMAT)
+        return str(msgspec.json.decode(text, type=GateDecision)) if text else ""
     except NewerFormat:
         raise
     except (InvalidInput, msgspec.MsgspecError):
-        pass
-    return ""
-
-
-def _markdown_changes(comparison: RunComparison) -> list[str]:
-    """Return the section on changes, in full and as just its heading."""
-    # Without `rerun` a change is listed with no explanation, which follows among the cases that did not pass.
-    unexplained = replace(
-        comparison,
-        new_failures=tuple(replace(change, rerun="") for change in comparison.new_failures),
-        undecided=tuple(replace(change, rerun="") for change in comparison.undecided),
-    )
-    return [comparison_markdown(unexplained, level=3).strip(), f"### Changes: {headline(comparison)}"]
-
-
-def _describe(change: Change | LatencyDrift) -> tuple[str, str]:
-    name, before, after, _ = cells(change)
-    return name, f"{before} to {after}" + (" (unconfirmed)" if change.verdict == "unconfirmed" else "")
+        return ""

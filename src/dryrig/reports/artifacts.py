@@ -5,19 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from dryrig.files.storage import write_atomically
 from dryrig.reports.html.page import html_chunks
 from dryrig.reports.junit import junit_report
 from dryrig.reports.markdown import markdown_report
-from dryrig.reports.phrases import partial_notes
 from dryrig.runs.folder import RunFolder
 from dryrig.runs.results import RunResult
 from dryrig.runs.selection import scope_of
 
 _TRIALS_START = b',"trials":['
 _TRIALS_END = b"]}\n"
+_BLOCK_BYTES = 2**18
 
 
 def write_artifacts(run: RunResult, document: Path, trials: Iterable[bytes], folder: Path) -> list[Path]:
@@ -34,7 +32,7 @@ def write_artifacts(run: RunResult, document: Path, trials: Iterable[bytes], fol
     results = folder / f"harness-results-{name}.json"
     write_atomically(results, _read_start(document, length), _TRIALS_START, _array_lines(trials), _TRIALS_END)
     summary = folder / f"harness-summary-{name}.md"
-    write_atomically(summary, markdown_report(replace(run, notes=(*partial_notes(partial), *run.notes))).encode())
+    write_atomically(summary, markdown_report(run, partial).encode())
     junit = folder / f"harness-junit-{name}.xml"
     write_atomically(junit, junit_report(run))
     report = folder / f"harness-report-{name}.html"
@@ -45,7 +43,7 @@ def write_artifacts(run: RunResult, document: Path, trials: Iterable[bytes], fol
 
 def _read_start(file: Path, length: int) -> Iterator[bytes]:
     with file.open("rb") as stream:
-        while block := stream.read(min(length - stream.tell(), 2**18)):
+        while block := stream.read(min(length - stream.tell(), _BLOCK_BYTES)):
             yield block
 
 
@@ -54,10 +52,10 @@ def _array_lines(trials: Iterable[bytes]) -> Iterator[bytes]:
     for index, trial in enumerate(trials):
         if index:
             yield b","
-        yield trial.removesuffix(b"\n") + b"\n"
+        yield trial if trial.endswith(b"\n") else trial + b"\n"
 
 
 def _read_trials(results: Path, offset: int) -> Iterator[bytes]:
-    with results.open("rb") as lines:
+    with results.open("rb", buffering=_BLOCK_BYTES) as lines:
         lines.seek(offset)
         yield from (line.removeprefix(b",") for line in lines if line != _TRIALS_END)

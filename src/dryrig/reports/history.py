@@ -10,7 +10,7 @@ import click
 from dryrig.checks.evidence.causes import names
 from dryrig.core.text import count, printable, shorten
 from dryrig.reports.phrases import duration
-from dryrig.reports.tables import Table
+from dryrig.reports.tables import Table, text_lines
 from dryrig.reports.terminal import COLOURS, wrapped
 from dryrig.runs.comparison.trends import BrokenCase, FlakyCase, History, RunEntry, Trends
 
@@ -23,7 +23,8 @@ def history_terminal(history: History, width: int) -> Iterator[str]:
     """Yield the report's lines: the runs, their trends, and the regressed, broken and flaky cases."""
     if history.runs:
         yield from _run_lines(history)
-        yield from _trend_lines(history.trends)
+        if len(history.trends.runs) > 1:
+            yield from _trend_lines(history.trends)
         yield from _case_lines(history, width)
     else:
         yield printable(f"No runs yet in {history.store}. Start one with `dryrig run`.")
@@ -36,9 +37,12 @@ def history_terminal(history: History, width: int) -> Iterator[str]:
 
 def _run_lines(history: History) -> Iterator[str]:
     runs = history.runs[-history.window :]
-    head, *rows = Table(["run", "pass", "fail", "other", "p95", "USD"], list(map(_run_row, runs))).text_lines(
-        sys.maxsize
-    )
+    table: Table = [["run", "pass", "fail", "other", "p95", "USD"]]
+    for run in runs:
+        passed, failed, p95 = run.counts["pass"], run.counts["fail"], run.latency_ms.get("p95")
+        figures = "-" if p95 is None else duration(p95), "-" if run.cost_usd is None else f"{run.cost_usd:.4f}"
+        table.append([shorten(run.id, 60), passed, failed, sum(run.counts.values()) - passed - failed, *figures])
+    head, *rows = text_lines(table, sys.maxsize)
     yield click.style(head, bold=True)
     for run, row in zip(runs, rows, strict=True):
         yield f"{click.style(row, fg=COLOURS[run.outcome])}  {_run_kind(run)}".rstrip()
@@ -50,13 +54,6 @@ def _run_lines(history: History) -> Iterator[str]:
         yield f"and {count(earlier, 'earlier run')}; --last shows more"
 
 
-def _run_row(run: RunEntry) -> list[object]:
-    passed, failed = run.counts["pass"], run.counts["fail"]
-    p95 = "-" if run.latency_ms.get("p95") is None else duration(run.latency_ms["p95"])
-    cost = "-" if run.cost_usd is None else f"{run.cost_usd:.4f}"
-    return [shorten(run.id, 60), passed, failed, sum(run.counts.values()) - passed - failed, p95, cost]
-
-
 def _run_kind(run: RunEntry) -> str:
     if not run.finished:
         return "unfinished"
@@ -66,8 +63,6 @@ def _run_kind(run: RunEntry) -> str:
 
 
 def _trend_lines(trends: Trends) -> Iterator[str]:
-    if len(trends.runs) < 2:
-        return
     yield from ("", click.style(f"Trends over {count(len(trends.runs), 'run')}", bold=True))
     yield f"  passing  {_sparkline(trends.pass_rate)}  {trends.pass_rate[0]:.1%} -> {trends.pass_rate[-1]:.1%}"
     for name, series in (("p50", trends.p50_ms), ("p95", trends.p95_ms)):

@@ -2,65 +2,55 @@
 
 from __future__ import annotations
 
-from xml.etree import ElementTree
-from xml.etree.ElementTree import Element
+from collections.abc import Iterator
 
-from dryrig.core.text import printable, shorten
-from dryrig.reports import phrases
-from dryrig.reports.eval_tables import rate_label, tables
+from dryrig.core.text import shorten
+from dryrig.reports.phrases import escape_markup, explanation
+from dryrig.reports.tables import measurements, rate_label, text_lines
 from dryrig.runs.results import CaseResult, RunResult
 
 _OUTCOME_TAGS = {"fail": "failure", "error": "error", "inconclusive": "error", "skipped": "skipped"}
 
 
 def junit_report(run: RunResult) -> bytes:
-    """Return the run as a JUnit document, with one `testcase` for each case."""
+    """Return the document. It is written as text, which takes a fraction of ElementTree's time and memory."""
     counts = run.counts
-    totals = {
-        "name": "dryrig",
-        "tests": str(len(run.cases)),
-        "failures": str(counts["fail"]),
-        "errors": str(counts["error"] + counts["inconclusive"]),
-        "skipped": str(counts["skipped"]),
-        "time": _seconds(run.duration_ms),
-    }
-    root = Element("testsuites", totals)
-    suite = _add(root, "testsuite", **totals, timestamp=run.started_at)
-    for case in run.cases:
-        _add_case(suite, case)
-    ElementTree.indent(root)
-    document: bytes = ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)
-    return document + b"\n"
+    totals = (
+        f'name="dryrig" tests="{len(run.cases)}" failures="{counts["fail"]}" '
+        f'errors="{counts["error"] + counts["inconclusive"]}" skipped="{counts["skipped"]}" '
+        f'time="{run.duration_ms / 1000:.3f}"'
+    )
+    start = f"<testsuites {totals}>\n  <testsuite {totals} timestamp={_quoted(run.started_at)}>\n"
+    cases = "".join(map(_test_case, run.cases))
+    return f"<?xml version='1.0' encoding='utf-8'?>\n{start}{cases}  </testsuite>\n</testsuites>\n".encode()
 
 
-def _add_case(suite: Element, case: CaseResult) -> None:
-    time = _seconds(case.duration_ms)
-    element = _add(suite, "testcase", name=case.id, classname=_class_name(case.file), file=case.file, time=time)
+def _test_case(case: CaseResult) -> str:
+    names = f"name={_quoted(case.id)} classname={_quoted(_class_name(case.file))} file={_quoted(case.file)}"
+    children = "".join(f"\n      {element}" for element in _children(case))
+    return f'    <testcase {names} time="{case.duration_ms / 1000:.3f}">{children}</testcase>\n'
+
+
+def _children(case: CaseResult) -> Iterator[str]:
     if overall := [rate for rate in case.rates if not rate.prompt and rate.rate is not None]:
-        properties = _add(element, "properties")
-        for rate in overall:
-            _add(properties, "property", name=rate_label(rate, case), value=f"{rate.rate:g}")
-    if case.outcome != "pass":
+        yield "<properties>"
+        yield from (f'  <property name={_quoted(rate_label(rate, case))} value="{rate.rate:g}" />' for rate in overall)
+        yield "</properties>"
+    if tag := _OUTCOME_TAGS.get(case.outcome):
         message = shorten("; ".join(f"{check.name}: {check.message}" for check in case.unmet), 300)
-        _add(element, _OUTCOME_TAGS[case.outcome], phrases.explanation(case), message=message, type=case.outcome)
+        yield f'<{tag} message={_quoted(message)} type="{case.outcome}">{escape_markup(explanation(case))}</{tag}>'
     if case.rates:
-        _add(element, "system-out", "\n\n".join("\n".join(table.text_lines()) for table in tables(case)))
-
-
-def _add(parent: Element, tag: str, text: str = "", /, **attributes: str) -> Element:
-    """Append a child element. ElementTree would write control characters as they are, which XML forbids."""
-    element = ElementTree.SubElement(parent, tag, {name: printable(value) for name, value in attributes.items()})
-    element.text = printable(text)
-    return element
+        tables = "\n\n".join("\n".join(text_lines(table)) for table in measurements(case))
+        yield f"<system-out>{escape_markup(tables)}</system-out>"
 
 
 def _class_name(file: str) -> str:
     """Return the path in dotted form, as pytest does. Jenkins reads the last part as a class, the rest as a package."""
     *folders, name = file.split("/")
     stem = name.rpartition(".")[0].removesuffix(".dryrig") or name
-    parts = [part.strip(".").replace(".", "_") for part in (*folders, stem)]
-    return ".".join(filter(None, parts))
+    return ".".join(filter(None, [part.strip(".").replace(".", "_") for part in (*folders, stem)]))
 
 
-def _seconds(milliseconds: float) -> str:
-    return f"{milliseconds / 1000:.3f}"
+def _quoted(text: str) -> str:
+    value = escape_markup(text).replace('"', "&quot;").replace("\n", "&#10;").replace("\t", "&#09;")
+    return f'"{value}"'

@@ -1,12 +1,12 @@
-"""The phrases that all report formats share."""
+"""The wording that all report formats share."""
 
 from __future__ import annotations
 
 import textwrap
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-from dryrig.core.outcomes import CheckResult, Outcome
+from dryrig.core.outcomes import Outcome
 from dryrig.core.text import count, printable, shorten
 from dryrig.runs.results import CaseResult, Percentiles, RunResult
 
@@ -23,6 +23,8 @@ _COST_SOURCES = {
     "estimated": "estimated by the CLI",
 }
 _MAX_NOTES = 8
+# A check in these dimensions has a note if there were too few trials. That applies to many cases at once.
+_SAMPLED = ("latency", "stability")
 
 
 def tally(run: RunResult) -> str:
@@ -95,7 +97,7 @@ def notes(case: CaseResult) -> list[str]:
     texts = [
         f"{check.name}: {check.note}"
         for check in case.checks
-        if check.outcome == "pass" and check.note and check.note not in causes and not _has_sampling_note(check)
+        if check.outcome == "pass" and check.note and check.note not in causes and check.dimension not in _SAMPLED
     ]
     texts += case.notes
     if len(texts) > _MAX_NOTES:
@@ -103,27 +105,25 @@ def notes(case: CaseResult) -> list[str]:
     return [f"note:     {text}" for text in texts]
 
 
-def run_notes(run: RunResult) -> list[str]:
-    """Return the notes on a whole run. A note about too few trials applies to many cases, so it is listed once."""
-    checks = [check for case in run.cases for check in case.checks if _has_sampling_note(check)]
-    sampling = Counter(f"{check.dimension}: {check.note}" for check in checks)
-    texts = [f"{note} ({count(number, 'case')})" for note, number in sampling.most_common(_MAX_NOTES)]
-    if unreviewed := [case.id for case in run.cases if "unreviewed" in case.tags]:
-        texts.append(_case_list(unreviewed, "tagged unreviewed, with asserts that nobody has checked"))
-    if run.left_out:
-        reason = "left out, for `dryrig run` to run" if run.command == "eval" else "left for `dryrig eval` to decide"
-        texts.append(_case_list(run.left_out, reason))
+def run_notes(run: RunResult, partial: str = "") -> list[str]:
+    """Return the notes on a whole run. `partial` holds the options that limited it to a part of the suite."""
+    noted = [check for case in run.cases for check in case.checks if check.note and check.outcome == "pass"]
+    sampling = Counter(f"{check.dimension}: {check.note}" for check in noted if check.dimension in _SAMPLED)
+    texts = [f"This is a partial run, limited to {partial}"] if partial else []
+    texts += [f"{note} ({count(number, 'case')})" for note, number in sampling.most_common(_MAX_NOTES)]
+    unreviewed = [case.id for case in run.cases if "unreviewed" in case.tags]
+    left_out = "left out, for `dryrig run` to run" if run.command == "eval" else "left for `dryrig eval` to decide"
+    for ids, state in (unreviewed, "tagged unreviewed, with asserts that nobody has checked"), (run.left_out, left_out):
+        if ids:
+            texts.append(f"{count(len(ids), 'case')} {state}: {shorten(', '.join(ids), 120)}")
     return [*texts, *run.notes]
 
 
-def partial_notes(options: str) -> list[str]:
-    """Return the note for a run that `options` limited to a part of the suite, or nothing for a whole run."""
-    return [f"This is a partial run, limited to {options}"] if options else []
+def unmet_cases(run: RunResult) -> list[CaseResult]:
+    """Return the cases that did not pass, with the skipped ones last."""
+    return sorted((case for case in run.cases if case.outcome != "pass"), key=lambda case: case.outcome == "skipped")
 
 
-def _case_list(ids: Sequence[str], description: str) -> str:
-    return f"{count(len(ids), 'case')} {description}: {shorten(', '.join(ids), 120)}"
-
-
-def _has_sampling_note(check: CheckResult) -> bool:
-    return bool(check.note) and check.dimension in ("latency", "stability") and check.outcome == "pass"
+def escape_markup(text: str) -> str:
+    """Escape text for the content of an HTML or XML element. Control characters, which XML forbids, are spelt out."""
+    return printable(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

@@ -14,8 +14,8 @@ from dryrig.cases.case import EXPERIMENT_KINDS
 from dryrig.core.outcomes import Outcome
 from dryrig.core.text import count, printable, shorten
 from dryrig.files.documents import display_path
-from dryrig.reports import phrases, side_by_side
-from dryrig.reports.eval_tables import tables
+from dryrig.reports import phrases
+from dryrig.reports.tables import measurements, side_by_side, text_lines
 from dryrig.runs.results import CaseResult, RunResult
 
 COLOURS: dict[Outcome, str] = {
@@ -41,15 +41,13 @@ def terminal_report(run: RunResult, width: int) -> Iterator[str]:
             yield ""
         yield from case_lines(replace(case, notes=tuple(note for note in case.notes if note not in shown_notes)), width)
         shown_notes.update(case.notes)
-    yield from side_by_side.terminal_lines(run, width)
+    if clis := side_by_side(run, "Side by side", check_prefix="  "):
+        yield from ("", *text_lines(clis, width, align_left=True))
     yield ""
     checks = (check for case in unmet for check in case.checks if check.name == "run" or not case.rates)
     for reason in dict.fromkeys(check.observed for check in checks if check.outcome == "skipped"):
         yield printable(f"Skipped: {reason}")
-    yield from _summary_lines(run, width)
 
-
-def _summary_lines(run: RunResult, width: int) -> Iterator[str]:
     for note in phrases.run_notes(run):
         yield from wrapped(single_line(f"Note: {note}"), width)
     if phrases.has_fixtures(run):
@@ -84,8 +82,8 @@ def case_lines(case: CaseResult, width: int, *, show_rerun: bool = True) -> Iter
     yield f"{label} {single_line(case.id)}  {click.style(single_line(', '.join(details)), dim=True)}"
 
     if _has_measurements(case) and (case.kind in EXPERIMENT_KINDS or case.trials > 1):
-        for table in tables(case):
-            yield from (f"  {line}" for line in table.text_lines(min(width, 120) - 2))
+        for table in measurements(case):
+            yield from (f"  {line}" for line in text_lines(table, min(width, 120) - 2))
             yield ""
     body = printable("\n".join(phrases.notes(case))) if case.outcome == "pass" else phrases.explanation(case, rerun="")
     for line in body.splitlines():

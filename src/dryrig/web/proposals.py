@@ -11,7 +11,7 @@ from dryrig.cases.asserts import TONE_KEY
 from dryrig.cases.suite_rules import flattened
 from dryrig.checks.pipelines.cards import CardShape
 from dryrig.checks.pipelines.fields import CARDS_PATH, CLASS_PATH
-from dryrig.checks.pipelines.tone import Tone
+from dryrig.checks.pipelines.tone import PROSE_FIELDS, Tone
 from dryrig.config import PipelineConfig
 from dryrig.core.text import count, shorten
 from dryrig.core.trace import Trace
@@ -112,7 +112,7 @@ def _require_cards(proposal: Proposal, template: str, minimum: int, fields: list
 
 def _propose_tone(proposal: Proposal, trace: Trace) -> None:
     """Assert the tone, unless the cards have no prose fields at all. Blank prose keeps the assert."""
-    has_prose_fields = any(name in card.props for card in trace.cards for name in Tone.fields)
+    has_prose_fields = any(name in card.props for card in trace.cards for name in PROSE_FIELDS)
     if trace.cards and not has_prose_fields and Tone().evaluate(trace).outcome == "inconclusive":
         proposal.notes.append("tone is not asserted, since the answer has no prose")
     else:

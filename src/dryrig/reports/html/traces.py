@@ -27,7 +27,7 @@ def condense_trial(line: bytes) -> bytes:
     saved = msgspec.json.decode(line, type=dict[str, msgspec.Raw])
     try:
         trace = msgspec.json.decode(saved.get("trace", b"null"), type=Trace | None)
-    except msgspec.MsgspecError:
+    except (msgspec.MsgspecError, RecursionError):
         trace = None  # It may hold an event type from a newer dryrig. The trial's result is still shown.
     return msgspec.json.encode({"result": saved["result"], "trace": trace and condense_trace(trace)})
 
