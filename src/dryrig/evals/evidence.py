@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from dryrig.agents.trace_to_script import with_placeholder
 from dryrig.cases.case import Case, ExperimentCase
-from dryrig.checks.framework.base import CHECKS, FUNCTION, Check, fields_of
+from dryrig.checks.framework.base import FUNCTION_ARGUMENTS, Check, with_nested
 from dryrig.core import events
 from dryrig.core.errors import RunError
 from dryrig.core.judge_access import without_judges
@@ -107,7 +107,7 @@ def score_evidence(case: Case, number: int, kept: LockedTrial, contexts: list[di
     for position, (key, checks) in enumerate(hashed_rows(case, number)):
         if key in kept.verdicts:
             rows[position] = kept.verdicts[key]
-        elif kept.results_cut and any(name in ("result", "where", "function") for name in _argument_names(checks)):
+        elif kept.results_cut and _has_argument(checks, ("result", *FUNCTION_ARGUMENTS)):
             rows[position] = replace(rows[position], outcome="inconclusive", observed=f"tool results: {NOT_KEPT}")
     outcome = worst(row.outcome for row in rows)
     return replace(result, checks=tuple(rows), outcome=outcome, model=kept.model, cost_usd=0.0, cost_source="")
@@ -125,18 +125,11 @@ def hashed_rows(case: Case, number: int) -> Iterator[tuple[str, list[Check]]]:
     if isinstance(case, ExperimentCase) and case.kind in ("trigger", "selection"):
         rows.insert(0, ([case.experiment.cell(number), case.experiment.skills], list(case.experiment.fired)))
     for subject, checks in rows:
-        has_function = any(name in ("where", "function") for name in _argument_names(checks))
-        yield "" if has_function else digest([subject, checks]), checks
+        yield "" if _has_argument(checks, FUNCTION_ARGUMENTS) else digest([subject, checks]), checks
 
 
-def _argument_names(checks: list[Check]) -> Iterator[str]:
-    """Yield the names of the arguments that are set on these checks, and on those nested in them."""
-    for check in checks:
-        for name, (field, _) in fields_of(type(check)).items():
-            if field.metadata == CHECKS:
-                yield from _argument_names(list(getattr(check, name)))
-            elif getattr(check, name) is not None:
-                yield "function" if field.metadata == FUNCTION else name
+def _has_argument(checks: list[Check], names: Collection[str]) -> bool:
+    return any(name in names for check in with_nested(checks) for name in check.arguments)
 
 
 def _is_shared(event: dict[str, Any]) -> bool:

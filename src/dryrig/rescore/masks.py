@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from dryrig.cases.case import Case
-from dryrig.checks.framework.base import Check, Regex, checks_inside, fields_of
+from dryrig.checks.framework.base import Check, Regex, with_nested
 from dryrig.core.events import Card, Exchange, FileState, HookFiring, ModelRequest, StreamEvent, ToolCall
 from dryrig.core.outcomes import CheckResult
 from dryrig.core.secrets.redactor import MIN_CREDENTIAL_LENGTH, Redactor
@@ -67,7 +67,7 @@ def allow_for_masks(
         if check is None or row.outcome not in ("pass", "fail") or not _reads_a_mask(check, trace):
             yield row
             continue
-        arguments = _arguments(check)
+        arguments = check.arguments
         names_a_secret = any(_is_masked(redactor.clean(text)) for text in _texts(arguments))
         earlier = saved_rows.get((row.name, redactor.text(row.expected)))
         is_identifiable = not names_a_secret and arguments.keys().isdisjoint(_HIDDEN_ARGUMENTS) and _is_short(arguments)
@@ -75,7 +75,7 @@ def allow_for_masks(
             yield row if earlier.outcome == row.outcome else earlier
         elif earlier and earlier.outcome == row.outcome == "fail":
             yield row
-        elif names_a_secret or (row.outcome == "pass" and _may_pass_on_a_mask(check)):
+        elif names_a_secret or (row.outcome == "pass" and any(map(_may_pass_on_a_mask, with_nested([check])))):
             yield msgspec.structs.replace(row, outcome="inconclusive", observed=_MASKED_MESSAGE, cause="")
         else:
             yield row
@@ -87,7 +87,7 @@ def _reads_a_mask(check: Check, trace: Trace) -> bool:
 
 
 def _may_pass_on_a_mask(check: Check) -> bool:
-    arguments = _arguments(check)
+    arguments = check.arguments
     has_upper_bound = "_not_" in check.key or "times" in arguments or "at_most" in arguments
     return (
         check.key in _ABSENCE_CHECKS
@@ -95,14 +95,7 @@ def _may_pass_on_a_mask(check: Check) -> bool:
         or (has_upper_bound and not arguments.keys().isdisjoint(_FILTER_ARGUMENTS))
         # A pattern can say what must not be there.
         or any(isinstance(value, Regex) for value in _leaves(arguments))
-        or any(map(_may_pass_on_a_mask, checks_inside(check)))
     )
-
-
-def _arguments(check: Check) -> dict[str, Any]:
-    """Return the check's arguments that differ from their defaults."""
-    values = ((name, getattr(check, name), field.default) for name, (field, _) in fields_of(type(check)).items())
-    return {name: value for name, value, default in values if value != default}
 
 
 def _leaves(value: Any) -> Iterator[Any]:
