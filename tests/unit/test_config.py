@@ -37,7 +37,7 @@ def test_every_table_and_key_is_described_in_the_schema():
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("concurrency = 4.0", "concurrency: expected a whole number, with no decimal point"),
+        ("concurrency = 4.5", "concurrency: expected a whole number, got a number"),
         ("concurrency = 0", "concurrency: expected a whole number >= 1"),
         ('pipeline.method = "PUTT"', "unknown value 'PUTT'; did you mean 'PUT'"),
     ],

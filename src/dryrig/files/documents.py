@@ -18,7 +18,7 @@ from dryrig.files.parsed import (
     Document,
     KeyPath,
     check_size,
-    found_character,
+    syntax_hint,
 )
 
 __all__ = [
@@ -44,11 +44,11 @@ _TOML_LINE = r"""\s*+(?:\[++(?P<table>[^\]=]++)\]++\s*+(?:#|$)|(?P<key>(?:"[^"]*
 
 def display_path(path: str | os.PathLike[str]) -> str:
     """Return `path` as the user would type it: relative if it is inside the current folder, or else absolute."""
-    absolute = os.path.abspath(path)
     try:
-        return absolute.removeprefix(os.getcwd().rstrip("/") + "/")
+        folder = os.getcwd().rstrip("/") + "/"
     except OSError:
-        return absolute
+        return os.path.normpath(path)
+    return os.path.normpath(os.path.join(folder, path)).removeprefix(folder)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -114,7 +114,7 @@ def parse_toml(text: str, file: str) -> Document:
         if position := re.search(r"at line (\d+), column (\d+)\)$", str(error)):
             line = int(position[1])
             if rest := text.split("\n")[line - 1][int(position[2]) - 1 :]:
-                hint = found_character(rest[0])
+                hint = syntax_hint(rest)
         if "Unescaped" in str(error) or "hex value" in str(error):
             hint = BACKSLASH_HINT
         raise InvalidInput(f"invalid TOML: {error}{hint}", Place(file, line)) from None

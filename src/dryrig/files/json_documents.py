@@ -23,7 +23,7 @@ from dryrig.files.parsed import (
     KeyPath,
     check_scalars,
     check_size,
-    found_character,
+    syntax_hint,
 )
 
 _STRING = r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"?'
@@ -67,17 +67,10 @@ _OTHER_FILES = json.JSONDecoder(parse_constant=_reject_constant)
 
 
 def parse_json(text: str, file: str, *, first_line: int = 1, forgiving: bool = True) -> Document:
-    """Parse one JSON value.
+    """Parse one JSON value, which starts at `first_line` of `file`. Raises InvalidInput.
 
-    Args:
-        text: The JSON.
-        file: The file's name, for messages.
-        first_line: The line of the file on which `text` starts.
-        forgiving: Use the rules for dryrig's own files: comments and trailing commas are allowed, and repeated keys
-            are not. Otherwise use the rules of JavaScript's `JSON.parse`, as other programs do for their files.
-
-    Raises:
-        InvalidInput: If the text is invalid or over a limit.
+    dryrig's own files are `forgiving`: they may have comments and trailing commas, but no repeated key. Other
+    programs' files follow the rules of JavaScript's `JSON.parse`.
     """
     if forgiving:
         text = _blank_extensions(text)
@@ -90,9 +83,13 @@ def parse_json(text: str, file: str, *, first_line: int = 1, forgiving: bool = T
         line = first_line + text.partition(number)[0].count("\n")
         raise InvalidInput(f"invalid JSON: {cause}", Place(file, line)) from None
     except _RepeatedKey:
-        path, line = _first_repeat(_key_lines(text, first_line))
-        cause = f"the key {path[-1]!r} appears twice, so one of its values would be lost"
-        raise InvalidInput(cause, Place(file, line)) from None
+        seen = set()
+        for path, line in _key_lines(text, first_line):
+            if path in seen:
+                cause = f"the key {path[-1]!r} appears twice, so one of its values would be lost"
+                raise InvalidInput(cause, Place(file, line)) from None
+            seen.add(path)
+        raise
     except RecursionError:
         raise InvalidInput(TOO_DEEP, Place(file, first_line)) from None
     except ValueError:
@@ -127,16 +124,7 @@ def _describe(error: json.JSONDecodeError, is_own_file: bool) -> str:
         return f"{cause}; the file seems to be cut short"
     if is_own_file and error.msg == "Extra data" and rest[0] == "{":
         return f"{cause}; put several cases in a list, or one on each line of a .jsonl file"
-    return cause + found_character(rest[0])
-
-
-def _first_repeat(key_lines: Iterator[tuple[KeyPath, int]]) -> tuple[KeyPath, int]:
-    seen = set()
-    for path, line in key_lines:
-        if path in seen:
-            return path, line
-        seen.add(path)
-    raise AssertionError("the parser saw a key twice")
+    return cause + syntax_hint(rest)
 
 
 def _key_lines(text: str, first_line: int) -> Iterator[tuple[KeyPath, int]]:

@@ -21,6 +21,11 @@ MAX_VALUES = 2_000_000
 TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 TOO_MANY_VALUES = f"holds more than the limit of {MAX_VALUES:,} values"
 BACKSLASH_HINT = "; put a regular expression or a Windows path in 'single quotes'"
+_PASTING_HINTS = {
+    ("```",): "; remove the Markdown fence (```) around the content",
+    ("<<<<<<<",): "; the file holds a merge conflict",
+    ("\u201c", "\u201d", "\u201e", "\u2018", "\u2019"): "; replace the typographic quotes with plain ones",
+}
 
 KeyPath = tuple[str | int, ...]
 
@@ -87,7 +92,12 @@ def check_scalars(document: Document) -> None:
     walk(document.data, ())
 
 
-def found_character(character: str) -> str:
-    """Return the end of a syntax error's message. It names the character, which may be invisible or a look-alike."""
-    name = "" if character.isascii() else unicodedata.name(character, "").lower()
-    return f"; found {character!r} ({name})" if name else f"; found {character!r}"
+def pasting_hint(rest: str) -> str:
+    """Return the end of a syntax error's message if `rest` starts with what a chat, a merge or an editor left."""
+    return next((hint for starts, hint in _PASTING_HINTS.items() if rest.startswith(starts)), "")
+
+
+def syntax_hint(rest: str) -> str:
+    """Return the end of the message for an error at the start of `rest`, which may be invisible or a look-alike."""
+    name = "" if rest[0].isascii() else unicodedata.name(rest[0], "").lower()
+    return f"; found {rest[0]!r}" + (f" ({name})" if name else "") + pasting_hint(rest)

@@ -29,11 +29,11 @@ class _Versioned(msgspec.Struct):
 def reject_newer_format(text: bytes | str, newest: int, place: Place) -> None:
     """Raise NewerFormat if the format is above `newest`. Call it before decoding, or the file would look damaged."""
     with contextlib.suppress(msgspec.MsgspecError, UnicodeError, RecursionError):
-        _check_format(msgspec.json.decode(text, type=_Versioned).format, newest, place)
+        _check_format(text, newest, place)
 
 
-def _check_format(stored: int, newest: int, place: Place) -> None:
-    if stored > newest:
+def _check_format(text: bytes | str, newest: int, place: Place) -> None:
+    if (stored := msgspec.json.decode(text, type=_Versioned).format) > newest:
         raise NewerFormat(f"written in format {stored} by a newer dryrig; upgrade to open it", place)
 
 
@@ -44,12 +44,11 @@ def read_stored(file: Path, newest: int) -> bytes | None:
         if not stat.S_ISREG(file.stat().st_mode):
             raise InvalidInput("not a regular file", place)
         text = file.read_bytes()
+        _check_format(text, newest, place)
     except FileNotFoundError:
         return None
     except OSError as error:
         raise InvalidInput(f"cannot be read: {error.strerror}", place) from None
-    try:
-        _check_format(msgspec.json.decode(text, type=_Versioned).format, newest, place)
     except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
         raise InvalidInput(f"damaged: {error}", place) from None
     return text
@@ -93,13 +92,18 @@ def open_private(path: str | Path, flags: int) -> int:
     return descriptor
 
 
-@contextlib.contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """Report an OSError in the block as a failure to write `path`."""
-    try:
-        yield
-    except OSError as error:
-        raise SetupError(f"cannot write {display_path(path)}: {error.strerror}") from None
+class writing:
+    """A context manager that reports an OSError as a failure to write `path`. It runs for every saved line."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, OSError):
+            raise SetupError(f"cannot write {display_path(self._path)}: {error.strerror}") from None
 
 
 def write_atomically(path: Path, *chunks: bytes | Iterator[bytes]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import re
@@ -9,11 +10,11 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 import msgspec
-import msgspec.inspect
+from msgspec import inspect
 
 from dryrig.core.errors import InvalidInput
 from dryrig.core.typos import unknown
-from dryrig.files.documents import KeyPath, check_size
+from dryrig.files.parsed import KeyPath, check_size
 
 _TYPE_WORDS = {
     "str": "text",
@@ -32,7 +33,9 @@ def convert(value: Any, kind: Any, name: str = "") -> Any:
         return msgspec.convert(value, kind)
     except msgspec.ValidationError as error:
         problem, _, location = str(error).partition(" - at `")
-        path, expected = _resolve_location(location, value, kind)
+        if "got `float`" in problem and (fixed := _with_whole_numbers(value, _options_of(kind))) is not value:
+            return convert(fixed, kind, name)
+        path, expected = _resolve_location(location, value, _options_of(kind))
         if found := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
             valid = [field.encode_name for option in expected for field in getattr(option, "fields", ())]
             raise InvalidInput(unknown("key", found[1], valid), path=(*path, found[1])) from None
@@ -93,40 +96,57 @@ def _in_plain_words(problem: str) -> str:
 
     if found := re.fullmatch(r"Object missing required field `(.*)`", problem):
         return f"the key {found[1]!r} is missing"
-    if re.fullmatch(r"Expected `int(?: \| null)?`, got `float`", problem):
-        return "expected a whole number, with no decimal point"
     problem = re.sub(r"`([^`]*)`", name_types, problem).replace("of length >= 1", "that is not empty")
     return problem[:1].lower() + problem[1:]
 
 
-def _resolve_location(location: str, value: Any, kind: Any) -> tuple[KeyPath, list[Any]]:
+def _with_whole_numbers(value: Any, expected: list[Any]) -> Any:
+    """Turn 5.0, as spreadsheets export it, into 5 wherever an integer is expected. Returns `value` if none changes."""
+    if isinstance(value, float):
+        wants_integer = any(isinstance(option, inspect.IntType | inspect.LiteralType) for option in expected)
+        return int(value) if wants_integer and value.is_integer() else value
+    if not expected or not isinstance(value, dict | list | tuple):
+        return value
+    items = dict(value.items() if isinstance(value, dict) else enumerate(value))
+    fixed = {step: _with_whole_numbers(item, _options_at(expected, step)) for step, item in items.items()}
+    if all(fixed[step] is item for step, item in items.items()):
+        return value
+    return fixed if isinstance(value, dict) else list(fixed.values())
+
+
+def _resolve_location(location: str, value: Any, expected: list[Any]) -> tuple[KeyPath, list[Any]]:
     """Turn msgspec's `$.a[0].b` into a path, and find the types that are allowed there."""
-
-    def options(info: Any) -> list[Any]:
-        if isinstance(info, msgspec.inspect.Metadata):
-            return options(info.type)
-        if isinstance(info, msgspec.inspect.UnionType):
-            return [option for member in info.types for option in options(member)]
-        return [info]
-
     path: list[str | int] = []
-    expected = options(msgspec.inspect.type_info(kind))
-    for key, index, _ in re.findall(r"\.([^.\[`]+)|\[(\d+)\]|(\[\.\.\.\])", location):
-        if key:
-            step: Any = key
-            below = [
-                field.type for info in expected for field in getattr(info, "fields", ()) if field.encode_name == key
-            ]
-        elif index:
-            step, below = int(index), [info.item_type for info in expected if hasattr(info, "item_type")]
-        else:
-            # msgspec does not say which entry of a mapping was wrong; it is known only if there is just one.
-            step = next(iter(value)) if isinstance(value, dict) and len(value) == 1 else None
-            below = [info.value_type for info in expected if hasattr(info, "value_type")]
-        expected = [option for info in below for option in options(info)]
-        if step is not None and value is not None:
+    for key, index in re.findall(r"\.([^.\[`]+)|\[(\d+|\.\.\.)\]", location):
+        step = int(index) if index.isdigit() else key
+        expected = _options_at(expected, step)
+        if index == "...":
+            # msgspec does not say which entry of a mapping was wrong, so it is known only if there is just one.
+            if not isinstance(value, dict) or len(value) != 1:
+                value = None
+                continue
+            (step,) = value
+        if value is not None:
             path.append(step)
             value = value[step] if isinstance(value, dict | list | tuple) else None
-        else:
-            value = None
     return tuple(path), expected
+
+
+@functools.lru_cache(maxsize=256)
+def _options_of(kind: Any) -> list[Any]:
+    return _flatten(inspect.type_info(kind))
+
+
+def _options_at(expected: list[Any], step: object) -> list[Any]:
+    """Return the types that are allowed under a key or an index."""
+    inner = [field.type for option in expected for field in getattr(option, "fields", ()) if field.encode_name == step]
+    inner += [getattr(option, "item_type" if isinstance(step, int) else "value_type", None) for option in expected]
+    return [option for info in inner if info for option in _flatten(info)]
+
+
+def _flatten(info: Any) -> list[Any]:
+    if isinstance(info, inspect.Metadata):
+        return _flatten(info.type)
+    if isinstance(info, inspect.UnionType):
+        return [option for member in info.types for option in _flatten(member)]
+    return [info]

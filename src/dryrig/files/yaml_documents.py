@@ -23,6 +23,7 @@ from dryrig.files.parsed import (
     KeyPath,
     check_scalars,
     check_size,
+    pasting_hint,
 )
 
 # Parsing YAML takes far more time and memory than parsing JSON.
@@ -90,7 +91,7 @@ def _hint(nearby_lines: list[str], cause: str) -> str:
         return "; indent with spaces, not tabs"
     if "unknown escape" in cause:
         return BACKSLASH_HINT
-    return ""
+    return next(filter(None, map(pasting_hint, nearby_lines)), "")
 
 
 def _check_nodes(root: Any, place: Place, used: tuple[int, int]) -> tuple[int, int]:

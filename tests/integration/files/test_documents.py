@@ -39,7 +39,7 @@ def test_every_key_is_found_on_its_line(mapping):
 
 
 @given(st.lists(st.sampled_from([*'{}[],:"\n\t -&*!?|>%#=.a1', "!!int ", "<<: ", "---\n", "&a ", "*a", "/*", "\0"])))
-def test_any_text_is_parsed_or_refused_with_a_place(pieces):
+def test_any_text_is_parsed_or_rejected_with_a_place(pieces):
     for parse in (parse_json, parse_yaml, parse_toml):
         try:
             parse("".join(pieces), "f")
@@ -77,14 +77,17 @@ def test_a_bad_file_names_its_place_and_cause(tmp_path, name, content, message):
         read_documents(tmp_path / name)
 
 
-REFUSED = [
-    ("a.json", '```json\n{"a": 1}\n```', ":1: .*found '`'"),
-    ("a.yaml", "```yaml\na: 1\n```", ":1: .*found character '`'"),
-    ("a.toml", "```toml\na = 1\n```", ":1: .*found '`'"),
-    ("a.json", "{\n\u201ca\u201d: 1}", ":2: .*left double quotation mark"),
-    ("a.toml", "\na = \u201cb\u201d", ":2: .*left double quotation mark"),
+REJECTED = [
+    ("a.json", '```json\n{"a": 1}\n```', ":1: .*Markdown fence"),
+    ("a.yaml", "```yaml\na: 1\n```", ":1: .*Markdown fence"),
+    ("a.toml", "```toml\na = 1\n```", ":1: .*Markdown fence"),
+    ("a.json", "{\n\u201ca\u201d: 1}", ":2: .*left double quotation mark.*typographic quotes"),
+    ("a.toml", "\na = \u201cb\u201d", ":2: .*left double quotation mark.*typographic quotes"),
     ("a.toml", "a =\u00a01", ":1: .*no-break"),
-    ("a.json", '{\n<<<<<<< HEAD\n"a": 1}', ":2: .*found '<'"),
+    ("a.json", '{\n<<<<<<< HEAD\n"a": 1}', ":2: .*merge conflict"),
+    ("a.jsonl", "{}\n<<<<<<< HEAD\n{}", ":2: .*merge conflict"),
+    ("a.toml", "a = 1\n<<<<<<< HEAD\nb = 1", ":2: .*merge conflict"),
+    ("a.yaml", "a: 1\n<<<<<<< HEAD\nb: 1\n=======\nb: 2\n>>>>>>> main", ":3: .*merge conflict"),
     ("a.json", '{"id": 1}\n{"id": 2}', r":2: .*\.jsonl"),
     ("a.yaml", "a:\n\tb: 1", ":2: .*not tabs"),
     ("a.yaml", 'a: "\\d"', ":1: .*single quotes"),
@@ -102,7 +105,7 @@ REFUSED = [
 ]
 
 
-@pytest.mark.parametrize(("name", "text", "message"), REFUSED, ids=[name + message for name, _, message in REFUSED])
-def test_a_refusal_names_file_line_and_cause(name, text, message):
+@pytest.mark.parametrize(("name", "text", "message"), REJECTED, ids=[name + message for name, _, message in REJECTED])
+def test_a_rejection_names_file_line_and_cause(name, text, message):
     with pytest.raises(InvalidInput, match=name + message):
         parse_toml(text, name) if name.endswith("toml") else parse_documents(text, Path(name))
