@@ -5,13 +5,17 @@ import contextlib
 import json
 import re
 from typing import NamedTuple
+from unittest import mock
 
+import aiohttp
 from aiohttp import web
 
 from dryrig.config import MemoryConfig
 from dryrig.demo.pipeline.server import serving
 from dryrig.demo.pipeline.zep_routes import zep_routes
 from dryrig.demo.pipeline.zep_store import ZepStore
+from dryrig.files.validation import convert
+from dryrig.pipelines.memory import zep_api
 from dryrig.pipelines.memory.zep import ZepMemory
 
 KEY = "dummy-zep-key-0123"
@@ -22,6 +26,7 @@ class Seen(NamedTuple):
     query: dict
     headers: dict
     body: object
+    peer: tuple
 
 
 class Zep:
@@ -60,7 +65,14 @@ class Zep:
 
     def run(self, work, *, timeout=30, max_retry_wait=60, **options):
         settings = {"kind": "zep", "api": self.api, "url": self.url, "key": KEY, "wait_seconds": 20, **options}
-        return asyncio.run(work(ZepMemory(MemoryConfig(**settings), timeout=timeout, max_retry_wait=max_retry_wait)))
+
+        async def with_session():
+            async with aiohttp.ClientSession() as session:
+                with mock.patch.multiple(zep_api, TIMEOUT_SECONDS=timeout, MAX_RETRY_WAIT=max_retry_wait):
+                    memory = ZepMemory(convert(settings, MemoryConfig), lambda: session)
+                return await work(memory)
+
+        return asyncio.run(with_session())
 
     @contextlib.contextmanager
     def serving(self):
@@ -69,7 +81,9 @@ class Zep:
             call = f"{request.method} {request.rel_url.raw_path.removeprefix(f'/api/{self.api}/')}"
             body = json.loads(await request.read() or "null")
             headers = {name.lower(): value for name, value in request.headers.items()}
-            self.seen.append(Seen(call, dict(request.query), headers, body))
+            self.seen.append(
+                Seen(call, dict(request.query), headers, body, request.transport.get_extra_info("peername"))
+            )
             for rule in self._rules:
                 if rule["times"] and re.fullmatch(rule["pattern"], call):
                     rule["times"] -= 1

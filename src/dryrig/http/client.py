@@ -56,19 +56,9 @@ class IncompleteResponse(http.client.HTTPException):
 def send(
     request: urllib.request.Request, *, timeout: float, max_bytes: int, abandoned: threading.Event | None = None
 ) -> Response:
-    """Send a request once and read the whole response.
+    """Send a request once and read the whole response. Another thread can set `abandoned` to stop the reading.
 
-    Args:
-        request: The request to send.
-        timeout: The seconds allowed for the whole response.
-        max_bytes: The largest body to accept.
-        abandoned: Set this event from another thread to stop reading.
-
-    Raises:
-        TooLarge: If the body exceeds `max_bytes`.
-        CutShort: If the body is incomplete.
-        TimeoutError: If time runs out or the request is abandoned.
-        OSError: If the connection fails. urllib's other errors also pass through.
+    Raises ResponseTooLarge, IncompleteResponse, TimeoutError (also if abandoned), or whatever urllib raises.
     """
     deadline, body = time.monotonic() + timeout, bytearray()
     with _opener_for(request.full_url).open(request, timeout=timeout) as response:

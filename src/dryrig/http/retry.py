@@ -6,8 +6,8 @@ import contextlib
 import re
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import UTC
+from typing import NamedTuple
 
 # After one of these, no later request would be served either.
 STOPPING_STATUSES = {401: "the key was refused", 402: "the account is out of credit"}
@@ -19,32 +19,20 @@ _NO_CREDIT = (
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class RetryPolicy:
+class RetryPolicy(NamedTuple):
     """Decides whether a rejected request may be sent again, and after how long. It does no I/O and keeps no state.
 
     List only statuses that prove that the request was not served, or a retry could repeat a write or a charge.
-
-    Attributes:
-        statuses: The statuses that are always retried. The default is a rate limit and an overload.
-        statuses_if_asked: The statuses that are retried only if the response has a `Retry-After` header.
-        first_backoff: The seconds before the first retry, if the server names none. It doubles with each retry.
-        max_backoff: The limit of that doubling.
     """
 
     statuses: tuple[int, ...] = (429, 529)
+    # These are retried only if the response has a `Retry-After` header.
     statuses_if_asked: tuple[int, ...] = ()
     first_backoff: float = 0.25
     max_backoff: float = 4.0
 
     def delay(self, status: int | None, headers: Mapping[str, str], attempt: int) -> float | None:
-        """Return the seconds to wait before sending the request again, or None if it must not be sent again.
-
-        Args:
-            status: The status of the response, or None if there was no response.
-            headers: The headers of the response, with names in lower case.
-            attempt: How many retries were already made, so 0 after the first request.
-        """
+        """Return the seconds to wait after `attempt` retries, or None if the request must not be sent again."""
         if status in self.statuses:
             requested = requested_delay(headers)
             return self.backoff(attempt) if requested is None else requested

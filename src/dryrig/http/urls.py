@@ -15,18 +15,10 @@ _MIN_WORDLIKE_KEY_LENGTH = 16
 
 
 def check_url(url: object, name: str, *, lenient: bool = False) -> str:
-    """Validate an HTTP or HTTPS URL.
+    """Return a valid HTTP or HTTPS URL, stripped. The error calls it `name` and never quotes it, as it may hold a
+    key.
 
-    Args:
-        url: The value to check.
-        name: What to call the URL in an error, such as `--base-url`.
-        lenient: Also allow a login, spaces and non-ASCII text, for a client that encodes them itself.
-
-    Returns:
-        The URL without surrounding whitespace.
-
-    Raises:
-        InvalidInput: If the URL is invalid. The message never quotes it, because it may hold a key.
+    `lenient` also allows a login, spaces and non-ASCII text, for a client that encodes them itself.
     """
     text = url.strip() if isinstance(url, str) else ""
     allowed = "[^\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]+" if lenient else "[!-~]+"
@@ -59,8 +51,8 @@ class SecretUrl:
     @property
     def may_hold_secret(self) -> bool:
         """Whether any part could be a key, in which case the URL must not be saved."""
-        segments = self._parts.path.split("/")
-        return bool(self.secrets) or any(len(segment) >= _MIN_KEY_LENGTH for segment in segments)
+        has_long_segment = any(len(segment) >= _MIN_KEY_LENGTH for segment in self._parts.path.split("/"))
+        return bool(has_long_segment or self._parts.query or self.secrets)
 
     @property
     def secrets(self) -> set[str]:
@@ -83,10 +75,10 @@ class SecretUrl:
 
     @property
     def webhook_secrets(self) -> set[str]:
-        """The parts to mask when the URL is itself the key: also the whole URL, its path and its last piece."""
+        """The parts to mask when the URL is itself the key: also the whole URL, its path and its pieces."""
         target = SplitResult("", "", *self._parts[2:]).geturl()
-        last_piece = re.findall("[^/?&=]+", target)[-1:]
-        return {self._url, target, *last_piece, *self.secrets}
+        pieces = re.findall("[^/?&=]+", target)
+        return {self._url, target, *pieces[-1:], *filter(_looks_like_token, pieces), *self.secrets}
 
 
 def _looks_like_token(segment: str) -> bool:

@@ -80,7 +80,7 @@ class HttpSender:
 
     async def __aenter__(self) -> HttpSender:
         self._connector = _WatchingConnector()
-        self._session = aiohttp.ClientSession(
+        self.session = aiohttp.ClientSession(
             connector=self._connector,
             # No cookies may pass between trials.
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -88,11 +88,11 @@ class HttpSender:
             timeout=aiohttp.ClientTimeout(total=self._pipeline.settings.timeout, ceil_threshold=math.inf),
         )
         # aiohttp would repeat a GET or a PUT whose connection drops, and has no public switch for that.
-        self._session._retry_connection = False
+        self.session._retry_connection = False
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._session.close()
+        await self.session.close()
 
     def slot(self) -> contextlib.nullcontext[None]:
         return contextlib.nullcontext()
@@ -112,7 +112,7 @@ class HttpSender:
             data = _encode_body(body)
         _connected_at.set(None)
         try:
-            request = self._session.request(settings.method, url, data=data, headers=headers, allow_redirects=False)
+            request = self.session.request(settings.method, url, data=data, headers=headers, allow_redirects=False)
             async with request as response:
                 reception.status = response.status
                 reception.headers = {name.lower(): value for name, value in response.headers.items()}

@@ -43,7 +43,7 @@ class PipelineSession:
         elif pipeline.memory:
             from dryrig.pipelines.memory import zep
 
-            self.memory = zep.ZepMemory(pipeline.memory, max_retry_wait=self.settings.max_retry_wait)
+            self.memory = zep.ZepMemory(pipeline.memory, lambda: self.client.http.session)
 
     def locks_for(self, turns: Sequence[PipelineTurn]) -> list[asyncio.Lock]:
         """Return a lock for each thread that trials must share, and on which they must therefore take turns."""

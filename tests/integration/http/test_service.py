@@ -1,7 +1,5 @@
 """The blocking JSON client, against a loopback server."""
 
-import threading
-
 import pytest
 
 from dryrig.http import service
@@ -44,14 +42,6 @@ def test_a_rate_limit_is_waited_out_up_to_the_limit(server):
     with pytest.raises(ServiceError, match="longer than max_retry_wait, 30 s"):
         call(server, "POST")
     assert server.clock.slept == [1, 2, 4, 8, 10]
-
-
-def test_an_abandoned_call_is_not_sent_again(server):
-    abandoned = threading.Event()
-    server.meddle = lambda _: abandoned.set() or (429, {})
-    with pytest.raises(ServiceError, match="was cancelled"):
-        call(server, "POST", abandoned=abandoned)
-    assert len(server.requests) == 1
 
 
 def test_an_error_has_the_services_message_without_the_secret(server):

@@ -42,6 +42,7 @@ def test_only_a_lenient_check_allows_what_needs_encoding(url):
         ("http://a.test/hook/abcdefghijk1/x", {"abcdefghijk1"}),
         ("http://a.test/abcdefghijklmnop", {"abcdefghijklmnop"}),
         ("http://a.test/conversations", set()),
+        ("http://a.test/?cGFkZGVkIGtleSE=", set()),
     ],
 )
 def test_a_url_that_may_hold_a_secret(url, secrets):
@@ -54,3 +55,8 @@ def test_an_ordinary_url_holds_none():
 
 def test_all_of_a_webhook_is_secret():
     assert SecretUrl("https://a.test/in/abc").webhook_secrets == {"https://a.test/in/abc", "/in/abc", "abc"}
+
+
+def test_each_long_piece_of_a_webhook_is_secret_by_itself():
+    secrets = SecretUrl("https://a.test/key=abcdefghijklmnop/in?qrstuvwxyzabcdef=1&b=2").webhook_secrets
+    assert secrets >= {"abcdefghijklmnop", "qrstuvwxyzabcdef"}

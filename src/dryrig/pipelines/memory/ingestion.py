@@ -39,7 +39,7 @@ class IngestionPoller:
             if self._has_succeeded(state):
                 return True
             task = {**state, "id": task["id"]}
-        raise self._timeout_error(f"the task is still {self._api.client.excerpt(str(task['status']))}")
+        raise self._timeout_error(f"the task is still {self._api.excerpt(str(task['status']))}")
 
     async def wait_for_messages(
         self, user: ZepResource, thread: ZepResource, *, at_least: int, appear_seconds: float | None = None
@@ -86,7 +86,7 @@ class IngestionPoller:
     def _has_succeeded(self, task: JsonObject) -> bool:
         status = str(task.get("status")).lower()
         if status in _FAILED:
-            cause = self._api.client.excerpt(error_message(task.get("error")))
+            cause = self._api.excerpt(error_message(task.get("error")))
             raise IngestionError(f"Zep's ingestion ended as {status}" + (f": {cause}" if cause else ""))
         return status in _SUCCEEDED
 

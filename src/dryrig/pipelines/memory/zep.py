@@ -7,16 +7,17 @@ import contextlib
 import re
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
+import aiohttp
+import msgspec
+
 from dryrig.config import MemoryConfig
-from dryrig.core.errors import DryrigError, InvalidInput
-from dryrig.core.typos import unknown
+from dryrig.core.errors import DryrigError
 from dryrig.http.service import ServiceError
 from dryrig.pipelines.memory.ingestion import IngestionPoller
 from dryrig.pipelines.memory.seeds import CHARACTERS_PER_MESSAGE, MESSAGES_PER_CALL, read_seeds, split_long
-from dryrig.pipelines.memory.zep_api import ZEP_APIS, ZepResource, check_id
+from dryrig.pipelines.memory.zep_api import ZepApi, ZepResource, ZepV4Api, check_id
 
 # How long a cancelled run waits for a create or a delete that is in progress.
 GRACE_SECONDS = 5.0
@@ -27,24 +28,15 @@ _UNCONFIRMED = "the memory server reports no task and no `processed` flag, so in
 _Key = tuple[str, str]
 
 
-@dataclass(eq=False)
-class MemoryThread:
-    """A conversation's thread in the memory service.
-
-    Attributes:
-        user_id: The user id to send to the pipeline.
-        thread_id: The thread id to send to the pipeline.
-        fresh: Whether the user and thread had to be new.
-        notes: Remarks for the report.
-        keys: The user and then the thread, for as long as this conversation holds them.
-        message_count: How many messages are known to be on the thread.
-    """
+class MemoryThread(msgspec.Struct):
+    """A conversation's thread in Zep, with the ids to send to the pipeline. If `fresh`, it and its user are new."""
 
     user_id: str
     thread_id: str
     fresh: bool
-    notes: list[str] = field(default_factory=list)
-    keys: list[_Key] = field(default_factory=list)
+    notes: list[str] = []
+    # The user and then the thread, for as long as this conversation holds them.
+    keys: list[_Key] = []
     message_count: int = 0
 
     def add_note(self, text: str) -> None:
@@ -52,8 +44,7 @@ class MemoryThread:
             self.notes.append(text)
 
 
-@dataclass
-class _SharedResource:
+class _SharedResource(msgspec.Struct):
     """A reference-counted user or thread. Without isolation conversations share them, and the last one deletes."""
 
     resource: ZepResource
@@ -62,26 +53,17 @@ class _SharedResource:
 
 
 class ZepMemory:
-    """Creates, seeds and deletes the Zep users and threads of a run. Its methods raise ServiceError.
+    """Creates, seeds and deletes the Zep users and threads of a run. Its methods raise ServiceError."""
 
-    Args:
-        settings: The `[memory]` table, with its variables expanded.
-        timeout: The seconds allowed for each request.
-        max_retry_wait: The seconds that one call may wait for rate limits.
-    """
-
-    def __init__(self, settings: MemoryConfig, *, timeout: float = 30.0, max_retry_wait: float = 60.0) -> None:
-        if settings.api not in ZEP_APIS:
-            raise InvalidInput(unknown("memory api", settings.api, ZEP_APIS))
-        self._api = ZEP_APIS[settings.api](settings.url, settings.key, timeout=timeout, max_retry_wait=max_retry_wait)
+    def __init__(self, settings: MemoryConfig, get_session: Callable[[], aiohttp.ClientSession]) -> None:
+        self._api = (ZepV4Api if settings.api == "v4" else ZepApi)(settings, get_session)
         self._settings = settings
         self._shared: dict[_Key, _SharedResource] = {}
         self._locks: defaultdict[_Key, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def open(self, user_id: str, thread_id: str, *, fresh: bool) -> MemoryThread:
         """Create the user and the thread. Unless `fresh`, either may already exist. A failure leaves nothing behind."""
-        user_id, thread_id = check_id(str(user_id)), check_id(str(thread_id))
-        thread = MemoryThread(user_id, thread_id, fresh)
+        thread = MemoryThread(check_id(user_id), check_id(thread_id), fresh)
         try:
             await _shielded(self._acquire(thread, ("users", user_id), lambda: self._ensure_user(user_id, fresh)))
             user = self._shared["users", user_id].resource

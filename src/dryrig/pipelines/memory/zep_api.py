@@ -4,45 +4,47 @@ from __future__ import annotations
 
 import asyncio
 import re
-import threading
+import time
 import uuid
-from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from concurrent.futures import Future
-from dataclasses import dataclass
-from typing import Any, ClassVar
-from urllib.parse import quote, urlencode, urlsplit
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+from urllib.parse import quote
 
+import aiohttp
+from yarl import URL
+
+from dryrig.config import MemoryConfig
 from dryrig.core.errors import InvalidInput
 from dryrig.http.client import Response
 from dryrig.http.retry import RetryPolicy
-from dryrig.http.service import JsonClient, ServiceError
+from dryrig.http.service import MAX_RESPONSE_BYTES, Service, ServiceError
 from dryrig.http.urls import check_url
 from dryrig.pipelines.memory.seeds import Seed
 
+TIMEOUT_SECONDS = 30.0
+MAX_RETRY_WAIT = 60.0
 # How many of the latest messages or episodes are fetched.
 PAGE_SIZE = 100
 
 JsonObject = dict[str, Any]
 
-_RETRY_POLICY = RetryPolicy(statuses=(429,), first_backoff=0.2, max_backoff=5.0)
 # How a server says that it has no such route or resource.
 _ABSENT = (404, 405, 501)
+_LATEST_IN_V2 = {"lastn": PAGE_SIZE}
+_LATEST_IN_V4 = {"page_size": PAGE_SIZE, "order_by": "created_at", "order": "desc"}
 
 
-@dataclass(frozen=True)
-class ZepResource:
+class ZepResource(NamedTuple):
     """A user or a thread. `key` is its id in paths, and `graph` is the graph that holds a user's episodes."""
 
     key: str
     graph: str | None = None
 
 
-@dataclass(frozen=True)
-class IngestionStatus:
+class IngestionStatus(NamedTuple):
     """The `processed` flag of each of the latest messages or episodes (None where absent), and their total number."""
 
-    flags: tuple[bool | None, ...]
+    flags: list[bool | None]
     total: int
 
     @property
@@ -51,44 +53,49 @@ class IngestionStatus:
         return not self.flags or any(flag is not None for flag in self.flags)
 
 
-class ZepApi(ABC):
-    """The calls that dryrig makes to Zep. A method returns None where the server lacks the route."""
+class ZepApi(Service):
+    """The calls of Zep's v2 API, on the run's connections. A method returns None where the server lacks the route."""
 
-    version: ClassVar[str]
-    time_field: ClassVar[str]
+    policy = RetryPolicy(statuses=(429,), first_backoff=0.2, max_backoff=5.0)
+    time_field = "created_at"
 
-    def __init__(self, url: str, key: str, *, timeout: float, max_retry_wait: float) -> None:
-        key = key.strip()
-        self.client = JsonClient(
+    def __init__(self, settings: MemoryConfig, get_session: Callable[[], aiohttp.ClientSession]) -> None:
+        key = settings.key.strip()
+        headers = {"Authorization": f"Api-Key {key}"} if key else {}
+        super().__init__(
             "Zep",
-            _base_url(url, self.version),
-            timeout=timeout,
-            max_retry_wait=max_retry_wait,
-            headers={"Authorization": f"Api-Key {key}"} if key else {},
+            _base_url(settings),
+            timeout=TIMEOUT_SECONDS,
+            max_retry_wait=MAX_RETRY_WAIT,
+            headers=headers,
             secrets=[key],
-            policy=_RETRY_POLICY,
-            max_redirects=0,
-            retry_timeouts=False,
         )
+        self._get_session = get_session
+        # A rate limit pauses every call until this time.
+        self._resume_at = 0.0
 
-    @abstractmethod
-    async def create_user(self, name: str) -> ZepResource: ...
+    async def create_user(self, name: str) -> ZepResource:
+        await self._call("POST", "users", body={"user_id": name})
+        return ZepResource(name)
 
-    @abstractmethod
-    async def existing_user(self, name: str) -> ZepResource: ...
+    async def existing_user(self, name: str) -> ZepResource:
+        return ZepResource(name)
 
-    @abstractmethod
-    async def create_thread(self, name: str, user: ZepResource) -> ZepResource: ...
+    async def create_thread(self, name: str, user: ZepResource) -> ZepResource:
+        await self._call("POST", "threads", body={"thread_id": name, "user_id": user.key})
+        return ZepResource(name)
 
-    @abstractmethod
     async def find_thread(self, name: str) -> ZepResource | None:
         """Return the thread, or None if it is missing or only an attempt to create it can tell."""
+        return None
 
-    @abstractmethod
-    async def messages(self, thread: ZepResource) -> IngestionStatus | None: ...
+    async def messages(self, thread: ZepResource) -> IngestionStatus | None:
+        page = await self._call("GET", "threads", thread.key, "messages", query=_LATEST_IN_V2, ignore=_ABSENT)
+        return _status_in(page, "messages")
 
-    @abstractmethod
-    async def episodes(self, user: ZepResource) -> IngestionStatus | None: ...
+    async def episodes(self, user: ZepResource) -> IngestionStatus | None:
+        page = await self._call("GET", "graph", "episodes", "user", user.key, query=_LATEST_IN_V2, ignore=_ABSENT)
+        return _status_in(page, "episodes")
 
     async def add_messages(self, thread: ZepResource, seeds: Sequence[Seed]) -> JsonObject:
         """Store messages, and return the task that ingests them. It is empty if the server names none."""
@@ -108,91 +115,63 @@ class ZepApi(ABC):
         optional = {name: value for name, value in fields.items() if value is not None}
         return {"role": seed.role, "content": seed.content, **optional}
 
-    def _headers(self, method: str) -> dict[str, str]:
-        return {}
+    def _headers_for(self, method: str) -> dict[str, str]:
+        return self.headers
 
     async def _call(
         self,
         method: str,
         *path: str,
         body: JsonObject | None = None,
-        query: Mapping[str, str | int] | None = None,
+        query: JsonObject | None = None,
         read_only: bool = False,
         ignore: tuple[int, ...] = (),
     ) -> JsonObject:
         """Make a call and return its JSON object. That is empty for a status in `ignore`."""
         segments = (quote(check_id(name), safe="", errors="surrogatepass") for name in path)
-        url = "/".join([self.client.url, *segments])
-        if query:
-            url += f"?{urlencode(query)}"
-        try:
-            response = await self._call_on_thread(method, url, body, read_only)
-        except ServiceError as error:
-            if error.status in ignore:
-                return {}
-            raise
+        url = URL("/".join([self.url, *segments]), encoded=True).with_query(query)
+        call, headers = self.start_call(method, str(url), repeatable=read_only), self._headers_for(method)
+        delay = 0.0
+        while True:
+            await asyncio.sleep(max(delay, self._resume_at - time.monotonic()))
+            try:
+                response = await self._send(method, url, body, headers)
+            except TimeoutError as error:
+                call.failures_left = 1
+                delay = self.delay_after_silence(call, error)
+            except aiohttp.ClientError as error:
+                # The full text of a response error quotes the request.
+                delay = self.delay_after_silence(call, getattr(error, "message", None) or error)
+            else:
+                if response.status in ignore:
+                    return {}
+                if 200 <= response.status < 300:
+                    break
+                delay = self.delay_after_rejection(call, response)
+                if response.status == 429:
+                    self._resume_at = max(self._resume_at, time.monotonic() + delay)
         data = response.json()
         # A web page means a wrong URL, whereas a bare "OK" is a valid response to a write.
         if data is None and response.text.lstrip().startswith(("<", "{", "[")):
-            raise self.client.unexpected(response, "JSON")
+            raise self.unexpected(response, "JSON")
         return data if isinstance(data, dict) else {}
 
-    async def _call_on_thread(self, method: str, url: str, body: JsonObject | None, repeatable: bool) -> Response:
-        """Run the blocking client on a daemon thread. A pool would limit concurrency, and delay exit after Ctrl-C."""
-        result: Future[Response] = Future()
-        result.set_running_or_notify_cancel()
-        headers, abandoned = self._headers(method), threading.Event()
-
-        def run() -> None:
-            try:
-                result.set_result(
-                    self.client.call(method, url, body, headers=headers, repeatable=repeatable, abandoned=abandoned)
-                )
-            except Exception as error:
-                result.set_exception(error)
-
-        threading.Thread(target=run, name="dryrig-zep", daemon=True).start()
-        try:
-            return await asyncio.wrap_future(result)
-        finally:
-            abandoned.set()
+    async def _send(self, method: str, url: URL, body: JsonObject | None, headers: dict[str, str]) -> Response:
+        timeout, content = aiohttp.ClientTimeout(total=self.timeout), bytearray()
+        async with self._get_session().request(
+            method, url, json=body, headers=headers, timeout=timeout, allow_redirects=False
+        ) as response:
+            async for chunk in response.content.iter_any():
+                content += chunk
+                if len(content) > MAX_RESPONSE_BYTES:
+                    raise self.too_large()
+        return Response(response.status, response.headers, bytes(content))
 
 
-class ZepV2(ZepApi):
-    """Zep's v2 API."""
+class ZepV4Api(ZepApi):
+    """The calls that differ in Zep's v4 API."""
 
-    version = "v2"
-    time_field = "created_at"
-
-    async def create_user(self, name: str) -> ZepResource:
-        await self._call("POST", "users", body={"user_id": name})
-        return ZepResource(name)
-
-    async def existing_user(self, name: str) -> ZepResource:
-        return ZepResource(name)
-
-    async def create_thread(self, name: str, user: ZepResource) -> ZepResource:
-        await self._call("POST", "threads", body={"thread_id": name, "user_id": user.key})
-        return ZepResource(name)
-
-    async def find_thread(self, name: str) -> ZepResource | None:
-        return None
-
-    async def messages(self, thread: ZepResource) -> IngestionStatus | None:
-        path = ("threads", thread.key, "messages")
-        return _status_in(await self._call("GET", *path, query={"lastn": PAGE_SIZE}, ignore=_ABSENT), "messages")
-
-    async def episodes(self, user: ZepResource) -> IngestionStatus | None:
-        path = ("graph", "episodes", "user", user.key)
-        return _status_in(await self._call("GET", *path, query={"lastn": PAGE_SIZE}, ignore=_ABSENT), "episodes")
-
-
-class ZepV4(ZepApi):
-    """Zep's v4 API."""
-
-    version = "v4"
     time_field = "reference_time"
-    _LATEST: ClassVar[dict[str, str | int]] = {"page_size": PAGE_SIZE, "order_by": "created_at", "order": "desc"}
 
     async def create_user(self, name: str) -> ZepResource:
         return _resource_in(await self._call("POST", "users", body={"user_id": name}), "user")
@@ -213,21 +192,18 @@ class ZepV4(ZepApi):
         return _resource_in(found, "thread") if found else None
 
     async def messages(self, thread: ZepResource) -> IngestionStatus | None:
-        page = await self._call("GET", "threads", thread.key, "messages", query=self._LATEST, ignore=_ABSENT)
+        page = await self._call("GET", "threads", thread.key, "messages", query=_LATEST_IN_V4, ignore=_ABSENT)
         return _status_in(page, "items", "messages")
 
     async def episodes(self, user: ZepResource) -> IngestionStatus | None:
         if not user.graph:
             return None
         path = ("graphs", user.graph, "episodes", "list")
-        page = await self._call("POST", *path, body={}, query=self._LATEST, read_only=True, ignore=_ABSENT)
+        page = await self._call("POST", *path, body={}, query=_LATEST_IN_V4, read_only=True, ignore=_ABSENT)
         return _status_in(page, "items", "episodes")
 
-    def _headers(self, method: str) -> dict[str, str]:
-        return {} if method == "GET" else {"Idempotency-Key": str(uuid.uuid4())}
-
-
-ZEP_APIS: dict[str, type[ZepV2 | ZepV4]] = {"v2": ZepV2, "v4": ZepV4}
+    def _headers_for(self, method: str) -> dict[str, str]:
+        return self.headers if method == "GET" else {**self.headers, "Idempotency-Key": str(uuid.uuid4())}
 
 
 def check_id(name: str) -> str:
@@ -237,17 +213,20 @@ def check_id(name: str) -> str:
     return name
 
 
-def _base_url(url: str, version: str) -> str:
+def _base_url(settings: MemoryConfig) -> str:
     """Return the root of the API. The configured URL may already end in `/api` or `/api/VERSION`."""
-    parts = urlsplit(check_url(url, "the memory url"))
-    if parts.query or parts.fragment:
+    try:
+        url = URL(check_url(settings.url, "the memory url", lenient=True))
+    except ValueError:
+        raise InvalidInput("the memory url is not valid; write it as https://api.getzep.com") from None
+    if url.query or url.fragment:
         raise InvalidInput("the memory url must not have a query or a fragment")
-    path = parts.path.rstrip("/")
-    if suffix := re.search(r"/api(?:/(v\d+))?$", path):
-        if suffix[1] not in (None, version):
-            raise InvalidInput(f'the memory url ends in {suffix[0]}, but api is "{version}"')
-        path = path.removesuffix(suffix[0])
-    return parts._replace(path=f"{path}/api/{version}").geturl()
+    base = str(url).rstrip("/")
+    if suffix := re.search(r"/api(?:/(v\d+))?$", url.raw_path.rstrip("/")):
+        if suffix[1] not in (None, settings.api):
+            raise InvalidInput(f'the memory url ends in {suffix[0]}, but api is "{settings.api}"')
+        base = base.removesuffix(suffix[0])
+    return f"{base}/api/{settings.api}"
 
 
 def _resource_in(data: JsonObject, kind: str) -> ZepResource:
@@ -271,7 +250,5 @@ def _status_in(page: JsonObject, *keys: str) -> IngestionStatus | None:
         return None
     flags = (item.get("processed") if isinstance(item, dict) else None for item in items)
     total = page.get("total_count") or page.get("total_size")
-    return IngestionStatus(
-        tuple(flag if isinstance(flag, bool) else None for flag in flags),
-        max(total if isinstance(total, int) else 0, len(items)),
-    )
+    total = max(total if isinstance(total, int) else 0, len(items))
+    return IngestionStatus([flag if isinstance(flag, bool) else None for flag in flags], total)

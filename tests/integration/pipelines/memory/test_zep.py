@@ -141,7 +141,7 @@ def test_ids_are_escaped_in_paths(zep):
 
 
 @pytest.mark.parametrize("name", ["", ".", ".."])
-def test_ids_that_no_path_can_hold_are_refused_before_any_call(zep, name):
+def test_ids_that_no_path_can_hold_are_rejected_before_any_call(zep, name):
     with pytest.raises(InvalidInput, match="cannot be the id"):
         converse(zep, ids=("ada", name))
     assert zep.seen == []
@@ -155,7 +155,7 @@ def test_the_url_may_end_in_the_api_path(zep, ending):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"api": "v3"}, "unknown memory api"),
+        ({"api": "v3"}, "api: unknown value 'v3'"),
         ({"api": "v2", "url": "http://127.0.0.1:1/api/v4"}, 'ends in /api/v4, but api is "v2"'),
         ({"url": "127.0.0.1:1"}, "the memory url is not valid"),
         ({"url": "http://me:secret@127.0.0.1:1"}, "holds a user or password"),
@@ -163,7 +163,7 @@ def test_the_url_may_end_in_the_api_path(zep, ending):
         ({"key": "two\nlines"}, "HTTP header"),
     ],
 )
-def test_bad_settings_are_refused(zep, options, cause):
+def test_bad_settings_are_rejected(zep, options, cause):
     with pytest.raises(InvalidInput, match=cause):
         converse(zep, **options)
 
@@ -248,7 +248,7 @@ def test_rate_limits_and_failed_reads_are_retried(zep):
 
 
 @pytest.mark.parametrize("wait", ["3600", "inf", "Fri, 01 Jan 2100 00:00:00 GMT"])
-def test_a_wait_beyond_the_bound_is_refused_at_once(zep, wait):
+def test_a_wait_beyond_the_bound_is_rejected_at_once(zep, wait):
     zep.answer("POST users", 429, headers={"Retry-After": wait})
     with pytest.raises(ServiceError, match="longer than max_retry_wait, 60 s") as caught:
         converse(zep)
@@ -266,6 +266,32 @@ def test_an_error_has_the_status_but_never_the_key(zep):
     with pytest.raises(ServiceError, match=rf"bad key \*{{{len(KEY)}}}$") as caught:
         converse(zep)
     assert caught.value.status == 401
+
+
+def test_one_connection_serves_every_call(zep):
+    converse(zep)
+    assert len(zep.seen) > 4
+    assert len({seen.peer for seen in zep.seen}) == 1
+
+
+def test_a_cancelled_call_is_not_sent_again(zep):
+    async def work(memory):
+        thread = await memory.open("ada", "chat", fresh=True)
+        seeding = asyncio.create_task(memory.seed(thread, HELLO))
+        while not zep.calls(ADD):
+            await asyncio.sleep(0.005)
+        seeding.cancel()
+        await asyncio.sleep(0.3)
+
+    zep.answer(ADD, 429)
+    zep.run(work)
+    assert len(zep.calls(ADD)) == 1
+
+
+def test_a_url_need_not_be_ascii(zep):
+    zep.answer(".*", 403)
+    with pytest.raises(ServiceError, match="POST /%C3%A9/api/"):
+        converse(zep, url=f"{zep.url}/é")
 
 
 def test_a_redirect_is_not_followed(zep):
