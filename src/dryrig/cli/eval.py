@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 from pathlib import Path
 from typing import Any
@@ -37,7 +36,7 @@ from dryrig.core.text import printable
 @click.option("--judge-model", metavar="NAME", callback=reject_empty, help="The model that grades rubrics.")
 @click.option("--judge-url", metavar="URL", callback=reject_empty, help="The judge's endpoint.")
 @run_options
-def command(update: bool, check: bool, lock: Path | None, record: Path | None, **options: Any) -> None:
+def command(check: bool, record: Path | None, **options: Any) -> None:
     """Run the cases that need a real model. This costs money.
 
     These are trigger, selection and ab cases, agent cases with no script, and cases with a rubric. The key is read from
@@ -51,12 +50,7 @@ def command(update: bool, check: bool, lock: Path | None, record: Path | None, *
     """
     from dryrig.evals.suite import EvalOptions, run_evals
 
-    eval_options = EvalOptions(
-        update=update,
-        lock=lock,
-        record=record and Path(os.path.abspath(record)),
-        show_plan=lambda lines: echo([printable(line) for line in lines], err=True),
-    )
     models = {name: options.pop(name) for name in ("model", "base_url", "judge_model", "judge_url")}
-    run = functools.partial(run_evals, eval_options=eval_options)
-    run_and_exit(run, {"live": True, "from_lock": check, **models}, **options)
+    options["record"] = record and Path(os.path.abspath(record))
+    options["show_plan"] = lambda lines: echo([printable(line) for line in lines], err=True)
+    run_and_exit(run_evals, EvalOptions, {"live": True, "from_lock": check, **models}, **options)

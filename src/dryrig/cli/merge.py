@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
 from dryrig.cli.common_options import history_options, json_option, output_option, warn_only_option
-from dryrig.cli.finish import RunFinisher
 
 
 @click.command()
@@ -18,15 +17,7 @@ from dryrig.cli.finish import RunFinisher
 @json_option
 @warn_only_option
 @history_options
-def merge(
-    run_dirs: tuple[str, ...],
-    output: Path | None,
-    as_json: bool,
-    warn_only: bool,
-    baseline: str | None,
-    gate: str | None,
-    store: str | None,
-) -> None:
+def merge(run_dirs: tuple[str, ...], output: Path | None, as_json: bool, **finish_options: Any) -> None:
     """Merge the shards of a run into one run.
 
     It needs no case files. The cases of a missing shard are skipped, so such a merge does not pass. A folder that is
@@ -37,13 +28,15 @@ def merge(
       dryrig run --shard 1/2; dryrig run --shard 2/2
       dryrig merge latest~1 latest --output reports/
     """
+    from dryrig.cli.finish import RunFinisher
     from dryrig.config import find_config
-    from dryrig.runner.suite import make_output_folder, write_reports
+    from dryrig.runner.suite import RunOptions
     from dryrig.runs.merge import merge_runs, open_shards
 
     config = find_config()
     shards = open_shards(run_dirs, config.root)
-    make_output_folder(output)
-    ending = RunFinisher(config, baseline=baseline, gate=gate, store=store, warn_only=warn_only)
+    options = RunOptions(output=output)
+    options.make_output_folder()
+    finisher = RunFinisher(config, **finish_options)
     result = merge_runs(shards, config.root)
-    sys.exit(ending.conclude(result, functools.partial(write_reports, output=output), as_json=as_json))
+    sys.exit(finisher.conclude(result, options.write_reports, as_json=as_json))

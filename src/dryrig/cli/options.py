@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import os
 import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import click
 
@@ -22,13 +21,14 @@ from dryrig.cli.common_options import (
     warn_only_option,
 )
 from dryrig.cli.console import warn
-from dryrig.cli.finish import RunFinisher
 
 if TYPE_CHECKING:
     from dryrig.config import Config
     from dryrig.runner.suite import RunOptions
     from dryrig.runs.results import RunResult
     from dryrig.runs.selection import Selection
+
+_Options = TypeVar("_Options", bound="RunOptions")
 
 
 def reject_empty(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
@@ -107,7 +107,8 @@ def run_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def run_and_exit(
-    run: Callable[[Config, Selection, RunOptions], RunResult],
+    run: Callable[[Config, Selection, _Options], RunResult],
+    options_type: type[_Options],
     eval_selection: dict[str, Any],
     *,
     paths: tuple[Path, ...],
@@ -127,9 +128,9 @@ def run_and_exit(
 
     `eval_selection` holds the fields of `Selection` that only `eval` sets. A resumed run supplies any that are None.
     """
+    from dryrig.cli.finish import RunFinisher
     from dryrig.config import find_config
     from dryrig.reports.progress import progress
-    from dryrig.runner.suite import RunOptions, write_reports
     from dryrig.runs.folder import RunFolder
     from dryrig.runs.selection import Selection
 
@@ -149,13 +150,12 @@ def run_and_exit(
         **{name: getattr(saved, name) if value is None else value for name, value in eval_selection.items()},
     )
     # A configured gate waits for fixtures to be stable, which is no reason to accept a stale lock.
-    ending = RunFinisher(
+    finisher = RunFinisher(
         config, baseline=baseline, gate=gate, store=store, warn_only=warn_only, gated=not selection.from_lock
     )
-    options = RunOptions(resumed=folder, warn=warn, progress=progress, **other_options)
+    options = options_type(resumed=folder, warn=warn, progress=progress, **other_options)
     result = run(config, selection, options)
-    save = functools.partial(write_reports, output=options.output, may_have_repeats=options.may_repeat_trials)
-    status = ending.conclude(result, save, as_json=as_json)
+    status = finisher.conclude(result, options.write_reports, as_json=as_json)
     if result.interrupted:
         raise KeyboardInterrupt
     sys.exit(status)

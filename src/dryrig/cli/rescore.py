@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import sys
 from pathlib import Path
 
@@ -10,7 +9,6 @@ import click
 
 from dryrig.cli.common_options import json_option, output_option, paths_argument, warn_only_option
 from dryrig.cli.console import warn
-from dryrig.cli.finish import RunFinisher
 
 
 @click.command()
@@ -30,15 +28,17 @@ def rescore(run_dir: str, paths: tuple[Path, ...], output: Path | None, as_json:
     Example:
       dryrig rescore latest
     """
+    from dryrig.cli.finish import RunFinisher
     from dryrig.config import find_config
     from dryrig.rescore.rescorer import rescore_run
-    from dryrig.runner.suite import make_output_folder, write_reports
+    from dryrig.runner.suite import RunOptions
     from dryrig.runs.reader import open_run
 
     config = find_config()
     run = open_run(run_dir, config.root)
-    make_output_folder(output)
+    options = RunOptions(output=output)
+    options.make_output_folder()
     result = rescore_run(run, paths, config, warn)
     extra = {"rescored_from": str(run.path).encode(errors="replace").decode(), "timings": "recorded"}
-    ending = RunFinisher(config, warn_only=warn_only, gated=False)
-    sys.exit(ending.conclude(result, functools.partial(write_reports, output=output), as_json=as_json, extra=extra))
+    finisher = RunFinisher(config, warn_only=warn_only, gated=False)
+    sys.exit(finisher.conclude(result, options.write_reports, as_json=as_json, extra=extra))

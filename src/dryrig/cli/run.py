@@ -24,6 +24,6 @@ def run(**options: Any) -> None:
       dryrig run fixtures/ --url http://127.0.0.1:8000/dispatch --trials 5
       dryrig run --baseline latest --gate stable
     """
-    from dryrig.runner.suite import run_suite
+    from dryrig.runner.suite import RunOptions, run_suite
 
-    run_and_exit(run_suite, {}, **options)
+    run_and_exit(run_suite, RunOptions, {}, **options)

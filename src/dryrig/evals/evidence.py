@@ -19,11 +19,11 @@ from dryrig.checks.framework.base import FUNCTION_ARGUMENTS, Check, with_nested
 from dryrig.core import events
 from dryrig.core.errors import RunError
 from dryrig.core.judge_access import without_judges
-from dryrig.core.outcomes import CheckResult, worst
+from dryrig.core.outcomes import CheckResult
 from dryrig.core.secrets.redactor import MIN_CREDENTIAL_LENGTH
 from dryrig.core.trace import Trace
 from dryrig.evals.scoring import score_eval_trial, skills_offered, with_cell
-from dryrig.runner.trial import error_trial
+from dryrig.runner.trial import error_trial, with_rows
 from dryrig.runs.hashes import digest
 from dryrig.runs.results import TrialResult
 
@@ -34,7 +34,7 @@ _MAX_BYTES = 32_768
 _MAX_BYTES_WITHOUT_CHECKS = 2048
 _MAX_RESULT_LENGTH = 400
 _MAX_UNCHANGED_FILES = 200
-_MASK = b"*" * MIN_CREDENTIAL_LENGTH
+MASK = b"*" * MIN_CREDENTIAL_LENGTH
 _EVENTS_BY_KIND: dict[str, tuple[type[events.Event], ...]] = {
     "tools": (events.ToolCall, events.SubagentStart),
     "hooks": (events.HookFiring, events.HookSkip),
@@ -99,7 +99,7 @@ def lock_trial(case: Case, result: TrialResult, trace: Trace | None, contexts: l
 def score_evidence(case: Case, number: int, kept: LockedTrial, contexts: list[dict[str, Any]]) -> TrialResult:
     """Score a locked trial with the case's current checks."""
     if kept.error is not None:
-        result = error_trial(case, number, RunError(kept.error), default_cost=0.0).result
+        result, _ = error_trial(case, number, RunError(kept.error), default_cost=0.0)
         return with_cell(case, replace(result, model=kept.model))
     with without_judges():
         result = score_eval_trial(case, number, restore_trace(kept, contexts))
@@ -109,8 +109,7 @@ def score_evidence(case: Case, number: int, kept: LockedTrial, contexts: list[di
             rows[position] = kept.verdicts[key]
         elif kept.results_cut and _has_argument(checks, ("result", *FUNCTION_ARGUMENTS)):
             rows[position] = replace(rows[position], outcome="inconclusive", observed=f"tool results: {NOT_KEPT}")
-    outcome = worst(row.outcome for row in rows)
-    return replace(result, checks=tuple(rows), outcome=outcome, model=kept.model, cost_usd=0.0, cost_source="")
+    return replace(with_rows(result, rows), model=kept.model, cost_usd=0.0, cost_source="")
 
 
 def restore_trace(kept: LockedTrial, contexts: list[dict[str, Any]]) -> Trace:
@@ -160,7 +159,7 @@ def _reduce(trace: Trace, max_bytes: int, skills: Collection[str]) -> tuple[Trac
         own = [event for event in kept if isinstance(event, types)]
         changed = [event for event in own if getattr(event, "change", "") != "unchanged"]
         encoded = msgspec.json.encode([changed, trace.final_text if kind == "output" else ""])
-        if len(encoded) > max_bytes or _MASK in encoded or len(own) - len(changed) > _MAX_UNCHANGED_FILES:
+        if len(encoded) > max_bytes or MASK in encoded or len(own) - len(changed) > _MAX_UNCHANGED_FILES:
             missing |= {kind, *_DEPENDENT_KINDS.get(kind, ())}
     dropped = tuple(event_type for kind in missing for event_type in _EVENTS_BY_KIND.get(kind, ()))
     reduced = replace(

@@ -15,13 +15,14 @@ from dryrig.core.outcomes import CheckResult
 from dryrig.core.text import quote
 from dryrig.evals.evidence import LockedTrial, cell_key, score_evidence
 from dryrig.evals.lock import LOCAL_SUFFIX, UPDATE_ADVICE, Lock, LockedCase
+from dryrig.evals.scoring import score_eval_case
 from dryrig.files.documents import display_path
 from dryrig.runner.inputs.files import FolderHashes, hash_file
 from dryrig.runner.inputs.reader import Inputs, installed_version
-from dryrig.runner.targets.base import ScoredTrial
+from dryrig.runner.trial import ScoredTrial
 from dryrig.runs.hashes import digest
 from dryrig.runs.results import CaseResult
-from dryrig.runs.summaries import sum_of_costs
+from dryrig.runs.scoring import TrialsByCase, sum_of_costs
 
 
 def find_staleness(lock: Lock | None, path: Path, case: Case, inputs: Inputs, trials: int | None) -> CheckResult | None:
@@ -47,7 +48,7 @@ class LockScorer:
             for trial in entry.evidence:
                 self._by_cell.setdefault((name, trial.cell), []).append(trial)
 
-    def score(self, case: Case, number: int) -> ScoredTrial:
+    def score_trial(self, case: Case, number: int) -> ScoredTrial:
         """Score one trial. Its trace is not returned, since that is safe to score only with the rest of its entry."""
         repeats = self._by_cell[case.id, cell_key(case, number)]
         trial = repeats[(number - 1) // case.trials_per_round % len(repeats)]
@@ -55,18 +56,15 @@ class LockScorer:
         if isinstance(case, FixtureCase):
             note = "these are the locked answers: the lock cannot tell whether the pipeline has changed since"
             result = replace(result, notes=(*result.notes, note))
-        return ScoredTrial(result)
+        return result, None
 
-
-def with_arm_costs(entry: LockedCase, result: CaseResult) -> CaseResult:
-    """Restore what each arm cost when it ran. Scoring the lock is free, but that cost is part of the comparison."""
-
-    def cost_of(arm: str) -> float | None:
-        return sum_of_costs(
-            [trial.trace.get("usage", {}).get("cost_usd") for trial in entry.evidence if trial.arm == arm]
-        )
-
-    return replace(result, arms=tuple(replace(arm, cost_usd=cost_of(arm.name)) for arm in result.arms))
+    def score_case(self, case: Case, trials_by_case: TrialsByCase) -> CaseResult:
+        """Combine the trials. Scoring them was free, but what each arm cost when it ran is part of the comparison."""
+        result, evidence, arms = score_eval_case(case, trials_by_case), self._entries[case.id].evidence, []
+        for arm in result.arms:
+            costs = [trial.trace.get("usage", {}).get("cost_usd") for trial in evidence if trial.arm == arm.name]
+            arms.append(replace(arm, cost_usd=sum_of_costs(costs)))
+        return replace(result, arms=tuple(arms))
 
 
 def _changes(lock: Lock, case: Case, inputs: Inputs, trials: int | None) -> Iterator[str]:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
+import msgspec
 from msgspec.structs import replace
 
 from dryrig.agents.registry import skill_use
@@ -17,26 +17,22 @@ from dryrig.core.stats.significance import holm
 from dryrig.core.text import count, quote
 from dryrig.evals.rates import DEFAULT_CONFIDENCE, HitRate, Lift, Observation, Precision, check_threshold
 from dryrig.runs.results import Arm, Comparison, Rate, TrialResult
-from dryrig.runs.summaries import ERRORED, NO_CLASS, percentiles, total_cost
+from dryrig.runs.scoring import ERRORED, NO_CLASS, percentiles, sum_of_costs
 
 _ALL_CHECKS = "all checks"
 
 _Trials = Sequence[tuple[Cell, TrialResult]]
 
 
-@dataclass
-class Measurements:
-    """Everything that is measured from an experiment's trials."""
+class Measurements(msgspec.Struct):
+    """Everything that is measured from an experiment's trials. There is one row for each threshold."""
 
-    # One row for each threshold.
     rows: list[CheckResult]
-    rates: list[Rate]
-    # Whether every prompt has an answer in every arm.
-    is_complete: bool
-    matrix: dict[str, dict[str, int]] = field(default_factory=dict)
-    arms: list[Arm] = field(default_factory=list)
-    comparisons: list[Comparison] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    rates: tuple[Rate, ...]
+    matrix: dict[str, dict[str, int]] = {}
+    arms: tuple[Arm, ...] = ()
+    comparisons: tuple[Comparison, ...] = ()
+    notes: list[str] = []
 
 
 def measure(case: ExperimentCase, results: Sequence[TrialResult]) -> Measurements:
@@ -110,8 +106,7 @@ class _ChoiceRates:
             if thresholds.min_precision is not None:
                 by_interval = thresholds.confidence is not None
                 rows.append(check_threshold("min_precision", precision, thresholds.min_precision, by_interval))
-        is_complete = all(tally.trials for hit_rate in hit_rates for tally in hit_rate.tallies)
-        return Measurements(rows, rates, is_complete, {} if experiment.fired else self._matrix(), notes=self._notes)
+        return Measurements(rows, tuple(rates), {} if experiment.fired else self._matrix(), notes=self._notes)
 
     def _skill_rows(self, skill: str) -> list[CheckResult]:
         """Return the recall and collision rows of one skill, or an error if it was never offered."""
@@ -203,13 +198,9 @@ def _measure_arms(case: ExperimentCase, trials: _Trials) -> Measurements:
     for lift, comparison in zip(lifts, comparisons, strict=True):
         if lift.name == list(positions)[-1]:
             rows += _arm_rows(experiment, lift, comparison, len(comparisons))
-    return Measurements(
-        rows,
-        rates=[rate for hit_rate in table.values() for rate in hit_rate.rates()],
-        is_complete=all(tally.trials for hit_rate in table.values() for tally in hit_rate.tallies),
-        arms=[_summarize_arm(arm, [result for cell, result in trials if cell.arm == arm]) for arm in experiment.arms],
-        comparisons=comparisons,
-    )
+    rates = tuple(rate for hit_rate in table.values() for rate in hit_rate.rates())
+    arms = tuple(_summarize_arm(arm, [result for cell, result in trials if cell.arm == arm]) for arm in experiment.arms)
+    return Measurements(rows, rates, arms=arms, comparisons=tuple(comparisons))
 
 
 def _rate_positions(case: ExperimentCase) -> dict[str, int | None]:
@@ -286,6 +277,6 @@ def _summarize_arm(name: str, results: Sequence[TrialResult]) -> Arm:
         model=next((result.model for result in results if result.model), ""),
         trials=len(ran),
         errors=sum(result.outcome not in ("pass", "fail") for result in ran),
-        cost_usd=total_cost(results),
+        cost_usd=sum_of_costs([result.cost_usd for result in results]),
         latency_ms=percentiles(result.latency_ms for result in results),
     )

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from msgspec.structs import replace
 
 from dryrig.agents.registry import skill_use
@@ -17,8 +15,7 @@ from dryrig.core.trace import Trace
 from dryrig.evals.measures import measure, pass_rate_of
 from dryrig.runner.trial import score_trial
 from dryrig.runs.results import CaseResult, TrialResult
-from dryrig.runs.scoring import score_case, tolerate, worst_rows
-from dryrig.runs.summaries import TrialsByCase
+from dryrig.runs.scoring import TrialsByCase, score_case, tolerate, worst_rows
 
 # The name of the first row of a trigger or selection trial, which passes if the model chose as it should.
 CHOICE = "choice"
@@ -55,10 +52,11 @@ def score_eval_case(case: Case, trials_by_case: TrialsByCase) -> CaseResult:
     if not case.experiment.cells:
         return replace(score_case(case, trials_by_case), model=model, rates=pass_rate_of(trials) if model else ())
     measured = measure(case, trials)
-    other_rows = _rows_outside_rates(case, trials)
+    # The other rows are verdicts by themselves, and not just a hit or a miss in some rate.
+    other_rows = worst_rows([[row for row in trial.checks if not _is_in_a_rate(case, row)] for trial in trials])
     # Errors become notes only if every prompt has an answer, and every threshold would hold whatever they had been.
-    is_decided = measured.is_complete and measured.rows and all(row.outcome == "pass" for row in measured.rows)
-    if is_decided and (case.kind == "ab" or not case.checks):
+    is_complete = all(rate.trials for rate in measured.rates if rate.prompt)
+    if is_complete and {row.outcome for row in measured.rows} == {"pass"} and (case.kind == "ab" or not case.checks):
         reason = "too few to change the outcome"
         other_rows = [tolerate(row, reason) if row.outcome == "error" else row for row in other_rows]
     result = score_case(case, trials_by_case, [*measured.rows, *other_rows])
@@ -66,20 +64,15 @@ def score_eval_case(case: Case, trials_by_case: TrialsByCase) -> CaseResult:
         result,
         model=model,
         notes=tuple(dict.fromkeys([*measured.notes, *result.notes])),
-        rates=tuple(measured.rates),
+        rates=measured.rates,
         matrix=measured.matrix,
-        arms=tuple(measured.arms),
-        comparisons=tuple(measured.comparisons),
+        arms=measured.arms,
+        comparisons=measured.comparisons,
     )
 
 
-def _rows_outside_rates(case: Case, trials: Sequence[TrialResult]) -> list[CheckResult]:
-    """Return the worst of the rows that are verdicts by themselves, and not just a hit or a miss in some rate."""
-
-    def is_in_a_rate(row: CheckResult) -> bool:
-        return row.outcome in ("pass", "fail") and (case.kind == "ab" or row.name == CHOICE)
-
-    return worst_rows([[row for row in trial.checks if not is_in_a_rate(row)] for trial in trials])
+def _is_in_a_rate(case: Case, row: CheckResult) -> bool:
+    return row.outcome in ("pass", "fail") and (case.kind == "ab" or row.name == CHOICE)
 
 
 def skills_offered(trace: Trace) -> dict[str, str]:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import dataclasses
 import functools
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,8 +11,7 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from dryrig.cases.case import Case, ExperimentCase, FixtureCase, ScriptedCase
-from dryrig.cases.conversations import conversations
+from dryrig.cases.case import ExperimentCase
 from dryrig.cases.discovery import LOCK_NAME
 from dryrig.cases.parser import cases_from_mappings
 from dryrig.checks.framework.base import Name
@@ -24,31 +21,21 @@ from dryrig.core.errors import InvalidInput
 from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.text import count
 from dryrig.evals.lock import Lock, lock_case, read_lock, update_lock
-from dryrig.evals.lock_check import LockScorer, find_staleness, with_arm_costs
+from dryrig.evals.lock_check import LockScorer, find_staleness
 from dryrig.evals.models import ModelPool, arms_of, shared_cost_limit
 from dryrig.evals.recordings import record_case, recording_path
 from dryrig.evals.scoring import score_eval_case
 from dryrig.evals.trials import rehearse, run_eval_trial
 from dryrig.files.documents import display_path
 from dryrig.files.validation import convert
-from dryrig.http.urls import SecretUrl, origin_of
 from dryrig.llm.grader import Grader
 from dryrig.llm.live import LiveModel
-from dryrig.runner.api import make_redactor
+from dryrig.runner.api import make_redactor, make_targets
 from dryrig.runner.budget import Budget
 from dryrig.runner.executor import open_executor
 from dryrig.runner.inputs.setups import SetupHasher
 from dryrig.runner.runner import Runner
-from dryrig.runner.suite import (
-    PathName,
-    RunOptions,
-    Suite,
-    finish_python_call,
-    parse_path,
-    parse_run_options,
-    parse_selection,
-)
-from dryrig.runner.targets.base import Target
+from dryrig.runner.suite import PathName, RunOptions, Suite, parse_path, parse_selection
 from dryrig.runner.targets.process import ProcessTarget
 from dryrig.runner.trial import TraceGrader
 from dryrig.runs.folder import SavedTrial
@@ -58,12 +45,12 @@ from dryrig.runs.selection import Selection
 
 MAX_PLANNED = 100_000
 _MAX_CASES_SHOWN = 20
+_MIN_KEY_LENGTH = 20
 _PRICE_FIX = "set price under [eval] and [judge], and price_per_call under [pipeline]"
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class EvalOptions:
-    """The options that only an eval has."""
+class EvalOptions(RunOptions, frozen=True, kw_only=True):
+    """The options of one eval."""
 
     update: bool = False
     lock: Path | None = None
@@ -73,60 +60,56 @@ class EvalOptions:
     # Called with the lines that say what is about to be paid for.
     show_plan: Callable[[list[str]], None] = lambda _: None
 
+    @property
+    def lock_arguments(self) -> list[str]:
+        return ["--lock", display_path(self.lock)] if self.lock else []
 
-def run_evals(config: Config, selection: Selection, options: RunOptions, eval_options: EvalOptions) -> RunResult:
+
+def run_evals(config: Config, selection: Selection, options: EvalOptions) -> RunResult:
     """Run the selected cases with real models or, if `selection.from_lock` is set, score them from the lock."""
-    _check_options(selection, options, eval_options)
-    models = ModelPool(config, selection, eval_options.key)
-    saved = replace(selection, base_url=_url_to_save(selection.base_url), judge_url=_url_to_save(selection.judge_url))
-    if selection.from_lock:
-        options = dataclasses.replace(options, concurrency=1)
-    suite = Suite(config, saved, options, cases_from_mappings(eval_options.python_cases, config))
-    planned = sum(case.planned(selection.trials) for case in suite.cases)
-    if planned > MAX_PLANNED:
-        raise InvalidInput(f"this would be {planned:,} trials, and the limit of one run is {MAX_PLANNED:,}")
-    lock_path = eval_options.lock or config.root / LOCK_NAME
-    hasher = SetupHasher(
-        config, suite.all_shards, url=suite.url, pipeline=suite.pipeline, models=models, lock=lock_path
-    )
-    # Both come before any trial: the lock must hold the inputs as they were, and a damaged lock must cost nothing.
-    for case in suite.cases:
-        hasher.inputs_of(case)
-    lock = read_lock(lock_path) if selection.from_lock or eval_options.update else None
-
-    lock_arguments = ["--lock", display_path(eval_options.lock)] if eval_options.lock else []
-    if selection.from_lock:
-        result = _score_lock(suite, hasher, lock, lock_path, lock_arguments)
-    else:
-        result = _run_live(suite, hasher, models, eval_options, lock_arguments)
-        notes = (*result.notes, *_save_evidence(suite, hasher, result, eval_options, lock_path))
-        result = replace(result, notes=Redactor().clean(notes))
-    to_resume = [*result.resume_arguments, *(["--update"] if eval_options.update else []), *lock_arguments]
-    if eval_options.record:
-        to_resume += ["--record", display_path(eval_options.record)]
-    return replace(result, resume_arguments=tuple(to_resume))
-
-
-def _check_options(selection: Selection, options: RunOptions, eval_options: EvalOptions) -> None:
-    if selection.from_lock and (eval_options.update or eval_options.record or options.resumed):
+    if selection.from_lock and (options.update or options.record or options.resumed):
         raise InvalidInput("--check runs nothing, so it cannot be used with --update, --record or --resume")
     if selection.from_lock and options.dask is not None:
         raise InvalidInput("--check runs nothing, so it cannot be used with --dask")
-    for name, url in (("--base-url", selection.base_url), ("--judge-url", selection.judge_url)):
-        if url == "":
-            raise InvalidInput(f"this run's {name} may hold a key, so it was not saved; give {name} again")
+    saved = replace(
+        selection,
+        base_url=_url_to_save(selection.base_url, "--base-url"),
+        judge_url=_url_to_save(selection.judge_url, "--judge-url"),
+    )
+    models = ModelPool(config, selection, options.key)
+    suite = Suite(config, saved, options, cases_from_mappings(options.python_cases, config))
+    planned = sum(case.planned(selection.trials) for case in suite.cases)
+    if planned > MAX_PLANNED:
+        raise InvalidInput(f"this would be {planned:,} trials, and the limit of one run is {MAX_PLANNED:,}")
+    path = options.lock or config.root / LOCK_NAME
+    hasher = SetupHasher(config, suite.all_shards, url=suite.url, pipeline=suite.pipeline, models=models, lock=path)
+    # Both come before any trial: the lock must hold the inputs as they were, and a damaged lock must cost nothing.
+    for case in suite.cases:
+        hasher.inputs_of(case)
+    lock = read_lock(path) if selection.from_lock or options.update else None
+
+    if selection.from_lock:
+        result = _score_lock(suite, hasher, options, lock, path)
+    else:
+        result = _run_live(suite, hasher, options, models)
+        notes = (*result.notes, *_save_evidence(suite, hasher, options, result, path))
+        result = replace(result, notes=Redactor().clean(notes))
+    to_resume = [*result.resume_arguments, *(["--update"] if options.update else []), *options.lock_arguments]
+    if options.record:
+        to_resume += ["--record", display_path(options.record)]
+    return replace(result, resume_arguments=tuple(to_resume))
 
 
-def _url_to_save(url: str | None) -> str | None:
-    """Return the URL, or "" if it may hold a key."""
-    if url and (origin_of(url.strip()) is None or SecretUrl(url).may_hold_secret):
+def _url_to_save(url: str | None, option: str) -> str | None:
+    """Return a model's URL, or "" if it may hold a key. Paths such as /compatible-mode/v1 are common, and are kept."""
+    if url == "":
+        raise InvalidInput(f"this run's {option} may hold a key, so it was not saved; give {option} again")
+    if url and (set(url) & set("@?#") or any(len(step) >= _MIN_KEY_LENGTH for step in url.split("/")[3:])):
         return ""
     return url
 
 
-def _score_lock(
-    suite: Suite, hasher: SetupHasher, lock: Lock | None, path: Path, lock_arguments: list[str]
-) -> RunResult:
+def _score_lock(suite: Suite, hasher: SetupHasher, options: EvalOptions, lock: Lock | None, path: Path) -> RunResult:
     """Score each case from the lock's evidence. This starts no CLI, and needs no model or key."""
     stale = {}
     for case in suite.cases:
@@ -134,24 +117,18 @@ def _score_lock(
             stale[case.id] = row
     entries = lock.cases if lock else {}
     cases = [case if case.id in stale else replace(case, trials=entries[case.id].trials) for case in suite.cases]
-    target = ProcessTarget(LockScorer(entries).score)
-    targets = dict.fromkeys(map(type, cases), target)
-    runner = Runner(
-        cases, targets, make_redactor(cases, None), decided=stale, score=score_eval_case, check_earlier_turns=False
-    )
-    result = suite.execute(runner, None, rerun_arguments=[*lock_arguments, "--check"])
-    return replace(
-        result,
-        cases=tuple(with_arm_costs(entries[case.id], case) if case.arms else case for case in result.cases),
-        notes=(*result.notes, f"scored from {display_path(path)}; nothing ran"),
-    )
+    scorer = LockScorer(entries)
+    targets = dict.fromkeys(map(type, cases), ProcessTarget(scorer.score_trial))
+    runner = Runner(cases, targets, make_redactor(cases), score=scorer.score_case)
+    runner.decided = stale
+    suite.concurrency = 1
+    result = suite.execute(runner, hasher, rerun_arguments=[*options.lock_arguments, "--check"])
+    return replace(result, notes=(*result.notes, f"scored from {display_path(path)}; nothing ran"))
 
 
-def _run_live(
-    suite: Suite, hasher: SetupHasher, pool: ModelPool, options: EvalOptions, lock_arguments: list[str]
-) -> RunResult:
+def _run_live(suite: Suite, hasher: SetupHasher, options: EvalOptions, pool: ModelPool) -> RunResult:
     """Run the suite with real models. Everything that can fail for free is tried before the first paid call."""
-    cases = suite.cases
+    cases, selection = suite.cases, suite.selection
     for case in cases:
         for arm in arms_of(case).values():
             pool.model_for(case, arm)
@@ -164,36 +141,23 @@ def _run_live(
     model_grader = Grader(suite.config, judge)
     model_grader.prepare(check for case in cases if case.graded for check in case.every_check)
     grader = TraceGrader(model_grader, redactor, judges)
+    budget = Budget(selection.max_cost, fix=_PRICE_FIX, halt_reason=lambda: grader.stopped)
 
-    with contextlib.closing(open_executor(suite.options.dask, cases)) as executor:
+    with open_executor(options.dask, cases) as executor:
         run_trial = functools.partial(run_eval_trial, executor, pool, grader)
-        targets: dict[type[Case], Target] = {
-            ScriptedCase: ProcessTarget(run_trial, is_paid=True),
-            ExperimentCase: ProcessTarget(run_trial, is_paid=True, price=None),
-        }
-        if suite.pipeline:
-            from dryrig.runner.targets.pipeline import PipelineTarget
-
-            targets[FixtureCase] = PipelineTarget(suite.pipeline, grader, executor.sender)
-        options.show_plan(list(_describe_plan(suite, models, judge)))
+        targets = make_targets(cases, suite.pipeline, executor, grader, run_trial)
         runner = Runner(
-            cases,
-            {kind: executor.supervise(target) for kind, target in targets.items()},
-            redactor,
-            trials=suite.selection.trials,
-            budget=Budget(suite.selection.max_cost, fix=_PRICE_FIX),
-            decided=rehearse(executor, cases, suite.concurrency),
-            score=score_eval_case,
-            stop_reason=lambda: grader.stopped,
+            cases, targets, redactor, executor=executor, budget=budget, trials=selection.trials, score=score_eval_case
         )
-        cost_limit = shared_cost_limit(models, judges, runner.budget, runner.log.add_request)
-        return suite.execute(runner, hasher, cost_limit, lock_arguments)
+        options.show_plan(list(_describe_plan(suite, runner.total_trials, models, judge)))
+        runner.decided = rehearse(executor, cases, suite.concurrency)
+        cost_limit = shared_cost_limit(models, judges, budget, runner.log.add_request)
+        return suite.execute(runner, hasher, cost_limit, options.lock_arguments)
 
 
-def _describe_plan(suite: Suite, models: Sequence[LiveModel], judge: LiveModel | None) -> Iterator[str]:
+def _describe_plan(suite: Suite, total: int, models: Sequence[LiveModel], judge: LiveModel | None) -> Iterator[str]:
     """Yield the lines that say what is about to be paid for."""
     cases, trials, max_cost = suite.cases, suite.selection.trials, suite.selection.max_cost
-    total = sum(len(turns) * max(case.planned(trials) for case in turns) for turns in conversations(cases))
     limit = "no cost limit (--max-cost sets one)" if max_cost is None else f"up to {max_cost:g} USD"
     yield f"Plan: {count(total, 'trial')} in {count(len(cases), 'case')}, {limit}"
     if suite.options.resumed:
@@ -214,7 +178,7 @@ def _describe_plan(suite: Suite, models: Sequence[LiveModel], judge: LiveModel |
 
 
 def _save_evidence(
-    suite: Suite, hasher: SetupHasher, result: RunResult, options: EvalOptions, lock_path: Path
+    suite: Suite, hasher: SetupHasher, options: EvalOptions, result: RunResult, lock_path: Path
 ) -> Iterator[str]:
     """Update the lock and write recordings, if asked to, and yield notes on what was done."""
     if not options.update and not options.record:
@@ -301,13 +265,18 @@ def evaluate(
     names = {"model": model, "base_url": base_url, "judge_model": judge_model, "judge_url": judge_url}
     checked_names = {name: convert(value, Name | None, name) for name, value in names.items()}
     selection = replace(selection, live=True, from_lock=bool(check), **checked_names)
-    options = parse_run_options(url, concurrency, max_cost, output, dask, sandbox)
-    record_folder = parse_path(record)
-    eval_options = EvalOptions(
+    options = EvalOptions.from_python(
+        concurrency,
+        max_cost,
+        output,
+        sandbox,
+        url=url,
+        dask=dask,
         update=update,
-        lock=parse_path(lock),
-        record=record_folder and Path(os.path.abspath(record_folder)),
+        lock=parse_path(lock) if lock else None,
+        record=Path(os.path.abspath(parse_path(record))) if record else None,
         key=key,
         python_cases=[case for case in cases if isinstance(case, Mapping)],
     )
-    return finish_python_call(options, run_evals(find_config(parse_path(project)), selection, options, eval_options))
+    config = find_config(parse_path(project) if project else None)
+    return options.finish_python_call(run_evals(config, selection, options))

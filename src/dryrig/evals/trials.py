@@ -25,21 +25,20 @@ from dryrig.evals.scoring import score_eval_trial, skills_offered, with_cell
 from dryrig.llm.live import LiveModel
 from dryrig.llm.remote import ModelRefused, OverBudget
 from dryrig.runner.executor import Executor
-from dryrig.runner.targets.base import ScoredTrial
-from dryrig.runner.trial import TraceGrader, error_trial, run_scripted_trial
+from dryrig.runner.trial import ScoredTrial, TraceGrader, error_trial, run_scripted_trial, with_rows
 
 
 def run_eval_trial(executor: Executor, models: ModelPool, grader: TraceGrader, case: Case, number: int) -> ScoredTrial:
     """Run, grade and score one trial of a hook or an agent. A resumed run repeats a trial that was left ungraded."""
     if isinstance(case, ExperimentCase):
         model = models.model_for(case, case.experiment.arms[case.experiment.cell(number).arm])
-        result, trace, _ = _run_with_model(executor, model, grader, case, number)
+        result, trace = _run_with_model(executor, model, grader, case, number)
         result = replace(result, model=model.name)
     else:
-        result, trace, _ = run_scripted_trial(executor.run_scripted, grader, case, number)
+        result, trace = run_scripted_trial(executor, grader, case, number)
     if trace and grader.why_ungraded(trace):
         result = replace(result, refused=True)
-    return ScoredTrial(result, trace)
+    return result, trace
 
 
 def _run_with_model(
@@ -65,9 +64,9 @@ def _run_with_model(
         trace = executor.run_arm(case, cell.arm, spec)
         has_run = True
         trace = grader.grade(case, trace)
-        return ScoredTrial(score_eval_trial(case, number, trace), trace)
+        return score_eval_trial(case, number, trace), trace
     except Exception as error:
-        result, partial, _ = error_trial(case, number, error)
+        result, partial = error_trial(case, number, error)
         # A plain RunError may come from a run that started, even if it has no trace.
         if not has_run and partial is None and isinstance(error, DryrigError) and type(error) is not RunError:
             result = replace(result, refused=True, cost_usd=0.0)
@@ -75,8 +74,8 @@ def _run_with_model(
             result = replace(result, refused=True)
         if isinstance(error, OverBudget):
             reason = CheckResult("run", "skipped", observed="the cost limit was reached in the middle of a trial")
-            result = replace(result, outcome="skipped", checks=(reason,))
-        return ScoredTrial(with_cell(case, result), partial)
+            result = with_rows(result, [reason])
+        return with_cell(case, result), partial
 
 
 def _asks_for_any(cli: str, skills: tuple[str, ...], tool: str, tool_input: dict[str, Any]) -> bool:

@@ -11,10 +11,9 @@ from dryrig.cases.case import Case
 from dryrig.checks.framework.base import Check, Regex, with_nested
 from dryrig.core.events import Card, Exchange, FileState, HookFiring, ModelRequest, StreamEvent, ToolCall
 from dryrig.core.outcomes import CheckResult
-from dryrig.core.secrets.redactor import MIN_CREDENTIAL_LENGTH, Redactor
+from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.trace import Trace
-
-MASK = b"*" * MIN_CREDENTIAL_LENGTH
+from dryrig.evals.evidence import MASK
 
 _MASKED_MESSAGE = "a secret was masked before this trace was saved, and the check may depend on it; run the case again"
 

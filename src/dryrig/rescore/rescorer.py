@@ -15,25 +15,22 @@ from dryrig.cases.free_checks import is_skipped_rubric, without_models
 from dryrig.checks.evidence.causes import names
 from dryrig.config import Config, find_config
 from dryrig.core.errors import InvalidInput, Place
-from dryrig.core.outcomes import worst
 from dryrig.core.trace import Trace
+from dryrig.evals.evidence import MASK
 from dryrig.evals.scoring import score_eval_case, score_eval_trial, with_cell
 from dryrig.files.documents import display_path
 from dryrig.files.storage import STATE_FOLDER
-from dryrig.rescore.masks import MASK, allow_for_masks
+from dryrig.rescore.masks import allow_for_masks
 from dryrig.runner.api import make_redactor
 from dryrig.runner.inputs.setups import SetupHasher
-from dryrig.runner.reruns import with_reruns
-from dryrig.runner.trial import after_failed_turn, error_trial
-from dryrig.runs.expenses import copy_expenses
-from dryrig.runs.folder import RESCORED, RunFolder, SavedTrial
+from dryrig.runner.trial import after_failed_turn, error_trial, with_rows
+from dryrig.runs.folder import RESCORED, RunFolder, SavedTrial, mask_trial
 from dryrig.runs.hashes import describe_setup_changes, format_setup, parse_setup
 from dryrig.runs.plan import make_plan, write_plan
 from dryrig.runs.reader import SavedRun
 from dryrig.runs.results import RunResult, TrialResult
-from dryrig.runs.scoring import skipped_trial
+from dryrig.runs.scoring import TrialsByCase, skipped_trial, summarize_run, with_reruns
 from dryrig.runs.selection import Selection
-from dryrig.runs.summaries import TrialsByCase, summarize_run
 
 _INPUT_CHANGED = "the input changed since the run"
 # The fields of a trial that scoring its trace again must not change.
@@ -66,14 +63,13 @@ def rescore_run(run: SavedRun, paths: Sequence[Path], config: Config, warn: Call
     ungraded = {case.id for case in run.result.cases if any(map(is_skipped_rubric, case.checks))}
     rescorer = _Rescorer(run, [without_models(case) if case.id in ungraded else case for case in cases], setups, config)
     selection = replace(selection, is_max_cost_known=not run.may_have_lost_its_limit)
-    with RunFolder.create_or_remove(config.root, selection, RESCORED) as folder:
+    with RunFolder.derive(config.root, selection, RESCORED, [run.folder]) as folder:
         rescorer.score_into(folder)
         result = rescorer.result(selection)
         trials = {case.id: case.trials for case in result.cases}
         planned = (*run.plan.cases, *run.plan.elsewhere)
         new_setups = {case.id: _with_current_checks(case.setup, setups.get(case.id)) for case in planned}
         write_plan(folder.path, make_plan(cases, trials, all_shards, new_setups, run.plan.target))
-        copy_expenses([run.folder], folder)
     excused = () if all(case.spends for case in all_shards) else result.left_out
     return replace(result, run_dir=str(folder.path), left_out=(*excused, *(case.id for case in result.eval_cases)))
 
@@ -117,7 +113,7 @@ class _Rescorer:
         # Another machine has other git-ignored files.
         if run.path.is_relative_to(config.root / STATE_FOLDER):
             self._compared_parts.append("local")
-        self._redactor = make_redactor(cases, None)
+        self._redactor = make_redactor(cases)
         self._conversations = conversations(cases)
         self._earlier_ids = {
             case.id: [turn.id for turn in turns[:position]]
@@ -131,7 +127,7 @@ class _Rescorer:
         """Score each saved trial that is still valid, and save it in `folder`."""
         # The turns so far of each saved conversation, with None for one that was not rescored.
         histories: dict[str, list[TrialResult | None]] = {}
-        with folder.open_trials(self._redactor) as save:
+        with folder.open_trials() as append:
             for saved in self._run.saved_trials():
                 old, case = saved.result, self._cases.get(saved.result.case)
                 history = histories.setdefault(old.conversation, []) if old.conversation else []
@@ -142,7 +138,8 @@ class _Rescorer:
                         self._skip_reasons[case.id] = reason
                     else:
                         new = self._score(case, saved, trace, history)
-                        self._rescored[case.id, old.trial] = save(new, trace)
+                        self._rescored[case.id, old.trial], line = mask_trial(new, trace, self._redactor)
+                        append(line)
                 history.append(new)
 
     def _why_not_scorable(
@@ -180,11 +177,10 @@ class _Rescorer:
         try:
             result = score_eval_trial(case, saved.result.trial, trace)
         except Exception as error:
-            return with_cell(case, error_trial(case, saved.result.trial, error).result)
+            return with_cell(case, error_trial(case, saved.result.trial, error)[0])
         if MASK not in bytes(saved.trace):
             return result
-        rows = tuple(allow_for_masks(case, trace, result.checks, saved.result.checks, self._redactor))
-        return replace(result, checks=rows, outcome=worst({row.outcome for row in rows}))
+        return with_rows(result, list(allow_for_masks(case, trace, result.checks, saved.result.checks, self._redactor)))
 
     def result(self, selection: Selection) -> RunResult:
         """Return the rescored run, with the original's times and costs."""

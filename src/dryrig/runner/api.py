@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from dryrig.cases.case import Case, FixtureCase, ScriptedCase
+from dryrig.cases.case import Case, ExperimentCase, FixtureCase, ScriptedCase
 from dryrig.cases.free_checks import without_models
 from dryrig.config import Config
 from dryrig.core.outcomes import CheckResult
@@ -15,13 +15,12 @@ from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.trace import Trace
 from dryrig.pipelines.settings import Pipeline
 from dryrig.runner.budget import Budget
-from dryrig.runner.executor import Executor, LocalExecutor
-from dryrig.runner.reruns import with_reruns
+from dryrig.runner.executor import Executor
 from dryrig.runner.runner import DEFAULT_CONCURRENCY, Runner
 from dryrig.runner.targets.base import Target
-from dryrig.runner.trial import TraceGrader, run_scripted_trial, score_trial
+from dryrig.runner.trial import ScoredTrial, TraceGrader, run_scripted_trial, score_trial
 from dryrig.runs.results import CaseResult, RunResult
-from dryrig.runs.scoring import result_without_trials, score_case
+from dryrig.runs.scoring import case_result, score_case, with_reruns
 
 NEEDS_A_MODEL = CheckResult("run", "skipped", observed="the case needs a real model, so only `dryrig eval` runs it")
 
@@ -34,7 +33,7 @@ def run_case(case: Case) -> CaseResult:
     redactor = Redactor(case.secrets)
     results = []
     for number in range(1, case.trials + 1):
-        result, trace, _ = run_scripted_trial(LocalExecutor().run_scripted, None, case, number)
+        result, trace = run_scripted_trial(Executor(), TraceGrader(None, redactor), case, number)
         results.append((trace.redactor(redactor) if trace else redactor).clean(result))
     return redactor.clean(score_case(case, {case.id: results}))
 
@@ -44,7 +43,7 @@ def run_fixtures(
 ) -> RunResult:
     """Send fixtures to a pipeline, and save nothing. `config` sets the concurrency and the embedding model."""
     check_turns(cases, pipeline)
-    runner = free_runner(cases, pipeline, config, LocalExecutor(), trials=trials)
+    runner = free_runner([without_models(case) for case in cases], pipeline, config, Executor(), trials)
     result = runner.run((config and config.settings.concurrency) or DEFAULT_CONCURRENCY)
     if result.interrupted:
         raise KeyboardInterrupt
@@ -57,8 +56,7 @@ def score_trace(case: Case, trace: Trace) -> CaseResult:
 
 
 def skipped_for_eval(case: Case) -> CaseResult:
-    """Return the result of a case that only `dryrig eval` can run."""
-    return replace(result_without_trials(case, NEEDS_A_MODEL), command="eval")
+    return replace(case_result(case, [NEEDS_A_MODEL]), command="eval")
 
 
 def check_turns(cases: Iterable[Case], pipeline: Pipeline) -> None:
@@ -70,7 +68,7 @@ def check_turns(cases: Iterable[Case], pipeline: Pipeline) -> None:
                     pipeline.check_turn(case.turn)
 
 
-def make_redactor(cases: Iterable[Case], pipeline: Pipeline | None, keys: Iterable[str] = ()) -> Redactor:
+def make_redactor(cases: Iterable[Case], pipeline: Pipeline | None = None, keys: Iterable[str] = ()) -> Redactor:
     """Return the redactor for a run, which knows the secrets of its cases, its pipeline and its models' `keys`."""
     secrets = {secret for case in cases for secret in case.secrets}
     if pipeline:
@@ -78,39 +76,45 @@ def make_redactor(cases: Iterable[Case], pipeline: Pipeline | None, keys: Iterab
     return Redactor(secrets, set(keys))
 
 
-def free_runner(
+def make_targets(
     cases: Sequence[Case],
     pipeline: Pipeline | None,
-    config: Config | None,
     executor: Executor,
-    *,
-    trials: int | None = None,
-    max_cost: float | None = None,
-) -> Runner:
-    """Return a runner that uses no real model and no judge. It skips the cases that need one."""
-    cases = [without_models(case) for case in cases]
-    redactor = make_redactor(cases, pipeline)
-    grader = TraceGrader(None, redactor)
-    # The imports below are slow, and each is needed only by some runs.
-    if config and any(case.graded for case in cases):
-        from dryrig.llm.grader import Grader
-
-        # Similarity needs no judge. Grading it off the event loop keeps it out of other calls' latency.
-        grader = TraceGrader(Grader(config), redactor)
+    grader: TraceGrader,
+    run_paid_trial: Callable[[Case, int], ScoredTrial] | None = None,
+) -> dict[type[Case], Target]:
+    """Return the target for each class of case. Each is slow to import, so only those in use are."""
     targets: dict[type[Case], Target] = {}
     if pipeline:
         from dryrig.runner.targets.pipeline import PipelineTarget
 
         targets[FixtureCase] = PipelineTarget(pipeline, grader, executor.sender)
-    if any(isinstance(case, ScriptedCase) for case in cases):
+    if not all(isinstance(case, FixtureCase) for case in cases):
         from dryrig.runner.targets.process import ProcessTarget
 
-        targets[ScriptedCase] = ProcessTarget(functools.partial(run_scripted_trial, executor.run_scripted, grader))
-    return Runner(
-        cases,
-        {kind: executor.supervise(target) for kind, target in targets.items()},
-        redactor,
-        trials=trials,
-        budget=Budget(max_cost, pipeline.settings.price_per_call if pipeline else None),
-        decided={case.id: NEEDS_A_MODEL for case in cases if case.needs_a_model},
-    )
+        run_trial = run_paid_trial or functools.partial(run_scripted_trial, executor, grader)
+        targets[ScriptedCase] = targets[ExperimentCase] = ProcessTarget(run_trial, is_paid=bool(run_paid_trial))
+    return targets
+
+
+def free_runner(
+    cases: Sequence[Case],
+    pipeline: Pipeline | None,
+    config: Config | None,
+    executor: Executor,
+    trials: int | None,
+    max_cost: float | None = None,
+) -> Runner:
+    """Return a runner for cases from `without_models`. It skips those that still need a model."""
+    redactor = make_redactor(cases, pipeline)
+    grader = None
+    if config and any(case.graded for case in cases):
+        from dryrig.llm.grader import Grader
+
+        # Similarity needs no judge. Grading it off the event loop keeps it out of other calls' latency.
+        grader = Grader(config)
+    targets = make_targets(cases, pipeline, executor, TraceGrader(grader, redactor))
+    budget = Budget(max_cost, pipeline.settings.price_per_call if pipeline else None)
+    runner = Runner(cases, targets, redactor, executor=executor, budget=budget, trials=trials)
+    runner.decided = {case.id: NEEDS_A_MODEL for case in cases if case.needs_a_model}
+    return runner

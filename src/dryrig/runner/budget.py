@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from dryrig.runs.results import TrialResult
 
@@ -13,12 +13,10 @@ _ROUNDING = 1e-9
 
 
 class Budget:
-    """A cost limit. A call in flight, or one of unknown cost, counts as much as the most expensive call so far.
+    """A cost limit in USD. A call in flight, or one of unknown cost, counts as much as the most expensive call so far.
 
-    Args:
-        limit: The limit in USD, or None for no limit.
-        price: The configured cost of one call, if any.
-        fix: What the user should do if the cost of a call turns out to be unknown.
+    `price` is the configured cost of a call, and `fix` what the user should do if that cost turns out to be unknown.
+    `halt_reason` returns any other reason to pay for nothing more.
     """
 
     def __init__(
@@ -27,10 +25,12 @@ class Budget:
         price: float | None = None,
         *,
         fix: str = "have the pipeline report usage.cost, or set price_per_call under [pipeline]",
+        halt_reason: Callable[[], str | None] = lambda: None,
     ) -> None:
         self._limit = limit
         self._price = price
         self._fix = fix
+        self._halt_reason = halt_reason
         self._highest_cost = price
         self._known_cost = 0.0
         # Calls of unknown cost: those that ended, and those that an earlier kill cut off.
@@ -56,8 +56,8 @@ class Budget:
     @property
     def stopped(self) -> str | None:
         """Why no further paid call may start, whatever the calls in flight turn out to cost."""
-        if self._limit is None:
-            return None
+        if (reason := self._halt_reason()) or self._limit is None:
+            return reason
         is_unpriced = self._answered_without_cost or self._unpriced_calls >= _MAX_UNPRICED_FAILURES
         if self._highest_cost is None and is_unpriced:
             return f"the cost of a call is unknown, so --max-cost cannot be enforced; {self._fix}"
@@ -97,11 +97,8 @@ class Budget:
             self._highest_cost = max(self._highest_cost or 0.0, trial.cost_usd)
 
     def charge_unsaved(self, attempt_costs: Iterable[float | None], cost_of_requests: float) -> None:
-        """Add what a resumed run spent beyond its saved trials, which must have been charged already.
-
-        Args:
-            attempt_costs: The cost of each attempt that has no saved trial.
-            cost_of_requests: The total of all earlier requests to models, which is a lower bound on what was spent.
+        """Add a resumed run's attempts that have no trial, after its trials. It spent at least what its requests
+        cost.
         """
         for cost in attempt_costs:
             if cost is None:

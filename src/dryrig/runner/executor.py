@@ -2,62 +2,59 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 from dryrig.cases.case import Case, ExperimentCase, ScriptedCase
 from dryrig.core.trace import Trace
-from dryrig.runner.targets.base import Target
 
 if TYPE_CHECKING:
     from dryrig.agents.spec import AgentSpec
     from dryrig.pipelines.client import Sender
 
+# How many times lost work is tried.
+MAX_ATTEMPTS = 3
 
-class Executor(Protocol):
-    """The place where hooks and agents run, and from which a pipeline is called. Its methods block."""
+
+class WorkLost(BaseException):
+    """Raised when an executor got no answer to work that may have been done. A target must not catch it."""
+
+
+class Executor:
+    """Runs hooks and agents, and calls pipelines, on this machine. A subclass does so elsewhere. Its methods block."""
+
+    # What sends requests to a pipeline, or None to send them from this process.
+    sender: Sender | None = None
 
     @property
-    def sender(self) -> Sender | None:
-        """What sends requests to a pipeline, or None to send them from this process."""
+    def stopped(self) -> str | None:
+        """Why the executor accepts no more work, or None while it does."""
+        return None
+
+    @property
+    def notes(self) -> Sequence[str]:
+        """Remarks for the run's report."""
+        return ()
 
     def run_scripted(self, case: ScriptedCase) -> Trace:
         """Run a hook, or an agent against the scripted model."""
-
-    def run_arm(self, case: ExperimentCase, arm: str, spec: AgentSpec) -> Trace:
-        """Run `spec`, which is derived from the spec of one of the case's arms."""
-
-    def supervise(self, target: Target) -> Target:
-        """Return `target`, wrapped so that the executor's own failures become retries, errors or notes."""
-
-    def close(self) -> None:
-        """Stop anything that is still running, and release the executor's resources."""
-
-
-class LocalExecutor:
-    """The executor that runs everything on this machine."""
-
-    sender = None
-
-    def run_scripted(self, case: ScriptedCase) -> Trace:
         return case.run()
 
     def run_arm(self, case: ExperimentCase, arm: str, spec: AgentSpec) -> Trace:
+        """Run `spec`, which is derived from the spec of one of the case's arms."""
         from dryrig.agents.api import run_agent_spec
 
         return run_agent_spec(spec)
 
-    def supervise(self, target: Target) -> Target:
-        return target
-
     def close(self) -> None:
-        pass
+        """Stop anything that is still running."""
 
 
-def open_executor(dask_address: str | None, cases: Sequence[Case]) -> Executor:
-    """Return an executor that is ready to run `cases`. The caller must close it."""
+def open_executor(dask_address: str | None, cases: Sequence[Case]) -> contextlib.closing[Executor]:
+    """Return an executor that is ready to run `cases`, for a `with` block."""
     if dask_address is None:
-        return LocalExecutor()
+        return contextlib.closing(Executor())
     from dryrig.runner.dask.executor import DaskExecutor
 
-    return DaskExecutor(dask_address, cases)
+    return contextlib.closing(DaskExecutor(dask_address, cases))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from dryrig.cases.case import PYTHON_SOURCE, Case, ScriptedCase
+from dryrig.cases.case import PYTHON_SOURCE, Case
 from dryrig.checks.general.trials import MAX_MS, Latency, sample_of
 from dryrig.core.errors import DryrigError, RunError
 from dryrig.core.events import Grade
@@ -17,13 +17,16 @@ from dryrig.core.judge_access import collecting_grades
 from dryrig.core.outcomes import CheckResult, worst
 from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.trace import Trace, Usage
-from dryrig.runner.targets.base import ScoredTrial
+from dryrig.runner.executor import Executor
 from dryrig.runs.results import TrialResult
-from dryrig.runs.summaries import sum_of_costs
+from dryrig.runs.scoring import sum_of_costs
 
 if TYPE_CHECKING:
     from dryrig.llm.grader import Grader
     from dryrig.llm.live import LiveModel
+
+# A trial's result, and its trace if it has one.
+ScoredTrial = tuple[TrialResult, Trace | None]
 
 # The only row of a trial whose checks are all over several trials.
 _FINISHED = CheckResult("run", "pass", "the run to finish", "it finished")
@@ -44,6 +47,9 @@ class TraceGrader:
         """Return the trace with its grades. This blocks."""
         if not self._grader or not case.graded:
             return trace
+        if case.kind == "hook":
+            # A hook reports no cost, and an unknown cost would hide the judge's.
+            trace = replace(trace, usage=Usage(cost_usd=0.0))
         trace = self._grader.graded(trace, case.every_check, self._redactor)
         self.stopped = self.stopped or self.why_ungraded(trace)
         return trace
@@ -57,17 +63,11 @@ class TraceGrader:
         return None
 
 
-def run_scripted_trial(
-    run: Callable[[ScriptedCase], Trace], grader: TraceGrader | None, case: Case, number: int
-) -> ScoredTrial:
+def run_scripted_trial(executor: Executor, grader: TraceGrader, case: Case, number: int) -> ScoredTrial:
     """Run and score one trial of a hook or a scripted agent."""
     try:
-        trace = run(case.as_scripted())
-        if grader and case.graded:
-            # A hook reports no cost, and an unknown cost would hide the judge's.
-            usage = Usage(cost_usd=0.0) if case.kind == "hook" else trace.usage
-            trace = grader.grade(case, replace(trace, usage=usage))
-        return ScoredTrial(score_trial(case, number, trace), trace)
+        trace = grader.grade(case, executor.run_scripted(case.as_scripted()))
+        return score_trial(case, number, trace), trace
     except Exception as error:
         return error_trial(case, number, error)
 
@@ -145,11 +145,16 @@ def error_trial(case: Case, number: int, error: Exception, default_cost: float |
         cost_usd=trace.usage.cost_usd if trace else default_cost,
         cost_source=trace.usage.cost_source if trace else "",
     )
-    return ScoredTrial(result, trace)
+    return result, trace
 
 
 def after_failed_turn(result: TrialResult, earlier_id: str) -> TrialResult:
     """Keep a turn from passing, because an earlier turn of its conversation did not."""
     observed = f"{earlier_id} did not pass, so this turn may not have had the history that it relies on"
     row = CheckResult("earlier_turns", "inconclusive", "every earlier turn to pass", observed)
-    return replace(result, checks=(*result.checks, row), outcome=worst([result.outcome, row.outcome]))
+    return with_rows(result, [*result.checks, row])
+
+
+def with_rows(result: TrialResult, rows: Sequence[CheckResult]) -> TrialResult:
+    """Return the result with these rows, and the outcome that they give."""
+    return replace(result, checks=tuple(rows), outcome=worst(row.outcome for row in rows))

@@ -5,15 +5,15 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
 
 from dryrig.cases.case import Case
 from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.trace import Trace
-from dryrig.runs.expenses import EXPENSES_FILE, Expense, read_expenses
-from dryrig.runs.folder import RunFolder, with_labelled_route
+from dryrig.runner.budget import Budget
+from dryrig.runs.folder import Expense, RunFolder, mask_trial
 from dryrig.runs.jsonl import open_appender
 from dryrig.runs.results import TrialResult
 
@@ -29,33 +29,28 @@ class TrialLog:
         self.superseded: list[TrialResult] = []
         # Attempts that may have been paid for, and that have no trial.
         self.open_attempts: dict[tuple[str, str], Expense] = {}
-        # The total of all the requests to models that were made before this run was resumed.
-        self.cost_of_earlier_requests = 0.0
-        self._save_trial: Callable[[TrialResult, Trace | None], TrialResult] = self._mask
+        self._save_trial: Callable[[bytes], None] = lambda _: None
         self._save_expense: Callable[[bytes], None] = lambda _: None
         self._lock = threading.Lock()
 
     @contextlib.contextmanager
-    def saved_in(self, folder: RunFolder, is_current: Callable[[TrialResult], bool]) -> Iterator[list[TrialResult]]:
-        """Lock `folder`, load what it holds, and save to it from then on. Yields the saved trials that were paid for.
-
-        Saved trials for which `is_current` is false count only as cost.
-        """
-        with folder.open_trials(self._redactor) as self._save_trial:
-            for expense in read_expenses(folder).values():
-                if expense.case:
-                    self.open_attempts[expense.key] = expense
-                else:
-                    self.cost_of_earlier_requests += expense.cost_usd or 0.0
-            saved = [trial.result for trial in folder.saved_trials()]
-            for result in saved:
-                self._keep(result, is_current=is_current(result))
-            with open_appender(folder.path / EXPENSES_FILE) as self._save_expense:
-                yield [result for result in saved if result.conversation]
+    def saved_in(self, folder: RunFolder, budget: Budget, is_current: Callable[[TrialResult], bool]) -> Iterator[None]:
+        """Lock `folder`, charge what it has spent, and save to it. A trial that is not current counts only as cost."""
+        with folder.open_trials() as self._save_trial:
+            expenses = folder.expenses()
+            self.open_attempts = {key: expense for key, expense in expenses.items() if expense.case}
+            for saved in folder.saved_trials():
+                self._keep(saved.result, is_current=is_current(saved.result))
+                if saved.result.conversation:
+                    budget.charge(saved.result)
+            requests = sum(expense.cost_usd or 0.0 for expense in expenses.values() if not expense.case)
+            budget.charge_unsaved([attempt.cost_usd for attempt in self.open_attempts.values()], requests)
+            with open_appender(folder.expenses_file) as self._save_expense:
+                yield
 
     def add_attempt(self, expense: Expense) -> None:
         """Record that a trial is about to be paid for, or correct such a record."""
-        self.open_attempts[expense.key] = expense
+        self.open_attempts[expense.conversation, expense.case] = expense
         self._save_expense(msgspec.json.encode(expense))
 
     def add_request(self, cost: float) -> None:
@@ -64,8 +59,9 @@ class TrialLog:
             self._save_expense(msgspec.json.encode(Expense(os.urandom(6).hex(), cost_usd=cost)))
 
     def add_trial(self, result: TrialResult, trace: Trace | None) -> TrialResult:
-        """Mask and record a trial, and return the masked result."""
-        result = self._save_trial(result, trace)
+        """Record a trial, and return its result as saved, so that a run and its resumption score the same thing."""
+        result, line = mask_trial(result, trace, self._redactor)
+        self._save_trial(line)
         with self._lock:
             self._keep(result)
         return result
@@ -76,15 +72,6 @@ class TrialLog:
         is_whole = len(results) == len(turns) and len({result.conversation for result in results}) == 1
         return results if is_whole else []
 
-    def costs(self) -> list[float | None]:
-        """Return the cost of everything that the run has attempted."""
-        attempts: list[TrialResult | Expense] = [*self.trials.values(), *self.superseded, *self.open_attempts.values()]
-        return [attempt.cost_usd for attempt in attempts]
-
-    def cut_off_costs(self) -> Mapping[tuple[str, int], float | None]:
-        """Return the cost of each trial that was started and has no result, by case id and trial number."""
-        return {(expense.case, expense.trial): expense.cost_usd for expense in self.open_attempts.values()}
-
     def _keep(self, result: TrialResult, *, is_current: bool = True) -> None:
         self.open_attempts.pop((result.conversation, result.case), None)
         if is_current:
@@ -93,9 +80,3 @@ class TrialLog:
             self.trials[result.case, result.trial] = result
         elif result.conversation:
             self.superseded.append(result)
-
-    def _mask(self, result: TrialResult, trace: Trace | None) -> TrialResult:
-        if not trace:
-            return result
-        masked = result if result.outcome == "pass" else trace.redactor(self._redactor).clean(result)
-        return with_labelled_route(masked, result.route, self._redactor)

@@ -1,11 +1,14 @@
-"""A run's folder: `run.json` says what was asked for, and `trials.jsonl` gains a line as each trial finishes."""
+"""A run's folder: `run.json` says what was asked for, and `trials.jsonl` gains a line as each trial finishes.
+
+`spending.jsonl` gains a line before each attempt that may cost money, so that the attempt is still known after a kill.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
@@ -64,6 +67,16 @@ class SavedTrial(msgspec.Struct, frozen=True):
         return msgspec.json.decode(self.trace, type=Trace | None)
 
 
+class Expense(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """One line of `spending.jsonl`: an attempt at a trial or, if `case` is empty, one request to a model."""
+
+    conversation: str
+    case: str = ""
+    trial: int = 0
+    # A request's cost is negative if it corrects an estimate for earlier requests.
+    cost_usd: float | None = None
+
+
 class RunFolder:
     """The folder of one run, under `.dryrig/runs`."""
 
@@ -72,6 +85,7 @@ class RunFolder:
         self.header = header
         self.first_selection = header.selection
         self.trials_file = path / "trials.jsonl"
+        self.expenses_file = path / "spending.jsonl"
 
     @classmethod
     def create(cls, project: Path, selection: Selection, under: str = "runs") -> Self:
@@ -89,10 +103,20 @@ class RunFolder:
 
     @classmethod
     @contextlib.contextmanager
-    def create_or_remove(cls, project: Path, selection: Selection, under: str) -> Iterator[Self]:
-        """Create a folder for the block to fill, and remove it if the block raises."""
+    def derive(cls, project: Path, selection: Selection, under: str, sources: Iterable[RunFolder]) -> Iterator[Self]:
+        """Create a folder for the block to fill from `sources`, and remove it if the block raises.
+
+        The new run has spent all that they did, even on the trials that it drops.
+        """
+        expenses: dict[tuple[str, str], Expense] = {}
+        for source in sources:
+            expenses |= source.expenses()
+            for result in (saved.result for saved in source.saved_trials() if saved.result.conversation):
+                key = result.conversation, result.case
+                expenses[key] = Expense(*key, result.trial, result.cost_usd)
         folder = cls.create(project, selection, under)
         try:
+            write_atomically(folder.expenses_file, msgspec.json.Encoder().encode_lines(expenses.values()))
             yield folder
         except BaseException:
             shutil.rmtree(folder.path, ignore_errors=True)
@@ -148,47 +172,36 @@ class RunFolder:
         """Yield the trials in the order in which they finished."""
         return decode_lines(self.trials_file, SavedTrial)
 
-    @contextlib.contextmanager
-    def open_trials(self, redactor: Redactor) -> Iterator[Callable[[TrialResult, Trace | None], TrialResult]]:
-        """Lock the folder against other writers, and yield a function that masks a trial and saves it.
+    def expenses(self) -> dict[tuple[str, str], Expense]:
+        """Return the last expense of each conversation and case."""
+        return {(expense.conversation, expense.case): expense for expense in decode_lines(self.expenses_file, Expense)}
 
-        That function returns the result as saved, so that a run and its resumption score the same thing.
-        """
+    def open_trials(self) -> contextlib.AbstractContextManager[Callable[[bytes], None]]:
+        """Lock the folder against other writers for a block, whose value appends a line from `mask_trial`."""
         # A resumed run may have been copied here, or made by a release that left its folders readable.
         if (state := self.path.parent.parent).name == STATE_FOLDER:
             make_private(state)
             make_private(self.path)
-        with open_appender(self.trials_file) as append:
-
-            def save(result: TrialResult, trace: Trace | None) -> TrialResult:
-                result, line = _mask_and_encode(result, trace, redactor)
-                append(line)
-                return result
-
-            yield save
+        return open_appender(self.trials_file)
 
 
-def with_labelled_route(masked: TrialResult, route: str | None, redactor: Redactor) -> TrialResult:
-    """Give a masked result the label of its real class, which does not depend on what else the response held."""
-    return replace(masked, route=route and redactor.label(route))
-
-
-def _mask_and_encode(result: TrialResult, trace: Trace | None, redactor: Redactor) -> tuple[TrialResult, bytes]:
+def mask_trial(result: TrialResult, trace: Trace | None, redactor: Redactor) -> tuple[TrialResult, bytes]:
+    """Return the masked result, and the trial's line for `trials.jsonl`."""
     if trace and "response" not in trace.observed:
         redactor, trace = trace.redactor(redactor), _without_unchanged_files(trace)
     if line := redactor.encoded_if_clean({"result": result, "trace": trace}):
         return result, line
-    trace = trace and _without_split_secrets(trace, redactor)
+    if trace and "response" in trace.observed:
+        trace = _without_split_secrets(trace, redactor)
     # Both are masked together, since a check may quote a secret whose name only the trace has.
     masked, trace = redactor.clean((result, trace))
-    result = with_labelled_route(masked, result.route, redactor)
-    return result, msgspec.json.encode({"result": result, "trace": trace})
+    # Trials are compared by their class, so its mask must not depend on what else the response held.
+    masked = replace(masked, route=result.route and redactor.label(result.route))
+    return masked, msgspec.json.encode({"result": masked, "trace": trace})
 
 
 def _without_split_secrets(trace: Trace, redactor: Redactor) -> Trace:
     """Drop the stream's data if the answer holds a secret, which cannot be masked where it is split across events."""
-    if "response" not in trace.observed:
-        return trace
     if not redactor.holds_secret_in([trace.final_text, *(card.props for card in trace.cards)]):
         return trace
     events = (replace(event, data=None) if isinstance(event, StreamEvent) else event for event in trace.events)

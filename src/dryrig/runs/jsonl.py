@@ -31,14 +31,15 @@ def open_appender(file: Path) -> Iterator[Callable[[bytes], None]]:
 
     def append(line: bytes) -> None:
         line += b"\n"
-        with lock, writing(file):
+        with lock:
             written = 0
             try:
                 while written < len(line):
                     written += os.write(descriptor, line[written:])
             except OSError:
-                os.ftruncate(descriptor, os.fstat(descriptor).st_size - written)
-                raise
+                with writing(file):
+                    os.ftruncate(descriptor, os.fstat(descriptor).st_size - written)
+                    raise
 
     try:
         try:

@@ -14,15 +14,13 @@ from dryrig.checks.evidence.causes import names
 from dryrig.core.errors import InvalidInput
 from dryrig.core.text import count
 from dryrig.files.storage import write_atomically
-from dryrig.runs.expenses import copy_expenses
 from dryrig.runs.folder import RESCORED, RunFolder
 from dryrig.runs.hashes import describe_setup_changes, parse_setup
 from dryrig.runs.plan import Plan, PlannedCase, write_plan
 from dryrig.runs.reader import SavedRun, open_run
 from dryrig.runs.results import CaseResult, RunResult
-from dryrig.runs.scoring import score_unfinished_case
+from dryrig.runs.scoring import score_unfinished_case, summarize_run
 from dryrig.runs.selection import Selection
-from dryrig.runs.summaries import summarize_run
 
 # Of two results for one case, the later in this list is kept: a failure is never hidden, and any verdict beats none.
 _PREFERENCE = ("skipped", "error", "inconclusive", "pass", "fail")
@@ -85,7 +83,8 @@ def merge_runs(runs: Sequence[SavedRun], project: Path) -> RunResult:
         target=max(run.plan.target for run in runs),
     )
     under = RESCORED if any(run.path.parent.name == RESCORED for run in runs) else "runs"
-    with RunFolder.create_or_remove(project, _merge_selections(runs, used, project), under) as folder:
+    selection = _merge_selections(runs, used, project)
+    with RunFolder.derive(project, selection, under, [run.folder for run in used]) as folder:
         write_plan(folder.path, plan)
         lines = (
             msgspec.json.encode(saved) + b"\n"
@@ -94,7 +93,6 @@ def merge_runs(runs: Sequence[SavedRun], project: Path) -> RunResult:
             if saved.result.case in chosen and chosen[saved.result.case].run is run
         )
         write_atomically(folder.trials_file, lines)
-        copy_expenses((run.folder for run in used), folder)
 
     # With more shards than cases, an empty shard leaves no folder and is not missed.
     missing = _describe_missing_shards(runs) if planned.keys() - chosen.keys() else ""

@@ -26,9 +26,8 @@ from dryrig.runs.folder import RESCORED, RunFolder, SavedTrial
 from dryrig.runs.hashes import CaseVersion
 from dryrig.runs.plan import Plan, read_plan
 from dryrig.runs.results import RESULT_FORMAT, CaseResult, RunResult, TrialResult
-from dryrig.runs.scoring import score_unfinished_case
+from dryrig.runs.scoring import score_unfinished_case, summarize_run
 from dryrig.runs.selection import Scope, scope_of
-from dryrig.runs.summaries import summarize_run
 from dryrig.runs.targets import TargetIdentity, endpoint_of
 
 _LATEST = re.compile(r"latest(?:~([0-9]{1,6}))?")

@@ -10,7 +10,9 @@ from typing import Annotated
 import msgspec
 
 from dryrig.core.text import shorten
+from dryrig.files.documents import display_path
 from dryrig.files.storage import STATE_FOLDER
+from dryrig.runs.results import as_argument
 
 
 class Selection(msgspec.Struct, frozen=True, kw_only=True):
@@ -42,12 +44,30 @@ class Selection(msgspec.Struct, frozen=True, kw_only=True):
         arguments = []
         for name in ("trials", "url", "model", "judge_model", "base_url", "judge_url"):
             if (value := getattr(self, name)) is not None:
-                arguments += [option_name(name), str(value or "URL")]
+                arguments += [_option_name(name), str(value or "URL")]
+        return arguments
+
+    def resume_arguments(self, saved: Selection) -> list[str]:
+        """Return the arguments that `--resume` needs to continue with this selection, if the folder has `saved`."""
+        arguments = []
+        if self.paths != saved.paths:
+            arguments += [as_argument(display_path(path)) for path in self.paths] or ["--all"]
+        if self.filters != saved.filters:
+            arguments += [word for text in self.filters for word in ("--filter", text)]
+        if self.trials != saved.trials:
+            arguments += ["--trials", str(self.trials)]
+        if self.shard and self.shard != saved.shard:
+            arguments += ["--shard", "{}/{}".format(*self.shard)]
+        for name in ("url", "base_url", "judge_url"):
+            if getattr(self, name) == "":
+                arguments += [_option_name(name), "URL"]
+        # The folder keeps the limit too, but showing it lets the user raise it.
+        if self.max_cost is not None:
+            arguments += ["--max-cost", f"{self.max_cost:.15g}"]
         return arguments
 
 
-def option_name(field: str) -> str:
-    """Return the command-line option that sets a field of `Selection`."""
+def _option_name(field: str) -> str:
     return "--" + field.replace("_", "-")
 
 

@@ -17,7 +17,11 @@ from dryrig.evals.suite import evaluate
 from dryrig.runner.inputs.reader import InputReader
 from dryrig.runner.trial import score_trial
 from support import DATA, hooks, write
+from support.endpoints import endpoint
+from support.judges import polite
+from support.mock_pipeline import fixture
 from support.synthetic_evals import case_of, messages, trace
+from support.team import WRONG
 
 
 @pytest.fixture
@@ -73,6 +77,18 @@ def test_line_endings_and_a_formatter_change_nothing(project):
     for name in ("dryrig.lock.json", "cases.yaml", "skills/notes/SKILL.md"):
         (project / name).write_bytes((project / name).read_bytes().replace(b"\n", b"\r\n"))
     assert check(project).outcome == "pass"
+
+
+def test_a_locked_turn_does_not_pass_after_an_earlier_turn_failed(team):
+    second = fixture("t2", thread="t", checks=[{"rubric": "It is polite."}])
+    team.write(fixture("t1", thread="t"), second)
+    team.mock.by_query(t1=WRONG)
+    with endpoint(polite) as judge:
+        live = evaluate(url=team.mock.url, judge_model="j", judge_url=judge.url, update=True)
+    for result in (live, evaluate(check=True)):
+        assert [case.outcome for case in result.cases] == ["fail", "inconclusive"]
+    team.write(fixture("t1", thread="t", min_results=1), second)
+    assert evaluate(check=True).outcome == "pass"
 
 
 def inputs_of(case):

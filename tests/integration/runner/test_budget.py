@@ -153,3 +153,11 @@ def test_a_hook_with_a_rubric_costs_what_its_judge_does(project):
     with endpoint(lambda seen: polite(seen, cost=1)) as judge:
         result = evaluate(case, judge_model="j", judge_url=judge.url, trials=5, max_cost=2)
     assert (len(judge.seen), result.cost_usd) == (2, 2)
+
+
+@pytest.mark.parametrize(("path", "status"), [("/compatible-mode", 0), ("/0123456789abcdef0123", 2)])
+def test_a_resumed_eval_keeps_an_endpoint_unless_it_may_hold_a_key(project, path, status):
+    project.write(fixture("a", checks=[{"rubric": "It is polite."}]))
+    with endpoint(polite) as judge:
+        project.json("eval", "--judge-model", "j", "--judge-url", judge.url + path, "--max-cost", 0, status=3)
+        assert project.command("eval", "--resume", "latest", "--max-cost", "inf").exit_code == status

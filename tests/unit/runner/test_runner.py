@@ -11,9 +11,9 @@ from dryrig.config import Config
 from dryrig.core.outcomes import CheckResult
 from dryrig.core.secrets.redactor import Redactor
 from dryrig.runner.budget import Budget
-from dryrig.runner.dask.retries import RetryingTarget, WorkLost
+from dryrig.runner.executor import WorkLost
 from dryrig.runner.runner import Runner
-from dryrig.runner.targets.base import ScoredTrial, TrialAborted
+from dryrig.runner.targets.base import Attempt, TrialAborted
 from dryrig.runs.folder import RunFolder
 from dryrig.runs.results import TrialResult
 from dryrig.runs.selection import Selection
@@ -24,7 +24,6 @@ class FakeTarget:
 
     stopped = None
     notes = ()
-    price = 1.0
 
     def __init__(self, *answers, is_repeatable=True):
         self.answers = list(answers)
@@ -35,8 +34,7 @@ class FakeTarget:
         return contextlib.nullcontext()
 
     def attempt(self, cases):
-        self.id = f"attempt-{len(self.ran)}"
-        return contextlib.nullcontext(self)
+        return contextlib.nullcontext(Attempt(self.run, f"attempt-{len(self.ran)}", 1.0, self.is_repeatable))
 
     async def run(self, case, number):
         self.ran.append(case.id)
@@ -51,7 +49,7 @@ class FakeTarget:
             checks=(CheckResult("check", answer),),
             cost_usd=1.0,
         )
-        return ScoredTrial(result if answer == "error" else replace(result, latency_ms=1.0))
+        return result if answer == "error" else replace(result, latency_ms=1.0), None
 
 
 @pytest.fixture
@@ -77,11 +75,6 @@ def test_no_turn_passes_after_one_that_did_not(runner_of, first, expected, ran):
     assert (outcomes(runner_of(target, thread="t").run(1)), target.ran) == (expected, list(ran))
 
 
-def test_turns_can_be_scored_on_their_own_as_the_lock_does(runner_of):
-    result = runner_of(FakeTarget("fail"), thread="t", check_earlier_turns=False).run(1)
-    assert outcomes(result) == ["fail", "pass", "pass"]
-
-
 def test_no_trial_starts_beyond_the_budget(runner_of):
     result = runner_of(FakeTarget(), budget=Budget(2.0, 1.0)).run(1)
     assert (outcomes(result), result.cost_usd, result.is_at_cost_limit) == (["pass", "pass", "skipped"], 2.0, True)
@@ -89,13 +82,15 @@ def test_no_trial_starts_beyond_the_budget(runner_of):
 
 def test_no_trial_starts_once_there_is_a_reason_to_stop(runner_of):
     target = FakeTarget()
-    result = runner_of(target, stop_reason=lambda: "no judge" if target.ran else None).run(1)
+    result = runner_of(target, budget=Budget(halt_reason=lambda: "no judge" if target.ran else None)).run(1)
     assert (target.ran, result.cases[1].checks[0].observed) == (["a"], "no judge")
 
 
 def test_a_decided_case_is_not_run(runner_of):
     target = FakeTarget()
-    result = runner_of(target, decided={"b": CheckResult("lock", "fail")}).run(1)
+    runner = runner_of(target)
+    runner.decided = {"b": CheckResult("lock", "fail")}
+    result = runner.run(1)
     assert (outcomes(result), target.ran) == (["pass", "fail", "pass"], ["a", "c"])
 
 
@@ -114,7 +109,7 @@ def test_a_resumed_run_repeats_an_aborted_trial_and_a_changed_setup_and_counts_t
 
 def test_lost_work_starts_its_conversation_again_and_is_reported_once(runner_of):
     target, reported = FakeTarget("pass", WorkLost()), []
-    result = runner_of(RetryingTarget(target, FakeTarget()), thread="t").run(1, reported.append)
+    result = runner_of(target, thread="t").run(1, reported.append)
     assert (outcomes(result), target.ran, result.cost_usd) == (["pass"] * 3, list("ababc"), 5.0)
     assert [trial.case for trial in reported] == list("abc")
 
@@ -122,19 +117,19 @@ def test_lost_work_starts_its_conversation_again_and_is_reported_once(runner_of)
 def test_the_notes_of_a_cluster_are_masked(runner_of):
     cluster = FakeTarget()
     cluster.notes = ["a task failed: password=hunter2-secret"]
-    result = runner_of(RetryingTarget(FakeTarget(), cluster)).run(1)
+    result = runner_of(FakeTarget(), executor=cluster).run(1)
     assert result.notes == ("a task failed: password=**************",)
 
 
 def test_lost_work_is_an_error_after_three_attempts(runner_of):
-    result = runner_of(RetryingTarget(FakeTarget(*[WorkLost()] * 3), FakeTarget())).run(1)
+    result = runner_of(FakeTarget(*[WorkLost()] * 3)).run(1)
     assert outcomes(result) == ["error", "pass", "pass"]
     assert result.cases[0].checks[0].cause == "the cluster lost this trial 3 times; --resume tries it again"
 
 
 def test_a_lost_turn_on_a_shared_thread_is_never_sent_again_even_if_the_cluster_stops(runner_of):
     target, cluster = FakeTarget(WorkLost(), is_repeatable=False), FakeTarget()
-    runner = runner_of(RetryingTarget(target, cluster), thread="t")
+    runner = runner_of(target, executor=cluster, thread="t")
     result = runner.run(1, lambda _: setattr(cluster, "stopped", "the scheduler was lost"))
     assert (outcomes(result), target.ran) == (["error"] * 3, ["a"])
     assert runner.log.finished_turns(runner.cases, 1)

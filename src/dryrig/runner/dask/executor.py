@@ -27,18 +27,17 @@ from dryrig.pipelines.responses.to_trace import RawResponse
 from dryrig.pipelines.settings import Pipeline
 from dryrig.runner.dask import worker
 from dryrig.runner.dask.messages import Assignment, Snapshot
-from dryrig.runner.dask.retries import MAX_ATTEMPTS, RetryingTarget, WorkLost
 from dryrig.runner.dask.scheduler import ClusterStopped, SchedulerConnection, new_ticket
 from dryrig.runner.dask.shared_models import MODEL_VARIABLES, ModelLedger, UsageReport, arguments_of
 from dryrig.runner.dask.snapshot import Packer
+from dryrig.runner.executor import MAX_ATTEMPTS, Executor, WorkLost
 from dryrig.runner.no_sandbox import unsandboxed_arguments
-from dryrig.runner.targets.base import Target
 from dryrig.sandbox.process import Cancelled, cancellation
 
 _POLL_SECONDS = 0.1
 
 
-class DaskExecutor:
+class DaskExecutor(Executor):
     """An `Executor` and a pipeline `Sender`. Creating it connects, checks the workers, and packs what `cases` need."""
 
     def __init__(self, address: str, cases: Sequence[Case]) -> None:
@@ -73,9 +72,6 @@ class DaskExecutor:
         if self.stopped:
             notes.append(f"{self.stopped}; --resume finishes it")
         return notes
-
-    def supervise(self, target: Target) -> Target:
-        return RetryingTarget(target, self)
 
     def run_scripted(self, case: ScriptedCase) -> Trace:
         return self._run(self._assignments[case.id, ""], None)

@@ -11,7 +11,6 @@ from urllib.parse import urlsplit
 
 from dryrig.cases.case import Case, FixtureCase
 from dryrig.checks.evidence.causes import names
-from dryrig.config import Config
 from dryrig.core.endpoints import THIS_MACHINE
 from dryrig.runner.inputs.setups import SetupHasher
 from dryrig.runs.folder import RunFolder
@@ -23,7 +22,7 @@ _COPY_SECONDS = 2.0
 
 
 def setups_after_resume(
-    folder: RunFolder, config: Config, selection: Selection, cases: Sequence[Case], hasher: SetupHasher
+    folder: RunFolder, selection: Selection, cases: Sequence[Case], hasher: SetupHasher
 ) -> tuple[dict[str, str], list[str]]:
     """Return the setup under which each case continues, and notes on the cases whose trials must run again.
 
@@ -45,7 +44,7 @@ def setups_after_resume(
             if "cli" not in before or "cli" not in after:
                 parts.discard("cli")  # The CLI may be installed only on the workers.
             causes = {SETUP_PARTS.get(name, name) for name in parts}
-        elif _is_unchanged_by_time(case, old, folder, config, selection, hasher):
+        elif _is_unchanged_by_time(case, old, folder, selection, hasher):
             causes = set()
         else:
             causes = {"a file or an address"}
@@ -56,28 +55,23 @@ def setups_after_resume(
     return setups, sorted(notes)
 
 
-def _is_unchanged_by_time(
-    case: Case, setup: str, folder: RunFolder, config: Config, selection: Selection, hasher: SetupHasher
-) -> bool:
+def _is_unchanged_by_time(case: Case, setup: str, folder: RunFolder, selection: Selection, hasher: SetupHasher) -> bool:
     """Judge a trial of dryrig 0.1, which hashed little or nothing, by its addresses and its files' times."""
     if selection.live and setup != hasher.inputs_of(case).digest:
         return False
-    options = ["base_url", "judge_url", "url"] if isinstance(case, FixtureCase) else ["base_url", "judge_url"]
-    for option in options:
-        if _without_local_port(getattr(folder.first_selection, option)) != _without_local_port(
-            getattr(selection, option)
-        ):
-            return False
+    if _addresses(folder.first_selection, case) != _addresses(selection, case):
+        return False
     started = (folder.path / "run.json").stat().st_mtime
     with contextlib.suppress(ValueError):
         if abs(started - datetime.fromisoformat(folder.header.started_at).timestamp()) > _COPY_SECONDS:
             started += _COPY_SECONDS
-    paths = _watched_paths(case, config, hasher)
+    paths = _watched_paths(case, hasher)
     return all(os.path.exists(path) and os.stat(path).st_mtime <= started for path in paths)
 
 
-def _watched_paths(case: Case, config: Config, hasher: SetupHasher) -> Iterator[Path]:
+def _watched_paths(case: Case, hasher: SetupHasher) -> Iterator[Path]:
     if isinstance(case, FixtureCase):
+        config = hasher.config
         if config.file:
             yield config.file
         yield from map(config.resolve, config.settings.pipeline.tone.files)
@@ -89,6 +83,8 @@ def _watched_paths(case: Case, config: Config, hasher: SetupHasher) -> Iterator[
         yield from {*files, *(file.parent for file in files)} - {folder.path}
 
 
-def _without_local_port(url: str | None) -> object:
-    parts = urlsplit(url or "")
-    return (parts.path, parts.query) if parts.hostname in THIS_MACHINE else url
+def _addresses(selection: Selection, case: Case) -> list[object]:
+    """Return the URLs that the options give a case. All the ports of this machine count as one."""
+    urls = [selection.base_url, selection.judge_url, selection.url if isinstance(case, FixtureCase) else None]
+    parsed = [(url, urlsplit(url or "")) for url in urls]
+    return [(parts.path, parts.query) if parts.hostname in THIS_MACHINE else url for url, parts in parsed]

@@ -29,15 +29,10 @@ class ModelSource(Protocol):
 
 
 class SetupHasher:
-    """Computes the setups and the inputs of cases.
+    """Computes the setups and inputs of `cases`, which hold whole conversations.
 
-    Args:
-        config: The project's configuration.
-        cases: All the cases that will be hashed, with whole conversations.
-        url: The value of `--url`.
-        pipeline: The pipeline, if calls will be made to it.
-        models: The models of an eval.
-        lock: The lock of an eval. Without one, very large files are compared by size and time only.
+    `url` is the value of `--url`, and `pipeline` is given if it will be called. `models` and `lock` are for an
+    eval.
     """
 
     def __init__(
@@ -50,7 +45,7 @@ class SetupHasher:
         models: ModelSource | None = None,
         lock: Path | None = None,
     ) -> None:
-        self._config = config
+        self.config = config
         self._url = url
         self._pipeline = pipeline
         self._models = models
@@ -85,7 +80,7 @@ class SetupHasher:
 
     def _compute_setup(self, case: Case) -> str:
         # A check's repr includes the content of its schema or ban list, and what the configuration adds to it.
-        semantic = self._config.settings.semantic if case.graded else None
+        semantic = self.config.settings.semantic if case.graded else None
         parts = {"checks": digest([[named.check for named in case.checks], semantic])}
         parts |= self._pipeline_parts if isinstance(case, FixtureCase) else self._process_parts(case)
         if case.id in self._earlier_turns:
@@ -119,11 +114,11 @@ class SetupHasher:
         # Imported here, so that a run of fixtures alone does not load the agents.
         from dryrig.runner.inputs.reader import InputReader
 
-        return InputReader(self._config, self._lock)
+        return InputReader(self.config, self._lock)
 
     @functools.cached_property
     def _pipeline_addresses(self) -> dict[str, Address]:
-        return pipeline_addresses(self._config, self._url)
+        return pipeline_addresses(self.config, self._url)
 
     @functools.cached_property
     def _pipeline_parts(self) -> dict[str, str]:

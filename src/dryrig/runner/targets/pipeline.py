@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 from collections.abc import AsyncIterator, Sequence
 
 from msgspec.structs import replace
@@ -13,8 +14,8 @@ from dryrig.core.errors import DryrigError
 from dryrig.pipelines.client import CallNotServed, ClientStopped, Sender
 from dryrig.pipelines.conversation import Conversation, PipelineSession
 from dryrig.pipelines.settings import Pipeline
-from dryrig.runner.targets.base import Attempt, ScoredTrial, TrialAborted
-from dryrig.runner.trial import TraceGrader, error_trial, score_trial
+from dryrig.runner.targets.base import Attempt, TrialAborted
+from dryrig.runner.trial import ScoredTrial, TraceGrader, error_trial, score_trial
 
 _MAX_NOTES = 10
 
@@ -22,7 +23,7 @@ _MAX_NOTES = 10
 class PipelineTarget:
     """A target that sends fixtures to `pipeline`: through `sender`, or by default from this process."""
 
-    def __init__(self, pipeline: Pipeline, grader: TraceGrader, sender: Sender | None = None) -> None:
+    def __init__(self, pipeline: Pipeline, grader: TraceGrader, sender: Sender | None) -> None:
         self._session = PipelineSession(pipeline, sender)
         self._grader = grader
 
@@ -37,36 +38,20 @@ class PipelineTarget:
             return failures
         return [*failures[:_MAX_NOTES], f"and {len(failures) - _MAX_NOTES} more like these"]
 
+    def open(self, concurrency: int) -> contextlib.AbstractAsyncContextManager[object]:
+        return self._session.client.http
+
     @contextlib.asynccontextmanager
-    async def open(self, concurrency: int) -> AsyncIterator[None]:
-        async with self._session.client.http:
-            yield
+    async def attempt(self, cases: Sequence[Case]) -> AsyncIterator[Attempt]:
+        turns = [case.turn for case in cases if isinstance(case, FixtureCase)]
+        async with Conversation(self._session, turns) as conversation:
+            send = functools.partial(self._send, conversation)
+            yield Attempt(send, conversation.id, self._session.settings.price_per_call, conversation.is_isolated)
 
-    def attempt(self, cases: Sequence[Case]) -> contextlib.AbstractAsyncContextManager[Attempt]:
-        return _PipelineAttempt(self._session, self._grader, cases)
-
-
-class _PipelineAttempt:
-    """An attempt at a conversation, on threads of its own where the pipeline's settings allow that."""
-
-    def __init__(self, session: PipelineSession, grader: TraceGrader, cases: Sequence[Case]) -> None:
-        self._conversation = Conversation(session, [case.turn for case in cases if isinstance(case, FixtureCase)])
-        self._grader = grader
-        self.id = self._conversation.id
-        self.price = session.settings.price_per_call
-        self.is_repeatable = self._conversation.is_isolated
-
-    async def __aenter__(self) -> _PipelineAttempt:
-        await self._conversation.__aenter__()
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self._conversation.__aexit__()
-
-    async def run(self, case: Case, number: int) -> ScoredTrial:
+    async def _send(self, conversation: Conversation, case: Case, number: int) -> ScoredTrial:
         assert isinstance(case, FixtureCase)
         try:
-            trace = await self._conversation.send(case.turn)
+            trace = await conversation.send(case.turn)
             if case.graded:
                 trace = await asyncio.to_thread(self._grader.grade, case, trace)
             result = score_trial(case, number, trace)
@@ -74,9 +59,9 @@ class _PipelineAttempt:
             raise TrialAborted(cost_usd=0.0) from None
         except Exception as error:
             # One of dryrig's own errors has a trace unless it came before the call, which then cost nothing.
-            failed = error_trial(case, number, error, default_cost=0.0 if isinstance(error, DryrigError) else None)
-            return ScoredTrial(replace(failed.result, refused=isinstance(error, CallNotServed)), failed.trace)
+            result, partial = error_trial(case, number, error, 0.0 if isinstance(error, DryrigError) else None)
+            return replace(result, refused=isinstance(error, CallNotServed)), partial
         if self._grader.stopped and result.outcome == "error":
             # The judge left this turn ungraded, so a resumed run must send it again.
             result = replace(result, refused=True)
-        return ScoredTrial(result, trace)
+        return result, trace
