@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from dryrig.llm.script import parse_turn
 from dryrig.llm.wires import messages
+from dryrig.llm.wires.base import HttpResponse
 from support import serving
 
 
@@ -49,7 +50,9 @@ def streamed(turn, **usage):
     calls = {messages.MESSAGES.new_call_id(): call for call in turn.calls}
     message = messages.build_message("stand-in", turn.text, calls, 0)
     message["usage"] = {"input_tokens": 1000, "output_tokens": 10, **usage}
-    return Raw(200, messages.stream_message(message).body, {"content-type": "text/event-stream"})
+    return Raw(
+        200, HttpResponse.event_stream(messages.stream_events(message)).body, {"content-type": "text/event-stream"}
+    )
 
 
 @contextlib.contextmanager

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from dryrig.core.events import ModelRequest
@@ -54,10 +54,7 @@ class ModelBackend(ABC):
     Attributes:
         requests: Each request for a turn, in order.
         verdicts: The answer to each request of a prompt or agent hook.
-        call_ids: The ids of the tool calls that the model asked for.
         errors_sent: How many turns were scripted errors.
-        failure: Set once the run can no longer be scored.
-        started_at: The start of the run, by `time.monotonic`.
     """
 
     def __init__(self, wires: Sequence[Wire], client: ModelClient | None) -> None:
@@ -73,16 +70,12 @@ class ModelBackend(ABC):
 
     def respond(self, incoming: HttpRequest) -> HttpResponse:
         """Answer any HTTP request. Several threads may call this at once."""
-        if incoming.method == "POST":
-            for wire in self._wires:
-                if response := wire.answer_auxiliary(incoming):
-                    return response
-                if wire.handles(incoming.path):
-                    return self._respond_with(wire, incoming)
-        paths = " and ".join(wire.path for wire in self._wires)
-        return self._wires[0].write_error(ApiError(404, f"dryrig serves only POST {paths}"))
-
-    def _respond_with(self, wire: Wire, incoming: HttpRequest) -> HttpResponse:
+        wire = next((wire for wire in self._wires if wire.handles(incoming.path)), None)
+        if incoming.method != "POST" or wire is None:
+            paths = " and ".join(wire.path for wire in self._wires)
+            return self._wires[0].write_error(ApiError(404, f"dryrig serves only POST {paths}"))
+        if response := wire.answer_auxiliary(incoming):
+            return response
         if error := self._client.reject_request(incoming):
             return wire.write_error(error)
         try:
@@ -99,7 +92,7 @@ class ModelBackend(ABC):
     def complete(self, trace: Trace, estimated_cost: float | None = None) -> Trace:
         """Return `trace` with what only the backend knows, such as usage. `estimated_cost` is the CLI's own figure."""
 
-    def script_faults(self) -> list[ScriptFault]:
+    def script_faults(self) -> Iterable[ScriptFault]:
         """Return the ways in which the run departed from its script."""
         return []
 

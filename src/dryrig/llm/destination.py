@@ -4,40 +4,37 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
+
+import msgspec
 
 from dryrig.core.errors import InvalidInput, SetupError
 from dryrig.core.secrets.names import SecretHint, hint_of
-from dryrig.core.secrets.redactor import Redactor, secrets_in
 from dryrig.http.credentials import PROVIDERS, why_withheld
 from dryrig.llm.remote import KEY_VARIABLES, RemoteModel
 
 _HOW_TO_PAIR = "give `key` and `base_url` together: in one table of dryrig.toml, or as arguments of one call"
 
 
-@dataclass(frozen=True)
-class Destination:
+class Destination(msgspec.Struct, frozen=True):
     """A URL with the headers that authenticate to it. `withheld` says which keys were left out, and why."""
 
     url: str
-    headers: Mapping[str, str] = field(repr=False)
+    headers: Mapping[str, str]
     withheld: str = ""
 
-    def __post_init__(self) -> None:
-        for name, value in self.headers.items():
-            if not (name + value).isascii() or not (name + value).isprintable():
-                raise InvalidInput(
-                    f"the key for the header {name!r} has a line break or another invalid character in it"
-                )
+    def __repr__(self) -> str:
+        return f"Destination({self.host!r})"
 
     @property
     def host(self) -> str:
         return urlsplit(self.url).netloc
 
-    def redactor(self, model: RemoteModel) -> Redactor:
-        """Return a redactor that knows these headers and the model's keys."""
-        return Redactor(secrets_in(self.headers), model.secrets)
+    def url_for(self, model_name: str) -> str:
+        """Return the URL with `{model}` filled in. The name comes from the run, so it is kept to one path segment."""
+        parts = urlsplit(self.url)
+        segment = quote(model_name.strip("."), safe="", errors="replace")
+        return parts._replace(path=parts.path.replace("{model}", segment)).geturl()
 
 
 class KeySelector:
@@ -69,6 +66,9 @@ class KeySelector:
         has_key = any(hint_of(name) is not SecretHint.NONE for name in headers)
         if not has_key and any(provider.serves(self._url) for provider in PROVIDERS):
             raise SetupError(withheld or no_key)
+        for name, value in headers.items():
+            if not (name + value).isascii() or not (name + value).isprintable():
+                raise InvalidInput(f"the key for the header {name!r} has a line break or another invalid character")
         return Destination(self._url, headers, withheld)
 
     def _if_paired(self, label: str, value: str, paired_with: list[str | None], remedy: str) -> str:

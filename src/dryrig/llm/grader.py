@@ -77,7 +77,7 @@ def _judge_url(settings: JudgeConfig, base_url: str | None) -> str | None:
 
 
 class Grader:
-    """Grades `similar` and `rubric` checks. Without a judge it leaves rubrics ungraded. Threads may share first."""
+    """Grades `similar` and `rubric` checks. Without a judge it leaves rubrics ungraded. Threads may share one."""
 
     def __init__(self, config: Config, judge: LiveModel | None = None) -> None:
         self.config, self.judge = config, judge

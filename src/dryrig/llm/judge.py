@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import dataclasses
 import hashlib
 import json
 import re
 from typing import Any
 from urllib.parse import urlsplit
+
+from msgspec.structs import replace
 
 from dryrig.core.errors import DryrigError, RunError, SetupError
 from dryrig.core.events import Grade
@@ -15,18 +16,17 @@ from dryrig.core.reported_costs import reported_cost
 from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.text import quote, shorten
 from dryrig.core.trace import Usage
-from dryrig.llm.costs import Tokens, assumed_price, assumed_tokens, has_known_max_price, openai_tokens
+from dryrig.llm.costs import CostMeter, openai_tokens
 from dryrig.llm.destination import Destination, api_url, bearer_destination
-from dryrig.llm.remote import ModelRefused, RemoteModel
+from dryrig.llm.remote import ModelAnswer, RemoteModel
 from dryrig.llm.script import ModelTurn
-from dryrig.llm.upstream import describe_error, post
-from dryrig.llm.wires.base import SHAPE_ERRORS, ModelAnswer, reported_error
+from dryrig.llm.upstream import Upstream
+from dryrig.llm.wires.base import reported_error
 from dryrig.llm.wires.messages import MESSAGES, is_subscription_token
 from dryrig.llm.wires.responses import OPENAI_URL
 
 _CHAT_PATH = "/chat/completions"
 _TIMEOUT = 300.0
-_FREE = Usage(cost_usd=0.0)
 # Room for a model that thinks before it answers.
 _MAX_TOKENS = 4096
 _CODE_FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
@@ -62,47 +62,28 @@ def destination(judge: RemoteModel) -> Destination:
     if is_subscription_token(judge.key) or MESSAGES.uses_subscription(judge):
         raise SetupError("a subscription's token serves only the CLI; give the judge an API key under [judge]")
     endpoint = MESSAGES.destination(judge)
-    return dataclasses.replace(endpoint, headers={"anthropic-version": "2023-06-01", **endpoint.headers})
+    return replace(endpoint, headers={"anthropic-version": "2023-06-01", **endpoint.headers})
 
 
 def ask(judge: RemoteModel, criterion: str, text: str) -> tuple[Grade, Usage]:
-    """Grade `text`, and charge the judge. Any failure becomes the grade's `error`.
-
-    Only a request that was not served is known to be free.
-    """
+    """Grade `text`, and charge the judge. Any failure becomes the grade's `error`."""
     redactor = Redactor(credentials=judge.secrets)
-    usage = _FREE
-    answer = None
+    # A request that reports no tokens may have had an answer as long as is allowed.
+    meter = CostMeter(judge, assumed_output=_MAX_TOKENS)
+    read_answer = _read_chat_answer if _uses_chat(judge) else MESSAGES.read_answer
     body = json.dumps(_build_request(judge, criterion, text)).encode()
     try:
-        endpoint = destination(judge)
-        redactor = endpoint.redactor(judge)
-        usage = Usage()
-        response, _ = post(judge, endpoint, body, timeout=_TIMEOUT)
-        if response.status >= 400:
-            error_type = ModelRefused if response.status < 500 else RunError
-            raise error_type(describe_error(judge, endpoint, response))
-        answer = _read_answer(response.body, chat=_uses_chat(judge))
-        usage = _usage_of(judge, answer)
+        upstream = Upstream(judge, destination(judge), meter, read_answer, _TIMEOUT)
+        redactor = upstream.redactor
+        response, answer = upstream.ask(body, {}, judge.name, judge.price)
+        if not answer:
+            raise RunError(upstream.describe_error(response))
         passed, reason = read_verdict(answer.turn.text, text)
         verdict: dict[str, Any] = {"passed": passed, "reason": shorten(redactor.text(reason), 600)}
     except DryrigError as error:
-        if isinstance(error, ModelRefused):
-            usage = _FREE
         verdict = {"error": redactor.text(f"the judge gave no verdict: {error}")}
-    if usage.cost_usd is None:
-        _charge_assumed_cost(judge, answer, len(body))
-    else:
-        judge.charge(usage.cost_usd)
+    usage = meter.finish()
     return Grade(key="", model=judge.name, cost_usd=usage.cost_usd, **verdict), usage
-
-
-def _charge_assumed_cost(judge: RemoteModel, answer: ModelAnswer | None, request_bytes: int) -> None:
-    # With no counts, the request may have been served, with an answer as long as is allowed.
-    tokens = (answer and answer.tokens) or Tokens(assumed_tokens(request_bytes).input, _MAX_TOKENS)
-    judge.charge((judge.price or assumed_price(judge.name)).cost_of(tokens))
-    if answer and not (answer.tokens and has_known_max_price(judge.name)):
-        judge.is_cost_unknown = True
 
 
 def read_verdict(answer: str, text: str) -> tuple[bool, str]:
@@ -152,15 +133,6 @@ def _build_request(judge: RemoteModel, criterion: str, text: str) -> dict[str, A
     return {"model": judge.name, "max_tokens": _MAX_TOKENS, "system": system, "messages": [user]}
 
 
-def _read_answer(body: bytes, *, chat: bool) -> ModelAnswer:
-    try:
-        return _read_chat_answer(body) if chat else MESSAGES.read_answer(body)
-    except ValueError as error:
-        raise RunError(f"its answer cannot be read: {error}") from None
-    except SHAPE_ERRORS:
-        raise RunError(f"its answer is not in the form of {'OpenAI' if chat else 'Anthropic'}'s API") from None
-
-
 def _read_chat_answer(body: bytes) -> ModelAnswer:
     answer = json.loads(body)
     if error := answer.get("error") or answer["choices"][0].get("error"):
@@ -172,12 +144,3 @@ def _read_chat_answer(body: bytes) -> ModelAnswer:
     usage = answer["usage"] if isinstance(answer.get("usage"), dict) else {}
     tokens = openai_tokens(usage, "prompt_tokens", "completion_tokens")
     return ModelAnswer(ModelTurn(content), tokens=tokens, cost_usd=reported_cost(usage))
-
-
-def _usage_of(judge: RemoteModel, answer: ModelAnswer) -> Usage:
-    tokens = answer.tokens or Tokens()
-    if answer.cost_usd is not None:
-        return Usage(tokens.total_input, tokens.output, answer.cost_usd, "reported")
-    if judge.price and answer.tokens:
-        return Usage(tokens.total_input, tokens.output, judge.price.cost_of(tokens), "priced")
-    return Usage(tokens.total_input, tokens.output)

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import heapq
 import json
-import threading
 from collections.abc import Callable
 from operator import attrgetter
 from typing import Any
@@ -15,16 +13,13 @@ from msgspec.structs import replace
 
 from dryrig.core.errors import RunError
 from dryrig.core.events import ModelReply, ModelRequest
-from dryrig.core.secrets.redactor import MIN_SECRET_LENGTH, secrets_in
 from dryrig.core.trace import Trace
-from dryrig.http.client import Response
 from dryrig.llm.backend import ModelBackend, ModelClient
-from dryrig.llm.cost_meter import CostMeter
-from dryrig.llm.costs import Price
-from dryrig.llm.remote import ModelRefused, OverBudget, RemoteModel
+from dryrig.llm.costs import CostMeter
+from dryrig.llm.remote import ModelAnswer, OverBudget, Price, RemoteModel
 from dryrig.llm.script import ApiError, ModelTurn, Verdict
-from dryrig.llm.upstream import describe_error, post
-from dryrig.llm.wires.base import SHAPE_ERRORS, HttpRequest, HttpResponse, ModelAnswer, TurnRequest, Wire
+from dryrig.llm.upstream import Upstream
+from dryrig.llm.wires.base import HttpResponse, TurnRequest, Wire
 
 MAX_RECORDED_BYTES = 256 * 2**20
 
@@ -40,13 +35,7 @@ _MIN_NOTED_WAIT = 0.05
 
 
 class Relay(ModelBackend):
-    """Forwards one run's requests to a real model, and records the replies and their cost.
-
-    Once a call satisfies `stop_at`, later requests get a closing text and are not forwarded.
-
-    Attributes:
-        waited: The seconds spent waiting out rate limits.
-    """
+    """Forwards one run's requests to a real model. Once a call satisfies `stop_at`, the rest get a closing text."""
 
     def __init__(
         self,
@@ -58,13 +47,10 @@ class Relay(ModelBackend):
         client: ModelClient | None = None,
     ) -> None:
         super().__init__([wire], client)
-        self.waited = 0.0
-        self._model = model
-        self._timeout = timeout
-        self._stop_at = stop_at
+        self._model, self._wire, self._stop_at = model, wire, stop_at
         self._destination = wire.destination(model)
-        self._redactor = self._destination.redactor(model)
         self._meter = CostMeter(model)
+        self.upstream = Upstream(model, self._destination, self._meter, self._read_answer, timeout)
         self._replies: list[ModelReply] = []
         self._recorded_bytes = 0
         self._is_closing = False
@@ -72,11 +58,10 @@ class Relay(ModelBackend):
         # By request kind and agent: the last error, until a later request of that conversation succeeds.
         self._open_errors: dict[tuple[str, str | None], str] = {}
         self._agent_names: dict[str, str] = {}
-        self._closed = threading.Event()
 
     def close(self) -> None:
         """Abandon requests in flight. The run fails if a conversation ended on an error, or the model said nothing."""
-        self._closed.set()
+        self.upstream.abandoned.set()
         for message in list(self._open_errors.values()):
             self._fail(message)
         replies = [reply for reply in self._replies if reply.kind == "main"]
@@ -86,7 +71,7 @@ class Relay(ModelBackend):
     def complete(self, trace: Trace, estimated_cost: float | None = None) -> Trace:
         unobserved = {"output": _STOPPED_EARLY} if self._stopped_early else {}
         notes = [*trace.notes, *unobserved.values()]
-        if self.waited >= _MIN_NOTED_WAIT:
+        if self.upstream.waited >= _MIN_NOTED_WAIT:
             notes.append("the run waited out a 429 or an overload; the wait is not in the latency")
         if self._destination.withheld:
             notes.append(self._destination.withheld)
@@ -99,17 +84,17 @@ class Relay(ModelBackend):
             observed=tuple(name for name in trace.observed if name not in unobserved),
             unobserved=trace.unobserved | unobserved,
             usage=self._meter.finish(estimated_cost, over_budget=over_budget),
-            duration_ms=max(trace.duration_ms - self.waited * 1000, 0.0),
+            duration_ms=max(trace.duration_ms - self.upstream.waited * 1000, 0.0),
             notes=tuple(notes),
         )
 
     def _answer(self, wire: Wire, request: TurnRequest) -> HttpResponse:
-        request = dataclasses.replace(request, event=self._with_agent(request.event))
+        request = replace(request, event=self._with_agent(request.event))
         try:
             if self._admit(request):
-                return self._forward(wire, request)
+                return self._forward(request)
         except RunError as error:
-            self._fail(self._redactor.text(str(error)), error)
+            self._fail(self.upstream.redactor.text(str(error)), error)
             return wire.write_error(ApiError(500, "dryrig ended the run"))
         self._stopped_early = True
         return wire.write_reply(request, _CLOSING_TEXT, {}, None)[0]
@@ -137,64 +122,31 @@ class Relay(ModelBackend):
             self.requests.append(request.event)
             return not self._is_closing
 
-    def _forward(self, wire: Wire, request: TurnRequest) -> HttpResponse:
-        event, size = request.event, len(request.http.body)
-        self._meter.start_request()
-        try:
-            response = self._post(wire, request.http)
-            answer = self._read_answer(wire, response) if response.status < 400 else None
-        except ModelRefused:
-            self._meter.refused()
-            raise
-        except RunError:
-            self._meter.lost(event.model, self._price_for(event), size)
-            raise
+    def _forward(self, request: TurnRequest) -> HttpResponse:
+        event = request.event
+        headers = {
+            name: value
+            for name, value in request.http.headers.items()
+            if name.startswith(self._wire.forwarded_headers) and "encoding" not in name
+            if (name + value).isascii() and (name + value).isprintable()
+        }
+        response, answer = self.upstream.ask(request.http.body, headers, event.model, self._price_for(event))
         if answer:
             self._open_errors.pop((event.kind, event.agent_id), None)
-            self._meter.answered(event.model, self._price_for(event), size, answer)
             self._record_answer(event, answer)
-            if request.stream and answer.as_stream:
-                return answer.as_stream
+            if request.stream and answer.as_events:
+                return HttpResponse.event_stream(answer.as_events())
+        elif response.status in _RECOVERABLE_STATUSES:
+            self._open_errors[event.kind, event.agent_id] = self.upstream.describe_error(response)
         else:
-            self._meter.refused()
-            message = describe_error(self._model, self._destination, response)
-            if response.status not in _RECOVERABLE_STATUSES:
-                raise RunError(message)
-            self._open_errors[event.kind, event.agent_id] = message
+            raise RunError(self.upstream.describe_error(response))
         content_type = response.headers.get("content-type", "application/json")
         return HttpResponse(response.body, response.status, {"content-type": content_type})
 
-    def _post(self, wire: Wire, request: HttpRequest) -> Response:
-        """Send the request with the real key, and return the response with keys masked. A 5xx raises RunError."""
-        headers = {
-            name: value
-            for name, value in request.headers.items()
-            if name.startswith(wire.forwarded_headers) and "encoding" not in name
-            if (name + value).isascii() and value.isprintable()
-        }
-        destination = dataclasses.replace(self._destination, headers={**headers, **self._destination.headers})
-        response, waited = post(self._model, destination, request.body, timeout=self._timeout, abandoned=self._closed)
-        self.waited += waited
-        # An endpoint may echo the key, and the response goes into the sandbox.
-        body = response.body
-        for secret in (*self._model.secrets, *secrets_in(self._destination.headers)):
-            if len(secret) >= MIN_SECRET_LENGTH:
-                body = body.replace(secret.encode(), b"*" * len(secret))
-        response = Response(response.status, response.headers, body)
-        if response.status >= 500:
-            raise RunError(describe_error(self._model, destination, response))
-        return response
-
-    def _read_answer(self, wire: Wire, response: Response) -> ModelAnswer:
-        host = self._destination.host
-        try:
-            answer = wire.read_answer(response.body)
-            calls = tuple(call for native in answer.turn.calls for call in self._client.portable_calls(native))
-        except ValueError as error:
-            raise RunError(f"the model at {host} gave no complete answer: {error}") from None
-        except SHAPE_ERRORS:
-            raise RunError(f"the answer of {host} is not in the form of this API") from None
-        return dataclasses.replace(answer, turn=dataclasses.replace(answer.turn, calls=calls))
+    def _read_answer(self, body: bytes) -> ModelAnswer:
+        answer = self._wire.read_answer(body)
+        calls = tuple(call for native in answer.turn.calls for call in self._client.portable_calls(native))
+        return replace(answer, turn=replace(answer.turn, calls=calls))
 
     def _record_answer(self, request: ModelRequest, answer: ModelAnswer) -> None:
         turn = answer.turn

@@ -6,7 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Mapping
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 
@@ -14,8 +14,9 @@ from dryrig.config import Retries, Seconds
 from dryrig.core.errors import InvalidInput, RunError
 from dryrig.files.validation import convert
 from dryrig.http.urls import check_url
-from dryrig.llm.costs import Dollars, Price
-from dryrig.llm.script import NonEmpty
+from dryrig.llm.script import ModelTurn, NonEmpty
+
+Dollars = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 
 # The variables that may hold a key, each with the variable that names its endpoint. None of them ever enters a run.
 KEY_VARIABLES = {
@@ -35,15 +36,47 @@ class OverBudget(ModelRefused):
     """Raised when `max_cost` has been reached, or cannot be enforced."""
 
 
-class RemoteModel:
-    """The settings and shared state of a real model. `LiveModel` is its public form, and documents the arguments.
+class Tokens(msgspec.Struct, frozen=True):
+    """The token counts of one request. `input` excludes tokens that were read from a cache or written to it."""
 
-    Attributes:
-        spent: US dollars charged so far, including what is assumed for requests of unknown cost.
-        stopped: Why no further request is sent, or None.
-        is_cost_unknown: Whether a run or a grade has ended with no way to tell its cost.
-        on_charge: Called with the cost of each request, while an eval enforces a limit across models.
-    """
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+    @property
+    def total_input(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
+
+class Price(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """US dollars per million tokens. Cached tokens cost as much as other input, unless they have their own price."""
+
+    input: Dollars
+    output: Dollars
+    cache_read: Dollars | None = None
+    cache_write: Dollars | None = None
+
+    def cost_of(self, tokens: Tokens) -> float:
+        read = self.input if self.cache_read is None else self.cache_read
+        write = self.input if self.cache_write is None else self.cache_write
+        uncached = tokens.input * self.input + tokens.output * self.output
+        return (uncached + tokens.cache_read * read + tokens.cache_write * write) / 1e6
+
+
+class ModelAnswer(msgspec.Struct, frozen=True):
+    """One complete answer of a real model. `tokens` and `cost_usd` are None if the endpoint did not report them."""
+
+    turn: ModelTurn
+    call_ids: tuple[str, ...] = ()
+    tokens: Tokens | None = None
+    cost_usd: float | None = None
+    # Returns the same answer as server-sent events, if it arrived as one document.
+    as_events: Callable[[], list[dict[str, Any]]] | None = None
+
+
+class RemoteModel:
+    """The settings and shared state of a real model. `LiveModel` is its public form, and documents the arguments."""
 
     def __init__(
         self,
@@ -72,8 +105,10 @@ class RemoteModel:
         self.max_requests: int = convert(max_requests, Annotated[int, msgspec.Meta(ge=1, le=1000)], "max_requests")
         self.max_cost: float | None = convert(max_cost, Dollars | None, "max_cost")
         self.spent = 0.0
+        # Why no further request is sent.
         self.stopped: str | None = None
         self.is_cost_unknown = False
+        # Set while an eval enforces one limit across several models.
         self.on_charge: Callable[[float], None] | None = None
         self._resume_at = 0.0
         self._lock = threading.Lock()
@@ -104,7 +139,6 @@ class RemoteModel:
         raise OverBudget(f"the cost limit of {self.max_cost:g} USD was reached")
 
     def charge(self, cost: float) -> None:
-        """Add `cost` to what has been spent."""
         with self._lock:
             self.spent += cost
         if on_charge := self.on_charge:

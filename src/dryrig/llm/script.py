@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import msgspec
 
 from dryrig.core.errors import InvalidInput
 from dryrig.core.events import ModelRequest
-from dryrig.core.text import count, quote, shorten
+from dryrig.core.text import quote, shorten
 from dryrig.files.validation import as_json, convert, inside
 
-CLOSING_TEXT = "Done."
 NonEmpty = Annotated[str, msgspec.Meta(min_length=1)]
 ErrorStatus = Annotated[int, msgspec.Meta(ge=400, le=599)]
 
@@ -24,6 +22,9 @@ class Call(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     tool: NonEmpty
     input: dict[str, Any] = {}
+
+
+_Calls = Annotated[tuple[Call, ...], msgspec.Meta(min_length=1)]
 
 
 class ApiError(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -51,8 +52,7 @@ class Verdict(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     reason: str = "scripted verdict"
 
 
-@dataclass(frozen=True)
-class ModelTurn:
+class ModelTurn(msgspec.Struct, frozen=True):
     """One answer of the model: text, calls or both, or else an error."""
 
     text: str = ""
@@ -118,8 +118,7 @@ def parse_turn(value: object) -> ModelTurn:
     if isinstance(value, ModelTurn):
         return value
     if isinstance(value, list | tuple):
-        calls = convert(as_json(value, "a turn"), Annotated[tuple[Call, ...], msgspec.Meta(min_length=1)])
-        return ModelTurn(calls=calls)
+        return ModelTurn(calls=convert(as_json(value, "a turn"), _Calls))
     if not isinstance(value, str | Mapping):
         raise InvalidInput(f"a turn is text, a mapping, a list of calls or a function, not {shorten(repr(value), 60)}")
     turn: WrittenTurn = convert({"text": value} if isinstance(value, str) else as_json(value, "a turn"), WrittenTurn)
@@ -133,51 +132,9 @@ def parse_turn(value: object) -> ModelTurn:
     return ModelTurn(turn.text or "", tuple(calls), error, turn.input_tokens)
 
 
-@dataclass
-class Playback:
-    """The position of one conversation in its script. `agent` is None for the main agent."""
-
-    agent: str | None
-    steps: tuple[Step, ...]
-    played: int = 0
-    # Requests that came after the end of the script. One is expected after a final turn with calls.
-    overrun: int = 0
-    _expects_closing: bool = True
-
-    def next_turn(self, request: ModelRequest) -> ModelTurn:
-        if self.played == len(self.steps):
-            if not self._expects_closing:
-                self.overrun += 1
-            self._expects_closing = False
-            return ModelTurn(CLOSING_TEXT)
-        step = self.steps[self.played]
-        self.played += 1
-        turn = parse_turn(step(request)) if callable(step) else step
-        self._expects_closing = bool(turn.calls)
-        return turn
-
-
-@dataclass(frozen=True)
-class ScriptFault:
+class ScriptFault(msgspec.Struct, frozen=True):
     """One way in which a run departed from its script. `agent` is None for the main agent."""
 
     kind: Literal["overrun", "unused-turns", "never-started"]
     agent: str | None
     message: str
-
-
-def find_script_faults(agent: str | None, steps: tuple[Step, ...], playbacks: Sequence[Playback]) -> list[ScriptFault]:
-    """Return how the conversations of one agent departed from its steps."""
-    subject = "the agent" if agent is None else f"the subagent {agent}"
-    faults = []
-    if overrun := sum(playback.overrun for playback in playbacks):
-        message = f"{subject} asked the model {count(overrun, 'more time')} after its script had ended"
-        faults.append(ScriptFault("overrun", agent, message))
-    played = max((playback.played for playback in playbacks), default=0)
-    if unused := steps[played:]:
-        first = "a function" if callable(unused[0]) else unused[0]
-        message = f"{subject} left {count(len(unused), 'turn')} of its script unused, from turn {played + 1}: {first}"
-        faults.append(ScriptFault("unused-turns", agent, message))
-    elif not playbacks:
-        faults.append(ScriptFault("never-started", agent, f"{subject} has a script, but never started"))
-    return faults

@@ -2,28 +2,19 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from dryrig.core.errors import InvalidInput
 from dryrig.core.events import ModelRequest
+from dryrig.core.text import count
 from dryrig.core.trace import Trace, Usage
 from dryrig.llm.backend import ModelBackend, ModelClient
-from dryrig.llm.script import (
-    ApiError,
-    Call,
-    ModelTurn,
-    Playback,
-    ScriptFault,
-    Step,
-    VerdictSource,
-    find_script_faults,
-    parse_verdict,
-)
+from dryrig.llm.script import ApiError, Call, ModelTurn, ScriptFault, Step, VerdictSource, parse_turn, parse_verdict
 from dryrig.llm.wires.base import HttpResponse, TurnRequest, Wire, estimate_tokens
 
 MAX_REQUESTS = 1000
@@ -32,6 +23,29 @@ MAX_RECORDED_CHARACTERS = 256 * 2**20
 _CONVERSATION = ("main", "subagent")
 # The name of a subagent whose request does not say which one it is.
 _UNNAMED = "custom"
+
+
+class _Playback(Struct):
+    """The position of one conversation in its script. `agent` is None for the main agent."""
+
+    agent: str | None
+    steps: tuple[Step, ...]
+    played: int = 0
+    # Requests that came after the end of the script. One is expected after a final turn with calls.
+    overrun: int = 0
+    _expects_closing: bool = True
+
+    def next_turn(self, request: ModelRequest) -> ModelTurn:
+        if self.played == len(self.steps):
+            if not self._expects_closing:
+                self.overrun += 1
+            self._expects_closing = False
+            return ModelTurn("Done.")
+        step = self.steps[self.played]
+        self.played += 1
+        turn = parse_turn(step(request)) if callable(step) else step
+        self._expects_closing = bool(turn.calls)
+        return turn
 
 
 class ScriptBackend(ModelBackend):
@@ -48,11 +62,11 @@ class ScriptBackend(ModelBackend):
         client: ModelClient | None = None,
     ) -> None:
         super().__init__(wires, client)
-        self._main = Playback(None, script)
+        self._main = _Playback(None, script)
         self._scripts = subagents
         self._verdict = verdict
         self._fill = fill
-        self._subagents: dict[str, Playback] = {}
+        self._subagents: dict[str, _Playback] = {}
         # The name and prompt of each subagent that a call started, until its first request arrives.
         self._started: list[tuple[Any, Any]] = []
         # By agent and prompt. A client's new attempts get the same error, or they would hide it and use up turns.
@@ -61,13 +75,23 @@ class ScriptBackend(ModelBackend):
         self._input_tokens = 0
         self._output_tokens = 0
 
-    def script_faults(self) -> list[ScriptFault]:
-        faults = find_script_faults(None, self._main.steps, [self._main])
-        started = list(self._subagents.values())
-        for name in dict.fromkeys([*self._scripts, *(playback.agent or "" for playback in started)]):
-            playbacks = [playback for playback in started if playback.agent == name]
-            faults += find_script_faults(name, self._scripts.get(name, ()), playbacks)
-        return faults
+    def script_faults(self) -> Iterator[ScriptFault]:
+        started = [self._main, *self._subagents.values()]
+        scripts: dict[str | None, tuple[Step, ...]] = {None: self._main.steps}
+        scripts.update(self._scripts.items())
+        for agent in dict.fromkeys([*scripts, *(playback.agent for playback in started)]):
+            subject = "the agent" if agent is None else f"the subagent {agent}"
+            playbacks = [playback for playback in started if playback.agent == agent]
+            if overrun := sum(playback.overrun for playback in playbacks):
+                message = f"{subject} asked the model {count(overrun, 'more time')} after its script had ended"
+                yield ScriptFault("overrun", agent, message)
+            played = max((playback.played for playback in playbacks), default=0)
+            if unused := scripts.get(agent, ())[played:]:
+                first = "a function" if callable(unused[0]) else unused[0]
+                message = f"{subject} left {count(len(unused), 'turn')} of its script unused"
+                yield ScriptFault("unused-turns", agent, f"{message}, from turn {played + 1}: {first}")
+            elif not playbacks:
+                yield ScriptFault("never-started", agent, f"{subject} has a script, but never started")
 
     def complete(self, trace: Trace, estimated_cost: float | None = None) -> Trace:
         return replace(trace, usage=Usage(self._input_tokens, self._output_tokens, cost_usd=0.0))
@@ -76,7 +100,7 @@ class ScriptBackend(ModelBackend):
         event = self._with_agent(replace(request.event, at_ms=self._now_ms()))
         calls: Mapping[str, Call] = {}
         if event.kind in _CONVERSATION:
-            calls = self._client.follow_up_calls(dataclasses.replace(request, event=event))
+            calls = self._client.follow_up_calls(replace(request, event=event))
         turn = self._record_and_play(wire, replace(event, kind="side") if calls else event, request.prompt_id)
         if turn.error:
             self.errors_sent += 1
@@ -103,7 +127,7 @@ class ScriptBackend(ModelBackend):
         if request.kind != "subagent":
             return replace(request, agent=None)
         agent_id, name = self._client.identify_subagent(request) or self._identify_by_prompt(request)
-        self._subagents.setdefault(agent_id, Playback(name, self._scripts.get(name, ())))
+        self._subagents.setdefault(agent_id, _Playback(name, self._scripts.get(name, ())))
         return replace(request, agent=name, agent_id=agent_id)
 
     def _identify_by_prompt(self, request: ModelRequest) -> tuple[str, str]:
@@ -155,7 +179,7 @@ class ScriptBackend(ModelBackend):
             self._repeated_errors[request.agent_id, prompt_id] = turn
         calls = tuple(Call(call.tool, self._fill(call.input)) for call in turn.calls)
         self._started += filter(None, map(wire.subagent_started_by, calls))
-        return dataclasses.replace(turn, calls=calls)
+        return replace(turn, calls=calls)
 
 
 def _size(request: ModelRequest) -> int:

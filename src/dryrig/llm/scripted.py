@@ -67,5 +67,5 @@ class ScriptedModel:
         self._servers.close()
         if failure := self._backend.failure:
             raise RunError(failure.message) from failure.cause
-        if self._strict and error_type is None and (faults := self._backend.script_faults()):
+        if self._strict and error_type is None and (faults := list(self._backend.script_faults())):
             raise AssertionError("\n".join(fault.message for fault in faults))

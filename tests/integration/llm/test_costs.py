@@ -5,7 +5,8 @@ import contextlib
 import pytest
 
 from dryrig import LiveModel, RunError, run_agent
-from dryrig.llm.costs import Tokens, assumed_price
+from dryrig.llm.costs import assumed_price
+from dryrig.llm.remote import Tokens
 from support import write
 from support.endpoints import Raw, endpoint
 from support.fake_models import APIS, agent_case, base_url, evaluate, one_run, reply

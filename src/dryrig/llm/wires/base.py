@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 import json
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct
 
 from dryrig.core.events import ModelRequest, Part
 from dryrig.core.text import SURROGATE, shorten
 from dryrig.http.sse import parse_sse
-from dryrig.llm.costs import Tokens
 from dryrig.llm.destination import Destination
-from dryrig.llm.remote import RemoteModel
-from dryrig.llm.script import ApiError, Call, ModelTurn
+from dryrig.llm.remote import ModelAnswer, RemoteModel
+from dryrig.llm.script import ApiError, Call
 
 # What reading JSON of the wrong shape raises.
 SHAPE_ERRORS = (TypeError, KeyError, IndexError, AttributeError, RecursionError)
 
 
-@dataclass(frozen=True)
-class HttpRequest:
+class HttpRequest(Struct, frozen=True):
     """A request to dryrig's model server. Header names are in lower case."""
 
     method: str
@@ -30,13 +30,12 @@ class HttpRequest:
     body: bytes
 
 
-@dataclass(frozen=True)
-class HttpResponse:
+class HttpResponse(Struct, frozen=True):
     """A response of dryrig's model server."""
 
     body: bytes
     status: int = 200
-    headers: Mapping[str, str] = field(default_factory=dict)
+    headers: Mapping[str, str] = {}
 
     @classmethod
     def json(cls, data: Any, status: int = 200) -> HttpResponse:
@@ -49,63 +48,32 @@ class HttpResponse:
         return cls("".join(records).encode(), headers={"content-type": "text/event-stream"})
 
 
-@dataclass(frozen=True)
-class TurnRequest:
-    """A parsed request for one turn of the model.
-
-    Attributes:
-        http: The request as it arrived.
-        body: Its JSON body.
-        event: What the trace records of it.
-        stream: Whether the client wants a streamed reply.
-        prompt_id: The client's id for the prompt that led to the request, if it sends one.
-    """
+class TurnRequest(Struct, frozen=True):
+    """A parsed request for one turn of the model. `event` is what the trace records of it."""
 
     http: HttpRequest
     body: dict[str, Any]
     event: ModelRequest
     stream: bool
+    # The client's id for the prompt that led to the request.
     prompt_id: str | None = None
 
 
-@dataclass(frozen=True)
-class ModelAnswer:
-    """One complete answer of a real model.
-
-    Attributes:
-        turn: Its text and calls.
-        call_ids: The ids of those calls.
-        tokens: The token counts, if the endpoint reported them.
-        cost_usd: The cost, if the endpoint reported it.
-        as_stream: The same answer as a stream, if it arrived as one document.
-    """
-
-    turn: ModelTurn
-    call_ids: tuple[str, ...] = ()
-    tokens: Tokens | None = None
-    cost_usd: float | None = None
-    as_stream: HttpResponse | None = None
-
-
 class Wire(ABC):
-    """One model API. It holds no state, so one instance serves every run.
-
-    Attributes:
-        name: What messages call the API.
-        path: The path of a request for a turn.
-        forwarded_headers: Prefixes of the client's headers that the relay passes on to a real model.
-        resent_statuses: Errors after which a client resends the request in other forms, whatever its retry limit.
-        verdict_tool: The tool through which an agent hook must give its verdict.
-    """
+    """One model API. It holds no state, so one instance serves every run."""
 
     name: str
+    # The end of the path of a request for a turn.
     path: str
+    # Prefixes of the client's headers that the relay passes on.
     forwarded_headers: tuple[str, ...]
+    # Errors after which a client resends the request in other forms, whatever its retry limit.
     resent_statuses: tuple[int, ...] = ()
+    # The tool through which an agent hook must give its verdict.
     verdict_tool: str | None = None
 
     def handles(self, path: str) -> bool:
-        """Return whether a POST to `path` asks for a turn."""
+        """Return whether a POST to `path` is for this API."""
         return path.endswith(self.path)
 
     def answer_auxiliary(self, request: HttpRequest) -> HttpResponse | None:
@@ -122,9 +90,8 @@ class Wire(ABC):
     def read_request(self, request: HttpRequest) -> TurnRequest:
         """Parse a request for a turn. Raises ValueError or one of `SHAPE_ERRORS` if it is malformed."""
 
-    @abstractmethod
     def new_call_id(self) -> str:
-        """Return a fresh id for a tool call."""
+        return f"call_{uuid.uuid4().hex[:24]}"
 
     @abstractmethod
     def write_reply(
@@ -138,7 +105,7 @@ class Wire(ABC):
 
     @abstractmethod
     def destination(self, model: RemoteModel) -> Destination:
-        """Return where the relay sends requests. Raises SetupError if the endpoint needs a key and has none."""
+        """Return where the relay sends requests. `{model}` in its path stands for the model that a request names."""
 
     @abstractmethod
     def read_answer(self, body: bytes) -> ModelAnswer:

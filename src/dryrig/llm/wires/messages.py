@@ -11,12 +11,11 @@ from typing import Any
 from dryrig.core.events import ModelRequest, Part, RequestKind
 from dryrig.core.reported_costs import amount, reported_cost
 from dryrig.http.urls import check_url
-from dryrig.llm.costs import Tokens
 from dryrig.llm.destination import Destination, KeySelector, api_url, getenv
-from dryrig.llm.remote import RemoteModel
+from dryrig.llm.remote import ModelAnswer, RemoteModel, Tokens
 from dryrig.llm.script import ApiError, Call, ModelTurn
 from dryrig.llm.wires import base
-from dryrig.llm.wires.base import HttpRequest, HttpResponse, ModelAnswer, TurnRequest, Wire
+from dryrig.llm.wires.base import HttpRequest, HttpResponse, TurnRequest, Wire
 
 _DEFAULT_URL = "https://api.anthropic.com"
 _NO_KEY = (
@@ -33,6 +32,7 @@ _ERROR_TYPES = {
     529: "overloaded_error",
 }
 _TOKEN_FIELDS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_SKILL_ROLES = ("system", "user")
 _SKILL_LIST = re.compile(r"The following skills are available for use with the Skill tool:\n\n((?:- .*\n?)+)")
 _SKILL_LINE = re.compile(r"^- (.+?)(?: \([^()]*\))?(?:: (.*))?$", re.MULTILINE)
 # Servers often send the wrong content type, so a stream is recognised by its start.
@@ -48,14 +48,18 @@ class MessagesWire(Wire):
     resent_statuses = (400, 404)
     verdict_tool = "StructuredOutput"
 
+    def handles(self, path: str) -> bool:
+        return path.removesuffix("/count_tokens").endswith(self.path)
+
     def answer_auxiliary(self, request: HttpRequest) -> HttpResponse | None:
-        if request.path.endswith(f"{self.path}/count_tokens"):
+        if request.path.endswith("/count_tokens"):
             return HttpResponse.json({"input_tokens": base.estimate_tokens(len(request.body))})
         return None
 
     def read_request(self, request: HttpRequest) -> TurnRequest:
         headers, body = request.headers, json.loads(request.body)
         parts = parts_of(body)
+        skill_lists = [text for part in parts if part.role in _SKILL_ROLES for text in _SKILL_LIST.findall(part.text)]
         tools = tuple(str(tool.get("name")) for tool in body.get("tools") or ())
         event = ModelRequest(
             agent=headers.get("x-claude-code-agent-type"),
@@ -64,7 +68,7 @@ class MessagesWire(Wire):
             model=str(body.get("model", "")),
             parts=parts,
             tools=tools,
-            skills=_offered_skills(parts),
+            skills=dict(_SKILL_LINE.findall("\n".join(skill_lists))),
         )
         return TurnRequest(request, body, event, bool(body.get("stream")), headers.get("x-claude-code-prompt-id"))
 
@@ -90,7 +94,7 @@ class MessagesWire(Wire):
         self, request: TurnRequest, text: str, calls: Mapping[str, Call], input_tokens: int | None
     ) -> tuple[HttpResponse, int]:
         message = build_message(request.event.model, text, calls, input_tokens)
-        response = stream_message(message) if request.stream else HttpResponse.json(message)
+        response = HttpResponse.event_stream(stream_events(message)) if request.stream else HttpResponse.json(message)
         return response, message["usage"]["output_tokens"]
 
     def write_error(self, error: ApiError) -> HttpResponse:
@@ -105,9 +109,11 @@ class MessagesWire(Wire):
         elif not bearer:
             api_key = keys.from_argument()
         headers = {}
-        for name, value in _custom_headers().items():
-            if keys.from_header(f"the header {name} of ANTHROPIC_CUSTOM_HEADERS", value, "ANTHROPIC_BASE_URL") == value:
-                headers[name] = value
+        for line in getenv("ANTHROPIC_CUSTOM_HEADERS").splitlines():
+            name, colon, value = map(str.strip, line.partition(":"))
+            label = f"the header {name.lower()} of ANTHROPIC_CUSTOM_HEADERS"
+            if name and colon and keys.from_header(label, value, "ANTHROPIC_BASE_URL") == value:
+                headers[name.lower()] = value
         if api_key:
             headers["x-api-key"] = api_key
         if bearer:
@@ -135,7 +141,7 @@ class MessagesWire(Wire):
             call_ids=tuple(str(call["id"]) for call in calls),
             tokens=Tokens(*counts.values()) if any(counts.values()) else None,
             cost_usd=reported_cost(usage),
-            as_stream=None if is_stream else stream_message(complete),
+            as_events=None if is_stream else lambda: stream_events(complete),
         )
 
 
@@ -151,11 +157,6 @@ def _subscription_token(model: RemoteModel, keys: KeySelector) -> str:
         return keys.from_argument() if is_subscription_token(model.key) else ""
     has_key = getenv("ANTHROPIC_API_KEY") or getenv("ANTHROPIC_AUTH_TOKEN")
     return "" if has_key else keys.from_variable("CLAUDE_CODE_OAUTH_TOKEN")
-
-
-def _custom_headers() -> dict[str, str]:
-    lines = (line.partition(":") for line in getenv("ANTHROPIC_CUSTOM_HEADERS").splitlines())
-    return {name.strip().lower(): value.strip() for name, colon, value in lines if colon and name.strip()}
 
 
 def parts_of(body: dict[str, Any]) -> tuple[Part, ...]:
@@ -182,12 +183,6 @@ def _texts_in(role: str, content: Any) -> Iterator[tuple[str, str]]:
             yield role, block["text"]
 
 
-def _offered_skills(parts: tuple[Part, ...]) -> dict[str, str]:
-    """Return the description of each skill in the list that Claude Code shows the model."""
-    lists = (text for part in parts if part.role in ("system", "user") for text in _SKILL_LIST.findall(part.text))
-    return {name: description for text in lists for name, description in _SKILL_LINE.findall(text)}
-
-
 def build_message(model: str, text: str, calls: Mapping[str, Call], input_tokens: int | None) -> dict[str, Any]:
     """Return a reply as one document."""
     content: list[dict[str, Any]] = [{"type": "text", "text": text}] if text else []
@@ -206,8 +201,8 @@ def build_message(model: str, text: str, calls: Mapping[str, Call], input_tokens
     }
 
 
-def stream_message(message: dict[str, Any]) -> HttpResponse:
-    """Return a reply as a stream of events."""
+def stream_events(message: dict[str, Any]) -> list[dict[str, Any]]:
+    """Return the events that stream a reply."""
     usage = message["usage"]
     start: dict[str, Any] = {**message, "content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 0}}
     events: list[dict[str, Any]] = [{"type": "message_start", "message": start}]
@@ -218,8 +213,7 @@ def stream_message(message: dict[str, Any]) -> HttpResponse:
         events.append({"type": "content_block_stop", "index": index})
     stop = {"stop_reason": message["stop_reason"], "stop_sequence": None}
     events.append({"type": "message_delta", "delta": stop, "usage": {"output_tokens": usage["output_tokens"]}})
-    events.append({"type": "message_stop"})
-    return HttpResponse.event_stream(events)
+    return [*events, {"type": "message_stop"}]
 
 
 def _split_block(block: dict[str, Any]) -> tuple[dict[str, Any], list[dict[str, Any]]]:

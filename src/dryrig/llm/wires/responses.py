@@ -9,18 +9,18 @@ import json
 import re
 import time
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dryrig.core.events import ModelRequest, Part, RequestKind
+from dryrig.core.events import ModelRequest, RequestKind
 from dryrig.core.reported_costs import reported_cost
 from dryrig.http.urls import check_url
 from dryrig.llm.costs import openai_tokens
 from dryrig.llm.destination import Destination, api_url, bearer_destination, getenv
-from dryrig.llm.remote import RemoteModel
+from dryrig.llm.remote import ModelAnswer, RemoteModel
 from dryrig.llm.script import ApiError, Call, ModelTurn
 from dryrig.llm.wires import base
-from dryrig.llm.wires.base import HttpRequest, HttpResponse, ModelAnswer, TurnRequest, Wire
+from dryrig.llm.wires.base import HttpRequest, HttpResponse, TurnRequest, Wire
 
 OPENAI_URL = "https://api.openai.com"
 CALL_ITEMS = ("function_call", "custom_tool_call", "tool_search_call")
@@ -31,6 +31,7 @@ _FINAL_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 _ROLES = {"developer": "system", "system": "system", "assistant": "assistant"}
 # Codex runs these whether or not a request lists them.
 _TEXT_TOOLS = ("apply_patch", "exec")
+_SKILL_LIST = "<skills_instructions>"
 _SKILL_LINE = re.compile(r"^- (.+?): (?:(.*) )?\(file: .+\)$", re.MULTILINE)
 
 
@@ -62,18 +63,16 @@ class ResponsesWire(Wire):
         if declared_kind == "turn" and headers.get("x-openai-subagent", "collab_spawn") == "collab_spawn":
             kind = "subagent" if in_subagent else "main"
         parts = base.make_parts(_texts_in(body))
+        skill_lists = [part.text for part in parts if part.role == "system" and part.text.startswith(_SKILL_LIST)]
         event = ModelRequest(
             agent_id=metadata.get("thread_id") if in_subagent else None,
             kind=kind,
             model=str(body.get("model", "")),
             parts=parts,
             tools=tuple(dict(_tools_in(body))),
-            skills=_offered_skills(parts),
+            skills=dict(_SKILL_LINE.findall("\n".join(skill_lists))),
         )
         return TurnRequest(request, body, event, bool(body.get("stream")))
-
-    def new_call_id(self) -> str:
-        return f"call_{uuid.uuid4().hex[:24]}"
 
     def write_reply(
         self, request: TurnRequest, text: str, calls: Mapping[str, Call], input_tokens: int | None
@@ -133,12 +132,6 @@ def call_in(item: dict[str, Any]) -> Call:
     except (ValueError, RecursionError):
         arguments = None
     return Call(name, arguments if isinstance(arguments, dict) else {"input": raw})
-
-
-def _offered_skills(parts: Sequence[Part]) -> dict[str, str]:
-    """Return the description of each skill in the list that Codex shows the model."""
-    lists = (part.text for part in parts if part.role == "system" and part.text.startswith("<skills_instructions>"))
-    return {name: description for text in lists for name, description in _SKILL_LINE.findall(text)}
 
 
 def _tools_in(body: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from dryrig import LiveModel
-from dryrig.llm.costs import Tokens
+from dryrig.llm.remote import Tokens
 from dryrig.llm.wires.responses import RESPONSES
 
 

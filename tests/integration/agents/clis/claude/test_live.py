@@ -118,7 +118,7 @@ def test_a_429_is_waited_out_within_a_bound():
     answers = [Raw(429, headers={"retry-after-ms": 100}), "fine", Raw(429, headers={"retry-after": 3600})]
     with endpoint(lambda _: answers.pop(0)) as model:
         relay = relay_to(model.url)
-        assert ask(relay).status == 200 and relay.waited >= 0.1 and len(relay.requests) == 1
+        assert ask(relay).status == 200 and relay.upstream.waited >= 0.1 and len(relay.requests) == 1
         ask(relay)
     assert "over max_retry_wait" in relay.failure[0]
 
