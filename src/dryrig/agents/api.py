@@ -3,48 +3,55 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
-import inspect
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import ParamSpec
+from typing import Any, Literal
 
 import msgspec
 
-from dryrig.agents.argument_secrets import with_secrets
+from dryrig.agents.errors import with_secrets
 from dryrig.agents.inline_scripts import hidden_file_notes, local_servers, needed_host_files
-from dryrig.agents.profile import Profile
-from dryrig.agents.registry import is_sandboxed, profile_for
+from dryrig.agents.registry import DEFAULT_CLI, is_sandboxed, profile_for
 from dryrig.agents.sources import resolve_source
-from dryrig.agents.spec import AgentArguments, AgentSpec, agent_spec
+from dryrig.agents.spec import AgentSpec, Source, agent_spec
 from dryrig.config import find_config
 from dryrig.core.errors import InvalidInput
 from dryrig.core.trace import Trace
+from dryrig.llm.live import LiveModel
 from dryrig.sandbox.bubblewrap import find_bubblewrap
+from dryrig.sandbox.egress.rules import EgressArgument
+from dryrig.sandbox.policy import SandboxMode
 from dryrig.sandbox.workspace import Workspace
 
-_P = ParamSpec("_P")
 
-
-def _with_parameters_of(
-    arguments_class: Callable[_P, AgentArguments],
-) -> Callable[[Callable[[AgentArguments], Trace]], Callable[_P, Trace]]:
-    """Give a function that takes an `AgentArguments` the parameters of that class, so that they are written once."""
-
-    def decorate(run: Callable[[AgentArguments], Trace]) -> Callable[_P, Trace]:
-        @functools.wraps(run)
-        def call(*args: _P.args, **kwargs: _P.kwargs) -> Trace:
-            __tracebackhide__ = True
-            return run(arguments_class(*args, **kwargs))
-
-        vars(call)["__signature__"] = inspect.signature(arguments_class).replace(return_annotation="Trace")
-        return call
-
-    return decorate
-
-
-@_with_parameters_of(AgentArguments)
-def run_agent(arguments: AgentArguments) -> Trace:
+def run_agent(
+    prompt: str | Sequence[str],
+    *,
+    script: Sequence[Any] | None = None,
+    subagents: Mapping[str, Sequence[Any]] | None = None,
+    verdict: Any = None,
+    plugin: Source | None = None,
+    plugin_dir: Source | Sequence[Source] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    files: Mapping[str | os.PathLike[str], Any] | Mapping[str, Any] | None = None,
+    mcp_servers: Mapping[str, Mapping[str, Any]] | None = None,
+    allowed_tools: Sequence[str] | None = None,
+    permission_mode: str = "default",
+    on_permission: Literal["allow", "deny"] | None = None,
+    permission_delay: float = 0.0,
+    model: str | None = None,
+    cli: str = DEFAULT_CLI,
+    cli_args: Sequence[str] | None = None,
+    env: Mapping[str, Any] | None = None,
+    timeout: float | None = None,
+    sandbox: SandboxMode = "auto",
+    egress: EgressArgument = None,
+    keep: bool = False,
+    strict: bool = True,
+    live: LiveModel | None = None,
+    stop_at: Callable[[str, dict[str, Any]], object] | None = None,
+) -> Trace:
     """Send one prompt, or several in a row, to the real CLI while the model follows a script.
 
     `{cwd}` in settings, MCP servers, `env` and scripted input stands for the workspace.
@@ -72,7 +79,7 @@ def run_agent(arguments: AgentArguments) -> Trace:
         env: More environment variables for the CLI.
         timeout: The limit for the whole run, in seconds. The default is 120, or 600 with `live`.
         sandbox: With "auto", the run is sandboxed unless dryrig.toml trusts its plugins or, if it has none, the
-            project. True or "strict" always sandboxes it, and False opts out.
+            project. "strict" always sandboxes it, and False opts out.
         egress: "record", "deny" or a list of allowed `host:port`. Giving it makes the run sandboxed. By default, a
             sandboxed run's connections are blocked and recorded.
         keep: Whether to leave the workspace in place, at `Trace.workspace`.
@@ -91,7 +98,33 @@ def run_agent(arguments: AgentArguments) -> Trace:
             file is dropped. Its `trace` is the trace so far.
     """
     __tracebackhide__ = True
-    return run_agent_spec(agent_spec(vars(arguments)))
+    arguments = {
+        "prompt": prompt,
+        "script": script,
+        "subagents": subagents,
+        "verdict": verdict,
+        "plugin": plugin,
+        "plugin_dir": plugin_dir,
+        "settings": settings,
+        "files": files,
+        "mcp_servers": mcp_servers,
+        "allowed_tools": allowed_tools,
+        "permission_mode": permission_mode,
+        "on_permission": on_permission,
+        "permission_delay": permission_delay,
+        "model": model,
+        "cli": cli,
+        "cli_args": cli_args,
+        "env": env,
+        "timeout": timeout,
+        "sandbox": sandbox,
+        "egress": egress,
+        "keep": keep,
+        "strict": strict,
+        "live": live,
+        "stop_at": stop_at,
+    }
+    return run_agent_spec(agent_spec(arguments))
 
 
 def run_agent_spec(spec: AgentSpec) -> Trace:
@@ -109,8 +142,15 @@ def _run(spec: AgentSpec) -> Trace:
     from dryrig.agents.session import AgentSession
 
     profile = profile_for(spec.cli)
-    _reject_unusable_arguments(spec, profile)
-    sandboxed = _needs_sandbox(spec)
+    defaults = agent_spec({"prompt": "any", "cli": spec.cli})
+    for name, reason in profile.limits.arguments.items():
+        if vars(spec).get(name) != vars(defaults).get(name):
+            raise InvalidInput(f"{name} cannot be used with {spec.cli}: {reason}", path=(name,))
+    folders = [source for source in spec.sources if isinstance(source, Path)]
+    # Nobody has read what a real model will run, so it may leave the sandbox only among trusted folders.
+    foreign = len(folders) < len(spec.sources) or (spec.live is not None and not folders)
+    # Inline hooks and a script's commands are code of the project that the test belongs to.
+    sandboxed = is_sandboxed(spec.sandbox, folders or [find_config().root], foreign=foreign, egress=spec.egress)
     # A missing program or sandbox is reported before anything is downloaded or copied.
     program = profile.find_program()
     if sandboxed:
@@ -131,21 +171,3 @@ def _run(spec: AgentSpec) -> Trace:
     if not sandboxed:
         return trace
     return msgspec.structs.replace(trace, notes=(*trace.notes, *hidden_file_notes(trace, host_files)))
-
-
-def _reject_unusable_arguments(spec: AgentSpec, profile: Profile) -> None:
-    """Raise InvalidInput for an argument that the CLI cannot use, unless it has its default value."""
-    if not profile.limits.arguments:
-        return
-    defaults = vars(agent_spec({"prompt": "any", "cli": spec.cli}))
-    for name, reason in profile.limits.arguments.items():
-        if vars(spec).get(name) != defaults.get(name):
-            raise InvalidInput(f"{name} cannot be used with {spec.cli}: {reason}", path=(name,))
-
-
-def _needs_sandbox(spec: AgentSpec) -> bool:
-    folders = [source for source in spec.sources if isinstance(source, Path)]
-    # Nobody has read what a real model will run, so it may leave the sandbox only among trusted folders.
-    foreign = len(folders) < len(spec.sources) or (spec.live is not None and not folders)
-    # Inline hooks and a script's commands are code of the project that the test belongs to.
-    return is_sandboxed(spec.sandbox, folders or [find_config().root], foreign=foreign, egress=spec.egress)

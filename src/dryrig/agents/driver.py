@@ -34,6 +34,7 @@ class RunContext:
         program: The CLI's executable, on the host.
         notes: Remarks on the set-up, which the driver may add to. They go into the trace and into any error.
         plugins: What `read_plugin` has read.
+        path_names: What `with_user_paths` calls each file or folder that the driver made, by its path in the run.
         started_at: When the CLI was started, by `time.time`.
     """
 
@@ -43,6 +44,7 @@ class RunContext:
     program: Path
     notes: list[str] = field(default_factory=list)
     plugins: list[Plugin] = field(default_factory=list)
+    path_names: dict[str, str] = field(default_factory=dict)
     started_at: float = field(default_factory=time.time)
 
     def elapsed_ms(self, at: float | None = None) -> float:
@@ -60,7 +62,7 @@ class RunContext:
             The plugin, or None if it cannot be read.
         """
         try:
-            plugin = load(root, self.profile.load_layout())
+            plugin = load(root, self.profile)
         except InvalidInput as error:
             self.notes.append(str(error))
             return None
@@ -75,8 +77,10 @@ class RunContext:
         if names := sorted(set(pinned) & set(requested)):
             self.notes.append(f"dryrig sets {', '.join(names)} itself, to keep the run on its model")
 
-    def with_project_path(self, text: str) -> str:
-        """Return `text` with the workspace's path replaced by the path of the folder that was copied into it."""
+    def with_user_paths(self, text: str) -> str:
+        """Return `text` with the run's own paths replaced by those that the user knows."""
+        for inner_path, name in self.path_names.items():
+            text = text.replace(inner_path, name)
         project = f"{display_path(self.spec.plugin)}/" if self.spec.plugin else ""
         return text.replace(f"{self.workspace.inner_project}/", project)
 
@@ -154,21 +158,22 @@ class Driver(ABC):
         self.client = ModelClient()
 
     @abstractmethod
-    def prepare(self, model_url: str) -> Launch:
+    def prepare(self, model_url: str) -> Launch | Sequence[Launch]:
         """Write the CLI's configuration. The project and `files` are already in the workspace.
 
         Args:
             model_url: The base URL of the model, without `/v1`. The CLI must send every request there.
 
         Returns:
-            How to start the CLI.
+            How to start the CLI. A CLI that needs one process for each prompt returns a launch for each. They run in
+            order, within one timeout, until one fails. Only the project and `workspace.state` last between them.
 
         Raises:
             InvalidInput: If the CLI cannot use an argument of the run.
         """
 
     def converse(self, child: ChildProcess, should_stop: Callable[[], bool]) -> None:
-        """Talk to the running CLI until it ends. The default closes its input and waits.
+        """Talk to each process of the CLI until it ends. The default closes its input and waits.
 
         Args:
             child: The CLI's process. It is killed when this method returns.
@@ -184,7 +189,7 @@ class Driver(ABC):
 
         Args:
             model: The record of the model's `requests`, `verdicts` and `errors_sent`.
-            finished: The CLI's exit status and output.
+            finished: The exit status of the CLI's last process, and the output of them all.
 
         Returns:
             What the CLI showed.

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import importlib.util
+import os
 import pkgutil
+import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from dryrig.agents.limits import Limits
-from dryrig.agents.programs import find_program
+from dryrig.config import find_config
 from dryrig.core.errors import SetupError
 
 if TYPE_CHECKING:
@@ -19,6 +22,10 @@ if TYPE_CHECKING:
     from dryrig.llm.wires.base import Wire
 
 _T = TypeVar("_T")
+
+
+class NotInstalled(SetupError):
+    """Raised when a CLI is not found, and nothing says where it should be."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,8 +83,33 @@ class Profile:
     endpoint_variable: str = ""
 
     def find_program(self) -> Path:
-        """Return the CLI's executable. Raises SetupError, with the remedy, if there is none."""
-        return find_program(self.name, self.title, bundled=self.bundled)
+        """Return the first of $DRYRIG_NAME, `cli.NAME.path` in dryrig.toml, the bundled copy, and `name` on PATH.
+
+        Raises:
+            SetupError: If there is none, or if the one that is named is not an executable file.
+        """
+        name, variable = self.name, f"DRYRIG_{self.name.upper().replace('-', '_')}"
+        if named := os.environ.get(variable):
+            return self._executable(Path(shutil.which(named) or named), variable)
+        config = find_config()
+        if (cli := config.settings.cli.get(name)) and cli.path:
+            return self._executable(config.resolve(cli.path), f"cli.{name}.path in {config.file}")
+        # The package is located but not imported, since importing it is slow.
+        if self.bundled and (package := importlib.util.find_spec(self.bundled[0])) and package.origin:
+            copy = Path(package.origin).parent / self.bundled[1]
+            if copy.is_file():
+                return self._executable(copy, f"the {name} extra")
+        if on_path := shutil.which(name):
+            return Path(on_path).resolve()
+        remedy = f"Install dryrig with its `{name}` extra, put" if self.bundled else "Put"
+        raise NotInstalled(
+            f"{self.title} ({name}) was not found. {remedy} `{name}` on PATH, or name the program in {variable}"
+        )
+
+    def _executable(self, path: Path, named_by: str) -> Path:
+        if not path.is_file() or not os.access(path, os.X_OK):
+            raise SetupError(f"{named_by} names {path} as {self.title}, but that is not an executable file")
+        return path.resolve()
 
     def load_driver(self) -> type:
         """Return the `Driver` subclass."""

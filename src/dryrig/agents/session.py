@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from dryrig.agents.driver import Driver, Observations, RunContext
+from dryrig.agents.driver import Driver, Launch, Observations, RunContext
 from dryrig.agents.errors import AgentRunError
 from dryrig.agents.hooks.events import EventKind, EventSpec
 from dryrig.agents.personal_settings import copy_project
-from dryrig.core.errors import DryrigError, MissingEvidence, RunError, SetupError
+from dryrig.core.errors import DryrigError, MissingEvidence, SetupError
 from dryrig.core.events import AnyEvent, HookFiring, Session, ToolCall
 from dryrig.core.text import count, shorten
 from dryrig.core.trace import Evidence, Trace
@@ -40,59 +40,71 @@ class AgentSession:
         if not isinstance(driver_class, type) or not issubclass(driver_class, Driver):
             raise SetupError(f"the driver of {self._profile.name} must be a subclass of dryrig.adapters.Driver")
         self._driver = driver_class(context)
-        self._model = self._create_model()
+        spec, wire, client = context.spec, self._profile.load_wire(), self._driver.client
+        if spec.live:
+            self._model: ModelBackend = Relay(
+                spec.live, wire, timeout=spec.timeout, stop_at=spec.stop_at, client=client
+            )
+        else:
+            fill = self._workspace.fill
+            self._model = ScriptBackend([wire], spec.script, spec.subagents, spec.verdict, fill=fill, client=client)
         self._hook_events: dict[str, EventSpec] = dict(self._profile.load_hooks().events) if self._profile.hooks else {}
 
     def run(self) -> Trace:
         """Run the CLI, and return the trace. Raises RunError, with the trace, if the run cannot be scored."""
-        with self._reporting_unknown_output():
-            finished, duration_ms = self._run_process()
+        try:
+            finished = self._run_cli()
             seen = self._driver.observe(self._model, finished)
-        trace = self._model.complete(self._build_trace(seen, duration_ms), seen.estimated_cost)
-        if errors := self._find_errors(seen, finished):
-            raise self._combine(errors, trace) from (self._model.failure and self._model.failure.cause)
-        return trace
+        except DryrigError:
+            raise
+        except (ValueError, *SHAPE_ERRORS) as error:
+            # The usual cause is an untested version of the CLI.
+            problem = f"the output of {self._context.program} is not in the format that dryrig expects ({error!r})"
+            raise AgentRunError(f"{problem}; run `dryrig doctor`") from error
+        trace = self._model.complete(self._build_trace(seen, finished.duration_ms), seen.estimated_cost)
+        errors = self._find_errors(seen, finished)
+        if not errors:
+            return trace
+        summary = "\n".join(error.summary for error in errors)
+        message = "\n".join([summary, *(f"note: {note}" for note in self._context.notes[:_MAX_NOTES_IN_ERROR])])
+        cause = self._model.failure and self._model.failure.cause
+        if isinstance(cause, ModelRefused):
+            raise type(cause)(message, trace) from cause
+        # The first error gives its type and its data to the whole.
+        first = errors[0]
+        first.args, first.summary, first.trace = (message,), summary, trace
+        raise first from cause
 
-    def _create_model(self) -> ModelBackend:
-        spec, wire, client = self._spec, self._profile.load_wire(), self._driver.client
-        if spec.live:
-            return Relay(spec.live, wire, timeout=spec.timeout, stop_at=spec.stop_at, client=client)
-        fill = self._workspace.fill
-        return ScriptBackend([wire], spec.script, spec.subagents, spec.verdict, fill=fill, client=client)
-
-    def _run_process(self) -> tuple[ProcessResult, float]:
-        """Lay out the workspace and run the CLI. Returns its result and the milliseconds that it took."""
+    def _run_cli(self) -> ProcessResult:
+        """Lay out the workspace, and run the CLI's processes in turn. Returns the last result, with all the output."""
         spec, workspace, model = self._spec, self._workspace, self._model
         with contextlib.closing(model), ModelServer(model.respond, sandboxed=workspace.sandboxed) as server:
             if spec.plugin:
                 copy_project(Path(spec.plugin), workspace, in_subfolders=True)
             workspace.write_files(spec.files)
-            launch = self._driver.prepare(server.url)
+            prepared = self._driver.prepare(server.url)
+            launches = [prepared] if isinstance(prepared, Launch) else prepared
             workspace.watch()
             self._context.started_at = time.time()
             model.started_at = workspace.egress.started_at = time.monotonic()
-            with ChildProcess(
-                workspace,
-                launch.argv,
-                env={**workspace.environment(), **launch.env},
-                timeout=spec.timeout,
-                max_output=MAX_OUTPUT_BYTES,
-                listeners=server.listeners,
-                sockets=True,
-            ) as child:
-                self._driver.converse(child, lambda: model.failure is not None)
-            return child.finished(), (time.monotonic() - model.started_at) * 1000
-
-    @contextlib.contextmanager
-    def _reporting_unknown_output(self) -> Iterator[None]:
-        """Turn a driver's failure to parse into a RunError. Its usual cause is an untested version of the CLI."""
-        try:
-            yield
-        except DryrigError:
-            raise
-        except (ValueError, *SHAPE_ERRORS) as error:
-            problem = f"the output of {self._context.program} is not in the format that dryrig expects ({error!r})"
-            raise AgentRunError(f"{problem}; run `dryrig doctor`") from error
+            stdout = stderr = ""
+            for launch in launches:
+                with ChildProcess(
+                    workspace,
+                    launch.argv,
+                    env={**workspace.environment(), **launch.env},
+                    timeout=spec.timeout - model.elapsed_ms() / 1000,
+                    max_output=MAX_OUTPUT_BYTES,
+                    listeners=server.listeners,
+                    sockets=True,
+                ) as child:
+                    self._driver.converse(child, lambda: model.failure is not None)
+                result = child.finished()
+                stdout += result.stdout
+                stderr += result.stderr
+                if result.exit_code != 0 or model.failure:
+                    break
+            return ProcessResult(result.exit_code, stdout, stderr, model.elapsed_ms(), result.stopped)
 
     def _build_trace(self, seen: Observations, duration_ms: float) -> Trace:
         spec, workspace = self._spec, self._workspace
@@ -105,6 +117,8 @@ class AgentSession:
         except MissingEvidence as reason:
             unobserved["files"] = str(reason)
         left_out = [str(fault) for plugin in self._context.plugins for fault in plugin.hooks_left_out]
+        scripted_calls = sum(len(step.calls) for step in spec.script if isinstance(step, ModelTurn))
+        main_calls = sum(call.agent_id is None for call in _tool_calls(seen))
         return Trace(
             target="agent",
             cli=spec.cli,
@@ -121,7 +135,7 @@ class AgentSession:
             workspace=str(workspace.project) if spec.keep else None,
             home_written=workspace.home_written(),
             script_faults=self._describe_script_faults(seen) if spec.strict and not seen.unplayed else (),
-            unused_calls=0 if spec.strict or "tools" in unobserved else self._count_unused_calls(seen),
+            unused_calls=0 if spec.strict or "tools" in unobserved else max(scripted_calls - main_calls, 0),
             not_loaded=_unique([*seen.not_loaded, *left_out]),
             notes=_unique([*seen.notes, *self._context.notes, *workspace.notes]),
             limits=self._profile.limits.for_trace() | seen.limits.for_trace(),
@@ -142,10 +156,6 @@ class AgentSession:
         if gap := self._workspace.egress.gap:
             unobserved["egress"] = gap
         return unobserved | dict(seen.unobserved)
-
-    def _count_unused_calls(self, seen: Observations) -> int:
-        scripted = sum(len(step.calls) for step in self._spec.script if isinstance(step, ModelTurn))
-        return max(scripted - sum(call.agent_id is None for call in _tool_calls(seen)), 0)
 
     def _describe_script_faults(self, seen: Observations) -> tuple[str, ...]:
         firings = (event for event in seen.events if isinstance(event, HookFiring) and event.blocked)
@@ -170,18 +180,6 @@ class AgentSession:
         else:
             return seen.run_errors
         return [AgentRunError(message)]
-
-    def _combine(self, errors: Sequence[AgentRunError], trace: Trace) -> RunError:
-        """Return one error that lists them all. It has the type and the data of the first."""
-        first = errors[0]
-        first.summary = "\n".join(error.summary for error in errors)
-        notes = (f"note: {note}" for note in self._context.notes[:_MAX_NOTES_IN_ERROR])
-        message = "\n".join([first.summary, *notes])
-        cause = self._model.failure and self._model.failure.cause
-        if isinstance(cause, ModelRefused):
-            return type(cause)(message, trace)
-        first.args, first.trace = (message,), trace
-        return first
 
 
 def _likely_cause(fault: ScriptFault, blocks: list[tuple[str, EventKind]]) -> str:

@@ -1,10 +1,10 @@
-"""The arguments of `run_agent`: as the user gives them (`AgentArguments`), and validated (`AgentSpec`)."""
+"""`AgentSpec`: the validated arguments of `run_agent`."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, fields
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -18,7 +18,7 @@ from dryrig.core.errors import InvalidInput
 from dryrig.files.validation import as_json, convert, inside
 from dryrig.llm.live import LiveModel
 from dryrig.llm.script import NonEmpty, Step, VerdictSource, parse_script, parse_subagents, parse_verdict_source
-from dryrig.sandbox.egress.rules import EgressArgument, EgressMode, validate_egress
+from dryrig.sandbox.egress.rules import EgressMode, validate_egress
 from dryrig.sandbox.policy import SandboxMode, needs_sandbox
 from dryrig.sandbox.process import validate_environment, validate_timeout
 
@@ -27,37 +27,6 @@ Word = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]+$")]
 
 DEFAULT_TIMEOUT = 120.0
 LIVE_TIMEOUT = 600.0
-
-
-@dataclass(frozen=True, repr=False)
-class AgentArguments:
-    """The parameters of `run_agent`, which documents them, with their defaults."""
-
-    prompt: str | Sequence[str]
-    _: KW_ONLY
-    script: Sequence[Any] | None = None
-    subagents: Mapping[str, Sequence[Any]] | None = None
-    verdict: Any = None
-    plugin: Source | None = None
-    plugin_dir: Source | Sequence[Source] | None = None
-    settings: Mapping[str, Any] | None = None
-    files: Mapping[str | os.PathLike[str], Any] | Mapping[str, Any] | None = None
-    mcp_servers: Mapping[str, Mapping[str, Any]] | None = None
-    allowed_tools: Sequence[str] | None = None
-    permission_mode: str = "default"
-    on_permission: Literal["allow", "deny"] | None = None
-    permission_delay: float = 0.0
-    model: str | None = None
-    cli: str = DEFAULT_CLI
-    cli_args: Sequence[str] | None = None
-    env: Mapping[str, Any] | None = None
-    timeout: float | None = None
-    sandbox: SandboxMode = "auto"
-    egress: EgressArgument = None
-    keep: bool = False
-    strict: bool = True
-    live: LiveModel | None = None
-    stop_at: Callable[[str, dict[str, Any]], object] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,20 +77,20 @@ class AgentSpec:
 
 
 # The arguments that a case file may have. A file cannot make a run cost money.
-ARGUMENTS = tuple(field.name for field in fields(AgentArguments) if field.name not in ("live", "stop_at"))
-# The arguments that need only a type check: each one's type, and the empty value that None stands for.
+ARGUMENTS = tuple(field.name for field in fields(AgentSpec) if field.name not in ("live", "stop_at", "case_folder"))
+# The arguments that need only a type check: each one's type and default.
 PLAIN_ARGUMENTS: dict[str, tuple[Any, Any]] = {
     "settings": (dict[str, Any], {}),
     "mcp_servers": (dict[str, dict[str, Any]], {}),
     "allowed_tools": (tuple[Word, ...], ()),
-    "permission_mode": (Word, None),
+    "permission_mode": (Word, "default"),
     "on_permission": (Literal["allow", "deny"] | None, None),
-    "permission_delay": (Annotated[float, msgspec.Meta(ge=0, le=3600)], None),
+    "permission_delay": (Annotated[float, msgspec.Meta(ge=0, le=3600)], 0.0),
     "model": (Word | None, None),
-    "cli": (str, None),
+    "cli": (str, DEFAULT_CLI),
     "cli_args": (tuple[Word, ...], ()),
-    "keep": (bool, None),
-    "strict": (bool, None),
+    "keep": (bool, False),
+    "strict": (bool, True),
 }
 _PROMPTS: Any = NonEmpty | Annotated[tuple[NonEmpty, ...], msgspec.Meta(min_length=1)]
 
@@ -132,56 +101,50 @@ def agent_spec(values: Mapping[str, Any]) -> AgentSpec:
     Raises:
         InvalidInput: If an argument is invalid. The error's `path` starts with the argument's name.
     """
-    supplied: dict[str, Any] = {"prompt": None} | {name: value for name, value in values.items() if value is not None}
-    arguments = AgentArguments(**supplied)
+    supplied = {name: value for name, value in values.items() if value is not None}
     plain = {}
-    for name, (kind, empty) in PLAIN_ARGUMENTS.items():
-        value = vars(arguments)[name]
+    for name, (kind, default) in PLAIN_ARGUMENTS.items():
         with inside(name):
-            plain[name] = convert(as_json(empty if value is None else value, name), kind, name)
+            plain[name] = convert(as_json(supplied[name], name) if name in supplied else default, kind, name)
     profile_for(plain["cli"])
-    _check_live(arguments)
-    needs_sandbox(arguments.sandbox)
+    _check_live(supplied)
+    sandbox = supplied.get("sandbox", "auto")
+    needs_sandbox(sandbox)
     with inside("prompt"):
-        prompts = convert(arguments.prompt, _PROMPTS, "prompt")
-    default_timeout = LIVE_TIMEOUT if arguments.live else DEFAULT_TIMEOUT
+        prompts = convert(supplied.get("prompt"), _PROMPTS, "prompt")
+    plugin_dirs = supplied.get("plugin_dir", ())
+    if not isinstance(plugin_dirs, list | tuple):
+        plugin_dirs = [plugin_dirs]
     return AgentSpec(
         prompt=(prompts,) if isinstance(prompts, str) else prompts,
-        script=parse_script(arguments.script),
-        subagents=parse_subagents(arguments.subagents),
-        verdict=parse_verdict_source(arguments.verdict),
-        plugin=None if arguments.plugin is None else _parse_source(arguments.plugin, "plugin"),
-        plugin_dir=_parse_plugin_dirs(arguments.plugin_dir),
-        files=checked_files(arguments.files),
-        env=validate_environment(arguments.env),
-        timeout=validate_timeout(default_timeout if arguments.timeout is None else arguments.timeout),
-        live=arguments.live,
-        stop_at=arguments.stop_at,
-        sandbox=arguments.sandbox,
-        egress=validate_egress(arguments.egress, arguments.sandbox),
+        script=parse_script(supplied.get("script")),
+        subagents=parse_subagents(supplied.get("subagents")),
+        verdict=parse_verdict_source(supplied.get("verdict")),
+        plugin=_parse_source(supplied["plugin"], "plugin") if "plugin" in supplied else None,
+        plugin_dir=tuple(_parse_source(source, "plugin_dir") for source in plugin_dirs),
+        files=checked_files(supplied.get("files")),
+        env=validate_environment(supplied.get("env")),
+        timeout=validate_timeout(supplied.get("timeout", LIVE_TIMEOUT if "live" in supplied else DEFAULT_TIMEOUT)),
+        live=supplied.get("live"),
+        stop_at=supplied.get("stop_at"),
+        sandbox=sandbox,
+        egress=validate_egress(supplied.get("egress"), sandbox),
         **plain,
     )
 
 
-def _check_live(arguments: AgentArguments) -> None:
-    if arguments.live is None:
-        if arguments.stop_at is not None:
+def _check_live(supplied: Mapping[str, Any]) -> None:
+    if "live" not in supplied:
+        if "stop_at" in supplied:
             raise InvalidInput("`stop_at` can be used only with `live`", path=("stop_at",))
         return
-    if not isinstance(arguments.live, LiveModel):
+    if not isinstance(supplied["live"], LiveModel):
         raise InvalidInput("live must be a dryrig.LiveModel", path=("live",))
-    if arguments.stop_at is not None and not callable(arguments.stop_at):
+    if "stop_at" in supplied and not callable(supplied["stop_at"]):
         raise InvalidInput("stop_at must be a function of a tool's name and input", path=("stop_at",))
     for name in ("script", "subagents", "verdict"):
-        if vars(arguments)[name] is not None:
+        if name in supplied:
             raise InvalidInput(f"`{name}` cannot be used with `live`", path=(name,))
-
-
-def _parse_plugin_dirs(value: object) -> tuple[Path | str, ...]:
-    if value is None:
-        return ()
-    sources = value if isinstance(value, list | tuple) else [value]
-    return tuple(_parse_source(source, "plugin_dir") for source in sources)
 
 
 def _parse_source(source: object, name: str) -> Path | str:

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 import click
 
 from dryrig.cli.console import echo, width
-from dryrig.core.errors import DryrigError, InvalidInput
+from dryrig.core.errors import DryrigError
 from dryrig.core.text import printable, shorten
 from dryrig.core.version import __version__
 
@@ -80,36 +80,25 @@ def _check_config() -> Iterator[DoctorRow]:
 
 def _check_clis() -> Iterator[DoctorRow]:
     """Check every known CLI. One is enough, so another that is not installed is only a note."""
+    from dryrig.agents.profile import NotInstalled
     from dryrig.agents.registry import DEFAULT_CLI, known_clis
 
-    not_installed = {name: _why_not_installed(name) for name in known_clis()}
-    for name, reason in not_installed.items():
-        if not reason:
-            yield from _run_check(name, _check_cli(name))
-        elif name == DEFAULT_CLI and all(not_installed.values()):
-            yield DoctorRow(name, "missing", reason)
-        else:
+    rows, absent = {}, {}
+    for name in known_clis():
+        try:
+            rows[name] = _check_cli(name)
+        except NotInstalled as error:
+            absent[name] = str(error)
             default = ", which is the default" if name == DEFAULT_CLI else ""
-            yield DoctorRow(name, "note", f"{reason}. It is needed only for cases with `cli: {name}`{default}")
+            rows[name] = DoctorRow(name, "note", f"{error}. It is needed only for cases with `cli: {name}`{default}")
+        except DryrigError as error:
+            rows[name] = DoctorRow(name, "missing", str(error))
+    if len(absent) == len(rows):
+        rows[DEFAULT_CLI] = DoctorRow(DEFAULT_CLI, "missing", absent[DEFAULT_CLI])
+    yield from rows.values()
 
 
-def _why_not_installed(name: str) -> str:
-    """Return why a CLI was not found. A broken adapter or a wrong path gives "", since `_check_cli` reports those."""
-    from dryrig.agents.programs import WrongProgram
-    from dryrig.agents.registry import profile_for
-
-    try:
-        profile = profile_for(name)
-    except DryrigError:
-        return ""
-    try:
-        profile.find_program()
-    except DryrigError as error:
-        return "" if isinstance(error, WrongProgram | InvalidInput) else str(error)
-    return ""
-
-
-def _check_cli(name: str) -> Iterator[DoctorRow]:
+def _check_cli(name: str) -> DoctorRow:
     from dryrig.agents.api import run_agent
     from dryrig.agents.registry import profile_for
 
@@ -117,15 +106,14 @@ def _check_cli(name: str) -> Iterator[DoctorRow]:
     program = profile.find_program()
     # The run has no hook and no call, and the sandbox has its own check.
     trace = run_agent("hello", cli=name, script=["ready"], timeout=60, sandbox=False)
-    completed = f"{trace.session.version} completed a scripted turn ({program})"
     if trace.output != "ready":
         detail = f"{program} did not return the scripted answer; it said: {shorten(trace.output)}"
-        yield DoctorRow(name, "missing", detail)
-    elif re.match(rf"{re.escape(profile.tested_version)}\b", trace.session.version):
-        yield DoctorRow(name, "ok", completed)
-    else:
-        tested = f"the hook rules are tested against {profile.tested_version}, which the `{name}` extra installs"
-        yield DoctorRow(name, "note", f"{completed}, but {tested}")
+        return DoctorRow(name, "missing", detail)
+    completed = f"{trace.session.version} completed a scripted turn ({program})"
+    if re.match(rf"{re.escape(profile.tested_version)}\b", trace.session.version):
+        return DoctorRow(name, "ok", completed)
+    tested = f"the hook rules are tested against {profile.tested_version}, which the `{name}` extra installs"
+    return DoctorRow(name, "note", f"{completed}, but {tested}")
 
 
 def _check_sandbox() -> Iterator[DoctorRow]:

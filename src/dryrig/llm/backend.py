@@ -104,5 +104,5 @@ class ModelBackend(ABC):
         self.failure = self.failure or ModelFailure(message, cause)
         return self.failure
 
-    def _now_ms(self) -> float:
+    def elapsed_ms(self) -> float:
         return (time.monotonic() - self.started_at) * 1000

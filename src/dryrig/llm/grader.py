@@ -82,10 +82,6 @@ class Grader:
     def __init__(self, config: Config, judge: LiveModel | None = None) -> None:
         self.config, self.judge = config, judge
 
-    def needed(self, checks: Iterable[Check]) -> bool:
-        """Return whether any of these checks needs a grade."""
-        return next(graded_among(checks), None) is not None
-
     def prepare(self, checks: Iterable[Check]) -> None:
         """Raise SetupError if these checks could not be graded. Call it before any trial is paid for."""
         for check in graded_among(checks):
@@ -95,14 +91,6 @@ class Grader:
                 destination(judge)
             else:
                 raise SetupError("a rubric needs a model to grade it: give --model, or set model under [judge]")
-
-    def models(self, checks: Iterable[Check]) -> dict[str, str]:
-        """Return the models that would grade these checks, by the name of their setting."""
-        found = {}
-        for check in graded_among(checks):
-            if name := self._model_of(check):
-                found["semantic.model" if isinstance(check, Similar) else "judge.model"] = name
-        return found
 
     def graded(self, trace: Trace, checks: Sequence[Check], redactor: Redactor | None = None) -> Trace:
         """Return `trace` with its missing grades and their cost. It blocks, and a model's failure does not raise.

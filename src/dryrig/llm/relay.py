@@ -106,7 +106,7 @@ class Relay(ModelBackend):
             agent_id, name = self._client.identify_subagent(request) or (agent_id, name)
             if agent_id and name:
                 self._agent_names[agent_id] = name
-        return replace(request, at_ms=self._now_ms(), agent=name, agent_id=agent_id)
+        return replace(request, at_ms=self.elapsed_ms(), agent=name, agent_id=agent_id)
 
     def _admit(self, request: TurnRequest) -> bool:
         """Record the request, and return whether to forward it. Raises RunError if the run is over a limit."""
@@ -151,7 +151,7 @@ class Relay(ModelBackend):
     def _record_answer(self, request: ModelRequest, answer: ModelAnswer) -> None:
         turn = answer.turn
         reply = ModelReply(
-            at_ms=self._now_ms(),
+            at_ms=self.elapsed_ms(),
             agent=request.agent,
             agent_id=request.agent_id,
             kind=request.kind,

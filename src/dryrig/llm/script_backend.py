@@ -97,7 +97,7 @@ class ScriptBackend(ModelBackend):
         return replace(trace, usage=Usage(self._input_tokens, self._output_tokens, cost_usd=0.0))
 
     def _answer(self, wire: Wire, request: TurnRequest) -> HttpResponse:
-        event = self._with_agent(replace(request.event, at_ms=self._now_ms()))
+        event = self._with_agent(replace(request.event, at_ms=self.elapsed_ms()))
         calls: Mapping[str, Call] = {}
         if event.kind in _CONVERSATION:
             calls = self._client.follow_up_calls(replace(request, event=event))

@@ -116,7 +116,7 @@ def test_a_file_and_a_subagent_are_graded(grader):
     assert scored(grader, trace, checks.rubric("It is polite.", file="notes.md")).outcome == "pass"
     assert scored(grader, trace, checks.rubric("It is polite.", file="other.md")).observed == "other.md: no such file"
     nested = checks.subagent("helper", [POLITE])
-    assert needs_judge([nested]) and not needs_judge([checks.similar("x")]) and not grader.needed([checks.blocked()])
+    assert needs_judge([nested]) and not needs_judge([checks.similar("x")]) and not needs_judge([checks.blocked()])
     assert "It is rude." in scored(grader, trace, nested).observed
 
 

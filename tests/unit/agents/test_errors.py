@@ -4,8 +4,7 @@ import pickle
 
 import pytest
 
-from dryrig.agents.argument_secrets import with_secrets
-from dryrig.agents.errors import AgentRunError, PluginRejected, SettingsRejected
+from dryrig.agents.errors import AgentRunError, PluginRejected, SettingsRejected, with_secrets
 from dryrig.core.trace import Trace
 
 TRACE = Trace(target="agent", observed=())

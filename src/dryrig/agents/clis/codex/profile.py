@@ -2,9 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 from dryrig.agents.clis.codex.limits import LIMITS
-from dryrig.agents.clis.codex.skills import SKILL_USE
-from dryrig.agents.profile import Profile
+from dryrig.agents.profile import Profile, SkillUse
+
+# The key, in the input of a Bash call, that lists the skills whose file its command prints.
+SKILLS_READ = "skills_read"
+
+
+def _reads_skill(tool: str, tool_input: Mapping[str, Any], skill: str) -> bool:
+    return tool == "Bash" and skill in tool_input.get(SKILLS_READ, ())
+
 
 CODEX_0_169 = Profile(
     name="codex",
@@ -17,7 +27,11 @@ CODEX_0_169 = Profile(
     layout="dryrig.agents.clis.codex.loader:LAYOUT",
     components="dryrig.agents.clis.codex.inspection:COMPONENTS",
     limits=LIMITS,
-    skill_use=SKILL_USE,
+    skill_use=SkillUse(
+        folder=".agents/skills",
+        asks_for=_reads_skill,
+        caveat="Codex has no skill tool, so a skill counts as fired when the model reads its SKILL.md",
+    ),
     endpoint_variable="OPENAI_BASE_URL",
 )
 

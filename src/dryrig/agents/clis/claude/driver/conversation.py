@@ -25,19 +25,13 @@ class TimedMessage(NamedTuple):
 
 
 class ClaudeConversation(ModelClient):
-    """Talks to Claude Code over its stream-json protocol.
-
-    Attributes:
-        messages: Everything that the CLI sent.
-        prompts: The prompts that were sent.
-        results: How many prompts the CLI has answered.
-        settings: The CLI's report of its settings. It is requested first, so that a broken set-up gets no prompt.
-    """
+    """Talks to Claude Code over its stream-json protocol, and keeps every message that it sends."""
 
     def __init__(self, run: RunContext) -> None:
         self.messages: list[TimedMessage] = []
         self.prompts: list[Prompt] = []
-        self.results = 0
+        self.answered_prompts = 0
+        # The CLI's report of its settings. It is requested first, so that a broken set-up gets no prompt.
         self.settings: Message = {}
         self._run = run
         self._subagent_tasks: list[Message] = []
@@ -49,7 +43,6 @@ class ClaudeConversation(ModelClient):
         return bool(self.settings.get("errors")) or provider != "firstParty"
 
     def run(self, child: ChildProcess, should_stop: Callable[[], bool]) -> None:
-        """Run the whole conversation, until the CLI ends or passes a limit, or `should_stop` returns True."""
         self._lines = JsonLines(child)
         self._lines.send({"type": "control_request", "request_id": "settings", "request": {"subtype": "get_settings"}})
         while self._lines.wait() and not should_stop() and not self.has_bad_settings:
@@ -78,7 +71,7 @@ class ClaudeConversation(ModelClient):
             if not self.has_bad_settings:
                 self._send_next_prompt()
         elif kind == "result":
-            self.results += 1
+            self.answered_prompts += 1
             self._send_next_prompt()
         elif kind == "control_request":
             self._answer(message["request_id"], message["request"])

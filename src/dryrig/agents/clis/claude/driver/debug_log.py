@@ -6,8 +6,9 @@ import json
 import re
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
 from datetime import datetime
+
+from msgspec import Struct
 
 _LINE = re.compile(r"^(\d{4}-\S+Z) \[\w+\] (.*)$", re.MULTILINE)
 # What follows the event in a hook's name. The log's own redaction can swallow the closing bracket.
@@ -36,16 +37,8 @@ _MAX_MCP_ERROR = 8000
 _CLOCK_TOLERANCE = 0.002
 
 
-@dataclass
-class LoggedHook:
-    """One hook that the CLI started.
-
-    Attributes:
-        at: When it was logged, by `time.time`.
-        answer: Its JSON output, where the log shows it.
-        failed_closed: Whether the CLI treated its failure as a block, as `onFailure` asks.
-        batch: A number that is the same for the hooks that one event started.
-    """
+class LoggedHook(Struct):
+    """One hook that the CLI started. `at` is when it was logged, by `time.time`."""
 
     at: float
     event: str
@@ -57,8 +50,11 @@ class LoggedHook:
     in_background: bool = False
     duration_ms: float | None = None
     answered_in_json: bool = False
+    # That JSON, where the log shows it.
     answer: str | None = None
+    # Whether the CLI treated its failure as a block, as `onFailure` asks.
     failed_closed: bool = False
+    # The same for the hooks that one event started.
     batch: int = 0
 
 
@@ -67,19 +63,12 @@ def parse_time(text: str) -> float:
 
 
 class DebugLog:
-    """What the log's `text` says. `events` are the names of the CLI's hook events.
-
-    Attributes:
-        hooks: Each hook that was started, in the order of the log.
-        compaction_blocks: The time and text of each blocked compaction.
-        halted_on: The events on which a hook asked to end the turn, as a prompt hook's block does by default.
-        invalid_settings: The settings that the CLI skipped.
-        mcp_errors: The errors and stderr of each MCP server.
-    """
+    """What the log's `text` says. `events` are the names of the CLI's hook events."""
 
     def __init__(self, text: str, events: Collection[str]) -> None:
         self.hooks: list[LoggedHook] = []
         self.compaction_blocks: list[tuple[float, str]] = []
+        # The events on which a hook asked to end the turn, as a prompt hook's block does by default.
         self.halted_on: set[str] = set()
         self.invalid_settings: list[str] = []
         self.mcp_errors: dict[str, str] = {}
@@ -103,7 +92,7 @@ class DebugLog:
 
     def _read_line(self, timestamp: str, message: str) -> None:
         previous, self._just_ended = self._just_ended, None
-        if (match := self._invalid_output.match(message)) and (hook := self._last_run(match)):
+        if (match := self._invalid_output.match(message)) and (hook := self._last(match["event"], match["command"])):
             # The hook was logged when it ended, and is logged again for what it printed.
             hook.answer, hook.answered_in_json = match["output"], True
         elif match := self._streamed.fullmatch(message) or self._unstreamed.fullmatch(message):
@@ -121,7 +110,11 @@ class DebugLog:
         elif (match := _REMOTE.fullmatch(message)) and (kind := match.lastgroup) and self._matched[0] in self._events:
             self.hooks.append(LoggedHook(parse_time(timestamp), *self._matched, match[kind], kind=kind))
         elif match := _FAILED_CLOSED.fullmatch(message):
-            self._mark_failed_closed(event=match[1], kind=match[2])
+            # The line names no hook, but follows the ending of the one that it is about.
+            for hook in reversed(self.hooks):
+                if (hook.event, hook.kind) == match.groups() and not hook.failed_closed:
+                    hook.failed_closed = True
+                    break
         elif match := _HALTED.fullmatch(message):
             self.halted_on.add(match[1])
         elif message.startswith(_COMPACTION_BLOCKED):
@@ -169,16 +162,8 @@ class DebugLog:
         subjects = {subject for at, subject in lookups if at <= started_at + _CLOCK_TOLERANCE}
         return subjects.pop() if len(subjects) == 1 else ""
 
-    def _last_run(self, match: re.Match[str]) -> LoggedHook | None:
-        wanted = (match["event"], match["command"])
-        return next((hook for hook in reversed(self.hooks) if (hook.event, hook.command) == wanted), None)
-
-    def _mark_failed_closed(self, *, event: str, kind: str) -> None:
-        # The line names no hook, but follows the ending of the one that it is about.
-        for hook in reversed(self.hooks):
-            if (hook.event, hook.kind) == (event, kind) and not hook.failed_closed:
-                hook.failed_closed = True
-                return
+    def _last(self, event: str, command: str) -> LoggedHook | None:
+        return next((hook for hook in reversed(self.hooks) if (hook.event, hook.command) == (event, command)), None)
 
 
 def _unquote(message: str) -> str:

@@ -10,18 +10,15 @@ from msgspec.structs import replace
 from dryrig.agents.clis.claude.driver import launch
 from dryrig.agents.clis.claude.driver.conversation import ClaudeConversation
 from dryrig.agents.clis.claude.driver.debug_log import DebugLog
-from dryrig.agents.clis.claude.driver.evidence import RunEvidence
+from dryrig.agents.clis.claude.driver.evidence import RunEvidence, mark_quotes
 from dryrig.agents.clis.claude.driver.firings import ClaudeFirings
-from dryrig.agents.clis.claude.driver.log_entries import in_declared_order
-from dryrig.agents.clis.claude.driver.quotes import mark_quotes
-from dryrig.agents.clis.claude.driver.transcript import ClaudeTranscript
+from dryrig.agents.clis.claude.driver.transcript import TOOL_ALIASES, ClaudeTranscript, tool_name
 from dryrig.agents.driver import Driver, Launch, Observations, RunContext
 from dryrig.agents.errors import AgentRunError, PluginRejected, SettingsRejected
 from dryrig.agents.json_lines import Message
 from dryrig.agents.limits import Limits
 from dryrig.core.events import AnyEvent, HookFiring, Session
 from dryrig.core.text import shorten
-from dryrig.files.documents import display_path
 from dryrig.llm.backend import ModelBackend
 from dryrig.sandbox.process import ChildProcess, ProcessResult
 from dryrig.sandbox.trees import read_regular_file
@@ -39,8 +36,6 @@ class ClaudeDriver(Driver):
     def __init__(self, run: RunContext) -> None:
         super().__init__(run)
         self.client = self._conversation = ClaudeConversation(run)
-        # The folder of each plugin that must load, by its path in the run.
-        self._installed: dict[str, Path] = {}
 
     def prepare(self, model_url: str) -> Launch:
         command, self._installed = launch.prepare(self.run, model_url)
@@ -55,16 +50,14 @@ class ClaudeDriver(Driver):
         log_text = read_regular_file(self.run.workspace.state / launch.DEBUG_LOG, _MAX_LOG_BYTES)
         log = DebugLog(log_text or "", hook_events)
         declared = list(self._declared_hooks())
-        log.hooks = in_declared_order(log.hooks, declared)
         evidence = RunEvidence(transcript, model.requests, hook_events)
-        firings = ClaudeFirings(self.run, transcript, log, evidence).find(model.verdicts)
+        firings = ClaudeFirings(self.run, transcript, log, evidence).find(model.verdicts, declared)
 
         declared_commands = [command for _, command in declared]
         # The log knows which hooks fired, but may have altered their commands.
         requests = mark_quotes(model.requests, [*(firing.command for firing in firings), *declared_commands])
-        events: list[AnyEvent] = [*self._conversation.prompts]
-        for event in transcript.events(requests):
-            events.append(self._with_load_errors(event, log) if isinstance(event, Session) else event)
+        sessions = [self._session(at_ms, init, log) for at_ms, init in transcript.system("init")]
+        events: list[AnyEvent] = [*self._conversation.prompts, *sessions, *transcript.events(requests)]
         events += [*evidence.calls_with_rewrites(firings), *map(self._with_declared_command, firings)]
 
         subject_events = {name for name, event in hook_events.items() if event.subject}
@@ -72,23 +65,25 @@ class ClaudeDriver(Driver):
         is_async_running = any(
             not firing.certain and firing.exit_code is None and firing.kind == "command" for firing in firings
         )
-        skipped_settings = list(map(self._with_user_paths, log.invalid_settings))
+        skipped = {
+            text: f"Claude Code skipped a setting: {self.run.with_user_paths(text)}" for text in log.invalid_settings
+        }
         last_result = transcript.turn_results[-1] if transcript.turn_results else {}
         cost = last_result.get("total_cost_usd")
         return Observations(
-            answered=self._conversation.results >= len(self.run.spec.prompt),
+            answered=self._conversation.answered_prompts >= len(self.run.spec.prompt),
             output="" if self._last_prompt_was_blocked(firings) else str(last_result.get("result") or ""),
             events=events,
             observed=("output", "tools", "hooks"),
             unobserved={} if log_text else {"hooks": _NO_LOG},
             requests=requests,
             declared_hooks=declared_commands,
-            not_loaded=[_skipped(setting) for setting in skipped_settings if ": hooks" in setting],
+            not_loaded=[note for text, note in skipped.items() if ": hooks" in text],
             truncated=["async-hook-running"] if is_async_running else [],
             limits=Limits(features={"hook-subjects": _NO_SUBJECT} if lacks_subject else {}),
-            notes=[*map(_skipped, skipped_settings), *self._load_notes(transcript)],
+            notes=[*skipped.values(), *(_load_notes(sessions[-1]) if sessions else ())],
             estimated_cost=float(cost) if isinstance(cost, int | float) else None,
-            setup_errors=self._settings_errors(),
+            setup_errors=list(self._settings_errors()),
             run_errors=[*self._plugin_errors(transcript), *_model_errors(transcript, model)],
             pending_hook=_pending_hook(transcript),
             error_output=finished.stderr or finished.stdout,
@@ -122,38 +117,36 @@ class ClaudeDriver(Driver):
             command = command.replace(inner_path, _PLUGIN_ROOT)
         return replace(firing, command=command)
 
-    def _with_load_errors(self, session: Session, log: DebugLog) -> Session:
-        return replace(
-            session,
-            plugin_errors=tuple(map(self._with_user_paths, session.plugin_errors)),
-            skipped_settings=tuple(map(self._with_user_paths, log.invalid_settings)),
-            mcp_errors={name: self._with_user_paths(error) for name, error in log.mcp_errors.items()},
+    def _session(self, at_ms: float, init: Message, log: DebugLog) -> Session:
+        for_user = self.run.with_user_paths
+        return Session(
+            at_ms=at_ms,
+            version=init.get("claude_code_version", ""),
+            model=init.get("model", ""),
+            tools=tuple(map(tool_name, init.get("tools", ()))),
+            skills=tuple(init.get("skills", ())),
+            commands=tuple(init.get("slash_commands", ())),
+            agents=tuple(init.get("agents", ())),
+            plugins=tuple(plugin["name"] for plugin in init.get("plugins", ()) if plugin.get("path") != "builtin"),
+            tool_aliases=TOOL_ALIASES,
+            plugin_errors=tuple(for_user(str(error.get("message", ""))) for error in init.get("plugin_errors", ())),
+            skipped_settings=tuple(map(for_user, log.invalid_settings)),
+            mcp_servers={server["name"]: server["status"] for server in init.get("mcp_servers", ())},
+            mcp_errors={name: for_user(error) for name, error in log.mcp_errors.items()},
         )
 
-    def _load_notes(self, transcript: ClaudeTranscript) -> Iterator[str]:
-        init = transcript.inits[-1] if transcript.inits else {}
-        for error in init.get("plugin_errors", ()):
-            yield f"Claude Code reports: {self._with_user_paths(error.get('message', ''))}"
-        for server in init.get("mcp_servers", ()):
-            if server["status"] not in ("connected", "pending", "disabled"):
-                yield f"the MCP server {server['name']} did not connect: {server['status']}"
-
-    def _settings_errors(self) -> list[AgentRunError]:
+    def _settings_errors(self) -> Iterator[AgentRunError]:
         settings = self._conversation.settings
-        if errors := settings.get("errors"):
-            # The first error about a file is the cause. The others restate it.
-            first_errors = {error.get("file"): error for error in reversed(errors)}
-            return [self._dropped_settings(error) for error in first_errors.values()]
-        if self._conversation.has_bad_settings:
-            problem = f"the settings select the provider {settings['applied']['apiProvider']}"
-            return [AgentRunError(f"{problem}, which would bypass dryrig's model")]
-        return []
-
-    def _dropped_settings(self, error: Message) -> SettingsRejected:
-        file = self._with_user_paths(error.get("file", "a settings file"))
-        reason = f"{error['path']}: {error.get('message')}" if error.get("path") else str(error.get("message"))
-        summary = f"Claude Code silently drops all of {file}: {reason}"
-        return SettingsRejected(summary, reasons=[reason], file=file if file.endswith(".json") else None)
+        # The first error about a file is the cause. The others restate it.
+        first_errors = {error.get("file"): error for error in reversed(settings.get("errors") or ())}
+        for error in first_errors.values():
+            file = self.run.with_user_paths(error.get("file", "a settings file"))
+            reason = f"{error['path']}: {error.get('message')}" if error.get("path") else str(error.get("message"))
+            summary = f"Claude Code silently drops all of {file}: {reason}"
+            yield SettingsRejected(summary, reasons=[reason], file=file if file.endswith(".json") else None)
+        if self._conversation.has_bad_settings and not first_errors:
+            provider = settings["applied"]["apiProvider"]
+            yield AgentRunError(f"the settings select the provider {provider}, which would bypass dryrig's model")
 
     def _plugin_errors(self, transcript: ClaudeTranscript) -> Iterator[AgentRunError]:
         if not transcript.inits:
@@ -162,33 +155,27 @@ class ClaudeDriver(Driver):
             return
         errors = transcript.inits[0].get("plugin_errors", [])
         loaded = [Path(plugin.get("path", "")) for plugin in transcript.inits[0].get("plugins", ())]
-        reason = "; ".join(self._with_user_paths(error.get("message", "")) for error in errors)
-        for inner_path, root in self._installed.items():
+        reason = "; ".join(self.run.with_user_paths(error.get("message", "")) for error in errors)
+        for inner_path in self._installed:
             # A folder of plugins is loaded as its children.
             if not any(path.is_relative_to(inner_path) for path in loaded):
-                reason = reason or _NO_PLUGIN
-                yield PluginRejected(
-                    f"Claude Code did not load the plugin {display_path(root)}: {reason}", reasons=[reason]
-                )
+                name, reason = self.run.path_names[inner_path], reason or _NO_PLUGIN
+                yield PluginRejected(f"Claude Code did not load the plugin {name}: {reason}", reasons=[reason])
                 return
         for error in errors:
             message = error.get("message", "")
             is_about_hooks = error.get("type") == "hook-load-failed" or message.endswith("(hooks)")
             if is_about_hooks and "Duplicate hooks file" not in message:
-                yield AgentRunError(
-                    f"Claude Code did not load the hooks of {error.get('plugin')}: {reason}", reasons=[reason]
-                )
-
-    def _with_user_paths(self, text: str) -> str:
-        """Return `text` with the run's own paths replaced by those that the user knows."""
-        text = text.replace(f"{self.run.workspace.inner_state}/{launch.INLINE_SETTINGS}", "the inline settings")
-        for inner_path, root in self._installed.items():
-            text = text.replace(inner_path, display_path(root))
-        return self.run.with_project_path(text)
+                summary = f"Claude Code did not load the hooks of {error.get('plugin')}: {reason}"
+                yield AgentRunError(summary, reasons=[reason])
 
 
-def _skipped(setting: str) -> str:
-    return f"Claude Code skipped a setting: {setting}"
+def _load_notes(session: Session) -> Iterator[str]:
+    for error in session.plugin_errors:
+        yield f"Claude Code reports: {error}"
+    for name, status in session.mcp_servers.items():
+        if status not in ("connected", "pending", "disabled"):
+            yield f"the MCP server {name} did not connect: {status}"
 
 
 def _model_errors(transcript: ClaudeTranscript, model: ModelBackend) -> list[AgentRunError]:

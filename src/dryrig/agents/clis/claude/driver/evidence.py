@@ -1,22 +1,29 @@
-"""Correcting what the hook dialect predicts for a firing by what the run shows."""
+"""What a run's calls and model requests show of its hooks: which effects happened, and where a command is quoted."""
 
 from __future__ import annotations
 
+import functools
+import json
 import math
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from dryrig.agents.clis.claude.driver.transcript import ClaudeTranscript, tool_name
 from dryrig.agents.hooks.events import EventSpec
-from dryrig.core.escapes import is_missing_from
-from dryrig.core.events import HookEffect, HookFiring, ModelRequest, ToolCall
+from dryrig.core.escapes import is_missing_from, pattern_with_entities
+from dryrig.core.events import HookEffect, HookFiring, ModelRequest, Part, ToolCall
 from dryrig.rules.hook_output import NOT_CARRIED, OVERRULED
 
 _TOOL_GUARDS = ("PreToolUse", "PermissionRequest")
 _AROUND_SUBAGENTS = ("SubagentStart", "SubagentStop", "PostToolBatch")
 _MAIN_AGENT_ONLY = ("Setup", "SessionStart", "SessionEnd", "UserPromptSubmit", "UserPromptExpansion", "Stop")
 _MODEL_HOOKS = ("prompt", "agent")
+# The debug log hides what looks like a secret, and shortens a long command.
+_OMISSION = re.compile(r"(?:\[REDACTED\]?)+|…")
+# Every message that quotes a command has one of these words.
+_HOOK_WORDS = ("hook", "Hook", "Compact")
 
 
 class RunEvidence:
@@ -76,26 +83,20 @@ class RunEvidence:
             stopped += ["rejected", "denied", "failed"]
         if effect.blocked and not any(call.status in stopped for call in calls):
             effect = effect.with_diagnostics(OVERRULED.report("the hook's answer did not stop the call"), blocked=False)
-        if effect.asked:
-            effect = self._correct_question(effect, calls)
+        # The user is asked only if nothing blocks the call. After an answer, the model does not get the reason.
+        answered, unanswered = self._transcript.answered_ids, self._transcript.unanswered_ids
+        if effect.asked and all(call.id in answered for call in calls):
+            context = [line for line in effect.model_text.splitlines() if line not in effect.user_text.splitlines()]
+            effect = replace(effect, model_text="\n".join(context))
+        elif effect.asked and not any(
+            call.id in answered | unanswered or call.status == "unfinished" for call in calls
+        ):
+            reason = "a permission rule or another hook decided the call, so nobody is asked"
+            effect = effect.with_diagnostics(OVERRULED.report(reason), asked=False, halted=False)
         if effect.approved and not any(call.ran for call in calls):
             reason = "the hook approved the call, but a permission rule or another hook stopped it"
             effect = effect.with_diagnostics(OVERRULED.report(reason), approved=False)
         return effect
-
-    def _correct_question(self, effect: HookEffect, calls: list[ToolCall]) -> HookEffect:
-        """The user is asked only if nothing blocks the call. After an answer, the model does not get the reason."""
-        requests = self._transcript.permission_requests
-        answered = {request.get("tool_use_id") for request in requests if request.get("subtype") == "can_use_tool"}
-        unanswered = {denial.get("tool_use_id") for denial in self._transcript.permission_denials}
-        if all(call.id in answered for call in calls):
-            reason_lines = effect.user_text.splitlines()
-            context = [line for line in effect.model_text.splitlines() if line not in reason_lines]
-            return replace(effect, model_text="\n".join(context))
-        if any(call.id in answered | unanswered or call.status == "unfinished" for call in calls):
-            return effect
-        reason = "a permission rule or another hook decided the call, so nobody is asked"
-        return effect.with_diagnostics(OVERRULED.report(reason), asked=False, halted=False)
 
     def _possible_agents(self, firing: HookFiring, calls: list[ToolCall]) -> list[str | None]:
         """Return the ids of the agents in which the hook can have fired. None stands for the main agent."""
@@ -114,3 +115,25 @@ class RunEvidence:
         if firing.event not in _AROUND_SUBAGENTS or main_is_busy:
             agents.append(None)
         return agents
+
+
+def mark_quotes(requests: Sequence[ModelRequest], commands: Iterable[str]) -> list[ModelRequest]:
+    """Return the requests with the position of each quoted command, so that no check takes it for a hook's output."""
+    forms = set()
+    for command in filter(None, commands):
+        forms |= {command, json.dumps(command, ensure_ascii=False)[1:-1]}
+    if not forms:
+        return list(requests)
+    # The longest comes first, or a command that starts with another would be marked only in part.
+    longest_first = sorted(forms, key=len, reverse=True)
+    alternatives = "|".join("[^\n]*?".join(map(pattern_with_entities, _OMISSION.split(form))) for form in longest_first)
+    quoted = re.compile(rf'[\["`](?:{alternatives})[\]"`]')
+
+    # Each request repeats the parts of the one before.
+    @functools.cache
+    def mark(part: Part) -> Part:
+        if part.role == "tool_definition" or not any(word in part.text for word in _HOOK_WORDS):
+            return part
+        return replace(part, quoted=tuple(match.span() for match in quoted.finditer(part.text)))
+
+    return [replace(request, parts=tuple(map(mark, request.parts))) for request in requests]

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 from msgspec.structs import replace
 
-from dryrig.agents.clis.claude.driver.debug_log import DebugLog, LoggedHook
+from dryrig.agents.clis.claude.driver.debug_log import DebugLog, LoggedHook, parse_time
 from dryrig.agents.clis.claude.driver.evidence import RunEvidence
-from dryrig.agents.clis.claude.driver.log_entries import match_entries
 from dryrig.agents.clis.claude.driver.transcript import ClaudeTranscript
 from dryrig.agents.clis.claude.hooks.answers import REJECTION_REPORTS
 from dryrig.agents.clis.claude.hooks.event_specs import Trait
@@ -42,16 +42,25 @@ class ClaudeFirings:
         self._log = log
         self._evidence = evidence
 
-    def find(self, verdicts: Sequence[tuple[ModelRequest, Verdict]]) -> list[HookFiring]:
-        """Return every firing. `verdicts` are the model's answers to prompt and agent hooks."""
+    def find(
+        self, verdicts: Sequence[tuple[ModelRequest, Verdict]], declared: list[tuple[str, str]]
+    ) -> list[HookFiring]:
+        """Return every firing. `verdicts` are the model's answers, and `declared` each hook's event and command."""
         unstreamed = {name for name, event in self._events.items() if Trait.ASIDE in event.traits}
-        entries, logged_only = match_entries(self._transcript, self._log.hooks, unstreamed)
+        entries, logged_only = _match_entries(
+            self._transcript, _in_declared_order(self._log.hooks, declared), unstreamed
+        )
         firings = [*self._from_stream(entries), *map(self._from_log, logged_only)]
         firings += filter(None, (self._from_request(request, verdict) for request, verdict in verdicts))
         return [self._evidence.correct(firing) for firing in firings]
 
     def _from_stream(self, entries: dict[str, LoggedHook]) -> Iterator[HookFiring]:
-        batch_of = _number_batches(self._transcript)
+        # Hooks whose starts are next to each other in the stream belong to one batch.
+        batch_of: dict[str, int] = {}
+        runs = groupby(self._transcript.messages, lambda timed: timed.message.get("subtype") == "hook_started")
+        for number, (are_starts, messages) in enumerate(runs):
+            if are_starts:
+                batch_of |= {message["hook_id"]: number for _, message in messages}
         batches: dict[object, list[HookFiring]] = {}
         for index, (at_ms, response) in enumerate(self._transcript.system("hook_response")):
             firing = self._from_response(at_ms, response, entries.get(response["hook_id"]))
@@ -193,20 +202,76 @@ class ClaudeFirings:
         return HookEffect(blocked=effect.blocked, halted=effect.halted, crash=crash).with_diagnostics(timeout)
 
 
-def _number_batches(transcript: ClaudeTranscript) -> dict[str, int]:
-    """Return a number for each hook id. Hooks whose starts are next to each other in the stream share one."""
-    numbers = {}
-    batch = 0
-    for _, message in transcript.messages:
-        if message.get("subtype") == "hook_started":
-            numbers[message["hook_id"]] = batch
-        else:
-            batch += 1
-    return numbers
-
-
 def _as_unfinished(firing: HookFiring) -> HookFiring:
-    effect = HookEffect().with_diagnostics(
-        ASYNC_UNFINISHED.report("the hook is async, and the run ended before it did")
-    )
+    unfinished = ASYNC_UNFINISHED.report("the hook is async, and the run ended before it did")
+    effect = HookEffect().with_diagnostics(unfinished)
     return replace(firing, exit_code=None, timed_out=False, effect=effect, certain=False)
+
+
+def _in_declared_order(entries: list[LoggedHook], declared: list[tuple[str, str]]) -> list[LoggedHook]:
+    """Return the entries with each batch of async hooks sorted as in `declared`.
+
+    The stream starts an event's hooks in that order, but they race to the background.
+    """
+    rank = {hook: position for position, hook in reversed(list(enumerate(declared)))}
+    batches: dict[tuple[str, str, int], list[int]] = {}
+    for index, entry in enumerate(entries):
+        if entry.in_background and (entry.event, entry.command) in rank:
+            batches.setdefault((entry.event, entry.subject, entry.batch), []).append(index)
+    ordered = list(entries)
+    for indexes in batches.values():
+        ranked = sorted((entries[index] for index in indexes), key=lambda entry: rank[entry.event, entry.command])
+        for index, entry in zip(indexes, ranked, strict=True):
+            ordered[index] = entry
+    return ordered
+
+
+def _match_entries(
+    transcript: ClaudeTranscript, entries: list[LoggedHook], unstreamed_events: Collection[str]
+) -> tuple[dict[str, LoggedHook], list[LoggedHook]]:
+    """Return the log entry for each hook id in the stream, and those with no response. The two share no id."""
+    responses = {message["hook_id"]: message for _, message in transcript.system("hook_response")}
+    starts = {message["hook_id"]: {**message, "written_at": None} for _, message in transcript.system("hook_started")}
+    unmatched = list(entries)
+    matched: dict[str, LoggedHook] = {}
+
+    def match_all(messages: dict[str, Message], fits: Callable[[LoggedHook, Message], bool]) -> None:
+        for hook_id, message in messages.items():
+            if hook_id in matched:
+                continue
+            if entry := _best_entry(message, [entry for entry in unmatched if fits(entry, message)]):
+                unmatched.remove(entry)
+                matched[hook_id] = entry
+
+    def has_ending(entry: LoggedHook) -> bool:
+        return not _is_logged_at_start(entry) and entry.event not in unstreamed_events
+
+    # A command's ending is logged just before its response.
+    match_all(responses, lambda entry, response: has_ending(entry) and _has_same_ending(entry, response))
+    # The stream shows status 1 for a signal, a failed start and an answer for the wrong event.
+    match_all(responses, lambda entry, response: has_ending(entry) and response.get("exit_code") in (1, None))
+    # The other hooks go by the order in which they started, counting those that never answered.
+    match_all(starts | responses, lambda entry, _: _is_logged_at_start(entry))
+    return matched, unmatched + [entry for hook_id, entry in matched.items() if hook_id not in responses]
+
+
+def _best_entry(message: Message, entries: list[LoggedHook]) -> LoggedHook | None:
+    written_at = parse_time(message["written_at"]) if message.get("written_at") else math.inf
+    subject = message["hook_name"].partition(":")[2]
+    candidates = [
+        entry
+        for entry in entries
+        if entry.event == message["hook_event"] and entry.at <= written_at and subject in ("", entry.subject)
+    ]
+    is_http = (message.get("exit_code") or 0) >= 200
+    return min(candidates, key=lambda entry: ((entry.kind == "http") != is_http, entry.in_background), default=None)
+
+
+def _is_logged_at_start(entry: LoggedHook) -> bool:
+    return entry.kind != "command" or entry.in_background
+
+
+def _has_same_ending(entry: LoggedHook, response: Message) -> bool:
+    if response.get("outcome") == "cancelled":
+        return entry.timed_out
+    return entry.exit_code is not None and entry.exit_code == response.get("exit_code")

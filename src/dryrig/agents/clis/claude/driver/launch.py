@@ -8,13 +8,14 @@ from typing import Any
 
 from dryrig.agents.driver import Launch, RunContext
 from dryrig.agents.spec import AgentSpec
+from dryrig.files.documents import display_path
 from dryrig.llm.script import ModelTurn
 from dryrig.llm.wires.messages import MESSAGES
 from dryrig.sandbox.workspace import Workspace
 
 DEBUG_LOG = "dryrig-debug.log"
-INLINE_SETTINGS = "inline-settings.json"
 
+_INLINE_SETTINGS = "inline-settings.json"
 _INLINE_MCP = "inline-mcp.json"
 _SANDBOX_PROGRAM = "/opt/dryrig/claude"
 _OTHER_PROVIDERS = ("BEDROCK", "VERTEX", "FOUNDRY", "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD", "MANTLE", "GATEWAY")
@@ -24,21 +25,24 @@ _INSTRUCTION_FILES = (
 )
 
 
-def prepare(run: RunContext, model_url: str) -> tuple[Launch, dict[str, Path]]:
-    """Write the CLI's configuration. Returns the launch, and each installed plugin's folder by its path in the run."""
+def prepare(run: RunContext, model_url: str) -> tuple[Launch, list[str]]:
+    """Write the CLI's configuration. Returns the launch, and the path in the run of each plugin that must load."""
     spec, workspace = run.spec, run.workspace
     settings = workspace.fill(spec.settings)
     installed = _install_plugins(run, settings)
+    run.path_names[f"{workspace.inner_state}/{_INLINE_SETTINGS}"] = "the inline settings"
+    run.path_names |= {inner_path: display_path(root) for inner_path, root in installed.items()}
     pinned = _pinned_environment(spec, model_url)
     if isinstance(settings_env := settings.get("env", {}), dict):
         run.note_overridden(pinned, [*settings_env, *spec.env])
         # A project's settings override the process environment, and only inline settings override a project's.
         settings["env"] = settings_env | pinned
-    if isinstance(excludes := settings.setdefault("claudeMdExcludes", []), list):
-        excludes += _instructions_above(workspace)
+    # The CLI would find the instruction files in the folders above an unsandboxed workspace.
+    if isinstance(excludes := settings.setdefault("claudeMdExcludes", []), list) and not workspace.sandboxed:
+        excludes += [str(folder / name) for folder in workspace.scratch.parents for name in _INSTRUCTION_FILES]
 
     trust = {"projects": {workspace.inner_project: {"hasTrustDialogAccepted": True}}}
-    documents = {INLINE_SETTINGS: settings, ".claude.json": trust}
+    documents = {_INLINE_SETTINGS: settings, ".claude.json": trust}
     if spec.mcp_servers:
         documents[_INLINE_MCP] = {"mcpServers": workspace.fill(spec.mcp_servers)}
     for name, document in documents.items():
@@ -47,7 +51,7 @@ def prepare(run: RunContext, model_url: str) -> tuple[Launch, dict[str, Path]]:
 
     env = {**_default_environment(spec), **workspace.fill(spec.env), **pinned}
     env["CLAUDE_CONFIG_DIR"] = workspace.inner_state
-    return Launch(_command_line(run, installed), env), installed
+    return Launch(_command_line(run, installed), env), list(installed)
 
 
 def _command_line(run: RunContext, installed: dict[str, Path]) -> list[str]:
@@ -56,7 +60,7 @@ def _command_line(run: RunContext, installed: dict[str, Path]) -> list[str]:
     argv += ["--include-hook-events", "--forward-subagent-text"]
     argv += ["--input-format=stream-json", "--output-format=stream-json"]
     argv += [f"--permission-mode={spec.permission_mode}", f"--debug-file={state}/{DEBUG_LOG}"]
-    argv += ["--settings", f"{state}/{INLINE_SETTINGS}"]
+    argv += ["--settings", f"{state}/{_INLINE_SETTINGS}"]
     for inner_path in installed:
         argv += ["--plugin-dir", inner_path]
     argv += [f"--allowedTools={tool}" for tool in workspace.fill(spec.allowed_tools)]
@@ -116,13 +120,6 @@ def _default_environment(spec: AgentSpec) -> dict[str, str]:
     if not any(call.input.get("run_in_background") for call in calls):
         env["CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"] = "1"
     return env
-
-
-def _instructions_above(workspace: Workspace) -> list[str]:
-    """Return the instruction files that the CLI would find in the folders above an unsandboxed workspace."""
-    if workspace.sandboxed:
-        return []
-    return [str(folder / name) for folder in workspace.scratch.parents for name in _INSTRUCTION_FILES]
 
 
 def _expose_program(program: Path, workspace: Workspace) -> str:

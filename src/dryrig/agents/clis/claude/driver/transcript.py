@@ -11,20 +11,10 @@ from typing import Any, NamedTuple
 
 from dryrig.agents.clis.claude.driver.conversation import TimedMessage
 from dryrig.agents.json_lines import Message
-from dryrig.core.events import (
-    AnyEvent,
-    Guard,
-    ModelRequest,
-    Reply,
-    Session,
-    SkillLoad,
-    SubagentStart,
-    ToolCall,
-    ToolStatus,
-)
+from dryrig.core.events import Guard, ModelRequest, Reply, SkillLoad, SubagentStart, ToolCall, ToolStatus
 
 # The stream has an older name for the subagent tool than requests and hooks do.
-_TOOL_ALIASES = {"Task": "Agent"}
+TOOL_ALIASES = {"Task": "Agent"}
 _AGENT_DENIED = re.compile(r"Agent type '.*' has been denied by permission rule")
 _NEEDS_PERMISSION = re.compile(
     r"Claude requested permissions|Permission (to use|for this)|.{0,200} (needs|requires) approval"
@@ -44,21 +34,11 @@ class ContentBlock(NamedTuple):
 
 def tool_name(name: str) -> str:
     """Return the trace's name for a tool in the stream."""
-    return _TOOL_ALIASES.get(name, name)
+    return TOOL_ALIASES.get(name, name)
 
 
 class ClaudeTranscript:
-    """An index of the stream's messages.
-
-    Attributes:
-        inits: The messages in which the CLI lists what it has loaded, one for each turn.
-        turn_results: The message that ends each turn.
-        subagent_starts: The message that starts each subagent.
-        tool_results: The result of each call, by its id.
-        permission_requests: The questions that the CLI asked about calls.
-        permission_denials: The calls that it denied because nobody could be asked.
-        calls: Every tool call, before any hook's rewrite.
-    """
+    """An index of the stream's messages. `calls` are as the model made them, before any hook's rewrite."""
 
     def __init__(self, messages: Sequence[TimedMessage]) -> None:
         self.messages = messages
@@ -69,10 +49,13 @@ class ClaudeTranscript:
             task["task_id"]: task["subagent_type"] for _, task in self.subagent_starts
         }
         self.tool_results = {result.block["tool_use_id"]: result for result in self._blocks("user", "tool_result")}
-        self.permission_requests = [message["request"] for message in self.of_type("control_request")]
-        self.permission_denials = [denial for _, denial in self.system("permission_denied")]
+        requests = [message["request"] for message in self.of_type("control_request")]
+        denials = [denial for _, denial in self.system("permission_denied")]
+        # The calls that the user was asked about, and those that were denied because nobody could be asked.
+        self.answered_ids = {asked.get("tool_use_id") for asked in requests if asked.get("subtype") == "can_use_tool"}
+        self.unanswered_ids = {denial.get("tool_use_id") for denial in denials}
         # What made the CLI ask about a call, such as a hook or a rule, shows only in the question or the denial.
-        questions = [*self.permission_requests, *self.permission_denials]
+        questions = [*requests, *denials]
         self._asked_because = {asked.get("tool_use_id"): asked.get("decision_reason_type") for asked in questions}
         self.calls = [self._tool_call(*use) for use in self._blocks("assistant", "tool_use")]
 
@@ -84,10 +67,7 @@ class ClaudeTranscript:
         system = (timed for timed in self.messages if timed.message.get("type") == "system")
         return [timed for timed in system if timed.message["subtype"] == subtype]
 
-    def events(self, requests: Sequence[ModelRequest]) -> Iterator[AnyEvent]:
-        """Yield every event but the hook firings and tool calls, which depend on each other."""
-        for at_ms, init in self.system("init"):
-            yield _session(at_ms, init)
+    def events(self, requests: Sequence[ModelRequest]) -> Iterator[Reply | SubagentStart | SkillLoad]:
         for at_ms, message, block in self._blocks("assistant", "text"):
             yield Reply(at_ms=at_ms, text=block["text"], **self._agent_fields(message.get("agent_id")))
         callers = {call.id: call.agent_id for call in self.calls}
@@ -171,12 +151,14 @@ class ClaudeTranscript:
     def _agent_fields(self, agent_id: str | None) -> dict[str, Any]:
         return {"agent_id": agent_id, "agent": self.agent_names.get(agent_id)}
 
-    def _blocks(self, role: str, kind: str | None = None) -> Iterator[ContentBlock]:
-        for at_ms, message in self.messages:
-            if message.get("type") == role and isinstance(content := message["message"]["content"], list):
-                yield from (
-                    ContentBlock(at_ms, message, block) for block in content if kind in (None, block.get("type"))
-                )
+    def _blocks(self, role: str, kind: str | None = None) -> list[ContentBlock]:
+        return [
+            ContentBlock(at_ms, message, block)
+            for at_ms, message in self.messages
+            if message.get("type") == role and isinstance(message["message"]["content"], list)
+            for block in message["message"]["content"]
+            if kind in (None, block.get("type"))
+        ]
 
 
 def _forked_skill(task: Message) -> str | None:
@@ -212,19 +194,3 @@ def _guard(status: ToolStatus, text: str, decided_by: object) -> Guard:
         return "rule"
     # A rule that denies a whole tool takes it off the list.
     return "tool-list" if status == "rejected" and _WITHHELD.search(text) else ""
-
-
-def _session(at_ms: float, init: Message) -> Session:
-    return Session(
-        at_ms=at_ms,
-        version=init.get("claude_code_version", ""),
-        model=init.get("model", ""),
-        tools=tuple(map(tool_name, init.get("tools", ()))),
-        skills=tuple(init.get("skills", ())),
-        commands=tuple(init.get("slash_commands", ())),
-        agents=tuple(init.get("agents", ())),
-        plugins=tuple(plugin["name"] for plugin in init.get("plugins", ()) if plugin.get("path") != "builtin"),
-        tool_aliases=_TOOL_ALIASES,
-        plugin_errors=tuple(str(error.get("message", "")) for error in init.get("plugin_errors", ())),
-        mcp_servers={server["name"]: server["status"] for server in init.get("mcp_servers", ())},
-    )

@@ -49,38 +49,29 @@ class ServerMessage(NamedTuple):
 
 
 class CodexConversation:
-    """Starts a thread, sends the prompts, records what Codex reports, and answers its questions.
-
-    Attributes:
-        thread: The id of the main thread, or "" if it did not start.
-        turns: How each turn of the main thread ended.
-        setup_errors: Why Codex was sent no prompt.
-        calls: The calls that the model asked for, by id.
-        spawned_by: For each subagent's thread, the id of the call that started it.
-        declined: The ids of the calls that were denied permission.
-        capped_turns: The ids of the turns that reached `MAX_BLOCKED_STOPS`, and get no further answer from the model.
-        unplayed: Why some prompts could not be sent as they were meant.
-    """
+    """Starts a thread, sends the prompts, records what Codex reports, and answers its questions."""
 
     def __init__(self, run: RunContext, setup: CodexSetup, inventory: CodexInventory, names: CodexNames) -> None:
         self.messages: list[ServerMessage] = []
         self.prompts: list[Prompt] = []
         self.thread = ""
+        # How each turn of the main thread ended.
         self.turns: list[Message] = []
         self.setup_errors: list[AgentRunError] = []
+        # By id: the model's calls, the call that started each subagent's thread, and the calls denied permission.
         self.calls: dict[str, Call] = {}
         self.spawned_by: dict[str, str] = {}
         self.declined: set[str] = set()
+        # The turns that reached `MAX_BLOCKED_STOPS`, and get no further answer from the model.
         self.capped_turns: set[str] = set()
         self.unplayed: list[str] = []
         self._run, self._setup, self._inventory, self._names = run, setup, inventory, names
         self._busy_threads: set[str] = set()
         self._open_items: dict[str, Message] = {}
-        self._blocked_stops: Counter[tuple[str, str]] = Counter()
+        self._blocks: Counter[tuple[str | None, str]] = Counter()
         self._spawned = threading.Condition()
 
     def run(self, child: ChildProcess, should_stop: Callable[[], bool]) -> None:
-        """Run the whole conversation, until Codex ends or passes a limit, or `should_stop` returns True."""
         self._server = AppServer(child, self._handle, should_stop)
         try:
             self._start_thread()
@@ -102,7 +93,6 @@ class CodexConversation:
             self._server.cancel_pending()
 
     def of(self, method: str) -> list[ServerMessage]:
-        """Return the messages with this method."""
         return [message for message in self.messages if message.method == method]
 
     def read_file(self, path: str) -> str | None:
@@ -142,20 +132,17 @@ class CodexConversation:
         # Earlier warnings are about the configuration that Codex started with.
         first_relevant = len(self.messages)
 
-        script = hook_recorder.script(
-            inventory.commands, inventory.unreported, workspace.inner_state, setup.user_bash_env
-        )
+        state = workspace.inner_state
+        script = hook_recorder.script(inventory.commands, inventory.unreported, state, setup.user_bash_env)
         setup.write(hook_recorder.SCRIPT, script)
         workspace.watch_config(self._run.profile.load_hooks().config_folder)
+        mcp_approval = setup.mcp_approval_config(config["config"].get("mcp_servers") or {})
         options = {
             "cwd": cwd,
             "approvalPolicy": setup.permissions.policy,
             # Codex's own sandbox cannot be nested in dryrig's.
             "sandbox": "danger-full-access",
-            "config": {
-                "bypass_hook_trust": True,
-                **setup.mcp_approval_config(config["config"].get("mcp_servers") or {}),
-            },
+            "config": {"bypass_hook_trust": True, **mcp_approval},
             "experimentalRawEvents": True,
         }
         started = call("thread/start", options)
@@ -250,8 +237,11 @@ class CodexConversation:
             self._busy_threads.discard(thread)
             if thread == self.thread and "turn" in params:
                 self.turns.append(params["turn"])
-        elif method == "hook/completed":
-            self._count_blocked_stop(params)
+        elif method == "hook/completed" and params["run"]["status"] == "blocked":
+            self._blocks[params.get("turnId"), params["run"]["id"]] += 1
+            is_stop = params["run"]["eventName"] in ("stop", "subagentStop")
+            if is_stop and self._blocks[params["turnId"], params["run"]["id"]] == MAX_BLOCKED_STOPS:
+                self.capped_turns.add(params["turnId"])
 
     def _record_spawn(self, item: Message) -> None:
         if item["type"] == "subAgentActivity" and item["kind"] == "started":
@@ -265,13 +255,6 @@ class CodexConversation:
             self.spawned_by |= dict.fromkeys(children, item["id"])
             self._busy_threads |= set(children) - ended
             self._spawned.notify_all()
-
-    def _count_blocked_stop(self, params: Message) -> None:
-        run = params["run"]
-        if run["eventName"] in ("stop", "subagentStop") and run["status"] == "blocked":
-            self._blocked_stops[params["turnId"], run["id"]] += 1
-            if self._blocked_stops[params["turnId"], run["id"]] == MAX_BLOCKED_STOPS:
-                self.capped_turns.add(params["turnId"])
 
     def _answer(self, request_id: object, method: str, params: Message) -> None:
         """Answer as the user would. Any other request is cancelled or gets an error, so that Codex does not wait."""

@@ -60,10 +60,10 @@ class CodexDriver(Driver):
         finder = CodexFirings(self.run, transcript, inventory, self._names)
         firings = finder.find(requests)
         calls = list(finder.calls.values())
-        events: list[AnyEvent] = (
-            [inventory.session(requests[0].tools if requests else ())] if conversation.thread else []
-        )
-        events += [*conversation.prompts, *calls, *firings, *transcript.events(), *transcript.skills_read(calls)]
+        events: list[AnyEvent] = [*conversation.prompts, *calls, *firings]
+        events += [*transcript.events(), *transcript.skills_read(calls)]
+        if conversation.thread:
+            events.insert(0, inventory.session(requests[0].tools if requests else ()))
         pending = [firing.event for firing in firings if not firing.certain]
         return Observations(
             answered=len(conversation.turns) >= len(self.run.spec.prompt),

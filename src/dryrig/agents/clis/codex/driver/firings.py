@@ -29,17 +29,14 @@ _EXIT_CODE = re.compile(r"exited with code (\d+)")
 
 
 class CodexFirings:
-    """Finds each firing. The hook dialect explains its effect, but Codex's report decides whether it blocked.
-
-    Attributes:
-        calls: The transcript's calls by id. `find` adds hooks' rewrites, and calls that only a hook saw.
-        lacks_subjects: Whether a hook that left no recording fired for a subject that only its payload names.
-    """
+    """Finds each firing. The hook dialect explains its effect, but Codex's report decides whether it blocked."""
 
     def __init__(
         self, run: RunContext, transcript: CodexTranscript, inventory: CodexInventory, names: CodexNames
     ) -> None:
+        # `find` adds hooks' rewrites, and the calls that only a hook saw.
         self.calls = {call.id: call for call in transcript.calls}
+        # Whether a hook that left no recording fired for a subject that only its payload names.
         self.lacks_subjects = False
         self._run, self._transcript, self._inventory, self._names = run, transcript, inventory, names
         self._dialect = run.profile.load_hooks()

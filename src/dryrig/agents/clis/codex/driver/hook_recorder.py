@@ -10,9 +10,8 @@ import json
 import os
 import shlex
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from dryrig.sandbox.trees import read_regular_file
 
@@ -37,8 +36,7 @@ _dryrig_copy() {{ trap '' XFSZ; ulimit -f {blocks}; command -p tee "$1" 2>/dev/n
 """
 
 
-@dataclass(frozen=True)
-class HookRecording:
+class HookRecording(NamedTuple):
     """One run of a hook. A stream is None if it was too long to keep, and `at` is a value of `time.time`."""
 
     command: str

@@ -26,13 +26,7 @@ def event_name(hook: Message) -> str:
 
 
 class CodexInventory:
-    """Holds Codex's answers to the requests that come before the first prompt.
-
-    Attributes:
-        hooks: Each hook that Codex loaded.
-        servers: The status of each MCP server.
-        warnings: Codex's warnings about the run's configuration.
-    """
+    """Holds Codex's answers to the requests that come before the first prompt."""
 
     def __init__(self, run: RunContext, setup: CodexSetup, names: CodexNames) -> None:
         self.version = self.model = self.provider = ""
@@ -100,7 +94,6 @@ class CodexInventory:
         yield from self._setup.settings.not_loaded
         if self._hooks_disabled:
             yield "hooks are disabled"
-        yield from self._setup.hooks_left_out
         for error in self._hook_errors:
             if not _HARMLESS.search(error):
                 yield f"Codex left out a hook: {self.with_user_paths(error)}"
@@ -144,9 +137,7 @@ class CodexInventory:
         """Return `text` with the run's own paths replaced by those that the user knows."""
         roots = {install.marketplace: display_path(install.root) for install in self._setup.installs}
         text = self._plugin_path.sub(lambda match: roots.get(match[1] or match[2], match[0]), text)
-        for name in ("hooks.json", "config.toml"):
-            text = text.replace(f"{self._run.workspace.inner_state}/{name}", "the inline settings")
-        return self._run.with_project_path(text)
+        return self._run.with_user_paths(text)
 
     def _declares_hooks(self) -> bool:
         events = self._run.profile.load_hooks().events

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from dryrig.agents.clis.codex.driver import hook_recorder
 from dryrig.agents.clis.codex.driver.permissions import Permissions
 from dryrig.agents.clis.codex.driver.settings import CodexSettings, merge_tables, to_toml
 from dryrig.agents.driver import Launch, RunContext
 from dryrig.agents.loader.assembly import load
-from dryrig.agents.plugin import Plugin
-from dryrig.core.errors import SetupError
+from dryrig.agents.plugin import LoadWarning, Plugin
+from dryrig.core.errors import Place, SetupError
 from dryrig.files.documents import display_path
+from dryrig.rules.plugins import EMPTY
 from dryrig.sandbox.workspace import Workspace
 
 PROVIDER = "dryrig"
@@ -36,8 +36,7 @@ _DEFAULT_CONFIG = {
 }
 
 
-@dataclass(frozen=True)
-class PluginInstall:
+class PluginInstall(NamedTuple):
     """A plugin in a marketplace of its own. `root` is the user's folder, and `listing` the marketplace's file."""
 
     name: str
@@ -47,30 +46,25 @@ class PluginInstall:
 
 
 class CodexSetup:
-    """Writes what Codex reads as it starts.
-
-    Attributes:
-        installs: The plugins that Codex must install.
-        not_plugins: The folders in `plugin_dir` that hold no plugin.
-        hooks_left_out: The hooks in `files` that Codex silently ignores.
-        user_bash_env: The user's own BASH_ENV, which the hook recorder replaces.
-    """
+    """Writes what Codex reads as it starts, and lists the plugins that it must install."""
 
     def __init__(self, run: RunContext) -> None:
         self._run = run
         spec, workspace = run.spec, run.workspace
-        self.settings = CodexSettings(run.profile, workspace.fill(spec.settings), workspace.fill(spec.mcp_servers))
+        self.settings = CodexSettings(run)
         rules = [*workspace.fill(spec.allowed_tools), *self.settings.allowed_tools]
         self.permissions = Permissions(spec, rules, workspace.inner_project, run.profile.limits)
         self.installs: list[PluginInstall] = []
+        # The folders in `plugin_dir` that hold no plugin.
         self.not_plugins: list[Path] = []
-        self.hooks_left_out: list[str] = []
+        # The hook recorder takes its place, and then reads it.
         self.user_bash_env: str | None = None
 
     def prepare(self, model_url: str) -> Launch:
         run, spec, workspace = self._run, self._run.spec, self._run.workspace
-        run.notes += self.settings.notes
-        self.hooks_left_out = self._find_hooks_left_out()
+        self.settings.not_loaded += self._find_hooks_left_out()
+        for name in ("hooks.json", "config.toml"):
+            run.path_names[f"{workspace.inner_state}/{name}"] = "the inline settings"
         self._add_plugins()
         self.write("config.toml", to_toml(_CONFIG_AT_START))
         self.write(f"{hook_recorder.FOLDER}/.keep", "")
@@ -107,13 +101,11 @@ class CodexSetup:
         if self.permissions.policy != "untrusted":
             return {}
         ask = {_APPROVAL_MODE: "prompt"}
+        servers_of = {plugin.name: {server.name: ask for server in plugin.mcp_servers} for plugin in self._run.plugins}
         plugins = {
-            f"{install.name}@{install.marketplace}": {
-                "mcp_servers": {server.name: ask for server in plugin.mcp_servers}
-            }
+            f"{install.name}@{install.marketplace}": {"mcp_servers": servers_of[install.name]}
             for install in self.installs
-            for plugin in self._run.plugins
-            if plugin.name == install.name
+            if install.name in servers_of
         }
         unset = {name: ask for name, server in servers.items() if not server.get(_APPROVAL_MODE)}
         return {"mcp_servers": unset, "plugins": plugins}
@@ -158,21 +150,24 @@ class CodexSetup:
         (workspace.state / "markets" / marketplace / "plugin").symlink_to(workspace.mount_plugin(root, content=content))
         self.installs.append(PluginInstall(name, root, marketplace, f"{workspace.inner_state}/{listing}"))
 
-    def _find_hooks_left_out(self) -> list[str]:
-        """Load the hook files in `files` from a copy, since the workspace may hold them only as an overlay."""
-        files = {name: content for name, content in self._run.spec.files.items() if name in _HOOK_FILES}
-        if not files:
-            return []
-        folder = self._run.workspace.scratch / "laid-over"
+    def _find_hooks_left_out(self) -> Iterator[str]:
+        """Yield the hooks in `files` that Codex silently ignores. A copy is read, as the project may be an overlay."""
+        files, folder = self._run.spec.files, self._run.workspace.scratch / "laid-over"
+        names = {display_path(folder / name): name for name in _HOOK_FILES if name in files}
+        if not names:
+            return
         try:
-            for name, content in files.items():
+            for name in names.values():
+                content = files[name]
                 text = content if isinstance(content, str | bytes) else json.dumps(content, indent=2, default=dict)
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (folder / name).write_bytes(text.encode(errors="replace") if isinstance(text, str) else text)
         except OSError as error:
             raise SetupError(f"cannot write the run's settings: {error}") from None
-        faults = load(folder, self._run.profile.load_layout()).hooks_left_out
-        return [fault.replace(f"{display_path(folder)}/", "") for fault in faults if fault.code != "empty"]
+        for fault in load(folder, self._run.profile).hooks_left_out:
+            if fault.code != EMPTY.code:
+                place = fault.place and Place(names.get(fault.place.file, fault.place.file), fault.place.line)
+                yield str(LoadWarning(fault.code, fault.severity, fault.message, place))
 
 
 def _is_plugin(plugin: Plugin) -> bool:

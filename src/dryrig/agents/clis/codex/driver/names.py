@@ -6,12 +6,13 @@ import posixpath
 import re
 import shlex
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct
 
 from dryrig.agents.clis.codex.driver import patches
 from dryrig.agents.clis.codex.hooks.tool_map import AGENT_TYPES, PATCH, SPAWN
-from dryrig.agents.clis.codex.skills import SKILLS_READ
+from dryrig.agents.clis.codex.profile import SKILLS_READ
 from dryrig.llm.script import Call
 
 SHELL = "exec_command"
@@ -20,18 +21,17 @@ _COMMAND_SKILL = ":source-command-"
 _READERS = frozenset({"cat", "sed", "head", "tail", "less", "more", "nl", "awk", "bat", "tac"})
 
 
-@dataclass
-class CodexNames:
+class CodexNames(Struct):
     """The names in one run. Skills and MCP tools are filled in once Codex has listed them."""
 
     cwd: str
     # The subagents that have a script, under either CLI's name for them.
     scripted_agents: Collection[str] = ()
     # The path of each skill's file.
-    skills: dict[str, str] = field(default_factory=dict)
+    skills: dict[str, str] = {}
     # From each name that a script may use for an MCP tool to its native name, and from that to its portable name.
-    mcp_native: dict[str, str] = field(default_factory=dict)
-    mcp_portable: dict[str, str] = field(default_factory=dict)
+    mcp_native: dict[str, str] = {}
+    mcp_portable: dict[str, str] = {}
 
     def add_server(self, server: str, plugin: str, tools: list[str]) -> None:
         owner = re.sub(r"[^\w-]", "_", f"plugin_{plugin}_{server}" if plugin else server, flags=re.ASCII)
@@ -79,12 +79,10 @@ class CodexNames:
         if call.tool == PATCH:
             return patches.calls_in(str(tool_input.get("input", "")), self.cwd) or [Call("Edit", tool_input)]
         if call.tool.rpartition(".")[2] == SPAWN:
-            return [
-                Call(
-                    "Agent",
-                    {"prompt": tool_input.get("message", ""), "subagent_type": self._portable_agent(tool_input)},
-                )
-            ]
+            agent = str(tool_input.get("agent_type") or "default")
+            if agent not in self.scripted_agents:
+                agent = next((name for name, native in AGENT_TYPES.items() if native == agent), agent)
+            return [Call("Agent", {"prompt": tool_input.get("message", ""), "subagent_type": agent})]
         return [Call(self.mcp_portable.get(call.tool, hook_tool_name(call.tool)), tool_input)]
 
     def calls_in_item(self, item: dict[str, Any]) -> list[Call]:
@@ -95,11 +93,6 @@ class CodexNames:
             native = f"mcp__{_identifier(item['server'])}.{_identifier(item['tool'])}"
             return self.portable(Call(native, item.get("arguments") or {}))
         return [_file_call(change) for change in item["changes"]] if item["type"] == "fileChange" else []
-
-    def _portable_agent(self, spawn_input: dict[str, Any]) -> str:
-        native = str(spawn_input.get("agent_type") or "default")
-        portable = next((name for name, agent_type in AGENT_TYPES.items() if agent_type == native), native)
-        return native if native in self.scripted_agents else portable
 
     def skills_read(self, command: str, workdir: str = "") -> list[str]:
         """Return the skills whose file the command prints. Listing or searching the file does not count."""

@@ -23,14 +23,10 @@ _SED_LINE_RANGE = re.compile(r"\d+(,(\d+|\$))?p")
 
 
 class Permissions:
-    """Chooses Codex's approval policy, and applies `allowed_tools` to what Codex asks about.
+    """Chooses Codex's `approvalPolicy`, and applies `allowed_tools` to what Codex asks about.
 
     Under `on-request`, Codex asks only about a command that it considers dangerous, and runs the rest. That policy is
     chosen only if `allowed_tools` covers everything in the script.
-
-    Attributes:
-        policy: Codex's `approvalPolicy`.
-        user_allows: Whether the simulated user approves a call that no rule covers.
     """
 
     def __init__(self, spec: AgentSpec, rules: Sequence[str], cwd: str, limits: Limits) -> None:
@@ -45,6 +41,7 @@ class Permissions:
             texts += ["Write", "Edit"]
         # Each rule's tool, with its pattern or None.
         self._rules = [(match[1], match[2]) for match in map(_RULE.fullmatch, texts) if match]
+        # Whether the simulated user approves a call that no rule covers.
         self.user_allows = spec.on_permission == "allow" and mode != "dontAsk"
         if mode == "bypassPermissions":
             self.policy = "never"
@@ -60,9 +57,8 @@ class Permissions:
         unrestricted = [name for name, pattern in self._rules if pattern in (None, "*")]
         # These run as shell commands, which a hook could rewrite.
         needed = {"Bash" if tool in ("Read", "Skill") else tool for tool in tools}
-        return len(turns) == len(steps) and all(
-            any(_names_tool(name, tool) for name in unrestricted) for tool in needed
-        )
+        is_allowed = all(any(_names_tool(name, tool) for name in unrestricted) for tool in needed)
+        return is_allowed and len(turns) == len(steps)
 
     def allows(self, call: Call, aliases: Sequence[str] = ()) -> bool:
         """Return whether `allowed_tools` covers the call, so that the user is not asked."""

@@ -7,49 +7,37 @@ from typing import Any
 
 import tomli_w
 
+from dryrig.agents.driver import RunContext
 from dryrig.agents.limits import Feature
-from dryrig.agents.profile import Profile
 from dryrig.core.errors import InvalidInput
 from dryrig.files.validation import convert, inside
 from dryrig.sandbox.process import validate_environment
 
 _PORTABLE_KEYS = "hooks, env, model, disableAllHooks, permissions.allow and the keys of its config.toml"
+_IGNORED_HOOK_KEYS = ("if", "args", "once")
 _FEATURE_OF_HOOK_TYPE: dict[str, Feature] = {"prompt": "prompt-hooks", "agent": "prompt-hooks", "http": "http-hooks"}
 
 
 class CodexSettings:
-    """A run's inline settings in Codex's terms. A key in snake_case is Codex's own, and is passed on as it is.
+    """A run's inline settings in Codex's terms. A key in snake_case is Codex's own, and is passed on as it is."""
 
-    Attributes:
-        config: The content of config.toml.
-        hooks: The content of hooks.json.
-        native_keys: The settings that were passed on as they are.
-        unplayed: Why some hooks cannot run under Codex.
-        not_loaded: Hooks for events that do not exist.
-        never_fired: Hooks for events that only other CLIs have.
-
-    Raises:
-        InvalidInput: If Codex has no counterpart for a setting.
-    """
-
-    def __init__(
-        self, profile: Profile, settings: Mapping[str, Any], mcp_servers: Mapping[str, Mapping[str, Any]]
-    ) -> None:
+    def __init__(self, run: RunContext) -> None:
+        # The contents of config.toml and hooks.json.
         self.config: dict[str, Any] = {}
         self.hooks: dict[str, list[dict[str, Any]]] = {}
         self.env: dict[str, str] = {}
         self.allowed_tools: list[str] = []
         self.hooks_disabled = False
         self.native_keys: list[str] = []
+        # Hooks of a type that Codex cannot run, for unknown events, and for events that only other CLIs have.
         self.unplayed: list[str] = []
         self.not_loaded: list[str] = []
         self.never_fired: list[str] = []
-        self.notes: list[str] = []
-        self._profile = profile
-        for key, value in settings.items():
+        self._run, self._profile = run, run.profile
+        for key, value in run.workspace.fill(run.spec.settings).items():
             with inside("settings", key):
                 self._add_setting(key, value)
-        for name, server in mcp_servers.items():
+        for name, server in run.workspace.fill(run.spec.mcp_servers).items():
             with inside("mcp_servers", name):
                 self.config = merge_tables(self.config, {"mcp_servers": {name: _translate_server(name, server)}})
 
@@ -89,7 +77,7 @@ class CodexSettings:
             if feature and feature in self._profile.limits.features:
                 self.unplayed.append(self._profile.limits.features[feature])
                 continue
-            self.notes += [f"Codex ignores the `{key}` of a hook" for key in ("if", "args", "once") if key in entry]
+            self._run.notes += [f"Codex ignores the `{key}` of a hook" for key in _IGNORED_HOOK_KEYS if key in entry]
             runnable.append(entry)
         return runnable
 
@@ -109,10 +97,8 @@ def to_toml(table: Mapping[str, Any]) -> str:
 
 
 def _translate_server(name: str, server: Mapping[str, Any]) -> dict[str, Any]:
-    if server.get("type", "stdio") not in ("stdio", "http"):
-        raise InvalidInput(
-            f"mcp_servers: Codex cannot reach {name} over {server['type']}; it supports only stdio and http"
-        )
+    if (kind := server.get("type", "stdio")) not in ("stdio", "http"):
+        raise InvalidInput(f"mcp_servers: Codex cannot reach {name} over {kind}; it supports only stdio and http")
     translated = {"http_headers" if key == "headers" else key: value for key, value in server.items() if key != "type"}
     to_toml(translated)
     return translated

@@ -24,11 +24,7 @@ _FAILED = re.compile(r".{0,80}\b(failed|unable|error|cannot|not found|unavailabl
 
 
 class CodexTranscript:
-    """An index of a finished conversation. Codex reports both the model's raw items and its own items for them.
-
-    Attributes:
-        calls: Every tool call, in portable form.
-    """
+    """An index of a finished conversation. Codex reports both the model's raw items and its own items for them."""
 
     def __init__(self, conversation: CodexConversation, names: CodexNames, translator: CodexTranslator) -> None:
         self._conversation, self._names, self._translator = conversation, names, translator

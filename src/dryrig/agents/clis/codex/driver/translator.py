@@ -32,19 +32,14 @@ _AGENT_TOOLS = (SPAWN, "wait_agent", "close_agent", "send_input", "resume_agent"
 
 
 class CodexTranslator(ModelClient):
-    """Translates calls for the model backend, and records what the translation could not preserve.
-
-    Attributes:
-        scripted: The calls that the trace shows as the script wrote them, by id.
-        follow_ups: For each call that only waits for another, the id of that other call.
-        substituted_tools: The tools whose calls were run through the shell.
-        limits: What this run cannot show.
-        unplayed: Why some calls could not be run at all.
-    """
+    """Translates calls for the model backend, and records what the translation could not preserve."""
 
     def __init__(self, names: CodexNames, conversation: CodexConversation, missing_tools: Mapping[str, str]) -> None:
+        # The calls that the trace shows as the script wrote them, by id.
         self.scripted: dict[str, Call] = {}
+        # For each call that only waits for another, the id of that other call.
         self.follow_ups: dict[str, str] = {}
+        # The tools whose calls were run through the shell.
         self.substituted_tools: set[str] = set()
         self.limits = Limits()
         self.unplayed: list[str] = []
