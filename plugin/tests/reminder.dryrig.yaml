@@ -1,6 +1,6 @@
 # Run with: dryrig run plugin/tests
 
-- id: reminder-lands-after-a-skill-edit
+- id: reminder-is-delivered-after-a-skill-edit
   agent:
     prompt: reword the skill
     plugin_dir: ..
