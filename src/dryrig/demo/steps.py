@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from dryrig.agents.registry import DEFAULT_CLI, profile_for
+from dryrig.audit.api import audit
 from dryrig.cases.case import Case
 from dryrig.cases.discovery import find_cases
 from dryrig.cases.parser import read_cases
 from dryrig.checks.pipelines.cards import Cards
 from dryrig.config import Config, MemoryConfig, Settings
 from dryrig.core.errors import SetupError
-from dryrig.demo.audit_demo import audit_the_plugin, went_as_expected
+from dryrig.core.outcomes import OUTCOMES, worst
 from dryrig.demo.pipeline import FIXTURES, serve
 from dryrig.pipelines.settings import pipeline_from
 from dryrig.reports import phrases
@@ -47,9 +49,12 @@ class Demo:
     def _audit(self) -> bool:
         self._echo(["The bundled plugin has two hooks. Both fire, and the CLI reports no error."])
         self._heading("dryrig audit finds the broken one, with no test written")
-        result = audit_the_plugin()
+        # The plugin is dryrig's own code, so it needs no sandbox.
+        result = replace(audit(Path(__file__).parent / "plugin", sandbox=False), source="bundled")
         self._echo(audit_report(result, self._width))
-        return went_as_expected(result)
+        faults = [finding.code for finding in result.findings if finding.severity != "note"]
+        statuses = sorted(component.status for component in result.components)
+        return faults == ["hook-context-lost"] and statuses == ["broken", "working"]
 
     def _test_plugin(self) -> bool:
         self._echo(["", "The same plugin, under tests that its author might write:"])
@@ -94,8 +99,7 @@ class Demo:
         self._echo([f"In all, {phrases.tally(run)}. Latency: {phrases.ranks(run.latency_ms)}."])
         by_outcome: dict[str, list[str]] = {}
         for dimension, counts in run.dimensions.items():
-            worst = next(name for name in ("fail", "error", "inconclusive", "skipped", *counts) if counts.get(name))
-            by_outcome.setdefault(worst, []).append(dimension)
+            by_outcome.setdefault(worst(name for name in OUTCOMES if counts.get(name)), []).append(dimension)
         for outcome, dimensions in sorted(by_outcome.items()):
             self._echo(wrapped(f"  {outcome}: {', '.join(dimensions)}", self._width))
 

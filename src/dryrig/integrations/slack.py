@@ -92,7 +92,8 @@ def _cause(case: CaseResult, change: Change | None) -> str:
     """Describe the check that has just started to fail, or else the first one that did not pass."""
     if not case.unmet:
         return case.outcome
-    check = next((check for check in case.unmet if change and check.name in change.checks), case.unmet[0])
+    # Checks may share a name, so the change identifies its check by the whole result.
+    check = next((check for check in case.unmet if change and check.message == change.message), case.unmet[0])
     more = f" (and {len(case.unmet) - 1} more)" if len(case.unmet) > 1 else ""
     return f"{case.outcome.upper()} {check.name}{more}: {check.observed or check.cause}"
 

@@ -15,13 +15,7 @@ _FAULT_LIST = "\n".join(f"  {name:<17}{fault.effect}" for name, fault in FAULTS.
 
 
 @click.command(epilog=f"\b\nFaults:\n{_FAULT_LIST}")
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    default=0,
-    metavar="N",
-    help="The port to listen on.  [default: a free port]",
-)
+@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="Use this port, not a free one.")
 @click.option("--fault", "faults", multiple=True, metavar="NAME", help="Switch on a fault. May be repeated.")
 def main(port: int, faults: tuple[str, ...]) -> None:
     """Serve the example pipeline on 127.0.0.1 until Ctrl-C, and print the dryrig.toml for it."""

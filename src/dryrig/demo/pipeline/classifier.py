@@ -13,23 +13,14 @@ from dryrig.demo.pipeline.cues import CATCH_ALL, COMPANY_WORDS, CUES, LOOK_UP, M
 _CATCH_ALL_SCORE = 1.5
 # Later cues count for less: in "reporters who cover investors", the user wants reporters.
 _LATER_CUE_SHARE = 0.5
-_CLOSE_MARGIN = 1.0
 
 
 class Classification(NamedTuple):
-    """The best and second-best class, and the difference between their scores."""
+    """The best class, and the second best if it is nearly as good."""
 
     name: str
-    runner_up: str
-    margin: float
-
-    @property
-    def confidence(self) -> float:
-        return round(0.99 - 0.49 * math.exp(-self.margin / 1.5), 2)
-
-    @property
-    def is_close(self) -> bool:
-        return self.margin < _CLOSE_MARGIN
+    confidence: float
+    close_second: str | None
 
 
 def _whole_words(pattern: str) -> re.Pattern[str]:
@@ -48,7 +39,8 @@ _COMPANY_WORD = re.compile(rf"\b(?:{COMPANY_WORDS})$")
 def classify(query: str, history: Sequence[str] = ()) -> Classification:
     """Classify a query. `history` holds the user's earlier messages, oldest first."""
     scores = _scores(query)
-    if goal := _latest_goal(history):
+    earlier_classes = (_decide(_scores(message)).name for message in reversed(history))
+    if goal := next((name for name in earlier_classes if name != CATCH_ALL), None):
         is_self_contained = max(scores.values()) >= 4
         if _WHO_ELSE.search(query) and goal.startswith("find_") and not is_self_contained:
             scores["find_warm_intros"] += 5
@@ -82,11 +74,7 @@ def _subject_class(query: str) -> str | None:
     return "research_person" if is_person else "research_company"
 
 
-def _latest_goal(history: Sequence[str]) -> str | None:
-    classes = (_decide(_scores(message)).name for message in reversed(history))
-    return next((name for name in classes if name != CATCH_ALL), None)
-
-
 def _decide(scores: dict[str, float]) -> Classification:
     best, second = sorted(scores, key=scores.__getitem__, reverse=True)[:2]
-    return Classification(best, second, scores[best] - scores[second])
+    margin = scores[best] - scores[second]
+    return Classification(best, round(0.99 - 0.49 * math.exp(-margin / 1.5), 2), second if margin < 1 else None)

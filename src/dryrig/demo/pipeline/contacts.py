@@ -1,12 +1,13 @@
-"""A SQLite table of made-up people, and the search over it."""
+"""A SQLite table of made-up people, and the cards that a search of it gives."""
 
 from __future__ import annotations
 
 import itertools
 import re
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+
+from dryrig.core.text import count
 
 _SECTORS = {
     "climate": r"climate|batter(?:y|ies)|solar|energy|carbon|recycling|grid",
@@ -44,78 +45,60 @@ _DEFAULT_COUNT = {"research_topic": 3, "summarize_meeting": 0}
 _MAX_ROWS = 20
 
 
-class Contact(NamedTuple):
-    """A made-up person. `mutuals` is the number of contacts that they share with the user."""
-
-    id: int
-    name: str
-    role: str
-    firm: str
-    sector: str
-    stage: str
-    city: str
-    mutuals: int
-
-
-class Criteria(NamedTuple):
-    """What the user is looking for. A field is None if they have not said."""
-
-    sector: str | None
-    stage: str | None
-    city: str | None
-
-
-def read_criteria(texts: Sequence[str]) -> Criteria:
-    """Return the sector, stage and city that the texts name most recently."""
-
-    def latest(patterns: Mapping[str, str]) -> str | None:
-        named = (
-            name for text in reversed(texts) for name, cue in patterns.items() if re.search(rf"(?i)\b(?:{cue})\b", text)
-        )
-        return next(named, None)
-
-    return Criteria(latest(_SECTORS), latest(_STAGES), latest(_CITIES))
-
-
-class ContactDirectory:
-    """An in-memory database of contacts."""
-
-    def __init__(self) -> None:
-        self._database = sqlite3.connect(":memory:")
-        self._database.execute(f"CREATE TABLE contacts ({', '.join(Contact._fields)})")
-        self._database.executemany("INSERT INTO contacts VALUES (?, ?, ?, ?, ?, ?, ?, ?)", _made_up_people())
-
-    def close(self) -> None:
-        self._database.close()
-
-    def search(self, class_name: str, query: str, criteria: Criteria) -> list[Contact]:
-        """Return the best matches first. A person or a company is found only by name."""
-        condition = {
-            "research_person": "instr(:query, lower(name))",
-            "research_company": "instr(:query, lower(firm))",
-            "find_warm_intros": "mutuals > 0",
-        }.get(class_name, "role = coalesce(:role, role)")
-        requested = re.search(r"(?i)\b(?:top|find|list|me|need) ([1-9][0-9]?) ", query)
-        default = _DEFAULT_COUNT.get(class_name, 5)
-        rows = self._database.execute(
-            f"""SELECT * FROM contacts WHERE {condition}
-                ORDER BY 4 * (sector IS :sector) + 2 * (stage IS :stage) + (city IS :city) DESC, mutuals DESC, id
-                LIMIT :count""",
-            {
-                **criteria._asdict(),
-                "query": query.lower(),
-                "role": _ROLE_FOR_CLASS.get(class_name),
-                "count": min(int(requested[1]), _MAX_ROWS) if requested and default else default,
-            },
-        )
-        return [Contact(*row) for row in rows]
-
-
-def _made_up_people() -> Iterator[Contact]:
+def open_contacts() -> sqlite3.Connection:
+    """Return an in-memory database of contacts. `mutuals` is the number of contacts that one shares with the user."""
+    database = sqlite3.connect(":memory:", check_same_thread=False)
+    database.row_factory = sqlite3.Row
+    database.execute("CREATE TABLE contacts (id, name, role, firm, sector, stage, city, mutuals)")
     first_names, surnames, cities = _FIRST_NAMES.split(), _SURNAMES.split(), list(_CITIES)
     for row, (role, sector, stage) in enumerate(itertools.product(_ROLES, _SECTORS, _STAGES)):
         # The lengths of the two lists are coprime, so no name repeats.
         name = f"{first_names[row % len(first_names)]} {surnames[row % len(surnames)]}"
         kind = {"investor": "Ventures", "journalist": "Gazette"}.get(role, "Labs")
-        firm = f"{_FIRMS[row % len(_FIRMS)]} {kind}"
-        yield Contact(row + 1, name, role, firm, sector, stage, cities[row % len(cities)], row * 5 % 7)
+        firm, city = f"{_FIRMS[row % len(_FIRMS)]} {kind}", cities[row % len(cities)]
+        contact = (row + 1, name, role, firm, sector, stage, city, row * 5 % 7)
+        database.execute("INSERT INTO contacts VALUES (?, ?, ?, ?, ?, ?, ?, ?)", contact)
+    return database
+
+
+def contact_cards(
+    database: sqlite3.Connection, class_name: str, query: str, history: Sequence[str]
+) -> list[dict[str, str]]:
+    """Return a card for each of the best matches. A person or a company is found only by name."""
+    criteria = {"sector": _SECTORS, "stage": _STAGES, "city": _CITIES}
+    wanted = {column: _last_named(cues, [*history, query]) for column, cues in criteria.items()}
+    condition = {
+        "research_person": "instr(:query, lower(name))",
+        "research_company": "instr(:query, lower(firm))",
+        "find_warm_intros": "mutuals > 0",
+    }.get(class_name, "role = coalesce(:role, role)")
+    limit = _DEFAULT_COUNT.get(class_name, 5)
+    if limit and (requested := re.search(r"(?i)\b(?:top|find|list|me|need) ([1-9][0-9]?) ", query)):
+        limit = min(int(requested[1]), _MAX_ROWS)
+    rows = database.execute(
+        f"""SELECT * FROM contacts WHERE {condition}
+            ORDER BY 4 * (sector IS :sector) + 2 * (stage IS :stage) + (city IS :city) DESC, mutuals DESC, id
+            LIMIT :limit""",
+        {**wanted, "query": query.lower(), "role": _ROLE_FOR_CLASS.get(class_name), "limit": limit},
+    )
+    return [
+        {"name": row["name"], "firm": row["firm"], "why": _why(row, wanted), "source": f"contacts/{row['id']}"}
+        for row in rows
+    ]
+
+
+def _last_named(cues: Mapping[str, str], texts: Sequence[str]) -> str | None:
+    named = (name for text in reversed(texts) for name, cue in cues.items() if re.search(rf"(?i)\b(?:{cue})\b", text))
+    return next(named, None)
+
+
+def _why(contact: sqlite3.Row, wanted: Mapping[str, str | None]) -> str:
+    template = "{name} is {article} {role} at {firm} in {city}, and works on {sector} at the {stage} stage."
+    sentences = [template.format(**contact, article="an" if contact["role"][0] in "aeiou" else "a")]
+    if fits := [column for column, value in wanted.items() if contact[column] == value]:
+        sentences.append(f"That fits your {' and '.join(fits)}.")
+    if misses := [value for column, value in wanted.items() if value and column not in fits]:
+        sentences.append(f"It is no match for {' or '.join(misses)}.")
+    if contact["mutuals"]:
+        sentences.append(f"You have {count(contact['mutuals'], 'contact')} in common.")
+    return " ".join(sentences)

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import msgspec
 from aiohttp import web
-from aiohttp.typedefs import Handler
+from msgspec.json import decode
 
 from dryrig.demo.pipeline.zep_store import IngestionTask, StoredMessage, StoredThread, StoredUser, ZepStore
 
 _T = TypeVar("_T")
 _Json = dict[str, Any]
 _Name = Annotated[str, msgspec.Meta(min_length=1)]
+_Role = Literal["user", "assistant", "system", "function", "tool"]
 
 
 class _Body(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -43,183 +43,122 @@ class _Lookup(_Body):
     thread_id: str = ""
 
 
-class _Message(_Body):
-    role: Literal["user", "assistant", "system", "function", "tool", "norole"]
+class _Message(_Body, kw_only=True):
     content: Annotated[str, msgspec.Meta(max_length=4096)]
     name: str | None = None
     metadata: Annotated[_Json, msgspec.Meta(max_length=10)] | None = None
 
 
 class _MessageV2(_Message):
+    role: Literal[_Role, "norole"]
     created_at: str | None = None
 
 
 class _MessageV4(_Message):
+    role: _Role
     reference_time: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.role == "norole":
-            raise ValueError("v4 has no role norole")
 
 
 class _NewMessages(_Body, Generic[_T]):
     messages: Annotated[list[_T], msgspec.Meta(min_length=1, max_length=30)]
 
 
-class _ApiError(Exception):
-    def __init__(self, status: int, message: str) -> None:
-        self.status, self.message = status, message
-
-
-@dataclass(frozen=True)
-class _ApiCall:
-    id: str
-    query: Mapping[str, str]
-    content: bytes
-
-    def body(self, kind: type[_T]) -> _T:
-        try:
-            return msgspec.json.decode(self.content, type=kind)
-        except ValueError as error:
-            raise _ApiError(400, str(error)) from None
-
-    def number(self, name: str, default: int) -> int:
-        text = self.query.get(name, str(default))
-        if not (text.isdecimal() and len(text) < 9 and int(text)):
-            raise _ApiError(400, f"{name} must be a positive number")
-        return int(text)
-
-
-_Routes = dict[str, Callable[[_ApiCall], _Json]]
-
-
 def zep_routes(store: ZepStore, key: str) -> list[web.RouteDef]:
     """Return the routes of both API versions, which accept only `key`."""
 
-    def handler(api: str, respond: Callable[[_ApiCall], _Json]) -> Handler:
-        async def handle(request: web.Request) -> web.Response:
-            try:
-                if request.headers.get("Authorization") != f"Api-Key {key}":
-                    raise _ApiError(401, "unauthorized")
-                content = await request.read()
-                if content and request.content_type != "application/json":
-                    raise _ApiError(415, "the body must be application/json")
-                return web.json_response(respond(_ApiCall(request.match_info.get("id", ""), request.query, content)))
-            except _ApiError as failure:
-                error = {"message": failure.message}
-                return web.json_response(error if api == "v2" else {"error": error}, status=failure.status)
+    async def handle(request: web.Request) -> web.Response:
+        try:
+            if request.headers.get("Authorization") != f"Api-Key {key}":
+                raise web.HTTPUnauthorized(text="unauthorized")
+            body = await request.read()
+            if body and request.content_type != "application/json":
+                raise web.HTTPUnsupportedMediaType(text="the body must be application/json")
+            return web.json_response(_respond(store, request, body))
+        except (web.HTTPException, ValueError) as failure:
+            status, text = (failure.status, failure.text) if isinstance(failure, web.HTTPException) else (400, failure)
+            error = {"message": str(text)}
+            return web.json_response(error if request.match_info["api"] == "v2" else {"error": error}, status=status)
 
-        return handle
-
-    routes = []
-    for api, endpoints in (("v2", _v2_routes(store)), ("v4", _v4_routes(store))):
-        for endpoint, respond in endpoints.items():
-            method, path = endpoint.replace("{id}", "{id:[^/]+}").split()
-            routes.append(web.route(method, f"/api/{api}/{path}", handler(api, respond)))
-    return routes
+    return [web.route("*", "/api/{api:v2|v4}/{path:.+}", handle)]
 
 
-def _v2_routes(store: ZepStore) -> _Routes:
-    users, threads = store.users.by_name, store.threads.by_name
+def _respond(store: ZepStore, request: web.Request, body: bytes) -> _Json:
+    """Carry out a call. v2 addresses users and threads by name, and v4 by UUID. A ValueError means status 400."""
+    api, *path = request.rel_url.parts[2:]
+    users = store.users.by_name if api == "v2" else store.users.by_uuid
+    threads = store.threads.by_name if api == "v2" else store.threads.by_uuid
+    match api, request.method, *path:
+        case _, "POST", "users":
+            name = decode(body, type=_NewUser).user_id
+            if name in store.users.by_name:
+                raise (web.HTTPBadRequest if api == "v2" else web.HTTPConflict)(text="user already exists")
+            if api == "v2" and not name:
+                raise ValueError("user_id is required")
+            return _user(store.create_user(name))
+        case _, "GET", "users", key:
+            return _user(_get(users, key))
+        case _, "DELETE", "users" | "threads" as kind, key:
+            if kind == "users":
+                store.delete_user(_get(users, key))
+            else:
+                store.threads.remove(_get(threads, key))
+            return {"message": "deleted"} if api == "v2" else {"task": _task(store.start_task(store.ingest_seconds))}
+        case _, "GET", "threads", key, "context":
+            return {"context": "\n".join(_get(threads, key).user.memory())}
+        case _, "GET", "tasks", key:
+            return _task(_get(store.tasks, key), "task_id" if api == "v2" else "uuid")
 
-    def create_user(call: _ApiCall) -> _Json:
-        name = call.body(_NewUser).user_id
-        if name is None or name in users:
-            raise _ApiError(400, "user already exists" if name else "user_id is required")
-        return _user(store.create_user(name))
+        case "v2", "POST", "threads":
+            thread = decode(body, type=_NewThreadV2)
+            if thread.thread_id in threads:
+                raise ValueError("thread already exists")
+            return _thread(store.create_thread(_get(users, thread.user_id), thread.thread_id))
+        case "v2", "POST", "threads", key, "messages":
+            added = store.add(_get(threads, key), _new_messages(body, _NewMessages[_MessageV2]))
+            return {"message_uuids": [message.uuid for message in added], "task_id": added[0].task.uuid}
+        case "v2", "GET", "threads", key, "messages":
+            stored = _get(threads, key).messages
+            return {"messages": _messages(stored[-_limit(request, "lastn") :]), "total_count": len(stored)}
+        case "v2", "GET", "graph", "episodes", "user", key:
+            return {"episodes": _messages(_get(users, key).episodes[-_limit(request, "lastn") :])}
 
-    def create_thread(call: _ApiCall) -> _Json:
-        body = call.body(_NewThreadV2)
-        if body.thread_id in threads:
-            raise _ApiError(400, "thread already exists")
-        return _thread(store.create_thread(_get(users, body.user_id), body.thread_id))
-
-    def add(call: _ApiCall) -> _Json:
-        stored = store.add(_get(threads, call.id), msgspec.to_builtins(call.body(_NewMessages[_MessageV2]).messages))
-        return {"message_uuids": [message.uuid for message in stored], "task_id": stored[0].task.uuid}
-
-    def messages(call: _ApiCall) -> _Json:
-        stored = _get(threads, call.id).messages
-        return {"messages": list(map(_message, stored[-call.number("lastn", 100) :])), "total_count": len(stored)}
-
-    def episodes(call: _ApiCall) -> _Json:
-        return {"episodes": list(map(_message, _get(users, call.id).episodes[-call.number("lastn", 100) :]))}
-
-    def delete_thread(call: _ApiCall) -> _Json:
-        store.threads.remove(_get(threads, call.id))
-        return {"message": "deleted"}
-
-    def delete_user(call: _ApiCall) -> _Json:
-        store.delete_user(_get(users, call.id))
-        return {"message": "deleted"}
-
-    return {
-        "POST users": create_user,
-        "GET users/{id}": lambda call: _user(_get(users, call.id)),
-        "DELETE users/{id}": delete_user,
-        "POST threads": create_thread,
-        "DELETE threads/{id}": delete_thread,
-        "POST threads/{id}/messages": add,
-        "GET threads/{id}/messages": messages,
-        "GET threads/{id}/context": lambda call: _context(_get(threads, call.id)),
-        "GET graph/episodes/user/{id}": episodes,
-        "GET tasks/{id}": lambda call: _task(_get(store.tasks, call.id), "task_id"),
-    }
-
-
-def _v4_routes(store: ZepStore) -> _Routes:
-    users, threads = store.users.by_uuid, store.threads.by_uuid
-
-    def create_user(call: _ApiCall) -> _Json:
-        name = call.body(_NewUser).user_id
-        if name in store.users.by_name:
-            raise _ApiError(409, "user already exists")
-        return _user(store.create_user(name))
-
-    def create_thread(call: _ApiCall) -> _Json:
-        return _thread(store.create_thread(_get(users, call.body(_NewThreadV4).user_uuid), None))
-
-    def add(call: _ApiCall) -> _Json:
-        stored = store.add(_get(threads, call.id), msgspec.to_builtins(call.body(_NewMessages[_MessageV4]).messages))
-        task = {"uuid": stored[0].task.uuid, "status": "pending"}
-        return {"messages": [_message(message) for message in stored], "task": task}
-
-    def page(call: _ApiCall, stored: list[StoredMessage]) -> _Json:
-        ordered = stored[::-1] if call.query.get("order") == "desc" else stored
-        return {"items": list(map(_message, ordered[: call.number("page_size", 100)])), "total_size": len(stored)}
-
-    def episodes(call: _ApiCall) -> _Json:
-        return page(call, _get({user.graph_uuid: user for user in store.users}, call.id).episodes)
-
-    def delete_thread(call: _ApiCall) -> _Json:
-        store.threads.remove(_get(threads, call.id))
-        return {"task": _task(store.start_task(store.ingest_seconds))}
-
-    def delete_user(call: _ApiCall) -> _Json:
-        store.delete_user(_get(users, call.id))
-        return {"task": _task(store.start_task(store.ingest_seconds))}
-
-    return {
-        "POST users": create_user,
-        "POST users/lookup": lambda call: _user(_get(store.users.by_name, call.body(_Lookup).user_id)),
-        "GET users/{id}": lambda call: _user(_get(users, call.id)),
-        "DELETE users/{id}": delete_user,
-        "POST threads": create_thread,
-        "POST threads/lookup": lambda call: _thread(_get(store.threads.by_name, call.body(_Lookup).thread_id)),
-        "GET threads/{id}": lambda call: _thread(_get(threads, call.id)),
-        "DELETE threads/{id}": delete_thread,
-        "POST threads/{id}/messages": add,
-        "GET threads/{id}/messages": lambda call: page(call, _get(threads, call.id).messages),
-        "GET threads/{id}/context": lambda call: _context(_get(threads, call.id)),
-        "POST graphs/{id}/episodes/list": episodes,
-        "GET tasks/{id}": lambda call: _task(_get(store.tasks, call.id)),
-    }
+        case "v4", "POST", "users", "lookup":
+            return _user(_get(store.users.by_name, decode(body, type=_Lookup).user_id))
+        case "v4", "POST", "threads", "lookup":
+            return _thread(_get(store.threads.by_name, decode(body, type=_Lookup).thread_id))
+        case "v4", "POST", "threads":
+            return _thread(store.create_thread(_get(users, decode(body, type=_NewThreadV4).user_uuid), None))
+        case "v4", "GET", "threads", key:
+            return _thread(_get(threads, key))
+        case "v4", "POST", "threads", key, "messages":
+            added = store.add(_get(threads, key), _new_messages(body, _NewMessages[_MessageV4]))
+            return {"messages": _messages(added), "task": {"uuid": added[0].task.uuid, "status": "pending"}}
+        case "v4", "GET", "threads", key, "messages":
+            return _page(request, _get(threads, key).messages)
+        case "v4", "POST", "graphs", key, "episodes", "list":
+            return _page(request, _get({user.graph_uuid: user for user in store.users}, key).episodes)
+    raise web.HTTPNotFound(text="no such route")
 
 
 def _get(items: Mapping[str, _T], key: str) -> _T:
     if key not in items:
-        raise _ApiError(404, "not found")
+        raise web.HTTPNotFound(text="not found")
     return items[key]
+
+
+def _limit(request: web.Request, name: str) -> int:
+    if (limit := int(request.query.get(name, 100))) < 1:
+        raise ValueError(f"{name} must be a positive number")
+    return limit
+
+
+def _new_messages(body: bytes, kind: Any) -> Any:
+    return msgspec.to_builtins(decode(body, type=kind).messages)
+
+
+def _page(request: web.Request, stored: list[StoredMessage]) -> _Json:
+    ordered = stored[::-1] if request.query.get("order") == "desc" else stored
+    return {"items": _messages(ordered[: _limit(request, "page_size")]), "total_size": len(stored)}
 
 
 def _user(user: StoredUser) -> _Json:
@@ -230,12 +169,8 @@ def _thread(thread: StoredThread) -> _Json:
     return {"uuid": thread.uuid, "thread_id": thread.name, "user_uuid": thread.user.uuid}
 
 
-def _message(message: StoredMessage) -> _Json:
-    return {"created_at": message.created_at, **message.fields, "uuid": message.uuid, "processed": message.task.done}
-
-
-def _context(thread: StoredThread) -> _Json:
-    return {"context": "\n".join(thread.user.memory())}
+def _messages(stored: list[StoredMessage]) -> list[_Json]:
+    return [{**message.fields, "uuid": message.uuid, "processed": message.task.done} for message in stored]
 
 
 def _task(task: IngestionTask, id_field: str = "uuid") -> _Json:

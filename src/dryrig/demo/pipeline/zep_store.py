@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import time
-import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Generic, TypeVar
+from uuid import uuid4
 
 
-def _new_uuid() -> str:
-    return str(uuid.uuid4())
+@dataclass(kw_only=True)
+class _Stored:
+    uuid: str = field(default_factory=lambda: str(uuid4()))
 
 
 @dataclass
-class IngestionTask:
+class IngestionTask(_Stored):
     done_at: float
-    uuid: str = field(default_factory=_new_uuid)
 
     @property
     def done(self) -> bool:
@@ -25,18 +25,15 @@ class IngestionTask:
 
 
 @dataclass
-class StoredMessage:
+class StoredMessage(_Stored):
     fields: dict[str, Any]
     task: IngestionTask
-    uuid: str = field(default_factory=_new_uuid)
-    created_at: str = field(default_factory=lambda: datetime.now(UTC).isoformat())
 
 
 @dataclass
-class StoredUser:
+class StoredUser(_Stored):
     name: str | None
-    uuid: str = field(default_factory=_new_uuid)
-    graph_uuid: str = field(default_factory=_new_uuid)
+    graph_uuid: str = field(default_factory=lambda: str(uuid4()))
     episodes: list[StoredMessage] = field(default_factory=list)
 
     def memory(self) -> list[str]:
@@ -46,11 +43,10 @@ class StoredUser:
 
 
 @dataclass
-class StoredThread:
+class StoredThread(_Stored):
     name: str | None
     user: StoredUser
     ingest_seconds: float
-    uuid: str = field(default_factory=_new_uuid)
     messages: list[StoredMessage] = field(default_factory=list)
 
 
@@ -78,15 +74,14 @@ class NamedItems(Generic[_Item]):
 
     def remove(self, item: _Item) -> None:
         del self.by_uuid[item.uuid]
-        if item.name is not None:
-            del self.by_name[item.name]
+        self.by_name.pop(item.name or "", None)
 
 
 class ZepStore:
     """All users, threads and ingestion tasks."""
 
-    def __init__(self, ingest_seconds: float = 0.05) -> None:
-        self.ingest_seconds = ingest_seconds
+    def __init__(self) -> None:
+        self.ingest_seconds = 0.05
         self.users: NamedItems[StoredUser] = NamedItems()
         self.threads: NamedItems[StoredThread] = NamedItems()
         self.tasks: dict[str, IngestionTask] = {}
@@ -99,7 +94,7 @@ class ZepStore:
 
     def add(self, thread: StoredThread, messages: Sequence[dict[str, Any]]) -> list[StoredMessage]:
         task = self.start_task(thread.ingest_seconds)
-        stored = [StoredMessage(message, task) for message in messages]
+        stored = [StoredMessage({"created_at": datetime.now(UTC).isoformat(), **message}, task) for message in messages]
         thread.messages += stored
         thread.user.episodes += stored
         return stored
