@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dryrig.cli.common_options import fixture_folder_option, json_option, url_option
+from dryrig.cli.common_options import capture_options, json_option
 from dryrig.cli.console import echo
 from dryrig.core.errors import InvalidInput, RunError
 from dryrig.core.text import printable, shorten
@@ -23,14 +23,8 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("query")
-@url_option
-@click.option(
-    "--id",
-    "name",
-    metavar="ID",
-    help="The fixture's id and file name, which must not be in use.  [default: the class and 8 hex digits]",
-)
-@fixture_folder_option
+@capture_options
+@click.option("--id", "name", metavar="ID", help="An unused id and file name.  [default: the class and 8 hex digits]")
 @click.option("--seed", "seeds", multiple=True, metavar="TEXT", help="Add an earlier user message. May be repeated.")
 @click.option(
     "--input",
@@ -70,7 +64,7 @@ def capture(
     """
     from dryrig.config import find_config
     from dryrig.core.event_loop import run_coroutine
-    from dryrig.files.documents import display_path, parse_json
+    from dryrig.files.documents import parse_json
     from dryrig.pipelines.turns import SEEDS
     from dryrig.web.capture import Capturer
 
@@ -87,9 +81,9 @@ def capture(
     except RunError as error:
         raise RunError(f"{error}\nAsserts cannot be proposed from an error, so no fixture was written.") from None
     draft = capturer.draft(answer, name=name, no_cards=no_cards)
-    file = display_path(capturer.save(draft))
+    file = capturer.save(draft.document["fixture"])
     if as_json:
-        click.echo(json.dumps({"format": 1, "file": file, **draft.as_json()}))
+        click.echo(json.dumps({"file": file, **draft.document}))
     else:
         echo(map(printable, _report_lines(draft, file, needs_url=bool(url))))
     sys.exit(0 if draft.result.outcome == "pass" else 1)
@@ -99,16 +93,17 @@ def _report_lines(draft: FixtureDraft, file: str, *, needs_url: bool) -> Iterato
     from dryrig.reports.phrases import explanation
     from dryrig.runs.results import as_argument
 
+    fixture = draft.document["fixture"]
     yield f"Wrote {file}, tagged unreviewed:"
-    for proposals in (draft.fixture["asserts"], *draft.fixture.get("checks", ())):
+    for proposals in (fixture["asserts"], *fixture.get("checks", ())):
         for key, value in proposals.items():
             yield f"  {shorten(key, 100)}: {shorten(json.dumps(value, ensure_ascii=False))}"
-    for note in draft.notes:
+    for note in draft.document["notes"]:
         yield textwrap.fill(f"note: {note}", 80, subsequent_indent="      ")
     if draft.result.outcome != "pass":
         yield "\nThis answer fails its own fixture, which will fail until the pipeline is fixed:"
         yield explanation(draft.result, rerun="")
-        if draft.fixture["asserts"].get("events.tpl.count_min"):
+        if fixture["asserts"].get("events.tpl.count_min"):
             yield "If this query should return no cards, capture it with --no-cards."
     command = ["dryrig", "run", as_argument(file)]
     if needs_url:

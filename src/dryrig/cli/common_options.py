@@ -32,15 +32,14 @@ warn_only_option = click.option(
 output_option = click.option(
     "--output", type=FOLDER, metavar="DIR", help="Write the JSON, Markdown, JUnit and HTML reports to this folder."
 )
-fixture_folder_option = click.option(
+_fixture_folder_option = click.option(
     "--output",
     type=FOLDER,
     metavar="DIR",
     help="Write captured fixtures to this folder.  [default: the first folder in `paths`, or else fixtures/]",
 )
-url_option = click.option(
-    "--url", callback=_validate_url, metavar="URL", help="Use this pipeline instead of the one in dryrig.toml."
-)
+_URL_HELP = "Use this pipeline instead of the one in dryrig.toml."
+url_option = click.option("--url", callback=_validate_url, metavar="URL", help=_URL_HELP)
 store_option = click.option(
     "--store",
     metavar="URL",
@@ -65,3 +64,8 @@ _gate_option = click.option(
 def history_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add `--baseline`, `--gate` and `--store` to a command."""
     return _baseline_option(_gate_option(store_option(command)))
+
+
+def capture_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add `--url` and `--output` to a command that captures fixtures. An empty URL means the configured one."""
+    return click.option("--url", metavar="URL", help=_URL_HELP)(_fixture_folder_option(command))

@@ -15,7 +15,6 @@ from dryrig.core.text import printable
 
 if TYPE_CHECKING:
     from dryrig.config import Config
-    from dryrig.history.gate import GateDecision
     from dryrig.runs.comparison.changes import RunComparison
     from dryrig.runs.results import RunResult
 
@@ -36,19 +35,22 @@ class RunFinisher:
         warn_only: bool = False,
         gated: bool = True,
     ) -> None:
-        from dryrig.runs.reader import open_run
-
         if warn_only and gate not in (None, "warn"):
             raise click.UsageError(f"--warn-only contradicts --gate {gate}")
         self._config, self._store, self._warn_only = config, store, warn_only
         self._wants_comparison = baseline is not None
         self._baseline = None
         if baseline is not None and baseline != "latest":
+            from dryrig.runs.reader import open_run
+
             self._baseline = open_run(baseline, config.root)
             # Load it before the run, to reject a damaged one early and to see a resumed one as it was.
             _ = self._baseline.result, self._baseline.trials
-        has_gate = gate or (config.settings.gate.mode and gated and not warn_only)
-        self._gate = self._decide_gate(gate or "") if has_gate else None
+        self._gate = None
+        if gate or (config.settings.gate.mode and gated and not warn_only):
+            from dryrig.history.gate import decide_gate
+
+            self._gate = decide_gate(gate or "", config, store)
 
     def conclude(
         self,
@@ -78,22 +80,12 @@ class RunFinisher:
             written.append(written[0].with_name(f"harness-comparison-{comparison.after.name}.md"))
             write_atomically(written[-1], comparison_markdown(comparison).encode())
         for path in written:
-            echo(f"Wrote {path}", err=as_json)
+            echo(printable(f"Wrote {path}"), err=as_json)
         self._index()
         if self._gate:
             echo(wrapped(printable(str(self._gate)), width()), err=as_json)
             write_atomically(Path(result.run_dir) / "gate.json", msgspec.json.encode(self._gate))
         return 0 if self._warn_only or (self._gate and not self._gate.blocks) else result.exit_status
-
-    def _decide_gate(self, option: str) -> GateDecision:
-        from msgspec.structs import replace
-
-        from dryrig.history.gate import decide_gate
-
-        settings = self._config.settings.gate
-        mode, _, fixtures = option.partition(":")
-        settings = replace(settings, mode=mode or settings.mode, fixtures=int(fixtures or settings.fixtures))
-        return decide_gate(settings, self._config, self._store)
 
     def _compare(self, result: RunResult) -> RunComparison | None:
         from dryrig.history.comparison import compare_with_history
@@ -124,7 +116,7 @@ class RunFinisher:
 
     def _index(self) -> None:
         """Index the run at once if the user chose a store or the gate depends on it. Otherwise indexing can wait."""
-        from dryrig.history.location import is_store_configured
+        from dryrig.history import is_store_configured
 
         if not is_store_configured(self._config, self._store) and not (self._gate and self._gate.mode == "stable"):
             return

@@ -43,9 +43,9 @@ def history(last: int, target: str | None, rebuild: bool, as_json: bool, store: 
     import msgspec
 
     from dryrig.config import find_config
+    from dryrig.history import is_store_configured
     from dryrig.history.database import StoreError, find_store, open_store
     from dryrig.history.index import rebuild_store
-    from dryrig.history.location import is_store_configured
     from dryrig.history.queries import read_history
     from dryrig.reports.history import history_terminal
     from dryrig.runs.comparison.trends import History
@@ -53,8 +53,9 @@ def history(last: int, target: str | None, rebuild: bool, as_json: bool, store: 
     config = find_config()
     try:
         if is_store_configured(config, store) or (config.root / ".dryrig").exists():
-            opened = rebuild_store(config, store, warn) if rebuild else open_store(config, store)
-            result = read_history(opened, config.root, window=last, target=target)
+            if rebuild:
+                rebuild_store(config, store, warn)
+            result = read_history(open_store(config, store), config.root, window=last, target=target)
         else:
             # Running this in the wrong folder must not create a store there.
             result = History(store=find_store(config).label, window=last)

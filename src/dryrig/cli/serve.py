@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from dryrig.cli.common_options import fixture_folder_option, url_option
+from dryrig.cli.common_options import capture_options
 from dryrig.cli.console import echo, warn
 from dryrig.core.errors import InvalidInput
 
@@ -17,15 +17,8 @@ _TOKEN_VARIABLE = "DRYRIG_SERVE_TOKEN"
 
 
 @click.command()
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    default=0,
-    metavar="N",
-    help="The port to listen on.  [default: a free port]",
-)
-@url_option
-@fixture_folder_option
+@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="Use this port, not a free one.")
+@capture_options
 @click.option(
     "--allow-origin",
     "origins",

@@ -4,15 +4,11 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from dryrig.cli.common_options import json_option, paths_argument, store_option
 from dryrig.cli.console import echo, warn
-
-if TYPE_CHECKING:
-    from dryrig.integrations.sync.state import FixtureTable, Side
 
 
 @click.command()
@@ -20,12 +16,8 @@ if TYPE_CHECKING:
 @click.option("--dry-run", is_flag=True, help="Show what would be done, and change nothing.")
 @click.option("--delete", is_flag=True, help="Delete the fixtures that the other side has deleted since the last sync.")
 @click.option("--restore", is_flag=True, help="Copy those fixtures back to the side that deleted them.")
-@click.option(
-    "--use-file", multiple=True, metavar="ID", help="Make this fixture's row match its file. May be repeated."
-)
-@click.option(
-    "--use-table", multiple=True, metavar="ID", help="Make this fixture's file match its row. May be repeated."
-)
+@click.option("--use-file", multiple=True, metavar="ID", help="Make this id's row match its file. May be repeated.")
+@click.option("--use-table", multiple=True, metavar="ID", help="Make this id's file match its row. May be repeated.")
 @click.option(
     "--with",
     "backend",
@@ -67,6 +59,7 @@ def sync(
     from dryrig.integrations.sync.plan import SyncOptions
     from dryrig.integrations.sync.reconcile import reconcile
     from dryrig.integrations.sync.report import exit_status, sync_json, sync_lines
+    from dryrig.integrations.sync.state import FixtureTable, Side
 
     if delete and restore:
         raise click.UsageError("use --delete or --restore, not both")
@@ -87,8 +80,7 @@ def sync(
 
         table = SqlFixtureTable(config, store, read_only=dry_run)
     winners: dict[str, Side] = {**dict.fromkeys(use_file, "file"), **dict.fromkeys(use_table, "table")}
-    options = SyncOptions(delete=delete, restore=restore, winners=winners, dry_run=dry_run)
-    steps = reconcile(config, table, paths, options)
+    steps = reconcile(config, table, paths, SyncOptions(delete, restore, winners, dry_run))
     new_file = next((step.file for step in steps if (step.action, step.side) == ("add", "file")), None)
     if new_file and not paths and (warning := unread_folder_warning(new_file.parent, config)):
         warn(warning)

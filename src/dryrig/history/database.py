@@ -19,12 +19,13 @@ from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.text import shorten
 from dryrig.files.documents import display_path
 from dryrig.files.storage import STATE_FOLDER, make_state_folder, open_private, writing
-from dryrig.history.location import STORE_VARIABLE, store_url
+from dryrig.history import STORE_VARIABLE
 
 # All migrations, oldest first. With this list, opening an up-to-date store does not import Alembic.
 REVISIONS = ("0001",)
 # Alembic's default name may be taken by a team's own migrations in the same database.
 VERSION_TABLE = "dryrig_schema_version"
+DEFAULT_FILE = f"{STATE_FOLDER}/store.sqlite"
 
 _CONNECT_TIMEOUT = 10
 _LOCK_TIMEOUT = 120
@@ -122,23 +123,29 @@ class Store:
         return bool(version == REVISIONS[-1])
 
 
-def default_store_file(config: Config) -> Path:
-    """Return the path of the SQLite file that is used when no store is configured."""
-    return config.root / STATE_FOLDER / "store.sqlite"
-
-
 def find_store(config: Config, url: str | None = None) -> Store:
     """Return the store at `url`, or the configured or default one, without connecting to it or creating it."""
-    if text := store_url(config, url):
-        base = Path.cwd() if url or os.environ.get(STORE_VARIABLE) else config.root
-        return Store(_parse_url(text, base))
-    return Store(sa.URL.create("sqlite", database=str(default_store_file(config))))
+    url = url or os.environ.get(STORE_VARIABLE)
+    text = url or config.expand(config.settings.store.url or "") or f"sqlite:///{DEFAULT_FILE}"
+    # Errors never quote the URL, because a malformed one cannot be redacted.
+    try:
+        parsed = sa.make_url(text.strip())
+    except (sa.exc.ArgumentError, ValueError):
+        raise InvalidInput(f"the store's URL is not valid; write {_URL_FORMS}") from None
+    kind = parsed.drivername.partition("+")[0]
+    if kind in ("postgres", "postgresql"):
+        if "@" in f"{parsed.host}{parsed.database}":
+            raise InvalidInput("the store's URL has more than one @; in a password, write it as %40")
+        return Store(parsed.set(drivername="postgresql+psycopg"))
+    if kind == "sqlite" and parsed.database and parsed.database != ":memory:" and not parsed.host:
+        return Store(sa.URL.create("sqlite", database=str((Path.cwd() if url else config.root) / parsed.database)))
+    raise InvalidInput(f"the store must be PostgreSQL or a SQLite file; write {_URL_FORMS}")
 
 
 def open_store(config: Config, url: str | None = None) -> Store:
     """Return the same store as `find_store`, created and migrated."""
     store = find_store(config, url)
-    if store.file == default_store_file(config):
+    if store.file == config.root / DEFAULT_FILE:
         make_state_folder(config.root)
         # SQLite would create the file with the umask's permissions. Its journal copies them from this file.
         with writing(store.file):
@@ -149,19 +156,3 @@ def open_store(config: Config, url: str | None = None) -> Store:
             store.file.parent.mkdir(parents=True, exist_ok=True)
     store.migrate()
     return store
-
-
-def _parse_url(text: str, base: Path) -> sa.URL:
-    """Parse a store's URL. Errors never quote it, because a malformed URL cannot be redacted."""
-    try:
-        url = sa.make_url(text.strip())
-    except (sa.exc.ArgumentError, ValueError):
-        raise InvalidInput(f"the store's URL is not valid; write {_URL_FORMS}") from None
-    kind = url.drivername.partition("+")[0]
-    if kind in ("postgres", "postgresql"):
-        if "@" in f"{url.host}{url.database}":
-            raise InvalidInput("the store's URL has more than one @; in a password, write it as %40")
-        return url.set(drivername="postgresql+psycopg")
-    if kind == "sqlite" and url.database not in (None, "", ":memory:") and not url.host:
-        return sa.URL.create("sqlite", database=str(base / str(url.database)))
-    raise InvalidInput(f"the store must be PostgreSQL or a SQLite file; write {_URL_FORMS}")

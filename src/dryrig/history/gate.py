@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import msgspec
 
-from dryrig.config import Config, GateConfig, GateMode
+from dryrig.config import Config
 from dryrig.core.errors import DryrigError
 from dryrig.core.text import count
 from dryrig.runs.reader import run_folders
@@ -16,7 +16,7 @@ class GateDecision(msgspec.Struct, frozen=True, kw_only=True):
     """The gate's decision. `stable` is the most fixtures that were ever stable at once, or None if not counted."""
 
     format: int = GATE_FORMAT
-    mode: GateMode
+    mode: str
     blocks: bool
     reason: str
     stable: int | None = None
@@ -26,16 +26,17 @@ class GateDecision(msgspec.Struct, frozen=True, kw_only=True):
         return f"Gate: {'block' if self.blocks else 'warn'}, because {self.reason}."
 
 
-def decide_gate(settings: GateConfig, config: Config, url: str | None = None) -> GateDecision:
-    """Decide whether failures block. Only the mode `stable` reads the store, and it blocks if the store is down."""
-    if settings.mode != "stable":
-        mode = settings.mode or "block"
+def decide_gate(option: str, config: Config, url: str | None) -> GateDecision:
+    """Decide whether failures block, given `--gate` or "". The mode `stable` blocks if the store is down."""
+    settings = config.settings.gate
+    mode, _, fixtures = (option or settings.mode or "block").partition(":")
+    if mode != "stable":
         return GateDecision(mode=mode, blocks=mode == "block", reason=f"it is set to {mode}")
     from dryrig.history.database import open_store
     from dryrig.history.index import index_runs
     from dryrig.history.queries import indexed_runs, peak_stable_cases
 
-    needed = settings.fixtures
+    needed = int(fixtures or settings.fixtures)
     try:
         store = open_store(config, url)
         damaged = index_runs(store, run_folders(config.root))

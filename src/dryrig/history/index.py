@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-import secrets
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -18,11 +17,11 @@ from dryrig.core.errors import InvalidInput
 from dryrig.core.text import shorten
 from dryrig.files.documents import display_path
 from dryrig.files.storage import writing
-from dryrig.history.database import DamagedStore, Store, default_store_file, open_store
-from dryrig.history.location import is_store_configured
+from dryrig.history import is_store_configured
+from dryrig.history.database import DEFAULT_FILE, DamagedStore, Store, open_store
 from dryrig.history.tables import harness_results, harness_runs
 from dryrig.runs.reader import SavedRun, run_folders
-from dryrig.runs.results import CaseResult, TrialResult
+from dryrig.runs.results import CaseResult
 
 # results.json starts with the run's duration and totals, so this much of it identifies its content.
 _STAMP_BYTES = 4096
@@ -41,15 +40,13 @@ def index_runs(store: Store, folders: Iterable[Path], *, force: bool = False) ->
     for path in folders:
         # Read this before the folder itself, so that a run in progress is indexed again later.
         size, stamp = _folder_state(path)
-        if not force and path.name in known:
-            known_size, known_stamp = known[path.name]
-            if size < known_size or (size, stamp) == (known_size, known_stamp):
-                continue
+        known_size, known_stamp = known.get(path.name, (0, ""))
+        if not force and (size < known_size or (size, stamp) == (known_size, known_stamp)):
+            continue
         try:
             run = SavedRun(path)
             if not run.is_evidence:
                 continue
-            _validate_cases(run)
             run_row, result_rows = _run_row(run), [_result_row(run, case) for case in run.result.cases]
         except InvalidInput as error:
             problems.append(str(error))
@@ -58,27 +55,18 @@ def index_runs(store: Store, folders: Iterable[Path], *, force: bool = False) ->
     return problems
 
 
-def rebuild_store(config: Config, url: str | None, warn: Callable[[str], None]) -> Store:
-    """Index every run folder again, and return the store.
-
-    A configured store may hold other machines' runs, so only the default store drops runs whose folders are gone.
-    """
-    if is_store_configured(config, url):
-        store = open_store(config, url)
-    else:
+def rebuild_store(config: Config, url: str | None, warn: Callable[[str], None]) -> None:
+    """Index every run folder again. A configured store may hold other machines' runs, so it is not emptied first."""
+    if not is_store_configured(config, url):
         try:
-            store = open_store(config)
-            with store.transaction() as connection:
+            with open_store(config).transaction() as connection:
                 connection.execute(harness_results.delete())
                 connection.execute(harness_runs.delete())
         except DamagedStore:
-            file = default_store_file(config)
-            with writing(file):
-                backup = file.rename(file.with_name(f"store.damaged-{secrets.token_hex(3)}.sqlite"))
+            with writing(file := config.root / DEFAULT_FILE):
+                backup = file.rename(file.with_name(f"store.damaged-{os.urandom(3).hex()}.sqlite"))
             warn(f"the store was damaged, and is kept as {display_path(backup)}")
-            store = open_store(config)
-    index_runs(store, run_folders(config.root), force=True)
-    return store
+    index_runs(open_store(config, url), run_folders(config.root), force=True)
 
 
 def _replace_rows(store: Store, run_row: dict[str, Any], results: list[dict[str, Any]], force: bool) -> None:
@@ -107,7 +95,11 @@ def _folder_state(path: Path) -> tuple[int, str]:
 
 
 def _run_row(run: SavedRun) -> dict[str, Any]:
+    """Return the run's row. A value that the database rejects would look like a store that is down, so it raises."""
     result = run.result
+    possible = [case for case in result.cases if 0 <= case.passed_trials <= case.trials < 2**31]
+    if len({case.id for case in possible if len(case.id) <= _MAX_ID_LENGTH}) < len(result.cases):
+        raise InvalidInput(f"{run.name} is damaged: it has a duplicate case, or a case with impossible values")
     try:
         started = datetime.fromisoformat(result.started_at).astimezone(UTC)
     except (ValueError, OverflowError):
@@ -128,19 +120,12 @@ def _run_row(run: SavedRun) -> dict[str, Any]:
     return {"name": run.name, "started_at": started, "finished": finished, "summary": summary}
 
 
-def _validate_cases(run: SavedRun) -> None:
-    """Raise for values that the database would reject, which would otherwise look like a store that is down."""
-    cases = run.result.cases
-    valid_ids = {
-        case.id for case in cases if 0 <= case.passed_trials <= case.trials < 2**31 and len(case.id) <= _MAX_ID_LENGTH
-    }
-    if len(valid_ids) < len(cases):
-        raise InvalidInput(f"{run.name} is damaged: it has a duplicate case, or a case with impossible values")
-
-
 def _result_row(run: SavedRun, case: CaseResult) -> dict[str, Any]:
-    trials: Sequence[TrialResult] = run.trials.get(case.id, ())
+    trials = run.trials.get(case.id, ())
     times = [(trial.conversation, trial.latency_ms, trial.failed_after_ms) for trial in trials]
+    input_fingerprint = (trials[0].input_fingerprint or trials[0].fingerprint) if trials else ""
+    if trials and case.model:
+        input_fingerprint = _digest(f"{input_fingerprint} {case.model}".encode())
     return {
         "run": run.name,
         "case_id": case.id,
@@ -158,7 +143,7 @@ def _result_row(run: SavedRun, case: CaseResult) -> dict[str, Any]:
         "message": "" if case.outcome == "pass" else _failure_message(case),
         "failed_checks": [check.name for check in case.checks if check.outcome == "fail"],
         "fingerprint": " ".join(run.versions[case.id]).strip() if trials else "",
-        "input_fingerprint": _input_fingerprint(case, trials[0]) if trials else "",
+        "input_fingerprint": input_fingerprint,
         "evidence": _digest(msgspec.json.encode(times if any(map(any, times)) else run.result.started_at)),
     }
 
@@ -168,12 +153,6 @@ def _failure_message(case: CaseResult) -> str:
     limit = max(_MAX_MESSAGE_LENGTH // max(len(case.unmet), 1) - 2, 60)
     causes = (shorten(f"{check.name}: {check.observed or check.cause}", limit) for check in case.unmet)
     return shorten("; ".join(causes), _MAX_MESSAGE_LENGTH)
-
-
-def _input_fingerprint(case: CaseResult, trial: TrialResult) -> str:
-    """Return the fingerprint of the case's input, of which the model is a part."""
-    fingerprint = trial.input_fingerprint or trial.fingerprint
-    return _digest(f"{fingerprint} {case.model}".encode()) if case.model else fingerprint
 
 
 def _digest(data: bytes) -> str:

@@ -31,20 +31,15 @@ _Records = dict[str, list[CaseRecord]]
 def read_history(
     store: Store, project: Path, *, window: int = 30, target: str | None = None, before: SavedRun | None = None
 ) -> History:
-    """Index the project's new runs, and return its history.
+    """Index the project's new runs, and return the history of the last `window` runs against one target.
 
-    Args:
-        store: The store to update and read.
-        project: The folder that holds `.dryrig`.
-        window: How many recent runs the trends and cases are read from.
-        target: The target to read them for; by default, the one used last. Only one is read, because a case that
-            passes on one target and fails on another is not flaky.
-        before: If given, only earlier runs are read, and the target is this run's.
+    A case that passes on one target and fails on another is not flaky, so only one is read: by default, the one
+    used last. With `before`, only the earlier runs against that run's target are read.
     """
     folders = {path.name: path for path in run_folders(project)}
     damaged = index_runs(store, folders.values())
     run_dirs = {name: str(path).encode(errors="replace").decode() for name, path in folders.items()}
-    runs = [replace(run, run_dir=run_dirs.get(run.id)) for run in _mark_partial(indexed_runs(store))]
+    runs = [replace(run, run_dir=run_dirs.get(run.id)) for run in indexed_runs(store)]
     chosen = before.target if before else _find_target(runs, target)
     if before:
         own_names, start = {before.name, *before.plan.merged}, (before.result.started_at, before.name)
@@ -81,7 +76,22 @@ def indexed_runs(store: Store) -> list[RunEntry]:
     def latest_start(row: sa.Row[Any]) -> tuple[datetime, str]:
         return max(starts.get(name, row.started_at) for name in (row.name, *row.summary["merged"])), row.name
 
-    return [_run_entry(row) for row in sorted(rows, key=latest_start)]
+    runs = []
+    # For scripted and for live runs: the scope and the size of the last whole one.
+    last_whole: dict[bool, tuple[Scope, int]] = {}
+    for row in sorted(rows, key=latest_start):
+        # A row from an older dryrig has no `target_parts`, and its target is a pipeline.
+        fields = {"target_parts": {"pipeline": row.summary.get("target", "")}, **row.summary, "id": row.name}
+        run = msgspec.convert({**fields, "started_at": row.started_at.isoformat(), "finished": row.finished}, RunEntry)
+        if scope := run.scope:
+            # A run that was given paths is partial if the last whole run had those and more cases.
+            size = sum(run.counts.values())
+            whole_scope, whole_size = last_whole.get(scope.live, (scope, size))
+            run = replace(run, partial=scope.partial_beside(whole_scope) if size < whole_size else scope.partial)
+            if not run.partial:
+                last_whole[scope.live] = scope, size
+        runs.append(run)
+    return runs
 
 
 def without_merged_parts(runs: Sequence[RunEntry]) -> list[RunEntry]:
@@ -102,46 +112,17 @@ def peak_stable_cases(store: Store, runs: Sequence[RunEntry], *, streak: int, en
     regression, however wide or long, turns blocking off again.
     """
     streaks: dict[str, tuple[object, int]] = {}
-    stable: set[str] = set()
     peak = 0
     for records in _records_by_run(store, runs):
         for case_id, record in records.items():
             state = (record.input_fingerprint, record.route)
             previous_state, length = streaks.get(case_id, (state, 0))
             length = length + 1 if state == previous_state else 1
-            if record.outcome != "pass" or record.mixed:
-                length = 0
-            streaks[case_id] = state, length
-            if length >= streak:
-                stable.add(case_id)
-            else:
-                stable.discard(case_id)
-        peak = max(peak, len(stable))
+            streaks[case_id] = state, length if record.outcome == "pass" and not record.mixed else 0
+        peak = max(peak, sum(length >= streak for _, length in streaks.values()))
         if peak >= enough:
             break
     return peak
-
-
-def _run_entry(row: sa.Row[Any]) -> RunEntry:
-    # A row from an older dryrig has no `target_parts`, and its target is a pipeline.
-    fields = {"target_parts": {"pipeline": row.summary.get("target", "")}, **row.summary}
-    fields |= {"id": row.name, "started_at": row.started_at.isoformat(), "finished": row.finished}
-    return msgspec.convert(fields, RunEntry)
-
-
-def _mark_partial(runs: Sequence[RunEntry]) -> Iterator[RunEntry]:
-    """Set `partial` on each run. One that was given paths is partial if the last whole run had those and more cases."""
-    # For scripted and for live runs: the scope and the size of the last whole one.
-    last_whole: dict[bool, tuple[Scope, int]] = {}
-    for run in runs:
-        partial = ""
-        if run.scope:
-            size = sum(run.counts.values())
-            whole_scope, whole_size = last_whole.get(run.scope.live, (run.scope, size))
-            partial = run.scope.partial_beside(whole_scope) if size < whole_size else run.scope.partial
-            if not partial:
-                last_whole[run.scope.live] = run.scope, size
-        yield replace(run, partial=partial)
 
 
 def _find_target(runs: Sequence[RunEntry], name: str | None) -> TargetIdentity:

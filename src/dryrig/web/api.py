@@ -10,7 +10,7 @@ import msgspec
 from aiohttp import web
 
 from dryrig.core.errors import InvalidInput
-from dryrig.files.documents import display_path, parse_json
+from dryrig.files.documents import parse_json
 from dryrig.files.validation import convert
 from dryrig.web.access import RequestRejected
 from dryrig.web.capture import CapturedAnswer, Capturer
@@ -57,7 +57,7 @@ class CaptureApi:
         self._kept[answer_id] = (answer, no_cards)
         while len(self._kept) > MAX_KEPT_ANSWERS:
             del self._kept[next(iter(self._kept))]
-        return _json_response(200, {"answer_id": answer_id, **draft.as_json()})
+        return web.json_response(body=msgspec.json.encode({"answer_id": answer_id, **draft.document}))
 
     async def capture(self, request: web.Request) -> web.Response:
         """Save a fixture for a new or a kept answer."""
@@ -66,10 +66,10 @@ class CaptureApi:
             await asyncio.to_thread(self.capturer.check_id, body.id)
         answer, no_cards = await self._answer(body)
         draft = self.capturer.draft(answer, name=body.id, no_cards=no_cards)
-        file = self.capturer.save(draft)
+        file = self.capturer.save(draft.document["fixture"])
         # A second fixture from this answer would share the first one's thread, and so become its next turn.
         self._kept.pop(body.answer_id or "", None)
-        return _json_response(201, {"file": display_path(file), **draft.as_json()})
+        return web.json_response(body=msgspec.json.encode({"file": file, **draft.document}), status=201)
 
     async def _answer(self, body: _QueryBody) -> tuple[CapturedAnswer, bool]:
         """Return the answer, and whether it is expected to have no cards."""
@@ -100,8 +100,3 @@ async def _parse_body(request: web.Request, kind: type[_QueryBody]) -> Any:
     except (UnicodeDecodeError, web.RequestPayloadError):
         raise InvalidInput("the body is not JSON in UTF-8") from None
     return convert(parse_json(text, "the body", forgiving=False).data, kind)
-
-
-def _json_response(status: int, document: dict[str, Any]) -> web.Response:
-    body = msgspec.json.encode({"format": 1, **document})
-    return web.Response(status=status, body=body, content_type="application/json")

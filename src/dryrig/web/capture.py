@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 import re
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from dryrig.cases.discovery import LOCK_NAME, find_cases
 from dryrig.cases.fixture_folder import new_fixture_folder, unread_folder_warning
@@ -26,7 +24,7 @@ from dryrig.pipelines.turns import read_turn
 from dryrig.reports.json_report import check_json
 from dryrig.runner.api import score_trace
 from dryrig.runs.results import CaseResult
-from dryrig.web.proposals import propose
+from dryrig.web.proposals import Proposal
 
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 
@@ -35,8 +33,7 @@ class IdInUse(InvalidInput):
     """Raised when a case already has the id, or a file already has the name."""
 
 
-@dataclass(frozen=True)
-class CapturedAnswer:
+class CapturedAnswer(NamedTuple):
     """A live answer and the fixture input that produced it. `suffix` makes the fixture's id and thread unique."""
 
     input: dict[str, Any]
@@ -44,24 +41,11 @@ class CapturedAnswer:
     suffix: str
 
 
-@dataclass(frozen=True)
-class FixtureDraft:
-    """A fixture that is not saved yet. `result` is the score of its own answer, and `answer` is safe to show."""
+class FixtureDraft(NamedTuple):
+    """The score of an answer by its own fixture, and the document that `capture --json` and the HTTP API give."""
 
-    fixture: dict[str, Any]
     result: CaseResult
-    notes: tuple[str, ...]
-    answer: dict[str, Any]
-
-    def as_json(self) -> dict[str, Any]:
-        """Return the document that `capture --json` and the HTTP API give."""
-        return {
-            "answer": self.answer,
-            "fixture": self.fixture,
-            "outcome": self.result.outcome,
-            "checks": [check_json(check) for check in self.result.checks],
-            "notes": self.notes,
-        }
+    document: dict[str, Any]
 
 
 class Capturer:
@@ -76,11 +60,6 @@ class Capturer:
 
     async def send(self, fields: dict[str, Any]) -> CapturedAnswer:
         """Make the call that a replay would. Raises RunError if the answer is an error or is incomplete."""
-        suffix = os.urandom(4).hex()
-        fixture_input = self._build_input(fields, suffix)
-        return CapturedAnswer(fixture_input, await send_turn(self.pipeline, read_turn(fixture_input)), suffix)
-
-    def _build_input(self, fields: dict[str, Any], suffix: str) -> dict[str, Any]:
         check_size(fields, None)
         query = fields.get("query")
         if not fields or ("query" in fields and not (isinstance(query, str) and query.strip())):
@@ -90,17 +69,19 @@ class Capturer:
                 "the input holds a secret or invalid text, which must not be saved in a fixture, so nothing was sent; "
                 "pass a key as ${NAME} in `headers` or `body` under [pipeline]"
             )
+        suffix = os.urandom(4).hex()
         fixture_input = {"query": None, "thread_id": f"captured-{suffix}", "user_id": "harness-bot", **fields}
         if isinstance(fields.get("thread_id"), str) and self.pipeline.settings.isolate:
             # Fixtures that share a thread_id form one conversation, and this answer had no earlier turns.
             fixture_input["thread_id"] = f"{fields['thread_id']}-{suffix}"
         optional = ("query", "thread_id", "user_id")
-        return {key: value for key, value in fixture_input.items() if value is not None or key not in optional}
+        fixture_input = {key: value for key, value in fixture_input.items() if value is not None or key not in optional}
+        return CapturedAnswer(fixture_input, await send_turn(self.pipeline, read_turn(fixture_input)), suffix)
 
     def draft(self, answer: CapturedAnswer, *, name: str | None = None, no_cards: bool = False) -> FixtureDraft:
-        """Propose a fixture for an answer. Any assert that would hold a secret is left out."""
+        """Propose a fixture for an answer, and score the answer with it. No assert may hold a secret."""
         trace, masked = answer.trace, self.redactor.clean
-        proposal = propose(trace, read_turn(answer.input), self.pipeline.settings, no_cards=no_cards)
+        proposal = Proposal(trace, read_turn(answer.input), self.pipeline.settings, no_cards=no_cards)
         asserts = {key: value for key, value in proposal.asserts.items() if masked([key, value]) == [key, value]}
         checks = [check for check in proposal.checks if masked(check) == check]
         notes = [*proposal.notes, *trace.notes]
@@ -122,8 +103,18 @@ class Capturer:
         # Score the exact text that will be saved, through the same reader as a run.
         document = parse_json(_fixture_text(fixture), f"{fixture['id']}.json")
         case = FixtureReader(lambda: self._config).read(document.data, self.folder, document, ())
-        result = score_trace(case, trace)
-        return FixtureDraft(fixture, masked(result), masked(tuple(notes)), masked(_answer_json(trace)))
+        result = masked(score_trace(case, trace))
+        # Stream events are left out, since a secret could be split across them and so escape masking.
+        shown = {
+            "class": trace.route,
+            "confidence": trace.fields["classification"].get("confidence") if trace.route else None,
+            "text": trace.final_text,
+            "cards": [{"template": card.template, "props": card.props} for card in trace.cards],
+            "latency_ms": trace.duration_ms,
+            "cost_usd": trace.usage.cost_usd,
+        }
+        score = {"outcome": result.outcome, "checks": list(map(check_json, result.checks)), "notes": masked(notes)}
+        return FixtureDraft(result, {"format": 1, "answer": masked(shown), "fixture": fixture, **score})
 
     def check_id(self, name: str) -> None:
         """Raise if `name` is not a valid and unused id. Two cases with one id would stop every run."""
@@ -143,35 +134,22 @@ class Capturer:
             if existing := next((case for case in cases if case.id == name), None):
                 raise IdInUse(f"the id {name!r} is already used here; choose another", existing.place)
 
-    def save(self, draft: FixtureDraft) -> Path:
-        """Write the fixture to a new file, and return its path."""
-        file = self.folder / f"{draft.fixture['id']}.json"
+    def save(self, fixture: dict[str, Any]) -> str:
+        """Write the fixture to a new file, and return its path for display."""
+        file = self.folder / f"{fixture['id']}.json"
         with writing(file):
             self.folder.mkdir(parents=True, exist_ok=True)
             try:
-                stream = file.open("x", encoding="utf-8")
+                # Claim the name first, so that nothing is overwritten.
+                file.touch(exist_ok=False)
             except FileExistsError:
                 raise IdInUse("already exists, and is never overwritten", Place(display_path(file))) from None
             try:
-                with stream:
-                    stream.write(_fixture_text(draft.fixture))
+                file.write_text(_fixture_text(fixture), encoding="utf-8")
             except BaseException:
-                with contextlib.suppress(OSError):
-                    file.unlink()
+                file.unlink(missing_ok=True)
                 raise
-        return file
-
-
-def _answer_json(trace: Trace) -> dict[str, Any]:
-    """Return the answer without its stream events, across which a secret could be split and so escape masking."""
-    return {
-        "class": trace.route,
-        "confidence": trace.fields["classification"].get("confidence") if trace.route else None,
-        "text": trace.final_text,
-        "cards": [{"template": card.template, "props": card.props} for card in trace.cards],
-        "latency_ms": trace.duration_ms,
-        "cost_usd": trace.usage.cost_usd,
-    }
+        return display_path(file)
 
 
 def _fixture_text(fixture: dict[str, Any]) -> str:

@@ -14,8 +14,6 @@ LEFT, _RIGHT, _TOP, _BOTTOM = 58, 8, 8, 8
 
 
 class ChartPoint(NamedTuple):
-    """The value of one run."""
-
     x: float
     y: float
     run: str

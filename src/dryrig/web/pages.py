@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import functools
+import re
 import tempfile
 from typing import Any
 from urllib.parse import quote
 
 import jinja2
 import markupsafe
+from aiohttp import web
 
 from dryrig.config import Config
 from dryrig.core.errors import DryrigError, InvalidInput
@@ -20,7 +23,7 @@ from dryrig.reports import comparison as comparison_report
 from dryrig.reports.html.page import html_chunks
 from dryrig.reports.json_report import json_chunks
 from dryrig.reports.phrases import PAST_TENSE, duration
-from dryrig.runs.comparison.trends import History, RunEntry
+from dryrig.runs.comparison.trends import RunEntry
 from dryrig.runs.reader import SavedRun, open_named
 from dryrig.web import charts
 from dryrig.web.access import RequestRejected
@@ -36,7 +39,6 @@ class Pages:
 
     def __init__(self, config: Config, capturer: Capturer | str) -> None:
         self._config, self._capturer = config, capturer
-        self._scratch = tempfile.TemporaryDirectory(prefix="dryrig-serve-")
         self._templates = jinja2.Environment(
             loader=jinja2.PackageLoader("dryrig.web"),
             autoescape=True,
@@ -48,17 +50,25 @@ class Pages:
         self._templates.filters |= {
             "duration": duration,
             "plural": count,
+            "display_path": display_path,
             "timestamp": lambda stamp: stamp[:19].replace("T", " "),
             "url_segment": lambda text: quote(text, safe="", errors="replace"),
         }
         self._templates.globals |= {"project": config.root.name, "past_tense": PAST_TENSE}
 
-    def overview(self, page: int, target: str | None) -> bytes:
-        history, notes = self._history(target)
+    def overview(self, request: web.Request) -> bytes:
+        if not re.fullmatch("[1-9][0-9]{0,8}", request.query.get("page", "1")):
+            raise InvalidInput("`page` must be a positive number")
+        page, target, notes = int(request.query.get("page", 1)), request.query.get("target"), []
+        try:
+            history = read_history(open_store(self._config), self._config.root, target=target)
+        except DryrigError as error:
+            scratch = open_store(self._config, f"sqlite:///{self._scratch.name}/store.sqlite")
+            history = read_history(scratch, self._config.root, target=target)
+            notes.append(f"Only this project's run folders are shown: {error}")
         runs = [run for run in without_merged_parts(history.runs) if history.is_on_target(run)]
         start = (page - 1) * _RUNS_PER_PAGE
-        capturer = self._capturer
-        return self._render(
+        return self.render(
             "overview.html",
             history=history,
             notes=[*notes, *history.notes[:_MAX_LISTED]],
@@ -71,24 +81,29 @@ class Pages:
             charts=charts.trend_charts(history.trends),
             geometry=charts,
             limit=_MAX_LISTED,
-            no_pipeline=capturer if isinstance(capturer, str) else "",
-            host="" if isinstance(capturer, str) else capturer.redactor.text(capturer.pipeline.host),
-            folder="" if isinstance(capturer, str) else display_path(capturer.folder),
+            capturer=self._capturer,
         )
 
-    def report(self, name: str) -> bytes:
-        run = self._open(name)
-        return b"".join(
-            html_chunks(run.result, json_chunks(run.result), run.lines(), home="/", partial=run.scope.partial)
-        )
+    def report(self, request: web.Request) -> bytes:
+        run = self._open(request.match_info["name"])
+        chunks = html_chunks(run.result, json_chunks(run.result), run.lines(), home="/", partial=run.scope.partial)
+        return b"".join(chunks)
 
-    def comparison(self, before: str, after: str) -> bytes:
-        old, new = self._open(before), self._open(after)
+    def comparison(self, request: web.Request) -> bytes:
+        if not {"before", "after"} <= request.query.keys():
+            raise InvalidInput("name two runs, as `before` and `after`")
+        old, new = self._open(request.query["before"]), self._open(request.query["after"])
         changes = compare_with_history(old, new, self._config)
-        return self._render("comparison.html", changes=changes, report=comparison_report, limit=_MAX_CHANGES)
+        return self.render("comparison.html", changes=changes, report=comparison_report, limit=_MAX_CHANGES)
 
-    def error(self, message: str) -> bytes:
-        return self._render("error.html", message=message)
+    @functools.cached_property
+    def _scratch(self) -> tempfile.TemporaryDirectory[str]:
+        """The folder in which runs are indexed while the store is down."""
+        return tempfile.TemporaryDirectory(prefix="dryrig-serve-")
+
+    async def close(self, _app: web.Application) -> None:
+        if "_scratch" in vars(self):
+            self._scratch.cleanup()
 
     def _open(self, name: str) -> SavedRun:
         try:
@@ -96,19 +111,7 @@ class Pages:
         except InvalidInput as error:
             raise RequestRejected(404, str(error)) from None
 
-    def _history(self, target: str | None) -> tuple[History, list[str]]:
-        """Return the history and any notes. If the store is down, the run folders are indexed in a temporary one."""
-        try:
-            return read_history(open_store(self._config), self._config.root, target=target), []
-        except DryrigError as error:
-            scratch = open_store(self._config, f"sqlite:///{self._scratch.name}/store.sqlite")
-            note = f"Only this project's run folders are shown: {error}"
-            return read_history(scratch, self._config.root, target=target), [note]
-
-    def close(self) -> None:
-        self._scratch.cleanup()
-
-    def _render(self, template: str, **values: Any) -> bytes:
+    def render(self, template: str, **values: Any) -> bytes:
         return self._templates.get_template(template).render(values).encode()
 
 

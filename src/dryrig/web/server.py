@@ -5,9 +5,8 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
-import re
 import socket
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from pathlib import Path
 
 from aiohttp import web
@@ -23,6 +22,7 @@ from dryrig.web.api import MAX_BODY_BYTES, CaptureApi
 from dryrig.web.capture import Capturer, IdInUse
 from dryrig.web.pages import Pages
 
+_ASSETS = Path(__file__).with_name("assets")
 _STYLE_HASH, _SCRIPT_HASH = map(csp_hash, style_and_script())
 # A page that replaces the sign-in page inherits its policy, so the policy must also allow a run's report.
 _POLICY = (
@@ -38,7 +38,6 @@ def create_app(config: Config, access: AccessPolicy, capturer: Capturer | str) -
     """Build the application. If there is no pipeline, `capturer` is the message that says why."""
     pages, actions = Pages(config, capturer), CaptureApi(capturer)
     redactor = Redactor() if isinstance(capturer, str) else capturer.redactor
-    assets = Path(__file__).parent / "assets"
 
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -51,9 +50,9 @@ def create_app(config: Config, access: AccessPolicy, capturer: Capturer | str) -
             status, message = _status_and_message(error)
             message = printable(redactor.text(message))
             if is_allowed and request.path not in ACTIONS:
-                response = _html_response(pages.error(message), status)
+                response = _html_response(pages.render("error.html", message=message), status)
             elif status == 401 and request.method == "GET" and "text/html" in request.headers.get("Accept", ""):
-                response = _html_response((assets / "sign-in.html").read_bytes(), status)
+                response = _html_response((_ASSETS / "sign-in.html").read_bytes(), status)
             else:
                 response = web.json_response({"format": 1, "error": message}, status=status)
             if status == 401:
@@ -61,45 +60,20 @@ def create_app(config: Config, access: AccessPolicy, capturer: Capturer | str) -
         response.headers.update(access.response_headers(request))
         return response
 
-    async def overview(request: web.Request) -> web.Response:
-        if not re.fullmatch("[1-9][0-9]{0,8}", page := request.query.get("page", "1")):
-            raise InvalidInput("`page` must be a positive number")
-        return _html_response(await asyncio.to_thread(pages.overview, int(page), request.query.get("target")))
-
-    async def report(request: web.Request) -> web.Response:
-        body = await asyncio.to_thread(pages.report, request.match_info["name"])
-        # The report sets its own policy, since it must also work as a file.
-        return web.Response(body=body, content_type="text/html", charset="utf-8")
-
-    async def comparison(request: web.Request) -> web.Response:
-        if not {"before", "after"} <= request.query.keys():
-            raise InvalidInput("name two runs, as `before` and `after`")
-        return _html_response(
-            await asyncio.to_thread(pages.comparison, request.query["before"], request.query["after"])
-        )
-
-    async def close_pages(_: web.Application) -> AsyncIterator[None]:
-        yield
-        pages.close()
-
-    style = read_assets("theme.css") + (assets / "page.css").read_text(encoding="utf-8")
-    script = read_assets("dom.js") + (assets / "page.js").read_text(encoding="utf-8")
     app = web.Application(middlewares=[guard], client_max_size=MAX_BODY_BYTES)
-    app.cleanup_ctx.append(close_pages)
-    app.add_routes(
-        [
-            web.get("/", overview),
-            web.get("/runs/{name}", report),
-            web.get("/compare", comparison),
-            web.get("/page.css", _static(style, "text/css")),
-            web.get("/page.js", _static(script, "text/javascript")),
-            web.get("/sign-in.js", _static((assets / "sign-in.js").read_text(encoding="utf-8"), "text/javascript")),
-            web.post("/session", _static(access.session, "text/plain")),
-            web.post("/query", actions.query),
-            web.post("/capture", actions.capture),
-            *(web.options(path, _static("", "text/plain")) for path in ACTIONS),
-        ]
-    )
+    app.on_cleanup.append(pages.close)
+    style = read_assets("theme.css") + read_assets("page.css", folder=_ASSETS)
+    script = read_assets("dom.js") + read_assets("page.js", folder=_ASSETS)
+    app.router.add_get("/", _page(pages.overview))
+    app.router.add_get("/runs/{name}", _page(pages.report))
+    app.router.add_get("/compare", _page(pages.comparison))
+    app.router.add_get("/page.css", _static(style, "text/css"))
+    app.router.add_get("/page.js", _static(script, "text/javascript"))
+    app.router.add_get("/sign-in.js", _static(read_assets("sign-in.js", folder=_ASSETS), "text/javascript"))
+    app.router.add_post("/session", _static(access.session, "text/plain"))
+    app.router.add_post("/query", actions.query)
+    app.router.add_post("/capture", actions.capture)
+    app.add_routes(web.options(path, _static("", "text/plain")) for path in ACTIONS)
     return app
 
 
@@ -134,6 +108,13 @@ def _status_and_message(error: Exception) -> tuple[int, str]:
 def _html_response(body: bytes, status: int = 200) -> web.Response:
     headers = {"Content-Security-Policy": _POLICY}
     return web.Response(status=status, body=body, content_type="text/html", charset="utf-8", headers=headers)
+
+
+def _page(render: Callable[[web.Request], bytes]) -> Handler:
+    async def handle(request: web.Request) -> web.Response:
+        return _html_response(await asyncio.to_thread(render, request))
+
+    return handle
 
 
 def _static(text: str, content_type: str) -> Handler:

@@ -309,3 +309,12 @@ def test_xano_follows_a_resumed_run_and_says_which_columns_it_lacks(team):
     assert [row["outcome"] for row in team.rows.values()] == ["pass", *["fail"] * 11]
     documented = (REPOSITORY / "docs/guides/ci.md").read_text()
     assert [name for name in columns if f"`{name}`" not in documented] == []
+
+
+def test_the_key_in_a_malformed_webhook_is_masked_in_other_reports(team, monkeypatch):
+    key = "n0scheme" * 3
+    monkeypatch.setenv("SLACK_WEBHOOK_URL", f"hooks.example/services/T1/B1/{key}")
+    results = team.runs[-1] / "results.json"
+    results.write_text(results.read_text().replace("find_talent", key))
+    preview = publish("--to", "comment", "--dry-run")
+    assert "observed" in preview and key not in preview

@@ -164,3 +164,8 @@ def test_other_shapes_of_answer_give_fixtures_that_pass(capture, mock, tmp_path,
     assert replay(project=tmp_path, url=mock.url).outcome == document["outcome"] == "pass"
     mock.answers(Answer([event("text", " ")]))
     assert replay(project=tmp_path, url=mock.url).outcome == "fail"
+
+
+def test_an_empty_url_means_the_configured_one(capture, mock, tmp_path):
+    write(tmp_path, {"dryrig.toml": f'[pipeline]\nurl = "{mock.url}"'})
+    assert capture(QUERY, "--url", "")["outcome"] == "pass"

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from ruamel.yaml import YAML, events
 from ruamel.yaml.representer import SafeRepresenter
@@ -47,7 +47,7 @@ def edit_fixtures(text: str, file: Path, changes: Mapping[str, FixtureData | Non
     editor = _Editor(text, yaml=file.suffix.lower() in (".yaml", ".yml"))
     with contextlib.suppress(InvalidInput):
         result = editor.apply(old, new)
-        if same_json(cases_in([document.data for document in parse_documents(result, file)]), wanted):
+        if same_json(_parse_cases(result, file), wanted):
             return result
     return None
 
@@ -55,6 +55,15 @@ def edit_fixtures(text: str, file: Path, changes: Mapping[str, FixtureData | Non
 def cases_in(documents: list[Any]) -> list[Any]:
     """Return the cases in parsed documents, each of which is a case or a list of cases."""
     return [case for data in documents for case in (data if isinstance(data, list) else [data])]
+
+
+def fixtures_in(text: str, file: Path) -> dict[str, FixtureData]:
+    """Return the cases in a file's text, by id."""
+    return {str(case.get("id")): case for case in _parse_cases(text, file) if isinstance(case, dict)}
+
+
+def _parse_cases(text: str, file: Path) -> list[Any]:
+    return cases_in([document.data for document in parse_documents(text, file)])
 
 
 def as_json_text(value: Any, indent: int | str | None = None) -> str:
@@ -68,19 +77,20 @@ class _Editor:
 
     def __init__(self, text: str, *, yaml: bool) -> None:
         self._text = text
-        self._roots = _yaml_spans(text) if yaml else _json_spans(text)
+        self._roots = _document_spans(text, _yaml_tokens(text) if yaml else _json_tokens(text))
         self._indent = match[1] if (match := re.search(r"\n([ \t]+)\S", text)) else "  "
 
     def apply(self, old: list[Any], new: list[Any]) -> str:
         """Return the text with its documents changed from `old` to `new`."""
         edits: list[_Edit] = []
         for root, before, after in zip(self._roots, old, new, strict=False):
-            if all(case is _REMOVED for case in cases_in([after])) and before:
+            kept = [case for case in after if case is not _REMOVED] if isinstance(after, list) else after
+            if before and (kept is _REMOVED or kept == []):
                 edits.append(self._removal(root.start, root.end))
             elif (inner := self._edits_within(root, before, after)) is not None:
                 edits += inner
             else:
-                edits.append((root.start, root.end, self._render(root, root, _without_removed(after))))
+                edits.append((root.start, root.end, self._render(root, root, kept)))
         pieces, position = [], 0
         for start, end, text in sorted(edits, key=lambda edit: edit[:2]):
             pieces += [self._text[position:start], text]
@@ -120,7 +130,6 @@ class _Editor:
 
     def _edit_block(self, span: _Span, kept: list[str | int], added: dict[Any, Any]) -> Iterator[_Edit]:
         """Yield the edits that remove and add the entries of an indented YAML collection."""
-        assert span.children
         keep, last = set(kept), span.children[kept[-1]]
         for key, child in span.children.items():
             if key in keep:
@@ -135,7 +144,6 @@ class _Editor:
 
     def _edit_brackets(self, span: _Span, kept: list[str | int], added: dict[Any, Any]) -> Iterator[_Edit]:
         """Yield the edits that remove and add the entries of a bracketed collection, and keep its commas right."""
-        assert span.children
         keep, last = set(kept), span.children[kept[-1]]
         commas = {
             key: match.end() for key, child in span.children.items() if (match := _COMMA.match(self._text, child.end))
@@ -191,10 +199,6 @@ def _entries(value: Any) -> dict[Any, Any]:
     return value if isinstance(value, dict) else dict(enumerate(value))
 
 
-def _without_removed(value: Any) -> Any:
-    return [item for item in value if item is not _REMOVED] if isinstance(value, list) else value
-
-
 class _SingleLineRepresenter(SafeRepresenter):
     def represent_scalar(self, tag: Any, value: Any, style: Any = None, anchor: Any = None) -> Any:
         return super().represent_scalar(tag, value, style if value.isprintable() else '"', anchor)
@@ -211,90 +215,66 @@ def _as_yaml(value: Any) -> str:
 
 @dataclass
 class _Span:
-    """The position of a value in a file's text."""
+    """The position of a token, or of a whole value, in a file's text."""
 
-    # Where the value's key or dash starts.
-    lead: int
+    kind: Literal["scalar", "mapping", "list", "end"]
     start: int
     end: int
+    name: str = ""
     # Whether the value is a YAML collection that is laid out by indentation, not by brackets.
     block: bool = False
-    # None for a scalar or an alias.
-    children: dict[str | int, _Span] | None = None
+    # Where the value's key or dash starts.
+    lead: int = 0
+    children: dict[str | int, _Span] = field(default_factory=dict)
 
 
-@dataclass
-class _SpanBuilder:
-    """Builds a tree of spans from the tokens of valid JSON or YAML."""
-
-    text: str
-    roots: list[_Span] = field(default_factory=list)
-    # The collections that are still open, each with whether it is a mapping.
-    _open: list[tuple[_Span, bool]] = field(default_factory=list)
-    # The name, start and end of the key whose value comes next.
-    _key: tuple[str, int, int] | None = None
-
-    def scalar(self, name: str, start: int, end: int) -> None:
-        if self._open and self._open[-1][1] and self._key is None:
-            self._key = name, start, end
-            return
-        if start == end and self._key:
-            # An omitted YAML value has no position, so it is placed after its key and colon.
-            key_end = self._key[2]
-            start = end = key_end + 1 if self.text.startswith(":", key_end) else key_end
-        self._attach(_Span(start, start, end))
-
-    def open(self, start: int, *, mapping: bool, block: bool = False) -> None:
-        span = _Span(start, start, start, block, {})
-        self._attach(span)
-        self._open.append((span, mapping))
-
-    def close(self, end: int) -> None:
-        span, _ = self._open.pop()
-        # The parser ends a block at the next token, which would include the comments before that token.
-        span.end = next(reversed(span.children.values())).end if span.block and span.children else end
-
-    def _attach(self, span: _Span) -> None:
-        if not self._open:
-            self.roots.append(span)
-            return
-        parent, _ = self._open[-1]
-        assert parent.children is not None
-        name: str | int = len(parent.children)
-        if self._key:
-            (name, span.lead, _), self._key = self._key, None
-        elif parent.block:
-            previous = next(reversed(parent.children.values()), None)
-            if not previous and self.text.startswith("-", parent.start):
-                span.lead = parent.start
-            elif dash := _DASH.search(self.text, previous.end if previous else parent.start):
-                span.lead = dash.start(1)
-        parent.children[name] = span
-
-
-def _json_spans(text: str) -> list[_Span]:
-    """Return the span of the JSON value, or of each line of JSON Lines."""
-    builder = _SpanBuilder(text)
+def _json_tokens(text: str) -> Iterator[_Span]:
     for match in _JSON_TOKEN.finditer(text):
-        token = match[0]
-        if token in ("{", "["):
-            builder.open(match.start(), mapping=token == "{")
-        elif token in ("}", "]"):
-            builder.close(match.end())
-        elif token[0] != "/":
-            builder.scalar(json.loads(token) if token[0] == '"' else token, *match.span())
-    return builder.roots
+        if match[0] in ("{", "["):
+            yield _Span("mapping" if match[0] == "{" else "list", *match.span())
+        elif match[0] in ("}", "]"):
+            yield _Span("end", *match.span())
+        elif not match[0].startswith("/"):
+            yield _Span("scalar", *match.span(), json.loads(match[0]) if match[0].startswith('"') else match[0])
 
 
-def _yaml_spans(text: str) -> list[_Span]:
-    """Return the span of each YAML document that is not empty."""
-    builder = _SpanBuilder(text)
+def _yaml_tokens(text: str) -> Iterator[_Span]:
     for event in YAML(typ="safe", pure=True).parse(text):
         start, end = event.start_mark.index, event.end_mark.index
         if isinstance(event, events.CollectionStartEvent):
-            builder.open(start, mapping=isinstance(event, events.MappingStartEvent), block=not event.flow_style)
+            is_mapping = isinstance(event, events.MappingStartEvent)
+            yield _Span("mapping" if is_mapping else "list", start, end, block=not event.flow_style)
         elif isinstance(event, events.CollectionEndEvent):
-            builder.close(end)
+            yield _Span("end", start, end)
         elif isinstance(event, events.NodeEvent):
-            builder.scalar(getattr(event, "value", ""), start, start + len(text[start:end].rstrip()))
-    return [root for root in builder.roots if root.children is not None]
+            yield _Span("scalar", start, start + len(text[start:end].rstrip()), getattr(event, "value", ""))
+
+
+def _document_spans(text: str, tokens: Iterator[_Span]) -> list[_Span]:
+    """Return the tree of spans of each document that is not empty. The text is known to be valid."""
+
+    def read_value(span: _Span) -> _Span:
+        span.lead, previous_end = span.start, span.start
+        while span.kind != "scalar":
+            token = next(tokens)
+            if token.kind == "end":
+                # The parser ends a block at the next token, which would include the comments before that token.
+                span.end = previous_end if span.block else token.end
+                break
+            child = read_value(token)
+            if span.kind == "mapping":
+                child = span.children[token.name] = read_value(next(tokens))
+                child.lead = token.start
+                if child.start == child.end:
+                    # An omitted YAML value has no position, so it is placed after its key and colon.
+                    child.start = child.end = token.end + 1 if text.startswith(":", token.end) else token.end
+            else:
+                if span.block and not span.children and text.startswith("-", span.start):
+                    child.lead = span.start
+                elif span.block and (dash := _DASH.search(text, previous_end)):
+                    child.lead = dash.start(1)
+                span.children[len(span.children)] = child
+            previous_end = child.end
+        return span
+
+    return [read_value(token) for token in tokens if token.kind != "scalar"]

@@ -18,9 +18,9 @@ from dryrig.cases.fixtures import FixtureReader
 from dryrig.cases.parser import read_cases, reject_duplicate_ids
 from dryrig.config import Config
 from dryrig.core.errors import DryrigError, InvalidInput
-from dryrig.files.documents import Document, display_path, parse_documents, read_bytes, read_text
+from dryrig.files.documents import Document, display_path, read_bytes, read_text
 from dryrig.files.storage import write_atomically, writing
-from dryrig.integrations.sync.editor import as_json_text, cases_in, edit_fixtures
+from dryrig.integrations.sync.editor import as_json_text, edit_fixtures, fixtures_in
 from dryrig.integrations.sync.state import CONCURRENT_CHANGE, FixtureData, same_json
 
 _SAFE_NAME = re.compile(r"(?!(?:con|prn|aux|nul|com\d|lpt\d)$)\w[\w-]{0,79}", re.ASCII | re.IGNORECASE)
@@ -28,13 +28,7 @@ _KEY_ORDER = ("id", "description", "tags", "class_expected", "min_results", "inp
 
 
 class FixtureFiles:
-    """The project's case files. Reading raises if any file is invalid, since its fixtures would look deleted.
-
-    Attributes:
-        fixtures: The fixtures to sync, by id.
-        paths: The real path of each one's file.
-        other_cases: The project's remaining cases, whose rows must not be mistaken for new or deleted ones.
-    """
+    """The project's case files. Reading raises if any file is invalid, since its fixtures would look deleted."""
 
     def __init__(self, config: Config, paths: Sequence[Path], recorded_files: Iterable[str]) -> None:
         self._reader = FixtureReader(lambda: config)
@@ -47,14 +41,16 @@ class FixtureFiles:
         if paths:
             unselected |= case_files([], config)
 
+        # The fixtures to sync and their real files. The other cases' rows must not be mistaken for new or deleted ones.
         self.fixtures: dict[str, Case] = {}
         self.paths: dict[str, Path] = {}
         self.other_cases: dict[str, Case] = {}
         selected_cases: list[Case] = []
         for real_path, (file, may_be_other) in (unselected | selected).items():
-            for case in read_cases(file, may_be_other=may_be_other, fixtures=self._reader):
-                if real_path in selected:
-                    selected_cases.append(case)
+            cases = read_cases(file, may_be_other=may_be_other, fixtures=self._reader)
+            if real_path in selected:
+                selected_cases += cases
+            for case in cases:
                 if real_path in selected and case.kind == "pipeline":
                     self.fixtures[case.id], self.paths[case.id] = case, Path(real_path)
                 else:
@@ -108,8 +104,7 @@ class FixtureFiles:
 
     def _edit(self, file: Path, changes: Mapping[str, FixtureData | None]) -> dict[str, str]:
         raw, text = read_bytes(file), read_text(file)
-        cases = cases_in([document.data for document in parse_documents(text, file)])
-        current = {str(case.get("id")): case for case in cases if isinstance(case, dict)}
+        current = fixtures_in(text, file)
         skipped = {name: CONCURRENT_CHANGE for name in changes if not same_json(current.get(name), self.content(name))}
         changes = {name: fixture for name, fixture in changes.items() if name not in skipped}
         new_text = edit_fixtures(text, file, changes)
@@ -130,16 +125,9 @@ class FixtureFiles:
                 self._symlinks.get(file, file).unlink()
                 file.unlink(missing_ok=True)
             elif new_text != text:
-                mode = file.stat().st_mode
-                write_atomically(file, _encode_like(raw, new_text))
+                mode, encoding = file.stat().st_mode, json.detect_encoding(raw)
+                newline = "\r\n" if "\r\n" in raw.decode(encoding) else "\n"
+                write_atomically(file, new_text.replace("\n", newline).encode(encoding))
                 with contextlib.suppress(OSError):
                     file.chmod(mode)
         return skipped
-
-
-def _encode_like(original: bytes, text: str) -> bytes:
-    """Encode `text` with the encoding and the line endings of `original`."""
-    encoding = json.detect_encoding(original)
-    if "\r\n" in original.decode(encoding):
-        text = text.replace("\n", "\r\n")
-    return text.encode(encoding)

@@ -12,16 +12,14 @@ import hashlib
 import json
 import os
 import subprocess
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from dryrig.core.errors import InvalidInput, SetupError
-from dryrig.files.documents import parse_documents
-from dryrig.files.git import repository_root
 from dryrig.files.validation import as_json
-from dryrig.integrations.sync.editor import cases_in
-from dryrig.integrations.sync.state import FixtureData, SyncEntry, same_json
+from dryrig.integrations.sync.editor import fixtures_in
+from dryrig.integrations.sync.state import FixtureData, SyncEntry, SyncStep, same_json
 
 _GIT = ("git", "--literal-pathspecs", "-c", "core.fsmonitor=false", "-c", "safe.directory=*")
 # A git hook that starts a sync has these set, relative to its own folder.
@@ -36,123 +34,96 @@ class CheckoutGuard:
 
     def __init__(self, project: Path, stack: contextlib.ExitStack) -> None:
         self._project = Path(os.path.realpath(project))
-        # Each folder is looked up once, and the folders of one repository share its reader.
-        self._top_of = functools.cache(repository_root)
-        self._repository_at = functools.cache(lambda top: _Repository(top, stack))
+        repository_at = functools.cache(lambda top: _Repository(top, stack))
+
+        @functools.cache
+        def repository_of(folder: Path) -> _Repository | None:
+            # Even a damaged `.git` counts, so that it gives a conflict instead of turning the guard off.
+            return next((repository_at(top) for top in (folder, *folder.parents) if (top / ".git").exists()), None)
+
+        self._repository_of = repository_of
 
     def new_entry(self, file: str, digest: str | None, *, is_own: bool = False) -> SyncEntry | None:
-        """Return the record entry of a fixture on which both sides agree.
-
-        A digest of None means that both have deleted it. That is recorded only if a checkout could undo it.
-        """
-        repository = self._repository(self._path(file))
+        """Return the entry of a fixture on which both sides agree. A deletion has one if a checkout could undo it."""
+        repository = self._repository_of(self._path(file).parent)
         if not repository or not repository.head:
             return SyncEntry(file, digest, commit="", is_own=is_own) if digest else None
         reflog_id = repository.reflog[0].id if repository.reflog else ""
         return SyncEntry(file, digest, commit=repository.head, move=reflog_id, is_own=is_own)
 
-    def conflict(
-        self, name: str, entry: SyncEntry, file: Path | None, *, synced: FixtureData | None, current: FixtureData | None
-    ) -> str | None:
-        """Return why the `current` fixture may not replace the `synced` one in the table, or None if it may."""
+    def conflict(self, step: SyncStep, entry: SyncEntry) -> str | None:
+        """Return why the step's file may not replace its row, which is as it was last synced, or None if it may."""
         synced_file = self._path(entry.file)
-        file = file or synced_file
-        repository = self._repository(file)
-        if not repository:
+        file = step.file or synced_file
+        if not (repository := self._repository_of(file.parent)):
             return None
         if not repository.head:
             return "the commit of the last sync cannot be read" if entry.commit else None
-        return _FixtureHistory(repository, name, file, synced_file, synced, current, entry).conflict()
+        return _find_checkout(repository, step, entry, file, synced_file)
 
     def _path(self, file: str) -> Path:
         return Path(os.path.normpath(self._project / file))
 
-    def _repository(self, file: Path) -> _Repository | None:
-        top = self._top_of(file.parent)
-        return self._repository_at(top) if top else None
 
+def _find_checkout(git: _Repository, step: SyncStep, entry: SyncEntry, file: Path, synced_file: Path) -> str | None:
+    """Return why the change to a fixture looks like git's work, or None if it is an edit."""
+    synced, current = step.content["table"], step.content["file"]
 
-@dataclass(frozen=True)
-class _FixtureHistory:
-    """The versions of one changed fixture: in git, at the last sync, and in the working tree."""
+    def version(commit: str) -> FixtureData | None:
+        return git.fixtures(commit, file).get(step.id) or git.fixtures(commit, synced_file).get(step.id)
 
-    repository: _Repository
-    name: str
-    file: Path
-    synced_file: Path
-    synced: FixtureData | None
-    current: FixtureData | None
-    entry: SyncEntry
+    def commits(revisions: str) -> list[str]:
+        return [commit for path in dict.fromkeys((file, synced_file)) for commit in git.changes(path, revisions)]
 
-    def conflict(self) -> str | None:
-        """Return why the change looks like git's work, or None if it is an edit."""
-        sync_commit = self._sync_commit()
-        fork = self.repository.merge_base(sync_commit)
-        after_fork = self.repository.commits_after(fork)
-        ancestors = [fork, *(commit for commit in self._commits("HEAD") if commit in after_fork)]
-        if not any(same_json(self._version(commit), self.synced) for commit in ancestors):
-            has_synced_edit = _agrees_with(self.current, self.synced, self._version(fork))
-            if not has_synced_edit and not self._was_committed_here(sync_commit, after_fork):
-                return "the checked-out commit does not build on what was last synced"
-            if self._was_discarded(sync_commit):
-                return "what was last synced is in no commit, and the file has lost it, as after a stash or a reset"
-        committed = self._version(self.repository.head)
-        if not same_json(self.current, committed):
-            for commit in self._commits("--all"):
-                if not same_json(self._version(commit), committed) and self._is_reverted_to(commit):
-                    return f"the file undoes what was last synced, as a checkout from commit {commit[:12]} would"
-        return None
-
-    def _sync_commit(self) -> str:
-        """Return the commit of the last sync. If the entry names none, assume the newest with the synced version."""
-        if self.entry.commit is not None:
-            return self.entry.commit
-        commits = (*self._commits("HEAD"), *self._commits("--all"))
-        matching = (commit for commit in commits if same_json(self._version(commit), self.synced))
-        return next(matching, self.repository.head)
-
-    def _was_committed_here(self, sync_commit: str, after_fork: set[str]) -> bool:
-        """Return whether HEAD includes the local commit that took in the synced edit, or nothing was committed yet."""
-        base = self._version(sync_commit)
-        previous = sync_commit
-        edits: set[str] = set()
-        for move in self.repository.reflog_since(sync_commit, self.entry.move):
-            continues = previous in edits if edits else same_json(self._version(previous), base)
-            if move.is_commit and continues and not same_json(self._version(move.commit), base):
-                edits.add(move.commit)
-            previous = move.commit
-        return not edits.isdisjoint(after_fork) if edits else same_json(self._version(self.repository.head), base)
-
-    def _was_discarded(self, sync_commit: str) -> bool:
-        """Return whether an edit that was synced but never committed has been stashed or reset."""
-        base = self._version(sync_commit)
-        if same_json(base, self.synced):
-            return False
-        stashed = (self._version(stash) for stash in self.repository.stashes)
-        is_stashed = bool(self.synced) and any(same_json(version, self.synced) for version in stashed)
-        return (is_stashed and not _agrees_with(self.current, self.synced, base)) or self._is_reverted_to(sync_commit)
-
-    def _is_reverted_to(self, commit: str) -> bool:
+    def is_reverted_to(commit: str) -> bool:
         """Return whether the file undoes all that was synced since `commit`, in a way that git may have done."""
-        version = self._version(commit)
-        if same_json(version, self.synced):
+        if same_json(version(commit), synced):
             return False
-        if self.current is None:
+        if current is None:
             # Every fixture is missing from some commit, so the rest of the file must match that commit too.
-            file_matches = self.repository.fixtures(_INDEX, self.file) == self.repository.fixtures(commit, self.file)
-            return version is None and file_matches and self.repository.may_have_written(self.file)
-        if self.entry.is_own:
+            file_matches = git.fixtures(_INDEX, file) == git.fixtures(commit, file)
+            return version(commit) is None and file_matches and git.may_have_written(file)
+        if entry.is_own:
             # Undoing your own edit by hand is also an edit.
-            return same_json(self.current, version) and self.repository.may_have_written(self.file)
-        return _agrees_with(self.current, version, self.synced)
+            return same_json(current, version(commit)) and git.may_have_written(file)
+        return _agrees_with(current, version(commit), synced)
 
-    def _commits(self, revisions: str) -> list[str]:
-        files = dict.fromkeys((self.file, self.synced_file))
-        return [commit for file in files for commit in self.repository.commits_changing(file, revisions)]
+    sync_commit = entry.commit
+    if sync_commit is None:
+        matching = (commit for commit in (*commits("HEAD"), *commits("--all")) if same_json(version(commit), synced))
+        sync_commit = next(matching, git.head)
+    fork = git.merge_base(sync_commit)
+    after_fork = git.commits_after(fork)
+    ancestors = [fork, *(commit for commit in commits("HEAD") if commit in after_fork)]
+    if not any(same_json(version(commit), synced) for commit in ancestors):
+        base = version(sync_commit)
+        edits = _local_edits(git.reflog_since(sync_commit, entry.move), sync_commit, version)
+        # Either HEAD includes the local commit that took in the synced edit, or nothing was committed yet.
+        was_committed_here = not edits.isdisjoint(after_fork) if edits else same_json(version(git.head), base)
+        if not was_committed_here and not _agrees_with(current, synced, version(fork)):
+            return "the checked-out commit does not build on what was last synced"
+        if not same_json(base, synced):
+            is_stashed = synced and any(same_json(version(stash), synced) for stash in git.stashes)
+            if (is_stashed and not _agrees_with(current, synced, base)) or is_reverted_to(sync_commit):
+                return "what was last synced is in no commit, and the file has lost it, as after a stash or a reset"
+    committed = version(git.head)
+    if not same_json(current, committed):
+        for commit in commits("--all"):
+            if not same_json(version(commit), committed) and is_reverted_to(commit):
+                return f"the file undoes what was last synced, as a checkout from commit {commit[:12]} would"
+    return None
 
-    def _version(self, commit: str) -> FixtureData | None:
-        fixtures = self.repository.fixtures
-        return fixtures(commit, self.file).get(self.name) or fixtures(commit, self.synced_file).get(self.name)
+
+def _local_edits(moves: list[_ReflogEntry], start: str, version: Callable[[str], FixtureData | None]) -> set[str]:
+    """Return the unbroken line of commits made here since `start` in which the fixture differs from that commit's."""
+    edits: set[str] = set()
+    previous, base = start, version(start)
+    for move in moves:
+        continues = previous in edits if edits else same_json(version(previous), base)
+        if move.is_commit and continues and not same_json(version(move.commit), base):
+            edits.add(move.commit)
+        previous = move.commit
+    return edits
 
 
 def _agrees_with(value: Any, expected: Any, other: Any) -> bool:
@@ -167,10 +138,10 @@ def _agrees_with(value: Any, expected: Any, other: Any) -> bool:
 
 
 class _ReflogEntry(NamedTuple):
-    # Tells this entry from others that moved HEAD to the same commit.
+    """A move of HEAD. `is_commit` means that `git commit` made it, from the files as they were."""
+
     id: str
     commit: str
-    # Whether `git commit` made the entry, from the files as they were.
     is_commit: bool
 
 
@@ -181,12 +152,9 @@ class _Repository:
         self._top, self._stack = top, stack
         self._environment = {name: value for name, value in os.environ.items() if name not in _GIT_HOOK_VARIABLES}
         self._git = functools.cache(self._run_git)
+        self.head = self._git("rev-parse", "--verify", "--quiet", "HEAD").strip()
         self._log = functools.cache(self._read_log)
         self.fixtures = functools.cache(self._read_fixtures)
-
-    @property
-    def head(self) -> str:
-        return self._git("rev-parse", "--verify", "--quiet", "HEAD").strip()
 
     @property
     def stashes(self) -> list[str]:
@@ -199,7 +167,7 @@ class _Repository:
     def commits_after(self, ancestor: str) -> set[str]:
         return set(self._git("rev-list", _MAX_COMMITS, f"{ancestor}..HEAD" if ancestor else "HEAD").split())
 
-    def commits_changing(self, file: Path, revisions: str) -> list[str]:
+    def changes(self, file: Path, revisions: str) -> list[str]:
         """Return the commits that change a file, newest first. `revisions` is HEAD or --all."""
         return self._log(revisions, self._relative(file.parent)).get(self._relative(file), [])
 
@@ -239,9 +207,8 @@ class _Repository:
             return {}
         content = self._read_blob(f"{commit}:{self._relative(file)}")
         try:
-            documents = parse_documents(content.decode(json.detect_encoding(content)), file) if content else []
-            cases = cases_in([document.data for document in documents])
-            return {str(case.get("id")): as_json(case, "the fixture") for case in cases if isinstance(case, dict)}
+            fixtures = fixtures_in(content.decode(json.detect_encoding(content)), file) if content else {}
+            return {name: as_json(fixture, "the fixture") for name, fixture in fixtures.items()}
         except (InvalidInput, UnicodeError):
             return {}
 

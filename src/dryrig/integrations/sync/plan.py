@@ -4,67 +4,26 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
-from dryrig.cases.case import Case
 from dryrig.core.errors import InvalidInput
 from dryrig.core.typos import nearest
 from dryrig.files.validation import as_json
 from dryrig.integrations.sync.files import FixtureFiles
 from dryrig.integrations.sync.git import CheckoutGuard
-from dryrig.integrations.sync.state import FixtureData, FixtureRow, Side, SyncEntry, decode_row, digest
-
-Action = Literal["unchanged", "add", "update", "delete", "kept", "conflict", "invalid", "failed"]
+from dryrig.integrations.sync.state import OTHER_SIDE, FixtureRow, Side, SyncEntry, SyncStep, decode_row, digest
 
 _MAX_FIXTURE_MIB = 1
-_OTHER_SIDE: dict[Side, Side] = {"file": "table", "table": "file"}
 
 
-@dataclass(frozen=True, kw_only=True)
-class SyncOptions:
+class SyncOptions(NamedTuple):
     """The user's choices. `winners` gives the side that wins for some ids, whatever has changed."""
 
     # Whether a fixture that one side has deleted is deleted from the other, or copied back. By default it is kept.
-    delete: bool = False
-    restore: bool = False
-    winners: Mapping[str, Side] = field(default_factory=dict)
-    dry_run: bool = False
-
-
-@dataclass
-class SyncStep:
-    """What a sync does with one fixture."""
-
-    id: str
-    file: Path | None
-    row: FixtureRow | None
-    content: dict[Side, FixtureData | None]
-    action: Action = "unchanged"
-    # The side that is written to, or that keeps what the other has deleted.
-    side: Side | None = None
-    reason: str = ""
-    # The digest of what both sides held at the last sync.
-    base_digest: str | None = None
-    row_case: Case | None = None
-    secrets: frozenset[str] = frozenset()
-
-    @property
-    def writes(self) -> bool:
-        return self.action in ("add", "update", "delete")
-
-    def writes_to(self, side: Side) -> bool:
-        return self.writes and self.side == side
-
-    @property
-    def new_content(self) -> FixtureData | None:
-        """What the step writes. None is a deletion."""
-        return self.content[_OTHER_SIDE[self.side or "table"]]
-
-    def reject(self, action: Literal["conflict", "invalid"], reason: str) -> None:
-        """Leave both sides as they are."""
-        self.action, self.side, self.reason = action, None, reason
+    delete: bool
+    restore: bool
+    winners: Mapping[str, Side]
+    dry_run: bool
 
 
 def plan(
@@ -86,8 +45,10 @@ def plan(
 
     steps = [_plan_step(name, files, rows_by_id.get(name, []), record.get(name), options) for name in names]
     for step in steps:
-        if step.writes_to("table") and step.id in record and step.id not in options.winners:
-            _reject_checkout(step, record[step.id], guard)
+        # With `--restore`, a file that has not changed is written to the table too.
+        is_edit = step.writes_to("table") and step.id not in options.winners and step.new_digest != step.base_digest
+        if is_edit and step.id in record and (reason := guard.conflict(step, record[step.id])):
+            step.reject("conflict", reason)
     _reject_dangling_references(steps, files)
     # An empty side is more often a new database or a wrong folder than a wish to delete everything.
     deletions = sum(step.action == "delete" and step.id not in options.winners for step in steps)
@@ -109,34 +70,33 @@ def _plan_step(
     """Validate both sides of one fixture, and choose its action."""
     case = files.fixtures.get(name)
     step = SyncStep(name, files.paths.get(name), next(iter(rows), None), {"file": files.content(name), "table": None})
-    if case:
-        step.secrets = case.secrets
-    if len(rows) > 1:
-        step.reject("invalid", f"the table has {len(rows)} rows with this id; delete all but one")
-        return step
-    if name in files.other_cases and not case:
-        step.reject("invalid", f"the case at {files.other_cases[name].place} has this id, and is not a fixture")
-        return step
-    if step.row:
+    step.secrets = case.secrets if case else frozenset()
+    try:
+        if len(rows) > 1:
+            raise InvalidInput(f"the table has {len(rows)} rows with this id; delete all but one")
+        if name in files.other_cases and not case:
+            raise InvalidInput(f"the case at {files.other_cases[name].place} has this id, and is not a fixture")
         try:
-            content = decode_row(step.row.content)
-            _check_storable(content)
-            step.row_case = files.parse_row(name, content)
+            _read_row(step, files)
         except InvalidInput as error:
-            if options.winners.get(name) == "file":
-                step.action, step.side = "update" if case else "delete", "table"
-            else:
-                step.reject("invalid", f"its row cannot be used: {error.cause}")
-            return step
-        step.content["table"] = content
-        step.secrets |= step.row_case.secrets
-    _choose_action(step, entry, options)
-    if step.writes_to("table"):
-        try:
+            if options.winners.get(name) != "file":
+                raise InvalidInput(f"its row cannot be used: {error.cause}") from None
+            step.action, step.side = "update" if case else "delete", "table"
+        else:
+            _choose_action(step, entry, options)
+        if step.writes_to("table"):
             _check_storable(step.new_content)
-        except InvalidInput as error:
-            step.reject("invalid", error.cause)
+    except InvalidInput as error:
+        step.reject("invalid", error.cause)
     return step
+
+
+def _read_row(step: SyncStep, files: FixtureFiles) -> None:
+    if step.row:
+        content = decode_row(step.row.content)
+        _check_storable(content)
+        step.row_case, step.content["table"] = files.parse_row(step.id, content), content
+        step.secrets |= step.row_case.secrets
 
 
 def _choose_action(step: SyncStep, entry: SyncEntry | None, options: SyncOptions) -> None:
@@ -150,34 +110,24 @@ def _choose_action(step: SyncStep, entry: SyncEntry | None, options: SyncOptions
     if not source:
         changed = [side for side in digests if digests[side] != step.base_digest]
         if len(changed) == 2:
-            step.reject("conflict", _conflict_reason(step))
+            reason = (
+                "changed on both sides" if step.base_digest else "the two differ, and were never synced from this clone"
+            )
+            if deleted := next((side for side in digests if not digests[side]), None):
+                reason = f"deleted from the {deleted}, but changed in the {OTHER_SIDE[deleted]}"
+            step.reject("conflict", reason)
             return
         source = changed[0]
         if not digests[source] and options.restore:
-            source = _OTHER_SIDE[source]
+            source = OTHER_SIDE[source]
         elif not digests[source] and not options.delete:
-            step.action, step.side, step.reason = "kept", _OTHER_SIDE[source], f"deleted from the {source}"
+            step.action, step.side, step.reason = "kept", OTHER_SIDE[source], f"deleted from the {source}"
             return
-    step.side = _OTHER_SIDE[source]
+    step.side = OTHER_SIDE[source]
     if not digests[source]:
         step.action = "delete"
     else:
         step.action = "update" if digests[step.side] else "add"
-
-
-def _conflict_reason(step: SyncStep) -> str:
-    for side, fixture in step.content.items():
-        if not fixture:
-            return f"deleted from the {side}, but changed in the {_OTHER_SIDE[side]}"
-    return "changed on both sides" if step.base_digest else "the two differ, and were never synced from this clone"
-
-
-def _reject_checkout(step: SyncStep, entry: SyncEntry, guard: CheckoutGuard) -> None:
-    synced, current = step.content["table"], step.content["file"]
-    # With `--restore`, a file that has not changed is written to the table too.
-    has_changed = step.base_digest != (digest(current) if current else None)
-    if has_changed and (reason := guard.conflict(step.id, entry, step.file, synced=synced, current=current)):
-        step.reject("conflict", reason)
 
 
 def _reject_dangling_references(steps: list[SyncStep], files: FixtureFiles) -> None:

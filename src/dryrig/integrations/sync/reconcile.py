@@ -16,8 +16,15 @@ from dryrig.config import Config
 from dryrig.core.errors import SetupError
 from dryrig.integrations.sync.files import FixtureFiles
 from dryrig.integrations.sync.git import CheckoutGuard
-from dryrig.integrations.sync.plan import SyncOptions, SyncStep, plan
-from dryrig.integrations.sync.state import CONCURRENT_CHANGE, FixtureTable, PendingWrite, SyncEntry, SyncRecord, digest
+from dryrig.integrations.sync.plan import SyncOptions, plan
+from dryrig.integrations.sync.state import (
+    CONCURRENT_CHANGE,
+    FixtureTable,
+    PendingWrite,
+    SyncEntry,
+    SyncRecord,
+    SyncStep,
+)
 
 
 def reconcile(config: Config, table: FixtureTable, paths: Sequence[Path], options: SyncOptions) -> list[SyncStep]:
@@ -62,12 +69,11 @@ def _next_entry(
         return guard.new_entry(file, step.base_digest, is_own=old.is_own and old.digest == step.base_digest)
     unresolved = replace(old, file=file, digest=step.base_digest, intent=None)
     if step.side and (step.writes or step.action == "failed"):
-        new_digest = digest(step.new_content) if step.new_content else None
         if finished and step.writes:
             is_own = step.side == "table" and (previous.is_own if previous else step.row is None)
-            return guard.new_entry(file, new_digest, is_own=is_own)
+            return guard.new_entry(file, step.new_digest, is_own=is_own)
         # A write that appeared to fail may still have been applied.
-        return replace(unresolved, intent=PendingWrite(step.side, new_digest), is_own=False)
+        return replace(unresolved, intent=PendingWrite(step.side, step.new_digest), is_own=False)
     return unresolved if step.base_digest or old.commit else None
 
 

@@ -11,8 +11,7 @@ from typing import Any, get_args
 from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.text import printable, shorten
 from dryrig.files.documents import display_path
-from dryrig.integrations.sync.plan import Action, SyncStep
-from dryrig.integrations.sync.state import Side, same_json
+from dryrig.integrations.sync.state import Action, Side, SyncStep, same_json
 
 _MAX_DIFFERENCES = 10
 _PAST_TENSE = {"add": "added", "update": "updated", "delete": "deleted"}
@@ -70,11 +69,7 @@ def sync_lines(steps: Sequence[SyncStep], table: str, *, dry_run: bool) -> list[
     lines += ["", tally or "No fixtures on either side."]
     if conflict := next((step for step in steps if step.action == "conflict"), None):
         name = shlex.quote(shorten(conflict.id))
-        lines += [
-            "Resolve each conflict by naming the side that wins:",
-            f"  --use-file {name}",
-            f"  --use-table {name}",
-        ]
+        lines.append(f"Resolve each conflict by naming the side that wins:\n  --use-file {name}\n  --use-table {name}")
     if counts["kept"]:
         lines.append("Add --delete to delete what was kept, or --restore to copy it back.")
     return [printable(redactor.text(line)) for line in lines]

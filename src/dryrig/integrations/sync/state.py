@@ -1,4 +1,4 @@
-"""The state that a sync compares: fixtures and their digests, the table's rows, and the record of the last sync."""
+"""The data of a sync: fixtures and their digests, the table's rows, the steps, and the record of the last sync."""
 
 from __future__ import annotations
 
@@ -7,27 +7,24 @@ import fcntl
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Protocol
 
 import msgspec
 
+from dryrig.cases.case import Case
 from dryrig.core.errors import InvalidInput, Place, SetupError
+from dryrig.files import storage
 from dryrig.files.documents import display_path, parse_json, read_bytes
-from dryrig.files.storage import (
-    STATE_FOLDER,
-    make_state_folder,
-    open_private,
-    reject_newer_format,
-    write_atomically,
-    writing,
-)
 
 RECORD_FORMAT = 1
 CONCURRENT_CHANGE = "someone else changed this fixture during the sync; run it again"
 
 FixtureData = dict[str, Any]
 Side = Literal["file", "table"]
+Action = Literal["unchanged", "add", "update", "delete", "kept", "conflict", "invalid", "failed"]
+OTHER_SIDE: dict[Side, Side] = {"file": "table", "table": "file"}
 
 
 class FixtureRow(NamedTuple):
@@ -84,6 +81,44 @@ def _normalise_numbers(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
+@dataclass
+class SyncStep:
+    """What a sync does with one fixture."""
+
+    id: str
+    file: Path | None
+    row: FixtureRow | None
+    content: dict[Side, FixtureData | None]
+    action: Action = "unchanged"
+    # The side that is written to, or that keeps what the other has deleted.
+    side: Side | None = None
+    reason: str = ""
+    # The digest of what both sides held at the last sync.
+    base_digest: str | None = None
+    row_case: Case | None = None
+    secrets: frozenset[str] = frozenset()
+
+    @property
+    def writes(self) -> bool:
+        return self.action in ("add", "update", "delete")
+
+    def writes_to(self, side: Side) -> bool:
+        return self.writes and self.side == side
+
+    @property
+    def new_content(self) -> FixtureData | None:
+        """What the step writes. None is a deletion."""
+        return self.content[OTHER_SIDE[self.side or "table"]]
+
+    @property
+    def new_digest(self) -> str | None:
+        return digest(self.new_content) if self.new_content else None
+
+    def reject(self, action: Literal["conflict", "invalid"], reason: str) -> None:
+        """Leave both sides as they are."""
+        self.action, self.side, self.reason = action, None, reason
+
+
 class PendingWrite(msgspec.Struct, frozen=True):
     """A write that is recorded before it is made. A digest of None is a deletion."""
 
@@ -123,29 +158,31 @@ class SyncRecord:
     def __init__(self, project: Path, table_identity: str) -> None:
         self._project = project
         name = hashlib.sha256(table_identity.encode(errors="replace")).hexdigest()[:16]
-        self._path = project / STATE_FOLDER / "sync" / f"{name}.json"
+        self._path = project / storage.STATE_FOLDER / "sync" / f"{name}.json"
 
     def read(self) -> dict[str, SyncEntry]:
         """Return the entries by fixture id. Before the first sync there are none."""
         if not self._path.exists():
             return {}
         text, place = read_bytes(self._path), Place(display_path(self._path))
-        reject_newer_format(text, RECORD_FORMAT, place)
+        storage.reject_newer_format(text, RECORD_FORMAT, place)
         try:
             return msgspec.json.decode(text, type=_RecordFile).fixtures
-        except (msgspec.MsgspecError, UnicodeDecodeError) as error:
+        except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
             advice = "delete it, and every difference will be shown as a conflict"
             raise InvalidInput(f"the record of the last sync is damaged ({error}); {advice}", place) from None
 
     def write(self, entries: dict[str, SyncEntry]) -> None:
-        write_atomically(self._path, msgspec.json.encode(_RecordFile(RECORD_FORMAT, entries), order="sorted"), b"\n")
+        storage.write_atomically(
+            self._path, msgspec.json.encode(_RecordFile(RECORD_FORMAT, entries), order="sorted"), b"\n"
+        )
 
     @contextlib.contextmanager
     def lock(self) -> Iterator[None]:
         """Hold the project's sync lock, which all tables share. Raises SetupError if another sync holds it."""
-        folder = make_state_folder(self._project, "sync")
-        with writing(folder):
-            file = open(folder / "lock", "a", opener=open_private)  # noqa: SIM115 (closed below)
+        folder = storage.make_state_folder(self._project, "sync")
+        with storage.writing(folder):
+            file = open(folder / "lock", "a", opener=storage.open_private)  # noqa: SIM115 (closed below)
         with file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

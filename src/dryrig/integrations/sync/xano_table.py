@@ -7,14 +7,8 @@ from collections.abc import Mapping
 from dryrig.config import Config
 from dryrig.core.errors import InvalidInput
 from dryrig.http.service import ServiceError
-from dryrig.integrations.sync.state import (
-    CONCURRENT_CHANGE,
-    FixtureData,
-    FixtureRow,
-    class_column,
-    decode_row,
-    same_json,
-)
+from dryrig.integrations.sync import state
+from dryrig.integrations.sync.state import CONCURRENT_CHANGE, FixtureData, FixtureRow, same_json
 from dryrig.integrations.xano import XanoRow, XanoTable
 
 _ALTERED = "Xano did not store the fixture as it was sent; is `body` a column of type json?"
@@ -61,11 +55,11 @@ class XanoFixtureTable:
 
 
 def _columns(name: str, fixture: FixtureData) -> XanoRow:
-    return {"fixture_id": name, "class_expected": class_column(fixture), "body": fixture}
+    return {"fixture_id": name, "class_expected": state.class_column(fixture), "body": fixture}
 
 
 def _has_fixture(row: XanoRow, fixture: FixtureData) -> bool:
     try:
-        return same_json(decode_row(row.get("body")), fixture)
+        return same_json(state.decode_row(row.get("body")), fixture)
     except InvalidInput:
         return False

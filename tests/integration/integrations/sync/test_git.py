@@ -174,3 +174,9 @@ def test_fixtures_that_share_a_file_in_a_project_below_the_root(project, sqlite)
     assert steps("--delete", status=1) == {"a": "conflict", "c": "conflict"}
     write_fixtures(a="who", b="again")
     assert steps(status=1) == {"a": "conflict", "b": "update table", "c": "kept table"}
+
+
+def test_a_damaged_repository_does_not_turn_the_guard_off(table):
+    run_script(TAKEN + "commit; checkout old", table)
+    Path(".git/HEAD").unlink()
+    assert steps(status=1) == {"a": "conflict"}
