@@ -2,13 +2,33 @@
 
 import json
 
-from dryrig.core.events import Card
+import msgspec
+
+from dryrig.core.events import Card, StreamEvent
 from dryrig.pipelines.responses.reader import read_answer
 from support import DATA
 
 ADA, BO = {"name": "Ada", "why": "Backs medtech."}, {"name": "Bo", "why": "Led two rounds."}
 ROUTE = {"class": "find_investors", "confidence": 0.9}
 DONE = "[DONE]"
+
+
+class Content(msgspec.Struct):
+    """The parts of an answer that are saved, with the types that they must have."""
+
+    dialect: str
+    text: str
+    cards: list[Card]
+    fields: dict
+    events: list[StreamEvent]
+    first_content_ms: float | None
+    error: str | None
+    error_status: int | None
+    notes: list[str]
+
+
+def content_of(answer):
+    return Content(*(getattr(answer, name) for name in Content.__struct_fields__))
 
 
 def read(body, content_type=None, **options):

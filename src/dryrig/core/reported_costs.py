@@ -12,9 +12,7 @@ def amount(value: object) -> float | None:
     if isinstance(value, str):
         with contextlib.suppress(ValueError):
             value = float(value)
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        return None
-    return float(value) if 0 <= value < 1e15 else None
+    return float(value) if (type(value) is float or type(value) is int) and 0 <= value < 1e15 else None
 
 
 def detail(usage: Mapping[str, Any], table: str, name: str) -> float | None:

@@ -5,16 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from dryrig.core.patterns.lazy import lazy_pattern
+
 # The first word of an action that redirects output to a file.
 WRITE_TO = ">"
 
 _QUOTED = r"""'[^']*+'|"(?:[^"\\]|\\.)*+"|\\."""
-_TOKEN = re.compile(rf"""#[^\n]*+|(?P<operator>[;&|()\n])|(?:{_QUOTED}|[<>]&|[^\s;&|()'"\\])++""", re.DOTALL)
+_TOKEN = lazy_pattern(rf"""#[^\n]*+|(?P<operator>[;&|()\n])|(?:{_QUOTED}|[<>]&|[^\s;&|()'"\\])++""", re.DOTALL)
 _KEYWORDS = ("then", "else", "do", "{")
-_REDIRECTION = re.compile(r"""[<>][^'"]*$""")
-_OUTPUT = re.compile(rf"""(?P<word>(?:{_QUOTED}|[^>'"\\])*+)>>?(?P<file>.*)""", re.DOTALL)
-_PREFIX = re.compile(r"sudo|command|exec|nohup|time|if|elif|while|!|\w+=.*", re.DOTALL)
-_SHELL = re.compile(r"(.*/)?(ba|da|z)?sh")
+_REDIRECTION = lazy_pattern(r"""[<>][^'"]*$""")
+_OUTPUT = lazy_pattern(rf"""(?P<word>(?:{_QUOTED}|[^>'"\\])*+)>>?(?P<file>.*)""", re.DOTALL)
+_PREFIX = lazy_pattern(r"sudo|command|exec|nohup|time|if|elif|while|!|\w+=.*", re.DOTALL)
+_SHELL = lazy_pattern(r"(.*/)?(ba|da|z)?sh")
 _MAX_DEPTH = 4
 
 

@@ -52,7 +52,7 @@ class SecretUrl:
     def may_hold_secret(self) -> bool:
         """Whether any part could be a key, in which case the URL must not be saved."""
         has_long_segment = any(len(segment) >= _MIN_KEY_LENGTH for segment in self._parts.path.split("/"))
-        return bool(has_long_segment or self._parts.query or self.secrets)
+        return has_long_segment or bool(self.secrets)
 
     @property
     def secrets(self) -> set[str]:

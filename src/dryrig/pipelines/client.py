@@ -21,7 +21,6 @@ from dryrig.pipelines.throttle import Throttle
 _RETRY_POLICY = RetryPolicy(statuses=(429,))
 # A larger body is parsed on a thread, so that the time does not count as other calls' latency.
 _MAX_INLINE_BYTES = 256 * 1024
-_NO_ANSWER = Answer(dialect="")
 
 
 class CallNotServed(RunError):
@@ -67,37 +66,31 @@ class PipelineClient:
 
         Raises RunError, with the partial trace, unless the whole answer arrived and reports no error.
         """
+        waited, retries, max_wait = 0.0, 0, self._settings.max_retry_wait
         async with self._sender.slot():
-            reception, answer, retries = await self._send_with_retries(addressed, body)
-        if retries and reception.status != 429:
-            notes = [*notes, f"sent again after a 429, {count(retries, 'time')}; the wait is not in the latency"]
-        trace = build_trace(self.pipeline, body, reception, answer, notes)
-        if problem := self._find_problem(reception, answer):
+            while True:
+                raw, answer, delay = await self._send_throttled(addressed, body, retries)
+                waited += delay or 0.0
+                if raw.status != 429 or retries >= self._max_retries or waited > max_wait:
+                    break
+                retries += 1
+        if raw.status != 429:
+            self._max_retries = self._settings.retries
+            if retries:
+                notes = [*notes, f"sent again after a 429, {count(retries, 'time')}; the wait is not in the latency"]
+        elif waited > max_wait and retries < self._max_retries:
+            raw.fault = f"a wait of {waited:g} s is over max_retry_wait, {max_wait:g} s"
+        else:
+            # Until a call gets through again, the others need not each wait through every retry.
+            self._max_retries = min(self._max_retries, 1)
+            raw.fault = f"still rate limited after {count(retries + 1, 'attempt')}"
+        trace = build_trace(self.pipeline, body, raw, answer, notes)
+        if problem := self._find_problem(raw, answer):
             self.http.watch_connections()
-            stops = self.stop_on(answer.error_status or reception.status, "the pipeline")
-            error_type = CallNotServed if stops or not reception.may_have_cost else RunError
+            stops = self.stop_on(answer.error_status or raw.status, "the pipeline")
+            error_type = CallNotServed if stops or not raw.may_have_cost else RunError
             raise error_type(self.redactor.text(problem), trace)
         return trace
-
-    async def _send_with_retries(self, addressed: Pipeline, body: Any) -> tuple[RawResponse, Answer, int]:
-        """Send a request until it is not rate limited or the retries run out. Also returns the number of retries."""
-        waited, retries, max_wait = 0.0, 0, self._settings.max_retry_wait
-        while True:
-            reception, answer, delay = await self._send_throttled(addressed, body, retries)
-            if reception.status != 429:
-                self._max_retries = self._settings.retries
-                break
-            waited += delay or 0.0
-            if retries >= self._max_retries:
-                # Until a call gets through again, the others need not each wait through every retry.
-                self._max_retries = min(self._max_retries, 1)
-                reception.fault = f"still rate limited after {count(retries + 1, 'attempt')}"
-                break
-            if waited > max_wait:
-                reception.fault = f"a wait of {waited:g} s is over max_retry_wait, {max_wait:g} s"
-                break
-            retries += 1
-        return reception, answer, retries
 
     async def _send_throttled(
         self, addressed: Pipeline, body: Any, retries: int
@@ -109,33 +102,32 @@ class PipelineClient:
         try:
             if self.stopped:
                 raise ClientStopped
-            reception = await self._sender.send(addressed, body)
+            raw = await self._sender.send(addressed, body)
             # Let every call that has ended stop its clock before any answer is parsed.
             await asyncio.sleep(0)
-            is_large = sum([len(chunk) for _, chunk in reception.chunks]) > _MAX_INLINE_BYTES
-            answer = await asyncio.to_thread(self._parse, reception) if is_large else self._parse(reception)
-            delay = _RETRY_POLICY.delay(answer.error_status or reception.status, reception.headers, retries)
-            return reception, answer, delay
+            answer = await asyncio.to_thread(self._parse, raw) if raw.size > _MAX_INLINE_BYTES else self._parse(raw)
+            delay = _RETRY_POLICY.delay(answer.error_status or raw.status, raw.headers, retries)
+            return raw, answer, delay
         finally:
             # A delay that will not be waited out pauses no other call either.
             self._throttle.leave(0.0 if delay and delay > self._settings.max_retry_wait else delay)
 
-    def _parse(self, reception: RawResponse) -> Answer:
-        if reception.status is None or reception.status >= 300:
-            return _NO_ANSWER
+    def _parse(self, raw: RawResponse) -> Answer:
+        if raw.status is None or raw.status >= 300:
+            return Answer()
         return read_answer(
-            reception.chunks,
-            headers=reception.headers,
+            raw.chunks,
+            headers=raw.headers,
             dialect=self._settings.dialect,
             metadata=self._settings.metadata,
             remaps=self.pipeline.remaps,
         )
 
-    def _find_problem(self, reception: RawResponse, answer: Answer) -> str | None:
-        status = reception.status
+    def _find_problem(self, raw: RawResponse, answer: Answer) -> str | None:
+        status = raw.status
         if status is None or status < 300:
-            return reception.fault or answer.error
+            return raw.fault or answer.error
         if status < 400:
             return f"HTTP {status}: redirects are not followed, as one would send the request and its headers on"
-        text = self.redactor.text(b"".join(chunk for _, chunk in reception.chunks).decode(errors="replace"))
-        return "; ".join(filter(None, (f"HTTP {status}: {shorten(text, 300) or 'no body'}", reception.fault)))
+        text = self.redactor.text(b"".join(chunk for _, chunk in raw.chunks).decode(errors="replace"))
+        return "; ".join(filter(None, (f"HTTP {status}: {shorten(text, 300) or 'no body'}", raw.fault)))

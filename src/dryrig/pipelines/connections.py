@@ -103,7 +103,7 @@ class HttpSender:
 
     async def send(self, pipeline: Pipeline, body: Any) -> RawResponse:
         """Send one request to `pipeline`, which has this request's own URL and headers, and record the response."""
-        settings, reception = pipeline.settings, RawResponse()
+        settings, raw = pipeline.settings, RawResponse()
         url, headers = self._url_and_headers if pipeline is self._pipeline else _url_and_headers(pipeline)
         data = None
         if settings.method == "GET":
@@ -114,39 +114,38 @@ class HttpSender:
         try:
             request = self.session.request(settings.method, url, data=data, headers=headers, allow_redirects=False)
             async with request as response:
-                reception.status = response.status
-                reception.headers = {name.lower(): value for name, value in response.headers.items()}
-                await self._read_body(response, reception)
+                raw.status = response.status
+                raw.headers = {name.lower(): value for name, value in response.headers.items()}
+                await self._read_body(response, raw)
         except TimeoutError:
             action = "send its whole answer" if _connected_at.get() else "accept the connection"
-            reception.fault = f"timeout: {self._pipeline.host} did not {action} within {settings.timeout:g} s"
+            raw.fault = f"timeout: {self._pipeline.host} did not {action} within {settings.timeout:g} s"
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
-            reception.fault = self._describe(error, reception)
+            raw.fault = self._describe(error, raw)
         if started := _connected_at.get():
-            reception.sent = True
-            reception.elapsed_ms = round((time.perf_counter() - started) * 1000, 3)
-        return reception
+            raw.sent = True
+            raw.elapsed_ms = round((time.perf_counter() - started) * 1000, 3)
+        return raw
 
-    async def _read_body(self, response: aiohttp.ClientResponse, reception: RawResponse) -> None:
-        started, size = _connected_at.get() or 0.0, 0
+    async def _read_body(self, response: aiohttp.ClientResponse, raw: RawResponse) -> None:
+        started = _connected_at.get() or 0.0
         limit = self._pipeline.settings.max_response_bytes if response.status < 300 else _MAX_ERROR_BYTES
-        while size <= limit and (chunk := await response.content.readany()):
-            size += len(chunk)
-            reception.chunks.append((round((time.perf_counter() - started) * 1000, 3), chunk))
-        if size > limit and response.status < 300:
-            reception.chunks.clear()
-            reception.fault = f"the response is larger than max_response_bytes, {limit:,}"
+        while raw.size <= limit and (chunk := await response.content.readany()):
+            raw.size += len(chunk)
+            raw.chunks.append((round((time.perf_counter() - started) * 1000, 3), chunk))
+        if raw.size > limit and response.status < 300:
+            raw.chunks.clear()
+            raw.fault = f"the response is larger than max_response_bytes, {limit:,}"
 
-    def _describe(self, error: Exception, reception: RawResponse) -> str:
+    def _describe(self, error: Exception, raw: RawResponse) -> str:
         # The full text of a response error quotes the request, with its URL and headers.
         detail = getattr(error, "os_error", None) or getattr(error, "message", None) or error
         cause = shorten(self._redactor.text(str(detail))) or type(error).__name__
         if not _connected_at.get():
             return f"could not connect to {self._pipeline.host}: {cause}"
-        if reception.status is None:
+        if raw.status is None:
             return f"no valid response came ({cause}); the request may have been served, so it is not sent again"
-        size = sum(len(chunk) for _, chunk in reception.chunks)
-        return f"the stream was cut after {count(size, 'byte')} ({cause})"
+        return f"the stream was cut after {count(raw.size, 'byte')} ({cause})"
 
 
 def _url_and_headers(pipeline: Pipeline) -> tuple[URL, dict[str, str]]:

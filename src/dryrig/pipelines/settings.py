@@ -20,39 +20,27 @@ from dryrig.core.value_paths import check_path
 from dryrig.files.validation import as_json
 from dryrig.http.credentials import reject_unpaired_keys
 from dryrig.http.urls import SecretUrl, check_url
-from dryrig.pipelines.placeholders import (
-    CONTROL,
-    check_templates,
-    fill_headers,
-    fill_url,
-    pieces_around,
-    placeholders,
-)
-from dryrig.pipelines.turns import PipelineTurn, check_placeholders
+from dryrig.pipelines.placeholders import CONTROL, check_templates, fill_headers, fill_url, pieces_around, placeholders
+from dryrig.pipelines.turns import SEEDS, PipelineTurn
 
 # These headers are not private, and masking their values would damage reports.
 _PLAIN_HEADERS = lazy_pattern(r"accept.*|content-type|user-agent|cache-control|connection", re.IGNORECASE)
+# Placeholders besides the input's keys: the whole input, its seeds, the chat history, and a fresh id.
+_EXTRA_PLACEHOLDERS = ("input", SEEDS, "messages", "run_id")
 _FRAMING_HEADERS = ("content-length", "transfer-encoding")
 _HEADER_NAME = lazy_pattern(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Pipeline:
-    """The pipeline under test, with its variables expanded.
-
-    Attributes:
-        url: Where requests go. It may hold placeholders.
-        settings: The `[pipeline]` table.
-        memory: The `[memory]` table, if there is one.
-        remaps: `settings.fields` as a flat mapping from a dotted key to a path.
-        secrets: The values that must not be saved or shown, in each form in which a server may echo them.
-        credentials: The secrets that are known to be keys, and so are masked even when they are short.
-    """
+    """The pipeline under test, with its variables expanded."""
 
     url: str = field(repr=False)
     settings: PipelineConfig = field(repr=False)
     memory: MemoryConfig | None = field(repr=False)
+    # `settings.fields` as a flat mapping from a dotted key to a path.
     remaps: dict[str, str]
+    # What must not be shown, in each form in which a server may echo it. Credentials are masked even when short.
     secrets: frozenset[str] = field(repr=False)
     credentials: frozenset[str] = field(repr=False)
 
@@ -68,8 +56,13 @@ class Pipeline:
 
     def check_turn(self, turn: PipelineTurn) -> None:
         """Raise InvalidInput unless the turn has a usable value for every placeholder."""
+        if not self.placeholders:
+            return
+        known = {*turn.input, *_EXTRA_PLACEHOLDERS}
         for where, names in self.placeholders.items():
-            check_placeholders(names, turn, where)
+            needed = names | {"query"} if "messages" in names - turn.input.keys() else names
+            if missing := needed - known:
+                raise InvalidInput(f"{where} needs a value that the input lacks: {unknown('key', min(missing), known)}")
         # The values that dryrig adds are always usable.
         self.addressed({name: turn.input.get(name, name) for names in self.placeholders.values() for name in names})
 

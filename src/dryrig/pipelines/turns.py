@@ -13,8 +13,6 @@ from dryrig.core.typos import unknown
 from dryrig.files.validation import inside
 
 SEEDS = "seed_thread_messages"
-# Placeholders besides the input's keys: the whole input, its seeds, the chat history, and a fresh id.
-_EXTRA_PLACEHOLDERS = ("input", SEEDS, "messages", "run_id")
 
 
 class PipelineTurn(msgspec.Struct, frozen=True):
@@ -51,15 +49,6 @@ def read_turn(data: dict[str, Any]) -> PipelineTurn:
         with inside(SEEDS):
             read_seeds(seeds)
     return PipelineTurn({key: value for key, value in data.items() if key != SEEDS}, seeds)
-
-
-def check_placeholders(names: set[str], turn: PipelineTurn, where: str) -> None:
-    """Raise InvalidInput unless the turn has a value for each placeholder in the part of the request called `where`."""
-    known = {*turn.input, *_EXTRA_PLACEHOLDERS}
-    if "messages" in names and "messages" not in turn.input:
-        names = names | {"query"}
-    if missing := names - known:
-        raise InvalidInput(f"{where} needs a value that the input lacks: {unknown('key', min(missing), known)}")
 
 
 def _as_id(value: Any) -> str | None:

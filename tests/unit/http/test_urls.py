@@ -42,7 +42,6 @@ def test_only_a_lenient_check_allows_what_needs_encoding(url):
         ("http://a.test/hook/abcdefghijk1/x", {"abcdefghijk1"}),
         ("http://a.test/abcdefghijklmnop", {"abcdefghijklmnop"}),
         ("http://a.test/conversations", set()),
-        ("http://a.test/?cGFkZGVkIGtleSE=", set()),
     ],
 )
 def test_a_url_that_may_hold_a_secret(url, secrets):

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import re
 from typing import TYPE_CHECKING, Any
 
+from dryrig.core.patterns.lazy import lazy_pattern
 from dryrig.core.text import quote
-from dryrig.pipelines.responses.builder import AnswerBuilder, PendingCard
+from dryrig.pipelines.responses.answer import Answer, PendingCard
 from dryrig.pipelines.responses.dialect import Dialect
 from dryrig.pipelines.responses.json_values import (
     JsonObject,
@@ -35,13 +35,13 @@ class AgUi(Dialect):
 
     name = "ag-ui"
     end_marker = "RUN_FINISHED"
-    own_events = re.compile(
+    own_events = lazy_pattern(
         "(TEXT_MESSAGE|TOOL_CALL|REASONING)_.+|(RUN|STEP|SUBAGENT)_(STARTED|FINISHED|ERROR)"
         "|(STATE|ACTIVITY|MESSAGES)_(SNAPSHOT|DELTA)|CUSTOM|RAW"
     )
 
-    def __init__(self, builder: AnswerBuilder) -> None:
-        super().__init__(builder)
+    def __init__(self, answer: Answer) -> None:
+        super().__init__(answer)
         self._state: Any = {}
         self._calls: dict[str, PendingCard] = {}
         self._open_calls: set[str] = set()
@@ -72,7 +72,7 @@ class AgUi(Dialect):
         elif name.startswith("ACTIVITY_"):
             self._read_activity(name, data)
         elif name == "CUSTOM":
-            self.builder.add_pending(required(data, "name", str), data.get("value"))
+            self.answer.add_pending(required(data, "name", str), data.get("value"))
         elif name == "STATE_SNAPSHOT":
             self._state = clone(data.get("snapshot"))
         elif name == "STATE_DELTA":
@@ -82,7 +82,7 @@ class AgUi(Dialect):
         elif name == "REASONING_ENCRYPTED_VALUE":
             self._read_outcome(optional(data, "entityId", str), data)
         elif name == "SUBAGENT_ERROR":
-            self.builder.note(f"a subagent failed: {quote(optional(data, 'message', str))}")
+            self.answer.note(f"a subagent failed: {quote(optional(data, 'message', str))}")
         elif name in ("RUN_FINISHED", "RUN_ERROR"):
             self._read_end(name, data)
         self.ended = name == "RUN_FINISHED" or (self.ended and name in _MAY_FOLLOW_THE_END)
@@ -91,18 +91,18 @@ class AgUi(Dialect):
     def close(self) -> None:
         super().close()
         if self._open_calls:
-            self.builder.mark_damaged("the stream was cut inside a tool call")
+            self.answer.mark_damaged("the stream was cut inside a tool call")
         for part in self._activities.values():
             try:
                 check_limits(part.value)
             except Malformed as error:
                 part.value = None
-                self.builder.mark_damaged(f"the activity {quote(part.name)}: {error}")
+                self.answer.mark_damaged(f"the activity {quote(part.name)}: {error}")
         check_limits(self._state)
         if self._state:
-            self.builder.set_field("state", self._state)
+            self.answer.set_field("state", self._state)
             if type(self._state) is dict:
-                self.builder.set_fields(self._state)
+                self.answer.set_fields(self._state)
 
     def _read_text(self, name: str, data: JsonObject) -> None:
         self._message_id = optional(data, "messageId", str) or self._message_id
@@ -110,20 +110,20 @@ class AgUi(Dialect):
         delta = required(data, "delta", str) if name == "TEXT_MESSAGE_CONTENT" else optional(data, "delta", str)
         if role == "assistant":
             self._streamed.add(self._message_id)
-            self.builder.add_text(delta, passage=("message", self._message_id))
+            self.answer.add_text(delta, passage=("message", self._message_id))
 
     def _read_call(self, name: str, data: JsonObject) -> None:
         call_id = self._call_id = optional(data, "toolCallId", str) or self._call_id
         if name == "TOOL_CALL_START" or (name == "TOOL_CALL_CHUNK" and call_id not in self._calls):
             if call_id in self._calls:
-                self._calls[call_id].is_visible = False
-            self._calls[call_id] = self.builder.add_pending(required(data, "toolCallName", str), {})
+                self._calls[call_id].is_only_a_field = True
+            self._calls[call_id] = self.answer.add_pending(required(data, "toolCallName", str), {})
             self._streamed_calls.add(call_id)
         part = self._calls.get(call_id)
         if part is None:
             if name != "TOOL_CALL_RESULT":
                 raise Malformed(f"the tool call {quote(call_id)} was never started")
-            self.builder.note("the output of a tool call that is not in this response does not count as a card")
+            self.answer.note("the output of a tool call that is not in this response does not count as a card")
         elif name == "TOOL_CALL_START":
             self._open_calls.add(call_id)
         elif name == "TOOL_CALL_END":
@@ -154,7 +154,7 @@ class AgUi(Dialect):
         if name == "ACTIVITY_SNAPSHOT":
             kind, content = required(data, "activityType", str), clone(required(data, "content", dict))
             if part is None:
-                self._activities[message_id] = self.builder.add_pending(kind, content)
+                self._activities[message_id] = self.answer.add_pending(kind, content)
             elif data.get("replace") is not False:
                 part.name, part.value, part.discarded = kind, content, False
         elif part is not None:
@@ -163,18 +163,18 @@ class AgUi(Dialect):
     def _read_end(self, name: str, data: JsonObject) -> None:
         for key in ("result", "usage"):
             if data.get(key) is not None:
-                self.builder.set_field(key, data[key])
+                self.answer.set_field(key, data[key])
         outcome = data.get("outcome")
         kind = outcome.get("type") if type(outcome) is dict else outcome
         if name == "RUN_ERROR":
-            self.builder.report_failure(data)
+            self.answer.report_failure(data)
         elif kind == "interrupt":
-            self.builder.note("the run stopped to wait for a person, so its answer may be incomplete")
+            self.answer.note("the run stopped to wait for a person, so its answer may be incomplete")
             for part in self._calls.values():
                 if part.output is None:
                     part.not_a_card_because = part.not_a_card_because or "is waiting for approval"
         elif kind not in (None, "success"):
-            self.builder.report_failure(f"the run's outcome is {kind}")
+            self.answer.report_failure(f"the run's outcome is {kind}")
 
     def _read_snapshot(self, messages: list[JsonObject]) -> None:
         """Replace the messages with a snapshot. Those up to the last user message belong to earlier turns."""
@@ -199,9 +199,9 @@ class AgUi(Dialect):
                 if index > last_user_index or message_id in self._activities:
                     self._read_activity("ACTIVITY_SNAPSHOT", {**message, "messageId": message_id})
         for message_id in (self._streamed | self._from_snapshots) - texts.keys():
-            self.builder.replace_text("", ("message", message_id))
+            self.answer.replace_text("", ("message", message_id))
         for message_id, text in texts.items():
-            self.builder.replace_text(text, ("message", message_id))
+            self.answer.replace_text(text, ("message", message_id))
         self._from_snapshots = set(texts)
         for call_id, part in self._calls.items():
             part.discarded = call_id not in calls
@@ -213,7 +213,7 @@ class AgUi(Dialect):
     def _replace_call(self, call_id: str, function: JsonObject) -> None:
         name = required(function, "name", str)
         if call_id not in self._calls:
-            self._calls[call_id] = self.builder.add_pending(name, {})
+            self._calls[call_id] = self.answer.add_pending(name, {})
         part = self._calls[call_id]
         part.name, part.arguments = name, [optional(function, "arguments", str)]
 

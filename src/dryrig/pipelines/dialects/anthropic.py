@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import re
-
-from dryrig.pipelines.responses.builder import AnswerBuilder, PendingCard
+from dryrig.core.patterns.lazy import lazy_pattern
+from dryrig.pipelines.responses.answer import Answer, PendingCard
 from dryrig.pipelines.responses.dialect import Dialect
 from dryrig.pipelines.responses.json_values import JsonObject, Malformed, objects, optional, required
 
@@ -15,10 +14,10 @@ class Anthropic(Dialect):
     name = "anthropic"
     end_marker = "message_stop"
     is_model_api = True
-    own_events = re.compile("(message|content_block)_(start|delta|stop)")
+    own_events = lazy_pattern("(message|content_block)_(start|delta|stop)")
 
-    def __init__(self, builder: AnswerBuilder) -> None:
-        super().__init__(builder)
+    def __init__(self, answer: Answer) -> None:
+        super().__init__(answer)
         self._in_message = False
         # The blocks of this message by index. Only a `tool_use` block becomes a card.
         self._blocks: dict[int, PendingCard | None] = {}
@@ -34,7 +33,7 @@ class Anthropic(Dialect):
         return body.get("type") == "message" and (type(body.get("content")) is list or "stop_reason" in body)
 
     def read_body(self, body: JsonObject) -> None:
-        self.builder.set_fields(body)
+        self.answer.set_fields(body)
         required(body, "content", list)
         for block in objects(body, "content"):
             self._open_block(block)
@@ -50,11 +49,11 @@ class Anthropic(Dialect):
                 raise Malformed("the previous message was cut")
             self._in_message, self._blocks = True, {}
             message = optional(data, "message", dict)
-            self.builder.set_fields({key: message[key] for key in ("id", "model", "usage") if key in message})
+            self.answer.set_fields({key: message[key] for key in ("id", "model", "usage") if key in message})
             for block in objects(message, "content"):
                 self._open_block(block)
         elif name == "message_delta":
-            self.builder.set_field("usage", optional(data, "usage", dict))
+            self.answer.set_field("usage", optional(data, "usage", dict))
             self.set_stop_reason(optional(optional(data, "delta", dict), "stop_reason", str))
         elif name == "message_stop":
             self._in_message = False
@@ -66,15 +65,15 @@ class Anthropic(Dialect):
     def _open_block(self, block: JsonObject) -> PendingCard | None:
         kind = required(block, "type", str)
         if kind == "text":
-            self.builder.add_text(optional(block, "text", str))
+            self.answer.add_text(optional(block, "text", str))
         elif kind == "tool_use":
-            return self.builder.add_pending(required(block, "name", str), optional(block, "input", dict))
+            return self.answer.add_pending(required(block, "name", str), optional(block, "input", dict))
         return None
 
     def _read_delta(self, index: int, delta: JsonObject) -> None:
         kind = required(delta, "type", str)
         if kind == "text_delta":
-            self.builder.add_text(required(delta, "text", str))
+            self.answer.add_text(required(delta, "text", str))
         elif kind == "input_json_delta":
             if index not in self._blocks:
                 raise Malformed(f"block {index} was never started")

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import re
-
-from dryrig.pipelines.responses.builder import AnswerBuilder, PendingCard
+from dryrig.core.patterns.lazy import lazy_pattern
+from dryrig.pipelines.responses.answer import Answer, PendingCard
 from dryrig.pipelines.responses.dialect import Dialect
 from dryrig.pipelines.responses.framing import UNNAMED
 from dryrig.pipelines.responses.json_values import JsonObject, expect, objects, optional, required
@@ -19,10 +18,10 @@ class OpenAIChat(Dialect):
     aliases = ("openrouter",)
     is_model_api = True
     end_marker = "a finish_reason or [DONE]"
-    own_events = re.compile(r"chat\.completion\.chunk")
+    own_events = lazy_pattern(r"chat\.completion\.chunk")
 
-    def __init__(self, builder: AnswerBuilder) -> None:
-        super().__init__(builder)
+    def __init__(self, answer: Answer) -> None:
+        super().__init__(answer)
         self._finished: dict[int, bool] = {}
         self._calls: dict[int, tuple[str, PendingCard]] = {}
         # The keys of the last chunk, most of which every chunk repeats.
@@ -46,9 +45,9 @@ class OpenAIChat(Dialect):
         return body.get("object") == "chat.completion" or (body.get("object") == "text_completion" and "usage" in body)
 
     def read_body(self, body: JsonObject) -> None:
-        self.builder.set_fields(body)
+        self.answer.set_fields(body)
         if not objects(body, "choices"):
-            self.builder.mark_damaged("the reply has no choices")
+            self.answer.mark_damaged("the reply has no choices")
         for choice in body.get("choices") or ():
             self._read_choice(choice, optional(choice, "message", dict), whole=True)
 
@@ -59,7 +58,7 @@ class OpenAIChat(Dialect):
         extras.pop("choices", None)
         if extras != self._repeated:
             self._repeated = extras
-            self.builder.set_fields({key: value for key, value in extras.items() if value is not None})
+            self.answer.set_fields({key: value for key, value in extras.items() if value is not None})
         for choice in objects(data, "choices"):
             self._read_choice(choice, optional(choice, "delta", dict), whole=False)
         return True
@@ -71,18 +70,18 @@ class OpenAIChat(Dialect):
     def close(self) -> None:
         finished = all(self._finished.values())
         if not self._finished:
-            self.builder.mark_damaged("the stream holds no OpenAI choice")
+            self.answer.mark_damaged("the stream holds no OpenAI choice")
         elif finished and not self.ended:
-            self.builder.note("the stream ends after its finish_reason, without [DONE]")
+            self.answer.note("the stream ends after its finish_reason, without [DONE]")
         elif self.ended and not finished:
-            self.builder.note("the stream ends with [DONE], without a finish_reason")
+            self.answer.note("the stream ends with [DONE], without a finish_reason")
         else:
             super().close()
 
     def _read_choice(self, choice: JsonObject, message: JsonObject, *, whole: bool) -> None:
         index, reason = optional(choice, "index", int), optional(choice, "finish_reason", str)
         if choice.get("error"):
-            self.builder.report_failure(choice)
+            self.answer.report_failure(choice)
         text = _content(message) + optional(message, "refusal", str) or optional(choice, "text", str)
         calls = objects(message, "tool_calls")
         if message.get("function_call"):
@@ -92,9 +91,9 @@ class OpenAIChat(Dialect):
             self._finished[index] = self._finished.get(index, False) and not text and not calls
             self.ended = False
         if index:
-            self.builder.note("only the first of several choices is read")
+            self.answer.note("only the first of several choices is read")
         else:
-            self.builder.add_text(text)
+            self.answer.add_text(text)
             for call in calls:
                 self._read_call(call, whole=whole)
         if reason:
@@ -111,7 +110,7 @@ class OpenAIChat(Dialect):
         # Some servers give every call the same index, or none.
         is_new = call_id != known_id if call_id else bool(name) and "index" not in call
         if part is None or whole or (is_new and name):
-            part = self.builder.add_pending(name, {})
+            part = self.answer.add_pending(name, {})
             self._calls[index] = call_id, part
         part.name = part.name or name
         if call.get("type") == "custom":
@@ -129,10 +128,10 @@ class OpenAIResponses(Dialect):
     name = "openai"
     is_model_api = True
     end_marker = "response.completed"
-    own_events = re.compile(r"response\..+")
+    own_events = lazy_pattern(r"response\..+")
 
-    def __init__(self, builder: AnswerBuilder) -> None:
-        super().__init__(builder)
+    def __init__(self, answer: Answer) -> None:
+        super().__init__(answer)
         self._streamed_text = False
         self._streamed_calls = False
 
@@ -141,16 +140,16 @@ class OpenAIResponses(Dialect):
         return body.get("object") == "response"
 
     def read_body(self, body: JsonObject) -> None:
-        self.builder.set_fields({key: value for key, value in body.items() if key != "text"})
+        self.answer.set_fields({key: value for key, value in body.items() if key != "text"})
         status = optional(body, "status", str)
         if status == "incomplete":
             self.set_stop_reason(optional(optional(body, "incomplete_details", dict), "reason", str) or status)
         elif status not in ("", "completed"):
-            self.builder.report_failure(f"the response's status is {status}")
+            self.answer.report_failure(f"the response's status is {status}")
         for item in objects(body, "output"):
             if item.get("type") == "message" and not self._streamed_text:
                 for block in objects(item, "content"):
-                    self.builder.add_text(optional(block, "text", str) or optional(block, "refusal", str))
+                    self.answer.add_text(optional(block, "text", str) or optional(block, "refusal", str))
             elif not self._streamed_calls:
                 self._read_call(item)
 
@@ -159,7 +158,7 @@ class OpenAIResponses(Dialect):
             return False
         if name in ("response.output_text.delta", "response.refusal.delta"):
             self._streamed_text = True
-            self.builder.add_text(required(data, "delta", str), passage=("item", optional(data, "item_id", str)))
+            self.answer.add_text(required(data, "delta", str), passage=("item", optional(data, "item_id", str)))
         elif name == "response.created":
             # An agent's stream holds one response for each turn of the model.
             self._streamed_text = self._streamed_calls = False
@@ -168,18 +167,18 @@ class OpenAIResponses(Dialect):
         elif name in _RESPONSE_ENDS:
             self.read_body(required(data, "response", dict))
             if name == "response.failed":
-                self.builder.report_failure(None)
+                self.answer.report_failure(None)
         self.ended = name in _RESPONSE_ENDS
         return True
 
     def _read_call(self, item: JsonObject) -> bool:
         """Read an output item if it is a tool call, and return whether it was one."""
         if item.get("type") == "custom_tool_call":
-            self.builder.add_pending(required(item, "name", str), {"input": item.get("input")})
+            self.answer.add_pending(required(item, "name", str), {"input": item.get("input")})
             return True
         if item.get("type") != "function_call":
             return False
-        self.builder.add_pending(required(item, "name", str), {}).arguments.append(optional(item, "arguments", str))
+        self.answer.add_pending(required(item, "name", str), {}).arguments.append(optional(item, "arguments", str))
         return True
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dryrig.core.events import StreamEvent
+from dryrig.core.patterns.lazy import lazy_pattern
 from dryrig.core.text import quote
-from dryrig.pipelines.responses.builder import AnswerBuilder, PendingCard
+from dryrig.pipelines.responses.answer import Answer, PendingCard
 from dryrig.pipelines.responses.dialect import Dialect
 from dryrig.pipelines.responses.json_values import JsonObject, Malformed, optional, required
 
@@ -19,13 +19,13 @@ class Vercel(Dialect):
     name = "vercel"
     end_marker = "finish or [DONE]"
     # `start`, `finish` and `file` are left out, because custom streams use those words too.
-    own_events = re.compile(
+    own_events = lazy_pattern(
         "(text|reasoning)-(start|delta|end)|(start|finish|reset)-step|source-(url|document)|message-metadata"
         "|(data|tool-input|tool-output|tool-approval)-.+"
     )
 
-    def __init__(self, builder: AnswerBuilder) -> None:
-        super().__init__(builder)
+    def __init__(self, answer: Answer) -> None:
+        super().__init__(answer)
         self._seen = self._done = self._in_step = False
         self._passages: dict[str, object] = {}
         self._data_parts: dict[tuple[str, str], PendingCard] = {}
@@ -49,7 +49,7 @@ class Vercel(Dialect):
             if text_id not in self._passages:
                 self._passages[text_id] = object()
                 self._step_passages.add(self._passages[text_id])
-            self.builder.add_text(required(data, "delta", str), self._passages[text_id])
+            self.answer.add_text(required(data, "delta", str), self._passages[text_id])
         elif name == "text-start":
             # Each step numbers its text parts from the start.
             self._passages.pop(optional(data, "id", str), None)
@@ -66,12 +66,12 @@ class Vercel(Dialect):
             self._discard_step()
         elif name in ("start", "finish", "message-metadata"):
             if type(data.get("messageMetadata")) is dict:
-                self.builder.set_fields(data["messageMetadata"])
+                self.answer.set_fields(data["messageMetadata"])
             reason = optional(data, "finishReason", str)
             self.set_stop_reason(reason)
             # When the model's own stream is cut, the SDK still ends its message normally.
             if self._open_texts and reason in ("other", "unknown"):
-                self.builder.mark_damaged("the model's stream was cut inside a text part")
+                self.answer.mark_damaged("the model's stream was cut inside a text part")
         elif name != "file" and not self.recognises(name, data):
             return False
         if name in ("start-step", "finish-step", "finish"):
@@ -86,17 +86,17 @@ class Vercel(Dialect):
 
     def close(self) -> None:
         if not self._seen:
-            self.builder.mark_damaged("the stream holds no part of a Vercel AI message")
+            self.answer.mark_damaged("the stream holds no part of a Vercel AI message")
         elif not self._done:
             super().close()
             if self.ended:
-                self.builder.note("the stream ends after finish, without [DONE]")
+                self.answer.note("the stream ends after finish, without [DONE]")
         if self._in_step or self._awaiting_input:
-            self.builder.mark_damaged(f"the stream was cut inside a {'tool call' if self._awaiting_input else 'step'}")
+            self.answer.mark_damaged(f"the stream was cut inside a {'tool call' if self._awaiting_input else 'step'}")
 
     def _discard_step(self) -> None:
         for passage in self._step_passages:
-            self.builder.replace_text("", passage)
+            self.answer.replace_text("", passage)
         for part in self._step_parts:
             part.discarded = True
         self._data_parts = {key: part for key, part in self._data_parts.items() if not part.discarded}
@@ -105,13 +105,13 @@ class Vercel(Dialect):
         self._awaiting_input, self._open_texts = set(), set()
 
     def _add_to_step(self, name: str, value: Any) -> PendingCard:
-        self._step_parts.append(self.builder.add_pending(name, value))
+        self._step_parts.append(self.answer.add_pending(name, value))
         return self._step_parts[-1]
 
     def _read_data(self, name: str, data: JsonObject) -> None:
         part_id = optional(data, "id", str)
         if optional(data, "transient", bool):
-            self.builder.add_pending(name, data.get("data")).is_visible = False
+            self.answer.add_pending(name, data.get("data")).is_only_a_field = True
         elif part := self._data_parts.get((name, part_id)):
             part.value = data.get("data")
         else:
@@ -128,7 +128,7 @@ class Vercel(Dialect):
             if name.startswith("tool-input-"):
                 raise Malformed(f"the tool call {quote(call_id)} was never started")
             # After an approval, the call itself was in the previous response.
-            self.builder.note("the output of a tool call that is not in this response does not count as a card")
+            self.answer.note("the output of a tool call that is not in this response does not count as a card")
             return
         if name in ("tool-input-start", "tool-input-delta"):
             self._awaiting_input.add(call_id)

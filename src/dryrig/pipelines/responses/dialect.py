@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from dryrig.core.events import StreamEvent
 from dryrig.core.text import quote
-from dryrig.pipelines.responses.builder import AnswerBuilder
+from dryrig.pipelines.responses.answer import Answer
 from dryrig.pipelines.responses.failures import is_failed_stop
 from dryrig.pipelines.responses.json_values import JsonObject
 
@@ -17,26 +17,20 @@ _ORDINARY_STOPS = {"", "stop", "tool_calls", "tool-calls", "function_call", "end
 
 
 class Dialect(ABC):
-    """Reads one response in a protocol that has an end marker. Any method may raise `Malformed`.
+    """Reads one response into `answer`, in a protocol that has an end marker. Any method may raise `Malformed`."""
 
-    Attributes:
-        name: The value of `dialect` under `[pipeline]`, and in traces.
-        aliases: Other values that select this dialect.
-        end_marker: How messages describe the event that completes a stream.
-        own_events: Matches the event names that no other kind of stream is likely to use.
-        is_model_api: Whether the text is a model's raw output, which also becomes the field `json` if it is JSON.
-        builder: Where the text, cards and fields go.
-        ended: Set by `read` when the end marker arrives. A stream that finishes without it is an error.
-    """
-
+    # The value of `dialect` under `[pipeline]` and in traces, and other values that select it.
     name: ClassVar[str]
     aliases: ClassVar[tuple[str, ...]] = ()
+    # How messages describe the event that completes a stream. `read` sets `ended` when it arrives.
     end_marker: ClassVar[str]
+    # The event names that no other kind of stream is likely to use.
     own_events: ClassVar[re.Pattern[str]]
+    # Whether the text is a model's raw output, which also becomes the field `json` if it is JSON.
     is_model_api: ClassVar[bool] = False
 
-    def __init__(self, builder: AnswerBuilder) -> None:
-        self.builder = builder
+    def __init__(self, answer: Answer) -> None:
+        self.answer = answer
         self.ended = False
 
     @classmethod
@@ -68,13 +62,13 @@ class Dialect(ABC):
     def close(self) -> None:
         """Check that the stream is complete, after its last event."""
         if not self.ended:
-            self.builder.mark_damaged(f"the stream was cut: it ends without {self.end_marker}")
+            self.answer.mark_damaged(f"the stream was cut: it ends without {self.end_marker}")
 
     def set_stop_reason(self, reason: str) -> None:
         """Record why the model stopped, as an error or a note if the reason is unusual."""
         if reason:
-            self.builder.fields["finish_reason"] = reason
+            self.answer.fields["finish_reason"] = reason
         if is_failed_stop(reason):
-            self.builder.report_failure(f"the model stopped with the reason {reason}")
+            self.answer.report_failure(f"the model stopped with the reason {reason}")
         elif reason not in _ORDINARY_STOPS:
-            self.builder.note(f"the model stopped with the reason {quote(reason)}, so its answer may be incomplete")
+            self.answer.note(f"the model stopped with the reason {quote(reason)}, so its answer may be incomplete")

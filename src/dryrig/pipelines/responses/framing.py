@@ -12,17 +12,9 @@ from dryrig.core.events import StreamEvent
 from dryrig.core.patterns.lazy import lazy_pattern
 from dryrig.core.text import count, quote
 from dryrig.http.sse import parse_sse
-from dryrig.pipelines.responses.builder import AnswerBuilder
+from dryrig.pipelines.responses.answer import Answer
 from dryrig.pipelines.responses.failures import ERROR_EVENTS
-from dryrig.pipelines.responses.json_values import (
-    JsonObject,
-    Malformed,
-    decode,
-    decode_or_keep,
-    excerpt,
-    expect,
-    required,
-)
+from dryrig.pipelines.responses.json_values import JsonObject, Malformed, NotJson, decode, excerpt, expect, required
 
 Chunks = Sequence[tuple[float, bytes]]
 
@@ -44,51 +36,49 @@ _CRASH = lazy_pattern(
 )
 
 
-def read_sse(chunks: Chunks, builder: AnswerBuilder) -> None:
-    """Add the server-sent events of a response to the builder."""
+def read_sse(chunks: Chunks, answer: Answer) -> None:
+    """Add the server-sent events of a response to the answer."""
     stream = parse_sse(chunks)
     for number, (name, raw, at_ms) in enumerate(stream.events, start=1):
         try:
-            data = raw if name in _RAW_EVENTS else _decode_data(name, raw)
+            data = _decode_data(name, raw)
             if name == UNNAMED:
-                add_unnamed(data, at_ms, builder)
+                add_unnamed(data, at_ms, answer)
             else:
-                builder.events.append(StreamEvent(name=name, data=data, at_ms=at_ms))
+                answer.events.append(StreamEvent(name=name, data=data, at_ms=at_ms))
         except Malformed as error:
-            builder.mark_damaged(f"event {number} ({quote(name)}): {error}")
+            answer.mark_damaged(f"event {number} ({quote(name)}): {error}")
 
     if not ERROR_EVENTS.isdisjoint(stream.dataless):
-        builder.report_failure(None)
+        answer.report_failure(None)
     if not stream.events and stream.stray_lines:
-        builder.mark_damaged(f"the body is not JSON, NDJSON or an event stream: {excerpt(stream.stray_lines[0])}")
+        answer.mark_damaged(f"the body is not JSON, NDJSON or an event stream: {excerpt(stream.stray_lines[0])}")
     elif crash := next(filter(_CRASH.match, stream.stray_lines), None):
-        builder.mark_damaged(f"the stream is interrupted by {excerpt(crash)}")
+        answer.mark_damaged(f"the stream is interrupted by {excerpt(crash)}")
     elif stream.stray_lines:
         lines, first = count(len(stream.stray_lines), "line"), excerpt(stream.stray_lines[0])
-        builder.fields[IGNORED_LINES] = list(stream.stray_lines)
-        builder.note(f"a client would ignore {lines} without `data:`, starting with {first}")
+        answer.fields[IGNORED_LINES] = list(stream.stray_lines)
+        answer.note(f"a client would ignore {lines} without `data:`, starting with {first}")
 
     if stream.unfinished == DONE:
-        builder.events.append(StreamEvent(name=DONE, at_ms=chunks[-1][0]))
-        builder.note(f"no blank line follows {DONE}")
+        answer.events.append(StreamEvent(name=DONE, at_ms=chunks[-1][0]))
+        answer.note(f"no blank line follows {DONE}")
     elif stream.unfinished is not None:
         tail = f": {excerpt(stream.unfinished)}" if stream.unfinished else ""
-        builder.mark_damaged(f"the stream was cut, or its last event lacks the closing blank line{tail}")
+        answer.mark_damaged(f"the stream was cut, or its last event lacks the closing blank line{tail}")
 
 
-def read_ndjson(chunks: Chunks, builder: AnswerBuilder) -> None:
-    """Add each line of a response to the builder as an event."""
+def read_ndjson(chunks: Chunks, answer: Answer) -> None:
+    """Add each line of a response to the answer as an event."""
     for number, (line, at_ms, whole) in enumerate(_lines(chunks), start=1):
         line = (line.removeprefix(codecs.BOM_UTF8) if number == 1 else line).strip()
         if not line or line.startswith(b":"):
             continue
         try:
             data = DONE if line == b"[DONE]" else decode(line)
-            add_unnamed(data if type(data) is str else expect(data, dict, "a line"), at_ms, builder)
+            add_unnamed(data if type(data) is str else expect(data, dict, "a line"), at_ms, answer)
         except Malformed as error:
-            builder.mark_damaged(
-                f"line {number}: {error}" if whole else f"the stream was cut in line {number}: {error}"
-            )
+            answer.mark_damaged(f"line {number}: {error}" if whole else f"the stream was cut in line {number}: {error}")
 
 
 def is_lone_wrapper(body: JsonObject) -> bool:
@@ -101,37 +91,37 @@ def is_event_list(items: Any) -> bool:
     return type(items) is list and (not items or any(map(_is_wrapper, items)))
 
 
-def add_event_list(items: list[Any], at_ms: float, builder: AnswerBuilder) -> None:
-    """Add each `{event, data}` wrapper of a list to the builder."""
+def add_event_list(items: list[Any], at_ms: float, answer: Answer) -> None:
+    """Add each `{event, data}` wrapper of a list to the answer."""
     for index, item in enumerate(items):
         try:
-            _unwrap(required(expect(item, dict, "an event"), "event", str), item, at_ms, builder)
+            _unwrap(required(expect(item, dict, "an event"), "event", str), item, at_ms, answer)
         except Malformed as error:
-            builder.mark_damaged(f"events[{index}]: {error}")
+            answer.mark_damaged(f"events[{index}]: {error}")
 
 
-def add_unnamed(data: Any, at_ms: float, builder: AnswerBuilder) -> None:
+def add_unnamed(data: Any, at_ms: float, answer: Answer) -> None:
     """Add an event that takes its name, if it has one, from its own `event` or `type`."""
     if type(data) is str and data.startswith('{"'):
         data = decode(data)
     if type(data) is dict:
         if type(data.get("event")) is str and ("data" in data or "type" not in data):
-            return _unwrap(data["event"], data, at_ms, builder)
+            return _unwrap(data["event"], data, at_ms, answer)
         if data.get("events") and is_event_list(data["events"]):
-            add_event_list(data["events"], at_ms, builder)
-            return builder.set_fields(data)
+            add_event_list(data["events"], at_ms, answer)
+            return answer.set_fields(data)
         kind = data.get("type")
         if type(kind) is str and "data" in data and data.keys() <= _WRAPPER_KEYS and not kind.startswith("data-"):
-            return _unwrap(kind, data, at_ms, builder)
-    return _add_by_type(data, at_ms, builder)
+            return _unwrap(kind, data, at_ms, answer)
+    return _add_by_type(data, at_ms, answer)
 
 
-def _add_by_type(data: Any, at_ms: float, builder: AnswerBuilder) -> None:
+def _add_by_type(data: Any, at_ms: float, answer: Answer) -> None:
     kind = data.get("type") if type(data) is dict else None
     if data == DONE:
-        builder.events.append(StreamEvent(name=DONE, at_ms=at_ms))
+        answer.events.append(StreamEvent(name=DONE, at_ms=at_ms))
     else:
-        builder.events.append(StreamEvent(name=kind if kind and type(kind) is str else UNNAMED, data=data, at_ms=at_ms))
+        answer.events.append(StreamEvent(name=kind if kind and type(kind) is str else UNNAMED, data=data, at_ms=at_ms))
 
 
 def _is_wrapper(item: Any) -> bool:
@@ -139,29 +129,33 @@ def _is_wrapper(item: Any) -> bool:
     return type(name) is str and ("data" in item or name in ERROR_EVENTS or name in _RAW_EVENTS or name in _JSON_EVENTS)
 
 
-def _unwrap(name: str, wrapper: JsonObject, at_ms: float, builder: AnswerBuilder) -> None:
+def _unwrap(name: str, wrapper: JsonObject, at_ms: float, answer: Answer) -> None:
     """Add the event in a wrapper. Its extra keys are the data if it has no `data`, and are fields otherwise."""
     if "data" not in wrapper:
         data: Any = {key: value for key, value in wrapper.items() if key != "event"}
     else:
         data = wrapper["data"]
         if len(wrapper) > 2:
-            builder.set_fields({key: value for key, value in wrapper.items() if key not in _WRAPPER_KEYS})
-        if type(data) is str and name not in _RAW_EVENTS:
+            answer.set_fields({key: value for key, value in wrapper.items() if key not in _WRAPPER_KEYS})
+        if type(data) is str:
             data = _decode_data(name, data)
     if name and name != UNNAMED:
-        builder.events.append(StreamEvent(name=name, data=data, at_ms=at_ms))
+        answer.events.append(StreamEvent(name=name, data=data, at_ms=at_ms))
     else:
-        _add_by_type(data, at_ms, builder)
+        _add_by_type(data, at_ms, answer)
 
 
 def _decode_data(name: str, raw: str) -> Any:
+    if name in _RAW_EVENTS:
+        return raw
     if name in _JSON_EVENTS:
         return decode(raw)
     try:
-        data = decode_or_keep(raw)
-    except Malformed:
-        if name in ERROR_EVENTS:
+        data = decode(raw)
+    except Malformed as error:
+        # Text that starts like JSON must be valid.
+        starts_like_json = "".join(raw[:200].split()).startswith(('{"', "{'", "[{", '["'))
+        if name in ERROR_EVENTS or (isinstance(error, NotJson) and not starts_like_json):
             return raw
         raise
     if name in TEXT_EVENTS and type(data) is not dict and type(data) is not str:

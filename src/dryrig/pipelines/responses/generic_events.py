@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from dryrig.checks.pipelines.fields import CARDS_PATH, CLASS_PATH
-from dryrig.core.events import Card
 from dryrig.core.value_paths import MISSING, find
-from dryrig.pipelines.responses.builder import AnswerBuilder, as_card, crayon_card
+from dryrig.pipelines.responses.answer import Answer, as_card, crayon_card
 from dryrig.pipelines.responses.failures import ERROR_EVENTS, failure_in_body, failure_in_event, is_exception
 from dryrig.pipelines.responses.framing import DONE, TEXT_EVENTS, UNNAMED
 from dryrig.pipelines.responses.json_values import JsonObject, Malformed, expect, optional, required
@@ -21,24 +21,24 @@ _CARD_LISTS = ("cards", "results", "items")
 class GenericEventReader:
     """Reads the events of one stream that no dialect takes."""
 
-    def __init__(self, builder: AnswerBuilder) -> None:
-        self._builder = builder
+    def __init__(self, answer: Answer) -> None:
+        self._answer = answer
         # The props of the last card until text follows it, and the streamed pieces of its `content`.
         self._open_props: JsonObject | None = None
         self._content: list[str] = []
         self._expects_more = False
 
     def read(self, name: str, data: Any) -> None:
-        builder = self._builder
+        answer = self._answer
         if name == "text":
             self._close_card()
-            builder.add_text(data if type(data) is str else _text_in(expect(data, dict, "text"), must_have=True))
+            answer.add_text(data if type(data) is str else _text_in(expect(data, dict, "text"), must_have=True))
         elif name == "tpl":
             self._close_card()
             card = crayon_card(expect(data, dict, "a template"))
-            self._open_props = dict(card.props)
-            builder.add_card(Card(template=card.template, props=self._open_props))
-            builder.fields[name] = data
+            self._open_props = card.props
+            answer.add_card(card)
+            answer.fields[name] = data
         elif name == "tpl_props_chunk":
             if self._open_props is None:
                 raise Malformed("the chunk does not follow a template")
@@ -48,21 +48,21 @@ class GenericEventReader:
         elif name == "context_append":
             for item in data if type(data) is list else [data]:
                 if type(item) is dict:
-                    builder.set_fields(item)
-                    builder.set_field(name, item)
+                    answer.set_fields(item)
+                    answer.set_field(name, item)
         elif name == "message_update":
             if not expect(data, dict, "the event's data").get("id"):
                 raise Malformed("`id` is missing")
-            builder.set_field(name, data)
+            answer.set_field(name, data)
         elif name in ERROR_EVENTS or is_exception(name):
-            builder.report_failure(data)
+            answer.report_failure(data)
         elif name != DONE and not is_ping(name, data):
             self._read_custom(name, data)
 
     def close(self) -> None:
         self._close_card()
         if self._expects_more:
-            self._builder.mark_damaged("the stream was cut: its last line says `done: false`")
+            self._answer.mark_damaged("the stream was cut: its last line says `done: false`")
 
     def _close_card(self) -> None:
         if self._content and self._open_props is not None:
@@ -71,29 +71,29 @@ class GenericEventReader:
         self._open_props = None
 
     def _read_custom(self, name: str, data: Any) -> None:
-        builder = self._builder
+        answer = self._answer
         if name != UNNAMED:
-            builder.set_field(name, data)
+            answer.set_field(name, data)
         if type(data) is not dict:
             if name in TEXT_EVENTS and type(data) is str:
-                builder.add_text(data)
+                answer.add_text(data)
             elif name == UNNAMED:
-                _read_object({"items": expect(data, list, "the event's data")}, builder)
+                _read_object({"items": expect(data, list, "the event's data")}, answer)
         elif "templateProps" in data or name == "card":
-            builder.add_card(as_card(data, name))
+            answer.add_card(as_card(data, name))
         elif name == UNNAMED:
             # Ollama's lines say whether more will follow.
             if "model" in data and "done" in data:
                 self._expects_more = data["done"] is False
-            _read_object(data, builder)
-            builder.fields.pop("text", None)
+            _read_object(data, answer)
+            answer.fields.pop("text", None)
         else:
             if name in TEXT_EVENTS:
-                builder.add_text(_text_in(data))
+                answer.add_text(_text_in(data))
             if data.get("type") == name:
-                builder.set_fields({key: value for key, value in data.items() if key != "type" and key != "text"})
+                answer.set_fields({key: value for key, value in data.items() if key != "type" and key != "text"})
             if failure := failure_in_event(name, data):
-                builder.report_failure(failure)
+                answer.report_failure(failure)
 
 
 def is_ping(name: str, data: Any) -> bool:
@@ -101,10 +101,10 @@ def is_ping(name: str, data: Any) -> bool:
     return name in _PINGS or (name == UNNAMED and type(data) is str and (not data or data in _PINGS))
 
 
-def _read_object(data: JsonObject, builder: AnswerBuilder) -> None:
+def _read_object(data: JsonObject, answer: Answer) -> None:
     """Read an object in no known format: a plain JSON body, a line of NDJSON or an unnamed event."""
-    builder.set_fields(data)
-    builder.add_text(_text_in(data))
+    answer.set_fields(data)
+    answer.add_text(_text_in(data))
     # Only the first list of results counts, as a second is likely to hold the same rows in another form.
     card_list = next((key for key in _CARD_LISTS if type(data.get(key)) is list), None)
     for key, items in data.items():
@@ -115,35 +115,35 @@ def _read_object(data: JsonObject, builder: AnswerBuilder) -> None:
             if type(item) is not dict or ("invocationId" in item and "author" in item):
                 continue
             if item.get("type") == "text" and "text" in item:
-                builder.add_text(required(item, "text", str))
+                answer.add_text(required(item, "text", str))
             elif card_list or "templateProps" in item:
-                builder.add_card(as_card(item, key))
+                answer.add_card(as_card(item, key))
 
 
-def read_plain_body(body: JsonObject, builder: AnswerBuilder) -> None:
-    """Read a whole JSON body in no known format."""
-    _read_object(body, builder)
+def read_plain_body(body: JsonObject, answer: Answer, remaps: Mapping[str, str]) -> None:
+    """Read a whole JSON body in no known format. `remaps` tell an answer about a failure from a real failure."""
+    _read_object(body, answer)
     # `message` does not count as text, because a failure has one too.
-    has_content = builder.has_results or bool(_text_in({**body, "message": None})) or type(body.get("message")) is dict
+    has_content = bool(answer.results or _text_in({**body, "message": None})) or type(body.get("message")) is dict
     has_class = _leads_to_a_value(body, CLASS_PATH)
-    for key, path in builder.remaps.items():
+    for key, path in remaps.items():
         if key in ("classification", CLASS_PATH):
             has_class = _leads_to_a_value(body, path)
         elif key == "text" or key.startswith(CARDS_PATH):
             has_content = has_content or _leads_to_a_value(body, path)
     if failure := failure_in_body(body, has_class=has_class, has_content=has_content):
-        builder.report_failure(failure)
+        answer.report_failure(failure)
 
 
 def _leads_to_a_value(body: JsonObject, path: str) -> bool:
     return any(value is not MISSING and value not in (None, "", [], {}) for _, value in find(body, path))
 
 
-def add_body_text(body: JsonObject, builder: AnswerBuilder) -> None:
+def add_body_text(body: JsonObject, answer: Answer) -> None:
     """Add the top-level text of a body that also has `events`, unless it only repeats them."""
     text = _text_in(body)
-    if text and text not in builder.text:
-        builder.add_text(text, passage="body")
+    if text and text not in answer.text:
+        answer.add_text(text, passage="body")
 
 
 def _text_in(data: JsonObject, *, must_have: bool = False) -> str:

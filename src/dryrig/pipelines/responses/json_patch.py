@@ -5,13 +5,22 @@ from __future__ import annotations
 from typing import Any
 
 import msgspec
-from jsonpath import JSONPatch, JSONPatchError, JSONPointer, JSONPointerError
+from jsonpath import JSONPatch, JSONPatchError, JSONPointer, JSONPointerError, JSONPointerKeyError
 
 from dryrig.core.text import quote, shorten
 from dryrig.pipelines.responses.json_values import JsonObject, Malformed, clone, required
 
 # Each `copy` can double a document, so a short patch could otherwise fill the memory.
 MAX_COPIED_BYTES = 4 * 2**20
+
+
+class _StandardPointer(JSONPointer):
+    """A pointer without the library's extension, by which `#name` and `~name` resolve to the name of a key."""
+
+    def _getitem(self, obj: Any, key: str) -> Any:
+        if key.startswith(("#", "~")) and not (type(obj) is dict and key in obj):
+            raise JSONPointerKeyError(key)
+        return super()._getitem(obj, key)
 
 
 class Patcher:
@@ -28,9 +37,8 @@ class Patcher:
             try:
                 self._build(operation, root).apply(root)
             except (JSONPatchError, JSONPointerError, ValueError) as error:
-                raise Malformed(
-                    f"the patch does not apply at {quote(operation['path'])}: {shorten(str(error))}"
-                ) from None
+                path = quote(operation["path"])
+                raise Malformed(f"the patch does not apply at {path}: {shorten(str(error))}") from None
             except RecursionError:
                 raise Malformed("the patched state is nested too deeply") from None
         return root.get("")
@@ -59,4 +67,4 @@ def _pointer(operation: JsonObject, key: str) -> JSONPointer:
     path = required(operation, key, str)
     if path and not path.startswith("/"):
         raise Malformed(f"`{key}` must start with a slash, not {quote(path)}")
-    return JSONPointer(f"/{path}", unicode_escape=False)
+    return _StandardPointer(f"/{path}", unicode_escape=False)

@@ -62,16 +62,6 @@ def clone(value: Any) -> Any:
     return msgspec.json.decode(msgspec.json.encode(value))
 
 
-def decode_or_keep(raw: str) -> Any:
-    """Decode `raw` if it is JSON, or else return it as text. Text that starts like JSON must be valid."""
-    try:
-        return decode(raw)
-    except NotJson:
-        if "".join(raw[:200].split()).startswith(('{"', "{'", "[{", '["')):
-            raise
-        return raw
-
-
 def check_limits(value: Any) -> None:
     """Raise Malformed if `value` is too deep or too large."""
     try:

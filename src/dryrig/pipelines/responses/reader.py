@@ -8,14 +8,11 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from dryrig.core.errors import InvalidInput
 from dryrig.core.events import StreamEvent
 from dryrig.core.text import quote
-from dryrig.core.typos import unknown
 from dryrig.pipelines.dialects.registry import DIALECTS
 from dryrig.pipelines.responses import framing
 from dryrig.pipelines.responses.answer import Answer
-from dryrig.pipelines.responses.builder import AnswerBuilder
 from dryrig.pipelines.responses.dialect import Dialect
 from dryrig.pipelines.responses.failures import ERROR_EVENTS
 from dryrig.pipelines.responses.framing import DONE, UNNAMED, Chunks
@@ -46,38 +43,27 @@ def read_answer(
     metadata: Collection[str] = (),
     remaps: Mapping[str, str] = {},
 ) -> Answer:
-    """Read a whole response. Anything wrong with the body becomes the answer's `error`.
-
-    Args:
-        chunks: The body, as pairs of the milliseconds since the request and the bytes that arrived then.
-        headers: The response headers, with names in lower case.
-        dialect: The configured dialect, or None to detect it.
-        metadata: The names of extra tool calls, data parts and custom events that are fields and never cards.
-        remaps: Where the pipeline keeps its answer. This tells an answer about a failure from a real failure.
-
-    Raises:
-        InvalidInput: If `dialect` is unknown.
-    """
-    if dialect is not None and dialect not in DIALECT_NAMES:
-        raise InvalidInput(unknown("dialect", dialect, DIALECT_NAMES))
-    forced = dialect and DIALECT_NAMES[dialect]
-    builder = AnswerBuilder(metadata, remaps)
+    """Read a whole response, by the settings under `[pipeline]`. Anything wrong with it becomes the answer's error."""
+    answer, forced = Answer(), dialect and DIALECT_NAMES[dialect]
     try:
-        found = _ResponseReader(builder, headers, forced).read(chunks)
+        answer.dialect = _ResponseReader(answer, headers, forced, remaps).read(chunks)
     except Malformed as error:
-        found = forced or "unknown"
-        builder.mark_damaged(str(error))
-    if found in _MODEL_APIS and builder.text.lstrip().startswith("{"):
+        answer.dialect = forced or "unknown"
+        answer.mark_damaged(str(error))
+    if answer.dialect in _MODEL_APIS and answer.text.lstrip().startswith("{"):
         with contextlib.suppress(Malformed):
-            builder.fields.setdefault("json", decode(builder.text))
-    return builder.finish(found)
+            answer.fields.setdefault("json", decode(answer.text))
+    answer.finish(metadata)
+    return answer
 
 
 class _ResponseReader:
-    """Reads one response into a builder. Its methods return the name of the dialect that they found."""
+    """Reads one response into an answer. Its methods return the name of the dialect that they found."""
 
-    def __init__(self, builder: AnswerBuilder, headers: Mapping[str, str], forced: str | None) -> None:
-        self._builder, self._headers, self._forced = builder, headers, forced
+    def __init__(
+        self, answer: Answer, headers: Mapping[str, str], forced: str | None, remaps: Mapping[str, str]
+    ) -> None:
+        self._answer, self._headers, self._forced, self._remaps = answer, headers, forced, remaps
 
     def read(self, chunks: Chunks) -> str:
         whole = b"".join([chunk for _, chunk in chunks]).removeprefix(codecs.BOM_UTF8)
@@ -90,7 +76,7 @@ class _ResponseReader:
         if self._forced not in ("json", "events", "ndjson") and not body.startswith((b"{", b"[", b'"')):
             if not body.startswith((b"event", b"id", b"retry")) and b"data" not in body:
                 raise Malformed(f"the body is not JSON, NDJSON or an event stream: {excerpt(body)}")
-            framing.read_sse(chunks, self._builder)
+            framing.read_sse(chunks, self._answer)
             return self._read_events() or "sse"
         if self._forced != "ndjson":
             try:
@@ -99,9 +85,9 @@ class _ResponseReader:
                 if self._forced in ("json", "events") or not _starts_with_a_json_line(body):
                     raise
             else:
-                self._builder.now = chunks[-1][0]
+                self._answer.now = chunks[-1][0]
                 return self._read_json(value)
-        framing.read_ndjson(chunks, self._builder)
+        framing.read_ndjson(chunks, self._answer)
         return self._read_lines()
 
     def _read_lines(self) -> str:
@@ -110,8 +96,8 @@ class _ResponseReader:
 
     def _read_json(self, value: Any) -> str:
         """Read a body that is one JSON value."""
-        builder, forced = self._builder, self._forced
-        builder.first_content_ms = builder.now
+        answer, forced = self._answer, self._forced
+        answer.first_content_ms = answer.now
         if type(value) is list:
             value = {"events" if value and framing.is_event_list(value) else "items": value}
         elif type(value) is str and value.strip():
@@ -123,54 +109,54 @@ class _ResponseReader:
             return "events"
         for dialect in DIALECTS:
             if forced in (None, dialect.name) and dialect.recognises_body(body):
-                dialect(builder).read_body(body)
+                dialect(answer).read_body(body)
                 return dialect.name
         if forced != "json" and (forced or _is_stream_event(body)):
-            builder.first_content_ms = None
-            framing.add_unnamed(body, builder.now, builder)
+            answer.first_content_ms = None
+            framing.add_unnamed(body, answer.now, answer)
             return self._read_lines()
         if any(type(body.get(key)) is str and body[key] in ERROR_EVENTS for key in ("type", "event")):
-            builder.report_failure(body)
-        read_plain_body(body, builder)
+            answer.report_failure(body)
+        read_plain_body(body, answer, self._remaps)
         return "json"
 
     def _read_event_list(self, body: JsonObject) -> None:
         """Read a body of the form `{"events": [{event, data}]}`."""
-        builder = self._builder
+        answer = self._answer
         # The fields are set first so that a reported error explains a missing list, and again so that they win.
-        builder.set_fields(body)
-        framing.add_event_list(required(body, "events", list), builder.now, builder)
-        if not builder.events:
-            read_plain_body(body, builder)
+        answer.set_fields(body)
+        framing.add_event_list(required(body, "events", list), answer.now, answer)
+        if not answer.events:
+            read_plain_body(body, answer, self._remaps)
             return
         self._read_events()
         for key, value in body.items():
-            if value is not None and builder.fields.get(key) is not value:
-                builder.set_field(key, value)
-        add_body_text(body, builder)
+            if value is not None and answer.fields.get(key) is not value:
+                answer.set_field(key, value)
+        add_body_text(body, answer)
 
     def _read_events(self) -> str | None:
-        """Read the events that framing put in the builder. Returns None if they have no dialect."""
-        builder, events = self._builder, self._builder.events
+        """Read the events that framing put in the answer. Returns None if they have no dialect."""
+        answer, events = self._answer, self._answer.events
         dialect_class = _detect_dialect(events, self._headers, self._forced)
-        dialect = dialect_class(builder) if dialect_class else None
-        generic = GenericEventReader(builder)
+        dialect = dialect_class(answer) if dialect_class else None
+        generic = GenericEventReader(answer)
         for number, event in enumerate(events, start=1):
-            builder.now = event.at_ms
+            answer.now = event.at_ms
             try:
                 if dialect is None or not _offer_event(dialect, event.name, event.data):
                     generic.read(event.name, event.data)
             except Malformed as error:
-                builder.mark_damaged(f"event {number} ({quote(event.name)}): {error}")
+                answer.mark_damaged(f"event {number} ({quote(event.name)}): {error}")
         generic.close()
         if all(event.name == DONE or is_ping(event.name, event.data) for event in events):
-            builder.mark_damaged("the stream ends before its first event")
+            answer.mark_damaged("the stream ends before its first event")
         if dialect is None:
             return "crayon" if self._is_crayon(events) else None
         try:
             dialect.close()
         except Malformed as error:
-            builder.mark_damaged(str(error))
+            answer.mark_damaged(str(error))
         return dialect.name
 
     def _is_crayon(self, events: Sequence[StreamEvent]) -> bool:
@@ -179,7 +165,7 @@ class _ResponseReader:
         if self._forced != "crayon":
             return has_crayon and self._forced != "sse"
         if not has_crayon and (_detect_dialect(events, {}, None) or all(event.name == UNNAMED for event in events)):
-            self._builder.mark_damaged("the stream holds no Crayon event")
+            self._answer.mark_damaged("the stream holds no Crayon event")
         return True
 
 

@@ -22,7 +22,9 @@ class RawResponse(msgspec.Struct):
     sent: bool = False
     status: int | None = None
     headers: dict[str, str] = {}
+    # Each piece of the body, after the milliseconds at which it arrived.
     chunks: list[tuple[float, bytes]] = []
+    size: int = 0
     elapsed_ms: float = 0.0
     fault: str | None = None
 
@@ -31,13 +33,13 @@ class RawResponse(msgspec.Struct):
         return self.sent and self.status not in (401, 402, 429)
 
 
-def build_trace(pipeline: Pipeline, body: Any, reception: RawResponse, answer: Answer, notes: list[str]) -> Trace:
+def build_trace(pipeline: Pipeline, body: Any, response: RawResponse, answer: Answer, notes: list[str]) -> Trace:
     """Build the trace of one call, whose request had this `body`."""
-    price = pipeline.settings.price_per_call if reception.may_have_cost else 0.0
+    price = pipeline.settings.price_per_call if response.may_have_cost else 0.0
     exchange = Exchange(
         method=pipeline.settings.method,
         body=body,
-        status=reception.status,
+        status=response.status,
         dialect=answer.dialect,
         fields=answer.fields,
         first_content_ms=answer.first_content_ms,
@@ -48,7 +50,7 @@ def build_trace(pipeline: Pipeline, body: Any, reception: RawResponse, answer: A
         events=(exchange, *answer.events, *answer.cards),
         final_text=answer.text,
         usage=_usage(answer.fields.get("usage"), price),
-        duration_ms=reception.elapsed_ms,
+        duration_ms=response.elapsed_ms,
         notes=(*notes, *answer.notes),
         limits=metadata_limits(pipeline.settings.metadata),
     )

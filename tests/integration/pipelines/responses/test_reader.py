@@ -13,6 +13,8 @@ from support.responses import (
     DONE,
     JSON_BODIES,
     STREAMS,
+    Content,
+    content_of,
     read,
     run,
     sse,
@@ -28,7 +30,8 @@ def places(value):
 
 def assert_readable(body, dialect=None):
     answer = read(body, dialect=dialect)
-    assert msgspec.json.decode(msgspec.json.encode(answer), type=type(answer)) == answer
+    content = content_of(answer)
+    assert msgspec.json.decode(msgspec.json.encode(content), type=Content) == content
 
 
 def encode_like(name, value):

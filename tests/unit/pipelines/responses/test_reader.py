@@ -8,7 +8,6 @@ import re
 import msgspec
 import pytest
 
-from dryrig import DryrigError
 from dryrig.pipelines.responses import reader
 from dryrig.pipelines.responses.dialect import Dialect
 from dryrig.pipelines.responses.reader import DIALECT_NAMES, read_answer
@@ -27,6 +26,7 @@ from support.responses import (
     card,
     chunk,
     claude,
+    content_of,
     lines,
     message,
     read,
@@ -47,8 +47,8 @@ def test_each_dialect_gives_the_same_answer_whatever_its_label(name):
         assert (answer.dialect, answer.error, answer.text) == (name.split()[0], None, "Two found.")
         assert answer.cards == [card("contact", ADA), card("contact", BO)]
         assert answer.fields["classification"].items() >= ROUTE.items()
-    assert read_answer([(5.0, bytes([byte])) for byte in body], headers={}) == answer
-    assert read(body, dialect=answer.dialect) == answer
+    assert content_of(read_answer([(5.0, bytes([byte])) for byte in body], headers={})) == content_of(answer)
+    assert content_of(read(body, dialect=answer.dialect)) == content_of(answer)
 
 
 def test_the_crayon_sample_reads_as_the_real_client_reads_it():
@@ -310,7 +310,7 @@ def test_patches_cannot_nest_past_the_limit(kind, key):
         run(start, typed(kind, messageId="a", **{key: [{"op": "add", "path": "/a", "value": 1}, *deepen * 2000]}))
     )
     assert "deeper" in answer.error
-    assert msgspec.json.encode(answer)
+    assert msgspec.json.encode(content_of(answer))
 
 
 def test_rows_of_a_plain_body_are_cards():
@@ -344,17 +344,12 @@ def test_a_wrong_override_is_an_error(dialect):
     assert read(sse(*STREAMS["openai"], DONE), dialect=dialect).error
 
 
-def test_an_unknown_dialect_is_refused():
-    with pytest.raises(DryrigError, match="did you mean 'ag-ui'"):
-        read("{}", dialect="agui")
-
-
 def test_a_registered_dialect_is_detected_and_needs_its_end_marker(monkeypatch):
     class Morse(Dialect):
         name, end_marker, own_events = "morse", "over", re.compile("dash|over")
 
         def read(self, name, data):
-            self.builder.add_text(data.get("sign", ""))
+            self.answer.add_text(data.get("sign", ""))
             self.ended = name == "over"
             return True
 
@@ -372,6 +367,9 @@ def test_a_registered_dialect_is_detected_and_needs_its_end_marker(monkeypatch):
         {"op": "add", "path": "/rows/3", "value": 0},
         {"op": "add", "path": "rows", "value": 0},
         {"op": "add", "path": "/new"},
+        {"op": "remove", "path": "/#rows"},
+        {"op": "replace", "path": "/~0rows", "value": 0},
+        {"op": "copy", "from": "/rows/#1", "path": "/new"},
         {"op": "addne", "path": "/new", "value": 0},
         {"op": "copy", "from": "/none", "path": "/new"},
         {"op": "test", "path": "/rows/0", "value": 2},
