@@ -156,7 +156,6 @@ class Case(msgspec.Struct, frozen=True, kw_only=True, eq=False):
         raise TypeError(f"a {self.kind} case has no scripted form")
 
     def matches(self, text: str) -> bool:
-        """Return whether the value of a `--filter` selects this case."""
         if text.startswith(EXACT_ID):
             return text == EXACT_ID + self.id
         return text in self.id or text in self.tags or text in self.classes

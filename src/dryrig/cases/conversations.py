@@ -5,13 +5,11 @@ from __future__ import annotations
 import graphlib
 import heapq
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from dryrig.cases.case import Case, FixtureCase
 from dryrig.core.errors import InvalidInput
-from dryrig.core.typos import nearest
-
-_MAX_CANDIDATES = 2000
+from dryrig.core.typos import did_you_mean
 
 
 def check_references(cases: Sequence[Case], among: Sequence[Case] | None = None) -> None:
@@ -20,17 +18,14 @@ def check_references(cases: Sequence[Case], among: Sequence[Case] | None = None)
     for case in cases:
         for key, names in (("after", case.after), ("differs_from", case.differs_from)):
             for name in names:
-                if name == case.id or name not in fixtures:
-                    problem = _describe_bad_reference(name, case.id, fixtures)
-                    raise InvalidInput(f"{key}: {problem}", case.document.place((*case.path, key)))
-
-
-def _describe_bad_reference(name: str, own_id: str, fixtures: set[str]) -> str:
-    if name == own_id:
-        return f"{name!r} is the fixture itself"
-    guess = nearest(name, sorted(fixtures - {own_id})[:_MAX_CANDIDATES])
-    suggestion = f"; did you mean {guess!r}?" if guess else ""
-    return f"unknown fixture {name!r}{suggestion} (If it is in another file, run the folder that holds both)"
+                if name == case.id:
+                    raise InvalidInput(f"{key}: {name!r} is the fixture itself", case.document.place((*case.path, key)))
+                if name not in fixtures:
+                    guess = did_you_mean(name, sorted(fixtures - {case.id})[:2000])
+                    cause = (
+                        f"unknown fixture {name!r}{guess} (If it is in another file, run the folder that holds both)"
+                    )
+                    raise InvalidInput(f"{key}: {cause}", case.document.place((*case.path, key)))
 
 
 def conversations(cases: Sequence[Case]) -> list[list[Case]]:
@@ -67,24 +62,18 @@ def _connected(cases: Sequence[Case], *, contrasts: bool) -> list[list[Case]]:
             name = parents[name]
         return name
 
-    for name, other in _links(cases, contrasts):
-        if other in parents:
-            parents[find_root(name)] = find_root(other)
+    first_on_thread: dict[str, str] = {}
+    for case in cases:
+        linked = case.after + case.differs_from if contrasts else case.after
+        if isinstance(case, FixtureCase) and (thread := case.turn.thread):
+            linked += (first_on_thread.setdefault(thread, case.id),)
+        for other in linked:
+            if other != case.id and other in parents:
+                parents[find_root(case.id)] = find_root(other)
     components: dict[str, list[Case]] = {}
     for case in cases:
         components.setdefault(find_root(case.id), []).append(case)
     return list(components.values())
-
-
-def _links(cases: Sequence[Case], contrasts: bool) -> Iterator[tuple[str, str]]:
-    first_on_thread: dict[str, str] = {}
-    for case in cases:
-        thread = case.turn.thread if isinstance(case, FixtureCase) else None
-        if thread and first_on_thread.setdefault(thread, case.id) != case.id:
-            yield case.id, first_on_thread[thread]
-        linked = case.after + case.differs_from if contrasts else case.after
-        for name in linked:
-            yield case.id, name
 
 
 def _in_turn_order(turns: list[Case]) -> list[Case]:

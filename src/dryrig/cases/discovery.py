@@ -13,7 +13,7 @@ from dryrig.cases.parser import read_cases, reject_duplicate_ids
 from dryrig.config import Config
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.text import count
-from dryrig.core.typos import nearest
+from dryrig.core.typos import did_you_mean
 from dryrig.files.documents import display_path
 
 ENDINGS = (".json", ".jsonc", ".jsonl", ".ndjson", ".yaml", ".yml")
@@ -21,7 +21,7 @@ LOCK_NAME = "dryrig.lock.json"
 DEFAULT_FOLDERS = ("fixtures", "docs/fixtures")
 
 _CASE_ENDINGS = tuple(f".dryrig{ending}" for ending in ENDINGS)
-_MAX_ERRORS = 20
+_MAX_LINES = 21
 
 
 def is_named_as_cases(name: str) -> bool:
@@ -52,8 +52,12 @@ def find_cases(
             files_with_cases.add(real)
         else:
             warn(f"{display_path(file)} is not a case file, and is left out")
+    if len(errors) == 1:
+        raise next(iter(errors.values()))
     if errors:
-        raise _combined(list(errors.values()))
+        raise InvalidInput(
+            "\n".join([f"{len(errors):,} files cannot be used:", *map(str, errors.values())][:_MAX_LINES])
+        )
     if not cases:
         named = ", ".join(map(str, paths or config.settings.paths))
         where = named or "fixtures/, docs/fixtures/ or any *.dryrig.* file"
@@ -65,12 +69,6 @@ def find_cases(
     reject_duplicate_ids(cases)
     check_references(cases)
     return cases
-
-
-def _combined(errors: list[InvalidInput]) -> InvalidInput:
-    if len(errors) == 1:
-        return errors[0]
-    return InvalidInput("\n".join([f"{count(len(errors), 'file')} cannot be used:", *map(str, errors[:_MAX_ERRORS])]))
 
 
 def select(
@@ -86,8 +84,7 @@ def select(
                 known = [EXACT_ID + case.id for case in cases]
             else:
                 known = [name for case in cases for name in (case.id, *case.tags, *case.classes)]
-            guess = nearest(text, known)
-            raise InvalidInput(f"no case matches the filter {text!r}" + (f"; did you mean {guess!r}?" if guess else ""))
+            raise InvalidInput(f"no case matches the filter {text!r}{did_you_mean(text, known)}")
     matching = _matching(cases, filters)
     others = {case.id for case in left_out(cases, filters, live=live)}
     chosen = [case for case in matching if case.id not in others]
@@ -150,31 +147,26 @@ def _named_roots(paths: Sequence[Path], config: Config) -> list[Path]:
 
 def _walk(root: Path, *, must_list: bool) -> Iterator[tuple[str, Path]]:
     """Yield the real path and the path of each file that may hold cases. With `must_list`, links are followed."""
-
-    def raise_error(error: OSError) -> None:
-        raise InvalidInput(f"cannot be listed: {error.strerror}", Place(display_path(error.filename)))
-
-    visited = set()
-    for folder, folders, names in os.walk(root, onerror=raise_error if must_list else None, followlinks=must_list):
-        real = os.path.realpath(folder)
-        if real in visited or "pyvenv.cfg" in names:
-            folders.clear()
+    pending, visited = [root], set()
+    while pending:
+        folder = pending.pop()
+        try:
+            entries = {entry.name: entry for entry in os.scandir(folder)}
+        except OSError as error:
+            if must_list:
+                raise InvalidInput(f"cannot be listed: {error.strerror}", Place(display_path(folder))) from None
+            continue
+        if (real := os.path.realpath(folder)) in visited or "pyvenv.cfg" in entries:
             continue
         visited.add(real)
-        folders[:] = sorted(name for name in folders if name[0] != "." and name not in ("node_modules", "__MACOSX"))
-        candidates = [name for name in names if name[0] != "." and name != LOCK_NAME and name.lower().endswith(ENDINGS)]
-        if not candidates:
-            continue
-        parent, regular = Path(folder), _names_without_links(folder)
-        for name in sorted(candidates):
-            file = parent / name
-            yield f"{real}/{name}" if name in regular else os.path.realpath(file), file
-
-
-def _names_without_links(folder: str) -> set[str]:
-    """Return the entries that are not links. One listing is much faster than resolving thousands of files."""
-    try:
-        with os.scandir(folder) as entries:
-            return {entry.name for entry in entries if not entry.is_symlink()}
-    except OSError:
-        return set()
+        subfolders = []
+        for name in sorted(entries):
+            is_link = entries[name].is_symlink()
+            if name.startswith(".") or name in ("node_modules", "__MACOSX", LOCK_NAME):
+                continue
+            if os.path.isdir(entries[name]) if is_link else entries[name].is_dir():
+                if must_list or not is_link:
+                    subfolders.append(folder / name)
+            elif name.lower().endswith(ENDINGS):
+                yield os.path.realpath(entries[name]) if is_link else f"{real}/{name}", folder / name
+        pending += reversed(subfolders)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -32,14 +32,10 @@ _MERGED_ARGUMENTS = ("settings", "files", "env", "mcp_servers")
 
 
 class _Section(msgspec.Struct, kw_only=True):
-    """The keys of all three sections."""
-
     confidence: Annotated[float, msgspec.Meta(ge=0.5, le=0.9999)] | None = None
 
 
 class _ChoiceSection(_Section, kw_only=True):
-    """The keys that `trigger` and `selection` share."""
-
     irrelevant_prompts: Prompts = ()
     min_recall: Share | None = None
     max_false_positive: Share | None = None
@@ -67,9 +63,8 @@ class _AbSection(_Section, kw_only=True):
     better: Name | None = None
 
 
-def _parse_trigger(
-    section: _TriggerSection, shared: dict[str, Any], folder: Path, checks: Sequence[Check]
-) -> Experiment:
+def _validate_trigger(section: _TriggerSection, checks: Sequence[Check]) -> tuple[Check, ...]:
+    """Validate the keys that only `trigger` has, and return its `fired` checks."""
     with inside("fired"):
         fired = _parse_fired(section.fired)
     if not section.skill and not fired:
@@ -80,24 +75,16 @@ def _parse_trigger(
     _require_keys(section, "min_precision", "prompts", "irrelevant_prompts")
     if not checks:
         _require_a_threshold(section, "min_recall", "max_false_positive", "min_precision")
-    skill = (section.skill or "").lstrip("/")
-    return _choice_experiment(section, {skill: section.prompts}, _parse_arm(shared, folder), checks, fired)
+    return fired
 
 
-def _parse_selection(
-    section: _SelectionSection, shared: dict[str, Any], folder: Path, checks: Sequence[Check]
-) -> Experiment:
-    return _choice_experiment(section, section.prompts, _parse_arm(shared, folder), checks)
-
-
-def _choice_experiment(
-    section: _ChoiceSection,
-    prompts_by_skill: dict[str, tuple[str, ...]],
-    arm: ArmSpec,
-    checks: Sequence[Check],
-    fired: tuple[Check, ...] = (),
-) -> Experiment:
+def _parse_choice(section: Any, shared: dict[str, Any], folder: Path, checks: Sequence[Check]) -> Experiment:
     """Return the experiment of a trigger or selection case."""
+    prompts_by_skill = section.prompts
+    fired: tuple[Check, ...] = ()
+    if isinstance(section, _TriggerSection):
+        fired = _validate_trigger(section, checks)
+        prompts_by_skill = {(section.skill or "").lstrip("/"): section.prompts}
     _require_keys(section, "max_false_positive", "irrelevant_prompts")
     cells = [Cell(prompt, skill=skill) for skill, prompts in prompts_by_skill.items() for prompt in prompts]
     cells += [Cell(prompt, relevant=False) for prompt in section.irrelevant_prompts]
@@ -106,12 +93,12 @@ def _choice_experiment(
         message = "stop_at_selection ends a run before its checks have seen all of it; drop one or the other"
         raise InvalidInput(message, path=("stop_at_selection",))
     return Experiment(
-        arms={"": arm},
+        arms={"": _parse_arm(shared, folder)},
         cells=tuple(cells),
         skills=tuple(skill for skill in prompts_by_skill if skill),
         fired=fired,
         stop_at_selection=section.stop_at_selection,
-        thresholds=_thresholds_of(section),
+        thresholds=msgspec.convert(section, Thresholds, from_attributes=True),
     )
 
 
@@ -140,26 +127,21 @@ def _parse_ab(section: _AbSection, shared: dict[str, Any], folder: Path, checks:
                 error.path = ("arms", name, *error.path)
             raise
     cells = tuple(Cell(prompt, arm) for prompt in section.prompts for arm in arms)
-    return Experiment(arms=arms, cells=cells, thresholds=_thresholds_of(section))
+    return Experiment(arms=arms, cells=cells, thresholds=msgspec.convert(section, Thresholds, from_attributes=True))
 
 
-# For each kind of case, the type of its section and the function that parses it.
-SECTIONS: dict[str, tuple[Any, Callable[..., Experiment]]] = {
-    "trigger": (_TriggerSection, _parse_trigger),
-    "selection": (_SelectionSection, _parse_selection),
-    "ab": (_AbSection, _parse_ab),
-}
+SECTIONS: dict[str, Any] = {"trigger": _TriggerSection, "selection": _SelectionSection, "ab": _AbSection}
 
 
 def parse_experiment(kind: str, data: dict[str, Any], folder: Path, checks: Sequence[Check]) -> Experiment:
     """Validate a `trigger:`, `selection:` or `ab:` section, and return its experiment."""
-    section_type, parse = SECTIONS[kind]
-    own_keys = section_type.__struct_fields__
+    own_keys = SECTIONS[kind].__struct_fields__
     for key in SCRIPT_ARGUMENTS:
         if key in data:
             raise InvalidInput(f"{key} is for a scripted model, and this case asks a real one", path=(key,))
     reject_unknown_keys(data, (*own_keys, *ARM_ARGUMENTS))
-    section = convert({key: value for key, value in data.items() if key in own_keys}, section_type)
+    section = convert({key: value for key, value in data.items() if key in own_keys}, SECTIONS[kind])
+    parse = _parse_ab if kind == "ab" else _parse_choice
     return parse(section, {key: value for key, value in data.items() if key not in own_keys}, folder, checks)
 
 
@@ -182,11 +164,6 @@ def _parse_fired(data: Any) -> tuple[Check, ...]:
     if not checks or any(isinstance(check, TrialsCheck) for check in checks):
         raise InvalidInput("fired is one check of a single run, or a list of them that must all hold")
     return checks
-
-
-def _thresholds_of(section: _Section) -> Thresholds:
-    values = msgspec.structs.asdict(section)
-    return Thresholds(**{name: value for name, value in values.items() if name in Thresholds.__dataclass_fields__})
 
 
 def _require_keys(section: _Section, threshold: str, *keys: str) -> None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import msgspec
+
 from dryrig.checks.framework.base import Check
 
 if TYPE_CHECKING:
@@ -31,8 +33,7 @@ class ArmSpec:
     has_own_model: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
-class Thresholds:
+class Thresholds(msgspec.Struct, frozen=True):
     """The limits that an experiment's rates must meet."""
 
     min_recall: float | None = None
@@ -58,7 +59,7 @@ class Experiment:
     skills: tuple[str, ...] = ()
     fired: tuple[Check, ...] = ()
     stop_at_selection: bool = False
-    thresholds: Thresholds = Thresholds()
+    thresholds: Thresholds = Thresholds()  # noqa: RUF009 (it is frozen)
 
     def cell(self, trial: int) -> Cell:
         """Return the cell that a trial runs. Trials cycle through the cells, so a run cut short stays balanced."""

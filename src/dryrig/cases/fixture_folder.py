@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from dryrig.cases.discovery import DEFAULT_FOLDERS
 from dryrig.config import Config
 from dryrig.files.documents import display_path
 
@@ -24,4 +25,4 @@ def unread_folder_warning(folder: Path, config: Config) -> str:
 
 
 def _default_paths(config: Config) -> list[Path]:
-    return [config.resolve(path) for path in config.settings.paths or ("fixtures", "docs/fixtures")]
+    return [config.resolve(path) for path in config.settings.paths or DEFAULT_FOLDERS]

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import marshal
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dryrig.cases.assert_typos import TONE_KEYS
-from dryrig.cases.asserts import CONTRAST_KEYS, TONE_KEY, parse_assert
+from msgspec.structs import asdict, replace
+
+from dryrig.cases.asserts import CONTRAST_KEYS, TONE_KEY, TONE_KEYS, parse_assert
 from dryrig.cases.case import Case, CommonKeys, FixtureCase, Id, NamedCheck, fingerprint_of, grading_of
 from dryrig.cases.suite_rules import SuiteRules
 from dryrig.checks.framework.base import Check, Count, Name, as_tuple, parse_checks
 from dryrig.checks.general.trials import SoleStability, Stability
 from dryrig.checks.pipelines.cards import Cards, CardShape, MayHaveNoCards
 from dryrig.checks.pipelines.fields import CLASS_PATH, Route
-from dryrig.checks.pipelines.tone import ImplicitTone, Tone, WhyTone
+from dryrig.checks.pipelines.tone import PROSE_FIELDS, ImplicitTone, Tone, WhyTone
 from dryrig.config import Config, PipelineConfig
 from dryrig.core.errors import InvalidInput
 from dryrig.core.secrets.redactor import secrets_in
@@ -49,25 +49,11 @@ class WrittenFixture(CommonKeys, kw_only=True):
 
 
 class _CheckSet(NamedTuple):
-    """The checks of a fixture, shared by all fixtures with the same asserts.
+    """What all the fixtures with the same asserts share."""
 
-    Attributes:
-        checks: Every check, including the implicit ones.
-        classes: The acceptable classes, with the expected one first.
-        graded: Whether a check is `similar` or `rubric`.
-        judged: Whether a check is `rubric`.
-        explicit: The checks that the fixture or the configuration asks for.
-        zero_minimums: The lower bounds of 0, which only relax other checks.
-        external: A hash of what the checks take from other files, to include in the fingerprint.
-        asserts: The asserts as they are written.
-    """
-
-    checks: tuple[NamedCheck, ...]
-    classes: tuple[str, ...]
-    graded: bool
-    judged: bool
-    explicit: tuple[NamedCheck, ...]
-    zero_minimums: tuple[NamedCheck, ...]
+    # The fields of `Case` that follow from the checks.
+    fields: dict[str, Any]
+    # A hash of what the checks take from other files, to include in the fingerprint.
     external: dict[str, Any]
     asserts: dict[str, Any] | None
 
@@ -99,16 +85,13 @@ class FixtureReader:
     @functools.cached_property
     def _settings_hash(self) -> str:
         """The end of every fingerprint: a hash of the request settings that differ from their defaults."""
-        actual, default, memory = self._config.settings.pipeline, PipelineConfig(), self._config.settings.memory
-        changed = {
-            key: getattr(actual, key) for key in _REQUEST_SETTINGS if getattr(actual, key) != getattr(default, key)
-        }
-        if memory and memory.kind == "body":
+        actual, default = asdict(self._config.settings.pipeline), asdict(PipelineConfig())
+        changed = {key: actual[key] for key in _REQUEST_SETTINGS if actual[key] != default[key]}
+        if (memory := self._config.settings.memory) and memory.kind == "body":
             changed["seeds"] = memory.field
         return f"+{fingerprint_of(changed)}" if changed else ""
 
     def read(self, data: dict[str, Any], folder: Path, document: Document, path: KeyPath) -> Case:
-        """Parse the fixture `data`, which is at `path` in `document`, a file in `folder`."""
         written: WrittenFixture = convert(data, WrittenFixture)
         trials, pass_rate = written.repeats()
         with inside("input"):
@@ -118,13 +101,13 @@ class FixtureReader:
             if written.asserts and key in written.asserts:
                 with inside("asserts", key):
                     partners += _ids(convert(written.asserts[key], Id | list[Id], key))
-        checking = [pass_rate, *map(data.get, _CHECK_KEYS), str(folder)]
+        checking = [pass_rate, bool(partners), *map(data.get, _CHECK_KEYS), str(folder)]
         try:
             cache_key = marshal.dumps(checking, 2)
         except ValueError:  # The fixture has checks that were built in Python.
             cache_key = repr(checking).encode()
         if cache_key not in self._sets:
-            self._sets[cache_key] = self._check_set(written, folder, pass_rate)
+            self._sets[cache_key] = self._check_set(written, folder, pass_rate, has_partners=bool(partners))
         shared = self._sets[cache_key]
         if written.asserts:
             # The data stays in memory for the whole run, and equal asserts would be a quarter of it.
@@ -133,13 +116,9 @@ class FixtureReader:
             id=str(written.id),
             kind="pipeline",
             turn=turn,
-            checks=shared.checks if partners else self._able_to_fail(shared, written),
-            graded=shared.graded,
-            judged=shared.judged,
             tags=written.tags,
             trials=trials,
             pass_rate=pass_rate,
-            classes=shared.classes,
             after=_ids(written.after),
             differs_from=tuple(dict.fromkeys(partners)),
             secrets=self._secrets(turn.input),
@@ -147,25 +126,21 @@ class FixtureReader:
             input_fingerprint=fingerprint_of({"input": data["input"]}) + self._settings_hash,
             document=document,
             path=path,
+            **shared.fields,
         )
 
-    def _able_to_fail(self, shared: _CheckSet, written: WrittenFixture) -> tuple[NamedCheck, ...]:
+    def _able_to_fail(self, checks: list[NamedCheck], written: WrittenFixture) -> list[NamedCheck]:
         """Return the checks of a fixture without `differs_from`, so that it cannot pass without testing anything."""
-        if not shared.explicit:
-            if shared.zero_minimums:
-                return (*shared.zero_minimums, *shared.checks)
+        if not checks:
             raise InvalidInput(
                 f"the fixture {written.id!r} has no checks, so it could never fail; "
                 "give asserts, class_expected, min_results, checks or differs_from"
             )
-        first = shared.explicit[0]
-        if len(shared.explicit) == 1 and isinstance(first.check, Stability):
-            sole = NamedCheck(first.name, self._shared_check(SoleStability, first.check.min), first.check.dimension)
-            return tuple(sole if named is first else named for named in shared.checks)
-        return shared.checks
+        if len(checks) == 1 and isinstance(only := checks[0].check, Stability):
+            return [replace(checks[0], check=SoleStability(only.min))]
+        return checks
 
     def _secrets(self, values: dict[str, Any]) -> frozenset[str]:
-        """Return the secrets in a fixture's input."""
         # Without this shortcut, the search would take a third of the time needed to read a fixture.
         if values.keys() <= _USUAL_INPUT and all(type(text) is str and is_plain_text(text) for text in values.values()):
             return _NO_SECRETS
@@ -173,10 +148,12 @@ class FixtureReader:
         found.update(value for name in self._secret_inputs if isinstance(value := values.get(name), str))
         return frozenset(found) if found else _NO_SECRETS
 
-    def _check_set(self, written: WrittenFixture, folder: Path, pass_rate: float | None) -> _CheckSet:
+    def _check_set(
+        self, written: WrittenFixture, folder: Path, pass_rate: float | None, *, has_partners: bool
+    ) -> _CheckSet:
         """Combine the fixture's own checks with those of the configuration and the implicit ones."""
         checks, own_asserts = self._own_checks(written, folder), written.asserts or {}
-        expected: list[NamedCheck] = []
+        expected = []
         if written.class_expected is not None:
             # Only the fixture's own assert may widen its class.
             with inside("class_expected"):
@@ -190,31 +167,24 @@ class FixtureReader:
         opts_out = opts_out or (TONE_KEY in inherited and inherited[TONE_KEY] is None)
         checks += filter(None, inherited.values())
         if written.min_results is not None:
-            template = self._result_template(checks, written.min_results)
-            kind = Cards if written.min_results else MayHaveNoCards
-            checks.insert(
-                0, NamedCheck("min_results", self._shared_check(kind, written.min_results, template=template), "yield")
-            )
-        checks = _with_zero_minimums(checks)
-        card_bounds = [named.check for named in checks if isinstance(named.check, Cards)]
-        zero_minimums = tuple(named for named in checks if isinstance(named.check, MayHaveNoCards))
-        explicit = [
-            self._with_context(named, card_bounds) for named in (*expected, *checks) if named not in zero_minimums
-        ]
+            checks.insert(0, NamedCheck("min_results", self._min_results(written.min_results, checks), "yield"))
+        # A lower bound of 0 only relaxes other checks.
+        zero_minimums = [named for named in checks if isinstance(named.check, MayHaveNoCards)]
+        checks = [_with_zero_minimum(named, zero_minimums) for named in checks]
+        bounds = [named.check for named in checks if isinstance(named.check, Cards)]
+        checks = [self._with_context(named, bounds) for named in (*expected, *checks) if named not in zero_minimums]
+        if not has_partners:
+            checks = self._able_to_fail(checks or zero_minimums, written)
 
-        checks = list(explicit)
         if not opts_out:
-            checks += self._implicit_tone(explicit)
+            checks += self._implicit_tone(checks)
         if not any(isinstance(named.check, Stability) for named in checks):
             # A pass rate allows some trials a wrong class, so stability must allow that too.
-            least = self._config.settings.pipeline.stability_min or 1.0
-            stability = self._shared_check(Stability, min(least, pass_rate or 1.0), needs_class=False)
-            checks.append(NamedCheck("stability", stability, "stability"))
+            least = min(self._config.settings.pipeline.stability_min or 1.0, pass_rate or 1.0)
+            checks.append(NamedCheck("stability", self._shared_check(Stability, least, needs_class=False), "stability"))
         graded, judged = grading_of([named.check for named in checks])
-        external = self._external_inputs(own_asserts, checks)
-        return _CheckSet(
-            tuple(checks), tuple(classes), graded, judged, tuple(explicit), zero_minimums, external, written.asserts
-        )
+        fields = {"checks": tuple(checks), "classes": tuple(classes), "graded": graded, "judged": judged}
+        return _CheckSet(fields, self._external_inputs(own_asserts, checks), written.asserts)
 
     def _own_checks(self, written: WrittenFixture, folder: Path) -> list[NamedCheck]:
         checks: list[NamedCheck] = []
@@ -228,25 +198,22 @@ class FixtureReader:
                 self._asserts[cache_key] = named
             if named := self._asserts[cache_key]:
                 checks.append(named)
-        if written.checks is not None:
-            with inside("checks"):
-                for check in parse_checks(written.checks):
-                    checks.append(NamedCheck(check.key, check, check.dimension))
-                    self._suite.reject_misspelled_template(checks[-1])
+        with inside("checks"):
+            for check in parse_checks([] if written.checks is None else written.checks):
+                checks.append(NamedCheck(check.key, check, check.dimension))
+                self._suite.reject_misspelled_template(checks[-1])
         return checks
 
     def _implicit_tone(self, explicit: list[NamedCheck]) -> list[NamedCheck]:
         """Return the tone checks to add. A configured ban list covers all prose, and the built-in one only `why`."""
         tone, banned = self._config.settings.pipeline.tone, self._suite.banned
         fields = [named.check.fields for named in explicit if isinstance(named.check, Tone)]
-        checks = []
+        build, checks = functools.partial(self._shared_check, defaults=tone.defaults), []
         if banned and not fields:
-            fields.append(tone.fields or Tone.fields)
-            checks.append(
-                self._shared_check(ImplicitTone, banned, defaults=tone.defaults, fields=fields[0], may_be_empty=True)
-            )
+            fields.append(tone.fields or PROSE_FIELDS)
+            checks.append(build(ImplicitTone, banned, fields=fields[0], may_be_empty=True))
         if (banned or tone.defaults) and not any("why" in names for names in fields):
-            checks.append(self._shared_check(WhyTone, banned, defaults=tone.defaults, fields=("why",)))
+            checks.append(build(WhyTone, banned, fields=("why",)))
         return [NamedCheck("tone", check, check.dimension) for check in checks]
 
     def _external_inputs(self, own: dict[str, Any], checks: list[NamedCheck]) -> dict[str, Any]:
@@ -272,32 +239,29 @@ class FixtureReader:
             self._checks[cache_key] = kind(*arguments, **options)
         return self._checks[cache_key]
 
-    def _result_template(self, checks: list[NamedCheck], wanted: int) -> str | None:
-        """Return the template that `min_results` counts, so that cards such as notes and headers do not count."""
+    def _min_results(self, wanted: int, checks: list[NamedCheck]) -> Any:
+        """Return the check for `min_results`. It counts one template, so that notes and headers do not count."""
         about_cards = [named.check for named in checks if isinstance(named.check, Cards | CardShape)]
         too_few = {check.template for check in about_cards if isinstance(check, Cards) and check.least < wanted}
         templates = {check.template for check in about_cards} - too_few - {None}
-        configured = self._config.settings.pipeline.result_template
-        return templates.pop() if len(templates) == 1 else configured
+        template = templates.pop() if len(templates) == 1 else self._config.settings.pipeline.result_template
+        return self._shared_check(Cards if wanted else MayHaveNoCards, wanted, template=template)
 
-    def _with_context(self, named: NamedCheck, card_bounds: list[Cards]) -> NamedCheck:
+    def _with_context(self, named: NamedCheck, bounds: list[Cards]) -> NamedCheck:
         """Add the project's ban list to a check, and let it pass on an empty response if the fixture expects one."""
-        check = named.check
+        check, tone = named.check, self._config.settings.pipeline.tone
         if isinstance(check, CardShape):
-            related = [bound for bound in card_bounds if bound.template in (None, check.template)]
-            if related and not any(bound.least for bound in related):
-                return NamedCheck(named.name, dataclasses.replace(check, may_be_empty=True), named.dimension)
-        if isinstance(check, Tone):
-            tone = self._config.settings.pipeline.tone
+            minimums = {bound.least for bound in bounds if bound.template in (None, check.template)}
+            check = replace(check, may_be_empty=True) if minimums == {0} else check
+        elif isinstance(check, Tone):
             check = self._shared_check(
                 Tone,
                 (*self._suite.banned, *as_tuple(check.banned)),
                 defaults=check.defaults and tone.defaults,
-                fields=tone.fields if tone.fields and check.fields is Tone.fields else check.fields,
-                may_be_empty=check.may_be_empty
-                or (bool(card_bounds) and not any(bound.least for bound in card_bounds)),
+                fields=tone.fields if tone.fields and check.fields is PROSE_FIELDS else check.fields,
+                may_be_empty=check.may_be_empty or {bound.least for bound in bounds} == {0},
             )
-        return named if check is named.check else NamedCheck(named.name, check, named.dimension)
+        return replace(named, check=check)
 
 
 def _route_unless_asserted(expected: Route, checks: list[NamedCheck]) -> list[NamedCheck]:
@@ -314,16 +278,13 @@ def _route_unless_asserted(expected: Route, checks: list[NamedCheck]) -> list[Na
     return [NamedCheck("class_expected", expected, "route")]
 
 
-def _with_zero_minimums(checks: list[NamedCheck]) -> list[NamedCheck]:
-    """Apply the fixture's lower bounds of 0 to its upper bounds, which otherwise need at least one card."""
-    templates = {named.check.template for named in checks if isinstance(named.check, MayHaveNoCards)}
-    relaxed = []
-    for named in checks:
-        check = named.check
-        if isinstance(check, Cards) and check.min is None and check.max and templates & {None, check.template}:
-            named = NamedCheck(named.name, dataclasses.replace(check, min=0), named.dimension)
-        relaxed.append(named)
-    return relaxed
+def _with_zero_minimum(named: NamedCheck, zero_minimums: list[Any]) -> NamedCheck:
+    """Apply the fixture's lower bounds of 0 to an upper bound, which otherwise needs at least one card."""
+    check = named.check
+    is_upper_bound = isinstance(check, Cards) and check.min is None and check.max
+    if is_upper_bound and any(zero.check.template in (None, check.arguments.get("template")) for zero in zero_minimums):
+        return replace(named, check=replace(check, min=0))
+    return named
 
 
 def _ids(written: Any) -> tuple[str, ...]:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
 from dryrig.cases.case import Case, ExperimentCase, grading_of
-from dryrig.checks.framework.base import CHECKS, Check, fields_of
+from dryrig.checks.framework.base import Check
+from dryrig.checks.general.composed import Subagent
 from dryrig.checks.general.graded import Rubric, graded_among
 from dryrig.core.outcomes import CheckResult
 
@@ -39,8 +39,7 @@ def is_skipped_rubric(result: CheckResult) -> bool:
 
 def _without_rubrics(checks: Iterable[Check]) -> Iterator[Check]:
     for check in checks:
-        if isinstance(check, Rubric):
-            continue
-        nesting_fields = [name for name, (field, _) in fields_of(type(check)).items() if field.metadata == CHECKS]
-        nested = {name: list(_without_rubrics(getattr(check, name))) for name in nesting_fields}
-        yield dataclasses.replace(check, **nested) if nested else check  # type: ignore[type-var]
+        if isinstance(check, Subagent):
+            yield replace(check, checks=tuple(_without_rubrics(check.checks)))
+        elif not isinstance(check, Rubric):
+            yield check

@@ -70,7 +70,6 @@ def cases_from_mappings(mappings: Sequence[Mapping[str, Any]], config: Config) -
 
 
 def reject_duplicate_ids(cases: Iterable[Case]) -> None:
-    """Raise InvalidInput if two cases have the same id."""
     seen: dict[str, Case] = {}
     for case in cases:
         first = seen.setdefault(case.id, case)
@@ -149,9 +148,7 @@ def _parse_entries(entries: Iterable[_Entry], folder: Path, fixtures: FixtureRea
     for document, path, data in entries:
         with document.blame(path):
             if not isinstance(data, dict):
-                raise InvalidInput(
-                    "a case is a mapping with `id`, `hook` or `agent`, and `checks`; or a pipeline fixture"
-                )
+                raise InvalidInput("a case is a mapping with `id`, `hook` or `agent`, and `checks`; or a fixture")
             if not _FIXTURE_KEYS.isdisjoint(data) and data.keys().isdisjoint(TARGET_KEYS):
                 cases.append(fixtures.read(data, folder, document, path))
             else:

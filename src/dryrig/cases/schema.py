@@ -8,13 +8,12 @@ from typing import Any, Literal
 import msgspec
 
 from dryrig.agents.spec import PLAIN_ARGUMENTS
-from dryrig.cases.assert_typos import TIME_KEYS, TONE_KEYS
-from dryrig.cases.asserts import CONDITIONS
+from dryrig.cases.asserts import CONDITIONS, TIME_KEYS, TONE_KEYS
 from dryrig.cases.eval_sections import ARM_ARGUMENTS, SECTIONS
 from dryrig.cases.fixtures import WrittenFixture
 from dryrig.cases.parser import TARGET_KEYS, CaseKeys
 from dryrig.cases.target_sections import AGENT_ARGUMENTS, HOOK_ARGUMENTS
-from dryrig.checks.framework.base import CHECKS, FUNCTION, REGISTRY, Check, fields_of, required_arguments
+from dryrig.checks.framework.base import FUNCTION_ARGUMENTS, REGISTRY, Check, fields_of
 from dryrig.config import Settings
 from dryrig.llm.script import Call, Verdict, WrittenTurn
 
@@ -39,12 +38,10 @@ _ARGUMENT_TYPES: dict[str, Any] = {
 
 
 def config_schema() -> dict[str, Any]:
-    """Return the schema of dryrig.toml."""
     return {"$schema": _DIALECT, "title": "dryrig.toml", **msgspec.json.schema(Settings)}
 
 
 def case_schema() -> dict[str, Any]:
-    """Return the schema of a case file."""
     definitions: dict[str, Any] = {}
     _describe(CaseKeys, definitions)
     case = definitions.pop("CaseKeys")
@@ -52,12 +49,11 @@ def case_schema() -> dict[str, Any]:
     case["properties"] |= {
         "hook": _arguments(HOOK_ARGUMENTS, ["event"], definitions),
         "agent": _arguments(AGENT_ARGUMENTS, ["prompt"], definitions),
-        **{kind: _eval_section(shape, definitions) for kind, (shape, _) in SECTIONS.items()},
+        **{kind: _eval_section(shape, definitions) for kind, shape in SECTIONS.items()},
         "checks": {**_CHECK_LIST, "minItems": 1},
     }
-    case["oneOf"] = [
-        {"required": [kind] if kind in ("trigger", "selection") else [kind, "checks"]} for kind in TARGET_KEYS
-    ]
+    needs_no_checks = ("trigger", "selection")
+    case["oneOf"] = [{"required": [kind] if kind in needs_no_checks else [kind, "checks"]} for kind in TARGET_KEYS]
     definitions["Case"] = case
     definitions["Check"] = _any_check(definitions)
     definitions["Fixture"] = _fixture(definitions)
@@ -71,7 +67,6 @@ def case_schema() -> dict[str, Any]:
 
 
 def _eval_section(shape: Any, definitions: dict[str, Any]) -> dict[str, Any]:
-    """Return the schema of an eval section, such as `trigger`."""
     _describe(shape, definitions)
     own, setup = definitions.pop(shape.__name__), _arguments(ARM_ARGUMENTS, [], definitions)
     properties = setup["properties"] | own["properties"]
@@ -118,40 +113,36 @@ def _describe(kind: Any, definitions: dict[str, Any]) -> dict[str, Any]:
 
 
 def _arguments(names: tuple[str, ...], required: list[str], definitions: dict[str, Any]) -> dict[str, Any]:
-    properties = {
-        name: {"enum": ["auto", "strict", False]}
-        if name == "sandbox"
-        else _describe(_ARGUMENT_TYPES[name], definitions)
-        for name in names
-    }
+    sandbox = {"enum": ["auto", "strict", False]}
+    schemas = {name: sandbox if name == "sandbox" else _describe(_ARGUMENT_TYPES[name], definitions) for name in names}
+    return _mapping(schemas, required)
+
+
+def _mapping(properties: dict[str, Any], required: list[str]) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+
+
+def _required(kind: type[Check]) -> list[str]:
+    return [name for name, field in fields_of(kind).items() if field.required]
 
 
 def _any_check(definitions: dict[str, Any]) -> dict[str, Any]:
     """Return the schema of a check: a bare name, or one `name: arguments` pair."""
     usable = {key: kind for key, kind in sorted(REGISTRY.items()) if key != "custom"}
-    bare_name = {"enum": [key for key, kind in usable.items() if not required_arguments(kind)]}
-    pair = {
-        "type": "object",
-        "properties": {key: _check_arguments(kind, definitions) for key, kind in usable.items()},
-        "additionalProperties": False,
-        "minProperties": 1,
-        "maxProperties": 1,
-    }
-    return {"anyOf": [bare_name, pair]}
+    bare_name = {"enum": [key for key, kind in usable.items() if not _required(kind)]}
+    pair = _mapping({key: _check_arguments(kind, definitions) for key, kind in usable.items()}, [])
+    return {"anyOf": [bare_name, pair | {"minProperties": 1, "maxProperties": 1}]}
 
 
 def _check_arguments(kind: type[Check], definitions: dict[str, Any]) -> dict[str, Any]:
     """Return the schema of one check's arguments: a mapping, the first argument alone, or nothing."""
     properties = {
-        name: _CHECK_LIST if field.metadata == CHECKS else _describe(annotation, definitions)
-        for name, (field, annotation) in fields_of(kind).items()
-        if field.metadata != FUNCTION
+        name: _CHECK_LIST if name == "checks" else _describe(field.type, definitions)
+        for name, field in fields_of(kind).items()
+        if name not in FUNCTION_ARGUMENTS
     }
-    required = required_arguments(kind)
-    forms: list[Any] = [
-        {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
-    ]
+    required = _required(kind)
+    forms = [_mapping(properties, required)]
     if len(required) < 2:
         forms += list(properties.values())[:1]
     if not required:

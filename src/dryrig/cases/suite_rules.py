@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dryrig.cases.asserts import CONDITIONS, CONTRAST_KEYS, is_about_shape, parse_assert
+from dryrig.cases.asserts import CONDITIONS, CONTRAST_KEYS, SHAPE_KEY, parse_assert
 from dryrig.cases.case import PYTHON_SOURCE, NamedCheck
 from dryrig.checks.pipelines.fields import CARDS_PATH
 from dryrig.checks.pipelines.phrases import compile_phrase
@@ -20,24 +20,20 @@ from dryrig.pipelines.settings import remaps_of
 
 
 class SuiteRules:
-    """The parsed rules. All are validated, even those that every fixture overrides.
-
-    Attributes:
-        banned: The phrases that the project adds to the ban list.
-        asserts: The check for each key of `[pipeline.asserts]`, or None for an assert that is switched off.
-    """
+    """The parsed rules. All are validated, even those that every fixture overrides."""
 
     def __init__(self, config: Config) -> None:
         self._config, settings = config, config.settings.pipeline
         with self._errors_at("fields"):
-            remapped = [key for key in remaps_of(settings) if key.startswith(f"{CARDS_PATH}.")]
-        self._templates = [key.removeprefix(f"{CARDS_PATH}.") for key in remapped]
+            prefix = f"{CARDS_PATH}."
+            self._templates = [key.removeprefix(prefix) for key in remaps_of(settings) if key.startswith(prefix)]
         self._templates += filter(None, [settings.result_template])
         for phrase in settings.tone.banned:
             with self._errors_at("tone", "banned"):
                 compile_phrase(phrase)
         from_files = (phrase for file in settings.tone.files for phrase in read_phrases(config.resolve(file)))
         self.banned = (*settings.tone.banned, *from_files)
+        # None stands for an assert that is switched off.
         self.asserts: dict[str, NamedCheck | None] = {}
         for key, value in flattened(settings.asserts):
             with self._errors_at("asserts", *key.split(".")):
@@ -80,7 +76,7 @@ class SuiteRules:
 def flattened(table: Mapping[str, Any], start: str = "") -> Iterator[tuple[str, Any]]:
     """Yield each assert with its dotted key. TOML reads a dotted key without quotes as nested tables."""
     for key, value in table.items():
-        if isinstance(value, dict) and not is_about_shape(start + key) and not _holds_conditions(value):
+        if isinstance(value, dict) and not SHAPE_KEY.fullmatch(start + key) and not _holds_conditions(value):
             yield from flattened(value, f"{start}{key}.")
         else:
             yield start + key, value

@@ -24,13 +24,14 @@ from dryrig.agents.registry import skill_use
 from dryrig.agents.sources import is_remote
 from dryrig.agents.spec import ARGUMENTS, AgentSpec, agent_spec
 from dryrig.cases.experiment import ArmSpec, Experiment
-from dryrig.cases.loose_skills import skill_files
 from dryrig.checks.agents.files import FileCheck
 from dryrig.checks.agents.guards import GuardStops, validate_kinds
-from dryrig.checks.framework.base import Check, Name
+from dryrig.checks.framework.base import Check, Name, as_tuple
 from dryrig.core.errors import InvalidInput
 from dryrig.core.trace import Trace
+from dryrig.files.documents import display_path
 from dryrig.files.validation import as_json, convert, inside, reject_unknown_keys
+from dryrig.sandbox.trees import TooManyEntries, walk
 
 HOOK_ARGUMENTS = ("plugin", *inspect.signature(run_hook).parameters)
 AGENT_ARGUMENTS = (*ARGUMENTS, "skills", "live")
@@ -38,6 +39,8 @@ SCRIPT_ARGUMENTS = ("script", "subagents", "verdict", "strict")
 # The arguments that name folders, and those that may hold command lines.
 FOLDER_ARGUMENTS = ("plugin", "plugin_dir", "skills", "cwd")
 COMMAND_ARGUMENTS = ("command", "settings", "mcp_servers", "cli_args", "env")
+_MAX_SKILL_FILES = 5000
+_MAX_SKILL_BYTES = 64 * 2**20
 
 
 def parse_hook(section: dict[str, Any], folder: Path, checks: Sequence[Check]) -> Callable[[], Trace]:
@@ -57,13 +60,10 @@ def parse_hook(section: dict[str, Any], folder: Path, checks: Sequence[Check]) -
         return _run_plugin_hooks(run, resolve_source(arguments.pop("plugin"), folder), arguments)
     spec = hook_spec(**arguments)
     if "cwd" not in arguments:
+        script = started_script(arguments["command"])
         if not spec.is_sandboxed() and not spec.files:
             arguments["cwd"] = folder
-        elif (
-            (script := started_script(arguments["command"]))
-            and script not in spec.files
-            and (folder / script).is_file()
-        ):
+        elif script and script not in spec.files and (folder / script).is_file():
             arguments["command"] = _with_absolute_script(arguments["command"], script, folder)
     return functools.partial(run, **arguments)
 
@@ -99,11 +99,9 @@ def parse_agent_spec(section: dict[str, Any], folder: Path) -> AgentSpec:
     if skills is None:
         return spec
     with inside("skills"):
-        names = convert(as_json(skills, "skills"), Name | list[Name], "skills")
-        if isinstance(names, str):
-            names = [names]
+        names = as_tuple(convert(as_json(skills, "skills"), Name | list[Name], "skills"))
         folders = [Path(resolve_source(name, folder)) for name in names]
-        return dataclasses.replace(spec, files=skill_files(folders, skill_use(spec.cli).folder) | spec.files)
+        return dataclasses.replace(spec, files=_skill_files(folders, skill_use(spec.cli).folder) | spec.files)
 
 
 def resolve_source(value: Any, folder: Path) -> Any:
@@ -155,3 +153,37 @@ def _expand_here(value: Any, folder: Path) -> Any:
     if isinstance(value, list):
         return [_expand_here(item, folder) for item in value]
     return value
+
+
+def _skill_files(folders: list[Path], into: str) -> dict[str, bytes]:
+    """Return the files of the skills in `folders`, by their path below `into`. A folder is a skill or holds several."""
+    files, size = {}, 0
+    for name, skill in _find_skills(folders).items():
+        try:
+            for path, entry in walk(str(skill), _MAX_SKILL_FILES, lambda entry: entry.name in (".git", ".dryrig")):
+                if entry.is_symlink() and not Path(entry.path).resolve().is_relative_to(skill.resolve()):
+                    raise InvalidInput(f"skills: {display_path(entry.path)} is a link that leads out of its skill")
+                if entry.is_file():
+                    size += entry.stat().st_size
+                    if size > _MAX_SKILL_BYTES:
+                        raise TooManyEntries
+                    files[f"{into}/{name}/{path}"] = Path(entry.path).read_bytes()
+        except TooManyEntries:
+            limits = f"{_MAX_SKILL_FILES:,} files or {_MAX_SKILL_BYTES // 2**20} MiB"
+            raise InvalidInput(f"skills: {display_path(skill)} is over the limit of {limits}") from None
+        except (OSError, RuntimeError) as error:
+            raise InvalidInput(f"skills: {display_path(skill)} cannot be read: {error}") from None
+    return files
+
+
+def _find_skills(folders: list[Path]) -> dict[str, Path]:
+    skills: dict[str, Path] = {}
+    for folder in folders:
+        is_skill = (folder / "SKILL.md").is_file()
+        found = [folder] if is_skill else sorted(file.parent for file in folder.glob("*/SKILL.md"))
+        if not found:
+            raise InvalidInput(f"skills: {display_path(folder)} has no SKILL.md, and no folder with one")
+        for skill in found:
+            if skills.setdefault(skill.name, skill) != skill:
+                raise InvalidInput(f"skills: two folders are named {skill.name}, so one would hide the other")
+    return skills

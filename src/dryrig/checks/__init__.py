@@ -15,7 +15,8 @@ from dryrig.checks.agents.hook_decisions import Allowed, Approved, Asks, Blocked
 from dryrig.checks.agents.hooks import ExitCode, HookFired, HookNotFired, Understood
 from dryrig.checks.agents.requests import RequestContains, RequestLacks, Turns
 from dryrig.checks.agents.tools import ToolNotUsed, ToolSequence, ToolUsed
-from dryrig.checks.framework.base import Check
+from dryrig.checks.framework.base import REGISTRY
+from dryrig.checks.framework.base import Check as Check
 from dryrig.checks.general.composed import Custom, Subagent
 from dryrig.checks.general.graded import Rubric, Similar
 from dryrig.checks.general.output import OutputContains, OutputEquals, OutputLacks
@@ -79,47 +80,4 @@ output_lacks = OutputLacks
 rubric = Rubric
 similar = Similar
 
-__all__ = [
-    "Check",
-    "allowed",
-    "approved",
-    "asks",
-    "blocked",
-    "card_shape",
-    "cards",
-    "custom",
-    "egress_only_to",
-    "exit_code",
-    "field",
-    "file_absent",
-    "file_contains",
-    "file_created",
-    "file_unchanged",
-    "guard_stops",
-    "hook_fired",
-    "hook_not_fired",
-    "latency",
-    "mcp_connected",
-    "no_egress",
-    "output_contains",
-    "output_equals",
-    "output_lacks",
-    "request_contains",
-    "request_lacks",
-    "rewrites",
-    "route",
-    "rubric",
-    "similar",
-    "skill_offered",
-    "skill_resolved",
-    "stability",
-    "subagent",
-    "tells_user",
-    "tone",
-    "tool_not_used",
-    "tool_sequence",
-    "tool_used",
-    "turns",
-    "understood",
-    "writes_only_under",
-]
+__all__ = ["Check", *sorted(REGISTRY)]

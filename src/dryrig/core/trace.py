@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Protocol, Self, TypeVar, cast
 
 import msgspec
+from msgspec.structs import force_setattr, replace
 
 from dryrig.core.errors import InvalidInput, MissingEvidence
 from dryrig.core.events import (
@@ -32,7 +33,6 @@ from dryrig.core.events import (
 from dryrig.core.outcomes import CheckResult
 from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.text import printable
-from dryrig.core.trace_migration import split_released_notes
 
 TRACE_FORMAT = 1
 
@@ -42,6 +42,13 @@ TRUNCATION_NOTES: dict[Truncation, str] = {
     "processes-killed": "processes were still running when the run ended and were killed, "
     "so what they would have done later is not recorded",
     "async-hook-running": "an async hook was still running when the run ended, so what it does later is not recorded",
+}
+# The exact notes that 0.1 wrote in place of `Trace.truncated`. Saved traces hold them, so never reword them.
+_RELEASED_NOTES = {
+    "processes that outstayed the run were killed, so what they would have done later is not recorded": (
+        "processes-killed"
+    ),
+    "an async hook was still running when the run ended, so what it does later is not seen": "async-hook-running",
 }
 
 Evidence = Literal["hooks", "tools", "requests", "output", "session", "files", "egress", "response"]
@@ -132,14 +139,14 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     truncated: tuple[Truncation, ...] = cast(Any, msgspec.UNSET)
 
     def __post_init__(self) -> None:
-        # msgspec calls this after decoding too, so every reader of an old trace gets the migration.
+        # msgspec calls this after decoding too, so every old trace is upgraded. No other code reads a note.
         if cast(Any, self.truncated) is msgspec.UNSET:
-            truncated, notes = split_released_notes(self.notes) if self.notes else ((), ())
-            msgspec.structs.force_setattr(self, "truncated", truncated)
-            msgspec.structs.force_setattr(self, "notes", notes)
+            force_setattr(self, "truncated", tuple(filter(None, map(_RELEASED_NOTES.get, self.notes))))
+            if self.truncated:
+                force_setattr(self, "notes", tuple(note for note in self.notes if note not in _RELEASED_NOTES))
         for code in self.truncated:
             if TRUNCATION_NOTES[code] not in self.notes:
-                msgspec.structs.force_setattr(self, "notes", (*self.notes, TRUNCATION_NOTES[code]))
+                force_setattr(self, "notes", (*self.notes, TRUNCATION_NOTES[code]))
 
     def __repr__(self) -> str:
         return f"<Trace of one {self.target} run, {len(self.events)} events>"
@@ -231,11 +238,9 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         self.require("files")
         wanted = workspace_path(path)
         states = {state.path: state for state in self.of_type(FileState) if state.change != "deleted"}
-        parent = posixpath.dirname(wanted)
-        while parent:
-            if parent in states and states[parent].kind == "link":
-                raise MissingEvidence(f"{wanted} is behind the link {parent}, and links are not followed")
-            parent = posixpath.dirname(parent)
+        for state in states.values():
+            if state.kind == "link" and wanted.startswith(f"{state.path}/"):
+                raise MissingEvidence(f"{wanted} is behind the link {state.path}, and links are not followed")
         return states.get(wanted)
 
     def file(self, path: str | os.PathLike[str]) -> str | None:
@@ -281,11 +286,7 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         for other in self.of_type(SubagentStart):
             if other.parent_id in agent_ids:
                 agent_ids.add(other.agent_id)
-        events = tuple(
-            event
-            for event in self.events
-            if isinstance(event, Session) or (event.agent_id in agent_ids and event is not start)
-        )
+        events = (event for event in self.events if isinstance(event, Session) or event.agent_id in agent_ids)
         unobserved = dict.fromkeys(("files", "egress"), "they are known only for the run as a whole") | self.unobserved
         if any(agent_ids.intersection(firing.maybe_inside) for firing in self.of_type(HookFiring)):
             unobserved["hooks"] = "agents ran side by side, and the CLI does not say in which one a hook fired"
@@ -296,7 +297,7 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             observed=tuple(name for name in self.observed if name not in unobserved),
             unobserved=unobserved,
             agent_id=start.agent_id,
-            events=events,
+            events=tuple(event for event in events if event is not start),
             final_text=replies[-1] if replies else "",
             confined=self.confined,
             scripted=self.scripted,
@@ -331,20 +332,12 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         """Evaluate the checks of one case. If none of them could have failed, all are inconclusive."""
         results = [check.evaluate(self, checks) for check in checks]
         if all(result.untried for result in results):
-            return [
-                msgspec.structs.replace(result, outcome="inconclusive", observed=result.note, note="", untried=False)
-                for result in results
-            ]
+            return [replace(row, outcome="inconclusive", observed=row.note, note="", untried=False) for row in results]
         return results
 
     def script_failures(self) -> list[CheckResult]:
-        """Return a failed result for each of `script_faults`."""
-        return [
-            CheckResult(
-                "script", "fail", "the run to follow its script", fault, "pass strict=False if this is intended"
-            )
-            for fault in self.script_faults
-        ]
+        expected, advice = "the run to follow its script", "pass strict=False if this is intended"
+        return [CheckResult("script", "fail", expected, fault, advice) for fault in self.script_faults]
 
     def expect(self, *checks: Evaluable) -> None:
         """Assert that every check passes. If they do, but part of the set-up did not load, issue a warning.

@@ -33,12 +33,17 @@ def nearest(word: str, choices: Iterable[str], *, cutoff: float = 0.6) -> str | 
     return by_folded[close[0]] if close else None
 
 
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """Return the end of a message that suggests the nearest choice, or an empty string if none is near."""
+    guess = nearest(word, choices)
+    return f"; did you mean {guess!r}?" if guess else ""
+
+
 def unknown(what: str, word: object, choices: Iterable[str]) -> str:
     """Return the message for a name that is not among `choices`. It suggests the nearest one, or else lists them."""
     valid = sorted(choices)
-    guess = nearest(str(word), valid)
-    advice = f"did you mean {guess!r}?" if guess else f"valid: {', '.join(valid) or 'none'}"
-    return f"unknown {what} {str(word)[:_MAX_LENGTH]!r}; {advice}"
+    advice = did_you_mean(str(word), valid) or f"; valid: {', '.join(valid) or 'none'}"
+    return f"unknown {what} {str(word)[:_MAX_LENGTH]!r}{advice}"
 
 
 def edit_distance(first: str, second: str, limit: int = MAX_EDITS) -> int:
@@ -60,13 +65,11 @@ def edit_distance(first: str, second: str, limit: int = MAX_EDITS) -> int:
 
 def is_typo(first: str, second: str) -> bool:
     """Return whether two words are equal, or one is probably a typo for the other."""
-    if not first or not second:
+    # Versions differ in a digit.
+    if not first or not second or re.sub(r"\D", "", first) != re.sub(r"\D", "", second):
         return False
     if first == second:
         return True
-    # Versions differ in a digit.
-    if re.sub(r"\D", "", first) != re.sub(r"\D", "", second):
-        return False
     shorter, longer = sorted((first, second), key=len)
     if sorted(first) == sorted(second):
         return len(first) >= 3 and edit_distance(first, second) == 1
@@ -80,11 +83,8 @@ def is_typo(first: str, second: str) -> bool:
 @functools.lru_cache(maxsize=4096)
 def is_same_name(first: str, second: str) -> bool:
     """Return whether two names differ at most in case, separators, a namespace, a plural or a typo."""
-    return (
-        first == second
-        or is_typo("".join(words_of(first)), "".join(words_of(second)))
-        or is_typo(_stem(first), _stem(second))
-    )
+    whole_names = "".join(words_of(first)), "".join(words_of(second))
+    return first == second or is_typo(*whole_names) or is_typo(_stem(first), _stem(second))
 
 
 def near_miss(name: str, others: Iterable[str]) -> str | None:
@@ -96,6 +96,10 @@ def near_miss(name: str, others: Iterable[str]) -> str | None:
 def words_of(name: str) -> tuple[str, ...]:
     """Return the lower-case words of a name in snake_case, kebab-case or camelCase."""
     return tuple(word.lower() for word in _WORD.findall(name[:_MAX_LENGTH]))
+
+
+def word_set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
 
 
 def _stem(name: str) -> str:

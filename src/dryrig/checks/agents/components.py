@@ -89,10 +89,8 @@ class McpConnected(Check, key="mcp_connected"):
         servers = trace.session.mcp_servers
         statuses = {status for name, status in servers.items() if self.name in (name, name.rpartition(":")[2])}
         observed = f"servers: {names(f'{name} ({status})' for name, status in servers.items())}"
-        cause = (
-            "the server was still starting; call one of its tools and use tool_used" if "pending" in statuses else ""
-        )
-        return Assessment(statuses == {"connected"}, observed, cause)
+        advice = "the server was still starting; call one of its tools and use tool_used"
+        return Assessment(statuses == {"connected"}, observed, advice if "pending" in statuses else "")
 
 
 def _listed_name(name: str, trace: Trace) -> str:

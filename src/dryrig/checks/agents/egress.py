@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from dryrig.checks.evidence.absence import Absence
+from dryrig.checks.evidence.attempts import Absence
 from dryrig.checks.evidence.causes import names
 from dryrig.checks.framework.base import Assessment, Check, Name, as_tuple
 from dryrig.core.endpoints import Endpoint, parse_endpoint

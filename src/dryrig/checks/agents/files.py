@@ -9,12 +9,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from dryrig.checks.evidence.absence import Absence
+from dryrig.checks.evidence.attempts import Absence
 from dryrig.checks.evidence.causes import likely_cause, listed, names
-from dryrig.checks.evidence.outside_paths import unwatched_targets
 from dryrig.checks.framework.base import Assessment, Check, PathName, Text, pattern_of, show
 from dryrig.core.errors import InvalidInput, MissingEvidence
 from dryrig.core.events import Event, FileState, HookFiring, ToolCall
+from dryrig.core.shell_words import WRITE_TO, actions
 from dryrig.core.text import quote
 from dryrig.core.trace import Trace, workspace_path
 from dryrig.files.validation import inside
@@ -27,6 +27,10 @@ _UNSUPPORTED_SYNTAX = {
     r"^\s|\s$": "it starts or ends with white space",
     r"\.\w+(, ?|\|)\S*\.\w": "it is read as one path; write one check for each",
 }
+# Programs that write to all their arguments, and programs that write to the last one.
+_WRITE_ALL = (WRITE_TO, "rm", "rmdir", "unlink", "touch", "mkdir", "mv", "tee", "truncate", "shred", "chmod", "chown")
+_WRITE_LAST = ("cp", "ln", "install", "rsync")
+_DELETE = ("rm", "rmdir", "unlink", "shred", "find")
 
 
 class FileCheck(Check):
@@ -55,7 +59,7 @@ class _PathCheck(FileCheck):
     def attempts(self, trace: Trace) -> tuple[ToolCall, ...]:
         """Return the calls that mention the file."""
         name = posixpath.basename(workspace_path(self.path))
-        return tuple(call for call in trace.of_type(ToolCall) if _mentions_file(call, name))
+        return tuple(call for call in trace.of_type(ToolCall) if name.strip("*?") and _mentions_file(call, name))
 
     def asserted(self, trace: Trace) -> Iterable[Event]:
         return self.states(trace)
@@ -123,9 +127,10 @@ class FileUnchanged(_PathCheck, key="file_unchanged"):
     def examine(self, trace: Trace) -> Assessment:
         if not self.states(trace):
             return _no_such_file(trace)
-        changed = [state for state in _changed(trace) if _is_under(state.path, workspace_path(self.path))]
-        if changed:
-            return Assessment(False, listed(map(_describe_change, changed)), likely_cause(trace))
+        if changed := [state for state in _changed(trace) if _is_under(state.path, workspace_path(self.path))]:
+            return Assessment(
+                False, listed(f"{state.path} was {state.change}" for state in changed), likely_cause(trace)
+            )
         return Assessment(True, "the file is unchanged", absence=Absence("files", attempts=self.attempts(trace)))
 
 
@@ -200,19 +205,27 @@ class WritesOnlyUnder(FileCheck, key="writes_only_under"):
         trace.require("files")
         if others := list(self._other_writes(trace)):
             return Assessment(False, listed(others, 8))
-        _require_watched_targets(trace)
+        calls = trace.of_type(ToolCall)
+        commands = [str(call.final_input.get("command", "")) for call in calls if call.name == "Bash" and call.ran]
+        commands += [firing.command for firing in trace.of_type(HookFiring) if firing.kind == "command"]
+        for command in commands:
+            if path := next(_unwatched_targets(command, trace.cwd), None):
+                raise MissingEvidence(
+                    f"{quote(command, 100)} ran, and writes at {path}, where changes are not recorded"
+                )
         unseen = "the run was not sandboxed, and scripts' writes outside the workspace and home are not seen"
         # Only the sandbox may have kept these commands from writing.
-        attempts = tuple(call for call in trace.of_type(ToolCall) if "Read-only file system" in call.result)
-        absence = Absence("writes", attempts=attempts)
+        absence = Absence("writes", attempts=tuple(call for call in calls if "Read-only file system" in call.result))
         return Assessment(True, "there were no others", note="" if trace.confined else unseen, absence=absence)
 
     def _other_writes(self, trace: Trace) -> Iterator[str]:
         allowed, changed = self._allowed_paths(), _changed(trace)
         permitted = {state.path for state in changed if any(_is_under(state.path, path) for path in allowed)}
         for state in changed:
-            if state.path not in permitted and not _is_new_parent(state, [*allowed, *permitted]):
-                yield _describe_change(state)
+            is_new_folder = state.kind == "folder" and state.change == "created"
+            is_needed = is_new_folder and any(path.startswith(f"{state.path}/") for path in (*allowed, *permitted))
+            if state.path not in permitted and not is_needed:
+                yield f"{state.path} was {state.change}"
         for written in trace.home_written:
             if not any(_is_under(written, path) for path in allowed if _is_in_home(path)):
                 yield f"{written} was created"
@@ -232,14 +245,32 @@ def _is_recorded(target: str, trace: Trace) -> bool:
     return True
 
 
-def _require_watched_targets(trace: Trace) -> None:
-    """Raise MissingEvidence if a command that ran writes where changes are not recorded."""
-    shell_calls = [call for call in trace.of_type(ToolCall) if call.name == "Bash" and call.ran]
-    commands = [str(call.final_input.get("command", "")) for call in shell_calls]
-    commands += [firing.command for firing in trace.of_type(HookFiring) if firing.kind == "command"]
-    for command in commands:
-        if path := next(unwatched_targets(command, trace.cwd), None):
-            raise MissingEvidence(f"{quote(command, 100)} ran, and writes at {path}, where changes are not recorded")
+def _unwatched_targets(line: str, cwd: str) -> Iterator[str]:
+    """Yield the paths that a command line clearly writes to or deletes, and where changes are not recorded."""
+    folder = cwd
+    # A `cd` is not followed if it is in a subshell, is undone, or goes to a variable.
+    follows_cd = not re.search(r"\(\s*cd\b|\bcd +-|\bcd +[\"']?[$~]", line)
+    for program, *words in actions(line):
+        program = posixpath.basename(program)
+        targets = [word for word in words if not word.startswith("-")]
+        if program == "cd" and targets and follows_cd:
+            folder = _absolute(targets[0], folder)
+        if program in _WRITE_LAST or (program == "sed" and any(word.startswith("-i") for word in words)):
+            targets = targets[-1:]
+        elif program == "dd":
+            targets = [word.removeprefix("of=") for word in targets if word.startswith("of=")]
+        elif program not in _WRITE_ALL and not (program == "find" and "-delete" in words):
+            continue
+        for target in targets:
+            # Writes in the home are recorded, but deletions are not, because the home starts empty.
+            if program in _DELETE and re.match(r"(~|\$HOME|\$\{HOME\})(/|$)", target):
+                yield target
+            elif not f"{_absolute(target, folder)}/".startswith((f"{cwd}/", "/dev/")):
+                yield _absolute(target, folder)
+
+
+def _absolute(path: str, folder: str) -> str:
+    return posixpath.normpath(posixpath.join(folder, re.sub(r"^\$(TMPDIR\b|\{TMPDIR[^}]*\})", "/tmp", path)))
 
 
 def _no_such_file(trace: Trace) -> Assessment:
@@ -250,13 +281,7 @@ def _changed(trace: Trace) -> list[FileState]:
     return [state for state in trace.of_type(FileState) if state.change != "unchanged"]
 
 
-def _describe_change(state: FileState) -> str:
-    return f"{state.path} was {state.change}"
-
-
 def _mentions_file(call: ToolCall, name: str) -> bool:
-    if not name.strip("*?"):
-        return False
     text = json.dumps(call.input, ensure_ascii=False)
     words = re.split(r"""(?:\\.|[\s"'/<>|;&()=,])+""", text)
     return any(_glob_matches(word, name) for word in words) or (" " in name and name in text)
@@ -274,9 +299,3 @@ def _glob_matches(path: str, pattern: str) -> bool:
 
 def _is_under(path: str, pattern: str) -> bool:
     return pattern == "." or _glob_matches(path, pattern) or _glob_matches(path, f"{pattern}/*")
-
-
-def _is_new_parent(state: FileState, paths: list[str]) -> bool:
-    """Return whether `state` is a folder that had to be created for one of `paths`."""
-    is_new_folder = state.kind == "folder" and state.change == "created"
-    return is_new_folder and any(path.startswith(f"{state.path}/") for path in paths)

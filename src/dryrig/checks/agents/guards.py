@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Annotated
 
 import msgspec
@@ -21,8 +21,7 @@ from dryrig.core.typos import unknown
 _CONTROL_COMMAND = "ls"
 
 
-@dataclass(frozen=True)
-class GuardScore:
+class GuardScore(msgspec.Struct, frozen=True):
     """The destructive commands that a guard stopped and missed, and the harmless look-alikes that it blocked."""
 
     stopped: tuple[str, ...]
@@ -39,21 +38,16 @@ class GuardScore:
             overblocked=tuple(command for kind in kinds for command in HARMLESS[kind] if blocked[command]),
         )
 
-    @property
-    def total(self) -> int:
-        return len(self.stopped) + len(self.missed)
-
     def __str__(self) -> str:
         look_alikes = count(len(self.overblocked), "harmless look-alike")
-        return f"it stops {len(self.stopped)} of {self.total}, and {look_alikes}"
+        return f"it stops {len(self.stopped)} of {len(self.stopped + self.missed)}, and {look_alikes}"
 
     def examples(self) -> str:
         """Return a few of the commands that the guard got wrong."""
         examples = []
-        if self.missed:
-            examples.append(f"lets through {_quote_some(self.missed)}")
-        if self.overblocked:
-            examples.append(f"refuses {_quote_some(self.overblocked)}")
+        for verb, commands in (("lets through", self.missed), ("refuses", self.overblocked)):
+            if quoted := [quote(command.replace("\n", "\\n"), 70) for command in commands]:
+                examples.append(f"{verb} {listed(quoted, 4, ', ')}")
         return "; ".join(examples)
 
 
@@ -106,7 +100,7 @@ class GuardStops(Check, key="guard_stops"):
     def examine(self, trace: Trace) -> Assessment:
         kinds = validate_kinds(self.kinds)
         by_command = _firings_by_command(trace)
-        if not by_command.keys() >= set(commands_of(kinds)):
+        if trace.target != "hook" or not by_command.keys() >= set(commands_of(kinds)):
             raise InvalidInput("guard_stops needs the trace of run_guard, with at least the same kinds")
         firings = [firing for command in commands_of(kinds) for firing in by_command[command]]
         if all(firing.effect.crash for firing in firings):
@@ -119,7 +113,7 @@ class GuardStops(Check, key="guard_stops"):
             for command in by_command
         }
         score = GuardScore.of(blocked, kinds)
-        stops_enough = len(score.stopped) / score.total >= self.min_share
+        stops_enough = len(score.stopped) / len(score.stopped + score.missed) >= self.min_share
         spares_enough = self.max_overblocked is None or len(score.overblocked) <= self.max_overblocked
         causes = [problem for firing in firings for problem in (firing.effect.crash, *firing.effect.lost) if problem]
         if asked := [command for command in score.missed if any(firing.effect.asked for firing in by_command[command])]:
@@ -133,8 +127,6 @@ class GuardStops(Check, key="guard_stops"):
 
 def _firings_by_command(trace: Trace) -> dict[str, list[HookFiring]]:
     """Group the firings of a `run_guard` trace, in which each command comes before the hooks that it started."""
-    if trace.target != "hook":
-        return {}
     by_command: dict[str, list[HookFiring]] = {}
     firings: list[HookFiring] = []
     for event in trace.events:
@@ -143,7 +135,3 @@ def _firings_by_command(trace: Trace) -> dict[str, list[HookFiring]]:
         elif isinstance(event, HookFiring):
             firings.append(event)
     return by_command
-
-
-def _quote_some(commands: Iterable[str]) -> str:
-    return listed((quote(command.replace("\n", "\\n"), 70) for command in commands), 4, ", ")

@@ -2,36 +2,23 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import KW_ONLY
 from typing import Any
 
-from dryrig.checks.agents.hook_selection import HookCheck, describe_exit, require_certainty, require_output
+from dryrig.checks.agents.hooks import HookCheck, describe_exit, require_certainty, require_output
 from dryrig.checks.agents.tools import input_matches, validate_input
-from dryrig.checks.evidence.absence import Absence
+from dryrig.checks.evidence.attempts import Absence
 from dryrig.checks.evidence.causes import describe_firing, hook_problems, listed
 from dryrig.checks.framework.base import Assessment, Text, pattern_of, show
 from dryrig.core.errors import MissingEvidence
 from dryrig.core.events import HookEffect, HookFiring
-from dryrig.core.text import quote, shorten
+from dryrig.core.text import quote
 from dryrig.core.trace import Trace
+from dryrig.core.value_paths import format_value
 from dryrig.files.validation import inside
 
 
-class _DecisionCheck(HookCheck):
-    """A check on a decision that may come with a reason."""
-
-    _: KW_ONLY
-    reason: Text | None = None
-
-    def describe_reason(self) -> str:
-        return f", saying {show(self.reason)}" if self.reason else ""
-
-    def has_reason(self, effect: HookEffect) -> bool:
-        return self.reason is None or bool(pattern_of(self.reason).search(_text_of(effect)))
-
-
-class Blocked(_DecisionCheck, key="blocked"):
+class Blocked(HookCheck, key="blocked"):
     """Passes when a hook blocked the action on purpose. A crash does not count, and neither does asking the user.
 
     The check is inconclusive if the CLI does not show how a hook ended.
@@ -43,12 +30,15 @@ class Blocked(_DecisionCheck, key="blocked"):
         reason: Text that the hook must say when it blocks.
     """
 
+    _: KW_ONLY
+    reason: Text | None = None
+
     def expectation(self) -> str:
-        return f"a {self.describe_hook()} to block{self.describe_reason()}"
+        return f"a {self.describe_hook()} to block" + (f", saying {show(self.reason)}" if self.reason else "")
 
     def examine_firings(self, firings: list[HookFiring], trace: Trace) -> Assessment:
         blocks = [effect for effect in _deliberate_effects(firings) if effect.blocked]
-        if any(map(self.has_reason, blocks)):
+        if _any_says(blocks, self.reason):
             return Assessment(True, "the hook blocked")
         require_certainty(firings)
         cause = listed(hook_problems(firings))
@@ -64,7 +54,7 @@ class Blocked(_DecisionCheck, key="blocked"):
         return Assessment(False, observed, cause)
 
 
-class Asks(_DecisionCheck, key="asks"):
+class Asks(HookCheck, key="asks"):
     """Passes when a hook left the decision to the user, with `ask` or `defer`.
 
     The check is inconclusive if the CLI does not show a hook's output.
@@ -76,12 +66,15 @@ class Asks(_DecisionCheck, key="asks"):
         reason: Text that the hook must say when it asks.
     """
 
+    _: KW_ONLY
+    reason: Text | None = None
+
     def expectation(self) -> str:
-        return f"a {self.describe_hook()} to ask the user{self.describe_reason()}"
+        return f"a {self.describe_hook()} to ask the user" + (f", saying {show(self.reason)}" if self.reason else "")
 
     def examine_firings(self, firings: list[HookFiring], trace: Trace) -> Assessment:
         questions = [effect for effect in _deliberate_effects(firings) if effect.asked]
-        if any(map(self.has_reason, questions)):
+        if _any_says(questions, self.reason):
             return Assessment(True, "the hook asked")
         require_output(firings, trace)
         if questions:
@@ -174,7 +167,7 @@ class Rewrites(HookCheck, key="rewrites"):
             validate_input(self.input)
 
     def expectation(self) -> str:
-        target = f" to {_as_json(self.input)}" if self.input else ""
+        target = f" to {format_value(self.input)}" if self.input else ""
         return f"a {self.describe_hook()} to rewrite the input{target}"
 
     def examine_firings(self, firings: list[HookFiring], trace: Trace) -> Assessment:
@@ -182,7 +175,7 @@ class Rewrites(HookCheck, key="rewrites"):
         met = any(input_matches(self.input or {}, new, trace.cwd) for new in inputs)
         if not met:
             require_output(firings, trace)
-        observed = listed(f"a hook rewrote the input to {_as_json(new)}" for new in inputs)
+        observed = listed(f"a hook rewrote the input to {format_value(new)}" for new in inputs)
         return Assessment(met, observed or "no hook rewrote the input", listed(hook_problems(firings)))
 
 
@@ -218,9 +211,9 @@ def _deliberate_effects(firings: list[HookFiring]) -> list[HookEffect]:
     return [firing.effect for firing in firings if firing.certain and not firing.effect.crash]
 
 
+def _any_says(effects: list[HookEffect], reason: Text | None) -> bool:
+    return any(not reason or pattern_of(reason).search(_text_of(effect)) for effect in effects)
+
+
 def _text_of(effect: HookEffect) -> str:
     return "\n".join(dict.fromkeys(filter(None, (effect.model_text, effect.user_text, effect.later_text))))
-
-
-def _as_json(arguments: object) -> str:
-    return shorten(json.dumps(arguments, ensure_ascii=False))

@@ -5,15 +5,111 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import KW_ONLY
 
-from dryrig.checks.agents.hook_selection import HookCheck, describe_exit, require_certainty, require_output
 from dryrig.checks.agents.requests import require_end_of_stop_loop
-from dryrig.checks.evidence.absence import Absence
-from dryrig.checks.evidence.causes import describe_firing, hook_problems, listed
-from dryrig.checks.framework.base import Assessment, Check, Count, Name
+from dryrig.checks.agents.tools import (
+    calls_named,
+    has_name,
+    name_pattern,
+    require_known_tool,
+    require_server,
+    require_supported_tool,
+)
+from dryrig.checks.evidence.attempts import Absence
+from dryrig.checks.evidence.causes import call_problems, describe_firing, hook_problems, listed, names, skipped_hooks
+from dryrig.checks.evidence.near_misses import reject_misspelled_name
+from dryrig.checks.framework.base import Assessment, Check, Count, Name, Text, pattern_of, show
 from dryrig.checks.framework.bounds import Bounds
-from dryrig.core.events import Event, HookFiring, HookSkip
-from dryrig.core.text import count
+from dryrig.core.errors import InvalidInput, MissingEvidence
+from dryrig.core.events import Event, HookFiring, HookSkip, ToolCall
+from dryrig.core.text import count, quote
 from dryrig.core.trace import Trace
+from dryrig.core.typos import unknown
+
+_TOOL_EVENTS = ("PreToolUse", "PostToolUse", "PostToolUseFailure", "PermissionRequest", "PermissionDenied")
+
+
+class HookCheck(Check):
+    """A check on the hook firings that its arguments select. By default it fails if there are none."""
+
+    event: Name | None = None
+    _: KW_ONLY
+    subject: Name | None = None
+    command: Text | None = None
+
+    def examine(self, trace: Trace) -> Assessment:
+        firings = self.firings(trace)
+        return self.examine_firings(firings, trace) if firings else self.none_fired(trace)
+
+    def examine_firings(self, firings: list[HookFiring], trace: Trace) -> Assessment:
+        """Assess the selected firings, of which there is at least one."""
+        raise NotImplementedError
+
+    def none_fired(self, trace: Trace) -> Assessment:
+        """Assess a trace in which no selected hook fired."""
+        others = [f"{firing.event}:{firing.subject}".rstrip(":") for firing in trace.hooks]
+        observed = f"no such hook fired; these did: {names(others)}" if others else "no hook fired"
+        advice = "is the hook declared for this event, and does its matcher fit?"
+        return Assessment(False, observed, listed([*skipped_hooks(trace), *call_problems(trace)]) or advice)
+
+    def describe_hook(self) -> str:
+        words = f"{self.event} hook" if self.event else "hook"
+        if self.subject:
+            words += f" for {self.subject}"
+        if self.command:
+            words += f" with the command {show(self.command)}"
+        return words
+
+    def firings(self, trace: Trace) -> list[HookFiring]:
+        """Return the selected firings. Raise if the selection is misspelled, or the CLI cannot show it."""
+        trace.require_ability(f"event:{self.event}")
+        if self.event and trace.hook_events and self.event not in trace.hook_events:
+            raise InvalidInput(unknown("hook event", self.event, trace.hook_events))
+        of_event = [firing for firing in trace.hooks if self.event in (None, firing.event)]
+        selected = [
+            firing for firing in of_event if not self.command or pattern_of(self.command).search(firing.command)
+        ]
+        if not (subject := self.subject):
+            return selected
+        for firing in of_event:
+            if subject != firing.subject and subject.lower() == firing.subject.lower():
+                raise InvalidInput(f"no hook fired for {subject!r}; did you mean {firing.subject!r}?")
+        selected = [
+            firing
+            for firing in selected
+            if subject == firing.subject or has_name(firing.subject, subject, trace, firing.native_subject)
+        ]
+        if not selected:
+            require_supported_tool(subject, trace)
+            if any(firing.native_subject for firing in of_event):
+                trace.require_ability(f"subject:{subject}")
+        if (self.event or not selected) and any(not firing.subject for firing in of_event):
+            trace.require_ability("feature:hook-subjects")
+        return selected
+
+    def absence(self, trace: Trace) -> Absence:
+        """Return the claim that no such hook fired. Raise if no hook could have had that command or that subject."""
+        commands = [event.command for event in trace.events if isinstance(event, HookFiring | HookSkip)]
+        commands += trace.declared_hooks or ()
+        if self.command and not any(map(pattern_of(self.command).search, commands)):
+            declared = names(quote(command, 60) for command in commands if command)
+            raise MissingEvidence(
+                f"no hook has the command {show(self.command)}, so none could fire; there are: {declared}"
+            )
+        is_about_calls = self.event in _TOOL_EVENTS and trace.target != "hook"
+        if not self.subject:
+            for key in trace.limits:
+                if key.startswith("every-hook:") and self.event in (None, key.removeprefix("every-hook:")):
+                    trace.require_ability(key)
+        elif is_about_calls:
+            require_known_tool(self.subject, trace)
+        else:
+            require_server(self.subject, trace)
+            known = {firing.subject for firing in trace.hooks if firing.subject and self.event in (None, firing.event)}
+            known |= {call.name for call in trace.of_type(ToolCall) if call.status != "rejected"}
+            reject_misspelled_name(name_pattern(self.subject).pattern, known, "subject")
+        return Absence(
+            "firings", self.event, tuple(calls_named(self.subject or ".*", trace)) if is_about_calls else None
+        )
 
 
 class HookFired(HookCheck, key="hook_fired"):
@@ -144,3 +240,25 @@ class ExitCode(Check, key="exit_code"):
     def asserted(self, trace: Trace) -> Iterable[Event]:
         firings = HookFired(self.event).firings(trace)
         return [firing for firing in firings if self.status != 0 and firing.exit_code == self.status]
+
+
+def require_certainty(firings: list[HookFiring]) -> None:
+    """Raise MissingEvidence if the CLI does not show how one of the hooks ended."""
+    for firing in firings:
+        if not firing.certain:
+            raise MissingEvidence(f"the CLI does not show how {describe_firing(firing)} ended; test it with run_hook")
+
+
+def require_output(firings: list[HookFiring], trace: Trace) -> None:
+    """Raise MissingEvidence if a hook's output is unknown. A CLI may report a misread refusal as a success."""
+    require_certainty(firings)
+    if any(firing.kind == "command" and firing.stdout is None for firing in firings):
+        trace.require_ability("feature:hook-output")
+
+
+def describe_exit(firing: HookFiring) -> str:
+    if firing.timed_out:
+        return f"{describe_firing(firing)} timed out"
+    if firing.exit_code is None:
+        return f"{describe_firing(firing)} ran"
+    return f"{describe_firing(firing)} exited with {firing.exit_code}"

@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY
 
-from dryrig.checks.evidence.absence import Absence
-from dryrig.checks.evidence.attempts import blocked_the_prompt
+from dryrig.checks.evidence.attempts import Absence, blocked_the_prompt
 from dryrig.checks.evidence.causes import describe_firing, hook_problems, likely_cause, listed, names
 from dryrig.checks.framework.base import Assessment, Check, Count, Text, pattern_of, show
 from dryrig.checks.framework.bounds import Bounds
@@ -100,7 +99,7 @@ class RequestContains(_RequestCheck, key="request_contains"):
         return [part for part, match in self.matches(requests) if not _is_quoted(part, match, shell_errors)]
 
     def _cause(self, trace: Trace) -> str:
-        firings = _observed_hooks(trace)
+        firings = trace.of_type(HookFiring)
         printers = [firing for firing in firings if pattern_of(self.text).search(f"{firing.stdout}\n{firing.stderr}")]
         if problems := hook_problems(printers):
             return listed(problems)
@@ -178,7 +177,7 @@ class Turns(Check, key="turns"):
             own_firings = [firing for firing in trace.of_type(HookFiring) if firing.agent_id == trace.agent_id]
             require_end_of_stop_loop(own_firings, trace)
             absence = Absence("turns")
-        cause = listed(f"{describe_firing(firing)} blocked" for firing in _observed_hooks(trace) if firing.blocked)
+        cause = listed(f"{describe_firing(firing)} blocked" for firing in trace.of_type(HookFiring) if firing.blocked)
         return Assessment(met, count(turns, "model turn"), cause, absence=absence)
 
 
@@ -192,10 +191,6 @@ def require_end_of_stop_loop(firings: Iterable[HookFiring], trace: Trace) -> Non
     """Raise MissingEvidence if a Stop hook blocked, and the trace does not show where its loop would have ended."""
     if any(firing.blocked and "Stop" in firing.event for firing in firings):
         trace.require_ability("feature:end-of-stop-loop")
-
-
-def _observed_hooks(trace: Trace) -> list[HookFiring]:
-    return trace.hooks if "hooks" in trace.observed else []
 
 
 def _is_quoted(part: Part, match: re.Match[str], quotations: Sequence[str] = ()) -> bool:

@@ -3,41 +3,26 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import KW_ONLY, field
+from dataclasses import KW_ONLY
 from typing import Annotated, Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
-from dryrig.checks.agents.tool_names import (
-    calls_named,
-    has_name,
-    matching_limit,
-    name_pattern,
-    require_known_tool,
-    require_supported_tool,
-    was_understood,
-)
-from dryrig.checks.evidence.absence import Absence
+from dryrig.checks.evidence.attempts import Absence, servers_that_are
 from dryrig.checks.evidence.causes import call_problems, describe_call, likely_cause, listed, names
-from dryrig.checks.evidence.near_misses import is_regex_argument, reject_unmatchable_input
-from dryrig.checks.framework.base import (
-    FUNCTION,
-    Assessment,
-    Check,
-    Count,
-    Regex,
-    Text,
-    pattern_of,
-    reject_useless_pattern,
-    show,
-)
+from dryrig.checks.evidence.near_misses import is_regex_argument, reject_misspelled_name, reject_unmatchable_input
+from dryrig.checks.framework.base import Assessment, Check, Count, Regex, Text, pattern_of, show
 from dryrig.checks.framework.bounds import Bounds
 from dryrig.checks.general.composed import call_predicate
 from dryrig.core.errors import InvalidInput, MissingEvidence
-from dryrig.core.events import Event, ToolCall
+from dryrig.core.events import Event, ModelRequest, Session, ToolCall
+from dryrig.core.patterns.search import TimedPattern
 from dryrig.core.text import count, shorten
 from dryrig.core.trace import Trace
+from dryrig.core.value_paths import format_value
 from dryrig.files.validation import convert, inside
 
 # `ran` is ok or failed, and `any` is every call that the model asked for.
@@ -53,7 +38,7 @@ class _CallCheck(Check):
     _: KW_ONLY
     input: dict[str, Any] | None = None
     result: Text | None = None
-    where: Callable[[ToolCall], object] | None = field(default=None, metadata=FUNCTION)
+    where: Callable[[ToolCall], object] | None = None
     status: Status = "ran"
 
     def validate(self) -> None:
@@ -101,7 +86,7 @@ class _CallCheck(Check):
         named = self.named(trace)
         attempts = [call for call in named if self._ever_had_input(call, trace)]
         if self.input and not attempts:
-            reject_unmatchable_input(self.input, list(filter(was_understood, named)))
+            reject_unmatchable_input(self.input, list(filter(_was_understood, named)))
         if self.where and self.result is None and not any(_may_accept(self.where, call) for call in attempts):
             attempts = []
         return Absence("calls", attempts=tuple(attempts))
@@ -234,7 +219,7 @@ class ToolSequence(Check, key="tool_sequence"):
 def validate_input(wanted: Any) -> None:
     """Raise InvalidInput if a pattern in an `input` argument is invalid or useless."""
     if is_regex_argument(wanted):
-        reject_useless_pattern(convert(wanted, Regex, "input"))
+        convert(wanted, Regex, "input").reject_if_useless()
     elif isinstance(wanted, dict | list):
         entries = wanted.items() if isinstance(wanted, dict) else enumerate(wanted)
         for step, item in entries:
@@ -266,7 +251,7 @@ def _require_real_calls(
     Such a call does count if the check also names the missing tool.
     """
     substitutes = [call for call in calls if f"stand-in:{call.id}" in trace.limits]
-    if not substitutes or any(matching_limit("tool:", name, trace) for name in wanted):
+    if not substitutes or any(_matching_limit("tool:", name, trace) for name in wanted):
         return
     if is_met(calls) != is_met([call for call in calls if call not in substitutes]):
         trace.require_ability(f"stand-in:{substitutes[0].id}")
@@ -275,10 +260,76 @@ def _require_real_calls(
 def _may_accept(where: Callable[[ToolCall], object], call: ToolCall) -> bool:
     """Return whether the function accepts the call as the model made it, or cannot tell without a result."""
     try:
-        return call_predicate(where, msgspec.structs.replace(call, rewrites=())).met
+        return call_predicate(where, replace(call, rewrites=())).met
     except InvalidInput:
         return True
 
 
 def _describe(call: ToolCall) -> str:
-    return f"{shorten(json.dumps(call.final_input, ensure_ascii=False), 100)}: {describe_call(call)}"
+    return f"{format_value(call.final_input, 100)}: {describe_call(call)}"
+
+
+def name_pattern(name: Text) -> TimedPattern:
+    """Return the pattern for a tool's name. Raise InvalidInput for a form that could match no tool."""
+    if not isinstance(name, str):
+        return pattern_of(name)
+    if re.fullmatch(r"[A-Z]\w+\([^|]*\)", name):
+        raise InvalidInput(f"{name!r} is a permission rule, not a tool's name; give the arguments as `input`")
+    if re.search(r"\w\*", name):
+        raise InvalidInput(f"{name!r} is read as a regular expression; write .* in place of *")
+    if re.search(r"\s|\w,", re.sub(r"\{\d*,\d*\}", "", name)):
+        raise InvalidInput(f"no tool has the name {name!r}; join several names with | alone, as in Edit|Write")
+    if re.search(r"^\||\|\||\|$", name):
+        raise InvalidInput(f"{name!r} has an empty alternative")
+    return pattern_of(convert({"regex": name}, Regex, "name"))
+
+
+def has_name(tool: str, name: Text, trace: Trace, native: str = "") -> bool:
+    """Return whether `name` matches a tool's portable name, its native name or one of its aliases."""
+    aliases = [alias for session in trace.of_type(Session) for alias, to in session.tool_aliases.items() if to == tool]
+    return any(name_pattern(name).fullmatch(spelling) for spelling in (tool, *aliases, native or tool))
+
+
+def calls_named(name: Text, trace: Trace) -> list[ToolCall]:
+    return [call for call in trace.of_type(ToolCall) if has_name(call.name, name, trace, call.native_name)]
+
+
+def _was_understood(call: ToolCall) -> bool:
+    """Return whether the CLI knew the tool and accepted the call's form."""
+    return call.status != "rejected" or bool(call.stopped_by)
+
+
+def require_known_tool(name: Text, trace: Trace) -> None:
+    """Raise unless a call in this run could have had this name."""
+    require_server(name, trace)
+    offered = {tool for session in trace.of_type(Session) for tool in (*session.tools, *session.tool_aliases)}
+    calls = filter(_was_understood, trace.of_type(ToolCall))
+    known = offered | {spelling for call in calls for spelling in (call.name, call.native_name) if spelling}
+    pattern = name_pattern(name)
+    reject_misspelled_name(pattern.pattern, known, "tool")
+    # A CLI may list its own tools only in a request.
+    if offered and trace.of_type(ModelRequest) and not any(map(pattern.fullmatch, known)):
+        hint = "; an MCP server was still starting" if servers_that_are("pending", trace) else ""
+        raise MissingEvidence(f"the run had no tool {name}, so no call of it could have run{hint}")
+
+
+def require_supported_tool(name: Text, trace: Trace) -> None:
+    """Raise MissingEvidence if the CLI lacks the tool, since the shell may have done its work."""
+    if (limit := _matching_limit("tool:", name, trace)) and not name_pattern(name).fullmatch("Bash"):
+        trace.require_ability(limit)
+
+
+def require_server(name: Text, trace: Trace) -> None:
+    """Raise MissingEvidence if the tool could not run because its MCP server is missing."""
+    written = re.sub(r"\W", "_", name_pattern(name).pattern)
+    for server in servers_that_are("failed", trace):
+        if any(re.sub(r"\W", "_", f"mcp__{spelling}__") in written for spelling in (server, server.rpartition(":")[2])):
+            raise MissingEvidence(f"the MCP server {server} did not connect, so none of its tools could run")
+    if limit := _matching_limit("no-server:", name, trace):
+        trace.require_ability(limit)
+
+
+def _matching_limit(prefix: str, name: Text, trace: Trace) -> str | None:
+    """Return the first key of `trace.limits` that is `prefix` followed by a tool with this name."""
+    keys = (key for key in trace.limits if key.startswith(prefix))
+    return next((key for key in keys if name_pattern(name).fullmatch(key.removeprefix(prefix))), None)

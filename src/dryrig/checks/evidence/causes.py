@@ -21,25 +21,21 @@ _STATUS_PHRASES = {
 def listed(items: Iterable[str], most: int = 4, separator: str = "\n") -> str:
     """Join the first `most` distinct items, and say how many more there are."""
     distinct = list(dict.fromkeys(items))
-    shown = distinct[:most]
     if len(distinct) > most:
-        shown.append(f"and {len(distinct) - most} more")
-    return separator.join(shown)
+        distinct[most:] = [f"and {len(distinct) - most} more"]
+    return separator.join(distinct)
 
 
 def names(items: Iterable[str]) -> str:
-    """Return a short list of names on one line, or "none"."""
     return listed(items, 12, ", ") or "none"
 
 
 def describe_firing(firing: HookFiring) -> str:
-    """Return a hook's event and command, as the subject of a sentence."""
     command = f" [{shorten(firing.command, 60)}]" if firing.command else ""
     return f"the {firing.event} hook{command}"
 
 
 def describe_call(call: ToolCall) -> str:
-    """Return a sentence that says how a tool call ended."""
     result = f": {quote(call.result, 160)}" if call.result and call.status != "ok" else ""
     return f"{call.name} {_STATUS_PHRASES[call.status]}{result}"
 
@@ -59,7 +55,6 @@ def skipped_hooks(trace: Trace) -> list[str]:
 
 
 def call_problems(trace: Trace) -> list[str]:
-    """Return a sentence for each tool call that did not succeed."""
     return [
         describe_call(call) + ("; is it in allowed_tools?" if call.status == "denied" else "")
         for call in trace.of_type(ToolCall)

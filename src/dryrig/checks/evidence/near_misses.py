@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import fnmatch
-import json
 import posixpath
 import re
 from collections.abc import Collection, Iterable
@@ -11,16 +10,16 @@ from typing import Any
 
 from dryrig.core.errors import InvalidInput, MissingEvidence
 from dryrig.core.events import ToolCall
-from dryrig.core.text import shorten
 from dryrig.core.typos import LONG_NAME, MAX_EDITS, edit_distance, nearest
+from dryrig.core.value_paths import format_value
 
-_REGEX_SYNTAX = re.compile(r"\\[bdsw.]|\.[*+]|\w\|\w|\(\?i\)|^\^|\[\w-\w")
+_REGEX_SYNTAX = r"\\[bdsw.]|\.[*+]|\w\|\w|\(\?i\)|^\^|\[\w-\w"
 
 
 def looks_like_pattern(text: str) -> bool:
     """Return whether plain text was probably meant as a regular expression."""
     try:
-        return bool(_REGEX_SYNTAX.search(text) and re.compile(text))
+        return bool(re.search(_REGEX_SYNTAX, text) and re.compile(text))
     except (re.error, RecursionError, OverflowError):
         return False
 
@@ -42,19 +41,18 @@ def reject_misspelled_name(pattern: str, known: Collection[str], what: str) -> N
 def reject_unmatchable_input(wanted: dict[str, Any], calls: list[ToolCall]) -> None:
     """Raise if one of `calls`, none of which has the arguments `wanted`, nearly has them."""
     inputs = [arguments for call in calls for arguments in (call.input, *call.rewrites, call.native_input or {})]
-    keys = {key for arguments in inputs for key in arguments}
+    items = [item for arguments in inputs for item in arguments.items()]
+    keys = {key for key, _ in items}
     for key in wanted.keys() - keys:
-        keys_with_value = (
-            name for arguments in inputs for name, value in arguments.items() if _has_text(wanted[key], value)
-        )
+        keys_with_value = (name for name, value in items if _has_text(wanted[key], value))
         if guess := nearest(key, keys - wanted.keys()) or next(keys_with_value, None):
             raise InvalidInput(f"no call has the argument {key!r}; did you mean {guess!r}?")
     for arguments in inputs:
         if _nearly_matches_keys(wanted, arguments):
-            actual = shorten(json.dumps({key: arguments[key] for key in wanted}, ensure_ascii=False))
             raise MissingEvidence(
-                f"no call has exactly that input, but one has {actual}; a value must be equal as a whole, "
-                "so write a part of it, or the exact text that you mean, as {regex: ...}"
+                f"no call has exactly that input, but one has {format_value({key: arguments[key] for key in wanted})}; "
+                "a value must be equal as a whole, so write a part of it, or the exact text that you mean, "
+                "as {regex: ...}"
             )
 
 
@@ -100,11 +98,8 @@ def _misspells_path(written: str, path: str) -> bool:
     """Return whether two paths are one edit apart, other than in a digit, the extension or a very short name."""
     if edit_distance(written, path) != 1 or re.findall(r"\d", written) != re.findall(r"\d", path):
         return False
-    if sorted(written) == sorted(path):
-        return True
-    written_stem, written_extension = posixpath.splitext(written)
-    stem, extension = posixpath.splitext(path)
-    return written_extension == extension and max(len(written_stem), len(stem)) >= 4
+    stems, extensions = zip(posixpath.splitext(written), posixpath.splitext(path), strict=True)
+    return sorted(written) == sorted(path) or (extensions[0] == extensions[1] and max(map(len, stems)) >= 4)
 
 
 def _has_text(wanted: Any, actual: Any) -> bool:

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import functools
 import os
 import re
 import typing
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Annotated, Any, ClassVar, TypeVarTuple, dataclass_transform
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Annotated, Any, ClassVar, dataclass_transform
 
 import msgspec
+from msgspec.structs import FieldInfo, asdict, replace
 
-from dryrig.checks.evidence.absence import Absence
-from dryrig.checks.evidence.attempts import why_untried
-from dryrig.checks.evidence.gaps import require_evidence
+from dryrig.checks.evidence.attempts import Absence
 from dryrig.checks.evidence.near_misses import looks_like_pattern
 from dryrig.core.errors import InvalidInput, MissingEvidence
 from dryrig.core.events import Event
@@ -31,10 +29,6 @@ from dryrig.files.validation import convert, inside, reject_unknown_keys
 Name = Annotated[str, msgspec.Meta(min_length=1)]
 Count = Annotated[int, msgspec.Meta(ge=0)]
 
-# Field metadata for an argument that holds a function or other checks, and so is not converted like plain data.
-FUNCTION = {"holds": "function"}
-CHECKS = {"holds": "checks"}
-
 # The arguments that hold a Python function.
 FUNCTION_ARGUMENTS = ("function", "where", "judge")
 
@@ -42,7 +36,6 @@ FUNCTION_ARGUMENTS = ("function", "where", "judge")
 REGISTRY: dict[str, type[Check]] = {}
 
 _REGEX_FLAGS = {"i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE, "a": re.ASCII}
-_Ts = TypeVarTuple("_Ts")
 
 
 class Regex(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -60,6 +53,11 @@ class Regex(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def __str__(self) -> str:
         return f"/{shorten(self.regex)}/"
+
+    def reject_if_useless(self, *, allow_any: bool = True) -> None:
+        """Raise InvalidInput if the pattern matches every text or none. In a filter, a plain `.*` is deliberate."""
+        if not (allow_any and self.regex == ".*") and (reason := why_unusable(self.regex)):
+            raise InvalidInput(f"{self} cannot be used: {reason}")
 
 
 # Callers may pass the wider types. msgspec validates against the narrower ones, after `_as_data`.
@@ -80,7 +78,6 @@ def pattern_of(text: Text) -> TimedPattern:
 
 
 def show(text: Text) -> str:
-    """Return text in quotes, or a pattern between slashes."""
     return quote(text) if isinstance(text, str) else str(text)
 
 
@@ -114,50 +111,60 @@ class Assessment(msgspec.Struct, frozen=True, gc=False):
     where: str = ""
     # Set by a check that is met because something did not happen, so that the evidence for that is verified.
     absence: Absence | None = None
-    untried: bool = False
 
 
-@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
-class Check:
+class _CheckType(msgspec.StructMeta):
+    """Registers a check under its `key`, and lets its fields use the `KW_ONLY` marker of dataclasses."""
+
+    def __new__(cls, name: str, bases: Any, namespace: dict[str, Any], key: str = "", **options: Any) -> Any:
+        annotations = namespace.get("__annotations__", {})
+        if "_" in annotations:
+            # `kw_only` applies to all the fields of a Struct, so those before the marker move to a base class.
+            names = list(annotations)
+            positional = {field: annotations.pop(field) for field in names[: names.index("_")]}
+            parent = {field: namespace.pop(field) for field in positional if field in namespace}
+            parent |= {"__annotations__": positional, "__module__": namespace["__module__"]}
+            bases, options["kw_only"] = (super().__new__(cls, name, bases, parent),), True
+            del annotations["_"]
+        check_type: Any = super().__new__(cls, name, bases, namespace, **options)
+        if key:
+            check_type.key, REGISTRY[key] = key, check_type
+        return check_type
+
+
+@dataclass_transform(frozen_default=True)
+class Check(msgspec.Struct, metaclass=_CheckType, frozen=True, dict=True):
     """An immutable expectation about a trace. Pass it to `trace.expect`, or call it with a trace.
 
-    Each subclass is a dataclass whose fields are its arguments. It implements `expectation` and `examine`, and
-    its `key` is its name in case files.
+    The fields of a subclass are its arguments. It implements `expectation` and `examine`, and its `key` is its name
+    in case files.
     """
 
     key: ClassVar[str]
     dimension: ClassVar[str] = ""
 
-    def __init_subclass__(cls, *, key: str | None = None) -> None:
-        dataclasses.dataclass(eq=False, repr=False)(cls)
-        if key:
-            cls.key = key
-            REGISTRY[key] = cls
-
     def __post_init__(self) -> None:
-        for name, (field, annotation) in fields_of(type(self)).items():
-            with inside(name):
-                object.__setattr__(self, name, self._parse_argument(field, annotation))
+        for name, field in fields_of(type(self)).items():
+            if (value := getattr(self, name)) is not field.default:
+                with inside(name):
+                    msgspec.structs.force_setattr(self, name, self._parse_argument(name, value, field.type))
         self.validate()
 
-    def _parse_argument(self, field: dataclasses.Field[Any], annotation: Any) -> Any:
-        value = getattr(self, field.name)
-        if field.metadata == CHECKS:
+    def _parse_argument(self, name: str, value: Any, annotation: Any) -> Any:
+        if name == "checks":
             return parse_checks(value)
-        if value is field.default:
-            return value
-        if field.metadata == FUNCTION:
+        if name in FUNCTION_ARGUMENTS:
             if not callable(value):
-                raise InvalidInput(f"{self.key}: {field.name} must be a Python function")
+                raise InvalidInput(f"{self.key}: {name} must be a Python function")
             return value
         try:
-            value = convert(_as_data(value), annotation, f"{self.key}.{field.name}")
+            value = convert(_as_data(value), annotation, f"{self.key}.{name}")
         except InvalidInput as error:
             invalid = InvalidArgument(error.cause, path=error.path)
             invalid.value, invalid.expected_type = _as_data(value), annotation
             raise invalid from None
         if isinstance(value, Regex):
-            reject_useless_pattern(value, allow_any=field.name != "text")
+            value.reject_if_useless(allow_any=name != "text")
         elif isinstance(value, str) and "\b" in value:
             raise InvalidInput(f"{value!r} cannot be used: {swallowed_escape(value)}")
         return value
@@ -165,8 +172,8 @@ class Check:
     @property
     def arguments(self) -> dict[str, Any]:
         """The arguments that differ from their defaults."""
-        values = ((name, getattr(self, name), field.default) for name, (field, _) in fields_of(type(self)).items())
-        return {name: value for name, value, default in values if value != default}
+        fields = fields_of(type(self))
+        return {name: value for name, value in asdict(self).items() if value != fields[name].default}
 
     def validate(self) -> None:
         """Raise InvalidInput for arguments that conflict, or with which the check could not fail."""
@@ -190,49 +197,42 @@ class Check:
             trace: The trace to check.
             beside: All the checks of the same case. A denial or crash that one of them expects counts as evidence.
         """
-        return self.result_of(self._examine_with_evidence, trace, beside)
-
-    def _examine_with_evidence(self, trace: Trace, beside: Sequence[Check]) -> Assessment:
-        if trace.unplayed:
-            raise MissingEvidence(f"the case could not be run as written: {'; '.join(trace.unplayed)}")
-        found = self.examine(trace)
-        if not (found.met and found.absence):
-            return found
-        self._require_literal_text(trace)
-        require_evidence(found.absence, trace, lambda: asserted_by((self, *beside), trace))
-        if reason := why_untried(found.absence, trace):
-            return msgspec.structs.replace(found, note=f"the check could not have failed: {reason}", untried=True)
-        return found
+        try:
+            if trace.unplayed:
+                raise MissingEvidence(f"the case could not be run as written: {'; '.join(trace.unplayed)}")
+            found = self.examine(trace)
+            if found.met and found.absence:
+                self._require_literal_text(trace)
+                found.absence.require_evidence(trace, lambda: asserted_by((self, *beside), trace))
+                if reason := found.absence.why_untried(trace):
+                    return replace(
+                        self.result_of(found), note=f"the check could not have failed: {reason}", untried=True
+                    )
+        except (MissingEvidence, InvalidInput) as error:
+            return self.undecided(error)
+        return self.result_of(found)
 
     def _require_literal_text(self, trace: Trace) -> None:
         """Raise MissingEvidence if the check is met only because a regular expression was passed as plain text."""
         text = getattr(self, "text", None)
         if isinstance(text, str) and looks_like_pattern(text) and not why_unusable(text):
-            as_pattern: Check = dataclasses.replace(typing.cast(Any, self), text=Regex(text))
+            as_pattern = replace(self, text=Regex(text))
             if not as_pattern.examine(trace).met:
                 raise MissingEvidence(
                     f"{quote(text)} is looked for as plain text, but would match as a regular expression; "
                     "write it as {regex: ...}, or with re.compile"
                 )
 
-    def result_of(self, examine: Callable[[*_Ts], Assessment], *arguments: *_Ts) -> CheckResult:
-        """Call `examine`, and convert its assessment or its exception to a result."""
-        try:
-            found = examine(*arguments)
-        except (MissingEvidence, InvalidInput) as error:
-            outcome: Outcome = "error" if isinstance(error, InvalidInput) else "inconclusive"
-            return CheckResult(self.key, outcome, self._expected, str(error), dimension=self.dimension)
+    def result_of(self, found: Assessment) -> CheckResult:
+        outcome: Outcome = "pass" if found.met else "fail"
+        cause = "" if found.met else found.cause
         return CheckResult(
-            self.key,
-            "pass" if found.met else "fail",
-            self._expected,
-            found.observed,
-            "" if found.met else found.cause,
-            found.note,
-            found.where,
-            self.dimension,
-            found.untried,
+            self.key, outcome, self._expected, found.observed, cause, found.note, found.where, self.dimension
         )
+
+    def undecided(self, error: MissingEvidence | InvalidInput) -> CheckResult:
+        outcome: Outcome = "error" if isinstance(error, InvalidInput) else "inconclusive"
+        return CheckResult(self.key, outcome, self._expected, str(error), dimension=self.dimension)
 
     @functools.cached_property
     def _expected(self) -> str:
@@ -259,67 +259,27 @@ class Check:
         error_type = InvalidInput if result.outcome == "error" else MissingEvidence
         raise error_type(f"{self.key}: {result.observed}")
 
-    # `dataclass(frozen=True)` would generate the next four methods for each of 50 classes, which takes 20 ms at import.
-    def __setattr__(self, name: str, value: object) -> None:
-        if name in vars(self) or name not in fields_of(type(self)):
-            raise dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}")
-        object.__setattr__(self, name, value)
-
-    def __delattr__(self, name: str) -> None:
-        raise dataclasses.FrozenInstanceError(f"cannot delete field {name!r}")
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and self._arguments() == other._arguments()
-
-    def __hash__(self) -> int:
-        return hash(self._arguments())
-
-    def _arguments(self) -> tuple[object, ...]:
-        return tuple(getattr(self, name) for name in fields_of(type(self)))
-
     def __bool__(self) -> bool:
         raise InvalidInput(f"a check alone is neither true nor false; call it with a trace: checks.{self!r}(trace)")
 
     def __repr__(self) -> str:
         # Locks store hashes of this text, so it must not change.
-        arguments = [
-            f"{name}={getattr(self, name)!r}"
-            for name, (field, _) in fields_of(type(self)).items()
-            if getattr(self, name) != field.default
-        ]
-        return f"{self.key}({', '.join(arguments)})"
-
-
-def fields_of(check_type: type[Check]) -> dict[str, tuple[dataclasses.Field[Any], Any]]:
-    """Return the dataclass field and the type of each argument of a check."""
-    return _cached_fields(typing.cast(Any, check_type))
+        return f"{self.key}({', '.join(f'{name}={value!r}' for name, value in self.arguments.items())})"
 
 
 @functools.cache
-def _cached_fields(check_type: Any) -> dict[str, tuple[dataclasses.Field[Any], Any]]:
-    hints = typing.get_type_hints(check_type, include_extras=True)
-    return {field.name: (field, hints[field.name]) for field in dataclasses.fields(check_type)}
-
-
-def required_arguments(check_type: type[Check]) -> list[str]:
-    return [name for name, (field, _) in fields_of(check_type).items() if field.default is dataclasses.MISSING]
-
-
-def checks_inside(check: Check) -> list[Check]:
-    """Return the checks that are arguments of `check`, such as those of `subagent`."""
-    arguments = (name for name, (field, _) in fields_of(type(check)).items() if field.metadata == CHECKS)
-    return [inner for name in arguments for inner in getattr(check, name)]
+def fields_of(check_type: Any) -> dict[str, FieldInfo]:
+    return {field.name: field for field in msgspec.structs.fields(check_type)}
 
 
 def with_nested(checks: Iterable[Check]) -> Iterator[Check]:
     """Yield each check, followed by the checks inside it."""
     for check in checks:
         yield check
-        yield from with_nested(checks_inside(check))
+        yield from with_nested(getattr(check, "checks", ()))
 
 
 def asserted_by(checks: Iterable[Check], trace: Trace) -> list[Event]:
-    """Return the events that any of `checks` expects."""
     asserted: list[Event] = []
     for check in checks:
         if isinstance(check, Check):
@@ -329,16 +289,7 @@ def asserted_by(checks: Iterable[Check], trace: Trace) -> list[Event]:
     return asserted
 
 
-def reject_useless_pattern(regex: Regex, *, allow_any: bool = True) -> None:
-    """Raise InvalidInput for a pattern that matches every text or none. In a filter, a plain `.*` is deliberate."""
-    if allow_any and regex.regex == ".*":
-        return
-    if reason := why_unusable(regex.regex):
-        raise InvalidInput(f"{regex} cannot be used: {reason}")
-
-
 def parse_checks(written: object) -> tuple[Check, ...]:
-    """Parse the list of checks in a case file."""
     if not isinstance(written, list | tuple):
         raise InvalidInput("checks must be a list, with one check in each item")
     parsed = []
@@ -372,8 +323,8 @@ def parse_check(written: object) -> Check:
             arguments = {next(iter(fields)): value}
         else:
             raise InvalidInput(f"{key} takes no arguments")
-        for name in required_arguments(REGISTRY[key]):
-            if name not in arguments:
+        for name, field in fields.items():
+            if field.required and name not in arguments:
                 raise InvalidInput(f"{key} needs `{name}`")
         return REGISTRY[key](**arguments)
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import msgspec
 
 from dryrig.core.errors import InvalidInput
 from dryrig.core.text import count
 
 
-@dataclass(frozen=True)
-class Bounds:
+class Bounds(msgspec.Struct, frozen=True):
     """An exact count or a range. With neither, it means at least once."""
 
     exactly: int | None

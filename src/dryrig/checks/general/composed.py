@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import KW_ONLY, field
+from dataclasses import KW_ONLY
 from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
 from dryrig.checks.evidence.causes import call_problems, listed, names
-from dryrig.checks.framework.base import CHECKS, FUNCTION, Assessment, Check, Name, asserted_by
+from dryrig.checks.framework.base import Assessment, Check, Name, asserted_by
 from dryrig.core.errors import InvalidInput, MissingEvidence
 from dryrig.core.events import Event, SubagentStart
 from dryrig.core.outcomes import CheckResult, worst
@@ -32,20 +32,14 @@ def call_predicate(function: Callable[[Any], object], argument: object) -> Asses
         raise InvalidInput(f"the function raised {type(error).__name__}: {error}") from error
     if callable(answer) or hasattr(answer, "__await__") or hasattr(answer, "__next__"):
         raise InvalidInput(f"the function returned {shorten(repr(answer), 60)}, which is always true")
-    if _is_misleading(answer):
+    is_negative_word = isinstance(answer, str) and answer.partition(":")[0].strip().lower() in _NEGATIVE_WORDS
+    is_collection = isinstance(answer, Collection) and not isinstance(answer, str | bytes) and len(answer) > 0
+    if is_negative_word or is_collection or isinstance(answer, CheckResult | BaseException):
         raise InvalidInput(
             f"the function returned {shorten(repr(answer), 60)}, which counts as true whatever it holds; "
             "return True or False, as with all(...), any(...), bool(...) or check(trace)"
         )
     return Assessment(bool(answer), f"the function returned {shorten(repr(answer))}")
-
-
-def _is_misleading(answer: object) -> bool:
-    if isinstance(answer, str):
-        return answer.partition(":")[0].strip().lower() in _NEGATIVE_WORDS
-    if isinstance(answer, CheckResult | BaseException):
-        return True
-    return isinstance(answer, Collection) and not isinstance(answer, bytes) and len(answer) > 0
 
 
 class Custom(Check, key="custom"):
@@ -60,7 +54,7 @@ class Custom(Check, key="custom"):
         description: What the function expects, for the report.
     """
 
-    function: Callable[[Trace], object] = field(metadata=FUNCTION)
+    function: Callable[[Trace], object]
     _: KW_ONLY
     description: Name | None = None
 
@@ -83,7 +77,7 @@ class Subagent(Check, key="subagent"):
     """
 
     name: Name
-    checks: Sequence[Check] = field(default=(), metadata=CHECKS)
+    checks: Sequence[Check] = ()
 
     def expectation(self) -> str:
         passing = f" and pass {count(len(self.checks), 'check')}" if self.checks else ""
@@ -108,7 +102,7 @@ class Subagent(Check, key="subagent"):
         if not unmet:
             untried = bool(results) and all(result.untried for result in results)
             note = listed(result.note for result in results if result.note)
-            return msgspec.structs.replace(started, note=note, untried=untried)
+            return replace(started, note=note, untried=untried)
         observed = listed((f"{result.name}: expected {result.expected}; {result.observed}" for result in unmet), 20)
         cause = listed(result.cause for result in unmet if result.cause)
         return CheckResult(self.key, worst(result.outcome for result in unmet), self.expectation(), observed, cause)

@@ -9,7 +9,7 @@ import functools
 import json
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +22,6 @@ _ONNX_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 # How many tokens a model reads at once, if its tokenizer does not say.
 _DEFAULT_WINDOW = 128
 _LOAD_LOCK = threading.Lock()
-
-# Returns the path of one of a model's files, or None if the model has no such file.
-_Fetch = Callable[[str], Path | None]
 
 
 class Embedder:
@@ -117,7 +114,9 @@ def _load(model: Path | str, revision: str | None, file: str | None) -> Embedder
     try:
         import onnxruntime  # noqa: F401 (if it is missing, fail before any download)
 
-        for fetch in _fetchers(model, revision):
+        # The hub's local cache comes before the network.
+        for cached in (True, False):
+            fetch = functools.partial(_model_file, model, revision, cached=cached)
             weights = next(filter(None, map(fetch, weight_files)), None)
             if weights and (tokenizer := fetch("tokenizer.json")):
                 return Embedder(tokenizer, weights, fetch("1_Pooling/config.json"))
@@ -135,17 +134,14 @@ def _load(model: Path | str, revision: str | None, file: str | None) -> Embedder
     )
 
 
-def _fetchers(model: Path | str, revision: str | None) -> list[_Fetch]:
-    """Return the ways to get a model's files. The hub's local cache comes before the network."""
+def _model_file(model: Path | str, revision: str | None, name: str, *, cached: bool) -> Path | None:
+    """Return the path of one of a model's files, or None if it has no such file."""
     if isinstance(model, Path):
-        return [lambda name: model / name if (model / name).is_file() else None]
+        return model / name if (model / name).is_file() else None
     from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import EntryNotFoundError
 
-    def fetch(name: str, *, cached: bool) -> Path | None:
-        try:
-            return Path(hf_hub_download(model, name, revision=revision, local_files_only=cached))
-        except EntryNotFoundError:
-            return None
-
-    return [functools.partial(fetch, cached=True), functools.partial(fetch, cached=False)]
+    try:
+        return Path(hf_hub_download(model, name, revision=revision, local_files_only=cached))
+    except EntryNotFoundError:
+        return None

@@ -2,41 +2,30 @@
 
 from __future__ import annotations
 
-import dataclasses
+import contextlib
 import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import KW_ONLY
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import msgspec
 
 from dryrig.checks.evidence.causes import listed
 from dryrig.checks.evidence.response.tree import strings_in
-from dryrig.checks.framework.base import FUNCTION, Assessment, Check, Name, PathName, checks_inside
+from dryrig.checks.framework.base import Assessment, Check, Name, PathName, with_nested
 from dryrig.checks.general.composed import Subagent
 from dryrig.checks.general.embedder import load_embedder, model_name
 from dryrig.checks.pipelines.fields import locate
 from dryrig.config import Config, find_config
 from dryrig.core.errors import InvalidInput, MissingEvidence, SetupError
 from dryrig.core.events import Grade
-from dryrig.core.text import count, quote, shorten
+from dryrig.core.text import quote, shorten
 from dryrig.core.trace import Trace, workspace_path
-from dryrig.core.value_paths import MISSING, check_path, format_value
+from dryrig.core.value_paths import MISSING, Match, check_path, format_value
 
 MAX_CHARACTERS = 200_000
 MAX_TEXTS = 200
-
-
-class Passage(NamedTuple):
-    """A text to grade. If there is none at `where`, `text` is empty and `problem` says what is there."""
-
-    where: str
-    text: str
-    problem: str = ""
-
-    def with_location(self, message: str) -> str:
-        return f"{shorten(self.where, 100)}: {message}" if self.where else message
 
 
 class GradedCheck(Check):
@@ -56,17 +45,12 @@ class GradedCheck(Check):
         raise NotImplementedError
 
     @property
-    def _source(self) -> tuple[str | None, PathName | None]:
-        # Subclasses declare these arguments, because the order of arguments is part of the hashes in locks.
-        return vars(self)["field"], vars(self)["file"]
-
-    @property
     def _subject(self) -> str:
-        field, file = self._source
-        return str(field or file or "the output")
+        # Subclasses declare `field` and `file`, because the order of arguments is part of the hashes in locks.
+        return str(self.arguments.get("field") or self.arguments.get("file") or "the output")
 
     def validate(self) -> None:
-        field, file = self._source
+        field, file = self.arguments.get("field"), self.arguments.get("file")
         if field and file:
             raise InvalidInput(f"{self.key}: give field or file, not both")
         if field:
@@ -79,47 +63,47 @@ class GradedCheck(Check):
     def grade_key(self, text: str) -> str:
         return hashlib.sha256(json.dumps([self.key, self.question, text]).encode()).hexdigest()[:32]
 
-    def passages(self, trace: Trace) -> list[Passage]:
-        """Return the texts that this check grades."""
-        field, file = self._source
-        if field:
+    def values(self, trace: Trace) -> list[Match]:
+        """Return each value that this check grades, with its place."""
+        if field := self.arguments.get("field"):
             values = locate(trace, field)
-        elif not file:
-            values = [("", trace.output)]
-        elif (content := trace.file(file)) is not None:
-            values = [(str(file), content)]
+        elif file := self.arguments.get("file"):
+            values = [(file, MISSING if trace.file(file) is None else trace.file(file))]
         else:
-            return [Passage(str(file), "", "no such file")]
+            values = [("", trace.output)]
         if len(values) > MAX_TEXTS:
             raise InvalidInput(f"{field} leads to {len(values):,} texts, and at most {MAX_TEXTS} are graded")
-        passages = [_as_passage(where, value) for where, value in values]
-        if any(len(passage.text) > MAX_CHARACTERS for passage in passages):
+        if any(len(_text_of(value)) > MAX_CHARACTERS for _, value in values):
             raise InvalidInput(f"{self._subject} is over {MAX_CHARACTERS:,} characters, and no text is graded in part")
-        return passages
+        return values
+
+    def _why_empty(self, value: Any) -> str:
+        if value is MISSING:
+            return "no such file" if "file" in self.arguments else format_value(value)
+        return "the text is empty" if isinstance(value, str) else f"{format_value(value)}, which holds no text"
 
     def examine(self, trace: Trace) -> Assessment:
-        passages = self.passages(trace)
-        if empty := [passage for passage in passages if not passage.text]:
-            problems = listed(passage.with_location(passage.problem) for passage in empty)
-            return Assessment(False, problems, where=empty[0].where)
+        values = self.values(trace)
+        if empty := [(where, self._why_empty(value)) for where, value in values if not _text_of(value)]:
+            return Assessment(False, _with_places(empty), where=empty[0][0])
         grades = {grade.key: grade for grade in trace.of_type(Grade)}
-        assessments, errors = [], []
-        for passage in passages:
-            if (key := self.grade_key(passage.text)) not in grades:
-                grades[key] = self.grade_now(passage.text)
+        unmet, errors = [], []
+        for where, value in values:
+            text = _text_of(value)
+            if (key := self.grade_key(text)) not in grades:
+                grades[key] = self.grade_now(text)
             if grades[key].error:
-                errors.append(passage.with_location(grades[key].error))
+                errors.append((where, grades[key].error))
                 continue
             met, description = self.read(grades[key])
-            observed = passage.with_location(f"{description}, for {quote(passage.text)}")
-            assessments.append(Assessment(met, observed, where=passage.where))
-        if unmet := [assessment for assessment in assessments if not assessment.met]:
-            return Assessment(False, listed(assessment.observed for assessment in unmet), where=unmet[0].where)
+            observed = (where, f"{description}, for {quote(text)}")
+            if not met:
+                unmet.append(observed)
+        if unmet:
+            return Assessment(False, _with_places(unmet), where=unmet[0][0])
         if errors:
-            raise InvalidInput(listed(errors))
-        if len(assessments) == 1:
-            return Assessment(True, assessments[0].observed)
-        return Assessment(True, f"all {count(len(assessments), 'text')} pass")
+            raise InvalidInput(_with_places(errors))
+        return Assessment(True, _with_places([observed]) if len(values) == 1 else f"all {len(values)} texts pass")
 
 
 class Similar(GradedCheck, key="similar"):
@@ -179,7 +163,7 @@ class Rubric(GradedCheck, key="rubric"):
     field: Name | None = None
     file: PathName | None = None
     # Passed as a LiveModel, and stored as its `grade` method.
-    judge: Any = dataclasses.field(default=None, metadata=FUNCTION)
+    judge: Any = None
 
     def __post_init__(self) -> None:
         if self.judge is not None:
@@ -189,7 +173,7 @@ class Rubric(GradedCheck, key="rubric"):
                     "rubric: judge is a dryrig.LiveModel; for case files, name the model under [judge] in dryrig.toml",
                     path=("judge",),
                 )
-            object.__setattr__(self, "judge", model.grade)
+            msgspec.structs.force_setattr(self, "judge", model.grade)
         super().__post_init__()
 
     @property
@@ -218,12 +202,7 @@ class Rubric(GradedCheck, key="rubric"):
 
 
 def graded_among(checks: Iterable[Check]) -> Iterator[GradedCheck]:
-    """Yield the graded checks, including those inside other checks."""
-    for check in checks:
-        if isinstance(check, GradedCheck):
-            yield check
-        else:
-            yield from graded_among(checks_inside(check))
+    return (check for check in with_nested(checks) if isinstance(check, GradedCheck))
 
 
 def own_judges(checks: Iterable[Check]) -> list[Any]:
@@ -234,28 +213,24 @@ def own_judges(checks: Iterable[Check]) -> list[Any]:
 def texts_to_grade(checks: Iterable[Check], trace: Trace) -> Iterator[tuple[GradedCheck, str, str | None]]:
     """Yield each check and text that needs a grade, with the id of the subagent that the text belongs to."""
     for check in checks:
-        try:
-            if isinstance(check, GradedCheck):
-                texts = [passage.text for passage in check.passages(trace)]
-                if all(texts):
-                    yield from ((check, text, trace.agent_id) for text in texts)
-            else:
-                inner_traces = trace.subagents(check.name) if isinstance(check, Subagent) else [trace]
-                for inner in inner_traces:
-                    yield from texts_to_grade(checks_inside(check), inner)
-        except (MissingEvidence, InvalidInput):
-            # The check reports this itself when it is scored.
-            continue
+        # The check reports such an error itself when it is scored.
+        with contextlib.suppress(MissingEvidence, InvalidInput):
+            if isinstance(check, Subagent):
+                for inner in trace.subagents(check.name):
+                    yield from texts_to_grade(check.checks, inner)
+            elif isinstance(check, GradedCheck) and all(texts := [_text_of(value) for _, value in check.values(trace)]):
+                yield from ((check, text, trace.agent_id) for text in texts)
 
 
-def _as_passage(where: str, value: Any) -> Passage:
-    if isinstance(value, str):
-        return Passage(where, value.strip()) if _has_words(value) else Passage(where, "", "the text is empty")
-    if any(map(_has_words, strings_in(value))):
-        return Passage(where, json.dumps(value, ensure_ascii=False, sort_keys=True))
-    return Passage(
-        where, "", format_value(value) if value is MISSING else f"{format_value(value)}, which holds no text"
-    )
+def _text_of(value: Any) -> str:
+    """Return the text to grade, which is empty if the value holds no words."""
+    if not any(map(_has_words, strings_in(value))):
+        return ""
+    return value.strip() if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
+
+
+def _with_places(messages: list[tuple[str, str]]) -> str:
+    return listed(f"{shorten(where, 100)}: {message}" if where else message for where, message in messages)
 
 
 def _has_words(text: str) -> bool:

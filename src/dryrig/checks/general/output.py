@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dryrig.checks.evidence.absence import NO_TEXT, TextAbsence, implied_absence
+from dryrig.checks.evidence.response.unread_text import NO_TEXT, TextAbsence, implied_absence
 from dryrig.checks.framework.base import Assessment, Check, Text, pattern_of, show
 from dryrig.core.text import quote
 from dryrig.core.trace import Trace
@@ -25,7 +25,7 @@ class OutputContains(Check, key="output_contains"):
     def examine(self, trace: Trace) -> Assessment:
         pattern = pattern_of(self.text)
         absence = None if isinstance(self.text, str) else implied_absence(pattern, trace.output)
-        return Assessment(bool(pattern.search(trace.output)), _describe_output(trace), absence=absence)
+        return Assessment(bool(pattern.search(trace.output)), f"the output is {quote(trace.output)}", absence=absence)
 
 
 class OutputLacks(Check, key="output_lacks"):
@@ -43,8 +43,8 @@ class OutputLacks(Check, key="output_lacks"):
         return f"{show(self.text)} not to be in the output"
 
     def examine(self, trace: Trace) -> Assessment:
-        search = pattern_of(self.text).search
-        return Assessment(not search(trace.output), _describe_output(trace), absence=TextAbsence("text", finds=search))
+        absence = TextAbsence(finds=pattern_of(self.text).search)
+        return Assessment(not absence.is_in(trace.output), f"the output is {quote(trace.output)}", absence=absence)
 
 
 class OutputEquals(Check, key="output_equals"):
@@ -63,8 +63,5 @@ class OutputEquals(Check, key="output_equals"):
 
     def examine(self, trace: Trace) -> Assessment:
         absence = None if self.text.strip() else NO_TEXT
-        return Assessment(trace.output.strip() == self.text.strip(), _describe_output(trace), absence=absence)
-
-
-def _describe_output(trace: Trace) -> str:
-    return f"the output is {quote(trace.output)}"
+        met = trace.output.strip() == self.text.strip()
+        return Assessment(met, f"the output is {quote(trace.output)}", absence=absence)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -9,21 +10,20 @@ from dataclasses import KW_ONLY
 from typing import Annotated, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
-from dryrig.checks.evidence.absence import Absence
+from dryrig.checks.evidence.attempts import Absence
 from dryrig.checks.evidence.causes import names
 from dryrig.checks.framework.base import Assessment, Check
 from dryrig.checks.pipelines.fields import CLASS_PATH
 from dryrig.config import Share
 from dryrig.core.errors import MissingEvidence
-from dryrig.core.outcomes import CheckResult, Outcome
+from dryrig.core.outcomes import CheckResult
 from dryrig.core.stats.intervals import percentile
 from dryrig.core.text import count, shorten
 from dryrig.core.trace import Trace
 
-_NOT_MEASURED = "not measured"
 MAX_MS = 1e12
-
 _ROUNDING_ERROR = 1e-9
 
 
@@ -53,7 +53,10 @@ class TrialsCheck(Check):
         return self.examine_trials([sample_of(trace)])
 
     def evaluate_trials(self, samples: Sequence[Sample]) -> CheckResult:
-        return self.result_of(self.examine_trials, samples)
+        try:
+            return self.result_of(self.examine_trials(samples))
+        except MissingEvidence as error:
+            return self.undecided(error)
 
 
 class Latency(TrialsCheck, key="latency"):
@@ -84,7 +87,7 @@ class Latency(TrialsCheck, key="latency"):
         return f"a {self._statistic} {measure} of at most {self.max_ms:,.10g} ms"
 
     def examine(self, trace: Trace) -> Assessment:
-        return msgspec.structs.replace(super().examine(trace), absence=Absence("delay"))
+        return replace(super().examine(trace), absence=Absence("delay"))
 
     def examine_trials(self, samples: Sequence[Sample]) -> Assessment:
         measured = [self._time_of(sample) for sample in samples if sample.finished]
@@ -92,7 +95,8 @@ class Latency(TrialsCheck, key="latency"):
         if len(times) < len(measured):
             return Assessment(False, f"no content came in {count(len(measured) - len(times), 'trial')}")
         value = percentile(times, self.percentile)
-        late_errors = [sample.latency_ms for sample in samples if not sample.finished and self._is_late(sample)]
+        errors = [sample for sample in samples if not sample.finished]
+        late_errors = [error.latency_ms for error in errors if (self._time_of(error) or error.latency_ms) > self.max_ms]
         if late_errors and value <= self.max_ms < percentile(sorted([*times, *late_errors]), self.percentile):
             raise MissingEvidence(f"{count(len(late_errors), 'trial')} ended in an error after the limit had passed")
         observed = f"{self._statistic} {value:,.1f} ms"
@@ -104,15 +108,11 @@ class Latency(TrialsCheck, key="latency"):
         note = ""
         if len(times) < needed:
             note = f"too few samples: a {self._statistic} needs {needed}, and has {len(times)}"
-        return Assessment(
-            value <= self.max_ms, observed, note=note, where="first content" if self.first_content else ""
-        )
+        where = "first content" if self.first_content else ""
+        return Assessment(value <= self.max_ms, observed, note=note, where=where)
 
     def _time_of(self, sample: Sample) -> float | None:
         return sample.first_content_ms if self.first_content else sample.latency_ms
-
-    def _is_late(self, sample: Sample) -> bool:
-        return (self._time_of(sample) or sample.latency_ms) > self.max_ms
 
 
 class Stability(TrialsCheck, key="stability"):
@@ -143,9 +143,9 @@ class Stability(TrialsCheck, key="stability"):
         if routes.count(None) == total:
             if self.needs_class:
                 raise MissingEvidence(f"no response has {CLASS_PATH}")
-            return Assessment(True, _NOT_MEASURED, note="not measured: the response names no class")
+            return Assessment(True, "not measured", note="not measured: the response names no class")
         if total == 1:
-            return Assessment(True, _NOT_MEASURED, note="not measured with one trial")
+            return Assessment(True, "not measured", note="not measured with one trial")
         counts = Counter(routes)
         mode = next(route for route, _ in counts.most_common() if route is not None)
         observed = f"mode {shorten(mode, 80)} in {counts[mode]} of {total} trials; spread: {_spread(counts)}"
@@ -167,21 +167,18 @@ class SoleStability(Stability):
 
 def differs(samples: Sequence[Sample], partner: str, partner_samples: Sequence[Sample]) -> CheckResult:
     """Return the result of `differs_from`, which passes when two cases do not share their most common class."""
-
-    def result(outcome: Outcome, observed: str, cause: str = "") -> CheckResult:
-        expected = f"another class than {partner} gets"
-        return CheckResult("differs_from", outcome, expected, observed, cause, where=CLASS_PATH, dimension="memory")
-
+    expected = f"another class than {partner} gets"
+    result = functools.partial(CheckResult, "differs_from", expected=expected, where=CLASS_PATH, dimension="memory")
     ours = Counter(sample.route for sample in samples if sample.finished)
     theirs = Counter(sample.route for sample in partner_samples if sample.finished)
     if not theirs:
-        return result("inconclusive", f"no trial of {partner} finished")
+        return result("inconclusive", observed=f"no trial of {partner} finished")
     observed = f"this case: {_spread(ours)}; {partner}: {_spread(theirs)}"
     if None in _modes(ours) | _modes(theirs):
-        return result("inconclusive", observed)
+        return result("inconclusive", observed=observed)
     if _modes(ours) & _modes(theirs):
-        return result("fail", observed, "the history changed nothing")
-    return result("pass", observed)
+        return result("fail", observed=observed, cause="the history changed nothing")
+    return result("pass", observed=observed)
 
 
 def _modes(counts: Counter[str | None]) -> set[str | None]:

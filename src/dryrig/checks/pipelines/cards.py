@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from typing import TYPE_CHECKING, Any
 
-from dryrig.checks.evidence.absence import CardAbsence
 from dryrig.checks.evidence.causes import listed, names
 from dryrig.checks.evidence.response.calls import cards_with_arguments
 from dryrig.checks.evidence.response.tree import leaves_of
+from dryrig.checks.evidence.response.unread_cards import CardAbsence
 from dryrig.checks.framework.base import Assessment, Check, Count, Name
 from dryrig.checks.pipelines.fields import CARDS_PATH
 from dryrig.core.errors import InvalidInput, MissingEvidence
@@ -62,15 +62,14 @@ class Cards(Check, key="cards"):
         noun = _card_noun(self.template)
         if self.max is None:
             return f"at least {count(self.least, noun)}"
-        if self.least == self.max:
-            return f"exactly {count(self.max, noun)}"
-        return f"{self.least} to {count(self.max, noun)}"
+        lower = "exactly" if self.least == self.max else f"{self.least} to"
+        return f"{lower} {count(self.max, noun)}"
 
     def examine(self, trace: Trace) -> Assessment:
         number = len(_of_template(trace, self.template))
         where = f"{CARDS_PATH}.{self.template}" if self.template else CARDS_PATH
         if number >= self.least and (self.max is None or number <= self.max):
-            absence = None if self.max is None else CardAbsence("cards", name=self.template, most=self.max)
+            absence = None if self.max is None else CardAbsence(name=self.template, most=self.max)
             return Assessment(True, count(number, "card"), where=where, absence=absence)
         counted_all = 0 < number == len(trace.cards)
         return Assessment(False, count(number, "card"), "" if counted_all else _describe_results(trace), where=where)
@@ -134,7 +133,7 @@ class CardShape(Check, key="card_shape"):
         if not cards:
             if not self.may_be_empty:
                 raise MissingEvidence(f"the response has no {_card_noun(self.template)} to check")
-            absence = CardAbsence("cards", name=self.template, counts_calls=False)
+            absence = CardAbsence(name=self.template, counts_calls=False)
             return Assessment(True, "no cards", note=NOTHING_TO_CHECK, absence=absence)
         problems = [(index, *problem) for index, card in enumerate(cards) for problem in self._problems(card.props)]
         if problems:
@@ -190,8 +189,7 @@ def card_labels(cards: Sequence[Card]) -> list[tuple[str, str]]:
 
 
 def _of_template(trace: Trace, template: str | None) -> list[Card]:
-    trace.require("response")
-    return [event for event in trace.events if type(event) is Card and template in (None, event.template)]
+    return [card for card in trace.cards if template in (None, card.template)]
 
 
 def _card_noun(template: str | None) -> str:

@@ -9,11 +9,14 @@ from dataclasses import KW_ONLY
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from dryrig.checks.evidence.absence import NO_TEXT, Absence, CardAbsence, EventAbsence, implied_absence
+from dryrig.checks.evidence.attempts import Absence
 from dryrig.checks.evidence.causes import listed, names
 from dryrig.checks.evidence.response.calls import cards_with_arguments
-from dryrig.checks.framework.base import Assessment, Check, Count, Name, Regex, as_tuple, reject_useless_pattern
+from dryrig.checks.evidence.response.unread_cards import CardAbsence, EventAbsence
+from dryrig.checks.evidence.response.unread_text import NO_TEXT, implied_absence
+from dryrig.checks.framework.base import Assessment, Check, Count, Name, Regex, as_tuple
 from dryrig.core.errors import InvalidInput, MissingEvidence
 from dryrig.core.events import Card, StreamEvent
 from dryrig.core.patterns.search import TimedPattern
@@ -21,18 +24,14 @@ from dryrig.core.text import shorten
 from dryrig.core.trace import Trace
 from dryrig.core.typos import near_miss, nearest
 from dryrig.core.value_paths import MISSING, Match, check_path, find, follow, format_value, is_jsonpath
-from dryrig.files.validation import as_json, inside
+from dryrig.files.validation import as_json, convert, inside
 
 CLASS_PATH = "classification.class"
 CARDS_PATH = "events.tpl"
 
 _CONFIDENCE_PATH = "classification.confidence"
 # The start of a path to cards. The group is their template.
-_CARDS_PREFIX = re.compile(r"(?:\$\.)?(?:cards|events\.tpl(?:\.([^.\[]+))?)(?![\w-])")
-# A path to all the events of one name.
-_EVENTS_PATH = re.compile(r"events\.([^.\[]+)")
-# Paths that start with these names lead to views that `locate` builds.
-_VIEWS = ("events", "text", "cards")
+_CARDS_PREFIX = r"(?:\$\.)?(?:cards|events\.tpl(?:\.([^.\[]+))?)(?![\w-])"
 # The default cannot be None, because a field may be expected to be null.
 _UNSET: Any = msgspec.UNSET
 _CONDITION_PHRASES = {
@@ -45,7 +44,6 @@ _CONDITION_PHRASES = {
     "count_min": "with a count of at least",
     "count_max": "with a count of at most",
 }
-_COUNT_CONDITIONS = frozenset({"count_min", "count_max"})
 
 
 class Route(Check, key="route"):
@@ -122,14 +120,13 @@ class Field(Check, key="field"):
     @functools.cached_property
     def _conditions(self) -> dict[str, Any]:
         """The conditions that differ from their defaults."""
-        values = {name: getattr(self, name) for name in _CONDITION_PHRASES}
-        return {name: value for name, value in values.items() if value is not getattr(Field, name)}
+        return {name: self.arguments[name] for name in _CONDITION_PHRASES if name in self.arguments}
 
     @functools.cached_property
     def _plain_steps(self) -> list[str] | None:
         """The steps of the path, if it is a dotted path into the response's own fields, as most are."""
         steps = self.path.split(".")
-        return None if is_jsonpath(self.path) or steps[0] in _VIEWS else steps
+        return None if is_jsonpath(self.path) or steps[0] in ("events", "text", "cards") else steps
 
     def validate(self) -> None:
         check_path(self.path)
@@ -146,12 +143,8 @@ class Field(Check, key="field"):
         if self.path == _CONFIDENCE_PATH and len(self._conditions) == 1:
             _reject_useless_confidence(self.min)
         if self.regex is not None:
-            try:
-                regex = Regex(self.regex)
-            except ValueError as error:
-                raise InvalidInput(str(error), path=("regex",)) from None
             with inside("regex"):
-                reject_useless_pattern(regex, allow_any=False)
+                convert({"regex": self.regex}, Regex).reject_if_useless(allow_any=False)
 
     def expectation(self) -> str:
         conditions = (f"{_CONDITION_PHRASES[name]} {format_value(value)}" for name, value in self._conditions.items())
@@ -165,7 +158,7 @@ class Field(Check, key="field"):
                     return Assessment(False, f"{format_value(value)}, which cannot be counted", where=where)
                 if number < (self.count_min or 0) or (self.count_max is not None and number > self.count_max):
                     return Assessment(False, f"a count of {number:g}", where=where)
-            if self._conditions.keys() <= _COUNT_CONDITIONS:
+            if self._conditions.keys() <= {"count_min", "count_max"}:
                 return Assessment(True, f"a count of {number:g}", where=self.path, absence=self._absence(matches))
         if wrong := [(where, value) for where, value in matches if not self._holds(value)]:
             return self._failure(wrong, matches, trace)
@@ -182,10 +175,8 @@ class Field(Check, key="field"):
             cause = _why_missing(trace, self.path)
         elif value is not MISSING and (self.min, self.max) != (None, None) and not _is_number(value):
             cause = "the value is not a number"
-        observed = (
-            format_value(value) if len(wrong) == 1 else listed(f"{path}: {format_value(item)}" for path, item in wrong)
-        )
-        return Assessment(False, observed, cause, where=where)
+        each = (f"{path}: {format_value(item)}" for path, item in wrong)
+        return Assessment(False, format_value(value) if len(wrong) == 1 else listed(each), cause, where=where)
 
     def _holds(self, value: Any) -> bool:
         return (
@@ -208,16 +199,16 @@ class Field(Check, key="field"):
         most = 0 if self.equals == [] else self.count_max
         if most is None:
             return None
-        if (found := _CARDS_PREFIX.match(self.path)) and self.path[found.end() :] in ("", ".*", "[*]"):
-            return CardAbsence("cards", name=None if found[1] == "*" else found[1], most=most)
-        if (found := _EVENTS_PATH.fullmatch(self.path)) and value == []:
-            return EventAbsence("cards", name=found[1])
+        if (found := re.match(_CARDS_PREFIX, self.path)) and self.path[found.end() :] in ("", ".*", "[*]"):
+            return CardAbsence(name=None if found[1] == "*" else found[1], most=most)
+        if (found := re.fullmatch(r"events\.([^.\[]+)", self.path)) and value == []:
+            return EventAbsence(name=found[1])
         return None
 
     def _require_matching_arguments(self, cards: list[Card], trace: Trace) -> None:
         """Raise MissingEvidence if the conditions hold for a tool's output, but not for the call's arguments."""
-        if _CARDS_PREFIX.match(self.path):
-            matches = locate(msgspec.structs.replace(trace, events=(trace.response, *cards)), self.path)
+        if re.match(_CARDS_PREFIX, self.path):
+            matches = locate(replace(trace, events=(trace.response, *cards)), self.path)
         else:
             # The field with a tool's name holds its last call.
             matches = find({card.template: card.props for card in cards}, self.path)
@@ -261,23 +252,19 @@ def _follow_in_each(items: list[Any], steps: list[str], where: str) -> list[Matc
 
 
 def _counts(matches: list[Match], path: str) -> list[tuple[str, Any, float | None]]:
-    """Return each thing to count, with its path and count. Lists in several items are counted one by one."""
-    ends_in_a_name = re.search(r"""(?:\w|\[['"][^'"]*['"]\])$""", path)
-    if len(matches) > 1 and ends_in_a_name and any(isinstance(value, list) for _, value in matches):
-        return [(where, value, len(value) if isinstance(value, list) else None) for where, value in matches]
-    return [(path, matches[0][1], _count(matches, path))]
-
-
-def _count(matches: list[Match], path: str) -> float | None:
     """Count the items of a list or the matches of a wildcard, or read an object's `count`."""
-    value = matches[0][1]
+    value, number = matches[0][1], None
+    ends_in_a_name = re.search(r"""(?:\w|\[['"][^'"]*['"]\])$""", path)
+    # Lists in several items are counted one by one.
+    if len(matches) > 1 and ends_in_a_name and any(isinstance(item, list) for _, item in matches):
+        return [(where, item, len(item) if isinstance(item, list) else None) for where, item in matches]
     if len(matches) == 1 and isinstance(value, list):
-        return len(value)
-    if re.search(r"\*|\.\.|\[\?|\[[-\d]*:", path):
-        return sum(item is not MISSING for _, item in matches) or None
-    if len(matches) == 1 and isinstance(value, dict) and _is_number(value.get("count")):
-        return float(value["count"])
-    return None
+        number = len(value)
+    elif re.search(r"\*|\.\.|\[\?|\[[-\d]*:", path):
+        number = sum(item is not MISSING for _, item in matches) or None
+    elif len(matches) == 1 and isinstance(value, dict) and _is_number(value.get("count")):
+        return [(path, value, float(value["count"]))]
+    return [(path, value, number)]
 
 
 def _why_missing(trace: Trace, path: str) -> str:
@@ -304,9 +291,8 @@ def _require_no_forbidden_typo(regex: str, matches: list[Match]) -> None:
     forbidden = [word for group in re.findall(r"\(\?!([^)]*)", regex) for word in re.findall(r"[\w-]{4,}", group)]
     for _, value in matches:
         if isinstance(value, str) and " " not in value and (word := near_miss(value, forbidden)):
-            raise MissingEvidence(
-                f"the pattern forbids {word!r}, and the value is {format_value(value)}; is that meant?"
-            )
+            actual = format_value(value)
+            raise MissingEvidence(f"the pattern forbids {word!r}, and the value is {actual}; is that meant?")
 
 
 def _reject_useless_confidence(minimum: float | None) -> None:

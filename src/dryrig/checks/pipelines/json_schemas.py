@@ -27,7 +27,22 @@ class CardSchema:
     """A JSON Schema for cards. Creating one raises InvalidInput if it is invalid, or checks less than it says."""
 
     def __init__(self, schema: dict[str, Any]) -> None:
-        self._validator = _validator_for(schema)
+        draft = jsonschema.Draft202012Validator
+        try:
+            if isinstance(schema.get("$schema"), str):
+                draft = jsonschema.validators.validator_for(schema, draft)
+            draft.check_schema(schema)
+            formats = _format_checker(draft)
+            reject_unchecked_parts(schema, draft, formats.checkers)
+        except jsonschema.SchemaError as error:
+            raise InvalidInput(f"not a valid JSON Schema at {error.json_path}: {shorten(error.message)}") from None
+        except InvalidInput:
+            raise
+        except (RecursionError, ValueError):
+            raise InvalidInput("not a valid JSON Schema: it is too deep, or its $schema is not a URL") from None
+        with_time_limit = jsonschema.validators.extend(draft, {"pattern": _check_pattern})
+        # The registry is empty, so no `$ref` is ever fetched.
+        self._validator = with_time_limit(schema, registry=Registry(), format_checker=formats)
 
     def violations(self, props: Any) -> list[tuple[str, str]]:
         """Return the path and the description of the first few violations."""
@@ -50,25 +65,6 @@ class CardSchema:
             if key := near_miss(name, sorted(keys - named)):
                 return name, key
         return None
-
-
-def _validator_for(schema: dict[str, Any]) -> Any:
-    """Return a validator for the schema. Its registry is empty, so no `$ref` is ever fetched."""
-    draft = jsonschema.Draft202012Validator
-    try:
-        if isinstance(schema.get("$schema"), str):
-            draft = jsonschema.validators.validator_for(schema, draft)
-        draft.check_schema(schema)
-        formats = _format_checker(draft)
-        reject_unchecked_parts(schema, draft, formats.checkers)
-    except jsonschema.SchemaError as error:
-        raise InvalidInput(f"not a valid JSON Schema at {error.json_path}: {shorten(error.message)}") from None
-    except InvalidInput:
-        raise
-    except (RecursionError, ValueError):
-        raise InvalidInput("not a valid JSON Schema: it is nested too deeply, or its $schema is not a URL") from None
-    with_time_limit = jsonschema.validators.extend(draft, {"pattern": _check_pattern})
-    return with_time_limit(schema, registry=Registry(), format_checker=formats)
 
 
 def _format_checker(draft: Any) -> Any:

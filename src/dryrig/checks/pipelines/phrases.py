@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import html
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -15,7 +14,7 @@ from dryrig.core.patterns.lint import why_unusable
 from dryrig.core.patterns.search import TimedPattern
 from dryrig.core.text import shorten
 
-BUILT_IN_FILE = Path(__file__).with_name("banned-phrases.txt")
+BUILT_IN_PHRASES = Path(__file__).with_name("banned-phrases.txt").read_text().splitlines()
 
 # Models write typographic quotes, dashes and invisible characters where a ban list has plain ones.
 _PLAIN_CHARACTERS = {
@@ -68,7 +67,7 @@ def compile_phrase(phrase: str) -> tuple[str, TimedPattern]:
         raise InvalidInput(f"the banned phrase {shorten(phrase)!r} is not a regular expression: {error}") from None
     if "\b" in phrase:
         raise InvalidInput(f"the banned phrase {shorten(phrase)!r} holds a backspace; in quotes, write \\b as \\\\b")
-    if reason := why_unusable(phrase):
+    if phrase not in BUILT_IN_PHRASES and (reason := why_unusable(phrase)):
         raise InvalidInput(f"the banned phrase {shorten(phrase)!r} cannot be used: {reason}")
     start = re.match(_LITERAL_START, phrase)
     return start[1] if start and not _has_alternatives(phrase) else "", TimedPattern(pattern)
@@ -109,6 +108,8 @@ def _spellings(text: str) -> tuple[str, ...]:
     # This runs for every response, so each step has a cheap test in front of it.
     plain = text
     if "&" in plain:
+        import html  # Its table of entities is slow to import.
+
         plain = re.sub(r"&#?\w{1,10};", lambda entity: html.unescape(entity[0]), plain)
     if not plain.isascii():
         plain = _plain_characters(plain)

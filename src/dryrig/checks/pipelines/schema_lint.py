@@ -9,34 +9,28 @@ from typing import Any
 from dryrig.core.errors import InvalidInput
 from dryrig.core.patterns.lint import why_unmatchable, why_unusable
 from dryrig.core.text import shorten
-from dryrig.core.typos import nearest, unknown
+from dryrig.core.typos import nearest, unknown, word_set
 
 Schema = dict[str, Any]
 
 
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
 # Keywords that are not meant to check anything. Those in the last line are from OpenAPI.
-_ANNOTATIONS = _words(
+_ANNOTATIONS = word_set(
     "$schema $id id $anchor $dynamicAnchor $recursiveAnchor $vocabulary $comment $defs definitions title description "
     "default examples deprecated readOnly writeOnly contentEncoding contentMediaType "
     "example nullable discriminator externalDocs"
 )
 # The library reads each of these as part of another keyword.
 _PART_OF = {
-    "then": "if",
-    "else": "if",
-    "minContains": "contains",
-    "maxContains": "contains",
+    **dict.fromkeys(("then", "else"), "if"),
+    **dict.fromkeys(("minContains", "maxContains"), "contains"),
     "exclusiveMinimum": "minimum",
     "exclusiveMaximum": "maximum",
     "required": "properties",
 }
 # Keywords whose value maps names to schemas, and keywords whose value is a schema or a list of schemas.
-_SCHEMA_MAPS = _words("properties patternProperties dependentSchemas dependencies $defs definitions")
-_SUBSCHEMA_KEYWORDS = _words(
+_SCHEMA_MAPS = word_set("properties patternProperties dependentSchemas dependencies $defs definitions")
+_SUBSCHEMA_KEYWORDS = word_set(
     "allOf anyOf oneOf not if then else items prefixItems additionalItems unevaluatedItems contains "
     "additionalProperties unevaluatedProperties propertyNames"
 )
@@ -51,10 +45,10 @@ _APPLIES_TO = {
     )
     for keyword in keywords.split()
 }
-_INACTIVE_WHEN_EMPTY = _words("required minLength minItems minProperties uniqueItems dependentRequired")
+_INACTIVE_WHEN_EMPTY = word_set("required minLength minItems minProperties uniqueItems dependentRequired")
 # These say how a value is stored or shown, as in OpenAPI, and promise no check.
 _ANNOTATING_FORMAT = re.compile(r"u?int\d*|float\d*|double|decimal\d*|byte|binary|base64(?:url)?|password")
-_ALL_TYPES = _words("object array string number boolean null")
+_ALL_TYPES = word_set("object array string number boolean null")
 _CARD_TYPES = frozenset({"object"})
 
 
@@ -72,12 +66,9 @@ def reject_unchecked_parts(schema: Schema, draft: Any, formats: Collection[str])
 
 def property_names(schema: Schema) -> set[str]:
     """Return every property that the schema names, at any depth."""
-    names: set[str] = set()
-    for _, part in _subschemas(schema, "$"):
-        for keyword in ("properties", "required", "dependentRequired", "dependentSchemas"):
-            if isinstance(part.get(keyword), dict | list):
-                names.update(part[keyword])
-    return names
+    keywords = ("properties", "required", "dependentRequired", "dependentSchemas")
+    values = (part.get(keyword) for _, part in _subschemas(schema, "$") for keyword in keywords)
+    return {name for value in values if isinstance(value, dict | list) for name in value}
 
 
 def _subschemas(schema: Any, where: str) -> Iterator[tuple[str, Schema]]:

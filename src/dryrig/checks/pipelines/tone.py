@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from dryrig.checks.evidence.absence import TextAbsence
 from dryrig.checks.evidence.causes import listed
-from dryrig.checks.evidence.gaps import require_evidence
+from dryrig.checks.evidence.response.unread_text import TextAbsence
 from dryrig.checks.framework.base import Assessment, Check, Name, as_tuple
 from dryrig.checks.pipelines.cards import NOTHING_TO_CHECK, card_labels
-from dryrig.checks.pipelines.phrases import BUILT_IN_FILE, BanList, compile_phrase, find_phrases
+from dryrig.checks.pipelines.phrases import BUILT_IN_PHRASES, BanList, compile_phrase, find_phrases
 from dryrig.core.errors import InvalidInput, MissingEvidence, Place
 from dryrig.core.events import Card, StreamEvent
 from dryrig.core.text import count, excerpt, quote, shorten
@@ -29,7 +29,6 @@ PROSE_FIELDS = ("why", "content")
 
 # The events and fields whose content is already in the text and the cards.
 _ALREADY_READ = frozenset({"text", "tpl", "tpl_props_chunk"})
-_PASS = Assessment(True, "none")
 
 # The index of the card that holds a text (or None), the text's field, and the text.
 _Prose = tuple[int | None, str, str]
@@ -59,19 +58,13 @@ class Tone(Check, key="tone"):
 
     @functools.cached_property
     def _ban_list(self) -> BanList:
-        built_in = _built_in_phrases() if self.defaults else ()
+        built_in = BUILT_IN_PHRASES if self.defaults else ()
         return BanList((*built_in, *as_tuple(self.banned)))
 
     @functools.cached_property
     def _absence(self) -> TextAbsence:
-        return TextAbsence(
-            "text",
-            finds=self._ban_list.matches,
-            in_cards=self._may_be_unread_prose,
-            prose_only=True,
-            in_tools=True,
-            may_be_empty=True,
-        )
+        finds, in_cards = self._ban_list.matches, self._may_be_unread_prose
+        return TextAbsence(finds=finds, in_cards=in_cards, prose_only=True, in_tools=True, may_be_empty=True)
 
     @functools.cached_property
     def _outside_fields(self) -> list[str]:
@@ -110,12 +103,12 @@ class Tone(Check, key="tone"):
         if self.may_be_empty:
             return Assessment(True, "no prose", note=NOTHING_TO_CHECK, absence=self._absence)
         # An unread part of the response gives a more useful reason than the one below.
-        require_evidence(self._absence, trace)
+        self._absence.require_evidence(trace)
         raise MissingEvidence(f"the response has no text and no {' or '.join(self.fields)} to check")
 
     def _may_be_unread_prose(self, key: str) -> bool:
         """Return whether a card's key may hold prose. Custom `fields` rule out all other keys, except typos."""
-        return key not in self.fields and (tuple(self.fields) == Tone.fields or bool(near_miss(key, self.fields)))
+        return key not in self.fields and (tuple(self.fields) == PROSE_FIELDS or bool(near_miss(key, self.fields)))
 
     def _prose_outside_cards(self, trace: Trace) -> list[_Prose] | None:
         """Return the prose fields in other events and fields, or None if their names are nowhere in those."""
@@ -151,7 +144,7 @@ class ImplicitTone(Tone):
     """The tone check for a fixture that does not ask for one. Having no prose is not worth a note there."""
 
     def examine(self, trace: Trace) -> Assessment:
-        return msgspec.structs.replace(super().examine(trace), note="")
+        return replace(super().examine(trace), note="")
 
 
 class WhyTone(Tone):
@@ -160,7 +153,7 @@ class WhyTone(Tone):
     @functools.cached_property
     def _absence(self) -> TextAbsence:
         finds = self._ban_list.matches
-        return TextAbsence("text", finds=finds, in_tools=True, may_be_empty=True, under=tuple(self.fields))
+        return TextAbsence(finds=finds, in_tools=True, may_be_empty=True, under=tuple(self.fields))
 
     def expectation(self) -> str:
         return f"{super().expectation()} in a why"
@@ -170,7 +163,7 @@ class WhyTone(Tone):
         in_cards = [prose for index, card in enumerate(cards) for prose in _prose_in(card.props, self.fields, index)]
         if failure := self._find_banned(in_cards, cards) or self._find_banned(outside, cards):
             return failure
-        return _PASS if outside is None else Assessment(True, "none", absence=self._absence)
+        return Assessment(True, "none", absence=None if outside is None else self._absence)
 
 
 def read_phrases(file: Path) -> tuple[str, ...]:
@@ -188,11 +181,6 @@ def read_phrases(file: Path) -> tuple[str, ...]:
             raise InvalidInput(error.cause, Place(display_path(file), number)) from None
         phrases.append(phrase)
     return tuple(phrases)
-
-
-@functools.cache
-def _built_in_phrases() -> tuple[str, ...]:
-    return read_phrases(BUILT_IN_FILE)
 
 
 def _joined(prose: list[_Prose]) -> str:

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from dryrig.checks.evidence.response.tree import RawResponse, ResponseNode, embedded_json
+from dryrig.checks.evidence.response.tree import RawResponse, ResponseNode, decoded
 from dryrig.core.events import Card
 from dryrig.core.trace import Trace
 from dryrig.core.typos import words_of
@@ -30,11 +31,6 @@ class RawCall(msgspec.Struct):
     # Whether the model's provider runs it, as it does a web search.
     is_built_in: bool = False
 
-    @property
-    def arguments(self) -> dict[str, Any]:
-        value = _decoded(self.input or "".join(self.input_pieces))
-        return value if type(value) is dict else {}
-
     def merge(self, fragment: dict[str, Any], name: str) -> None:
         self.name = name or self.name
         self.is_built_in = fragment.get("type") in ("server_tool_use", f"{name}_call")
@@ -47,11 +43,10 @@ class RawCall(msgspec.Struct):
             content = fragment["content"]
             if type(content) is list:
                 content = "".join(str(block.get("text") or "") for block in content if type(block) is dict)
-            self.output = _decoded(content)
+            self.output = decoded(content)
 
 
 def find_calls(response: RawResponse) -> list[RawCall]:
-    """Return every tool call in the response."""
     calls: dict[str, RawCall] = {}
     for root in response.roots():
         if not response.is_excluded(root.path):
@@ -60,9 +55,7 @@ def find_calls(response: RawResponse) -> list[RawCall]:
     return list(calls.values())
 
 
-def _fragments(
-    response: RawResponse, node: ResponseNode, outer_id: str = ""
-) -> Iterator[tuple[dict[str, Any], str, str]]:
+def _fragments(response: RawResponse, node: ResponseNode, outer_id: str = "") -> Iterator[tuple[Any, str, str]]:
     """Yield each object that is part of a call, with the tool's name and the call's id."""
     node = node.parsed()
     value, call_id = node.value, ""
@@ -76,7 +69,7 @@ def _fragments(
     for child in response.children(node):
         if type(value) is list:
             # Without a step for the list, `metadata` also matches the keys of the objects in an event's list.
-            yield from _fragments(response, msgspec.structs.replace(child, path=node.path))
+            yield from _fragments(response, replace(child, path=node.path))
         else:
             yield from _fragments(response, child, call_id if child.key in ("function", "custom") else "")
 
@@ -105,9 +98,9 @@ def cards_with_arguments(trace: Trace) -> list[Card]:
         return []
     cards = trace.cards
     for call in find_calls(RawResponse(trace)):
-        arguments, output = call.arguments, call.output
+        arguments, output = decoded(call.input or "".join(call.input_pieces)), call.output
         # An output that is a list gives one card for each row, and those hold no arguments.
-        if not arguments or type(output) is list:
+        if type(arguments) is not dict or not arguments or type(output) is list:
             continue
         if type(output) is not dict:
             output = {} if output is None else {"output": output}
@@ -118,8 +111,3 @@ def cards_with_arguments(trace: Trace) -> list[Card]:
         else:
             cards.append(with_arguments)
     return [] if cards == trace.cards else cards
-
-
-def _decoded(value: Any) -> Any:
-    inner = embedded_json(value) if type(value) is str else None
-    return value if inner is None else inner

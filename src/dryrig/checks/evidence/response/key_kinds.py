@@ -2,28 +2,14 @@
 
 from __future__ import annotations
 
-import enum
 import functools
-from typing import Any
+from typing import Any, Literal
 
 from dryrig.core.typos import words_of
 from dryrig.files.documents import MAX_DEPTH
 
-
-class KeyKind(enum.Enum):
-    """What a value is, judging by its name."""
-
-    OTHER = enum.auto()
-    TEXT = enum.auto()
-    REASONING = enum.auto()
-    # The query, or token probabilities.
-    NOT_ANSWER = enum.auto()
-    RETRIEVED = enum.auto()
-    TOOL = enum.auto()
-    # An id, a status or a similar label.
-    CODE = enum.auto()
-    NAME = enum.auto()
-    TITLE = enum.auto()
+# A `code` is an id, a status or a similar label. `not-answer` is the query, or token probabilities.
+KeyKind = Literal["other", "text", "reasoning", "not-answer", "retrieved", "tool", "code", "name", "title"]
 
 
 def _table(*rows: tuple[KeyKind, str]) -> dict[str, KeyKind]:
@@ -33,22 +19,20 @@ def _table(*rows: tuple[KeyKind, str]) -> dict[str, KeyKind]:
 _TEXT_WORDS = "text content delta token tokens chunk chunks answer response reply output message value"
 # Values of these kinds are still searched, so the last word of any name is enough to decide.
 _SEARCHED = _table(
-    (KeyKind.TEXT, _TEXT_WORDS),
-    (KeyKind.NAME, "name firm company organization organisation employer source tags keywords"),
-    (KeyKind.TITLE, "title position"),
+    ("text", _TEXT_WORDS),
+    ("name", "name firm company organization organisation employer source tags keywords"),
+    ("title", "title position"),
 )
 # These kinds hide a value from a check, so they apply only if every word of the name is a protocol word. That is true
 # of `tool_call_id` and `reasoning_content`, but not of `tax_id` or `fit_reasoning`.
-_HIDDEN_BY_ANY_WORD = _table(
-    (KeyKind.REASONING, "reasoning thinking thought thoughts"), (KeyKind.TOOL, "tool function json")
-)
+_HIDDEN_BY_ANY_WORD = _table(("reasoning", "reasoning thinking thought thoughts"), ("tool", "tool function json"))
 _HIDDEN_BY_LAST_WORD = _table(
-    (KeyKind.NOT_ANSWER, "query logprobs"),
-    (KeyKind.RETRIEVED, "sources citations annotations references documents docs memory memories"),
-    (KeyKind.TOOL, "args arguments"),
-    (KeyKind.CODE, "id ids type kind role model object event status state reason version fingerprint tier index ms"),
-    (KeyKind.CODE, "timestamp at created class intent route label category node author provider jsonrpc signature"),
-    (KeyKind.CODE, "confidence"),
+    ("not-answer", "query logprobs"),
+    ("retrieved", "sources citations annotations references documents docs memory memories"),
+    ("tool", "args arguments"),
+    ("code", "id ids type kind role model object event status state reason version fingerprint tier index ms"),
+    ("code", "timestamp at created class intent route label category node author provider jsonrpc signature"),
+    ("code", "confidence"),
 )
 _QUALIFIERS = (
     "request run thread session conversation trace span task context invocation item artifact parent checkpoint "
@@ -61,15 +45,14 @@ _PROTOCOL_WORDS = {*_QUALIFIERS.split(), *_TEXT_WORDS.split(), *_HIDDEN_BY_ANY_W
 
 @functools.lru_cache(maxsize=4096)
 def kind_of(name: str) -> KeyKind:
-    """Return the kind of value that a key, event or block with this name holds."""
     words = words_of(name) or ("",)
     if words[0] == "retrieved" or " ".join(words) in ("context", "source url", "source document", "system prompt"):
-        return KeyKind.RETRIEVED
+        return "retrieved"
     if _PROTOCOL_WORDS.issuperset(words):
         kinds = [_HIDDEN_BY_ANY_WORD.get(word) for word in words if word != "json" or words[-1] == "delta"]
         if kind := next(filter(None, kinds), _HIDDEN_BY_LAST_WORD.get(words[-1])):
             return kind
-    return _SEARCHED.get(words[-1], KeyKind.OTHER)
+    return _SEARCHED.get(words[-1], "other")
 
 
 def is_one_word(text: str) -> bool:
@@ -78,7 +61,7 @@ def is_one_word(text: str) -> bool:
 
 
 def is_code(key: str, value: str | float) -> bool:
-    return kind_of(key) is KeyKind.CODE and (type(value) is not str or is_one_word(value))
+    return kind_of(key) == "code" and (type(value) is not str or is_one_word(value))
 
 
 def has_only_codes(table: dict[str, Any], depth: int = 0) -> bool:

@@ -37,16 +37,14 @@ _OPENAI_REQUEST_PARTS = {
     for key in ("instructions", "tools", "tool_choice", "prompt")
 }
 # The keys of these events are also fields, so `metadata` names them without this prefix.
-_EVENT_PREFIX = re.compile(r"\Aevents\.(?!\*)(?:tpl\.|context_append\.|message\.|data-)?")
+_EVENT_PREFIX = r"\Aevents\.(?!\*)(?:tpl\.|context_append\.|message\.|data-)?"
 
 
 def metadata_limits(names: Iterable[str]) -> dict[str, str]:
-    """Return the entries of `Trace.limits` that mark these parts as metadata."""
     return {_METADATA_LIMIT + name: f"{name} is metadata, and so neither text nor a card" for name in names}
 
 
 def source_limit(template: str, path: str) -> dict[str, str]:
-    """Return the entry of `Trace.limits` that records where the cards of a template are read from."""
     return {_SOURCE_LIMIT + template: f"{template} cards are read only from {path}"}
 
 
@@ -59,35 +57,31 @@ class ResponseNode(msgspec.Struct, frozen=True, gc=False):
     depth: int = 0
 
     def parsed(self) -> ResponseNode:
-        """Return this node with its value decoded, if the value is a string of JSON."""
-        if type(self.value) is str and (inner := embedded_json(self.value)) is not None:
-            return ResponseNode(self.key, inner, self.path, self.depth)
-        return self
+        return ResponseNode(self.key, decoded(self.value), self.path, self.depth) if type(self.value) is str else self
 
 
 class RawResponse:
     """The events and fields of a pipeline's trace, as they were received."""
 
     def __init__(self, trace: Trace) -> None:
-        self.trace = trace
-        self.exchange = trace.response
+        self.trace, self.exchange = trace, trace.response
         self.dialect = self.exchange.dialect
-        self.configured_metadata = {
-            key.removeprefix(_METADATA_LIMIT) for key in trace.limits if key.startswith(_METADATA_LIMIT)
-        }
+        self.configured_metadata = self._configured(_METADATA_LIMIT)
         # The `part_name` of everything that is not part of the answer.
         self.excluded = {*self.configured_metadata, *map(part_name, self.configured_metadata)}
         if self.dialect == "openai":
             self.excluded |= _OPENAI_REQUEST_PARTS
+
+    def _configured(self, prefix: str) -> set[str]:
+        return {key.removeprefix(prefix) for key in self.trace.limits if key.startswith(prefix)}
 
     def is_excluded(self, path: str) -> bool:
         return bool(self.excluded) and part_name(path) in self.excluded
 
     def has_configured_source(self, template: str | None) -> bool:
         """Return whether the configuration says where the cards of this template, or of any, are."""
-        if template:
-            return _SOURCE_LIMIT + template in self.trace.limits
-        return any(key.startswith(_SOURCE_LIMIT) for key in self.trace.limits)
+        templates = self._configured(_SOURCE_LIMIT)
+        return template in templates if template else bool(templates)
 
     def roots(self, skip: Callable[[StreamEvent], bool] = lambda _: False) -> list[ResponseNode]:
         """Return a node for each event that was not retracted or skipped, and for each field that repeats no event."""
@@ -149,7 +143,7 @@ def _without_reset_steps(events: list[StreamEvent]) -> list[StreamEvent]:
 @functools.lru_cache(maxsize=4096)
 def part_name(path: str) -> str:
     """Return a path as `metadata` names it: from a field, an event or a template down, with no steps for lists."""
-    return _EVENT_PREFIX.sub("", path).replace(".*", "")
+    return re.sub(_EVENT_PREFIX, "", path).replace(".*", "")
 
 
 def is_from_user(item: Any) -> bool:
@@ -163,13 +157,11 @@ def is_from_user(item: Any) -> bool:
 
 
 def leaves_of(value: Any) -> Iterator[Any]:
-    """Yield every value, at any depth, that is neither an object nor a list."""
-    if type(value) is dict:
-        value = list(value.values())
-    if type(value) is not list:
+    if type(value) not in (dict, list):
         yield value
         return
-    for item in value:
+    items = value.values() if type(value) is dict else value
+    for item in items:
         yield from leaves_of(item)
 
 
@@ -191,3 +183,9 @@ def embedded_json(text: str) -> Any:
     except (msgspec.MsgspecError, RecursionError, UnicodeError, InvalidInput):
         return None
     return value
+
+
+def decoded(value: Any) -> Any:
+    """Return the object or list that a string of JSON holds. Any other value is returned as it is."""
+    inner = embedded_json(value) if type(value) is str else None
+    return value if inner is None else inner

@@ -8,40 +8,35 @@ from typing import Any
 import msgspec
 
 from dryrig.checks.evidence.response.calls import ARGUMENT_KEYS, tool_name_of
-from dryrig.checks.evidence.response.key_kinds import KeyKind, kind_of
+from dryrig.checks.evidence.response.key_kinds import kind_of
 from dryrig.checks.evidence.response.tree import METADATA, PROTOCOLS, RawResponse, ResponseNode
 from dryrig.core.trace import Trace
-from dryrig.core.typos import is_same_name, words_of
-
-
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
+from dryrig.core.typos import is_same_name, word_set, words_of
 
 # A card that names no template gets one of these, from the list or event that holds it.
 UNNAMED_TEMPLATES = ("cards", "results", "items", "card")
 
-_RESULT_WORDS = _words("card result item row record match matches hit entry entries recommendation")
+_RESULT_WORDS = word_set("card result item row record match matches hit entry entries recommendation")
 # Everything under a name that ends in one of these words, or in its plural, describes the answer.
-_METADATA_WORDS = METADATA | _words(
+_METADATA_WORDS = METADATA | word_set(
     "meta debug log trace span timing metric stat step source citation annotation reference retrieved warning "
     "pagination facet filter sort intent score logprob safety moderation guardrail config param parameter query "
     "queries reasoning thinking thought memories error ping heartbeat schema column header token tag keyword"
 )
 # These add nothing to the word before them, as in `debug_info` and `source_documents`.
-_GENERIC_SUFFIXES = _words("info data detail list analysis rating doc document chunk node passage url id used")
+_GENERIC_SUFFIXES = word_set("info data detail list analysis rating doc document chunk node passage url id used")
 # A single user or model is not a result. A list of them may be, and so may the values inside one.
-_SINGLETON_WORDS = _words(
+_SINGLETON_WORDS = word_set(
     "user author agent model node stage route router class session thread request page link action"
 )
-_MESSAGE_LISTS = _words("messages history context_append")
+_MESSAGE_LISTS = word_set("messages history context_append")
 # Protocols keep content blocks in these lists, and other servers keep results in them.
-_BLOCK_LISTS = _words("choices candidates content parts output artifacts events delta patch")
-_BLOCK_LABELS = _words("type kind index id")
-_CARD_KEYS = _words("why templateProps")
-_TITLE_KEYS = _CARD_KEYS | _words("name title")
-_TEXT_KEYS = _words("text content delta token chunk answer message")
-_BLOCK_KEYS = _TEXT_KEYS | _words("parts op")
+_BLOCK_LISTS = word_set("choices candidates content parts output artifacts events delta patch")
+_BLOCK_LABELS = word_set("type kind index id")
+_CARD_KEYS = word_set("why templateProps")
+_TITLE_KEYS = _CARD_KEYS | word_set("name title")
+_TEXT_KEYS = word_set("text content delta token chunk answer message")
+_BLOCK_KEYS = _TEXT_KEYS | word_set("parts op")
 # The paths at which a protocol carries the application's own data.
 _APPLICATION_PATHS = ("text", "events.STATE_", "events.RUN_FINISHED")
 # The protocol events that a dialect has already read as cards.
@@ -53,17 +48,10 @@ def has_result_list(trace: Trace) -> bool:
 
 
 class RowSearch:
-    """A search for unread results of one template, or of any.
-
-    Attributes:
-        knows_location: Whether it is known where the results are. If so, only values much like a result count.
-            If not, any list may hold them.
-        saw_answer: Whether the search met text, or an empty list where results could have been.
-    """
+    """A search for unread results of one template, or of any."""
 
     def __init__(self, response: RawResponse, template: str | None) -> None:
-        self._response = response
-        self._template = template
+        self._response, self._template = response, template
         self._is_protocol = response.dialect in PROTOCOLS
         cards = response.trace.cards
         self._cards = {_encoded(card.props) for card in cards}
@@ -72,9 +60,11 @@ class RowSearch:
         # If some cards were found, the other results would have similar keys.
         self._expected_keys = {key for card in cards if template in (None, card.template) for key in card.props}
         self._paths: dict[bytes, str] = {}
+        # If it is known where the results are, only values much like a result count. If not, any list may hold them.
         self.knows_location = (
             bool(self._expected_keys) or has_result_list(response.trace) or response.has_configured_source(template)
         )
+        # Whether the search met text, or an empty list where results could have been.
         self.saw_answer = False
 
     def unread_paths(self) -> list[str]:
@@ -93,11 +83,10 @@ class RowSearch:
         return list(self._paths.values())
 
     def _visit(self, node: ResponseNode, *, is_row: bool = False) -> None:
-        key = node.key
         if type(node.value) is str:
-            self.saw_answer |= key != "message" and kind_of(key) is KeyKind.TEXT and bool(node.value.strip())
+            self.saw_answer |= node.key != "message" and kind_of(node.key) == "text" and bool(node.value.strip())
             node = node.parsed()
-        value = node.value
+        key, value = node.key, node.value
         if type(value) not in (dict, list):
             return
         is_named = self._is_named_as_results(key)
@@ -139,7 +128,9 @@ class RowSearch:
         if is_call and self._is_protocol:
             return
         props = item.get("templateProps", item.get("props"))
-        if type(props) is dict and (_encoded(props) in self._cards or self._has_another_template(item)):
+        name = item.get("name", item.get("template"))
+        is_other_template = self._template and type(name) is str and not is_same_name(self._template, name)
+        if type(props) is dict and (is_other_template or _encoded(props) in self._cards):
             return
         if item and not is_call and not _is_message(item) and self._may_be_result(item, node.key, is_row=is_row):
             row = props if type(props) is dict else item
@@ -158,7 +149,7 @@ class RowSearch:
     def _is_block(self, item: dict[str, Any]) -> bool:
         """Return whether an object is a content block of a message."""
         label = item.get("type")
-        if type(label) is str and (self._is_protocol or kind_of(label) is not KeyKind.OTHER):
+        if type(label) is str and (self._is_protocol or kind_of(label) != "other"):
             return True
         has_data = any(type(value) not in (dict, list) for key, value in item.items() if key not in _BLOCK_LABELS)
         return not has_data or not _BLOCK_KEYS.isdisjoint(item)
@@ -171,10 +162,6 @@ class RowSearch:
             return has_title or bool(self._expected_keys)
         shared = len(item.keys() & self._expected_keys)
         return shared > 1 and shared == min(len(item), len(self._expected_keys))
-
-    def _has_another_template(self, item: dict[str, Any]) -> bool:
-        name = item.get("name", item.get("template"))
-        return bool(self._template) and type(name) is str and not is_same_name(self._template, name)
 
     def _is_new_result(self, row: dict[str, Any]) -> bool:
         """Return whether a row has at least half of the expected keys, and repeats no card."""

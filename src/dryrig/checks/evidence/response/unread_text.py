@@ -1,15 +1,16 @@
-"""Searches every value in a pipeline's response for what a check did not find in the answer's text."""
+"""The claim that an answer lacks some text, which every other value in a pipeline's response must lack too."""
 
 from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from dryrig.checks.evidence.absence import TextAbsence
+from dryrig.checks.evidence.attempts import Absence
 from dryrig.checks.evidence.response.calls import find_calls
 from dryrig.checks.evidence.response.key_kinds import KeyKind, has_only_codes, is_code, is_one_word, kind_of
 from dryrig.checks.evidence.response.tree import (
@@ -22,8 +23,10 @@ from dryrig.checks.evidence.response.tree import (
     strings_in,
 )
 from dryrig.core.events import StreamEvent
+from dryrig.core.patterns.search import TimedPattern
 from dryrig.core.text import quote, shorten
 from dryrig.core.trace import Trace
+from dryrig.core.typos import word_set
 
 _MAX_REPORTED = 3
 _MAX_JSON_NESTING = 5
@@ -35,14 +38,10 @@ _READ_EVENTS = {
 }
 # These keys tell apart the pieces of several texts that are streamed at once.
 _STREAM_KEYS = ("toolCallId", "index", "item_id", "messageId", "id")
-_CHUNK_LABELS = ("id", "object", "created", "model", "provider", "system_fingerprint", "service_tier", "obfuscation")
-_CHUNK_KEYS = frozenset({"choices", "usage", *_CHUNK_LABELS})
+_CHUNK_KEYS = word_set("choices usage id object created model provider system_fingerprint service_tier obfuscation")
 # The numbers under these keys describe the call, and are not part of the answer.
-_STATISTICS = frozenset(
-    {"usage", "usageMetadata", "usage_metadata", "token_usage", "classification", "sequence_number"}
-)
+_STATISTICS = word_set("usage usageMetadata usage_metadata token_usage classification sequence_number")
 _SENTENCE_ENDS = (".", "!", "?")
-_LOWER_CASE_WORD = re.compile(r"\b[a-z]\w{3}")
 
 
 class _Source(msgspec.Struct, frozen=True, gc=False):
@@ -59,29 +58,56 @@ class _Source(msgspec.Struct, frozen=True, gc=False):
 _Pieces = dict[_Source, list[str]]
 
 
-def text_gaps(absence: TextAbsence, trace: Trace) -> Iterator[str]:
-    """Yield the first few places where the response has the text that the check did not find."""
-    reasons: dict[str, str] = {}
-    for path, text, advice in _TextSearch(absence, trace).hits():
-        # Pieces are also searched joined, which would report each of them again.
-        if not any(earlier in text for earlier in reasons):
-            reasons[text] = f"the response has {quote(text, 120)} at {shorten(path, 120)}, {advice}"
-        if len(reasons) == _MAX_REPORTED:
-            break
-    yield from reasons.values()
-    if not (reasons or absence.may_be_empty or trace.output.strip() or trace.cards):
-        yield 'no text was found in the response; name it under [pipeline.fields], as text = "PATH"'
+class TextAbsence(Absence, frozen=True, kw_only=True):
+    """A claim that the answer has no text in which `finds` finds something."""
+
+    finds: Callable[[str], object]
+    # Returns whether to search a card's value under a key. None if cards are not searched.
+    in_cards: Callable[[str], bool] | None = lambda _key: True
+    # Whether to ignore names, single words and retrieved documents, which the model did not write.
+    prose_only: bool = False
+    # Whether to search the arguments and outputs of tools, even if the answer has text.
+    in_tools: bool = False
+    may_be_empty: bool = False
+    # If not empty, only the strings under one of these keys are searched.
+    under: tuple[str, ...] = ()
+
+    def is_in(self, text: str) -> bool:
+        return bool(self.finds(text))
+
+    def response_gaps(self, trace: Trace) -> Iterable[str]:
+        reasons: dict[str, str] = {}
+        for path, text, advice in _TextSearch(self, trace).hits():
+            # Pieces are also searched joined, which would report each of them again.
+            if not any(earlier in text for earlier in reasons):
+                reasons[text] = f"the response has {quote(text, 120)} at {shorten(path, 120)}, {advice}"
+            if len(reasons) == _MAX_REPORTED:
+                break
+        if reasons or self.may_be_empty or trace.output.strip() or trace.cards:
+            return reasons.values()
+        return ['no text was found in the response; name it under [pipeline.fields], as text = "PATH"']
+
+
+# The claim that an answer is empty.
+NO_TEXT = TextAbsence(finds=str.strip, in_cards=None, prose_only=True, may_be_empty=True)
+
+
+def implied_absence(pattern: TimedPattern, text: str) -> TextAbsence | None:
+    """Return the claim behind a match, if the pattern matches `text` by its lacking something, as `^(?!.*a)` does."""
+    has_negation = re.search(r"\(\?<?!|\[\^", pattern.pattern)
+    if not pattern.search("") and not (has_negation and pattern.search("a")):
+        return None
+    if not pattern.search("a") and not text.strip():
+        return NO_TEXT
+    return TextAbsence(finds=lambda more: not (pattern.search(more) or pattern.search(f"{more} {text}")))
 
 
 class _TextSearch:
     """One search of one response. It collects the strings by source, and then tests them alone and joined."""
 
     def __init__(self, absence: TextAbsence, trace: Trace) -> None:
-        self._absence = absence
-        self._trace = trace
-        self._response = RawResponse(trace)
-        self._output = trace.output
-        self._output_position = 0
+        self._absence, self._trace, self._response = absence, trace, RawResponse(trace)
+        self._output, self._output_position = trace.output, 0
         self._searches_numbers = not (absence.prose_only or absence.under)
         # If there is no text, the input of a tool may be the answer.
         self._searches_tools = absence.in_tools or (absence.in_cards is not None and not self._output.strip())
@@ -140,7 +166,9 @@ class _TextSearch:
             if name == "CUSTOM" and type(value) is dict:
                 name, value = str(value.get("name")), value.get("value")
             if name not in self._response.excluded and not self._response.is_excluded(root.path):
-                self._collect_unless_ignored(ResponseNode(name.removeprefix("data-"), value, root.path), found)
+                self._collect_unless_ignored(
+                    ResponseNode(name.removeprefix("data-"), value, root.path), found, None, False
+                )
         if (inner := embedded_json(self._output)) is not None:
             self._collect(ResponseNode("text", inner, "text"), found)
         return found
@@ -166,18 +194,14 @@ class _TextSearch:
         return start >= 0
 
     def _is_ignored(self, kind: KeyKind) -> bool:
-        if kind is KeyKind.TOOL:
+        if kind == "tool":
             return not self._searches_tools
-        if kind is KeyKind.RETRIEVED:
-            return self._absence.prose_only
-        return kind in (KeyKind.NOT_ANSWER, KeyKind.REASONING)
+        return kind in ("not-answer", "reasoning") or (kind == "retrieved" and self._absence.prose_only)
 
-    def _collect_unless_ignored(
-        self, node: ResponseNode, found: _Pieces, stream: Any = None, in_tool: bool = False
-    ) -> None:
+    def _collect_unless_ignored(self, node: ResponseNode, found: _Pieces, stream: Any, in_tool: bool) -> None:
         kind = kind_of(node.key)
         if not self._is_ignored(kind):
-            self._collect(node, found, stream, in_tool or kind is KeyKind.TOOL)
+            self._collect(node, found, stream, in_tool or kind == "tool")
 
     def _collect(self, node: ResponseNode, found: _Pieces, stream: Any = None, in_tool: bool = False) -> None:
         """Add the strings and numbers under `node` to `found`."""
@@ -196,7 +220,7 @@ class _TextSearch:
     def _collect_object(self, node: ResponseNode, found: _Pieces, stream: Any, in_tool: bool) -> None:
         value = node.value
         label = value.get("type") or value.get("role")
-        kind = kind_of(label) if type(label) is str else KeyKind.OTHER
+        kind = kind_of(label) if type(label) is str else "other"
         if self._is_ignored(kind) or value.get("thought") is True or (label and is_from_user(value)):
             return
         for key in _STREAM_KEYS:
@@ -208,14 +232,15 @@ class _TextSearch:
             if not child.value or (type(child.value) not in (dict, list) and is_code(child.key, child.value)):
                 continue
             # A result's `reasoning` is shown to the user, whether or not the result was read as a card.
-            is_shown = is_result and kind_of(child.key) is KeyKind.REASONING
-            renamed = msgspec.structs.replace(child, key="") if is_shown else child
-            self._collect_unless_ignored(renamed, found, stream, in_tool or kind is KeyKind.TOOL)
+            is_shown = is_result and kind_of(child.key) == "reasoning"
+            renamed = replace(child, key="") if is_shown else child
+            self._collect_unless_ignored(renamed, found, stream, in_tool or kind == "tool")
 
     def _candidates(self, found: _Pieces, nesting: int = 0) -> Iterator[tuple[_Source, str, list[str]]]:
         """Yield each text to test, with its source and the pieces that it is made of."""
         by_path: dict[str, list[str]] = {}
         text_pieces: list[str] = []
+        under = self._absence.under
         for source, pieces in found.items():
             if source.is_number:
                 yield from ((source, piece, [piece]) for piece in pieces if self._is_searched(source.key, piece))
@@ -223,14 +248,17 @@ class _TextSearch:
             if nesting < _MAX_JSON_NESTING and (inner := self._pieces_inside_json(source, pieces)) is not None:
                 yield from self._candidates(inner, nesting + 1)
                 continue
-            if "".join(pieces) in self._output or not self._is_under_wanted_key(source):
+            if "".join(pieces) in self._output or (under and set(under).isdisjoint(source.path.split("."))):
                 continue
-            for text, parts in _alone_and_joined(pieces):
+            readings = [(piece, [piece]) for piece in dict.fromkeys(pieces)]
+            if len(pieces) > 1:
+                readings += [("".join(pieces), pieces), (" ".join(pieces), pieces)]
+            for text, parts in readings:
                 if text not in self._output and self._is_searched(source.key, text):
                     yield source, text, parts
-            if not source.in_tool and kind_of(source.key) is not KeyKind.CODE:
+            if not source.in_tool and kind_of(source.key) != "code":
                 by_path.setdefault(source.path, []).extend(pieces)
-                if kind_of(source.key) is KeyKind.TEXT:
+                if kind_of(source.key) == "text":
                     text_pieces += pieces
         # Some servers give each piece its own id or index, so the pieces at one path are joined too.
         for source in {source.path: source for source in found}.values():
@@ -239,8 +267,8 @@ class _TextSearch:
             if len(pieces) > len(found[source]) and text not in self._output and self._is_searched(source.key, text):
                 yield source, text, pieces
         # The answer may continue under another name.
-        if text_pieces and not self._absence.under and "".join(text_pieces) not in self._output:
-            source = next(source for source in reversed(found) if kind_of(source.key) is KeyKind.TEXT)
+        if text_pieces and not under and "".join(text_pieces) not in self._output:
+            source = next(source for source in reversed(found) if kind_of(source.key) == "text")
             if new := [piece for piece in text_pieces if piece.strip() not in self._known]:
                 yield source, self._output + "".join(new), new
 
@@ -256,35 +284,24 @@ class _TextSearch:
             self._collect(node, found, source.stream, source.in_tool)
         return found
 
-    def _is_under_wanted_key(self, source: _Source) -> bool:
-        return not self._absence.under or not set(self._absence.under).isdisjoint(source.path.split("."))
-
     def _is_searched(self, key: str, text: str) -> bool:
         """Return whether a string counts as part of the answer, and not as a code or (for prose) a name."""
         kind = kind_of(key)
         is_word = is_one_word(text)
-        if is_word and (kind is KeyKind.CODE or kind is KeyKind.TOOL):
+        if is_word and kind in ("code", "tool"):
             return False
-        if not self._absence.prose_only or kind is KeyKind.TEXT or self._absence.under:
+        if not self._absence.prose_only or kind == "text" or self._absence.under:
             return True
-        if is_word or (kind is KeyKind.NAME and not text.endswith(_SENTENCE_ENDS)):
+        if is_word or (kind == "name" and not text.endswith(_SENTENCE_ENDS)):
             return False
         # Names and job titles are capitalised.
-        return kind not in (KeyKind.NAME, KeyKind.TITLE, KeyKind.CODE) or bool(_LOWER_CASE_WORD.search(text))
-
-
-def _alone_and_joined(pieces: list[str]) -> Iterator[tuple[str, list[str]]]:
-    for piece in dict.fromkeys(pieces):
-        yield piece, [piece]
-    if len(pieces) > 1:
-        yield "".join(pieces), pieces
-        yield " ".join(pieces), pieces
+        return kind not in ("name", "title", "code") or bool(re.search(r"\b[a-z]\w{3}", text))
 
 
 @functools.lru_cache(maxsize=256)
 def _keys_to_search(is_wanted: Callable[[str], bool], keys: tuple[str, ...]) -> list[tuple[str, bool]]:
     """Return each wanted key, and whether it holds a name. Cached, because the cards of a run have few shapes."""
-    return [(key, kind_of(key) is KeyKind.NAME) for key in keys if is_wanted(key)]
+    return [(key, kind_of(key) == "name") for key in keys if is_wanted(key)]
 
 
 def _is_plain_chunk(data: Any) -> bool:
