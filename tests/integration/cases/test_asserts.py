@@ -121,10 +121,10 @@ def test_the_sample_stream_passes_and_its_note_is_not_a_result(mock, run):
     assert run(fixture("a", asserts={f"{CARDS}.required_fields": ["why"]}, min_results=6)).outcome == "fail"
 
 
-@pytest.mark.parametrize("number", [5.0, 4.5])
-def test_a_whole_number_has_no_decimal_point(run, number):
-    with pytest.raises(InvalidInput, match="min_results: expected a whole number, with no decimal point"):
-        run(fixture("a", min_results=number))
+def test_a_whole_number_may_have_a_decimal_point(run):
+    assert run(fixture("a", min_results=5.0, trials=2.0, asserts={f"{CARDS}.count_min": 5.0})).outcome == "pass"
+    with pytest.raises(InvalidInput, match="min_results: expected a whole number"):
+        run(fixture("a", min_results=4.5))
 
 
 def test_a_fixture_that_expects_no_results_may_have_none(mock, run):

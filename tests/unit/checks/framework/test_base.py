@@ -1,6 +1,5 @@
 """What every check has in common."""
 
-import dataclasses
 import inspect
 import pickle
 import re
@@ -28,7 +27,7 @@ def test_a_check_is_an_immutable_value():
     check = checks.blocked("Stop")
     assert {check, checks.blocked(event="Stop"), pickle.loads(pickle.dumps(check))} == {check}
     assert check not in (checks.blocked(), checks.asks("Stop"))
-    with pytest.raises(dataclasses.FrozenInstanceError):
+    with pytest.raises(AttributeError, match="immutable"):
         check.event = "PreToolUse"
 
 
@@ -39,3 +38,11 @@ def test_a_check_is_an_immutable_value():
 def test_a_stability_result_says_whether_it_was_measured(routes, needs_class, measured):
     samples = [Sample(1.0, route=route) for route in routes]
     assert checks.stability(needs_class=needs_class).evaluate_trials(samples).measured is measured
+
+
+def test_the_arguments_after_the_marker_are_keyword_only():
+    assert checks.file_contains("a", "b").arguments == {"path": "a", "text": "b"}
+    assert checks.similar("a", file="b", min=0.5).arguments == {"to": "a", "min": 0.5, "file": "b"}
+    for make in (checks.similar, checks.blocked, checks.cards):
+        with pytest.raises(TypeError, match="positional"):
+            make("a", "b")

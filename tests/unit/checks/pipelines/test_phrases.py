@@ -7,9 +7,11 @@ import pytest
 
 from dryrig import InvalidInput, checks
 from dryrig.checks.pipelines.json_schemas import CardSchema
+from dryrig.checks.pipelines.phrases import BUILT_IN_PHRASES
 from dryrig.checks.pipelines.tone import read_phrases
 from dryrig.core.events import Exchange
 from dryrig.core.patterns import search as patterns
+from dryrig.core.patterns.lint import why_unusable
 from dryrig.core.trace import Trace
 
 
@@ -51,3 +53,7 @@ def test_a_pattern_that_would_never_end_is_an_error(monkeypatch):
         assert (result.outcome, "takes too long" in result.observed) == ("error", True)
     with pytest.raises(InvalidInput, match="takes too long"):
         CardSchema({"properties": {"why": {"pattern": source}}}).violations({"why": text})
+
+
+def test_the_built_in_phrases_are_usable_so_they_need_no_lint_at_start_up():
+    assert BUILT_IN_PHRASES and not any(map(why_unusable, BUILT_IN_PHRASES))
