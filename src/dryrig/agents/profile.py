@@ -58,7 +58,7 @@ class Profile:
         tested_version: The version that the conformance tests run against.
         min_version: The oldest version that this profile describes. It applies up to the next profile's.
         bundled: The Python package that ships the executable, and its path inside that package.
-        driver: The `Driver` subclass that runs the CLI.
+        driver: The `Driver` subclass that runs the CLI, for `run_agent`. None if dryrig cannot run it.
         wire: The model API that the CLI speaks.
         limits: What the CLI cannot do or show.
         hooks: How the CLI runs hooks, for `run_hook` and the audit. None if it has no hooks.
@@ -73,8 +73,8 @@ class Profile:
     tested_version: str
     min_version: str = "0"
     bundled: tuple[str, str] | None = None
-    driver: type | str
-    wire: Wire | str
+    driver: type | str | None = None
+    wire: Wire | str | None = None
     limits: Limits = field(default_factory=Limits)
     hooks: HookDialect | str | None = None
     layout: Layout | str | None = None

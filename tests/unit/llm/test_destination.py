@@ -9,6 +9,7 @@ from dryrig.config import find_config
 from dryrig.evals.models import ModelPool
 from dryrig.http.credentials import why_withheld
 from dryrig.llm import judge
+from dryrig.llm.destination import Destination
 from dryrig.llm.wires.messages import MESSAGES
 from dryrig.llm.wires.responses import RESPONSES
 from dryrig.runner.dask.shared_models import arguments_of
@@ -113,3 +114,12 @@ def test_the_key_of_codex(monkeypatch, name):
 def test_a_provider_is_not_asked_without_the_key_that_was_withheld():
     with pytest.raises(SetupError, match=r"not sent to https://api.anthropic.com, since OpenRouter issued it.*To pair"):
         MESSAGES.destination(LiveModel("m", key=OPENROUTER))
+
+
+@pytest.mark.parametrize(
+    ("name", "segment"), [("m-2.5", "m-2.5"), ("../../b", "%2F..%2Fb"), ("..", ""), ("a?b#c@d", "a%3Fb%23c%40d")]
+)
+def test_a_models_name_cannot_lead_a_key_to_another_path(name, segment):
+    destination = Destination("http://127.0.0.1:1/account/{model}/say?alt=sse", {"x-api-key": "canary-key"})
+    assert destination.url_for(name) == f"http://127.0.0.1:1/account/{segment}/say?alt=sse"
+    assert "canary-key" not in repr(destination)
