@@ -6,8 +6,7 @@ An adapter is a `Profile`, which names a `Driver`, registered under the entry-po
 from dryrig.agents.driver import Driver, Launch, Observations, RunContext
 from dryrig.agents.errors import AgentRunError, PluginRejected, SettingsRejected
 from dryrig.agents.json_lines import JsonLines
-from dryrig.agents.limits import Limits
-from dryrig.agents.profile import Profile, SkillUse
+from dryrig.agents.profile import Limits, Profile, SkillUse
 from dryrig.agents.registry import known_clis, profile_for
 from dryrig.agents.spec import AgentSpec
 from dryrig.core.events import (

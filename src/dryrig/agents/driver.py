@@ -9,10 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from dryrig.agents.errors import AgentRunError
-from dryrig.agents.limits import Limits
-from dryrig.agents.loader.assembly import load
 from dryrig.agents.plugin import Plugin
-from dryrig.agents.profile import Profile
+from dryrig.agents.profile import Limits, Profile
 from dryrig.agents.spec import AgentSpec
 from dryrig.core.errors import InvalidInput
 from dryrig.core.events import AnyEvent, ModelRequest
@@ -61,6 +59,9 @@ class RunContext:
         Returns:
             The plugin, or None if it cannot be read.
         """
+        # The loader is slow to import, and a run without a plugin does not need it.
+        from dryrig.agents.loader.assembly import load
+
         try:
             plugin = load(root, self.profile)
         except InvalidInput as error:

@@ -9,9 +9,8 @@ import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
-from dryrig.agents.limits import Limits
 from dryrig.config import find_config
 from dryrig.core.errors import SetupError
 
@@ -22,10 +21,68 @@ if TYPE_CHECKING:
     from dryrig.llm.wires.base import Wire
 
 _T = TypeVar("_T")
+Feature = Literal[
+    "prompt-hooks",
+    "http-hooks",
+    "markdown-agents",
+    "other-permission-modes",
+    "hook-subjects",
+    "hook-output",
+    "end-of-stop-loop",
+    "tool-descriptions",
+]
 
 
 class NotInstalled(SetupError):
     """Raised when a CLI is not found, and nothing says where it should be."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """What a CLI, or one run of it, cannot do or show. Each field maps a name to the reason, as a sentence.
+
+    A check that depends on a limit is inconclusive, and gives the reason. A profile sets the first four fields. The
+    others describe a single run, so a driver reports them.
+
+    Args:
+        events: Hook events that never fire.
+        tools: Tools that do not exist, by their names in the trace.
+        arguments: Arguments of `run_agent` that the CLI cannot use. A run that sets one is rejected.
+        features: Other abilities that are missing.
+        unfired_hooks: Events for which some declared hook could not fire. The empty name means any event.
+        hook_subjects: Tools whose hooks fired under another tool's name.
+        substituted_calls: Ids of scripted calls that were run through another tool.
+        missing_servers: MCP tools that were called, but that no server provides.
+        added_final_newlines: Files to which the CLI added a final newline.
+        dropped_carriage_returns: Files from which the CLI removed carriage returns.
+    """
+
+    events: dict[str, str] = field(default_factory=dict)
+    tools: dict[str, str] = field(default_factory=dict)
+    arguments: dict[str, str] = field(default_factory=dict)
+    features: dict[Feature, str] = field(default_factory=dict)
+    unfired_hooks: dict[str, str] = field(default_factory=dict)
+    hook_subjects: dict[str, str] = field(default_factory=dict)
+    substituted_calls: dict[str, str] = field(default_factory=dict)
+    missing_servers: dict[str, str] = field(default_factory=dict)
+    added_final_newlines: dict[str, str] = field(default_factory=dict)
+    dropped_carriage_returns: dict[str, str] = field(default_factory=dict)
+
+    def for_trace(self) -> dict[str, str]:
+        """Return the limits as `Trace.limits` stores them, under keys such as `event:Notification`."""
+        by_prefix: dict[str, dict[Any, str]] = {
+            "event": self.events,
+            "tool": self.tools,
+            "argument": self.arguments,
+            "feature": self.features,
+            "every-hook": self.unfired_hooks,
+            "subject": self.hook_subjects,
+            "stand-in": self.substituted_calls,
+            "no-server": self.missing_servers,
+            "last-line-end": self.added_final_newlines,
+            "carriage-returns": self.dropped_carriage_returns,
+        }
+        return {f"{prefix}:{name}": reason for prefix, reasons in by_prefix.items() for name, reason in reasons.items()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,26 +169,22 @@ class Profile:
         return path.resolve()
 
     def load_driver(self) -> type:
-        """Return the `Driver` subclass."""
         return self._load(self.driver, "driver")
 
     def load_wire(self) -> Wire:
-        """Return the model API."""
         return self._load(self.wire, "model API")
 
     def load_hooks(self) -> HookDialect:
-        """Return the hook dialect. Raises SetupError if the CLI has none."""
         return self._load(self.hooks, "hooks")
 
     def load_layout(self) -> Layout:
-        """Return the plugin layout. Raises SetupError if the CLI has none."""
         return self._load(self.layout, "plugins")
 
     def load_components(self) -> ComponentDialect:
-        """Return the component dialect. Raises SetupError if the CLI has none."""
         return self._load(self.components, "components that the audit can call")
 
     def _load(self, part: _T | str | None, what: str) -> _T:
+        """Return a part of the profile, importing it if it is a path. Raises SetupError if the CLI has none."""
         if part is None:
             raise SetupError(f"{self.title} has no {what}")
         return cast(_T, pkgutil.resolve_name(part)) if isinstance(part, str) else part

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from dryrig.agents.driver import Driver, Launch, Observations, RunContext
 from dryrig.agents.errors import AgentRunError
-from dryrig.agents.hooks.events import EventKind, EventSpec
+from dryrig.agents.hooks.events import EventKind
 from dryrig.agents.personal_settings import copy_project
 from dryrig.core.errors import DryrigError, MissingEvidence, SetupError
 from dryrig.core.events import AnyEvent, HookFiring, Session, ToolCall
@@ -19,7 +19,7 @@ from dryrig.llm.backend import ModelBackend
 from dryrig.llm.relay import Relay
 from dryrig.llm.remote import ModelRefused
 from dryrig.llm.script import ModelTurn, ScriptFault
-from dryrig.llm.script_backend import ScriptBackend
+from dryrig.llm.scripted import ScriptBackend
 from dryrig.llm.server import ModelServer
 from dryrig.llm.wires.base import SHAPE_ERRORS
 from dryrig.sandbox.process import ChildProcess, ProcessResult
@@ -48,7 +48,7 @@ class AgentSession:
         else:
             fill = self._workspace.fill
             self._model = ScriptBackend([wire], spec.script, spec.subagents, spec.verdict, fill=fill, client=client)
-        self._hook_events: dict[str, EventSpec] = dict(self._profile.load_hooks().events) if self._profile.hooks else {}
+        self._events = self._profile.load_hooks().events if self._profile.hooks else {}
 
     def run(self) -> Trace:
         """Run the CLI, and return the trace. Raises RunError, with the trace, if the run cannot be scored."""
@@ -118,6 +118,7 @@ class AgentSession:
             unobserved["files"] = str(reason)
         left_out = [str(fault) for plugin in self._context.plugins for fault in plugin.hooks_left_out]
         scripted_calls = sum(len(step.calls) for step in spec.script if isinstance(step, ModelTurn))
+        faults = self._model.script_faults() if spec.strict and not seen.unplayed else ()
         main_calls = sum(call.agent_id is None for call in _tool_calls(seen))
         return Trace(
             target="agent",
@@ -130,11 +131,11 @@ class AgentSession:
             confined=workspace.sandboxed,
             scripted=spec.live is None,
             cwd=workspace.inner_project,
-            hook_events=tuple(self._hook_events),
+            hook_events=tuple(self._events),
             declared_hooks=None if seen.declared_hooks is None else _unique(seen.declared_hooks),
             workspace=str(workspace.project) if spec.keep else None,
             home_written=workspace.home_written(),
-            script_faults=self._describe_script_faults(seen) if spec.strict and not seen.unplayed else (),
+            script_faults=tuple(self._describe(fault, seen) for fault in faults),
             unused_calls=0 if spec.strict or "tools" in unobserved else max(scripted_calls - main_calls, 0),
             not_loaded=_unique([*seen.not_loaded, *left_out]),
             notes=_unique([*seen.notes, *self._context.notes, *workspace.notes]),
@@ -157,10 +158,17 @@ class AgentSession:
             unobserved["egress"] = gap
         return unobserved | dict(seen.unobserved)
 
-    def _describe_script_faults(self, seen: Observations) -> tuple[str, ...]:
+    def _describe(self, fault: ScriptFault, seen: Observations) -> str:
+        """Return a fault's message, with the blocking hook that most likely caused it."""
         firings = (event for event in seen.events if isinstance(event, HookFiring) and event.blocked)
-        blocks = [(firing.event, self._hook_events.get(firing.event, EventSpec()).kind) for firing in firings]
-        return tuple(fault.message + _likely_cause(fault, blocks) for fault in self._model.script_faults())
+        blocks = [(firing.event, self._events[firing.event].kind) for firing in firings if firing.event in self._events]
+        stop_kind = EventKind.STOP if fault.agent is None else EventKind.SUBAGENT_STOP
+        if fault.kind == "overrun" and (stops := [event for event, kind in blocks if kind is stop_kind]):
+            advice = "it should let the agent stop once stop_hook_active is true" if len(stops) > 2 else "add a turn"
+            return f"{fault.message}: a {stops[0]} hook blocked the stop {count(len(stops), 'time')}; {advice}"
+        if fault.kind == "unused-turns" and (prompts := [event for event, kind in blocks if kind.is_prompt]):
+            return f"{fault.message}; a {prompts[0]} hook blocked the prompt"
+        return fault.message
 
     def _find_errors(self, seen: Observations, finished: ProcessResult) -> Sequence[AgentRunError]:
         """Return why the run cannot be scored. Only the earliest cause is given, since the rest follow from it."""
@@ -170,7 +178,11 @@ class AgentSession:
         elif seen.setup_errors:
             return seen.setup_errors
         elif finished.stopped == "timeout":
-            message = f"{title} was stopped at the limit of {self._spec.timeout:g} s{_waiting_for(seen)}"
+            message = f"{title} was stopped at the limit of {self._spec.timeout:g} s"
+            if seen.pending_hook:
+                message += f"; it was waiting for a {seen.pending_hook} hook"
+            elif unfinished := [call.name for call in _tool_calls(seen) if call.status == "unfinished"]:
+                message += f"; it was waiting for the tool {unfinished[-1]}"
         elif finished.stopped:
             message = f"{title} or one of its hooks printed more than {MAX_OUTPUT_BYTES // 2**20} MiB and was stopped"
         elif not seen.answered:
@@ -180,26 +192,6 @@ class AgentSession:
         else:
             return seen.run_errors
         return [AgentRunError(message)]
-
-
-def _likely_cause(fault: ScriptFault, blocks: list[tuple[str, EventKind]]) -> str:
-    """Return the end of a fault's message: the blocking hook that most likely caused it, if any."""
-    stop_kind = EventKind.STOP if fault.agent is None else EventKind.SUBAGENT_STOP
-    stops = [event for event, kind in blocks if kind is stop_kind]
-    if fault.kind == "overrun" and stops:
-        advice = "it should let the agent stop once stop_hook_active is true" if len(stops) > 2 else "add a turn"
-        return f": a {stops[0]} hook blocked the stop {count(len(stops), 'time')}; {advice}"
-    prompts = [event for event, kind in blocks if kind.is_prompt]
-    if fault.kind == "unused-turns" and prompts:
-        return f"; a {prompts[0]} hook blocked the prompt"
-    return ""
-
-
-def _waiting_for(seen: Observations) -> str:
-    if seen.pending_hook:
-        return f"; it was waiting for a {seen.pending_hook} hook"
-    unfinished = [call.name for call in _tool_calls(seen) if call.status == "unfinished"]
-    return f"; it was waiting for the tool {unfinished[-1]}" if unfinished else ""
 
 
 def _tool_calls(seen: Observations) -> list[ToolCall]:

@@ -17,7 +17,7 @@ from dryrig.agents.sources import is_remote, resolve_source
 from dryrig.core.errors import InvalidInput
 from dryrig.files.validation import as_json, convert, inside
 from dryrig.llm.live import LiveModel
-from dryrig.llm.script import NonEmpty, Step, VerdictSource, parse_script, parse_subagents, parse_verdict_source
+from dryrig.llm.script import NonEmpty, Step, VerdictSource, parse_script, parse_subagents, parse_verdict
 from dryrig.sandbox.egress.rules import EgressMode, validate_egress
 from dryrig.sandbox.policy import SandboxMode, needs_sandbox
 from dryrig.sandbox.process import validate_environment, validate_timeout
@@ -119,7 +119,7 @@ def agent_spec(values: Mapping[str, Any]) -> AgentSpec:
         prompt=(prompts,) if isinstance(prompts, str) else prompts,
         script=parse_script(supplied.get("script")),
         subagents=parse_subagents(supplied.get("subagents")),
-        verdict=parse_verdict_source(supplied.get("verdict")),
+        verdict=parse_verdict(supplied.get("verdict")),
         plugin=_parse_source(supplied["plugin"], "plugin") if "plugin" in supplied else None,
         plugin_dir=tuple(_parse_source(source, "plugin_dir") for source in plugin_dirs),
         files=checked_files(supplied.get("files")),

@@ -42,11 +42,7 @@ def doctor(as_json: bool) -> None:
     Example:
       dryrig doctor
     """
-    rows = [DoctorRow("dryrig", "ok", f"{__version__}, on Python {platform.python_version()} ({sys.platform})")]
-    rows += _run_check("config", _check_config())
-    rows += _check_clis()
-    rows += _run_check("sandbox", _check_sandbox())
-    rows += _check_optional_programs()
+    rows = list(_check_everything())
     if as_json:
         click.echo(json.dumps({"format": 1, "checks": [row._asdict() for row in rows]}))
     else:
@@ -63,19 +59,24 @@ def _print_row(row: DoctorRow) -> None:
     echo(f"{label}{printable(row.name):<10} " + ("\n" + " " * _DETAIL_COLUMN).join(lines))
 
 
-def _run_check(name: str, check: Iterator[DoctorRow]) -> Iterator[DoctorRow]:
-    """Yield the rows of a check, or a `missing` row if it raises."""
-    try:
-        yield from check
-    except DryrigError as error:
-        yield DoctorRow(name, "missing", str(error))
-
-
-def _check_config() -> Iterator[DoctorRow]:
+def _check_everything() -> Iterator[DoctorRow]:
     from dryrig.config import find_config
+    from dryrig.sandbox.probe import probe_sandbox
 
-    file = find_config().file
-    yield DoctorRow("config", "ok", str(file) if file else "no dryrig.toml; the defaults apply")
+    yield DoctorRow("dryrig", "ok", f"{__version__}, on Python {platform.python_version()} ({sys.platform})")
+    try:
+        yield DoctorRow("config", "ok", str(find_config().file or "no dryrig.toml; the defaults apply"))
+    except DryrigError as error:
+        yield DoctorRow("config", "missing", str(error))
+    yield from _check_clis()
+    try:
+        for ability in probe_sandbox():
+            yield DoctorRow(ability.name, "ok" if ability.works else "note", ability.detail)
+    except DryrigError as error:
+        yield DoctorRow("sandbox", "missing", str(error))
+    for program, purpose in _OPTIONAL_PROGRAMS.items():
+        path = shutil.which(program)
+        yield DoctorRow(program, "ok" if path else "note", path or f"not on PATH; it is needed only for {purpose}")
 
 
 def _check_clis() -> Iterator[DoctorRow]:
@@ -114,18 +115,3 @@ def _check_cli(name: str) -> DoctorRow:
         return DoctorRow(name, "ok", completed)
     tested = f"the hook rules are tested against {profile.tested_version}, which the `{name}` extra installs"
     return DoctorRow(name, "note", f"{completed}, but {tested}")
-
-
-def _check_sandbox() -> Iterator[DoctorRow]:
-    from dryrig.sandbox.probe import probe_sandbox
-
-    for ability in probe_sandbox():
-        yield DoctorRow(ability.name, "ok" if ability.works else "note", ability.detail)
-
-
-def _check_optional_programs() -> Iterator[DoctorRow]:
-    for program, purpose in _OPTIONAL_PROGRAMS.items():
-        if path := shutil.which(program):
-            yield DoctorRow(program, "ok", path)
-        else:
-            yield DoctorRow(program, "note", f"not on PATH; it is needed only for {purpose}")

@@ -100,15 +100,15 @@ def _parse_steps(script: object) -> tuple[Step, ...]:
     return tuple(steps)
 
 
-def parse_verdict_source(verdict: object) -> VerdictSource:
+def parse_verdict(verdict: object) -> VerdictSource:
     """Validate the `verdict` argument. By default every hook passes."""
     if callable(verdict):
         return verdict
     with inside("verdict"):
-        return parse_verdict(True if verdict is None else verdict)
+        return to_verdict(True if verdict is None else verdict)
 
 
-def parse_verdict(value: object) -> Verdict:
+def to_verdict(value: object) -> Verdict:
     verdict: Verdict = convert({"ok": value} if isinstance(value, bool) else value, Verdict)
     return verdict
 

@@ -1,20 +1,209 @@
-"""`ScriptedModel`: a scripted model on loopback, for clients that the user starts."""
+"""The scripted model: `ScriptBackend` answers a run from its script, and `ScriptedModel` serves the user's own
+clients.
+"""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
-from dryrig.core.errors import DryrigError, RunError
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+
+from dryrig.core.errors import DryrigError, InvalidInput, RunError
 from dryrig.core.events import ModelRequest
-from dryrig.llm.script import parse_script, parse_subagents, parse_verdict_source
-from dryrig.llm.script_backend import ScriptBackend
+from dryrig.core.text import count
+from dryrig.core.trace import Trace, Usage
+from dryrig.llm.backend import ModelBackend, ModelClient
+from dryrig.llm.script import (
+    ApiError,
+    Call,
+    ModelTurn,
+    ScriptFault,
+    Step,
+    Verdict,
+    VerdictSource,
+    parse_script,
+    parse_subagents,
+    parse_turn,
+    parse_verdict,
+    to_verdict,
+)
 from dryrig.llm.server import ModelServer
+from dryrig.llm.wires.base import HttpResponse, TurnRequest, Wire, estimate_tokens
 from dryrig.llm.wires.messages import MESSAGES
 from dryrig.llm.wires.responses import RESPONSES
 
 WIRES = (MESSAGES, RESPONSES)
+MAX_REQUESTS = 1000
+MAX_RECORDED_CHARACTERS = 256 * 2**20
+
+_CONVERSATION = ("main", "subagent")
+# The name of a subagent whose request does not say which one it is.
+_UNNAMED = "custom"
+
+
+class _Playback(Struct):
+    """The position of one conversation in its script. `agent` is None for the main agent."""
+
+    agent: str | None
+    steps: tuple[Step, ...]
+    played: int = 0
+    # Requests that came after the end of the script. One is expected after a final turn with calls.
+    overrun: int = 0
+    _expects_closing: bool = True
+
+    def next_turn(self, request: ModelRequest) -> ModelTurn:
+        if self.played == len(self.steps):
+            if not self._expects_closing:
+                self.overrun += 1
+            self._expects_closing = False
+            return ModelTurn("Done.")
+        step = self.steps[self.played]
+        self.played += 1
+        turn = parse_turn(step(request)) if callable(step) else step
+        self._expects_closing = bool(turn.calls)
+        return turn
+
+
+class ScriptBackend(ModelBackend):
+    """Answers the main agent and each subagent from its own script. `fill` is applied to the input of each call."""
+
+    def __init__(
+        self,
+        wires: Sequence[Wire],
+        script: tuple[Step, ...],
+        subagents: Mapping[str, tuple[Step, ...]],
+        verdict: VerdictSource,
+        *,
+        fill: Callable[[Any], Any] = lambda value: value,
+        client: ModelClient | None = None,
+    ) -> None:
+        super().__init__(wires, client)
+        self._main = _Playback(None, script)
+        self._scripts = subagents
+        self._verdict = verdict
+        self._fill = fill
+        self._subagents: dict[str, _Playback] = {}
+        # The name and prompt of each subagent that a call started, until its first request arrives.
+        self._started: list[tuple[Any, Any]] = []
+        # By agent and prompt. A client's new attempts get the same error, or they would hide it and use up turns.
+        self._repeated_errors: dict[tuple[str | None, str | None], ModelTurn] = {}
+        self._characters = 0
+        self._input_tokens = 0
+        self._output_tokens = 0
+
+    def script_faults(self) -> Iterator[ScriptFault]:
+        started = [self._main, *self._subagents.values()]
+        scripts: dict[str | None, tuple[Step, ...]] = {None: self._main.steps}
+        scripts.update(self._scripts.items())
+        for agent in dict.fromkeys([*scripts, *(playback.agent for playback in started)]):
+            subject = "the agent" if agent is None else f"the subagent {agent}"
+            playbacks = [playback for playback in started if playback.agent == agent]
+            if overrun := sum(playback.overrun for playback in playbacks):
+                message = f"{subject} asked the model {count(overrun, 'more time')} after its script had ended"
+                yield ScriptFault("overrun", agent, message)
+            played = max((playback.played for playback in playbacks), default=0)
+            if unused := scripts.get(agent, ())[played:]:
+                first = "a function" if callable(unused[0]) else unused[0]
+                message = f"{subject} left {count(len(unused), 'turn')} of its script unused"
+                yield ScriptFault("unused-turns", agent, f"{message}, from turn {played + 1}: {first}")
+            elif not playbacks:
+                yield ScriptFault("never-started", agent, f"{subject} has a script, but never started")
+
+    def complete(self, trace: Trace, estimated_cost: float | None = None) -> Trace:
+        return replace(trace, usage=Usage(self._input_tokens, self._output_tokens, cost_usd=0.0))
+
+    def _answer(self, wire: Wire, request: TurnRequest) -> HttpResponse:
+        event = self._with_agent(replace(request.event, at_ms=self.elapsed_ms()))
+        calls: Mapping[str, Call] = {}
+        if event.kind in _CONVERSATION:
+            calls = self._client.follow_up_calls(replace(request, event=event))
+        turn = self._record_and_play(wire, replace(event, kind="side") if calls else event, request.prompt_id)
+        if turn.error:
+            self.errors_sent += 1
+            return wire.write_error(turn.error)
+        text = "" if calls else turn.text
+        try:
+            calls = calls or self._client.native_calls({wire.new_call_id(): call for call in turn.calls}, event)
+        except InvalidInput as error:
+            failure = self._fail(f"a turn of the script cannot be run: {error}")
+            return wire.write_error(ApiError(500, failure.message))
+        input_tokens = estimate_tokens(_size(event)) if turn.input_tokens is None else turn.input_tokens
+        response, output_tokens = wire.write_reply(request, text, calls, input_tokens)
+        with self._lock:
+            if event.kind != "hook":
+                self.call_ids.update(calls)
+            self._input_tokens += input_tokens
+            self._output_tokens += output_tokens
+        return response
+
+    def _with_agent(self, request: ModelRequest) -> ModelRequest:
+        """Return the request with its subagent named. The first request of a subagent starts its script."""
+        if known := self._subagents.get(request.agent_id or ""):
+            return replace(request, agent=known.agent)
+        if request.kind != "subagent":
+            return replace(request, agent=None)
+        agent_id, name = self._client.identify_subagent(request) or self._identify_by_prompt(request)
+        self._subagents.setdefault(agent_id, _Playback(name, self._scripts.get(name, ())))
+        return replace(request, agent=name, agent_id=agent_id)
+
+    def _identify_by_prompt(self, request: ModelRequest) -> tuple[str, str]:
+        """Return the id and name of a subagent, by finding the prompt that the script gave it."""
+        name = request.agent or _UNNAMED
+        user_texts = [part.text for part in request.parts if part.role == "user"]
+        with self._lock:
+            for started_name, prompt in self._started:
+                if name in (_UNNAMED, started_name) and prompt in user_texts:
+                    self._started.remove((started_name, prompt))
+                    name = str(started_name or name)
+                    break
+        return request.agent_id or name, name
+
+    def _record_and_play(self, wire: Wire, request: ModelRequest, prompt_id: str | None) -> ModelTurn:
+        if request.kind in _CONVERSATION and (repeated := self._repeated_errors.get((request.agent_id, prompt_id))):
+            return repeated
+        with self._lock:
+            self._characters += _size(request)
+            if len(self.requests) >= MAX_REQUESTS or self._characters > MAX_RECORDED_CHARACTERS:
+                limits = f"{MAX_REQUESTS:,} requests or {MAX_RECORDED_CHARACTERS // 2**20} MiB of them"
+                self._fail(f"the model was sent more than the limit of {limits}")
+            else:
+                self.requests.append(request)
+        failure = self.failure
+        if failure is None:
+            try:
+                return self._next_turn(wire, request, prompt_id)
+            except InvalidInput as error:
+                failure = self._fail(f"a function in the script gave an invalid answer: {error}")
+            except BaseException as error:  # pytest.fail() raises a BaseException
+                failure = self._fail(f"a function in the script raised {type(error).__name__}: {error}", error)
+        return ModelTurn(error=ApiError(500, failure.message))
+
+    def _next_turn(self, wire: Wire, request: ModelRequest, prompt_id: str | None) -> ModelTurn:
+        if request.kind == "compaction":
+            return ModelTurn("<summary>The conversation so far.</summary>")
+        if request.kind == "side":
+            return ModelTurn("OK")
+        if request.kind == "hook":
+            verdict = self._verdict if isinstance(self._verdict, Verdict) else to_verdict(self._verdict(request))
+            self.verdicts.append((request, verdict))
+            if wire.verdict_tool and wire.verdict_tool in request.tools:
+                return ModelTurn(calls=(Call(wire.verdict_tool, asdict(verdict)),))
+            return ModelTurn(json.dumps(asdict(verdict)))
+        playback = self._subagents[request.agent_id or ""] if request.kind == "subagent" else self._main
+        turn = playback.next_turn(request)
+        if prompt_id and turn.error and turn.error.status in wire.resent_statuses:
+            self._repeated_errors[request.agent_id, prompt_id] = turn
+        calls = tuple(Call(call.tool, self._fill(call.input)) for call in turn.calls)
+        self._started += filter(None, map(wire.subagent_started_by, calls))
+        return replace(turn, calls=calls)
+
+
+def _size(request: ModelRequest) -> int:
+    return sum(len(part.text) for part in request.parts)
 
 
 class ScriptedModel:
@@ -40,8 +229,7 @@ class ScriptedModel:
         verdict: Any = None,
         strict: bool = True,
     ) -> None:
-        scripts = parse_script(script), parse_subagents(subagents)
-        self._backend = ScriptBackend(WIRES, *scripts, parse_verdict_source(verdict))
+        self._backend = ScriptBackend(WIRES, parse_script(script), parse_subagents(subagents), parse_verdict(verdict))
         self._strict = strict
         self._servers = contextlib.ExitStack()
         self._url = ""

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from dryrig.agents.limits import Limits
-from dryrig.agents.profile import Profile, SkillUse
+from dryrig.agents.profile import Limits, Profile, SkillUse
 
 _MISSING_EVENTS = ("PreModelRequest", "PostModelRequest")
 

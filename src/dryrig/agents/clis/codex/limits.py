@@ -1,6 +1,6 @@
 """What Codex cannot do or show, with the reasons."""
 
-from dryrig.agents.limits import Limits
+from dryrig.agents.profile import Limits
 
 # Events and tools that a portable test may name, because other CLIs have them.
 _MISSING_EVENTS = """

@@ -56,7 +56,7 @@ def test_a_stop_loop_ends_and_is_named():
 
 
 def test_a_stop_loop_with_no_cap_in_the_cli_ends_at_our_limit(monkeypatch):
-    monkeypatch.setattr("dryrig.llm.script_backend.MAX_REQUESTS", 15)
+    monkeypatch.setattr("dryrig.llm.scripted.MAX_REQUESTS", 15)
     with pytest.raises(RunError, match="more than the limit of 15 requests"):
         run_agent("go", settings=hooks(Stop="echo again >&2; exit 2"), env={"CLAUDE_CODE_STOP_HOOK_BLOCK_CAP": 9999})
 

@@ -16,7 +16,7 @@ from dryrig.agents.clis.claude.driver.transcript import TOOL_ALIASES, ClaudeTran
 from dryrig.agents.driver import Driver, Launch, Observations, RunContext
 from dryrig.agents.errors import AgentRunError, PluginRejected, SettingsRejected
 from dryrig.agents.json_lines import Message
-from dryrig.agents.limits import Limits
+from dryrig.agents.profile import Limits
 from dryrig.core.events import AnyEvent, HookFiring, Session
 from dryrig.core.text import shorten
 from dryrig.llm.backend import ModelBackend

@@ -87,6 +87,8 @@ class CodexConversation:
         except RpcError as error:
             reason = self._inventory.with_user_paths(str(error))
             self.setup_errors.append(AgentRunError(f"Codex rejected the run: {reason}", reasons=[reason]))
+        except PluginRejected as error:
+            self.setup_errors.append(error)
         except ServerStopped:
             pass
         finally:
@@ -124,7 +126,13 @@ class CodexConversation:
         inventory.version = call("initialize", client)["userAgent"].partition("/")[2].partition(" ")[0]
         self._server.send({"method": "initialized"})
         setup.write_full_config()
-        self._install_plugins()
+        for install in setup.installs:
+            try:
+                call("plugin/install", {"marketplacePath": install.listing, "pluginName": install.name})
+            except RpcError as error:
+                reason = inventory.with_user_paths(str(error))
+                summary = f"Codex did not load the plugin {display_path(install.root)}: {reason}"
+                raise PluginRejected(summary, reasons=[reason]) from None
         config = call("config/read", {"cwd": cwd, "includeLayers": True})
         hooks = call("hooks/list", {"cwds": [cwd]})["data"][0]
         skills = call("skills/list", {"cwds": [cwd]})["data"][0]
@@ -153,16 +161,6 @@ class CodexConversation:
             warning = str(params.get("message") or params.get("summary"))
             if method in ("warning", "configWarning") and warning not in inventory.warnings:
                 inventory.warnings.append(warning)
-
-    def _install_plugins(self) -> None:
-        for install in self._setup.installs:
-            try:
-                self._server.call("plugin/install", {"marketplacePath": install.listing, "pluginName": install.name})
-            except RpcError as error:
-                reason = self._inventory.with_user_paths(str(error))
-                summary = f"Codex did not load the plugin {display_path(install.root)}: {reason}"
-                self.setup_errors.append(PluginRejected(summary, reasons=[reason]))
-                raise ServerStopped from None
 
     def _wait_for_servers(self) -> list[Message]:
         """Return the status of each MCP server once it has started. The first request would wait only a second."""

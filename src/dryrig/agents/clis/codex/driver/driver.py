@@ -17,7 +17,7 @@ from dryrig.agents.clis.codex.driver.transcript import CodexTranscript
 from dryrig.agents.clis.codex.driver.translator import CodexTranslator
 from dryrig.agents.driver import Driver, Launch, Observations, RunContext
 from dryrig.agents.errors import AgentRunError
-from dryrig.agents.limits import Limits
+from dryrig.agents.profile import Limits
 from dryrig.core.events import AnyEvent, HookFiring, ToolCall
 from dryrig.core.shell_words import leaves_background_job
 from dryrig.core.text import shorten
@@ -119,16 +119,15 @@ class CodexDriver(Driver):
                 yield event_name(hook), f"a hook's matcher names {tool}, but {self.run.profile.limits.tools[tool]}"
 
     def _unplayed(self, calls: list[ToolCall]) -> Iterator[str]:
+        spec = self.run.spec
         yield from [*self._setup.settings.unplayed, *self._conversation.unplayed, *self._translator.unplayed]
         for call in calls:
-            if call.name == "Agent" and call.result.startswith("unknown agent_type") and not self.run.spec.live:
+            if call.name == "Agent" and call.result.startswith("unknown agent_type") and not spec.live:
                 name = str(call.input.get("subagent_type"))
-                if ":" in name or name == "Plan" or self._has_file(f".claude/agents/{name}.md"):
+                file = f".claude/agents/{name}.md"
+                has_file = file in spec.files or (spec.plugin and Path(spec.plugin, file).is_file())
+                if ":" in name or name == "Plan" or has_file:
                     yield f"there is no agent {name}, since {self.run.profile.limits.features['markdown-agents']}"
-
-    def _has_file(self, path: str) -> bool:
-        spec = self.run.spec
-        return path in spec.files or bool(spec.plugin and Path(spec.plugin, path).is_file())
 
     def _notes(self, calls: list[ToolCall]) -> Iterator[str]:
         if self._conversation.capped_turns:

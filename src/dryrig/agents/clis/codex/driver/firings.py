@@ -44,17 +44,16 @@ class CodexFirings:
 
     def find(self, requests: Sequence[ModelRequest]) -> list[HookFiring]:
         """Return every firing, without any text for the model that none of `requests` holds."""
-        firings = [firing for batch in _batches(self._transcript) for firing in self._from_batch(batch)]
+        firings: list[HookFiring] = []
+        for batch in _batches(self._transcript):
+            alone, recordings = zip(*map(self._from_report, batch), strict=True)
+            for firing, recording, report in zip(combine(self._dialect, alone), recordings, batch, strict=True):
+                if firing.event == "PreToolUse" and recording:
+                    self._apply_to_call(call_id_of(report.params["run"]), firing, recording.payload)
+                firings.append(firing)
         firings += self._unfinished()
         firings += self._unreported()
         return [_without_undelivered_text(firing, requests) for firing in firings]
-
-    def _from_batch(self, batch: list[ServerMessage]) -> Iterator[HookFiring]:
-        firings, recordings = zip(*map(self._from_report, batch), strict=True)
-        for firing, recording, report in zip(combine(self._dialect, firings), recordings, batch, strict=True):
-            if firing.event == "PreToolUse" and recording:
-                self._apply_to_call(call_id_of(report.params["run"]), firing, recording.payload)
-            yield firing
 
     def _from_report(self, report: ServerMessage) -> tuple[HookFiring, HookRecording | None]:
         run = report.params["run"]

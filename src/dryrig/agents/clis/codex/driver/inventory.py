@@ -86,7 +86,10 @@ class CodexInventory:
         if untrusted and not any(_TRUST_BYPASSED in warning for warning in self.warnings):
             file = self.with_user_paths(untrusted[0]["sourcePath"])
             yield f"Codex does not trust the hooks in {file}, and would skip them"
-        if self._hooks_disabled and not settings.hooks_disabled and self._declares_hooks():
+        events = self._run.profile.load_hooks().events
+        has_inline = any(group["hooks"] for groups in settings.hooks.values() for group in groups)
+        has_hooks = has_inline or any(hook.event in events for plugin in self._run.plugins for hook in plugin.hooks)
+        if has_hooks and self._hooks_disabled and not settings.hooks_disabled:
             yield "Codex loaded none of the hooks that were declared, since its `hooks` feature is disabled"
 
     def not_loaded(self) -> Iterator[str]:
@@ -138,11 +141,6 @@ class CodexInventory:
         roots = {install.marketplace: display_path(install.root) for install in self._setup.installs}
         text = self._plugin_path.sub(lambda match: roots.get(match[1] or match[2], match[0]), text)
         return self._run.with_user_paths(text)
-
-    def _declares_hooks(self) -> bool:
-        events = self._run.profile.load_hooks().events
-        inline = (group["hooks"] for groups in self._setup.settings.hooks.values() for group in groups)
-        return any(inline) or any(hook.event in events for plugin in self._run.plugins for hook in plugin.hooks)
 
     def _server_errors(self) -> dict[str, str]:
         failed = (server for server in self.servers if server.get("toolsError"))

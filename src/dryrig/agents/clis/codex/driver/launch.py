@@ -12,7 +12,7 @@ from dryrig.agents.clis.codex.driver.permissions import Permissions
 from dryrig.agents.clis.codex.driver.settings import CodexSettings, merge_tables, to_toml
 from dryrig.agents.driver import Launch, RunContext
 from dryrig.agents.loader.assembly import load
-from dryrig.agents.plugin import LoadWarning, Plugin
+from dryrig.agents.plugin import LoadWarning
 from dryrig.core.errors import Place, SetupError
 from dryrig.files.documents import display_path
 from dryrig.rules.plugins import EMPTY
@@ -136,8 +136,10 @@ class CodexSetup:
                 self._add_marketplace(plugin.name, plugin.root, content=workspace.project)
         for root in map(Path, run.spec.plugin_dir):
             plugin = run.read_plugin(root)
-            if plugin and not _is_plugin(plugin):
-                self.not_plugins.append(root)
+            if plugin:
+                has_parts = plugin.hooks or plugin.skills or plugin.commands or plugin.mcp_servers
+                if plugin.kind != "plugin" or not (plugin.manifest or has_parts or plugin.rejected):
+                    self.not_plugins.append(root)
             self._add_marketplace(plugin.name if plugin else root.name, root)
 
     def _add_marketplace(self, name: str, root: Path, content: Path | None = None) -> None:
@@ -168,11 +170,6 @@ class CodexSetup:
             if fault.code != EMPTY.code:
                 place = fault.place and Place(names.get(fault.place.file, fault.place.file), fault.place.line)
                 yield str(LoadWarning(fault.code, fault.severity, fault.message, place))
-
-
-def _is_plugin(plugin: Plugin) -> bool:
-    has_parts = plugin.hooks or plugin.skills or plugin.commands or plugin.mcp_servers
-    return plugin.kind == "plugin" and bool(plugin.manifest or has_parts or plugin.rejected)
 
 
 def _expose_program(program: Path, workspace: Workspace) -> str:

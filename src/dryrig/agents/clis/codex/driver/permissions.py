@@ -8,7 +8,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from dryrig.agents.limits import Limits
+from dryrig.agents.profile import Limits
 from dryrig.agents.spec import AgentSpec
 from dryrig.core.errors import InvalidInput
 from dryrig.llm.script import Call, ModelTurn, Step

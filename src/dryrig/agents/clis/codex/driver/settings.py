@@ -8,7 +8,7 @@ from typing import Any
 import tomli_w
 
 from dryrig.agents.driver import RunContext
-from dryrig.agents.limits import Feature
+from dryrig.agents.profile import Feature
 from dryrig.core.errors import InvalidInput
 from dryrig.files.validation import convert, inside
 from dryrig.sandbox.process import validate_environment

@@ -13,7 +13,7 @@ from dryrig.agents.clis.codex.driver import hook_recorder, patches
 from dryrig.agents.clis.codex.driver.conversation import CodexConversation
 from dryrig.agents.clis.codex.driver.names import SHELL, CodexNames
 from dryrig.agents.clis.codex.hooks.tool_map import AGENT_TYPES, PATCH, SPAWN
-from dryrig.agents.limits import Limits
+from dryrig.agents.profile import Limits
 from dryrig.core.errors import InvalidInput
 from dryrig.core.events import ModelRequest
 from dryrig.llm.backend import ModelClient

@@ -5,8 +5,8 @@ import json
 from dryrig.core.events import ModelRequest, Part
 from dryrig.core.trace import Trace
 from dryrig.llm.backend import ModelClient
-from dryrig.llm.script import ApiError, Call, parse_script, parse_subagents, parse_verdict_source
-from dryrig.llm.script_backend import ScriptBackend
+from dryrig.llm.script import ApiError, Call, parse_script, parse_subagents, parse_verdict
+from dryrig.llm.scripted import ScriptBackend
 from dryrig.llm.wires.base import HttpRequest, HttpResponse, TurnRequest, Wire
 
 
@@ -39,7 +39,7 @@ class PlainWire(Wire):
 
 def backend(script, subagents=None, client=None):
     scripts = parse_script(script), parse_subagents(subagents)
-    return ScriptBackend([PlainWire()], *scripts, parse_verdict_source(None), client=client)
+    return ScriptBackend([PlainWire()], *scripts, parse_verdict(None), client=client)
 
 
 def say(model, path="/say", **body):

@@ -1,10 +1,10 @@
-"""The profiles' limits."""
+"""The limits in the profiles."""
 
 import dataclasses
 import re
 
 from dryrig.adapters import profile_for
-from dryrig.agents.limits import Limits
+from dryrig.agents.profile import Limits
 from dryrig.agents.registry import CLIS
 from support import REPOSITORY
 
