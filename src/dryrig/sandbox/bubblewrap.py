@@ -36,8 +36,8 @@ _GENERATED_ETC = {
 }
 REMEDY = (
     "On Ubuntu 24.04, add an AppArmor profile for bwrap or run "
-    "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`. In Docker, use `--security-opt seccomp=unsandboxed "
-    "--security-opt apparmor=unsandboxed --security-opt systempaths=unsandboxed`."
+    "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`. In Docker, use `--security-opt seccomp=unconfined "
+    "--security-opt apparmor=unconfined --security-opt systempaths=unconfined`."
 )
 _OPT_OUT = (
     "To run this code without the sandbox, pass sandbox=False, or --no-sandbox if the test does not require "

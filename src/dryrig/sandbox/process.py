@@ -12,8 +12,9 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Self
+
+import msgspec
 
 from dryrig.core.errors import InvalidInput, RunError, SetupError
 from dryrig.sandbox import bubblewrap, gate
@@ -46,8 +47,7 @@ class CannotStart(SetupError):
     """Raised when the program is missing or cannot be executed."""
 
 
-@dataclass(frozen=True)
-class ProcessResult:
+class ProcessResult(msgspec.Struct, frozen=True):
     """The result of a command. `exit_code` is None if dryrig stopped it, and 128 + N if signal N did."""
 
     exit_code: int | None

@@ -180,7 +180,7 @@ def test_every_hook_of_a_plugin_is_recorded(here):
 
 
 def test_deny_refuses_without_recording_or_joining(server, monkeypatch):
-    monkeypatch.delattr("dryrig.sandbox.process.Child._join")
+    monkeypatch.delattr("dryrig.sandbox.process.ChildProcess._join")
     trace = shell(f"curl -sS http://127.0.0.1:{server.port}; curl -sS http://leak.test", egress="deny")
     assert "Could not resolve host" in trace.stderr
     assert (server.received, outcomes(trace)) == ([], {"inconclusive"})

@@ -69,8 +69,10 @@ def test_a_bubblewrap_that_fails_is_quoted_with_the_remedies(tmp_path, monkeypat
     for attempt in (probe_sandbox, lambda: shell(f"echo > {tmp_path}/ran")):
         with pytest.raises(
             SetupError, match=r"(?s)RTM_NEWADDR.*Ubuntu 24.04.*apparmor_restrict.*Docker.*sandbox=False"
-        ):
+        ) as raised:
             attempt()
+        for option in ("seccomp", "apparmor", "systempaths"):
+            assert f"--security-opt {option}=unconfined" in str(raised.value)
     assert not (tmp_path / "ran").exists()
     assert not list(temp.iterdir())
 

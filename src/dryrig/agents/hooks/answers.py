@@ -1,14 +1,13 @@
 """Parses a hook's output into a `HookAnswer`: nothing, plain text, or JSON checked against the event's schema."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping
 from enum import Enum, auto
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
+
+import msgspec
 
 from dryrig.agents.hooks.events import EventSpec, Schema
 from dryrig.core.diagnostics import Diagnostic
@@ -29,7 +28,6 @@ class AnswerKind(Enum):
     MALFORMED = auto()  # It looks like JSON, but does not parse.
     INVALID = auto()  # It parses, but breaks the schema.
     WRONG_EVENT = auto()  # It is a valid answer to another event.
-    DISCARDED = auto()  # It is not used, and the reason is already reported.
 
 
 class Decision(Enum):
@@ -41,116 +39,75 @@ class Decision(Enum):
     APPROVE = auto()
 
 
-@dataclass(frozen=True)
-class DecisionKey:
-    """One way to state a decision in a JSON answer. Paths have dots between the keys.
-
-    Attributes:
-        path: Where the decision is.
-        value: The value that states it.
-        decision: What that value means.
-        reason: Where its reason may be. The first that is not empty counts.
-        events: The only events on which it counts. By default it counts wherever the schema has the key.
-    """
+class DecisionKey(NamedTuple):
+    """One way to state a decision in a JSON answer: `value` at the dotted `path`."""
 
     path: str
     value: str
     decision: Decision
-    reason: tuple[str, ...] = ()
-    events: tuple[str, ...] = ()
+    reason_paths: tuple[str, ...] = ()
+    only_on: tuple[str, ...] = ()  # By default it counts on every event whose schema has the key.
 
 
-@dataclass(frozen=True)
-class HookAnswer:
-    """A hook's parsed output.
-
-    Attributes:
-        kind: How the CLI classifies it.
-        text: The trimmed output.
-        data: The JSON object as the hook wrote it.
-        fields: The keys of `data` that take effect.
-        error: Why the CLI rejects the output, if it does.
-        rejected_part: What the CLI rejects, as a message names it.
-    """
+class HookAnswer(msgspec.Struct, frozen=True):
+    """A hook's parsed output. `data` is the JSON object as written, and `fields` the part of it that takes effect."""
 
     kind: AnswerKind
-    text: str = ""
-    data: Mapping[str, Any] = field(default_factory=dict)
-    fields: Mapping[str, Any] = field(default_factory=dict)
+    text: str
+    data: Mapping[str, Any] = {}
+    fields: Mapping[str, Any] = {}
     error: Diagnostic | None = None
     rejected_part: str = "the whole output"
 
 
-def validate_answer(
-    format: AnswerFormat, events: Mapping[str, EventSpec], event: str, answer: HookAnswer
-) -> HookAnswer:
-    """Check a JSON answer against the schema of its event, and return it with its `fields` or its `error` set."""
-    if answer.kind is not AnswerKind.JSON:
-        return answer
-    schema = events[event].answer or {}
-    if error := next(format.schema_errors(events[event], event, answer.data, schema), None):
-        return replace(answer, kind=AnswerKind.INVALID, error=error)
-    return replace(answer, fields=format.known_fields(answer.data, schema))
+class AnswerParser:
+    """Parses the answers to one event. Each CLI has a subclass. By default, unknown keys are ignored."""
 
+    whitespace = " \t\r\n"
+    json_pattern = r"\{.*\}"  # The trimmed output that the CLI parses as JSON.
+    decisions: tuple[DecisionKey, ...] = ()  # The first that an answer uses counts.
+    context_paths: tuple[str, ...] = ()
+    new_input_paths: tuple[str, ...] = ()
+    marker_keys: tuple[str, ...] = ()  # The top-level keys that show an object to be meant as an answer.
+    synonyms: ClassVar[Mapping[str, str]] = {}  # Values that authors confuse, each with the one to suggest.
 
-@dataclass(frozen=True, kw_only=True)
-class AnswerFormat:
-    """The JSON answers that one CLI reads from hooks. The schema of each event is in its `EventSpec`.
-
-    Attributes:
-        whitespace: The characters that the CLI trims from the output.
-        json_pattern: A regular expression for the trimmed output that the CLI parses as a JSON object.
-        decisions: The ways to state a decision. The first that an answer uses counts.
-        context: The paths of text for the model.
-        new_input: The paths of a replacement for the tool's input.
-        user_message: The key of a message for the user.
-        halt: The key that ends the turn when it is false.
-        halt_reason: The key of the reason for ending the turn.
-        marker_keys: The top-level keys that show a JSON object to be meant as an answer.
-        required_keys: The keys that must be present wherever a schema has them.
-        synonyms: Values that hook authors confuse, each with the one to suggest.
-        null_is_missing: Whether null counts as leaving the key out, unless the key takes true or false.
-        reject_key: Returns the error for an unknown key, given the event, its name, the key's path and the schema at
-            that level. None if the CLI ignores unknown keys.
-        validate: Checks a parsed or malformed answer, as `validate_answer` does.
-    """
-
-    whitespace: str = " \t\r\n"
-    json_pattern: str = r"\{.*\}"
-    decisions: tuple[DecisionKey, ...] = ()
-    context: tuple[str, ...] = ()
-    new_input: tuple[str, ...] = ()
-    user_message: str = ""
-    halt: str = ""
-    halt_reason: str = ""
-    marker_keys: Collection[str] = ()
-    required_keys: tuple[str, ...] = ()
-    synonyms: Mapping[str, str] = field(default_factory=dict)
-    null_is_missing: bool = False
-    reject_key: Callable[[EventSpec, str, tuple[str, ...], Schema], Diagnostic] | None = None
-    validate: Callable[[AnswerFormat, Mapping[str, EventSpec], str, HookAnswer], HookAnswer] = validate_answer
+    def __init__(self, events: Mapping[str, EventSpec], event: str) -> None:
+        self.events, self.event, self.spec = events, event, events[event]
+        self.schema = self.spec.answer or {}
 
     def trim(self, text: object) -> str:
         """Return `text` trimmed as the CLI trims it, or "" if it is not a string."""
         return text.strip(self.whitespace) if isinstance(text, str) else ""
 
-    def parse(self, events: Mapping[str, EventSpec], event: str, output: str) -> HookAnswer:
-        """Return a hook's output on `event`, as the CLI reads it."""
+    def parse(self, output: str) -> HookAnswer:
         text = self.trim(output)
-        if not re.fullmatch(self.json_pattern, text, re.DOTALL):
+        if not text or not re.fullmatch(self.json_pattern, text, re.DOTALL):
             return HookAnswer(AnswerKind.TEXT if text else AnswerKind.EMPTY, text)
         try:
-            answer = HookAnswer(AnswerKind.JSON, text, parse_json(text))
+            data = self.decode(text)
         except ValueError as error:
-            answer = malformed_answer(text, error)
-        return self.validate(self, events, event, answer)
+            if isinstance(error, json.JSONDecodeError) and error.msg == "Extra data":
+                return malformed(text, "it is not valid JSON: more follows the first object", "print exactly one")
+            return malformed(text, f"it is not valid JSON: {error}", "build it with an encoder")
+        return self.validate(text, data)
 
-    def decision_in(self, event: str, fields: Mapping[str, Any]) -> tuple[Decision | None, str]:
-        """Return the decision that an answer's `fields` state, if any, and its reason."""
+    def decode(self, text: str) -> Any:
+        """Parse strict JSON, which has no NaN. Raises ValueError."""
+        try:
+            return _DECODER.decode(text)
+        except RecursionError:
+            raise ValueError("it is nested too deeply") from None
+
+    def validate(self, text: str, data: Mapping[str, Any]) -> HookAnswer:
+        if error := next(self.schema_errors(data, self.schema), None):
+            return HookAnswer(AnswerKind.INVALID, text, data, error=error)
+        return HookAnswer(AnswerKind.JSON, text, data, self.known_fields(data, self.schema))
+
+    def decision_in(self, fields: Mapping[str, Any]) -> tuple[Decision | None, str]:
+        """Return the decision that an answer states, if any, and its reason."""
         for key in self.decisions:
-            if (not key.events or event in key.events) and lookup(fields, key.path) == key.value:
-                reasons = (lookup(fields, path) for path in key.reason)
-                return key.decision, next(filter(None, reasons), "")
+            if fields and (not key.only_on or self.event in key.only_on) and lookup(fields, key.path) == key.value:
+                return key.decision, next(filter(None, (lookup(fields, path) for path in key.reason_paths)), "")
         return None, ""
 
     def contains_answer(self, text: str) -> bool:
@@ -166,52 +123,36 @@ class AnswerFormat:
 
     def known_fields(self, data: Mapping[str, Any], schema: Schema) -> dict[str, Any]:
         """Return a valid answer without the keys that the CLI does not read."""
-        fields = {}
-        for key, value in data.items():
-            if key in schema and not (value is None and self.null_is_missing):
-                fields[key] = self.known_fields(value, schema[key]) if isinstance(schema[key], dict) else value
-        return fields
+        return {
+            key: self.known_fields(value, schema[key]) if isinstance(schema[key], dict) else value
+            for key, value in data.items()
+            if key in schema
+        }
 
-    def schema_errors(
-        self, spec: EventSpec, event: str, data: Mapping[str, Any], schema: Schema, parents: tuple[str, ...] = ()
-    ) -> Iterator[Diagnostic]:
-        """Yield each way in which `data`, the object at the path `parents` of an answer, breaks `schema`."""
+    def schema_errors(self, data: Mapping[str, Any], schema: Schema, prefix: str = "") -> Iterator[Diagnostic]:
+        """Yield each way in which an object breaks `schema`. `prefix` is its path in the answer, with a final dot."""
         for key, value in data.items():
-            expected, path = schema.get(key), (*parents, key)
-            if expected is None:
-                if self.reject_key:
-                    yield self.reject_key(spec, event, path, schema)
-            elif value is None and self.null_is_missing and expected is not bool:
-                continue
-            elif isinstance(expected, dict) and isinstance(value, dict):
-                yield from self.schema_errors(spec, event, value, expected, path)
-            elif isinstance(expected, tuple):
-                if value not in expected:
-                    message = f"{'.'.join(path)} is {describe_value(value)} but takes only {', '.join(expected)}"
-                    yield INVALID_OUTPUT.report(message, fix=self._fix_for_value(event, value, expected))
-            elif type_name := _missed_type(value, expected):
-                fix = f"make it {type_name} or leave the key out"
-                yield INVALID_OUTPUT.report(f"{'.'.join(path)} is {describe_value(value)}", fix=fix)
-        for key in self.required_keys:
-            if key in schema and data.get(key) is None:
-                example = event if event in schema[key] else schema[key][-1]
-                yield INVALID_OUTPUT.report(f"{'.'.join(parents)} has no {key}", fix=f'add "{key}": "{example}"')
+            yield from self.key_errors(key, value, schema, prefix)
 
-    def _fix_for_value(self, event: str, value: object, allowed: tuple[str, ...]) -> str:
-        word = str(value).lower()
-        for guess in (event, self.synonyms.get(word), nearest(word, allowed)):
+    def key_errors(self, key: str, value: Any, schema: Schema, prefix: str) -> Iterator[Diagnostic]:
+        expected = schema.get(key, object)
+        if isinstance(expected, dict) and isinstance(value, dict):
+            yield from self.schema_errors(value, expected, f"{prefix}{key}.")
+        elif isinstance(expected, tuple):
+            if value not in expected:
+                message = f"{prefix}{key} is {describe_value(value)} but takes only {', '.join(expected)}"
+                yield INVALID_OUTPUT.report(message, fix=self._fix_for_value(str(value).lower(), expected))
+        else:
+            kind = dict if isinstance(expected, dict) else expected
+            if not isinstance(value, kind) or (kind is list and not all(isinstance(item, str) for item in value)):
+                fix = f"make it {_TYPE_NAMES[kind]} or leave the key out"
+                yield INVALID_OUTPUT.report(f"{prefix}{key} is {describe_value(value)}", fix=fix)
+
+    def _fix_for_value(self, word: str, allowed: tuple[str, ...]) -> str:
+        for guess in (self.event, self.synonyms.get(word), nearest(word, allowed)):
             if guess in allowed:
                 return f'write "{guess}"'
         return "choose one or leave the key out"
-
-
-def _missed_type(value: Any, expected: Any) -> str | None:
-    """Return the name of the expected type, if `value` is not of it."""
-    expected_type = dict if isinstance(expected, dict) else expected
-    fits = isinstance(value, expected_type)
-    if fits and expected_type is list:
-        fits = all(isinstance(item, str) for item in value)
-    return None if fits else _TYPE_NAMES[expected_type]
 
 
 def _reject_constant(constant: str) -> None:
@@ -224,37 +165,18 @@ _DECODER = json.JSONDecoder(
 )
 
 
-def parse_json(text: str) -> Any:
-    """Parse strict JSON, which has no NaN. Raises ValueError."""
-    try:
-        return _DECODER.decode(text)
-    except RecursionError:
-        raise ValueError("it is nested too deeply") from None
+def malformed(text: str, cause: str, fix: str) -> HookAnswer:
+    return HookAnswer(AnswerKind.MALFORMED, text, error=INVALID_OUTPUT.report(cause, fix=fix), rejected_part="stdout")
 
 
-def malformed_answer(text: str, error: Exception) -> HookAnswer:
-    """Return the answer for output that failed to parse with `error`."""
-    if isinstance(error, json.JSONDecodeError) and error.msg == "Extra data":
-        cause, fix = "more follows the first object", "print exactly one"
-    else:
-        cause, fix = str(error), "build it with an encoder"
-    diagnostic = INVALID_OUTPUT.report(f"it is not valid JSON: {cause}", fix=fix)
-    return HookAnswer(AnswerKind.MALFORMED, text, error=diagnostic, rejected_part="stdout")
-
-
-def lookup(data: Mapping[str, Any], *paths: str) -> Any:
-    """Return the value at the first of the dotted `paths` that has one, or None."""
-    for path in paths:
-        value: Any = data
-        for key in path.split("."):
-            value = value.get(key) if isinstance(value, dict) else None
-        if value is not None:
-            return value
-    return None
+def lookup(data: Any, path: str) -> Any:
+    """Return the value at a dotted path, or None."""
+    for key in path.split("."):
+        data = data.get(key) if isinstance(data, dict) else None
+    return data
 
 
 def describe_value(value: Any) -> str:
-    """Return a short form of a JSON value, for a message."""
     if isinstance(value, dict):
         return "an object"
     return "a list" if isinstance(value, list) else shorten(json.dumps(value), 60)

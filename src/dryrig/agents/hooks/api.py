@@ -11,8 +11,8 @@ from typing import Any, ParamSpec
 
 import msgspec
 
-from dryrig.agents.argument_secrets import with_secrets
 from dryrig.agents.command_lines import started_script
+from dryrig.agents.errors import with_secrets
 from dryrig.agents.hooks.dialect import HookDialect, HookSite
 from dryrig.agents.hooks.hook_runner import HookRunner
 from dryrig.agents.hooks.precedence import combine
@@ -163,7 +163,7 @@ class _HookTest:
                 skip_reason = f"it fires only while {hook.owner} is active; pass the hook itself to run it"
             if skip_reason:
                 self.skips.append(HookSkip(event=self.event, command=hook.command, reason=skip_reason))
-            elif self.dialect.matchers.starts_duplicates:
+            elif self.dialect.starts_duplicates:
                 selected[number] = hook, site
             else:
                 shell = hook.entry.get("shell", "bash")

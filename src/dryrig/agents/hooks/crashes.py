@@ -4,8 +4,6 @@ Only whole lines in the exact form of a shell's, an interpreter's, a launcher's 
 A message that merely mentions a missing file or an error is the hook's decision.
 """
 
-from __future__ import annotations
-
 import contextlib
 import posixpath
 import re
@@ -17,7 +15,7 @@ from dryrig.core.text import shorten
 
 _MAX_LINES = 400
 _MAX_LINE = 600
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_COLOUR = r"\x1b\[[0-9;]*m"
 # Statuses that shells and wrappers such as timeout, env and docker reserve for their own failures.
 _RESERVED = {
     124: "a time limit in it ran out",
@@ -72,20 +70,21 @@ _BROKEN = {
     r"|thread '.+' .*panicked at .+|Node\.js v\d+\.\d+\.\d+|Bun v\d+\.\d+\.\d+.* \(.+\)|error: Uncaught .+",
 }
 # These are often harmless, so they count only as the last line of a hook that failed.
-_LAST_LINE_ERROR = re.compile(rf"(?:{_SHELL_AT}|{_HELPER}: ).*(?:{_OS_ERROR}\)?|can't cd to .+)")
-_BROKEN_PATTERNS = {cause: re.compile(pattern) for cause, pattern in _BROKEN.items()}
-_PYTHON_FRAME = re.compile(r'\s*(?:\| )?\s*File ".+", line \d+.*')
-_PYTHON_ERROR = re.compile(r"[A-Za-z_][\w.]*(?::.*)?")
-_SCRIPT_FRAME = re.compile(r"\s+at .+:\d+:\d+\)?(?: \{)?")
-_SCRIPT_ERROR = re.compile(r"\w*Error(?: \[\w+\])?: .*")
-_ARGUMENT_ERROR = re.compile(
+_LAST_LINE_ERROR = rf"(?:{_SHELL_AT}|{_HELPER}: ).*(?:{_OS_ERROR}\)?|can't cd to .+)"
+_PYTHON_FRAME = r'\s*(?:\| )?\s*File ".+", line \d+.*'
+_PYTHON_ERROR = r"[A-Za-z_][\w.]*(?::.*)?"
+_SCRIPT_FRAME = r"\s+at .+:\d+:\d+\)?(?: \{)?"
+_SCRIPT_ERROR = r"\w*Error(?: \[\w+\])?: .*"
+_ARGUMENT_ERROR = (
     r"\S+(?: \S+)*?: error: (?:the following arguments|unrecognized arguments|argument \S+:|one of the arguments"
     r"|no such option|ambiguous option).*|Error: (?:No such (?:option|command)|Missing (?:argument|option|command)"
     r"|Got unexpected extra|Invalid value for).*|flag provided but not defined: .+"
 )
 # A heading under which a hook passes on another program's error, as in "The tests fail:".
-_HEADING = re.compile(r"(?i)(?!.*\b(?:hook|guard|internal|unexpected|crash\w*|exception)\b).*"
-    r"\b(?:fail\w*|block\w*|refus\w*|denied|found|fix|problems?|errors|invalid|broken|must)\b.*:")  # fmt: skip
+_HEADING = (
+    r"(?i)(?!.*\b(?:hook|guard|internal|unexpected|crash\w*|exception)\b).*"
+    r"\b(?:fail\w*|block\w*|refus\w*|denied|found|fix|problems?|errors|invalid|broken|must)\b.*:"
+)
 
 
 def why_crashed(
@@ -93,13 +92,8 @@ def why_crashed(
 ) -> str:
     """Return why a hook counts as broken, or "" if it ran as written.
 
-    Args:
-        exit_code: The hook's exit status. None or negative means that a signal ended it.
-        stdout: What it printed on stdout.
-        stderr: What it printed on stderr.
-        command: Its command line, which shows the launchers and redirections that it uses.
-        checked_file: The file that the event is about. An error in that file is the hook's finding, not its failure.
-        blocks: Whether the exit status blocks, as status 2 always does.
+    An error in `checked_file`, the file that the event is about, is the hook's finding and not its failure. `blocks`
+    says that the exit status blocks, as status 2 always does.
     """
     if exit_code is None or exit_code < 0 or 128 < exit_code < 160:
         return f"it was ended by {_signal_name(exit_code)}"
@@ -132,7 +126,7 @@ def _lines(text: str) -> list[str]:
     lines = [line for line in text.splitlines() if line.strip()]
     if len(lines) > _MAX_LINES:
         lines = lines[: _MAX_LINES // 2] + lines[-_MAX_LINES // 2 :]
-    return [_COLOUR.sub("", line[:_MAX_LINE]).rstrip() for line in lines]
+    return [re.sub(_COLOUR, "", line[:_MAX_LINE]).rstrip() for line in lines]
 
 
 def _is_about(lines: list[str], checked_file: str) -> bool:
@@ -145,27 +139,27 @@ def _error_reports(lines: list[str], exit_code: int) -> Iterator[tuple[int, str,
     """Yield the first line's index, the cause and the most informative line of each error report."""
     yield from _tracebacks(lines, exit_code)
     for index, line in enumerate(lines):
-        for cause, pattern in _BROKEN_PATTERNS.items():
-            if not pattern.fullmatch(line):
+        for cause, pattern in _BROKEN.items():
+            if not re.fullmatch(pattern, line):
                 continue
             start = index
             if line.startswith(("Node.js", "Bun ")):  # These end a report with their version.
-                start = next((at for at in range(index) if _SCRIPT_ERROR.fullmatch(lines[at])), index)
+                start = next((at for at in range(index) if re.fullmatch(_SCRIPT_ERROR, lines[at])), index)
             yield start, cause, lines[start]
-        if exit_code and _ARGUMENT_ERROR.fullmatch(line) and any(re.match("[Uu]sage", other) for other in lines):
+        if exit_code and re.fullmatch(_ARGUMENT_ERROR, line) and any(re.match("[Uu]sage", other) for other in lines):
             yield index, "it was given arguments that it does not take", line
-    if exit_code and lines and _LAST_LINE_ERROR.fullmatch(lines[-1]):
+    if exit_code and lines and re.fullmatch(_LAST_LINE_ERROR, lines[-1]):
         yield len(lines) - 1, "a command in it failed", lines[-1]
 
 
 def _tracebacks(lines: list[str], exit_code: int) -> Iterator[tuple[int, str, str]]:
     """Yield tracebacks as `_error_reports` does, except one inside a longer report with a status other than 1."""
     for frame, error_line in ((_PYTHON_FRAME, _PYTHON_ERROR), (_SCRIPT_FRAME, _SCRIPT_ERROR)):
-        frames = [index for index, line in enumerate(lines) if frame.fullmatch(line)]
+        frames = [index for index, line in enumerate(lines) if re.fullmatch(frame, line)]
         if not frames:
             continue
         around = range(frames[-1] + 1, len(lines)) if frame is _PYTHON_FRAME else range(frames[0] - 1, -1, -1)
-        error = next((index for index in around if error_line.fullmatch(lines[index])), None)
+        error = next((index for index in around if re.fullmatch(error_line, lines[index])), None)
         if error is None:
             continue
         start = min(frames[0], error)
@@ -184,11 +178,11 @@ def _is_passed_on(lines: list[str], start: int, checked_file: str) -> bool:
     place = re.compile(rf'(?:\s*File ")?(?:[^:"]*/)?{re.escape(name)}(?:", line |: ?(?:line )?)\d+')
     if name and any(place.match(line) for line in lines):
         return True
-    return any(_HEADING.fullmatch(line) for line in lines[:start])
+    return any(re.fullmatch(_HEADING, line) for line in lines[:start])
 
 
 def _signal_name(exit_code: int | None) -> str:
     if exit_code is not None:
         with contextlib.suppress(ValueError):
-            return f"the signal {signal.Signals(-exit_code if exit_code < 0 else exit_code - 128).name}"
+            return f"the signal {signal.Signals(abs(exit_code) % 128).name}"
     return "a signal"

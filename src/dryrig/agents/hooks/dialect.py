@@ -1,202 +1,107 @@
-"""`HookDialect`, the description of one CLI's hooks that drives the engine, and its parts.
+"""`HookDialect`, the description of one CLI's hooks that drives the engine."""
 
-To describe another version of a CLI, use `dataclasses.replace` on its dialect. The functions that a dialect holds are
-given the dialect, or its parts, so they see the replaced values.
-"""
-
-from __future__ import annotations
-
-from collections.abc import Callable, Collection, Mapping
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
+
+import msgspec
 
 from dryrig.agents.hooks import js_regex, portable
 from dryrig.agents.hooks.events import EventKind, EventSpec
-from dryrig.agents.hooks.interpretation import OutputRules
+from dryrig.agents.hooks.interpretation import Interpretation
 from dryrig.agents.hooks.tools import ToolMap
 from dryrig.agents.plugin import Hook
 from dryrig.core.diagnostics import Diagnostic
 from dryrig.sandbox.home import ConfigFolder
+from dryrig.sandbox.process import CannotStart
 from dryrig.sandbox.workspace import Workspace
 
 Payload = Mapping[str, Any]
 
 
-@dataclass(frozen=True, kw_only=True)
-class HookSite:
-    """Where a hook runs. The paths are those that the hook sees.
+class ProgramNotFound(CannotStart):
+    """Raised when the program that should run a hook does not exist."""
 
-    Attributes:
-        workspace: The workspace that it runs in.
-        project_root: The root of the project.
-        plugin_root: The root of the hook's plugin, or None for a hook in settings.
-        plugin_name: The name of that plugin.
-        env: The caller's own variables, which override all others.
-        plugin_is_project: Whether the plugin's folder is also the project, so that its settings apply to the hook.
-    """
+    def __init__(self, message: str, program: str) -> None:
+        super().__init__(message)
+        self.program = program
+
+
+class HookSite(msgspec.Struct, frozen=True, kw_only=True):
+    """Where a hook runs. The paths are those that the hook sees."""
 
     workspace: Workspace
     project_root: str
-    plugin_root: str | None
+    plugin_root: str | None  # None for a hook in settings.
     plugin_name: str
-    env: Mapping[str, str]
-    plugin_is_project: bool = False
+    env: Mapping[str, str]  # The caller's own variables, which override all others.
+    plugin_is_project: bool = False  # The settings in the plugin's folder then apply to the hook.
 
 
-@dataclass(frozen=True, kw_only=True)
-class PayloadRules:
-    """What one CLI sends to a hook, besides the fields of each `EventSpec`.
-
-    Attributes:
-        header: The fields that start every payload, in order: `session_id`, `transcript_path`, `cwd` and the
-            `turn_field`.
-        turn_field: The field that holds the id of the turn, if any.
-        optional_fields: Further fields that the CLI may send with any event.
-        path_fields: The fields that hold a path, which the CLI makes absolute.
-        transcript_path: The transcript's path in the CLI's folder. `{session}` and `{project}` are filled in.
-        subagent_transcript_path: The same for a subagent's transcript. `{agent}` is also filled in.
-        transcript: Returns the JSON lines of the shortest conversation that leads to a payload.
-        accepts_other_events_fields: Whether a field of another event only gets a note, even if it resembles one of
-            this event.
-        check: Makes the CLI's own checks on an event that a test wrote. Raises InvalidInput, or returns notes.
-        complete: Changes a payload in place, given the event that the test wrote.
-    """
-
-    header: tuple[str, ...] = ("session_id", "transcript_path", "cwd")
-    turn_field: str = ""
-    optional_fields: Collection[str] = ()
-    path_fields: tuple[str, ...] = ("transcript_path",)
-    transcript_path: str = "{session}.jsonl"
-    subagent_transcript_path: str = "{session}-{agent}.jsonl"
-    transcript: Callable[[Payload], list[Any]] = lambda payload: []
-    accepts_other_events_fields: bool = False
-    check: Callable[[HookDialect, Payload], list[str]] = lambda dialect, event: []
-    complete: Callable[[dict[str, Any], Payload], None] = lambda payload, event: None
-
-
-@dataclass(frozen=True, kw_only=True)
-class ConditionRules:
-    """How one CLI evaluates the `if` of a hook on a tool call.
-
-    Attributes:
-        matches: Returns whether a condition holds for a payload, given the project and home folders.
-        diagnose: Returns why a hook's condition holds for no event at all, or None.
-        sample_input: Returns an input for a tool that a condition is likely to match, or None to use the default.
-    """
-
-    matches: Callable[[HookDialect, str, Payload, str, str], bool]
-    diagnose: Callable[[HookDialect, Hook], Diagnostic | None]
-    sample_input: Callable[[HookDialect, str, str], dict[str, str] | None]
-
-
-@dataclass(frozen=True, kw_only=True)
-class MatcherRules:
-    """How one CLI chooses the hooks to start.
-
-    Attributes:
-        name_list: A regular expression for the matchers that are lists of names, separated by `|` or `,`. Any other
-            matcher is a regular expression.
-        search: Returns whether a regular expression matches a name. Raises InvalidRegex or UnsupportedRegex.
-        regex_syntax: What messages call the syntax of those expressions.
-        diagnose: Returns why a hook's matcher matches nothing, for mistakes that are typical of this CLI.
-        conditions: How the CLI evaluates `if`, or None if it ignores that key.
-        reads_front_matter: Whether the CLI runs hooks from the front matter of skills and agents.
-        starts_duplicates: Whether the CLI starts each of several identical hooks.
-    """
-
-    name_list: str = r"[A-Za-z0-9_|]+"
-    search: Callable[[str, str], bool] = js_regex.search
-    regex_syntax: str = "JavaScript"
-    diagnose: Callable[[HookDialect, Hook], Diagnostic | None] = lambda dialect, hook: None
-    conditions: ConditionRules | None = None
-    reads_front_matter: bool = False
-    starts_duplicates: bool = False
-
-
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class LaunchRules:
-    """How one CLI starts a command hook.
+    """The environment and streams that one CLI gives a command hook.
 
-    Attributes:
-        command_line: Returns the program and arguments for a hook, given its environment. Raises CannotStart if the
-            CLI would not start it.
-        variables: The variables that every hook gets. In their values, `{project}`, `{state}` (the CLI's own folder)
-            and `{session}` are filled in.
-        plugin_variables: The further variables of a plugin's hooks, which may use `{plugin_root}` and `{plugin_data}`.
-        plugin_data: The plugin's data folder inside the CLI's folder. `{plugin}` is filled in.
-        option_prefix: What the variables that hold a plugin's options start with, if the CLI sets any.
-        passes_project_env: Whether hooks get the variables from the project's settings.
-        stdin_ending: The bytes that follow the JSON on stdin.
-        uses_sockets: Whether the standard streams are sockets, which cannot be opened as /dev/stdin and so on.
+    In the values of variables, `{project}`, `{state}` (the CLI's own folder) and `{session}` are filled in, and for a
+    plugin's hooks also `{plugin_root}` and `{plugin_data}`.
     """
 
-    command_line: Callable[[HookDialect, Hook, Mapping[str, str], HookSite], list[str]]
     variables: Mapping[str, str] = field(default_factory=dict)
     plugin_variables: Mapping[str, str] = field(default_factory=dict)
-    plugin_data: str = "plugins/data/{plugin}"
-    option_prefix: str = ""
-    passes_project_env: bool = False
+    plugin_data: str = "plugins/data/{plugin}"  # Inside the CLI's folder.
+    option_prefix: str = ""  # What the variables that hold a plugin's options start with.
+    option_reference: str = ""  # What a reference to such an option starts with, in a command line.
+    passes_project_env: bool = False  # Hooks get the variables from the project's settings.
     stdin_ending: bytes = b""
-    uses_sockets: bool = False
+    uses_sockets: bool = False  # The standard streams are sockets, which cannot be opened as /dev/stdin and so on.
 
 
-@dataclass(frozen=True, kw_only=True)
-class Precedence:
-    """How one CLI combines the answers of several hooks. In every CLI a block beats an ask, and both beat an approval.
-
-    Attributes:
-        first_answer_decides: The kinds of event on which the first hook to block or approve decides alone.
-        reason_from: Whose reason the model gets when several of the strictest hooks stop a tool call.
-        last_rewrite_wins: Whether only the last rewrite to finish is applied, and checked.
-        halt_withholds_text: Whether a hook that ends the turn keeps the other hooks' text from the model.
-    """
-
-    first_answer_decides: tuple[EventKind, ...] = ()
-    reason_from: Literal["first_declared", "last_finished"] = "first_declared"
-    last_rewrite_wins: bool = False
-    halt_withholds_text: bool = False
-
-
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class HookDialect:
     """Everything that the hook engine knows about one CLI.
 
-    Attributes:
-        title: What messages call the CLI.
-        events: The CLI's events, by portable name.
-        missing_events: The portable events that the CLI lacks, each with advice or "".
-        tools: The CLI's tools, as its hooks see them.
-        config_folder: The CLI's folder in the user's home.
-        payload: What the CLI sends to a hook.
-        matchers: How it chooses the hooks to start.
-        launch: How it starts them.
-        output: How it reads their output.
-        precedence: How it combines the answers of several hooks.
-        timeout_unit: The seconds in one unit of an entry's `timeout`. `Hook.timeout` is always in seconds.
-        zero_timeout: The seconds that a timeout of 0 means, or None if it means the event's default.
-        async_times_out: Whether the timeout also applies to a hook in the background.
-        limits_stop_loops: Whether the CLI ends the turn in the end when a hook keeps blocking the stop.
+    A CLI's subclass overrides the methods for what is not data. For another version, use `dataclasses.replace`.
     """
 
     title: str
-    events: Mapping[str, EventSpec]
-    missing_events: Mapping[str, str] = field(default_factory=dict)
+    events: Mapping[str, EventSpec]  # By portable name.
+    missing_events: Mapping[str, str] = field(default_factory=dict)  # The portable ones that it lacks, with advice.
     tools: ToolMap
     config_folder: ConfigFolder
-    payload: PayloadRules = PayloadRules()
-    matchers: MatcherRules = MatcherRules()
     launch: LaunchRules
-    output: OutputRules
-    precedence: Precedence = Precedence()
-    timeout_unit: float = 1.0
-    zero_timeout: float | None = None
+    output: type[Interpretation]
+
+    # Payloads
+    header: tuple[str, ...] = ("session_id", "transcript_path", "cwd")  # Any other name is the id of the turn.
+    optional_fields: Collection[str] = ()  # Further fields that the CLI may send with any event.
+    path_fields: tuple[str, ...] = ("transcript_path",)  # The CLI makes these absolute.
+    # Inside the CLI's folder. `{session}`, `{project}` and `{agent}` are filled in.
+    transcript_path: str = "{session}.jsonl"
+    subagent_transcript_path: str = "{session}-{agent}.jsonl"
+
+    # Choosing the hooks to start
+    regex_syntax: str = "JavaScript"  # What messages call the syntax of `search`.
+    reads_conditions: bool = False  # The `if` of a hook.
+    reads_front_matter: bool = False  # The hooks of skills and agents.
+    starts_duplicates: bool = False
+
+    # Combining several answers. In every CLI a block beats an ask, and both beat an approval.
+    first_answer_decides: tuple[EventKind, ...] = ()
+    last_context_wins: tuple[EventKind, ...] = ()
+    last_reason_wins: bool = False  # Of equally strict hooks the last to finish gives the reason, not the first.
+    last_rewrite_wins: bool = False  # Only the last rewrite to finish is applied, and checked.
+    halt_withholds_text: bool = False  # A hook that ends the turn keeps the other hooks' text from the model.
+
+    # Time
+    timeout_unit: float = 1.0  # The seconds in one unit of an entry's `timeout`. `Hook.timeout` is in seconds.
+    zero_timeout: float | None = None  # What a timeout of 0 means, if not the event's default.
     async_times_out: bool = True
-    limits_stop_loops: bool = False
+    limits_stop_loops: bool = False  # The turn ends at last, even if a hook keeps blocking the stop.
 
     def possible_fields(self, event: str) -> set[str]:
         """Return every field that the CLI may send with `event`."""
-        rules = self.payload
-        return {*self.events[event].fields, *portable.SESSION_FIELDS, *rules.header, *rules.optional_fields}
+        return {*self.events[event].fields, *portable.SESSION_FIELDS, *self.header, *self.optional_fields}
 
     def own_fields(self, event: str) -> set[str]:
         """Return the fields of `event` that say what happened, as opposed to those that describe the session."""
@@ -205,10 +110,47 @@ class HookDialect:
     def timeout_of(self, hook: Hook, event: str) -> float:
         """Return the seconds after which the CLI gives up on `hook`, if it waits for it."""
         spec = self.events[event]
-        seconds = self.zero_timeout if hook.timeout == 0 else hook.timeout
-        seconds = seconds or spec.default_timeout
+        seconds = (self.zero_timeout if hook.timeout == 0 else hook.timeout) or spec.default_timeout
         return min(seconds, spec.max_timeout or seconds)
 
     def time_limit(self, hook: Hook) -> float | None:
         """Return the seconds after which the CLI stops `hook`, or None if it never does."""
         return None if hook.is_async and not self.async_times_out else self.timeout_of(hook, hook.event)
+
+    def check_call(self, tool: str, tool_input: Payload | None) -> list[str]:
+        """Check a tool call that a test wrote. Raise InvalidInput, or return notes."""
+        return []
+
+    def complete_payload(self, payload: dict[str, Any], event: Payload, home: str) -> None:
+        """Make the CLI's own changes to a payload, given the event that the test wrote."""
+
+    def transcript(self, payload: Payload) -> list[Any]:
+        """Return the JSON lines of the shortest conversation that leads to a payload."""
+        return []
+
+    def command_line(self, hook: Hook, env: Mapping[str, str], site: HookSite) -> list[str]:
+        """Return the program and arguments for a hook. Raise CannotStart if the CLI would not start it."""
+        return ["bash", "-c", hook.command]
+
+    def listed_names(self, event: str, matcher: str) -> list[str] | None:
+        """Return the names that a matcher lists, or None if it is a regular expression."""
+        return list(filter(None, matcher.split("|"))) if re.fullmatch(r"[A-Za-z0-9_|]+", matcher) else None
+
+    def search(self, pattern: str, name: str) -> bool:
+        """Return whether a regular expression matches a name. Raise InvalidRegex or UnsupportedRegex."""
+        return js_regex.search(pattern, name)
+
+    def diagnose_matcher(self, hook: Hook) -> Diagnostic | None:
+        """Return why a hook's matcher matches nothing, for mistakes that are typical of this CLI."""
+        return None
+
+    def diagnose_condition(self, hook: Hook) -> Diagnostic | None:
+        """Return why a hook's `if` holds for no event at all."""
+        return None
+
+    def condition_holds(self, hook: Hook, payload: Payload, project: str, home: str) -> bool:
+        return True
+
+    def input_for_condition(self, condition: str, tool: str) -> dict[str, str] | None:
+        """Return an input for `tool` that an `if` is likely to match, or None to use the sample."""
+        return None

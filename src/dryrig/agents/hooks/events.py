@@ -1,7 +1,5 @@
 """`EventSpec`, which describes one hook event of one CLI, and the neutral kinds that events have."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Container, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -16,12 +14,9 @@ class EventKind(Enum):
     """The moment in a session at which an event fires, whatever the CLI calls the event."""
 
     SESSION_START = auto()
-    SESSION_END = auto()
     PROMPT = auto()
     SLASH_COMMAND = auto()  # A slash command is about to be expanded into a prompt.
     INLINE_COMMAND = auto()  # A shell command in a skill's text is about to run.
-    BEFORE_MODEL = auto()
-    AFTER_MODEL = auto()
     BEFORE_TOOL = auto()
     PERMISSION = auto()
     AFTER_TOOL = auto()
@@ -31,14 +26,10 @@ class EventKind(Enum):
     SUBAGENT_STOP = auto()
     STOP = auto()
     BEFORE_COMPACTION = auto()
-    AFTER_COMPACTION = auto()
-    NOTIFICATION = auto()
-    TASK = auto()
     OTHER = auto()
 
     @property
     def is_prompt(self) -> bool:
-        """Whether the event comes before the user's prompt is sent."""
         return self in (EventKind.PROMPT, EventKind.SLASH_COMMAND)
 
     @property
@@ -48,12 +39,11 @@ class EventKind(Enum):
 
     @property
     def is_stop(self) -> bool:
-        """Whether an agent is about to stop, so that a block makes it continue."""
         return self in (EventKind.STOP, EventKind.SUBAGENT_STOP)
 
 
 class Halt(Enum):
-    """What happens when a hook asks to end the turn."""
+    """What happens when a hook asks to end the turn, with `"continue": false`."""
 
     IGNORED = auto()
     INVALID = auto()  # The request is an error in the answer.
@@ -63,69 +53,40 @@ class Halt(Enum):
     REPLACES_RESULT = auto()  # The turn continues, and the reason replaces the tool's result.
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class EventSpec:
-    """One hook event of one CLI. Field names are the portable ones (see `dryrig.agents.hooks.portable`).
-
-    Attributes:
-        kind: When the event fires.
-        native_name: The CLI's name for the event, if it is not the portable one.
-        fields: The event's payload fields, each with the value to use when a test leaves it out.
-        native_fields: The CLI's name for each payload field that it does not send under the portable name.
-        in_turn: Whether the payload identifies a turn.
-        variables: Environment variables that only this event's hooks get, as in `LaunchRules.variables`.
-        hook_types: The types of hook that the CLI runs on this event.
-        allows_async: Whether a hook can run in the background.
-        text_field: The payload field with the free text that a hook decides on, if the event is not about a tool.
-        subject: The payload field that matchers are compared with, or None if matchers are ignored.
-        subjects: Every value of that field, if the CLI has a fixed list.
-        name_list: Overrides `MatcherRules.name_list` for this event.
-        answer: The schema of a JSON answer, or None if the CLI reads no output.
-        can_block: Whether a blocking exit status or a block decision prevents the action.
-        blocking_statuses: The exit statuses that ask for a block. A signal is a negative status.
-        delivers_stdout: Whether plain stdout reaches the model.
-        delivers_context: Whether the context in a JSON answer reaches the model.
-        delivers_reason: Whether the reason for a block reaches the model.
-        reason_limit: The length at which that reason is truncated, or 0 for no limit.
-        on_halt: What a request to end the turn does.
-        default_timeout: The seconds that the CLI waits for a hook that sets no timeout.
-        max_timeout: The most seconds that the CLI waits, whatever the hook sets.
-        timeout_blocks: Whether a hook that times out blocks the action.
-        how_to_block: Advice on how to block this event.
-        how_to_add_context: Advice on how to get text to the model from this event.
-        traits: Flags that only the CLI's own code reads.
-    """
+    """One hook event of one CLI. `native_` attributes hold the CLI's names, where they are not the portable ones."""
 
     kind: EventKind = EventKind.OTHER
     native_name: str = ""
-    fields: Mapping[str, Any] = field(default_factory=dict)
+    fields: Mapping[str, Any] = field(default_factory=dict)  # With the values to use where a test gives none.
     native_fields: Mapping[str, str] = field(default_factory=dict)
-    in_turn: bool = True
-    variables: Mapping[str, str] = field(default_factory=dict)
+    in_turn: bool = True  # The payload identifies a turn.
+    variables: Mapping[str, str] = field(default_factory=dict)  # As in `LaunchRules`, for this event only.
     hook_types: Collection[str] = ("command",)
     allows_async: bool = True
-    text_field: str = ""
-    subject: str | None = None
-    subjects: tuple[str, ...] = ()
-    name_list: str = ""
-    answer: Schema | None = None
+    text_field: str = ""  # The field with the free text that a hook decides on, if the event is not about a tool.
+    subject: str | None = None  # The field that matchers are compared with. Without one, they are ignored.
+    subjects: tuple[str, ...] = ()  # Every value of that field, if the CLI has a fixed list.
+
+    answer: Schema | None = None  # None if the CLI reads no output.
     can_block: bool = False
-    blocking_statuses: Container[int] = (2,)
+    blocking_statuses: Container[int] = (2,)  # A signal is a negative status.
+    # What reaches the model: plain stdout, the context in a JSON answer, and the reason for a block.
     delivers_stdout: bool = False
     delivers_context: bool = False
     delivers_reason: bool = False
-    reason_limit: int = 0
+    reason_limit: int = 0  # The length at which that reason is truncated, if any.
     on_halt: Halt = Halt.IGNORED
     default_timeout: float = 600.0
     max_timeout: float | None = None
-    timeout_blocks: bool = False
+    # Advice for a hook's author.
     how_to_block: str = ""
     how_to_add_context: str = ""
-    traits: Collection[Enum] = ()
+    traits: Collection[Enum] = ()  # Flags that only the CLI's own code reads.
 
     @property
     def about_tool(self) -> bool:
-        """Whether the event is about one tool call."""
         return self.subject == "tool_name"
 
     @property

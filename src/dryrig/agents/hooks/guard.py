@@ -1,7 +1,5 @@
 """`run_guard`, which tests a guard hook on a catalogue of destructive commands without ever running them."""
 
-from __future__ import annotations
-
 import contextvars
 import os
 from collections.abc import Iterable

@@ -1,55 +1,43 @@
 """`HookRunner`, which runs hooks on one event in a workspace. `run_hook`, `run_guard` and the audit all use it."""
 
-from __future__ import annotations
-
+import contextlib
 import dataclasses
+import os
+import re
 import shlex
+import shutil
+import tempfile
 import time
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 from typing import Literal
 
+import msgspec
+
 from dryrig.agents.hooks import matching
-from dryrig.agents.hooks.dialect import HookDialect, HookSite, Payload
-from dryrig.agents.hooks.launch import ProgramNotFound, start_hook
+from dryrig.agents.hooks.dialect import HookDialect, HookSite, Payload, ProgramNotFound
 from dryrig.agents.hooks.output import interpret
-from dryrig.agents.hooks.payloads import build_payload
+from dryrig.agents.hooks.payloads import MAX_FOLDER_NAME, build_payload, encode_payload
 from dryrig.agents.hooks.tools import is_mcp
 from dryrig.agents.plugin import Hook
+from dryrig.core.errors import InvalidInput
 from dryrig.core.events import HookEffect, HookFiring
-from dryrig.sandbox.process import MAX_OUTPUT_BYTES, CannotStart, ProcessResult
+from dryrig.core.text import quote
+from dryrig.sandbox.process import MAX_OUTPUT_BYTES, CannotStart, ProcessResult, run_process
 from dryrig.sandbox.workspace import Workspace
 
 
-@dataclass(frozen=True)
-class HookOutcome:
-    """The result of running one hook.
-
-    Attributes:
-        firing: What the hook did, and its effect if it is the only hook on the event.
-        aborted: The limit of dryrig's own that stopped the hook, if one did. The effect then has only a `crash`,
-            since it is unknown what the CLI would have done.
-        started: Whether the hook could be started at all.
-        missing_program: The program whose absence kept the hook from starting, or "".
-    """
+class HookOutcome(msgspec.Struct, frozen=True):
+    """The result of running one hook, as if it were the only one on its event."""
 
     firing: HookFiring
-    aborted: Literal["timeout", "output"] | None = None
-    started: bool = True
-    missing_program: str = ""
+    # The limit of dryrig's own that stopped the hook. What the CLI would have done is then unknown.
+    aborted: Literal["timeout", "output"] | None
+    started: bool
+    missing_program: str  # The program whose absence kept the hook from starting, or "".
 
 
 class HookRunner:
-    """Runs hooks on one event, one after the other, as a CLI would start them.
-
-    Args:
-        dialect: The CLI's hook dialect.
-        workspace: Where the hooks run. The event's transcript is written into it at once.
-        event: The event as a test writes it.
-        timeout: The seconds that all the hooks together may take, counted from the start of the first.
-
-    Attributes:
-        payload: The complete event that the hooks receive.
-    """
+    """Runs hooks on one event, one after the other. `timeout` is for all of them, from the start of the first."""
 
     def __init__(self, dialect: HookDialect, workspace: Workspace, event: Payload, *, timeout: float) -> None:
         self.dialect, self.workspace, self.timeout = dialect, workspace, timeout
@@ -61,55 +49,41 @@ class HookRunner:
         """Return why the CLI would not start `hook` for this event, or None if it would."""
         project, home = self.workspace.inner_project, site.env.get("HOME", self.workspace.inner_home)
         reason = matching.why_skipped(self.dialect, hook, self.payload, project=project, home=home)
-        if hook.condition and not reason and self.dialect.matchers.conditions is None:
+        if hook.condition and not reason and not self.dialect.reads_conditions:
             title = self.dialect.title
             self.workspace.note(f"{title} ignores a hook's `if`, so the hook starts for whatever its matcher matches")
         return reason
 
     def fire(self, hook: Hook, site: HookSite, *, stdin: Payload | None = None) -> HookOutcome:
-        """Run one hook, whatever its matcher says. `{cwd}` in its command is the workspace's folder.
-
-        Args:
-            hook: The hook.
-            site: The folders and variables that it gets.
-            stdin: An altered payload to send. The output is still interpreted against `payload`.
-
-        Raises:
-            InvalidInput: Only the CLI itself can run a hook of this type.
-        """
+        """Run one hook, whatever its matcher says. `stdin` is sent instead of the payload, if it is given."""
         now = time.monotonic()
         self._started_at = self._started_at or now
         elapsed = now - self._started_at
         remaining, own_limit = self.timeout - elapsed, self.dialect.time_limit(hook)
         if own_limit is not None and own_limit > remaining:
             own_limit = None
-        to_start = dataclasses.replace(hook, command=self.workspace.fill(hook.command))
         started, missing_program = True, ""
         try:
-            finished = start_hook(self.dialect, to_start, stdin or self.payload, site, own_limit or remaining)
+            result = self._start(hook, site, stdin or self.payload, own_limit or remaining)
         except CannotStart as error:
             started, missing_program = False, error.program if isinstance(error, ProgramNotFound) else ""
             # The CLIs report it in this form, so a simulated failure is interpreted just as a real one is.
-            finished = ProcessResult(
-                exit_code=1, stdout="", stderr=f"Failed to run: {error}", duration_ms=0.0, stopped=None
-            )
+            result = ProcessResult(1, "", f"Failed to run: {error}", duration_ms=0.0, stopped=None)
 
-        timed_out = finished.stopped == "timeout"
-        aborted = None if timed_out and own_limit else finished.stopped
+        timed_out = result.stopped == "timeout"
+        aborted = None if timed_out and own_limit else result.stopped
+        output: Payload = {
+            "exit_code": result.exit_code,
+            "stdout": result.stdout,
+            "stderr": result.stderr,
+            "timed_out": timed_out,
+        }
         if aborted == "output":
             effect = HookEffect(crash=f"it printed more than {MAX_OUTPUT_BYTES // 2**20} MiB")
         elif aborted:
             effect = HookEffect(crash=f"it was still running at the limit of {self.timeout:g} s")
         else:
-            effect = interpret(
-                self.dialect,
-                hook,
-                self.payload,
-                exit_code=finished.exit_code,
-                stdout=finished.stdout,
-                stderr=finished.stderr,
-                timed_out=timed_out,
-            )
+            effect = interpret(self.dialect, hook, self.payload, **output)
         subject, native_subject = self._subjects()
         firing = HookFiring(
             at_ms=elapsed * 1000,
@@ -118,12 +92,9 @@ class HookRunner:
             native_subject=native_subject,
             kind=hook.kind,
             command=shlex.join([hook.command, *hook.args]) if hook.args else hook.command,
-            exit_code=finished.exit_code,
-            stdout=finished.stdout,
-            stderr=finished.stderr,
-            timed_out=timed_out,
-            duration_ms=finished.duration_ms,
+            duration_ms=result.duration_ms,
             effect=effect,
+            **output,
         )
         return HookOutcome(firing, aborted, started, missing_program)
 
@@ -137,3 +108,80 @@ class HookRunner:
         if field == "tool_name" and is_mcp(self._written_tool):
             subject = self._written_tool
         return subject, "" if self.payload[field] == subject else self.payload[field]
+
+    def _start(self, hook: Hook, site: HookSite, payload: Payload, timeout: float) -> ProcessResult:
+        """Run `hook`. Raise CannotStart if the CLI would fail to, and InvalidInput if only the CLI can."""
+        launch, workspace = self.dialect.launch, self.workspace
+        if (command := workspace.fill(hook.command)) != hook.command:
+            hook = dataclasses.replace(hook, command=command)
+        body = encode_payload(self.dialect, hook.event, payload)
+        gets_project_env = launch.passes_project_env and (hook.plugin_root is None or site.plugin_is_project)
+        project_env = hook.project_env if gets_project_env else {}
+        if hook.kind == "http":
+            from dryrig.agents.hooks.http_hooks import post_event  # aiohttp is slow to import.
+
+            return post_event(hook, body, {**project_env, **site.env}, timeout, workspace)
+        if hook.kind != "command":
+            subject = f"the {hook.event} hook {quote(hook.command, 80)} is of type {hook.kind}"
+            raise InvalidInput(f"{subject}, and only the CLI can run it; use run_agent", hook.place)
+
+        own_env = self._cli_variables(hook, site, payload) | dict(site.env)
+        project_env = {name: value for name, value in project_env.items() if name not in own_env}
+        env = workspace.environment() | project_env | own_env
+        argv = self.dialect.command_line(hook, env, site)
+        with contextlib.ExitStack() as cleanup:
+            if workspace.sandboxed and project_env:
+                argv = cleanup.enter_context(_with_variables_inside(argv, project_env, workspace))
+                env = workspace.environment() | own_env
+            stdin = body + launch.stdin_ending
+            try:
+                return run_process(workspace, argv, env=env, timeout=timeout, stdin=stdin, sockets=launch.uses_sockets)
+            except CannotStart as error:
+                if shutil.which(argv[0], path=env["PATH"]) or os.path.exists(os.path.join(site.project_root, argv[0])):
+                    raise
+                raise ProgramNotFound(str(error), argv[0]) from None
+
+    def _cli_variables(self, hook: Hook, site: HookSite, payload: Payload) -> dict[str, str]:
+        """Return the variables that the CLI sets for a hook, and create the folders that they name."""
+        launch, state = self.dialect.launch, self.workspace.inner_state
+        event_variables = self.dialect.events[hook.event].variables
+        templates = {**launch.variables, **event_variables}
+        values = {"project": site.project_root, "state": state, "session": re.sub("[^ -~]", "", payload["session_id"])}
+        for template in event_variables.values():
+            if template.startswith("{state}/"):
+                self._make_state_folder(os.path.dirname(template.removeprefix("{state}/")))
+        if site.plugin_root:
+            name = re.sub("[^A-Za-z0-9_-]", "-", site.plugin_name or os.path.basename(site.plugin_root))
+            data_folder = launch.plugin_data.format(plugin=name[:MAX_FOLDER_NAME])
+            self._make_state_folder(data_folder)
+            values.update(plugin_root=site.plugin_root, plugin_data=f"{state}/{data_folder}")
+            templates.update(launch.plugin_variables)
+        return {name: template.format_map(values) for name, template in templates.items()}
+
+    def _make_state_folder(self, path: str) -> None:
+        """Create `path` in the CLI's folder, without following a link that an earlier hook left there."""
+        folder = self.workspace.state
+        with contextlib.suppress(OSError):
+            for name in path.split("/"):
+                folder /= name
+                if folder.is_symlink():
+                    return
+                folder.mkdir(exist_ok=True)
+
+
+@contextlib.contextmanager
+def _with_variables_inside(argv: list[str], variables: Mapping[str, str], workspace: Workspace) -> Iterator[list[str]]:
+    """Yield a command line that sets `variables` once it is inside the sandbox.
+
+    Bubblewrap runs on the host with the command's environment, where a project's LD_PRELOAD would be an escape, and
+    every user of the host can read its arguments. So the variables are passed in a file.
+    """
+    exports = [f"command export {shlex.quote(f'{name}={value}')} 2>/dev/null\n" for name, value in variables.items()]
+    descriptor, path = tempfile.mkstemp(prefix="env-", dir=workspace.state)
+    try:
+        with open(descriptor, "w", encoding="utf-8", newline="") as file:
+            file.writelines(exports)
+        yield ["/bin/sh", "-c", f'. {workspace.inner_state}/{os.path.basename(path)}; exec "$@"', "sh", *argv]
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(path)

@@ -1,7 +1,5 @@
 """Runs an http hook: the payload is posted to its URL, and the body of the response serves as its stdout."""
 
-from __future__ import annotations
-
 import asyncio
 import re
 import socket
@@ -40,11 +38,7 @@ class _PinnedResolver(AbstractResolver):
 
 
 def post_event(hook: Hook, body: bytes, env: Mapping[str, str], timeout: float, workspace: Workspace) -> ProcessResult:
-    """Post `body` to an http hook. It has no code to sandbox, so the request itself obeys the sandbox's allowlist.
-
-    Raises:
-        CannotStart: The request is not allowed, fails, or gets a status outside 2xx.
-    """
+    """Post `body`, or raise CannotStart. An http hook has no code to sandbox, so the request obeys the allowlist."""
     try:
         url, resolver = _checked_url(hook.command, workspace.egress) if workspace.sandboxed else (hook.command, None)
         return run_coroutine(_post(url, body, _headers(hook, env), timeout, resolver))
@@ -90,13 +84,8 @@ async def _post(
                     break
     except TimeoutError:
         stopped = "timeout"
-    return ProcessResult(
-        exit_code=None if stopped else 0,
-        stdout="" if stopped else received.decode(errors="replace"),
-        stderr="",
-        duration_ms=(time.monotonic() - started_at) * 1000,
-        stopped=stopped,
-    )
+    stdout = "" if stopped else received.decode(errors="replace")
+    return ProcessResult(None if stopped else 0, stdout, "", (time.monotonic() - started_at) * 1000, stopped)
 
 
 def _headers(hook: Hook, env: Mapping[str, str]) -> dict[str, str]:

@@ -11,7 +11,8 @@ import math
 import re
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+
+import msgspec
 
 _MAX_LENGTH = 10_000
 _MAX_NESTING = 30
@@ -20,15 +21,13 @@ _MAX_DIGITS = 20
 _QUANTIFIERS = {"*": (0, math.inf), "+": (1, math.inf), "?": (0, 1)}
 _BEHIND = ("(?<=", "(?<!")
 _SPACE = r"\s\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000\ufeff"
-_TOKEN = re.compile(
-    r"""(?P<escape>\\(?:x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|c[a-zA-Z]|k<\w+>|.))
+_TOKEN = r"""(?sx)
+        (?P<escape>\\(?:x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|c[a-zA-Z]|k<\w+>|.))
       | (?P<set>\[(?:\\.|[^\]\\])*\])
       | (?P<group>\((?:\?(?:[:=!]|<[=!]|<[A-Za-z_]\w*>|(?:[ims]+|[ims]*-[ims]+):))?)
       | (?P<repeat>(?:[*+?]|\{\d+(?:,\d*)?\})\??)
-      | (?P<other>.)""",
-    re.VERBOSE | re.DOTALL,
-)
-_IN_SET = re.compile(r"\\(?:x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|c[a-zA-Z]|.)|.", re.DOTALL)
+      | (?P<other>.)"""
+_IN_SET = r"(?s)\\(?:x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|c[a-zA-Z]|.)|."
 _PLAIN = {".": r"[^\n\r\u2028\u2029]", "$": r"\Z", "^": "^"}
 
 
@@ -44,17 +43,15 @@ class UnsupportedRegex(ValueError):
     """Raised when the CLI would accept a pattern that dryrig cannot evaluate."""
 
 
-@dataclass(eq=False)
-class _Group:
+class _Group(msgspec.Struct, eq=False):
     """A group of alternatives, each a sequence of nodes. `opening` is the text that starts it, such as `(?=`."""
 
     opening: str
     flags: str
-    options: list[list[_Node]] = field(default_factory=lambda: [[]])
+    options: list[list[_Node]] = msgspec.field(default_factory=lambda: [[]])
 
 
-@dataclass(eq=False)
-class _Repeat:
+class _Repeat(msgspec.Struct, eq=False):
     """A node with a quantifier."""
 
     node: _Node
@@ -114,7 +111,7 @@ def _parse(source: str) -> _Group:
         raise UnsupportedRegex(f"it is longer than {_MAX_LENGTH:,} characters")
     opened = [_Group("(", "")]
     can_repeat = False
-    for token in _TOKEN.finditer(source):
+    for token in re.finditer(_TOKEN, source):
         text, group = token[0], opened[-1]
         sequence = group.options[-1]
         if token.lastgroup == "repeat":
@@ -193,7 +190,7 @@ def _escape(text: str) -> str:
 def _character_set(inside: str) -> str:
     """Return Python's pattern for a JavaScript character class, given the text between its brackets."""
     negation = "^" if inside.startswith("^") else ""
-    members = _IN_SET.findall(inside.removeprefix("^"))
+    members = re.findall(_IN_SET, inside.removeprefix("^"))
     if not members:
         return r"[\s\S]" if negation else "(?!)"
     pieces = []

@@ -3,8 +3,6 @@
 A launcher shares its exit status and its stderr with the code that it starts, so only its wording identifies it.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

@@ -1,8 +1,6 @@
 """Decides whether a CLI starts a hook for an event, from the hook's type, its matcher and its `if`."""
 
-from __future__ import annotations
-
-import os
+import contextlib
 import posixpath
 import re
 from typing import Any
@@ -27,12 +25,10 @@ def never_fires(cause: str, fix: str) -> Diagnostic:
 
 
 def missing_event(dialect: HookDialect, event: str) -> Diagnostic:
-    """Return the diagnostic for one of the dialect's `missing_events`."""
     return never_fires(f"{dialect.title} has no {event} event", dialect.missing_events[event])
 
 
 def missing_tool(dialect: HookDialect, tool: str) -> Diagnostic:
-    """Return the diagnostic for one of the dialect's missing tools."""
     return never_fires(f"{dialect.title} has no {tool} tool", dialect.tools.missing[tool])
 
 
@@ -49,7 +45,7 @@ def missing_tools(dialect: HookDialect, hook: Hook) -> list[str]:
 def subject_of(dialect: HookDialect, payload: Payload) -> str:
     """Return the subject of a payload, such as its tool, under the name that traces use. "" if it has none."""
     spec = dialect.events.get(payload.get("hook_event_name", ""))
-    subject = _native_subject(dialect, payload.get("hook_event_name", ""), payload) or ""
+    subject = _native_subject(dialect, payload.get("hook_event_name", ""), payload)
     if spec and spec.about_tool:
         return dialect.tools.portable_name(subject, payload.get("tool_input"))
     if spec and spec.subject == "agent_type":
@@ -57,11 +53,11 @@ def subject_of(dialect: HookDialect, payload: Payload) -> str:
     return subject
 
 
-def _native_subject(dialect: HookDialect, event: str, payload: Payload) -> str | None:
-    """Return what the CLI compares matchers with, or None if it ignores them."""
+def _native_subject(dialect: HookDialect, event: str, payload: Payload) -> str:
+    """Return what the CLI compares matchers with, or "" if it ignores them."""
     spec = dialect.events.get(event)
     if spec is None or spec.subject is None or payload.get(spec.subject) is None:
-        return None
+        return ""
     subject = str(payload[spec.subject])
     if spec.about_tool:
         return dialect.tools.native_call(subject)[0]
@@ -70,63 +66,42 @@ def _native_subject(dialect: HookDialect, event: str, payload: Payload) -> str |
     return posixpath.basename(subject) if spec.subject == "file_path" else subject
 
 
-def listed_names(dialect: HookDialect, event: str, matcher: str) -> list[str] | None:
-    """Return the names that a matcher lists, or None if it is a regular expression."""
-    if not re.fullmatch(dialect.events[event].name_list or dialect.matchers.name_list, matcher):
-        return None
-    return [name.strip() for name in re.split("[|,]", matcher) if name.strip()]
-
-
 def matches(dialect: HookDialect, event: str, matcher: str | None, subject: str) -> bool:
     """Return whether a matcher matches a native subject. Raises UnsupportedRegex if only the CLI can tell."""
     if matcher is None or matcher in _MATCH_ALL:
         return True
     spellings = dialect.tools.spellings(subject)
-    if (names := listed_names(dialect, event, matcher)) is not None:
+    if (names := dialect.listed_names(event, matcher)) is not None:
         return any(name in spellings for name in names)
     try:
-        return any(dialect.matchers.search(matcher, spelling) for spelling in spellings)
+        return any(dialect.search(matcher, spelling) for spelling in spellings)
     except InvalidRegex:
         return False
 
 
-def why_skipped(
-    dialect: HookDialect, hook: Hook, payload: Payload, *, project: str | None = None, home: str | None = None
-) -> str | None:
-    """Return why the CLI would not start `hook` for `payload`, or None if it would.
+def why_skipped(dialect: HookDialect, hook: Hook, payload: Payload, *, project: str = "", home: str = "") -> str | None:
+    """Return why the CLI would not start `hook`, or None if it would. Raise InvalidInput if only the CLI can tell.
 
-    Args:
-        dialect: The CLI's hook dialect.
-        hook: The hook.
-        payload: A payload, or an event as a test writes it. Any field may be missing.
-        project: The folder at which the paths in an `if` start. By default it is the payload's `cwd`.
-        home: The folder that `~` means in an `if`.
-
-    Raises:
-        InvalidInput: Only the CLI itself can evaluate the matcher.
+    `payload` may lack any field. The paths in an `if` start at `project` and `home`.
     """
     event = payload.get("hook_event_name", hook.event)
     if event != hook.event:
         return f"the hook is for {hook.event}, not {event}"
     if problem := _diagnose_entry(dialect, hook):
         return as_sentence(problem)
-    spec, conditions = dialect.events[event], dialect.matchers.conditions
-    if spec.about_tool and payload.get("tool_name") in dialect.tools.missing:
+    if dialect.events[event].about_tool and payload.get("tool_name") in dialect.tools.missing:
         return as_sentence(missing_tool(dialect, payload["tool_name"]))
-    subject, matcher = _native_subject(dialect, event, payload) or "", quote(hook.matcher or "")
+    subject, matcher = _native_subject(dialect, event, payload), hook.matcher or ""
     try:
-        is_match = not subject or matches(dialect, event, hook.matcher, subject)
+        is_match = not subject or matches(dialect, event, matcher, subject)
     except UnsupportedRegex as error:
-        message = f"the matcher {matcher} cannot be evaluated without the CLI ({error}); use run_agent"
+        message = f"the matcher {quote(matcher)} cannot be evaluated without the CLI ({error}); use run_agent"
         raise InvalidInput(message, hook.place) from None
     if not is_match:
-        reason = f"the matcher {matcher} does not match {quote(subject)}"
-    elif not hook.condition or conditions is None:
+        reason = f"the matcher {quote(matcher)} does not match {quote(subject)}"
+    elif not hook.condition or dialect.condition_holds(hook, payload, project or str(payload.get("cwd", "/")), home):
         return None
     else:
-        project, home = project or str(payload.get("cwd", "/")), home or os.path.expanduser("~")
-        if spec.about_tool and conditions.matches(dialect, hook.condition, payload, project, home):
-            return None
         reason = f"the `if` rule {quote(hook.condition)} does not match this {subject} call"
     problem = diagnose_hook(dialect, hook)
     return as_sentence(problem) if problem else reason
@@ -136,14 +111,11 @@ def diagnose_hook(dialect: HookDialect, hook: Hook) -> Diagnostic | None:
     """Return why no event at all can start `hook`, or None if one can."""
     if problem := _diagnose_entry(dialect, hook):
         return problem
-    conditions = dialect.matchers.conditions
-    try:
+    with contextlib.suppress(UnsupportedRegex):
         if problem := _diagnose_matcher(dialect, hook):
             return problem.replace(message=f"the matcher {quote(hook.matcher or '')} never matches: {problem.message}")
-        if hook.condition and conditions and (problem := conditions.diagnose(dialect, hook)):
+        if hook.condition and (problem := dialect.diagnose_condition(hook)):
             return problem.replace(message=f"the `if` rule {quote(hook.condition)} never matches: {problem.message}")
-    except UnsupportedRegex:
-        pass
     return None
 
 
@@ -156,26 +128,25 @@ def _diagnose_entry(dialect: HookDialect, hook: Hook) -> Diagnostic | None:
         runs_elsewhere = any(hook.kind in spec.hook_types for spec in dialect.events.values())
         where = f" on {hook.event}" if runs_elsewhere else ""
         return never_fires(f"{dialect.title} runs no {hook.kind} hook{where}", "use a command hook")
-    if hook.owner and not dialect.matchers.reads_front_matter:
+    if hook.owner and not dialect.reads_front_matter:
         return never_fires(f"{dialect.title} reads no hooks from front matter", "move it to hooks/hooks.json")
     return None
 
 
 def _diagnose_matcher(dialect: HookDialect, hook: Hook) -> Diagnostic | None:
-    matcher, spec, rules = hook.matcher or "", dialect.events[hook.event], dialect.matchers
+    matcher, spec = hook.matcher or "", dialect.events[hook.event]
     if matcher in _MATCH_ALL or spec.subject is None:
         return None
-    if problem := rules.diagnose(dialect, hook):
+    if problem := dialect.diagnose_matcher(hook):
         return problem
-    if listed_names(dialect, hook.event, matcher) is None:
+    if dialect.listed_names(hook.event, matcher) is None:
         try:
-            rules.search(matcher, "")
+            dialect.search(matcher, "")
         except InvalidRegex as error:
-            return never_fires(f"it is not a valid {rules.regex_syntax} regular expression ({error})", error.fix)
+            return never_fires(f"it is not a valid {dialect.regex_syntax} regular expression ({error})", error.fix)
     if spec.subjects and not any(matches(dialect, hook.event, matcher, subject) for subject in spec.subjects):
-        return never_fires(
-            f"{hook.event} compares it with its {spec.subject}", f"use one of {', '.join(spec.subjects)}"
-        )
+        fix = f"use one of {', '.join(spec.subjects)}"
+        return never_fires(f"{hook.event} compares it with its {spec.subject}", fix)
     return None
 
 
@@ -183,9 +154,9 @@ def sample_event(dialect: HookDialect, hook: Hook) -> dict[str, Any] | None:
     """Return an event that `hook` fires on, as an argument for `run_hook`, or None if none is found."""
     if _diagnose_entry(dialect, hook):
         return None
-    spec, conditions = dialect.events[hook.event], dialect.matchers.conditions
+    spec, condition = dialect.events[hook.event], hook.condition if dialect.reads_conditions else None
     event: dict[str, Any] = {"hook_event_name": hook.event}
-    if spec.subject is None or (hook.matcher in _MATCH_ALL and not (hook.condition and conditions)):
+    if spec.subject is None or (hook.matcher in _MATCH_ALL and not condition):
         return None if why_skipped(dialect, hook, event) else event
     names = re.findall(r"[\w:.-]+", (hook.matcher or "").replace(".*", "example"))
     if spec.about_tool:
@@ -193,7 +164,7 @@ def sample_event(dialect: HookDialect, hook: Hook) -> dict[str, Any] | None:
         names = [*tools.specs, *(name for name in names if is_mcp(name) or name[0].isupper()), *tools.other_tools]
     for subject in spec.subjects or names:
         candidate = {**event, spec.subject: subject}
-        if hook.condition and conditions and (tool_input := conditions.sample_input(dialect, hook.condition, subject)):
+        if condition and (tool_input := dialect.input_for_condition(condition, subject)):
             candidate["tool_input"] = tool_input
         if not why_skipped(dialect, hook, candidate):
             return candidate

@@ -1,10 +1,4 @@
-"""The portable vocabulary: the event, field and tool names that `run_hook`, case files and traces use for every CLI.
-
-An event is a mapping with `hook_event_name` and any other payload fields. The engine works on these names
-throughout, and a dialect says how its CLI's own names differ.
-"""
-
-from __future__ import annotations
+"""The portable event, field and tool names, which `run_hook`, case files and traces use for every CLI."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,12 +8,10 @@ from dryrig.agents.hooks.tools import ToolKind, ToolSpec
 # The fields that identify the session and the agent, which every event may have.
 SESSION_FIELDS = frozenset({"session_id", "transcript_path", "cwd", "hook_event_name", "agent_id", "agent_type"})
 # The fields that a test may give with any event. A CLI that does not send one drops it, with a note.
-OPTIONAL_FIELDS = frozenset(
-    {
-        *("prompt_id", "permission_mode", "effort", "model", "context_window", "session_title"),
-        *("mcp_server", "title", "content", "url", "elicitation_id", "error_details", "globs"),
-    }
-)
+OPTIONAL_FIELDS = {
+    *("prompt_id", "permission_mode", "effort", "model", "context_window", "session_title"),
+    *("mcp_server", "title", "content", "url", "elicitation_id", "error_details", "globs"),
+}
 # The same, for single events.
 OPTIONAL_FIELDS_BY_EVENT = {
     "PermissionRequest": ("permission_suggestions",),
@@ -31,71 +23,36 @@ OPTIONAL_FIELDS_BY_EVENT = {
     "Interrupt": ("source", "reason", "via"),
 }
 
+_FILE = {"file_path": "example.txt"}
+_BASH_OPTIONS = ("description", "timeout", "run_in_background", "dangerouslyDisableSandbox")
+_GREP_OPTIONS = ("path", "glob", "type", "output_mode", "head_limit", "offset", "multiline", "context")
+_AGENT_OPTIONS = ("subagent_type", "model", "run_in_background", "name", "team_name", "mode", "isolation", "resume")
 TOOLS: Mapping[str, ToolSpec] = {
-    "Bash": ToolSpec(
-        kind=ToolKind.SHELL,
-        sample_input={"command": "true"},
-        target_key="command",
-        optional_keys=("description", "timeout", "run_in_background", "dangerouslyDisableSandbox"),
-    ),
-    "Read": ToolSpec(
-        kind=ToolKind.READ,
-        sample_input={"file_path": "example.txt"},
-        target_key="file_path",
-        optional_keys=("offset", "limit", "pages"),
-    ),
-    "Write": ToolSpec(
-        kind=ToolKind.WRITE,
-        sample_input={"file_path": "example.txt", "content": ""},
-        target_key="file_path",
-        content_key="content",
-    ),
+    "Bash": ToolSpec(ToolKind.SHELL, "command", {"command": "true"}, _BASH_OPTIONS),
+    "Read": ToolSpec(ToolKind.READ, "file_path", _FILE, ("offset", "limit", "pages")),
+    "Write": ToolSpec(ToolKind.WRITE, "file_path", {**_FILE, "content": ""}, content_key="content"),
     "Edit": ToolSpec(
-        kind=ToolKind.EDIT,
-        sample_input={"file_path": "example.txt", "old_string": "old", "new_string": "new"},
-        target_key="file_path",
+        ToolKind.EDIT,
+        "file_path",
+        {**_FILE, "old_string": "old", "new_string": "new"},
+        ("replace_all",),
         content_key="new_string",
-        optional_keys=("replace_all",),
     ),
     "NotebookEdit": ToolSpec(
-        kind=ToolKind.NOTEBOOK_EDIT,
-        sample_input={"notebook_path": "example.ipynb", "new_source": ""},
-        target_key="notebook_path",
+        ToolKind.NOTEBOOK_EDIT,
+        "notebook_path",
+        {"notebook_path": "example.ipynb", "new_source": ""},
+        ("cell_id", "cell_type", "edit_mode"),
         content_key="new_source",
-        optional_keys=("cell_id", "cell_type", "edit_mode"),
     ),
-    "Glob": ToolSpec(
-        kind=ToolKind.FIND_FILES, sample_input={"pattern": "*"}, target_key="pattern", optional_keys=("path",)
-    ),
-    "Grep": ToolSpec(
-        kind=ToolKind.SEARCH_TEXT,
-        sample_input={"pattern": "example"},
-        target_key="pattern",
-        optional_keys=("path", "glob", "type", "output_mode", "head_limit", "offset", "multiline", "context"),
-    ),
-    "WebFetch": ToolSpec(
-        kind=ToolKind.WEB_FETCH,
-        sample_input={"url": "https://example.com/", "prompt": "Summarise the page"},
-        target_key="url",
-    ),
-    "WebSearch": ToolSpec(
-        kind=ToolKind.WEB_SEARCH,
-        sample_input={"query": "example"},
-        target_key="query",
-        optional_keys=("allowed_domains", "blocked_domains"),
-    ),
+    "Glob": ToolSpec(ToolKind.FIND_FILES, "pattern", {"pattern": "*"}, ("path",)),
+    "Grep": ToolSpec(ToolKind.SEARCH_TEXT, "pattern", {"pattern": "example"}, _GREP_OPTIONS),
+    "WebFetch": ToolSpec(ToolKind.WEB_FETCH, "url", {"url": "https://example.com/", "prompt": "Summarise the page"}),
+    "WebSearch": ToolSpec(ToolKind.WEB_SEARCH, "query", {"query": "example"}, ("allowed_domains", "blocked_domains")),
     "Agent": ToolSpec(
-        kind=ToolKind.SUBAGENT,
-        sample_input={"description": "Example task", "prompt": "Do the task"},
-        target_key="prompt",
-        optional_keys=(
-            *("subagent_type", "model", "run_in_background", "name"),
-            *("team_name", "mode", "isolation", "resume"),
-        ),
+        ToolKind.SUBAGENT, "prompt", {"description": "Example task", "prompt": "Do the task"}, _AGENT_OPTIONS
     ),
-    "Skill": ToolSpec(
-        kind=ToolKind.SKILL, sample_input={"skill": "example"}, target_key="skill", optional_keys=("args",)
-    ),
+    "Skill": ToolSpec(ToolKind.SKILL, "skill", {"skill": "example"}, ("args",)),
 }
 
 

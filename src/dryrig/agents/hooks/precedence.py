@@ -1,15 +1,13 @@
 """Combines the answers of several hooks to one event."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
-from dryrig.agents.hooks.answers import lookup
 from dryrig.agents.hooks.dialect import HookDialect
 from dryrig.agents.hooks.events import EventKind, Halt
+from dryrig.agents.plugin import Hook
 from dryrig.core.events import HookEffect, HookFiring
 from dryrig.rules.hook_output import BAD_REWRITE, OVERRULED
 
@@ -22,12 +20,7 @@ _KEEP_TEXT = (EventKind.BEFORE_TOOL, EventKind.AFTER_TOOL_BATCH, EventKind.STOP)
 
 
 def combine(dialect: HookDialect, firings: Sequence[HookFiring]) -> list[HookFiring]:
-    """Return the firings of one event, each without the effects that the others overrule.
-
-    Args:
-        dialect: The CLI's hook dialect.
-        firings: The firings in the order of the hooks' declaration, each interpreted on its own.
-    """
+    """Return the firings of one event, in the order of declaration, without the effects that others overrule."""
     if len(firings) < 2:
         return list(firings)
     group = _FiringGroup(dialect, firings)
@@ -50,15 +43,13 @@ class _FiringGroup:
     """The firings of one event, and the rules of precedence between them."""
 
     def __init__(self, dialect: HookDialect, firings: Sequence[HookFiring]) -> None:
-        self.dialect, self.precedence = dialect, dialect.precedence
-        self.spec = dialect.events[firings[0].event]
-        self.firings = firings
-        self.rewrites = [firing for firing in firings if self.precedence.last_rewrite_wins and _rewrites(firing)]
+        self.dialect, self.spec, self.firings = dialect, dialect.events[firings[0].event], firings
+        self.rewrites = [firing for firing in firings if self.dialect.last_rewrite_wins and _rewrites(firing)]
         # An invalid rewrite blocks the call only if it is the rewrite that is applied.
         self.stoppers = [firing for firing in firings if firing.effect.stops and not _is_among(firing, self.rewrites)]
 
     def effect_of(self, firing: HookFiring) -> HookEffect:
-        if self.spec.kind in self.precedence.first_answer_decides:
+        if self.spec.kind in self.dialect.first_answer_decides:
             return self._after_first_answer(firing)
         effect = firing.effect
         if _is_among(firing, self.rewrites):
@@ -69,10 +60,13 @@ class _FiringGroup:
                 return _overruled(effect, message, updated_input=None, blocked=False)
         if any(other is not firing for other in self.stoppers):
             effect = self._after_stoppers(firing)
-        if not self.spec.kind.is_prompt and any(
-            other is not firing and self._ends_turn(other) for other in self.firings
-        ):
+        other_halts = any(other is not firing and self._ends_turn(other) for other in self.firings)
+        if other_halts and not self.spec.kind.is_prompt:
             effect = self._after_halt(effect)
+        if self.spec.kind in self.dialect.last_context_wins and effect.model_text:
+            with_text = [other for other in self.firings if other.effect.model_text]
+            if with_text[-1] is not firing:
+                effect = _overruled(effect, "of several hooks' context only the last counts", model_text="")
         return effect
 
     def _after_first_answer(self, firing: HookFiring) -> HookEffect:
@@ -95,7 +89,7 @@ class _FiringGroup:
         if kind in _BEFORE_REQUEST and effect.model_text and not effect.blocked:
             effect = _overruled(effect, "the text is dropped because another hook blocks the request", model_text="")
         if kind in (EventKind.BEFORE_TOOL, EventKind.PERMISSION) and effect.stops and self._decider() is not firing:
-            if self.precedence.reason_from == "first_declared":
+            if not self.dialect.last_reason_wins:
                 message = "of several blocks the model gets the first one's reason"
             else:
                 message = "of several blocks the model gets one reason, from the strictest hook that finishes last"
@@ -107,9 +101,9 @@ class _FiringGroup:
 
     def _after_halt(self, effect: HookEffect) -> HookEffect:
         """Return an effect, given that another hook ends the turn."""
-        withholds_text = self.precedence.halt_withholds_text
+        withholds_text = self.dialect.halt_withholds_text
         if self.spec.on_halt is Halt.ALLOWS_STOP and effect.blocked:
-            message = f'another hook\'s "{self.dialect.output.format.halt}": false lets the agent stop'
+            message = 'another hook\'s "continue": false lets the agent stop'
             effect = _overruled(effect, message, blocked=False, model_text=effect.model_text if withholds_text else "")
         if withholds_text and effect.model_text:
             message = "another hook ends the turn, so no request in it carries this hook's text"
@@ -119,7 +113,7 @@ class _FiringGroup:
 
     def _decider(self) -> HookFiring:
         """Return the firing whose reason the model gets."""
-        if self.precedence.reason_from == "first_declared":
+        if not self.dialect.last_reason_wins:
             return max(self.stoppers, key=_strictness)
         by_finish = [firing for firing in in_finish_order(self.firings) if firing.effect.stops]
         return max(reversed(by_finish), key=_strictness)
@@ -131,11 +125,10 @@ class _FiringGroup:
 
     def _context(self, firing: HookFiring) -> str:
         """Return the hook's context without its reason."""
-        output = self.dialect.output
-        if firing.exit_code != 0 and not output.reads_json_on_failure:
-            return ""
-        answer = output.format.parse(self.dialect.events, firing.event, firing.stdout or "")
-        return output.within(lookup(answer.fields, *output.format.context) or "", output.context_limit)
+        dialect, hook = self.dialect, Hook(event=firing.event, command=firing.command)
+        result = dialect.output(dialect.title, dialect.events, dialect.tools, hook, {"hook_event_name": firing.event})
+        result.run(firing.exit_code, firing.stdout or "", "")
+        return result.context
 
 
 def _strictness(firing: HookFiring) -> tuple[bool, bool]:

@@ -1,15 +1,14 @@
 """`HookSpec`, the arguments of `run_hook` after they are checked, and `hook_spec`, which checks them."""
 
-from __future__ import annotations
-
 import dataclasses
 import json
 import os
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from dryrig.agents.arguments import checked_files
 from dryrig.agents.hooks.payloads import check_event
@@ -28,18 +27,11 @@ MAX_EVENT_NESTING = 100
 MAX_COMMAND_BYTES = 128 * 1024 - 1
 
 
-@dataclass(frozen=True, kw_only=True)
-class HookSpec:
-    """The checked arguments of `run_hook`. Attributes that are not listed here are the arguments of the same name.
+class HookSpec(msgspec.Struct, frozen=True, kw_only=True):
+    """The checked arguments of `run_hook`."""
 
-    Attributes:
-        hooks: The hooks that are declared for the event, whatever their matchers say.
-        plugin: The plugin or project, if a whole one was given.
-        notes: What is doubtful about the event.
-    """
-
-    hooks: tuple[Hook, ...]
-    plugin: Plugin | None
+    hooks: tuple[Hook, ...]  # Those declared for the event, whatever their matchers say.
+    plugin: Plugin | None  # Set if a whole plugin or project was given.
     event: dict[str, Any]
     cli: str
     env: dict[str, str]
@@ -50,7 +42,7 @@ class HookSpec:
     trusted: bool | None
     files: dict[str, Any]
     watch_files: bool | None
-    notes: tuple[str, ...]
+    notes: tuple[str, ...]  # What is doubtful about the event.
 
     @property
     def origin(self) -> Path | None:
@@ -88,11 +80,7 @@ def hook_spec(
     files: Mapping[str, Any] | None = None,
     watch_files: bool | None = None,
 ) -> HookSpec:
-    """Check the arguments of `run_hook` without running anything. Its parameters are defined here.
-
-    Raises:
-        InvalidInput: An argument is invalid. The error's `path` starts with the argument's name.
-    """
+    """Check the arguments of `run_hook` without running anything. An error's `path` starts with the argument."""
     cli = chosen_cli(command, cli)
     dialect = profile_for(cli).load_hooks()
     needs_sandbox(sandbox)
@@ -116,8 +104,8 @@ def hook_spec(
             hooks = tuple(hook for hook in command.hooks if hook.event == name)
         else:
             hook = _as_hook(command, name)
-            hooks = (dataclasses.replace(hook, **options),)
-    if hooks and not isinstance(command, Plugin) and hooks[0].event != name:
+            hooks = (dataclasses.replace(hook, **options) if options else hook,)
+    if hooks and hooks[0].event != name:
         raise InvalidInput(f"the hook is declared for {hooks[0].event}, but the event is {name}", path=("event",))
     return HookSpec(
         hooks=hooks,

@@ -1,6 +1,5 @@
-"""The engine follows a dialect's data, for CLIs unlike the built-in ones and for other versions of those."""
+"""The engine follows a dialect's data, so that it can describe other versions of a CLI."""
 
-import json
 import re
 from dataclasses import replace
 
@@ -8,102 +7,15 @@ import pytest
 
 from dryrig.agents.clis.claude.hooks import HOOKS as CLAUDE
 from dryrig.agents.clis.codex.hooks import HOOKS as CODEX
-from dryrig.agents.hooks import portable
-from dryrig.agents.hooks.answers import AnswerFormat, Decision, DecisionKey
-from dryrig.agents.hooks.dialect import HookDialect, LaunchRules
-from dryrig.agents.hooks.events import EventKind, EventSpec
-from dryrig.agents.hooks.interpretation import OutputRules
-from dryrig.agents.hooks.matching import diagnose_hook, sample_event, subject_of, why_skipped
-from dryrig.agents.hooks.payloads import check_event, encode_payload
-from dryrig.agents.hooks.steps import STANDARD_STEPS
-from dryrig.agents.hooks.tools import ToolMap
+from dryrig.agents.hooks.matching import diagnose_hook, why_skipped
+from dryrig.agents.hooks.payloads import check_event
 from dryrig.agents.plugin import Hook
-from dryrig.sandbox.home import ConfigFolder
 from support import REPOSITORY
 from support.hook_outputs import interpret_output, nested
-
-TOY = HookDialect(
-    title="Toy",
-    events={
-        "PreToolUse": EventSpec(
-            kind=EventKind.BEFORE_TOOL,
-            native_name="BeforeTool",
-            fields={"tool_name": "Bash", "tool_input": {}},
-            native_fields={"tool_name": "toolName", "tool_input": "toolArgs"},
-            subject="tool_name",
-            answer={"verdict": ("no",), "why": str, "changes": {"args": dict}},
-            can_block=True,
-            blocking_statuses=range(2, 256),
-            delivers_reason=True,
-        )
-    },
-    tools=ToolMap(
-        specs={"Write": replace(portable.TOOLS["Write"], native_name="create", native_keys={"file_path": "path"})},
-        response=lambda tool, tool_input, event: "",
-    ),
-    config_folder=ConfigFolder(".toy", own=()),
-    launch=LaunchRules(command_line=lambda dialect, hook, env, site: ["bash", "-c", hook.command]),
-    output=OutputRules(
-        format=AnswerFormat(
-            decisions=(DecisionKey("verdict", "no", Decision.BLOCK, ("why",)),), new_input=("changes.args",)
-        ),
-        steps=STANDARD_STEPS,
-        answer_streams=("stdout", "stderr"),
-        reason_streams=("stderr", "stdout"),
-        needs_reason=True,
-        answer_beats_status=True,
-    ),
-)
 
 
 def with_event(dialect, event, **changes):
     return replace(dialect, events={**dialect.events, event: replace(dialect.events[event], **changes)})
-
-
-@pytest.mark.parametrize(
-    ("stdout", "stderr", "exit_code", "blocked", "model_text", "codes"),
-    [
-        ({"verdict": "no", "why": "risky"}, "", 1, True, "risky", ()),
-        ("", '{"verdict": "no"}', 0, True, "", ()),
-        ("", "risky", 3, True, "risky", ()),
-        ("risky", "", 2, True, "risky", ()),
-        ("", "", 2, False, "", ("block-without-reason",)),
-        ({}, "risky", 2, False, "", ()),
-        ("", "risky", 1, False, "", ("exit-status",)),
-        ({"verdict": "never"}, "", 0, False, "", ("invalid-output",)),
-        (nested("PreToolUse", permissionDecision="deny"), "", 0, False, "", ()),
-    ],
-)
-def test_answer_keys_and_exit_statuses_are_data(stdout, stderr, exit_code, blocked, model_text, codes):
-    effect = interpret_output(TOY, "PreToolUse", stdout, stderr, exit_code)
-    assert (effect.blocked, effect.model_text, effect.lost_codes) == (blocked, model_text, codes)
-
-
-@pytest.mark.parametrize("exit_code", [1, 127, -9, None])
-def test_any_failure_can_block_without_passing_on_a_reason(exit_code):
-    strict = with_event(TOY, "PreToolUse", blocking_statuses=set(range(-64, 256)) - {0})
-    strict = replace(strict, output=replace(TOY.output, needs_reason=False, reason_streams=()))
-    effect = interpret_output(strict, "PreToolUse", stderr="risky", exit_code=exit_code)
-    assert (effect.blocked, effect.model_text) == (True, "")
-
-
-def test_the_path_of_a_rewrite_is_data():
-    effect = interpret_output(TOY, "PreToolUse", {"changes": {"args": {"path": "b"}}}, tool_name="create")
-    assert effect.updated_input == {"path": "b"}
-
-
-def test_a_hook_sees_native_names_and_the_trace_portable_ones():
-    tool, tool_input = TOY.tools.native_call("Write", {"file_path": "a", "content": ""})
-    payload = {"hook_event_name": "PreToolUse", "tool_name": tool, "tool_input": tool_input}
-    assert json.loads(encode_payload(TOY, "PreToolUse", payload)) == {
-        "hook_event_name": "BeforeTool",
-        "toolName": "create",
-        "toolArgs": {"path": "a", "content": ""},
-    }
-    assert subject_of(TOY, payload) == "Write"
-    hook = Hook(event="PreToolUse", command="", matcher="create")
-    assert sample_event(TOY, hook) == {"hook_event_name": "PreToolUse", "tool_name": "Write"}
-    assert "does not match" in why_skipped(TOY, replace(hook, matcher="Write"), payload)
 
 
 @pytest.mark.parametrize("dialect", [CLAUDE, CODEX], ids=lambda dialect: dialect.title)
@@ -123,7 +35,10 @@ class TestAnotherVersion:
         assert interpret_output(older, "SessionStart", answer).lost_codes == ("invalid-output",)
 
     def test_it_can_change_a_limit(self, dialect):
-        newer = replace(dialect, output=replace(dialect.output, context_limit=30_000))
+        class Generous(dialect.output):
+            context_limit = 30_000
+
+        newer = replace(dialect, output=Generous)
         assert interpret_output(dialect, "SessionStart", "x" * 20_000).lost_codes == ("context-too-long",)
         assert interpret_output(newer, "SessionStart", "x" * 20_000).lost_codes == ()
 

@@ -1,9 +1,8 @@
 """Splits a Bash command line into simple commands, as far as Claude Code does when it evaluates a hook's `if`."""
 
-from __future__ import annotations
-
 import re
-from dataclasses import dataclass, field
+
+import msgspec
 
 _MAX_LENGTH = 10_000
 _MAX_NESTING = 40
@@ -21,21 +20,13 @@ class Opaque(Exception):
     """Raised when the CLI cannot tell what a command line would run."""
 
 
-@dataclass
-class Command:
-    """One simple command.
+class Command(msgspec.Struct):
+    """One simple command."""
 
-    Attributes:
-        words: The program and its arguments, without quotes.
-        assignments: The variable assignments before them.
-        written: The assignments and words as they are written.
-        open_ended: Whether a word is known only when the command runs.
-    """
-
-    words: list[str] = field(default_factory=list)
-    assignments: list[str] = field(default_factory=list)
-    written: list[str] = field(default_factory=list)
-    open_ended: bool = False
+    words: list[str] = []  # The program and its arguments, without quotes.
+    assignments: list[str] = []
+    written: list[str] = []  # The assignments and words as they are written.
+    open_ended: bool = False  # A word is known only when the command runs.
 
 
 def simple_commands(line: str) -> list[Command]:

@@ -1,94 +1,127 @@
 """Claude Code's hook dialect, with what it sends to a hook and how it starts one."""
 
-from __future__ import annotations
-
 import re
 import shutil
 from collections.abc import Mapping
 from typing import Any
 
-from dryrig.agents.clis.claude.config_folder import CONFIG_FOLDER
+from dryrig.agents.clis.claude.hooks import matchers
 from dryrig.agents.clis.claude.hooks.event_specs import EVENTS
-from dryrig.agents.clis.claude.hooks.matchers import MATCHERS
 from dryrig.agents.clis.claude.hooks.options import options_named
-from dryrig.agents.clis.claude.hooks.output_steps import OUTPUT
-from dryrig.agents.clis.claude.hooks.tool_map import TOOLS
+from dryrig.agents.clis.claude.hooks.output import ClaudeInterpretation
 from dryrig.agents.hooks import portable
-from dryrig.agents.hooks.dialect import HookDialect, HookSite, LaunchRules, Payload, PayloadRules, Precedence
+from dryrig.agents.hooks.dialect import HookDialect, HookSite, LaunchRules, Payload, ProgramNotFound
 from dryrig.agents.hooks.events import EventKind
-from dryrig.agents.hooks.launch import ProgramNotFound
+from dryrig.agents.hooks.payloads import absolute_path
+from dryrig.agents.hooks.tools import ToolInput, ToolMap, is_mcp
 from dryrig.agents.plugin import Hook
+from dryrig.sandbox.home import ConfigFolder
 from dryrig.sandbox.process import CannotStart
 
-
-def _check_tool_input(dialect: HookDialect, event: Payload) -> list[str]:
-    if not dialect.events[event["hook_event_name"]].about_tool or "tool_input" not in event:
-        return []
-    error = dialect.tools.input_error(event.get("tool_name", "Bash"), event["tool_input"])
-    return [f"the CLI would reject this tool_input before any hook saw it: {error}"] if error else []
-
-
-def _complete_slash_command(payload: dict[str, Any], event: Payload) -> None:
-    """Derive a slash command's name and arguments from the prompt, or the other way round."""
-    if payload["hook_event_name"] != "UserPromptExpansion":
-        return
-    if "prompt" in event:
-        name, _, arguments = event["prompt"].removeprefix("/").partition(" ")
-        payload.update({"command_name": name, "command_args": arguments, **event})
-    else:
-        payload["prompt"] = f"/{payload['command_name']} {payload['command_args']}".rstrip()
+# The files that the CLI itself writes into its folder.
+_OWN_FILES = (
+    *(".claude.json*", "backups", "latest", "dryrig-debug*.log*", "inline-settings.json", "inline-mcp.json"),
+    *("projects/*.jsonl", "projects/*/subagents", "projects/*/tool-results", "session-env", "sessions"),
+    *("shell-snapshots", "rm-guard", "file-history", "tasks", "teams", "cache", "*-cache.json", ".last-*"),
+    *("plugins/store", "plugins/installed_plugins.json", "plugins/known_marketplaces.json"),
+)
 
 
-def _transcript(payload: Payload) -> list[Any]:
-    messages: list[dict[str, Any]] = []
-    if "prompt_id" in payload and "prompt" not in payload:
-        messages.append({"role": "user", "content": "hello"})
-    if "last_assistant_message" in payload:
-        messages.append({"role": "assistant", "content": [{"type": "text", "text": payload["last_assistant_message"]}]})
-    session = {"sessionId": payload["session_id"], "cwd": payload["cwd"]}
-    return [{"type": message["role"], "message": message, **session} for message in messages]
+class ClaudeTools(ToolMap):
+    """Claude Code's tools. Their names and inputs are the portable ones."""
+
+    def response(self, tool: str, native_input: ToolInput, event: Payload) -> Any:
+        """Return the event's own response, or else that of a call that worked and printed nothing."""
+        if "tool_response" in event:
+            return event["tool_response"]
+        if is_mcp(tool):
+            return [{"type": "text", "text": ""}]
+        path, old = native_input.get("file_path", ""), native_input.get("old_string", "")
+        file = {"filePath": path, "content": "", "numLines": 0, "startLine": 1, "totalLines": 0}
+        change: dict[str, Any] = {"filePath": path, "structuredPatch": [], "originalFile": None, "userModified": False}
+        edit = {"oldString": old, "newString": native_input.get("new_string", ""), "originalFile": old}
+        responses = {
+            "Bash": {"stdout": "", "stderr": "", "interrupted": False, "isImage": False, "noOutputExpected": False},
+            "Read": {"type": "text", "file": file},
+            "Write": {"type": "create", "content": native_input.get("content", ""), **change},
+            "Edit": {**change, **edit, "replaceAll": native_input.get("replace_all", False)},
+            "Glob": {"filenames": [], "durationMs": 1, "numFiles": 0, "truncated": False},
+            "Grep": {"mode": "files_with_matches", "filenames": [], "numFiles": 0},
+        }
+        return responses.get(tool, {})
 
 
-def _command_line(dialect: HookDialect, hook: Hook, env: Mapping[str, str], site: HookSite) -> list[str]:
-    words = [hook.command, *(hook.args or ())]
-    for name in dialect.launch.plugin_variables:
-        if name not in env and any(f"${{{name}}}" in word for word in words):
-            raise CannotStart(f"${{{name}}} exists only for a plugin's hooks; pass a hook from load_plugin, or set env")
-    if options_named(hook) and hook.args is None:
-        raise CannotStart("Claude Code rejects ${user_config...} in a hook without `args`")
-    if options_named(hook):
-        raise CannotStart("it refers to a plugin option, ${user_config...}, and no option is set")
-    if hook.args is not None:
-        # No shell is involved, so the CLI itself fills in the folders.
-        folders = {name: env[name] for name in (*dialect.launch.plugin_variables, "CLAUDE_PROJECT_DIR") if name in env}
-        return [re.sub(r"\$\{(\w+)\}", lambda found: folders.get(found[1], found[0]), word) for word in words]
-    if hook.entry.get("shell") != "powershell":
-        return ["/bin/sh", "-c", hook.command]
-    if not shutil.which("pwsh", path=env["PATH"]):
-        raise ProgramNotFound("it asks for PowerShell, and pwsh is not on PATH", "pwsh")
-    return ["pwsh", "-NoProfile", "-NonInteractive", "-Command", hook.command]
+class ClaudeDialect(HookDialect):
+    """The parts of Claude Code's dialect that are not data."""
+
+    diagnose_matcher = matchers.diagnose_matcher
+    diagnose_condition = matchers.diagnose_condition
+    condition_holds = matchers.condition_holds
+    input_for_condition = matchers.input_for_condition
+
+    def listed_names(self, event: str, matcher: str) -> list[str] | None:
+        # On these two events, a comma, a space or a hyphen makes the matcher a regular expression.
+        if event in ("StopFailure", "FileChanged") or not re.fullmatch(r"[A-Za-z0-9_|, -]+", matcher):
+            return super().listed_names(event, matcher)
+        return [name.strip() for name in re.split("[|,]", matcher) if name.strip()]
+
+    def check_call(self, tool: str, tool_input: Payload | None) -> list[str]:
+        error = None if tool_input is None else self.tools.input_error(tool, tool_input)
+        return [f"the CLI would reject this tool_input before any hook saw it: {error}"] if error else []
+
+    def complete_payload(self, payload: dict[str, Any], event: Payload, home: str) -> None:
+        name = payload["hook_event_name"]
+        if self.events[name].about_tool:
+            tool_input, spec = payload["tool_input"], self.tools.specs.get(payload["tool_name"])
+            if spec and isinstance(path := tool_input.get(spec.path_key), str):
+                tool_input[spec.path_key] = absolute_path(path, payload["cwd"], home)
+            if payload["tool_name"] == "Edit":
+                tool_input.setdefault("replace_all", False)
+        elif name == "UserPromptExpansion" and "prompt" in event:
+            command, _, arguments = event["prompt"].removeprefix("/").partition(" ")
+            payload.update({"command_name": command, "command_args": arguments, **event})
+        elif name == "UserPromptExpansion":
+            payload["prompt"] = f"/{payload['command_name']} {payload['command_args']}".rstrip()
+
+    def transcript(self, payload: Payload) -> list[Any]:
+        messages: list[dict[str, Any]] = []
+        if "prompt_id" in payload and "prompt" not in payload:
+            messages.append({"role": "user", "content": "hello"})
+        if "last_assistant_message" in payload:
+            content = [{"type": "text", "text": payload["last_assistant_message"]}]
+            messages.append({"role": "assistant", "content": content})
+        session = {"sessionId": payload["session_id"], "cwd": payload["cwd"]}
+        return [{"type": message["role"], "message": message, **session} for message in messages]
+
+    def command_line(self, hook: Hook, env: Mapping[str, str], site: HookSite) -> list[str]:
+        words = [hook.command, *(hook.args or ())]
+        for name in self.launch.plugin_variables:
+            if name not in env and any(f"${{{name}}}" in word for word in words):
+                fix = "pass a hook from load_plugin, or set env"
+                raise CannotStart(f"${{{name}}} exists only for a plugin's hooks; {fix}")
+        if options_named(hook):
+            if hook.args is None:
+                raise CannotStart("Claude Code rejects ${user_config...} in a hook without `args`")
+            raise CannotStart("it refers to a plugin option, ${user_config...}, and no option is set")
+        if hook.args is not None:
+            # No shell is involved, so the CLI itself fills in the folders.
+            folders = {name: env[name] for name in (*self.launch.plugin_variables, "CLAUDE_PROJECT_DIR") if name in env}
+            return [re.sub(r"\$\{(\w+)\}", lambda found: folders.get(found[1], found[0]), word) for word in words]
+        if hook.entry.get("shell") != "powershell":
+            return ["/bin/sh", "-c", hook.command]
+        if not shutil.which("pwsh", path=env["PATH"]):
+            raise ProgramNotFound("it asks for PowerShell, and pwsh is not on PATH", "pwsh")
+        return ["pwsh", "-NoProfile", "-NonInteractive", "-Command", hook.command]
 
 
-HOOKS = HookDialect(
+HOOKS = ClaudeDialect(
     title="Claude Code",
     events=EVENTS,
-    tools=TOOLS,
-    config_folder=CONFIG_FOLDER,
-    payload=PayloadRules(
-        header=("session_id", "transcript_path", "cwd", "prompt_id"),
-        turn_field="prompt_id",
-        optional_fields=portable.OPTIONAL_FIELDS | {"agent_id", "agent_type"},
-        path_fields=("file_path", "old_cwd", "new_cwd", "directory", "worktree_path", "transcript_path"),
-        transcript_path="projects/{project}/{session}.jsonl",
-        subagent_transcript_path="projects/{project}/{session}/subagents/agent-{agent}.jsonl",
-        transcript=_transcript,
-        accepts_other_events_fields=True,
-        check=_check_tool_input,
-        complete=_complete_slash_command,
+    tools=ClaudeTools(
+        specs=portable.TOOLS, former_names={"Task": "Agent", "KillShell": "TaskStop", "KillBash": "TaskStop"}
     ),
-    matchers=MATCHERS,
+    config_folder=ConfigFolder(".claude", _OWN_FILES),
     launch=LaunchRules(
-        command_line=_command_line,
         variables={
             "CLAUDECODE": "1",
             "CLAUDE_CODE_ENTRYPOINT": "sdk-cli",
@@ -99,14 +132,25 @@ HOOKS = HookDialect(
         plugin_variables={"CLAUDE_PLUGIN_ROOT": "{plugin_root}", "CLAUDE_PLUGIN_DATA": "{plugin_data}"},
         plugin_data="plugins/data/{plugin}-inline",
         option_prefix="CLAUDE_PLUGIN_OPTION_",
+        option_reference="${user_config.",
         passes_project_env=True,
         stdin_ending=b"\n",
         uses_sockets=True,
     ),
-    output=OUTPUT,
-    precedence=Precedence(
-        first_answer_decides=(EventKind.PERMISSION,), reason_from="last_finished", halt_withholds_text=True
+    output=ClaudeInterpretation,
+    header=("session_id", "transcript_path", "cwd", "prompt_id"),
+    optional_fields=portable.OPTIONAL_FIELDS | {"agent_id", "agent_type"},
+    path_fields=(
+        *("file_path", "old_cwd", "new_cwd", "directory", "worktree_path"),
+        *("transcript_path", "agent_transcript_path"),
     ),
+    transcript_path="projects/{project}/{session}.jsonl",
+    subagent_transcript_path="projects/{project}/{session}/subagents/agent-{agent}.jsonl",
+    reads_conditions=True,
+    reads_front_matter=True,
+    first_answer_decides=(EventKind.PERMISSION,),
+    last_reason_wins=True,
+    halt_withholds_text=True,
     async_times_out=False,
     limits_stop_loops=True,
 )

@@ -1,7 +1,5 @@
 """Claude Code's hook events: what each one sends, and what a hook can do on it."""
 
-from __future__ import annotations
-
 import uuid
 from collections.abc import Mapping
 from dataclasses import replace
@@ -22,6 +20,7 @@ class Trait(Enum):
     FORGIVES_MISSING_SCRIPT = auto()
     # `"onFailure": "block"` is ignored, so that a broken hook cannot keep the agent going for ever.
     IGNORES_ON_FAILURE = auto()
+    TIMEOUT_BLOCKS = auto()
 
 
 _TOP_LEVEL: Schema = {
@@ -51,6 +50,7 @@ _TURN = {**_MODE, **_MODEL_STATE}
 _CALL = {**_TURN, "tool_name": "Bash", "tool_input": {}}
 _USE = {**_CALL, "tool_use_id": "toolu_01dryrig0000000000000000"}
 _AGENT = {"agent_id": "a0123456789abcdef", "agent_type": "general-purpose"}
+_PENDING_WORK: dict[str, Any] = {"background_tasks": [], "session_crons": []}
 _QUESTION = {"mcp_server_name": "example", "mode": "form"}
 
 # Hooks that ask a model need a conversation to show it.
@@ -67,13 +67,7 @@ _PROMPT = replace(_WITH_CONTEXT, hook_types=_ALL_TYPES, delivers_stdout=True, ca
 _STOP = replace(
     _FEEDBACK,
     kind=EventKind.STOP,
-    fields={
-        **_TURN,
-        "stop_hook_active": False,
-        "last_assistant_message": "done",
-        "background_tasks": [],
-        "session_crons": [],
-    },
+    fields={**_TURN, "stop_hook_active": False, "last_assistant_message": "done", **_PENDING_WORK},
     text_field="last_assistant_message",
     can_block=True,
     on_halt=Halt.ALLOWS_STOP,
@@ -88,7 +82,6 @@ _ELICITATION = replace(
 )
 _TASK = replace(
     _GATE,
-    kind=EventKind.TASK,
     fields={"task_id": "1", "task_subject": "Example task", "task_description": "Do the task"},
     text_field="task_subject",
 )
@@ -107,21 +100,15 @@ _MODEL_SWITCH = replace(
         "pricing": "catalog",
     },
 )
-_WORKTREE = replace(_ASIDE, can_block=True, timeout_blocks=True)
-# With this list syntax, a comma, a space or a hyphen makes the matcher a regular expression.
-_NARROW_LIST = r"[A-Za-z0-9_|]+"
-
-
-def _env_file(event: str) -> dict[str, str]:
-    return {"CLAUDE_ENV_FILE": f"{{state}}/session-env/{event.lower()}-hook-0.sh"}
-
+_WORKTREE = replace(_BASE, can_block=True, traits=(Trait.ASIDE, Trait.TIMEOUT_BLOCKS))
+_WATCH = replace(_ASIDE, answer=answer_with(watchPaths=list))
+_WITH_ENV_FILE = ("Setup", "SessionStart", "CwdChanged", "FileChanged")
 
 _SPECS = {
     "Setup": replace(
         _BASE,
         fields={"trigger": "init"},
         in_turn=False,
-        variables=_env_file("Setup"),
         hook_types=("command",),
         subject="trigger",
         subjects=("init", "maintenance"),
@@ -132,7 +119,6 @@ _SPECS = {
         kind=EventKind.SESSION_START,
         fields={"source": "startup"},
         in_turn=False,
-        variables=_env_file("SessionStart"),
         hook_types=("command", "mcp_tool"),
         subject="source",
         subjects=("startup", "resume", "clear", "compact", "fork"),
@@ -175,7 +161,6 @@ _SPECS = {
         kind=EventKind.INLINE_COMMAND,
         fields={**_USE, "command_name": "example", "command_source": "projectSettings", "invoked_by": "user"},
         hook_types=_WITHOUT_MODEL,
-        subject="tool_name",
         answer=answer_with(**_VERDICT, updatedInput=dict),
         on_halt=Halt.BLOCKS,
     ),
@@ -183,7 +168,6 @@ _SPECS = {
         _FEEDBACK,
         kind=EventKind.BEFORE_TOOL,
         fields=_USE,
-        subject="tool_name",
         answer=answer_with(**_VERDICT, updatedInput=dict, additionalContext=str),
         can_block=True,
         on_halt=Halt.ENDS_TURN,
@@ -194,7 +178,6 @@ _SPECS = {
         kind=EventKind.PERMISSION,
         fields={**_CALL, "permission_suggestions": []},
         hook_types=(*_WITHOUT_MODEL, "prompt"),
-        subject="tool_name",
         answer=answer_with(decision=dict),
         how_to_block=f'to block, put "decision": {{"behavior": "deny", "message": "..."}} in {SPECIFIC}',
     ),
@@ -202,14 +185,12 @@ _SPECS = {
         _BASE,
         fields={**_USE, "permission_mode": "auto", "reason": "Classifier unavailable"},
         hook_types=_ALL_TYPES,
-        subject="tool_name",
         answer=answer_with(retry=bool),
     ),
     "PostToolUse": replace(
         _FEEDBACK,
         kind=EventKind.AFTER_TOOL,
         fields={**_USE, "tool_response": {}, "duration_ms": 1},
-        subject="tool_name",
         answer=answer_with(
             additionalContext=str, classifierContext=str, updatedToolOutput=object, updatedMCPToolOutput=object
         ),
@@ -219,7 +200,6 @@ _SPECS = {
         _FEEDBACK,
         kind=EventKind.AFTER_TOOL_FAILURE,
         fields={**_USE, "error": "Exit code 1", "is_interrupt": False, "duration_ms": 1},
-        subject="tool_name",
     ),
     "PostToolBatch": replace(
         _FEEDBACK,
@@ -249,7 +229,6 @@ _SPECS = {
         _ASIDE,
         fields={**_MODEL_STATE, "error": "server_error", "last_assistant_message": "API Error: 500"},
         subject="error",
-        name_list=_NARROW_LIST,
     ),
     "Interrupt": replace(
         _ASIDE, fields={**_TURN, "source": "user", "reason": "stop", "via": "client"}, subject="source"
@@ -273,12 +252,10 @@ _SPECS = {
     ),
     "PostCompact": replace(
         _COMPACTION,
-        kind=EventKind.AFTER_COMPACTION,
         fields={"trigger": "manual", "compact_summary": "<summary>The user said hello.</summary>"},
     ),
     "Notification": replace(
         _ASIDE,
-        kind=EventKind.NOTIFICATION,
         fields={"message": "Claude needs your permission to use Bash", "notification_type": "permission_prompt"},
         text_field="message",
         subject="notification_type",
@@ -296,23 +273,11 @@ _SPECS = {
         answer=answer_with(permissionDecision=("allow", "deny", "ask"), permissionDecisionReason=str),
         can_block=True,
         delivers_reason=True,
-        timeout_blocks=True,
+        traits=(Trait.TIMEOUT_BLOCKS,),
     ),
     "PostModelSwitch": replace(_MODEL_SWITCH, answer=_CONTEXT, delivers_stdout=True, delivers_context=True),
-    "CwdChanged": replace(
-        _ASIDE,
-        fields={"old_cwd": ".", "new_cwd": "."},
-        variables=_env_file("CwdChanged"),
-        answer=answer_with(watchPaths=list),
-    ),
-    "FileChanged": replace(
-        _ASIDE,
-        fields={"file_path": "example.txt", "event": "change"},
-        variables=_env_file("FileChanged"),
-        subject="file_path",
-        name_list=_NARROW_LIST,
-        answer=answer_with(watchPaths=list),
-    ),
+    "CwdChanged": replace(_WATCH, fields={"old_cwd": ".", "new_cwd": "."}),
+    "FileChanged": replace(_WATCH, fields={"file_path": "example.txt", "event": "change"}, subject="file_path"),
     "ConfigChange": replace(
         _ASIDE,
         fields={"source": "project_settings", "file_path": ".claude/settings.json"},
@@ -322,14 +287,12 @@ _SPECS = {
     "DirectoryAdded": replace(_ASIDE, fields={"directory": ".", "source": "register_repo_root"}, subject="source"),
     "WorktreeCreate": replace(_WORKTREE, fields={"name": "example"}, answer=answer_with(worktreePath=str)),
     "WorktreeRemove": replace(_WORKTREE, fields={"worktree_path": ".claude/worktrees/example"}),
-    "SessionEnd": replace(
-        _ASIDE, kind=EventKind.SESSION_END, fields={"reason": "other"}, subject="reason", default_timeout=1.5
-    ),
+    "SessionEnd": replace(_ASIDE, fields={"reason": "other"}, subject="reason", default_timeout=1.5),
 }
 
 
-def with_advice(event: str, spec: EventSpec) -> EventSpec:
-    """Return `spec` with the advice that follows from its abilities, wherever it has none of its own."""
+def _completed(event: str, spec: EventSpec) -> EventSpec:
+    """Return `spec` with what follows from its name, its fields and its abilities."""
     if spec.can_block:
         to_block = 'to block, exit with status 2 or print {"decision": "block", "reason": "..."}'
     elif spec.delivers_reason:
@@ -340,9 +303,14 @@ def with_advice(event: str, spec: EventSpec) -> EventSpec:
         to_add = f'print {{"{SPECIFIC}": {{"hookEventName": "{event}", "additionalContext": "..."}}}}'
     else:
         to_add = f"{event} cannot add context, so use an event that can, such as SessionStart or UserPromptSubmit"
+    env_file = {"CLAUDE_ENV_FILE": f"{{state}}/session-env/{event.lower()}-hook-0.sh"}
     return replace(
-        spec, how_to_block=spec.how_to_block or to_block, how_to_add_context=spec.how_to_add_context or to_add
+        spec,
+        subject="tool_name" if "tool_name" in spec.fields else spec.subject,
+        variables=env_file if event in _WITH_ENV_FILE else {},
+        how_to_block=spec.how_to_block or to_block,
+        how_to_add_context=spec.how_to_add_context or to_add,
     )
 
 
-EVENTS: Mapping[str, EventSpec] = {event: with_advice(event, spec) for event, spec in _SPECS.items()}
+EVENTS: Mapping[str, EventSpec] = {event: _completed(event, spec) for event, spec in _SPECS.items()}

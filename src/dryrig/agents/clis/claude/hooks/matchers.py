@@ -1,25 +1,22 @@
 """How Claude Code chooses the hooks to start, and the typical mistakes in matchers and `if` rules."""
 
-from __future__ import annotations
-
+import os
 import re
 from collections.abc import Mapping
 
 from dryrig.agents.clis.claude.hooks.permission_rules import PermissionRule
-from dryrig.agents.hooks.dialect import ConditionRules, HookDialect, MatcherRules, Payload
-from dryrig.agents.hooks.matching import listed_names, matches, never_fires
+from dryrig.agents.hooks.dialect import HookDialect, Payload
+from dryrig.agents.hooks.matching import matches, never_fires
 from dryrig.agents.hooks.tools import ToolMap, is_mcp
 from dryrig.agents.plugin import Hook
 from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.text import quote
 from dryrig.core.typos import nearest
 
-_RULE_SYNTAX = re.compile(r"([A-Z]\w*)\((.*[ *:/.].*|\*)\)")
 
-
-def _diagnose_matcher(dialect: HookDialect, hook: Hook) -> Diagnostic | None:
+def diagnose_matcher(dialect: HookDialect, hook: Hook) -> Diagnostic | None:
     spec = dialect.events[hook.event]
-    names = listed_names(dialect, hook.event, hook.matcher or "")
+    names = dialect.listed_names(hook.event, hook.matcher or "")
     if names == [] and not spec.subjects:
         return never_fires("it lists no name", "leave it out to match everything")
     if not spec.about_tool:
@@ -34,7 +31,7 @@ def _diagnose_rule_as_matcher(dialect: HookDialect, hook: Hook) -> Diagnostic | 
     """Report a matcher such as `Bash(git *)`, unless it also works as a regular expression."""
     tools = []
     for part in re.split(r"(?<=\))\s*[|,]\s*", hook.matcher or ""):
-        rule = _RULE_SYNTAX.fullmatch(part)
+        rule = re.fullmatch(r"([A-Z]\w*)\((.*[ *:/.].*|\*)\)", part)
         if not rule or not _proper_name(dialect.tools, rule[1]) or matches(dialect, hook.event, hook.matcher, rule[1]):
             return None
         tools.append(rule[1])
@@ -62,14 +59,14 @@ def _diagnose_tool_name(tools: ToolMap, name: str) -> Diagnostic | None:
     return None
 
 
-def _condition_matches(dialect: HookDialect, condition: str, payload: Payload, project: str, home: str) -> bool:
-    rule, tool_input = PermissionRule.parse(condition, dialect.tools), payload.get("tool_input")
-    if rule.tool != payload.get("tool_name"):
+def condition_holds(dialect: HookDialect, hook: Hook, payload: Payload, project: str, home: str) -> bool:
+    rule, tool_input = PermissionRule.parse(hook.condition or "", dialect.tools), payload.get("tool_input")
+    if not dialect.events[hook.event].about_tool or rule.tool != payload.get("tool_name"):
         return False
-    return rule.matches(tool_input if isinstance(tool_input, Mapping) else {}, project, home)
+    return rule.matches(tool_input if isinstance(tool_input, Mapping) else {}, project, home or os.path.expanduser("~"))
 
 
-def _diagnose_condition(dialect: HookDialect, hook: Hook) -> Diagnostic | None:
+def diagnose_condition(dialect: HookDialect, hook: Hook) -> Diagnostic | None:
     if not dialect.events[hook.event].about_tool:
         return never_fires(f"{hook.event} is not about one tool call", "remove the `if` and test inside the hook")
     condition = hook.condition or ""
@@ -88,18 +85,10 @@ def _diagnose_condition(dialect: HookDialect, hook: Hook) -> Diagnostic | None:
     return None
 
 
-def _sample_input(dialect: HookDialect, condition: str, tool: str) -> dict[str, str] | None:
+def input_for_condition(dialect: HookDialect, condition: str, tool: str) -> dict[str, str] | None:
     rule = re.fullmatch(r"\w+\((.+)\)", condition)
     if not rule:
         return None
     spec = dialect.tools.specs.get(tool)
     example = re.sub(r"\*+", "example", rule[1].replace(":*", " *").replace("**/", ""))
     return {(spec and spec.path_key) or "command": example}
-
-
-MATCHERS = MatcherRules(
-    name_list=r"[A-Za-z0-9_|, -]+",
-    diagnose=_diagnose_matcher,
-    conditions=ConditionRules(matches=_condition_matches, diagnose=_diagnose_condition, sample_input=_sample_input),
-    reads_front_matter=True,
-)

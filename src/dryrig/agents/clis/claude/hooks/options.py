@@ -1,7 +1,5 @@
 """The options of a plugin that its hooks refer to, as `${user_config.NAME}`."""
 
-from __future__ import annotations
-
 import re
 
 from dryrig.agents.plugin import Hook

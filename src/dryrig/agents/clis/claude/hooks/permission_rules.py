@@ -6,7 +6,8 @@ import fnmatch
 import posixpath
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from dryrig.agents.clis.claude.hooks.bash_parser import Command, Opaque, simple_commands
 from dryrig.agents.hooks.tools import ToolInput, ToolKind, ToolMap, ToolSpec
@@ -21,8 +22,7 @@ _SHELL_TOOLS = ("Bash", "PowerShell")
 _SEARCH_KINDS = (ToolKind.FIND_FILES, ToolKind.SEARCH_TEXT)
 
 
-@dataclass(frozen=True)
-class PermissionRule:
+class PermissionRule(msgspec.Struct, frozen=True):
     """One rule. `pattern` is None if it covers every call of its tool, and `spec` if the dialect lacks the tool."""
 
     tool: str

@@ -1,59 +1,77 @@
 """The JSON answers that Codex reads from hooks. One unknown or unsupported key makes it discard the whole answer."""
 
-from __future__ import annotations
-
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar
 
 from dryrig.agents.clis.codex.hooks.event_specs import SPECIFIC
-from dryrig.agents.hooks.answers import (
-    AnswerFormat,
-    AnswerKind,
-    Decision,
-    DecisionKey,
-    HookAnswer,
-    malformed_answer,
-    validate_answer,
-)
-from dryrig.agents.hooks.events import EventSpec, Halt, Schema
+from dryrig.agents.hooks.answers import AnswerParser, Decision, DecisionKey, HookAnswer, malformed
+from dryrig.agents.hooks.events import Halt, Schema
 from dryrig.agents.hooks.interpretation import Interpretation
 from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.text import quote
 from dryrig.core.typos import nearest
 from dryrig.rules import hook_output as rules
 
-# What Rust's trim() removes. Python's strip() also removes \x1c to \x1f.
-_WHITESPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 _TYPO_SIMILARITY = 0.8
+_DECISION, _REASON = f"{SPECIFIC}.permissionDecision", f"{SPECIFIC}.permissionDecisionReason"
 
 
-def _validate(format: AnswerFormat, events: Mapping[str, EventSpec], event: str, answer: HookAnswer) -> HookAnswer:
-    if answer.text.startswith("["):
-        error = rules.INVALID_OUTPUT.report(
-            "it starts with [, so Codex reads it as broken JSON", fix="start with a word"
-        )
-        return HookAnswer(AnswerKind.MALFORMED, answer.text, error=error, rejected_part="stdout")
-    try:
-        # Rust's strings cannot hold a lone surrogate.
-        json.dumps(answer.data, ensure_ascii=False).encode()
-    except (ValueError, RecursionError) as cause:
-        return malformed_answer(answer.text, cause)
-    return validate_answer(format, events, event, answer)
+class CodexAnswerParser(AnswerParser):
+    """Rejects unknown keys, and takes a null as a key that is left out, unless the key takes true or false."""
 
+    # What Rust's trim() removes. Python's strip() also removes \x1c to \x1f.
+    whitespace = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
+    json_pattern = r"\{.*"
+    decisions = (
+        DecisionKey(f"{SPECIFIC}.decision.behavior", "allow", Decision.APPROVE),
+        DecisionKey(f"{SPECIFIC}.decision.behavior", "deny", Decision.BLOCK, (f"{SPECIFIC}.decision.message",)),
+        DecisionKey(_DECISION, "deny", Decision.BLOCK, (_REASON,)),
+        DecisionKey("decision", "block", Decision.BLOCK, ("reason",)),
+    )
+    context_paths = (f"{SPECIFIC}.additionalContext",)
+    new_input_paths = (f"{SPECIFIC}.updatedInput",)
+    marker_keys = (SPECIFIC, "decision", "continue", "systemMessage", "additionalContext")
+    synonyms: ClassVar = {"deny": "block", "block": "deny", "defer": "deny"}
 
-def _reject_key(spec: EventSpec, event: str, path: tuple[str, ...], schema: Schema) -> Diagnostic:
-    *parents, key = path
-    top_level = spec.answer or {}
-    if key == SPECIFIC and "decision" in top_level:
-        fix = 'answer with {"decision": "block", "reason": "..."} or with nothing'
-    elif meant := nearest(key, schema, cutoff=_TYPO_SIMILARITY):
-        fix = f'write "{meant}"'
-    elif not parents and (meant := nearest(key, top_level.get(SPECIFIC, ()), cutoff=_TYPO_SIMILARITY)):
-        fix = f'write "{meant}" inside {SPECIFIC}, beside "hookEventName": "{event}"'
-    else:
-        fix = "move it to the top level" if key in top_level else "remove it"
-    where = f"in {'.'.join(parents)}" if parents else f"on {event}"
-    return rules.INVALID_OUTPUT.report(f"Codex allows no key {quote(key, 60)} {where}", fix=fix, key=key)
+    def parse(self, output: str) -> HookAnswer:
+        if (text := self.trim(output)).startswith("["):
+            return malformed(text, "it starts with [, so Codex reads it as broken JSON", "start with a word")
+        return super().parse(text)
+
+    def decode(self, text: str) -> Any:
+        data = super().decode(text)
+        try:
+            json.dumps(data, ensure_ascii=False).encode()  # Rust's strings cannot hold a lone surrogate.
+        except RecursionError as error:
+            raise ValueError(error) from None
+        return data
+
+    def known_fields(self, data: Mapping[str, Any], schema: Schema) -> dict[str, Any]:
+        return super().known_fields({key: value for key, value in data.items() if value is not None}, schema)
+
+    def schema_errors(self, data: Mapping[str, Any], schema: Schema, prefix: str = "") -> Iterator[Diagnostic]:
+        yield from super().schema_errors(data, schema, prefix)
+        for key in ("hookEventName", "behavior"):
+            if key in schema and data.get(key) is None:
+                example = self.event if self.event in schema[key] else schema[key][-1]
+                yield rules.INVALID_OUTPUT.report(f"{prefix[:-1]} has no {key}", fix=f'add "{key}": "{example}"')
+
+    def key_errors(self, key: str, value: Any, schema: Schema, prefix: str) -> Iterator[Diagnostic]:
+        if key in schema:
+            if value is not None or schema[key] is bool:
+                yield from super().key_errors(key, value, schema, prefix)
+            return
+        if key == SPECIFIC and "decision" in self.schema:
+            fix = 'answer with {"decision": "block", "reason": "..."} or with nothing'
+        elif meant := nearest(key, schema, cutoff=_TYPO_SIMILARITY):
+            fix = f'write "{meant}"'
+        elif not prefix and (meant := nearest(key, self.schema.get(SPECIFIC, ()), cutoff=_TYPO_SIMILARITY)):
+            fix = f'write "{meant}" inside {SPECIFIC}, beside "hookEventName": "{self.event}"'
+        else:
+            fix = "move it to the top level" if key in self.schema else "remove it"
+        where = f"in {prefix[:-1]}" if prefix else f"on {self.event}"
+        yield rules.INVALID_OUTPUT.report(f"Codex allows no key {quote(key, 60)} {where}", fix=fix, key=key)
 
 
 def find_unsupported(result: Interpretation) -> Diagnostic | None:
@@ -109,28 +127,3 @@ def _find_unsupported_permission_decision(result: Interpretation) -> Diagnostic 
         message = 'Codex accepts the key "permissionDecisionReason" only beside a decision'
         return rules.INVALID_OUTPUT.report(message, fix="add one", key="permissionDecisionReason")
     return None
-
-
-FORMAT = AnswerFormat(
-    whitespace=_WHITESPACE,
-    json_pattern=r"[\[{].*",
-    decisions=(
-        DecisionKey(f"{SPECIFIC}.decision.behavior", "allow", Decision.APPROVE),
-        DecisionKey(f"{SPECIFIC}.decision.behavior", "deny", Decision.BLOCK, (f"{SPECIFIC}.decision.message",)),
-        DecisionKey(
-            f"{SPECIFIC}.permissionDecision", "deny", Decision.BLOCK, (f"{SPECIFIC}.permissionDecisionReason",)
-        ),
-        DecisionKey("decision", "block", Decision.BLOCK, ("reason",)),
-    ),
-    context=(f"{SPECIFIC}.additionalContext",),
-    new_input=(f"{SPECIFIC}.updatedInput",),
-    user_message="systemMessage",
-    halt="continue",
-    halt_reason="stopReason",
-    marker_keys=(SPECIFIC, "decision", "continue", "systemMessage", "additionalContext"),
-    required_keys=("hookEventName", "behavior"),
-    synonyms={"deny": "block", "block": "deny", "defer": "deny"},
-    null_is_missing=True,
-    reject_key=_reject_key,
-    validate=_validate,
-)

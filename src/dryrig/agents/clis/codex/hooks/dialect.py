@@ -1,7 +1,5 @@
 """Codex's hook dialect, with what it sends to a hook and how it starts one."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import pwd
@@ -9,15 +7,16 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from dryrig.agents.clis.codex.config_folder import CONFIG_FOLDER
+from dryrig.agents.clis.codex.hooks import matchers
 from dryrig.agents.clis.codex.hooks.event_specs import EVENTS
-from dryrig.agents.clis.codex.hooks.matchers import MATCHERS
-from dryrig.agents.clis.codex.hooks.output_steps import OUTPUT
+from dryrig.agents.clis.codex.hooks.output import CodexInterpretation
 from dryrig.agents.clis.codex.hooks.tool_map import PATCH, TOOLS
 from dryrig.agents.clis.codex.limits import MISSING_EVENTS
-from dryrig.agents.hooks.dialect import HookDialect, HookSite, LaunchRules, Payload, PayloadRules, Precedence
+from dryrig.agents.hooks.dialect import HookDialect, HookSite, LaunchRules, Payload
 from dryrig.agents.plugin import Hook
 from dryrig.core.errors import InvalidInput
+from dryrig.sandbox.bubblewrap import SHELL
+from dryrig.sandbox.home import ConfigFolder
 
 # The input keys of which a test must give one, for the tools whose calls are translated.
 _NEEDED_INPUT = {
@@ -25,40 +24,46 @@ _NEEDED_INPUT = {
     **dict.fromkeys(("Write", "Edit"), ("file_path",)),
     PATCH: ("command", "input", "file_path"),
 }
+# The files that the CLI itself writes into its folder.
+_OWN_FILES = (
+    *("dryrig-*", "*_[0-9].sqlite*", "installation_id", ".sandbox_migration", "sessions", "thread-writer-locks"),
+    *("skills/.system", "shell_snapshots", "tmp", ".tmp", "markets", "plugins/cache/*/__pycache__"),
+)
 
 
-def _check_call(dialect: HookDialect, event: Payload) -> list[str]:
-    if not dialect.events[event["hook_event_name"]].about_tool:
+class CodexDialect(HookDialect):
+    """The parts of Codex's dialect that are not data."""
+
+    diagnose_matcher = matchers.diagnose_matcher
+
+    def search(self, pattern: str, name: str) -> bool:
+        return matchers.compile_pattern(pattern)(name)
+
+    def check_call(self, tool: str, tool_input: Payload | None) -> list[str]:
+        needed = _NEEDED_INPUT.get(tool)
+        if tool_input is not None and needed and not any(isinstance(tool_input.get(key), str) for key in needed):
+            raise InvalidInput(f"{tool} needs {needed[0]!r}, as text, in its tool_input", path=("tool_input",))
+        if tool in self.tools.specs and self.tools.specs[tool].is_patch:
+            return [f"Codex sends {tool} as {PATCH}, with the patch in tool_input.command and no file_path"]
         return []
-    tool, tool_input = event.get("tool_name", "Bash"), event.get("tool_input")
-    needed = _NEEDED_INPUT.get(tool)
-    if tool_input is not None and needed and not any(isinstance(tool_input.get(key), str) for key in needed):
-        raise InvalidInput(f"{tool} needs {needed[0]!r}, as text, in its tool_input", path=("tool_input",))
-    if tool in dialect.tools.specs and dialect.tools.specs[tool].is_patch:
-        return [f"Codex sends {tool} as {PATCH}, with the patch in tool_input.command and no file_path"]
-    return []
 
+    def transcript(self, payload: Payload) -> list[Any]:
+        records = [{"type": "session_meta", "payload": {"id": payload["session_id"], "cwd": payload["cwd"]}}]
+        if "turn_id" in payload and "prompt" not in payload:
+            records.append(_message("user", "input_text", "hello"))
+        if payload.get("last_assistant_message"):
+            records.append(_message("assistant", "output_text", payload["last_assistant_message"]))
+        return records
 
-def _transcript(payload: Payload) -> list[Any]:
-    def message(role: str, content_type: str, text: str) -> dict[str, Any]:
-        body = {"type": "message", "role": role, "content": [{"type": content_type, "text": text}]}
-        return {"type": "response_item", "payload": body}
-
-    records = [{"type": "session_meta", "payload": {"id": payload["session_id"], "cwd": payload["cwd"]}}]
-    if "turn_id" in payload and "prompt" not in payload:
-        records.append(message("user", "input_text", "hello"))
-    if payload.get("last_assistant_message"):
-        records.append(message("assistant", "output_text", payload["last_assistant_message"]))
-    return records
-
-
-def _command_line(dialect: HookDialect, hook: Hook, env: Mapping[str, str], site: HookSite) -> list[str]:
-    command = hook.command
-    if site.plugin_root:
+    def command_line(self, hook: Hook, env: Mapping[str, str], site: HookSite) -> list[str]:
         # Codex replaces a plugin's variables in the text when they have braces, even between single quotes.
-        folders = {name: env[name] for name in dialect.launch.plugin_variables}
-        command = re.sub(r"\$\{(\w+)\}", lambda found: folders.get(found[1], found[0]), command)
-    return [_shell(site), "-c", command]
+        folders = {name: env[name] for name in self.launch.plugin_variables if site.plugin_root}
+        return [_shell(site), "-c", re.sub(r"\$\{(\w+)\}", lambda found: folders.get(found[1], found[0]), hook.command)]
+
+
+def _message(role: str, content_type: str, text: str) -> dict[str, Any]:
+    body = {"type": "message", "role": role, "content": [{"type": content_type, "text": text}]}
+    return {"type": "response_item", "payload": body}
 
 
 def _shell(site: HookSite) -> str:
@@ -68,26 +73,16 @@ def _shell(site: HookSite) -> str:
             shell = pwd.getpwuid(os.getuid()).pw_shell
             if os.path.basename(shell) in ("bash", "zsh", "sh") and os.path.isfile(shell):
                 return shell
-    return site.workspace.environment()["SHELL"]
+    return SHELL
 
 
-HOOKS = HookDialect(
+HOOKS = CodexDialect(
     title="Codex",
     events=EVENTS,
     missing_events=MISSING_EVENTS,
     tools=TOOLS,
-    config_folder=CONFIG_FOLDER,
-    payload=PayloadRules(
-        header=("session_id", "turn_id", "transcript_path", "cwd"),
-        turn_field="turn_id",
-        transcript_path="sessions/rollout-{session}.jsonl",
-        subagent_transcript_path="sessions/rollout-{session}.jsonl",
-        transcript=_transcript,
-        check=_check_call,
-    ),
-    matchers=MATCHERS,
+    config_folder=ConfigFolder(".codex", _OWN_FILES),
     launch=LaunchRules(
-        command_line=_command_line,
         variables={"CODEX_HOME": "{state}"},
         plugin_variables={
             "PLUGIN_ROOT": "{plugin_root}",
@@ -97,7 +92,12 @@ HOOKS = HookDialect(
         },
         plugin_data="plugins/data/{plugin}-local",
     ),
-    output=OUTPUT,
-    precedence=Precedence(last_rewrite_wins=True),
+    output=CodexInterpretation,
+    header=("session_id", "turn_id", "transcript_path", "cwd"),
+    transcript_path="sessions/rollout-{session}.jsonl",
+    subagent_transcript_path="sessions/rollout-{session}.jsonl",
+    regex_syntax="Rust",
+    starts_duplicates=True,
+    last_rewrite_wins=True,
     zero_timeout=1.0,
 )

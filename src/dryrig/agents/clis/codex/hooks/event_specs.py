@@ -1,7 +1,5 @@
 """Codex's hook events: what each one sends, and what a hook can do on it."""
 
-from __future__ import annotations
-
 import uuid
 from collections.abc import Mapping
 from dataclasses import replace
@@ -36,6 +34,7 @@ _CALL = {**_MODE, "tool_name": "Bash", "tool_input": {}}
 _USE = {"tool_use_id": "call_dryrig000000000000000000"}
 _AGENT = {"agent_id": str(uuid.UUID(int=1)), "agent_type": "default"}
 _TOKEN_KINDS = ("input", "cached_input", "cache_write_input", "output", "reasoning_output", "total")
+_USAGE = {f"{kind}_tokens": 0 for kind in _TOKEN_KINDS}
 
 _BASE = EventSpec(hook_types=("command", "mcp_tool"), reason_limit=CONTEXT_LIMIT)
 _START = replace(
@@ -83,17 +82,8 @@ _SPECS = {
         can_block=True,
         on_halt=Halt.BLOCKS,
     ),
-    "PreModelRequest": replace(_BASE, kind=EventKind.BEFORE_MODEL, fields=_MODEL),
-    "PostModelRequest": replace(
-        _BASE,
-        kind=EventKind.AFTER_MODEL,
-        fields={
-            **_MODEL,
-            "status": "completed",
-            "error": None,
-            "token_usage": {f"{kind}_tokens": 0 for kind in _TOKEN_KINDS},
-        },
-    ),
+    "PreModelRequest": replace(_BASE, fields=_MODEL),
+    "PostModelRequest": replace(_BASE, fields={**_MODEL, "status": "completed", "error": None, "token_usage": _USAGE}),
     "PreToolUse": replace(
         _TOOL_GATE,
         kind=EventKind.BEFORE_TOOL,
@@ -133,7 +123,7 @@ _SPECS = {
         on_halt=Halt.REPLACES_RESULT,
     ),
     "PreCompact": replace(_COMPACTION, kind=EventKind.BEFORE_COMPACTION, on_halt=Halt.BLOCKS),
-    "PostCompact": replace(_COMPACTION, kind=EventKind.AFTER_COMPACTION, on_halt=Halt.ENDS_TURN),
+    "PostCompact": replace(_COMPACTION, on_halt=Halt.ENDS_TURN),
     "SubagentStart": replace(_START, kind=EventKind.SUBAGENT_START, fields={**_MODE, **_AGENT}, subject="agent_type"),
     "SubagentStop": replace(
         _STOP,
@@ -145,7 +135,6 @@ _SPECS = {
     "Interrupt": replace(_BRIEF, fields=_MODE, answer={"systemMessage": str}),
     "SessionEnd": replace(
         _BRIEF,
-        kind=EventKind.SESSION_END,
         fields={"reason": "other"},
         in_turn=False,
         allows_async=False,
@@ -155,7 +144,7 @@ _SPECS = {
 }
 
 
-def with_advice(event: str, spec: EventSpec) -> EventSpec:
+def _with_advice(event: str, spec: EventSpec) -> EventSpec:
     """Return `spec` with the advice that follows from its abilities."""
     if spec.can_block:
         to_block = "to block, print the reason on stderr and exit with status 2"
@@ -176,4 +165,4 @@ def with_advice(event: str, spec: EventSpec) -> EventSpec:
     return replace(spec, how_to_block=to_block, how_to_add_context=to_add)
 
 
-EVENTS: Mapping[str, EventSpec] = {event: with_advice(event, spec) for event, spec in _SPECS.items()}
+EVENTS: Mapping[str, EventSpec] = {event: _with_advice(event, spec) for event, spec in _SPECS.items()}

@@ -1,14 +1,12 @@
 """How Codex chooses the hooks to start, and the typical mistakes in matchers that were written for another CLI."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Callable
 
-from dryrig.agents.hooks.dialect import HookDialect, MatcherRules
+from dryrig.agents.hooks.dialect import HookDialect
 from dryrig.agents.hooks.js_regex import InvalidRegex
-from dryrig.agents.hooks.matching import listed_names, matches, missing_tool, never_fires
+from dryrig.agents.hooks.matching import matches, missing_tool, never_fires
 from dryrig.agents.hooks.tools import is_mcp
 from dryrig.agents.plugin import Hook
 from dryrig.core.diagnostics import Diagnostic
@@ -22,7 +20,7 @@ _MISTAKEN_NAMES = {
 
 
 @functools.lru_cache(maxsize=256)
-def _compile(pattern: str) -> Callable[[str], bool]:
+def compile_pattern(pattern: str) -> Callable[[str], bool]:
     """Compile a pattern with Rust's regex crate, which Codex uses and pydantic-core embeds."""
     from pydantic_core import SchemaError, SchemaValidator, core_schema  # It is slow to import.
 
@@ -34,9 +32,10 @@ def _compile(pattern: str) -> Callable[[str], bool]:
         raise InvalidRegex(re.sub(r"^\s*(SchemaError|error): ", "", str(error).splitlines()[-1])) from None
 
 
-def _diagnose_matcher(dialect: HookDialect, hook: Hook) -> Diagnostic | None:
+def diagnose_matcher(dialect: HookDialect, hook: Hook) -> Diagnostic | None:
     matcher, spec = hook.matcher or "", dialect.events[hook.event]
-    known_subjects = dialect.tools.native_names() if spec.about_tool else spec.subjects
+    tools = [*(tool.native_name or name for name, tool in dialect.tools.specs.items()), *dialect.tools.other_tools]
+    known_subjects = tools if spec.about_tool else spec.subjects
     if any(matches(dialect, hook.event, matcher, subject) for subject in known_subjects):
         return None
     if re.fullmatch(r"[\w|, -]+", matcher) and all(re.search("[, ]", option) for option in matcher.split("|")):
@@ -47,10 +46,9 @@ def _diagnose_matcher(dialect: HookDialect, hook: Hook) -> Diagnostic | None:
     if not spec.about_tool:
         return None
     if re.fullmatch(r"[A-Z]\w*\((.*[ *:/.].*|\*)\)", matcher):
-        return never_fires(
-            "a matcher sees only the tool's name", "use that alone, and look at the input in the hook itself"
-        )
-    is_exact = listed_names(dialect, hook.event, matcher) is not None
+        fix = "use that alone, and look at the input in the hook itself"
+        return never_fires("a matcher sees only the tool's name", fix)
+    is_exact = dialect.listed_names(hook.event, matcher) is not None
     options = re.sub(r"^\^?\(?|\)?\$?$", "", matcher).split("|")
     problems = [_diagnose_tool_name(dialect, name, is_exact=is_exact) for name in options]
     return problems[0] if all(problems) else None
@@ -82,11 +80,3 @@ def _diagnose_tool_name(dialect: HookDialect, name: str, *, is_exact: bool) -> D
     if re.fullmatch("[A-Z][A-Za-z]+", name):
         return never_fires(f"Codex has no {name} tool", "use Bash, Edit, Agent or the name of an MCP tool")
     return None
-
-
-MATCHERS = MatcherRules(
-    search=lambda pattern, text: _compile(pattern)(text),
-    regex_syntax="Rust",
-    diagnose=_diagnose_matcher,
-    starts_duplicates=True,
-)

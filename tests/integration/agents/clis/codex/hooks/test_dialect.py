@@ -118,7 +118,7 @@ def test_what_was_loaded_for_claude_code_is_loaded_again(tmp_path):
     plugin = load_plugin(write(tmp_path / "p", files))
     assert run_hook(plugin, "PreToolUse", trusted=True).blocked
     for loaded in (plugin, plugin.hooks[0]):
-        with pytest.raises(RunError, match=r"Codex allows no key '\$schema'"):
+        with pytest.raises(RunError, match=r"Codex takes no key '\$schema'"):
             run_hook(loaded, "PreToolUse", cli="codex", trusted=True)
 
 
