@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from dryrig.core.text import shorten
@@ -9,6 +10,7 @@ from dryrig.reports.phrases import escape_markup, explanation
 from dryrig.reports.tables import measurements, rate_label, text_lines
 from dryrig.runs.results import CaseResult, RunResult
 
+_PLAIN = re.compile(r"[\w ./-]*", re.ASCII)
 _OUTCOME_TAGS = {"fail": "failure", "error": "error", "inconclusive": "error", "skipped": "skipped"}
 
 
@@ -27,15 +29,14 @@ def junit_report(run: RunResult) -> bytes:
 
 def _test_case(case: CaseResult) -> str:
     names = f"name={_quoted(case.id)} classname={_quoted(_class_name(case.file))} file={_quoted(case.file)}"
-    children = "".join(f"\n      {element}" for element in _children(case))
+    children = "".join(_children(case)) if case.rates or case.outcome != "pass" else ""
     return f'    <testcase {names} time="{case.duration_ms / 1000:.3f}">{children}</testcase>\n'
 
 
 def _children(case: CaseResult) -> Iterator[str]:
     if overall := [rate for rate in case.rates if not rate.prompt and rate.rate is not None]:
-        yield "<properties>"
-        yield from (f'  <property name={_quoted(rate_label(rate, case))} value="{rate.rate:g}" />' for rate in overall)
-        yield "</properties>"
+        rates = (f'<property name={_quoted(rate_label(rate, case))} value="{rate.rate:g}" />' for rate in overall)
+        yield f"<properties>{''.join(rates)}</properties>"
     if tag := _OUTCOME_TAGS.get(case.outcome):
         message = shorten("; ".join(f"{check.name}: {check.message}" for check in case.unmet), 300)
         yield f'<{tag} message={_quoted(message)} type="{case.outcome}">{escape_markup(explanation(case))}</{tag}>'
@@ -46,11 +47,12 @@ def _children(case: CaseResult) -> Iterator[str]:
 
 def _class_name(file: str) -> str:
     """Return the path in dotted form, as pytest does. Jenkins reads the last part as a class, the rest as a package."""
-    *folders, name = file.split("/")
-    stem = name.rpartition(".")[0].removesuffix(".dryrig") or name
-    return ".".join(filter(None, [part.strip(".").replace(".", "_") for part in (*folders, stem)]))
+    parts = file.split("/")
+    parts[-1] = parts[-1].rpartition(".")[0].removesuffix(".dryrig") or parts[-1]
+    return ".".join([name.replace(".", "_") for part in parts if (name := part.strip("."))])
 
 
 def _quoted(text: str) -> str:
-    value = escape_markup(text).replace('"', "&quot;").replace("\n", "&#10;").replace("\t", "&#09;")
-    return f'"{value}"'
+    if not _PLAIN.fullmatch(text):
+        text = escape_markup(text).replace('"', "&quot;").replace("\n", "&#10;").replace("\t", "&#09;")
+    return f'"{text}"'

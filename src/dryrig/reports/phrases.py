@@ -108,12 +108,13 @@ def notes(case: CaseResult) -> list[str]:
 def run_notes(run: RunResult, partial: str = "") -> list[str]:
     """Return the notes on a whole run. `partial` holds the options that limited it to a part of the suite."""
     noted = [check for case in run.cases for check in case.checks if check.note and check.outcome == "pass"]
-    sampling = Counter(f"{check.dimension}: {check.note}" for check in noted if check.dimension in _SAMPLED)
+    sampling = Counter([f"{check.dimension}: {check.note}" for check in noted if check.dimension in _SAMPLED])
     texts = [f"This is a partial run, limited to {partial}"] if partial else []
     texts += [f"{note} ({count(number, 'case')})" for note, number in sampling.most_common(_MAX_NOTES)]
     unreviewed = [case.id for case in run.cases if "unreviewed" in case.tags]
     left_out = "left out, for `dryrig run` to run" if run.command == "eval" else "left for `dryrig eval` to decide"
-    for ids, state in (unreviewed, "tagged unreviewed, with asserts that nobody has checked"), (run.left_out, left_out):
+    groups = {"tagged unreviewed, with asserts that nobody has checked": unreviewed, left_out: run.left_out}
+    for state, ids in groups.items():
         if ids:
             texts.append(f"{count(len(ids), 'case')} {state}: {shorten(', '.join(ids), 120)}")
     return [*texts, *run.notes]

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -33,23 +33,23 @@ _MAX_QUERY_LENGTH = 2000
 _METADATA_KEYS = ("role", "type", "model", "thread_id", "user_id")
 
 
-class _ResultPreview(msgspec.Struct):
+class _ResultPreview(msgspec.Struct, gc=False):
     case: str
     outcome: str
     prompt: str = ""
 
 
-class _EventPreview(msgspec.Struct):
+class _EventPreview(msgspec.Struct, gc=False):
     type: str = ""
     text: str | None = None
     body: Any = None
 
 
-class _TracePreview(msgspec.Struct):
+class _TracePreview(msgspec.Struct, gc=False):
     events: tuple[_EventPreview, ...] = ()
 
 
-class _TrialPreview(msgspec.Struct):
+class _TrialPreview(msgspec.Struct, gc=False):
     """The few fields of a saved trial that decide whether it is embedded, and that the search box needs."""
 
     result: _ResultPreview
@@ -105,7 +105,7 @@ def _select_trials(
     """Yield a line for each trial that fits. Every case's queries go into `queries`, and any omission into `notes`."""
     cases = {case.id: case for case in run.cases}
     budget, omitted = dict(TRACE_BUDGET), {True: 0, False: 0}
-    seen: Counter[tuple[str, bool]] = Counter()
+    seen: defaultdict[tuple[str, bool], int] = defaultdict(int)
     decoder = msgspec.json.Decoder(_TrialPreview)
     for line in trials:
         try:
