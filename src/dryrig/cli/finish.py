@@ -1,22 +1,26 @@
-"""The last steps of `run`, `eval`, `rescore` and `merge`: reports, the baseline, the store and the gate."""
+"""The last steps of `run`, `eval`, `rescore` and `merge`: reports, the baseline, the store and the gate.
+
+The code for a baseline, a gate or a store is imported only by a run that uses one.
+"""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
+import msgspec
 
 from dryrig.cli.console import echo, warn, width
+from dryrig.config import Config
 from dryrig.core.errors import DryrigError, SetupError
 from dryrig.core.text import printable
-
-if TYPE_CHECKING:
-    from dryrig.config import Config
-    from dryrig.runs.comparison.changes import RunComparison
-    from dryrig.runs.results import RunResult
+from dryrig.files.storage import write_atomically
+from dryrig.history import is_store_configured
+from dryrig.reports.json_report import json_chunks
+from dryrig.reports.terminal import terminal_report, wrapped
+from dryrig.runs.results import RunResult
 
 
 class RunFinisher:
@@ -39,14 +43,13 @@ class RunFinisher:
             raise click.UsageError(f"--warn-only contradicts --gate {gate}")
         self._config, self._store, self._warn_only = config, store, warn_only
         self._wants_comparison = baseline is not None
-        self._baseline = None
+        self._baseline = self._gate = None
         if baseline is not None and baseline != "latest":
             from dryrig.runs.reader import open_run
 
             self._baseline = open_run(baseline, config.root)
             # Load it before the run, to reject a damaged one early and to see a resumed one as it was.
             _ = self._baseline.result, self._baseline.trials
-        self._gate = None
         if gate or (config.settings.gate.mode and gated and not warn_only):
             from dryrig.history.gate import decide_gate
 
@@ -61,70 +64,48 @@ class RunFinisher:
         extra: Mapping[str, object] = {},
     ) -> int:
         """Save, print and index the result, and return the exit status. `extra` adds keys to the JSON output."""
-        import msgspec
-
-        from dryrig.files.storage import write_atomically
-        from dryrig.reports.terminal import wrapped
-
+        keys = {"gate": self._gate, **extra} if self._gate else dict(extra)
         try:
             written = write_reports(result)
         except SetupError:
             # A full disk must not also keep the result off the screen.
-            self._print(result, None, as_json, extra)
+            _print(result, as_json, keys, [])
             raise
-        comparison = self._compare(result) if self._wants_comparison else None
-        self._print(result, comparison, as_json, extra)
-        if comparison and written:
-            from dryrig.reports.comparison import comparison_markdown
+        changes = []
+        if self._wants_comparison:
+            from dryrig.history.comparison import compare_with_history
+            from dryrig.reports.comparison import comparison_markdown, comparison_terminal
+            from dryrig.runs.reader import SavedRun, find_baseline
 
+            run = SavedRun(Path(result.run_dir))
+            if baseline := self._baseline or find_baseline(run, self._config.root):
+                keys["comparison"] = comparison = compare_with_history(baseline, run, self._config, self._store)
+                changes = ["", *comparison_terminal(comparison, width(), explain=False)]
+            else:
+                warn("there is no earlier run of these cases to compare with")
+        _print(result, as_json, keys, changes)
+        if changes and written:
             written.append(written[0].with_name(f"harness-comparison-{comparison.after.name}.md"))
             write_atomically(written[-1], comparison_markdown(comparison).encode())
         for path in written:
             echo(printable(f"Wrote {path}"), err=as_json)
-        self._index()
+        # Indexing can wait, unless the user chose a store or the gate depends on it.
+        if is_store_configured(self._config, self._store) or (self._gate and self._gate.mode == "stable"):
+            from dryrig.history.index import index_project
+
+            try:
+                index_project(self._config, self._store)
+            except DryrigError as error:
+                warn(f"{error}\nNothing is lost: the run is in its folder, and `dryrig history` indexes it later.")
         if self._gate:
             echo(wrapped(printable(str(self._gate)), width()), err=as_json)
             write_atomically(Path(result.run_dir) / "gate.json", msgspec.json.encode(self._gate))
         return 0 if self._warn_only or (self._gate and not self._gate.blocks) else result.exit_status
 
-    def _compare(self, result: RunResult) -> RunComparison | None:
-        from dryrig.history.comparison import compare_with_history
-        from dryrig.runs.reader import SavedRun, find_baseline
 
-        run = SavedRun(Path(result.run_dir))
-        if baseline := self._baseline or find_baseline(run, self._config.root):
-            return compare_with_history(baseline, run, self._config, self._store)
-        warn("there is no earlier run of these cases to compare with")
-        return None
-
-    def _print(
-        self, result: RunResult, changes: RunComparison | None, as_json: bool, extra: Mapping[str, object]
-    ) -> None:
-        from dryrig.reports.json_report import json_chunks
-        from dryrig.reports.terminal import terminal_report
-
-        if as_json:
-            keys = {"comparison": changes, "gate": self._gate, **extra}
-            sys.stdout.buffer.writelines(json_chunks(result, {key: value for key, value in keys.items() if value}))
-            click.echo(b"")
-            return
-        echo(terminal_report(result, width()))
-        if changes:
-            from dryrig.reports.comparison import comparison_terminal
-
-            echo(["", *comparison_terminal(changes, width(), explain=False)])
-
-    def _index(self) -> None:
-        """Index the run at once if the user chose a store or the gate depends on it. Otherwise indexing can wait."""
-        from dryrig.history import is_store_configured
-
-        if not is_store_configured(self._config, self._store) and not (self._gate and self._gate.mode == "stable"):
-            return
-        from dryrig.history.database import open_store
-        from dryrig.history.index import index_runs
-        from dryrig.runs.reader import run_folders
-
-        try:
-            index_runs(open_store(self._config, self._store), run_folders(self._config.root))
-        except DryrigError as error:
-            warn(f"{error}\nNothing is lost: the run is in its folder, and `dryrig history` indexes it later.")
+def _print(result: RunResult, as_json: bool, extra_keys: Mapping[str, object], extra_lines: list[str]) -> None:
+    if as_json:
+        sys.stdout.buffer.writelines(json_chunks(result, extra_keys))
+        click.echo(b"")
+    else:
+        echo([*terminal_report(result, width()), *extra_lines])

@@ -44,7 +44,7 @@ def history(last: int, target: str | None, rebuild: bool, as_json: bool, store: 
 
     from dryrig.config import find_config
     from dryrig.history import is_store_configured
-    from dryrig.history.database import StoreError, find_store, open_store
+    from dryrig.history.database import StoreError, find_store
     from dryrig.history.index import rebuild_store
     from dryrig.history.queries import read_history
     from dryrig.reports.history import history_terminal
@@ -55,7 +55,7 @@ def history(last: int, target: str | None, rebuild: bool, as_json: bool, store: 
         if is_store_configured(config, store) or (config.root / ".dryrig").exists():
             if rebuild:
                 rebuild_store(config, store, warn)
-            result = read_history(open_store(config, store), config.root, window=last, target=target)
+            result = read_history(config, store, window=last, target=target)
         else:
             # Running this in the wrong folder must not create a store there.
             result = History(store=find_store(config).label, window=last)

@@ -21,11 +21,10 @@ def compare_with_history(before: SavedRun, after: SavedRun, config: Config, url:
     notes = skipped_baselines_note(before, after, config.root)
     changes = (*comparison.new_failures, *comparison.fixes, *comparison.class_changes)
     if any(change.verdict == "unconfirmed" for change in changes):
-        from dryrig.history.database import open_store
         from dryrig.history.queries import read_history
 
         try:
-            history = read_history(open_store(config, url), config.root, before=after)
+            history = read_history(config, url, before=after)
         except DryrigError as error:
             notes = [f"flaky cases are not known, because {error}", *notes]
         else:

@@ -7,7 +7,6 @@ import msgspec
 from dryrig.config import Config
 from dryrig.core.errors import DryrigError
 from dryrig.core.text import count
-from dryrig.runs.reader import run_folders
 
 GATE_FORMAT = 1
 
@@ -32,14 +31,12 @@ def decide_gate(option: str, config: Config, url: str | None) -> GateDecision:
     mode, _, fixtures = (option or settings.mode or "block").partition(":")
     if mode != "stable":
         return GateDecision(mode=mode, blocks=mode == "block", reason=f"it is set to {mode}")
-    from dryrig.history.database import open_store
-    from dryrig.history.index import index_runs
+    from dryrig.history.index import index_project
     from dryrig.history.queries import indexed_runs, peak_stable_cases
 
     needed = int(fixtures or settings.fixtures)
     try:
-        store = open_store(config, url)
-        damaged = index_runs(store, run_folders(config.root))
+        store, damaged = index_project(config, url)
         runs = indexed_runs(store)
         stable = peak_stable_cases(store, runs, streak=settings.runs, enough=needed)
     except DryrigError as error:

@@ -31,6 +31,12 @@ _MAX_MESSAGE_LENGTH = 500
 _INDEX_VERSION = 2
 
 
+def index_project(config: Config, url: str | None, *, force: bool = False) -> tuple[Store, list[str]]:
+    """Open the store and index the project's runs. Return the store and the error of each damaged folder."""
+    store = open_store(config, url)
+    return store, index_runs(store, run_folders(config.root), force=force)
+
+
 def index_runs(store: Store, folders: Iterable[Path], *, force: bool = False) -> list[str]:
     """Index the new and changed folders, or with `force` all of them. Return the error of each damaged folder."""
     with store.transaction(write=False) as connection:
@@ -66,7 +72,7 @@ def rebuild_store(config: Config, url: str | None, warn: Callable[[str], None]) 
             with writing(file := config.root / DEFAULT_FILE):
                 backup = file.rename(file.with_name(f"store.damaged-{os.urandom(3).hex()}.sqlite"))
             warn(f"the store was damaged, and is kept as {display_path(backup)}")
-    index_runs(open_store(config, url), run_folders(config.root), force=True)
+    index_project(config, url, force=True)
 
 
 def _replace_rows(store: Store, run_row: dict[str, Any], results: list[dict[str, Any]], force: bool) -> None:

@@ -6,7 +6,6 @@ import functools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -14,10 +13,11 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from dryrig.cases.case import EXPERIMENT_KINDS
+from dryrig.config import Config
 from dryrig.core.errors import InvalidInput
 from dryrig.core.typos import unknown
 from dryrig.history.database import Store
-from dryrig.history.index import index_runs
+from dryrig.history.index import index_project
 from dryrig.history.tables import harness_results, harness_runs
 from dryrig.runs.comparison.trends import CaseRecord, History, RunEntry, Trends, as_broken, as_flaky, as_regressed
 from dryrig.runs.reader import SavedRun, run_folders
@@ -29,16 +29,20 @@ _Records = dict[str, list[CaseRecord]]
 
 
 def read_history(
-    store: Store, project: Path, *, window: int = 30, target: str | None = None, before: SavedRun | None = None
+    config: Config,
+    url: str | None = None,
+    *,
+    window: int = 30,
+    target: str | None = None,
+    before: SavedRun | None = None,
 ) -> History:
     """Index the project's new runs, and return the history of the last `window` runs against one target.
 
     A case that passes on one target and fails on another is not flaky, so only one is read: by default, the one
     used last. With `before`, only the earlier runs against that run's target are read.
     """
-    folders = {path.name: path for path in run_folders(project)}
-    damaged = index_runs(store, folders.values())
-    run_dirs = {name: str(path).encode(errors="replace").decode() for name, path in folders.items()}
+    store, damaged = index_project(config, url)
+    run_dirs = {path.name: str(path).encode(errors="replace").decode() for path in run_folders(config.root)}
     runs = [replace(run, run_dir=run_dirs.get(run.id)) for run in indexed_runs(store)]
     chosen = before.target if before else _find_target(runs, target)
     if before:

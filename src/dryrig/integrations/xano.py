@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import itertools
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dryrig.config import Config
 from dryrig.core.errors import InvalidInput
-from dryrig.http.client import Response
 from dryrig.http.service import JsonClient, ServiceError
 
 XanoRow = dict[str, Any]
@@ -50,73 +49,15 @@ class XanoTable:
         self.name = f"Xano table {number}"
         self.identity = f"{self._url} {source}".strip()
 
-    def rows(self) -> list[XanoRow]:
-        return self._paginate(lambda page: self._client.call("GET", f"{self._url}?page={page}&per_page={_PAGE_ROWS}"))
-
-    def rows_with(self, column: str, value: str) -> list[XanoRow]:
-        """Return the rows in which `column` equals `value`."""
-
-        def search(page: int) -> Response:
-            body = {"page": page, "per_page": _PAGE_ROWS, "sort": {"id": "asc"}, "search": [{column: value}]}
-            return self._client.call("POST", f"{self._url}/search", body, repeatable=True)
-
-        try:
-            found = self._paginate(search)
-        except ServiceError as error:
-            # Xano has documented more than one form of condition. The plain list always works.
-            if error.status not in (400, 404, 405, 422):
-                raise
-            found = self.rows()
-        return [row for row in found if row.get(column) == value]
-
-    def row(self, number: int) -> XanoRow | None:
-        """Return the row with this id, or None if there is none."""
-        try:
-            return self._row_in(self._client.call("GET", f"{self._url}/{number}"))
-        except ServiceError as error:
-            if error.status not in (404, 405):
-                raise
-        # A 404 may mean that the route is missing, and not the row.
-        return next((row for row in self.rows() if row["id"] == number), None)
-
-    def add(self, rows: Sequence[XanoRow]) -> None:
-        """Add rows. Xano silently drops unknown columns, so the first row is sent alone to check for that."""
-        if not rows:
-            return
-        saved = self._row_in(self._client.call("POST", self._url, rows[0]))
-        if missing := [column for column in rows[0] if column not in saved]:
-            lacking = f"{self.name} lacks the columns {', '.join(missing)}; add them in Xano"
-            try:
-                self.delete(saved["id"])
-            except ServiceError:
-                lacking += f", and delete the incomplete row {saved['id']}"
-            raise ServiceError(lacking, 400)
-        for batch in _batches(rows[1:]):
-            self._client.call("POST", f"{self._url}/bulk", {"items": batch, "allow_id_field": False})
-
-    def update(self, row: XanoRow, values: XanoRow) -> XanoRow:
-        """Update a row and return it. The whole row is sent, so that the team's own columns keep their values."""
-        whole = {column: value for column, value in {**row, **values}.items() if column != "id"}
-        return self._row_in(self._client.call("PUT", f"{self._url}/{row['id']}", whole))
-
-    def delete(self, number: int) -> None:
-        """Delete the row with this id, if it exists."""
-        try:
-            self._client.call("DELETE", f"{self._url}/{number}")
-        except ServiceError as error:
-            if error.status != 404 or self.row(number):
-                raise
-
-    def _row_in(self, response: Response) -> XanoRow:
-        row: XanoRow = response.json()
-        if not _is_row(row):
-            raise self._client.unexpected(response, "a row")
-        return row
-
-    def _paginate(self, fetch: Callable[[int], Response]) -> list[XanoRow]:
+    def rows(self, condition: XanoRow | None = None) -> list[XanoRow]:
+        """Return all rows, or those that Xano finds for a condition."""
         rows: dict[int, XanoRow] = {}
         for page in itertools.count(1):
-            response = fetch(page)
+            if condition:
+                body = {"page": page, "per_page": _PAGE_ROWS, "sort": {"id": "asc"}, "search": [condition]}
+                response = self._client.call("POST", f"{self._url}/search", body, repeatable=True)
+            else:
+                response = self._client.call("GET", f"{self._url}?page={page}&per_page={_PAGE_ROWS}")
             data = response.json()
             items = data.get("items") if isinstance(data, dict) and "nextPage" in data else None
             if not isinstance(items, list) or not all(map(_is_row, items)):
@@ -130,6 +71,62 @@ class XanoTable:
             if len(rows) > MAX_ROWS:
                 raise self._client.error(f"{self.name} has more than the limit of {MAX_ROWS:,} rows")
         return list(rows.values())
+
+    def rows_with(self, column: str, value: str) -> list[XanoRow]:
+        """Return the rows in which `column` equals `value`."""
+        try:
+            found = self.rows({column: value})
+        except ServiceError as error:
+            # Xano has documented more than one form of condition. The plain list always works.
+            if error.status not in (400, 404, 405, 422):
+                raise
+            found = self.rows()
+        return [row for row in found if row.get(column) == value]
+
+    def row(self, number: int) -> XanoRow | None:
+        """Return the row with this id, or None if there is none."""
+        try:
+            return self._call("GET", f"/{number}")
+        except ServiceError as error:
+            if error.status not in (404, 405):
+                raise
+        # A 404 may mean that the route is missing, and not the row.
+        return next((row for row in self.rows() if row["id"] == number), None)
+
+    def add(self, rows: Sequence[XanoRow]) -> None:
+        """Add rows. Xano silently drops unknown columns, so the first row is sent alone to check for that."""
+        if not rows:
+            return
+        saved = self._call("POST", "", rows[0])
+        if missing := [column for column in rows[0] if column not in saved]:
+            lacking = f"{self.name} lacks the columns {', '.join(missing)}; add them in Xano"
+            try:
+                self.delete(saved["id"])
+            except ServiceError:
+                lacking += f", and delete the incomplete row {saved['id']}"
+            raise ServiceError(lacking, 400)
+        for batch in _batches(rows[1:]):
+            self._client.call("POST", f"{self._url}/bulk", {"items": batch, "allow_id_field": False})
+
+    def update(self, row: XanoRow, values: XanoRow) -> XanoRow:
+        """Update a row and return it. The whole row is sent, so that the team's own columns keep their values."""
+        whole = {column: value for column, value in {**row, **values}.items() if column != "id"}
+        return self._call("PUT", f"/{row['id']}", whole)
+
+    def delete(self, number: int) -> None:
+        """Delete the row with this id, if it exists."""
+        try:
+            self._client.call("DELETE", f"{self._url}/{number}")
+        except ServiceError as error:
+            if error.status != 404 or self.row(number):
+                raise
+
+    def _call(self, method: str, path: str, body: XanoRow | None = None) -> XanoRow:
+        response = self._client.call(method, self._url + path, body)
+        row: XanoRow = response.json()
+        if not _is_row(row):
+            raise self._client.unexpected(response, "a row")
+        return row
 
 
 def _is_row(value: Any) -> bool:

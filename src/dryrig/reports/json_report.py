@@ -13,10 +13,7 @@ from dryrig.runs.results import RESULT_FORMAT, CaseResult, RunResult
 
 
 def json_chunks(run: RunResult, extra: Mapping[str, object] = {}) -> Iterator[bytes]:
-    """Yield the document one case at a time, so that a large run's JSON is never all in memory.
-
-    `extra` adds top-level keys.
-    """
+    """Yield the document one case at a time, so that it is never all in memory. `extra` adds top-level keys."""
     summary: dict[Any, Any] = {
         **run.counts,
         "latency_ms": run.latency_ms,
@@ -43,8 +40,7 @@ def json_chunks(run: RunResult, extra: Mapping[str, object] = {}) -> Iterator[by
     }
     yield msgspec.json.encode(head)[:-1] + b',"cases":['
     for index, case in enumerate(run.cases):
-        separator = b"," if index else b""
-        yield separator + msgspec.json.encode(_case_json(case))
+        yield (b"," if index else b"") + msgspec.json.encode(_case_json(case))
     yield b"]}"
 
 

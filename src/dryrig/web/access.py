@@ -22,14 +22,6 @@ _ORIGIN = re.compile(r"https?://(?:[a-z0-9._-]+|\[[0-9a-f:]+\])(?::[0-9]{1,5})?"
 _TOKEN = re.compile(r"[\x21-\x7e]{16,200}")
 
 
-class RequestRejected(Exception):
-    """Raised to answer a request with an HTTP error status."""
-
-    def __init__(self, status: int, reason: str) -> None:
-        super().__init__(reason)
-        self.status = status
-
-
 class AccessPolicy:
     """Checks the host, origin and token of each request."""
 
@@ -42,20 +34,20 @@ class AccessPolicy:
         self._accepted = (token.encode(), self.session.encode())
 
     def check(self, request: web.Request) -> None:
-        """Raise `RequestRejected` unless the request is allowed."""
+        """Raise an HTTP error unless the request is allowed."""
         host, origin = request.headers.get("Host", ""), request.headers.get("Origin")
         if not _LOOPBACK_HOST.fullmatch(host):
-            raise RequestRejected(403, "this server answers only as 127.0.0.1 or localhost")
+            raise web.HTTPForbidden(text="this server answers only as 127.0.0.1 or localhost")
         if origin is not None and origin != f"http://{host.lower()}" and not self._is_allowed_origin(request):
-            raise RequestRejected(
-                403, "this origin is not allowed; --allow-origin lets an origin use POST /query and POST /capture"
-            )
+            raise web.HTTPForbidden(text="this origin is not allowed; --allow-origin opens /query and /capture to one")
         is_cross_site = origin is None and request.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
         if is_cross_site and request.headers.get("Sec-Fetch-Dest") != "document":
-            raise RequestRejected(403, "another site may link to this page, but not load parts of it")
+            raise web.HTTPForbidden(text="another site may link to this page, but not load parts of it")
         is_public = request.method == "OPTIONS" or (request.method in ("GET", "HEAD") and request.path in _PUBLIC_PATHS)
         if not is_public and not self._has_token(request):
-            raise RequestRejected(401, "send the token that `dryrig serve` printed, as `Authorization: Bearer TOKEN`")
+            raise web.HTTPUnauthorized(
+                text="send the token that `dryrig serve` printed, as `Authorization: Bearer TOKEN`"
+            )
 
     def _has_token(self, request: web.Request) -> bool:
         """Read only the Authorization header. A browser would send a cookie to every other local port too."""

@@ -21,18 +21,16 @@ class ChartPoint(NamedTuple):
 
 
 class ChartLine(NamedTuple):
-    """One series. `path` is SVG path data, with a gap for each run that has no value."""
-
     name: str
     css_class: str
+    # SVG path data, with a gap for each run that has no value.
     path: str
     points: list[ChartPoint]
 
 
 class Chart(NamedTuple):
-    """A line chart. Each tick is a y coordinate and its label."""
-
     title: str
+    # The y coordinate and label of each grid line.
     ticks: list[tuple[float, str]]
     lines: list[ChartLine]
 

@@ -17,7 +17,6 @@ from dryrig.core.errors import DryrigError, InvalidInput
 from dryrig.core.text import count, printable
 from dryrig.files.documents import display_path
 from dryrig.history.comparison import compare_with_history
-from dryrig.history.database import open_store
 from dryrig.history.queries import read_history, without_merged_parts
 from dryrig.reports import comparison as comparison_report
 from dryrig.reports.html.page import html_chunks
@@ -26,7 +25,6 @@ from dryrig.reports.phrases import PAST_TENSE, duration
 from dryrig.runs.comparison.trends import RunEntry
 from dryrig.runs.reader import SavedRun, open_named
 from dryrig.web import charts
-from dryrig.web.access import RequestRejected
 from dryrig.web.capture import Capturer
 
 _RUNS_PER_PAGE = 20
@@ -61,10 +59,9 @@ class Pages:
             raise InvalidInput("`page` must be a positive number")
         page, target, notes = int(request.query.get("page", 1)), request.query.get("target"), []
         try:
-            history = read_history(open_store(self._config), self._config.root, target=target)
+            history = read_history(self._config, target=target)
         except DryrigError as error:
-            scratch = open_store(self._config, f"sqlite:///{self._scratch.name}/store.sqlite")
-            history = read_history(scratch, self._config.root, target=target)
+            history = read_history(self._config, f"sqlite:///{self._scratch.name}/store.sqlite", target=target)
             notes.append(f"Only this project's run folders are shown: {error}")
         runs = [run for run in without_merged_parts(history.runs) if history.is_on_target(run)]
         start = (page - 1) * _RUNS_PER_PAGE
@@ -109,7 +106,7 @@ class Pages:
         try:
             return open_named(name, self._config.root)
         except InvalidInput as error:
-            raise RequestRejected(404, str(error)) from None
+            raise web.HTTPNotFound(text=str(error)) from None
 
     def render(self, template: str, **values: Any) -> bytes:
         return self._templates.get_template(template).render(values).encode()

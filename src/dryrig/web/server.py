@@ -17,7 +17,7 @@ from dryrig.core.errors import DryrigError, InvalidInput, RunError, SetupError
 from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.text import printable
 from dryrig.reports.html.page import csp_hash, read_assets, style_and_script
-from dryrig.web.access import ACTIONS, AccessPolicy, RequestRejected
+from dryrig.web.access import ACTIONS, AccessPolicy
 from dryrig.web.api import MAX_BODY_BYTES, CaptureApi
 from dryrig.web.capture import Capturer, IdInUse
 from dryrig.web.pages import Pages
@@ -36,7 +36,7 @@ _silent_logger = logging.Logger("dryrig.serve", logging.CRITICAL + 1)
 
 def create_app(config: Config, access: AccessPolicy, capturer: Capturer | str) -> web.Application:
     """Build the application. If there is no pipeline, `capturer` is the message that says why."""
-    pages, actions = Pages(config, capturer), CaptureApi(capturer)
+    pages = Pages(config, capturer)
     redactor = Redactor() if isinstance(capturer, str) else capturer.redactor
 
     @web.middleware
@@ -60,6 +60,9 @@ def create_app(config: Config, access: AccessPolicy, capturer: Capturer | str) -
         response.headers.update(access.response_headers(request))
         return response
 
+    async def unavailable(_: web.Request) -> web.Response:
+        raise web.HTTPServiceUnavailable(text=str(capturer))
+
     app = web.Application(middlewares=[guard], client_max_size=MAX_BODY_BYTES)
     app.on_cleanup.append(pages.close)
     style = read_assets("theme.css") + read_assets("page.css", folder=_ASSETS)
@@ -71,8 +74,9 @@ def create_app(config: Config, access: AccessPolicy, capturer: Capturer | str) -
     app.router.add_get("/page.js", _static(script, "text/javascript"))
     app.router.add_get("/sign-in.js", _static(read_assets("sign-in.js", folder=_ASSETS), "text/javascript"))
     app.router.add_post("/session", _static(access.session, "text/plain"))
-    app.router.add_post("/query", actions.query)
-    app.router.add_post("/capture", actions.capture)
+    api = None if isinstance(capturer, str) else CaptureApi(capturer)
+    app.router.add_post("/query", api.query if api else unavailable)
+    app.router.add_post("/capture", api.capture if api else unavailable)
     app.add_routes(web.options(path, _static("", "text/plain")) for path in ACTIONS)
     return app
 
@@ -95,8 +99,8 @@ async def listen(app: web.Application, port: int, on_ready: Callable[[str], None
 
 
 def _status_and_message(error: Exception) -> tuple[int, str]:
-    if isinstance(error, RequestRejected | web.HTTPException):
-        return error.status, str(error)
+    if isinstance(error, web.HTTPException):
+        return error.status, error.text or error.reason
     if isinstance(error, RecursionError):
         return 400, "the input is nested too deeply"
     for error_type, status in _STATUSES:

@@ -3,8 +3,7 @@ import json
 import pytest
 
 from dryrig.demo.pipeline import FAULTS, FIXTURES
-from dryrig.demo.pipeline.classifier import classify
-from dryrig.demo.pipeline.cues import CUES
+from dryrig.demo.pipeline.classifier import CUES, classify
 
 DIMENSIONS = {"route", "yield", "tone", "memory", "latency", "stability", "schema"}
 
