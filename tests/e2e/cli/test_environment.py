@@ -24,7 +24,7 @@ def run(project, *args, **options):
     return done.returncode, done.stderr
 
 
-def test_a_reader_that_left_changes_neither_the_status_nor_what_is_saved(project):
+def test_a_closed_pipe_changes_neither_the_status_nor_what_is_saved(project):
     reading, writing = os.pipe()
     os.close(reading)
     with open(writing, "wb") as closed:

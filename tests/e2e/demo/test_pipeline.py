@@ -93,7 +93,7 @@ def test_memory_belongs_to_the_user_so_a_shared_user_spoils_the_fresh_thread(tmp
     assert ("memory_t2", "differs_from") in [(case, check["name"]) for case, check in checks_with("fail", report)]
 
 
-def test_it_runs_alone_and_prints_its_configuration(tmp_path):
+def test_the_module_runs_alone_and_prints_its_configuration(tmp_path):
     command = [sys.executable, "-m", "dryrig.demo.pipeline", "--fault", "salesy-why"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
         try:
@@ -105,7 +105,7 @@ def test_it_runs_alone_and_prints_its_configuration(tmp_path):
     assert "Worth a quick call" in checks_with("fail", report)[0][1]["message"]
 
 
-def test_a_misspelt_fault_and_a_taken_port_are_refused():
+def test_a_misspelt_fault_and_a_taken_port_are_rejected():
     with pytest.raises(InvalidInput, match="did you mean 'stall'"), serve(["stal"]):
         pass
     with serve() as example:

@@ -38,7 +38,7 @@ def origin(mock, tmp_path):
         yield origin
 
 
-def test_the_link_lets_a_browser_in_and_no_other_port_learns_of_it(browser, origin):
+def test_the_link_signs_a_browser_in_and_no_other_port_gets_the_key(browser, origin):
     seen = []
 
     async def neighbour(request):
@@ -78,7 +78,7 @@ def test_the_link_lets_a_browser_in_and_no_other_port_learns_of_it(browser, orig
         assert not {"Cookie", "Authorization", "Referer"} & seen[0].keys()
 
 
-def test_the_overview_marks_a_partial_run_and_gives_todays_cause(page, origin):
+def test_the_overview_marks_a_partial_run_and_gives_the_latest_cause(page, origin):
     page.goto(f"{origin}/#token={TOKEN}")
     expect(page.locator("h1")).to_have_text(re.compile(r"1 passed\s+\(partial\)"))
     expect(page.locator("#runs .pill", has_text="partial")).to_have_count(1)

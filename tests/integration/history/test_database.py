@@ -104,7 +104,7 @@ def test_an_older_copy_of_a_run_does_not_replace_the_finished_one(team, url, tmp
             assert connection.scalars(sa.select(harness_results.c.outcome)).all() == [outcome, outcome]
 
 
-def test_a_newer_schema_is_refused(team, url):
+def test_a_newer_schema_is_rejected(team, url):
     with opened(team, url).transaction() as connection:
         connection.exec_driver_sql(f"UPDATE {database.VERSION_TABLE} SET version_num = '0999'")
     done = team.command("history", "--rebuild", "--store", url)
@@ -136,6 +136,6 @@ def test_the_list_of_revisions_is_that_of_the_scripts():
         "sqlite://",
     ],
 )
-def test_a_bad_url_is_refused_without_being_repeated(team, url):
+def test_a_bad_url_is_rejected_without_being_repeated(team, url):
     done = team.command("history", "--store", url)
     assert done.exit_code == 2 and "hunter2" not in done.output

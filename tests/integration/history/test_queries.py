@@ -15,7 +15,7 @@ def ids(rows):
     return [row["id"] for row in rows]
 
 
-def test_flaky_cases_are_told_from_regressed_and_edited_ones(team):
+def test_flaky_cases_are_distinguished_from_regressed_and_edited_ones(team):
     either = fixture("drifts", class_expected=["find_investors", "find_talent"])
     runs = []
     wavering = ["flips", "drifts"]
@@ -38,7 +38,7 @@ def test_flaky_cases_are_told_from_regressed_and_edited_ones(team):
     assert all(words in text for words in (*runs, "flips: changed 4 times in 6 runs", "broke: failing since"))
 
 
-def test_what_has_just_broken_is_listed_with_todays_cause(team):
+def test_what_has_just_broken_is_listed_with_the_latest_cause(team):
     names = ("flaky", "errs", "worse", "deleted", "never", "steady")
     cases = [fixture(name, class_expected="find_investors", min_results=5) for name in names]
     team.write(*cases)

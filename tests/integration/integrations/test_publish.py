@@ -185,7 +185,7 @@ def test_a_huge_run_fits_every_limit(team):
     ("status", "headers", "seconds"),
     [(429, {"Retry-After": 7}, 7), (403, {"Retry-After": 9}, 9), (403, {}, 60), (502, {}, 1)],
 )
-def test_a_limit_or_a_hiccup_is_waited_out(team, status, headers, seconds):
+def test_a_rate_limit_or_a_server_error_is_waited_out(team, status, headers, seconds):
     team.github.once("POST", (status, {"message": "secondary rate limit"}, headers))
     publish("--to", "comment")
     assert (team.clock.slept, len(team.github.comments)) == ([seconds], 1)
@@ -199,7 +199,7 @@ def test_a_long_limit_is_reported_and_not_waited_for(team):
     assert len(team.github.requests) == 1 and sum(team.clock.slept) <= 90
 
 
-def test_a_lost_answer_makes_no_duplicate(team):
+def test_a_lost_response_makes_no_duplicate(team):
     team.github.once("POST", HANG_UP, served=True)
     team.slack.once("POST", HANG_UP, served=True)
     team.xano.once("POST", (504, "gateway"), served=True, path="/bulk")
@@ -225,7 +225,7 @@ def test_a_failure_stops_no_other_destination_and_can_be_retried(team, monkeypat
     assert "New failures" in team.github.comments[0]["body"] and (len(team.slack.messages), len(team.rows)) == (1, 12)
 
 
-def test_no_secret_follows_a_pointer_to_another_host(team):
+def test_no_secret_follows_a_redirect_to_another_host(team):
     with StandIn() as other:
         team.github.once("GET", (200, [], {"Link": f'<{other.url}/page/2>; rel="next"'}))
         team.slack.once("POST", (302, "", {"Location": other.url + WEBHOOK_PATH}))
@@ -244,7 +244,7 @@ def test_no_secret_follows_a_pointer_to_another_host(team):
         ((200, "o", {"Content-Length": 2}), "cut short"),
     ],
 )
-def test_a_refusal_by_slack_is_told_without_the_webhook(team, answer, words):
+def test_an_error_from_slack_is_shown_without_the_webhook(team, answer, words):
     team.slack.once("POST", answer)
     output = publish("--to", "slack", status=3)
     assert words in output and "B0001" not in output

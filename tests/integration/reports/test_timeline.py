@@ -87,7 +87,7 @@ def test_a_subagent_and_its_parent_each_get_their_own_copy():
 
 @pytest.mark.needs("chromium")
 @pytest.mark.sandbox
-def test_hidden_output_a_silent_hook_and_a_question_are_told_apart(page, tmp_path):
+def test_hidden_output_a_silent_hook_and_a_question_are_distinguished(page, tmp_path):
     commands = {
         "UserPromptSubmit": "true",
         "PreToolUse": answer("PreToolUse", permissionDecision="ask", permissionDecisionReason="are you sure"),

@@ -76,7 +76,7 @@ def test_captures_of_one_query_and_thread_stay_apart(capture, tmp_path):
         ("amnesia", "memory.context_used"),
     ],
 )
-def test_a_bad_answer_is_not_blessed(capture, tmp_path, fault, check):
+def test_a_bad_answer_does_not_become_the_expected_one(capture, tmp_path, fault, check):
     with serve([fault]) as example:
         write(tmp_path, {"dryrig.toml": example.config})
         assert failed(capture(QUERY, "--seed", "We are raising in spring.")["checks"]) == [check]
@@ -120,7 +120,7 @@ def test_an_error_writes_nothing(capture, mock, tmp_path, answer):
         (["q", "--input", '{"seed_thread_messages": [{"role": "x"}]}'], "role|content"),
     ],
 )
-def test_bad_input_is_refused_before_any_call(capture, mock, tmp_path, arguments, cause):
+def test_bad_input_is_rejected_before_any_call(capture, mock, tmp_path, arguments, cause):
     write(tmp_path, {"fixtures/mine.json": [fixture("in_a_list")]})
     before = (tmp_path / "fixtures/mine.json").read_text()
     with pytest.raises(InvalidInput, match=cause):

@@ -81,7 +81,7 @@ def test_capture_saves_the_answer_that_was_seen_and_only_once(ask, mock, tmp_pat
     assert len(list((tmp_path / "fixtures").iterdir())) == 3
 
 
-def test_what_is_refused_neither_spends_nor_writes(ask, mock, tmp_path):
+def test_what_is_rejected_costs_nothing_and_writes_nothing(ask, mock, tmp_path):
     query = {"query": "hello"}
     refusals = [
         (401, query, {"Authorization": ""}),
@@ -159,7 +159,7 @@ def test_calls_and_kept_answers_are_bounded(ask, mock, monkeypatch):
     assert ask("/capture", {"answer_id": oldest}).status == 410
 
 
-def test_pages_show_only_the_projects_runs_and_outlast_damage(mock, tmp_path):
+def test_pages_show_only_the_projects_runs_and_survive_damage(mock, tmp_path):
     project = write(tmp_path / "project", {"fixtures/a.json": fixture("<b>a</b>"), "not-a-store": "x" * 200})
     good, damaged, bad = (Path(replay(project=project, url=mock.url).run_dir) for _ in range(3))
     mock.answers(crayon("<i>wrong"))

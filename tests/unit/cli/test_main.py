@@ -58,7 +58,7 @@ def test_a_misspelt_command_gets_a_suggestion():
     assert done.exit_code == 2 and "Did you mean 'audit'?" in done.output
 
 
-def test_a_fault_of_our_own_is_not_taken_for_a_failed_check(monkeypatch):
+def test_an_internal_error_is_not_reported_as_a_failed_check(monkeypatch):
     monkeypatch.setattr("dryrig.config.find_config", lambda: {}["key"])
     monkeypatch.setattr("signal.signal", lambda *_: None)
     monkeypatch.delenv("DRYRIG_TRACEBACK", raising=False)

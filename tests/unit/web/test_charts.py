@@ -2,7 +2,7 @@ from dryrig.runs.comparison.trends import Trends
 from dryrig.web.charts import trend_charts
 
 
-def test_charts_leave_a_gap_for_a_missing_figure_and_never_round_up_to_all():
+def test_charts_leave_a_gap_for_a_missing_value_and_never_round_up_to_100_percent():
     trends = Trends(
         runs=("a", "b", "c"), pass_rate=(0.0, 1.0, 0.9999), p50_ms=(5, None, 700), p95_ms=(), cost_usd=(None,) * 3
     )

@@ -106,28 +106,22 @@ def _choose_action(step: SyncStep, entry: SyncEntry | None, options: SyncOptions
         step.base_digest = digests["file"]
         return
     step.base_digest = entry.base_digest(digests) if entry else None
-    source = options.winners.get(step.id)
-    if not source:
-        changed = [side for side in digests if digests[side] != step.base_digest]
-        if len(changed) == 2:
-            reason = (
-                "changed on both sides" if step.base_digest else "the two differ, and were never synced from this clone"
-            )
-            if deleted := next((side for side in digests if not digests[side]), None):
-                reason = f"deleted from the {deleted}, but changed in the {OTHER_SIDE[deleted]}"
-            step.reject("conflict", reason)
-            return
-        source = changed[0]
-        if not digests[source] and options.restore:
-            source = OTHER_SIDE[source]
-        elif not digests[source] and not options.delete:
-            step.action, step.side, step.reason = "kept", OTHER_SIDE[source], f"deleted from the {source}"
-            return
-    step.side = OTHER_SIDE[source]
-    if not digests[source]:
-        step.action = "delete"
+    changed = [side for side in digests if digests[side] != step.base_digest]
+    missing = next((side for side in digests if not digests[side]), None)
+    if step.id in options.winners:
+        step.copy_from(options.winners[step.id])
+    elif len(changed) == 2 and missing:
+        step.reject("conflict", f"deleted from the {missing}, but changed in the {OTHER_SIDE[missing]}")
+    elif len(changed) == 2 and step.base_digest:
+        step.reject("conflict", "changed on both sides")
+    elif len(changed) == 2:
+        step.reject("conflict", "the two differ, and were never synced from this clone")
+    elif missing != changed[0] or options.delete:
+        step.copy_from(changed[0])
+    elif options.restore:
+        step.copy_from(OTHER_SIDE[changed[0]])
     else:
-        step.action = "update" if digests[step.side] else "add"
+        step.action, step.side, step.reason = "kept", OTHER_SIDE[changed[0]], f"deleted from the {missing}"
 
 
 def _reject_dangling_references(steps: list[SyncStep], files: FixtureFiles) -> None:

@@ -114,6 +114,14 @@ class SyncStep:
     def new_digest(self) -> str | None:
         return digest(self.new_content) if self.new_content else None
 
+    def copy_from(self, source: Side) -> None:
+        """Make the other side match `source`."""
+        self.side = OTHER_SIDE[source]
+        if not self.content[source]:
+            self.action = "delete"
+        else:
+            self.action = "update" if self.content[self.side] else "add"
+
     def reject(self, action: Literal["conflict", "invalid"], reason: str) -> None:
         """Leave both sides as they are."""
         self.action, self.side, self.reason = action, None, reason
@@ -173,9 +181,8 @@ class SyncRecord:
             raise InvalidInput(f"the record of the last sync is damaged ({error}); {advice}", place) from None
 
     def write(self, entries: dict[str, SyncEntry]) -> None:
-        storage.write_atomically(
-            self._path, msgspec.json.encode(_RecordFile(RECORD_FORMAT, entries), order="sorted"), b"\n"
-        )
+        text = msgspec.json.encode(_RecordFile(RECORD_FORMAT, entries), order="sorted")
+        storage.write_atomically(self._path, text, b"\n")
 
     @contextlib.contextmanager
     def lock(self) -> Iterator[None]:

@@ -151,7 +151,7 @@ def test_any_id_gets_a_safe_file_of_its_own(project, sqlite):
     assert {read(path)["id"] for path in files} == {*names, 7, "first"} and steps() == {}
 
 
-def test_a_row_that_run_would_refuse_never_reaches_a_file(project, xano):
+def test_a_row_that_run_would_reject_never_reaches_a_file(project, xano):
     guard = {"id": "guard", "hook": {"command": "true", "event": {"hook_event_name": "Stop"}}, "checks": ["blocked"]}
     write(project, {"fixtures/a.json": fixture("a"), "fixtures/guard.json": guard})
     assert steps() == {"a": "add table"}
@@ -243,7 +243,7 @@ def test_the_record_has_a_format(project, sqlite):
     assert steps() == {"a": "update file", "b": "update table"}
 
 
-def test_xano_keeps_other_columns_and_a_lost_answer_adds_no_row_twice(project, xano):
+def test_xano_keeps_other_columns_and_a_lost_response_adds_no_row_twice(project, xano):
     write(project, {"fixtures/all.json": [fixture(name) for name in "abc"]})
     xano.server.once("POST", HANG_UP, served=True, path="/bulk")
     assert (done := sync()).exit_code == 3 and done.output.count("could not reach Xano") == 1

@@ -37,7 +37,7 @@ def test_faults_and_fixtures_cover_every_dimension_and_class():
         ("asdf", "plan_outcome"),
     ],
 )
-def test_it_classifies_queries_that_no_fixture_has(query, expected):
+def test_classifies_queries_that_no_fixture_has(query, expected):
     assert query not in [fixture["input"]["query"] for fixture in ALL]
     assert classify(query).name == expected
 
