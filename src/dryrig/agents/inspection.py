@@ -7,12 +7,13 @@ recognised in a trace, and which names and variables exist.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from dryrig.agents.loader.folder import Folder, place_in
-from dryrig.agents.loader.layout import Layout
+from dryrig.agents.hooks.dialect import HookDialect
+from dryrig.agents.loader.folder import place_in
+from dryrig.agents.loader.layout import Layout, Loader
 from dryrig.agents.loader.tool_names import ToolNames
 from dryrig.agents.plugin import Component, Kind, McpServer, Plugin, Scope
 from dryrig.core.diagnostics import Diagnostic, Rule, Severity
@@ -29,12 +30,37 @@ _FENCED_CODE = re.compile(r"^[ \t]*+(`{3,}+|~{3,}+)(?s:.*?)(?:^[ \t]*+\1|\Z)", r
 _INLINE_CODE = re.compile(r"`[^`\n]*+`")
 
 
-@dataclass(frozen=True)
-class ComponentText:
+@dataclass(frozen=True, kw_only=True)
+class ReviewRules:
+    """What the static review may assume about one CLI. A check whose data is missing is skipped."""
+
+    # The kinds of component that are Markdown files.
+    kinds: tuple[Kind, ...] = ("skill", "command", "agent")
+    # Whether the CLI expands the plugin format's variables, and `@` mentions of files.
+    expands_variables: bool = False
+    tools: ToolNames = field(default_factory=lambda: ToolNames(known=()))
+    # For each kind of component, the keys of the front matter that list tools.
+    tool_keys: Mapping[Kind, tuple[str, ...]] = field(default_factory=dict)
+    model_aliases: tuple[str, ...] = ()
+    # A pattern for the other valid values of `model`.
+    model_ids: str = ""
+    built_in_agents: tuple[str, ...] = ()
+    component_lints: tuple[Callable[[ComponentText], None], ...] = ()
+    plugin_lints: tuple[Callable[[Review], None], ...] = ()
+
+
+class Review(Loader):
+    """A loaded plugin under review, which collects the review's own diagnostics."""
+
+    def __init__(self, plugin: Plugin, layout: Layout, dialect: HookDialect, rules: ReviewRules) -> None:
+        super().__init__(plugin, layout, dialect)
+        self.rules = rules
+
+
+class ComponentText(NamedTuple):
     """A skill, command or agent under review, with the whole text of its file."""
 
-    folder: Folder
-    plugin: Plugin
+    review: Review
     kind: Kind
     component: Component
     text: str
@@ -51,30 +77,23 @@ class ComponentText:
 
     def report(self, rule: Rule, message: str, offset: int, *, severity: Severity = "warning", fix: str = "") -> None:
         """Record a diagnostic on the line that has this offset."""
-        self.folder.report(rule, message, place_in(self.component.path, self.text, offset), severity=severity, fix=fix)
+        self.review.report(rule, message, place_in(self.component.path, self.text, offset), severity=severity, fix=fix)
 
 
-@dataclass(frozen=True)
-class Invocation:
-    """How to invoke one skill, command or agent.
-
-    Attributes:
-        arguments: The arguments of `run_agent` that invoke it alone, for a saved case.
-        checks: The checks that then pass if it works.
-        route: The CLI's own name for the way that it is invoked.
-        order: Its position among the invocations of one run. Those with the same number happen together.
-    """
+class Invocation(NamedTuple):
+    """How to invoke one skill, command or agent."""
 
     kind: Kind
     component: Component
+    # The arguments of `run_agent` that invoke it alone, and the checks that then pass, for a saved case.
     arguments: dict[str, Any]
-    checks: tuple[Any, ...]
+    checks: Sequence[Any]
+    # The CLI's own name for the way that it is invoked, and when a run uses that way.
     route: str = ""
     order: int = 0
 
 
-@dataclass(frozen=True)
-class Observation:
+class Observation(NamedTuple):
     """What a run showed of one component. If it neither worked nor has a diagnostic, `detail` says why."""
 
     detail: str
@@ -88,93 +107,32 @@ class Observation:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ServerStatus:
-    """What a CLI reports about one MCP server.
-
-    Attributes:
-        arguments: The arguments of `run_agent` that connect it, for a saved case.
-        tools: Its tools, without their prefix. None if it did not connect.
-        must_list_tools: Whether an empty list of tools proves that the CLI offers none.
-        output: What the server and the CLI printed about its failure.
-        evidence: The evidence for a finding about that failure.
-        need: Something that its settings need and an audit cannot give, such as "the network".
-        used_network: Whether the server is known to have tried the network.
-        misconfigured: Whether its settings have an error, so that nothing it may lack excuses the failure.
-        failure: The failure, if the CLI names its kind. It applies unless the server only lacks something.
-    """
-
-    arguments: dict[str, Any]
-    tools: list[str] | None = None
-    must_list_tools: bool = False
-    output: str = ""
-    evidence: str = ""
-    need: str = ""
-    used_network: bool = False
-    misconfigured: bool = False
-    failure: Observation | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class ReviewRules:
-    """What the static review may assume about one CLI. A check whose data is missing is skipped.
-
-    Args:
-        kinds: The kinds of component that are Markdown files.
-        expands_variables: Whether the CLI expands the plugin format's variables, and `@` mentions of files.
-        tools: The names of its tools.
-        tool_keys: For each kind of component, the keys of the front matter that list tools.
-        model_aliases: The short names of models.
-        model_ids: A pattern for the other valid values of `model`.
-        built_in_agents: The agents that exist without any plugin.
-        component_lints: Further checks of each component.
-        plugin_lints: Further checks of the whole plugin or project.
-    """
-
-    kinds: tuple[Kind, ...] = ("skill", "command", "agent")
-    expands_variables: bool = False
-    tools: ToolNames | None = None
-    tool_keys: Mapping[Kind, tuple[str, ...]] = field(default_factory=dict)
-    model_aliases: tuple[str, ...] = ()
-    model_ids: str = ""
-    built_in_agents: tuple[str, ...] = ()
-    component_lints: tuple[Callable[[ComponentText], None], ...] = ()
-    plugin_lints: tuple[Callable[[Layout, Folder, Plugin], None], ...] = ()
-
-
-@dataclass(frozen=True, kw_only=True)
 class ComponentDialect:
-    """How the audit reviews, invokes and recognises the components of one CLI.
-
-    Args:
-        review: The data for the static review.
-        invocations: Returns how to invoke each component of one scope.
-        run_arguments: Returns the arguments of `run_agent`, apart from the source, for a run that makes these
-            invocations with hooks disabled. The last argument says whether it must wait for MCP servers.
-        observe: Returns what a trace shows of each invocation, or None for one that the run did not finish.
-        observe_session: Returns what the first trace shows of the plugin as a whole.
-        context_sizes: Returns how many characters the plugin adds to every request, by what adds them.
-        server_status: Returns what a trace shows of a server. It may make further runs of the same source.
-        calls_per_run: How many invocations share a run. If a run hangs, those that it did not reach get another.
-            None means one run for all, which shows nothing unless it finishes.
-        runs_when_empty: Whether a run is worth making for a plugin that has nothing to invoke.
-        needs_repository: Whether the project must be a git repository.
-        own_paths: The folders of the project that the CLI itself writes to.
-        dependencies: Takes a manifest, and returns the plugins without which the CLI does not load the plugin.
-        is_harmless: Returns whether a complaint of the CLI about a plugin is caused by the audit's own set-up.
-    """
+    """How the audit reviews, invokes and recognises the components of one CLI."""
 
     review: ReviewRules = ReviewRules()
     invocations: Callable[[Plugin, Scope], list[Invocation]]
+    # The arguments of `run_agent`, apart from the source, that make these invocations with hooks disabled. The last
+    # argument says whether the run must wait for MCP servers.
     run_arguments: Callable[[Plugin, Sequence[Invocation], bool], dict[str, Any]]
+    # The arguments of a saved case that connects the servers.
+    server_arguments: Callable[[Plugin], dict[str, Any]]
+    # What a trace shows of each invocation, or None for one that the run did not finish.
     observe: Callable[[Plugin, Trace, Sequence[Invocation]], list[Observation | None]]
-    observe_session: Callable[[Plugin, Trace], list[Diagnostic]] = lambda plugin, trace: []
+    # This may make further runs of the same source.
+    observe_server: Callable[[Plugin, McpServer, Trace, RunAgent], Observation]
+    observe_session: Callable[[Plugin, Trace], Iterable[Diagnostic]] = lambda plugin, trace: ()
+    # How many characters the plugin adds to every request, by what adds them.
     context_sizes: Callable[[Plugin, Trace], dict[str, int]]
-    server_status: Callable[[Plugin, McpServer, Trace, RunAgent], ServerStatus]
+    # If a run hangs, the invocations that it did not reach get another. None means one run, which must finish.
     calls_per_run: int | None = None
     runs_when_empty: bool = False
     needs_repository: bool = False
+    # The folders of the project that the CLI itself writes to.
     own_paths: tuple[str, ...] = ()
+    # Takes a manifest, and returns the plugins without which the CLI does not load the plugin.
     dependencies: Callable[[dict[str, Any]], list[str]] = lambda manifest: []
+    # Whether a complaint of the CLI about a plugin is caused by the audit's own set-up.
     is_harmless: Callable[[str], bool] = lambda complaint: False
 
 

@@ -84,7 +84,8 @@ BAD_FRONT_MATTER = Rule(
 IGNORED_KEY = Rule(
     "ignored-key",
     "warning",
-    summary="A key is misspelt or has no effect in its position, such as a `matcher` on Stop",
+    summary="A key in a file, or in a hook's answer, is misspelt or has no effect in its position, such as a "
+    "`matcher` on Stop",
     fix="correct the key, or remove it",
     explains=("not-portable",),
     quiet=True,

@@ -25,6 +25,6 @@ def load_plugin(source: str | os.PathLike[str], *, cli: str = DEFAULT_CLI) -> Pl
         InvalidInput: The source does not exist or exceeds a limit, or the CLI would reject its manifest.
         SetupError: A remote source cannot be fetched.
     """
-    layout = profile_for(cli).load_layout()
-    plugin = load(resolve_source(source), layout)
+    profile = profile_for(cli)
+    plugin = load(resolve_source(source), profile)
     return replace(plugin, cli=cli, hooks=[replace(hook, cli=cli) for hook in plugin.hooks])

@@ -41,6 +41,10 @@ def kind_of(root: Path) -> Scope:
     return "plugin" if has_any(root, SERVERS_FILE, ".lsp.json") and not has_any(root, ".git") else "project"
 
 
+def find_manifest(root: Path) -> Path | None:
+    return root / MANIFEST if has_any(root, MANIFEST) else None
+
+
 def has_any(root: Path, *names: str) -> bool:
     """Return whether any of these paths exists below `root`. A broken link counts."""
     return any(os.path.lexists(root / name) for name in names)
@@ -53,7 +57,7 @@ def _has_match(root: Path, pattern: str) -> bool:
         return False
 
 
-def plugins_inside(folder: Folder) -> list[str]:
+def _plugins_inside(folder: Folder) -> list[str]:
     """Return the subfolder of each plugin that the folder's marketplace lists, or that is at its top or in plugins/."""
     root = folder.root
     entries = None
@@ -62,9 +66,7 @@ def plugins_inside(folder: Folder) -> list[str]:
             entries = folder.read_object(root / MARKETPLACE, MANIFEST_DECODING).data.get("plugins")
         except InvalidInput as error:
             folder.report(layout.UNREADABLE_FILE, error.cause, error.place, severity="warning")
-    found = []
-    if isinstance(entries, list):
-        found = [_source_of(entry) for entry in entries if isinstance(entry, dict)]
+    found = [_source_of(entry) for entry in entries if isinstance(entry, dict)] if isinstance(entries, list) else []
     for parent in (root, root / "plugins"):
         found += [folder.relative(path) for path in folder.entries(parent) if os.path.isfile(path / MANIFEST)]
     return [name for name in dict.fromkeys(found) if name != "."]
@@ -77,7 +79,7 @@ def _source_of(entry: dict[str, object]) -> str:
 
 def report_plugins_inside(folder: Folder, severity: Severity) -> bool:
     """Report the plugins that a folder holds or lists, and return whether there are any."""
-    if inside := plugins_inside(folder):
+    if inside := _plugins_inside(folder):
         message = (
             f"this folder is not a plugin, but holds or lists {count(len(inside), 'plugin')}: {listed(inside, 200)}"
         )

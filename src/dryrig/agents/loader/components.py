@@ -1,110 +1,64 @@
-"""The search for skills, commands and agents, and the rules for two that have the same name."""
+"""The search for skills, commands and agents in the common plugin format, and for skills in the wrong place."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from dryrig.agents.loader.common_format import SKILL_FILE
 from dryrig.agents.loader.folder import Folder, listed
-from dryrig.agents.loader.hook_tables import HookFormat
-from dryrig.agents.loader.manifest import InlineTable, Location, Manifest
-from dryrig.agents.plugin import Component, Hook, Kind, Scope
+from dryrig.agents.loader.front_matter import Markdown, parse_markdown
+from dryrig.agents.loader.layout import LoadedComponent
+from dryrig.agents.plugin import Kind, Scope
+from dryrig.core.diagnostics import Severity
+from dryrig.core.errors import InvalidInput
 from dryrig.core.text import count
+from dryrig.files.documents import display_path
 from dryrig.rules import layout
+from dryrig.sandbox.trees import read_regular_file
+
+MAX_BYTES = 2**20
+_SEARCH_DEPTH = 3
+_MAX_REFERRERS = 100
+_SMALL_FILE = 100_000
 
 
-@dataclass(frozen=True)
-class Search:
-    """The state that a CLI's functions get while components are searched in one scope."""
-
-    folder: Folder
-    manifest: Manifest
-    hooks: HookFormat
-    settings: dict[str, Any]
-    scope: Scope
-
-
-@dataclass(frozen=True)
-class ComponentFile:
-    """A file that should hold a component.
-
-    Attributes:
-        name: The name that its path gives it, without the plugin's name.
-        standalone: Whether it is a skill whose own folder was named, and not a folder of skills.
-    """
+class ComponentFile(NamedTuple):
+    """A file that should hold a component, and the name that its path gives it."""
 
     kind: Kind
     name: str
     path: Path
-    standalone: bool = False
 
 
-@dataclass(frozen=True)
-class LoadedComponent:
-    """A component with the hooks of its front matter, which are lost with it if another takes its name."""
-
-    kind: Kind
-    component: Component
-    hooks: list[Hook] = field(default_factory=list)
-
-
-@dataclass(frozen=True, kw_only=True)
-class ComponentSource:
-    """One place where a CLI looks for components.
-
-    Args:
-        location: The folders or files to search.
-        find: Yields the candidates in one of them.
-        read: Returns the component in a candidate, or reports why it does not load and returns None.
-        read_inline: Yields the components of a table in the manifest.
-        loads_files_once: Whether a file that several paths lead to is loaded only once.
-    """
-
-    location: Location
-    find: Callable[[Search, Path], Iterable[ComponentFile]]
-    read: Callable[[Search, ComponentFile], LoadedComponent | None]
-    read_inline: Callable[[Search, InlineTable], Iterable[LoadedComponent]] = lambda search, table: ()
-    loads_files_once: bool = True
+def read_markdown(folder: Folder, path: Path) -> Markdown | None:
+    """Return a component's file in its parts, or None if it cannot be read. Its faults are reported."""
+    text = folder.read_any_text(path, MAX_BYTES)
+    if text is None:
+        return None
+    markdown = parse_markdown(text, display_path(path))
+    if markdown.error:
+        effect = "part of the front matter is lost" if markdown.front_matter.data else "the front matter is ignored"
+        folder.report_error(layout.BAD_FRONT_MATTER, effect, markdown.error, path)
+    return markdown
 
 
-@dataclass(frozen=True)
-class Namespace:
-    """Sources whose components compete for names. `resolve` takes them all, and returns those that the CLI keeps."""
-
-    scope: Scope
-    sources: tuple[ComponentSource, ...]
-    resolve: Callable[[Folder, list[LoadedComponent]], list[LoadedComponent]] = lambda folder, loaded: loaded
-
-
-def read_namespace(search: Search, namespace: Namespace) -> list[LoadedComponent]:
-    """Return the components that the CLI loads from the sources of one namespace."""
-    loaded = [component for source in namespace.sources for component in _read_source(search, source)]
-    return namespace.resolve(search.folder, loaded)
+def distinct(folder: Folder, files: Iterable[ComponentFile]) -> Iterator[ComponentFile]:
+    """Yield the files, apart from those that are links to an earlier one."""
+    real_paths = set()
+    for file in files:
+        folder.seen.add(file.path)
+        if (real_path := os.path.realpath(file.path)) not in real_paths:
+            real_paths.add(real_path)
+            yield file
 
 
-def _read_source(search: Search, source: ComponentSource) -> Iterator[LoadedComponent]:
-    already_read = set()
-    for place in search.manifest.find(source.location):
-        if isinstance(place, InlineTable):
-            yield from source.read_inline(search, place)
-            continue
-        for file in source.find(search, place):
-            real_path = os.path.realpath(file.path)
-            is_repeat = source.loads_files_once and real_path in already_read
-            already_read.add(real_path)
-            search.folder.seen.add(file.path)
-            if not is_repeat and (component := source.read(search, file)):
-                yield component
-
-
-def first_wins(folder: Folder, loaded: list[LoadedComponent]) -> list[LoadedComponent]:
+def first_wins(folder: Folder, loaded: Iterable[LoadedComponent | None]) -> list[LoadedComponent]:
     """Keep the first component of each name, and report the others."""
     winners: dict[str, LoadedComponent] = {}
-    for candidate in loaded:
+    for candidate in filter(None, loaded):
         name, path = candidate.component.name, candidate.component.path
         winner = winners.setdefault(name, candidate)
         if winner.component.path != path:
@@ -112,11 +66,6 @@ def first_wins(folder: Folder, loaded: list[LoadedComponent]) -> list[LoadedComp
             message = f"the {candidate.kind} {name} never loads: {other} has the same name and shadows it"
             folder.report(layout.SHADOWED, message, path, fix="rename one")
     return list(winners.values())
-
-
-def last_wins(folder: Folder, loaded: list[LoadedComponent]) -> list[LoadedComponent]:
-    """Keep the last component of each name, and report the others."""
-    return first_wins(folder, loaded[::-1])[::-1]
 
 
 def markdown_files(folder: Folder, top: Path, scope: Scope) -> Iterator[Path]:
@@ -131,28 +80,28 @@ def markdown_files(folder: Folder, top: Path, scope: Scope) -> Iterator[Path]:
             yield path
 
 
-def find_skills(search: Search, top: Path) -> Iterator[ComponentFile]:
+def find_skills(folder: Folder, top: Path, scope: Scope) -> Iterator[ComponentFile]:
     """Yield each `NAME/SKILL.md` in `top`. In a plugin, a `SKILL.md` directly in `top` makes it one skill."""
-    if search.scope == "plugin" and os.path.lexists(top / SKILL_FILE):
-        yield ComponentFile("skill", top.name, top / SKILL_FILE, standalone=True)
+    if scope == "plugin" and os.path.lexists(top / SKILL_FILE):
+        yield ComponentFile("skill", top.name, top / SKILL_FILE)
         return
-    for entry in search.folder.entries(top):
+    for entry in folder.entries(top):
         if os.path.lexists(entry / SKILL_FILE):
             yield ComponentFile("skill", entry.name, entry / SKILL_FILE)
 
 
-def find_commands(search: Search, top: Path) -> Iterator[ComponentFile]:
+def find_commands(folder: Folder, top: Path, scope: Scope) -> Iterator[ComponentFile]:
     """Yield the commands below `top`, named `folder:file`.
 
     A folder with a `SKILL.md` is one skill, and its other files are not commands. In a plugin, nor are those in its
     subfolders.
     """
-    files = list(markdown_files(search.folder, top, search.scope))
+    files = list(markdown_files(folder, top, scope))
     skills = {path.parent: path for path in files if path.name.lower() == SKILL_FILE.lower()}
     hidden = []
     for path in files:
         steps = path.parent.relative_to(top).parts
-        parents = path.parents[: len(steps) + 1] if search.scope == "plugin" else [path.parent]
+        parents = path.parents[: len(steps) + 1] if scope == "plugin" else [path.parent]
         skill = next((skills[parent] for parent in reversed(parents) if parent in skills), None)
         if skill is None:
             yield ComponentFile("command", ":".join([*steps, path.name.removesuffix(".md")]), path)
@@ -161,19 +110,63 @@ def find_commands(search: Search, top: Path) -> Iterator[ComponentFile]:
         elif skill.parent == top and top.name == "commands":
             hidden.append(path)
     if hidden:
-        search.folder.seen.update(hidden)
+        folder.seen.update(hidden)
         message = (
             f"this file's name turns the whole folder into one skill, which hides {count(len(hidden), 'command')} "
             f"({listed([path.name for path in hidden])})"
         )
-        search.folder.report(layout.SHADOWED, message, skills[top], fix="rename it")
+        folder.report(layout.SHADOWED, message, skills[top], fix="rename it")
 
 
-def find_agents(search: Search, top: Path) -> Iterator[ComponentFile]:
-    """Yield the agents below a default folder, named `folder:file`, or the one file that the manifest names."""
-    if search.scope == "plugin" and "agents" in search.manifest.data:
-        yield ComponentFile("agent", top.name.removesuffix(".md"), top)
+def report_misplaced_skills(folder: Folder, home: Path, wrong_homes: list[Path]) -> None:
+    """Report the skills in or near `home` that did not load, for a CLI that looks only at `home/NAME/SKILL.md`."""
+    for top in [home, *wrong_homes]:
+        for path in _unloaded_skills(folder, top, 0):
+            if top != home and path.parent.name in ("commands", "agents"):
+                continue  # The whole folder is reported as misplaced.
+            if top == home and home / SKILL_FILE in folder.seen:
+                message = f"this skill never loads: {folder.relative(home / SKILL_FILE)} hides every skill beside it"
+                folder.report(layout.SHADOWED, message, path, fix="move that file into its own folder")
+            else:
+                is_certain = path.name.lower() == SKILL_FILE.lower()
+                report_misplaced_skill(folder, path, home, "error" if is_certain else "warning")
+
+
+def report_misplaced_skill(folder: Folder, path: Path, home: Path, severity: Severity) -> None:
+    """Report one skill, with its right place. It is only a note if another file sends the model to it."""
+    name = path.stem if path.parent == home and path.name != SKILL_FILE else path.parent.name
+    right = f"{folder.relative(home)}/{'NAME' if name == home.name else name}/{SKILL_FILE}"
+    message = f"this skill does not load: {folder.title} looks for it at {right}"
+    folder.report(layout.MISPLACED, message, path, severity="note" if _is_referenced(folder, path) else severity)
+
+
+def _is_referenced(folder: Folder, path: Path) -> bool:
+    reference = f"/{folder.relative(path)}"
+    others = sorted(other for other in folder.seen if other.suffix == ".md" and other != path)[:_MAX_REFERRERS]
+    return any(reference in (read_regular_file(other, _SMALL_FILE) or "") for other in others)
+
+
+def _unloaded_skills(folder: Folder, directory: Path, depth: int) -> Iterator[Path]:
+    """Yield the files that look like skills and were not read. A skill's own folder is not searched further."""
+    entries = folder.entries(directory)
+    skill = next((path for path in entries if path.name.lower() == SKILL_FILE.lower()), None)
+    if depth and skill:
+        if folder.seen.isdisjoint(entries):
+            yield skill
         return
-    for path in markdown_files(search.folder, top, search.scope):
-        steps = path.parent.relative_to(top).parts
-        yield ComponentFile("agent", ":".join([*steps, path.name.removesuffix(".md")]), path)
+    for path in entries:
+        if os.path.isdir(path):
+            if depth < _SEARCH_DEPTH and path.name != "node_modules" and folder.contains(path):
+                yield from _unloaded_skills(folder, path, depth + 1)
+        elif depth < 2 and path not in folder.seen and (path == skill or _has_description(folder, path)):
+            yield path
+
+
+def _has_description(folder: Folder, path: Path) -> bool:
+    if path.suffix.lower() != ".md" or not folder.contains(path):
+        return False
+    try:
+        start = folder.read_bytes(path)[:2000]
+    except InvalidInput:
+        return False
+    return start.startswith(b"---") and b"\ndescription:" in start

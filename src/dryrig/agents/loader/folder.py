@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import codecs
 import os
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from dryrig.agents.loader.fields import LoadError, did_you_mean, fix_of, likely_typo_of
 from dryrig.agents.personal_settings import left_out_note, personal_files
-from dryrig.agents.plugin import LoadWarning
+from dryrig.agents.plugin import InvalidManifest, LoadWarning
 from dryrig.core.diagnostics import Diagnostic, Rule, Severity
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.text import printable, shorten
 from dryrig.core.typos import nearest
 from dryrig.files.documents import Document, KeyPath, display_path, parse_json, parse_toml, read_bytes
-from dryrig.rules import layout, notes
+from dryrig.rules import layout, notes, plugins
 
 MAX_ENTRIES = 50_000
 MAX_TOTAL_BYTES = 256 * 2**20
@@ -26,33 +26,37 @@ MAX_DIAGNOSTICS = 1000
 _UTF16_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
-@dataclass(frozen=True)
-class Decoding:
-    """What a CLI accepts in one kind of file, beyond plain UTF-8.
-
-    Args:
-        bom: Whether a UTF-8 byte-order mark is allowed.
-        utf16: Whether little-endian UTF-16 is allowed.
-        invalid_bytes: Whether bytes that are not UTF-8 are replaced. Otherwise they make the file unreadable.
-    """
+class Decoding(NamedTuple):
+    """What a CLI accepts in one kind of file beyond plain UTF-8. Invalid bytes, if accepted, are replaced."""
 
     bom: bool = False
     utf16: bool = False
     invalid_bytes: bool = False
 
 
-class Folder:
-    """The root folder of a plugin or project while it is being read.
+UTF8 = Decoding()
 
-    Attributes:
-        root: The folder.
-        title: What messages call the CLI.
-        seen: The files that were looked at, whether or not they loaded. Any other file may be misplaced.
-    """
+
+class IgnoredKey(NamedTuple):
+    """A key that a CLI ignores although it was evidently meant to work. `effect` continues the message."""
+
+    effect: str
+    fix: str = ""
+    severity: Severity = "warning"
+
+    @classmethod
+    def unknown(cls, key: str, valid: Collection[str]) -> IgnoredKey:
+        """Describe any other key. One that is no typo may be a comment, or be meant for another tool."""
+        return cls(did_you_mean(nearest(key, valid)), severity="warning" if likely_typo_of(key, valid) else "note")
+
+
+class Folder:
+    """The root folder of a plugin or project while it is being read. `title` is what messages call the CLI."""
 
     def __init__(self, root: Path, title: str = "the CLI") -> None:
         self.root = root
         self.title = title
+        # The files that were looked at, whether or not they loaded. Any other file may be misplaced.
         self.seen: set[Path] = set()
         self._diagnostics: dict[tuple[Place, str], Diagnostic] = {}
         self._personal: set[Path] = set()
@@ -88,13 +92,43 @@ class Folder:
         """Record an error as the cause of `effect`. `path` is used if the error has no place."""
         self.report(rule, f"{effect}: {error.cause}", error.place or path, fix=fix_of(error))
 
-    def report_unknown_keys(self, document: Document, at: KeyPath, keys: Iterable[str], valid: Collection[str]) -> None:
-        """Report each key that is not valid. One that is no typo may be a comment or be meant for another tool."""
+    def report_ignored_key(self, key: str, ignored: IgnoredKey, place: Place | None) -> None:
+        message = f"{self.title} ignores the key {shorten(key, 80)!r}{ignored.effect}"
+        self.report(layout.IGNORED_KEY, message, place, severity=ignored.severity, fix=ignored.fix)
+
+    def report_unknown_keys(
+        self,
+        document: Document,
+        at: KeyPath,
+        keys: Iterable[str],
+        valid: Collection[str],
+        known: Mapping[str, IgnoredKey] = {},
+    ) -> None:
+        """Report each key at `at` that is not valid. `known` describes the usual mistakes."""
         for key in keys:
             if key not in valid:
-                message = f"{self.title} ignores the key {shorten(key, 80)!r}{did_you_mean(nearest(key, valid))}"
-                severity: Severity = "warning" if likely_typo_of(key, valid) else "note"
-                self.report(layout.IGNORED_KEY, message, document.place((*at, key)), severity=severity)
+                ignored = known.get(key) or IgnoredKey.unknown(key, valid)
+                self.report_ignored_key(key, ignored, document.place((*at, key)))
+
+    def report_misplaced(self, right_places: Mapping[str, str], general_file: str = "") -> None:
+        """Report each file or folder that is at a key of `right_places`.
+
+        One that is beside the right file is probably there for another tool. That is no excuse if the right file is
+        `general_file`, which has other uses.
+        """
+        for wrong, right in right_places.items():
+            path = self.root / wrong
+            if not os.path.exists(path) or (os.path.exists(self.root / right) and right != general_file):
+                continue
+            files = [entry for entry in self.entries(path) if entry.suffix == ".md"] if os.path.isdir(path) else [path]
+            if files and self.seen.isdisjoint(files):
+                message = f"{self.title} does not look here: this belongs in {right}"
+                self.report(layout.MISPLACED, message, path, severity="warning")
+
+    def rejection(self, error: InvalidInput, path: Path) -> InvalidManifest:
+        """Return the error for a plugin that the CLI rejects because of `error` in the file at `path`."""
+        message, place = printable(f"{self.title} rejects the whole plugin: {error.cause}"), place_of(path)
+        return InvalidManifest(plugins.PLUGIN_REJECTED.report(message, error.place or place, fix=fix_of(error)))
 
     def hide_personal_settings(self) -> None:
         """Treat the settings that git ignores as missing, with a note for each."""
@@ -107,6 +141,9 @@ class Folder:
     def has(self, path: Path) -> bool:
         """Return whether `path` exists and is not a hidden personal setting."""
         return os.path.lexists(path) and path not in self._personal
+
+    def existing(self, *names: str) -> list[Path]:
+        return [self.root / name for name in names if self.has(self.root / name)]
 
     def contains(self, path: Path) -> bool:
         """Return whether `path` is inside the folder, after following links."""
@@ -164,7 +201,7 @@ class Folder:
             self.report(layout.LINK_OUTSIDE, message, path)
         return raw
 
-    def read_text(self, path: Path, decoding: Decoding) -> str:
+    def read_text(self, path: Path, decoding: Decoding = UTF8) -> str:
         """Return a file's text. Raises InvalidInput if the CLI cannot decode it."""
         raw, place = self.read_bytes(path), place_of(path, 1)
         if decoding.utf16 and raw.startswith(codecs.BOM_UTF16_LE):
@@ -179,7 +216,7 @@ class Folder:
         except UnicodeError:
             raise LoadError(f"{self.title} reads only UTF-8", place, fix="save the file as UTF-8") from None
 
-    def read_object(self, path: Path, decoding: Decoding) -> Document:
+    def read_object(self, path: Path, decoding: Decoding = UTF8) -> Document:
         """Return a parsed JSON object or TOML file. Raises InvalidInput if the CLI cannot read it."""
         text, file = self.read_text(path, decoding), display_path(path)
         document = parse_toml(text, file) if path.suffix == ".toml" else parse_json(text, file, forgiving=False)

@@ -6,8 +6,7 @@ import itertools
 import json
 import re
 import warnings
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.files.documents import MAX_DEPTH, Document, KeyPath
@@ -27,8 +26,7 @@ _OPENING = re.compile(r"---\s*\n")
 _LATE_OPENING = re.compile(r"^[ \t]*+---[^\n]*+\n(?:name|description):", re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class Markdown:
+class Markdown(NamedTuple):
     """A Markdown file in two parts. `error` says why front matter that was evidently meant is empty or cut short."""
 
     front_matter: Document

@@ -1,78 +1,132 @@
-"""`Layout`: everything that the loader needs to know about one CLI."""
+"""`Layout`, which says how one CLI loads plugins, and `Loader`, the state that its functions work on."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from dryrig.agents.loader.components import Namespace
-from dryrig.agents.loader.folder import Folder
-from dryrig.agents.loader.hook_tables import HookFormat
-from dryrig.agents.loader.manifest import Manifest, ManifestFormat
-from dryrig.agents.loader.mcp import McpFormat
-from dryrig.agents.loader.settings import SettingsFormat
-from dryrig.agents.plugin import Instructions, Plugin, Scope
+from dryrig.agents.hooks.dialect import HookDialect
+from dryrig.agents.loader.fields import located_in
+from dryrig.agents.loader.folder import UTF8, Decoding, Folder
+from dryrig.agents.plugin import Component, Hook, Kind, Plugin, Scope
+from dryrig.core.errors import InvalidInput
+from dryrig.core.text import shorten
+from dryrig.files.documents import Document, KeyPath, display_path
+from dryrig.rules import layout
+
+# The type of each key of a mapping, as `check_fields` takes them.
+KeyTypes = Mapping[str, Any]
 
 
-@dataclass(frozen=True, kw_only=True)
-class MarketplaceFormat:
-    """How a CLI reads a marketplace, which is a file that lists plugins. It is encoded like a manifest.
+class MarketplaceFormat(NamedTuple):
+    """How a CLI reads a marketplace, which is a file that lists plugins. It is encoded like a manifest."""
 
-    Args:
-        files: The marketplace's possible files, of which the first that exists is read.
-        is_project: Returns whether a folder that holds plugins also has a project's parts of its own.
-        check: Takes the file's data. Raises InvalidInput if the CLI cannot add the marketplace.
-        required: The types of the keys without which the entries are not worth reading.
-        local_source: Takes an entry's `source` mapping. Returns the local path that it stands for, or None.
-        root_key: The key in `metadata` that names the folder where sources without `./` are.
-        manifest_wins: Whether a plugin's own manifest replaces what its entry declares, and must have the same name.
-            Otherwise the two are merged.
-    """
-
+    # The first of these that exists is read.
     files: tuple[str, ...]
+    # Whether a folder that holds plugins also has a project's parts of its own.
     is_project: Callable[[Path], bool]
-    check: Callable[[dict[str, Any]], None] = lambda data: None
-    required: Mapping[str, Any] = field(default_factory=dict)
-    local_source: Callable[[dict[str, Any]], Any] = lambda source: None
-    root_key: str = ""
+    # Raises InvalidInput if the CLI cannot add the marketplace.
+    check: Callable[[dict[str, Any]], None]
+    # Takes the file's data and an entry's `source`, and returns a mapping if it is remote, or else a path.
+    normalize_source: Callable[[dict[str, Any], Any], Any]
+    # Whether a plugin's manifest replaces what its entry declares, and must have its name. Otherwise they are merged.
     manifest_wins: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    """How one version of a CLI loads plugins and projects. Make a newer one with `dataclasses.replace`.
+    """How one version of a CLI loads plugins and projects. Make a newer one with `dataclasses.replace`."""
 
-    Args:
-        title: What messages call the CLI.
-        kind_of: Returns whether a folder is a plugin or a project.
-        manifest: How it reads a plugin's manifest.
-        marketplace: How it reads a marketplace. None if it has none.
-        hooks: How it reads hooks.
-        mcp: How it reads MCP servers.
-        settings: How it reads a project's settings.
-        components: Where it finds skills, commands and agents.
-        read_instructions: Takes the project's settings, and returns its instruction files.
-        apply_settings: Returns the plugin as its settings change it, for example with hooks disabled.
-        misplaced: For each scope, paths where users put files by mistake, each with the right path.
-        general_files: The right paths that have other uses, so that their presence excuses no misplaced file.
-        lints: Further checks of the loaded plugin, which report to `manifest.folder`. A project's manifest is empty.
-        variant: Takes this layout and a folder, and returns the layout for it. It serves a CLI that has several
-            plugin formats.
-    """
-
-    title: str
     kind_of: Callable[[Path], Scope]
-    manifest: ManifestFormat
+    find_manifest: Callable[[Path], Path | None]
+    # Takes the manifest and the plugin's name. Raises InvalidInput if the CLI rejects the plugin.
+    check_manifest: Callable[[Layout, dict[str, Any], str], None]
+    # These add the parts of one scope to `loader.plugin`. A plugin's folder is also read as a project.
+    read_plugin: Callable[[Loader], None]
+    read_project: Callable[[Loader], None]
+    # Further checks, once everything is read.
+    lints: tuple[Callable[[Loader], None], ...] = ()
     marketplace: MarketplaceFormat | None = None
-    hooks: HookFormat
-    mcp: McpFormat
-    settings: SettingsFormat
-    components: tuple[Namespace, ...]
-    read_instructions: Callable[[Folder, dict[str, Any]], list[Instructions]]
-    apply_settings: Callable[[Folder, Plugin], Plugin] = lambda folder, plugin: plugin
-    misplaced: Mapping[Scope, Mapping[str, str]] = field(default_factory=dict)
-    general_files: tuple[str, ...] = ()
-    lints: tuple[Callable[[Layout, Manifest, Plugin], None], ...] = ()
-    variant: Callable[[Layout, Path], Layout] = lambda layout, root: layout
+    manifest_decoding: Decoding = UTF8
+    hooks_decoding: Decoding = UTF8
+    # For each type of hook, its required keys and the types of all its keys.
+    hook_types: Mapping[str, tuple[tuple[str, ...], KeyTypes]]
+    # The events on which a malformed hook makes the CLI reject the whole plugin or settings file.
+    guard_events: tuple[str, ...] = ()
+    # The keys of each type of MCP server.
+    server_types: Mapping[str, KeyTypes] = field(default_factory=dict)
+    setting_types: KeyTypes = field(default_factory=dict)
+    # The manifest's keys for parts that dryrig does not list, but that keep a plugin from being empty.
+    unlisted_parts: tuple[str, ...] = ()
+    # The base names of a project's instruction files.
+    instruction_files: tuple[str, ...] = ()
+
+    def read_manifest(self, folder: Folder, path: Path) -> tuple[str, Document]:
+        """Return a plugin's name and manifest. Raises InvalidInput if the CLI rejects the plugin."""
+        document = folder.read_object(path, self.manifest_decoding)
+        name = str(document.data.get("name", "")).strip() or folder.root.name
+        with located_in(document):
+            self.check_manifest(self, document.data, name)
+        return name, document
+
+    def plugin_name(self, root: Path) -> str | None:
+        """Return the name of the plugin in a folder, or None if it has no valid manifest."""
+        path = self.find_manifest(root)
+        try:
+            return self.read_manifest(Folder(root), path)[0] if path else None
+        except InvalidInput:
+            return None
+
+
+class LoadedComponent(NamedTuple):
+    """A component with the hooks of its front matter, which are lost with it if another takes its name."""
+
+    kind: Kind
+    component: Component
+    hooks: Iterable[Hook] = ()
+
+
+class Loader(Folder):
+    """A folder that is read for one CLI. `plugin` holds what has loaded so far, and its lists are filled in place."""
+
+    def __init__(self, plugin: Plugin, layout: Layout, dialect: HookDialect) -> None:
+        super().__init__(plugin.root, dialect.title)
+        self.plugin, self.layout, self.dialect = plugin, layout, dialect
+        self.manifest = Document(display_path(plugin.root), {}, dict)
+        self.manifest_path: Path | None = None
+
+    def add(self, loaded: Iterable[LoadedComponent]) -> None:
+        """Add components, and their hooks, to the plugin."""
+        lists = {"skill": self.plugin.skills, "command": self.plugin.commands, "agent": self.plugin.agents}
+        for kind, component, hooks in loaded:
+            lists[kind].append(component)
+            self.plugin.hooks.extend(hooks)
+
+    def declared(self, key: str) -> list[tuple[KeyPath, Any]]:
+        """Return the key path and the value of each item under a key of the manifest that takes one item or a list."""
+        value = self.manifest.data.get(key, [])
+        if isinstance(value, list):
+            return [((key, index), item) for index, item in enumerate(value)]
+        return [((key,), value)]
+
+    def declared_paths(self, key: str) -> Iterator[Path]:
+        """Yield the usable paths under a key of the manifest, and report the others."""
+        for at, value in self.declared(key):
+            if isinstance(value, str) and (path := self.existing_path(value, at)):
+                yield path
+
+    def existing_path(self, written: str, at: KeyPath) -> Path | None:
+        """Return a path that the manifest has at `at`. If it is missing or outside the plugin, report it instead."""
+        path = Path(os.path.normpath(self.root / written))
+        if not self.contains(path):
+            rule, problem = layout.PATH_OUTSIDE, "leads out of the plugin"
+        elif not os.path.exists(path):
+            rule, problem = layout.MISSING_PATH, "does not exist"
+        else:
+            return path
+        message = f"nothing loads from {shorten(written)!r} in `{at[0]}`: the path {problem}"
+        self.report(rule, message, self.manifest.place(at))
+        return None

@@ -6,8 +6,8 @@ import itertools
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from dryrig.agents.command_lines import SCRIPT_ENDING, script_position
 from dryrig.agents.loader.common_format import PLUGIN_ROOT
@@ -28,15 +28,13 @@ _MAX_COMMAND = 20_000
 _NO_ROOT = f"fails: only a plugin has {PLUGIN_ROOT}"
 
 
-@dataclass(frozen=True)
-class _ScriptChecker:
+class _ScriptChecker(NamedTuple):
     """Checks the command of `subject`, which is a hook or a server."""
 
     folder: Folder
     subject: str
     place: Place | None
     plugin_root: Path | None
-    in_plugin: bool
 
     def report(self, rule: Rule, problem: str, fix: str = "") -> None:
         self.folder.report(rule, f"{self.subject} {problem}", self.place, fix=fix)
@@ -75,7 +73,7 @@ class _ScriptChecker:
             return None
         if base and "PLUGIN_ROOT" in base.groups():
             return self.plugin_root and self.plugin_root / rest
-        if not self.in_plugin:
+        if self.plugin_root != self.folder.root:
             return self.folder.root / rest
         if os.path.isfile(self.folder.root / rest):
             fixed = shorten(f"{PLUGIN_ROOT}/{rest.removeprefix('./')}")
@@ -88,8 +86,7 @@ def check_hook_command(folder: Folder, hook: Hook) -> None:
     """Report why a command hook's script cannot start."""
     if hook.kind != "command" or hook.entry.get("shell") == "powershell" or len(hook.command) > _MAX_COMMAND:
         return
-    in_plugin = hook.plugin_root == folder.root
-    checker = _ScriptChecker(folder, f"the {hook.event} hook", hook.place, hook.plugin_root, in_plugin)
+    checker = _ScriptChecker(folder, f"the {hook.event} hook", hook.place, hook.plugin_root)
     if hook.plugin_root is None and PLUGIN_ROOT in " ".join([hook.command, *(hook.args or ())]):
         checker.report(startup.NO_PLUGIN_ROOT, _NO_ROOT, "use CLAUDE_PROJECT_DIR")
     elif not hook.command.strip():
@@ -110,10 +107,10 @@ def check_hook_command(folder: Folder, hook: Hook) -> None:
 
 def check_server_command(folder: Folder, server: McpServer) -> None:
     """Report why a local server's script cannot start. The plugin's root must not be filled in yet."""
-    subject, in_plugin = f"the MCP server {shorten(server.name, 80)!r}", server.scope == "plugin"
-    checker = _ScriptChecker(folder, subject, server.place, folder.root, in_plugin)
+    plugin_root = folder.root if server.scope == "plugin" else None
+    checker = _ScriptChecker(folder, f"the MCP server {shorten(server.name, 80)!r}", server.place, plugin_root)
     words = [server.config["command"], *server.config.get("args", [])]
-    if not in_plugin and any(PLUGIN_ROOT in word for word in words):
+    if plugin_root is None and any(PLUGIN_ROOT in word for word in words):
         checker.report(startup.NO_PLUGIN_ROOT, _NO_ROOT)
     else:
         checker.check(words)

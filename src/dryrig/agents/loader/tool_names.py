@@ -24,25 +24,21 @@ class UnknownTool(NamedTuple):
     full_name: str = ""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class ToolNames:
-    """The names of one CLI's tools.
+    """The names of one CLI's tools."""
 
-    Args:
-        known: Every name that does no harm, including tools that only some sessions have, and former ones.
-        former: Tools that were removed, each with the one that replaced it.
-        foreign: What other CLIs call the tools, in lower case and without underscores.
-    """
-
+    # Every name that does no harm, including tools that only some sessions have, and former ones.
     known: tuple[str, ...]
+    # Tools that were removed, each with the one that replaced it.
     former: Mapping[str, str] = field(default_factory=dict)
+    # What other CLIs call the tools, in lower case and without underscores.
     foreign: Mapping[str, str] = field(default_factory=dict)
 
     def guess(self, name: str) -> str | None:
         """Return the tool that an unknown or former name probably means."""
-        return (
-            self.former.get(name) or self.foreign.get(name.lower().replace("_", "")) or likely_typo_of(name, self.known)
-        )
+        listed = self.former.get(name) or self.foreign.get(name.lower().replace("_", ""))
+        return listed or likely_typo_of(name, self.known)
 
     def diagnose(self, name: str, plugin: Plugin) -> UnknownTool | None:
         """Return why a name matches no tool. That is only a note if nothing shows which tool was meant."""

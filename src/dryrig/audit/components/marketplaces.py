@@ -14,7 +14,6 @@ from dryrig.agents.loader.common_format import MANIFEST, MANIFEST_DECODING, MARK
 from dryrig.agents.loader.fields import as_list, check_fields, located_in
 from dryrig.agents.loader.folder import Folder, place_of
 from dryrig.agents.loader.layout import Layout, MarketplaceFormat
-from dryrig.agents.loader.manifest import read_manifest
 from dryrig.agents.registry import profile_for
 from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.errors import InvalidInput, Place, SetupError
@@ -33,20 +32,16 @@ _NOT_FETCHED = ("pip", "archive", "command")
 
 @dataclass(frozen=True)
 class MarketplaceEntry:
-    """One plugin of a marketplace.
-
-    Attributes:
-        source: A folder or a pinned remote source. None if the plugin cannot be audited.
-        reason: Why the source is None.
-        declared: The components that the entry declares on the plugin's behalf, by their key in a manifest.
-        diagnostic: Why nobody can install the plugin.
-    """
+    """One plugin of a marketplace."""
 
     name: str
+    # A folder or a pinned remote source. If it is None, `reason` says why the plugin cannot be audited.
     source: Path | str | None
     place: Place
     reason: str = ""
+    # The components that the entry declares on the plugin's behalf, by their key in a manifest.
     declared: dict[str, Any] = field(default_factory=dict)
+    # Why nobody can install the plugin.
     diagnostic: Diagnostic | None = None
 
 
@@ -61,32 +56,32 @@ class Marketplace:
 
 def read_marketplace(root: Path, cli: str) -> Marketplace | None:
     """Return the plugins that a folder lists or holds, or None if it is only one plugin or project."""
-    layout: Layout = profile_for(cli).load_layout()
-    format, folder = layout.marketplace, Folder(root, layout.title)
+    profile = profile_for(cli)
+    layout = profile.load_layout()
+    format, folder = layout.marketplace, Folder(root, profile.title)
     if format is None:
         return None
     itself = [_entry_for(root)]
     path = next((root / name for name in format.files if has_any(root, name)), None)
     if path is None:
         below = [] if layout.kind_of(root) == "plugin" else [*folder.entries(root), *folder.entries(root / "plugins")]
-        entries = [_entry_for(child) for child in below if folder.contains(child) and layout.manifest.find(child)]
+        entries = [_entry_for(child) for child in below if folder.contains(child) and layout.find_manifest(child)]
         if entries and format.is_project(root):
             entries = itself + entries
         return Marketplace(root.name, entries, []) if entries else None
 
     name, entries = root.name, []
     try:
-        document = folder.read_object(path, layout.manifest.decoding)
+        document = folder.read_object(path, layout.manifest_decoding)
         with located_in(document):
-            check_fields(document.data, format.required, required=format.required)
             name = str(document.data.get("name") or name)
             entries = _read_entries(folder, format, document)
             if format.manifest_wins:
-                entries = [_with_own_manifest(entry, layout) for entry in entries]
+                entries = [_with_own_manifest(entry, layout, profile.title) for entry in entries]
             format.check(document.data)
     except InvalidInput as error:
-        folder.report_error(plugins.MARKETPLACE_INVALID, f"{layout.title} cannot add this marketplace", error, path)
-    if (format.is_project(root) or layout.manifest.find(root)) and root not in [entry.source for entry in entries]:
+        folder.report_error(plugins.MARKETPLACE_INVALID, f"{profile.title} cannot add this marketplace", error, path)
+    if (format.is_project(root) or layout.find_manifest(root)) and root not in [entry.source for entry in entries]:
         entries = itself + entries
     if not entries and not folder.diagnostics:
         folder.report(plugins.EMPTY, "this marketplace lists no plugins", path)
@@ -103,12 +98,11 @@ def _invalid_entry(name: str, message: str, place: Place, fix: str = "") -> Mark
 
 
 def _read_entries(folder: Folder, format: MarketplaceFormat, document: Document) -> list[MarketplaceEntry]:
-    items, metadata = document.data.get("plugins"), document.data.get("metadata")
+    items = document.data.get("plugins")
     if not isinstance(items, list):
         return []
     if len(items) > MAX_ENTRIES:
         raise InvalidInput(f"it lists more than dryrig's limit of {MAX_ENTRIES:,} plugins")
-    base = metadata.get(format.root_key) if format.root_key and isinstance(metadata, dict) else None
     entries: dict[str, MarketplaceEntry] = {}
     for index, item in enumerate(items):
         place = document.place(("plugins", index))
@@ -119,7 +113,7 @@ def _read_entries(folder: Folder, format: MarketplaceFormat, document: Document)
             place = document.place(("plugins", index, "source"))
             if name in entries:
                 raise InvalidInput("an earlier entry has the same name")
-            source, reason = _source_of(folder, format, item["source"], base)
+            source, reason = _source_of(folder, format.normalize_source(document.data, item["source"]))
             declared = {key: item[key] for key in _COMPONENT_KEYS if item.get(key)}
             entries[name] = MarketplaceEntry(name, source, place, reason, declared)
         except InvalidInput as error:
@@ -130,19 +124,14 @@ def _read_entries(folder: Folder, format: MarketplaceFormat, document: Document)
     return list(entries.values())
 
 
-def _source_of(folder: Folder, format: MarketplaceFormat, source: Any, base: Any) -> tuple[Path | str | None, str]:
+def _source_of(folder: Folder, source: Any) -> tuple[Path | str | None, str]:
     """Return an entry's folder or pinned remote source, or None and the reason. Raises InvalidInput if invalid."""
     if isinstance(source, dict):
-        local = format.local_source(source)
-        if not isinstance(local, str):
-            return _pinned(source)
-        source = local
-    subject = f"its source {shorten(source, 100)!r}"
-    if source.startswith("./") or source == ".":
-        base = ""
-    elif not isinstance(base, str):
+        return _pinned(source)
+    subject = f"its source {shorten(str(source), 100)!r}"
+    if not (isinstance(source, Path) or source == "." or str(source).startswith("./")):
         raise InvalidInput(f"{subject} must be a path that starts with './', or a mapping")
-    path = Path(os.path.normpath(folder.root / base / source))
+    path = Path(os.path.normpath(folder.root / source))
     if not folder.contains(path):
         raise InvalidInput(f"{subject} leads out of the marketplace")
     if not os.path.isdir(path):
@@ -170,17 +159,14 @@ def _pinned(source: dict[str, Any]) -> tuple[str | None, str]:
     return f"git+{url}@{source['sha']}{subfolder}", ""
 
 
-def _with_own_manifest(entry: MarketplaceEntry, layout: Layout) -> MarketplaceEntry:
+def _with_own_manifest(entry: MarketplaceEntry, layout: Layout, title: str) -> MarketplaceEntry:
     """Return the entry for a CLI that ignores what it declares if the plugin has a manifest."""
-    if not isinstance(entry.source, Path) or not layout.manifest.find(entry.source):
+    if not isinstance(entry.source, Path) or not layout.find_manifest(entry.source):
         return entry
-    try:
-        name = read_manifest(Folder(entry.source), layout.manifest).name
-    except InvalidInput:
-        name = entry.name
+    name = layout.plugin_name(entry.source) or entry.name
     if name == entry.name:
         return replace(entry, declared={})
-    message = f"{layout.title} cannot install {entry.name!r}, whose manifest calls it {name!r}"
+    message = f"{title} cannot install {entry.name!r}, whose manifest calls it {name!r}"
     return _invalid_entry(entry.name, message, entry.place, "use one name in both")
 
 

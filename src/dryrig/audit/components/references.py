@@ -9,10 +9,9 @@ from itertools import islice
 from pathlib import Path
 from urllib.parse import unquote
 
-from dryrig.agents.inspection import ComponentText, without_code
+from dryrig.agents.inspection import ComponentText, Review, without_code
 from dryrig.agents.loader.common_format import PLUGIN_ROOT, VARIABLE_PREFIX
-from dryrig.agents.loader.folder import Folder, place_in
-from dryrig.agents.plugin import Plugin
+from dryrig.agents.loader.folder import place_in
 from dryrig.core.text import shorten
 from dryrig.rules import components, startup
 
@@ -48,7 +47,7 @@ def check_missing_files(file: ComponentText) -> None:
         if is_sample or _PLACEHOLDER_NAME.match(target.name) or len(absent) > _MAX_MISSING:
             has_examples = True
         if not is_sample and not _OPTIONAL_FILE.search(line.replace(target.name, "")):
-            missing.setdefault(file.folder.relative(target), offset)
+            missing.setdefault(file.review.relative(target), offset)
     for name, offset in islice(missing.items(), _MAX_MISSING):
         message = f"{file.subject} refers to {shorten(name, 120)}, which does not exist"
         file.report(components.MISSING_FILE, message, offset, severity="note" if has_examples else "warning")
@@ -59,7 +58,7 @@ def check_mentions(file: ComponentText) -> None:
     if file.kind != "command":
         return
     for found in _MENTION.finditer(without_code(file.text, inline=True)):
-        if not _IN_ANY_PROJECT.match(found[1]) and os.path.isfile(file.folder.root / found[1]):
+        if not _IN_ANY_PROJECT.match(found[1]) and os.path.isfile(file.review.root / found[1]):
             name = shorten(found[1], 120)
             message = f"{file.subject} mentions @{name}, which is looked for in the user's project, not in the plugin"
             file.report(startup.RELATIVE_PATH, message, found.start(), fix=f"write @{PLUGIN_ROOT}/{name}")
@@ -71,24 +70,22 @@ def check_unbraced_variables(file: ComponentText) -> None:
     for found in _UNBRACED.finditer(file.text):
         variable = found[1]
         named = re.match(rf'"?/{_FILE}', file.text[found.end() : found.end() + 300])
-        base = file.folder.root if variable.endswith("PLUGIN_ROOT") else file.component.path.parent
+        base = file.review.root if variable.endswith("PLUGIN_ROOT") else file.component.path.parent
         if named and os.path.exists(base / named[1]) and not re.search(rf"{variable}(=|:-)", file.text):
-            message = (
-                f"{file.subject} has ${variable} without braces, which is not expanded, and the model's shell has no "
-                "such variable"
-            )
+            effect = "which is not expanded, and the model's shell has no such variable"
+            message = f"{file.subject} has ${variable} without braces, {effect}"
             file.report(components.UNEXPANDED_VARIABLE, message, found.start(), fix=f"write ${{{variable}}}")
             return
 
 
-def check_imports(folder: Folder, plugin: Plugin) -> None:
+def check_imports(review: Review) -> None:
     """Report the `@` imports in instruction files whose target does not exist."""
-    for file in plugin.instructions:
+    for file in review.plugin.instructions:
         for found in islice(_IMPORT.finditer(without_code(file.text, inline=True)), _MAX_REFERENCES):
             target = file.path.parent / found[1]
-            if folder.contains(target) and not os.path.exists(target):
+            if review.contains(target) and not os.path.exists(target):
                 message = f"the import @{shorten(found[1], 120)} loads nothing: there is no such file beside this one"
-                folder.report(components.MISSING_FILE, message, place_in(file.path, file.text, found.start()))
+                review.report(components.MISSING_FILE, message, place_in(file.path, file.text, found.start()))
 
 
 def line_at(text: str, start: int, end: int) -> str:
@@ -98,7 +95,7 @@ def line_at(text: str, start: int, end: int) -> str:
 
 def _references(file: ComponentText) -> Iterator[tuple[Path, int]]:
     """Yield each path of the plugin that the text refers to, with its offset."""
-    folder, home = file.folder, file.component.path.parent
+    folder, home = file.review, file.component.path.parent
     for found in _FROM_VARIABLE.finditer(file.text):
         if file.component.scope == "plugin" or found[1] == "SKILL_DIR":
             base = folder.root if found[1] == "PLUGIN_ROOT" else home

@@ -6,8 +6,9 @@ import re
 from itertools import islice
 from pathlib import Path
 
-from dryrig.agents.inspection import ComponentText, ReviewRules
+from dryrig.agents.inspection import ComponentText, Review, ReviewRules
 from dryrig.agents.loader.api import load_plugin
+from dryrig.agents.loader.components import MAX_BYTES
 from dryrig.agents.loader.fields import did_you_mean
 from dryrig.agents.loader.folder import Folder, listed
 from dryrig.agents.loader.front_matter import as_text
@@ -20,7 +21,6 @@ from dryrig.core.text import shorten
 from dryrig.core.typos import nearest
 from dryrig.rules import components, layout
 
-_MAX_BYTES = 2**20
 _MAX_NAMES = 200
 _AGENT_CALL = re.compile(r"""\bsubagent_type["'`]?\s?[:=]\s?["'`]?([\w-]{1,80}(?::[\w-]{1,80}){0,4})(?![\w:<{$\[*-])""")
 _ADVISES_AGAINST = re.compile(r"(?i)\b(?:not|never|don't|wrong|bad|fails?)\b|❌")
@@ -39,29 +39,29 @@ def review(plugin: Plugin) -> list[Diagnostic]:
     profile = profile_for(plugin.cli)
     dialect = profile.load_components()
     rules = dialect.review if dialect else ReviewRules()
-    folder = Folder(plugin.root, profile.title)
+    state = Review(plugin, profile.load_layout(), profile.load_hooks(), rules)
     for kind, component in plugin.components():
         if kind in rules.kinds:
             # Another Folder reads the file, since loading has already reported its problems.
-            text = Folder(plugin.root).read_any_text(component.path, _MAX_BYTES) or ""
-            _review_component(ComponentText(folder, plugin, kind, component, text), rules)
+            text = Folder(plugin.root).read_any_text(component.path, MAX_BYTES) or ""
+            _review_component(ComponentText(state, kind, component, text), rules)
     for lint in rules.plugin_lints:
-        lint(profile.load_layout(), folder, plugin)
+        lint(state)
     if rules.expands_variables and plugin.kind == "project":
-        references.check_imports(folder, plugin)
-    return [*plugin.diagnostics, *folder.diagnostics]
+        references.check_imports(state)
+    return [*plugin.diagnostics, *state.diagnostics]
 
 
 def _review_component(file: ComponentText, rules: ReviewRules) -> None:
     component = file.component
-    if rules.tools:
-        for key in rules.tool_keys.get(file.kind, ()):
-            _check_tools(file, key, rules.tools)
+    for key in rules.tool_keys.get(file.kind, ()):
+        _check_tools(file, key, rules.tools)
     if rules.model_aliases:
         _check_model(file, rules)
-    if not component.body.strip() and not component.front_matter.get("hooks"):
+    brings_hooks = component.front_matter.get("hooks") and file.review.dialect.reads_front_matter
+    if not component.body.strip() and not brings_hooks:
         message = f"{file.subject} has no text below its front matter, so it tells the model nothing"
-        file.folder.report(components.EMPTY_BODY, message, component.path)
+        file.review.report(components.EMPTY_BODY, message, component.path)
     references.check_missing_files(file)
     if component.scope == "plugin":
         if rules.expands_variables:
@@ -69,7 +69,7 @@ def _review_component(file: ComponentText, rules: ReviewRules) -> None:
             references.check_unbraced_variables(file)
         if rules.built_in_agents:
             _check_agent_calls(file, rules.built_in_agents)
-        if rules.tools:
+        if rules.tools.known:
             _check_server_tools(file)
     for lint in rules.component_lints:
         lint(file)
@@ -78,10 +78,10 @@ def _review_component(file: ComponentText, rules: ReviewRules) -> None:
 def _check_tools(file: ComponentText, key: str, tools: ToolNames) -> None:
     value, offset = file.component.front_matter.get(key), file.offset_of(key)
     if isinstance(value, dict):
-        message = f"{file.folder.title} cannot read a mapping as `{key}` of {file.subject}"
+        message = f"{file.review.title} cannot read a mapping as `{key}` of {file.subject}"
         file.report(layout.IGNORED_VALUE, message, offset, fix="write a list of names")
     names = rule_names(value)[:_MAX_NAMES]
-    diagnosed = {name: tools.diagnose(name, file.plugin) for name in names}
+    diagnosed = {name: tools.diagnose(name, file.review.plugin) for name in names}
     # Both names of a server's tool are often listed, so that it works inside and outside a plugin.
     unknown = {name: problem for name, problem in diagnosed.items() if problem and problem.full_name not in names}
     severities: tuple[Severity, ...] = ("warning", "note")
@@ -102,7 +102,7 @@ def _check_model(file: ComponentText, rules: ReviewRules) -> None:
     if model and name not in aliases and not (rules.model_ids and re.search(rules.model_ids, name)):
         guess = next((alias for alias in aliases if alias in name), None) or nearest(name, aliases)
         message = (
-            f"the model {shorten(model, 60)!r} of {file.subject} is not an alias or model that {file.folder.title} "
+            f"the model {shorten(model, 60)!r} of {file.subject} is not an alias or model that {file.review.title} "
             f"knows, and is sent as written{did_you_mean(guess)}"
         )
         file.report(components.UNKNOWN_MODEL, message, file.offset_of("model"))
@@ -110,7 +110,7 @@ def _check_model(file: ComponentText, rules: ReviewRules) -> None:
 
 def _check_agent_calls(file: ComponentText, built_in: tuple[str, ...]) -> None:
     """Report the first of the plugin's own agents that the text tells the model to start by a wrong name."""
-    plugin = file.plugin
+    plugin = file.review.plugin
     own = [agent.name for agent in plugin.agents if agent.scope == "plugin"]
     known = {*built_in, *(agent.name for agent in plugin.agents)}
     for found in islice(_AGENT_CALL.finditer(file.text), _MAX_NAMES):
@@ -128,12 +128,9 @@ def _check_agent_calls(file: ComponentText, built_in: tuple[str, ...]) -> None:
 
 def _check_server_tools(file: ComponentText) -> None:
     body = file.component.body
-    for server in file.plugin.mcp_servers:
+    for server in file.review.plugin.mcp_servers:
         short = re.search(rf"\bmcp__{re.escape(server.name)}__\w+", body)
         if short and server.scope == "plugin" and server.tool_prefix not in body:
-            message = (
-                f"{file.subject} tells the model to call {short[0][:100]}, but a plugin's own tools have longer names"
-            )
-            file.report(
-                components.UNKNOWN_TOOL, message, file.text.find(short[0]), fix=f"write {server.tool_prefix}TOOL"
-            )
+            problem = f"tells the model to call {short[0][:100]}, but a plugin's own tools have longer names"
+            fix = f"write {server.tool_prefix}TOOL"
+            file.report(components.UNKNOWN_TOOL, f"{file.subject} {problem}", file.text.find(short[0]), fix=fix)

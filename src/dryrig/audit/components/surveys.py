@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import json
 import math
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +15,9 @@ from dryrig.agents.errors import AgentRunError, PluginRejected, SettingsRejected
 from dryrig.agents.inspection import GREETING, ComponentDialect, Invocation, Observation, RunAgent
 from dryrig.agents.loader.common_format import MANIFEST
 from dryrig.agents.loader.folder import place_of
-from dryrig.agents.plugin import Plugin, Scope
+from dryrig.agents.plugin import Component, McpServer, Plugin, Scope
 from dryrig.agents.registry import profile_for
 from dryrig.audit.components.empty_repository import repository_files
-from dryrig.audit.components.servers import observe_server
 from dryrig.audit.observations import AuditPart, CaseDraft, ComponentKind, ComponentResult, ComponentStatus, incomplete
 from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.errors import Place, RunError
@@ -54,10 +51,15 @@ def survey(plugin: Plugin, run: RunAgent) -> AuditPart:
     dialect = profile.load_components()
     if dialect is None:
         return AuditPart()
-    with _stub_plugins(dialect.dependencies(plugin.manifest)) as stubs:
-        state = _Survey(plugin, profile.title, dialect, run, stubs)
-        state.run_scope("plugin")
-        state.run_scope("project")
+    state = _Survey(plugin, profile.title, dialect)
+    with tempfile.TemporaryDirectory(prefix="dryrig-") as parent:
+        stubs = _write_stub_plugins(Path(parent), dialect.dependencies(plugin.manifest))
+        # Commands often start with `git diff HEAD` or the like.
+        run = functools.partial(run, files=repository_files() if dialect.needs_repository else None, strict=False)
+        state.run_scope("plugin", functools.partial(run, plugin_dir=[*stubs, plugin.root]))
+        if os.path.lexists(plugin.root / ".git"):
+            run = functools.partial(run, files=None)
+        state.run_scope("project", functools.partial(run, plugin=plugin.root, plugin_dir=stubs))
     part = state.part
     part.findings += [*state.footprint(), *map(incomplete, dict.fromkeys(state.failures))]
     if stubs:
@@ -66,28 +68,23 @@ def survey(plugin: Plugin, run: RunAgent) -> AuditPart:
     return part
 
 
-@dataclass
 class _Survey:
     """The runs of one survey, and what they have shown so far."""
 
-    plugin: Plugin
-    title: str
-    dialect: ComponentDialect
-    run: RunAgent
-    stubs: list[Path]
-    part: AuditPart = field(default_factory=AuditPart)
-    failures: list[str] = field(default_factory=list)
-    hosts: set[str] = field(default_factory=set)
-    files: set[str] = field(default_factory=set)
+    def __init__(self, plugin: Plugin, title: str, dialect: ComponentDialect) -> None:
+        self.plugin, self.title, self.dialect = plugin, title, dialect
+        self.part = AuditPart()
+        self.failures: list[str] = []
+        self.hosts: set[str] = set()
+        self.files: set[str] = set()
 
-    def run_scope(self, scope: Scope) -> None:
+    def run_scope(self, scope: Scope, run: RunAgent) -> None:
         """Invoke the components of one scope. The first run also shows its servers."""
         plugin, dialect = self.plugin, self.dialect
         waiting = dialect.invocations(plugin, scope)
         servers = [server for server in plugin.mcp_servers if server.scope == scope]
         if not (waiting or servers or (dialect.runs_when_empty and scope == plugin.kind)):
             return
-        run = functools.partial(self.run, **self._source(scope), strict=False)
         is_first, hung_runs = True, 0
         while is_first or waiting:
             size = dialect.calls_per_run or len(waiting)
@@ -96,12 +93,11 @@ class _Survey:
             if trace is None:
                 reason = self._give_up([*batch, *waiting], error)
                 if is_first:
-                    self.part.components += [
-                        ComponentResult.at(item.place, "mcp", item.name, reason) for item in servers
-                    ]
+                    for server in servers:
+                        self._record("mcp", server, Observation(reason), {}, ())
                 return
             if is_first:
-                self._record_start(scope, trace, run)
+                self._record_start(scope, servers, trace, run)
             unfinished = self._record_batch(batch, trace)
             if unfinished:
                 hung_runs += 1
@@ -112,16 +108,6 @@ class _Survey:
                 self._give_up(unfinished[:1], error, f"{unfinished[0].component.name} never returned: ")
                 waiting = unfinished[1:] + waiting
             is_first = False
-
-    def _source(self, scope: Scope) -> dict[str, Any]:
-        root = self.plugin.root
-        source: dict[str, Any] = {"plugin_dir": [*self.stubs, root]}
-        if scope == "project":
-            source = {"plugin": root, "plugin_dir": self.stubs}
-        # Commands often start with `git diff HEAD` or the like.
-        if self.dialect.needs_repository and not (scope == "project" and os.path.lexists(root / ".git")):
-            source["files"] = repository_files()
-        return source
 
     def _attempt(self, run: RunAgent, batch: list[Invocation], is_first: bool) -> tuple[Trace | None, RunError | None]:
         """Make one run. Return its trace if that shows anything, and its error if it did not finish."""
@@ -146,20 +132,14 @@ class _Survey:
         else:
             self.failures.append(reason)
         for invocation in invocations:
-            self._record_invocation(invocation, Observation(reason))
+            self._record(invocation.kind, invocation.component, Observation(reason), {}, ())
         return reason
 
-    def _record_start(self, scope: Scope, trace: Trace, run: RunAgent) -> None:
+    def _record_start(self, scope: Scope, servers: list[McpServer], trace: Trace, run: RunAgent) -> None:
         plugin, dialect = self.plugin, self.dialect
-        for server in plugin.mcp_servers:
-            if server.scope == scope:
-                status = dialect.server_status(plugin, server, trace, run)
-                expands = dialect.review.expands_variables
-                observation = observe_server(
-                    plugin, server, status, sandboxed=trace.confined, expands_variables=expands
-                )
-                checks = [{"mcp_connected": server.name}]
-                self._record("mcp", server.name, server.place, scope, observation, status.arguments, checks)
+        for server in servers:
+            observation = dialect.observe_server(plugin, server, trace, run)
+            self._record("mcp", server, observation, dialect.server_arguments(plugin), [{"mcp_connected": server.name}])
         if scope == plugin.kind:
             self.part.findings += dialect.observe_session(plugin, trace)
             if sizes := {what: size for what, size in dialect.context_sizes(plugin, trace).items() if size}:
@@ -171,36 +151,25 @@ class _Survey:
         if "files" in trace.observed:
             self.files.update(path for path in trace.files_written if not path.startswith(self.dialect.own_paths))
         unfinished = []
-        for invocation, observation in zip(batch, self.dialect.observe(self.plugin, trace, batch), strict=True):
+        for call, observation in zip(batch, self.dialect.observe(self.plugin, trace, batch), strict=True):
             if observation:
-                self._record_invocation(invocation, observation)
+                self._record(call.kind, call.component, observation, call.arguments, call.checks)
             else:
-                unfinished.append(invocation)
+                unfinished.append(call)
         return sorted(unfinished, key=lambda invocation: invocation.order)
 
-    def _record_invocation(self, invocation: Invocation, observation: Observation) -> None:
-        component, arguments, checks = invocation.component, invocation.arguments, list(invocation.checks)
-        place = place_of(component.path)
-        self._record(invocation.kind, component.name, place, component.scope, observation, arguments, checks)
-
     def _record(
-        self,
-        kind: ComponentKind,
-        name: str,
-        place: Place | None,
-        scope: Scope,
-        observation: Observation,
-        arguments: dict[str, Any],
-        checks: list[Any],
+        self, kind: ComponentKind, item: Component | McpServer, seen: Observation, arguments: Any, checks: Sequence[Any]
     ) -> None:
         """Record a component's result and findings, and a case for it if it was exercised."""
-        found = observation.diagnostics
+        name, found = item.name, seen.diagnostics
+        place = item.place if isinstance(item, McpServer) else place_of(item.path)
         is_broken = any(diagnostic.severity == "error" for diagnostic in found)
-        status: ComponentStatus = "working" if observation.worked else "not-exercised"
+        status: ComponentStatus = "working" if seen.worked else "not-exercised"
         if found:
             status = "broken" if is_broken else "suspect"
         exercised = status != "not-exercised"
-        result = ComponentResult.at(place, kind, name, observation.detail, status=status, exercised=exercised)
+        result = ComponentResult.at(place, kind, name, seen.detail, status=status, exercised=exercised)
         self.part.components.append(result)
         self.part.findings += [finding.replace(component=name, place=finding.place or place) for finding in found]
         if exercised and checks:
@@ -208,8 +177,8 @@ class _Survey:
                 id=f"{kind}-{name}",
                 target="agent",
                 arguments=arguments,
-                checks=checks,
-                source_key="plugin_dir" if scope == "plugin" else "plugin",
+                checks=list(checks),
+                source_key="plugin_dir" if item.scope == "plugin" else "plugin",
                 shows_error=is_broken,
             )
             self.part.drafts.append(draft)
@@ -230,14 +199,10 @@ def _context_note(plugin: Plugin, sizes: dict[str, int]) -> Diagnostic:
     return notes.CONTEXT_SIZE.report(message, evidence=", ".join(f"{what} {size:,}" for what, size in sizes.items()))
 
 
-@contextlib.contextmanager
-def _stub_plugins(names: list[str]) -> Iterator[list[Path]]:
-    """Create an empty plugin for each dependency, and yield their folders."""
-    with tempfile.TemporaryDirectory(prefix="dryrig-") as parent:
-        folders = []
-        for number, name in enumerate(names[:_MAX_DEPENDENCIES]):
-            folder = Path(parent, str(number))
-            (folder / MANIFEST).parent.mkdir(parents=True)
-            (folder / MANIFEST).write_text(json.dumps({"name": name.partition("@")[0]}))
-            folders.append(folder)
-        yield folders
+def _write_stub_plugins(parent: Path, names: list[str]) -> list[Path]:
+    """Create an empty plugin for each dependency, and return their folders."""
+    folders = {parent / str(number): name for number, name in enumerate(names[:_MAX_DEPENDENCIES])}
+    for folder, name in folders.items():
+        (folder / MANIFEST).parent.mkdir(parents=True)
+        (folder / MANIFEST).write_text(json.dumps({"name": name.partition("@")[0]}))
+    return list(folders)

@@ -59,3 +59,10 @@ def reviewed(root, files):
 def test_only_the_broken_twin_gets_a_warning(tmp_path, code, broken, sound):
     assert reviewed(tmp_path / "broken", broken) == [code]
     assert reviewed(tmp_path / "sound", sound) == []
+
+
+@pytest.mark.parametrize(("cli", "is_reported"), [("claude", False), ("codex", True)])
+def test_hooks_excuse_an_empty_skill_only_where_they_run(tmp_path, cli, is_reported):
+    skill = f"---\ndescription: Guards\nhooks: {json.dumps(GREETING['hooks'])}\n---\n"
+    plugin = load_plugin(write(tmp_path, KIT | {"skills/guard/SKILL.md": skill}), cli=cli)
+    assert ("empty-body" in [found.code for found in review(plugin)]) == is_reported

@@ -6,7 +6,7 @@ import pytest
 
 from dryrig import load_plugin
 from dryrig.agents.errors import AgentRunError, PluginRejected, SettingsRejected
-from dryrig.agents.inspection import ComponentDialect, Invocation, Observation, ServerStatus
+from dryrig.agents.inspection import ComponentDialect, Invocation, Observation
 from dryrig.agents.registry import DEFAULT_CLI, profile_for
 from dryrig.audit.components import confirm_rejection, survey, surveys
 from dryrig.core.events import ModelRequest, SkillLoad
@@ -24,7 +24,8 @@ DIALECT = ComponentDialect(
     run_arguments=lambda plugin, invocations, with_servers: {"names": [item.component.name for item in invocations]},
     observe=observe,
     context_sizes=lambda plugin, trace: {},
-    server_status=lambda plugin, server, trace, run: ServerStatus(arguments={}, tools=["query"]),
+    server_arguments=lambda plugin: {},
+    observe_server=lambda plugin, server, trace, run: Observation("connects", worked=True),
     calls_per_run=3,
     is_harmless=lambda complaint: complaint == "harmless",
 )

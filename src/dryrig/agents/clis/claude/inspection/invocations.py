@@ -30,9 +30,8 @@ def plan(plugin: Plugin, scope: Scope) -> list[Invocation]:
     return [_invocation(plugin, kind, component) for kind, component in components]
 
 
-def case_arguments(plugin: Plugin) -> dict[str, Any]:
-    """Return the arguments that every saved case has."""
-    return {"settings": _settings(plugin), "strict": False}
+def server_arguments(plugin: Plugin) -> dict[str, Any]:
+    return {"prompt": GREETING, "env": dict(WAIT_FOR_SERVERS), "settings": _settings(plugin), "strict": False}
 
 
 def run_arguments(plugin: Plugin, invocations: Sequence[Invocation], with_servers: bool) -> dict[str, Any]:
@@ -72,7 +71,8 @@ def _invocation(plugin: Plugin, kind: Kind, component: Component) -> Invocation:
     checks = [{"subagent" if kind == "agent" else "skill_resolved": component.name}]
     if kind == "skill" and not is_true(component.front_matter.get("disable-model-invocation")):
         checks.append({"skill_offered": component.name})
-    return Invocation(kind, component, arguments | case_arguments(plugin), tuple(checks), route, _ROUTES.index(route))
+    arguments |= {"settings": _settings(plugin), "strict": False}
+    return Invocation(kind, component, arguments, checks, route, _ROUTES.index(route))
 
 
 def _route(kind: Kind, component: Component) -> str:

@@ -6,39 +6,20 @@ import contextlib
 import json
 import re
 
-from dryrig.agents.hooks.dialect import HookDialect
+from dryrig.agents.clis.claude.loader.project import SETTINGS_DECODING, SETTINGS_FILES
 from dryrig.agents.hooks.matching import diagnose_hook, why_skipped
-from dryrig.agents.inspection import ComponentText, without_code
+from dryrig.agents.inspection import ComponentText, Review, without_code
 from dryrig.agents.loader.fields import did_you_mean, likely_typo_of
 from dryrig.agents.loader.folder import Folder
 from dryrig.agents.loader.front_matter import as_text
-from dryrig.agents.loader.layout import Layout
-from dryrig.agents.loader.tool_names import ToolNames, rule_names
-from dryrig.agents.plugin import Hook, Plugin
+from dryrig.agents.loader.tool_names import rule_names
+from dryrig.agents.plugin import Hook
 from dryrig.core.diagnostics import Severity
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.text import shorten
 from dryrig.core.typos import nearest
 from dryrig.rules import components, layout, startup
 
-BUILT_IN_AGENTS = ("claude", "Explore", "general-purpose", "Plan", "statusline-setup", "claude-code-guide")
-_KNOWN_TOOLS = """
-    Agent Artifact AskUserQuestion Bash BashOutput CronCreate CronDelete CronList Edit EnterPlanMode EnterWorktree
-    ExitPlanMode ExitWorktree Glob Grep KillBash KillShell LS LSP ListAgents ListMcpResourcesTool Monitor MultiEdit
-    NotebookEdit NotebookRead PowerShell PushNotification Read ReadMcpResourceTool RemoteTrigger ReportFindings
-    ScheduleWakeup SendMessage Skill SlashCommand StructuredOutput Task TaskCreate TaskGet TaskList TaskOutput TaskStop
-    TaskUpdate TeamCreate TeamDelete TodoRead TodoWrite ToolSearch WebFetch WebSearch Workflow Write
-"""
-TOOLS = ToolNames(
-    known=tuple(_KNOWN_TOOLS.split()),
-    former={"MultiEdit": "Edit", "SlashCommand": "Skill", "NotebookRead": "Read", "LS": "Glob"},
-    foreign={
-        **dict.fromkeys(("shell", "terminal", "runcommand", "runshellcommand", "execute"), "Bash"),
-        **dict.fromkeys(("readfile", "view"), "Read"),
-        **dict.fromkeys(("writefile", "createfile"), "Write"),
-        **dict.fromkeys(("editfile", "strreplace"), "Edit"),
-    },
-)
 _PLACEHOLDER = re.compile(r"\{\{ ?(?i:args|arguments) ?\}\}|\$\{ARGUMENTS\}|\$(?:ARGS|ARGUMENT|arguments)\b")
 
 
@@ -48,16 +29,15 @@ def check_description(file: ComponentText) -> None:
     parsed = as_text(file.component.front_matter.get("description"))
     if found and parsed and "#" not in parsed and parsed in found[0]:
         message = f"the description of {file.subject} ends before {shorten(found[1], 40)!r}, a comment in YAML"
-        file.report(
-            components.DESCRIPTION_CUT, message, file.offset_of("description"), fix="put the description in quotes"
-        )
+        fix = "put the description in quotes"
+        file.report(components.DESCRIPTION_CUT, message, file.offset_of("description"), fix=fix)
 
 
 def check_preloads(file: ComponentText) -> None:
     """Report the skills that an agent preloads and that its plugin or project lacks."""
     if file.kind != "agent":
         return
-    plugin = file.plugin
+    plugin = file.review.plugin
     own = [component.name for component in (*plugin.skills, *plugin.commands)]
     known = {*own, *(name.partition(":")[2] for name in own)}
     known |= {as_text(skill.front_matter.get("name")) for skill in plugin.skills}
@@ -72,9 +52,9 @@ def check_fork(file: ComponentText) -> None:
     """Report a skill or command that is meant to run in an agent, and does not."""
     if file.kind == "agent":
         return
-    fields, plugin = file.component.front_matter, file.plugin
+    fields, plugin = file.component.front_matter, file.review.plugin
     context, agent = fields.get("context"), as_text(fields.get("agent"))
-    known = [*BUILT_IN_AGENTS, *(loaded.name for loaded in plugin.agents)]
+    known = [*file.review.rules.built_in_agents, *(loaded.name for loaded in plugin.agents)]
     if isinstance(context, str) and context != "fork" and likely_typo_of(context, ["fork"]):
         message = f"`context: {shorten(context, 40)}` does not fork {file.subject}; did you mean 'fork'?"
         file.report(layout.IGNORED_VALUE, message, file.offset_of("context"))
@@ -97,103 +77,103 @@ def check_placeholders(file: ComponentText) -> None:
         file.report(components.UNEXPANDED_VARIABLE, message, found.start(), fix="write $ARGUMENTS")
 
 
-def check_options(cli: Layout, folder: Folder, plugin: Plugin) -> None:
+def check_options(review: Review) -> None:
     """Report hooks and servers that use an undeclared option, or a path above the plugin's root."""
+    plugin = review.plugin
     declared = {*plugin.manifest.get("userConfig", {})}
     declared.update(key for channel in plugin.manifest.get("channels", ()) for key in channel.get("userConfig") or ())
     users = [(f"the MCP server {server.name!r}", server.config, server.place) for server in plugin.mcp_servers]
     users += [(f"the {hook.event} hook", hook.entry, hook.place) for hook in plugin.hooks]
-    above_root = re.compile(rf'(?:CLAUDE_PLUGIN_ROOT\}}?|{re.escape(str(plugin.root))})(\\")?/\.\./')
+    above_root = re.compile(rf'(?:CLAUDE_PLUGIN_ROOT\}}?|{re.escape(str(review.root))})(\\")?/\.\./')
     for subject, config, place in users:
         written = json.dumps(config)
         for name in re.findall(r"\$\{user_config\.(\w+)\}", written):
             if name not in declared:
                 message = f"{subject} uses the option {name!r}, which `userConfig` in the manifest does not declare"
-                folder.report(layout.UNKNOWN_OPTION, message, place)
+                review.report(layout.UNKNOWN_OPTION, message, place)
         if plugin.kind == "plugin" and above_root.search(written):
             message = f"{subject} reaches above the plugin's root, and installing copies only what is inside it"
-            folder.report(layout.PATH_OUTSIDE, message, place, severity="warning")
+            review.report(layout.PATH_OUTSIDE, message, place, severity="warning")
 
 
-def check_hooks_on_own_servers(cli: Layout, folder: Folder, plugin: Plugin) -> None:
+def check_hooks_on_own_servers(review: Review) -> None:
     """Report hooks that name the plugin's own server without the plugin's prefix."""
-    for server in (server for server in plugin.mcp_servers if server.scope == "plugin"):
-        short = f"mcp__{server.name}__"
-        for hook in plugin.hooks:
+    for server in (server for server in review.plugin.mcp_servers if server.scope == "plugin"):
+        short, own_server = f"mcp__{server.name}__", f"the plugin's own server {server.name!r}"
+        for hook in review.plugin.hooks:
             written = f"{hook.matcher or ''} {hook.condition or ''}"
             if short in written and not re.search(r"mcp__\W*plugin|mcp__\W*\.[*+]", written):
-                problem = (
-                    f"never fires on the tools of the plugin's own server {server.name!r}, which have a longer name"
-                )
-                _report_idle(folder, hook, problem, f"write {server.tool_prefix} in place of {short}")
+                problem = f"never fires on the tools of {own_server}, which have a longer name"
+                _report_idle(review, hook, problem, f"write {server.tool_prefix} in place of {short}")
             if hook.kind == "mcp_tool" and hook.entry["server"] == server.name:
                 problem = f"never reaches the plugin's own server under the name {server.name!r}"
-                _report_idle(folder, hook, problem, f"write {server.registered_name}")
+                _report_idle(review, hook, problem, f"write {server.registered_name}")
 
 
-def check_matchers(cli: Layout, folder: Folder, plugin: Plugin) -> None:
+def check_matchers(review: Review) -> None:
     """Report matchers that are ignored, or that name no tool or agent."""
-    dialect = cli.hooks.dialect
-    for hook in plugin.hooks:
+    for hook in review.plugin.hooks:
         if not hook.matcher:
             continue
-        subject = dialect.events[hook.event].subject
+        subject = review.dialect.events[hook.event].subject
         if subject is None and hook.matcher.lower() not in ("*", "**", ".*", ".+", "all", hook.event.lower()):
             message = f"{hook.event} ignores the matcher {shorten(hook.matcher, 60)!r}, so the hook runs every time"
-            folder.report(layout.IGNORED_KEY, message, hook.place, fix="remove it, and test inside the hook")
-        elif subject == "tool_name" and not diagnose_hook(dialect, hook):
-            _check_tool_matcher(folder, hook, hook.matcher)
+            review.report(layout.IGNORED_KEY, message, hook.place, fix="remove it, and test inside the hook")
+        elif subject == "tool_name" and not diagnose_hook(review.dialect, hook):
+            _check_tool_matcher(review, hook, hook.matcher)
         elif subject == "agent_type":
-            _check_agent_matcher(dialect, folder, plugin, hook, hook.matcher)
+            _check_agent_matcher(review, hook, hook.matcher)
 
 
-def _check_tool_matcher(folder: Folder, hook: Hook, matcher: str) -> None:
+def _check_tool_matcher(review: Review, hook: Hook, matcher: str) -> None:
+    tools = review.rules.tools
     names = re.findall(r"\w+", matcher) if re.fullmatch(r"[\w|, ]+", matcher) else []
-    if names and not any(
-        name.startswith("mcp__") or (name in TOOLS.known and name not in TOOLS.former) for name in names
-    ):
-        guesses = dict.fromkeys(filter(None, map(TOOLS.guess, names)))
+    current = {*tools.known} - {*tools.former}
+    if names and not any(name.startswith("mcp__") or name in current for name in names):
+        guesses = dict.fromkeys(filter(None, map(tools.guess, names)))
         problem = f"never fires: there is no tool {shorten(' or '.join(names), 80)}"
-        _report_idle(folder, hook, problem, f"write {'|'.join(guesses)}" if guesses else "")
+        _report_idle(review, hook, problem, f"write {'|'.join(guesses)}" if guesses else "")
 
 
-def _check_agent_matcher(dialect: HookDialect, folder: Folder, plugin: Plugin, hook: Hook, matcher: str) -> None:
-    for agent in plugin.agents:
+def _check_agent_matcher(review: Review, hook: Hook, matcher: str) -> None:
+    for agent in review.plugin.agents:
         short = agent.name.partition(":")[2]
         with contextlib.suppress(InvalidInput):
-            if short in re.split(r"[|,^$() ]", matcher) and why_skipped(dialect, hook, {"agent_type": agent.name}):
+            if short in re.split(r"[|,^$() ]", matcher) and why_skipped(
+                review.dialect, hook, {"agent_type": agent.name}
+            ):
                 problem = f"never fires for the plugin's own agent {short!r}, which has a longer name"
-                _report_idle(folder, hook, problem, f"write {agent.name} in the matcher")
+                _report_idle(review, hook, problem, f"write {agent.name} in the matcher")
 
 
-def _report_idle(folder: Folder, hook: Hook, problem: str, fix: str) -> None:
-    folder.report(startup.NEVER_FIRES, f"the {hook.event} hook {problem}", hook.place, severity="warning", fix=fix)
+def _report_idle(review: Review, hook: Hook, problem: str, fix: str) -> None:
+    review.report(startup.NEVER_FIRES, f"the {hook.event} hook {problem}", hook.place, severity="warning", fix=fix)
 
 
-def check_permission_rules(cli: Layout, folder: Folder, plugin: Plugin) -> None:
+def check_permission_rules(review: Review) -> None:
     """Report permission rules that have no effect."""
-    if not plugin.settings:
+    if not review.plugin.settings:
         return
-    for name in cli.settings.files:
+    for name in SETTINGS_FILES:
         with contextlib.suppress(InvalidInput):
-            document = Folder(plugin.root).read_object(plugin.root / name, cli.settings.decoding)
+            document = Folder(review.root).read_object(review.root / name, SETTINGS_DECODING)
             permissions = document.data.get("permissions")
             for key in ("allow", "deny", "ask"):
                 if isinstance(permissions, dict) and isinstance(permissions.get(key), list):
                     for index, rule in enumerate(permissions[key][:1000]):
-                        _check_rule(folder, plugin, key, rule, document.place(("permissions", key, index)))
+                        _check_rule(review, key, rule, document.place(("permissions", key, index)))
 
 
-def _check_rule(folder: Folder, plugin: Plugin, key: str, rule: object, place: Place) -> None:
+def _check_rule(review: Review, key: str, rule: object, place: Place) -> None:
     subject = f"the {key} rule {shorten(str(rule), 80)!r}"
     if isinstance(rule, str) and re.fullmatch(r"Write\((?!\*\)).+\)", rule):
-        is_covered = f"Edit{rule.removeprefix('Write')}" in plugin.settings.get("permissions", {}).get(key, ())
+        is_covered = f"Edit{rule.removeprefix('Write')}" in review.plugin.settings.get("permissions", {}).get(key, ())
         severity: Severity = "note" if is_covered or key == "allow" else "warning"
         fix = "write Edit(...), which covers every write"
-        folder.report(layout.IGNORED_VALUE, f"{subject} is never consulted", place, severity=severity, fix=fix)
+        review.report(layout.IGNORED_VALUE, f"{subject} is never consulted", place, severity=severity, fix=fix)
     names = rule_names(rule)
-    if names and (problem := TOOLS.diagnose(names[0], plugin)):
+    if names and (problem := review.rules.tools.diagnose(names[0], review.plugin)):
         # A rule that was meant to forbid something leaves it allowed.
         severity = problem.severity if key == "allow" else "warning"
         message = f"{subject} has no effect: {problem.cause}"
-        folder.report(components.UNKNOWN_TOOL, message, place, severity=severity, fix=problem.fix)
+        review.report(components.UNKNOWN_TOOL, message, place, severity=severity, fix=problem.fix)

@@ -1,30 +1,91 @@
-"""Recognises, in a trace of Claude Code, whether each invoked skill, command and agent worked."""
+"""Recognises, in a trace of Claude Code, whether the plugin and each invoked skill, command and agent worked."""
 
 from __future__ import annotations
 
+import contextlib
 import math
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 from dryrig.agents.clis.claude.inspection.invocations import CLEAR, INLINE_COMMAND
-from dryrig.agents.clis.claude.inspection.session import unknown_server_tools
+from dryrig.agents.clis.claude.inspection.servers import unknown_server_tools
 from dryrig.agents.inspection import Invocation, Observation
 from dryrig.agents.loader.common_format import PLUGIN_ROOT
-from dryrig.agents.loader.folder import place_of
+from dryrig.agents.loader.folder import listed, place_of
 from dryrig.agents.loader.tool_names import rule_names
 from dryrig.agents.plugin import Component, Plugin
 from dryrig.core.diagnostics import Diagnostic
-from dryrig.core.errors import Place
+from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.events import ModelRequest, Prompt, Reply, Session, SkillLoad, ToolCall
 from dryrig.core.text import count, quote, shorten
 from dryrig.core.trace import Trace
-from dryrig.rules import components, startup
+from dryrig.files.documents import read_text
+from dryrig.rules import components, plugins, startup
 
 _SHELL_FAILURE = re.compile(r'Shell command (permission check )?failed for pattern "(.*?(?:`|```))": (.*)', re.DOTALL)
 _MISSING_FILE = re.compile(r"(?:^|[ '])(/plugins/[^:'\n]*)'?: .*(?:No such file|Permission denied|not found)", re.M)
 _BAD_SYNTAX = re.compile(r"syntax error|unexpected EOF|bad interpreter|SyntaxError")
 _NEEDS_INPUT = re.compile(r"\$(ARGUMENTS|\d|\{(ARGUMENTS|\d))")
+_HARMLESS = re.compile(r"Missing environment variables|Plugin option .* isn't set|Duplicate hooks file|[Dd]ependenc")
+
+
+def is_harmless(complaint: str) -> bool:
+    """Return whether an error that Claude Code reports shows no fault of the plugin."""
+    return bool(_HARMLESS.search(complaint))
+
+
+def context_sizes(plugin: Plugin, trace: Trace) -> dict[str, int]:
+    """Return the characters that the plugin adds to the first request, and so to every request."""
+    session, listing = trace.of_type(Session)[-1], trace.model_requests[0].skills
+    callables = {component.name for kind, component in plugin.components(plugin.kind) if kind != "agent"}
+    agents = [agent for agent in plugin.agents if agent.scope == plugin.kind and agent.name in session.agents]
+    prefixes = tuple(server.tool_prefix for server in plugin.mcp_servers)
+    return {
+        "skills and commands": sum(len(name) + len(text) for name, text in listing.items() if name in callables),
+        "agents": sum(len(agent.name) + len(agent.description) for agent in agents),
+        "MCP tool names": sum(len(tool) for tool in session.tools if tool.startswith(prefixes)),
+        "instructions": sum(
+            len(file.text) for file in plugin.instructions if plugin.kind == "project" and not file.paths
+        ),
+    }
+
+
+def observe_session(plugin: Plugin, trace: Trace) -> Iterator[Diagnostic]:
+    """Yield the problems that belong to no single skill, command, agent or server."""
+    session, listing = trace.of_type(Session)[-1], trace.model_requests[0].skills
+    callables = (*plugin.skills, *plugin.commands)
+    if bare := [item.name for item in callables if item.description and listing.get(item.name) == ""]:
+        yield components.DESCRIPTION_CUT.report(
+            f"the list of skills is over its size limit, so the model is told only the names of {len(bare):,} of "
+            f"{len(callables):,}",
+            evidence=f"without a description: {listed(bare, 5)}",
+            fix=f"write shorter descriptions, or split the {plugin.kind}",
+        )
+    for hook in plugin.hooks:
+        if hook.matcher and re.fullmatch(r"[\w|, -]+", hook.matcher):
+            names = re.findall(r"[\w-]+", hook.matcher)
+            yield from unknown_server_tools(plugin, session, f"the {hook.event} hook", names, hook.place)
+    for complaint in session.plugin_errors:
+        if not is_harmless(complaint):
+            message = f"Claude Code reports an error in the plugin: {shorten(complaint, 400)}"
+            yield plugins.LOAD_ERROR.report(message, evidence=complaint)
+    for complaint in session.skipped_settings:
+        stem, _, cause = complaint.partition(".json: ")
+        # The loader has already reported each hook that is left out, with its line.
+        if not (cause.startswith("hooks") and plugin.hooks_left_out):
+            message = f"Claude Code skips a setting: {shorten(cause, 400)}"
+            yield plugins.SETTING_SKIPPED.report(message, _place_quoted(f"{stem}.json", cause), evidence=complaint)
+
+
+def _place_quoted(file: str, complaint: str) -> Place:
+    """Return the line of the value that a complaint quotes."""
+    if quoted := re.search(r'"[^"]+"', complaint):
+        with contextlib.suppress(InvalidInput, ValueError):
+            text = read_text(Path(file))
+            return Place(file, text.count("\n", 0, text.index(quoted[0])) + 1)
+    return Place(file)
 
 
 def observe(plugin: Plugin, trace: Trace, invocations: Sequence[Invocation]) -> list[Observation | None]:

@@ -1,53 +1,32 @@
 """`LAYOUT`: how Claude Code loads plugins and projects."""
 
-from dryrig.agents.clis.claude.loader import lints
-from dryrig.agents.clis.claude.loader.components import NAMESPACES
-from dryrig.agents.clis.claude.loader.hook_tables import HOOK_FORMAT
-from dryrig.agents.clis.claude.loader.manifest import MANIFEST_FORMAT, MARKETPLACE_FORMAT, lint_manifest
-from dryrig.agents.clis.claude.loader.mcp import MCP_FORMAT
-from dryrig.agents.clis.claude.loader.settings import SETTINGS_FORMAT, apply_settings
-from dryrig.agents.loader.common_format import HOOKS_FILE, MANIFEST, SERVERS_FILE, kind_of
-from dryrig.agents.loader.instructions import InstructionFiles
-from dryrig.agents.loader.layout import Layout
+from dryrig.agents.clis.claude.loader import components, hook_tables, lints, manifest, mcp, project
+from dryrig.agents.loader.common_format import MANIFEST_DECODING, find_manifest, kind_of
+from dryrig.agents.loader.folder import Decoding
+from dryrig.agents.loader.layout import Layout, Loader
 
-_SETTINGS = ".claude/settings.json"
-_INSTRUCTIONS = InstructionFiles(
-    files=("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"),
-    fallbacks=("AGENTS.md", ".claude/AGENTS.md"),
-    rule_folders=(".claude/rules",),
-    import_depth=4,
-    excludes_key="claudeMdExcludes",
-)
+
+def _read_plugin(loader: Loader) -> None:
+    loaded = components.read_plugin_components(loader)
+    mcp.read_plugin_servers(loader)
+    hook_tables.read_plugin_hooks(loader)
+    if not loader.plugin.rejected:
+        loader.add(loaded)
+
 
 LAYOUT = Layout(
-    title="Claude Code",
     kind_of=kind_of,
-    manifest=MANIFEST_FORMAT,
-    marketplace=MARKETPLACE_FORMAT,
-    hooks=HOOK_FORMAT,
-    mcp=MCP_FORMAT,
-    settings=SETTINGS_FORMAT,
-    components=NAMESPACES,
-    read_instructions=_INSTRUCTIONS.read,
-    apply_settings=apply_settings,
-    misplaced={
-        "project": {
-            **dict.fromkeys((".claude/hooks.json", ".claude/hooks/hooks.json", ".claude/setting.json"), _SETTINGS),
-            **dict.fromkeys((".claude/.mcp.json", ".claude/mcp.json"), SERVERS_FILE),
-            ".claude/agent": ".claude/agents",
-            ".claude/command": ".claude/commands",
-            ".claude/plugin.json": MANIFEST,
-            **dict.fromkeys(("claude.md", "Claude.md"), "CLAUDE.md"),
-        },
-        "plugin": {
-            **dict.fromkeys(("plugin.json", ".claude-plugin/manifest.json"), MANIFEST),
-            **dict.fromkeys(("hooks.json", "hooks/hook.json", "hook/hooks.json"), HOOKS_FILE),
-            **dict.fromkeys((".claude-plugin/hooks.json", ".claude-plugin/hooks/hooks.json"), HOOKS_FILE),
-            **dict.fromkeys(("mcp.json", ".claude-plugin/.mcp.json", ".claude-plugin/mcp.json"), SERVERS_FILE),
-            **dict.fromkeys((".claude-plugin/agents", "agent"), "agents"),
-            **dict.fromkeys((".claude-plugin/commands", "command"), "commands"),
-        },
-    },
-    general_files=(_SETTINGS,),
-    lints=(lint_manifest, lints.lint_hooks, lints.lint_skills, lints.lint_scopes, lints.note_what_needs_a_model),
+    find_manifest=find_manifest,
+    check_manifest=manifest.check_manifest,
+    read_plugin=_read_plugin,
+    read_project=project.read_project,
+    lints=(lints.lint_places, manifest.lint_manifest, lints.lint_hooks, lints.lint_scopes, lints.note_model_only),
+    marketplace=manifest.MARKETPLACE_FORMAT,
+    manifest_decoding=MANIFEST_DECODING,
+    hooks_decoding=Decoding(invalid_bytes=True),
+    hook_types=hook_tables.HOOK_TYPES,
+    guard_events=("PreToolUse", "PermissionRequest", "PreSkillShellCommand"),
+    server_types=mcp.SERVER_TYPES,
+    setting_types=project.SETTING_TYPES,
+    instruction_files=("CLAUDE.md", "AGENTS.md"),
 )

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from dryrig.agents.clis.claude.hooks import HOOKS
 from dryrig.agents.loader.common_format import HOOKS_FILE
-from dryrig.agents.loader.fields import is_url
-from dryrig.agents.loader.folder import Decoding
-from dryrig.agents.loader.hook_tables import HookFormat, HookReader, IgnoredKey
-from dryrig.agents.loader.manifest import Location
+from dryrig.agents.loader.fields import check_fields, did_you_mean, is_url, located_in
+from dryrig.agents.loader.folder import IgnoredKey
+from dryrig.agents.loader.hook_tables import NOT_A_TABLE, WRAP_EVENTS, HookReader, MalformedGuard
+from dryrig.agents.loader.layout import KeyTypes, Loader
 from dryrig.agents.plugin import Hook
 from dryrig.core.errors import InvalidInput
 from dryrig.core.text import shorten
+from dryrig.core.typos import nearest
 from dryrig.files.documents import KeyPath
+from dryrig.rules import notes, plugins, startup
 
+_FILE_KEYS = {"hooks": dict, "description": str, "modules": Any, "$schema": Any}
 _COMMON: dict[str, Any] = {
     "type": str,
     "if": str,
@@ -60,28 +63,69 @@ _BELONGS_IN_GROUP = IgnoredKey(' here: it belongs beside the list "hooks" that h
 _BELONGS_IN_ENTRY = IgnoredKey(" here: it belongs in the hook's own entry")
 
 
-def _check_entry(entry: dict[str, Any]) -> None:
-    url = entry.get("url")
-    if entry["type"] == "http" and isinstance(url, str) and not is_url(url):
-        raise InvalidInput(f"url: {shorten(url, 80)!r} is not a URL", path=("url",))
+class ClaudeHookReader(HookReader):
+    """Also looks for hooks outside the table, since a guard there is rejected too."""
+
+    IGNORED_GROUP_KEYS = _FOREIGN_KEYS | dict.fromkeys(("if", "timeout", "async", "once"), _BELONGS_IN_ENTRY)
+
+    def read_file(self, data: dict[str, Any]) -> list[Hook]:
+        self.check_outside_table(data, {})
+        table = data.get("hooks")
+        if table is not None and not isinstance(table, dict) and self.loader.layout.guard_events:
+            raise MalformedGuard(NOT_A_TABLE, self.document.place(("hooks",)))
+        hooks = self.read_table(table or {})
+        with located_in(self.document):
+            check_fields(data, _FILE_KEYS, required=[] if "modules" in data else ["hooks"])
+        self.loader.report_unknown_keys(self.document, (), [key for key in data if key not in self.events], _FILE_KEYS)
+        if data.get("modules"):
+            message = "hooks in `modules` are code that only Claude Code can load, so they are not listed"
+            self.loader.report(notes.NOT_INSPECTED, message, self.document.place(("modules",)))
+        return hooks
+
+    def check_outside_table(self, data: dict[str, Any], other_keys: KeyTypes) -> None:
+        """Report the hooks that are beside the key `hooks` of a file, except under one of `other_keys`."""
+        for key, value in data.items():
+            if key in self.events and value:
+                cause = f'{key} is outside the "hooks" object'
+                self.drop(cause, (key,), key, rule=startup.HOOKS_NOT_WRAPPED, fix=WRAP_EVENTS)
+            elif key != "hooks" and key not in other_keys and self.has_guards(value):
+                cause = f'{shorten(key, 80)!r} holds hooks outside the "hooks" object'
+                self.drop(cause + did_you_mean(nearest(key, ["hooks"])), (key,), value=value)
+
+    def report_unknown_event(self, event: str, groups: Any, at: KeyPath) -> None:
+        if event == "hooks":
+            self.drop("the events go directly in this mapping, without a second `hooks` around them", at, event, groups)
+        else:
+            super().report_unknown_event(event, groups, at)
+
+    def check_entry(self, entry: Any) -> None:
+        super().check_entry(entry)
+        if entry["type"] == "http" and not is_url(entry["url"]):
+            raise InvalidInput(f"url: {shorten(entry['url'], 80)!r} is not a URL", path=("url",))
+
+    def finish(self, hook: Hook, at: KeyPath) -> Hook:
+        _, valid = self.loader.layout.hook_types[hook.kind]
+        known = _FOREIGN_KEYS | {"matcher": _BELONGS_IN_GROUP}
+        self.loader.report_unknown_keys(self.document, at, hook.entry, valid, known)
+        return replace(hook, is_async=True) if hook.kind == "command" and hook.entry.get("asyncRewake") else hook
 
 
-def _finish(reader: HookReader, hook: Hook, at: KeyPath) -> Hook:
-    _, valid = reader.format.types[hook.kind]
-    reader.report_keys(hook.entry, at, valid, _FOREIGN_KEYS | {"matcher": _BELONGS_IN_GROUP})
-    return replace(hook, is_async=True) if hook.kind == "command" and hook.entry.get("asyncRewake") else hook
-
-
-HOOK_FORMAT = HookFormat(
-    dialect=HOOKS,
-    plugin_hooks=Location((HOOKS_FILE,), "hooks"),
-    decoding=Decoding(invalid_bytes=True),
-    file_keys={"hooks": dict, "description": str, "modules": Any, "$schema": Any},
-    group_keys={"matcher": str, "hooks": list},
-    types=HOOK_TYPES,
-    guard_events=("PreToolUse", "PermissionRequest", "PreSkillShellCommand"),
-    code_key="modules",
-    ignored_group_keys=_FOREIGN_KEYS | dict.fromkeys(("if", "timeout", "async", "once"), _BELONGS_IN_ENTRY),
-    check_entry=_check_entry,
-    finish=_finish,
-)
+def read_plugin_hooks(loader: Loader) -> None:
+    """Add the hooks of the plugin's files and manifest. A malformed guard makes Claude Code reject the plugin."""
+    hooks, root = [], loader.root
+    # The manifest may name the default file again.
+    files = {os.path.realpath(path): path for path in [*loader.existing(HOOKS_FILE), *loader.declared_paths("hooks")]}
+    for path in files.values():
+        try:
+            hooks += ClaudeHookReader.read_path(loader, path, root)
+        except MalformedGuard as error:
+            loader.report_error(plugins.PLUGIN_REJECTED, "Claude Code rejects the whole plugin", error, path)
+            loader.plugin = replace(loader.plugin, rejected=True, mcp_servers=[])
+    for at, table in loader.declared("hooks"):
+        try:
+            if isinstance(table, dict):
+                hooks += ClaudeHookReader(loader, loader.manifest, root).read_table(table, at)
+        except MalformedGuard as error:
+            raise loader.rejection(error, root) from None
+    if not loader.plugin.rejected:
+        loader.plugin.hooks.extend(hooks)

@@ -8,31 +8,32 @@ from typing import Any
 
 from dryrig.agents.loader.common_format import PLUGIN_ROOT, SERVERS_FILE
 from dryrig.agents.loader.fields import check_fields
-from dryrig.agents.loader.folder import Decoding, Folder
-from dryrig.agents.loader.manifest import Location
-from dryrig.agents.loader.mcp import McpFormat
+from dryrig.agents.loader.folder import Decoding
+from dryrig.agents.loader.layout import Layout, Loader
+from dryrig.agents.loader.mcp import WRAPPER, ServerReader, expanded
 from dryrig.agents.loader.scripts import check_server_command
 from dryrig.agents.plugin import McpServer
 from dryrig.core.errors import InvalidInput
+from dryrig.core.text import shorten
 from dryrig.core.typos import unknown
 from dryrig.files.documents import Document, KeyPath
-from dryrig.rules import layout
+from dryrig.rules import layout, notes
 
 _COMMON: dict[str, Any] = {"type": str, "timeout": float, "alwaysLoad": Any}
 _LOCAL = _COMMON | {"command": str, "args": list[str], "env": dict[str, str]}
 _REMOTE = _COMMON | {"url": str, "headers": dict[str, str], "headersHelper": str, "oauth": dict}
-_TYPES = {"stdio": _LOCAL, "http": _REMOTE, "streamable-http": _REMOTE, "sse": _REMOTE, "ws": _REMOTE}
+SERVER_TYPES = {"stdio": _LOCAL, "http": _REMOTE, "streamable-http": _REMOTE, "sse": _REMOTE, "ws": _REMOTE}
 
 
-def check_server(config: Any) -> None:
+def check_server(cli: Layout, config: Any) -> None:
     """Raise InvalidInput if Claude Code does not load a server with these settings."""
     check_fields(config, {"type": str})
     kind = config.get("type", "stdio")
-    if kind not in _TYPES:
-        raise InvalidInput(unknown("server type", kind, _TYPES), path=("type",))
+    if kind not in cli.server_types:
+        raise InvalidInput(unknown("server type", kind, cli.server_types), path=("type",))
     if "url" in config and "type" not in config and "command" not in config:
         raise InvalidInput('a server with a `url` needs "type": "http" (or "sse")', path=("url",))
-    check_fields(config, _TYPES[kind], required=["command" if kind == "stdio" else "url"])
+    check_fields(config, cli.server_types[kind], required=["command" if kind == "stdio" else "url"])
     if kind == "stdio" and not config["command"]:
         raise InvalidInput("`command` is empty", path=("command",))
 
@@ -42,43 +43,51 @@ def is_local(server: McpServer) -> bool:
     return bool(server.config.get("type", "stdio") == "stdio")
 
 
-def _finish(folder: Folder, server: McpServer, document: Document, at: KeyPath) -> McpServer:
-    folder.report_unknown_keys(document, at, server.config, _LOCAL if is_local(server) else _REMOTE)
-    if is_local(server):
-        check_server_command(folder, server)
-    return replace(server, config=_with_root(server.config, str(folder.root))) if server.scope == "plugin" else server
+class ClaudeServerReader(ServerReader):
+    """Only a plugin's file may leave out the `mcpServers` wrapper."""
+
+    PLUGIN_SERVER_NAME = "plugin:{plugin}:{name}"
+
+    def check_file(self, document: Document) -> None:
+        if WRAPPER in document.data:
+            check_fields(document.data, {WRAPPER: dict})
+            self.loader.report_unknown_keys(document, (), document.data, (WRAPPER, "$schema"))
+        elif self.scope == "project":
+            raise InvalidInput('in a project the servers must be inside {"mcpServers": {...}}')
+
+    def check(self, config: Any) -> None:
+        check_server(self.loader.layout, config)
+
+    def finish(self, server: McpServer, document: Document, at: KeyPath) -> McpServer:
+        loader, config = self.loader, server.config
+        loader.report_unknown_keys(document, at, config, loader.layout.server_types[config.get("type", "stdio")])
+        if is_local(server):
+            check_server_command(loader, server)
+        if self.scope == "plugin":
+            return replace(server, config=expanded(config, PLUGIN_ROOT, str(loader.root)))
+        return server
 
 
-def _with_root(value: Any, root: str) -> Any:
-    if isinstance(value, dict):
-        return {key: _with_root(inner, root) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_with_root(inner, root) for inner in value]
-    return value.replace(PLUGIN_ROOT, root) if isinstance(value, str) else value
-
-
-def _deduplicate(folder: Folder, servers: list[McpServer]) -> list[McpServer]:
-    """Keep the last server of each name, and then the first of those that start the same program or URL."""
+def read_plugin_servers(loader: Loader) -> None:
+    """Add the servers of the plugin's files and manifest."""
+    reader, decoding = ClaudeServerReader(loader, "plugin"), Decoding(invalid_bytes=True)
+    if loader.has(loader.root / SERVERS_FILE):
+        reader.read_path(loader.root / SERVERS_FILE, decoding)
+    for at, value in loader.declared(WRAPPER):
+        if isinstance(value, dict):
+            reader.read_table(loader.manifest, at, value)
+        elif not value.endswith(".json"):
+            message = f"dryrig does not open the MCP bundle {shorten(value)}, so its server is not listed"
+            loader.report(notes.NOT_INSPECTED, message, loader.manifest.place(at))
+        elif path := loader.existing_path(value, at):
+            reader.read_path(path, decoding)
+    # The last server of each name is kept, and then the first of those that start the same program or URL.
     by_target: dict[str, McpServer] = {}
-    for server in {server.name: server for server in servers}.values():
+    for server in {server.name: server for server in loader.plugin.mcp_servers}.values():
         config = server.config
-        target = (
-            [config["command"], config.get("args", []), config.get("env", {})] if is_local(server) else config["url"]
-        )
-        first = by_target.setdefault(json.dumps(target, sort_keys=True), server)
+        program = [config.get("command"), config.get("args", []), config.get("env", {})]
+        first = by_target.setdefault(json.dumps(program if is_local(server) else config["url"], sort_keys=True), server)
         if first is not server:
             message = f"the MCP server {server.name!r} does not load: it is the same server as {first.name!r}"
-            folder.report(layout.SHADOWED, message, server.place, severity="warning")
-    return list(by_target.values())
-
-
-MCP_FORMAT = McpFormat(
-    plugin_servers=Location((SERVERS_FILE,), "mcpServers"),
-    project_file=SERVERS_FILE,
-    decoding=Decoding(invalid_bytes=True),
-    check=check_server,
-    finish=_finish,
-    plugin_server_name="plugin:{plugin}:{name}",
-    unsafe_characters=r"[^A-Za-z0-9_-]",
-    deduplicate=_deduplicate,
-)
+            loader.report(layout.SHADOWED, message, server.place, severity="warning")
+    loader.plugin.mcp_servers[:] = by_target.values()

@@ -9,7 +9,8 @@ COMPONENTS = ComponentDialect(
     ),
     invocations=invocations.plan,
     run_arguments=invocations.run_arguments,
+    server_arguments=invocations.server_arguments,
     observe=invocations.observe,
     context_sizes=invocations.context_sizes,
-    server_status=invocations.server_status,
+    observe_server=invocations.observe_server,
 )

@@ -7,12 +7,13 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
-from dryrig.agents.inspection import GREETING, OFFLINE, Invocation, Observation, RunAgent, ServerStatus, agent_call
+from dryrig.agents.inspection import GREETING, OFFLINE, Invocation, Observation, RunAgent, agent_call
+from dryrig.agents.loader.server_failures import connected, crashed, failed, unmet_need
 from dryrig.agents.plugin import Component, Kind, McpServer, Plugin, Scope
 from dryrig.core.errors import RunError
 from dryrig.core.text import count, shorten
 from dryrig.core.trace import Trace
-from dryrig.rules import components, portability, startup
+from dryrig.rules import components, portability
 
 _MAX_AGENTS = 6
 _MENTIONABLE = re.compile(r"[A-Za-z0-9_:-]+")
@@ -42,7 +43,7 @@ def _invocation(kind: Kind, component: Component) -> Invocation:
             checks.append({"skill_resolved": name})
         if component.offered:
             checks.append({"skill_offered": name})
-    return Invocation(kind, component, arguments | {"settings": dict(_NO_HOOKS), "strict": False}, tuple(checks))
+    return Invocation(kind, component, arguments | {"settings": dict(_NO_HOOKS), "strict": False}, checks)
 
 
 def run_arguments(plugin: Plugin, invocations: Sequence[Invocation], with_servers: bool) -> dict[str, Any]:
@@ -106,34 +107,31 @@ def context_sizes(plugin: Plugin, trace: Trace) -> dict[str, int]:
     }
 
 
-def server_status(plugin: Plugin, server: McpServer, trace: Trace, run: RunAgent) -> ServerStatus:
-    """Return what Codex reports about a server."""
-    session, arguments = trace.session, {"prompt": GREETING, "settings": dict(_NO_HOOKS)}
+def server_arguments(plugin: Plugin) -> dict[str, Any]:
+    return {"prompt": GREETING, "settings": dict(_NO_HOOKS)}
+
+
+def observe_server(plugin: Plugin, server: McpServer, trace: Trace, run: RunAgent) -> Observation:
+    """Return the verdict on a server, from what Codex reports about it."""
+    session = trace.session
     name = f"plugin:{plugin.name}:{server.name}" if server.scope == "plugin" else server.name
-    error = session.mcp_errors.get(name, "")
-    if session.mcp_servers.get(name) == "connected" and not error:
+    output = session.mcp_errors.get(name, "")
+    if session.mcp_servers.get(name) == "connected" and not output:
         own = [tool for tool in (*session.tool_aliases, *session.tools) if tool.startswith(server.tool_prefix)]
-        return ServerStatus(arguments=arguments, tools=list(dict.fromkeys(tool.rpartition("__")[2] for tool in own)))
-    evidence = f"in the real CLI it does not connect: {shorten(error.rpartition('failed: ')[2] or 'it is not listed')}"
-    is_misconfigured = any(found.severity == "error" and found.place == server.place for found in plugin.diagnostics)
-    need, output, failure = "", error, None
-    if "command" not in server.config:
-        need = "the network"
-    elif variables := server.config.get("env_vars"):
-        need = f"a value for {shorten(', '.join(map(str, variables)), 100)}"
-    elif not is_misconfigured:
-        output = _stderr_of(server, run) or error
+        return connected(list(dict.fromkeys(tool.rpartition("__")[2] for tool in own)))
+    evidence = f"in the real CLI it does not connect: {shorten(output.rpartition('failed: ')[2] or 'it is not listed')}"
+    # Nothing that a server may lack excuses an error in its settings.
+    if not any(found.severity == "error" and found.place == server.place for found in plugin.diagnostics):
+        if "command" not in server.config:
+            return Observation("it needs the network")
+        if variables := server.config.get("env_vars"):
+            return Observation(f"it needs a value for {shorten(', '.join(map(str, variables)), 100)}")
+        output = _stderr_of(server, run) or output
+        if need := unmet_need(plugin, server, output, trace):
+            return Observation(f"it needs {need}")
     if "timed out" in output:
-        message = f"the MCP server {server.name!r} does not start: {shorten(output)}"
-        failure = Observation.of(startup.MCP_FAILED.report(message, severity="warning", evidence=evidence))
-    return ServerStatus(
-        arguments=arguments,
-        output=output,
-        evidence=evidence,
-        need=need,
-        misconfigured=is_misconfigured,
-        failure=failure,
-    )
+        return failed(server, f"does not start: {shorten(output)}", evidence, "warning")
+    return crashed(plugin, server, output, evidence)
 
 
 def _stderr_of(server: McpServer, run: RunAgent) -> str:

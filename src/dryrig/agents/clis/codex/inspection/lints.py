@@ -18,7 +18,7 @@ def check_variables(file: ComponentText) -> None:
     home = file.component.path.parent
     for found in _VARIABLE.finditer(file.text, _start_of_body(file)):
         variable = found[1]
-        target = (file.folder.root if variable.endswith("PLUGIN_ROOT") else home) / found[2]
+        target = (file.review.root if variable.endswith("PLUGIN_ROOT") else home) / found[2]
         if os.path.isfile(target) and not re.search(rf"{variable}(=|:-)", file.text):
             message = f"{file.subject} has ${{{variable}}}, which Codex neither expands nor sets in the model's shell"
             fix = f"write {shorten(os.path.relpath(target, home), 120)}, relative to the skill's own file"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 import re
@@ -11,12 +10,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from dryrig.agents.clis.codex.loader.manifest import is_installed
 from dryrig.agents.loader.common_format import SKILL_FILE
-from dryrig.agents.loader.components import ComponentFile, ComponentSource, LoadedComponent, Namespace, Search
+from dryrig.agents.loader.components import ComponentFile, distinct
 from dryrig.agents.loader.fields import LoadError
-from dryrig.agents.loader.folder import Decoding, Folder, place_in, place_of
+from dryrig.agents.loader.folder import place_in, place_of
 from dryrig.agents.loader.front_matter import MAX_CHARACTERS, as_text, is_true, parse_front_matter, parse_with_repair
-from dryrig.agents.loader.manifest import Location, read_manifest
+from dryrig.agents.loader.layout import Loader
 from dryrig.agents.plugin import Component, Scope
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.text import shorten
@@ -41,49 +41,67 @@ _TEMPLATES = {
 }
 
 
-def _find_skills(search: Search, top: Path, max_depth: int) -> Iterator[ComponentFile]:
-    for path in search.folder.walk(top, hidden=False):
-        if path.name.lower() != SKILL_FILE.lower() or (search.scope == "plugin" and not search.manifest.installs(path)):
+def read_skills(loader: Loader, tops: list[Path], scope: Scope, max_depth: int = _MAX_SKILL_DEPTH) -> None:
+    """Add the skills at any depth below these folders."""
+    skills = []
+    for file in distinct(loader, (file for top in tops for file in _find_skills(loader, top, scope, max_depth))):
+        try:
+            skills.append(_read_skill(loader, file.path, scope))
+        except InvalidInput as error:
+            loader.report_error(portability.SKILL_DROPPED, "this skill does not load", error, file.path)
+    for skill in _namesakes(skills):
+        message = f"another skill is called {skill.name} too, so ${skill.name} in a prompt picks neither"
+        loader.report(layout.SHADOWED, message, skill.path, severity="warning", fix="rename one")
+    loader.plugin.skills.extend(skills)
+
+
+def _namesakes(loaded: list[Component]) -> list[Component]:
+    names = Counter(component.name for component in loaded)
+    return [component for component in loaded if names[component.name] > 1]
+
+
+def _find_skills(loader: Loader, top: Path, scope: Scope, max_depth: int) -> Iterator[ComponentFile]:
+    for path in loader.walk(top, hidden=False):
+        if path.name.lower() != SKILL_FILE.lower() or (scope == "plugin" and not is_installed(loader, path)):
             continue
         message = "Codex does not find this skill"
         if len(path.parent.relative_to(top).parts) > max_depth:
-            search.folder.report(layout.MISPLACED, message, path, fix=f"move it to at most {max_depth} folders down")
+            loader.report(layout.MISPLACED, message, path, fix=f"move it to at most {max_depth} folders down")
         elif path.name == SKILL_FILE:
             yield ComponentFile("skill", path.parent.name, path)
         elif not os.path.exists(path.with_name(SKILL_FILE)):
-            search.folder.report(layout.MISPLACED, message, path, fix=f"rename it to {SKILL_FILE}")
+            loader.report(layout.MISPLACED, message, path, fix=f"rename it to {SKILL_FILE}")
 
 
-def _read_skill(search: Search, file: ComponentFile) -> LoadedComponent | None:
-    folder, path = search.folder, file.path
-    try:
-        source, body = _split(folder.read_text(path, Decoding()), path)
-        if control := _CONTROL.search(source):
-            cause = f"Codex cannot read the control character {control[0]!r} in its front matter"
-            raise LoadError(cause, place_of(path, source.count("\n", 0, control.start()) + 2), fix="remove it")
-        source = _LINE_BREAK.sub("\n", source)
-        fields = _skill_fields(source, path)
-        name, description = (" ".join(as_text(fields.get(key)).split()) for key in ("name", "description"))
-        name = name or file.name
-        if not description:
-            raise LoadError("Codex needs a `description`", place_of(path, 1), fix="add one that says when to use it")
-        if len(name) > _MAX_NAME:
-            raise LoadError(f"its name is over {_MAX_NAME} characters", place_of(path, 1), fix="use a shorter one")
-    except InvalidInput as error:
-        folder.report_error(portability.SKILL_DROPPED, "this skill does not load", error, path)
-        return None
-    owner = search.manifest.name if search.scope == "plugin" else _enclosing_plugin(search, path)
+def _read_skill(loader: Loader, path: Path, scope: Scope) -> Component:
+    source, body = _split(loader.read_text(path), path)
+    if control := _CONTROL.search(source):
+        cause = f"Codex cannot read the control character {control[0]!r} in its front matter"
+        raise LoadError(cause, place_of(path, source.count("\n", 0, control.start()) + 2), fix="remove it")
+    source = _LINE_BREAK.sub("\n", source)
+    fields = _skill_fields(source, path)
+    name, description = (" ".join(as_text(fields.get(key)).split()) for key in ("name", "description"))
+    name = name or path.parent.name
+    if not description:
+        raise LoadError("Codex needs a `description`", place_of(path, 1), fix="add one that says when to use it")
+    if len(name) > _MAX_NAME:
+        raise LoadError(f"its name is over {_MAX_NAME} characters", place_of(path, 1), fix="use a shorter one")
+    owner: str | None = loader.plugin.name
+    if scope == "project":
+        # Codex names even a project's skill after a plugin whose folder contains it.
+        parents = (parent for parent in path.parents if parent.is_relative_to(loader.root))
+        owner = next(filter(None, map(loader.layout.plugin_name, parents)), None)
     skill = Component(
         name=f"{owner}:{name}" if owner else name,
         description=description,
         body=body,
         path=path,
         front_matter=fields,
-        offered=_is_offered(folder, path.parent / "agents/openai.yaml"),
-        scope=search.scope,
+        offered=_is_offered(loader, path.parent / "agents/openai.yaml"),
+        scope=scope,
     )
-    _lint_front_matter(folder, skill, source)
-    return LoadedComponent("skill", skill)
+    _lint_front_matter(loader, skill, source)
+    return skill
 
 
 def _split(text: str, path: Path) -> tuple[str, str]:
@@ -112,62 +130,59 @@ def _place_of_key(path: Path, source: str, key: str) -> Place:
     return place_of(path, source.count("\n", 0, found.start()) + 2 if found else 1)
 
 
-def _enclosing_plugin(search: Search, path: Path) -> str | None:
-    """Return the name of a plugin whose folder contains a project's skill, since Codex names the skill after it."""
-    format = search.manifest.format
-    for parent in path.parents:
-        if parent.is_relative_to(search.folder.root) and format.find(parent):
-            with contextlib.suppress(InvalidInput):
-                return read_manifest(Folder(parent), format).name
-    return None
-
-
-def _is_offered(folder: Folder, policy_file: Path) -> bool:
+def _is_offered(loader: Loader, policy_file: Path) -> bool:
     try:
-        text = folder.read_text(policy_file, Decoding())[:MAX_CHARACTERS]
+        text = loader.read_text(policy_file)[:MAX_CHARACTERS]
         policy = parse_front_matter(text, display_path(policy_file), 1).data.get("policy")
     except InvalidInput:
         return True
     return not isinstance(policy, dict) or policy.get("allow_implicit_invocation") is not False
 
 
-def _lint_front_matter(folder: Folder, skill: Component, source: str) -> None:
+def _lint_front_matter(loader: Loader, skill: Component, source: str) -> None:
     fields, place = skill.front_matter, functools.partial(_place_of_key, skill.path, source)
     if is_true(fields.get("disable-model-invocation")) and skill.offered:
         message = f"Codex ignores `disable-model-invocation`, so the model may start {skill.name} by itself"
         fix = "add agents/openai.yaml beside it, with `policy: {allow_implicit_invocation: false}`"
-        folder.report(portability.UNSUPPORTED, message, place("disable-model-invocation"), fix=fix)
+        loader.report(portability.UNSUPPORTED, message, place("disable-model-invocation"), fix=fix)
     if fields.get("hooks"):
         message, fix = "these hooks never run: Codex reads none from front matter", "move them to a hooks.json"
-        folder.report(startup.HOOK_DROPPED, message, place("hooks"), severity="warning", fix=fix)
+        loader.report(startup.HOOK_DROPPED, message, place("hooks"), severity="warning", fix=fix)
     if ignored := [key for key in ("allowed-tools", "context", "agent", "model", "paths") if fields.get(key)]:
         message = f"Codex ignores `{'`, `'.join(ignored)}` in a skill"
-        folder.report(layout.IGNORED_KEY, message, place(ignored[0]), severity="note")
+        loader.report(layout.IGNORED_KEY, message, place(ignored[0]), severity="note")
     if len(skill.description) > _MAX_DESCRIPTION:
         message = f"the model gets only the first {_MAX_DESCRIPTION:,} characters of the description of {skill.name}"
-        folder.report(components.DESCRIPTION_CUT, message, place("description"))
+        loader.report(components.DESCRIPTION_CUT, message, place("description"))
 
 
-def _find_commands(search: Search, top: Path) -> Iterator[ComponentFile]:
+def read_commands(loader: Loader, tops: list[Path]) -> None:
+    """Add the commands in these files and folders."""
+    commands = []
+    for file in distinct(loader, (file for top in tops for file in _find_commands(loader, top))):
+        try:
+            commands.append(_as_skill(loader, file))
+        except InvalidInput as error:
+            loader.report_error(portability.COMMAND_DROPPED, "Codex leaves this command out", error, file.path)
+    for command in _namesakes(commands):
+        message = f"Codex leaves this command out: another would be called {command.name} too"
+        loader.report(portability.COMMAND_DROPPED, message, command.path, fix="rename one")
+        commands.remove(command)
+    loader.plugin.commands.extend(commands)
+
+
+def _find_commands(loader: Loader, top: Path) -> Iterator[ComponentFile]:
     is_file = os.path.isfile(top)
-    for path in [top] if is_file else search.folder.walk(top):
-        if path.suffix == ".md" and path.stem != "README" and search.manifest.installs(path):
+    for path in [top] if is_file else loader.walk(top):
+        if path.suffix == ".md" and path.stem != "README" and is_installed(loader, path):
             name = path.stem if is_file else "-".join(path.relative_to(top).with_suffix("").parts)
             yield ComponentFile("command", name, path)
 
 
-def _read_command(search: Search, file: ComponentFile) -> LoadedComponent | None:
-    try:
-        return LoadedComponent("command", _as_skill(search, file))
-    except InvalidInput as error:
-        search.folder.report_error(portability.COMMAND_DROPPED, "Codex leaves this command out", error, file.path)
-        return None
-
-
-def _as_skill(search: Search, file: ComponentFile) -> Component:
+def _as_skill(loader: Loader, file: ComponentFile) -> Component:
     """Return the skill that Codex makes from a command. Raises InvalidInput if it makes none."""
     path = file.path
-    text = search.folder.read_text(path, Decoding()).replace("\r\n", "\n")
+    text = loader.read_text(path).replace("\r\n", "\n")
     source, body = _split(text, path)
     try:
         fields = parse_front_matter(source, display_path(path), 2, must_indent=False).data
@@ -190,39 +205,5 @@ def _as_skill(search: Search, file: ComponentFile) -> Component:
     size = _WRAPPER_BYTES + escapes + len(f"{name}{name}{file.name}{description}{body.strip()}".encode())
     if size > _MAX_COMMAND_BYTES:
         raise LoadError(f"as a skill it would be over {_MAX_COMMAND_BYTES:,} bytes", fix=move)
-    full_name = f"{search.manifest.name}:{name}"
+    full_name = f"{loader.plugin.name}:{name}"
     return Component(name=full_name, description=description, body=body, path=path, front_matter=fields)
-
-
-def _namesakes(loaded: list[LoadedComponent]) -> list[Component]:
-    names = Counter(item.component.name for item in loaded)
-    return [item.component for item in loaded if names[item.component.name] > 1]
-
-
-def _keep_namesakes(folder: Folder, skills: list[LoadedComponent]) -> list[LoadedComponent]:
-    for skill in _namesakes(skills):
-        message = f"another skill is called {skill.name} too, so ${skill.name} in a prompt picks neither"
-        folder.report(layout.SHADOWED, message, skill.path, severity="warning", fix="rename one")
-    return skills
-
-
-def _drop_namesakes(folder: Folder, commands: list[LoadedComponent]) -> list[LoadedComponent]:
-    dropped = _namesakes(commands)
-    for command in dropped:
-        message = f"Codex leaves this command out: another would be called {command.name} too"
-        folder.report(portability.COMMAND_DROPPED, message, command.path, fix="rename one")
-    return [item for item in commands if item.component not in dropped]
-
-
-def _skills(scope: Scope, location: Location, max_depth: int = _MAX_SKILL_DEPTH) -> Namespace:
-    find = functools.partial(_find_skills, max_depth=max_depth)
-    return Namespace(scope, (ComponentSource(location=location, find=find, read=_read_skill),), _keep_namesakes)
-
-
-PLUGIN_SKILLS = _skills("plugin", Location(("skills",), "skills", "replaces-if-usable"))
-OPEN_FORMAT_SKILLS = _skills("plugin", Location(("skills",)), max_depth=1)
-PROJECT_SKILLS = _skills("project", Location(SKILL_FOLDERS))
-_COMMANDS = ComponentSource(
-    location=Location(("commands",), "commands", "replaces"), find=_find_commands, read=_read_command
-)
-PLUGIN_COMMANDS = Namespace("plugin", (_COMMANDS,), _drop_namesakes)

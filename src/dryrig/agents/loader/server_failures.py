@@ -7,27 +7,20 @@ import json
 import os
 import re
 
-from dryrig.agents.inspection import Observation, ServerStatus
-from dryrig.agents.loader.common_format import PLUGIN_ROOT, VARIABLE_PREFIX
+from dryrig.agents.inspection import Observation
+from dryrig.agents.loader.common_format import VARIABLE_PREFIX
 from dryrig.agents.plugin import McpServer, Plugin
 from dryrig.core.diagnostics import Severity
 from dryrig.core.errors import InvalidInput
+from dryrig.core.events import Egress
 from dryrig.core.text import count, shorten
+from dryrig.core.trace import Trace
 from dryrig.files.documents import read_bytes
 from dryrig.rules import startup
-from dryrig.sandbox.trees import read_regular_file
 
-_SMALL_SCRIPT = 50_000
 _DOWNLOADER = re.compile(r"(?<![\w.-])(npx|uvx|bunx|pnpx|pipx|dlx|docker|podman|jbang|dnx)(?![\w.-])")
-_VARIABLE = re.compile(r"\$\{([\w.]+)\}")
-_SET_VARIABLES = (
-    f"{VARIABLE_PREFIX}PLUGIN_ROOT",
-    f"{VARIABLE_PREFIX}PROJECT_DIR",
-    "HOME",
-    "PATH",
-    "USER",
-    "TMPDIR",
-    "PWD",
+_UNSET_VARIABLE = re.compile(
+    rf"\$\{{(?!(?:{VARIABLE_PREFIX}(?:PLUGIN_ROOT|PROJECT_DIR)|HOME|PATH|USER|TMPDIR|PWD)\}})([\w.]+)\}}"
 )
 _DATA_VARIABLE = f"{VARIABLE_PREFIX}PLUGIN_DATA"
 _NETWORK = re.compile(
@@ -47,49 +40,46 @@ _ERROR_LINE = re.compile(r"Error\b|error:|No such file|not found|denied|can't op
 _DEPENDENCY_FILES = ("package.json", "pyproject.toml", "requirements.txt", "README.md")
 
 
-def observe_server(
-    plugin: Plugin, server: McpServer, status: ServerStatus, *, sandboxed: bool, expands_variables: bool
+def connected(tools: list[str]) -> Observation:
+    """Return the observation of a server that offers these tools."""
+    names = f": {shorten(', '.join(tools))}" if tools else ""
+    return Observation(f"connects, with {count(len(tools), 'tool')}{names}", worked=True)
+
+
+def failed(server: McpServer, problem: str, evidence: str, severity: Severity = "error", fix: str = "") -> Observation:
+    """Return the observation of a server that is at fault."""
+    message = f"the MCP server {server.name!r} {problem}"
+    return Observation.of(startup.MCP_FAILED.report(message, severity=severity, fix=fix, evidence=evidence))
+
+
+def crashed(
+    plugin: Plugin, server: McpServer, output: str, evidence: str, cause: str = "", fix: str = ""
 ) -> Observation:
-    """Return the verdict on a server, from what the CLI reports about it."""
-
-    def failure(problem: str, severity: Severity, fix: str = "") -> Observation:
-        message = f"the MCP server {server.name!r} {problem}"
-        return Observation.of(startup.MCP_FAILED.report(message, severity=severity, fix=fix, evidence=status.evidence))
-
-    if status.tools == [] and status.must_list_tools and _describes_a_tool(plugin, server):
-        return failure("connects, but none of its tools is offered", "warning", "add `tools` to its capabilities")
-    if status.tools is not None:
-        names = f": {shorten(', '.join(status.tools))}" if status.tools else ""
-        return Observation(f"connects, with {count(len(status.tools), 'tool')}{names}", worked=True)
-    if not status.misconfigured and (need := status.need or _need(plugin, server, status, sandboxed)):
-        return Observation(f"it needs {need}")
-    if status.failure:
-        return status.failure
-    if package := _missing(_MISSING_PACKAGE, status.output):
-        return failure(f"imports {package}, which the {plugin.kind} neither ships nor declares", "warning")
-    cause, fix = _command_mistake(plugin, server, status.output) if expands_variables else ("", "")
-    return failure(
-        f"does not start: {cause or shorten(_error_line(status.output)) or 'it gave no reason'}", "error", fix
-    )
+    """Return the observation of a server that exits at once. Its output explains that, unless the cause is known."""
+    if package := _missing(_MISSING_PACKAGE, output):
+        problem = f"imports {package}, which the {plugin.kind} neither ships nor declares"
+        return failed(server, problem, evidence, "warning")
+    cause = cause or shorten(_error_line(output)) or "it gave no reason"
+    return failed(server, f"does not start: {cause}", evidence, fix=fix)
 
 
-def _words(server: McpServer) -> list[str]:
+def command_words(server: McpServer) -> list[str]:
     return [server.config.get("command", ""), *server.config.get("args", [])]
 
 
-def _need(plugin: Plugin, server: McpServer, status: ServerStatus, sandboxed: bool) -> str | None:
+def unmet_need(plugin: Plugin, server: McpServer, output: str, trace: Trace) -> str | None:
     """Return what a local server lacks here, and may well have on a user's machine."""
-    words, output = _words(server), status.output
-    if _has_arguments(words[0]) or _invented_root(plugin, words):
+    words = command_words(server)
+    if has_arguments(words[0]) or invented_root(plugin, words):
         return None
-    if unset := [name for name in _VARIABLE.findall(json.dumps(server.config)) if name not in _SET_VARIABLES]:
+    if unset := _UNSET_VARIABLE.findall(json.dumps(server.config)):
         if _DATA_VARIABLE not in unset:
             return f"a value for {shorten(', '.join(dict.fromkeys(unset)), 100)}"
         if re.search("No such file|ENOENT|Cannot find|No module", output):
             return "files that are installed into its data folder"
     if found := _DOWNLOADER.search(" ".join(words)):
         return f"a download, through {found[1]}"
-    if status.used_network or _NETWORK.search(output):
+    if _NETWORK.search(output) or (trace.of_type(Egress) and plugin.mcp_servers == [server]):
         return "the network"
     if "/" not in words[0] and "ENOENT" in output and "Executable not found" in output:
         return f"the program {shorten(words[0], 60)}"
@@ -99,45 +89,22 @@ def _need(plugin: Plugin, server: McpServer, status: ServerStatus, sandboxed: bo
         return f"the package {package}, which is not installed"
     visible = (str(plugin.root), "/usr", "/bin")
     outside = [word for word in words if os.path.isabs(word) and not word.startswith(visible)]
-    if sandboxed and plugin.kind == "project" and any(map(os.path.exists, outside)):
+    if trace.confined and plugin.kind == "project" and any(map(os.path.exists, outside)):
         return "files outside the project, which the sandbox hides"
     return "a secret or a setting" if _SECRET.search(_error_line(output)) else None
 
 
-def _describes_a_tool(plugin: Plugin, server: McpServer) -> bool:
-    """Return whether the server's own script describes a tool. A server may offer only resources or prompts."""
-    for word in _words(server):
-        path = os.path.realpath(plugin.root / re.sub(rf"^\$\{{{VARIABLE_PREFIX}\w+\}}/", "", word))
-        is_own = path.startswith(os.path.realpath(plugin.root) + os.sep)
-        if is_own and "inputSchema" in (read_regular_file(path, _SMALL_SCRIPT) or ""):
-            return True
-    return False
-
-
-def _has_arguments(command: str) -> bool:
+def has_arguments(command: str) -> bool:
     return " " in command.strip() and not os.path.exists(command) and "${" not in command.partition(" ")[0]
 
 
-def _invented_root(plugin: Plugin, words: list[str]) -> str | None:
+def invented_root(plugin: Plugin, words: list[str]) -> str | None:
     """Return a variable that nothing sets, and that starts the path of one of the plugin's own files."""
     for word in words:
         found = re.fullmatch(rf"(\$\{{(?!{_DATA_VARIABLE})\w+\}})/(.+)", word)
         if found and plugin.kind == "plugin" and os.path.isfile(plugin.root / found[2]):
             return found[1]
     return None
-
-
-def _command_mistake(plugin: Plugin, server: McpServer, output: str) -> tuple[str, str]:
-    """Return the cause and the fix of a common mistake in the server's command, or two empty strings."""
-    words = _words(server)
-    if variable := _invented_root(plugin, words):
-        return f"nothing sets {variable}", f"write {PLUGIN_ROOT}"
-    if _has_arguments(words[0]):
-        return "no shell splits `command`, so it must be the program alone", "put its arguments in `args`"
-    for word in words:
-        if re.match(r"~/|\$[A-Za-z_]", word) and word.partition("/")[0] in output:
-            return f"no shell expands {shorten(word, 80)}", "write a variable as ${NAME}"
-    return "", ""
 
 
 def _error_line(output: str) -> str:
