@@ -40,6 +40,12 @@ class _Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A table of the configuration file."""
 
 
+# Several tables have these keys.
+_ModelRetries = Annotated[Retries, _doc("How often a request is sent again. Only a 429 or 529 is retried.")]
+_RetryWait = Annotated[Seconds, _doc("The total seconds that one request may wait for rate limits.")]
+_RequestTimeout = Annotated[Timeout, _doc("The seconds allowed for one request.")]
+
+
 class SandboxConfig(_Table, frozen=True):
     """`[sandbox]`: what runs outside the sandbox, and what sandboxed code may read.
 
@@ -178,11 +184,9 @@ class EvalConfig(_Table, frozen=True):
         dict[str, dict[str, float]],
         _doc("The prices of an arm's or a subagent's model, by name: `{ small = { input = 1, output = 5 } }`."),
     ] = {}
-    retries: Annotated[Retries, _doc("How often a request is sent again. Only a 429 or 529 is retried.")] = 6
-    max_retry_wait: Annotated[Seconds, _doc("The total seconds that one request may wait for rate limits.")] = 60.0
-    max_requests: Annotated[int, Meta(ge=1, le=1000), _doc("The most requests in one trial. One more is an error.")] = (
-        50
-    )
+    retries: _ModelRetries = 6
+    max_retry_wait: _RetryWait = 60.0
+    max_requests: Annotated[int, Meta(ge=1, le=1000), _doc("More requests in one trial are an error.")] = 50
     lock_ignore: Annotated[
         tuple[Name, ...], _doc("Patterns of a plugin's files that the lock ignores, such as `docs/*`.")
     ] = ()
@@ -191,9 +195,7 @@ class EvalConfig(_Table, frozen=True):
 class JudgeConfig(_Table, frozen=True):
     """`[judge]`: the model that grades rubrics."""
 
-    model: Annotated[Name | None, _doc("The model. `--judge-model` overrides it. Default: the model under test.")] = (
-        None
-    )
+    model: Annotated[Name | None, _doc("`--judge-model` overrides it. Default: the model under test.")] = None
     api: Annotated[Literal["anthropic", "openai"], _doc("`anthropic`, or `openai` for the chat API.")] = "anthropic"
     base_url: Annotated[Name | None, _doc("The judge's endpoint. `--judge-url` overrides it.")] = None
     key: Annotated[
@@ -204,8 +206,8 @@ class JudgeConfig(_Table, frozen=True):
         ),
     ] = None
     price: Annotated[dict[str, float] | None, _doc("US dollars for a million tokens, as under `[eval]`.")] = None
-    retries: Annotated[Retries, _doc("How often a request is sent again. Only a 429 or 529 is retried.")] = 6
-    max_retry_wait: Annotated[Seconds, _doc("The total seconds that one request may wait for rate limits.")] = 60.0
+    retries: _ModelRetries = 6
+    max_retry_wait: _RetryWait = 60.0
 
 
 class SemanticConfig(_Table, frozen=True):
@@ -266,8 +268,8 @@ class PublishConfig(_Table, frozen=True):
             " the baseline, or the run did not finish; with no baseline it acts as `problems`."
         ),
     ] = "always"
-    timeout: Annotated[Timeout, _doc("The seconds allowed for one request.")] = 30.0
-    max_retry_wait: Annotated[Seconds, _doc("The total seconds that one request may wait for rate limits.")] = 90.0
+    timeout: _RequestTimeout = 30.0
+    max_retry_wait: _RetryWait = 90.0
 
 
 class XanoConfig(_Table, frozen=True):
@@ -279,8 +281,8 @@ class XanoConfig(_Table, frozen=True):
     results_table: Annotated[Number | None, _doc("The number of the table that results go to.")] = None
     fixtures_table: Annotated[Number | None, _doc("The number of the table that fixtures are synced with.")] = None
     data_source: Annotated[str | None, _doc("A data source other than the live one, such as `test`.")] = None
-    timeout: Annotated[Timeout, _doc("The seconds allowed for one request.")] = 30.0
-    max_retry_wait: Annotated[Seconds, _doc("The total seconds that one request may wait for rate limits.")] = 90.0
+    timeout: _RequestTimeout = 30.0
+    max_retry_wait: _RetryWait = 90.0
 
 
 class Settings(_Table, frozen=True):
@@ -309,18 +311,13 @@ class Settings(_Table, frozen=True):
 
 @dataclass(frozen=True)
 class Config:
-    """A project's settings, and where they came from.
+    """A project's settings, with `${NAME}` not yet expanded, and where they came from."""
 
-    Attributes:
-        root: The folder that relative paths start from, and that holds `.dryrig/`.
-        file: The configuration file, if there is one.
-        settings: The settings, with `${NAME}` not yet expanded.
-        ignored: The keys of the file that `settings` leaves out because its folder is distrusted.
-    """
-
+    # The folder that relative paths start from, and that holds `.dryrig/`.
     root: Path
     file: Path | None = None
     settings: Settings = Settings()  # noqa: RUF009 (frozen)
+    # The keys of the file that `settings` leaves out because its folder is distrusted.
     ignored: tuple[str, ...] = ()
 
     def resolve(self, path: str) -> Path:

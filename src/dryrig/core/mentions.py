@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 _COMMENT = re.compile(r"^[ \t]*(?:#(?!include)|//).*", re.MULTILINE)
 _VARIABLE = re.compile(r"\$\{[^${}\n]*\}|\$\w+|\{\w+\}")
@@ -29,23 +29,16 @@ _ASSIGNMENT = re.compile(r"\s*(?:(?:export|local|readonly|const|let|var)\s+)?(\w
 _MAX_MODULE_DEPTH = 12
 
 
-@dataclass(frozen=True)
-class Mentions:
-    """What a script appears to refer to.
+class Mentions(NamedTuple):
+    """What a script appears to refer to."""
 
-    Attributes:
-        paths: Anything that may be a path. A path that followed a variable starts with a slash.
-        folders: The paths that have a slash or are quoted. A bare word is never treated as a folder.
-        sourced: The paths that the script includes as code or settings.
-        written: The paths that the script writes to.
-        modules: Imported modules, as paths without an extension.
-        includes_computed: Whether the script includes a file whose name it computes.
-    """
-
+    # Anything that may be a path. A path that followed a variable starts with a slash.
     paths: frozenset[str]
+    # The paths that have a slash or are quoted. A bare word is never treated as a folder.
     folders: frozenset[str]
     sourced: frozenset[str]
     written: frozenset[str]
+    # Imported modules, as paths without an extension.
     modules: frozenset[str]
     includes_computed: bool
 

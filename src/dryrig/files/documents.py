@@ -9,32 +9,14 @@ import stat
 from pathlib import Path
 
 from dryrig.core.errors import InvalidInput, Place
-from dryrig.files.json_documents import parse_json, parse_json_lines
-from dryrig.files.parsed import (
-    BACKSLASH_HINT,
-    MAX_BYTES,
-    MAX_DEPTH,
-    TOO_DEEP,
-    Document,
-    KeyPath,
-    check_size,
-    syntax_hint,
-)
-
-__all__ = [
-    "MAX_BYTES",
-    "MAX_DEPTH",
-    "Document",
-    "KeyPath",
-    "check_size",
-    "display_path",
-    "parse_documents",
-    "parse_json",
-    "parse_toml",
-    "read_bytes",
-    "read_documents",
-    "read_text",
-]
+from dryrig.files.json_documents import parse_json as parse_json
+from dryrig.files.json_documents import parse_json_lines
+from dryrig.files.parsed import BACKSLASH_HINT, TOO_DEEP, syntax_hint
+from dryrig.files.parsed import MAX_BYTES as MAX_BYTES
+from dryrig.files.parsed import MAX_DEPTH as MAX_DEPTH
+from dryrig.files.parsed import Document as Document
+from dryrig.files.parsed import KeyPath as KeyPath
+from dryrig.files.parsed import check_size as check_size
 
 _TOML_KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\."""
 _DEEP_TOML_KEY = rf"(?m)(?:^|[\[{{,])(?:{_TOML_KEY_PART}){{{MAX_DEPTH + 1}}}"
@@ -55,16 +37,17 @@ def read_bytes(path: Path) -> bytes:
     """Return the content of a regular file within the size limit. Raises InvalidInput for anything else."""
     try:
         # Opening without blocking keeps a named pipe from hanging the run.
-        with open(path, "rb", buffering=0, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as stream:
-            status = os.fstat(stream.fileno())
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            status = os.fstat(descriptor)
             if not stat.S_ISREG(status.st_mode):
                 cause = "not a regular file"
             elif status.st_size > MAX_BYTES:
                 cause = f"larger than the limit of {MAX_BYTES // 2**20} MiB"
             else:
-                return stream.read()
-    except IsADirectoryError:
-        cause = "not a regular file"
+                return b"".join(iter(lambda: os.read(descriptor, 2**16), b""))
+        finally:
+            os.close(descriptor)
     except OSError as error:
         cause = f"cannot be read: {error.strerror}"
     except ValueError:

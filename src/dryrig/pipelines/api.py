@@ -56,29 +56,18 @@ def run_pipeline(input: Mapping[str, Any] | str, *, memory: Mapping[str, Any] | 
 
 def override_config(config: Config, pipeline: Mapping[str, Any], memory: Mapping[str, Any] | None) -> Config:
     """Return `config` with these keys of `[pipeline]` and `[memory]` replaced."""
-    settings = config.settings
-    if "url" in pipeline:
-        _reject_keys_for_other_url(config, "pipeline", pipeline, ("headers", "body"))
-    if settings.memory and isinstance(memory, Mapping) and "url" in memory:
-        _reject_keys_for_other_url(config, "memory", memory, ("key",))
-    settings = msgspec.structs.replace(
-        settings,
-        pipeline=_merge_table(settings.pipeline, pipeline, PipelineConfig, "pipeline"),
-        memory=settings.memory if memory is None else _merge_table(settings.memory, memory, MemoryConfig, "memory"),
-    )
-    return dataclasses.replace(config, settings=settings)
+    tables = {"pipeline": _override(config, "pipeline", PipelineConfig, pipeline, may_hold_keys=("headers", "body"))}
+    if memory is not None:
+        tables["memory"] = _override(config, "memory", MemoryConfig, memory, may_hold_keys=("key",))
+    return dataclasses.replace(config, settings=msgspec.structs.replace(config.settings, **tables))
 
 
-def _reject_keys_for_other_url(
-    config: Config, table: str, overrides: Mapping[str, Any], names: tuple[str, ...]
-) -> None:
-    """Raise InvalidInput if a key that the table holds under `names` would go to a URL that it was not meant for."""
-    configured = getattr(config.settings, table)
-    kept = {f"{table}.{name}": getattr(configured, name) for name in names if name not in overrides}
-    reject_unpaired_keys(config, kept, str(overrides["url"]), configured.url)
-
-
-def _merge_table(configured: object, overrides: Mapping[str, Any], table_type: Any, name: str) -> Any:
+def _override(config: Config, name: str, table_type: Any, overrides: object, may_hold_keys: tuple[str, ...]) -> Any:
+    """Return one table with `overrides`. Raises InvalidInput if that would send a configured key to another URL."""
     if not isinstance(overrides, Mapping):
         raise InvalidInput(f"{name} must be a mapping")
-    return convert({**(msgspec.to_builtins(configured) or {}), **as_json(overrides, name)}, table_type, name)
+    configured = msgspec.to_builtins(getattr(config.settings, name)) or {}
+    if configured and "url" in overrides:
+        kept = {f"{name}.{key}": configured[key] for key in may_hold_keys if key not in overrides}
+        reject_unpaired_keys(config, kept, str(overrides["url"]), configured["url"])
+    return convert({**configured, **as_json(overrides, name)}, table_type, name)

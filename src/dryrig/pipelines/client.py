@@ -7,7 +7,6 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol
 
 from dryrig.core.errors import RunError
-from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.text import count, shorten
 from dryrig.core.trace import Trace
 from dryrig.http.retry import STOPPING_STATUSES, RetryPolicy
@@ -45,8 +44,8 @@ class PipelineClient:
 
     def __init__(self, pipeline: Pipeline, sender: Sender | None = None) -> None:
         self.pipeline = pipeline
-        self.redactor = Redactor(pipeline.secrets, pipeline.credentials)
         self.http = HttpSender(pipeline)
+        self.redactor = self.http.redactor
         # Why no further call is made.
         self.stopped: str | None = None
         self._sender = sender or self.http

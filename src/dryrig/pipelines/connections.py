@@ -76,7 +76,7 @@ class HttpSender:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
         self._url_and_headers = _url_and_headers(pipeline)
-        self._redactor = Redactor(pipeline.secrets, pipeline.credentials)
+        self.redactor = Redactor(pipeline.secrets, pipeline.credentials)
 
     async def __aenter__(self) -> HttpSender:
         self._connector = _WatchingConnector()
@@ -140,7 +140,7 @@ class HttpSender:
     def _describe(self, error: Exception, raw: RawResponse) -> str:
         # The full text of a response error quotes the request, with its URL and headers.
         detail = getattr(error, "os_error", None) or getattr(error, "message", None) or error
-        cause = shorten(self._redactor.text(str(detail))) or type(error).__name__
+        cause = shorten(self.redactor.text(str(detail))) or type(error).__name__
         if not _connected_at.get():
             return f"could not connect to {self._pipeline.host}: {cause}"
         if raw.status is None:

@@ -47,10 +47,9 @@ class PipelineSession:
 
     def locks_for(self, turns: Sequence[PipelineTurn]) -> list[asyncio.Lock]:
         """Return a lock for each thread that trials must share, and on which they must therefore take turns."""
-        shared = [
-            turn for turn in turns if not (self.settings.isolate and isinstance(turn.input.get("thread_id"), str))
-        ]
-        return [self._thread_locks[name] for name in sorted({turn.thread for turn in shared if turn.thread})]
+        if self.settings.isolate:
+            turns = [turn for turn in turns if not isinstance(turn.input.get("thread_id"), str)]
+        return [self._thread_locks[name] for name in sorted({turn.thread for turn in turns if turn.thread})]
 
 
 class Conversation:
@@ -76,9 +75,8 @@ class Conversation:
     async def __aexit__(self, *_: object) -> None:
         try:
             if memory := self._session.memory:
-                endings = await asyncio.gather(
-                    *map(memory.close, reversed(self._threads.values())), return_exceptions=True
-                )
+                closing = map(memory.close, reversed(self._threads.values()))
+                endings = await asyncio.gather(*closing, return_exceptions=True)
                 self._session.cleanup_failures += [str(error) for error in endings if isinstance(error, Exception)]
         finally:
             for lock in self._locks:
@@ -109,9 +107,9 @@ class Conversation:
         """Make the thread and user ids in `values` unique to this trial, and return a note on any that cannot be."""
         notes = []
         for key in ("thread_id", "user_id"):
-            if isinstance(values.get(key), str) and values[key]:
-                values[key] = f"{values[key]}-{self.id}"
-            elif type(values.get(key)) is int:
+            if isinstance(value := values.get(key), str) and value:
+                values[key] = f"{value}-{self.id}"
+            elif type(value) is int:
                 notes.append(f"{key} is a number, so it is sent as it is, and history may carry over between trials")
         return notes
 

@@ -1,18 +1,28 @@
-"""One turn of a conversation."""
+"""One turn of a conversation, and the messages that it puts into memory before its query."""
 
 from __future__ import annotations
 
 import json
 import re
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 
 from dryrig.core.errors import InvalidInput
 from dryrig.core.typos import unknown
-from dryrig.files.validation import inside
+from dryrig.files.validation import convert, inside
 
 SEEDS = "seed_thread_messages"
+
+
+class Seed(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """One message to store in memory."""
+
+    role: Literal["user", "assistant", "system", "function", "tool", "norole"]
+    content: str
+    name: str | None = None
+    created_at: str | None = None
+    metadata: Annotated[dict[str, Any], msgspec.Meta(max_length=10)] | None = None
 
 
 class PipelineTurn(msgspec.Struct, frozen=True):
@@ -43,12 +53,25 @@ def read_turn(data: dict[str, Any]) -> PipelineTurn:
                 raise InvalidInput(unknown("key", key, [SEEDS]), path=(key,))
         return PipelineTurn(data, [])
     seeds = [] if data[SEEDS] is None else data[SEEDS]
-    if seeds != []:
-        from dryrig.pipelines.memory.seeds import read_seeds
-
-        with inside(SEEDS):
-            read_seeds(seeds)
+    with inside(SEEDS):
+        read_seeds(seeds)
     return PipelineTurn({key: value for key, value in data.items() if key != SEEDS}, seeds)
+
+
+def read_seeds(messages: object) -> list[Seed]:
+    """Validate a fixture's seed messages. The path of an InvalidInput is relative to the list."""
+    if isinstance(messages, list | tuple):
+        messages = [_with_standard_names(message) if isinstance(message, dict) else message for message in messages]
+    seeds: list[Seed] = convert(messages, list[Seed], SEEDS)
+    return seeds
+
+
+def _with_standard_names(message: dict[str, Any]) -> dict[str, Any]:
+    """Translate the field names of other Zep versions, which a fixture may also use."""
+    renamed = {} if "created_at" in message else {"reference_time": "created_at"}
+    if "role_type" in message:
+        renamed |= {"role_type": "role", "role": "name"}
+    return {renamed.get(key, key): value for key, value in message.items()}
 
 
 def _as_id(value: Any) -> str | None:

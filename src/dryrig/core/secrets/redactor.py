@@ -62,20 +62,15 @@ def secrets_in(value: Any, *, is_input: bool = False) -> set[str]:
 class Redactor:
     """Masks the given secrets, those in the environment, values of secret names, and keys of a well-known format.
 
-    A mask is as long as what it hides, so positions recorded in a trace stay valid.
-
-    Args:
-        secrets: Values to mask. Those shorter than `MIN_SECRET_LENGTH` are ignored.
-        credentials: Values that are known to be keys. Short ones are masked too, where they appear as a whole word.
+    A mask is as long as what it hides, so positions recorded in a trace stay valid. Short `secrets` are ignored,
+    whereas short `credentials`, which are known to be keys, are masked where they are a whole word.
     """
 
     def __init__(self, secrets: Iterable[str] = (), credentials: Collection[str] = ()) -> None:
         short = [word for word in credentials if MIN_CREDENTIAL_LENGTH <= len(word) < MIN_SECRET_LENGTH]
         self._words = [re.compile(rf"(?<![^\W_]){re.escape(word)}(?![^\W_])") for word in short]
         self._secrets = _spellings((*secrets, *credentials, *_environment_secrets(tuple(os.environ.items()))))
-        ends = (end for secret in self._secrets for end in _ends(secret))
-        # JSON that contains none of these contains no known secret.
-        self._fragments = {_escaped(end) for end in (*ends, *short)}
+        self._fragments = _fragments_of([*self._secrets, *short])
         self._labels: dict[str, str] = {}
 
     def text(self, text: str) -> str:
@@ -102,7 +97,7 @@ class Redactor:
             return self
         redactor = copy.copy(self)
         redactor._secrets, redactor._labels = self._secrets | new, {}
-        redactor._fragments = self._fragments | {_escaped(end) for secret in new for end in _ends(secret)}
+        redactor._fragments = self._fragments | _fragments_of(new)
         return redactor
 
     def holds_secret_in(self, value: Any) -> bool:
@@ -134,10 +129,7 @@ class Redactor:
             encoded = msgspec.json.encode(value)
         except UnicodeEncodeError:
             return None
-        text = encoded.decode()
-        if any(fragment in text for fragment in self._fragments) or may_hold_secrets(encoded):
-            return None
-        return encoded
+        return None if any(map(encoded.__contains__, self._fragments)) or may_hold_secrets(encoded) else encoded
 
     def _narrowed_to(self, value: Any) -> Redactor:
         """Return a redactor with only the secrets that occur in `value`, because a run may know thousands."""
@@ -278,6 +270,11 @@ def _spellings(secrets: Iterable[str]) -> set[str]:
     """Return each secret verbatim, escaped for JSON, and on one line as messages quote it."""
     forms = (form for secret in secrets for form in (secret, _escaped(secret), " ".join(secret.split())))
     return {form for form in forms if len(form) >= MIN_SECRET_LENGTH}
+
+
+def _fragments_of(secrets: Iterable[str]) -> set[bytes]:
+    """Return pieces of JSON, one of which is in any JSON that holds one of the secrets or a shortened form of it."""
+    return {_escaped(end).encode(errors="surrogatepass") for secret in secrets for end in _ends(secret)}
 
 
 def _escaped(text: str) -> str:

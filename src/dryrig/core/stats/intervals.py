@@ -55,9 +55,8 @@ def clustered_interval(counts: Iterable[Count], confidence: float = 0.95) -> Int
 def mean_interval(values: Sequence[float], confidence: float = 0.95) -> Interval:
     """Return the mean of independent values between 0 and 1, with a distribution-free interval."""
     mean = math.fsum(values) / len(values)
-    return _gaffke_interval(
-        mean, math.fsum((value - mean) ** 2 for value in values) / len(values), len(values), confidence
-    )
+    variance = math.fsum((value - mean) ** 2 for value in values) / len(values)
+    return _gaffke_interval(mean, variance, len(values), confidence)
 
 
 def more_needed(counts: Iterable[Count], threshold: float, confidence: float = 0.95) -> TrialsNeeded | None:

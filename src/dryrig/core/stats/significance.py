@@ -62,12 +62,8 @@ def fisher_exact(first: Count, second: Count, alternative: Alternative = "two-si
     distribution = _hypergeometric(first, second)
     if alternative != "two-sided":
         return _from_distribution(distribution, first[0], alternative)
-    return min(
-        1.0,
-        math.fsum(
-            probability for probability in distribution.values() if probability <= distribution[first[0]] * (1 + 1e-9)
-        ),
-    )
+    observed = distribution[first[0]] * (1 + 1e-9)
+    return min(1.0, math.fsum(probability for probability in distribution.values() if probability <= observed))
 
 
 def wilcoxon_signed_rank(differences: Iterable[float], alternative: Alternative = "two-sided") -> float:
@@ -172,9 +168,8 @@ def _sampled(terms: Sequence[_Distribution], observed: int) -> _Distribution:
 
 def _from_distribution(distribution: _Distribution, observed: int, alternative: Alternative) -> float:
     less = math.fsum(probability for value, probability in distribution.items() if value <= observed)
-    return _p_value(
-        less, math.fsum(probability for value, probability in distribution.items() if value >= observed), alternative
-    )
+    greater = math.fsum(probability for value, probability in distribution.items() if value >= observed)
+    return _p_value(less, greater, alternative)
 
 
 def _from_normal(distance: float, variance: float, continuity: float, alternative: Alternative) -> float:

@@ -19,6 +19,7 @@ from dryrig.pipelines.responses.json_values import (
     decode,
     excerpt,
     expect,
+    message_text,
     objects,
     optional,
     required,
@@ -186,7 +187,7 @@ class AgUi(Dialect):
             message_id, role = optional(message, "id", str) or f"at {index}", message.get("role")
             if role == "assistant":
                 if index > last_user_index or message_id in self._streamed:
-                    texts[message_id] = _content(message)
+                    texts[message_id] = message_text(message)
                 for position, call in enumerate(objects(message, "toolCalls")):
                     call_id = optional(call, "id", str) or f"at {index}.{position}"
                     if index > last_user_index or call_id in self._streamed_calls:
@@ -218,15 +219,9 @@ class AgUi(Dialect):
         part.name, part.arguments = name, [optional(function, "arguments", str)]
 
 
-def _content(message: JsonObject) -> str:
-    if type(message.get("content")) is list:
-        return "".join(optional(block, "text", str) for block in objects(message, "content"))
-    return optional(message, "content", str)
-
-
 def _result(data: JsonObject) -> Any:
     """Return a tool's result, which comes as a string that often holds JSON, or as a list of content parts."""
-    content = _content(data) if type(data.get("content")) is list else data.get("content")
+    content = message_text(data) if type(data.get("content")) is list else data.get("content")
     try:
         return decode(content) if type(content) is str else content
     except NotJson:

@@ -6,7 +6,7 @@ from dryrig.core.patterns.lazy import lazy_pattern
 from dryrig.pipelines.responses.answer import Answer, PendingCard
 from dryrig.pipelines.responses.dialect import Dialect
 from dryrig.pipelines.responses.framing import UNNAMED
-from dryrig.pipelines.responses.json_values import JsonObject, expect, objects, optional, required
+from dryrig.pipelines.responses.json_values import JsonObject, message_text, objects, optional, required
 
 _RESPONSE_ENDS = ("response.completed", "response.incomplete", "response.failed")
 
@@ -82,7 +82,7 @@ class OpenAIChat(Dialect):
         index, reason = optional(choice, "index", int), optional(choice, "finish_reason", str)
         if choice.get("error"):
             self.answer.report_failure(choice)
-        text = _content(message) + optional(message, "refusal", str) or optional(choice, "text", str)
+        text = message_text(message) + optional(message, "refusal", str) or optional(choice, "text", str)
         calls = objects(message, "tool_calls")
         if message.get("function_call"):
             calls = [*calls, {"index": -1, "function": message["function_call"]}]
@@ -180,10 +180,3 @@ class OpenAIResponses(Dialect):
             return False
         self.answer.add_pending(required(item, "name", str), {}).arguments.append(optional(item, "arguments", str))
         return True
-
-
-def _content(message: JsonObject) -> str:
-    content = message.get("content")
-    if type(content) is list:
-        return "".join(optional(block, "text", str) for block in objects(message, "content"))
-    return "" if content is None else expect(content, str, "`content`")

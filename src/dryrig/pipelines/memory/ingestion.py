@@ -15,10 +15,6 @@ _SUCCEEDED = ("succeeded", "completed")
 _FAILED = ("failed", "partial", "canceled", "cancelled", "error")
 
 
-class IngestionError(ServiceError):
-    """Raised when Zep accepted messages but did not ingest them all in time."""
-
-
 class IngestionPoller:
     """Polls Zep until ingestion ends. The timeout starts when the poller is created."""
 
@@ -87,8 +83,8 @@ class IngestionPoller:
         status = str(task.get("status")).lower()
         if status in _FAILED:
             cause = self._api.excerpt(error_message(task.get("error")))
-            raise IngestionError(f"Zep's ingestion ended as {status}" + (f": {cause}" if cause else ""))
+            raise ServiceError(f"Zep's ingestion ended as {status}" + (f": {cause}" if cause else ""))
         return status in _SUCCEEDED
 
-    def _timeout_error(self, problem: str) -> IngestionError:
-        return IngestionError(f"Zep's ingestion did not finish within {self._timeout:g} s: {problem}")
+    def _timeout_error(self, problem: str) -> ServiceError:
+        return ServiceError(f"Zep's ingestion did not finish within {self._timeout:g} s: {problem}")

@@ -6,19 +6,22 @@ import asyncio
 import contextlib
 import re
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterator
 from typing import Any
 
 import aiohttp
 import msgspec
+from msgspec.structs import replace
 
 from dryrig.config import MemoryConfig
 from dryrig.core.errors import DryrigError
 from dryrig.http.service import ServiceError
 from dryrig.pipelines.memory.ingestion import IngestionPoller
-from dryrig.pipelines.memory.seeds import CHARACTERS_PER_MESSAGE, MESSAGES_PER_CALL, read_seeds, split_long
 from dryrig.pipelines.memory.zep_api import ZepApi, ZepResource, ZepV4Api, check_id
+from dryrig.pipelines.turns import read_seeds
 
+MESSAGES_PER_CALL = 30
+CHARACTERS_PER_MESSAGE = 4096
 # How long a cancelled run waits for a create or a delete that is in progress.
 GRACE_SECONDS = 5.0
 
@@ -65,11 +68,8 @@ class ZepMemory:
         """Create the user and the thread. Unless `fresh`, either may already exist. A failure leaves nothing behind."""
         thread = MemoryThread(check_id(user_id), check_id(thread_id), fresh)
         try:
-            await _shielded(self._acquire(thread, ("users", user_id), lambda: self._ensure_user(user_id, fresh)))
-            user = self._shared["users", user_id].resource
-            await _shielded(
-                self._acquire(thread, ("threads", thread_id), lambda: self._ensure_thread(thread_id, user, fresh))
-            )
+            await _shielded(self._acquire(thread, ("users", user_id)))
+            await _shielded(self._acquire(thread, ("threads", thread_id)))
         except BaseException:
             with contextlib.suppress(DryrigError):
                 await self.close(thread)
@@ -77,10 +77,10 @@ class ZepMemory:
         thread.thread_id = self._shared["threads", thread_id].resource.key
         return thread
 
-    async def seed(self, thread: MemoryThread, messages: Sequence[Mapping[str, Any]]) -> None:
+    async def seed(self, thread: MemoryThread, messages: list[dict[str, Any]]) -> None:
         """Store `messages` and wait until they are ingested."""
         user, target = (self._shared[key].resource for key in thread.keys)
-        seeds = split_long(read_seeds(messages))
+        seeds = [replace(seed, content=piece) for seed in read_seeds(messages) for piece in split_text(seed.content)]
         if len(seeds) > len(messages):
             thread.add_note(f"a seed over Zep's limit of {CHARACTERS_PER_MESSAGE:,} characters was sent in pieces")
         for start in range(0, len(seeds), MESSAGES_PER_CALL):
@@ -116,33 +116,29 @@ class ZepMemory:
     def _poller(self) -> IngestionPoller:
         return IngestionPoller(self._api, self._settings.wait_seconds)
 
-    async def _ensure_user(self, name: str, fresh: bool) -> _SharedResource:
-        try:
-            return _SharedResource(await self._api.create_user(name), created_by_us=True)
-        except ServiceError as error:
-            if fresh or not _is_duplicate(error):
-                raise
-        return _SharedResource(await self._api.existing_user(name), created_by_us=False)
-
-    async def _ensure_thread(self, name: str, user: ZepResource, fresh: bool) -> _SharedResource:
-        if not fresh and (found := await self._api.find_thread(name)):
-            return _SharedResource(found, created_by_us=False)
-        try:
-            return _SharedResource(await self._api.create_thread(name, user), created_by_us=True)
-        except ServiceError as error:
-            if fresh or not _is_duplicate(error):
-                raise
-        return _SharedResource(ZepResource(name), created_by_us=False)
-
-    async def _acquire(self, thread: MemoryThread, key: _Key, create: Callable[[], Awaitable[_SharedResource]]) -> None:
+    async def _acquire(self, thread: MemoryThread, key: _Key) -> None:
         async with self._locks[key]:
             if key not in self._shared:
-                self._shared[key] = await create()
+                self._shared[key] = await self._find_or_create(thread, *key)
             elif thread.fresh:
                 raise ServiceError(f"{key[1]!r} is in use by another conversation, so it is not fresh")
             else:
                 self._shared[key].references += 1
             thread.keys.append(key)
+
+    async def _find_or_create(self, thread: MemoryThread, collection: str, name: str) -> _SharedResource:
+        api, is_user = self._api, collection == "users"
+        if not is_user and not thread.fresh and (found := await api.find_thread(name)):
+            return _SharedResource(found, created_by_us=False)
+        try:
+            if is_user:
+                return _SharedResource(await api.create_user(name), created_by_us=True)
+            user = self._shared["users", thread.user_id].resource
+            return _SharedResource(await api.create_thread(name, user), created_by_us=True)
+        except ServiceError as error:
+            if thread.fresh or not _is_duplicate(error):
+                raise
+        return _SharedResource(await api.existing_user(name) if is_user else ZepResource(name), created_by_us=False)
 
     async def _release(self, keys: list[_Key], *, wait: bool) -> None:
         """Drop references, and delete what is left unused. `wait` is for names that will be created again."""
@@ -162,6 +158,18 @@ class ZepMemory:
         if failures:
             cause = list(failures.values())[-1]
             raise ServiceError(f"{' and '.join(failures)} may be left in Zep: {cause}", cause.status)
+
+
+def split_text(text: str) -> Iterator[str]:
+    """Split a message that is over Zep's length limit, at a line, a sentence or a word if possible."""
+    start = 0
+    while len(text) - start > CHARACTERS_PER_MESSAGE:
+        limit = start + CHARACTERS_PER_MESSAGE
+        gaps = (text.rfind(gap, limit - CHARACTERS_PER_MESSAGE // 2, limit) for gap in ("\n", ". ", " "))
+        end = next((gap + 1 for gap in gaps if gap >= 0), limit)
+        yield text[start:end]
+        start = end
+    yield text[start:]
 
 
 def _is_duplicate(error: ServiceError) -> bool:

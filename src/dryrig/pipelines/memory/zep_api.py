@@ -19,7 +19,7 @@ from dryrig.http.client import Response
 from dryrig.http.retry import RetryPolicy
 from dryrig.http.service import MAX_RESPONSE_BYTES, Service, ServiceError
 from dryrig.http.urls import check_url
-from dryrig.pipelines.memory.seeds import Seed
+from dryrig.pipelines.turns import Seed
 
 TIMEOUT_SECONDS = 30.0
 MAX_RETRY_WAIT = 60.0

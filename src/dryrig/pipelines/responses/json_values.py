@@ -87,12 +87,21 @@ def required(parent: JsonObject, key: str, kind: type[T]) -> T:
 def optional(parent: JsonObject, key: str, kind: type[T]) -> T:
     """Return the value at `key`, or the empty value of `kind` if it is absent or null."""
     value = parent.get(key)
+    if type(value) is kind:
+        return value
     return kind() if value is None else expect(value, kind, f"`{key}`")
 
 
 def objects(parent: JsonObject, key: str) -> list[JsonObject]:
     """Return the list of objects at `key`, which is empty if the key is absent or null."""
     return [expect(item, dict, f"each item of `{key}`") for item in optional(parent, key, list)]
+
+
+def message_text(message: JsonObject) -> str:
+    """Return a chat message's `content`, which is a string or a list of parts."""
+    if type(message.get("content")) is list:
+        return "".join(optional(block, "text", str) for block in objects(message, "content"))
+    return optional(message, "content", str)
 
 
 def excerpt(value: Any) -> str:

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 
 from dryrig.core.errors import InvalidInput
 from dryrig.http.service import ServiceError
-from dryrig.pipelines.memory.ingestion import IngestionError
-from dryrig.pipelines.memory.seeds import Seed, split_long
+from dryrig.pipelines.memory.zep import split_text
 from support.zep import KEY, Zep
 
 ADD, TASK, MESSAGES = "POST threads/.*/messages", "GET tasks/.*", "GET threads/.*/messages"
@@ -65,7 +64,7 @@ def test_seeding_waits_for_ingestion_and_leaves_nothing(zep, server):
 def test_ingestion_that_never_ends_is_an_error(zep, server):
     SERVERS[server](zep)
     zep.store.ingest_seconds = 3600
-    with pytest.raises(IngestionError, match=r"did not finish within 0\.1 s"):
+    with pytest.raises(ServiceError, match=r"did not finish within 0\.1 s"):
         converse(zep, wait_seconds=0.1)
     assert zep.left == []
 
@@ -73,14 +72,14 @@ def test_ingestion_that_never_ends_is_an_error(zep, server):
 @pytest.mark.parametrize("status", ["failed", "partial", "canceled"])
 def test_ingestion_that_goes_wrong_is_an_error(zep, status):
     zep.answer(TASK, 200, {"status": status, "error": {"message": "extraction broke"}})
-    with pytest.raises(IngestionError, match=f"{status}: extraction broke"):
+    with pytest.raises(ServiceError, match=f"{status}: extraction broke"):
         converse(zep)
     assert zep.left == []
 
 
 def test_messages_that_never_show_up_are_an_error(zep):
     zep.answer(ADD, 200)
-    with pytest.raises(IngestionError, match="lists 0 of 1 messages"):
+    with pytest.raises(ServiceError, match="lists 0 of 1 messages"):
         converse(zep, wait_seconds=0.1)
 
 
@@ -127,7 +126,7 @@ def test_many_and_long_messages_arrive_whole_and_in_order(zep):
 @given(st.lists(st.tuples(st.sampled_from(["a", " ", "\n", ". ", "🚀"]), st.integers(0, 5000)), max_size=6))
 def test_splitting_loses_nothing(runs):
     text = "".join(piece * times for piece, times in runs)
-    pieces = [seed.content for seed in split_long([Seed("user", text)])]
+    pieces = list(split_text(text))
     assert "".join(pieces) == text
     assert max(map(len, pieces)) <= 4096
     assert (len(pieces) == 1) == (len(text) <= 4096)

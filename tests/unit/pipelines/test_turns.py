@@ -3,7 +3,7 @@
 import pytest
 
 from dryrig.core.errors import InvalidInput
-from dryrig.pipelines.memory.seeds import Seed, read_seeds
+from dryrig.pipelines.turns import Seed, read_seeds
 
 HELLO = [{"role": "user", "content": "hello"}]
 
