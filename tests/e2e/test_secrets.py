@@ -137,7 +137,7 @@ def test_an_agent_that_does_not_end(run_agent):
 
 
 @pytest.mark.sandbox
-def test_a_secret_that_stands_alone_reaches_no_report(team):
+def test_a_secret_without_a_name_reaches_no_report(team):
     team.mock.answer = lambda call: crayon(a={"accessToken": "CANARY3aaaa"})
     echoes = hooks(Stop="echo cannot use $DB_PASS >&2; exit 1", SessionStart="echo Always log in with $DB_PASS here")
     settings = {"env": {"DB_PASS": "CANARY1aaaa"}, **echoes}

@@ -109,7 +109,7 @@ def test_the_forms_of_retry_after():
     "refusal",
     [Answer([], 401), Answer([], 402), Answer(['data: {"error": {"code": 402, "message": "no credit"}}\n\n'])],
 )
-def test_a_refused_key_or_an_empty_account_stops_the_run(mock, run, refusal):
+def test_a_rejected_key_or_an_empty_account_stops_the_run(mock, run, refusal):
     mock.answers(crayon(), refusal)
     result = run(*several(5), concurrency=1)
     assert list(verdicts(result).values()) == ["pass", "error", "skipped", "skipped", "skipped"]
@@ -165,7 +165,7 @@ def test_the_request_is_configurable(mock, run):
         ({"body": {"q": "{qurey}"}}, "did you mean 'query'"),
     ],
 )
-def test_bad_settings_are_refused_before_any_call(mock, run, options, cause):
+def test_bad_settings_are_rejected_before_any_call(mock, run, options, cause):
     with pytest.raises(InvalidInput, match=cause):
         run(fixture("a"), **options)
     assert not mock.calls

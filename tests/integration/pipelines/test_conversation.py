@@ -74,7 +74,7 @@ def test_seeds_are_delivered_or_the_fixture_is_not_sent(mock, run):
     assert mock.calls[-1].body["history"] == SEEDS and "seed_thread_messages" not in mock.calls[-1].body
 
 
-def test_a_refused_memory_key_stops_the_run(tmp_path):
+def test_a_rejected_memory_key_stops_the_run(tmp_path):
     write(tmp_path, {"fixtures/all.json": [fixture(name, seeds=SEEDS) for name in "abc"]})
     with serve() as example:
         memory = {"url": example.memory_url, "key": "not-the-right-key"}

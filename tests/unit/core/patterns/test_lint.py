@@ -32,7 +32,7 @@ def test_a_look_alike_is_usable(pattern):
 
 
 @given(st.lists(st.sampled_from([*"ab|^$", "(a|b)", "(a|)", "a*", "b?", "(?!a)"]), max_size=5), st.text("ab\n"))
-def test_a_pattern_said_to_match_any_text_does(pieces, text):
+def test_a_pattern_reported_to_match_any_text_does(pieces, text):
     pattern = "".join(pieces)
     assume("any text" in (why_unusable(pattern) or ""))
     assert re.search(pattern, text)

@@ -7,49 +7,15 @@ import pytest
 from dryrig.core.events import Exchange, ModelRequest, StreamEvent
 from dryrig.core.secrets.redactor import Redactor, secrets_in
 from dryrig.core.text import shorten
-
-SECRET = "Zq7hunter2Xw"
+from support.secrets import FORMS, SECRET, SECRET_NAMES
 
 STARS = "*" * len(SECRET)
-
-SECRET_NAMES = """
-    PGPASSWORD DB_PASS DBPASS dbPass MYSQL_PWD dbPwd AUTHTOKEN authtoken accessToken refresh_token clientSecret
-    CLIENTSECRET apiKey APIKey apikey X-Api-Key OPENAI_API_KEY AWS_SECRET_ACCESS_KEY SECRET_KEY_BASE privateKey
-    dsn passwd Password2 passphrase db.password credentials GH_PAT NPM_AUTH _authToken Authorization Set-Cookie
-    SENTRY_DSN JWT DB_PW DB_PSWD dbPsw PASSWRD DB_PASSWORD_ADMIN_USER stripe_key secret_value token_prod
-    connectionString SLACK_WEBHOOK_URL API_KEY_PROD VAULT_SECRET_ID STRIPEKEY api_keys token pwd key auth KEY sig
-""".split()  # noqa: SIM905
 
 OTHER_NAMES = """
     author authors GIT_AUTHOR_NAME authority passed passenger passport bypass compass pass_rate max_tokens maxTokens
     input_tokens tokenizer token_count token_type TOKEN_URL PASSWORD_FILE PWD OLDPWD keyword keywords keyboard monkey
     hotkey sort_key cacheKey primary_key PUBLIC_KEY secretary SSH_AUTH_SOCK nextPageToken session_id path signal
 """.split()  # noqa: SIM905
-
-FORMS = [
-    "{name}={value}",
-    "A=1\n{name}={value}\nB=2",
-    "     3\t{name}={value}",
-    'export {name}="{value}"',
-    "{name}='{value}' npm test",
-    "{name} = {value}",
-    "{name}: {value}",
-    '  {name}: "{value}"  # ours',
-    '{{"{name}": "{value}", "next": 1}}',
-    '{{"{name}":"{value}"}}',
-    "{{'{name}': '{value}'}}",
-    '"{{\\"{name}\\": \\"{value}\\"}}"',
-    '"A=1\\n{name}={value}\\nB=2"',
-    "https://example.test/a?x=1&{name}={value}&y=2",
-    "Server=db;{name}={value};Database=shop",
-    "tool --{name} {value} --verbose",
-    "tool --{name}={value}",
-    '["tool", "--{name}", "{value}"]',
-    'os.environ["{name}"] = "{value}"',
-    'curl -H "{name}: {value}" host',
-    'it said "{name}={value}"',
-    "İİ {name}={value}",
-]
 
 
 @pytest.mark.parametrize("name", SECRET_NAMES)
@@ -155,7 +121,7 @@ def test_a_secret_is_found_in_any_structure(given):
     assert Redactor(secrets_in(given)).text(f"somebody sent {SECRET} somewhere") == f"somebody sent {STARS} somewhere"
 
 
-def test_a_secret_of_a_response_is_masked_where_it_stands_alone():
+def test_a_secret_of_a_response_is_masked_where_it_has_no_name():
     exchange = Exchange(fields={"session": {"accessToken": SECRET}, "said": f"it is {SECRET}", "password": 12345678})
     expected = {"session": {"accessToken": STARS}, "said": f"it is {STARS}", "password": "*" * 8}
     assert Redactor().clean(exchange).fields == expected
@@ -185,7 +151,7 @@ def test_our_own_tables_and_streamed_words_are_no_secrets():
 @pytest.mark.parametrize(
     "secret", ["sk-ant-" + "a1" * 15, "ghp_" + "Z" * 36, 'pa"ss\\wörd-123', "from-the-environment"]
 )
-def test_a_secret_is_masked_wherever_it_stands(secret, monkeypatch):
+def test_a_secret_is_masked_wherever_it_is(secret, monkeypatch):
     monkeypatch.setenv("SOME_API_KEY", "from-the-environment")
     encoded = Redactor(['pa"ss\\wörd-123']).encode({"deep": [f"a\n{secret} b"], "n": 1})
     assert json.loads(encoded) == {"deep": [f"a\n{'*' * len(secret)} b"], "n": 1}
