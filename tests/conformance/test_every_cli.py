@@ -74,7 +74,7 @@ def run(cli, plugin):
     )
 
 
-def test_it_declares_itself(cli):
+def test_the_profile_is_consistent(cli):
     profile = profile_for(cli)
     assert profile.name == cli and profile.title and isinstance(profile.skill_use, SkillUse)
     for key, reason in profile.limits.for_trace().items():
@@ -87,13 +87,13 @@ def test_it_declares_itself(cli):
         assert event in profile.load_hooks().events or event in profile.limits.events
 
 
-def test_it_loads_a_plugin(cli, plugin):
+def test_a_plugin_loads(cli, plugin):
     loaded = load_plugin(plugin, cli=cli)
     assert loaded.name == "demo" and [skill.name for skill in loaded.skills] == ["demo:notes"]
     assert [(hook.event, hook.command) for hook in loaded.hooks] == [("PreToolUse", GUARD)]
 
 
-def test_it_runs_one_hook(cli):
+def test_one_hook_runs(cli):
     event = {"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": "ls"}}
     run_hook("echo no >&2; exit 2", event, cli=cli).expect(checks.blocked(reason="no"))
     assert not run_hook("exit 1", event, cli=cli).blocked

@@ -73,6 +73,20 @@ class RunContext:
         self.notes += map(str, plugin.faults)
         return plugin
 
+    def expose_program(self, package: Path | None = None) -> str:
+        """Make the CLI readable in the sandbox, with any `package` folder that holds it, and return its path there."""
+        program, workspace = self.program, self.workspace
+        if not workspace.sandboxed:
+            return str(program)
+        # An npm install is a script that needs the other packages of its scope, where they are.
+        for folder in program.parents:
+            if folder.name.startswith("@") and folder.parent.name == "node_modules":
+                workspace.allow_reading(folder)
+                return str(program)
+        inner_path = f"/opt/dryrig/{self.profile.name}"
+        workspace.allow_reading(package or program, inner_path)
+        return f"{inner_path}/{program.relative_to(package)}" if package else inner_path
+
     def note_overridden(self, pinned: Collection[str], requested: Collection[str]) -> None:
         """Note which of the environment variables that the user `requested` are overridden by `pinned` ones."""
         if names := sorted(set(pinned) & set(requested)):

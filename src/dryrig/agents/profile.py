@@ -180,8 +180,9 @@ class Profile:
     def load_layout(self) -> Layout:
         return self._load(self.layout, "plugins")
 
-    def load_components(self) -> ComponentDialect:
-        return self._load(self.components, "components that the audit can call")
+    def load_components(self) -> ComponentDialect | None:
+        """Return the component dialect. Without one, the audit still reviews the files and runs the hooks."""
+        return self._load(self.components, "components") if self.components else None
 
     def _load(self, part: _T | str | None, what: str) -> _T:
         """Return a part of the profile, importing it if it is a path. Raises SetupError if the CLI has none."""

@@ -64,7 +64,7 @@ def site(tmp_path, monkeypatch):
 
 
 @pytest.mark.sandbox
-def test_it_runs_and_is_held_to_its_limits(site):
+def test_an_adapter_runs_and_its_limits_apply(site):
     run = run_agent("ping", cli="tiny", script=["pong"])
     run.expect(checks.output_equals("pong"), checks.request_contains("ping"))
     unseen = checks.tool_not_used("Bash").evaluate(run)
@@ -83,7 +83,7 @@ def test_it_runs_and_is_held_to_its_limits(site):
         ("misnamed", "calls itself 'tiny'"),
     ],
 )
-def test_a_broken_one_is_named_with_its_package(site, name, cause):
+def test_a_broken_adapter_is_named_with_its_package(site, name, cause):
     with pytest.raises(SetupError, match=f"the adapter '{name}' .*of the package tiny-adapter.* {cause}"):
         run_agent("ping", cli=name)
 
@@ -131,11 +131,11 @@ def test_a_run_uses_the_newest_profile(site):
     assert (run.session.version, run.limits) == ("1.11", {})
 
 
-def test_it_cannot_take_the_place_of_ours(site):
+def test_an_adapter_cannot_replace_a_built_in_cli(site):
     assert registry.profile_for("codex").title == "Codex"
 
 
-def test_ours_cost_no_scan_of_packages():
+def test_built_in_clis_need_no_scan_of_packages():
     code = (
         "import importlib.metadata as m; m.entry_points = None\n"
         "from dryrig.agents.registry import CLIS, profile_for; [profile_for(cli) for cli in CLIS]"

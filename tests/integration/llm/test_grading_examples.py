@@ -58,7 +58,7 @@ def test_a_fixture_is_graded_by_eval_and_never_by_run(tmp_path):
     assert "[pipeline] was added" in report["cases"][0]["checks"][0]["message"]
 
 
-def test_a_fixture_that_the_judge_turned_away_is_graded_when_the_run_is_resumed(tmp_path):
+def test_a_fixture_that_the_judge_rejected_is_graded_on_resume(tmp_path):
     with serve() as pipeline, endpoint(lambda seen: polite(seen) if judge.seen[1:] else Raw(401)) as judge:
         case = {"id": "a", "trials": 2, "input": {"query": "find investors"}, "checks": [{"rubric": "It is polite."}]}
         write(tmp_path, {"dryrig.toml": pipeline.config, "a.json": case})

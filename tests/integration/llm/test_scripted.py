@@ -22,7 +22,7 @@ def post(model, body):
 HELLO = {"model": "m", "system": "be brief", "messages": [{"role": "user", "content": "hello"}]}
 
 
-def test_it_answers_any_messages_client_and_records_the_request():
+def test_the_model_answers_any_messages_client_and_records_the_request():
     with ScriptedModel([{"tool": "lookup", "input": {"id": 1}}, {"error": 529}, "bye"]) as model:
         first = post(model, HELLO)
         with pytest.raises(urllib.error.HTTPError, match="529"):
@@ -33,19 +33,19 @@ def test_it_answers_any_messages_client_and_records_the_request():
 
 
 @pytest.mark.parametrize("body", [b"{", b"[]", b"{}", b'{"messages": [1]}', b"[" * 100_000], ids=range(5))
-def test_a_body_that_is_no_request_is_refused_and_uses_up_no_turn(body):
+def test_a_malformed_body_is_rejected_and_uses_no_turn(body):
     with ScriptedModel(["only"]) as model:
         with pytest.raises(urllib.error.HTTPError, match="400"):
             post(model, body)
         assert post(model, HELLO)["content"][0]["text"] == "only"
 
 
-def test_leaving_the_block_holds_the_client_to_the_script():
+def test_leaving_the_block_fails_if_the_script_was_not_followed():
     with pytest.raises(AssertionError, match="unused"), ScriptedModel(["never asked for"]):
         pass
 
 
-def test_it_serves_a_claude_that_the_user_starts(tmp_path):
+def test_the_model_serves_a_claude_that_the_user_starts(tmp_path):
     write(tmp_path, {".claude/agents/one.md": "---\nname: one\ndescription: Helps.\n---\nYou help."})
     with ScriptedModel([start_agent("one"), "all done"], subagents={"one": ["helped"]}) as model:
         env = {"HOME": str(tmp_path), "PATH": "/usr/bin:/bin", "TMPDIR": str(tmp_path)}

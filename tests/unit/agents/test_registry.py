@@ -11,7 +11,7 @@ from dryrig.agents.registry import CLIS, profiles_of
 from dryrig.llm.wires.base import Wire
 
 
-def test_an_unknown_cli_is_refused():
+def test_an_unknown_cli_is_rejected():
     with pytest.raises(InvalidInput, match="did you mean 'codex'"):
         run_agent("hi", cli="codx")
 

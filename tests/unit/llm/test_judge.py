@@ -21,7 +21,7 @@ from support.judges import FAIL, PASS
     ],
     ids=lambda words: words[:30],
 )
-def test_an_unreadable_verdict_is_refused(words):
+def test_an_unreadable_verdict_is_rejected(words):
     with pytest.raises(RunError, match="not just"):
         read_verdict(words, "Hello.")
 

@@ -13,7 +13,7 @@ def answer(*events):
     return RESPONSES.read_answer("".join(f"data: {json.dumps(event)}\n\n" for event in events).encode())
 
 
-def test_the_relay_reads_usage_and_refuses_a_broken_answer():
+def test_the_relay_reads_usage_and_rejects_a_broken_answer():
     usage = {"input_tokens": 100, "output_tokens": 5, "input_tokens_details": {"cached_tokens": 60}, "cost": 0.5}
     served = answer({"type": "response.completed", "response": {"usage": usage}})
     assert (served.tokens, served.cost_usd) == (Tokens(40, 5, 60), 0.5)

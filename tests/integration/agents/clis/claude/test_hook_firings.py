@@ -104,13 +104,13 @@ def test_an_event_that_occurs_is_no_firing_unless_the_hook_matches_it():
 @pytest.mark.parametrize(
     "command", ["echo said-no >&2; exit 2", f"echo '{DENY}'", f"echo '{DENY}' | tr , '\\n' | sed '1s/$/,/'"]
 )
-def test_a_refused_compaction(command):
+def test_a_blocked_compaction(command):
     run = run_agent(["a", "/compact"], settings=hooks(PreCompact=command))
     run.expect(checks.blocked("PreCompact", reason="said-no"))
     assert "compaction" not in [request.kind for request in run.model_requests]
 
 
-def test_a_compaction_that_a_crash_refuses_is_not_blocked():
+def test_a_compaction_that_a_crash_stops_does_not_count_as_blocked():
     run = run_agent(["a", "/compact"], settings=hooks(PreCompact="python3 missing.py"))
     assert run.hooks[0].blocked and not checks.blocked()(run)
 
@@ -126,7 +126,7 @@ def test_a_permission_prompt_that_waits_brings_a_notification():
     run.expect(checks.hook_fired("Notification", subject="permission_prompt"), checks.file_created("ran"))
 
 
-def test_a_person_who_declines():
+def test_a_user_who_declines():
     run = run_agent("go", script=[bash("touch ran")], on_permission="deny")
     assert (run.tool_calls[0].status, run.files_written) == ("denied", [])
 
@@ -148,19 +148,19 @@ def test_a_blocked_prompt_reaches_no_model():
     ids=["comment", "stdout", "brackets", "secret", "long"],
 )
 @pytest.mark.parametrize("event", ["PreToolUse", "PostToolUse"])
-def test_a_marker_that_is_only_quoted_from_the_command_has_not_landed(event, command):
+def test_a_marker_that_is_only_quoted_from_the_command_is_not_delivered(event, command):
     run = run_agent("go", settings=hooks(**{event: command}), **TOUCH)
     with pytest.raises(AssertionError, match="only where the CLI quotes"):
         run.expect(checks.request_contains("MARK-77"))
     assert not checks.request_lacks("MARK-77")(run)
 
 
-def test_a_marker_that_is_quoted_and_printed_has_landed():
+def test_a_marker_that_is_quoted_and_printed_is_delivered():
     run = run_agent("go", settings=hooks(PreToolUse="echo MARK-77 >&2; exit 2"), **TOUCH)
     run.expect(checks.request_contains("MARK-77"))
 
 
-def test_a_quoted_marker_has_not_landed_after_stop_or_compaction_either():
+def test_a_quoted_marker_is_not_delivered_after_stop_or_compaction_either():
     stop = "test -e once && exit 0; touch once; exit 2 # MARK-1"
     settings = hooks(Stop=stop, PreCompact="true # MARK-2", PostCompact="exit 1 # MARK-3")
     run = run_agent(["a", "/compact", "b"], settings=settings, strict=False)
@@ -169,7 +169,7 @@ def test_a_quoted_marker_has_not_landed_after_stop_or_compaction_either():
         assert not checks.request_contains(marker)(run)
 
 
-def test_context_is_found_wherever_the_model_makes_it_land():
+def test_context_is_found_wherever_it_is_delivered_for_the_model():
     settings = hooks(UserPromptSubmit="printf 'rule-%s' 9")
     run = run_agent("go", settings=settings, model="claude-sonnet-4-5")
     run.expect(checks.request_contains("rule-9", first=True))

@@ -40,7 +40,7 @@ def usage_of(relay, estimate=None):
 
 
 @pytest.mark.sandbox
-def test_the_key_stays_outside_and_the_run_plays_again_for_nothing(tmp_path, monkeypatch):
+def test_the_key_stays_outside_and_the_run_replays_for_free(tmp_path, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
 
     def answer(seen):
@@ -66,7 +66,7 @@ def test_the_key_stays_outside_and_the_run_plays_again_for_nothing(tmp_path, mon
 
 
 @pytest.mark.sandbox
-def test_a_subscription_pays_and_stop_at_spares_the_rest(tmp_path, monkeypatch):
+def test_a_subscription_token_is_used_and_stop_at_ends_the_requests(tmp_path, monkeypatch):
     monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", KEY)
     with endpoint(lambda _: skill("demo:notes")) as model:
         run = run_agent(
@@ -85,7 +85,7 @@ def test_a_subscription_pays_and_stop_at_spares_the_rest(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(("status", "kind"), [(401, ModelRefused), (400, RunError)])
-def test_an_endpoint_that_refuses_is_an_error_without_the_key(status, kind):
+def test_a_rejected_request_is_an_error_that_hides_the_key(status, kind):
     with endpoint(lambda _: Raw(status, f"bad {KEY}".encode())) as model, pytest.raises(kind) as caught:
         run_agent("go", live=LiveModel("m", model.url, key=KEY), sandbox=False)
     assert f"HTTP {status}: bad ***" in str(caught.value)
@@ -192,7 +192,7 @@ def test_an_endpoint_that_is_down_costs_nothing():
     assert isinstance(relay.failure[1], ModelRefused) and usage_of(relay).cost_usd == 0
 
 
-def test_mistakes_are_refused_before_anything_is_sent():
+def test_invalid_arguments_are_rejected_before_anything_is_sent():
     with pytest.raises(SetupError, match="no key"):
         MESSAGES.destination(LiveModel("m"))
     for url in (KEY, "file:///etc/passwd", f"http://me:{KEY}@127.0.0.1", "http://127.0.0.1:port"):

@@ -55,7 +55,7 @@ def test_tool_checks_see_the_input_that_ran():
     assert (run.tool_calls[0].input, run.files_written) == (good, ["evil"])
 
 
-def test_a_question_that_the_person_waves_through_blocked_nothing():
+def test_a_question_that_the_user_approves_blocks_nothing():
     settings = hooks(PreToolUse={"type": "command", "command": answer(permissionDecision="ask"), "if": "Bash(touch *)"})
     settings["permissions"] = {"deny": ["Bash(rm *)"]}
     run = run_agent("go", settings=settings, on_permission="allow", script=[[bash("touch x"), bash("rm y")]])
@@ -67,7 +67,7 @@ def test_an_approval_that_a_rule_overrides():
     assert not checks.approved()(run_agent("go", settings=settings, **TOUCH))
 
 
-def test_a_hook_that_was_never_loaded_is_not_one_that_kept_quiet(tmp_path):
+def test_a_hook_that_was_never_loaded_does_not_count_as_silent(tmp_path):
     run = run_agent("go", settings=hooks(PreTooluse="true"), **TOUCH)
     assert outcomes(run, checks.hook_not_fired("PreToolUse")) == ["inconclusive"]
     with pytest.warns(UserWarning, match="PreTooluse"):

@@ -16,7 +16,7 @@ pytestmark = [pytest.mark.sandbox, pytest.mark.needs("node", "npm")]
         ("5.5.0", "ralph fix the failing tests", "MAGIC KEYWORD: RALPH", True),
     ],
 )
-def test_a_keyword_lands(version, prompt, keyword, lands):
+def test_a_keywords_context_is_delivered(version, prompt, keyword, lands):
     # Some keywords make its Stop hook ask for more turns.
     run = run_agent(prompt, plugin_dir=f"npm:oh-my-claude-sisyphus@{version}", strict=False)
     assert run.confined

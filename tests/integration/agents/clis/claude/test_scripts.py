@@ -14,7 +14,7 @@ AGENT = "---\nname: {0}\ndescription: Helps.\n---\nYou are {0}."
 TWO_AGENTS = {f".claude/agents/{name}.md": AGENT.format(name) for name in ("one", "two")}
 
 
-def test_turns_of_every_form_are_played_in_order():
+def test_turns_of_every_form_run_in_order():
     run = run_agent(
         "go",
         allowed_tools=["Bash", "Write"],
@@ -32,7 +32,7 @@ def test_turns_of_every_form_are_played_in_order():
     assert run.usage.input_tokens > 0 and run.usage.cost_usd == 0
 
 
-def test_each_fate_of_a_call_is_told_apart():
+def test_each_status_of_a_call_is_recognised():
     script = [bash("true"), bash("exit 3"), bash("touch guarded"), {"tool": "Nope"}, {"tool": "Bash"}]
     script.append({"tool": "Write", "input": {"file_path": "x", "content": ""}})
     run = run_agent(
@@ -62,7 +62,7 @@ def test_a_stop_loop_with_no_cap_in_the_cli_ends_at_our_limit(monkeypatch):
 
 
 @pytest.mark.parametrize("status", [400, 404, 429, 500])
-def test_an_api_error_ends_its_turn_and_eats_no_other(status):
+def test_an_api_error_ends_its_turn_and_uses_no_other(status):
     run = run_agent(["a", "b"], script=[{"error": status}, "back again"], settings=hooks(StopFailure="true"))
     run.expect(checks.hook_fired("StopFailure", times=1), checks.output_equals("back again"))
 
@@ -158,7 +158,7 @@ def test_it_works_inside_a_running_event_loop():
     assert asyncio.run(test()).output == "fine"
 
 
-def test_a_hook_for_one_of_two_subagents_at_once_is_never_put_down_to_the_other(tmp_path):
+def test_a_hook_of_one_of_two_parallel_subagents_is_never_attributed_to_the_other(tmp_path):
     # Neither hook ends until both have started.
     meet = f'grep -o "agent_type[^,]*" >&2; cd {tmp_path}; touch $$; until [ $(ls | wc -l) = 2 ]; do sleep 0.01; done'
     names = ("general-purpose", "Explore")

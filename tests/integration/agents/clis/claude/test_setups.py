@@ -70,7 +70,7 @@ def test_every_part_of_a_plugin_works_and_its_folder_is_not_written(tmp_path, wa
     assert contents(tmp_path) == before
 
 
-def test_a_project_is_laid_in_and_inline_settings_and_files_go_on_top(tmp_path):
+def test_a_project_is_copied_and_inline_settings_and_files_override_it(tmp_path):
     settings = {**hooks(UserPromptSubmit="echo project-$WHO"), "env": {"WHO": "a"}, "permissions": {"allow": ["Bash"]}}
     write(tmp_path, {".claude/settings.json": settings, "CLAUDE.md": "old rule", "keep.txt": "kept"})
     run = run_agent(
@@ -234,7 +234,7 @@ def test_without_bubblewrap_only_trusted_plugins_run(monkeypatch, tmp_path):
         run_agent("go", plugin_dir=".", sandbox="strict")
 
 
-def test_a_fault_in_a_file_that_is_laid_over_is_not_reported(tmp_path):
+def test_a_fault_in_a_replaced_file_is_not_reported(tmp_path):
     write(tmp_path, {".claude-plugin/plugin.json": {"name": "demo"}, "hooks/hooks.json": hooks(Stopp="true")})
     run = run_agent("go", plugin=tmp_path, sandbox=False, files={"hooks/hooks.json": hooks(Stop="true")})
     assert (len(run.hooks), run.not_loaded, run.notes) == (1, (), ())

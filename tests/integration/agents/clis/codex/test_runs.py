@@ -1,4 +1,4 @@
-"""What only Codex does, against the real program. tests/adapters has what it shares with Claude Code."""
+"""What only Codex does, against the real program. tests/conformance has what it shares with Claude Code."""
 
 import json
 import re
@@ -146,7 +146,7 @@ def test_checks_on_what_codex_lacks_are_inconclusive(run):
     assert outcomes(run, *decided) == ["pass", "fail", "error", "pass"]
 
 
-def test_what_goes_otherwise_than_the_script_says_passes_no_check():
+def test_a_departure_from_the_script_passes_no_check():
     hidden = {".agents/skills/folder/agents/openai.yaml": "policy:\n  allow_implicit_invocation: false\n"}
     run = codex(
         ["go", "/nothing here", "/compact briefly"],
@@ -196,7 +196,7 @@ def test_without_bash_only_what_codex_reports_is_claimed(monkeypatch):
     assert outcomes(run, *unseen) == ["inconclusive"] * 5
 
 
-def test_a_case_that_codex_cannot_play_decides_nothing():
+def test_a_case_that_codex_cannot_run_is_inconclusive():
     run = codex(
         ["go", "/clear"],
         plugin=REPOSITORY / "examples/my-plugin",
@@ -209,7 +209,7 @@ def test_a_case_that_codex_cannot_play_decides_nothing():
     assert all(reason in result.observed for reason in ("prompt or agent", "no WebFetch tool", "agents/*.md", "/clear"))
 
 
-def test_permissions_are_asked_for_when_a_person_is_there():
+def test_permissions_are_requested_when_a_user_answers():
     approval = {"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}}}
     run = codex(
         on_permission="deny",
@@ -306,7 +306,7 @@ def test_a_broken_set_up_is_an_error(arguments, cause):
         ({"mcp_servers": {"s": {"type": "sse", "url": "x"}}}, "cannot reach s over sse"),
     ],
 )
-def test_an_argument_that_codex_has_no_use_for_is_refused(arguments, cause):
+def test_an_argument_that_codex_cannot_use_is_rejected(arguments, cause):
     with pytest.raises(InvalidInput, match=re.escape(cause)):
         codex(**arguments)
 

@@ -11,13 +11,11 @@ from dryrig.agents.spec import AgentSpec
 from dryrig.files.documents import display_path
 from dryrig.llm.script import ModelTurn
 from dryrig.llm.wires.messages import MESSAGES
-from dryrig.sandbox.workspace import Workspace
 
 DEBUG_LOG = "dryrig-debug.log"
 
 _INLINE_SETTINGS = "inline-settings.json"
 _INLINE_MCP = "inline-mcp.json"
-_SANDBOX_PROGRAM = "/opt/dryrig/claude"
 _OTHER_PROVIDERS = ("BEDROCK", "VERTEX", "FOUNDRY", "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD", "MANTLE", "GATEWAY")
 _INSTRUCTION_FILES = (
     *("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md"),
@@ -56,7 +54,7 @@ def prepare(run: RunContext, model_url: str) -> tuple[Launch, list[str]]:
 
 def _command_line(run: RunContext, installed: dict[str, Path]) -> list[str]:
     spec, workspace, state = run.spec, run.workspace, run.workspace.inner_state
-    argv = [_expose_program(run.program, workspace), "-p", "--verbose"]
+    argv = [run.expose_program(), "-p", "--verbose"]
     argv += ["--include-hook-events", "--forward-subagent-text"]
     argv += ["--input-format=stream-json", "--output-format=stream-json"]
     argv += [f"--permission-mode={spec.permission_mode}", f"--debug-file={state}/{DEBUG_LOG}"]
@@ -120,16 +118,3 @@ def _default_environment(spec: AgentSpec) -> dict[str, str]:
     if not any(call.input.get("run_in_background") for call in calls):
         env["CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"] = "1"
     return env
-
-
-def _expose_program(program: Path, workspace: Workspace) -> str:
-    """Make the CLI readable in the sandbox, and return its path there."""
-    if not workspace.sandboxed:
-        return str(program)
-    # An npm install is a script that needs the rest of its package. The native build is one file.
-    package = next((folder for folder in program.parents if folder.parent.name == "@anthropic-ai"), None)
-    if package:
-        workspace.allow_reading(package)
-        return str(program)
-    workspace.allow_reading(program, _SANDBOX_PROGRAM)
-    return _SANDBOX_PROGRAM

@@ -16,12 +16,10 @@ from dryrig.agents.plugin import LoadWarning
 from dryrig.core.errors import Place, SetupError
 from dryrig.files.documents import display_path
 from dryrig.rules.plugins import EMPTY
-from dryrig.sandbox.workspace import Workspace
 
 PROVIDER = "dryrig"
 
 _APPROVAL_MODE = "default_tools_approval_mode"
-_SANDBOX_PACKAGE = "/opt/dryrig/codex"
 _HOOK_FILES = (".codex/hooks.json", ".codex/config.toml", ".claude/settings.json", ".claude/settings.local.json")
 # If plugins are enabled as it starts, Codex fetches a catalogue from GitHub. So they are enabled only afterwards.
 _CONFIG_AT_START = {"features": {"plugins": False}}
@@ -79,7 +77,10 @@ class CodexSetup:
             **dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1,localhost"),
         }
         run.note_overridden(pinned, env)
-        argv = [_expose_program(run.program, workspace), "app-server", *workspace.fill(spec.cli_args)]
+        # Codex's own package also holds its helper programs.
+        package = run.program.parent.parent
+        program = run.expose_program(package if (package / "codex-package.json").is_file() else None)
+        argv = [program, "app-server", *workspace.fill(spec.cli_args)]
         for override in self._pinned_config(model_url):
             argv += ["-c", override]
         return Launch(argv, env | pinned)
@@ -170,18 +171,3 @@ class CodexSetup:
             if fault.code != EMPTY.code:
                 place = fault.place and Place(names.get(fault.place.file, fault.place.file), fault.place.line)
                 yield str(LoadWarning(fault.code, fault.severity, fault.message, place))
-
-
-def _expose_program(program: Path, workspace: Workspace) -> str:
-    """Make Codex and the helper programs beside it readable in the sandbox, and return its path there."""
-    if not workspace.sandboxed:
-        return str(program)
-    if npm_scope := next((folder for folder in program.parents if folder.name == "@openai"), None):
-        workspace.allow_reading(npm_scope)
-        return str(program)
-    package = program.parent.parent
-    if (package / "codex-package.json").is_file():
-        workspace.allow_reading(package, _SANDBOX_PACKAGE)
-        return f"{_SANDBOX_PACKAGE}/{program.relative_to(package)}"
-    workspace.allow_reading(program, _SANDBOX_PACKAGE)
-    return _SANDBOX_PACKAGE

@@ -22,7 +22,7 @@ from dryrig.llm.script import Call
         ("mcp__s", "mcp__ss__echo", "", False),
     ],
 )
-def test_allowed_tools_answer_for_the_person(rule, tool, given, allowed):
+def test_allowed_tools_approve_calls_without_the_user(rule, tool, given, allowed):
     call = Call(tool, {"command" if tool == "Bash" else "file_path": given})
     assert Permissions(agent_spec({"prompt": "x"}), [rule], "/p", profile_for("codex").limits).allows(call) == allowed
 
