@@ -64,7 +64,8 @@ def publish_comment(publication: Publication, pull: int | None) -> Delivery:
     if not pull and os.environ.get("GITHUB_EVENT_NAME") == "schedule":
         return Delivery("skipped", "a scheduled run belongs to no pull request")
     if publication.dry_run:
-        return Delivery("dry run", f"would comment on {f'#{pull}' if pull else 'the pull request of the commit'}", text)
+        where = f"#{pull}" if pull else "the pull request of the commit"
+        return Delivery("dry run", f"would comment on {where}", text)
     token = publication.config.expand(publication.settings.github_token or "").strip() or environment_token()
     client = _GitHubClient(token, publication.settings)
     if not pull and not publication.commit:
@@ -168,7 +169,7 @@ class _GitHubClient:
         self._base, self._author = f"{api}/repos/{repository}", settings.github_author
 
     def pull_request_of_commit(self, sha: str) -> int | None:
-        """With stacked branches there are several. Prefer an open one to a merged one, and then the pushed branch."""
+        """Return a commit's pull request. Of several, prefer an open one, and then that of the pushed branch."""
         branch = os.environ.get("GITHUB_REF", "").removeprefix("refs/heads/")
 
         def rank(pull: dict[str, Any]) -> tuple[bool, ...]:

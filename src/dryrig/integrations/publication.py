@@ -44,10 +44,12 @@ class Publication:
         self.run_name = os.path.basename(self.run.run_dir)
         self.passed = self.run.outcome == "pass" and not self.run.interrupted
 
-        self.headline = f"{f'dryrig {name}'.strip()}: {phrases.tally(self.run) or 'no cases'}"
+        title = f"dryrig {name}" if name else "dryrig"
+        self.headline = f"{title}: {phrases.tally(self.run) or 'no cases'}"
         if self.run.interrupted:
             self.headline += " (the run did not finish)"
-        if comparison.after.partial if comparison else saved.scope.partial:
+        partial = comparison.after.partial if comparison else saved.scope.partial
+        if partial:
             self.headline += " (a partial run)"
         took, latency = phrases.duration(self.run.duration_ms), phrases.ranks(self.run.latency_ms)
         self.totals = f"Took {took}. Latency: {latency}. Cost: {phrases.cost(self.run)}."

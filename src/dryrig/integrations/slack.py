@@ -12,7 +12,7 @@ from dryrig.http.service import JsonClient, ServiceError
 from dryrig.integrations.publication import Delivery, Publication
 from dryrig.reports.comparison import cells, change_groups, description, headline
 from dryrig.reports.phrases import escape_markup
-from dryrig.runs.comparison.changes import Change, LatencyDrift
+from dryrig.runs.comparison.changes import Change, LatencyDrift, RunComparison
 from dryrig.runs.results import CaseResult
 
 # Slack rejects a section over 3,000 characters, and does not say how it counts them.
@@ -23,7 +23,8 @@ _HINTS = dict.fromkeys((302, 403, 404, 410), "the webhook is wrong, or was revok
 
 def publish_to_slack(publication: Publication) -> Delivery:
     """Post a message, unless `slack_when` rules it out."""
-    settings, changes = publication.settings, _change_sections(publication)
+    settings = publication.settings
+    changes = _change_sections(publication.comparison) if publication.comparison else []
     if settings.slack_when == "problems" and publication.passed:
         return Delivery("skipped", 'every case passed, and slack_when is "problems"')
     # Without a baseline, any problem counts as a change. An interrupted run always does.
@@ -74,10 +75,10 @@ def _message(publication: Publication, changes: list[str]) -> dict[str, Any]:
     return {"text": publication.headline, "unfurl_links": False, "unfurl_media": False, "blocks": [header, *blocks]}
 
 
-def _change_sections(publication: Publication) -> list[str]:
+def _change_sections(comparison: RunComparison) -> list[str]:
     """Return a section for each kind of change, leaving out the changes that are within noise."""
     sections = []
-    for group in change_groups(publication.comparison) if publication.comparison else []:
+    for group in change_groups(comparison):
         if rows := [_describe(change) for change in group.changes if change.verdict != "noise"]:
             sections.append(_listing(group.plural.capitalize(), rows))
     return sections

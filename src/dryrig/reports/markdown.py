@@ -87,7 +87,7 @@ def _fixture_sections(run: RunResult) -> Iterator[str]:
 
 
 def _confusion_matrix(run: RunResult, expected: Sequence[str]) -> Table:
-    """Columns have the numbers of their rows, because the names would be too wide."""
+    """Return the matrix. Columns have the numbers of their rows, because the names would be too wide."""
     totals = sum((Counter(run.confusion[name]) for name in expected), Counter[str]())
     unexpected = [name for name, _ in totals.most_common() if name not in expected]
     named, rare = unexpected[:_MAX_UNEXPECTED_CLASSES], unexpected[_MAX_UNEXPECTED_CLASSES:]
@@ -100,7 +100,7 @@ def _confusion_matrix(run: RunResult, expected: Sequence[str]) -> Table:
 
 
 def _table(table: Table, first_rule: str = "---", rule: str = "--:") -> str:
-    """Cells are written as they are, so escape any text that is not dryrig's."""
+    """Lay out a table. Cells are written as they are, so escape any text that is not dryrig's."""
     head, *rows = (f"| {' | '.join(map(str, row))} |" for row in table)
     return "\n".join([head, f"|{first_rule}|" + f"{rule}|" * (len(table[0]) - 1), *rows])
 

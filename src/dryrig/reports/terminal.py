@@ -48,6 +48,10 @@ def terminal_report(run: RunResult, width: int) -> Iterator[str]:
     for reason in dict.fromkeys(check.observed for check in checks if check.outcome == "skipped"):
         yield printable(f"Skipped: {reason}")
 
+    yield from _summary_lines(run, width)
+
+
+def _summary_lines(run: RunResult, width: int) -> Iterator[str]:
     for note in phrases.run_notes(run):
         yield from wrapped(single_line(f"Note: {note}"), width)
     if phrases.has_fixtures(run):

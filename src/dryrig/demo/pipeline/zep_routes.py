@@ -74,10 +74,11 @@ def zep_routes(store: ZepStore, key: str) -> list[web.RouteDef]:
             if body and request.content_type != "application/json":
                 raise web.HTTPUnsupportedMediaType(text="the body must be application/json")
             return web.json_response(_respond(store, request, body))
-        except (web.HTTPException, ValueError) as failure:
-            status, text = (failure.status, failure.text) if isinstance(failure, web.HTTPException) else (400, failure)
-            error = {"message": str(text)}
-            return web.json_response(error if request.match_info["api"] == "v2" else {"error": error}, status=status)
+        except web.HTTPException as failure:
+            status, error = failure.status, {"message": failure.text}
+        except ValueError as failure:
+            status, error = 400, {"message": str(failure)}
+        return web.json_response(error if request.match_info["api"] == "v2" else {"error": error}, status=status)
 
     return [web.route("*", "/api/{api:v2|v4}/{path:.+}", handle)]
 
@@ -91,7 +92,8 @@ def _respond(store: ZepStore, request: web.Request, body: bytes) -> _Json:
         case _, "POST", "users":
             name = decode(body, type=_NewUser).user_id
             if name in store.users.by_name:
-                raise (web.HTTPBadRequest if api == "v2" else web.HTTPConflict)(text="user already exists")
+                error = web.HTTPBadRequest if api == "v2" else web.HTTPConflict
+                raise error(text="user already exists")
             if api == "v2" and not name:
                 raise ValueError("user_id is required")
             return _user(store.create_user(name))
