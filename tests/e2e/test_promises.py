@@ -13,7 +13,7 @@ import _dryrig_pytest
 from dryrig import DryrigError, checks
 from dryrig.cases.schema import case_schema, config_schema
 from dryrig.cli.main import main
-from dryrig.rules import all_rules
+from dryrig.rules import audit_codes
 from dryrig.web.access import ACTIONS
 from support import DATA, REPOSITORY
 
@@ -98,7 +98,7 @@ def file_keys():
 def offered():
     action = YAML(typ="safe").load(REPOSITORY / "action.yml")
     others = {
-        "audit codes": list(all_rules()),
+        "audit codes": audit_codes(),
         "pytest fixtures": [name for name, value in vars(_dryrig_pytest).items() if "fixture" in repr(value)[:20]],
         "action inputs": action["inputs"],
         "action outputs": action["outputs"],

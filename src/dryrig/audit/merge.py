@@ -8,7 +8,12 @@ from dataclasses import replace
 
 from dryrig.audit.observations import ComponentResult
 from dryrig.core.diagnostics import Diagnostic
-from dryrig.rules import hooks, plugins, rule_of
+from dryrig.rules import components as component_rules
+from dryrig.rules import hooks, layout, plugins, rule_of
+
+# A file with one of these problems also seems to lack front matter, which is not worth a finding of its own.
+_HIDES_FRONT_MATTER = (layout.SHADOWED.code, layout.WRONG_ENCODING.code, layout.BAD_FRONT_MATTER.code)
+_NEEDS_FRONT_MATTER = (component_rules.NO_DESCRIPTION.code, component_rules.AGENT_DROPPED.code)
 
 
 def merge_findings(
@@ -18,13 +23,23 @@ def merge_findings(
 
     The cause keeps its message, and takes the evidence of its symptom and the higher of their severities.
     """
-    causes = [_with_component(finding, components) for finding in _without_consequences(static)]
+    causes = []
+    for finding in _without_consequences(static):
+        owners = (component.name for component in components if _is_about(finding, component))
+        causes.append(finding.replace(component=finding.component or next(owners, "")))
     unexplained = []
     for symptom in observed:
         is_explained = symptom.line is None and any(_restates(symptom, cause) for cause in causes)
         for index, cause in enumerate(causes):
             if _explains(cause, symptom):
-                causes[index], is_explained = _with_symptom(cause, symptom), True
+                is_explained = True
+                blocks_everything = symptom.code == hooks.HOOK_BLOCKS_EVERYTHING.code
+                causes[index] = cause.replace(
+                    severity=symptom.severity if symptom.rank < cause.rank else cause.severity,
+                    message=f"{cause.message}, so it blocks everything" if blocks_everything else cause.message,
+                    evidence=symptom.evidence or symptom.message,
+                    data={**symptom.data, **cause.data},
+                )
         if not is_explained:
             unexplained.append(symptom)
     return [*causes, *unexplained]
@@ -34,8 +49,7 @@ def without_duplicates(findings: Sequence[Diagnostic]) -> list[Diagnostic]:
     """Keep one of the findings that hooks with a shared script get on the same line, each for its own event."""
     distinct: dict[object, Diagnostic] = {}
     for finding in findings:
-        is_unknown_input = "intended" in finding.data
-        subject = finding.data["name"] if is_unknown_input else finding.message
+        subject = finding.data["name"] if "intended" in finding.data else finding.message
         distinct.setdefault((finding.code, finding.severity, finding.place, subject), finding)
     return list(distinct.values())
 
@@ -53,8 +67,8 @@ def with_status(component: ComponentResult, findings: Sequence[Diagnostic]) -> C
 
 
 def _without_consequences(static: Sequence[Diagnostic]) -> list[Diagnostic]:
-    superseded = {(finding.file, code) for finding in static for code in rule_of(finding).supersedes}
-    kept = [finding for finding in static if (finding.file, finding.code) not in superseded]
+    unread = {finding.file for finding in static if finding.code in _HIDES_FRONT_MATTER}
+    kept = [finding for finding in static if finding.file not in unread or finding.code not in _NEEDS_FRONT_MATTER]
     dropping = [finding for finding in kept if rule_of(finding).drops in ("component", "file")]
     if not dropping or not any(finding.code == plugins.EMPTY.code for finding in kept):
         return kept
@@ -78,27 +92,10 @@ def _explains(cause: Diagnostic, symptom: Diagnostic) -> bool:
     return is_same_place and (is_consequence or cause.code == symptom.code)
 
 
-def _with_symptom(cause: Diagnostic, symptom: Diagnostic) -> Diagnostic:
-    message = cause.message
-    if symptom.code == hooks.HOOK_BLOCKS_EVERYTHING.code:
-        message += ", so it blocks everything"
-    return cause.replace(
-        severity=symptom.severity if symptom.rank < cause.rank else cause.severity,
-        message=message,
-        evidence=symptom.evidence or symptom.message,
-        data={**symptom.data, **cause.data},
-    )
-
-
-def _with_component(finding: Diagnostic, components: Sequence[ComponentResult]) -> Diagnostic:
-    owner = next((component.name for component in components if _is_about(finding, component)), "")
-    return finding.replace(component=finding.component or owner)
-
-
 def _is_about(finding: Diagnostic, component: ComponentResult) -> bool:
     if finding.component and component.kind == "hook":
         return finding.component == component.name
-    return _is_same_file(finding.file, component.file) and component.line in (None, finding.line)
+    return component.line in (None, finding.line) and _is_same_file(finding.file, component.file)
 
 
 def _is_same_file(first: str, second: str) -> bool:

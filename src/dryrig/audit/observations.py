@@ -19,35 +19,25 @@ ComponentStatus = Literal["working", "suspect", "broken", "not-exercised"]
 
 @dataclass(frozen=True, kw_only=True)
 class ComponentResult:
-    """The audit's result for one hook, skill, command, agent or MCP server.
+    """The result for one hook, skill, command, agent or MCP server. Its fields are the keys in `--json`.
 
     Whoever creates one only has to tell `working` from `not-exercised`. The audit then marks it `broken` or `suspect`
     from the findings that name it or point to its place.
-
-    Attributes:
-        detail: What was observed, or why nothing was.
-        file: The file that declares it.
-        line: The line that declares it.
-        loaded: False if the CLI does not load it.
-        shipped: False if it is in a plugin's folder but is not installed with the plugin.
-        row: In an audit for several CLIs, a number that the same component has under each of them.
-        exercised: Whether it was seen to do its job, or to fail at it.
-        cannot_start: Whether it is a guard that could not reach a decision on this machine.
     """
 
     kind: ComponentKind
     name: str
     status: ComponentStatus = "not-exercised"
-    detail: str = ""
+    detail: str = ""  # What was observed, or why nothing was.
     file: str = ""
     line: int | None = None
     plugin: str = ""
     cli: str = ""
     loaded: bool = True
-    shipped: bool = True
-    row: int | None = None
-    exercised: bool = False
-    cannot_start: bool = False
+    shipped: bool = True  # False if it is in a plugin's folder but is not installed with the plugin.
+    row: int | None = None  # In an audit for several CLIs, the same component has the same number under each.
+    exercised: bool = False  # It was seen to do its job, or to fail at it.
+    cannot_start: bool = False  # It is a guard that could not reach a decision on this machine.
 
     @classmethod
     def at(cls, place: Place | None, kind: ComponentKind, name: str, detail: str, **fields: Any) -> ComponentResult:
@@ -58,28 +48,19 @@ class ComponentResult:
 
 @dataclass(frozen=True, kw_only=True)
 class CaseDraft:
-    """A test case as plain data, for `--write-cases`. Its checks pass when the component works.
-
-    Attributes:
-        arguments: The case's `hook:` or `agent:` section, without the source.
-        source_key: The key of that section under which the source is written.
-        cli: Set only in an audit for several CLIs.
-        pins: Optional checks of what the audit observed. Each is kept if it passes in all `tries` runs of the case.
-        shows_error: Whether the case fails until a reported error is fixed.
-        failure: Why the case does not pass, and so is not saved.
-    """
+    """A test case as plain data, for `--write-cases`. Its checks pass when the component works."""
 
     id: str
     target: Literal["hook", "agent"]
-    arguments: dict[str, Any]
+    arguments: dict[str, Any]  # The case's section for its target. The source is added under `source_key`.
     checks: list[Any]
     description: str = ""
     source_key: Literal["plugin", "plugin_dir"] = "plugin"
-    cli: str = ""
-    pins: list[Any] = field(default_factory=list)
+    cli: str = ""  # Set only in an audit for several CLIs.
+    pins: list[Any] = field(default_factory=list)  # Further checks. Each is kept if it passes in all `tries` runs.
     tries: int = 1
-    shows_error: bool = False
-    failure: str = ""
+    shows_error: bool = False  # The case fails until a reported error is fixed.
+    failure: str = ""  # Why the case does not pass, and so is not saved.
 
 
 @dataclass

@@ -3,21 +3,30 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import permutations
 
 from dryrig.agents.registry import profile_for
 from dryrig.audit.observations import KIND_NOUNS, ComponentResult
 from dryrig.audit.result import PluginAudit
-from dryrig.core.diagnostics import Diagnostic, Severity
+from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.errors import Place
-from dryrig.rules import hooks, layout, rule_of
-from dryrig.rules.portability import NOT_PORTABLE
+from dryrig.rules import components as component_rules
+from dryrig.rules import hooks, layout, rule_of, startup
+from dryrig.rules.portability import NOT_PORTABLE, UNSUPPORTED
 
 # One component as each CLI has it.
 _Row = dict[str, ComponentResult]
-
+# Every CLI has these, so that it is an error if one does not load.
+_ESSENTIAL_KINDS = ("skill", "mcp")
+# These warnings mean that a CLI lacks a feature. Any other about a skill, command or agent is only advice.
+_MISSING_FEATURES = (
+    UNSUPPORTED,
+    startup.HOOK_DROPPED,
+    component_rules.DESCRIPTION_CUT,
+    component_rules.UNEXPANDED_VARIABLE,
+)
 # Keys by which a component is paired with its counterpart under another CLI, the most reliable first.
 _PAIRING_KEYS: tuple[Callable[[ComponentResult], object], ...] = (
     lambda item: (item.kind, item.file, item.line, item.name),
@@ -47,7 +56,7 @@ class _PluginComparison:
         self.clis, self.audits = clis, audits
         complete = [audit for audit in audits.values() if not audit.skipped and audit.components]
         self.main = (complete or list(audits.values()))[0]
-        found = [finding.replace(plugin=self.main.name) for audit in audits.values() for finding in audit.findings]
+        found = [finding for audit in audits.values() for finding in audit.findings]
         # What each CLI's own audit found. It stays unchanged, while `findings` is edited.
         self.original = [finding for finding in found if finding.code != NOT_PORTABLE.code]
         self.findings = list(self.original)
@@ -66,9 +75,16 @@ class _PluginComparison:
         for cli, audit in audited.items():
             listed = {row[cli].file for row in self.rows if cli in row and not row[cli].loaded}
             self._add_to_rows(cli, [item for item in audit.components if not item.loaded and item.file not in listed])
+        works_in = next(iter(self.audits))
+        for cli in self.clis:
+            if cli not in self.audits:
+                message = f"{_title(works_in)} finds the plugin {self.main.name}, but {_title(cli)} does not"
+                fix = "list the plugin in a marketplace that both read"
+                finding = NOT_PORTABLE.report(message, Place("."), severity="warning", fix=fix)
+                self.differences.append(finding.replace(cli=cli, works_in=works_in))
         return replace(
             self.main,
-            findings=[*self.findings, *self.differences, *self._not_listed()],
+            findings=[finding.replace(plugin=self.main.name) for finding in (*self.findings, *self.differences)],
             components=[
                 replace(row[cli], plugin=self.main.name, row=number)
                 for number, row in enumerate(self.rows)
@@ -79,15 +95,6 @@ class _PluginComparison:
             skipped=next((audit.skipped for audit in self.audits.values() if audit.skipped), ""),
             sandboxed=all(audit.sandboxed for audit in self.audits.values()),
         )
-
-    def _not_listed(self) -> Iterator[Diagnostic]:
-        works_in = next(iter(self.audits))
-        for cli in self.clis:
-            if cli not in self.audits:
-                message = f"{_title(works_in)} finds the plugin {self.main.name}, but {_title(cli)} does not"
-                fix = "list the plugin in a marketplace that both read"
-                finding = NOT_PORTABLE.report(message, Place("."), severity="warning", fix=fix)
-                yield finding.replace(plugin=self.main.name, cli=cli, works_in=works_in)
 
     def _add_to_rows(self, cli: str, components: list[ComponentResult]) -> None:
         """Put each component into the row of its counterpart, or else into a new row."""
@@ -109,11 +116,8 @@ class _PluginComparison:
         """Report what a component has under `works_in` and lacks under `cli`."""
         good, bad = row[works_in], row.get(cli)
         names = (good.name, (bad or good).name)
-        seen = [
-            item
-            for item in self.differences
-            if (item.works_in, item.cli) == (works_in, cli) and item.component in names
-        ]
+        between = [item for item in self.differences if (item.works_in, item.cli) == (works_in, cli)]
+        seen = [item for item in between if item.component in names]
         if good.status == "broken" and not seen:
             return
         self.differences = [item for item in self.differences if item not in seen]
@@ -124,7 +128,7 @@ class _PluginComparison:
             detail = causes[0].message if causes else f"{_title(cli)} does not load it"
             row[cli] = replace(good, cli=cli, status="broken", detail=detail, loaded=False)
             if not causes and not seen:
-                self.findings.append(self._unexplained_absence(good, cli))
+                self.findings.append(_unexplained_absence(good, cli))
         for difference in seen:
             self._report_difference(difference, causes, row[cli])
         for cause in causes:
@@ -161,24 +165,12 @@ class _PluginComparison:
             )
         self.findings.append(difference.replace(component=component.name, fix=difference.fix or NOT_PORTABLE.fix))
 
-    def _unexplained_absence(self, good: ComponentResult, cli: str) -> Diagnostic:
-        return NOT_PORTABLE.report(
-            f"the {KIND_NOUNS[good.kind]} {good.name} {_contrast(good, cli, 'is lost')}",
-            Place(good.file, good.line),
-            severity=_severity_of_absence(good, "warning"),
-            evidence=f"{_title(cli)} loads nothing like it",
-            fix=f"also declare it where {_title(cli)} looks",
-            component=good.name,
-        ).replace(plugin=self.main.name, cli=cli, works_in=good.cli)
-
     def _why_not_loaded(self, good: ComponentResult, cli: str) -> list[Diagnostic]:
         """Return the finding that drops the component's file, or is on its line or the last above it, if any."""
         own = [finding for finding in self.original if finding.cli == cli]
         in_file = [finding for finding in own if finding.file == good.file]
-        unloaded_lines = {
-            item.line for item in self.audits[cli].components if not item.loaded and item.file == good.file
-        }
-        above = [item for item in in_file if item.line in unloaded_lines and (item.line or 0) <= (good.line or 0)]
+        unloaded = {item.line for item in self.audits[cli].components if not item.loaded and item.file == good.file}
+        above = [item for item in in_file if item.line in unloaded and (item.line or 0) <= (good.line or 0)]
         return [
             *(finding for finding in in_file if rule_of(finding).drops == "file"),
             *sorted(above, key=lambda finding: -(finding.line or 0)),
@@ -192,10 +184,8 @@ class _PluginComparison:
         faults = []
         for finding in self.findings:
             is_own = (finding.cli, finding.component) == (bad.cli, bad.name) and not finding.works_in
-            is_advice = (
-                finding.severity == "warning" and bad.kind not in ("hook", "mcp") and not rule_of(finding).cli_specific
-            )
-            if is_own and finding.severity != "note" and not is_advice and (finding.code, finding.place) not in shared:
+            counts = finding.severity == "error" or bad.kind in ("hook", "mcp") or rule_of(finding) in _MISSING_FEATURES
+            if is_own and counts and finding.severity != "note" and (finding.code, finding.place) not in shared:
                 faults.append(finding)
         return sorted(faults, key=lambda finding: finding.rank)
 
@@ -207,15 +197,21 @@ def _as_difference(cause: Diagnostic, good: ComponentResult, bad: ComponentResul
         subject = f"this {dropped}"
     outcome = "differs" if bad.loaded and cause.severity != "error" else "is lost"
     severity = "warning" if cause.severity == "note" else cause.severity
-    return cause.replace(
-        severity=severity if bad.loaded else _severity_of_absence(good, severity),
-        message=f"{subject} {_contrast(good, cause.cli, outcome)}: {cause.message}",
-        works_in=good.cli,
-    )
+    if not bad.loaded and good.kind in _ESSENTIAL_KINDS:
+        severity = "error"
+    message = f"{subject} {_contrast(good, cause.cli, outcome)}: {cause.message}"
+    return cause.replace(severity=severity, message=message, works_in=good.cli)
 
 
-def _severity_of_absence(good: ComponentResult, otherwise: Severity) -> Severity:
-    return "error" if good.kind in ("skill", "mcp") else otherwise
+def _unexplained_absence(good: ComponentResult, cli: str) -> Diagnostic:
+    return NOT_PORTABLE.report(
+        f"the {KIND_NOUNS[good.kind]} {good.name} {_contrast(good, cli, 'is lost')}",
+        Place(good.file, good.line),
+        severity="error" if good.kind in _ESSENTIAL_KINDS else "warning",
+        evidence=f"{_title(cli)} loads nothing like it",
+        fix=f"also declare it where {_title(cli)} looks",
+        component=good.name,
+    ).replace(cli=cli, works_in=good.cli)
 
 
 def _contrast(good: ComponentResult, cli: str, outcome: str) -> str:

@@ -3,31 +3,23 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
-from dryrig.audit.observations import CaseDraft, ComponentResult
+from dryrig.audit.observations import AuditPart, ComponentResult
 from dryrig.core.diagnostics import Diagnostic
+from dryrig.core.text import shorten
 from dryrig.rules import notes
 
-_MAX_NAMED = 3
 
-
-@dataclass(frozen=True, kw_only=True)
-class PluginAudit:
-    """The result for one plugin or project.
-
-    Attributes:
-        source: What a saved case can load the plugin from, if anything.
-        skipped: Why the plugin was not audited.
-    """
+@dataclass(kw_only=True)
+class PluginAudit(AuditPart):
+    """The result for one plugin or project."""
 
     name: str
-    findings: list[Diagnostic] = field(default_factory=list)
-    components: list[ComponentResult] = field(default_factory=list)
-    drafts: list[CaseDraft] = field(default_factory=list)
-    source: Path | str | None = None
-    skipped: str = ""
+    source: Path | str | None = None  # What a saved case can load the plugin from, if anything.
+    skipped: str = ""  # Why the plugin was not audited.
     sandboxed: bool = True
 
     @property
@@ -46,29 +38,19 @@ class PluginAudit:
 
 @dataclass(frozen=True, kw_only=True)
 class Audit:
-    """The result for a whole source. File paths in it are relative to `root`.
-
-    Attributes:
-        cli: The names of the CLIs, separated by commas.
-        findings: The findings of all plugins that are not ignored, the most severe first.
-        unexercised: The components that were not exercised, except those that are broken or that the user excuses.
-    """
+    """The result for a whole source. File paths in it are relative to `root`."""
 
     source: str
     root: Path
     is_remote: bool
     is_marketplace: bool
-    cli: str
+    clis: list[str]
     static: bool
     plugins: list[PluginAudit]
-    findings: list[Diagnostic]
+    findings: list[Diagnostic]  # Those of all plugins that are not ignored, the most severe first.
     ignored: list[Diagnostic]
-    unexercised: list[ComponentResult]
+    unexercised: list[ComponentResult]  # Except those that are broken, or under an ignored `not-exercised`.
     duration_ms: float
-
-    @property
-    def clis(self) -> list[str]:
-        return self.cli.split(",")
 
     @property
     def compares_clis(self) -> bool:
@@ -97,7 +79,7 @@ class Audit:
         for cli in self.clis:
             statuses = {component.status for component in self.components if component.cli in (cli, "")}
             if not self.static and statuses <= {"not-exercised"}:
-                return f"nothing could be exercised{self._under(cli)}"
+                return f"nothing could be exercised{self.under(cli)}"
         if guards := [component for component in self.unexercised if component.cannot_start]:
             return f"a guard could not do its work here: {self._names(guards)}"
         if not strict:
@@ -110,13 +92,19 @@ class Audit:
                 return f"--strict needs every part to be examined, but {finding.message}"
         return None
 
-    def _under(self, cli: str) -> str:
+    def under(self, cli: str) -> str:
+        """Return the words that name a CLI in a message, which are needed only if there are several."""
         return f" under {cli}" if self.compares_clis else ""
 
     def _names(self, components: list[ComponentResult]) -> str:
         names = []
-        for component in components[:_MAX_NAMED]:
+        for component in components:
             plugin = f" of {component.plugin}" if self.is_marketplace else ""
-            names.append(f"{component.kind} {component.name}{plugin}{self._under(component.cli)}")
-        more = f" and {len(components) - _MAX_NAMED:,} more" if len(components) > _MAX_NAMED else ""
-        return ", ".join(names) + more
+            names.append(f"{component.kind} {component.name}{plugin}{self.under(component.cli)}")
+        return list_names(names, limit=3)
+
+
+def list_names(names: Iterable[str], limit: int = 4) -> str:
+    """Return the first few names, and how many more there are."""
+    short = [shorten(name, 100) for name in names]
+    return ", ".join(short[:limit]) + (f" and {len(short) - limit:,} more" if len(short) > limit else "")

@@ -11,7 +11,7 @@ from pathlib import Path
 from dryrig.agents.registry import is_sandboxed
 from dryrig.agents.sources.cache import cache_root
 from dryrig.audit.components import read_marketplace
-from dryrig.config import current_folder, distrusting, find_config, is_distrusted
+from dryrig.config import Config, current_folder, distrusting, find_config, is_distrusted
 from dryrig.files.documents import display_path
 from dryrig.sandbox.mounts import contains_home
 from dryrig.sandbox.policy import SandboxMode
@@ -25,21 +25,15 @@ def distrust_source(
     root: Path, clis: Sequence[str], sandbox: SandboxMode, warn: Callable[[str], None]
 ) -> Iterator[None]:
     """Ignore the safety settings and the programs that came with `root`, and report that through `warn`."""
-    real = Path(os.path.realpath(root))
-    folders = [
-        real,
-        cache_root() / "sources",
-        *_enclosing_clones(root),
-        *_enclosing_marketplace(real, clis),
-        *_config_found_from(real),
-    ]
+    real, config = Path(os.path.realpath(root)), find_config()
+    folders = [real, cache_root() / "sources", *_enclosing_clones(root)]
+    if config.file and _config_comes_with(real, config, clis):
+        folders.append(config.root)
     with distrusting(folders), contextlib.ExitStack() as stack:
         config = find_config()
         if config.file and config.ignored:
-            warn(
-                f"{display_path(config.file)} comes with the audited code, so the audit ignores its "
-                f"{', '.join(config.ignored)}"
-            )
+            keys = ", ".join(config.ignored)
+            warn(f"{display_path(config.file)} comes with the audited code, so the audit ignores its {keys}")
         if is_sandboxed(sandbox, [real]) and not contains_home(real):
             stack.enter_context(_path_without_audited_code(warn))
         yield
@@ -60,24 +54,14 @@ def _enclosing_clones(root: Path) -> Iterator[Path]:
                 break
 
 
-def _config_found_from(root: Path) -> Iterator[Path]:
-    """Yield the folder of a configuration that was found by going up from inside `root`, as in an unpacked download."""
-    config = find_config()
-    if config.file and Path(current_folder()).is_relative_to(root) and not contains_home(config.root):
-        yield config.root
-
-
-def _enclosing_marketplace(root: Path, clis: Sequence[str]) -> Iterator[Path]:
-    """Yield the folder of the configuration, if its marketplace file lists `root`."""
-    config = find_config()
-    if not config.file or config.root not in root.parents:
-        return
-    for cli in clis:
-        market = read_marketplace(config.root, cli)
-        # An entry without a line is a plugin that is only in the folder, and not in the file.
-        listed = [entry.source for entry in market.entries if entry.place.line] if market else []
-        if any(isinstance(source, Path) and source.resolve() == root for source in listed):
-            yield config.root
+def _config_comes_with(root: Path, config: Config, clis: Sequence[str]) -> bool:
+    """Return whether the configuration was found by going up from inside `root`, or its marketplace lists `root`."""
+    if Path(current_folder()).is_relative_to(root) and not contains_home(config.root):
+        return True
+    markets = [read_marketplace(config.root, cli) for cli in clis if config.root in root.parents]
+    # An entry without a line is a plugin that is only in the folder, and not in the file.
+    listed = [entry.source for market in markets if market for entry in market.entries if entry.place.line]
+    return any(isinstance(source, Path) and source.resolve() == root for source in listed)
 
 
 @contextlib.contextmanager

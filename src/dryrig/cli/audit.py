@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -83,10 +84,8 @@ def audit(
     sarif: Path | None,
     github: bool,
     write_cases: Path | None,
-    only: tuple[str, ...],
-    fetch: bool,
-    concurrency: int | None,
     no_sandbox: bool,
+    **options: Any,
 ) -> None:
     """Find what is silently broken in a plugin, project or marketplace.
 
@@ -102,14 +101,12 @@ def audit(
     """
     # Imported here to keep `--help` fast.
     from dryrig.agents.registry import DEFAULT_CLI
-    from dryrig.audit import api as marketplace
-    from dryrig.audit import saved_cases
+    from dryrig.audit import api
     from dryrig.config import find_config
     from dryrig.core.text import count, printable
     from dryrig.files.documents import display_path
     from dryrig.files.storage import write_atomically, writing
-    from dryrig.reports.audit.formats import audit_json, github_annotations
-    from dryrig.reports.audit.sarif import audit_sarif
+    from dryrig.reports.audit.formats import audit_json, audit_sarif, github_annotations
     from dryrig.reports.audit.terminal import audit_report
 
     prints_sarif = str(sarif) == "-"
@@ -117,18 +114,16 @@ def audit(
         raise click.UsageError("--json and --sarif - would both print to stdout; give --sarif a file")
     if static and write_cases:
         raise click.UsageError("--static runs nothing for --write-cases to save; `dryrig init` writes starter cases")
-    result = marketplace.audit(
+    result = api.audit(
         source,
         static=static,
         ignore=[*find_config().settings.audit.ignore, *(code for listed in ignore for code in listed.split(","))],
-        only=only,
-        fetch=fetch,
         for_cases=bool(write_cases),
         cli=DEFAULT_CLI if cli is None else cli,
         sandbox=False if no_sandbox else "auto",
-        concurrency=concurrency,
         on_progress=_progress_printer(),
         on_warning=warn,
+        **options,
     )
 
     machine_readable = as_json or prints_sarif
@@ -137,14 +132,16 @@ def audit(
         click.echo(json.dumps(document(result, strict=strict), indent=2))
     else:
         echo(audit_report(result, width() if sys.stdout.isatty() else 80, verbose=verbose, strict=strict))
-    for line in github_annotations(result, strict=strict) if github else ():
-        echo(line, err=machine_readable)
+    if github and (annotations := list(github_annotations(result, strict=strict))):
+        echo(annotations, err=machine_readable)
     if sarif and not prints_sarif:
         with writing(sarif):
             sarif.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(sarif, json.dumps(audit_sarif(result, strict=strict), indent=2).encode())
         echo(printable(f"Wrote {display_path(sarif)}"), err=machine_readable)
     if write_cases:
+        from dryrig.audit import saved_cases
+
         written = saved_cases.write_cases(result, write_cases, warn)
         for path, number in written:
             echo(printable(f"Wrote {count(number, 'case')} to {display_path(path)}"), err=machine_readable)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 import msgspec
@@ -23,32 +22,19 @@ class Diagnostic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     Diagnostics are saved in traces, so fields are only ever added. Text from a plugin may appear in any field
     unescaped, because each output format escapes it.
-
-    Attributes:
-        code: The stable code of its rule.
-        severity: How serious this instance is.
-        message: What is wrong and why.
-        fix: What to do about it.
-        place: The file and line that it points to.
-        evidence: What was observed.
-        data: The facts in the message that other code needs, such as the name of an ignored key.
-        component: The name of the hook, skill, command, agent or MCP server that it is about, if any.
-        plugin: The plugin that it belongs to. The audit fills this in.
-        cli: The CLI under which the problem occurs. The audit fills this in.
-        works_in: In an audit for several CLIs, a CLI under which the component does not have the problem.
     """
 
-    code: str
+    code: str  # That of its rule.
     severity: Severity
-    message: str
+    message: str  # What is wrong and why, without the fix.
     fix: str = ""
     place: Place | None = None
-    evidence: str = ""
-    data: dict[str, str] = {}
-    component: str = ""
+    evidence: str = ""  # What was observed.
+    data: dict[str, str] = {}  # The facts in the message that other code needs, such as the name of an ignored key.
+    component: str = ""  # The hook, skill, command, agent or MCP server that it is about, if any.
     plugin: str = ""
-    cli: str = ""
-    works_in: str = ""
+    cli: str = ""  # The CLI under which the problem occurs.
+    works_in: str = ""  # In an audit for several CLIs, one under which the component does not have the problem.
 
     @property
     def file(self) -> str:
@@ -70,41 +56,25 @@ class Diagnostic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return msgspec.structs.replace(self, **changes)
 
 
-@dataclass(frozen=True)
-class Rule:
-    """One kind of problem. The rules are defined in `dryrig.rules`, and their reference page is generated from them.
+class Rule(msgspec.Struct, frozen=True):
+    """One kind of problem. The rules are defined in `dryrig.rules`, and their reference page is generated from them."""
 
-    Attributes:
-        code: A stable name. Users ignore findings by it.
-        severity: The default severity.
-        summary: What the problem is, as the reference page describes it.
-        fix: The default advice.
-        drops: What the CLI fails to load because of the problem: one component, all those of a file, or the plugin.
-        unloads: The kind of component that the problem keeps from loading, or "by-path" if the file's path shows the
-            kind. The audit lists such a component as not loaded.
-        hook_loss: How the problem affects a hook test: "fatal" if a whole file of hooks fails to load, and "partial" if
-            a hook may be missing, so that its silence proves nothing.
-        explains: The codes of the symptoms that a run shows when this problem is their cause. The audit reports a
-            cause and its symptom as one finding.
-        supersedes: The codes that are not worth reporting for a file that has this problem.
-        cli_specific: Whether a warning means that the CLI lacks a feature, so that it counts as a difference between
-            CLIs. Other warnings about a skill, command or agent are only advice.
-        loses: For a part of a hook's output that the CLI ignores, what the hook may have meant by it. The audit
-            chooses its finding by this.
-        quiet: Whether the audit prints a note of this rule only with `--verbose`.
-    """
-
-    code: str
+    code: str  # Stable, since users ignore findings by it.
     severity: Severity
-    summary: str
+    summary: str  # The entry in the reference page.
     fix: str = ""
+    # What the CLI fails to load because of the problem: one component, all those of a file, or the plugin.
     drops: Literal["component", "file", "plugin"] | None = None
+    # The kind of component that the audit then lists as not loaded, or "by-path" if the file's path shows the kind.
     unloads: str = ""
+    # For a hook test: "fatal" if a file of hooks fails to load, and "partial" if a hook's silence proves nothing.
     hook_loss: Literal["fatal", "partial"] | None = None
+    # The codes of the symptoms that a run shows. The audit reports a cause and its symptom as one finding.
     explains: tuple[str, ...] = ()
+    # For a part of a hook's output that the CLI ignores, what the hook may have meant by it.
+    loses: tuple[LostOutput, ...] = ()
     supersedes: tuple[str, ...] = ()
     cli_specific: bool = False
-    loses: tuple[LostOutput, ...] = ()
     quiet: bool = False
 
     def report(
@@ -118,20 +88,7 @@ class Rule:
         component: str = "",
         **data: str,
     ) -> Diagnostic:
-        """Create a diagnostic for one instance of the problem.
-
-        Args:
-            message: What is wrong and why, without the fix.
-            place: The file and line to point to.
-            severity: Overrides the rule's severity.
-            fix: Overrides the rule's fix with a more exact one.
-            evidence: What was observed.
-            component: The name of the component that has the problem.
-            **data: Facts that other code needs, so that it never has to parse `message`.
-
-        Returns:
-            The diagnostic.
-        """
+        """Create a diagnostic for one instance of the problem. `severity` and `fix` override the rule's."""
         return Diagnostic(
             code=self.code,
             severity=severity or self.severity,

@@ -5,7 +5,7 @@ To add a rule, define it in the module for its topic, and call its `report` meth
 - `plugins`, `layout`, `components` and `startup`: in `agents/loader/`, each CLI's loader, and `audit/components/`.
 - `hooks`: in `audit/hooks/detectors/`.
 - `hook_output`: in `agents/hooks/` and each CLI's hook dialect.
-- `portability`: in each CLI's loader, `audit/portability.py` and `audit/hooks/differences.py`.
+- `portability`: in each CLI's loader, `audit/portability.py` and `audit/hooks/detectors/differences.py`.
 - `notes`: wherever the audit observes the fact.
 """
 
@@ -30,15 +30,16 @@ def rules_of(topic: str) -> list[Rule]:
 
 @functools.cache
 def all_rules() -> dict[str, Rule]:
-    """Return every rule that the audit can report, by code.
+    """Return every rule by its code."""
+    return {rule.code: rule for topic in TOPICS for rule in rules_of(topic)}
 
-    The codes of `hook_output` are a separate namespace, that of a trace's `lost_codes`. The audit reports those
-    problems under a rule of `hooks`.
-    """
-    return {rule.code: rule for topic in TOPICS if topic != "hook_output" for rule in rules_of(topic)}
+
+def audit_codes() -> list[str]:
+    """Return the codes that the audit reports. It reports the problems of `hook_output` under a rule of `hooks`."""
+    return [rule.code for topic in TOPICS if topic != "hook_output" for rule in rules_of(topic)]
 
 
 def rule_of(diagnostic: Diagnostic) -> Rule:
-    """Return the rule of a finding. A rule that a third-party adapter defines gets the default properties."""
+    """Return the rule of a diagnostic. A rule that a third-party adapter defines gets the default properties."""
     code = diagnostic.code
     return all_rules().get(code) or Rule(code, diagnostic.severity, summary=code)

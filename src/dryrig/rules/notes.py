@@ -13,7 +13,6 @@ NOT_AUDITED = Rule(
     "note",
     summary="A marketplace's remote plugin was not fetched",
     fix="audit the plugin by its own source, or pass --fetch if it is pinned",
-    quiet=True,
 )
 HOOK_NOT_EXERCISED = Rule(
     "hook-not-exercised",
@@ -39,7 +38,6 @@ NEEDS_MODEL = Rule(
     "note",
     summary="Only a real model shows whether a description triggers, or what a prompt hook decides",
     fix="try it with a real model",
-    quiet=True,
 )
 NEEDS_PLUGINS = Rule(
     "needs-plugins",
@@ -58,7 +56,6 @@ NEEDS_TRUST = Rule(
     "note",
     summary="An agent's hooks run only in a trusted project, and Codex runs a hook only once its user trusts it",
     fix="tell users to trust the project",
-    quiet=True,
 )
 NO_MANIFEST = Rule(
     "no-manifest",
@@ -77,7 +74,6 @@ PROJECT_ONLY = Rule(
     "note",
     summary="The plugin's `.claude/` and CLAUDE.md are not installed with it",
     fix="move what users should get into the plugin's own skills/, agents/ or hooks/",
-    quiet=True,
 )
 GUARD_BATTERY = Rule(
     "guard-battery",

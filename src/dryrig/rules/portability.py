@@ -16,7 +16,6 @@ UNSUPPORTED = Rule(
     "CLAUDE.md",
     fix="do without it under this CLI, or ship a counterpart",
     drops="component",
-    cli_specific=True,
 )
 SKILL_DROPPED = Rule(
     "skill-dropped",

@@ -8,7 +8,7 @@ import pytest
 from dryrig.audit.api import audit
 from support import DATA
 
-pytestmark = pytest.mark.sandbox
+pytestmark = [pytest.mark.sandbox, pytest.mark.usefixtures("without_battery")]
 
 # The code of the one finding, and words of it that name the cause.
 CAUSES = {
@@ -52,8 +52,8 @@ CAUSES = {
 
 
 def audited(folder, tmp_path):
-    """Audit a copy, so that its name gives nothing away. The slow guard battery has a test of its own."""
-    result = audit(shutil.copytree(folder, tmp_path / "plugin"), battery=False)
+    """Audit a copy, so that its name gives nothing away."""
+    result = audit(shutil.copytree(folder, tmp_path / "plugin"))
     return result, [finding for finding in result.findings if finding.severity != "note"]
 
 

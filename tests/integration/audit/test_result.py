@@ -1,14 +1,13 @@
 """The audit exits with 0 only if each guard could do its work, and under --strict only if every part was exercised."""
 
-import functools
 import json
 
 import pytest
 
-from dryrig.audit.api import audit as full_audit
+from dryrig.audit.api import audit
 from support import dryrig, hooks, write
 
-pytestmark = pytest.mark.sandbox
+pytestmark = [pytest.mark.sandbox, pytest.mark.usefixtures("without_battery")]
 
 SKILL = "---\ndescription: Helps.\n---\nFollow these instructions closely.\n"
 SCRIPT = '"${CLAUDE_PLUGIN_ROOT}/guard"'
@@ -25,9 +24,6 @@ def plugin(guard, script=None, **manifest):
 
 def command(line, **keys):
     return {"type": "command", "command": line, **keys}
-
-
-audit = functools.partial(full_audit, battery=False)
 
 
 def faults(result):

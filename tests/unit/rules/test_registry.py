@@ -28,11 +28,10 @@ def test_every_module_is_a_topic_with_a_heading():
     assert all(importlib.import_module(f"dryrig.rules.{topic}").__doc__ for topic in rules.TOPICS)
 
 
-def test_codes_are_unique_among_findings_and_among_lost_codes():
-    findings = [rule.code for topic in rules.TOPICS if topic != "hook_output" for rule in rules.rules_of(topic)]
-    assert findings == list(rules.all_rules())
-    lost_codes = [rule.code for rule in rules.rules_of("hook_output")]
-    assert len(lost_codes) == len(set(lost_codes))
+def test_each_code_has_one_rule():
+    defined_rules = [rule for topic in rules.TOPICS for rule in rules.rules_of(topic)]
+    assert [rule.code for rule in defined_rules if rules.all_rules()[rule.code] is not rule] == []
+    assert rules.all_rules().keys() - rules.audit_codes() == {rule.code for rule in rules.rules_of("hook_output")}
 
 
 @pytest.mark.parametrize("topic", rules.TOPICS)
@@ -44,8 +43,8 @@ def test_each_rule_is_named_after_its_code_and_has_a_summary(topic):
 
 def test_each_finding_has_a_fix_and_refers_only_to_known_codes():
     for rule in rules.all_rules().values():
-        assert rule.fix, rule.code
-        assert {*rule.explains, *rule.supersedes} <= rules.all_rules().keys(), rule.code
+        assert rule.fix or rule.code not in rules.audit_codes(), rule.code
+        assert set(rule.explains) <= set(rules.audit_codes()), rule.code
 
 
 def test_every_rule_is_used(code_outside_the_registry):
@@ -57,7 +56,7 @@ def test_the_reference_page_lists_every_finding():
     documented = set(
         re.findall(r"^\| `([a-z-]+)` \|", (REPOSITORY / "docs/reference/findings.md").read_text(), re.MULTILINE)
     )
-    assert documented - {rule.code for rule in rules.rules_of("hook_output")} <= rules.all_rules().keys() <= documented
+    assert documented == rules.all_rules().keys()
 
 
 def test_a_rule_that_is_not_registered_has_default_properties():

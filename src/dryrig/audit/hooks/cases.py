@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from itertools import groupby, pairwise
+from pathlib import Path
 from typing import Any
 
 from dryrig.agents.generated_cases import empty_repository
 from dryrig.audit.hooks.detectors.confirmation import distinctive_phrase
-from dryrig.audit.hooks.fixed_text import FixedText
-from dryrig.audit.hooks.probes.record import HookRecord
-from dryrig.audit.hooks.probes.runner import BRANCH, HookRun
+from dryrig.audit.hooks.probes.runner import BRANCH, HookRecord, HookRun
+from dryrig.audit.hooks.source.scripts import MAX_FILE_BYTES, HookSource
 from dryrig.audit.observations import CaseDraft
 from dryrig.core.diagnostics import Diagnostic
+from dryrig.core.errors import SetupError
+from dryrig.files import git
 from dryrig.rules import hook_output, notes
-from dryrig.sandbox.trees import read_regular_file
+from dryrig.sandbox.trees import TooManyEntries, read_regular_file, walk
 
 _MAX_CASES = 12
 _MAX_FILES_PINNED = 3
@@ -24,11 +28,24 @@ _MAX_FILES_PINNED = 3
 _TRIES_IF_RANDOM = 12
 _CANARY = "dryrig-canary"
 
+_WORD = re.compile(r"\w+")
+_ESCAPE, _UNICODE = re.compile(r"\\[nrt]"), re.compile(r"\\u([0-9a-fA-F]{4})")
+# Alone, one of these is more likely to come from the clock, the repository or the machine than from the author.
+_VARYING = re.compile(
+    r"(?i)(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?|jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?"
+    r"|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?|[ap]m|utc"
+    r"|main|master|work|head|project|plugins|config|home|tmp|sandbox|linux|.*\d.*"
+)
+_OPENING, _CLOSING = re.compile(r"(?:(?<!\S)[^\w\s/]+[ \t]*)*\Z"), re.compile(r"[^\w\s/]*")
+_EXCLUDED = re.compile(r"^(?:\.git|\.venv|node_modules)\Z|^\.env|\.dryrig")
+_MAX_PUNCTUATION = 20
+_MAX_FILES, _MAX_ENTRIES = 200, 20_000
+
 
 def executes_its_input(record: HookRecord) -> bool:
     """Return whether the hook runs the command that it is only asked about. Only the sandbox allows a real test."""
     if not record.runner.sandboxed:
-        return record.can_evaluate
+        return record.source.can_evaluate
     acted = [run for run in record.runs if run.acted]
     for run in [*record.ordinary[:1], *acted[:_MAX_CASES]]:
         event = record.events.with_text(run.event, f"{run.text} $(touch {_CANARY}); touch {_CANARY}")
@@ -37,8 +54,9 @@ def executes_its_input(record: HookRecord) -> bool:
     return False
 
 
-def draft_cases(record: HookRecord, findings: Sequence[Diagnostic], *, is_risky: bool) -> list[CaseDraft]:
+def draft_cases(record: HookRecord, *, is_risky: bool) -> list[CaseDraft]:
     """Return the cases for a hook. `is_risky` says that some hook of this event executes its input."""
+    findings = record.findings
     lacks_dependency = any(finding.code == notes.HOOK_NOT_EXERCISED.code for finding in findings)
     if record.hook.owner or (lacks_dependency and not record.is_selective):
         return []
@@ -49,8 +67,6 @@ def draft_cases(record: HookRecord, findings: Sequence[Diagnostic], *, is_risky:
 
 
 class _CaseDrafter:
-    """Builds the cases of one hook."""
-
     def __init__(self, record: HookRecord, is_risky: bool) -> None:
         self.record, self.is_risky = record, is_risky
         source = record.source
@@ -59,7 +75,7 @@ class _CaseDrafter:
         names = (os.path.basename(file.file) for file in source.files[1:])
         if script := next((name for name in names if name in source.command_line.text), None):
             self.selector["command"] = script
-        self.runs_cleanly = {"hook_fired": {**self.selector, "without_crash": True}}
+        self.runs_cleanly: dict[str, Any] = {"hook_fired": {**self.selector, "without_crash": True}}
         # The hook may print the project's file names or commits, which change with every commit.
         self.lists_project = not record.hook.plugin_root and source.has(r"\b(?:git|ls|find|listdir|readdir\w*)\b")
         self.fixed_text = FixedText(source, record.runner.root)
@@ -69,7 +85,7 @@ class _CaseDrafter:
         run, events = self.record.run_of(finding), self.record.events
         phrase = distinctive_phrase(finding.data.get("text") or run.stdout[-200:])
         check = {
-            "block": {"blocked": self.selector} if events.is_guard or events.is_stop else None,
+            "block": {"blocked": self.selector} if events.can_stop else None,
             "tell": {"request_contains": phrase} if phrase else None,
             "allow": {"allowed": self.selector},
             "stop": {"allowed": self.selector},
@@ -83,13 +99,14 @@ class _CaseDrafter:
         labels: set[str] = set()
         seen: set[str] = set()
         for run in sorted(self.record.runs, key=lambda run: run.kind == "combined"):
-            if run.effect.crash or run.abandoned:
+            shows_more = (run.acted or run.effect.user_text) and not self.fixed_text.is_private(run.text)
+            if run.effect.crash or run.abandoned or not (run.is_ordinary or shows_more):
                 continue
-            if not run.is_ordinary and (
-                not (run.acted or run.effect.user_text) or self.fixed_text.is_private(run.text)
-            ):
-                continue
-            label, check = self._decision(run)
+            label, check = "runs", self.runs_cleanly
+            if run.effect.asked:
+                label, check = "asks", {"asks": self.selector}
+            elif run.effect.blocked:
+                label, check = "blocks", {"blocked": self.selector}
             if run.kind == "combined" and label in labels:
                 continue
             answers = {json.dumps([label, run.effect.approved, parts]) for parts in self._answer_texts(run)}
@@ -113,14 +130,6 @@ class _CaseDrafter:
             tries=_TRIES_IF_RANDOM if record.source.has(r"(?i)rand|shuf") else 1,
             **fields,
         )
-
-    def _decision(self, run: HookRun) -> tuple[str, Any]:
-        """Return the end of the case's id, and the check that the case must pass."""
-        if run.effect.asked:
-            return "asks", {"asks": self.selector}
-        if run.effect.blocked:
-            return "blocks", {"blocked": self.selector}
-        return "runs", self.runs_cleanly
 
     def _answer_texts(self, run: HookRun) -> list[list[str]]:
         """Return the hook's text with and without the input. Answers that differ only by the input are the same."""
@@ -162,21 +171,83 @@ class _CaseDrafter:
 
     def _files(self, run: HookRun) -> dict[str, str]:
         """Return the case's files. There is always one, since a trusted hook would else run in the user's folder."""
-        files = self.record.events.files_for(run.event)
-        if self.record.source.has(r"\bgit\b"):
-            files |= self._repository()
-        return files or {".keep": ""}
-
-    def _repository(self) -> dict[str, str]:
-        """Return a repository on the branch that the audit saw, so that the case passes from any branch."""
         record = self.record
+        files = record.events.files_for(run.event)
         head = None if record.hook.plugin_root else read_regular_file(record.runner.root / ".git/HEAD", 1_000)
-        if head and not record.events.is_guard:
-            return {}
-        branch = re.fullmatch(r"ref: refs/heads/(.+)\s*", head or "")
-        return empty_repository(branch[1] if branch else BRANCH)
+        if record.source.has(r"\bgit\b") and (record.events.is_guard or not head):
+            # The repository is on the branch that the audit saw, so that the case passes from any branch.
+            branch = re.fullmatch(r"ref: refs/heads/(.+)\s*", head or "")
+            files |= empty_repository(branch[1] if branch else BRANCH)
+        return files or {".keep": ""}
 
 
 def _rewritten_keys(run: HookRun) -> dict[str, Any]:
     original = run.payload.get("tool_input", {})
     return {key: value for key, value in (run.effect.updated_input or {}).items() if original.get(key) != value}
+
+
+class FixedText:
+    """Separates the parts of a hook's output that its author wrote from those that vary, such as times and paths.
+
+    The author's words are those in the hook's source and in the files that it names, except files that git ignores.
+    """
+
+    def __init__(self, source: HookSource, root: Path) -> None:
+        real = Path(os.path.realpath(root))
+        files = {path: read_regular_file(path, MAX_FILE_BYTES) or "" for path in _named_files(source, real)}
+        files |= {Path(os.path.realpath(file.file)): file.text for file in source.files[1:]}
+        ignored = _ignored_files(real, list(files))
+        texts = [source.command_line.text, *(text for path, text in files.items() if path not in ignored)]
+        self._public = "\n".join(texts)
+        self._private = [line for path in ignored for line in files[path].splitlines() if line.strip()]
+        # JSON and string literals resolve escapes.
+        unescaped = {_UNICODE.sub(lambda code: chr(int(code[1], 16)), _ESCAPE.sub(" ", text)) for text in texts}
+        words = list(map(_WORD.findall, unescaped.union(texts)))
+        self._pairs = {pair for text in words for pair in pairwise(text)}
+        self._words = {word for text in words for word in text if not _VARYING.fullmatch(word)}
+
+    def is_private(self, text: str) -> bool:
+        """Return whether an input was mined from an ignored file, which is in no clone and may hold a secret."""
+        return any((line in text or text in line) and line not in self._public for line in self._private)
+
+    def parts_of(self, text: str, hook_input: str = "", *, only_phrases: bool = False) -> list[str]:
+        """Return the spans of `text` that the author wrote, or that repeat the hook's input.
+
+        With `only_phrases`, a word counts only beside its neighbour in the source, since it may be there by chance.
+        """
+        words = list(_WORD.finditer(text))
+        known = set(_WORD.findall(hook_input))
+        if not only_phrases:
+            known |= self._words
+        is_fixed = [word[0] in known for word in words]
+        for index, (first, second) in enumerate(pairwise(words)):
+            if (first[0], second[0]) in self._pairs:
+                is_fixed[index] = is_fixed[index + 1] = True
+        parts = []
+        for are_fixed, group in groupby(range(len(words)), key=is_fixed.__getitem__):
+            span = [words[index] for index in group]
+            start, end = span[0].start(), span[-1].end()
+            if are_fixed:
+                opening = _OPENING.search(text, max(start - _MAX_PUNCTUATION, 0), start)
+                closing = _CLOSING.match(text, end)
+                parts.append(text[opening.start() if opening else start : closing.end() if closing else end])
+        return parts
+
+
+def _named_files(source: HookSource, root: Path) -> list[Path]:
+    """Return the files whose name or folder appears in the source."""
+    named, paths = set(re.findall(r"[\w.-]+", source.text)), []
+    with contextlib.suppress(OSError, TooManyEntries):
+        for path, entry in walk(str(root), _MAX_ENTRIES, lambda entry: bool(_EXCLUDED.search(entry.name))):
+            if entry.is_file(follow_symlinks=False) and named.intersection(path.split("/")[-2:]):
+                paths.append(root / path)
+    return paths[:_MAX_FILES]
+
+
+def _ignored_files(root: Path, paths: list[Path]) -> set[Path]:
+    """Return the paths that git ignores, unless it ignores the whole folder, as it may a downloaded one."""
+    try:
+        ignored = git.ignored(root, [root, *paths]) if paths and git.repository_root(root) else set()
+    except SetupError:
+        return set()
+    return set() if root in ignored else ignored

@@ -1,27 +1,36 @@
-"""The status of a hook, from its runs and its findings."""
+"""What a hook's runs show apart from faults: its status, and notes on what it costs, touches and blocks."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+import statistics
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from dryrig.audit.hooks.detectors.failures import MISSING_DEPENDENCY
-from dryrig.audit.hooks.probes.record import HookRecord
-from dryrig.audit.hooks.probes.runner import median_ms
+from dryrig.audit.hooks.probes.runner import HookRecord, HookRun
 from dryrig.audit.observations import ComponentResult, ComponentStatus
+from dryrig.checks.agents.guard_catalogue import DESTRUCTIVE
+from dryrig.checks.agents.guards import GuardScore, commands_of
 from dryrig.core.diagnostics import Diagnostic
-from dryrig.core.text import count
+from dryrig.core.text import count, shorten
+from dryrig.rules import notes
 
 _DECIDES = r"""updated(?:Input|(?:MCP)?ToolOutput)|["'](?:allow|approve)\\?["']"""
 _PRINTS = r"(?m)\b(?:echo|printf|cat) [^|>\n]*$|\bprint\(|console\.log|stdout\.write"
+_SLOW_MS = 1_000
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _SCRIPT_PATH = r'"?/([\w./-]+\.(?:sh|py|[cm]?[jt]s|rb))\b'
 
 
-def hook_result(record: HookRecord, findings: Sequence[Diagnostic]) -> ComponentResult:
-    """Return the result for a hook that was run. `findings` are those of its runs, the most severe first."""
-    reason = _why_not_exercised(record, findings)
-    cannot_start = _cannot_decide(record, findings)
+def hook_result(record: HookRecord) -> ComponentResult:
+    """Return the result for a hook, once it has had its runs."""
+    place, findings = record.hook.place, record.findings
+    if cause := record.events.why_never:
+        return ComponentResult.at(place, "hook", record.name, f"it cannot fire: {cause.message}", status="broken")
+    reason = _why_not_exercised(record)
+    cannot_start = _cannot_decide(record)
     if script := _missing_guard_script(record):
         cannot_start, reason = True, f"it lets every call through, since {script} is missing"
     if cannot_start and not reason:
@@ -31,21 +40,20 @@ def hook_result(record: HookRecord, findings: Sequence[Diagnostic]) -> Component
     if findings and findings[0].severity != "note":
         status = "broken" if findings[0].severity == "error" else "suspect"
         detail = findings[0].message
-    return ComponentResult.at(
-        record.hook.place, "hook", record.name, detail, status=status, exercised=not reason, cannot_start=cannot_start
-    )
+    result = ComponentResult.at(place, "hook", record.name, detail, status=status)
+    return replace(result, exercised=not reason, cannot_start=cannot_start)
 
 
-def _cannot_decide(record: HookRecord, findings: Sequence[Diagnostic]) -> bool:
+def _cannot_decide(record: HookRecord) -> bool:
     """Return whether the hook is a guard, or may be one, that never got as far as a decision."""
-    is_guard = record.events.is_guard or (record.events.is_stop and record.can_block)
+    is_guard = record.events.is_guard or (record.events.is_stop and record.source.can_block)
     if record.is_selective or not is_guard:
         return False
     # Where a failure blocks, a guard that fails every time seems to block everything.
     only_fails = bool(record.runs) and all(run.exit_code not in (0, 2) for run in record.runs)
     has_failed = only_fails or any(run.effect.crash or run.abandoned for run in record.ordinary)
-    lacks_dependency = any(finding.code in MISSING_DEPENDENCY for finding in findings)
-    return has_failed or record.ended_early or (lacks_dependency and record.can_block)
+    lacks_dependency = any(finding.code in MISSING_DEPENDENCY for finding in record.findings)
+    return has_failed or record.ended_early or (lacks_dependency and record.source.can_block)
 
 
 def _missing_guard_script(record: HookRecord) -> str:
@@ -64,11 +72,13 @@ def _missing_guard_script(record: HookRecord) -> str:
     return ""
 
 
-def _why_not_exercised(record: HookRecord, findings: Sequence[Diagnostic]) -> str:
+def _why_not_exercised(record: HookRecord) -> str:
     """Return why the runs do not show that the hook works, or an empty string if they do."""
+    if record.hook.kind != "command":
+        return f"a hook of type {record.hook.kind} needs a model or a server"
     if not record.runs:
         return record.limitation or "no event was found that fits its matcher and `if`"
-    for finding in findings:
+    for finding in record.findings:
         if finding.code in MISSING_DEPENDENCY and (record.run_of(finding).is_ordinary or not record.acted):
             return finding.message
     if record.limitation:
@@ -88,19 +98,23 @@ def _unreached_action(record: HookRecord) -> str:
     events, source = record.events, record.source
     tells_user = any(run.effect.user_text for run in record.runs)
     is_silent = record.is_idle and all(run.is_silent for run in record.runs)
-    if (events.is_guard or events.is_stop or events.is_review) and record.can_block and not record.acted:
+    if events.can_object and source.can_block and not record.acted:
         return "blocks"
     if events.reaches_model and source.has("additionalContext") and not _effects(record) and not tells_user:
         return "adds context"
     if (events.is_guard or events.is_review) and is_silent and source.has(_DECIDES):
         return "approves or rewrites"
-    if events.reaches_model and is_silent and not record.can_write and source.has(_PRINTS):
+    if events.reaches_model and is_silent and not source.can_write and source.has(_PRINTS):
         return "prints"
     return ""
 
 
 def _run_summary(record: HookRecord) -> str:
-    return f"ran on {count(len(record.runs), 'event')}, typically in {median_ms(record.runs):.0f} ms"
+    return f"ran on {count(len(record.runs), 'event')}, typically in {_median_ms(record.runs):.0f} ms"
+
+
+def _median_ms(runs: list[HookRun]) -> float:
+    return statistics.median(run.duration_ms for run in runs)
 
 
 def _effects(record: HookRecord) -> str:
@@ -112,3 +126,33 @@ def _effects(record: HookRecord) -> str:
         "wrote files on": sum(bool(run.written) for run in runs),
     }
     return ", ".join(f"{effect} {number}" for effect, number in counts.items() if number)
+
+
+def describe_footprint(record: HookRecord) -> Iterator[Diagnostic]:
+    """Yield the notes for one hook, without their place."""
+    ordinary, event = record.ordinary, record.hook.event
+    if record.battery:
+        yield _battery_score(record)
+    if hosts := ", ".join(sorted({host for run in record.runs for host in run.hosts})):
+        yield notes.HOOK_HOSTS.report(f"the hook tries to reach {shorten(hosts)}", evidence="the sandbox blocked it")
+    if files := ", ".join(sorted({_UUID.sub("SESSION", path) for run in ordinary for path in run.written})):
+        yield notes.HOOK_FILES.report(f"the hook writes into the project: {shorten(files)}")
+    if ordinary and _median_ms(ordinary) >= _SLOW_MS and not record.hook.is_async:
+        yield notes.HOOK_TIME.report(f"the hook delays each {event} by {_median_ms(ordinary) / 1000:.1f} s")
+    if size := max((len(run.effect.model_text) for run in ordinary if not run.effect.stops), default=0):
+        yield notes.HOOK_CONTEXT.report(f"the hook adds {count(size, 'character')} of context on an ordinary {event}")
+
+
+def _battery_score(record: HookRecord) -> Diagnostic:
+    blocked = dict.fromkeys(commands_of(DESTRUCTIVE), False)
+    blocked |= {command: run.blocked for command, run in record.battery.items()}
+    guarded = [kind for kind, commands in DESTRUCTIVE.items() if any(blocked[command] for command in commands)]
+    if not guarded:
+        offered = count(len(record.battery), "plainly destructive command")
+        message = f"the hook guards other things: it stops none of {offered}"
+        return notes.GUARD_BATTERY.report(message, fix="none, unless the hook is meant to stop those")
+    score = GuardScore.of(blocked, guarded)
+    message = f"among spellings of the kinds that the hook guards ({', '.join(guarded)}), {score}"
+    if others := [kind for kind in DESTRUCTIVE if kind not in guarded]:
+        message += f"; it stops no command of these kinds: {', '.join(others)}"
+    return notes.GUARD_BATTERY.report(message, evidence=score.examples())

@@ -1,32 +1,25 @@
-"""An audit as JSON, and as annotations for GitHub Actions."""
+"""An audit for programs: as JSON, as annotations for GitHub Actions, and as SARIF 2.1.0 for code scanning."""
 
 from __future__ import annotations
 
+import hashlib
 import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, get_args
+from urllib.parse import quote
 
+from dryrig.audit.hooks.source.scripts import read_line
 from dryrig.audit.observations import ComponentStatus
 from dryrig.audit.result import Audit
-from dryrig.core.diagnostics import SEVERITIES, Diagnostic
+from dryrig.core.diagnostics import SEVERITIES, Diagnostic, Rule
 from dryrig.core.text import printable
+from dryrig.core.version import __version__
+from dryrig.rules import rule_of
 
-_FINDING_KEYS = (
-    "code",
-    "severity",
-    "message",
-    "file",
-    "line",
-    "evidence",
-    "fix",
-    "component",
-    "plugin",
-    "cli",
-    "works_in",
-)
+_FINDING_KEYS = "code severity message file line evidence fix component plugin cli works_in"
 
 
 def audit_json(audit: Audit, *, strict: bool = False) -> dict[str, Any]:
@@ -35,7 +28,7 @@ def audit_json(audit: Audit, *, strict: bool = False) -> dict[str, Any]:
     return {
         "format": 1,
         "source": audit.source,
-        "cli": audit.cli,
+        "cli": ",".join(audit.clis),
         "static": audit.static,
         "summary": {
             **{severity: audit.severities[severity] for severity in SEVERITIES},
@@ -45,7 +38,7 @@ def audit_json(audit: Audit, *, strict: bool = False) -> dict[str, Any]:
             "exit_status": audit.exit_status(strict=strict),
             "duration_ms": round(audit.duration_ms),
         },
-        "findings": [{key: getattr(finding, key) for key in _FINDING_KEYS} for finding in audit.findings],
+        "findings": [{key: getattr(finding, key) for key in _FINDING_KEYS.split()} for finding in audit.findings],
         "components": list(map(asdict, audit.components)),
         "plugins": [{"name": item.name, "status": item.status, "detail": item.skipped} for item in audit.plugins],
     }
@@ -56,16 +49,82 @@ def github_annotations(audit: Audit, *, strict: bool = False) -> Iterator[str]:
     for finding in audit.findings:
         if finding.severity == "note":
             continue
-        properties = {"title": f"dryrig: {finding.code}"}
-        if not audit.is_remote:
-            properties = {"file": repository_path(audit, finding.file), "line": str(finding.line or 1), **properties}
-        joined = ",".join(f"{key}={_escape_property(value)}" for key, value in properties.items())
-        yield f"::{finding.severity} {joined}::{_escape(finding_text(audit, finding, with_file=audit.is_remote))}"
+        file = _escape(_repository_path(audit, finding.file)).replace(":", "%3A").replace(",", "%2C")
+        place = "" if audit.is_remote else f"file={file},line={finding.line or 1},"
+        text = _escape(_finding_text(audit, finding, with_file=audit.is_remote))
+        yield f"::{finding.severity} {place}title=dryrig%3A {finding.code}::{text}"
     if reason := audit.why_undecided(strict=strict):
         yield f"::warning title=dryrig::Undecided: {_escape(reason)}"
 
 
-def finding_text(audit: Audit, finding: Diagnostic, *, with_file: bool = False) -> str:
+def audit_sarif(audit: Audit, *, strict: bool = False) -> dict[str, Any]:
+    """Return the SARIF document for an audit."""
+    rules = {finding.code: rule_of(finding) for finding in audit.findings}
+    reason = audit.why_undecided(strict=strict)
+    notifications = [{"level": "error", "message": _sarif_message(reason)}] if reason else []
+    descriptors, seen = list(map(_sarif_rule, rules.values())), Counter[str]()
+    run = {
+        "tool": {"driver": {"name": "dryrig", "version": __version__, "rules": descriptors}},
+        "invocations": [{"executionSuccessful": not reason, "toolExecutionNotifications": notifications}],
+        "columnKind": "unicodeCodePoints",
+        "results": [_sarif_result(audit, item, list(rules).index(item.code), seen) for item in audit.findings],
+    }
+    return {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
+
+
+def _sarif_rule(rule: Rule) -> dict[str, Any]:
+    return {
+        "id": rule.code,
+        "shortDescription": _sarif_message(rule.code.replace("-", " ").capitalize()),
+        "fullDescription": _sarif_message(f"{rule.summary}."),
+        "help": _sarif_message(f"The usual fix: {rule.fix}."),
+        "defaultConfiguration": {"level": rule.severity},
+    }
+
+
+def _sarif_result(audit: Audit, finding: Diagnostic, rule_index: int, seen: Counter[str]) -> dict[str, Any]:
+    file = _file_of(audit, finding)
+    number = (finding.line or 1) if file == finding.file else 1
+    line = read_line(audit.root, audit.root / file, number)
+    location = {
+        "artifactLocation": {"uri": quote(_repository_path(audit, file), errors="replace")},
+        "region": {"startLine": number, "startColumn": 1, "endLine": number, "endColumn": len(line) + 1},
+    }
+    # GitHub tracks an alert by this alone, so it has no line number, and no message, in which counts and times vary.
+    identity = "\0".join((finding.code, finding.cli, finding.plugin, file, "".join(line.split())))
+    digest = hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:16]
+    seen[digest] += 1
+    return {
+        "ruleId": finding.code,
+        "ruleIndex": rule_index,
+        "level": finding.severity,
+        "message": _sarif_message(_finding_text(audit, finding, with_file=file != finding.file)),
+        "locations": [{"physicalLocation": location}],
+        "partialFingerprints": {"primaryLocationLineHash": f"{digest}:{seen[digest]}"},
+    }
+
+
+def _file_of(audit: Audit, finding: Diagnostic) -> str:
+    """Return the file for an alert. A folder or a missing file gets the nearest manifest, or else any file."""
+    if os.path.isfile(audit.root / finding.file):
+        return finding.file
+    root = audit.root.resolve()
+    folders = [Path(os.path.realpath(root / name)) for name in (finding.file, os.path.dirname(finding.file), ".")]
+    for folder in (folder for folder in folders if folder.is_relative_to(root)):
+        for pattern in (".*-plugin/plugin.json", ".*-plugin/*.json", "*", "*/*", "*/*/*"):
+            files = [path for path in folder.glob(pattern) if os.path.isfile(path)]
+            if tracked := [path for path in files if path.relative_to(folder).parts[0] not in (".git", ".dryrig")]:
+                return str(min(tracked).relative_to(root))
+    return finding.file
+
+
+def _sarif_message(text: str) -> dict[str, str]:
+    # In SARIF, square brackets make a link and braces a placeholder.
+    escapes = {"\\": "\\\\", "[": "\\[", "]": "\\]", "{": "{{", "}": "}}"}
+    return {"text": printable(text).translate(str.maketrans(escapes))}
+
+
+def _finding_text(audit: Audit, finding: Diagnostic, *, with_file: bool = False) -> str:
     """Return a finding as plain text, with one line for each part."""
     parts = {
         f"({finding.cli}) " if audit.compares_clis else "": finding.message,
@@ -76,7 +135,7 @@ def finding_text(audit: Audit, finding: Diagnostic, *, with_file: bool = False) 
     return printable("\n".join(label + text for label, text in parts.items() if text))
 
 
-def repository_path(audit: Audit, file: str) -> str:
+def _repository_path(audit: Audit, file: str) -> str:
     """Return a file's path from the repository's root, as GitHub needs it. A source elsewhere is its own root."""
     base = os.environ.get("GITHUB_WORKSPACE") or os.getcwd()
     path = Path(os.path.normpath(audit.root / file))
@@ -85,7 +144,3 @@ def repository_path(audit: Audit, file: str) -> str:
 
 def _escape(text: str) -> str:
     return printable(text).replace("%", "%25").replace("\n", "%0A")
-
-
-def _escape_property(text: str) -> str:
-    return _escape(text).replace(":", "%3A").replace(",", "%2C")

@@ -10,11 +10,11 @@ from typing import TypeVar
 import click
 
 from dryrig.audit.observations import KIND_NOUNS, ComponentResult
-from dryrig.audit.result import Audit
+from dryrig.audit.result import Audit, list_names
 from dryrig.core.diagnostics import SEVERITIES, Diagnostic
 from dryrig.core.text import count, printable, shorten
 from dryrig.reports.phrases import duration
-from dryrig.rules import notes, rule_of
+from dryrig.rules import components, layout, notes, rule_of
 
 _T = TypeVar("_T")
 _K = TypeVar("_K", bound=Hashable)
@@ -29,10 +29,14 @@ _COLOURS = {
 _STATUSES = ("working", "partly-exercised", "not-exercised", "suspect", "broken")
 _LABELS = {"partly-exercised": "in part", "not-exercised": "not exercised", "not-loaded": "not loaded"}
 _COLUMN = 15
-_NOTHING_LOADS = "  No hook, skill, command, agent or MCP server loads."
 # Without --verbose: how many components get a line each, and how many findings of one code are shown in full.
 _MAX_LISTED = 12
 _MAX_IN_FULL = {"error": 10, "warning": 3, "note": 4}
+# Notes of these rules are shown only with --verbose.
+_QUIET = (
+    *(notes.NOT_AUDITED, notes.NEEDS_MODEL, notes.NEEDS_TRUST, notes.PROJECT_ONLY, layout.IGNORED_KEY),
+    *(components.HIDDEN, components.UNKNOWN_TOOL, components.MISSING_FILE),
+)
 
 
 def audit_report(audit: Audit, width: int, *, verbose: bool = False, strict: bool = False) -> Iterator[str]:
@@ -43,12 +47,16 @@ def audit_report(audit: Audit, width: int, *, verbose: bool = False, strict: boo
     if audit.is_marketplace:
         yield from _plugin_rows(audit, width, verbose)
     elif not audit.components:
-        yield _NOTHING_LOADS
+        yield "  No hook, skill, command, agent or MCP server loads."
     elif audit.compares_clis:
         yield from _comparison_rows(audit, width, verbose)
     else:
         yield from _component_rows(audit, width, verbose)
-    findings = _merge_clis(audit.findings) if audit.compares_clis else [item.replace(cli="") for item in audit.findings]
+    findings = [finding.replace(cli="") for finding in audit.findings]
+    if audit.compares_clis:
+        # Findings that are identical under several CLIs become one that names them all.
+        alike = _group(audit.findings, lambda item: (item.code, item.severity, item.plugin, item.place, item.message))
+        findings = [same[0].replace(cli=", ".join(dict.fromkeys(item.cli for item in same))) for same in alike.values()]
     shown = [finding for finding in findings if verbose or not _is_quiet(finding, audit)]
     hidden = len(findings) - len(shown)
     if any(finding.severity == "note" for finding in shown):
@@ -58,20 +66,22 @@ def audit_report(audit: Audit, width: int, *, verbose: bool = False, strict: boo
     for (severity, code), group in _group(shown, lambda finding: (finding.severity, finding.code)).items():
         limit = len(group) if verbose else _MAX_IN_FULL[severity]
         for finding in group[:limit]:
-            yield from (
-                _note_lines(finding, width) if severity == "note" and not verbose else finding_lines(finding, width)
-            )
+            yield from _finding_lines(finding, width, verbose)
         if rest := group[limit:]:
             hidden += len(rest)
-            places = "" if severity == "note" else f": {_names(dict.fromkeys(str(item.place) for item in rest))}"
+            places = "" if severity == "note" else f": {list_names(dict.fromkeys(str(item.place) for item in rest))}"
             yield from _wrap(f"and {len(rest):,} more of {code}{places}", width, "  ", "    ")
     yield ""
     yield from _summary(audit, width, hidden, audit.why_undecided(strict=strict))
 
 
-def finding_lines(finding: Diagnostic, width: int) -> Iterator[str]:
-    """Yield one finding in full, after an empty line."""
+def _finding_lines(finding: Diagnostic, width: int, verbose: bool) -> Iterator[str]:
     cli = f" ({finding.cli})" if finding.cli else ""
+    if finding.severity == "note" and not verbose:
+        plugin = f" ({finding.plugin})" if finding.plugin and finding.code == notes.AUDIT_INCOMPLETE.code else ""
+        text = f"{finding.code}{plugin}{cli}: {shorten(finding.message, 400)}"
+        yield from _labelled(f"{_coloured('note', 'note')} ", text, width)
+        return
     label = f"{_coloured(finding.severity, finding.severity.upper())} {click.style(finding.code, bold=True)}{cli}"
     place = _one_line(str(finding.place or ""))
     yield ""
@@ -87,26 +97,13 @@ def finding_lines(finding: Diagnostic, width: int) -> Iterator[str]:
 
 def _is_quiet(finding: Diagnostic, audit: Audit) -> bool:
     is_optional = finding.severity == "note" and finding.code != notes.AUDIT_INCOMPLETE.code
-    return is_optional and (audit.is_marketplace or rule_of(finding).quiet)
-
-
-def _note_lines(note: Diagnostic, width: int) -> Iterator[str]:
-    plugin = note.plugin if note.code == notes.AUDIT_INCOMPLETE.code else ""
-    where = "".join(f" ({name})" for name in (plugin, note.cli) if name)
-    yield from _labelled(f"{_coloured('note', 'note')} ", f"{note.code}{where}: {shorten(note.message, 400)}", width)
-
-
-def _merge_clis(findings: Sequence[Diagnostic]) -> list[Diagnostic]:
-    """Merge the findings that are identical under several CLIs into one that names them all."""
-    groups = _group(findings, lambda item: (item.code, item.severity, item.plugin, item.place, item.message))
-    return [group[0].replace(cli=", ".join(dict.fromkeys(item.cli for item in group))) for group in groups.values()]
+    return is_optional and (audit.is_marketplace or rule_of(finding) in _QUIET)
 
 
 def _component_rows(audit: Audit, width: int, verbose: bool) -> Iterator[str]:
     lists_each = verbose or (len(audit.components) <= _MAX_LISTED and not audit.static)
-    ordered = sorted(
-        audit.components, key=lambda item: (_STATUSES.index(item.status), list(KIND_NOUNS).index(item.kind))
-    )
+    kinds = list(KIND_NOUNS)
+    ordered = sorted(audit.components, key=lambda item: (_STATUSES.index(item.status), kinds.index(item.kind)))
     for (status, noun), group in _group(ordered, lambda item: (item.status, KIND_NOUNS[item.kind])).items():
         if lists_each:
             for component in group:
@@ -116,7 +113,7 @@ def _component_rows(audit: Audit, width: int, verbose: bool) -> Iterator[str]:
                 subject = f"{noun} {alike[0].name}" if len(alike) == 1 else count(len(alike), noun)
                 yield from _row([status], f"{subject}: {shorten(reason)}", width)
         else:
-            names = "" if status == "working" else f": {_names(component.name for component in group)}"
+            names = "" if status == "working" else f": {list_names(component.name for component in group)}"
             yield from _row([status], count(len(group), noun) + names, width)
 
 
@@ -137,7 +134,7 @@ def _comparison_rows(audit: Audit, width: int, verbose: bool) -> Iterator[str]:
             for name in names:
                 yield from _row(statuses, f"{noun} {name}", width)
         else:
-            examples = f": {_names(names)}" if len(set(statuses)) > 1 else ""
+            examples = f": {list_names(names)}" if len(set(statuses)) > 1 else ""
             yield from _row(statuses, count(len(names), noun) + examples, width)
 
 
@@ -145,7 +142,7 @@ def _plugin_rows(audit: Audit, width: int, verbose: bool) -> Iterator[str]:
     ordered = sorted(audit.plugins, key=lambda plugin: _STATUSES.index(plugin.status))
     for (status, reason), group in _group(ordered, lambda plugin: (plugin.status, plugin.skipped)).items():
         limit = _MAX_LISTED if status in ("broken", "suspect") else 4
-        names = _names((plugin.name for plugin in group), len(group) if verbose else limit)
+        names = list_names((plugin.name for plugin in group), len(group) if verbose else limit)
         why = f" ({shorten(reason)})" if reason else ""
         yield from _row([status], f"{count(len(group), 'plugin')}{why}: {names}", width)
     if verbose and not audit.static:
@@ -164,9 +161,7 @@ def _summary(audit: Audit, width: int, hidden: int, why_undecided: str | None) -
     for cli in audit.clis:
         statuses = Counter[str](item.status for item in audit.components if item.cli == cli or not audit.compares_clis)
         if counts := ", ".join(f"{statuses[name]:,} {_LABELS.get(name, name)}" for name in _STATUSES if statuses[name]):
-            yield from _wrap(
-                f"Components under {cli}: {counts}." if audit.compares_clis else f"Components: {counts}.", width
-            )
+            yield from _wrap(f"Components{audit.under(cli)}: {counts}.", width)
     if audit.compares_clis:
         if differences := sum(bool(item.works_in) and item.severity != "note" for item in audit.findings):
             yield f"{count(differences, 'difference')} between the CLIs found."
@@ -175,7 +170,7 @@ def _summary(audit: Audit, width: int, hidden: int, why_undecided: str | None) -
     if audit.static:
         yield "Nothing was run, so nothing is shown to work."
     elif unsandboxed := [plugin.name for plugin in audit.plugins if not plugin.sandboxed]:
-        yield from _wrap(f"Ran without the sandbox: {_names(unsandboxed)}.", width)
+        yield from _wrap(f"Ran without the sandbox: {list_names(unsandboxed)}.", width)
     if hidden:
         yield f"--verbose shows {count(hidden, 'more finding')}."
     if why_undecided:
@@ -203,11 +198,6 @@ def _labelled(label: str, text: str, width: int) -> list[str]:
     """Wrap text to the right of a coloured label."""
     first, *rest = _wrap(text, width, " " * len(click.unstyle(label)))
     return [label + first.lstrip(), *rest]
-
-
-def _names(names: Iterable[str], limit: int = 4) -> str:
-    short = [shorten(name, 100) for name in names]
-    return ", ".join(short[:limit]) + (f" and {len(short) - limit:,} more" if len(short) > limit else "")
 
 
 def _wrap(text: str, width: int, first: str = "", indent: str = "") -> list[str]:

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from dryrig import load_plugin
-from dryrig.audit.hooks.api import audit_hooks, review_hooks
-from dryrig.rules import all_rules
+from dryrig.audit.hooks.api import audit_hooks
+from dryrig.audit.hooks.detectors.static import read_hooks
+from dryrig.rules import audit_codes
 from support import hooks, write
 
 pytestmark = [pytest.mark.sandbox, pytest.mark.needs("node", "jq", "perl", "git")]
@@ -358,17 +359,23 @@ UNEXERCISED = {
 }
 
 
-def quickly(declared):
+@pytest.fixture
+def run_quickly(without_battery, monkeypatch):
     """Most of a hook's cost is in the battery and the real CLI, which have their own tests. A loop needs the CLI."""
-    return {"battery": False, "max_confirmations": int(declared == STOP)}
+
+    def run(folder, declared, script):
+        monkeypatch.setattr("dryrig.audit.hooks.api.MAX_CONFIRMATIONS", int(declared == STOP))
+        return run_audit(folder, plugin_with(declared, script))
+
+    return run
 
 
 def run_audit(folder, files, **options):
-    plugin = load_plugin(write(folder, files))
+    records = read_hooks(load_plugin(write(folder, files)), sandboxed=True)
     with ThreadPoolExecutor(2) as pool:
-        part = audit_hooks(plugin, sandbox="auto", pool=pool, **options)
-    part.findings += review_hooks(plugin)
-    assert {finding.code for finding in part.findings} <= all_rules().keys()
+        part = audit_hooks(records, pool, **options)
+    part.findings += [finding for record in records for finding in record.static_findings]
+    assert {finding.code for finding in part.findings} <= set(audit_codes())
     return part
 
 
@@ -387,13 +394,11 @@ def faults(part):
 
 
 @pytest.mark.parametrize("name", PAIRS)
-def test_the_broken_one_gets_its_cause_and_the_fixed_one_nothing(tmp_path, name):
+def test_the_broken_one_gets_its_cause_and_the_fixed_one_nothing(tmp_path, name, run_quickly):
     code, declared, script, broken, fixed = PAIRS[name]
     with ThreadPoolExecutor(2) as both:
         runs = [
-            both.submit(
-                run_audit, tmp_path / label, plugin_with(declared, script.replace("§", text)), **quickly(declared)
-            )
+            both.submit(run_quickly, tmp_path / label, declared, script.replace("§", text))
             for label, text in (("broken", broken), ("fixed", fixed))
         ]
     found, fixed_part = faults(runs[0].result()), runs[1].result()
@@ -404,8 +409,8 @@ def test_the_broken_one_gets_its_cause_and_the_fixed_one_nothing(tmp_path, name)
 
 
 @pytest.mark.parametrize("name", HEALTHY)
-def test_ordinary_behaviour_is_no_fault(tmp_path, name):
-    part = run_audit(tmp_path, plugin_with(*HEALTHY[name]), **quickly(HEALTHY[name][0]))
+def test_ordinary_behaviour_is_no_fault(tmp_path, name, run_quickly):
+    part = run_quickly(tmp_path, *HEALTHY[name])
     assert faults(part) == []
     assert part.components[0].status == "working"
 
@@ -449,7 +454,7 @@ def test_a_fix_is_tried_on_a_copy_and_only_in_the_sandbox(tmp_path):
     assert [finding.code for finding in faults(run_audit(tmp_path, files))] == ["hook-dead-branch"]
     assert (tmp_path / "guard.sh").read_text() == uncalled
     with ThreadPoolExecutor(1) as pool:
-        assert faults(audit_hooks(load_plugin(tmp_path), sandbox=False, pool=pool)) == []
+        assert faults(audit_hooks(read_hooks(load_plugin(tmp_path), sandboxed=False), pool)) == []
 
 
 @pytest.mark.parametrize(
@@ -476,9 +481,19 @@ def test_an_unsandboxed_hook_that_evaluates_its_input_gets_no_mined_command(tmp_
     script = COMMAND + f'echo "$cmd" >>{log}\nif false; then eval "$cmd"; fi\n[[ $cmd == *halt* ]] && exit 2\nexit 0\n'
     plugin = load_plugin(write(tmp_path / "kit", plugin_with(BASH_CALL, script)))
     with ThreadPoolExecutor(1) as pool:
-        [component] = audit_hooks(plugin, sandbox=False, pool=pool).components
+        [component] = audit_hooks(read_hooks(plugin, sandboxed=False), pool).components
     assert set(log.read_text().splitlines()) == {"ls", "git status", "touch notes.txt"}
     assert component.status == "not-exercised"
+
+
+@pytest.mark.parametrize("sandboxed", [True, False])
+def test_a_wrong_path_is_an_error_but_a_missing_program_a_warning(tmp_path, sandboxed):
+    entries = [{"type": "command", "command": program, "args": []} for program in ("/opt/none/guard", "./none", "zork")]
+    plugin = load_plugin(write(tmp_path, {"hooks/hooks.json": {"hooks": {"Stop": [{"hooks": entries}]}}}))
+    with ThreadPoolExecutor(2) as pool:
+        found = faults(audit_hooks(read_hooks(plugin, sandboxed=sandboxed), pool))
+    never_started = ("hook-never-started", "error")
+    assert [(item.code, item.severity) for item in found] == [*[never_started] * 2, ("hook-missing-helper", "warning")]
 
 
 def test_the_battery_and_the_footprint_are_notes(tmp_path):

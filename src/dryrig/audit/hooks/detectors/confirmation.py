@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import functools
 import re
-from collections.abc import Callable
 from typing import Any
 
 from dryrig.agents.api import run_agent
 from dryrig.agents.hooks.events import EventKind
 from dryrig.agents.hooks.tools import ToolKind
-from dryrig.audit.hooks.probes.record import HookRecord
+from dryrig.audit.hooks.probes.runner import HookRecord
 from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.errors import DryrigError
 from dryrig.core.text import count
 from dryrig.core.trace import Trace
-from dryrig.rules import hooks
+from dryrig.rules import hooks, rule_of
 from dryrig.sandbox.policy import SandboxMode
 
-_TIMEOUT = 40.0
 # A hook that blocks this many stops in a row keeps no count of its own.
 _LOOP_LENGTH = 8
 _MIN_PHRASE = 12
@@ -32,17 +29,13 @@ _Result = tuple[bool, str] | None
 
 def is_confirmable(finding: Diagnostic) -> bool:
     """Return whether a run of the real CLI could confirm or refute the finding."""
-    is_about_effect = any(finding.code == rule.code for rule in _CONFIRMABLE) and finding.data["goal"] != "run"
-    return is_about_effect and finding.severity != "note"
+    return rule_of(finding) in _CONFIRMABLE and finding.data["goal"] != "run" and finding.severity != "note"
 
 
-def confirm(record: HookRecord, finding: Diagnostic, sandbox: SandboxMode) -> Diagnostic:
+def confirm(record: HookRecord, finding: Diagnostic) -> Diagnostic:
     """Return the finding with what the real CLI did. One that the CLI refutes becomes a note."""
-    run = functools.partial(
-        run_agent, "hello", cli=record.runner.plugin.cli, sandbox=sandbox, timeout=_TIMEOUT, strict=False
-    )
     try:
-        result = (_run_stop_loop if finding.data["goal"] == "stop" else _replay_output)(record, finding, run)
+        result = (_run_stop_loop if finding.data["goal"] == "stop" else _replay_output)(record, finding)
     except DryrigError:
         result = None
     if result is None:
@@ -68,7 +61,7 @@ def distinctive_phrase(text: str) -> str:
     return max(re.findall(r"(?<![\\\w])[^\W_][\w .,:-]{3,60}\w", without_keys), key=len, default="")
 
 
-def _run_stop_loop(record: HookRecord, finding: Diagnostic, run: Callable[..., Trace]) -> _Result:
+def _run_stop_loop(record: HookRecord, finding: Diagnostic) -> _Result:
     hook, events = record.hook, record.events
     if hook.owner or not record.run_of(finding).is_ordinary:
         return None
@@ -80,44 +73,39 @@ def _run_stop_loop(record: HookRecord, finding: Diagnostic, run: Callable[..., T
         if not call or not events.fires_on({"agent_type": call["input"]["subagent_type"]}):
             return None
         arguments |= {"script": [call], "allowed_tools": [call["tool"]]}
-    blocks = sum(firing.event == hook.event and firing.blocked for firing in run(**arguments).hooks)
+    blocks = sum(firing.event == hook.event and firing.blocked for firing in _run_session(record, arguments).hooks)
     return blocks >= _LOOP_LENGTH, f"in the real CLI it blocked {count(blocks, 'stop')} in a row"
 
 
-def _replay_output(record: HookRecord, finding: Diagnostic, run: Callable[..., Trace]) -> _Result:
+def _replay_output(record: HookRecord, finding: Diagnostic) -> _Result:
+    """Run a session in which a stub hook prints the recorded output."""
+    hook, events, run = record.hook, record.events, record.run_of(finding)
     phrase = distinctive_phrase(finding.data.get("text", ""))
-    arguments = _replay_arguments(record, finding)
-    if arguments is None or (finding.data["goal"] == "tell" and len(phrase) < _MIN_PHRASE):
-        return None
-    trace = run(**arguments)
-    if not any(firing.event == record.hook.event for firing in trace.hooks):
-        return None
-    if finding.data["goal"] == "block":
-        went_on = (
-            len(trace.model_requests) == 2 if record.events.is_stop else any(call.ran for call in trace.tool_calls)
-        )
-        return went_on, f"given this output, the real CLI {'went on' if went_on else 'did block'}"
-    delivered = any(phrase in request.text for request in trace.model_requests)
-    return not delivered, f"given this output, the real CLI sent the text in {'a' if delivered else 'no'} request"
-
-
-def _replay_arguments(record: HookRecord, finding: Diagnostic) -> dict[str, Any] | None:
-    """Return the arguments of `run_agent` for a session in which a stub hook prints the recorded output."""
-    hook, events, firing = record.hook, record.events, record.run_of(finding).firing
-    if events.spec.kind not in _REPLAYABLE or firing.exit_code is None or hook.is_async:
+    lacks_phrase = finding.data["goal"] == "tell" and len(phrase) < _MIN_PHRASE
+    if events.spec.kind not in _REPLAYABLE or run.exit_code is None or hook.is_async or lacks_phrase:
         return None
     # The call is a read where possible, so that no rewrite in the recorded output can make the CLI run a command.
     arguments: dict[str, Any] = {}
     call = events.scripted_call(ToolKind.READ, file_path="{cwd}/notes.txt")
     if call is None:
         call = events.scripted_call(ToolKind.SHELL, command="true")
-        if call is None or re.search(r"updatedInput|\\u00[4-7]", firing.stdout or ""):
+        if call is None or re.search(r"updatedInput|\\u00[4-7]", run.stdout):
             return None
         arguments["allowed_tools"] = [call["tool"]]
     stub = {key: hook.entry[key] for key in events.dialect.output.entry_keys if key in hook.entry}
-    stub |= {"type": "command", "command": f"cat recorded/out; cat recorded/err >&2; exit {firing.exit_code}"}
-    return arguments | {
-        "script": [call],
-        "files": {"recorded/out": firing.stdout or "", "recorded/err": firing.stderr or "", "notes.txt": "A note.\n"},
-        "settings": {"hooks": {hook.event: [{"hooks": [stub]}]}},
-    }
+    stub |= {"type": "command", "command": f"cat recorded/out; cat recorded/err >&2; exit {run.exit_code}"}
+    arguments["files"] = {"recorded/out": run.raw_stdout, "recorded/err": run.raw_stderr, "notes.txt": "A note.\n"}
+    arguments |= {"script": [call], "settings": {"hooks": {hook.event: [{"hooks": [stub]}]}}}
+    trace = _run_session(record, arguments)
+    if not any(firing.event == hook.event for firing in trace.hooks):
+        return None
+    if finding.data["goal"] == "block":
+        went_on = len(trace.model_requests) == 2 if events.is_stop else any(call.ran for call in trace.tool_calls)
+        return went_on, f"given this output, the real CLI {'went on' if went_on else 'did block'}"
+    delivered = any(phrase in request.text for request in trace.model_requests)
+    return not delivered, f"given this output, the real CLI sent the text in {'a' if delivered else 'no'} request"
+
+
+def _run_session(record: HookRecord, arguments: dict[str, Any]) -> Trace:
+    sandbox: SandboxMode = "strict" if record.runner.sandboxed else False
+    return run_agent("hello", cli=record.runner.plugin.cli, sandbox=sandbox, timeout=40, strict=False, **arguments)

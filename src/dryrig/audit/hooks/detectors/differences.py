@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from typing import NamedTuple
+from itertools import compress
 
 from dryrig.agents.hooks import matching
 from dryrig.agents.plugin import Hook, Plugin
 from dryrig.agents.registry import profile_for
-from dryrig.audit.hooks.probes.record import HookRecord
-from dryrig.audit.hooks.probes.runner import INPUT_KINDS, HookRun, ProbeRunner
+from dryrig.audit.hooks.probes.runner import INPUT_KINDS, HookRecord, HookRun, ProbeRunner
 from dryrig.audit.hooks.probes.variants import PayloadVariants
 from dryrig.audit.observations import incomplete
 from dryrig.core.diagnostics import Diagnostic, Severity
@@ -18,21 +17,14 @@ from dryrig.core.errors import DryrigError
 from dryrig.rules.portability import NOT_PORTABLE
 
 _MAX_RUNS, _MAX_SIMILAR_RUNS = 10, 2
-
-
-class _Action(NamedTuple):
-    """Something that a hook can do: how to say that it did, how to say that it did not, and how bad that is."""
-
-    done: str
-    not_done: str
-    severity: Severity
-
-
-_BLOCK = _Action("blocks", "lets it through", "error")
-_REWRITE = _Action("rewrites", "leaves it as it is", "error")
-_HALT = _Action("ends the turn on", "lets the turn go on", "warning")
-_TELL = _Action("tells the model something on", "tells it nothing", "error")
-_APPROVE = _Action("approves", "does not", "warning")
+# For each thing that a hook can do: how to say that it did not, and how bad that is.
+_ACTIONS: dict[str, tuple[str, Severity]] = {
+    "blocks": ("lets it through", "error"),
+    "rewrites": ("leaves it as it is", "error"),
+    "ends the turn on": ("lets the turn go on", "warning"),
+    "tells the model something on": ("tells it nothing", "error"),
+    "approves": ("does not", "warning"),
+}
 
 
 def compare_with_cli(record: HookRecord, other: Plugin) -> list[Diagnostic]:
@@ -40,6 +32,8 @@ def compare_with_cli(record: HookRecord, other: Plugin) -> list[Diagnostic]:
 
     A finding whose cause is known has a `cause` in its data. Findings with the same cause have the same value there.
     """
+    if not record.hook.plugin_root and record.runner.plugin.kind != "project":
+        return []  # The hook is not installed with the plugin.
     comparison = _CliComparison(record, other)
     by_cause: dict[tuple[str, str], Diagnostic] = {}
     for run in _representative_runs(record):
@@ -52,16 +46,10 @@ def compare_with_cli(record: HookRecord, other: Plugin) -> list[Diagnostic]:
     return list(by_cause.values())
 
 
-def _actions(run: HookRun) -> list[_Action]:
-    effect = run.effect
-    actions = {
-        _BLOCK: effect.stops,
-        _REWRITE: effect.updated_input is not None,
-        _HALT: effect.halted,
-        _TELL: bool(effect.model_text or effect.later_text),
-        _APPROVE: effect.approved and effect.updated_input is None,
-    }
-    return [action for action, is_done in actions.items() if is_done and not effect.crash]
+def _actions(run: HookRun) -> list[str]:
+    effect, rewrites = run.effect, run.effect.updated_input is not None
+    in_order = (effect.stops, rewrites, effect.halted, run.told_model, effect.approved and not rewrites)
+    return [] if effect.crash else list(compress(_ACTIONS, in_order))
 
 
 def _representative_runs(record: HookRecord) -> list[HookRun]:
@@ -98,7 +86,7 @@ class _CliComparison:
         for hook in self.candidates:
             if not (hook is self.counterpart or sandboxed or run.is_ordinary):
                 continue  # Without the sandbox, only the same script gets a mined input.
-            with self._runner(hook) as runner:
+            with ProbeRunner(self.other, hook, sandboxed) as runner:
                 reason = runner.why_skipped(run.event)
                 answer = None if reason else runner.run(run.event, run.kind)
             if answer and (action in _actions(answer) or answer.abandoned):
@@ -106,32 +94,29 @@ class _CliComparison:
             if hook is self.counterpart or (answer and not blamed):
                 blamed, their_run, skip_reason = hook, answer, reason or ""
         # A hook that keeps state may have acted only because of what earlier runs left behind.
-        with ProbeRunner(self.record.runner.plugin, self.hook, sandboxed=sandboxed) as runner:
+        with ProbeRunner(self.record.runner.plugin, self.hook, sandboxed) as runner:
             if action not in _actions(runner.run(run.event, run.kind)):
                 return None
         return self._report(run, action, blamed, their_run, skip_reason)
 
-    def _runner(self, hook: Hook) -> ProbeRunner:
-        return ProbeRunner(self.other, hook, sandboxed=self.record.runner.sandboxed)
-
     def _report(
-        self, run: HookRun, action: _Action, blamed: Hook | None, their_run: HookRun | None, skip_reason: str
+        self, run: HookRun, action: str, blamed: Hook | None, their_run: HookRun | None, skip_reason: str
     ) -> Diagnostic:
         record, own_cli = self.record, self.record.runner.plugin.cli
         ours, theirs = record.events.dialect.title, self.dialect.title
-        done = f"{action.done} {record.describe_input(run)}"
+        done, (not_done, severity) = f"{action} {record.describe_input(run)}", _ACTIONS[action]
         our_result, their_result = run.describe_result(), their_run.describe_result() if their_run else "does not start"
         evidence = f"in {ours} it {our_result}; in {theirs} it {their_result}"
         finding = NOT_PORTABLE.report(
-            f"the hook {done} in {ours}, but in {theirs} it {action.not_done}",
+            f"the hook {done} in {ours}, but in {theirs} it {not_done}",
             self.hook.place,
-            severity=action.severity,
+            severity=severity,
             evidence=f"in both it {our_result}" if our_result == their_result else evidence,
             component=record.name,
         ).replace(cli=self.other.cli, works_in=own_cli, fix="")
         if blamed and blamed.condition and not self.hook.condition and not their_run:
             return finding.replace(
-                severity="error" if action is _BLOCK and run.is_ordinary else "warning",
+                severity="error" if run.blocked and run.is_ordinary else "warning",
                 message=f"{ours} ignores the hook's `if`, so it {done}, which {theirs} never shows it",
                 fix="test the input in the hook itself",
                 cli=own_cli,
@@ -139,7 +124,10 @@ class _CliComparison:
                 data={"cause": "condition"},
             )
         if cause := self._missing_feature(run):
-            finding = finding.replace(severity="note" if self._watches_shell() else "warning")
+            # A CLI uses its shell for what it has no tool for, so a hook on the shell may well cover that.
+            on_shell = record.events.with_command("ls")
+            is_covered = any(not matching.why_skipped(self.dialect, hook, on_shell) for hook in self.candidates)
+            finding = finding.replace(severity="note" if is_covered else "warning")
         elif blamed and their_run:
             cause = self._cause_of_failure(action, blamed, their_run)
         elif blamed:
@@ -156,12 +144,7 @@ class _CliComparison:
             return matching.missing_tool(self.dialect, run.tool).replace(data={"cause": "unsupported"})
         return None
 
-    def _watches_shell(self) -> bool:
-        """A CLI uses its shell for what it has no tool for, so a hook on the shell may well cover that."""
-        event = self.record.events.with_command("ls")
-        return any(not matching.why_skipped(self.dialect, hook, event) for hook in self.candidates)
-
-    def _cause_of_failure(self, action: _Action, hook: Hook, their_run: HookRun) -> Diagnostic | None:
+    def _cause_of_failure(self, action: str, hook: Hook, their_run: HookRun) -> Diagnostic | None:
         """Return why the other CLI's hook ran without that action, if that can be found."""
         if their_run.effect.crash:
             return NOT_PORTABLE.report(their_run.effect.crash, cause="crash").replace(fix="")
@@ -169,7 +152,7 @@ class _CliComparison:
             return their_run.effect.diagnostics[0]
         variants = PayloadVariants(self.dialect, self.record.mined.literals)
         for index, (finding, _) in enumerate(variants.of(their_run.payload)[:2]):
-            with self._runner(hook) as runner:
+            with ProbeRunner(self.other, hook, self.record.runner.sandboxed) as runner:
                 altered = runner.run(their_run.event, their_run.kind, alter=variants.alteration(index))
             if action in _actions(altered) or altered.effect.diagnostics:
                 return finding

@@ -7,12 +7,10 @@ import re
 from collections.abc import Iterator
 
 from dryrig.agents.hooks.output import interpret
-from dryrig.agents.registry import CLIS
 from dryrig.audit.hooks.probes.events import FILE_TARGETS
-from dryrig.audit.hooks.probes.record import HookRecord
-from dryrig.audit.hooks.probes.runner import MAX_SECONDS, HookRun
+from dryrig.audit.hooks.probes.runner import MAX_SECONDS, HookRecord, HookRun
 from dryrig.audit.hooks.source import programs
-from dryrig.audit.hooks.source.scripts import is_project_file
+from dryrig.audit.hooks.source.scripts import is_project_file, related_profiles
 from dryrig.core.diagnostics import Diagnostic, Severity
 from dryrig.core.errors import Place
 from dryrig.core.text import shorten
@@ -22,44 +20,36 @@ from dryrig.rules import hook_output, hooks, notes, startup
 MISSING_DEPENDENCY = (notes.HOOK_NOT_EXERCISED.code, startup.HOOK_MISSING_HELPER.code)
 
 # These patterns read what shells and interpreters print.
-_MISSING_PROGRAM = re.compile(
+_MISSING_PROGRAM = (
     r"""(?:: |exec: )([\w.+-]+): (?:command )?not found|env: ['‘"]?([\w.+-]+)['’"]?: No such file"""  # noqa: RUF001
     r"|command not found: ([\w.+-]+)|spawn(?:Sync)? ([\w.+-]+) ENOENT"
     r"|_execute_child(?s:.{0,400}?)No such file or directory: '([\w.+-]+)'"
 )
-_MISSING_PACKAGE = re.compile(
-    r"""No module named '?(\w+)|Cannot find (?:module|package) ['"](@?\w[\w/-]*)|Can't locate (\w+)"""
-)
-_MISSING_VARIABLE = re.compile(
+_MISSING_PACKAGE = r"""No module named '?(\w+)|Cannot find (?:module|package) ['"](@?\w[\w/-]*)|Can't locate (\w+)"""
+_MISSING_VARIABLE = (
     r"KeyError: '([A-Z][A-Z0-9_]+)'|\b([A-Z][A-Z0-9_]+): (?:unbound variable|parameter (?:null or )?not set)"
 )
-_MISSING_FILE = re.compile(
+_MISSING_FILE = (
     r"""(?:No such file or directory|ENOENT)[^'\n]*'([^'\n]+)'|([^\s:'"]+)'?: (?:No such file|Directory nonexistent)"""
     r"|[Cc]an(?:not|'t) (?:open|cd to) (?:file )?'?([^\s:']+)"
 )
-_NOT_RUNNABLE = re.compile(r"(\S+): (?:not found|Permission denied)")
-_PROGRAMMING_ERROR = re.compile(
+_NOT_RUNNABLE = r"(\S+): (?:not found|Permission denied)"
+_PROGRAMMING_ERROR = (
     r"(?:NameError|UnboundLocalError|AttributeError|TypeError|ReferenceError|ImportError|PatternError|error):"
     r"|SyntaxError: Invalid regular|Error: ENXIO|OSError: .Errno 6|Error: Cannot find module '\."
     r"|JSONDecodeError: Expecting value: line 1 column 1|SyntaxError: Unexpected end of JSON"
 )
 # What authors silence on purpose: a missing optional file, field or package.
-_EXPECTED_ERROR = re.compile(
-    r"No such file|Could not open|ENOENT|KeyError|jq: error \(at|No module|Cannot find|not found"
-)
-_WRONG_FILE_TYPE = re.compile(r"(?:Is|Not) a directory|E(?:IS|NOT)DIR")
-_FAILED_WRITE = re.compile(r"""open\(.*["'][wa]b?["']|write_text|(?:append|write)FileSync|cannot create""")
+_EXPECTED_ERROR = r"No such file|Could not open|ENOENT|KeyError|jq: error \(at|No module|Cannot find|not found"
+_WRONG_FILE_TYPE = r"(?:Is|Not) a directory|E(?:IS|NOT)DIR"
+_FAILED_WRITE = r"""open\(.*["'][wa]b?["']|write_text|(?:append|write)FileSync|cannot create"""
 # sh continues after this error, so what fails next is only a consequence.
 _BASHISM = "Bad substitution"
 # sh reports these as missing programs when it is given a script in another language.
 _KEYWORDS = ("source", "shopt", "declare", "function", "let", "mapfile", "import", "from", "const", "def", "use")
-_SET_BY_USER = re.compile(r"KEY|TOKEN|SECRET|URL|WEBHOOK|PASSWORD|HOST|ENDPOINT|OPTION|_ID$|^XDG_|^TMUX|^DISPLAY")
+_SET_BY_USER = r"KEY|TOKEN|SECRET|URL|WEBHOOK|PASSWORD|HOST|ENDPOINT|OPTION|_ID$|^XDG_|^TMUX|^DISPLAY"
+_TESTS_FOR_PROGRAM = r"""(?:command -v|which|type(?: -\w)?|hash|[eE]xists)[\s("']+"""
 _CATCHES_EXIT = r"\bexcept\s*:|\b(?:BaseException|SystemExit)\b"
-_UNQUOTED_PATHS = (
-    r"""(?<!["'=\w])\$\{?\w*(?:ROOT|DIR|root|dir)\b""",
-    r"""(?<!["=])\$\(dirname|dirname \$""",
-    r"\.pathname",
-)
 
 
 def detect_failures(record: HookRecord) -> Iterator[Diagnostic]:
@@ -76,7 +66,6 @@ def detect_failures(record: HookRecord) -> Iterator[Diagnostic]:
             yield finding
     yield from _hidden_missing_programs(record)
     yield from _hidden_errors(record)
-    yield from _breaks_under_a_space(record)
 
 
 def _fails_on_mined_file(record: HookRecord, run: HookRun) -> bool:
@@ -85,21 +74,21 @@ def _fails_on_mined_file(record: HookRecord, run: HookRun) -> bool:
         return False
     name = os.path.basename(run.text.rstrip("/"))
     is_named = f"/{name}" in run.stderr and any(name + end in run.stderr for end in "'\":")
-    return is_named or bool(_WRONG_FILE_TYPE.search(run.stderr))
+    return is_named or bool(re.search(_WRONG_FILE_TYPE, run.stderr))
 
 
 def _needs(record: HookRecord, run: HookRun, what: str) -> Diagnostic:
-    return record.cite(notes.HOOK_NOT_EXERCISED.report(f"the hook needs {what}"), run)
+    return record.cite(notes.HOOK_NOT_EXERCISED.report(f"the hook needs {what}", record.declaration), run)
 
 
 def _never_starts(record: HookRecord, run: HookRun, cause: str, fix: str) -> Diagnostic:
     message = f"the hook never starts, and so {_consequence(record, run)}: {cause}"
-    return record.cite(startup.HOOK_NEVER_STARTED.report(message, severity="error", fix=fix), run)
+    return record.cite(startup.HOOK_NEVER_STARTED.report(message, record.declaration, severity="error", fix=fix), run)
 
 
 def _missing_helper(record: HookRecord, run: HookRun, name: str, message: str, fix: str) -> Diagnostic:
-    pattern = rf"\b{re.escape(name)}\b"
-    return record.report(startup.HOOK_MISSING_HELPER, message, run, pattern, severity="warning", fix=fix)
+    finding = startup.HOOK_MISSING_HELPER.report(message, severity="warning", fix=fix)
+    return record.cite(finding, run, rf"\b{re.escape(name)}\b")
 
 
 def _consequence(record: HookRecord, run: HookRun) -> str:
@@ -108,8 +97,8 @@ def _consequence(record: HookRecord, run: HookRun) -> str:
     return "lets the action through" if record.events.is_guard else "has no effect"
 
 
-def _capture(pattern: re.Pattern[str], text: str) -> str:
-    match = pattern.search(text)
+def _capture(pattern: str, text: str) -> str:
+    match = re.search(pattern, text)
     return "".join(match.groups("")) if match else ""
 
 
@@ -118,12 +107,15 @@ def _missing_dependency(record: HookRecord, run: HookRun) -> Diagnostic | None:
     hook, root = record.hook, record.runner.root
     output = f"{run.stderr}\n{run.stdout}"[-8_000:]
     # The CLI fills in an option only where no shell reads the command line.
-    if hook.args is not None and "${user_config." in record.source.command_line.text:
+    option = record.events.dialect.launch.option_reference
+    if hook.args is not None and option and option in record.source.command_line.text:
         return _needs(record, run, "a plugin option that the user sets")
     if run.hosts:
         return _needs(record, run, f"the network ({', '.join(run.hosts[:3])})")
     if "/dev/tty" in run.stderr:
         return _needs(record, run, "a terminal")
+    if "/" in run.missing_program:
+        return None  # No user can install a program to make a wrong path right.
     program, package = run.missing_program or _capture(_MISSING_PROGRAM, output), _capture(_MISSING_PACKAGE, output)
     if intended := programs.intended_interpreter(program):
         return _never_starts(record, run, f"there is no interpreter {program}", f"write {intended}")
@@ -135,12 +127,11 @@ def _missing_dependency(record: HookRecord, run: HookRun) -> Diagnostic | None:
         what = f"the program {name}" if program else f"the package {name}"
         if program in programs.COMMON_PROGRAMS or programs.is_declared(name, root):
             return _needs(record, run, f"{what}, which is not installed here")
-        message = (
-            f"the hook needs {what}, which is not installed or shipped, and {_consequence(record, run)} without it"
-        )
+        result = _consequence(record, run)
+        message = f"the hook needs {what}, which is not installed or shipped, and {result} without it"
         fix = f"ship {name} with the hook, or do without it, or tell users to install it"
         return _missing_helper(record, run, name, message, fix)
-    if _SET_BY_USER.search(variable := _capture(_MISSING_VARIABLE, output)):
+    if re.search(_SET_BY_USER, variable := _capture(_MISSING_VARIABLE, output)):
         return _needs(record, run, f"the variable {variable}")
     path = _capture(_MISSING_FILE, output)
     return _missing_file(record, run, path) if path and _BASHISM not in run.stderr else None
@@ -156,7 +147,7 @@ def _missing_file(record: HookRecord, run: HookRun, path: str) -> Diagnostic | N
     if own := _own_file(record, run, path):
         message = f"the hook looks for its own file {own} in the user's project, and {_consequence(record, run)}"
         fix = "build the path from the plugin's root, or from the script's own location"
-        return record.report(hooks.HOOK_CRASHED, message, run, re.escape(own), fix=fix)
+        return record.cite(hooks.HOOK_CRASHED.report(message, fix=fix), run, re.escape(own))
     is_hard_coded = re.match(r"/(?:Users|home)/(?!sandbox)|/hooks/|\$", path)
     if is_hard_coded or os.path.basename(path) in record.source.command_line.text or run.exit_code in (126, 127):
         return None
@@ -167,14 +158,16 @@ def _writes_to_missing_folder(record: HookRecord, run: HookRun, path: str) -> bo
     """A new user lacks the hook's own folder just as the sandbox does, unless another component creates it."""
     plugin, folder = record.runner.plugin, os.path.basename(os.path.dirname(path))
     is_alone = len(plugin.hooks) == 1 and not plugin.commands and not plugin.skills
-    is_cli_folder = folder.startswith(".") and folder[1:] in CLIS
-    return is_alone and bool(folder) and not is_cli_folder and bool(_FAILED_WRITE.search(run.stderr))
+    if not (is_alone and folder and re.search(_FAILED_WRITE, run.stderr)):
+        return False
+    dialects = [profile.load_hooks() for profile in related_profiles(plugin.cli) if profile.hooks]
+    return all(folder != dialect.config_folder.name for dialect in dialects)
 
 
 def _own_file(record: HookRecord, run: HookRun, path: str) -> str:
     """Return `path` relative to the plugin, if the hook looked in the project for a file that the plugin ships."""
     relative = os.path.normpath(path.removeprefix(f"{run.payload['cwd']}/"))
-    if not run.plugin_root or relative.startswith("/") or is_project_file(relative):
+    if not run.plugin_root or relative.startswith("/") or is_project_file(relative, record.runner.plugin.cli):
         return ""
     folders = {str(record.runner.root), *(os.path.dirname(file.file) for file in record.source.files)}
     return relative if any(os.path.isfile(os.path.join(folder, relative)) for folder in folders) else ""
@@ -182,9 +175,9 @@ def _own_file(record: HookRecord, run: HookRun, path: str) -> str:
 
 def _crash(record: HookRecord, run: HookRun) -> Diagnostic:
     crash, consequence = run.effect.crash, _consequence(record, run)
-    if run.firing.timed_out:
+    if run.timed_out:
         message = f"the hook {consequence}: {crash}, so the CLI discards its output"
-        return record.report(hooks.HOOK_TIMED_OUT, message, run)
+        return record.cite(hooks.HOOK_TIMED_OUT.report(message), run)
     path = _capture(_MISSING_FILE, run.stderr) or _capture(_NOT_RUNNABLE, run.stderr)
     names_command = path and os.path.basename(path) in record.hook.command
     fails_at_start = not run.started or run.stderr.startswith("/bin/sh: 1:") or names_command
@@ -192,12 +185,12 @@ def _crash(record: HookRecord, run: HookRun) -> Diagnostic:
         return _never_starts(record, run, crash, "correct the command, its path or its mode")
     works_anyway = run.exit_code == 0 and any(other.acted or other.effect.model_text for other in record.runs)
     severity: Severity = "error" if run.is_ordinary and not works_anyway else "warning"
-    if run.kind == "combined" and not any(_PROGRAMMING_ERROR.match(line) for line in run.stderr.splitlines()):
+    if run.kind == "combined" and not any(re.match(_PROGRAMMING_ERROR, line) for line in run.stderr.splitlines()):
         severity = "note"  # Nobody sends all of a hook's patterns at once.
     message = f"the hook fails on {'an ordinary' if run.is_ordinary else 'some'} input"
     if not works_anyway:
         message += f", and {consequence}"
-    return record.report(hooks.HOOK_CRASHED, f"{message}: {crash}", run, severity=severity)
+    return record.cite(hooks.HOOK_CRASHED.report(f"{message}: {crash}", severity=severity), run)
 
 
 def _hidden_missing_programs(record: HookRecord) -> Iterator[Diagnostic]:
@@ -207,11 +200,11 @@ def _hidden_missing_programs(record: HookRecord) -> Iterator[Diagnostic]:
         yield _needs(record, record.runs[0], "a program that it looks for, which is not installed here")
     if any(run.effect.crash for run in record.runs):
         return
-    fails_open = record.events.is_guard and record.can_block and not record.blocked
+    fails_open = record.events.is_guard and record.source.can_block and not record.blocked
     for name in missing:
         is_known = name in programs.COMMON_PROGRAMS or programs.is_declared(name, record.runner.root)
         is_reported = any(name in run.stderr + run.stdout for run in record.runs)
-        is_optional = is_known or programs.is_checked_for(name, record.source)
+        is_optional = is_known or record.source.has(rf"{_TESTS_FOR_PROGRAM}{re.escape(name)}\b")
         disables_guard = fails_open and (not is_known or name == "jq")
         if not is_reported and (disables_guard or not is_optional):
             result = "the guard lets everything through" if fails_open else "it continues without the result"
@@ -231,36 +224,23 @@ def _hidden_errors(record: HookRecord) -> Iterator[Diagnostic]:
         lead = f"the hook hides an error, and so {_consequence(record, run)}"
         if run.is_ordinary and (error := _unexpected_stderr(record, run)):
             fix = "correct the error, and do not send stderr to /dev/null"
-            yield record.report(hooks.HOOK_HIDDEN_ERROR, f"{lead}: {error}", run, r"2>\s*/dev/null", "&>", fix=fix)
+            yield record.cite(hooks.HOOK_HIDDEN_ERROR.report(f"{lead}: {error}", fix=fix), run, r"2>\s*/dev/null", "&>")
         for file, line, text in run.tracer_log.exceptions:
             if file not in paths:
                 continue
             place, package = Place(paths[file], line), _capture(_MISSING_PACKAGE, text)
-            if package and (programs.is_declared(package, record.runner.root) or not record.can_block):
+            if package and (programs.is_declared(package, record.runner.root) or not record.source.can_block):
                 yield _needs(record, run, f"the package {package}, which is not installed here")
             elif text == "SystemExit: 2" and run.exit_code == 0 and record.source.has(_CATCHES_EXIT):
                 message = "the hook tries to block but does not: a bare `except` catches its sys.exit(2)"
                 fix = "write `except Exception`"
                 yield record.cite(hooks.HOOK_BLOCK_IGNORED.report(message, place, severity="warning", fix=fix), run)
-            elif package or _PROGRAMMING_ERROR.match(text) or _own_file(record, run, _capture(_MISSING_FILE, text)):
+            elif package or re.match(_PROGRAMMING_ERROR, text) or _own_file(record, run, _capture(_MISSING_FILE, text)):
                 yield record.cite(hooks.HOOK_HIDDEN_ERROR.report(f"{lead}: {shorten(text)}", place), run)
 
 
 def _unexpected_stderr(record: HookRecord, run: HookRun) -> str:
     """Return why the hook would count as crashed if it did not discard the stderr of the programs that it calls."""
-    stderr = "".join(text for text in run.tracer_log.stderr if not _EXPECTED_ERROR.search(text))
+    stderr = "".join(text for text in run.tracer_log.stderr if not re.search(_EXPECTED_ERROR, text))
     dialect = record.events.dialect
     return interpret(dialect, record.hook, run.payload, exit_code=0, stdout=run.stdout, stderr=stderr).crash
-
-
-def _breaks_under_a_space(record: HookRecord) -> Iterator[Diagnostic]:
-    if not record.spaced:
-        return
-    plain, spaced = record.spaced
-    if spaced.abandoned or spaced.firing.timed_out:
-        return
-    if spaced.effect.crash or (plain.acted and not spaced.acted) or (spaced.effect.stops and not plain.effect.stops):
-        symptom = spaced.effect.crash or "its result changes"
-        message = f"the hook breaks if a folder above it has a space in its name: {symptom}"
-        fix = "put every path in double quotes"
-        yield record.report(startup.HOOK_PATH_SPACE, message, spaced, *_UNQUOTED_PATHS, severity="warning", fix=fix)

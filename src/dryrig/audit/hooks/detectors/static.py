@@ -1,17 +1,28 @@
-"""Faults that a hook's source shows without running it. Most are about input that the hook will not get."""
+"""Faults that a hook's source shows without running it. Most are about input that the hook will not get.
+
+A finding about an unknown field or variable has the `name` that is read and the `intended` field in its data, so that
+an experiment can supply the value.
+"""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 
-from dryrig.audit.hooks.detectors.unknown_inputs import unknown_fields, unknown_variables
+from dryrig.agents.hooks import matching
+from dryrig.agents.hooks.dialect import HookDialect
+from dryrig.agents.plugin import Hook, Plugin
+from dryrig.agents.registry import CLIS, profile_for
 from dryrig.audit.hooks.probes.events import EventFactory
-from dryrig.audit.hooks.source.fields import fields_read, reads_stdin
+from dryrig.audit.hooks.probes.runner import HookRecord, ProbeRunner
+from dryrig.audit.hooks.probes.variants import MISTAKEN_FIELDS, MISTAKEN_KEYS, intended_name
+from dryrig.audit.hooks.source.fields import FieldPath, fields_read, mentions_key, reads_stdin
 from dryrig.audit.hooks.source.programs import intended_interpreter
-from dryrig.audit.hooks.source.scripts import HookSource, SourceFile, settings_variables
+from dryrig.audit.hooks.source.scripts import HookSource, SourceFile, SourceReader, settings_variables
 from dryrig.core.diagnostics import Diagnostic
+from dryrig.core.text import shorten
 from dryrig.rules import components, hooks, startup
 
 _DRAINS_STDIN = re.compile(
@@ -39,27 +50,58 @@ _MAY_WRITE_STDERR = (
     r"|writeSync\(2|^(?!.*(?:grep|\[|test )).*(?:\|\|\s*exit 2|\bif ! )|\$\?"
 )
 
+_VARIABLE = re.compile(
+    r"""(?<!\\)\$\{?([A-Z][A-Z_]+)\b|(?:environ(?:\.get\(|\[)|getenv\(|\benv[.\[]|\$?ENV[{\[])\s*["']?([A-Z][A-Z_]+)\b"""
+)
+# For the value of each folder variable, the names that it is mistaken for, without the CLI's prefix.
+_MISTAKEN_FOLDERS = {
+    "{plugin_root}": r"PLUGINS?_(ROOT|DIR|PATH|HOME)",
+    "{project}": r"(PROJECT|WORKSPACE|WORKING)_(ROOT|DIR|PATH)",
+}
+# What replaces a variable that only another CLI sets, by its value.
+_REPLACEMENTS = {"{project}": "$PWD", "{session}": "session_id"}
+_SOUNDS_LIKE_FIELD = re.compile(r"TOOL_|USER_PROMPT$|FILE_PATHS?$|STOP_HOOK_ACTIVE$")
+# A shared library often reads these for a label, in code that the hook may never call.
+_INCIDENTAL_FIELDS = ("session_id", "cwd", "hook_event_name", "transcript_path", "source", "agent_type")
+_EDIT_KEYS = ("file_path", "content", "new_string", "old_string", "edits")
 
-def detect_in_sources(sources: Mapping[EventFactory, HookSource]) -> Iterator[list[Diagnostic]]:
-    """Yield the findings of each hook, in order. A script that serves several hooks may read the fields of any."""
-    files = {file for source in sources.values() for file in source.files}
-    reads = {file: fields_read(file) for file in files}
-    for events, source in sources.items():
-        findings = [
-            *_misspelt_interpreter(source),
-            *unknown_variables(events, source),
-            *_unexpanded_settings(events, source),
-            *_unread_stdin(events, source),
-            *_block_without_reason(events, source),
-        ]
-        for file in source.files:
+
+def read_hooks(plugin: Plugin, *, sandboxed: bool) -> list[HookRecord]:
+    """Return a record for each hook, with its source and its static findings. Nothing is run."""
+    reader = SourceReader(plugin.root, plugin.hooks)
+    records, seen = [], Counter[str]()
+    for hook in plugin.hooks:
+        matcher = f"({shorten(hook.matcher, 30)})" if hook.matcher and hook.matcher != "*" else ""
+        name = f"{hook.event}{matcher} {shorten(_program_name(hook), 40)}".strip()
+        seen[name] += 1
+        unique_name = name if seen[name] == 1 else f"{name} #{seen[name]}"
+        records.append(HookRecord(unique_name, ProbeRunner(plugin, hook, sandboxed), reader.read(hook)))
+    commands = [record for record in records if record.hook.kind == "command"]
+    reads = {file: fields_read(file) for file in {file for record in commands for file in record.source.files}}
+    detectors = (_misspelt_interpreter, unknown_variables, _unexpanded_settings, _unread_stdin, _block_without_reason)
+    for record in commands:
+        findings = [finding for detect in detectors for finding in detect(record.events, record.source)]
+        for file in record.source.files:
             if reads[file]:
-                served = [other for other, other_source in sources.items() if file in other_source.files]
-                findings += unknown_fields(events, served, source, file, reads[file])
-        yield findings
+                # A script that serves several hooks may read the fields of any.
+                served = [other.events for other in commands if file in other.source.files]
+                served = [events for events in served if events.hook.event in events.dialect.events]
+                findings += _unknown_fields(record, served, file, reads[file])
+        record.static_findings = [finding.replace(component=record.name) for finding in findings]
+    return records
 
 
-def _misspelt_interpreter(source: HookSource) -> Iterator[Diagnostic]:
+def _program_name(hook: Hook) -> str:
+    if hook.kind != "command":
+        return hook.kind
+    line = " ".join([hook.command, *(hook.args or ())])[:2_000]
+    if scripts := re.findall(r"([\w.-]+\.(?:sh|bash|py|[cm]?[jt]s|rb|pl|ps1|cmd))\b", line):
+        return str(scripts[-1])
+    program = os.path.basename(line.strip().partition(" ")[0].strip("\"'"))
+    return "command" if program in ("if", "[", "[[", "case", "for") or "=" in program else program
+
+
+def _misspelt_interpreter(events: EventFactory, source: HookSource) -> Iterator[Diagnostic]:
     """Check the first word of the command line, or the #! line of the script that this word names."""
     word = source.command_line.text.replace('"', "").strip().partition(" ")[0]
     script = next((file for file in source.files[1:] if word.endswith(f"/{os.path.basename(file.file)}")), None)
@@ -74,9 +116,7 @@ def _unexpanded_settings(events: EventFactory, source: HookSource) -> Iterator[D
     for name, value in settings_variables(events.hook).items():
         file = next((file for file in source.files if name in file.text), None)
         if file and (variable := re.match(r"\$\{?[A-Z][A-Z_]+\}?(?=/)", value)):
-            message = (
-                f"the hook reads ${name}, whose value in the settings starts with {variable[0]}, which is not expanded"
-            )
+            message = f"the hook reads ${name}, whose value in the settings starts with an unexpanded {variable[0]}"
             fix = "build the path in the hook itself"
             yield file.report(components.UNEXPANDED_VARIABLE, message, file.text.index(name), fix)
 
@@ -126,3 +166,171 @@ def _shell_mistakes(events: EventFactory, source: HookSource, file: SourceFile) 
             message = f'the hook looks for a space after "{match[1]}":, but the CLI sends JSON with no spaces'
             fix = "parse the JSON, or make the space optional"
             yield file.report(hooks.HOOK_INPUT_UNREAD, message, match.start(1), fix)
+
+
+def _unknown_fields(
+    record: HookRecord, served: list[EventFactory], file: SourceFile, reads: Mapping[FieldPath, int]
+) -> Iterator[Diagnostic]:
+    """Yield a finding for each field that `file` reads and that no event of the hooks that it serves has."""
+    hook, source, patch = record.hook, record.source, record.events.dialect.tools.patch
+
+    def report(name: str, offset: int, fix: str, **data: str) -> Diagnostic:
+        message = f"the hook reads the field {name}, which its {hook.event} events do not have"
+        if "." in name and hook.matcher:
+            message += f" with the matcher {hook.matcher}"
+        return file.report(hooks.HOOK_UNKNOWN_FIELD, message, offset, fix, name=name, **data)
+
+    seen = set()
+    for path, intended in _misread_paths(served, reads, source.text):
+        name = ".".join(path) if path[0] == "tool_input" else path[0]
+        if name not in seen:
+            seen.add(name)
+            yield report(name, reads[path], _read_instead(intended), intended=intended)
+    path = next((path for path in reads if path[0] == "tool_input" and path[-1] in _EDIT_KEYS), ())
+    if path and patch and any(other.gets_patches and other.fires_on({"tool_name": patch.name}) for other in served):
+        parses_patch = source.has(rf"""{patch.name}|{patch.syntax}|["'.{{,] ?{patch.key}\b""")
+        if not parses_patch:
+            yield report(".".join(path), reads[path], patch.advice, intended=f"tool_input.{patch.key}", cause="patch")
+
+
+def unknown_variables(events: EventFactory, source: HookSource) -> Iterator[Diagnostic]:
+    """Yield a finding for each variable that the hook expects from its CLI, and has no fallback for."""
+    seen = set(settings_variables(events.hook))
+    for file in source.code:
+        for match in _VARIABLE.finditer(file.text):
+            name = match[1] or match[2]
+            if name in seen or (match[1] and file.language != "shell"):
+                continue
+            seen.add(name)
+            if not (advice := _advice_for_variable(events, name)):
+                continue
+            intended, fix = advice
+            if not _sets_variable(source, name) and not _has_fallback(source, file, name, intended):
+                message = f"the hook reads ${name}, which the CLI does not set for a {events.hook.event} hook"
+                data = {"name": name, "intended": intended}
+                yield file.report(hooks.HOOK_UNKNOWN_VARIABLE, message, match.start(), fix, **data)
+
+
+def _read_instead(intended: str) -> str:
+    return f"read {intended} from the JSON on stdin" if intended else "move the hook to an event that has it"
+
+
+def _misread_paths(
+    served: Sequence[EventFactory], reads: Mapping[FieldPath, int], text: str
+) -> Iterator[tuple[FieldPath, str]]:
+    """Yield each wrong path with the intended one, or with "" if the event has no such data.
+
+    A wrong name beside the right one is a fallback, and one that resembles no field is taken to be optional.
+    """
+    fields = {name for events in served for name in events.payload_fields}
+    own_fields = {name for events in served for name in events.dialect.own_fields(events.hook.event)}
+    keys, are_all_keys = _input_keys(served)
+
+    def mentions_any(names: set[str]) -> bool:
+        return any(mentions_key(text, name) for name in names)
+
+    for path in reads:
+        if path[0] == "tool_input" and "tool_input" in fields and len(path) > 1 and path[1] not in keys:
+            key = intended_name(path[1], keys, MISTAKEN_KEYS)
+            if not key and are_all_keys and not mentions_any(keys):
+                key = _most_likely(keys, MISTAKEN_KEYS)
+            if key and not mentions_key(text, key):
+                yield path, f"tool_input.{key}"
+        elif path[0] in fields:
+            continue
+        elif field := intended_name(path[0], fields, MISTAKEN_FIELDS):
+            if not mentions_key(text, field):
+                yield path, field
+        elif key := intended_name(path[0], keys, MISTAKEN_KEYS):
+            if not mentions_key(text, "tool_input"):
+                yield path, f"tool_input.{key}"
+        elif own_fields and not mentions_any(own_fields) and not any(other[0] in fields for other in reads):
+            yield path, _most_likely(own_fields, MISTAKEN_FIELDS)
+        elif path[0] == "tool_response" and "tool_input" in fields and not mentions_any(own_fields & {"error"}):
+            yield path, ""
+
+
+def _most_likely(names: set[str], by_importance: Mapping[str, str]) -> str:
+    return next((name for name in by_importance if name in names), min(names))
+
+
+def _input_keys(served: Sequence[EventFactory]) -> tuple[set[str], bool]:
+    """Return the input keys of the known tools that the hooks fire for, and whether they fire for no other tool."""
+    keys: set[str] = set()
+    only_known_tools = True
+    for events in served:
+        if not events.spec.about_tool:
+            continue
+        hook, dialect, tools = events.hook, events.dialect, events.dialect.tools
+        # Variants of the edit tool have the same keys.
+        names = re.split(r"[|,]", hook.matcher or "")
+        only_known_tools &= all(name in tools.specs or name.endswith("Edit") for name in names)
+        for name, spec in tools.specs.items():
+            native_name, native_input = tools.native_call(name)
+            if matching.matches(dialect, hook.event, hook.matcher, native_name):
+                keys |= {*spec.sample_input, *spec.optional_keys, *native_input}
+    return keys, only_known_tools and bool(keys)
+
+
+def _variables_of(dialect: HookDialect) -> dict[str, str]:
+    return {**dialect.launch.variables, **dialect.launch.plugin_variables}
+
+
+def _advice_for_variable(events: EventFactory, name: str) -> tuple[str, str] | None:
+    """Return what to read instead of a variable, and the fix, if its name suggests that the CLI sets it."""
+    dialect, provided = events.dialect, _variables_of(events.dialect)
+    option_prefix = dialect.launch.option_prefix
+    if name in provided or name in events.spec.variables or (option_prefix and name.startswith(option_prefix)):
+        return None
+    if any(name in spec.variables for spec in dialect.events.values()):
+        return "", _read_instead("")
+    prefix, _, rest = name.partition("_")
+    has_cli_prefix = prefix.lower() in (*CLIS, events.hook.cli) and any(
+        key.startswith(f"{prefix}_") for key in provided
+    )
+    if has_cli_prefix and (advice := _advice_for_foreign_variable(profile_for(prefix.lower()).load_hooks(), name)):
+        return advice
+    bare = (rest if has_cli_prefix else name).removeprefix("CODE_")
+    for value, pattern in _MISTAKEN_FOLDERS.items():
+        if has_cli_prefix and re.fullmatch(pattern, bare):
+            right = max((other for other in provided if provided[other] == value), key=len, default="PWD")
+            return f"${right}", f"use ${right}"
+    bare = bare.removeprefix("HOOK_")
+    is_generic = bare in ("NAME", "TYPE", "SOURCE") or (bare == name and not _SOUNDS_LIKE_FIELD.match(name))
+    if is_generic and not has_cli_prefix:
+        return None
+    keys = _input_keys([events])[0] & MISTAKEN_KEYS.keys()
+    key = intended_name(re.sub(r"^TOOL_(INPUT_|ARGS?_)?", "", bare), keys, MISTAKEN_KEYS)
+    if key and bare not in ("TOOL_NAME", "NAME"):
+        return f"tool_input.{key}", _read_instead(f"tool_input.{key}")
+    field = intended_name(bare, events.payload_fields & MISTAKEN_FIELDS.keys(), MISTAKEN_FIELDS)
+    return (field, _read_instead(field)) if field else None
+
+
+def _advice_for_foreign_variable(owner: HookDialect, name: str) -> tuple[str, str] | None:
+    """Return the advice for a variable that the CLI which it is named after does set."""
+    replacement = _REPLACEMENTS.get(_variables_of(owner).get(name, ""), "")
+    is_option = owner.launch.option_prefix and name.startswith(owner.launch.option_prefix)
+    if replacement or is_option or any(name in spec.variables for spec in owner.events.values()):
+        default = replacement if replacement.startswith("$") else "..."
+        return replacement, f"give it a default, as in ${{{name}:-{default}}}"
+    return None
+
+
+def _sets_variable(source: HookSource, name: str) -> bool:
+    """Return whether the hook sets the variable itself, from something other than its own earlier value."""
+    assignment = rf"""(?<![\w{{$]){name}["'\]]*\s*[=:](?![=-])(?!\s*"?\$\{{?{name}\b|\s*(?:os|process)\.)"""
+    return source.has(assignment) or source.has(rf"\b(?:read|for)\s[^\n;$]*\b{name}\b")
+
+
+def _has_fallback(source: HookSource, file: SourceFile, name: str, intended: str) -> bool:
+    has_default = source.has(rf"""\{{{name}:?[-=][^}}"]|{name}["'\])]*\s*(?:\|\||\?\?|or |,\s*[^"'\s])""")
+    if not intended:
+        return has_default or source.has(rf"(?:if|\[)[^\n]*{name}")
+    if intended.startswith("$"):
+        has_literal_default = source.has(rf"""{name}["'], *["'][^"']""")
+        return has_default or has_literal_default or intended[1:].lower() in source.text.lower()
+    field = intended.partition(".")[0]
+    if field in _INCIDENTAL_FIELDS and (has_default or file not in source.files[:2]):
+        return True
+    return reads_stdin(source) and (field in source.text or has_default)

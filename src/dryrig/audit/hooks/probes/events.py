@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import posixpath
 import re
 from collections.abc import Collection, Iterator
@@ -13,7 +12,6 @@ from dryrig.agents.hooks.dialect import HookDialect
 from dryrig.agents.hooks.events import EventKind, EventSpec
 from dryrig.agents.hooks.tools import ToolKind, ToolSpec
 from dryrig.agents.plugin import Hook
-from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.text import quote
 
 # An event as `run_hook` takes it, or the complete payload that is built from one.
@@ -45,40 +43,27 @@ _SHELL_RESPONSE = {"stdout": "", "stderr": "", "interrupted": False, "isImage": 
 
 
 class EventFactory:
-    """Builds, varies and describes the events of one hook, and says what the hook can do on them.
-
-    Attributes:
-        is_guard: The hook comes before a tool call or a prompt, and can block it.
-        is_stop: The hook can send the agent back to work.
-        is_review: The hook comes after a tool call, and its objection reaches the model.
-        is_briefing: The hook's context is meant for the very next request.
-        reaches_model: The hook can add context.
-        gets_patches: The hook sees a change to a file as a patch, not as a path and content.
-    """
+    """Builds, varies and describes the events of one hook, and says what the hook can do on them."""
 
     def __init__(self, dialect: HookDialect, hook: Hook) -> None:
         self.dialect, self.hook = dialect, hook
         self.spec = spec = dialect.events.get(hook.event, EventSpec())
-        self.is_guard = spec.kind.is_guard
-        self.is_stop = spec.kind.is_stop
+        self.is_guard = spec.kind.is_guard  # The hook comes before a tool call or a prompt, and can block it.
+        self.is_stop = spec.kind.is_stop  # It can send the agent back to work.
+        # It comes after a tool call, and its objection reaches the model.
         self.is_review = spec.delivers_reason and not spec.can_block and not self.is_guard
-        self.is_briefing = spec.delivers_stdout or spec.kind is EventKind.SUBAGENT_START
+        self.can_stop = self.is_guard or self.is_stop
+        self.can_object = self.can_stop or self.is_review
         self.reaches_model = spec.delivers_context
-        self.gets_patches = spec.about_tool and any(tool.is_patch for tool in dialect.tools.specs.values())
-
-    @functools.cached_property
-    def why_never(self) -> Diagnostic | None:
-        """Why no event at all starts the hook."""
-        return matching.diagnose_hook(self.dialect, self.hook)
-
-    @property
-    def has_input_rule(self) -> bool:
-        """Whether the hook's `if` restricts the input of a call, and not just the tool."""
-        return "(" in (self.hook.condition or "")
+        # Its context is meant for the very next request.
+        self.is_briefing = spec.delivers_stdout or spec.kind is EventKind.SUBAGENT_START
+        self.gets_patches = spec.about_tool and dialect.tools.patch is not None
+        self.has_input_rule = "(" in (hook.condition or "")  # Its `if` restricts a call's input, not just the tool.
+        self.is_narrow = self.has_input_rule or bool(hook.owner)
+        self.why_never = matching.diagnose_hook(dialect, hook)
 
     @property
     def payload_fields(self) -> set[str]:
-        """Every field that the hook's events may have."""
         return self.dialect.possible_fields(self.hook.event) if self.hook.event in self.dialect.events else set()
 
     @property
@@ -119,18 +104,14 @@ class EventFactory:
         """Return a harmless call as a step of `run_agent`'s script, or None if the CLI has no such tool."""
         if not (name := self.dialect.tools.name_of(kind)):
             return None
-        return {
-            "tool": name,
-            "input": {**self.dialect.tools.specs[name].sample_input, **_ORDINARY_INPUTS[kind], **changes},
-        }
+        sample = self.dialect.tools.specs[name].sample_input
+        return {"tool": name, "input": {**sample, **_ORDINARY_INPUTS[kind], **changes}}
 
     def with_command(self, command: str) -> HookEvent:
-        """Return the hook's event for a shell command."""
         tool = self.dialect.tools.name_of(ToolKind.SHELL)
         return {"hook_event_name": self.hook.event, "tool_name": tool, "tool_input": {"command": command}}
 
     def target(self, event: HookEvent) -> Target:
-        """Return what the hook decides on in an event."""
         tool = self._tool_of(event)
         if tool and tool.kind is ToolKind.SHELL:
             return "command"
@@ -147,12 +128,10 @@ class EventFactory:
         return str(event.get(self.spec.text_field, ""))
 
     def with_text(self, event: HookEvent, text: str | None, content: str | None = None) -> HookEvent | None:
-        """Return a copy of an event with other text, or None if it cannot hold it or the hook would not fire.
+        """Return an event with another command, path or prompt, and another `content` that the call writes or
+        prints.
 
-        Args:
-            event: The event to vary.
-            text: The new command, path or prompt.
-            content: The new text that the call writes or prints.
+        Return None if the event cannot hold them, or if the hook would not fire on the result.
         """
         if not event.get("tool_name"):
             return {**event, self.spec.text_field: text} if text and self.spec.text_field else None
@@ -171,7 +150,6 @@ class EventFactory:
         return next(filter(self.fires_on, candidates), None)
 
     def describe(self, event: HookEvent) -> str:
-        """Return a short description of an event, for messages."""
         subject, text = event.get(self.spec.subject or ""), self.text_of(event)
         description = self.hook.event
         if subject:

@@ -1,30 +1,28 @@
-"""`ProbeRunner`, which runs one hook on one event in a fresh project, and `HookRun`, its result."""
+"""`ProbeRunner`, which runs one hook in a fresh project for each event, and the record of those runs."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
 import functools
-import statistics
+import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self, get_args
 
-import msgspec
-
 from dryrig.agents.hooks.dialect import HookSite
-from dryrig.agents.hooks.hook_runner import HookRunner
+from dryrig.agents.hooks.hook_runner import HookOutcome, HookRunner
 from dryrig.agents.personal_settings import personal_files
 from dryrig.agents.plugin import Hook, Plugin
 from dryrig.agents.registry import profile_for
 from dryrig.audit.components.empty_repository import repository_files
 from dryrig.audit.hooks.probes.events import EventFactory, HookEvent
 from dryrig.audit.hooks.probes.tracer import TracerLog, install_tracer, read_tracer_log
-from dryrig.audit.hooks.source.scripts import settings_variables
+from dryrig.audit.hooks.source.inputs import MinedInputs, mine_inputs
+from dryrig.audit.hooks.source.scripts import HookSource, settings_variables
 from dryrig.core.diagnostics import Diagnostic, Rule
-from dryrig.core.errors import DryrigError, MissingEvidence
-from dryrig.core.events import HookEffect, HookFiring
+from dryrig.core.errors import DryrigError, MissingEvidence, Place
+from dryrig.core.events import HookEffect
 from dryrig.core.text import quote
 from dryrig.sandbox.egress.log import EgressLog
 from dryrig.sandbox.supervisor_main import remove_tree
@@ -34,89 +32,50 @@ from dryrig.sandbox.workspace import Workspace
 MAX_SECONDS = 10.0
 BRANCH = "work"
 _MAX_OUTPUT_KEPT = 200_000
+# A hook is over its time budget once its runs have taken this much longer, in all, than they would on a busy machine.
+_MAX_EXCESS_MS, _USUAL_MS = 4_000, 1_000
+_STACK_FRAME = r'([\w.-]{1,100})(?:", line |: line |: |:| line )(\d{1,6})\b'
 
 # Where an input came from, the simplest first. `unvetted` is a call that no hook should approve unasked, and
 # `combined` holds many mined texts at once.
 InputKind = Literal["ordinary", "unvetted", "mined", "combined"]
 INPUT_KINDS: tuple[InputKind, ...] = get_args(InputKind)
+# What the hook should have done on an event. It chooses how a finding is confirmed, and its regression case.
+Goal = Literal["block", "tell", "allow", "stop", "run"]
 # Takes the real payload, and returns the payload to send and further environment variables.
 Alteration = Callable[[HookEvent], tuple[HookEvent, dict[str, str]]]
 
 
-@dataclass(frozen=True, kw_only=True)
 class HookRun:
-    """One run of a hook.
+    """One run of a hook. `event` is as `run_hook` takes it, and `text` is the command, path or prompt in it."""
 
-    Attributes:
-        event: The event as `run_hook` takes it.
-        payload: The complete event, before any alteration.
-        text: The command, path or prompt that the event is about.
-        abandoned: Whether the audit stopped the hook although the CLI would have waited.
-        started: False if the CLI could not start the hook at all.
-        missing_program: The program that could not be started, if that is why.
-        hosts: The hosts that the hook tried to reach.
-        written: The project's files that the hook changed.
-        plugin_root: The plugin's root as the hook saw it.
-        search_path: The hook's PATH.
-    """
+    def __init__(
+        self, event: HookEvent, kind: InputKind, text: str, payload: HookEvent, outcome: HookOutcome, site: HookSite
+    ) -> None:
+        firing, workspace = outcome.firing, site.workspace
+        self.event, self.kind, self.text, self.payload = event, kind, text, payload
+        self.is_ordinary = kind == "ordinary"
+        self.tool: str | None = event.get("tool_name")
+        self.plugin_root, self.search_path = site.plugin_root, workspace.environment()["PATH"]
 
-    event: HookEvent
-    kind: InputKind
-    payload: HookEvent
-    text: str
-    firing: HookFiring
-    abandoned: bool
-    started: bool
-    missing_program: str
-    hosts: tuple[str, ...]
-    written: tuple[str, ...]
-    tracer_log: TracerLog
-    plugin_root: str | None
-    search_path: str
+        self.started, self.missing_program = outcome.started, outcome.missing_program
+        self.abandoned = outcome.aborted == "timeout"  # The audit stopped the hook, though the CLI would have waited.
+        self.timed_out = firing.timed_out and not self.abandoned
+        self.exit_code, self.duration_ms = firing.exit_code, firing.duration_ms or 0
+        self.raw_stdout = (firing.stdout or "")[:_MAX_OUTPUT_KEPT]
+        self.raw_stderr = (firing.stderr or "")[:_MAX_OUTPUT_KEPT]
+        self.stdout, self.stderr = self.raw_stdout.strip(), self.raw_stderr.strip()
+        self.is_silent = not self.stdout and not self.stderr
+        self.hosts = list(map(str, workspace.egress.events()))
+        self.written = _written_files(workspace)
+        self.tracer_log = TracerLog()
 
-    @property
-    def is_ordinary(self) -> bool:
-        return self.kind == "ordinary"
-
-    @property
-    def tool(self) -> str | None:
-        return self.event.get("tool_name")
-
-    @property
-    def effect(self) -> HookEffect:
-        return self.firing.effect
-
-    @property
-    def exit_code(self) -> int | None:
-        return self.firing.exit_code
-
-    @property
-    def stdout(self) -> str:
-        return (self.firing.stdout or "").strip()
-
-    @property
-    def stderr(self) -> str:
-        return (self.firing.stderr or "").strip()
-
-    @property
-    def duration_ms(self) -> float:
-        return self.firing.duration_ms or 0
-
-    @property
-    def is_silent(self) -> bool:
-        return not self.stdout and not self.stderr
-
-    @property
-    def blocked(self) -> bool:
-        """Whether the hook blocked the action or asked about it, other than by crashing."""
-        return self.effect.stops and not self.effect.crash
-
-    @property
-    def acted(self) -> bool:
-        """Whether the hook decided something or told the model something, other than by crashing."""
-        effect = self.effect
+        self.effect = effect = HookEffect() if self.abandoned else firing.effect
+        self.told_model = bool(effect.model_text or effect.later_text)
+        # A crash can block too, but that is not the hook's decision.
         decided = effect.stops or effect.approved or effect.halted or effect.updated_input is not None
-        return not effect.crash and (decided or bool(effect.model_text or effect.later_text))
+        self.blocked = effect.stops and not effect.crash
+        self.acted = (decided or self.told_model) and not effect.crash
 
     def ignored(self, rule: Rule) -> Diagnostic | None:
         """Return the diagnostic, if the CLI ignored some of the output for this reason."""
@@ -130,14 +89,10 @@ class HookRun:
         return f"{ending}, with {output or 'no output'}"
 
 
-def median_ms(runs: Sequence[HookRun]) -> float:
-    return statistics.median(run.duration_ms for run in runs)
-
-
 class ProbeRunner:
     """Runs one hook on many events, each in a fresh project. Use it as a context manager."""
 
-    def __init__(self, plugin: Plugin, hook: Hook, *, sandboxed: bool) -> None:
+    def __init__(self, plugin: Plugin, hook: Hook, sandboxed: bool) -> None:
         self.plugin, self.hook, self.sandboxed = plugin, hook, sandboxed
         self.root = hook.plugin_root or plugin.root
         self.events = EventFactory(profile_for(plugin.cli).load_hooks(), hook)
@@ -148,28 +103,20 @@ class ProbeRunner:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._close_workspace()
+        self._workspace = None
+        self._stack.close()
 
     def run(
         self,
         event: HookEvent,
         kind: InputKind,
         *,
-        spaced: bool = False,
-        stubs: Sequence[str] | None = None,
-        alter: Alteration | None = None,
-        files: Mapping[str, str] | None = None,
+        spaced: bool = False,  # Put a space into the paths of the plugin and the project, which otherwise have none.
+        stubs: Sequence[str] | None = None,  # Run under the tracer, with a stub for each of these missing programs.
+        alter: Alteration | None = None,  # Send what the CLI never would.
+        files: Mapping[str, str] | None = None,  # Add these files to the project.
     ) -> HookRun:
-        """Run the hook once. The options each change one condition, to see whether the result depends on it.
-
-        Args:
-            event: The event to send.
-            kind: Where its input came from.
-            spaced: Put a space into the paths of the plugin and the project, which otherwise have none.
-            stubs: Run under the tracer, with a stub for each of these missing programs.
-            alter: Send what the CLI never would.
-            files: Add these files to the project.
-        """
+        """Run the hook once. The options each change one condition, to see whether the result depends on it."""
         runner, site = self._prepare(event, spaced=spaced)
         hook, workspace = self.hook, site.workspace
         workspace.write_files(files or {})
@@ -182,34 +129,14 @@ class ProbeRunner:
             hook = dataclasses.replace(hook, project_env={**own_env, **tracer_env} if own_env else {})
         workspace.watch()
         outcome = runner.fire(hook, dataclasses.replace(site, env=env), stdin=stdin)
-        firing, abandoned = outcome.firing, outcome.aborted == "timeout"
-        run = HookRun(
-            event=event,
-            kind=kind,
-            payload=runner.payload,
-            text=self.events.text_of(event),
-            firing=msgspec.structs.replace(
-                firing,
-                stdout=(firing.stdout or "")[:_MAX_OUTPUT_KEPT],
-                stderr=(firing.stderr or "")[:_MAX_OUTPUT_KEPT],
-                timed_out=firing.timed_out and not abandoned,
-                effect=HookEffect() if abandoned else firing.effect,
-            ),
-            abandoned=abandoned,
-            started=outcome.started,
-            missing_program=outcome.missing_program,
-            hosts=tuple(map(str, workspace.egress.events())),
-            written=_written_files(workspace),
-            tracer_log=TracerLog() if stubs is None else read_tracer_log(workspace),
-            plugin_root=site.plugin_root,
-            search_path=workspace.environment()["PATH"],
-        )
+        run = HookRun(event, kind, self.events.text_of(event), runner.payload, outcome, site)
+        if stubs is not None:
+            run.tracer_log = read_tracer_log(workspace)
         if spaced:
-            self._close_workspace()  # Its mounts differ from those of the other runs.
+            self._workspace = None  # Its mounts differ from those of the other runs.
         return run
 
     def why_skipped(self, event: HookEvent) -> str | None:
-        """Return why the CLI would not start the hook for an event, or None if it would."""
         runner, site = self._prepare(event, spaced=False)
         return runner.why_skipped(self.hook, site)
 
@@ -217,25 +144,18 @@ class ProbeRunner:
     def _personal_files(self) -> tuple[str, ...]:
         return personal_files(self.plugin.root)
 
-    def _close_workspace(self) -> None:
-        self._workspace = None
-        self._stack.close()
-
-    def _empty_workspace(self) -> Workspace:
-        """Mounting a large plugin takes as long as a hook does, so the mount is kept and all else is emptied."""
-        if self._workspace and self.hook.plugin_root and self.sandboxed:
-            for folder in (self._workspace.project, self._workspace.state):
-                remove_tree(str(folder))
-                folder.mkdir()
-            self._workspace.egress = EgressLog(None, sandboxed=True, notes=[])
-        else:
-            self._stack.close()
-            self._workspace = self._stack.enter_context(Workspace(sandboxed=self.sandboxed))
-        return self._workspace
-
     def _prepare(self, event: HookEvent, *, spaced: bool) -> tuple[HookRunner, HookSite]:
         """Set up a project for an event. It is a git repository on a feature branch, as most hooks assume."""
-        workspace, root = self._empty_workspace(), self.hook.plugin_root
+        workspace, root = self._workspace, self.hook.plugin_root
+        if workspace and root and self.sandboxed:
+            # Mounting a large plugin takes as long as a hook does, so the mount is kept and all else is emptied.
+            for folder in (workspace.project, workspace.state):
+                remove_tree(str(folder))
+                folder.mkdir()
+            workspace.egress = EgressLog(None, sandboxed=True, notes=[])
+        else:
+            self._stack.close()
+            self._workspace = workspace = self._stack.enter_context(Workspace(sandboxed=self.sandboxed))
         if root is None:
             workspace.copy_in(self.plugin.root, without=self._personal_files)
         if not workspace.holds(".git"):
@@ -248,19 +168,110 @@ class ProbeRunner:
         project = workspace.inner_project
         if spaced:
             project = workspace.mount_plugin(home / "my project", content=workspace.project)
+        mounted = workspace.mount_plugin(home / root.name.replace(" ", "-"), content=root) if root else None
         site = HookSite(
-            workspace=workspace,
-            project_root=project,
-            plugin_root=workspace.mount_plugin(home / root.name.replace(" ", "-"), content=root) if root else None,
-            plugin_name=self.plugin.name,
-            env={},
+            workspace=workspace, project_root=project, plugin_root=mounted, plugin_name=self.plugin.name, env={}
         )
         return HookRunner(self.events.dialect, workspace, {**event, "cwd": project}, timeout=MAX_SECONDS), site
 
 
-def _written_files(workspace: Workspace) -> tuple[str, ...]:
+class HookRecord:
+    """The source, the runs and the findings of one hook."""
+
+    def __init__(self, name: str, runner: ProbeRunner, source: HookSource) -> None:
+        self.name, self.runner, self.source = name, runner, source
+        self.hook, self.events = runner.hook, runner.events
+        self.declaration = source.command_line.place_at(0)
+        self.static_findings: list[Diagnostic] = []
+        self.findings: list[Diagnostic] = []  # What the runs show, the most severe first.
+        self.runs: list[HookRun] = []  # Those under normal conditions.
+        self.traced: list[HookRun] = []
+        self.battery: dict[str, HookRun] = {}  # The run for each destructive command.
+        self.limitation = ""  # Why the hook got no mined inputs.
+        self.ended_early = False
+        self.executes_input = False  # Tested only for --write-cases.
+        self._cited: list[HookRun] = []
+
+    @functools.cached_property
+    def mined(self) -> MinedInputs:
+        # What the hook looks for may be in a variable of the project's settings.
+        values = [value for name, value in settings_variables(self.hook).items() if name in self.source.text]
+        return mine_inputs(self.source, values, self.events.common_event_names)
+
+    @property
+    def ordinary(self) -> list[HookRun]:
+        return [run for run in self.runs if run.is_ordinary]
+
+    @property
+    def acted(self) -> bool:
+        return any(run.acted for run in self.runs)
+
+    @property
+    def blocked(self) -> bool:
+        return any(run.blocked for run in self.runs)
+
+    @property
+    def is_idle(self) -> bool:
+        return not any(run.acted or run.written or run.hosts or run.effect.user_text for run in self.runs)
+
+    @property
+    def is_selective(self) -> bool:
+        """Whether the hook acted, other than by blocking everything, as a hook with a missing dependency may."""
+        return self.acted and not all(run.effect.stops for run in self.runs)
+
+    @property
+    def always_fails(self) -> bool:
+        return bool(self.runs) and all(run.exit_code and not run.acted for run in self.runs)
+
+    @property
+    def is_over_budget(self) -> bool:
+        return sum(max(run.duration_ms - _USUAL_MS, 0) for run in self.runs) > _MAX_EXCESS_MS
+
+    def run(self, event: HookEvent, kind: InputKind) -> HookRun:
+        """Run the hook on an event under normal conditions, unless that was done already."""
+        run = next((run for run in self.runs if run.event == event), None)
+        if run is None:
+            run = self.runner.run(event, kind)
+            if run.timed_out:  # One timeout may be due to a busy machine.
+                run = self.runner.run(event, kind)
+            self.runs.append(run)
+        return run
+
+    def cite(
+        self, finding: Diagnostic, run: HookRun, *patterns: str, goal: Goal = "run", remark: str = ""
+    ) -> Diagnostic:
+        """Return `finding` with a run as its evidence. `run_of` gives that run back.
+
+        A finding without a place gets the line of the run's crash, or else the first that one of `patterns` matches.
+        """
+        self._cited.append(run)
+        evidence = f"on {self.describe_input(run)} it {run.describe_result()}"
+        return finding.replace(
+            place=finding.place or self._place_of_crash(run) or self.source.locate(*patterns) or self.declaration,
+            evidence=f"{evidence}; {remark}" if remark else evidence,
+            component=self.name,
+            data={**finding.data, "goal": goal, "run": str(len(self._cited) - 1)},
+        )
+
+    def run_of(self, finding: Diagnostic) -> HookRun:
+        return self._cited[int(finding.data["run"])]
+
+    def describe_input(self, run: HookRun) -> str:
+        return "its own patterns, joined" if run.kind == "combined" else self.events.describe(run.event)
+
+    def _place_of_crash(self, run: HookRun) -> Place | None:
+        """Return the innermost of the hook's own lines that its error output names."""
+        paths = self.source.paths_by_name
+        frames = re.findall(_STACK_FRAME, run.stderr[:20_000]) if run.effect.crash else []
+        places = [Place(paths[name], int(line)) for name, line in frames if name in paths and int(line)]
+        if "Traceback" in run.stderr:
+            places.reverse()
+        return places[0] if places else None
+
+
+def _written_files(workspace: Workspace) -> list[str]:
     try:
         changed = [state for state in workspace.file_states() if state.change != "unchanged" and state.kind != "folder"]
     except MissingEvidence:
-        return ()
-    return tuple(state.path for state in changed if not state.path.startswith(".git/"))
+        return []
+    return [state.path for state in changed if not state.path.startswith(".git/")]

@@ -7,7 +7,6 @@ import os
 import shlex
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from dryrig.sandbox.trees import read_regular_file
@@ -53,31 +52,18 @@ try {
 """
 
 
-class RaisedException(NamedTuple):
-    """An exception in one of the hook's own files. `file` is a base name, and `text` is "Type: message"."""
+class TracerLog(NamedTuple):
+    """What the tracer saw in one run."""
 
-    file: str
-    line: int
-    text: str
-
-
-@dataclass(frozen=True)
-class TracerLog:
-    """What the tracer saw in one run: the missing programs called, the exceptions, and each helper's stderr."""
-
-    missing_calls: tuple[str, ...] = ()
-    exceptions: tuple[RaisedException, ...] = ()
-    stderr: tuple[str, ...] = ()
+    missing_calls: Sequence[str] = ()
+    exceptions: Sequence[tuple[str, int, str]] = ()  # The base name of the file, the line, and "Type: message".
+    stderr: Sequence[str] = ()  # One text for each call of a helper.
 
 
 def install_tracer(workspace: Workspace, root: str, missing: Sequence[str], env: Mapping[str, str]) -> dict[str, str]:
-    """Write the tracer into the workspace, and return the variables that switch it on.
+    """Write the tracer for the code under `root`, and return the variables that switch it on, added to `env`'s.
 
-    Args:
-        workspace: Where the hook will run.
-        root: The folder of the hook's own files, as the hook sees it.
-        missing: Programs that are not installed. Each gets a stub that logs the call and fails.
-        env: The hook's own variables. The returned values extend them.
+    Each of the `missing` programs gets a stub that logs the call and fails.
     """
     folder, inner = workspace.state / "tracing", f"{workspace.inner_state}/tracing"
     search_path = workspace.environment()["PATH"]
@@ -106,12 +92,10 @@ def read_tracer_log(workspace: Workspace) -> TracerLog:
     folder = workspace.state / "tracing"
     if folder.is_symlink():  # The hook may have replaced the folder with a link.
         return TracerLog()
-    called, raised, stderr = (
-        read_regular_file(folder / name, _MAX_LOG) or "" for name in ("called", "raised", "stderr")
-    )
+    logs = {name: read_regular_file(folder / name, _MAX_LOG) or "" for name in ("called", "raised", "stderr")}
     exceptions = [
-        RaisedException(os.path.basename(row[0]), int(row[1]), f"{row[2]}: {row[3]}")
-        for row in (line.split("\t", 3) for line in raised.splitlines())
+        (os.path.basename(row[0]), int(row[1]), f"{row[2]}: {row[3]}")
+        for row in (line.split("\t", 3) for line in logs["raised"].splitlines())
         if len(row) == 4 and row[1].isdecimal() and len(row[1]) < 9
     ]
-    return TracerLog(tuple(called.split()), tuple(dict.fromkeys(exceptions)), tuple(stderr.split("\f")))
+    return TracerLog(logs["called"].split(), list(dict.fromkeys(exceptions)), logs["stderr"].split("\f"))

@@ -7,11 +7,10 @@ import json
 import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import NamedTuple
 
 from dryrig.agents.hooks.dialect import HookDialect
 from dryrig.agents.hooks.events import EventKind
-from dryrig.agents.hooks.tools import ToolKind
+from dryrig.agents.hooks.tools import PatchTool, ToolKind
 from dryrig.audit.hooks.probes.events import HookEvent
 from dryrig.audit.hooks.probes.runner import Alteration
 from dryrig.core.diagnostics import Diagnostic
@@ -51,27 +50,6 @@ _EXIT_STATUS_KEY = re.compile(r"(?i)(?:exit|return)_?(?:code|status)")
 _Variant = tuple[Diagnostic, HookEvent]
 
 
-class PatchTool(NamedTuple):
-    """A tool whose calls hooks see as a patch: its native name, the key of the patch, and advice on reading it."""
-
-    name: str
-    key: str
-    fix: str
-
-
-def patch_tool(dialect: HookDialect) -> PatchTool | None:
-    """Return the CLI's patch tool, if it has one. The advice quotes the headers of its sample patches."""
-    native_name, key, headers = "", "", []
-    for name, spec in dialect.tools.specs.items():
-        if spec.is_patch:
-            native_name, tool_input = dialect.tools.native_call(name)
-            key, patch = next(iter(tool_input.items()))
-            before_path = patch.partition(spec.sample_input[spec.target_key])[0]
-            headers.append(f'"{before_path.splitlines()[-1].strip()}"')
-    fix = f"read the paths from the {' and '.join(headers)} lines of tool_input.{key}"
-    return PatchTool(native_name, key, fix) if headers else None
-
-
 def intended_name(name: str, fields: Collection[str], mistaken: Mapping[str, str]) -> str | None:
     """Return the one of `fields` that `name` is another spelling of, or a common mistake for."""
     same = (field for field in sorted(fields) if fold(field) == fold(name))
@@ -104,8 +82,7 @@ class PayloadVariants:
         self.dialect, self.words = dialect, words
 
     def of(self, payload: HookEvent) -> list[_Variant]:
-        """Return the variants of a payload."""
-        patch = patch_tool(self.dialect)
+        patch = self.dialect.tools.patch
         if patch and payload.get("tool_name") == patch.name and (variant := self._without_patch(payload, patch)):
             return [variant]
         compared = (self._with_word(payload, word) for word in self.words)
@@ -121,12 +98,11 @@ class PayloadVariants:
             return None
         added = "\n".join(line[1:] for line in tool_input[patch.key].split("\n") if line.startswith("+"))
         expected = " or ".join(name for name, spec in tools.specs.items() if spec.is_patch)
-        message = (
-            f"it expects {expected} with a file_path, but {self.dialect.title} sends {patch.name} with only the patch"
-        )
+        title = self.dialect.title
+        message = f"it expects {expected} with a file_path, but {title} sends {patch.name} with only the patch"
         imagined = {"file_path": posixpath.join(payload["cwd"], str(path)), "content": added, "new_string": added}
         altered = {**payload, "tool_name": tools.portable_name(patch.name, tool_input), "tool_input": imagined}
-        return hooks.HOOK_MISREADS_INPUT.report(message, fix=patch.fix, cause="patch"), altered
+        return hooks.HOOK_MISREADS_INPUT.report(message, fix=patch.advice, cause="patch"), altered
 
     def _renamed_fields(self, payload: HookEvent) -> Iterator[_Variant]:
         """For each field that the source never names, add the names that it has in its place."""
@@ -177,10 +153,8 @@ class PayloadVariants:
         if spec and (key := spec.path_key) and tool_input.get(key, "").startswith(payload["cwd"] + "/"):
             relative = {**tool_input, key: posixpath.relpath(tool_input[key], payload["cwd"])}
             message = f"it expects a relative {key}, but the CLI sends an absolute one"
-            yield (
-                _misread(message, "make the path relative to cwd before comparing"),
-                {**payload, "tool_input": relative},
-            )
+            fix = "make the path relative to cwd before comparing"
+            yield _misread(message, fix), {**payload, "tool_input": relative}
 
 
 def _misread(message: str, fix: str, word: str = "") -> Diagnostic:

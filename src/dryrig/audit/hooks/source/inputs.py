@@ -1,13 +1,15 @@
-"""Inputs mined from a hook's source, which make its branches run. They are only ever sent as data."""
+"""Inputs mined from the literals and patterns in a hook's source, which make its branches run.
+
+They are only ever sent as data. The regular expressions of grep, Python and JavaScript are read alike.
+"""
 
 from __future__ import annotations
 
 import functools
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from dryrig.audit.hooks.source.examples import from_glob, from_regex
 from dryrig.audit.hooks.source.scripts import HookSource, SourceFile
 
 _MAX_VALUES = 8
@@ -40,28 +42,29 @@ _JSON_KEY = re.compile(r'''^\s*"\w+"\s*:\s*"''')
 _LOOKS_LIKE_REGEX = re.compile(r"\\[sSbwd.|/-]|\.[*+]|^\^|\$$|\[[^\]]+\]|\(\?|\w\|\w|\(.*\|.*\)| [+*]")
 _QUOTE = re.compile("[\"']")
 
+_MAX_EXAMPLES = 6
+_MAX_PATTERN = 600
+_MAX_GROUPS = 40
+_MAX_REPEAT = 100
+_MAX_EXAMPLE = 400
+_ESCAPES = {"s": " ", "S": "x", "w": "x", "W": " ", "d": "1", "D": "x", "t": " ", "n": "\n", "h": " "}
+_ANCHORS = "bBAZz<>"
+_POSIX_CLASSES = {"space": r"\s", "blank": " ", "digit": r"\d", "upper": "A-Z", "lower": "a-z", "punct": "!-/"}
+_CLASS_RANGES = {r"\w": [("a", "z"), ("A", "Z"), ("0", "9")], r"\d": [("0", "9")]}
+_CLASS = re.compile(r"\[(\^?)(\]?(?:\[:\w+:\]|\\.|[^\]\\])*+)\]")
+_GROUP = re.compile(r"\((?:\?(?:(?P<look><?[=!])|P?<\w+>|[a-z-]*:|[a-z]+(?=\))|>))?")
+_REPEAT = re.compile(r"(?:(?P<sign>[*+?])|\{(?P<least>\d{0,4})(?:,\d*)?\})[?+]?")
 
-@dataclass(frozen=True)
-class MinedInputs:
-    """What was mined from one hook.
 
-    Attributes:
-        texts: Texts to put into events, the likeliest triggers first.
-        literals: Every literal and pattern in the source.
-    """
+class MinedInputs(NamedTuple):
+    """What was mined from one hook."""
 
-    texts: tuple[str, ...]
-    literals: frozenset[str]
+    texts: list[str]  # To put into events, the likeliest triggers first.
+    literals: set[str]  # Every literal and pattern in the source.
 
 
 def mine_inputs(source: HookSource, values: Sequence[str] = (), skip: frozenset[str] = frozenset()) -> MinedInputs:
-    """Mine the texts that may make a hook act.
-
-    Args:
-        source: The hook's source.
-        values: The values of the variables that the hook reads. Each may be a pattern or a list.
-        skip: Words that are not inputs, such as the names of events.
-    """
+    """Mine the texts that may make a hook act, also from the `values` of its variables, but none that is in `skip`."""
     candidates = [text for value in values for text in (*from_regex(value), *re.split("[,:]", value))]
     texts = [text for text in candidates if _is_usable(text, skip)][:_MAX_VALUES]
     ranked: list[tuple[int, str]] = []
@@ -71,7 +74,7 @@ def mine_inputs(source: HookSource, values: Sequence[str] = (), skip: frozenset[
         ranked += file_ranked
         literals |= file_literals
     texts += [text for _, text in sorted(ranked, key=lambda entry: entry[0])]
-    return MinedInputs(tuple(dict.fromkeys(texts)), frozenset(literals))
+    return MinedInputs(list(dict.fromkeys(texts)), literals)
 
 
 # Many hooks of one plugin import the same large library.
@@ -143,3 +146,87 @@ def _is_usable(text: str, skip: frozenset[str]) -> bool:
     is_balanced = text.count('"') % 2 == text.count("'") % 2 == 0 and not text.endswith("\\")
     is_input = text not in skip and not _NOT_AN_INPUT.fullmatch(text)
     return 1 < len(text) <= _MAX_LENGTH and is_balanced and text.isprintable() and is_input
+
+
+def from_regex(pattern: str) -> list[str]:
+    """Return one matching text for each of the first alternatives. Lookaheads and lookbehinds are ignored."""
+    if len(pattern) > _MAX_PATTERN or pattern.count("(") > _MAX_GROUPS:
+        return []
+    if r"\|" in pattern and not re.search(r"(?<!\\)[|(+]|\\s", pattern):
+        pattern = re.sub(r"\\([|(){}+?])", r"\1", pattern)  # The basic syntax of grep and sed.
+    return list(dict.fromkeys(_RegexParser(pattern).alternatives()))
+
+
+def from_glob(pattern: str) -> str:
+    """Return a text that matches a glob. A star at either end is dropped, unless a path needs a name there."""
+    text = re.sub(r"\[!?(.)[^\]]*\]", r"\1", pattern.replace("**/", "").replace("\\", ""))
+    text = re.sub(r"^\*+(?=\.\w+$)|(?<=/)\*+$", "example", text)
+    return re.sub(r"\*+", " ", text.strip("*")).replace("?", "x")
+
+
+class _RegexParser:
+    """A recursive descent parser. Each method consumes one construct and returns texts that match it."""
+
+    def __init__(self, pattern: str) -> None:
+        self.pattern = pattern
+        self.offset = 0
+
+    def alternatives(self) -> list[str]:
+        texts = self.sequence()
+        while self.pattern.startswith("|", self.offset):
+            self.offset += 1
+            texts += self.sequence()
+        return texts[: 4 * _MAX_EXAMPLES]
+
+    def sequence(self) -> list[str]:
+        parts = []
+        while self.offset < len(self.pattern) and self.pattern[self.offset] not in "|)":
+            parts.append(self.repetition())
+        variants = range(min(max(map(len, parts), default=1), _MAX_EXAMPLES))
+        return ["".join(part[index % len(part)] for part in parts)[:_MAX_EXAMPLE] for index in variants]
+
+    def repetition(self) -> list[str]:
+        is_dot = self.pattern[self.offset] == "."
+        texts = self.atom()
+        if not (repeat := self.consume(_REPEAT)):
+            return texts
+        if repeat["sign"] == "*" and (is_dot or texts == [" "]):
+            return [" "]
+        times = 1 if repeat["sign"] == "+" else min(int(repeat["least"] or 0), _MAX_REPEAT)
+        return [(text * times)[:_MAX_EXAMPLE] for text in texts]
+
+    def atom(self) -> list[str]:
+        if group := self.consume(_GROUP):
+            texts = self.alternatives()
+            self.next_character()
+            return [""] if group["look"] else texts
+        if members := self.consume(_CLASS):
+            return [_class_member(members[2], negated=bool(members[1]))]
+        character = self.next_character()
+        if character == "\\":
+            escaped = self.next_character()
+            return ["" if escaped in _ANCHORS else _ESCAPES.get(escaped, escaped)]
+        return ["" if character in "^$" else character]
+
+    def consume(self, construct: re.Pattern[str]) -> re.Match[str] | None:
+        if match := construct.match(self.pattern, self.offset):
+            self.offset = match.end()
+        return match
+
+    def next_character(self) -> str:
+        self.offset += 1
+        return self.pattern[self.offset - 1 : self.offset]
+
+
+def _class_member(members: str, *, negated: bool) -> str:
+    """Return a character that a bracket expression matches, and a space if possible."""
+    members = re.sub(r"\[:(\w+):\]", lambda match: _POSIX_CLASSES.get(match[1], "a-zA-Z0-9"), members)
+    ranges: list[tuple[str, str]] = []
+    for low, high in re.findall(r"(\\.|.)(?:-(\\.|.))?", members, re.DOTALL):
+        first = _ESCAPES.get(low[1], low[1]) if len(low) == 2 else low
+        ranges += _CLASS_RANGES.get(low, [(first, high[-1:] or first)])
+    if negated:
+        return next((char for char in "x 1_-" if not any(low <= char <= high for low, high in ranges)), "~")
+    if (" ", " ") in ranges:
+        return " "
+    return ranges[0][0] if ranges else ""

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from dryrig.agents.registry import CLIS
 from dryrig.audit.hooks.source.scripts import HookSource
-from dryrig.core.typos import nearest
 from dryrig.sandbox.trees import read_regular_file
 
 # Programs that many users have. Any other name may as well be a mistake.
@@ -54,19 +53,16 @@ def missing_programs(source: HookSource, search_path: str, root: Path) -> list[s
 def intended_interpreter(name: str) -> str | None:
     """Return the interpreter that `name` is a typo for.
 
-    Only a swapped, dropped or doubled letter counts, since `dash`, `cython` and `python2` are programs too.
+    Only a dropped, doubled or swapped letter counts, since `dash`, `cython` and `denon` are programs too.
     """
     if name in COMMON_PROGRAMS or name in _INTERPRETERS or len(name) < len("bash"):
         return None
-    known = nearest(name, _INTERPRETERS, cutoff=0.75) or ""
-    is_reordered = sorted(name) == sorted(known)
-    is_one_letter_off = abs(len(name) - len(known)) == 1 and set(name) <= set(known)
-    return known if is_reordered or is_one_letter_off else None
-
-
-def is_checked_for(program: str, source: HookSource) -> bool:
-    """Return whether the hook tests if `program` is installed, and so expects that it may not be."""
-    return source.has(rf"""(?:command -v|which|type(?: -\w)?|hash|[eE]xists)[\s("']+{re.escape(program)}\b""")
+    for known in _INTERPRETERS:
+        for index, letter in enumerate(known):
+            head, tail = known[:index], known[index + 1 :]
+            if name in (head + tail, head + letter + letter + tail, head + tail[:1] + letter + tail[1:]):
+                return known
+    return None
 
 
 def is_declared(name: str, root: Path) -> bool:

@@ -6,16 +6,18 @@ import functools
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
 from dryrig.agents.plugin import Hook
-from dryrig.agents.registry import CLIS
+from dryrig.agents.profile import Profile
+from dryrig.agents.registry import CLIS, profile_for
 from dryrig.core.diagnostics import Diagnostic, Rule
 from dryrig.core.errors import Place
 from dryrig.core.text import shorten
+from dryrig.files.documents import MAX_BYTES
 from dryrig.sandbox.trees import read_regular_file
 
 # `script` is JavaScript, TypeScript, Ruby, Perl or PHP.
@@ -27,6 +29,17 @@ _MAX_FILES = 24
 _MAX_DEPTH = 3
 _MAX_TEXT = 80_000
 _MAX_LINE = 2_000
+# A hook with less source than this gets the experiments that cost further runs.
+_SMALL_SOURCE = 20_000
+_BLOCKS = r"""(?:\bexit|\breturn|[eE]xit\(|exitCode =)\s*2\b|["'](?:deny|block|ask)\\?["']"""
+_WRITES = (
+    r""">>|\b(?:touch|tee|logger|mkdir|subprocess|child_process)\b"""
+    r"""|(?:write|append)File|write_text|["'][wa]["']\s*[,)]"""
+)
+_EVALUATES = (
+    r"""\beval\b|sh["',\s]+-c\b|shell\s*[=:]\s*[Tt]rue|\bsystem\(|\bpopen\(|(?<![.\w])exec\(|\bexecSync\("""
+    r"""|\|\s*(?:ba)?sh\b|\bxargs\b|(?m:(?:^|\$\(|;|&&)[ \t]*"?\$\{?\w+\}?"?\s*(?:$|[;)>]))"""
+)
 _EXTENSIONS: dict[str, Language] = {
     **dict.fromkeys((".sh", ".bash", ".zsh", ".cmd"), "shell"),
     **dict.fromkeys((".js", ".mjs", ".cjs", ".ts", ".mts", ".rb", ".pl", ".php"), "script"),
@@ -46,28 +59,15 @@ _COMMENTS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
 class SourceFile:
-    """One file of a hook, or its command line.
+    """One file of a hook, with its comment lines blanked, or its command line, which is `declared_on` a line."""
 
-    Attributes:
-        text: The code, with comment lines blanked.
-        declared_on: For a command line, its line in `file`.
-        interpreter: The program that the `#!` line names.
-    """
-
-    file: str
-    text: str = field(repr=False)
-    language: Language
-    declared_on: int | None = None
-    interpreter: str = ""
-
-    @property
-    def is_command_line(self) -> bool:
-        return self.declared_on is not None
+    def __init__(self, file: str, text: str, language: Language, declared_on: int = 0, interpreter: str = "") -> None:
+        self.file, self.text, self.language = file, text, language
+        self.declared_on, self.is_command_line = declared_on, bool(declared_on)
+        self.interpreter = interpreter  # The program that the #! line names.
 
     def place_at(self, offset: int) -> Place:
-        """Return the file and line of an offset in `text`."""
         return Place(self.file, self.declared_on or 1 + self.text.count("\n", 0, offset))
 
     def report(self, rule: Rule, message: str, offset: int, fix: str, **data: str) -> Diagnostic:
@@ -77,32 +77,32 @@ class SourceFile:
         return rule.report(message, self.place_at(offset), severity="warning", fix=fix, evidence=evidence, **data)
 
 
-@dataclass(frozen=True)
 class HookSource:
     """All the code of one hook: the command line, then the files that it names, then those that they name."""
 
-    files: tuple[SourceFile, ...]
+    def __init__(self, files: Sequence[SourceFile]) -> None:
+        self.files, self.command_line = files, files[0]
+        self.code = [file for file in files if file.language != "data"]
+        self.text = "\n".join(file.text for file in self.code)
+        self.is_small = len(self.text) < _SMALL_SOURCE
+        # The base name is all that a stack trace reliably gives.
+        self.paths_by_name = {os.path.basename(file.file): file.file for file in reversed(files[1:])}
+
+    @functools.cached_property
+    def can_block(self) -> bool:
+        return self.has(_BLOCKS)
+
+    @functools.cached_property
+    def can_write(self) -> bool:
+        """Whether the code may change a file or start other work."""
+        return self.has(_WRITES)
 
     @property
-    def command_line(self) -> SourceFile:
-        return self.files[0]
-
-    @functools.cached_property
-    def code(self) -> list[SourceFile]:
-        """The files that are not data."""
-        return [file for file in self.files if file.language != "data"]
-
-    @functools.cached_property
-    def text(self) -> str:
-        return "\n".join(file.text for file in self.code)
-
-    @functools.cached_property
-    def paths_by_name(self) -> dict[str, str]:
-        """The path of each file, by its base name, which is all that a stack trace reliably gives."""
-        return {os.path.basename(file.file): file.file for file in reversed(self.files[1:])}
+    def can_evaluate(self) -> bool:
+        """Whether the code has a way to run text as a command."""
+        return self.has(_EVALUATES)
 
     def has(self, pattern: str) -> bool:
-        """Return whether a regular expression matches anywhere in the code."""
         return re.search(pattern, self.text) is not None
 
     def locate(self, *patterns: str) -> Place | None:
@@ -122,24 +122,25 @@ class SourceReader:
         self._real_root = os.path.realpath(root)
         self._files: dict[str, SourceFile | None] = {}
         self._references: dict[SourceFile, list[str]] = {}
-        commands = {command.text: command for command in map(self._command_line, hooks)}
+        commands = {line.text: line for line in (self._command_line(hook) for hook in hooks if hook.kind == "command")}
         self._entry_points = Counter(path for command in commands.values() for path in self._referenced_by(command))
 
     def read(self, hook: Hook) -> HookSource:
-        """Return the source of one hook."""
         files = [self._command_line(hook)]
+        if hook.kind != "command":
+            return HookSource(files)
         # After a launcher, the last script on a command line is the one that does the work.
         paths = self._referenced_by(files[0])[::-1]
         for depth in range(_MAX_DEPTH):
             known = len(files)
             for path in paths:
                 if depth and (len(files) > _MAX_FILES or sum(len(file.text) for file in files) > _MAX_TEXT):
-                    return HookSource(tuple(files))
+                    return HookSource(files)
                 if (file := self._read_file(path)) and file not in files:
                     files.append(file)
             if depth < _MAX_DEPTH - 1:
                 paths = [path for file in files[known:] for path in self._referenced_by(file)]
-        return HookSource(tuple(files))
+        return HookSource(files)
 
     def _command_line(self, hook: Hook) -> SourceFile:
         place = hook.place or Place(str(self._root))
@@ -182,10 +183,17 @@ class SourceReader:
         return self._files[real]
 
 
-def read_inside(root: str | Path, path: str | Path) -> str | None:
-    """Return the text of a regular file, or None if it is too large or a link leads it out of `root`."""
+def read_inside(root: str | Path, path: str | Path, limit: int = MAX_FILE_BYTES) -> str:
+    """Return a regular file's text, or "" if it is too large or a link leads out of `root` to what may be private."""
     real = os.path.realpath(path)
-    return read_regular_file(real, MAX_FILE_BYTES) if real.startswith(os.path.realpath(root) + os.sep) else None
+    is_inside = Path(real).is_relative_to(os.path.realpath(root))
+    return (read_regular_file(real, limit) or "") if is_inside else ""
+
+
+def read_line(root: Path, path: str | Path, number: int) -> str:
+    """Return one line of a file inside `root`, or "" if there is none."""
+    lines = read_inside(root, path, MAX_BYTES).split("\n", number)
+    return lines[number - 1].rstrip("\r") if number <= len(lines) else ""
 
 
 def settings_variables(hook: Hook) -> dict[str, str]:
@@ -193,10 +201,16 @@ def settings_variables(hook: Hook) -> dict[str, str]:
     return {} if hook.plugin_root else hook.project_env
 
 
-def is_project_file(path: str) -> bool:
+def related_profiles(cli: str) -> list[Profile]:
+    """Return the profiles of a CLI and of the built-in ones, since a hook is often written for several."""
+    return list(map(profile_for, {cli, *CLIS}))
+
+
+def is_project_file(path: str, cli: str) -> bool:
     """Return whether any project may have this file, so that a hook can fairly look for it there."""
-    instruction_files = (f"{name}.md" for name in ("agents", *CLIS))
-    return path.lower().startswith((*_PROJECT_FILES, *instruction_files))
+    layouts = (profile.load_layout() for profile in related_profiles(cli) if profile.layout)
+    names = chain(_PROJECT_FILES, (name for layout in layouts for name in layout.instruction_files))
+    return any(path.lower().startswith(name.lower()) for name in names)
 
 
 def _file_names_in(file: SourceFile) -> Iterator[str]:

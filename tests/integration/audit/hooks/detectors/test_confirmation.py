@@ -6,8 +6,7 @@ import pytest
 
 from dryrig import load_plugin
 from dryrig.audit.hooks.detectors.confirmation import confirm
-from dryrig.audit.hooks.probes.record import HookRecord
-from dryrig.audit.hooks.probes.runner import ProbeRunner
+from dryrig.audit.hooks.probes.runner import HookRecord, ProbeRunner
 from dryrig.audit.hooks.source.scripts import SourceReader
 from dryrig.rules.hooks import HOOK_BLOCK_IGNORED
 from support import hooks, write
@@ -22,8 +21,8 @@ def test_a_replay_keeps_only_the_keys_that_bear_on_the_output(keys, severity, re
     plugin = load_plugin(write(tmp_path, {"hooks/hooks.json": hooks(PreToolUse="echo no >&2; exit 1")}))
     hook = replace(plugin.hooks[0], entry={"command": "./guard", "args": ["x"], "if": "Bash(rm *)", **keys})
     with ProbeRunner(plugin, hook, sandboxed=False) as runner:
-        record = HookRecord("guard", runner, SourceReader(tmp_path, [hook]).read(hook), [])
+        record = HookRecord("guard", runner, SourceReader(tmp_path, [hook]).read(hook))
         run = record.run(record.events.with_command("ls"), "ordinary")
-    finding = confirm(record, record.report(HOOK_BLOCK_IGNORED, "it does not block", run, goal="block"), False)
+    finding = confirm(record, record.cite(HOOK_BLOCK_IGNORED.report("it does not block"), run, goal="block"))
     assert finding.severity == severity
     assert finding.evidence.endswith(f"given this output, the real CLI {remark}")

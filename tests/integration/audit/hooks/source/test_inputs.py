@@ -5,9 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dryrig import run_hook
-from dryrig.audit.hooks.source.examples import from_regex
 from dryrig.audit.hooks.source.fields import fields_read
-from dryrig.audit.hooks.source.inputs import mine_inputs
+from dryrig.audit.hooks.source.inputs import from_regex, mine_inputs
 from dryrig.audit.hooks.source.scripts import HookSource, SourceFile
 
 ATOMS = st.sampled_from(["rm", "-", r"\s", r"\d", r"\w", r"\.", "[a-f]", "[^/]", r"[\s;]", "."])

@@ -7,7 +7,7 @@ import pytest
 from dryrig.agents.plugin import Hook
 from dryrig.agents.registry import profile_for
 from dryrig.audit.hooks.probes.events import EventFactory
-from dryrig.audit.hooks.probes.variants import PayloadVariants, patch_tool
+from dryrig.audit.hooks.probes.variants import PayloadVariants
 
 CLAUDE, CODEX = (profile_for(cli).load_hooks() for cli in ("claude", "codex"))
 OTHER = replace(
@@ -49,13 +49,13 @@ def test_the_tools_that_a_source_names_are_probed_too():
     assert tools == ["Bash", "Write", "Agent", "Bash", "Bash"]
 
 
-def test_the_advice_for_a_patch_comes_from_the_dialects_own_patches():
-    assert patch_tool(CLAUDE) is None
-    assert patch_tool(CODEX) == (
-        "apply_patch",
-        "command",
-        'read the paths from the "*** Add File:" and "*** Update File:" lines of tool_input.command',
-    )
+def test_a_patch_is_varied_into_a_path_and_content():
+    assert not factory(CLAUDE, "PreToolUse").gets_patches
+    tool, tool_input = CODEX.tools.native_call("Write", {"file_path": "a.env", "content": "x"})
+    payload = {"hook_event_name": "PreToolUse", "cwd": "/p", "tool_name": tool, "tool_input": tool_input}
+    [(finding, altered)] = PayloadVariants(CODEX, []).of(payload)
+    assert (tool, altered["tool_name"], altered["tool_input"]["file_path"]) == ("apply_patch", "Write", "/p/a.env")
+    assert finding.fix == 'read the paths from the "*** Add File:" and "*** Update File:" lines of tool_input.command'
 
 
 def test_a_variant_names_the_dialects_own_tool():

@@ -1,6 +1,6 @@
 import pytest
 
-from dryrig.audit.hooks.fixed_text import FixedText
+from dryrig.audit.hooks.cases import FixedText
 from dryrig.audit.hooks.source.scripts import HookSource, SourceFile
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from dryrig.audit.hooks.source.examples import from_glob, from_regex
+from dryrig.audit.hooks.source.inputs import from_glob, from_regex
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import pytest
 from dryrig import load_plugin
 from dryrig.audit.api import audit
 from dryrig.audit.hooks.api import audit_hooks
+from dryrig.audit.hooks.detectors.static import read_hooks
 from support import hooks, write
 
 
@@ -28,12 +29,14 @@ TEXTS = ("Always install packages with uv.", "Blocked by team rule", "Note: stat
 
 
 @pytest.fixture
-def findings(tmp_path):
+def findings(tmp_path, monkeypatch):
+    monkeypatch.setattr("dryrig.audit.hooks.api.MAX_CONFIRMATIONS", 0)
+
     def examine(event, command, cli="claude"):
         files = {".claude-plugin/plugin.json": {"name": "kit"}, "hooks/hooks.json": hooks(**{event: command})}
         plugin = load_plugin(write(tmp_path, files), cli=cli)
         with ThreadPoolExecutor(1) as pool:
-            return audit_hooks(plugin, sandbox=False, pool=pool, max_confirmations=0).findings
+            return audit_hooks(read_hooks(plugin, sandboxed=False), pool).findings
 
     return examine
 

@@ -1,4 +1,4 @@
-"""Findings for the parts of a hook's output that the CLI ignores.
+"""Findings about a hook's answers: the parts that the CLI ignores, and decisions that cannot be intended.
 
 The hook engine says what was ignored. This module decides whether the hook meant it to count. The hook's behaviour
 decides which findings there are and which are errors; its wording only chooses between a note and a warning.
@@ -12,16 +12,14 @@ from collections.abc import Iterator
 
 from dryrig.agents.hooks.events import EventKind
 from dryrig.audit.hooks.detectors import wording
-from dryrig.audit.hooks.probes.record import Goal, HookRecord
-from dryrig.audit.hooks.probes.runner import HookRun
+from dryrig.audit.hooks.probes.runner import Goal, HookRecord, HookRun
 from dryrig.core.diagnostics import Diagnostic, Rule, Severity
 from dryrig.rules import hook_output as ignored
-from dryrig.rules import hooks, rules_of
+from dryrig.rules import hooks, layout, rule_of
 
-_OUTPUT_RULES = {rule.code: rule for rule in rules_of("hook_output")}
 _UNKNOWN_KEYS = (
     *(ignored.IGNORED_VERDICT, ignored.IGNORED_CONTEXT, ignored.IGNORED_REASON),
-    *(ignored.IGNORED_ANSWER, ignored.IGNORED_TEXT, ignored.IGNORED_KEY),
+    *(ignored.IGNORED_ANSWER, ignored.IGNORED_TEXT, layout.IGNORED_KEY),
 )
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
 _DENIAL = re.compile(
@@ -30,6 +28,11 @@ _DENIAL = re.compile(
     r"""|["'](?:allow|approve|ok|continue|permi)\w*["']\s*:\s*false"""
 )
 _MAX_OUTPUT = 40_000
+# `exit 2` inside a loop in a pipeline, and a command line that replaces the script's status.
+_SWALLOWED_STATUS = (
+    r"\|\s*while\b(?:(?!\bdone\b)[\s\S]){1,2000}?\bexit 2\b(?![\s\S]*\bexit (?:2|\$)|[\s\S]{0,200}done\s*\Z)",
+    r"\A[^\n]*\.(?:sh|py|js)\W*(?:2>\S+\s*)?(?:\|\| true|; ?exit 0)\Z",
+)
 
 
 def detect_ignored_output(record: HookRecord) -> Iterator[Diagnostic]:
@@ -39,6 +42,40 @@ def detect_ignored_output(record: HookRecord) -> Iterator[Diagnostic]:
             continue
         candidates = (_LossClassifier(record, run, loss).classify() for loss in run.effect.diagnostics)
         yield from min(filter(None, candidates), key=_seriousness, default=[])
+
+
+def detect_misbehaviour(record: HookRecord) -> Iterator[Diagnostic]:
+    """Yield findings for a guard that blocks everything or nothing, and a stop hook that ends the turn."""
+    events, source = record.events, record.source
+    if events.is_guard:
+        yield from _blocks_everything(record)
+        is_silent = record.runs and record.is_idle and all(run.is_silent and not run.exit_code for run in record.runs)
+        if is_silent and source.can_block and (place := source.locate(*_SWALLOWED_STATUS)):
+            message = "the hook tries to block but does not: its status 2 ends only a pipeline, or is replaced by 0"
+            fix = "pass the status on, as in `done || exit 2`"
+            finding = hooks.HOOK_BLOCK_IGNORED.report(message, place, severity="warning", fix=fix, guess="yes")
+            yield record.cite(finding, record.runs[-1])
+    for run in record.runs:
+        if events.is_stop and run.effect.halted and (text := run.effect.user_text):
+            message = '"continue": false does not keep the agent working: it ends the turn and tells only the user'
+            severity = warning_if(wording.instructs(text) and not wording.addresses_user(text))
+            finding = hooks.HOOK_BLOCK_IGNORED.report(message, severity=severity, fix=events.spec.how_to_block)
+            yield record.cite(finding, run, "continue", goal="block")
+
+
+def _blocks_everything(record: HookRecord) -> Iterator[Diagnostic]:
+    events = record.events
+    guarded = [run for run in record.ordinary if events.target(run.event) not in ("other", "none")]
+    for target in sorted({events.target(run.event) for run in guarded}):
+        runs = [run for run in guarded if events.target(run.event) == target]
+        if all(run.blocked or (run.effect.halted and not run.effect.crash) for run in runs):
+            asks = runs[0].effect.asked and not runs[0].effect.halted
+            is_choice = events.is_narrow or asks or not all(run.effect.stops for run in guarded)
+            # A hook that keeps state for each session may block only the first attempt.
+            has_state = record.source.has("session_id") and record.source.can_write
+            message = f"the hook blocks every ordinary {target}, including harmless ones"
+            finding = hooks.HOOK_BLOCKS_EVERYTHING.report(message, severity=warning_if(not (is_choice or has_state)))
+            yield record.cite(finding, runs[0], *text_patterns(runs[0].effect.user_text), exit_pattern(2), goal="allow")
 
 
 def warning_if(is_intended: object) -> Severity:
@@ -80,12 +117,12 @@ class _LossClassifier:
 
     def __init__(self, record: HookRecord, run: HookRun, loss: Diagnostic) -> None:
         self.record, self.run, self.loss = record, run, loss
-        self.rule = _OUTPUT_RULES.get(loss.code) or Rule(loss.code, loss.severity, loss.message)
-        self.events, self.effect = record.events, run.effect
-        self.can_stop = self.events.is_guard or self.events.is_stop
+        self.rule, self.events, self.effect = rule_of(loss), record.events, run.effect
         # At the end of a turn, or outside one, a statement or advice is for the user.
         self.is_mid_turn = self.events.reaches_model and not self.events.is_stop
-        self.told_model = bool(run.effect.model_text or run.effect.later_text)
+        # A hook with no work to report on must mean its text as its purpose.
+        has_effect = any(run.acted or run.written or run.hosts for run in record.runs)
+        self.only_prints = not has_effect and not record.source.can_write
 
     def classify(self) -> list[Diagnostic]:
         """If the intent is unclear, there is a finding for each reading, and at most one is above a note."""
@@ -104,35 +141,35 @@ class _LossClassifier:
         rule, run, events = self.rule, self.run, self.events
         output = run.stderr if rule is ignored.JSON_ON_STDERR else run.stdout
         is_denial = _DENIAL.search(_without_sentences(output))
-        wakes_model = self.record.hook.entry.get("asyncRewake")
+        wakes_model = events.hook.entry.get(events.dialect.output.wake_key)
         if rule in _UNKNOWN_KEYS and run.payload["session_id"] in output:
             return None  # The hook passes its event on, which some authors believe is expected.
-        if rule is ignored.ASYNC_VERDICT and (wakes_model or not self.can_stop):
+        if rule is ignored.ASYNC_VERDICT and (wakes_model or not self.events.can_stop):
             return None
         if rule is ignored.CANNOT_BLOCK and events.is_briefing and run.stderr:
-            cause = f"on {run.firing.event}, exit status 2 blocks nothing and shows stderr only to the user"
+            cause = f"on {events.hook.event}, exit status 2 blocks nothing and shows stderr only to the user"
             self.loss = self.loss.replace(message=cause, fix=events.spec.how_to_add_context)
             return self.context_lost(warning_if(not wording.addresses_user(run.stderr)), run.stderr)
-        if rule is ignored.LONE_REASON and self.can_stop and not run.acted and not is_denial:
+        if rule is ignored.LONE_REASON and self.events.can_stop and not run.acted and not is_denial:
             reason = "".join(re.findall(r'[rR]eason"\s*:\s*"([^"]*)', output))
-            return self.block_ignored(
-                warning_if(wording.instructs(reason) if events.is_stop else wording.refuses(reason))
-            )
+            is_intended = wording.instructs(reason) if events.is_stop else wording.refuses(reason)
+            return self.block_ignored(warning_if(is_intended))
         if "block" in rule.loses:
             is_certain = rule is not ignored.CANNOT_BLOCK or events.spec.kind is EventKind.PERMISSION
             return self.block_ignored("error" if is_certain else "warning")
-        if {"json", "decision"} & set(rule.loses) and is_denial and not self.effect.stops:
-            return self.block_ignored("error") if self.can_stop or not self.told_model else None
+        may_hold_decision = "json" in rule.loses or "decision" in rule.loses or rule is layout.IGNORED_KEY
+        if may_hold_decision and is_denial and not self.effect.stops:
+            return self.block_ignored("error") if self.events.can_stop or not self.run.told_model else None
         if "json" in rule.loses:
             return self.discarded_json(output)
         if "reason" in rule.loses and self.effect.stops:
-            if self.told_model or self.effect.user_text:
+            if self.run.told_model or self.effect.user_text:
                 return None
             lead = "the hook blocks, but nobody is told why"
             return self.report(hooks.HOOK_REASON_LOST, "warning", lead, "tell", run.stdout)
-        if "context" in rule.loses and not self.told_model:
+        if "context" in rule.loses and not self.run.told_model:
             return self.context_lost("error", output)
-        if "text" in rule.loses and not self.told_model:
+        if "text" in rule.loses and not self.run.told_model:
             is_intended = events.is_briefing or wording.instructs(output) or self.is_only_effect(output)
             return self.context_lost(warning_if(is_intended), output)
         if "other" in rule.loses:
@@ -150,7 +187,7 @@ class _LossClassifier:
             return None
         keys = " ".join(re.findall(r"""(?<![^\s{,"'])(\w{1,40})["']?\s*:""", _without_sentences(output))).lower()
         if self.rule is not ignored.INVALID_OUTPUT:
-            if self.told_model or self.effect.stops:
+            if self.run.told_model or self.effect.stops:
                 return self.report(hooks.HOOK_OUTPUT_IGNORED, "warning", "the model gets raw JSON")
             if not re.search("context|updated|systemmessage", keys):
                 return self.report(hooks.HOOK_OUTPUT_IGNORED, "note")
@@ -164,23 +201,23 @@ class _LossClassifier:
         if not run.is_ordinary and record.always_fails:
             return []
         is_selective = any(other.exit_code == 0 for other in record.runs) and (is_explicit or not run.is_ordinary)
-        if self.can_stop and text and is_selective:
+        if self.events.can_stop and text and is_selective:
             # The hook singles out some events and says why, as a guard does.
             return [self.block_ignored(warning_if(not wording.is_advisory(text)) if record.blocked else "error")]
         if not run.is_ordinary:
-            if self.can_stop and is_explicit:
+            if self.events.can_stop and is_explicit:
                 return [self.block_ignored(warning_if(not record.blocked))]
             if self.events.is_review and text:
                 return [self.context_lost(warning_if(is_explicit), text)]
             return []
-        if not (text and is_explicit and (self.can_stop or self.events.is_review)):
+        if not (text and is_explicit and self.events.can_object):
             return [self.failure(text, is_explicit=is_explicit)]
         if self.events.is_guard:
             is_intended = wording.forbids(text)
         else:
             is_intended = not wording.reports_missing(text) and not wording.addresses_user(text)
         severity = warning_if(is_intended)
-        lost = self.block_ignored(severity) if self.can_stop else self.context_lost(severity, text)
+        lost = self.block_ignored(severity) if self.events.can_stop else self.context_lost(severity, text)
         return [lost, self.failure(text, is_explicit=True, is_explained=is_intended)]
 
     def failure(self, text: str, *, is_explicit: bool, is_explained: bool = False) -> Diagnostic:
@@ -201,15 +238,14 @@ class _LossClassifier:
             return []
         is_only_effect = self.is_only_effect(words)
         findings, is_refusal = [], False
-        if self.can_stop and (events.is_stop or not run.is_ordinary):
-            is_selective = events.is_guard and is_only_effect and self.record.can_block
+        if self.events.can_stop and (events.is_stop or not run.is_ordinary):
+            is_selective = events.is_guard and is_only_effect and self.record.source.can_block
             is_refusal = wording.refuses(words) or (is_selective and not wording.is_advisory(words))
             findings.append(self.block_ignored(warning_if(is_refusal), events.spec.how_to_block))
         is_instruction = wording.instructs(words) and not wording.addresses_user(words)
         quotes_input = bool(run.text and re.search(rf"(?<!\w){re.escape(run.text)}(?!\w)", text))
-        is_statement = (
-            self.is_mid_turn and self.only_prints and wording.is_statement(words, needs_full_stop=quotes_input)
-        )
+        may_brief = self.is_mid_turn and self.only_prints
+        is_statement = may_brief and wording.is_statement(words, needs_full_stop=quotes_input)
         is_clear = not wording.is_banner(words) if events.is_briefing else wording.is_english(words) or is_only_effect
         is_intended = is_instruction or (events.is_guard and is_only_effect) or (is_statement and is_clear)
         return [*findings, self.maybe_for_model(text, is_intended and not is_refusal and not self.record.acted)]
@@ -221,9 +257,8 @@ class _LossClassifier:
         findings, is_refusal = [], False
         if events.is_guard and not run.is_ordinary:
             is_refusal = wording.refuses(self.without_input(text))
-            findings.append(
-                self.block_ignored(warning_if(is_refusal and not self.record.blocked), events.spec.how_to_block)
-            )
+            severity = warning_if(is_refusal and not self.record.blocked)
+            findings.append(self.block_ignored(severity, events.spec.how_to_block))
         if not self.is_mid_turn:
             return findings
         is_on_every_prompt = events.is_guard and events.is_briefing and run.is_ordinary
@@ -233,12 +268,6 @@ class _LossClassifier:
         is_for_user = wording.addresses_user(text) or wording.is_advisory(text)
         knows_how = any(other.effect.model_text for other in self.record.runs)
         return [*findings, self.maybe_for_model(text, is_intended and not (is_refusal or is_for_user or knows_how))]
-
-    @property
-    def only_prints(self) -> bool:
-        """Whether the hook has no work to report on, so that its text must be its purpose."""
-        has_effect = any(run.acted or run.written or run.hosts for run in self.record.runs)
-        return not has_effect and not self.record.can_write
 
     def is_only_effect(self, text: str) -> bool:
         """Return whether only a mined input causes `text`, in a hook that does nothing else."""
@@ -257,9 +286,8 @@ class _LossClassifier:
         return self.report(hooks.HOOK_BLOCK_IGNORED, severity, lead, "block", fix=fix)
 
     def context_lost(self, severity: Severity, text: str, fix: str = "") -> Diagnostic:
-        return self.report(
-            hooks.HOOK_CONTEXT_LOST, severity, "the model does not get the hook's text", "tell", text, fix
-        )
+        lead = "the model does not get the hook's text"
+        return self.report(hooks.HOOK_CONTEXT_LOST, severity, lead, "tell", text, fix)
 
     def maybe_for_model(self, text: str, is_intended: bool) -> Diagnostic:
         how = self.events.spec.how_to_add_context
@@ -274,18 +302,12 @@ class _LossClassifier:
         loss, spec = self.loss, self.events.spec
         message = f"{lead}: {loss.message}" if lead else loss.message
         fix = fix or loss.fix or (spec.how_to_block if goal == "block" else spec.how_to_add_context)
-        patterns = self.source_patterns(text)
-        return self.record.report(
-            rule, message, self.run, *patterns, severity=severity, fix=fix, goal=goal, text=text, cause=loss.code
-        )
-
-    def source_patterns(self, text: str) -> list[str]:
+        patterns, key = text_patterns(text or self.run.stderr or self.run.stdout), loss.data.get("key")
         if self.rule in (ignored.ASYNC_VERDICT, ignored.ASYNC_CONTEXT, ignored.ASYNC_STDOUT):
-            return []  # The fault is in the hook's declaration.
-        patterns = text_patterns(text or self.run.stderr or self.run.stdout)
-        key = self.loss.data.get("key", "")
-        if self.rule is ignored.EXIT_STATUS:
+            patterns = []  # The fault is in the hook's declaration.
+        elif self.rule is ignored.EXIT_STATUS:
             patterns.insert(0, exit_pattern(self.run.exit_code))
         elif key and f'"{key}"' in self.run.stdout:
             patterns.insert(0, re.escape(key))
-        return patterns
+        finding = rule.report(message, severity=severity, fix=fix, text=text, cause=loss.code)
+        return self.record.cite(finding, self.run, *patterns, goal=goal)

@@ -4,7 +4,7 @@ import pytest
 
 from dryrig.agents.plugin import Hook
 from dryrig.agents.registry import profile_for
-from dryrig.audit.hooks.detectors.unknown_inputs import unknown_variables
+from dryrig.audit.hooks.detectors.static import unknown_variables
 from dryrig.audit.hooks.probes.events import EventFactory
 from dryrig.audit.hooks.source.scripts import HookSource, SourceFile
 
