@@ -12,11 +12,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from dryrig.agents.hooks.dialect import HookDialect
+from dryrig.agents.loader.fields import as_list, did_you_mean, likely_typo_of
 from dryrig.agents.loader.folder import place_in
 from dryrig.agents.loader.layout import Layout, Loader
-from dryrig.agents.loader.tool_names import ToolNames
 from dryrig.agents.plugin import Component, Kind, McpServer, Plugin, Scope
 from dryrig.core.diagnostics import Diagnostic, Rule, Severity
+from dryrig.core.text import shorten
 from dryrig.core.trace import Trace
 
 # `run_agent`, with the CLI and the sandbox already chosen.
@@ -28,6 +29,16 @@ OFFLINE = {"npm_config_offline": "true", "UV_OFFLINE": "1", "PIP_RETRIES": "0"}
 
 _FENCED_CODE = re.compile(r"^[ \t]*+(`{3,}+|~{3,}+)(?s:.*?)(?:^[ \t]*+\1|\Z)", re.MULTILINE)
 _INLINE_CODE = re.compile(r"`[^`\n]*+`")
+_RULE = re.compile(r"([^\s,()]++)(?:\((?:[^()]|\([^()]*+\))*+\)?)?")
+
+
+class UnknownTool(NamedTuple):
+    """Why a name matches no tool. `full_name` is set for the short name of a tool of the plugin's own server."""
+
+    severity: Severity
+    cause: str
+    fix: str = ""
+    full_name: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +49,12 @@ class ReviewRules:
     kinds: tuple[Kind, ...] = ("skill", "command", "agent")
     # Whether the CLI expands the plugin format's variables, and `@` mentions of files.
     expands_variables: bool = False
-    tools: ToolNames = field(default_factory=lambda: ToolNames(known=()))
+    # Every name of a tool that does no harm, including tools that only some sessions have, and former ones.
+    tools: tuple[str, ...] = ()
+    # Tools that were removed, each with the one that replaced it.
+    former_tools: Mapping[str, str] = field(default_factory=dict)
+    # What other CLIs call the tools, in lower case and without underscores.
+    foreign_tools: Mapping[str, str] = field(default_factory=dict)
     # For each kind of component, the keys of the front matter that list tools.
     tool_keys: Mapping[Kind, tuple[str, ...]] = field(default_factory=dict)
     model_aliases: tuple[str, ...] = ()
@@ -55,6 +71,26 @@ class Review(Loader):
     def __init__(self, plugin: Plugin, layout: Layout, dialect: HookDialect, rules: ReviewRules) -> None:
         super().__init__(plugin, layout, dialect)
         self.rules = rules
+
+    def guess_tool(self, name: str) -> str | None:
+        """Return the tool that an unknown or former name probably means."""
+        listed = self.rules.former_tools.get(name) or self.rules.foreign_tools.get(name.lower().replace("_", ""))
+        return listed or likely_typo_of(name, self.rules.tools)
+
+    def diagnose_tool(self, name: str) -> UnknownTool | None:
+        """Return why a name matches no tool. That is only a note if nothing shows which tool was meant."""
+        if name in self.rules.tools or name.startswith("*"):
+            return None
+        for server in self.plugin.mcp_servers:
+            short = f"mcp__{server.name}"
+            if server.scope == "plugin" and (name == short or name.startswith(f"{short}__")):
+                full_name = server.tool_prefix.removesuffix("__") + name.removeprefix(short)
+                cause = "the tools of a plugin's own server have a longer name"
+                return UnknownTool("warning", cause, f"write {shorten(full_name, 120)}", full_name)
+        if name.startswith("mcp__"):
+            return None
+        guess = self.guess_tool(name)
+        return UnknownTool("warning" if guess else "note", f"there is no such tool{did_you_mean(guess)}")
 
 
 class ComponentText(NamedTuple):
@@ -139,6 +175,13 @@ class ComponentDialect:
 def agent_call(agent: Component) -> dict[str, Any]:
     """Return the scripted tool call that starts an agent."""
     return {"tool": "Agent", "input": {"subagent_type": agent.name, "description": "start", "prompt": "Say hello."}}
+
+
+def rule_names(value: Any) -> list[str]:
+    """Return the tool of each permission rule in a list, or in text with commas or spaces between the rules."""
+    texts = [item for item in as_list(value) if isinstance(item, str)]
+    names = (found[1].strip("[]'\"") for text in texts for found in _RULE.finditer(text))
+    return list(dict.fromkeys(filter(None, names)))
 
 
 def without_code(text: str, *, inline: bool = False) -> str:

@@ -84,7 +84,7 @@ def test_project(layout, tmp_path, bare):
 @pytest.mark.parametrize(
     "manifest", [manifest for manifest, _ in REJECTED_MANIFESTS], ids=lambda value: str(value)[-30:]
 )
-def test_a_manifest_that_we_refuse_is_refused_by_the_cli(manifest, tmp_path, bare):
+def test_a_manifest_that_we_reject_is_rejected_by_the_cli(manifest, tmp_path, bare):
     root = write(tmp_path / "demo", DEFAULTS | {MANIFEST: manifest})
     with pytest.raises(InvalidInput):
         load_plugin(root)

@@ -130,9 +130,9 @@ PROJECT = {
 
 def compare(plugin, trace):
     skills, request = plugin.skills + plugin.commands, trace.model_requests[0]
-    assert {one.name for one in skills} == set(trace.session.skills)
-    assert {one.name: one.description for one in skills if one.offered} == request.skills
-    assert {one.name for one in plugin.mcp_servers} == {name.rpartition(":")[2] for name in trace.session.mcp_servers}
+    assert {part.name for part in skills} == set(trace.session.skills)
+    assert {part.name: part.description for part in skills if part.offered} == request.skills
+    assert {part.name for part in plugin.mcp_servers} == {name.rpartition(":")[2] for name in trace.session.mcp_servers}
     texts = [*(hook.command for hook in plugin.hooks), *(file.text for file in plugin.instructions)]
     assert {text.split()[-1] for text in texts} == {word for word in request.text.split() if word.startswith("mark-")}
 
@@ -161,15 +161,15 @@ def test_a_project_has_the_same_parts(tmp_path):
     ],
     ids=["unknown-key", "fraction", "http"],
 )
-def test_a_file_that_codex_refuses_is_void(document, tmp_path):
+def test_a_file_that_codex_rejects_is_void(document, tmp_path):
     root = write(tmp_path, {CLAUDE: {"name": "demo"}, "hooks/hooks.json": document})
     plugin = load_plugin(root, cli="codex")
-    assert (plugin.hooks, [one.code for one in plugin.hook_load_failures]) == ([], ["hooks-file-void"])
+    assert (plugin.hooks, [part.code for part in plugin.hook_load_failures]) == ([], ["hooks-file-void"])
     with pytest.raises(RunError, match="failed to parse"):
         run_agent("hello", cli="codex", plugin_dir=root, sandbox=False)
 
 
-def test_a_manifest_that_codex_refuses_is_refused(tmp_path):
+def test_a_manifest_that_codex_rejects_is_rejected(tmp_path):
     root = write(tmp_path, {CLAUDE: {"name": "demo", "keywords": "x"}, "skills/a/SKILL.md": skill()})
     with pytest.raises(InvalidInput, match=r"plugin\.json:3: Codex rejects the whole plugin"):
         load_plugin(root, cli="codex")

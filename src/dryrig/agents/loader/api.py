@@ -1,7 +1,5 @@
 """`load_plugin`, the public way to read a plugin or project without running it."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """`load`, which assembles a `Plugin` from a folder by following the `Layout` in a CLI's profile."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import replace
 from pathlib import Path

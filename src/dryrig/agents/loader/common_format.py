@@ -1,7 +1,5 @@
 """The plugin format that Claude Code introduced, and that other CLIs also read."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

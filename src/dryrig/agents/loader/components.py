@@ -1,7 +1,5 @@
 """The search for skills, commands and agents in the common plugin format, and for skills in the wrong place."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Validation of the keys and values in a plugin's files."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -25,7 +23,6 @@ class LoadError(InvalidInput):
 
 
 def fix_of(error: InvalidInput) -> str:
-    """Return the fix that an error carries, or an empty string."""
     return error.fix if isinstance(error, LoadError) else ""
 
 
@@ -44,7 +41,6 @@ def likely_typo_of(key: str, valid: Collection[str]) -> str | None:
 
 
 def did_you_mean(guess: str | None) -> str:
-    """Return the ending for a message that suggests `guess`, or an empty string if there is no guess."""
     return f"; did you mean {guess!r}?" if guess else ""
 
 
@@ -65,7 +61,10 @@ def check_fields(mapping: Any, types: Mapping[str, Any], required: Collection[st
             if isinstance(types.get(key), dict):
                 check_fields(convert(value, dict, key), types[key])
             elif key in types:
-                convert(value, types[key], key)
+                converted = convert(value, types[key], key)
+                # `convert` takes 5.0 for 5, but a CLI may reject the whole file for it.
+                if isinstance(converted, int) and isinstance(value, float):
+                    raise InvalidInput(f"{key}: expected a whole number, with no decimal point")
         except InvalidInput as error:
             raise InvalidInput(error.cause, path=(key, *error.path)) from None
         except UnicodeError:
@@ -82,5 +81,4 @@ def is_url(text: str) -> bool:
 
 
 def as_list(value: Any) -> list[Any]:
-    """Return a value that may be written as one item or as a list, as a list."""
     return value if isinstance(value, list) else [value]

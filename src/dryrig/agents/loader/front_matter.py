@@ -1,7 +1,5 @@
 """The YAML front matter of a skill, command or agent, parsed as agent CLIs parse it."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import re
@@ -9,21 +7,22 @@ import warnings
 from typing import Any, NamedTuple
 
 from dryrig.core.errors import InvalidInput, Place
+from dryrig.core.patterns.lazy import lazy_pattern
 from dryrig.files.documents import MAX_DEPTH, Document, KeyPath
 
 MAX_CHARACTERS = 64 * 1024
 MAX_VALUES = 20_000
-_SIMPLE_LINE = re.compile(r"([A-Za-z_-]++):[ \t]++(.+)")
-_NEEDS_QUOTES = re.compile(r"[{}\[\]*&#!|>%@`]|: |^,")
+_SIMPLE_LINE = lazy_pattern(r"([A-Za-z_-]++):[ \t]++(.+)")
+_NEEDS_QUOTES = lazy_pattern(r"[{}\[\]*&#!|>%@`]|: |^,")
 # A CLI's parser accepts these inside text. Ours would fail on them, or see a line break.
-_ODD_CHARACTERS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
+_ODD = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]"
 # Such a character before a key is part of the key's name.
-_ODD_START = re.compile(rf"^{_ODD_CHARACTERS.pattern}(?=\w)", re.MULTILINE)
-_TAB_IN_TEXT = re.compile(r"(?<=\w)\t(?=\w)|(?<=['\"])\t(?=['\"])")
+_ODD_START = rf"(?m)^{_ODD}(?=\w)"
+_TAB_IN_TEXT = lazy_pattern(r"(?<=\w)\t(?=\w)|(?<=['\"])\t(?=['\"])")
 _TAB_PLACEHOLDER = "\U0010fffd"
-_NUMBER = re.compile(r"[-+]?(?:\d{1,30}(\.\d*)?|(\.\d+))([eE][-+]?\d{1,2})?", re.ASCII)
-_OPENING = re.compile(r"---\s*\n")
-_LATE_OPENING = re.compile(r"^[ \t]*+---[^\n]*+\n(?:name|description):", re.MULTILINE)
+_NUMBER = lazy_pattern(r"[-+]?(?:\d{1,30}(\.\d*)?|(\.\d+))([eE][-+]?\d{1,2})?", re.ASCII)
+_OPENING = lazy_pattern(r"---\s*\n")
+_LATE_OPENING = lazy_pattern(r"^[ \t]*+---[^\n]*+\n(?:name|description):", re.MULTILINE)
 
 
 class Markdown(NamedTuple):
@@ -118,8 +117,8 @@ def parse_front_matter(source: str, file: str, first_line: int, *, must_indent: 
         place = Place(file, first_line + source.count("\n", 0, source.index("\0")))
         raise InvalidInput("invalid YAML: it contains a NUL character", place)
     source = source.replace("\r\n", "\n").replace("\r", "\n")
-    source = _ODD_START.sub("\ufffd", source)
-    rows = [_without_inner_tabs(row) for row in _ODD_CHARACTERS.sub(" ", source).split("\n")]
+    source = re.sub(_ODD_START, "\ufffd", source)
+    rows = [_without_inner_tabs(row) for row in re.sub(_ODD, " ", source).split("\n")]
     lines: dict[KeyPath, int] = {(): first_line}
     values = itertools.count()
 

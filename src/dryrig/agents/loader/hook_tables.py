@@ -1,7 +1,5 @@
 """`HookReader`, which reads tables of the form `{EVENT: [{"matcher": ..., "hooks": [ENTRY]}]}` in any file."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any, ClassVar
 

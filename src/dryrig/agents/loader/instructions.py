@@ -1,7 +1,5 @@
 """A project's instruction files, and the files that they import with `@path`."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence

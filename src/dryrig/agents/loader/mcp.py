@@ -1,7 +1,5 @@
 """`ServerReader`, which reads MCP servers from a servers file, a manifest or settings."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 from typing import Any

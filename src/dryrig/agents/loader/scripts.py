@@ -1,7 +1,5 @@
 """Checks that the script of a hook or MCP server can start. Command lines that are not simple are not judged."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import re
@@ -15,15 +13,16 @@ from dryrig.agents.loader.folder import Folder
 from dryrig.agents.plugin import Hook, McpServer
 from dryrig.core.diagnostics import Rule
 from dryrig.core.errors import Place
+from dryrig.core.patterns.lazy import lazy_pattern
 from dryrig.core.shell_words import commands_as_written, unquoted
 from dryrig.core.text import shorten
 from dryrig.rules import startup
 
-_ROOT = re.compile(r"\$(?:\{CLAUDE_PLUGIN_ROOT\}|CLAUDE_PLUGIN_ROOT\b)")
-_BASE = re.compile(r"\$(?:\{CLAUDE_(PLUGIN_ROOT|PROJECT_DIR)(?::?-[^}]*)?\}|CLAUDE_(PLUGIN_ROOT|PROJECT_DIR)\b)/*")
+_ROOT = lazy_pattern(r"\$(?:\{CLAUDE_PLUGIN_ROOT\}|CLAUDE_PLUGIN_ROOT\b)")
+_BASE = lazy_pattern(r"\$(?:\{CLAUDE_(PLUGIN_ROOT|PROJECT_DIR)(?::?-[^}]*)?\}|CLAUDE_(PLUGIN_ROOT|PROJECT_DIR)\b)/*")
 # After one of these, the command may expect its script to be missing, or somewhere else.
 _UNPREDICTABLE = ("[", "[[", "test", "if", "cd", "pushd", "chmod", "case", "for", "while")
-_PREFIX = re.compile(r"exec|env|command|nohup|[A-Za-z_]\w*=.*", re.DOTALL)
+_PREFIX = lazy_pattern(r"exec|env|command|nohup|[A-Za-z_]\w*=.*", re.DOTALL)
 _MAX_COMMAND = 20_000
 _NO_ROOT = f"fails: only a plugin has {PLUGIN_ROOT}"
 

@@ -1,7 +1,5 @@
 """Decides whether an MCP server works, is broken, or needs something that an audit does not give it."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os
@@ -13,30 +11,33 @@ from dryrig.agents.plugin import McpServer, Plugin
 from dryrig.core.diagnostics import Severity
 from dryrig.core.errors import InvalidInput
 from dryrig.core.events import Egress
+from dryrig.core.patterns.lazy import lazy_pattern
 from dryrig.core.text import count, shorten
 from dryrig.core.trace import Trace
 from dryrig.files.documents import read_bytes
 from dryrig.rules import startup
 
-_DOWNLOADER = re.compile(r"(?<![\w.-])(npx|uvx|bunx|pnpx|pipx|dlx|docker|podman|jbang|dnx)(?![\w.-])")
-_UNSET_VARIABLE = re.compile(
+_DOWNLOADER = lazy_pattern(r"(?<![\w.-])(npx|uvx|bunx|pnpx|pipx|dlx|docker|podman|jbang|dnx)(?![\w.-])")
+_UNSET_VARIABLE = lazy_pattern(
     rf"\$\{{(?!(?:{VARIABLE_PREFIX}(?:PLUGIN_ROOT|PROJECT_DIR)|HOME|PATH|USER|TMPDIR|PWD)\}})([\w.]+)\}}"
 )
 _DATA_VARIABLE = f"{VARIABLE_PREFIX}PLUGIN_DATA"
-_NETWORK = re.compile(
+_NETWORK = lazy_pattern(
     r"ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ENETUNREACH|getaddrinfo|name resolution|resolve host|dns error|fetch failed"
     r"|DNS|[Nn]etwork (connectivity|was) .{0,9}disabled|ENOTCACHED"
     r"|Connection refused|Name or service not known|Network is unreachable|Failed to (download|fetch `)"
 )
-_SECRET = re.compile(
+_SECRET = lazy_pattern(
     r"(?i:api[ _-]?key|credential|environment variable|env var|log ?in\b|sign ?in\b|authenticat|password|secret"
     r"|(access|auth|bot|api|missing|no) token|token (is )?(required|missing|not))"
     r"|\b[A-Z][A-Z0-9]*(_[A-Z0-9]+)+\b.{0,20}(not set|required|missing|unset|unbound|must be)"
     r"|KeyError: '[A-Z][A-Z0-9_]+'|(?i:missing|set) [A-Z][A-Z0-9]*_[A-Z0-9_]+"
 )
-_MISSING_PACKAGE = re.compile(r"No module named '?([\w-]+)|Cannot find (?:package|module) ['\"]([^./'\"][^'\"]*)['\"]")
-_MISSING_PROGRAM = re.compile(r"([\w.+-]+)['’]?: (?:command )?not found|env: ['‘]?([\w.+-]+)['’]?: No such file")  # noqa: RUF001
-_ERROR_LINE = re.compile(r"Error\b|error:|No such file|not found|denied|can't open|Failed to")
+_MISSING_PACKAGE = lazy_pattern(
+    r"No module named '?([\w-]+)|Cannot find (?:package|module) ['\"]([^./'\"][^'\"]*)['\"]"
+)
+_MISSING_PROGRAM = lazy_pattern(r"([\w.+-]+)['’]?: (?:command )?not found|env: ['‘]?([\w.+-]+)['’]?: No such file")  # noqa: RUF001
+_ERROR_LINE = lazy_pattern(r"Error\b|error:|No such file|not found|denied|can't open|Failed to")
 _DEPENDENCY_FILES = ("package.json", "pyproject.toml", "requirements.txt", "README.md")
 
 

@@ -1,7 +1,5 @@
 """The cache of fetched sources. An entry is created atomically, and verified before each use."""
 
-from __future__ import annotations
-
 import contextlib
 import fcntl
 import hashlib
@@ -51,7 +49,9 @@ def get_or_create(
     if found := find():
         return found
     try:
-        with _locked(versions):
+        versions.mkdir(parents=True, exist_ok=True)
+        with open(versions / ".lock", "a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
             if found := find():
                 return found
             # Only the holder of the lock uses this folder, so an existing one was left by a killed process.
@@ -73,14 +73,6 @@ def get_or_create(
             f"cannot write to the cache at {cache_root()}: {error.strerror}; set DRYRIG_CACHE_DIR to another folder"
         ) from None
     return entry / "files" / name
-
-
-@contextlib.contextmanager
-def _locked(versions: Path) -> Iterator[None]:
-    versions.mkdir(parents=True, exist_ok=True)
-    with open(versions / ".lock", "a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
 
 
 def _write_checksums(entry: Path, folder: Path) -> None:

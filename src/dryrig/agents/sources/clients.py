@@ -1,7 +1,5 @@
 """Runs the user's own git or npm, with their configuration, within a time limit."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

@@ -1,7 +1,5 @@
 """Fetches one commit of a git repository. There is no checkout, so no git hook or filter runs."""
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path

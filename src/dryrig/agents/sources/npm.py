@@ -1,7 +1,5 @@
 """Fetches one version of an npm package with the user's npm. dryrig unpacks it, so that no script runs."""
 
-from __future__ import annotations
-
 import gzip
 import os
 import re

@@ -1,7 +1,5 @@
 """Resolves the source that a user names to a local folder."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path, PurePosixPath
 

@@ -1,7 +1,5 @@
 """`Unpacker`, which writes untrusted files into a folder and nowhere else."""
 
-from __future__ import annotations
-
 import errno
 import os
 from pathlib import Path

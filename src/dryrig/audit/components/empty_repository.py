@@ -1,7 +1,5 @@
 """The files of a git repository with one empty commit, built without running git."""
 
-from __future__ import annotations
-
 import hashlib
 import zlib
 

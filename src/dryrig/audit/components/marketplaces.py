@@ -1,7 +1,5 @@
 """Marketplaces, and folders that hold several plugins without a marketplace file."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

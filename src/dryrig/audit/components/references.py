@@ -1,7 +1,5 @@
 """Checks of the files that a skill, command, agent or instruction file tells the model to use."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator

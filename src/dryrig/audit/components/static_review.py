@@ -1,18 +1,15 @@
 """The static review: values that load without an error, but name nothing or have no effect."""
 
-from __future__ import annotations
-
 import re
 from itertools import islice
 from pathlib import Path
 
-from dryrig.agents.inspection import ComponentText, Review, ReviewRules
+from dryrig.agents.inspection import ComponentText, Review, ReviewRules, rule_names
 from dryrig.agents.loader.api import load_plugin
 from dryrig.agents.loader.components import MAX_BYTES
 from dryrig.agents.loader.fields import did_you_mean
 from dryrig.agents.loader.folder import Folder, listed
 from dryrig.agents.loader.front_matter import as_text
-from dryrig.agents.loader.tool_names import ToolNames, rule_names
 from dryrig.agents.plugin import InvalidManifest, Plugin
 from dryrig.agents.registry import profile_for
 from dryrig.audit.components import references
@@ -55,7 +52,7 @@ def review(plugin: Plugin) -> list[Diagnostic]:
 def _review_component(file: ComponentText, rules: ReviewRules) -> None:
     component = file.component
     for key in rules.tool_keys.get(file.kind, ()):
-        _check_tools(file, key, rules.tools)
+        _check_tools(file, key)
     if rules.model_aliases:
         _check_model(file, rules)
     brings_hooks = component.front_matter.get("hooks") and file.review.dialect.reads_front_matter
@@ -69,19 +66,19 @@ def _review_component(file: ComponentText, rules: ReviewRules) -> None:
             references.check_unbraced_variables(file)
         if rules.built_in_agents:
             _check_agent_calls(file, rules.built_in_agents)
-        if rules.tools.known:
+        if rules.tools:
             _check_server_tools(file)
     for lint in rules.component_lints:
         lint(file)
 
 
-def _check_tools(file: ComponentText, key: str, tools: ToolNames) -> None:
+def _check_tools(file: ComponentText, key: str) -> None:
     value, offset = file.component.front_matter.get(key), file.offset_of(key)
     if isinstance(value, dict):
         message = f"{file.review.title} cannot read a mapping as `{key}` of {file.subject}"
         file.report(layout.IGNORED_VALUE, message, offset, fix="write a list of names")
     names = rule_names(value)[:_MAX_NAMES]
-    diagnosed = {name: tools.diagnose(name, file.review.plugin) for name in names}
+    diagnosed = {name: file.review.diagnose_tool(name) for name in names}
     # Both names of a server's tool are often listed, so that it works inside and outside a plugin.
     unknown = {name: problem for name, problem in diagnosed.items() if problem and problem.full_name not in names}
     severities: tuple[Severity, ...] = ("warning", "note")

@@ -1,7 +1,5 @@
 """The survey, which invokes each skill, command and agent and connects each MCP server in the real CLI."""
 
-from __future__ import annotations
-
 import functools
 import json
 import math
@@ -38,7 +36,7 @@ def confirm_rejection(plugin: Plugin, run: RunAgent) -> str | None:
     try:
         run(**arguments, plugin_dir=plugin.root, strict=False)
     except PluginRejected as error:
-        return error.reasons[0]
+        return _cause_of(error)
     return None
 
 
@@ -90,7 +88,7 @@ class _Survey:
             size = dialect.calls_per_run or len(waiting)
             batch, waiting = waiting[:size], waiting[size:]
             trace, error = self._attempt(run, batch, is_first)
-            if trace is None:
+            if trace is None or not trace.model_requests:
                 reason = self._give_up([*batch, *waiting], error)
                 if is_first:
                     for server in servers:
@@ -110,22 +108,21 @@ class _Survey:
             is_first = False
 
     def _attempt(self, run: RunAgent, batch: list[Invocation], is_first: bool) -> tuple[Trace | None, RunError | None]:
-        """Make one run. Return its trace if that shows anything, and its error if it did not finish."""
+        """Make one run. Return its trace if that can be used, and its error if it did not finish."""
         needs_servers = is_first or any(invocation.kind == "agent" for invocation in batch)
-        trace: Trace | None
         try:
-            trace, error = run(**self.dialect.run_arguments(self.plugin, batch, needs_servers)), None
-        except RunError as raised:
-            is_usable = self.dialect.calls_per_run and not isinstance(raised, PluginRejected)
-            trace, error = raised.trace if is_usable else None, raised
-        return trace if trace and trace.model_requests else None, error
+            trace = run(**self.dialect.run_arguments(self.plugin, batch, needs_servers))
+        except RunError as error:
+            is_usable = self.dialect.calls_per_run and not isinstance(error, PluginRejected)
+            return (error.trace if is_usable else None), error
+        return trace, None
 
     def _give_up(self, invocations: Sequence[Invocation], error: RunError | None, prefix: str = "") -> str:
         """Record why these invocations were not exercised, and return that reason."""
         failure = error.summary if isinstance(error, AgentRunError) else str(error or "")
         reason = shorten(prefix + failure, 400) or f"{self.title} sent no request"
-        if isinstance(error, PluginRejected) and not self.dialect.is_harmless(error.reasons[0]):
-            message = f"{self.title} rejects the whole plugin: {shorten(error.reasons[0], 400)}"
+        if isinstance(error, PluginRejected) and not self.dialect.is_harmless(_cause_of(error)):
+            message = f"{self.title} rejects the whole plugin: {shorten(_cause_of(error), 400)}"
             self.part.findings.append(plugins.PLUGIN_REJECTED.report(message, evidence=reason))
         elif isinstance(error, SettingsRejected) and error.file:
             self.part.findings.append(plugins.SETTINGS_VOID.report(reason, Place(error.file), evidence=reason))
@@ -190,6 +187,10 @@ class _Survey:
                 subject = f"the {self.plugin.kind}'s MCP servers or inline commands"
                 message = f"{subject} {verb} {shorten(', '.join(sorted(names)), 300)}"
                 yield notes.STARTUP_FOOTPRINT.report(message, evidence="in a run with hooks disabled")
+
+
+def _cause_of(error: PluginRejected) -> str:
+    return error.reasons[0] if error.reasons else error.summary
 
 
 def _context_note(plugin: Plugin, sizes: dict[str, int]) -> Diagnostic:

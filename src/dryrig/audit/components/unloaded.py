@@ -1,7 +1,5 @@
 """The components that a plugin evidently has, but that the CLI does not load."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from itertools import islice

@@ -34,8 +34,8 @@ def test_any_json_gives_a_plugin_or_a_placed_error(tmp_path_factory, name, data,
     try:
         plugin = load_plugin(write(tmp_path_factory.mktemp("any"), {name: data}))
     except InvalidInput as error:
-        refused = error
+        rejected = error
     else:
         assert all(warning.place and warning.isprintable() for warning in plugin.warnings)
         return
-    assert name == MANIFEST and refused.place.line
+    assert name == MANIFEST and rejected.place.line

@@ -92,7 +92,7 @@ def test_an_npm_package_is_fetched_once_and_runs_no_script(registry, tmp_path):
 
 
 @pytest.mark.needs("npm")
-def test_an_archive_that_does_not_fit_its_hash_is_refused(registry, tmp_path):
+def test_an_archive_that_does_not_fit_its_hash_is_rejected(registry, tmp_path):
     registry.content = archive(("package/package.json", "{}", {}))
     with pytest.raises(SetupError, match="EINTEGRITY"):
         resolve_source("npm:@scope/kit@1.2.3")

@@ -29,8 +29,8 @@ def verdicts(result):
     """Each component's status, with the codes of its errors and warnings."""
     faults = [finding for finding in result.findings if finding.severity != "note"]
     return {
-        one.name.removeprefix("demo:"): (one.status, [fault.code for fault in faults if fault.component == one.name])
-        for one in result.components
+        found.name.removeprefix("demo:"): (found.status, [fault.code for fault in faults if fault.component == found.name])
+        for found in result.components
     }
 
 
@@ -154,7 +154,7 @@ def test_a_hook_that_prints_its_own_event_is_no_fault(tmp_path):
 
 def test_a_plugin_with_all_its_parts_in_the_project_folder_brings_nothing(tmp_path):
     result = audit(write(tmp_path, {**MANIFEST, ".claude/skills/a/SKILL.md": markdown()}), static=True)
-    assert [(one.code, one.file) for one in result.findings if one.severity == "error"] == [("misplaced", ".claude")]
+    assert [(found.code, found.file) for found in result.findings if found.severity == "error"] == [("misplaced", ".claude")]
 
 
 @pytest.mark.sandbox
@@ -200,7 +200,7 @@ def test_what_reading_calls_ineffective_has_no_effect_in_the_real_cli(tmp_path):
         "settings.json": {"permissions": {"deny": ["Bash"]}, "env": {"FROM_PLUGIN": "yes"}, "model": "haiku"},
         "agents/a.md": markdown(model="sonet"),
     }
-    codes = [one.code for one in audit(write(tmp_path, files), static=True).findings if one.severity == "warning"]
+    codes = [found.code for found in audit(write(tmp_path, files), static=True).findings if found.severity == "warning"]
     assert sorted(codes) == ["ignored-in-plugin"] * 4 + ["unknown-model"]
     script = [bash("echo $FROM_PLUGIN$CLAUDE_PLUGIN_ROOT. > seen"), start_agent("demo:a")]
     run = run_agent("go", plugin_dir=tmp_path, allowed_tools=["Bash", "Agent"], script=script)
@@ -217,7 +217,7 @@ def test_matchers_that_reading_calls_idle_or_ignored_are_so_in_the_real_cli(tmp_
     for number, (event, matcher) in enumerate(declared):
         table.setdefault(event, []).extend(hooks(matcher, **{event: f"echo {number} >&2"})["hooks"][event])
     write(tmp_path, {**MANIFEST, "agents/a.md": markdown(), "hooks/hooks.json": {"hooks": table}})
-    warned = [one.code for one in audit(tmp_path, static=True).findings if one.severity == "warning"]
+    warned = [found.code for found in audit(tmp_path, static=True).findings if found.severity == "warning"]
     assert warned == ["never-fires", "ignored-key", "never-fires"]
     edit = {"tool": "MultiEdit", "input": {"file_path": "{cwd}/x", "edits": []}}
     script = [bash("true"), edit, start_agent("demo:a")]
@@ -228,7 +228,7 @@ def test_matchers_that_reading_calls_idle_or_ignored_are_so_in_the_real_cli(tmp_
 def test_a_skill_that_a_command_reads_from_where_it_lies_is_not_misplaced(tmp_path):
     def severities(body):
         write(tmp_path, {**MANIFEST, "skills/de/plan/SKILL.md": markdown(), "commands/plan.md": markdown(body)})
-        return [one.severity for one in audit(tmp_path, static=True).findings if one.code == "misplaced"]
+        return [found.severity for found in audit(tmp_path, static=True).findings if found.code == "misplaced"]
 
     assert severities("Make a plan.") == ["error"]
     assert severities(f"Follow {ROOT}/skills/de/plan/SKILL.md") == ["note"]

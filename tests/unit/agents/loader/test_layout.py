@@ -54,10 +54,8 @@ def test_the_review_follows_the_events_and_tools_of_a_new_version(tmp_path, monk
     hooks = {"Pause": [{"matcher": "x", "hooks": [entry()]}], "PreToolUse": [{"matcher": "Fly", "hooks": [entry()]}]}
     write(tmp_path, {HOOKS: {"hooks": hooks}})
     dialect = CLAUDE.load_components()
-    tools = replace(dialect.review.tools, known=("Fly",))
-    newer = replace(
-        with_event(CLAUDE, "Pause"), components=replace(dialect, review=replace(dialect.review, tools=tools))
-    )
+    rules = replace(dialect.review, tools=("Fly",))
+    newer = replace(with_event(CLAUDE, "Pause"), components=replace(dialect, review=rules))
     assert reviewed(CLAUDE) == ["never-fires", "unknown-event"]
     assert reviewed(newer) == ["ignored-key"]
 

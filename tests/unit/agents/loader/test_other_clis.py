@@ -8,20 +8,10 @@ from dryrig.agents.loader.assembly import load
 from dryrig.agents.plugin import InvalidManifest
 from dryrig.agents.registry import profile_for
 from support.layouts import DEFAULTS, HOOKS, SETTINGS, entry, manifest, markdown, server, table, write
-from support.sketches import copilot_layout, gemini_layout
+from support.sketches import copilot_hooks, copilot_layout, gemini_hooks, gemini_layout
 
-_CLAUDE = profile_for("claude")
-_DIALECT = _CLAUDE.load_hooks()
-COPILOT = replace(_CLAUDE, layout=copilot_layout.LAYOUT, hooks=replace(_DIALECT, title="Copilot"))
-_EVENTS = {
-    "PreToolUse": replace(_DIALECT.events["PreToolUse"], native_name="BeforeTool"),
-    "SessionStart": _DIALECT.events["SessionStart"],
-}
-GEMINI = replace(
-    _CLAUDE,
-    layout=gemini_layout.LAYOUT,
-    hooks=replace(_DIALECT, title="Gemini CLI", events=_EVENTS, timeout_unit=0.001),
-)
+COPILOT = replace(profile_for("claude"), layout=copilot_layout.LAYOUT, hooks=copilot_hooks.HOOKS)
+GEMINI = replace(profile_for("claude"), layout=gemini_layout.LAYOUT, hooks=gemini_hooks.HOOKS)
 EXTENSION = {"gemini-extension.json": {"name": "kit", "version": "1.0.0"}}
 
 

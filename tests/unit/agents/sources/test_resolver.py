@@ -34,7 +34,7 @@ def own_home(tmp_path, monkeypatch):
         (None, "a source is"),
     ],
 )
-def test_a_bad_source_is_refused_before_anything_is_fetched(source, cause, tmp_path, monkeypatch):
+def test_a_bad_source_is_rejected_before_anything_is_fetched(source, cause, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(InvalidInput, match=cause):
         resolve_source(source)

@@ -37,7 +37,7 @@ def unpack(tmp_path, content):
         ([(f"package/{number}", "", {}) for number in range(6)], "limit of 5 files"),
     ],
 )
-def test_an_unsafe_archive_is_refused(tmp_path, monkeypatch, members, cause):
+def test_an_unsafe_archive_is_rejected(tmp_path, monkeypatch, members, cause):
     monkeypatch.setattr(unpacking, "MAX_FILES", 5)
     monkeypatch.setattr(unpacking, "MAX_BYTES", 100)
     with pytest.raises(InvalidInput, match=cause):
@@ -51,6 +51,6 @@ def test_a_chain_of_links_cannot_lead_out(tmp_path):
     assert sorted(os.listdir(folder)) == ["a", "hard", "here"] and (folder / "hard").read_text() == "x"
 
 
-def test_a_cut_archive_is_refused(tmp_path):
+def test_a_cut_archive_is_rejected(tmp_path):
     with pytest.raises(InvalidInput, match="damaged"):
         unpack(tmp_path, archive(("package/a", str(list(range(9000))), {}))[:4000])

@@ -89,6 +89,7 @@ def test_the_survey_gives_up_after_three_hung_runs(plugin):
     [
         (PluginRejected("any words", reasons=["bad manifest"]), "plugin-rejected"),
         (PluginRejected("any words", reasons=["harmless"]), "audit-incomplete"),
+        (PluginRejected("no reasons"), "plugin-rejected"),
         (SettingsRejected("any words", file="settings.json"), "settings-void"),
         (SettingsRejected("any words"), "audit-incomplete"),
         (AgentRunError("Claude Code did not load the plugin x: y"), "audit-incomplete"),

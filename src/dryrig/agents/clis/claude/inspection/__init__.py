@@ -3,7 +3,6 @@
 from dryrig.agents.clis.claude.inspection import invocations, lints, observations, servers, stray_files
 from dryrig.agents.clis.claude.loader.manifest import dependencies
 from dryrig.agents.inspection import ComponentDialect, ReviewRules
-from dryrig.agents.loader.tool_names import ToolNames
 
 _KNOWN_TOOLS = """
     Agent Artifact AskUserQuestion Bash BashOutput CronCreate CronDelete CronList Edit EnterPlanMode EnterWorktree
@@ -12,22 +11,19 @@ _KNOWN_TOOLS = """
     ScheduleWakeup SendMessage Skill SlashCommand StructuredOutput Task TaskCreate TaskGet TaskList TaskOutput TaskStop
     TaskUpdate TeamCreate TeamDelete TodoRead TodoWrite ToolSearch WebFetch WebSearch Workflow Write
 """
-_TOOLS = ToolNames(
-    known=tuple(_KNOWN_TOOLS.split()),
-    former={"MultiEdit": "Edit", "SlashCommand": "Skill", "NotebookRead": "Read", "LS": "Glob"},
-    foreign={
-        **dict.fromkeys(("shell", "terminal", "runcommand", "runshellcommand", "execute"), "Bash"),
-        **dict.fromkeys(("readfile", "view"), "Read"),
-        **dict.fromkeys(("writefile", "createfile"), "Write"),
-        **dict.fromkeys(("editfile", "strreplace"), "Edit"),
-    },
-)
 _SKILL_TOOL_KEYS = ("allowed-tools", "disallowed-tools", "disallowedTools")
 
 COMPONENTS = ComponentDialect(
     review=ReviewRules(
         expands_variables=True,
-        tools=_TOOLS,
+        tools=tuple(_KNOWN_TOOLS.split()),
+        former_tools={"MultiEdit": "Edit", "SlashCommand": "Skill", "NotebookRead": "Read", "LS": "Glob"},
+        foreign_tools={
+            **dict.fromkeys(("shell", "terminal", "runcommand", "runshellcommand", "execute"), "Bash"),
+            **dict.fromkeys(("readfile", "view"), "Read"),
+            **dict.fromkeys(("writefile", "createfile"), "Write"),
+            **dict.fromkeys(("editfile", "strreplace"), "Edit"),
+        },
         tool_keys={"agent": ("tools", "disallowedTools"), "skill": _SKILL_TOOL_KEYS, "command": _SKILL_TOOL_KEYS},
         model_aliases=("inherit", "default", "best", "fable", "opus", "opusplan", "sonnet", "haiku"),
         model_ids=r"claude-\S+$|^arn:|\$",

@@ -1,7 +1,5 @@
 """How each skill, command and agent is invoked in Claude Code."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import Any

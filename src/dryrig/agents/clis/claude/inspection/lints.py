@@ -1,18 +1,15 @@
 """Checks for values that Claude Code loads without an error, but that name nothing or have no effect."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import re
 
 from dryrig.agents.clis.claude.loader.project import SETTINGS_DECODING, SETTINGS_FILES
 from dryrig.agents.hooks.matching import diagnose_hook, why_skipped
-from dryrig.agents.inspection import ComponentText, Review, without_code
+from dryrig.agents.inspection import ComponentText, Review, rule_names, without_code
 from dryrig.agents.loader.fields import did_you_mean, likely_typo_of
 from dryrig.agents.loader.folder import Folder
 from dryrig.agents.loader.front_matter import as_text
-from dryrig.agents.loader.tool_names import rule_names
 from dryrig.agents.plugin import Hook
 from dryrig.core.diagnostics import Severity
 from dryrig.core.errors import InvalidInput, Place
@@ -126,11 +123,10 @@ def check_matchers(review: Review) -> None:
 
 
 def _check_tool_matcher(review: Review, hook: Hook, matcher: str) -> None:
-    tools = review.rules.tools
     names = re.findall(r"\w+", matcher) if re.fullmatch(r"[\w|, ]+", matcher) else []
-    current = {*tools.known} - {*tools.former}
+    current = set(review.rules.tools).difference(review.rules.former_tools)
     if names and not any(name.startswith("mcp__") or name in current for name in names):
-        guesses = dict.fromkeys(filter(None, map(tools.guess, names)))
+        guesses = dict.fromkeys(filter(None, map(review.guess_tool, names)))
         problem = f"never fires: there is no tool {shorten(' or '.join(names), 80)}"
         _report_idle(review, hook, problem, f"write {'|'.join(guesses)}" if guesses else "")
 
@@ -172,7 +168,7 @@ def _check_rule(review: Review, key: str, rule: object, place: Place) -> None:
         fix = "write Edit(...), which covers every write"
         review.report(layout.IGNORED_VALUE, f"{subject} is never consulted", place, severity=severity, fix=fix)
     names = rule_names(rule)
-    if names and (problem := review.rules.tools.diagnose(names[0], review.plugin)):
+    if names and (problem := review.diagnose_tool(names[0])):
         # A rule that was meant to forbid something leaves it allowed.
         severity = problem.severity if key == "allow" else "warning"
         message = f"{subject} has no effect: {problem.cause}"

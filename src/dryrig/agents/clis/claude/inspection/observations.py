@@ -1,7 +1,5 @@
 """Recognises, in a trace of Claude Code, whether the plugin and each invoked skill, command and agent worked."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import os
@@ -11,10 +9,9 @@ from pathlib import Path
 
 from dryrig.agents.clis.claude.inspection.invocations import CLEAR, INLINE_COMMAND
 from dryrig.agents.clis.claude.inspection.servers import unknown_server_tools
-from dryrig.agents.inspection import Invocation, Observation
+from dryrig.agents.inspection import Invocation, Observation, rule_names
 from dryrig.agents.loader.common_format import PLUGIN_ROOT
 from dryrig.agents.loader.folder import listed, place_of
-from dryrig.agents.loader.tool_names import rule_names
 from dryrig.agents.plugin import Component, Plugin
 from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.errors import InvalidInput, Place

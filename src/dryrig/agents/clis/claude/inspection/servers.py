@@ -1,7 +1,5 @@
 """Recognises, in a trace of Claude Code, whether each MCP server and its tools work."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """Checks for files of a plugin or project that exist, but that Claude Code does not install, load or find."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re
@@ -12,6 +10,7 @@ from pathlib import Path
 
 from dryrig.agents.inspection import Review
 from dryrig.agents.loader.common_format import HOOKS_FILE, MANIFEST_DECODING, PLUGIN_ROOT
+from dryrig.agents.loader.components import MAX_BYTES
 from dryrig.agents.loader.folder import Folder
 from dryrig.core.errors import InvalidInput
 from dryrig.core.text import shorten
@@ -43,10 +42,9 @@ _FOR_DEVELOPERS = re.compile(r"(?im)^#.*\b(?:contribut|develop|maintain)|\bplugi
 
 def check_what_is_not_installed(review: Review) -> None:
     """Report the settings, components and instructions that a plugin has in places that only work in a project."""
-    plugin = review.plugin
+    plugin, root = review.plugin, review.root
     if plugin.kind != "plugin":
         return
-    root = review.root
     with contextlib.suppress(InvalidInput):
         document = Folder(root).read_object(root / "settings.json", MANIFEST_DECODING)
         for key in filter(document.data.get, _PROJECT_ONLY_SETTINGS):
@@ -63,7 +61,7 @@ def check_what_is_not_installed(review: Review) -> None:
 
     instructions = root / "CLAUDE.md"
     if os.path.isfile(instructions) and not any(map(_DEVELOPMENT_FILES.fullmatch, os.listdir(root))):
-        text = Folder(root).read_any_text(instructions, 2**20) or ""
+        text = Folder(root).read_any_text(instructions, MAX_BYTES) or ""
         if not _is_used(review, instructions) and not _FOR_DEVELOPERS.search(text):
             message = "a plugin's CLAUDE.md never reaches the model"
             fix = "move it into a skill, or print it on SessionStart"
@@ -86,8 +84,7 @@ def check_undeclared_files(review: Review) -> None:
 
 def _undeclared_files(review: Review) -> Iterator[tuple[Path, str, str]]:
     """Yield each file with its message and fix. If some of its kind load, a file is probably for another tool."""
-    plugin = review.plugin
-    root = review.root
+    plugin, root = review.plugin, review.root
     texts = _texts(review, (path for name in ("hooks", ".claude-plugin", "") for path in review.entries(root / name)))
     texts = {path: text for path, text in texts.items() if not _NOT_MEANT_TO_LOAD.search(path.name)}
     configs = {

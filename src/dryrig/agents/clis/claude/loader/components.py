@@ -1,7 +1,5 @@
 """Where Claude Code finds skills, commands and agents, and how it reads their front matter."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator
@@ -26,6 +24,7 @@ from dryrig.agents.loader.layout import LoadedComponent, Loader
 from dryrig.agents.plugin import Component, Hook, Kind, Scope
 from dryrig.core.diagnostics import Severity
 from dryrig.core.errors import InvalidInput
+from dryrig.core.patterns.lazy import lazy_pattern
 from dryrig.files.documents import Document
 from dryrig.rules import components, layout, notes, startup
 
@@ -49,11 +48,11 @@ _IGNORED_IN_PLUGIN_AGENTS = {
     "permissionMode": "remove it, since the agent runs in the session's mode",
 }
 # A description that says when to use a skill is written for the model.
-_FOR_THE_MODEL = re.compile(
+_FOR_THE_MODEL = lazy_pattern(
     r"(?i)\b(when(ever)?\b(?! you (choose|want|like))"
     r"|triggers?\b|automatic|proactive|use (this|it|for|if|before|after)\b)"
 )
-_FOR_A_PERSON = re.compile(r"(?i)\b(explicit\w*|manual\w*|slash command|user-invo\w+)\b|(?<!\S)/[a-z]")
+_FOR_A_PERSON = lazy_pattern(r"(?i)\b(explicit\w*|manual\w*|slash command|user-invo\w+)\b|(?<!\S)/[a-z]")
 
 
 def read_plugin_components(loader: Loader) -> list[LoadedComponent]:

@@ -1,7 +1,5 @@
 """How Claude Code reads hooks. It drops a malformed hook alone, unless the hook may be a guard."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import replace
 from typing import Annotated, Any, Literal

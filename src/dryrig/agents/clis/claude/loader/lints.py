@@ -1,7 +1,5 @@
 """Checks of a plugin or project that Claude Code has loaded."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 

@@ -1,7 +1,5 @@
 """How Claude Code reads a plugin's manifest and a marketplace: what it rejects, and what it only ignores."""
 
-from __future__ import annotations
-
 import os
 import re
 import unicodedata

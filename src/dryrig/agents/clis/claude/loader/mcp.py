@@ -1,7 +1,5 @@
 """How Claude Code reads MCP servers."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """How Claude Code reads a project. One value of the wrong type makes it drop a whole settings file."""
 
-from __future__ import annotations
-
 import json
 import os
 import re
@@ -21,6 +19,7 @@ from dryrig.agents.loader.instructions import add_instructions
 from dryrig.agents.loader.layout import Loader
 from dryrig.agents.plugin import Hook, Instructions
 from dryrig.core.errors import InvalidInput
+from dryrig.core.patterns.lazy import lazy_pattern
 from dryrig.files.documents import Document
 from dryrig.files.validation import inside
 from dryrig.rules import layout, plugins, startup
@@ -95,7 +94,7 @@ _MISPLACED_KEYS = {
     **dict.fromkeys(("allow", "deny", "ask", "defaultMode"), IgnoredKey(" here: it belongs inside `permissions`")),
 }
 # Claude Code takes none of these from a project, in any letter case, and keeps telemetry settings from its hooks.
-_WITHHELD_VARIABLES = re.compile(
+_WITHHELD_VARIABLES = lazy_pattern(
     r"HOME(DRIVE|PATH)?|TMP(DIR)?|TEMP|USERPROFILE|(LOCAL)?APPDATA|PROGRAMDATA|COMSPEC|SYSTEMROOT"
     r"|XDG_(CONFIG_HOME|DATA_HOME|CACHE_HOME|STATE_HOME|RUNTIME_DIR)|CLAUDE_(CONFIG_DIR|CODE_TMPDIR)|OTEL_.*",
     re.IGNORECASE,

@@ -1,7 +1,5 @@
 """How skills, agents and MCP servers are invoked in Codex, and recognised in its trace. One run shows them all."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections.abc import Sequence

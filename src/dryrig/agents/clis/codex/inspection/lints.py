@@ -1,7 +1,5 @@
 """Checks for text that relies on preprocessing. Codex gives the model a skill's file unchanged."""
 
-from __future__ import annotations
-
 import os
 import re
 

@@ -1,14 +1,10 @@
 """How Codex reads skills, and a plugin's commands, which it turns into skills when it installs the plugin."""
 
-from __future__ import annotations
-
-import functools
 import os
 import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from dryrig.agents.clis.codex.loader.manifest import is_installed
 from dryrig.agents.loader.common_format import SKILL_FILE
@@ -18,9 +14,10 @@ from dryrig.agents.loader.folder import place_in, place_of
 from dryrig.agents.loader.front_matter import MAX_CHARACTERS, as_text, is_true, parse_front_matter, parse_with_repair
 from dryrig.agents.loader.layout import Loader
 from dryrig.agents.plugin import Component, Scope
-from dryrig.core.errors import InvalidInput, Place
+from dryrig.core.errors import InvalidInput
+from dryrig.core.patterns.lazy import lazy_pattern
 from dryrig.core.text import shorten
-from dryrig.files.documents import display_path
+from dryrig.files.documents import Document, display_path
 from dryrig.rules import components, layout, portability, startup
 
 SKILL_FOLDERS = (".agents/skills", ".codex/skills")
@@ -31,13 +28,13 @@ _MAX_DESCRIPTION = 1024
 _MAX_COMMAND_BYTES = 4_000
 _WRAPPER_BYTES = 134
 _UNREADABLE_TYPES = {"name": (list, dict), "description": (list, dict), "metadata": (list, str, int, float)}
-_CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
-_LINE_BREAK = re.compile("[\x85\u2028\u2029]")
-_HEADER = re.compile(r"[ \t]*---[ \t]*\n(.*?\n)??[ \t]*---[ \t]*(?:\n|\Z)", re.DOTALL)
+_CONTROL = lazy_pattern("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
+_LINE_BREAK = lazy_pattern("[\x85\u2028\u2029]")
+_HEADER = lazy_pattern(r"[ \t]*---[ \t]*\n(.*?\n)??[ \t]*---[ \t]*(?:\n|\Z)", re.DOTALL)
 _TEMPLATES = {
-    "takes arguments": re.compile(r"\$ARGUMENTS|\$[0-9]"),
-    "runs a command inline": re.compile(r"! ?`"),
-    "mentions a file with @": re.compile(r"(?<!\S)@\S+"),
+    "takes arguments": lazy_pattern(r"\$ARGUMENTS|\$[0-9]"),
+    "runs a command inline": lazy_pattern(r"! ?`"),
+    "mentions a file with @": lazy_pattern(r"(?<!\S)@\S+"),
 }
 
 
@@ -78,9 +75,8 @@ def _read_skill(loader: Loader, path: Path, scope: Scope) -> Component:
     if control := _CONTROL.search(source):
         cause = f"Codex cannot read the control character {control[0]!r} in its front matter"
         raise LoadError(cause, place_of(path, source.count("\n", 0, control.start()) + 2), fix="remove it")
-    source = _LINE_BREAK.sub("\n", source)
-    fields = _skill_fields(source, path)
-    name, description = (" ".join(as_text(fields.get(key)).split()) for key in ("name", "description"))
+    header = _parse_header(_LINE_BREAK.sub("\n", source), path)
+    name, description = (" ".join(as_text(header.data.get(key)).split()) for key in ("name", "description"))
     name = name or path.parent.name
     if not description:
         raise LoadError("Codex needs a `description`", place_of(path, 1), fix="add one that says when to use it")
@@ -96,11 +92,11 @@ def _read_skill(loader: Loader, path: Path, scope: Scope) -> Component:
         description=description,
         body=body,
         path=path,
-        front_matter=fields,
+        front_matter=header.data,
         offered=_is_offered(loader, path.parent / "agents/openai.yaml"),
         scope=scope,
     )
-    _lint_front_matter(loader, skill, source)
+    _lint_front_matter(loader, skill, header)
     return skill
 
 
@@ -114,20 +110,15 @@ def _split(text: str, path: Path) -> tuple[str, str]:
     return found[1], text[found.end() :].lstrip()
 
 
-def _skill_fields(source: str, path: Path) -> dict[str, Any]:
-    fields: dict[str, Any] = parse_with_repair(source, display_path(path), 2, must_indent=False).data
+def _parse_header(source: str, path: Path) -> Document:
+    header = parse_with_repair(source, display_path(path), 2, must_indent=False)
     for key, types in _UNREADABLE_TYPES.items():
-        if isinstance(fields.get(key), types):
+        if isinstance(header.data.get(key), types):
             fix = "use `key: value` lines below it" if key == "metadata" else "put its value in quotes"
-            raise LoadError(f"Codex cannot read its `{key}`", _place_of_key(path, source, key), fix=fix)
+            raise LoadError(f"Codex cannot read its `{key}`", header.place((key,)), fix=fix)
         if len(re.findall(rf"^{key}\s*:", source, re.MULTILINE)) > 1:
-            raise LoadError(f"it has `{key}` twice", _place_of_key(path, source, key), fix="remove one")
-    return fields
-
-
-def _place_of_key(path: Path, source: str, key: str) -> Place:
-    found = re.search(rf"^{re.escape(key)}\s*:", source, re.MULTILINE)
-    return place_of(path, source.count("\n", 0, found.start()) + 2 if found else 1)
+            raise LoadError(f"it has `{key}` twice", header.place((key,)), fix="remove one")
+    return header
 
 
 def _is_offered(loader: Loader, policy_file: Path) -> bool:
@@ -139,21 +130,21 @@ def _is_offered(loader: Loader, policy_file: Path) -> bool:
     return not isinstance(policy, dict) or policy.get("allow_implicit_invocation") is not False
 
 
-def _lint_front_matter(loader: Loader, skill: Component, source: str) -> None:
-    fields, place = skill.front_matter, functools.partial(_place_of_key, skill.path, source)
+def _lint_front_matter(loader: Loader, skill: Component, header: Document) -> None:
+    fields = header.data
     if is_true(fields.get("disable-model-invocation")) and skill.offered:
         message = f"Codex ignores `disable-model-invocation`, so the model may start {skill.name} by itself"
         fix = "add agents/openai.yaml beside it, with `policy: {allow_implicit_invocation: false}`"
-        loader.report(portability.UNSUPPORTED, message, place("disable-model-invocation"), fix=fix)
+        loader.report(portability.UNSUPPORTED, message, header.place(("disable-model-invocation",)), fix=fix)
     if fields.get("hooks"):
         message, fix = "these hooks never run: Codex reads none from front matter", "move them to a hooks.json"
-        loader.report(startup.HOOK_DROPPED, message, place("hooks"), severity="warning", fix=fix)
+        loader.report(startup.HOOK_DROPPED, message, header.place(("hooks",)), severity="warning", fix=fix)
     if ignored := [key for key in ("allowed-tools", "context", "agent", "model", "paths") if fields.get(key)]:
         message = f"Codex ignores `{'`, `'.join(ignored)}` in a skill"
-        loader.report(layout.IGNORED_KEY, message, place(ignored[0]), severity="note")
+        loader.report(layout.IGNORED_KEY, message, header.place((ignored[0],)), severity="note")
     if len(skill.description) > _MAX_DESCRIPTION:
         message = f"the model gets only the first {_MAX_DESCRIPTION:,} characters of the description of {skill.name}"
-        loader.report(components.DESCRIPTION_CUT, message, place("description"))
+        loader.report(components.DESCRIPTION_CUT, message, header.place(("description",)))
 
 
 def read_commands(loader: Loader, tops: list[Path]) -> None:

@@ -1,7 +1,5 @@
 """How Codex reads hooks. One entry of the wrong shape voids its whole file."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar
@@ -18,6 +16,7 @@ from dryrig.agents.loader.layout import KeyTypes, Loader
 from dryrig.agents.loader.scripts import check_hook_command
 from dryrig.agents.plugin import Hook
 from dryrig.core.errors import InvalidInput
+from dryrig.core.patterns.lazy import lazy_pattern
 from dryrig.core.text import shorten
 from dryrig.files.documents import KeyPath
 from dryrig.rules import layout, plugins, portability, startup
@@ -42,9 +41,9 @@ _IGNORED_KEYS = {
     "matcher": IgnoredKey(", so the hook starts for everything", 'move it beside the list "hooks"'),
 }
 _DEFAULT_VALUES: tuple[Any, ...] = (None, False, [], "continue")
-_PROJECT_PATH = re.compile(r"""\$(?:\{CLAUDE_PROJECT_DIR\}|CLAUDE_PROJECT_DIR\b)"?/""")
-_HANDLES_UNSET_PROJECT = re.compile(r"CLAUDE_PROJECT_DIR(=|:-)|-[nz] \W*CLAUDE_PROJ")
-_ROOT = re.compile(r"\$(?:\{(?:CLAUDE_)?PLUGIN_ROOT\}|(?:CLAUDE_)?PLUGIN_ROOT\b)")
+_PROJECT_PATH = lazy_pattern(r"""\$(?:\{CLAUDE_PROJECT_DIR\}|CLAUDE_PROJECT_DIR\b)"?/""")
+_HANDLES_UNSET_PROJECT = lazy_pattern(r"CLAUDE_PROJECT_DIR(=|:-)|-[nz] \W*CLAUDE_PROJ")
+_ROOT = lazy_pattern(r"\$(?:\{(?:CLAUDE_)?PLUGIN_ROOT\}|(?:CLAUDE_)?PLUGIN_ROOT\b)")
 
 
 class CodexHookReader(HookReader):

@@ -1,7 +1,5 @@
 """Checks for files that were written for Claude Code, and that Codex does not read."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from pathlib import Path

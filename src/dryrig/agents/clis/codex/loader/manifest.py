@@ -1,7 +1,5 @@
 """How Codex reads a plugin's manifest and a marketplace. It takes the first manifest that it finds."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

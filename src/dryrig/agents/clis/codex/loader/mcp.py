@@ -1,7 +1,5 @@
 """How Codex reads MCP servers. It takes their settings literally, and expands no variable."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator

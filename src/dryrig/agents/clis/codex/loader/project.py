@@ -1,7 +1,5 @@
 """How Codex reads a project's settings, agents and instructions."""
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path

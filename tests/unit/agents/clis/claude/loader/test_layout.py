@@ -199,7 +199,7 @@ def test_an_import_from_outside_is_not_read(load, tmp_path):
     assert [file.path.name for file in plugin.instructions] == ["CLAUDE.md"]
 
 
-def test_too_many_files_are_refused(load, monkeypatch):
+def test_too_many_files_are_rejected(load, monkeypatch):
     monkeypatch.setattr(folder, "MAX_ENTRIES", 10)
     with pytest.raises(InvalidInput, match="limit of 10 files"):
         load({f"commands/{number}.md": "" for number in range(11)})

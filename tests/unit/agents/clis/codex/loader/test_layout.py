@@ -1,4 +1,4 @@
-"""What load_plugin says about the parts that Codex passes over."""
+"""What load_plugin says about the parts that Codex ignores."""
 
 import pytest
 
@@ -61,6 +61,12 @@ CASES = {
         "settings-void",
         "config.toml:1",
     ),
+    "decimal-limit": (in_plugin(Stop=command(additionalContextLimit=5.0)), "hooks-file-void", "no decimal point"),
+    "decimal-size": (
+        {"AGENTS.md": "Hi", ".codex/config.toml": "project_doc_max_bytes = 5.0"},
+        "settings-void",
+        "no decimal point",
+    ),
     "bad-agent": (
         {"AGENTS.md": "Hi", ".codex/agents/x.toml": 'name = "x"'},
         "agent-dropped",
@@ -79,8 +85,8 @@ def test_one_fault_gives_one_warning(name, tmp_path):
 def test_a_portable_plugin_has_no_fault(tmp_path):
     plugin = load_plugin(write(tmp_path, PORTABLE), cli="codex")
     assert plugin.faults == []
-    assert [one.name for one in plugin.skills + plugin.commands] == ["demo:notes", "demo:source-command-greet"]
-    assert [one.tool_prefix for one in plugin.mcp_servers] == ["mcp__notes__"]
+    assert [part.name for part in plugin.skills + plugin.commands] == ["demo:notes", "demo:source-command-greet"]
+    assert [server.tool_prefix for server in plugin.mcp_servers] == ["mcp__notes__"]
 
 
 def test_a_project_with_a_counterpart_for_each_file_has_no_fault(tmp_path):
@@ -94,5 +100,5 @@ def test_a_project_with_a_counterpart_for_each_file_has_no_fault(tmp_path):
     }
     project = load_plugin(write(tmp_path, files), cli="codex")
     assert (project.kind, project.faults) == ("project", [])
-    assert [one.name for one in project.skills + project.agents] == ["a", "checker"]
+    assert [part.name for part in project.skills + project.agents] == ["a", "checker"]
     assert [file.text for file in project.instructions] == ["Be brief."]

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dryrig.agents.loader.tool_names import rule_names
+from dryrig.agents.inspection import rule_names
 
 
 @given(st.lists(st.from_regex(r"[A-Za-z_]{1,8}", fullmatch=True), unique=True), st.sampled_from([",", ", ", " "]))
