@@ -15,7 +15,6 @@ HIDDEN = Rule(
     summary="A skill's description is written for the model, but `disable-model-invocation` hides the skill from the "
     "model",
     fix="remove disable-model-invocation if the model is meant to choose it",
-    quiet=True,
 )
 NOT_OFFERED = Rule(
     "not-offered",
@@ -29,7 +28,6 @@ DESCRIPTION_CUT = Rule(
     summary="The model sees only the start of a description, because it is too long or has an unquoted `#`, or sees "
     "only names once the list of skills is full",
     fix="shorten the description, and put the words that should trigger it first",
-    cli_specific=True,
 )
 BAD_NAME = Rule(
     "bad-name",
@@ -71,7 +69,6 @@ UNKNOWN_TOOL = Rule(
     "`plugin_NAME_`",
     fix="use the tool's exact name; names are case-sensitive",
     explains=("call-failed", "setting-skipped"),
-    quiet=True,
 )
 UNKNOWN_MODEL = Rule(
     "unknown-model",
@@ -98,7 +95,6 @@ MISSING_FILE = Rule(
     summary="A component's text, an `@` import or a hook refers to a file of its own that does not exist",
     fix="correct the path, or ship the file",
     explains=("inline-command-failed",),
-    quiet=True,
 )
 UNEXPANDED_VARIABLE = Rule(
     "unexpanded-variable",
@@ -108,7 +104,6 @@ UNEXPANDED_VARIABLE = Rule(
     "settings",
     fix="write the variable in braces, or $ARGUMENTS for a command's arguments",
     explains=STARTUP_FAILURES,
-    cli_specific=True,
 )
 INLINE_COMMAND_REFUSED = Rule(
     "inline-command-refused",

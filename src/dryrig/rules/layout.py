@@ -3,8 +3,6 @@
 from dryrig.core.diagnostics import Rule
 from dryrig.rules import STARTUP_FAILURES
 
-_NEED_FRONT_MATTER = ("no-description", "agent-dropped")
-
 MISPLACED = Rule(
     "misplaced",
     "error",
@@ -18,7 +16,6 @@ SHADOWED = Rule(
     "error",
     summary="A component has the same name as another, or is hidden by a stray `SKILL.md`",
     fix="rename or move one of the two",
-    supersedes=_NEED_FRONT_MATTER,
     unloads="by-path",
 )
 MISSING_PATH = Rule(
@@ -72,14 +69,12 @@ WRONG_ENCODING = Rule(
     "error",
     summary="A file is encoded as UTF-16",
     fix="save the file as UTF-8",
-    supersedes=_NEED_FRONT_MATTER,
 )
 BAD_FRONT_MATTER = Rule(
     "bad-front-matter",
     "error",
     summary="A file's front matter is not valid YAML, so the CLI ignores all of it",
     fix="make the front matter valid YAML between two lines of ---, and quote or indent the value",
-    supersedes=_NEED_FRONT_MATTER,
 )
 IGNORED_KEY = Rule(
     "ignored-key",
@@ -88,7 +83,6 @@ IGNORED_KEY = Rule(
     "`matcher` on Stop",
     fix="correct the key, or remove it",
     explains=("not-portable",),
-    quiet=True,
 )
 IGNORED_VALUE = Rule(
     "ignored-value",

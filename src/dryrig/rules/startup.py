@@ -9,7 +9,6 @@ HOOK_DROPPED = Rule(
     summary="The CLI does not load a malformed hook",
     fix='write the hook as {"matcher": "...", "hooks": [{"type": "command", "command": "..."}]}',
     drops="component",
-    cli_specific=True,
     hook_loss="partial",
     unloads="hook",
 )

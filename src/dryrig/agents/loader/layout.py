@@ -58,6 +58,9 @@ class Layout:
     guard_events: tuple[str, ...] = ()
     # The keys of each type of MCP server.
     server_types: Mapping[str, KeyTypes] = field(default_factory=dict)
+    # A later file overrides an earlier one.
+    settings_files: tuple[str, ...] = ()
+    settings_decoding: Decoding = UTF8
     setting_types: KeyTypes = field(default_factory=dict)
     # The manifest's keys for parts that dryrig does not list, but that keep a plugin from being empty.
     unlisted_parts: tuple[str, ...] = ()
@@ -99,7 +102,6 @@ class Loader(Folder):
         self.manifest_path: Path | None = None
 
     def add(self, loaded: Iterable[LoadedComponent]) -> None:
-        """Add components, and their hooks, to the plugin."""
         lists = {"skill": self.plugin.skills, "command": self.plugin.commands, "agent": self.plugin.agents}
         for kind, component, hooks in loaded:
             lists[kind].append(component)

@@ -78,7 +78,6 @@ class ServerReader:
 
 
 def server_subject(name: str) -> str:
-    """Return what messages call a server."""
     return f"the MCP server {shorten(name, 80)!r}"
 
 

@@ -42,13 +42,11 @@ _DEPENDENCY_FILES = ("package.json", "pyproject.toml", "requirements.txt", "READ
 
 
 def connected(tools: list[str]) -> Observation:
-    """Return the observation of a server that offers these tools."""
     names = f": {shorten(', '.join(tools))}" if tools else ""
     return Observation(f"connects, with {count(len(tools), 'tool')}{names}", worked=True)
 
 
 def failed(server: McpServer, problem: str, evidence: str, severity: Severity = "error", fix: str = "") -> Observation:
-    """Return the observation of a server that is at fault."""
     message = f"the MCP server {server.name!r} {problem}"
     return Observation.of(startup.MCP_FAILED.report(message, severity=severity, fix=fix, evidence=evidence))
 

@@ -7,7 +7,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 from dryrig.core.errors import SetupError
@@ -16,7 +16,6 @@ _CHECKSUMS = "seal.json"
 
 
 def cache_root() -> Path:
-    """Return dryrig's cache folder."""
     if chosen := os.environ.get("DRYRIG_CACHE_DIR"):
         return Path(os.path.abspath(os.path.expanduser(chosen)))
     shared = os.environ.get("XDG_CACHE_HOME", "")

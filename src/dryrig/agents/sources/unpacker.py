@@ -27,7 +27,6 @@ class Unpacker:
         self._files = self._bytes = 0
 
     def error(self, cause: str) -> InvalidInput:
-        """Return the error for a source that cannot be unpacked."""
         return InvalidInput(f"{self._source} is not unpacked: {cause}")
 
     def check_path(self, name: str) -> None:

@@ -29,7 +29,10 @@ def verdicts(result):
     """Each component's status, with the codes of its errors and warnings."""
     faults = [finding for finding in result.findings if finding.severity != "note"]
     return {
-        found.name.removeprefix("demo:"): (found.status, [fault.code for fault in faults if fault.component == found.name])
+        found.name.removeprefix("demo:"): (
+            found.status,
+            [fault.code for fault in faults if fault.component == found.name],
+        )
         for found in result.components
     }
 
@@ -154,7 +157,9 @@ def test_a_hook_that_prints_its_own_event_is_no_fault(tmp_path):
 
 def test_a_plugin_with_all_its_parts_in_the_project_folder_brings_nothing(tmp_path):
     result = audit(write(tmp_path, {**MANIFEST, ".claude/skills/a/SKILL.md": markdown()}), static=True)
-    assert [(found.code, found.file) for found in result.findings if found.severity == "error"] == [("misplaced", ".claude")]
+    assert [(found.code, found.file) for found in result.findings if found.severity == "error"] == [
+        ("misplaced", ".claude")
+    ]
 
 
 @pytest.mark.sandbox

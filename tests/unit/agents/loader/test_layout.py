@@ -80,6 +80,13 @@ def test_a_version_with_a_new_setting_and_a_new_type_of_server(tmp_path):
     assert codes(load(tmp_path, newer)) == ["settings-void"]
 
 
+def test_a_version_with_another_settings_file_loads_and_reviews_it(tmp_path, monkeypatch):
+    newer = with_layout(settings_files=(".claude/team.json",))
+    monkeypatch.setattr(static_review, "profile_for", lambda cli: newer)
+    write(tmp_path, {".claude/team.json": {"permissions": {"deny": ["bash(rm *)"]}}})
+    assert [found.code for found in review(load(tmp_path, newer))] == ["unknown-tool"]
+
+
 def test_a_version_that_drops_a_malformed_guard_alone(tmp_path):
     write(tmp_path, {HOOKS: with_guard({"hooks": [entry(), entry(timeout="5")]})})
     assert load(tmp_path, CLAUDE).rejected

@@ -4,7 +4,6 @@ import contextlib
 import json
 import re
 
-from dryrig.agents.clis.claude.loader.project import SETTINGS_DECODING, SETTINGS_FILES
 from dryrig.agents.hooks.matching import diagnose_hook, why_skipped
 from dryrig.agents.inspection import ComponentText, Review, rule_names, without_code
 from dryrig.agents.loader.fields import did_you_mean, likely_typo_of
@@ -147,12 +146,11 @@ def _report_idle(review: Review, hook: Hook, problem: str, fix: str) -> None:
 
 
 def check_permission_rules(review: Review) -> None:
-    """Report permission rules that have no effect."""
     if not review.plugin.settings:
         return
-    for name in SETTINGS_FILES:
+    for name in review.layout.settings_files:
         with contextlib.suppress(InvalidInput):
-            document = Folder(review.root).read_object(review.root / name, SETTINGS_DECODING)
+            document = Folder(review.root).read_object(review.root / name, review.layout.settings_decoding)
             permissions = document.data.get("permissions")
             for key in ("allow", "deny", "ask"):
                 if isinstance(permissions, dict) and isinstance(permissions.get(key), list):

@@ -27,6 +27,8 @@ LAYOUT = Layout(
     hook_types=hook_tables.HOOK_TYPES,
     guard_events=("PreToolUse", "PermissionRequest", "PreSkillShellCommand"),
     server_types=mcp.SERVER_TYPES,
+    settings_files=(".claude/settings.json", ".claude/settings.local.json"),
+    settings_decoding=Decoding(bom=True, utf16=True, invalid_bytes=True),
     setting_types=project.SETTING_TYPES,
     instruction_files=("CLAUDE.md", "AGENTS.md"),
 )

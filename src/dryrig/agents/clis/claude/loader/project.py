@@ -24,9 +24,6 @@ from dryrig.files.documents import Document
 from dryrig.files.validation import inside
 from dryrig.rules import layout, plugins, startup
 
-SETTINGS_FILES = (".claude/settings.json", ".claude/settings.local.json")
-SETTINGS_DECODING = Decoding(bom=True, utf16=True, invalid_bytes=True)
-
 
 def _each(type: Any, keys: str) -> dict[str, Any]:
     return dict.fromkeys(keys.split(), type)
@@ -103,10 +100,10 @@ _WITHHELD_VARIABLES = lazy_pattern(
 
 def read_project(loader: Loader) -> None:
     """Add the project's settings, hooks, components, servers and instructions."""
-    for path in loader.existing(*SETTINGS_FILES):
+    for path in loader.existing(*loader.layout.settings_files):
         try:
             if loader.read_bytes(path).strip():
-                _read_settings(loader, loader.read_object(path, SETTINGS_DECODING))
+                _read_settings(loader, loader.read_object(path, loader.layout.settings_decoding))
         except InvalidInput as error:
             effect = "Claude Code silently drops this whole settings file, hooks and deny rules too"
             loader.report_error(plugins.SETTINGS_VOID, effect, error, path)

@@ -1,6 +1,7 @@
 """`LAYOUT`: how Codex loads plugins and projects."""
 
 from dryrig.agents.clis.codex.loader import components, hook_tables, lints, manifest, mcp, project
+from dryrig.agents.loader.folder import Decoding
 from dryrig.agents.loader.layout import Layout, Loader
 
 
@@ -28,6 +29,8 @@ LAYOUT = Layout(
     marketplace=manifest.MARKETPLACE_FORMAT,
     hook_types=hook_tables.HOOK_TYPES,
     server_types=mcp.SERVER_TYPES,
+    settings_files=(project.CONFIG,),
+    settings_decoding=Decoding(bom=True),
     setting_types=project.SETTING_TYPES,
     unlisted_parts=("apps",),
     instruction_files=("AGENTS.md",),

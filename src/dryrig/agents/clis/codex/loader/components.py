@@ -148,7 +148,6 @@ def _lint_front_matter(loader: Loader, skill: Component, header: Document) -> No
 
 
 def read_commands(loader: Loader, tops: list[Path]) -> None:
-    """Add the commands in these files and folders."""
     commands = []
     for file in distinct(loader, (file for top in tops for file in _find_commands(loader, top))):
         try:

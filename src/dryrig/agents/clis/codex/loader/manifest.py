@@ -45,7 +45,6 @@ def is_open_format(loader: Loader) -> bool:
 
 
 def kind_of(root: Path) -> Scope:
-    """Return whether a folder is a plugin or a project."""
     if find_manifest(root) or has_any(root, common_format.HOOKS_FILE):
         return "plugin"
     return "project" if has_any(root, ".codex", ".agents/skills", "AGENTS.override.md") else common_format.kind_of(root)

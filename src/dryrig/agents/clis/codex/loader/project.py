@@ -9,7 +9,7 @@ from dryrig.agents.clis.codex.loader.components import SKILL_FOLDERS, read_skill
 from dryrig.agents.clis.codex.loader.hook_tables import CodexHookReader
 from dryrig.agents.clis.codex.loader.mcp import CodexServerReader, check_server
 from dryrig.agents.loader.fields import LoadError, check_fields, located_in
-from dryrig.agents.loader.folder import Decoding, place_in
+from dryrig.agents.loader.folder import place_in
 from dryrig.agents.loader.layout import Loader
 from dryrig.agents.plugin import Component, Hook, Instructions
 from dryrig.core.errors import InvalidInput
@@ -17,7 +17,6 @@ from dryrig.core.text import shorten
 from dryrig.rules import components, layout, plugins, portability, startup
 
 CONFIG = ".codex/config.toml"
-_TOML = Decoding(bom=True)
 _MAX_INSTRUCTIONS = 32_768
 _OVERRIDE = "AGENTS.override.md"
 _AGENT_KEYS = ("name", "description", "developer_instructions")
@@ -34,13 +33,13 @@ def read_project(loader: Loader) -> None:
     """Add the project's hooks, settings, servers, skills, agents and instructions."""
     plugin, root = loader.plugin, loader.root
     hooks = []
-    if loader.has(root / ".codex/hooks.json"):
-        hooks += CodexHookReader.read_path(loader, root / ".codex/hooks.json", None)
-    try:
-        if loader.has(root / CONFIG):
-            hooks += _read_config(loader, root / CONFIG)
-    except InvalidInput as error:
-        loader.report_error(plugins.SETTINGS_VOID, "Codex does not start in this project", error, root / CONFIG)
+    for path in loader.existing(".codex/hooks.json"):
+        hooks += CodexHookReader.read_path(loader, path, None)
+    for path in loader.existing(*loader.layout.settings_files):
+        try:
+            hooks += _read_config(loader, path)
+        except InvalidInput as error:
+            loader.report_error(plugins.SETTINGS_VOID, "Codex does not start in this project", error, path)
     if hooks and plugin.settings.get("features", {}).get("hooks") is False:
         message = "features.hooks is false, so no hook runs in this project"
         loader.report(startup.HOOKS_DISABLED, message, root / CONFIG, fix="remove it")
@@ -58,7 +57,7 @@ def read_project(loader: Loader) -> None:
 
 def _read_config(loader: Loader, path: Path) -> list[Hook]:
     """Add the settings with their servers and agents, and return their hooks."""
-    document = loader.read_object(path, _TOML)
+    document = loader.read_object(path, loader.layout.settings_decoding)
     data = document.data
     with located_in(document):
         check_fields(data, loader.layout.setting_types)
@@ -79,7 +78,7 @@ def _read_config(loader: Loader, path: Path) -> list[Hook]:
 def _read_agent(loader: Loader, path: Path) -> Component:
     if path.suffix == ".md":
         raise LoadError("Codex reads only TOML here", fix=f"write {path.stem}.toml with {', '.join(_AGENT_KEYS)}")
-    document = loader.read_object(path, _TOML)
+    document = loader.read_object(path, loader.layout.settings_decoding)
     data = document.data
     with located_in(document):
         check_fields(data, {**dict.fromkeys(_AGENT_KEYS, str), "tools": dict}, required=_AGENT_KEYS)
