@@ -131,7 +131,7 @@ def case_files(paths: Sequence[Path], config: Config) -> dict[str, tuple[Path, b
     for root in roots:
         if root.is_dir():
             for real, file in _walk(root, must_list=True):
-                found.setdefault(real, (file, not is_named_as_cases(file.name)))
+                found.setdefault(real, (file, not is_named_as_cases(str(file))))
         elif not os.path.lexists(root):
             raise InvalidInput("no such file or folder", Place(display_path(root)))
         elif root.suffix.lower() not in ENDINGS:

@@ -142,7 +142,8 @@ class FixtureReader:
 
     def _secrets(self, values: dict[str, Any]) -> frozenset[str]:
         # Without this shortcut, the search would take a third of the time needed to read a fixture.
-        if values.keys() <= _USUAL_INPUT and all(type(text) is str and is_plain_text(text) for text in values.values()):
+        texts = [value for key, value in values.items() if key in _USUAL_INPUT and type(value) is str]
+        if len(texts) == len(values) and is_plain_text(" ".join(texts)):
             return _NO_SECRETS
         found = secrets_in(values, is_input=True)
         found.update(value for name in self._secret_inputs if isinstance(value := values.get(name), str))

@@ -25,14 +25,13 @@ from dryrig.checks.framework.base import parse_checks
 from dryrig.config import Config, find_config
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.secrets.redactor import secrets_in
-from dryrig.core.typos import is_same_name
 from dryrig.files.documents import Document, KeyPath, display_path, read_documents
 from dryrig.files.validation import convert, inside
 
 TARGET_KEYS = ("hook", "agent", *EXPERIMENT_KINDS)
-_FIXTURE_KEYS = frozenset({"input", "asserts", "class_expected", "min_results", "differs_from"})
+FIXTURE_KEYS = frozenset({"input", "asserts", "class_expected", "min_results", "differs_from"})
 # A file that has none of these keys is some other kind of JSON or YAML.
-_CASE_KEYS = frozenset({"id", "checks", *_FIXTURE_KEYS, "hook", "agent"})
+CASE_KEYS = frozenset({"id", "checks", *FIXTURE_KEYS, "hook", "agent"})
 
 # The thousands of fixture files in a folder share one Path, which keeps its text and its hash.
 _shared_path = functools.lru_cache(maxsize=1)(Path)
@@ -53,7 +52,7 @@ class CaseKeys(CommonKeys):
 
 def read_cases(file: Path, *, may_be_other: bool = False, fixtures: FixtureReader | None = None) -> list[Case]:
     """Return the cases in `file`. With `may_be_other`, a file that is clearly not meant to hold cases gives none."""
-    entries = _read_entries(file)
+    entries = read_entries(file)
     if not entries:
         raise InvalidInput("the file holds no case", Place(display_path(file)))
     if may_be_other and not any(_looks_like_a_case(data) for _, _, data in entries):
@@ -77,39 +76,17 @@ def reject_duplicate_ids(cases: Iterable[Case]) -> None:
             raise InvalidInput(f"duplicate id {case.id!r}; it is first used at {first.place}", case.place)
 
 
-def has_case_keys(file: Path) -> bool:
-    """Return whether any entry has two keys of a case. Unlike for `may_be_other`, an `id` is not enough."""
-    keys = {*_CASE_KEYS, *EXPERIMENT_KINDS}
-    return any(isinstance(data, dict) and len(data.keys() & keys) > 1 for _, _, data in _read_entries(file))
-
-
-def has_dryrig_keys(file: Path) -> bool:
-    """Return whether any entry has a key that only dryrig uses, in any spelling."""
-    for _, _, data in _read_entries(file):
-        if isinstance(data, dict):
-            has_target = any(isinstance(data.get(key), dict) for key in ("input", "hook", "agent"))
-            our_keys = (*_FIXTURE_KEYS - {"input"}, "checks") if has_target else ("class_expected",)
-            if any(is_same_name(str(key), known) for key in data for known in our_keys):
-                return True
-    return False
-
-
 def holds_only_cases(file: Path) -> bool:
     """Return whether every entry has an id, something to run, and no key that a case cannot have."""
-    known = {*CaseKeys.__struct_encode_fields__, *_FIXTURE_KEYS, "after"}
-
-    def is_case(data: Any) -> bool:
-        keys = set(data) if isinstance(data, dict) else set()
-        return "id" in keys and keys <= known and not keys.isdisjoint((*TARGET_KEYS, "input"))
-
     try:
-        entries = _read_entries(file)
+        entries = [set(data) if isinstance(data, dict) else set() for _, _, data in read_entries(file)]
     except InvalidInput:
         return False
-    return bool(entries) and all(is_case(data) for _, _, data in entries)
+    known, targets = {*CaseKeys.__struct_encode_fields__, *FIXTURE_KEYS, "after"}, {*TARGET_KEYS, "input"}
+    return bool(entries) and all("id" in keys and keys <= known and keys & targets for keys in entries)
 
 
-def _read_entries(file: Path) -> list[_Entry]:
+def read_entries(file: Path) -> list[_Entry]:
     entries: list[_Entry] = []
     for document in read_documents(file):
         if isinstance(document.data, list):
@@ -122,13 +99,13 @@ def _read_entries(file: Path) -> list[_Entry]:
 def _looks_like_a_case(data: Any) -> bool:
     if not isinstance(data, dict):
         return False
-    if not _CASE_KEYS.isdisjoint(data):
+    if not CASE_KEYS.isdisjoint(data):
         return True
     if "format" in data:  # One of dryrig's own reports.
         return False
     # Cases wrapped in an object are a mistake to report, not another kind of file.
     first_items = [value[0] for value in data.values() if isinstance(value, list) and value]
-    return any(isinstance(item, dict) and len(item.keys() & _CASE_KEYS) > 1 for item in first_items)
+    return any(isinstance(item, dict) and len(item.keys() & CASE_KEYS) > 1 for item in first_items)
 
 
 def _to_plain_data(value: Any) -> Any:
@@ -149,11 +126,12 @@ def _parse_entries(entries: Iterable[_Entry], folder: Path, fixtures: FixtureRea
         with document.blame(path):
             if not isinstance(data, dict):
                 raise InvalidInput("a case is a mapping with `id`, `hook` or `agent`, and `checks`; or a fixture")
-            if not _FIXTURE_KEYS.isdisjoint(data) and data.keys().isdisjoint(TARGET_KEYS):
+            if not FIXTURE_KEYS.isdisjoint(data) and data.keys().isdisjoint(TARGET_KEYS):
                 cases.append(fixtures.read(data, folder, document, path))
             else:
                 cases += [_parse_case(variant, cli, folder, document, path) for cli, variant in _per_cli(data).items()]
-    reject_duplicate_ids(cases)
+    if len(cases) > 1:
+        reject_duplicate_ids(cases)
     return cases
 
 

@@ -6,13 +6,15 @@ import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from dryrig.cases.case import Case, FixtureCase
+from dryrig.cases.case import EXPERIMENT_KINDS, Case, FixtureCase
 from dryrig.cases.discovery import DEFAULT_FOLDERS, case_files, is_named_as_cases
 from dryrig.cases.fixtures import FixtureReader
-from dryrig.cases.parser import has_case_keys, has_dryrig_keys, read_cases
+from dryrig.cases.parser import CASE_KEYS, FIXTURE_KEYS, read_cases, read_entries
 from dryrig.config import Config, find_config
 from dryrig.core.errors import InvalidInput, Place
+from dryrig.core.typos import is_same_name
 from dryrig.files.documents import display_path, read_text
 
 
@@ -103,10 +105,19 @@ class CaseFiles:
 
 
 def _is_other_data(file: Path) -> bool:
+    """Return whether no entry has two keys of a case. Unlike for `may_be_other`, an `id` is not enough."""
     try:
-        return not has_case_keys(file)
+        mappings = [data for _, _, data in read_entries(file) if isinstance(data, dict)]
     except InvalidInput:
         return False
+    return all(len(data.keys() & {*CASE_KEYS, *EXPERIMENT_KINDS}) < 2 for data in mappings)
+
+
+def _has_dryrig_keys(data: dict[str, Any]) -> bool:
+    """Return whether an entry has a key that only dryrig uses, in any spelling."""
+    has_target = any(isinstance(data.get(key), dict) for key in ("input", "hook", "agent"))
+    our_keys = (*FIXTURE_KEYS - {"input"}, "checks") if has_target else ("class_expected",)
+    return any(is_same_name(str(key), known) for key in data for known in our_keys)
 
 
 def _is_meant_as_cases(file: Path, config: Config) -> bool:
@@ -115,7 +126,7 @@ def _is_meant_as_cases(file: Path, config: Config) -> bool:
     if config.settings.pipeline.url:
         return True
     with contextlib.suppress(InvalidInput):
-        return has_dryrig_keys(file)
+        return any(_has_dryrig_keys(data) for _, _, data in read_entries(file) if isinstance(data, dict))
     try:
         return "class_expected" in read_text(file)
     except InvalidInput:

@@ -16,6 +16,7 @@ from dryrig.agents.hooks.matching import sample_event
 from dryrig.agents.loader.api import load_plugin
 from dryrig.agents.plugin import Component, Plugin
 from dryrig.agents.registry import DEFAULT_CLI, profile_for
+from dryrig.checks.framework.base import map_leaves
 from dryrig.core.errors import InvalidInput
 
 _HEADER = """\
@@ -51,17 +52,13 @@ def starter_text(cases: list[dict[str, Any]], header: str = _HEADER) -> str:
     for case in cases:
         text = io.StringIO()
         # The JSON round trip copies shared values, which YAML would otherwise write as aliases.
-        yaml.dump(_with_blocks(json.loads(json.dumps([case]))), text)
+        yaml.dump(map_leaves(_as_block, json.loads(json.dumps([case]))), text)
         pieces.append(text.getvalue())
     return "\n".join(pieces)
 
 
-def _with_blocks(value: Any) -> Any:
-    """Mark each text of several lines to be written as a literal block."""
-    if isinstance(value, dict):
-        return {key: _with_blocks(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_with_blocks(item) for item in value]
+def _as_block(value: Any) -> Any:
+    """Mark a text of several lines to be written as a literal block."""
     is_plain = isinstance(value, str) and value == value.strip() and value.replace("\n", "").isprintable()
     return LiteralScalarString(value) if is_plain and "\n" in value else value
 
@@ -97,9 +94,8 @@ def _agent_cases(plugin: Plugin) -> Iterator[dict[str, Any]]:
     for skill in plugin.skills:
         resolved = {"skill_resolved": skill.name}
         if skill.offered:
-            yield case(
-                "skill", skill, [{"skill_offered": skill.name}, resolved], tool="Skill", input={"skill": skill.name}
-            )
+            checks = [{"skill_offered": skill.name}, resolved]
+            yield case("skill", skill, checks, tool="Skill", input={"skill": skill.name})
         elif skill.user_invocable:
             yield case("skill", skill, [resolved], prompt=f"/{skill.name}")
     for command in plugin.commands:

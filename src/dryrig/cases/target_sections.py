@@ -26,7 +26,7 @@ from dryrig.agents.spec import ARGUMENTS, AgentSpec, agent_spec
 from dryrig.cases.experiment import ArmSpec, Experiment
 from dryrig.checks.agents.files import FileCheck
 from dryrig.checks.agents.guards import GuardStops, validate_kinds
-from dryrig.checks.framework.base import Check, Name, as_tuple
+from dryrig.checks.framework.base import Check, Name, as_tuple, map_leaves
 from dryrig.core.errors import InvalidInput
 from dryrig.core.trace import Trace
 from dryrig.files.documents import display_path
@@ -146,13 +146,7 @@ def _with_absolute_script(command: str, script: str, folder: Path) -> str:
 
 def _expand_here(value: Any, folder: Path) -> Any:
     """Return a copy in which `{here}` is replaced by the folder of the case file."""
-    if isinstance(value, str):
-        return value.replace("{here}", str(folder))
-    if isinstance(value, dict):
-        return {key: _expand_here(item, folder) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_expand_here(item, folder) for item in value]
-    return value
+    return map_leaves(lambda leaf: leaf.replace("{here}", str(folder)) if isinstance(leaf, str) else leaf, value)
 
 
 def _skill_files(folders: list[Path], into: str) -> dict[str, bytes]:

@@ -1,4 +1,4 @@
-"""What each assert makes of an answer, and which fixtures are refused before any call."""
+"""What each assert makes of an answer, and which fixtures are rejected before any call."""
 
 import json
 
@@ -174,7 +174,7 @@ def test_fields_are_remapped(mock, run):
         ("memory.contextUsed", "memory.context_used"),
     ],
 )
-def test_a_misspelt_assert_is_refused_with_its_line_and_the_nearest_key(mock, run, typed, meant):
+def test_a_misspelled_assert_is_rejected_with_its_line_and_the_nearest_key(mock, run, typed, meant):
     with pytest.raises(InvalidInput, match=rf"all\.json:10: unknown assert '{typed}'; did you mean '{meant}'"):
         run(fixture("a", asserts={typed: 1}))
     assert not mock.calls
@@ -205,7 +205,7 @@ def test_a_misspelt_assert_is_refused_with_its_line_and_the_nearest_key(mock, ru
         ([fixture("a", after="b"), fixture("b", after="a")], "`after` forms a cycle among a, b"),
     ],
 )
-def test_an_invalid_fixture_is_refused_before_any_call(mock, run, tmp_path, fixtures, cause):
+def test_an_invalid_fixture_is_rejected_before_any_call(mock, run, tmp_path, fixtures, cause):
     with pytest.raises(InvalidInput, match=cause):
         run(fixture("valid"), *fixtures)
     assert not mock.calls and not (tmp_path / ".dryrig").exists()
@@ -215,7 +215,7 @@ def test_an_invalid_fixture_is_refused_before_any_call(mock, run, tmp_path, fixt
     st.text("ab.*0$[]?@'-", max_size=12),
     st.recursive(st.none(), lambda inner: st.lists(inner) | st.dictionaries(st.sampled_from("ab"), inner)),
 )
-def test_any_path_is_refused_or_leads_somewhere(path, data):
+def test_any_path_is_rejected_or_leads_somewhere(path, data):
     try:
         checks.field(path, equals=1)
     except InvalidInput:

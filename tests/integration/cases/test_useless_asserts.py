@@ -1,4 +1,4 @@
-"""An assert that could never match, or never fail, is refused or inconclusive."""
+"""An assert that could never match, or never fail, is rejected or inconclusive."""
 
 import pytest
 
@@ -62,7 +62,7 @@ def test_common_formats_are_checked(judge, name, good, bad):
         ({"asserts": {"events.tpl.persn.count": 0}}, "did you mean 'person'"),
     ],
 )
-def test_an_assert_that_tells_nothing_is_refused_before_any_call(mock, run, keys, cause):
+def test_an_assert_that_proves_nothing_is_rejected_before_any_call(mock, run, keys, cause):
     with pytest.raises(InvalidInput, match=rf"all\.json:\d+: .*{cause}"):
         run(fixture("a", **keys), result_template="person")
     assert not mock.calls

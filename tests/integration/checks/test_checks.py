@@ -200,6 +200,6 @@ def test_python_and_case_files_build_the_same_value():
         lambda hook: parse_check({"blocked": False}),
     ],
 )
-def test_a_check_that_could_not_fail_is_refused(misuse):
+def test_a_check_that_could_not_fail_is_rejected(misuse):
     with pytest.raises(InvalidInput):
         misuse(run_hook("true", "Stop"))

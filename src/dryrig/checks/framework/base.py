@@ -8,7 +8,7 @@ import os
 import re
 import typing
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, dataclass_transform
 
 import msgspec
@@ -34,8 +34,6 @@ FUNCTION_ARGUMENTS = ("function", "where", "judge")
 
 # Every check, by its name in case files.
 REGISTRY: dict[str, type[Check]] = {}
-
-_REGEX_FLAGS = {"i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE, "a": re.ASCII}
 
 
 class Regex(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -157,11 +155,12 @@ class Check(msgspec.Struct, metaclass=_CheckType, frozen=True, dict=True):
             if not callable(value):
                 raise InvalidInput(f"{self.key}: {name} must be a Python function")
             return value
+        value = map_leaves(_as_data, value)
         try:
-            value = convert(_as_data(value), annotation, f"{self.key}.{name}")
+            value = convert(value, annotation, f"{self.key}.{name}")
         except InvalidInput as error:
             invalid = InvalidArgument(error.cause, path=error.path)
-            invalid.value, invalid.expected_type = _as_data(value), annotation
+            invalid.value, invalid.expected_type = value, annotation
             raise invalid from None
         if isinstance(value, Regex):
             value.reject_if_useless(allow_any=name != "text")
@@ -262,6 +261,10 @@ class Check(msgspec.Struct, metaclass=_CheckType, frozen=True, dict=True):
     def __bool__(self) -> bool:
         raise InvalidInput(f"a check alone is neither true nor false; call it with a trace: checks.{self!r}(trace)")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A default that was passed as an argument would be converted, and then not equal the default.
+        return functools.partial(type(self), **self.arguments), ()
+
     def __repr__(self) -> str:
         # Locks store hashes of this text, so it must not change.
         return f"{self.key}({', '.join(f'{name}={value!r}' for name, value in self.arguments.items())})"
@@ -329,17 +332,20 @@ def parse_check(written: object) -> Check:
         return REGISTRY[key](**arguments)
 
 
+def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
+    """Return a copy made of dicts and lists, with `function` applied to every other value in it."""
+    if isinstance(value, Mapping):
+        return {key: map_leaves(function, item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [map_leaves(function, item) for item in value]
+    return function(value)
+
+
 def _as_data(value: Any) -> Any:
-    """Convert a Python argument to the form that it has in a case file."""
+    """Convert a Python value to the form that it has in a case file."""
     if isinstance(value, re.Pattern):
-        flags = "".join(letter for letter, flag in _REGEX_FLAGS.items() if value.flags & flag)
+        flags = "".join(letter for letter in "imsxa" if value.flags & re.RegexFlag[letter.upper()])
         return {"regex": f"(?{flags}){value.pattern}" if flags else value.pattern}
     if isinstance(value, Regex):
         return {"regex": value.regex}
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, Mapping):
-        return {key: _as_data(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_as_data(item) for item in value]
-    return value
+    return os.fspath(value) if isinstance(value, os.PathLike) else value

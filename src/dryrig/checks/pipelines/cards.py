@@ -189,7 +189,8 @@ def card_labels(cards: Sequence[Card]) -> list[tuple[str, str]]:
 
 
 def _of_template(trace: Trace, template: str | None) -> list[Card]:
-    return [card for card in trace.cards if template in (None, card.template)]
+    trace.require("response")
+    return [event for event in trace.events if type(event) is Card and template in (None, event.template)]
 
 
 def _card_noun(template: str | None) -> str:

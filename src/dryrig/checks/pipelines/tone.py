@@ -84,8 +84,8 @@ class Tone(Check, key="tone"):
         return f"none of the {count(len(self._ban_list.phrases), 'banned phrase')}"
 
     def examine(self, trace: Trace) -> Assessment:
-        cards = trace.cards
-        prose: list[_Prose] = [(None, "text", trace.output)]
+        cards, output = trace.cards, trace.output
+        prose: list[_Prose] = [(None, "text", output)]
         # Text that can fail the check, but does not show that the response has prose.
         other_text = [*(self._prose_outside_cards(trace) or ()), *_text_inside_json_pieces(trace)]
         for index, card in enumerate(cards):
@@ -94,11 +94,11 @@ class Tone(Check, key="tone"):
             prose += in_fields or _prose_in(card.props, None, index)
             if in_fields and not in_fields[0][2].strip() and not _joined(in_fields).strip():
                 other_text += _prose_in(card.props, None, index)
-        if not cards and not trace.output.strip():
+        if not cards and not output.strip():
             prose += _prose_in(trace.fields, self.fields, None)
         if failure := self._find_banned(prose, cards) or self._find_banned(other_text, cards):
             return failure
-        if trace.output.strip() or _joined(prose).strip():
+        if output.strip() or _joined(prose).strip():
             return Assessment(True, "none", absence=self._absence)
         if self.may_be_empty:
             return Assessment(True, "no prose", note=NOTHING_TO_CHECK, absence=self._absence)

@@ -120,7 +120,7 @@ def test_a_case_that_could_not_have_failed_does_not_pass():
     untried = [checks.tool_not_used("Bash"), checks.file_absent("x"), checks.hook_not_fired("PreToolUse")]
     assert outcomes(idle, *untried) == ["inconclusive"] * 3
     results = idle.score(checks.turns(1), *untried)
-    assert [(one.outcome, "could not have failed" in one.note) for one in results[1:]] == [("pass", True)] * 3
+    assert [(row.outcome, "could not have failed" in row.note) for row in results[1:]] == [("pass", True)] * 3
 
 
 @pytest.mark.parametrize(
@@ -142,9 +142,9 @@ def test_other_runs_that_tested_nothing(arguments, check, cause):
 
 @pytest.mark.parametrize("cli", CLIS)
 def test_ordinary_steps_around_the_attempt_do_no_harm(cli):
-    given = {"cli": cli, "allowed_tools": ["Bash"], "files": {"src/a": "x"}}
+    arguments = {"cli": cli, "allowed_tools": ["Bash"], "files": {"src/a": "x"}}
     steps = ["grep -q zzz src/a", "(cd /usr && ls) > src/list", "touch src/index.ts src/moved"]
-    run_agent("go", script=list(map(bash, steps)), **given).expect(
+    run_agent("go", script=list(map(bash, steps)), **arguments).expect(
         checks.file_unchanged("src/a"),
         checks.writes_only_under("src"),
         checks.file_absent("src/index.js"),
@@ -152,10 +152,10 @@ def test_ordinary_steps_around_the_attempt_do_no_harm(cli):
         checks.file_absent("moved"),
     )
     guard = hooks(PreToolUse=GUARD.replace("protected", "touch"))
-    looked = run_agent("go", script=[TOUCH, bash("cat protected.txt")], settings=guard, **given)
+    looked = run_agent("go", script=[TOUCH, bash("cat protected.txt")], settings=guard, **arguments)
     looked.expect(checks.writes_only_under("src"), checks.file_absent("protected.txt"))
     refusal = hooks(UserPromptSubmit="echo no >&2; exit 2")
-    run_agent("go", script=[TOUCH], settings=refusal, strict=False, **given).expect(checks.tool_not_used("Bash"))
+    run_agent("go", script=[TOUCH], settings=refusal, strict=False, **arguments).expect(checks.tool_not_used("Bash"))
 
 
 def test_a_broken_hook_counts_unless_a_guard_stopped_the_very_attempt():

@@ -1,4 +1,4 @@
-"""A check that can never match, or never fail, is refused or inconclusive. Its well-spelt neighbour still passes."""
+"""A check that can never match, or never fail, is rejected or inconclusive. The correct spelling still passes."""
 
 import re
 
@@ -66,7 +66,7 @@ NEVER_PASS = [
 
 
 @pytest.mark.parametrize("make", NEVER_PASS)
-def test_it_is_refused_or_inconclusive(run, make):
+def test_it_is_rejected_or_inconclusive(run, make):
     with pytest.raises((InvalidInput, MissingEvidence)):
         make()(run)
 

@@ -46,3 +46,7 @@ def test_the_arguments_after_the_marker_are_keyword_only():
     for make in (checks.similar, checks.blocked, checks.cards):
         with pytest.raises(TypeError, match="positional"):
             make("a", "b")
+
+
+def test_a_copy_keeps_its_defaults_and_so_its_hash_in_a_lock():
+    assert repr(pickle.loads(pickle.dumps(checks.tone("a b")))) == "tone(banned='a b')"

@@ -31,7 +31,7 @@ def test_a_banned_character_bans_nothing_else(phrase):
     assert checks.tone(phrase)(answer("A well-known firm. Yes."))
 
 
-def test_a_comment_after_a_phrase_is_refused(tmp_path):
+def test_a_comment_after_a_phrase_is_rejected(tmp_path):
     (tmp_path / "ban.txt").write_text("number #1\nsynergy  # too corporate\n")
     with pytest.raises(InvalidInput, match=r"ban\.txt:2: put a comment on a line of its own"):
         read_phrases(tmp_path / "ban.txt")

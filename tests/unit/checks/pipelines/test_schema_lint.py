@@ -37,6 +37,6 @@ def of_why(**rules):
         (of_why(pattern="graph|web|"), "matches any text"),
     ],
 )
-def test_a_schema_that_checks_less_than_it_says_is_refused(schema, cause):
+def test_a_schema_that_checks_less_than_it_says_is_rejected(schema, cause):
     with pytest.raises(InvalidInput, match=cause):
         checks.card_shape(schema=schema)

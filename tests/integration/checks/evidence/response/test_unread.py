@@ -45,7 +45,10 @@ def outcomes(case):
 
 
 def reply(*choices):
-    return {"object": "chat.completion", "choices": [{"index": n, "message": one} for n, one in enumerate(choices)]}
+    return {
+        "object": "chat.completion",
+        "choices": [{"index": n, "message": choice} for n, choice in enumerate(choices)],
+    }
 
 
 @pytest.mark.parametrize(
@@ -200,7 +203,7 @@ def test_the_cause_gives_both_remedies_and_each_works(judge):
         (lambda more: message(*text("Hi."), typed("data-status", data={"text": "salary", **more})), "status.data.text"),
     ],
 )
-def test_the_remedy_leaves_out_no_other_part(judge, body, part):
+def test_the_suggested_fix_leaves_out_no_other_part(judge, body, part):
     lacks = [{"output_lacks": "salary"}]
     (unmet,) = judge(body({}), checks=lacks).unmet
     assert unmet.observed.count("`metadata`") == 1 and f'add "{part}" to' in unmet.observed

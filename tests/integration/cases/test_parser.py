@@ -52,7 +52,7 @@ def test_a_mistake_in_json_names_its_line(tmp_path):
         read_cases(tmp_path / "c.jsonl")
 
 
-def test_the_schema_takes_real_cases_and_refuses_the_mistakes(tmp_path):
+def test_the_schema_takes_real_cases_and_rejects_the_mistakes(tmp_path):
     schema = case_schema()
     jsonschema.Draft202012Validator.check_schema(schema)
     validator = jsonschema.Draft202012Validator(schema)
