@@ -73,9 +73,6 @@ class Rule(msgspec.Struct, frozen=True):
     explains: tuple[str, ...] = ()
     # For a part of a hook's output that the CLI ignores, what the hook may have meant by it.
     loses: tuple[LostOutput, ...] = ()
-    supersedes: tuple[str, ...] = ()
-    cli_specific: bool = False
-    quiet: bool = False
 
     def report(
         self,

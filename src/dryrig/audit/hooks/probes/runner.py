@@ -10,6 +10,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, Self, get_args
 
+import msgspec
+
 from dryrig.agents.hooks.dialect import HookSite
 from dryrig.agents.hooks.hook_runner import HookOutcome, HookRunner
 from dryrig.agents.personal_settings import personal_files
@@ -128,7 +130,7 @@ class ProbeRunner:
             env |= {name: value for name, value in tracer_env.items() if name not in own_env}
             hook = dataclasses.replace(hook, project_env={**own_env, **tracer_env} if own_env else {})
         workspace.watch()
-        outcome = runner.fire(hook, dataclasses.replace(site, env=env), stdin=stdin)
+        outcome = runner.fire(hook, msgspec.structs.replace(site, env=env), stdin=stdin)
         run = HookRun(event, kind, self.events.text_of(event), runner.payload, outcome, site)
         if stubs is not None:
             run.tracer_log = read_tracer_log(workspace)
