@@ -29,36 +29,12 @@ from dryrig.runs.results import CaseResult
 _T = TypeVar("_T", bound=Trace)
 
 
-class _FixtureResults:
-    """Runs each fixture with its whole conversation, however pytest selected, ordered or distributed the items."""
-
-    def __init__(self, files: CaseFiles) -> None:
-        self._files = files
-        self._results: dict[tuple[str, str], CaseResult] = {}
-
-    def result(self, case: Case, file: Path) -> CaseResult:
-        """Return the fixture's result. Each is returned only once, so a test that is rerun makes its calls again."""
-        if (case.document.file, case.id) not in self._results:
-            config = self._files.config_of(file)
-            known = self._files.fixtures_around(file)
-            needed = with_dependencies([case], known)
-            reject_duplicate_ids(needed)
-            check_references(needed, known)
-            run = run_fixtures(needed, pipeline_from(config), config=config)
-            for other, result in zip(needed, run.cases, strict=True):
-                self._results[other.document.file, other.id] = result
-        return self._results.pop((case.document.file, case.id))
-
-
 _FILES = pytest.StashKey[CaseFiles]()
-_FIXTURES = pytest.StashKey[_FixtureResults]()
+_FIXTURE_RESULTS = pytest.StashKey[dict[tuple[str, str], CaseResult]]()
 
 
 def case_files_of(config: pytest.Config) -> CaseFiles:
-    if _FILES not in config.stash:
-        config.stash[_FILES] = CaseFiles()
-        config.stash[_FIXTURES] = _FixtureResults(config.stash[_FILES])
-    return config.stash[_FILES]
+    return config.stash.setdefault(_FILES, CaseFiles())
 
 
 def collect_missed_cases(session: pytest.Session, project: Path | None, folders: Sequence[Path]) -> list[pytest.Item]:
@@ -132,10 +108,7 @@ class CaseItem(pytest.Item):
 
     def runtest(self) -> None:
         try:
-            if isinstance(self.case, FixtureCase):
-                result = self.config.stash[_FIXTURES].result(self.case, self.path)
-            else:
-                result = run_case(self.case)
+            result = self._run_fixture() if isinstance(self.case, FixtureCase) else run_case(self.case)
         except DryrigError as error:
             raise pytest.fail.Exception(printable(Redactor().text(str(error))), pytrace=False) from None
         if result.outcome == "skipped" and all(map(is_skipped_rubric, result.unmet)):
@@ -146,6 +119,21 @@ class CaseItem(pytest.Item):
         remarks = list(notes(result))
         if remarks and self.case.kind != "pipeline":
             self.warn(pytest.PytestWarning(printable("\n".join(remarks))))
+
+    def _run_fixture(self) -> CaseResult:
+        """Run the fixture with its whole conversation, however pytest selected, ordered or distributed the items."""
+        results, key = self.config.stash.setdefault(_FIXTURE_RESULTS, {}), (self.case.document.file, self.case.id)
+        if key not in results:
+            files = case_files_of(self.config)
+            config, known = files.config_of(self.path), files.fixtures_around(self.path)
+            needed = with_dependencies([self.case], known)
+            reject_duplicate_ids(needed)
+            check_references(needed, known)
+            run = run_fixtures(needed, pipeline_from(config), config=config)
+            for case, result in zip(needed, run.cases, strict=True):
+                results[case.document.file, case.id] = result
+        # Each result is used only once, so a test that is rerun makes its calls again.
+        return results.pop(key)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, (self.case.place.line or 1) - 1, self.name

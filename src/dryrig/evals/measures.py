@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
 from collections.abc import Sequence
 
@@ -37,12 +38,12 @@ class Measurements(msgspec.Struct):
 
 def measure(case: ExperimentCase, results: Sequence[TrialResult]) -> Measurements:
     trials = [(case.experiment.cell(result.trial), result) for result in results]
-    return _measure_arms(case, trials) if case.kind == "ab" else _ChoiceRates(case, trials).measure()
+    return _measure_arms(case, trials) if case.kind == "ab" else _measure_choices(case, trials)
 
 
 def pass_rate_of(results: Sequence[TrialResult]) -> tuple[Rate]:
     """Return the share of an agent case's trials that passed."""
-    rate = HitRate(name=_ALL_CHECKS, confidence=DEFAULT_CONFIDENCE)
+    rate = HitRate(_ALL_CHECKS, DEFAULT_CONFIDENCE)
     for result in results:
         rate.add("", _observe(result, None))
     return (rate.rates()[0],)
@@ -54,111 +55,102 @@ def _observe(result: TrialResult, position: int | None = 0) -> Observation:
     return outcome == "pass" if outcome in ("pass", "fail") else outcome
 
 
-class _ChoiceRates:
-    """The recall, collision and false-positive rates of a trigger or selection case."""
-
-    def __init__(self, case: ExperimentCase, trials: _Trials) -> None:
-        self._experiment = case.experiment
-        self._thresholds = case.experiment.thresholds
-        self._trials = trials
-        self._is_selection = case.kind == "selection"
-        self._notes: list[str] = []
-        level = self._thresholds.confidence or DEFAULT_CONFIDENCE
-        skills = case.experiment.skills or ("",)
-        self._recalls = {skill: HitRate(name="recall", skill=skill, confidence=level) for skill in skills}
-        self._collisions = {
-            skill: HitRate(name="collision", skill=skill, confidence=level, lower_is_better=True) for skill in skills
-        }
-        self._false_positives = HitRate(
-            name="false_positive", skill="" if self._is_selection else skills[0], confidence=level, lower_is_better=True
-        )
-        for cell, result in trials:
-            self._count(cell, result)
-
-    def _count(self, cell: Cell, result: TrialResult) -> None:
+def _measure_choices(case: ExperimentCase, trials: _Trials) -> Measurements:
+    """Measure the recall, collision and false-positive rates of a trigger or selection case."""
+    experiment, thresholds, is_selection = case.experiment, case.experiment.thresholds, case.kind == "selection"
+    skills = experiment.skills or ("",)
+    new_rate = functools.partial(HitRate, confidence=thresholds.confidence or DEFAULT_CONFIDENCE)
+    recalls = {skill: new_rate(name="recall", skill=skill) for skill in skills}
+    collisions = {skill: new_rate(name="collision", skill=skill, lower_is_better=True) for skill in skills}
+    false_positives = new_rate(name="false_positive", skill="" if is_selection else skills[0], lower_is_better=True)
+    for cell, result in trials:
         observation = _observe(result)
         is_answer = isinstance(observation, bool)
         if not cell.relevant:
-            self._false_positives.add(cell.prompt, not observation if is_answer else observation)
-            return
-        self._recalls[cell.skill].add(cell.prompt, observation)
-        if self._is_selection:
+            false_positives.add(cell.prompt, not observation if is_answer else observation)
+            continue
+        recalls[cell.skill].add(cell.prompt, observation)
+        if is_selection:
             collided = any(name != cell.skill for name in result.fired)
-            self._collisions[cell.skill].add(cell.prompt, collided if is_answer else observation)
+            collisions[cell.skill].add(cell.prompt, collided if is_answer else observation)
 
-    def measure(self) -> Measurements:
-        experiment, thresholds, false_positives = self._experiment, self._thresholds, self._false_positives
-        if not experiment.fired and (caveat := skill_use(experiment.arms[""].spec.cli).caveat):
-            self._notes.append(caveat)
-        rows = [row for skill in self._recalls for row in self._skill_rows(skill)]
-        rows += self._threshold_rows("max_false_positive", false_positives, thresholds.max_false_positive)
-        if thresholds.max_false_positive is None and thresholds.min_precision is None and false_positives.total[0]:
-            basis = false_positives.describe_counts()
-            self._notes.append(f"irrelevant prompts fired in {basis}; set max_false_positive to limit that")
-        hit_rates = [*self._recalls.values(), *self._collisions.values(), false_positives]
-        rates = [rate for hit_rate in hit_rates for rate in hit_rate.rates()]
-        recall = hit_rates[0]
-        if not self._is_selection and false_positives.prompts and recall.prompts:
-            precision = Precision(
-                name="precision", confidence=recall.confidence, recall=recall, false_positives=false_positives
-            )
-            rates.append(precision.as_rate(*precision.total, skill=recall.skill))
-            if thresholds.min_precision is not None:
-                by_interval = thresholds.confidence is not None
-                rows.append(check_threshold("min_precision", precision, thresholds.min_precision, by_interval))
-        return Measurements(rows, tuple(rates), {} if experiment.fired else self._matrix(), notes=self._notes)
+    rows, notes = [], []
+    if not experiment.fired and (caveat := skill_use(experiment.arms[""].spec.cli).caveat):
+        notes.append(caveat)
+    for skill in skills:
+        rows += _skill_rows(case, trials, recalls[skill], collisions[skill], notes)
+    rows += _threshold_rows(case, "max_false_positive", false_positives, thresholds.max_false_positive)
+    if thresholds.max_false_positive is None and thresholds.min_precision is None and false_positives.total[0]:
+        basis = false_positives.describe_counts()
+        notes.append(f"irrelevant prompts fired in {basis}; set max_false_positive to limit that")
+    hit_rates = [*recalls.values(), *collisions.values(), false_positives]
+    rates = [rate for hit_rate in hit_rates for rate in hit_rate.rates()]
+    recall = hit_rates[0]
+    if not is_selection and false_positives.prompts and recall.prompts:
+        precision = Precision("precision", recall.confidence, recall=recall, false_positives=false_positives)
+        rates.append(precision.as_rate(*precision.total, skill=recall.skill))
+        if thresholds.min_precision is not None:
+            by_interval = thresholds.confidence is not None
+            rows.append(check_threshold("min_precision", precision, thresholds.min_precision, by_interval))
+    return Measurements(rows, tuple(rates), {} if experiment.fired else _matrix(experiment, trials), notes=notes)
 
-    def _skill_rows(self, skill: str) -> list[CheckResult]:
-        """Return the recall and collision rows of one skill, or an error if it was never offered."""
-        answered = [(cell, result) for cell, result in self._trials if isinstance(_observe(result), bool)]
-        was_offered = any(skill in dict(result.offered) or skill in result.fired for _, result in answered)
-        if skill and answered and not was_offered:
-            observed = (
-                f"the skill was not offered in any of {count(len(answered), 'trial')}, so the model could not choose it"
-            )
-            return [CheckResult("skill_offered", "error", f"the skill {skill} to be offered to the model", observed)]
-        recall = self._recalls[skill]
-        diagnosis = ""
-        if skill and recall.total[1] and not recall.total[0]:
-            diagnosis = _explain_never_fired(skill, [result for cell, result in answered if cell.skill == skill])
-        rows = self._threshold_rows("min_recall", recall, self._thresholds.min_recall, diagnosis)
-        if self._is_selection:
-            own_trials = [result for cell, result in self._trials if cell.skill == skill]
-            rivals = Counter(name for result in own_trials for name in result.fired if name != skill)
-            cause = f"also fired: {_format_counts(rivals)}" if rivals else ""
-            limit = self._thresholds.max_collision or 0.0
-            for row in self._threshold_rows("max_collision", self._collisions[skill], limit, cause):
-                # A skill that never fires collides with nothing, which proves nothing.
-                is_vacuous = diagnosis and row.outcome == "pass"
-                rows.append(replace(row, outcome="inconclusive", cause=diagnosis) if is_vacuous else row)
-        if diagnosis and all(row.cause != diagnosis for row in rows):
-            self._notes.append(diagnosis)
-        return rows
 
-    def _threshold_rows(self, name: str, rate: HitRate, threshold: float | None, cause: str = "") -> list[CheckResult]:
-        if threshold is None:
-            return []
-        if self._is_selection and rate.skill:
-            name += f" {rate.skill}"
-        # The default limit on collisions is about what was seen, since no interval could prove a rate of 0.
-        is_default = rate.name == "collision" and self._thresholds.max_collision is None
-        by_interval = self._thresholds.confidence is not None and not is_default
-        rows = [check_threshold(name, rate, threshold, by_interval, cause=cause)]
-        if self._thresholds.per_prompt:
-            for prompt in rate.prompts:
-                rows.append(check_threshold(f"{name} {quote(prompt, 60)}", rate.only(prompt), threshold, by_interval))
-        return rows
+def _skill_rows(
+    case: ExperimentCase, trials: _Trials, recall: HitRate, collisions: HitRate, notes: list[str]
+) -> list[CheckResult]:
+    """Return the recall and collision rows of one skill, or an error if it was never offered. Adds to `notes`."""
+    skill, thresholds = recall.skill, case.experiment.thresholds
+    answered = [(cell, result) for cell, result in trials if isinstance(_observe(result), bool)]
+    was_offered = any(skill in dict(result.offered) or skill in result.fired for _, result in answered)
+    if skill and answered and not was_offered:
+        total = count(len(answered), "trial")
+        observed = f"the skill was not offered in any of {total}, so the model could not choose it"
+        return [CheckResult("skill_offered", "error", f"the skill {skill} to be offered to the model", observed)]
+    diagnosis = ""
+    if skill and recall.total[1] and not recall.total[0]:
+        diagnosis = _explain_never_fired(skill, [result for cell, result in answered if cell.skill == skill])
+    rows = _threshold_rows(case, "min_recall", recall, thresholds.min_recall, diagnosis)
+    if case.kind == "selection":
+        own_trials = [result for cell, result in trials if cell.skill == skill]
+        rivals = Counter(name for result in own_trials for name in result.fired if name != skill)
+        cause = f"also fired: {_format_counts(rivals)}" if rivals else ""
+        for row in _threshold_rows(case, "max_collision", collisions, thresholds.max_collision or 0.0, cause):
+            # A skill that never fires collides with nothing, which proves nothing.
+            is_vacuous = diagnosis and row.outcome == "pass"
+            rows.append(replace(row, outcome="inconclusive", cause=diagnosis) if is_vacuous else row)
+    if diagnosis and all(row.cause != diagnosis for row in rows):
+        notes.append(diagnosis)
+    return rows
 
-    def _matrix(self) -> dict[str, dict[str, int]]:
-        """Count trials by the intended skill and by what fired. A trial in which two skills fired counts twice."""
-        rows: dict[str, Counter[str]] = {cell.skill or NO_CLASS: Counter() for cell in self._experiment.cells}
-        for cell, result in self._trials:
-            observation = _observe(result)
-            if isinstance(observation, bool):
-                rows[cell.skill or NO_CLASS].update(result.fired or [NO_CLASS])
-            elif observation != "skipped":
-                rows[cell.skill or NO_CLASS][ERRORED] += 1
-        return {name: dict(row.most_common()) for name, row in rows.items()}
+
+def _threshold_rows(
+    case: ExperimentCase, name: str, rate: HitRate, threshold: float | None, cause: str = ""
+) -> list[CheckResult]:
+    if threshold is None:
+        return []
+    thresholds = case.experiment.thresholds
+    if case.kind == "selection" and rate.skill:
+        name += f" {rate.skill}"
+    # The default limit on collisions is about what was seen, since no interval could prove a rate of 0.
+    is_default = rate.name == "collision" and thresholds.max_collision is None
+    by_interval = thresholds.confidence is not None and not is_default
+    rows = [check_threshold(name, rate, threshold, by_interval, cause=cause)]
+    if thresholds.per_prompt:
+        for prompt in rate.prompts:
+            rows.append(check_threshold(f"{name} {quote(prompt, 60)}", rate.only(prompt), threshold, by_interval))
+    return rows
+
+
+def _matrix(experiment: Experiment, trials: _Trials) -> dict[str, dict[str, int]]:
+    """Count trials by the intended skill and by what fired. A trial in which two skills fired counts twice."""
+    rows: dict[str, Counter[str]] = {cell.skill or NO_CLASS: Counter() for cell in experiment.cells}
+    for cell, result in trials:
+        observation = _observe(result)
+        if isinstance(observation, bool):
+            rows[cell.skill or NO_CLASS].update(result.fired or [NO_CLASS])
+        elif observation != "skipped":
+            rows[cell.skill or NO_CLASS][ERRORED] += 1
+    return {name: dict(row.most_common()) for name, row in rows.items()}
 
 
 def _explain_never_fired(skill: str, answered: Sequence[TrialResult]) -> str:
@@ -181,17 +173,13 @@ def _measure_arms(case: ExperimentCase, trials: _Trials) -> Measurements:
     experiment = case.experiment
     level = experiment.thresholds.confidence or DEFAULT_CONFIDENCE
     positions = _rate_positions(case)
-    table = {
-        (name, arm): HitRate(name=name, arm=arm, confidence=level) for name in positions for arm in experiment.arms
-    }
+    table = {(name, arm): HitRate(name, level, arm=arm) for name in positions for arm in experiment.arms}
     for cell, result in trials:
         for name, position in positions.items():
             table[name, cell.arm].add(cell.prompt, _observe(result, position))
     baseline, *others = experiment.arms
     lifts = [
-        Lift(name=name, confidence=level, arm=table[name, arm], baseline=table[name, baseline])
-        for name in positions
-        for arm in others
+        Lift(name, level, arm=table[name, arm], baseline=table[name, baseline]) for name in positions for arm in others
     ]
     comparisons = _compare_lifts(lifts, level)
     rows = []

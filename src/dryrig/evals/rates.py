@@ -6,10 +6,9 @@ False as lowering it, and None not at all.
 
 from __future__ import annotations
 
-import dataclasses
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+
+import msgspec
 
 from dryrig.core.outcomes import CheckResult, Outcome, worst
 from dryrig.core.stats.intervals import Count, Interval, clustered_interval, more_needed
@@ -26,28 +25,13 @@ _MAX_SIMULATED_PROMPTS = 2000
 Observation = bool | Outcome
 
 
-@dataclass
-class Tally:
-    """The observations of one prompt."""
-
-    hits: int = 0
-    trials: int = 0
-    unanswered: list[Outcome] = field(default_factory=list)
-
-    def add(self, observation: Observation) -> None:
-        if isinstance(observation, bool):
-            self.hits += observation
-            self.trials += 1
-        else:
-            self.unanswered.append(observation)
-
-    def count(self, assume: bool | None = None) -> Count:
-        extra = 0 if assume is None else len(self.unanswered)
-        return self.hits + (extra if assume else 0), self.trials + extra
+def _tally(observations: Sequence[Observation], assume: bool | None = None) -> Count:
+    """Return the hits and the trials of one prompt."""
+    answers = [observation if isinstance(observation, bool) else assume for observation in observations]
+    return answers.count(True), len(answers) - answers.count(None)
 
 
-@dataclass(kw_only=True)
-class Metric(ABC):
+class Metric(msgspec.Struct):
     """A number with a confidence interval, which a threshold can apply to."""
 
     name: str
@@ -55,14 +39,14 @@ class Metric(ABC):
     lower_is_better: bool = False
 
     @property
-    @abstractmethod
-    def tallies(self) -> Iterable[Tally]: ...
+    def unanswered(self) -> list[Outcome]:
+        raise NotImplementedError
 
-    @abstractmethod
-    def estimate(self, assume: bool | None = None) -> Interval | None: ...
+    def estimate(self, assume: bool | None = None) -> Interval | None:
+        raise NotImplementedError
 
-    @abstractmethod
-    def describe_counts(self) -> str: ...
+    def describe_counts(self) -> str:
+        raise NotImplementedError
 
     def advise(self, threshold: float) -> str:
         """Say what it would take to decide whether the threshold holds."""
@@ -73,10 +57,6 @@ class Metric(ABC):
 
     def note(self) -> str:
         return ""
-
-    @property
-    def unanswered(self) -> list[Outcome]:
-        return [outcome for tally in self.tallies for outcome in tally.unanswered]
 
     def describe(self, estimate: Interval) -> str:
         unanswered = f"; {len(self.unanswered)} more gave no answer" if self.unanswered else ""
@@ -100,34 +80,33 @@ class Metric(ABC):
         )
 
 
-@dataclass(kw_only=True)
-class HitRate(Metric):
+class HitRate(Metric, kw_only=True):
     """The share of trials that were hits, as the mean over prompts."""
 
     arm: str = ""
     skill: str = ""
-    prompts: dict[str, Tally] = field(default_factory=dict)
+    prompts: dict[str, list[Observation]] = {}
 
     def add(self, prompt: str, observation: Observation) -> None:
-        self.prompts.setdefault(prompt, Tally()).add(observation)
+        self.prompts.setdefault(prompt, []).append(observation)
 
     @property
-    def tallies(self) -> Iterable[Tally]:
-        return self.prompts.values()
+    def unanswered(self) -> list[Outcome]:
+        return [seen for observations in self.prompts.values() for seen in observations if not isinstance(seen, bool)]
 
     @property
     def total(self) -> Count:
-        return sum(tally.hits for tally in self.tallies), sum(tally.trials for tally in self.tallies)
+        return _tally([seen for observations in self.prompts.values() for seen in observations])
 
     def counts(self, assume: bool | None = None) -> list[Count]:
-        return [tally.count(assume) for tally in self.tallies]
+        return [_tally(observations, assume) for observations in self.prompts.values()]
 
     def estimate(self, assume: bool | None = None) -> Interval | None:
         counts = self.counts(assume)
         return clustered_interval(counts, self.confidence) if any(trials for _, trials in counts) else None
 
     def only(self, prompt: str) -> HitRate:
-        return dataclasses.replace(self, prompts={prompt: self.prompts[prompt]})
+        return msgspec.structs.replace(self, prompts={prompt: self.prompts[prompt]})
 
     def rates(self) -> list[Rate]:
         """Return the rate over all prompts, and then the rate of each."""
@@ -137,7 +116,7 @@ class HitRate(Metric):
         return [part.as_rate(*part.total, arm=self.arm, skill=self.skill, prompt=prompt) for prompt, part in parts]
 
     def describe_counts(self) -> str:
-        answered = sum(tally.trials > 0 for tally in self.tallies)
+        answered = sum(trials > 0 for _, trials in self.counts())
         return f"{self.total[0]} of {count(self.total[1], 'trial')} on {count(answered, 'prompt')}"
 
     def advise(self, threshold: float) -> str:
@@ -147,34 +126,38 @@ class HitRate(Metric):
         where = f", on {count(needed.prompts, 'new prompt')}," if needed.prompts else ""
         return f"about {count(max(needed.trials, 1), 'more trial')}{where} would decide, if the rate stays as it is"
 
-    def _wrong(self, tally: Tally) -> int:
-        return tally.hits if self.lower_is_better else tally.trials - tally.hits
+    def _error_rates(self) -> dict[str, float]:
+        """Return the share of wrong answers to each prompt that had any."""
+        shares = {}
+        for prompt, (hits, trials) in zip(self.prompts, self.counts(), strict=True):
+            if wrong := hits if self.lower_is_better else trials - hits:
+                shares[prompt] = wrong / trials
+        return shares
 
     def worst_prompts(self) -> str:
-        wrong = [(prompt, tally) for prompt, tally in self.prompts.items() if self._wrong(tally)]
-        wrong.sort(key=lambda pair: -self._wrong(pair[1]) / pair[1].trials)
-        shown = wrong[:_MAX_PROMPTS_SHOWN]
-        return "\n".join(f"{tally.hits} of {tally.trials}: {quote(prompt, 60)}" for prompt, tally in shown)
+        shares = self._error_rates()
+        shown = sorted(shares, key=lambda prompt: -shares[prompt])[:_MAX_PROMPTS_SHOWN]
+        return "\n".join("{} of {}: {}".format(*self.only(prompt).total, quote(prompt, 60)) for prompt in shown)
 
     def note(self) -> str:
         """Point out a prompt that never works, which a good mean can hide."""
-        always_wrong = [prompt for prompt, tally in self.prompts.items() if 1 < tally.trials == self._wrong(tally)]
+        shares = self._error_rates()
+        always_wrong = [prompt for prompt in shares if shares[prompt] == 1 and self.only(prompt).total[1] > 1]
         if not always_wrong:
             return ""
         others = f" and {count(len(always_wrong) - 1, 'other')}" if len(always_wrong) > 1 else ""
         return f"every trial went wrong on {quote(always_wrong[0], 60)}{others}"
 
 
-@dataclass(kw_only=True)
-class Precision(Metric):
+class Precision(Metric, kw_only=True):
     """The share of firings that were wanted. Its interval is made from the ends of the two rates' intervals."""
 
     recall: HitRate
     false_positives: HitRate
 
     @property
-    def tallies(self) -> Iterable[Tally]:
-        return [*self.recall.tallies, *self.false_positives.tallies]
+    def unanswered(self) -> list[Outcome]:
+        return self.recall.unanswered + self.false_positives.unanswered
 
     @property
     def total(self) -> Count:
@@ -195,22 +178,21 @@ class Precision(Metric):
         return self.false_positives.worst_prompts()
 
 
-@dataclass(kw_only=True)
-class Lift(Metric):
+class Lift(Metric, kw_only=True):
     """One arm's rate minus the baseline's, paired by prompt."""
 
     arm: HitRate
     baseline: HitRate
 
     @property
-    def tallies(self) -> Iterable[Tally]:
-        return [*self.arm.tallies, *self.baseline.tallies]
+    def unanswered(self) -> list[Outcome]:
+        return self.arm.unanswered + self.baseline.unanswered
 
     def compare(self, assume: bool | None = None, *, scale: int = 1) -> RateComparison | None:
         """Test the difference. `scale` simulates that many times the prompts, or a single prompt's trials."""
         arm = _scale_counts(self.arm.counts(assume), scale)
         baseline = _scale_counts(self.baseline.counts(_opposite(assume)), scale)
-        if not any(ours[1] and theirs[1] for ours, theirs in zip(arm, baseline, strict=True)):
+        if not any(left[1] and right[1] for left, right in zip(arm, baseline, strict=True)):
             return None
         return compare_rates(arm, baseline, self.confidence)
 

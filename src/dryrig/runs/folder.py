@@ -21,16 +21,14 @@ from dryrig.core.events import FileState, StreamEvent
 from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.trace import Trace
 from dryrig.core.version import __version__
-from dryrig.files.documents import display_path, read_bytes
+from dryrig.files.documents import display_path
 from dryrig.files.storage import (
     STATE_FOLDER,
     make_private,
     make_state_folder,
-    read_stored,
-    reject_newer_format,
     write_atomically,
 )
-from dryrig.runs.jsonl import decode_lines, open_appender
+from dryrig.runs.jsonl import decode_document, decode_lines, open_appender
 from dryrig.runs.results import TrialResult
 from dryrig.runs.selection import Selection
 
@@ -125,22 +123,15 @@ class RunFolder:
     @classmethod
     def open(cls, path: Path) -> Self:
         """Open an existing folder. Raises InvalidInput if it is damaged, or from a newer dryrig."""
-        place = Place(display_path(path))
-        if not (path / "run.json").is_file():
-            raise InvalidInput("not a run folder: it has no run.json", place)
+        file = path / "run.json"
+        header = decode_document(file, Header, FOLDER_FORMAT) if os.path.isfile(file) else None
+        if not header:
+            raise InvalidInput("not a run folder: it has no run.json", Place(display_path(path)))
         if (trials := path / "trials.jsonl").exists() and not trials.is_file():
             raise InvalidInput("not a regular file", Place(display_path(trials)))
-        text = read_bytes(path / "run.json")
-        reject_newer_format(text, FOLDER_FORMAT, place)
-        try:
-            folder = cls(Path(os.path.abspath(path)), msgspec.json.decode(text, type=Header))
-        except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
-            raise InvalidInput(f"run.json is damaged: {error}", place) from None
-        try:
-            if resumed := read_stored(path / "resumed.json", FOLDER_FORMAT):
-                folder._apply_options(msgspec.json.decode(resumed, type=_ResumedOptions).options)
-        except msgspec.MsgspecError as error:
-            raise InvalidInput(f"resumed.json is damaged: {error}", place) from None
+        folder = cls(Path(os.path.abspath(path)), header)
+        if resumed := decode_document(path / "resumed.json", _ResumedOptions, FOLDER_FORMAT):
+            folder._apply_options(resumed.options)
         return folder
 
     def save_options(self, selection: Selection) -> None:

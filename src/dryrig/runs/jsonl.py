@@ -1,4 +1,4 @@
-"""Append-only JSON Lines files that survive a crash or a full disk."""
+"""The files of a run's folder: JSON documents, and append-only JSON Lines that survive a crash or a full disk."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ import msgspec
 
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.files.documents import display_path
-from dryrig.files.storage import open_private, writing
+from dryrig.files.storage import open_private, read_stored, writing
 
 _T = TypeVar("_T")
 
@@ -31,15 +31,14 @@ def open_appender(file: Path) -> Iterator[Callable[[bytes], None]]:
 
     def append(line: bytes) -> None:
         line += b"\n"
-        with lock:
+        with lock, writing(file):
             written = 0
             try:
                 while written < len(line):
                     written += os.write(descriptor, line[written:])
             except OSError:
-                with writing(file):
-                    os.ftruncate(descriptor, os.fstat(descriptor).st_size - written)
-                    raise
+                os.ftruncate(descriptor, os.fstat(descriptor).st_size - written)
+                raise
 
     try:
         try:
@@ -79,3 +78,12 @@ def decode_lines(file: Path, line_type: type[_T]) -> Iterator[_T]:
         return
     except OSError as error:
         raise InvalidInput(f"cannot be read: {error.strerror}", Place(display_path(file))) from None
+
+
+def decode_document(file: Path, document_type: type[_T], newest_format: int) -> _T | None:
+    """Return a JSON file as a `document_type`, or None if it is missing. Raises InvalidInput if it is damaged."""
+    text = read_stored(file, newest_format)
+    try:
+        return None if text is None else msgspec.json.decode(text, type=document_type)
+    except (msgspec.MsgspecError, ValueError) as error:
+        raise InvalidInput(f"damaged: {error}", Place(display_path(file))) from None

@@ -24,16 +24,7 @@ from dryrig.runs.selection import Selection
 
 # Of two results for one case, the later in this list is kept: a failure is never hidden, and any verdict beats none.
 _PREFERENCE = ("skipped", "error", "inconclusive", "pass", "fail")
-_OPTIONS_THAT_MAY_DIFFER = (
-    "paths",
-    "filters",
-    "shard",
-    "url",
-    "base_url",
-    "judge_url",
-    "max_cost",
-    "is_max_cost_known",
-)
+_OPTIONS_THAT_MUST_MATCH = ("trials", "live", "from_lock", "model", "judge_model")
 # The parts of a setup that are the same on every machine.
 _PORTABLE_PARTS = ("files", "models", "checks", "turns", "cli")
 _MAX_DEPTH = 5
@@ -67,8 +58,11 @@ def _find_runs(folder: Path, depth: int) -> Iterator[Path]:
 
 def merge_runs(runs: Sequence[SavedRun], project: Path) -> RunResult:
     """Merge `runs` into a new run of `project`. The cases of a missing shard are skipped."""
-    runs = sorted(runs, key=lambda run: (run.result.started_at, run.name))
-    _reject_mismatched_shards(runs)
+    runs = sorted(runs, key=lambda run: run.order)
+    shards = [run for run in runs if run.scope.shard]
+    for other in shards[1:]:
+        if difference := _describe_mismatch(shards[0], other):
+            raise InvalidInput(f"{shards[0].name} and {other.name} are not shards of one run: {difference}")
     planned = _merge_plans(runs)
     chosen = _choose_results(runs)
     for name, choice in chosen.items():
@@ -171,19 +165,12 @@ def _cost_of_replaced_trials(run: SavedRun) -> float:
     return max(round(run.result.known_cost_usd - counted, 10), 0.0)
 
 
-def _reject_mismatched_shards(runs: Sequence[SavedRun]) -> None:
-    shards = [run for run in runs if run.scope.shard]
-    for other in shards[1:]:
-        if difference := _describe_mismatch(shards[0], other):
-            raise InvalidInput(f"{shards[0].name} and {other.name} are not shards of one run: {difference}")
-
-
 def _describe_mismatch(first: SavedRun, second: SavedRun) -> str:
     left, right = asdict(first.folder.header.selection), asdict(second.folder.header.selection)
     if left["shard"][1] != right["shard"][1]:
         return "they are shard {}/{} and shard {}/{}".format(*left["shard"], *right["shard"])
-    for option in left:
-        if option not in _OPTIONS_THAT_MAY_DIFFER and left[option] != right[option]:
+    for option in _OPTIONS_THAT_MUST_MATCH:
+        if left[option] != right[option]:
             return f"they differ in `{option}`, which is {left[option]} and {right[option]}"
     if first.plan.target and second.plan.target and first.plan.target != second.plan.target:
         return f"they tested different pipelines, {first.plan.target} and {second.plan.target}"

@@ -8,9 +8,8 @@ from pathlib import Path
 import msgspec
 
 from dryrig.cases.case import Case
-from dryrig.core.errors import InvalidInput, Place
-from dryrig.files.documents import Document, display_path
-from dryrig.files.storage import read_stored, write_atomically, writing
+from dryrig.files.documents import Document
+from dryrig.files.storage import write_atomically, writing
 from dryrig.runs.hashes import CaseVersion, content_and_labels
 
 PLAN_FORMAT = 1
@@ -60,7 +59,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     order: tuple[str, ...] = ()
     # The names of the runs that this one was merged from.
     merged: tuple[str, ...] = ()
-    # The name that `target_of` gives the pipeline, if there was one.
+    # The name that `pipeline_name` gives the pipeline, if there was one.
     target: str = ""
 
 
@@ -92,11 +91,3 @@ def write_plan(folder: Path, plan: Plan) -> None:
     with writing(folder):
         for name in ("results.json", "gate.json"):
             (folder / name).unlink(missing_ok=True)
-
-
-def read_plan(folder: Path) -> Plan | None:
-    text = read_stored(folder / "plan.json", PLAN_FORMAT)
-    try:
-        return msgspec.json.decode(text, type=Plan) if text else None
-    except (msgspec.MsgspecError, ValueError) as error:
-        raise InvalidInput(f"damaged: {error}", Place(display_path(folder / "plan.json"))) from None

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import enum
 import functools
 import glob
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +19,12 @@ from dryrig.core.text import count
 from dryrig.core.trace import Trace
 from dryrig.core.typos import nearest
 from dryrig.files.documents import display_path
-from dryrig.files.storage import STATE_FOLDER, read_stored
+from dryrig.files.storage import STATE_FOLDER
 from dryrig.http.retry import STOPPING_STATUSES
 from dryrig.runs.folder import RESCORED, RunFolder, SavedTrial
 from dryrig.runs.hashes import CaseVersion
-from dryrig.runs.plan import Plan, read_plan
+from dryrig.runs.jsonl import decode_document
+from dryrig.runs.plan import PLAN_FORMAT, Plan
 from dryrig.runs.results import RESULT_FORMAT, CaseResult, RunResult, TrialResult
 from dryrig.runs.scoring import score_unfinished_case, summarize_run
 from dryrig.runs.selection import Scope, scope_of
@@ -34,6 +34,10 @@ _LATEST = re.compile(r"latest(?:~([0-9]{1,6}))?")
 _TIMESTAMP = re.compile("[0-9]{8}T[0-9]{9}Z")
 _REPORT = re.compile(r"harness-results-(.+)\.json")
 _UNFINISHED = "this run has not finished: it was killed, or is still running"
+# The drawbacks with which a run can still be a baseline, from the least to the worst.
+_PARTIAL = "ran only some of these cases"
+_OTHER_TARGET = "tested another target"
+_BOTH = "ran only some of these cases, against another target"
 
 
 class SavedRun:
@@ -46,6 +50,11 @@ class SavedRun:
     @property
     def finished(self) -> bool:
         return self._saved_result is not None
+
+    @property
+    def order(self) -> tuple[str, str]:
+        """A key that sorts runs from the oldest to the newest."""
+        return self.result.started_at, self.name
 
     @property
     def is_evidence(self) -> bool:
@@ -82,8 +91,8 @@ class SavedRun:
     @functools.cached_property
     def plan(self) -> Plan:
         """The run's plan, which is empty if the run was killed before writing it."""
-        plan = read_plan(self.path)
-        if plan is None and (self._saved_result or self._every_trial):
+        plan = decode_document(self.path / "plan.json", Plan, PLAN_FORMAT)
+        if plan is None and (self._saved_result or any(self.folder.saved_trials())):
             raise InvalidInput("damaged: plan.json is missing; copy the whole folder", Place(display_path(self.path)))
         return plan or Plan()
 
@@ -102,10 +111,8 @@ class SavedRun:
         with_cli = {case.id for case in self.plan.cases if case.kind not in ("hook", "pipeline")}
         versions: dict[str, set[str]] = {}
         if with_cli:
-            for saved in self.saved_trials():
-                if saved.result.case in with_cli:
-                    for cli, version in _cli_versions(saved):
-                        versions.setdefault(cli, set()).add(version)
+            for cli, version in _cli_versions(saved for saved in self.saved_trials() if saved.result.case in with_cli):
+                versions.setdefault(cli, set()).add(version)
         clis = {cli: " and ".join(sorted(seen)) for cli, seen in versions.items()}
         endpoint = endpoint_of(self.folder.header.selection.base_url) if models else ""
         return TargetIdentity(pipeline=self.plan.target, models=tuple(sorted(models)), endpoint=endpoint, clis=clis)
@@ -135,16 +142,12 @@ class SavedRun:
             raise InvalidInput(cause, Place(display_path(self.path / "trials.jsonl"))) from None
 
     @functools.cached_property
-    def _every_trial(self) -> list[tuple[int, TrialResult]]:
-        return list(enumerate(saved.result for saved in self.folder.saved_trials()))
-
-    @functools.cached_property
     def _counted(self) -> dict[tuple[str, int], tuple[int, TrialResult]]:
         """The last attempt at each planned trial, after its position in `trials.jsonl`."""
         planned = {case.id: case for case in self.plan.cases}
         return {
             (result.case, result.trial): (position, result)
-            for position, result in self._every_trial
+            for position, result in enumerate(saved.result for saved in self.folder.saved_trials())
             if (case := planned.get(result.case))
             and result.fingerprint == case.fingerprint
             and case.setup in ("", result.setup)
@@ -154,11 +157,10 @@ class SavedRun:
     @functools.cached_property
     def _saved_result(self) -> RunResult | None:
         file = self.path / "results.json"
-        text = read_stored(file, RESULT_FORMAT)
-        if text is None:
+        parts = decode_document(file, dict[str, msgspec.Raw], RESULT_FORMAT)
+        if parts is None:
             return None
         try:
-            parts = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
             cases = tuple(map(_decode_case, msgspec.json.decode(parts.pop("cases", b"null"), type=list[msgspec.Raw])))
             head: dict[str, Any] = {key: msgspec.json.decode(value) for key, value in parts.items()}
             summary = msgspec.convert(head.get("summary"), dict[str, Any])
@@ -169,26 +171,23 @@ class SavedRun:
 
 
 class _EventHead(msgspec.Struct):
-    """The fields of an event that give a CLI's version."""
-
     type: str = ""
     version: str = ""
 
 
 class _TraceHead(msgspec.Struct):
-    """The fields of a trace that give a CLI's version."""
-
     cli: str = ""
     events: tuple[_EventHead, ...] = ()
 
 
-def _cli_versions(saved: SavedTrial) -> set[tuple[str, str]]:
-    """Return the CLI versions in a trace, without decoding its large requests. Damage is reported elsewhere."""
-    try:
-        trace = msgspec.json.decode(saved.trace, type=_TraceHead | None) or _TraceHead()
-    except (msgspec.MsgspecError, ValueError, RecursionError):
-        return set()
-    return {(trace.cli, event.version) for event in trace.events if event.type == "session" and event.version}
+def _cli_versions(trials: Iterable[SavedTrial]) -> Iterator[tuple[str, str]]:
+    """Yield the CLI versions in the traces, without decoding their large requests. Damage is reported elsewhere."""
+    for saved in trials:
+        with contextlib.suppress(msgspec.MsgspecError, ValueError, RecursionError):
+            trace = msgspec.json.decode(saved.trace, type=_TraceHead)
+            for event in trace.events:
+                if event.type == "session" and event.version:
+                    yield trace.cli, event.version
 
 
 class _Rerun(msgspec.Struct):
@@ -254,69 +253,50 @@ def find_baseline(run: SavedRun, project: Path) -> SavedRun | None:
     A run of only some of the cases is a fallback. A run against another target is the last resort, which a pull
     request with its own deployment needs.
     """
-    fallbacks: dict[_Drawback, SavedRun] = {}
-    for other in _earlier_runs(run, project):
-        with contextlib.suppress(InvalidInput):
-            if not (drawback := _find_drawback(other, run)):
-                return other
-            fallbacks.setdefault(drawback, other)
-    usable = (_Drawback.PARTIAL, _Drawback.OTHER_TARGET, _Drawback.OTHER_TARGET_AND_PARTIAL)
-    return next((fallbacks[drawback] for drawback in usable if drawback in fallbacks), None)
+    newest: dict[str, SavedRun] = {}
+    for other, drawback in _earlier_runs(run, project):
+        if not drawback:
+            return other
+        newest.setdefault(drawback, other)
+    return newest.get(_PARTIAL) or newest.get(_OTHER_TARGET) or newest.get(_BOTH)
 
 
 def skipped_baselines_note(baseline: SavedRun, run: SavedRun, project: Path) -> list[str]:
     """Return a note about the runs between these two, if none of them could have been the baseline."""
     between: list[str] = []
-    for other in _earlier_runs(run, project):
-        if (other.result.started_at, other.name) <= (baseline.result.started_at, baseline.name):
-            break
-        with contextlib.suppress(InvalidInput):
-            if not (drawback := _find_drawback(other, run)):
-                return []
-            between.append(f"{other.name}, {drawback.value}")
-    if not between:
-        return []
-    return [
-        f"not used as the baseline: {count(len(between), 'run')} between these two. The one just before, {between[0]}"
-    ]
+    for other, drawback in _earlier_runs(run, project, baseline):
+        if not drawback:
+            return []
+        between.append(f"{other.name}, {drawback}")
+    runs = count(len(between), "run")
+    return [f"not used as the baseline: {runs} between these two. The one just before, {between[0]}"] if between else []
 
 
-class _Drawback(enum.Enum):
-    """Why a run is not the ideal baseline for another."""
-
-    UNFINISHED = "did not finish"
-    UNRELATED = "ran none of these cases"
-    PARTIAL = "ran only some of these cases"
-    OTHER_TARGET = "tested another target"
-    OTHER_TARGET_AND_PARTIAL = "ran only some of these cases, against another target"
-
-
-def _earlier_runs(run: SavedRun, project: Path) -> Iterator[SavedRun]:
-    """Yield the runs before `run`, newest first, except damaged ones and those that share a shard with it."""
+def _earlier_runs(run: SavedRun, project: Path, since: SavedRun | None = None) -> Iterator[tuple[SavedRun, str]]:
+    """Yield the runs before `run` and their drawbacks, newest first, except damaged ones and its own shards."""
     own = {run.name, *run.plan.merged}
     for path in reversed(run_folders(project)):
-        try:
+        with contextlib.suppress(InvalidInput):
             other = SavedRun(path)
-            is_earlier = (other.result.started_at, other.name) < (run.result.started_at, run.name)
-            is_apart = own.isdisjoint((other.name, *other.plan.merged))
-        except InvalidInput:
-            continue
-        if is_earlier and is_apart:
-            yield other
+            if since and other.order <= since.order:
+                return
+            if other.order < run.order and own.isdisjoint((other.name, *other.plan.merged)):
+                yield other, _find_drawback(other, run)
 
 
-def _find_drawback(other: SavedRun, run: SavedRun) -> _Drawback | None:
-    if not other.finished or other.result.interrupted:
-        return _Drawback.UNFINISHED
-    theirs = {case.id: case for case in other.result.cases}
-    shared = [case for case in run.result.cases if case.id in theirs]
+def _find_drawback(other: SavedRun, run: SavedRun) -> str:
+    """Return why `other` is not the ideal baseline for `run`, or "" if it is."""
+    if other.result.interrupted:
+        return "did not finish"
+    earlier = {case.id: case for case in other.result.cases}
+    shared = [case for case in run.result.cases if case.id in earlier]
     if not shared or not other.is_evidence:
-        return _Drawback.UNRELATED
-    is_partial = len(shared) < len(run.result.cases) and bool(other.scope.partial_beside(run.scope))
-    is_partial &= other.scope != run.scope
-    if all(has_same_target(other, run, theirs[case.id], case) for case in shared):
-        return _Drawback.PARTIAL if is_partial else None
-    return _Drawback.OTHER_TARGET_AND_PARTIAL if is_partial else _Drawback.OTHER_TARGET
+        return "ran none of these cases"
+    has_narrower_scope = other.scope != run.scope and other.scope.partial_beside(run.scope)
+    is_partial = has_narrower_scope and len(shared) < len(run.result.cases)
+    if all(has_same_target(other, run, earlier[case.id], case) for case in shared):
+        return _PARTIAL if is_partial else ""
+    return _BOTH if is_partial else _OTHER_TARGET
 
 
 def has_same_target(run: SavedRun, other: SavedRun, case: CaseResult, same_case: CaseResult) -> bool:

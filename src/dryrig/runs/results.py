@@ -170,7 +170,9 @@ class CaseResult(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def is_unfinished(self) -> bool:
         """Whether some of the case's trials never ran."""
-        return self.trials > 0 and any(check.name == "run" and check.outcome == "skipped" for check in self.checks)
+        if self.outcome == "pass" or not self.trials:
+            return False
+        return any(check.name == "run" and check.outcome == "skipped" for check in self.checks)
 
     @property
     def rerun(self) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import os
 import pickle
 import queue
@@ -64,12 +65,12 @@ class _TrialServer:
             try:
                 if unpack_error:
                     raise unpack_error
-                outcome: Any = _with_caller_paths(self._run(pickle.loads(payload), ticket, root), root)
+                outcome: Any = self._run(pickle.loads(payload), ticket, root)
             except DryrigError as error:
-                trace = getattr(error, "trace", None)
-                outcome = type(error), str(error).replace(str(root), ""), trace and _with_caller_paths(trace, root)
+                outcome = type(error), str(error), getattr(error, "trace", None)
             except Exception as error:
                 outcome = RuntimeError, f"{type(error).__name__}: {error}", None
+            outcome = outcome if unpack_error else _with_caller_paths(outcome, root)
             self._send("answer", pickle.dumps((outcome, self._model and self._model.report())))
 
     def _run(self, assignment: Assignment, ticket: str, root: Path) -> Trace:
@@ -112,38 +113,27 @@ class _TrialServer:
         os._exit(1)
 
 
-def _with_caller_paths(trace: Trace, root: Path) -> Trace:
+def _with_caller_paths(value: Any, root: Path) -> Any:
     """Replace the copy's paths by the caller's, so that checks and the lock see the same trace as in a local run."""
-    prefix = str(root)
-
-    def restore(value: Any) -> Any:
-        if isinstance(value, str):
-            return value.replace(prefix, "")
-        if isinstance(value, dict):
-            return {restore(key): restore(item) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            items = [restore(item) for item in value]
-            return items if isinstance(value, list) else tuple(items)
-        if isinstance(value, Part):
-            # Its spans tell a hook's output from its quoted command line, so they move with the text.
-            spans = tuple(
-                (len(restore(value.text[:start])), len(restore(value.text[:end]))) for start, end in value.quoted
-            )
-            return replace(value, text=restore(value.text), quoted=spans)
-        if isinstance(value, Struct):
-            return replace(value, **{name: restore(getattr(value, name)) for name in value.__struct_fields__})
-        return value
-
-    restored: Trace = restore(trace)
-    return restored
-
-
-def main() -> None:
-    channel = Connection(os.dup(0))
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    with contextlib.suppress(Cancelled):
-        _TrialServer(channel).serve()
+    restore = functools.partial(_with_caller_paths, root=root)
+    if isinstance(value, str):
+        return value.replace(str(root), "")
+    if isinstance(value, dict):
+        return {restore(key): restore(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        items = [restore(item) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    if isinstance(value, Part):
+        # Its spans tell a hook's output from its quoted command line, so they move with the text.
+        spans = tuple((len(restore(value.text[:start])), len(restore(value.text[:end]))) for start, end in value.quoted)
+        return replace(value, text=restore(value.text), quoted=spans)
+    if isinstance(value, Struct):
+        return replace(value, **{name: restore(getattr(value, name)) for name in value.__struct_fields__})
+    return value
 
 
 if __name__ == "__main__":
-    main()
+    connection = Connection(os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    with contextlib.suppress(Cancelled):
+        _TrialServer(connection).serve()

@@ -104,8 +104,8 @@ class DaskExecutor(Executor):
         # A worker needs only the keys that are in the request. What it sends back is masked here.
         bare = dataclasses.replace(pipeline, memory=None, secrets=frozenset(), credentials=frozenset())
         task = self._scheduler.run_once(worker.send_request, new_ticket(), pickle.dumps((bare, body)))
-        reception: RawResponse = self._unpickle(await asyncio.wrap_future(self._scheduler.start(task)))
-        return reception
+        response: RawResponse = self._unpickle(await asyncio.wrap_future(self._scheduler.start(task)))
+        return response
 
     def _unpickle(self, answer: bytes | None) -> Any:
         if answer is None:
@@ -199,8 +199,7 @@ def _pickle(assignment: Assignment) -> bytes:
     from distributed.protocol.pickle import dumps
 
     try:
-        payload: bytes = dumps(assignment)  # type: ignore[no-untyped-call]
+        return bytes(dumps(assignment))  # type: ignore[no-untyped-call]
     except Exception as error:
         message = f"the case holds a Python object that cannot be sent to a worker ({type(error).__name__})"
         raise InvalidInput(message) from None
-    return payload

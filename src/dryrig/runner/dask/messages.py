@@ -28,13 +28,6 @@ class Snapshot:
 
 
 @dataclass(frozen=True)
-class ClusterFailure:
-    """The answer of a cluster that cannot do this kind of work at all."""
-
-    cause: str
-
-
-@dataclass(frozen=True)
 class ModelState:
     """What the run knows about a real model. `spent_by` is the part of `spent` that each running trial reported."""
 

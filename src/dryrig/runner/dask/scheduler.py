@@ -20,7 +20,7 @@ from dryrig.core.errors import InvalidInput, SetupError
 from dryrig.core.text import shorten
 from dryrig.core.version import __version__
 from dryrig.runner.dask import worker
-from dryrig.runner.dask.messages import TOPIC, ClusterFailure, Snapshot, TaskRequest
+from dryrig.runner.dask.messages import TOPIC, Snapshot, TaskRequest
 
 # How long to wait for the scheduler and a first worker, and how long a run continues without either.
 START_SECONDS = 10.0
@@ -170,19 +170,16 @@ class SchedulerConnection:
                 last_seen = time.monotonic()
             elif time.monotonic() - last_seen > OUTAGE_SECONDS:
                 self._stop(f"the cluster has had no worker for {OUTAGE_SECONDS:g} s")
-            self._notify_waiters()
+            self._changed.set()
 
     def _stop(self, cause: str) -> None:
         self.stopped = self.stopped or f"the run was stopped: {cause}"
-        self._notify_waiters()
-
-    def _notify_waiters(self) -> None:
         self._changed.set()
-        self._changed = asyncio.Event()
 
     async def take_slot(self) -> None:
         """Wait for a free worker thread. Work queues here, because on the cluster a 429 or 401 could not stop it."""
         while not self.stopped and self._slots_taken >= sum(self._threads.values()):
+            self._changed.clear()
             await self._changed.wait()
         if self.stopped:
             raise ClusterStopped
@@ -193,7 +190,7 @@ class SchedulerConnection:
 
         def free() -> None:
             self._slots_taken -= 1
-            self._notify_waiters()
+            self._changed.set()
 
         self._loop.call_soon_threadsafe(free)
 
@@ -230,14 +227,14 @@ class SchedulerConnection:
             self._busy[least_busy] -= 1
             work.cancel()
             await asyncio.wait([work])
-        if isinstance(answer, ClusterFailure):
-            self._stop(answer.cause)
+        if isinstance(answer, str):
+            self._stop(answer)
             return None
         return answer
 
     async def _submit(
         self, function: Callable[..., Any], request: TaskRequest, shared: tuple[Any, ...], preferred_worker: str
-    ) -> bytes | ClusterFailure | None:
+    ) -> worker.Answer:
         """Issue the task's ticket, submit the task and wait for it. An unused ticket is withdrawn."""
         future, answer = None, None
         try:
@@ -250,8 +247,8 @@ class SchedulerConnection:
             pass
         except Exception as error:
             if self._client.status != "running" or isinstance(error, OSError):
-                return ClusterFailure(f"the scheduler at {self._address} was lost")
-            return ClusterFailure(f"the cluster could not run a task: {type(error).__name__}: {shorten(str(error))}")
+                return f"the scheduler at {self._address} was lost"
+            return f"the cluster could not run a task: {type(error).__name__}: {shorten(str(error))}"
         finally:
             if future is not None:
                 future.release()

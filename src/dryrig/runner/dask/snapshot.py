@@ -12,15 +12,18 @@ import pickle
 import re
 import stat
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+import tomli_w
 
 from dryrig.agents.command_lines import started_script
 from dryrig.agents.personal_settings import personal_files
 from dryrig.agents.sources import is_remote
 from dryrig.agents.sources.unpacker import MAX_FILES, Unpacker
 from dryrig.cases.target_sections import COMMAND_ARGUMENTS, FOLDER_ARGUMENTS, resolve_source
+from dryrig.checks.evidence.causes import listed
 from dryrig.config import Config
 from dryrig.core.errors import InvalidInput, SetupError
 from dryrig.files.documents import display_path
@@ -32,7 +35,6 @@ MAX_BYTES = 256 * 2**20
 _NEVER_SENT = re.compile(r"(?i:\.git)|\.dryrig|__pycache__|\.(pytest|mypy|ruff)_cache")
 _ENV_FILE = re.compile(r"\.envrc|\.env(?!\.(example|sample|template)$)(\..*)?")
 _WORD = re.compile(r"[^\s\"'\\;|&<>()=]+")
-_MAX_NAMES_SHOWN = 5
 
 
 class Packer:
@@ -59,7 +61,7 @@ class Packer:
     def add(self, arguments: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         """Add the files that a case's arguments name, and return the arguments with local folders made absolute."""
         here = os.path.realpath(folder)
-        if not self._holds(here):
+        if here not in self._entries:
             self._add_folder(here, whole=False)
         self._add_script_folder(arguments.get("command"), here)
         resolved = dict(arguments)
@@ -73,22 +75,19 @@ class Packer:
     @property
     def notes(self) -> list[str]:
         names = sorted(map(display_path, self._left_out))
-        if not names:
-            return []
-        more = f" and {len(names) - _MAX_NAMES_SHOWN} more" if len(names) > _MAX_NAMES_SHOWN else ""
-        return [f"not sent to the workers, so the trials ran without them: {', '.join(names[:_MAX_NAMES_SHOWN])}{more}"]
+        return [f"not sent to the workers, so the trials ran without them: {listed(names, 5, ', ')}"] if names else []
 
     def packed(self) -> bytes:
         """Return the files and the workers' settings, for `unpack`."""
-        config = self._config
+        config, root = self._config, os.path.realpath(self._config.root)
         for readable in map(config.resolve, config.settings.sandbox.read):
-            if readable.is_relative_to(os.path.realpath(config.root)):
+            if readable.is_relative_to(root):
                 self._add_path(str(readable))
         # The file may hold keys, so workers get only the settings that they need.
         self.withhold(os.path.join(config.root, "dryrig.toml"))
         contents: dict[str, tuple[bytes, bool] | str | None] = {}
         for path, entry in self._entries.items():
-            if isinstance(entry, str) and not self._holds(entry):
+            if isinstance(entry, str) and entry not in self._entries:
                 self._left_out.add(path)
             elif not isinstance(entry, os.stat_result):
                 contents[path] = entry and os.path.relpath(entry, os.path.dirname(path))
@@ -97,27 +96,25 @@ class Packer:
                     contents[path] = Path(path).read_bytes(), bool(entry.st_mode & stat.S_IXUSR)
                 except OSError as error:
                     raise SetupError(f"cannot send {display_path(path)} to the workers: {error.strerror}") from None
-        return zlib.compress(pickle.dumps((contents, self._cwd, self._settings())), 1)
+        contents[f"{root if config.file else ''}/dryrig.toml"] = self._worker_config(root).encode(), False
+        return zlib.compress(pickle.dumps((contents, self._cwd)), 1)
 
-    def _settings(self) -> dict[str, Any]:
-        """Return the workers' settings. Each path is paired with whether it is in the copy, or on the worker itself."""
+    def _worker_config(self, root: str) -> str:
+        """Return the workers' dryrig.toml. A path in the copy is relative, and any other is on the worker itself."""
         config, sandbox = self._config, self._config.settings.sandbox
 
-        def locate(path: str) -> tuple[str, bool]:
+        def in_copy(path: str) -> str:
+            return os.path.join(".", os.path.relpath(config.resolve(path), root))
+
+        def locate(path: str) -> str:
             real = str(config.resolve(path))
-            if self._holds(real):
-                return real, True
-            return (path if path.startswith("~") else real), False
+            if real in self._entries:
+                return in_copy(path)
+            return path if path.startswith("~") else real
 
-        return {
-            "folder": os.path.realpath(config.root) if config.file else "",
-            "trusted": [(str(config.resolve(path)), True) for path in sandbox.trusted],
-            "read": list(map(locate, sandbox.read)),
-            "cli": {name: locate(cli.path) for name, cli in config.settings.cli.items() if cli.path},
-        }
-
-    def _holds(self, path: str) -> bool:
-        return path in self._entries
+        paths = {"trusted": list(map(in_copy, sandbox.trusted)), "read": list(map(locate, sandbox.read))}
+        clis = {name: {"path": locate(cli.path)} for name, cli in config.settings.cli.items() if cli.path}
+        return tomli_w.dumps({"sandbox": paths, "cli": clis})
 
     def _add_named(self, value: Any, folder: Path, *, whole: bool) -> Any:
         if isinstance(value, list):
@@ -139,7 +136,7 @@ class Packer:
         script = started_script(command.replace("{here}", ".")) if isinstance(command, str) else None
         if script and not os.path.isabs(script) and os.path.isfile(path := os.path.join(here, script)):
             folder = os.path.dirname(os.path.realpath(path))
-            if not (self._holds(folder) or is_system(folder) or contains_home(folder)):
+            if not (folder in self._entries or is_system(folder) or contains_home(folder)):
                 self._add_folder(folder, whole=False)
 
     def _add_scripts(self, text: str, here: str) -> None:
@@ -167,7 +164,7 @@ class Packer:
             self._left_out.add(path)
         elif stat.S_ISLNK(status.st_mode):
             self._entries[path] = os.path.realpath(path)
-        elif stat.S_ISREG(status.st_mode) and not self._holds(path):
+        elif stat.S_ISREG(status.st_mode) and path not in self._entries:
             self._entries[path] = status
             self._bytes += status.st_size
         if self._bytes > MAX_BYTES or len(self._entries) > MAX_FILES // 2:
@@ -180,20 +177,20 @@ class Packer:
             return
         self._seen.add((folder, whole))
         self._entries[folder] = None
-        listed = None if whole else _not_ignored(folder)
-        if listed is None and contains_home(folder):
+        tracked = None if whole else _not_ignored(folder)
+        if tracked is None and contains_home(folder):
             raise InvalidInput(f"--dask would send {folder}, which holds your whole home folder, to the workers")
-        if listed is None:
+        if tracked is None:
             # Git knows nothing about the subfolders either, unless one is a repository.
             for name in _names_in(folder):
                 if not _NEVER_SENT.fullmatch(name):
                     path = os.path.join(folder, name)
                     self._add_path(path, whole=whole or not os.path.exists(os.path.join(path, ".git")))
             return
-        for name in listed:
+        for name in tracked:
             steps = name.rstrip("/").split("/")
             above = [os.path.join(folder, *steps[:depth]) for depth in range(1, len(steps))]
-            new = [parent for parent in above if not self._holds(parent)]
+            new = [parent for parent in above if parent not in self._entries]
             if any(map(_NEVER_SENT.fullmatch, steps)) or any(os.path.isfile(f"{parent}/pyvenv.cfg") for parent in new):
                 continue
             self._entries |= dict.fromkeys(new)
@@ -217,7 +214,7 @@ def _not_ignored(folder: str) -> list[str] | None:
 
 def unpack(packed: bytes, root: Path) -> Path:
     """Write a snapshot below `root`, and return the copy of the caller's current folder."""
-    contents, cwd, settings = pickle.loads(zlib.decompress(packed))
+    contents, cwd = pickle.loads(zlib.decompress(packed))
     unpacker = Unpacker(root, "the project")
     for path, content in contents.items():
         name = path.lstrip("/")
@@ -227,20 +224,8 @@ def unpack(packed: bytes, root: Path) -> Path:
             unpacker.add_link(name, content)
         else:
             unpacker.add_file(name, io.BytesIO(content[0]), len(content[0]), executable=content[1])
-    text = "\n".join(_config_lines(settings, root)).encode()
-    unpacker.add_file(f"{settings['folder']}/dryrig.toml".lstrip("/"), io.BytesIO(text), len(text), executable=False)
     unpacker.finish()
     return Path(f"{root}{cwd}")
-
-
-def _config_lines(settings: dict[str, Any], root: Path) -> Iterator[str]:
-    def quoted(text: str, is_copied: bool = False) -> str:
-        return json.dumps(f"{root}{text}" if is_copied else text, ensure_ascii=False)
-
-    for key in ("trusted", "read"):
-        yield f"sandbox.{key} = [{', '.join(quoted(*path) for path in settings[key])}]"
-    for name, path in settings["cli"].items():
-        yield f"cli.{quoted(name)}.path = {quoted(*path)}"
 
 
 def map_folders_into(arguments: Mapping[str, Any], root: Path) -> dict[str, Any]:

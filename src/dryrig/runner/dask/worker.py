@@ -1,4 +1,4 @@
-"""The functions that run in a Dask worker. A task never raises, and returns None if it did not start or finish."""
+"""The functions that run in a Dask worker. A task never raises."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ from typing import Any
 
 from dryrig.core.version import __version__
 from dryrig.pipelines.connections import HttpSender
-from dryrig.runner.dask.messages import TOPIC, ClusterFailure, ModelState, Snapshot, TaskRequest
+from dryrig.runner.dask.messages import TOPIC, ModelState, Snapshot, TaskRequest
+
+# A task's result, or text that says why the cluster cannot do such work at all, or None if the work was lost.
+Answer = bytes | str | None
 
 _POLL_SECONDS = 0.1
 # An idle child process is ended after this long, since its run may have been killed.
@@ -26,16 +29,16 @@ _lock = threading.Lock()
 _children: set[_TrialProcess] = set()
 
 
-def describe_wrong_version(who: str, theirs: object, ours: str) -> str:
-    has = f"dryrig {theirs}" if isinstance(theirs, str) else "no dryrig"
-    return f"{who} has {has}; install dryrig {ours} with its `dask` extra there"
+def describe_wrong_version(who: str, found: object, wanted: str) -> str:
+    has = f"dryrig {found}" if isinstance(found, str) else "no dryrig"
+    return f"{who} has {has}; install dryrig {wanted} with its `dask` extra there"
 
 
 def hold_snapshot(snapshot: Snapshot) -> Snapshot:
     return snapshot
 
 
-def send_request(request: TaskRequest) -> bytes | ClusterFailure | None:
+def send_request(request: TaskRequest) -> Answer:
     """Send one request to the pipeline, and time it on the worker."""
 
     async def send(is_wanted: Callable[[], bool]) -> bytes | None:
@@ -49,7 +52,7 @@ def send_request(request: TaskRequest) -> bytes | ClusterFailure | None:
     return _run_once(request, lambda _, is_wanted: asyncio.run(send(is_wanted)))
 
 
-def run_trial(request: TaskRequest, snapshot: Snapshot) -> bytes | ClusterFailure | None:
+def run_trial(request: TaskRequest, snapshot: Snapshot) -> Answer:
     """Run one hook or agent in a child process."""
 
     def run(worker: Any, is_wanted: Callable[[], bool]) -> bytes | None:
@@ -85,15 +88,13 @@ async def end_run(run: str) -> None:
     await asyncio.gather(*(asyncio.to_thread(child.end) for child in _children_of(run)))
 
 
-def _run_once(
-    request: TaskRequest, work: Callable[[Any, Callable[[], bool]], bytes | None]
-) -> bytes | ClusterFailure | None:
+def _run_once(request: TaskRequest, work: Callable[[Any, Callable[[], bool]], bytes | None]) -> Answer:
     """Do `work` only if this task can take its ticket, so that a task which Dask restarts does nothing."""
     import distributed
 
     worker: Any = distributed.get_worker()
     if request.version != __version__:
-        return ClusterFailure(describe_wrong_version(f"the worker {worker.address}", __version__, request.version))
+        return describe_wrong_version(f"the worker {worker.address}", __version__, request.version)
 
     async def take_ticket() -> bool:
         has_ticket = await worker.scheduler.event_is_set(name=request.ticket)
@@ -114,7 +115,7 @@ def _run_once(
         return work(worker, is_wanted)
     except Exception as error:
         # Only the type, since the text may quote a key.
-        return ClusterFailure(f"dryrig itself failed on the worker {worker.address}: {type(error).__name__}")
+        return f"dryrig itself failed on the worker {worker.address}: {type(error).__name__}"
 
 
 def _children_of(run: str) -> list[_TrialProcess]:
@@ -129,13 +130,13 @@ class _TrialProcess:
         self.run = run
         self._idle_timer: threading.Timer | None = None
         self._send_lock = threading.Lock()
-        self._socket, theirs = socket.socketpair()
-        for end in (self._socket, theirs):
+        self._socket, child_end = socket.socketpair()
+        for end in (self._socket, child_end):
             end.setblocking(True)
-        with theirs:
+        with child_end:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "dryrig.runner.dask.child"],
-                stdin=theirs.fileno(),
+                stdin=child_end.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,
@@ -164,20 +165,18 @@ class _TrialProcess:
 
     def release(self) -> None:
         """Make the process available for another trial, until it has been idle for too long."""
-
-        def expire() -> None:
-            with _lock:
-                if self._idle_timer is not timer:
-                    return
-                self._idle_timer = None
-            self.end()
-
-        timer = threading.Timer(_IDLE_SECONDS, expire)
-        timer.daemon = True
         with _lock:
             if self in _children:
-                self._idle_timer = timer
-                timer.start()
+                self._idle_timer = threading.Timer(_IDLE_SECONDS, self._expire)
+                self._idle_timer.daemon = True
+                self._idle_timer.start()
+
+    def _expire(self) -> None:
+        with _lock:
+            if self._idle_timer is not threading.current_thread():
+                return
+            self._idle_timer = None
+        self.end()
 
     def end(self) -> None:
         with _lock:

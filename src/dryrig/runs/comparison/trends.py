@@ -128,7 +128,7 @@ class CaseRecord(NamedTuple):
     route: str | None
     # Whether trials that should agree did not.
     mixed: bool
-    # The fields of the case's Version, separated by spaces.
+    # The fields of the case's `CaseVersion`, separated by spaces.
     fingerprint: str
     input_fingerprint: str
     failed_checks: Sequence[str] = ()
@@ -139,9 +139,8 @@ class CaseRecord(NamedTuple):
         """Return whether the case was not edited between the two runs."""
         if self.fingerprint == other.fingerprint:
             return True
-        return CaseVersion(*self.fingerprint.split(" ")[:3]).is_same_case(
-            CaseVersion(*other.fingerprint.split(" ")[:3])
-        )
+        first, second = (CaseVersion(*record.fingerprint.split(" ")[:3]) for record in (self, other))
+        return first.is_same_case(second)
 
 
 def as_flaky(case_id: str, records: Sequence[CaseRecord]) -> FlakyCase | None:

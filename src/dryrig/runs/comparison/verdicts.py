@@ -33,10 +33,10 @@ def compare(before: SavedRun, after: SavedRun, flaky: Iterable[FlakyCase] = ()) 
     old_cases = {case.id: case for case in before.result.cases}
     new_cases = {case.id: case for case in after.result.cases}
     pairs = {key: _CasePair(before, after, old_cases[key], case) for key, case in new_cases.items() if key in old_cases}
-    old_run, new_run = _summarise(before, after), _summarise(after, before)
+    old_run, new_run = _summarize(before, after), _summarize(after, before)
     classifier = _ChangeClassifier(pairs, flaky)
 
-    # Keyed by the fields of Comparison.
+    # Keyed by the fields of RunComparison.
     groups: dict[str, list[Change]] = defaultdict(list)
     for pair in pairs.values():
         for group, change in classifier.classify(pair):
@@ -269,7 +269,7 @@ def _failure(case: CaseResult, checks: Sequence[CheckResult] = ()) -> dict[str, 
     return {"checks": tuple(check.name for check in checks), "message": checks[0].message, "rerun": case.rerun}
 
 
-def _summarise(run: SavedRun, other: SavedRun) -> RunSummary:
+def _summarize(run: SavedRun, other: SavedRun) -> RunSummary:
     result = run.result
     has_all_cases = other.trials.keys() <= run.trials.keys()
     return RunSummary(
