@@ -111,18 +111,9 @@ def run_and_exit(
     options_type: type[_Options],
     eval_selection: dict[str, Any],
     *,
-    paths: tuple[Path, ...],
-    filters: tuple[str, ...],
-    everything: bool,
-    trials: int | None,
-    shard: tuple[int, int] | None,
     resume: Path | None,
     as_json: bool,
-    warn_only: bool,
-    baseline: str | None,
-    gate: str | None,
-    store: str | None,
-    **other_options: Any,
+    **options: Any,
 ) -> NoReturn:
     """Call `run` with the command's options, report the result, and exit with its status.
 
@@ -141,21 +132,17 @@ def run_and_exit(
         resume = open_run(resume, config.root).path
     folder = RunFolder.open(resume) if resume else None
     saved = folder.selection if folder else Selection()
-    selection = Selection(
-        paths=tuple(map(os.path.abspath, paths)) or (() if everything else saved.paths),
-        filters=filters or saved.filters,
-        trials=trials or saved.trials,
-        shard=shard or saved.shard,
-        url=saved.url,
-        **{name: getattr(saved, name) if value is None else value for name, value in eval_selection.items()},
-    )
+    choices = {name: options.pop(name) or getattr(saved, name) for name in ("filters", "trials", "shard")}
+    choices |= {name: getattr(saved, name) if value is None else value for name, value in eval_selection.items()}
+    default_paths = () if options.pop("everything") else saved.paths
+    paths = tuple(map(os.path.abspath, options.pop("paths"))) or default_paths
+    selection = Selection(paths=paths, url=saved.url, **choices)
+    history = {name: options.pop(name) for name in ("baseline", "gate", "store", "warn_only")}
     # A configured gate waits for fixtures to be stable, which is no reason to accept a stale lock.
-    finisher = RunFinisher(
-        config, baseline=baseline, gate=gate, store=store, warn_only=warn_only, gated=not selection.from_lock
-    )
-    options = options_type(resumed=folder, warn=warn, progress=progress, **other_options)
-    result = run(config, selection, options)
-    status = finisher.conclude(result, options.write_reports, as_json=as_json)
+    finisher = RunFinisher(config, gated=not selection.from_lock, **history)
+    command_options = options_type(resumed=folder, warn=warn, progress=progress, **options)
+    result = run(config, selection, command_options)
+    status = finisher.conclude(result, command_options.write_reports, as_json=as_json)
     if result.interrupted:
         raise KeyboardInterrupt
     sys.exit(status)

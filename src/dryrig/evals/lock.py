@@ -7,7 +7,7 @@ import fcntl
 import json
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -119,7 +119,12 @@ def update_lock(
     path: Path, entries: Mapping[str, LockedCase], inputs: Iterable[Inputs], keep: Collection[str] | None
 ) -> None:
     """Write `entries` to the lock, keeping the other cases, or only those in `keep`. Shards may do this at once."""
-    with _exclusive_access(path.parent):
+    with writing(path.parent), contextlib.ExitStack() as stack:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(path.parent, os.O_RDONLY)
+        stack.callback(os.close, descriptor)
+        with contextlib.suppress(OSError):  # Some network file systems have no locks.
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
         lock = read_lock(path) or Lock()
         cases = {name: case for name, case in lock.cases.items() if keep is None or name in keep} | dict(entries)
         folders = dict(lock.folders)
@@ -140,19 +145,6 @@ def _folder_key(lock: Path, folder: FolderHashes) -> str:
 
 def _listing_of(folder: FolderHashes) -> dict[str, str]:
     return {name: hashed + LOCAL_SUFFIX if name in folder.local else hashed for name, hashed in folder.files.items()}
-
-
-@contextlib.contextmanager
-def _exclusive_access(folder: Path) -> Iterator[None]:
-    with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        with contextlib.suppress(OSError):  # Some network file systems have no locks.
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def _format_json(value: Any, level: int = 0) -> str:

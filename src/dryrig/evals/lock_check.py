@@ -78,30 +78,23 @@ def _changes(lock: Lock, case: Case, inputs: Inputs, trials: int | None) -> Iter
     if wanted != entry.trials and (trials or wanted > entry.trials or wanted != entry.written_trials):
         yield f"trials changed: the lock has {entry.trials}, and {wanted} are asked for"
     for name, change in _differences(entry.settings, inputs.settings):
-        yield from _prompt_changes(entry, case) if name == "prompts" else [f"{name} {change}"]
+        prompt_changes = []
+        if name == "prompts" and isinstance(case, ExperimentCase):
+            before = {trial.prompt: "" for trial in entry.evidence}
+            after = {cell.prompt: "" for cell in case.experiment.cells}
+            prompt_changes = [f"prompts: {quote(prompt, 60)} {how}" for prompt, how in _differences(before, after)]
+        yield from prompt_changes or [f"{name} {change}"]
     for name, address in inputs.addresses.items():
         if address.differs_from(entry.addresses.get(name, address)):
             yield f"{name} changed"
-    yield from _cli_changes(entry)
+    for context in entry.contexts:
+        for version in (event.get("version") for event in context["events"] if event["type"] == "session"):
+            if version and (installed := installed_version(context.get("cli", ""))) not in (None, version):
+                yield f"the version of {context['cli']} changed from {version} to {installed}"
     for name in sorted(entry.folders.keys() | inputs.folders.keys()):
         yield from _folder_changes(lock, entry, name, inputs.folders.get(name) or FolderHashes(case.folder, {}))
     if entry.sources is not None:
         yield from _file_changes(entry.sources, inputs.sources)
-
-
-def _prompt_changes(entry: LockedCase, case: Case) -> list[str]:
-    before = {trial.prompt: "" for trial in entry.evidence}
-    after = {cell.prompt: "" for cell in case.experiment.cells} if isinstance(case, ExperimentCase) else {}
-    changes = [f"prompts: {quote(prompt, 60)} {change}" for prompt, change in _differences(before, after)]
-    return changes or ["prompts changed"]
-
-
-def _cli_changes(entry: LockedCase) -> Iterator[str]:
-    for context in entry.contexts:
-        for event in context["events"]:
-            version = event.get("version") if event["type"] == "session" else None
-            if version and (installed := installed_version(context.get("cli", ""))) not in (None, version):
-                yield f"the version of {context['cli']} changed from {version} to {installed}"
 
 
 def _folder_changes(lock: Lock, entry: LockedCase, name: str, folder: FolderHashes) -> list[str]:

@@ -123,7 +123,8 @@ def _error_if_not_offered(skill: str, spec: AgentSpec, trace: Trace) -> CheckRes
     loaded = {name for session in trace.of_type(Session) for name in (*session.skills, *session.commands)}
     loose = [text for name, text in spec.files.items() if name.endswith(f"/{skill}/SKILL.md")]
     # A skill with `paths` is offered only once the model has touched a matching file.
-    if (skill in parts and parts[skill].front_matter.get("paths")) or any("\\npaths:" in repr(text) for text in loose):
+    has_paths = skill in parts and parts[skill].front_matter.get("paths")
+    if has_paths or any("\\npaths:" in repr(text) for text in loose):
         return None
     if skill in parts or skill in loaded:
         cause = "the skill is installed, but hidden from the model; does its front matter set disable-model-invocation?"

@@ -19,7 +19,7 @@ from dryrig.core.trace import Trace
 from dryrig.evals.evidence import MASK
 from dryrig.evals.scoring import score_eval_case, score_eval_trial, with_cell
 from dryrig.files.documents import display_path
-from dryrig.files.storage import STATE_FOLDER
+from dryrig.files.storage import STATE_FOLDER, write_atomically
 from dryrig.rescore.masks import allow_for_masks
 from dryrig.runner.api import make_redactor
 from dryrig.runner.inputs.setups import SetupHasher
@@ -29,7 +29,7 @@ from dryrig.runs.hashes import describe_setup_changes, format_setup, parse_setup
 from dryrig.runs.plan import make_plan, write_plan
 from dryrig.runs.reader import SavedRun
 from dryrig.runs.results import RunResult, TrialResult
-from dryrig.runs.scoring import TrialsByCase, skipped_trial, summarize_run, with_reruns
+from dryrig.runs.scoring import skipped_trial, summarize_run, with_reruns
 from dryrig.runs.selection import Selection
 
 _INPUT_CHANGED = "the input changed since the run"
@@ -64,7 +64,7 @@ def rescore_run(run: SavedRun, paths: Sequence[Path], config: Config, warn: Call
     rescorer = _Rescorer(run, [without_models(case) if case.id in ungraded else case for case in cases], setups, config)
     selection = replace(selection, is_max_cost_known=not run.may_have_lost_its_limit)
     with RunFolder.derive(config.root, selection, RESCORED, [run.folder]) as folder:
-        rescorer.score_into(folder)
+        write_atomically(folder.trials_file, rescorer.score_trials())
         result = rescorer.result(selection)
         trials = {case.id: case.trials for case in result.cases}
         planned = (*run.plan.cases, *run.plan.elsewhere)
@@ -81,17 +81,15 @@ def _locate_cases(run: SavedRun, paths: Sequence[Path], config: Config) -> tuple
         return config, replace(selection, paths=tuple(map(os.path.abspath, paths)))
     if run.path.parent.parent.name == STATE_FOLDER:
         own = find_config(run.path.parents[2])
-        if own.root == run.path.parents[2] != config.root and _has_more_than_runs(own.root):
+        is_elsewhere = own.root == run.path.parents[2] != config.root
+        # A folder that holds only runs and reports, such as a CI artifact, is no project.
+        if is_elsewhere and any(not name.startswith((".", "harness-")) for name in os.listdir(own.root)):
             config, selection = own, run.folder.selection
     for path in selection.paths:
         if not os.path.lexists(path):
             message = "the run's cases are no longer here; give their PATH after the run"
             raise InvalidInput(message, Place(display_path(path)))
     return config, selection
-
-
-def _has_more_than_runs(project: Path) -> bool:
-    return any(not name.startswith((".", "harness-")) for name in os.listdir(project))
 
 
 def _with_current_checks(saved_setup: str, current_setup: str | None) -> str:
@@ -121,26 +119,26 @@ class _Rescorer:
             for position, case in enumerate(turns)
         }
         self._rescored: dict[tuple[str, int], TrialResult] = {}
-        self._skip_reasons: dict[str, str] = {}
+        # Why the missing trials of each case were not rescored.
+        self._skip_reasons = dict.fromkeys(self._cases, "the run does not hold the case")
+        self._skip_reasons |= dict.fromkeys(run.trials, "the run holds fewer trials than are asked for")
 
-    def score_into(self, folder: RunFolder) -> None:
-        """Score each saved trial that is still valid, and save it in `folder`."""
+    def score_trials(self) -> Iterator[bytes]:
+        """Score each saved trial that is still valid, and yield its line for `trials.jsonl`."""
         # The turns so far of each saved conversation, with None for one that was not rescored.
         histories: dict[str, list[TrialResult | None]] = {}
-        with folder.open_trials() as append:
-            for saved in self._run.saved_trials():
-                old, case = saved.result, self._cases.get(saved.result.case)
-                history = histories.setdefault(old.conversation, []) if old.conversation else []
-                new = None
-                if case:
-                    trace = self._run.trace_of(saved)
-                    if reason := self._why_not_scorable(case, old, trace, history):
-                        self._skip_reasons[case.id] = reason
-                    else:
-                        new = self._score(case, saved, trace, history)
-                        self._rescored[case.id, old.trial], line = mask_trial(new, trace, self._redactor)
-                        append(line)
-                history.append(new)
+        for saved in self._run.saved_trials():
+            old, new = saved.result, None
+            history = histories.setdefault(old.conversation, []) if old.conversation else []
+            if case := self._cases.get(old.case):
+                trace = self._run.trace_of(saved)
+                if reason := self._why_not_scorable(case, old, trace, history):
+                    self._skip_reasons[case.id] = reason
+                else:
+                    new, line = mask_trial(self._score(case, saved, trace, history), trace, self._redactor)
+                    self._rescored[case.id, old.trial] = new
+                    yield line + b"\n"
+            history.append(new)
 
     def _why_not_scorable(
         self, case: Case, old: TrialResult, trace: Trace | None, history: list[TrialResult | None]
@@ -166,34 +164,36 @@ class _Rescorer:
     ) -> TrialResult:
         old = new = saved.result
         if trace and old.latency_ms is not None:
-            new = self._score_trace(case, saved, trace)
+            try:
+                new = score_eval_trial(case, old.trial, trace)
+            except Exception as error:
+                new = with_cell(case, error_trial(case, old.trial, error)[0])
+            if MASK in bytes(saved.trace):
+                new = with_rows(new, list(allow_for_masks(case, trace, new.checks, old.checks, self._redactor)))
             if failed_turns := [turn.case for turn in history if turn and turn.outcome != "pass"]:
                 new = after_failed_turn(new, failed_turns[0])
             new = replace(new, **{name: getattr(old, name) for name in _RECORDED_FIELDS})
         setup = _with_current_checks(old.setup, self._setups[case.id])
         return replace(new, fingerprint=case.fingerprint, input_fingerprint=case.input_fingerprint, setup=setup)
 
-    def _score_trace(self, case: Case, saved: SavedTrial, trace: Trace) -> TrialResult:
-        try:
-            result = score_eval_trial(case, saved.result.trial, trace)
-        except Exception as error:
-            return with_cell(case, error_trial(case, saved.result.trial, error)[0])
-        if MASK not in bytes(saved.trace):
-            return result
-        return with_rows(result, list(allow_for_masks(case, trace, result.checks, saved.result.checks, self._redactor)))
-
     def result(self, selection: Selection) -> RunResult:
         """Return the rescored run, with the original's times and costs."""
         trials: dict[str, list[TrialResult]] = {}
+        skipped: dict[str, list[str]] = {}
         recorded = {case.id: case.trials for case in self._run.plan.cases}
         for turns in self._conversations:
             # Asking for fewer trials than were recorded drops none, since a dropped trial might be the failure.
             total = max(max(case.planned(selection.trials), recorded.get(case.id, 0)) for case in turns)
             for case in turns:
-                trials[case.id] = [
-                    self._rescored.get((case.id, number)) or skipped_trial(case, number, self._skip_reason(case.id))
-                    for number in range(1, total + 1)
-                ]
+                reason = f"not rescored, because {self._skip_reasons[case.id]}"
+                found = {number: self._rescored.get((case.id, number)) for number in range(1, total + 1)}
+                trials[case.id] = [trial or skipped_trial(case, number, reason) for number, trial in found.items()]
+                if not all(found.values()):
+                    skipped.setdefault(reason, []).append(case.id)
+        notes = [f"rescored from {self._run.name}: nothing was run, and timings and costs are as recorded"]
+        notes += [f"{reason}: {names(ids)}" for reason, ids in skipped.items()]
+        if removed := [name for name in self._run.trials if name not in self._cases]:
+            notes.append(f"in the run, but no longer among the cases: {names(removed)}")
         cases, original = list(self._cases.values()), self._run.result
         result = replace(
             summarize_run([score_eval_case(case, trials) for case in cases], trials),
@@ -203,21 +203,6 @@ class _Rescorer:
             cost_usd=original.cost_usd,
             known_cost_usd=original.known_cost_usd,
             eval_cases=tuple(case for case in original.eval_cases if case.id not in self._cases),
-            notes=tuple(self._notes(trials)),
+            notes=tuple(notes),
         )
         return self._redactor.clean(with_reruns(result, cases, selection.rerun_arguments()))
-
-    def _skip_reason(self, name: str) -> str:
-        if name not in self._run.trials:
-            return "not rescored, because the run does not hold the case"
-        return f"not rescored, because {self._skip_reasons.get(name, 'the run holds fewer trials than are asked for')}"
-
-    def _notes(self, trials_by_case: TrialsByCase) -> Iterator[str]:
-        yield f"rescored from {self._run.name}: nothing was run, and timings and costs are as recorded"
-        skipped: dict[str, list[str]] = {}
-        for name, trials in trials_by_case.items():
-            if any((name, trial.trial) not in self._rescored for trial in trials):
-                skipped.setdefault(self._skip_reason(name), []).append(name)
-        yield from (f"{reason}: {names(ids)}" for reason, ids in skipped.items())
-        if removed := [name for name in self._run.trials if name not in self._cases]:
-            yield f"in the run, but no longer among the cases: {names(removed)}"

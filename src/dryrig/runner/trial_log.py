@@ -12,6 +12,7 @@ import msgspec
 from dryrig.cases.case import Case
 from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.trace import Trace
+from dryrig.files.storage import STATE_FOLDER, make_private
 from dryrig.runner.budget import Budget
 from dryrig.runs.folder import Expense, RunFolder, mask_trial
 from dryrig.runs.jsonl import open_appender
@@ -36,7 +37,11 @@ class TrialLog:
     @contextlib.contextmanager
     def saved_in(self, folder: RunFolder, budget: Budget, is_current: Callable[[TrialResult], bool]) -> Iterator[None]:
         """Lock `folder`, charge what it has spent, and save to it. A trial that is not current counts only as cost."""
-        with folder.open_trials() as self._save_trial:
+        # A resumed run may have been copied here, or made by a release that left its folders readable.
+        if (state := folder.path.parent.parent).name == STATE_FOLDER:
+            make_private(state)
+            make_private(folder.path)
+        with open_appender(folder.trials_file) as self._save_trial:
             expenses = folder.expenses()
             self.open_attempts = {key: expense for key, expense in expenses.items() if expense.case}
             for saved in folder.saved_trials():

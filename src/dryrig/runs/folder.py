@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
@@ -24,11 +24,10 @@ from dryrig.core.version import __version__
 from dryrig.files.documents import display_path
 from dryrig.files.storage import (
     STATE_FOLDER,
-    make_private,
     make_state_folder,
     write_atomically,
 )
-from dryrig.runs.jsonl import decode_document, decode_lines, open_appender
+from dryrig.runs.jsonl import decode_document, decode_lines
 from dryrig.runs.results import TrialResult
 from dryrig.runs.selection import Selection
 
@@ -166,14 +165,6 @@ class RunFolder:
     def expenses(self) -> dict[tuple[str, str], Expense]:
         """Return the last expense of each conversation and case."""
         return {(expense.conversation, expense.case): expense for expense in decode_lines(self.expenses_file, Expense)}
-
-    def open_trials(self) -> contextlib.AbstractContextManager[Callable[[bytes], None]]:
-        """Lock the folder against other writers for a block, whose value appends a line from `mask_trial`."""
-        # A resumed run may have been copied here, or made by a release that left its folders readable.
-        if (state := self.path.parent.parent).name == STATE_FOLDER:
-            make_private(state)
-            make_private(self.path)
-        return open_appender(self.trials_file)
 
 
 def mask_trial(result: TrialResult, trace: Trace | None, redactor: Redactor) -> tuple[TrialResult, bytes]:

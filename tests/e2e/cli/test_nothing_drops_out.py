@@ -62,7 +62,7 @@ def test_a_free_check_counts_beside_a_rubric_inside_a_subagent(project):
     assert [(row.name, row.outcome) for row in case.checks] == [("subagent", "fail"), ("rubric", "skipped")]
 
 
-def test_a_path_with_no_case_is_refused_and_a_file_with_none_is_named_in_the_result(project):
+def test_a_path_with_no_case_is_rejected_and_a_file_with_none_is_named_in_the_result(project):
     project.write(fixture("a"))
     write(project.folder, {"fixtures/b.json": {"ID": "b", "Input": {}}, "more/notes.json": {"a": 1}})
     done = project.command("run", "fixtures", "more")

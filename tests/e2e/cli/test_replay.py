@@ -90,7 +90,7 @@ def test_a_stopped_run_resumes_within_the_same_budget_and_its_url_was_not_saved(
 
 
 def test_shards_and_the_rerun_command_keep_a_conversation_whole(mock, tmp_path):
-    write(tmp_path, {f"fixtures/{one['id']}.json": one for one in [fixture("a"), *TRIO, fixture("z")]})
+    write(tmp_path, {f"fixtures/{case['id']}.json": case for case in [fixture("a"), *TRIO, fixture("z")]})
     first, second = (dryrig("run", "--url", mock.url, "--shard", f"{n}/2", "--json", cwd=tmp_path) for n in (1, 2))
     assert (list(outcomes(first)), outcomes(second)) == (["a", "z"], {"t0": "pass", "t1": "pass", "t2": "fail"})
     rerun = shlex.split(json.loads(second.stdout)["cases"][2]["rerun"])
@@ -99,7 +99,7 @@ def test_shards_and_the_rerun_command_keep_a_conversation_whole(mock, tmp_path):
 
 def test_pytest_replays_a_conversation_once_and_whole(mock, pytester):
     mock.by_query(t2=crayon("plan_outcome"), wrong=crayon("plan_outcome"))
-    files = {f"{one['id']}.dryrig.json": one for one in [*TRIO[:2], fixture("wrong")]}
+    files = {f"{case['id']}.dryrig.json": case for case in [*TRIO[:2], fixture("wrong")]}
     write(pytester.path, {**files, "dryrig.toml": f'[pipeline]\nurl = "{mock.url}"\n'})
     done = pytester.runpytest_subprocess()
     done.assert_outcomes(passed=2, failed=1)
@@ -115,6 +115,7 @@ def test_a_run_of_fixtures_loads_only_what_it_needs(mock, tmp_path):
     loaded = [line.rpartition(" ")[2] for line in done.stderr.splitlines()]
     unwanted = ("dryrig.agents", "dryrig.sandbox", "dryrig.llm", "jsonpath", "jsonschema", "rich", "ruamel")
     unwanted += ("jinja2", "dryrig.web", "dryrig.reports.html.traces")
+    unwanted += ("dryrig.evals", "dryrig.runs.comparison", "dryrig.runner.dask", "dryrig.runner.targets.process")
     assert "aiohttp" in loaded and not [name for name in loaded if name.startswith(unwanted)]
 
 

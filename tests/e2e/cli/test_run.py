@@ -22,7 +22,7 @@ ERROR, UNDECIDED = case("hung", "sleep 30", timeout=0.2), case("unseen", checks=
 
 
 def outcomes(done):
-    return {one["id"]: one["outcome"] for one in json.loads(done.stdout)["cases"]}
+    return {case["id"]: case["outcome"] for case in json.loads(done.stdout)["cases"]}
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_a_filter_takes_part_of_an_id_unless_it_names_one(tmp_path):
     write(tmp_path, {"a.dryrig.json": [case(name) for name in ("f1", "f10", "-f1", "id=f1")]})
 
     def chosen(*filters):
-        return [one.id for one in replay(project=tmp_path, filter=filters).cases]
+        return [case.id for case in replay(project=tmp_path, filter=filters).cases]
 
     assert chosen("f1") == ["f1", "f10", "-f1", "id=f1"]
     assert chosen("id=f1") == ["f1"]
@@ -194,12 +194,14 @@ def test_a_folder_that_cannot_be_written_is_a_clear_error(tmp_path):
 @pytest.mark.parametrize("no_color", ["", "1"])
 def test_a_terminal_gets_progress_and_colour(tmp_path, no_color):
     write(tmp_path, {"a.dryrig.json": PASS})
-    ours, theirs = pty.openpty()
+    reader, terminal = pty.openpty()
     env = {**os.environ, "TERM": "xterm", "NO_COLOR": no_color}
-    subprocess.run(dryrig_command("run"), cwd=tmp_path, env=env, stdout=theirs, stderr=theirs, check=True, timeout=60)
-    os.close(theirs)
+    subprocess.run(
+        dryrig_command("run"), cwd=tmp_path, env=env, stdout=terminal, stderr=terminal, check=True, timeout=60
+    )
+    os.close(terminal)
     shown = b""
     while b"Saved in" not in shown:
-        shown += os.read(ours, 65536)
-    os.close(ours)
+        shown += os.read(reader, 65536)
+    os.close(reader)
     assert b"1/1" in shown and (b"\x1b[32m" in shown) == (not no_color)

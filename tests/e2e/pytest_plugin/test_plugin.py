@@ -124,7 +124,7 @@ def test_the_configured_paths_are_collected_once_within_what_was_asked_for(pytes
 
 
 @pytest.mark.parametrize(
-    ("files", "said"),
+    ("files", "message"),
     [
         ({"dryrig.toml": 'paths = ["gone"]'}, "gone: no such file or folder"),
         ({"dryrig.toml": 'paths = ["docs"]', "docs/notes.json": {"a": 1}}, "docs: no cases found here*"),
@@ -133,11 +133,11 @@ def test_the_configured_paths_are_collected_once_within_what_was_asked_for(pytes
     ],
     ids=["missing path", "empty path", "only fixture", "cut file"],
 )
-def test_cases_that_cannot_be_found_or_read_are_an_error(pytester, files, said):
+def test_cases_that_cannot_be_found_or_read_are_an_error(pytester, files, message):
     write(pytester.path, {**files, "test_it.py": "def test_it(): pass"})
     result = pytester.runpytest_subprocess()
     result.assert_outcomes(errors=1)
-    result.stdout.fnmatch_lines([said])
+    result.stdout.fnmatch_lines([message])
 
 
 def test_another_tools_look_alikes_are_left_alone(pytester):

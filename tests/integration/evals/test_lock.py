@@ -45,7 +45,7 @@ def test_a_lock_of_format_1_is_scored_with_no_cli(project, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("edit", "options", "said"),
+    ("edit", "options", "message"),
     [
         (("skills/notes/SKILL.md", "release", "any"), {}, "skills/notes/SKILL.md changed"),
         (("rule.sh", "echo", "printf"), {}, "rule.sh changed"),
@@ -66,9 +66,9 @@ def test_a_lock_of_format_1_is_scored_with_no_cli(project, monkeypatch):
         (None, {"lock": "other.json"}, "the lock other.json is missing"),
     ],
 )
-def test_a_stale_lock_fails_and_names_the_change(project, edit, options, said):
+def test_a_stale_lock_fails_and_names_the_change(project, edit, options, message):
     result = check(project, edit, **options)
-    assert (result.outcome, said in messages(result)) == ("fail", True), messages(result)
+    assert (result.outcome, message in messages(result)) == ("fail", True), messages(result)
 
 
 def test_line_endings_and_a_formatter_change_nothing(project):
@@ -152,7 +152,7 @@ def test_thresholds_and_checks_are_scored_again(project, old, new, outcome):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "said"),
+    ("old", "new", "message"),
     [
         ('{\n  "format": 1', '{\n  "format": 2', "newer dryrig"),
         ('  "cases"', '<<<<<<< HEAD\n  "cases"', "merge conflict"),
@@ -161,13 +161,13 @@ def test_thresholds_and_checks_are_scored_again(project, old, new, outcome):
         ('"trials": 2', '"trials": 0', "damaged"),
     ],
 )
-def test_a_damaged_lock_is_refused(project, old, new, said):
-    with pytest.raises(InvalidInput, match=rf"dryrig\.lock\.json: .*{said}"):
+def test_a_damaged_lock_is_rejected(project, old, new, message):
+    with pytest.raises(InvalidInput, match=rf"dryrig\.lock\.json: .*{message}"):
         check(project, ("dryrig.lock.json", old, new))
 
 
-def call(name, result="", **given):
-    return ToolCall(id="1", name=name, input=given, status="ok", result=result)
+def call(name, result="", **tool_input):
+    return ToolCall(id="1", name=name, input=tool_input, status="ok", result=result)
 
 
 @pytest.mark.parametrize(
@@ -185,7 +185,7 @@ def call(name, result="", **given):
     ids=range(8),
 )
 def test_what_the_lock_leaves_out_passes_no_later_check_and_keeps_an_earlier_ones_outcome(whole, later):
-    first, edited = (case_of(agent={"prompt": "p"}, checks=[one]) for one in (checks.turns(1), later))
+    first, edited = (case_of(agent={"prompt": "p"}, checks=[each]) for each in (checks.turns(1), later))
     contexts = []
     kept = lock_trial(first, score_trial(first, 1, whole), whole, contexts)
     assert len(json.dumps([kept.trace, contexts])) < 2000

@@ -34,8 +34,8 @@ def clean(command, cwd, **env):
 
 
 def dryrig(*args, cwd, model=None):
-    given = ["--model", "stand-in", "--base-url", model.url] if model else []
-    done = clean(dryrig_command(*args, *given, "--json"), cwd)
+    options = ["--model", "stand-in", "--base-url", model.url] if model else []
+    done = clean(dryrig_command(*args, *options, "--json"), cwd)
     done.result = json.loads(done.stdout or "{}")
     done.cases = {case["id"]: case for case in done.result.get("cases", ())}
     return done
@@ -150,7 +150,7 @@ def test_the_cost_limit_skips_trials_and_a_resumed_run_pays_only_for_those(proje
     assert dryrig("eval", "a.json", "--check", cwd=project).returncode == 0
 
 
-def test_run_and_pytest_never_spend(project):
+def test_run_and_pytest_never_call_a_model(project):
     with endpoint(stand_in()) as model:
         write(project, {"dryrig.toml": f'[eval]\nmodel = "stand-in"\nbase_url = "{model.url}"'})
         done = dryrig("run", cwd=project)

@@ -13,7 +13,7 @@ def snapshot(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
-def test_todays_checks_score_saved_traces_and_nothing_is_sent(team):
+def test_the_current_checks_score_saved_traces_and_nothing_is_sent(team):
     team.write(*map(fixture, ("same", "mended", "tightened", "edited", "gone", "broken")))
     team.mock.by_query(mended=WRONG, broken=Answer(status=500))
     run = team.run(wrong=None)
@@ -79,7 +79,7 @@ def test_a_setting_that_shapes_the_call_is_part_of_the_input(team, setting):
     assert outcomes(document) == {"a": "skipped"} and "[pipeline]" in document["cases"][0]["checks"][0]["message"]
 
 
-def test_other_settings_are_not_and_a_resumed_run_asks_again(team):
+def test_other_settings_are_not_and_a_resumed_run_sends_again(team):
     team.write(fixture("a"))
     write(team.folder, {"dryrig.toml": '[pipeline]\nbody = { query = "{query}" }'})
     run = team.run()
@@ -166,7 +166,7 @@ def test_a_run_is_scored_by_its_own_project(team, tmp_path, monkeypatch):
     assert outcomes(team.json("rescore", run, status=1)) == {"a": "fail"}
 
 
-def test_what_cannot_be_rescored_is_refused_and_leaves_nothing(team):
+def test_what_cannot_be_rescored_is_rejected_and_leaves_nothing(team):
     team.write(fixture("a"))
     run = team.run()
     team.write(fixture("other"))
@@ -177,7 +177,11 @@ def test_what_cannot_be_rescored_is_refused_and_leaves_nothing(team):
     assert "give their PATH" in team.command("rescore", "latest").stderr
     trials = run / "trials.jsonl"
     trials.write_text(trials.read_text().replace('"type":"card"', '"type":"hologram"'))
-    for given, words in ((run, "the trace of 'a' is damaged"), ("fixtures/", "no run.json"), ("lates", "mean latest?")):
-        done = team.command("rescore", given)
+    for reference, words in (
+        (run, "the trace of 'a' is damaged"),
+        ("fixtures/", "no run.json"),
+        ("lates", "mean latest?"),
+    ):
+        done = team.command("rescore", reference)
         assert done.exit_code == 2 and words in done.stderr
     assert not list(team.folder.glob(".dryrig/rescored/*"))

@@ -42,7 +42,7 @@ def as_the_first_release_saved_it(run):
     return run
 
 
-def test_a_run_that_did_not_save_its_limit_needs_one_to_go_on(project):
+def test_a_run_that_did_not_save_its_limit_needs_one_to_resume(project):
     run = as_the_first_release_saved_it(project.run(wrong=None, max_cost=2))
     for folder in (run, *(project.json(command, run, status=3)["run_dir"] for command in ("merge", "rescore"))):
         done = project.command("run", "--resume", folder)
@@ -51,7 +51,7 @@ def test_a_run_that_did_not_save_its_limit_needs_one_to_go_on(project):
         assert (project.command("run", "--resume", run, *arguments).exit_code, len(project.mock.calls)) == (3, 3)
 
 
-def test_such_a_run_that_stopped_for_another_cause_goes_on(project):
+def test_such_a_run_that_stopped_for_another_cause_resumes(project):
     project.mock.answers(Answer(status=401), crayon())
     run = as_the_first_release_saved_it(project.run(wrong=None, concurrency=1))
     assert project.command("run", "--resume", run).exit_code == 0
@@ -92,7 +92,9 @@ def test_a_call_in_flight_is_of_unknown_cost_and_counts_toward_the_limit(project
     released.set()
     documents = [project.json(command, "latest", status=3) for command in ("rescore", "merge")]
     documents += [json.loads(printed)] if how == signal.SIGINT else []
-    assert {(one["summary"]["cost_usd"], one["summary"]["known_cost_usd"]) for one in documents} == {(None, 1)}
+    assert {(document["summary"]["cost_usd"], document["summary"]["known_cost_usd"]) for document in documents} == {
+        (None, 1)
+    }
     resumed = project.json("run", "--resume", "latest", status=3)["summary"]
     assert (len(project.mock.calls), resumed["cost_usd"], resumed["known_cost_usd"]) == (4, None, 2)
 
@@ -112,7 +114,7 @@ def test_the_requests_of_a_killed_trial_count_toward_the_limit(project):
     assert (len(model.seen), resumed["summary"]["cost_usd"]) == (3, None)
 
 
-def test_checking_a_lock_asks_no_judge_wherever_a_rubric_stands(project):
+def test_checking_a_lock_calls_no_judge_wherever_a_rubric_is(project):
     def answer(seen):
         return start_agent("general-purpose") if len(model.seen) == 1 else "Done."
 

@@ -75,7 +75,7 @@ def test_a_repeated_shard_hides_no_failure(team):
     assert sum(merged["summary"]["confusion"]["find_investors"].values()) == 5
 
 
-def test_runs_that_do_not_belong_together_are_refused(team):
+def test_runs_that_do_not_belong_together_are_rejected(team):
     first = team.shard("1/2")
     others = {"shard 1/2 and shard 2/3": team.shard("2/3"), "differ in `trials`": team.shard("2/2", "--trials", 2)}
     others["lacks trials of 'b'"] = cut = team.shard("2/2")
@@ -94,7 +94,7 @@ def test_runs_of_different_cases_merge(team):
     assert outcomes(team.json("merge", team.run(filter="a"), team.run(filter="b"))) == {"a": "pass", "b": "pass"}
 
 
-def test_a_folder_without_its_plan_is_refused(team):
+def test_a_folder_without_its_plan_is_rejected(team):
     (run := team.run()).joinpath("plan.json").unlink()
     assert "plan.json is missing" in team.command("merge", run).stderr
 

@@ -18,7 +18,7 @@ from support.synthetic_evals import case_of, messages, result_of, trace
 
 
 def trigger(relevant, irrelevant=(), **keys):
-    answers = {f"p{n}": one for n, one in enumerate(relevant)} | {f"n{n}": one for n, one in enumerate(irrelevant)}
+    answers = {f"p{n}": item for n, item in enumerate(relevant)} | {f"n{n}": item for n, item in enumerate(irrelevant)}
     prompts = {kind: [name for name in answers if name[0] == kind] for kind in "pn"}
     section = {"skill": "a", "prompts": prompts["p"], "irrelevant_prompts": prompts["n"], **keys}
     return result_of(case_of(trials=len(next(iter(answers.values()))), trigger=section), answers)
@@ -26,7 +26,7 @@ def trigger(relevant, irrelevant=(), **keys):
 
 def ab(baseline, other, wanted=None, **keys):
     arms = {"old": baseline, "new": other}
-    answers = {(arm, f"p{n}"): one for arm, given in arms.items() for n, one in enumerate(given)}
+    answers = {(arm, f"p{n}"): item for arm, letters in arms.items() for n, item in enumerate(letters)}
     section = {"prompts": [f"p{n}" for n in range(len(other))], "arms": dict.fromkeys(arms), **keys}
     return result_of(case_of(trials=len(other[0]), ab=section, checks=wanted or [{"skill_resolved": "a"}]), answers)
 
@@ -40,9 +40,9 @@ def test_the_rates_of_a_trigger_case():
     result = trigger(["aaaa", "a.b*"], ["a...", "b..."], min_recall=0.75)
     assert result.outcome == "pass"
     assert [result.rate(name).rate for name in ("recall", "false_positive", "precision")] == [0.75, 0.125, 6 / 7]
-    one = result.rate("recall", prompt="p1")
-    assert (one.hits, one.trials) == (2, 4)
-    assert one.interval == pytest.approx(stats.binomtest(2, 4).proportion_ci(method="wilson"), abs=1e-5)
+    item = result.rate("recall", prompt="p1")
+    assert (item.hits, item.trials) == (2, 4)
+    assert item.interval == pytest.approx(stats.binomtest(2, 4).proportion_ci(method="wilson"), abs=1e-5)
     assert result.matrix == {"a": {"a": 6, "b": 2, "(none)": 1}, "(none)": {"(none)": 6, "a": 1, "b": 1}}
     assert "set max_false_positive to limit that" in messages(result)
 
@@ -55,7 +55,7 @@ def test_the_prompt_is_the_unit():
 
 
 @pytest.mark.parametrize(
-    ("relevant", "irrelevant", "keys", "outcome", "said"),
+    ("relevant", "irrelevant", "keys", "outcome", "message"),
     [
         (["aaaa."], [], {"min_recall": 0.8}, "pass", ""),
         (["aaa.."], [], {"min_recall": 0.8}, "fail", "0.6 (95% interval"),
@@ -96,12 +96,12 @@ def test_the_prompt_is_the_unit():
         (["a"], ["a"], {"max_false_positive": 0, "fired": lambda trace: trace.egress}, "inconclusive", "no record"),
     ],
 )
-def test_the_outcome_of_a_trigger_case(relevant, irrelevant, keys, outcome, said):
+def test_the_outcome_of_a_trigger_case(relevant, irrelevant, keys, outcome, message):
     result = trigger(relevant, irrelevant, **keys)
-    assert (result.outcome, said in messages(result)) == (outcome, True), messages(result)
+    assert (result.outcome, message in messages(result)) == (outcome, True), messages(result)
 
 
-def test_a_skill_that_was_chosen_and_refused_is_no_miss():
+def test_a_skill_that_was_chosen_and_blocked_is_no_miss():
     refused = ToolCall(id="1", name="Skill", input={"skill": "a"}, status="denied")
     result = trigger([], [[trace(events=[refused])]], max_false_positive=0)
     assert result.outcome == "error"
@@ -166,9 +166,9 @@ def test_each_check_is_a_rate_and_comparisons_are_corrected():
     result = ab(["b" * 7 + "*"], ["*" * 7 + "b"], wanted, min_rate=0.8)
     assert [result.rate(name, arm="new").hits for name in ("skill_resolved", "skill_resolved 2")] == [7, 8]
     p = stats.fisher_exact([[7, 1], [1, 7]]).pvalue
-    assert [one.p for one in result.comparisons] == pytest.approx([p, 1, p])
-    assert [one.adjusted_p for one in result.comparisons] == pytest.approx([3 * p, 1, 3 * p])
-    assert [one.difference for one in result.comparisons] == [0.75, 0, 0.75]
+    assert [item.p for item in result.comparisons] == pytest.approx([p, 1, p])
+    assert [item.adjusted_p for item in result.comparisons] == pytest.approx([3 * p, 1, 3 * p])
+    assert [item.difference for item in result.comparisons] == [0.75, 0, 0.75]
 
 
 def test_a_prompt_stays_text_in_every_report():
@@ -230,10 +230,10 @@ def test_a_list_of_clis_gives_a_case_for_each(tmp_path):
 
 def test_the_order_of_arms_is_part_of_what_a_saved_trial_means():
     sections = [{"prompts": ["p"], "arms": dict.fromkeys(order), "min_rate": 0} for order in ("xy", "yx")]
-    one, other = (case_of(ab=section, checks=["blocked"]) for section in sections)
-    assert one.fingerprint != other.fingerprint
-    assert one.input_fingerprint != other.input_fingerprint
-    assert case_of(ab={**sections[0], "min_rate": 1}, checks=["allowed"]).input_fingerprint == one.input_fingerprint
+    item, other = (case_of(ab=section, checks=["blocked"]) for section in sections)
+    assert item.fingerprint != other.fingerprint
+    assert item.input_fingerprint != other.input_fingerprint
+    assert case_of(ab={**sections[0], "min_rate": 1}, checks=["allowed"]).input_fingerprint == item.input_fingerprint
 
 
 def test_a_prompt_that_never_reached_the_model_is_no_miss_of_a_custom_check():

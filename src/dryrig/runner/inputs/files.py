@@ -188,13 +188,10 @@ def hash_file(path: Path, *, quick: bool = False) -> str:
             elif status.st_size > _MAX_TEXT_BYTES:
                 hashed = hashlib.file_digest(content, "sha256")
             else:
-                hashed = hashlib.sha256(_normalize_newlines(content.read(), path))
+                data = content.read()
+                # A checkout may convert text to CRLF, which matters only in a script, because it breaks one.
+                is_exact = data.startswith(b"#!") or path.suffix in (".sh", ".bash", ".zsh") or b"\0" in data
+                hashed = hashlib.sha256(data if is_exact else data.replace(b"\r\n", b"\n"))
         return hashed.hexdigest()[:16] + ("+x" if status.st_mode & stat.S_IXUSR else "")
     except OSError:
         return "unreadable"
-
-
-def _normalize_newlines(content: bytes, path: Path) -> bytes:
-    """Undo a checkout's conversion to CRLF, except in a script, which the conversion breaks."""
-    is_script = content.startswith(b"#!") or path.suffix in (".sh", ".bash", ".zsh")
-    return content if is_script or b"\0" in content else content.replace(b"\r\n", b"\n")

@@ -16,7 +16,6 @@ from typing import Any
 from dryrig.agents.loader.api import load_plugin
 from dryrig.agents.registry import CLIS, DEFAULT_CLI, profile_for
 from dryrig.cases.case import Case, ExperimentCase, FixtureCase
-from dryrig.cases.experiment import Experiment
 from dryrig.cases.target_sections import COMMAND_ARGUMENTS, FOLDER_ARGUMENTS, resolve_source
 from dryrig.config import Config
 from dryrig.core.errors import DryrigError
@@ -76,7 +75,12 @@ class InputReader:
             for name, arm in case.experiment.arms.items():
                 self._add_arguments(case, f"{case.kind}.arms.{name}" if name else case.kind, arm.arguments, inputs)
                 used |= self._files_used_by(case, arm.arguments)
-            inputs.settings |= _hash_design(case.kind, case.experiment)
+            if case.experiment.cells:
+                inputs.settings["prompts"] = digest(sorted({cell.prompt for cell in case.experiment.cells}))
+            if case.kind == "ab":
+                inputs.settings["arms"] = digest(sorted(case.experiment.arms))
+            if case.experiment.stop_at_selection:
+                inputs.settings[f"{case.kind}.stop_at_selection"] = digest(sorted(case.experiment.skills))
         else:
             self._add_arguments(case, case.kind, case.written[case.kind], inputs)
             used = self._files_used_by(case, case.section)
@@ -122,9 +126,8 @@ class InputReader:
         folders = {key: [*_local_folders(arguments.get(key), case.folder).values()] for key in FOLDER_ARGUMENTS}
         commands = [*_strings_in([arguments.get(key) for key in COMMAND_ARGUMENTS])]
         # The workspace's own files can refer to the project only through `{here}`.
-        commands += [
-            line for text in _strings_in(arguments.get("files")) for line in text.splitlines() if "{here}" in line
-        ]
+        for text in _strings_in(arguments.get("files")):
+            commands += [line for line in text.splitlines() if "{here}" in line]
         used = dict(self._used_by_commands(tuple(commands), (case.folder, *folders["cwd"], *folders["plugin"])))
         for folder in folders["plugin"] + folders["plugin_dir"]:
             used |= self._used_by_plugin(folder, arguments.get("cli") or DEFAULT_CLI)
@@ -147,9 +150,8 @@ class InputReader:
         for path, is_absolute in sorted(used.items()):
             if any(map(path.is_relative_to, covered)) and not is_absolute:
                 continue
-            if self._hasher.is_watched(os.path.relpath(path, self._config.root)) and (
-                hashed := self._hasher.hash(path)
-            ):
+            is_watched = self._hasher.is_watched(os.path.relpath(path, self._config.root))
+            if is_watched and (hashed := self._hasher.hash(path)):
                 name = json_safe_name(str(path) if is_absolute else os.path.relpath(path, here))
                 files[name] = hashed
                 if is_absolute or not path.is_relative_to(self._checkout):
@@ -180,17 +182,6 @@ def _ask_version(program: Path, _modified_at: int) -> str | None:
         )
     match = re.search(rb"\d+\.\d+[\w.+-]*", process.stdout)
     return match[0].decode() if match and process.returncode == 0 else None
-
-
-def _hash_design(kind: str, experiment: Experiment) -> dict[str, str]:
-    settings = {}
-    if experiment.cells:
-        settings["prompts"] = digest(sorted({cell.prompt for cell in experiment.cells}))
-    if kind == "ab":
-        settings["arms"] = digest(sorted(experiment.arms))
-    if experiment.stop_at_selection:
-        settings[f"{kind}.stop_at_selection"] = digest(sorted(experiment.skills))
-    return settings
 
 
 def _local_folders(value: Any, here: Path) -> dict[int, Path]:

@@ -35,8 +35,8 @@ class ReferenceFinder:
 
     def __init__(self, project: Path) -> None:
         self._project = str(project)
-        self._stems = functools.cache(_stems_in)
-        self._mentions = functools.cache(_mentions_in_file)
+        self._stems = functools.cache(lambda folder: {name.partition(".")[0] for name in _names_in(folder)})
+        self._mentions = functools.cache(lambda path: mentions_in(_read_script(path)))
         self._is_code = functools.cache(_is_code)
 
     def files_used_by(
@@ -66,9 +66,8 @@ class ReferenceFinder:
         mentions = self._mentions(script)
         script_folder = os.path.dirname(script)
         real = os.path.dirname(os.path.realpath(script)) if os.path.islink(script) else script_folder
-        bases = self._with_named_folders(
-            mentions, [*self._with_parents(script_folder), *self._with_parents(real), *inherited]
-        )
+        starts = [*self._with_parents(script_folder), *self._with_parents(real), *inherited]
+        bases = self._with_named_folders(mentions, starts)
         yield from self._mentioned_files(mentions, bases)
         # A guard also names the folders that it protects, so only those beside the script count as read.
         for name in sorted(mentions.folders - mentions.written):
@@ -76,12 +75,9 @@ class ReferenceFinder:
                 if not is_within(script_folder, (folder,)):
                     yield from ((path, False) for path in _files_below(folder))
         if mentions.includes_computed:
-            is_top = is_within(self._project, (script_folder,))
-            beside = (
-                (os.path.join(script_folder, name) for name in _names_in(script_folder))
-                if is_top
-                else _files_below(script_folder)
-            )
+            beside = _files_below(script_folder)
+            if is_within(self._project, (script_folder,)):
+                beside = (os.path.join(script_folder, name) for name in _names_in(script_folder))
             yield from ((path, False) for path in beside if self._is_code(path))
 
     def _mentioned_files(self, mentions: Mentions, bases: list[str]) -> Iterator[tuple[str, bool]]:
@@ -138,10 +134,6 @@ def _names_in(folder: str) -> list[str]:
     return []
 
 
-def _stems_in(folder: str) -> frozenset[str]:
-    return frozenset(name.partition(".")[0] for name in _names_in(folder))
-
-
 def _files_below(top: str) -> Iterator[str]:
     seen = 0
     for folder, folders, names in os.walk(top):
@@ -165,8 +157,8 @@ def _is_code(path: str) -> bool:
     return _read_start(path, 2) == b"#!"
 
 
-def _mentions_in_file(path: str) -> Mentions:
-    return mentions_in(os.fsdecode(_read_start(path, _MAX_SCRIPT_BYTES).replace(b"\0", b"")))
+def _read_script(path: str) -> str:
+    return os.fsdecode(_read_start(path, _MAX_SCRIPT_BYTES).replace(b"\0", b""))
 
 
 def _read_start(path: str, size: int) -> bytes:

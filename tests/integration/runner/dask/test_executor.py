@@ -66,7 +66,7 @@ def pipeline(cluster, answer=lambda body, worker: None):
 
 def holds(pid, address):
     with contextlib.suppress(psutil.Error):
-        return any(one.laddr == address for one in psutil.Process(pid).net_connections("tcp4"))
+        return any(item.laddr == address for item in psutil.Process(pid).net_connections("tcp4"))
     return False
 
 
@@ -79,7 +79,7 @@ def replay(cluster, server, **options):
 
 
 def saved(result):
-    return [one.result for one in RunFolder.open(Path(result.run_dir)).saved_trials()]
+    return [item.result for item in RunFolder.open(Path(result.run_dir)).saved_trials()]
 
 
 def test_a_killed_worker_loses_no_trial_and_none_counts_twice(cluster, project):
@@ -116,7 +116,7 @@ def test_a_killed_worker_loses_no_trial_and_none_counts_twice(cluster, project):
     threads = {}
     for seen in (seen for seen in server.seen if "thread_id" in seen):
         threads.setdefault(seen["thread_id"], []).append(seen["query"][-1])
-    histories = Counter("".join(said) for said in threads.values())
+    histories = Counter("".join(text) for text in threads.values())
     assert histories["123"] >= 2 and histories["12"] >= 1 and set(histories) <= {"1", "12", "123"}
     # Each attempt is paid for, also one that died between taking its ticket and sending.
     assert len(server.seen) > 18
@@ -296,11 +296,11 @@ def test_an_eval_survives_a_worker_and_stops_everywhere_on_a_401(cluster, projec
         cluster.start_worker(1)
 
     def is_asking(pid):
-        return any(one.raddr == model.server_address for one in psutil.Process(pid).net_connections("tcp4"))
+        return any(item.raddr == model.server_address for item in psutil.Process(pid).net_connections("tcp4"))
 
     def answer(seen):
         if len(model.seen) == 1:
-            family = {pid: [pid, *(one.pid for one in psutil.Process(pid).children())] for pid in cluster.workers}
+            family = {pid: [pid, *(item.pid for item in psutil.Process(pid).children())] for pid in cluster.workers}
             cluster.kill(next(worker for worker, pids in family.items() if any(map(is_asking, pids))))
             return Raw(429, headers={"retry-after": 50})
         return skill("notes") if len(model.seen) < 4 else Raw(401)
@@ -313,7 +313,7 @@ def test_an_eval_survives_a_worker_and_stops_everywhere_on_a_401(cluster, projec
 
     (fires,) = result.cases
     assert (fires.trials, fires.rates[0].hits, fires.rates[0].errors) == (2, 2, 0)
-    assert [one.cost_usd for one in saved(result)] == [None, 0.00101, 0.00101]
+    assert [item.cost_usd for item in saved(result)] == [None, 0.00101, 0.00101]
     assert (result.cost_usd, result.known_cost_usd) == (None, 0.00202)
     assert str(cluster.scratch) not in (project / "dryrig.lock.json").read_text()
     assert refused.outcome == "error" and len(model.seen) == 4
@@ -321,7 +321,7 @@ def test_an_eval_survives_a_worker_and_stops_everywhere_on_a_401(cluster, projec
     assert WORKERS_OWN_KEY not in str(model.seen)
 
 
-def test_a_cluster_that_cannot_serve_is_refused_before_any_trial(cluster, project, monkeypatch):
+def test_a_cluster_that_cannot_serve_is_rejected_before_any_trial(cluster, project, monkeypatch):
     write(project, {"cases.json": [hook_case("a", ["hook_fired"], command="true")]})
 
     def refusal(address, kind=dryrig.SetupError):
@@ -339,9 +339,9 @@ def test_a_cluster_that_cannot_serve_is_refused_before_any_trial(cluster, projec
         assert "has no workers" in refusal(cluster.address)
         patch.setitem(sys.modules, "distributed", None)
         assert "`dask` extra" in refusal(cluster.address)
-    for version, said in (("0.0.1", "has dryrig 0.0.1; install"), ("none", "has no dryrig; install")):
+    for version, text in (("0.0.1", "has dryrig 0.0.1; install"), ("none", "has no dryrig; install")):
         worker = cluster.start_worker(version=version)
-        assert said in refusal(cluster.address)
+        assert text in refusal(cluster.address)
         cluster.kill(worker)
     assert os.listdir(project) == ["cases.json"]
 

@@ -33,7 +33,7 @@ def test_every_kind_of_change_is_listed(team):
     text = team.command("compare", "latest~1").output
     for words in ("breaks: pass -> fail", "unconfirmed: one trial against one", "find_investors -> find_talent"):
         assert words in text
-    assert "--filter id=breaks" in text and "3 new failures, 2 fixes" in text
+    assert "--filter id=breaks" in text and "3 new failures, 1 undecided, 3 class changes, 2 fixes" in text
 
 
 def test_trials_tell_change_from_noise(team):

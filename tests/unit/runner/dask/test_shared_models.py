@@ -12,18 +12,18 @@ def test_a_worker_has_the_price_of_every_model():
 
 def test_trials_share_a_cost_limit_a_pause_and_a_stop():
     model, ledger = LiveModel("m", max_cost=5), ModelLedger()
-    one, other = (SharedModel(ticket, ledger.apply, **arguments_of(model)) for ticket in "ab")
+    first, second = (SharedModel(ticket, ledger.apply, **arguments_of(model)) for ticket in "ab")
     for ticket in "ab":
         ledger.open(ticket, model)
 
-    one.charge(3)
-    other.charge(2)
-    ledger.apply(one.report())
-    one.pause(600)
-    one.stopped = "401"
-    assert not other.is_over_budget and not other.pause_left and not other.stopped
+    first.charge(3)
+    second.charge(2)
+    ledger.apply(first.report())
+    first.pause(600)
+    first.stopped = "401"
+    assert not second.is_over_budget and not second.pause_left and not second.stopped
     for _ in range(2):
-        other.update(ledger.states()["m"])
+        second.update(ledger.states()["m"])
 
-    assert (model.spent, other.spent, other.is_over_budget, other.stopped) == (5, 5, True, "401")
-    assert other.pause_left > 0
+    assert (model.spent, second.spent, second.is_over_budget, second.stopped) == (5, 5, True, "401")
+    assert second.pause_left > 0

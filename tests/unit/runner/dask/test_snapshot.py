@@ -33,7 +33,17 @@ def test_a_copy_keeps_modes_and_inner_links_and_nothing_private(project, tmp_pat
     assert packer.notes[0].endswith("without them: out, sub/.env.local")
 
 
-def test_what_cannot_be_sent_is_refused(project, monkeypatch):
+def test_the_workers_settings_point_into_the_copy_and_hold_nothing_else(project, tmp_path):
+    settings = '[sandbox]\ntrusted = ["."]\nread = ["a.txt", "~/tools", "/opt"]\n[eval]\nkey = "private-key"'
+    write(project, {"dryrig.toml": settings})
+    copy = snapshot.unpack(snapshot.Packer(find_config()).packed(), tmp_path / "copy")
+    config = find_config(copy)
+    sandbox = config.settings.sandbox
+    assert [config.resolve(path) for path in (*sandbox.trusted, sandbox.read[0])] == [copy, copy / "a.txt"]
+    assert (sandbox.read[1:], config.settings.eval.key) == (("~/tools", "/opt"), None)
+
+
+def test_what_cannot_be_sent_is_rejected(project, monkeypatch):
     write(project, {"venv/pyvenv.cfg": "", "venv/bin/python": ""})
     with pytest.raises(InvalidInput, match="sends no virtualenv"):
         snapshot.Packer(find_config()).add({"command": "venv/bin/python hook.py"}, project)
