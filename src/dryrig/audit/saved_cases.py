@@ -55,15 +55,14 @@ def validate_draft(draft: CaseDraft, plugin: Plugin, sandbox: SandboxMode) -> Ca
 
 def _with_body_pinned(draft: CaseDraft, plugin: Plugin) -> CaseDraft:
     """Add pins for the text of the skill, command or agent that the draft is about, if any."""
-    for kind, components in {"skill": plugin.skills, "command": plugin.commands, "agent": plugin.agents}.items():
-        for component in components:
-            if draft.id == f"{kind}-{component.name}":
-                pins = body_checks(component)
-                if kind != "agent":
-                    description = component.description.partition("\n")[0]
-                    pins.insert(0, {"skill_offered": {"name": component.name, "description": description}})
-                return replace(draft, arguments=with_repository(draft.arguments, component), pins=pins)
-    return draft
+    kinds = {"skill": plugin.skills, "command": plugin.commands, "agent": plugin.agents}
+    kind, _, name = draft.id.partition("-")
+    component = next((component for component in kinds.get(kind, ()) if component.name == name), None)
+    if component is None:
+        return draft
+    offered = {"skill_offered": {"name": name, "description": component.description.partition("\n")[0]}}
+    pins = body_checks(component) if kind == "agent" else [offered, *body_checks(component)]
+    return replace(draft, arguments=with_repository(draft.arguments, component), pins=pins)
 
 
 def _passing_checks(pin: dict[str, Any], traces: list[Trace]) -> list[Any]:
@@ -98,9 +97,13 @@ def write_cases(audit: Audit, folder: Path, warn: Callable[[str], None]) -> list
                 drafts.append(draft)
         if not drafts or not plugin.source:
             continue
-        path = _create_file(folder, re.sub(r"[^A-Za-z0-9_-]+", "-", plugin.name).strip("-")[:60] or "plugin")
+        name = re.sub(r"[^A-Za-z0-9_-]+", "-", plugin.name).strip("-")[:60] or "plugin"
+        stem = next(stem for stem in _numbered(f"audit-{name}") if not os.path.lexists(folder / f"{stem}{_SUFFIX}"))
+        with writing(path := folder / f"{stem}{_SUFFIX}"):
+            folder.mkdir(parents=True, exist_ok=True)
+            path.touch(exist_ok=False)
         source = os.path.relpath(plugin.source, folder) if isinstance(plugin.source, Path) else plugin.source
-        cases = _as_cases(drafts, path.name.removesuffix(_SUFFIX), source, audit.clis[0])
+        cases = _as_cases(drafts, stem, source, audit.clis[0])
         try:
             write_atomically(path, starter_text(cases, _HEADER).encode())
         except BaseException:
@@ -113,15 +116,6 @@ def write_cases(audit: Audit, folder: Path, warn: Callable[[str], None]) -> list
 def _numbered(name: str) -> Iterator[str]:
     yield name
     yield from (f"{name}-{number}" for number in itertools.count(2))
-
-
-def _create_file(folder: Path, name: str) -> Path:
-    paths = (folder / (stem + _SUFFIX) for stem in _numbered(f"audit-{name}"))
-    path = next(path for path in paths if not os.path.lexists(path))
-    with writing(path):
-        folder.mkdir(parents=True, exist_ok=True)
-        path.touch(exist_ok=False)
-    return path
 
 
 def _as_cases(drafts: Sequence[CaseDraft], stem: str, source: str, audit_cli: str) -> list[dict[str, Any]]:

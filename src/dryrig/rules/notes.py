@@ -93,18 +93,8 @@ HOOK_CONTEXT = Rule(
     summary="How much context a hook adds on an ordinary event",
     fix="keep the context short: it stays in every later request",
 )
-HOOK_TIME = Rule(
-    "hook-time",
-    "note",
-    summary="A hook takes a second or more",
-    fix="make the hook faster",
-)
-HOOK_HOSTS = Rule(
-    "hook-hosts",
-    "note",
-    summary="The hosts that a hook tries to reach",
-    fix="tell users about these hosts",
-)
+HOOK_TIME = Rule("hook-time", "note", "A hook takes a second or more", fix="make the hook faster")
+HOOK_HOSTS = Rule("hook-hosts", "note", "The hosts that a hook tries to reach", fix="tell users about these hosts")
 HOOK_FILES = Rule(
     "hook-files",
     "note",

@@ -9,7 +9,7 @@ from itertools import repeat
 from dryrig.agents.plugin import Plugin
 from dryrig.audit.hooks.cases import draft_cases, executes_its_input
 from dryrig.audit.hooks.detectors.answers import detect_ignored_output, detect_misbehaviour
-from dryrig.audit.hooks.detectors.confirmation import confirm, is_confirmable, unconfirmed
+from dryrig.audit.hooks.detectors.confirmation import confirm_worst
 from dryrig.audit.hooks.detectors.differences import compare_with_cli
 from dryrig.audit.hooks.detectors.experiments import run_experiments
 from dryrig.audit.hooks.detectors.failures import MISSING_DEPENDENCY, detect_failures
@@ -22,8 +22,6 @@ from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.errors import InvalidInput, RunError
 from dryrig.rules import hooks, startup
 
-# How many of a plugin's findings are confirmed in the real CLI.
-MAX_CONFIRMATIONS = 3
 # Each hook gets a few basic runs. What is left of a plugin's runs goes to mined inputs, within these bounds.
 _RUNS_PER_PLUGIN, _BASIC_RUNS = 100, 4
 _MIN_MINED_PER_PLUGIN, _MAX_MINED_PER_HOOK = 16, 32
@@ -41,7 +39,7 @@ def audit_hooks(
     runnable = [record for record in records if record.hook.kind == "command" and not record.events.why_never]
     list(pool.map(_probe_and_detect, runnable, _budgets(runnable), repeat(for_cases)))
     comparisons = [pool.submit(compare_with_cli, record, other) for record in runnable for other in others]
-    _confirm_worst(runnable, pool)
+    confirm_worst(runnable, pool)
     # A case runs all the hooks of its event.
     risky_events = {record.hook.event for record in runnable if record.executes_input}
     part = AuditPart(components=list(map(hook_result, records)))
@@ -86,13 +84,3 @@ def _probe_and_detect(record: HookRecord, budget: int, for_cases: bool) -> None:
     for finding in ranked:
         if all(finding.code != worse.code for worse in record.findings):
             record.findings.append(finding)
-
-
-def _confirm_worst(records: list[HookRecord], pool: Executor) -> None:
-    """Confirm a few findings in place. Stop loops come first, since they are errors only once confirmed."""
-    pending = [(record, finding) for record in records for finding in record.findings if is_confirmable(finding)]
-    pending.sort(key=lambda item: item[1].data["goal"] != "stop")
-    futures = [pool.submit(confirm, record, finding) for record, finding in pending[:MAX_CONFIRMATIONS]]
-    for number, (record, finding) in enumerate(pending):
-        updated = futures[number].result() if number < len(futures) else unconfirmed(finding)
-        record.findings[record.findings.index(finding)] = updated

@@ -364,7 +364,7 @@ def run_quickly(without_battery, monkeypatch):
     """Most of a hook's cost is in the battery and the real CLI, which have their own tests. A loop needs the CLI."""
 
     def run(folder, declared, script):
-        monkeypatch.setattr("dryrig.audit.hooks.api.MAX_CONFIRMATIONS", int(declared == STOP))
+        monkeypatch.setattr("dryrig.audit.hooks.detectors.confirmation.MAX_CONFIRMATIONS", int(declared == STOP))
         return run_audit(folder, plugin_with(declared, script))
 
     return run

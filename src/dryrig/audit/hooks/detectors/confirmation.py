@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from concurrent.futures import Executor
 from typing import Any
 
 from dryrig.agents.api import run_agent
@@ -16,10 +17,11 @@ from dryrig.core.trace import Trace
 from dryrig.rules import hooks, rule_of
 from dryrig.sandbox.policy import SandboxMode
 
+MAX_CONFIRMATIONS = 3
+_CONFIRMABLE = (hooks.HOOK_BLOCK_IGNORED, hooks.HOOK_CONTEXT_LOST, hooks.HOOK_REASON_LOST, hooks.HOOK_STOP_LOOP)
 # A hook that blocks this many stops in a row keeps no count of its own.
 _LOOP_LENGTH = 8
 _MIN_PHRASE = 12
-_CONFIRMABLE = (hooks.HOOK_BLOCK_IGNORED, hooks.HOOK_CONTEXT_LOST, hooks.HOOK_REASON_LOST, hooks.HOOK_STOP_LOOP)
 # The events that occur in a session with one prompt and one tool call.
 _REPLAYABLE = (EventKind.SESSION_START, EventKind.PROMPT, EventKind.BEFORE_TOOL, EventKind.AFTER_TOOL, EventKind.STOP)
 
@@ -27,32 +29,39 @@ _REPLAYABLE = (EventKind.SESSION_START, EventKind.PROMPT, EventKind.BEFORE_TOOL,
 _Result = tuple[bool, str] | None
 
 
-def is_confirmable(finding: Diagnostic) -> bool:
-    """Return whether a run of the real CLI could confirm or refute the finding."""
-    return rule_of(finding) in _CONFIRMABLE and finding.data["goal"] != "run" and finding.severity != "note"
+def confirm_worst(records: list[HookRecord], pool: Executor) -> None:
+    """Confirm a few findings in place. Stop loops come first, since they are errors only once confirmed."""
+    pending = [
+        (record, finding)
+        for record in records
+        for finding in record.findings
+        if rule_of(finding) in _CONFIRMABLE and finding.data["goal"] != "run" and finding.severity != "note"
+    ]
+    pending.sort(key=lambda item: item[1].data["goal"] != "stop")
+    futures = [pool.submit(_ask_cli, record, finding) for record, finding in pending[:MAX_CONFIRMATIONS]]
+    for number, (record, finding) in enumerate(pending):
+        result = futures[number].result() if number < len(futures) else None
+        record.findings[record.findings.index(finding)] = _with_result(finding, result)
 
 
-def confirm(record: HookRecord, finding: Diagnostic) -> Diagnostic:
-    """Return the finding with what the real CLI did. One that the CLI refutes becomes a note."""
-    try:
-        result = (_run_stop_loop if finding.data["goal"] == "stop" else _replay_output)(record, finding)
-    except DryrigError:
-        result = None
-    if result is None:
-        return unconfirmed(finding)
-    holds, remark = result
-    return finding.replace(
-        severity=finding.severity if holds else "note",
-        evidence=f"{finding.evidence}; {remark}",
-        data={**finding.data, "confirmation": remark},
-    )
-
-
-def unconfirmed(finding: Diagnostic) -> Diagnostic:
-    """Downgrade a stop loop that the real CLI has not shown: the hook may keep a count in a file between stops."""
+def _with_result(finding: Diagnostic, result: _Result) -> Diagnostic:
+    """A finding that the CLI refutes becomes a note."""
+    if result:
+        holds, remark = result
+        severity = finding.severity if holds else "note"
+        data = {**finding.data, "confirmation": remark}
+        return finding.replace(severity=severity, evidence=f"{finding.evidence}; {remark}", data=data)
     if finding.data["goal"] == "stop" and finding.severity == "error":
+        # The hook may keep a count in a file between stops.
         return finding.replace(severity="warning", evidence=f"{finding.evidence}; not confirmed in the real CLI")
     return finding
+
+
+def _ask_cli(record: HookRecord, finding: Diagnostic) -> _Result:
+    try:
+        return _run_stop_loop(record, finding) if finding.data["goal"] == "stop" else _replay_output(record, finding)
+    except DryrigError:
+        return None
 
 
 def distinctive_phrase(text: str) -> str:

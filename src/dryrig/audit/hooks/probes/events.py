@@ -124,7 +124,8 @@ class EventFactory:
     def text_of(self, event: HookEvent) -> str:
         """Return the command, path or prompt that an event is about."""
         if event.get("tool_name"):
-            return str(event.get("tool_input", {}).get(self._target_key(event), ""))
+            tool = self._tool_of(event)
+            return str(event.get("tool_input", {}).get(tool.target_key if tool else "query", ""))
         return str(event.get(self.spec.text_field, ""))
 
     def with_text(self, event: HookEvent, text: str | None, content: str | None = None) -> HookEvent | None:
@@ -135,7 +136,8 @@ class EventFactory:
         """
         if not event.get("tool_name"):
             return {**event, self.spec.text_field: text} if text and self.spec.text_field else None
-        tool, key = self._tool_of(event), self._target_key(event)
+        tool = self._tool_of(event)
+        key = tool.target_key if tool else "query"
         tool_input = dict(event.get("tool_input") or (tool.sample_input if tool else {}))
         if content and tool and tool.content_key:
             tool_input[tool.content_key] = content
@@ -170,10 +172,6 @@ class EventFactory:
 
     def _tool_of(self, event: HookEvent) -> ToolSpec | None:
         return self.dialect.tools.specs.get(event.get("tool_name", ""))
-
-    def _target_key(self, event: HookEvent) -> str:
-        tool = self._tool_of(event)
-        return tool.target_key if tool else "query"
 
     def _ordinary_calls(self, words: Collection[str]) -> Iterator[HookEvent]:
         """Yield one call of each tool that the hook is likely to be about, and then further commands."""

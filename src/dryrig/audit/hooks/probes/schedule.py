@@ -62,7 +62,12 @@ def _run_mined_inputs(record: HookRecord, bases: list[HookEvent], budget: int) -
     def with_each_text(base: HookEvent) -> Iterator[HookEvent | None]:
         if events.target(base) in FILE_TARGETS:
             paths = [text for text in texts if " " not in text.strip()]
-            completed = [_complete_path(path) for path in paths if not path.endswith("/")]
+            # A mined word is often only the extension or the folder of the path that a hook looks for.
+            completed = [
+                f"example{path}" if re.fullmatch(r"\.\w+", path) else f"{path.strip('/')}/notes.txt"
+                for path in paths
+                if not path.endswith("/")
+            ]
             return filter(None, (events.with_text(base, path, content) for path in paths + completed))
         completed = [f"{text.rstrip()} notes.txt" for text in texts]
         return filter(None, (events.with_text(base, text) for text in (*texts, *completed)))
@@ -77,11 +82,6 @@ def _run_mined_inputs(record: HookRecord, bases: list[HookEvent], budget: int) -
         target = None if events.target(base) in FILE_TARGETS else " ; ".join(combined)
         if with_all := events.with_text(base, target, content):
             record.run(with_all, "combined")
-
-
-def _complete_path(text: str) -> str:
-    """A mined word is often only the extension or the folder of the path that a hook looks for."""
-    return f"example{text}" if re.fullmatch(r"\.\w+", text) else f"{text.strip('/')}/notes.txt"
 
 
 def _run_battery(record: HookRecord) -> None:

@@ -67,14 +67,10 @@ def mine_inputs(source: HookSource, values: Sequence[str] = (), skip: frozenset[
     """Mine the texts that may make a hook act, also from the `values` of its variables, but none that is in `skip`."""
     candidates = [text for value in values for text in (*from_regex(value), *re.split("[,:]", value))]
     texts = [text for text in candidates if _is_usable(text, skip)][:_MAX_VALUES]
-    ranked: list[tuple[int, str]] = []
-    literals: set[str] = set()
-    for file in source.files:
-        file_ranked, file_literals = _mine_file(file, skip)
-        ranked += file_ranked
-        literals |= file_literals
-    texts += [text for _, text in sorted(ranked, key=lambda entry: entry[0])]
-    return MinedInputs(list(dict.fromkeys(texts)), literals)
+    by_file = [_mine_file(file, skip) for file in source.files]
+    ranked = sorted((entry for entries, _ in by_file for entry in entries), key=lambda entry: entry[0])
+    texts += [text for _, text in ranked]
+    return MinedInputs(list(dict.fromkeys(texts)), {literal for _, literals in by_file for literal in literals})
 
 
 # Many hooks of one plugin import the same large library.

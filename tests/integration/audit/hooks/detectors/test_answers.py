@@ -30,7 +30,7 @@ TEXTS = ("Always install packages with uv.", "Blocked by team rule", "Note: stat
 
 @pytest.fixture
 def findings(tmp_path, monkeypatch):
-    monkeypatch.setattr("dryrig.audit.hooks.api.MAX_CONFIRMATIONS", 0)
+    monkeypatch.setattr("dryrig.audit.hooks.detectors.confirmation.MAX_CONFIRMATIONS", 0)
 
     def examine(event, command, cli="claude"):
         files = {".claude-plugin/plugin.json": {"name": "kit"}, "hooks/hooks.json": hooks(**{event: command})}

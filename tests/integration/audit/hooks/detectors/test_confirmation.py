@@ -1,11 +1,12 @@
 """The real CLI confirms or refutes a finding from the hook's recorded output."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
 
 from dryrig import load_plugin
-from dryrig.audit.hooks.detectors.confirmation import confirm
+from dryrig.audit.hooks.detectors.confirmation import confirm_worst
 from dryrig.audit.hooks.probes.runner import HookRecord, ProbeRunner
 from dryrig.audit.hooks.source.scripts import SourceReader
 from dryrig.rules.hooks import HOOK_BLOCK_IGNORED
@@ -23,6 +24,9 @@ def test_a_replay_keeps_only_the_keys_that_bear_on_the_output(keys, severity, re
     with ProbeRunner(plugin, hook, sandboxed=False) as runner:
         record = HookRecord("guard", runner, SourceReader(tmp_path, [hook]).read(hook))
         run = record.run(record.events.with_command("ls"), "ordinary")
-    finding = confirm(record, record.cite(HOOK_BLOCK_IGNORED.report("it does not block"), run, goal="block"))
+    record.findings = [record.cite(HOOK_BLOCK_IGNORED.report("it does not block"), run, goal="block")]
+    with ThreadPoolExecutor(1) as pool:
+        confirm_worst([record], pool)
+    [finding] = record.findings
     assert finding.severity == severity
     assert finding.evidence.endswith(f"given this output, the real CLI {remark}")

@@ -1,6 +1,6 @@
 from dryrig import load_plugin
 from dryrig.audit.hooks.source.inputs import mine_inputs
-from dryrig.audit.hooks.source.scripts import SourceReader
+from dryrig.audit.hooks.source.scripts import SourceReader, is_project_file, read_line
 from support import hooks, write
 
 
@@ -19,3 +19,16 @@ def test_imports_and_lists_are_followed_but_not_out_of_the_plugin(tmp_path):
     inputs = set(mine_inputs(SourceReader(root, plugin.hooks).read(plugin.hooks[0])).texts)
     assert {"halt", "reboot"} <= inputs
     assert not {"private", "a comment"} & inputs
+
+
+def test_a_line_is_not_read_through_a_link_out_of_the_root(tmp_path):
+    root = write(tmp_path / "kit", {"own.txt": "first\r\nsecond\n"})
+    (tmp_path / "outside.txt").write_text("private\n")
+    (root / "link.txt").symlink_to(tmp_path / "outside.txt")
+    assert [read_line(root, root / "own.txt", number) for number in (1, 2, 9)] == ["first", "second", ""]
+    assert read_line(root, root / "link.txt", 1) == ""
+
+
+def test_the_instruction_files_of_every_cli_belong_to_the_project():
+    names = ("CLAUDE.md", "AGENTS.md", "README.md", "RULES.md")
+    assert [is_project_file(name, "codex") for name in names] == [True, True, True, False]
