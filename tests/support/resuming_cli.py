@@ -53,11 +53,10 @@ class PathWire(Wire):
 
 class ResumingDriver(Driver):
     def prepare(self, model_url):
-        program, workspace = self.run.program, self.run.workspace
-        workspace.allow_reading(program)
-        env = {"BASE_URL": model_url, "STATE": workspace.inner_state}
+        program = self.run.expose_program()
+        env = {"BASE_URL": model_url, "STATE": self.run.workspace.inner_state}
         first, *later = self.run.spec.prompt
-        return [Launch([str(program), first], env), *(Launch([str(program), text, "--resume"], env) for text in later)]
+        return [Launch([program, first], env), *(Launch([program, text, "--resume"], env) for text in later)]
 
     def observe(self, model, finished):
         answers = finished.stdout.splitlines()
