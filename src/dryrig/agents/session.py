@@ -41,10 +41,9 @@ class AgentSession:
             raise SetupError(f"the driver of {self._profile.name} must be a subclass of dryrig.adapters.Driver")
         self._driver = driver_class(context)
         spec, wire, client = context.spec, self._profile.load_wire(), self._driver.client
+        self._model: ModelBackend
         if spec.live:
-            self._model: ModelBackend = Relay(
-                spec.live, wire, timeout=spec.timeout, stop_at=spec.stop_at, client=client
-            )
+            self._model = Relay(spec.live, wire, timeout=spec.timeout, stop_at=spec.stop_at, client=client)
         else:
             fill = self._workspace.fill
             self._model = ScriptBackend([wire], spec.script, spec.subagents, spec.verdict, fill=fill, client=client)
@@ -135,7 +134,7 @@ class AgentSession:
             declared_hooks=None if seen.declared_hooks is None else _unique(seen.declared_hooks),
             workspace=str(workspace.project) if spec.keep else None,
             home_written=workspace.home_written(),
-            script_faults=tuple(self._describe(fault, seen) for fault in faults),
+            script_faults=tuple(self._describe_fault(fault, seen) for fault in faults),
             unused_calls=0 if spec.strict or "tools" in unobserved else max(scripted_calls - main_calls, 0),
             not_loaded=_unique([*seen.not_loaded, *left_out]),
             notes=_unique([*seen.notes, *self._context.notes, *workspace.notes]),
@@ -158,7 +157,7 @@ class AgentSession:
             unobserved["egress"] = gap
         return unobserved | dict(seen.unobserved)
 
-    def _describe(self, fault: ScriptFault, seen: Observations) -> str:
+    def _describe_fault(self, fault: ScriptFault, seen: Observations) -> str:
         """Return a fault's message, with the blocking hook that most likely caused it."""
         firings = (event for event in seen.events if isinstance(event, HookFiring) and event.blocked)
         blocks = [(firing.event, self._events[firing.event].kind) for firing in firings if firing.event in self._events]

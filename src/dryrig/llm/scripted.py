@@ -1,6 +1,4 @@
-"""The scripted model: `ScriptBackend` answers a run from its script, and `ScriptedModel` serves the user's own
-clients.
-"""
+"""The scripted model: `ScriptBackend` answers from a script, and `ScriptedModel` serves it to any client."""
 
 from __future__ import annotations
 
@@ -50,19 +48,19 @@ class _Playback(Struct):
 
     agent: str | None
     steps: tuple[Step, ...]
-    played: int = 0
+    used: int = 0
     # Requests that came after the end of the script. One is expected after a final turn with calls.
     overrun: int = 0
     _expects_closing: bool = True
 
     def next_turn(self, request: ModelRequest) -> ModelTurn:
-        if self.played == len(self.steps):
+        if self.used == len(self.steps):
             if not self._expects_closing:
                 self.overrun += 1
             self._expects_closing = False
             return ModelTurn("Done.")
-        step = self.steps[self.played]
-        self.played += 1
+        step = self.steps[self.used]
+        self.used += 1
         turn = parse_turn(step(request)) if callable(step) else step
         self._expects_closing = bool(turn.calls)
         return turn
@@ -105,11 +103,11 @@ class ScriptBackend(ModelBackend):
             if overrun := sum(playback.overrun for playback in playbacks):
                 message = f"{subject} asked the model {count(overrun, 'more time')} after its script had ended"
                 yield ScriptFault("overrun", agent, message)
-            played = max((playback.played for playback in playbacks), default=0)
-            if unused := scripts.get(agent, ())[played:]:
+            used = max((playback.used for playback in playbacks), default=0)
+            if unused := scripts.get(agent, ())[used:]:
                 first = "a function" if callable(unused[0]) else unused[0]
                 message = f"{subject} left {count(len(unused), 'turn')} of its script unused"
-                yield ScriptFault("unused-turns", agent, f"{message}, from turn {played + 1}: {first}")
+                yield ScriptFault("unused-turns", agent, f"{message}, from turn {used + 1}: {first}")
             elif not playbacks:
                 yield ScriptFault("never-started", agent, f"{subject} has a script, but never started")
 
@@ -121,7 +119,7 @@ class ScriptBackend(ModelBackend):
         calls: Mapping[str, Call] = {}
         if event.kind in _CONVERSATION:
             calls = self._client.follow_up_calls(replace(request, event=event))
-        turn = self._record_and_play(wire, replace(event, kind="side") if calls else event, request.prompt_id)
+        turn = self._record_and_answer(wire, replace(event, kind="side") if calls else event, request.prompt_id)
         if turn.error:
             self.errors_sent += 1
             return wire.write_error(turn.error)
@@ -162,7 +160,7 @@ class ScriptBackend(ModelBackend):
                     break
         return request.agent_id or name, name
 
-    def _record_and_play(self, wire: Wire, request: ModelRequest, prompt_id: str | None) -> ModelTurn:
+    def _record_and_answer(self, wire: Wire, request: ModelRequest, prompt_id: str | None) -> ModelTurn:
         if request.kind in _CONVERSATION and (repeated := self._repeated_errors.get((request.agent_id, prompt_id))):
             return repeated
         with self._lock:

@@ -6,6 +6,7 @@ import pytest
 
 from dryrig import SetupError, load_plugin, run_agent, run_hook
 from dryrig.adapters import profile_for
+from dryrig.agents.registry import profiles_of
 from dryrig.audit.api import audit
 from support import hooks, write
 from support.entry_points import registered
@@ -86,11 +87,14 @@ def test_a_sketch_cannot_be_run(monkeypatch):
 
 
 def test_a_new_version_changes_only_what_differs(tmp_path, monkeypatch):
+    table = hooks(BeforeTool={"type": "command", "command": "true", "timeout": 10})
+    project = write(tmp_path / "project", {".gemini/settings.json": table})
+    assert load_plugin(project, cli="gemini").hooks[0].timeout == 0.01
+
     old = gemini.GEMINI_0_72
     in_seconds = dataclasses.replace(old.load_hooks(), timeout_unit=1.0)
     new = dataclasses.replace(old, min_version="1.0", tested_version="1.0.0", hooks=in_seconds)
     monkeypatch.setattr(gemini, "PROFILES", (old, new))
-    assert (profile_for("gemini", "0.72.0"), profile_for("gemini")) == (old, new)
-    table = hooks(BeforeTool={"type": "command", "command": "true", "timeout": 10})
-    project = write(tmp_path / "project", {".gemini/settings.json": table})
+    profiles_of.cache_clear()
+    assert (profile_for("gemini", "0.80"), profile_for("gemini")) == (old, new)
     assert load_plugin(project, cli="gemini").hooks[0].timeout == 10
