@@ -76,7 +76,7 @@ def test_the_audit_tells_a_broken_guard_from_a_fixed_one(tmp_path):
     )
     assert [finding.code for finding in broken.findings if finding.severity == "error"] == ["hook-block-ignored"]
     assert [finding for finding in fixed.findings if finding.severity != "note"] == []
-    for result, status in ((broken, "broken"), (fixed, "works")):
+    for result, status in ((broken, "broken"), (fixed, "working")):
         assert [component.status for component in result.components if component.kind == "hook"] == [status]
 
 
