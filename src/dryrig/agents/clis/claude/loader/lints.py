@@ -48,11 +48,9 @@ def lint_hooks(loader: Loader) -> None:
         check_hook_command(loader, hook)
         options = options_named(hook)
         if options and hook.args is None:
-            cause = "Claude Code rejects ${user_config...} in a hook without `args`"
+            problem = "never starts: Claude Code rejects ${user_config...} in a hook without `args`"
             fix = f"use $CLAUDE_PLUGIN_OPTION_{shorten(options[0], 80).upper()} in its place"
-            loader.report(
-                portability.UNSET_VARIABLE, f"the {hook.event} hook never starts: {cause}", hook.place, fix=fix
-            )
+            loader.report(portability.UNSET_VARIABLE, f"the {hook.event} hook {problem}", hook.place, fix=fix)
     if plugin.kind == "plugin":
         # A plugin may have a settings.json, but hooks are not among the few settings that it can set.
         with contextlib.suppress(InvalidInput):
