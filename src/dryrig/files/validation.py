@@ -96,6 +96,8 @@ def _in_plain_words(problem: str) -> str:
 
     if found := re.fullmatch(r"Object missing required field `(.*)`", problem):
         return f"the key {found[1]!r} is missing"
+    if problem.startswith("Expected `int") and problem.endswith("got `float`"):
+        problem += " with a fraction"
     problem = re.sub(r"`([^`]*)`", name_types, problem).replace("of length >= 1", "that is not empty")
     return problem[:1].lower() + problem[1:]
 

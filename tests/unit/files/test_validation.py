@@ -26,14 +26,23 @@ def test_a_whole_number_may_have_a_decimal_point_wherever_an_integer_is_expected
 @pytest.mark.parametrize(
     ("data", "message", "path"),
     [
-        ({"size": 5.5}, "size: expected a whole number, got a number", ("size",)),
-        ({"size": float("nan")}, "size: expected a whole number, got a number", ("size",)),
+        ({"size": 5.5}, "size: expected a whole number, got a number with a fraction", ("size",)),
         ({"size": 5.0, "sizes": [1, "2"]}, "sizes.1: expected a whole number, got text", ("sizes", 1)),
         ({"by_name": {"a": True}}, "by_name.a: expected a whole number, got true or false", ("by_name", "a")),
-        ({"by_name": {"a": 1, "b": 0.5}}, "by_name: expected a whole number, got a number", ("by_name",)),
+        (
+            {"by_name": {"a": 1, "b": 0.5}},
+            "by_name: expected a whole number, got a number with a fraction",
+            ("by_name",),
+        ),
     ],
 )
 def test_nothing_else_counts_as_a_whole_number(data, message, path):
     with pytest.raises(InvalidInput) as caught:
         convert(data, Order)
     assert (str(caught.value), caught.value.path) == (message, path)
+
+
+@pytest.mark.parametrize("number", ["nan", "inf"])
+def test_a_number_must_be_finite_to_be_whole(number):
+    with pytest.raises(InvalidInput, match="size: expected a whole number"):
+        convert({"size": float(number)}, Order)
