@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
 import json
 import os
@@ -203,15 +202,12 @@ class ExperimentCase(Case, frozen=True, kw_only=True, eq=False):
 
 
 def fingerprint_of(data: dict[str, Any]) -> str:
-    """Return a short hash of a case's data.
-
-    Run folders store it, so both encodings are part of their format: compact JSON for fixtures, and spaced JSON for
-    everything else.
-    """
-    if "input" in data:
-        with contextlib.suppress(UnicodeEncodeError, TypeError):
-            return hashlib.sha256(_encode_sorted(data)).hexdigest()[:16]
-    return hashlib.sha256(json.dumps(data, sort_keys=True, default=repr).encode()).hexdigest()[:16]
+    """Return a short hash of a case's data. Run folders store it, so both encodings are part of their format."""
+    try:
+        compact = _encode_sorted(data) if "input" in data else b""
+    except (UnicodeEncodeError, TypeError):
+        compact = b""
+    return hashlib.sha256(compact or json.dumps(data, sort_keys=True, default=repr).encode()).hexdigest()[:16]
 
 
 def grading_of(checks: Sequence[Check]) -> tuple[bool, bool]:

@@ -57,7 +57,7 @@ def read_cases(file: Path, *, may_be_other: bool = False, fixtures: FixtureReade
         raise InvalidInput("the file holds no case", Place(display_path(file)))
     if may_be_other and not any(_looks_like_a_case(data) for _, _, data in entries):
         return []
-    folder = _shared_path(os.path.dirname(os.path.abspath(file)))
+    folder = _shared_path(os.path.abspath(file).rpartition("/")[0] or "/")
     return _parse_entries(entries, folder, fixtures or FixtureReader(lambda: find_config(folder)))
 
 

@@ -87,7 +87,9 @@ class Tone(Check, key="tone"):
         cards, output = trace.cards, trace.output
         prose: list[_Prose] = [(None, "text", output)]
         # Text that can fail the check, but does not show that the response has prose.
-        other_text = [*(self._prose_outside_cards(trace) or ()), *_text_inside_json_pieces(trace)]
+        other_text = self._prose_outside_cards(trace) or []
+        if output.startswith(("{", '"')):
+            other_text.append((None, "text", _text_inside_json_pieces(trace)))
         for index, card in enumerate(cards):
             in_fields = _prose_in(card.props, self.fields, index)
             # A card without the usual fields keeps its prose elsewhere, so all of it is read.
@@ -187,16 +189,14 @@ def _joined(prose: list[_Prose]) -> str:
     return " ".join([text for _, _, text in prose])
 
 
-def _text_inside_json_pieces(trace: Trace) -> list[_Prose]:
+def _text_inside_json_pieces(trace: Trace) -> str:
     """Return the text of a stream that sends each `text` piece as JSON, whose syntax could split a phrase."""
-    if not trace.output.startswith(("{", '"')):
-        return []
     pieces = []
     for event in trace.of_type(StreamEvent):
         if event.name == "text" and isinstance(event.data, str):
             with contextlib.suppress(msgspec.DecodeError, RecursionError):
                 pieces.append(_text_of(msgspec.json.decode(event.data)))
-    return [(None, "text", "".join(pieces))]
+    return "".join(pieces)
 
 
 def _text_of(piece: Any) -> str:

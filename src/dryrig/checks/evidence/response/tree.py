@@ -66,7 +66,7 @@ class RawResponse:
     def __init__(self, trace: Trace) -> None:
         self.trace, self.exchange = trace, trace.response
         self.dialect = self.exchange.dialect
-        self.configured_metadata = self._configured(_METADATA_LIMIT)
+        self.configured_metadata = self._configured(_METADATA_LIMIT) if trace.limits else set()
         # The `part_name` of everything that is not part of the answer.
         self.excluded = {*self.configured_metadata, *map(part_name, self.configured_metadata)}
         if self.dialect == "openai":
