@@ -1,26 +1,21 @@
 """Finds the script that a command line starts, behind any interpreters, wrappers and their options."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from dryrig.core.shell_words import simple_commands
 
 SCRIPT_ENDING = re.compile(r"\.(sh|bash|zsh|py|[cm]?[jt]s|rb|pl|php|ps1|lua|go)$")
-_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 
 
-@dataclass(frozen=True)
-class _Launcher:
+class _Launcher(msgspec.Struct, frozen=True):
     """A program that starts another. Each field is a space-separated list."""
 
-    # Options that are followed by a value.
-    valued: str = ""
-    # Options after which no script of this folder follows: the code is inline, a module, or somewhere else.
-    final: str = ""
+    valued: str = ""  # Options that are followed by a value.
+    final: str = ""  # Options after which no script of this folder follows: the code is inline, a module or elsewhere.
     subcommands: str = ""
 
 
@@ -51,7 +46,6 @@ _LAUNCHERS = {
     r"command": _Launcher(final="-v -V"),
     r"exec|nohup|time|source|\.": _Launcher(),
 }
-_DURATION = re.compile(r"[\d.]+[smhd]?")
 
 
 def started_script(command: str) -> str | None:
@@ -103,10 +97,10 @@ def _launcher_named(word: str) -> _Launcher | None:
 
 def _is_preamble(word: str, launcher: _Launcher | None) -> bool:
     """Return whether `word` is an assignment, a duration or a subcommand that comes before the script."""
-    if _ASSIGNMENT.match(word):
+    if re.match(r"[A-Za-z_]\w*=", word):
         return True
     if launcher is _LAUNCHERS["timeout"]:
-        return bool(_DURATION.fullmatch(word))
+        return bool(re.fullmatch(r"[\d.]+[smhd]?", word))
     return launcher is not None and word in launcher.subcommands.split()
 
 

@@ -1,7 +1,5 @@
 """An assembler for classic BPF, the language of seccomp filters and socket filters."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The bubblewrap command line, which decides what a sandboxed command can see."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil
@@ -108,12 +106,8 @@ def arguments(
 ) -> list[str]:
     """Return bubblewrap's command line, up to the command itself.
 
-    Args:
-        mounts: The run's own folders.
-        reads: Further host paths to show read-only, each at its own path.
-        aliases: Host paths that become links to paths inside the sandbox.
-        cwd: The working directory inside the sandbox.
-        info_descriptor: Where bubblewrap writes the child's pid. `descriptor_contents` follow it.
+    `reads` are host paths to show read-only, and `aliases` are host paths that become links to paths inside.
+    Bubblewrap writes the child's pid to `info_descriptor`, and reads `descriptor_contents` from those after it.
     """
     args = [find_bubblewrap(), "--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"]
     args += ["--uid", "1000", "--gid", "1000", "--hostname", "sandbox", "--die-with-parent", "--new-session"]
@@ -149,8 +143,7 @@ def arguments(
 def _host_path_arguments(reads: Sequence[str], aliases: Mapping[str, str], reserved: tuple[str, ...]) -> Iterator[str]:
     """Yield the mounts and links for host paths.
 
-    Nothing is mounted below another mount, because a symlink there could lead an old bubblewrap out of the
-    sandbox.
+    Nothing is mounted below another mount, because a symlink there could lead an old bubblewrap out of the sandbox.
     """
     toolchains = find_toolchains()
     links = dict(toolchains.links)

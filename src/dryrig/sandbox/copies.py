@@ -1,7 +1,5 @@
 """Private copies of a folder for one run: a plain copy, an overlay or a reused copy, whichever is cheapest."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil
@@ -23,9 +21,9 @@ _MEMORY = "/dev/shm"
 class Copies:
     """The copies made for one run. `folders` are the run's host folders, starting with the scratch folder."""
 
-    def __init__(self, scratch: Path, supervisor: Supervisor, notes: list[str], *, sandboxed: bool, keep: bool) -> None:
+    def __init__(self, scratch: str, supervisor: Supervisor, notes: list[str], *, sandboxed: bool, keep: bool) -> None:
         self.folders = [scratch]
-        self._scratch, self._supervisor, self._notes = scratch, supervisor, notes
+        self._supervisor, self._notes = supervisor, notes
         self._sandboxed, self._keep = sandboxed, keep
         self._spares: dict[Path, SpareCopy] = {}
         self._overlays = 0
@@ -33,33 +31,19 @@ class Copies:
         self.mounted: list[Path] = []
 
     def provide(
-        self,
-        source: Path,
-        target: Path,
-        *,
-        role: str | None = None,
-        may_mount: bool = True,
-        without: Sequence[str] = (),
+        self, source: Path, target: Path, *, role: str = "", may_mount: bool = True, without: Sequence[str] = ()
     ) -> Overlay | None:
-        """Copy `source` to `target`, or return an overlay to mount instead.
+        """Copy `source` to `target`, except the paths `without`, or return an overlay to mount instead.
 
-        Args:
-            source: The folder to copy.
-            target: Where the copy goes.
-            role: What the copy is for, so that a later run can reuse it. Without a role, the copy is always
-                plain.
-            may_mount: Whether an overlay is acceptable.
-            without: Relative paths to leave out.
+        `role` says what the copy is for, so that a later run can reuse it. Without one, the copy is always plain.
         """
         real = Path(os.path.realpath(source))
         skipped = {os.path.join(os.path.realpath((real / path).parent), os.path.basename(path)) for path in without}
         # A file behind a link to the outside is not in the copy, so the link itself must be left out.
         skipped |= {str(link) for path in without if (link := _link_out(real, path))}
-        entries, left_out = trees.list_source(
-            real, {*map(str, self.folders), *self._supervisor.spare_folders, *skipped}
-        )
+        entries, left_out = trees.list_source(real, {*self.folders, *self._supervisor.spare_folders, *skipped})
         mounted = None
-        if role is None or self._keep or len(entries) <= SMALL_FOLDER:
+        if not role or self._keep or len(entries) <= SMALL_FOLDER:
             outside = trees.copy_tree(real, entries, target, follow_outside_links=not self._sandboxed)
         elif self._sandboxed and may_mount and Overlay.can_mount(real, entries) and (place := self.overlay_place(real)):
             mounted = Overlay(real, self._next_changes(place), entries)
@@ -86,9 +70,9 @@ class Copies:
         """Return a folder of this run that can hold an overlay's changes to `source`, if there is one."""
         with contextlib.suppress(OSError):
             if len(self.folders) == 1 and shutil.disk_usage(_MEMORY).free > 2 * disk.MAX_GROWTH_BYTES:
-                self.folders.append(Path(os.path.realpath(tempfile.mkdtemp(prefix="dryrig-", dir=_MEMORY))))
+                self.folders.append(os.path.realpath(tempfile.mkdtemp(prefix="dryrig-", dir=_MEMORY)))
                 self._supervisor.own(self.folders)
-        return next((place for place in reversed(self.folders) if overlay.is_supported(source, place)), None)
+        return next((place for place in map(Path, self.folders[::-1]) if overlay.is_supported(source, place)), None)
 
     def _next_changes(self, place: Path) -> Path:
         self._overlays += 1

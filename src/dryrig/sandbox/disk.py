@@ -1,12 +1,9 @@
 """A limit on how much a run writes to the host's disk. It is polled, because unprivileged users have no quotas."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re
 import time
-from pathlib import Path
 
 from dryrig.core.errors import RunError
 from dryrig.sandbox import trees
@@ -17,11 +14,9 @@ _CHECK_INTERVAL = 0.1
 
 
 class DiskWatch:
-    """Enforces `MAX_GROWTH_BYTES`. It watches free space, which is cheap, and measures the folders only if that
-    drops.
-    """
+    """Enforces `MAX_GROWTH_BYTES`. It polls free space, which is cheap, and measures the folders only on a drop."""
 
-    def __init__(self, folders: list[Path]) -> None:
+    def __init__(self, folders: list[str]) -> None:
         self._folders = folders
         self._since = time.time() - 0.01
         self._checked_at = time.monotonic()
@@ -53,7 +48,7 @@ class DiskWatch:
         grown = 0
         try:
             for folder in self._folders:
-                for _, entry in trees.walk(str(folder), 4 * trees.MAX_ENTRIES, _is_overlay_work_folder):
+                for _, entry in trees.walk(folder, 4 * trees.MAX_ENTRIES, _is_overlay_work_folder):
                     with contextlib.suppress(FileNotFoundError):
                         status = entry.stat(follow_symlinks=False)
                         if status.st_ctime >= self._since:

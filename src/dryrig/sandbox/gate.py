@@ -4,8 +4,6 @@ The shell reports that it is ready and then waits, because bubblewrap only dies 
 is built. After the command, it reports the exit status and stays alive, so that pending output is not lost.
 """
 
-from __future__ import annotations
-
 import contextlib
 import socket
 import sys

@@ -1,13 +1,10 @@
 """The files that a run leaves in its temporary home. In real use they would go to the user's home."""
 
-from __future__ import annotations
-
 import fnmatch
 import functools
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
 
 from dryrig.sandbox import bubblewrap, trees
 
@@ -30,12 +27,11 @@ def files_in(home: str, *, exclude: Collection[str]) -> Iterator[str]:
         yield f"~/{_UNLISTED}"
 
 
-@dataclass(frozen=True)
 class ConfigFolder:
     """The folder in the home where a CLI keeps its settings. `own` are globs for the files that the CLI writes."""
 
-    name: str
-    own: tuple[str, ...]
+    def __init__(self, name: str, own: tuple[str, ...]) -> None:
+        self.name, self.own = name, own
 
     @functools.cached_property
     def _own_pattern(self) -> re.Pattern[str]:

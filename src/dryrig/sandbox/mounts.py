@@ -1,12 +1,11 @@
 """The rules for which host paths may appear in the sandbox."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import pwd
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from dryrig.config import find_config
 from dryrig.core.errors import InvalidInput
@@ -16,11 +15,8 @@ SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 HIDDEN_FOLDERS = ("/usr/src", "/usr/home", "/usr/local/src", "/usr/local/etc")
 
 
-@dataclass(frozen=True)
-class Mount:
-    """A host folder shown in the sandbox. With `changes`, it is an overlay: writes go there and `host` is
-    unchanged.
-    """
+class Mount(msgspec.Struct, frozen=True):
+    """A host folder shown in the sandbox. With `changes`, it is an overlay, and writes go there instead."""
 
     host: Path
     inner: str

@@ -1,7 +1,5 @@
 """Overlay mounts, which give a run a private version of a large folder without copying it."""
 
-from __future__ import annotations
-
 import contextlib
 import filecmp
 import functools

@@ -1,7 +1,5 @@
 """The policy that decides which runs are sandboxed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
@@ -21,12 +19,8 @@ def needs_sandbox(
 ) -> bool:
     """Return whether a run must be sandboxed. All paths must be real and absolute.
 
-    Args:
-        sandbox: The caller's `sandbox` argument.
-        sources: The local folders whose code will run.
-        trusted: The folders that the project's configuration trusts.
-        foreign: Whether the code has no trusted folder: a download, or a hook that the caller does not trust.
-        egress: The caller's `egress` argument. Only the sandbox can deny, record or limit connections.
+    `sources` are the local folders whose code will run. `foreign` code has no such folder: it is a download, or a hook
+    that the caller does not trust. Only the sandbox can apply an `egress` argument.
     """
     if sandbox is False:
         return False

@@ -1,7 +1,5 @@
 """A self-test of the sandbox on this machine, with real processes."""
 
-from __future__ import annotations
-
 import os
 import socket
 import sys

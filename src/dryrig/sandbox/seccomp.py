@@ -1,7 +1,5 @@
 """The seccomp filter. It denies system calls that could escape the namespaces or reach into another process."""
 
-from __future__ import annotations
-
 import errno
 import functools
 

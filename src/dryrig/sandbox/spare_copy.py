@@ -1,7 +1,5 @@
 """Reusable copies of large folders. Only the entries that changed, on either side, are copied again."""
 
-from __future__ import annotations
-
 import os
 import stat
 from pathlib import Path

@@ -18,6 +18,8 @@ from dryrig.sandbox import supervisor_main
 from dryrig.sandbox.spare_copy import SpareCopy
 
 _MAX_SPARE_COPIES = 4
+# More folders than a typical run has. Any beyond these are removed in the ordinary way.
+MAX_HELD = 24
 
 _idle: list[Supervisor] = []
 _all: set[Supervisor] = set()
@@ -31,9 +33,7 @@ class Supervisor:
         self.channel.settimeout(None)
         child_end.settimeout(None)
         # The interpreter may need these to start. It gets no other variable, so it never holds a secret.
-        env = {
-            name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH") if name in os.environ
-        }
+        env = {name: os.environ[name] for name in os.environ.keys() & {"PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"}}
         try:
             with child_end:
                 self._process = subprocess.Popen(
@@ -82,9 +82,6 @@ class Supervisor:
         self._owned = list(map(str, folders))
         self.send({"own": [*self._owned, *self.spare_folders]}, removed)
 
-    def settle(self) -> None:
-        pass
-
     def spare_copy(self, role: str) -> SpareCopy:
         """Return the reusable copy for `role`, evicting the least recently used one if necessary."""
         if role not in self._spares and len(self._spares) == _MAX_SPARE_COPIES:
@@ -130,6 +127,31 @@ class Supervisor:
     def _connection_lost(self) -> RunError:
         self.close()
         return RunError("the process that supervises the run was killed, perhaps by the code under test")
+
+
+def unlink_tree(folder: str, held: list[int]) -> None:
+    """Remove `folder` without following links, and add the descriptors that a supervisor must close to `held`.
+
+    A folder's space is freed when its last descriptor closes. On a disk that discards freed blocks, that takes longer
+    than most hooks run.
+    """
+    with contextlib.suppress(OSError):
+        if _unlink_folder(folder, None, held):
+            return
+    supervisor_main.remove_tree(folder)
+
+
+def _unlink_folder(name: str, parent: int | None, held: list[int]) -> bool:
+    if len(held) >= MAX_HELD:
+        return False
+    held.append(folder := os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent))
+    for entry in list(os.scandir(folder)):
+        if not entry.is_dir(follow_symlinks=False):
+            os.unlink(entry.name, dir_fd=folder)
+        elif not _unlink_folder(entry.name, folder, held):
+            return False
+    os.rmdir(name, dir_fd=parent)
+    return True
 
 
 @atexit.register

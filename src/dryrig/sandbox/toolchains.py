@@ -1,20 +1,20 @@
 """Discovery of the interpreters and tools outside the system's folders, so that the sandbox mounts only those."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import glob
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
 
 from dryrig.sandbox.mounts import contains_home, is_system
 
 # These are mounted from any folder on PATH. Other programs are mounted only from known layouts.
-_TOOL = re.compile(r"(python|pip|pypy)[\d.]*|uvx?|node|np[mx]|pnpm|yarn|bunx?|deno|ruby|go|jq|yq|rg|git|bash|mise")
+_TOOL = r"(python|pip|pypy)[\d.]*|uvx?|node|np[mx]|pnpm|yarn|bunx?|deno|ruby|go|jq|yq|rg|git|bash|mise"
 # Folders under the home into which installers put programs and nothing else.
 _PROGRAM_FOLDERS = (".local/bin", ".cargo/bin", ".bun/bin", ".deno/bin", "go/bin")
 # What identifies the parent of a `bin` as an installation, and its parts to mount. `etc` may hold tokens.
@@ -24,8 +24,7 @@ _SHARED_PARTS = ("share/nodejs", "share/zoneinfo", "share/git-core")
 _MAX_LINKS = 40
 
 
-@dataclass(frozen=True)
-class _Manager:
+class _Manager(msgspec.Struct, frozen=True):
     """A version manager. Its shims look for `root` under the home, unless `variable` is set."""
 
     variable: str
@@ -51,15 +50,14 @@ _ALL_MANAGERS = (*_MANAGERS, *_COMPANIONS.values())
 _RELEVANT_VARIABLES = ("PATH", "HOME", "XDG_DATA_HOME", *(manager.variable for manager in _ALL_MANAGERS))
 
 
-@dataclass
-class Toolchains:
+class Toolchains(msgspec.Struct):
     """The `paths` to mount read-only and the `links` to recreate, each at its host path."""
 
-    paths: list[str] = field(default_factory=list)
-    links: dict[str, str] = field(default_factory=dict)
+    paths: list[str] = []
+    links: dict[str, str] = {}
     # The folders of PATH in which something will be found.
-    folders: set[str] = field(default_factory=set)
-    roots: dict[_Manager, str] = field(default_factory=dict)
+    folders: set[str] = set()
+    roots: dict[_Manager, str] = {}
 
     def environment(self) -> dict[str, str]:
         """Return the variables with which the managers select the caller's versions under another home."""
@@ -75,7 +73,7 @@ class Toolchains:
         found = {}
         with contextlib.suppress(OSError):
             for name in {name for manager in self.roots for name in manager.version_files}:
-                candidates = (os.path.join(folder, name) for folder in (*_self_and_parents(os.getcwd()), _home()))
+                candidates = (os.path.join(folder, name) for folder in (Path.cwd(), *Path.cwd().parents, Path(_home())))
                 if path := next(filter(os.path.lexists, candidates), None):
                     found[name] = path
         return found
@@ -98,7 +96,7 @@ def _cache_key() -> tuple[str, ...]:
 @functools.lru_cache(maxsize=8)
 def _managers(values: tuple[str, ...]) -> Toolchains:
     env = dict(zip(_RELEVANT_VARIABLES, values, strict=True))
-    folders, roots = list(_path_folders(env)), {}
+    folders, roots = _path_folders(env), {}
     for manager in _MANAGERS:
         root = _root_of(manager, env)
         # A manager in an unusual place, with its variable unset, is recognised by the name of its folder.
@@ -128,7 +126,7 @@ def _toolchains(values: tuple[str, ...]) -> Toolchains:
             names = [name for name in names if os.path.islink(os.path.join(folder, name))]
         elif folder in (os.path.join(_home(), own) for own in _PROGRAM_FOLDERS) and _is_tools_only(folder):
             found.paths.append(folder)
-        elif not (names := list(filter(_TOOL.fullmatch, names))):
+        elif not (names := list(filter(re.compile(_TOOL).fullmatch, names))):
             continue
         found.folders.add(folder)
         for name in names:
@@ -194,15 +192,8 @@ def _root_of(manager: _Manager, env: Mapping[str, str]) -> str:
     return os.path.join(_home(), manager.root)
 
 
-def _path_folders(env: Mapping[str, str]) -> Iterator[str]:
-    folders = filter(os.path.isabs, env["PATH"].split(os.pathsep))
-    yield from dict.fromkeys(map(os.path.normpath, folders))
-
-
-def _self_and_parents(folder: str) -> Iterator[str]:
-    yield folder
-    while folder != (folder := os.path.dirname(folder)):
-        yield folder
+def _path_folders(env: Mapping[str, str]) -> list[str]:
+    return list(dict.fromkeys(os.path.normpath(path) for path in env["PATH"].split(os.pathsep) if os.path.isabs(path)))
 
 
 def _home() -> str:

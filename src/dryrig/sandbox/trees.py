@@ -1,7 +1,5 @@
 """Listing, copying and comparing folder trees. Links in a workspace are never followed."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil
@@ -106,13 +104,12 @@ class OversizeCache:
         with contextlib.suppress(OSError):
             self._last = root, limit, {folder: signature(os.stat(folder)) for folder in error.folders}
 
-    def is_oversize(self, root: Path, limit: int) -> bool:
-        """Return True if `root` was over `limit`, and none of the folders listed then has changed."""
+    def check(self, root: Path, limit: int) -> None:
+        """Raise TooManyEntries if `root` was over `limit`, and none of the folders listed then has changed."""
         *known, folders = self._last
-        try:
-            return known == [root, limit] and all(signature(os.stat(path)) == old for path, old in folders.items())
-        except OSError:
-            return False
+        with contextlib.suppress(OSError):
+            if known == [root, limit] and all(signature(os.stat(path)) == old for path, old in folders.items()):
+                raise TooManyEntries
 
 
 def _unlock(folder: str, status: os.stat_result) -> None:
@@ -175,17 +172,10 @@ def read_regular_file(path: str | Path, limit: int) -> str | None:
 def copy_tree(
     source: Path, entries: Listing, target: Path, *, follow_outside_links: bool, present: Collection[str] = ()
 ) -> list[str]:
-    """Copy `entries` so that no write to the copy can reach the originals.
+    """Copy `entries`, except those `present`, so that no write to the copy can reach the originals.
 
-    Args:
-        source: The folder that `entries` are in.
-        entries: What to copy.
-        target: Where the copy goes.
-        follow_outside_links: Make a relative link to the outside absolute, so that it still resolves.
-        present: The paths that `target` already has.
-
-    Returns:
-        The links that point outside `source` and were copied unchanged.
+    A link to outside `source` is made absolute with `follow_outside_links`. Otherwise it is copied as it is, and
+    returned.
     """
     sizes = (entry.stat(follow_symlinks=False).st_size for entry in entries.values())
     if sum(sizes) > MAX_COPY_BYTES:

@@ -1,8 +1,7 @@
 """The workspace: the temporary folders, environment and mounts of one run."""
 
-from __future__ import annotations
-
 import contextlib
+import functools
 import glob
 import json
 import os
@@ -22,8 +21,7 @@ from dryrig.sandbox.egress.log import EgressLog
 from dryrig.sandbox.egress.rules import EgressMode
 from dryrig.sandbox.mounts import Mount, reject_home
 from dryrig.sandbox.overlay import Overlay
-from dryrig.sandbox.removal import unlink_tree
-from dryrig.sandbox.supervisor import Supervisor
+from dryrig.sandbox.supervisor import Supervisor, unlink_tree
 from dryrig.sandbox.supervisor_main import remove_tree
 from dryrig.sandbox.toolchains import find_managers
 
@@ -72,15 +70,16 @@ class Workspace:
 
     def __enter__(self) -> Self:
         with _as_setup_error("create the workspace"):
-            self.scratch = Path(tempfile.mkdtemp(prefix="dryrig-", dir=os.path.realpath(tempfile.gettempdir())))
+            self._scratch = tempfile.mkdtemp(prefix="dryrig-", dir=os.path.realpath(tempfile.gettempdir()))
         with contextlib.ExitStack() as undo:
             if not self.keep:
-                undo.callback(remove_tree, str(self.scratch))
+                undo.callback(remove_tree, self._scratch)
             self.supervisor = Supervisor.lease()
             undo.callback(self.supervisor.close)
-            self.supervisor.own([] if self.keep else [self.scratch])
-            self.copies = Copies(self.scratch, self.supervisor, self.notes, sandboxed=self.sandboxed, keep=self.keep)
-            self._create_folders()
+            self.supervisor.own([] if self.keep else [self._scratch])
+            self.copies = Copies(self._scratch, self.supervisor, self.notes, sandboxed=self.sandboxed, keep=self.keep)
+            with _as_setup_error("create the workspace"):
+                self._create_folders()
             undo.pop_all()
         return self
 
@@ -89,53 +88,55 @@ class Workspace:
         if not self.keep:
             self.copies.return_spares()
             for folder in self.copies.folders:
-                unlink_tree(str(folder), removed)
+                unlink_tree(folder, removed)
         self.supervisor.release(removed)
 
+    @functools.cached_property
+    def scratch(self) -> Path:
+        """The folder that holds all the others."""
+        return Path(self._scratch)
+
+    @functools.cached_property
+    def state(self) -> Path:
+        """The CLI's configuration and logs. They are kept outside the home, so that the home starts empty."""
+        return Path(self._state)
+
     def _create_folders(self) -> None:
-        own_home, temp = f"{self.scratch}/home", f"{self.scratch}/tmp"
-        # A CLI looks for skills and agents in every folder from the project up to the home, so nest them directly.
-        self.project = self._in_place or Path(self.scratch if self.sandboxed else own_home, "project")
-        # The CLI's configuration and logs. They are kept outside the home, so that the home starts empty.
-        self.state = self.scratch / "config"
-        folders = [str(self.state)]
-        if not self.sandboxed:
-            folders += [own_home, temp]
-        if not self._in_place:
-            folders.append(str(self.project))
-        with _as_setup_error("create the workspace"):
-            for folder in folders:
-                os.mkdir(folder)
+        self._state = f"{self._scratch}/config"
+        os.mkdir(self._state)
         if self.sandboxed:
+            self.project = self.scratch / "project"
             self.inner_project, self.inner_state = "/project", "/config"
             self.inner_home, self.inner_temp = bubblewrap.HOME, "/tmp"
-            self.mounts += [
-                Mount(self.project, self.inner_project, writable=True),
-                Mount(self.state, self.inner_state, writable=True),
-            ]
+            self.mounts.append(Mount(self.project, self.inner_project, writable=True))
+            self.mounts.append(Mount(self.state, self.inner_state, writable=True))
         else:
-            self.inner_project, self.inner_state = str(self.project), str(self.state)
-            self.inner_home, self.inner_temp = own_home, temp
-        if not self._in_place:
-            self._copy_version_files()
+            self.inner_home, self.inner_temp = f"{self._scratch}/home", f"{self._scratch}/tmp"
+            os.mkdir(self.inner_home)
+            os.mkdir(self.inner_temp)
+            # A CLI looks for skills and agents in every folder from the project up to the home, so nest them directly.
+            self.project = self._in_place or Path(self.inner_home, "project")
+            self.inner_project, self.inner_state = str(self.project), self._state
+        if self._in_place:
+            return
+        self.project.mkdir()
+        # The caller's `.python-version` and the like go above the project, so that the project's own still win.
+        for name, path in find_managers().version_files().items():
+            if text := trees.read_regular_file(path, 2**16):
+                (self.scratch / name).write_text(text)
+                if self.sandboxed:
+                    self.mounts.append(Mount(self.scratch / name, f"/{name}"))
 
     def write_state(self, path: str, content: bytes) -> None:
         """Write a file into `state`, creating its folders. Nothing may have run in the workspace yet."""
-        file = self.state / path
+        location = self._state
         with _as_setup_error("create the workspace"):
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(content)
-
-    def _copy_version_files(self) -> None:
-        """Copy the caller's `.python-version` and the like to above the project, so that the project's own still
-        win.
-        """
-        for name, path in find_managers().version_files().items():
-            if text := trees.read_regular_file(path, 2**16):
-                with _as_setup_error("create the workspace"):
-                    (self.scratch / name).write_text(text)
-                if self.sandboxed:
-                    self.mounts.append(Mount(self.scratch / name, f"/{name}"))
+            for name in path.split("/")[:-1]:
+                location += f"/{name}"
+                with contextlib.suppress(FileExistsError):
+                    os.mkdir(location)
+            with open(f"{self._state}/{path}", "wb") as file:
+                file.write(content)
 
     def note(self, text: str) -> None:
         """Add a note for the trace, unless it is already there."""
@@ -157,7 +158,7 @@ class Workspace:
         }
         if not self.sandboxed and not self._in_place:
             # Otherwise git would find a repository that happens to contain the temp folder.
-            env["GIT_CEILING_DIRECTORIES"] = str(self.scratch)
+            env["GIT_CEILING_DIRECTORIES"] = self._scratch
         return env
 
     def fill(self, value: Any) -> Any:
@@ -192,8 +193,7 @@ class Workspace:
     def mount_plugin(self, root: Path, *, content: Path | None = None) -> str:
         """Give the run a private copy of a plugin, and return the path that a command sees.
 
-        That path ends with the whole of `root`, so that a name or a space in it has the same effect as on the
-        host.
+        That path ends with the whole of `root`, so that a name or a space in it has the same effect as on the host.
 
         Args:
             root: The plugin's folder. It is never written to.
@@ -262,16 +262,13 @@ class Workspace:
 
     def watch(self, limit: int = trees.MAX_ENTRIES) -> bool:
         """Take the snapshot that `file_states` compares with. Return False if there are more than `limit` entries."""
-        too_many = f"{self.project} holds more than {limit:,} files and folders"
-        if _oversize.is_oversize(self.project, limit):
-            self._unwatched = too_many
-            return False
         try:
+            _oversize.check(self.project, limit)
             self._before = self._snapshot(limit)
         except trees.TooManyEntries as error:
-            if self._in_place:
+            if self._in_place and error.folders:
                 _oversize.remember(self.project, limit, error)
-            self._unwatched = too_many
+            self._unwatched = f"{self.project} holds more than {limit:,} files and folders"
             return False
         except OSError as error:
             self._unwatched = f"{error.filename} cannot be listed: {error.strerror}"
@@ -299,7 +296,7 @@ class Workspace:
         """Report later writes to `state` as writes to this folder in the home."""
         self._config = folder
         # A run in place has nothing there yet except transcripts.
-        self._config_before = {} if self._in_place else folder.listing(str(self.state))
+        self._config_before = {} if self._in_place else folder.listing(self._state)
 
     def home_written(self) -> tuple[str, ...]:
         """Return the files that the run left in its home and in the CLI's folder there, except caches."""
@@ -309,7 +306,7 @@ class Workspace:
                 return ("~",)
             left = set(home.files_in(self.inner_home, exclude=() if self._in_place else (self.project.name,)))
         if self._config:
-            left = {*left, *self._config.written(str(self.state), self._config_before)}
+            left = {*left, *self._config.written(self._state, self._config_before)}
         return tuple(sorted(left)[: home.MAX_LISTED])
 
     def _snapshot(self, limit: int) -> trees.Snapshot:

@@ -8,7 +8,7 @@ import pytest
 from dryrig import MissingEvidence, checks, run_agent, run_hook
 from dryrig.core.errors import InvalidInput
 from dryrig.sandbox import process
-from dryrig.sandbox.removal import MAX_HELD
+from dryrig.sandbox.supervisor import MAX_HELD
 from dryrig.sandbox.workspace import Workspace
 from support.sandbox import PYTHON, both_ways, program, shell, write
 

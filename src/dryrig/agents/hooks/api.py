@@ -13,7 +13,7 @@ import msgspec
 
 from dryrig.agents.command_lines import started_script
 from dryrig.agents.errors import with_secrets
-from dryrig.agents.hooks.dialect import HookDialect, HookSite
+from dryrig.agents.hooks.dialect import HookSite
 from dryrig.agents.hooks.hook_runner import HookRunner
 from dryrig.agents.hooks.precedence import combine
 from dryrig.agents.hooks.spec import HookSpec, hook_spec
@@ -109,9 +109,7 @@ class _HookTest:
 
     def __init__(self, spec: HookSpec, workspace: Workspace, *, in_place: bool) -> None:
         self.spec, self.workspace, self.in_place = spec, workspace, in_place
-        profile = profile_for(spec.cli)
-        self.dialect: HookDialect = profile.load_hooks()
-        self.limits = profile.limits
+        self.dialect, self.limits = spec.dialect, profile_for(spec.cli).limits
         self.event: str = spec.event["hook_event_name"]
         reasons = (self.limits.events.get(self.event), self.limits.tools.get(str(spec.event.get("tool_name"))))
         # Why the CLI could never send this event.

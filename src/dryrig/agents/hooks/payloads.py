@@ -18,6 +18,7 @@ from dryrig.sandbox.workspace import Workspace
 MAX_FOLDER_NAME = 200
 # The CLIs write compact JSON that is not escaped to ASCII, and hooks that grep their input depend on both.
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+_TRANSCRIPT_ENCODER = json.JSONEncoder(separators=(",", ":"))
 
 
 def check_event(dialect: HookDialect, event: Payload) -> list[str]:
@@ -100,7 +101,7 @@ def build_payload(dialect: HookDialect, event: Payload, workspace: Workspace) ->
     if "tool_response" in spec.fields:
         payload["tool_response"] = tools.response(payload["tool_name"], payload["tool_input"], event)
 
-    lines = "".join(json.dumps(record, separators=(",", ":")) + "\n" for record in dialect.transcript(payload))
+    lines = "".join(_TRANSCRIPT_ENCODER.encode(record) + "\n" for record in dialect.transcript(payload))
     for path in set(transcripts.values()):
         workspace.write_state(path, lines.encode())
     return payload

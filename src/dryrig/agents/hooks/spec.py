@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from dryrig.agents.arguments import checked_files
+from dryrig.agents.hooks.dialect import HookDialect
 from dryrig.agents.hooks.payloads import check_event
 from dryrig.agents.plugin import Hook, Plugin
 from dryrig.agents.registry import DEFAULT_CLI, is_sandboxed, profile_for
@@ -34,6 +35,7 @@ class HookSpec(msgspec.Struct, frozen=True, kw_only=True):
     plugin: Plugin | None  # Set if a whole plugin or project was given.
     event: dict[str, Any]
     cli: str
+    dialect: HookDialect
     env: dict[str, str]
     timeout: float
     sandbox: SandboxMode
@@ -112,6 +114,7 @@ def hook_spec(
         plugin=command if isinstance(command, Plugin) else None,
         event=fields,
         cli=cli,
+        dialect=dialect,
         env=validate_environment(env),
         timeout=validate_timeout(timeout),
         sandbox=sandbox,
@@ -175,22 +178,22 @@ def _as_hook(command: object, event: str) -> Hook:
     raise InvalidInput(f"command must be valid text of at most {MAX_COMMAND_BYTES:,} bytes, with no NUL character")
 
 
+def _as_json(value: object) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"it holds a {type(value).__name__}")
+
+
 def _checked_event(event: object) -> dict[str, Any]:
     """Return a copy of the event that holds only JSON's types."""
-
-    def as_json(value: object) -> Any:
-        if isinstance(value, os.PathLike):
-            return os.fspath(value)
-        if isinstance(value, Mapping):
-            return dict(value)
-        raise TypeError(f"it holds a {type(value).__name__}")
-
     if isinstance(event, str):
         return {"hook_event_name": event}
     if not isinstance(event, Mapping) or not isinstance(event.get("hook_event_name"), str):
         raise InvalidInput('event must be a name such as "PreToolUse", or a mapping with one as its hook_event_name')
     try:
-        text = json.dumps(event, default=as_json, allow_nan=False)
+        text = json.dumps(event, default=_as_json, allow_nan=False)
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidInput(f"event cannot be written as JSON: {error}") from None
     if len(text) > MAX_EVENT_BYTES:

@@ -1,7 +1,5 @@
 """A minimal DNS codec: it reads the name in a query, and answers with one address."""
 
-from __future__ import annotations
-
 import re
 import socket
 import struct

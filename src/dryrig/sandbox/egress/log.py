@@ -1,7 +1,5 @@
 """The log of the connections that one run attempted."""
 
-from __future__ import annotations
-
 import threading
 import time
 
@@ -61,9 +59,8 @@ class EgressLog:
     def fall_back(self, error: str) -> None:
         """Record that the sandbox's network could not be joined, so every connection is denied unrecorded."""
         if self.wanted:
-            self.mark_incomplete(
-                reason := f"the sandbox fell back to deny-only, since its network cannot be joined ({error})"
-            )
+            reason = f"the sandbox fell back to deny-only, since its network cannot be joined ({error})"
+            self.mark_incomplete(reason)
             self.note(f"{reason}: every connection is refused, allowed ones too, and none is recorded")
 
     def note(self, text: str) -> None:

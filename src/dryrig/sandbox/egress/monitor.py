@@ -1,7 +1,5 @@
 """The egress monitor: the DNS resolver, packet capture and relay listeners of one sandbox, on one thread."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import re

@@ -1,7 +1,5 @@
 """Routing and packet capture. Every address is local to the sandbox, so each attempt shows on its loopback device."""
 
-from __future__ import annotations
-
 import array
 import contextlib
 import os

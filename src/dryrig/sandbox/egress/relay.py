@@ -1,7 +1,5 @@
 """The TCP relay for allowed connections from the sandbox."""
 
-from __future__ import annotations
-
 import contextlib
 import socket
 import struct

@@ -1,7 +1,5 @@
 """The `egress` argument, and the addresses that an allowed host name may resolve to."""
 
-from __future__ import annotations
-
 import ipaddress
 import re
 from collections.abc import Sequence
@@ -25,15 +23,14 @@ _NAT64 = ipaddress.IPv6Network("64:ff9b::/96")
 
 def validate_egress(egress: object, sandbox: object) -> EgressMode:
     """Return the caller's `egress` argument in parsed form, or raise InvalidInput."""
+    if egress is None:
+        return None
+    if egress == "record":
+        return "record"
     with inside("egress"):
-        if egress is None:
-            return None
-        if egress == "record":
-            return "record"
         if egress != "deny" and not isinstance(egress, list | tuple):
-            raise InvalidInput(
-                f'egress must be "deny", "record" or a list of host:port, not {shorten(repr(egress), 80)}'
-            )
+            shown = shorten(repr(egress), 80)
+            raise InvalidInput(f'egress must be "deny", "record" or a list of host:port, not {shown}')
         if sandbox is False:
             raise InvalidInput("egress can only be limited in the sandbox; remove either egress or sandbox=False")
         return _allowlist(egress) if isinstance(egress, list | tuple) else "deny"
@@ -55,9 +52,7 @@ def _allowlist(entries: Sequence[object]) -> tuple[Endpoint, ...]:
 
 
 def is_listed(allowed: Sequence[Endpoint], host: str, port: int) -> bool:
-    """Return whether the allowlist covers this host and port. A wildcard covers neither an address nor this
-    machine.
-    """
+    """Return whether the allowlist covers a host and port. A wildcard covers neither an address nor this machine."""
     literal = host in THIS_MACHINE or is_address(host)
     return any(endpoint.covers(host, port) and not (literal and "*" in endpoint.host) for endpoint in allowed)
 

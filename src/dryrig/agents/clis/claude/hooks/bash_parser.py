@@ -9,7 +9,6 @@ _MAX_NESTING = 40
 # Words that only introduce the command after them, or close a construct.
 _KEYWORDS = frozenset({"if", "then", "elif", "else", "fi", "while", "until", "do", "done", "!"})
 _OPAQUE = frozenset({"{", "}", "case", "function", "select", "coproc"})
-_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)\+?=(.*)", re.DOTALL)
 _REDIRECTION = re.compile(r"\d*(?:<<<|<<-?|>>|>\||[<>]&?)|&>>?")
 _VARIABLE = re.compile(r"\$([A-Za-z_]\w*|[\d?$!#-])")
 # A placeholder for a value that is known only when the command runs.
@@ -94,7 +93,7 @@ class _BashParser:
         if not command.words:
             if written in _KEYWORDS:
                 return
-            if _ASSIGNMENT.fullmatch(written):
+            if re.match(r"[A-Za-z_]\w*\+?=", written):
                 command.assignments.append(word)
                 command.written.append(written)
                 return
