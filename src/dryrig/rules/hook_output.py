@@ -40,7 +40,6 @@ IGNORED_REASON = Rule(
 IGNORED_TEXT = Rule(
     "ignored-text", "warning", "Text is given under a key that the CLI does not read", loses=("reason", "text")
 )
-IGNORED_KEY = Rule("ignored-key", "warning", "The answer has a key that the CLI does not read", loses=("decision",))
 LONE_REASON = Rule("lone-reason", "warning", "A reason is given without a decision", loses=("decision",))
 
 # Exit statuses and streams

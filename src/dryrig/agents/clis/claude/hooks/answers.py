@@ -12,6 +12,7 @@ from dryrig.core.diagnostics import Diagnostic, Rule
 from dryrig.core.text import quote
 from dryrig.core.typos import nearest
 from dryrig.rules import hook_output as rules
+from dryrig.rules.layout import IGNORED_KEY
 
 # How the CLI starts its report of JSON that it rejects.
 REJECTION_REPORTS = ("Hook JSON output validation failed", "Hook output looks like a JSON object")
@@ -145,7 +146,7 @@ def report_ignored_keys(result: Interpretation) -> None:
         behavior = specific["decision"]["behavior"]
         for key in _unknown_keys(specific["decision"], {*_BEHAVIORS[behavior], "behavior"}):
             fix = f"that accepts only {' and '.join(_BEHAVIORS[behavior])}"
-            result.report(rules.IGNORED_KEY, f"the key {quote(key, 60)} is ignored with {behavior}", fix, key=key)
+            result.report(IGNORED_KEY, f"the key {quote(key, 60)} is ignored with {behavior}", fix, key=key)
 
     trim, decision = result.parser.trim, specific.get("permissionDecision")
     if trim(data.get("reason")) and "decision" not in data and decision != "deny":
@@ -188,4 +189,4 @@ def _explain_key(result: Interpretation, key: str, *, at_top: bool) -> tuple[Rul
         fix = spec.how_to_block
     else:
         fix = f"{result.event} has no such key, so remove it"
-    return _RULE_FOR_MISPLACED.get(meant, rules.IGNORED_KEY), fix
+    return _RULE_FOR_MISPLACED.get(meant, IGNORED_KEY), fix
