@@ -38,7 +38,7 @@ class ChangeGroup(NamedTuple):
 
 
 def change_groups(comparison: RunComparison) -> list[ChangeGroup]:
-    """Return the groups that are not empty, in the order in which reports list them."""
+    """Return the groups that are not empty, in the order in which every report lists them."""
     added = "not run before" if comparison.before.partial else "added"
     removed = "not run" if comparison.after.partial else "removed"
     groups = [
@@ -56,11 +56,9 @@ def change_groups(comparison: RunComparison) -> list[ChangeGroup]:
 
 def headline(comparison: RunComparison) -> str:
     """Return the counts of each kind of change. It needs no escaping, and says "no change" only if none is listed."""
-    # New failures and fixes lead.
-    groups = sorted(change_groups(comparison), key=lambda group: group.colour not in ("red", "green"))
     parts = []
     for is_noise, suffix in ((False, ""), (True, " within noise")):
-        for group in groups:
+        for group in change_groups(comparison):
             if number := sum((change.verdict == "noise") == is_noise for change in group.changes):
                 parts.append(f"{number:,} {group.singular if number == 1 else group.plural}{suffix}")
     parts = parts or ["no change"]
