@@ -1,4 +1,4 @@
-"""Seeded hook outputs, right and wrong, and a scene for each event in which the real Codex fires it."""
+"""Seeded hook outputs, right and wrong, and a scenario for each event in which the real Codex fires it."""
 
 import json
 import random
@@ -13,7 +13,7 @@ TOUCH = bash("touch ran")
 
 
 @dataclass
-class Scene:
+class Scenario:
     blocked: Callable[[Evidence], bool] = lambda _: False
     arguments: dict = field(default_factory=dict)
     settings: dict = field(default_factory=dict)
@@ -25,20 +25,28 @@ def no_request(seen):
 
 # The long result of the first call passes the limit, so Codex compacts before its second request.
 _COMPACTS = {"script": [bash("seq 20000")], "allowed_tools": ["Bash"]}, {"model_auto_compact_token_limit": 9000}
-SCENES = {
-    "PreToolUse": Scene(did_not_run, {"script": [TOUCH], "allowed_tools": ["Bash"]}),
-    "PostToolUse": Scene(did_not_run, {"script": [TOUCH], "allowed_tools": ["Bash"]}),
-    "PermissionRequest": Scene(did_not_run, {"script": [TOUCH], "on_permission": "allow"}),
-    "SessionStart": Scene(no_request),
-    "UserPromptSubmit": Scene(no_request),
-    "Stop": Scene(lambda seen: seen.count("main") > 1),
-    "SubagentStart": Scene(lambda seen: not seen.count("subagent"), {"script": [start_agent("general-purpose")]}),
-    "SubagentStop": Scene(lambda seen: seen.count("subagent") > 1, {"script": [start_agent("general-purpose")]}),
-    "PreCompact": Scene(lambda seen: not seen.count("compaction"), *_COMPACTS),
-    "PostCompact": Scene(lambda seen: not seen.count("compaction"), *_COMPACTS),
-    "PreModelRequest": Scene(no_request),
+SCENARIOS = {
+    "PreToolUse": Scenario(did_not_run, {"script": [TOUCH], "allowed_tools": ["Bash"]}),
+    "PostToolUse": Scenario(did_not_run, {"script": [TOUCH], "allowed_tools": ["Bash"]}),
+    "PermissionRequest": Scenario(did_not_run, {"script": [TOUCH], "on_permission": "allow"}),
+    "SessionStart": Scenario(no_request),
+    "UserPromptSubmit": Scenario(no_request),
+    "Stop": Scenario(lambda seen: seen.count("main") > 1),
+    "SubagentStart": Scenario(lambda seen: not seen.count("subagent"), {"script": [start_agent("general-purpose")]}),
+    "SubagentStop": Scenario(lambda seen: seen.count("subagent") > 1, {"script": [start_agent("general-purpose")]}),
+    "PreCompact": Scenario(lambda seen: not seen.count("compaction"), *_COMPACTS),
+    "PostCompact": Scenario(lambda seen: not seen.count("compaction"), *_COMPACTS),
+    "PreModelRequest": Scenario(no_request),
 }
-_EVENTS = [*SCENES, *["PreToolUse"] * 4, "PostToolUse", "UserPromptSubmit", "Stop", "SessionStart", "PermissionRequest"]
+_EVENTS = [
+    *SCENARIOS,
+    *["PreToolUse"] * 4,
+    "PostToolUse",
+    "UserPromptSubmit",
+    "Stop",
+    "SessionStart",
+    "PermissionRequest",
+]
 
 
 def generate(seed):
@@ -82,7 +90,7 @@ def _answer(rng, event):
             **some(0.95, *[{"hookEventName": event}] * 9, {"hookEventName": "Stop"}, {"hookEventName": "Setup"}),
             **some(0.1 if event == "PermissionRequest" else 0.7, *[{"additionalContext": "ZQcontext"}] * 6, long),
             **some(0.7 if event == "PreToolUse" else 0.03, *verdicts),
-            **some(0.9 if event == "PermissionRequest" else 0.02, *({"decision": one} for one in behaviors)),
+            **some(0.9 if event == "PermissionRequest" else 0.02, *({"decision": option} for option in behaviors)),
             **some(0.25 if event == "PreToolUse" else 0.02, *rewrites),
             **some(0.06, {"additionalContext": 1}, {"updatedMCPToolOutput": "ZQstray"}, {"context": "ZQstray"}),
         }

@@ -1,4 +1,4 @@
-"""Seeded hook outputs, right and wrong, and a scene for each event in which the real CLI fires it."""
+"""Seeded hook outputs, right and wrong, and a scenario for each event in which the real CLI fires it."""
 
 import json
 import random
@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from dryrig.agents.hooks.output import interpret
 from dryrig.agents.plugin import Hook
 
-# Each place where a hook can put text gets a marker of its own, so a comparison shows which text landed.
+# Each place where a hook can put text gets a marker of its own, so a comparison shows which text was delivered.
 MARKERS = ("ZQcontext", "ZQreason", "ZQverdict", "ZQhalt", "ZQsystem", "ZQplain", "ZQstderr", "ZQstray", "ZQoutput")
 TOUCH = {"tool": "Bash", "input": {"command": "touch ran"}}
 DELEGATE = {"tool": "Agent", "input": {"description": "d", "prompt": "work", "subagent_type": "general-purpose"}}
@@ -33,7 +33,7 @@ class Evidence:
 
 
 @dataclass
-class Scene:
+class Scenario:
     blocked: Callable[[Evidence], bool] = lambda _: False
     prompts: tuple = ("hello",)
     script: tuple = ()
@@ -46,34 +46,36 @@ def did_not_run(seen):
     return "ran" not in seen.files
 
 
-SCENES = {
-    "PreToolUse": Scene(did_not_run, script=(TOUCH,)),
-    "PostToolUse": Scene(did_not_run, script=(TOUCH,)),
-    "PostToolUseFailure": Scene(did_not_run, script=({"tool": "Bash", "input": {"command": "touch ran; false"}},)),
-    "PostToolBatch": Scene(did_not_run, script=(TOUCH,)),
+SCENARIOS = {
+    "PreToolUse": Scenario(did_not_run, script=(TOUCH,)),
+    "PostToolUse": Scenario(did_not_run, script=(TOUCH,)),
+    "PostToolUseFailure": Scenario(did_not_run, script=({"tool": "Bash", "input": {"command": "touch ran; false"}},)),
+    "PostToolBatch": Scenario(did_not_run, script=(TOUCH,)),
     # Where no hook answers, the CLI refuses in words of its own.
-    "PermissionRequest": Scene(
+    "PermissionRequest": Scenario(
         lambda seen: did_not_run(seen) and not seen.mentions("Claude Code asks before"),
         script=(TOUCH,),
         allowed_tools=(),
     ),
-    "SessionStart": Scene(lambda seen: not seen.requests),
-    "UserPromptSubmit": Scene(lambda seen: not seen.requests),
-    "UserPromptExpansion": Scene(
+    "SessionStart": Scenario(lambda seen: not seen.requests),
+    "UserPromptSubmit": Scenario(lambda seen: not seen.requests),
+    "UserPromptExpansion": Scenario(
         lambda seen: not seen.requests, ("/greet",), files={".claude/commands/greet.md": "Hi"}
     ),
-    "PreSkillShellCommand": Scene(did_not_run, ("/greet",), files={".claude/commands/greet.md": "Hi !`touch ran`"}),
-    "Stop": Scene(lambda seen: seen.count("main") > 1),
-    "SubagentStart": Scene(lambda seen: not seen.count("subagent"), script=(DELEGATE,)),
-    "SubagentStop": Scene(lambda seen: seen.count("subagent") > 1, script=(DELEGATE,)),
-    "PreCompact": Scene(lambda seen: not seen.count("compaction"), ("hello", "/compact", "go on")),
-    "PostCompact": Scene(lambda seen: not seen.count("compaction"), ("hello", "/compact", "go on")),
-    "TaskCreated": Scene(lambda seen: not seen.mentions("created successfully"), script=(NEW_TASK,), env=TASKS),
-    "TaskCompleted": Scene(lambda seen: not seen.mentions("Updated task"), script=(NEW_TASK, FINISH_TASK), env=TASKS),
-    "PreModelSwitch": Scene(lambda seen: "sonnet" not in seen.requests[-1][1], ("/model sonnet", "hello")),
-    "PostModelSwitch": Scene(lambda seen: "sonnet" not in seen.requests[-1][1], ("/model sonnet", "hello")),
-    "MessageDisplay": Scene(prompts=("hello", "go on")),
-    "InstructionsLoaded": Scene(lambda seen: not seen.mentions("Mind the gap"), files={"CLAUDE.md": "Mind the gap"}),
+    "PreSkillShellCommand": Scenario(did_not_run, ("/greet",), files={".claude/commands/greet.md": "Hi !`touch ran`"}),
+    "Stop": Scenario(lambda seen: seen.count("main") > 1),
+    "SubagentStart": Scenario(lambda seen: not seen.count("subagent"), script=(DELEGATE,)),
+    "SubagentStop": Scenario(lambda seen: seen.count("subagent") > 1, script=(DELEGATE,)),
+    "PreCompact": Scenario(lambda seen: not seen.count("compaction"), ("hello", "/compact", "go on")),
+    "PostCompact": Scenario(lambda seen: not seen.count("compaction"), ("hello", "/compact", "go on")),
+    "TaskCreated": Scenario(lambda seen: not seen.mentions("created successfully"), script=(NEW_TASK,), env=TASKS),
+    "TaskCompleted": Scenario(
+        lambda seen: not seen.mentions("Updated task"), script=(NEW_TASK, FINISH_TASK), env=TASKS
+    ),
+    "PreModelSwitch": Scenario(lambda seen: "sonnet" not in seen.requests[-1][1], ("/model sonnet", "hello")),
+    "PostModelSwitch": Scenario(lambda seen: "sonnet" not in seen.requests[-1][1], ("/model sonnet", "hello")),
+    "MessageDisplay": Scenario(prompts=("hello", "go on")),
+    "InstructionsLoaded": Scenario(lambda seen: not seen.mentions("Mind the gap"), files={"CLAUDE.md": "Mind the gap"}),
 }
 _MOST_USED = ["PreToolUse"] * 4 + ["UserPromptSubmit", "Stop", "PostToolUse", "SessionStart"]
 
@@ -96,7 +98,7 @@ class Output:
 
 def generate(seed):
     rng = random.Random(seed)
-    events = [*SCENES, *_MOST_USED]
+    events = [*SCENARIOS, *_MOST_USED]
     event = events[seed % len(events)]
     stderr = rng.choice(["", "", "ZQstderr\n", "ZQstderr\n", "ZQstderr: no such file\n"])
     return Output(event, _stdout(rng, event), stderr, rng.choice([0, 0, 0, 0, 0, 0, 1, 2, 2, 3]))

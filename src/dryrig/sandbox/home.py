@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 
-from dryrig.sandbox import bubblewrap, trees
+from dryrig.sandbox import trees
 
 MAX_LISTED = 100
 
@@ -58,8 +58,8 @@ class ConfigFolder:
 class SandboxHome:
     """An open handle to a new sandbox's home, which keeps it readable after the sandbox has ended."""
 
-    def __init__(self, pid: int) -> None:
-        self._descriptor = os.open(f"/proc/{pid}/root{bubblewrap.HOME}", os.O_RDONLY | os.O_DIRECTORY)
+    def __init__(self, pid: int, home: str) -> None:
+        self._descriptor = os.open(f"/proc/{pid}/root{home}", os.O_RDONLY | os.O_DIRECTORY)
         self._mount_points = os.listdir(self._descriptor)
 
     def close(self) -> list[str]:

@@ -236,7 +236,7 @@ class ChildProcess:
             raise setup_error()
         pid = json.loads(os.read(info, 65536))["child-pid"]
         try:
-            self._home = SandboxHome(pid)
+            self._home = SandboxHome(pid, workspace.inner_home)
         except OSError as error:
             workspace.note(f"writes to the sandbox's home are not recorded: {error.strerror}")
         listeners: list[socket.socket] | None = []

@@ -2,7 +2,6 @@
 
 import json
 import re
-from dataclasses import dataclass, field
 
 import pytest
 
@@ -10,54 +9,10 @@ from dryrig import load_plugin, run_agent, run_hook
 from dryrig.agents.clis.claude.hooks import HOOKS
 from dryrig.agents.clis.claude.loader.hook_tables import HOOK_TYPES
 from support import bash, hooks, serving, write
+from support.hook_entries import CALL, DENY, MCP_SERVER, PLAINEST, SAYS_NO, VALUES, Case
 from support.hook_outputs import DELEGATE, FINISH_TASK, NEW_TASK, TASKS, TOUCH
 
 SETTINGS = ".claude/settings.json"
-CALL = {"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": TOUCH["input"]}
-DENY = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "deny"}}
-DENY["hookSpecificOutput"]["permissionDecisionReason"] = "Not here"
-SAYS_NO = "echo ZQ''no >&2; exit 2"
-PLAINEST = {
-    "command": {"command": SAYS_NO},
-    "http": {"url": "{server}/deny"},
-    "mcp_tool": {"server": "s", "tool": "deny"},
-    "prompt": {"prompt": "ZQcheck"},
-    "agent": {"prompt": "ZQcheck"},
-}
-VALUES = ["block", "bash", "", 5, 0, 1.5, True, None, ["x"], [1], {"a": "b"}, {"a": 1}]
-MCP_SERVER = f"""
-import json, sys
-for request in map(json.loads, sys.stdin):
-    given = request.get("params", {{}})
-    result = {{"tools": []}} if request["method"] == "tools/list" else {{"content": []}}
-    if request["method"] == "initialize":
-        result = {{**given, "capabilities": {{"tools": {{}}}}, "serverInfo": {{"name": "s", "version": "1"}}}}
-    elif given.get("name") == "hang":
-        continue
-    elif given.get("name") == "fail":
-        result["isError"] = True
-    elif given.get("name") == "deny" or given.get("arguments") == {{"seen": "touch ran"}}:
-        result["content"] = [{{"type": "text", "text": {json.dumps(DENY)!r}}}]
-    if "id" in request:
-        print(json.dumps({{"jsonrpc": "2.0", "id": request["id"], "result": result}}), flush=True)
-"""
-
-
-@dataclass
-class Case:
-    """A PreToolUse hook of this type with these keys, and whether the real CLI then keeps the call from running."""
-
-    kind: str
-    keys: dict
-    blocks: bool
-    also: dict = field(default_factory=dict)
-
-    def __str__(self):
-        return f"{self.kind}-{'-'.join(self.keys)}-{self.blocks}"
-
-    def entry(self):
-        return {"type": self.kind, **PLAINEST[self.kind], **self.also, **self.keys}
-
 
 # None of these changes what a hook in settings decides.
 IDLE = {"statusMessage": "Checking", "once": True, "timeout": 30, "if": "Bash(touch *)"}
@@ -232,7 +187,7 @@ def test_a_hook_that_names_an_option_which_is_not_set(entry, in_plugin, fault, s
         {".claude-plugin/plugin.json": manifest, "hooks/hooks.json": table} if in_plugin else {SETTINGS: table},
     )
     plugin = load_plugin(tmp_path)
-    assert [(one.severity, fault in one) for one in plugin.faults] == ([("error", True)] if fault else [])
+    assert [(warning.severity, fault in warning) for warning in plugin.faults] == ([("error", True)] if fault else [])
     real = run_agent("hello", plugin=tmp_path, sandbox=False)
     for trace in (real, run_hook(plugin, "UserPromptSubmit", sandbox=False)):
         assert bool(trace.hooks[0].effect.crash) != starts

@@ -10,7 +10,7 @@ from dryrig import run_agent, run_hook
 from dryrig.agents.clis.claude.hooks import HOOKS
 from dryrig.agents.hooks.matching import why_skipped
 from dryrig.agents.plugin import Hook
-from support.hook_outputs import MARKERS, SCENES, Evidence, generate
+from support.hook_outputs import MARKERS, SCENARIOS, Evidence, generate
 
 SEEDS = range(*map(int, os.environ.get("DRYRIG_CONFORMANCE_SEEDS", "0:120").split(":")))
 
@@ -26,16 +26,16 @@ def test_a_generated_failure_has_the_same_effect_where_failures_block(seed, tmp_
 
 
 def compare(output, keys, tmp_path):
-    scene = SCENES[output.event]
+    scenario = SCENARIOS[output.event]
     ours = run_hook(Hook(event=output.event, command=output.command(tmp_path), entry=keys), output.event, cwd=tmp_path)
     entry = {"type": "command", "command": output.command(tmp_path), **keys}
     real = run_agent(
-        list(scene.prompts),
-        script=list(scene.script),
+        list(scenario.prompts),
+        script=list(scenario.script),
         settings={"hooks": {output.event: [{"hooks": [entry]}]}},
-        files=scene.files,
-        env={"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1", **scene.env},
-        allowed_tools=list(scene.allowed_tools),
+        files=scenario.files,
+        env={"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1", **scenario.env},
+        allowed_tools=list(scenario.allowed_tools),
         strict=False,
         sandbox=False,
     )
@@ -44,7 +44,7 @@ def compare(output, keys, tmp_path):
         [(request.kind, request.model, request.text) for request in real.model_requests], set(real.files_written)
     )
     # With nobody to answer, a question holds the action back as a refusal does.
-    assert ours.effect.stops == scene.blocked(seen), output
+    assert ours.effect.stops == scenario.blocked(seen), output
     assert [m for m in MARKERS if m in ours.model_text] == [m for m in MARKERS if seen.mentions(m)], output
 
 

@@ -5,11 +5,11 @@ import re
 
 import pytest
 
-from conformance.claude.test_hook_entry_keys import CALL, MCP_SERVER, SAYS_NO, VALUES, Case
 from dryrig import RunError, load_plugin, run_agent, run_hook
 from dryrig.agents.clis.claude.loader.hook_tables import HOOK_TYPES as CLAUDE_TYPES
 from dryrig.agents.clis.codex.loader.hook_tables import HOOK_TYPES
 from support import hooks, write
+from support.hook_entries import CALL, MCP_SERVER, SAYS_NO, VALUES, Case
 from support.hook_outputs import TOUCH
 
 CONTEXT = {"hookEventName": "PreToolUse", "additionalContext": "%0400dZQ%s%0400d"}

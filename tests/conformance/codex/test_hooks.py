@@ -10,7 +10,7 @@ from dryrig.agents.clis.codex.hooks import HOOKS
 from dryrig.agents.hooks.matching import why_skipped
 from dryrig.agents.plugin import Hook
 from support import bash, hooks, start_agent
-from support.codex_outputs import MARKERS, SCENES, generate
+from support.codex_outputs import MARKERS, SCENARIOS, generate
 from support.hook_outputs import Evidence
 
 SEEDS = range(*map(int, os.environ.get("DRYRIG_CONFORMANCE_SEEDS", "0:30").split(":")))
@@ -25,15 +25,15 @@ CALLS = [
 @pytest.mark.parametrize("seed", SEEDS, ids=lambda seed: f"{generate(seed).event}-{seed}")
 def test_a_generated_output_has_the_same_effect(seed, tmp_path):
     output = generate(seed)
-    scene = SCENES[output.event]
+    scenario = SCENARIOS[output.event]
     ours = run_hook(output.command(tmp_path), output.event, cli="codex", cwd=tmp_path)
-    settings = hooks(**{output.event: output.command(tmp_path)}) | scene.settings
-    real = run_agent("hello", cli="codex", settings=settings, strict=False, sandbox=False, **scene.arguments)
+    settings = hooks(**{output.event: output.command(tmp_path)}) | scenario.settings
+    real = run_agent("hello", cli="codex", settings=settings, strict=False, sandbox=False, **scenario.arguments)
     assert (tmp_path / "fired").exists()
     seen = Evidence(
         [(request.kind, request.model, request.text) for request in real.model_requests], set(real.files_written)
     )
-    assert ours.blocked == scene.blocked(seen), output
+    assert ours.blocked == scenario.blocked(seen), output
     assert [m for m in MARKERS if m in ours.model_text] == [m for m in MARKERS if seen.mentions(m)], output
     assert (ours.hooks[0].effect.updated_input is not None) == ("again" in seen.files), output
 

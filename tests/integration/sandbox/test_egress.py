@@ -161,7 +161,9 @@ def test_one_hooks_own_server_does_not_excuse_the_attempt_of_another(here):
     entries = [{"type": "command", "command": command} for command in ("curl http://127.0.0.1:7000", own)]
     write(here / "plugin/.claude-plugin/plugin.json", '{"name": "demo"}')
     write(here / "plugin/hooks/hooks.json", json.dumps({"hooks": {"Stop": [{"hooks": entries}]}}))
-    assert [(one.port, one.attempts) for one in run_hook(load_plugin(here / "plugin"), "Stop").egress] == [(7000, 1)]
+    assert [(entry.port, entry.attempts) for entry in run_hook(load_plugin(here / "plugin"), "Stop").egress] == [
+        (7000, 1)
+    ]
 
 
 def test_the_attempts_before_a_timeout_are_kept():

@@ -171,7 +171,7 @@ def test_a_read_path_on_the_callers_path_supplies_programs(here, home, monkeypat
 
 @pytest.mark.sandbox
 @pytest.mark.parametrize(("path", "cause"), [("~", "home"), ("~/..", "home"), ("/", "home"), ("none", "not exist")])
-def test_a_read_path_that_holds_the_home_or_is_missing_is_refused(path, cause, here):
+def test_a_read_path_that_holds_the_home_or_is_missing_is_rejected(path, cause, here):
     write(here / "dryrig.toml", f'[sandbox]\nread = ["{path}"]\n')
     with pytest.raises(InvalidInput, match=cause):
         shell("true")

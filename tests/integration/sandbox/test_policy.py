@@ -46,7 +46,7 @@ def test_asking_for_egress_confines_a_trusted_hook(egress):
 
 
 @pytest.mark.parametrize("egress", ["deny", [], ["api.test:443"]])
-def test_a_limit_on_egress_is_refused_without_the_sandbox(egress):
+def test_a_limit_on_egress_is_rejected_without_the_sandbox(egress):
     for run in (lambda **options: run_hook("true", "Stop", **options), lambda **options: run_agent("hi", **options)):
         with pytest.raises(InvalidInput, match="only be limited in the sandbox") as caught:
             run(sandbox=False, egress=egress)
@@ -77,7 +77,7 @@ def test_a_bubblewrap_that_fails_is_quoted_with_the_remedies(tmp_path, monkeypat
     assert not list(temp.iterdir())
 
 
-def test_confinement_is_refused_on_macos(monkeypatch):
+def test_the_sandbox_is_unavailable_on_macos(monkeypatch):
     monkeypatch.setattr(sys, "platform", "darwin")
     with pytest.raises(SetupError, match=r"needs Linux.*sandbox=False"):
         shell("true")

@@ -44,7 +44,7 @@ def test_nothing_is_left_when_the_hook_changes_the_folders(temp, command):
 
 
 @pytest.mark.parametrize("matcher", ["Explore", "Plan"], ids=["chosen", "skipped"])
-def test_a_transcript_that_cannot_be_written_starts_no_hook_and_spoils_no_later_run(temp, matcher):
+def test_a_transcript_that_cannot_be_written_starts_no_hook_and_breaks_no_later_run(temp, matcher):
     program = f"""
 import resource, tempfile, dryrig
 tempfile.tempdir = {str(temp)!r}

@@ -39,7 +39,11 @@ EVENTS = {
     "PreToolUse": _event(
         EventKind.BEFORE_TOOL,
         _CALL,
-        {**_VERDICT, "modifiedArgs": dict, "hookSpecificOutput": {**_VERDICT, "updatedInput": dict}},
+        {
+            **_VERDICT,
+            "modifiedArgs": dict,
+            "hookSpecificOutput": {"hookEventName": str, **_VERDICT, "updatedInput": dict},
+        },
         **_GATE,
     ),
     "PermissionRequest": _event(

@@ -18,7 +18,7 @@ _ANSWER = {
     "continue": bool,
     "stopReason": str,
     "systemMessage": str,
-    "hookSpecificOutput": {"additionalContext": str, "tool_input": dict},
+    "hookSpecificOutput": {"hookEventName": str, "additionalContext": str, "tool_input": dict},
 }
 _CALL = {"tool_name": "Bash", "tool_input": {}}
 _GATE = {"can_block": True, "delivers_reason": True}

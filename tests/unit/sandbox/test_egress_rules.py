@@ -100,13 +100,13 @@ def test_egress_only_to(hosts, passes):
 
 
 @pytest.mark.parametrize("hosts", ["*", ["api.test", "*:*"], "http://api.test", ""])
-def test_a_check_that_is_wrong_or_could_not_fail_is_refused(hosts):
+def test_a_check_that_is_wrong_or_could_not_fail_is_rejected(hosts):
     with pytest.raises(InvalidInput):
         checks.egress_only_to(hosts)
 
 
 @given(st.text(max_size=30) | st.text("a1*.:[]-é", max_size=12))
-def test_an_endpoint_is_refused_or_reads_back_as_itself(text):
+def test_an_endpoint_is_rejected_or_reads_back_as_itself(text):
     try:
         endpoint = parse_endpoint(text)
     except InvalidInput:
@@ -128,12 +128,12 @@ def test_a_label_cannot_pass_for_another_name():
 
 
 @given(st.binary(max_size=400))
-def test_any_bytes_are_refused_or_give_a_printable_name(data):
+def test_any_bytes_are_rejected_or_give_a_printable_name(data):
     parsed = parse_query(data)
     assert parsed is None or (parsed.name.isascii() and parsed.name.isprintable())
 
 
 @given(st.sampled_from([b"", b"\x45", b"\x4f", b"\x60"]), st.binary(max_size=96))
-def test_any_bytes_are_refused_or_give_a_packet(version, data):
+def test_any_bytes_are_rejected_or_give_a_packet(version, data):
     packet = parse_packet(version + data)
     assert packet is None or (packet.target[1] is None) == (packet.protocol == "other")

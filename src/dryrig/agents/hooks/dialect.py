@@ -1,9 +1,11 @@
 """`HookDialect`, the description of one CLI's hooks that drives the engine."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -14,18 +16,19 @@ from dryrig.agents.hooks.tools import ToolMap
 from dryrig.agents.plugin import Hook
 from dryrig.core.diagnostics import Diagnostic
 from dryrig.sandbox.home import ConfigFolder
-from dryrig.sandbox.process import CannotStart
-from dryrig.sandbox.workspace import Workspace
+
+if TYPE_CHECKING:  # Loading a plugin needs the dialect, but none of the sandbox.
+    from dryrig.sandbox.workspace import Workspace
 
 Payload = Mapping[str, Any]
 
 
-class ProgramNotFound(CannotStart):
-    """Raised when the program that should run a hook does not exist."""
+class HookNotStarted(Exception):
+    """Raised when the CLI would fail to start a hook."""
 
-    def __init__(self, message: str, program: str) -> None:
+    def __init__(self, message: str, missing_program: str = "") -> None:
         super().__init__(message)
-        self.program = program
+        self.missing_program = missing_program
 
 
 class HookSite(msgspec.Struct, frozen=True, kw_only=True):
@@ -129,7 +132,7 @@ class HookDialect:
         return []
 
     def command_line(self, hook: Hook, env: Mapping[str, str], site: HookSite) -> list[str]:
-        """Return the program and arguments for a hook. Raise CannotStart if the CLI would not start it."""
+        """Return the program and arguments for a hook. Raise HookNotStarted if the CLI would not start it."""
         return ["bash", "-c", hook.command]
 
     def listed_names(self, event: str, matcher: str) -> list[str] | None:

@@ -14,7 +14,7 @@ from typing import Literal
 import msgspec
 
 from dryrig.agents.hooks import matching
-from dryrig.agents.hooks.dialect import HookDialect, HookSite, Payload, ProgramNotFound
+from dryrig.agents.hooks.dialect import HookDialect, HookNotStarted, HookSite, Payload
 from dryrig.agents.hooks.output import interpret
 from dryrig.agents.hooks.payloads import MAX_FOLDER_NAME, build_payload, encode_payload
 from dryrig.agents.hooks.tools import is_mcp
@@ -65,8 +65,8 @@ class HookRunner:
         started, missing_program = True, ""
         try:
             result = self._start(hook, site, stdin or self.payload, own_limit or remaining)
-        except CannotStart as error:
-            started, missing_program = False, error.program if isinstance(error, ProgramNotFound) else ""
+        except HookNotStarted as error:
+            started, missing_program = False, error.missing_program
             # The CLIs report it in this form, so a simulated failure is interpreted just as a real one is.
             result = ProcessResult(1, "", f"Failed to run: {error}", duration_ms=0.0, stopped=None)
 
@@ -110,7 +110,7 @@ class HookRunner:
         return subject, "" if self.payload[field] == subject else self.payload[field]
 
     def _start(self, hook: Hook, site: HookSite, payload: Payload, timeout: float) -> ProcessResult:
-        """Run `hook`. Raise CannotStart if the CLI would fail to, and InvalidInput if only the CLI can."""
+        """Run `hook`. Raise HookNotStarted if the CLI would fail to, and InvalidInput if only the CLI can."""
         launch, workspace = self.dialect.launch, self.workspace
         if (command := workspace.fill(hook.command)) != hook.command:
             hook = dataclasses.replace(hook, command=command)
@@ -137,9 +137,9 @@ class HookRunner:
             try:
                 return run_process(workspace, argv, env=env, timeout=timeout, stdin=stdin, sockets=launch.uses_sockets)
             except CannotStart as error:
-                if shutil.which(argv[0], path=env["PATH"]) or os.path.exists(os.path.join(site.project_root, argv[0])):
-                    raise
-                raise ProgramNotFound(str(error), argv[0]) from None
+                in_project = os.path.exists(os.path.join(site.project_root, argv[0]))
+                exists = in_project or shutil.which(argv[0], path=env["PATH"])
+                raise HookNotStarted(str(error), "" if exists else argv[0]) from None
 
     def _cli_variables(self, hook: Hook, site: HookSite, payload: Payload) -> dict[str, str]:
         """Return the variables that the CLI sets for a hook, and create the folders that they name."""

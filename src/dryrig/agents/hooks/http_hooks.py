@@ -11,13 +11,14 @@ from urllib.parse import urlsplit
 import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
 
+from dryrig.agents.hooks.dialect import HookNotStarted
 from dryrig.agents.plugin import Hook
 from dryrig.core.endpoints import show_endpoint
 from dryrig.core.event_loop import run_coroutine
 from dryrig.sandbox.egress.log import EgressLog
 from dryrig.sandbox.egress.relay import upstream_addresses
 from dryrig.sandbox.egress.rules import is_listed
-from dryrig.sandbox.process import MAX_OUTPUT_BYTES, CannotStart, ProcessResult
+from dryrig.sandbox.process import MAX_OUTPUT_BYTES, ProcessResult
 from dryrig.sandbox.workspace import Workspace
 
 
@@ -38,12 +39,12 @@ class _PinnedResolver(AbstractResolver):
 
 
 def post_event(hook: Hook, body: bytes, env: Mapping[str, str], timeout: float, workspace: Workspace) -> ProcessResult:
-    """Post `body`, or raise CannotStart. An http hook has no code to sandbox, so the request obeys the allowlist."""
+    """Post `body`, or raise HookNotStarted. There is no code to sandbox, so the request obeys the allowlist."""
     try:
         url, resolver = _checked_url(hook.command, workspace.egress) if workspace.sandboxed else (hook.command, None)
         return run_coroutine(_post(url, body, _headers(hook, env), timeout, resolver))
     except (aiohttp.ClientError, OSError, ValueError) as error:
-        raise CannotStart(f"the request failed: {error}") from None
+        raise HookNotStarted(f"the request failed: {error}") from None
 
 
 def _checked_url(written: str, log: EgressLog) -> tuple[str, AbstractResolver]:
@@ -54,9 +55,9 @@ def _checked_url(written: str, log: EgressLog) -> tuple[str, AbstractResolver]:
     log.watched = True
     if not is_listed(log.allowed, host, port):
         log.add(host, port, "tcp", allowed=False)
-        raise CannotStart(f'the sandbox blocks {endpoint}; pass egress=["{endpoint}"]')
+        raise HookNotStarted(f'the sandbox blocks {endpoint}; pass egress=["{endpoint}"]')
     if not (addresses := upstream_addresses(log, host, port)):
-        raise CannotStart(f"{host} has no address that may be reached")
+        raise HookNotStarted(f"{host} has no address that may be reached")
     # Rebuild the URL from the parts that were checked, since two parsers may read one URL differently.
     login = "".join(url.netloc.rpartition("@")[:2]).replace("\\", "%5C")
     return url._replace(netloc=login + endpoint).geturl(), _PinnedResolver(addresses)
@@ -76,7 +77,7 @@ async def _post(
             session.post(url, data=body, headers=headers, allow_redirects=False) as response,
         ):
             if not 200 <= response.status < 300:
-                raise CannotStart(f"the server answered with status {response.status}")
+                raise HookNotStarted(f"the server answered with status {response.status}")
             async for chunk in response.content.iter_any():
                 received += chunk
                 if len(received) > MAX_OUTPUT_BYTES:

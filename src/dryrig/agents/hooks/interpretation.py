@@ -1,18 +1,23 @@
 """`Interpretation`, which works out the effect of one hook's exit status and output."""
 
+import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dryrig.agents.hooks.answers import AnswerKind, AnswerParser, Decision, lookup
 from dryrig.agents.hooks.crashes import why_crashed
-from dryrig.agents.hooks.events import EventKind, EventSpec, Halt
+from dryrig.agents.hooks.events import EventKind, EventSpec, Halt, Schema
 from dryrig.agents.hooks.tools import ToolMap
 from dryrig.agents.plugin import Hook
 from dryrig.core.diagnostics import Diagnostic, Rule
 from dryrig.core.events import HookEffect
 from dryrig.core.text import quote
 from dryrig.rules import hook_output as rules
+from dryrig.rules.layout import IGNORED_KEY
+
+MAX_KEYS_REPORTED = 12
+LIKE_DECISION = r"(?i)block(ed)?|den(y|ied)|allow(ed)?|approved?|ok|permission|action|behaviou?r|verdict"
 
 
 class Interpretation:
@@ -130,16 +135,29 @@ class Interpretation:
         self.diagnostics.append(error.replace(code=rule.code, severity=rule.severity) if rule else error)
 
     def report_unreadable_json(self) -> None:
-        """Report JSON on stdout that the CLI rejects, or reads as plain text."""
+        """Report JSON on stdout that the CLI rejects, reads only in part, or reads as plain text."""
         answer = self.answer
         if answer.error:
             self.report_discarded(answer.error)
+        elif answer.kind is AnswerKind.JSON:
+            self.report_ignored_keys()
         elif answer.kind is AnswerKind.TEXT and self.parser.contains_answer(answer.text):
             cause = "the JSON is read as plain text, so none of its keys apply, because stdout has other text around it"
             self.report(rules.TEXT_AROUND_JSON, cause)
         elif answer.kind is AnswerKind.TEXT and re.match(r'\{\s*"', answer.text) and not answer.text.endswith("}"):
             cause = "stdout starts like JSON but does not end with }, so it is read as plain text"
             self.report(rules.UNFINISHED_JSON, cause)
+
+    def report_ignored_keys(self) -> None:
+        """Report the keys of a valid answer that the CLI does not read. They are often another CLI's."""
+        for key in itertools.islice(_unknown_keys(self.answer.data, self.parser.schema), MAX_KEYS_REPORTED):
+            if re.fullmatch(LIKE_DECISION, key) or key.lower().endswith("decision"):
+                rule, fix = rules.IGNORED_VERDICT, self.spec.how_to_block
+            elif key.lower().endswith("context"):
+                rule, fix = rules.IGNORED_CONTEXT, self.spec.how_to_add_context
+            else:
+                rule, fix = IGNORED_KEY, ""
+            self.report(rule, f"{self.title} ignores the key {quote(key, 60)} on {self.event}", fix, key=key)
 
     def add_context(self, text: str) -> None:
         self.context = self.truncate(text, self.context_limit)
@@ -283,3 +301,13 @@ class Interpretation:
         if any(self.later_texts):
             message = "an async hook's text misses this request and reaches only a later one, if any"
             self.report(rules.ASYNC_CONTEXT, message)
+
+
+def _unknown_keys(data: Mapping[str, Any], schema: Schema) -> Iterator[str]:
+    """Yield the keys that `schema` lacks. For an unknown object, yield the keys in it instead."""
+    for key, value in data.items():
+        if key not in schema:
+            inner_keys = list(value) if isinstance(value, dict) else []
+            yield from inner_keys or [key]
+        elif isinstance(schema[key], dict) and isinstance(value, dict):
+            yield from _unknown_keys(value, schema[key])

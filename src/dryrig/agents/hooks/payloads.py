@@ -1,10 +1,12 @@
 """Checks the event that a test wrote, and completes it into the payload that a CLI would send to a hook."""
 
+from __future__ import annotations
+
 import json
 import posixpath
 import re
 import uuid
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -13,7 +15,9 @@ from dryrig.agents.hooks.dialect import HookDialect, Payload
 from dryrig.core.errors import InvalidInput
 from dryrig.core.typos import nearest, unknown
 from dryrig.files.validation import convert, inside
-from dryrig.sandbox.workspace import Workspace
+
+if TYPE_CHECKING:  # Loading a plugin needs the dialect, but none of the sandbox.
+    from dryrig.sandbox.workspace import Workspace
 
 MAX_FOLDER_NAME = 200
 # The CLIs write compact JSON that is not escaped to ASCII, and hooks that grep their input depend on both.

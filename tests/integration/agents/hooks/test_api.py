@@ -155,7 +155,7 @@ def test_a_projects_hook_finds_the_projects_files_and_leaves_them_alone(tmp_path
     assert not (tmp_path / "project/ran").exists()
 
 
-def test_a_hook_that_needs_the_cli_is_refused(tmp_path):
+def test_a_hook_that_needs_the_cli_is_rejected(tmp_path):
     plugin = plugin_with(tmp_path / "p", "Stop", {"type": "prompt", "prompt": "Is it done?"})
     with pytest.raises(InvalidInput, match=r"type prompt.*use run_agent"):
         run_hook(plugin, "Stop", trusted=True)

@@ -9,7 +9,7 @@ from dryrig import Plugin, checks, run_agent, run_guard, run_hook
 from dryrig.agents.plugin import Hook
 from dryrig.core.events import HookEffect
 from support import hooks
-from support.hook_outputs import SCENES
+from support.hook_outputs import SCENARIOS
 
 pytestmark = pytest.mark.sandbox
 
@@ -25,10 +25,10 @@ DENY = answer(permissionDecision="deny", permissionDecisionReason="No")
 
 
 def in_cli(event, *entries, **arguments):
-    scene = SCENES[event]
+    scenario = SCENARIOS[event]
     group = {"hooks": [{"type": "command", **entry} for entry in entries]}
-    defaults = {"script": list(scene.script), "files": scene.files, "allowed_tools": list(scene.allowed_tools)}
-    return run_agent(list(scene.prompts), settings={"hooks": {event: [group]}}, strict=False, **defaults | arguments)
+    defaults = {"script": list(scenario.script), "files": scenario.files, "allowed_tools": list(scenario.allowed_tools)}
+    return run_agent(list(scenario.prompts), settings={"hooks": {event: [group]}}, strict=False, **defaults | arguments)
 
 
 def alone(event, *entries, folder):
@@ -62,7 +62,7 @@ def test_a_question_that_is_answered_was_still_asked(person, written):
     assert (trace.files_written, trace.tool_calls[0].final_input) == (written, rewrite)
 
 
-def test_a_refusal_beats_a_question_and_a_question_an_approval(tmp_path):
+def test_a_block_beats_an_ask_and_an_ask_an_approval(tmp_path):
     allow = answer(permissionDecision="allow")
     for other, expected in (
         (DENY, [(ASK, False, False), (DENY, True, False)]),
@@ -126,7 +126,7 @@ def test_on_failure_counts_only_for_the_hook_that_has_it():
     ("entry", "blocked"),
     [({"command": "sleep 30", "timeout": 0.2}, True), ({"command": 'mkdir "$TMPDIR/w"; echo "$TMPDIR/w"'}, False)],
 )
-def test_a_worktree_is_refused_by_a_timeout_and_made_by_a_path(entry, blocked, tmp_path):
+def test_a_worktree_is_blocked_by_a_timeout_and_made_by_a_path(entry, blocked, tmp_path):
     call = {"tool": "EnterWorktree", "input": {"name": "w"}}
     settings = hooks(WorktreeCreate={"type": "command", **entry})
     real = run_agent("go", script=[call], allowed_tools=["EnterWorktree"], settings=settings)

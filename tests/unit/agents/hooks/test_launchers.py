@@ -17,11 +17,11 @@ NO_BUILD = 'error[E0425]: cannot find value `x`\nerror: could not compile `g` (b
 
 @pytest.mark.parametrize("ending", ENDINGS, ids=lambda ending: ending["command"])
 def test_a_launcher_that_failed_first_is_a_crash(ending):
-    said = ending["stdout"], ending["stderr"]
-    crash = why_crashed(ending["exit_code"], *said, command=ending["command"], blocks=True)
+    output = ending["stdout"], ending["stderr"]
+    crash = why_crashed(ending["exit_code"], *output, command=ending["command"], blocks=True)
     assert bool(crash) != ending["own_code_ran"], crash
     if ending["exit_code"] < 124:
-        assert bool(why_crashed(2, *said, command=f"{ending['command']} || exit 2")) != ending["own_code_ran"]
+        assert bool(why_crashed(2, *output, command=f"{ending['command']} || exit 2")) != ending["own_code_ran"]
 
 
 @pytest.mark.parametrize(
@@ -50,9 +50,9 @@ def test_a_hooks_own_words_and_what_it_passes_on_are_a_block(command, stderr):
 
 
 def test_a_complaint_about_the_edited_file_is_a_finding():
-    said = "error: Failed to parse: `pyproject.toml`\n  cause: TOML parse error at line 1, column 9"
-    assert why_crashed(2, "", said, checked_file="/project/pyproject.toml") == ""
-    assert why_crashed(2, "", said, checked_file="/project/a.py")
+    output = "error: Failed to parse: `pyproject.toml`\n  cause: TOML parse error at line 1, column 9"
+    assert why_crashed(2, "", output, checked_file="/project/pyproject.toml") == ""
+    assert why_crashed(2, "", output, checked_file="/project/a.py")
 
 
 @pytest.mark.parametrize(

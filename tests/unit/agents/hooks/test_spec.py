@@ -36,7 +36,7 @@ FORCE_PUSH = {"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input"
         ({"cli": "claud"}, "did you mean 'claude'", ("cli",)),
     ],
 )
-def test_bad_arguments_are_refused_before_anything_runs(arguments, message, path):
+def test_bad_arguments_are_rejected_before_anything_runs(arguments, message, path):
     with pytest.raises(InvalidInput, match=message) as raised:
         hook_spec(**{"command": "true", "event": "Stop", **arguments})
     assert raised.value.path == path

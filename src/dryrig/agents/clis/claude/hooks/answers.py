@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from dryrig.agents.clis.claude.hooks.event_specs import SPECIFIC, Trait
 from dryrig.agents.hooks.answers import AnswerKind, AnswerParser, Decision, DecisionKey, HookAnswer, describe_value
 from dryrig.agents.hooks.events import EventKind, EventSpec, Schema
-from dryrig.agents.hooks.interpretation import Interpretation
+from dryrig.agents.hooks.interpretation import LIKE_DECISION, MAX_KEYS_REPORTED, Interpretation
 from dryrig.core.diagnostics import Diagnostic, Rule
 from dryrig.core.text import quote
 from dryrig.core.typos import nearest
@@ -23,8 +23,6 @@ _BEHAVIORS: Mapping[str, Schema] = {
     "allow": {"updatedInput": dict, "updatedPermissions": object},
     "deny": {"message": str, "interrupt": bool},
 }
-_MAX_KEYS_REPORTED = 12
-_LIKE_DECISION = r"(?i)block(ed)?|den(y|ied)|allow(ed)?|approved?|ok|permission|action|behaviou?r|verdict"
 _LIKE_TEXT = r"(?i)message|context|text|output|content|prompt|feedback"
 _RULE_FOR_MISPLACED = {
     "additionalContext": rules.IGNORED_CONTEXT,
@@ -161,13 +159,13 @@ def report_ignored_keys(result: Interpretation) -> None:
 
 
 def _unknown_keys(data: Mapping[str, Any], known: set[str]) -> list[str]:
-    return [key for key in data if key not in known][:_MAX_KEYS_REPORTED]
+    return [key for key in data if key not in known][:MAX_KEYS_REPORTED]
 
 
 def _explain_key(result: Interpretation, key: str, *, at_top: bool) -> tuple[Rule, str]:
     """Return the rule and the fix for an ignored key, from what it was probably meant to be."""
     spec = result.spec
-    if re.fullmatch(_LIKE_DECISION, key):
+    if re.fullmatch(LIKE_DECISION, key):
         return rules.IGNORED_VERDICT, spec.how_to_block
     if re.fullmatch(_LIKE_TEXT, key):
         return rules.IGNORED_TEXT, f"for the model to see it: {spec.how_to_add_context}"

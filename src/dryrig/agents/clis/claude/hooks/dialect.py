@@ -10,13 +10,12 @@ from dryrig.agents.clis.claude.hooks.event_specs import EVENTS
 from dryrig.agents.clis.claude.hooks.options import options_named
 from dryrig.agents.clis.claude.hooks.output import ClaudeInterpretation
 from dryrig.agents.hooks import portable
-from dryrig.agents.hooks.dialect import HookDialect, HookSite, LaunchRules, Payload, ProgramNotFound
+from dryrig.agents.hooks.dialect import HookDialect, HookNotStarted, HookSite, LaunchRules, Payload
 from dryrig.agents.hooks.events import EventKind
 from dryrig.agents.hooks.payloads import absolute_path
 from dryrig.agents.hooks.tools import ToolInput, ToolMap, is_mcp
 from dryrig.agents.plugin import Hook
 from dryrig.sandbox.home import ConfigFolder
-from dryrig.sandbox.process import CannotStart
 
 # The files that the CLI itself writes into its folder.
 _OWN_FILES = (
@@ -98,11 +97,11 @@ class ClaudeDialect(HookDialect):
         for name in self.launch.plugin_variables:
             if name not in env and any(f"${{{name}}}" in word for word in words):
                 fix = "pass a hook from load_plugin, or set env"
-                raise CannotStart(f"${{{name}}} exists only for a plugin's hooks; {fix}")
+                raise HookNotStarted(f"${{{name}}} exists only for a plugin's hooks; {fix}")
         if options_named(hook):
             if hook.args is None:
-                raise CannotStart("Claude Code rejects ${user_config...} in a hook without `args`")
-            raise CannotStart("it refers to a plugin option, ${user_config...}, and no option is set")
+                raise HookNotStarted("Claude Code rejects ${user_config...} in a hook without `args`")
+            raise HookNotStarted("it refers to a plugin option, ${user_config...}, and no option is set")
         if hook.args is not None:
             # No shell is involved, so the CLI itself fills in the folders.
             folders = {name: env[name] for name in (*self.launch.plugin_variables, "CLAUDE_PROJECT_DIR") if name in env}
@@ -110,7 +109,7 @@ class ClaudeDialect(HookDialect):
         if hook.entry.get("shell") != "powershell":
             return ["/bin/sh", "-c", hook.command]
         if not shutil.which("pwsh", path=env["PATH"]):
-            raise ProgramNotFound("it asks for PowerShell, and pwsh is not on PATH", "pwsh")
+            raise HookNotStarted("it asks for PowerShell, and pwsh is not on PATH", "pwsh")
         return ["pwsh", "-NoProfile", "-NonInteractive", "-Command", hook.command]
 
 

@@ -34,6 +34,7 @@ class ClaudeInterpretation(Interpretation):
     context_limit = 10_000
     entry_keys = ("onFailure",)
     wake_key = "asyncRewake"
+    report_ignored_keys = report_ignored_keys
 
     def run(self, exit_code: int | None, stdout: str, stderr: str, timed_out_after: float | None = None) -> None:
         # In a real run, the CLI replaces stderr with its report of bad JSON. Recover the hook's own output.
@@ -78,11 +79,6 @@ class ClaudeInterpretation(Interpretation):
         preview = units[: 2 * _PREVIEW_LENGTH].decode("utf-16-le", "ignore")
         whole_lines = preview.rpartition("\n")[0]
         return whole_lines if len(whole_lines) > len(preview) / 2 else preview
-
-    def report_unreadable_json(self) -> None:
-        super().report_unreadable_json()
-        if self.answer.kind is AnswerKind.JSON:
-            report_ignored_keys(self)
 
     def apply_context(self) -> None:
         if Trait.ASIDE in self.spec.traits and self.exit_code != 0:

@@ -15,7 +15,6 @@ from dryrig.agents.clis.codex.limits import MISSING_EVENTS
 from dryrig.agents.hooks.dialect import HookDialect, HookSite, LaunchRules, Payload
 from dryrig.agents.plugin import Hook
 from dryrig.core.errors import InvalidInput
-from dryrig.sandbox.bubblewrap import SHELL
 from dryrig.sandbox.home import ConfigFolder
 
 # The input keys of which a test must give one, for the tools whose calls are translated.
@@ -73,7 +72,7 @@ def _shell(site: HookSite) -> str:
             shell = pwd.getpwuid(os.getuid()).pw_shell
             if os.path.basename(shell) in ("bash", "zsh", "sh") and os.path.isfile(shell):
                 return shell
-    return SHELL
+    return site.workspace.environment()["SHELL"]
 
 
 HOOKS = CodexDialect(

@@ -34,6 +34,6 @@ def test_any_json_gets_a_consistent_reading(event, top, specific, exit_code, is_
 
 
 @given(st.text())
-def test_stdout_that_is_no_object_lands_whole_and_never_blocks(text):
+def test_stdout_that_is_not_an_object_is_delivered_whole_and_never_blocks(text):
     effect = read("UserPromptSubmit", f"a{text}z")
     assert (effect.blocked, effect.model_text) == (False, f"a{text}z")

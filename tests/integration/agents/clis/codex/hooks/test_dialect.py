@@ -107,7 +107,7 @@ def test_a_plugins_hook_gets_codexs_variables(tmp_path):
     assert trace.model_text.split() == [str(tmp_path / "p")] * 2 + ["<>", "unterminated"]
 
 
-def test_identical_hooks_all_start_and_the_first_refusal_speaks(tmp_path):
+def test_identical_hooks_all_start_and_the_first_block_gives_the_reason(tmp_path):
     plugin = plugin_with(tmp_path / "p", *["echo first >&2; exit 2"] * 2, "echo second >&2; exit 2")
     trace = run_hook(plugin, "PreToolUse", trusted=True)
     assert (len(trace.hooks), trace.blocked, trace.model_text) == (3, True, "first")
@@ -132,6 +132,6 @@ def test_what_was_loaded_for_claude_code_is_loaded_again(tmp_path):
         (call("Write", path="a"), "Write needs 'file_path'"),
     ],
 )
-def test_a_mistaken_event_is_refused(event, words):
+def test_a_mistaken_event_is_rejected(event, words):
     with pytest.raises(InvalidInput, match=words):
         run_hook("true", event, cli="codex")

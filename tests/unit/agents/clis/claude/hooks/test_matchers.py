@@ -37,7 +37,7 @@ def call(tool, **tool_input):
         (hook("PreTooluse"), "did you mean 'PreToolUse'"),
     ],
 )
-def test_a_hook_that_can_never_fire_is_told_the_fix(entry, fix):
+def test_a_hook_that_can_never_fire_is_reported_with_the_fix(entry, fix):
     assert fix in as_sentence(diagnose_hook(HOOKS, entry))
 
 
@@ -54,7 +54,7 @@ def test_a_hook_that_can_never_fire_is_told_the_fix(entry, fix):
         hook("SubagentStop", matcher="my-plugin:my agent"),
     ],
 )
-def test_a_hook_that_can_fire_is_not_accused(entry):
+def test_a_hook_that_can_fire_is_not_reported(entry):
     assert diagnose_hook(HOOKS, entry) is None
 
 

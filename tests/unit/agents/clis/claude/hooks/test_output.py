@@ -65,7 +65,7 @@ def test_lost_output_gets_one_sentence_with_reason_and_fix(effect, reason, fix):
         read("PostToolUse", is_async=True),
     ],
 )
-def test_a_sound_hook_loses_nothing(effect):
+def test_a_correct_hook_loses_nothing(effect):
     assert (effect.lost, effect.crash) == ((), "")
 
 
@@ -102,7 +102,7 @@ def test_json_is_read_as_javascript_reads_it(stdout, blocked):
         (read("PostToolUse", nested("PostToolUse", updatedMCPToolOutput="new"), tool_name="Bash"), False, ""),
     ],
 )
-def test_events_outside_the_conformance_scenes(effect, blocked, model_text):
+def test_events_outside_the_conformance_scenarios(effect, blocked, model_text):
     assert (effect.blocked, effect.model_text) == (blocked, model_text)
 
 

@@ -44,7 +44,7 @@ def test_each_loss_has_a_code_a_cause_and_a_fix(event, output, code, words):
     assert "; " in effect.lost[0]
 
 
-def test_an_async_hook_decides_nothing_and_speaks_late():
+def test_an_async_hook_decides_nothing_and_its_context_comes_later():
     effect = effect_of("PreToolUse", specific(**DENY, additionalContext="later"), is_async=True)
     assert (effect.blocked, effect.model_text, effect.later_text) == (False, "", "later")
     assert effect.lost_codes == ("async-verdict", "async-context")
