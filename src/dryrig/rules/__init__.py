@@ -31,7 +31,7 @@ def rules_of(topic: str) -> list[Rule]:
 @functools.cache
 def all_rules() -> dict[str, Rule]:
     """Return every rule by its code."""
-    return {rule.code: rule for topic in reversed(TOPICS) for rule in rules_of(topic)}
+    return {rule.code: rule for topic in TOPICS for rule in rules_of(topic)}
 
 
 def audit_codes() -> list[str]:
