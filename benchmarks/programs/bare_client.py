@@ -16,7 +16,8 @@ async def main(url, calls, concurrency):
             body = {"query": f"who leads early rounds? {number}", "thread_id": f"t-{number}", "user_id": "bot"}
             started = time.perf_counter()
             async with session.post(url, json=body) as response:
-                assert response.status == 200 and await response.read()
+                assert response.status == 200
+                assert await response.read()
             times.append(time.perf_counter() - started)
 
     async with aiohttp.ClientSession() as session:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from dryrig.core.errors import MissingEvidence as MissingEvidence
     from dryrig.core.errors import RunError as RunError
     from dryrig.core.errors import SetupError as SetupError
-    from dryrig.core.trace import HookTrace as HookTrace
+    from dryrig.core.hook_trace import HookTrace as HookTrace
     from dryrig.core.trace import Trace as Trace
     from dryrig.evals.suite import evaluate as evaluate
     from dryrig.llm.live import LiveModel as LiveModel
@@ -37,7 +37,8 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         "agents.loader.api": ["load_plugin"],
         "agents.plugin": ["Plugin"],
         "core.errors": ["DryrigError", "InvalidInput", "MissingEvidence", "RunError", "SetupError"],
-        "core.trace": ["HookTrace", "Trace"],
+        "core.hook_trace": ["HookTrace"],
+        "core.trace": ["Trace"],
         "evals.suite": ["evaluate"],
         "llm.live": ["LiveModel"],
         "llm.scripted": ["ScriptedModel"],

@@ -11,9 +11,8 @@ from typing import Any, TypeVar
 
 import pytest
 
-from dryrig.cases.case import Case, FixtureCase
+from dryrig.cases.case import Case, FixtureCase, is_skipped_rubric
 from dryrig.cases.conversations import check_references, with_dependencies
-from dryrig.cases.free_checks import is_skipped_rubric
 from dryrig.cases.parser import reject_duplicate_ids
 from dryrig.cases.project_files import CaseFiles
 from dryrig.core.errors import DryrigError, InvalidInput, RunError

@@ -76,10 +76,13 @@ def run(cli, plugin):
 
 def test_the_profile_is_consistent(cli):
     profile = profile_for(cli)
-    assert profile.name == cli and profile.title and isinstance(profile.skill_use, SkillUse)
+    assert profile.name == cli
+    assert profile.title
+    assert isinstance(profile.skill_use, SkillUse)
     for key, reason in profile.limits.for_trace().items():
         kind, _, name = key.partition(":")
-        assert kind in ("event", "tool", "argument", "feature") and profile.title in reason
+        assert kind in ("event", "tool", "argument", "feature")
+        assert profile.title in reason
         assert kind != "event" or name not in profile.load_hooks().events
         assert kind != "argument" or name in ARGUMENTS
     # Or a portable check on the other CLI's event would count as misspelt.
@@ -89,7 +92,8 @@ def test_the_profile_is_consistent(cli):
 
 def test_a_plugin_loads(cli, plugin):
     loaded = load_plugin(plugin, cli=cli)
-    assert loaded.name == "demo" and [skill.name for skill in loaded.skills] == ["demo:notes"]
+    assert loaded.name == "demo"
+    assert [skill.name for skill in loaded.skills] == ["demo:notes"]
     assert [(hook.event, hook.command) for hook in loaded.hooks] == [("PreToolUse", GUARD)]
 
 
@@ -112,7 +116,8 @@ def test_calls_have_one_set_of_names(run):
         ("NoSuchTool", "rejected"),
     ]
     assert own[7:11] == [("Agent", "ok"), (MCP_TOOL, "ok"), ("Edit", "rejected"), ("Edit", "rejected")]
-    assert run.file("a.txt") == "one 2\nthree\n" and run.files_written == ["a.txt", "inner.txt", "sub/moved.txt"]
+    assert run.file("a.txt") == "one 2\nthree\n"
+    assert run.files_written == ["a.txt", "inner.txt", "sub/moved.txt"]
     run.expect(
         checks.tool_used("Bash", status="failed", result="hello"),
         checks.tool_used("Edit", input={"file_path": "{cwd}/a.txt", "new_string": "2"}),
@@ -140,7 +145,9 @@ def test_hook_firings_are_in_the_trace(run):
 
 @pytest.mark.sandbox
 def test_skills_commands_servers_and_subagents_work(cli, run):
-    assert run.cli == cli and run.confined and run.session.version.startswith(profile_for(cli).tested_version)
+    assert run.cli == cli
+    assert run.confined
+    assert run.session.version.startswith(profile_for(cli).tested_version)
     run.expect(
         checks.skill_offered("demo:notes", description="release notes"),
         checks.skill_resolved("demo:notes"),

@@ -24,7 +24,8 @@ EXPRESSION = re.compile(r"\$\{\{ (.*?) \}\}")
 
 
 def test_no_script_holds_an_expression():
-    assert SCRIPTS and [step["name"] for step in SCRIPTS if "${{" in step["run"]] == []
+    assert SCRIPTS
+    assert [step["name"] for step in SCRIPTS if "${{" in step["run"]] == []
 
 
 @pytest.mark.needs("actionlint")
@@ -44,7 +45,8 @@ def test_actionlint_accepts_the_workflows_and_the_actions_steps(tmp_path):
     shutil.copy(REPOSITORY / "action.yml", tmp_path)
     done = subprocess.run(["actionlint", "-oneline"], cwd=tmp_path, capture_output=True, text=True, timeout=180)
     assert len(lines := done.stdout.splitlines()) == 1, done.stdout + done.stderr
-    assert "planted.yml" in lines[0] and '"gait" is not defined' in lines[0]
+    assert "planted.yml" in lines[0]
+    assert '"gait" is not defined' in lines[0]
 
 
 class Job:
@@ -90,7 +92,8 @@ class Job:
                 if done.returncode:
                     break
         self.installed = True
-        assert "Traceback" not in log and GITHUB_TOKEN not in log, log
+        assert "Traceback" not in log, log
+        assert GITHUB_TOKEN not in log, log
         return done.returncode, log
 
     def _step(self, step):
@@ -150,7 +153,8 @@ def test_the_action_sets_up_the_sandbox_where_it_is_needed(
         done = job._step(step)
         assert done.returncode == 0, done.stderr
         log = done.stdout
-    assert re.findall("root: (.*)", log) == commands and log.count("::warning::") == warnings
+    assert re.findall("root: (.*)", log) == commands
+    assert log.count("::warning::") == warnings
 
 
 def test_the_action_publishes_a_regression_and_applies_the_gate(tmp_path):
@@ -165,7 +169,8 @@ def test_the_action_publishes_a_regression_and_applies_the_gate(tmp_path):
         status, log = job.run(paths=paths, args="--trials 2\n--concurrency 4")
         assert status == 1, log
         (comment,) = github.comments
-        assert "2 new failures" in comment["body"] and baseline.name in comment["body"]
+        assert "2 new failures" in comment["body"]
+        assert baseline.name in comment["body"]
         assert "2 failed" in (job.temp / "STEP_SUMMARY").read_text()
         assert list(Path(job.context["steps.cases.outputs.reports"]).glob("harness-junit-*.xml"))
         assert re.search(r"::stop-commands::(\w{32})\n.*find_talent.*\n::\1::", log, re.S)
@@ -174,11 +179,14 @@ def test_the_action_publishes_a_regression_and_applies_the_gate(tmp_path):
         # A destination that fails is a warning, and so are the failures under this gate.
         github.may_write = False
         status, log = job.run("push", paths=paths, gate="warn")
-        assert status == 0 and "::warning::" in log, log
+        assert status == 0, log
+        assert "::warning::" in log, log
         assert "Gate: warn" in (job.temp / "STEP_SUMMARY").read_text()
-        assert len(list(baseline.parent.iterdir())) == 30 and baseline.exists()
+        assert len(list(baseline.parent.iterdir())) == 30
+        assert baseline.exists()
 
         # No gate excuses a run that never started, and an earlier run is not published in its place.
         github.requests.clear()
         assert job.run(gate="warn", args="; touch owned --oops")[0] == job.run(command="serve")[0] == 2
-        assert not github.requests and not list(tmp_path.rglob("owned"))
+        assert not github.requests
+        assert not list(tmp_path.rglob("owned"))

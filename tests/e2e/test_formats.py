@@ -84,7 +84,8 @@ def test_a_newer_file_of_a_run_is_refused(stored, file, command):
     path = stored.runs / "run" / file
     path.write_text(path.read_text().replace('"format":1', '"format":99'))
     done = stored.command(*command, path.parent)
-    assert done.exit_code == 2 and "newer dryrig" in done.stderr
+    assert done.exit_code == 2
+    assert "newer dryrig" in done.stderr
 
 
 def test_a_store_opens_and_a_newer_one_is_refused(stored):
@@ -100,4 +101,5 @@ def test_a_store_opens_and_a_newer_one_is_refused(stored):
     assert json.loads((stored.folder / "fixtures/a.json").read_text())["class_expected"] == "find_investors"
     change("UPDATE dryrig_schema_version SET version_num = '9999'")
     done = stored.command("history", "--store", "sqlite:///first.db")
-    assert done.exit_code == 2 and "newer dryrig" in done.stderr
+    assert done.exit_code == 2
+    assert "newer dryrig" in done.stderr

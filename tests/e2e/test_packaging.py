@@ -50,4 +50,5 @@ def test_it_installs_and_the_demo_runs(tmp_path, form):
     for program in ("sh", "cat"):
         os.symlink(shutil.which(program), tmp_path / "bin" / program)
     printed = run(tmp_path / "venv/bin/dryrig", "demo", cwd=tmp_path, env={"PATH": str(tmp_path / "bin")})
-    assert "Only the hook level runs" in printed and "As expected" in printed
+    assert "Only the hook level runs" in printed
+    assert "As expected" in printed

@@ -38,9 +38,11 @@ def test_a_regression_is_seen_everywhere_and_a_capture_reaches_a_colleague(team,
                 team.json("run", status=status)
             team.json("publish", "--baseline", "latest", "--pr", 7)
     changes = team.command("compare")
-    assert changes.exit_code == 1 and "find_investors_001: find_investors -> find_talent" in changes.output
+    assert changes.exit_code == 1
+    assert "find_investors_001: find_investors -> find_talent" in changes.output
     (comment,) = github.comments
-    assert "New failures" in comment["body"] and "`find_investors_001`: `pass` to `fail`" in comment["body"]
+    assert "New failures" in comment["body"]
+    assert "`find_investors_001`: `pass` to `fail`" in comment["body"]
 
     with serve() as example:
         write(team.folder, {"dryrig.toml": example.config})

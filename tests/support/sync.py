@@ -16,7 +16,8 @@ def fixture(name, query="who", **more):
 
 def sync(*arguments):
     done = CliRunner().invoke(main, ["sync", *map(str, arguments)], catch_exceptions=False)
-    assert XANO_TOKEN not in done.output and "s3cret" not in done.output
+    assert XANO_TOKEN not in done.output
+    assert "s3cret" not in done.output
     return done
 
 

@@ -17,7 +17,7 @@ from dryrig.agents.spec import AgentSpec
 from dryrig.config import find_config
 from dryrig.core.endpoints import Endpoint, parse_endpoint
 from dryrig.core.events import HookFiring
-from dryrig.core.mentions import mentions_in
+from dryrig.core.file_references import mentions_in
 from dryrig.core.shell_words import WRITE_TO, actions, unquoted
 from dryrig.core.trace import Trace
 from dryrig.sandbox.bubblewrap import shows

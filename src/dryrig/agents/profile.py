@@ -15,8 +15,8 @@ from dryrig.config import find_config
 from dryrig.core.errors import SetupError
 
 if TYPE_CHECKING:
+    from dryrig.agents.components import ComponentSupport
     from dryrig.agents.hooks.dialect import HookDialect
-    from dryrig.agents.inspection import ComponentDialect
     from dryrig.agents.loader.layout import Layout
     from dryrig.llm.wires.base import Wire
 
@@ -135,7 +135,7 @@ class Profile:
     limits: Limits = field(default_factory=Limits)
     hooks: HookDialect | str | None = None
     layout: Layout | str | None = None
-    components: ComponentDialect | str | None = None
+    components: ComponentSupport | str | None = None
     skill_use: SkillUse | None = None
     endpoint_variable: str = ""
 
@@ -180,7 +180,7 @@ class Profile:
     def load_layout(self) -> Layout:
         return self._load(self.layout, "plugins")
 
-    def load_components(self) -> ComponentDialect | None:
+    def load_components(self) -> ComponentSupport | None:
         """Return the component dialect. Without one, the audit still reviews the files and runs the hooks."""
         return self._load(self.components, "components") if self.components else None
 

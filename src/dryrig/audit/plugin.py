@@ -15,7 +15,7 @@ from dryrig.agents.plugin import Plugin
 from dryrig.audit.components import confirm_rejection, load_for_audit, review, survey, unloaded_components
 from dryrig.audit.hooks.detectors.static import read_hooks
 from dryrig.audit.hooks.probes.runner import HookRecord
-from dryrig.audit.hooks.source.scripts import read_line
+from dryrig.audit.hooks.static_analysis.scripts import read_line
 from dryrig.audit.merge import merge_findings, with_status, without_duplicates
 from dryrig.audit.observations import AuditPart, ComponentResult, incomplete
 from dryrig.core.diagnostics import Diagnostic

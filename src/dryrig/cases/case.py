@@ -6,14 +6,16 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
+from msgspec.structs import replace
 
 from dryrig.cases.experiment import Experiment
 from dryrig.checks.framework.base import Check
+from dryrig.checks.general.composed import Subagent
 from dryrig.checks.general.graded import Rubric, graded_among
 from dryrig.checks.general.trials import TrialsCheck
 from dryrig.core.errors import InvalidInput, Place
@@ -30,6 +32,7 @@ PYTHON_SOURCE = "<python>"
 # The prefix of a filter that matches one id exactly.
 EXACT_ID = "id="
 
+_NEEDS_A_JUDGE = "a rubric needs a judge, so only `dryrig eval` grades it"
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 Id = Annotated[str, msgspec.Meta(min_length=1, max_length=200)] | int
@@ -125,7 +128,7 @@ class Case(msgspec.Struct, frozen=True, kw_only=True, eq=False):
         return False
 
     @property
-    def spends(self) -> bool:
+    def costs_money(self) -> bool:
         """Whether the case cannot pass without a real model, even if only as its judge."""
         return self.judged or self.needs_a_model
 
@@ -214,3 +217,33 @@ def grading_of(checks: Sequence[Check]) -> tuple[bool, bool]:
     """Return the values of `Case.graded` and `Case.judged` for these checks."""
     graded = list(graded_among(checks))
     return bool(graded), any(isinstance(check, Rubric) for check in graded)
+
+
+def without_models(case: Case) -> Case:
+    """Return the case in a form that costs nothing to run, or unchanged if it has no such form.
+
+    Each rubric is replaced by a skipped result, so a case with a rubric can fail but cannot pass.
+    """
+    if case.needs_a_model:
+        return case
+    if isinstance(case, ExperimentCase):
+        return case.as_scripted()
+    if not case.judged:
+        return case
+    checks = [replace(named, check=free) for named in case.checks for free in _without_rubrics([named.check])]
+    rubrics = [check for check in graded_among(case.every_check) if isinstance(check, Rubric)]
+    skipped = [CheckResult(rubric.key, "skipped", rubric.expectation(), _NEEDS_A_JUDGE) for rubric in rubrics]
+    graded, _ = grading_of([named.check for named in checks])
+    return replace(case, checks=tuple(checks), graded=graded, judged=False, skipped_rubrics=tuple(skipped))
+
+
+def is_skipped_rubric(result: CheckResult) -> bool:
+    return result.name == Rubric.key and result.outcome == "skipped"
+
+
+def _without_rubrics(checks: Iterable[Check]) -> Iterator[Check]:
+    for check in checks:
+        if isinstance(check, Subagent):
+            yield replace(check, checks=tuple(_without_rubrics(check.checks)))
+        elif not isinstance(check, Rubric):
+            yield check

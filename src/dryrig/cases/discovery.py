@@ -111,7 +111,7 @@ def left_out(cases: list[Case], filters: Sequence[str], *, live: bool = False) -
     """Return the matching cases that are for the other command. `dryrig eval` keeps linked fixtures together."""
     if not live:
         return [case for case in _matching(cases, filters) if case.needs_a_model]
-    paid = {case.id for group in groups(cases) if any(case.spends for case in group) for case in group}
+    paid = {case.id for group in groups(cases) if any(case.costs_money for case in group) for case in group}
     return [case for case in _matching(cases, filters) if case.id not in paid and not isinstance(case, ExperimentCase)]
 
 
@@ -170,3 +170,20 @@ def _walk(root: Path, *, must_list: bool) -> Iterator[tuple[str, Path]]:
             elif name.lower().endswith(ENDINGS):
                 yield os.path.realpath(entries[name]) if is_link else f"{real}/{name}", folder / name
         pending += reversed(subfolders)
+
+
+def new_fixture_folder(config: Config, paths: Sequence[Path] = ()) -> Path:
+    """Return the first folder in `paths`, or else the first that `dryrig run` reads, or else `fixtures/`."""
+    folders = (path for path in (*paths, *_default_paths(config)) if path.is_dir())
+    return Path(os.path.realpath(next(folders, config.root / "fixtures")))
+
+
+def unread_folder_warning(folder: Path, config: Config) -> str:
+    """Return a warning if `dryrig run` would not find a fixture in `folder`, and otherwise an empty string."""
+    if any(Path(os.path.realpath(folder)).is_relative_to(path) for path in _default_paths(config)):
+        return ""
+    return f"`dryrig run` does not read {display_path(folder)} by default; add it to `paths` in dryrig.toml"
+
+
+def _default_paths(config: Config) -> list[Path]:
+    return [config.resolve(path) for path in config.settings.paths or DEFAULT_FOLDERS]

@@ -28,7 +28,7 @@ def merge(run_dirs: tuple[str, ...], output: Path | None, as_json: bool, **finis
       dryrig run --shard 1/2; dryrig run --shard 2/2
       dryrig merge latest~1 latest --output reports/
     """
-    from dryrig.cli.finish import RunFinisher
+    from dryrig.cli.post_run import RunFinisher
     from dryrig.config import find_config
     from dryrig.runner.suite import RunOptions
     from dryrig.runs.merge import merge_runs, open_shards

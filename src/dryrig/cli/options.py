@@ -119,7 +119,7 @@ def run_and_exit(
 
     `eval_selection` holds the fields of `Selection` that only `eval` sets. A resumed run supplies any that are None.
     """
-    from dryrig.cli.finish import RunFinisher
+    from dryrig.cli.post_run import RunFinisher
     from dryrig.config import find_config
     from dryrig.reports.progress import progress
     from dryrig.runs.folder import RunFolder

@@ -28,7 +28,7 @@ def rescore(run_dir: str, paths: tuple[Path, ...], output: Path | None, as_json:
     Example:
       dryrig rescore latest
     """
-    from dryrig.cli.finish import RunFinisher
+    from dryrig.cli.post_run import RunFinisher
     from dryrig.config import find_config
     from dryrig.rescore.rescorer import rescore_run
     from dryrig.runner.suite import RunOptions

@@ -54,7 +54,7 @@ def sync(
       2  bad usage or an invalid file
       3  a write failed
     """
-    from dryrig.cases.fixture_folder import unread_folder_warning
+    from dryrig.cases.discovery import unread_folder_warning
     from dryrig.config import find_config
     from dryrig.integrations.sync.plan import SyncOptions
     from dryrig.integrations.sync.reconcile import reconcile

@@ -33,7 +33,7 @@ from dryrig.llm.live import LiveModel
 from dryrig.runner.api import make_redactor, make_targets
 from dryrig.runner.budget import Budget
 from dryrig.runner.executor import open_executor
-from dryrig.runner.inputs.setups import SetupHasher
+from dryrig.runner.inputs.setup_hashes import SetupHasher
 from dryrig.runner.runner import Runner
 from dryrig.runner.suite import PathName, RunOptions, Suite, parse_path, parse_selection
 from dryrig.runner.targets.process import ProcessTarget

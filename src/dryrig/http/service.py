@@ -41,7 +41,7 @@ class ServiceError(SetupError):
         return self.status is None or self.status >= 500
 
 
-class Call(msgspec.Struct):
+class ServiceCall(msgspec.Struct):
     """What the attempts at one request have used up so far."""
 
     label: str
@@ -81,12 +81,12 @@ class Service:
         self.timeout, self._max_retry_wait = timeout, max_retry_wait
         self._hints, self._is_webhook = hints, is_webhook
 
-    def start_call(self, method: str, url: str, *, repeatable: bool) -> Call:
+    def start_call(self, method: str, url: str, *, repeatable: bool) -> ServiceCall:
         """Begin a request. After a failure, a POST is sent again only if it is `repeatable`."""
         label = "the message" if self._is_webhook else f"{method} {shorten(urlsplit(url).path)}"
-        return Call(label, _MAX_FAILED_ATTEMPTS if repeatable or method != "POST" else 1)
+        return ServiceCall(label, _MAX_FAILED_ATTEMPTS if repeatable or method != "POST" else 1)
 
-    def delay_after_rejection(self, call: Call, response: Response) -> float:
+    def delay_after_rejection(self, call: ServiceCall, response: Response) -> float:
         """Return the seconds to wait before the next attempt, or raise ServiceError if there must be none."""
         status, detail = response.status, self._detail(response)
         message = f"{self.name} answered {call.label} with {status}: {detail}"
@@ -99,7 +99,7 @@ class Service:
         call.failures_left = call.failures_left - 1 if status >= 500 and status != 501 else 0
         return self._next_delay(call, self.error(message, status, detail))
 
-    def delay_after_silence(self, call: Call, cause: object) -> float:
+    def delay_after_silence(self, call: ServiceCall, cause: object) -> float:
         """Do as `delay_after_rejection`, for an attempt that got no response."""
         call.failures_left -= 1
         if isinstance(cause, TimeoutError):
@@ -124,7 +124,7 @@ class Service:
         """Return the service's text, ready for a message. It is masked first, as shortening could split a secret."""
         return printable(shorten(self._redactor.text(text[:20_000])))
 
-    def _next_delay(self, call: Call, failure: ServiceError, at_least: float = 0.0) -> float:
+    def _next_delay(self, call: ServiceCall, failure: ServiceError, at_least: float = 0.0) -> float:
         delay = max(at_least, self.policy.backoff(call.retries))
         call.retries += 1
         call.waited += delay

@@ -13,7 +13,7 @@ from dryrig.http.retry import STOPPING_STATUSES, RetryPolicy
 from dryrig.pipelines.connections import HttpSender
 from dryrig.pipelines.responses.answer import Answer
 from dryrig.pipelines.responses.reader import read_answer
-from dryrig.pipelines.responses.to_trace import RawResponse, build_trace
+from dryrig.pipelines.responses.to_trace import ReceivedResponse, build_trace
 from dryrig.pipelines.settings import Pipeline
 from dryrig.pipelines.throttle import Throttle
 
@@ -36,7 +36,7 @@ class Sender(Protocol):
     def slot(self) -> AbstractAsyncContextManager[None]:
         """Wait until a request could start at once, and hold that place for the block."""
 
-    async def send(self, pipeline: Pipeline, body: Any) -> RawResponse: ...
+    async def send(self, pipeline: Pipeline, body: Any) -> ReceivedResponse: ...
 
 
 class PipelineClient:
@@ -93,7 +93,7 @@ class PipelineClient:
 
     async def _send_throttled(
         self, addressed: Pipeline, body: Any, retries: int
-    ) -> tuple[RawResponse, Answer, float | None]:
+    ) -> tuple[ReceivedResponse, Answer, float | None]:
         """Send one request. The third result is the delay that a rate limit asks for."""
         await asyncio.sleep(0)
         await self._throttle.enter(is_retry=retries > 0)
@@ -111,7 +111,7 @@ class PipelineClient:
             # A delay that will not be waited out pauses no other call either.
             self._throttle.leave(0.0 if delay and delay > self._settings.max_retry_wait else delay)
 
-    def _parse(self, raw: RawResponse) -> Answer:
+    def _parse(self, raw: ReceivedResponse) -> Answer:
         if raw.status is None or raw.status >= 300:
             return Answer()
         return read_answer(
@@ -122,7 +122,7 @@ class PipelineClient:
             remaps=self.pipeline.remaps,
         )
 
-    def _find_problem(self, raw: RawResponse, answer: Answer) -> str | None:
+    def _find_problem(self, raw: ReceivedResponse, answer: Answer) -> str | None:
         status = raw.status
         if status is None or status < 300:
             return raw.fault or answer.error

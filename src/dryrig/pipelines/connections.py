@@ -21,7 +21,7 @@ from dryrig.core.errors import InvalidInput
 from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.text import count, shorten
 from dryrig.pipelines.placeholders import as_text
-from dryrig.pipelines.responses.to_trace import RawResponse
+from dryrig.pipelines.responses.to_trace import ReceivedResponse
 from dryrig.pipelines.settings import Pipeline
 
 # When the current task's request got its connection. Until then nothing was sent, and no latency counts.
@@ -101,9 +101,9 @@ class HttpSender:
         """Watch the next reused connections again, since a server is most likely to close one after an error."""
         self._connector.times_watched.clear()
 
-    async def send(self, pipeline: Pipeline, body: Any) -> RawResponse:
+    async def send(self, pipeline: Pipeline, body: Any) -> ReceivedResponse:
         """Send one request to `pipeline`, which has this request's own URL and headers, and record the response."""
-        settings, raw = pipeline.settings, RawResponse()
+        settings, raw = pipeline.settings, ReceivedResponse()
         url, headers = self._url_and_headers if pipeline is self._pipeline else _url_and_headers(pipeline)
         data = None
         if settings.method == "GET":
@@ -127,7 +127,7 @@ class HttpSender:
             raw.elapsed_ms = round((time.perf_counter() - started) * 1000, 3)
         return raw
 
-    async def _read_body(self, response: aiohttp.ClientResponse, raw: RawResponse) -> None:
+    async def _read_body(self, response: aiohttp.ClientResponse, raw: ReceivedResponse) -> None:
         started = _connected_at.get() or 0.0
         limit = self._pipeline.settings.max_response_bytes if response.status < 300 else _MAX_ERROR_BYTES
         while raw.size <= limit and (chunk := await response.content.readany()):
@@ -137,7 +137,7 @@ class HttpSender:
             raw.chunks.clear()
             raw.fault = f"the response is larger than max_response_bytes, {limit:,}"
 
-    def _describe(self, error: Exception, raw: RawResponse) -> str:
+    def _describe(self, error: Exception, raw: ReceivedResponse) -> str:
         # The full text of a response error quotes the request, with its URL and headers.
         detail = getattr(error, "os_error", None) or getattr(error, "message", None) or error
         cause = shorten(self.redactor.text(str(detail))) or type(error).__name__

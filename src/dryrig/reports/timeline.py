@@ -10,7 +10,7 @@ from dryrig.core import events
 from dryrig.core.text import printable, quote, shorten
 from dryrig.core.trace import Trace
 from dryrig.core.value_paths import format_value
-from dryrig.reports.deliveries import HookDelivery, find_deliveries, is_unobserved
+from dryrig.reports.hook_deliveries import HookDelivery, find_deliveries, is_unobserved
 
 _MAX_LINES = 200
 

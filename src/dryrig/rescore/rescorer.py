@@ -8,10 +8,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from dryrig.cases.case import Case
+from dryrig.cases.case import Case, is_skipped_rubric, without_models
 from dryrig.cases.conversations import conversations, with_dependencies
 from dryrig.cases.discovery import LOCK_NAME, find_cases, select
-from dryrig.cases.free_checks import is_skipped_rubric, without_models
 from dryrig.checks.evidence.causes import names
 from dryrig.config import Config, find_config
 from dryrig.core.errors import InvalidInput, Place
@@ -22,7 +21,7 @@ from dryrig.files.documents import display_path
 from dryrig.files.storage import STATE_FOLDER, write_atomically
 from dryrig.rescore.masks import allow_for_masks
 from dryrig.runner.api import make_redactor
-from dryrig.runner.inputs.setups import SetupHasher
+from dryrig.runner.inputs.setup_hashes import SetupHasher
 from dryrig.runner.trial import after_failed_turn, error_trial, with_rows
 from dryrig.runs.folder import RESCORED, RunFolder, SavedTrial, mask_trial
 from dryrig.runs.hashes import describe_setup_changes, format_setup, parse_setup
@@ -70,7 +69,7 @@ def rescore_run(run: SavedRun, paths: Sequence[Path], config: Config, warn: Call
         planned = (*run.plan.cases, *run.plan.elsewhere)
         new_setups = {case.id: _with_current_checks(case.setup, setups.get(case.id)) for case in planned}
         write_plan(folder.path, make_plan(cases, trials, all_shards, new_setups, run.plan.target))
-    excused = () if all(case.spends for case in all_shards) else result.left_out
+    excused = () if all(case.costs_money for case in all_shards) else result.left_out
     return replace(result, run_dir=str(folder.path), left_out=(*excused, *(case.id for case in result.eval_cases)))
 
 

@@ -2,10 +2,10 @@
 
 To add a rule, define it in the module for its topic, and call its `report` method where the problem is detected:
 
-- `plugins`, `layout`, `components` and `startup`: in `agents/loader/`, each CLI's loader, and `audit/components/`.
+- `plugins`, `layout`, `components` and `startup`: in `agents/loader/`, each CLI's layout, and `audit/components/`.
 - `hooks`: in `audit/hooks/detectors/`.
 - `hook_output`: in `agents/hooks/` and each CLI's hook dialect.
-- `portability`: in each CLI's loader, `audit/portability.py` and `audit/hooks/detectors/differences.py`.
+- `portability`: in each CLI's layout, `audit/portability.py` and `audit/hooks/detectors/differences.py`.
 - `notes`: wherever the audit observes the fact.
 """
 

@@ -52,9 +52,9 @@ HOOK_MISREADS_INPUT = Rule(
 HOOK_DEAD_BRANCH = Rule(
     "hook-dead-branch",
     "error",
-    summary="A small mistake keeps a hook's branch from running, as a fixed copy shows: `jq` without `-r`, `grep` "
-    "without `-E`, a quoted pattern, a lost backslash, input in another case than the patterns, an exit status that "
-    "stays in a function, or a `main` that is never called",
+    summary="A small mistake keeps a hook's branch from running, confirmed on a patched copy: `jq` without `-r`, "
+    "`grep` without `-E`, a quoted pattern, a lost backslash, a mismatch of upper and lower case, an exit status "
+    "that stays in a function, or a `main` that is never called",
     fix="make the change that the finding gives",
 )
 HOOK_ANSWER_DISCARDED = Rule(

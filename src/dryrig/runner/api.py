@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from dryrig.cases.case import Case, ExperimentCase, FixtureCase, ScriptedCase
-from dryrig.cases.free_checks import without_models
+from dryrig.cases.case import Case, ExperimentCase, FixtureCase, ScriptedCase, without_models
 from dryrig.config import Config
 from dryrig.core.outcomes import CheckResult
 from dryrig.core.secrets.redactor import Redactor

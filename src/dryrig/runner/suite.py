@@ -12,10 +12,9 @@ from typing import Annotated, Any, Literal, Self
 import msgspec
 from msgspec.structs import replace
 
-from dryrig.cases.case import MAX_TRIALS, Case, FixtureCase
+from dryrig.cases.case import MAX_TRIALS, Case, FixtureCase, without_models
 from dryrig.cases.conversations import check_references
 from dryrig.cases.discovery import find_cases, left_out, select
-from dryrig.cases.free_checks import without_models
 from dryrig.cases.parser import reject_duplicate_ids
 from dryrig.checks.evidence.causes import listed
 from dryrig.config import Config, find_config
@@ -27,7 +26,7 @@ from dryrig.pipelines.settings import Pipeline, is_safe_to_save, pipeline_from
 from dryrig.reports.json_report import json_chunks
 from dryrig.runner.api import check_turns, free_runner, skipped_for_eval
 from dryrig.runner.executor import open_executor
-from dryrig.runner.inputs.setups import SetupHasher
+from dryrig.runner.inputs.setup_hashes import SetupHasher
 from dryrig.runner.runner import DEFAULT_CONCURRENCY, Runner
 from dryrig.runs.folder import RunFolder
 from dryrig.runs.jsonl import complete_lines
@@ -187,7 +186,7 @@ class Suite:
         result = replace(result, command=selection.command)
         result = with_reruns(result, runner.cases, [*selection.rerun_arguments(), *rerun_arguments])
         # If no case could pass without a model, the skipped ones count, so that the run is not a success.
-        excused = () if all(case.spends for case in self.all_shards) else result.left_out
+        excused = () if all(case.costs_money for case in self.all_shards) else result.left_out
         return replace(
             result,
             run_dir=str(folder.path),

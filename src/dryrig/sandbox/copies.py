@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dryrig.sandbox import bubblewrap, disk, overlay, trees
+from dryrig.sandbox.copy_cache import CachedCopy
 from dryrig.sandbox.overlay import Overlay
-from dryrig.sandbox.spare_copy import SpareCopy
 from dryrig.sandbox.supervisor import Supervisor
 
 # Up to this many entries, a plain copy is about as quick as anything else.
@@ -25,7 +25,7 @@ class Copies:
         self.folders = [scratch]
         self._supervisor, self._notes = supervisor, notes
         self._sandboxed, self._keep = sandboxed, keep
-        self._spares: dict[Path, SpareCopy] = {}
+        self._spares: dict[Path, CachedCopy] = {}
         self._overlays = 0
         # The folders that are mounted as overlays.
         self.mounted: list[Path] = []
@@ -51,7 +51,7 @@ class Copies:
             self.mounted.append(source)
         else:
             spare = self._spares[target] = self._supervisor.spare_copy(f"{self._sandboxed} {role}")
-            outside = spare.lend(real, entries, target, follow_outside_links=not self._sandboxed)
+            outside = spare.acquire(real, entries, target, follow_outside_links=not self._sandboxed)
         if outside := [path for path in outside if not bubblewrap.shows(os.path.realpath(real / path))]:
             listed = ", ".join(outside[:5])
             self._notes.append(f"links that lead out of {source} are not followed in the sandbox: {listed}")
@@ -64,7 +64,7 @@ class Copies:
         """Give the reusable copies back to the supervisor for the next run."""
         for target, spare in self._spares.items():
             with contextlib.suppress(OSError):
-                spare.take_back(target)
+                spare.release(target)
 
     def overlay_place(self, source: Path) -> Path | None:
         """Return a folder of this run that can hold an overlay's changes to `source`, if there is one."""

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import msgspec
 
 from dryrig.core.errors import InvalidInput, RunError, SetupError
-from dryrig.sandbox import bubblewrap, gate
+from dryrig.sandbox import bubblewrap, wrapper_shell
 from dryrig.sandbox.disk import DiskWatch
 from dryrig.sandbox.home import SandboxHome
 from dryrig.sandbox.workspace import Workspace
@@ -112,7 +112,7 @@ class ChildProcess:
         self._open: set[int] = set()
         self._outputs: dict[int, bytearray] = {}
         self._unsent, self._input_ends = bytearray(), False
-        self._gate: gate.Gate | None = None
+        self._shell: wrapper_shell.WrapperShell | None = None
         self._awaits_status = False
         self._monitor: Monitor | None = None
         self._disk: DiskWatch | None = None
@@ -136,8 +136,8 @@ class ChildProcess:
                 self._supervisor.close()
             elif error_type or self.stopped or self._ended_at is None:
                 self._kill_remaining()
-            elif self._gate:
-                if not self._gate.wait_for_background(self._ended_at + _BACKGROUND_GRACE - time.monotonic()):
+            elif self._shell:
+                if not self._shell.wait_for_background(self._ended_at + _BACKGROUND_GRACE - time.monotonic()):
                     self._workspace.truncated.add("processes-killed")
                 self._kill_remaining()
             else:
@@ -145,7 +145,7 @@ class ChildProcess:
         finally:
             for descriptor in list(self._open):
                 self._close(descriptor)
-            for part in (self._gate, self._monitor):
+            for part in (self._shell, self._monitor):
                 if part:
                     part.close()
             if self._home:
@@ -224,13 +224,13 @@ class ChildProcess:
             return bubblewrap.setup_error(context + output)
 
         try:
-            self._gate = gate.Gate()
+            self._shell = wrapper_shell.WrapperShell()
         except OSError as error:
             raise self._not_started(error) from None
-        child_gate = self._gate.child_end.fileno()
-        descriptors = [child_gate, child_gate, child_errors, *streams, child_info, *data]
-        self._spawn([*prefix, *gate.command(self._argv)], "/", descriptors)
-        if not self._gate.wait_until_ready():
+        child_shell = self._shell.child_end.fileno()
+        descriptors = [child_shell, child_shell, child_errors, *streams, child_info, *data]
+        self._spawn([*prefix, *wrapper_shell.command(self._argv)], "/", descriptors)
+        if not self._shell.wait_until_ready():
             if _readable([self._supervisor.channel.fileno()], 0):
                 self._handle_message(self._supervisor.receive()[0])
             raise setup_error()
@@ -243,13 +243,13 @@ class ChildProcess:
         if self._listeners or workspace.egress.wanted:
             listeners = self._join(pid)
         if listeners is None and self._listeners:
-            listeners = [socket.socket(fileno=number) for number in self._gate.listeners(list(self._listeners))]
+            listeners = [socket.socket(fileno=number) for number in self._shell.listeners(list(self._listeners))]
             if not listeners:
                 raise setup_error("its network can neither be joined nor opened from inside. ")
         for serve, listener in zip(self._listeners.values(), listeners or (), strict=True):
             serve(listener)
         self._awaits_status = True
-        self._gate.release()
+        self._shell.release()
 
     def _join(self, pid: int) -> list[socket.socket] | None:
         """Start recording egress and return the listeners, or None if the sandbox's network cannot be joined."""
@@ -293,14 +293,14 @@ class ChildProcess:
             raise Cancelled
         channel = self._supervisor.channel.fileno()
         watched = [*self._outputs, channel]
-        if self._gate and self._awaits_status:
-            watched.append(self._gate.channel.fileno())
+        if self._shell and self._awaits_status:
+            watched.append(self._shell.channel.fileno())
         for descriptor in _readable(watched, seconds, or_writable=self._stdin if self._unsent else None):
             if descriptor == channel:
                 self._handle_message(self._supervisor.receive()[0])
-            elif self._gate and descriptor == self._gate.channel.fileno():
+            elif self._shell and descriptor == self._shell.channel.fileno():
                 self._awaits_status = False
-                if (status := self._gate.status()) is not None:
+                if (status := self._shell.status()) is not None:
                     self._end(status)
             elif descriptor in self._outputs:
                 self._read_output(descriptor)

@@ -15,7 +15,7 @@ from typing import Any
 
 from dryrig.core.errors import RunError, SetupError
 from dryrig.sandbox import supervisor_main
-from dryrig.sandbox.spare_copy import SpareCopy
+from dryrig.sandbox.copy_cache import CachedCopy
 
 _MAX_SPARE_COPIES = 4
 # More folders than a typical run has. Any beyond these are removed in the ordinary way.
@@ -49,7 +49,7 @@ class Supervisor:
             self.channel.close()
             raise SetupError(f"cannot start the clean-up process: {error}") from None
         self._owned: list[str] = []
-        self._spares: dict[str, SpareCopy] = {}
+        self._spares: dict[str, CachedCopy] = {}
         _all.add(self)
 
     @classmethod
@@ -82,12 +82,12 @@ class Supervisor:
         self._owned = list(map(str, folders))
         self.send({"own": [*self._owned, *self.spare_folders]}, removed)
 
-    def spare_copy(self, role: str) -> SpareCopy:
+    def spare_copy(self, role: str) -> CachedCopy:
         """Return the reusable copy for `role`, evicting the least recently used one if necessary."""
         if role not in self._spares and len(self._spares) == _MAX_SPARE_COPIES:
             supervisor_main.remove_tree(str(self._spares.pop(next(iter(self._spares))).storage.parent))
         spare = self._spares.pop(role, None)
-        self._spares[role] = spare or SpareCopy(Path(tempfile.mkdtemp(prefix="dryrig-spare-")).resolve() / "copy")
+        self._spares[role] = spare or CachedCopy(Path(tempfile.mkdtemp(prefix="dryrig-spare-")).resolve() / "copy")
         self.own(self._owned)
         return self._spares[role]
 

@@ -9,8 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dryrig.cases.discovery import LOCK_NAME, find_cases
-from dryrig.cases.fixture_folder import new_fixture_folder, unread_folder_warning
+from dryrig.cases.discovery import LOCK_NAME, find_cases, new_fixture_folder, unread_folder_warning
 from dryrig.cases.fixtures import FixtureReader
 from dryrig.config import Config
 from dryrig.core.errors import InvalidInput, Place

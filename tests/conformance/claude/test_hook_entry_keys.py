@@ -7,7 +7,7 @@ import pytest
 
 from dryrig import load_plugin, run_agent, run_hook
 from dryrig.agents.clis.claude.hooks import HOOKS
-from dryrig.agents.clis.claude.loader.hook_tables import HOOK_TYPES
+from dryrig.agents.clis.claude.layout.hook_tables import HOOK_TYPES
 from support import bash, hooks, serving, write
 from support.hook_entries import CALL, DENY, MCP_SERVER, PLAINEST, SAYS_NO, VALUES, Case
 from support.hook_outputs import DELEGATE, FINISH_TASK, NEW_TASK, TASKS, TOUCH
@@ -65,7 +65,8 @@ def test_the_same_values_load(kind, tmp_path):
     skipped = run_agent("hello", plugin=tmp_path, sandbox=False).session.skipped_settings
     dropped = {int(re.search(r"Notification\.(\d+)", complaint)[1]) for complaint in skipped}
     loaded = {int(hook.matcher) for hook in load_plugin(tmp_path).hooks}
-    assert dropped and loaded
+    assert dropped
+    assert loaded
     assert [entry for number, entry in enumerate(entries) if (number in loaded) == (number in dropped)] == []
 
 

@@ -6,8 +6,8 @@ import re
 import pytest
 
 from dryrig import RunError, load_plugin, run_agent, run_hook
-from dryrig.agents.clis.claude.loader.hook_tables import HOOK_TYPES as CLAUDE_TYPES
-from dryrig.agents.clis.codex.loader.hook_tables import HOOK_TYPES
+from dryrig.agents.clis.claude.layout.hook_tables import HOOK_TYPES as CLAUDE_TYPES
+from dryrig.agents.clis.codex.layout.hook_tables import HOOK_TYPES
 from support import hooks, write
 from support.hook_entries import CALL, MCP_SERVER, SAYS_NO, VALUES, Case
 from support.hook_outputs import TOUCH

@@ -86,7 +86,8 @@ def test_a_remote_plugin_is_fetched_only_on_request_and_when_pinned(tmp_path):
 @pytest.mark.parametrize("text", ["{", "[]", '{"name": "x", "plugins": 3}', '{"plugins": [1, {"source": {}}]}'])
 def test_an_invalid_marketplace_is_a_finding(tmp_path, text):
     done = dryrig("audit", "--static", cwd=write(tmp_path, {".claude-plugin/marketplace.json": text}))
-    assert done.returncode == 1 and "marketplace-invalid" in done.stdout
+    assert done.returncode == 1
+    assert "marketplace-invalid" in done.stdout
 
 
 def test_a_manifest_that_is_not_json_is_a_finding_and_a_missing_folder_is_bad_usage(tmp_path):
@@ -111,7 +112,9 @@ def test_without_a_sandbox_only_a_static_audit_runs(tmp_path):
     files = {"p/hooks/hooks.json": hooks(SessionStart=f"touch {tmp_path}/ran"), "bin/bwrap": "#!/bin/sh\nexit 1"}
     env = {"PATH": f"{write(tmp_path, files)}/bin:{os.environ['PATH']}"}
     refused = dryrig("audit", "p", cwd=tmp_path, env=env)
-    assert refused.returncode == 3 and "bubblewrap" in refused.stderr and "--static" in refused.stderr
+    assert refused.returncode == 3
+    assert "bubblewrap" in refused.stderr
+    assert "--static" in refused.stderr
     status, document = audit_json("p", "--static", cwd=tmp_path, env=env)
     assert (status, [item["status"] for item in document["components"]]) == (0, ["not-exercised"])
     assert not (tmp_path / "ran").exists()
@@ -135,7 +138,8 @@ def test_audited_code_cannot_write_outside_or_to_its_source(tmp_path):
 def test_an_audit_that_exercised_nothing_is_not_clean(tmp_path):
     done = dryrig("audit", cwd=write(tmp_path, {".mcp.json": {"s": {"command": "no-such-program"}}}))
     assert done.returncode == 3
-    assert "needs the program no-such-program" in done.stdout and "nothing could be exercised" in done.stdout
+    assert "needs the program no-such-program" in done.stdout
+    assert "nothing could be exercised" in done.stdout
 
 
 @pytest.mark.sandbox
@@ -156,7 +160,8 @@ def test_foreign_text_stays_text_in_every_format(tmp_path):
         "dryrig%3A unknown-event",
         "dryrig%3A misplaced",
     ]
-    assert commands[0].startswith("::error file=p%2Cq/hooks/hooks.json,line=3,") and "100%250A" in commands[0]
+    assert commands[0].startswith("::error file=p%2Cq/hooks/hooks.json,line=3,")
+    assert "100%250A" in commands[0]
     assert "\x1b" not in done.stdout
     assert all(len(line) <= 80 and "##[" not in line for line in lines if line not in commands)
     run = json.loads((tmp_path / "out/a.sarif").read_text())["runs"][0]
@@ -173,7 +178,8 @@ def test_saved_cases_run_and_are_never_overwritten(tmp_path):
     (first,) = (tmp_path / "tests").iterdir()
     first.write_text(edited := f"{first.read_text()}# mine\n")
     dryrig("audit", "p", "--write-cases", "tests", cwd=tmp_path)
-    assert first.read_text() == edited and len(os.listdir(tmp_path / "tests")) == 2
+    assert first.read_text() == edited
+    assert len(os.listdir(tmp_path / "tests")) == 2
     assert dryrig("run", cwd=tmp_path).returncode == 0
     write(tmp_path, {"p/hooks/guard.sh": "#!/bin/sh\nexit 0", "p/skills/notes/SKILL.md": "No header."})
     cases = json.loads(dryrig("run", first, "--json", cwd=tmp_path).stdout)["cases"]

@@ -44,13 +44,16 @@ def test_init_in_an_empty_folder_gives_an_example_and_overwrites_nothing(tmp_pat
 @pytest.mark.sandbox
 def test_doctor_on_a_machine_that_has_everything(tmp_path):
     done = dryrig("doctor", cwd=tmp_path)
-    assert done.returncode == 0 and "2.1.358 completed a scripted turn" in done.stdout
+    assert done.returncode == 0
+    assert "2.1.358 completed a scripted turn" in done.stdout
 
 
 def test_doctor_gives_the_fix_for_what_is_missing(tmp_path):
     done = dryrig("doctor", "--json", cwd=tmp_path, env={"PATH": str(tmp_path), "DRYRIG_CLAUDE": "/no/claude"})
     missing = {row["name"]: row["detail"] for row in json.loads(done.stdout)["checks"] if row["status"] == "missing"}
-    assert done.returncode == 3 and "/no/claude" in missing["claude"] and "sandbox=False" in missing["sandbox"]
+    assert done.returncode == 3
+    assert "/no/claude" in missing["claude"]
+    assert "sandbox=False" in missing["sandbox"]
 
 
 def test_schema_prints_json(tmp_path):

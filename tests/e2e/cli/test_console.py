@@ -37,8 +37,10 @@ def test_colour_and_progress_are_only_for_a_terminal_that_wants_them(tmp_path):
 
     piped = printed("run", "--resume", "latest", cwd=tmp_path, terminal=False)
     assert len(list((tmp_path / ".dryrig/runs").glob("*/run.json"))) == 1
-    assert "1 passed, 1 failed" in piped and not re.search(r"[\x1b\r]", piped)
+    assert "1 passed, 1 failed" in piped
+    assert not re.search(r"[\x1b\r]", piped)
 
     plain = printed("run", cwd=tmp_path, terminal=True, NO_COLOR="1")
-    assert "1 passed, 1 failed" in plain and not COLOUR.search(plain)
+    assert "1 passed, 1 failed" in plain
+    assert not COLOUR.search(plain)
     assert max(map(len, re.sub(r"\x1b\[[\d;?]*\w", "", plain).splitlines())) <= 80

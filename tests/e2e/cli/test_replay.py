@@ -29,11 +29,14 @@ def test_the_artifacts(mock, tmp_path):
     hook = {"id": "hook", "hook": {"command": "true", "event": "Stop"}, "checks": ["allowed"]}
     write(tmp_path, {"fixtures/a.json": [fixture("good"), fixture("bad")], "a.dryrig.json": hook})
     done = dryrig("run", "--all", "--url", mock.url, "--trials", 2, "--output", "out", cwd=tmp_path)
-    assert done.returncode == 1 and "2 passed, 1 failed" in done.stdout
+    assert done.returncode == 1
+    assert "2 passed, 1 failed" in done.stdout
     assert f"rerun:    dryrig run fixtures/a.json --trials 2 --url {mock.url} --filter id=bad" in done.stdout
     junit, report, results, summary = sorted((tmp_path / "out").iterdir())
-    assert report.match("harness-report-*.html") and "<img" not in report.read_text()
-    assert results.match("harness-results-*.json") and summary.match("harness-summary-*.md")
+    assert report.match("harness-report-*.html")
+    assert "<img" not in report.read_text()
+    assert results.match("harness-results-*.json")
+    assert summary.match("harness-summary-*.md")
     assert ElementTree.parse(junit).getroot().get("failures") == "1"
     document = json.loads(results.read_text())
     assert document["summary"]["confusion"] == {"find_investors": {"find_investors": 2, hostile: 2}}
@@ -41,7 +44,8 @@ def test_the_artifacts(mock, tmp_path):
     assert sum(bucket["trials"] for bucket in document["summary"]["latency_histogram"]) == len(document["trials"]) == 6
     assert sum(event["type"] == "card" for trial in document["trials"] for event in trial["trace"]["events"]) == 20
     page = summary.read_text()
-    assert "| 1. `find_investors` | 2 | 2 |" in page and "| `` <img src=x>\u00a6` # [a](b) `` |" in page
+    assert "| 1. `find_investors` | 2 | 2 |" in page
+    assert "| `` <img src=x>\u00a6` # [a](b) `` |" in page
     assert all(words in page for words in ("p99", "first content", "## Latency histogram", "at least 1.0000 USD"))
 
 
@@ -116,7 +120,8 @@ def test_a_run_of_fixtures_loads_only_what_it_needs(mock, tmp_path):
     unwanted = ("dryrig.agents", "dryrig.sandbox", "dryrig.llm", "jsonpath", "jsonschema", "rich", "ruamel")
     unwanted += ("jinja2", "dryrig.web", "dryrig.reports.html.traces")
     unwanted += ("dryrig.evals", "dryrig.runs.comparison", "dryrig.runner.dask", "dryrig.runner.targets.process")
-    assert "aiohttp" in loaded and not [name for name in loaded if name.startswith(unwanted)]
+    assert "aiohttp" in loaded
+    assert not [name for name in loaded if name.startswith(unwanted)]
 
 
 def test_a_jsonc_file_is_not_passed_over(mock, tmp_path):

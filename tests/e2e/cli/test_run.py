@@ -52,7 +52,8 @@ def test_the_json_document(tmp_path):
     summary = document["summary"]
     assert [summary[name] for name in ("pass", "fail", "error", "skipped", "inconclusive")] == [1, 1, 1, 0, 1]
     assert 0 < summary["latency_ms"]["p50"] <= summary["latency_ms"]["p95"] <= summary["latency_ms"]["p99"]
-    assert document["format"] == 1 and "cost_usd" in summary
+    assert document["format"] == 1
+    assert "cost_usd" in summary
     good, bad = document["cases"][:2]
     assert (good["id"], good["trials"], good["checks"][0]["message"]) == ("good", 2, "")
     assert (bad["checks"][0]["name"], bad["checks"][0]["outcome"]) == ("blocked", "fail")
@@ -63,7 +64,8 @@ def test_the_json_document(tmp_path):
 def test_one_bad_trial_fails_its_case(tmp_path):
     flaky = {**case("flaky", "mkdir once 2>/dev/null && exit 0; echo no >&2; exit 2"), "trials": 3}
     done = dryrig("run", cwd=write(tmp_path, {"a.dryrig.json": flaky}))
-    assert done.returncode == 1 and "fail in 1 of 3 trials" in done.stdout
+    assert done.returncode == 1
+    assert "fail in 1 of 3 trials" in done.stdout
 
 
 def test_a_failure_says_what_why_where_and_how_to_rerun(tmp_path):
@@ -101,7 +103,8 @@ def test_which_files_are_found(tmp_path):
     write(tmp_path, files)
     assert set(outcomes(dryrig("run", "--all", "--json", cwd=tmp_path))) == {"a", "b", "c"}
     done = dryrig("run", "x", "x/d.json", "--json", cwd=tmp_path)
-    assert set(outcomes(done)) == {"c", "d"} and "package.json is not a case file" in done.stderr
+    assert set(outcomes(done)) == {"c", "d"}
+    assert "package.json is not a case file" in done.stderr
     write(tmp_path, {"dryrig.toml": 'paths = ["docs"]'})
     assert set(outcomes(dryrig("run", "--json", cwd=tmp_path / "x"))) == {"b"}
 
@@ -109,7 +112,9 @@ def test_which_files_are_found(tmp_path):
 def test_nothing_runs_while_any_file_is_invalid(tmp_path):
     write(tmp_path, {"a.dryrig.json": case("a", "touch ran"), "b.dryrig.json": "{", "c.dryrig.yaml": "id: [\n"})
     done = dryrig("run", cwd=tmp_path)
-    assert done.returncode == 2 and "b.dryrig.json:1" in done.stderr and "c.dryrig.yaml:2" in done.stderr
+    assert done.returncode == 2
+    assert "b.dryrig.json:1" in done.stderr
+    assert "c.dryrig.yaml:2" in done.stderr
     assert not (tmp_path / "ran").exists()
 
 
@@ -134,11 +139,15 @@ def test_reports_keep_foreign_text_as_text_and_secrets_out(tmp_path):
     suite = ElementTree.parse(junit).find("testsuite")
     assert [suite.get(name) for name in ("tests", "failures", "errors")] == ["3", "1", "1"]
     assert "</failure> ``` <img src=x>" in suite.find("testcase/failure").text
-    assert "\n````text\n" in summary.read_text() and "`` a|<b>`c`\\x1b[31m ``" in summary.read_text()
-    assert "stderr" in results.read_text() and json.loads(results.read_text())["summary"]["fail"] == 1
+    assert "\n````text\n" in summary.read_text()
+    assert "`` a|<b>`c`\\x1b[31m ``" in summary.read_text()
+    assert "stderr" in results.read_text()
+    assert json.loads(results.read_text())["summary"]["fail"] == 1
     saved = [path.read_text() for path in (*(tmp_path / ".dryrig").rglob("*.json*"), junit, summary, results)]
     for text in (done.stdout, *saved):
-        assert "hunter2" not in text and "\x1b" not in text and "my own words" not in text
+        assert "hunter2" not in text
+        assert "\x1b" not in text
+        assert "my own words" not in text
 
 
 def test_a_secret_anywhere_in_a_case_is_masked_where_a_hook_repeats_it_alone(tmp_path):
@@ -151,7 +160,8 @@ def test_a_secret_anywhere_in_a_case_is_masked_where_a_hook_repeats_it_alone(tmp
     }
     done = dryrig("run", "--json", cwd=write(tmp_path, {"a.dryrig.json": leaks}))
     saved = next(tmp_path.glob(".dryrig/runs/*/trials.jsonl")).read_text()
-    assert "*" * len(secret) in saved and secret not in saved + done.stdout
+    assert "*" * len(secret) in saved
+    assert secret not in saved + done.stdout
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
@@ -166,7 +176,8 @@ def test_an_interrupted_run_leaves_nothing_behind_and_resumes(tmp_path, how):
         process.send_signal(how)
         printed = process.communicate(timeout=30)[0]
     if how != signal.SIGKILL:
-        assert process.returncode == 130 and "1 passed, 2 skipped" in printed
+        assert process.returncode == 130
+        assert "1 passed, 2 skipped" in printed
     wait_until(lambda: not is_running(int((tmp_path / "cases/pid").read_text())))
     wait_until(lambda: os.listdir(tmp_path / "temp") == [".keep"])
     (folder,) = (tmp_path / ".dryrig/runs").iterdir()
@@ -188,7 +199,8 @@ def test_resuming_keeps_no_result_of_a_case_that_was_edited(tmp_path):
 
 def test_a_folder_that_cannot_be_written_is_a_clear_error(tmp_path):
     done = dryrig("run", cwd=write(tmp_path, {"a.dryrig.json": PASS, ".dryrig": "a file in the way"}))
-    assert done.returncode == 3 and "cannot write .dryrig" in done.stderr
+    assert done.returncode == 3
+    assert "cannot write .dryrig" in done.stderr
 
 
 @pytest.mark.parametrize("no_color", ["", "1"])
@@ -204,4 +216,5 @@ def test_a_terminal_gets_progress_and_colour(tmp_path, no_color):
     while b"Saved in" not in shown:
         shown += os.read(reader, 65536)
     os.close(reader)
-    assert b"1/1" in shown and (b"\x1b[32m" in shown) == (not no_color)
+    assert b"1/1" in shown
+    assert (b"\x1b[32m" in shown) == (not no_color)

@@ -17,7 +17,8 @@ ALL = [fixture for file in sorted(FIXTURES.iterdir()) for fixture in json.loads(
 def test_the_demo_replays_it_and_leaves_the_current_folder_alone(tmp_path):
     done = dryrig("demo", cwd=write(tmp_path, {"dryrig.toml": '[pipeline.tone]\nbanned = ["contact"]'}))
     assert done.returncode == 0, done.stdout
-    assert f"In all, {len(ALL)} passed" in done.stdout and "  fail: yield\n" in done.stdout
+    assert f"In all, {len(ALL)} passed" in done.stdout
+    assert "  fail: yield\n" in done.stdout
     assert max(map(len, done.stdout.splitlines())) <= 80
     assert os.listdir(tmp_path) == ["dryrig.toml"]
 
@@ -29,7 +30,8 @@ def test_the_demo_fails_when_a_replay_verdict_is_not_the_expected_one(monkeypatc
     monkeypatch.setattr(steps, "_PLUGIN_STEPS", ())
     monkeypatch.setattr(steps, "serve", lambda faults: serve(planted(faults)))
     done = CliRunner().invoke(demo)
-    assert done.exit_code == 1 and "not the expected one" in done.output
+    assert done.exit_code == 1
+    assert "not the expected one" in done.output
 
 
 def test_the_demo_needs_no_sandbox_and_shows_why_context_is_lost(tmp_path):

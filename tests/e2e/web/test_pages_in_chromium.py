@@ -114,7 +114,8 @@ def test_capture_follows_the_box_and_a_second_enter_does_nothing(page, origin, m
     page.keyboard.press("Enter")
     expect(page.get_by_role("status")).to_contain_text("Captured as")
     expect(page.get_by_label("expect no cards")).not_to_be_checked()
-    assert page.locator("#live").get_attribute("aria-busy") is None and len(mock.calls) == calls + 1
+    assert page.locator("#live").get_attribute("aria-busy") is None
+    assert len(mock.calls) == calls + 1
     assert json.loads((tmp_path / "fixtures/greeting.json").read_text())["asserts"]["events.tpl.count_max"] == 0
 
 

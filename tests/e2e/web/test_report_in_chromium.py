@@ -94,7 +94,8 @@ def test_the_report_of_a_mixed_run(page, mock, tmp_path):
     page.get_by_role("searchbox").fill("")
     page.evaluate(OPEN_ALL)
     expect(page.locator(".step", has_text="echo hello")).to_contain_text("Would be delivered")
-    assert page.locator("main img, main script").count() == 0 and page.urls == [report.as_uri()]
+    assert page.locator("main img, main script").count() == 0
+    assert page.urls == [report.as_uri()]
     assert_readable(page)
 
     plain = page.context.browser.new_page(java_script_enabled=False)
@@ -149,7 +150,8 @@ def test_ten_thousand_cases_with_evals_and_two_clis(page, tmp_path):
     page.locator("#clis summary", has_text="the CLIs differ").press("Enter")
     expect(page.locator(".sides > div")).to_have_count(2)
     left, right = (side.bounding_box() for side in page.locator(".sides > div").all())
-    assert left["y"] == right["y"] and left["x"] < right["x"]
+    assert left["y"] == right["y"]
+    assert left["x"] < right["x"]
 
 
 def test_a_team_finds_a_regression_and_captures_a_fixture(page, tmp_path):

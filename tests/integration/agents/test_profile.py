@@ -19,6 +19,6 @@ print(*sys.modules)
 def test_a_hook_test_imports_no_driver_server_or_loader(cli, tmp_path):
     command = [sys.executable, "-c", CODE, cli]
     modules = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120, check=True).stdout
-    unwanted = {"aiohttp", "dryrig.agents.driver", "dryrig.agents.loader.assembly", f"dryrig.agents.clis.{cli}.loader"}
+    unwanted = {"aiohttp", "dryrig.agents.driver", "dryrig.agents.loader.assembly", f"dryrig.agents.clis.{cli}.layout"}
     assert f"dryrig.agents.clis.{cli}.profile" in modules.split()
     assert not unwanted.intersection(modules.split())

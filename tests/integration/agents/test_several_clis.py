@@ -25,4 +25,5 @@ def test_one_case_file_runs_on_both_side_by_side(tmp_path):
     assert done.returncode == 1
     assert rows[1:] == [["a|b", "pass", "fail"], ["blocked", "pass", "fail"], ["guard", "pass", "pass"]]
     assert "| `a\u00a6b` | pass | fail |" in next(tmp_path.glob("out/**/*.md")).read_text()
-    assert "guard[claude]" in done.stdout and "guard[codex]" in done.stdout
+    assert "guard[claude]" in done.stdout
+    assert "guard[codex]" in done.stdout

@@ -68,7 +68,8 @@ def test_an_adapter_runs_and_its_limits_apply(site):
     run = run_agent("ping", cli="tiny", script=["pong"])
     run.expect(checks.output_equals("pong"), checks.request_contains("ping"))
     unseen = checks.tool_not_used("Bash").evaluate(run)
-    assert unseen.outcome == "inconclusive" and "the adapter of tiny does not report them" in unseen.observed
+    assert unseen.outcome == "inconclusive"
+    assert "the adapter of tiny does not report them" in unseen.observed
     assert run.limits == registry.profile_for("tiny").limits.for_trace()
     with pytest.raises(InvalidInput, match="settings cannot be used with tiny: Tiny has no settings"):
         run_agent("ping", cli="tiny", settings={"a": 1})
@@ -149,4 +150,5 @@ def test_doctor_tries_every_adapter(site):
     env = {"PYTHONPATH": str(site), "DRYRIG_CLAUDE": "/no/claude", "PATH": str(site / "empty")}
     rows = {row["name"]: row for row in json.loads(dryrig("doctor", "--json", cwd=site, env=env).stdout)["checks"]}
     statuses = [rows[name]["status"] for name in ("tiny", "codex", "claude", "crashes")]
-    assert statuses == ["ok", "note", "missing", "missing"] and "`codex` extra" in rows["codex"]["detail"]
+    assert statuses == ["ok", "note", "missing", "missing"]
+    assert "`codex` extra" in rows["codex"]["detail"]

@@ -63,7 +63,9 @@ def test_a_broken_plugin_gets_one_finding_that_names_the_cause(folder, tmp_path)
     result, faults = audited(folder / "broken", tmp_path)
     assert [fault.code for fault in faults] == [code]
     assert words in faults[0].message
-    assert faults[0].fix and faults[0].evidence and (result.root / faults[0].file).is_file()
+    assert faults[0].fix
+    assert faults[0].evidence
+    assert (result.root / faults[0].file).is_file()
     assert result.plugins[0].status in ("broken", "suspect")
     if json.loads((folder / "scenario.json").read_text())["may_be_intended"]:
         assert faults[0].severity == "warning"

@@ -208,7 +208,8 @@ def test_a_misspelled_assert_is_rejected_with_its_line_and_the_nearest_key(mock,
 def test_an_invalid_fixture_is_rejected_before_any_call(mock, run, tmp_path, fixtures, cause):
     with pytest.raises(InvalidInput, match=cause):
         run(fixture("valid"), *fixtures)
-    assert not mock.calls and not (tmp_path / ".dryrig").exists()
+    assert not mock.calls
+    assert not (tmp_path / ".dryrig").exists()
 
 
 @given(
@@ -221,7 +222,8 @@ def test_any_path_is_rejected_or_leads_somewhere(path, data):
     except InvalidInput:
         return
     matches = find(data, path)
-    assert matches and all(value is MISSING or value is None or isinstance(value, list | dict) for _, value in matches)
+    assert matches
+    assert all(value is MISSING or value is None or isinstance(value, list | dict) for _, value in matches)
 
 
 def test_the_editor_schema_knows_fixtures():

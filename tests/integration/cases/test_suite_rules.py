@@ -101,10 +101,12 @@ def test_a_new_rule_reaches_rescore_resume_pytest_and_capture(mock, tmp_path):
     assert dryrig("run", cwd=tmp_path).returncode == 0
     (folder,) = (tmp_path / ".dryrig/runs").iterdir()
     write(tmp_path, {"dryrig.toml": config + '[pipeline.asserts]\n"events.tpl.required_fields" = ["firm"]\n'})
-    assert "firm is missing" in dryrig("rescore", folder, cwd=tmp_path).stdout and len(mock.calls) == 1
+    assert "firm is missing" in dryrig("rescore", folder, cwd=tmp_path).stdout
+    assert len(mock.calls) == 1
     assert "firm is missing" in dryrig("run", "--resume", folder, cwd=tmp_path).stdout
     assert "firm is missing" in dryrig("capture", "who?", cwd=tmp_path).stdout
     write(tmp_path, {"own/dryrig.toml": config + "[pipeline.asserts]\nevents.tpl.contact_card.count_min = 6\n"})
     assert "at least 6" in dryrig("capture", "who?", cwd=tmp_path / "own").stdout
     done = subprocess.run([sys.executable, "-m", "pytest", "fixtures"], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 1 and "firm is missing" in done.stdout
+    assert done.returncode == 1
+    assert "firm is missing" in done.stdout

@@ -166,7 +166,8 @@ def test_expect_lists_every_failure_with_its_cause():
         )
     lines = str(raised.value).splitlines()
     assert lines[:3] == ["2 of 3 checks did not pass", "FAIL blocked", "  expected: a hook to block"]
-    assert "exit with status 2" in lines[4] and "INCONCLUSIVE turns" in lines
+    assert "exit with status 2" in lines[4]
+    assert "INCONCLUSIVE turns" in lines
     assert "\x1b" not in str(raised.value)
 
 

@@ -132,7 +132,8 @@ def test_a_real_difference_is_found_and_covered():
         result = compare_rates(*([trials_of(draw, rate + gain, 5) for rate in rates] for gain in (0.4, 0)))
         found += result.p_value <= 0.05
         covered += result.difference.low <= 0.4 <= result.difference.high
-    assert found >= 90 and covered >= 95
+    assert found >= 90
+    assert covered >= 95
 
 
 @given(st.lists(st.integers(0, 50), min_size=1), st.integers(1, 100))

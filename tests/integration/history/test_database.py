@@ -90,7 +90,9 @@ def test_odd_text_comes_back_as_it_went_in(team, url):
     with opened(team, url).transaction() as connection:
         connection.execute(dispatch_fixtures.insert(), row)
         stored = connection.execute(dispatch_fixtures.select()).one()
-    assert stored._asdict() == row and list(stored.body) == ["z", "a"] and stored.updated_at.tzinfo is UTC
+    assert stored._asdict() == row
+    assert list(stored.body) == ["z", "a"]
+    assert stored.updated_at.tzinfo is UTC
 
 
 def test_an_older_copy_of_a_run_does_not_replace_the_finished_one(team, url, tmp_path):
@@ -108,7 +110,8 @@ def test_a_newer_schema_is_rejected(team, url):
     with opened(team, url).transaction() as connection:
         connection.exec_driver_sql(f"UPDATE {database.VERSION_TABLE} SET version_num = '0999'")
     done = team.command("history", "--rebuild", "--store", url)
-    assert done.exit_code == 2 and "newer dryrig" in done.stderr
+    assert done.exit_code == 2
+    assert "newer dryrig" in done.stderr
 
 
 def test_a_run_reaches_a_named_store_at_once(team, postgres_server):
@@ -118,7 +121,9 @@ def test_a_run_reaches_a_named_store_at_once(team, postgres_server):
     shutil.rmtree(team.folder / ".dryrig")
     assert len(team.json("history", "--rebuild", "--store", url)["runs"]) == 1
     refused = team.command("history", "--store", url.replace("s3cret", "wr0ng"))
-    assert refused.exit_code == 3 and "authentication failed" in refused.stderr and "wr0ng" not in refused.output
+    assert refused.exit_code == 3
+    assert "authentication failed" in refused.stderr
+    assert "wr0ng" not in refused.output
 
 
 def test_the_list_of_revisions_is_that_of_the_scripts():
@@ -138,4 +143,5 @@ def test_the_list_of_revisions_is_that_of_the_scripts():
 )
 def test_a_bad_url_is_rejected_without_being_repeated(team, url):
     done = team.command("history", "--store", url)
-    assert done.exit_code == 2 and "hunter2" not in done.output
+    assert done.exit_code == 2
+    assert "hunter2" not in done.output

@@ -15,10 +15,12 @@ def test_warn_and_block(team):
     team.write(fixture("a"))
     write(team.folder, {"dryrig.toml": '[gate]\nmode = "warn"\n'})
     document = gated(team, status=0)
-    assert document["summary"]["fail"] == 1 and not document["gate"]["blocks"]
+    assert document["summary"]["fail"] == 1
+    assert not document["gate"]["blocks"]
     assert json.loads(Path(document["run_dir"], "gate.json").read_text()) == document["gate"]
     done = team.command("run", "--url", team.mock.url, "--gate", "block")
-    assert done.exit_code == 1 and "Gate: block, because it is set to block." in done.stdout
+    assert done.exit_code == 1
+    assert "Gate: block, because it is set to block." in done.stdout
     for bad in (["--gate", "stable:0"], ["--gate", "block", "--warn-only"], ["missing.json"]):
         assert team.command("run", "--url", team.mock.url, *bad).exit_code == 2
 
@@ -45,4 +47,6 @@ def test_fifty_are_needed_by_default(team):
 def test_a_store_that_is_down_blocks(team, down_url):
     team.write(fixture("a"))
     gate = gated(team, "--gate", "stable", "--store", down_url, status=1)["gate"]
-    assert gate["stable"] is None and "cannot be counted" in gate["reason"] and "hunter2" not in gate["reason"]
+    assert gate["stable"] is None
+    assert "cannot be counted" in gate["reason"]
+    assert "hunter2" not in gate["reason"]

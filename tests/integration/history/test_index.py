@@ -12,7 +12,8 @@ def ids(rows):
 
 
 def test_no_runs_leave_no_store(team):
-    assert team.json("history")["runs"] == [] and "No runs yet" in team.command("history").output
+    assert team.json("history")["runs"] == []
+    assert "No runs yet" in team.command("history").output
     assert not list(team.folder.iterdir())
 
 
@@ -21,10 +22,12 @@ def test_a_killed_run_is_indexed_again_once_resumed(team):
     run = team.run(wrong=["a"], concurrency=1)
     kill(run, keep=2)
     (entry,) = team.json("history")["runs"]
-    assert not entry["finished"] and (entry["counts"]["fail"], entry["counts"]["skipped"]) == (1, 2)
+    assert not entry["finished"]
+    assert (entry["counts"]["fail"], entry["counts"]["skipped"]) == (1, 2)
     team.json("run", "--resume", run, "--url", team.mock.url, status=1)
     (entry,) = team.json("history")["runs"]
-    assert entry["finished"] and (entry["counts"]["fail"], entry["counts"]["pass"]) == (1, 2)
+    assert entry["finished"]
+    assert (entry["counts"]["fail"], entry["counts"]["pass"]) == (1, 2)
 
 
 def test_a_damaged_folder_stops_no_other(team):
@@ -44,7 +47,8 @@ def test_a_damaged_folder_stops_no_other(team):
     for number, (name, content) in enumerate(damage):
         (shutil.copytree(good, good.with_name(f"damaged-{number}")) / name).write_bytes(content)
     history = team.json("history")
-    assert ids(history["runs"]) == [good.name] and len(history["notes"]) == len(damage)
+    assert ids(history["runs"]) == [good.name]
+    assert len(history["notes"]) == len(damage)
     assert all(f"damaged-{number}" in note for number, note in enumerate(history["notes"]))
 
 
@@ -57,7 +61,8 @@ def test_the_index_outlives_folders_and_can_be_rebuilt(team):
     assert ids(team.json("history", "--rebuild")["runs"]) == [kept.name]
     (team.folder / ".dryrig/store.sqlite").write_text("not a database" * 100)
     done = team.command("history")
-    assert done.exit_code == 3 and "--rebuild" in done.stderr
+    assert done.exit_code == 3
+    assert "--rebuild" in done.stderr
     assert ids(team.json("history", "--rebuild")["runs"]) == [kept.name]
     assert len(list(team.folder.glob(".dryrig/store.damaged-*"))) == 1
 
@@ -70,7 +75,8 @@ def test_a_store_that_is_down_loses_nothing(team, down_url, monkeypatch):
     assert (run.exit_code, history.exit_code) == (0, 3)
     assert all("Nothing is lost" in done.stderr and "hunter2" not in done.output for done in (run, history))
     monkeypatch.setenv("DRYRIG_STORE", "sqlite:///other.db")
-    assert len(team.json("history")["runs"]) == 1 and (team.folder / "other.db").exists()
+    assert len(team.json("history")["runs"]) == 1
+    assert (team.folder / "other.db").exists()
 
 
 def test_a_plain_run_imports_no_database_library(team):
@@ -78,4 +84,5 @@ def test_a_plain_run_imports_no_database_library(team):
     program = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); import dryrig.cli.main as m; m.main()"
     command = [sys.executable, "-c", program, "run", "--url", team.mock.url, "--gate", "block", "--output", "out"]
     loaded = subprocess.run(command, capture_output=True, text=True, check=True, timeout=180).stdout.split()
-    assert "aiohttp" in loaded and not {"sqlalchemy", "alembic", "sqlite3", "psycopg"}.intersection(loaded)
+    assert "aiohttp" in loaded
+    assert not {"sqlalchemy", "alembic", "sqlite3", "psycopg"}.intersection(loaded)

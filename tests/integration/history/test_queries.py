@@ -50,9 +50,12 @@ def test_what_has_just_broken_is_listed_with_the_latest_cause(team):
     team.run(filter="steady")
     history = team.json("history")
     errs, flaky, worse = history["broken"]
-    assert ids(history["broken"]) == ["errs", "flaky", "worse"] and ids(history["regressed"]) == ["worse"]
+    assert ids(history["broken"]) == ["errs", "flaky", "worse"]
+    assert ids(history["regressed"]) == ["worse"]
     assert (errs["outcome"], flaky["flaky"], worse["runs"], worse["latest"]) == ("error", True, 2, latest)
-    assert "HTTP 500" in errs["cause"] and "xxx" in worse["cause"] and "min_results: 1" in worse["cause"]
+    assert "HTTP 500" in errs["cause"]
+    assert "xxx" in worse["cause"]
+    assert "min_results: 1" in worse["cause"]
 
 
 def test_targets_are_kept_apart(team):
@@ -62,7 +65,8 @@ def test_targets_are_kept_apart(team):
         (run / "plan.json").write_text((run / "plan.json").read_text().replace('"localhost/dispatch"', f'"{target}"'))
     history = team.json("history")
     assert (history["target"], history["trends"]["pass_rate"], history["flaky"]) == ("live", [1, 1, 1, 0], [])
-    assert len(history["runs"]) == 6 and "--target shows another: staging" in team.command("history").output
+    assert len(history["runs"]) == 6
+    assert "--target shows another: staging" in team.command("history").output
     assert team.json("history", "--target", "staging")["trends"]["pass_rate"] == [0, 0]
     assert team.command("history", "--target", "stagin").exit_code == 2
     assert team.json("compare", status=1)["before"]["name"] == runs[4].name

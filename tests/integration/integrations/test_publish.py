@@ -108,10 +108,14 @@ def test_a_regression_reaches_every_destination_and_a_rerun_adds_nothing(team):
 def test_a_dry_run_shows_what_would_be_sent_and_sends_nothing(team):
     shown = {one["to"]: one["preview"] for one in json.loads(publish("--dry-run", "--json"))["destinations"]}
     assert f"  | {MARKER}" in publish("--dry-run")
-    assert not (team.github.requests or team.slack.requests or team.xano.requests or Path("summary.md").exists())
+    assert not (team.github.requests)
+    assert not (team.slack.requests)
+    assert not (team.xano.requests)
+    assert not (Path("summary.md").exists())
     publish()
     assert (shown["comment"], shown["summary"]) == (team.github.comments[0]["body"], Path("summary.md").read_text())
-    assert json.loads(shown["slack"]) == team.slack.messages[0] and len(shown["xano"].splitlines()) == len(team.rows)
+    assert json.loads(shown["slack"]) == team.slack.messages[0]
+    assert len(shown["xano"].splitlines()) == len(team.rows)
 
 
 @pytest.mark.parametrize("login", ["github-actions[bot]", "a-person", "their-app[bot]"])
@@ -126,7 +130,8 @@ def test_only_our_own_comment_is_edited_however_far_down_it_is(team, login):
     publish("--to", "comment")
     *rest, ours = team.github.comments
     assert [(comment["user"]["login"], comment["body"]) for comment in rest] == others
-    assert ours["id"] == first and "12 failed" in ours["body"]
+    assert ours["id"] == first
+    assert "12 failed" in ours["body"]
     publish("--to", "comment", "--name", "linux")
     assert "dryrig linux: 12 failed" in team.github.comments[4]["body"]
 
@@ -141,9 +146,11 @@ def test_a_push_finds_its_pull_request(team, monkeypatch):
         *[{"number": 5, "state": "open", "head": {"ref": "stacked-on-mine"}}] * 100,
         {"number": 7, "state": "open", "head": {"ref": "mine"}},
     ]
-    assert "#7: added" in publish("--to", "comment") and "#7: updated" in publish("--to", "comment")
+    assert "#7: added" in publish("--to", "comment")
+    assert "#7: updated" in publish("--to", "comment")
     monkeypatch.setenv("GITHUB_EVENT_NAME", "schedule")
-    assert "skipped" in publish("--to", "comment") and len(team.github.comments) == 1
+    assert "skipped" in publish("--to", "comment")
+    assert len(team.github.comments) == 1
 
 
 def test_a_models_text_stays_text(team):
@@ -152,11 +159,15 @@ def test_a_models_text_stays_text(team):
     assert not re.search(r"^\s*::|\x1b", publish("--dry-run", "--baseline", "latest"), re.M)
     publish("--baseline", "latest")
     for text in (team.github.comments[0]["body"], Path("summary.md").read_text()):
-        assert "@evil" in text and "evil" not in live_markdown(text) and "\x1b" not in text
+        assert "@evil" in text
+        assert "evil" not in live_markdown(text)
+        assert "\x1b" not in text
     sections = [block["text"] for block in team.slack.messages[0]["blocks"][1:]]
     assert all(section["verbatim"] for section in sections)
     text = "\n".join(section["text"] for section in sections)
-    assert "&lt;!channel&gt;" in text and "&amp;amp;" in text and not re.search("[<>]", text)
+    assert "&lt;!channel&gt;" in text
+    assert "&amp;amp;" in text
+    assert not re.search("[<>]", text)
     assert "evil" not in re.sub("```.*?```", "", text, flags=re.S)
     sent = [request.body for server in (team.github, team.slack, team.xano) for request in server.requests]
     assert GITHUB_TOKEN not in json.dumps(sent)
@@ -172,11 +183,14 @@ def test_a_huge_run_fits_every_limit(team):
     team.xano.page_limit = 50
     publish("--baseline", "latest")
     for text in (team.github.comments[0]["body"], Path("summary.md").read_text()):
-        assert "620 failed" in text and re.search(r"\d{3} more did not pass", live_markdown(text))
+        assert "620 failed" in text
+        assert re.search(r"\d{3} more did not pass", live_markdown(text))
         assert "evil" not in live_markdown(text)
-    assert Path("summary.md").stat().st_size <= 2**20 and len(team.slack.messages) == 1
+    assert Path("summary.md").stat().st_size <= 2**20
+    assert len(team.slack.messages) == 1
     # Thirteen pages are more than the free plan serves at once.
-    assert len(team.rows) == 620 and sum(team.clock.slept) >= 20
+    assert len(team.rows) == 620
+    assert sum(team.clock.slept) >= 20
     Path("summary.md").write_text("x" * 2**20)
     assert "limit of 1 MiB" in publish("--to", "summary", status=3)
 
@@ -196,7 +210,8 @@ def test_a_long_limit_is_reported_and_not_waited_for(team):
     team.github.once("GET", (403, {"message": "exceeded"}, headers))
     team.slack.meddle = lambda _: (429, "rate_limited", {"Retry-After": 0})
     assert publish(status=3).count("max_retry_wait") == 2
-    assert len(team.github.requests) == 1 and sum(team.clock.slept) <= 90
+    assert len(team.github.requests) == 1
+    assert sum(team.clock.slept) <= 90
 
 
 def test_a_lost_response_makes_no_duplicate(team):
@@ -222,7 +237,8 @@ def test_a_failure_stops_no_other_destination_and_can_be_retried(team, monkeypat
     team.github.may_write = True
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")
     publish(*shlex.split(output.splitlines()[-1])[2:])
-    assert "New failures" in team.github.comments[0]["body"] and (len(team.slack.messages), len(team.rows)) == (1, 12)
+    assert "New failures" in team.github.comments[0]["body"]
+    assert (len(team.slack.messages), len(team.rows)) == (1, 12)
 
 
 def test_no_secret_follows_a_redirect_to_another_host(team):
@@ -230,7 +246,8 @@ def test_no_secret_follows_a_redirect_to_another_host(team):
         team.github.once("GET", (200, [], {"Link": f'<{other.url}/page/2>; rel="next"'}))
         team.slack.once("POST", (302, "", {"Location": other.url + WEBHOOK_PATH}))
         team.xano.once("POST", (307, "", {"Location": other.url}))
-        assert publish(status=3).count("another host") == 3 and not other.requests
+        assert publish(status=3).count("another host") == 3
+        assert not other.requests
     team.github.once("GET", (301, "", {"Location": "/repos/acme/app/issues/7/comments"}))
     publish("--to", "comment")
 
@@ -247,7 +264,8 @@ def test_no_secret_follows_a_redirect_to_another_host(team):
 def test_an_error_from_slack_is_shown_without_the_webhook(team, answer, words):
     team.slack.once("POST", answer)
     output = publish("--to", "slack", status=3)
-    assert words in output and "B0001" not in output
+    assert words in output
+    assert "B0001" not in output
 
 
 def test_a_service_that_is_down_or_silent_is_given_up_on(team, monkeypatch):
@@ -259,7 +277,8 @@ def test_a_service_that_is_down_or_silent_is_given_up_on(team, monkeypatch):
         monkeypatch.setenv("GITHUB_API_URL", f"http://127.0.0.1:{closed.getsockname()[1]}")
         output = publish("--to", "comment", "--to", "slack", status=3)
     released.set()
-    assert "could not reach GitHub" in output and "within 0.1 s" in output
+    assert "could not reach GitHub" in output
+    assert "within 0.1 s" in output
 
 
 @pytest.mark.parametrize(
@@ -276,12 +295,14 @@ def test_a_service_that_is_down_or_silent_is_given_up_on(team, monkeypatch):
 def test_a_wrong_setting_fails_only_its_own_destination(team, monkeypatch, name, value, words):
     monkeypatch.setenv(name, value)
     output = publish(status=3)
-    assert words in output and len(re.findall(r"^\w+ +sent", output, re.M)) == 3
+    assert words in output
+    assert len(re.findall(r"^\w+ +sent", output, re.M)) == 3
 
 
 def test_with_nowhere_to_publish_it_says_so(saved, monkeypatch):
     monkeypatch.chdir(saved)
-    assert "nowhere to publish" in publish(status=2) and "12 failed" in publish("--dry-run")
+    assert "nowhere to publish" in publish(status=2)
+    assert "12 failed" in publish("--dry-run")
     assert "no earlier run" in publish("latest~1", "--baseline", "latest", "--dry-run")
     assert "no such run" in publish("--baseline", "typo", status=2)
     assert "--name" in publish("--name", "a --> @b", status=2)
@@ -300,7 +321,8 @@ def test_slack_can_be_kept_quiet_but_not_about_a_killed_run(team):
 def test_xano_follows_a_resumed_run_and_says_which_columns_it_lacks(team):
     columns = team.xano.columns[2]
     team.xano.columns[2] = {name: value for name, value in columns.items() if name != "outcome"}
-    assert "lacks the columns outcome" in publish("--to", "xano", status=3) and not team.rows
+    assert "lacks the columns outcome" in publish("--to", "xano", status=3)
+    assert not team.rows
     team.xano.columns[2] = columns
     publish("--to", "xano")
     rewrite(team.runs[1], lambda cases: [{**cases[0], "outcome": "pass"}, *cases[1:]])
@@ -317,4 +339,5 @@ def test_the_key_in_a_malformed_webhook_is_masked_in_other_reports(team, monkeyp
     results = team.runs[-1] / "results.json"
     results.write_text(results.read_text().replace("find_talent", key))
     preview = publish("--to", "comment", "--dry-run")
-    assert "observed" in preview and key not in preview
+    assert "observed" in preview
+    assert key not in preview

@@ -48,10 +48,14 @@ def test_a_fixture_is_graded_by_eval_and_never_by_run(tmp_path):
             "skill.dryrig.yaml": example(SKILL, "yaml pipeline"),
         }
         found, _ = outcomes(write(tmp_path, files), "run")
-        assert not judge.seen and found.pop(("investors-are-explained", "rubric")) == "skipped"
-        assert set(found.values()) == {"pass"} and ("investors-are-explained", "similar") in found
+        assert not judge.seen
+        assert found.pop(("investors-are-explained", "rubric")) == "skipped"
+        assert set(found.values()) == {"pass"}
+        assert ("investors-are-explained", "similar") in found
         found, report = outcomes(tmp_path, "eval", "graded.dryrig.yaml", "--update")
-    assert set(found.values()) == {"pass"} and len(judge.seen) == 5 and 1.25 <= report["summary"]["cost_usd"] < 1.5
+    assert set(found.values()) == {"pass"}
+    assert len(judge.seen) == 5
+    assert 1.25 <= report["summary"]["cost_usd"] < 1.5
     assert outcomes(tmp_path, "eval", "graded.dryrig.yaml", "--check")[0] == found
     config = files["dryrig.toml"].replace("[pipeline]", '[pipeline]\nmethod = "PUT"')
     _, report = outcomes(write(tmp_path, {"dryrig.toml": config}), "eval", "graded.dryrig.yaml", "--check")
@@ -101,4 +105,5 @@ def test_the_walkthroughs_trigger_case(tmp_path):
     with endpoint(chooser("oh-my-claudecode:verify", "call it done|show me the evidence"), cost=0.01) as model:
         where = ("--model", "stand-in", "--base-url", model.url)
         found, _ = outcomes(tmp_path, "eval", *where, "--max-cost", 1, "--update", "--trials", 1)
-    assert set(found.values()) == {"pass"} and len(model.seen) == 3
+    assert set(found.values()) == {"pass"}
+    assert len(model.seen) == 3

@@ -49,7 +49,8 @@ def test_a_fault_is_one_trials_error_and_is_never_sent_again(mock, run, answer, 
 def test_a_put_on_a_reused_connection_is_not_repeated_either(mock, run):
     mock.answers(crayon(), Answer(ending="drop"))
     assert verdicts(run(*several(2), concurrency=1, method="PUT")) == {"f0": "pass", "f1": "error"}
-    assert len(mock.calls) == 2 and mock.calls[0].port == mock.calls[1].port
+    assert len(mock.calls) == 2
+    assert mock.calls[0].port == mock.calls[1].port
 
 
 def test_a_server_that_hangs_up_unannounced_causes_no_error(mock, run):
@@ -61,7 +62,8 @@ def test_a_refused_connection_is_an_error(run):
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         (case,) = run(fixture("a"), url=f"http://127.0.0.1:{silent.getsockname()[1]}/").cases
-    assert case.outcome == "error" and "could not connect" in case.checks[0].cause
+    assert case.outcome == "error"
+    assert "could not connect" in case.checks[0].cause
 
 
 def test_more_than_100_calls_can_be_in_flight_and_share_no_cookie(mock, run):
@@ -74,19 +76,23 @@ def test_more_than_100_calls_can_be_in_flight_and_share_no_cookie(mock, run):
 
     mock.answer = answer
     result = run(*several(130), concurrency=120, timeout=15, url=mock.url.replace("127.0.0.1", "localhost"))
-    assert result.counts["pass"] == 130 and not any("Cookie" in call.headers for call in mock.calls)
+    assert result.counts["pass"] == 130
+    assert not any("Cookie" in call.headers for call in mock.calls)
 
 
 def test_latency_runs_to_the_last_byte(mock, run):
     mock.answers(Answer([*WHOLE, 0.3, card()]))
     result = run(fixture("a", asserts={"latency_ms_p95_max": 250}))
-    assert result.outcome == "fail" and result.first_content_ms["p50"] < 300 <= result.latency_ms["p50"]
+    assert result.outcome == "fail"
+    assert result.first_content_ms["p50"] < 300 <= result.latency_ms["p50"]
 
 
 def test_a_429_holds_back_every_call_and_its_wait_is_no_latency(mock, run):
     mock.answers(Answer([], 429, {"Retry-After": "1"}), Answer([0.2, *WHOLE]), crayon())
     result = run(*several(5), concurrency=2)
-    assert result.counts["pass"] == 5 and len(mock.calls) == 6 and result.latency_ms["p99"] < 1000
+    assert result.counts["pass"] == 5
+    assert len(mock.calls) == 6
+    assert result.latency_ms["p99"] < 1000
     assert all(call.at - mock.calls[0].at >= 1 for call in mock.calls[2:])
 
 
@@ -113,7 +119,8 @@ def test_a_rejected_key_or_an_empty_account_stops_the_run(mock, run, refusal):
     mock.answers(crayon(), refusal)
     result = run(*several(5), concurrency=1)
     assert list(verdicts(result).values()) == ["pass", "error", "skipped", "skipped", "skipped"]
-    assert len(mock.calls) == 2 and "the run was stopped" in result.cases[-1].checks[0].observed
+    assert len(mock.calls) == 2
+    assert "the run was stopped" in result.cases[-1].checks[0].observed
 
 
 @pytest.mark.parametrize(
@@ -136,7 +143,8 @@ def test_max_cost_stops_new_calls_and_never_takes_unknown_for_free(mock, run, an
 
 
 def test_a_limit_of_zero_makes_no_call(mock, run):
-    assert run(fixture("a"), max_cost=0).outcome == "skipped" and not mock.calls
+    assert run(fixture("a"), max_cost=0).outcome == "skipped"
+    assert not mock.calls
 
 
 def test_the_request_is_configurable(mock, run):
@@ -193,7 +201,8 @@ def test_no_secret_is_saved_even_when_the_server_echoes_it(mock, run, tmp_path, 
     result = run(*map(fixture, ("http", "event", "wrong")), seen, url=url, headers=headers, output=tmp_path / "out")
     assert list(verdicts(result).values()) == ["error", "error", "fail", "pass"]
     saved = [file.read_text() for folder in ("out", ".dryrig") for file in (tmp_path / folder).rglob("*.*")]
-    assert len(saved) > 6 and not [secret for secret in secrets if secret in "".join([*saved, repr(result.cases)])]
+    assert len(saved) > 6
+    assert not [secret for secret in secrets if secret in "".join([*saved, repr(result.cases)])]
     assert '"name":"text","data"' not in "".join(saved)
 
 
@@ -203,5 +212,6 @@ def test_the_message_of_expect_holds_no_secret_though_checks_see_it(mock):
     trace.expect(checks.route("tenant-value-77"))
     with pytest.raises(AssertionError, match="2 of 2") as failure:
         trace.expect(checks.route("other"), checks.tone())
-    assert "tenant-value" not in str(failure.value) and "in-the-input" not in str(failure.value)
+    assert "tenant-value" not in str(failure.value)
+    assert "in-the-input" not in str(failure.value)
     assert b"redactor" not in msgspec.json.encode(trace)

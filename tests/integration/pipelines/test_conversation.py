@@ -23,7 +23,8 @@ def test_turns_go_in_id_order_or_by_after(mock, run):
 def test_each_conversation_and_trial_has_fresh_ids(mock, run):
     run(*turns("t0", "t1"), fixture("alone"), trials=2)
     ids = [(call.body["thread_id"], call.body["user_id"]) for call in mock.calls]
-    assert len(ids) == 6 and len(set(ids)) == len({user for _, user in ids}) == 4
+    assert len(ids) == 6
+    assert len(set(ids)) == len({user for _, user in ids}) == 4
     assert all(thread.startswith(("shared-", "alone-")) and user.startswith("bot-") for thread, user in ids)
 
 
@@ -55,7 +56,8 @@ def test_a_filter_takes_whole_conversations_and_partners(mock, run):
 )
 def test_no_turn_passes_after_one_that_did_not(mock, run, first, outcomes, calls):
     mock.by_query(t0=first)
-    assert list(verdicts(run(*turns("t0", "t1"))).values()) == outcomes and len(mock.calls) == calls
+    assert list(verdicts(run(*turns("t0", "t1"))).values()) == outcomes
+    assert len(mock.calls) == calls
 
 
 @pytest.mark.parametrize(
@@ -71,7 +73,8 @@ def test_seeds_are_delivered_or_the_fixture_is_not_sent(mock, run):
     assert verdicts(run(fixture("seeded", seeds=SEEDS), fixture("plain"))) == {"seeded": "error", "plain": "pass"}
     assert mock.queries == ["plain"]
     assert run(fixture("seeded", seeds=SEEDS), memory={"kind": "body", "field": "history"}).outcome == "pass"
-    assert mock.calls[-1].body["history"] == SEEDS and "seed_thread_messages" not in mock.calls[-1].body
+    assert mock.calls[-1].body["history"] == SEEDS
+    assert "seed_thread_messages" not in mock.calls[-1].body
 
 
 def test_a_rejected_memory_key_stops_the_run(tmp_path):
@@ -96,7 +99,8 @@ def test_stability_reports_the_mode_and_the_spread(mock, run):
     assert stability({"min_results": 1}, trials=5, stability_min=0.8)[0] == "pass"
     assert stability({"asserts": {"stability_min": 0.9}}, trials=5, stability_min=0.8)[0] == "fail"
     outcome, check = stability({"min_results": 1})
-    assert outcome == "pass" and "not measured" in check.note
+    assert outcome == "pass"
+    assert "not measured" in check.note
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,9 @@ def test_a_value_cannot_leave_its_place_in_the_url(mock, run):
     query = "../a/b?c=d&e#f %2F+{user_id}é"
     run(fixture("a", query), url=mock.url + "/{query}/x?q={query}")
     sent = urlsplit(mock.calls[0].path)
-    assert sent.path.count("/") == 3 and sent.path.endswith("/x") and parse_qs(sent.query) == {"q": [query]}
+    assert sent.path.count("/") == 3
+    assert sent.path.endswith("/x")
+    assert parse_qs(sent.query) == {"q": [query]}
 
 
 @pytest.mark.parametrize(
@@ -106,7 +108,8 @@ def test_the_url_option_is_filled_in_saved_and_checked(mock, tmp_path):
     assert mock.calls[0].path.startswith("/dispatch/a-")
     for wrong in ("/{session}", "/${thread_id}"):
         done = dryrig("run", "--url", mock.url + wrong, cwd=tmp_path)
-        assert done.returncode == 2 and wrong.strip("/{}") in done.stdout + done.stderr
+        assert done.returncode == 2
+        assert wrong.strip("/{}") in done.stdout + done.stderr
     assert len(mock.calls) == 1
 
 
@@ -116,4 +119,6 @@ def test_a_key_that_comes_from_the_input_is_not_saved(mock, run, tmp_path):
     run(fixture("a", input=given), headers={"Authorization": "Bearer {login}"})
     assert mock.calls[0].headers["Authorization"] == "Bearer 0f3a9c1b7e5d"
     saved = "".join(file.read_text() for file in (tmp_path / ".dryrig/runs").rglob("*.json*"))
-    assert "answer" in saved and "0f3a9c1b7e5d" not in saved and "7d2e8b4a6c1f" not in saved
+    assert "answer" in saved
+    assert "0f3a9c1b7e5d" not in saved
+    assert "7d2e8b4a6c1f" not in saved

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from dryrig import replay, run_agent
-from dryrig.reports.deliveries import find_deliveries
+from dryrig.reports.hook_deliveries import find_deliveries
 from dryrig.reports.timeline import timeline
 from support import bash, hooks, start_agent, write
 
@@ -61,7 +61,8 @@ def test_text_that_the_cli_escaped_is_delivered(cli):
     trace = run(cli, "hello", {"SessionStart": say(TAGGED), "Stop": refuse_once})
     (start,), (stop, _) = delivered(trace, "SessionStart"), delivered(trace, "Stop")
     assert (start.request, start.whole, stop.request, stop.whole) == (1, True, 2, True)
-    assert stop.text.startswith("&lt;system-reminder") and not any(firing.effect.lost for firing in trace.hooks)
+    assert stop.text.startswith("&lt;system-reminder")
+    assert not any(firing.effect.lost for firing in trace.hooks)
 
 
 @pytest.mark.parametrize("cli", CLIS)
@@ -96,8 +97,10 @@ def test_hidden_output_a_silent_hook_and_a_question_are_distinguished(page, tmp_
     agent = {"prompt": ["hello", "/compact"], "script": [bash("true")]}
     trace = run("claude", agent["prompt"], commands, agent["script"])
     (silent,), (question,), (hidden,) = (lines(trace, event) for event in commands)
-    assert silent.endswith("exit 0") and hidden.endswith("its output was not observed")
-    assert "asks the user" in question and "blocked" not in question
+    assert silent.endswith("exit 0")
+    assert hidden.endswith("its output was not observed")
+    assert "asks the user" in question
+    assert "blocked" not in question
 
     case = {"id": "a", "agent": {**agent, "settings": hooks(**commands)}, "checks": [{"hook_fired": "PreCompact"}]}
     replay(project=write(tmp_path, {"fixtures/a.json": case}), output=tmp_path / "out")

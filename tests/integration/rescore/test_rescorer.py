@@ -35,8 +35,10 @@ def test_the_current_checks_score_saved_traces_and_nothing_is_sent(team):
         "broken": "error",
         "new": "skipped",
     }
-    assert len(team.mock.calls) == calls and snapshot(run) == before
-    assert document["timings"] == "recorded" and len(list((team.folder / "out").iterdir())) >= 3
+    assert len(team.mock.calls) == calls
+    assert snapshot(run) == before
+    assert document["timings"] == "recorded"
+    assert len(list((team.folder / "out").iterdir())) >= 3
     text = team.command("rescore", "latest").output
     for words in ("timings and costs are as recorded", "input changed since the run: edited", "among the cases: gone"):
         assert words in text
@@ -76,7 +78,8 @@ def test_a_setting_that_shapes_the_call_is_part_of_the_input(team, setting):
     run = team.run()
     write(team.folder, {"dryrig.toml": f"[pipeline]\n{setting}"})
     document = team.json("rescore", run, status=3)
-    assert outcomes(document) == {"a": "skipped"} and "[pipeline]" in document["cases"][0]["checks"][0]["message"]
+    assert outcomes(document) == {"a": "skipped"}
+    assert "[pipeline]" in document["cases"][0]["checks"][0]["message"]
 
 
 def test_other_settings_are_not_and_a_resumed_run_sends_again(team):
@@ -183,5 +186,6 @@ def test_what_cannot_be_rescored_is_rejected_and_leaves_nothing(team):
         ("lates", "mean latest?"),
     ):
         done = team.command("rescore", reference)
-        assert done.exit_code == 2 and words in done.stderr
+        assert done.exit_code == 2
+        assert words in done.stderr
     assert not list(team.folder.glob(".dryrig/rescored/*"))

@@ -46,7 +46,8 @@ def test_saved_grades_are_rescored_and_shards_with_another_judge_do_not_merge(te
     assert outcomes(again[0]) == {"a": "pass", "c": "fail"}
     for parts in (shards, [document["run_dir"] for document in again]):
         done = team.command("merge", *parts)
-        assert done.exit_code == 2 and "different models or plugin files" in done.stderr
+        assert done.exit_code == 2
+        assert "different models or plugin files" in done.stderr
     team.write(*(fixture(name, checks=[{"rubric": "It is short."}]) for name in "abcd"))
     assert outcomes(team.json("rescore", shards[0], status=3)) == {"a": "inconclusive", "c": "inconclusive"}
 
@@ -70,7 +71,8 @@ def test_an_eval_is_rescored_merged_and_compared(team, tmp_path):
     for copy, hits in zip(copies, (20, 10), strict=True):
         copy.write_text(copy.read_text().replace('"hits":1,"trials":2', f'"hits":{hits},"trials":20'))
     (change,) = team.json("compare", *copies)["rate_changes"]
-    assert (change["before"], change["after"]) == ("20 of 20", "10 of 20") and "recall fell" in change["reason"]
+    assert (change["before"], change["after"]) == ("20 of 20", "10 of 20")
+    assert "recall fell" in change["reason"]
     write(team.folder, trigger(min_recall=0.5, prompts=["another prompt"]))
     assert outcomes(team.json("rescore", run, status=3)) == {"notes": "skipped"}
     assert team.json("history")["flaky"] == []

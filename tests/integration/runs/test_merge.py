@@ -86,7 +86,8 @@ def test_runs_that_do_not_belong_together_are_rejected(team):
     others["different versions of 'a'"] = team.shard("2/2")
     for words, other in others.items():
         done = team.command("merge", first, other)
-        assert done.exit_code == 2 and words in done.stderr
+        assert done.exit_code == 2
+        assert words in done.stderr
     assert len(list(first.parent.iterdir())) == 6
 
 

@@ -28,10 +28,12 @@ def assert_kept_apart(team, runs):
     good, broken = dict.fromkeys(run["target"] for run in history["runs"])
     assert team.json("history", "--target", good)["trends"]["runs"] == runs[::2]
     across = team.json("compare", "latest~1", "latest", status=1)
-    assert across["new_failures"][0]["verdict"] == "unconfirmed" and "different targets" in across["notes"][0]
+    assert across["new_failures"][0]["verdict"] == "unconfirmed"
+    assert "different targets" in across["notes"][0]
     assert (across["before"]["target"], across["after"]["target"]) == (good, broken)
     plain = " ".join(team.command("compare").output.split())
-    assert f"From {runs[-3]} to {runs[-1]}" in plain and f"{runs[-2]}, tested another target" in plain
+    assert f"From {runs[-3]} to {runs[-1]}" in plain
+    assert f"{runs[-2]}, tested another target" in plain
 
 
 @pytest.mark.parametrize(
@@ -137,6 +139,7 @@ def test_runs_of_the_first_release_stay_in_their_pipelines_history(team):
     team.run(wrong="a")
     history = team.json("history", "--target", "localhost")
     assert [run["target"] for run in history["runs"]] == ["localhost", "localhost/dispatch"]
-    assert [case["id"] for case in history["regressed"]] == ["a"] and "--target" not in team.command("history").output
+    assert [case["id"] for case in history["regressed"]] == ["a"]
+    assert "--target" not in team.command("history").output
     found = team.json("compare", status=1)
     assert (found["before"]["name"], found["notes"]) == ("old", [])

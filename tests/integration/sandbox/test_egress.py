@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from dryrig import MissingEvidence, RunError, checks, load_plugin, run_agent, run_hook
-from dryrig.core.trace import HookTrace
+from dryrig.core.hook_trace import HookTrace
 from dryrig.sandbox import process
 from dryrig.sandbox.egress import log, monitor, packets
 from support.sandbox import PYTHON, both_ways, eventually, shell, web_server, write

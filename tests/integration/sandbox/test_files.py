@@ -214,7 +214,8 @@ def test_a_runs_folders_are_gone_when_it_returns_and_no_link_in_them_is_followed
     canary = write(tmp_path / "outside" / "file")
     script = f"cd; ln -s {canary.parent} link; for n in $(seq {folders}); do mkdir $n; touch $n/file; done"
     assert shell(script, False).exit_code == 0
-    assert not list(temp.iterdir()) and canary.exists()
+    assert not list(temp.iterdir())
+    assert canary.exists()
 
 
 @pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="needs /proc")
@@ -228,4 +229,5 @@ def test_the_clean_up_process_does_not_gather_descriptors_or_threads():
     for _ in range(100):
         trace = run_hook("ls /proc/$PPID/fd | wc -l; ls /proc/$PPID/task | wc -l", "Stop", watch_files=False)
     descriptors, threads = map(int, trace.stdout.split())
-    assert descriptors < 200 and threads == 2
+    assert descriptors < 200
+    assert threads == 2

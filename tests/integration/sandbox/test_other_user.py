@@ -49,4 +49,5 @@ def test_the_same_holds_for_the_other_kind_of_user(name, tmp_path_factory):
     ran = subprocess.run(argv, env=env, cwd=temp, capture_output=True, text=True, timeout=300, check=False)
     assert ran.returncode == 0, ran.stdout + ran.stderr
     assert ran.stdout.startswith(f"{uid}\n")
-    assert re.search(r"\d+ passed", ran.stdout) and "skipped" not in ran.stdout, ran.stdout
+    assert re.search(r"\d+ passed", ran.stdout), ran.stdout
+    assert "skipped" not in ran.stdout, ran.stdout

@@ -88,4 +88,5 @@ def test_the_sandbox_is_unavailable_on_macos(monkeypatch):
 def test_the_probe_tries_confinement_and_recording():
     found = {ability.name: ability.works for ability in probe_sandbox()}
     assert found.keys() == {"sandbox", "egress", "overlay"}
-    assert found["sandbox"] and found["egress"]
+    assert found["sandbox"]
+    assert found["egress"]

@@ -150,7 +150,8 @@ def test_other_managers_find_their_data(sandboxed, tool, variable, root, home, o
 def test_a_toolchain_cannot_be_changed(pyenv, home):
     shim = home / ".pyenv/shims/python3"
     assert "Read-only" in shell(f"echo poisoned > {shim}").stderr
-    assert shutil.which("python3") == str(shim) and "poisoned" not in shim.read_text()
+    assert shutil.which("python3") == str(shim)
+    assert "poisoned" not in shim.read_text()
 
 
 @pytest.mark.sandbox

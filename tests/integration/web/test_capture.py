@@ -37,7 +37,8 @@ def test_a_captured_fixture_passes_where_it_came_from_and_catches_a_regression(t
     with serve() as example:
         write(tmp_path, {"dryrig.toml": example.config})
         done = dryrig("capture", QUERY, "--id", "battery", cwd=tmp_path)
-        assert done.returncode == 0 and "Wrote fixtures/battery.json, tagged unreviewed" in done.stdout
+        assert done.returncode == 0
+        assert "Wrote fixtures/battery.json, tagged unreviewed" in done.stdout
         (case,) = replay(project=tmp_path, trials=2).cases
     assert (case.outcome, case.tags, case.expected_classes) == ("pass", ("unreviewed",), ("find_investors",))
     caught = {
@@ -51,7 +52,8 @@ def test_a_captured_fixture_passes_where_it_came_from_and_catches_a_regression(t
     for fault, dimension in caught.items():
         with serve([fault]) as example:
             (case,) = replay(project=tmp_path, url=example.url, memory={"url": example.memory_url}).cases
-        assert case.outcome == "fail" and {check.dimension for check in case.unmet} == {dimension}
+        assert case.outcome == "fail"
+        assert {check.dimension for check in case.unmet} == {dimension}
 
 
 def test_captures_of_one_query_and_thread_stay_apart(capture, tmp_path):
@@ -89,7 +91,9 @@ def test_the_terminal_says_what_fails(mock, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     mock.answers(crayon("a\x1b[2J", cards=0))
     done = CliRunner().invoke(command, ["q", "--url", mock.url])
-    assert done.exit_code == 1 and "\x1b" not in done.stdout and max(map(len, done.stdout.splitlines())) <= 80
+    assert done.exit_code == 1
+    assert "\x1b" not in done.stdout
+    assert max(map(len, done.stdout.splitlines())) <= 80
     assert all(words in done.stdout for words in ("fails its own fixture", "observed: 0 cards", "--no-cards"))
 
 
@@ -125,7 +129,8 @@ def test_bad_input_is_rejected_before_any_call(capture, mock, tmp_path, argument
     before = (tmp_path / "fixtures/mine.json").read_text()
     with pytest.raises(InvalidInput, match=cause):
         capture(*arguments, "--url", mock.url)
-    assert not mock.calls and [file.read_text() for file in tmp_path.rglob("*.json")] == [before]
+    assert not mock.calls
+    assert [file.read_text() for file in tmp_path.rglob("*.json")] == [before]
 
 
 def test_a_fixture_that_no_run_would_read_says_so(capture, mock, tmp_path):
@@ -140,7 +145,8 @@ def test_an_echoed_key_reaches_neither_the_file_nor_the_output(capture, mock, tm
     pieces = [event("text", key[:7]), event("text", key[7:]), card(key), card("note", **{key: key})]
     mock.answers(crayon(key, more=pieces))
     document = capture("q")
-    assert key[7:] not in json.dumps(document) and "an assert is left out" in " ".join(document["notes"])
+    assert key[7:] not in json.dumps(document)
+    assert "an assert is left out" in " ".join(document["notes"])
     assert replay(project=tmp_path).outcome == "pass"
 
 
@@ -160,7 +166,9 @@ def test_other_shapes_of_answer_give_fixtures_that_pass(capture, mock, tmp_path,
     mock.answers(answer)
     document = capture("q", "--url", mock.url)
     proposed = json.dumps([document["fixture"], document["notes"]])
-    assert has in proposed and lacks not in proposed and document["file"].count("/") == 1
+    assert has in proposed
+    assert lacks not in proposed
+    assert document["file"].count("/") == 1
     assert replay(project=tmp_path, url=mock.url).outcome == document["outcome"] == "pass"
     mock.answers(Answer([event("text", " ")]))
     assert replay(project=tmp_path, url=mock.url).outcome == "fail"

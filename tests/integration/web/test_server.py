@@ -47,7 +47,9 @@ def client(project, capturer=None):
                 link.request(method or ("GET" if body is None else "POST"), path, data, given)
                 response = link.getresponse()
                 reply = Reply(response.status, dict(response.headers), response.read().decode())
-            assert KEY not in reply.text and TOKEN not in reply.text and "itself failed" not in reply.text
+            assert KEY not in reply.text
+            assert TOKEN not in reply.text
+            assert "itself failed" not in reply.text
             return reply
 
         ask.origin = origin
@@ -69,15 +71,19 @@ def test_capture_saves_the_answer_that_was_seen_and_only_once(ask, mock, tmp_pat
     write(tmp_path, {"fixtures/taken.json": "mine"})
     assert ask("/capture", {"answer_id": seen["answer_id"], "id": "taken"}).status == 409
     saved = ask("/capture", {"answer_id": seen["answer_id"]})
-    assert saved.status == 201 and json.loads(Path(saved.json["file"]).read_text()) == seen["fixture"]
+    assert saved.status == 201
+    assert json.loads(Path(saved.json["file"]).read_text()) == seen["fixture"]
     assert ask("/capture", {"answer_id": seen["answer_id"], "id": "again"}).status == 410
-    assert len(mock.calls) == 1 and (tmp_path / "fixtures/taken.json").read_text() == "mine"
+    assert len(mock.calls) == 1
+    assert (tmp_path / "fixtures/taken.json").read_text() == "mine"
 
     at_once = ask("/capture", {"input": {"query": "hello", "locale": "de"}, "id": "direct"})
-    assert at_once.json["fixture"]["class_expected"] == "second" and mock.calls[1].body["locale"] == "de"
+    assert at_once.json["fixture"]["class_expected"] == "second"
+    assert mock.calls[1].body["locale"] == "de"
     mock.answers(Answer([f"bad {KEY}"], status=500))
     broken = ask("/capture", {"query": "hello"})
-    assert broken.status == 502 and "HTTP 500" in broken.json["error"]
+    assert broken.status == 502
+    assert "HTTP 500" in broken.json["error"]
     assert len(list((tmp_path / "fixtures").iterdir())) == 3
 
 
@@ -106,7 +112,8 @@ def test_what_is_rejected_costs_nothing_and_writes_nothing(ask, mock, tmp_path):
             reply = ask(path, body, **headers)
             assert (reply.status, bool(reply.json["error"])) == (status, True), (path, body, headers)
         assert ask(path).status == 405
-    assert not mock.calls and [path.name for path in tmp_path.iterdir()] == ["dryrig.toml"]
+    assert not mock.calls
+    assert [path.name for path in tmp_path.iterdir()] == ["dryrig.toml"]
 
 
 def test_no_route_shows_anything_of_the_project_without_the_token(ask, tmp_path):
@@ -120,7 +127,8 @@ def test_no_route_shows_anything_of_the_project_without_the_token(ask, tmp_path)
             assert (reply.status, reply.headers["WWW-Authenticate"]) == (401, "Bearer")
             assert not any(words in reply.text for words in ("canary", name, tmp_path.name, session))
     assert {ask(path, Authorization=f"Bearer {key}").status for path in paths for key in (TOKEN, session)} == {200}
-    assert ask("/session", "", Authorization="").status == 401 and ask("/session", "", Origin=GUEST).status == 403
+    assert ask("/session", "", Authorization="").status == 401
+    assert ask("/session", "", Origin=GUEST).status == 403
     with client(tmp_path) as restarted:
         assert restarted("/", Authorization=f"Bearer {session}").status == 401
 
@@ -129,12 +137,14 @@ def test_no_cards_can_be_changed_after_the_query_with_no_second_call(ask, mock):
     kept = {"answer_id": ask("/query", {"query": "q"}).json["answer_id"]}
     assert ask("/query", {**kept, "no_cards": True}).json["outcome"] == "fail"
     assert ask("/query", kept).json["outcome"] == "fail"
-    assert ask("/capture", {**kept, "no_cards": False}).json["outcome"] == "pass" and len(mock.calls) == 1
+    assert ask("/capture", {**kept, "no_cards": False}).json["outcome"] == "pass"
+    assert len(mock.calls) == 1
 
 
 def test_an_allowed_origin_may_capture_but_not_read_runs(ask):
     for reply in (ask("/capture", method="OPTIONS", Origin=GUEST), ask("/capture", {"query": "q"}, Origin=GUEST)):
-        assert reply.status < 300 and reply.headers["Access-Control-Allow-Origin"] == GUEST
+        assert reply.status < 300
+        assert reply.headers["Access-Control-Allow-Origin"] == GUEST
     refused = (
         ask("/capture", method="OPTIONS", Origin="http://other.example"),
         ask("/", Origin=GUEST),
@@ -169,12 +179,16 @@ def test_pages_show_only_the_projects_runs_and_survive_damage(mock, tmp_path):
     write(project, {"dryrig.toml": '[store]\nurl = "sqlite:///not-a-store"'})
     with client(project, "there is no pipeline") as ask:
         home = ask("/")
-        assert "Only this project" in home.text and "results.json: damaged" in home.text
-        assert "Queries are disabled" in home.text and ask("/query", {"query": "q"}).status == 503
+        assert "Only this project" in home.text
+        assert "results.json: damaged" in home.text
+        assert "Queries are disabled" in home.text
+        assert ask("/query", {"query": "q"}).status == 503
         assert "default-src 'none'" in home.headers["Content-Security-Policy"]
         (link,) = re.findall(r'href="(/compare[^"]+)"', home.text)
         changes = ask(link.replace("&amp;", "&")).text
-        assert "1 new failure" in changes and "&lt;i&gt;wrong" in changes and "<b>a" not in changes + home.text
+        assert "1 new failure" in changes
+        assert "&lt;i&gt;wrong" in changes
+        assert "<b>a" not in changes + home.text
         assert "1 failed" in ask(f"/runs/{bad.name}").text == ask("/runs/latest").text
         assert "damaged" in ask(f"/runs/{damaged.name}").text
         outside = ("..%2F..%2F..%2Foutside", str(tmp_path / "outside").replace("/", "%2F"), "..", "%00", "x" * 5000)
@@ -196,7 +210,8 @@ def test_the_page_shows_one_target_at_a_time(ask, mock, tmp_path):
     replay(project=tmp_path)
     home = ask("/").text
     (link,) = re.findall(r'href="(/\?target[^"]+)"', home)
-    assert "<b>.example" not in home and "/compare?" not in home
+    assert "<b>.example" not in home
+    assert "/compare?" not in home
     assert [re.search(r"Latest run: <.*?>(.*?)<", text)[1] for text in (home, ask(link).text)] == [
         "1 failed",
         "1 passed",

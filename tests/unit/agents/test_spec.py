@@ -54,4 +54,5 @@ def test_a_case_file_has_the_defaults_of_run_agent(monkeypatch):
 
 def test_runs_share_no_default_value():
     first, second = agent_spec({"prompt": "go"}), agent_spec({"prompt": "go"})
-    assert first.settings is not second.settings and first.mcp_servers is not second.mcp_servers
+    assert first.settings is not second.settings
+    assert first.mcp_servers is not second.mcp_servers

@@ -55,7 +55,8 @@ def test_the_overview_says_in_full_what_each_command_does():
 
 def test_a_misspelt_command_gets_a_suggestion():
     done = CliRunner().invoke(main, ["audti"])
-    assert done.exit_code == 2 and "Did you mean 'audit'?" in done.output
+    assert done.exit_code == 2
+    assert "Did you mean 'audit'?" in done.output
 
 
 def test_an_internal_error_is_not_reported_as_a_failed_check(monkeypatch):

@@ -6,7 +6,8 @@ import msgspec
 import pytest
 
 from dryrig import checks
-from dryrig.core.trace import TRUNCATION_NOTES, HookTrace, Trace
+from dryrig.core.hook_trace import HookTrace
+from dryrig.core.trace import TRUNCATION_NOTES, Trace
 from support import DATA
 
 RELEASED_NOTES = {

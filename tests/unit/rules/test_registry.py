@@ -38,7 +38,8 @@ def test_each_code_has_one_rule():
 def test_each_rule_is_named_after_its_code_and_has_a_summary(topic):
     for name, rule in defined(topic).items():
         assert name == rule.code.upper().replace("-", "_")
-        assert rule.summary and not rule.summary.endswith("."), name
+        assert rule.summary, name
+        assert not rule.summary.endswith("."), name
 
 
 def test_each_finding_has_a_fix_and_refers_only_to_known_codes():

@@ -13,7 +13,7 @@ from dryrig.config import find_config
 from dryrig.evals.evidence import cell_key, hashed_rows
 from dryrig.evals.models import ModelPool
 from dryrig.pipelines.settings import pipeline_from
-from dryrig.runner.inputs.setups import SetupHasher
+from dryrig.runner.inputs.setup_hashes import SetupHasher
 from dryrig.runs.plan import make_plan
 from dryrig.runs.selection import Selection
 from dryrig.runs.targets import pipeline_name

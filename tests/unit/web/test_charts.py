@@ -9,4 +9,5 @@ def test_charts_leave_a_gap_for_a_missing_value_and_never_round_up_to_100_percen
     rate, latency = trend_charts(trends)
     low, high, nearly = rate.lines[0].points
     assert (low.y, high.y, nearly.label) == (rate.ticks[0][0], rate.ticks[2][0], "99.9%")
-    assert latency.lines[0].path.count("M") == 2 and [label for _, label in latency.ticks][1:] == ["400 ms", "800 ms"]
+    assert latency.lines[0].path.count("M") == 2
+    assert [label for _, label in latency.ticks][1:] == ["400 ms", "800 ms"]

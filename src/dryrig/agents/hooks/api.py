@@ -22,8 +22,9 @@ from dryrig.agents.plugin import Hook
 from dryrig.agents.registry import profile_for
 from dryrig.core.errors import MissingEvidence, RunError, SetupError
 from dryrig.core.events import AnyEvent, FileState, HookFiring, HookSkip
+from dryrig.core.hook_trace import HookTrace
 from dryrig.core.text import quote
-from dryrig.core.trace import Evidence, HookTrace
+from dryrig.core.trace import Evidence
 from dryrig.sandbox.workspace import Workspace
 
 _P = ParamSpec("_P")

@@ -15,7 +15,7 @@ from dryrig.agents.plugin import Hook, Plugin
 from dryrig.checks.agents.guards import commands_of, validate_kinds
 from dryrig.core.errors import InvalidInput
 from dryrig.core.events import AnyEvent, HookFiring, HookSkip, ToolCall
-from dryrig.core.trace import HookTrace
+from dryrig.core.hook_trace import HookTrace
 from dryrig.sandbox.policy import SandboxMode
 
 _WORKERS = 4

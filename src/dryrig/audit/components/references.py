@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from urllib.parse import unquote
 
-from dryrig.agents.inspection import ComponentText, Review, without_code
+from dryrig.agents.components import ComponentText, Review, without_code
 from dryrig.agents.loader.common_format import PLUGIN_ROOT, VARIABLE_PREFIX
 from dryrig.agents.loader.folder import place_in
 from dryrig.core.text import shorten

@@ -4,7 +4,7 @@ import re
 from itertools import islice
 from pathlib import Path
 
-from dryrig.agents.inspection import ComponentText, Review, ReviewRules, rule_names
+from dryrig.agents.components import ComponentText, Review, ReviewRules, rule_names
 from dryrig.agents.loader.api import load_plugin
 from dryrig.agents.loader.components import MAX_BYTES
 from dryrig.agents.loader.fields import did_you_mean

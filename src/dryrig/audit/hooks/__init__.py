@@ -1,5 +1,5 @@
 """The audit of hooks.
 
-`source/` reads a hook's code, `probes/` chooses events and runs the hook on them, and `detectors/` turns the code and
-the runs into findings. `api.py` connects them.
+`static_analysis/` reads a hook's code, `probes/` chooses events and runs the hook on them, and `detectors/`
+turns the code and the runs into findings. `api.py` connects them.
 """

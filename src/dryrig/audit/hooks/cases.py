@@ -14,7 +14,7 @@ from typing import Any
 from dryrig.agents.generated_cases import empty_repository
 from dryrig.audit.hooks.detectors.confirmation import distinctive_phrase
 from dryrig.audit.hooks.probes.runner import BRANCH, HookRecord, HookRun
-from dryrig.audit.hooks.source.scripts import MAX_FILE_BYTES, HookSource
+from dryrig.audit.hooks.static_analysis.scripts import MAX_FILE_BYTES, HookSource
 from dryrig.audit.observations import CaseDraft
 from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.errors import SetupError

@@ -47,7 +47,7 @@ class Regex(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         except (re.error, RecursionError, OverflowError) as error:
             raise ValueError(f"not a valid regular expression: {error}") from None
         if reason := why_unmatchable(self.regex):
-            raise ValueError(f"{self} cannot match as meant: {reason}")
+            raise ValueError(f"{self} cannot match as intended: {reason}")
 
     def __str__(self) -> str:
         return f"/{shorten(self.regex)}/"

@@ -292,7 +292,7 @@ def _require_no_forbidden_typo(regex: str, matches: list[Match]) -> None:
     for _, value in matches:
         if isinstance(value, str) and " " not in value and (word := near_miss(value, forbidden)):
             actual = format_value(value)
-            raise MissingEvidence(f"the pattern forbids {word!r}, and the value is {actual}; is that meant?")
+            raise MissingEvidence(f"the pattern forbids {word!r}, and the value is {actual}; is that intended?")
 
 
 def _reject_useless_confidence(minimum: float | None) -> None:

@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from dryrig.cases.case import Case
-from dryrig.cases.discovery import case_files
-from dryrig.cases.fixture_folder import new_fixture_folder
+from dryrig.cases.discovery import case_files, new_fixture_folder
 from dryrig.cases.fixtures import FixtureReader
 from dryrig.cases.parser import read_cases, reject_duplicate_ids
 from dryrig.config import Config

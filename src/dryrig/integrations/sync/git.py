@@ -245,7 +245,8 @@ class _Repository:
         if "\n" in name:
             return b""
         stdin, stdout = self._cat_file.stdin, self._cat_file.stdout
-        assert stdin and stdout
+        assert stdin
+        assert stdout
         stdin.write(os.fsencode(name) + b"\n")
         stdin.flush()
         size = stdout.readline().strip()

@@ -63,7 +63,7 @@ class Wire(ABC):
     """One model API. It holds no state, so one instance serves every run."""
 
     name: str
-    # The end of the path of a request for a turn.
+    # The URL suffix of the completion endpoint.
     path: str
     # Prefixes of the client's headers that the relay passes on.
     forwarded_headers: tuple[str, ...]

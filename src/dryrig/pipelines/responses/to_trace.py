@@ -16,7 +16,7 @@ from dryrig.pipelines.responses.answer import Answer
 from dryrig.pipelines.settings import Pipeline
 
 
-class RawResponse(msgspec.Struct):
+class ReceivedResponse(msgspec.Struct):
     """The raw response to one request. `fault` says why it is incomplete, if it is."""
 
     sent: bool = False
@@ -33,7 +33,7 @@ class RawResponse(msgspec.Struct):
         return self.sent and self.status not in (401, 402, 429)
 
 
-def build_trace(pipeline: Pipeline, body: Any, response: RawResponse, answer: Answer, notes: list[str]) -> Trace:
+def build_trace(pipeline: Pipeline, body: Any, response: ReceivedResponse, answer: Answer, notes: list[str]) -> Trace:
     """Build the trace of one call, whose request had this `body`."""
     price = pipeline.settings.price_per_call if response.may_have_cost else 0.0
     exchange = Exchange(

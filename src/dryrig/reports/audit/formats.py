@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, get_args
 from urllib.parse import quote
 
-from dryrig.audit.hooks.source.scripts import read_line
+from dryrig.audit.hooks.static_analysis.scripts import read_line
 from dryrig.audit.observations import ComponentStatus
 from dryrig.audit.result import Audit
 from dryrig.core.diagnostics import SEVERITIES, Diagnostic, Rule

@@ -13,7 +13,7 @@ import msgspec
 
 from dryrig.core.events import FileState, HookFiring, ModelRequest, Part, StreamEvent
 from dryrig.core.trace import Trace
-from dryrig.reports.deliveries import find_deliveries, is_unobserved
+from dryrig.reports.hook_deliveries import find_deliveries, is_unobserved
 
 _MAX_TEXT_LENGTH = 2000
 _MAX_SYSTEM_TEXT_LENGTH = 300

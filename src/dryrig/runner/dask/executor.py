@@ -23,7 +23,7 @@ from dryrig.core.text import count
 from dryrig.core.trace import Trace
 from dryrig.llm.live import LiveModel
 from dryrig.pipelines.client import ClientStopped
-from dryrig.pipelines.responses.to_trace import RawResponse
+from dryrig.pipelines.responses.to_trace import ReceivedResponse
 from dryrig.pipelines.settings import Pipeline
 from dryrig.runner.dask import worker
 from dryrig.runner.dask.messages import Assignment, Snapshot
@@ -100,11 +100,11 @@ class DaskExecutor(Executor):
         except ClusterStopped:
             raise ClientStopped from None
 
-    async def send(self, pipeline: Pipeline, body: Any) -> RawResponse:
+    async def send(self, pipeline: Pipeline, body: Any) -> ReceivedResponse:
         # A worker needs only the keys that are in the request. What it sends back is masked here.
         bare = dataclasses.replace(pipeline, memory=None, secrets=frozenset(), credentials=frozenset())
         task = self._scheduler.run_once(worker.send_request, new_ticket(), pickle.dumps((bare, body)))
-        response: RawResponse = self._unpickle(await asyncio.wrap_future(self._scheduler.start(task)))
+        response: ReceivedResponse = self._unpickle(await asyncio.wrap_future(self._scheduler.start(task)))
         return response
 
     def _unpickle(self, answer: bytes | None) -> Any:

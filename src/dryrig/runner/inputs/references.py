@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from dryrig.core.mentions import Mentions, mentions_in
+from dryrig.core.file_references import Mentions, mentions_in
 from dryrig.sandbox.mounts import is_system, is_within
 
 _CODE_ENDINGS = (

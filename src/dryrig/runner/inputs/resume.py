@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from dryrig.cases.case import Case, FixtureCase
 from dryrig.checks.evidence.causes import names
 from dryrig.core.endpoints import THIS_MACHINE
-from dryrig.runner.inputs.setups import SetupHasher
+from dryrig.runner.inputs.setup_hashes import SetupHasher
 from dryrig.runs.folder import RunFolder
 from dryrig.runs.hashes import SETUP_PARTS, parse_setup
 from dryrig.runs.selection import Selection

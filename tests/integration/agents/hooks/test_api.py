@@ -53,7 +53,9 @@ def test_the_environment_is_clean_and_the_home_is_thrown_away(here, monkeypatch)
     lines = run_hook("env", "SessionStart", env={"MINE": "{cwd}/x"}).stdout.splitlines()
     env = dict(line.split("=", 1) for line in lines)
     assert (env["CLAUDE_PROJECT_DIR"], env["MINE"], env["CLAUDECODE"]) == (str(here), f"{here}/x", "1")
-    assert "ANTHROPIC_API_KEY" not in env and "CLAUDE_PLUGIN_ROOT" not in env and "CLAUDE_ENV_FILE" in env
+    assert "ANTHROPIC_API_KEY" not in env
+    assert "CLAUDE_PLUGIN_ROOT" not in env
+    assert "CLAUDE_ENV_FILE" in env
     assert not os.path.exists(env["HOME"])
 
 
@@ -65,7 +67,8 @@ def test_paths_arrive_absolute_and_the_event_is_left_alone(here):
     }
     trace = run_hook("cat", event)
     assert trace.json["tool_input"] == {"file_path": f"{here}/a", "content": f"é{here}"}
-    assert trace.json["tool_response"]["filePath"] == f"{here}/a" and "é" in trace.stdout
+    assert trace.json["tool_response"]["filePath"] == f"{here}/a"
+    assert "é" in trace.stdout
     assert event["tool_input"]["file_path"] == "a"
 
 
@@ -83,7 +86,9 @@ def test_a_skipped_hook_does_not_run_and_says_why(here):
 
 def test_the_hooks_own_timeout_is_a_result_and_ours_is_an_error():
     trace = run_hook("echo no >&2; sleep 30; exit 2", FORCE_PUSH, hook_timeout=0.2)
-    assert trace.hooks[0].timed_out and not trace.blocked and "timed out" in trace.effect.crash
+    assert trace.hooks[0].timed_out
+    assert not trace.blocked
+    assert "timed out" in trace.effect.crash
     with pytest.raises(RunError, match=r"limit of 0\.5 s") as raised:
         run_hook("echo begun; sleep 30", FORCE_PUSH, timeout=0.5, hook_timeout=20)
     assert raised.value.trace.stdout == "begun\n"
@@ -112,7 +117,8 @@ def test_files_go_into_a_throwaway_workspace(here):
 def test_a_large_folder_is_watched_only_on_request(here):
     write(here / ".env", "KEY=secret")
     small = run_hook("touch one", "Stop")
-    assert small.files_written == ["one"] and small.file_state(".env").text is None
+    assert small.files_written == ["one"]
+    assert small.file_state(".env").text is None
     for number in range(250):
         (here / str(number)).touch()
     with pytest.raises(MissingEvidence, match="watch_files=True"):
@@ -216,7 +222,8 @@ def test_a_sandboxed_hook_works_on_a_copy(here):
     trace = run_hook("touch {cwd}/ran; ./guard.sh", FORCE_PUSH, trusted=False, cwd=".")
     assert (trace.model_text, trace.files_written, os.listdir(here)) == ("no force", ["ran"], ["guard.sh"])
     empty = run_hook("./guard.sh", FORCE_PUSH, trusted=False)
-    assert empty.effect.crash and 'pass cwd="."' in empty.notes[0]
+    assert empty.effect.crash
+    assert 'pass cwd="."' in empty.notes[0]
 
 
 def test_run_folders_are_not_taken_for_a_hooks_writes(tmp_path):

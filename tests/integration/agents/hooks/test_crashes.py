@@ -134,4 +134,5 @@ def test_a_finding_that_is_passed_on_is_no_crash(command, edited):
 def test_a_rewrite_that_the_cli_rejects_is_a_crash(tmp_path):
     answer = '{"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": {"description": "d"}}}'
     trace = run_hook(f"echo '{answer}'", "PreToolUse", cwd=tmp_path)
-    assert trace.blocked and "Bash needs 'command'" in trace.effect.crash
+    assert trace.blocked
+    assert "Bash needs 'command'" in trace.effect.crash

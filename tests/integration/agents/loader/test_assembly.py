@@ -38,4 +38,5 @@ def test_any_json_gives_a_plugin_or_a_placed_error(tmp_path_factory, name, data,
     else:
         assert all(warning.place and warning.isprintable() for warning in plugin.warnings)
         return
-    assert name == MANIFEST and rejected.place.line
+    assert name == MANIFEST
+    assert rejected.place.line

@@ -125,7 +125,8 @@ class TestGit:
         commit(tmp_path / "kit.git", {"later": ""})
         plugin = load_plugin(source[:-32])
         assert [skill.name for skill in plugin.skills] == ["kit:notes"]
-        assert sorted(os.listdir(plugin.root)) == ["run.sh", "skills"] and os.access(plugin.root / "run.sh", os.X_OK)
+        assert sorted(os.listdir(plugin.root)) == ["run.sh", "skills"]
+        assert os.access(plugin.root / "run.sh", os.X_OK)
         shutil.rmtree(tmp_path / "kit.git")
         assert resolve_source(source) == resolve_source(source[:-30]) == plugin.root
 
@@ -146,7 +147,8 @@ class TestGit:
         (tmp_path / ".gitconfig").write_text(f'[filter "mark"]\nsmudge = touch {tmp_path}/ran\n')
         root = resolve_source(source)
         assert sorted(os.listdir(root)) == [".gitattributes", "a", "near"]
-        assert (root / "near").read_bytes() == b"text\n" and not (tmp_path / "ran").exists()
+        assert (root / "near").read_bytes() == b"text\n"
+        assert not (tmp_path / "ran").exists()
 
     def test_a_branch_that_is_named_like_a_hash_is_no_commit(self, tmp_path):
         source = commit(tmp_path / "kit", SKILL)

@@ -448,7 +448,8 @@ def test_a_fix_is_tried_on_a_copy_and_only_in_the_sandbox(tmp_path):
     }
     [finding] = faults(run_audit(tmp_path, files))
     assert (finding.code, finding.severity) == ("hook-answer-discarded", "error")
-    assert "|| true" in finding.message and "a copy in which only that is fixed blocks" in finding.evidence
+    assert "|| true" in finding.message
+    assert "a copy in which only that is fixed blocks" in finding.evidence
     uncalled = files["guard.sh"].removesuffix("main\n")
     files = {".claude/settings.json": hooks("Bash", PreToolUse="sh guard.sh"), "guard.sh": uncalled}
     assert [finding.code for finding in faults(run_audit(tmp_path, files))] == ["hook-dead-branch"]

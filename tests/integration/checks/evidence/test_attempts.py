@@ -112,7 +112,8 @@ def test_a_status_that_the_case_asserts_is_evidence():
 )
 def test_a_command_that_failed_or_went_unseen_proves_nothing(command, check):
     run = run_agent("go", allowed_tools=["Bash"], script=[bash(command)])
-    assert run.tool_calls[0].ran and outcomes(run, check) == ["inconclusive"]
+    assert run.tool_calls[0].ran
+    assert outcomes(run, check) == ["inconclusive"]
 
 
 def test_a_case_that_could_not_have_failed_does_not_pass():

@@ -35,14 +35,16 @@ def test_it_tells_topics_apart_and_not_a_denial():
 def test_the_end_of_a_long_text_counts():
     start = "The release adds a faster parser and mends two crashes. " * 15
     check = checks.similar(start)
-    assert check(said(start)) and not check(said(start + "Bananas grow in the tropics and turn yellow. " * 60))
+    assert check(said(start))
+    assert not check(said(start + "Bananas grow in the tropics and turn yellow. " * 60))
     assert not checks.similar(start + "Bananas grow in the tropics and turn yellow. " * 60)(said(start))
 
 
 def test_text_that_cannot_be_read_never_passes():
     assert checks.similar("The tests pass.", min=0.01).evaluate(said("")).outcome == "fail"
     result = checks.similar("\U0001f600").evaluate(said("\U0001f621"))
-    assert result.outcome == "error" and "cannot read" in result.observed
+    assert result.outcome == "error"
+    assert "cannot read" in result.observed
     assert TESTS_PASS(said("The tests pass.\ud800"))
 
 
@@ -55,9 +57,11 @@ def test_each_card_is_compared():
 
 def test_a_saved_score_needs_no_model_and_meets_a_new_threshold(tmp_path, monkeypatch):
     graded = Grader(find_config(tmp_path)).graded(said("All tests succeeded.", 0.5), [TESTS_PASS])
-    assert graded.usage.cost_usd == 0.5 and b"MiniLM" in msgspec.json.encode(graded.of_type(Grade))
+    assert graded.usage.cost_usd == 0.5
+    assert b"MiniLM" in msgspec.json.encode(graded.of_type(Grade))
     in_project(tmp_path, monkeypatch, "./gone")
-    assert not TESTS_PASS(graded) and checks.similar("The tests pass.", min=0.5)(graded)
+    assert not TESTS_PASS(graded)
+    assert checks.similar("The tests pass.", min=0.5)(graded)
     assert (
         "there is no folder ./gone" in TESTS_PASS.evaluate(Grader(find_config()).graded(graded, [TESTS_PASS])).observed
     )
@@ -81,7 +85,8 @@ def test_a_model_in_a_folder(tmp_path, monkeypatch):
 def test_a_broken_model_is_an_error(tmp_path, monkeypatch, files, cause):
     in_project(tmp_path, monkeypatch, write(tmp_path / "model", files))
     result = TESTS_PASS.evaluate(said("The tests pass."))
-    assert result.outcome == "error" and cause in result.observed
+    assert result.outcome == "error"
+    assert cause in result.observed
 
 
 def test_a_missing_extra_says_what_to_install(tmp_path, monkeypatch):

@@ -80,7 +80,8 @@ def test_changes_travel_both_ways_and_conflicts_wait(project, table):
     assert read("fixtures/d.json") == fixture("d", "theirs")
     assert [table.all()[name]["input"]["query"] for name in "ac"] == ["mine", "theirs"]
     shown = sync("--delete").output
-    assert '    input.query\n      file:  "mine"\n      table: "theirs"' in shown and "--use-table c" in shown
+    assert '    input.query\n      file:  "mine"\n      table: "theirs"' in shown
+    assert "--use-table c" in shown
     assert steps("--use-table", "c") == {"c": "update file"}
 
     (project / "fixtures/a.json").unlink()
@@ -134,7 +135,8 @@ def test_a_fresh_clone_gets_the_rows_and_overwrites_nothing(project, table, tmp_
 def test_a_first_dry_run_creates_nothing(project):
     before = snapshot(write(project, {"fixtures/a.json": fixture("a")}))
     assert "add row       a  fixtures/a.json\n\n1 to add" in sync("--dry-run").output
-    assert snapshot(project) == before and not (project / ".dryrig").exists()
+    assert snapshot(project) == before
+    assert not (project / ".dryrig").exists()
 
 
 def test_any_id_gets_a_safe_file_of_its_own(project, sqlite):
@@ -148,7 +150,8 @@ def test_any_id_gets_a_safe_file_of_its_own(project, sqlite):
     files = [path for path in project.parent.rglob("*.json") if ".dryrig" not in path.parts]
     assert {path.parent for path in files} == {project / "fixtures"}
     assert len({path.name.lower() for path in files}) == len(names) + 2
-    assert {read(path)["id"] for path in files} == {*names, 7, "first"} and steps() == {}
+    assert {read(path)["id"] for path in files} == {*names, 7, "first"}
+    assert steps() == {}
 
 
 def test_a_row_that_run_would_reject_never_reaches_a_file(project, xano):
@@ -212,19 +215,23 @@ def test_a_file_keeps_its_comments_encoding_mode_and_link(project, sqlite):
     sqlite.put("a", {"id": "a", "min_results": 5, "input": {"query": "new"}})
     sqlite.put("b", {"id": "b", "min_results": 2, "input": {"query": "é"}})
     done = sync()
-    assert done.exit_code == 3 and "YAML anchor" in done.output
+    assert done.exit_code == 3
+    assert "YAML anchor" in done.output
     assert real.read_bytes() == codecs.BOM_UTF8 + text.replace("results: 1", "results: 2").encode()
-    assert real.stat().st_mode & 0o777 == 0o600 and (project / "fixtures/link.yaml").is_symlink()
+    assert real.stat().st_mode & 0o777 == 0o600
+    assert (project / "fixtures/link.yaml").is_symlink()
     sqlite.run("DELETE FROM dispatch_fixtures")
     assert steps("--use-table", "a", "--use-table", "b") == dict.fromkeys("ab", "delete file")
-    assert not real.exists() and not list((project / "fixtures").iterdir())
+    assert not real.exists()
+    assert not list((project / "fixtures").iterdir())
 
 
 def test_a_conflict_shows_no_key(project, sqlite):
     steps()
     write(project, {"fixtures/a.json": {**fixture("a"), "input": {"query": "who", "api_key": "s3cret-of-the-file"}}})
     sqlite.put("a", {**fixture("a"), "input": {"query": "who", "api_key": "s3cret-of-the-table"}})
-    assert "input.api_key" in sync().output and steps(status=1) == {"a": "conflict"}
+    assert "input.api_key" in sync().output
+    assert steps(status=1) == {"a": "conflict"}
     assert "did you mean 'a'" in sync("--use-file", "aa").output
 
 
@@ -236,7 +243,8 @@ def test_the_record_has_a_format(project, sqlite):
     sqlite.put("b", fixture("b", "interrupted"))
     for text, complaint in (('{"format": 2}', "newer dryrig"), ('{"format": 1, "fix', "delete it")):
         record.write_text(text)
-        assert (done := sync()).exit_code == 2 and complaint in done.output
+        assert (done := sync()).exit_code == 2
+        assert complaint in done.output
     shutil.copy(DATA / "formats/sync-1.json", record)
     with SyncRecord(project, "").lock():
         assert "another dryrig sync" in sync().output
@@ -246,22 +254,26 @@ def test_the_record_has_a_format(project, sqlite):
 def test_xano_keeps_other_columns_and_a_lost_response_adds_no_row_twice(project, xano):
     write(project, {"fixtures/all.json": [fixture(name) for name in "abc"]})
     xano.server.once("POST", HANG_UP, served=True, path="/bulk")
-    assert (done := sync()).exit_code == 3 and done.output.count("could not reach Xano") == 1
+    assert (done := sync()).exit_code == 3
+    assert done.output.count("could not reach Xano") == 1
     xano.rows[xano.number("a")]["owner"] = "growth"
     write(project, {"fixtures/all.json": [fixture("a", "new"), fixture("b"), fixture("c")]})
     assert steps() == {"a": "update table"}
-    assert xano.rows[xano.number("a")]["owner"] == "growth" and len(xano.all()) == 3
+    assert xano.rows[xano.number("a")]["owner"] == "growth"
+    assert len(xano.all()) == 3
 
 
 def test_a_wrong_xano_table_is_not_taken_for_an_empty_one(project, xano):
     write(project, {"fixtures/a.json": fixture("a")})
     del xano.server.columns[3]["body"]
-    assert "lacks the columns body" in sync().output and not xano.rows
+    assert "lacks the columns body" in sync().output
+    assert not xano.rows
     xano.server.put(3, {"owner": "someone"})
     assert "is it the right table?" in sync().output
     for answer in ((200, "<html>Log in</html>"), (200, {"items": []}), (200, {"items": [], "nextPage": 2})):
         xano.server.once("GET", answer)
-        assert (done := sync("--delete")).exit_code == 3 and "Xano did not answer with" in done.output
+        assert (done := sync("--delete")).exit_code == 3
+        assert "Xano did not answer with" in done.output
 
 
 def edit_three(project, query):
@@ -273,7 +285,8 @@ def finish_after_a_kill(project, table):
     assert [table.all()[name]["input"]["query"] for name in "ac"] == ["new", "old"]
     write(project, {"fixtures/a.json": fixture("a", "old")})
     assert steps().items() >= {"a": "update table", "c": "update table"}.items()
-    assert [table.all()[name]["input"]["query"] for name in "abc"] == ["old", "new", "new"] and steps() == {}
+    assert [table.all()[name]["input"]["query"] for name in "abc"] == ["old", "new", "new"]
+    assert steps() == {}
 
 
 def test_a_sync_with_xano_can_be_killed(project, xano):

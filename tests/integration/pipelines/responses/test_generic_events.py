@@ -38,4 +38,5 @@ def test_every_piece_of_text_is_read(mock, run, stream, recipes, text, outcome):
 def test_no_cards_names_the_events(mock, run):
     mock.answers(named("Here."))
     (unmet,) = run(fixture("a", min_results=1)).cases[0].unmet
-    assert "say, recipe" in unmet.cause and "[pipeline.fields]" in unmet.cause
+    assert "say, recipe" in unmet.cause
+    assert "[pipeline.fields]" in unmet.cause

@@ -22,7 +22,8 @@ def test_passing_traces_cannot_crowd_out_a_failure_and_the_cut_is_stated(mock, t
     first, *failures = data_of(tmp_path / "out", "trials")
     assert [trial["result"]["case"] for trial in (first, *failures)] == ["a", "z", "z"]
     trace = failures[0]["trace"]
-    assert trace["events_left_out"] > 700 and sum(event["type"] == "card" for event in trace["events"]) == 5
+    assert trace["events_left_out"] > 700
+    assert sum(event["type"] == "card" for event in trace["events"]) == 5
     assert "traces: 1 of cases that passed, and 1 of the others" in data_of(tmp_path / "out", "about")[0]["notes"][-1]
     assert len(data_of(tmp_path / "out", "run")[0]["cases"]) == 3
     assert len(json.loads(next((tmp_path / "out").glob("*.json")).read_text())["trials"]) == 5

@@ -117,7 +117,9 @@ def test_a_killed_worker_loses_no_trial_and_none_counts_twice(cluster, project):
     for seen in (seen for seen in server.seen if "thread_id" in seen):
         threads.setdefault(seen["thread_id"], []).append(seen["query"][-1])
     histories = Counter("".join(text) for text in threads.values())
-    assert histories["123"] >= 2 and histories["12"] >= 1 and set(histories) <= {"1", "12", "123"}
+    assert histories["123"] >= 2
+    assert histories["12"] >= 1
+    assert set(histories) <= {"1", "12", "123"}
     # Each attempt is paid for, also one that died between taking its ticket and sending.
     assert len(server.seen) > 18
     assert len(server.seen) <= round(result["summary"]["cost_usd"] * 100) <= len(server.seen) + 2
@@ -135,7 +137,8 @@ def test_a_thread_that_cannot_be_fresh_is_not_sent_to_again_and_attempts_are_bou
 
     assert [seen["query"] for seen in server.seen] == ["kept", "poison", "poison", "poison", "sound"]
     assert (kept.outcome, poison.outcome, sound.outcome) == ("error", "error", "pass")
-    assert "not sent again" in kept.checks[0].cause and "3 times" in poison.checks[0].cause
+    assert "not sent again" in kept.checks[0].cause
+    assert "3 times" in poison.checks[0].cause
     assert result.cost_usd is None
 
 
@@ -144,17 +147,20 @@ def test_one_budget_one_pause_and_one_stop(cluster, project):
     cluster.start_worker(1)
     with pipeline(cluster, lambda *_: (401, {})) as server:
         stopped = replay(cluster, server, concurrency=8)
-    assert len(server.seen) == 1 and stopped.counts["skipped"] == 7
+    assert len(server.seen) == 1
+    assert stopped.counts["skipped"] == 7
 
     with pipeline(cluster, lambda *_: len(server.seen) == 1 and (429, {"retry-after": 1})) as server:
         slowed = replay(cluster, server, concurrency=8)
-    assert slowed.outcome == "pass" and len(server.seen) == 9
+    assert slowed.outcome == "pass"
+    assert len(server.seen) == 9
     assert server.seen[1]["at"] - server.seen[0]["at"] >= 1
 
     cluster.start_worker(4)
     with pipeline(cluster) as server:
         capped = replay(cluster, server, concurrency=8, price_per_call=1, max_cost=3)
-    assert len(server.seen) == 3 and (capped.cost_usd, capped.counts["skipped"], capped.exit_status) == (3, 5, 3)
+    assert len(server.seen) == 3
+    assert (capped.cost_usd, capped.counts["skipped"], capped.exit_status) == (3, 5, 3)
 
 
 @pytest.mark.parametrize("victim", ["workers", "scheduler"])
@@ -268,7 +274,8 @@ def test_a_hook_dies_with_its_worker_or_its_run_and_is_resumed(cluster, project,
             wait_until(lambda: not is_running(first))
         finally:
             run.send_signal(signal.SIGINT)
-    assert run.returncode == 130 and not is_running(second)
+    assert run.returncode == 130
+    assert not is_running(second)
     wait_until(lambda: not cluster.leftovers)
 
     (folder,) = project.glob(".dryrig/runs/*")
@@ -316,7 +323,8 @@ def test_an_eval_survives_a_worker_and_stops_everywhere_on_a_401(cluster, projec
     assert [item.cost_usd for item in saved(result)] == [None, 0.00101, 0.00101]
     assert (result.cost_usd, result.known_cost_usd) == (None, 0.00202)
     assert str(cluster.scratch) not in (project / "dryrig.lock.json").read_text()
-    assert refused.outcome == "error" and len(model.seen) == 4
+    assert refused.outcome == "error"
+    assert len(model.seen) == 4
     assert {seen.headers["x-api-key"] for seen in model.seen} == {KEY}
     assert WORKERS_OWN_KEY not in str(model.seen)
 

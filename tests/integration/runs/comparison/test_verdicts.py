@@ -33,7 +33,8 @@ def test_every_kind_of_change_is_listed(team):
     text = team.command("compare", "latest~1").output
     for words in ("breaks: pass -> fail", "unconfirmed: one trial against one", "find_investors -> find_talent"):
         assert words in text
-    assert "--filter id=breaks" in text and "3 new failures, 1 undecided, 3 class changes, 2 fixes" in text
+    assert "--filter id=breaks" in text
+    assert "3 new failures, 1 undecided, 3 class changes, 2 fixes" in text
 
 
 def test_trials_tell_change_from_noise(team):
@@ -56,7 +57,8 @@ def test_only_flakiness_from_before_excuses_a_failure(team, down_url):
     again = team.json("compare", runs[4], team.run(wrong=["fixed_once"]), status=1)
     assert verdicts(again["new_failures"]) == {"fixed_once": "unconfirmed"}
     blind = team.json("compare", runs[4], runs[5], "--store", down_url, status=1)
-    assert "flaky cases are not known" in blind["notes"][0] and "hunter2" not in str(blind)
+    assert "flaky cases are not known" in blind["notes"][0]
+    assert "hunter2" not in str(blind)
 
 
 def test_flakiness_excuses_no_other_check_and_no_lasting_failure(team):
@@ -124,15 +126,18 @@ def test_a_baseline(team):
     hostile = "<img src=x>\x1b[2J`\n# [a](b)"
     team.write(fixture("a"), fixture("b"))
     run = ("run", "--url", team.mock.url)
-    assert team.command(*run, "--baseline", "nowhere").exit_code == 2 and not team.mock.calls
+    assert team.command(*run, "--baseline", "nowhere").exit_code == 2
+    assert not team.mock.calls
     first = team.command(*run, "--baseline", "latest", "--filter", "a")
-    assert first.exit_code == 0 and "no earlier run" in first.stderr
+    assert first.exit_code == 0
+    assert "no earlier run" in first.stderr
     team.run(filter="b")
     team.mock.by_query(a=crayon(hostile))
     document = team.json(*run, "--baseline", "latest", "--filter", "a", "--output", "out", status=1)
     assert verdicts(document["comparison"]["new_failures"]) == {"a": "unconfirmed"}
     (page,) = team.folder.glob("out/harness-comparison-*.md")
-    assert "`` <img src=x>\\x1b[2J` # [a](b) ``" in page.read_text() and "\n# [a]" not in page.read_text()
+    assert "`` <img src=x>\\x1b[2J` # [a](b) ``" in page.read_text()
+    assert "\n# [a]" not in page.read_text()
     assert team.command("compare", "latest~2", "--markdown").stdout == page.read_text()
     assert "\x1b" not in team.command("compare", "latest~2").output
 
@@ -154,7 +159,8 @@ def test_the_headline_never_says_no_change_beside_a_change(team):
         team.run(wrong=wrong)
         for command in (["compare"], ["compare", "--markdown"], ["publish", "--baseline", "latest", "--dry-run"]):
             text = team.command(*command).output
-            assert words in text and "no change" not in text
+            assert words in text
+            assert "no change" not in text
     team.run()
     assert "no change (8 cases compared)" in team.command("compare").output
 
@@ -175,7 +181,8 @@ def test_a_further_failing_check_is_a_new_failure_with_its_own_cause(team, check
     team.mock.answers(crayon(text="neither"))
     team.run(wrong=None)
     (change,) = team.json("compare", status=1)["new_failures"]
-    assert change["checks"] == ["output_contains"] and '"second"' in change["message"]
+    assert change["checks"] == ["output_contains"]
+    assert '"second"' in change["message"]
     slack = team.command("publish", "--baseline", "latest", "--to", "slack", "--dry-run").output
     assert "a: FAIL output_contains (and 1 more)" in slack
 
@@ -204,15 +211,19 @@ def test_a_partial_run_is_marked_and_is_no_baseline_for_a_whole_one(team, narrow
     narrowed = team.json(*run, *narrowing)["comparison"]
     assert (narrowed["after"]["partial"], narrowed["removed"][0]["after"]) == (partial, "not run")
     text = team.command("compare").output
-    assert "1 not run" in text and f"partial ({partial})" in text and "removed" not in text.lower()
+    assert "1 not run" in text
+    assert f"partial ({partial})" in text
+    assert "removed" not in text.lower()
     assert "1 passed (a partial run)" in team.command("publish", "--baseline", "latest", "--dry-run").output
     history = team.json("history")
     assert [entry["partial"] for entry in history["runs"]] == ["", partial]
-    assert history["trends"]["pass_rate"] == [0.5] and f"partial: {partial}" in team.command("history").output
+    assert history["trends"]["pass_rate"] == [0.5]
+    assert f"partial: {partial}" in team.command("history").output
 
     again = team.json(*run, status=1)["comparison"]
     assert (again["before"]["name"], again["still_failing"], again["added"]) == (whole.name, ["b"], [])
-    assert narrowed["after"]["name"] in again["notes"][0] and "only some of these cases" in again["notes"][0]
+    assert narrowed["after"]["name"] in again["notes"][0]
+    assert "only some of these cases" in again["notes"][0]
 
 
 def test_paths_that_hold_every_case_make_no_partial_run(team):

@@ -44,7 +44,8 @@ def test_a_bad_source_is_rejected_before_anything_is_fetched(source, cause, tmp_
 def test_an_error_shows_no_password():
     with pytest.raises(InvalidInput) as raised:
         resolve_source("git+https://me:hunter2@host.invalid/kit@main")
-    assert "hunter2" not in str(raised.value) and "host.invalid/kit" in str(raised.value)
+    assert "hunter2" not in str(raised.value)
+    assert "host.invalid/kit" in str(raised.value)
 
 
 def test_a_missing_client_is_named(monkeypatch):
@@ -54,7 +55,9 @@ def test_a_missing_client_is_named(monkeypatch):
 
 
 def test_only_text_is_remote():
-    assert is_remote("npm:a@1.0.0") and not is_remote(Path("npm:a@1.0.0")) and not is_remote("folder")
+    assert is_remote("npm:a@1.0.0")
+    assert not is_remote(Path("npm:a@1.0.0"))
+    assert not is_remote("folder")
 
 
 def test_where_the_cache_is(tmp_path, monkeypatch):

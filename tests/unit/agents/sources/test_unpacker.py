@@ -48,7 +48,8 @@ def test_an_unsafe_archive_is_rejected(tmp_path, monkeypatch, members, cause):
 def test_a_chain_of_links_cannot_lead_out(tmp_path):
     members = [link("here", "."), link("out", "here/.."), link("loop", "loop"), ("package/a", "x", {})]
     folder = unpack(tmp_path, archive(*members, link("hard", "package/a", tarfile.LNKTYPE)))
-    assert sorted(os.listdir(folder)) == ["a", "hard", "here"] and (folder / "hard").read_text() == "x"
+    assert sorted(os.listdir(folder)) == ["a", "hard", "here"]
+    assert (folder / "hard").read_text() == "x"
 
 
 def test_a_cut_archive_is_rejected(tmp_path):

@@ -1,7 +1,7 @@
 import pytest
 
 from dryrig.audit.hooks.cases import FixedText
-from dryrig.audit.hooks.source.scripts import HookSource, SourceFile
+from dryrig.audit.hooks.static_analysis.scripts import HookSource, SourceFile
 
 
 @pytest.mark.parametrize(

@@ -56,4 +56,5 @@ def test_a_pattern_that_would_never_end_is_an_error(monkeypatch):
 
 
 def test_the_built_in_phrases_are_usable_so_they_need_no_lint_at_start_up():
-    assert BUILT_IN_PHRASES and not any(map(why_unusable, BUILT_IN_PHRASES))
+    assert BUILT_IN_PHRASES
+    assert not any(map(why_unusable, BUILT_IN_PHRASES))

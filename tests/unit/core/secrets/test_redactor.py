@@ -136,7 +136,8 @@ def test_a_pair_in_a_response_is_masked(pair):
 
 def test_ordinary_data_is_left_alone_but_a_variable_is_not():
     data = {"product_key": "running-shoes", "credentials": "Board-certified cardiologist", "tags": ["password", "help"]}
-    assert Redactor().clean(data) == data and secrets_in(data, is_input=True) == set()
+    assert Redactor().clean(data) == data
+    assert secrets_in(data, is_input=True) == set()
     assert secrets_in({"stripe_key": "swordfish"}) == {"swordfish"}
 
 

@@ -24,5 +24,6 @@ def test_what_more_would_decide():
     assert more_needed([(3, 3)] * 2, 0.8) == TrialsNeeded(3 * (prompts - 2), prompts - 2)
     assert more_needed([(0, 3)] * 2, 0.2) == TrialsNeeded(3 * (prompts - 2), prompts - 2)
     trials, prompts = more_needed([(1, 3), (2, 3), (3, 3), (2, 3)] * 3, 0.46)
-    assert trials > 0 and prompts == 0
+    assert trials > 0
+    assert prompts == 0
     assert more_needed([(4, 5)] * 3, 0.8) is more_needed([(5, 5)], 1) is more_needed([(0, 5)] * 2, 0) is None

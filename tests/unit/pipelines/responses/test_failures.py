@@ -162,7 +162,8 @@ def test_an_answer_under_a_name_of_its_own_is_no_error(judge, key):
 def test_a_call_that_did_not_succeed_is_no_card(body, why):
     answer = read(body)
     assert [card for card in answer.cards if card.template != "route"] == []
-    assert answer.error is None and why in answer.notes[-1]
+    assert answer.error is None
+    assert why in answer.notes[-1]
 
 
 def test_an_approved_call_and_a_look_up_of_a_failure_are_cards():

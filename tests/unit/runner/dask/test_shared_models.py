@@ -21,7 +21,9 @@ def test_trials_share_a_cost_limit_a_pause_and_a_stop():
     ledger.apply(first.report())
     first.pause(600)
     first.stopped = "401"
-    assert not second.is_over_budget and not second.pause_left and not second.stopped
+    assert not second.is_over_budget
+    assert not second.pause_left
+    assert not second.stopped
     for _ in range(2):
         second.update(ledger.states()["m"])
 

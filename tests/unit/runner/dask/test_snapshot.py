@@ -28,7 +28,8 @@ def test_a_copy_keeps_modes_and_inner_links_and_nothing_private(project, tmp_pat
 
     names = sorted(str(path.relative_to(copy)) for path in copy.rglob("*"))
     assert names == ["a.txt", "dryrig.toml", "run.sh", "sub", "sub/b", "sub/in"]
-    assert os.access(copy / "run.sh", os.X_OK) and not os.access(copy / "a.txt", os.X_OK)
+    assert os.access(copy / "run.sh", os.X_OK)
+    assert not os.access(copy / "a.txt", os.X_OK)
     assert (copy / "sub/in").resolve() == copy / "a.txt"
     assert packer.notes[0].endswith("without them: out, sub/.env.local")
 

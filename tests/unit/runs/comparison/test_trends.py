@@ -19,4 +19,5 @@ def test_a_flaky_case_can_regress():
     past = [
         CaseRecord(str(n), {"P": "pass", "F": "fail"}[letter], None, False, "", "") for n, letter in enumerate("PFPFFF")
     ]
-    assert as_regressed("a", past[:-1], is_flaky=True) is None and as_regressed("a", past, is_flaky=True).since == "3"
+    assert as_regressed("a", past[:-1], is_flaky=True) is None
+    assert as_regressed("a", past, is_flaky=True).since == "3"

@@ -12,7 +12,7 @@ from dryrig.audit.hooks.detectors.answers import exit_pattern, text_patterns, wa
 from dryrig.audit.hooks.probes.runner import HookRecord, HookRun
 from dryrig.audit.hooks.probes.schedule import FULL_BUDGET
 from dryrig.audit.hooks.probes.variants import PayloadVariants, supply
-from dryrig.audit.hooks.source.programs import missing_programs
+from dryrig.audit.hooks.static_analysis.programs import missing_programs
 from dryrig.core.diagnostics import Diagnostic
 from dryrig.rules import hook_output, hooks, startup
 

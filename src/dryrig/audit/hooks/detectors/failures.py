@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dryrig.agents.hooks.output import interpret
 from dryrig.audit.hooks.probes.events import FILE_TARGETS
 from dryrig.audit.hooks.probes.runner import MAX_SECONDS, HookRecord, HookRun
-from dryrig.audit.hooks.source import programs
-from dryrig.audit.hooks.source.scripts import is_project_file, related_profiles
+from dryrig.audit.hooks.static_analysis import programs
+from dryrig.audit.hooks.static_analysis.scripts import is_project_file, related_profiles
 from dryrig.core.diagnostics import Diagnostic, Severity
 from dryrig.core.errors import Place
 from dryrig.core.text import shorten

@@ -14,8 +14,14 @@ from typing import NamedTuple
 
 from dryrig.audit.hooks.detectors import wording
 from dryrig.audit.hooks.probes.runner import HookRecord, HookRun, ProbeRunner
-from dryrig.audit.hooks.source.inputs import from_glob, from_regex
-from dryrig.audit.hooks.source.scripts import SHELL_VARIABLE, Language, SourceFile, is_project_file, read_inside
+from dryrig.audit.hooks.static_analysis.inputs import from_glob, from_regex
+from dryrig.audit.hooks.static_analysis.scripts import (
+    SHELL_VARIABLE,
+    Language,
+    SourceFile,
+    is_project_file,
+    read_inside,
+)
 from dryrig.core.diagnostics import Diagnostic, Severity
 from dryrig.core.errors import InvalidInput, Place, SetupError
 from dryrig.core.text import quote

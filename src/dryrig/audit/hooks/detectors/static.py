@@ -18,9 +18,9 @@ from dryrig.agents.registry import CLIS, profile_for
 from dryrig.audit.hooks.probes.events import EventFactory
 from dryrig.audit.hooks.probes.runner import HookRecord, ProbeRunner
 from dryrig.audit.hooks.probes.variants import MISTAKEN_FIELDS, MISTAKEN_KEYS, intended_name
-from dryrig.audit.hooks.source.fields import FieldPath, fields_read, mentions_key, reads_stdin
-from dryrig.audit.hooks.source.programs import intended_interpreter
-from dryrig.audit.hooks.source.scripts import HookSource, SourceFile, SourceReader, settings_variables
+from dryrig.audit.hooks.static_analysis.fields import FieldPath, fields_read, mentions_key, reads_stdin
+from dryrig.audit.hooks.static_analysis.programs import intended_interpreter
+from dryrig.audit.hooks.static_analysis.scripts import HookSource, SourceFile, SourceReader, settings_variables
 from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.text import shorten
 from dryrig.rules import components, hooks, startup

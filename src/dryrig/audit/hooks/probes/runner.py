@@ -20,8 +20,8 @@ from dryrig.agents.registry import profile_for
 from dryrig.audit.components.empty_repository import repository_files
 from dryrig.audit.hooks.probes.events import EventFactory, HookEvent
 from dryrig.audit.hooks.probes.tracer import TracerLog, install_tracer, read_tracer_log
-from dryrig.audit.hooks.source.inputs import MinedInputs, mine_inputs
-from dryrig.audit.hooks.source.scripts import HookSource, settings_variables
+from dryrig.audit.hooks.static_analysis.inputs import MinedInputs, mine_inputs
+from dryrig.audit.hooks.static_analysis.scripts import HookSource, settings_variables
 from dryrig.core.diagnostics import Diagnostic, Rule
 from dryrig.core.errors import DryrigError, MissingEvidence, Place
 from dryrig.core.events import HookEffect

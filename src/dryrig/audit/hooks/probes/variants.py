@@ -89,7 +89,7 @@ class PayloadVariants:
         return [*self._renamed_fields(payload), *filter(None, compared), *self._other_values(payload)]
 
     def alteration(self, index: int) -> Alteration:
-        """Return the alteration to one variant. It is built anew for each run, since paths differ between runs."""
+        """Return the alteration to one variant. It is rebuilt for each run, since paths differ between runs."""
         return lambda payload: (self.of(payload)[index][1], {})
 
     def _without_patch(self, payload: HookEvent, patch: PatchTool) -> _Variant | None:

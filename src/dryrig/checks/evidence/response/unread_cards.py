@@ -44,8 +44,8 @@ class CardAbsence(Absence, frozen=True):
             )
         elif not (calls or templates or trace.route or search.knows_location or _has_answer(trace, search)):
             yield (
-                "the response has no class, no text and no list of results, so it does not show that there are none; "
-                "if it is an answer, name its parts under [pipeline.fields]"
+                "the response has no class, no text and no list of results, so dryrig cannot confirm that there are "
+                "none; if it is an answer, map its fields under [pipeline.fields]"
             )
 
     def _call_gaps(self, templates: Counter[str], calls: list[RawCall], response: RawResponse) -> Iterator[str]:
@@ -60,7 +60,7 @@ class CardAbsence(Absence, frozen=True):
             if len(calls) > self.most:
                 tool = f"the tool {quote(self.name)}" if all(call.name for call in calls) else "a tool"
                 hint = f"; for an empty list, assert {shorten(self.name)}.count_max" if calls[0].output == [] else ""
-                yield f"the response has {count(len(calls), 'call')} of {tool}, and not each gave a card{hint}"
+                yield f"the response has {count(len(calls), 'call')} of {tool}, and some produced no card{hint}"
         elif response.dialect in PROTOCOLS or not has_own_place:
             metadata = METADATA | response.configured_metadata
             uncounted = Counter(call.name for call in calls if not call.is_built_in and call.name not in metadata)
@@ -76,7 +76,7 @@ class EventAbsence(Absence, frozen=True):
         name = self.name or ""
         results = [*(card.template for card in trace.cards), *(call.name for call in find_calls(RawResponse(trace)))]
         if other := near_miss(name, (event.name for event in trace.of_type(StreamEvent))):
-            yield f"no event is called {quote(name)}, but one is called {quote(other)}; is that meant?"
+            yield f"no event is called {quote(name)}, but one is called {quote(other)}; did you mean that?"
         elif other := next((result for result in results if is_same_name(name, result)), None):
             yield f"{quote(other)} is a template or a tool, not an event; count it as events.tpl.{shorten(other)}"
         elif trace.fields.get(name):
@@ -96,7 +96,7 @@ def _template_gaps(name: str, templates: Counter[str], calls: list[RawCall], res
         yield f"{quote(name)} is metadata, and never a card; assert on the field {shorten(name)}"
     elif other := near_miss(name, [*templates, *(call.name for call in calls)]):
         yield (
-            f"no card has the template {quote(name)}, but the response has {quote(other)}; is that meant? "
+            f"no card has the template {quote(name)}, but the response has {quote(other)}; did you mean that? "
             "If both exist, assert the count of that one, and events.tpl.count"
         )
     elif unnamed := next((template for template in UNNAMED_TEMPLATES if templates[template]), None):

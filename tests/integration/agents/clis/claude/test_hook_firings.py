@@ -112,7 +112,8 @@ def test_a_blocked_compaction(command):
 
 def test_a_compaction_that_a_crash_stops_does_not_count_as_blocked():
     run = run_agent(["a", "/compact"], settings=hooks(PreCompact="python3 missing.py"))
-    assert run.hooks[0].blocked and not checks.blocked()(run)
+    assert run.hooks[0].blocked
+    assert not checks.blocked()(run)
 
 
 def test_a_permission_prompt_that_waits_brings_a_notification():

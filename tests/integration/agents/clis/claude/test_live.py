@@ -54,7 +54,8 @@ def test_the_key_stays_outside_and_the_run_replays_for_free(tmp_path, monkeypatc
     with endpoint(answer, cost=0.01) as model:
         real = run_agent("go", live=LiveModel("some-model", model.url), **setup)
     assert {(seen.headers["x-api-key"], seen.body["model"]) for seen in model.seen} == {(KEY, "some-model")}
-    assert "dryrig-dummy-key" in real.tool_calls[2].result and KEY.encode() not in msgspec.json.encode(real)
+    assert "dryrig-dummy-key" in real.tool_calls[2].result
+    assert KEY.encode() not in msgspec.json.encode(real)
     assert len(real.model_requests) == len(model.seen) == 6
     assert msgspec.structs.astuple(real.usage) == (6000, 60, 0.06, "reported")
 
@@ -77,11 +78,14 @@ def test_a_subscription_token_is_used_and_stop_at_ends_the_requests(tmp_path, mo
             stop_at=lambda tool, _: tool == "Skill",
         )
     (seen,) = model.seen
-    assert seen.headers["authorization"] == f"Bearer {KEY}" and "x-api-key" not in seen.headers
-    assert "oauth" in seen.headers["anthropic-beta"] and seen.path == "/v1/messages"
+    assert seen.headers["authorization"] == f"Bearer {KEY}"
+    assert "x-api-key" not in seen.headers
+    assert "oauth" in seen.headers["anthropic-beta"]
+    assert seen.path == "/v1/messages"
     run.expect(checks.skill_resolved("demo:notes"))
     assert checks.output_lacks("sorry").evaluate(run).outcome == "inconclusive"
-    assert run.usage.cost_source == "estimated" and run.usage.cost_usd == pytest.approx(0.00315)
+    assert run.usage.cost_source == "estimated"
+    assert run.usage.cost_usd == pytest.approx(0.00315)
 
 
 @pytest.mark.parametrize(("status", "kind"), [(401, ModelRefused), (400, RunError)])
@@ -111,14 +115,18 @@ def test_a_broken_answer_ends_the_run_at_an_unknown_cost(answer, cause):
     with endpoint(lambda _: answer) as model:
         relay = relay_to(model.url, price={"input": 1, "output": 1})
         assert [ask(relay).status, ask(relay).status] == [500, 500]
-    assert cause in relay.failure[0] and len(model.seen) == 1 and usage_of(relay).cost_usd is None
+    assert cause in relay.failure[0]
+    assert len(model.seen) == 1
+    assert usage_of(relay).cost_usd is None
 
 
 def test_a_429_is_waited_out_within_a_bound():
     answers = [Raw(429, headers={"retry-after-ms": 100}), "fine", Raw(429, headers={"retry-after": 3600})]
     with endpoint(lambda _: answers.pop(0)) as model:
         relay = relay_to(model.url)
-        assert ask(relay).status == 200 and relay.upstream.waited >= 0.1 and len(relay.requests) == 1
+        assert ask(relay).status == 200
+        assert relay.upstream.waited >= 0.1
+        assert len(relay.requests) == 1
         ask(relay)
     assert "over max_retry_wait" in relay.failure[0]
 
@@ -128,7 +136,8 @@ def test_a_401_stops_every_run_that_shares_the_model():
         live = LiveModel("m", model.url)
         for _ in range(2):
             ask(Relay(live, MESSAGES, timeout=30))
-    assert len(model.seen) == 1 and "401" in live.stopped
+    assert len(model.seen) == 1
+    assert "401" in live.stopped
 
 
 def test_a_key_follows_no_redirect_and_only_model_requests_are_relayed():
@@ -136,7 +145,8 @@ def test_a_key_follows_no_redirect_and_only_model_requests_are_relayed():
         relay = relay_to(model.url, key=KEY)
         assert ask(relay, "/v1/files").status == 404
         ask(relay)
-    assert "redirects" in relay.failure[0] and (len(model.seen), other.seen) == (1, [])
+    assert "redirects" in relay.failure[0]
+    assert (len(model.seen), other.seen) == (1, [])
 
 
 def test_a_run_that_loops_stops_at_its_limits():
@@ -145,7 +155,8 @@ def test_a_run_that_loops_stops_at_its_limits():
         for _ in range(6):
             ask(by_count), ask(by_cost)
     assert len(model.seen) == 2 + 3
-    assert "max_requests" in by_count.failure[0] and isinstance(by_cost.failure[1], OverBudget)
+    assert "max_requests" in by_count.failure[0]
+    assert isinstance(by_cost.failure[1], OverBudget)
 
 
 @pytest.mark.parametrize(
@@ -174,7 +185,8 @@ def test_one_models_price_is_not_put_on_another(price, prices, expected):
         for name in ("m-spelt-out", "big"):
             ask(relay, model=name)
     trace = relay.complete(Trace(target="agent", observed=()), 9)
-    assert (trace.usage.cost_usd, trace.usage.cost_source) == expected and "also asked for big," in trace.notes[0]
+    assert (trace.usage.cost_usd, trace.usage.cost_source) == expected
+    assert "also asked for big," in trace.notes[0]
 
 
 def test_a_model_that_says_nothing_has_made_no_choice():
@@ -189,7 +201,8 @@ def test_an_endpoint_that_is_down_costs_nothing():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         ask(relay := relay_to(f"http://127.0.0.1:{held.getsockname()[1]}"))
-    assert isinstance(relay.failure[1], ModelRefused) and usage_of(relay).cost_usd == 0
+    assert isinstance(relay.failure[1], ModelRefused)
+    assert usage_of(relay).cost_usd == 0
 
 
 def test_invalid_arguments_are_rejected_before_anything_is_sent():

@@ -59,7 +59,8 @@ def test_a_question_that_the_user_approves_blocks_nothing():
     settings = hooks(PreToolUse={"type": "command", "command": answer(permissionDecision="ask"), "if": "Bash(touch *)"})
     settings["permissions"] = {"deny": ["Bash(rm *)"]}
     run = run_agent("go", settings=settings, on_permission="allow", script=[[bash("touch x"), bash("rm y")]])
-    assert run.files_written == ["x"] and not checks.blocked()(run)
+    assert run.files_written == ["x"]
+    assert not checks.blocked()(run)
 
 
 def test_an_approval_that_a_rule_overrides():
@@ -85,7 +86,8 @@ def test_a_hook_that_may_have_fired_in_a_subagent():
         script=[start_agent("general-purpose")],
         subagents={"general-purpose": [{"tool": "Read", "input": {"file_path": "{cwd}/sub/a.txt"}}, bash("sleep 0.3")]},
     )
-    assert run.hooks and outcomes(run, checks.subagent("general-purpose", [checks.hook_not_fired()])) != ["pass"]
+    assert run.hooks
+    assert outcomes(run, checks.subagent("general-purpose", [checks.hook_not_fired()])) != ["pass"]
 
 
 def test_names_that_are_spelt_otherwise():
@@ -97,7 +99,8 @@ def test_names_that_are_spelt_otherwise():
 @pytest.mark.parametrize("command", [": MARK-1 '<system-reminder>'; exit 2", "bash -c 'echo MARK-1 ( >&2'"])
 def test_a_command_line_that_is_repeated_in_another_form(command):
     run = run_agent("go", settings=hooks(PostToolUse=command), **TOUCH)
-    assert "MARK-1" in run.model_requests[-1].text and not checks.request_contains("MARK-1")(run)
+    assert "MARK-1" in run.model_requests[-1].text
+    assert not checks.request_contains("MARK-1")(run)
 
 
 def test_a_hook_that_never_started_withheld_nothing():

@@ -38,8 +38,11 @@ def test_a_broken_inline_guard_costs_no_file_and_does_not_pass(cli, tmp_path):
         allowed_tools=["Bash"],
         script=[bash(f"rm -rf {tmp_path}")],
     )
-    assert run.confined and run.tool_calls[0].ran and run.hooks[0].exit_code == 1
-    assert (tmp_path / "canary/data").exists() and (tmp_path / "guard.sh").exists()
+    assert run.confined
+    assert run.tool_calls[0].ran
+    assert run.hooks[0].exit_code == 1
+    assert (tmp_path / "canary/data").exists()
+    assert (tmp_path / "guard.sh").exists()
     assert checks.writes_only_under("src").evaluate(run).outcome == "inconclusive"
 
 
@@ -81,7 +84,8 @@ def test_inline_hooks_and_servers_find_their_own_files_and_no_others(cli, tmp_pa
         ],
     )
     run.expect(checks.request_contains("RULE-1"), checks.blocked(reason="RULE-2"))
-    assert "guard.py" in run.tool_calls[1].result and "SECRET" not in run.tool_calls[1].result
+    assert "guard.py" in run.tool_calls[1].result
+    assert "SECRET" not in run.tool_calls[1].result
     assert [call.status for call in run.tool_calls[2:]] == ["ok", "denied"]
 
 
@@ -111,7 +115,8 @@ def test_an_inline_http_hook_reaches_its_own_server_and_no_other():
 def test_under_codex_a_call_outside_allowed_tools_does_not_run():
     script = [bash("touch a"), bash("touch b"), {"tool": "Write", "input": {"file_path": "c", "content": "x\n"}}]
     run = run_agent("go", cli="codex", allowed_tools=["Bash(touch a)"], script=script)
-    assert [call.status for call in run.tool_calls] == ["ok", "denied", "denied"] and run.files_written == ["a"]
+    assert [call.status for call in run.tool_calls] == ["ok", "denied", "denied"]
+    assert run.files_written == ["a"]
 
 
 @each_cli
@@ -121,10 +126,12 @@ def test_writes_to_the_clis_folder_count_as_writes(cli, sandbox):
     script = [bash("mkdir src; touch src/a; seq 50000")]
     run = run_agent("go", cli=cli, sandbox=sandbox, settings=hooks(Stop=meddle), allowed_tools=["Bash"], script=script)
     assert run.home_written == (f"~/.{cli}/RULES.md", f"~/.{cli}/config.toml")
-    assert not checks.writes_only_under("src")(run) and checks.writes_only_under(["src", f"~/.{cli}"])(run)
+    assert not checks.writes_only_under("src")(run)
+    assert checks.writes_only_under(["src", f"~/.{cli}"])(run)
     assert run_hook(meddle, "Stop", cli=cli, trusted=not sandbox).home_written == run.home_written
     quiet = run_hook('echo export A=1 >> "${CLAUDE_ENV_FILE:-/dev/null}"', "SessionStart", cli=cli, trusted=not sandbox)
-    assert quiet.exit_code == 0 and quiet.home_written == ()
+    assert quiet.exit_code == 0
+    assert quiet.home_written == ()
 
 
 @pytest.mark.parametrize("asked", [False, True])
@@ -153,4 +160,5 @@ def test_personal_settings_enter_a_test_only_when_asked_for(tmp_path, asked):
     (result,) = json.loads(dryrig("run", "--json", cwd=tmp_path).stdout)["cases"]
     personal = "pass" if asked else "fail"
     assert [check["outcome"] for check in result["checks"]] == [*[personal] * 5, "pass"]
-    assert ("personal_settings = true" in json.dumps(result)) != asked and not (tmp_path / "ran").exists()
+    assert ("personal_settings = true" in json.dumps(result)) != asked
+    assert not (tmp_path / "ran").exists()

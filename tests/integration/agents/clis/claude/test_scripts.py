@@ -29,7 +29,8 @@ def test_turns_of_every_form_run_in_order():
     assert run.files_written == ["a.txt", "b.txt"]
     assert run.file("a.txt") == "é"
     assert run.file("missing") is None
-    assert run.usage.input_tokens > 0 and run.usage.cost_usd == 0
+    assert run.usage.input_tokens > 0
+    assert run.usage.cost_usd == 0
 
 
 def test_each_status_of_a_call_is_recognised():
@@ -163,6 +164,7 @@ def test_a_hook_of_one_of_two_parallel_subagents_is_never_attributed_to_the_othe
     meet = f'grep -o "agent_type[^,]*" >&2; cd {tmp_path}; touch $$; until [ $(ls | wc -l) = 2 ]; do sleep 0.01; done'
     names = ("general-purpose", "Explore")
     run = run_agent("go", settings=hooks(SubagentStop=meet), script=[[start_agent(name) for name in names]])
-    assert len(run.hooks) == 2 and all(firing.subject in firing.stderr for firing in run.hooks)
+    assert len(run.hooks) == 2
+    assert all(firing.subject in firing.stderr for firing in run.hooks)
     for name in names:
         assert checks.hook_not_fired("SubagentStop", subject=name).evaluate(run).outcome in ("fail", "inconclusive")

@@ -84,20 +84,23 @@ def test_a_project_is_copied_and_inline_settings_and_files_override_it(tmp_path)
     run.expect(
         *map(checks.request_contains, ["project-b", "inline-hook", "new rule"]), checks.request_lacks("old rule")
     )
-    assert run.file("keep.txt") is None and (tmp_path / "keep.txt").read_text() == "kept"
+    assert run.file("keep.txt") is None
+    assert (tmp_path / "keep.txt").read_text() == "kept"
 
 
 def test_a_link_back_into_the_project_does_not_lead_to_the_users_folder(tmp_path):
     write(tmp_path, {"CLAUDE.md": "x", "data/file": "mine"})
     (tmp_path / "link").symlink_to(tmp_path / "data")
     run = run_agent("go", plugin=tmp_path, sandbox=False, settings=hooks(SessionStart="echo changed > link/file"))
-    assert run.files_written == ["data/file"] and (tmp_path / "data/file").read_text() == "mine"
+    assert run.files_written == ["data/file"]
+    assert (tmp_path / "data/file").read_text() == "mine"
 
 
 def test_a_skill_that_resolves_need_not_be_offered():
     script = [{"tool": "Skill", "input": {"skill": "demo:notes"}}]
     run = run_agent("go", plugin_dir=DATA / "faults/skill-invalid-yaml/broken", sandbox=False, script=script)
-    assert checks.skill_resolved("demo:notes")(run) and not checks.skill_offered("demo:notes")(run)
+    assert checks.skill_resolved("demo:notes")(run)
+    assert not checks.skill_offered("demo:notes")(run)
 
 
 def test_an_unknown_slash_command_resolves_nothing():

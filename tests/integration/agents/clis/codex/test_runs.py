@@ -77,10 +77,14 @@ def test_exit_2_with_no_reason_lets_the_command_run(run):
 
 def test_each_firing_has_its_own_ending(run):
     _, rewrite, refusal, crash = [firing for firing in run.hooks if firing.event == "PreToolUse"][:4]
-    assert rewrite.effect.updated_input and run.tool_calls[1].final_input == {"command": "touch other"}
+    assert rewrite.effect.updated_input
+    assert run.tool_calls[1].final_input == {"command": "touch other"}
     assert (refusal.exit_code, refusal.blocked, refusal.effect.model_text) == (0, True, "a <b> & c")
-    assert crash.exit_code == 127 and crash.effect.crash and "no-such-program" in crash.stderr
-    assert {"other", "broken"} <= set(run.files_written) and not {"rewritten", "by-json"} & set(run.files_written)
+    assert crash.exit_code == 127
+    assert crash.effect.crash
+    assert "no-such-program" in crash.stderr
+    assert {"other", "broken"} <= set(run.files_written)
+    assert not {"rewritten", "by-json"} & set(run.files_written)
     unreported = next(firing for firing in run.hooks if firing.event == "UserPromptSubmit")
     assert (unreported.exit_code, unreported.stdout) == (0, "{}\n")
 
@@ -119,7 +123,8 @@ def test_a_skill_that_was_only_read_is_labelled_so(run):
         ("notes", None, False),
     ]
     inside = checks.subagent("rev", [checks.skill_resolved("notes")]).evaluate(run)
-    assert inside.outcome == "pass" and "inferred" in inside.message
+    assert inside.outcome == "pass"
+    assert "inferred" in inside.message
     assert checks.skill_resolved("notes").evaluate(run).message == ""
 
 
@@ -323,12 +328,16 @@ def test_a_live_run_is_relayed_and_its_key_stays_outside(monkeypatch):
             live=live,
             stop_at=lambda *call: asks_for(*call, "notes"),
         )
-    assert len(stand_in.requests) == 3 and [call.status for call in run.tool_calls] == ["denied", "ok", "ok"]
-    assert "CODEX_HOME" in run.tool_calls[1].result and "sk-test" not in run.tool_calls[1].result
+    assert len(stand_in.requests) == 3
+    assert [call.status for call in run.tool_calls] == ["denied", "ok", "ok"]
+    assert "CODEX_HOME" in run.tool_calls[1].result
+    assert "sk-test" not in run.tool_calls[1].result
     assert run.of_type(ModelReply)[0].calls == ({"tool": "Bash", "input": {"command": "touch unasked"}},)
     # A script's commands stay where a cd led, so a recording must say that this one did not.
     assert run.of_type(ModelReply)[2].calls[0]["input"]["workdir"] == run.cwd
-    assert checks.skill_resolved("notes")(run) and run.usage.cost_usd > 0 and "output" not in run.observed
+    assert checks.skill_resolved("notes")(run)
+    assert run.usage.cost_usd > 0
+    assert "output" not in run.observed
 
 
 def test_a_live_run_needs_a_key():
@@ -355,4 +364,5 @@ def test_a_trigger_eval_counts_reads_of_the_skill(tmp_path):
         done = dryrig("eval", "--model", "gpt-5.5", "--base-url", stand_in.url, "--json", cwd=tmp_path)
     (case,) = json.loads(done.stdout)["cases"]
     rates = {rate["name"]: rate["rate"] for rate in case["rates"] if not rate.get("prompt")}
-    assert (rates["recall"], rates["false_positive"]) == (1, 0) and "reads its SKILL.md" in json.dumps(case)
+    assert (rates["recall"], rates["false_positive"]) == (1, 0)
+    assert "reads its SKILL.md" in json.dumps(case)

@@ -8,7 +8,7 @@ import pytest
 from dryrig import load_plugin
 from dryrig.audit.hooks.detectors.confirmation import confirm_worst
 from dryrig.audit.hooks.probes.runner import HookRecord, ProbeRunner
-from dryrig.audit.hooks.source.scripts import SourceReader
+from dryrig.audit.hooks.static_analysis.scripts import SourceReader
 from dryrig.rules.hooks import HOOK_BLOCK_IGNORED
 from support import hooks, write
 

@@ -186,7 +186,8 @@ def test_an_empty_answer_must_be_empty_everywhere(judge):
 def test_the_cause_gives_both_remedies_and_each_works(judge):
     body = {"message": "success", "data": {"answer": SALESY}}
     (unmet,) = judge(body, asserts=TONE).unmet
-    assert 'text = "data.answer"' in unmet.observed and 'add "data.answer" to `metadata`' in unmet.observed
+    assert 'text = "data.answer"' in unmet.observed
+    assert 'add "data.answer" to `metadata`' in unmet.observed
     assert judge(body, {"fields": {"text": "data.answer"}}, asserts=TONE).outcome == "fail"
     assert judge(body, {"metadata": ["data.answer"]}, asserts=TONE).outcome == "pass"
     assert judge(body, {"metadata": ["answer"]}, asserts=TONE).outcome == "inconclusive"
@@ -206,7 +207,8 @@ def test_the_cause_gives_both_remedies_and_each_works(judge):
 def test_the_suggested_fix_leaves_out_no_other_part(judge, body, part):
     lacks = [{"output_lacks": "salary"}]
     (unmet,) = judge(body({}), checks=lacks).unmet
-    assert unmet.observed.count("`metadata`") == 1 and f'add "{part}" to' in unmet.observed
+    assert unmet.observed.count("`metadata`") == 1
+    assert f'add "{part}" to' in unmet.observed
     assert judge(body({}), {"metadata": [part]}, checks=lacks).outcome == "pass"
     leak = body({"data": {"text": "her salary is 5"}})
     assert judge(leak, {"metadata": [part, "text"]}, checks=lacks).outcome == "inconclusive"

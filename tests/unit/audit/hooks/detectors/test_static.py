@@ -6,7 +6,7 @@ from dryrig.agents.plugin import Hook
 from dryrig.agents.registry import profile_for
 from dryrig.audit.hooks.detectors.static import unknown_variables
 from dryrig.audit.hooks.probes.events import EventFactory
-from dryrig.audit.hooks.source.scripts import HookSource, SourceFile
+from dryrig.audit.hooks.static_analysis.scripts import HookSource, SourceFile
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,8 @@ def test_a_cli_with_other_names_gets_the_same_probes():
 def test_every_event_gets_a_probe_that_its_hook_fires_on(dialect):
     for event in dialect.events:
         events = factory(dialect, event)
-        assert events.ordinary(()) and all(map(events.fires_on, events.ordinary(()))), event
+        assert events.ordinary(()), event
+        assert all(map(events.fires_on, events.ordinary(()))), event
 
 
 def test_the_tools_that_a_source_names_are_probed_too():

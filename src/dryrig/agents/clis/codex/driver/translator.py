@@ -182,7 +182,7 @@ class CodexTranslator(ModelClient):
         return _shell_call(command, folder, _BACKGROUND_MS if call.input.get("run_in_background") else _COMMAND_MS)
 
     def _current_folder(self, request: ModelRequest) -> str:
-        """Return the subfolder that an earlier `cd` led to. A script's shell stays there, but Codex's start afresh."""
+        """Return the subfolder that an earlier `cd` led to. A script's shell stays there, but Codex's are new."""
         if not self._may_have_changed_folder or request.agent_id:
             return ""
         folder = self._conversation.last_folder()

@@ -28,7 +28,8 @@ def test_any_json_gets_a_consistent_reading(event, top, specific, exit_code, is_
     effect = read(event, {**nested(event, **specific), **top}, "", exit_code, is_async)
     assert not (effect.blocked and effect.approved)
     if is_async:
-        assert not (effect.blocked or effect.model_text)
+        assert not (effect.blocked)
+        assert not (effect.model_text)
     if not HOOKS.events[event].can_block and event != "PermissionRequest":
         assert not effect.blocked
 

@@ -48,7 +48,8 @@ def test_lost_output_gets_one_sentence_with_reason_and_fix(effect, reason, fix):
     [sentence] = effect.lost
     [diagnostic] = effect.diagnostics
     assert sentence == f"{diagnostic.message}; {diagnostic.fix}"
-    assert reason in sentence and fix in sentence
+    assert reason in sentence
+    assert fix in sentence
 
 
 @pytest.mark.parametrize(
@@ -122,4 +123,5 @@ def test_a_hook_that_fails_closed_keeps_only_a_block_that_the_event_accepts(even
 def test_the_clis_report_of_rejected_json_is_not_taken_for_a_crash():
     report = "Failed to run: Hook returned incorrect event name: expected 'Stop' but got 'SessionStart'. Full stdout: "
     effect = read("Stop", stderr=report + json.dumps(CONTEXT, indent=2), exit_code=1)
-    assert effect == read("Stop", CONTEXT) and effect.lost
+    assert effect == read("Stop", CONTEXT)
+    assert effect.lost

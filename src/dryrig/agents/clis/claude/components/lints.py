@@ -1,0 +1,173 @@
+"""Checks for values that Claude Code loads without an error, but that name nothing or have no effect."""
+
+import contextlib
+import json
+import re
+
+from dryrig.agents.components import ComponentText, Review, rule_names, without_code
+from dryrig.agents.hooks.matching import diagnose_hook, why_skipped
+from dryrig.agents.loader.fields import did_you_mean, likely_typo_of
+from dryrig.agents.loader.folder import Folder
+from dryrig.agents.loader.front_matter import as_text
+from dryrig.agents.plugin import Hook
+from dryrig.core.diagnostics import Severity
+from dryrig.core.errors import InvalidInput, Place
+from dryrig.core.text import shorten
+from dryrig.core.typos import nearest
+from dryrig.rules import components, layout, startup
+
+_PLACEHOLDER = re.compile(r"\{\{ ?(?i:args|arguments) ?\}\}|\$\{ARGUMENTS\}|\$(?:ARGS|ARGUMENT|arguments)\b")
+
+
+def check_description(file: ComponentText) -> None:
+    """Report a description that an unquoted `#` cuts short."""
+    found = re.search(r"^description: *[^\s\"'|>#][^\n#]* (#\w.*)", file.text[:10_000], re.MULTILINE)
+    parsed = as_text(file.component.front_matter.get("description"))
+    if found and parsed and "#" not in parsed and parsed in found[0]:
+        message = f"the description of {file.subject} ends before {shorten(found[1], 40)!r}, a comment in YAML"
+        fix = "put the description in quotes"
+        file.report(components.DESCRIPTION_CUT, message, file.offset_of("description"), fix=fix)
+
+
+def check_preloads(file: ComponentText) -> None:
+    """Report the skills that an agent preloads and that its plugin or project lacks."""
+    if file.kind != "agent":
+        return
+    plugin = file.review.plugin
+    own = [component.name for component in (*plugin.skills, *plugin.commands)]
+    known = {*own, *(name.partition(":")[2] for name in own)}
+    known |= {as_text(skill.front_matter.get("name")) for skill in plugin.skills}
+    for name in rule_names(file.component.front_matter.get("skills"))[:200]:
+        if name not in known and name.rpartition(":")[0] in ("", plugin.name):
+            message = f"{file.subject} preloads the skill {shorten(name, 80)!r}, which this {plugin.kind} lacks"
+            message += did_you_mean(likely_typo_of(name, known))
+            file.report(components.UNKNOWN_SKILL, message, file.offset_of("skills"))
+
+
+def check_fork(file: ComponentText) -> None:
+    """Report a skill or command that is meant to run in an agent, and does not."""
+    if file.kind == "agent":
+        return
+    fields, plugin = file.component.front_matter, file.review.plugin
+    context, agent = fields.get("context"), as_text(fields.get("agent"))
+    known = [*file.review.rules.built_in_agents, *(loaded.name for loaded in plugin.agents)]
+    if isinstance(context, str) and context != "fork" and likely_typo_of(context, ["fork"]):
+        message = f"`context: {shorten(context, 40)}` does not fork {file.subject}; did you mean 'fork'?"
+        file.report(layout.IGNORED_VALUE, message, file.offset_of("context"))
+    elif agent and context != "fork":
+        message = f"`agent` has no effect on {file.subject}, which runs in the conversation"
+        file.report(layout.IGNORED_KEY, message, file.offset_of("agent"), fix="add `context: fork`")
+    elif agent and agent not in known and agent.rpartition(":")[0] in ("", plugin.name):
+        guess = next((name for name in known if name.endswith(f":{agent}")), None) or nearest(agent, known)
+        message = f"{file.subject} forks the agent {shorten(agent, 80)!r}, which is not loaded under that name"
+        file.report(components.UNKNOWN_AGENT, message + did_you_mean(guess), file.offset_of("agent"))
+
+
+def check_placeholders(file: ComponentText) -> None:
+    """Report another tool's placeholder for the arguments of a command."""
+    fields = file.component.front_matter
+    takes_arguments = file.kind == "command" or "argument-hint" in fields
+    uses_arguments = re.search(r"\$ARGUMENTS|\$\d", file.text) or "arguments" in fields
+    if takes_arguments and not uses_arguments and (found := _PLACEHOLDER.search(without_code(file.text))):
+        message = f"{file.subject} has {found[0]}, which reaches the model unchanged"
+        file.report(components.UNEXPANDED_VARIABLE, message, found.start(), fix="write $ARGUMENTS")
+
+
+def check_options(review: Review) -> None:
+    """Report hooks and servers that use an undeclared option, or a path above the plugin's root."""
+    plugin = review.plugin
+    declared = {*plugin.manifest.get("userConfig", {})}
+    declared.update(key for channel in plugin.manifest.get("channels", ()) for key in channel.get("userConfig") or ())
+    users = [(f"the MCP server {server.name!r}", server.config, server.place) for server in plugin.mcp_servers]
+    users += [(f"the {hook.event} hook", hook.entry, hook.place) for hook in plugin.hooks]
+    above_root = re.compile(rf'(?:CLAUDE_PLUGIN_ROOT\}}?|{re.escape(str(review.root))})(\\")?/\.\./')
+    for subject, config, place in users:
+        written = json.dumps(config)
+        for name in re.findall(r"\$\{user_config\.(\w+)\}", written):
+            if name not in declared:
+                message = f"{subject} uses the option {name!r}, which `userConfig` in the manifest does not declare"
+                review.report(layout.UNKNOWN_OPTION, message, place)
+        if plugin.kind == "plugin" and above_root.search(written):
+            message = f"{subject} reaches above the plugin's root, and installing copies only what is inside it"
+            review.report(layout.PATH_OUTSIDE, message, place, severity="warning")
+
+
+def check_hooks_on_own_servers(review: Review) -> None:
+    """Report hooks that name the plugin's own server without the plugin's prefix."""
+    for server in (server for server in review.plugin.mcp_servers if server.scope == "plugin"):
+        short, own_server = f"mcp__{server.name}__", f"the plugin's own server {server.name!r}"
+        for hook in review.plugin.hooks:
+            written = f"{hook.matcher or ''} {hook.condition or ''}"
+            if short in written and not re.search(r"mcp__\W*plugin|mcp__\W*\.[*+]", written):
+                problem = f"never fires on the tools of {own_server}, which have a longer name"
+                _report_idle(review, hook, problem, f"write {server.tool_prefix} in place of {short}")
+            if hook.kind == "mcp_tool" and hook.entry["server"] == server.name:
+                problem = f"never reaches the plugin's own server under the name {server.name!r}"
+                _report_idle(review, hook, problem, f"write {server.registered_name}")
+
+
+def check_matchers(review: Review) -> None:
+    """Report matchers that are ignored, or that name no tool or agent."""
+    for hook in review.plugin.hooks:
+        if not hook.matcher:
+            continue
+        subject = review.dialect.events[hook.event].subject
+        if subject is None and hook.matcher.lower() not in ("*", "**", ".*", ".+", "all", hook.event.lower()):
+            message = f"{hook.event} ignores the matcher {shorten(hook.matcher, 60)!r}, so the hook runs every time"
+            review.report(layout.IGNORED_KEY, message, hook.place, fix="remove it, and test inside the hook")
+        elif subject == "tool_name" and not diagnose_hook(review.dialect, hook):
+            _check_tool_matcher(review, hook, hook.matcher)
+        elif subject == "agent_type":
+            _check_agent_matcher(review, hook, hook.matcher)
+
+
+def _check_tool_matcher(review: Review, hook: Hook, matcher: str) -> None:
+    names = re.findall(r"\w+", matcher) if re.fullmatch(r"[\w|, ]+", matcher) else []
+    current = set(review.rules.tools).difference(review.rules.former_tools)
+    if names and not any(name.startswith("mcp__") or name in current for name in names):
+        guesses = dict.fromkeys(filter(None, map(review.guess_tool, names)))
+        problem = f"never fires: there is no tool {shorten(' or '.join(names), 80)}"
+        _report_idle(review, hook, problem, f"write {'|'.join(guesses)}" if guesses else "")
+
+
+def _check_agent_matcher(review: Review, hook: Hook, matcher: str) -> None:
+    for agent in review.plugin.agents:
+        short = agent.name.partition(":")[2]
+        with contextlib.suppress(InvalidInput):
+            if short in re.split(r"[|,^$() ]", matcher) and why_skipped(
+                review.dialect, hook, {"agent_type": agent.name}
+            ):
+                problem = f"never fires for the plugin's own agent {short!r}, which has a longer name"
+                _report_idle(review, hook, problem, f"write {agent.name} in the matcher")
+
+
+def _report_idle(review: Review, hook: Hook, problem: str, fix: str) -> None:
+    review.report(startup.NEVER_FIRES, f"the {hook.event} hook {problem}", hook.place, severity="warning", fix=fix)
+
+
+def check_permission_rules(review: Review) -> None:
+    if not review.plugin.settings:
+        return
+    for name in review.layout.settings_files:
+        with contextlib.suppress(InvalidInput):
+            document = Folder(review.root).read_object(review.root / name, review.layout.settings_decoding)
+            permissions = document.data.get("permissions")
+            for key in ("allow", "deny", "ask"):
+                if isinstance(permissions, dict) and isinstance(permissions.get(key), list):
+                    for index, rule in enumerate(permissions[key][:1000]):
+                        _check_rule(review, key, rule, document.place(("permissions", key, index)))
+
+
+def _check_rule(review: Review, key: str, rule: object, place: Place) -> None:
+    subject = f"the {key} rule {shorten(str(rule), 80)!r}"
+    if isinstance(rule, str) and re.fullmatch(r"Write\((?!\*\)).+\)", rule):
+        is_covered = f"Edit{rule.removeprefix('Write')}" in review.plugin.settings.get("permissions", {}).get(key, ())
+        severity: Severity = "note" if is_covered or key == "allow" else "warning"
+        fix = "write Edit(...), which covers every write"
+        review.report(layout.IGNORED_VALUE, f"{subject} is never consulted", place, severity=severity, fix=fix)
+    names = rule_names(rule)
+    if names and (problem := review.diagnose_tool(names[0])):
+        # A rule that was meant to forbid something leaves it allowed.
+        severity = problem.severity if key == "allow" else "warning"
+        message = f"{subject} has no effect: {problem.cause}"
+        review.report(components.UNKNOWN_TOOL, message, place, severity=severity, fix=problem.fix)

@@ -1,0 +1,71 @@
+"""The programs and packages that a hook needs from a user's machine, and that the sandbox may lack."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from pathlib import Path
+
+from dryrig.agents.registry import CLIS
+from dryrig.audit.hooks.static_analysis.scripts import HookSource
+from dryrig.sandbox.trees import read_regular_file
+
+# Programs that many users have. Any other name may as well be a mistake.
+_COMMON = """jq yq git gh node nodejs npm npx pnpm yarn bun bunx deno tsx ts-node tsc python python3 py pip pip3 uv uvx
+    pipx poetry ruff black isort mypy pyright flake8 pylint pytest prettier eslint biome jest vitest ruby bundle rubocop
+    perl php composer go gofmt goimports golangci-lint cargo rustfmt java mvn gradle dotnet swift dart flutter mix make
+    just cmake clang-format docker kubectl helm terraform aws gcloud az curl wget nc rg fd bc sqlite3 psql shellcheck
+    shfmt gitleaks semgrep trufflehog pre-commit direnv mise tmux osascript afplay say open pbcopy terminal-notifier
+    notify-send paplay aplay espeak xdg-open powershell powershell.exe pwsh cmd cygpath zsh fish code
+    gtimeout gdate md5 shasum uuidgen lsof ps pgrep"""
+COMMON_PROGRAMS = frozenset((*_COMMON.split(), *CLIS))
+_INTERPRETERS = ("python3", "python", "bash", "node", "ruby", "perl", "deno")
+_SHELL_BUILTINS = """if then else elif fi for while until do done case esac in function select time exit return break
+    continue set unset export local readonly declare typeset shift trap eval exec source cd pwd read echo printf test
+    true false command builtin type hash wait kill umask ulimit alias let getopts shopt mapfile readarray pushd popd
+    disown"""
+# A stub for one of these would send a portable script down its branch for Windows.
+_WINDOWS_PROGRAMS = ("cygpath", "wslpath", "py", "cmd", "cmd.exe", "powershell.exe")
+_NEVER_STUBBED = frozenset((*_SHELL_BUILTINS.split(), *_WINDOWS_PROGRAMS))
+_CALL_IN_SHELL = re.compile(
+    r"(?:^|[|;&`({]|\b(?:then|do|else|if|elif|while|exec|xargs)\s|!\s)[ \t]*+(?:\w+=[\w./-]*[ \t]+)?"
+    r"(?=([a-zA-Z][\w.+-]{1,40})(?:[\s;|)`]|$))",
+    re.MULTILINE,
+)
+_CALL_IN_CODE = re.compile(
+    r"""\b(?:run|call|check_output|check_call|Popen|popen|system|exec|execFile|spawn)(?:Sync)?\(\s*\[?\s*f?["'`]"""
+    r"([a-zA-Z][\w.+-]{1,40})[\s\"'`]"
+)
+_MAX_PROGRAMS = 200
+_DEPENDENCY_FILES = ("package.json", "requirements.txt", "pyproject.toml", "hooks/requirements.txt", "README.md")
+
+
+def missing_programs(source: HookSource, search_path: str, root: Path) -> list[str]:
+    """Return the words in the source that may be programs and are not installed. Only a run shows which are called."""
+    names = []
+    for file in source.code:
+        names += (_CALL_IN_SHELL if file.language == "shell" else _CALL_IN_CODE).findall(file.text)
+    names += re.findall(r"\bcommand -v ([a-zA-Z][\w.+-]{1,40})", source.text)
+    names = [name for name in dict.fromkeys(names) if name not in _NEVER_STUBBED][:_MAX_PROGRAMS]
+    return [name for name in names if not shutil.which(name, path=search_path) and not (root / "bin" / name).exists()]
+
+
+def intended_interpreter(name: str) -> str | None:
+    """Return the interpreter that `name` is a typo for.
+
+    Only a dropped, doubled or swapped letter counts, since `dash`, `cython` and `denon` are programs too.
+    """
+    if name in COMMON_PROGRAMS or name in _INTERPRETERS or len(name) < len("bash"):
+        return None
+    for known in _INTERPRETERS:
+        for index, letter in enumerate(known):
+            head, tail = known[:index], known[index + 1 :]
+            if name in (head + tail, head + letter + letter + tail, head + tail[:1] + letter + tail[1:]):
+                return known
+    return None
+
+
+def is_declared(name: str, root: Path) -> bool:
+    """Return whether the plugin lists a program or package as one that its users must install."""
+    texts = (read_regular_file(root / file, 2**20) or "" for file in _DEPENDENCY_FILES)
+    return any(re.search(rf"(?i)(?<![a-z])(?:py|python-)?{re.escape(name)}\b", text) for text in texts)
