@@ -28,6 +28,7 @@ from dryrig.evals.scoring import score_eval_case
 from dryrig.evals.trials import rehearse, run_eval_trial
 from dryrig.files.documents import display_path
 from dryrig.files.validation import convert
+from dryrig.http.urls import SecretUrl, origin_of
 from dryrig.llm.grader import Grader
 from dryrig.llm.live import LiveModel
 from dryrig.runner.api import make_redactor, make_targets
@@ -45,7 +46,6 @@ from dryrig.runs.selection import Selection
 
 MAX_PLANNED = 100_000
 _MAX_CASES_SHOWN = 20
-_MIN_KEY_LENGTH = 20
 _PRICE_FIX = "set price under [eval] and [judge], and price_per_call under [pipeline]"
 
 
@@ -104,7 +104,7 @@ def _url_to_save(url: str | None, option: str) -> str | None:
     """Return a model's URL, or "" if it may hold a key. Paths such as /compatible-mode/v1 are common, and are kept."""
     if url == "":
         raise InvalidInput(f"this run's {option} may hold a key, so it was not saved; give {option} again")
-    if url and (set(url) & set("@?#") or any(len(step) >= _MIN_KEY_LENGTH for step in url.split("/")[3:])):
+    if url and (origin_of(url.strip()) is None or SecretUrl(url).secrets):
         return ""
     return url
 

@@ -15,8 +15,7 @@ _MIN_WORDLIKE_KEY_LENGTH = 16
 
 
 def check_url(url: object, name: str, *, lenient: bool = False) -> str:
-    """Return a valid HTTP or HTTPS URL, stripped. The error calls it `name` and never quotes it, as it may hold a
-    key.
+    """Return a valid HTTP or HTTPS URL, stripped. An error calls it `name`, since the URL itself may hold a key.
 
     `lenient` also allows a login, spaces and non-ASCII text, for a client that encodes them itself.
     """

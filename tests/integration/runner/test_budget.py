@@ -157,7 +157,7 @@ def test_a_hook_with_a_rubric_costs_what_its_judge_does(project):
     assert (len(judge.seen), result.cost_usd) == (2, 2)
 
 
-@pytest.mark.parametrize(("path", "status"), [("/compatible-mode", 0), ("/0123456789abcdef0123", 2)])
+@pytest.mark.parametrize(("path", "status"), [("/compatible-mode", 0), ("/0123456789ab", 2)])
 def test_a_resumed_eval_keeps_an_endpoint_unless_it_may_hold_a_key(project, path, status):
     project.write(fixture("a", checks=[{"rubric": "It is polite."}]))
     with endpoint(polite) as judge:
