@@ -33,7 +33,7 @@ from dryrig.llm.grader import Grader
 from dryrig.llm.live import LiveModel
 from dryrig.runner.api import make_redactor, make_targets
 from dryrig.runner.budget import Budget
-from dryrig.runner.executor import open_executor
+from dryrig.runner.executor_factory import open_executor
 from dryrig.runner.inputs.setup_hashes import SetupHasher
 from dryrig.runner.runner import Runner
 from dryrig.runner.suite import PathName, RunOptions, Suite, parse_path, parse_selection

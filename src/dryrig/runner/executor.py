@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from dryrig.cases.case import Case, ExperimentCase, ScriptedCase
+from dryrig.cases.case import ExperimentCase, ScriptedCase
 from dryrig.core.trace import Trace
 
 if TYPE_CHECKING:
@@ -49,12 +48,3 @@ class Executor:
 
     def close(self) -> None:
         """Stop anything that is still running."""
-
-
-def open_executor(dask_address: str | None, cases: Sequence[Case]) -> contextlib.closing[Executor]:
-    """Return an executor that is ready to run `cases`, for a `with` block."""
-    if dask_address is None:
-        return contextlib.closing(Executor())
-    from dryrig.runner.dask.executor import DaskExecutor
-
-    return contextlib.closing(DaskExecutor(dask_address, cases))

@@ -25,7 +25,7 @@ from dryrig.files.validation import convert
 from dryrig.pipelines.settings import Pipeline, is_safe_to_save, pipeline_from
 from dryrig.reports.json_report import json_chunks
 from dryrig.runner.api import check_turns, free_runner, skipped_for_eval
-from dryrig.runner.executor import open_executor
+from dryrig.runner.executor_factory import open_executor
 from dryrig.runner.inputs.setup_hashes import SetupHasher
 from dryrig.runner.runner import DEFAULT_CONCURRENCY, Runner
 from dryrig.runs.folder import RunFolder
