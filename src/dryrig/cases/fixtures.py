@@ -95,7 +95,7 @@ class FixtureReader:
         written: WrittenFixture = convert(data, WrittenFixture)
         trials, pass_rate = written.repeats()
         with inside("input"):
-            turn = read_turn(written.input)
+            turn = read_turn(data["input"])
         partners = _ids(written.differs_from)
         for key in CONTRAST_KEYS:
             if written.asserts and key in written.asserts:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -19,7 +18,7 @@ from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.trace import Trace, Usage
 from dryrig.runner.executor import Executor
 from dryrig.runs.results import TrialResult
-from dryrig.runs.scoring import sum_of_costs
+from dryrig.runs.scoring import named_row, sum_of_costs
 
 if TYPE_CHECKING:
     from dryrig.llm.grader import Grader
@@ -87,7 +86,7 @@ def score_trial(
 def _score(case: Case, number: int, trace: Trace, first_row: Callable[[], CheckResult] | None) -> TrialResult:
     checks = case.trace_checks
     results = trace.results([named.check for named in checks])
-    rows = [_labelled(row, named.name, named.dimension) for row, named in zip(results, checks, strict=True)]
+    rows = [named_row(row, named.name, named.dimension) for row, named in zip(results, checks, strict=True)]
     if first_row:
         rows.insert(0, first_row())
     rows = rows or [_FINISHED]
@@ -117,12 +116,6 @@ def _untimed_rows(case: Case, trace: Trace) -> Iterator[CheckResult]:
             row = Latency(MAX_MS).evaluate(trace, case.every_check)
             if row.outcome == "inconclusive":
                 yield replace(row, name=named.name, dimension=named.dimension, expected=named.check.expectation())
-
-
-@functools.lru_cache(maxsize=1024)
-def _labelled(row: CheckResult, name: str, dimension: str) -> CheckResult:
-    """Name a row after its check. The cache makes the many equal rows of a large run share their memory."""
-    return replace(row, name=name, dimension=dimension)
 
 
 def error_trial(case: Case, number: int, error: Exception, default_cost: float | None = None) -> ScoredTrial:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import functools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -47,10 +48,16 @@ def score_case(case: Case, trials_by_case: TrialsByCase, rows: Sequence[CheckRes
         undecided = {row.name for row in rows if row.outcome == "inconclusive"}
         for named in case.checks:
             if isinstance(named.check, TrialsCheck) and named.name not in undecided:
-                rows.append(replace(named.check.evaluate_trials(samples), name=named.name, dimension=named.dimension))
+                rows.append(named_row(named.check.evaluate_trials(samples), named.name, named.dimension))
         for partner in case.differs_from:
             rows.append(_score_contrast(samples, partner, trials_by_case[partner]))
     return case_result(case, [*rows, *case.skipped_rubrics], trials)
+
+
+@functools.lru_cache(maxsize=1024)
+def named_row(row: CheckResult, name: str, dimension: str) -> CheckResult:
+    """Name a row after its check. The cache makes the many equal rows of a large run share their memory."""
+    return replace(row, name=name, dimension=dimension)
 
 
 def case_result(case: Case, rows: Sequence[CheckResult], trials: Sequence[TrialResult] = ()) -> CaseResult:
