@@ -346,3 +346,15 @@ def test_where_joining_is_refused_the_run_falls_back_to_deny_and_says_so(server)
     assert all("fell back to deny-only" in notes for notes in seen["notes"])
     assert (seen["probe"]["sandbox"][0], seen["probe"]["egress"][0]) == (True, False)
     assert "Ubuntu 24.04" in seen["probe"]["egress"][1]
+
+
+def test_attempts_keep_their_order_when_the_monitor_falls_behind(monkeypatch):
+    send_answer = monitor.Monitor._answer_query
+
+    def slowly(self):
+        send_answer(self)
+        time.sleep(0.2)
+
+    monkeypatch.setattr(monitor.Monitor, "_answer_query", slowly)
+    trace = shell("bash -c 'echo > /dev/udp/first.test/83'; getent hosts second.test")
+    assert list(map(str, trace.egress)) == ["first.test:83 (udp)", "second.test (dns)"]

@@ -90,9 +90,7 @@ class Monitor:
         try:
             while self._stopped.fileno() not in (ready := [descriptor for descriptor, _ in self._poll.poll()]):
                 for descriptor in ready:
-                    for _ in range(256):
-                        if not self._handlers[descriptor]():
-                            break
+                    self._handle_batch(descriptor)
             for handle in list(self._handlers.values()):
                 while handle():
                     pass
@@ -105,6 +103,12 @@ class Monitor:
             # Closing a packet socket takes several milliseconds, so it happens after the waiter is released.
             for finished in self._sockets:
                 finished.close()
+
+    def _handle_batch(self, descriptor: int) -> None:
+        """Handle what is waiting on one socket, up to a limit, so that a flood there cannot starve the others."""
+        for _ in range(256):
+            if not self._handlers[descriptor]():
+                break
 
     def _watch(self, watched: socket.socket, handle: Callable[[], None]) -> None:
         def handle_one() -> bool:
@@ -121,6 +125,8 @@ class Monitor:
     def _answer_query(self) -> None:
         data, client = self._resolver.recvfrom(1024)
         self._unread_queries -= 1
+        # Packets that were sent before this query must come before it in the log.
+        self._handle_batch(self._capture.fileno())
         if not (query := parse_query(data)):
             self._log.add(packets.RESOLVER, 53, "udp", allowed=False)
             return
