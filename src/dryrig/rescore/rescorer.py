@@ -28,7 +28,7 @@ from dryrig.runs.hashes import describe_setup_changes, format_setup, parse_setup
 from dryrig.runs.plan import make_plan, write_plan
 from dryrig.runs.reader import SavedRun
 from dryrig.runs.results import RunResult, TrialResult
-from dryrig.runs.scoring import skipped_trial, summarize_run, with_reruns
+from dryrig.runs.scoring import excused_cases, skipped_trial, summarize_run, with_reruns
 from dryrig.runs.selection import Selection
 
 _INPUT_CHANGED = "the input changed since the run"
@@ -69,7 +69,7 @@ def rescore_run(run: SavedRun, paths: Sequence[Path], config: Config, warn: Call
         planned = (*run.plan.cases, *run.plan.elsewhere)
         new_setups = {case.id: _with_current_checks(case.setup, setups.get(case.id)) for case in planned}
         write_plan(folder.path, make_plan(cases, trials, all_shards, new_setups, run.plan.target))
-    excused = () if all(case.costs_money for case in all_shards) else result.left_out
+    excused = excused_cases(result, all_shards)
     return replace(result, run_dir=str(folder.path), left_out=(*excused, *(case.id for case in result.eval_cases)))
 
 

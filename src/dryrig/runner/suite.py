@@ -32,7 +32,7 @@ from dryrig.runs.folder import RunFolder
 from dryrig.runs.jsonl import complete_lines
 from dryrig.runs.plan import make_plan, write_plan
 from dryrig.runs.results import RunResult, TrialResult
-from dryrig.runs.scoring import with_reruns
+from dryrig.runs.scoring import excused_cases, with_reruns
 from dryrig.runs.selection import Selection
 from dryrig.runs.targets import pipeline_name
 
@@ -185,8 +185,7 @@ class Suite:
 
         result = replace(result, command=selection.command)
         result = with_reruns(result, runner.cases, [*selection.rerun_arguments(), *rerun_arguments])
-        # If no case could pass without a model, the skipped ones count, so that the run is not a success.
-        excused = () if all(case.costs_money for case in self.all_shards) else result.left_out
+        excused = excused_cases(result, self.all_shards)
         return replace(
             result,
             run_dir=str(folder.path),

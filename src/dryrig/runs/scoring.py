@@ -243,6 +243,14 @@ def _confusion_matrix(
     return dict(sorted(matrix.items()))
 
 
+def excused_cases(result: RunResult, suite: Iterable[Case]) -> tuple[str, ...]:
+    """Return the ids of the skipped cases that do not count against a run of `suite`, which includes every shard.
+
+    If no case could pass without a model, the skipped ones count, so that the run is not a success.
+    """
+    return () if all(case.costs_money for case in suite) else result.left_out
+
+
 def with_reruns(run: RunResult, cases: Sequence[Case], options: Sequence[str]) -> RunResult:
     """Give each case's result the command and arguments that run it again, and list the cases left for an eval."""
     # A fixture's rerun needs the other files of its conversation.
