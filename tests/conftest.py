@@ -10,7 +10,13 @@ from dryrig import SetupError
 from dryrig.sandbox.probe import probe_sandbox
 from support import REPOSITORY
 
-pytest_plugins = ["support.browser_fixtures", "support.pipeline_fixtures", "support.postgres", "support.team"]
+pytest_plugins = [
+    "support.browser_fixtures",
+    "support.pipeline_fixtures",
+    "support.postgres",
+    "support.source_fixtures",
+    "support.team",
+]
 
 # A shell starts a background job with SIGINT ignored, and every child inherits that. The Ctrl-C tests need it.
 signal.signal(signal.SIGINT, signal.default_int_handler)

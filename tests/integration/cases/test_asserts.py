@@ -10,19 +10,9 @@ from dryrig import InvalidInput, RunError, checks, run_pipeline
 from dryrig.cases.schema import case_schema
 from dryrig.core.value_paths import MISSING, find
 from support import DATA, write
+from support.asserts import BUILT_IN, CARDS, TONE
 from support.mock_pipeline import Answer, card, crayon, event, fixture
 
-TONE = "tone.banned_phrases.must_be_absent"
-CARDS = "events.tpl.contact_card"
-BUILT_IN = {
-    "classification.class": "find_investors",
-    "classification.confidence_min": 0.7,
-    f"{CARDS}.count_min": 5,
-    f"{CARDS}.required_fields": ["name", "why", "source"],
-    TONE: True,
-    "memory.context_used": True,
-    "latency_ms_p95_max": 12000,
-}
 RICH = crayon(more=[event("status", {"phase": "done"})], rows=[{"n": 1}, {"n": 3}], flag=1, price_min=5, empty=None)
 BARE = Answer(['{"other": 1}'])
 

@@ -7,18 +7,7 @@ from hypothesis import strategies as st
 from dryrig import InvalidInput
 from dryrig.cases.asserts import parse_assert
 from support import DATA
-
-TONE = "tone.banned_phrases.must_be_absent"
-CARDS = "events.tpl.contact_card"
-BUILT_IN = {
-    "classification.class": "find_investors",
-    "classification.confidence_min": 0.7,
-    f"{CARDS}.count_min": 5,
-    f"{CARDS}.required_fields": ["name", "why", "source"],
-    TONE: True,
-    "memory.context_used": True,
-    "latency_ms_p95_max": 12000,
-}
+from support.asserts import BUILT_IN, CARDS
 
 
 @given(st.sampled_from(sorted(BUILT_IN)), st.data())

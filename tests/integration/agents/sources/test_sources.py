@@ -20,13 +20,7 @@ from support.layouts import archive, markdown, write
 SKILL = {"skills/notes/SKILL.md": markdown()}
 
 
-@pytest.fixture(autouse=True)
-def own_home(tmp_path, monkeypatch):
-    for name in [name for name in os.environ if name.lower().startswith(("npm_", "git_")) or "proxy" in name.lower()]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setenv("DRYRIG_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("own_home")
 
 
 def git(repository, *arguments):

@@ -1,6 +1,5 @@
 """Sources that are judged before anything is fetched."""
 
-import os
 from pathlib import Path
 
 import pytest
@@ -8,14 +7,7 @@ import pytest
 from dryrig import InvalidInput, SetupError
 from dryrig.agents.sources import cache, is_remote, resolve_source
 
-
-@pytest.fixture(autouse=True)
-def own_home(tmp_path, monkeypatch):
-    for name in [name for name in os.environ if name.lower().startswith(("npm_", "git_")) or "proxy" in name.lower()]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setenv("DRYRIG_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("own_home")
 
 
 @pytest.mark.parametrize(
