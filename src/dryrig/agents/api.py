@@ -130,7 +130,7 @@ def run_agent(
 def run_agent_spec(spec: AgentSpec) -> Trace:
     """Do the work of `run_agent`, for arguments that are already validated."""
     __tracebackhide__ = True
-    may_hold_secrets = (spec.prompt, spec.env, spec.settings, spec.files, spec.mcp_servers, spec.cli_args)
+    may_hold_secrets = (spec.prompt, spec.env, spec.settings, spec.mcp_servers, spec.cli_args, *spec.world.texts)
     return with_secrets(lambda: _run(spec), *may_hold_secrets)
 
 

@@ -80,7 +80,7 @@ class AgentSession:
         with contextlib.closing(model), ModelServer(model.respond, sandboxed=workspace.sandboxed) as server:
             if spec.plugin:
                 copy_project(Path(spec.plugin), workspace, in_subfolders=True)
-            workspace.write_files(spec.files)
+            spec.world.build(workspace)
             prepared = self._driver.prepare(server.url)
             launches = [prepared] if isinstance(prepared, Launch) else prepared
             workspace.watch()

@@ -10,10 +10,10 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from dryrig.agents.arguments import checked_files
 from dryrig.agents.plugin import Plugin
 from dryrig.agents.registry import DEFAULT_CLI, profile_for
 from dryrig.agents.sources import is_remote, resolve_source
+from dryrig.agents.world.world import WORLD_ARGUMENTS, World, parse_world
 from dryrig.core.errors import InvalidInput
 from dryrig.files.validation import as_json, convert, inside
 from dryrig.llm.live import LiveModel
@@ -40,7 +40,7 @@ class AgentSpec:
     plugin: Path | str | None
     plugin_dir: tuple[Path | str, ...]
     settings: dict[str, Any]
-    files: dict[str, Any]
+    world: World
     mcp_servers: dict[str, dict[str, Any]]
     allowed_tools: tuple[str, ...]
     permission_mode: str
@@ -61,6 +61,11 @@ class AgentSpec:
     case_folder: Path | None = None
 
     @property
+    def files(self) -> dict[str, Any]:
+        """The paths and contents to write over the workspace."""
+        return self.world.files
+
+    @property
     def sources(self) -> tuple[Path | str, ...]:
         """`plugin`, if there is one, and each of `plugin_dir`."""
         return (self.plugin, *self.plugin_dir) if self.plugin else self.plugin_dir
@@ -77,7 +82,10 @@ class AgentSpec:
 
 
 # The arguments that a case file may have. A file cannot make a run cost money.
-ARGUMENTS = tuple(field.name for field in fields(AgentSpec) if field.name not in ("live", "stop_at", "case_folder"))
+ARGUMENTS = (
+    *(field.name for field in fields(AgentSpec) if field.name not in ("world", "live", "stop_at", "case_folder")),
+    *WORLD_ARGUMENTS,
+)
 # The arguments that need only a type check: each one's type and default.
 PLAIN_ARGUMENTS: dict[str, tuple[Any, Any]] = {
     "settings": (dict[str, Any], {}),
@@ -122,7 +130,7 @@ def agent_spec(values: Mapping[str, Any]) -> AgentSpec:
         verdict=parse_verdict(supplied.get("verdict")),
         plugin=_parse_source(supplied["plugin"], "plugin") if "plugin" in supplied else None,
         plugin_dir=tuple(_parse_source(source, "plugin_dir") for source in plugin_dirs),
-        files=checked_files(supplied.get("files")),
+        world=parse_world(supplied),
         env=validate_environment(supplied.get("env")),
         timeout=validate_timeout(supplied.get("timeout", LIVE_TIMEOUT if "live" in supplied else DEFAULT_TIMEOUT)),
         live=supplied.get("live"),

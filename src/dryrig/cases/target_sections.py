@@ -14,6 +14,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from dryrig.agents.api import run_agent_spec
 from dryrig.agents.command_lines import started_script
 from dryrig.agents.hooks.api import run_hook
@@ -61,9 +63,9 @@ def parse_hook(section: dict[str, Any], folder: Path, checks: Sequence[Check]) -
     spec = hook_spec(**arguments)
     if "cwd" not in arguments:
         script = started_script(arguments["command"])
-        if not spec.is_sandboxed() and not spec.files:
+        if not spec.is_sandboxed() and not spec.world.needs_a_copy:
             arguments["cwd"] = folder
-        elif script and script not in spec.files and (folder / script).is_file():
+        elif script and script not in spec.world.files and (folder / script).is_file():
             arguments["command"] = _with_absolute_script(arguments["command"], script, folder)
     return functools.partial(run, **arguments)
 
@@ -101,7 +103,8 @@ def parse_agent_spec(section: dict[str, Any], folder: Path) -> AgentSpec:
     with inside("skills"):
         names = as_tuple(convert(as_json(skills, "skills"), Name | list[Name], "skills"))
         folders = [Path(resolve_source(name, folder)) for name in names]
-        return dataclasses.replace(spec, files=_skill_files(folders, skill_use(spec.cli).folder) | spec.files)
+        files = _skill_files(folders, skill_use(spec.cli).folder) | spec.files
+    return dataclasses.replace(spec, world=msgspec.structs.replace(spec.world, files=files))
 
 
 def resolve_source(value: Any, folder: Path) -> Any:

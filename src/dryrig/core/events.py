@@ -232,8 +232,8 @@ class HookEffect(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 class HookFiring(Event, frozen=True, kw_only=True, tag="hook_firing"):
     """One hook that ran. `subject` is what its matcher was compared with, such as a tool's name.
 
-    `command` is the command line, URL, MCP tool or prompt. `exit_code`, `stdout` and `stderr` are None where the CLI
-    does not show them, and `certain` is False if the effect depends on what is not shown.
+    `command` is the command line, URL, MCP tool or prompt. `stdin`, `exit_code`, `stdout` and `stderr` are None where
+    the CLI does not show them, and `certain` is False if the effect depends on what is not shown.
     """
 
     event: str
@@ -251,6 +251,7 @@ class HookFiring(Event, frozen=True, kw_only=True, tag="hook_firing"):
     maybe_inside: tuple[str, ...] = ()
     # The CLI's own name for the tool or agent, if it differs from `subject`.
     native_subject: str = ""
+    stdin: str | None = None
 
     @property
     def blocked(self) -> bool:

@@ -85,7 +85,7 @@ def run_hook(*arguments: Any, **options: Any) -> HookTrace:
     __tracebackhide__ = True
     spec = hook_spec(*arguments, **options)
     declared = [[hook.command, hook.args, hook.project_env, hook.entry] for hook in spec.hooks]
-    return with_secrets(lambda: _run_in_workspace(spec), spec.env, spec.event, spec.files, declared)
+    return with_secrets(lambda: _run_in_workspace(spec), spec.env, spec.event, declared, *spec.world.texts)
 
 
 def _run_in_workspace(spec: HookSpec) -> HookTrace:
@@ -96,12 +96,12 @@ def _run_in_workspace(spec: HookSpec) -> HookTrace:
     folder = spec.cwd or spec.project
     in_place = None
     # Hooks work on a copy of a loaded project, unless it is the very folder that the caller is in.
-    if not sandboxed and not spec.files and (spec.cwd or folder is None or folder == _current_folder()):
+    if not sandboxed and not spec.world.needs_a_copy and (spec.cwd or folder is None or folder == _current_folder()):
         in_place = folder or _current_folder()
     with Workspace(sandboxed=sandboxed, in_place=in_place, egress=spec.egress) as workspace:
         if folder and not in_place:
             copy_project(folder, workspace)
-        workspace.write_files(spec.files)
+        spec.world.build(workspace)
         return _HookTest(spec, workspace, in_place=in_place is not None).run()
 
 

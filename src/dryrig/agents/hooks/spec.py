@@ -10,11 +10,11 @@ from typing import Any
 
 import msgspec
 
-from dryrig.agents.arguments import checked_files
 from dryrig.agents.hooks.dialect import HookDialect
 from dryrig.agents.hooks.payloads import check_event
 from dryrig.agents.plugin import Hook, Plugin
 from dryrig.agents.registry import DEFAULT_CLI, is_sandboxed, profile_for
+from dryrig.agents.world.world import World, parse_world
 from dryrig.core.errors import InvalidInput, RunError
 from dryrig.core.text import shorten
 from dryrig.files.validation import convert, inside
@@ -42,7 +42,7 @@ class HookSpec(msgspec.Struct, frozen=True, kw_only=True):
     egress: EgressMode
     cwd: Path | None
     trusted: bool | None
-    files: dict[str, Any]
+    world: World
     watch_files: bool | None
     notes: tuple[str, ...]  # What is doubtful about the event.
 
@@ -121,7 +121,7 @@ def hook_spec(
         egress=validate_egress(egress, sandbox),
         cwd=_checked_folder(cwd),
         trusted=_checked("trusted", trusted, bool),
-        files=checked_files(files),
+        world=parse_world({"files": files}),
         watch_files=_checked("watch_files", watch_files, bool),
         notes=tuple(notes),
     )
