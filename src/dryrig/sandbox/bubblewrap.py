@@ -13,7 +13,8 @@ from dryrig.sandbox.mounts import HIDDEN_FOLDERS, SYSTEM_FOLDERS, Mount, configu
 from dryrig.sandbox.toolchains import find_toolchains
 
 USER = "sandbox"
-HOME = "/home/sandbox"
+# The host's toolchains keep their paths in the sandbox, and none may be mounted below the home, which is writable.
+HOME = "/home/sandbox-home" if os.path.lexists("/home/sandbox") else "/home/sandbox"
 
 TEMP_BYTES = 2**30
 
@@ -126,7 +127,7 @@ def arguments(
     for descriptor, name in enumerate(_GENERATED_ETC, start=info_descriptor + 2):
         args += ["--perms", "0644", "--file", str(descriptor), f"/etc/{name}"]
     args += ["--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"]
-    for folder in ("/dev/shm", "/tmp", HOME):
+    for folder in ("/dev/shm", "/tmp"):
         args += ["--size", str(TEMP_BYTES), "--tmpfs", folder]
     args += _host_path_arguments(reads, aliases, ("/proc", "/dev", "/etc", *(mount.inner for mount in mounts)))
     for mount in mounts:

@@ -19,7 +19,6 @@ import msgspec
 from dryrig.core.errors import InvalidInput, RunError, SetupError
 from dryrig.sandbox import bubblewrap, wrapper_shell
 from dryrig.sandbox.disk import DiskWatch
-from dryrig.sandbox.home import SandboxHome
 from dryrig.sandbox.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -116,7 +115,6 @@ class ChildProcess:
         self._awaits_status = False
         self._monitor: Monitor | None = None
         self._disk: DiskWatch | None = None
-        self._home: SandboxHome | None = None
         self._running = False
         self._ended_at: float | None = None
 
@@ -148,8 +146,6 @@ class ChildProcess:
             for part in (self._shell, self._monitor):
                 if part:
                     part.close()
-            if self._home:
-                self._workspace.left_in_homes.update(self._home.close())
             self._explain_failed_rename()
 
     def write(self, data: bytes, *, last: bool = False) -> None:
@@ -235,10 +231,6 @@ class ChildProcess:
                 self._handle_message(self._supervisor.receive()[0])
             raise setup_error()
         pid = json.loads(os.read(info, 65536))["child-pid"]
-        try:
-            self._home = SandboxHome(pid, workspace.inner_home)
-        except OSError as error:
-            workspace.note(f"writes to the sandbox's home are not recorded: {error.strerror}")
         listeners: list[socket.socket] | None = []
         if self._listeners or workspace.egress.wanted:
             listeners = self._join(pid)

@@ -126,13 +126,17 @@ def was_written(before: Entry, after: Entry) -> bool:
 
 
 def compare(
-    before: Snapshot, after: Snapshot, differs: Callable[[Entry, Entry], bool] = was_written
+    before: Snapshot,
+    after: Snapshot,
+    differs: Callable[[Entry, Entry], bool] = was_written,
+    *,
+    max_written: int | None = None,
 ) -> list[FileState]:
     """Return the state of every path in either snapshot, with the text of as many files as the limits allow."""
     states = [
         FileState(path=storable(path), change="deleted", kind=before[path].kind) for path in before.keys() - after
     ]
-    bytes_left = {"written": MAX_WRITTEN_BYTES, "unchanged": MAX_UNCHANGED_BYTES}
+    bytes_left = {"written": max_written or MAX_WRITTEN_BYTES, "unchanged": MAX_UNCHANGED_BYTES}
     unchanged_files = 0
     for path, entry in after.items():
         change: Literal["created", "modified", "unchanged"] = "created"
@@ -167,6 +171,28 @@ def read_regular_file(path: str | Path, limit: int) -> str | None:
         return data.decode(errors="replace")
     finally:
         os.close(descriptor)
+
+
+def write_below(root: str, path: str, content: bytes, mode: int = 0o644) -> list[str]:
+    """Write a file under `root`, replacing any link on the way. Return the new folders, and then the file."""
+    location, made = root, []
+    *folders, name = path.split("/")
+    for folder in folders:
+        location += f"/{folder}"
+        try:
+            os.mkdir(location)
+        except FileExistsError:
+            if not os.path.islink(location):
+                continue
+            os.unlink(location)
+            os.mkdir(location)
+        made.append(location)
+    location += f"/{name}"
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(location)
+    with open(os.open(location, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+        file.write(content)
+    return [*made, location]
 
 
 def copy_tree(

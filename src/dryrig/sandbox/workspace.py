@@ -5,6 +5,7 @@ import functools
 import glob
 import json
 import os
+import re
 import shutil
 import tempfile
 import time
@@ -15,10 +16,11 @@ from typing import Any, Self
 from dryrig.core.errors import InvalidInput, MissingEvidence, SetupError
 from dryrig.core.events import FileState
 from dryrig.core.trace import Truncation, workspace_path
-from dryrig.sandbox import bubblewrap, home, trees
+from dryrig.sandbox import bubblewrap, trees
 from dryrig.sandbox.copies import Copies
 from dryrig.sandbox.egress.log import EgressLog
 from dryrig.sandbox.egress.rules import EgressMode
+from dryrig.sandbox.home import ConfigFolder, Home, written
 from dryrig.sandbox.mounts import Mount, reject_home
 from dryrig.sandbox.overlay import Overlay
 from dryrig.sandbox.supervisor import Supervisor, unlink_tree
@@ -42,10 +44,21 @@ class Workspace:
         keep: Keep the folders after the run.
         in_place: A folder of the user's to run in, without the sandbox, instead of a new and empty one.
         egress: What to do with the connections of sandboxed commands.
+        config: The CLI's folder in the home, which is then `state`.
+
+    Attributes:
+        env: Further variables for every command.
+        path_prefix: Folders, as a command sees them, that go first on PATH.
     """
 
     def __init__(
-        self, *, sandboxed: bool, keep: bool = False, in_place: Path | None = None, egress: EgressMode = None
+        self,
+        *,
+        sandboxed: bool,
+        keep: bool = False,
+        in_place: Path | None = None,
+        egress: EgressMode = None,
+        config: ConfigFolder | None = None,
     ) -> None:
         if sandboxed and in_place:
             raise ValueError("a sandboxed run works on a copy")
@@ -57,16 +70,16 @@ class Workspace:
         self.reads: list[str] = []
         # Host folders whose paths must resolve, in the sandbox, to the run's own copy.
         self.aliases: dict[str, str] = {}
-        # Each sandboxed command has its own home, which is listed when the command ends.
-        self.left_in_homes: set[str] = set()
+        self.env: dict[str, str] = {}
+        self.path_prefix: list[str] = []
         self.egress = EgressLog(egress, sandboxed=sandboxed, notes=self.notes)
         self._overlay: Overlay | None = None
         self._plugins: dict[str, str] = {}
         self._in_place = in_place
         self._before: trees.Snapshot | None = None
         self._unwatched = "the workspace was not watched"
-        self._config: home.ConfigFolder | None = None
-        self._config_before: Mapping[str, tuple[int, ...]] = {}
+        self._config = config
+        self._fills_home = False
 
     def __enter__(self) -> Self:
         with _as_setup_error("create the workspace"):
@@ -98,24 +111,29 @@ class Workspace:
 
     @functools.cached_property
     def state(self) -> Path:
-        """The CLI's configuration and logs. They are kept outside the home, so that the home starts empty."""
+        """The CLI's configuration and logs: its folder in the home, if it has one there."""
         return Path(self._state)
 
     def _create_folders(self) -> None:
-        self._state = f"{self._scratch}/config"
-        os.mkdir(self._state)
+        home, config = f"{self._scratch}/home", self._config
+        # A CLI looks for skills and agents in every folder from the project up to the home, so nest them directly.
+        is_nested = not self.sandboxed and not self._in_place
+        self.home = Home(home, config, project="~/project" if is_nested else None)
+        self._state = f"{home}/{config.name}" if config else f"{self._scratch}/config"
+        if not config:
+            os.mkdir(self._state)
         if self.sandboxed:
             self.project = self.scratch / "project"
-            self.inner_project, self.inner_state = "/project", "/config"
-            self.inner_home, self.inner_temp = bubblewrap.HOME, "/tmp"
+            self.inner_project, self.inner_home, self.inner_temp = "/project", bubblewrap.HOME, "/tmp"
+            self.inner_state = f"{self.inner_home}/{config.name}" if config else "/config"
             self.mounts.append(Mount(self.project, self.inner_project, writable=True))
+            self.mounts.append(Mount(Path(home), self.inner_home, writable=True))
+            # The host reads and writes there. As a mount point, it cannot be replaced by a link.
             self.mounts.append(Mount(self.state, self.inner_state, writable=True))
         else:
-            self.inner_home, self.inner_temp = f"{self._scratch}/home", f"{self._scratch}/tmp"
-            os.mkdir(self.inner_home)
+            self.inner_home, self.inner_temp = home, f"{self._scratch}/tmp"
             os.mkdir(self.inner_temp)
-            # A CLI looks for skills and agents in every folder from the project up to the home, so nest them directly.
-            self.project = self._in_place or Path(self.inner_home, "project")
+            self.project = self._in_place or Path(home, "project")
             self.inner_project, self.inner_state = str(self.project), self._state
         if self._in_place:
             return
@@ -128,15 +146,19 @@ class Workspace:
                     self.mounts.append(Mount(self.scratch / name, f"/{name}"))
 
     def write_state(self, path: str, content: bytes) -> None:
-        """Write a file into `state`, creating its folders. Nothing may have run in the workspace yet."""
-        location = self._state
+        """Write a file into `state`, creating its folders. It follows no link, and is not a write of the run.
+
+        Raises InvalidInput if the test's `home` has that file, unless `take_state` was called for it.
+        """
         with _as_setup_error("create the workspace"):
-            for name in path.split("/")[:-1]:
-                location += f"/{name}"
-                with contextlib.suppress(FileExistsError):
-                    os.mkdir(location)
-            with open(f"{self._state}/{path}", "wb") as file:
-                file.write(content)
+            if self._config:
+                self.home.write(f"~/{self._config.name}/{path}", content)
+            else:
+                trees.write_below(self._state, path, content)
+
+    def take_state(self, path: str) -> bytes | None:
+        """Return the file that the test's `home` put at `path` in `state`, if any. The caller must merge it."""
+        return self.home.given.pop(f"~/{self._config.name}/{path}", None) if self._config else None
 
     def note(self, text: str) -> None:
         """Add a note for the trace, unless it is already there."""
@@ -145,8 +167,9 @@ class Workspace:
 
     def environment(self) -> dict[str, str]:
         """Return the base environment of a command. It inherits only PATH and the selection of toolchains."""
+        path = bubblewrap.search_path() if self.sandboxed else os.environ.get("PATH", os.defpath)
         env = {
-            "PATH": bubblewrap.search_path() if self.sandboxed else os.environ.get("PATH", os.defpath),
+            "PATH": os.pathsep.join([*self.path_prefix, path]),
             "HOME": self.inner_home,
             "TMPDIR": self.inner_temp,
             "USER": bubblewrap.USER,
@@ -155,6 +178,7 @@ class Workspace:
             "LANG": "C.UTF-8",
             "TERM": "dumb",
             **find_managers().environment(),
+            **self.env,
         }
         if not self.sandboxed and not self._in_place:
             # Otherwise git would find a repository that happens to contain the temp folder.
@@ -162,8 +186,13 @@ class Workspace:
         return env
 
     def fill(self, value: Any) -> Any:
-        """Return `value` with `{cwd}` replaced by the project folder in every string."""
+        """Return `value` with `{cwd}` replaced by the project folder in every string.
+
+        `{home}` is replaced only after `write_home`, since it is also common in scripts that tests hold.
+        """
         if isinstance(value, str):
+            if self._fills_home:
+                value = re.sub(r"(?<!\$)\{home\}", lambda _: self.inner_home, value)
             return value.replace("{cwd}", self.inner_project)
         if isinstance(value, Mapping):
             return {key: self.fill(item) for key, item in value.items()}
@@ -227,13 +256,34 @@ class Workspace:
             else:
                 self.reads += [os.path.abspath(path), os.path.realpath(path)]
 
+    def add_folder(self, name: str, *, writable: bool = True) -> tuple[Path, str]:
+        """Create a folder beside the project, where writes are not recorded. Return its host path and its inner one."""
+        folder = self.scratch / "shared" / name
+        with _as_setup_error("create the workspace"):
+            folder.mkdir(parents=True)
+        if not self.sandboxed:
+            return folder, str(folder)
+        self.mounts.append(Mount(folder, f"/run/{name}", writable=writable))
+        return folder, f"/run/{name}"
+
+    def encode(self, content: Any) -> bytes:
+        """Return the bytes of a file that a test gave as text, as bytes, or as a mapping or list for JSON."""
+        text = content if isinstance(content, str | bytes) else json.dumps(self.fill(content), indent=2)
+        return text.encode(errors="replace") if isinstance(text, str) else text
+
+    def write_home(self, files: Mapping[str, Any]) -> None:
+        """Write a test's files into the home, as `write_files` does into the project. Each path starts with `~/`."""
+        self._fills_home = True
+        for path, content in files.items():
+            with _as_setup_error(f"write {path} into the home"):
+                self.home.give(path, self.encode(content))
+
     def write_files(self, files: Mapping[str, Any]) -> None:
         """Write files into the project. Text that starts with `#!` is made executable; a mapping or list is JSON."""
         if self._in_place and files:
             raise InvalidInput("files are only written into a throwaway workspace, never into your own folder")
         for name, content in files.items():
-            text = content if isinstance(content, str | bytes) else json.dumps(self.fill(content), indent=2)
-            data = text.encode(errors="replace") if isinstance(text, str) else text
+            data = self.encode(content)
             with _as_setup_error(f"write {name} into the workspace"):
                 if self._overlay:
                     target, old = self._overlay.prepare_write(workspace_path(name))
@@ -292,22 +342,17 @@ class Workspace:
         except OSError as error:
             raise MissingEvidence(f"a folder cannot be listed after the run: {error.strerror}") from None
 
-    def watch_config(self, folder: home.ConfigFolder) -> None:
-        """Report later writes to `state` as writes to this folder in the home."""
-        self._config = folder
-        # A run in place has nothing there yet except transcripts.
-        self._config_before = {} if self._in_place else folder.listing(self._state)
+    def watch_config(self, folder: ConfigFolder | None = None) -> None:
+        """Count later changes to `state` as writes of the run. Only the first call has an effect."""
+        try:
+            # A run in place has nothing there yet except what `write_state` and `write_home` wrote.
+            self.home.watch_config(is_listed=bool(self._in_place))
+        except (OSError, trees.TooManyEntries):
+            self.note("the CLI's folder is too large to list, so writes to it are not recorded")
 
     def home_written(self) -> tuple[str, ...]:
         """Return the files that the run left in its home and in the CLI's folder there, except caches."""
-        left = self.left_in_homes
-        if not self.sandboxed:
-            if os.path.islink(self.inner_home):
-                return ("~",)
-            left = set(home.files_in(self.inner_home, exclude=() if self._in_place else (self.project.name,)))
-        if self._config:
-            left = {*left, *self._config.written(self._state, self._config_before)}
-        return tuple(sorted(left)[: home.MAX_LISTED])
+        return written(self.home.record())
 
     def _snapshot(self, limit: int) -> trees.Snapshot:
         if self._overlay:

@@ -38,7 +38,7 @@ def test_the_home_is_new_and_no_variable_is_inherited(sandboxed, home, monkeypat
     write(home / ".profile")
     monkeypatch.setenv("CANARY_TOKEN", "canary")
     trace = shell(
-        'ls -A "$HOME" | grep -vx project; env | grep CANARY; echo > "$HOME/new" && echo "$GIVEN"',
+        'ls -A "$HOME" | grep -vx -e project -e .claude; env | grep CANARY; echo > "$HOME/new" && echo "$GIVEN"',
         sandboxed,
         env={"GIVEN": "x"},
     )

@@ -82,10 +82,9 @@ def test_the_filter_of_each_machine(machine):
 
 
 @both_ways
-@pytest.mark.parametrize("folder", ["$TMPDIR", "$HOME"])
-def test_temp_space_is_capped(sandboxed, folder, monkeypatch):
+def test_temp_space_is_capped(sandboxed, monkeypatch):
     monkeypatch.setattr(bubblewrap, "TEMP_BYTES", 2**20)
-    assert ("No space left" in shell(f"head -c 3000000 /dev/zero > {folder}/big", sandboxed).stderr) == sandboxed
+    assert ("No space left" in shell("head -c 3000000 /dev/zero > $TMPDIR/big", sandboxed).stderr) == sandboxed
 
 
 @pytest.mark.sandbox
@@ -97,7 +96,7 @@ def test_shared_memory_is_capped_and_nothing_else_is_writable(monkeypatch):
 
 
 @both_ways
-@pytest.mark.parametrize("folder", [".", "$CLAUDE_CONFIG_DIR"])
+@pytest.mark.parametrize("folder", [".", "$HOME", "$CLAUDE_CONFIG_DIR"])
 def test_a_run_that_fills_the_disk_is_stopped(sandboxed, folder, monkeypatch):
     monkeypatch.setattr(disk, "MAX_GROWTH_BYTES", 2**20)
     script = f"for n in $(seq {200 if sandboxed else 3}); do head -c 2000000 /dev/zero > {folder}/$n; sleep 0.05; done"

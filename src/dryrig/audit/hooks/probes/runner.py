@@ -151,13 +151,14 @@ class ProbeRunner:
         workspace, root = self._workspace, self.hook.plugin_root
         if workspace and root and self.sandboxed:
             # Mounting a large plugin takes as long as a hook does, so the mount is kept and all else is emptied.
-            for folder in (workspace.project, workspace.state):
-                remove_tree(str(folder))
-                folder.mkdir()
+            remove_tree(str(workspace.project))
+            workspace.project.mkdir()
+            workspace.home.reset()
             workspace.egress = EgressLog(None, sandboxed=True, notes=[])
         else:
             self._stack.close()
-            self._workspace = workspace = self._stack.enter_context(Workspace(sandboxed=self.sandboxed))
+            workspace = Workspace(sandboxed=self.sandboxed, config=self.events.dialect.config_folder)
+            self._workspace = self._stack.enter_context(workspace)
         if root is None:
             workspace.copy_in(self.plugin.root, without=self._personal_files)
         if not workspace.holds(".git"):
