@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -57,10 +58,13 @@ def _path_for_git(root: Path, name: str) -> Path:
     return next((folder for folder in folders if folder.is_symlink()), root / name)
 
 
-def copy_project(root: Path, workspace: Workspace, *, in_subfolders: bool = False) -> None:
-    """Copy a project into a workspace without its personal settings, and add a note for each."""
+def copy_project(root: Path, workspace: Workspace, *, in_subfolders: bool = False, without: Sequence[str] = ()) -> None:
+    """Copy a project into a workspace without its personal settings, and add a note for each.
+
+    `without` are further relative paths to leave out.
+    """
     personal = personal_files(root, in_subfolders=in_subfolders)
-    workspace.copy_in(root, without=personal)
+    workspace.copy_in(root, without=(*personal, *without))
     for name in personal:
         workspace.note(left_out_note(root, name))
 

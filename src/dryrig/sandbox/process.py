@@ -106,7 +106,7 @@ class ChildProcess:
         self.stopped: Literal["timeout", "output"] | None = None
         self.left_running = False
         self._workspace, self._supervisor = workspace, workspace.supervisor
-        self._argv, self._env, self._listeners = list(argv), dict(env), listeners or {}
+        self._argv, self._env, self._listeners = list(argv), dict(env), {**workspace.listeners, **(listeners or {})}
         self._timeout, self._max_output, self._sockets = timeout, max_output, sockets
         self._open: set[int] = set()
         self._outputs: dict[int, bytearray] = {}

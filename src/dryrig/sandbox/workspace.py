@@ -7,9 +7,10 @@ import json
 import os
 import re
 import shutil
+import socket
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -49,6 +50,8 @@ class Workspace:
     Attributes:
         env: Further variables for every command.
         path_prefix: Folders, as a command sees them, that go first on PATH.
+        listeners: Maps a loopback port of every sandboxed command to a function that takes over its listening socket.
+        on_copy: Functions to call with each project or plugin that is copied in, and the host folder for its changes.
     """
 
     def __init__(
@@ -72,6 +75,8 @@ class Workspace:
         self.aliases: dict[str, str] = {}
         self.env: dict[str, str] = {}
         self.path_prefix: list[str] = []
+        self.listeners: dict[int, Callable[[socket.socket], None]] = {}
+        self.on_copy: list[Callable[[Path, Path], None]] = []
         self.egress = EgressLog(egress, sandboxed=sandboxed, notes=self.notes)
         self._overlay: Overlay | None = None
         self._plugins: dict[str, str] = {}
@@ -208,6 +213,8 @@ class Workspace:
         if self._overlay:
             self.mounts[0] = self._overlay.mount(self.inner_project)
         self._keep_venv_working(source, self.inner_project)
+        for callback in self.on_copy:
+            callback(source, self._overlay.upper if self._overlay else self.project)
 
     def _keep_venv_working(self, source: Path, inner: str) -> None:
         """Alias the host path of a folder with a venv, because its scripts and editable installs use that path."""
@@ -245,6 +252,9 @@ class Workspace:
         if self.sandboxed:
             self.mounts.append(mounted.mount(inner) if mounted else Mount(copy, inner, writable=True))
         self._keep_venv_working(root, inner)
+        if content != self.project:
+            for callback in self.on_copy:
+                callback(content, mounted.upper if mounted else copy)
         return inner
 
     def allow_reading(self, path: Path, inner: str | None = None) -> None:
