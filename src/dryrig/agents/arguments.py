@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from dryrig.core.errors import InvalidInput
@@ -12,21 +12,35 @@ from dryrig.core.trace import workspace_path
 from dryrig.files.validation import inside
 
 
-def checked_files(files: object) -> dict[str, Any]:
-    """Validate the `files` argument, and return it with normalised paths."""
+def checked_files(
+    files: object, name: str = "files", *, normalize: Callable[[Any], str] = workspace_path, may_delete: bool = False
+) -> dict[str, Any]:
+    """Validate an argument that maps paths to contents, and return it with normalised paths.
+
+    With `may_delete`, a content may be None.
+    """
     if not isinstance(files, Mapping | None):
-        raise InvalidInput("files must map paths to their content", path=("files",))
+        raise InvalidInput(f"{name} must map paths to their content", path=(name,))
     checked = {}
-    for name, content in (files or {}).items():
-        with inside("files", str(name)):
-            if not isinstance(name, str | os.PathLike) or workspace_path(name) == ".":
-                raise InvalidInput(f"files: {name!r} is not the path of a file")
-            if not isinstance(content, str | bytes | Mapping | list):
-                raise InvalidInput(f"files: the content of {name} must be text, or a mapping or list to write as JSON")
+    for path, content in (files or {}).items():
+        with inside(name, str(path)):
+            if not isinstance(path, str | os.PathLike) or normalize(path) == normalize("."):
+                raise InvalidInput(f"{name}: {path!r} is not the path of a file")
+            if not isinstance(content, str | bytes | Mapping | list) and not (may_delete and content is None):
+                problem = f"{name}: the content of {path} must be text, or a mapping or list to write as JSON"
+                raise InvalidInput(f"{problem}; put it in quotes")
             try:
                 if isinstance(content, Mapping | list):
                     json.dumps(dict(content) if isinstance(content, Mapping) else content)
             except (TypeError, ValueError, RecursionError) as error:
-                raise InvalidInput(f"files: {name} cannot be written as JSON: {error}") from None
-            checked[workspace_path(name)] = content
+                raise InvalidInput(f"{name}: {path} cannot be written as JSON: {error}") from None
+            checked[normalize(path)] = content
     return checked
+
+
+def file_in_the_way(path: str, files: Collection[str]) -> str | None:
+    """Return the one of `files` that `path` needs as a folder, if there is one."""
+    while path := path.rpartition("/")[0]:
+        if path in files:
+            return path
+    return None

@@ -118,6 +118,21 @@ class Overlay:
             raise IsADirectoryError(f"{path} is a folder")
         return self._create_parents(path), self.source / path
 
+    def remove(self, path: str) -> None:
+        """Remove a file before the run. No link may be on the way to it."""
+        target = self._create_parents(path)
+        target.unlink(missing_ok=True)
+        if path in self._entries:
+            os.mknod(target, stat.S_IFCHR)
+
+    def locate(self, path: str) -> Path:
+        """Return the host path of what is at `path` before the run. It does not exist if nothing is."""
+        upper = self.upper / path
+        if hidden := next((part for part in (upper, *upper.parents) if part.is_char_device()), None):
+            # Nothing can be below a whiteout.
+            return hidden / "removed"
+        return upper if upper.exists() else self.source / path
+
     def _create_parents(self, path: str) -> Path:
         folder = self.upper
         for name in path.split("/")[:-1]:

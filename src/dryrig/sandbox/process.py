@@ -107,6 +107,8 @@ class ChildProcess:
         self.left_running = False
         self._workspace, self._supervisor = workspace, workspace.supervisor
         self._argv, self._env, self._listeners = list(argv), dict(env), {**workspace.listeners, **(listeners or {})}
+        if "PATH" in env:
+            self._env["PATH"] = workspace.with_path_prefix(env["PATH"])
         self._timeout, self._max_output, self._sockets = timeout, max_output, sockets
         self._open: set[int] = set()
         self._outputs: dict[int, bytearray] = {}

@@ -144,7 +144,11 @@ def compare(
             change = "modified" if differs(before[path], entry) else "unchanged"
         budget = "unchanged" if change == "unchanged" else "written"
         text = None
-        if entry.kind == "file" and (budget == "written" or unchanged_files < MAX_UNCHANGED_FILES):
+        # Git's objects are not text, and would use up the budget.
+        has_room = budget == "written" or (
+            unchanged_files < MAX_UNCHANGED_FILES and not path.startswith(".git/objects/")
+        )
+        if entry.kind == "file" and has_room:
             size = (entry.status or os.lstat(entry.location)).st_size
             if size <= min(MAX_FILE_BYTES, bytes_left[budget]):
                 text = read_regular_file(entry.location, MAX_FILE_BYTES)

@@ -78,6 +78,8 @@ class Workspace:
         self.listeners: dict[int, Callable[[socket.socket], None]] = {}
         self.on_copy: list[Callable[[Path, Path], None]] = []
         self.egress = EgressLog(egress, sandboxed=sandboxed, notes=self.notes)
+        # The folder that the project is a copy of.
+        self.source: Path | None = None
         self._overlay: Overlay | None = None
         self._plugins: dict[str, str] = {}
         self._in_place = in_place
@@ -174,7 +176,7 @@ class Workspace:
         """Return the base environment of a command. It inherits only PATH and the selection of toolchains."""
         path = bubblewrap.search_path() if self.sandboxed else os.environ.get("PATH", os.defpath)
         env = {
-            "PATH": os.pathsep.join([*self.path_prefix, path]),
+            "PATH": self.with_path_prefix(path),
             "HOME": self.inner_home,
             "TMPDIR": self.inner_temp,
             "USER": bubblewrap.USER,
@@ -189,6 +191,12 @@ class Workspace:
             # Otherwise git would find a repository that happens to contain the temp folder.
             env["GIT_CEILING_DIRECTORIES"] = self._scratch
         return env
+
+    def with_path_prefix(self, path: str) -> str:
+        """Return a value of PATH that starts with `path_prefix`. Every command's own PATH is passed through this."""
+        if not self.path_prefix:
+            return path
+        return os.pathsep.join([*self.path_prefix, *(part for part in path.split(":") if part not in self.path_prefix)])
 
     def fill(self, value: Any) -> Any:
         """Return `value` with `{cwd}` replaced by the project folder in every string.
@@ -208,6 +216,7 @@ class Workspace:
     def copy_in(self, source: Path, *, without: Sequence[str] = ()) -> None:
         """Copy `source` into the project folder, which must be empty, except the relative paths in `without`."""
         with _as_setup_error(f"copy {source}"):
+            self.source = Path(os.path.realpath(source))
             role = f"project {os.path.abspath(source)}"
             self._overlay = self.copies.provide(source, self.project, role=role, without=without)
         if self._overlay:
@@ -223,8 +232,25 @@ class Workspace:
 
     def holds(self, path: str) -> bool:
         """Return whether the project has this relative path. Nothing may have run in the workspace yet."""
-        folders = (self._overlay.upper, self._overlay.source) if self._overlay else (self.project,)
-        return any((folder / path).exists() for folder in folders)
+        return self.locate(path).exists()
+
+    def locate(self, path: str) -> Path:
+        """Return the host path from which to read a file of the project. Nothing may have run in the workspace yet."""
+        return self._overlay.locate(path) if self._overlay else self.project / path
+
+    def written_at(self, path: str) -> Path:
+        """Return the host path of what `write_files` wrote at this relative path."""
+        return (self._overlay.upper if self._overlay else self.project) / path
+
+    def remove_file(self, path: str) -> None:
+        """Remove a file of the project, and folders that it leaves empty. No link may be on the way to it."""
+        if self._overlay:
+            self._overlay.remove(path)
+            return
+        (self.project / path).unlink()
+        with contextlib.suppress(OSError):
+            for folder in Path(path).parents[:-1]:
+                (self.project / folder).rmdir()
 
     def mount_plugin(self, root: Path, *, content: Path | None = None) -> str:
         """Give the run a private copy of a plugin, and return the path that a command sees.
@@ -324,7 +350,7 @@ class Workspace:
         """Take the snapshot that `file_states` compares with. Return False if there are more than `limit` entries."""
         try:
             _oversize.check(self.project, limit)
-            self._before = self._snapshot(limit)
+            self._before = self.snapshot(limit)
         except trees.TooManyEntries as error:
             if self._in_place and error.folders:
                 _oversize.remember(self.project, limit, error)
@@ -346,7 +372,7 @@ class Workspace:
             raise MissingEvidence("the run replaced the workspace by a link")
         try:
             differs = Overlay.was_written if self._overlay else trees.was_written
-            return trees.compare(self._before, self._snapshot(trees.MAX_ENTRIES), differs)
+            return trees.compare(self._before, self.snapshot(), differs)
         except trees.TooManyEntries:
             raise MissingEvidence(f"the run left more than {trees.MAX_ENTRIES:,} files and folders") from None
         except OSError as error:
@@ -364,7 +390,8 @@ class Workspace:
         """Return the files that the run left in its home and in the CLI's folder there, except caches."""
         return written(self.home.record())
 
-    def _snapshot(self, limit: int) -> trees.Snapshot:
+    def snapshot(self, limit: int = trees.MAX_ENTRIES) -> trees.Snapshot:
+        """Return what is in the project now. Raises TooManyEntries or OSError if it cannot be listed."""
         if self._overlay:
             return self._overlay.snapshot()
         if self._in_place:
