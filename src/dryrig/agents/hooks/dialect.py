@@ -14,6 +14,7 @@ from dryrig.agents.hooks.events import EventKind, EventSpec
 from dryrig.agents.hooks.interpretation import Interpretation
 from dryrig.agents.hooks.tools import ToolMap
 from dryrig.agents.plugin import Hook
+from dryrig.agents.transcripts import TranscriptWriter
 from dryrig.core.diagnostics import Diagnostic
 from dryrig.sandbox.home import ConfigFolder
 
@@ -82,6 +83,7 @@ class HookDialect:
     # Inside the CLI's folder. `{session}`, `{project}` and `{agent}` are filled in.
     transcript_path: str = "{session}.jsonl"
     subagent_transcript_path: str = "{session}-{agent}.jsonl"
+    transcript_writer: type[TranscriptWriter] = TranscriptWriter
 
     # Choosing the hooks to start
     regex_syntax: str = "JavaScript"  # What messages call the syntax of `search`.
@@ -126,10 +128,6 @@ class HookDialect:
 
     def complete_payload(self, payload: dict[str, Any], event: Payload, home: str) -> None:
         """Make the CLI's own changes to a payload, given the event that the test wrote."""
-
-    def transcript(self, payload: Payload) -> list[Any]:
-        """Return the JSON lines of the shortest conversation that leads to a payload."""
-        return []
 
     def command_line(self, hook: Hook, env: Mapping[str, str], site: HookSite) -> list[str]:
         """Return the program and arguments for a hook. Raise HookNotStarted if the CLI would not start it."""

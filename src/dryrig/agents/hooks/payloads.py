@@ -12,6 +12,7 @@ import msgspec
 
 from dryrig.agents.hooks import portable
 from dryrig.agents.hooks.dialect import HookDialect, Payload
+from dryrig.agents.transcripts import Said
 from dryrig.core.errors import InvalidInput
 from dryrig.core.typos import nearest, unknown
 from dryrig.files.validation import convert, inside
@@ -22,7 +23,6 @@ if TYPE_CHECKING:  # Loading a plugin needs the dialect, but none of the sandbox
 MAX_FOLDER_NAME = 200
 # The CLIs write compact JSON that is not escaped to ASCII, and hooks that grep their input depend on both.
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
-_TRANSCRIPT_ENCODER = json.JSONEncoder(separators=(",", ":"))
 
 
 def check_event(dialect: HookDialect, event: Payload) -> list[str]:
@@ -76,11 +76,11 @@ def build_payload(dialect: HookDialect, event: Payload, workspace: Workspace) ->
     if name not in dialect.events:
         return dict(event)
     spec, session = dialect.events[name], str(uuid.uuid4())
-    project = re.sub("[^A-Za-z0-9]", "-", workspace.inner_project)[:MAX_FOLDER_NAME]
-    path_parts = {"session": session, "project": project, "agent": spec.fields.get("agent_id")}
-    transcripts = {"transcript_path": dialect.transcript_path.format_map(path_parts)}
-    if "agent_transcript_path" in spec.fields and "agent_transcript_path" not in event:
-        transcripts["agent_transcript_path"] = dialect.subagent_transcript_path.format_map(path_parts)
+    templates = {"transcript_path": dialect.transcript_path}
+    if "agent_transcript_path" in spec.fields:
+        templates["agent_transcript_path"] = dialect.subagent_transcript_path
+    agent_id = spec.fields.get("agent_id")
+    transcripts = {key: state_path(path, workspace, session, agent_id) for key, path in templates.items()}
     generated = {key: f"{workspace.inner_state}/{path}" for key, path in transcripts.items()}
     generated.update(session_id=session, cwd=workspace.inner_project)
 
@@ -105,10 +105,27 @@ def build_payload(dialect: HookDialect, event: Payload, workspace: Workspace) ->
     if "tool_response" in spec.fields:
         payload["tool_response"] = tools.response(payload["tool_name"], payload["tool_input"], event)
 
-    lines = "".join(_TRANSCRIPT_ENCODER.encode(record) + "\n" for record in dialect.transcript(payload))
-    for path in set(transcripts.values()):
-        workspace.write_state(path, lines.encode())
+    for path in {path for key, path in transcripts.items() if key not in event}:
+        workspace.write_state(path, _shortest_transcript(dialect, payload))
     return payload
+
+
+def state_path(template: str, workspace: Workspace, session: str, agent: str | None = None) -> str:
+    """Return the path of a transcript inside the CLI's folder, from one of a dialect's templates."""
+    project = re.sub("[^A-Za-z0-9]", "-", workspace.inner_project)[:MAX_FOLDER_NAME]
+    return template.format(session=session, project=project, agent=agent)
+
+
+def _shortest_transcript(dialect: HookDialect, payload: Payload) -> bytes:
+    """Return the file of the shortest conversation that leads to a payload."""
+    messages = []
+    if dialect.events[payload["hook_event_name"]].in_turn and "prompt" not in payload:
+        messages.append(Said("user", "hello"))
+    if isinstance(answer := payload.get("last_assistant_message"), str):
+        messages.append(Said("assistant", answer))
+    writer = dialect.transcript_writer(payload["session_id"], payload["cwd"])
+    writer.add(*messages)
+    return writer.content()
 
 
 def absolute_path(path: str, cwd: str, home: str) -> str:

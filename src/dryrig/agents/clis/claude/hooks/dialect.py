@@ -9,6 +9,7 @@ from dryrig.agents.clis.claude.hooks import matchers
 from dryrig.agents.clis.claude.hooks.event_specs import EVENTS
 from dryrig.agents.clis.claude.hooks.options import options_named
 from dryrig.agents.clis.claude.hooks.output import ClaudeInterpretation
+from dryrig.agents.clis.claude.hooks.session_file import ClaudeTranscriptWriter
 from dryrig.agents.hooks import portable
 from dryrig.agents.hooks.dialect import HookDialect, HookNotStarted, HookSite, LaunchRules, Payload
 from dryrig.agents.hooks.events import EventKind
@@ -82,16 +83,6 @@ class ClaudeDialect(HookDialect):
         elif name == "UserPromptExpansion":
             payload["prompt"] = f"/{payload['command_name']} {payload['command_args']}".rstrip()
 
-    def transcript(self, payload: Payload) -> list[Any]:
-        messages: list[dict[str, Any]] = []
-        if "prompt_id" in payload and "prompt" not in payload:
-            messages.append({"role": "user", "content": "hello"})
-        if "last_assistant_message" in payload:
-            content = [{"type": "text", "text": payload["last_assistant_message"]}]
-            messages.append({"role": "assistant", "content": content})
-        session = {"sessionId": payload["session_id"], "cwd": payload["cwd"]}
-        return [{"type": message["role"], "message": message, **session} for message in messages]
-
     def command_line(self, hook: Hook, env: Mapping[str, str], site: HookSite) -> list[str]:
         words = [hook.command, *(hook.args or ())]
         for name in self.launch.plugin_variables:
@@ -145,6 +136,7 @@ HOOKS = ClaudeDialect(
     ),
     transcript_path="projects/{project}/{session}.jsonl",
     subagent_transcript_path="projects/{project}/{session}/subagents/agent-{agent}.jsonl",
+    transcript_writer=ClaudeTranscriptWriter,
     reads_conditions=True,
     reads_front_matter=True,
     first_answer_decides=(EventKind.PERMISSION,),

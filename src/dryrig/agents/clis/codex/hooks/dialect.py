@@ -5,11 +5,11 @@ import os
 import pwd
 import re
 from collections.abc import Mapping
-from typing import Any
 
 from dryrig.agents.clis.codex.hooks import matchers
 from dryrig.agents.clis.codex.hooks.event_specs import EVENTS
 from dryrig.agents.clis.codex.hooks.output import CodexInterpretation
+from dryrig.agents.clis.codex.hooks.session_file import CodexTranscriptWriter
 from dryrig.agents.clis.codex.hooks.tool_map import PATCH, TOOLS
 from dryrig.agents.clis.codex.limits import MISSING_EVENTS
 from dryrig.agents.hooks.dialect import HookDialect, HookSite, LaunchRules, Payload
@@ -46,23 +46,10 @@ class CodexDialect(HookDialect):
             return [f"Codex sends {tool} as {PATCH}, with the patch in tool_input.command and no file_path"]
         return []
 
-    def transcript(self, payload: Payload) -> list[Any]:
-        records = [{"type": "session_meta", "payload": {"id": payload["session_id"], "cwd": payload["cwd"]}}]
-        if "turn_id" in payload and "prompt" not in payload:
-            records.append(_message("user", "input_text", "hello"))
-        if payload.get("last_assistant_message"):
-            records.append(_message("assistant", "output_text", payload["last_assistant_message"]))
-        return records
-
     def command_line(self, hook: Hook, env: Mapping[str, str], site: HookSite) -> list[str]:
         # Codex replaces a plugin's variables in the text when they have braces, even between single quotes.
         folders = {name: env[name] for name in self.launch.plugin_variables if site.plugin_root}
         return [_shell(site), "-c", re.sub(r"\$\{(\w+)\}", lambda found: folders.get(found[1], found[0]), hook.command)]
-
-
-def _message(role: str, content_type: str, text: str) -> dict[str, Any]:
-    body = {"type": "message", "role": role, "content": [{"type": content_type, "text": text}]}
-    return {"type": "response_item", "payload": body}
 
 
 def _shell(site: HookSite) -> str:
@@ -95,6 +82,7 @@ HOOKS = CodexDialect(
     header=("session_id", "turn_id", "transcript_path", "cwd"),
     transcript_path="sessions/rollout-{session}.jsonl",
     subagent_transcript_path="sessions/rollout-{session}.jsonl",
+    transcript_writer=CodexTranscriptWriter,
     regex_syntax="Rust",
     starts_duplicates=True,
     last_rewrite_wins=True,
