@@ -17,6 +17,7 @@ from dryrig.agents.hooks import matching
 from dryrig.agents.hooks.dialect import HookDialect, HookNotStarted, HookSite, Payload
 from dryrig.agents.hooks.output import interpret
 from dryrig.agents.hooks.payloads import MAX_FOLDER_NAME, build_payload, encode_payload
+from dryrig.agents.hooks.stdin import kept_stdin
 from dryrig.agents.hooks.tools import is_mcp
 from dryrig.agents.plugin import Hook
 from dryrig.core.errors import InvalidInput
@@ -63,8 +64,12 @@ class HookRunner:
         if own_limit is not None and own_limit > remaining:
             own_limit = None
         started, missing_program = True, ""
+        payload = stdin or self.payload
+        sent = encode_payload(self.dialect, hook.event, payload)
+        if hook.kind == "command":
+            sent += self.dialect.launch.stdin_ending
         try:
-            result = self._start(hook, site, stdin or self.payload, own_limit or remaining)
+            result = self._start(hook, site, payload, sent, own_limit or remaining)
         except HookNotStarted as error:
             started, missing_program = False, error.missing_program
             # The CLIs report it in this form, so a simulated failure is interpreted just as a real one is.
@@ -92,6 +97,7 @@ class HookRunner:
             native_subject=native_subject,
             kind=hook.kind,
             command=shlex.join([hook.command, *hook.args]) if hook.args else hook.command,
+            stdin=kept_stdin(sent.decode()) if started else None,
             duration_ms=result.duration_ms,
             effect=effect,
             **output,
@@ -109,18 +115,17 @@ class HookRunner:
             subject = self._written_tool
         return subject, "" if self.payload[field] == subject else self.payload[field]
 
-    def _start(self, hook: Hook, site: HookSite, payload: Payload, timeout: float) -> ProcessResult:
+    def _start(self, hook: Hook, site: HookSite, payload: Payload, stdin: bytes, timeout: float) -> ProcessResult:
         """Run `hook`. Raise HookNotStarted if the CLI would fail to, and InvalidInput if only the CLI can."""
         launch, workspace = self.dialect.launch, self.workspace
         if (command := workspace.fill(hook.command)) != hook.command:
             hook = dataclasses.replace(hook, command=command)
-        body = encode_payload(self.dialect, hook.event, payload)
         gets_project_env = launch.passes_project_env and (hook.plugin_root is None or site.plugin_is_project)
         project_env = hook.project_env if gets_project_env else {}
         if hook.kind == "http":
             from dryrig.agents.hooks.http_hooks import post_event  # aiohttp is slow to import.
 
-            return post_event(hook, body, {**project_env, **site.env}, timeout, workspace)
+            return post_event(hook, stdin, {**project_env, **site.env}, timeout, workspace)
         if hook.kind != "command":
             subject = f"the {hook.event} hook {quote(hook.command, 80)} is of type {hook.kind}"
             raise InvalidInput(f"{subject}, and only the CLI can run it; use run_agent", hook.place)
@@ -133,7 +138,6 @@ class HookRunner:
             if workspace.sandboxed and project_env:
                 argv = cleanup.enter_context(_with_variables_inside(argv, project_env, workspace))
                 env = workspace.environment() | own_env
-            stdin = body + launch.stdin_ending
             try:
                 return run_process(workspace, argv, env=env, timeout=timeout, stdin=stdin, sockets=launch.uses_sockets)
             except CannotStart as error:

@@ -17,6 +17,7 @@ from dryrig.agents.clis.codex.hooks.tool_map import PATCH
 from dryrig.agents.driver import RunContext
 from dryrig.agents.hooks.output import interpret
 from dryrig.agents.hooks.precedence import combine
+from dryrig.agents.hooks.stdin import kept_stdin
 from dryrig.agents.json_lines import Message
 from dryrig.agents.plugin import Hook
 from dryrig.core.escapes import is_missing_from
@@ -142,6 +143,7 @@ class CodexFirings:
             native_subject=native_subject if native_subject != subject else "",
             kind="command" if is_command else "mcp_tool",
             command=self._inventory.as_declared(command),
+            stdin=kept_stdin(recording.stdin) if recording else None,
             stdout=recording.stdout if recording else None,
             stderr=recording.stderr if recording else None,
             **agent,

@@ -42,6 +42,7 @@ class HookRecording(NamedTuple):
     command: str
     plugin_root: str
     at: float
+    stdin: str
     payload: dict[str, Any]
     stdout: str | None
     stderr: str | None
@@ -85,16 +86,16 @@ def read_recordings(state: Path, commands: Sequence[str]) -> list[HookRecording]
         return []
     recordings = []
     for path in folder.glob("*.in"):
-        root, payload, stdout, stderr, status = (
+        root, stdin, stdout, stderr, status = (
             read_regular_file(path.with_suffix(suffix), MAX_STREAM_BYTES)
             for suffix in (".root", ".in", ".out", ".err", ".status")
         )
         try:
             command = commands[int(path.name.partition("-")[0])]
-            event = dict(json.loads(payload or ""))
+            event = dict(json.loads(stdin or ""))
             exit_code = int(status) if status else None
             started_at = os.lstat(path).st_mtime
-            recordings.append(HookRecording(command, root or "", started_at, event, stdout, stderr, exit_code))
         except (ValueError, TypeError, IndexError, RecursionError, OSError):
             continue
+        recordings.append(HookRecording(command, root or "", started_at, stdin or "", event, stdout, stderr, exit_code))
     return sorted(recordings, key=lambda recording: recording.at)
