@@ -9,6 +9,8 @@ from dryrig.core.typos import nearest, unknown
 from dryrig.files.documents import display_path
 
 _FORMS = "a source is a folder, npm:NAME@VERSION or git+URL@COMMIT"
+# The remote source of each folder that has been resolved.
+_remote_sources: dict[Path, str] = {}
 
 
 def is_remote(source: str | os.PathLike[str]) -> bool:
@@ -33,7 +35,7 @@ def resolve_source(source: str | os.PathLike[str]) -> Path:
     if not is_remote(source):
         return _local_folder(text)
     # These import tarfile and gzip, which a local source does not need.
-    from dryrig.agents.sources import git, npm
+    from dryrig.agents.sources import clients, git, npm
 
     address, _, fragment = text.partition("#")
     subfolder = PurePosixPath(fragment.removeprefix("subdirectory=").strip("/"))
@@ -48,7 +50,13 @@ def resolve_source(source: str | os.PathLike[str]) -> Path:
             folders = [entry.name for entry in root.iterdir() if entry.is_dir()]
             raise InvalidInput(f"the source has no folder {str(subfolder)!r}: {unknown('folder', part, folders)}")
         root /= part
+    _remote_sources[root] = clients.without_credentials(text) if address.startswith("git+") else text
     return root
+
+
+def source_of(folder: Path) -> str:
+    """Return the remote source that `resolve_source` resolved to `folder`, without credentials, or else its path."""
+    return _remote_sources.get(folder, str(folder))
 
 
 def _local_folder(text: str) -> Path:
