@@ -38,6 +38,23 @@ def ignored(folder: Path, paths: Iterable[Path]) -> set[Path]:
     return {Path(name) for name in _run_git(folder, ["check-ignore", "-z", "--stdin"], stdin, success=(0, 1)) if name}
 
 
+def index_modes(top: Path) -> dict[str, str]:
+    """Return the mode of each path in a repository's index, such as `100755`. Raises SetupError if git fails."""
+    rows = (row.partition("\t") for row in _run_git(top, ["ls-files", "-z", "--stage"]) if row)
+    return {name: details[:6] for details, _, name in rows}
+
+
+def attributes(top: Path, paths: Iterable[str], names: Iterable[str]) -> dict[tuple[str, str], str]:
+    """Return what .gitattributes say, by path and attribute. No filter runs. Raises SetupError if git fails."""
+    fields = _run_git(top, ["check-attr", "-z", "--stdin", *names], b"\0".join(map(os.fsencode, paths)))
+    return dict(zip(zip(fields[::3], fields[1::3], strict=False), fields[2::3], strict=True))
+
+
+def tracks_file_modes(top: Path) -> bool:
+    """Return whether git notices a change of the executable bit. Raises SetupError if git fails."""
+    return _run_git(top, ["config", "-z", "--type=bool", "--default=true", "core.fileMode"])[0] == "true"
+
+
 def _run_git(
     folder: str | Path, arguments: list[str], stdin: bytes = b"", success: tuple[int, ...] = (0,)
 ) -> list[str]:

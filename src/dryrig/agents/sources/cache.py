@@ -28,6 +28,14 @@ def versions_folder(kind: str, identity: str, name: str) -> Path:
     return cache_root() / "sources" / kind / f"{re.sub(r'[^A-Za-z0-9._-]', '_', name)[:60]}-{digest}"
 
 
+def entry_folder(path: Path) -> Path | None:
+    """Return the folder of the fetched source that the real `path` is in, or None if it is in none."""
+    sources = cache_root().resolve() / "sources"
+    # An entry's files are in KIND/NAME/VERSION/files/NAME.
+    parts = path.relative_to(sources).parts[:5] if path.is_relative_to(sources) else ()
+    return sources.joinpath(*parts) if len(parts) == 5 else None
+
+
 def verified_folder(entry: Path, name: str) -> Path | None:
     """Return the folder of an entry's files, or None if any file that was fetched has changed."""
     folder = entry / "files" / name
