@@ -101,6 +101,10 @@ class ToolMap:
         """Return the `tool_response` of a native call. The `event` that the test wrote may have one of its own."""
         return event.get("tool_response", "")
 
+    def mcp_response(self, server: str, result: Mapping[str, Any]) -> Any:
+        """Return the `tool_response` for what an MCP server answered to a call."""
+        return dict(result)
+
     def input_error(self, tool: str, tool_input: ToolInput, original: ToolInput | None = None) -> str | None:
         """Return why the CLI would reject a native input. A rewrite may lack a key that the `original` lacks too."""
         spec = self.specs.get(self.portable_name(tool))
