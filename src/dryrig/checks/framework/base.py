@@ -58,7 +58,7 @@ class Regex(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise InvalidInput(f"{self} cannot be used: {reason}")
 
 
-# Callers may pass the wider types. msgspec validates against the narrower ones, after `_as_data`.
+# Callers may pass the wider types. msgspec validates against the narrower ones, after `as_data`.
 if typing.TYPE_CHECKING:
     Text = str | re.Pattern[str] | Regex
     PathName = str | os.PathLike[str]
@@ -155,7 +155,7 @@ class Check(msgspec.Struct, metaclass=_CheckType, frozen=True, dict=True):
             if not callable(value):
                 raise InvalidInput(f"{self.key}: {name} must be a Python function")
             return value
-        value = map_leaves(_as_data, value)
+        value = map_leaves(as_data, value)
         try:
             value = convert(value, annotation, f"{self.key}.{name}")
         except InvalidInput as error:
@@ -341,7 +341,7 @@ def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
     return function(value)
 
 
-def _as_data(value: Any) -> Any:
+def as_data(value: Any) -> Any:
     """Convert a Python value to the form that it has in a case file."""
     if isinstance(value, re.Pattern):
         flags = "".join(letter for letter in "imsxa" if value.flags & re.RegexFlag[letter.upper()])
