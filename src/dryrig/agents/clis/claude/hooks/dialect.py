@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Mapping
 from typing import Any
 
-from dryrig.agents.clis.claude.hooks import matchers
+from dryrig.agents.clis.claude.hooks import matchers, mcp_responses
 from dryrig.agents.clis.claude.hooks.event_specs import EVENTS
 from dryrig.agents.clis.claude.hooks.options import options_named
 from dryrig.agents.clis.claude.hooks.output import ClaudeInterpretation
@@ -29,6 +29,9 @@ _OWN_FILES = (
 
 class ClaudeTools(ToolMap):
     """Claude Code's tools. Their names and inputs are the portable ones."""
+
+    def mcp_response(self, server: str, result: Mapping[str, Any]) -> Any:
+        return mcp_responses.mcp_response(server, result)
 
     def response(self, tool: str, native_input: ToolInput, event: Payload) -> Any:
         """Return the event's own response, or else that of a call that worked and printed nothing."""

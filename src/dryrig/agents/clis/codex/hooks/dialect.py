@@ -5,6 +5,7 @@ import os
 import pwd
 import re
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from dryrig.agents.clis.codex.hooks import matchers
 from dryrig.agents.clis.codex.hooks.event_specs import EVENTS
@@ -16,6 +17,9 @@ from dryrig.agents.hooks.dialect import HookDialect, HookSite, LaunchRules, Payl
 from dryrig.agents.plugin import Hook
 from dryrig.core.errors import InvalidInput
 from dryrig.sandbox.home import ConfigFolder
+
+if TYPE_CHECKING:
+    from dryrig.sandbox.workspace import Workspace
 
 # The input keys of which a test must give one, for the tools whose calls are translated.
 _NEEDED_INPUT = {
@@ -49,17 +53,18 @@ class CodexDialect(HookDialect):
     def command_line(self, hook: Hook, env: Mapping[str, str], site: HookSite) -> list[str]:
         # Codex replaces a plugin's variables in the text when they have braces, even between single quotes.
         folders = {name: env[name] for name in self.launch.plugin_variables if site.plugin_root}
-        return [_shell(site), "-c", re.sub(r"\$\{(\w+)\}", lambda found: folders.get(found[1], found[0]), hook.command)]
+        command = re.sub(r"\$\{(\w+)\}", lambda found: folders.get(found[1], found[0]), hook.command)
+        return [account_shell(site.workspace), "-c", command]
 
 
-def _shell(site: HookSite) -> str:
+def account_shell(workspace: "Workspace") -> str:
     """Return the shell of the user's account, which Codex uses whatever $SHELL says."""
-    if not site.workspace.sandboxed:
+    if not workspace.sandboxed:
         with contextlib.suppress(KeyError):
             shell = pwd.getpwuid(os.getuid()).pw_shell
             if os.path.basename(shell) in ("bash", "zsh", "sh") and os.path.isfile(shell):
                 return shell
-    return site.workspace.environment()["SHELL"]
+    return workspace.environment()["SHELL"]
 
 
 HOOKS = CodexDialect(
