@@ -23,19 +23,28 @@ class HomeRecord(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         files: The state of each file and folder, other than those below.
         cli_files: The files and folders that the CLI writes itself, so that a change to one proves nothing.
         unlisted: The folders whose content is not known, such as a large cache.
+        workspace: The path of the workspace, if it lies in the home, as it does without the sandbox.
     """
 
     files: tuple[FileState, ...] = ()
     cli_files: tuple[str, ...] = ()
     unlisted: tuple[str, ...] = ()
+    workspace: str | None = None
 
     def require_recorded(self, path: str) -> None:
         """Raise MissingEvidence if what is at `path` is not known."""
         if path in self.cli_files:
             raise MissingEvidence(f"the CLI writes {path} itself, so changes to it are not recorded")
+        if self.workspace and f"{path}/".startswith(f"{self.workspace}/"):
+            raise MissingEvidence(f"without the sandbox, {self.workspace} is the workspace")
         for folder in self.unlisted:
             if f"{path}/".startswith(f"{folder}/"):
                 raise MissingEvidence(f"what is in {folder} was not recorded: it is too large, or cannot be listed")
+
+    def changes(self) -> dict[str, str]:
+        """Return what the run did to each file that it wrote or deleted, except in caches."""
+        changed = (state for state in self.files if state.change != "unchanged" and state.kind != "folder")
+        return {state.path: state.change for state in changed if not f"{state.path}/".startswith(CACHES)}
 
     def without_unchanged_text(self) -> HomeRecord:
         """Return the record without the content of the files that the run did not write."""

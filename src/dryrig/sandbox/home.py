@@ -1,5 +1,6 @@
 """The temporary home of a run, with the CLI's folder in it. In real use its files would go to the user's home."""
 
+import contextlib
 import fnmatch
 import functools
 import os
@@ -89,11 +90,20 @@ class Home:
                     self._before[f"{folder}/{path}"] = _entry(entry)
         self._watches_config = True
 
+    def watch_again(self) -> None:
+        """Count changes from now on, as if the test had given all that is in the home."""
+        # If it cannot be listed, `record` says so.
+        with contextlib.suppress(OSError, trees.TooManyEntries):
+            if not os.path.islink(self.location):
+                found = dict(self._list([self._project] if self._project else []))
+                own = self._cli_files(found)
+                self._before = {path: _entry(entry) for path, entry in found.items() if path not in own}
+
     def record(self) -> HomeRecord:
         """Return the state of the home. Nothing may be running in the workspace."""
         if os.path.islink(self.location):
             return HomeRecord(files=(FileState(path="~", change="modified", kind="link"),), unlisted=("~",))
-        unlisted = [self._project] if self._project else []
+        unlisted: list[str] = []
         if self.config and not self._watches_config:
             unlisted.append(f"~/{self.config.name}")
         try:
@@ -110,7 +120,7 @@ class Home:
         except (OSError, trees.TooManyEntries):
             return HomeRecord(unlisted=("~",))
         cli_files, folders = (tuple(sorted(map(trees.storable, paths))) for paths in (own, unlisted))
-        return HomeRecord(files=tuple(files), cli_files=cli_files, unlisted=folders)
+        return HomeRecord(files=tuple(files), cli_files=cli_files, unlisted=folders, workspace=self._project)
 
     def _list(self, unlisted: list[str]) -> Iterator[tuple[str, os.DirEntry[str]]]:
         """Yield what is in the home, except in the folders `unlisted`, to which large caches are added."""
@@ -120,7 +130,7 @@ class Home:
             path = f"~{entry.path[start:]}"
             if path.rpartition("/")[0] + "/" in CACHES and _is_large(entry):
                 unlisted.append(path)
-            return path in unlisted
+            return path in unlisted or path == self._project
 
         for path, entry in trees.walk(self.location, len(self._before) + MAX_NEW_ENTRIES, is_skipped):
             yield f"~/{path}", entry
@@ -147,8 +157,7 @@ def written(record: HomeRecord) -> tuple[str, ...]:
     """Return the files that the run wrote or deleted in its home, except caches and the CLI's own."""
     if "~" in record.unlisted and not record.files:
         return (_UNLISTED,)
-    changed = (state for state in record.files if state.change != "unchanged" and state.kind != "folder")
-    return tuple(state.path for state in changed if not f"{state.path}/".startswith(CACHES))[:MAX_LISTED]
+    return tuple(record.changes())[:MAX_LISTED]
 
 
 def _entry(entry: os.DirEntry[str]) -> trees.Entry:

@@ -51,6 +51,7 @@ class Workspace:
         env: Further variables for every command.
         path_prefix: Folders, as a command sees them, that go first on PATH.
         listeners: Maps a loopback port of every sandboxed command to a function that takes over its listening socket.
+        cleanup: What to close when the workspace ends.
         on_copy: Functions to call with each project or plugin that is copied in, and the host folder for its changes.
     """
 
@@ -75,6 +76,7 @@ class Workspace:
         self.aliases: dict[str, str] = {}
         self.env: dict[str, str] = {}
         self.path_prefix: list[str] = []
+        self.cleanup = contextlib.ExitStack()
         self.listeners: dict[int, Callable[[socket.socket], None]] = {}
         self.on_copy: list[Callable[[Path, Path], None]] = []
         self.egress = EgressLog(egress, sandboxed=sandboxed, notes=self.notes)
@@ -104,6 +106,7 @@ class Workspace:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.cleanup.close()
         removed: list[int] = []
         if not self.keep:
             self.copies.return_spares()
@@ -363,6 +366,14 @@ class Workspace:
         if 0 <= (age := time.time() - newest) < _CLOCK_STEP:
             time.sleep(_CLOCK_STEP - age)
         return True
+
+    def watch_again(self) -> None:
+        """Count changes to the home, and to the project if it is watched, from now on. Nothing may be running."""
+        self.home.watch_again()
+        started_at = time.time()
+        if self._before is not None and not self.watch():
+            self._before = None
+        time.sleep(max(started_at + _CLOCK_STEP - time.time(), 0))
 
     def file_states(self) -> list[FileState]:
         """Return the state of each file after the run. Raise MissingEvidence if it cannot be known in full."""
