@@ -30,8 +30,9 @@ class ConfigFolder:
     @functools.cached_property
     def own_pattern(self) -> re.Pattern[str]:
         """The pattern for the CLI's own files, and everything under them, as `~/path`."""
-        globs = (f"~/{self.name}/{glob}{below}" for glob in self.own for below in ("", "/*"))
-        return re.compile("|".join(map(fnmatch.translate, globs)))
+        # `translate` ends each pattern with an anchor, which a slash may replace here.
+        globs = "|".join(fnmatch.translate(glob)[:-2] for glob in self.own or ("/",))
+        return re.compile(rf"~/{re.escape(self.name)}/(?:{globs})(?:/|\Z)")
 
 
 class Home:
@@ -74,12 +75,13 @@ class Home:
         if path in self.given:
             raise InvalidInput(f"home: dryrig writes {path} itself, so it cannot be given", path=("home",))
         *folders, file = trees.write_below(self.location, path.removeprefix("~/"), content, mode)
+        if self._is_own(path):
+            return
         for folder in folders:
             self._before[f"~{folder.removeprefix(self.location)}"] = trees.Entry(folder, "folder", None)
-        if not self._is_own(path):
-            # Set back, so that a write in the same tick of the clock changes it.
-            os.utime(file, (os.lstat(file).st_mtime - 1,) * 2)
-            self._before[path] = trees.Entry(file, "file", os.lstat(file))
+        # Set back, so that a write in the same tick of the clock changes it.
+        os.utime(file, (os.lstat(file).st_mtime - 1,) * 2)
+        self._before[path] = trees.Entry(file, "file", os.lstat(file))
 
     def watch_config(self, *, is_listed: bool = False) -> None:
         """Count changes to the CLI's folder from the first call on. `is_listed` says that only `write` wrote there."""
@@ -95,7 +97,7 @@ class Home:
         # If it cannot be listed, `record` says so.
         with contextlib.suppress(OSError, trees.TooManyEntries):
             if not os.path.islink(self.location):
-                found = dict(self._list([self._project] if self._project else []))
+                found = dict(self._list([]))
                 own = self._cli_files(found)
                 self._before = {path: _entry(entry) for path, entry in found.items() if path not in own}
 
@@ -110,12 +112,10 @@ class Home:
             found = dict(self._list(unlisted))
             own = self._cli_files(found)
             after = {path: _entry(entry) for path, entry in found.items() if path not in own}
-            skipped = tuple(f"{folder}/" for folder in unlisted)
-            before = {
-                path: entry
-                for path, entry in self._before.items()
-                if not f"{path}/".startswith(skipped) and not self._is_own(path)
-            }
+            before = self._before
+            if unlisted:
+                skipped = tuple(f"{folder}/" for folder in unlisted)
+                before = {path: entry for path, entry in before.items() if not f"{path}/".startswith(skipped)}
             files = trees.compare(before, after, max_written=MAX_WRITTEN_BYTES)
         except (OSError, trees.TooManyEntries):
             return HomeRecord(unlisted=("~",))

@@ -192,10 +192,17 @@ def write_below(root: str, path: str, content: bytes, mode: int = 0o644) -> list
             os.mkdir(location)
         made.append(location)
     location += f"/{name}"
-    with contextlib.suppress(FileNotFoundError):
+    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+    try:
+        descriptor = os.open(location, flags, mode)
+    except FileExistsError:
         os.unlink(location)
-    with open(os.open(location, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-        file.write(content)
+        descriptor = os.open(location, flags, mode)
+    try:
+        while content:
+            content = content[os.write(descriptor, content) :]
+    finally:
+        os.close(descriptor)
     return [*made, location]
 
 

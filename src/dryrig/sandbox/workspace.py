@@ -5,7 +5,6 @@ import functools
 import glob
 import json
 import os
-import re
 import shutil
 import socket
 import tempfile
@@ -16,6 +15,7 @@ from typing import Any, Self
 
 from dryrig.core.errors import InvalidInput, MissingEvidence, SetupError
 from dryrig.core.events import FileState
+from dryrig.core.placeholders import fill_placeholder
 from dryrig.core.trace import Truncation, workspace_path
 from dryrig.sandbox import bubblewrap, trees
 from dryrig.sandbox.copies import Copies
@@ -208,8 +208,9 @@ class Workspace:
         """
         if isinstance(value, str):
             if self._fills_home:
-                value = re.sub(r"(?<!\$)\{home\}", lambda _: self.inner_home, value)
-            return value.replace("{cwd}", self.inner_project)
+                parts = value.split("${home}")
+                value = "${home}".join(fill_placeholder(part, "home", self.inner_home) for part in parts)
+            return fill_placeholder(value, "cwd", self.inner_project)
         if isinstance(value, Mapping):
             return {key: self.fill(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
@@ -362,7 +363,8 @@ class Workspace:
         except OSError as error:
             self._unwatched = f"{error.filename} cannot be listed: {error.strerror}"
             return False
-        newest = max((entry.status.st_mtime for entry in self._before.values() if entry.status), default=0.0)
+        files = (entry for entry in self._before.values() if entry.kind != "folder")
+        newest = max((entry.status.st_mtime for entry in files if entry.status), default=0.0)
         if 0 <= (age := time.time() - newest) < _CLOCK_STEP:
             time.sleep(_CLOCK_STEP - age)
         return True
