@@ -180,6 +180,8 @@ def _with_variables_inside(argv: list[str], variables: Mapping[str, str], worksp
     Bubblewrap runs on the host with the command's environment, where a project's LD_PRELOAD would be an escape, and
     every user of the host can read its arguments. So the variables are passed in a file.
     """
+    if "PATH" in variables:
+        variables = {**variables, "PATH": workspace.with_path_prefix(variables["PATH"])}
     exports = [f"command export {shlex.quote(f'{name}={value}')} 2>/dev/null\n" for name, value in variables.items()]
     descriptor, path = tempfile.mkstemp(prefix="env-", dir=workspace.state)
     try:
