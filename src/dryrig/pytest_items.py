@@ -106,13 +106,16 @@ class CaseItem(pytest.Item):
             self.add_marker(pytest.mark.skip(reason=NEEDS_A_MODEL.observed))
 
     def runtest(self) -> None:
+        traces: list[Trace] = []
         try:
-            result = self._run_fixture() if isinstance(self.case, FixtureCase) else run_case(self.case)
+            result = self._run_fixture() if isinstance(self.case, FixtureCase) else run_case(self.case, traces.append)
         except DryrigError as error:
             raise pytest.fail.Exception(printable(Redactor().text(str(error))), pytrace=False) from None
         if result.outcome == "skipped" and all(map(is_skipped_rubric, result.unmet)):
             pytest.skip(f"the other checks pass; {result.unmet[0].observed}")
         if result.outcome != "pass":
+            if traces:
+                self.add_report_section("call", "dryrig", timeline(traces[0]))
             rerun = shlex.join(["pytest", f"{result.file}::{self.name}"])
             pytest.fail(explanation(result, rerun=rerun), pytrace=False)
         remarks = list(notes(result))

@@ -27,6 +27,7 @@ class RunFinisher:
     """Saves, prints and indexes a run's result, and decides the exit status.
 
     Create it before the run, so that the gate sees only earlier runs and a bad option is rejected before any paid call.
+    Without `gated` or `indexed`, the configured gate or store is not used, but one from an option still is.
     """
 
     def __init__(
@@ -38,13 +39,15 @@ class RunFinisher:
         store: str | None = None,
         warn_only: bool = False,
         gated: bool = True,
+        indexed: bool = True,
     ) -> None:
         if warn_only and gate not in (None, "warn"):
             raise click.UsageError(f"--warn-only contradicts --gate {gate}")
         self._config, self._store, self._warn_only = config, store, warn_only
+        self._is_indexed = indexed or store is not None
         self._wants_comparison = baseline is not None
         self._baseline = self._gate = None
-        if baseline is not None and baseline != "latest":
+        if baseline is not None and baseline not in ("latest", "last"):
             from dryrig.runs.reader import open_run
 
             self._baseline = open_run(baseline, config.root)
@@ -90,7 +93,8 @@ class RunFinisher:
         for path in written:
             echo(printable(f"Wrote {path}"), err=as_json)
         # Indexing can wait, unless the user chose a store or the gate depends on it.
-        if is_store_configured(self._config, self._store) or (self._gate and self._gate.mode == "stable"):
+        has_store = self._is_indexed and is_store_configured(self._config, self._store)
+        if has_store or (self._gate and self._gate.mode == "stable"):
             from dryrig.history.index import index_project
 
             try:
@@ -108,4 +112,12 @@ def _print(result: RunResult, as_json: bool, extra_keys: Mapping[str, object], e
         sys.stdout.buffer.writelines(json_chunks(result, extra_keys))
         click.echo(b"")
     else:
-        echo([*terminal_report(result, width()), *extra_lines])
+        echo([*terminal_report(result, width(), _timelines(result)), *extra_lines])
+
+
+def _timelines(result: RunResult) -> dict[str, list[str]]:
+    if result.outcome == "pass":
+        return {}
+    from dryrig.reports.failures import failure_timelines
+
+    return failure_timelines(result)

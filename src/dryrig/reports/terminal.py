@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 import click
 from msgspec.structs import replace
@@ -29,8 +29,8 @@ COLOURS: dict[Outcome, str] = {
 _MAX_LISTED = 60
 
 
-def terminal_report(run: RunResult, width: int) -> Iterator[str]:
-    """Yield the report's lines: the cases that passed, the other cases, and a summary."""
+def terminal_report(run: RunResult, width: int, timelines: Mapping[str, Sequence[str]] = {}) -> Iterator[str]:
+    """Yield the report's lines: the cases that passed, the others with their `timelines` by id, and a summary."""
     passed = [case for case in run.cases if case.outcome == "pass" and (len(run.cases) <= _MAX_LISTED or case.rates)]
     unmet = [case for case in run.cases if case.outcome != "pass"]
     explained = [case for case in unmet if case.outcome != "skipped" or _has_measurements(case)]
@@ -40,6 +40,7 @@ def terminal_report(run: RunResult, width: int) -> Iterator[str]:
         if case.outcome != "pass":
             yield ""
         yield from case_lines(replace(case, notes=tuple(note for note in case.notes if note not in shown_notes)), width)
+        yield from (f"  {line}" for line in timelines.get(case.id, ()))
         shown_notes.update(case.notes)
     if clis := side_by_side(run, "Side by side", check_prefix="  "):
         yield from ("", *text_lines(clis, width, align_left=True))
@@ -82,7 +83,7 @@ def case_lines(case: CaseResult, width: int, *, show_rerun: bool = True) -> Iter
     if case.trials > 1 and case.classes:
         details.append(shorten(", ".join(f"{name} x{number}" for name, number in case.classes.items()), 100))
     details.append(case.place if show_rerun else phrases.duration(case.duration_ms))
-    label = click.style(f"{case.outcome.upper():<5}", fg=COLOURS[case.outcome], bold=True)
+    label = outcome_label(case.outcome)
     yield f"{label} {single_line(case.id)}  {click.style(single_line(', '.join(details)), dim=True)}"
 
     if _has_measurements(case) and (case.kind in EXPERIMENT_KINDS or case.trials > 1):
@@ -95,6 +96,11 @@ def case_lines(case: CaseResult, width: int, *, show_rerun: bool = True) -> Iter
     if show_rerun:
         # A command is never wrapped, so that it can be copied.
         yield textwrap.indent(phrases.rerun_line(case.rerun), "  ")
+
+
+def outcome_label(outcome: Outcome) -> str:
+    """Return an outcome in capitals and in its colour."""
+    return click.style(f"{outcome.upper():<5}", fg=COLOURS[outcome], bold=True)
 
 
 def _has_measurements(case: CaseResult) -> bool:

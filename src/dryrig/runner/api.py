@@ -24,8 +24,11 @@ from dryrig.runs.scoring import case_result, score_case, with_reruns
 NEEDS_A_MODEL = CheckResult("run", "skipped", observed="the case needs a real model, so only `dryrig eval` runs it")
 
 
-def run_case(case: Case) -> CaseResult:
-    """Run one hook or agent case on the current thread, and save nothing."""
+def run_case(case: Case, on_unmet: Callable[[Trace], None] = lambda _: None) -> CaseResult:
+    """Run one hook or agent case on the current thread, and save nothing.
+
+    `on_unmet` is given the masked trace of each trial that does not pass.
+    """
     case = without_models(case)
     if case.needs_a_model:
         return skipped_for_eval(case)
@@ -33,7 +36,10 @@ def run_case(case: Case) -> CaseResult:
     results = []
     for number in range(1, case.trials + 1):
         result, trace = run_scripted_trial(Executor(), TraceGrader(None, redactor), case, number)
-        results.append((trace.redactor(redactor) if trace else redactor).clean(result))
+        own_redactor = trace.redactor(redactor) if trace else redactor
+        results.append(own_redactor.clean(result))
+        if trace and result.outcome != "pass":
+            on_unmet(own_redactor.clean(trace))
     return redactor.clean(score_case(case, {case.id: results}))
 
 

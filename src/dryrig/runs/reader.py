@@ -30,8 +30,9 @@ from dryrig.runs.scoring import score_unfinished_case, summarize_run
 from dryrig.runs.selection import Scope, scope_of
 from dryrig.runs.targets import TargetIdentity, endpoint_of
 
-_LATEST = re.compile(r"latest(?:~([0-9]{1,6}))?")
+_LATEST = re.compile(r"(?:latest|last)(?:~([0-9]{1,6}))?")
 _TIMESTAMP = re.compile("[0-9]{8}T[0-9]{9}Z")
+_MIN_PREFIX_LENGTH = 4
 _REPORT = re.compile(r"harness-results-(.+)\.json")
 _UNFINISHED = "this run has not finished: it was killed, or is still running"
 # The drawbacks with which a run can still be a baseline, from the least to the worst.
@@ -322,6 +323,17 @@ def open_named(name: str, project: Path) -> SavedRun:
         for kind in ("runs", RESCORED):
             if os.path.isdir(path := project / STATE_FOLDER / kind / name):
                 return SavedRun(path)
-    guess = nearest(name, ["latest", *(path.name for path in run_folders(project)[-200:])])
+    folders = run_folders(project)
+    # A name is a time, and then a few random digits. The start of either is enough.
+    starting = [
+        path for path in folders if any(text.startswith(name) for text in (path.name, path.name.partition("-")[2]))
+    ]
+    if starting and len(name) >= _MIN_PREFIX_LENGTH:
+        if len(starting) > 1:
+            raise InvalidInput(
+                f"{count(len(starting), 'run')} start like this, such as {starting[-1].name}", Place(name)
+            )
+        return SavedRun(starting[0])
+    guess = nearest(name, ["latest", *(path.name for path in folders[-200:])])
     advice = f"did you mean {guess}?" if guess else "give a run's folder, its name from `dryrig history`, or `latest`"
     raise InvalidInput(f"no such run; {advice}", Place(name))
