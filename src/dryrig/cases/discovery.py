@@ -78,8 +78,9 @@ def select(
 
     If every case needs a real model, `dryrig run` keeps them all, so that it can report them as skipped.
     """
+    exact_ids = {EXACT_ID + case.id for case in cases} if filters else set()
     for text in filters:
-        if not any(case.matches(text) for case in cases):
+        if text not in exact_ids and not any(case.matches(text) for case in cases):
             if text.startswith(EXACT_ID):
                 known = [EXACT_ID + case.id for case in cases]
             else:
@@ -118,7 +119,11 @@ def left_out(cases: list[Case], filters: Sequence[str], *, live: bool = False) -
 def _matching(cases: list[Case], filters: Sequence[str]) -> list[Case]:
     if not filters:
         return cases
-    return with_dependencies((case for case in cases if any(map(case.matches, filters))), cases)
+    # `run --failed` can give thousands of ids.
+    exact_ids = {text for text in filters if text.startswith(EXACT_ID)}
+    others = [text for text in filters if text not in exact_ids]
+    matching = (case for case in cases if EXACT_ID + case.id in exact_ids or any(map(case.matches, others)))
+    return with_dependencies(matching, cases)
 
 
 def case_files(paths: Sequence[Path], config: Config) -> dict[str, tuple[Path, bool]]:

@@ -113,6 +113,8 @@ def run_and_exit(
     *,
     resume: Path | None,
     as_json: bool,
+    failed: bool = False,
+    watched: Path | None = None,
     **options: Any,
 ) -> NoReturn:
     """Call `run` with the command's options, report the result, and exit with its status.
@@ -126,7 +128,7 @@ def run_and_exit(
     from dryrig.runs.selection import Selection
 
     config = find_config()
-    if resume and re.fullmatch(r"latest(~\d+)?", str(resume)):
+    if resume and re.fullmatch(r"(latest|last)(~\d+)?", str(resume)):
         from dryrig.runs.reader import open_run
 
         resume = open_run(resume, config.root).path
@@ -137,11 +139,17 @@ def run_and_exit(
     default_paths = () if options.pop("everything") else saved.paths
     paths = tuple(map(os.path.abspath, options.pop("paths"))) or default_paths
     selection = Selection(paths=paths, url=saved.url, **choices)
+    if failed:
+        from dryrig.runs.last_failed import only_failed
+
+        selection = only_failed(selection, config, warn)
     history = {name: options.pop(name) for name in ("baseline", "gate", "store", "warn_only")}
     # A configured gate waits for fixtures to be stable, which is no reason to accept a stale lock.
-    finisher = RunFinisher(config, gated=not selection.from_lock, **history)
+    finisher = RunFinisher(config, gated=not (selection.from_lock or watched), indexed=not watched, **history)
     command_options = options_type(resumed=folder, warn=warn, progress=progress, **options)
     result = run(config, selection, command_options)
+    if watched:
+        watched.write_bytes(os.fsencode(result.run_dir))
     status = finisher.conclude(result, command_options.write_reports, as_json=as_json)
     if result.interrupted:
         raise KeyboardInterrupt

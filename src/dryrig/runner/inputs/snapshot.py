@@ -1,0 +1,93 @@
+"""The state of every file that a selection of cases depends on, for `run --watch` to compare."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dryrig.cases.case import Case, FixtureCase
+from dryrig.cases.discovery import case_files, find_cases, is_named_as_cases, select
+from dryrig.config import Config, find_config
+from dryrig.core.errors import DryrigError
+from dryrig.runner.inputs.files import TooManyFiles
+from dryrig.runner.inputs.reader import InputReader
+from dryrig.runs.hashes import digest
+from dryrig.runs.selection import Selection
+
+_CONFIG_NAMES = ("dryrig.toml", "pyproject.toml")
+_UNWATCHED_FOLDERS = (".git", ".dryrig", "node_modules", "__pycache__")
+
+
+@dataclass
+class InputSnapshot:
+    """The inputs of some cases at one moment."""
+
+    # The time, size and mode of each file that exists.
+    files: dict[Path, tuple[int, int, int]] = field(default_factory=dict)
+    # The case files and the configuration, which are among `files`.
+    definitions: set[Path] = field(default_factory=set)
+    # A hash of the cases' checks, which covers the schemas and ban lists that they read, or why there are no cases.
+    checks: str = ""
+    # The folders in which a change can alter the snapshot.
+    folders: set[Path] = field(default_factory=set)
+
+    def changed_files(self, earlier: InputSnapshot) -> set[Path]:
+        return {path for path in self.files | earlier.files if self.files.get(path) != earlier.files.get(path)}
+
+
+def take_snapshot(selection: Selection, earlier: InputSnapshot) -> InputSnapshot:
+    """Read the inputs as they are now. While the cases are invalid, the files of the `earlier` snapshot stand in."""
+    paths, here = [Path(path) for path in selection.paths], Path.cwd()
+    snapshot = InputSnapshot(definitions={folder / name for folder in (here, *here.parents) for name in _CONFIG_NAMES})
+    files, trees = set[Path](), {here, *paths}
+    try:
+        config = find_config()
+        trees |= {config.root, *map(config.resolve, config.settings.paths)}
+        candidates = (Path(real) for real in case_files(paths, config))
+        snapshot.definitions |= {path for path in candidates if is_named_as_cases(path.name)}
+        found = find_cases(paths, config, lambda _: None)
+        snapshot.definitions |= {Path(os.path.realpath(file)) for file in {case.document.file for case in found}}
+        cases = [case for case in select(found, selection.filters, None) if not case.needs_a_model]
+        distinct_checks = {id(case.checks): case.checks for case in cases}.values()
+        snapshot.checks = digest([[named.check for named in checks] for checks in distinct_checks])
+        _add_inputs(cases, config, files, trees)
+    except DryrigError as error:
+        snapshot.checks = str(error)
+        snapshot.definitions |= earlier.definitions
+        files, snapshot.folders = set(earlier.files), set(earlier.folders)
+    for path in files | snapshot.definitions:
+        with contextlib.suppress(OSError):
+            status = path.stat()
+            snapshot.files[path] = status.st_mtime_ns, status.st_size, status.st_mode
+    snapshot.folders |= {Path(os.path.realpath(path)).parent for path in snapshot.files}
+    snapshot.folders |= {path.parent for path in (*snapshot.files, *paths)}
+    snapshot.folders = {folder for folder in (*snapshot.folders, *_folders_in(trees)) if folder.is_dir()}
+    return snapshot
+
+
+def _add_inputs(cases: Iterable[Case], config: Config, files: set[Path], trees: set[Path]) -> None:
+    """Add the files that the cases run against, and the folders of which every file counts."""
+    reader = InputReader(config)
+    # Most cases share their plugin's folder.
+    names: dict[Path, set[str]] = {}
+    for case in cases:
+        if not isinstance(case, FixtureCase):
+            with contextlib.suppress(TooManyFiles):
+                inputs = reader.read(case)
+                for folder in (*inputs.folders.values(), inputs.sources):
+                    names.setdefault(folder.path, set()).update(folder.files)
+                trees.update(folder.path for folder in inputs.folders.values())
+    files.update(Path(os.path.abspath(folder / name)) for folder, within in names.items() for name in within)
+
+
+def _folders_in(trees: Iterable[Path]) -> Iterator[Path]:
+    for tree in trees:
+        for folder, subfolders, names in os.walk(os.path.abspath(tree)):
+            if "pyvenv.cfg" in names:
+                subfolders.clear()
+            else:
+                subfolders[:] = [name for name in subfolders if name not in _UNWATCHED_FOLDERS]
+                yield Path(folder)
