@@ -16,7 +16,7 @@ from dryrig.core.text import count, quote
 from dryrig.core.trace import TRUNCATION_NOTES, Trace
 
 # What any process of the run can cause, even after its call or hook has returned.
-_SIDE_EFFECTS = ("files", "writes", "egress")
+_SIDE_EFFECTS = ("files", "writes", "egress", "programs")
 # What a hook can cause, and so what a broken hook may have failed to cause.
 _HOOK_EFFECTS = (*_SIDE_EFFECTS, "requests", "turns", "delay")
 _EVENTS_BEFORE_PERMISSION = ("PreToolUse", "PermissionRequest")
@@ -31,9 +31,9 @@ class Absence(msgspec.Struct, frozen=True):
     """A check's claim that something did not happen. The subclasses in `response/` are about an answer's content."""
 
     # `writes` may be anywhere, and `files` are at one path in the workspace.
-    of: Literal["answer", "calls", "firings", "refusals", "files", "writes", "egress", "requests", "turns", "delay"] = (
-        "answer"
-    )
+    of: Literal[
+        "answer", "calls", "firings", "refusals", "files", "writes", "egress", "programs", "requests", "turns", "delay"
+    ] = "answer"
     # The template of the cards, the event of the hooks, or the path of the files that must not exist.
     name: str | None = None
     # The calls that tried to cause it. None if that is unknown, so that any call may have.
@@ -66,7 +66,7 @@ class Absence(msgspec.Struct, frozen=True):
             return ""
         if trace.declared_hooks:
             return "none of the declared hooks fired; do their matchers fit?"
-        if self.of == "files" and not calls and not trace.of_type(SkillLoad):
+        if self.of in ("files", "programs") and not calls and not trace.of_type(SkillLoad):
             return "the script makes no call, and no hook fired"
         return ""
 
@@ -109,7 +109,8 @@ class Absence(msgspec.Struct, frozen=True):
             yield f"the MCP server {name} did not start, so what it does is not seen"
         if self.of == "files" and self.name and not any(call.rewrites for call in self.attempts or ()):
             expected = {event.path for event in asserted if isinstance(event, FileState)}
-            if other := intended_path(self.name, (path for path in trace.files_written if path not in expected)):
+            written = trace.home_written if self.name.startswith("~/") else trace.files_written
+            if other := intended_path(self.name, (path for path in written if path not in expected)):
                 advice = "if that is right, check for it"
                 yield f"nothing matches {quote(self.name)}, but the run wrote {quote(other)}; {advice}"
 

@@ -35,6 +35,8 @@ _MCP_ERROR = re.compile(r'MCP server "([^"\n]*)" (?:Server stderr: |(?=Connectio
 _MAX_MCP_ERROR = 8000
 # Timestamps this many seconds apart may be of the same moment.
 _CLOCK_TOLERANCE = 0.002
+# The start of the command of dryrig's own hook, which records what the others read.
+RECORDER_PREFIX = ": dryrig-recorder;"
 
 
 class LoggedHook(Struct):
@@ -147,6 +149,12 @@ class DebugLog:
             answer=self._first_line,
             batch=self._batches[event],
         )
+        if hook.command.startswith(RECORDER_PREFIX):
+            self._running[event] -= 1
+            # One that failed is kept, since only this entry can say whose its response in the stream is.
+            if hook.exit_code != 0:
+                self.hooks.append(hook)
+            return
         # On an event that the stream omits, a hook that goes to the background is logged as a success.
         if match.re is self._unstreamed and event == self._backgrounded_event and hook.exit_code == 0:
             hook.in_background, hook.exit_code = True, None
