@@ -124,6 +124,11 @@ class Workspace:
         """The CLI's configuration and logs: its folder in the home, if it has one there."""
         return Path(self._state)
 
+    @functools.cached_property
+    def logs(self) -> tuple[Path, str]:
+        """A folder for a driver's evidence, as `add_folder` returns it. A run that wipes its home leaves it intact."""
+        return self.add_folder("logs")
+
     def _create_folders(self) -> None:
         home, config = f"{self._scratch}/home", self._config
         # A CLI looks for skills and agents in every folder from the project up to the home, so nest them directly.
