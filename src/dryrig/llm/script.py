@@ -88,6 +88,11 @@ def parse_subagents(subagents: object) -> dict[str, tuple[Step, ...]]:
     return scripts
 
 
+def script_name(agent: str, start: int) -> str:
+    """Return the key in `subagents` for one start of an agent, counted from 1. Without that key, its name applies."""
+    return agent if start == 1 else f"{agent}#{start}"
+
+
 def _parse_steps(script: object) -> tuple[Step, ...]:
     if script is None:
         return ()

@@ -27,6 +27,7 @@ from dryrig.llm.script import (
     parse_subagents,
     parse_turn,
     parse_verdict,
+    script_name,
     to_verdict,
 )
 from dryrig.llm.server import ModelServer
@@ -47,6 +48,8 @@ class _Playback(Struct):
     """The position of one conversation in its script. `agent` is None for the main agent."""
 
     agent: str | None
+    # The script's key in `subagents`.
+    key: str | None
     steps: tuple[Step, ...]
     used: int = 0
     # Requests that came after the end of the script. One is expected after a final turn with calls.
@@ -80,13 +83,14 @@ class ScriptBackend(ModelBackend):
         client: ModelClient | None = None,
     ) -> None:
         super().__init__(wires, client)
-        self._main = _Playback(None, script)
+        self._main = _Playback(None, None, script)
         self._scripts = subagents
         self._verdict = verdict
         self._fill = fill
         self._subagents: dict[str, _Playback] = {}
         # The name and prompt of each subagent that a call started, until its first request arrives.
         self._started: list[tuple[Any, Any]] = []
+        self._all_started: list[tuple[Any, Any]] = []
         # By agent and prompt. A client's new attempts get the same error, or they would hide it and use up turns.
         self._repeated_errors: dict[tuple[str | None, str | None], ModelTurn] = {}
         self._characters = 0
@@ -97,9 +101,9 @@ class ScriptBackend(ModelBackend):
         started = [self._main, *self._subagents.values()]
         scripts: dict[str | None, tuple[Step, ...]] = {None: self._main.steps}
         scripts.update(self._scripts.items())
-        for agent in dict.fromkeys([*scripts, *(playback.agent for playback in started)]):
+        for agent in dict.fromkeys([*scripts, *(playback.key for playback in started)]):
             subject = "the agent" if agent is None else f"the subagent {agent}"
-            playbacks = [playback for playback in started if playback.agent == agent]
+            playbacks = [playback for playback in started if playback.key == agent]
             if overrun := sum(playback.overrun for playback in playbacks):
                 message = f"{subject} asked the model {count(overrun, 'more time')} after its script had ended"
                 yield ScriptFault("overrun", agent, message)
@@ -145,8 +149,21 @@ class ScriptBackend(ModelBackend):
         if request.kind != "subagent":
             return replace(request, agent=None)
         agent_id, name = self._client.identify_subagent(request) or self._identify_by_prompt(request)
-        self._subagents.setdefault(agent_id, _Playback(name, self._scripts.get(name, ())))
+        with self._lock:
+            if agent_id not in self._subagents:
+                key = self._script_key(name, request)
+                self._subagents[agent_id] = _Playback(name, key, self._scripts.get(key, ()))
         return replace(request, agent=name, agent_id=agent_id)
+
+    def _script_key(self, name: str, request: ModelRequest) -> str:
+        """Return the key of a new subagent's script. Those that start at once are told apart by their prompts."""
+        prompts = [prompt for agent, prompt in self._all_started if agent == name]
+        taken = {playback.key for playback in self._subagents.values()}
+        keys = {script_name(name, start): prompt for start, prompt in enumerate(prompts, start=1)}
+        free = [key for key in keys if key not in taken]
+        texts = [part.text for part in request.parts if part.role == "user"]
+        key = next((key for key in free if keys[key] in texts), free[0] if free else name)
+        return key if key in self._scripts else name
 
     def _identify_by_prompt(self, request: ModelRequest) -> tuple[str, str]:
         """Return the id and name of a subagent, by finding the prompt that the script gave it."""
@@ -196,7 +213,9 @@ class ScriptBackend(ModelBackend):
         if prompt_id and turn.error and turn.error.status in wire.resent_statuses:
             self._repeated_errors[request.agent_id, prompt_id] = turn
         calls = tuple(Call(call.tool, self._fill(call.input)) for call in turn.calls)
-        self._started += filter(None, map(wire.subagent_started_by, calls))
+        started = [*filter(None, map(wire.subagent_started_by, calls))]
+        self._started += started
+        self._all_started += started
         return replace(turn, calls=calls)
 
 
