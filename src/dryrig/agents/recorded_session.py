@@ -63,6 +63,7 @@ class Exchange(Struct):
         command: The skill or command that the prompt invoked.
         is_local: Whether the CLI handles the prompt itself, with no turn of the model.
         blocked: The reason with which a hook blocked the prompt.
+        is_halted: Whether a hook ended the agent's turn after its last reply.
         files: The files that the prompt mentioned, and that the CLI attached.
     """
 
@@ -70,6 +71,7 @@ class Exchange(Struct):
     command: str = ""
     is_local: bool = False
     blocked: str | None = None
+    is_halted: bool = False
     files: list[RecordedFile] = []
     replies: list[RecordedReply] = []
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from dryrig.core.errors import InvalidInput
 from dryrig.core.events import ModelReply
+from dryrig.core.placeholders import escape_placeholder
 from dryrig.core.trace import Trace
 
 
@@ -44,10 +45,13 @@ def with_placeholder(encoded: str, folder: str, name: str) -> str:
     return re.sub(start + re.escape(json.dumps(folder, ensure_ascii=False)[1:-1]) + r"(?![\w-]|\.\w)", name, encoded)
 
 
+def turn_of(text: str, calls: list[dict[str, Any]]) -> dict[str, Any]:
+    """Return a turn as a script writes it. Each call has `tool` and `input`."""
+    if not calls:
+        return {"text": text or "(no text)"}
+    return ({"text": text} if text else {}) | (calls[0] if len(calls) == 1 else {"tools": calls})
+
+
 def _turn(reply: ModelReply, cwd: str) -> dict[str, Any]:
     calls = json.dumps(reply.calls, ensure_ascii=False)
-    portable = json.loads(with_placeholder(calls, cwd, "{cwd}"))
-    text = {"text": reply.text} if reply.text else {}
-    if not portable:
-        return text or {"text": "(no text)"}
-    return text | (portable[0] if len(portable) == 1 else {"tools": portable})
+    return turn_of(reply.text, json.loads(with_placeholder(escape_placeholder(calls, "cwd"), cwd, "{cwd}")))

@@ -59,8 +59,9 @@ def starter_text(cases: list[dict[str, Any]], header: str = _HEADER) -> str:
 
 def _as_block(value: Any) -> Any:
     """Mark a text of several lines to be written as a literal block."""
-    is_plain = isinstance(value, str) and value == value.strip() and value.replace("\n", "").isprintable()
-    return LiteralScalarString(value) if is_plain and "\n" in value else value
+    if not isinstance(value, str) or "\n" not in value or value.removesuffix("\n") != value.strip() or value == "\n":
+        return value
+    return LiteralScalarString(value) if value.replace("\n", "").replace("\t", "").isprintable() else value
 
 
 def _hook_cases(plugin: Plugin, cli: str, warn: Callable[[str], None]) -> Iterator[dict[str, Any]]:

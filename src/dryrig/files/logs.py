@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from dryrig.files.parsed import TOO_DEEP
 MAX_LOG_BYTES = 2**30
 
 
-def read_log(path: Path) -> Iterator[tuple[Place, dict[str, Any]]]:
+def read_log(path: Path) -> Generator[tuple[Place, dict[str, Any]], None, None]:
     """Yield each line's place and object. A last line that was cut short is left out, unless it is the only one.
 
     Raises:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from dryrig.agents.plugin import Hook
 from dryrig.core.errors import Place
 from dryrig.sandbox.workspace import Workspace
 
@@ -78,6 +79,10 @@ class Installer(ABC):
     @abstractmethod
     def register(self, plugin: PublishedPlugin, workspace: Workspace) -> None:
         """Write the CLI's records of an installed plugin."""
+
+    def is_replaced(self, hook: Hook, plugin: PublishedPlugin) -> bool:
+        """Return whether the entry's own hooks take the place of this one."""
+        return False
 
     def copy_link(self, link: Path, target: Path, plugin: PublishedPlugin) -> None:
         """Put at `target` what the CLI makes of a link. By default it is left out."""

@@ -133,6 +133,8 @@ class _Conversation:
         elif kind == "queued_command" and attachment.get("commandMode", "prompt") == "prompt":
             # The user typed it while the agent was working.
             self._add_prompt([Block("text", results.text_of(attachment.get("prompt")))])
+        elif kind == "hook_stopped_continuation" and self.exchanges:
+            self.exchanges[-1].is_halted = True
         elif kind == "file" and self.exchanges:
             file = results.file_read(str(attachment.get("filename")), attachment.get("content"))
             if file and not self.exchanges[-1].replies and not self.exchanges[-1].is_local:
