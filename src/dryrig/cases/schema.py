@@ -31,7 +31,8 @@ _ARGUMENT_TYPES: dict[str, Any] = {
     "script": _SCRIPT,
     "subagents": dict[str, _SCRIPT],
     "verdict": bool | Verdict,
-    "files": dict[str, str | dict[str, Any] | list[Any]],
+    **dict.fromkeys(("files", "home"), dict[str, str | dict[str, Any] | list[Any]]),
+    "git": bool | str | dict[str, Any],
     "env": dict[str, str | int],
     "egress": Literal["deny", "record"] | list[str],
 }
@@ -114,8 +115,8 @@ def _describe(kind: Any, definitions: dict[str, Any]) -> dict[str, Any]:
 
 def _arguments(names: tuple[str, ...], required: list[str], definitions: dict[str, Any]) -> dict[str, Any]:
     sandbox = {"enum": ["auto", "strict", False]}
-    schemas = {name: sandbox if name == "sandbox" else _describe(_ARGUMENT_TYPES[name], definitions) for name in names}
-    return _mapping(schemas, required)
+    schemas = {name: _describe(_ARGUMENT_TYPES.get(name, Any), definitions) for name in names}
+    return _mapping(schemas | ({"sandbox": sandbox} if "sandbox" in names else {}), required)
 
 
 def _mapping(properties: dict[str, Any], required: list[str]) -> dict[str, Any]:
