@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
@@ -32,6 +32,13 @@ class HookNotStarted(Exception):
         self.missing_program = missing_program
 
 
+class InstalledPaths(NamedTuple):
+    """The folders of an installed plugin. `root` is as a hook sees it, and `data` is inside the CLI's folder."""
+
+    root: str
+    data: str
+
+
 class HookSite(msgspec.Struct, frozen=True, kw_only=True):
     """Where a hook runs. The paths are those that the hook sees."""
 
@@ -40,6 +47,7 @@ class HookSite(msgspec.Struct, frozen=True, kw_only=True):
     plugin_root: str | None  # None for a hook in settings.
     plugin_name: str
     env: Mapping[str, str]  # The caller's own variables, which override all others.
+    plugin_data: str = ""  # An installed plugin's own folder, inside the CLI's.
     plugin_is_project: bool = False  # The settings in the plugin's folder then apply to the hook.
 
 
