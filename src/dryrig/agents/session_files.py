@@ -23,6 +23,7 @@ class SessionFile:
         self.writer = dialect.transcript_writer(session_id, workspace.inner_project)
         transcript = transcript or Transcript()
         self.writer.start_from(replace(transcript, entries=tuple(map(self._filled, transcript.entries))))
+        session_id = self.writer.session_id
         file_id = session_id if re.fullmatch(r"[\w-]{1,100}", session_id, re.ASCII) else str(uuid.uuid4())
         self._path = state_path(dialect.transcript_path, workspace, file_id)
         self.inner_path = f"{workspace.inner_state}/{self._path}"

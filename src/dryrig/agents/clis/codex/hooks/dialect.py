@@ -27,6 +27,8 @@ _NEEDED_INPUT = {
     **dict.fromkeys(("Write", "Edit"), ("file_path",)),
     PATCH: ("command", "input", "file_path"),
 }
+# Codex resumes a file only if its name has a time.
+_ROLLOUT = "sessions/rollout-2026-01-01T00-00-00-{session}.jsonl"
 # The files that the CLI itself writes into its folder.
 _OWN_FILES = (
     *("dryrig-*", "*_[0-9].sqlite*", "installation_id", ".sandbox_migration", "sessions", "thread-writer-locks"),
@@ -85,8 +87,8 @@ HOOKS = CodexDialect(
     ),
     output=CodexInterpretation,
     header=("session_id", "turn_id", "transcript_path", "cwd"),
-    transcript_path="sessions/rollout-{session}.jsonl",
-    subagent_transcript_path="sessions/rollout-{session}.jsonl",
+    transcript_path=_ROLLOUT,
+    subagent_transcript_path=_ROLLOUT,
     transcript_writer=CodexTranscriptWriter,
     regex_syntax="Rust",
     starts_duplicates=True,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any
 
 from dryrig.agents.clis.codex.hooks.tool_map import PATCH, TOOLS
@@ -52,6 +53,17 @@ class CodexTranscriptWriter(TranscriptWriter):
         }
         info = {"total_token_usage": counts, "last_token_usage": counts, "model_context_window": _CONTEXT_WINDOW}
         return {"type": "token_count", "info": info, "rate_limits": None}
+
+
+def model_items(content: bytes) -> Iterator[tuple[float, dict[str, Any]]]:
+    """Yield each of the model's items in a session file, with its time as a value of `time.time`."""
+    for line in content.splitlines():
+        try:
+            record = json.loads(line)
+            if record["type"] == "response_item" and "type" in record["payload"]:
+                yield datetime.fromisoformat(record["timestamp"]).timestamp(), record["payload"]
+        except (ValueError, LookupError, TypeError, RecursionError):
+            continue
 
 
 def _record(kind: str, payload: dict[str, Any]) -> dict[str, Any]:
