@@ -77,6 +77,11 @@ def local_servers(spec: AgentSpec) -> tuple[Endpoint, ...]:
     return tuple(dict.fromkeys(parse_endpoint(found[1]) for found in named if found))
 
 
+def inline_commands(spec: AgentSpec) -> list[str]:
+    """Return the command lines of the spec's own hooks, status line and MCP servers."""
+    return list(dict.fromkeys(filter(None, map(_command_of, _entries(spec)))))
+
+
 def _entries(spec: AgentSpec) -> Iterator[Mapping[str, Any]]:
     """Yield every mapping in the inline settings, the MCP servers and the JSON files."""
     return _mappings([spec.settings, spec.mcp_servers, *_json_files(spec.files)])
@@ -102,13 +107,18 @@ def _command_lines(spec: AgentSpec) -> Iterator[tuple[str, str, dict[str, str]]]
     """Yield each entry's command as one line, and each shell script in `files`, with its folder and its variables."""
     shared = spec.env | _variables(spec.settings)
     for entry in _entries(spec):
-        command, args = entry.get("command"), entry.get("args")
-        if isinstance(command, str):
-            line = shlex.join([command, *map(str, args)]) if isinstance(args, list | tuple) else command
+        if line := _command_of(entry):
             yield line, str(entry.get("cwd", "")), shared | _variables(entry)
     for content in spec.files.values():
         if isinstance(content, str) and _SHELL_SCRIPT.match(content):
             yield content, "", shared
+
+
+def _command_of(entry: Mapping[str, Any]) -> str:
+    command, args = entry.get("command"), entry.get("args")
+    if not isinstance(command, str):
+        return ""
+    return shlex.join([command, *map(str, args)]) if isinstance(args, list | tuple) else command
 
 
 def _variables(table: Mapping[str, Any]) -> dict[str, str]:
