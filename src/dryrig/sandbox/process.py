@@ -233,6 +233,10 @@ class ChildProcess:
                 self._handle_message(self._supervisor.receive()[0])
             raise setup_error()
         pid = json.loads(os.read(info, 65536))["child-pid"]
+        try:
+            workspace.temp.move_to(pid)
+        except OSError as error:
+            workspace.note(f"the files in /tmp may not last from one command to the next: {error}")
         listeners: list[socket.socket] | None = []
         if self._listeners or workspace.egress.wanted:
             listeners = self._join(pid)

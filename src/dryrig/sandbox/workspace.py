@@ -26,6 +26,7 @@ from dryrig.sandbox.mounts import Mount, reject_home
 from dryrig.sandbox.overlay import Overlay
 from dryrig.sandbox.supervisor import Supervisor, unlink_tree
 from dryrig.sandbox.supervisor_main import remove_tree
+from dryrig.sandbox.temp_folder import TempFolder
 from dryrig.sandbox.toolchains import find_managers
 
 # The resolution of file times, in seconds. A write this soon after another may not change them.
@@ -77,6 +78,7 @@ class Workspace:
         self.env: dict[str, str] = {}
         self.path_prefix: list[str] = []
         self.cleanup = contextlib.ExitStack()
+        self.temp = TempFolder()
         self.listeners: dict[int, Callable[[socket.socket], None]] = {}
         self.on_copy: list[Callable[[Path, Path], None]] = []
         self.egress = EgressLog(egress, sandboxed=sandboxed, notes=self.notes)
@@ -107,6 +109,7 @@ class Workspace:
 
     def __exit__(self, *_: object) -> None:
         self.cleanup.close()
+        self.temp.close()
         removed: list[int] = []
         if not self.keep:
             self.copies.return_spares()

@@ -154,6 +154,7 @@ class ProbeRunner:
             remove_tree(str(workspace.project))
             workspace.project.mkdir()
             workspace.home.reset()
+            workspace.temp.close()
             workspace.egress = EgressLog(None, sandboxed=True, notes=[])
         else:
             self._stack.close()
