@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from dryrig.agents.clis.claude.driver.transcript import ClaudeTranscript, tool_name
 from dryrig.agents.hooks.events import EventSpec
+from dryrig.agents.json_lines import Message
 from dryrig.core.escapes import is_missing_from, pattern_with_entities
 from dryrig.core.events import HookEffect, HookFiring, ModelRequest, Part, ToolCall
 from dryrig.rules.hook_output import NOT_CARRIED, OVERRULED
@@ -37,9 +38,12 @@ class RunEvidence:
         self._events = events
 
     def calls_in_flight(self, firing: HookFiring) -> list[ToolCall]:
-        """Return the calls that a tool event's firing can belong to. The stream does not say which it is."""
+        """Return the calls that a tool event's firing can belong to. Only its stdin can say which it is."""
         if firing.event not in self._events or not self._events[firing.event].about_tool:
             return []
+        call_id = _payload_of(firing).get("tool_use_id")
+        if named := [call for call in self._transcript.calls if call.id == call_id]:
+            return named
         results = self._transcript.tool_results
         return [
             call
@@ -102,6 +106,9 @@ class RunEvidence:
         """Return the ids of the agents in which the hook can have fired. None stands for the main agent."""
         if calls or firing.event in _MAIN_AGENT_ONLY:
             return list({call.agent_id for call in calls})
+        if payload := _payload_of(firing):
+            # A compaction runs as a subagent of which the stream says nothing.
+            return [payload["agent_id"]] if payload.get("agent_id") in self._transcript.agent_names else []
         is_subagent_event = firing.event.startswith("Subagent")
         ended_at = {message["task_id"]: at_ms for at_ms, message in self._transcript.system("task_notification")}
         running = [
@@ -115,6 +122,14 @@ class RunEvidence:
         if firing.event not in _AROUND_SUBAGENTS or main_is_busy:
             agents.append(None)
         return agents
+
+
+def _payload_of(firing: HookFiring) -> Message:
+    """Return what a hook read, or nothing if that is unknown or was too long to keep whole."""
+    try:
+        return dict(json.loads(firing.stdin or ""))
+    except (ValueError, RecursionError):
+        return {}
 
 
 def mark_quotes(requests: Sequence[ModelRequest], commands: Iterable[str]) -> list[ModelRequest]:

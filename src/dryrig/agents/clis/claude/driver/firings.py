@@ -10,8 +10,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from dryrig.agents.clis.claude.driver.debug_log import DebugLog, LoggedHook, parse_time
+from dryrig.agents.clis.claude.driver.debug_log import RECORDER_PREFIX, DebugLog, LoggedHook, parse_time
 from dryrig.agents.clis.claude.driver.evidence import RunEvidence
+from dryrig.agents.clis.claude.driver.hook_recorder import HookInput, HookRecorder
 from dryrig.agents.clis.claude.driver.transcript import ClaudeTranscript
 from dryrig.agents.clis.claude.hooks.answers import REJECTION_REPORTS
 from dryrig.agents.clis.claude.hooks.event_specs import Trait
@@ -20,6 +21,7 @@ from dryrig.agents.hooks.events import Halt
 from dryrig.agents.hooks.matching import subject_of
 from dryrig.agents.hooks.output import interpret
 from dryrig.agents.hooks.precedence import combine
+from dryrig.agents.hooks.stdin import kept_stdin
 from dryrig.agents.json_lines import Message
 from dryrig.agents.plugin import Hook
 from dryrig.core.events import HookEffect, HookFiring, ModelRequest
@@ -34,13 +36,21 @@ _FAILED_CLOSED = 'blocking because onFailure is "block"'
 class ClaudeFirings:
     """Finds each firing, takes its effect from the hook dialect, and corrects that by the run's evidence."""
 
-    def __init__(self, run: RunContext, transcript: ClaudeTranscript, log: DebugLog, evidence: RunEvidence) -> None:
+    def __init__(
+        self,
+        run: RunContext,
+        transcript: ClaudeTranscript,
+        log: DebugLog,
+        evidence: RunEvidence,
+        recorder: HookRecorder | None = None,
+    ) -> None:
         self._run = run
         self._dialect = run.profile.load_hooks()
         self._events = self._dialect.events
         self._transcript = transcript
         self._log = log
         self._evidence = evidence
+        self._recorder = recorder or HookRecorder(run)
 
     def find(
         self, verdicts: Sequence[tuple[ModelRequest, Verdict]], declared: list[tuple[str, str]]
@@ -50,11 +60,19 @@ class ClaudeFirings:
         entries, logged_only = _match_entries(
             self._transcript, _in_declared_order(self._log.hooks, declared), unstreamed
         )
-        firings = [*self._from_stream(entries), *map(self._from_log, logged_only)]
+        inputs = self._recorder.streamed_inputs(entries)
+        firings = list(self._from_stream(entries, inputs))
+        unanswered = {id(entry): hook_id for hook_id, entry in entries.items()}
+        for entry in logged_only:
+            if id(entry) in unanswered:
+                recorded = inputs.get(unanswered[id(entry)])
+            else:
+                recorded = self._recorder.logged_input(entry, logged_only)
+            firings.append(self._from_log(entry, recorded))
         firings += filter(None, (self._from_request(request, verdict) for request, verdict in verdicts))
-        return [self._evidence.correct(firing) for firing in firings]
+        return [self._evidence.correct(firing) for firing in firings if not firing.command.startswith(RECORDER_PREFIX)]
 
-    def _from_stream(self, entries: dict[str, LoggedHook]) -> Iterator[HookFiring]:
+    def _from_stream(self, entries: dict[str, LoggedHook], inputs: dict[str, HookInput]) -> Iterator[HookFiring]:
         # Hooks whose starts are next to each other in the stream belong to one batch.
         batch_of: dict[str, int] = {}
         runs = groupby(self._transcript.messages, lambda timed: timed.message.get("subtype") == "hook_started")
@@ -63,15 +81,18 @@ class ClaudeFirings:
                 batch_of |= {message["hook_id"]: number for _, message in messages}
         batches: dict[object, list[HookFiring]] = {}
         for index, (at_ms, response) in enumerate(self._transcript.system("hook_response")):
-            firing = self._from_response(at_ms, response, entries.get(response["hook_id"]))
+            hook_id = response["hook_id"]
+            firing = self._from_response(at_ms, response, entries.get(hook_id), inputs.get(hook_id))
             # Parallel calls interleave their hooks, so the hooks of a tool event are not combined.
             is_combined = firing.event in self._events and not self._events[firing.event].about_tool
-            key = (batch_of.get(response["hook_id"]), firing.event) if is_combined else index
+            key = (batch_of.get(hook_id), firing.event) if is_combined else index
             batches.setdefault(key, []).append(firing)
         for batch in batches.values():
             yield from combine(self._dialect, batch) if batch[0].event in self._events else batch
 
-    def _from_response(self, at_ms: float, response: Message, entry: LoggedHook | None) -> HookFiring:
+    def _from_response(
+        self, at_ms: float, response: Message, entry: LoggedHook | None, recorded: HookInput | None
+    ) -> HookFiring:
         firing = HookFiring(
             at_ms=at_ms,
             event=response["hook_event"],
@@ -84,6 +105,7 @@ class ClaudeFirings:
             timed_out=response.get("outcome") == "cancelled",
             duration_ms=entry.duration_ms if entry else None,
         )
+        firing = self._with_input(firing, recorded)
         if firing.timed_out and entry and entry.in_background:
             return _as_unfinished(firing)
         status = firing.exit_code
@@ -98,7 +120,7 @@ class ClaudeFirings:
             effect = replace(effect, crash=f"it failed: {output}", lost=(), lost_codes=(), diagnostics=())
         return replace(firing, effect=effect)
 
-    def _from_log(self, entry: LoggedHook) -> HookFiring:
+    def _from_log(self, entry: LoggedHook, recorded: HookInput | None) -> HookFiring:
         """Return the firing of a hook that the stream omits. It is uncertain if the log hides what decided it."""
         firing = HookFiring(
             at_ms=self._run.elapsed_ms(entry.at),
@@ -110,6 +132,7 @@ class ClaudeFirings:
             stdout=entry.answer if entry.answered_in_json else None,
             timed_out=entry.timed_out,
         )
+        firing = self._with_input(firing, recorded)
         if entry.in_background:
             return _as_unfinished(firing)
         answer_is_hidden = entry.answered_in_json and entry.answer is None and self._events[entry.event].can_block
@@ -137,6 +160,15 @@ class ClaudeFirings:
         ending_is_hidden = entry.kind != "command" or (status != 0 and firing.stderr is None and not effect.crash)
         return replace(firing, effect=effect, certain=not answer_is_hidden and not ending_is_hidden)
 
+    def _with_input(self, firing: HookFiring, recorded: HookInput | None) -> HookFiring:
+        """Return the firing with what it read, and with the subject that only this may show."""
+        if not recorded:
+            return firing
+        # An MCP tool gets the arguments that the hook declares, and an HTTP hook gets no line feed.
+        text = {"command": recorded.text, "http": recorded.text.removesuffix("\n")}.get(firing.kind)
+        subject = firing.subject or subject_of(self._dialect, recorded.payload)
+        return replace(firing, subject=subject, stdin=text and kept_stdin(text))
+
     def _compaction_block(self, entry: LoggedHook) -> str:
         """Return the text of the blocked compaction between this run of a hook and its next, or ""."""
         runs = (other for other in self._log.hooks if (other.event, other.command) == (entry.event, entry.command))
@@ -155,7 +187,8 @@ class ClaudeFirings:
                 continue
             if payload.get("hook_event_name") in self._events:
                 prompt = part.text.replace(part.text[start:end], "$ARGUMENTS").removesuffix("\n\nARGUMENTS: $ARGUMENTS")
-                return self._from_verdict(request, verdict, payload, prompt)
+                firing = self._from_verdict(request, verdict, payload, prompt)
+                return replace(firing, stdin=kept_stdin(part.text[start:end]))
         return None
 
     def _from_verdict(self, request: ModelRequest, verdict: Verdict, payload: Message, prompt: str) -> HookFiring:
