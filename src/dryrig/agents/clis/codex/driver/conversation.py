@@ -18,6 +18,7 @@ from dryrig.agents.clis.codex.driver.inventory import CodexInventory
 from dryrig.agents.clis.codex.driver.launch import CodexSetup
 from dryrig.agents.clis.codex.driver.names import CodexNames
 from dryrig.agents.clis.codex.driver.permissions import only_reads
+from dryrig.agents.clis.codex.hooks.session_file import model_items
 from dryrig.agents.driver import RunContext
 from dryrig.agents.errors import AgentRunError, PluginRejected
 from dryrig.agents.json_lines import Message
@@ -36,6 +37,7 @@ _IDENTIFY_SECONDS = 10.0
 _ASYNC_START_SECONDS = 0.25
 _ASYNC_END_SECONDS = 2.0
 _APPROVAL_REQUESTS = ("item/commandExecution/requestApproval", "item/fileChange/requestApproval")
+_MODEL_ITEM = "rawResponseItem/completed"
 _SLASH_COMMAND = re.compile(r"/([^\s/]+)(?!\S)")
 _NEW_SESSION_COMMANDS = ("clear", "new", "reset", "resume", "fork")
 
@@ -51,7 +53,9 @@ class ServerMessage(NamedTuple):
 class CodexConversation:
     """Starts a thread, sends the prompts, records what Codex reports, and answers its questions."""
 
-    def __init__(self, run: RunContext, setup: CodexSetup, inventory: CodexInventory, names: CodexNames) -> None:
+    def __init__(
+        self, run: RunContext, setup: CodexSetup, inventory: CodexInventory, names: CodexNames, resumes: str = ""
+    ) -> None:
         self.messages: list[ServerMessage] = []
         self.prompts: list[Prompt] = []
         self.thread = ""
@@ -66,6 +70,8 @@ class CodexConversation:
         self.capped_turns: set[str] = set()
         self.unplayed: list[str] = []
         self._run, self._setup, self._inventory, self._names = run, setup, inventory, names
+        # The id of the thread to resume, if any.
+        self._resumes = resumes
         self._busy_threads: set[str] = set()
         self._open_items: dict[str, Message] = {}
         self._blocks: Counter[tuple[str | None, str]] = Counter()
@@ -81,6 +87,8 @@ class CodexConversation:
             for text in self._run.spec.prompt:
                 self._run_turn(text)
             self._wait_for_async_hooks()
+            if self._resumes:
+                self._read_model_items()
             if any(item["type"] == "commandExecution" for item in self._open_items.values()):
                 self._run.workspace.truncated.add("processes-killed")
             self._server.shut_down()
@@ -153,7 +161,10 @@ class CodexConversation:
             "config": {"bypass_hook_trust": True, **mcp_approval},
             "experimentalRawEvents": True,
         }
-        started = call("thread/start", options)
+        if self._resumes:
+            started = call("thread/resume", {**options, "threadId": self._resumes, "excludeTurns": True})
+        else:
+            started = call("thread/start", options)
         self.thread = started["thread"]["id"]
         inventory.model, inventory.provider = started["model"], started["modelProvider"]
         inventory.record_servers(self._wait_for_servers())
@@ -197,6 +208,21 @@ class CodexConversation:
             self._server.call("turn/start", {"threadId": self.thread, "input": [{"type": "text", "text": text}]})
         self._server.run_until(lambda: not self._busy_threads)
 
+    def _read_model_items(self) -> None:
+        """Take the model's items from the session files, since Codex reports them only for a thread that it started."""
+        reported = {message.params["threadId"] for message in self.of(_MODEL_ITEM)}
+        for thread in (self.thread, *self.spawned_by):
+            if thread in reported:
+                continue
+            path = self._server.call("thread/read", {"threadId": thread})["thread"]["path"]
+            content = base64.b64decode(self._server.call("fs/readFile", {"path": path})["dataBase64"])
+            for at, item in model_items(content):
+                # A subagent's file may start with a copy of its parent's conversation.
+                is_copy = item["type"] in responses.CALL_ITEMS and item.get("call_id") in self.calls
+                if at >= self._run.started_at and not is_copy:
+                    params = {"threadId": thread, "item": item}
+                    self._handle({"method": _MODEL_ITEM, "params": params, "emittedAtMs": at * 1000})
+
     def _wait_for_async_hooks(self) -> None:
         """Give async hooks time to end. Codex kills them as it exits, and the last may not even have started."""
         inventory, state = self._inventory, self._run.workspace.state
@@ -222,7 +248,7 @@ class CodexConversation:
         thread, item = params.get("threadId", ""), params.get("item", {})
         if "id" in message:
             self._answer(message["id"], method, params)
-        elif method == "rawResponseItem/completed" and item["type"] in responses.CALL_ITEMS and item.get("call_id"):
+        elif method == _MODEL_ITEM and item["type"] in responses.CALL_ITEMS and item.get("call_id"):
             self.calls[item["call_id"]] = responses.call_in(item)
         elif method == "item/started":
             self._open_items[item["id"]] = item
