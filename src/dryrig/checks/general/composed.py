@@ -65,7 +65,38 @@ class Custom(Check, key="custom"):
         return call_predicate(self.function, trace)
 
 
-class Subagent(Check, key="subagent"):
+class ScopedCheck(Check):
+    """A check that passes when some parts of a run took place, and its `checks` pass inside each of them."""
+
+    @property
+    def inner_checks(self) -> Sequence[Check]:
+        # Subclasses declare `checks`, because the order of arguments is part of the hashes in locks.
+        return tuple(self.arguments.get("checks", ()))
+
+    def scopes(self, trace: Trace) -> Sequence[Trace]:
+        """Return a trace for each part of the run that the inner checks are about."""
+        raise NotImplementedError
+
+    def asserted(self, trace: Trace) -> Iterable[Event]:
+        return [event for inner in self.scopes(trace) for event in asserted_by(self.inner_checks, inner)]
+
+    def evaluate(self, trace: Trace, beside: Sequence[Check] = ()) -> CheckResult:
+        started = super().evaluate(trace, beside)
+        if started.outcome != "pass":
+            return started
+        all_checks = (*self.inner_checks, *beside)
+        results = [check.evaluate(inner, all_checks) for inner in self.scopes(trace) for check in self.inner_checks]
+        unmet = [result for result in results if result.outcome != "pass"]
+        if not unmet:
+            untried = bool(results) and all(result.untried for result in results)
+            note = listed(result.note for result in results if result.note)
+            return replace(started, note=note, untried=untried)
+        observed = listed((f"{result.name}: expected {result.expected}; {result.observed}" for result in unmet), 20)
+        cause = listed(result.cause for result in unmet if result.cause)
+        return CheckResult(self.key, worst(result.outcome for result in unmet), self.expectation(), observed, cause)
+
+
+class Subagent(ScopedCheck, key="subagent"):
     """Passes when the subagent started, and the checks pass inside each start of it.
 
     Checks on files and the network are inconclusive inside a subagent, because those are recorded only for the whole
@@ -89,20 +120,5 @@ class Subagent(Check, key="subagent"):
         started = names(str(start.agent) for start in trace.of_type(SubagentStart))
         return Assessment(False, f"the subagent did not start; started: {started}", listed(call_problems(trace)))
 
-    def asserted(self, trace: Trace) -> Iterable[Event]:
-        return [event for inner in trace.subagents(self.name) for event in asserted_by(self.checks, inner)]
-
-    def evaluate(self, trace: Trace, beside: Sequence[Check] = ()) -> CheckResult:
-        started = super().evaluate(trace, beside)
-        if started.outcome != "pass":
-            return started
-        all_checks = (*self.checks, *beside)
-        results = [check.evaluate(inner, all_checks) for inner in trace.subagents(self.name) for check in self.checks]
-        unmet = [result for result in results if result.outcome != "pass"]
-        if not unmet:
-            untried = bool(results) and all(result.untried for result in results)
-            note = listed(result.note for result in results if result.note)
-            return replace(started, note=note, untried=untried)
-        observed = listed((f"{result.name}: expected {result.expected}; {result.observed}" for result in unmet), 20)
-        cause = listed(result.cause for result in unmet if result.cause)
-        return CheckResult(self.key, worst(result.outcome for result in unmet), self.expectation(), observed, cause)
+    def scopes(self, trace: Trace) -> Sequence[Trace]:
+        return trace.subagents(self.name)

@@ -14,7 +14,7 @@ import msgspec
 from dryrig.checks.evidence.causes import listed
 from dryrig.checks.evidence.response.tree import strings_in
 from dryrig.checks.framework.base import Assessment, Check, Name, PathName, with_nested
-from dryrig.checks.general.composed import Subagent
+from dryrig.checks.general.composed import ScopedCheck
 from dryrig.checks.general.embedder import load_embedder, model_name
 from dryrig.checks.pipelines.fields import locate
 from dryrig.config import Config, find_config
@@ -215,9 +215,9 @@ def texts_to_grade(checks: Iterable[Check], trace: Trace) -> Iterator[tuple[Grad
     for check in checks:
         # The check reports such an error itself when it is scored.
         with contextlib.suppress(MissingEvidence, InvalidInput):
-            if isinstance(check, Subagent):
-                for inner in trace.subagents(check.name):
-                    yield from texts_to_grade(check.checks, inner)
+            if isinstance(check, ScopedCheck):
+                for inner in check.scopes(trace):
+                    yield from texts_to_grade(check.inner_checks, inner)
             elif isinstance(check, GradedCheck) and all(texts := [_text_of(value) for _, value in check.values(trace)]):
                 yield from ((check, text, trace.agent_id) for text in texts)
 
