@@ -35,6 +35,8 @@ def run_agent(
     plugin_dir: Source | Sequence[Source] | None = None,
     settings: Mapping[str, Any] | None = None,
     files: Mapping[str | os.PathLike[str], Any] | Mapping[str, Any] | None = None,
+    git: Mapping[str, Any] | str | bool | None = None,
+    home: Mapping[str, Any] | None = None,
     mcp_servers: Mapping[str, Mapping[str, Any]] | None = None,
     allowed_tools: Sequence[str] | None = None,
     permission_mode: str = "default",
@@ -68,6 +70,9 @@ def run_agent(
         settings: The CLI's settings, which override the project's.
         files: Paths and contents to write over the workspace. A mapping or list is written as JSON, and text that
             starts with `#!` is made executable.
+        git: A repository to build in the workspace, in place of the project's own: its `branch`, `commits`, `staged`
+            and `dirty` files, `remote` and more. False means no repository.
+        home: Paths and contents to write into the run's home, which holds the CLI's user-level configuration.
         mcp_servers: The configuration of each MCP server, by name, as in `.mcp.json`.
         allowed_tools: Permission rules for calls that need no approval. A call that nothing approves is denied.
         permission_mode: The CLI's permission mode.
@@ -107,6 +112,8 @@ def run_agent(
         "plugin_dir": plugin_dir,
         "settings": settings,
         "files": files,
+        "git": git,
+        "home": home,
         "mcp_servers": mcp_servers,
         "allowed_tools": allowed_tools,
         "permission_mode": permission_mode,
@@ -164,7 +171,8 @@ def _run(spec: AgentSpec) -> Trace:
     if sandboxed and egress is None and spec.sandbox == "auto":
         egress = local_servers(spec) or None
     host_files = needed_host_files(spec) if sandboxed else []
-    with Workspace(sandboxed=sandboxed, keep=spec.keep, egress=egress) as workspace:
+    config = profile.load_hooks().config_folder if profile.hooks else None
+    with Workspace(sandboxed=sandboxed, keep=spec.keep, egress=egress, config=config) as workspace:
         for path in host_files:
             workspace.allow_reading(path)
         trace = AgentSession(RunContext(profile=profile, spec=fetched, workspace=workspace, program=program)).run()

@@ -181,7 +181,7 @@ class Driver(ABC):
 
         Returns:
             How to start the CLI. A CLI that needs one process for each prompt returns a launch for each. They run in
-            order, within one timeout, until one fails. Only the project and `workspace.state` last between them.
+            order, within one timeout, until one fails. The project, the home and `workspace.state` last between them.
 
         Raises:
             InvalidInput: If the CLI cannot use an argument of the run.

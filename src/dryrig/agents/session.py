@@ -22,6 +22,7 @@ from dryrig.llm.script import ModelTurn, ScriptFault
 from dryrig.llm.scripted import ScriptBackend
 from dryrig.llm.server import ModelServer
 from dryrig.llm.wires.base import SHAPE_ERRORS
+from dryrig.sandbox.home import written
 from dryrig.sandbox.process import ChildProcess, ProcessResult
 
 MAX_OUTPUT_BYTES = 64 * 2**20
@@ -79,8 +80,9 @@ class AgentSession:
         spec, workspace, model = self._spec, self._workspace, self._model
         with contextlib.closing(model), ModelServer(model.respond, sandboxed=workspace.sandboxed) as server:
             if spec.plugin:
-                copy_project(Path(spec.plugin), workspace, in_subfolders=True)
+                copy_project(Path(spec.plugin), workspace, in_subfolders=True, without=spec.world.replaces)
             spec.world.build(workspace)
+            self._context.path_names |= {workspace.inner_home + path[1:]: path for path in workspace.home.given}
             prepared = self._driver.prepare(server.url)
             launches = [prepared] if isinstance(prepared, Launch) else prepared
             workspace.watch()
@@ -119,6 +121,7 @@ class AgentSession:
         scripted_calls = sum(len(step.calls) for step in spec.script if isinstance(step, ModelTurn))
         faults = self._model.script_faults() if spec.strict and not seen.unplayed else ()
         main_calls = sum(call.agent_id is None for call in _tool_calls(seen))
+        home = workspace.home.record()
         return Trace(
             target="agent",
             cli=spec.cli,
@@ -133,7 +136,8 @@ class AgentSession:
             hook_events=tuple(self._events),
             declared_hooks=None if seen.declared_hooks is None else _unique(seen.declared_hooks),
             workspace=str(workspace.project) if spec.keep else None,
-            home_written=workspace.home_written(),
+            home=home,
+            home_written=written(home),
             script_faults=tuple(self._describe_fault(fault, seen) for fault in faults),
             unused_calls=0 if spec.strict or "tools" in unobserved else max(scripted_calls - main_calls, 0),
             not_loaded=_unique([*seen.not_loaded, *left_out]),

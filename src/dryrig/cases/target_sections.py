@@ -63,9 +63,10 @@ def parse_hook(section: dict[str, Any], folder: Path, checks: Sequence[Check]) -
     spec = hook_spec(**arguments)
     if "cwd" not in arguments:
         script = started_script(arguments["command"])
-        if not spec.is_sandboxed() and not spec.world.needs_a_copy:
+        uses_folder = not spec.world.needs_a_copy or spec.world.needs_folder(arguments["command"], folder)
+        if uses_folder and not spec.is_sandboxed():
             arguments["cwd"] = folder
-        elif script and script not in spec.world.files and (folder / script).is_file():
+        elif script and os.path.normpath(script) not in spec.world.project_files and (folder / script).is_file():
             arguments["command"] = _with_absolute_script(arguments["command"], script, folder)
     return functools.partial(run, **arguments)
 

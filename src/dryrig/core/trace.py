@@ -27,6 +27,7 @@ from dryrig.core.events import (
     SubagentStart,
     ToolCall,
 )
+from dryrig.core.home_record import HomeRecord, home_path, is_in_home
 from dryrig.core.outcomes import CheckResult
 from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.text import printable
@@ -99,6 +100,7 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         declared_hooks: The command of every declared hook, whether or not it fired. None if unknown.
         workspace: The path of the workspace, if it was kept.
         home_written: The files, other than caches, that the run left in its throwaway home, each as `~/path`.
+        home: The state of that home after the run, which `file` reads. None if it was not recorded.
         script_faults: The ways in which the run departed from its script. Each of them fails `expect`.
         unused_calls: How many calls of the script were never made. Only a run that is not strict has any.
         not_loaded: Descriptions of declared hooks that did not load, or of an empty plugin.
@@ -126,6 +128,7 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     declared_hooks: tuple[str, ...] | None = None
     workspace: str | None = None
     home_written: tuple[str, ...] = ()
+    home: HomeRecord | None = None
     script_faults: tuple[str, ...] = ()
     unused_calls: int = 0
     not_loaded: tuple[str, ...] = ()
@@ -230,11 +233,22 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         name = classification.get("class") if isinstance(classification, dict) else None
         return str(name) if type(name) in (str, int) and name != "" else None
 
+    def require_home(self) -> HomeRecord:
+        """Return the record of the run's home, or raise MissingEvidence if there is none."""
+        if self.home is None:
+            raise MissingEvidence("this trace has no record of the files in the run's home")
+        return self.home
+
     def file_state(self, path: str | os.PathLike[str]) -> FileState | None:
-        """Return what is at a path in the workspace after the run, or None if nothing is."""
-        self.require("files")
-        wanted = workspace_path(path)
-        states = {state.path: state for state in self.of_type(FileState) if state.change != "deleted"}
+        """Return what is at a path in the workspace or the home after the run, or None if nothing is."""
+        if is_in_home(path):
+            home, wanted = self.require_home(), home_path(path)
+            home.require_recorded(wanted)
+            recorded = list(home.files)
+        else:
+            self.require("files")
+            wanted, recorded = workspace_path(path), self.of_type(FileState)
+        states = {state.path: state for state in recorded if state.change != "deleted"}
         for state in states.values():
             if state.kind == "link" and wanted.startswith(f"{state.path}/"):
                 raise MissingEvidence(f"{wanted} is behind the link {state.path}, and links are not followed")
@@ -244,7 +258,7 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         """Read a file in the workspace as it was after the run.
 
         Args:
-            path: A path relative to the workspace.
+            path: A path relative to the workspace, or one in the run's home, such as `~/.claude/flag`.
 
         Returns:
             The file's text, or None if there is no such file.
@@ -368,7 +382,7 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         """Return a redactor that knows this run's secrets, since a message may show one without its name."""
         events = [
             event
-            for event in self.events
+            for event in (*self.events, *(self.home.files if self.home else ()))
             if not isinstance(event, FileState) or event.change != "unchanged" or event.path.endswith(_SETTINGS_FILES)
         ]
         return (known or Redactor()).knowing(events, vars(self).get("secrets", ()))

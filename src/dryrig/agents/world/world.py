@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 import msgspec
 
 from dryrig.agents.arguments import checked_files
+from dryrig.agents.world.git import GitState, parse_git
+from dryrig.agents.world.home import parse_home
+from dryrig.agents.world.own_folder import branch_note, needs_folder
 from dryrig.sandbox.workspace import Workspace
 
 
@@ -15,20 +19,45 @@ class World(msgspec.Struct, frozen=True, kw_only=True):
     """The validated arguments that describe a run's surroundings. Each field has its argument's name."""
 
     files: dict[str, Any] = {}
+    git: GitState | Literal[False] | None = None
+    home: dict[str, Any] | None = None
 
     @property
     def needs_a_copy(self) -> bool:
         """Whether the world changes the project, so that it cannot be built in the user's own folder."""
-        return bool(self.files)
+        return bool(self.files) or self.git is not None
+
+    @property
+    def replaces(self) -> tuple[str, ...]:
+        """The paths to leave out of the copy of the project."""
+        return () if self.git is None else (".git",)
+
+    @property
+    def project_files(self) -> dict[str, Any]:
+        """Each file that `files` or `git` writes into the project, with the content that is given last."""
+        given = [self.files, *(self.git.file_sets if self.git else ())]
+        return {path: content for files in given for path, content in files.items()}
+
+    def needs_folder(self, command: str, folder: Path) -> bool:
+        """Return whether a trusted command that `git` keeps from running in `folder` must get a copy of it."""
+        return self.git is not None and needs_folder(command, folder, self.project_files)
 
     @property
     def texts(self) -> tuple[Any, ...]:
         """The values that may hold secrets."""
-        return (self.files,)
+        return (self.files, self.home, *(self.git.texts if self.git else ()))
 
     def build(self, workspace: Workspace) -> None:
         """Lay out the world in a workspace that already holds the project, and in which nothing has run."""
+        if self.home is not None:
+            workspace.write_home(self.home)
         workspace.write_files(self.files)
+        if self.git:
+            from dryrig.agents.world.repository import build_repository  # Most runs need none.
+
+            build_repository(self.git, workspace)
+        elif self.git is None and workspace.source and (note := branch_note(workspace.source)):
+            workspace.note(note)
 
 
 WORLD_ARGUMENTS = World.__struct_fields__
@@ -40,4 +69,8 @@ def parse_world(arguments: Mapping[str, Any]) -> World:
     Raises:
         InvalidInput: If an argument is invalid. The error's `path` starts with the argument's name.
     """
-    return World(files=checked_files(arguments.get("files")))
+    return World(
+        files=checked_files(arguments.get("files")),
+        git=parse_git(arguments.get("git")),
+        home=parse_home(arguments.get("home")),
+    )

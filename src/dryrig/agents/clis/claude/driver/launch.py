@@ -6,6 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from dryrig.agents.clis.claude.driver.user_config import user_config
 from dryrig.agents.driver import Launch, RunContext
 from dryrig.agents.spec import AgentSpec
 from dryrig.files.documents import display_path
@@ -39,13 +40,12 @@ def prepare(run: RunContext, model_url: str) -> tuple[Launch, list[str]]:
     if isinstance(excludes := settings.setdefault("claudeMdExcludes", []), list) and not workspace.sandboxed:
         excludes += [str(folder / name) for folder in workspace.scratch.parents for name in _INSTRUCTION_FILES]
 
-    trust = {"projects": {workspace.inner_project: {"hasTrustDialogAccepted": True}}}
-    documents = {_INLINE_SETTINGS: settings, ".claude.json": trust}
+    documents = {_INLINE_SETTINGS: settings, ".claude.json": user_config(workspace)}
     if spec.mcp_servers:
         documents[_INLINE_MCP] = {"mcpServers": workspace.fill(spec.mcp_servers)}
     for name, document in documents.items():
         workspace.write_state(name, json.dumps(document).encode())
-    workspace.watch_config(run.profile.load_hooks().config_folder)
+    workspace.watch_config()
 
     env = {**_default_environment(spec), **workspace.fill(spec.env), **pinned}
     env["CLAUDE_CONFIG_DIR"] = workspace.inner_state

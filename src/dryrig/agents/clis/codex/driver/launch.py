@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from dryrig.agents.clis.codex.driver import hook_recorder
 from dryrig.agents.clis.codex.driver.permissions import Permissions
 from dryrig.agents.clis.codex.driver.settings import CodexSettings, merge_tables, to_toml
+from dryrig.agents.clis.codex.driver.user_config import hooks_file, user_config
 from dryrig.agents.driver import Launch, RunContext
 from dryrig.agents.loader.assembly import load
 from dryrig.agents.plugin import LoadWarning
@@ -62,12 +63,13 @@ class CodexSetup:
         run, spec, workspace = self._run, self._run.spec, self._run.workspace
         self.settings.not_loaded += self._find_hooks_left_out()
         for name in ("hooks.json", "config.toml"):
-            run.path_names[f"{workspace.inner_state}/{name}"] = "the inline settings"
+            run.path_names.setdefault(f"{workspace.inner_state}/{name}", "the inline settings")
+        self._base_config = merge_tables(_DEFAULT_CONFIG, user_config(workspace))
         self._add_plugins()
         self.write("config.toml", to_toml(_CONFIG_AT_START))
         self.write(f"{hook_recorder.FOLDER}/.keep", "")
         if self.settings.hooks:
-            self.write("hooks.json", json.dumps({"hooks": self.settings.hooks}))
+            self.write("hooks.json", json.dumps(hooks_file(workspace, self.settings.hooks)))
 
         env = {**workspace.fill(spec.env), **self.settings.env}
         self.user_bash_env = env.pop("BASH_ENV", None)
@@ -94,8 +96,9 @@ class CodexSetup:
         features = {"plugins": bool(self.installs)}
         if self.settings.hooks_disabled:
             features["hooks"] = False
+        config = merge_tables(self._base_config, self.settings.config)
         required = {"projects": {self._run.workspace.inner_project: {"trust_level": "trusted"}}, "features": features}
-        self.write("config.toml", to_toml(merge_tables(merge_tables(_DEFAULT_CONFIG, self.settings.config), required)))
+        self.write("config.toml", to_toml(merge_tables(config, required)))
 
     def mcp_approval_config(self, servers: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
         """Return the configuration that makes Codex ask about MCP tools that declare themselves harmless."""
