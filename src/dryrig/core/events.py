@@ -276,6 +276,16 @@ class FileState(Event, frozen=True, kw_only=True, tag="file"):
     text: str | None = None
 
 
+class SentEvent(Event, frozen=True, kw_only=True, tag="sent_event"):
+    """One of several events that `run_hook` sent. It starts a turn. `subject` is as in `HookFiring`."""
+
+    event: str
+    subject: str = ""
+    # Each path that any event of the session changed, as this event left it. Those in the home start with `~`.
+    files: tuple[FileState, ...] = ()
+    home_written: tuple[str, ...] = ()
+
+
 EgressProtocol = Literal["tcp", "udp", "dns", "other"]
 
 
@@ -342,6 +352,7 @@ AnyEvent = (
     | HookFiring
     | HookSkip
     | FileState
+    | SentEvent
     | Egress
     | Exchange
     | StreamEvent

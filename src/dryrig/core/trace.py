@@ -109,6 +109,8 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         unplayed: The parts of the case that the CLI cannot run. If there are any, every check is inconclusive.
         truncated: Why the code under test did not finish: `processes-killed` or `async-hook-running`. A check that a
             file or host was left alone is then inconclusive.
+        earlier: What checks need to know of the time before this trace: the last requests of earlier turns, and the
+            hook firings of the session that it resumes.
     """
 
     format: Annotated[int, msgspec.Meta(le=TRACE_FORMAT)] = TRACE_FORMAT
@@ -135,6 +137,7 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     notes: tuple[str, ...] = ()
     limits: dict[str, str] = {}
     unplayed: tuple[str, ...] = ()
+    earlier: tuple[AnyEvent, ...] = ()
     # Traces saved by 0.1 lack this field. `__post_init__` always replaces the default.
     truncated: tuple[Truncation, ...] = cast(Any, msgspec.UNSET)
 
