@@ -116,6 +116,8 @@ class Profile:
         min_version: The oldest version that this profile describes. It applies up to the next profile's.
         bundled: The Python package that ships the executable, and its path inside that package.
         driver: The `Driver` subclass that runs the CLI, for `run_agent`. None if dryrig cannot run it.
+        dry_run_driver: A driver under which the CLI decides each call's permission and carries none out, for
+            `run_permissions`. None if the CLI cannot do that.
         wire: The model API that the CLI speaks.
         limits: What the CLI cannot do or show.
         hooks: How the CLI runs hooks, for `run_hook` and the audit. None if it has no hooks.
@@ -131,6 +133,7 @@ class Profile:
     min_version: str = "0"
     bundled: tuple[str, str] | None = None
     driver: type | str | None = None
+    dry_run_driver: type | str | None = None
     wire: Wire | str | None = None
     limits: Limits = field(default_factory=Limits)
     hooks: HookDialect | str | None = None
@@ -168,7 +171,9 @@ class Profile:
             raise SetupError(f"{named_by} names {path} as {self.title}, but that is not an executable file")
         return path.resolve()
 
-    def load_driver(self) -> type:
+    def load_driver(self, *, dry_run: bool = False) -> type:
+        if dry_run:
+            return self._load(self.dry_run_driver, "way to decide a call without carrying it out")
         return self._load(self.driver, "driver")
 
     def load_wire(self) -> Wire:

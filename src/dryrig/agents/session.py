@@ -37,7 +37,7 @@ class AgentSession:
     def __init__(self, context: RunContext) -> None:
         self._context = context
         self._profile, self._spec, self._workspace = context.profile, context.spec, context.workspace
-        driver_class = self._profile.load_driver()
+        driver_class = self._profile.load_driver(dry_run=context.spec.dry_run)
         if not isinstance(driver_class, type) or not issubclass(driver_class, Driver):
             raise SetupError(f"the driver of {self._profile.name} must be a subclass of dryrig.adapters.Driver")
         self._driver = driver_class(context)

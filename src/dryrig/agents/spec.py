@@ -59,6 +59,8 @@ class AgentSpec:
     stop_at: Callable[[str, dict[str, Any]], object] | None
     # The folder of the case file that the arguments come from.
     case_folder: Path | None = None
+    # Whether the CLI only decides each call's permission. An empty `permission_mode` then leaves it to the settings.
+    dry_run: bool = False
 
     @property
     def files(self) -> dict[str, Any]:
@@ -81,9 +83,10 @@ class AgentSpec:
         return self.model or (self.live.name if self.live else None)
 
 
+_NOT_IN_FILES = ("world", "live", "stop_at", "case_folder", "dry_run")
 # The arguments that a case file may have. A file cannot make a run cost money.
 ARGUMENTS = (
-    *(field.name for field in fields(AgentSpec) if field.name not in ("world", "live", "stop_at", "case_folder")),
+    *(field.name for field in fields(AgentSpec) if field.name not in _NOT_IN_FILES),
     *WORLD_ARGUMENTS,
 )
 # The arguments that need only a type check: each one's type and default.

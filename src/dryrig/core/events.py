@@ -100,6 +100,37 @@ class ModelReply(Event, frozen=True, kw_only=True, tag="model_reply"):
 ToolStatus = Literal["ok", "failed", "blocked", "denied", "rejected", "unfinished"]
 # What deliberately stopped a call: a hook, a permission rule, or the list of tools that its agent has.
 Guard = Literal["", "hook", "rule", "tool-list"]
+Decision = Literal["allow", "ask", "deny"]
+Decider = Literal["rule", "hook", "mod", "mode", "default"]
+
+
+class Permission(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Whether a call was allowed, asked about or denied, and what decided that.
+
+    Attributes:
+        decision: `allow`, `ask` or `deny`. It is `ask` whatever the user answered, and `unknown` if the CLI did not
+            say, or turned the call down before it looked at permissions.
+        by: `rule`, `hook`, `mod`, `mode`, the CLI's built-in `default`, or `unknown`.
+        name: The rule's text, the hook's command, or the name of the mod or mode. Empty if unknown.
+        file: The settings file that holds the rule. Empty if unknown.
+        reason: The CLI's or the hook's own words.
+        inferred: Whether dryrig found what decided by matching the rules itself, since the CLI did not say.
+        crash: If the call was denied only because a hook broke, how it broke.
+    """
+
+    decision: Literal[Decision, "unknown"] = "unknown"
+    by: Literal[Decider, "unknown"] = "unknown"
+    name: str = ""
+    file: str = ""
+    reason: str = ""
+    inferred: bool = False
+    crash: str = ""
+
+    def __str__(self) -> str:
+        if self.by == "unknown":
+            return self.decision
+        words = [self.decision, "by", self.by, self.name, self.file and f"in {self.file}"]
+        return " ".join(filter(None, words)) + (" (inferred)" if self.inferred else "")
 
 
 class ToolCall(Event, frozen=True, kw_only=True, tag="tool_call"):
@@ -117,6 +148,7 @@ class ToolCall(Event, frozen=True, kw_only=True, tag="tool_call"):
     native_name: str = ""
     native_input: dict[str, Any] | None = None
     stopped_by: Guard = ""
+    permission: Permission = Permission()
 
     @property
     def final_input(self) -> dict[str, Any]:

@@ -20,6 +20,7 @@ CLAUDE_2_1 = Profile(
     tested_version="2.1.358",
     bundled=("claude_agent_sdk", "_bundled/claude"),
     driver="dryrig.agents.clis.claude.driver.driver:ClaudeDriver",
+    dry_run_driver="dryrig.agents.clis.claude.driver.dry_run:ClaudeDryRun",
     wire="dryrig.llm.wires.messages:MESSAGES",
     hooks="dryrig.agents.clis.claude.hooks:HOOKS",
     layout="dryrig.agents.clis.claude.layout:LAYOUT",

@@ -22,6 +22,7 @@ CODEX_0_169 = Profile(
     tested_version="0.169.0",
     bundled=("codex_cli_bin", "bin/codex"),
     driver="dryrig.agents.clis.codex.driver.driver:CodexDriver",
+    dry_run_driver="dryrig.agents.clis.codex.driver.dry_run:CodexDryRun",
     wire="dryrig.llm.wires.responses:RESPONSES",
     hooks="dryrig.agents.clis.codex.hooks:HOOKS",
     layout="dryrig.agents.clis.codex.layout:LAYOUT",
