@@ -43,6 +43,10 @@ class Session(Event, frozen=True, kw_only=True, tag="session"):
     mcp_errors: dict[str, str] = {}
     # Other names of a skill or command, mapped to the one that the CLI gives it.
     skill_aliases: dict[str, str] = {}
+    # The plugins whose mod loaded, each with the events that it hooks. The CLI's built-in mods are left out.
+    mods: dict[str, tuple[str, ...]] = {}
+    # Those of their events that firings call by a hook event's name, mapped to that name.
+    event_aliases: dict[str, str] = {}
 
 
 class Prompt(Event, frozen=True, kw_only=True, tag="prompt"):
@@ -264,8 +268,9 @@ class HookEffect(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 class HookFiring(Event, frozen=True, kw_only=True, tag="hook_firing"):
     """One hook that ran. `subject` is what its matcher was compared with, such as a tool's name.
 
-    `command` is the command line, URL, MCP tool or prompt. `stdin`, `exit_code`, `stdout` and `stderr` are None where
-    the CLI does not show them, and `certain` is False if the effect depends on what is not shown.
+    `command` is the command line, URL, MCP tool or prompt, or the plugin's name for the `kind` "mod". `stdin`,
+    `exit_code`, `stdout` and `stderr` are None where the CLI does not show them, and `certain` is False if the effect
+    depends on what is not shown.
     """
 
     event: str
@@ -284,6 +289,9 @@ class HookFiring(Event, frozen=True, kw_only=True, tag="hook_firing"):
     # The CLI's own name for the tool or agent, if it differs from `subject`.
     native_subject: str = ""
     stdin: str | None = None
+    # For a mod: its own name for the event, such as `tool.call`, and the id of the call that it was about.
+    native_event: str = ""
+    call_id: str = ""
 
     @property
     def blocked(self) -> bool:
