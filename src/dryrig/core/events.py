@@ -224,6 +224,8 @@ class HookEffect(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         lost_codes: The stable code of each sentence in `lost`.
         diagnostics: The same problems, with message, fix and data apart. Some saved traces have only `lost` and
             `lost_codes`, so checks read those.
+        missing_dependency: What a crashed hook lacked that can be fetched: `program`, `download` or `package`.
+        fetch_command: The `dryrig deps` command that fetches it, with which `crash` ends.
     """
 
     blocked: bool = False
@@ -238,6 +240,8 @@ class HookEffect(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     lost: tuple[str, ...] = ()
     lost_codes: tuple[str, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()
+    missing_dependency: str = ""
+    fetch_command: str = ""
 
     @property
     def stops(self) -> bool:
