@@ -21,7 +21,7 @@ INTERRUPTED = 130
 _SECTIONS = {
     "Test": ("audit", "run", "eval"),
     "Set up": ("demo", "init", "doctor", "schema"),
-    "Saved runs": ("history", "compare", "rescore", "merge", "publish", "serve"),
+    "Saved runs": ("show", "history", "compare", "rescore", "merge", "publish", "serve"),
     "Fixtures": ("capture", "sync"),
 }
 _COMMANDS = tuple(name for names in _SECTIONS.values() for name in names)
