@@ -9,9 +9,10 @@ from msgspec.structs import replace
 
 from dryrig.agents.clis.claude.driver import launch
 from dryrig.agents.clis.claude.driver.conversation import ClaudeConversation
-from dryrig.agents.clis.claude.driver.debug_log import DebugLog
+from dryrig.agents.clis.claude.driver.debug_log import RECORDER_PREFIX, DebugLog
 from dryrig.agents.clis.claude.driver.evidence import RunEvidence, mark_quotes
 from dryrig.agents.clis.claude.driver.firings import ClaudeFirings
+from dryrig.agents.clis.claude.driver.hook_recorder import HookRecorder
 from dryrig.agents.clis.claude.driver.transcript import TOOL_ALIASES, ClaudeTranscript, tool_name
 from dryrig.agents.driver import Driver, Launch, Observations, RunContext
 from dryrig.agents.errors import AgentRunError, PluginRejected, SettingsRejected
@@ -36,9 +37,10 @@ class ClaudeDriver(Driver):
     def __init__(self, run: RunContext) -> None:
         super().__init__(run)
         self.client = self._conversation = ClaudeConversation(run)
+        self._recorder = HookRecorder(run)
 
     def prepare(self, model_url: str) -> Launch:
-        command, self._installed = launch.prepare(self.run, model_url)
+        command, self._installed = launch.prepare(self.run, model_url, self._recorder)
         return command
 
     def converse(self, child: ChildProcess, should_stop: Callable[[], bool]) -> None:
@@ -46,12 +48,12 @@ class ClaudeDriver(Driver):
 
     def observe(self, model: ModelBackend, finished: ProcessResult) -> Observations:
         hook_events = self.run.profile.load_hooks().events
-        transcript = ClaudeTranscript(self._conversation.messages)
+        transcript = ClaudeTranscript(self._recorder.read(self._conversation.messages, self._conversation.settings))
         log_text = read_regular_file(self.run.workspace.state / launch.DEBUG_LOG, _MAX_LOG_BYTES)
         log = DebugLog(log_text or "", hook_events)
         declared = list(self._declared_hooks())
         evidence = RunEvidence(transcript, model.requests, hook_events)
-        firings = ClaudeFirings(self.run, transcript, log, evidence).find(model.verdicts, declared)
+        firings = ClaudeFirings(self.run, transcript, log, evidence, self._recorder).find(model.verdicts, declared)
 
         declared_commands = [command for _, command in declared]
         # The log knows which hooks fired, but may have altered their commands.
@@ -106,6 +108,8 @@ class ClaudeDriver(Driver):
             target = entry.get("command") or entry.get("prompt") or entry.get("url") or ""
             args = entry.get("args", ()) if entry.get("type") == "command" else ()
             command = " ".join(map(str, [target, *args]))
+            if command.startswith(RECORDER_PREFIX):
+                continue
             yield event, command
             for inner_path in self._installed:
                 yield event, command.replace(_PLUGIN_ROOT, inner_path)

@@ -6,6 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from dryrig.agents.clis.claude.driver.hook_recorder import HookRecorder
 from dryrig.agents.clis.claude.driver.user_config import user_config
 from dryrig.agents.driver import Launch, RunContext
 from dryrig.agents.spec import AgentSpec
@@ -24,11 +25,12 @@ _INSTRUCTION_FILES = (
 )
 
 
-def prepare(run: RunContext, model_url: str) -> tuple[Launch, list[str]]:
+def prepare(run: RunContext, model_url: str, recorder: HookRecorder) -> tuple[Launch, list[str]]:
     """Write the CLI's configuration. Returns the launch, and the path in the run of each plugin that must load."""
     spec, workspace = run.spec, run.workspace
     settings = workspace.fill(spec.settings)
     installed = _install_plugins(run, settings)
+    recorder.install(settings)
     run.path_names[f"{workspace.inner_state}/{_INLINE_SETTINGS}"] = "the inline settings"
     run.path_names |= {inner_path: display_path(root) for inner_path, root in installed.items()}
     pinned = _pinned_environment(spec, model_url)
