@@ -33,6 +33,7 @@ def run_agent(
     verdict: Any = None,
     plugin: Source | None = None,
     plugin_dir: Source | Sequence[Source] | None = None,
+    install: bool = False,
     settings: Mapping[str, Any] | None = None,
     files: Mapping[str | os.PathLike[str], Any] | Mapping[str, Any] | None = None,
     git: Mapping[str, Any] | str | bool | None = None,
@@ -67,6 +68,8 @@ def run_agent(
             function that takes the request and returns one of those.
         plugin: A plugin or project whose files become the workspace. A plugin is installed too.
         plugin_dir: A plugin, or a list of them, to install beside the workspace.
+        install: Whether to install the plugins as their users do: only what git tracks, through a marketplace, into
+            the CLI's cache.
         settings: The CLI's settings, which override the project's.
         files: Paths and contents to write over the workspace. A mapping or list is written as JSON, and text that
             starts with `#!` is made executable.
@@ -110,6 +113,7 @@ def run_agent(
         "verdict": verdict,
         "plugin": plugin,
         "plugin_dir": plugin_dir,
+        "install": install,
         "settings": settings,
         "files": files,
         "git": git,
@@ -153,6 +157,8 @@ def _run(spec: AgentSpec) -> Trace:
     for name, reason in profile.limits.arguments.items():
         if vars(spec).get(name) != vars(defaults).get(name):
             raise InvalidInput(f"{name} cannot be used with {spec.cli}: {reason}", path=(name,))
+    if spec.world.install:
+        profile.load_installer()
     folders = [source for source in spec.sources if isinstance(source, Path)]
     # Nobody has read what a real model will run, so it may leave the sandbox only among trusted folders.
     foreign = len(folders) < len(spec.sources) or (spec.live is not None and not folders)

@@ -17,7 +17,9 @@ from dryrig.core.errors import SetupError
 if TYPE_CHECKING:
     from dryrig.agents.components import ComponentSupport
     from dryrig.agents.hooks.dialect import HookDialect
+    from dryrig.agents.install.installer import Installer
     from dryrig.agents.loader.layout import Layout
+    from dryrig.agents.recorded_session import SessionFormat
     from dryrig.llm.wires.base import Wire
 
 _T = TypeVar("_T")
@@ -106,8 +108,8 @@ class SkillUse:
 class Profile:
     """One agent CLI over a range of its versions. Make a newer one with `dataclasses.replace` of an older one.
 
-    `driver`, `wire`, `hooks`, `layout` and `components` are each an object or its path, as `"package.module:NAME"`. A
-    path is imported on first use, so that a hook test does not load the driver, the model server or the loader.
+    The parts from `driver` to `sessions`, except `limits`, are each an object or its path, as `"package.module:NAME"`.
+    A path is imported on first use, so that a hook test does not load the driver, the model server or the loader.
 
     Args:
         name: What users pass as `cli`.
@@ -123,6 +125,8 @@ class Profile:
         hooks: How the CLI runs hooks, for `run_hook` and the audit. None if it has no hooks.
         layout: How the CLI loads plugins, for `load_plugin` and the audit. None if it has no plugins.
         components: How the audit calls a plugin's skills, agents and MCP servers. None if it cannot.
+        installer: How the CLI installs a plugin from a marketplace, for `install`. None if it cannot.
+        sessions: How the CLI records its sessions, for `dryrig import`. None if dryrig cannot read them.
         skill_use: How a model invokes a skill. None if the CLI has no skills.
         endpoint_variable: The environment variable in which users name the CLI's model endpoint.
     """
@@ -139,6 +143,8 @@ class Profile:
     hooks: HookDialect | str | None = None
     layout: Layout | str | None = None
     components: ComponentSupport | str | None = None
+    installer: Installer | str | None = None
+    sessions: SessionFormat | str | None = None
     skill_use: SkillUse | None = None
     endpoint_variable: str = ""
 
@@ -184,6 +190,12 @@ class Profile:
 
     def load_layout(self) -> Layout:
         return self._load(self.layout, "plugins")
+
+    def load_installer(self) -> Installer:
+        return self._load(self.installer, "marketplaces that dryrig can install from")
+
+    def load_sessions(self) -> SessionFormat:
+        return self._load(self.sessions, "transcripts that dryrig can read")
 
     def load_components(self) -> ComponentSupport | None:
         """Return the component dialect. Without one, the audit still reviews the files and runs the hooks."""

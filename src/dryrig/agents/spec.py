@@ -126,6 +126,8 @@ def agent_spec(values: Mapping[str, Any]) -> AgentSpec:
     plugin_dirs = supplied.get("plugin_dir", ())
     if not isinstance(plugin_dirs, list | tuple):
         plugin_dirs = [plugin_dirs]
+    if supplied.get("install") is True and "plugin" not in supplied and not plugin_dirs:
+        raise InvalidInput("install: there is no plugin to install; give `plugin` or `plugin_dir`", path=("install",))
     return AgentSpec(
         prompt=(prompts,) if isinstance(prompts, str) else prompts,
         script=parse_script(supplied.get("script")),

@@ -30,6 +30,7 @@ from dryrig.checks.agents.files import FileCheck
 from dryrig.checks.agents.guards import GuardStops, validate_kinds
 from dryrig.checks.framework.base import Check, Name, as_tuple, map_leaves
 from dryrig.core.errors import InvalidInput
+from dryrig.core.placeholders import fill_placeholder
 from dryrig.core.trace import Trace
 from dryrig.files.documents import display_path
 from dryrig.files.validation import as_json, convert, inside, reject_unknown_keys
@@ -150,7 +151,8 @@ def _with_absolute_script(command: str, script: str, folder: Path) -> str:
 
 def _expand_here(value: Any, folder: Path) -> Any:
     """Return a copy in which `{here}` is replaced by the folder of the case file."""
-    return map_leaves(lambda leaf: leaf.replace("{here}", str(folder)) if isinstance(leaf, str) else leaf, value)
+    here = str(folder)
+    return map_leaves(lambda leaf: fill_placeholder(leaf, "here", here) if isinstance(leaf, str) else leaf, value)
 
 
 def _skill_files(folders: list[Path], into: str) -> dict[str, bytes]:

@@ -12,6 +12,7 @@ from dryrig.agents.arguments import checked_files
 from dryrig.agents.world.git import GitState, parse_git
 from dryrig.agents.world.home import parse_home
 from dryrig.agents.world.own_folder import branch_note, needs_folder
+from dryrig.files.validation import convert, inside
 from dryrig.sandbox.workspace import Workspace
 
 
@@ -21,11 +22,12 @@ class World(msgspec.Struct, frozen=True, kw_only=True):
     files: dict[str, Any] = {}
     git: GitState | Literal[False] | None = None
     home: dict[str, Any] | None = None
+    install: bool = False
 
     @property
     def needs_a_copy(self) -> bool:
         """Whether the world changes the project, so that it cannot be built in the user's own folder."""
-        return bool(self.files) or self.git is not None
+        return bool(self.files or self.install) or self.git is not None
 
     @property
     def replaces(self) -> tuple[str, ...]:
@@ -69,8 +71,11 @@ def parse_world(arguments: Mapping[str, Any]) -> World:
     Raises:
         InvalidInput: If an argument is invalid. The error's `path` starts with the argument's name.
     """
+    with inside("install"):
+        install = convert(arguments.get("install"), bool | None, "install")
     return World(
         files=checked_files(arguments.get("files")),
         git=parse_git(arguments.get("git")),
         home=parse_home(arguments.get("home")),
+        install=bool(install),
     )

@@ -25,6 +25,8 @@ CLAUDE_2_1 = Profile(
     hooks="dryrig.agents.clis.claude.hooks:HOOKS",
     layout="dryrig.agents.clis.claude.layout:LAYOUT",
     components="dryrig.agents.clis.claude.components:COMPONENTS",
+    installer="dryrig.agents.clis.claude.installer:INSTALLER",
+    sessions="dryrig.agents.clis.claude.sessions:SESSIONS",
     limits=Limits(events={event: f"Claude Code has no {event} event" for event in _MISSING_EVENTS}),
     skill_use=SkillUse(folder=".claude/skills", asks_for=_invokes_skill, allowed_tools=("Skill",)),
     endpoint_variable="ANTHROPIC_BASE_URL",
