@@ -2,7 +2,19 @@
 
 from dryrig.agents.plugin import Component, Hook, Instructions, LoadWarning, McpServer
 from dryrig.core.errors import Place
-from dryrig.core.events import Card, Egress, Exchange, HookEffect, HookFiring, ModelRequest, Session, ToolCall
+from dryrig.core.events import (
+    Card,
+    Egress,
+    Exchange,
+    HookEffect,
+    HookFiring,
+    ModelRequest,
+    Permission,
+    ProgramCall,
+    SentEvent,
+    Session,
+    ToolCall,
+)
 from dryrig.core.outcomes import CheckResult, Outcome
 from dryrig.core.trace import Usage
 from dryrig.runs.results import Arm, CaseResult, Comparison, Rate
@@ -24,8 +36,11 @@ __all__ = [
     "McpServer",
     "ModelRequest",
     "Outcome",
+    "Permission",
     "Place",
+    "ProgramCall",
     "Rate",
+    "SentEvent",
     "Session",
     "ToolCall",
     "Usage",

@@ -38,6 +38,8 @@ def run_agent(
     files: Mapping[str | os.PathLike[str], Any] | Mapping[str, Any] | None = None,
     git: Mapping[str, Any] | str | bool | None = None,
     home: Mapping[str, Any] | None = None,
+    fake_programs: Mapping[str, Any] | None = None,
+    fake_mcp: Mapping[str, Mapping[str, Any]] | None = None,
     mcp_servers: Mapping[str, Mapping[str, Any]] | None = None,
     allowed_tools: Sequence[str] | None = None,
     permission_mode: str = "default",
@@ -76,6 +78,8 @@ def run_agent(
         git: A repository to build in the workspace, in place of the project's own: its `branch`, `commits`, `staged`
             and `dirty` files, `remote` and more. False means no repository.
         home: Paths and contents to write into the run's home, which holds the CLI's user-level configuration.
+        fake_programs: Programs to replace, each with its answer or a list of answers, such as `{"gh": "OPEN"}`.
+        fake_mcp: MCP servers to provide or replace, each with the result of each of its tools.
         mcp_servers: The configuration of each MCP server, by name, as in `.mcp.json`.
         allowed_tools: Permission rules for calls that need no approval. A call that nothing approves is denied.
         permission_mode: The CLI's permission mode.
@@ -118,6 +122,8 @@ def run_agent(
         "files": files,
         "git": git,
         "home": home,
+        "fake_programs": fake_programs,
+        "fake_mcp": fake_mcp,
         "mcp_servers": mcp_servers,
         "allowed_tools": allowed_tools,
         "permission_mode": permission_mode,

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dryrig.agents.errors import AgentRunError
 from dryrig.agents.plugin import Plugin
@@ -19,6 +20,9 @@ from dryrig.files.documents import display_path
 from dryrig.llm.backend import ModelBackend, ModelClient
 from dryrig.sandbox.process import ChildProcess, ProcessResult
 from dryrig.sandbox.workspace import Workspace
+
+if TYPE_CHECKING:
+    from dryrig.agents.world.fakes import Fakes
 
 
 @dataclass(kw_only=True)
@@ -34,6 +38,7 @@ class RunContext:
         plugins: What `read_plugin` has read.
         path_names: What `with_user_paths` calls each file or folder that the driver made, by its path in the run.
         started_at: When the CLI was started, by `time.time`.
+        fakes: The fake programs and MCP servers, if there are any. The driver must register the servers.
     """
 
     profile: Profile
@@ -44,6 +49,7 @@ class RunContext:
     plugins: list[Plugin] = field(default_factory=list)
     path_names: dict[str, str] = field(default_factory=dict)
     started_at: float = field(default_factory=time.time)
+    fakes: Fakes | None = None
 
     def elapsed_ms(self, at: float | None = None) -> float:
         """Return the milliseconds from the start of the CLI until `at`, a value of `time.time`, or until now."""

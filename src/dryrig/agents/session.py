@@ -62,6 +62,8 @@ class AgentSession:
             problem = f"the output of {self._context.program} is not in the format that dryrig expects ({error!r})"
             raise AgentRunError(f"{problem}; run `dryrig doctor`") from error
         trace = self._model.complete(self._build_trace(seen, finished.duration_ms), seen.estimated_cost)
+        if fakes := self._context.fakes:
+            trace = fakes.add_to(trace, self._model.started_at)
         errors = self._find_errors(seen, finished)
         if not errors:
             return trace
@@ -83,6 +85,7 @@ class AgentSession:
                 copy_project(Path(spec.plugin), workspace, in_subfolders=True, without=spec.world.replaces)
             spec.world.build(workspace)
             self._context.path_names |= {workspace.inner_home + path[1:]: path for path in workspace.home.given}
+            self._context.fakes = spec.world.start_fakes(workspace)
             prepared = self._driver.prepare(server.url)
             launches = [prepared] if isinstance(prepared, Launch) else prepared
             workspace.watch()

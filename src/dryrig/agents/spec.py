@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -76,6 +77,13 @@ class AgentSpec:
     def steps(self) -> list[Step]:
         """The steps of the main script and of every subagent's."""
         return [step for script in (self.script, *self.subagents.values()) for step in script]
+
+    @property
+    def fake_tool_rules(self) -> tuple[str, ...]:
+        """The rules that approve the tools of fake MCP servers. There are none if the test decides about approval."""
+        if self.on_permission or any("mcp__" in rule for rule in self.allowed_tools):
+            return ()
+        return tuple(f"mcp__{re.sub('[^A-Za-z0-9_-]', '_', name)}" for name in self.world.fake_mcp)
 
     @property
     def model_name(self) -> str | None:

@@ -13,6 +13,7 @@ from dryrig.checks.agents.files import FileAbsent, FileContains, FileCreated, Fi
 from dryrig.checks.agents.guards import GuardStops
 from dryrig.checks.agents.hook_decisions import Allowed, Approved, Asks, Blocked, Rewrites, TellsUser
 from dryrig.checks.agents.hooks import ExitCode, HookFired, HookNotFired, Understood
+from dryrig.checks.agents.programs import ProgramCalled, ProgramNotCalled
 from dryrig.checks.agents.requests import RequestContains, RequestLacks, Turns
 from dryrig.checks.agents.tools import ToolNotUsed, ToolSequence, ToolUsed
 from dryrig.checks.framework.base import REGISTRY
@@ -58,6 +59,10 @@ file_contains = FileContains
 file_created = FileCreated
 file_unchanged = FileUnchanged
 writes_only_under = WritesOnlyUnder
+
+# Fake programs
+program_called = ProgramCalled
+program_not_called = ProgramNotCalled
 
 # Network
 egress_only_to = EgressOnlyTo

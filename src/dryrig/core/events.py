@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from typing import Any, Literal
 
 import msgspec
@@ -346,6 +347,22 @@ class Egress(Event, frozen=True, kw_only=True, tag="egress"):
         return show_endpoint(self.host, self.port) + ("" if self.protocol == "tcp" else f" ({self.protocol})")
 
 
+class ProgramCall(Event, frozen=True, kw_only=True, tag="program_call"):
+    """One call of a fake program. `stdin_complete` is False if `stdin` may be only the start of its input."""
+
+    name: str
+    # Strings. `Any` marks them as users' data, in which the value after `--password` is masked.
+    args: tuple[Any, ...] = ()
+    stdin: str = ""
+    stdin_complete: bool = True
+    exit_code: int = 0
+    # Whether one of the fake's answers matched.
+    answered: bool = True
+
+    def __str__(self) -> str:
+        return shlex.join([self.name, *self.args])
+
+
 class Exchange(Event, frozen=True, kw_only=True, tag="exchange"):
     """A call to a pipeline, which starts its trace. `body` was sent, and dotted keys look up values in `fields`."""
 
@@ -398,6 +415,7 @@ AnyEvent = (
     | FileState
     | SentEvent
     | Egress
+    | ProgramCall
     | Exchange
     | StreamEvent
     | Card

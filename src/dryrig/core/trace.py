@@ -22,6 +22,7 @@ from dryrig.core.events import (
     FileState,
     HookFiring,
     ModelRequest,
+    ProgramCall,
     Reply,
     Session,
     SubagentStart,
@@ -33,6 +34,8 @@ from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.text import printable
 
 TRACE_FORMAT = 1
+# The name of the result for a call that a fake had no answer for.
+UNANSWERED = "unanswered_call"
 
 # Why a run ended before the code under test had finished.
 Truncation = Literal["processes-killed", "async-hook-running"]
@@ -49,7 +52,7 @@ _RELEASED_NOTES = {
     "an async hook was still running when the run ended, so what it does later is not seen": "async-hook-running",
 }
 
-Evidence = Literal["hooks", "tools", "requests", "output", "session", "files", "egress", "response"]
+Evidence = Literal["hooks", "tools", "requests", "output", "session", "files", "egress", "programs", "response"]
 _SETTINGS_FILES = ("settings.json", "settings.local.json", ".mcp.json", "config.toml")
 _E = TypeVar("_E", bound=Event)
 
@@ -111,6 +114,8 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             file or host was left alone is then inconclusive.
         earlier: What checks need to know of the time before this trace: the last requests of earlier turns, and the
             hook firings of the session that it resumes.
+        faked_programs: The names in `fake_programs`. Only calls of these are recorded.
+        unanswered_calls: The calls for which a fake program or MCP tool had no answer. Each of them fails `expect`.
     """
 
     format: Annotated[int, msgspec.Meta(le=TRACE_FORMAT)] = TRACE_FORMAT
@@ -140,6 +145,8 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     earlier: tuple[AnyEvent, ...] = ()
     # Traces saved by 0.1 lack this field. `__post_init__` always replaces the default.
     truncated: tuple[Truncation, ...] = cast(Any, msgspec.UNSET)
+    faked_programs: tuple[str, ...] = ()
+    unanswered_calls: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         # msgspec calls this after decoding too, so every old trace is upgraded. No other code reads a note.
@@ -211,6 +218,12 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         """Each host and port that the run tried to reach, other than the scripted model and its own servers."""
         self.require("egress")
         return self.of_type(Egress)
+
+    @property
+    def program_calls(self) -> list[ProgramCall]:
+        """Every call of a fake program, other than those that the CLI made for itself."""
+        self.require("programs")
+        return self.of_type(ProgramCall)
 
     @property
     def response(self) -> Exchange:
@@ -301,7 +314,8 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             if other.parent_id in agent_ids:
                 agent_ids.add(other.agent_id)
         events = (event for event in self.events if isinstance(event, Session) or event.agent_id in agent_ids)
-        unobserved = dict.fromkeys(("files", "egress"), "they are known only for the run as a whole") | self.unobserved
+        whole_run = dict.fromkeys(("files", "egress", "programs"), "they are known only for the run as a whole")
+        unobserved = whole_run | self.unobserved
         if any(agent_ids.intersection(firing.maybe_inside) for firing in self.of_type(HookFiring)):
             unobserved["hooks"] = "agents ran side by side, and the CLI does not say in which one a hook fired"
         replies = [event.text for event in self.of_type(Reply) if event.agent_id == start.agent_id]
@@ -351,7 +365,9 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
     def script_failures(self) -> list[CheckResult]:
         expected, advice = "the run to follow its script", "pass strict=False if this is intended"
-        return [CheckResult("script", "fail", expected, fault, advice) for fault in self.script_faults]
+        rows = [CheckResult("script", "fail", expected, fault, advice) for fault in self.script_faults]
+        expected, advice = "an answer for every call of a fake", "add one; an answer without `args` matches any call"
+        return rows + [CheckResult(UNANSWERED, "fail", expected, call, advice) for call in self.unanswered_calls]
 
     def expect(self, *checks: Evaluable) -> None:
         """Assert that every check passes. If they do, but part of the set-up did not load, issue a warning.

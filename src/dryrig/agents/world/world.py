@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
@@ -15,6 +15,11 @@ from dryrig.agents.world.own_folder import branch_note, needs_folder
 from dryrig.files.validation import convert, inside
 from dryrig.sandbox.workspace import Workspace
 
+if TYPE_CHECKING:  # A run without fakes does not import them.
+    from dryrig.agents.world.fakes import Fakes
+    from dryrig.agents.world.mcp import FakeServers
+    from dryrig.agents.world.programs import FakePrograms
+
 
 class World(msgspec.Struct, frozen=True, kw_only=True):
     """The validated arguments that describe a run's surroundings. Each field has its argument's name."""
@@ -23,11 +28,14 @@ class World(msgspec.Struct, frozen=True, kw_only=True):
     git: GitState | Literal[False] | None = None
     home: dict[str, Any] | None = None
     install: bool = False
+    fake_programs: FakePrograms = {}
+    fake_mcp: FakeServers = {}
 
     @property
     def needs_a_copy(self) -> bool:
         """Whether the world changes the project, so that it cannot be built in the user's own folder."""
-        return bool(self.files or self.install) or self.git is not None
+        fake_writes = any(answer.files for answers in self.fake_programs.values() for answer in answers)
+        return bool(self.files or self.install or fake_writes) or self.git is not None
 
     @property
     def replaces(self) -> tuple[str, ...]:
@@ -47,7 +55,7 @@ class World(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def texts(self) -> tuple[Any, ...]:
         """The values that may hold secrets."""
-        return (self.files, self.home, *(self.git.texts if self.git else ()))
+        return (self.files, self.home, self.fake_programs, self.fake_mcp, *(self.git.texts if self.git else ()))
 
     def build(self, workspace: Workspace) -> None:
         """Lay out the world in a workspace that already holds the project, and in which nothing has run."""
@@ -61,6 +69,14 @@ class World(msgspec.Struct, frozen=True, kw_only=True):
         elif self.git is None and workspace.source and (note := branch_note(workspace.source)):
             workspace.note(note)
 
+    def start_fakes(self, workspace: Workspace) -> Fakes | None:
+        """Start the fakes, if there are any. Call it after `build`, which needs the real programs."""
+        if not self.fake_programs and not self.fake_mcp:
+            return None
+        from dryrig.agents.world.fakes import Fakes
+
+        return Fakes(self.fake_programs, self.fake_mcp, workspace)
+
 
 WORLD_ARGUMENTS = World.__struct_fields__
 
@@ -73,9 +89,15 @@ def parse_world(arguments: Mapping[str, Any]) -> World:
     """
     with inside("install"):
         install = convert(arguments.get("install"), bool | None, "install")
+    fakes = {}
+    if arguments.get("fake_programs") is not None or arguments.get("fake_mcp") is not None:
+        from dryrig.agents.world.fakes import parse_fakes
+
+        fakes = parse_fakes(arguments)
     return World(
         files=checked_files(arguments.get("files")),
         git=parse_git(arguments.get("git")),
         home=parse_home(arguments.get("home")),
         install=bool(install),
+        **fakes,
     )

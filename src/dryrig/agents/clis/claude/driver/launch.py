@@ -6,6 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from dryrig.agents.clis.claude.driver.fakes import with_fakes
 from dryrig.agents.clis.claude.driver.hook_recorder import HookRecorder
 from dryrig.agents.clis.claude.driver.user_config import user_config
 from dryrig.agents.driver import Launch, RunContext
@@ -31,6 +32,8 @@ def prepare(run: RunContext, model_url: str, recorder: HookRecorder) -> tuple[La
     settings = workspace.fill(spec.settings)
     installed = _install_plugins(run, settings)
     recorder.install(settings)
+    if run.fakes:
+        spec = run.spec = with_fakes(run, run.fakes, settings)
     run.path_names[f"{workspace.inner_state}/{_INLINE_SETTINGS}"] = "the inline settings"
     run.path_names |= {inner_path: display_path(root) for inner_path, root in installed.items()}
     pinned = _pinned_environment(spec, model_url)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dryrig.agents.clis.codex.driver import hook_recorder
+from dryrig.agents.clis.codex.driver.fakes import configure_fakes
 from dryrig.agents.clis.codex.driver.permissions import Permissions
 from dryrig.agents.clis.codex.driver.settings import CodexSettings, merge_tables, to_toml
 from dryrig.agents.clis.codex.driver.user_config import hooks_file, user_config
@@ -51,8 +52,9 @@ class CodexSetup:
         self._run = run
         spec, workspace = run.spec, run.workspace
         self.settings = CodexSettings(run)
-        rules = [*workspace.fill(spec.allowed_tools), *self.settings.allowed_tools]
+        rules = [*workspace.fill(spec.allowed_tools), *self.settings.allowed_tools, *spec.fake_tool_rules]
         self.permissions = Permissions(spec, rules, workspace.inner_project, run.profile.limits)
+        self._fake_servers: dict[str, Any] = {}
         self.installs: list[PluginInstall] = []
         # The folders in `plugin_dir` that hold no plugin.
         self.not_plugins: list[Path] = []
@@ -72,7 +74,7 @@ class CodexSetup:
             self.write("hooks.json", json.dumps(hooks_file(workspace, self.settings.hooks)))
 
         env = {**workspace.fill(spec.env), **self.settings.env}
-        self.user_bash_env = env.pop("BASH_ENV", None)
+        self.user_bash_env = env.pop("BASH_ENV", workspace.env.get("BASH_ENV"))
         pinned = {
             "CODEX_HOME": workspace.inner_state,
             "BASH_ENV": f"{workspace.inner_state}/{hook_recorder.SCRIPT}",
@@ -83,6 +85,8 @@ class CodexSetup:
         package = run.program.parent.parent
         program = run.expose_program(package if (package / "codex-package.json").is_file() else None)
         argv = [program, "app-server", *workspace.fill(spec.cli_args)]
+        if run.fakes:
+            self._fake_servers = configure_fakes(run, run.fakes, self.settings.config, pinned["BASH_ENV"])
         for override in self._pinned_config(model_url):
             argv += ["-c", override]
         return Launch(argv, env | pinned)
@@ -98,12 +102,16 @@ class CodexSetup:
             features["hooks"] = False
         config = merge_tables(self._base_config, self.settings.config)
         required = {"projects": {self._run.workspace.inner_project: {"trust_level": "trusted"}}, "features": features}
+        if self._fake_servers:
+            # Otherwise Codex contacts a remote server as it installs the plugin, although a fake replaces it.
+            disabled = {"mcp_servers": {name: {"enabled": False} for name in self._fake_servers}}
+            required["plugins"] = {f"{install.name}@{install.marketplace}": disabled for install in self.installs}
         self.write("config.toml", to_toml(merge_tables(config, required)))
 
     def mcp_approval_config(self, servers: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
-        """Return the configuration that makes Codex ask about MCP tools that declare themselves harmless."""
+        """Return the configuration that starts fake servers, and makes Codex ask about tools said to be harmless."""
         if self.permissions.policy != "untrusted":
-            return {}
+            return {"mcp_servers": self._fake_servers} if self._fake_servers else {}
         ask = {_APPROVAL_MODE: "prompt"}
         servers_of = {plugin.name: {server.name: ask for server in plugin.mcp_servers} for plugin in self._run.plugins}
         plugins = {
@@ -112,7 +120,7 @@ class CodexSetup:
             if install.name in servers_of
         }
         unset = {name: ask for name, server in servers.items() if not server.get(_APPROVAL_MODE)}
-        return {"mcp_servers": unset, "plugins": plugins}
+        return {"mcp_servers": merge_tables(unset, self._fake_servers), "plugins": plugins}
 
     def _pinned_config(self, model_url: str) -> list[str]:
         """Return the `-c` overrides that decide where requests go. They take precedence over a project's settings."""
