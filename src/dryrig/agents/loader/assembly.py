@@ -1,11 +1,16 @@
 """`load`, which assembles a `Plugin` from a folder by following the `Layout` in a CLI's profile."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from dryrig.agents.hooks.matching import diagnose_hook
 from dryrig.agents.loader.common_format import report_plugins_inside
+from dryrig.agents.loader.fields import as_list
 from dryrig.agents.loader.folder import place_of
 from dryrig.agents.loader.layout import Loader
 from dryrig.agents.plugin import Plugin
@@ -14,15 +19,21 @@ from dryrig.core.errors import InvalidInput
 from dryrig.rules import notes, plugins, startup
 
 
-def load(root: Path, profile: Profile) -> Plugin:
-    """Return everything in a folder that a CLI would load, both as a plugin and as a project. Nothing is run."""
+def load(root: Path, profile: Profile, *, declared: Mapping[str, Any] | None = None) -> Plugin:
+    """Return everything in a folder that a CLI would load, both as a plugin and as a project. Nothing is run.
+
+    `declared` is given for an installed plugin. It is what the marketplace's entry adds to the manifest.
+    """
     root, layout = Path(os.path.abspath(root)), profile.load_layout()
     if not os.path.isdir(root):
         raise InvalidInput("not a folder", place_of(root))
-    loader = Loader(Plugin(name=root.name, root=root, kind=layout.kind_of(root)), layout, profile.load_hooks())
+    kind = layout.kind_of(root) if declared is None else "plugin"
+    loader = Loader(Plugin(name=root.name, root=root, kind=kind), layout, profile.load_hooks())
     loader.hide_personal_settings()
     if loader.plugin.kind == "plugin":
         _read_manifest(loader)
+        if declared:
+            _extend_manifest(loader, declared)
         layout.read_plugin(loader)
     layout.read_project(loader)
 
@@ -46,6 +57,14 @@ def _read_manifest(loader: Loader) -> None:
         except InvalidInput as error:
             raise loader.rejection(error, path) from None
         loader.plugin = replace(loader.plugin, name=name, manifest=loader.manifest.data)
+
+
+def _extend_manifest(loader: Loader, declared: Mapping[str, Any]) -> None:
+    data = dict(loader.manifest.data)
+    for key, value in declared.items():
+        data[key] = as_list(data[key]) + as_list(value) if key in data else value
+    loader.manifest = msgspec.structs.replace(loader.manifest, data=data)
+    loader.plugin = replace(loader.plugin, name=data.get("name", loader.plugin.name), manifest=data)
 
 
 def _report_empty(loader: Loader) -> None:

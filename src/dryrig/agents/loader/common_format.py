@@ -20,6 +20,8 @@ VARIABLE_PREFIX = "CLAUDE_"
 PLUGIN_ROOT = "${CLAUDE_PLUGIN_ROOT}"
 # How the format's manifests and marketplaces are encoded.
 MANIFEST_DECODING = Decoding(bom=True, invalid_bytes=True)
+# The keys of a manifest that a marketplace's entry may declare on the plugin's behalf.
+COMPONENT_KEYS = ("skills", "commands", "agents", "hooks", "mcpServers", "lspServers", "outputStyles")
 
 _PLUGIN_FILES = (MANIFEST, HOOKS_FILE, SKILL_FILE, "skills/SKILL.md")
 _PROJECT_FILES = (".claude", "CLAUDE.md", "CLAUDE.local.md", "AGENTS.md")
@@ -55,7 +57,7 @@ def _has_match(root: Path, pattern: str) -> bool:
         return False
 
 
-def _plugins_inside(folder: Folder) -> list[str]:
+def plugins_inside(folder: Folder) -> list[str]:
     """Return the subfolder of each plugin that the folder's marketplace lists, or that is at its top or in plugins/."""
     root = folder.root
     entries = None
@@ -77,7 +79,7 @@ def _source_of(entry: dict[str, object]) -> str:
 
 def report_plugins_inside(folder: Folder, severity: Severity) -> bool:
     """Report the plugins that a folder holds or lists, and return whether there are any."""
-    if inside := _plugins_inside(folder):
+    if inside := plugins_inside(folder):
         message = (
             f"this folder is not a plugin, but holds or lists {count(len(inside), 'plugin')}: {listed(inside, 200)}"
         )
