@@ -110,6 +110,23 @@ class Hook:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Mod:
+    """A plugin's hooks that are code, which runs inside the CLI.
+
+    Attributes:
+        path: The module that registers them.
+        events: The session's events that its source names, such as `tool.call`.
+        hook_events: The hook events whose outcome it can change, such as `PreToolUse`.
+        place: Where it is declared.
+    """
+
+    path: Path
+    events: tuple[str, ...] = ()
+    hook_events: frozenset[str] = frozenset()
+    place: Place | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Component:
     """A skill, agent or command.
 
@@ -189,6 +206,7 @@ class Plugin:
         settings: The project's merged settings.
         diagnostics: The problems found while loading, most severe first.
         cli: The CLI that `load_plugin` read it for.
+        mods: The mods.
     """
 
     name: str
@@ -205,6 +223,7 @@ class Plugin:
     settings: dict[str, Any] = field(default_factory=dict, repr=False)
     diagnostics: list[Diagnostic] = field(default_factory=list)
     cli: str = ""
+    mods: list[Mod] = field(default_factory=list)
 
     @property
     def warnings(self) -> list[LoadWarning]:

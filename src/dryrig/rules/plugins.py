@@ -49,6 +49,14 @@ HOOKS_FILE_VOID = Rule(
     hook_loss="fatal",
     unloads="hook",
 )
+MOD_MISSING = Rule(
+    "mod-missing",
+    "error",
+    summary="`modules` in `hooks.json` names a file that the plugin does not have",
+    fix="give the module's path relative to hooks.json",
+    explains=("load-error",),
+    hook_loss="fatal",
+)
 MCP_FILE_VOID = Rule(
     "mcp-file-void",
     "error",

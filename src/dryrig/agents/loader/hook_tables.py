@@ -28,6 +28,8 @@ class HookReader:
 
     GROUP_KEYS: ClassVar[KeyTypes] = {"matcher": str, "hooks": list}
     IGNORED_GROUP_KEYS: ClassVar[dict[str, IgnoredKey]] = {}
+    # The file that `read_path` reads.
+    path: Path
 
     def __init__(self, loader: Loader, document: Document, plugin_root: Path | None, owner: str | None = None) -> None:
         self.loader, self.document, self.plugin_root, self.owner = loader, document, plugin_root, owner
@@ -39,7 +41,9 @@ class HookReader:
         """Return the hooks in a file, or report that it is void."""
         try:
             document = loader.read_object(path, loader.layout.hooks_decoding)
-            return cls(loader, document, plugin_root).read_file(document.data)
+            reader = cls(loader, document, plugin_root)
+            reader.path = path
+            return reader.read_file(document.data)
         except MalformedGuard:
             raise
         except InvalidInput as error:

@@ -89,8 +89,10 @@ class DebugLog:
         self._first_line: str | None = None
         self._backgrounded_event: str | None = None
         self._just_ended: LoggedHook | None = None
-        for timestamp, message in _LINE.findall(text):
-            self._read_line(timestamp, _unquote(message))
+        # Each message with its timestamp.
+        self.lines = [(timestamp, _unquote(message)) for timestamp, message in _LINE.findall(text)]
+        for timestamp, message in self.lines:
+            self._read_line(timestamp, message)
 
     def _read_line(self, timestamp: str, message: str) -> None:
         previous, self._just_ended = self._just_ended, None

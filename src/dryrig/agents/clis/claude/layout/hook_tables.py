@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
+from dryrig.agents.clis.claude.layout.mods import read_mod
 from dryrig.agents.loader.common_format import HOOKS_FILE
 from dryrig.agents.loader.fields import check_fields, did_you_mean, is_url, located_in
 from dryrig.agents.loader.folder import IgnoredKey
@@ -16,7 +17,7 @@ from dryrig.core.errors import InvalidInput
 from dryrig.core.text import shorten
 from dryrig.core.typos import nearest
 from dryrig.files.documents import KeyPath
-from dryrig.rules import notes, plugins, startup
+from dryrig.rules import plugins, startup
 
 _FILE_KEYS = {"hooks": dict, "description": str, "modules": Any, "$schema": Any}
 _COMMON: dict[str, Any] = {
@@ -75,9 +76,7 @@ class ClaudeHookReader(HookReader):
         with located_in(self.document):
             check_fields(data, _FILE_KEYS, required=[] if "modules" in data else ["hooks"])
         self.loader.report_unknown_keys(self.document, (), [key for key in data if key not in self.events], _FILE_KEYS)
-        if data.get("modules"):
-            message = "hooks in `modules` are code that only Claude Code can load, so they are not listed"
-            self.loader.report(notes.NOT_INSPECTED, message, self.document.place(("modules",)))
+        read_mod(self.loader, self.document, self.path)
         return hooks
 
     def check_outside_table(self, data: dict[str, Any], other_keys: KeyTypes) -> None:
@@ -118,7 +117,7 @@ def read_plugin_hooks(loader: Loader) -> None:
             hooks += ClaudeHookReader.read_path(loader, path, root)
         except MalformedGuard as error:
             loader.report_error(plugins.PLUGIN_REJECTED, "Claude Code rejects the whole plugin", error, path)
-            loader.plugin = replace(loader.plugin, rejected=True, mcp_servers=[])
+            loader.plugin = replace(loader.plugin, rejected=True, mcp_servers=[], mods=[])
     for at, table in loader.declared("hooks"):
         try:
             if isinstance(table, dict):

@@ -55,6 +55,9 @@ class CodexHookReader(HookReader):
     def read_file(self, data: dict[str, Any], at: KeyPath = ()) -> list[Hook]:
         with located_in(self.document, at):
             check_fields(data, {"hooks": dict, "description": str | None})
+            if "modules" in data:
+                fix = "run it under Claude Code, or give Codex a hooks file of its own in .codex-plugin/plugin.json"
+                raise LoadError("Codex has no mods, and takes no key 'modules'", path=("modules",), fix=fix)
             for key in data:
                 if key not in ("hooks", "description"):
                     is_event = key in self.events or key in self.loader.dialect.missing_events
