@@ -24,9 +24,9 @@ class Blocked(HookCheck, key="blocked"):
     The check is inconclusive if the CLI does not show how a hook ended.
 
     Args:
-        event: Only hooks for this event count, such as `PreToolUse`.
+        event: Only hooks for this event count, such as `PreToolUse`, or a mod's `tool.call`.
         subject: Only hooks whose matcher saw this count, such as `Bash` or `Edit|Write`.
-        command: Only hooks whose command contains this text count.
+        command: Only hooks whose command contains this text count. A mod's command is its plugin's name.
         reason: Text that the hook must say when it blocks.
     """
 
@@ -39,7 +39,7 @@ class Blocked(HookCheck, key="blocked"):
     def examine_firings(self, firings: list[HookFiring], trace: Trace) -> Assessment:
         blocks = [effect for effect in _deliberate_effects(firings) if effect.blocked]
         if _any_says(blocks, self.reason):
-            return Assessment(True, "the hook blocked")
+            return Assessment(True, "the hook blocked", note=listed(hook_problems(_crashed_mods(firings))))
         require_certainty(firings)
         cause = listed(hook_problems(firings))
         if blocks:
@@ -60,9 +60,9 @@ class Asks(HookCheck, key="asks"):
     The check is inconclusive if the CLI does not show a hook's output.
 
     Args:
-        event: Only hooks for this event count, such as `PreToolUse`.
+        event: Only hooks for this event count, such as `PreToolUse`, or a mod's `tool.call`.
         subject: Only hooks whose matcher saw this count, such as `Bash` or `Edit|Write`.
-        command: Only hooks whose command contains this text count.
+        command: Only hooks whose command contains this text count. A mod's command is its plugin's name.
         reason: Text that the hook must say when it asks.
     """
 
@@ -92,9 +92,9 @@ class Allowed(HookCheck, key="allowed"):
     The check is inconclusive if no such hook fired, or if the CLI does not show a hook's output.
 
     Args:
-        event: Only hooks for this event count, such as `PreToolUse`.
+        event: Only hooks for this event count, such as `PreToolUse`, or a mod's `tool.call`.
         subject: Only hooks whose matcher saw this count, such as `Bash` or `Edit|Write`.
-        command: Only hooks whose command contains this text count.
+        command: Only hooks whose command contains this text count. A mod's command is its plugin's name.
     """
 
     def expectation(self) -> str:
@@ -131,9 +131,9 @@ class Approved(HookCheck, key="approved"):
     The check is inconclusive if the CLI does not show a hook's output.
 
     Args:
-        event: Only hooks for this event count, such as `PreToolUse`.
+        event: Only hooks for this event count, such as `PreToolUse`, or a mod's `tool.call`.
         subject: Only hooks whose matcher saw this count, such as `Bash` or `Edit|Write`.
-        command: Only hooks whose command contains this text count.
+        command: Only hooks whose command contains this text count. A mod's command is its plugin's name.
     """
 
     def expectation(self) -> str:
@@ -153,9 +153,9 @@ class Rewrites(HookCheck, key="rewrites"):
     The check is inconclusive if the CLI does not show a hook's output.
 
     Args:
-        event: Only hooks for this event count, such as `PreToolUse`.
+        event: Only hooks for this event count, such as `PreToolUse`, or a mod's `tool.call`.
         subject: Only hooks whose matcher saw this count, such as `Bash` or `Edit|Write`.
-        command: Only hooks whose command contains this text count.
+        command: Only hooks whose command contains this text count. A mod's command is its plugin's name.
         input: Arguments that the new input must have, each equal or matching a pattern.
     """
 
@@ -185,9 +185,9 @@ class TellsUser(HookCheck, key="tells_user"):
     The check is inconclusive if the CLI does not show a hook's output.
 
     Args:
-        event: Only hooks for this event count, such as `PreToolUse`.
+        event: Only hooks for this event count, such as `PreToolUse`, or a mod's `tool.call`.
         subject: Only hooks whose matcher saw this count, such as `Bash` or `Edit|Write`.
-        command: Only hooks whose command contains this text count.
+        command: Only hooks whose command contains this text count. A mod's command is its plugin's name.
         text: Text that the message to the user must contain.
     """
 
@@ -209,6 +209,10 @@ class TellsUser(HookCheck, key="tells_user"):
 def _deliberate_effects(firings: list[HookFiring]) -> list[HookEffect]:
     """Return the effects that are certain, and are not caused by a crash."""
     return [firing.effect for firing in firings if firing.certain and not firing.effect.crash]
+
+
+def _crashed_mods(firings: list[HookFiring]) -> list[HookFiring]:
+    return [firing for firing in firings if firing.kind == "mod" and firing.effect.crash]
 
 
 def _any_says(effects: list[HookEffect], reason: Text | None) -> bool:

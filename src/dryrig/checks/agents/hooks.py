@@ -20,7 +20,7 @@ from dryrig.checks.evidence.near_misses import reject_misspelled_name
 from dryrig.checks.framework.base import Assessment, Check, Count, Name, Text, pattern_of, show
 from dryrig.checks.framework.bounds import Bounds
 from dryrig.core.errors import InvalidInput, MissingEvidence
-from dryrig.core.events import Event, HookFiring, HookSkip, ToolCall
+from dryrig.core.events import Event, HookFiring, HookSkip, Session, ToolCall
 from dryrig.core.text import count, quote
 from dryrig.core.trace import Trace
 from dryrig.core.typos import unknown
@@ -36,6 +36,11 @@ class HookCheck(Check):
     subject: Name | None = None
     command: Text | None = None
 
+    @property
+    def is_about_mods(self) -> bool:
+        """Whether the event has a mod's own name, such as `tool.call`, which selects no other kind of hook."""
+        return "." in (self.event or "")
+
     def examine(self, trace: Trace) -> Assessment:
         firings = self.firings(trace)
         return self.examine_firings(firings, trace) if firings else self.none_fired(trace)
@@ -46,7 +51,7 @@ class HookCheck(Check):
 
     def none_fired(self, trace: Trace) -> Assessment:
         """Assess a trace in which no selected hook fired."""
-        others = [f"{firing.event}:{firing.subject}".rstrip(":") for firing in trace.hooks]
+        others = [f"{firing.native_event or firing.event}:{firing.subject}".rstrip(":") for firing in trace.hooks]
         observed = f"no such hook fired; these did: {names(others)}" if others else "no hook fired"
         advice = "is the hook declared for this event, and does its matcher fit?"
         return Assessment(False, observed, listed([*skipped_hooks(trace), *call_problems(trace)]) or advice)
@@ -62,9 +67,9 @@ class HookCheck(Check):
     def firings(self, trace: Trace) -> list[HookFiring]:
         """Return the selected firings. Raise if the selection is misspelled, or the CLI cannot show it."""
         trace.require_ability(f"event:{self.event}")
-        if self.event and trace.hook_events and self.event not in trace.hook_events:
-            raise InvalidInput(unknown("hook event", self.event, trace.hook_events))
-        of_event = [firing for firing in trace.hooks if self.event in (None, firing.event)]
+        if self.event and trace.hook_events and self.event not in trace.hook_events and not self.is_about_mods:
+            raise InvalidInput(unknown("hook event", self.event, [*trace.hook_events, *_mod_events(trace)]))
+        of_event = [firing for firing in trace.hooks if self.event in (None, firing.event, firing.native_event)]
         selected = [
             firing for firing in of_event if not self.command or pattern_of(self.command).search(firing.command)
         ]
@@ -82,7 +87,7 @@ class HookCheck(Check):
             require_supported_tool(subject, trace)
             if any(firing.native_subject for firing in of_event):
                 trace.require_ability(f"subject:{subject}")
-        if (self.event or not selected) and any(not firing.subject for firing in of_event):
+        if (self.event or not selected) and any(not firing.subject and firing.kind != "mod" for firing in of_event):
             trace.require_ability("feature:hook-subjects")
         return selected
 
@@ -95,21 +100,31 @@ class HookCheck(Check):
             raise MissingEvidence(
                 f"no hook has the command {show(self.command)}, so none could fire; there are: {declared}"
             )
-        is_about_calls = self.event in _TOOL_EVENTS and trace.target != "hook"
-        if not self.subject:
-            for key in trace.limits:
-                if key.startswith("every-hook:") and self.event in (None, key.removeprefix("every-hook:")):
-                    trace.require_ability(key)
-        elif is_about_calls:
+        if self.is_about_mods and self.event not in (hooked := _mod_events(trace)):
+            raise MissingEvidence(f"no mod hooks {self.event}, so none could fire; mods hook: {names(hooked)}")
+        aliases = {name: event for session in trace.of_type(Session) for name, event in session.event_aliases.items()}
+        event = aliases.get(self.event or "", self.event)
+        is_about_calls = event in _TOOL_EVENTS and trace.target != "hook"
+        self._require_every_hook(trace)
+        if self.subject and is_about_calls:
             require_known_tool(self.subject, trace)
-        else:
+        elif self.subject:
             require_server(self.subject, trace)
-            known = {firing.subject for firing in trace.hooks if firing.subject and self.event in (None, firing.event)}
+            known = {firing.subject for firing in trace.hooks if firing.subject and event in (None, firing.event)}
             known |= {call.name for call in trace.of_type(ToolCall) if call.status != "rejected"}
             reject_misspelled_name(name_pattern(self.subject).pattern, known, "subject")
-        return Absence(
-            "firings", self.event, tuple(calls_named(self.subject or ".*", trace)) if is_about_calls else None
-        )
+        return Absence("firings", event, tuple(calls_named(self.subject or ".*", trace)) if is_about_calls else None)
+
+    def _require_every_hook(self, trace: Trace) -> None:
+        """Raise MissingEvidence if a hook that would be selected could not fire, or fires under another event."""
+        mods = [firing for firing in trace.hooks if firing.kind == "mod"]
+        if self.subject and not any(has_name(firing.subject, self.subject, trace) for firing in mods):
+            return
+        if mods and self.command and not any(pattern_of(self.command).search(firing.command) for firing in mods):
+            return
+        for key in trace.limits:
+            if key.startswith("every-hook:") and self.event in (None, key.removeprefix("every-hook:")):
+                trace.require_ability(key)
 
 
 class HookFired(HookCheck, key="hook_fired"):
@@ -119,9 +134,9 @@ class HookFired(HookCheck, key="hook_fired"):
     `hook_not_fired`.
 
     Args:
-        event: Only hooks for this event count, such as `PreToolUse`.
+        event: Only hooks for this event count, such as `PreToolUse`, or a mod's `tool.call`.
         subject: Only hooks whose matcher saw this count, such as `Bash` or `Edit|Write`.
-        command: Only hooks whose command contains this text count.
+        command: Only hooks whose command contains this text count. A mod's command is its plugin's name.
         without_crash: Whether each hook must also have run without crashing.
         times: The exact number of firings.
         at_least: The minimum number.
@@ -171,9 +186,9 @@ class HookNotFired(HookCheck, key="hook_not_fired"):
     not load, or the call that would have started it never ran. A misspelled event or subject is an error.
 
     Args:
-        event: Only hooks for this event count, such as `PreToolUse`.
+        event: Only hooks for this event count, such as `PreToolUse`, or a mod's `tool.call`.
         subject: Only hooks whose matcher saw this count, such as `Bash` or `Edit|Write`.
-        command: Only hooks whose command contains this text count.
+        command: Only hooks whose command contains this text count. A mod's command is its plugin's name.
     """
 
     def expectation(self) -> str:
@@ -195,9 +210,9 @@ class Understood(HookCheck, key="understood"):
     The check is inconclusive if the CLI does not show a hook's output.
 
     Args:
-        event: Only hooks for this event count, such as `PreToolUse`.
+        event: Only hooks for this event count, such as `PreToolUse`, or a mod's `tool.call`.
         subject: Only hooks whose matcher saw this count, such as `Bash` or `Edit|Write`.
-        command: Only hooks whose command contains this text count.
+        command: Only hooks whose command contains this text count. A mod's command is its plugin's name.
     """
 
     def expectation(self) -> str:
@@ -213,8 +228,8 @@ class Understood(HookCheck, key="understood"):
 class ExitCode(Check, key="exit_code"):
     """Passes when at least one hook fired, and every hook that fired exited with this status.
 
-    The check is inconclusive if the CLI does not show a hook's exit status. A failing status that it expects counts
-    as evidence for the other checks of the case.
+    The check is inconclusive if the CLI does not show a hook's exit status, or only mods fired. A failing status that
+    it expects counts as evidence for the other checks of the case.
 
     Args:
         status: The exit status.
@@ -233,6 +248,10 @@ class ExitCode(Check, key="exit_code"):
         firings = selection.firings(trace)
         if not firings:
             return selection.none_fired(trace)
+        if broken := [firing for firing in firings if firing.kind == "mod" and firing.effect.crash]:
+            return Assessment(False, listed(map(describe_exit, broken)), listed(hook_problems(broken)))
+        if not (firings := [firing for firing in firings if firing.kind != "mod"]):
+            raise MissingEvidence("only mods fired, and a mod has no exit status; check for blocked or allowed")
         require_output([firing for firing in firings if firing.exit_code is None], trace)
         met = all(firing.exit_code == self.status and not firing.timed_out for firing in firings)
         return Assessment(met, listed(map(describe_exit, firings)), listed(hook_problems(firings)))
@@ -240,6 +259,10 @@ class ExitCode(Check, key="exit_code"):
     def asserted(self, trace: Trace) -> Iterable[Event]:
         firings = HookFired(self.event).firings(trace)
         return [firing for firing in firings if self.status != 0 and firing.exit_code == self.status]
+
+
+def _mod_events(trace: Trace) -> list[str]:
+    return [event for session in trace.of_type(Session) for events in session.mods.values() for event in events]
 
 
 def require_certainty(firings: list[HookFiring]) -> None:
@@ -260,5 +283,5 @@ def describe_exit(firing: HookFiring) -> str:
     if firing.timed_out:
         return f"{describe_firing(firing)} timed out"
     if firing.exit_code is None:
-        return f"{describe_firing(firing)} ran"
+        return f"{describe_firing(firing)} {'failed' if firing.kind == 'mod' and firing.effect.crash else 'ran'}"
     return f"{describe_firing(firing)} exited with {firing.exit_code}"

@@ -31,6 +31,8 @@ def names(items: Iterable[str]) -> str:
 
 
 def describe_firing(firing: HookFiring) -> str:
+    if firing.kind == "mod":
+        return f"the {firing.native_event} hook of the mod {shorten(firing.command, 60)}"
     command = f" [{shorten(firing.command, 60)}]" if firing.command else ""
     return f"the {firing.event} hook{command}"
 

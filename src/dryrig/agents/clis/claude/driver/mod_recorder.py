@@ -1,0 +1,128 @@
+"""`ModRecorder`: a mod of dryrig's own, which runs above those under test and records what each of their hooks did.
+
+The debug log does not say whether a hook's matcher matched, which call it was about, or what it returned. Claude Code
+gives all that to the hooks above it, as `next.trace`. The records are files, so no printed text can pass as one.
+"""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from dryrig.agents.clis.claude.hooks.mod_events import HOOK_EVENTS, events_in
+from dryrig.agents.driver import RunContext
+from dryrig.sandbox.trees import read_regular_file, write_below
+
+NAME = "dryrig-recorder"
+
+_MAX_RECORDS = 100_000
+_MAX_TOTAL_BYTES = 256 * 2**20
+_SCRIPT_ENDINGS = (".js", ".jsx", ".mjs", ".ts", ".tsx", ".mts")
+_SOURCE = """
+let count = 0
+const path = () => `${FOLDER}/${Date.now()}-${String(count++).padStart(9, '0')}.json`
+// Other events can hold the whole conversation, so only their short values are kept.
+const isShort = ([, value]) => typeof value === 'string' && value.length < 2000
+const kept = (event, value) => {
+  const entries = Object.entries(value ?? {}).filter(([key]) => !['result', 'messages'].includes(key))
+  return Object.fromEntries(DETAILED.includes(event) ? entries : entries.filter(isShort))
+}
+const record = (event, start, trace) => {
+  const links = trace.map((l) => ({ ...l, received: kept(event, l.received), returned: kept(event, l.returned) }))
+  return JSON.stringify({ event, start, end: Date.now(), links }, (_, v) => v?.toWellFormed?.() ?? v)
+}
+const hook = async ($, e, next) => {
+  const start = Date.now()
+  try { return await next(e) } finally { await $.fs.write(path(), record(next.event, start, next.trace)) }
+}
+async function* streamHook($, e, next) {
+  const start = Date.now()
+  try { return yield* next(e) } finally { await $.fs.write(path(), record(next.event, start, next.trace)) }
+}
+"""
+
+
+class Link(msgspec.Struct, frozen=True):
+    """One hook in an event's chain, or Claude Code's own behaviour at its end. `reason` is why it was passed over."""
+
+    plugin: str
+    tier: str
+    outcome: str
+    ms: float
+    received: dict[str, Any]
+    returned: dict[str, Any]
+    reason: str = ""
+
+
+class Dispatch(msgspec.Struct, frozen=True):
+    """One occurrence of an event, with its links from the outermost. Times are milliseconds since the epoch."""
+
+    event: str
+    start: float
+    end: float
+    links: list[Link]
+
+
+class ModRecorder:
+    """The recorder of one run. It hooks only the `events` that the run's mods do, and without any it is not loaded."""
+
+    def __init__(self, run: RunContext) -> None:
+        self._run = run
+        self._folder: Path | None = None
+        self.events = {event for plugin in run.plugins for mod in plugin.mods for event in mod.events}
+        for name, content in run.spec.world.files.items():
+            if name.endswith(_SCRIPT_ENDINGS) and isinstance(content, str) and "register" in content:
+                self.events.update(events_in(content))
+
+    def install(self) -> list[str]:
+        """Write the recorder, and return the arguments that make the CLI load it."""
+        if not self.events:
+            return []
+        workspace = self._run.workspace
+        self._folder, inner_folder = workspace.add_folder("mod-records")
+        root, inner_root = workspace.add_folder(NAME)
+        files = {
+            ".claude-plugin/plugin.json": json.dumps({"name": NAME}),
+            "hooks/hooks.json": json.dumps({"modules": ["./register.js"]}),
+            "hooks/register.js": self._source(inner_folder),
+        }
+        for name, text in files.items():
+            write_below(str(root), name, text.encode())
+        self._load_first()
+        return ["--plugin-dir", inner_root]
+
+    def dispatches(self) -> list[Dispatch] | None:
+        """Return the records in the order that their events ended, or None if some cannot be read."""
+        paths = sorted(self._folder.iterdir()) if self._folder else []
+        if len(paths) > _MAX_RECORDS:
+            return None
+        dispatches, remaining = [], _MAX_TOTAL_BYTES
+        for path in paths:
+            text = read_regular_file(path, remaining) or ""
+            remaining -= len(text)
+            try:
+                dispatches.append(msgspec.json.decode(text, type=Dispatch))
+            except (msgspec.DecodeError, RecursionError):
+                return None
+        return dispatches
+
+    def _source(self, folder: str) -> str:
+        constants = f"const FOLDER = {json.dumps(folder)}\nconst DETAILED = {json.dumps(list(HOOK_EVENTS))}"
+        hooks = (f"  on('{name}', {'streamHook' if name == 'turn.step' else 'hook'})\n" for name in sorted(self.events))
+        return f"{constants}{_SOURCE}export function register(on) {{\n{''.join(hooks)}}}\n"
+
+    def _load_first(self) -> None:
+        """Put the recorder above every other mod. Claude Code reads that order only from the user's settings."""
+        workspace = self._run.workspace
+        content = workspace.take_state("settings.json") or b"{}"
+        try:
+            settings = json.loads(content)
+            settings["prependPlugins"] = [f"{NAME}@inline", *settings.get("prependPlugins", ())]
+            content = json.dumps(settings).encode()
+        except (ValueError, TypeError, AttributeError):
+            # The test's own file is malformed, which the CLI then reports.
+            pass
+        workspace.write_state("settings.json", content)
