@@ -20,11 +20,14 @@ from dryrig.agents.hooks.spec import HookSpec, hook_spec
 from dryrig.agents.personal_settings import copy_project
 from dryrig.agents.plugin import Hook
 from dryrig.agents.registry import profile_for
+from dryrig.agents.world.home import unused_settings
+from dryrig.agents.world.own_folder import branch_note
 from dryrig.core.errors import MissingEvidence, RunError, SetupError
 from dryrig.core.events import AnyEvent, FileState, HookFiring, HookSkip
 from dryrig.core.hook_trace import HookTrace
 from dryrig.core.text import quote
 from dryrig.core.trace import Evidence
+from dryrig.sandbox.home import written
 from dryrig.sandbox.workspace import Workspace
 
 _P = ParamSpec("_P")
@@ -70,6 +73,9 @@ def run_hook(*arguments: Any, **options: Any) -> HookTrace:
         trusted: Whether the hook may run outside the sandbox. By default a command line may, and a loaded hook may
             if dryrig.toml trusts its folder.
         files: Paths and contents to write into a throwaway workspace, over a copy of `cwd` if that is given.
+        git: A repository to build in a throwaway workspace, in place of the project's own: its `branch`, `commits`,
+            `staged` and `dirty` files, `remote` and more. False means no repository.
+        home: Paths and contents to write into the hooks' home.
         watch_files: Whether to record changes to files. By default your own folder is watched only if it has at most
             200 entries.
 
@@ -94,13 +100,16 @@ def _run_in_workspace(spec: HookSpec) -> HookTrace:
         raise RunError("\n".join([f"the hooks of {spec.plugin.name} do not load, so no test of them counts:", *faults]))
     sandboxed = spec.is_sandboxed()
     folder = spec.cwd or spec.project
+    if not (folder or sandboxed or spec.origin) and spec.world.needs_folder(spec.hooks[0].command, _current_folder()):
+        folder = _current_folder()
     in_place = None
     # Hooks work on a copy of a loaded project, unless it is the very folder that the caller is in.
     if not sandboxed and not spec.world.needs_a_copy and (spec.cwd or folder is None or folder == _current_folder()):
         in_place = folder or _current_folder()
-    with Workspace(sandboxed=sandboxed, in_place=in_place, egress=spec.egress) as workspace:
+    config = spec.dialect.config_folder
+    with Workspace(sandboxed=sandboxed, in_place=in_place, egress=spec.egress, config=config) as workspace:
         if folder and not in_place:
-            copy_project(folder, workspace)
+            copy_project(folder, workspace, without=spec.world.replaces)
         spec.world.build(workspace)
         return _HookTest(spec, workspace, in_place=in_place is not None).run()
 
@@ -130,7 +139,7 @@ class _HookTest:
             self.workspace.watch(limit=_SMALL_FOLDER_ENTRIES)
         elif self.spec.watch_files is not False:
             self.workspace.watch()
-        self.workspace.watch_config(self.dialect.config_folder)
+        self.workspace.watch_config()
         started_at = self.workspace.egress.started_at = time.monotonic()
         for hook, site in selected:
             outcome = self.runner.fire(hook, site)
@@ -215,6 +224,10 @@ class _HookTest:
         except MissingEvidence as reason:
             fix = "" if self.spec.watch_files else "; pass watch_files=True, or a small folder as cwd"
             unobserved["files"] = f"{reason}{fix}"
+        home = workspace.home.record()
+        not_loaded = [*map(str, plugin.hooks_left_out), *unused_settings(workspace, [self.event])] if plugin else []
+        if self.in_place and (note := branch_note(workspace.project, [firing.command for firing in self.firings])):
+            workspace.note(note)
         return HookTrace(
             target="hook",
             cli=self.spec.cli,
@@ -224,9 +237,10 @@ class _HookTest:
             duration_ms=duration_ms,
             confined=workspace.sandboxed,
             cwd=workspace.inner_project,
-            home_written=workspace.home_written(),
+            home=home,
+            home_written=written(home),
             hook_events=tuple(self.dialect.events),
-            not_loaded=tuple(map(str, plugin.hooks_left_out)) if plugin else (),
+            not_loaded=tuple(not_loaded),
             notes=(*self.notes, *workspace.notes),
             truncated=tuple(workspace.truncated),
             limits=self.limits.for_trace(),

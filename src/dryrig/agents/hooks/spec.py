@@ -80,6 +80,8 @@ def hook_spec(
     cwd: str | os.PathLike[str] | None = None,
     trusted: bool | None = None,
     files: Mapping[str, Any] | None = None,
+    git: Mapping[str, Any] | str | bool | None = None,
+    home: Mapping[str, Any] | None = None,
     watch_files: bool | None = None,
 ) -> HookSpec:
     """Check the arguments of `run_hook` without running anything. An error's `path` starts with the argument."""
@@ -121,7 +123,7 @@ def hook_spec(
         egress=validate_egress(egress, sandbox),
         cwd=_checked_folder(cwd),
         trusted=_checked("trusted", trusted, bool),
-        world=parse_world({"files": files}),
+        world=parse_world({"files": files, "git": git, "home": home}),
         watch_files=_checked("watch_files", watch_files, bool),
         notes=tuple(notes),
     )

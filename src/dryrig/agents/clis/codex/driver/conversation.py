@@ -151,7 +151,7 @@ class CodexConversation:
         state = workspace.inner_state
         script = hook_recorder.script(inventory.commands, inventory.unreported, state, setup.user_bash_env)
         setup.write(hook_recorder.SCRIPT, script)
-        workspace.watch_config(self._run.profile.load_hooks().config_folder)
+        workspace.watch_config()
         mcp_approval = setup.mcp_approval_config(config["config"].get("mcp_servers") or {})
         options = {
             "cwd": cwd,
