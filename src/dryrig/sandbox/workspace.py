@@ -174,6 +174,11 @@ class Workspace:
             else:
                 trees.write_below(self._state, path, content)
 
+    def write_log(self, path: str, content: bytes) -> None:
+        """Write a file into `logs`, creating its folders. It follows no link."""
+        with _as_setup_error("create the workspace"):
+            trees.write_below(str(self.logs[0]), path, content)
+
     def take_state(self, path: str) -> bytes | None:
         """Return the file that the test's `home` put at `path` in `state`, if any. The caller must merge it."""
         return self.home.given.pop(f"~/{self._config.name}/{path}", None) if self._config else None
