@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
+from dryrig.agents.clis.codex.driver.fakes import plugin_of_fake
 from dryrig.agents.clis.codex.driver.launch import PROVIDER, CodexSetup
 from dryrig.agents.clis.codex.driver.names import CodexNames
 from dryrig.agents.driver import RunContext
@@ -53,6 +54,7 @@ class CodexInventory:
     def record_servers(self, servers: list[Message]) -> None:
         self.servers = servers
         for server in servers:
+            server["pluginId"] = plugin_of_fake(self._run, server["name"]) or server.get("pluginId")
             self._names.add_server(server["name"], _plugin_of(server), list(server["tools"]))
 
     @property
