@@ -28,7 +28,7 @@ Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Prompts = Annotated[tuple[Name, ...], msgspec.Meta(max_length=MAX_PROMPTS)]
 SomePrompts = Annotated[tuple[Name, ...], msgspec.Meta(min_length=1, max_length=MAX_PROMPTS)]
 # An arm adds to these arguments, and replaces any other.
-_MERGED_ARGUMENTS = ("settings", "files", "env", "mcp_servers")
+_MERGED_ARGUMENTS = ("settings", "files", "home", "env", "mcp_servers", "fake_programs", "fake_mcp")
 
 
 class _Section(msgspec.Struct, kw_only=True):

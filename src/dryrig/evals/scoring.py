@@ -11,7 +11,7 @@ from dryrig.checks.evidence.causes import describe_call, describe_firing, likely
 from dryrig.core.events import HookFiring, ModelRequest, SkillLoad, ToolCall
 from dryrig.core.outcomes import CheckResult, worst
 from dryrig.core.text import shorten
-from dryrig.core.trace import Trace
+from dryrig.core.trace import UNANSWERED, Trace
 from dryrig.evals.measures import measure, pass_rate_of
 from dryrig.runner.trial import score_trial
 from dryrig.runs.results import CaseResult, TrialResult
@@ -72,7 +72,8 @@ def score_eval_case(case: Case, trials_by_case: TrialsByCase) -> CaseResult:
 
 
 def _is_in_a_rate(case: Case, row: CheckResult) -> bool:
-    return row.outcome in ("pass", "fail") and (case.kind == "ab" or row.name == CHOICE)
+    is_measured = row.name != UNANSWERED if case.kind == "ab" else row.name == CHOICE
+    return is_measured and row.outcome in ("pass", "fail")
 
 
 def skills_offered(trace: Trace) -> dict[str, str]:

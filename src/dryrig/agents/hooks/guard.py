@@ -69,6 +69,10 @@ def run_guard(
         traces[0],
         events=tuple(joined),
         observed=("hooks",),
-        unobserved=dict.fromkeys(("files", "egress"), "run_guard keeps only the hooks' answers; use run_hook"),
+        unobserved=dict.fromkeys(
+            ("files", "egress", "programs"), "run_guard keeps only the hooks' answers; use run_hook"
+        ),
+        unanswered_calls=tuple(dict.fromkeys(call for trace in traces for call in trace.unanswered_calls)),
+        unplayed=tuple(dict.fromkeys(reason for trace in traces for reason in trace.unplayed)),
         duration_ms=sum(trace.duration_ms or 0 for trace in traces),
     )
