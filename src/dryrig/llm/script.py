@@ -14,6 +14,7 @@ from dryrig.core.text import quote, shorten
 from dryrig.files.validation import as_json, convert, inside
 
 NonEmpty = Annotated[str, msgspec.Meta(min_length=1)]
+_PROMPTS: Any = NonEmpty | Annotated[tuple[NonEmpty, ...], msgspec.Meta(min_length=1)]
 ErrorStatus = Annotated[int, msgspec.Meta(ge=400, le=599)]
 
 
@@ -69,6 +70,13 @@ class ModelTurn(msgspec.Struct, frozen=True):
 
 Step = ModelTurn | Callable[[ModelRequest], Any]
 VerdictSource = Verdict | Callable[[ModelRequest], Any]
+
+
+def parse_prompts(prompt: object) -> tuple[str, ...]:
+    """Validate the `prompt` argument, and return each prompt."""
+    with inside("prompt"):
+        prompts = convert(prompt, _PROMPTS, "prompt")
+    return (prompts,) if isinstance(prompts, str) else prompts
 
 
 def parse_script(script: object) -> tuple[Step, ...]:
