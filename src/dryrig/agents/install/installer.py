@@ -78,7 +78,7 @@ class Installer(ABC):
 
     @abstractmethod
     def register(self, plugin: PublishedPlugin, workspace: Workspace) -> None:
-        """Write the CLI's records of an installed plugin."""
+        """Write the CLI's records of an installed plugin, and create its data folder if the CLI does."""
 
     def is_replaced(self, hook: Hook, plugin: PublishedPlugin) -> bool:
         """Return whether the entry's own hooks take the place of this one."""

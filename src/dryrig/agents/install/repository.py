@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import itertools
+import json
 import os
 import posixpath
 import re
@@ -12,13 +14,15 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from dryrig.agents.sources.cache import entry_folder
 from dryrig.core.errors import InvalidInput
 from dryrig.files import git
 from dryrig.files.documents import display_path
 from dryrig.sandbox import trees
 
-_EXECUTABLE, _SUBMODULE = "100755", "160000"
+_PLAIN, _EXECUTABLE, _SUBMODULE = "100644", "100755", "160000"
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\n"
 # Nobody expects these to be installed.
 _NEVER_NOTED = re.compile(r"\.git|\.dryrig|__pycache__|\.DS_Store|\.\w+_cache")
@@ -40,16 +44,29 @@ class Repository:
     """
 
     def __init__(self, folder: Path, *, submodules: bool) -> None:
-        fetched = entry_folder(folder)
-        top = fetched or git.repository_root(folder)
+        # A copy that is sent to a worker has no .git, but a file that says what git said.
+        self.index_name = f".dryrig-index{'-with-submodules' if submodules else ''}.json"
+        fetched, checkout = entry_folder(folder), git.repository_root(folder)
+        above = itertools.takewhile(lambda parent: parent != checkout, (folder, *folder.parents))
+        sent = next((parent for parent in above if (parent / self.index_name).is_file()), None)
+        top = fetched or sent or checkout
         if top is None:
             raise InvalidInput(
                 f"install: {display_path(folder)} is in no git repository, and users get only what git tracks; "
                 "run `git init` and `git add` there",
                 path=("install",),
             )
-        self.top, self._is_fetched = top, fetched is not None
-        self._modes = dict(_all_files(top) if fetched else _index(top, submodules))
+        self.top, self._is_checkout = top, not (fetched or sent)
+        self._sent = _read_sent_index(top / self.index_name) if sent and not fetched else {}
+        if self._is_checkout:
+            modes = dict(_index(top, submodules))
+        elif fetched:
+            modes = dict(_all_files(top))
+        else:
+            modes = {name: _EXECUTABLE if file.executable else _PLAIN for name, file in self._sent.items()}
+        self._modes = {
+            name: mode for name, mode in modes.items() if not {"..", ".git", ""} & {*name.lower().split("/")}
+        }
 
     def name_of(self, path: Path) -> str:
         return os.path.relpath(path, self.top)
@@ -70,7 +87,7 @@ class Repository:
                     target = posixpath.normpath(posixpath.join(posixpath.dirname(name), file.link or ""))
                     if file.link and is_below(target, boundary):
                         pending.append(target)
-        if not self._is_fetched and any(name.endswith(".gitattributes") for name in self._modes):
+        if self._is_checkout and any(name.endswith(".gitattributes") for name in self._modes):
             values = git.attributes(self.top, found, ("filter", "eol", "text"))
             for name, file in found.items():
                 conversion = _conversion(*(values.get((name, key), "") for key in ("filter", "eol", "text")))
@@ -111,7 +128,7 @@ class Repository:
 
     @functools.cached_property
     def _tracks_modes(self) -> bool:
-        return git.tracks_file_modes(self.top)
+        return self._is_checkout and git.tracks_file_modes(self.top)
 
     @functools.cached_property
     def _real_folders(self) -> set[str]:
@@ -131,7 +148,7 @@ class Repository:
             return TrackedFile(link=os.readlink(path))
         # A bit that the author took away is an edit like any other. One that git does not have yet may never get there.
         executable = self._modes[name] == _EXECUTABLE and (bool(mode & stat.S_IXUSR) or not self._tracks_modes)
-        return TrackedFile(executable) if stat.S_ISREG(mode) else None
+        return self._sent.get(name, TrackedFile(executable)) if stat.S_ISREG(mode) else None
 
     def _untracked(self, folder: str) -> Iterator[str]:
         for parent in (name for name in self._real_folders if is_below(name, folder) and (self.top / name).is_dir()):
@@ -157,19 +174,24 @@ def _index(top: Path, submodules: bool) -> Iterator[tuple[str, str]]:
     # A nested repository that .gitmodules does not list arrives as an empty folder.
     listed = trees.read_regular_file(top / ".gitmodules", 2**20) if submodules and ".gitmodules" in modes else ""
     for name, mode in modes.items():
-        if {"..", ".git", ""} & set(name.lower().split("/")):
-            continue
         is_listed = mode == _SUBMODULE and re.search(rf'path\s*=\s*"?{re.escape(name)}"?\s*$', listed or "", re.M)
-        if is_listed and git.repository_root(top / name) == (top / name).resolve():
+        if is_listed and ".." not in name.split("/") and git.repository_root(top / name) == (top / name).resolve():
             yield from ((f"{name}/{inner}", inner_mode) for inner, inner_mode in _index(top / name, submodules))
         else:
             yield name, mode
 
 
+def _read_sent_index(path: Path) -> dict[str, TrackedFile]:
+    try:
+        return msgspec.convert(json.loads(path.read_bytes()), dict[str, TrackedFile])
+    except (OSError, ValueError) as error:
+        raise InvalidInput(f"install: {display_path(path)} cannot be read: {error}", path=("install",)) from None
+
+
 def _all_files(top: Path) -> Iterator[tuple[str, str]]:
     for name, entry in trees.list_source(top)[0].items():
         if not entry.is_dir(follow_symlinks=False):
-            yield name, _EXECUTABLE if entry.stat(follow_symlinks=False).st_mode & stat.S_IXUSR else "100644"
+            yield name, _EXECUTABLE if entry.stat(follow_symlinks=False).st_mode & stat.S_IXUSR else _PLAIN
 
 
 def _conversion(filter_name: str, eol: str, text: str) -> str:

@@ -19,7 +19,11 @@ from typing import Any
 import tomli_w
 
 from dryrig.agents.command_lines import started_script
+from dryrig.agents.install.listing import installed_inputs
+from dryrig.agents.install.repository import TrackedFile
+from dryrig.agents.loader.fields import as_list
 from dryrig.agents.personal_settings import personal_files
+from dryrig.agents.registry import DEFAULT_CLI, profile_for
 from dryrig.agents.sources import is_remote
 from dryrig.agents.sources.unpacker import MAX_FILES, Unpacker
 from dryrig.cases.target_sections import COMMAND_ARGUMENTS, FOLDER_ARGUMENTS, resolve_source
@@ -47,6 +51,9 @@ class Packer:
         self._seen: set[tuple[str, bool]] = set()
         self._withheld: set[str] = set()
         self._left_out: set[str] = set()
+        # What git tracks of the plugins to install, by the path of the file that tells the workers.
+        self._indexes: dict[str, dict[str, TrackedFile]] = {}
+        self._installed: set[tuple[str, str]] = set()
         self._bytes = 0
         self._cwd = os.path.realpath(".")
         self._add_folder(os.path.realpath(config.root), whole=False)
@@ -70,6 +77,8 @@ class Packer:
                 resolved[key] = self._add_named(value, folder, whole=key != "cwd")
             elif key in COMMAND_ARGUMENTS:
                 self._add_scripts(json.dumps(value, default=str, ensure_ascii=False), here)
+        if arguments.get("install"):
+            self._add_installed(resolved)
         return resolved
 
     @property
@@ -96,6 +105,7 @@ class Packer:
                     contents[path] = Path(path).read_bytes(), bool(entry.st_mode & stat.S_IXUSR)
                 except OSError as error:
                     raise SetupError(f"cannot send {display_path(path)} to the workers: {error.strerror}") from None
+        contents |= {path: (json.dumps(files).encode(), False) for path, files in self._indexes.items()}
         contents[f"{root if config.file else ''}/dryrig.toml"] = self._worker_config(root).encode(), False
         return zlib.compress(pickle.dumps((contents, self._cwd)), 1)
 
@@ -130,6 +140,20 @@ class Packer:
         for name in personal_files(named):
             self.withhold(str(named / name))
         return path
+
+    def _add_installed(self, arguments: Mapping[str, Any]) -> None:
+        """Add what installing the plugins reads, which includes their marketplace and the targets of their links."""
+        cli = arguments.get("cli") or DEFAULT_CLI
+        for source in (*as_list(arguments.get("plugin", [])), *as_list(arguments.get("plugin_dir", []))):
+            if not isinstance(source, str) or is_remote(source) or (source, cli) in self._installed:
+                continue
+            self._installed.add((source, cli))
+            if found := installed_inputs(Path(source), profile_for(cli)):
+                repository, files = found
+                self._indexes.setdefault(str(repository.top / repository.index_name), {}).update(files)
+                for name in files:
+                    self._entries |= dict.fromkeys(str(repository.top / folder) for folder in Path(name).parents)
+                    self._add_path(str(repository.top / name))
 
     def _add_script_folder(self, command: object, here: str) -> None:
         """Add the folder of a hook's script, which may need the files beside it."""
