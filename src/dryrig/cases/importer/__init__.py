@@ -1,0 +1,1 @@
+"""`dryrig import`: cases from the record of something that really happened."""
