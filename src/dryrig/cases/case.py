@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from dryrig.cases.experiment import Experiment
 from dryrig.checks.framework.base import Check
-from dryrig.checks.general.composed import Subagent
+from dryrig.checks.general.composed import ScopedCheck
 from dryrig.checks.general.graded import Rubric, graded_among
 from dryrig.checks.general.trials import TrialsCheck
 from dryrig.core.errors import InvalidInput, Place
@@ -243,7 +243,7 @@ def is_skipped_rubric(result: CheckResult) -> bool:
 
 def _without_rubrics(checks: Iterable[Check]) -> Iterator[Check]:
     for check in checks:
-        if isinstance(check, Subagent):
-            yield replace(check, checks=tuple(_without_rubrics(check.checks)))
+        if isinstance(check, ScopedCheck):
+            yield replace(check, checks=tuple(_without_rubrics(check.inner_checks)))
         elif not isinstance(check, Rubric):
             yield check

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import msgspec
 
 from dryrig.agents.spec import PLAIN_ARGUMENTS
+from dryrig.agents.transcript_parser import WrittenMessage
 from dryrig.cases.asserts import CONDITIONS, TIME_KEYS, TONE_KEYS
 from dryrig.cases.eval_sections import ARM_ARGUMENTS, SECTIONS
 from dryrig.cases.fixtures import WrittenFixture
@@ -27,7 +28,9 @@ _ARGUMENT_TYPES: dict[str, Any] = {
     **dict.fromkeys(("prompt", "plugin_dir", "skills", "cli"), str | list[str]),
     **dict.fromkeys(("timeout", "hook_timeout"), float),
     **dict.fromkeys(("is_async", "trusted", "watch_files", "live"), bool),
-    "event": str | dict[str, Any],
+    "event": str | dict[str, Any] | list[str | dict[str, Any]],
+    "transcript": str | list[WrittenMessage],
+    "resume": str | list[str] | dict[Literal["prompt", "script", "subagents"], Any],
     "script": _SCRIPT,
     "subagents": dict[str, _SCRIPT],
     "verdict": bool | Verdict,
