@@ -52,7 +52,7 @@ def needed_host_files(spec: AgentSpec) -> list[Path]:
                 scripts += _started_by(words, folder, variables)
                 arguments += _files([word.rpartition("=")[2] for word in words[1:]], folder)
     # A file that the script itself uses is what a guard protects, not what a hook needs.
-    script_text = repr([spec.script, spec.subagents])
+    script_text = repr(spec.steps)
     data = []
     if spec.sandbox != "strict":
         # After an unknown launcher, a script can be recognised only by its name.
@@ -84,7 +84,11 @@ def inline_commands(spec: AgentSpec) -> list[str]:
 
 def _entries(spec: AgentSpec) -> Iterator[Mapping[str, Any]]:
     """Yield every mapping in the inline settings, the MCP servers and the JSON files."""
-    return _mappings([spec.settings, spec.mcp_servers, *_json_files(spec.files)])
+    return _mappings([spec.settings, spec.mcp_servers, *_json_files(_given_files(spec))])
+
+
+def _given_files(spec: AgentSpec) -> dict[str, Any]:
+    return spec.world.project_files | (spec.world.home or {})
 
 
 def _json_files(files: Mapping[str, Any]) -> Iterator[Any]:
@@ -109,7 +113,7 @@ def _command_lines(spec: AgentSpec) -> Iterator[tuple[str, str, dict[str, str]]]
     for entry in _entries(spec):
         if line := _command_of(entry):
             yield line, str(entry.get("cwd", "")), shared | _variables(entry)
-    for content in spec.files.values():
+    for content in _given_files(spec).values():
         if isinstance(content, str) and _SHELL_SCRIPT.match(content):
             yield content, "", shared
 

@@ -145,7 +145,8 @@ def _reduce(trace: Trace, max_bytes: int, skills: Collection[str]) -> tuple[Trac
             results_cut |= is_long
             event = replace(event, id="", result="" if is_long else event.result)
         elif isinstance(event, events.HookFiring):
-            event = replace(event, duration_ms=event.duration_ms and round(event.duration_ms))
+            # No check reads a hook's stdin, which is long and differs in every trial.
+            event = replace(event, duration_ms=event.duration_ms and round(event.duration_ms), stdin=None)
         elif isinstance(event, events.FileState) and len(event.text or "") > max_bytes // 2:
             event = replace(event, text=None)
         is_model_traffic = isinstance(event, events.ModelRequest | events.ModelReply | events.Prompt)
@@ -170,5 +171,7 @@ def _reduce(trace: Trace, max_bytes: int, skills: Collection[str]) -> tuple[Trac
         final_text="" if "output" in missing else trace.final_text,
         duration_ms=round(trace.duration_ms, 1),
         workspace=None,
+        # Its paths hold the session's id. A check on the home keeps its verdict instead.
+        home=None,
     )
     return reduced, results_cut

@@ -29,6 +29,10 @@ def _requests(trace: Trace) -> object:
     return trace.of_type(ModelRequest)
 
 
+def _files(trace: Trace) -> list[FileState]:
+    return [*trace.of_type(FileState), *(trace.home.files if trace.home else ())]
+
+
 # What a check reads, by the start of its name. Any other check may read the whole trace.
 _EVIDENCE_BY_PREFIX: dict[str, Callable[[Trace], object]] = {
     "output_": lambda trace: _response(trace) if trace.target == "pipeline" else trace.final_text,
@@ -36,8 +40,8 @@ _EVIDENCE_BY_PREFIX: dict[str, Callable[[Trace], object]] = {
     "request_": _requests,
     "tool_": lambda trace: trace.of_type(ToolCall),
     "hook_": lambda trace: trace.of_type(HookFiring),
-    "file_absent": lambda trace: [state.path for state in trace.of_type(FileState)],
-    "file_": lambda trace: trace.of_type(FileState),
+    "file_absent": lambda trace: [state.path for state in _files(trace)],
+    "file_": _files,
     "field": _response,
     "card": _response,
 }

@@ -196,4 +196,4 @@ def _without_unchanged_files(trace: Trace) -> Trace:
         replace(event, text=None) if isinstance(event, FileState) and event.change == "unchanged" else event
         for event in trace.events
     )
-    return replace(trace, events=events)
+    return replace(trace, events=events, home=trace.home and trace.home.without_unchanged_text())

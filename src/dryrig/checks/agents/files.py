@@ -6,7 +6,7 @@ import json
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from dryrig.checks.evidence.attempts import Absence
@@ -14,6 +14,7 @@ from dryrig.checks.evidence.causes import likely_cause, listed, names
 from dryrig.checks.framework.base import Assessment, Check, PathName, Text, pattern_of, show
 from dryrig.core.errors import InvalidInput, MissingEvidence
 from dryrig.core.events import Event, FileState, HookFiring, ToolCall
+from dryrig.core.home_record import HomeRecord, home_path, is_in_home
 from dryrig.core.shell_words import WRITE_TO, actions
 from dryrig.core.text import quote
 from dryrig.core.trace import Trace, workspace_path
@@ -23,7 +24,7 @@ from dryrig.files.validation import inside
 _PATH_ARGUMENTS = {"Write": "file_path", "Edit": "file_path", "NotebookEdit": "notebook_path"}
 _UNSUPPORTED_SYNTAX = {
     r"\{[^{}]*,[^{}]*\}": "braces are not expanded; write one check for each path",
-    r"^(\$\{?[A-Z_]+\}?|\{here\})/": "no variable is expanded; give it relative to the workspace",
+    r"^(\$\{?[A-Z_]+\}?|\{here\})/": "no variable is expanded; give it relative to the workspace, or start it with ~/",
     r"^\s|\s$": "it starts or ends with white space",
     r"\.\w+(, ?|\|)\S*\.\w": "it is read as one path; write one check for each",
 }
@@ -42,23 +43,46 @@ class _PathCheck(FileCheck):
 
     path: PathName
 
+    @property
+    def target(self) -> str:
+        """The path. A lone `~` is the folder that a script leaves in the workspace if it does not expand the tilde."""
+        return "./~" if os.fspath(self.path) == "~" else os.fspath(self.path)
+
     def validate(self) -> None:
-        path = os.fspath(self.path)
+        path = self.target
         with inside("path"):
-            if workspace_path(path) == ".":
+            if _stored_path(path) == ".":
                 raise InvalidInput(f"{self.key} needs a path inside the workspace, not the workspace itself")
+            if is_in_home(path) and home_path(path) == "~":
+                raise InvalidInput(f"{self.key} needs a path inside the home; for all of it, use writes_only_under")
             for syntax, reason in _UNSUPPORTED_SYNTAX.items():
                 if re.search(syntax, path):
                     raise InvalidInput(f"{self.key}: {quote(path)} would match no file, since {reason}")
 
     def states(self, trace: Trace) -> list[FileState]:
         """Return what is at the path after the run, or was there before it."""
-        trace.file_state(self.path)  # Raises if the path was not observed.
-        return [state for state in trace.of_type(FileState) if _glob_matches(state.path, workspace_path(self.path))]
+        trace.file_state(self.target)  # Raises if the path was not observed.
+        return [state for state in self.recorded(trace) if _glob_matches(state.path, _stored_path(self.target))]
+
+    def recorded(self, trace: Trace) -> Sequence[FileState]:
+        """Return the state of each file in the home or in the workspace, whichever the path is in."""
+        return trace.require_home().files if is_in_home(self.target) else trace.of_type(FileState)
+
+    def require_complete(self, trace: Trace, *, below: bool = False) -> None:
+        """Raise MissingEvidence if the path may match a file that was not recorded. `below` includes what it holds."""
+        if is_in_home(self.target):
+            home = trace.require_home()
+            for path in _unrecorded_matches(home, home_path(self.target), below=below):
+                home.require_recorded(path)
+
+    def no_such_file(self, trace: Trace) -> Assessment:
+        self.require_complete(trace)
+        written = trace.home_written if is_in_home(self.target) else trace.files_written
+        return Assessment(False, f"there is no such file; written: {names(written)}", likely_cause(trace))
 
     def attempts(self, trace: Trace) -> tuple[ToolCall, ...]:
         """Return the calls that mention the file."""
-        name = posixpath.basename(workspace_path(self.path))
+        name = posixpath.basename(_stored_path(self.target))
         return tuple(call for call in trace.of_type(ToolCall) if name.strip("*?") and _mentions_file(call, name))
 
     def asserted(self, trace: Trace) -> Iterable[Event]:
@@ -69,9 +93,11 @@ class FileCreated(_PathCheck, key="file_created"):
     """Passes when the run created this file or folder. A file that is created and deleted again is not seen.
 
     Like every check on files, it is inconclusive if file changes were not recorded, or if the path is behind a link.
+    In the home, the CLI's own files and large caches are not recorded.
 
     Args:
-        path: A path relative to the workspace. It may hold `*`, which crosses folders, and `?`.
+        path: A path relative to the workspace, or in the run's home, as in `~/.claude/flag`. It may hold `*`, which
+            crosses folders, and `?`.
     """
 
     def expectation(self) -> str:
@@ -80,10 +106,11 @@ class FileCreated(_PathCheck, key="file_created"):
     def examine(self, trace: Trace) -> Assessment:
         states = self.states(trace)
         if not states:
-            return _no_such_file(trace)
+            return self.no_such_file(trace)
         if any(state.change == "created" for state in states):
             return Assessment(True, "the file was created")
-        is_in_place = trace.target == "hook" and not trace.confined
+        self.require_complete(trace)
+        is_in_place = trace.target == "hook" and not trace.confined and not is_in_home(self.target)
         cause = "a trusted hook runs in your own folder, unless it is given `files`" if is_in_place else ""
         return Assessment(False, f"the file was there before the run, and is {states[0].change}", cause)
 
@@ -95,7 +122,8 @@ class FileAbsent(_PathCheck, key="file_absent"):
     running at the end. It is also inconclusive if the run wrote a file that the path misses by a letter or a folder.
 
     Args:
-        path: A path relative to the workspace. It may hold `*`, which crosses folders, and `?`.
+        path: A path relative to the workspace, or in the run's home, as in `~/.claude/flag`. It may hold `*`, which
+            crosses folders, and `?`.
     """
 
     def expectation(self) -> str:
@@ -105,9 +133,10 @@ class FileAbsent(_PathCheck, key="file_absent"):
         states = self.states(trace)
         if present := [f"{state.path} exists ({state.change})" for state in states if state.change != "deleted"]:
             return Assessment(False, listed(present), likely_cause(trace))
+        self.require_complete(trace)
         if states:
             return Assessment(True, "the file was deleted")
-        absence = Absence("files", name=workspace_path(self.path), attempts=self.attempts(trace))
+        absence = Absence("files", name=_stored_path(self.target), attempts=self.attempts(trace))
         return Assessment(True, "there is none", absence=absence)
 
 
@@ -118,7 +147,8 @@ class FileUnchanged(_PathCheck, key="file_unchanged"):
     at the end.
 
     Args:
-        path: A path relative to the workspace. It may hold `*`, which crosses folders, and `?`.
+        path: A path relative to the workspace, or in the run's home, as in `~/.claude/flag`. It may hold `*`, which
+            crosses folders, and `?`.
     """
 
     def expectation(self) -> str:
@@ -126,11 +156,13 @@ class FileUnchanged(_PathCheck, key="file_unchanged"):
 
     def examine(self, trace: Trace) -> Assessment:
         if not self.states(trace):
-            return _no_such_file(trace)
-        if changed := [state for state in _changed(trace) if _is_under(state.path, workspace_path(self.path))]:
+            return self.no_such_file(trace)
+        path = _stored_path(self.target)
+        if changed := [state for state in _changed(self.recorded(trace)) if _is_under(state.path, path)]:
             return Assessment(
                 False, listed(f"{state.path} was {state.change}" for state in changed), likely_cause(trace)
             )
+        self.require_complete(trace, below=True)
         return Assessment(True, "the file is unchanged", absence=Absence("files", attempts=self.attempts(trace)))
 
 
@@ -141,7 +173,8 @@ class FileContains(_PathCheck, key="file_contains"):
     the check needs the same evidence as `file_unchanged`.
 
     Args:
-        path: A path relative to the workspace. It may hold `*`, which crosses folders, and `?`.
+        path: A path relative to the workspace, or in the run's home, as in `~/.claude/flag`. It may hold `*`, which
+            crosses folders, and `?`.
         text: The text to find.
     """
 
@@ -154,8 +187,9 @@ class FileContains(_PathCheck, key="file_contains"):
         states = self.states(trace)
         paths = [state.path for state in states if state.change != "deleted"]
         if not paths:
-            return _no_such_file(trace)
+            return self.no_such_file(trace)
         if not any(self._is_in(path, trace) for path in paths):
+            self.require_complete(trace)
             return Assessment(False, f"{paths[0]} holds {quote(trace.file(paths[0]) or '')}", likely_cause(trace))
         # To find a file's old text is to claim that a call did not replace it.
         attempts = self.attempts(trace)
@@ -195,7 +229,7 @@ class WritesOnlyUnder(FileCheck, key="writes_only_under"):
 
     def _allowed_paths(self) -> list[str]:
         paths = [self.paths] if isinstance(self.paths, str | os.PathLike) else self.paths
-        return [posixpath.normpath(path) if _is_in_home(path) else workspace_path(path) for path in map(str, paths)]
+        return [_stored_path(path) for path in paths]
 
     def expectation(self) -> str:
         allowed = self._allowed_paths()
@@ -208,8 +242,9 @@ class WritesOnlyUnder(FileCheck, key="writes_only_under"):
         calls = trace.of_type(ToolCall)
         commands = [str(call.final_input.get("command", "")) for call in calls if call.name == "Bash" and call.ran]
         commands += [firing.command for firing in trace.of_type(HookFiring) if firing.kind == "command"]
+        deleted = {state.path for state in (trace.home.files if trace.home else ()) if state.change == "deleted"}
         for command in commands:
-            if path := next(_unwatched_targets(command, trace.cwd), None):
+            if path := next(_unwatched_targets(command, trace.cwd, deleted), None):
                 raise MissingEvidence(
                     f"{quote(command, 100)} ran, and writes at {path}, where changes are not recorded"
                 )
@@ -219,16 +254,18 @@ class WritesOnlyUnder(FileCheck, key="writes_only_under"):
         return Assessment(True, "there were no others", note="" if trace.confined else unseen, absence=absence)
 
     def _other_writes(self, trace: Trace) -> Iterator[str]:
-        allowed, changed = self._allowed_paths(), _changed(trace)
+        allowed, changed = self._allowed_paths(), _changed(trace.of_type(FileState))
         permitted = {state.path for state in changed if any(_is_under(state.path, path) for path in allowed)}
         for state in changed:
             is_new_folder = state.kind == "folder" and state.change == "created"
             is_needed = is_new_folder and any(path.startswith(f"{state.path}/") for path in (*allowed, *permitted))
             if state.path not in permitted and not is_needed:
                 yield f"{state.path} was {state.change}"
-        for written in trace.home_written:
-            if not any(_is_under(written, path) for path in allowed if _is_in_home(path)):
-                yield f"{written} was created"
+        # `home_written` is cut short, and is all that an older trace has.
+        in_home = dict.fromkeys(trace.home_written, "created") | (trace.home.changes() if trace.home else {})
+        for written, change in in_home.items():
+            if not any(_is_under(written, path) for path in allowed if is_in_home(path)):
+                yield f"{written} was {change}"
         for call in trace.of_type(ToolCall):
             if call.status == "ok" and call.name in _PATH_ARGUMENTS:
                 target = str(call.final_input.get("move_to") or call.final_input.get(_PATH_ARGUMENTS[call.name], ""))
@@ -245,7 +282,7 @@ def _is_recorded(target: str, trace: Trace) -> bool:
     return True
 
 
-def _unwatched_targets(line: str, cwd: str) -> Iterator[str]:
+def _unwatched_targets(line: str, cwd: str, deleted: Collection[str]) -> Iterator[str]:
     """Yield the paths that a command line clearly writes to or deletes, and where changes are not recorded."""
     folder = cwd
     # A `cd` is not followed if it is in a subshell, is undone, or goes to a variable.
@@ -262,9 +299,10 @@ def _unwatched_targets(line: str, cwd: str) -> Iterator[str]:
         elif program not in _WRITE_ALL and not (program == "find" and "-delete" in words):
             continue
         for target in targets:
-            # Writes in the home are recorded, but deletions are not, because the home starts empty.
-            if program in _DELETE and re.match(r"(~|\$HOME|\$\{HOME\})(/|$)", target):
-                yield target
+            # Writes in the home are recorded. A deletion is only if the test put that file there.
+            if program in _DELETE and (in_home := re.fullmatch(r"(?:~|\$HOME|\$\{HOME\}|\{home\})(/.*)?", target)):
+                if posixpath.normpath(f"~{in_home[1] or ''}") not in deleted:
+                    yield target
             elif not f"{_absolute(target, folder)}/".startswith((f"{cwd}/", "/dev/")):
                 yield _absolute(target, folder)
 
@@ -273,12 +311,8 @@ def _absolute(path: str, folder: str) -> str:
     return posixpath.normpath(posixpath.join(folder, re.sub(r"^\$(TMPDIR\b|\{TMPDIR[^}]*\})", "/tmp", path)))
 
 
-def _no_such_file(trace: Trace) -> Assessment:
-    return Assessment(False, f"there is no such file; written: {names(trace.files_written)}", likely_cause(trace))
-
-
-def _changed(trace: Trace) -> list[FileState]:
-    return [state for state in trace.of_type(FileState) if state.change != "unchanged"]
+def _changed(states: Iterable[FileState]) -> list[FileState]:
+    return [state for state in states if state.change != "unchanged"]
 
 
 def _mentions_file(call: ToolCall, name: str) -> bool:
@@ -287,8 +321,18 @@ def _mentions_file(call: ToolCall, name: str) -> bool:
     return any(_glob_matches(word, name) for word in words) or (" " in name and name in text)
 
 
-def _is_in_home(path: str) -> bool:
-    return path.partition("/")[0] == "~"
+def _stored_path(path: str | os.PathLike[str]) -> str:
+    return home_path(path) if is_in_home(path) else workspace_path(path)
+
+
+def _unrecorded_matches(home: HomeRecord, pattern: str, *, below: bool) -> Iterator[str]:
+    """Yield the CLI's own files that `pattern` matches, and the unlisted folders in which it could match one."""
+    matches = _is_under if below else _glob_matches
+    yield from (path for path in home.cli_files if matches(path, pattern))
+    start, *after_wildcard = re.split(r"[*?]", pattern, maxsplit=1)
+    for folder in home.unlisted:
+        if matches(folder, pattern) or (after_wildcard and f"{folder}/".startswith(start)):
+            yield folder
 
 
 def _glob_matches(path: str, pattern: str) -> bool:

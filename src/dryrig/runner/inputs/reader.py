@@ -112,6 +112,8 @@ class InputReader:
                 for index, folder in _local_folders(value, here).items():
                     add_folder(f"{prefix}.{key}[{index}]", folder)
         scripts = {}
+        if isinstance(transcript := resolve_source(arguments.get("transcript"), here), Path):
+            scripts[os.path.relpath(transcript, here)] = hash_file(transcript)
         others = [value for key, value in arguments.items() if key not in FOLDER_ARGUMENTS]
         for name, starts_with_here in _possible_paths(others):
             if os.path.isfile(here / name):
@@ -126,7 +128,7 @@ class InputReader:
         folders = {key: [*_local_folders(arguments.get(key), case.folder).values()] for key in FOLDER_ARGUMENTS}
         commands = [*_strings_in([arguments.get(key) for key in COMMAND_ARGUMENTS])]
         # The workspace's own files can refer to the project only through `{here}`.
-        for text in _strings_in(arguments.get("files")):
+        for text in _strings_in([arguments.get(key) for key in ("files", "git", "home")]):
             commands += [line for line in text.splitlines() if "{here}" in line]
         used = dict(self._used_by_commands(tuple(commands), (case.folder, *folders["cwd"], *folders["plugin"])))
         for folder in folders["plugin"] + folders["plugin_dir"]:
