@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -15,6 +16,7 @@ from dryrig.agents.inline_scripts import hidden_file_notes, local_servers, neede
 from dryrig.agents.registry import DEFAULT_CLI, is_sandboxed, profile_for
 from dryrig.agents.sources import resolve_source
 from dryrig.agents.spec import AgentSpec, Source, agent_spec
+from dryrig.agents.world.session_ids import with_session_id, world_with_session_id
 from dryrig.config import find_config
 from dryrig.core.errors import InvalidInput
 from dryrig.core.trace import Trace
@@ -31,6 +33,8 @@ def run_agent(
     script: Sequence[Any] | None = None,
     subagents: Mapping[str, Sequence[Any]] | None = None,
     verdict: Any = None,
+    transcript: Sequence[Mapping[str, Any]] | str | os.PathLike[str] | None = None,
+    resume: Mapping[str, Any] | str | Sequence[str] | None = None,
     plugin: Source | None = None,
     plugin_dir: Source | Sequence[Source] | None = None,
     install: bool = False,
@@ -68,6 +72,10 @@ def run_agent(
         subagents: A script for each subagent, by name.
         verdict: The answer to prompt and agent hooks: True (the default), False, `{"ok": False, "reason": "..."}`, or a
             function that takes the request and returns one of those.
+        transcript: A conversation for the CLI to resume: a list of messages, such as `{"user": ...}` and
+            `{"assistant": ...}`, or the path of a real session's JSONL file.
+        resume: The `prompt`, `script` and `subagents` of an earlier session. It runs first, and a new process of the
+            CLI then resumes it. The trace is that of the resumed session.
         plugin: A plugin or project whose files become the workspace. A plugin is installed too.
         plugin_dir: A plugin, or a list of them, to install beside the workspace.
         install: Whether to install the plugins as their users do: only what git tracks, through a marketplace, into
@@ -115,6 +123,8 @@ def run_agent(
         "script": script,
         "subagents": subagents,
         "verdict": verdict,
+        "transcript": transcript,
+        "resume": resume,
         "plugin": plugin,
         "plugin_dir": plugin_dir,
         "install": install,
@@ -151,6 +161,15 @@ def run_agent_spec(spec: AgentSpec) -> Trace:
     return with_secrets(lambda: _run(spec), *may_hold_secrets)
 
 
+def _with_session_id(spec: AgentSpec) -> AgentSpec:
+    """Return the spec with `{session_id}` filled in, and with that id, if it has the placeholder."""
+    session_id = str(uuid.uuid4())
+    world, env = world_with_session_id(spec.world, session_id), with_session_id(spec.env, session_id)
+    if (world, env) == (spec.world, spec.env):
+        return spec
+    return dataclasses.replace(spec, world=world, env=env, session_id=session_id)
+
+
 def _run(spec: AgentSpec) -> Trace:
     # pytest would show the arguments of these frames, including `env`.
     __tracebackhide__ = True
@@ -159,6 +178,7 @@ def _run(spec: AgentSpec) -> Trace:
     from dryrig.agents.session import AgentSession
 
     profile = profile_for(spec.cli)
+    spec = _with_session_id(spec)
     defaults = agent_spec({"prompt": "any", "cli": spec.cli})
     for name, reason in profile.limits.arguments.items():
         if vars(spec).get(name) != vars(defaults).get(name):

@@ -141,6 +141,7 @@ class Observations:
         setup_errors: Why the CLI was sent no prompt.
         run_errors: Why the run cannot be scored, even if the CLI answered every prompt.
         pending_hook: The name of a hook that was still running, for the message about a timeout.
+        session_id: The id with which the CLI can resume the conversation.
         error_output: What to quote if the CLI ended early. The default is its stderr.
     """
 
@@ -161,6 +162,7 @@ class Observations:
     setup_errors: Sequence[AgentRunError] = ()
     run_errors: Sequence[AgentRunError] = ()
     pending_hook: str = ""
+    session_id: str = ""
     error_output: str | None = None
 
 
@@ -192,6 +194,22 @@ class Driver(ABC):
         Raises:
             InvalidInput: If the CLI cannot use an argument of the run.
         """
+
+    def resume(self, session_id: str) -> Launch:
+        """Forget any conversation so far, and return how to start the CLI so that it resumes a session.
+
+        It is called after `prepare`, for `transcript` and for `resume`. It may replace `client`.
+
+        Args:
+            session_id: The id of a transcript in the CLI's folder, or the one that `observe` reported.
+
+        Returns:
+            How to start the CLI.
+
+        Raises:
+            InvalidInput: If the CLI cannot resume a session, as by default.
+        """
+        raise InvalidInput(f"the adapter of {self.run.profile.name} cannot resume a session")
 
     def converse(self, child: ChildProcess, should_stop: Callable[[], bool]) -> None:
         """Talk to each process of the CLI until it ends. The default closes its input and waits.

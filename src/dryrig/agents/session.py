@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import time
-from collections.abc import Sequence
+import uuid
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from dryrig.agents.driver import Driver, Launch, Observations, RunContext
+from dryrig.agents.earlier_session import EarlierSession, carried_over
 from dryrig.agents.errors import AgentRunError
 from dryrig.agents.hooks.events import EventKind
 from dryrig.agents.personal_settings import copy_project
+from dryrig.agents.spec import AgentSpec
 from dryrig.core.errors import DryrigError, MissingEvidence, SetupError
 from dryrig.core.events import AnyEvent, HookFiring, Session, ToolCall
 from dryrig.core.text import count, shorten
@@ -41,19 +45,24 @@ class AgentSession:
         if not isinstance(driver_class, type) or not issubclass(driver_class, Driver):
             raise SetupError(f"the driver of {self._profile.name} must be a subclass of dryrig.adapters.Driver")
         self._driver = driver_class(context)
-        spec, wire, client = context.spec, self._profile.load_wire(), self._driver.client
-        self._model: ModelBackend
-        if spec.live:
-            self._model = Relay(spec.live, wire, timeout=spec.timeout, stop_at=spec.stop_at, client=client)
-        else:
-            fill = self._workspace.fill
-            self._model = ScriptBackend([wire], spec.script, spec.subagents, spec.verdict, fill=fill, client=client)
+        self._model = self._new_model()
         self._events = self._profile.load_hooks().events if self._profile.hooks else {}
+        self._earlier: Trace | None = None
+
+    def _new_model(self) -> ModelBackend:
+        spec, wire, client = self._spec, self._profile.load_wire(), self._driver.client
+        if spec.live:
+            return Relay(spec.live, wire, timeout=spec.timeout, stop_at=spec.stop_at, client=client)
+        fill = self._workspace.fill
+        return ScriptBackend([wire], spec.script, spec.subagents, spec.verdict, fill=fill, client=client)
 
     def run(self) -> Trace:
         """Run the CLI, and return the trace. Raises RunError, with the trace, if the run cannot be scored."""
+        return self._observe(self._run_cli)[0]
+
+    def _observe(self, run_cli: Callable[[], ProcessResult]) -> tuple[Trace, Observations]:
         try:
-            finished = self._run_cli()
+            finished = run_cli()
             seen = self._driver.observe(self._model, finished)
         except DryrigError:
             raise
@@ -66,7 +75,7 @@ class AgentSession:
             trace = fakes.add_to(trace, self._model.started_at)
         errors = self._find_errors(seen, finished)
         if not errors:
-            return trace
+            return trace, seen
         summary = "\n".join(error.summary for error in errors)
         message = "\n".join([summary, *(f"note: {note}" for note in self._context.notes[:_MAX_NOTES_IN_ERROR])])
         cause = self._model.failure and self._model.failure.cause
@@ -79,8 +88,12 @@ class AgentSession:
 
     def _run_cli(self) -> ProcessResult:
         """Lay out the workspace, and run the CLI's processes in turn. Returns the last result, with all the output."""
-        spec, workspace, model = self._spec, self._workspace, self._model
-        with contextlib.closing(model), ModelServer(model.respond, sandboxed=workspace.sandboxed) as server:
+        spec, workspace = self._spec, self._workspace
+        with contextlib.ExitStack() as cleanup:
+            # A resumed session has a model of its own, at the same address.
+            cleanup.callback(lambda: self._model.close())
+            server = ModelServer(lambda request: self._model.respond(request), sandboxed=workspace.sandboxed)
+            cleanup.enter_context(server)
             if spec.plugin:
                 copy_project(Path(spec.plugin), workspace, in_subfolders=True, without=spec.world.replaces)
             spec.world.build(workspace)
@@ -89,26 +102,76 @@ class AgentSession:
             prepared = self._driver.prepare(server.url)
             launches = [prepared] if isinstance(prepared, Launch) else prepared
             workspace.watch()
-            self._context.started_at = time.time()
-            model.started_at = workspace.egress.started_at = time.monotonic()
-            stdout = stderr = ""
-            for launch in launches:
-                with ChildProcess(
-                    workspace,
-                    launch.argv,
-                    env={**workspace.environment(), **launch.env},
-                    timeout=spec.timeout - model.elapsed_ms() / 1000,
-                    max_output=MAX_OUTPUT_BYTES,
-                    listeners=server.listeners,
-                    sockets=True,
-                ) as child:
-                    self._driver.converse(child, lambda: model.failure is not None)
-                result = child.finished()
-                stdout += result.stdout
-                stderr += result.stderr
-                if result.exit_code != 0 or model.failure:
-                    break
-            return ProcessResult(result.exit_code, stdout, stderr, model.elapsed_ms(), result.stopped)
+            if spec.resume:
+                launches = self._run_earlier_session(spec.resume, launches, server)
+            elif spec.transcript is not None:
+                launches = self._resume(self._write_transcript(), spec)
+            return self._run_processes(launches, server)
+
+    def _write_transcript(self) -> str:
+        """Write the test's transcript where the CLI will find it, and return its session's id."""
+        from dryrig.agents.session_files import SessionFile  # Most runs have none.
+
+        session_id = self._spec.session_id or str(uuid.uuid4())
+        file = SessionFile(self._profile.load_hooks(), self._workspace, session_id, self._spec.transcript)
+        file.save()
+        return file.writer.session_id
+
+    def _resume(self, session_id: str, spec: AgentSpec) -> list[Launch]:
+        self._spec = self._context.spec = spec
+        launch = self._driver.resume(session_id)
+        self._model.close()
+        self._model = self._new_model()
+        return [launch]
+
+    def _run_earlier_session(
+        self, said: EarlierSession, launches: Sequence[Launch], server: ModelServer
+    ) -> list[Launch]:
+        """Run the session that `resume` describes, and return the launch that resumes it."""
+        spec = self._spec
+        earlier = dataclasses.replace(spec, **vars(said), model=spec.model_name, live=None, stop_at=None)
+        if spec.transcript is not None:
+            launches = self._resume(self._write_transcript(), earlier)
+        else:
+            self._model.close()
+            self._spec = self._context.spec = earlier
+            self._model = self._new_model()
+        try:
+            self._earlier, seen = self._observe(lambda: self._run_processes(launches, server))
+        except AgentRunError as error:
+            error.args, error.summary = (
+                (f"in the earlier session: {error}",),
+                f"in the earlier session: {error.summary}",
+            )
+            raise
+        # Without a script, as after `resume="hi"`, any answer will do.
+        if self._earlier.script_faults and (said.script or said.subagents):
+            raise AgentRunError(f"in the earlier session: {'; '.join(self._earlier.script_faults)}", self._earlier)
+        self._workspace.watch_again()
+        return self._resume(seen.session_id, spec)
+
+    def _run_processes(self, launches: Sequence[Launch], server: ModelServer) -> ProcessResult:
+        spec, workspace, model = self._spec, self._workspace, self._model
+        self._context.started_at = time.time()
+        model.started_at = workspace.egress.started_at = time.monotonic()
+        stdout = stderr = ""
+        for launch in launches:
+            with ChildProcess(
+                workspace,
+                launch.argv,
+                env={**workspace.environment(), **launch.env},
+                timeout=spec.timeout - model.elapsed_ms() / 1000,
+                max_output=MAX_OUTPUT_BYTES,
+                listeners=server.listeners,
+                sockets=True,
+            ) as child:
+                self._driver.converse(child, lambda: model.failure is not None)
+            result = child.finished()
+            stdout += result.stdout
+            stderr += result.stderr
+            if result.exit_code != 0 or model.failure:
+                break
+        return ProcessResult(result.exit_code, stdout, stderr, model.elapsed_ms(), result.stopped)
 
     def _build_trace(self, seen: Observations, duration_ms: float) -> Trace:
         spec, workspace = self._spec, self._workspace
@@ -146,7 +209,8 @@ class AgentSession:
             not_loaded=_unique([*seen.not_loaded, *left_out]),
             notes=_unique([*seen.notes, *self._context.notes, *workspace.notes]),
             limits=self._profile.limits.for_trace() | seen.limits.for_trace(),
-            unplayed=_unique(seen.unplayed),
+            unplayed=_unique([*(self._earlier.unplayed if self._earlier else ()), *seen.unplayed]),
+            earlier=carried_over(self._earlier) if self._earlier else (),
             truncated=tuple(sorted({*seen.truncated, *workspace.truncated})),
         )
 

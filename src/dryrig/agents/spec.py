@@ -11,14 +11,16 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from dryrig.agents.earlier_session import EarlierSession, parse_resume
 from dryrig.agents.plugin import Plugin
 from dryrig.agents.registry import DEFAULT_CLI, profile_for
 from dryrig.agents.sources import is_remote, resolve_source
+from dryrig.agents.transcripts import Transcript
 from dryrig.agents.world.world import WORLD_ARGUMENTS, World, parse_world
 from dryrig.core.errors import InvalidInput
 from dryrig.files.validation import as_json, convert, inside
 from dryrig.llm.live import LiveModel
-from dryrig.llm.script import NonEmpty, Step, VerdictSource, parse_script, parse_subagents, parse_verdict
+from dryrig.llm.script import Step, VerdictSource, parse_prompts, parse_script, parse_subagents, parse_verdict
 from dryrig.sandbox.egress.rules import EgressMode, validate_egress
 from dryrig.sandbox.policy import SandboxMode, needs_sandbox
 from dryrig.sandbox.process import validate_environment, validate_timeout
@@ -38,6 +40,8 @@ class AgentSpec:
     script: tuple[Step, ...]
     subagents: dict[str, tuple[Step, ...]]
     verdict: VerdictSource
+    transcript: Transcript | None
+    resume: EarlierSession | None
     plugin: Path | str | None
     plugin_dir: tuple[Path | str, ...]
     settings: dict[str, Any]
@@ -62,6 +66,8 @@ class AgentSpec:
     case_folder: Path | None = None
     # Whether the CLI only decides each call's permission. An empty `permission_mode` then leaves it to the settings.
     dry_run: bool = False
+    # The id that the session must have, because `{session_id}` was filled in with it.
+    session_id: str | None = None
 
     @property
     def files(self) -> dict[str, Any]:
@@ -75,8 +81,11 @@ class AgentSpec:
 
     @property
     def steps(self) -> list[Step]:
-        """The steps of the main script and of every subagent's."""
-        return [step for script in (self.script, *self.subagents.values()) for step in script]
+        """The steps of the main script and of every subagent's, in this session and in an earlier one."""
+        scripts = [self.script, *self.subagents.values()]
+        if self.resume:
+            scripts += [self.resume.script, *self.resume.subagents.values()]
+        return [step for script in scripts for step in script]
 
     @property
     def fake_tool_rules(self) -> tuple[str, ...]:
@@ -91,7 +100,7 @@ class AgentSpec:
         return self.model or (self.live.name if self.live else None)
 
 
-_NOT_IN_FILES = ("world", "live", "stop_at", "case_folder", "dry_run")
+_NOT_IN_FILES = ("world", "live", "stop_at", "case_folder", "dry_run", "session_id")
 # The arguments that a case file may have. A file cannot make a run cost money.
 ARGUMENTS = (
     *(field.name for field in fields(AgentSpec) if field.name not in _NOT_IN_FILES),
@@ -111,7 +120,6 @@ PLAIN_ARGUMENTS: dict[str, tuple[Any, Any]] = {
     "keep": (bool, False),
     "strict": (bool, True),
 }
-_PROMPTS: Any = NonEmpty | Annotated[tuple[NonEmpty, ...], msgspec.Meta(min_length=1)]
 
 
 def agent_spec(values: Mapping[str, Any]) -> AgentSpec:
@@ -129,18 +137,18 @@ def agent_spec(values: Mapping[str, Any]) -> AgentSpec:
     _check_live(supplied)
     sandbox = supplied.get("sandbox", "auto")
     needs_sandbox(sandbox)
-    with inside("prompt"):
-        prompts = convert(supplied.get("prompt"), _PROMPTS, "prompt")
     plugin_dirs = supplied.get("plugin_dir", ())
     if not isinstance(plugin_dirs, list | tuple):
         plugin_dirs = [plugin_dirs]
     if supplied.get("install") is True and "plugin" not in supplied and not plugin_dirs:
         raise InvalidInput("install: there is no plugin to install; give `plugin` or `plugin_dir`", path=("install",))
     return AgentSpec(
-        prompt=(prompts,) if isinstance(prompts, str) else prompts,
+        prompt=parse_prompts(supplied.get("prompt")),
         script=parse_script(supplied.get("script")),
         subagents=parse_subagents(supplied.get("subagents")),
         verdict=parse_verdict(supplied.get("verdict")),
+        transcript=_parse_transcript(supplied["transcript"], plain["cli"]) if "transcript" in supplied else None,
+        resume=parse_resume(supplied["resume"]) if "resume" in supplied else None,
         plugin=_parse_source(supplied["plugin"], "plugin") if "plugin" in supplied else None,
         plugin_dir=tuple(_parse_source(source, "plugin_dir") for source in plugin_dirs),
         world=parse_world(supplied),
@@ -166,6 +174,14 @@ def _check_live(supplied: Mapping[str, Any]) -> None:
     for name in ("script", "subagents", "verdict"):
         if name in supplied:
             raise InvalidInput(f"`{name}` cannot be used with `live`", path=(name,))
+
+
+def _parse_transcript(transcript: object, cli: str) -> Transcript:
+    from dryrig.agents.transcript_parser import parse_transcript  # It needs the hook engine.
+
+    if not (profile := profile_for(cli)).hooks:
+        raise InvalidInput(f"transcript cannot be used with {cli}", path=("transcript",))
+    return parse_transcript(transcript, profile.load_hooks())
 
 
 def _parse_source(source: object, name: str) -> Path | str:

@@ -28,7 +28,7 @@ from dryrig.agents.spec import ARGUMENTS, AgentSpec, agent_spec
 from dryrig.cases.experiment import ArmSpec, Experiment
 from dryrig.checks.agents.files import FileCheck
 from dryrig.checks.agents.guards import GuardStops, validate_kinds
-from dryrig.checks.framework.base import Check, Name, as_tuple, map_leaves
+from dryrig.checks.framework.base import Check, Name, as_tuple, map_leaves, with_nested
 from dryrig.core.errors import InvalidInput
 from dryrig.core.placeholders import fill_placeholder
 from dryrig.core.trace import Trace
@@ -41,6 +41,8 @@ AGENT_ARGUMENTS = (*ARGUMENTS, "skills", "live")
 SCRIPT_ARGUMENTS = ("script", "subagents", "verdict", "strict")
 # The arguments that name folders, and those that may hold command lines.
 FOLDER_ARGUMENTS = ("plugin", "plugin_dir", "skills", "cwd")
+# `transcript` names a file, unless it is a list.
+PATH_ARGUMENTS = (*FOLDER_ARGUMENTS, "transcript")
 COMMAND_ARGUMENTS = ("command", "settings", "mcp_servers", "cli_args", "env")
 _MAX_SKILL_FILES = 5000
 _MAX_SKILL_BYTES = 64 * 2**20
@@ -54,9 +56,9 @@ def parse_hook(section: dict[str, Any], folder: Path, checks: Sequence[Check]) -
         raise InvalidInput("a hook case needs `event`")
     if ("command" in arguments) == ("plugin" in arguments):
         raise InvalidInput("a hook case needs either `command`, or `plugin` to run that plugin's hooks")
-    if "cwd" in arguments:
-        arguments["cwd"] = resolve_source(arguments["cwd"], folder)
-    if any(isinstance(check, FileCheck) for check in checks):
+    for name in arguments.keys() & {"cwd", "transcript"}:
+        arguments[name] = resolve_source(arguments[name], folder)
+    if any(isinstance(check, FileCheck) for check in with_nested(checks)):
         arguments.setdefault("watch_files", True)
     run = _choose_runner(arguments, checks)
     if "plugin" in arguments:
@@ -96,7 +98,7 @@ def parse_agent(section: dict[str, Any], folder: Path) -> tuple[Callable[[], Tra
 def parse_agent_spec(section: dict[str, Any], folder: Path) -> AgentSpec:
     """Return the spec for an agent's arguments, with their paths resolved and any loose skills among its files."""
     arguments = _expand_here(section, folder)
-    for name in arguments.keys() & {"plugin", "plugin_dir"}:
+    for name in arguments.keys() & {"plugin", "plugin_dir", "transcript"}:
         arguments[name] = resolve_source(arguments[name], folder)
     skills = arguments.pop("skills", None)
     spec = dataclasses.replace(agent_spec(arguments), case_folder=folder)

@@ -326,7 +326,7 @@ class SentEvent(Event, frozen=True, kw_only=True, tag="sent_event"):
 
     event: str
     subject: str = ""
-    # Each path that any event of the session changed, as this event left it. Those in the home start with `~`.
+    # The paths that it changed, `~/path` for the home. The first event also has those that only later ones changed.
     files: tuple[FileState, ...] = ()
     home_written: tuple[str, ...] = ()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import posixpath
 import textwrap
@@ -24,6 +25,7 @@ from dryrig.core.events import (
     ModelRequest,
     ProgramCall,
     Reply,
+    SentEvent,
     Session,
     SubagentStart,
     ToolCall,
@@ -31,7 +33,8 @@ from dryrig.core.events import (
 from dryrig.core.home_record import HomeRecord, home_path, is_in_home
 from dryrig.core.outcomes import CheckResult
 from dryrig.core.secrets.redactor import Redactor
-from dryrig.core.text import printable
+from dryrig.core.text import count, printable
+from dryrig.core.turns import TurnNumber, events_of_turn, files_after, turn_index, turn_starts
 
 TRACE_FORMAT = 1
 # The name of the result for a call that a fake had no answer for.
@@ -337,6 +340,55 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             unplayed=self.unplayed,
         )
 
+    @functools.cached_property
+    def turn_count(self) -> int:
+        """The number of prompts in an agent run, or of events in a hook session."""
+        if self.target not in ("agent", "hook"):
+            raise InvalidInput(f"the trace of a {self.target} has no turns; only agent runs and hook sessions do")
+        if not (starts := turn_starts(self.events)) and self.target == "agent":
+            raise MissingEvidence("this trace has no record of its prompts, so its turns are not known")
+        return len(starts) or 1
+
+    def turn(self, number: TurnNumber) -> Self:
+        """Return what happened in one turn: one prompt of an agent run, or one event of a hook session.
+
+        Args:
+            number: The turn's number, from 1. "last" or a negative number counts from the end.
+
+        Returns:
+            The trace of that turn. It has no record of what is known only for the whole run.
+
+        Raises:
+            MissingEvidence: If the run had no such turn.
+            InvalidInput: If `number` is not a turn's number, or this is the trace of a subagent or a pipeline.
+        """
+        index, total = turn_index(number), self.turn_count
+        if not -total <= index < total:
+            raise MissingEvidence(f"there is no turn {number}: the run has {count(total, 'turn')}")
+        if total == 1:
+            return self
+        index %= total
+        turn, sent = events_of_turn(self.events, index, self.duration_ms), self.of_type(SentEvent)[: index + 1]
+        whole_only = ("egress",) if sent else ("egress", "files")
+        unobserved = dict.fromkeys(whole_only, "they are known only for the run as a whole") | self.unobserved
+        home = None
+        if sent:
+            turn.events.extend(files_after(sent, self.of_type(FileState), in_home=False))
+            home = self.home and replace(self.home, files=tuple(files_after(sent, self.home.files, in_home=True)))
+        replies = [event.text for event in turn.events if isinstance(event, Reply) and event.agent_id is None]
+        return replace(
+            self,
+            observed=tuple(name for name in self.observed if name not in unobserved),
+            unobserved=unobserved,
+            events=tuple(turn.events),
+            earlier=(*self.earlier, *turn.previous),
+            final_text=self.final_text if index == total - 1 else "".join(replies[-1:]),
+            usage=Usage(),
+            duration_ms=turn.duration_ms,
+            home=home,
+            home_written=sent[-1].home_written if sent else (),
+        ).with_secrets(vars(self).get("secrets", frozenset()))
+
     def score(self, *checks: Evaluable) -> list[CheckResult]:
         """Evaluate checks without raising on a failure.
 
@@ -401,7 +453,7 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         """Return a redactor that knows this run's secrets, since a message may show one without its name."""
         events = [
             event
-            for event in (*self.events, *(self.home.files if self.home else ()))
+            for event in (*self.earlier, *self.events, *(self.home.files if self.home else ()))
             if not isinstance(event, FileState) or event.change != "unchanged" or event.path.endswith(_SETTINGS_FILES)
         ]
         return (known or Redactor()).knowing(events, vars(self).get("secrets", ()))

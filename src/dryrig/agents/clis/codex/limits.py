@@ -40,7 +40,10 @@ def _why_missing(name: str, kind: str) -> str:
 LIMITS = Limits(
     events={event: _why_missing(event, "event") for event in MISSING_EVENTS},
     tools={tool: _why_missing(tool, "tool") for tool in (*MISSING_TOOLS, *_RARELY_HOOKED_TOOLS.split())},
-    arguments={"verdict": "Codex runs no prompt or agent hooks, so nothing would ask for a verdict"},
+    arguments={
+        "verdict": "Codex runs no prompt or agent hooks, so nothing would ask for a verdict",
+        "session_id": "Codex chooses a session's id itself, so {session_id} cannot be filled in beforehand",
+    },
     features={
         "prompt-hooks": "Codex runs no hooks of type prompt or agent",
         "http-hooks": "Codex runs no hooks of type http",

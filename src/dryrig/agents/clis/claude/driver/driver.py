@@ -40,8 +40,14 @@ class ClaudeDriver(Driver):
         self._recorder = HookRecorder(run)
 
     def prepare(self, model_url: str) -> Launch:
-        command, self._installed = launch.prepare(self.run, model_url, self._recorder)
-        return command
+        self._command, self._installed = launch.prepare(self.run, model_url, self._recorder)
+        chosen_id = [f"--session-id={self.run.spec.session_id}"] if self.run.spec.session_id else []
+        return Launch([*self._command.argv, *chosen_id], self._command.env)
+
+    def resume(self, session_id: str) -> Launch:
+        self.client = self._conversation = ClaudeConversation(self.run)
+        self.run.workspace.write_state(launch.DEBUG_LOG, b"")
+        return Launch([*self._command.argv, f"--resume={session_id}"], self._command.env)
 
     def converse(self, child: ChildProcess, should_stop: Callable[[], bool]) -> None:
         self._conversation.run(child, should_stop)
@@ -88,6 +94,7 @@ class ClaudeDriver(Driver):
             setup_errors=list(self._settings_errors()),
             run_errors=[*self._plugin_errors(transcript), *_model_errors(transcript, model)],
             pending_hook=_pending_hook(transcript),
+            session_id=str(transcript.inits[-1].get("session_id", "")) if transcript.inits else "",
             error_output=finished.stderr or finished.stdout,
         )
 

@@ -41,14 +41,24 @@ class CodexDriver(Driver):
 
     def __init__(self, run: RunContext) -> None:
         super().__init__(run)
-        self._names = CodexNames(run.workspace.inner_project, run.spec.subagents)
         self._setup = CodexSetup(run)
+        self._new_conversation()
+
+    def _new_conversation(self, resumes: str = "") -> None:
+        run = self.run
+        self._names = CodexNames(run.workspace.inner_project, run.spec.subagents)
         self._inventory = CodexInventory(run, self._setup, self._names)
-        self._conversation = CodexConversation(run, self._setup, self._inventory, self._names)
+        self._conversation = CodexConversation(run, self._setup, self._inventory, self._names, resumes)
         self.client = self._translator = CodexTranslator(self._names, self._conversation, run.profile.limits.tools)
 
     def prepare(self, model_url: str) -> Launch:
-        return self._setup.prepare(model_url)
+        self._command = self._setup.prepare(model_url)
+        return self._command
+
+    def resume(self, session_id: str) -> Launch:
+        self._new_conversation(resumes=session_id)
+        self._setup.write_starting_state()
+        return self._command
 
     def converse(self, child: ChildProcess, should_stop: Callable[[], bool]) -> None:
         self._conversation.run(child, should_stop)
@@ -82,6 +92,7 @@ class CodexDriver(Driver):
             setup_errors=conversation.setup_errors,
             run_errors=[] if model.errors_sent else list(self._failed_turns()),
             pending_hook=pending[-1] if pending else "",
+            session_id=conversation.thread,
             error_output=inventory.with_user_paths(finished.stderr),
         )
 

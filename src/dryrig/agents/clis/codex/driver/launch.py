@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -68,8 +69,7 @@ class CodexSetup:
             run.path_names.setdefault(f"{workspace.inner_state}/{name}", "the inline settings")
         self._base_config = merge_tables(_DEFAULT_CONFIG, user_config(workspace))
         self._add_plugins()
-        self.write("config.toml", to_toml(_CONFIG_AT_START))
-        self.write(f"{hook_recorder.FOLDER}/.keep", "")
+        self.write_starting_state()
         if self.settings.hooks:
             self.write("hooks.json", json.dumps(hooks_file(workspace, self.settings.hooks)))
 
@@ -94,6 +94,15 @@ class CodexSetup:
     def write(self, name: str, text: str) -> None:
         """Write a file in Codex's home. Call it only before the thread starts: the run's code can reach that folder."""
         self._run.workspace.write_state(name, text.encode(errors="replace"))
+
+    def write_starting_state(self) -> None:
+        """Write what each process of Codex starts with: no plugins yet, and no recordings of hooks."""
+        self.write("config.toml", to_toml(_CONFIG_AT_START))
+        # This replaces any link on the way to the folder, so nothing outside it is removed.
+        self.write(f"{hook_recorder.FOLDER}/.keep", "")
+        for recording in (self._run.workspace.state / hook_recorder.FOLDER).glob("*.in"):
+            with contextlib.suppress(OSError):
+                recording.unlink()
 
     def write_full_config(self) -> None:
         """Replace the configuration that Codex started with by the run's own."""

@@ -1,0 +1,45 @@
+"""The placeholder `{session_id}`, with which a test writes a state file that belongs to the session."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from dryrig.agents.world.world import World
+from dryrig.core.errors import InvalidInput
+
+PLACEHOLDER = "{session_id}"
+
+# In code, the same text is a variable of the shell, or a field of an f-string.
+_PLACEHOLDER_PATTERN = r"(?<!\$)\{session_id\}"
+_CODE_ENDINGS = (".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".tsx", ".rb", ".rs")
+
+
+def world_with_session_id(world: World, session_id: str) -> World:
+    """Return a world with the placeholder filled in in its `files` and its `home`."""
+    home = world.home and with_session_id(world.home, session_id)
+    return replace(world, files=with_session_id(world.files, session_id), home=home)
+
+
+def with_session_id(files: Mapping[str, Any], session_id: str) -> dict[str, Any]:
+    """Return files, or variables, with the placeholder filled in in each name, and in any content that is not code."""
+    filled = {}
+    for name, content in files.items():
+        if PLACEHOLDER in name and not re.fullmatch(r"[\w-][\w.-]*", session_id):
+            raise InvalidInput(f"the session id {session_id!r} cannot be a part of the path {name}")
+        is_code = isinstance(content, str) and (content.startswith("#!") or name.endswith(_CODE_ENDINGS))
+        filled[_fill(name, session_id)] = content if is_code else _fill(content, session_id)
+    return filled
+
+
+def _fill(value: Any, session_id: str) -> Any:
+    if isinstance(value, Mapping):
+        return {_fill(key, session_id): _fill(item, session_id) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_fill(item, session_id) for item in value]
+    if isinstance(value, str) and PLACEHOLDER in value:
+        return re.sub(_PLACEHOLDER_PATTERN, lambda _: session_id, value)
+    return value

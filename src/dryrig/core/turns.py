@@ -1,0 +1,82 @@
+"""The division of a run's events into turns. A turn is one prompt of an agent run, or one event of a hook session."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Literal, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from dryrig.core.errors import InvalidInput
+from dryrig.core.events import (
+    AnyEvent,
+    Egress,
+    FileState,
+    Grade,
+    ModelRequest,
+    Prompt,
+    SentEvent,
+    Session,
+    SubagentStart,
+)
+from dryrig.core.home_record import is_in_home
+
+TurnNumber = Annotated[int, msgspec.Meta(ge=-(2**31), le=2**31)] | Literal["first", "last"]
+
+
+class TurnEvents(NamedTuple):
+    """The events of one turn, without files or egress. `previous` holds the agent's last request before it, if any."""
+
+    events: list[AnyEvent]
+    previous: list[ModelRequest]
+    duration_ms: float
+
+
+def turn_index(number: TurnNumber) -> int:
+    """Return the position in a list of the turn that a user named. Raise InvalidInput if that is no turn's number."""
+    if number in ("first", "last"):
+        return 0 if number == "first" else -1
+    if type(number) is not int or number == 0:
+        raise InvalidInput(f'{number!r} is no turn: count from 1, or from the end with "last", -1, -2 and so on')
+    return number - 1 if number > 0 else number
+
+
+def turn_starts(events: Sequence[AnyEvent]) -> list[Prompt | SentEvent]:
+    """Return the event that starts each turn. A trace of one hook event has none."""
+    return [event for event in events if isinstance(event, Prompt | SentEvent)]
+
+
+def events_of_turn(events: Sequence[AnyEvent], index: int, duration_ms: float) -> TurnEvents:
+    """Return the turn at `index`, from 0. What precedes the first prompt, such as SessionStart, is in the first."""
+    times = [0.0, *(start.at_ms for start in turn_starts(events)[1:]), duration_ms]
+    # A subagent may outlast its turn, and checks on it need all that it did.
+    started_at = {event.agent_id: event.at_ms for event in events if isinstance(event, SubagentStart)}
+    own: list[AnyEvent] = []
+    previous: list[ModelRequest] = []
+    for event in events:
+        if isinstance(event, FileState | Egress):
+            continue
+        turn = bisect.bisect_right(times, started_at.get(event.agent_id, event.at_ms), 1, len(times) - 1) - 1
+        # A grade belongs to its text, and what the CLI loaded stays loaded.
+        if turn == index or isinstance(event, Grade) or (turn < index and isinstance(event, Session)):
+            own.append(event)
+        elif turn < index and isinstance(event, ModelRequest) and event.kind == "main":
+            previous = [event]
+    return TurnEvents(own, previous, times[index + 1] - times[index])
+
+
+def files_after(sent: Sequence[SentEvent], final: Iterable[FileState], *, in_home: bool) -> list[FileState]:
+    """Return the files of the workspace or the home as the last of `sent` left them, with the changes that it made.
+
+    `sent` are the session's events from the first on, and `final` the files at its end.
+    """
+    states = {state.path: state for state in final if state.change == "unchanged"}
+    for event in sent[:-1]:
+        for state in event.files:
+            states[state.path] = replace(state, change="unchanged")
+            if state.change == "deleted":
+                del states[state.path]
+    states |= {state.path: state for state in sent[-1].files}
+    return [state for path, state in sorted(states.items()) if is_in_home(path) == in_home]
