@@ -89,7 +89,7 @@ class HookRunner:
             effect = HookEffect(crash=f"it was still running at the limit of {self.timeout:g} s")
         else:
             effect = interpret(self.dialect, hook, self.payload, **output)
-        subject, native_subject = self._subjects()
+        subject, native_subject = self.subjects()
         firing = HookFiring(
             at_ms=elapsed * 1000,
             event=self.payload["hook_event_name"],
@@ -104,7 +104,7 @@ class HookRunner:
         )
         return HookOutcome(firing, aborted, started, missing_program)
 
-    def _subjects(self) -> tuple[str, str]:
+    def subjects(self) -> tuple[str, str]:
         """Return the event's subject as traces name it, and the CLI's own name for it if that differs."""
         field = self.dialect.events[self.payload["hook_event_name"]].subject
         subject = matching.subject_of(self.dialect, self.payload)
