@@ -42,7 +42,7 @@ class ClaudeFirings:
         transcript: ClaudeTranscript,
         log: DebugLog,
         evidence: RunEvidence,
-        recorder: HookRecorder | None = None,
+        recorder: HookRecorder,
     ) -> None:
         self._run = run
         self._dialect = run.profile.load_hooks()
@@ -50,7 +50,7 @@ class ClaudeFirings:
         self._transcript = transcript
         self._log = log
         self._evidence = evidence
-        self._recorder = recorder or HookRecorder(run)
+        self._recorder = recorder
 
     def find(
         self, verdicts: Sequence[tuple[ModelRequest, Verdict]], declared: list[tuple[str, str]]
