@@ -13,11 +13,13 @@ from dryrig.agents.clis.claude.driver.debug_log import RECORDER_PREFIX, DebugLog
 from dryrig.agents.clis.claude.driver.evidence import RunEvidence, mark_quotes
 from dryrig.agents.clis.claude.driver.firings import ClaudeFirings
 from dryrig.agents.clis.claude.driver.hook_recorder import HookRecorder
+from dryrig.agents.clis.claude.driver.mod_log import ModLog
+from dryrig.agents.clis.claude.driver.mod_recorder import ModRecorder
+from dryrig.agents.clis.claude.driver.mods import ClaudeMods
 from dryrig.agents.clis.claude.driver.transcript import TOOL_ALIASES, ClaudeTranscript, tool_name
 from dryrig.agents.driver import Driver, Launch, Observations, RunContext
 from dryrig.agents.errors import AgentRunError, PluginRejected, SettingsRejected
 from dryrig.agents.json_lines import Message
-from dryrig.agents.profile import Limits
 from dryrig.core.events import AnyEvent, HookFiring, Session
 from dryrig.core.text import shorten
 from dryrig.llm.backend import ModelBackend
@@ -40,9 +42,12 @@ class ClaudeDriver(Driver):
         self._recorder = HookRecorder(run)
 
     def prepare(self, model_url: str) -> Launch:
-        self._command, self._installed = launch.prepare(self.run, model_url, self._recorder)
+        command, self._installed = launch.prepare(self.run, model_url, self._recorder)
+        self._mod_recorder = ModRecorder(self.run)
+        program, *arguments = command.argv
+        self._command = Launch([program, *self._mod_recorder.install(), *arguments], command.env)
         chosen_id = [f"--session-id={self.run.spec.session_id}"] if self.run.spec.session_id else []
-        return Launch([*self._command.argv, *chosen_id], self._command.env)
+        return Launch([*self._command.argv, *chosen_id], command.env)
 
     def resume(self, session_id: str) -> Launch:
         self.client = self._conversation = ClaudeConversation(self.run)
@@ -60,13 +65,15 @@ class ClaudeDriver(Driver):
         declared = list(self._declared_hooks())
         evidence = RunEvidence(transcript, model.requests, hook_events)
         firings = ClaudeFirings(self.run, transcript, log, evidence, self._recorder).find(model.verdicts, declared)
+        mods = ClaudeMods(self.run, self._mod_recorder, ModLog(log.lines), transcript, model.requests)
 
         declared_commands = [command for _, command in declared]
         # The log knows which hooks fired, but may have altered their commands.
         requests = mark_quotes(model.requests, [*(firing.command for firing in firings), *declared_commands])
-        sessions = [self._session(at_ms, init, log) for at_ms, init in transcript.system("init")]
+        sessions = [mods.describe(self._session(at_ms, init, log)) for at_ms, init in transcript.system("init")]
         events: list[AnyEvent] = [*self._conversation.prompts, *sessions, *transcript.events(requests)]
-        events += [*evidence.calls_with_rewrites(firings), *map(self._with_declared_command, firings)]
+        events += [*mods.update_calls(evidence.calls_with_rewrites(firings)), *mods.firings]
+        events += map(self._with_declared_command, firings)
 
         subject_events = {name for name, event in hook_events.items() if event.subject}
         lacks_subject = any(firing.event in subject_events and not firing.subject for firing in firings)
@@ -78,21 +85,23 @@ class ClaudeDriver(Driver):
         }
         last_result = transcript.turn_results[-1] if transcript.turn_results else {}
         cost = last_result.get("total_cost_usd")
+        is_blocked = self._last_prompt_was_blocked(firings + mods.firings)
+        hooks_gap = mods.gap if log_text else _NO_LOG
         return Observations(
             answered=self._conversation.answered_prompts >= len(self.run.spec.prompt),
-            output="" if self._last_prompt_was_blocked(firings) else str(last_result.get("result") or ""),
+            output="" if is_blocked else str(last_result.get("result") or ""),
             events=events,
             observed=("output", "tools", "hooks"),
-            unobserved={} if log_text else {"hooks": _NO_LOG},
+            unobserved={"hooks": hooks_gap} if hooks_gap else {},
             requests=requests,
-            declared_hooks=declared_commands,
-            not_loaded=[note for text, note in skipped.items() if ": hooks" in text],
+            declared_hooks=[*declared_commands, *mods.events],
+            not_loaded=[note for text, note in skipped.items() if ": hooks" in text] + list(mods.not_loaded()),
             truncated=["async-hook-running"] if is_async_running else [],
-            limits=Limits(features={"hook-subjects": _NO_SUBJECT} if lacks_subject else {}),
-            notes=[*skipped.values(), *(_load_notes(sessions[-1]) if sessions else ())],
+            limits=mods.limits(features={"hook-subjects": _NO_SUBJECT} if lacks_subject else {}),
+            notes=[*skipped.values(), *mods.notes(), *(_load_notes(sessions[-1]) if sessions else ())],
             estimated_cost=float(cost) if isinstance(cost, int | float) else None,
             setup_errors=list(self._settings_errors()),
-            run_errors=[*self._plugin_errors(transcript), *_model_errors(transcript, model)],
+            run_errors=[*self._plugin_errors(transcript), *mods.load_errors(), *_model_errors(transcript, model)],
             pending_hook=_pending_hook(transcript),
             session_id=str(transcript.inits[-1].get("session_id", "")) if transcript.inits else "",
             error_output=finished.stderr or finished.stdout,
