@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Collection
 
 import msgspec
 
@@ -15,8 +16,11 @@ from dryrig.core.text import quote
 from dryrig.sandbox.workspace import Workspace
 
 
-def install_for_hooks(spec: HookSpec, workspace: Workspace) -> tuple[HookSpec, InstalledPaths]:
-    """Install the spec's plugin in a workspace in which nothing has run. Returns the spec with the installed hooks.
+def install_for_hooks(spec: HookSpec, workspace: Workspace, events: Collection[str]) -> tuple[HookSpec, InstalledPaths]:
+    """Install the spec's plugin in a workspace in which nothing has run.
+
+    Returns:
+        The spec with the installed plugin and its hooks for `events`, and the plugin's folders.
 
     Raises:
         InvalidInput: If it is no plugin, or is not in git.
@@ -40,7 +44,7 @@ def install_for_hooks(spec: HookSpec, workspace: Workspace) -> tuple[HookSpec, I
     if faults := plugin.hook_load_failures:
         raise RunError("\n".join([f"{subject} its hooks do not load, so no test of them counts:", *faults, *notes]))
     if spec.plugin:
-        hooks = tuple(hook for hook in plugin.hooks if hook.event == spec.event["hook_event_name"])
+        hooks = tuple(hook for hook in plugin.hooks if hook.event in events)
         return msgspec.structs.replace(spec, plugin=plugin, hooks=hooks), paths
     wanted = spec.hooks[0]
     if not any((hook.event, hook.command) == (wanted.event, wanted.command) for hook in plugin.hooks):
