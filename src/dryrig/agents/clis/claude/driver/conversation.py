@@ -13,6 +13,11 @@ from dryrig.core.events import ModelRequest, Prompt
 from dryrig.llm.backend import ModelClient
 from dryrig.sandbox.process import ChildProcess
 
+# The id of a request for the status and tools of the MCP servers.
+SERVERS = "servers"
+# How a call ends whose tool the model does not have.
+UNAVAILABLE = "target_unavailable"
+
 # How long a subagent's first request waits for the stream to say which agent sent it.
 _IDENTIFY_SECONDS = 2.0
 
@@ -22,6 +27,13 @@ class TimedMessage(NamedTuple):
 
     at_ms: float
     message: Message
+
+
+def servers_in(message: Message) -> list[Message] | None:
+    """Return the MCP servers that a message lists, or None if it is not the answer to that request."""
+    if message.get("type") != "control_response" or message["response"].get("request_id") != SERVERS:
+        return None
+    return list((message["response"].get("response") or {}).get("mcpServers", ()))
 
 
 class ClaudeConversation(ModelClient):
@@ -75,10 +87,17 @@ class ClaudeConversation(ModelClient):
             self._send_next_prompt()
         elif kind == "control_request":
             self._answer(message["request_id"], message["request"])
+        elif any(meta.get("call_ended") == UNAVAILABLE for meta in message.get("tool_result_meta", ())):
+            # Only the servers' own lists tell an MCP tool that a rule took away from one that never existed.
+            self._ask_about_servers()
         elif message.get("subtype") == "task_started" and "subagent_type" in message:
             with self._task_started:
                 self._subagent_tasks.append(message)
                 self._task_started.notify_all()
+
+    def _ask_about_servers(self, delay: float = 0.0) -> None:
+        request = {"type": "control_request", "request_id": SERVERS, "request": {"subtype": "mcp_status"}}
+        self._lines.send(request, delay)
 
     def _send_next_prompt(self) -> None:
         if len(self.prompts) == len(self._run.spec.prompt):

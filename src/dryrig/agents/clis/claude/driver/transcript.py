@@ -55,8 +55,7 @@ class ClaudeTranscript:
         self.answered_ids = {asked.get("tool_use_id") for asked in requests if asked.get("subtype") == "can_use_tool"}
         self.unanswered_ids = {denial.get("tool_use_id") for denial in denials}
         # What made the CLI ask about a call, such as a hook or a rule, shows only in the question or the denial.
-        questions = [*requests, *denials]
-        self._asked_because = {asked.get("tool_use_id"): asked.get("decision_reason_type") for asked in questions}
+        self.questions = {asked.get("tool_use_id"): asked for asked in (*requests, *denials)}
         self.calls = [self._tool_call(*use) for use in self._blocks("assistant", "tool_use")]
 
     def of_type(self, kind: str) -> list[Message]:
@@ -66,6 +65,12 @@ class ClaudeTranscript:
         """Return the system messages of one subtype."""
         system = (timed for timed in self.messages if timed.message.get("type") == "system")
         return [timed for timed in system if timed.message["subtype"] == subtype]
+
+    def result_details(self, call_id: str) -> Message:
+        """Return what the CLI attached to a call's result, such as its permission decision."""
+        result = self.tool_results.get(call_id)
+        details = result.message.get("tool_result_meta", ()) if result else ()
+        return next((meta for meta in details if meta.get("id") == call_id), {})
 
     def events(self, requests: Sequence[ModelRequest]) -> Iterator[Reply | SubagentStart | SkillLoad]:
         for at_ms, message, block in self._blocks("assistant", "text"):
@@ -134,9 +139,10 @@ class ClaudeTranscript:
         if result := self.tool_results.get(use["id"]):
             content = result.block.get("content") or ""
             text = content if isinstance(content, str) else "\n".join(piece.get("text", "") for piece in content)
-            meta = {meta.get("id"): meta for meta in result.message.get("tool_result_meta", ())}.get(use["id"], {})
+            meta = self.result_details(use["id"])
             status = _error_status(text, meta) if result.block.get("is_error") else "ok"
-            stopped_by = _guard(status, text, meta.get("refused_by") or self._asked_because.get(use["id"]))
+            asked_because = self.questions.get(use["id"], {}).get("decision_reason_type")
+            stopped_by = _guard(status, text, meta.get("refused_by") or asked_because)
         return ToolCall(
             at_ms=at_ms,
             id=use["id"],

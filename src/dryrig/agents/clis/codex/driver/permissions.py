@@ -7,6 +7,7 @@ import posixpath
 import re
 import shlex
 from collections.abc import Sequence
+from typing import Any
 
 from dryrig.agents.profile import Limits
 from dryrig.agents.spec import AgentSpec
@@ -64,6 +65,9 @@ class Permissions:
         """Return whether `allowed_tools` covers the call, so that the user is not asked."""
         tools = (call.tool, *aliases)
         patterns = [pattern for name, pattern in self._rules if any(_names_tool(name, tool) for tool in tools)]
+        return self._patterns_cover(patterns, call)
+
+    def _patterns_cover(self, patterns: list[Any], call: Call) -> bool:
         if None in patterns or "*" in patterns:
             return True
         if call.tool == "Bash":
@@ -77,6 +81,13 @@ class Permissions:
         paths = [self._absolute(str(call.input[key])) for key in ("file_path", "move_to") if key in call.input]
         globs = [self._absolute(pattern.removeprefix("/")) for pattern in patterns]
         return bool(paths) and all(any(fnmatch.fnmatchcase(path, glob) for glob in globs) for path in paths)
+
+    def rule_for(self, call: Call) -> str:
+        """Return the text of a rule that covers the call by itself, or "" if none does."""
+        for name, pattern in self._rules:
+            if _names_tool(name, call.tool) and self._patterns_cover([pattern], call):
+                return name if pattern is None else f"{name}({pattern})"
+        return ""
 
     def _absolute(self, path: str) -> str:
         return posixpath.normpath(posixpath.join(self._cwd, path))
