@@ -28,7 +28,7 @@ from dryrig.core.secrets.redactor import secrets_in
 from dryrig.files.documents import Document, KeyPath, display_path, read_documents
 from dryrig.files.validation import convert, inside
 
-TARGET_KEYS = ("hook", "agent", *EXPERIMENT_KINDS)
+TARGET_KEYS = ("hook", "agent", "permissions", *EXPERIMENT_KINDS)
 FIXTURE_KEYS = frozenset({"input", "asserts", "class_expected", "min_results", "differs_from"})
 # A file that has none of these keys is some other kind of JSON or YAML.
 CASE_KEYS = frozenset({"id", "checks", *FIXTURE_KEYS, "hook", "agent"})
@@ -45,6 +45,7 @@ class CaseKeys(CommonKeys):
 
     hook: dict[str, Any] | None = None
     agent: dict[str, Any] | None = None
+    permissions: dict[str, Any] | None = None
     trigger: dict[str, Any] | None = None
     selection: dict[str, Any] | None = None
     ab: dict[str, Any] | None = None
@@ -162,16 +163,23 @@ def _parse_case(data: dict[str, Any], cli: str, folder: Path, document: Document
         raise InvalidInput(message, path=("pass_rate",))
     trials, pass_rate = written.repeats()
     with inside("checks"):
-        if not written.checks and kind not in EXPERIMENT_KINDS:
+        if not written.checks and kind in ("hook", "agent"):
             raise InvalidInput(f"the case {written.id!r} has no checks, so it could never fail")
         checks = parse_checks([] if written.checks is None else written.checks)
 
     run, experiment, design = None, None, {}
+    named_checks = [NamedCheck(check.key, check, check.dimension) for check in checks]
     with inside(kind):
         if kind == "hook":
             run = parse_hook(data[kind], folder, checks)
         elif kind == "agent":
             run, experiment = parse_agent(data[kind], folder)
+        elif kind == "permissions":
+            from dryrig.cases import permission_tables
+
+            run = permission_tables.parse_permissions(data[kind], folder)
+            named_checks[:0] = permission_tables.row_checks(data[kind], document, (*path, kind))
+            design = permission_tables.inputs_of(data[kind])
         else:
             experiment = parse_experiment(kind, data[kind], folder, checks)
             design = _design_of(experiment)
@@ -180,7 +188,7 @@ def _parse_case(data: dict[str, Any], cli: str, folder: Path, document: Document
         "id": f"{written.id}[{cli}]" if cli else str(written.id),
         "kind": kind,
         "cli": cli,
-        "checks": tuple(NamedCheck(check.key, check, check.dimension) for check in checks),
+        "checks": tuple(named_checks),
         "graded": graded,
         "judged": judged,
         "tags": written.tags,

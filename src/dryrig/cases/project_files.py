@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from dryrig.cases.case import EXPERIMENT_KINDS, Case, FixtureCase
+from dryrig.cases.case import Case, FixtureCase
 from dryrig.cases.discovery import DEFAULT_FOLDERS, case_files, is_named_as_cases
 from dryrig.cases.fixtures import FixtureReader
-from dryrig.cases.parser import CASE_KEYS, FIXTURE_KEYS, read_cases, read_entries
+from dryrig.cases.parser import CASE_KEYS, FIXTURE_KEYS, TARGET_KEYS, read_cases, read_entries
 from dryrig.config import Config, find_config
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.typos import is_same_name
@@ -110,12 +110,14 @@ def _is_other_data(file: Path) -> bool:
         mappings = [data for _, _, data in read_entries(file) if isinstance(data, dict)]
     except InvalidInput:
         return False
-    return all(len(data.keys() & {*CASE_KEYS, *EXPERIMENT_KINDS}) < 2 for data in mappings)
+    return all(len(data.keys() & {*CASE_KEYS, *TARGET_KEYS}) < 2 for data in mappings)
 
 
 def _has_dryrig_keys(data: dict[str, Any]) -> bool:
     """Return whether an entry has a key that only dryrig uses, in any spelling."""
     has_target = any(isinstance(data.get(key), dict) for key in ("input", "hook", "agent"))
+    if isinstance(table := data.get("permissions"), dict) and "id" in data and table.keys() & {"project", "deny"}:
+        return True
     our_keys = (*FIXTURE_KEYS - {"input"}, "checks") if has_target else ("class_expected",)
     return any(is_same_name(str(key), known) for key in data for known in our_keys)
 

@@ -7,12 +7,14 @@ from typing import Any, Literal
 
 import msgspec
 
+from dryrig.agents.permissions import SETUP_ARGUMENTS
 from dryrig.agents.spec import PLAIN_ARGUMENTS
 from dryrig.agents.transcript_parser import WrittenMessage
 from dryrig.cases.asserts import CONDITIONS, TIME_KEYS, TONE_KEYS
 from dryrig.cases.eval_sections import ARM_ARGUMENTS, SECTIONS
 from dryrig.cases.fixtures import WrittenFixture
 from dryrig.cases.parser import TARGET_KEYS, CaseKeys
+from dryrig.cases.permission_tables import DECISIONS, WrittenRow
 from dryrig.cases.target_sections import AGENT_ARGUMENTS, HOOK_ARGUMENTS
 from dryrig.checks.framework.base import FUNCTION_ARGUMENTS, REGISTRY, Check, fields_of
 from dryrig.config import Settings
@@ -24,7 +26,7 @@ _SCRIPT = list[str | WrittenTurn | list[Call]]
 # The runners validate these arguments by hand, so their types are given here.
 _ARGUMENT_TYPES: dict[str, Any] = {
     **{name: kind for name, (kind, _) in PLAIN_ARGUMENTS.items()},
-    **dict.fromkeys(("command", "plugin", "matcher", "condition", "cwd"), str),
+    **dict.fromkeys(("command", "plugin", "project", "matcher", "condition", "cwd"), str),
     **dict.fromkeys(("prompt", "plugin_dir", "skills", "cli"), str | list[str]),
     **dict.fromkeys(("timeout", "hook_timeout"), float),
     **dict.fromkeys(("is_async", "trusted", "watch_files", "live"), bool),
@@ -35,6 +37,8 @@ _ARGUMENT_TYPES: dict[str, Any] = {
     "subagents": dict[str, _SCRIPT],
     "verdict": bool | Verdict,
     **dict.fromkeys(("files", "home"), dict[str, str | dict[str, Any] | list[Any]]),
+    "fake_programs": dict[str, Any],
+    "fake_mcp": dict[str, dict[str, Any]],
     "git": bool | str | dict[str, Any],
     "env": dict[str, str | int],
     "egress": Literal["deny", "record"] | list[str],
@@ -53,10 +57,11 @@ def case_schema() -> dict[str, Any]:
     case["properties"] |= {
         "hook": _arguments(HOOK_ARGUMENTS, ["event"], definitions),
         "agent": _arguments(AGENT_ARGUMENTS, ["prompt"], definitions),
+        "permissions": _permissions_section(definitions),
         **{kind: _eval_section(shape, definitions) for kind, shape in SECTIONS.items()},
         "checks": {**_CHECK_LIST, "minItems": 1},
     }
-    needs_no_checks = ("trigger", "selection")
+    needs_no_checks = ("permissions", "trigger", "selection")
     case["oneOf"] = [{"required": [kind] if kind in needs_no_checks else [kind, "checks"]} for kind in TARGET_KEYS]
     definitions["Case"] = case
     definitions["Check"] = _any_check(definitions)
@@ -68,6 +73,12 @@ def case_schema() -> dict[str, Any]:
         "anyOf": [entry, {"type": "array", "items": entry, "minItems": 1}],
         "$defs": definitions,
     }
+
+
+def _permissions_section(definitions: dict[str, Any]) -> dict[str, Any]:
+    section = _arguments(SETUP_ARGUMENTS, [], definitions)
+    section["properties"] |= dict.fromkeys(DECISIONS, _describe(list[str | WrittenRow] | None, definitions))
+    return section
 
 
 def _eval_section(shape: Any, definitions: dict[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from dryrig.cases.case import Case, ExperimentCase, ScriptedCase
+from dryrig.cases.permission_tables import parse_permissions
 from dryrig.cases.target_sections import parse_agent, parse_hook
 from dryrig.checks.agents.guards import GuardStops
 
@@ -19,6 +20,8 @@ def without_sandbox(case: Case) -> Case:
     section = unsandboxed_arguments(case, case.section)
     if case.kind == "hook":
         return replace(case, run=parse_hook(section, case.folder, case.every_check), no_sandbox=True)
+    if case.kind == "permissions":
+        return replace(case, run=parse_permissions(section, case.folder), no_sandbox=True)
     run = parse_agent(section, case.folder)[0] if case.kind == "agent" else None
     if isinstance(case, ScriptedCase):
         return replace(case, run=run, no_sandbox=True)

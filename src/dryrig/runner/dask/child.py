@@ -19,6 +19,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dryrig.agents.api import run_agent_spec
+from dryrig.cases.permission_tables import parse_permissions
 from dryrig.cases.target_sections import parse_agent, parse_agent_spec, parse_hook
 from dryrig.core.errors import DryrigError, SetupError
 from dryrig.core.events import Part
@@ -82,6 +83,8 @@ class _TrialServer:
         arguments, folder = map_folders_into(assignment.arguments, root), Path(f"{root}{assignment.folder}")
         if assignment.kind == "hook":
             return parse_hook(arguments, folder, assignment.checks)()
+        if assignment.kind == "permissions":
+            return parse_permissions(arguments, folder)()
         if assignment.changes is None:
             run, _ = parse_agent(arguments, folder)
             assert run
