@@ -138,7 +138,9 @@ def _run_plugin_hooks(run: Callable[..., Trace], source: Any, arguments: dict[st
     for name in ("matcher", "condition", "hook_timeout", "is_async"):
         if name in arguments:
             raise InvalidInput(f"{name} is for one `command`; a plugin's hooks have their own", path=(name,))
-    cli = hook_spec("true", **arguments).cli
+    # A command line would have nothing to install.
+    others = {name: value for name, value in arguments.items() if not (name == "install" and value is True)}
+    cli = hook_spec("true", **others).cli
     # The plugin is loaded when the case runs, so that a broken one is an error of this case and stops no other.
     return lambda: run(load_plugin(source, cli=cli), **arguments)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import keyword
 import os
 import signal
 import sys
@@ -20,7 +21,7 @@ INTERRUPTED = 130
 # The sections of `--help`. Each command is in the module of its name, under that name or as `command`.
 _SECTIONS = {
     "Test": ("audit", "run", "eval"),
-    "Set up": ("demo", "init", "doctor", "schema"),
+    "Set up": ("demo", "init", "import", "doctor", "schema"),
     "Saved runs": ("show", "history", "compare", "rescore", "merge", "publish", "serve"),
     "Fixtures": ("capture", "sync"),
 }
@@ -72,7 +73,7 @@ class _LazyGroup(click.Group):
 
 
 def _load_command(name: str) -> click.Command:
-    module = importlib.import_module(f"dryrig.cli.{name}")
+    module = importlib.import_module(f"dryrig.cli.{name}_" if keyword.iskeyword(name) else f"dryrig.cli.{name}")
     command: click.Command = getattr(module, "command", None) or getattr(module, name)
     return command
 

@@ -64,8 +64,8 @@ def _command_line(run: RunContext, installed: dict[str, Path]) -> list[str]:
     argv += ["--input-format=stream-json", "--output-format=stream-json"]
     argv += [f"--permission-mode={spec.permission_mode}", f"--debug-file={state}/{DEBUG_LOG}"]
     argv += ["--settings", f"{state}/{_INLINE_SETTINGS}"]
-    for inner_path in installed:
-        argv += ["--plugin-dir", inner_path]
+    if not spec.world.install:
+        argv += [word for inner_path in installed for word in ("--plugin-dir", inner_path)]
     argv += [f"--allowedTools={tool}" for tool in workspace.fill(spec.allowed_tools)]
     if spec.mcp_servers:
         argv.append(f"--mcp-config={state}/{_INLINE_MCP}")
@@ -78,6 +78,10 @@ def _command_line(run: RunContext, installed: dict[str, Path]) -> list[str]:
 
 def _install_plugins(run: RunContext, settings: dict[str, Any]) -> dict[str, Path]:
     workspace = run.workspace
+    if run.spec.world.install:
+        from dryrig.agents.clis.claude.driver.install import install_plugins
+
+        return install_plugins(run, settings)
     installed = {}
     if run.spec.plugin:
         root = Path(run.spec.plugin)

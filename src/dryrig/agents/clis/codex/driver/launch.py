@@ -38,7 +38,7 @@ _DEFAULT_CONFIG = {
 
 
 class PluginInstall(NamedTuple):
-    """A plugin in a marketplace of its own. `root` is the user's folder, and `listing` the marketplace's file."""
+    """A plugin in a marketplace. `root` is the user's folder, and `listing` the marketplace's file."""
 
     name: str
     root: Path
@@ -151,6 +151,9 @@ class CodexSetup:
 
     def _add_plugins(self) -> None:
         run, workspace = self._run, self._run.workspace
+        if run.spec.world.install:
+            self._add_published()
+            return
         if run.spec.plugin:
             plugin = run.read_plugin(Path(run.spec.plugin), in_workspace=True)
             if plugin and plugin.kind == "plugin":
@@ -162,6 +165,18 @@ class CodexSetup:
                 if plugin.kind != "plugin" or not (plugin.manifest or has_parts or plugin.rejected):
                     self.not_plugins.append(root)
             self._add_marketplace(plugin.name if plugin else root.name, root)
+
+    def _add_published(self) -> None:
+        from dryrig.agents.install.marketplaces import load_installed, publish_run
+
+        run = self._run
+        for plugin in publish_run(run):
+            run.plugins.append(loaded := load_installed(plugin, plugin.folder, run.profile))
+            run.notes += map(str, loaded.faults)
+            cached = f"{run.workspace.inner_state}/{run.profile.load_installer().cache_path(plugin)}"
+            run.path_names |= {cached: display_path(plugin.root), plugin.inner_top: display_path(plugin.base)}
+            listing = f"{plugin.inner_top}/{plugin.file}"
+            self.installs.append(PluginInstall(plugin.name, plugin.root, plugin.marketplace, listing))
 
     def _add_marketplace(self, name: str, root: Path, content: Path | None = None) -> None:
         workspace = self._run.workspace
