@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from dryrig.agents.hooks.api import run_hook as run_hook
     from dryrig.agents.hooks.guard import run_guard as run_guard
     from dryrig.agents.loader.api import load_plugin as load_plugin
+    from dryrig.agents.permissions import run_permissions as run_permissions
     from dryrig.agents.plugin import Plugin as Plugin
     from dryrig.core.errors import DryrigError as DryrigError
     from dryrig.core.errors import InvalidInput as InvalidInput
@@ -35,6 +36,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         "agents.hooks.guard": ["run_guard"],
         "agents.hooks.api": ["run_hook"],
         "agents.loader.api": ["load_plugin"],
+        "agents.permissions": ["run_permissions"],
         "agents.plugin": ["Plugin"],
         "core.errors": ["DryrigError", "InvalidInput", "MissingEvidence", "RunError", "SetupError"],
         "core.hook_trace": ["HookTrace"],

@@ -90,7 +90,7 @@ class AgentSpec:
     @property
     def fake_tool_rules(self) -> tuple[str, ...]:
         """The rules that approve the tools of fake MCP servers. There are none if the test decides about approval."""
-        if self.on_permission or any("mcp__" in rule for rule in self.allowed_tools):
+        if self.on_permission or self.dry_run or any("mcp__" in rule for rule in self.allowed_tools):
             return ()
         return tuple(f"mcp__{re.sub('[^A-Za-z0-9_-]', '_', name)}" for name in self.world.fake_mcp)
 

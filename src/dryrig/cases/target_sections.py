@@ -40,7 +40,7 @@ HOOK_ARGUMENTS = ("plugin", *inspect.signature(run_hook).parameters)
 AGENT_ARGUMENTS = (*ARGUMENTS, "skills", "live")
 SCRIPT_ARGUMENTS = ("script", "subagents", "verdict", "strict")
 # The arguments that name folders, and those that may hold command lines.
-FOLDER_ARGUMENTS = ("plugin", "plugin_dir", "skills", "cwd")
+FOLDER_ARGUMENTS = ("plugin", "plugin_dir", "skills", "cwd", "project")
 # `transcript` names a file, unless it is a list.
 PATH_ARGUMENTS = (*FOLDER_ARGUMENTS, "transcript")
 COMMAND_ARGUMENTS = ("command", "settings", "mcp_servers", "cli_args", "env")

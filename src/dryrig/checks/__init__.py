@@ -13,6 +13,7 @@ from dryrig.checks.agents.files import FileAbsent, FileContains, FileCreated, Fi
 from dryrig.checks.agents.guards import GuardStops
 from dryrig.checks.agents.hook_decisions import Allowed, Approved, Asks, Blocked, Rewrites, TellsUser
 from dryrig.checks.agents.hooks import ExitCode, HookFired, HookNotFired, Understood
+from dryrig.checks.agents.permissions import HasPermission
 from dryrig.checks.agents.programs import ProgramCalled, ProgramNotCalled
 from dryrig.checks.agents.requests import RequestContains, RequestLacks, Turns
 from dryrig.checks.agents.tools import ToolNotUsed, ToolSequence, ToolUsed
@@ -46,6 +47,7 @@ turns = Turns
 
 # Tools, skills and subagents
 mcp_connected = McpConnected
+permission = HasPermission
 skill_offered = SkillOffered
 skill_resolved = SkillResolved
 subagent = Subagent

@@ -120,7 +120,7 @@ class Permission(msgspec.Struct, frozen=True, omit_defaults=True):
         file: The settings file that holds the rule. Empty if unknown.
         reason: The CLI's or the hook's own words.
         inferred: Whether dryrig found what decided by matching the rules itself, since the CLI did not say.
-        crash: If the call was denied only because a hook broke, how it broke.
+        crash: How a hook that ran for the call broke, if that may have changed the decision.
     """
 
     decision: Literal[Decision, "unknown"] = "unknown"

@@ -16,6 +16,8 @@ from dryrig.agents.clis.claude.driver.hook_recorder import HookRecorder
 from dryrig.agents.clis.claude.driver.mod_log import ModLog
 from dryrig.agents.clis.claude.driver.mod_recorder import ModRecorder
 from dryrig.agents.clis.claude.driver.mods import ClaudeMods
+from dryrig.agents.clis.claude.driver.permissions import ClaudePermissions
+from dryrig.agents.clis.claude.driver.rules import ActiveRules
 from dryrig.agents.clis.claude.driver.transcript import TOOL_ALIASES, ClaudeTranscript, tool_name
 from dryrig.agents.driver import Driver, Launch, Observations, RunContext
 from dryrig.agents.errors import AgentRunError, PluginRejected, SettingsRejected
@@ -72,8 +74,10 @@ class ClaudeDriver(Driver):
         requests = mark_quotes(model.requests, [*(firing.command for firing in firings), *declared_commands])
         sessions = [mods.describe(self._session(at_ms, init, log)) for at_ms, init in transcript.system("init")]
         events: list[AnyEvent] = [*self._conversation.prompts, *sessions, *transcript.events(requests)]
-        events += [*mods.update_calls(evidence.calls_with_rewrites(firings)), *mods.firings]
-        events += map(self._with_declared_command, firings)
+        all_firings = [*mods.firings, *map(self._with_declared_command, firings)]
+        permissions = ClaudePermissions(transcript, evidence, ActiveRules(self.run, self._conversation.settings))
+        events += permissions.attach(mods.update_calls(evidence.calls_with_rewrites(firings)), all_firings)
+        events += all_firings
 
         subject_events = {name for name, event in hook_events.items() if event.subject}
         lacks_subject = any(firing.event in subject_events and not firing.subject for firing in firings)

@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from dryrig.agents.clis.codex.driver.conversation import MAX_BLOCKED_STOPS, CodexConversation
+from dryrig.agents.clis.codex.driver.decisions import CodexDecisions
 from dryrig.agents.clis.codex.driver.firings import CodexFirings
 from dryrig.agents.clis.codex.driver.inventory import CodexInventory, event_name
 from dryrig.agents.clis.codex.driver.launch import CodexSetup
@@ -69,7 +70,8 @@ class CodexDriver(Driver):
         transcript = CodexTranscript(conversation, self._names, self._translator)
         finder = CodexFirings(self.run, transcript, inventory, self._names)
         firings = finder.find(requests)
-        calls = list(finder.calls.values())
+        decisions = CodexDecisions(self.run, conversation, self._setup.permissions)
+        calls = decisions.attach(list(finder.calls.values()), firings)
         events: list[AnyEvent] = [*conversation.prompts, *calls, *firings]
         events += [*transcript.events(), *transcript.skills_read(calls)]
         if conversation.thread:
