@@ -95,6 +95,28 @@ _VERDICT = (
     r".*\b(?:fail\w*|block\w*|refus\w*|denied|fix|problems?|errors|invalid|broken|must|stale|out of date)\b.*"
 )
 
+# The programs that `dryrig deps` fetches, and the package of each.
+FETCHED_PROGRAMS = {"uv": "uv", "uvx": "uv", "bun": "bun", "bunx": "bun", "tsx": "tsx"}
+_PROGRAM = rf"(?<![\w./-])(?:{'|'.join(FETCHED_PROGRAMS)})"
+# What `dryrig deps` can fetch, by how shells, interpreters and package managers report its absence.
+_MISSING = {
+    "program": rf"{_PROGRAM}['\u2019]?: (?:(?:command )?not found|No such file)|spawn(?:Sync)? {_PROGRAM} ENOENT"
+    rf"""|(?:command not found|not found in \$PATH|No such file or directory): ['"]?{_PROGRAM}(?![\w./-])""",
+    "download": r"Failed to (?:fetch|download)\b|Request failed after|No solution found when resolving"
+    r"|npm (?:error|ERR!) (?:code (?:E404|ETARGET|ENOVERSIONS|ENOTCACHED|ENOTFOUND|EAI_AGAIN|ECONN\w+|ENETUNREACH)"
+    r"|npx canceled)|error: (?:\w+ downloading (?:package manifest|tarball) |GET \S+ - 404|No version matching)"
+    r"|error: \S+ failed to resolve|No matching distribution found",
+    "package": r"""No module named |Cannot find (?:module|package) ['"](?![./#]|node:|file:)"""
+    r"""|node_modules/[^\s:'"]+(?:': No such file|: (?:not found|No such file))"""
+    r"""|Cannot find module '[^'\n]*node_modules/""",
+}
+
+
+def missing_dependency(output: str) -> str:
+    """Return what a failed command lacked that can be fetched: "program", "download" or "package". Otherwise ""."""
+    ends = output if len(output) < 40_000 else f"{output[:20_000]}\n{output[-20_000:]}"
+    return next((kind for kind, pattern in _MISSING.items() if re.search(pattern, ends)), "")
+
 
 def launcher_failure(lines: Sequence[str], command: str, *, blocks: bool) -> int | None:
     """Return the index of the line in which a launcher reports its failure. `blocks` says that the status blocks."""

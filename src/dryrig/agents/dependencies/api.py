@@ -1,0 +1,181 @@
+"""`Dependencies`: what the cache holds for one run, and the command that fetches what the run lacks."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from msgspec.structs import replace
+
+from dryrig.agents.command_lines import started_script
+from dryrig.agents.hooks.launchers import missing_dependency
+from dryrig.config import find_config
+from dryrig.core.events import HookFiring, Session
+from dryrig.core.trace import Trace
+from dryrig.files.cache_folder import cache_root
+
+if TYPE_CHECKING:
+    from dryrig.agents.dependencies.entries import Entry
+    from dryrig.agents.dependencies.mirror import Mirror
+    from dryrig.agents.hooks.spec import HookSpec
+    from dryrig.sandbox.workspace import Workspace
+
+_T = TypeVar("_T", bound=Trace)
+
+# While `dryrig deps` runs a hook: the entry that it fills, and the mirror that downloads what is asked for.
+fetching: ContextVar[tuple[Entry, Mirror] | None] = ContextVar("fetching", default=None)
+_case_folder: ContextVar[Path | None] = ContextVar("case_folder", default=None)
+# Without these, npm retries for over a minute where there is no network, and the hook times out with no reason.
+_NO_RETRIES = {"npm_config_fetch_retries": "0", "UV_HTTP_RETRIES": "0"}
+
+
+def run_for_case(folder: Path, run: Callable[..., Trace], **arguments: Any) -> Trace:
+    """Call `run`, with its inline hook counted as that of a case file in `folder`."""
+    __tracebackhide__ = True
+    token = _case_folder.set(folder)
+    try:
+        return run(**arguments)
+    finally:
+        _case_folder.reset(token)
+
+
+class Dependencies:
+    """The cached dependencies of one run.
+
+    Args:
+        sources: The folders of the plugins and projects whose code runs.
+        inline: The command lines that the test itself declares.
+        cwd: The folder that those run in, if the test names one.
+        case_folder: The folder of the case file that declares them.
+    """
+
+    def __init__(
+        self,
+        sources: Sequence[Path],
+        inline: Sequence[str] = (),
+        *,
+        cwd: Path | None = None,
+        case_folder: Path | None = None,
+    ) -> None:
+        self._sources, self._inline, self._cwd = sources, inline, cwd
+        self._case_folder = case_folder or _case_folder.get()
+        self._mirror: Mirror | None = None
+        self._entries: list[Entry] = []
+        if fetch := fetching.get():
+            self._entries, self._mirror = [fetch[0]], fetch[1]
+        elif os.path.isdir(f"{cache_root()}/deps"):
+            self._entries = self._find_entries()
+
+    @classmethod
+    def of_hooks(cls, spec: HookSpec) -> Dependencies:
+        """Return the dependencies of a call of `run_hook`."""
+        if spec.origin:
+            return cls([spec.origin])
+        return cls([], [hook.command for hook in spec.hooks], cwd=spec.cwd)
+
+    @property
+    def is_cached(self) -> bool:
+        return bool(self._entries)
+
+    def changes(self, folder: Path) -> bool:
+        """Return whether files are added to `folder`, so that the run needs a copy of it."""
+        for entry in self._entries:
+            if entry.folder == folder.resolve():
+                manifests = [entry.folder / install.manifest for install in entry.record.installs if install.is_npm]
+                lacking = [path.with_name("node_modules") for path in manifests]
+                lacking += [entry.folder / project / ".venv" for project in entry.record.uv_projects]
+                if not all(map(os.path.lexists, lacking)):
+                    return True
+        return False
+
+    @contextlib.contextmanager
+    def provided(self, workspace: Workspace) -> Iterator[None]:
+        """Give them to a workspace into which nothing has been copied yet, until the block ends."""
+        if not self._entries:
+            if workspace.sandboxed and not workspace.egress.allowed:
+                workspace.env |= _NO_RETRIES
+            yield
+            return
+        # A run with nothing in the cache needs neither.
+        from dryrig.agents.dependencies.mirror import Mirror
+        from dryrig.agents.dependencies.provision import provide
+
+        fills = fetching.get() is not None
+        self._mirror = self._mirror or Mirror([entry.downloads for entry in self._entries])
+        with provide(workspace, self._entries, self._mirror, fills=fills):
+            yield
+
+    def explain(self, trace: _T) -> _T:
+        """Return the trace with the command to run, wherever a hook or an MCP server lacked a dependency."""
+        firings = trace.of_type(HookFiring)
+        misses = ", ".join(map(str, self._mirror.misses[:5])) if self._mirror and not fetching.get() else ""
+        # A hook may hide its launcher's errors. If nothing else ran, the mirror shows that it lacked something.
+        is_alone = trace.target == "hook" and len({firing.command for firing in firings}) == 1
+        explained = {id(firing): self.explain_firing(firing, misses if is_alone else "") for firing in firings}
+        errors = {name: text for session in trace.of_type(Session) for name, text in session.mcp_errors.items()}
+        notes = [
+            f"the MCP server {name} lacks a dependency; {self.advice()}"
+            for name, text in errors.items()
+            if missing_dependency(text)
+        ]
+        if misses and not notes and not any(firing.effect.missing_dependency for firing in explained.values()):
+            notes.append(f"the run asked for {misses}, which is not in the cache; {self.advice()}")
+        if not notes and all(explained[id(firing)] is firing for firing in firings):
+            return trace
+        events = tuple(explained.get(id(event), event) for event in trace.events)
+        return replace(trace, events=events, notes=(*trace.notes, *notes))
+
+    def explain_firing(self, firing: HookFiring, misses: str = "") -> HookFiring:
+        """Return the firing with the command to run, if it lacked a dependency or the packages in `misses`."""
+        crash = firing.effect.crash
+        kind = missing_dependency(f"{firing.stderr or ''}\n{firing.stdout or ''}") if crash else ""
+        if misses and not kind:
+            kind, crash = "download", f"it asked for {misses}, which is not in the cache"
+        if not kind:
+            return firing
+        command = self.command(firing.command)
+        effect = replace(
+            firing.effect, crash=f"{crash}; {_advice(command)}", missing_dependency=kind, fetch_command=command
+        )
+        return replace(firing, effect=effect)
+
+    def advice(self) -> str:
+        return _advice(self.command())
+
+    def command(self, failed: str = "") -> str:
+        """Return the command line that fetches for this run, or only for its hook with the command `failed`."""
+        from dryrig.agents.sources import source_of  # A command line needs none of `sources`.
+
+        sources = [] if failed in self._inline else [source_of(source) for source in self._sources]
+        inline = [failed] if failed in self._inline else self._inline
+        options: list[str] = []
+        if inline and self._case_folder:
+            sources.append(str(self._case_folder))
+        elif inline:
+            options = [word for line in inline for word in ("--command", line)]
+            options += ["--cwd", str(self._cwd)] if self._cwd else []
+        return shlex.join(["dryrig", "deps", *dict.fromkeys(sources), *options])
+
+    def _find_entries(self) -> list[Entry]:
+        from dryrig.agents.dependencies.entries import find_entry
+
+        found = [find_entry("source", source.resolve()) for source in self._sources]
+        if self._inline:
+            folder = (self._case_folder or find_config().root).resolve()
+            found.append(find_entry("inline", folder))
+            # A command line may start a script of a plugin or project whose dependencies were fetched.
+            start = self._cwd or folder
+            for script in {started_script(line) or "" for line in self._inline}:
+                path = Path(os.path.realpath(start / script))
+                nearest = (find_entry("source", parent) for parent in (path, *path.parents))
+                found.append(next(filter(None, nearest), None))
+        return list({entry.location: entry for entry in found if entry}.values())
+
+
+def _advice(command: str) -> str:
+    return f"to fetch its dependencies, run: {command}"

@@ -1,0 +1,100 @@
+"""`RegistryClient`, which reads from registries on the host, with the user's logins, proxy and certificates."""
+
+from __future__ import annotations
+
+import contextlib
+import http.client
+import os
+import ssl
+import urllib.error
+import urllib.request
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import urlsplit
+
+from dryrig.agents.sources.clients import without_credentials
+from dryrig.core.errors import SetupError
+from dryrig.core.text import shorten
+from dryrig.core.version import __version__
+from dryrig.deps.registries import Access
+
+TIMEOUT = 60
+
+
+class NotFound(SetupError):
+    """Raised when a registry answers that it has no such page or file."""
+
+
+class _Logins(urllib.request.BaseHandler):
+    """Adds its own login to each request, so that a redirect to another host carries none."""
+
+    def __init__(self, logins: dict[str, str]) -> None:
+        self._logins = logins
+
+    def http_request(self, request: urllib.request.Request) -> urllib.request.Request:
+        address = f"//{request.full_url.partition('//')[2]}/"
+        if prefix := max(filter(address.startswith, self._logins), key=len, default=None):
+            request.add_unredirected_header("Authorization", self._logins[prefix])
+        return request
+
+    https_request = http_request
+
+
+class _Redirects(urllib.request.HTTPRedirectHandler):
+    def redirect_request(self, request: urllib.request.Request, *arguments: Any) -> urllib.request.Request | None:
+        redirected = super().redirect_request(request, *arguments)
+        # After HTTPS, plain HTTP could show the login to the network.
+        return redirected if redirected and redirected.type in ("https", request.type) else None
+
+
+class RegistryClient:
+    """Sends only GET requests."""
+
+    def __init__(self, access: Access) -> None:
+        self._access = access
+        self._verified, self._unverified = ssl.create_default_context(), ssl.create_default_context()
+        self._unverified.check_hostname, self._unverified.verify_mode = False, ssl.CERT_NONE
+        try:
+            for path in map(os.path.expanduser, access.ca_files):
+                self._verified.load_verify_locations(*((None, path) if os.path.isdir(path) else (path,)))
+            if access.ca_text:
+                self._verified.load_verify_locations(cadata=access.ca_text)
+            if access.client_certificate:
+                for context in (self._verified, self._unverified):
+                    context.load_cert_chain(os.path.expanduser(access.client_certificate))
+        except OSError as error:
+            raise SetupError(f"a certificate file in your registry configuration cannot be used: {error}") from None
+
+    @contextlib.contextmanager
+    def get(self, url: str, accept: str = "*/*") -> Iterator[Any]:
+        """Yield the response. Raises NotFound or SetupError, which name only the host, since a path may be a token."""
+        parts = urlsplit(url)
+        host = parts.netloc.rpartition("@")[2]
+        request = urllib.request.Request(
+            parts._replace(netloc=host, fragment="").geturl(),
+            headers={"Accept": accept, "User-Agent": f"dryrig/{__version__}"},
+        )
+        try:
+            with self._opener(host).open(request, timeout=TIMEOUT) as response:
+                yield response
+        except urllib.error.HTTPError as error:
+            error.close()
+            advice = "; check your login for it" if error.code in (401, 403) else ""
+            kind = NotFound if error.code in (404, 410) else SetupError
+            raise kind(f"{host} answered {error.code}{advice}") from None
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            reason = getattr(error, "reason", error)
+            if isinstance(reason, FileNotFoundError):
+                raise NotFound("the file does not exist") from None
+            cause = shorten(without_credentials(str(reason).replace(parts.path or url, "")))
+            raise SetupError(f"cannot read from {host or 'a local index'}: {cause}") from None
+
+    def _opener(self, host: str) -> urllib.request.OpenerDirector:
+        access = self._access
+        unverified = {name.rpartition("//")[2].rstrip("/") for name in access.unverified}
+        context = self._verified if unverified.isdisjoint(("*", host, host.rpartition(":")[0])) else self._unverified
+        proxies = dict.fromkeys(("http", "https"), access.proxy) if access.proxy else urllib.request.getproxies()
+        if urllib.request.proxy_bypass_environment(host, {"no": access.no_proxy}):  # type: ignore[attr-defined]
+            proxies = {}
+        handlers = (urllib.request.ProxyHandler(proxies), urllib.request.HTTPSHandler(context=context))
+        return urllib.request.build_opener(*handlers, _Redirects(), _Logins(access.logins))
