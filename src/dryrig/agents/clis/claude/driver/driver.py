@@ -53,7 +53,7 @@ class ClaudeDriver(Driver):
 
     def resume(self, session_id: str) -> Launch:
         self.client = self._conversation = ClaudeConversation(self.run)
-        self.run.workspace.write_state(launch.DEBUG_LOG, b"")
+        self.run.workspace.write_log(launch.DEBUG_LOG, b"")
         return Launch([*self._command.argv, f"--resume={session_id}"], self._command.env)
 
     def converse(self, child: ChildProcess, should_stop: Callable[[], bool]) -> None:
@@ -62,7 +62,7 @@ class ClaudeDriver(Driver):
     def observe(self, model: ModelBackend, finished: ProcessResult) -> Observations:
         hook_events = self.run.profile.load_hooks().events
         transcript = ClaudeTranscript(self._recorder.read(self._conversation.messages, self._conversation.settings))
-        log_text = read_regular_file(self.run.workspace.state / launch.DEBUG_LOG, _MAX_LOG_BYTES)
+        log_text = read_regular_file(self.run.workspace.logs[0] / launch.DEBUG_LOG, _MAX_LOG_BYTES)
         log = DebugLog(log_text or "", hook_events)
         declared = list(self._declared_hooks())
         evidence = RunEvidence(transcript, model.requests, hook_events)

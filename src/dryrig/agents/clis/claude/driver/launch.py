@@ -62,7 +62,7 @@ def _command_line(run: RunContext, installed: dict[str, Path]) -> list[str]:
     argv = [run.expose_program(), "-p", "--verbose"]
     argv += ["--include-hook-events", "--forward-subagent-text"]
     argv += ["--input-format=stream-json", "--output-format=stream-json"]
-    argv += [f"--permission-mode={spec.permission_mode}", f"--debug-file={state}/{DEBUG_LOG}"]
+    argv += [f"--permission-mode={spec.permission_mode}", f"--debug-file={workspace.logs[1]}/{DEBUG_LOG}"]
     argv += ["--settings", f"{state}/{_INLINE_SETTINGS}"]
     if not spec.world.install:
         argv += [word for inner_path in installed for word in ("--plugin-dir", inner_path)]

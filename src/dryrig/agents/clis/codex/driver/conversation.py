@@ -112,7 +112,7 @@ class CodexConversation:
 
     def last_folder(self) -> str:
         """Return where the main agent's last `cd` led, or "" if that folder is gone."""
-        path = f"{self._run.workspace.inner_state}/{hook_recorder.LAST_FOLDER}-{self.thread}"
+        path = f"{self._run.workspace.logs[1]}/{hook_recorder.LAST_FOLDER}-{self.thread}"
         folder = (self.read_file(path) or "").removesuffix("\n")
         return folder if folder and self._request_about("fs/getMetadata", folder) else ""
 
@@ -148,9 +148,9 @@ class CodexConversation:
         # Earlier warnings are about the configuration that Codex started with.
         first_relevant = len(self.messages)
 
-        state = workspace.inner_state
-        script = hook_recorder.script(inventory.commands, inventory.unreported, state, setup.user_bash_env)
-        setup.write(hook_recorder.SCRIPT, script)
+        logs = workspace.logs[1]
+        script = hook_recorder.script(inventory.commands, inventory.unreported, logs, setup.user_bash_env)
+        workspace.write_log(hook_recorder.SCRIPT, script.encode(errors="replace"))
         workspace.watch_config()
         mcp_approval = setup.mcp_approval_config(config["config"].get("mcp_servers") or {})
         options = {
@@ -225,7 +225,7 @@ class CodexConversation:
 
     def _wait_for_async_hooks(self) -> None:
         """Give async hooks time to end. Codex kills them as it exits, and the last may not even have started."""
-        inventory, state = self._inventory, self._run.workspace.state
+        inventory, logs = self._inventory, self._run.workspace.logs[0]
         if not any(hook.get("async") for hook in inventory.hooks):
             return
         indexes = [index for index, command in enumerate(inventory.commands) if command in inventory.unreported]
@@ -235,7 +235,7 @@ class CodexConversation:
             waited = time.monotonic() - started_at
             if waited > _ASYNC_END_SECONDS:
                 return True
-            return waited > _ASYNC_START_SECONDS and hook_recorder.have_ended(state, indexes)
+            return waited > _ASYNC_START_SECONDS and hook_recorder.have_ended(logs, indexes)
 
         self._server.run_until(is_done)
 

@@ -41,7 +41,7 @@ class CodexFirings:
         self.lacks_subjects = False
         self._run, self._transcript, self._inventory, self._names = run, transcript, inventory, names
         self._dialect = run.profile.load_hooks()
-        self._unmatched = read_recordings(run.workspace.state, inventory.commands)
+        self._unmatched = read_recordings(run.workspace.logs[0], inventory.commands)
 
     def find(self, requests: Sequence[ModelRequest]) -> list[HookFiring]:
         """Return every firing, without any text for the model that none of `requests` holds."""

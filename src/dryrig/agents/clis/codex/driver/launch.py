@@ -77,7 +77,7 @@ class CodexSetup:
         self.user_bash_env = env.pop("BASH_ENV", workspace.env.get("BASH_ENV"))
         pinned = {
             "CODEX_HOME": workspace.inner_state,
-            "BASH_ENV": f"{workspace.inner_state}/{hook_recorder.SCRIPT}",
+            "BASH_ENV": f"{workspace.logs[1]}/{hook_recorder.SCRIPT}",
             **dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1,localhost"),
         }
         run.note_overridden(pinned, env)
@@ -99,8 +99,8 @@ class CodexSetup:
         """Write what each process of Codex starts with: no plugins yet, and no recordings of hooks."""
         self.write("config.toml", to_toml(_CONFIG_AT_START))
         # This replaces any link on the way to the folder, so nothing outside it is removed.
-        self.write(f"{hook_recorder.FOLDER}/.keep", "")
-        for recording in (self._run.workspace.state / hook_recorder.FOLDER).glob("*.in"):
+        self._run.workspace.write_log(f"{hook_recorder.FOLDER}/.keep", b"")
+        for recording in (self._run.workspace.logs[0] / hook_recorder.FOLDER).glob("*.in"):
             with contextlib.suppress(OSError):
                 recording.unlink()
 
