@@ -16,7 +16,7 @@ from dryrig.agents.trace_to_script import script_of
 from dryrig.cases.case import Case, ExperimentCase, grading_of
 from dryrig.cases.experiment import Cell
 from dryrig.cases.starter import starter_text
-from dryrig.cases.target_sections import resolve_source
+from dryrig.cases.target_sections import PATH_ARGUMENTS, resolve_source
 from dryrig.checks.agents.requests import own_requests
 from dryrig.checks.framework.base import parse_checks
 from dryrig.checks.general.trials import TrialsCheck
@@ -126,8 +126,12 @@ def _rebase_paths(arguments: dict[str, Any], old: Path, new: Path) -> dict[str, 
     def path(source: Any) -> Any:
         if isinstance(source, list):
             return list(map(path, source))
-        return source if is_remote(source) else os.path.relpath(resolve_source(source, old), new)
+        return (
+            source
+            if not isinstance(source, str | Path) or is_remote(source)
+            else os.path.relpath(resolve_source(source, old), new)
+        )
 
     text = json.dumps(arguments).replace("{here}", "{here}" if step == "." else f"{{here}}/{json.dumps(step)[1:-1]}")
-    paths = {name: path(arguments[name]) for name in ("plugin", "plugin_dir", "skills") if name in arguments}
+    paths = {name: path(arguments[name]) for name in PATH_ARGUMENTS if name in arguments}
     return {**json.loads(text), **paths}

@@ -4,7 +4,8 @@ import dataclasses
 import json
 import os
 import shlex
-from collections.abc import Mapping
+import uuid
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from dryrig.agents.hooks.dialect import HookDialect
 from dryrig.agents.hooks.payloads import check_event
 from dryrig.agents.plugin import Hook, Plugin
 from dryrig.agents.registry import DEFAULT_CLI, is_sandboxed, profile_for
+from dryrig.agents.transcripts import Transcript
+from dryrig.agents.world.session_ids import with_session_id, world_with_session_id
 from dryrig.agents.world.world import World, parse_world
 from dryrig.core.errors import InvalidInput, RunError
 from dryrig.core.text import shorten
@@ -22,6 +25,7 @@ from dryrig.sandbox.egress.rules import EgressArgument, EgressMode, validate_egr
 from dryrig.sandbox.policy import SandboxMode, needs_sandbox
 from dryrig.sandbox.process import validate_environment, validate_timeout
 
+MAX_EVENTS = 1000
 MAX_EVENT_BYTES = 32 * 2**20
 MAX_EVENT_NESTING = 100
 # Linux refuses to start a program with a longer argument.
@@ -31,9 +35,10 @@ MAX_COMMAND_BYTES = 128 * 1024 - 1
 class HookSpec(msgspec.Struct, frozen=True, kw_only=True):
     """The checked arguments of `run_hook`."""
 
-    hooks: tuple[Hook, ...]  # Those declared for the event, whatever their matchers say.
+    hooks: tuple[Hook, ...]  # Those declared for the events, whatever their matchers say.
     plugin: Plugin | None  # Set if a whole plugin or project was given.
-    event: dict[str, Any]
+    events: tuple[dict[str, Any], ...]  # Each has a session_id.
+    transcript: Transcript | None
     cli: str
     dialect: HookDialect
     env: dict[str, str]
@@ -44,7 +49,7 @@ class HookSpec(msgspec.Struct, frozen=True, kw_only=True):
     trusted: bool | None
     world: World
     watch_files: bool | None
-    notes: tuple[str, ...]  # What is doubtful about the event.
+    notes: tuple[str, ...]  # What is doubtful about the events.
 
     @property
     def origin(self) -> Path | None:
@@ -66,7 +71,7 @@ class HookSpec(msgspec.Struct, frozen=True, kw_only=True):
 
 def hook_spec(
     command: str | os.PathLike[str] | Hook | Plugin,
-    event: str | Mapping[str, Any],
+    event: str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]],
     *,
     cli: str | None = None,
     env: Mapping[str, Any] | None = None,
@@ -82,6 +87,9 @@ def hook_spec(
     files: Mapping[str, Any] | None = None,
     git: Mapping[str, Any] | str | bool | None = None,
     home: Mapping[str, Any] | None = None,
+    fake_programs: Mapping[str, Any] | None = None,
+    fake_mcp: Mapping[str, Mapping[str, Any]] | None = None,
+    transcript: Sequence[Mapping[str, Any]] | str | os.PathLike[str] | None = None,
     watch_files: bool | None = None,
 ) -> HookSpec:
     """Check the arguments of `run_hook` without running anything. An error's `path` starts with the argument."""
@@ -89,8 +97,9 @@ def hook_spec(
     dialect = profile_for(cli).load_hooks()
     needs_sandbox(sandbox)
     with inside("event"):
-        fields = _checked_event(event)
-        notes = check_event(dialect, fields)
+        events, notes = _checked_events(event, dialect)
+    session_id = next((one["session_id"] for one in events if "session_id" in one), None)
+    session_id = str(uuid.uuid4()) if session_id is None else session_id
     options = {
         "matcher": _checked("matcher", matcher, str),
         "condition": _checked("condition", condition, str),
@@ -98,32 +107,34 @@ def hook_spec(
         "is_async": _checked("is_async", is_async, bool),
     }
     options = {name: value for name, value in options.items() if value is not None}
-    name = fields["hook_event_name"]
+    names = list(dict.fromkeys(one["hook_event_name"] for one in events))
     with inside("command"):
         if isinstance(command, Plugin | Hook):
             command = as_loaded_by(cli, command)
         if isinstance(command, Plugin) and options:
             raise InvalidInput("matcher, condition, hook_timeout and is_async are for one hook, not a whole plugin")
         if isinstance(command, Plugin):
-            hooks = tuple(hook for hook in command.hooks if hook.event == name)
+            hooks = tuple(hook for hook in command.hooks if hook.event in names)
         else:
-            hook = _as_hook(command, name)
-            hooks = (dataclasses.replace(hook, **options) if options else hook,)
-    if hooks and hooks[0].event != name:
-        raise InvalidInput(f"the hook is declared for {hooks[0].event}, but the event is {name}", path=("event",))
+            hooks = tuple(_as_hook(command, name) for name in names)
+            hooks = tuple(dataclasses.replace(hook, **options) for hook in hooks) if options else hooks
+    if isinstance(command, Hook) and (others := [name for name in names if name != command.event]):
+        raise InvalidInput(f"the hook is declared for {command.event}, but the event is {others[0]}", path=("event",))
+    world = {"files": files, "git": git, "home": home, "fake_programs": fake_programs, "fake_mcp": fake_mcp}
     return HookSpec(
         hooks=hooks,
         plugin=command if isinstance(command, Plugin) else None,
-        event=fields,
+        events=tuple({"session_id": session_id, **one} for one in events),
+        transcript=None if transcript is None else _checked_transcript(transcript, events, dialect),
         cli=cli,
         dialect=dialect,
-        env=validate_environment(env),
+        env=with_session_id(validate_environment(env), session_id),
         timeout=validate_timeout(timeout),
         sandbox=sandbox,
         egress=validate_egress(egress, sandbox),
         cwd=_checked_folder(cwd),
         trusted=_checked("trusted", trusted, bool),
-        world=parse_world({"files": files, "git": git, "home": home}),
+        world=world_with_session_id(parse_world(world), session_id),
         watch_files=_checked("watch_files", watch_files, bool),
         notes=tuple(notes),
     )
@@ -186,6 +197,29 @@ def _as_json(value: object) -> Any:
     if isinstance(value, Mapping):
         return dict(value)
     raise TypeError(f"it holds a {type(value).__name__}")
+
+
+def _checked_events(written: object, dialect: HookDialect) -> tuple[list[dict[str, Any]], list[str]]:
+    """Return one event or several as a list, with notes on what is doubtful in them."""
+    if not isinstance(written, list | tuple):
+        event = _checked_event(written)
+        return [event], check_event(dialect, event)
+    if not 0 < len(written) <= MAX_EVENTS:
+        raise InvalidInput(f"a list of events must have from 1 to {MAX_EVENTS:,} of them")
+    events, notes = [], []
+    for index, item in enumerate(written):
+        with inside(index):
+            events.append(_checked_event(item))
+            notes += check_event(dialect, events[-1])
+    return events, list(dict.fromkeys(notes))
+
+
+def _checked_transcript(written: object, events: list[dict[str, Any]], dialect: HookDialect) -> Transcript:
+    from dryrig.agents.transcript_parser import parse_transcript  # Most runs have none.
+
+    if any("transcript_path" in event for event in events):
+        raise InvalidInput("no hook would find `transcript`, as an event has a transcript_path", path=("transcript",))
+    return parse_transcript(written, dialect)
 
 
 def _checked_event(event: object) -> dict[str, Any]:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY
+
+from msgspec.structs import replace
 
 from dryrig.checks.evidence.attempts import Absence, blocked_the_prompt
 from dryrig.checks.evidence.causes import describe_firing, hook_problems, likely_cause, listed, names
@@ -12,7 +15,9 @@ from dryrig.checks.framework.base import Assessment, Check, Count, Text, pattern
 from dryrig.checks.framework.bounds import Bounds
 from dryrig.core.errors import InvalidInput, MissingEvidence
 from dryrig.core.escapes import pattern_with_entities
-from dryrig.core.events import HookFiring, ModelRequest, Part, Prompt, RequestKind
+from dryrig.core.events import Event, HookEffect, HookFiring, ModelRequest, Part, Prompt, RequestKind
+from dryrig.core.new_parts import with_new_parts
+from dryrig.core.outcomes import CheckResult
 from dryrig.core.patterns.search import TimedPattern
 from dryrig.core.text import count, excerpt, quote
 from dryrig.core.trace import Trace
@@ -28,23 +33,40 @@ class _RequestCheck(Check):
     _: KW_ONLY
     first: bool = False
     kind: RequestKind | None = None
+    last: bool = False
+    new: bool | None = None
 
     def validate(self) -> None:
+        if self.first and self.last:
+            raise InvalidInput(f"{self.key}: give first or last, not both", path=("last",))
         if pattern_of(self.text).search(""):
             raise InvalidInput(f"{self.key}: {show(self.text)} matches any text, even none", path=("text",))
 
     def describe_request(self, article: str) -> str:
-        return f"{'the first' if self.first else article} {self.kind or 'model'} request"
+        which = "the first" if self.first else "the last" if self.last else article
+        section = {None: "", True: "what is new in ", False: "the history in "}[self.new]
+        return f"{section}{which} {self.kind or 'model'} request"
+
+    def evaluate(self, trace: Trace, beside: Sequence[Check] = ()) -> CheckResult:
+        if trace.target == "hook" and (self.first or self.last):
+            trace = trace.turn("first" if self.first else "last")
+        return super().evaluate(trace, beside)
 
     def requests(self, trace: Trace) -> list[ModelRequest]:
         if trace.target == "hook" and not self.kind:
+            if self.new is False:
+                raise InvalidInput(f"{self.key}: run_hook sends no request, so there is no history to search")
             texts = [firing.effect.model_text for firing in trace.hooks]
             return [ModelRequest(parts=tuple(Part("system", text) for text in texts if text))]
         if self.kind == "hook":
             trace.require_ability("feature:prompt-hooks")
         kinds = (self.kind,) if self.kind else _CONVERSATION_KINDS
         selected = [request for request in trace.model_requests if request.kind in kinds]
-        return selected[:1] if self.first else selected
+        if self.first:
+            selected = selected[:1]
+        elif self.last:
+            selected = selected[-1:] if self.kind else _last_own_request(trace)
+        return selected if self.new is None else _narrowed(selected, trace, new=self.new)
 
     def matches(self, requests: list[ModelRequest]) -> Iterator[tuple[Part, re.Match[str]]]:
         pattern = pattern_of(self.text)
@@ -65,6 +87,8 @@ class RequestContains(_RequestCheck, key="request_contains"):
         text: The text to find. Plain text is also found where the CLI has escaped its `<`, `>` or `&`.
         first: Whether to search only the first request.
         kind: Search only the requests of this kind. `hook` selects those of prompt and agent hooks.
+        last: Whether to search only the last request of the agent itself. After `run_hook`, that is the last event.
+        new: True searches only what each request adds to the conversation, and False only its history.
     """
 
     def expectation(self) -> str:
@@ -73,6 +97,8 @@ class RequestContains(_RequestCheck, key="request_contains"):
     def examine(self, trace: Trace) -> Assessment:
         requests = self.requests(trace)
         if parts := self._delivered_parts(requests, trace):
+            if self.new is None:
+                self._require_own_hook(trace)
             prompts = [prompt.text.strip() for prompt in trace.of_type(Prompt)]
             is_from_test = all(part.role == "assistant" or part.text.strip() in prompts for part in parts)
             note = "the text is only in the test's own prompt or script" if is_from_test else ""
@@ -87,6 +113,20 @@ class RequestContains(_RequestCheck, key="request_contains"):
         else:
             observed = "no such request was sent"
         return Assessment(False, observed, self._cause(trace))
+
+    def _require_own_hook(self, trace: Trace) -> None:
+        """Raise MissingEvidence if the text is there only because a hook added it in the session that was resumed."""
+
+        def adds_the_text(event: Event) -> bool:
+            effect = event.effect if isinstance(event, HookFiring) else HookEffect()
+            return bool(pattern_of(self.text).search(f"{effect.model_text}\n{effect.later_text}"))
+
+        is_inherited = any(map(adds_the_text, trace.earlier)) and not any(map(adds_the_text, trace.events))
+        if is_inherited and not self._delivered_parts(_narrowed(self.requests(trace), trace, new=True), trace):
+            raise MissingEvidence(
+                "the text is only in the history, where a hook of the earlier session put it; "
+                "give `new: true` if this session must add it, or `new: false` if the history is meant"
+            )
 
     def _delivered_parts(self, requests: list[ModelRequest], trace: Trace) -> list[Part]:
         """Return the parts that contain the text outside any quotation of a hook's command."""
@@ -106,6 +146,8 @@ class RequestContains(_RequestCheck, key="request_contains"):
         if trace.target != "hook":
             for number, request in enumerate(trace.model_requests, start=1):
                 if self._delivered_parts([request], trace):
+                    if self.new is not None and not self.first and not self.last and not self.kind:
+                        return f"the text is {'only in the history of' if self.new else 'only new in'} request {number}"
                     return f"the text is in request {number}, of kind {request.kind}, which this check does not look at"
         blocks = [f"{describe_firing(firing)} blocked the prompt" for firing in firings if blocked_the_prompt(firing)]
         undelivered = [f"{describe_firing(firing)} printed it, but the CLI did not pass that on" for firing in printers]
@@ -122,6 +164,8 @@ class RequestLacks(_RequestCheck, key="request_lacks"):
         text: The text that must be absent. Plain text is also found where the CLI has escaped its `<`, `>` or `&`.
         first: Whether to search only the first request.
         kind: Search only the requests of this kind. `hook` selects those of prompt and agent hooks.
+        last: Whether to search only the last request of the agent itself. After `run_hook`, that is the last event.
+        new: True searches only what each request adds to the conversation, and False only its history.
     """
 
     def expectation(self) -> str:
@@ -185,6 +229,27 @@ def own_requests(trace: Trace) -> list[ModelRequest]:
     """Return the requests of the agent, or subagent, that this trace is about."""
     kind = "subagent" if trace.agent_id else "main"
     return [request for request in trace.model_requests if request.kind == kind and request.agent_id == trace.agent_id]
+
+
+def _last_own_request(trace: Trace) -> list[ModelRequest]:
+    """Return the agent's last request, if it has one. Raise MissingEvidence if the last prompt is not in it."""
+    last = own_requests(trace)[-1:]
+    later = [event for event in trace.events if last and event.at_ms > last[0].at_ms]
+    was_blocked = any(isinstance(event, HookFiring) and blocked_the_prompt(event) for event in later)
+    if not was_blocked and (prompts := [event for event in later if isinstance(event, Prompt)]):
+        raise MissingEvidence(f"the agent sent no request after the prompt {quote(prompts[0].text, 60)}; add a prompt")
+    return last
+
+
+def _narrowed(requests: list[ModelRequest], trace: Trace, *, new: bool) -> list[ModelRequest]:
+    """Return some of a trace's requests with only their new parts, or with only the others."""
+    earlier = [event for event in trace.earlier if isinstance(event, ModelRequest)]
+    added = {id(request): parts for request, parts in with_new_parts([*earlier, *trace.model_requests])}
+    narrowed = []
+    for request in requests:
+        parts = added[id(request)]
+        narrowed.append(replace(request, parts=parts if new else tuple(Counter(request.parts) - Counter(parts))))
+    return narrowed
 
 
 def require_end_of_stop_loop(firings: Iterable[HookFiring], trace: Trace) -> None:

@@ -15,6 +15,8 @@ from dryrig.core.events import Event, SubagentStart
 from dryrig.core.outcomes import CheckResult, worst
 from dryrig.core.text import count, shorten
 from dryrig.core.trace import Trace
+from dryrig.core.turns import TurnNumber, turn_index
+from dryrig.files.validation import inside
 
 # A user's function that returns one of these strings means to fail, although the string is truthy.
 _NEGATIVE_WORDS = ("fail", "failed", "false", "no", "error", "inconclusive", "skipped")
@@ -122,3 +124,39 @@ class Subagent(ScopedCheck, key="subagent"):
 
     def scopes(self, trace: Trace) -> Sequence[Trace]:
         return trace.subagents(self.name)
+
+
+class Turn(ScopedCheck, key="turn"):
+    """Passes when this turn took place, and the checks pass inside it.
+
+    A turn is one prompt of an agent run, with all that follows it, or one event of a hook session. Checks on the
+    network are inconclusive inside one of several turns, and so are checks on files in an agent run.
+
+    Args:
+        number: The turn's number, from 1. `last` or a negative number counts from the end.
+        checks: Checks on what happened in the turn.
+    """
+
+    number: TurnNumber
+    checks: Sequence[Check]
+
+    def validate(self) -> None:
+        with inside("number"):
+            turn_index(self.number)
+        if not self.checks:
+            raise InvalidInput("turn needs at least one check", path=("checks",))
+
+    def expectation(self) -> str:
+        which = f"the {self.number} turn" if isinstance(self.number, str) else f"turn {self.number}"
+        return f"{which} to pass {count(len(self.checks), 'check')}"
+
+    def examine(self, trace: Trace) -> Assessment:
+        turns = trace.turn_count
+        return Assessment(-turns <= turn_index(self.number) < turns, f"the run has {count(turns, 'turn')}")
+
+    def scopes(self, trace: Trace) -> Sequence[Trace]:
+        return [trace.turn(self.number)]
+
+    def evaluate(self, trace: Trace, beside: Sequence[Check] = ()) -> CheckResult:
+        # A crash or a denial that another turn's checks expect is no evidence in this one.
+        return super().evaluate(trace, [check for check in beside if not isinstance(check, Turn)])
