@@ -18,6 +18,7 @@ import msgspec
 
 from dryrig.agents.api import run_agent_spec
 from dryrig.agents.command_lines import started_script
+from dryrig.agents.dependencies.api import run_for_case
 from dryrig.agents.hooks.api import run_hook
 from dryrig.agents.hooks.guard import run_guard
 from dryrig.agents.hooks.spec import hook_spec
@@ -71,7 +72,7 @@ def parse_hook(section: dict[str, Any], folder: Path, checks: Sequence[Check]) -
             arguments["cwd"] = folder
         elif script and os.path.normpath(script) not in spec.world.project_files and (folder / script).is_file():
             arguments["command"] = _with_absolute_script(arguments["command"], script, folder)
-    return functools.partial(run, **arguments)
+    return functools.partial(run_for_case, folder, run, **arguments)
 
 
 def parse_agent(section: dict[str, Any], folder: Path) -> tuple[Callable[[], Trace] | None, Experiment | None]:
