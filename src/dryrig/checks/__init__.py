@@ -8,6 +8,7 @@ it here. Its docstring is its entry in the reference.
 """
 
 from dryrig.checks.agents.components import McpConnected, SkillOffered, SkillResolved
+from dryrig.checks.agents.context import ContextBudget
 from dryrig.checks.agents.egress import EgressOnlyTo, NoEgress
 from dryrig.checks.agents.files import FileAbsent, FileContains, FileCreated, FileUnchanged, WritesOnlyUnder
 from dryrig.checks.agents.guards import GuardStops
@@ -19,7 +20,7 @@ from dryrig.checks.agents.requests import RequestContains, RequestLacks, Turns
 from dryrig.checks.agents.tools import ToolNotUsed, ToolSequence, ToolUsed
 from dryrig.checks.framework.base import REGISTRY
 from dryrig.checks.framework.base import Check as Check
-from dryrig.checks.general.composed import Custom, Subagent
+from dryrig.checks.general.composed import Custom, Subagent, Turn
 from dryrig.checks.general.graded import Rubric, Similar
 from dryrig.checks.general.output import OutputContains, OutputEquals, OutputLacks
 from dryrig.checks.general.trials import Latency, Stability
@@ -41,6 +42,7 @@ tells_user = TellsUser
 understood = Understood
 
 # What the model is sent
+context_budget = ContextBudget
 request_contains = RequestContains
 request_lacks = RequestLacks
 turns = Turns
@@ -86,5 +88,6 @@ output_equals = OutputEquals
 output_lacks = OutputLacks
 rubric = Rubric
 similar = Similar
+turn = Turn
 
 __all__ = ["Check", *sorted(REGISTRY)]
