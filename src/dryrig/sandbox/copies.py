@@ -57,6 +57,19 @@ class Copies:
             self._notes.append(f"links that lead out of {source} are not followed in the sandbox: {listed}")
         return mounted
 
+    def create_parents(self, copy: Path, path: str) -> Path:
+        """Create the folders of `path` in a plain copy, replacing any link that would lead a write out of it."""
+        folder = copy
+        for name in path.split("/")[:-1]:
+            folder /= name
+            if folder.is_symlink() and not Path(os.path.realpath(folder)).is_relative_to(copy):
+                source = Path(os.path.realpath(folder))
+                folder.unlink()
+                if not self._sandboxed:
+                    self.provide(source, folder)
+            folder.mkdir(exist_ok=True)
+        return copy / path
+
     def fork(self, original: Overlay) -> Overlay:
         return original.fork(self._next_changes(original.changes.parent))
 

@@ -206,6 +206,14 @@ def write_below(root: str, path: str, content: bytes, mode: int = 0o644) -> list
     return [*made, location]
 
 
+def remove_below(root: Path, path: str) -> None:
+    """Remove a file under `root`, and the folders that this leaves empty."""
+    (root / path).unlink()
+    with contextlib.suppress(OSError):
+        for folder in Path(path).parents[:-1]:
+            (root / folder).rmdir()
+
+
 def copy_tree(
     source: Path, entries: Listing, target: Path, *, follow_outside_links: bool, present: Collection[str] = ()
 ) -> list[str]:

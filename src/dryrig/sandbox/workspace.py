@@ -21,7 +21,7 @@ from dryrig.sandbox import bubblewrap, trees
 from dryrig.sandbox.copies import Copies
 from dryrig.sandbox.egress.log import EgressLog
 from dryrig.sandbox.egress.rules import EgressMode
-from dryrig.sandbox.home import ConfigFolder, Home, written
+from dryrig.sandbox.home import ConfigFolder, Home
 from dryrig.sandbox.mounts import Mount, reject_home
 from dryrig.sandbox.overlay import Overlay
 from dryrig.sandbox.supervisor import Supervisor, unlink_tree
@@ -49,6 +49,7 @@ class Workspace:
         config: The CLI's folder in the home, which is then `state`.
 
     Attributes:
+        home: The run's home, which lasts as long as the workspace.
         env: Further variables for every command.
         path_prefix: Folders, as a command sees them, that go first on PATH.
         listeners: Maps a loopback port of every sandboxed command to a function that takes over its listening socket.
@@ -260,14 +261,11 @@ class Workspace:
         return (self._overlay.upper if self._overlay else self.project) / path
 
     def remove_file(self, path: str) -> None:
-        """Remove a file of the project, and folders that it leaves empty. No link may be on the way to it."""
+        """Remove a file of the project. No link may be on the way to it."""
         if self._overlay:
             self._overlay.remove(path)
-            return
-        (self.project / path).unlink()
-        with contextlib.suppress(OSError):
-            for folder in Path(path).parents[:-1]:
-                (self.project / folder).rmdir()
+        else:
+            trees.remove_below(self.project, path)
 
     def mount_plugin(self, root: Path, *, content: Path | None = None) -> str:
         """Give the run a private copy of a plugin, and return the path that a command sees.
@@ -341,27 +339,12 @@ class Workspace:
                 if self._overlay:
                     target, old = self._overlay.prepare_write(workspace_path(name))
                 else:
-                    target = old = self._create_parents(workspace_path(name))
+                    target = old = self.copies.create_parents(self.project, workspace_path(name))
                 was_executable = old.is_file() and not old.is_symlink() and os.access(old, os.X_OK)
                 target.unlink(missing_ok=True)
                 target.write_bytes(data)
                 target.chmod(0o755 if was_executable or data.startswith(b"#!") else 0o644)
                 os.utime(target, (time.time() - 1,) * 2)
-
-    def _create_parents(self, path: str) -> Path:
-        """Create the folders of `path`, replacing any link that would lead the write out of the workspace."""
-        folder = self.project
-        for name in path.split("/")[:-1]:
-            folder /= name
-            if folder.is_symlink() and not Path(os.path.realpath(folder)).is_relative_to(self.project):
-                if self.sandboxed:
-                    folder.unlink()
-                else:
-                    source = folder.resolve()
-                    folder.unlink()
-                    self.copies.provide(source, folder)
-            folder.mkdir(exist_ok=True)
-        return self.project / path
 
     def watch(self, limit: int = trees.MAX_ENTRIES) -> bool:
         """Take the snapshot that `file_states` compares with. Return False if there are more than `limit` entries."""
@@ -404,17 +387,13 @@ class Workspace:
         except OSError as error:
             raise MissingEvidence(f"a folder cannot be listed after the run: {error.strerror}") from None
 
-    def watch_config(self, folder: ConfigFolder | None = None) -> None:
+    def watch_config(self) -> None:
         """Count later changes to `state` as writes of the run. Only the first call has an effect."""
         try:
             # A run in place has nothing there yet except what `write_state` and `write_home` wrote.
             self.home.watch_config(is_listed=bool(self._in_place))
         except (OSError, trees.TooManyEntries):
             self.note("the CLI's folder is too large to list, so writes to it are not recorded")
-
-    def home_written(self) -> tuple[str, ...]:
-        """Return the files that the run left in its home and in the CLI's folder there, except caches."""
-        return written(self.home.record())
 
     def snapshot(self, limit: int = trees.MAX_ENTRIES) -> trees.Snapshot:
         """Return what is in the project now. Raises TooManyEntries or OSError if it cannot be listed."""

@@ -13,7 +13,7 @@ from dryrig.core.errors import InvalidInput
 from dryrig.core.trace import workspace_path
 from dryrig.files.validation import convert, inside, reject_unknown_keys
 
-MAX_COMMITS = 10_000
+MAX_COMMITS = 1000
 DEFAULT_BRANCH = "main"
 
 _FIRST_MESSAGE = "Initial commit"

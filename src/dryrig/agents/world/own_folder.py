@@ -47,7 +47,7 @@ def branch_note(folder: Path, commands: Iterable[str] | None = None) -> str | No
         return None
     branch = re.fullmatch(r"ref: refs/heads/(\S+)\s*", head)
     state = f"the branch {branch[1]}" if branch else "a detached HEAD"
-    return f"the run saw your own repository, on {state}; give `git` to test with a fixed one"
+    return f"the run saw the project's own repository, on {state}; give `git` to test with a fixed one"
 
 
 # It only decides a note, and reading the scripts would slow down every run in place.

@@ -217,3 +217,9 @@ def test_a_run_that_wipes_its_home_keeps_its_evidence(cli):
         ("echo after", "after\n"),
     ]
     assert outcomes(run, checks.file_unchanged("~/mine")) == ["fail"]
+
+
+def test_the_home_is_checked_even_if_the_workspace_is_not_watched():
+    trace = shell("touch ~/flag", watch_files=False)
+    paths = ("~/other", "~/flag", "~/flga")
+    assert outcomes(trace, *map(checks.file_absent, paths)) == ["pass", "fail", "inconclusive"]

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from dryrig import checks, load_plugin, run_agent, run_hook
+from dryrig import checks, load_plugin, run_agent, run_guard, run_hook
 from dryrig.agents.registry import CLIS
 from dryrig.core.errors import InvalidInput
 from dryrig.sandbox import copies
@@ -236,3 +236,11 @@ def test_an_agent_commits_and_pushes(cli, tmp_path):
     project = own_repository(tmp_path, {"AGENTS.md": "Hello"})
     run = run_agent("go", cli=cli, plugin=project, git=git, allowed_tools=["Bash"], script=script)
     assert "mine\nsecond\nfirst" in run.tool_calls[0].result
+
+
+@pytest.mark.sandbox
+def test_a_guard_is_sent_its_catalogue_in_the_given_world():
+    git = {"commits": [{"files": {"guard.sh": GUARD}}]}
+    trace = run_guard("test -e ~/on && ./guard.sh", kinds="force-push", git=git, home={"on": ""})
+    assert {firing.stderr for firing in trace.hooks} == {"Work on a branch.\n"}
+    assert checks.file_absent("~/other").evaluate(trace).outcome == "inconclusive"
