@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, ParamSpec
 
+from dryrig.agents.dependencies.api import Dependencies
 from dryrig.agents.errors import with_secrets
 from dryrig.agents.hooks.run import HookRun
 from dryrig.agents.hooks.sites import current_folder
@@ -94,8 +95,14 @@ def _run_in_workspace(spec: HookSpec) -> HookTrace:
     if not sandboxed and not spec.world.needs_a_copy and (spec.cwd or folder is None or folder == current_folder()):
         in_place = folder or current_folder()
     config = spec.dialect.config_folder
-    with Workspace(sandboxed=sandboxed, in_place=in_place, egress=spec.egress, config=config) as workspace:
+    dependencies = Dependencies.of_hooks(spec)
+    if in_place and folder and dependencies.changes(folder):
+        in_place = None
+    with (
+        Workspace(sandboxed=sandboxed, in_place=in_place, egress=spec.egress, config=config) as workspace,
+        dependencies.provided(workspace),
+    ):
         if folder and not in_place:
             copy_project(folder, workspace, without=spec.world.replaces)
         spec.world.build(workspace)
-        return HookRun(spec, workspace, in_place=in_place is not None).run()
+        return dependencies.explain(HookRun(spec, workspace, in_place=in_place is not None).run())

@@ -47,7 +47,8 @@ class HookSites:
 
         real = root.resolve()
         is_own = real.is_relative_to(current_folder()) and not real.is_relative_to(cache_root().resolve())
-        if is_own and not self.workspace.sandboxed:
+        # Cached dependencies are added to a copy.
+        if is_own and not self.workspace.sandboxed and not self.workspace.on_copy:
             return os.path.abspath(root)
         return self.workspace.mount_plugin(root)
 
