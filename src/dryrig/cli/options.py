@@ -121,6 +121,8 @@ def run_and_exit(
 
     `eval_selection` holds the fields of `Selection` that only `eval` sets. A resumed run supplies any that are None.
     """
+    from msgspec.structs import replace
+
     from dryrig.cli.post_run import RunFinisher
     from dryrig.config import find_config
     from dryrig.reports.progress import progress
@@ -139,6 +141,7 @@ def run_and_exit(
     default_paths = () if options.pop("everything") else saved.paths
     paths = tuple(map(os.path.abspath, options.pop("paths"))) or default_paths
     selection = Selection(paths=paths, url=saved.url, **choices)
+    asked_for = selection
     if failed:
         from dryrig.runs.last_failed import only_failed
 
@@ -148,6 +151,8 @@ def run_and_exit(
     finisher = RunFinisher(config, gated=not (selection.from_lock or watched), indexed=not watched, **history)
     command_options = options_type(resumed=folder, warn=warn, progress=progress, **options)
     result = run(config, selection, command_options)
+    if selection is not asked_for:
+        result = replace(result, notes=(*result.notes, "--failed ran only a part of the suite"))
     if watched:
         watched.write_bytes(os.fsencode(result.run_dir))
     status = finisher.conclude(result, command_options.write_reports, as_json=as_json)

@@ -120,4 +120,4 @@ def _timelines(result: RunResult) -> dict[str, list[str]]:
         return {}
     from dryrig.reports.failures import failure_timelines
 
-    return failure_timelines(result)
+    return failure_timelines(result, width() - 2)

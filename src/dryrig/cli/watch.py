@@ -24,6 +24,7 @@ from dryrig.files.documents import display_path
 from dryrig.runner.inputs.snapshot import InputSnapshot, take_snapshot
 from dryrig.runs.reader import SavedRun
 from dryrig.runs.selection import Selection
+from dryrig.runs.targets import is_on_this_machine
 
 KEPT_RUNS = 10
 
@@ -93,11 +94,15 @@ class Watcher:
             for report in self._output.glob(f"harness-*-{glob.escape(oldest.name)}.*") if self._output else ():
                 report.unlink(missing_ok=True)
         self._spent += run.result.known_cost_usd
-        if self._spent and self._max_cost is None:
-            advice = "give --max-cost with the most that all its runs may spend"
-            raise SetupError(f"--watch stopped, because this run cost {self._spent:.4f} USD; {advice}")
-        if self._spent and self._max_cost is not None and self._spent >= self._max_cost:
-            raise SetupError(f"--watch stopped, because its runs have spent {self._spent:.4f} USD, which is the limit")
+        if self._max_cost is not None:
+            if self._spent and self._spent >= self._max_cost:
+                raise SetupError(f"--watch stopped: its runs have spent {self._spent:.4f} USD, which is the limit")
+            return
+        advice = "give --max-cost with the most that all its runs may spend, or --max-cost inf for no limit"
+        if self._spent:
+            raise SetupError(f"--watch stopped: this run cost {self._spent:.4f} USD; {advice}")
+        if run.plan.target and run.result.cost_usd is None and not is_on_this_machine(run.plan.target):
+            raise SetupError(f"--watch stopped: the pipeline is on another machine, and its cost is unknown; {advice}")
 
     def _edits_during(self, run: SavedRun | None) -> set[Path] | None:
         """Return the files that were edited while `run` ran, or None if the inputs are as they were."""

@@ -76,8 +76,8 @@ def find_deliveries(trace: Trace) -> dict[int, HookDelivery]:
 
 
 def is_unobserved(firing: HookFiring) -> bool:
-    """Return whether the hook may have done more than the trace shows. Prompt and agent hooks have no stdout."""
-    return not firing.certain or (firing.stdout is None and firing.kind not in ("prompt", "agent"))
+    """Return whether the hook may have done more than the trace shows. Some kinds never have a stdout."""
+    return not firing.certain or (firing.stdout is None and firing.kind not in ("prompt", "agent", "mod"))
 
 
 def _rank(firing: HookFiring, occurrence: _Occurrence) -> tuple[bool, int, bool, bool]:

@@ -43,7 +43,7 @@ def steps_of(trace: Trace, *, whole_requests: bool = False) -> Iterator[Step]:
     deliveries = find_deliveries(trace)
     requests = enumerate(with_new_parts(trace.of_type(events.ModelRequest)), start=1)
     system_prompts: set[str] = set()
-    home_files = list[events.FileState]()
+    home_files = trace.home.files if trace.home else ()
     for is_text, run in itertools.groupby(enumerate([*trace.events, *home_files]), lambda item: _is_text(item[1])):
         if is_text:
             # A stream sends its text one token at a time.
@@ -73,6 +73,14 @@ def _event_step(event: events.Event) -> Step:
             )
         case events.ToolCall():
             return _tool_step(event)
+        case events.SentEvent():
+            changes = [f"{state.path} {state.change}" for state in event.files if state.change != "unchanged"]
+            return Step(event, f"sent {event.event} {event.subject}".rstrip(), [("files", "\n".join(changes))])
+        case events.ProgramCall():
+            ending = f"exit {event.exit_code}" if event.answered else "no answer matched"
+            summary = f"fake {shorten(str(event), _MAX_SUMMARY_TEXT)}: {ending}"
+            label = "stdin" if event.stdin_complete else "start of stdin"
+            return Step(event, summary, [*_if_long("command", str(event)), (label, event.stdin)])
         case events.SkillLoad():
             return Step(event, f"skill {event.name} loaded")
         case events.SubagentStart():
@@ -121,10 +129,21 @@ def _if_long(label: str, value: Any) -> Details:
 
 def _tool_step(call: events.ToolCall) -> Step:
     summary = f"tool {call.name} {format_value(call.input, 80)}: {call.status}"
+    if permission := notable_permission(call):
+        summary += f"; {permission}"
     details: list[tuple[str, Any]] = [("input", call.input), *(("rewritten to", input) for input in call.rewrites)]
     if call.native_name:
         details.append((f"sent as {call.native_name}", call.native_input))
+    if call.permission.decision != "unknown":
+        details += [("permission", str(call.permission)), ("reason", call.permission.reason)]
     return Step(call, summary, [*details, ("result", call.result)])
+
+
+def notable_permission(call: events.ToolCall) -> str:
+    """Return the decision on a call and what made it, or "" if that is unknown or the call simply ran."""
+    permission = call.permission
+    is_routine = call.ran and permission.decision == "allow" and permission.by in ("default", "unknown")
+    return "" if is_routine or permission.decision == "unknown" else str(permission)
 
 
 def _hook_step(firing: events.HookFiring, delivery: HookDelivery | None, trace: Trace) -> Step:
@@ -141,7 +160,8 @@ def _hook_step(firing: events.HookFiring, delivery: HookDelivery | None, trace: 
         ("for the user", effect.user_text),
         ("new tool input", effect.updated_input),
     ]
-    return Step(firing, f"hook {firing.event} [{shorten(firing.command, 60)}]: {effects or 'no effect'}", details)
+    name = f"mod {firing.native_event or firing.event}" if firing.kind == "mod" else f"hook {firing.event}"
+    return Step(firing, f"{name} [{shorten(firing.command, 60)}]: {effects or 'no effect'}", details)
 
 
 def _hook_effects(firing: events.HookFiring, delivery: HookDelivery | None, trace: Trace) -> Iterator[str]:

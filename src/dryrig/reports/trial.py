@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -32,7 +33,7 @@ def trial_report(case: CaseResult, trial: TrialResult, trace: Trace | None, *, f
     yield f"{outcome_label(trial.outcome)} {single_line(case.id)}  {click.style(single_line(about), dim=True)}"
     if trace:
         yield from _section("Timeline", list(_timeline(trace, full=full)))
-    yield from _section("Notes", [printable(f"  {note}") for note in _notes(trial, trace)])
+    yield from _section("Notes", [textwrap.indent(printable(note), "  ") for note in _notes(trial, trace)])
     yield from _section("Checks", _check_lines(trial.checks))
     names = {check.name for check in trial.checks}
     yield from _section("Checks over all trials", _check_lines([row for row in case.checks if row.name not in names]))

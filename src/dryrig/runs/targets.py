@@ -44,7 +44,7 @@ class TargetIdentity(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
     def address(self) -> str:
         """The pipeline's short name, which is all that dryrig 0.1 saved."""
         address = self.pipeline.partition(" ")[0]
-        return _LOCALHOST if address.startswith(f"{_LOCALHOST}/") else address
+        return _LOCALHOST if is_on_this_machine(address) else address
 
     def for_kind(self, kind: str) -> TargetIdentity:
         """Return the parts that a case of this kind depends on. A hook case runs without a CLI."""
@@ -110,6 +110,11 @@ def pipeline_name(pipeline: Pipeline | None) -> str:
             model = ""
         name += f" {model[:60]}#{_short_hash(json.dumps(_without_secrets(body), sort_keys=True))}"
     return name
+
+
+def is_on_this_machine(name: str) -> bool:
+    """Return whether a name from `pipeline_name` is that of a local pipeline."""
+    return name.startswith(f"{_LOCALHOST}/")
 
 
 def _address_of(pipeline: Pipeline) -> str:

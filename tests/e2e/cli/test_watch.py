@@ -8,7 +8,9 @@ import subprocess
 import pytest
 
 from dryrig.cli import watch
+from dryrig.core.errors import SetupError
 from dryrig.runs.folder import RunFolder
+from dryrig.runs.plan import Plan, PlannedCase, write_plan
 from dryrig.runs.reader import SavedRun
 from dryrig.runs.selection import Selection
 from support import dryrig, dryrig_command, serving, wait_until, write
@@ -103,6 +105,14 @@ def test_a_run_that_cost_money_is_not_repeated_without_a_limit(tmp_path):
     assert (unlimited.returncode, limited.returncode) == (3, 3)
     assert "give --max-cost" in unlimited.stderr
     assert "which is the limit" in limited.stderr
+
+
+def test_nor_is_a_run_of_unknown_cost_on_another_machine(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = RunFolder.create(tmp_path, Selection()).path
+    write_plan(folder, Plan(cases=(PlannedCase("a", "pipeline", "a.json", "", 1),), target="example.test/chat"))
+    with pytest.raises(SetupError, match="its cost is unknown"):
+        watch.Watcher([], Selection(), None, None)._account_for(SavedRun(folder))
 
 
 def test_only_its_own_old_runs_are_removed(tmp_path, monkeypatch):

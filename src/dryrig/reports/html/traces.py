@@ -11,9 +11,10 @@ from typing import Any
 
 import msgspec
 
-from dryrig.core.events import FileState, HookFiring, ModelRequest, Part, StreamEvent
+from dryrig.core.events import FileState, HookFiring, ModelRequest, Part, StreamEvent, ToolCall
 from dryrig.core.trace import Trace
 from dryrig.reports.hook_deliveries import find_deliveries, is_unobserved
+from dryrig.reports.steps import notable_permission
 
 _MAX_TEXT_LENGTH = 2000
 _MAX_SYSTEM_TEXT_LENGTH = 300
@@ -35,11 +36,12 @@ def condense_trial(line: bytes) -> bytes:
 def condense_trace(trace: Trace) -> dict[str, Any]:
     """Return the trace as JSON data within the size limits.
 
-    A model request keeps only its new parts. A hook firing gains the keys `delivery` and `unobserved`.
+    A model request keeps only its new parts. A hook firing gains the keys `delivery` and `unobserved`, and a tool
+    call `decision`. The files that changed in the home become events.
     """
     relevant = [
         (position, event)
-        for position, event in enumerate(trace.events)
+        for position, event in enumerate([*trace.events, *(trace.home.files if trace.home else ())])
         if not (isinstance(event, FileState) and event.change == "unchanged")
     ]
     kept = relevant
@@ -61,8 +63,12 @@ def condense_trace(trace: Trace) -> dict[str, Any]:
         if isinstance(event, HookFiring):
             data["delivery"] = deliveries.get(position)
             data["unobserved"] = is_unobserved(event)
+        elif isinstance(event, ToolCall):
+            data["decision"] = notable_permission(event)
         events.append(data)
-    rest = _truncate(msgspec.to_builtins(msgspec.structs.replace(trace, events=(), hook_events=())))
+    rest = _truncate(
+        msgspec.to_builtins(msgspec.structs.replace(trace, events=(), hook_events=(), home=None, earlier=()))
+    )
     return {**rest, "events": events, "events_left_out": len(relevant) - len(kept)}
 
 

@@ -38,7 +38,7 @@ function joinedText(events) {
 const fullValue = (label, value) => value != null && value !== "" && folded(label, () => el("pre", asText(value)));
 const preview = (value, label = "full text") => [brief(value), brief(value).endsWith("...") && fullValue(label, value)];
 const otherEvent = ({ type, at_ms, agent, agent_id, ...rest }) => ["", type.replaceAll("_", " "), ...preview(rest)];
-const hookName = (event) => event.event + (event.subject ? ` (${event.subject})` : "");
+const hookName = (event) => (event.native_event || event.event) + (event.subject ? ` (${event.subject})` : "");
 
 const SKILL_TRIGGERS = { tool: "by the model", slash: "by a slash command", read: "inferred from a read of its file" };
 
@@ -54,10 +54,17 @@ const EVENTS = {
   model_reply: (event) => ["", "model reply", ...preview(event.text || ""),
     (event.calls || []).map((call) => el("div.mono", `${call.tool} ${brief(call.input)}`))],
   tool_call: (event) => [event.status === "ok" ? "" : "error", `tool ${event.name}`,
-    [el("code", brief(event.input, 100)), " ", pill(event.status === "ok" ? "pass" : "error", event.status)],
+    [el("code", brief(event.input, 100)), " ", pill(event.status === "ok" ? "pass" : "error", event.status),
+      event.decision && el("span.soft", ` ${event.decision}`)],
     folded("input and result", () => facts({
-      input: asText(event.input), "rewritten to": event.rewrites && asText(event.rewrites.at(-1)), result: event.result,
+      input: asText(event.input), "rewritten to": event.rewrites && asText(event.rewrites.at(-1)),
+      reason: event.permission?.reason, result: event.result,
     }))],
+  sent_event: (event) => ["accent", "sent", hookName(event)],
+  program_call: (event) => [event.answered === false ? "fail" : "", "fake program",
+    [el("code", brief([event.name, ...(event.args || [])].join(" "), 100)),
+      el("span.soft", event.answered === false ? " no answer matched" : ` exit ${event.exit_code || 0}`)],
+    fullValue("stdin", event.stdin)],
   skill_load: (event) => ["accent", "skill loaded", `${event.name}, ${SKILL_TRIGGERS[event.via] ?? event.via}`],
   subagent_start: (event) => ["", "subagent started", ...preview(event.prompt || "")],
   hook_firing: hookFiring,
@@ -112,7 +119,7 @@ function hookFiring(event, trace, show) {
   const hasEffect = delivered || lost.length || verdicts.length || effect.crash || effect.user_text || effect.updated_input;
   let tone = event.delivery ? "pass" : "";
   if (effect.crash || lost.length) tone = "fail";
-  return [tone, `hook ${hookName(event)}`,
+  return [tone, `${event.kind === "mod" ? "mod" : "hook"} ${hookName(event)}`,
     [el("code", brief(event.command || "", 100)), event.exit_code != null && el("span.soft", ` exit ${event.exit_code}`),
       verdicts.map((name) => [" ", pill("accent", name)]), event.certain === false && [" ", pill("inconclusive", "uncertain")]],
     effect.crash && el("p.note.fail", el("b.toned", "Broken:"), effect.crash),
@@ -122,5 +129,6 @@ function hookFiring(event, trace, show) {
     effect.updated_input && el("p.note", el("b", "Rewrote the input:"), brief(effect.updated_input)),
     event.unobserved && el("p.note.inconclusive", el("b.toned", "Not observed:"), "the run does not show all of this hook's output."),
     !hasEffect && !event.unobserved && el("div.soft", "No effect, and no text for the model."),
+    fullValue("input", event.stdin),
     (event.stdout || event.stderr) && folded("output", () => facts({ stdout: event.stdout, stderr: event.stderr }))];
 }

@@ -41,7 +41,7 @@ class RunEvidence:
         """Return the calls that a tool event's firing can belong to. Only its stdin can say which it is."""
         if firing.event not in self._events or not self._events[firing.event].about_tool:
             return []
-        call_id = _payload_of(firing).get("tool_use_id")
+        call_id = firing.call_id or _payload_of(firing).get("tool_use_id")
         if named := [call for call in self._transcript.calls if call.id == call_id]:
             return named
         results = self._transcript.tool_results
