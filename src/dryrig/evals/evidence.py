@@ -40,13 +40,22 @@ _EVENTS_BY_KIND: dict[str, tuple[type[events.Event], ...]] = {
     "hooks": (events.HookFiring, events.HookSkip),
     "files": (events.FileState,),
     "egress": (events.Egress,),
+    "programs": (events.ProgramCall,),
     "response": (events.Exchange, events.StreamEvent, events.Card),
     "output": (events.Reply,),
 }
 # Checks on files and hooks also read the tool calls, so those kinds must be dropped with them.
-_DEPENDENT_KINDS = {"tools": ("files", "hooks"), "response": ("output",)}
+_DEPENDENT_KINDS = {"tools": ("files", "hooks", "programs"), "response": ("output",)}
 # The other fields of a trace are much the same in every trial of an arm, and are kept once, as its context.
-_PER_TRIAL_FIELDS = ("events", "final_text", "usage", "duration_ms", "home_written", "script_faults")
+_PER_TRIAL_FIELDS = (
+    "events",
+    "final_text",
+    "usage",
+    "duration_ms",
+    "home_written",
+    "script_faults",
+    "unanswered_calls",
+)
 
 
 class LockedTrial(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -173,5 +182,6 @@ def _reduce(trace: Trace, max_bytes: int, skills: Collection[str]) -> tuple[Trac
         workspace=None,
         # Its paths hold the session's id. A check on the home keeps its verdict instead.
         home=None,
+        earlier=(),
     )
     return reduced, results_cut

@@ -22,6 +22,7 @@ from dryrig.core.errors import DryrigError
 from dryrig.files.git import repository_root
 from dryrig.runner.inputs.addresses import Address
 from dryrig.runner.inputs.files import FileHasher, FolderHashes, hash_file, json_safe_name
+from dryrig.runner.inputs.installs import hash_installed
 from dryrig.runner.inputs.references import ReferenceFinder
 from dryrig.runs.hashes import digest
 
@@ -60,6 +61,7 @@ class InputReader:
         self._checkout = repository_root(config.root) or config.root
         self._finder = ReferenceFinder(self._checkout)
         self._used_by_commands = functools.cache(self._finder.files_used_by)
+        self._hash_installed = functools.cache(functools.partial(hash_installed, self._hasher))
         self._used_by_plugin = functools.cache(self._find_files_used_by_plugin)
 
     def read(self, case: Case) -> Inputs:
@@ -111,6 +113,10 @@ class InputReader:
             if key in FOLDER_ARGUMENTS:
                 for index, folder in _local_folders(value, here).items():
                     add_folder(f"{prefix}.{key}[{index}]", folder)
+                    if arguments.get("install") and key in ("plugin", "plugin_dir"):
+                        installed = self._hash_installed(folder, arguments.get("cli") or DEFAULT_CLI)
+                        own_name = os.path.relpath(case_file, installed.path)
+                        inputs.folders[f"{prefix}.{key}[{index}] as installed"] = installed.without(own_name)
         scripts = {}
         if isinstance(transcript := resolve_source(arguments.get("transcript"), here), Path):
             scripts[os.path.relpath(transcript, here)] = hash_file(transcript)
@@ -130,8 +136,9 @@ class InputReader:
         # The workspace's own files can refer to the project only through `{here}`.
         for text in _strings_in([arguments.get(key) for key in ("files", "git", "home")]):
             commands += [line for line in text.splitlines() if "{here}" in line]
-        used = dict(self._used_by_commands(tuple(commands), (case.folder, *folders["cwd"], *folders["plugin"])))
-        for folder in folders["plugin"] + folders["plugin_dir"]:
+        projects = folders["plugin"] + folders["project"]
+        used = dict(self._used_by_commands(tuple(commands), (case.folder, *folders["cwd"], *projects)))
+        for folder in projects + folders["plugin_dir"]:
             used |= self._used_by_plugin(folder, arguments.get("cli") or DEFAULT_CLI)
         return used
 

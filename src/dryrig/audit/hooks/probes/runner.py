@@ -12,6 +12,7 @@ from typing import Literal, Self, get_args
 
 import msgspec
 
+from dryrig.agents.dependencies.api import Dependencies
 from dryrig.agents.hooks.dialect import HookSite
 from dryrig.agents.hooks.hook_runner import HookOutcome, HookRunner
 from dryrig.agents.personal_settings import personal_files
@@ -98,6 +99,7 @@ class ProbeRunner:
         self.plugin, self.hook, self.sandboxed = plugin, hook, sandboxed
         self.root = hook.plugin_root or plugin.root
         self.events = EventFactory(profile_for(plugin.cli).load_hooks(), hook)
+        self.dependencies = Dependencies([plugin.root])
         self._stack = contextlib.ExitStack()
         self._workspace: Workspace | None = None
 
@@ -131,6 +133,7 @@ class ProbeRunner:
             hook = dataclasses.replace(hook, project_env={**own_env, **tracer_env} if own_env else {})
         workspace.watch()
         outcome = runner.fire(hook, msgspec.structs.replace(site, env=env), stdin=stdin)
+        outcome = msgspec.structs.replace(outcome, firing=self.dependencies.explain_firing(outcome.firing))
         run = HookRun(event, kind, self.events.text_of(event), runner.payload, outcome, site)
         if stubs is not None:
             run.tracer_log = read_tracer_log(workspace)
@@ -160,6 +163,7 @@ class ProbeRunner:
             self._stack.close()
             workspace = Workspace(sandboxed=self.sandboxed, config=self.events.dialect.config_folder)
             self._workspace = self._stack.enter_context(workspace)
+            self._stack.enter_context(self.dependencies.provided(workspace))
         if root is None:
             workspace.copy_in(self.plugin.root, without=self._personal_files)
         if not workspace.holds(".git"):
