@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from dryrig.agents.clis.codex.driver.driver import CodexDriver
 from dryrig.agents.clis.codex.driver.names import SHELL
@@ -13,7 +14,8 @@ from dryrig.agents.errors import SettingsRejected
 from dryrig.agents.permissions import call_id, scripted_calls
 from dryrig.core.events import ModelRequest, Permission, ToolCall
 from dryrig.llm.backend import ModelBackend
-from dryrig.llm.script import Call, ModelTurn
+from dryrig.llm.script import Call
+from dryrig.llm.wires.base import TurnRequest
 from dryrig.sandbox.process import ProcessResult
 
 # No folder can have this path. Codex runs hooks, applies rules and asks the user before it enters a command's folder.
@@ -23,35 +25,37 @@ _RULES_DROPPED = "Error parsing rules"
 
 
 class _DryRunTranslator(CodexTranslator):
-    """Sends each command with a working directory in which it cannot start."""
+    """Sends `commands` in place of the script's calls, each with a working directory in which it cannot start.
 
-    ids: list[str]
+    They go one at a time, since Codex would decide the calls of one answer side by side.
+    """
+
+    commands: list[Call]
+    fill: Callable[[Any], Any]
 
     def native_calls(self, calls: Mapping[str, Call], request: ModelRequest) -> dict[str, Call]:
-        native = {}
-        for call in calls.values():
-            own_id = self.ids.pop(0)
-            self.scripted[own_id] = call
-            native[own_id] = Call(SHELL, {"cmd": call.input["command"], "shell": "bash", "workdir": _NO_FOLDER})
-        return native
+        if not self.commands:
+            return {}
+        call = self.commands.pop(0)
+        self.scripted[call_id(call)] = filled = Call(call.tool, self.fill(call.input))
+        return {call_id(call): Call(SHELL, {"cmd": filled.input["command"], "shell": "bash", "workdir": _NO_FOLDER})}
+
+    def follow_up_calls(self, request: TurnRequest) -> dict[str, Call]:
+        return self.native_calls({}, request.event) if self.scripted else {}
 
 
 class CodexDryRun(CodexDriver):
-    """Drives Codex with one command in each turn, since it would decide those of one turn side by side."""
+    """Drives Codex through the shell commands among the calls, and declines whatever it asks about."""
 
     def __init__(self, run: RunContext) -> None:
-        calls = scripted_calls(run.spec)
-        commands = [call for call in calls if not _why_unsupported(call)]
-        self._unsupported = [call for call in calls if _why_unsupported(call)]
-        run.spec = dataclasses.replace(
-            run.spec,
-            script=tuple(ModelTurn(calls=(call,)) for call in commands),
-            permission_mode=run.spec.permission_mode or "default",
-            on_permission="deny",
-        )
+        mode = run.spec.permission_mode or "default"
+        run.spec = dataclasses.replace(run.spec, permission_mode=mode, on_permission="deny")
         super().__init__(run)
+        calls = scripted_calls(run.spec)
+        self._unsupported = [call for call in calls if _why_unsupported(call)]
         translator = _DryRunTranslator(self._names, self._conversation, run.profile.limits.tools)
-        translator.ids = [call_id(call) for call in commands]
+        translator.commands = [call for call in calls if not _why_unsupported(call)]
+        translator.fill = run.workspace.fill
         self.client = self._translator = translator
 
     def observe(self, model: ModelBackend, finished: ProcessResult) -> Observations:
