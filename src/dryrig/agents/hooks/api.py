@@ -66,6 +66,7 @@ def run_hook(*arguments: Any, **options: Any) -> HookTrace:
             `{"user": ...}` and `{"assistant": ...}`, or the path of a real session's JSONL file.
         watch_files: Whether to record changes to files. By default your own folder is watched only if it has at most
             200 entries.
+        install: Whether to install the plugin as its users do: only what git tracks, in the layout of the CLI's cache.
 
     Returns:
         The trace, with a firing for each hook that ran and the reason for each that did not.
@@ -105,4 +106,8 @@ def _run_in_workspace(spec: HookSpec) -> HookTrace:
         if folder and not in_place:
             copy_project(folder, workspace, without=spec.world.replaces)
         spec.world.build(workspace)
+        if spec.world.install:
+            from dryrig.agents.install.hooks import install_for_hooks  # Most runs need none of it.
+
+            spec = install_for_hooks(spec, workspace)
         return dependencies.explain(HookRun(spec, workspace, in_place=in_place is not None).run())

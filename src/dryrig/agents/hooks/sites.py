@@ -32,10 +32,14 @@ class HookSites:
             self._allow_script(hook.command)
         if spec.project and spec.cwd not in (None, spec.project):
             project_root = self._make_available(spec.project)
+        plugin_root, plugin_data = spec.installed or (None, "")
+        if hook.plugin_root and not spec.installed:
+            plugin_root = self._make_available(hook.plugin_root)
         return HookSite(
             workspace=self.workspace,
             project_root=project_root,
-            plugin_root=self._make_available(hook.plugin_root) if hook.plugin_root else None,
+            plugin_root=plugin_root,
+            plugin_data=plugin_data,
             plugin_name=spec.plugin.name if spec.plugin else "",
             env=self.workspace.fill(spec.env),
             plugin_is_project=hook.plugin_root is not None and spec.cwd == hook.plugin_root.resolve(),

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from dryrig.agents.hooks.dialect import HookDialect
+from dryrig.agents.hooks.dialect import HookDialect, InstalledPaths
 from dryrig.agents.hooks.payloads import check_event
 from dryrig.agents.plugin import Hook, Plugin
 from dryrig.agents.registry import DEFAULT_CLI, is_sandboxed, profile_for
@@ -50,6 +50,7 @@ class HookSpec(msgspec.Struct, frozen=True, kw_only=True):
     world: World
     watch_files: bool | None
     notes: tuple[str, ...]  # What is doubtful about the events.
+    installed: InstalledPaths | None = None  # Set once the plugin is installed.
 
     @property
     def origin(self) -> Path | None:
@@ -91,6 +92,7 @@ def hook_spec(
     fake_mcp: Mapping[str, Mapping[str, Any]] | None = None,
     transcript: Sequence[Mapping[str, Any]] | str | os.PathLike[str] | None = None,
     watch_files: bool | None = None,
+    install: bool = False,
 ) -> HookSpec:
     """Check the arguments of `run_hook` without running anything. An error's `path` starts with the argument."""
     cli = chosen_cli(command, cli)
@@ -120,7 +122,16 @@ def hook_spec(
             hooks = tuple(dataclasses.replace(hook, **options) for hook in hooks) if options else hooks
     if isinstance(command, Hook) and (others := [name for name in names if name != command.event]):
         raise InvalidInput(f"the hook is declared for {command.event}, but the event is {others[0]}", path=("event",))
-    world = {"files": files, "git": git, "home": home, "fake_programs": fake_programs, "fake_mcp": fake_mcp}
+    if install is True and not isinstance(command, Plugin) and not hooks[0].plugin_root:
+        raise InvalidInput("install: there is no plugin to install; give a plugin, or a hook of one", path=("install",))
+    world = {
+        "files": files,
+        "git": git,
+        "home": home,
+        "fake_programs": fake_programs,
+        "fake_mcp": fake_mcp,
+        "install": install,
+    }
     return HookSpec(
         hooks=hooks,
         plugin=command if isinstance(command, Plugin) else None,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection
 
 import msgspec
 
@@ -16,11 +15,11 @@ from dryrig.core.text import quote
 from dryrig.sandbox.workspace import Workspace
 
 
-def install_for_hooks(spec: HookSpec, workspace: Workspace, events: Collection[str]) -> tuple[HookSpec, InstalledPaths]:
+def install_for_hooks(spec: HookSpec, workspace: Workspace) -> HookSpec:
     """Install the spec's plugin in a workspace in which nothing has run.
 
     Returns:
-        The spec with the installed plugin and its hooks for `events`, and the plugin's folders.
+        The spec with the installed plugin, its hooks and its folders.
 
     Raises:
         InvalidInput: If it is no plugin, or is not in git.
@@ -44,9 +43,10 @@ def install_for_hooks(spec: HookSpec, workspace: Workspace, events: Collection[s
     if faults := plugin.hook_load_failures:
         raise RunError("\n".join([f"{subject} its hooks do not load, so no test of them counts:", *faults, *notes]))
     if spec.plugin:
+        events = {event["hook_event_name"] for event in spec.events}
         hooks = tuple(hook for hook in plugin.hooks if hook.event in events)
-        return msgspec.structs.replace(spec, plugin=plugin, hooks=hooks), paths
+        return msgspec.structs.replace(spec, plugin=plugin, hooks=hooks, installed=paths)
     wanted = spec.hooks[0]
     if not any((hook.event, hook.command) == (wanted.event, wanted.command) for hook in plugin.hooks):
         raise RunError("\n".join([f"{subject} it has no {wanted.event} hook {quote(wanted.command)}", *notes]))
-    return spec, paths
+    return msgspec.structs.replace(spec, installed=paths)
