@@ -139,10 +139,8 @@ class AgentSession:
         try:
             self._earlier, seen = self._observe(lambda: self._run_processes(launches, server))
         except AgentRunError as error:
-            error.args, error.summary = (
-                (f"in the earlier session: {error}",),
-                f"in the earlier session: {error.summary}",
-            )
+            error.args = (f"in the earlier session: {error}",)
+            error.summary = f"in the earlier session: {error.summary}"
             raise
         # Without a script, as after `resume="hi"`, any answer will do.
         if self._earlier.script_faults and (said.script or said.subagents):

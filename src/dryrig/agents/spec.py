@@ -176,12 +176,14 @@ def _check_live(supplied: Mapping[str, Any]) -> None:
             raise InvalidInput(f"`{name}` cannot be used with `live`", path=(name,))
 
 
-def _parse_transcript(transcript: object, cli: str) -> Transcript:
+def _parse_transcript(transcript: object, cli: str) -> Transcript | None:
     from dryrig.agents.transcript_parser import parse_transcript  # It needs the hook engine.
 
     if not (profile := profile_for(cli)).hooks:
         raise InvalidInput(f"transcript cannot be used with {cli}", path=("transcript",))
-    return parse_transcript(transcript, profile.load_hooks())
+    parsed = parse_transcript(transcript, profile.load_hooks())
+    # With no message, there is nothing to resume.
+    return parsed if parsed.entries or parsed.text else None
 
 
 def _parse_source(source: object, name: str) -> Path | str:

@@ -104,7 +104,7 @@ class ClaudeDriver(Driver):
             limits=mods.limits(features={"hook-subjects": _NO_SUBJECT} if lacks_subject else {}),
             notes=[*skipped.values(), *mods.notes(), *(_load_notes(sessions[-1]) if sessions else ())],
             estimated_cost=float(cost) if isinstance(cost, int | float) else None,
-            setup_errors=list(self._settings_errors()),
+            setup_errors=[*self._settings_errors(), *_start_errors(transcript)],
             run_errors=[*self._plugin_errors(transcript), *mods.load_errors(), *_model_errors(transcript, model)],
             pending_hook=_pending_hook(transcript),
             session_id=str(transcript.inits[-1].get("session_id", "")) if transcript.inits else "",
@@ -200,6 +200,14 @@ def _load_notes(session: Session) -> Iterator[str]:
     for name, status in session.mcp_servers.items():
         if status not in ("connected", "pending", "disabled"):
             yield f"the MCP server {name} did not connect: {status}"
+
+
+def _start_errors(transcript: ClaudeTranscript) -> Iterator[AgentRunError]:
+    """Yield the error with which the CLI ended before it had a session, as it does if it cannot resume one."""
+    for result in transcript.turn_results:
+        if result.get("subtype") == "error_during_execution" and not transcript.inits:
+            reason = shorten("; ".join(map(str, result.get("errors") or ())), 400) or "it gave no reason"
+            yield AgentRunError(f"Claude Code could not start the session: {reason}", reasons=[reason])
 
 
 def _model_errors(transcript: ClaudeTranscript, model: ModelBackend) -> list[AgentRunError]:
