@@ -7,7 +7,7 @@ _MISSING_EVENTS = """
     Setup InstructionsLoaded UserPromptExpansion PreSkillShellCommand PermissionDenied PostToolUseFailure
     PostToolBatch MessageDisplay StopFailure TeammateIdle Notification Elicitation ElicitationResult TaskCreated
     TaskCompleted PreModelSwitch PostModelSwitch CwdChanged FileChanged ConfigChange DirectoryAdded WorktreeCreate
-    WorktreeRemove
+    WorktreeRemove StatusLine SubagentStatusLine
 """
 _MISSING_TOOLS = """
     TodoWrite AskUserQuestion EnterPlanMode ExitPlanMode ToolSearch TaskCreate TaskUpdate TaskList TaskGet TaskOutput
