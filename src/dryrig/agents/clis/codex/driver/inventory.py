@@ -141,8 +141,8 @@ class CodexInventory:
     def with_user_paths(self, text: str) -> str:
         """Return `text` with the run's own paths replaced by those that the user knows."""
         roots = {install.marketplace: display_path(install.root) for install in self._setup.installs}
-        text = self._plugin_path.sub(lambda match: roots.get(match[1] or match[2], match[0]), text)
-        return self._run.with_user_paths(text)
+        text = self._run.with_user_paths(text)
+        return self._plugin_path.sub(lambda match: roots.get(match[1] or match[2], match[0]), text)
 
     def _server_errors(self) -> dict[str, str]:
         failed = (server for server in self.servers if server.get("toolsError"))
