@@ -69,6 +69,7 @@ def run_guard(
         traces[0],
         events=tuple(joined),
         observed=("hooks",),
+        home=None,
         unobserved=dict.fromkeys(
             ("files", "egress", "programs"), "run_guard keeps only the hooks' answers; use run_hook"
         ),
