@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import heapq
 import os
 import re
@@ -100,6 +101,15 @@ class Fakes:
             if real and not _NEEDED_BY_PATH.fullmatch(name):
                 yield Mount(real[0], f"{self._inner}-real/{name}")
                 yield from (Mount(self._folder / "bin" / name, str(path)) for path in real)
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """Let the real programs run, for dryrig's own set-up."""
+        self.programs.is_paused = True
+        try:
+            yield
+        finally:
+            self.programs.is_paused = False
 
     def server_config(self, name: str, listed_as: str) -> dict[str, Any]:
         """Return the command that starts a fake server, which the trace's session will list under `listed_as`."""

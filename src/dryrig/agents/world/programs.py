@@ -118,12 +118,14 @@ class ProgramServer(FakeServer):
         calls: The calls so far. Their `at_ms` is by the monotonic clock, not from the start of the run.
         is_cli_call: Given a call's command line and environment, returns whether the CLI made it for itself. Such a
             call goes to the real program.
+        is_paused: Whether every call goes to the real program.
     """
 
     def __init__(self, programs: FakePrograms, workspace: Workspace) -> None:
         super().__init__()
         self.calls: list[ProgramCall] = []
         self.is_cli_call: Callable[[Sequence[str], Mapping[str, str]], bool] = lambda argv, env: False
+        self.is_paused = False
         self._programs, self._workspace = programs, workspace
         self._recorded_bytes = 0
 
@@ -133,7 +135,8 @@ class ProgramServer(FakeServer):
         name, *args = _decode(command_line).split("\0")
         if name not in self._programs:
             raise EOFError
-        if self.is_cli_call([name, *args], dict(pair.partition("=")[::2] for pair in _decode(environment).split("\0"))):
+        env = dict(pair.partition("=")[::2] for pair in _decode(environment).split("\0"))
+        if self.is_paused or self.is_cli_call([name, *args], env):
             stream.write(marshal.dumps(None))
             return
         call = ProgramCall(at_ms=at_ms, name=name, args=tuple(args), stdin_complete=False)
