@@ -98,8 +98,9 @@ class AgentSession:
                 copy_project(Path(spec.plugin), workspace, in_subfolders=True, without=spec.world.replaces)
             spec.world.build(workspace)
             self._context.path_names |= {workspace.inner_home + path[1:]: path for path in workspace.home.given}
-            self._context.fakes = spec.world.start_fakes(workspace)
-            prepared = self._driver.prepare(server.url)
+            fakes = self._context.fakes = spec.world.start_fakes(workspace)
+            with fakes.paused() if fakes else contextlib.nullcontext():
+                prepared = self._driver.prepare(server.url)
             launches = [prepared] if isinstance(prepared, Launch) else prepared
             workspace.watch()
             if spec.resume:
