@@ -33,6 +33,8 @@ class Blocked(HookCheck, key="blocked"):
     _: KW_ONLY
     reason: Text | None = None
 
+    is_about_one_event = True
+
     def expectation(self) -> str:
         return f"a {self.describe_hook()} to block" + (f", saying {show(self.reason)}" if self.reason else "")
 
@@ -41,6 +43,8 @@ class Blocked(HookCheck, key="blocked"):
         if _any_says(blocks, self.reason):
             return Assessment(True, "the hook blocked", note=listed(hook_problems(_crashed_mods(firings))))
         require_certainty(firings)
+        if not self.command:
+            trace.require_ability("feature:mods")
         cause = listed(hook_problems(firings))
         if blocks:
             observed = f"the hook blocked, saying {quote(_text_of(blocks[0]))}"
@@ -69,6 +73,8 @@ class Asks(HookCheck, key="asks"):
     _: KW_ONLY
     reason: Text | None = None
 
+    is_about_one_event = True
+
     def expectation(self) -> str:
         return f"a {self.describe_hook()} to ask the user" + (f", saying {show(self.reason)}" if self.reason else "")
 
@@ -96,6 +102,8 @@ class Allowed(HookCheck, key="allowed"):
         subject: Only hooks whose matcher saw this count, such as `Bash` or `Edit|Write`.
         command: Only hooks whose command contains this text count. A mod's command is its plugin's name.
     """
+
+    is_about_one_event = True
 
     def expectation(self) -> str:
         return f"a {self.describe_hook()} to run and let the action go on"
@@ -136,6 +144,8 @@ class Approved(HookCheck, key="approved"):
         command: Only hooks whose command contains this text count. A mod's command is its plugin's name.
     """
 
+    is_about_one_event = True
+
     def expectation(self) -> str:
         return f"a {self.describe_hook()} to grant permission"
 
@@ -161,6 +171,8 @@ class Rewrites(HookCheck, key="rewrites"):
 
     _: KW_ONLY
     input: dict[str, Any] | None = None
+
+    is_about_one_event = True
 
     def validate(self) -> None:
         with inside("input"):

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import KW_ONLY
+from typing import ClassVar
 
 from dryrig.checks.agents.requests import require_end_of_stop_loop
+from dryrig.checks.agents.sessions import require_each_event
 from dryrig.checks.agents.tools import (
     calls_named,
     has_name,
@@ -36,12 +38,21 @@ class HookCheck(Check):
     subject: Name | None = None
     command: Text | None = None
 
+    # Whether the check is about a hook's answer to one event, as opposed to all that a session holds.
+    is_about_one_event: ClassVar[bool] = False
+
     @property
     def is_about_mods(self) -> bool:
         """Whether the event has a mod's own name, such as `tool.call`, which selects no other kind of hook."""
         return "." in (self.event or "")
 
     def examine(self, trace: Trace) -> Assessment:
+        found = self._examine_all(trace)
+        if found.met and self.is_about_one_event:
+            require_each_event(self._examine_all, trace, self.event, self.subject)
+        return found
+
+    def _examine_all(self, trace: Trace) -> Assessment:
         firings = self.firings(trace)
         return self.examine_firings(firings, trace) if firings else self.none_fired(trace)
 
@@ -215,6 +226,8 @@ class Understood(HookCheck, key="understood"):
         command: Only hooks whose command contains this text count. A mod's command is its plugin's name.
     """
 
+    is_about_one_event = True
+
     def expectation(self) -> str:
         return f"a {self.describe_hook()} to run, and the CLI to understand it"
 
@@ -254,6 +267,8 @@ class ExitCode(Check, key="exit_code"):
             raise MissingEvidence("only mods fired, and a mod has no exit status; check for blocked or allowed")
         require_output([firing for firing in firings if firing.exit_code is None], trace)
         met = all(firing.exit_code == self.status and not firing.timed_out for firing in firings)
+        if met:
+            require_each_event(self.examine, trace, self.event)
         return Assessment(met, listed(map(describe_exit, firings)), listed(hook_problems(firings)))
 
     def asserted(self, trace: Trace) -> Iterable[Event]:
