@@ -207,6 +207,7 @@ class Plugin:
         diagnostics: The problems found while loading, most severe first.
         cli: The CLI that `load_plugin` read it for.
         mods: The mods.
+        status_lines: The commands that draw status lines, as hooks on `StatusLine` and `SubagentStatusLine`.
     """
 
     name: str
@@ -224,6 +225,7 @@ class Plugin:
     diagnostics: list[Diagnostic] = field(default_factory=list)
     cli: str = ""
     mods: list[Mod] = field(default_factory=list)
+    status_lines: list[Hook] = field(default_factory=list)
 
     @property
     def warnings(self) -> list[LoadWarning]:

@@ -10,12 +10,19 @@ from dryrig.core.secrets.scanner import masked, secret_spans
 # Control characters other than tab and line feed, direction overrides, lone surrogates and non-characters.
 _UNPRINTABLE = lazy_pattern("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 SURROGATE = lazy_pattern("[\ud800-\udfff]")
+# A terminal's control sequences, such as colours, and its commands, such as links.
+_ESCAPE_SEQUENCE = lazy_pattern(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\][^\x07\x1b]*+(?:\x07|\x1b\\)|\([0-~])")
 _LONGEST_SECRET = 8000
 
 
 def printable(text: str) -> str:
     """Return `text` with an escape for each character that could control a terminal or break XML."""
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def without_escapes(text: str) -> str:
+    """Return `text` as a terminal shows it, without colours and links."""
+    return _ESCAPE_SEQUENCE.sub("", text)
 
 
 def shorten(text: str, limit: int = 200) -> str:

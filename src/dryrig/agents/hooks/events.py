@@ -26,6 +26,7 @@ class EventKind(Enum):
     SUBAGENT_STOP = auto()
     STOP = auto()
     BEFORE_COMPACTION = auto()
+    STATUS_LINE = auto()  # No hook event: the CLI asks a command for the text of its status line.
     OTHER = auto()
 
     @property

@@ -25,4 +25,5 @@ def load_plugin(source: str | os.PathLike[str], *, cli: str = DEFAULT_CLI) -> Pl
     """
     profile = profile_for(cli)
     plugin = load(resolve_source(source), profile)
-    return replace(plugin, cli=cli, hooks=[replace(hook, cli=cli) for hook in plugin.hooks])
+    hooks = [replace(hook, cli=cli) for hook in plugin.hooks]
+    return replace(plugin, cli=cli, hooks=hooks, status_lines=[replace(line, cli=cli) for line in plugin.status_lines])

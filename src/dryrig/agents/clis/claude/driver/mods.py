@@ -65,7 +65,8 @@ class ClaudeMods:
         self._failures = [failure for failure in log.failures if failure.plugin in self.events]
         self._withheld: set[str] = set()
         dispatches = recorder.dispatches()
-        self.firings = self._find_firings(dispatches or [])
+        # The records of an earlier session, which this one resumes, are still there.
+        self.firings = self._find_firings([one for one in dispatches or () if one.start / 1000 >= log.started_at])
 
         hooked = {event for events in self.events.values() for event in events}
         recorded = recorder.events if mod_recorder.NAME in log.loaded else set()
@@ -80,7 +81,8 @@ class ClaudeMods:
         """Return the session with its mods, and without the recorder."""
         aliases = {event: HOOK_EVENTS[event] for own in self.events.values() for event in own if event in HOOK_EVENTS}
         plugins = tuple(name for name in session.plugins if name != mod_recorder.NAME)
-        return replace(session, plugins=plugins, mods=self.events, event_aliases=aliases)
+        errors = (*session.plugin_errors, *(error.summary for error in self.load_errors()))
+        return replace(session, plugins=plugins, plugin_errors=errors, mods=self.events, event_aliases=aliases)
 
     def update_calls(self, calls: Sequence[ToolCall]) -> list[ToolCall]:
         """Return the calls with the rewrites and refusals of mods, which the stream does not tell from others."""

@@ -11,6 +11,7 @@ from msgspec import Meta
 from dryrig.agents.clis.claude.layout.components import read_project_components
 from dryrig.agents.clis.claude.layout.hook_tables import ClaudeHookReader
 from dryrig.agents.clis.claude.layout.mcp import ClaudeServerReader
+from dryrig.agents.clis.claude.layout.status_lines import read_project_status_lines
 from dryrig.agents.loader.common_format import SERVERS_FILE
 from dryrig.agents.loader.components import markdown_files
 from dryrig.agents.loader.fields import as_list, check_fields, likely_typo_of, located_in
@@ -121,6 +122,8 @@ def read_project(loader: Loader) -> None:
             identity = (hook.event, hook.matcher, hook.owner, hook.plugin_root, json.dumps(hook.entry, sort_keys=True))
             hooks.setdefault(identity, replace(hook, project_env=env) if env else hook)
     plugin.hooks[:] = hooks.values()
+    shown = () if plugin.settings.get("disableAllHooks") else plugin.status_lines
+    plugin.status_lines[:] = [replace(line, project_env=env) for line in shown]
 
 
 def _read_settings(loader: Loader, document: Document) -> None:
@@ -136,6 +139,7 @@ def _read_settings(loader: Loader, document: Document) -> None:
     reader = ClaudeHookReader(loader, document, None)
     reader.check_outside_table(data, types)
     loader.plugin.hooks.extend(reader.read_table(data.get("hooks") or {}))
+    read_project_status_lines(loader, document)
     loader.plugin.settings.update(_merge(loader.plugin.settings, data))
 
     # Claude Code knows more keys than are listed here, so only likely mistakes are reported.
