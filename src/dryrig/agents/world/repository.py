@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import stat
 from collections.abc import Mapping
 from pathlib import Path
@@ -26,6 +27,11 @@ _IDENTITY = f"[user]\n\tname = {git_objects.NAME}\n\temail = {git_objects.EMAIL}
 _NO_MAINTENANCE = "[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n"
 # Files are stored as they are, so no attribute of the project's may make one look changed.
 _ATTRIBUTES = "* -text -filter -ident -working-tree-encoding\n"
+# A remote helper, as in `man gitremote-helpers`, that connects git to a local repository.
+_REMOTE_HELPER = (
+    "!unset GIT_DIR; read -r request; echo connect; echo; read -r request service; echo; "
+    'exec git "${{service#git-}}" {folder} #'
+)
 # Without optional locks, `git status` does not rewrite the index, which would count as a write of the run.
 _ENVIRONMENT = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_OPTIONAL_LOCKS": "0"}
 
@@ -212,7 +218,7 @@ class _Repository:
         return branches
 
     def _add_remote(self, remote: Remote, branches: dict[str, bytes], pack: dict[str, bytes]) -> str:
-        """Create a bare repository beside the workspace, and return the configuration that pushes to it."""
+        """Create a bare repository beside the workspace, and return the configuration that connects to it."""
         folder, inner = self._workspace.add_folder(f"{remote.name}.git")
         files = {
             **pack,
@@ -224,10 +230,13 @@ class _Repository:
         for path, content in files.items():
             trees.write_below(str(folder), path, self._workspace.encode(content))
         config = f'[remote "{remote.name}"]\n\turl = {_quoted(remote.url or inner)}\n'
+        config += f"\tfetch = +refs/heads/*:refs/remotes/{remote.name}/*\n"
         if remote.url:
-            # A push never reaches the real host, with or without the sandbox.
-            config += f"\tpushurl = {_quoted(inner)}\n"
-        return f"{config}\tfetch = +refs/heads/*:refs/remotes/{remote.name}/*\n"
+            # With `vcs`, git runs `git remote-NAME` and never contacts the URL, with or without the sandbox.
+            helper = f"offline{remote.name.encode().hex()}"
+            command = _quoted(_REMOTE_HELPER.format(folder=shlex.quote(inner)))
+            config += f"\tvcs = {helper}\n[alias]\n\tremote-{helper} = {command}\n"
+        return config
 
     def _upstreams(self, remotes: dict[Remote, dict[str, bytes]]) -> str:
         """Return the configuration that makes each branch track `origin`, or else the only remote."""

@@ -105,11 +105,15 @@ def test_a_remote_works_offline(sandboxed):
 
 
 @pytest.mark.sandbox
-def test_a_push_to_a_url_stays_on_this_machine():
+def test_a_remote_with_a_url_stays_on_this_machine():
     url = 'https://git.example.test/a "b"#;\\.git'
-    script = "git remote get-url origin; git push -qu origin HEAD; git rev-parse --abbrev-ref @{u}"
+    script = (
+        "set -e; git remote get-url --push origin; git push -qu origin HEAD; git update-ref -d refs/remotes/origin/x"
+    )
+    script += "; mkdir sub; cd sub; git fetch -q; git pull -q; git rev-parse --abbrev-ref @{u}"
     trace = run_hook(script, "Stop", trusted=False, git={"branch": "x", "remote": {"url": url, "pushed": False}})
     assert (trace.stdout.splitlines(), trace.egress) == ([url, "origin/x"], [])
+    assert trace.stderr == ""
 
 
 @both_ways
