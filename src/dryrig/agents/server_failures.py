@@ -6,6 +6,8 @@ import os
 import re
 
 from dryrig.agents.components import Observation
+from dryrig.agents.dependencies.api import Dependencies
+from dryrig.agents.hooks.launchers import FETCHED_PROGRAMS, missing_dependency
 from dryrig.agents.loader.common_format import VARIABLE_PREFIX
 from dryrig.agents.plugin import McpServer, Plugin
 from dryrig.core.diagnostics import Severity
@@ -67,7 +69,19 @@ def command_words(server: McpServer) -> list[str]:
 
 
 def unmet_need(plugin: Plugin, server: McpServer, output: str, trace: Trace) -> str | None:
-    """Return what a local server lacks here, and may well have on a user's machine."""
+    """Return what a local server lacks here and may well have on a user's machine, with any command to fetch it."""
+    dependencies, kind = Dependencies([plugin.root]), missing_dependency(output)
+    launcher = _DOWNLOADER.search(" ".join(command_words(server)))
+    is_fetched = launcher is not None and launcher[1] in ("npx", *FETCHED_PROGRAMS)
+    need = _unmet_need(plugin, server, output, trace, downloads=not (is_fetched and dependencies.is_cached))
+    if kind == "download":
+        need = need or "a package that is not in the cache"
+    return (
+        f"{need}; {dependencies.advice()}" if need and (kind or (is_fetched and not dependencies.is_cached)) else need
+    )
+
+
+def _unmet_need(plugin: Plugin, server: McpServer, output: str, trace: Trace, *, downloads: bool) -> str | None:
     words = command_words(server)
     if has_arguments(words[0]) or invented_root(plugin, words):
         return None
@@ -76,7 +90,7 @@ def unmet_need(plugin: Plugin, server: McpServer, output: str, trace: Trace) -> 
             return f"a value for {shorten(', '.join(dict.fromkeys(unset)), 100)}"
         if re.search("No such file|ENOENT|Cannot find|No module", output):
             return "files that are installed into its data folder"
-    if found := _DOWNLOADER.search(" ".join(words)):
+    if downloads and (found := _DOWNLOADER.search(" ".join(words))):
         return f"a download, through {found[1]}"
     if _NETWORK.search(output) or (trace.of_type(Egress) and plugin.mcp_servers == [server]):
         return "the network"

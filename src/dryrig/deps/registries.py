@@ -55,7 +55,9 @@ class Access(msgspec.Struct, kw_only=True):
             user, _, password = map(unquote, login.partition(":"))
         elif not user and not password:
             with contextlib.suppress(OSError, netrc.NetrcParseError):
-                found = netrc.netrc(os.environ.get("NETRC")).authenticators(parts.hostname or "")
+                found = netrc.netrc(os.environ.get("NETRC") or Path.home() / ".netrc").authenticators(
+                    parts.hostname or ""
+                )
                 user, _, password = found or ("", "", "")
         if user or password:
             # An index's files are seldom under its own path, so the longer prefix only decides between two indexes.

@@ -24,8 +24,10 @@ from dryrig.sandbox.workspace import Workspace
 SANDBOX_PORT = 18873
 # Copying the other caches would take as long as filling them again from the mirror.
 _NOT_WORTH_COPYING = ("uv", "bun", "npm/_cacache")
-# A user sees uv's progress once, but every run would. The packages of requirements.txt are only for a plain python3.
+# The mirror is offline already. The packages of requirements.txt are only for a plain python3. A user sees uv's
+# progress once, but every run would.
 _UV_WRAPPER = """#!/bin/sh
+unset UV_OFFLINE
 case $PYTHONPATH in {site}) unset PYTHONPATH;; esac
 case "{name} $1 $2" in "uv run "* | "uv tool run" | "uv sync "* | "uvx "*) set -- --quiet "$@";; esac
 {guard}exec {program} "$@"
@@ -33,7 +35,6 @@ case "{name} $1 $2" in "uv run "* | "uv tool run" | "uv sync "* | "uvx "*) set -
 _UV_IN_PLACE = """case "$PWD $*" in {copies}* | *" --project"?{copies}* | *" --directory"?{copies}*) ;;
 *) export UV_NO_SYNC=1;; esac
 """
-_BUNX_WRAPPER = '#!/bin/sh\nexec {program} --silent "$@"\n'
 _LOCKED_REGISTRY = re.compile(r'registry = "(?:\w+://|/|\.\./)[^"]*"')
 _LOCKED_FILE = re.compile(r'(?m)^(sdist = | +)\{ (?:url|path) = "(?:[^"]*/)?([^"/?#]+)[^"]*"')
 
@@ -191,10 +192,9 @@ class _Provision:
         site = shlex.quote(os.pathsep.join(self.sites))
         guard = _UV_IN_PLACE.format(copies=shlex.quote(f"{workspace.scratch}/")) if self.in_place else ""
         search_path = workspace.environment()["PATH"]
-        for name in ("uv", "uvx", "bunx"):
+        for name in ("uv", "uvx"):
             if program := shutil.which(name, path=search_path):
-                template = _BUNX_WRAPPER if name == "bunx" else _UV_WRAPPER
-                script = template.format(name=name, program=shlex.quote(program), site=site, guard=guard)
+                script = _UV_WRAPPER.format(name=name, program=shlex.quote(program), site=site, guard=guard)
                 (wrappers / name).write_text(script)
                 (wrappers / name).chmod(0o755)
 

@@ -82,7 +82,7 @@ def install_tracer(workspace: Workspace, root: str, missing: Sequence[str], env:
     (folder / "preload.cjs").write_text(f"const ROOT = {root}, LOG = {log};\n{_NODE_TRACER}")
     return {
         "PATH": f"{inner}/bin{os.pathsep}{env.get('PATH', search_path)}",
-        "PYTHONPATH": os.pathsep.join(filter(None, (inner, env.get("PYTHONPATH")))),
+        "PYTHONPATH": os.pathsep.join(filter(None, (inner, env.get("PYTHONPATH", workspace.env.get("PYTHONPATH"))))),
         "NODE_OPTIONS": f"--require {preload} {env.get('NODE_OPTIONS', '')}".rstrip(),
     }
 

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
-from dryrig.agents.components import GREETING, OFFLINE, Invocation, Observation, RunAgent, agent_call
+from dryrig.agents.components import GREETING, Invocation, Observation, RunAgent, agent_call, offline_variables
 from dryrig.agents.plugin import Component, Kind, McpServer, Plugin, Scope
 from dryrig.agents.server_failures import connected, crashed, failed, unmet_need
 from dryrig.core.errors import RunError
@@ -20,7 +20,6 @@ _NO_HOOKS = {"disableAllHooks": True}
 # The token limit keeps many bodies in one request from causing a compaction.
 _RUN: dict[str, Any] = {
     "settings": _NO_HOOKS | {"model_auto_compact_token_limit": 10**9},
-    "env": OFFLINE,
     "timeout": 90.0,
 }
 
@@ -47,7 +46,8 @@ def _invocation(kind: Kind, component: Component) -> Invocation:
 def run_arguments(plugin: Plugin, invocations: Sequence[Invocation], with_servers: bool) -> dict[str, Any]:
     """Return a run whose prompt mentions every skill, and whose script starts the agents."""
     mentions = [f"${item.component.name}" for item in invocations if item.kind != "agent"]
-    return {"prompt": " ".join([GREETING, *mentions]), "script": list(map(agent_call, _started(invocations))), **_RUN}
+    script = list(map(agent_call, _started(invocations)))
+    return {"prompt": " ".join([GREETING, *mentions]), "script": script, "env": offline_variables(plugin), **_RUN}
 
 
 def _started(invocations: Sequence[Invocation]) -> list[Component]:
@@ -124,7 +124,7 @@ def observe_server(plugin: Plugin, server: McpServer, trace: Trace, run: RunAgen
             return Observation("it needs the network")
         if variables := server.config.get("env_vars"):
             return Observation(f"it needs a value for {shorten(', '.join(map(str, variables)), 100)}")
-        output = _stderr_of(server, run) or output
+        output = _stderr_of(plugin, server, run) or output
         if need := unmet_need(plugin, server, output, trace):
             return Observation(f"it needs {need}")
     if "timed out" in output:
@@ -132,7 +132,7 @@ def observe_server(plugin: Plugin, server: McpServer, trace: Trace, run: RunAgen
     return crashed(plugin, server, output, evidence)
 
 
-def _stderr_of(server: McpServer, run: RunAgent) -> str:
+def _stderr_of(plugin: Plugin, server: McpServer, run: RunAgent) -> str:
     """Start a server again from the agent's shell, since Codex does not show a server's stderr."""
     config, steps = server.config, []
     if server.scope == "plugin" and "cwd" in config:
@@ -142,7 +142,7 @@ def _stderr_of(server: McpServer, run: RunAgent) -> str:
     steps += [f"cd {shlex.quote(config.get('cwd', '.'))}", f"{start} </dev/null 2>&1 >/dev/null"]
     script = [{"tool": "Bash", "input": {"command": " && ".join(steps)}}]
     try:
-        trace = run(GREETING, script=script, allowed_tools=["Bash"], **_RUN)
+        trace = run(GREETING, script=script, allowed_tools=["Bash"], env=offline_variables(plugin), **_RUN)
     except RunError:
         return ""
     return "".join(call.result.rpartition("Output:\n")[2] for call in trace.tool_calls).strip()
