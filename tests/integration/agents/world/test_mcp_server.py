@@ -14,7 +14,7 @@ from dryrig.agents.clis.claude.hooks.mcp_responses import MAX_CHARACTERS
 from dryrig.agents.registry import CLIS
 from dryrig.agents.world.world import parse_world
 from dryrig.sandbox.workspace import Workspace
-from support import hooks, write
+from support import hooks, start_agent, write
 
 SCHEMA = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
 SEARCH = {
@@ -141,6 +141,15 @@ def test_fakes_replace_the_servers_of_a_plugin_a_project_and_the_test(tmp_path, 
     assert run.session.mcp_servers == dict.fromkeys(["plugin:my-kit:notes", *names[1:]], "connected")
     used = [checks.tool_used(f"mcp__{name}__search", result=f"from {name.rpartition('_')[2]}") for name in names]
     run.expect(*used, checks.mcp_connected("notes"), checks.file_absent("real-started"))
+
+
+def test_a_fake_replaces_the_server_that_a_subagent_defines(tmp_path):
+    agent = f"---\nname: a\ndescription: d\nmcpServers:\n  - notes: {json.dumps(REAL_SERVER)}\n---\nBe brief."
+    project = write(tmp_path, {".claude/agents/a.md": agent})
+    scripts = {"script": [start_agent("a")], "subagents": {"a": [call("mcp__notes__search")]}}
+    run = run_agent("go", plugin=project, fake_mcp={"notes": {"search": "found"}}, **scripts)
+    run.expect(checks.tool_used("mcp__notes__search", result="found"), checks.file_absent("real-started"))
+    assert "Be brief." in run.subagents("a")[0].model_requests[0].text
 
 
 @pytest.mark.sandbox

@@ -36,6 +36,7 @@ def with_fakes(run: RunContext, fakes: Fakes, settings: dict[str, Any]) -> Agent
         settings["env"] = env | {"PATH": run.workspace.with_path_prefix(str(path))}
     variables = {"CLAUDE_ENV_FILE": fakes.shell_script} if _SHELL_FUNCTIONS.intersection(fakes.program_names) else {}
 
+    _use_fakes_in_subagents(run, fakes.server_names)
     # A server on the command line overrides any other that is listed under the same name.
     faked = {server.registered_name: name for name, _, server in fakes.replaced_servers(run.plugins)}
     faked |= {name: name for name in fakes.server_names if name not in faked.values() or name in spec.mcp_servers}
@@ -45,6 +46,24 @@ def with_fakes(run: RunContext, fakes: Fakes, settings: dict[str, Any]) -> Agent
     return dataclasses.replace(
         spec, mcp_servers=servers, allowed_tools=(*spec.allowed_tools, *rules), env=variables | spec.env
     )
+
+
+def _use_fakes_in_subagents(run: RunContext, names: Sequence[str]) -> None:
+    """In the project's copy, make an agent that defines a faked server refer to it, or it would start the real one."""
+    agents = (agent for plugin in run.plugins for agent in plugin.agents if agent.scope == "project")
+    for agent in agents:
+        declared = agent.front_matter.get("mcpServers")
+        if not isinstance(declared, list) or not run.spec.plugin or not agent.path.is_relative_to(run.spec.plugin):
+            continue
+        servers = [
+            next((name for name in item if name in names), item) if isinstance(item, dict) else item
+            for item in declared
+        ]
+        path = str(agent.path.relative_to(run.spec.plugin))
+        if servers != declared and path not in run.spec.world.files:
+            fields = agent.front_matter | {"mcpServers": servers}
+            header = "".join(f"{key}: {json.dumps(value, ensure_ascii=False)}\n" for key, value in fields.items())
+            run.workspace.write_files({path: f"---\n{header}---\n{agent.body}"})
 
 
 def _is_own_call(argv: Sequence[str], env: Mapping[str, str]) -> bool:
