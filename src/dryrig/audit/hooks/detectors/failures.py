@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 
+from dryrig.agents.hooks.launchers import FETCHED_PROGRAMS
 from dryrig.agents.hooks.output import interpret
 from dryrig.audit.hooks.probes.events import FILE_TARGETS
 from dryrig.audit.hooks.probes.runner import MAX_SECONDS, HookRecord, HookRun
@@ -103,7 +104,20 @@ def _capture(pattern: str, text: str) -> str:
 
 
 def _missing_dependency(record: HookRecord, run: HookRun) -> Diagnostic | None:
-    """Return the finding for a failure whose cause is outside the hook."""
+    """Return the finding for a failure whose cause is outside the hook, with the command that fetches what it lacks."""
+    finding = _outside_cause(record, run)
+    if run.effect.missing_dependency == "download" and not run.hosts:
+        finding = _needs(record, run, "a package that is not in the cache")
+    return _with_fetch_command(record, finding) if finding and run.effect.missing_dependency else finding
+
+
+def _with_fetch_command(record: HookRecord, finding: Diagnostic) -> Diagnostic:
+    dependencies = record.runner.dependencies
+    data = {**finding.data, "fetch_command": dependencies.command()}
+    return finding.replace(message=f"{finding.message}; {dependencies.advice()}", data=data)
+
+
+def _outside_cause(record: HookRecord, run: HookRun) -> Diagnostic | None:
     hook, root = record.hook, record.runner.root
     output = f"{run.stderr}\n{run.stdout}"[-8_000:]
     # The CLI fills in an option only where no shell reads the command line.
@@ -212,7 +226,8 @@ def _hidden_missing_programs(record: HookRecord) -> Iterator[Diagnostic]:
             fix = f"ship or replace {name}, and fail loudly when it is missing"
             yield _missing_helper(record, record.runs[0], name, message, fix)
         elif not record.is_selective:
-            yield _needs(record, record.runs[0], f"the program {name}, which is not installed here")
+            finding = _needs(record, record.runs[0], f"the program {name}, which is not installed here")
+            yield _with_fetch_command(record, finding) if name in FETCHED_PROGRAMS else finding
 
 
 def _hidden_errors(record: HookRecord) -> Iterator[Diagnostic]:
@@ -230,7 +245,8 @@ def _hidden_errors(record: HookRecord) -> Iterator[Diagnostic]:
                 continue
             place, package = Place(paths[file], line), _capture(_MISSING_PACKAGE, text)
             if package and (programs.is_declared(package, record.runner.root) or not record.source.can_block):
-                yield _needs(record, run, f"the package {package}, which is not installed here")
+                finding = _needs(record, run, f"the package {package}, which is not installed here")
+                yield _with_fetch_command(record, finding)
             elif text == "SystemExit: 2" and run.exit_code == 0 and record.source.has(_CATCHES_EXIT):
                 message = "the hook tries to block but does not: a bare `except` catches its sys.exit(2)"
                 fix = "write `except Exception`"
