@@ -20,7 +20,7 @@ from dryrig.agents.registry import DEFAULT_CLI
 from dryrig.agents.spec import AgentSpec, Source, agent_spec
 from dryrig.agents.world.world import WORLD_ARGUMENTS
 from dryrig.core.errors import InvalidInput
-from dryrig.core.events import AnyEvent, HookFiring, ToolCall
+from dryrig.core.events import AnyEvent, FileState, HookFiring, Permission, ToolCall
 from dryrig.core.text import shorten
 from dryrig.core.trace import Trace
 from dryrig.files.validation import as_json, convert, inside, reject_unknown_keys
@@ -38,6 +38,8 @@ _RULE = re.compile(r"[A-Z]\w+\(.*\)|mcp__\w[\w-]*")
 _PROMPT = "Carry on with the task."
 # What each call adds to the default time limit, since its hooks must run.
 _SECONDS_PER_CALL = 2.0
+# The fields of a trace that list what went wrong in its run.
+_MERGED = ("notes", "not_loaded", "unplayed", "truncated", "unanswered_calls")
 _ISOLATED = "a hook's decisions depend on the calls before, so each call was decided in a session of its own"
 
 
@@ -163,19 +165,32 @@ def _decide_in_order(spec: AgentSpec, calls: Sequence[Call]) -> Trace:
 
 
 def _verdicts(trace: Trace) -> dict[str, str]:
-    """Return the outcome of each call that has one, by its id."""
-    calls = (call for call in trace.of_type(ToolCall) if call.status != "unfinished" or call.permission.reason)
+    """Return the outcome of each call, by its id. A call that the end of the turn cut off has none."""
+    calls = (call for call in trace.of_type(ToolCall) if call.permission != Permission() or call.status == "rejected")
     return {call.id: str(call.permission) for call in calls}
 
 
 def _join(runs: Sequence[Trace]) -> Trace:
     """Return one trace with the events of all the runs, one after the other."""
+    if len(runs) == 1:
+        return runs[0]
     events: list[AnyEvent] = []
     elapsed_ms = 0.0
     for run in runs:
         events += [replace(event, at_ms=event.at_ms + elapsed_ms) for event in run.events]
         elapsed_ms += run.duration_ms
-    return replace(runs[0], events=tuple(events), duration_ms=elapsed_ms)
+    unobserved = {name: reason for run in runs for name, reason in run.unobserved.items()}
+    unobserved["files"] = "the calls were decided in several runs, each with a workspace of its own"
+    merged = {name: tuple(dict.fromkeys(item for run in runs for item in getattr(run, name))) for name in _MERGED}
+    return replace(
+        runs[0],
+        events=tuple(event for event in events if not isinstance(event, FileState)),
+        duration_ms=elapsed_ms,
+        observed=tuple(name for name in runs[0].observed if name not in unobserved),
+        unobserved=unobserved,
+        home=None,
+        **merged,
+    )
 
 
 def _with_every_call(trace: Trace, calls: Sequence[Call]) -> Trace:

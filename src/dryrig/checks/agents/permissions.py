@@ -155,3 +155,7 @@ class PermissionRow(HasPermission):
 
     def evaluate(self, trace: Trace, beside: Sequence[Check] = ()) -> CheckResult:
         return replace(super().evaluate(trace, beside), where=self.place)
+
+    def __repr__(self) -> str:
+        # A run's hashes include this text, and a row that only moved is the same check.
+        return Check.__repr__(replace(self, place=""))

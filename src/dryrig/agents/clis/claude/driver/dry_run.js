@@ -43,7 +43,8 @@ async function markAsRead($, path) {
 
 // It does the same to an edit that does not fit its file.
 async function retryEdit($, e, next) {
-  const [first = ''] = await $.fs.read(e.file_path).catch(() => '')
+  const home = await $.env.get('HOME')
+  const [first = ''] = await $.fs.read(e.file_path.replace(/^~(?=\/)/, () => home)).catch(() => '')
   writtenEdit = { old_string: e.old_string, new_string: e.new_string, replace_all: e.replace_all }
   try {
     return await next({ ...e, old_string: first, new_string: `${first} `, replace_all: true })

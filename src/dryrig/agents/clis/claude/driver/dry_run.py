@@ -170,10 +170,10 @@ class _ModReports:
         check = steps["check"][-1]
         if found.decision == "allow" and self._late_guards:
             return Permission(reason=f"the mod {self._late_guards[0]} may refuse it at tool.run, where a dry run stops")
-        # With nobody to ask, the stream reports a mod's question as a denial.
-        is_question = check["decision"] == "ask" and found.decision == "deny" and (found.by == "mod" or not found.name)
+        # With nobody to ask, the stream reports a mod's question as the denial of a nameless hook.
+        is_question = (check["decision"], found.decision, found.by, found.name) == ("ask", "deny", "hook", "")
         if check.get("mod") and (found.decision == check["decision"] or is_question):
-            return Permission(check["decision"], "mod", check["mod"], crash=found.crash)
+            return Permission(check["decision"], "mod", check["mod"], reason=found.reason, crash=found.crash)
         if found.decision != check["decision"] or found.by in ("hook", "mod"):
             return found
         if check.get("rule"):

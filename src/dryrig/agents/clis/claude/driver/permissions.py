@@ -80,7 +80,11 @@ class ClaudePermissions:
 
         reason = question.get("decision_reason") or (call.result if decision == "deny" else "")
         if cause == "hook" or verdict.get("source") == "hook":
-            return decided_by_hooks(decision, firings) or Permission(decision, "hook", reason=reason)
+            found = decided_by_hooks(decision, firings)
+            if not found and decision == "deny":
+                # With nobody to ask, the stream reports a mod's question as a denial.
+                found = decided_by_hooks("ask", [firing for firing in firings if firing.kind == "mod"])
+            return found or Permission(decision, "hook", reason=reason)
         mode = self._mode_at(call)
         if cause in ("mode", "classifier") and mode not in _PLAIN_MODES:
             return Permission(decision, "mode", mode, reason=reason)
