@@ -11,15 +11,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from dryrig.core.errors import SetupError
+from dryrig.files.cache_folder import cache_root as cache_root
 
 _CHECKSUMS = "seal.json"
-
-
-def cache_root() -> Path:
-    if chosen := os.environ.get("DRYRIG_CACHE_DIR"):
-        return Path(os.path.abspath(os.path.expanduser(chosen)))
-    shared = os.environ.get("XDG_CACHE_HOME", "")
-    return Path(shared if os.path.isabs(shared) else os.path.expanduser("~/.cache"), "dryrig")
 
 
 def versions_folder(kind: str, identity: str, name: str) -> Path:

@@ -26,7 +26,7 @@ from dryrig.agents.personal_settings import personal_files
 from dryrig.agents.registry import DEFAULT_CLI, profile_for
 from dryrig.agents.sources import is_remote
 from dryrig.agents.sources.unpacker import MAX_FILES, Unpacker
-from dryrig.cases.target_sections import COMMAND_ARGUMENTS, FOLDER_ARGUMENTS, resolve_source
+from dryrig.cases.target_sections import COMMAND_ARGUMENTS, PATH_ARGUMENTS, resolve_source
 from dryrig.checks.evidence.causes import listed
 from dryrig.config import Config
 from dryrig.core.errors import InvalidInput, SetupError
@@ -73,7 +73,7 @@ class Packer:
         self._add_script_folder(arguments.get("command"), here)
         resolved = dict(arguments)
         for key, value in arguments.items():
-            if key in FOLDER_ARGUMENTS:
+            if key in PATH_ARGUMENTS:
                 resolved[key] = self._add_named(value, folder, whole=key != "cwd")
             elif key in COMMAND_ARGUMENTS:
                 self._add_scripts(json.dumps(value, default=str, ensure_ascii=False), here)
@@ -260,4 +260,4 @@ def map_folders_into(arguments: Mapping[str, Any], root: Path) -> dict[str, Any]
             return list(map(map_path, value))
         return f"{root}{value}" if isinstance(value, str) and value.startswith("/") else value
 
-    return {key: map_path(value) if key in FOLDER_ARGUMENTS else value for key, value in arguments.items()}
+    return {key: map_path(value) if key in PATH_ARGUMENTS else value for key, value in arguments.items()}
