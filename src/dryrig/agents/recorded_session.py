@@ -49,11 +49,12 @@ class RecordedReply(Struct):
 
 
 class RecordedHook(Struct):
-    """A hook that ran without an error, and the text that it added for the model."""
+    """A hook that ran, and the text that it added for the model or with which it blocked."""
 
     event: str
     command: str
     context: str
+    blocked: bool = False
 
 
 class Exchange(Struct):
@@ -64,6 +65,7 @@ class Exchange(Struct):
         is_local: Whether the CLI handles the prompt itself, with no turn of the model.
         blocked: The reason with which a hook blocked the prompt.
         is_halted: Whether a hook ended the agent's turn after its last reply.
+        hooks: The hooks that the transcript mentions, which are seldom all that ran.
         files: The files that the prompt mentioned, and that the CLI attached.
     """
 
@@ -72,6 +74,7 @@ class Exchange(Struct):
     is_local: bool = False
     blocked: str | None = None
     is_halted: bool = False
+    hooks: list[RecordedHook] = []
     files: list[RecordedFile] = []
     replies: list[RecordedReply] = []
 
@@ -80,7 +83,6 @@ class RecordedSession(Struct):
     """The conversation that a transcript ends with. Branches that the user rewound are not in it."""
 
     exchanges: list[Exchange] = []
-    hooks: list[RecordedHook] = []
     cwd: str = ""
     branch: str = ""
     version: str = ""

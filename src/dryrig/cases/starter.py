@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
-from ruamel.yaml.scalarstring import LiteralScalarString
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
 
 from dryrig.agents.generated_cases import body_checks, with_repository
 from dryrig.agents.hooks.matching import sample_event
@@ -58,10 +58,13 @@ def starter_text(cases: list[dict[str, Any]], header: str = _HEADER) -> str:
 
 
 def _as_block(value: Any) -> Any:
-    """Mark a text of several lines to be written as a literal block."""
-    if not isinstance(value, str) or "\n" not in value or value.removesuffix("\n") != value.strip() or value == "\n":
+    """Mark a text of several lines to be written as a literal block, or with escapes if a block would change it."""
+    if not isinstance(value, str) or value.isprintable():
         return value
-    return LiteralScalarString(value) if value.replace("\n", "").replace("\t", "").isprintable() else value
+    is_plain = (
+        value.removesuffix("\n") == value.strip() != "" and value.replace("\n", "").replace("\t", "").isprintable()
+    )
+    return LiteralScalarString(value) if is_plain and "\n" in value else DoubleQuotedScalarString(value)
 
 
 def _hook_cases(plugin: Plugin, cli: str, warn: Callable[[str], None]) -> Iterator[dict[str, Any]]:

@@ -30,9 +30,9 @@ def anonymised(session: RecordedSession) -> RecordedSession:
     session = Redactor().knowing(results).clean(session)
     rewrite = rewriter.text
     session.branch = rewrite(session.branch)
-    for hook in session.hooks:
-        hook.context = rewrite(hook.context)
     for exchange in session.exchanges:
+        for hook in exchange.hooks:
+            hook.context = rewrite(hook.context)
         exchange.prompt, exchange.blocked = rewrite(exchange.prompt), exchange.blocked and rewrite(exchange.blocked)
         for reply in replies_in(exchange.replies):
             reply.text, reply.stop_blocked = rewrite(reply.text), reply.stop_blocked and rewrite(reply.stop_blocked)

@@ -21,8 +21,10 @@ from dryrig.cases.importer.anonymiser import anonymised
 from dryrig.cases.importer.session_checks import SessionChecks, has_rules, is_provided
 from dryrig.cases.importer.session_files import SessionFiles
 from dryrig.cases.importer.session_script import SessionScript
+from dryrig.cases.parser import cases_from_mappings
 from dryrig.cases.starter import starter_text
 from dryrig.checks.framework.base import map_leaves
+from dryrig.config import Config
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.placeholders import escape_placeholder
 from dryrig.core.text import count
@@ -70,15 +72,31 @@ def import_session(path: Path, profile: Profile, options: ImportOptions) -> Impo
     """Return the case for a CLI's transcript. Raises InvalidInput if it has no prompt, or no case could hold it."""
     place = Place(display_path(path))
     subjects = [load_plugin(source, cli=profile.name) for source in filter(None, (*options.plugins, options.project))]
+    sources = _sources(options, subjects)
     session = profile.load_sessions().read(path)
     total = len(session.exchanges)
     session.exchanges = _last_exchanges(session.exchanges, options.last, place)
-    notes = (
-        [f"only the last {len(session.exchanges)} of {count(total, 'prompt')}"]
-        if len(session.exchanges) < total
-        else []
-    )
-    session = anonymised(session)
+    notes = []
+    if len(session.exchanges) < total:
+        notes.append(f"the case has only the last {len(session.exchanges)} of {count(total, 'prompt')}")
+    case, suggested = _case(anonymised(session), profile, subjects)
+    case["id"] = options.id or case["id"]
+    try:
+        cases_from_mappings([case], Config(root=options.folder))
+    except InvalidInput as error:
+        raise InvalidInput(f"it makes no valid case: {error.cause}", place) from None
+    case["agent"] = {name: value for name, value in sources.items() if value} | case["agent"]
+    header = _HEADER.format(title=profile.title) + ("" if subjects else _NO_SUBJECT)
+    header += "".join(f"# Note: {note}.\n" for note in notes)
+    text = starter_text([case], header) + _as_comment(suggested)
+    if len(text) > MAX_CHARACTERS:
+        cause = f"its case is over the limit of {MAX_CHARACTERS // 2**20} MiB for YAML; take fewer prompts with --last"
+        raise InvalidInput(cause, place)
+    return ImportedFile(text, notes)
+
+
+def _case(session: RecordedSession, profile: Profile, subjects: Sequence[Plugin]) -> tuple[dict[str, Any], list[Any]]:
+    """Return the case, without what it tests, and the checks that are only suggested."""
     files = SessionFiles(session.exchanges, lambda name: _is_left_out(name, subjects))
     script = SessionScript(session.exchanges, has_hooks=bool(subjects))
     checks = SessionChecks(session, files, subjects)
@@ -86,7 +104,6 @@ def import_session(path: Path, profile: Profile, options: ImportOptions) -> Impo
     agent = {
         "cli": profile.name if profile.name != DEFAULT_CLI else None,
         "sandbox": "strict",
-        **_sources(options, subjects),
         "prompt": script.prompts if len(script.prompts) > 1 else script.prompts[0],
         "git": {"branch": session.branch} if _BRANCH.fullmatch(session.branch) else None,
         **_permissions(session, calls, profile, subjects),
@@ -97,19 +114,12 @@ def import_session(path: Path, profile: Profile, options: ImportOptions) -> Impo
         "subagents": script.subagents,
     }
     case = {
-        "id": options.id or _case_id(script.prompts[0]),
+        "id": _case_id(script.prompts[0]),
         "tags": ["imported"],
         "agent": map_leaves(_as_literal, {name: value for name, value in agent.items() if value}),
         "checks": [*checks.active, {"turns": len(script.turns)}],
     }
-    header = _HEADER.format(title=profile.title) + ("" if subjects else _NO_SUBJECT)
-    text = starter_text([case], header + "".join(f"# It has {note}.\n" for note in notes)) + _as_comment(
-        checks.suggested
-    )
-    if len(text) > MAX_CHARACTERS:
-        cause = f"its case is over the limit of {MAX_CHARACTERS // 2**20} MiB for YAML; take fewer prompts with --last"
-        raise InvalidInput(cause, place)
-    return ImportedFile(text, [f"the case has {note}" for note in notes])
+    return case, checks.suggested
 
 
 def _last_exchanges(exchanges: list[Exchange], last: int | None, place: Place) -> list[Exchange]:

@@ -17,6 +17,7 @@ from dryrig.cases.importer.session_script import is_masked
 _MAX_ORDINARY_CALLS = 12
 _MAX_COMMAND_CHARACTERS = 200
 _MAX_QUOTED_CHARACTERS = 80
+_CONTEXT_EVENTS = ("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse")
 # A path, a number, a mask or the user's name would be different in a replay.
 _UNSTABLE = re.compile(r"\S*(?:[/\\~*{}\d]|\buser\b|(?<!\S)\.)\S*|[^\S ]|[\x00-\x1f\x7f-\x9f]")
 
@@ -35,10 +36,12 @@ class SessionChecks:
         self._files, self._subjects = files, subjects
         self._ordinary_calls = 0
         commands = {hook.command for subject in subjects for hook in subject.hooks}
-        for hook in session.hooks:
-            if words := _stable_words(hook.context):
-                self._add({"request_contains": words}, holds=hook.command in commands)
         for exchange in session.exchanges:
+            for hook in exchange.hooks:
+                if hook.blocked and hook.event == "PostToolUse":
+                    self._add_block(hook.event, hook.context, holds=hook.command in commands)
+                elif not hook.blocked and hook.event in _CONTEXT_EVENTS and (words := _stable_words(hook.context)):
+                    self._add({"request_contains": words}, holds=hook.command in commands and bool(exchange.replies))
             if exchange.blocked is not None:
                 self._add_block("UserPromptSubmit", exchange.blocked, holds=not is_masked(exchange.prompt))
             if exchange.command and is_provided(exchange.command, subjects):

@@ -5,19 +5,30 @@ import re
 
 from dryrig.agents.clis.claude.sessions.reader import read_session
 from dryrig.agents.clis.claude.sessions.rows import is_transcript_row
+from dryrig.agents.loader.common_format import MANIFEST
 from dryrig.agents.recorded_session import RecordedCall, SessionFormat
 
 _BUILT_IN_AGENTS = ("general-purpose", "claude", "Explore", "Plan", "statusline-setup")
-_DESCRIPTION = "A placeholder for the session's own."
+_TEXT = "A placeholder for the session's own."
 
 
 def _placeholder(kind: str, name: str) -> dict[str, str]:
     if not re.fullmatch(r"\w[\w.-]*(:\w[\w.-]*)*", name) or (kind == "agent" and name in _BUILT_IN_AGENTS):
         return {}
-    # A command in a subfolder is named `folder:name`, as a plugin's is.
-    path = f".claude/{'agents' if kind == 'agent' else 'commands'}/{name.replace(':', '/')}.md"
-    name_line = f"name: {json.dumps(name)}\n" if kind == "agent" else ""
-    return {path: f"---\n{name_line}description: {_DESCRIPTION}\n---\n{_DESCRIPTION}\n"}
+    if kind != "agent":
+        # A command in a subfolder is named `folder:name`, as a plugin's is.
+        return {f".claude/commands/{name.replace(':', '/')}.md": f"---\ndescription: {_TEXT}\n---\n{_TEXT}\n"}
+    plugin, _, agent = name.rpartition(":")
+    text = f"---\nname: {json.dumps(agent)}\ndescription: {_TEXT}\n---\n{_TEXT}\n"
+    if not plugin:
+        return {f".claude/agents/{agent}.md": text}
+    # Only a plugin's agent can have such a name, and a project may keep a plugin among its skills.
+    plugin, *folders = plugin.split(":")
+    root = f".claude/skills/{plugin}"
+    return {
+        f"{root}/{MANIFEST}": json.dumps({"name": plugin}),
+        "/".join([root, "agents", *folders, f"{agent}.md"]): text,
+    }
 
 
 def _rule_for(call: RecordedCall) -> str:

@@ -44,7 +44,6 @@ def read_session(path: Path) -> RecordedSession:
     return RecordedSession(
         # A command that got no reply, such as /model, only changed the user's own session.
         exchanges=[item for item in conversation.exchanges if item.replies or not item.command],
-        hooks=conversation.hooks,
         cwd=next((row.cwd for row in own if row.cwd), ""),
         branch="" if branch == "HEAD" else branch,
         version=next((row.version for row in own if row.version), ""),
@@ -87,7 +86,7 @@ class _Conversation:
 
     def __init__(self, branch: list[Row], rows: list[Row], subagents: _Subagents) -> None:
         self.exchanges: list[Exchange] = []
-        self.hooks: list[RecordedHook] = []
+        self._early_hooks: list[RecordedHook] = []
         self._subagents = subagents
         self._results = {block.tool_use_id: (row, block) for row in rows for block in row.blocks if block.tool_use_id}
         self._last_message: str | None = None
@@ -103,6 +102,8 @@ class _Conversation:
                 self._add_prompt([Block("text", results.text_of(row.content))])
             else:
                 self._add_attachment(row.attachment)
+        if first := next((exchange for exchange in self.exchanges if exchange.replies), None):
+            first.hooks[:0] = self._early_hooks
 
     def _add_user_row(self, row: Row) -> None:
         is_typed = not isinstance(row.origin, dict) or row.origin.get("kind", "human") == "human"
@@ -126,10 +127,15 @@ class _Conversation:
     def _add_attachment(self, attachment: dict[str, Any]) -> None:
         kind = attachment.get("type")
         if kind == "hook_success":
-            context = results.text_of(attachment.get("content"))
+            # The model gets what a tool's hook prints only if it is in a JSON answer.
+            is_for_tool = str(attachment.get("hookEvent")).endswith("ToolUse")
+            context = "" if is_for_tool else results.text_of(attachment.get("content"))
             with contextlib.suppress(ValueError, LookupError, TypeError):
                 context = str(json.loads(attachment["stdout"])["hookSpecificOutput"]["additionalContext"])
-            self.hooks.append(RecordedHook(str(attachment.get("hookEvent")), str(attachment.get("command")), context))
+            self._add_hook(RecordedHook(str(attachment.get("hookEvent")), str(attachment.get("command")), context))
+        elif kind == "hook_blocking_error" and isinstance(error := attachment.get("blockingError"), dict):
+            reason, event = results.hook_reason(str(error.get("blockingError"))), str(attachment.get("hookEvent"))
+            self._add_hook(RecordedHook(event, str(error.get("command")), reason, blocked=True))
         elif kind == "queued_command" and attachment.get("commandMode", "prompt") == "prompt":
             # The user typed it while the agent was working.
             self._add_prompt([Block("text", results.text_of(attachment.get("prompt")))])
@@ -139,6 +145,13 @@ class _Conversation:
             file = results.file_read(str(attachment.get("filename")), attachment.get("content"))
             if file and not self.exchanges[-1].replies and not self.exchanges[-1].is_local:
                 self.exchanges[-1].files.append(file)
+
+    def _add_hook(self, hook: RecordedHook) -> None:
+        # A replay is one session, which starts only once.
+        if not self.exchanges:
+            self._early_hooks.append(hook)
+        elif hook.event != "SessionStart":
+            self.exchanges[-1].hooks.append(hook)
 
     def _add_reply(self, row: Row) -> None:
         assert row.message

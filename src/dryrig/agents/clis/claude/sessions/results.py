@@ -9,7 +9,7 @@ from dryrig.agents.clis.claude.sessions.rows import Block, Row
 from dryrig.agents.recorded_session import RecordedCall, RecordedFile
 from dryrig.core.events import ToolStatus
 
-SYSTEM_REMINDER = re.compile(r"\s*<system-reminder>.*?</system-reminder>\s*", re.DOTALL)
+SYSTEM_REMINDER = re.compile(r"\n{0,2}<system-reminder>.*?</system-reminder>\s*", re.DOTALL)
 
 _BLOCKED = re.compile(
     r"(?:Error: )?(?:PreToolUse:\S+ hook [\w ]*error:|\S+ operation blocked by hook:|Hook PreToolUse:)"
@@ -22,6 +22,10 @@ _BY_USER = re.compile(
 _INTERRUPTED = re.compile(r"\[Request interrupted by user|Interrupted by user")
 # An exit status of 2 is reported as `[COMMAND]: STDERR`.
 _HOOK_COMMAND = re.compile(r"\A\s*(?:- )?\[.*?\]: ", re.DOTALL)
+# What the CLI adds to a hook's reason, or to a tool's error.
+_CLI_REMARK = re.compile(
+    r"\n*+(?:This hook comes from the \S+ plugin\.|This tool's input schema was not in your (?s:.*))"
+)
 _NUMBERED_LINE = re.compile(r"^ *(\d+)[\t→](.*)$", re.MULTILINE)
 
 
@@ -29,6 +33,8 @@ def add_result(call: RecordedCall, row: Row, block: Block) -> None:
     """Complete a call with its result."""
     details = row.tool_use_result if isinstance(row.tool_use_result, dict) else {}
     call.result = SYSTEM_REMINDER.sub("", text_of(block.content))
+    if block.is_error:
+        call.result = _CLI_REMARK.sub("", call.result)
     decision = row.permission_decision or {}
     call.status = _error_status(call.result, decision) if block.is_error else "ok"
     if details.get("interrupted"):
@@ -51,7 +57,7 @@ def text_of(content: Any) -> str:
 
 def hook_reason(text: str) -> str:
     """Return what a hook said, without its command."""
-    return _HOOK_COMMAND.sub("", text).strip()
+    return _CLI_REMARK.sub("", _HOOK_COMMAND.sub("", text)).strip()
 
 
 def file_read(path: str, details: Any) -> RecordedFile | None:

@@ -13,7 +13,7 @@ from dryrig.core.errors import InvalidInput
 from dryrig.files.logs import read_log
 
 _CONVERSATION = ("user", "assistant", "system")
-_USED_ATTACHMENTS = ("hook_success", "hook_stopped_continuation", "queued_command", "file")
+_USED_ATTACHMENTS = ("hook_success", "hook_blocking_error", "hook_stopped_continuation", "queued_command", "file")
 
 
 class Block(Struct):
