@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import re
-import uuid
-
 from msgspec.structs import replace
 
 from dryrig.agents.hooks.dialect import HookDialect
-from dryrig.agents.hooks.payloads import state_path
+from dryrig.agents.hooks.payloads import file_name_for, state_path
 from dryrig.agents.transcripts import Entry, Said, ToolResult, ToolUse, Transcript
 from dryrig.sandbox.workspace import Workspace
 
@@ -23,9 +20,7 @@ class SessionFile:
         self.writer = dialect.transcript_writer(session_id, workspace.inner_project)
         transcript = transcript or Transcript()
         self.writer.start_from(replace(transcript, entries=tuple(map(self._filled, transcript.entries))))
-        session_id = self.writer.session_id
-        file_id = session_id if re.fullmatch(r"[\w-]{1,100}", session_id, re.ASCII) else str(uuid.uuid4())
-        self._path = state_path(dialect.transcript_path, workspace, file_id)
+        self._path = state_path(dialect.transcript_path, workspace, file_name_for(self.writer.session_id))
         self.inner_path = f"{workspace.inner_state}/{self._path}"
 
     def save(self) -> None:

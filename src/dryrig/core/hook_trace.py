@@ -40,7 +40,7 @@ class HookTrace(Trace, frozen=True, kw_only=True):
     def __repr__(self) -> str:
         if self.turn_count > 1:
             return f"<HookTrace of {self.turn_count} events>"
-        return f"<HookTrace fired={self.fired} exit_code={self.exit_code} blocked={self.blocked}>"
+        return f"<HookTrace fired={self.fired} exit_code={self.exit_code} blocked={self._is_blocked}>"
 
     @property
     @_of_every_event
@@ -51,7 +51,13 @@ class HookTrace(Trace, frozen=True, kw_only=True):
     @property
     @_of_every_event
     def blocked(self) -> bool:
-        """Whether the call, prompt, stop or other action is blocked."""
+        """Whether the call, prompt, stop or other action is blocked. Raises MissingEvidence if that is up to a mod."""
+        if not self._is_blocked:
+            self.require_ability("feature:mods")
+        return self._is_blocked
+
+    @property
+    def _is_blocked(self) -> bool:
         return any(firing.blocked for firing in self.hooks)
 
     @property

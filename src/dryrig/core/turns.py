@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import bisect
+import math
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Literal, NamedTuple
 
@@ -45,7 +45,7 @@ def turn_index(number: TurnNumber) -> int:
 
 def turn_starts(events: Sequence[AnyEvent]) -> list[Prompt | SentEvent]:
     """Return the event that starts each turn. A trace of one hook event has none."""
-    return [event for event in events if isinstance(event, Prompt | SentEvent)]
+    return [event for event in events if type(event) is Prompt or type(event) is SentEvent]
 
 
 def events_of_turn(events: Sequence[AnyEvent], index: int, duration_ms: float) -> TurnEvents:
@@ -53,18 +53,19 @@ def events_of_turn(events: Sequence[AnyEvent], index: int, duration_ms: float) -
     times = [0.0, *(start.at_ms for start in turn_starts(events)[1:]), duration_ms]
     # A subagent may outlast its turn, and checks on it need all that it did.
     started_at = {event.agent_id: event.at_ms for event in events if isinstance(event, SubagentStart)}
+    start = times[index] if index else -math.inf
+    end = times[index + 1] if index + 2 < len(times) else math.inf
     own: list[AnyEvent] = []
     previous: list[ModelRequest] = []
     for event in events:
-        if isinstance(event, FileState | Egress):
-            continue
-        turn = bisect.bisect_right(times, started_at.get(event.agent_id, event.at_ms), 1, len(times) - 1) - 1
+        at_ms = started_at.get(event.agent_id, event.at_ms)
         # A grade belongs to its text, and what the CLI loaded stays loaded.
-        if turn == index or isinstance(event, Grade) or (turn < index and isinstance(event, Session)):
+        if start <= at_ms < end or type(event) is Grade or (at_ms < start and type(event) is Session):
             own.append(event)
-        elif turn < index and isinstance(event, ModelRequest) and event.kind == "main":
+        elif at_ms < start and type(event) is ModelRequest and event.kind == "main":
             previous = [event]
-    return TurnEvents(own, previous, times[index + 1] - times[index])
+    timed: list[AnyEvent] = [event for event in own if not isinstance(event, FileState | Egress)]
+    return TurnEvents(timed, previous, times[index + 1] - times[index])
 
 
 def files_after(sent: Sequence[SentEvent], final: Iterable[FileState], *, in_home: bool) -> list[FileState]:
@@ -72,11 +73,14 @@ def files_after(sent: Sequence[SentEvent], final: Iterable[FileState], *, in_hom
 
     `sent` are the session's events from the first on, and `final` the files at its end.
     """
-    states = {state.path: state for state in final if state.change == "unchanged"}
+    states: dict[str, FileState] = {}
     for event in sent[:-1]:
         for state in event.files:
             states[state.path] = replace(state, change="unchanged")
             if state.change == "deleted":
                 del states[state.path]
     states |= {state.path: state for state in sent[-1].files}
-    return [state for path, state in sorted(states.items()) if is_in_home(path) == in_home]
+    selected = [state for path, state in sorted(states.items()) if is_in_home(path) == in_home]
+    # A folder of the workspace that is named `~` is stored as `./~`, apart from the home.
+    changed = [replace(state, path=state.path.removeprefix("./")) for state in selected]
+    return [*changed, *(state for state in final if state.change == "unchanged")]

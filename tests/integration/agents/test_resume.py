@@ -158,3 +158,21 @@ def test_blocked_calls_and_subagents_are_seen_in_a_resumed_session(cli):
         checks.tool_used("Bash", status="blocked", times=1),
         checks.subagent("general-purpose", [checks.tool_used("Bash", result="inner", times=1)]),
     )
+
+
+def test_a_session_that_the_cli_cannot_resume_is_an_error(tmp_path):
+    (file := tmp_path / "chat.jsonl").write_text(json.dumps({"role": "user", "content": "hi"}))
+    with pytest.raises(RunError, match="could not start the session: No conversation found"):
+        run_agent("go", transcript=file)
+    assert run_agent("go", transcript=[], script=["started afresh"]).output == "started afresh"
+
+
+def test_a_mod_that_fired_only_earlier_has_not_fired(tmp_path):
+    files = {
+        ".claude-plugin/plugin.json": {"name": "demo"},
+        "hooks/hooks.json": {"modules": ["./register.js"]},
+        "hooks/register.js": "export function register(on) { on('tool.call', ($, e, next) => next(e)) }",
+    }
+    said = {"prompt": "list", "script": [bash("ls")]}
+    run = run_agent(["talk", "list"], plugin_dir=write(tmp_path, files), resume=said, script=["ok", bash("ls")])
+    assert [len(run.turn(number).hooks) for number in (1, 2)] == [0, 1]

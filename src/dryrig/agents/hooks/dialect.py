@@ -83,6 +83,7 @@ class HookDialect:
     config_folder: ConfigFolder
     launch: LaunchRules
     output: type[Interpretation]
+    status_lines: str = ""  # The import path of the same dialect with the CLI's status lines as further events.
 
     # Payloads
     header: tuple[str, ...] = ("session_id", "transcript_path", "cwd")  # Any other name is the id of the turn.

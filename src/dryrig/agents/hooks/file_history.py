@@ -25,6 +25,8 @@ class FileHistory:
         if self._homes:
             files = [state for state in files if state.change != "unchanged"]
             home = replace(home, files=tuple(state for state in home.files if state.change != "unchanged"))
+        # A script that does not expand the tilde makes a folder named `~`, which must not pass for the home.
+        files = [replace(state, path=f"./{state.path}") if is_in_home(state.path) else state for state in files]
         self._states.append([*files, *home.files])
         self._homes.append(home)
         self._latest |= {state.path: state for state in self._states[-1]}
@@ -49,6 +51,9 @@ class FileHistory:
             if state.change in ("created", "modified"):
                 state = replace(state, change="modified" if path in at_start else "created")
             if state.change != "deleted" or path in at_start:
-                (in_home if is_in_home(path) else files).append(state)
+                if is_in_home(path):
+                    in_home.append(state)
+                else:
+                    files.append(replace(state, path=path.removeprefix("./")))
         unlisted = sorted({folder for home in self._homes for folder in home.unlisted})
         return files, replace(self._homes[-1], files=tuple(in_home), unlisted=tuple(unlisted))

@@ -12,6 +12,7 @@ import msgspec
 
 from dryrig.agents.hooks import portable
 from dryrig.agents.hooks.dialect import HookDialect, Payload
+from dryrig.agents.hooks.events import EventKind
 from dryrig.agents.transcripts import Said
 from dryrig.core.errors import InvalidInput
 from dryrig.core.typos import nearest, unknown
@@ -30,6 +31,9 @@ def check_event(dialect: HookDialect, event: Payload) -> list[str]:
     name = event["hook_event_name"]
     if name in dialect.missing_events:
         return []
+    if name not in dialect.events and "." in name:
+        cause = f"{name!r} is no hook event; for a mod's events, use run_agent or an `agent:` case"
+        raise InvalidInput(cause, path=("hook_event_name",))
     if name not in dialect.events:
         raise InvalidInput(unknown("hook event", name, dialect.events), path=("hook_event_name",))
     spec, possible, notes = dialect.events[name], dialect.possible_fields(name), []
@@ -62,7 +66,8 @@ def _reject_typo(dialect: HookDialect, event: Payload, key: str) -> None:
     """Reject a misspelt field, since the real one would get its default and the hook be tested on something else."""
     name = event["hook_event_name"]
     spec = dialect.events[name]
-    meant = nearest(key, spec.fields.keys() - event.keys() - set(dialect.optional_fields))
+    optional = () if spec.kind is EventKind.STATUS_LINE else dialect.optional_fields
+    meant = nearest(key, spec.fields.keys() - event.keys() - set(optional))
     if meant and not any(key in other.fields for other in dialect.events.values()):
         raise InvalidInput(unknown(f"{name} field", key, [meant]), path=(key,))
     is_input_key = any(key in tool.sample_input for tool in dialect.tools.specs.values())
@@ -75,7 +80,7 @@ def build_payload(dialect: HookDialect, event: Payload, workspace: Workspace) ->
     name, tools = event["hook_event_name"], dialect.tools
     if name not in dialect.events:
         return dict(event)
-    spec, session = dialect.events[name], str(uuid.uuid4())
+    spec, session = dialect.events[name], file_name_for(event.get("session_id", ""))
     templates = {"transcript_path": dialect.transcript_path}
     if "agent_transcript_path" in spec.fields:
         templates["agent_transcript_path"] = dialect.subagent_transcript_path
@@ -110,6 +115,11 @@ def build_payload(dialect: HookDialect, event: Payload, workspace: Workspace) ->
     return payload
 
 
+def file_name_for(session_id: str) -> str:
+    """Return a session's id if it can name its transcript, and otherwise a new id."""
+    return session_id if re.fullmatch(r"[\w-]{1,100}", session_id, re.ASCII) else str(uuid.uuid4())
+
+
 def state_path(template: str, workspace: Workspace, session: str, agent: str | None = None) -> str:
     """Return the path of a transcript inside the CLI's folder, from one of a dialect's templates."""
     project = re.sub("[^A-Za-z0-9]", "-", workspace.inner_project)[:MAX_FOLDER_NAME]
@@ -138,6 +148,8 @@ def encode_payload(dialect: HookDialect, event: str, payload: Payload) -> bytes:
     """Return the JSON that a hook on `event` receives, with the CLI's own names for the event and its fields."""
     spec = dialect.events[event]
     native = {spec.native_fields.get(key, key): value for key, value in payload.items()}
-    if spec.native_name:
+    if spec.kind is EventKind.STATUS_LINE:
+        del native["hook_event_name"]
+    elif spec.native_name:
         native["hook_event_name"] = spec.native_name
     return _ENCODER.encode(native).encode(errors="backslashreplace")

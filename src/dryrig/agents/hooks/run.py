@@ -13,12 +13,14 @@ from dryrig.agents.hooks.hook_runner import HookRunner
 from dryrig.agents.hooks.precedence import combine
 from dryrig.agents.hooks.sites import HookSites
 from dryrig.agents.hooks.spec import HookSpec
+from dryrig.agents.hooks.status_lines import with_output
 from dryrig.agents.plugin import Hook
 from dryrig.agents.registry import profile_for
 from dryrig.agents.world.home import unused_settings
 from dryrig.agents.world.own_folder import branch_note
 from dryrig.core.errors import MissingEvidence, RunError
 from dryrig.core.events import AnyEvent, FileState, HookFiring, HookSkip, SentEvent
+from dryrig.core.home_record import HomeRecord
 from dryrig.core.hook_trace import HookTrace
 from dryrig.core.text import quote
 from dryrig.core.trace import Evidence
@@ -60,10 +62,15 @@ class HookRun:
         self._started_at = self._workspace.egress.started_at = time.monotonic()
         for number, event in enumerate(self._spec.events):
             if number:
-                self._record_files()
+                self._history.add(*self._files())
                 self._workspace.watch_again()
-            self._send(self._workspace.fill(event))
-        return self._trace()
+            self._send({"session_id": self._spec.session_id, **self._workspace.fill(event)})
+        trace = with_output(self._trace(), self._dialect)
+        if (plugin := self._spec.plugin) and plugin.mods:
+            from dryrig.agents.hooks.mods import with_mods_left_out  # Few plugins have a mod.
+
+            return with_mods_left_out(trace, plugin, [event["hook_event_name"] for event in self._spec.events])
+        return trace
 
     def _send(self, event: dict[str, Any]) -> None:
         name, session = event["hook_event_name"], self._session_of(event)
@@ -132,22 +139,25 @@ class HookRun:
                 selected[hook.kind, hook.command, hook.args, shell, hook.condition, hook.plugin_root] = hook
         return list(selected.values()), skips
 
-    def _record_files(self) -> None:
-        """Record the files as the latest event left them."""
+    def _files(self) -> tuple[list[FileState], HomeRecord]:
+        """Return the workspace and the home as the latest event left them."""
         files = []
         try:
             files = list(map(self._without_private_text, self._workspace.file_states()))
         except MissingEvidence as reason:
             fix = "" if self._spec.watch_files else "; pass watch_files=True, or a small folder as cwd"
             self._unobserved.setdefault("files", f"{reason}{fix}")
-        self._history.add(files, self._workspace.home.record())
+        return files, self._workspace.home.record()
 
     def _trace(self) -> HookTrace:
         duration_ms = self._elapsed_ms()
         spec, workspace, plugin = self._spec, self._workspace, self._spec.plugin
-        self._record_files()
-        files, home = self._history.overall()
-        events = [*self._history.with_files(self._events), *workspace.egress.events()]
+        files, home = self._files()
+        events = [*self._events, *workspace.egress.events()]
+        if len(spec.events) > 1:
+            self._history.add(files, home)
+            files, home = self._history.overall()
+            events = list(self._history.with_files(events))
         unobserved = ({"egress": workspace.egress.gap} if workspace.egress.gap else {}) | self._unobserved
         if "files" not in unobserved:
             events += files

@@ -13,6 +13,7 @@ import msgspec
 
 from dryrig.agents.hooks.dialect import HookDialect, InstalledPaths
 from dryrig.agents.hooks.payloads import check_event
+from dryrig.agents.hooks.status_lines import dialect_for
 from dryrig.agents.plugin import Hook, Plugin
 from dryrig.agents.registry import DEFAULT_CLI, is_sandboxed, profile_for
 from dryrig.agents.transcripts import Transcript
@@ -37,7 +38,8 @@ class HookSpec(msgspec.Struct, frozen=True, kw_only=True):
 
     hooks: tuple[Hook, ...]  # Those declared for the events, whatever their matchers say.
     plugin: Plugin | None  # Set if a whole plugin or project was given.
-    events: tuple[dict[str, Any], ...]  # Each has a session_id.
+    events: tuple[dict[str, Any], ...]
+    session_id: str  # For the events that give none.
     transcript: Transcript | None
     cli: str
     dialect: HookDialect
@@ -96,7 +98,7 @@ def hook_spec(
 ) -> HookSpec:
     """Check the arguments of `run_hook` without running anything. An error's `path` starts with the argument."""
     cli = chosen_cli(command, cli)
-    dialect = profile_for(cli).load_hooks()
+    dialect = dialect_for(profile_for(cli).load_hooks(), event)
     needs_sandbox(sandbox)
     with inside("event"):
         events, notes = _checked_events(event, dialect)
@@ -116,7 +118,7 @@ def hook_spec(
         if isinstance(command, Plugin) and options:
             raise InvalidInput("matcher, condition, hook_timeout and is_async are for one hook, not a whole plugin")
         if isinstance(command, Plugin):
-            hooks = tuple(hook for hook in command.hooks if hook.event in names)
+            hooks = tuple(hook for hook in (*command.hooks, *command.status_lines) if hook.event in names)
         else:
             hooks = tuple(_as_hook(command, name) for name in names)
             hooks = tuple(dataclasses.replace(hook, **options) for hook in hooks) if options else hooks
@@ -135,7 +137,8 @@ def hook_spec(
     return HookSpec(
         hooks=hooks,
         plugin=command if isinstance(command, Plugin) else None,
-        events=tuple({"session_id": session_id, **one} for one in events),
+        events=tuple(events),
+        session_id=session_id,
         transcript=None if transcript is None else _checked_transcript(transcript, events, dialect),
         cli=cli,
         dialect=dialect,
@@ -168,7 +171,7 @@ def as_loaded_by(cli: str, loaded: Hook | Plugin) -> Hook | Plugin:
     plugin = load_plugin(root, cli=cli)
     if isinstance(loaded, Plugin):
         return plugin
-    for hook in plugin.hooks:
+    for hook in (*plugin.hooks, *plugin.status_lines):
         if (hook.event, hook.matcher, hook.command) == (loaded.event, loaded.matcher, loaded.command):
             return hook
     file = loaded.place and loaded.place.file

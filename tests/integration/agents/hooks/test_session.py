@@ -220,3 +220,8 @@ def test_a_case_runs_again_once_its_transcript_file_changes(tmp_path):
     assert dryrig("run", cwd=tmp_path).returncode == 0
     write(tmp_path, {"tests/data/session.jsonl": said("not yet")})
     assert dryrig("run", "--resume", "latest", cwd=tmp_path).returncode == 1
+
+
+def test_a_folder_named_like_the_home_is_not_the_home():
+    trace = run_hook("mkdir -p '~'; echo x >> '~/flag'", ["Stop", "Stop"], files=EMPTY)
+    assert (trace.turn(1).files_written, trace.turn(1).file("~/flag")) == (["~/flag"], None)

@@ -131,6 +131,7 @@ HOOKS = ClaudeDialect(
         uses_sockets=True,
     ),
     output=ClaudeInterpretation,
+    status_lines="dryrig.agents.clis.claude.hooks.status_line:STATUS_LINES",
     header=("session_id", "transcript_path", "cwd", "prompt_id"),
     optional_fields=portable.OPTIONAL_FIELDS | {"agent_id", "agent_type"},
     path_fields=(
