@@ -156,8 +156,9 @@ class HookRunner:
                 self._make_state_folder(os.path.dirname(template.removeprefix("{state}/")))
         if site.plugin_root:
             name = re.sub("[^A-Za-z0-9_-]", "-", site.plugin_name or os.path.basename(site.plugin_root))
-            data_folder = launch.plugin_data.format(plugin=name[:MAX_FOLDER_NAME])
-            self._make_state_folder(data_folder)
+            data_folder = site.plugin_data or launch.plugin_data.format(plugin=name[:MAX_FOLDER_NAME])
+            if not site.plugin_data:
+                self._make_state_folder(data_folder)
             values.update(plugin_root=site.plugin_root, plugin_data=f"{state}/{data_folder}")
             templates.update(launch.plugin_variables)
         return {name: template.format_map(values) for name, template in templates.items()}
