@@ -56,6 +56,7 @@ class HookRecorder:
         self._folder: Path | None = None
         # By file name, in the order in which they were written.
         self._inputs: dict[str, HookInput] = {}
+        self._earlier_files: set[str] = set()
         # The input of each recorder in the stream, by hook id, and the ids of hooks that started one after the other.
         self._own: dict[str, HookInput | None] = {}
         self._started_together: list[list[str]] = []
@@ -80,7 +81,9 @@ class HookRecorder:
         """Read the recordings, and return the stream without the recorder's messages. `settings` are as reported."""
         if not self._folder:
             return list(messages)
-        self._inputs = dict(_read_inputs(self._folder))
+        # A resumed session shares the folder with the earlier ones.
+        self._earlier_files |= self._inputs.keys()
+        self._inputs = {name: found for name, found in _read_inputs(self._folder) if name not in self._earlier_files}
         tables = settings.get("effective", {}).get("hooks", {}).values()
         entries = (entry for groups in tables for group in groups for entry in group.get("hooks", ()))
         self._settings_commands = {" ".join([entry.get("command", ""), *entry.get("args", ())]) for entry in entries}
