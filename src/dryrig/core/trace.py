@@ -369,7 +369,9 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             return self
         index %= total
         turn, sent = events_of_turn(self.events, index, self.duration_ms), self.of_type(SentEvent)[: index + 1]
-        whole_only = ("egress",) if sent else ("egress", "files")
+        whole_only = ["egress"] if sent else ["egress", "files"]
+        if sent and index < total - 1 and "output" in self.observed:
+            whole_only.append("output")
         unobserved = dict.fromkeys(whole_only, "they are known only for the run as a whole") | self.unobserved
         home = None
         if sent:
