@@ -11,13 +11,13 @@ import shutil
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 from msgspec.structs import replace
 
 from dryrig.core.errors import InvalidInput, Place
-from dryrig.core.events import FileState, StreamEvent
+from dryrig.core.events import FileState, SentEvent, StreamEvent
 from dryrig.core.secrets.redactor import Redactor
 from dryrig.core.trace import Trace
 from dryrig.core.version import __version__
@@ -192,8 +192,11 @@ def _without_split_secrets(trace: Trace, redactor: Redactor) -> Trace:
 
 def _without_unchanged_files(trace: Trace) -> Trace:
     """Drop the content of the files that the run did not write. They are the user's own, and may include .env."""
-    events = tuple(
-        replace(event, text=None) if isinstance(event, FileState) and event.change == "unchanged" else event
-        for event in trace.events
-    )
+
+    def reduced(event: Any) -> Any:
+        if isinstance(event, SentEvent):
+            return replace(event, files=tuple(map(reduced, event.files)))
+        return replace(event, text=None) if isinstance(event, FileState) and event.change == "unchanged" else event
+
+    events = tuple(map(reduced, trace.events))
     return replace(trace, events=events, home=trace.home and trace.home.without_unchanged_text())
