@@ -245,7 +245,7 @@ def test_an_allowed_call_is_undecided_if_a_mod_could_still_refuse_it(tmp_path):
 def test_no_row_changes_the_decision_of_a_later_one():
     grant = [{"type": "setMode", "mode": "acceptEdits", "destination": "session"}]
     files = {
-        "guard.sh": script(halting="""echo '{"continue": false}'"""),
+        "guard.sh": script(halting="""echo '{"continue": false}'""", deferred=answer(permissionDecision="defer")),
         "answer.sh": script(
             granting=answer("PermissionRequest", decision={"behavior": "allow", "updatedPermissions": grant}),
             ending=answer("PermissionRequest", decision={"behavior": "deny", "interrupt": True}),
@@ -264,6 +264,8 @@ def test_no_row_changes_the_decision_of_a_later_one():
         "deny",
     ]
     assert len(trace.model_requests) <= 2
+    trace = run_permissions(["touch deferred", "touch a"], files=GUARDED | files)
+    assert [made.permission.decision for made in trace.tool_calls] == ["ask", "allow"]
 
 
 def test_a_prompt_hook_that_ends_the_turn_leaves_no_row_undecided():
@@ -367,6 +369,13 @@ def test_codex_names_what_allowed_tools_approved():
     turns = [bash("mkdir a"), bash("ls"), call("Write", file_path="b", content="b\n")]
     trace = run_agent("go", script=turns, allowed_tools=["Bash(mkdir *)"], cli="codex")
     assert decisions(trace) == ["allow by rule Bash(mkdir *) in allowed_tools", "allow by default", "ask by default"]
+
+
+def test_a_command_that_codex_cannot_ask_about_is_not_denied_by_a_rule():
+    trace = run_permissions(
+        ["git push", "rm -rf x"], files=CODEX_RULES, cli="codex", permission_mode="bypassPermissions"
+    )
+    assert decisions(trace) == ["deny by mode bypassPermissions"] * 2
 
 
 def test_codex_is_sent_no_call_that_it_would_carry_out():

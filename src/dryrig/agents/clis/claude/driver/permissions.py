@@ -76,7 +76,8 @@ class ClaudePermissions:
         elif call.blocked or meta.get("non_execution_kind") == "permission-rule":
             return decided_by_hooks("deny", firings) or Permission("deny", reason=call.result)
         else:
-            return Permission()
+            # A hook that defers a call ends the turn with no result for it.
+            return (call.status == "unfinished" and decided_by_hooks("ask", firings)) or Permission()
 
         reason = question.get("decision_reason") or (call.result if decision == "deny" else "")
         if cause == "hook" or verdict.get("source") == "hook":

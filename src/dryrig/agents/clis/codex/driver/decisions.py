@@ -70,6 +70,9 @@ class CodexDecisions:
             return Permission("deny", "mode", mode, reason=call.result)
         if call.status == "denied" and call.stopped_by == "rule":
             return self._by_rule(call, "deny") or Permission("deny", "rule", reason=call.result)
+        if call.status == "denied" and self._permissions.policy == "never":
+            # Under any other policy Codex asks about a command that it considers dangerous.
+            return Permission("deny", "mode", mode, reason=call.result)
         if call.status == "denied":
             return Permission("deny", "default", reason=call.result)
         if not call.ran:
