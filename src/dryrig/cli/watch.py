@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter, deque
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NoReturn
 
@@ -19,24 +20,32 @@ import watchfiles
 
 from dryrig.cli.console import echo, warn
 from dryrig.core.errors import InvalidInput, SetupError
+from dryrig.core.file_references import mentions_in
 from dryrig.core.text import printable, shorten
 from dryrig.files.documents import display_path
 from dryrig.runner.inputs.snapshot import InputSnapshot, take_snapshot
 from dryrig.runs.reader import SavedRun
 from dryrig.runs.selection import Selection
 from dryrig.runs.targets import is_on_this_machine
+from dryrig.sandbox.trees import read_regular_file
 
 KEPT_RUNS = 10
 
 _SOURCE_ENDINGS = (".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".md", "hooks.json", "settings.json")
 # A file that changes during this many unsandboxed runs in a row is taken for their output.
 _RUNS_FOR_SOURCE, _RUNS_FOR_DATA = 4, 2
+_MAX_SCRIPT_BYTES = 2**18
 _TICK_MS = 200
+
+
+class _EventHead(msgspec.Struct):
+    command: str = ""
 
 
 class _TraceHead(msgspec.Struct):
     target: str
     confined: bool = False
+    events: tuple[_EventHead, ...] = ()
 
 
 class Watcher:
@@ -110,15 +119,18 @@ class Watcher:
         after = self._snapshot = take_snapshot(self._selection, before)
         changed = after.changed_files(before)
         self._streaks = Counter({path: self._streaks[path] + 1 for path in changed})
-        if changed and run and _can_write_to_the_host(run):
-            for path in changed - after.definitions - before.definitions - self._outputs:
-                is_source = path.name.endswith(_SOURCE_ENDINGS) or os.access(path, os.X_OK)
-                if not is_source and (path not in before.files or path.suffix == ".log"):
+        candidates = changed - after.definitions - before.definitions - self._outputs
+        commands = _unsandboxed_commands(run) if run and candidates else None
+        if commands is not None:
+            written = _names_written_by(commands, filter(_is_source, after.files))
+            for path in candidates:
+                is_source = _is_source(path)
+                if not is_source and (path not in before.files or path.name in written):
                     self._outputs.add(path)
                 elif self._streaks[path] >= (_RUNS_FOR_SOURCE if is_source else _RUNS_FOR_DATA):
                     self._outputs.add(path)
                     warn(f"{display_path(path)} changes during every run; if that was you, save it again")
-            changed -= self._outputs
+        changed -= self._outputs
         return changed if changed or after.checks != before.checks else None
 
     def _wait_for_edits(self) -> set[Path]:
@@ -147,7 +159,18 @@ class Watcher:
             self._snapshot.folders = {folder for folder in self._snapshot.folders if folder.is_dir()} or {Path.cwd()}
 
 
-def _can_write_to_the_host(run: SavedRun) -> bool:
-    """Return whether a hook or agent ran without the sandbox."""
+def _is_source(path: Path) -> bool:
+    return path.name.endswith(_SOURCE_ENDINGS) or os.access(path, os.X_OK)
+
+
+def _unsandboxed_commands(run: SavedRun) -> set[str] | None:
+    """Return the commands of the hooks that ran without the sandbox, or None if nothing could write to the host."""
     heads = (msgspec.json.decode(saved.trace, type=_TraceHead | None) for saved in run.folder.saved_trials())
-    return any(head and head.target != "pipeline" and not head.confined for head in heads)
+    unsandboxed = [head for head in heads if head and head.target != "pipeline" and not head.confined]
+    return {event.command for head in unsandboxed for event in head.events} if unsandboxed else None
+
+
+def _names_written_by(commands: Iterable[str], scripts: Iterable[Path]) -> set[str]:
+    """Return the names of the files that these commands and scripts appear to write."""
+    texts = [*commands, *(read_regular_file(script, _MAX_SCRIPT_BYTES) or "" for script in scripts)]
+    return {os.path.basename(path) for text in texts for path in mentions_in(text).written}

@@ -43,6 +43,7 @@ def steps_of(trace: Trace, *, whole_requests: bool = False) -> Iterator[Step]:
     deliveries = find_deliveries(trace)
     requests = enumerate(with_new_parts(trace.of_type(events.ModelRequest)), start=1)
     system_prompts: set[str] = set()
+    session: Details = ()
     home_files = trace.home.files if trace.home else ()
     for is_text, run in itertools.groupby(enumerate([*trace.events, *home_files]), lambda item: _is_text(item[1])):
         if is_text:
@@ -57,6 +58,11 @@ def steps_of(trace: Trace, *, whole_requests: bool = False) -> Iterator[Step]:
                 number, (_, parts) = next(requests)
                 details = _whole_parts(parts) if whole_requests else _main_parts(event, parts, system_prompts)
                 yield Step(event, f"request {number} ({event.kind})", list(details))
+            elif isinstance(event, events.Session):
+                # The CLI describes itself again in every turn.
+                if (step := _event_step(event)).details != session:
+                    session = step.details
+                    yield step
             elif not (isinstance(event, events.FileState) and event.change == "unchanged"):
                 yield _event_step(event)
 
@@ -149,13 +155,14 @@ def notable_permission(call: events.ToolCall) -> str:
 def _hook_step(firing: events.HookFiring, delivery: HookDelivery | None, trace: Trace) -> Step:
     effects = "; ".join(_hook_effects(firing, delivery, trace))
     effect = firing.effect
+    is_stdout = effect.model_text and effect.model_text.strip() == (firing.stdout or "").strip()
     details = [
         ("command", firing.command if shorten(firing.command, 60) != firing.command else ""),
         ("subject", firing.subject),
         ("stdin" if firing.kind == "command" else "input", "(not recorded)" if firing.stdin is None else firing.stdin),
         ("stdout", firing.stdout),
         ("stderr", firing.stderr),
-        ("for the model", effect.model_text),
+        ("for the model", "(its stdout)" if is_stdout else effect.model_text),
         ("for the model, later", effect.later_text),
         ("for the user", effect.user_text),
         ("new tool input", effect.updated_input),

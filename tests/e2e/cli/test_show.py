@@ -140,3 +140,8 @@ def test_every_case_of_a_released_folder(name, tmp_path):
         done = dryrig("show", FORMATS / name, saved["id"], cwd=tmp_path)
         assert done.returncode == 0
         assert "\nTimeline\n" in done.stdout or "There is no trace" in done.stdout
+
+
+def test_pytest_shows_the_timeline_of_a_failing_case(pytester):
+    write(pytester.path, {"a.dryrig.json": case("a")})
+    pytester.runpytest_subprocess().stdout.fnmatch_lines(["*Captured dryrig call*", "*ms  hook PreToolUse*: exit 0"])

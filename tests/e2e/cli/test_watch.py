@@ -69,11 +69,12 @@ def test_each_kind_of_input_starts_one_run(tmp_path):
     assert len(list(project.glob(".dryrig/runs/*"))) == 4
 
 
-def test_a_hooks_own_file_starts_no_run_and_an_edit_during_a_run_does(tmp_path):
+@pytest.mark.parametrize("earlier", [{}, {"count": ""}], ids=["new", "existing"])
+def test_a_hooks_own_file_starts_no_run_and_an_edit_during_a_run_does(tmp_path, earlier):
     command = "echo >>{here}/count; while [ ! -e go ]; do sleep 0.05; done; sh {here}/guard.sh"
-    write(tmp_path, {"a.dryrig.json": case("a", command), "guard.sh": "exit 0"})
+    write(tmp_path, {"a.dryrig.json": case("a", command), "guard.sh": "exit 0", **earlier})
     with watching(tmp_path) as until_idle:
-        wait_until((tmp_path / "count").exists)
+        wait_until(lambda: (tmp_path / "count").exists() and (tmp_path / "count").read_text())
         write(tmp_path, {"guard.sh": "exit 2", "go": ""})
         assert until_idle().count("Changed: guard.sh\n") == 1
         assert (tmp_path / "count").read_text() == "\n\n"

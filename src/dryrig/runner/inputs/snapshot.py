@@ -46,6 +46,7 @@ def take_snapshot(selection: Selection, earlier: InputSnapshot) -> InputSnapshot
     try:
         config = find_config()
         trees |= {config.root, *map(config.resolve, config.settings.paths)}
+        snapshot.definitions.update(map(config.resolve, config.settings.pipeline.tone.files))
         candidates = (Path(real) for real in case_files(paths, config))
         snapshot.definitions |= {path for path in candidates if is_named_as_cases(path.name)}
         found = find_cases(paths, config, lambda _: None)
