@@ -8,6 +8,8 @@ import pytest
 
 from dryrig import InvalidInput, MissingEvidence, RunError, checks, run_agent, run_hook
 from support import bash, hooks, start_agent, write
+from support.endpoints import endpoint
+from support.fake_models import agent_case, evaluate, reply
 
 pytestmark = pytest.mark.sandbox
 each_cli = pytest.mark.parametrize("cli", ["claude", "codex"])
@@ -50,7 +52,7 @@ def test_checks_see_one_turn_and_what_it_added(cli):
     assert outcome(in_turn(1, checks.custom(lambda turn: turn.file("~/flag") is None)), run) == "inconclusive"
     over = checks.context_budget(409).evaluate(run)
     assert (over.outcome, over.observed) == ("fail", "hooks add 410 characters to request 1 (main)")
-    assert over.cause.startswith("the SessionStart hook")
+    assert over.cause.startswith("305 characters from the SessionStart hook")
     with pytest.raises(MissingEvidence, match="the run has 2 turns"):
         run.turn(3)
 
@@ -116,7 +118,7 @@ def test_a_resumed_session_keeps_the_world_but_not_the_credit(cli, tmp_path):
         checks.file_unchanged("notes"),
     )
     assert outcome(checks.file_created("notes"), run) == "fail"
-    assert run.turn_count == 1
+    assert (run.turn_count, run.home_written) == (1, ())
 
 
 @each_cli
@@ -176,3 +178,28 @@ def test_a_mod_that_fired_only_earlier_has_not_fired(tmp_path):
     said = {"prompt": "list", "script": [bash("ls")]}
     run = run_agent(["talk", "list"], plugin_dir=write(tmp_path, files), resume=said, script=["ok", bash("ls")])
     assert [len(run.turn(number).hooks) for number in (1, 2)] == [0, 1]
+    assert outcome(checks.context_budget(1000), run) == "inconclusive"
+
+
+@each_cli
+def test_a_budget_for_everything_counts_the_instruction_file(cli):
+    files = dict.fromkeys(("CLAUDE.md", "AGENTS.md"), "house rule\n" * 2800)
+    run = run_agent(["one", "two"], cli=cli, files=files, script=["a", "b"])
+    over = checks.context_budget(30_000, everything=True).evaluate(run)
+    assert over.outcome == "fail"
+    assert " rule </" in over.cause.splitlines()[0]
+    run.expect(in_turn(2, checks.context_budget(1000, everything=True)))
+    assert outcome(checks.context_budget(30_000), run) == "inconclusive"
+
+
+@each_cli
+def test_an_eval_asks_the_model_only_in_the_resumed_session(cli, tmp_path):
+    check = {
+        "turn": {"number": "last", "checks": [{"output_contains": "Done"}, {"request_contains": "scripted reply"}]}
+    }
+    case = agent_case(cli, checks=[check])
+    case["a.dryrig.json"]["agent"]["resume"] = {"prompt": "earlier", "script": ["scripted reply"]}
+    with endpoint(reply) as server:
+        report = evaluate(write(tmp_path, case), "--model", "fake", "--base-url", server.url)
+    assert [case["outcome"] for case in report["cases"]] == ["pass"]
+    assert len(server.seen) == 1

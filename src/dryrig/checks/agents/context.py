@@ -1,19 +1,20 @@
-"""The check on how much text hooks add to the model's context."""
+"""The check on how much text is added to the model's context."""
 
 from __future__ import annotations
 
 import math
 import re
 from dataclasses import KW_ONLY
+from typing import NamedTuple
 
+from dryrig.checks.agents.requests import additions_in
 from dryrig.checks.evidence.attempts import Absence
 from dryrig.checks.evidence.causes import describe_firing, listed, skipped_hooks
 from dryrig.checks.framework.base import Assessment, Check, Count
 from dryrig.core.errors import InvalidInput, MissingEvidence
 from dryrig.core.escapes import identifying_prefix, pattern_with_entities
-from dryrig.core.events import HookFiring, Prompt, Reply, SentEvent, ToolCall
-from dryrig.core.new_parts import with_new_parts
-from dryrig.core.text import count
+from dryrig.core.events import HookFiring, ModelRequest, Part, Prompt, Reply, SentEvent, ToolCall
+from dryrig.core.text import count, quote
 from dryrig.core.trace import Trace
 
 _BYTES_PER_TOKEN = 4
@@ -22,6 +23,13 @@ _BEFORE_ONE_REQUEST = (
     ["Setup", "SessionStart", "UserPromptExpansion", "UserPromptSubmit"],
     ["PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure", "PostToolBatch"],
 )
+
+
+class _Addition(NamedTuple):
+    """Text that is added to a request, and where it comes from."""
+
+    source: str
+    text: str
 
 
 class ContextBudget(Check, key="context_budget"):
@@ -34,11 +42,14 @@ class ContextBudget(Check, key="context_budget"):
     Args:
         max_chars: The limit in characters.
         max_tokens: The limit in tokens, estimated as one for every 4 bytes of UTF-8.
+        everything: Whether to count all that is new in a request of an agent run, whatever its source: also
+            instruction files, descriptions of skills and tools, prompts, results and the CLI's own text.
     """
 
     max_chars: Count | None = None
     _: KW_ONLY
     max_tokens: Count | None = None
+    everything: bool = False
 
     def validate(self) -> None:
         if (self.max_chars is None) == (self.max_tokens is None):
@@ -51,54 +62,78 @@ class ContextBudget(Check, key="context_budget"):
     def _describe(self, size: int) -> str:
         return count(size, "character" if self.max_tokens is None else "token")
 
-    def _size(self, firing: HookFiring) -> int:
-        text = _added_text(firing)
+    def _size(self, text: str) -> int:
         if self.max_tokens is None:
             return len(text)
         return math.ceil(len(text.encode(errors="replace")) / _BYTES_PER_TOKEN)
 
     def expectation(self) -> str:
-        return f"hooks to add at most {self._describe(self._limit)} to any request"
+        return (
+            f"{'the run' if self.everything else 'hooks'} to add at most {self._describe(self._limit)} to any request"
+        )
 
     def examine(self, trace: Trace) -> Assessment:
-        if not trace.hooks:
-            raise MissingEvidence(listed(["no hook fired, so there was nothing to measure", *skipped_hooks(trace)]))
-        by_request = _group_by_events(trace) if trace.target == "hook" else _group_by_requests(trace)
-        sizes = {request: sum(map(self._size, firings)) for request, firings in by_request.items()}
-        largest = max(sizes, key=lambda request: sizes[request], default="any request")
-        observed = f"hooks add {self._describe(sizes.get(largest, 0))} to {largest}"
-        if sizes.get(largest, 0) > self._limit:
-            sources = sorted(filter(self._size, by_request[largest]), key=self._size, reverse=True)
-            return Assessment(False, observed, listed(map(self._describe_source, sources)))
-        for firing in trace.hooks:
-            # A CLI may repeat the output of a compaction's hooks in the next request, and report it nowhere else.
-            if not firing.certain or (firing.stdout is None and "Compact" in firing.event):
-                raise MissingEvidence(
-                    f"the CLI does not show what {describe_firing(firing)} adds; test it with run_hook"
-                )
         if trace.target != "hook" and not trace.model_requests:
             raise MissingEvidence("no request was sent, so there was nothing to measure")
+        by_request = _all_additions(trace) if self.everything else _hook_additions(trace)
+        sizes = {request: sum(self._size(one.text) for one in added) for request, added in by_request.items()}
+        largest = max(sizes, key=lambda request: sizes[request], default="any request")
+        size = sizes.get(largest, 0)
+        observed = f"{'the run adds' if self.everything else 'hooks add'} {self._describe(size)} to {largest}"
+        if size > self._limit:
+            additions = sorted(by_request[largest], key=lambda one: self._size(one.text), reverse=True)
+            sources = (f"{self._describe(self._size(one.text))} from {one.source}" for one in additions if one.text)
+            return Assessment(False, observed, listed(sources))
+        if not self.everything:
+            _require_known_text(trace)
         return Assessment(True, observed, absence=Absence("requests"))
 
-    def _describe_source(self, firing: HookFiring) -> str:
-        preview = ", of which the model gets only a preview" if _is_previewed(firing) else ""
-        return f"{describe_firing(firing)} adds {self._describe(self._size(firing))}{preview}"
+
+def _require_known_text(trace: Trace) -> None:
+    for firing in trace.hooks:
+        if firing.kind == "mod":
+            raise MissingEvidence("a mod fired, and it can add text to any part of a request; give `everything: true`")
+        # A CLI may repeat the output of a compaction's hooks in the next request, and report it nowhere else.
+        if not firing.certain or (firing.stdout is None and "Compact" in firing.event):
+            raise MissingEvidence(f"the CLI does not show what {describe_firing(firing)} adds; test it with run_hook")
 
 
-def _is_previewed(firing: HookFiring) -> bool:
-    return "context-too-long" in firing.effect.lost_codes
+def _hook_additions(trace: Trace) -> dict[str, list[_Addition]]:
+    """Return the text of each hook, under a name for its request."""
+    if not trace.hooks:
+        raise MissingEvidence(listed(["no hook fired, so there was nothing to measure", *skipped_hooks(trace)]))
+    groups = _group_by_events(trace) if trace.target == "hook" else _group_by_requests(trace)
+    return {request: list(map(_addition_by, firings)) for request, firings in groups.items()}
+
+
+def _all_additions(trace: Trace) -> dict[str, list[_Addition]]:
+    """Return each new part, under a name for its request."""
+    return {
+        name: [_Addition(f"{part.role.replace('_', ' ')} text {quote(part.text, 80)}", part.text) for part in parts]
+        for name, _, parts in _conversation(trace)
+    }
+
+
+def _conversation(trace: Trace) -> list[tuple[str, ModelRequest, tuple[Part, ...]]]:
+    """Return each request that an agent sees, with a name for it and its new parts."""
+    return [
+        (f"request {number} ({request.agent or request.kind})", request, parts)
+        for number, (request, parts) in enumerate(additions_in(trace), start=1)
+        if request.kind not in ("hook", "side")
+    ]
 
 
 def _delivered_text(firing: HookFiring) -> str:
     return "\n".join(filter(None, (firing.effect.model_text, firing.effect.later_text)))
 
 
-def _added_text(firing: HookFiring) -> str:
-    """Return the text that counts. Otherwise a hook would come within its budget by printing even more."""
+def _addition_by(firing: HookFiring) -> _Addition:
     text = _delivered_text(firing)
-    if text and _is_previewed(firing):
-        return max((firing.stdout or "").strip(), (firing.stderr or "").strip(), text, key=len)
-    return text
+    if not text or "context-too-long" not in firing.effect.lost_codes:
+        return _Addition(describe_firing(firing), text)
+    # All of it counts, or a hook would come within its budget by printing even more.
+    whole = max((firing.stdout or "").strip(), (firing.stderr or "").strip(), text, key=len)
+    return _Addition(f"{describe_firing(firing)}, of which the model gets only a preview", whole)
 
 
 def _group_by_events(trace: Trace) -> dict[str, list[HookFiring]]:
@@ -127,9 +162,7 @@ def _share_a_request(earlier: str, later: str) -> bool:
 def _group_by_requests(trace: Trace) -> dict[str, list[HookFiring]]:
     """Return the firings of an agent run that add text, under a name for the first request that carries it."""
     requests = [
-        (f"request {number} ({request.agent or request.kind})", request, "\n".join(part.text for part in parts))
-        for number, (request, parts) in enumerate(with_new_parts(trace.model_requests), start=1)
-        if request.kind not in ("hook", "side")
+        (name, request, "\n".join(part.text for part in parts)) for name, request, parts in _conversation(trace)
     ]
     triggers = [event.at_ms for event in trace.events if isinstance(event, Prompt | Reply | ToolCall)]
     groups: dict[str, list[HookFiring]] = {}

@@ -241,10 +241,15 @@ def _last_own_request(trace: Trace) -> list[ModelRequest]:
     return last
 
 
+def additions_in(trace: Trace) -> list[tuple[ModelRequest, tuple[Part, ...]]]:
+    """Return each request of a trace with its new parts, given the requests that preceded the trace."""
+    earlier = [event for event in trace.earlier if isinstance(event, ModelRequest)]
+    return with_new_parts([*earlier, *trace.model_requests])[len(earlier) :]
+
+
 def _narrowed(requests: list[ModelRequest], trace: Trace, *, new: bool) -> list[ModelRequest]:
     """Return some of a trace's requests with only their new parts, or with only the others."""
-    earlier = [event for event in trace.earlier if isinstance(event, ModelRequest)]
-    added = {id(request): parts for request, parts in with_new_parts([*earlier, *trace.model_requests])}
+    added = {id(request): parts for request, parts in additions_in(trace)}
     narrowed = []
     for request in requests:
         parts = added[id(request)]

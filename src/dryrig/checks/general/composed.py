@@ -143,8 +143,6 @@ class Turn(ScopedCheck, key="turn"):
     def validate(self) -> None:
         with inside("number"):
             turn_index(self.number)
-        if not self.checks:
-            raise InvalidInput("turn needs at least one check", path=("checks",))
 
     def expectation(self) -> str:
         which = f"the {self.number} turn" if isinstance(self.number, str) else f"turn {self.number}"

@@ -203,7 +203,7 @@ def test_the_budget_is_for_one_request(cli, command, events, expected):
 def test_a_preview_does_not_bring_a_hook_within_its_budget(cli):
     result = checks.context_budget(20_000).evaluate(run_hook("printf %050000d 0", "UserPromptSubmit", cli=cli))
     assert result.outcome == "fail"
-    assert "adds 50,000 characters, of which the model gets only a preview" in result.cause
+    assert result.cause.startswith("50,000 characters from the UserPromptSubmit hook")
 
 
 def test_a_budget_needs_a_hook_that_fired():
@@ -225,3 +225,10 @@ def test_a_case_runs_again_once_its_transcript_file_changes(tmp_path):
 def test_a_folder_named_like_the_home_is_not_the_home():
     trace = run_hook("mkdir -p '~'; echo x >> '~/flag'", ["Stop", "Stop"], files=EMPTY)
     assert (trace.turn(1).files_written, trace.turn(1).file("~/flag")) == (["~/flag"], None)
+
+
+def test_a_rubric_inside_a_turn_is_skipped_without_a_judge(tmp_path):
+    check = {"turn": {"number": 1, "checks": [{"rubric": {"criterion": "It is polite.", "file": "a"}}]}}
+    write(tmp_path, {"a.dryrig.json": {"id": "a", "hook": {"command": "true", "event": "Stop"}, "checks": [check]}})
+    (case,) = json.loads(dryrig("run", "--json", cwd=tmp_path).stdout)["cases"]
+    assert case["outcome"] == "skipped"
