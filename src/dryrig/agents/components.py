@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from dryrig.agents.dependencies.api import Dependencies
 from dryrig.agents.hooks.dialect import HookDialect
 from dryrig.agents.loader.fields import as_list, did_you_mean, likely_typo_of
 from dryrig.agents.loader.folder import place_in
@@ -25,8 +24,6 @@ from dryrig.core.trace import Trace
 RunAgent = Callable[..., Trace]
 # The prompt of a run that needs no particular one.
 GREETING = "hello"
-# A download cannot succeed in an audit, so these make it fail at once.
-_OFFLINE = {"npm_config_offline": "true", "UV_OFFLINE": "1", "PIP_RETRIES": "0"}
 
 _FENCED_CODE = re.compile(r"^[ \t]*+(`{3,}+|~{3,}+)(?s:.*?)(?:^[ \t]*+\1|\Z)", re.MULTILINE)
 _INLINE_CODE = re.compile(r"`[^`\n]*+`")
@@ -193,8 +190,3 @@ def without_code(text: str, *, inline: bool = False) -> str:
 
     text = _FENCED_CODE.sub(blank, text)
     return _INLINE_CODE.sub(blank, text) if inline else text
-
-
-def offline_variables(plugin: Plugin) -> dict[str, str]:
-    """Return the variables that keep package managers offline. With cached dependencies, they reach only the cache."""
-    return {} if Dependencies([plugin.root]).is_cached else _OFFLINE

@@ -21,6 +21,13 @@ _MAX_NAMES = 8
 @click.command()
 @click.argument("arguments", nargs=-1, metavar="[SOURCE_OR_CASES]...")
 @click.option(
+    "--cases",
+    multiple=True,
+    type=click.Path(exists=True, path_type=Path),
+    metavar="PATH",
+    help="Fetch for the case files in this folder, even if it is a plugin or project too. May be repeated.",
+)
+@click.option(
     "--command",
     "commands",
     multiple=True,
@@ -35,7 +42,7 @@ _MAX_NAMES = 8
 )
 @click.option("--refresh", is_flag=True, help="Fetch everything again, to get the newest versions that are allowed.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON document.")
-def deps(arguments: tuple[str, ...], commands: tuple[str, ...], cwd: Path | None, refresh: bool, as_json: bool) -> None:
+def deps(arguments: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Fetch the packages that hooks, status lines and MCP servers need, for use offline.
 
     Each argument is a plugin, a project, npm:NAME@VERSION, git+URL@COMMIT, a case file or a folder of them. By default
@@ -54,17 +61,15 @@ def deps(arguments: tuple[str, ...], commands: tuple[str, ...], cwd: Path | None
     from dryrig.core.text import printable
     from dryrig.deps.api import fetch_dependencies
 
-    if cwd and not commands:
+    if options["cwd"] and not options["commands"]:
         raise click.UsageError("--cwd is the folder for --command; give a plugin or project as an argument")
     mask = Redactor().text
     results = []
     for result in fetch_dependencies(
         arguments,
-        commands=commands,
-        cwd=cwd,
-        refresh=refresh,
         progress=lambda step: echo(printable(mask(f"fetching for {step}")), err=True),
         warn=lambda note: warn(mask(note)),
+        **options,
     ):
         results.append(result)
         if not as_json:

@@ -16,6 +16,7 @@ from dryrig.sandbox.bubblewrap import find_bubblewrap
 def fetch_dependencies(
     arguments: Sequence[str],
     *,
+    cases: Sequence[Path] = (),
     commands: Sequence[str] = (),
     cwd: Path | None = None,
     refresh: bool = False,
@@ -29,10 +30,12 @@ def fetch_dependencies(
         SetupError: The sandbox is not available, or the cache cannot be written.
     """
     finder, registries = TargetFinder(warn), Registries()
-    if not arguments and not commands:
+    if not (arguments or cases or commands):
         finder.add_current_project()
     for argument in arguments:
         finder.add_argument(argument)
+    if cases:
+        finder.add_cases(cases)
     for command in commands:
         finder.add_command(command, cwd and cwd.resolve())
     for target in finder.targets:

@@ -23,7 +23,8 @@ def locked_work_folder(versions: Path) -> Iterator[Path]:
     """Wait until no other process is changing `versions`, and yield an empty folder in it for the time of the block."""
     work = versions / ".work"
     try:
-        versions.mkdir(parents=True, exist_ok=True)
+        # The code under test chooses the modes of some files in it, which no other user should be able to run.
+        versions.mkdir(mode=0o700, parents=True, exist_ok=True)
         with open(versions / ".lock", "a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             # Only the holder of the lock uses this folder, so an existing one was left by a killed process.

@@ -21,6 +21,7 @@ from dryrig.agents.hooks.matching import sample_event
 from dryrig.agents.inline_scripts import inline_commands
 from dryrig.agents.loader.api import load_plugin
 from dryrig.agents.loader.common_format import PLUGIN_ROOT
+from dryrig.agents.loader.fields import as_list
 from dryrig.agents.plugin import Hook, Plugin
 from dryrig.agents.registry import CLIS, profile_for
 from dryrig.agents.sources import is_remote, resolve_source
@@ -61,6 +62,7 @@ class Target:
         texts: For each folder that holds some of the code, the command lines that lead into it.
         probes: The runs, each under a text that describes all of its inputs.
         is_mixed: Whether a probe runs a plugin's code, which must not leave anything for other plugins' runs.
+        has_parts: Whether a CLI would load anything from the folder.
     """
 
     kind: Kind
@@ -69,6 +71,7 @@ class Target:
     texts: dict[Path, list[str]] = dataclasses.field(default_factory=dict)
     probes: dict[str, Probe] = dataclasses.field(default_factory=dict)
     is_mixed: bool = False
+    has_parts: bool = False
 
     def needs(self) -> list[Needs]:
         return [Needs(root, texts, is_project=self.is_project) for root, texts in self.texts.items()]
@@ -87,18 +90,22 @@ class TargetFinder:
         return [target for target in self._targets.values() if target.probes]
 
     def add_argument(self, argument: str) -> None:
-        """Add a case file, a remote source, or a folder with the case files in it."""
+        """Add a case file, a source, or a folder of case files."""
         if not is_remote(argument) and os.path.isfile(path := Path(argument).expanduser()):
-            self._add_cases([path])
+            self.add_cases([path])
             return
+        known = len(self._targets)
         folder = self._add_source(argument)
-        if not is_remote(argument):
-            self._add_cases([folder])
+        is_marketplace = len(self._targets) > known + 1
+        # Case files are code, which can name any folder or remote source. Those that come with a plugin do not count.
+        is_source = is_marketplace or is_remote(argument) or self._target("source", folder).has_parts
+        if not is_source or folder.resolve() == find_config().root.resolve():
+            self.add_cases([folder])
 
     def add_current_project(self) -> None:
         root = find_config().root
         self._add_source(root)
-        self._add_cases([])
+        self.add_cases([])
 
     def add_command(self, command: str, cwd: Path | None) -> None:
         """Add a command line that a test in Python gives to `run_hook` or `run_agent`."""
@@ -137,18 +144,22 @@ class TargetFinder:
 
     def _add_plugin(self, target: Target, plugin: Plugin) -> None:
         target.is_project &= plugin.kind == "project"
+        commands = [*plugin.hooks, *plugin.status_lines, *_server_commands(plugin)]
+        target.has_parts |= bool(commands or plugin.manifest or plugin.settings or any(plugin.components()))
         dialect = profile_for(plugin.cli).load_hooks()
-        for declared in (*plugin.hooks, *_other_commands(plugin)):
+        for declared in commands:
             line = " ".join([declared.command, *(declared.args or ())])
             key = f"{declared.event} {line}"
-            if declared.kind != "command" or declared.event not in dialect.events or key in target.probes:
+            if declared.kind != "command" or key in target.probes:
                 continue
-            event = sample_event(dialect, declared) or declared.event
-            hook = dataclasses.replace(declared, matcher=None, condition=None, timeout=PROBE_SECONDS)
-            target.probes[key] = Probe(line, functools.partial(run_hook, hook, event, **_SANDBOXED))
+            name = declared.event if declared.event in dialect.events else _ANY_EVENT
+            event = sample_event(dialect, dataclasses.replace(declared, event=name)) or name
+            hook = dataclasses.replace(declared, event=name, matcher=None, condition=None, timeout=PROBE_SECONDS)
+            target.probes[key] = Probe(line, functools.partial(run_hook, hook, event, cli=plugin.cli, **_SANDBOXED))
             target.texts.setdefault(target.folder, []).append(line)
 
-    def _add_cases(self, paths: Sequence[Path]) -> None:
+    def add_cases(self, paths: Sequence[Path]) -> None:
+        """Add the cases in these files and folders, or with none those that `dryrig run` would find."""
         for file, may_be_other in case_files(paths, find_config()).values():
             try:
                 cases = read_cases(file, may_be_other=may_be_other)
@@ -169,9 +180,9 @@ class TargetFinder:
             section = {name: value for name, value in case.section.items() if name != "live" and value is not None}
             self._add_agent(target_sections.parse_agent_spec(section, case.folder), case.folder)
         elif case.kind != "fixture" and isinstance(case.written.get(case.kind), dict):
-            for name in ("plugin", "project"):
-                if source := target_sections.resolve_source(case.section.get(name), case.folder):
-                    self._add_source(source)
+            for name in ("plugin", "plugin_dir", "project"):
+                for source in as_list(case.section.get(name) or []):
+                    self._add_source(target_sections.resolve_source(source, case.folder))
             if case.kind == "hook":
                 self._add_hook_case(case)
 
@@ -222,12 +233,9 @@ class TargetFinder:
         texts += [text for text in (command, *scripts) if text not in texts]
 
 
-def _other_commands(plugin: Plugin) -> Iterator[Hook]:
-    """Yield the commands of the status line and the local MCP servers as hooks, which start with the same variables."""
+def _server_commands(plugin: Plugin) -> Iterator[Hook]:
+    """Yield the commands of the local MCP servers as hooks, which start with the same variables."""
     hook = functools.partial(Hook, event=_ANY_EVENT, origin=plugin.root, cli=plugin.cli)
-    for setting in plugin.settings.values():
-        if isinstance(setting, dict) and setting.get("type") == "command" and isinstance(setting.get("command"), str):
-            yield hook(command=setting["command"])
     for server in plugin.mcp_servers:
         config, root = server.config, plugin.root if server.scope == "plugin" else None
         if not isinstance(config.get("command"), str):

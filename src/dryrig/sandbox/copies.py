@@ -52,7 +52,11 @@ class Copies:
         else:
             spare = self._spares[target] = self._supervisor.spare_copy(f"{self._sandboxed} {role}")
             outside = spare.acquire(real, entries, target, follow_outside_links=not self._sandboxed)
-        if outside := [path for path in outside if not bubblewrap.shows(os.path.realpath(real / path))]:
+        # A run's own project has links to its cached dependencies, which are mounted below /run.
+        targets = {path: os.path.realpath(real / path) for path in outside}
+        if outside := [
+            path for path, to in targets.items() if not to.startswith("/run/deps") and not bubblewrap.shows(to)
+        ]:
             listed = ", ".join(outside[:5])
             self._notes.append(f"links that lead out of {source} are not followed in the sandbox: {listed}")
         return mounted

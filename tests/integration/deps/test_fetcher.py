@@ -214,7 +214,7 @@ def test_case_files_cover_their_plugins_and_inline_hooks(registry, script, tmp_p
     ]
     write(tmp_path, {"tests/a.dryrig.json": cases, "own/hook.py": PRINTS, "own/requirements.txt": "greet"})
     before = dryrig("run", "--filter", "trusted", cwd=tmp_path)
-    assert f"dryrig deps {tmp_path / 'tests'}" in before.stdout
+    assert f"dryrig deps --cases {tmp_path / 'tests'}" in before.stdout
     fetch("tests/a.dryrig.json")
     after = dryrig("run", tmp_path / "tests", cwd=script)
     assert after.returncode == 0, after.stdout
@@ -237,3 +237,48 @@ def test_a_trusted_hook_leaves_the_users_own_lock_alone(registry, tmp_path):
     fetch(folder)
     assert fire(folder, sandbox=False, cwd=folder).stdout == "greet 1.0\n"
     assert (folder / "uv.lock").read_text() == lock
+
+
+def test_the_cases_that_come_with_a_plugin_count_only_when_named(registry, script):
+    registry.add_python("other")
+    case = {"id": "a", "hook": {"command": "uvx other", "event": "Stop"}, "checks": [{"allowed": "Stop"}]}
+    write(script, {"a.dryrig.json": case})
+    assert fetch(script)["packages"] == ["greet"]
+    assert fetch("--cases", script)["packages"] == ["other"]
+
+
+def test_two_plugins_keep_their_own_versions_in_one_run(registry, script, tmp_path):
+    fetch(script)
+    registry.add_python("greet", "2.0")
+    other = plugin(tmp_path / "other", "uvx greet@2.0", {".claude-plugin/plugin.json": {"name": "other"}})
+    fetch(other)
+    write(script, {"hook.py": PEP_723.replace("greet", "greet<2") + PRINTS})
+    trace = run_agent("go", plugin_dir=[script, other])
+    assert sorted(firing.stdout for firing in trace.hooks) == ["greet 1.0\n", "greet 2.0\n"]
+
+
+@pytest.mark.parametrize("options", [{}, {"git": {"branch": "work"}}, {"install": True}])
+def test_installed_packages_fit_into_any_world(registry, tmp_path, options):
+    files = {"hook.mjs": 'import text from "greet"; console.log(text);', ".gitignore": "node_modules/\n"}
+    files["package.json"] = {"dependencies": {"greet": "1"}}
+    folder = plugin(tmp_path / "p", 'node "${CLAUDE_PLUGIN_ROOT}/hook.mjs"; git status -s 2>/dev/null; true', files)
+    subprocess.run(
+        "npm install --package-lock-only --no-audit && git init -q && git add -A", shell=True, cwd=folder, check=True
+    )
+    fetch(folder)
+    for trace in (
+        run_agent("go", plugin=folder, **options),
+        run_hook(load_plugin(folder), "UserPromptSubmit", **options),
+    ):
+        assert trace.hooks[0].stdout.startswith("greet 1.0.0\n")
+        assert "node_modules" not in trace.hooks[0].stdout + str(trace.notes) + str(trace.home_written)
+
+
+def test_an_installed_plugin_gets_no_packages_without_a_lock_file(registry, tmp_path):
+    files = {"hook.js": 'require("greet")', "package.json": {"dependencies": {"greet": "1"}}}
+    folder = plugin(tmp_path / "p", 'node "${CLAUDE_PLUGIN_ROOT}/hook.js"', files)
+    subprocess.run("git init -q && git add -A", shell=True, cwd=folder, check=True)
+    fetch(folder)
+    trace = run_hook(load_plugin(folder), "UserPromptSubmit", install=True)
+    assert trace.hooks[0].effect.crash
+    assert any("users do not get the packages of package.json" in note for note in trace.notes)

@@ -20,7 +20,7 @@ from dryrig.core.trace import Trace
 from dryrig.files.cache_folder import cache_root
 
 if TYPE_CHECKING:
-    from dryrig.agents.dependencies.entries import Entry
+    from dryrig.agents.dependencies.entries import Entry, Kind
     from dryrig.agents.dependencies.mirror import Mirror
     from dryrig.agents.hooks.spec import HookSpec
     from dryrig.sandbox.workspace import Workspace
@@ -29,9 +29,17 @@ _T = TypeVar("_T", bound=Trace)
 
 # While `dryrig deps` runs a hook: the entry that it fills, and the mirror that downloads what is asked for.
 fetching: ContextVar[tuple[Entry, Mirror] | None] = ContextVar("fetching", default=None)
+# On a worker: the folder under which the caller's files have their whole paths.
+copy_root: ContextVar[Path | None] = ContextVar("copy_root", default=None)
 _case_folder: ContextVar[Path | None] = ContextVar("case_folder", default=None)
 # Without these, npm retries for over a minute where there is no network, and the hook times out with no reason.
 _NO_RETRIES = {"npm_config_fetch_retries": "0", "UV_HTTP_RETRIES": "0"}
+_OFFLINE = {"npm_config_offline": "true", "UV_OFFLINE": "1", "PIP_RETRIES": "0"}
+
+
+def offline_variables(source: Path) -> dict[str, str]:
+    """Return the variables that make a download fail at once. With a cache, only the mirror is reached anyway."""
+    return {} if Dependencies([source]).is_cached else _OFFLINE
 
 
 def run_for_case(folder: Path, run: Callable[..., Trace], **arguments: Any) -> Trace:
@@ -52,6 +60,7 @@ class Dependencies:
         inline: The command lines that the test itself declares.
         cwd: The folder that those run in, if the test names one.
         case_folder: The folder of the case file that declares them.
+        installed: Whether the plugins are tested as their users get them.
     """
 
     def __init__(
@@ -61,21 +70,25 @@ class Dependencies:
         *,
         cwd: Path | None = None,
         case_folder: Path | None = None,
+        installed: bool = False,
     ) -> None:
         self._sources, self._inline, self._cwd = sources, inline, cwd
         self._case_folder = case_folder or _case_folder.get()
         self._mirror: Mirror | None = None
         self._entries: list[Entry] = []
+        self._notes: list[str] = []
         if fetch := fetching.get():
             self._entries, self._mirror = [fetch[0]], fetch[1]
         elif os.path.isdir(f"{cache_root()}/deps"):
             self._entries = self._find_entries()
+            if installed:
+                self._entries = list(map(self._as_installed, self._entries))
 
     @classmethod
     def of_hooks(cls, spec: HookSpec) -> Dependencies:
         """Return the dependencies of a call of `run_hook`."""
         if spec.origin:
-            return cls([spec.origin])
+            return cls([spec.origin], installed=spec.world.install)
         return cls([], [hook.command for hook in spec.hooks], cwd=spec.cwd)
 
     @property
@@ -118,7 +131,7 @@ class Dependencies:
         is_alone = trace.target == "hook" and len({firing.command for firing in firings}) == 1
         explained = {id(firing): self.explain_firing(firing, misses if is_alone else "") for firing in firings}
         errors = {name: text for session in trace.of_type(Session) for name, text in session.mcp_errors.items()}
-        notes = [
+        notes = self._notes + [
             f"the MCP server {name} lacks a dependency; {self.advice()}"
             for name, text in errors.items()
             if missing_dependency(text)
@@ -155,26 +168,47 @@ class Dependencies:
         inline = [failed] if failed in self._inline else self._inline
         options: list[str] = []
         if inline and self._case_folder:
-            sources.append(str(self._case_folder))
+            options = ["--cases", str(self._case_folder)]
         elif inline:
             options = [word for line in inline for word in ("--command", line)]
             options += ["--cwd", str(self._cwd)] if self._cwd else []
         return shlex.join(["dryrig", "deps", *dict.fromkeys(sources), *options])
 
-    def _find_entries(self) -> list[Entry]:
-        from dryrig.agents.dependencies.entries import find_entry
+    def _as_installed(self, entry: Entry) -> Entry:
+        """Leave out the npm packages that a CLI does not install with a plugin: all without a lock file at its root."""
+        from dryrig.agents.dependencies.entries import NPM_LOCKS
 
-        found = [find_entry("source", source.resolve()) for source in self._sources]
+        is_locked = any((entry.folder / name).exists() for name in (*NPM_LOCKS, "bun.lock", "bun.lockb"))
+        kept = [
+            one for one in entry.record.installs if not one.is_npm or (is_locked and one.manifest == "package.json")
+        ]
+        self._notes += [
+            f"users do not get the packages of {one.manifest}: a CLI installs only from a lock file at the root"
+            for one in entry.record.installs
+            if one not in kept
+        ]
+        return replace(entry, record=replace(entry.record, installs=tuple(kept)))
+
+    def _find_entries(self) -> list[Entry]:
+        found = [_find_entry("source", source.resolve()) for source in self._sources]
         if self._inline:
             folder = (self._case_folder or find_config().root).resolve()
-            found.append(find_entry("inline", folder))
+            found.append(_find_entry("inline", folder))
             # A command line may start a script of a plugin or project whose dependencies were fetched.
             start = self._cwd or folder
             for script in {started_script(line) or "" for line in self._inline}:
                 path = Path(os.path.realpath(start / script))
-                nearest = (find_entry("source", parent) for parent in (path, *path.parents))
+                nearest = (_find_entry("source", parent) for parent in (path, *path.parents))
                 found.append(next(filter(None, nearest), None))
         return list({entry.location: entry for entry in found if entry}.values())
+
+
+def _find_entry(kind: Kind, folder: Path) -> Entry | None:
+    from dryrig.agents.dependencies.entries import find_entry  # A run with an empty cache does not need it.
+
+    root = copy_root.get()
+    entry = find_entry(kind, "/" / folder.relative_to(root) if root and folder.is_relative_to(root) else folder)
+    return entry and replace(entry, folder=folder)
 
 
 def _advice(command: str) -> str:

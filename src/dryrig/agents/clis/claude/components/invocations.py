@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from dryrig.agents.components import GREETING, Invocation, agent_call, offline_variables
+from dryrig.agents.components import GREETING, Invocation, agent_call
+from dryrig.agents.dependencies.api import offline_variables
 from dryrig.agents.loader.front_matter import is_true
 from dryrig.agents.plugin import Component, Kind, Plugin, Scope
 
@@ -50,7 +51,7 @@ def run_arguments(plugin: Plugin, invocations: Sequence[Invocation], with_server
         "settings": _settings(plugin),
         "env": {
             "DISABLE_AUTO_COMPACT": "1",
-            **offline_variables(plugin),
+            **offline_variables(plugin.root),
             **(WAIT_FOR_SERVERS if with_servers else {"MCP_TIMEOUT": "1"}),
         },
         "timeout": BASE_SECONDS + len(invocations) + (2 * CONNECT_SECONDS if plugin.mcp_servers else 0),

@@ -5,7 +5,8 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
-from dryrig.agents.components import GREETING, Invocation, Observation, RunAgent, agent_call, offline_variables
+from dryrig.agents.components import GREETING, Invocation, Observation, RunAgent, agent_call
+from dryrig.agents.dependencies.api import offline_variables
 from dryrig.agents.plugin import Component, Kind, McpServer, Plugin, Scope
 from dryrig.agents.server_failures import connected, crashed, failed, unmet_need
 from dryrig.core.errors import RunError
@@ -47,7 +48,7 @@ def run_arguments(plugin: Plugin, invocations: Sequence[Invocation], with_server
     """Return a run whose prompt mentions every skill, and whose script starts the agents."""
     mentions = [f"${item.component.name}" for item in invocations if item.kind != "agent"]
     script = list(map(agent_call, _started(invocations)))
-    return {"prompt": " ".join([GREETING, *mentions]), "script": script, "env": offline_variables(plugin), **_RUN}
+    return {"prompt": " ".join([GREETING, *mentions]), "script": script, "env": offline_variables(plugin.root), **_RUN}
 
 
 def _started(invocations: Sequence[Invocation]) -> list[Component]:
@@ -142,7 +143,7 @@ def _stderr_of(plugin: Plugin, server: McpServer, run: RunAgent) -> str:
     steps += [f"cd {shlex.quote(config.get('cwd', '.'))}", f"{start} </dev/null 2>&1 >/dev/null"]
     script = [{"tool": "Bash", "input": {"command": " && ".join(steps)}}]
     try:
-        trace = run(GREETING, script=script, allowed_tools=["Bash"], env=offline_variables(plugin), **_RUN)
+        trace = run(GREETING, script=script, allowed_tools=["Bash"], env=offline_variables(plugin.root), **_RUN)
     except RunError:
         return ""
     return "".join(call.result.rpartition("Output:\n")[2] for call in trace.tool_calls).strip()
