@@ -44,7 +44,8 @@ def load(root: Path, profile: Profile, *, declared: Mapping[str, Any] | None = N
             loader.report(startup.NEVER_FIRES, message, hook.place, fix=cause.fix)
     for lint in layout.lints:
         lint(loader)
-    if not (plugin.rejected or plugin.hooks or plugin.mods or plugin.mcp_servers or any(plugin.components())):
+    has_hooks = plugin.hooks or plugin.mods or plugin.status_lines
+    if not (plugin.rejected or has_hooks or plugin.mcp_servers or any(plugin.components())):
         _report_empty(loader)
     return replace(plugin, diagnostics=sorted(loader.diagnostics, key=lambda diagnostic: diagnostic.rank))
 

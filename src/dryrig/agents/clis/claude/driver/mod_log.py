@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from msgspec import Struct
 
@@ -32,15 +32,13 @@ class Failure(Struct):
 class ModLog:
     """Reads the log's `lines`, each a timestamp and a message."""
 
-    def __init__(self, lines: Sequence[tuple[str, str]]) -> None:
+    def __init__(self, lines: Iterable[tuple[str, str]]) -> None:
         # By plugin: the patterns of the events that it hooks, or why it did not load or was unloaded.
         self.loaded: dict[str, list[str]] = {}
         self.load_errors: dict[str, str] = {}
         self.unloaded: dict[str, str] = {}
         self.failures: list[Failure] = []
         self.unawaited: list[str] = []
-        # When the process that wrote the log started, by `time.time`.
-        self.started_at = parse_time(lines[0][0]) if lines else 0.0
         # An error's text is logged only the first time. Later ones are known by their type and length.
         self._causes: dict[tuple[str, ...], str] = {}
         self._last_error: tuple[str, ...] = ()

@@ -107,7 +107,8 @@ class ModRecorder:
                 dispatches.append(msgspec.json.decode(text, type=Dispatch))
             except (msgspec.DecodeError, RecursionError):
                 return None
-        return dispatches
+        # The others are those of the session that this one resumes.
+        return [dispatch for dispatch in dispatches if dispatch.end >= self._run.started_at * 1000]
 
     def _source(self, folder: str) -> str:
         constants = f"const FOLDER = {json.dumps(folder)}\nconst DETAILED = {json.dumps(list(HOOK_EVENTS))}"

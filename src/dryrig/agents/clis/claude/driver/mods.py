@@ -65,8 +65,7 @@ class ClaudeMods:
         self._failures = [failure for failure in log.failures if failure.plugin in self.events]
         self._withheld: set[str] = set()
         dispatches = recorder.dispatches()
-        # The records of an earlier session, which this one resumes, are still there.
-        self.firings = self._find_firings([one for one in dispatches or () if one.start / 1000 >= log.started_at])
+        self.firings = self._find_firings(dispatches or [])
 
         hooked = {event for events in self.events.values() for event in events}
         recorded = recorder.events if mod_recorder.NAME in log.loaded else set()
