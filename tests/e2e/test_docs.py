@@ -39,7 +39,8 @@ def examples(language):
 
 @pytest.fixture
 def project(tmp_path):
-    return shutil.copytree(REPOSITORY / "examples", tmp_path / "project")
+    # The team project has cases of its own, which every example would run too.
+    return shutil.copytree(REPOSITORY / "examples", tmp_path / "project", ignore=shutil.ignore_patterns("team-project"))
 
 
 @pytest.mark.parametrize("code", list(examples("python")))
