@@ -152,6 +152,9 @@ class CodexConversation:
         script = hook_recorder.script(inventory.commands, inventory.unreported, logs, setup.user_bash_env)
         workspace.write_log(hook_recorder.SCRIPT, script.encode(errors="replace"))
         workspace.watch_config()
+        if self._resumes:
+            # Installing the plugins again is no write of the resumed session.
+            workspace.watch_again()
         mcp_approval = setup.mcp_approval_config(config["config"].get("mcp_servers") or {})
         options = {
             "cwd": cwd,
