@@ -205,7 +205,12 @@ def _run(spec: AgentSpec) -> Trace:
         egress = local_servers(spec) or None
     host_files = needed_host_files(spec) if sandboxed else []
     config = profile.load_hooks().config_folder if profile.hooks else None
-    dependencies = Dependencies(list(map(Path, fetched.sources)), inline_commands(spec), case_folder=spec.case_folder)
+    dependencies = Dependencies(
+        list(map(Path, fetched.sources)),
+        inline_commands(spec),
+        case_folder=spec.case_folder,
+        installed=spec.world.install,
+    )
     with (
         Workspace(sandboxed=sandboxed, keep=spec.keep, egress=egress, config=config) as workspace,
         dependencies.provided(workspace),
