@@ -64,7 +64,7 @@ class SessionFiles:
             for call in calls_in(exchange.replies):
                 if call.name == "Bash":
                     self._commands.append(str(call.input.get("command")))
-                elif call.name in _FILE_TOOLS and (file := self._file_at(str(call.input.get("file_path")))):
+                elif call.name in _FILE_TOOLS and (file := self._file_at(str(call.input.get("file_path") or ""))):
                     self._follow(call, file)
 
     def before(self) -> dict[str, str]:

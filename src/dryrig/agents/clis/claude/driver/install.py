@@ -16,18 +16,19 @@ from dryrig.agents.install.marketplaces import load_installed, publish_run
 from dryrig.core.text import shorten
 from dryrig.files.documents import display_path
 from dryrig.sandbox.process import run_process
-from dryrig.sandbox.trees import read_regular_file
+from dryrig.sandbox.trees import read_regular_file, write_below
 
 # The files are already as users get them, so no attribute may change them again.
 _COMMIT = (
     "git init -q --template= -b main && mkdir .git/info && echo '* -text -ident -working-tree-encoding' "
     "> .git/info/attributes && git add -A -f && git commit -q -m Install"
 )
+# The CLI runs these for a plugin with a lockfile, and they would go to a registry.
+_PACKAGE_MANAGERS = ("npm", "bun", "pnpm", "yarn")
 _OFFLINE = {
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     "GIT_ALLOW_PROTOCOL": "file",
     "GIT_CONFIG_NOSYSTEM": "1",
-    "npm_config_offline": "true",
     **dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2000-01-01T00:00:00Z"),
 }
 
@@ -62,6 +63,10 @@ def install_plugins(run: RunContext, settings: dict[str, Any]) -> dict[str, Path
         # The workspace has the plugin's .mcp.json too, where it would be read as the project's.
         if root == spec.plugin and isinstance(disabled := settings.setdefault("disabledMcpjsonServers", []), list):
             disabled += [server.name for server in loaded.mcp_servers if server.scope == "plugin"]
+    # Whatever else writes the user's settings must keep what the CLI has added to them.
+    workspace.take_state("settings.json")
+    user_settings = read_regular_file(workspace.state / "settings.json", MAX_RECORD_BYTES) or "{}"
+    workspace.home.give("~/.claude/settings.json", user_settings.encode())
     return installed
 
 
@@ -69,7 +74,11 @@ def _environment(run: RunContext, plugins: list[PublishedPlugin]) -> dict[str, s
     workspace = run.workspace
     env = workspace.environment() | _OFFLINE | {"CLAUDE_CONFIG_DIR": workspace.inner_state}
     # The test may have a fake git, and a configuration of git in its home.
-    env["PATH"] = os.pathsep.join(env["PATH"].split(os.pathsep)[len(workspace.path_prefix) :])
+    path = env["PATH"].split(os.pathsep)[len(workspace.path_prefix) :]
+    folder, inner_folder = workspace.add_folder("offline", writable=False)
+    for name in _PACKAGE_MANAGERS:
+        write_below(str(folder), name, b"#!/bin/sh\n", 0o755)
+    env["PATH"] = os.pathsep.join([inner_folder, *path])
     config = {f"url.file://{plugin.inner_top}.insteadOf": marketplace_url(plugin) for plugin in plugins}
     config |= {"user.name": "dryrig", "user.email": "dryrig@example.invalid", "maintenance.auto": "false"}
     env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_COUNT": str(len(config))}

@@ -86,8 +86,8 @@ def read_rows(path: Path) -> list[Row]:
             if not record.get("uuid") and record["type"] == "link":
                 continue
         try:
-            row = msgspec.convert(record, Row)
-        except msgspec.ValidationError as error:
+            row = msgspec.convert(record, Row, strict=False)
+        except (msgspec.ValidationError, UnicodeError) as error:
             raise InvalidInput(f"not a row of a Claude Code transcript: {error}", place) from None
         if row.message is None and row.type in ("user", "assistant"):
             raise InvalidInput(f"a row of the type {row.type} needs a `message`", place)
