@@ -21,7 +21,7 @@ from dryrig.agents.hooks.deciders import GUARD_EVENTS
 from dryrig.agents.json_lines import Message
 from dryrig.agents.permissions import call_id, scripted_calls
 from dryrig.core.errors import InvalidInput
-from dryrig.core.events import AnyEvent, ModelRequest, Permission, Session, ToolCall
+from dryrig.core.events import AnyEvent, HookFiring, ModelRequest, Permission, Session, ToolCall
 from dryrig.llm.backend import ModelBackend
 from dryrig.llm.script import Call
 from dryrig.sandbox.process import ProcessResult
@@ -124,6 +124,7 @@ class ClaudeDryRun(ClaudeDriver):
         errors = [
             error for error in seen.run_errors if not (reports.refused_mods and isinstance(error, PluginRejected))
         ]
+        ids = set(map(call_id, scripted_calls(self.run.spec)))
         events: list[AnyEvent] = []
         for event in seen.events:
             if isinstance(event, ToolCall):
@@ -132,7 +133,8 @@ class ClaudeDryRun(ClaudeDriver):
                     errors.append(AgentRunError(f"{_ESCAPED} {event.name}"))
             elif isinstance(event, Session):
                 events.append(replace(event, plugins=tuple(name for name in event.plugins if name != MOD)))
-            else:
+            # A mod's firing for the mod's own read of a file would hold the file's text.
+            elif not (isinstance(event, HookFiring) and event.call_id and event.call_id not in ids):
                 events.append(event)
         return dataclasses.replace(seen, events=events, run_errors=errors)
 
