@@ -114,12 +114,14 @@ class Mod:
     """A plugin's hooks that are code, which runs inside the CLI.
 
     Attributes:
+        name: The name of its plugin.
         path: The module that registers them.
         events: The session's events that its source names, such as `tool.call`.
         hook_events: The hook events whose outcome it can change, such as `PreToolUse`.
         place: Where it is declared.
     """
 
+    name: str
     path: Path
     events: tuple[str, ...] = ()
     hook_events: frozenset[str] = frozenset()
@@ -206,7 +208,7 @@ class Plugin:
         settings: The project's merged settings.
         diagnostics: The problems found while loading, most severe first.
         cli: The CLI that `load_plugin` read it for.
-        mods: The mods.
+        mods: The mods. A project has those of the plugins that it keeps among its skills.
         status_lines: The commands that draw status lines, as hooks on `StatusLine` and `SubagentStatusLine`.
     """
 

@@ -16,11 +16,12 @@ def with_mods_left_out(trace: HookTrace, plugin: Plugin, events: Collection[str]
 
     Raises RunError if no other hook ran, since the mod is then all that there is to test.
     """
-    hooked = [event for event in events if any(event in mod.hook_events for mod in plugin.mods)]
+    hooked = {event: mod.name for event in events for mod in plugin.mods if event in mod.hook_events}
     if not hooked:
         return trace
+    event, name = next(iter(hooked.items()))
     reason = (
-        f"the mod of {plugin.name} acts on {hooked[0]}, and only the CLI itself can run a mod; "
+        f"the mod of {name} acts on {event}, and only the CLI itself can run a mod; "
         "use run_agent, or an `agent:` case, with a script that causes the event"
     )
     if not any(firing.event in hooked for firing in trace.hooks):

@@ -47,7 +47,7 @@ def audit_report(audit: Audit, width: int, *, verbose: bool = False, strict: boo
     if audit.is_marketplace:
         yield from _plugin_rows(audit, width, verbose)
     elif not audit.components:
-        yield "  No hook, skill, command, agent or MCP server loads."
+        yield "  Nothing loads that the audit tries: no command hook, skill, command, agent or MCP server."
     elif audit.compares_clis:
         yield from _comparison_rows(audit, width, verbose)
     else:

@@ -82,7 +82,8 @@ def _run_stop_loop(record: HookRecord, finding: Diagnostic) -> _Result:
         if not call or not events.fires_on({"agent_type": call["input"]["subagent_type"]}):
             return None
         arguments |= {"script": [call], "allowed_tools": [call["tool"]]}
-    blocks = sum(firing.event == hook.event and firing.blocked for firing in _run_session(record, arguments).hooks)
+    firings = (firing for firing in _run_session(record, arguments).hooks if firing.kind != "mod")
+    blocks = sum(firing.event == hook.event and firing.blocked for firing in firings)
     return blocks >= _LOOP_LENGTH, f"in the real CLI it blocked {count(blocks, 'stop')} in a row"
 
 

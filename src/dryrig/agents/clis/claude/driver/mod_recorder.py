@@ -7,6 +7,7 @@ gives all that to the hooks above it, as `next.trace`. The records are files, so
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from dryrig.sandbox.trees import read_regular_file, write_below
 
 NAME = "dryrig-recorder"
 
+_USER_SETTINGS = "settings.json"
 _MAX_RECORDS = 100_000
 _MAX_TOTAL_BYTES = 256 * 2**20
 _SCRIPT_ENDINGS = (".js", ".jsx", ".mjs", ".ts", ".tsx", ".mts")
@@ -72,10 +74,7 @@ class ModRecorder:
     def __init__(self, run: RunContext) -> None:
         self._run = run
         self._folder: Path | None = None
-        self.events = {event for plugin in run.plugins for mod in plugin.mods for event in mod.events}
-        for name, content in run.spec.world.files.items():
-            if name.endswith(_SCRIPT_ENDINGS) and isinstance(content, str) and "register" in content:
-                self.events.update(events_in(content))
+        self.events = set(_hooked_events(run))
 
     def install(self) -> list[str]:
         """Write the recorder, and return the arguments that make the CLI load it."""
@@ -118,12 +117,30 @@ class ModRecorder:
     def _load_first(self) -> None:
         """Put the recorder above every other mod. Claude Code reads that order only from the user's settings."""
         workspace = self._run.workspace
-        content = workspace.take_state("settings.json") or b"{}"
+        workspace.take_state(_USER_SETTINGS)
+        content = read_regular_file(workspace.state / _USER_SETTINGS, _MAX_TOTAL_BYTES) or "{}"
         try:
-            settings = json.loads(content)
+            settings = json.loads(content.removeprefix("\ufeff"))
             settings["prependPlugins"] = [f"{NAME}@inline", *settings.get("prependPlugins", ())]
-            content = json.dumps(settings).encode()
+            content = json.dumps(settings)
         except (ValueError, TypeError, AttributeError):
             # The test's own file is malformed, which the CLI then reports.
             pass
-        workspace.write_state("settings.json", content)
+        workspace.write_state(_USER_SETTINGS, content.encode())
+
+
+def _hooked_events(run: RunContext) -> Iterator[str]:
+    """Yield the events that the mods in a run's plugins hook, and those in the files that the test itself wrote."""
+    # Claude Code loads a folder of plugins as its children.
+    for root in map(Path, run.spec.plugin_dir):
+        if (root / ".claude-plugin/plugin.json").exists():
+            continue
+        for file in sorted(root.glob("*/hooks/hooks.json")):
+            if '"modules"' in (read_regular_file(file, _MAX_TOTAL_BYTES) or ""):
+                run.read_plugin(file.parents[1])
+    yield from (event for plugin in run.plugins for mod in plugin.mods for event in mod.events)
+    for name, content in (*run.spec.world.files.items(), *run.workspace.home.given.items()):
+        if name.endswith(_SCRIPT_ENDINGS):
+            source = content.decode(errors="replace") if isinstance(content, bytes) else str(content)
+            if "register" in source:
+                yield from events_in(source)

@@ -68,7 +68,9 @@ class ClaudeMods:
         self.firings = self._find_firings(dispatches or [])
 
         hooked = {event for events in self.events.values() for event in events}
-        recorded = recorder.events if mod_recorder.NAME in log.loaded else set()
+        # Mods load from the outermost, and the recorder sees only those beneath it.
+        first = next((name for name in log.loaded if name == mod_recorder.NAME or name in self.events), None)
+        recorded = recorder.events if first == mod_recorder.NAME else set()
         has_failed = not log.unloaded and any(failure.plugin == mod_recorder.NAME for failure in log.failures)
         self.gap = ""
         if missed := sorted(hooked.intersection(SESSION_EVENTS) - recorded):
@@ -114,9 +116,9 @@ class ClaudeMods:
 
     def not_loaded(self) -> Iterator[str]:
         """Yield a sentence for each mod that was left out without an error, or unloaded during the run."""
-        for plugin in self._run.plugins:
-            if plugin.mods and plugin.name not in self._log.loaded:
-                yield f"Claude Code did not load the mod of {plugin.name}"
+        for mod in (mod for plugin in self._run.plugins for mod in plugin.mods):
+            if mod.name not in self._log.loaded:
+                yield f"Claude Code did not load the mod of {mod.name}"
         for name, reason in self._log.unloaded.items():
             yield f"Claude Code unloaded the mod of {name}: {reason}"
 

@@ -30,7 +30,7 @@ _OTHER_EVENTS = """
 # What a session raises by itself. The rest are the interface's events, and the calls of other mods.
 SESSION_EVENTS = (*HOOK_EVENTS, *_OTHER_EVENTS.split())
 # Claude Code loads a mod only if each event is a string literal in the call that registers its hook.
-_REGISTRATION = re.compile(r"""\(\s*["'`](\*|!?[a-z]+\.[A-Za-z*]+)["'`]\s*,""")
+_REGISTRATION = re.compile(r"""(?:[(\n]|\*/)[ \t]*+["'`](\*|!?[a-z]+\.[A-Za-z*]+)["'`]\s*+[,/]""")
 
 
 def events_matching(patterns: Iterable[str]) -> tuple[str, ...]:

@@ -76,7 +76,7 @@ class ClaudeHookReader(HookReader):
         with located_in(self.document):
             check_fields(data, _FILE_KEYS, required=[] if "modules" in data else ["hooks"])
         self.loader.report_unknown_keys(self.document, (), [key for key in data if key not in self.events], _FILE_KEYS)
-        read_mod(self.loader, self.document, self.path)
+        read_mod(self.loader, self.document, self.path, self.loader.plugin.name)
         return hooks
 
     def check_outside_table(self, data: dict[str, Any], other_keys: KeyTypes) -> None:

@@ -5,9 +5,11 @@ import re
 from pathlib import Path
 
 from dryrig.agents.clis.claude.hooks.mod_events import events_in, hook_events_of
+from dryrig.agents.loader.common_format import HOOKS_FILE
 from dryrig.agents.loader.fields import LoadError, check_fields, located_in
 from dryrig.agents.loader.layout import Loader
 from dryrig.agents.plugin import Mod
+from dryrig.core.errors import InvalidInput
 from dryrig.core.text import shorten
 from dryrig.files.documents import Document
 from dryrig.rules import notes, plugins
@@ -18,8 +20,8 @@ _RELATIVE_IMPORT = re.compile(r"""\b(?:from|import)\s*["'](\.\.?/[^"'\n\0]*)["']
 _ENDINGS = ("", ".ts", ".tsx", ".js", ".jsx", ".mjs", ".mts", "/index.ts", "/index.tsx", "/index.js")
 
 
-def read_mod(loader: Loader, document: Document, hooks_file: Path) -> None:
-    """Add the mod that a file of hooks names, if any. Raises InvalidInput if Claude Code then drops the whole file."""
+def read_mod(loader: Loader, document: Document, hooks_file: Path, name: str) -> None:
+    """Add the mod in a hooks file of the plugin `name`. Raises InvalidInput if Claude Code drops the whole file."""
     with located_in(document):
         check_fields(document.data, {"modules": list[str]})
         names = document.data.get("modules", [])
@@ -33,8 +35,18 @@ def read_mod(loader: Loader, document: Document, hooks_file: Path) -> None:
         loader.report(plugins.MOD_MISSING, message, place)
         return
     events = events_in("\n".join(_sources(loader, path)))
-    loader.plugin.mods.append(Mod(path=path, events=events, hook_events=hook_events_of(events), place=place))
+    loader.plugin.mods.append(Mod(name=name, path=path, events=events, hook_events=hook_events_of(events), place=place))
     loader.report(notes.NOT_INSPECTED, "the audit does not try a mod's hooks", place, fix="test them in an agent case")
+
+
+def read_project_mods(loader: Loader) -> None:
+    """Add the mods of the plugins in `.claude/skills`, which load with the project."""
+    for folder in loader.entries(loader.root / ".claude/skills"):
+        if os.path.isfile(hooks_file := folder / HOOKS_FILE) and (name := loader.layout.plugin_name(folder)):
+            try:
+                read_mod(loader, loader.read_object(hooks_file, loader.layout.hooks_decoding), hooks_file, name)
+            except InvalidInput as error:
+                loader.report_error(plugins.HOOKS_FILE_VOID, "no hook in this file loads", error, hooks_file)
 
 
 def _sources(loader: Loader, entry: Path) -> list[str]:

@@ -11,6 +11,7 @@ from msgspec import Meta
 from dryrig.agents.clis.claude.layout.components import read_project_components
 from dryrig.agents.clis.claude.layout.hook_tables import ClaudeHookReader
 from dryrig.agents.clis.claude.layout.mcp import ClaudeServerReader
+from dryrig.agents.clis.claude.layout.mods import read_project_mods
 from dryrig.agents.clis.claude.layout.status_lines import read_project_status_lines
 from dryrig.agents.loader.common_format import SERVERS_FILE
 from dryrig.agents.loader.components import markdown_files
@@ -111,6 +112,8 @@ def read_project(loader: Loader) -> None:
     loader.add(read_project_components(loader))
     if loader.plugin.kind == "project" and loader.has(loader.root / SERVERS_FILE):
         _read_servers(loader)
+    if loader.plugin.kind == "project":
+        read_project_mods(loader)
     _read_instructions(loader)
 
     plugin = loader.plugin
