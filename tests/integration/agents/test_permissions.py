@@ -157,6 +157,13 @@ def test_an_edit_that_does_not_fit_its_file_is_still_decided():
     ]
 
 
+def test_the_text_of_an_edited_file_stays_out_of_the_trace(tmp_path):
+    gate = mod(tmp_path, "on('tool.call', ($, e, next) => next(e))")
+    trace = run_permissions([edit("~/diary")], home={"diary": "private words"}, plugin_dir=gate)
+    assert decisions(trace) == ["ask by default"]
+    assert "private words" not in repr(trace.events)
+
+
 def test_a_crashed_hook_neither_denies_nor_lets_a_row_pass():
     trace = run_permissions(["touch crashing"], files=GUARDED)
     assert trace.tool_calls[0].permission.decision == "deny"

@@ -124,7 +124,6 @@ class ClaudeDryRun(ClaudeDriver):
         errors = [
             error for error in seen.run_errors if not (reports.refused_mods and isinstance(error, PluginRejected))
         ]
-        ids = set(map(call_id, scripted_calls(self.run.spec)))
         events: list[AnyEvent] = []
         for event in seen.events:
             if isinstance(event, ToolCall):
@@ -133,8 +132,7 @@ class ClaudeDryRun(ClaudeDriver):
                     errors.append(AgentRunError(f"{_ESCAPED} {event.name}"))
             elif isinstance(event, Session):
                 events.append(replace(event, plugins=tuple(name for name in event.plugins if name != MOD)))
-            # A mod's firing for the mod's own read of a file would hold the file's text.
-            elif not (isinstance(event, HookFiring) and event.call_id and event.call_id not in ids):
+            elif not _is_about_own_read(event):
                 events.append(event)
         return dataclasses.replace(seen, events=events, run_errors=errors)
 
@@ -203,6 +201,11 @@ class _ModReports:
     def _by_rule(self, report: Message) -> Permission:
         decision, text = report["decision"], report["rule"]
         return Permission(decision, "rule", text, self._rules.file_of(text, decision))
+
+
+def _is_about_own_read(event: AnyEvent) -> bool:
+    """Return whether another mod fired as ours read a file. That belongs to no call, and holds the file's text."""
+    return isinstance(event, HookFiring) and (event.kind, event.subject, event.call_id) == ("mod", "Read", "")
 
 
 def _call_id_in(message: Message) -> str:
