@@ -19,6 +19,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dryrig.agents.api import run_agent_spec
+from dryrig.agents.dependencies.api import copy_root
 from dryrig.cases.permission_tables import parse_permissions
 from dryrig.cases.target_sections import parse_agent, parse_agent_spec, parse_hook
 from dryrig.core.errors import DryrigError, SetupError
@@ -57,6 +58,7 @@ class _TrialServer:
             root = Path(tempfile.mkdtemp(prefix="dryrig-copy-")).resolve()
             Supervisor.lease().own([root])
             os.chdir(unpack(packed, root))
+            copy_root.set(root)
         except (OSError, DryrigError) as error:
             unpack_error = SetupError(f"the project could not be copied to a worker: {error}")
         del packed
