@@ -135,13 +135,14 @@ def test_rewrites_context_questions_and_messages_are_seen(answered):
     assert [firing.effect.model_text for firing in answered.hooks if firing.event == "UserPromptSubmit"] == [
         "house rule"
     ]
-    answered.expect(
+    wanted = (
         checks.rewrites(input={"command": "touch rewritten"}),
         checks.asks("tool.check", reason="by the check"),
         checks.approved("PreToolUse"),
         checks.tells_user("tool.call", text="hello user"),
         checks.hook_fired("turn.step"),
     )
+    assert set(outcomes(answered, *wanted)) == {"pass"}
 
 
 @pytest.mark.parametrize(("word", "cause"), [("after", "RangeError"), ("rejected", "TypeError"), ("nothing", "shape")])
@@ -255,6 +256,15 @@ def test_a_mod_that_was_not_recorded_proves_nothing(tmp_path):
     # The escape hides the event from dryrig's reading of the source.
     trace = run(mod(tmp_path / "demo", GUARD.replace("tool.call", r"tool.c\x61ll")), "touch secret")
     assert outcomes(trace, checks.blocked(), checks.hook_not_fired()) == ["inconclusive"] * 2
+
+
+def test_a_large_call_is_recorded_whole(tmp_path):
+    source = "export function register(on) { on('tool.call', ($, e, n) => n({ ...e, content: e.content + '!' })) }"
+    content = "a\N{GRINNING FACE}" * 500_000
+    call = {"tool": "Write", "input": {"file_path": "{cwd}/large", "content": content}}
+    trace = run(mod(tmp_path / "demo", source), script=[call], allowed_tools=["Write"])
+    assert trace.hooks[0].effect.updated_input["content"].removesuffix("!") == content
+    assert trace.tool_calls[0].final_input["content"].endswith("!")
 
 
 def test_a_resumed_session_has_only_its_own_firings(tmp_path):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -23,26 +24,37 @@ _USER_SETTINGS = "settings.json"
 _MAX_RECORDS = 100_000
 _MAX_TOTAL_BYTES = 256 * 2**20
 _SCRIPT_ENDINGS = (".js", ".jsx", ".mjs", ".ts", ".tsx", ".mts")
-_SOURCE = """
+_SOURCE = r"""
 let count = 0
-const path = () => `${FOLDER}/${Date.now()}-${String(count++).padStart(9, '0')}.json`
+const padded = (number) => String(number).padStart(9, '0')
 // Other events can hold the whole conversation, so only their short values are kept.
 const isShort = ([, value]) => typeof value === 'string' && value.length < 2000
 const kept = (event, value) => {
   const entries = Object.entries(value ?? {}).filter(([key]) => !['result', 'messages'].includes(key))
   return Object.fromEntries(DETAILED.includes(event) ? entries : entries.filter(isShort))
 }
-const record = (event, start, trace) => {
+// One write has a size limit, so a record is cut into pieces, between whole characters.
+const files = (event, start, trace) => {
   const links = trace.map((l) => ({ ...l, received: kept(event, l.received), returned: kept(event, l.returned) }))
-  return JSON.stringify({ event, start, end: Date.now(), links }, (_, v) => v?.toWellFormed?.() ?? v)
+  const text = JSON.stringify({ event, start, end: Date.now(), links }, (_, v) => v?.toWellFormed?.() ?? v)
+  const name = `${FOLDER}/${Date.now()}-${padded(count++)}`
+  return text.match(/[^]{1,500000}/gu).map((piece, index) => [`${name}.${padded(index)}`, piece])
 }
 const hook = async ($, e, next) => {
   const start = Date.now()
-  try { return await next(e) } finally { await $.fs.write(path(), record(next.event, start, next.trace)) }
+  try {
+    return await next(e)
+  } finally {
+    for (const [path, text] of files(next.event, start, next.trace)) await $.fs.write(path, text)
+  }
 }
 async function* streamHook($, e, next) {
   const start = Date.now()
-  try { return yield* next(e) } finally { await $.fs.write(path(), record(next.event, start, next.trace)) }
+  try {
+    return yield* next(e)
+  } finally {
+    for (const [path, text] of files(next.event, start, next.trace)) await $.fs.write(path, text)
+  }
 }
 """
 
@@ -99,11 +111,15 @@ class ModRecorder:
         if len(paths) > _MAX_RECORDS:
             return None
         dispatches, remaining = [], _MAX_TOTAL_BYTES
-        for path in paths:
-            text = read_regular_file(path, remaining) or ""
-            remaining -= len(text)
+        for _, pieces in groupby(paths, lambda path: path.stem):
+            texts = []
+            for path in pieces:
+                texts.append(read_regular_file(path, remaining) or "")
+                remaining -= len(texts[-1])
+                if not texts[-1]:
+                    return None
             try:
-                dispatches.append(msgspec.json.decode(text, type=Dispatch))
+                dispatches.append(msgspec.json.decode("".join(texts), type=Dispatch))
             except (msgspec.DecodeError, RecursionError):
                 return None
         # The others are those of the session that this one resumes.

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -137,15 +138,22 @@ class ClaudeMods:
         # These hooks have no record: their event is not recorded, or they took the recorder down with them.
         for failure in self._failures:
             firing = self._firing(failure.at, failure.plugin, failure.event)
+            if firing.event == "PreToolUse" and len(calls := self._calls_at(firing.at_ms)) == 1:
+                firing = self._with_subject(firing, {"tool": calls[0].name, "tool_use_id": calls[0].id})
             firings.append(replace(firing, effect=HookEffect(crash=failure.cause)))
         return firings
+
+    def _calls_at(self, at_ms: float) -> list[ToolCall]:
+        results = self._transcript.tool_results
+        started = (call for call in self._calls.values() if call.at_ms <= at_ms)
+        return [call for call in started if call.id not in results or at_ms <= results[call.id].at_ms]
 
     def _firings_in(self, dispatch: Dispatch) -> Iterator[HookFiring]:
         links = [link for link in dispatch.links if not link.reason]
         for link, beneath in zip_longest(links, links[1:]):
             if link.plugin not in self.events:
                 continue
-            firing = self._with_subject(self._firing(dispatch.start / 1000, link.plugin, dispatch.event), link)
+            firing = self._with_subject(self._firing(dispatch.start / 1000, link.plugin, dispatch.event), link.received)
             effect = self._correct(effect_of(dispatch.event, link, beneath), firing, links)
             if link.outcome in _FAILED_OUTCOMES or (link.outcome == "rejected" and beneath is None):
                 effect = replace(effect, crash=self._take_failure(dispatch, link))
@@ -164,9 +172,9 @@ class ClaudeMods:
             at_ms=at_ms, event=HOOK_EVENTS.get(event, event), native_event=event, kind="mod", command=plugin
         )
 
-    def _with_subject(self, firing: HookFiring, link: Link) -> HookFiring:
+    def _with_subject(self, firing: HookFiring, event: Mapping[str, Any]) -> HookFiring:
         """Return the firing with what it was about, and the subagent in which it happened."""
-        event, spec = link.received, EVENTS.get(firing.event)
+        spec = EVENTS.get(firing.event)
         key = _SUBJECT_KEYS.get(firing.native_event) or (spec and spec.subject) or ""
         call = self._calls.get(event.get("tool_use_id", ""))
         agent_id = call.agent_id if call else event.get("agentId") or event.get("agent_id")
