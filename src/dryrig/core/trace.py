@@ -424,7 +424,7 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         return rows + [CheckResult(UNANSWERED, "fail", expected, call, advice) for call in self.unanswered_calls]
 
     def expect(self, *checks: Evaluable) -> None:
-        """Assert that every check passes. If they do, but part of the set-up did not load, issue a warning.
+        """Assert that every check passes. If they do, but part of the set-up did not load or a mod failed, warn.
 
         Args:
             *checks: At least one check.
@@ -439,6 +439,10 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         if self.not_loaded and not unmet:
             left_out = "\n".join(["part of the set-up did not load:", *self.not_loaded])
             warnings.warn(printable(self._masked(left_out)), stacklevel=2)
+        failed_mods = [firing for firing in self.of_type(HookFiring) if firing.kind == "mod" and firing.effect.crash]
+        if failed_mods and not unmet:
+            failure = f"the mod {failed_mods[0].command} failed: {failed_mods[0].effect.crash}"
+            warnings.warn(printable(self._masked(failure)), stacklevel=2)
         if unmet:
             lines = [f"{len(unmet)} of {len(results)} checks did not pass"]
             for result in unmet:
