@@ -202,6 +202,24 @@ def test_a_dropped_prompt_and_a_blocked_stop(tmp_path):
     assert trace.output == ""
 
 
+def test_refusals_at_later_steps_of_a_call(tmp_path):
+    source = """export function register(on) {
+      on('tool.run', { tool: 'Bash' }, () => ({ deny: 'at run' }))
+      on('agent.spawn', () => ({ deny: 'no agents' }))
+      on('classic.PermissionRequest', () => ({ decision: { behavior: 'deny', message: 'not approved' } }))
+    }"""
+    write_file = {"tool": "Write", "input": {"file_path": "{cwd}/x", "content": ""}}
+    trace = run(mod(tmp_path / "demo", source), script=[bash("touch x"), start_agent("general-purpose"), write_file])
+    assert [(call.status, call.stopped_by) for call in trace.tool_calls] == [("blocked", "hook")] * 3
+    assert [firing.call_id for firing in trace.hooks] == [call.id for call in trace.tool_calls]
+    trace.expect(
+        checks.blocked("tool.run", reason="at run"),
+        checks.blocked("agent.spawn", subject="general-purpose", reason="no agents"),
+        checks.blocked("PermissionRequest", subject="Write", reason="not approved"),
+        checks.file_absent("x"),
+    )
+
+
 def test_printed_text_is_no_firing(tmp_path):
     lines = [
         "hooks module other@inline loaded (worker, environment 9, tier user); events: tool.call",

@@ -14,6 +14,7 @@ Answer = dict[str, Any]
 
 # What a call's event holds beside the tool's own arguments.
 _CALL_KEYS = ("tool", "tool_use_id", "agentId", "requestMeta", "consent")
+_TELL_THE_MODEL = ("agent.spawn", "classic.PermissionRequest")
 _REFUSAL_KEYS = ("deny", "drop", "block", "skip")
 
 
@@ -35,7 +36,7 @@ def effect_of(event: str, link: Link, beneath: Link | None) -> HookEffect:
         return HookEffect(model_text=reason).with_diagnostics(late)
 
     spec = EVENTS.get(HOOK_EVENTS.get(event, ""))
-    is_told_to_model = decision == "deny" and (event == "agent.spawn" or bool(spec and spec.delivers_reason))
+    is_told_to_model = decision == "deny" and (event in _TELL_THE_MODEL or bool(spec and spec.delivers_reason))
     output = own.get("text") if event == "command.run" else None
     shown = ["" if is_told_to_model else reason, own.get("stopReason"), output]
     effect = HookEffect(
@@ -47,8 +48,8 @@ def effect_of(event: str, link: Link, beneath: Link | None) -> HookEffect:
         user_text=_lines(shown),
         updated_input=own.get("updatedInput") or _rewritten_input(event, link, beneath),
     )
-    if effect.blocked and event.startswith("classic.") and spec and not spec.can_block:
-        late = TOO_LATE.report(f"a hook cannot block {HOOK_EVENTS[event]}", fix=spec.how_to_block)
+    if effect.blocked and "block" in own and spec and not spec.can_block:
+        late = TOO_LATE.report(f"`block` stops nothing on {event}", fix="to stop a call, return deny from tool.call")
         return effect.with_diagnostics(late, blocked=False)
     return effect
 

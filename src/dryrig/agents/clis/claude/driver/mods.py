@@ -91,7 +91,7 @@ class ClaudeMods:
         updated = {call.id: replace(call, status="ok") if call.id in self._withheld else call for call in calls}
         # A mod's rewrite comes before those of other hooks, so each is put in front, from the innermost.
         for firing in reversed(self.firings):
-            if firing.event != "PreToolUse" or not (call := updated.get(firing.call_id)):
+            if not _guards_a_call(firing) or not (call := updated.get(firing.call_id)):
                 continue
             if firing.effect.updated_input is not None:
                 call = replace(call, rewrites=(firing.effect.updated_input, *call.rewrites))
@@ -177,6 +177,9 @@ class ClaudeMods:
         spec = EVENTS.get(firing.event)
         key = _SUBJECT_KEYS.get(firing.native_event) or (spec and spec.subject) or ""
         call = self._calls.get(event.get("tool_use_id", ""))
+        if call is None and "tool_input" in event:
+            # A permission request has no id.
+            call = next((one for one in self._calls_at(firing.at_ms + 1) if one.input == event["tool_input"]), None)
         agent_id = call.agent_id if call else event.get("agentId") or event.get("agent_id")
         if call:
             # The log's clock is coarser than the order of events, and a firing follows its call.
@@ -189,13 +192,15 @@ class ClaudeMods:
     def _correct(self, effect: HookEffect, firing: HookFiring, links: list[Link]) -> HookEffect:
         """Return the effect without what did not happen, since a mod above it or a later step has the last word."""
         call = self._calls.get(firing.call_id)
-        if call and firing.event == "PreToolUse":
+        if call and _guards_a_call(firing):
             is_around = firing.native_event in AROUND_CALL
             if is_around and effect.blocked and not effect.model_text:
                 effect = replace(effect, model_text=call.result)
             if is_around and "too-late" in effect.lost_codes and _has_run(links[-1]):
                 self._withheld.add(call.id)
-            if (effect.blocked and call.ran and not is_around) or (effect.approved and not call.ran):
+            # The stream reports a subagent that was refused as a call that failed.
+            has_run = call.status == "ok" if firing.native_event == "agent.spawn" else call.ran
+            if (effect.blocked and has_run and not is_around) or (effect.approved and not call.ran):
                 overruled = OVERRULED.report("a permission rule or another hook decided the call")
                 effect = effect.with_diagnostics(overruled, blocked=False, approved=False)
         elif effect.blocked and not effect_of(firing.native_event, links[0], None).blocked:
@@ -228,6 +233,10 @@ class ClaudeMods:
                 effect = firings[index].effect
                 text = f"{effect.user_text}\n{message['text']}".lstrip("\n")
                 firings[index] = replace(firings[index], effect=replace(effect, user_text=text))
+
+
+def _guards_a_call(firing: HookFiring) -> bool:
+    return firing.event in ("PreToolUse", "PermissionRequest") or firing.native_event == "agent.spawn"
 
 
 def _is_name(pattern: str) -> bool:
