@@ -82,7 +82,7 @@ def commands():
             # click does not rewrap a paragraph that starts with a backspace.
             yield f"```text{paragraph[1:]}\n```" if paragraph.startswith("\b") else paragraph
         options = [option.get_help_record(context) for option in command.params if isinstance(option, click.Option)]
-        if rows := [(f"`{flags}`", text) for flags, text in options]:
+        if rows := [(f"`{flags}`", text) for flags, text in filter(None, options)]:
             yield table(["Option", "Meaning"], rows)
 
 

@@ -1,6 +1,6 @@
 """The types of what dryrig returns, for annotations. dryrig builds them; only an adapter builds some itself."""
 
-from dryrig.agents.plugin import Component, Hook, Instructions, LoadWarning, McpServer
+from dryrig.agents.plugin import Component, Hook, Instructions, LoadWarning, McpServer, Mod
 from dryrig.core.errors import Place
 from dryrig.core.events import (
     Card,
@@ -15,6 +15,7 @@ from dryrig.core.events import (
     Session,
     ToolCall,
 )
+from dryrig.core.home_record import HomeRecord
 from dryrig.core.outcomes import CheckResult, Outcome
 from dryrig.core.trace import Usage
 from dryrig.runs.results import Arm, CaseResult, Comparison, Rate
@@ -28,12 +29,14 @@ __all__ = [
     "Component",
     "Egress",
     "Exchange",
+    "HomeRecord",
     "Hook",
     "HookEffect",
     "HookFiring",
     "Instructions",
     "LoadWarning",
     "McpServer",
+    "Mod",
     "ModelRequest",
     "Outcome",
     "Permission",

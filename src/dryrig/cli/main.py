@@ -104,9 +104,9 @@ def _current_folder_exists() -> bool:
 def main() -> None:
     """Test an agent's hooks, skills and plugins, and LLM pipelines.
 
-    Wherever a command takes a run, give its folder, the folder's name, `latest`, or `latest~N` for the Nth run before
-    that. With --json, stdout is one JSON document; progress always goes to stderr. In a pipe, output has no colour and
-    lines are not wrapped. Set DRYRIG_TRACEBACK=1 to see the traceback of an internal error.
+    Wherever a command takes a run, give its folder, the folder's name or the start of it, `latest`, or `latest~N` for
+    the Nth run before that. With --json, stdout is one JSON document; progress always goes to stderr. In a pipe, output
+    has no colour and lines are not wrapped. Set DRYRIG_TRACEBACK=1 to see the traceback of an internal error.
 
     \b
     Example:
