@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
@@ -89,7 +88,7 @@ class Installer(ABC):
         return
 
     def copy_folder(self, source: Path, target: Path, plugin: PublishedPlugin) -> None:
-        """Copy a folder of the marketplace as the CLI does."""
+        """Copy a folder of the marketplace as the CLI does. Both are the run's own, so hard links will do."""
         target.mkdir(parents=True)
         for entry in os.scandir(source):
             if entry.is_symlink():
@@ -97,4 +96,4 @@ class Installer(ABC):
             elif entry.is_dir():
                 self.copy_folder(Path(entry.path), target / entry.name, plugin)
             else:
-                shutil.copy(entry.path, target / entry.name)
+                os.link(entry.path, os.path.join(target, entry.name))

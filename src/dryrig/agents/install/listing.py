@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import posixpath
 import re
@@ -52,8 +53,9 @@ class Listing:
     needed: tuple[str, ...] = ()
     is_redirected: bool = False
 
+    @functools.cached_property
     def files(self) -> dict[str, TrackedFile]:
-        """Return the files that installing it reads."""
+        """The files that installing it reads."""
         own_file = [_join(self.base, self.file)] if self.place else []
         return self.repository.files([self.folder, *self.needed, *own_file], self.base)
 
@@ -103,7 +105,7 @@ def installed_inputs(root: Path, profile: Profile) -> tuple[Repository, dict[str
         return None
     with contextlib.suppress(DryrigError):
         if (listing := find_listing(root, profile)) and listing.needed:
-            files |= listing.files()
+            files |= listing.files
     return repository, files
 
 
@@ -113,7 +115,7 @@ def rejection(root: Path, reason: str, profile: Profile) -> PluginRejected:
 
 
 def _with_files(listing: Listing) -> Listing:
-    if not listing.repository.tracks(listing.folder) or not listing.repository.files([listing.folder], listing.folder):
+    if not any(is_below(name, listing.folder) for name in listing.files):
         cause = (
             f"install: git tracks no file in {display_path(listing.root)}, so users would get nothing; `git add` them"
         )

@@ -14,7 +14,7 @@ import msgspec
 
 from dryrig.agents.install.installer import PublishedPlugin
 from dryrig.agents.install.listing import GENERATED, Listing, find_listing, manifest_of, rejection
-from dryrig.agents.install.repository import TrackedFile
+from dryrig.agents.install.repository import TrackedFile, is_below
 from dryrig.agents.loader.assembly import load
 from dryrig.agents.loader.common_format import plugins_inside
 from dryrig.agents.loader.folder import Folder, listed
@@ -145,17 +145,18 @@ def _not_a_plugin(root: Path) -> InvalidInput:
 
 
 def _write_files(listing: Listing, top: Path, workspace: Workspace, replaced: Mapping[str, Any]) -> None:
-    repository, files = listing.repository, listing.files()
+    repository, files = listing.repository, listing.files
     _check_size(listing, files)
+    targets = {name: top / name.removeprefix(f"{listing.base}/") for name in files}
+    for folder in {target.parent for target in targets.values()}:
+        folder.mkdir(parents=True, exist_ok=True)
     for name, file in files.items():
-        target = top / posixpath.relpath(name, listing.base)
-        if os.path.lexists(target):
+        if os.path.lexists(target := targets[name]):
             continue
-        target.parent.mkdir(parents=True, exist_ok=True)
         if file.link is not None:
             target.symlink_to(file.link)
             continue
-        own_name = posixpath.relpath(name, listing.folder)
+        own_name = name.removeprefix(f"{listing.folder}/") if is_below(name, listing.folder) else ""
         target.write_bytes(
             workspace.encode(replaced[own_name]) if own_name in replaced else repository.content(name, file)
         )

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from dryrig.agents.loader.common_format import MANIFEST, MANIFEST_DECODING, MARKETPLACE, has_any
+from dryrig.agents.loader.common_format import COMPONENT_KEYS, MANIFEST, MANIFEST_DECODING, MARKETPLACE, has_any
 from dryrig.agents.loader.fields import as_list, check_fields, located_in
 from dryrig.agents.loader.folder import Folder, place_of
 from dryrig.agents.loader.layout import Layout, MarketplaceFormat
@@ -22,7 +22,6 @@ from dryrig.rules import plugins
 
 MAX_ENTRIES = 5000
 
-_COMPONENT_KEYS = ("skills", "commands", "agents", "hooks", "mcpServers", "lspServers", "outputStyles")
 # For each kind of remote source, the key that says where it is.
 _REMOTE_KEYS = {"github": "repo", "url": "url", "git-subdir": "url", "npm": "package"}
 _NOT_FETCHED = ("pip", "archive", "command")
@@ -112,7 +111,7 @@ def _read_entries(folder: Folder, format: MarketplaceFormat, document: Document)
             if name in entries:
                 raise InvalidInput("an earlier entry has the same name")
             source, reason = _source_of(folder, format.normalize_source(document.data, item["source"]))
-            declared = {key: item[key] for key in _COMPONENT_KEYS if item.get(key)}
+            declared = {key: item[key] for key in COMPONENT_KEYS if item.get(key)}
             entries[name] = MarketplaceEntry(name, source, place, reason, declared)
         except InvalidInput as error:
             message = f"the plugin {name!r} cannot be installed: {error.cause}"

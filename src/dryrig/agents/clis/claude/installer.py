@@ -69,7 +69,7 @@ class ClaudeInstaller(Installer):
     def register(self, plugin: PublishedPlugin, workspace: Workspace) -> None:
         clone = f"plugins/marketplaces/{plugin.marketplace}"
         if not (workspace.state / clone).exists():
-            shutil.copytree(plugin.top, workspace.state / clone, symlinks=True)
+            shutil.copytree(plugin.top, workspace.state / clone, symlinks=True, copy_function=os.link)
         (workspace.state / self.data_path(plugin)).mkdir(parents=True, exist_ok=True)
         now = datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
         source = {"source": {"source": "git", "url": marketplace_url(plugin)}}
