@@ -49,12 +49,11 @@ class RecordedReply(Struct):
 
 
 class RecordedHook(Struct):
-    """A hook that ran, and the text that it added for the model or with which it blocked."""
+    """A hook that ran, and its text for the model."""
 
     event: str
     command: str
     context: str
-    blocked: bool = False
 
 
 class Exchange(Struct):

@@ -18,6 +18,7 @@ PLUGIN = {
     "agents/checker.md": "---\nname: checker\ndescription: Checks\n---\nCheck it.",
     "hooks/hooks.json": hooks(
         PreToolUse=GUARD,
+        PostToolUse="grep -q old_string && { echo 'format it' >&2; exit 2; }; true",
         UserPromptSubmit="grep -q forbidden && { echo 'not that' >&2; exit 2; }; echo house rule",
         Stop="test -e /tmp/seen || { touch /tmp/seen; echo 'run the tests' >&2; exit 2; }",
     ),
@@ -81,6 +82,8 @@ def test_with_its_plugin_the_case_passes_until_a_hook_breaks(recorded, tmp_path)
     text, run = import_and_run(folder, recorded[1], "--plugin", "demo")
     assert run.returncode == 0, text + run.stdout
     assert "  # -" not in text
+    for check in ("request_contains: format it", "reason: run the tests", "reason: not that"):
+        assert f"{check}\n" in text
     file = folder / "demo/hooks/hooks.json"
     file.write_text(file.read_text().replace("push -f", "push --force"))
     broken = dryrig("run", "case.dryrig.yaml", cwd=folder)

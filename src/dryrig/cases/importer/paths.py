@@ -32,9 +32,7 @@ class PathRewriter:
 
     def text(self, text: str, cwd: str = ".") -> str:
         """Return `text` with `cwd` for the session's folder, `~` for its home, and no user name."""
-        for pattern, name in ((self._cwd, cwd), (self._home, "~")):
-            if pattern:
-                text = pattern.sub(lambda found, name=name: name + re.sub(r"\\+", "/", found["tail"]), text)  # type: ignore[misc]
+        text = _replace_folder(self._home, "~", _replace_folder(self._cwd, cwd, text))
         return self._user.sub(USER, text) if self._user else text
 
     def path(self, path: str) -> str:
@@ -59,6 +57,10 @@ class PathRewriter:
             return "(?:/private)?" + "/".join([first, *rest]).removeprefix("/private")
         drive = f"(?:{first}|(?:/mnt)?/{first[0]})" if first.endswith(":") else first
         return r"(?:\\+|/)".join([drive, *rest])
+
+
+def _replace_folder(pattern: re.Pattern[str] | None, name: str, text: str) -> str:
+    return pattern.sub(lambda found: name + re.sub(r"\\+", "/", found["tail"]), text) if pattern else text
 
 
 def _spellings(user: str) -> set[str]:

@@ -38,9 +38,7 @@ class SessionChecks:
         commands = {hook.command for subject in subjects for hook in subject.hooks}
         for exchange in session.exchanges:
             for hook in exchange.hooks:
-                if hook.blocked and hook.event == "PostToolUse":
-                    self._add_block(hook.event, hook.context, holds=hook.command in commands)
-                elif not hook.blocked and hook.event in _CONTEXT_EVENTS and (words := _stable_words(hook.context)):
+                if hook.event in _CONTEXT_EVENTS and (words := _stable_words(hook.context)):
                     self._add({"request_contains": words}, holds=hook.command in commands and bool(exchange.replies))
             if exchange.blocked is not None:
                 self._add_block("UserPromptSubmit", exchange.blocked, holds=not is_masked(exchange.prompt))

@@ -41,14 +41,15 @@ class SessionScript:
         texts: list[str] = []
         for reply in replies:
             is_last = reply is replies[-1]
+            goes_on = bool(reply.calls) or (reply.stop_blocked is not None and self._has_hooks)
             texts += filter(None, [reply.text])
             if reply.error and is_last:
                 return [*turns, {"error": reply.error}]
             # Anything else that made the agent go on, such as a background task's end, does not happen in a replay.
-            if reply.calls or (reply.stop_blocked is not None and self._has_hooks) or (is_last and texts):
+            if goes_on or (is_last and texts):
                 turns.append(turn_of("\n\n".join(texts), [self._call(call) for call in reply.calls]))
                 texts = []
-                if is_last and (is_halted or not (reply.calls or (reply.stop_blocked is not None and self._has_hooks))):
+                if is_last and (is_halted or not goes_on):
                     return turns
         return [*turns, turn_of("\n\n".join(texts) or _NO_ANSWER, [])]
 
@@ -61,7 +62,6 @@ class SessionScript:
             name = str(call.input["subagent_type"])
             self._starts[name] += 1
             key = script_name(name, self._starts[name])
-            self.subagents[key] = []
             self.subagents[key] = self._turns(call.subagent)
         return {"tool": call.name, "input": tool_input}
 

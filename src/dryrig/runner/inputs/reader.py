@@ -114,7 +114,8 @@ class InputReader:
                 for index, folder in _local_folders(value, here).items():
                     add_folder(f"{prefix}.{key}[{index}]", folder)
                     if arguments.get("install") and key in ("plugin", "plugin_dir"):
-                        installed = self._hash_installed(folder, arguments.get("cli") or DEFAULT_CLI)
+                        cli = case.cli if isinstance(arguments.get("cli"), list) else arguments.get("cli")
+                        installed = self._hash_installed(folder, cli or DEFAULT_CLI)
                         own_name = os.path.relpath(case_file, installed.path)
                         inputs.folders[f"{prefix}.{key}[{index}] as installed"] = installed.without(own_name)
         scripts = {}

@@ -205,7 +205,7 @@ def test_what_cannot_be_installed_is_refused(tmp_path):
 
 @pytest.fixture
 def suite(tmp_path):
-    hook = {"plugin": "plugins/demo", "event": "SessionStart", "install": True}
+    hook = {"plugin": "plugins/demo", "event": "SessionStart", "install": True, "cli": ["claude", "codex"]}
     case = {"id": "installed", "hook": hook, "checks": [{"request_contains": "be brief"}]}
     files = {"plugins/demo/rule": "be brief", "cases.dryrig.yaml": [case]}
     repository(tmp_path, DEMO | marketplace() | script("case $PWD in */shop/*) cat rule; esac") | files)

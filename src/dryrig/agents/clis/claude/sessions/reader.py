@@ -135,7 +135,7 @@ class _Conversation:
             self._add_hook(RecordedHook(str(attachment.get("hookEvent")), str(attachment.get("command")), context))
         elif kind == "hook_blocking_error" and isinstance(error := attachment.get("blockingError"), dict):
             reason, event = results.hook_reason(str(error.get("blockingError"))), str(attachment.get("hookEvent"))
-            self._add_hook(RecordedHook(event, str(error.get("command")), reason, blocked=True))
+            self._add_hook(RecordedHook(event, str(error.get("command")), reason))
         elif kind == "queued_command" and attachment.get("commandMode", "prompt") == "prompt":
             # The user typed it while the agent was working.
             self._add_prompt([Block("text", results.text_of(attachment.get("prompt")))])
