@@ -166,9 +166,10 @@ class _Fetcher:
             self._entry.caches.mkdir()
         trim_pages(self._entry.downloads)
         self._result.refused = list(dict.fromkeys([*self._result.refused, *self._installer.refused]))
+        record = self._entry.record
         # Even with no package, a run of uv is quieter and leaves no environment in the project.
-        is_used = self._entry.record != Record() or _package_names(self._entry) or any(one.scripts for one in needs)
-        return self._entry if is_used else None
+        runs_uv = not self._result.missing and (record.uv_projects or any(one.scripts for one in needs))
+        return self._entry if _package_names(self._entry) or record.tools or record.installs or runs_uv else None
 
     def verify(self) -> None:
         """Run the probes as later tests will, and record what they still lack."""

@@ -30,10 +30,12 @@ _COMMENT = re.compile(r"(?m)^[ \t]*(?:#(?!!)|//|\*).*")
 _GAP = r"""[ \t"'`,\[]+\s*["'`]?"""
 _PROGRAM = re.compile(rf"""(?<![\w.-])({"|".join(FETCHED_PROGRAMS)})(?=[ \t"'`]|$)""", re.MULTILINE)
 _LAUNCH = re.compile(
-    rf"(?<![\w.-])(?P<launcher>npx|bunx|uvx|bun{_GAP}x|npm{_GAP}exec|uv{_GAP}tool{_GAP}run)"
+    # Only where a command starts, since a message may name a launcher too.
+    r"""(?m)(?:^|[;&|(){"'`=!/]|\b(?:then|do|else|if|exec|xargs|env|time|nohup)\b|[ \t](?:\w+=\S*|\d+s?|-\w+))[ \t]*"""
+    rf"(?P<launcher>npx|bunx|uvx|bun{_GAP}x|npm{_GAP}exec|uv{_GAP}tool{_GAP}run)"
     rf"(?:{_GAP}(?:-y|--yes|-q|--quiet|--silent|--bun|--prefer-offline|--))*"
     rf"(?:{_GAP}(?:-p|--package|--from)=?)?(?:{_GAP}|(?<==))"
-    r"(?P<package>(?:@[\w.-]+/)?[A-Za-z0-9][\w.-]*(?:\[[\w,-]+\])?(?:(?:@|[=>~]=)[\w.^~*-]+)?)(?![\w./:+$-])"
+    r"(?!(?:not|is|was|failed|and|or)\s)(?P<package>(?:@[\w.-]+/)?[A-Za-z0-9][\w.-]*(?:\[[\w,-]+\])?(?:(?:@|[=>~]=)[\w.^~*-]+)?)(?![\w./:+$-])"
 )
 _NPM_RUNNER = re.compile(r"\b(?:npx|bunx|npm|pnpm|yarn|node_modules|tsx|ts-node)\b")
 _PYTHON_IMPORT = re.compile(r"(?m)^[ \t]*(?:from|import)[ \t]+(\w+)")
@@ -152,17 +154,23 @@ class Needs:
                 for path in self._meant(by_word.get(word, []), word, origin, code):
                     if path not in texts and len(texts) < MAX_FILES and (content := _read_code(path)):
                         texts[path] = content
-                        pending.append((path, content))
+                        # A dispatcher's arguments may name the scripts beside it.
+                        pending.append((path, content if origin else f"{content}\n{text}"))
         return texts
 
     def _meant(self, paths: list[Path], word: str, origin: Path | None, text: str) -> list[Path]:
         """Return those of the files with this word as their name that a text most likely means."""
-        if named := [path for path in paths if f"{path.parent.name}/{word}" in text]:
+        if named := [
+            path for path in paths if re.search(rf"\b{re.escape(path.parent.name)}[/.]{re.escape(word)}", text)
+        ]:
             return named
-        # A module's name, or a dispatcher's argument, could be any word. It counts only near the code that has it.
-        near = [path for path in paths if origin and path.is_relative_to(origin.parent)]
-        is_anywhere = not self._is_project or "." in word
-        return near or [path for path in paths if is_anywhere or path.relative_to(self.root).parts[0].startswith(".")]
+        if "." in word and (len(paths) == 1 or not origin):
+            return paths
+        # A module's name could be any word, so it counts only near the code that has it.
+        if origin:
+            folder = origin.parent.parent if f"../{word}" in text else origin.parent
+            return [path for path in paths if path.is_relative_to(folder)]
+        return [path for path in paths if " -m " in text and self.root in path.parents[:2]]
 
     def _named_folders(self) -> list[Path]:
         """Return the root, and the folders with a manifest whose names are in the code, as in `--prefix server`."""

@@ -188,7 +188,7 @@ class ChildProcess:
 
     def _start(self) -> None:
         if self._workspace.sandboxed:
-            self._disk = DiskWatch(self._workspace.copies.folders)
+            self._disk = DiskWatch([*self._workspace.copies.folders, *self._workspace.outputs])
         self._stdin, child_stdin = self._pair(we_read=False)
         theirs = [child_stdin]
         for buffer in (self.stdout, self.stderr):

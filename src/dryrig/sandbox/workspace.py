@@ -54,6 +54,7 @@ class Workspace:
         path_prefix: Folders, as a command sees them, that go first on PATH.
         listeners: Maps a loopback port of every sandboxed command to a function that takes over its listening socket.
         cleanup: What to close when the workspace ends.
+        outputs: Host folders that outlast the run, and count toward the limit on what a command writes.
         on_copy: Functions to call with each project or plugin that is copied in, and the host folder for its changes.
     """
 
@@ -81,6 +82,7 @@ class Workspace:
         self.cleanup = contextlib.ExitStack()
         self.temp = TempFolder()
         self.listeners: dict[int, Callable[[socket.socket], None]] = {}
+        self.outputs: list[str] = []
         self.on_copy: list[Callable[[Path, Path], None]] = []
         self.egress = EgressLog(egress, sandboxed=sandboxed, notes=self.notes)
         # The folder that the project is a copy of.

@@ -11,6 +11,7 @@ import threading
 import pytest
 
 from dryrig import checks, load_plugin, run_agent, run_hook
+from dryrig.sandbox.copies import SMALL_FOLDER
 from support import dryrig, dryrig_command, hooks, serving, write
 from support.dependencies import PEP_723, PRINTS, fetch, plugin
 
@@ -99,6 +100,7 @@ def test_a_damaged_download_is_not_stored(registry, script):
     [name] = registry.wheels["greet"]
     registry.send_file = lambda *_: (200, {}, registry.files[name][:-1])
     assert "checksum" in fetch(script, status=3)["missing"][0]
+    assert not list(script.parent.glob("home/cache/deps/*/*/current"))
     del registry.send_file
     fetch(script)
     assert fire(script).stdout == "greet 1.0\n"
@@ -282,3 +284,23 @@ def test_an_installed_plugin_gets_no_packages_without_a_lock_file(registry, tmp_
     trace = run_hook(load_plugin(folder), "UserPromptSubmit", install=True)
     assert trace.hooks[0].effect.crash
     assert any("users do not get the packages of package.json" in note for note in trace.notes)
+
+
+def test_a_remote_source_is_named_as_it_was_written(registry, tmp_path):
+    folder = plugin(tmp_path / "p", 'python3 "${CLAUDE_PLUGIN_ROOT}/hook.py" || exit 2', {"hook.py": PRINTS})
+    files = {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*") if path.is_file()}
+    registry.add_npm("our-plugin", files=files | {"requirements.txt": "greet"})
+    source = "npm:our-plugin@1.0.0"
+    with pytest.raises(AssertionError, match=f"run: dryrig deps {source}"):
+        run_hook(load_plugin(source), "UserPromptSubmit").expect(checks.blocked())
+    assert f"To fetch what is missing, run: dryrig deps {source}" in dryrig("audit", source, cwd=tmp_path).stdout
+    fetch(source)
+    assert fire(source).stdout == "greet 1.0\n"
+
+
+def test_a_source_that_is_too_large_to_copy_is_fetched_for(registry, tmp_path):
+    files = {f"data/{number}": "" for number in range(SMALL_FOLDER + 1)}
+    files |= {"hook.js": 'console.log(require("greet"))', "package.json": {"dependencies": {"greet": "1"}}}
+    folder = plugin(tmp_path / "p", 'node "${CLAUDE_PLUGIN_ROOT}/hook.js"', files)
+    fetch(folder)
+    assert fire(folder).stdout == "greet 1.0.0\n"

@@ -21,7 +21,7 @@ PACKAGE = {"dependencies": {"left-pad": "1"}}
         ("uvx --from=black==24.1 black; bun x biome", [("uvx", "black==24.1"), ("bunx", "biome")]),
         ("npx -p typescript tsc", [("npx", "typescript")]),
         ('npx "$TOOL"; npx ./local.js; npx --no-install tsc; uvx --from git+https://a.test/b c', []),
-        ("# npx prettier", []),
+        ('# npx prettier\necho "npx not found, and you must install npx first"', []),
     ],
 )
 def test_the_package_after_a_launcher_is_found(tmp_path, code, launched):
@@ -30,7 +30,7 @@ def test_the_package_after_a_launcher_is_found(tmp_path, code, launched):
 
 def test_only_the_scripts_that_a_hook_leads_to_count(tmp_path):
     files = {".claude/hooks/a.py": f'{PEP_723}run(["uv", "run", here / "b.py"])', ".claude/hooks/lib/b.py": PEP_723}
-    write(tmp_path, files | {"scripts/train.py": PEP_723, "scripts/run.py": PEP_723})
+    write(tmp_path, files | {"scripts/train.py": PEP_723, "scripts/run.py": PEP_723, "app/hooks/__init__.py": PEP_723})
     needs = Needs(tmp_path, ["uv run .claude/hooks/a.py"], is_project=True)
     assert set(needs.scripts) == {tmp_path / name for name in files}
 

@@ -190,16 +190,17 @@ class Dependencies:
         return replace(entry, record=replace(entry.record, installs=tuple(kept)))
 
     def _find_entries(self) -> list[Entry]:
+        from dryrig.agents.dependencies.entries import candidates
+
         found = [_find_entry("source", source.resolve()) for source in self._sources]
         if self._inline:
-            folder = (self._case_folder or find_config().root).resolve()
-            found.append(_find_entry("inline", folder))
+            folder = self._case_folder or find_config().root
+            if candidates("inline", os.path.realpath(folder)):
+                found.append(_find_entry("inline", folder.resolve()))
             # A command line may start a script of a plugin or project whose dependencies were fetched.
-            start = self._cwd or folder
             for script in {started_script(line) or "" for line in self._inline}:
-                path = Path(os.path.realpath(start / script))
-                nearest = (_find_entry("source", parent) for parent in (path, *path.parents))
-                found.append(next(filter(None, nearest), None))
+                above = candidates("source", os.path.realpath(os.path.join(self._cwd or folder, script)))
+                found.append(next(filter(None, (_find_entry("source", parent) for parent in above)), None))
         return list({entry.location: entry for entry in found if entry}.values())
 
 

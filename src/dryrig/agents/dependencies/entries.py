@@ -100,8 +100,22 @@ def entry_folder(kind: Kind, folder: Path) -> Path:
     root = cache_root()
     # A remote source is itself in the cache, which may be moved as a whole.
     identity = os.fsencode(folder).removeprefix(os.fsencode(os.path.realpath(root)) + b"/")
-    name = re.sub(r"[^A-Za-z0-9._-]", "_", folder.name)[:60]
-    return root / "deps" / kind / f"{name}-{hashlib.sha256(identity).hexdigest()[:32]}"
+    return root / "deps" / kind / f"{_label(folder.name)}-{hashlib.sha256(identity).hexdigest()[:32]}"
+
+
+def _label(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9._-]", "_", name)[:60]
+
+
+def candidates(kind: Kind, path: str) -> list[Path]:
+    """Return `path` and its parents, nearest first, except those whose names show that they have no entry."""
+    try:
+        labels = {name.rpartition("-")[0] for name in os.listdir(f"{cache_root()}/deps/{kind}")}
+    except OSError:
+        return []
+    steps = path.split("/")
+    ends = range(len(steps), 1, -1)
+    return [Path("/".join(steps[:end])) for end in ends if _label(steps[end - 1]) in labels]
 
 
 def find_entry(kind: Kind, folder: Path) -> Entry | None:

@@ -42,15 +42,11 @@ _LOCKED_FILE = re.compile(r'(?m)^(sdist = | +)\{ (?:url|path) = "(?:[^"]*/)?([^"
 @contextlib.contextmanager
 def provide(workspace: Workspace, entries: Sequence[Entry], mirror: Mirror, *, fills: bool = False) -> Iterator[None]:
     """Set up a workspace into which nothing has been copied yet. With `fills`, the entry's caches are written to."""
-    with contextlib.closing(mirror), contextlib.ExitStack() as stack:
+    with contextlib.closing(mirror):
         try:
             _Provision(workspace, mirror).add(entries, fills=fills)
         except OSError as error:
             raise SetupError(f"cannot set up the cached dependencies: {error}") from None
-        if fills:
-            # The limit on what a command writes covers these folders. They are removed with the workspace, though.
-            workspace.copies.folders.append(str(entries[0].location))
-            stack.callback(workspace.copies.folders.remove, str(entries[0].location))
         yield
 
 
@@ -90,6 +86,7 @@ class _Provision:
         caches = f"{self.inner}/caches"
         if fills:
             caches = "/run/deps-caches"
+            workspace.outputs.append(str(entries[0].location))
             workspace.mounts.append(Mount(entries[0].caches, caches, writable=True))
         elif len(entries) == 1 and os.listdir(entries[0].caches):
             # Several plugins start with empty caches, since each could have left anything in its own.

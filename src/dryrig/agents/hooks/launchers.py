@@ -33,7 +33,8 @@ _CANNOT_START = (
     r"Internal Error: .+(?:present in your lockfile|Error when performing the request).*",
     r"error (?:Command \".+\" not found\.|Couldn't find (?:a package\.json|the binary)|This project's package\.json).*",
     r"error: (?:\w+ downloading (?:package manifest|tarball) |GET \S+ - \d{3}|Cannot find (?:package|module) ['\"]"
-    r"|could not determine executable to run|bun is unable to write files).*",
+    r"|could not determine executable to run|bun is unable to write files"
+    r"|No version matching \"|\S+ failed to resolve).*",
     r"error: (?:Failed loading \S+ for package|Requires \w+ access to|Import '.+' failed"
     r"|npm package '.+' does not exist"
     r"|JSR package (?:not found|manifest)|Could not (?:find|resolve) (?:a matching |npm )?(?:package|[\"'])).*",

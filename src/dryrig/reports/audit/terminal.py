@@ -71,6 +71,9 @@ def audit_report(audit: Audit, width: int, *, verbose: bool = False, strict: boo
             hidden += len(rest)
             places = "" if severity == "note" else f": {list_names(dict.fromkeys(str(item.place) for item in rest))}"
             yield from _wrap(f"and {len(rest):,} more of {code}{places}", width, "  ", "    ")
+    # Not wrapped, so that they can be copied.
+    for command in dict.fromkeys(filter(None, (finding.data.get("fetch_command") for finding in findings))):
+        yield from ("", f"To fetch what is missing, run: {printable(command)}")
     yield ""
     yield from _summary(audit, width, hidden, audit.why_undecided(strict=strict))
 
