@@ -10,7 +10,7 @@ import json
 import operator
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
 import msgspec
@@ -106,7 +106,7 @@ class Redactor:
 
     def clean(self, value: _T) -> _T:
         """Return a masked copy, or `value` itself if there is nothing to mask."""
-        return value if self.encoded_if_clean(value) else cast(_T, self._narrowed_to(value)._mask(value))
+        return value if self.encoded_if_clean(value) else cast(_T, self._masked_copy(value))
 
     def clean_each(self, values: Iterable[_T]) -> tuple[_T, ...]:
         """Clean many values. They are scanned in batches, which is faster because few hold a secret."""
@@ -121,7 +121,7 @@ class Redactor:
 
     def encode(self, value: Any) -> bytes:
         """Return `value` as JSON, masked."""
-        return self.encoded_if_clean(value) or msgspec.json.encode(self._narrowed_to(value)._mask(value))
+        return self.encoded_if_clean(value) or msgspec.json.encode(self._masked_copy(value))
 
     def encoded_if_clean(self, value: Any) -> bytes | None:
         """Return `value` as JSON if a quick scan shows that there is nothing to mask, or else None."""
@@ -131,12 +131,12 @@ class Redactor:
             return None
         return None if any(map(encoded.__contains__, self._fragments)) or may_hold_secrets(encoded) else encoded
 
-    def _narrowed_to(self, value: Any) -> Redactor:
-        """Return a redactor with only the secrets that occur in `value`, because a run may know thousands."""
+    def _masked_copy(self, value: Any) -> Any:
         redactor = copy.copy(self.knowing(value))
-        everything = "\n".join(text for _, text in _strings(value, is_data=False))
+        # A run may know thousands of secrets, and each request to a model repeats the text of those before it.
+        everything = "\n".join({text for _, text in _strings(value, is_data=False)})
         redactor._secrets = {secret for secret in redactor._secrets if any(end in everything for end in _ends(secret))}
-        return redactor
+        return redactor._mask(value, functools.cache(redactor._mask_text))
 
     def _mask_text(self, text: str) -> str:
         if len(text) >= MIN_MASK_LENGTH:
@@ -146,22 +146,24 @@ class Redactor:
             text = masked(text, spans)
         return SURROGATE.sub("\ufffd", text)
 
-    def _mask(self, value: Any, name: str = "", *, is_data: bool = True) -> Any:
+    def _mask(self, value: Any, mask: Callable[[str], str], name: str = "", *, is_data: bool = True) -> Any:
         """Return a masked copy of `value`, which is under the secret name `name` if that is not empty."""
         if isinstance(value, str):
             is_named = len(value) >= MIN_MASK_LENGTH and _is_named_secret(name, value, from_user=False)
-            return "*" * len(value) if is_named else self._mask_text(value)
+            return "*" * len(value) if is_named else mask(value)
         if isinstance(value, dict):
             pairs = zip(value, _children(value, name, is_data), strict=True)
-            return {self._mask(key): self._mask(item, inner, is_data=is_data) for key, (inner, item) in pairs}
+            return {
+                self._mask(key, mask): self._mask(item, mask, inner, is_data=is_data) for key, (inner, item) in pairs
+            }
         if isinstance(value, list | tuple):
-            items = (self._mask(item, inner, is_data=is_data) for inner, item in _children(value, name, is_data))
+            items = (self._mask(item, mask, inner, is_data=is_data) for inner, item in _children(value, name, is_data))
             return list(items) if isinstance(value, list) else tuple(items)
         if isinstance(value, msgspec.Struct):
             # A saved run is looked up by these user-written names, so they are only made valid text.
             kept = getattr(value, "never_masked", ())
             changes = {
-                field: _replace_surrogates(item) if field in kept else self._mask(item, is_data=holds_data)
+                field: _replace_surrogates(item) if field in kept else self._mask(item, mask, is_data=holds_data)
                 for field, item, holds_data in _fields(value)
             }
             return msgspec.structs.replace(value, **changes)
@@ -176,7 +178,7 @@ def _environment_secrets(variables: tuple[tuple[str, str], ...]) -> set[str]:
 
 def _find_secrets(value: Any, *, from_user: bool) -> Iterator[str]:
     """Yield the secrets in `value`. `from_user` means that the user wrote it, so it is not a streamed answer."""
-    for name, text in _strings(value):
+    for name, text in dict.fromkeys(_strings(value)):
         if _is_named_secret(name, text, from_user=from_user):
             yield text
         for start, end in secret_spans(text):
