@@ -70,7 +70,7 @@ def run_agent(
         prompt: One prompt, or a list of them. `/name args` is a slash command.
         script: The model's turns, in order. A turn is a text, a call such as `{"tool": "Bash", "input": {...}}`, a list
             of calls, `{"error": STATUS}`, or a function that takes the request and returns one of those.
-        subagents: A script for each subagent, by name.
+        subagents: A script for each subagent, by name. `NAME#2` gives its second start a script of its own.
         verdict: The answer to prompt and agent hooks: True (the default), False, `{"ok": False, "reason": "..."}`, or a
             function that takes the request and returns one of those.
         transcript: A conversation for the CLI to resume: a list of messages, such as `{"user": ...}` and
