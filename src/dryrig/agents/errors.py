@@ -39,7 +39,7 @@ class SettingsRejected(AgentRunError):
 def with_secrets(run: Callable[[], _T], *arguments: Any) -> _T:
     """Call `run`, and tell its trace the secrets in `arguments`, which are never saved. A RunError has them masked."""
     __tracebackhide__ = True
-    secrets = frozenset(secret for value in arguments for secret in secrets_in(value))
+    secrets = frozenset(secret for value in arguments if value for secret in secrets_in(value))
     try:
         return run().with_secrets(secrets)
     except RunError as error:
