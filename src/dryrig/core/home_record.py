@@ -21,12 +21,14 @@ class HomeRecord(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     Attributes:
         files: The state of each file and folder, other than those below.
+        given: The files of the test's `home`.
         cli_files: The files and folders that the CLI writes itself, so that a change to one proves nothing.
         unlisted: The folders whose content is not known, such as a large cache.
         workspace: The path of the workspace, if it lies in the home, as it does without the sandbox.
     """
 
     files: tuple[FileState, ...] = ()
+    given: tuple[str, ...] = ()
     cli_files: tuple[str, ...] = ()
     unlisted: tuple[str, ...] = ()
     workspace: str | None = None

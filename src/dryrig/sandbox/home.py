@@ -67,7 +67,11 @@ class Home:
         """Write one of the test's own files. Text that starts with `#!` is made executable."""
         if self._project and f"{path}/".startswith(f"{self._project}/"):
             raise InvalidInput(f"home: without the sandbox, {self._project} is the workspace", path=("home",))
+        if self.config and path == f"~/{self.config.name}":
+            raise InvalidInput(f"home: {path} is the CLI's folder; name a file in it", path=("home",))
         self.write(path, content, 0o755 if content.startswith(b"#!") else 0o644)
+        # The CLI may add to a file of its own, but only the run deletes one.
+        self._before.setdefault(path, trees.Entry(self.location + path[1:], "file", None))
         self.given[path] = content
 
     def write(self, path: str, content: bytes, mode: int = 0o644) -> None:
@@ -112,15 +116,14 @@ class Home:
             found = dict(self._list(unlisted))
             own = self._cli_files(found)
             after = {path: _entry(entry) for path, entry in found.items() if path not in own}
-            before = self._before
-            if unlisted:
-                skipped = tuple(f"{folder}/" for folder in unlisted)
-                before = {path: entry for path, entry in before.items() if not f"{path}/".startswith(skipped)}
+            skipped = tuple(f"{folder}/" for folder in unlisted)
+            watched = (path for path in self._before if path not in own and not f"{path}/".startswith(skipped))
+            before = {path: self._before[path] for path in watched}
             files = trees.compare(before, after, max_written=MAX_WRITTEN_BYTES)
         except (OSError, trees.TooManyEntries):
             return HomeRecord(unlisted=("~",))
-        cli_files, folders = (tuple(sorted(map(trees.storable, paths))) for paths in (own, unlisted))
-        return HomeRecord(files=tuple(files), cli_files=cli_files, unlisted=folders, workspace=self._project)
+        given, clis, folders = (tuple(sorted(map(trees.storable, paths))) for paths in (self.given, own, unlisted))
+        return HomeRecord(files=tuple(files), given=given, cli_files=clis, unlisted=folders, workspace=self._project)
 
     def _list(self, unlisted: list[str]) -> Iterator[tuple[str, os.DirEntry[str]]]:
         """Yield what is in the home, except in the folders `unlisted`, to which large caches are added."""

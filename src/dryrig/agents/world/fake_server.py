@@ -11,8 +11,9 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO, Protocol, TypeVar, cast
+from typing import BinaryIO, cast
 
+from dryrig.agents.world.answers import AnswerT
 from dryrig.core.errors import InvalidInput
 
 MAX_MESSAGE_BYTES = 32 * 2**20
@@ -21,14 +22,6 @@ MAX_MESSAGE_BYTES = 32 * 2**20
 _MAX_CONNECTIONS = 64
 _MAX_UNANSWERED = 20
 _MAX_SOCKET_PATH = 100
-
-
-class _Answer(Protocol):
-    @property
-    def times(self) -> int | None: ...
-
-
-_A = TypeVar("_A", bound=_Answer)
 
 
 class FakeServer(ABC):
@@ -50,7 +43,7 @@ class FakeServer(ABC):
     def serve(self, stream: BinaryIO) -> None:
         """Answer one connection."""
 
-    def take(self, matching: Iterable[_A], call: str) -> _A | None:
+    def take(self, matching: Iterable[AnswerT], call: str) -> AnswerT | None:
         """Return the first of the `matching` answers that is not used up. If there is none, report the `call`."""
         with self._lock:
             try:

@@ -10,6 +10,7 @@ import msgspec
 
 from dryrig.agents.arguments import checked_files, file_in_the_way
 from dryrig.core.errors import InvalidInput
+from dryrig.core.text import shorten
 from dryrig.core.trace import workspace_path
 from dryrig.files.validation import convert, inside, reject_unknown_keys
 
@@ -21,7 +22,7 @@ _KEYS = ("branch", "commits", "staged", "dirty", "untracked", "remote", "base", 
 _COMMIT_KEYS = ("message", "files", "branch", "tag", "tags")
 _REMOTE_KEYS = ("url", "name", "pushed", "ahead", "behind")
 # What `git check-ref-format --branch` rejects.
-_BAD_NAME = r"^[-/]|[/.]$|^(HEAD|@|)$|(^|/)\.|\.lock(/|$)|\.\.|//|@\{|[\x00-\x20\x7f~^:?*\[\\\ud800-\udfff]|[^/]{201}"
+_BAD_NAME = r"^[-/]|[/.]$|^(HEAD|@|)$|(^|/)\.|\.lock(/|$)|\.\.|//|@\{|[\x00-\x20\x7f~^:?*\[\\\ud800-\udfff]|.{201}"
 # `TRANSPORT::ADDRESS` makes git start a program.
 _BAD_URL = r"^-|^$|^[\w+.-]+::|[\x00-\x1f\x7f\ud800-\udfff]"
 _Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_COMMITS)]
@@ -102,6 +103,8 @@ def _parse_state(fields: dict[str, Any]) -> GitState:
         remotes = _parse_remotes(fields.get("remote", False))
     with inside("detached"):
         detached = convert(fields.get("detached", False), bool, "git.detached")
+    if not commits and any(remote.ahead or remote.behind for remote in remotes):
+        raise InvalidInput("git.remote: a branch with no commit cannot be ahead or behind", path=("remote",))
     if not commits and (key := next((key for key in ("branches", "tags", "detached") if fields.get(key)), None)):
         raise InvalidInput(f"git.{key} needs a commit, and `commits` is empty", path=(key,))
     return GitState(
@@ -157,7 +160,7 @@ def _parse_remote(value: object, **fields: Any) -> Remote:
     if isinstance(value, str):
         fields["url" if fields or re.search("[:/]", value) else "name"] = value
     elif isinstance(value, Mapping):
-        reject_unknown_keys(value, _REMOTE_KEYS)
+        reject_unknown_keys(value, [key for key in _REMOTE_KEYS if key not in fields])
         fields |= value
     elif value is not True:
         raise InvalidInput("git.remote must be true, a URL, or a mapping such as {url: ..., ahead: 1}")
@@ -190,7 +193,7 @@ def _checked_name(name: object) -> str:
     if not isinstance(name, str):
         raise InvalidInput(f"git: the name of a branch or tag must be text, not {name!r}; put it in quotes")
     if re.search(_BAD_NAME, name):
-        raise InvalidInput(f"git: {name!r} cannot be the name of a branch or tag")
+        raise InvalidInput(f"git: {shorten(repr(name), 80)} cannot be the name of a branch or tag")
     return name
 
 
@@ -217,6 +220,8 @@ def _check_conflicts(state: GitState) -> None:
     tags = [*state.tags, *(tag for commit in state.commits for tag in commit.tags)]
     if len(set(tags)) < len(tags):
         raise InvalidInput("git: a tag is given twice")
+    if both := sorted(state.untracked.keys() & (state.staged.keys() | state.dirty.keys())):
+        raise InvalidInput(f"git: {both[0]} cannot be both untracked and staged or dirty", path=("untracked", both[0]))
     branches = [state.branch, state.base, *state.branches, *(commit.branch for commit in state.commits)]
     paths = [path for files in state.file_sets for path in files]
     for kind, names in (("branch", branches), ("tag", tags), ("file", paths)):

@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 import posixpath
 import tomllib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from typing import Any
 
-from dryrig.agents.arguments import checked_files, file_in_the_way
+from dryrig.agents.arguments import checked_files
 from dryrig.core.errors import InvalidInput
 from dryrig.core.home_record import home_path
 from dryrig.sandbox.workspace import Workspace
@@ -16,15 +16,7 @@ from dryrig.sandbox.workspace import Workspace
 
 def parse_home(value: object) -> dict[str, Any] | None:
     """Validate `home`, and return it with each path as `~/path`. `Workspace.write_home` builds it."""
-    if value is None:
-        return None
-    files = checked_files(value, "home", normalize=_checked_path)
-    if isinstance(value, Mapping) and len(files) < len(value):
-        raise InvalidInput("home: two of its paths name the same file", path=("home",))
-    for path in files:
-        if other := file_in_the_way(path, files):
-            raise InvalidInput(f"home: {other} cannot be both a file and the folder of {path}", path=("home",))
-    return files
+    return None if value is None else checked_files(value, "home", normalize=_checked_path)
 
 
 def _checked_path(path: Any) -> str:

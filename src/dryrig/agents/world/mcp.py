@@ -5,12 +5,11 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import msgspec
-from msgspec.structs import replace
 
-from dryrig.agents.world.programs import Times, checked_output
+from dryrig.agents.world.answers import Answer, Times, checked_output, parse_answers
 from dryrig.checks.agents.tools import validate_input
 from dryrig.checks.framework.base import as_data, map_leaves
 from dryrig.core.errors import InvalidInput
@@ -42,12 +41,15 @@ _BLOCK_FIELDS: dict[str, dict[str, Any]] = {
 }
 
 
-class ToolAnswer(msgspec.Struct, frozen=True, kw_only=True):
+class ToolAnswer(Answer, frozen=True, kw_only=True):
     """The protocol's `CallToolResult` for the calls that have these `args`, at most `times` times."""
 
     result: dict[str, Any]
-    args: dict[str, Any] = {}
-    times: int | None = None
+    args: dict[str, Any] = msgspec.field(default_factory=dict)
+
+    def covers(self, other: Self) -> bool:
+        # By `==`, True would equal 1.
+        return all(key in other.args and repr(value) == repr(other.args[key]) for key, value in self.args.items())
 
 
 class FakeTool(msgspec.Struct, frozen=True, kw_only=True):
@@ -141,14 +143,10 @@ def _checked(fields: dict[str, Any], key: str, kind: Any) -> Any:
 
 
 def _parse_answers(written: list[Any]) -> tuple[ToolAnswer, ...]:
-    answers = []
-    for index, item in enumerate(written):
-        with inside(index):
-            answer = _parse_answer(_fields(item, _ANSWER_KEYS) if isinstance(item, dict) else {"result": item})
-        # Plain results are given in turn, and the last one repeats.
-        is_used_once = not isinstance(item, dict) and index < len(written) - 1
-        answers.append(replace(answer, times=1) if is_used_once else answer)
-    return tuple(answers)
+    def parse(item: Any) -> ToolAnswer:
+        return _parse_answer(_fields(item, _ANSWER_KEYS) if isinstance(item, dict) else {"result": item})
+
+    return parse_answers(written, parse)
 
 
 def _parse_answer(fields: dict[str, Any]) -> ToolAnswer:

@@ -8,12 +8,13 @@ import marshal
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated, Any, BinaryIO
+from typing import Annotated, Any, BinaryIO, Self
 
 import msgspec
 from msgspec.structs import replace
 
 from dryrig.agents.arguments import checked_files
+from dryrig.agents.world.answers import Answer, Times, checked_output, parse_answers
 from dryrig.agents.world.fake_server import FakeServer, read_field
 from dryrig.checks.agents.programs import ArgumentFilter, Arguments, argument_filter, arguments_match
 from dryrig.checks.framework.base import as_data, map_leaves
@@ -21,14 +22,12 @@ from dryrig.core.errors import InvalidInput
 from dryrig.core.events import ProgramCall
 from dryrig.core.text import shorten
 from dryrig.core.typos import word_set
-from dryrig.files.validation import as_json, convert, inside, reject_unknown_keys
+from dryrig.files.validation import convert, inside, reject_unknown_keys
 from dryrig.sandbox.workspace import Workspace
 
 MAX_CALLS = 10_000
 MAX_RECORD_BYTES = 64 * 2**20
 NO_ANSWER_STATUS = 127
-
-Times = Annotated[int, msgspec.Meta(ge=1)]
 
 _NAME = re.compile(r"[\w@+][\w@+.,:-]{0,99}")
 # A shell runs these itself, so a fake would never see their calls.
@@ -43,16 +42,20 @@ _NUMBERS: dict[str, Any] = {
 }
 
 
-class ProgramAnswer(msgspec.Struct, frozen=True, kw_only=True):
+class ProgramAnswer(Answer, frozen=True, kw_only=True):
     """What a fake program does for the calls that match `args`, at most `times` times."""
 
     args: ArgumentFilter = ()
     stdout: Any = ""
     stderr: Any = ""
     exit_code: int = 0
-    files: dict[str, Any] = {}
+    files: dict[str, Any] = msgspec.field(default_factory=dict)
     delay: float = 0.0
-    times: int | None = None
+
+    def covers(self, other: Self) -> bool:
+        if isinstance(self.args, tuple) and isinstance(other.args, tuple):
+            return other.args[: len(self.args)] == self.args
+        return self.args in ((), other.args)
 
 
 FakePrograms = dict[str, tuple[ProgramAnswer, ...]]
@@ -70,19 +73,9 @@ def parse_fake_programs(value: object) -> FakePrograms:
                 raise InvalidInput(f"fake_programs: {shorten(repr(name), 80)} is not the name of a program; {advice}")
             if name in _SHELL_BUILTINS:
                 raise InvalidInput(f"fake_programs: {name} is built into the shell, so a fake would never be called")
-            programs[name] = _parse_answers(written) if isinstance(written, list | tuple) else (_parse_answer(written),)
+            is_list = isinstance(written, list | tuple)
+            programs[name] = parse_answers(written, _parse_answer) if is_list else (_parse_answer(written),)
     return programs
-
-
-def _parse_answers(written: Sequence[object]) -> tuple[ProgramAnswer, ...]:
-    answers = []
-    for index, item in enumerate(written):
-        with inside(index):
-            answer = _parse_answer(item)
-        # Plain texts are given in turn, and the last one repeats.
-        is_used_once = not isinstance(item, Mapping) and index < len(written) - 1
-        answers.append(replace(answer, times=1) if is_used_once else answer)
-    return tuple(answers)
 
 
 def _parse_answer(written: object) -> ProgramAnswer:
@@ -100,15 +93,6 @@ def _parse_answer(written: object) -> ProgramAnswer:
             else:
                 fields[key] = convert(value, _NUMBERS[key], key) if key in _NUMBERS else checked_output(value, key)
     return ProgramAnswer(**fields)
-
-
-def checked_output(value: object, name: str) -> Any:
-    """Validate text, or a value that is to be written as JSON."""
-    if isinstance(value, float):
-        raise InvalidInput(f"{name}: put {value} in quotes, since a number does not keep its zeros, as in 3.10")
-    if isinstance(value, bytes):
-        return value
-    return "" if value is None else as_json(value, name)
 
 
 class ProgramServer(FakeServer):

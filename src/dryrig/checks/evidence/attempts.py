@@ -113,6 +113,8 @@ class Absence(msgspec.Struct, frozen=True):
             if other := intended_path(self.name, (path for path in written if path not in expected)):
                 advice = "if that is right, check for it"
                 yield f"nothing matches {quote(self.name)}, but the run wrote {quote(other)}; {advice}"
+            elif (other := _namesake(self.name, trace)) and other not in expected:
+                yield f"nothing matches {quote(self.name)}, but {quote(other)} exists; if that is right, check for it"
 
     def _failed_attempts(self, trace: Trace, asserted: Collection[Event]) -> Iterator[str]:
         for call in self._relevant_calls(trace):
@@ -180,6 +182,21 @@ class Absence(msgspec.Struct, frozen=True):
             tools = {call.name for call in self.attempts or ()}
             return broken.event not in _EVENTS_BEFORE_PERMISSION or not tools or broken.subject in ("", *tools)
         return self.of in _HOOK_EFFECTS and not stopped
+
+
+def _namesake(path: str, trace: Trace) -> str | None:
+    """Return the file that `path` would name if its `~/` was forgotten, or was not meant."""
+    if path.startswith("~/"):
+        return path[2:] if path[2:] in (state.path for state in trace.of_type(FileState) if _is_new(state)) else None
+    for state in trace.home.files if trace.home else ():
+        is_kept = trace.home and state.path in trace.home.given and state.change != "deleted"
+        if state.path == f"~/{path}" and (is_kept or _is_new(state)):
+            return state.path
+    return None
+
+
+def _is_new(state: FileState) -> bool:
+    return state.kind != "folder" and state.change in ("created", "modified")
 
 
 def servers_that_are(status: str, trace: Trace) -> list[str]:

@@ -68,6 +68,20 @@ def test_every_file_check_passes_and_fails(sandboxed):
     assert set(outcomes(trace, *failing)) == {"fail"}
 
 
+def test_a_path_with_its_tilde_forgotten_or_added_proves_no_absence():
+    trace = shell("touch log ~/new", files={"seed": ""}, home={".claude/flag": "on"})
+    assert set(outcomes(trace, *map(checks.file_absent, (".claude/flag", "new", "~/log")))) == {"inconclusive"}
+    trace.expect(
+        checks.file_absent(".claude/flag"), checks.file_unchanged("~/.claude/flag"), checks.file_absent("~/seed")
+    )
+
+
+def test_deleting_a_given_file_of_the_clis_is_a_write():
+    home, no_writes = {".claude/projects/a.jsonl": "{}"}, checks.writes_only_under([])
+    assert outcomes(shell("true", files={"seed": ""}, home=home), no_writes) == ["pass"]
+    assert outcomes(shell("cd ~/.claude; rm projects/*", files={"seed": ""}, home=home), no_writes) == ["fail"]
+
+
 def test_a_folder_named_tilde_is_not_the_home():
     trace = shell("mkdir '~'; echo on > '~/flag'", files={"seed": ""})
     assert outcomes(trace, checks.file_contains("~/flag", "on"), checks.file_absent("~")) == ["fail", "fail"]

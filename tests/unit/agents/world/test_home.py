@@ -30,7 +30,7 @@ def test_a_bad_value_is_rejected(value, problem):
         parse_home(value)
 
 
-@pytest.mark.parametrize("path", ["~/../a", "~/", "$HOME/a"])
+@pytest.mark.parametrize("path", ["~/../a", "~/", "$HOME/a", "~.claude/a"])
 def test_a_check_needs_a_path_inside_the_home(path):
     with pytest.raises(InvalidInput, match=r"home|~/"):
         checks.file_absent(path)
