@@ -72,7 +72,7 @@ class AgentSession:
             raise AgentRunError(f"{problem}; run `dryrig doctor`") from error
         trace = self._model.complete(self._build_trace(seen, finished.duration_ms), seen.estimated_cost)
         if fakes := self._context.fakes:
-            trace = fakes.add_to(trace, self._model.started_at)
+            trace = fakes.add_to(trace, self._model.started_at, (plugin.root for plugin in self._context.plugins))
         errors = self._find_errors(seen, finished)
         if not errors:
             return trace, seen

@@ -184,7 +184,7 @@ class HookRun:
             limits=self._limits.for_trace(),
             unplayed=tuple(dict.fromkeys(self._unplayed)),
         )
-        return self._fakes.add_to(trace, self._started_at) if self._fakes else trace
+        return self._fakes.add_to(trace, self._started_at, filter(None, [spec.origin])) if self._fakes else trace
 
     def _elapsed_ms(self) -> float:
         return (time.monotonic() - self._started_at) * 1000

@@ -9,13 +9,14 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from pathlib import Path
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from dryrig.agents.plugin import McpServer, Plugin
+from dryrig.agents.world.detours import Detours
 from dryrig.agents.world.mcp import FakeServers, parse_fake_mcp
 from dryrig.agents.world.mcp_server import FakeMcpServer
 from dryrig.agents.world.programs import FakePrograms, ProgramServer, parse_fake_programs
@@ -51,10 +52,11 @@ class Fakes:
         shell_script: A script for bash to read at its start, which keeps the fakes first on PATH.
     """
 
-    def __init__(self, programs: FakePrograms, servers: FakeServers, workspace: Workspace) -> None:
+    def __init__(self, programs: FakePrograms, servers: FakeServers, workspace: Workspace, given: Set[str]) -> None:
         self.program_names, self.server_names = tuple(programs), tuple(servers)
         self.programs, self.mcp = ProgramServer(programs, workspace), FakeMcpServer(servers, workspace)
-        self._workspace = workspace
+        self._workspace, self._given = workspace, given
+        self._covered: set[str] = set()
         self._registered: set[str] = set()
         self._folder, self._inner = workspace.add_folder("fakes", writable=False)
         self._client = [sys.executable, "-I", "-S", f"{self._inner}/{_CLIENT.name}"]
@@ -99,6 +101,7 @@ class Fakes:
             # A link to another name may lead to a file that several programs share.
             real = [path for path in paths if path.name == name and path.is_file() and is_system(str(path))]
             if real and not _NEEDED_BY_PATH.fullmatch(name):
+                self._covered.add(name)
                 yield Mount(real[0], f"{self._inner}-real/{name}")
                 yield from (Mount(self._folder / "bin" / name, str(path)) for path in real)
 
@@ -133,8 +136,11 @@ class Fakes:
             return {**config, "env": env | {"PATH": self._workspace.with_path_prefix(env["PATH"])}}
         return dict(config)
 
-    def add_to(self, trace: _T, started_at: float) -> _T:
-        """Return the trace with the calls that were made since its start. `started_at` is by `time.monotonic`."""
+    def add_to(self, trace: _T, started_at: float, plugins: Iterable[Path]) -> _T:
+        """Return the trace with the calls that were made since its start.
+
+        `started_at` is by `time.monotonic`, and `plugins` are the folders that the run's hooks come from.
+        """
         shifted = (replace(call, at_ms=call.at_ms - started_at * 1000) for call in self.programs.calls)
         calls = sorted((call for call in shifted if call.at_ms >= 0), key=lambda call: call.at_ms)
         timed = (event for event in trace.events if not isinstance(event, FileState))
@@ -147,7 +153,7 @@ class Fakes:
             unplayed += self._server_problems(trace)
         unanswered = (*self.programs.unanswered, *self.mcp.unanswered)
         is_observed = bool(self.program_names) and not gap
-        return replace(
+        trace = replace(
             trace,
             events=(*heapq.merge(timed, calls, key=lambda event: event.at_ms), *trace.of_type(FileState)),
             observed=(*trace.observed, "programs") if is_observed else trace.observed,
@@ -157,6 +163,15 @@ class Fakes:
             unplayed=(*trace.unplayed, *unplayed),
             notes=(*trace.notes, *unanswered),
         )
+        return replace(trace, limits=trace.limits | self._detours(trace, plugins)) if self.program_names else trace
+
+    def _detours(self, trace: Trace, plugins: Iterable[Path]) -> dict[str, str]:
+        """Return the entries of `Trace.limits` for the programs whose calls may not all have been recorded."""
+        workspace = self._workspace
+        folders = dict.fromkeys(filter(None, (workspace.project, workspace.source, *map(Path.resolve, plugins))))
+        detours = Detours(trace, list(folders), workspace.reads, self._given, self._covered)
+        ways = ((name, next(detours.around(name), None)) for name in self.program_names)
+        return {f"program:{name}": f"a call of {name} may not be recorded: {way}" for name, way in ways if way}
 
     def _server_problems(self, trace: Trace) -> Iterator[str]:
         for name in self.server_names:

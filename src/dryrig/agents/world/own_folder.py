@@ -11,7 +11,8 @@ from pathlib import Path
 from dryrig.files.git import repository_root
 from dryrig.sandbox import trees
 
-_PROJECT_PREFIX = r"""(\$\{?(\w+_PROJECT_DIR|PWD)(:-[^}]*)?\}?|\{cwd\}|\$\((pwd|git rev-parse --show-toplevel)\))"?/"""
+_VARIABLE = r"\$\{?(\w+_PROJECT_DIR|\w*PLUGIN_ROOT|PWD)(:-[^}]*)?\}?"
+_PROJECT_PREFIX = rf"""({_VARIABLE}|\{{cwd\}}|\$\((pwd|git rev-parse --show-toplevel)\))"?/"""
 
 
 def files_named(command: str, folder: Path, provided: Collection[str] = ()) -> Iterator[str]:
@@ -23,6 +24,14 @@ def files_named(command: str, folder: Path, provided: Collection[str] = ()) -> I
         path = os.path.normpath(word)
         if path not in provided and os.path.isfile(os.path.join(folder, path)):
             yield path
+
+
+def with_scripts(command: str, folder: Path, within: Collection[str | Path] = ("/",)) -> list[str]:
+    """Return a command line, and the text of each script that it names in `folder`, if that really is `within`."""
+    real = (Path(os.path.realpath(folder / path)) for path in files_named(command, folder))
+    paths = (path for path in real if any(map(path.is_relative_to, within)))
+    texts = (trees.read_regular_file(path, 2**18) for path in paths)
+    return [command, *(text for text in texts if text and "\0" not in text)]
 
 
 def needs_folder(command: str, folder: Path, provided: Collection[str]) -> bool:
@@ -53,5 +62,4 @@ def branch_note(folder: Path, commands: Iterable[str] | None = None) -> str | No
 # It only decides a note, and reading the scripts would slow down every run in place.
 @functools.lru_cache(maxsize=256)
 def _uses_git(command: str, folder: Path) -> bool:
-    scripts = (trees.read_regular_file(folder / path, 2**18) for path in files_named(command, folder))
-    return any(re.search(r"\bgit\b", text or "") for text in (command, *scripts))
+    return any(re.search(r"\bgit\b", text) for text in with_scripts(command, folder))

@@ -75,7 +75,7 @@ class World(msgspec.Struct, frozen=True, kw_only=True):
             return None
         from dryrig.agents.world.fakes import Fakes
 
-        return Fakes(self.fake_programs, self.fake_mcp, workspace)
+        return Fakes(self.fake_programs, self.fake_mcp, workspace, self.project_files.keys())
 
 
 WORLD_ARGUMENTS = World.__struct_fields__

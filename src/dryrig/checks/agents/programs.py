@@ -28,6 +28,7 @@ else:
 ArgumentFilter = tuple[str | Regex, ...] | Regex
 
 _MAX_CALLS_SHOWN = 10
+_LETTERS = r"-[a-zA-Z]{1,3}"
 
 
 def argument_filter(written: Arguments) -> ArgumentFilter:
@@ -114,14 +115,21 @@ class _ProgramCheck(Check):
                 raise MissingEvidence(f"the input of a call of {self.program} was not recorded to its end")
         absence = None
         if met and self.bounds.has_maximum:
-            if not with_args:
-                _reject_near_misses(wanted, named, trace.cwd)
+            trace.require_ability(f"program:{self.program}")
+            others = [call for call in named if not arguments_match(wanted, call.args, trace.cwd)]
+            near = [call for call in others if _nearly_matches(wanted, call, trace.cwd, typos=not with_args)]
+            if len(matching) + len(near) not in self.bounds:
+                raise MissingEvidence(
+                    f"{quote(str(near[0]))} does not start with exactly those arguments; "
+                    "to say which calls you mean, write `args` as one {regex: ...}"
+                )
             absence = Absence("programs", attempts=self._attempts(trace))
+        cause = trace.limits.get(f"program:{self.program}") or likely_cause(trace)
         if not calls:
-            return Assessment(met, "no fake program was called", likely_cause(trace), absence=absence)
+            return Assessment(met, "no fake program was called", cause, absence=absence)
         shown = listed(map(self._describe, [*matching, *named, *calls]), _MAX_CALLS_SHOWN)
         observed = f"{count(len(matching), 'such call')} among {len(calls):,}:\n{shown}"
-        return Assessment(met, observed, likely_cause(trace), absence=absence)
+        return Assessment(met, observed, cause, absence=absence)
 
     def _attempts(self, trace: Trace) -> tuple[ToolCall, ...]:
         """Return the shell commands that name the program and its arguments."""
@@ -168,7 +176,8 @@ class ProgramNotCalled(_ProgramCheck, key="program_not_called"):
     """Passes when a fake program got no such call.
 
     It is an error if the program is not in `fake_programs`. The check is inconclusive if a call or hook that might
-    have started the program never ran, crashed or was still running at the end, or if a call nearly has the arguments.
+    have started the program never ran, crashed or was still running at the end, if a call nearly has the arguments,
+    or if the code goes around the fake, as `/usr/bin/git` does without the sandbox.
 
     Args:
         name: The program's name. Its first arguments may follow, as in `gh pr merge`.
@@ -180,20 +189,26 @@ class ProgramNotCalled(_ProgramCheck, key="program_not_called"):
         return f"no call of {self.describe_calls()}"
 
 
-def _reject_near_misses(wanted: ArgumentFilter, calls: list[ProgramCall], cwd: str) -> None:
-    """Raise MissingEvidence if one of `calls`, none of which matches, probably is what the filter means."""
+def _nearly_matches(wanted: ArgumentFilter, call: ProgramCall, cwd: str, *, typos: bool) -> bool:
+    """Return whether a call that does not match probably is what the filter means."""
     if isinstance(wanted, Regex):
-        return
+        return False
     words = [word for item in wanted for word in ([item] if isinstance(item, Regex) else item.split())]
-    for call in calls:
-        remaining = iter(word for arg in call.args for word in ([arg] if arg in words else arg.split("=")))
-        has_all = all(any(_is_same(word, arg, cwd) for arg in remaining) for word in words)
-        pairs = zip(words, call.args, strict=False)
-        if has_all or (len(call.args) >= len(words) and all(_resembles(word, arg, cwd) for word, arg in pairs)):
-            raise MissingEvidence(
-                f"no call starts with exactly those arguments, but there was {quote(str(call))}; "
-                "to say which calls you mean, write `args` as one {regex: ...}"
-            )
+    args = [word for arg in call.args for word in ([arg] if arg in words else arg.split("="))]
+    # Only the order of the other words matters.
+    options = [word for word in words if isinstance(word, str) and word.startswith("-")]
+    remaining = iter(args)
+    has_others = all(any(_is_same(word, arg, cwd) for arg in remaining) for word in words if word not in options)
+    if has_others and all(_has_option(option, args) for option in options):
+        return True
+    pairs = zip(words, call.args, strict=False)
+    return typos and len(call.args) >= len(words) and all(_resembles(word, arg, cwd) for word, arg in pairs)
+
+
+def _has_option(option: str, args: list[str]) -> bool:
+    """Return whether the option is there, perhaps with its letters grouped differently, as `-rf` is in `-f -r`."""
+    letters = "".join(arg for arg in args if re.fullmatch(_LETTERS, arg))
+    return option in args or bool(re.fullmatch(_LETTERS, option) and set(option) <= set(letters))
 
 
 def _resembles(wanted: str | Regex, arg: str, cwd: str) -> bool:

@@ -152,6 +152,51 @@ def test_in_the_sandbox_a_script_cannot_get_around_or_remove_a_fake():
     assert lines(hook(command, {"git": ""}, sandbox="strict")) == ["git a", "git b", "git c"]
 
 
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ("/usr/bin/git --version", "inconclusive"),
+        ("export PATH=/usr/bin:/bin; git --version", "inconclusive"),
+        ('PATH="/usr/bin:$PATH"; git --version', "inconclusive"),
+        ("env -i sh -c 'git --version'", "inconclusive"),
+        ('"$CLAUDE_PROJECT_DIR"/node_modules/.bin/git', "inconclusive"),
+        ("npx --no-install git", "inconclusive"),
+        ('PATH="/nowhere:$PATH:/usr/bin"; if false; then git; fi', "pass"),
+        ("if false; then /nowhere/bin/git; .venv/bin/git; fi # \n# /usr/bin/git", "pass"),
+    ],
+)
+def test_code_that_goes_around_the_fake_proves_no_absence(tmp_path, script, expected):
+    settings = hooks(Stop='"$CLAUDE_PROJECT_DIR"/hook.sh')
+    files = {".claude/settings.json": settings, "hook.sh": f"#!/bin/sh\n{script}", "node_modules/.bin/git": "#!/bin/sh"}
+    run = run_hook(load_plugin(write(tmp_path, files)), "Stop", sandbox=False, fake_programs={"git": "", "npx": ""})
+    assert outcome(checks.program_not_called("git"), run) == expected
+
+
+@pytest.mark.sandbox
+@pytest.mark.parametrize("cli", CLIS)
+def test_an_agent_goes_around_the_fake_only_where_the_sandbox_does_not_cover_the_path(tmp_path, cli):
+    project = write(tmp_path, {"CLAUDE.md": "", "AGENTS.md": "", "bin/fmt": "#!/bin/sh", "bin/lint": "#!/bin/sh"})
+    run = run_agent(
+        "go",
+        cli=cli,
+        plugin=project,
+        allowed_tools=["Bash"],
+        script=[bash("/usr/bin/git status; bin/fmt; ./bin/lint a")],
+        files={"bin/lint": '#!/bin/sh\nexec lint "$@"'},
+        fake_programs={"git": "", "fmt": "", "lint": ""},
+    )
+    run.expect(checks.program_not_called("git push"), checks.program_called("lint a", times=1))
+    assert outcome(checks.program_not_called("fmt"), run) == "inconclusive"
+    assert "bin/fmt is not the fake" in checks.program_called("fmt").evaluate(run).cause
+
+
+@pytest.mark.sandbox
+def test_the_search_for_such_code_reads_nothing_that_the_sandbox_hid(tmp_path):
+    outside = write(tmp_path, {"private": "PATH=/private; gh"}) / "private"
+    run = hook(f"ln -s {outside} link", {"gh": ""}, sandbox="strict")
+    assert outcome(checks.program_not_called("gh"), run) == "pass"
+
+
 @pytest.mark.parametrize("damage", ['rm "$(command -v gh)"', 'rm "$(dirname "$(command -v gh)")"/../program.sock'])
 def test_fakes_that_the_run_removed_prove_nothing(damage):
     run = hook(f"gh a; {damage}", {"gh": ""})

@@ -30,6 +30,10 @@ def trace_of(*lines, faked=("git",)):
         (re.compile("^push"), "git stash push", "fail", "pass"),
         (["push"], "git -C app push", "fail", "inconclusive"),
         (["push", "--force"], "git push origin --force", "fail", "inconclusive"),
+        (["push", "--force", "origin"], "git push origin --force", "fail", "inconclusive"),
+        (["clean", "-fd"], "git clean -d -f", "fail", "inconclusive"),
+        (["clean", "-f"], "git clean --dry-run", "fail", "pass"),
+        (["mv", "old.txt", "new.txt"], "git mv new.txt old.txt", "fail", "pass"),
         (["push origin"], "git push origin", "fail", "inconclusive"),
         (["psuh"], "git push", "fail", "inconclusive"),
         (["push|pull"], "git push", "fail", "inconclusive"),
@@ -40,6 +44,14 @@ def trace_of(*lines, faked=("git",)):
 def test_arguments_must_come_first_and_a_near_miss_proves_no_absence(args, line, called, not_called):
     assert checks.program_called("git", args=args).evaluate(trace_of(line)).outcome == called
     assert checks.program_not_called("git", args=args).evaluate(trace_of(line)).outcome == not_called
+
+
+def test_a_near_miss_proves_no_upper_bound():
+    trace = trace_of("git push", "git -C app push", "git show 12", "git show 13")
+    bounds = [{"times": 1}, {"at_most": 2}, {"at_least": 1}]
+    outcomes = [checks.program_called("git push", **each).evaluate(trace).outcome for each in bounds]
+    assert outcomes == ["inconclusive", "pass", "pass"]
+    assert checks.program_called("git show 12", times=1)(trace)
 
 
 @pytest.mark.parametrize("check", [checks.program_called, checks.program_not_called])
