@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import io
 import os
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from dryrig.core.errors import SetupError
 
@@ -14,6 +16,15 @@ _GIT = ("git", "-c", "core.fsmonitor=false")
 _NO_FETCHING = {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1"}
 # Inside a git hook, these would point git at the repository that is being committed to.
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+
+
+class IndexEntry(NamedTuple):
+    """A file in the index of the repository at `top`. Git commits no edit to one that `is_frozen`."""
+
+    mode: str
+    blob: str = ""
+    top: Path = Path()
+    is_frozen: bool = False
 
 
 def repository_root(folder: str | Path) -> Path | None:
@@ -38,10 +49,24 @@ def ignored(folder: Path, paths: Iterable[Path]) -> set[Path]:
     return {Path(name) for name in _run_git(folder, ["check-ignore", "-z", "--stdin"], stdin, success=(0, 1)) if name}
 
 
-def index_modes(top: Path) -> dict[str, str]:
-    """Return the mode of each path in a repository's index, such as `100755`. Raises SetupError if git fails."""
-    rows = (row.partition("\t") for row in _run_git(top, ["ls-files", "-z", "--stage"]) if row)
-    return {name: details[:6] for details, _, name in rows}
+def index_entries(top: Path) -> dict[str, IndexEntry]:
+    """Return what a repository's index has at each path. Raises SetupError if git fails."""
+    entries = {}
+    for row in filter(None, _run_git(top, ["ls-files", "-z", "--stage", "-v"])):
+        details, _, name = row.partition("\t")
+        tag, mode, blob, _ = details.split()
+        entries[name] = IndexEntry(mode, blob, top, is_frozen=tag == "S" or tag.islower())
+    return entries
+
+
+def blobs(top: Path, ids: Collection[str]) -> dict[str, bytes]:
+    """Return the content of each blob, as it is stored. No filter runs. Raises SetupError if one is missing."""
+    output, found = io.BytesIO(_git_output(top, ["cat-file", "--batch"], "\n".join(ids).encode())), {}
+    for blob in ids:
+        if not (size := output.readline().rpartition(b" ")[2].strip()).isdigit():
+            raise SetupError(f"the repository in {top} lacks the object {blob}")
+        found[blob] = output.read(int(size) + 1)[:-1]
+    return found
 
 
 def attributes(top: Path, paths: Iterable[str], names: Iterable[str]) -> dict[tuple[str, str], str]:
@@ -50,14 +75,19 @@ def attributes(top: Path, paths: Iterable[str], names: Iterable[str]) -> dict[tu
     return dict(zip(zip(fields[::3], fields[1::3], strict=False), fields[2::3], strict=True))
 
 
-def tracks_file_modes(top: Path) -> bool:
-    """Return whether git notices a change of the executable bit. Raises SetupError if git fails."""
-    return _run_git(top, ["config", "-z", "--type=bool", "--default=true", "core.fileMode"])[0] == "true"
+def is_enabled(top: Path, key: str, *, default: bool) -> bool:
+    """Return whether a setting has any value but false. Raises SetupError if git fails."""
+    value = _run_git(top, ["config", "-z", f"--default={default}", key])[0]
+    return value.lower() not in ("false", "no", "off", "0")
 
 
 def _run_git(
     folder: str | Path, arguments: list[str], stdin: bytes = b"", success: tuple[int, ...] = (0,)
 ) -> list[str]:
+    return os.fsdecode(_git_output(folder, arguments, stdin, success)).split("\0")
+
+
+def _git_output(folder: str | Path, arguments: list[str], stdin: bytes, success: tuple[int, ...] = (0,)) -> bytes:
     env = {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES} | _NO_FETCHING
     command = [*_GIT, "-C", os.path.abspath(folder), *arguments]
     try:
@@ -67,4 +97,4 @@ def _run_git(
         raise SetupError(str(error)) from None
     if result.returncode not in success:
         raise SetupError(result.stderr.decode(errors="replace").partition("\n")[0] or "git failed")
-    return os.fsdecode(result.stdout).split("\0")
+    return result.stdout

@@ -168,7 +168,7 @@ def _write_files(listing: Listing, top: Path, workspace: Workspace, replaced: Ma
 
 
 def _check_size(listing: Listing, files: dict[str, TrackedFile]) -> None:
-    sizes = (os.lstat(listing.repository.top / name).st_size for name in files)
+    sizes = (os.lstat(listing.repository.top / name).st_size for name in files if files[name].stored is None)
     if len(files) > trees.MAX_ENTRIES or sum(sizes) > trees.MAX_COPY_BYTES:
         limits = f"{trees.MAX_ENTRIES:,} files or {trees.MAX_COPY_BYTES // 2**30} GiB"
         raise InvalidInput(f"install: {display_path(listing.root)} is over the limit of {limits}", path=("install",))

@@ -12,8 +12,8 @@ from typing import Any
 from dryrig.agents.arguments import file_in_the_way
 from dryrig.agents.world import git_objects
 from dryrig.agents.world.git import GitState, Remote, is_git_path
-from dryrig.agents.world.git_ignore import ignored_paths, inherited_rules
 from dryrig.agents.world.git_objects import Blob, ObjectStore
+from dryrig.agents.world.git_rules import ignored_paths, inherited_rules
 from dryrig.core.errors import InvalidInput, SetupError
 from dryrig.sandbox import trees
 from dryrig.sandbox.workspace import Workspace
@@ -140,7 +140,7 @@ class _Repository:
             rules[".git/info/exclude"] = self._excludes.encode()
         if not rules or not files:
             return set()
-        return ignored_paths(files, rules, workspace.scratch / "ignore-rules", workspace.source)
+        return ignored_paths(files, rules, workspace.source)
 
     def _is_executable(self, path: str) -> bool:
         entry = self._entries.get(path)

@@ -26,12 +26,14 @@ from dryrig.agents.personal_settings import personal_files
 from dryrig.agents.registry import DEFAULT_CLI, profile_for
 from dryrig.agents.sources import is_remote
 from dryrig.agents.sources.unpacker import MAX_FILES, Unpacker
+from dryrig.agents.world.git_rules import SENT_RULES
 from dryrig.cases.target_sections import COMMAND_ARGUMENTS, PATH_ARGUMENTS, resolve_source
 from dryrig.checks.evidence.causes import listed
 from dryrig.config import Config
 from dryrig.core.errors import InvalidInput, SetupError
 from dryrig.files.documents import display_path
 from dryrig.files.git import ls_files
+from dryrig.runner.inputs.reader import ignore_rules
 from dryrig.sandbox.mounts import contains_home, is_system
 
 MAX_BYTES = 256 * 2**20
@@ -53,6 +55,8 @@ class Packer:
         self._left_out: set[str] = set()
         # What git tracks of the plugins to install, by the path of the file that tells the workers.
         self._indexes: dict[str, dict[str, TrackedFile]] = {}
+        # The ignore rules that a project inherits, likewise.
+        self._rules: dict[str, str] = {}
         self._installed: set[tuple[str, str]] = set()
         self._bytes = 0
         self._cwd = os.path.realpath(".")
@@ -79,6 +83,7 @@ class Packer:
                 self._add_scripts(json.dumps(value, default=str, ensure_ascii=False), here)
         if arguments.get("install"):
             self._add_installed(resolved)
+        self._rules |= {f"{path}/{SENT_RULES}": rules for path, rules in ignore_rules(arguments, folder).items()}
         return resolved
 
     @property
@@ -106,6 +111,7 @@ class Packer:
                 except OSError as error:
                     raise SetupError(f"cannot send {display_path(path)} to the workers: {error.strerror}") from None
         contents |= {path: (json.dumps(files).encode(), False) for path, files in self._indexes.items()}
+        contents |= {path: (rules.encode(), False) for path, rules in self._rules.items()}
         contents[f"{root if config.file else ''}/dryrig.toml"] = self._worker_config(root).encode(), False
         return zlib.compress(pickle.dumps((contents, self._cwd)), 1)
 

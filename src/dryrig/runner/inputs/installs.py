@@ -7,6 +7,7 @@ from pathlib import Path
 
 from dryrig.agents.registry import profile_for
 from dryrig.runner.inputs.files import FileHasher, FolderHashes, json_safe_name
+from dryrig.runs.hashes import digest
 
 
 def hash_installed(hasher: FileHasher, folder: Path, cli: str) -> FolderHashes:
@@ -22,7 +23,10 @@ def hash_installed(hasher: FileHasher, folder: Path, cli: str) -> FolderHashes:
         relative = os.path.relpath(repository.top / name, real)
         # Packages that git tracks are installed too, though the hash of a folder leaves them out.
         if hasher.is_watched(relative) or "node_modules" in name.split("/"):
-            content = json_safe_name(file.link) if file.link else hasher.hash(repository.top / name)
+            if file.stored is not None:
+                content: str | None = digest(file.stored)
+            else:
+                content = json_safe_name(file.link) if file.link else hasher.hash(repository.top / name)
             if content:
                 hashes[json_safe_name(relative)] = content.removesuffix("+x") + ("+x" if file.executable else "")
                 hashes[json_safe_name(relative)] += f" {file.conversion}" if file.conversion else ""

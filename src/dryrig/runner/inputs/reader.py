@@ -8,13 +8,14 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from dryrig.agents.loader.api import load_plugin
 from dryrig.agents.registry import CLIS, DEFAULT_CLI, profile_for
+from dryrig.agents.world.git_rules import inherited_rules
 from dryrig.cases.case import Case, ExperimentCase, FixtureCase
 from dryrig.cases.target_sections import COMMAND_ARGUMENTS, FOLDER_ARGUMENTS, resolve_source
 from dryrig.config import Config
@@ -118,6 +119,8 @@ class InputReader:
                         installed = self._hash_installed(folder, cli or DEFAULT_CLI)
                         own_name = os.path.relpath(case_file, installed.path)
                         inputs.folders[f"{prefix}.{key}[{index}] as installed"] = installed.without(own_name)
+        if rules := ignore_rules(arguments, here):
+            inputs.settings[f"{prefix}.git: inherited .gitignore"] = digest(list(rules.values()))
         scripts = {}
         if isinstance(transcript := resolve_source(arguments.get("transcript"), here), Path):
             scripts[os.path.relpath(transcript, here)] = hash_file(transcript)
@@ -172,6 +175,17 @@ class InputReader:
         root = self._checkout
         ignored = {name for name in files if self._hasher.is_git_ignored(root, os.path.relpath(here / name, root))}
         return FolderHashes(here, files, frozenset(local | ignored))
+
+
+def ignore_rules(arguments: Mapping[str, Any], here: Path) -> dict[Path, str]:
+    """Return the ignore rules that `git` takes from above each folder that may become the case's workspace."""
+    if arguments.get("git") in (None, False):
+        return {}
+    named = [
+        folder for key in ("cwd", "plugin", "project") for folder in _local_folders(arguments.get(key), here).values()
+    ]
+    folders = named or ([here] if "command" in arguments else [])
+    return {folder: rules for folder in map(Path.resolve, folders) if (rules := inherited_rules(folder))}
 
 
 def installed_version(cli: str) -> str | None:

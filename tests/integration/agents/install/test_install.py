@@ -1,3 +1,4 @@
+import base64
 import json
 import re
 
@@ -18,6 +19,14 @@ def start(plugin, **options):
 
 def script(text):
     return {SCRIPT: f'#!/bin/sh\ncd "$CLAUDE_PLUGIN_ROOT"\n{text}\n'}
+
+
+def on_a_worker(root, monkeypatch):
+    monkeypatch.chdir(root)
+    packer = Packer(find_config(root))
+    packer.add({"plugin": "plugins/demo", "install": True}, root)
+    (worker := root.with_name(f"{root.name}-worker")).mkdir()
+    return unpack(packer.packed(), worker) / "plugins/demo"
 
 
 def notes(trace):
@@ -89,6 +98,31 @@ def test_a_file_in_lfs_arrives_as_its_pointer(tmp_path):
     trace = start(repository(tmp_path, DEMO | script("cat model.bin") | files))
     assert trace.hooks[0].stdout.endswith("\nsize 7\n")
     assert "Git LFS: model.bin" in notes(trace)
+
+
+CRLF, COMMIT = "printf 'a\\r\\n' >f; touch -t 202001010000 f", "git add -A; git commit -qm x"
+AUTHORS = {
+    "CRLF before text=auto": f"{CRLF}; {COMMIT}; echo 'f text=auto' >.gitattributes; git add .gitattributes",
+    "CRLF before eol=lf": f"{CRLF}; {COMMIT}; echo 'f eol=lf' >.gitattributes; git add .gitattributes",
+    "CRLF after eol=lf": f"echo 'f eol=lf' >.gitattributes; {CRLF}; {COMMIT}",
+    "eol=crlf": f"echo 'f eol=crlf' >.gitattributes; echo a >f; {COMMIT}",
+    "autocrlf": f"git config core.autocrlf input; {CRLF}; {COMMIT}",
+    "own attributes": f"echo a >f; echo >.gitattributes; {COMMIT}; echo 'f eol=crlf' >../../.git/info/attributes",
+    "skip-worktree": f"echo a >f; {COMMIT}; git update-index --skip-worktree f; echo mine >f",
+    "assume-unchanged": f"echo a >f; {COMMIT}; git update-index --assume-unchanged f; rm f",
+    "no links": f"echo a >g; ln -s g f; {COMMIT}; git config core.symlinks false; rm f; git checkout f",
+    "encrypted": f"git config filter.x.clean base64; echo 'f filter=x' >.gitattributes; echo a >f; {COMMIT}",
+}
+
+
+@pytest.mark.parametrize("author", AUTHORS)
+def test_a_file_arrives_as_in_a_real_clone_here_and_on_a_worker(tmp_path, monkeypatch, author):
+    plugin = repository(tmp_path / "repo", DEMO | script("base64 <f"))
+    git(plugin, "-c", f"alias.prepare=!cd plugins/demo; {AUTHORS[author]}", "prepare")
+    found = [start(folder).stdout for folder in (plugin, on_a_worker(tmp_path / "repo", monkeypatch))]
+    git(plugin, "commit", "--allow-empty", "-qam", "More")
+    git(tmp_path, "clone", "-q", "repo", "clone")
+    assert [base64.b64decode(text) for text in found] == [(tmp_path / "clone/plugins/demo/f").read_bytes()] * 2
 
 
 def test_a_submodule_arrives_only_under_claude_code(tmp_path):
@@ -221,9 +255,4 @@ def test_resuming_notices_that_a_file_left_git(suite):
 
 def test_a_worker_installs_the_same_files(suite, monkeypatch):
     write(suite, script("pwd; ls") | {"plugins/demo/untracked": ""})
-    monkeypatch.chdir(suite)
-    packer = Packer(find_config(suite))
-    packer.add({"plugin": "plugins/demo", "install": True}, suite)
-    (worker := suite.with_name(f"{suite.name}-worker")).mkdir()
-    copy = unpack(packer.packed(), worker)
-    assert start(copy / "plugins/demo").hooks[0].stdout == start(suite / "plugins/demo").hooks[0].stdout
+    assert start(on_a_worker(suite, monkeypatch)).hooks[0].stdout == start(suite / "plugins/demo").hooks[0].stdout

@@ -8,7 +8,9 @@ import pytest
 
 from dryrig import checks, load_plugin, run_agent, run_guard, run_hook
 from dryrig.agents.registry import CLIS
+from dryrig.config import find_config
 from dryrig.core.errors import InvalidInput
+from dryrig.runner.dask.snapshot import Packer, unpack
 from dryrig.sandbox import copies
 from support import bash, dryrig, hooks, write
 from support.sandbox import both_ways
@@ -148,6 +150,20 @@ def test_the_authors_repository_is_replaced_and_never_touched(sandboxed, is_larg
     assert output(script, git, sandboxed, cwd=folder) == expected
     assert output("git rev-parse 2>/dev/null || ls keep", False, sandboxed, cwd=folder) == ["keep"]
     assert content(tmp_path) == before
+
+
+def test_the_ignore_rules_above_a_project_apply_on_a_worker_and_count_for_resuming(tmp_path, monkeypatch):
+    hook = {"command": 'test -z "$(git ls-files dist)" || exit 2', "event": "Stop", "cwd": "apps/web", "git": True}
+    case = {"id": "ignored", "hook": hook, "checks": ["allowed"]}
+    files = {".gitignore": "apps/*/dist/", "apps/web/dist/out": "", "apps/web/a": "", "a.dryrig.yaml": case}
+    monkeypatch.chdir(root := own_repository(tmp_path / "own", files))
+    packer = Packer(find_config(root))
+    packer.add(hook, root)
+    (worker := tmp_path / "worker").mkdir()
+    assert output("git check-ignore dist/new", True, cwd=unpack(packer.packed(), worker) / "apps/web") == ["dist/new"]
+    assert dryrig("run", cwd=root).returncode == 0
+    write(root, {".gitignore": "apps/*/other/"})
+    assert dryrig("run", "--resume", "latest", cwd=root).returncode == 1
 
 
 def test_building_runs_nothing_of_the_project_or_the_user(tmp_path, monkeypatch):
