@@ -197,7 +197,7 @@ class Repository:
 
     def _stored(self, names: list[str]) -> dict[str, bytes]:
         """Return the bytes that git has for these files, some of which may be in submodules."""
-        entries, blobs = {name: self._entries[name] for name in names}, {}
+        entries, blobs = {name: self._entries[name] for name in names}, dict[str, bytes]()
         for top in {entry.top for entry in entries.values()}:
             blobs |= git.blobs(top, {entry.blob for entry in entries.values() if entry.top == top})
         return {name: blobs[entry.blob] for name, entry in entries.items()}
