@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import os
 import posixpath
-import textwrap
 import warnings
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Protocol, Self, TypeVar, cast
@@ -24,17 +23,17 @@ from dryrig.core.events import (
     HookFiring,
     ModelRequest,
     ProgramCall,
-    Reply,
-    SentEvent,
     Session,
     SubagentStart,
     ToolCall,
 )
+from dryrig.core.expectations import failure_message, setup_warnings
 from dryrig.core.home_record import HomeRecord, home_path, is_in_home
 from dryrig.core.outcomes import CheckResult
 from dryrig.core.secrets.redactor import Redactor
+from dryrig.core.subtraces import fields_of_subagent, fields_of_turn
 from dryrig.core.text import count, printable
-from dryrig.core.turns import TurnNumber, events_of_turn, files_after, turn_index, turn_starts
+from dryrig.core.turns import TurnNumber, turn_index, turn_starts
 
 TRACE_FORMAT = 1
 # The name of the result for a call that a fake had no answer for.
@@ -309,36 +308,8 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             MissingEvidence: If tool calls were not recorded.
         """
         self.require("tools")
-        return [self._subtrace(start) for start in self.of_type(SubagentStart) if name in (None, start.agent)]
-
-    def _subtrace(self, start: SubagentStart) -> Trace:
-        agent_ids = {start.agent_id}
-        for other in self.of_type(SubagentStart):
-            if other.parent_id in agent_ids:
-                agent_ids.add(other.agent_id)
-        events = (event for event in self.events if isinstance(event, Session) or event.agent_id in agent_ids)
-        whole_run = dict.fromkeys(("files", "egress", "programs"), "they are known only for the run as a whole")
-        unobserved = whole_run | self.unobserved
-        if any(agent_ids.intersection(firing.maybe_inside) for firing in self.of_type(HookFiring)):
-            unobserved["hooks"] = "agents ran side by side, and the CLI does not say in which one a hook fired"
-        replies = [event.text for event in self.of_type(Reply) if event.agent_id == start.agent_id]
-        return Trace(
-            target="subagent",
-            cli=self.cli,
-            observed=tuple(name for name in self.observed if name not in unobserved),
-            unobserved=unobserved,
-            agent_id=start.agent_id,
-            events=tuple(event for event in events if event is not start),
-            final_text=replies[-1] if replies else "",
-            confined=self.confined,
-            scripted=self.scripted,
-            declared_hooks=self.declared_hooks,
-            cwd=self.cwd,
-            hook_events=self.hook_events,
-            not_loaded=self.not_loaded,
-            limits=self.limits,
-            unplayed=self.unplayed,
-        )
+        starts = (start for start in self.of_type(SubagentStart) if name in (None, start.agent))
+        return [Trace(**fields_of_subagent(self, start)) for start in starts]
 
     @functools.cached_property
     def turn_count(self) -> int:
@@ -367,29 +338,8 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             raise MissingEvidence(f"there is no turn {number}: the run has {count(total, 'turn')}")
         if total == 1:
             return self
-        index %= total
-        turn, sent = events_of_turn(self.events, index, self.duration_ms), self.of_type(SentEvent)[: index + 1]
-        whole_only = ["egress"] if sent else ["egress", "files"]
-        if sent and index < total - 1 and "output" in self.observed:
-            whole_only.append("output")
-        unobserved = dict.fromkeys(whole_only, "they are known only for the run as a whole") | self.unobserved
-        home = None
-        if sent:
-            turn.events.extend(files_after(sent, self.of_type(FileState), in_home=False))
-            home = self.home and replace(self.home, files=tuple(files_after(sent, self.home.files, in_home=True)))
-        replies = [event.text for event in turn.events if isinstance(event, Reply) and event.agent_id is None]
-        return replace(
-            self,
-            observed=tuple(name for name in self.observed if name not in unobserved),
-            unobserved=unobserved,
-            events=tuple(turn.events),
-            earlier=(*self.earlier, *turn.previous),
-            final_text=self.final_text if index == total - 1 else "".join(replies[-1:]),
-            usage=Usage(),
-            duration_ms=turn.duration_ms,
-            home=home,
-            home_written=sent[-1].home_written if sent else (),
-        ).with_secrets(vars(self).get("secrets", frozenset()))
+        turn = replace(self, usage=Usage(), **fields_of_turn(self, index % total))
+        return turn.with_secrets(vars(self).get("secrets", frozenset()))
 
     def score(self, *checks: Evaluable) -> list[CheckResult]:
         """Evaluate checks without raising on a failure.
@@ -434,21 +384,10 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             InvalidInput: If there is no check, or an argument is not a check.
         """
         __tracebackhide__ = True
-        results = self.score(*checks)
-        unmet = [result for result in results if result.outcome != "pass"]
-        if self.not_loaded and not unmet:
-            left_out = "\n".join(["part of the set-up did not load:", *self.not_loaded])
-            warnings.warn(printable(self._masked(left_out)), stacklevel=2)
-        failed_mods = [firing for firing in self.of_type(HookFiring) if firing.kind == "mod" and firing.effect.crash]
-        if failed_mods and not unmet:
-            failure = f"the mod {failed_mods[0].command} failed: {failed_mods[0].effect.crash}"
-            warnings.warn(printable(self._masked(failure)), stacklevel=2)
-        if unmet:
-            lines = [f"{len(unmet)} of {len(results)} checks did not pass"]
-            for result in unmet:
-                lines += [f"{result.outcome.upper()} {result.name}", textwrap.indent(result.message, "  ")]
-            lines += [f"note: {note}" for note in self.notes]
-            raise AssertionError(printable(self._masked("\n".join(lines))))
+        if failure := failure_message(self.score(*checks), self.notes):
+            raise AssertionError(printable(self._masked(failure)))
+        for warning in setup_warnings(self):
+            warnings.warn(printable(self._masked(warning)), stacklevel=2)
 
     def with_secrets(self, secrets: frozenset[str]) -> Self:
         """Attach secrets to mask in messages, and return this trace. They are not a field, so are never saved."""
