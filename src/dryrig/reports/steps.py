@@ -198,6 +198,10 @@ def _hook_effects(firing: events.HookFiring, delivery: HookDelivery | None, trac
     if effect.user_text:
         yield f"the user is shown {quote(effect.user_text, 80)}"
     yield from filter(None, (effect.crash, *effect.lost))
+    # A hook that carries on after an error of its own often says so only here.
+    stderr = (firing.stderr or "").strip()
+    if not effect.crash and not effect.lost and stderr not in f"{text}\n{effect.user_text}":
+        yield f"stderr {quote(stderr, 160)}"
     if is_unobserved(firing):
         yield "its output was not observed"
 

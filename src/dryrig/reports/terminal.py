@@ -34,14 +34,17 @@ def terminal_report(run: RunResult, width: int, timelines: Mapping[str, Sequence
     passed = [case for case in run.cases if case.outcome == "pass" and (len(run.cases) <= _MAX_LISTED or case.rates)]
     unmet = [case for case in run.cases if case.outcome != "pass"]
     explained = [case for case in unmet if case.outcome != "skipped" or _has_measurements(case)]
-    # All cases of a plugin carry the same notes about it, so each note is shown once.
+    # All cases of a plugin carry the same notes about it, so each note is shown once: by a failure, if it can be.
     shown_notes: set[str] = set()
+    notes_of = {}
+    for case in (*explained, *passed):
+        notes_of[case.id] = tuple(note for note in case.notes if note not in shown_notes)
+        shown_notes.update(case.notes)
     for case in (*passed, *explained):
         if case.outcome != "pass":
             yield ""
-        yield from case_lines(replace(case, notes=tuple(note for note in case.notes if note not in shown_notes)), width)
+        yield from case_lines(replace(case, notes=notes_of[case.id]), width)
         yield from (f"  {line}" for line in timelines.get(case.id, ()))
-        shown_notes.update(case.notes)
     if clis := side_by_side(run, "Side by side", check_prefix="  "):
         yield from ("", *text_lines(clis, width, align_left=True))
     yield ""

@@ -88,3 +88,14 @@ def test_no_text_of_a_random_trace_controls_the_terminal_or_adds_a_line():
         assert len("\n".join(short).splitlines()) == len(short) <= 6
         assert not {"\x1b", "\r"} & {*full, *"".join(short)}
         assert "\nPASS" not in full
+
+
+def test_the_timeline_shows_stderr_that_nothing_else_does():
+    def line(**effect):
+        firing = events.HookFiring(
+            event="Stop", command="x", stderr="lib is missing\n", effect=events.HookEffect(**effect)
+        )
+        return timeline(trace_of(firing))
+
+    assert 'stderr "lib is missing"' in line(model_text="reminder")
+    assert line(model_text="lib is missing").count("lib is missing") == 1

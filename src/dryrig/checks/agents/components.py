@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import KW_ONLY
 
 from dryrig.checks.agents.requests import own_requests
-from dryrig.checks.evidence.causes import describe_call, listed, names
+from dryrig.checks.evidence.causes import describe_call, listed, names, unsent_prompts
 from dryrig.checks.framework.base import Assessment, Check, Name, Text, pattern_of, show
 from dryrig.core.events import Session, SkillLoad
 from dryrig.core.text import quote
@@ -68,9 +68,9 @@ class SkillResolved(Check, key="skill_resolved"):
         met = bool(loads) or any(call.status == "ok" and call.input.get("skill") == self.name for call in calls)
         guess = _with_plugin_prefix(self.name, loaded)
         advice = f"did you mean {guess}?" if guess else "script a Skill call, or send /NAME as the prompt"
-        cause = listed(describe_call(call) for call in calls if call.status != "ok") or advice
+        cause = listed([*(describe_call(call) for call in calls if call.status != "ok"), *unsent_prompts(trace)])
         note = _INFERRED if loads and all(load.inferred for load in loads) else ""
-        return Assessment(met, f"loaded: {names(loaded)}", cause, note)
+        return Assessment(met, f"loaded: {names(loaded)}", cause or advice, note)
 
 
 class McpConnected(Check, key="mcp_connected"):

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import pairwise
 
-from dryrig.core.events import HookFiring, HookSkip, ToolCall
+from dryrig.core.events import HookFiring, HookSkip, ModelRequest, Prompt, Reply, ToolCall
 from dryrig.core.text import quote, shorten
 from dryrig.core.trace import Trace
+
+# A CLI asks about some calls, such as a write in its own folder, even if their tool is allowed.
+APPROVAL_HINT = "is it in allowed_tools? If so, it may need on_permission: allow"
 
 _STATUS_PHRASES = {
     "ok": "ran",
@@ -58,12 +62,23 @@ def skipped_hooks(trace: Trace) -> list[str]:
 
 def call_problems(trace: Trace) -> list[str]:
     return [
-        describe_call(call) + ("; is it in allowed_tools?" if call.status == "denied" else "")
+        describe_call(call) + (f"; {APPROVAL_HINT}" if call.status == "denied" else "")
         for call in trace.of_type(ToolCall)
         if call.status != "ok"
     ]
 
 
+def unsent_prompts(trace: Trace) -> list[str]:
+    """Return a sentence for each prompt that the CLI answered itself, as it does a command that fails to expand."""
+    steps = [event for event in trace.events if isinstance(event, Prompt | ModelRequest | Reply)]
+    return [
+        f"the CLI answered {quote(prompt.text, 60)} without asking the model: {quote(reply.text, 400)}"
+        for prompt, reply in pairwise(steps)
+        if isinstance(prompt, Prompt) and isinstance(reply, Reply)
+    ]
+
+
 def likely_cause(trace: Trace) -> str:
     """Return everything in the run that its author probably did not intend."""
-    return listed([*skipped_hooks(trace), *hook_problems(trace.of_type(HookFiring)), *call_problems(trace)])
+    hooks = [*skipped_hooks(trace), *hook_problems(trace.of_type(HookFiring))]
+    return listed([*unsent_prompts(trace), *hooks, *call_problems(trace)])
