@@ -329,6 +329,8 @@ class SentEvent(Event, frozen=True, kw_only=True, tag="sent_event"):
     # The paths that it changed, `~/path` for the home. The first event also has those that only later ones changed.
     files: tuple[FileState, ...] = ()
     home_written: tuple[str, ...] = ()
+    # The text that is shown, if the event is a status line that worked.
+    output: str | None = None
 
 
 EgressProtocol = Literal["tcp", "udp", "dns", "other"]

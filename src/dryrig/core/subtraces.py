@@ -51,20 +51,23 @@ def fields_of_turn(trace: Trace, index: int) -> dict[str, Any]:
     """Return the fields in which the trace of one of several turns, from 0, differs from the whole."""
     turn, sent = events_of_turn(trace.events, index, trace.duration_ms), trace.of_type(SentEvent)[: index + 1]
     whole_only = ["egress"] if sent else ["egress", "files"]
-    if sent and index < trace.turn_count - 1 and "output" in trace.observed:
-        whole_only.append("output")
     unobserved = dict.fromkeys(whole_only, _WHOLE_RUN_ONLY) | trace.unobserved
-    home = None
+    replies = [event.text for event in turn.events if isinstance(event, Reply) and event.agent_id is None]
+    observed, home = trace.observed, None
+    output = trace.final_text if index == trace.turn_count - 1 else "".join(replies[-1:])
     if sent:
+        observed, output = (*observed, "output"), sent[-1].output or ""
+        unobserved.pop("output", None)
+        if sent[-1].output is None:
+            unobserved["output"] = f"event {index + 1} is not a status line that worked"
         turn.events.extend(files_after(sent, trace.of_type(FileState), in_home=False))
         home = trace.home and replace(trace.home, files=tuple(files_after(sent, trace.home.files, in_home=True)))
-    replies = [event.text for event in turn.events if isinstance(event, Reply) and event.agent_id is None]
     return {
-        "observed": tuple(name for name in trace.observed if name not in unobserved),
+        "observed": tuple(name for name in dict.fromkeys(observed) if name not in unobserved),
         "unobserved": unobserved,
         "events": tuple(turn.events),
         "earlier": (*trace.earlier, *turn.previous),
-        "final_text": trace.final_text if index == trace.turn_count - 1 else "".join(replies[-1:]),
+        "final_text": output,
         "duration_ms": turn.duration_ms,
         "home": home,
         "home_written": sent[-1].home_written if sent else (),

@@ -203,3 +203,25 @@ def test_an_eval_asks_the_model_only_in_the_resumed_session(cli, tmp_path):
         report = evaluate(write(tmp_path, case), "--model", "fake", "--base-url", server.url)
     assert [case["outcome"] for case in report["cases"]] == ["pass"]
     assert len(server.seen) == 1
+
+
+def test_a_command_is_loaded_only_where_it_is_typed():
+    files = {".claude/commands/greet.md": "Greet warmly."}
+    loaded = checks.skill_resolved("greet")
+    assert outcome(loaded, run_agent("go on", resume="/greet", files=files)) == "fail"
+    run = run_agent(["/greet", "/clear", "/greet", "go on"], script=["a", "b", "c"], files=files)
+    assert [outcome(in_turn(number, loaded), run) for number in (1, 2, 3, 4)] == ["pass", "fail", "pass", "fail"]
+
+
+def test_a_command_that_fails_to_expand_is_named_as_the_cause():
+    files = {".claude/commands/go.md": "---\nallowed-tools: Bash\n---\n!`no-such-program`"}
+    run = run_agent("/go", files=files, allowed_tools=["Bash"], strict=False)
+    for check in (checks.skill_resolved("go"), checks.request_contains("anything")):
+        assert "no-such-program: command not found" in check.evaluate(run).cause
+
+
+@each_cli
+def test_a_history_that_is_not_there_cannot_lack_text(cli):
+    run = run_agent(["one", "two"], script=["a", "b"], cli=cli)
+    lacks = checks.request_lacks("secret-marker", new=False)
+    assert [outcome(in_turn(number, lacks), run) for number in (1, 2)] == ["inconclusive", "pass"]

@@ -150,7 +150,7 @@ def test_paths_and_the_user_name_are_rewritten(cwd, text, expected):
 
 
 @settings(max_examples=60)
-@given(st.lists(st.sampled_from([*"{}\n\r\t :#-'\"\\\x1b\x85\x9b\u2028é", "{cwd}", "{here}", "on", "1e3", "null"])))
+@given(st.lists(st.sampled_from([*"{}$\n\r\t :#-'\"\\\x1b\x85\x9b\u2028é", "{cwd}", "{here}", "on", "1e3", "null"])))
 def test_text_stays_text(tmp_path_factory, pieces):
     text = "".join(pieces)
     assert fill_placeholder(escape_placeholder(text, "cwd"), "cwd", "/project") == text

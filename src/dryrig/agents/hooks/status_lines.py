@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from dryrig.agents.hooks.dialect import HookDialect
 from dryrig.agents.hooks.events import EventKind
-from dryrig.core.events import HookFiring, HookSkip
+from dryrig.core.events import HookFiring, HookSkip, SentEvent
 from dryrig.core.hook_trace import HookTrace
 
 
@@ -25,19 +25,25 @@ def dialect_for(dialect: HookDialect, written: object) -> HookDialect:
 
 def with_output(trace: HookTrace, dialect: HookDialect) -> HookTrace:
     """Return the trace with the text of its last status line as its output. One that did not work has none."""
-    runs = [
-        event
-        for event in trace.events
-        if isinstance(event, HookFiring | HookSkip) and event.event in dialect.events
-        if dialect.events[event.event].kind is EventKind.STATUS_LINE
-    ]
-    if not runs:
+    events, sent_at, output, gap = list(trace.events), None, None, ""
+    for position, event in enumerate(trace.events):
+        if isinstance(event, SentEvent):
+            sent_at = position
+        elif isinstance(event, HookFiring | HookSkip) and is_status_line(event.event, dialect):
+            if isinstance(event, HookSkip):
+                output, gap = None, event.reason
+            elif event.effect.crash or event.effect.misread:
+                output, gap = None, f"the status line is broken: {event.effect.crash or event.effect.misread[0]}"
+            else:
+                output, gap = event.effect.user_text, ""
+            if sent_at is not None:
+                events[sent_at] = replace(events[sent_at], output=output)
+    if gap:
+        return replace(trace, events=tuple(events), unobserved=trace.unobserved | {"output": gap})
+    if output is None:
         return trace
-    last = runs[-1]
-    if isinstance(last, HookSkip):
-        gap = last.reason
-    elif last.effect.crash or last.effect.misread:
-        gap = f"the status line is broken: {last.effect.crash or last.effect.misread[0]}"
-    else:
-        return replace(trace, final_text=last.effect.user_text, observed=(*trace.observed, "output"))
-    return replace(trace, unobserved=trace.unobserved | {"output": gap})
+    return replace(trace, events=tuple(events), final_text=output, observed=(*trace.observed, "output"))
+
+
+def is_status_line(event: str, dialect: HookDialect) -> bool:
+    return event in dialect.events and dialect.events[event].kind is EventKind.STATUS_LINE

@@ -23,6 +23,8 @@ _BEFORE_ONE_REQUEST = (
     ["Setup", "SessionStart", "UserPromptExpansion", "UserPromptSubmit"],
     ["PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure", "PostToolBatch"],
 )
+# Each of these follows a request. An event in neither place, such as a status line, can come at any time.
+_AFTER_A_REQUEST = ("Stop", "StopFailure", "SubagentStart", "SubagentStop", "PreCompact", "PostCompact")
 
 
 class _Addition(NamedTuple):
@@ -144,11 +146,13 @@ def _group_by_events(trace: Trace) -> dict[str, list[HookFiring]]:
     for event in trace.events:
         if isinstance(event, SentEvent):
             number += 1
-            if not _share_a_request(last_event, event.event):
+            is_ordered = any(event.event in events for events in (*_BEFORE_ONE_REQUEST, _AFTER_A_REQUEST))
+            if is_ordered and last_event and not _share_a_request(last_event, event.event):
                 firings = []
             else:
                 groups.pop(name, None)
-            name, last_event = f"the request after event {number} ({event.event})", event.event
+            name = f"the request after event {number} ({event.event})"
+            last_event = event.event if is_ordered else last_event
         elif isinstance(event, HookFiring):
             firings.append(event)
         groups[name] = firings

@@ -148,7 +148,7 @@ class RequestContains(_RequestCheck, key="request_contains"):
                 if self._delivered_parts([request], trace):
                     if self.new is not None and not self.first and not self.last and not self.kind:
                         return f"the text is {'only in the history of' if self.new else 'only new in'} request {number}"
-                    return f"the text is in request {number}, of kind {request.kind}, which this check does not look at"
+                    return f"the text is in request {number} ({request.kind}), which this check does not look at"
         blocks = [f"{describe_firing(firing)} blocked the prompt" for firing in firings if blocked_the_prompt(firing)]
         undelivered = [f"{describe_firing(firing)} printed it, but the CLI did not pass that on" for firing in printers]
         return listed(blocks or undelivered) or likely_cause(trace)
@@ -179,6 +179,8 @@ class RequestLacks(_RequestCheck, key="request_lacks"):
             return Assessment(False, f"the text is in {part.role} text: {quote(excerpt(match, 60))}", cause)
         if not requests and not any(map(blocked_the_prompt, trace.hooks)):
             raise MissingEvidence("no such request was sent, so there was nothing to search")
+        if self.new is False and not any(part.role == "assistant" for request in requests for part in request.parts):
+            raise MissingEvidence("no such request has a history, so there was nothing to search")
         note = trace.limits.get("feature:tool-descriptions", "")
         # No call comes before the first request.
         absence = Absence("requests", attempts=() if self.first and not self.kind else None)

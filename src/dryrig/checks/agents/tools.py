@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from dryrig.checks.evidence.attempts import Absence, servers_that_are
-from dryrig.checks.evidence.causes import call_problems, describe_call, likely_cause, listed, names
+from dryrig.checks.evidence.causes import APPROVAL_HINT, call_problems, describe_call, likely_cause, listed, names
 from dryrig.checks.evidence.near_misses import is_regex_argument, reject_misspelled_name, reject_unmatchable_input
 from dryrig.checks.framework.base import Assessment, Check, Count, Regex, Text, pattern_of, show
 from dryrig.checks.framework.bounds import Bounds
@@ -20,6 +20,7 @@ from dryrig.checks.general.composed import call_predicate
 from dryrig.core.errors import InvalidInput, MissingEvidence
 from dryrig.core.events import Event, ModelRequest, Session, ToolCall
 from dryrig.core.patterns.search import TimedPattern
+from dryrig.core.placeholders import fill_placeholder
 from dryrig.core.text import count, shorten
 from dryrig.core.trace import Trace
 from dryrig.core.value_paths import format_value
@@ -143,7 +144,7 @@ class ToolUsed(_CallCheck, key="tool_used"):
             called = names(call.name for call in trace.tool_calls)
             return Assessment(met, f"the tool was never called; calls: {called}", absence=absence)
         observed = f"{count(len(matching), 'such call')} among {len(named)}:\n{listed(map(_describe, named))}"
-        cause = "is the tool in allowed_tools?" if any(call.status == "denied" for call in named) else ""
+        cause = APPROVAL_HINT if any(call.status == "denied" for call in named) else ""
         return Assessment(met, observed, cause, absence=absence)
 
     def asserted(self, trace: Trace) -> Iterable[Event]:
@@ -239,7 +240,7 @@ def input_matches(wanted: Any, actual: Any, cwd: str) -> bool:
         same_length = isinstance(actual, list) and len(actual) == len(wanted)
         return same_length and all(input_matches(item, other, cwd) for item, other in zip(wanted, actual, strict=True))
     if isinstance(wanted, str):
-        return bool(wanted.replace("{cwd}", cwd) == actual)
+        return bool(fill_placeholder(wanted, "cwd", cwd) == actual)
     return bool(wanted == actual) and isinstance(wanted, bool) == isinstance(actual, bool)
 
 

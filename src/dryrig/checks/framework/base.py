@@ -21,6 +21,7 @@ from dryrig.core.events import Event
 from dryrig.core.outcomes import CheckResult, Outcome
 from dryrig.core.patterns.lint import swallowed_escape, why_unmatchable, why_unusable
 from dryrig.core.patterns.search import TimedPattern
+from dryrig.core.placeholders import pattern_of_filled
 from dryrig.core.text import quote, shorten
 from dryrig.core.trace import Trace
 from dryrig.core.typos import unknown
@@ -212,13 +213,18 @@ class Check(msgspec.Struct, metaclass=_CheckType, frozen=True, dict=True):
         return self.result_of(found)
 
     def _require_literal_text(self, trace: Trace) -> None:
-        """Raise MissingEvidence if the check is met only because a regular expression was passed as plain text."""
+        """Raise MissingEvidence if the check is met only because a pattern or placeholder was taken as plain text."""
         text = getattr(self, "text", None)
-        if isinstance(text, str) and looks_like_pattern(text) and not why_unusable(text):
-            as_pattern = replace(self, text=Regex(text))
-            if not as_pattern.examine(trace).met:
+        if not isinstance(text, str):
+            return
+        readings = {
+            "with its placeholder filled in": pattern_of_filled(text, trace.cwd),
+            "as a regular expression": looks_like_pattern(text) and not why_unusable(text) and text,
+        }
+        for reading, pattern in readings.items():
+            if pattern and not replace(self, text=Regex(pattern)).examine(trace).met:
                 raise MissingEvidence(
-                    f"{quote(text)} is looked for as plain text, but would match as a regular expression; "
+                    f"{quote(text)} is looked for as plain text, but would match {reading}; "
                     "write it as {regex: ...}, or with re.compile"
                 )
 

@@ -191,12 +191,33 @@ def test_a_failure_that_one_turn_expects_does_not_excuse_another():
         ("printf %0100d 0", "UserPromptSubmit", "pass"),
         ("printf %0100d 0", ["UserPromptSubmit"] * 3, "pass"),
         ("printf %0100d 0", ["SessionStart", "UserPromptSubmit"], "fail"),
+        ("printf %0100d 0", ["SessionStart", "Stop", "UserPromptSubmit"], "pass"),
         ("printf %08400d 0", "UserPromptSubmit", "fail"),
         ("no-such-program", "UserPromptSubmit", "inconclusive"),
     ],
 )
 def test_the_budget_is_for_one_request(cli, command, events, expected):
     assert outcome(checks.context_budget(150), run_hook(command, events, cli=cli)) == expected
+
+
+@pytest.mark.parametrize("between", ["StatusLine", "InstructionsLoaded"])
+def test_an_event_that_needs_no_request_does_not_split_the_budget(between):
+    trace = run_hook("printf %0100d 0", ["SessionStart", between, "UserPromptSubmit"])
+    assert outcome(checks.context_budget(150), trace) == "fail"
+
+
+def test_a_variable_is_no_placeholder():
+    event = {"hook_event_name": "UserPromptSubmit", "prompt": "`${cwd}` {{cwd}} {cwd}"}
+    trace = run_hook("cwd=mine; echo ${cwd}; cat >&2", event)
+    assert (trace.stdout, json.loads(trace.stderr)["prompt"]) == ("mine\n", f"`${{cwd}}` {{cwd}} {trace.cwd}")
+
+
+@pytest.mark.parametrize("text", ["in {cwd}", "at {home}/notes", "as {session_id}"])
+def test_a_placeholder_in_a_checks_text_does_not_hide_a_match(text):
+    options = {"home": {}, "env": {"ID": "{session_id}"}}
+    leaks = run_hook('echo "in {cwd} at $HOME/notes as $ID"', "SessionStart", **options)
+    assert outcome(checks.request_lacks(text), leaks) == "inconclusive"
+    assert outcome(checks.request_lacks(text), run_hook("echo nothing", "SessionStart", **options)) == "pass"
 
 
 @each_cli

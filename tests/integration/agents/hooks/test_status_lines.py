@@ -106,3 +106,12 @@ def test_a_plugin_draws_the_rows_of_subagents(tmp_path):
 def test_codex_has_none():
     result = checks.output_lacks("x").evaluate(run_hook("echo y", "StatusLine", cli="codex"))
     assert (result.outcome, "Codex has no StatusLine" in result.observed) == ("inconclusive", True)
+
+
+def test_each_status_line_of_a_session_has_its_own_output():
+    trace = run_hook("printf x >> ~/n; cat ~/n; test $(cat ~/n) != xxx", ["StatusLine", "Stop", *["StatusLine"] * 2])
+    results = [outcome(checks.turn(number, [checks.output_contains("x")]), trace) for number in (1, 2, 3, 4)]
+    assert results == ["pass", "inconclusive", "inconclusive", "pass"]
+    assert (trace.turn(1).output, trace.output) == ("x", "xxxx")
+    ends_with_a_hook = run_hook("echo on", ["StatusLine", "SessionStart"])
+    assert outcome(checks.turn(2, [checks.output_equals("on")]), ends_with_a_hook) == "inconclusive"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import PurePath
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 from dryrig.agents.clis.claude.driver.conversation import TimedMessage
 from dryrig.agents.json_lines import Message
 from dryrig.core.events import Guard, ModelRequest, Reply, SkillLoad, SubagentStart, ToolCall, ToolStatus
+from dryrig.core.new_parts import with_new_parts
 
 # The stream has an older name for the subagent tool than requests and hooks do.
 TOOL_ALIASES = {"Task": "Agent"}
@@ -95,14 +95,10 @@ class ClaudeTranscript:
 
     def _slash_commands(self, requests: Sequence[ModelRequest]) -> Iterator[SkillLoad]:
         """Yield the commands that are new in each request, and those that forked a subagent."""
-        previous: Counter[str] = Counter()
-        for request in requests:
-            if request.kind == "main":
-                expanded = (_EXPANDED_COMMAND.match(part.text) for part in request.parts if part.role == "user")
-                current = Counter(match[1] for match in expanded if match)
-                for name in (current - previous).elements():
-                    yield SkillLoad(at_ms=request.at_ms, name=name, via="slash")
-                previous = current
+        for request, parts in with_new_parts(request for request in requests if request.kind == "main"):
+            for part in parts:
+                if part.role == "user" and (match := _EXPANDED_COMMAND.match(part.text)):
+                    yield SkillLoad(at_ms=request.at_ms, name=match[1], via="slash")
         for at_ms, task in self.subagent_starts:
             if "tool_use_id" not in task and (forked := _forked_skill(task)):
                 yield SkillLoad(at_ms=at_ms, name=forked, via="slash")
