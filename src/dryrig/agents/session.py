@@ -15,6 +15,7 @@ from dryrig.agents.errors import AgentRunError
 from dryrig.agents.hooks.events import EventKind
 from dryrig.agents.personal_settings import copy_project
 from dryrig.agents.spec import AgentSpec
+from dryrig.agents.world.own_folder import closed_repository_uses
 from dryrig.core.errors import DryrigError, MissingEvidence, SetupError
 from dryrig.core.events import AnyEvent, HookFiring, Session, ToolCall
 from dryrig.core.text import count, shorten
@@ -97,6 +98,7 @@ class AgentSession:
             if spec.plugin:
                 copy_project(Path(spec.plugin), workspace, in_subfolders=True, without=spec.world.replaces)
             spec.world.build(workspace)
+            spec.world.keep_from([spec.case_folder or Path(), *map(Path, spec.plugin_dir)], workspace)
             self._context.path_names |= {workspace.inner_home + path[1:]: path for path in workspace.home.given}
             fakes = self._context.fakes = spec.world.start_fakes(workspace)
             with fakes.paused() if fakes else contextlib.nullcontext():
@@ -187,6 +189,7 @@ class AgentSession:
         faults = self._model.script_faults() if spec.strict and not seen.unplayed else ()
         main_calls = sum(call.agent_id is None for call in _tool_calls(seen))
         home = workspace.home.record()
+        earlier_unplayed = self._earlier.unplayed if self._earlier else ()
         return Trace(
             target="agent",
             cli=spec.cli,
@@ -208,7 +211,7 @@ class AgentSession:
             not_loaded=_unique([*seen.not_loaded, *left_out]),
             notes=_unique([*seen.notes, *self._context.notes, *workspace.notes]),
             limits=self._profile.limits.for_trace() | seen.limits.for_trace(),
-            unplayed=_unique([*(self._earlier.unplayed if self._earlier else ()), *seen.unplayed]),
+            unplayed=_unique([*earlier_unplayed, *seen.unplayed, *closed_repository_uses(workspace)]),
             earlier=carried_over(self._earlier) if self._earlier else (),
             truncated=tuple(sorted({*seen.truncated, *workspace.truncated})),
         )

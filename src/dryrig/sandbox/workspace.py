@@ -77,6 +77,7 @@ class Workspace:
         self.reads: list[str] = []
         # Host folders whose paths must resolve, in the sandbox, to the run's own copy.
         self.aliases: dict[str, str] = {}
+        self.left_out_of_plugins: Sequence[str] = ()
         self.env: dict[str, str] = {}
         self.path_prefix: list[str] = []
         self.cleanup = contextlib.ExitStack()
@@ -291,7 +292,9 @@ class Workspace:
             if content == self.project and self._overlay:
                 mounted: Overlay | None = self.copies.fork(self._overlay)
             else:
-                mounted = self.copies.provide(content, copy, role=f"plugin {tail}", may_mount=content != self.project)
+                is_project, role = content == self.project, f"plugin {tail}"
+                without = () if is_project else self.left_out_of_plugins
+                mounted = self.copies.provide(content, copy, role=role, may_mount=not is_project, without=without)
         if self.sandboxed:
             self.mounts.append(mounted.mount(inner) if mounted else Mount(copy, inner, writable=True))
         self._keep_venv_working(root, inner)

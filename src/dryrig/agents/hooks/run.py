@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -17,7 +19,7 @@ from dryrig.agents.hooks.status_lines import with_output
 from dryrig.agents.plugin import Hook
 from dryrig.agents.registry import profile_for
 from dryrig.agents.world.home import unused_settings
-from dryrig.agents.world.own_folder import branch_note
+from dryrig.agents.world.own_folder import branch_note, closed_repository_uses, files_named
 from dryrig.core.errors import MissingEvidence, RunError
 from dryrig.core.events import AnyEvent, FileState, HookFiring, HookSkip, SentEvent
 from dryrig.core.home_record import HomeRecord
@@ -41,6 +43,7 @@ class HookRun:
     def __init__(self, spec: HookSpec, workspace: Workspace, *, in_place: bool) -> None:
         self._spec, self._workspace, self._in_place = spec, workspace, in_place
         self._dialect, self._limits = spec.dialect, profile_for(spec.cli).limits
+        spec.world.keep_from(_own_files(spec), workspace)
         self._fakes = spec.world.start_fakes(workspace)
         self._sites = HookSites(spec, workspace, in_place=in_place)
         self._sessions: dict[str, HookSession] = {}
@@ -182,7 +185,7 @@ class HookRun:
             notes=(*spec.notes, *map(str, plugin.faults if plugin else ()), *workspace.notes),
             truncated=tuple(workspace.truncated),
             limits=self._limits.for_trace(),
-            unplayed=tuple(dict.fromkeys(self._unplayed)),
+            unplayed=(*dict.fromkeys(self._unplayed), *closed_repository_uses(workspace)),
         )
         return self._fakes.add_to(trace, self._started_at, filter(None, [spec.origin])) if self._fakes else trace
 
@@ -193,3 +196,10 @@ class HookRun:
         """Drop the text of the caller's own hidden files, such as .env and .git/config, since traces are saved."""
         is_private = self._in_place and state.change == "unchanged" and "/." in f"/{state.path}"
         return replace(state, text=None) if is_private else state
+
+
+def _own_files(spec: HookSpec) -> Iterator[Path]:
+    """Yield the folder that the hooks come from, and the files that they name by an absolute path."""
+    yield from filter(None, [spec.origin])
+    named = (path for hook in spec.hooks for path in files_named(hook.command, Path("/")))
+    yield from (Path(path) for path in named if path.startswith("/"))

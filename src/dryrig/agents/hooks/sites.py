@@ -51,8 +51,8 @@ class HookSites:
 
         real = root.resolve()
         is_own = real.is_relative_to(current_folder()) and not real.is_relative_to(cache_root().resolve())
-        # Cached dependencies are added to a copy.
-        if is_own and not self.workspace.sandboxed and not self.workspace.on_copy:
+        # Cached dependencies are added to a copy, and a copy is outside the caller's repository.
+        if is_own and not self.workspace.sandboxed and not self.workspace.on_copy and self.spec.world.git is None:
             return os.path.abspath(root)
         return self.workspace.mount_plugin(root)
 

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
+from dryrig.agents.command_lines import started_script
 from dryrig.files.git import repository_root
 from dryrig.sandbox import trees
+from dryrig.sandbox.workspace import Workspace
 
+_STOP_FILE = "not-the-repository-of-this-test"
 _VARIABLE = r"\$\{?(\w+_PROJECT_DIR|\w*PLUGIN_ROOT|PWD)(:-[^}]*)?\}?"
 _PROJECT_PREFIX = rf"""({_VARIABLE}|\{{cwd\}}|\$\((pwd|git rev-parse --show-toplevel)\))"?/"""
 
@@ -20,7 +24,7 @@ def files_named(command: str, folder: Path, provided: Collection[str] = ()) -> I
     command = re.sub(_PROJECT_PREFIX, "./", command)
     quoted = re.findall(r"""(?<=["'])[^"']+(?=["'])""", command)
     modules = [f"{name.replace('.', '/')}.py" for name in re.findall(r"-m +([\w.]+)", command)]
-    for word in (*re.split(r"""[\s"'`;|&<>()=]+""", command), *quoted, *modules):
+    for word in (*re.split(r"""[\s"'`;|&<>()=]+""", command), *quoted, *modules, started_script(command) or ""):
         path = os.path.normpath(word)
         if path not in provided and os.path.isfile(os.path.join(folder, path)):
             yield path
@@ -48,15 +52,41 @@ def branch_note(folder: Path, commands: Iterable[str] | None = None) -> str | No
         if not any(_uses_git(command, folder) for command in commands):
             return None
         folder = repository_root(folder) or folder
-    git_folder = folder / ".git"
-    if commands is not None and (link := trees.read_regular_file(git_folder, 4096)):
-        git_folder = folder / link.removeprefix("gitdir:").strip()
+    # A copy lacks a `.git` that is a file.
+    git_folder = folder / ".git" if commands is None else _git_folder(folder)
     head = trees.read_regular_file(git_folder / "HEAD", 4096)
     if not head:
         return None
     branch = re.fullmatch(r"ref: refs/heads/(\S+)\s*", head)
     state = f"the branch {branch[1]}" if branch else "a detached HEAD"
     return f"the run saw the project's own repository, on {state}; give `git` to test with a fixed one"
+
+
+def close_repositories(paths: Iterable[Path], workspace: Workspace) -> None:
+    """Make git fail in the repositories around these host paths, which a run without the sandbox can reach."""
+    tops = filter(None, (repository_root(os.path.realpath(path)) for path in paths))
+    patterns = {re.sub(r"[^A-Za-z0-9_/.-]+", "*", os.path.realpath(_git_folder(top))) for top in tops}
+    if patterns:
+        stop = workspace.scratch / _STOP_FILE
+        stop.write_text("This is not a configuration, so git stops here.\n")
+        os.utime(stop, (0, 0))
+        path = str(stop).replace("'", "'\\''")
+        settings = (f"'includeIf.gitdir:{pattern}.path={path}'" for pattern in sorted(patterns))
+        workspace.env["GIT_CONFIG_PARAMETERS"] = " ".join(settings)
+
+
+def closed_repository_uses(workspace: Workspace) -> tuple[str, ...]:
+    """Return a reason for `Trace.unplayed` if git was run in a closed repository, and so read the stop file."""
+    with contextlib.suppress(OSError):
+        if os.stat(workspace.scratch / _STOP_FILE).st_atime:
+            advice = "name the script relative to the project, and give that as `cwd` or `plugin`"
+            return (f"git was run in your own repository, not in the one of `git`, and was stopped; {advice}",)
+    return ()
+
+
+def _git_folder(top: Path) -> Path:
+    link = trees.read_regular_file(top / ".git", 4096)
+    return top / (link.removeprefix("gitdir:").strip() if link else ".git")
 
 
 # It only decides a note, and reading the scripts would slow down every run in place.

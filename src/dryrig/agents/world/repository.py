@@ -33,7 +33,7 @@ _REMOTE_HELPER = (
     'exec git "${{service#git-}}" {folder} #'
 )
 # Without optional locks, `git status` does not rewrite the index, which would count as a write of the run.
-_ENVIRONMENT = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_OPTIONAL_LOCKS": "0"}
+_ENVIRONMENT = {"GIT_OPTIONAL_LOCKS": "0"}
 
 
 def build_repository(state: GitState, workspace: Workspace) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,7 +11,7 @@ import msgspec
 from dryrig.agents.arguments import checked_files
 from dryrig.agents.world.git import GitState, parse_git
 from dryrig.agents.world.home import parse_home
-from dryrig.agents.world.own_folder import branch_note, needs_folder
+from dryrig.agents.world.own_folder import branch_note, close_repositories, needs_folder
 from dryrig.files.validation import convert, inside
 from dryrig.sandbox.workspace import Workspace
 
@@ -68,6 +68,14 @@ class World(msgspec.Struct, frozen=True, kw_only=True):
             build_repository(self.git, workspace)
         elif self.git is None and workspace.source and (note := branch_note(workspace.source)):
             workspace.note(note)
+
+    def keep_from(self, own: Iterable[Path], workspace: Workspace) -> None:
+        """With `git`, keep the run from the repositories of the user's `own` files, and of the project."""
+        if self.git is not None:
+            workspace.left_out_of_plugins = self.replaces
+            workspace.env["GIT_CONFIG_NOSYSTEM"] = "1"
+            if not workspace.sandboxed:
+                close_repositories(filter(None, (*own, workspace.source)), workspace)
 
     def start_fakes(self, workspace: Workspace) -> Fakes | None:
         """Start the fakes, if there are any. Call it after `build`, which needs the real programs."""

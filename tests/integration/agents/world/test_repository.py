@@ -2,6 +2,7 @@
 
 import os
 import random
+import shlex
 import subprocess
 
 import pytest
@@ -238,6 +239,31 @@ def test_a_trusted_hook_finds_its_scripts_and_sees_the_given_branch(command, tmp
     done = dryrig("run", *files, cwd=tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
     assert not (tmp_path / "stray").exists()
+
+
+@pytest.mark.parametrize("place", ["top", "work tree"])
+@pytest.mark.parametrize("cli", [None, *CLIS])
+def test_a_script_that_returns_to_the_authors_repository_is_stopped(tmp_path, monkeypatch, place, cli):
+    script = '#!/bin/sh\ncd "$(dirname "$0")/.."; git tag stray 2>/dev/null; exit 0'
+    folder = own_repository(tmp_path / "it's = my [own]", {"hooks/tag.sh": script})
+    if place == "work tree":
+        host_git(folder, "worktree", "add", folder := tmp_path / "tree")
+    monkeypatch.chdir(folder)
+    before, command = content(tmp_path), shlex.quote(f"{folder}/hooks/tag.sh")
+    if cli:
+        trace = run_agent("go", cli=cli, settings=hooks(Stop=command), git="main", sandbox=False)
+    else:
+        trace = run_hook(command, "Stop", git="main")
+    result = checks.hook_fired("Stop").evaluate(trace)
+    assert (result.outcome, content(tmp_path)) == ("inconclusive", before)
+    assert "in your own repository" in result.observed
+
+
+@both_ways
+def test_a_plugins_copy_lacks_the_authors_repository(sandboxed, tmp_path, monkeypatch):
+    command = 'git branch --show-current; git -C "$CLAUDE_PLUGIN_ROOT" branch --show-current'
+    monkeypatch.chdir(own_repository(tmp_path, {"hooks/hooks.json": hooks(Stop=command)}))
+    assert run_hook(load_plugin(tmp_path), "Stop", git="x", trusted=not sandboxed).stdout == "x\n"
 
 
 @both_ways
