@@ -23,6 +23,7 @@ from dryrig.agents.world.programs import FakePrograms, ProgramServer, parse_fake
 from dryrig.core.errors import SetupError
 from dryrig.core.events import FileState, ModelRequest, Session
 from dryrig.core.trace import Trace
+from dryrig.core.typos import is_typo
 from dryrig.files.validation import inside
 from dryrig.sandbox.mounts import Mount, is_system
 from dryrig.sandbox.workspace import Workspace
@@ -58,6 +59,7 @@ class Fakes:
         self._workspace, self._given = workspace, given
         self._covered: set[str] = set()
         self._registered: set[str] = set()
+        self._replacing: set[str] = set()
         self._folder, self._inner = workspace.add_folder("fakes", writable=False)
         self._client = [sys.executable, "-I", "-S", f"{self._inner}/{_CLIENT.name}"]
         self.shell_script = f"{self._inner}/env.sh"
@@ -127,6 +129,7 @@ class Fakes:
                 full_name = f"plugin:{plugin.name}:{server.name}"
                 spellings = (full_name, full_name.replace(":", "_")) if server.scope == "plugin" else ()
                 if name := next((name for name in (*spellings, server.name) if name in self.server_names), None):
+                    self._replacing.add(name)
                     yield name, plugin, server
 
     def with_path(self, config: Mapping[str, Any]) -> dict[str, Any]:
@@ -177,10 +180,13 @@ class Fakes:
         for name in self.server_names:
             if name not in self.mcp.listed:
                 yield f"the CLI did not connect to the fake MCP server {name}"
+        added = [name for name in self.server_names if name not in self._replacing]
         for session in trace.of_type(Session)[-1:]:
             for name in sorted(session.mcp_servers.keys() - self._registered):
                 if name.rpartition(":")[2] in self.server_names:
                     yield f"the real MCP server {name} ran beside its fake; give the fake that whole name"
+                elif typo := next((fake for fake in added if is_typo(fake, name.rpartition(":")[2])), None):
+                    yield f"the real MCP server {name} ran, and the fake {typo} replaces none; is that a typo?"
 
     def _list_files(self) -> dict[str, tuple[int, ...]]:
         """Return the identity of each file of the fakes. Without the sandbox, a run can change them."""

@@ -191,3 +191,12 @@ def test_a_server_that_did_not_connect_is_no_pass():
     result = checks.output_contains("done").evaluate(run)
     assert result.outcome == "inconclusive"
     assert "did not connect to the fake MCP server notes" in result.observed
+
+
+@pytest.mark.sandbox
+@pytest.mark.parametrize("cli", CLIS)
+@pytest.mark.parametrize(("name", "outcome"), [("notes", "pass"), ("mail", "pass"), ("note", "inconclusive")])
+def test_a_misspelt_fake_that_lets_the_real_server_start_proves_nothing(cli, name, outcome):
+    servers = {"mcp_servers": {"notes": {"command": "true"}}, "fake_mcp": {name: {"search": "a"}}}
+    run = run_agent("go", cli=cli, script=["done"], **servers)
+    assert checks.output_contains("done").evaluate(run).outcome == outcome
