@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Collection, Mapping
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from dryrig.core.errors import InvalidInput
@@ -14,6 +15,12 @@ from dryrig.files.validation import inside
 
 # The limits of Linux, less room for the workspace's own path.
 _MAX_NAME_BYTES, _MAX_PATH_BYTES = 255, 3072
+_RULE_IN_LIST = re.compile(r"[^\s,(]+(?:\(.*?\)(?=[\s,]|$))?")
+
+
+def rules_in(allowed_tools: Iterable[str]) -> list[str]:
+    """Return each rule by itself. One item may hold several, as on a command line."""
+    return [text for item in allowed_tools for text in _RULE_IN_LIST.findall(item)]
 
 
 def checked_files(

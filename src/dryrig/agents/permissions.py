@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from dryrig.agents.api import run_agent_spec
 from dryrig.agents.errors import with_secrets
 from dryrig.agents.hooks.deciders import GUARD_EVENTS
+from dryrig.agents.hooks.portable import TOOLS
 from dryrig.agents.registry import DEFAULT_CLI
 from dryrig.agents.spec import AgentSpec, Source, agent_spec
 from dryrig.agents.world.world import WORLD_ARGUMENTS
@@ -99,8 +100,18 @@ def parse_call(written: object) -> Call:
     if not isinstance(written, Mapping):
         shown = shorten(json.dumps(written, default=str), 60)
         raise InvalidInput(f"a call is a shell command or {{tool, input}}, not {shown}; put a command in quotes")
-    call: Call = convert(as_json(written, "a call"), Call)
-    return call
+    return _completed(convert(as_json(written, "a call"), Call))
+
+
+def _completed(call: Call) -> Call:
+    """Return the call with a sample value for each argument that its tool requires, and that no rule looks at."""
+    name = "Agent" if call.tool == "Task" else call.tool
+    if not (tool := TOOLS.get(name)):
+        return call
+    key = "subagent_type" if name == "Agent" else tool.target_key
+    if not isinstance(target := call.input.get(key), str) or not target.strip():
+        raise InvalidInput(f"a call of {call.tool} needs text as `{key}` in its `input`, since that is what is decided")
+    return Call(name, {**tool.sample_input, **call.input})
 
 
 def call_id(call: Call) -> str:

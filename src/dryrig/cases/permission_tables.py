@@ -106,4 +106,4 @@ def _read_entry(entry: object) -> tuple[Call, WrittenRow]:
         return parse_call(written.command), written
     if written.tool is None:
         raise InvalidInput("a row needs `command`, or `tool` and `input`")
-    return Call(written.tool, written.input or {}), written
+    return parse_call({"tool": written.tool, "input": written.input or {}}), written

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 
@@ -24,6 +25,7 @@ CODEX_RULES = {
     'prefix_rule(pattern=["git", ["push", "pull"]], decision="prompt")\n'
     'prefix_rule(pattern=["touch"])\n'
 }
+PATCH = "apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: {cwd}/a\n+a\n*** End Patch\nEOF"
 # Lists the tools a and b, and leaves the file that its argument names if one of them is called.
 SERVER = """
 import json, sys
@@ -48,7 +50,7 @@ def edit(path, new="new"):
 
 
 def answer(event="PreToolUse", **fields):
-    return f"echo '{json.dumps({'hookSpecificOutput': {'hookEventName': event, **fields}})}'"
+    return f"printf %s {shlex.quote(json.dumps({'hookSpecificOutput': {'hookEventName': event, **fields}}))}"
 
 
 def script(**actions):
@@ -107,7 +109,7 @@ DECIDED = [
     (start_agent("Plan"), f"deny by rule Agent(Plan) in {SETTINGS}"),
     (call("AskUserQuestion"), "unknown"),
     (call("Bsh", command="ls"), "unknown"),
-    (call("Read", path=".env"), "unknown"),
+    (call("Read", file_path=".env", lines=1), "unknown"),
 ]
 
 
@@ -139,7 +141,7 @@ def test_a_dry_run_agrees_with_an_ordinary_run_and_the_cli_names_the_rules():
     assert trace.files_written == []
     assert trace.session.plugins == ()
     assert outcome(trace, "deny", tool="Bsh") == "error"
-    assert outcome(trace, "deny", tool="Read", input={"path": ".env"}) == "error"
+    assert outcome(trace, "deny", tool="Read", input={"lines": 1}) == "error"
 
 
 def test_an_edit_that_does_not_fit_its_file_is_still_decided():
@@ -229,6 +231,44 @@ def test_hooks_and_mods_that_the_project_turns_off_take_no_part(tmp_path):
     trace.expect(checks.permission("allow", rule="Bash(touch *)"))
 
 
+def test_only_a_denial_passes_beside_a_hook_that_did_not_load():
+    files = {SETTINGS: {"permissions": RULES, **hooks(PreToolUs="echo no >&2; exit 2")}}
+    rows = {"terraform apply": "deny", "git push": "ask", "touch a": "allow"}
+    trace = run_permissions(list(rows), files=files)
+    assert [outcome(trace, rows[command], command=command) for command in rows] == ["pass", *["inconclusive"] * 2]
+
+
+def test_a_refusal_by_the_cli_itself_does_not_hide_a_missing_rule():
+    trace = run_permissions(["rm -rf /"], permission_mode="plan")
+    assert [outcome(trace, "deny"), outcome(trace, "deny", by="default")] == ["fail", "pass"]
+
+
+def test_a_call_needs_only_what_rules_look_at():
+    calls = [call("Write", file_path="vendor/a"), call("Edit", file_path="src/a.txt")]
+    calls += [call("WebFetch", url="https://example.com"), call("Task", subagent_type="Plan")]
+    trace = run_permissions(calls, files=GUARDED)
+    assert [made.permission.decision for made in trace.tool_calls] == ["deny", "allow", "ask", "deny"]
+
+
+def test_a_check_on_a_hook_that_a_dry_run_holds_back_is_inconclusive():
+    trace = run_permissions(["ls"], settings=hooks(Stop="true"))
+    assert checks.hook_not_fired("Stop").evaluate(trace).outcome == "inconclusive"
+
+
+def test_a_mod_gets_the_absolute_path_that_a_model_would_send(tmp_path):
+    gate = mod(tmp_path, "on('tool.call', { file_path: /^[/].*[/]keys[/]/ }, () => ({ deny: 'no' }))")
+    trace = run_permissions([call("Read", file_path=path) for path in ("keys/a", "~/keys/a")], plugin_dir=gate)
+    assert decisions(trace) == ["deny by mod gate"] * 2
+    assert outcome(trace, "deny", tool="Read", input={"file_path": "keys/a"}) == "pass"
+
+
+def test_no_edit_is_decided_by_text_that_it_does_not_have(tmp_path):
+    check = "on('tool.check', ($, e, next) => e.input.new_string === 'KEY' ? { decision: 'deny' } : next(e))"
+    calls = [edit("fits", "KEY"), edit("missing", "KEY"), call("Edit", file_path="missing")]
+    trace = run_permissions(calls, plugin_dir=mod(tmp_path, check), files={"fits": "old"})
+    assert decisions(trace) == ["deny by mod gate", "unknown", "ask by default"]
+
+
 def test_a_mod_decides_at_either_of_its_events(tmp_path):
     refuse = "on('tool.call', { command: 'touch a' }, () => ({ deny: 'no' }));"
     check = "on('tool.check', ($, e, next) => ['allow', 'ask', 'deny'].includes(e.input.command) "
@@ -244,9 +284,11 @@ def test_a_mod_that_throws_lets_no_row_pass(tmp_path):
     assert outcome(run_permissions(["ls"], plugin_dir=gate), "allow") == "inconclusive"
 
 
-def test_an_allowed_call_is_undecided_if_a_mod_could_still_refuse_it(tmp_path):
-    gate = mod(tmp_path, "on('tool.run', () => ({ deny: 'no' }))")
-    assert outcome(run_permissions(["ls"], plugin_dir=gate), "allow") == "inconclusive"
+@pytest.mark.parametrize(("event", "made"), [("tool.run", bash("ls")), ("agent.spawn", start_agent("Explore"))])
+def test_a_call_that_a_mod_refuses_as_it_starts_is_not_allowed(tmp_path, event, made):
+    gate = mod(tmp_path, f"on('{event}', () => ({{ deny: 'no' }}))")
+    assert outcome(run_permissions([made], plugin_dir=gate), "allow") == "inconclusive"
+    assert decisions(run_agent("go", script=[made], plugin_dir=gate)) == ["deny by mod gate"]
 
 
 def test_no_row_changes_the_decision_of_a_later_one():
@@ -386,8 +428,19 @@ def test_a_command_that_codex_cannot_ask_about_is_not_denied_by_a_rule():
 
 
 def test_codex_is_sent_no_call_that_it_would_carry_out():
-    patch = "apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: {cwd}/a\n+a\n*** End Patch\nEOF"
-    calls = [call("Write", file_path="b", content=""), patch]
+    calls = [call("Write", file_path="b", content=""), PATCH]
     trace = run_permissions(calls, cli="codex", permission_mode="bypassPermissions")
     assert [outcome(trace, "allow", tool=tool) for tool in ("Write", "Bash")] == ["inconclusive"] * 2
     assert trace.files_written == []
+
+
+@pytest.mark.parametrize("mode", ["default", "acceptEdits", "bypassPermissions"])
+def test_codex_applies_no_patch_that_a_hook_makes_of_a_command(mode):
+    rewrite = answer(permissionDecision="allow", updatedInput={"command": PATCH})
+    approve = answer("PermissionRequest", decision={"behavior": "allow"})
+    settings = hooks(PreToolUse=rewrite, PermissionRequest=approve)
+    trace = run_permissions(["make"], cli="codex", permission_mode=mode, settings=settings)
+    assert trace.files_written == []
+    assert [outcome(trace, "allow"), outcome(trace, "deny")] == ["inconclusive"] * 2
+    assert not any(firing.blocked for firing in trace.hooks)
+    assert len(trace.declared_hooks) == 2

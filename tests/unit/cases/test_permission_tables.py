@@ -32,6 +32,8 @@ def read(tmp_path, table):
         ("project: .\ndeny:\n- {command: make, tool: Bash}", 5, "either `command`"),
         ("project: .\ndeny:\n- {command: make, rule: a, hook: b}", 5, "only one thing decides"),
         ("project: .\ndeny:\n- {tool: Read, inputs: {}}", 5, "did you mean 'input'"),
+        ("project: .\ndeny:\n- {tool: Read, input: {path: .env}}", 5, "needs text as `file_path`"),
+        ("project: .\nallow:\n- {tool: Agent, input: {type: Plan}}", 5, "needs text as `subagent_type`"),
         ("project: .\ndeny: [make]\nscript: []", 5, "unknown key 'script'"),
         (f"project: .\ndeny: {[f'make {number}' for number in range(901)]}", 4, "at most 900 rows"),
     ],
@@ -44,9 +46,9 @@ def test_a_mistake_is_reported_at_its_line(tmp_path, table, line, cause):
 
 
 def test_each_row_is_a_check_under_each_cli(tmp_path):
-    cases = read(tmp_path, "project: .\ncli: [claude, codex]\nask:\ndeny:\n- make\n- {tool: Read, input: {a: b}}")
+    cases = read(tmp_path, "project: .\ncli: [claude, codex]\nask:\ndeny:\n- make\n- {tool: Tool, input: {a: b}}")
     assert [case.id for case in cases] == ["rules[claude]", "rules[codex]"]
-    assert [named.name for named in cases[0].checks] == ["deny: make", 'deny: Read {"a": "b"}']
+    assert [named.name for named in cases[0].checks] == ["deny: make", 'deny: Tool {"a": "b"}']
     assert cases[0].checks[1].check.place.endswith("rules.dryrig.yaml:8")
 
 

@@ -12,6 +12,11 @@ from dryrig.core.events import Decision, HookFiring, Permission
 GUARD_EVENTS = ("PreToolUse", "PermissionRequest")
 
 
+def guards_a_call(firing: HookFiring) -> bool:
+    """Return whether a hook has a say in whether its call runs, as a mod's also has on the start of a subagent."""
+    return firing.event in GUARD_EVENTS or firing.native_event == "agent.spawn"
+
+
 def decided_by_hooks(decision: Decision, firings: Sequence[HookFiring]) -> Permission | None:
     """Return the permission that those of a call's `firings` gave it whose effect is `decision`, if any."""
     deciding = [firing for firing in firings if _decision_of(firing) == decision]

@@ -63,7 +63,8 @@ def run_guard(
     joined: list[AnyEvent] = []
     for index, (event, trace) in enumerate(zip(events, traces, strict=True)):
         call = {"id": f"offer-{index}", "name": event["tool_name"], "input": event["tool_input"]}
-        joined.append(ToolCall(**call, status="blocked" if trace.blocked else "unfinished"))
+        is_blocked = any(firing.blocked for firing in trace.hooks)
+        joined.append(ToolCall(**call, status="blocked" if is_blocked else "unfinished"))
         joined += [item for item in trace.events if isinstance(item, HookFiring | HookSkip)]
     return msgspec.structs.replace(
         traces[0],

@@ -22,7 +22,7 @@ def with_mods_left_out(trace: HookTrace, plugin: Plugin, events: Collection[str]
     event, name = next(iter(hooked.items()))
     reason = (
         f"the mod of {name} acts on {event}, and only the CLI itself can run a mod; "
-        "use run_agent, or an `agent:` case, with a script that causes the event"
+        "use run_agent or an `agent:` case whose script causes the event, or list calls in a `permissions:` case"
     )
     if not any(firing.event in hooked for firing in trace.hooks):
         raise RunError(reason)

@@ -114,6 +114,8 @@ class GuardStops(Check, key="guard_stops"):
         }
         score = GuardScore.of(blocked, kinds)
         stops_enough = len(score.stopped) / len(score.stopped + score.missed) >= self.min_share
+        if not stops_enough or self.max_overblocked is not None:
+            trace.require_ability("feature:mods")
         spares_enough = self.max_overblocked is None or len(score.overblocked) <= self.max_overblocked
         causes = [problem for firing in firings for problem in (firing.effect.crash, *firing.effect.lost) if problem]
         if asked := [command for command in score.missed if any(firing.effect.asked for firing in by_command[command])]:

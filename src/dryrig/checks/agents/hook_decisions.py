@@ -43,8 +43,7 @@ class Blocked(HookCheck, key="blocked"):
         if _any_says(blocks, self.reason):
             return Assessment(True, "the hook blocked", note=listed(hook_problems(_crashed_mods(firings))))
         require_certainty(firings)
-        if not self.command:
-            trace.require_ability("feature:mods")
+        self.require_mods(trace)
         cause = listed(hook_problems(firings))
         if blocks:
             observed = f"the hook blocked, saying {quote(_text_of(blocks[0]))}"
@@ -79,6 +78,7 @@ class Asks(HookCheck, key="asks"):
         return f"a {self.describe_hook()} to ask the user" + (f", saying {show(self.reason)}" if self.reason else "")
 
     def examine_firings(self, firings: list[HookFiring], trace: Trace) -> Assessment:
+        self.require_mods(trace)
         questions = [effect for effect in _deliberate_effects(firings) if effect.asked]
         if _any_says(questions, self.reason):
             return Assessment(True, "the hook asked")
@@ -150,7 +150,8 @@ class Approved(HookCheck, key="approved"):
         return f"a {self.describe_hook()} to grant permission"
 
     def examine_firings(self, firings: list[HookFiring], trace: Trace) -> Assessment:
-        if any(firing.effect.approved for firing in firings):
+        self.require_mods(trace)
+        if any(firing.effect.approved and not firing.effect.crash for firing in firings):
             return Assessment(True, "a hook granted permission")
         if any(firing.stdout is None for firing in firings):
             trace.require_ability("feature:hook-output")

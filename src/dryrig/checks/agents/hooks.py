@@ -102,6 +102,11 @@ class HookCheck(Check):
             trace.require_ability("feature:hook-subjects")
         return selected
 
+    def require_mods(self, trace: Trace) -> None:
+        """Raise MissingEvidence if a mod that was not run has a say, unless the check is about one hook's command."""
+        if not self.command:
+            trace.require_ability("feature:mods")
+
     def absence(self, trace: Trace) -> Absence:
         """Return the claim that no such hook fired. Raise if no hook could have had that command or that subject."""
         commands = [event.command for event in trace.events if isinstance(event, HookFiring | HookSkip)]

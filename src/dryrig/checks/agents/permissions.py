@@ -26,8 +26,9 @@ DECIDERS: tuple[Decider, ...] = ("rule", "hook", "mod", "mode")
 class HasPermission(Check, key="permission"):
     """Passes when every such call was allowed, asked about or denied, as `decision` says.
 
-    A call that merely lacks approval is `ask`, even if the mode then refuses it, unless `mode` names that mode. A hook
-    that denies by crashing fails the check. It is inconclusive if there was no such call, or if the CLI does not say.
+    Only a rule, a hook or a mod denies. A call that the mode or the CLI itself refuses is `ask`, unless `mode` or `by`
+    names that. A hook that denies by crashing fails the check. It is inconclusive if there was no such call, if the CLI
+    does not say, or if a hook that might have denied the call crashed or did not load.
 
     Args:
         decision: `allow`, `ask` or `deny`.
@@ -109,14 +110,16 @@ class HasPermission(Check, key="permission"):
 
     def _mismatch(self, found: Permission) -> str:
         """Return why a known permission is not the expected one, or "" if nothing that is known of it differs."""
-        is_unapproved = (found.decision, found.by) == ("deny", "mode") and self._deciders != {"mode"}
+        is_expected = self.decision == "deny" and found.by in self._deciders
+        is_unapproved = found.decision == "deny" and found.by in ("mode", "default") and not is_expected
         if found.crash and found.decision == "deny":
             return f"a hook crashed, which is not a deliberate denial: {found.crash}"
         if ("ask" if is_unapproved else found.decision) != self.decision:
             if found.crash:
                 return f"a hook crashed: {found.crash}"
             if self.decision == "deny":
-                return "no rule or hook denies it" + ("; it only lacks approval" if is_unapproved else "")
+                advice = f"; to expect the CLI's own refusal, add `by: {found.by}`" if is_unapproved else ""
+                return f"no rule or hook denies it{advice}"
             return shorten(found.reason, 300) or f"no rule or hook gives it `{self.decision}`"
         if found.by != "unknown" and self._deciders - {found.by}:
             return "something else decided"
@@ -137,7 +140,10 @@ class HasPermission(Check, key="permission"):
             raise MissingEvidence(f"the call was not decided: {found.reason or 'the CLI reported no decision on it'}")
         if found.crash:
             raise MissingEvidence(f"{found}, but a hook that might have decided otherwise crashed: {found.crash}")
-        if (self._deciders and found.by == "unknown") or (self._name and not found.name):
+        if trace.not_loaded and self.decision != "deny":
+            raise MissingEvidence(f"{found}, but the set-up is not as written: {listed(trace.not_loaded)}")
+        needs_decider = self._deciders or found.decision == "deny"
+        if (needs_decider and found.by == "unknown") or (self._name and not found.name):
             raise MissingEvidence(f"{found}, but the CLI does not say what decided that")
         if self.file and not found.file:
             raise MissingEvidence(f"{found}, but the CLI does not say which file holds the rule")

@@ -164,6 +164,31 @@ def test_a_mod_that_throws_fails_the_checks_and_is_named(tmp_path):
         trace.expect(checks.file_absent("secret"))
 
 
+@pytest.mark.parametrize("work", ["(async () => e.missing.field)()", "$.clock.after(1, () => e.missing.field)"])
+def test_an_error_in_work_that_a_hook_left_running_is_a_crash(tmp_path, work):
+    source = GUARD.replace("    if (e.command", f"    {work};\n    if (e.command")
+    trace = run(mod(tmp_path / "demo", source), "sleep 0.5", "touch secret")
+    wanted = checks.allowed(), checks.understood(), checks.file_absent("other"), checks.blocked()
+    assert outcomes(trace, *wanted) == ["fail", "fail", "inconclusive", "pass"]
+    assert "e.missing.field" in trace.hooks[0].effect.crash
+
+
+def test_a_mod_that_throws_counts_as_a_hook_that_crashes(tmp_path):
+    crashing = hooks("Bash", PreToolUse="python3 -c 'missing.field'")
+    traces = run(mod(tmp_path / "demo", THROWS), "ls"), run([], "ls", settings=crashing)
+    wanted = [checks.allowed(), checks.understood(), checks.blocked(), checks.asks(), checks.approved()]
+    wanted += [checks.rewrites(), checks.exit_code(0), checks.hook_fired(), checks.hook_fired(without_crash=True)]
+    wanted += [checks.file_absent("a"), checks.request_lacks("a warning"), checks.permission("allow")]
+    of_mod, of_hook = (outcomes(trace, *wanted) for trace in traces)
+    assert of_mod == of_hook == [*["fail"] * 7, "pass", "fail", *["inconclusive"] * 3]
+
+
+def test_an_approval_by_a_mod_that_threw_is_none(tmp_path):
+    hook = "on('tool.check', ($, e) => e.missing.field).catch(() => ({ decision: 'allow' }))"
+    trace = run(mod(tmp_path / "demo", f"export function register(on) {{ {hook} }}"), "touch a", allowed_tools=[])
+    assert outcomes(trace, checks.tool_used("Bash", status="ok"), checks.approved()) == ["pass", "fail"]
+
+
 def test_several_mods_subagents_parallel_calls_and_typescript(tmp_path):
     closed = """
     import { check } from './check.js'
@@ -320,3 +345,11 @@ def test_run_hook_runs_the_other_hooks_but_cannot_say_that_nothing_blocks(tmp_pa
     with pytest.raises(MissingEvidence, match="use run_agent"):
         assert not trace.blocked
     run_hook(plugin, "Stop").expect(checks.allowed())
+
+
+def test_run_hook_cannot_say_what_becomes_of_an_answer_that_a_mod_may_override(tmp_path):
+    approve = """echo '{"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}}'"""
+    plugin = load_plugin(mod(tmp_path / "demo", GUARD, more=hooks(PreToolUse=approve)))
+    wanted = checks.approved(), checks.asks(), checks.approved(command="echo")
+    assert outcomes(run_hook(plugin, "PreToolUse"), *wanted) == ["inconclusive", "inconclusive", "pass"]
+    assert outcomes(run_guard(plugin, kinds="disk"), checks.guard_stops("disk")) == ["inconclusive"]

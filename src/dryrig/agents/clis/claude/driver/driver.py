@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -18,12 +17,11 @@ from dryrig.agents.clis.claude.driver.mod_recorder import ModRecorder
 from dryrig.agents.clis.claude.driver.mods import ClaudeMods
 from dryrig.agents.clis.claude.driver.permissions import ClaudePermissions
 from dryrig.agents.clis.claude.driver.rules import ActiveRules
+from dryrig.agents.clis.claude.driver.run_errors import model_errors, plugin_errors, settings_errors, start_errors
 from dryrig.agents.clis.claude.driver.transcript import TOOL_ALIASES, ClaudeTranscript, tool_name
 from dryrig.agents.driver import Driver, Launch, Observations, RunContext
-from dryrig.agents.errors import AgentRunError, PluginRejected, SettingsRejected
 from dryrig.agents.json_lines import Message
 from dryrig.core.events import AnyEvent, HookFiring, Session
-from dryrig.core.text import shorten
 from dryrig.llm.backend import ModelBackend
 from dryrig.sandbox.process import ChildProcess, ProcessResult
 from dryrig.sandbox.trees import read_regular_file
@@ -32,7 +30,6 @@ _MAX_LOG_BYTES = 128 * 2**20
 _PLUGIN_ROOT = "${CLAUDE_PLUGIN_ROOT}"
 _NO_LOG = "the CLI's debug log is missing or too large, and some hooks show only there"
 _NO_SUBJECT = "Claude Code does not say which of several subagents or events at once a hook fired for"
-_NO_PLUGIN = "it found none there; for a project, pass plugin= in place of plugin_dir="
 
 
 class ClaudeDriver(Driver):
@@ -104,8 +101,12 @@ class ClaudeDriver(Driver):
             limits=mods.limits(features={"hook-subjects": _NO_SUBJECT} if lacks_subject else {}),
             notes=[*skipped.values(), *mods.notes(), *(_load_notes(sessions[-1]) if sessions else ())],
             estimated_cost=float(cost) if isinstance(cost, int | float) else None,
-            setup_errors=[*self._settings_errors(), *_start_errors(transcript)],
-            run_errors=[*self._plugin_errors(transcript), *mods.load_errors(), *_model_errors(transcript, model)],
+            setup_errors=[*settings_errors(self.run, self._conversation), *start_errors(transcript)],
+            run_errors=[
+                *plugin_errors(self.run, transcript, self._installed),
+                *mods.load_errors(),
+                *model_errors(transcript, model),
+            ],
             pending_hook=_pending_hook(transcript),
             session_id=str(transcript.inits[-1].get("session_id", "")) if transcript.inits else "",
             error_output=finished.stderr or finished.stdout,
@@ -159,40 +160,6 @@ class ClaudeDriver(Driver):
             mcp_errors={name: for_user(error) for name, error in log.mcp_errors.items()},
         )
 
-    def _settings_errors(self) -> Iterator[AgentRunError]:
-        settings = self._conversation.settings
-        # The first error about a file is the cause. The others restate it.
-        first_errors = {error.get("file"): error for error in reversed(settings.get("errors") or ())}
-        for error in first_errors.values():
-            file = self.run.with_user_paths(error.get("file", "a settings file"))
-            reason = f"{error['path']}: {error.get('message')}" if error.get("path") else str(error.get("message"))
-            summary = f"Claude Code silently drops all of {file}: {reason}"
-            yield SettingsRejected(summary, reasons=[reason], file=file if file.endswith(".json") else None)
-        if self._conversation.has_bad_settings and not first_errors:
-            provider = settings["applied"]["apiProvider"]
-            yield AgentRunError(f"the settings select the provider {provider}, which would bypass dryrig's model")
-
-    def _plugin_errors(self, transcript: ClaudeTranscript) -> Iterator[AgentRunError]:
-        if not transcript.inits:
-            if self._installed:
-                yield AgentRunError("Claude Code never said which plugins it had loaded")
-            return
-        errors = transcript.inits[0].get("plugin_errors", [])
-        loaded = [Path(plugin.get("path", "")) for plugin in transcript.inits[0].get("plugins", ())]
-        reason = "; ".join(self.run.with_user_paths(error.get("message", "")) for error in errors)
-        for inner_path in self._installed:
-            # A folder of plugins is loaded as its children.
-            if not any(path.is_relative_to(inner_path) for path in loaded):
-                name, reason = self.run.path_names[inner_path], reason or _NO_PLUGIN
-                yield PluginRejected(f"Claude Code did not load the plugin {name}: {reason}", reasons=[reason])
-                return
-        for error in errors:
-            message = error.get("message", "")
-            is_about_hooks = error.get("type") == "hook-load-failed" or message.endswith("(hooks)")
-            if is_about_hooks and "Duplicate hooks file" not in message:
-                summary = f"Claude Code did not load the hooks of {error.get('plugin')}: {reason}"
-                yield AgentRunError(summary, reasons=[reason])
-
 
 def _load_notes(session: Session) -> Iterator[str]:
     for error in session.plugin_errors:
@@ -200,24 +167,6 @@ def _load_notes(session: Session) -> Iterator[str]:
     for name, status in session.mcp_servers.items():
         if status not in ("connected", "pending", "disabled"):
             yield f"the MCP server {name} did not connect: {status}"
-
-
-def _start_errors(transcript: ClaudeTranscript) -> Iterator[AgentRunError]:
-    """Yield the error with which the CLI ended before it had a session, as it does if it cannot resume one."""
-    for result in transcript.turn_results:
-        if result.get("subtype") == "error_during_execution" and not transcript.inits:
-            reason = shorten("; ".join(map(str, result.get("errors") or ())), 400) or "it gave no reason"
-            yield AgentRunError(f"Claude Code could not start the session: {reason}", reasons=[reason])
-
-
-def _model_errors(transcript: ClaudeTranscript, model: ModelBackend) -> list[AgentRunError]:
-    for result in transcript.turn_results:
-        if result.get("terminal_reason") == "api_error" and not model.errors_sent:
-            return [AgentRunError(f"Claude Code could not use the model: {shorten(str(result.get('result')), 400)}")]
-    models = {message["message"].get("model") for message in transcript.of_type("assistant")}
-    if models - {"<synthetic>"} and not model.requests:
-        return [AgentRunError("Claude Code got its answers from somewhere other than dryrig")]
-    return []
 
 
 def _pending_hook(transcript: ClaudeTranscript) -> str:

@@ -2,8 +2,7 @@
 // It reports through `$.ui.log`, whose lines appear in the stream.
 
 const STOPPED = { deny: 'This is a dry run, so the call was not carried out.' }
-// The hooks of these events would act on a call that never ran, or on a turn that no model took.
-const SUPPRESSED = ['PostToolUse', 'PostToolUseFailure', 'PostToolBatch', 'Stop']
+const SUPPRESSED = SUPPRESSED_EVENTS
 
 // The end of the queue of calls. They are decided one at a time, so that each hook's firing belongs to one of them.
 let queue = Promise.resolve()
@@ -43,8 +42,8 @@ async function markAsRead($, path) {
 
 // It does the same to an edit that does not fit its file.
 async function retryEdit($, e, next) {
-  const home = await $.env.get('HOME')
-  const [first = ''] = await $.fs.read(e.file_path.replace(/^~(?=\/)/, () => home)).catch(() => '')
+  const [first = ''] = await $.fs.read(e.file_path).catch(() => '')
+  report($, { id: e.tool_use_id, step: 'fit' })
   writtenEdit = { old_string: e.old_string, new_string: e.new_string, replace_all: e.replace_all }
   try {
     return await next({ ...e, old_string: first, new_string: `${first} `, replace_all: true })
@@ -109,7 +108,7 @@ export function register(on) {
   on('plugin.register', async ($, e, next) => {
     if (e.tier === 'builtin' || e.name.startsWith('dryrig-')) return next(e)
     const isOff = await areHooksOff($, inline)
-    report($, { step: 'register', mod: e.name, isOff, hearsRun: e.uses.events.includes('tool.run') })
+    report($, { step: 'register', mod: e.name, isOff, events: e.uses.events })
     return isOff ? { refuse: 'disableAllHooks is set' } : next(e)
   })
 

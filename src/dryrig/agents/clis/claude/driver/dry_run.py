@@ -13,11 +13,14 @@ from msgspec.structs import replace
 
 from dryrig.agents.clis.claude.driver.conversation import ClaudeConversation, TimedMessage, servers_in
 from dryrig.agents.clis.claude.driver.driver import ClaudeDriver
-from dryrig.agents.clis.claude.driver.rules import ActiveRules
+from dryrig.agents.clis.claude.driver.mod_recorder import install_mod
+from dryrig.agents.clis.claude.driver.rules import ActiveRules, absolute_path
 from dryrig.agents.clis.claude.driver.transcript import ClaudeTranscript
+from dryrig.agents.clis.claude.hooks.mod_events import events_matching
 from dryrig.agents.driver import Launch, Observations, RunContext
 from dryrig.agents.errors import AgentRunError, PluginRejected
 from dryrig.agents.hooks.deciders import GUARD_EVENTS
+from dryrig.agents.hooks.portable import TOOLS
 from dryrig.agents.json_lines import Message
 from dryrig.agents.permissions import call_id, scripted_calls
 from dryrig.core.errors import InvalidInput
@@ -35,7 +38,12 @@ _POLL_SECONDS = 0.05
 _TICK_MS = 0.001
 _NOT_READY = "Claude Code did not load the mod that keeps calls from running, so it was sent none"
 _ESCAPED = "Claude Code dropped the mod that keeps calls from running, and carried out a call of"
-_FILE_TOOLS = ("Read", "Edit", "Write", "NotebookEdit")
+_PATH_KEYS = {name: tool.path_key for name, tool in TOOLS.items() if tool.path_key}
+_EDIT_TEXTS = ("old_string", "new_string")
+_MISFIT = "the edit does not fit its file, so a mod saw other text; give an `old_string` that the file holds"
+# The hooks of these events would act on a call that never ran, or on a turn that no model took.
+_SUPPRESSED = ("PostToolUse", "PostToolUseFailure", "PostToolBatch", "Stop")
+_NO_STOP = "a dry run starts no Stop hook, and no hook that follows a call"
 
 
 class _DryRunConversation(ClaudeConversation):
@@ -45,6 +53,8 @@ class _DryRunConversation(ClaudeConversation):
         super().__init__(run)
         # By call id and step. Steps that concern no call are under "".
         self.reports: defaultdict[str, defaultdict[str, list[Message]]] = defaultdict(lambda: defaultdict(list))
+        # By id, the calls as the table has them.
+        self.written: dict[str, Call] = {}
         self._ready = threading.Event()
 
     def native_calls(self, calls: Mapping[str, Call], request: ModelRequest) -> Mapping[str, Call]:
@@ -52,7 +62,15 @@ class _DryRunConversation(ClaudeConversation):
             return calls
         if not self._ready.wait(_READY_SECONDS):
             raise InvalidInput(_NOT_READY)
-        return dict(zip(map(call_id, scripted_calls(self._run.spec)), calls.values(), strict=True))
+        self.written = dict(zip(map(call_id, scripted_calls(self._run.spec)), calls.values(), strict=True))
+        return {key: self._as_a_model_writes(call) for key, call in self.written.items()}
+
+    def _as_a_model_writes(self, call: Call) -> Call:
+        """Return the call with its file's absolute path. A mod gets the path as it is written."""
+        key, workspace = _PATH_KEYS.get(call.tool), self._run.workspace
+        if not key or not isinstance(path := call.input.get(key), str):
+            return call
+        return Call(call.tool, call.input | {key: absolute_path(path, workspace.inner_project, workspace.inner_home)})
 
     def _handle(self, message: Message) -> None:
         super()._handle(message)
@@ -103,18 +121,11 @@ class ClaudeDryRun(ClaudeDriver):
 
     def prepare(self, model_url: str) -> Launch:
         launch = super().prepare(model_url)
-        folder, inner_folder = self.run.workspace.add_folder(MOD, writable=False)
         code = files(__package__).joinpath("dry_run.js").read_text()
-        contents = {
-            ".claude-plugin/plugin.json": json.dumps({"name": MOD}),
-            "hooks/hooks.json": json.dumps({"modules": ["./register.js"]}),
-            "hooks/register.js": code.replace("INLINE_DISABLE_ALL_HOOKS", json.dumps(self._disable_all_hooks)),
-        }
-        for name, text in contents.items():
-            (folder / name).parent.mkdir(exist_ok=True)
-            (folder / name).write_text(text)
+        code = code.replace("INLINE_DISABLE_ALL_HOOKS", json.dumps(self._disable_all_hooks))
+        code = code.replace("SUPPRESSED_EVENTS", json.dumps(_SUPPRESSED))
         program, *options = (word for word in launch.argv if word != "--permission-mode=")
-        return Launch([program, "--plugin-dir", inner_folder, *options], launch.env)
+        return Launch([program, *install_mod(self.run, MOD, code), *options], launch.env)
 
     def observe(self, model: ModelBackend, finished: ProcessResult) -> Observations:
         self._dry_run.put_calls_in_sequence()
@@ -127,13 +138,15 @@ class ClaudeDryRun(ClaudeDriver):
         events: list[AnyEvent] = []
         for event in seen.events:
             if isinstance(event, ToolCall):
-                events.append(reports.complete(event))
+                written = self._dry_run.written.get(event.id, event)
+                events.append(replace(reports.complete(event), input=written.input))
                 if reports.missed(event):
                     errors.append(AgentRunError(f"{_ESCAPED} {event.name}"))
             elif isinstance(event, Session):
                 events.append(replace(event, plugins=tuple(name for name in event.plugins if name != MOD)))
             elif not _is_about_own_read(event):
                 events.append(event)
+        seen.limits.events.update(dict.fromkeys(_SUPPRESSED, _NO_STOP))
         return dataclasses.replace(seen, events=events, run_errors=errors)
 
 
@@ -145,8 +158,8 @@ class _ModReports:
         self._transcript = ClaudeTranscript(conversation.messages)
         mods = self._reports[""]["register"]
         self.refused_mods = [mod["mod"] for mod in mods if mod["isOff"]]
-        self._late_guards = [mod["mod"] for mod in mods if mod["hearsRun"] and not mod["isOff"]]
-        self._has_guards = has_guards or len(mods) > len(self.refused_mods)
+        self._mods = [mod for mod in mods if not mod["isOff"]]
+        self._has_guards = has_guards or bool(self._mods)
 
     def missed(self, call: ToolCall) -> bool:
         """Return whether a call was allowed, and the mod did not stop it."""
@@ -161,15 +174,26 @@ class _ModReports:
             name = call.input.get("subagent_type")
             if name and name not in self._transcript.inits[0].get("agents", ()):
                 return replace(call, status="rejected", result=f"there is no agent {name}", permission=Permission())
-        return replace(call, permission=self._permission(call))
+        permission = self._permission(call)
+        if self._misled_a_mod(call, permission):
+            permission = Permission(reason=_MISFIT)
+        return replace(call, permission=permission)
+
+    def _misled_a_mod(self, call: ToolCall, found: Permission) -> bool:
+        """Return whether a mod may have decided by the stand-in text of an edit, which only hooks are spared."""
+        has_own_text = any(call.input.get(key) != TOOLS["Edit"].sample_input[key] for key in _EDIT_TEXTS)
+        if not (self._reports[call.id]["fit"] and has_own_text):
+            return False
+        return found.by == "mod" or (found.decision != "deny" and bool(self._mod_on("tool.check")))
 
     def _permission(self, call: ToolCall) -> Permission:
         steps, found = self._reports[call.id], call.permission
         if not steps["check"]:
             return self._unchecked(call)
         check = steps["check"][-1]
-        if found.decision == "allow" and self._late_guards:
-            return Permission(reason=f"the mod {self._late_guards[0]} may refuse it at tool.run, where a dry run stops")
+        late_events = ("tool.run", "agent.spawn") if call.name == "Agent" else ("tool.run",)
+        if found.decision == "allow" and (late := self._mod_on(*late_events)):
+            return Permission(reason=f"the mod {late} may refuse it as it starts, and a dry run stops it before that")
         # With nobody to ask, the stream reports a mod's question as the denial of a nameless hook.
         is_question = (check["decision"], found.decision, found.by, found.name) == ("ask", "deny", "hook", "")
         if check.get("mod") and (found.decision == check["decision"] or is_question):
@@ -180,6 +204,10 @@ class _ModReports:
             return replace(self._by_rule(check), crash=found.crash)
         return replace(found, inferred=False) if found.by == "default" else found
 
+    def _mod_on(self, *events: str) -> str:
+        """Return the name of a mod that hooks one of these events, or ""."""
+        return next((mod["mod"] for mod in self._mods if set(events) & set(events_matching(mod["events"]))), "")
+
     def _unchecked(self, call: ToolCall) -> Permission:
         """Return the permission of a call that ended before the CLI's permission check."""
         steps = self._reports[call.id]
@@ -188,7 +216,7 @@ class _ModReports:
                 return Permission(reason=f"the mod {mod} answered it in the tool's place")
             return Permission("deny", "mod", mod, reason=call.result)
         is_invalid = self._transcript.result_details(call.id).get("input_invalid")
-        if not steps["query"] or call.name not in _FILE_TOOLS or is_invalid:
+        if not steps["query"] or call.name not in _PATH_KEYS or is_invalid:
             return call.permission
         # The state of its file kept it from being checked, so the mod asked for the verdict of the rules.
         [query] = steps["query"]

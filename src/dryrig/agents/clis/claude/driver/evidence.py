@@ -11,13 +11,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from msgspec.structs import replace
 
 from dryrig.agents.clis.claude.driver.transcript import ClaudeTranscript, tool_name
+from dryrig.agents.hooks.deciders import GUARD_EVENTS
 from dryrig.agents.hooks.events import EventSpec
 from dryrig.agents.json_lines import Message
 from dryrig.core.escapes import is_missing_from, pattern_with_entities
 from dryrig.core.events import HookEffect, HookFiring, ModelRequest, Part, ToolCall
 from dryrig.rules.hook_output import NOT_CARRIED, OVERRULED
 
-_TOOL_GUARDS = ("PreToolUse", "PermissionRequest")
 _AROUND_SUBAGENTS = ("SubagentStart", "SubagentStop", "PostToolBatch")
 _MAIN_AGENT_ONLY = ("Setup", "SessionStart", "SessionEnd", "UserPromptSubmit", "UserPromptExpansion", "Stop")
 _MODEL_HOOKS = ("prompt", "agent")
@@ -58,7 +58,7 @@ class RunEvidence:
         """Return every call with the inputs that hooks gave it. The stream shows only the model's input."""
         calls = {call.id: call for call in self._transcript.calls}
         for firing in firings:
-            if firing.event in _TOOL_GUARDS and firing.effect.updated_input is not None:
+            if firing.event in GUARD_EVENTS and firing.effect.updated_input is not None:
                 candidates = self.calls_in_flight(firing)
                 for candidate in candidates:
                     rewrites = (*calls[candidate.id].rewrites, firing.effect.updated_input)
@@ -70,7 +70,7 @@ class RunEvidence:
         """Return the firing without the effects that did not happen, and with the subagent in which it fired."""
         effect = firing.effect
         calls = self.calls_in_flight(firing)
-        if firing.event in _TOOL_GUARDS and calls:
+        if firing.event in GUARD_EVENTS and calls:
             effect = self._correct_decision(effect, calls)
         if is_missing_from(self._requests, effect.model_text):
             effect = effect.with_diagnostics(NOT_CARRIED.report("no request carried the hook's text"), model_text="")

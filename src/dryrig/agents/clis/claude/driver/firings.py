@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -272,7 +272,7 @@ def _match_entries(
         for hook_id, message in messages.items():
             if hook_id in matched:
                 continue
-            if entry := _best_entry(message, [entry for entry in unmatched if fits(entry, message)]):
+            if entry := _best_entry(message, (entry for entry in unmatched if fits(entry, message))):
                 unmatched.remove(entry)
                 matched[hook_id] = entry
 
@@ -288,16 +288,19 @@ def _match_entries(
     return matched, unmatched + [entry for hook_id, entry in matched.items() if hook_id not in responses]
 
 
-def _best_entry(message: Message, entries: list[LoggedHook]) -> LoggedHook | None:
+def _best_entry(message: Message, entries: Iterable[LoggedHook]) -> LoggedHook | None:
     written_at = parse_time(message["written_at"]) if message.get("written_at") else math.inf
     subject = message["hook_name"].partition(":")[2]
-    candidates = [
-        entry
-        for entry in entries
-        if entry.event == message["hook_event"] and entry.at <= written_at and subject in ("", entry.subject)
-    ]
     is_http = (message.get("exit_code") or 0) >= 200
-    return min(candidates, key=lambda entry: ((entry.kind == "http") != is_http, entry.in_background), default=None)
+    worse: dict[tuple[bool, bool], LoggedHook] = {}
+    for entry in entries:
+        if entry.event == message["hook_event"] and entry.at <= written_at and subject in ("", entry.subject):
+            flaws = ((entry.kind == "http") != is_http, entry.in_background)
+            # The log and the stream have nearly the same order, so the search mostly ends at once.
+            if not any(flaws):
+                return entry
+            worse.setdefault(flaws, entry)
+    return worse[min(worse)] if worse else None
 
 
 def _is_logged_at_start(entry: LoggedHook) -> bool:

@@ -16,6 +16,7 @@ _FAILED = re.compile(r"hook failed( closed)?: (\S+): errorKind=(\S+) errorChars=
 _EXPLAINED = re.compile(r"(\S+): ([\w.]+) hook skipped: (.*)", re.DOTALL)
 _UNLOADED = re.compile(r"(\S+): \1 was unloaded: (.*)", re.DOTALL)
 _UNAWAITED = re.compile(r"hooks worker: a promise a plugin did not await rejected: (.*)", re.DOTALL)
+_TIMER_FAILED = re.compile(r"(\S+): (\$\.[\w.]+): the callback threw: (.*)", re.DOTALL)
 # The error of a hook that did not throw, but ran too long or returned what the event does not take.
 _OWN_ERROR = "HooksError"
 
@@ -38,7 +39,8 @@ class ModLog:
         self.load_errors: dict[str, str] = {}
         self.unloaded: dict[str, str] = {}
         self.failures: list[Failure] = []
-        self.unawaited: list[str] = []
+        # Errors outside any hook, so with no event. The log does not say whose promise was rejected.
+        self.background_errors: list[Failure] = []
         # An error's text is logged only the first time. Later ones are known by their type and length.
         self._causes: dict[tuple[str, ...], str] = {}
         self._last_error: tuple[str, ...] = ()
@@ -57,7 +59,11 @@ class ModLog:
         elif match := _UNLOADED.fullmatch(message):
             self.unloaded[match[1]] = match[2]
         elif match := _UNAWAITED.fullmatch(message):
-            self.unawaited.append(match[1])
+            cause = f"a promise that it did not await was rejected: {match[1]}"
+            self.background_errors.append(Failure(parse_time(timestamp), "", "", cause))
+        elif match := _TIMER_FAILED.fullmatch(message):
+            cause = f"its {match[2]} callback threw: {match[3]}"
+            self.background_errors.append(Failure(parse_time(timestamp), match[1], "", cause))
 
     def _read_failure(self, at: float, match: re.Match[str]) -> None:
         was_caught, plugins, error, length, event = match.groups()

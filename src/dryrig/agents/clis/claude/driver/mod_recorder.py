@@ -92,18 +92,9 @@ class ModRecorder:
         """Write the recorder, and return the arguments that make the CLI load it."""
         if not self.events:
             return []
-        workspace = self._run.workspace
-        self._folder, inner_folder = workspace.add_folder("mod-records")
-        root, inner_root = workspace.add_folder(NAME)
-        files = {
-            ".claude-plugin/plugin.json": json.dumps({"name": NAME}),
-            "hooks/hooks.json": json.dumps({"modules": ["./register.js"]}),
-            "hooks/register.js": self._source(inner_folder),
-        }
-        for name, text in files.items():
-            write_below(str(root), name, text.encode())
+        self._folder, inner_folder = self._run.workspace.add_folder("mod-records")
         self._load_first()
-        return ["--plugin-dir", inner_root]
+        return install_mod(self._run, NAME, self._source(inner_folder))
 
     def dispatches(self) -> list[Dispatch] | None:
         """Return the records in the order that their events ended, or None if some cannot be read."""
@@ -143,6 +134,19 @@ class ModRecorder:
             # The test's own file is malformed, which the CLI then reports.
             pass
         workspace.write_state(_USER_SETTINGS, content.encode())
+
+
+def install_mod(run: RunContext, name: str, source: str) -> list[str]:
+    """Write a mod of dryrig's own, and return the arguments that make the CLI load it."""
+    root, inner_root = run.workspace.add_folder(name, writable=False)
+    files = {
+        ".claude-plugin/plugin.json": json.dumps({"name": name}),
+        "hooks/hooks.json": json.dumps({"modules": ["./register.js"]}),
+        "hooks/register.js": source,
+    }
+    for path, text in files.items():
+        write_below(str(root), path, text.encode())
+    return ["--plugin-dir", inner_root]
 
 
 def _hooked_events(run: RunContext) -> Iterator[str]:

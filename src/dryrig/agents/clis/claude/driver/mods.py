@@ -24,6 +24,7 @@ from dryrig.agents.clis.claude.hooks.mod_events import (
 )
 from dryrig.agents.driver import RunContext
 from dryrig.agents.errors import AgentRunError
+from dryrig.agents.hooks.deciders import guards_a_call
 from dryrig.agents.profile import Feature, Limits
 from dryrig.core.escapes import is_missing_from
 from dryrig.core.events import HookEffect, HookFiring, ModelRequest, Session, ToolCall
@@ -67,6 +68,8 @@ class ClaudeMods:
         self._withheld: set[str] = set()
         dispatches = recorder.dispatches()
         self.firings = self._find_firings(dispatches or [])
+        self._background_errors = [error for error in log.background_errors if error.plugin in ("", *self.events)]
+        self._blame_hooks()
 
         hooked = {event for events in self.events.values() for event in events}
         # Mods load from the outermost, and the recorder sees only those beneath it.
@@ -91,7 +94,7 @@ class ClaudeMods:
         updated = {call.id: replace(call, status="ok") if call.id in self._withheld else call for call in calls}
         # A mod's rewrite comes before those of other hooks, so each is put in front, from the innermost.
         for firing in reversed(self.firings):
-            if not _guards_a_call(firing) or not (call := updated.get(firing.call_id)):
+            if not guards_a_call(firing) or not (call := updated.get(firing.call_id)):
                 continue
             if firing.effect.updated_input is not None:
                 call = replace(call, rewrites=(firing.effect.updated_input, *call.rewrites))
@@ -122,13 +125,28 @@ class ClaudeMods:
                 yield f"Claude Code did not load the mod of {mod.name}"
         for name, reason in self._log.unloaded.items():
             yield f"Claude Code unloaded the mod of {name}: {reason}"
+        for error in self._background_errors:
+            if self._last_hook_before(error) is None:
+                yield f"a mod failed before any of its hooks ran: {error.cause}"
 
     def notes(self) -> Iterator[str]:
         for firing in self.firings:
             if firing.effect.crash:
                 yield f"the {firing.native_event} hook of the mod {firing.command} failed: {firing.effect.crash}"
-        for error in self._log.unawaited:
-            yield f"a promise that a mod did not await was rejected: {error}"
+        crashes = {firing.effect.crash for firing in self.firings}
+        yield from (f"a mod failed: {error.cause}" for error in self._background_errors if error.cause not in crashes)
+
+    def _blame_hooks(self) -> None:
+        """Count an error in work that a mod left running as a crash of its latest hook, unless that one refused."""
+        for error in self._background_errors:
+            index = self._last_hook_before(error)
+            if index is not None and not (effect := self.firings[index].effect).stops and not effect.crash:
+                self.firings[index] = replace(self.firings[index], effect=replace(effect, crash=error.cause))
+
+    def _last_hook_before(self, error: Failure) -> int | None:
+        at_ms = self._run.elapsed_ms(error.at) + 1
+        own = ((index, firing) for index, firing in enumerate(self.firings) if error.plugin in ("", firing.command))
+        return max((index for index, firing in own if firing.at_ms <= at_ms), default=None)
 
     def _find_firings(self, dispatches: list[Dispatch]) -> list[HookFiring]:
         spans = [(firing, dispatch.end) for dispatch in dispatches for firing in self._firings_in(dispatch)]
@@ -192,7 +210,7 @@ class ClaudeMods:
     def _correct(self, effect: HookEffect, firing: HookFiring, links: list[Link]) -> HookEffect:
         """Return the effect without what did not happen, since a mod above it or a later step has the last word."""
         call = self._calls.get(firing.call_id)
-        if call and _guards_a_call(firing):
+        if call and guards_a_call(firing):
             is_around = firing.native_event in AROUND_CALL
             if is_around and effect.blocked and not effect.model_text:
                 effect = replace(effect, model_text=call.result)
@@ -233,10 +251,6 @@ class ClaudeMods:
                 effect = firings[index].effect
                 text = f"{effect.user_text}\n{message['text']}".lstrip("\n")
                 firings[index] = replace(firings[index], effect=replace(effect, user_text=text))
-
-
-def _guards_a_call(firing: HookFiring) -> bool:
-    return firing.event in ("PreToolUse", "PermissionRequest") or firing.native_event == "agent.spawn"
 
 
 def _is_name(pattern: str) -> bool:

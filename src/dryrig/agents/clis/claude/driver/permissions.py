@@ -11,7 +11,7 @@ from dryrig.agents.clis.claude.driver.conversation import UNAVAILABLE, servers_i
 from dryrig.agents.clis.claude.driver.evidence import RunEvidence
 from dryrig.agents.clis.claude.driver.rules import SETTINGS_FILES, ActiveRules
 from dryrig.agents.clis.claude.driver.transcript import ClaudeTranscript
-from dryrig.agents.hooks.deciders import GUARD_EVENTS, decided_by_hooks, with_crash
+from dryrig.agents.hooks.deciders import decided_by_hooks, guards_a_call, with_crash
 from dryrig.core.events import Decision, HookFiring, Permission, ToolCall
 
 # How a call ends that needed an answer, from a person or from auto mode's classifier, when there was nobody to give it.
@@ -39,7 +39,7 @@ class ClaudePermissions:
         """Return the calls, each with its permission."""
         guards: dict[str, list[HookFiring]] = {call.id: [] for call in calls}
         for firing in firings:
-            for call_id in self._calls_behind(firing) if firing.event in GUARD_EVENTS else ():
+            for call_id in self._calls_behind(firing) if guards_a_call(firing) else ():
                 guards.setdefault(call_id, []).append(firing)
         return [
             replace(call, permission=with_crash(self._permission(call, guards[call.id]), guards[call.id]))
@@ -61,6 +61,10 @@ class ClaudePermissions:
         question = self._transcript.questions.get(call.id, {})
         was_asked = call.id in self._transcript.answered_ids or meta.get("non_execution_kind") in _UNANSWERED
         decision: Decision
+        mods = [firing for firing in firings if firing.kind == "mod"]
+        # A mod may still refuse a call that the CLI has allowed.
+        if verdict.get("decision") == "accept" and call.blocked and (refusal := decided_by_hooks("deny", mods)):
+            return refusal
         if call.stopped_by == "rule" and not was_asked:
             return self._by_rule(call, "deny") or Permission("deny", "rule", reason=call.result)
         if call.stopped_by == "tool-list":
@@ -84,7 +88,7 @@ class ClaudePermissions:
             found = decided_by_hooks(decision, firings)
             if not found and decision == "deny":
                 # With nobody to ask, the stream reports a mod's question as a denial.
-                found = decided_by_hooks("ask", [firing for firing in firings if firing.kind == "mod"])
+                found = decided_by_hooks("ask", mods)
             return found or Permission(decision, "hook", reason=reason)
         mode = self._mode_at(call)
         if cause in ("mode", "classifier") and mode not in _PLAIN_MODES:

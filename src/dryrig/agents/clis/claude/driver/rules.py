@@ -8,6 +8,7 @@ import re
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from dryrig.agents.arguments import rules_in
 from dryrig.agents.clis.claude.hooks.bash_parser import Opaque, simple_commands
 from dryrig.agents.clis.claude.hooks.permission_rules import PermissionRule
 from dryrig.agents.driver import RunContext
@@ -25,7 +26,6 @@ SETTINGS_FILES = {
 # The tool whose rules decide on a path, for each tool that takes one. The CLI ignores the path of a Write rule.
 _PATH_RULES = {"Read": "Read", "Grep": "Read", "Glob": "Read", "Edit": "Edit", "Write": "Edit", "NotebookEdit": "Edit"}
 _NAME_KEYS = {"Agent": "subagent_type", "Skill": "skill"}
-_RULE_IN_LIST = re.compile(r"[^\s,(]+(?:\(.*?\)(?=[\s,]|$))?")
 
 
 class ActiveRule(NamedTuple):
@@ -49,8 +49,7 @@ class ActiveRules:
             for decision in ("deny", "ask", "allow")
             for text in source["settings"].get("permissions", {}).get(decision, ())
         ]
-        for item in run.workspace.fill(run.spec.allowed_tools):
-            listed += [(text, "allow", "allowed_tools") for text in _RULE_IN_LIST.findall(item)]
+        listed += [(text, "allow", "allowed_tools") for text in rules_in(run.workspace.fill(run.spec.allowed_tools))]
         self._rules = [ActiveRule(*rule, PermissionRule.parse(rule[0], self._tools)) for rule in listed]
 
     def file_of(self, text: str, decision: str) -> str:
@@ -94,10 +93,15 @@ class ActiveRules:
         return guards_files and any(self._covers_path(rule, word) for word in arguments)
 
     def _covers_path(self, rule: PermissionRule, path: str) -> bool:
-        if path.startswith("~/"):
-            path = self._home + path[1:]
-        absolute = posixpath.normpath(posixpath.join(self._project, path))
+        absolute = posixpath.normpath(absolute_path(path, self._project, self._home))
         return rule.matches({"file_path": absolute}, self._project, self._home)
+
+
+def absolute_path(path: str, project: str, home: str) -> str:
+    """Return a path that may start at the project or with `~/` as an absolute one."""
+    if path.startswith("~/"):
+        return home + path[1:]
+    return path if posixpath.isabs(path) else posixpath.normpath(posixpath.join(project, path))
 
 
 def _host_of(url: str) -> str:

@@ -159,8 +159,7 @@ class CodexConversation:
         options = {
             "cwd": cwd,
             "approvalPolicy": setup.permissions.policy,
-            # Codex's own sandbox cannot be nested in dryrig's.
-            "sandbox": "danger-full-access",
+            "sandbox": setup.permissions.sandbox,
             "config": {"bypass_hook_trust": True, **mcp_approval},
             "experimentalRawEvents": True,
         }

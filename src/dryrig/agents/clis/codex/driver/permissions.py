@@ -9,6 +9,7 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
+from dryrig.agents.arguments import rules_in
 from dryrig.agents.profile import Limits
 from dryrig.agents.spec import AgentSpec
 from dryrig.core.errors import InvalidInput
@@ -16,7 +17,6 @@ from dryrig.llm.script import Call, ModelTurn, Step
 
 _MODES = ("default", "acceptEdits", "dontAsk", "bypassPermissions")
 _RULE = re.compile(r"([^()]+)(?:\((.*)\))?", re.DOTALL)
-_RULE_IN_LIST = re.compile(r"[^\s,(]+(?:\(.*?\)(?=[\s,]|$))?")
 _SEPARATOR = re.compile(r"&&|\|\||[;|&\n]")
 
 _READERS = ("cat", "head", "tail", "nl", "wc", "ls", "pwd", "grep", "rg")
@@ -36,8 +36,9 @@ class Permissions:
             reason = limits.features["other-permission-modes"]
             raise InvalidInput(f"permission_mode {mode!r} cannot be used: {reason}", path=("permission_mode",))
         self._cwd = cwd
-        # One item may hold several rules, as on a command line.
-        texts = [text for item in rules for text in _RULE_IN_LIST.findall(item)]
+        # Codex's own sandbox cannot be nested in dryrig's.
+        self.sandbox = "danger-full-access"
+        texts = rules_in(rules)
         if mode == "acceptEdits":
             texts += ["Write", "Edit"]
         # Each rule's tool, with its pattern or None.
