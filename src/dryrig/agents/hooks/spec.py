@@ -13,7 +13,7 @@ import msgspec
 
 from dryrig.agents.hooks.dialect import HookDialect, InstalledPaths
 from dryrig.agents.hooks.payloads import check_event
-from dryrig.agents.hooks.status_lines import dialect_for
+from dryrig.agents.hooks.status_lines import dialect_for, status_lines_in_home
 from dryrig.agents.plugin import Hook, Plugin
 from dryrig.agents.registry import DEFAULT_CLI, is_sandboxed, profile_for
 from dryrig.agents.transcripts import Transcript
@@ -62,7 +62,9 @@ class HookSpec(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def project(self) -> Path | None:
         """The project whose settings declare the hooks and whose files they need, if they are not a plugin's."""
-        if self.origin and self.hooks and not any(hook.plugin_root for hook in self.hooks):
+        # A status line from `home` has no origin, and does not make a plugin a project.
+        loaded = [hook for hook in self.hooks if hook.origin or (self.plugin and self.plugin.kind == "project")]
+        if self.origin and loaded and not any(hook.plugin_root for hook in self.hooks):
             return self.origin.resolve()
         return None
 
@@ -134,6 +136,11 @@ def hook_spec(
         "fake_mcp": fake_mcp,
         "install": install,
     }
+    checked_world = world_with_session_id(parse_world(world), session_id)
+    if isinstance(command, Plugin):
+        # A plugin cannot set the status line, so its users do.
+        others = [name for name in names if all(hook.event != name for hook in hooks)]
+        hooks += tuple(status_lines_in_home(checked_world.home or {}, others, dialect))
     return HookSpec(
         hooks=hooks,
         plugin=command if isinstance(command, Plugin) else None,
@@ -148,7 +155,7 @@ def hook_spec(
         egress=validate_egress(egress, sandbox),
         cwd=_checked_folder(cwd),
         trusted=_checked("trusted", trusted, bool),
-        world=world_with_session_id(parse_world(world), session_id),
+        world=checked_world,
         watch_files=_checked("watch_files", watch_files, bool),
         notes=tuple(notes),
     )

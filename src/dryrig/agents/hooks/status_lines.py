@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 from msgspec.structs import replace
 
 from dryrig.agents.hooks.dialect import HookDialect
 from dryrig.agents.hooks.events import EventKind
+from dryrig.agents.plugin import Hook
+from dryrig.agents.world.home import parse_settings
 from dryrig.core.events import HookFiring, HookSkip, SentEvent
 from dryrig.core.hook_trace import HookTrace
 
@@ -21,6 +24,18 @@ def dialect_for(dialect: HookDialect, written: object) -> HookDialect:
         with_status_lines: HookDialect = pkgutil.resolve_name(dialect.status_lines)
         return with_status_lines
     return dialect
+
+
+def status_lines_in_home(home: Mapping[str, Any], events: Iterable[str], dialect: HookDialect) -> Iterator[Hook]:
+    """Yield the status line that the user's settings in `home` have for each of these events, if any."""
+    path = f"~/{dialect.config_folder.name}/settings.json"
+    for event in events:
+        if is_status_line(event, dialect) and (given := home.get(path)):
+            text = given.encode() if isinstance(given, str) else given
+            settings = parse_settings(path, text) if isinstance(text, bytes) else text
+            entry = isinstance(settings, Mapping) and settings.get(event[0].lower() + event[1:])
+            if isinstance(entry, Mapping) and entry.get("type") == "command" and isinstance(entry.get("command"), str):
+                yield Hook(event=event, command=entry["command"])
 
 
 def with_output(trace: HookTrace, dialect: HookDialect) -> HookTrace:

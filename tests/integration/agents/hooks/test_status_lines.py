@@ -115,3 +115,14 @@ def test_each_status_line_of_a_session_has_its_own_output():
     assert (trace.turn(1).output, trace.output) == ("x", "xxxx")
     ends_with_a_hook = run_hook("echo on", ["StatusLine", "SessionStart"])
     assert outcome(checks.turn(2, [checks.output_equals("on")]), ends_with_a_hook) == "inconclusive"
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_a_plugin_runs_beside_the_status_line_that_its_user_set(tmp_path, as_text):
+    start = {"hooks": {"SessionStart": [{"hooks": [setting("echo terse > ~/mode")]}]}}
+    plugin = load_plugin(write(tmp_path, {"hooks/hooks.json": start}))
+    settings = {"statusLine": setting('cat ~/mode; ls; echo "$CLAUDE_PLUGIN_ROOT"')}
+    home = {".claude/settings.json": json.dumps(settings) if as_text else settings, "mode": "off\n"}
+    options = {"home": home, "files": {"a": ""}, "trusted": True}
+    assert run_hook(plugin, ["SessionStart", "StatusLine"], **options).output == "terse\na"
+    assert run_hook(plugin, "StatusLine", **options).output == "off\na"
