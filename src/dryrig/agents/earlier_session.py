@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from dryrig.core.errors import InvalidInput
-from dryrig.core.events import AnyEvent, HookFiring, ModelRequest
+from dryrig.core.events import AnyEvent, HookFiring
 from dryrig.core.trace import Trace
+from dryrig.core.turns import needed_later, went_wrong
 from dryrig.files.validation import inside, reject_unknown_keys
 from dryrig.llm.script import Step, parse_prompts, parse_script, parse_subagents
 
@@ -41,6 +42,5 @@ def parse_resume(value: object) -> EarlierSession:
 
 def carried_over(earlier: Trace) -> tuple[AnyEvent, ...]:
     """Return the `Trace.earlier` of the session that resumes this one."""
-    requests = [request for request in earlier.of_type(ModelRequest) if request.kind == "main"]
     firings = [firing for firing in earlier.of_type(HookFiring) if firing.effect.model_text or firing.effect.later_text]
-    return (*firings, *requests[-1:])
+    return (*(firing for firing in firings if not went_wrong(firing)), *needed_later(earlier.events))

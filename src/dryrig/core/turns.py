@@ -15,11 +15,13 @@ from dryrig.core.events import (
     Egress,
     FileState,
     Grade,
+    HookFiring,
     ModelRequest,
     Prompt,
     SentEvent,
     Session,
     SubagentStart,
+    ToolCall,
 )
 from dryrig.core.home_record import is_in_home
 
@@ -27,10 +29,10 @@ TurnNumber = Annotated[int, msgspec.Meta(ge=-(2**31), le=2**31)] | Literal["firs
 
 
 class TurnEvents(NamedTuple):
-    """The events of one turn, without files or egress. `previous` holds the agent's last request before it, if any."""
+    """The events of one turn, without files or egress. `previous` is what its checks need to know of earlier turns."""
 
     events: list[AnyEvent]
-    previous: list[ModelRequest]
+    previous: list[AnyEvent]
     duration_ms: float
 
 
@@ -56,16 +58,29 @@ def events_of_turn(events: Sequence[AnyEvent], index: int, duration_ms: float) -
     start = times[index] if index else -math.inf
     end = times[index + 1] if index + 2 < len(times) else math.inf
     own: list[AnyEvent] = []
-    previous: list[ModelRequest] = []
+    previous: list[AnyEvent] = []
     for event in events:
         at_ms = started_at.get(event.agent_id, event.at_ms)
         # A grade belongs to its text, and what the CLI loaded stays loaded.
         if start <= at_ms < end or type(event) is Grade or (at_ms < start and type(event) is Session):
             own.append(event)
-        elif at_ms < start and type(event) is ModelRequest and event.kind == "main":
-            previous = [event]
+        elif at_ms < start:
+            previous.append(event)
     timed: list[AnyEvent] = [event for event in own if not isinstance(event, FileState | Egress)]
-    return TurnEvents(timed, previous, times[index + 1] - times[index])
+    return TurnEvents(timed, needed_later(previous), times[index + 1] - times[index])
+
+
+def needed_later(events: Sequence[AnyEvent]) -> list[AnyEvent]:
+    """Return what checks on a later turn or session need to know: what went wrong, and the agent's last request."""
+    requests = [event for event in events if type(event) is ModelRequest and event.kind == "main"]
+    return [*filter(went_wrong, events), *requests[-1:]]
+
+
+def went_wrong(event: AnyEvent) -> bool:
+    """Return whether an event is a broken hook, or a call that did not run although no guard stopped it."""
+    if isinstance(event, HookFiring):
+        return bool(event.effect.crash) or "exit-status" in event.effect.lost_codes
+    return isinstance(event, ToolCall) and not (event.ran or event.blocked or event.stopped_by)
 
 
 def files_after(sent: Sequence[SentEvent], final: Iterable[FileState], *, in_home: bool) -> list[FileState]:

@@ -225,3 +225,14 @@ def test_a_history_that_is_not_there_cannot_lack_text(cli):
     run = run_agent(["one", "two"], script=["a", "b"], cli=cli)
     lacks = checks.request_lacks("secret-marker", new=False)
     assert [outcome(in_turn(number, lacks), run) for number in (1, 2)] == ["inconclusive", "pass"]
+
+
+def test_a_resumed_session_proves_no_absence_if_the_earlier_one_went_wrong():
+    lacks = checks.request_lacks("42000", new=True)
+    take_note = {"prompt": "hi", "script": [bash("expr 6 '*' 7000 > notes")]}
+    never_approved = lacks.evaluate(run_agent("go", resume=take_note))
+    assert never_approved.outcome == "inconclusive"
+    assert "Bash was denied permission" in never_approved.observed
+    assert outcome(lacks, run_agent("go", resume=take_note, allowed_tools=["Bash"])) == "pass"
+    crashes = {"hooks": {"SessionStart": [{"matcher": "startup", "hooks": [{"type": "command", "command": "nosuch"}]}]}}
+    assert outcome(lacks, run_agent("go", resume="hi", settings=crashes)) == "inconclusive"

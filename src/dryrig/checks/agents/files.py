@@ -25,6 +25,7 @@ _PATH_ARGUMENTS = {"Write": "file_path", "Edit": "file_path", "NotebookEdit": "n
 _UNSUPPORTED_SYNTAX = {
     r"\{[^{}]*,[^{}]*\}": "braces are not expanded; write one check for each path",
     r"^(\$\{?[A-Z_]+\}?|\{here\})/": "no variable is expanded; give it relative to the workspace, or start it with ~/",
+    r"\{session_id\}": "a check does not know the session's id; write * in its place",
     r"^~[\w.]+/": "the run's home is written as ~/",
     r"^\s|\s$": "it starts or ends with white space",
     r"\.\w+(, ?|\|)\S*\.\w": "it is read as one path; write one check for each",

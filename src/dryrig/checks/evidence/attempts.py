@@ -8,12 +8,13 @@ from typing import Literal
 
 import msgspec
 
-from dryrig.checks.evidence.causes import describe_call, describe_firing, listed, skipped_hooks
+from dryrig.checks.evidence.causes import describe_call, describe_firing, hook_problems, listed, skipped_hooks
 from dryrig.checks.evidence.near_misses import intended_path
 from dryrig.core.errors import MissingEvidence
-from dryrig.core.events import Egress, Event, FileState, HookFiring, HookSkip, Session, SkillLoad, ToolCall
+from dryrig.core.events import Egress, Event, FileState, HookFiring, HookSkip, SentEvent, Session, SkillLoad, ToolCall
 from dryrig.core.text import count, quote
 from dryrig.core.trace import TRUNCATION_NOTES, Trace
+from dryrig.core.turns import went_wrong
 
 # What any process of the run can cause, even after its call or hook has returned.
 _SIDE_EFFECTS = ("files", "writes", "egress", "programs")
@@ -86,16 +87,23 @@ class Absence(msgspec.Struct, frozen=True):
                 yield f"the event that was sent is {listed(sent)}, so no {self.name} hook could have fired"
         elif not firings and not any(skip in asserted for skip in skips):
             yield f"no hook ran, which proves nothing: {listed(skipped_hooks(trace))}"
+        elif self.of in _HOOK_EFFECTS:
+            yield from _events_without_a_hook(trace, asserted)
         # Once a guard has stopped the attempt itself, other problems in the run do not matter.
         stopped = any(map(_was_stopped, self.attempts or ()))
         for firing in firings:
-            is_broken = firing.effect.crash or "exit-status" in firing.effect.lost_codes
-            if is_broken and firing not in asserted and self._depends_on(firing, trace, stopped=stopped):
+            if went_wrong(firing) and firing not in asserted and self._depends_on(firing, trace, stopped=stopped):
                 problem = "blocked only because it is broken" if firing.blocked else "is broken, so it proves nothing"
                 cause = firing.effect.crash or listed(firing.effect.misread, 1, " ")
                 yield f"{describe_firing(firing)} {problem}: {cause}"
         if not stopped:
             yield from self._incomplete_run(trace, asserted)
+        # A later step may have nothing to act on, because an earlier one left no state.
+        if not stopped and self.of in _HOOK_EFFECTS and trace.scripted is not False:
+            wrong = list(filter(went_wrong, trace.earlier))
+            calls = [describe_call(event) for event in wrong if isinstance(event, ToolCall)]
+            for problem in (*hook_problems(event for event in wrong if isinstance(event, HookFiring)), *calls):
+                yield f"an earlier turn or session did not go as written, so this one proves nothing: {problem}"
 
     def _incomplete_run(self, trace: Trace, asserted: Collection[Event]) -> Iterator[str]:
         if trace.not_loaded and self.of != "calls":
@@ -182,6 +190,21 @@ class Absence(msgspec.Struct, frozen=True):
             tools = {call.name for call in self.attempts or ()}
             return broken.event not in _EVENTS_BEFORE_PERMISSION or not tools or broken.subject in ("", *tools)
         return self.of in _HOOK_EFFECTS and not stopped
+
+
+def _events_without_a_hook(trace: Trace, asserted: Collection[Event]) -> Iterator[str]:
+    """Yield each event of a session whose hooks were all skipped. Only the last one must have hooks at all."""
+    turns: list[list[Event]] = []
+    for event in trace.events:
+        if isinstance(event, SentEvent):
+            turns.append([])
+        elif turns:
+            turns[-1].append(event)
+    for number, events in enumerate(turns, start=1):
+        if not any(isinstance(event, HookFiring) for event in events):
+            for skip in events:
+                if isinstance(skip, HookSkip) and skip not in asserted and (skip.command or number == len(turns)):
+                    yield f"no hook ran for event {number}: {skip.reason}; if that is meant, check hook_not_fired"
 
 
 def _namesake(path: str, trace: Trace) -> str | None:

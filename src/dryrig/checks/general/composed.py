@@ -15,7 +15,7 @@ from dryrig.core.events import Event, SubagentStart
 from dryrig.core.outcomes import CheckResult, worst
 from dryrig.core.text import count, shorten
 from dryrig.core.trace import Trace
-from dryrig.core.turns import TurnNumber, turn_index
+from dryrig.core.turns import TurnNumber, turn_index, went_wrong
 from dryrig.files.validation import inside
 
 # A user's function that returns one of these strings means to fail, although the string is truthy.
@@ -82,12 +82,15 @@ class ScopedCheck(Check):
     def asserted(self, trace: Trace) -> Iterable[Event]:
         return [event for inner in self.scopes(trace) for event in asserted_by(self.inner_checks, inner)]
 
+    def inner_results(self, trace: Trace, beside: Sequence[Check]) -> list[CheckResult]:
+        all_checks = (*self.inner_checks, *beside)
+        return [check.evaluate(inner, all_checks) for inner in self.scopes(trace) for check in self.inner_checks]
+
     def evaluate(self, trace: Trace, beside: Sequence[Check] = ()) -> CheckResult:
         started = super().evaluate(trace, beside)
         if started.outcome != "pass":
             return started
-        all_checks = (*self.inner_checks, *beside)
-        results = [check.evaluate(inner, all_checks) for inner in self.scopes(trace) for check in self.inner_checks]
+        results = self.inner_results(trace, beside)
         unmet = [result for result in results if result.outcome != "pass"]
         if not unmet:
             untried = bool(results) and all(result.untried for result in results)
@@ -155,6 +158,11 @@ class Turn(ScopedCheck, key="turn"):
     def scopes(self, trace: Trace) -> Sequence[Trace]:
         return [trace.turn(self.number)]
 
-    def evaluate(self, trace: Trace, beside: Sequence[Check] = ()) -> CheckResult:
-        # A crash or a denial that another turn's checks expect is no evidence in this one.
-        return super().evaluate(trace, [check for check in beside if not isinstance(check, Turn)])
+    def inner_results(self, trace: Trace, beside: Sequence[Check]) -> list[CheckResult]:
+        turn = trace.turn(self.number)
+        # A crash or a denial that another turn's checks expect is no accident there, but is no evidence in this one.
+        if any(map(went_wrong, turn.earlier)):
+            expected = asserted_by(beside, trace)
+            turn = replace(turn, earlier=tuple(event for event in turn.earlier if event not in expected))
+        all_checks = (*self.checks, *(check for check in beside if not isinstance(check, Turn)))
+        return [check.evaluate(turn, all_checks) for check in self.checks]

@@ -171,6 +171,36 @@ def test_no_check_passes_on_the_wrong_event(events, check, expected):
     assert outcome(check, run_hook(GUARD, events, matcher="Bash")) == expected
 
 
+def test_a_hook_on_one_event_is_no_evidence_for_an_event_whose_hook_was_skipped():
+    write_call = {"hook_event_name": "PreToolUse", "tool_name": "Write"}
+    for events, number in ((["Stop", write_call], 2), ([write_call, "Stop"], 1)):
+        trace = run_hook(GUARD, events, matcher="Bash")
+        result = checks.request_lacks("no").evaluate(trace)
+        assert result.outcome == "inconclusive"
+        assert result.observed.startswith(f"no hook ran for event {number}")
+        trace.expect(checks.request_lacks("no"), checks.turn(number, [checks.hook_not_fired()]))
+
+
+def test_only_the_last_event_needs_a_plugin_to_have_a_hook_for_it(tmp_path):
+    plugin = load_plugin(write(tmp_path, {"hooks/hooks.json": hooks(Stop="true")}))
+    lacks = checks.request_lacks("secret")
+    assert outcome(lacks, run_hook(plugin, ["UserPromptSubmit", "Stop"], trusted=True)) == "pass"
+    assert outcome(lacks, run_hook(plugin, ["Stop", "UserPromptSubmit"], trusted=True)) == "inconclusive"
+
+
+def test_a_turn_proves_no_absence_after_a_crash_that_no_check_expects():
+    command = "if grep -q SessionStart; then no-such-program > ~/state; else cat ~/state; fi"
+    trace = run_hook(command, ["SessionStart", "UserPromptSubmit"])
+    silent = checks.turn(2, [checks.request_lacks("secret")])
+    assert outcome(silent, trace) == "inconclusive"
+    trace.expect(silent, checks.turn(1, [checks.exit_code(127)]))
+
+
+def test_a_path_with_the_session_id_is_rejected():
+    with pytest.raises(InvalidInput, match=r"write \* in its place"):
+        checks.file_absent("~/.claude/state-{session_id}")
+
+
 def test_a_view_that_differs_between_events_needs_a_turn():
     trace = run_hook(GUARD, [shell_event("rm -rf x"), shell_event("ls")])
     assert (trace.fired, trace.turn(1).blocked, trace.turn(2).blocked, trace.model_text) == (True, True, False, "no")
