@@ -225,8 +225,7 @@ class Workspace:
         """
         if isinstance(value, str):
             if self._fills_home:
-                parts = value.split("${home}")
-                value = "${home}".join(fill_placeholder(part, "home", self.inner_home) for part in parts)
+                value = fill_placeholder(value, "home", self.inner_home)
             return fill_placeholder(value, "cwd", self.inner_project)
         if isinstance(value, Mapping):
             return {key: self.fill(item) for key, item in value.items()}

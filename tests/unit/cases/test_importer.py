@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dryrig import InvalidInput
+from dryrig.agents.world.session_ids import with_session_id
 from dryrig.cases.importer.formats import import_file
 from dryrig.cases.importer.paths import PathRewriter
 from dryrig.cases.importer.session_case import MAX_TURNS, ImportOptions
@@ -113,6 +114,12 @@ def test_files_are_as_they_were_before(tmp_path):
         *read("f", "/home/casey/shop/.claude/settings.json", "{}"),
     ]
     assert imported(tmp_path, rows)["agent"]["files"] == {"a.py": "one\n"}
+
+
+def test_a_file_that_mentions_a_session_id_is_replayed_as_it_was(tmp_path):
+    files = {"api.yaml": "/sessions/{session_id}: ${session_id}", "api.py": 'f"/{session_id}"'}
+    rows = [user("go"), *(row for name, text in files.items() for row in read(name, f"/home/casey/shop/{name}", text))]
+    assert with_session_id(imported(tmp_path, rows)["agent"]["files"], "s1") == files
 
 
 def test_a_secret_is_masked_everywhere_even_where_it_has_no_name(tmp_path):

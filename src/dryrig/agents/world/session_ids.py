@@ -10,11 +10,10 @@ from msgspec.structs import replace
 
 from dryrig.agents.world.world import World
 from dryrig.core.errors import InvalidInput
+from dryrig.core.placeholders import escape_placeholder, fill_placeholder
 
 PLACEHOLDER = "{session_id}"
 
-# In code, the same text is a variable of the shell, or a field of an f-string.
-_PLACEHOLDER_PATTERN = r"(?<!\$)\{session_id\}"
 _CODE_ENDINGS = (".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".tsx", ".rb", ".rs")
 
 
@@ -30,9 +29,20 @@ def with_session_id(files: Mapping[str, Any], session_id: str) -> dict[str, Any]
     for name, content in files.items():
         if PLACEHOLDER in name and not re.fullmatch(r"[\w-][\w.-]*", session_id):
             raise InvalidInput(f"the session id {session_id!r} cannot be a part of the path {name}")
-        is_code = isinstance(content, str) and (content.startswith("#!") or name.endswith(_CODE_ENDINGS))
-        filled[_fill(name, session_id)] = content if is_code else _fill(content, session_id)
+        filled[_fill(name, session_id)] = content if _is_code(name, content) else _fill(content, session_id)
     return filled
+
+
+def escaped_files(files: Mapping[str, str]) -> dict[str, str]:
+    """Return the files that `with_session_id` turns into these, whose names must lack the placeholder."""
+    return {
+        name: text if _is_code(name, text) else escape_placeholder(text, "session_id") for name, text in files.items()
+    }
+
+
+def _is_code(name: str, content: Any) -> bool:
+    """Return whether a file is a script, in which the placeholder is more likely a field of an f-string."""
+    return isinstance(content, str) and (content.startswith("#!") or name.endswith(_CODE_ENDINGS))
 
 
 def _fill(value: Any, session_id: str) -> Any:
@@ -40,6 +50,4 @@ def _fill(value: Any, session_id: str) -> Any:
         return {_fill(key, session_id): _fill(item, session_id) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_fill(item, session_id) for item in value]
-    if isinstance(value, str) and PLACEHOLDER in value:
-        return re.sub(_PLACEHOLDER_PATTERN, lambda _: session_id, value)
-    return value
+    return fill_placeholder(value, "session_id", session_id) if isinstance(value, str) else value

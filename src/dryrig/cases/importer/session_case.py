@@ -17,6 +17,7 @@ from dryrig.agents.recorded_session import Exchange, RecordedCall, RecordedSessi
 from dryrig.agents.registry import DEFAULT_CLI
 from dryrig.agents.sources import is_remote
 from dryrig.agents.spec import DEFAULT_TIMEOUT
+from dryrig.agents.world.session_ids import escaped_files
 from dryrig.cases.importer.anonymiser import anonymised
 from dryrig.cases.importer.session_checks import SessionChecks, has_rules, is_provided
 from dryrig.cases.importer.session_files import SessionFiles
@@ -108,7 +109,7 @@ def _case(session: RecordedSession, profile: Profile, subjects: Sequence[Plugin]
         "git": {"branch": session.branch} if _BRANCH.fullmatch(session.branch) else None,
         **_permissions(session, calls, profile, subjects),
         "timeout": int(DEFAULT_TIMEOUT) + 2 * len(calls) if len(calls) > 20 else None,
-        "files": _placeholders(session, calls, profile, subjects) | files.before(),
+        "files": _placeholders(session, calls, profile, subjects) | escaped_files(files.before()),
         "fake_mcp": _fake_servers(calls, subjects),
         "script": script.turns,
         "subagents": script.subagents,

@@ -15,6 +15,7 @@ from dryrig.checks.framework.base import Assessment, Check, Count, Name, Regex, 
 from dryrig.checks.framework.bounds import Bounds
 from dryrig.core.errors import InvalidInput, MissingEvidence
 from dryrig.core.events import ProgramCall, ToolCall
+from dryrig.core.placeholders import fill_placeholder
 from dryrig.core.text import count, quote, shorten
 from dryrig.core.trace import Trace
 from dryrig.core.typos import did_you_mean, is_typo
@@ -56,7 +57,9 @@ def arguments_match(wanted: ArgumentFilter, args: Sequence[str], cwd: str) -> bo
 
 
 def _is_same(wanted: str | Regex, arg: str, cwd: str) -> bool:
-    return bool(pattern_of(wanted).search(arg)) if isinstance(wanted, Regex) else wanted.replace("{cwd}", cwd) == arg
+    if isinstance(wanted, Regex):
+        return bool(pattern_of(wanted).search(arg))
+    return fill_placeholder(wanted, "cwd", cwd) == arg
 
 
 class _ProgramCheck(Check):

@@ -130,10 +130,11 @@ def test_a_link_in_place_of_the_transcript_is_not_followed(tmp_path):
 
 def test_the_session_id_is_filled_in_everywhere_but_in_code():
     code = 'print(f"{session_id}")'
-    files = {"{session_id}.md": "id: {session_id} ${session_id}", "hook.py": code}
+    files = {"{session_id}.md": "id: {session_id} ${session_id} {{session_id}}", "hook.py": code}
     event = {"hook_event_name": "Stop", "session_id": "s1"}
     trace = run_hook("echo $ID", event, files=files, home={"s.json": {"{session_id}": 1}}, env={"ID": "{session_id}"})
-    assert (trace.file("s1.md"), trace.file("hook.py"), trace.stdout) == ("id: s1 ${session_id}", code, "s1\n")
+    assert trace.file("s1.md") == "id: s1 ${session_id} {session_id}"
+    assert (trace.file("hook.py"), trace.stdout) == (code, "s1\n")
     assert json.loads(trace.file("~/s.json")) == {"s1": 1}
     with pytest.raises(InvalidInput, match="cannot be a part of the path"):
         run_hook("true", {**event, "session_id": "../s1"}, files=files)

@@ -42,7 +42,8 @@ LIMITS = Limits(
     tools={tool: _why_missing(tool, "tool") for tool in (*MISSING_TOOLS, *_RARELY_HOOKED_TOOLS.split())},
     arguments={
         "verdict": "Codex runs no prompt or agent hooks, so nothing would ask for a verdict",
-        "session_id": "Codex chooses a session's id itself, so {session_id} cannot be filled in beforehand",
+        "session_id": "Codex chooses a session's id itself, so {session_id} cannot be filled in beforehand; "
+        "for that text itself, write {{session_id}}",
     },
     features={
         "prompt-hooks": "Codex runs no hooks of type prompt or agent",
