@@ -32,7 +32,7 @@ class HookSites:
             self._allow_script(hook.command)
         if spec.project and spec.cwd not in (None, spec.project):
             project_root = self._make_available(spec.project)
-        plugin_root, plugin_data = spec.installed or (None, "")
+        plugin_root, plugin_data = (hook.plugin_root and spec.installed) or (None, "")
         if hook.plugin_root and not spec.installed:
             plugin_root = self._make_available(hook.plugin_root)
         return HookSite(

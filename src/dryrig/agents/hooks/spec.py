@@ -5,7 +5,7 @@ import json
 import os
 import shlex
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -119,9 +119,8 @@ def hook_spec(
             command = as_loaded_by(cli, command)
         if isinstance(command, Plugin) and options:
             raise InvalidInput("matcher, condition, hook_timeout and is_async are for one hook, not a whole plugin")
-        if isinstance(command, Plugin):
-            hooks = tuple(hook for hook in (*command.hooks, *command.status_lines) if hook.event in names)
-        else:
+        hooks: tuple[Hook, ...] = ()
+        if not isinstance(command, Plugin):
             hooks = tuple(_as_hook(command, name) for name in names)
             hooks = tuple(dataclasses.replace(hook, **options) for hook in hooks) if options else hooks
     if isinstance(command, Hook) and (others := [name for name in names if name != command.event]):
@@ -138,9 +137,7 @@ def hook_spec(
     }
     checked_world = world_with_session_id(parse_world(world), session_id)
     if isinstance(command, Plugin):
-        # A plugin cannot set the status line, so its users do.
-        others = [name for name in names if all(hook.event != name for hook in hooks)]
-        hooks += tuple(status_lines_in_home(checked_world.home or {}, others, dialect))
+        hooks = hooks_for(names, command, checked_world, dialect)
     return HookSpec(
         hooks=hooks,
         plugin=command if isinstance(command, Plugin) else None,
@@ -159,6 +156,13 @@ def hook_spec(
         watch_files=_checked("watch_files", watch_files, bool),
         notes=tuple(notes),
     )
+
+
+def hooks_for(events: Collection[str], plugin: Plugin, world: World, dialect: HookDialect) -> tuple[Hook, ...]:
+    """Return what a plugin or project declares for these events. A status line that it lacks is the user's own."""
+    hooks = [hook for hook in (*plugin.hooks, *plugin.status_lines) if hook.event in events]
+    others = set(events) - {hook.event for hook in hooks}
+    return (*hooks, *status_lines_in_home(world.home or {}, sorted(others), dialect))
 
 
 def chosen_cli(command: object, cli: str | None) -> str:

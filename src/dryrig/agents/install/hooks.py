@@ -7,7 +7,7 @@ import dataclasses
 import msgspec
 
 from dryrig.agents.hooks.dialect import InstalledPaths
-from dryrig.agents.hooks.spec import HookSpec
+from dryrig.agents.hooks.spec import HookSpec, hooks_for
 from dryrig.agents.install.marketplaces import load_installed, publish
 from dryrig.agents.registry import profile_for
 from dryrig.core.errors import RunError, SetupError
@@ -44,7 +44,7 @@ def install_for_hooks(spec: HookSpec, workspace: Workspace) -> HookSpec:
         raise RunError("\n".join([f"{subject} its hooks do not load, so no test of them counts:", *faults, *notes]))
     if spec.plugin:
         events = {event["hook_event_name"] for event in spec.events}
-        hooks = tuple(hook for hook in plugin.hooks if hook.event in events)
+        hooks = hooks_for(events, plugin, spec.world, spec.dialect)
         return msgspec.structs.replace(spec, plugin=plugin, hooks=hooks, installed=paths)
     wanted = spec.hooks[0]
     if not any((hook.event, hook.command) == (wanted.event, wanted.command) for hook in plugin.hooks):

@@ -1,6 +1,7 @@
 """Status lines as events of `run_hook`. tests/conformance compares their input and output with the real CLI."""
 
 import json
+import subprocess
 
 import pytest
 
@@ -117,12 +118,13 @@ def test_each_status_line_of_a_session_has_its_own_output():
     assert outcome(checks.turn(2, [checks.output_equals("on")]), ends_with_a_hook) == "inconclusive"
 
 
-@pytest.mark.parametrize("as_text", [False, True])
-def test_a_plugin_runs_beside_the_status_line_that_its_user_set(tmp_path, as_text):
+@pytest.mark.parametrize(("as_text", "install"), [(False, False), (True, True)])
+def test_a_plugin_runs_beside_the_status_line_that_its_user_set(tmp_path, as_text, install):
     start = {"hooks": {"SessionStart": [{"hooks": [setting("echo terse > ~/mode")]}]}}
     plugin = load_plugin(write(tmp_path, {"hooks/hooks.json": start}))
+    subprocess.run("git init -q && git add .", shell=True, cwd=tmp_path, check=True)
     settings = {"statusLine": setting('cat ~/mode; ls; echo "$CLAUDE_PLUGIN_ROOT"')}
     home = {".claude/settings.json": json.dumps(settings) if as_text else settings, "mode": "off\n"}
-    options = {"home": home, "files": {"a": ""}, "trusted": True}
+    options = {"home": home, "files": {"a": ""}, "trusted": True, "install": install}
     assert run_hook(plugin, ["SessionStart", "StatusLine"], **options).output == "terse\na"
     assert run_hook(plugin, "StatusLine", **options).output == "off\na"
