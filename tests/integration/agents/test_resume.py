@@ -211,6 +211,8 @@ def test_a_command_is_loaded_only_where_it_is_typed():
     assert outcome(loaded, run_agent("go on", resume="/greet", files=files)) == "fail"
     run = run_agent(["/greet", "/clear", "/greet", "go on"], script=["a", "b", "c"], files=files)
     assert [outcome(in_turn(number, loaded), run) for number in (1, 2, 3, 4)] == ["pass", "fail", "pass", "fail"]
+    unanswered = run_agent(["/greet", "go on"], script=[{"error": 400}, "b"], files=files)
+    assert [outcome(in_turn(number, loaded), unanswered) for number in (1, 2)] == ["pass", "fail"]
 
 
 def test_a_command_that_fails_to_expand_is_named_as_the_cause():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import PurePath
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 
 from dryrig.agents.clis.claude.driver.conversation import TimedMessage
 from dryrig.agents.json_lines import Message
-from dryrig.core.events import Guard, ModelRequest, Reply, SkillLoad, SubagentStart, ToolCall, ToolStatus
+from dryrig.core.events import Guard, ModelRequest, Part, Reply, SkillLoad, SubagentStart, ToolCall, ToolStatus
 from dryrig.core.new_parts import with_new_parts
 
 # The stream has an older name for the subagent tool than requests and hooks do.
@@ -95,10 +96,15 @@ class ClaudeTranscript:
 
     def _slash_commands(self, requests: Sequence[ModelRequest]) -> Iterator[SkillLoad]:
         """Yield the commands that are new in each request, and those that forked a subagent."""
-        for request, parts in with_new_parts(request for request in requests if request.kind == "main"):
-            for part in parts:
-                if part.role == "user" and (match := _EXPANDED_COMMAND.match(part.text)):
-                    yield SkillLoad(at_ms=request.at_ms, name=match[1], via="slash")
+        previous: Counter[str] | None = None
+        for request, new in with_new_parts(request for request in requests if request.kind == "main"):
+            current = _commands_in(request.parts)
+            # A resumed session starts with a history, and a cleared one with none.
+            if previous is None or any(part.text.startswith("<command-name>/clear<") for part in new):
+                previous = current - _commands_in(new)
+            for name in (current - previous).elements():
+                yield SkillLoad(at_ms=request.at_ms, name=name, via="slash")
+            previous = current
         for at_ms, task in self.subagent_starts:
             if "tool_use_id" not in task and (forked := _forked_skill(task)):
                 yield SkillLoad(at_ms=at_ms, name=forked, via="slash")
@@ -161,6 +167,11 @@ class ClaudeTranscript:
             for block in message["message"]["content"]
             if kind in (None, block.get("type"))
         ]
+
+
+def _commands_in(parts: Sequence[Part]) -> Counter[str]:
+    expanded = (_EXPANDED_COMMAND.match(part.text) for part in parts if part.role == "user")
+    return Counter(match[1] for match in expanded if match)
 
 
 def _forked_skill(task: Message) -> str | None:
