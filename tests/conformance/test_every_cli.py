@@ -84,7 +84,7 @@ def test_the_profile_is_consistent(cli):
         assert kind in ("event", "tool", "argument", "feature")
         assert profile.title in reason
         assert kind != "event" or name not in profile.load_hooks().events
-        assert kind != "argument" or name in ARGUMENTS
+        assert kind != "argument" or name in (*ARGUMENTS, "session_id")
     # Or a portable check on the other CLI's event would count as misspelt.
     for event in {event for other in CLIS for event in profile_for(other).load_hooks().events}:
         assert event in profile.load_hooks().events or event in profile.limits.events

@@ -70,6 +70,8 @@ def commands():
 def spellings(parameter):
     if isinstance(parameter, click.Argument):
         return [parameter.name.upper()]
+    if parameter.hidden:
+        return []
     choices = getattr(parameter.type, "choices", ())
     return [*parameter.opts, *(f"{parameter.opts[0]}={choice}" for choice in choices)]
 

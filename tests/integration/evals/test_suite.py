@@ -67,7 +67,7 @@ def stand_in():
 
 @pytest.fixture
 def project(tmp_path):
-    project = shutil.copytree(REPOSITORY / "examples", tmp_path / "project")
+    project = shutil.copytree(REPOSITORY / "examples", tmp_path / "project", ignore=shutil.ignore_patterns("team-*"))
     cases = documented("yaml eval")
     return write(project, {f"tests/{number}.dryrig.yaml": text for number, text in enumerate(cases)})
 

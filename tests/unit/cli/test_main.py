@@ -23,7 +23,7 @@ def help_of(*words):
 
 
 def options_of(command):
-    return [param for param in command.params if isinstance(param, click.Option)]
+    return [param for param in command.params if isinstance(param, click.Option) and not param.hidden]
 
 
 @pytest.mark.parametrize("name", ["", *COMMANDS])

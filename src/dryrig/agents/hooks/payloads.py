@@ -122,8 +122,12 @@ def file_name_for(session_id: str) -> str:
 
 def state_path(template: str, workspace: Workspace, session: str, agent: str | None = None) -> str:
     """Return the path of a transcript inside the CLI's folder, from one of a dialect's templates."""
-    project = re.sub("[^A-Za-z0-9]", "-", workspace.inner_project)[:MAX_FOLDER_NAME]
-    return template.format(session=session, project=project, agent=agent)
+    return template.format(session=session, project=path_slug(workspace.inner_project)[:MAX_FOLDER_NAME], agent=agent)
+
+
+def path_slug(path: str) -> str:
+    """Return a path as it is spelt in the name of a project's folder of transcripts."""
+    return re.sub("[^A-Za-z0-9]", "-", path)
 
 
 def _shortest_transcript(dialect: HookDialect, payload: Payload) -> bytes:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from dryrig.agents.hooks.payloads import path_slug
+
 USER = "user"
 
 _HOME = re.compile(r"(?:[A-Za-z]:|/mnt/[a-z]|/[a-z]|/var)?/(?:home|Users)/(?P<user>[^/]+)|/(?:var/)?root(?=/|$)")
@@ -64,8 +66,7 @@ def _replace_folder(pattern: re.Pattern[str] | None, name: str, text: str) -> st
 
 
 def _spellings(user: str) -> set[str]:
-    # The CLI names a project's folder after its path, with a hyphen for each other character.
-    return {user, re.sub(r"[^A-Za-z0-9]", "-", user)} if user.isascii() else {user}
+    return {user, path_slug(user)} if user.isascii() else {user}
 
 
 def _name_pattern(name: str) -> str:

@@ -20,6 +20,7 @@ from msgspec.structs import replace
 
 from dryrig.agents.api import run_agent_spec
 from dryrig.agents.dependencies.api import copy_root
+from dryrig.agents.hooks.payloads import path_slug
 from dryrig.cases.permission_tables import parse_permissions
 from dryrig.cases.target_sections import parse_agent, parse_agent_spec, parse_hook
 from dryrig.core.errors import DryrigError, SetupError
@@ -122,7 +123,7 @@ def _with_caller_paths(value: Any, root: Path) -> Any:
     """Replace the copy's paths by the caller's, so that checks and the lock see the same trace as in a local run."""
     restore = functools.partial(_with_caller_paths, root=root)
     if isinstance(value, str):
-        return value.replace(str(root), "")
+        return value.replace(str(root), "").replace(path_slug(str(root)), "")
     if isinstance(value, dict):
         return {restore(key): restore(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

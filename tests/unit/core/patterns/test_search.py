@@ -19,7 +19,7 @@ def short_limit(monkeypatch):
 
 @pytest.mark.parametrize(
     ("source", "length"),
-    [(r"(a+)+\d", 3000), (r"(a|aa)*\d", 90), (r".*.*.*.*\d", 2000), (r"(?=(a|a)*\d)", 60)],
+    [(r"(a+)+\d", 3000), (r"(a|aa)*\d", 90), (r".*.*.*.*\d", 20_000), (r"(?=(a|a)*\d)", 60)],
     ids=["nested", "ambiguous", "in-a-row", "lookahead"],
 )
 def test_a_search_is_stopped_on_any_thread_and_the_next_one_works(source, length):
