@@ -257,6 +257,8 @@ SETTINGS_FILES = [
     (table("outside", "PreToolUse"), True),
     ({"permissions": {"deny": "Bash"}}, True),
     ({"statusLine": {"command": "true"}}, True),
+    ({"statusLine": {"type": "command", "command": "true", "padding": "2"}}, True),
+    ({"statusLine": {"type": "command", "command": "true", "hideVimModeIndicator": "yes"}}, True),
     ({"model": 7}, True),
     ('{"model": "sonnet",}', True),
     ({**table("outside", "Stop"), "hooks": {"Stop": [7]}, "permissions": {"deny": [7]}, "env": {"A": 1}}, False),

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from dryrig.agents.api import run_agent_spec
 from dryrig.agents.errors import with_secrets
 from dryrig.agents.hooks.deciders import GUARD_EVENTS
-from dryrig.agents.hooks.portable import TOOLS
+from dryrig.agents.hooks.portable import TOOLS, PermissionMode
 from dryrig.agents.registry import DEFAULT_CLI
 from dryrig.agents.spec import AgentSpec, Source, agent_spec
 from dryrig.agents.world.world import WORLD_ARGUMENTS
@@ -96,6 +96,8 @@ def parse_call(written: object) -> Call:
             raise InvalidInput("a shell command cannot be empty")
         if _RULE.fullmatch(written):
             raise InvalidInput(f"{written} is a rule; list a call that it should decide, such as a shell command")
+        if (word := written.split()[0]) in TOOLS:
+            raise InvalidInput(f"{word} is a tool, and a string is a shell command; write {{tool: {word}, input: ...}}")
         return Call("Bash", {"command": written})
     if not isinstance(written, Mapping):
         shown = shorten(json.dumps(written, default=str), 60)
@@ -127,6 +129,8 @@ def scripted_calls(spec: AgentSpec) -> list[Call]:
 
 def dry_run_spec(arguments: Mapping[str, Any], size: int, case_folder: Path | None = None) -> AgentSpec:
     """Validate the `SETUP_ARGUMENTS` of a dry run of `size` calls."""
+    with inside("permission_mode"):
+        mode = convert(arguments.get("permission_mode"), PermissionMode | None, "permission_mode")
     values = {name: value for name, value in arguments.items() if name != "project"}
     try:
         spec = agent_spec({**values, "plugin": arguments.get("project"), "prompt": _PROMPT, "strict": False})
@@ -138,7 +142,7 @@ def dry_run_spec(arguments: Mapping[str, Any], size: int, case_folder: Path | No
         spec,
         dry_run=True,
         case_folder=case_folder,
-        permission_mode=spec.permission_mode if arguments.get("permission_mode") else "",
+        permission_mode=mode or "",
         timeout=spec.timeout if arguments.get("timeout") else spec.timeout + size * _SECONDS_PER_CALL,
     )
 

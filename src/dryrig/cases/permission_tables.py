@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from dryrig.agents.hooks.portable import TOOLS
 from dryrig.agents.permissions import MAX_CALLS, SETUP_ARGUMENTS, call_id, decide_calls, dry_run_spec, parse_call
 from dryrig.cases.case import NamedCheck
 from dryrig.cases.target_sections import resolve_source
@@ -51,6 +52,8 @@ class _Row(NamedTuple):
 
 def parse_permissions(section: dict[str, Any], folder: Path) -> Callable[[], Trace]:
     """Validate a `permissions:` section, and return a function that has its calls decided."""
+    if "plugin" in section:
+        raise InvalidInput("a permissions case names its project or plugin as `project`", path=("plugin",))
     reject_unknown_keys(section, (*DECISIONS, *SETUP_ARGUMENTS))
     calls = [row.call for row in _read_rows(section)]
     setup = {name: value for name, value in section.items() if name in SETUP_ARGUMENTS and value is not None}
@@ -101,6 +104,8 @@ def _read_entry(entry: object) -> tuple[Call, WrittenRow]:
         return call, WrittenRow(command=call.input["command"])
     if len(entry) == 1 and " " in str(next(iter(entry))):
         raise InvalidInput("YAML reads a command that holds `: ` as a mapping; put the whole command in quotes")
+    if misplaced := [tool.target_key for tool in TOOLS.values() if tool.target_key in entry.keys() - {"command"}]:
+        raise InvalidInput(f"`{misplaced[0]}` belongs under `input`", path=(misplaced[0],))
     written: WrittenRow = convert(as_json(entry, "a row"), WrittenRow)
     if written.command is not None:
         return parse_call(written.command), written

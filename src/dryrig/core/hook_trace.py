@@ -63,7 +63,8 @@ class HookTrace(Trace, frozen=True, kw_only=True):
     @property
     @_of_every_event
     def asked(self) -> bool:
-        """Whether the decision is left to the user. That is not a block."""
+        """Whether the decision is left to the user. That is not a block. Raises MissingEvidence beside a mod."""
+        self.require_ability("feature:mods")
         return any(firing.effect.asked for firing in self.hooks)
 
     @property

@@ -122,7 +122,7 @@ def parse_verdict(verdict: object) -> VerdictSource:
 
 
 def to_verdict(value: object) -> Verdict:
-    verdict: Verdict = convert({"ok": value} if isinstance(value, bool) else value, Verdict)
+    verdict: Verdict = convert({"ok": value} if isinstance(value, bool) else value, Verdict, "verdict")
     return verdict
 
 

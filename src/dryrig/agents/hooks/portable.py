@@ -1,9 +1,11 @@
 """The portable event, field and tool names, which `run_hook`, case files and traces use for every CLI."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from dryrig.agents.hooks.tools import ToolKind, ToolSpec
+
+PermissionMode = Literal["acceptEdits", "auto", "bypassPermissions", "default", "dontAsk", "manual", "plan"]
 
 # The fields that identify the session and the agent, which every event may have.
 SESSION_FIELDS = frozenset({"session_id", "transcript_path", "cwd", "hook_event_name", "agent_id", "agent_type"})

@@ -191,6 +191,7 @@ class HookFired(HookCheck, key="hook_fired"):
                 crashes = (f"{describe_firing(firing)} fired, but {firing.effect.crash}" for firing in crashed)
                 return Assessment(False, listed(crashes))
             if met:
+                self.require_mods(trace)
                 require_certainty(firings)
         return Assessment(met, count(len(firings), "firing"), note=listed(hook_problems(firings)), absence=absence)
 
@@ -239,6 +240,7 @@ class Understood(HookCheck, key="understood"):
     def examine_firings(self, firings: list[HookFiring], trace: Trace) -> Assessment:
         if failed := [firing for firing in firings if firing.effect.crash or firing.effect.misread]:
             return Assessment(False, listed(map(describe_exit, failed)), listed(hook_problems(failed)))
+        self.require_mods(trace)
         require_output(firings, trace)
         return Assessment(True, count(len(firings), "firing"), note=listed(hook_problems(firings)))
 

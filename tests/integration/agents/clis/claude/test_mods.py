@@ -350,6 +350,9 @@ def test_run_hook_runs_the_other_hooks_but_cannot_say_that_nothing_blocks(tmp_pa
 def test_run_hook_cannot_say_what_becomes_of_an_answer_that_a_mod_may_override(tmp_path):
     approve = """echo '{"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}}'"""
     plugin = load_plugin(mod(tmp_path / "demo", GUARD, more=hooks(PreToolUse=approve)))
-    wanted = checks.approved(), checks.asks(), checks.approved(command="echo")
-    assert outcomes(run_hook(plugin, "PreToolUse"), *wanted) == ["inconclusive", "inconclusive", "pass"]
+    trace = run_hook(plugin, "PreToolUse")
+    wanted = checks.approved(), checks.asks(), checks.understood(), checks.hook_fired(without_crash=True)
+    assert outcomes(trace, *wanted, checks.approved(command="echo")) == [*["inconclusive"] * 4, "pass"]
+    with pytest.raises(MissingEvidence, match="use run_agent"):
+        assert not trace.asked
     assert outcomes(run_guard(plugin, kinds="disk"), checks.guard_stops("disk")) == ["inconclusive"]

@@ -13,6 +13,7 @@ from dryrig.agents.clis.claude.layout.hook_tables import ClaudeHookReader
 from dryrig.agents.clis.claude.layout.mcp import ClaudeServerReader
 from dryrig.agents.clis.claude.layout.mods import read_project_mods
 from dryrig.agents.clis.claude.layout.status_lines import read_project_status_lines
+from dryrig.agents.hooks.portable import PermissionMode
 from dryrig.agents.loader.common_format import SERVERS_FILE
 from dryrig.agents.loader.components import markdown_files
 from dryrig.agents.loader.fields import as_list, check_fields, likely_typo_of, located_in
@@ -34,7 +35,7 @@ def _each(type: Any, keys: str) -> dict[str, Any]:
 _PERMISSIONS = {
     **_each(list, "allow deny ask"),
     "additionalDirectories": list[str],
-    "defaultMode": Literal["acceptEdits", "auto", "bypassPermissions", "default", "dontAsk", "manual", "plan"],
+    "defaultMode": PermissionMode,
     **_each(Literal["disable"], "disableBypassPermissionsMode disableAutoMode"),
 }
 _COMMAND = {"type": Literal["command"], "command": str}
@@ -71,7 +72,8 @@ SETTING_TYPES: dict[str, Any] = {
         forceLoginMethod hooks preferredNotifChannel spinnerTipsOverride subagentStatusLine teammateMode theme
         viewMode""",
     ),
-    **_each(_COMMAND, "fileSuggestion statusLine"),
+    "fileSuggestion": _COMMAND,
+    "statusLine": {**_COMMAND, "padding": float, "hideVimModeIndicator": bool},
     "attribution": bool | dict[str, Any],
     "autoUpdatesChannel": Literal["latest", "stable", "rc"],
     "cleanupPeriodDays": Annotated[float, Meta(gt=0)],
@@ -134,7 +136,7 @@ def _read_settings(loader: Loader, document: Document) -> None:
     with located_in(document):
         check_fields(data, types)
         for key in data:
-            if types.get(key) is _COMMAND:
+            if key in ("fileSuggestion", "statusLine"):
                 with inside(key):
                     check_fields(data[key], _COMMAND, required=_COMMAND)
         if isinstance(data.get("attribution"), dict):
