@@ -158,7 +158,7 @@ class _Provision:
         workspace.aliases.setdefault(str(folder / "node_modules"), inner)
         workspace.env["NODE_PATH"] = os.pathsep.join(filter(None, (workspace.env.get("NODE_PATH"), inner)))
         # A CLI that installs a plugin copies it below its own folder without the links, and Node.js searches upwards.
-        if not os.path.lexists(workspace.state / "node_modules"):
+        if not self.in_place and not os.path.lexists(workspace.state / "node_modules"):
             (workspace.state / "node_modules").symlink_to(inner)
 
     def _add_to_copy(self, uv_projects: list[Path], source: Path, copy: Path) -> None:

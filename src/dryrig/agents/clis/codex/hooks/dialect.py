@@ -32,7 +32,9 @@ _ROLLOUT = "sessions/rollout-2026-01-01T00-00-00-{session}.jsonl"
 # The files that the CLI itself writes into its folder.
 _OWN_FILES = (
     *("dryrig-*", "*_[0-9].sqlite*", "installation_id", ".sandbox_migration", "sessions", "thread-writer-locks"),
-    *("skills/.system", "shell_snapshots", "tmp", ".tmp", "markets", "plugins/cache/*/__pycache__"),
+    *("skills/.system", "shell_snapshots", "tmp", ".tmp", "markets"),
+    # Python and uv leave these beside a plugin's code, which Codex always copies here.
+    *("plugins/cache/*/__pycache__", "plugins/cache/*/.venv", "plugins/cache/*/uv.lock"),
 )
 
 
