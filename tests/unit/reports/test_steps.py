@@ -99,3 +99,8 @@ def test_the_timeline_shows_stderr_that_nothing_else_does():
 
     assert 'stderr "lib is missing"' in line(model_text="reminder")
     assert line(model_text="lib is missing").count("lib is missing") == 1
+
+
+def test_the_timeline_leaves_out_the_caches_in_the_home():
+    files = tuple(events.FileState(path=path, change="created") for path in ("~/.cache/uv/a", "~/.npm", "~/notes"))
+    assert timeline(trace_of(home=HomeRecord(files=files))).split() == ["file", "~/notes", "created"]
