@@ -97,7 +97,7 @@ def _lines(result: FetchResult) -> Iterator[str]:
     yield f"{name}: {state}, with {' and '.join(held) or 'nothing'} in the cache"
     yield from (f"  missing: {problem}" for problem in result.missing)
     if result.refused:
-        yield f"  refused: {listed(result.refused, _MAX_NAMES, ', ')}; only your own registries can be reached"
+        yield f"  refused: {listed(result.refused, _MAX_NAMES, ', ')}; a fetch has no network but your own registries"
     yield from (f"  note: {note}" for note in result.notes)
 
 

@@ -28,10 +28,12 @@ class NotFound(SetupError):
 class _Logins(urllib.request.BaseHandler):
     """Adds its own login to each request, so that a redirect to another host carries none."""
 
-    def __init__(self, logins: dict[str, str]) -> None:
-        self._logins = logins
+    def __init__(self, access: Access) -> None:
+        self._logins, self._encrypted = access.logins, access.encrypted
 
     def http_request(self, request: urllib.request.Request) -> urllib.request.Request:
+        if request.type == "http" and urlsplit(request.full_url).netloc in self._encrypted:
+            return request
         address = f"//{request.full_url.partition('//')[2]}/"
         if prefix := max(filter(address.startswith, self._logins), key=len, default=None):
             request.add_unredirected_header("Authorization", self._logins[prefix])
@@ -97,4 +99,4 @@ class RegistryClient:
         if urllib.request.proxy_bypass_environment(host, {"no": access.no_proxy}):  # type: ignore[attr-defined]
             proxies = {}
         handlers = (urllib.request.ProxyHandler(proxies), urllib.request.HTTPSHandler(context=context))
-        return urllib.request.build_opener(*handlers, _Redirects(), _Logins(access.logins))
+        return urllib.request.build_opener(*handlers, _Redirects(), _Logins(access))

@@ -82,8 +82,8 @@ def fetch(
         result = FetchResult(target, is_new=refresh or not previous or not _is_complete(previous, fingerprint))
         if result.is_new:
             new = staging.new_entry(target.folder, work, Record())
-            fetcher = _Fetcher(new, None if refresh else previous, registries, result, progress)
-            made = fetcher.fill(needs)
+            fetcher = _Fetcher(new, None if refresh else previous, needs, registries, result, progress)
+            made = fetcher.fill()
             # A refresh that fails must not lose what worked.
             if not (refresh and previous and (result.missing or fetcher.has_problems)):
                 staging.publish(made, versions, previous)
@@ -122,12 +122,16 @@ class _Fetcher:
         self,
         entry: Entry,
         previous: Entry | None,
+        needs: list[Needs],
         registries: Registries,
         result: FetchResult,
         progress: Callable[[str], None],
     ) -> None:
         self._previous, self._registries, self._result, self._progress = previous, registries, result, progress
-        self._mirror = FetchingMirror(entry.downloads, registries)
+        self._needs, own = needs, [registry for one in needs for registry in one.own_registries]
+        for path in dict.fromkeys(registry.file for registry in own):
+            result.notes.append(f"{display_path(path)} names its own registry, but only yours are asked")
+        self._mirror = FetchingMirror(entry.downloads, registries, own)
         self._installer = Installer(entry, self._mirror)
         self._installs: list[Install] = []
         # The probes that ended by themselves, with why the packages that they asked for could not be served.
@@ -143,8 +147,9 @@ class _Fetcher:
     def _entry(self) -> Entry:
         return self._installer.entry
 
-    def fill(self, needs: list[Needs]) -> Entry | None:
+    def fill(self) -> Entry | None:
         """Fetch into the new entry, and return it. None if there is nothing to keep."""
+        needs = self._needs
         if self._previous:
             staging.carry_over(self._previous.downloads, self._entry.downloads)
         try:
@@ -168,8 +173,10 @@ class _Fetcher:
         self._result.refused = list(dict.fromkeys([*self._result.refused, *self._installer.refused]))
         record = self._entry.record
         # Even with no package, a run of uv is quieter and leaves no environment in the project.
-        runs_uv = not self._result.missing and (record.uv_projects or any(one.scripts for one in needs))
-        return self._entry if _package_names(self._entry) or record.tools or record.installs or runs_uv else None
+        runs_uv = record.uv_projects or any(one.scripts for one in needs)
+        # `npm view` needs only a page.
+        is_useful = not self._result.missing and (runs_uv or os.listdir(self._entry.downloads))
+        return self._entry if _package_names(self._entry) or record.tools or record.installs or is_useful else None
 
     def verify(self) -> None:
         """Run the probes as later tests will, and record what they still lack."""
@@ -238,8 +245,6 @@ class _Fetcher:
 
     def _fetch_declared(self, needs: Needs) -> None:
         """Fetch for each script, project and launcher in the code, whether or not a probe reaches it."""
-        for path in needs.own_registries:
-            self._result.notes.append(f"{display_path(path)} names its own registry, which is refused; yours is used")
         scripts = {header: path for path, header in needs.scripts.items()}
         if not (scripts or needs.uv_projects or needs.launched):
             return

@@ -10,8 +10,10 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from dryrig.agents.command_lines import SCRIPT_ENDING
+from dryrig.agents.dependencies.downloads import Ecosystem
 from dryrig.agents.dependencies.entries import read_manifest, read_package_json
 from dryrig.agents.hooks.launchers import FETCHED_PROGRAMS
 from dryrig.core.errors import InvalidInput
@@ -39,6 +41,19 @@ _LAUNCH = re.compile(
 )
 _NPM_RUNNER = re.compile(r"\b(?:npx|bunx|npm|pnpm|yarn|node_modules|tsx|ts-node)\b")
 _PYTHON_IMPORT = re.compile(r"(?m)^[ \t]*(?:from|import)[ \t]+(\w+)")
+_REGISTRY_SETTING = re.compile(
+    r"(?m)^[# \t]*(?:(?:(?P<scope>@[^\s:]+):)?registry\s*=|\[\[(?:tool\.uv\.)?index\]\]|-*(?:extra-)?index-url\b|-i\s)"
+    r"""(?s:.{0,200}?)https?://(?:[^\s/"']*@)?(?P<host>[^\s/"']+)"""
+)
+
+
+class OwnRegistry(NamedTuple):
+    """A registry's host that `file` names. Its `scope` is "" unless it is for only one npm scope."""
+
+    file: Path
+    ecosystem: Ecosystem
+    scope: str
+    host: str
 
 
 class Needs:
@@ -123,14 +138,17 @@ class Needs:
         return [path.parent for path in projects if re.search(r"(?m)^\[project\]", read_manifest(path))]
 
     @property
-    def own_registries(self) -> list[Path]:
-        """The files in which the code under test names registries of its own."""
+    def own_registries(self) -> list[OwnRegistry]:
+        """The registries that the code under test names for itself."""
         folders = {self.root, *(path.parent for path in self.package_files), *self.uv_projects}
         names = (".npmrc", "bunfig.toml", "uv.toml", "pyproject.toml")
         texts = {folder / name: read_manifest(folder / name) for folder in sorted(folders) for name in names}
         texts |= self.scripts | {path: read_manifest(path) for path in self.requirement_files}
-        setting = r"(?m)^[#\s]*(?:(?:@\S+:)?registry\s*=|\[\[(?:tool\.uv\.)?index\]\]|-*(?:extra-)?index-url\b|-i\s)"
-        return [path for path, text in texts.items() if re.search(setting, text)]
+        return [
+            OwnRegistry(path, "npm" if path.name in names[:2] else "python", found["scope"] or "", found["host"])
+            for path, text in texts.items()
+            for found in _REGISTRY_SETTING.finditer(text)
+        ]
 
     def fingerprint(self) -> str:
         """Return a hash of the commands and of the files that they lead to."""

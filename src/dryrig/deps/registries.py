@@ -34,10 +34,12 @@ class Access(msgspec.Struct, kw_only=True):
 
     Attributes:
         logins: The Authorization header for the addresses under each `//host/path/`.
+        encrypted: The hosts that are configured with HTTPS. No login goes to one of them over plain HTTP.
         unverified: The hosts whose certificates the user does not verify, or `*` for all.
     """
 
     logins: dict[str, str] = {}
+    encrypted: set[str] = set()
     ca_files: list[str] = []
     ca_text: str = ""
     client_certificate: str = ""
@@ -51,6 +53,8 @@ class Access(msgspec.Struct, kw_only=True):
             return Path(os.path.abspath(os.path.expanduser(address))).as_uri()
         parts = urlsplit(address)
         login, _, host = parts.netloc.rpartition("@")
+        if parts.scheme == "https":
+            self.encrypted.add(host)
         if login:
             user, _, password = map(unquote, login.partition(":"))
         elif not user and not password:
@@ -67,18 +71,23 @@ class Access(msgspec.Struct, kw_only=True):
 
 
 class PythonIndexes(msgspec.Struct, kw_only=True):
-    """The Python indexes. The first of the `groups` that has a package provides it, and `links` always add to it."""
+    """The Python indexes. The first of the `groups` that has a package provides it, and `links` always add to it.
+
+    `fallback` is the one among them, if any, that the user did not configure: the tools' own default.
+    """
 
     groups: list[list[str]]
     links: list[str]
     access: Access
+    fallback: str = ""
 
 
 class NpmRegistries(msgspec.Struct, kw_only=True):
-    """The npm registry of each scope. That of "" is for all other packages."""
+    """The npm registry of each scope. That of "" is for all other packages, and is `fallback` if npm chose it."""
 
     by_scope: dict[str, str]
     access: Access
+    fallback: str = ""
 
 
 def python_indexes() -> PythonIndexes:
@@ -101,9 +110,9 @@ def python_indexes() -> PythonIndexes:
             (links if index.get("format") == "flat" else defaults if index.get("default") else first).append(address)
     first += map(named, uv.get("extra-index-url", ()))
     defaults += [uv.get("index-url", ""), pip.get("index-url", "")]
-    groups = []
+    groups, fallback = [], ""
     if not uv.get("no-index") and pip.get("no-index", "").lower() not in _TRUE:
-        default = next(filter(None, defaults), None) or _default_index()
+        default = next(filter(None, defaults), None) or (fallback := _default_index())
         groups = [[index] for index in first]
         groups.append([*map(named, filter(None, [default])), *map(access.add, pip.get("extra-index-url", "").split())])
     access.ca_files += filter(None, (pip.get("cert"), env.get("REQUESTS_CA_BUNDLE"), env.get("CURL_CA_BUNDLE")))
@@ -111,7 +120,8 @@ def python_indexes() -> PythonIndexes:
     access.unverified += [*pip.get("trusted-host", "").split(), *env.get("UV_INSECURE_HOST", "").split()]
     access.unverified += uv.get("allow-insecure-host", ())
     access.proxy = pip.get("proxy", "")
-    return PythonIndexes(groups=groups, links=[access.add(link) for link in links if link], access=access)
+    links = [access.add(link) for link in links if link]
+    return PythonIndexes(groups=groups, links=links, access=access, fallback=fallback)
 
 
 def npm_registries() -> NpmRegistries:
@@ -126,9 +136,9 @@ def npm_registries() -> NpmRegistries:
     files = (effective.get("globalconfig"), effective.get("userconfig") or variables.get("userconfig", "~/.npmrc"))
     settings = {key: value for file in filter(None, files) for key, value in _npmrc(file)} | variables
     access = Access(logins=_npm_logins(settings))
-    by_scope = {"": effective.get("registry", "")}
-    by_scope |= _npm_scopes(settings) | _bun_registries(access) | _npm_scopes(variables)
-    by_scope[""] = os.environ.get("BUN_CONFIG_REGISTRY") or by_scope[""]
+    by_scope = _npm_scopes(settings) | _bun_registries(access) | _npm_scopes(variables)
+    configured = os.environ.get("BUN_CONFIG_REGISTRY") or by_scope.get("")
+    by_scope[""] = configured or effective.get("registry", "")
     by_scope = {scope: access.add(address).rstrip("/") for scope, address in by_scope.items() if address}
     if "" in by_scope and (token := os.environ.get("BUN_CONFIG_TOKEN") or os.environ.get("NPM_CONFIG_TOKEN")):
         access.logins.setdefault(_without_scheme(by_scope[""]), f"Bearer {token}")
@@ -139,7 +149,7 @@ def npm_registries() -> NpmRegistries:
     proxies = (settings.get(key, "") for key in ("https-proxy", "proxy"))
     access.proxy = next((proxy for proxy in proxies if "://" in proxy), "")
     access.no_proxy = settings.get("noproxy", "")
-    return NpmRegistries(by_scope=by_scope, access=access)
+    return NpmRegistries(by_scope=by_scope, access=access, fallback="" if configured else by_scope.get("", ""))
 
 
 def _ask(*command: str) -> str:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dryrig.agents.command_lines import started_script
+from dryrig.agents.command_lines import SCRIPT_ENDING, started_script
 from dryrig.agents.dependencies.api import run_for_case
 from dryrig.agents.dependencies.entries import Kind
 from dryrig.agents.hooks.api import run_hook
@@ -190,8 +190,9 @@ class TargetFinder:
         section = {name: value for name, value in case.section.items() if name not in ("egress", "trusted")}
         section |= _SANDBOXED
         if "command" in section:
-            target, name = self._target("inline", case.folder), section["command"].replace("{here}", str(case.folder))
+            name = section["command"].replace("{here}", str(case.folder))
             cwd = target_sections.resolve_source(section.get("cwd"), case.folder)
+            target = self._owner(name, cwd) or self._target("inline", case.folder)
             self._add_text(target, name, cwd or case.folder, section.get("files"))
             section["hook_timeout"] = PROBE_SECONDS
             if not cwd and not section.get("files") and case.section.get("sandbox") != "strict":
@@ -206,6 +207,15 @@ class TargetFinder:
         if key not in target.probes and (self._cases_run[kind] < MAX_CASES or section.get("files")):
             self._cases_run[kind] += 1
             target.probes[key] = Probe(name, target_sections.parse_hook(section, case.folder, ()))
+
+    def _owner(self, command: str, cwd: Path | None) -> Target | None:
+        """Return the plugin or project in `cwd` if the command starts its script. A run finds its cache that way."""
+        script = started_script(command)
+        if cwd and script and SCRIPT_ENDING.search(script) and (cwd / script).resolve().is_relative_to(cwd.resolve()):
+            with contextlib.suppress(InvalidInput):
+                target = self._target("source", self._add_source(cwd))
+                return target if target.has_parts else None
+        return None
 
     def _add_agent(self, spec: AgentSpec, folder: Path) -> None:
         folders = [self._add_source(source) for source in spec.sources]

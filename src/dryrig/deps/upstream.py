@@ -14,7 +14,7 @@ import os
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from html.parser import HTMLParser
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ from dryrig.agents.dependencies.downloads import Package, Page, python_package
 from dryrig.agents.dependencies.mirror import Mirror
 from dryrig.core.errors import SetupError
 from dryrig.deps.client import NotFound, RegistryClient
+from dryrig.deps.needs import OwnRegistry
 from dryrig.deps.registries import NpmRegistries, PythonIndexes, npm_registries, python_indexes
 
 MAX_PAGE_BYTES = 256 * 2**20
@@ -59,18 +60,21 @@ class Registries:
         with self._lock:
             return (self._python if package.ecosystem == "python" else self._npm)[1]
 
-    def read(self, package: Package) -> tuple[list[_Listed], dict[str, Any]]:
-        """Return a package's files and its tags. Raises NotFound or SetupError."""
-        client = self.client(package)
+    def read(self, package: Package, own: Sequence[OwnRegistry] = ()) -> tuple[list[_Listed], dict[str, Any]]:
+        """Return a package's files and its tags, for code that names the registries `own`. Raises SetupError."""
+        client, scope = self.client(package), package.name.rpartition("/")[0]
+        named = {one.host for one in own if one.ecosystem == package.ecosystem and one.scope in ("", scope)}
         try:
             if package.ecosystem == "python":
-                return self._python_files(package, client), {}
-            return self._npm_files(package, client)
+                return self._python_files(package, client, named), {}
+            return self._npm_files(package, client, named)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise SetupError("the registry's page for it is not valid") from None
 
-    def _python_files(self, package: Package, client: RegistryClient) -> list[_Listed]:
+    def _python_files(self, package: Package, client: RegistryClient, named: set[str]) -> list[_Listed]:
         indexes = self._python[0]
+        if indexes.fallback:
+            _reject_substitute(named, (index for group in indexes.groups for index in group))
         pages = ([f"{index.rstrip('/')}/{package.name}/" for index in group] for group in indexes.groups)
         groups = ([file for page in group for file in _python_page(client, page)] for group in pages)
         files = next(filter(None, groups), [])
@@ -82,11 +86,15 @@ class Registries:
             raise NotFound("none of your indexes has it" if is_configured else "no index is known; set PIP_INDEX_URL")
         return files
 
-    def _npm_files(self, package: Package, client: RegistryClient) -> tuple[list[_Listed], dict[str, Any]]:
+    def _npm_files(
+        self, package: Package, client: RegistryClient, named: set[str]
+    ) -> tuple[list[_Listed], dict[str, Any]]:
         by_scope = self._npm[0].by_scope
         scope, _, name = package.name.rpartition("/")
         if not (registry := by_scope.get(scope) or by_scope.get("")):
             raise NotFound("no npm registry is known; install npm, or set npm_config_registry")
+        if registry == self._npm[0].fallback:
+            _reject_substitute(named, [registry])
         with client.get(f"{registry}/{package.name.replace('/', '%2f')}", _NPM_FORMATS) as response:
             document, files = json.loads(response.read(MAX_PAGE_BYTES)), []
         for version, fields in document.get("versions", {}).items():
@@ -107,11 +115,11 @@ class FetchingMirror(Mirror):
         size: The bytes that were downloaded.
     """
 
-    def __init__(self, downloads: Path, registries: Registries) -> None:
+    def __init__(self, downloads: Path, registries: Registries, own: Sequence[OwnRegistry] = ()) -> None:
         super().__init__([downloads])
         self.problems: dict[Package, str] = {}
         self.has_errors, self.size = False, 0
-        self._downloads, self._registries = downloads, registries
+        self._downloads, self._registries, self._own = downloads, registries, own
         self._addresses: dict[Package, dict[str, tuple[dict[str, Any], str]]] = {}
         self._errors: dict[Package, str] = {}
         self._locks: dict[object, threading.Lock] = defaultdict(threading.Lock)
@@ -147,7 +155,7 @@ class FetchingMirror(Mirror):
                 return
             self._addresses[package] = {}
             try:
-                files, tags = self._registries.read(package)
+                files, tags = self._registries.read(package, self._own)
                 self._addresses[package] = {name: (entry, address) for name, entry, address in reversed(files)}
                 entries = {name: entry for name, (entry, _) in reversed(self._addresses[package].items())}
                 with self._new_file(package.path(self._downloads)) as file:
@@ -226,6 +234,12 @@ def _python_page(client: RegistryClient, address: str) -> list[_Listed]:
         if _may_link(address, link):
             files.append((name, {"hashes": {}} | {key: fields[key] for key in _PYTHON_KEYS if fields.get(key)}, link))
     return files
+
+
+def _reject_substitute(named: set[str], registries: Iterable[str]) -> None:
+    """Keep a public default from standing in for the code's own registry, where anyone could have taken the name."""
+    if unknown := named - {urlsplit(address).netloc for address in registries}:
+        raise NotFound(f"the code takes it from {min(unknown)}; configure that registry, or another, as your own")
 
 
 def _may_link(page: str, link: str) -> bool:

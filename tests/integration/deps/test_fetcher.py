@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import threading
@@ -179,7 +180,7 @@ def test_a_plugins_own_registries_get_no_request(registry, tmp_path):
         folder = plugin(tmp_path / "p", [SCRIPT, 'node "${CLAUDE_PLUGIN_ROOT}/hook.js"'], files)
         os.chdir(folder)
         result = fetch(status=3)
-    assert (asked, result["refused"], result["packages"]) == ([], [other.url.removeprefix("http://")], ["greet"])
+    assert (asked, result["packages"]) == ([], ["greet"])
     assert any(".npmrc names its own registry" in note for note in result["notes"])
 
 
@@ -220,6 +221,33 @@ def test_case_files_cover_their_plugins_and_inline_hooks(registry, script, tmp_p
     fetch("tests/a.dryrig.json")
     after = dryrig("run", tmp_path / "tests", cwd=script)
     assert after.returncode == 0, after.stdout
+
+
+def test_a_case_that_starts_a_projects_script_shares_its_entry(registry, tmp_path):
+    registry.add_python("other")
+    hook = {"command": "uv run $CLAUDE_PROJECT_DIR/b.py", "cwd": "..", "trusted": False, "event": "Stop"}
+    files = {"a.py": PEP_723 + PRINTS, "b.py": (PEP_723 + PRINTS).replace("greet", "other")}
+    files["tests/b.dryrig.json"] = {"id": "b", "hook": hook, "checks": ["allowed"]}
+    os.chdir(plugin(tmp_path / "p", "uv run a.py", files, as_project=True))
+    [entry] = json.loads(dryrig("deps", "--json", cwd=os.getcwd()).stdout)["entries"]
+    assert entry["packages"] == ["greet", "other"]
+    assert dryrig("run", cwd=os.getcwd()).returncode == 0
+
+
+def test_a_restored_cache_works_in_another_folder_and_a_copy_asks_for_its_own(registry, script, tmp_path, monkeypatch):
+    files = {"hook.js": 'console.log(require("greet"))', "package.json": {"dependencies": {"greet": "1"}}}
+    plugin(script, [SCRIPT, 'node "${CLAUDE_PLUGIN_ROOT}/hook.js"', "npx -y greet", "uvx greet"], files)
+    fetch(script)
+    restored = shutil.copytree(tmp_path / "home/cache", tmp_path / "restored", symlinks=True)
+    shutil.rmtree(tmp_path / "home/cache")
+    monkeypatch.setenv("DRYRIG_CACHE_DIR", str(restored))
+    registry.requests.clear()
+    assert not fetch(script)["fetched"]
+    for sandbox in ("strict", False):
+        trace = run_hook(load_plugin(script), "UserPromptSubmit", sandbox=sandbox)
+        assert [firing.stdout[:9] for firing in trace.hooks] == ["greet 1.0"] * 4
+    copy = shutil.copytree(script, tmp_path / "copy")
+    assert (fire(copy).effect.fetch_command, registry.requests) == (f"dryrig deps {copy}", [])
 
 
 def test_a_command_line_in_python_gets_its_own_command(registry, tmp_path):

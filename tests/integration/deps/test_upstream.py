@@ -1,6 +1,7 @@
 """The user's registries are found in each tool's configuration, and reached as that tool would reach them."""
 
 import base64
+import json
 import os
 import socket
 import ssl
@@ -11,7 +12,10 @@ import urllib.request
 import pytest
 
 from dryrig.agents.dependencies.downloads import Package
-from dryrig.deps.registries import python_indexes
+from dryrig.deps import registries
+from dryrig.deps.client import RegistryClient
+from dryrig.deps.needs import Needs
+from dryrig.deps.registries import Access, python_indexes
 from dryrig.deps.upstream import FetchingMirror, Registries
 from support import serving, write
 from support.registries import wheel
@@ -118,6 +122,39 @@ def test_a_redirect_to_another_host_carries_no_login(registry, configure, mirror
         configure({"PIP_INDEX_URL": front.url.replace("//", "//me:secret@") + "/simple"})
         assert mirror.page(PYTHON)
     assert logins == [None]
+
+
+def test_a_login_for_https_is_not_sent_to_a_plain_link(registry):
+    access = Access()
+    access.add(registry.files_url.replace("http://", "https://me:secret@") + "/simple")
+    with RegistryClient(access).get(f"{registry.files_url}/{WHEEL}"):
+        assert registry.file_requests == [(f"/{WHEEL}", None)]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "refused"),
+    [
+        (".npmrc", "@our:registry=https://npm.corp.test/", ["@our/tool"]),
+        (".npmrc", "registry=https://me:secret@npm.corp.test/", ["@our/tool", "greet"]),
+        (".npmrc", "registry={url}/npm/", []),
+        ("uv.toml", '[[index]]\nname = "corp"\nurl = "https://python.corp.test/simple"', ["greet"]),
+    ],
+)
+def test_a_default_registry_does_not_stand_in_for_a_private_one(
+    registry, configure, tmp_path, monkeypatch, name, text, refused
+):
+    # The user has configured nothing, and the tools name the test's registry as their default.
+    (tmp_path / "home/global.npmrc").unlink()
+    monkeypatch.setattr(registries, "_pip_settings", dict)
+    monkeypatch.setattr(registries, "_uv_settings", dict)
+    monkeypatch.setattr(registries, "_default_index", lambda: f"{registry.url}/simple")
+    monkeypatch.setattr(registries, "_ask", lambda *_: json.dumps({"registry": f"{registry.url}/npm/"}))
+    registry.add_npm("@our/tool")
+    folder = write(tmp_path / "project", {name: text.replace("{url}", registry.url)})
+    mirror = FetchingMirror(tmp_path / "downloads", Registries(), Needs(folder, [], is_project=True).own_registries)
+    assert [one.name for one in (Package("npm", "@our/tool"), NPM, PYTHON) if not mirror.page(one)] == refused
+    assert len(registry.requests) == 3 - len(refused)
+    assert all(".corp.test; configure" in problem and "secret" not in problem for problem in mirror.problems.values())
 
 
 def test_a_proxy_is_used(registry, configure, mirror):
