@@ -13,7 +13,7 @@ import msgspec
 
 from dryrig.agents.dependencies.api import Dependencies
 from dryrig.agents.errors import with_secrets
-from dryrig.agents.inline_scripts import hidden_file_notes, inline_commands, local_servers, needed_host_files
+from dryrig.agents.inline_scripts import hidden_file_notes, local_servers, needed_host_files
 from dryrig.agents.registry import DEFAULT_CLI, is_sandboxed, profile_for
 from dryrig.agents.sources import resolve_source
 from dryrig.agents.spec import AgentSpec, Source, agent_spec
@@ -205,12 +205,7 @@ def _run(spec: AgentSpec) -> Trace:
         egress = local_servers(spec) or None
     host_files = needed_host_files(spec) if sandboxed else []
     config = profile.load_hooks().config_folder if profile.hooks else None
-    dependencies = Dependencies(
-        list(map(Path, fetched.sources)),
-        inline_commands(spec),
-        case_folder=spec.case_folder,
-        installed=spec.world.install,
-    )
+    dependencies = Dependencies.of_agent(fetched, sandboxed=sandboxed)
     with (
         Workspace(sandboxed=sandboxed, keep=spec.keep, egress=egress, config=config) as workspace,
         dependencies.provided(workspace),

@@ -79,8 +79,8 @@ class Registries:
         groups = ([file for page in group for file in _python_page(client, page)] for group in pages)
         files = next(filter(None, groups), [])
         for link in indexes.links:
-            named = ((file, _DISTRIBUTION.fullmatch(file[0])) for file in _python_page(client, link))
-            files += [file for file, found in named if found and python_package(found["name"]) == package]
+            listed = ((file, _DISTRIBUTION.fullmatch(file[0])) for file in _python_page(client, link))
+            files += [file for file, found in listed if found and python_package(found["name"]) == package]
         if not files:
             is_configured = any(indexes.groups) or indexes.links
             raise NotFound("none of your indexes has it" if is_configured else "no index is known; set PIP_INDEX_URL")

@@ -13,9 +13,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from msgspec.structs import replace
 
 from dryrig.agents.command_lines import started_script
+from dryrig.agents.dependencies.launches import names_launcher
 from dryrig.agents.hooks.launchers import missing_dependency
 from dryrig.config import find_config
-from dryrig.core.events import HookFiring, Session
+from dryrig.core.errors import InvalidInput
+from dryrig.core.events import HookFiring, Session, ToolCall
 from dryrig.core.trace import Trace
 from dryrig.files.cache_folder import cache_root
 
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
     from dryrig.agents.dependencies.entries import Entry, Kind
     from dryrig.agents.dependencies.mirror import Mirror
     from dryrig.agents.hooks.spec import HookSpec
+    from dryrig.agents.spec import AgentSpec
+    from dryrig.agents.world.world import World
     from dryrig.sandbox.workspace import Workspace
 
 _T = TypeVar("_T", bound=Trace)
@@ -34,7 +38,7 @@ copy_root: ContextVar[Path | None] = ContextVar("copy_root", default=None)
 _case_folder: ContextVar[Path | None] = ContextVar("case_folder", default=None)
 # Without these, npm retries for over a minute where there is no network, and the hook times out with no reason.
 _NO_RETRIES = {"npm_config_fetch_retries": "0", "UV_HTTP_RETRIES": "0"}
-_OFFLINE = {"npm_config_offline": "true", "UV_OFFLINE": "1", "PIP_RETRIES": "0"}
+_OFFLINE = {"npm_config_offline": "true", "UV_OFFLINE": "1", "PIP_NO_INDEX": "1"}
 
 
 def offline_variables(source: Path) -> dict[str, str]:
@@ -77,6 +81,8 @@ class Dependencies:
         self._mirror: Mirror | None = None
         self._entries: list[Entry] = []
         self._notes: list[str] = []
+        # With no cache: whether the run gets an empty mirror, and otherwise whether its launchers are set offline.
+        self._launches = self._is_offline = False
         if fetch := fetching.get():
             self._entries, self._mirror = [fetch[0]], fetch[1]
         elif os.path.isdir(f"{cache_root()}/deps"):
@@ -87,9 +93,31 @@ class Dependencies:
     @classmethod
     def of_hooks(cls, spec: HookSpec) -> Dependencies:
         """Return the dependencies of a call of `run_hook`."""
+        commands = [" ".join([hook.command, *(hook.args or ())]) for hook in spec.hooks]
         if spec.origin:
-            return cls([spec.origin], installed=spec.world.install)
-        return cls([], [hook.command for hook in spec.hooks], cwd=spec.cwd)
+            made = cls([spec.origin], installed=spec.world.install)
+        else:
+            made = cls([], [hook.command for hook in spec.hooks], cwd=spec.cwd)
+        made._is_offline = True
+        made._launches = not made.is_cached and made._names_launcher(commands, spec.world)
+        return made
+
+    @classmethod
+    def of_agent(cls, spec: AgentSpec, *, sandboxed: bool) -> Dependencies:
+        """Return the dependencies of a call of `run_agent`, whose sources are folders."""
+        from dryrig.agents.inline_scripts import inline_commands  # A hook's run needs neither.
+        from dryrig.agents.loader.api import load_plugin
+
+        sources, commands = list(map(Path, spec.sources)), inline_commands(spec)
+        made = cls(sources, tuple(commands), case_folder=spec.case_folder, installed=spec.world.install)
+        # Outside the sandbox, a real model may install what it likes.
+        if not made.is_cached and (sandboxed or not spec.live):
+            for source in sources:
+                with contextlib.suppress(InvalidInput):
+                    hooks = load_plugin(source, cli=spec.cli).hooks
+                    commands += [" ".join([hook.command, *(hook.args or ())]) for hook in hooks]
+            made._launches = made._names_launcher(commands, spec.world)
+        return made
 
     @property
     def is_cached(self) -> bool:
@@ -109,52 +137,63 @@ class Dependencies:
     @contextlib.contextmanager
     def provided(self, workspace: Workspace) -> Iterator[None]:
         """Give them to a workspace into which nothing has been copied yet, until the block ends."""
-        if not self._entries:
-            if workspace.sandboxed and not workspace.egress.allowed:
-                workspace.env |= _NO_RETRIES
+        # Whoever lists hosts for the run has asked for its downloads.
+        if not self._entries and (workspace.egress.allowed or not self._launches):
+            if not workspace.egress.allowed:
+                workspace.env |= _NO_RETRIES if workspace.sandboxed else _OFFLINE if self._is_offline else {}
             yield
             return
-        # A run with nothing in the cache needs neither.
+        # Most runs need neither.
         from dryrig.agents.dependencies.mirror import Mirror
         from dryrig.agents.dependencies.provision import provide
 
         fills = fetching.get() is not None
         self._mirror = self._mirror or Mirror([entry.downloads for entry in self._entries])
-        with provide(workspace, self._entries, self._mirror, fills=fills):
+        with provide(workspace, self._entries, self._mirror, fills=fills, folders=self._folders()):
             yield
 
     def explain(self, trace: _T) -> _T:
         """Return the trace with the command to run, wherever a hook or an MCP server lacked a dependency."""
         firings = trace.of_type(HookFiring)
-        misses = ", ".join(map(str, self._mirror.misses[:5])) if self._mirror and not fetching.get() else ""
-        # A hook may hide its launcher's errors. If nothing else ran, the mirror shows that it lacked something.
-        is_alone = trace.target == "hook" and len({firing.command for firing in firings}) == 1
-        explained = {id(firing): self.explain_firing(firing, misses if is_alone else "") for firing in firings}
         errors = {name: text for session in trace.of_type(Session) for name, text in session.mcp_errors.items()}
+        misses = self._mirror.misses if self._mirror and not fetching.get() else []
+        # A hook may hide its launcher's errors. Then nothing shows which hook it was, so none is trusted.
+        shown = [_output(firing) for firing in firings if firing.effect.crash] + list(errors.values())
+        shown += [str(call.result) for call in trace.of_type(ToolCall)] if misses else []
+        told = "\n".join(filter(missing_dependency, shown)).lower().replace("_", "-")
+        hidden = [miss for miss in misses if miss.name not in told]
+        who = "it" if trace.target == "hook" and len(firings) == 1 else "it, or other code of the run,"
+        lack = f"{who} asked for {_absent(hidden)}" if hidden else ""
+        if stale := self._stale_manifests():
+            lack = f"{', '.join(stale)} has changed since its packages were fetched"
+        explained = {id(firing): self.explain_firing(firing, lack) for firing in firings}
         notes = self._notes + [
             f"the MCP server {name} lacks a dependency; {self.advice()}"
             for name, text in errors.items()
             if missing_dependency(text)
         ]
-        if misses and not notes and not any(firing.effect.missing_dependency for firing in explained.values()):
-            notes.append(f"the run asked for {misses}, which is not in the cache; {self.advice()}")
+        if misses and not any(firing.effect.missing_dependency for firing in explained.values()):
+            # For a user this would have been a download, so the run is no evidence of what did not happen.
+            reason = f"the run asked for {_absent(misses)}; {self.advice()}"
+            trace = replace(trace, not_loaded=(*trace.not_loaded, reason))
         if not notes and all(explained[id(firing)] is firing for firing in firings):
             return trace
         events = tuple(explained.get(id(event), event) for event in trace.events)
         return replace(trace, events=events, notes=(*trace.notes, *notes))
 
-    def explain_firing(self, firing: HookFiring, misses: str = "") -> HookFiring:
-        """Return the firing with the command to run, if it lacked a dependency or the packages in `misses`."""
+    def explain_firing(self, firing: HookFiring, lack: str = "") -> HookFiring:
+        """Return the firing with the command to run, if it lacked a dependency. `lack` is what it may have hidden."""
         crash = firing.effect.crash
-        kind = missing_dependency(f"{firing.stderr or ''}\n{firing.stdout or ''}") if crash else ""
-        if misses and not kind:
-            kind, crash = "download", f"it asked for {misses}, which is not in the cache"
+        kind = missing_dependency(_output(firing)) if crash else ""
+        if lack and not kind and firing.kind == "command":
+            kind, crash = "download", f"{crash}; {lack}" if crash else lack
         if not kind:
             return firing
         command = self.command(firing.command)
-        effect = replace(
-            firing.effect, crash=f"{crash}; {_advice(command)}", missing_dependency=kind, fetch_command=command
-        )
+        advice = _advice(command)
+        if kind == "package":
+            advice = f"if no script header or manifest declares it, add it to one; {advice}"
+        effect = replace(firing.effect, crash=f"{crash}; {advice}", missing_dependency=kind, fetch_command=command)
         return replace(firing, effect=effect)
 
     def advice(self) -> str:
@@ -174,16 +213,31 @@ class Dependencies:
             options += ["--cwd", str(self._cwd)] if self._cwd else []
         return shlex.join(["dryrig", "deps", *dict.fromkeys(sources), *options])
 
+    def _folders(self) -> list[Path]:
+        """Return the folders in which the run's scripts may be."""
+        return [*self._sources, self._cwd or self._case_folder or Path()]
+
+    def _names_launcher(self, commands: list[str], world: World) -> bool:
+        given = (text for text in world.project_files.values() if isinstance(text, str))
+        return names_launcher([*commands, *given], self._folders())
+
+    def _stale_manifests(self) -> list[str]:
+        """Return the manifests whose packages the run did not get, since they now ask for others."""
+        return [
+            install.manifest
+            for entry in self._entries
+            for install in sorted(set(entry.record.installs) - set(entry.valid_installs()), key=str)
+            if (entry.folder / install.manifest).exists()
+        ]
+
     def _as_installed(self, entry: Entry) -> Entry:
-        """Leave out the npm packages that a CLI does not install with a plugin: all without a lock file at its root."""
+        """Leave out the packages that a CLI does not install with a plugin: all but npm's, from a lock at its root."""
         from dryrig.agents.dependencies.entries import NPM_LOCKS
 
         is_locked = any((entry.folder / name).exists() for name in (*NPM_LOCKS, "bun.lock", "bun.lockb"))
-        kept = [
-            one for one in entry.record.installs if not one.is_npm or (is_locked and one.manifest == "package.json")
-        ]
+        kept = [one for one in entry.record.installs if is_locked and one.manifest == "package.json"]
         self._notes += [
-            f"users do not get the packages of {one.manifest}: a CLI installs only from a lock file at the root"
+            f"users do not get the packages of {one.manifest}: a CLI installs only from an npm lock file at the root"
             for one in entry.record.installs
             if one not in kept
         ]
@@ -210,6 +264,14 @@ def _find_entry(kind: Kind, folder: Path) -> Entry | None:
     root = copy_root.get()
     entry = find_entry(kind, "/" / folder.relative_to(root) if root and folder.is_relative_to(root) else folder)
     return entry and replace(entry, folder=folder)
+
+
+def _output(firing: HookFiring) -> str:
+    return f"{firing.stderr or ''}\n{firing.stdout or ''}"
+
+
+def _absent(packages: Sequence[object]) -> str:
+    return f"{', '.join(map(str, packages[:5]))}, which is not in the cache"
 
 
 def _advice(command: str) -> str:

@@ -23,8 +23,10 @@ NPM_LOCKS = ("package-lock.json", "npm-shrinkwrap.json")
 
 Kind = Literal["source", "inline"]
 
+_NOT_CODE = ("node_modules", "venv", "build", "tests")
 _DEPENDENCY_KEYS = re.compile(r"\w*[dD]ependencies|overrides|workspaces")
 _INCLUDED = re.compile(r"^\s*(?:-[rc]|--requirement|--constraint)[\s=]*(\S+)", re.MULTILINE)
+_LOCAL_PACKAGE = re.compile(r"^[ \t]*(?:(?:-e|--editable)[ =]*|[\w.-]+ *@ *)?(?:file:)?(\.[^\s\[;#]*)", re.MULTILINE)
 
 
 class Install(msgspec.Struct, frozen=True):
@@ -158,4 +160,17 @@ def manifest_digest(folder: Path, manifest: str) -> str:
         text = read_manifest(path)
         texts = [text, *(read_manifest(path.parent / name) for name in _INCLUDED.findall(text))]
         parts += [re.sub(r"(?m)(^|\s)#.*", "", text).split() for text in texts]
+        parts += [_code_digest(path.parent / name) for text in texts for name in _LOCAL_PACKAGE.findall(text)]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _code_digest(package: Path) -> str:
+    """Return a hash of a package that is installed from a path, since the cache has a copy of it that can go stale."""
+    digest = hashlib.sha256()
+    files = [str(package)]
+    for folder, folders, names in os.walk(package):
+        folders[:] = [name for name in folders if not name.startswith(".") and name not in _NOT_CODE]
+        files += (f"{folder}/{name}" for name in names if name.endswith((".py", ".toml", ".cfg")))
+    for file in filter(os.path.isfile, sorted(files)):
+        digest.update(ascii((os.path.relpath(file, package), read_manifest(Path(file)))).encode())
+    return digest.hexdigest()

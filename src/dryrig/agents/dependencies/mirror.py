@@ -23,6 +23,7 @@ _PYTHON_ROUTE = re.compile(rf"{PYTHON_PATH}/(?P<name>\w[\w.-]{{0,200}})/(?P<file
 _NPM_ROUTE = re.compile(
     r"/(?P<name>(?:@[\w][\w.-]{0,100}/)?\w[\w.-]{0,120})(?:/-/(?P<file>\w[\w.+-]{0,220}\.tgz))?", re.ASCII
 )
+_PYTHON_TYPE = "application/vnd.pypi.simple.v1+json"
 _MAX_CONNECTIONS = 256
 _MAX_MISSES = 100
 
@@ -102,12 +103,16 @@ class _Handler(BaseHTTPRequestHandler):
         elif not route["file"] and (page := mirror.page(package)):
             origin = f"http://127.0.0.1:{self.connection.getsockname()[1]}"
             if package.ecosystem == "python":
-                self._send_page(200, "application/vnd.pypi.simple.v1+json", _python_page(package.name, page))
+                self._send_page(200, _PYTHON_TYPE, _python_page(package.name, page))
             else:
                 self._send_page(200, "application/json", _npm_page(package.name, page, origin))
         else:
             mirror.add_miss(package)
-            self._send_page(404, "application/json", {"error": "not in dryrig's cache"})
+            if package.ecosystem == "python" and not route["file"]:
+                # After a 404, uv would go on to the next index, which a trusted run can reach.
+                self._send_page(200, _PYTHON_TYPE, _python_page(package.name, {"files": {}}))
+            else:
+                self._send_page(404, "application/json", {"error": "not in dryrig's cache"})
 
     do_HEAD = do_GET
 

@@ -40,11 +40,19 @@ _LOCKED_FILE = re.compile(r'(?m)^(sdist = | +)\{ (?:url|path) = "(?:[^"]*/)?([^"
 
 
 @contextlib.contextmanager
-def provide(workspace: Workspace, entries: Sequence[Entry], mirror: Mirror, *, fills: bool = False) -> Iterator[None]:
-    """Set up a workspace into which nothing has been copied yet. With `fills`, the entry's caches are written to."""
+def provide(
+    workspace: Workspace, entries: Sequence[Entry], mirror: Mirror, *, fills: bool = False, folders: Sequence[Path] = ()
+) -> Iterator[None]:
+    """Set up a workspace into which nothing has been copied yet.
+
+    With `fills`, the entry's caches are written to. With no entry, the code in `folders` is only kept from downloading.
+    """
     with contextlib.closing(mirror):
         try:
-            _Provision(workspace, mirror).add(entries, fills=fills)
+            if entries:
+                _Provision(workspace, mirror).add(entries, fills=fills)
+            else:
+                _Provision(workspace, mirror).add_nothing(folders)
         except OSError as error:
             raise SetupError(f"cannot set up the cached dependencies: {error}") from None
         yield
@@ -100,6 +108,17 @@ class _Provision:
         if self.sites:
             workspace.env["PYTHONPATH"] = os.pathsep.join(self.sites)
         self._add_programs({name for entry in entries for name in entry.record.tools})
+
+    def add_nothing(self, folders: Sequence[Path]) -> None:
+        workspace = self.workspace
+        workspace.env |= self._variables(f"{self.inner}/caches")
+        # With another default index, uv would resolve again for a project whose own .venv is complete.
+        del workspace.env["UV_DEFAULT_INDEX"]
+        # A lock has the addresses of its files, so uv would not ask the mirror for them.
+        if locked := [one.resolve() for one in folders if (one / "uv.lock").exists() and not (one / ".venv").exists()]:
+            workspace.on_copy.append(functools.partial(self._add_to_copy, locked))
+            if self.in_place:
+                workspace.env["UV_OFFLINE"] = "1"
 
     def _variables(self, caches: str) -> dict[str, str]:
         variables = {
