@@ -103,7 +103,8 @@ _PROGRAM = rf"(?<![\w./-])(?:{'|'.join(FETCHED_PROGRAMS)})"
 _MISSING = {
     "program": rf"{_PROGRAM}['\u2019]?: (?:(?:command )?not found|No such file)|spawn(?:Sync)? {_PROGRAM} ENOENT"
     rf"""|(?:command not found|not found in \$PATH|No such file or directory): ['"]?{_PROGRAM}(?![\w./-])""",
-    "download": r"Failed to (?:fetch|download)\b|Request failed after|No solution found when resolving"
+    "download": r"Failed to (?:fetch|download)(?: and build)?:? (?:`|https?://)|Request failed after"
+    r"|No solution found when resolving"
     r"|npm (?:error|ERR!) (?:code (?:E404|ETARGET|ENOVERSIONS|ENOTCACHED|ENOTFOUND|EAI_AGAIN|ECONN\w+|ENETUNREACH)"
     r"|npx canceled)|error: (?:\w+ downloading (?:package manifest|tarball) |GET \S+ - 404|No version matching)"
     r"|error: \S+ failed to resolve|No matching distribution found",
