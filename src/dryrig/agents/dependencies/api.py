@@ -227,7 +227,8 @@ class Dependencies:
             install.manifest
             for entry in self._entries
             for install in sorted(set(entry.record.installs) - set(entry.valid_installs()), key=str)
-            if (entry.folder / install.manifest).exists()
+            if (path := entry.folder / install.manifest).exists()
+            and not (install.is_npm and path.with_name("node_modules").exists())
         ]
 
     def _as_installed(self, entry: Entry) -> Entry:

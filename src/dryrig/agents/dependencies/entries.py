@@ -160,7 +160,10 @@ def manifest_digest(folder: Path, manifest: str) -> str:
         text = read_manifest(path)
         texts = [text, *(read_manifest(path.parent / name) for name in _INCLUDED.findall(text))]
         parts += [re.sub(r"(?m)(^|\s)#.*", "", text).split() for text in texts]
-        parts += [_code_digest(path.parent / name) for text in texts for name in _LOCAL_PACKAGE.findall(text)]
+        local = (Path(os.path.realpath(path.parent / name)) for text in texts for name in _LOCAL_PACKAGE.findall(text))
+        # An install sees nothing outside the source.
+        roots = (os.path.realpath(folder), os.path.realpath(path.parent))
+        parts += [_code_digest(package) for package in local if any(map(package.is_relative_to, roots))]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
