@@ -104,7 +104,7 @@ class AgentSession:
             with fakes.paused() if fakes else contextlib.nullcontext():
                 prepared = self._driver.prepare(server.url)
             launches = [prepared] if isinstance(prepared, Launch) else prepared
-            workspace.watch()
+            workspace.changes.watch()
             if spec.resume:
                 launches = self._run_earlier_session(spec.resume, launches, server)
             elif spec.transcript is not None:
@@ -148,7 +148,7 @@ class AgentSession:
         # Without a script, as after `resume="hi"`, any answer will do.
         if self._earlier.script_faults and (said.script or said.subagents):
             raise AgentRunError(f"in the earlier session: {'; '.join(self._earlier.script_faults)}", self._earlier)
-        self._workspace.watch_again()
+        self._workspace.changes.watch_again()
         return self._resume(seen.session_id, spec)
 
     def _run_processes(self, launches: Sequence[Launch], server: ModelServer) -> ProcessResult:
@@ -181,7 +181,7 @@ class AgentSession:
         events.sort(key=lambda event: event.at_ms)
         unobserved = self._find_unobserved(seen)
         try:
-            events += workspace.file_states()
+            events += workspace.changes.file_states()
         except MissingEvidence as reason:
             unobserved["files"] = str(reason)
         left_out = [str(fault) for plugin in self._context.plugins for fault in plugin.hooks_left_out]

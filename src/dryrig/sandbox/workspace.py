@@ -13,11 +13,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from dryrig.core.errors import InvalidInput, MissingEvidence, SetupError
-from dryrig.core.events import FileState
+from dryrig.core.errors import InvalidInput, SetupError
 from dryrig.core.placeholders import fill_placeholder
 from dryrig.core.trace import Truncation, workspace_path
 from dryrig.sandbox import bubblewrap, trees
+from dryrig.sandbox.changes import ChangeWatcher
 from dryrig.sandbox.copies import Copies
 from dryrig.sandbox.egress.log import EgressLog
 from dryrig.sandbox.egress.rules import EgressMode
@@ -29,17 +29,12 @@ from dryrig.sandbox.supervisor_main import remove_tree
 from dryrig.sandbox.temp_folder import TempFolder
 from dryrig.sandbox.toolchains import find_managers
 
-# The resolution of file times, in seconds. A write this soon after another may not change them.
-_CLOCK_STEP = 0.01
-
-_oversize = trees.OversizeCache()
-
 
 class Workspace:
     """The temporary folders of one run, as a context manager. They are removed even if this process is killed.
 
     Attributes that are paths refer to the host. Those that start with `inner_` are the paths that a command
-    sees. With an overlay, `project` stays empty on the host: use `holds` and `file_states` instead.
+    sees. With an overlay, `project` stays empty on the host: use `holds` and `changes` instead.
 
     Args:
         sandboxed: Whether commands run in the sandbox.
@@ -50,6 +45,8 @@ class Workspace:
 
     Attributes:
         home: The run's home, which lasts as long as the workspace.
+        changes: What the run does to the project's files.
+        left_out_of_plugins: Relative paths that the copy of a plugin lacks.
         env: Further variables for every command.
         path_prefix: Folders, as a command sees them, that go first on PATH.
         listeners: Maps a loopback port of every sandboxed command to a function that takes over its listening socket.
@@ -91,8 +88,6 @@ class Workspace:
         self._overlay: Overlay | None = None
         self._plugins: dict[str, str] = {}
         self._in_place = in_place
-        self._before: trees.Snapshot | None = None
-        self._unwatched = "the workspace was not watched"
         self._config = config
         self._fills_home = False
 
@@ -157,6 +152,7 @@ class Workspace:
             os.mkdir(self.inner_temp)
             self.project = self._in_place or Path(home, "project")
             self.inner_project, self.inner_state = str(self.project), self._state
+        self.changes = ChangeWatcher(self.project, self.home, in_place=bool(self._in_place))
         if self._in_place:
             return
         self.project.mkdir()
@@ -238,7 +234,7 @@ class Workspace:
         with _as_setup_error(f"copy {source}"):
             self.source = Path(os.path.realpath(source))
             role = f"project {os.path.abspath(source)}"
-            self._overlay = self.copies.provide(source, self.project, role=role, without=without)
+            self._overlay = self.changes.overlay = self.copies.provide(source, self.project, role=role, without=without)
         if self._overlay:
             self.mounts[0] = self._overlay.mount(self.inner_project)
         self._keep_venv_working(source, self.inner_project)
@@ -350,47 +346,6 @@ class Workspace:
                 target.chmod(0o755 if was_executable or data.startswith(b"#!") else 0o644)
                 os.utime(target, (time.time() - 1,) * 2)
 
-    def watch(self, limit: int = trees.MAX_ENTRIES) -> bool:
-        """Take the snapshot that `file_states` compares with. Return False if there are more than `limit` entries."""
-        try:
-            _oversize.check(self.project, limit)
-            self._before = self.snapshot(limit)
-        except trees.TooManyEntries as error:
-            if self._in_place and error.folders:
-                _oversize.remember(self.project, limit, error)
-            self._unwatched = f"{self.project} holds more than {limit:,} files and folders"
-            return False
-        except OSError as error:
-            self._unwatched = f"{error.filename} cannot be listed: {error.strerror}"
-            return False
-        files = (entry for entry in self._before.values() if entry.kind != "folder")
-        newest = max((entry.status.st_mtime for entry in files if entry.status), default=0.0)
-        if 0 <= (age := time.time() - newest) < _CLOCK_STEP:
-            time.sleep(_CLOCK_STEP - age)
-        return True
-
-    def watch_again(self) -> None:
-        """Count changes to the home, and to the project if it is watched, from now on. Nothing may be running."""
-        self.home.watch_again()
-        started_at = time.time()
-        if self._before is not None and not self.watch():
-            self._before = None
-        time.sleep(max(started_at + _CLOCK_STEP - time.time(), 0))
-
-    def file_states(self) -> list[FileState]:
-        """Return the state of each file after the run. Raise MissingEvidence if it cannot be known in full."""
-        if self._before is None:
-            raise MissingEvidence(self._unwatched)
-        if not self._in_place and os.path.realpath(self.project) != str(self.project):
-            raise MissingEvidence("the run replaced the workspace by a link")
-        try:
-            differs = Overlay.was_written if self._overlay else trees.was_written
-            return trees.compare(self._before, self.snapshot(), differs)
-        except trees.TooManyEntries:
-            raise MissingEvidence(f"the run left more than {trees.MAX_ENTRIES:,} files and folders") from None
-        except OSError as error:
-            raise MissingEvidence(f"a folder cannot be listed after the run: {error.strerror}") from None
-
     def watch_config(self) -> None:
         """Count later changes to `state` as writes of the run. Only the first call has an effect."""
         try:
@@ -398,15 +353,6 @@ class Workspace:
             self.home.watch_config(is_listed=bool(self._in_place))
         except (OSError, trees.TooManyEntries):
             self.note("the CLI's folder is too large to list, so writes to it are not recorded")
-
-    def snapshot(self, limit: int = trees.MAX_ENTRIES) -> trees.Snapshot:
-        """Return what is in the project now. Raises TooManyEntries or OSError if it cannot be listed."""
-        if self._overlay:
-            return self._overlay.snapshot()
-        if self._in_place:
-            # dryrig writes run folders there at the same time, and those are not the hook's writes.
-            return trees.snapshot(self.project, limit, without=".dryrig")
-        return trees.snapshot(self.project, limit, unlock=True)
 
 
 @contextlib.contextmanager

@@ -58,15 +58,15 @@ class HookRun:
     def run(self) -> HookTrace:
         """Return the trace. Raises RunError, with the trace so far, if a hook passes one of dryrig's own limits."""
         if self._spec.watch_files is None and self._in_place:
-            self._workspace.watch(limit=_SMALL_FOLDER_ENTRIES)
+            self._workspace.changes.watch(limit=_SMALL_FOLDER_ENTRIES)
         elif self._spec.watch_files is not False:
-            self._workspace.watch()
+            self._workspace.changes.watch()
         self._workspace.watch_config()
         self._started_at = self._workspace.egress.started_at = time.monotonic()
         for number, event in enumerate(self._spec.events):
             if number:
                 self._history.add(*self._files())
-                self._workspace.watch_again()
+                self._workspace.changes.watch_again()
             self._send({"session_id": self._spec.session_id, **self._workspace.fill(event)})
         trace = with_output(self._trace(), self._dialect)
         if (plugin := self._spec.plugin) and plugin.mods:
@@ -146,7 +146,7 @@ class HookRun:
         """Return the workspace and the home as the latest event left them."""
         files = []
         try:
-            files = list(map(self._without_private_text, self._workspace.file_states()))
+            files = list(map(self._without_private_text, self._workspace.changes.file_states()))
         except MissingEvidence as reason:
             fix = "" if self._spec.watch_files else "; pass watch_files=True, or a small folder as cwd"
             self._unobserved.setdefault("files", f"{reason}{fix}")

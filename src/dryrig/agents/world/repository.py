@@ -52,7 +52,7 @@ class _Repository:
 
     def __init__(self, state: GitState, workspace: Workspace) -> None:
         self._state, self._workspace = state, workspace
-        self._entries = workspace.snapshot()
+        self._entries = workspace.changes.snapshot()
         self._excludes = inherited_rules(workspace.source) if workspace.source else ""
         self._store = ObjectStore()
         self._contents: dict[bytes, bytes] = {}

@@ -131,7 +131,7 @@ class ProbeRunner:
             # Bubblewrap runs on the host with `env`, so no value from the project may go there.
             env |= {name: value for name, value in tracer_env.items() if name not in own_env}
             hook = dataclasses.replace(hook, project_env={**own_env, **tracer_env} if own_env else {})
-        workspace.watch()
+        workspace.changes.watch()
         outcome = runner.fire(hook, msgspec.structs.replace(site, env=env), stdin=stdin)
         outcome = msgspec.structs.replace(outcome, firing=self.dependencies.explain_firing(outcome.firing))
         run = HookRun(event, kind, self.events.text_of(event), runner.payload, outcome, site)
@@ -279,7 +279,9 @@ class HookRecord:
 
 def _written_files(workspace: Workspace) -> list[str]:
     try:
-        changed = [state for state in workspace.file_states() if state.change != "unchanged" and state.kind != "folder"]
+        changed = [
+            state for state in workspace.changes.file_states() if state.change != "unchanged" and state.kind != "folder"
+        ]
     except MissingEvidence:
         return []
     return [state.path for state in changed if not state.path.startswith(".git/")]

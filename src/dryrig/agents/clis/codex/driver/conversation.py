@@ -154,7 +154,7 @@ class CodexConversation:
         workspace.watch_config()
         if self._resumes:
             # Installing the plugins again is no write of the resumed session.
-            workspace.watch_again()
+            workspace.changes.watch_again()
         mcp_approval = setup.mcp_approval_config(config["config"].get("mcp_servers") or {})
         options = {
             "cwd": cwd,
