@@ -181,7 +181,7 @@ class AgentSession:
         events.sort(key=lambda event: event.at_ms)
         unobserved = self._find_unobserved(seen)
         try:
-            events += workspace.changes.file_states()
+            events += workspace.file_states()
         except MissingEvidence as reason:
             unobserved["files"] = str(reason)
         left_out = [str(fault) for plugin in self._context.plugins for fault in plugin.hooks_left_out]
@@ -201,6 +201,7 @@ class AgentSession:
             confined=workspace.sandboxed,
             scripted=spec.live is None,
             cwd=workspace.inner_project,
+            home_folder=workspace.inner_home,
             hook_events=tuple(self._events),
             declared_hooks=None if seen.declared_hooks is None else _unique(seen.declared_hooks),
             workspace=str(workspace.project) if spec.keep else None,

@@ -4,6 +4,25 @@ With doubled braces, `{{cwd}}` is the text `{cwd}` itself. `${cwd}` is a variabl
 """
 
 import re
+from typing import NamedTuple
+
+
+class Folders(NamedTuple):
+    """The paths that `{cwd}` and `{home}` stand for in one run. An older trace has no `home`."""
+
+    cwd: str
+    home: str = ""
+
+    def spellings(self, text: str) -> list[str]:
+        """Return what a check's text may be in the run. `{home}` may have stayed, and a shell may have expanded `~`."""
+        filled = fill_placeholder(text, "cwd", self.cwd)
+        in_home = fill_placeholder(re.sub(r"^~(?=/|$)", "{home}", filled), "home", self.home)
+        return [filled, in_home] if self.home and in_home != filled else [filled]
+
+    def patterns(self, pattern: str) -> list[re.Pattern[str]]:
+        """Return a check's pattern as it is written, and with the folders in it."""
+        filled = Folders(*map(re.escape, self)).spellings(pattern)
+        return [re.compile(each) for each in dict.fromkeys([pattern, *filled])]
 
 
 def fill_placeholder(text: str, name: str, value: str) -> str:

@@ -19,6 +19,7 @@ _SHARED_WITH_SUBAGENTS = (
     "scripted",
     "declared_hooks",
     "cwd",
+    "home_folder",
     "hook_events",
     "not_loaded",
     "limits",

@@ -101,6 +101,7 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         scripted: Whether the model followed a script. None if that was not recorded.
         agent_id: In the trace of a subagent, its id.
         cwd: The working directory, as the run saw it.
+        home_folder: Its home, likewise.
         hook_events: Every hook event that the CLI has, so that a misspelled one is recognised.
         declared_hooks: The command of every declared hook, whether or not it fired. None if unknown.
         workspace: The path of the workspace, if it was kept.
@@ -133,6 +134,7 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     scripted: bool | None = None
     agent_id: str | None = None
     cwd: str = ""
+    home_folder: str = ""
     hook_events: tuple[str, ...] = ()
     declared_hooks: tuple[str, ...] | None = None
     workspace: str | None = None

@@ -88,7 +88,7 @@ def lock_trial(case: Case, result: TrialResult, trace: Trace | None, contexts: l
     text = msgspec.json.encode(reduced).decode()
     # The lock is committed, so it names no folder of this machine. A sandboxed workspace has one path everywhere.
     if not trace.confined:
-        text = with_placeholder(text, trace.cwd, "{cwd}")
+        text = with_placeholder(with_placeholder(text, trace.cwd, "{cwd}"), trace.home_folder, "{home}")
     whole = json.loads(with_placeholder(text, str(case.folder), "{here}"))
     for event in whole["events"]:
         if not event.get("at_ms"):

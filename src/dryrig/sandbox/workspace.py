@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from dryrig.core.errors import InvalidInput, SetupError
-from dryrig.core.placeholders import fill_placeholder
+from dryrig.core.events import FileState
+from dryrig.core.placeholders import Folders, fill_placeholder
 from dryrig.core.trace import Truncation, workspace_path
 from dryrig.sandbox import bubblewrap, trees
 from dryrig.sandbox.changes import ChangeWatcher
@@ -34,7 +35,7 @@ class Workspace:
     """The temporary folders of one run, as a context manager. They are removed even if this process is killed.
 
     Attributes that are paths refer to the host. Those that start with `inner_` are the paths that a command
-    sees. With an overlay, `project` stays empty on the host: use `holds` and `changes` instead.
+    sees. With an overlay, `project` stays empty on the host: use `holds` and `file_states` instead.
 
     Args:
         sandboxed: Whether commands run in the sandbox.
@@ -130,6 +131,11 @@ class Workspace:
     def logs(self) -> tuple[Path, str]:
         """A folder for a driver's evidence, as `add_folder` returns it. A run that wipes its home leaves it intact."""
         return self.add_folder("logs")
+
+    @property
+    def folders(self) -> Folders:
+        """The project and the home, as a command sees them."""
+        return Folders(self.inner_project, self.inner_home)
 
     def _create_folders(self) -> None:
         home, config = f"{self._scratch}/home", self._config
@@ -345,6 +351,10 @@ class Workspace:
                 target.write_bytes(data)
                 target.chmod(0o755 if was_executable or data.startswith(b"#!") else 0o644)
                 os.utime(target, (time.time() - 1,) * 2)
+
+    def file_states(self) -> list[FileState]:
+        """Return the state of each file after the run. Raise MissingEvidence if it cannot be known in full."""
+        return self.changes.file_states()
 
     def watch_config(self) -> None:
         """Count later changes to `state` as writes of the run. Only the first call has an effect."""

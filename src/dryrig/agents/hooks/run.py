@@ -146,7 +146,7 @@ class HookRun:
         """Return the workspace and the home as the latest event left them."""
         files = []
         try:
-            files = list(map(self._without_private_text, self._workspace.changes.file_states()))
+            files = list(map(self._without_private_text, self._workspace.file_states()))
         except MissingEvidence as reason:
             fix = "" if self._spec.watch_files else "; pass watch_files=True, or a small folder as cwd"
             self._unobserved.setdefault("files", f"{reason}{fix}")
@@ -178,6 +178,7 @@ class HookRun:
             duration_ms=duration_ms,
             confined=workspace.sandboxed,
             cwd=workspace.inner_project,
+            home_folder=workspace.inner_home,
             home=home,
             home_written=written(home),
             hook_events=tuple(self._dialect.events),

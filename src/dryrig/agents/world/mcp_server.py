@@ -81,9 +81,9 @@ class FakeMcpServer(FakeServer):
 
     def call(self, server: str, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Return the result of a call of a tool."""
-        tool, cwd = self._servers[server].get(name, FakeTool(listing={}, answers=())), self._workspace.inner_project
+        tool, folders = self._servers[server].get(name, FakeTool(listing={}, answers=())), self._workspace.folders
         shown = f"the call of the tool {name} of {server} with {format_value(arguments, 200)}"
-        answer = self.take((answer for answer in tool.answers if input_matches(answer.args, arguments, cwd)), shown)
+        answer = self.take((each for each in tool.answers if input_matches(each.args, arguments, folders)), shown)
         if answer is None:
             return text_result(f"dryrig: no answer in fake_mcp matches {shown}", is_error=True)
         return dict(self._workspace.fill(answer.result))

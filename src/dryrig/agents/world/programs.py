@@ -124,8 +124,9 @@ class ProgramServer(FakeServer):
             stream.write(marshal.dumps(None))
             return
         call = ProgramCall(at_ms=at_ms, name=name, args=tuple(args), stdin_complete=False)
-        cwd, shown = self._workspace.inner_project, f"the call `{shorten(str(call))}`"
-        found = self.take((answer for answer in self._programs[name] if arguments_match(answer.args, args, cwd)), shown)
+        shown, folders = f"the call `{shorten(str(call))}`", self._workspace.folders
+        matching = (answer for answer in self._programs[name] if arguments_match(answer.args, args, folders))
+        found = self.take(matching, shown)
         message = f"dryrig: no answer in fake_programs matches {shown}\n"
         answer = found or ProgramAnswer(stderr=message, exit_code=NO_ANSWER_STATUS)
         call = replace(call, exit_code=answer.exit_code, answered=found is not None)

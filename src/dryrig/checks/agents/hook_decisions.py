@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY
 from typing import Any
 
 from dryrig.checks.agents.hooks import HookCheck, describe_exit, require_certainty, require_output
-from dryrig.checks.agents.tools import input_matches, validate_input
+from dryrig.checks.agents.tools import folders_of, input_matches, validate_input
 from dryrig.checks.evidence.attempts import Absence
 from dryrig.checks.evidence.causes import describe_firing, hook_problems, listed
 from dryrig.checks.framework.base import Assessment, Text, pattern_of, show
@@ -185,7 +185,7 @@ class Rewrites(HookCheck, key="rewrites"):
 
     def examine_firings(self, firings: list[HookFiring], trace: Trace) -> Assessment:
         inputs = [effect.updated_input for effect in _deliberate_effects(firings) if effect.updated_input is not None]
-        met = any(input_matches(self.input or {}, new, trace.cwd) for new in inputs)
+        met = any(input_matches(self.input or {}, new, folders_of(trace)) for new in inputs)
         if not met:
             require_output(firings, trace)
         observed = listed(f"a hook rewrote the input to {format_value(new)}" for new in inputs)

@@ -9,7 +9,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from dryrig.checks.agents.tools import calls_named, input_matches, name_pattern, require_server, validate_input
+from dryrig.checks.agents.tools import (
+    calls_named,
+    folders_of,
+    input_matches,
+    name_pattern,
+    require_server,
+    validate_input,
+)
 from dryrig.checks.evidence.causes import listed
 from dryrig.checks.framework.base import Assessment, Check, Name, Regex, Text
 from dryrig.core.errors import InvalidInput, MissingEvidence
@@ -91,7 +98,7 @@ class HasPermission(Check, key="permission"):
         if self.command is not None:
             pattern = {"regex": self.command.regex} if isinstance(self.command, Regex) else self.command
             tool, wanted = "Bash", {"command": pattern}
-        return [call for call in calls_named(tool, trace) if input_matches(wanted, call.input, trace.cwd)]
+        return [call for call in calls_named(tool, trace) if input_matches(wanted, call.input, folders_of(trace))]
 
     def examine(self, trace: Trace) -> Assessment:
         calls = self.select(trace)

@@ -8,6 +8,7 @@ import typing
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
 
+from dryrig.checks.agents.tools import folders_of, is_found
 from dryrig.checks.evidence.attempts import Absence
 from dryrig.checks.evidence.causes import likely_cause, listed
 from dryrig.checks.evidence.near_misses import looks_like_pattern
@@ -15,7 +16,7 @@ from dryrig.checks.framework.base import Assessment, Check, Count, Name, Regex, 
 from dryrig.checks.framework.bounds import Bounds
 from dryrig.core.errors import InvalidInput, MissingEvidence
 from dryrig.core.events import ProgramCall, ToolCall
-from dryrig.core.placeholders import fill_placeholder
+from dryrig.core.placeholders import Folders
 from dryrig.core.text import count, quote, shorten
 from dryrig.core.trace import Trace
 from dryrig.core.typos import did_you_mean, is_typo
@@ -50,16 +51,16 @@ def argument_filter(written: Arguments) -> ArgumentFilter:
     return tuple(item if isinstance(item, Regex) else str(item) for item in items)
 
 
-def arguments_match(wanted: ArgumentFilter, args: Sequence[str], cwd: str) -> bool:
+def arguments_match(wanted: ArgumentFilter, args: Sequence[str], folders: Folders) -> bool:
     if isinstance(wanted, Regex):
-        return bool(pattern_of(wanted).search(" ".join(args)))
-    return len(args) >= len(wanted) and all(_is_same(item, arg, cwd) for item, arg in zip(wanted, args, strict=False))
+        return is_found(wanted, " ".join(args), folders)
+    return len(args) >= len(wanted) and all(
+        _is_same(item, arg, folders) for item, arg in zip(wanted, args, strict=False)
+    )
 
 
-def _is_same(wanted: str | Regex, arg: str, cwd: str) -> bool:
-    if isinstance(wanted, Regex):
-        return bool(pattern_of(wanted).search(arg))
-    return fill_placeholder(wanted, "cwd", cwd) == arg
+def _is_same(wanted: str | Regex, arg: str, folders: Folders) -> bool:
+    return is_found(wanted, arg, folders) if isinstance(wanted, Regex) else arg in folders.spellings(wanted)
 
 
 class _ProgramCheck(Check):
@@ -106,10 +107,10 @@ class _ProgramCheck(Check):
         if self.program not in trace.faked_programs:
             advice = did_you_mean(self.program, trace.faked_programs) or "; add it to fake_programs"
             raise InvalidInput(f"{self.program} is not a fake program, so its calls are not recorded{advice}")
-        calls, wanted = trace.program_calls, self.wanted
+        calls, wanted, folders = trace.program_calls, self.wanted, folders_of(trace)
         named = [call for call in calls if call.name == self.program]
-        with_args = [call for call in named if arguments_match(wanted, call.args, trace.cwd)]
-        matching = [call for call in with_args if not self.stdin or pattern_of(self.stdin).search(call.stdin)]
+        with_args = [call for call in named if arguments_match(wanted, call.args, folders)]
+        matching = [call for call in with_args if not self.stdin or is_found(self.stdin, call.stdin, folders)]
         met = len(matching) in self.bounds
         if self.stdin:
             unread = sum(not call.stdin_complete for call in with_args)
@@ -119,8 +120,8 @@ class _ProgramCheck(Check):
         absence = None
         if met and self.bounds.has_maximum:
             trace.require_ability(f"program:{self.program}")
-            others = [call for call in named if not arguments_match(wanted, call.args, trace.cwd)]
-            near = [call for call in others if _nearly_matches(wanted, call, trace.cwd, typos=not with_args)]
+            others = [call for call in named if not arguments_match(wanted, call.args, folders)]
+            near = [call for call in others if _nearly_matches(wanted, call, folders, typos=not with_args)]
             if len(matching) + len(near) not in self.bounds:
                 raise MissingEvidence(
                     f"{quote(str(near[0]))} does not start with exactly those arguments; "
@@ -192,7 +193,7 @@ class ProgramNotCalled(_ProgramCheck, key="program_not_called"):
         return f"no call of {self.describe_calls()}"
 
 
-def _nearly_matches(wanted: ArgumentFilter, call: ProgramCall, cwd: str, *, typos: bool) -> bool:
+def _nearly_matches(wanted: ArgumentFilter, call: ProgramCall, folders: Folders, *, typos: bool) -> bool:
     """Return whether a call that does not match probably is what the filter means."""
     if isinstance(wanted, Regex):
         return False
@@ -201,11 +202,11 @@ def _nearly_matches(wanted: ArgumentFilter, call: ProgramCall, cwd: str, *, typo
     # Only the order of the other words matters.
     options = [word for word in words if isinstance(word, str) and word.startswith("-")]
     remaining = iter(args)
-    has_others = all(any(_is_same(word, arg, cwd) for arg in remaining) for word in words if word not in options)
+    has_others = all(any(_is_same(word, arg, folders) for arg in remaining) for word in words if word not in options)
     if has_others and all(_has_option(option, args) for option in options):
         return True
     pairs = zip(words, call.args, strict=False)
-    return typos and len(call.args) >= len(words) and all(_resembles(word, arg, cwd) for word, arg in pairs)
+    return typos and len(call.args) >= len(words) and all(_resembles(word, arg, folders) for word, arg in pairs)
 
 
 def _has_option(option: str, args: list[str]) -> bool:
@@ -214,10 +215,13 @@ def _has_option(option: str, args: list[str]) -> bool:
     return option in args or bool(re.fullmatch(_LETTERS, option) and set(option) <= set(letters))
 
 
-def _resembles(wanted: str | Regex, arg: str, cwd: str) -> bool:
-    if _is_same(wanted, arg, cwd) or isinstance(wanted, Regex):
-        return _is_same(wanted, arg, cwd)
+def _resembles(wanted: str | Regex, arg: str, folders: Folders) -> bool:
+    if _is_same(wanted, arg, folders) or isinstance(wanted, Regex):
+        return _is_same(wanted, arg, folders)
     if looks_like_pattern(wanted) and pattern_of(re.compile(wanted)).search(arg):
+        return True
+    # YAML reads 0644 and 1.0 as the numbers 644 and 1.
+    if wanted.isdigit() and re.fullmatch(rf"0*{wanted}(\.0+)?", arg):
         return True
     # Files often differ by one letter, so only a subcommand or an option can be a typo.
     return arg.endswith(f"/{wanted}") or (not set(arg) & set("./") and is_typo(wanted, arg))

@@ -20,7 +20,7 @@ from dryrig.checks.general.composed import call_predicate
 from dryrig.core.errors import InvalidInput, MissingEvidence
 from dryrig.core.events import Event, ModelRequest, Session, ToolCall
 from dryrig.core.patterns.search import TimedPattern
-from dryrig.core.placeholders import fill_placeholder
+from dryrig.core.placeholders import Folders
 from dryrig.core.text import count, shorten
 from dryrig.core.trace import Trace
 from dryrig.core.value_paths import format_value
@@ -68,7 +68,7 @@ class _CallCheck(Check):
         possible_inputs = [call.final_input] if call.certain else [call.input, *call.rewrites]
         # An argument may also be given by the name that the CLI's own tool has for it.
         native = {} if call.rewrites else call.native_input or {}
-        answers = {input_matches(self.input or {}, native | actual, trace.cwd) for actual in possible_inputs}
+        answers = {input_matches(self.input or {}, native | actual, folders_of(trace)) for actual in possible_inputs}
         if len(answers) > 1:
             raise MissingEvidence(f"a hook rewrote one of several {call.name} calls, and the CLI does not say which")
         return (
@@ -94,7 +94,7 @@ class _CallCheck(Check):
 
     def _ever_had_input(self, call: ToolCall, trace: Trace) -> bool:
         inputs = ((call.native_input or {}) | actual for actual in (call.input, *call.rewrites))
-        return any(input_matches(self.input or {}, actual, trace.cwd) for actual in inputs)
+        return any(input_matches(self.input or {}, actual, folders_of(trace)) for actual in inputs)
 
 
 class ToolUsed(_CallCheck, key="tool_used"):
@@ -228,19 +228,32 @@ def validate_input(wanted: Any) -> None:
                 validate_input(item)
 
 
-def input_matches(wanted: Any, actual: Any, cwd: str) -> bool:
+def folders_of(trace: Trace) -> Folders:
+    return Folders(trace.cwd, trace.home_folder)
+
+
+def is_found(wanted: Text, actual: str, folders: Folders) -> bool:
+    """Return whether `actual` holds a text or pattern, in which `{cwd}` and `{home}` stand for the run's folders."""
+    written = wanted.regex if isinstance(wanted, Regex) else wanted if isinstance(wanted, str) else wanted.pattern
+    readings = folders.spellings(written) if isinstance(wanted, str) else folders.patterns(written)
+    return any(pattern_of(reading).search(actual) for reading in readings)
+
+
+def input_matches(wanted: Any, actual: Any, folders: Folders) -> bool:
     """Return whether `actual` matches. A mapping may have further keys, but a list may have no further items."""
     if is_regex_argument(wanted) and not isinstance(actual, dict):
-        return isinstance(actual, str) and bool(pattern_of(Regex(wanted["regex"])).search(actual))
+        return isinstance(actual, str) and is_found(Regex(wanted["regex"]), actual, folders)
     if isinstance(wanted, dict):
         return isinstance(actual, dict) and all(
-            key in actual and input_matches(wanted[key], actual[key], cwd) for key in wanted
+            key in actual and input_matches(wanted[key], actual[key], folders) for key in wanted
         )
     if isinstance(wanted, list):
         same_length = isinstance(actual, list) and len(actual) == len(wanted)
-        return same_length and all(input_matches(item, other, cwd) for item, other in zip(wanted, actual, strict=True))
+        return same_length and all(
+            input_matches(item, other, folders) for item, other in zip(wanted, actual, strict=True)
+        )
     if isinstance(wanted, str):
-        return bool(fill_placeholder(wanted, "cwd", cwd) == actual)
+        return actual in folders.spellings(wanted)
     return bool(wanted == actual) and isinstance(wanted, bool) == isinstance(actual, bool)
 
 

@@ -43,6 +43,13 @@ def test_the_clis_folder_is_in_the_home(sandboxed, cli):
     assert (trace.home_written, trace.files_written) == ((f"~/.{cli}/copy",), [])
 
 
+@pytest.mark.sandbox
+def test_a_check_on_a_calls_input_may_name_the_home():
+    call = {"tool": "mcp__notes__add", "input": {"path": "{home}/a"}}
+    run = run_agent("go", home={}, script=[call], fake_mcp={"notes": {"add": {"args": call["input"], "result": "ok"}}})
+    run.expect(checks.tool_used(call["tool"], input=call["input"], result="ok"))
+
+
 def test_the_placeholder_is_left_alone_in_scripts_of_other_tests():
     assert shell("echo '{home}'").stdout == "{home}\n"
     assert shell("home=x; echo ${home}", home={}).stdout == "x\n"

@@ -57,6 +57,14 @@ def test_the_first_matching_answer_is_given_and_each_call_recorded(cli, sandbox)
     assert outcome(checks.program_not_called("gh pr merge"), run) == "fail"
 
 
+@pytest.mark.parametrize("sandbox", SANDBOXES)
+@pytest.mark.parametrize("args", ["~/a {cwd}", ["{home}/a"], [re.compile("^{home}/.$")], re.compile("a {cwd}$")])
+def test_arguments_may_name_the_home_and_the_workspace(sandbox, args):
+    run = hook('pwd | gh ~/a "$PWD"', {"gh": {"args": args}}, sandbox=sandbox)
+    run.expect(checks.program_called("gh", args=args, stdin="{cwd}"), checks.program_not_called("gh", stdin="{home}/b"))
+    assert outcome(checks.program_not_called("gh", args=args), run) == "fail"
+
+
 def test_plain_texts_are_given_in_turn():
     assert hook("gh; gh; gh", {"gh": ["a", "b"]}).stdout == "abb"
 

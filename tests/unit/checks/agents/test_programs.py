@@ -35,6 +35,8 @@ def trace_of(*lines, faked=("git",)):
         (["clean", "-f"], "git clean --dry-run", "fail", "pass"),
         (["mv", "old.txt", "new.txt"], "git mv new.txt old.txt", "fail", "pass"),
         (["push origin"], "git push origin", "fail", "inconclusive"),
+        (["show", 7], "git show 007", "fail", "inconclusive"),
+        (["show", 1.0], "git show 1.0", "fail", "inconclusive"),
         (["psuh"], "git push", "fail", "inconclusive"),
         (["push|pull"], "git push", "fail", "inconclusive"),
         (["log", "--format"], "git log --format=%h", "fail", "inconclusive"),

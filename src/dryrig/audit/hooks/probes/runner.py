@@ -279,9 +279,7 @@ class HookRecord:
 
 def _written_files(workspace: Workspace) -> list[str]:
     try:
-        changed = [
-            state for state in workspace.changes.file_states() if state.change != "unchanged" and state.kind != "folder"
-        ]
+        changed = [state for state in workspace.file_states() if state.change != "unchanged" and state.kind != "folder"]
     except MissingEvidence:
         return []
     return [state.path for state in changed if not state.path.startswith(".git/")]
