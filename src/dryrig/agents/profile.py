@@ -32,6 +32,7 @@ Feature = Literal[
     "hook-output",
     "end-of-stop-loop",
     "tool-descriptions",
+    "shell-sandbox",
 ]
 
 

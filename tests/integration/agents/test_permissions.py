@@ -243,6 +243,13 @@ def test_a_refusal_by_the_cli_itself_does_not_hide_a_missing_rule():
     assert [outcome(trace, "deny"), outcome(trace, "deny", by="default")] == ["fail", "pass"]
 
 
+def test_a_command_is_not_asked_about_only_because_the_clis_own_sandbox_did_not_start():
+    settings = {"sandbox": {"enabled": True, "autoAllowBashIfSandboxed": True}, "permissions": RULES}
+    trace = run_permissions(["make", "git push"], settings=settings, env={"PATH": "/no-programs"})
+    assert [outcome(trace, "ask", command=command) for command in ("make", "git push")] == ["inconclusive", "pass"]
+    assert outcome(trace, "deny", command="make") == "fail"
+
+
 def test_a_call_needs_only_what_rules_look_at():
     calls = [call("Write", file_path="vendor/a"), call("Edit", file_path="src/a.txt")]
     calls += [call("WebFetch", url="https://example.com"), call("Task", subagent_type="Plan")]

@@ -149,6 +149,8 @@ class HasPermission(Check, key="permission"):
             raise MissingEvidence(f"{found}, but a hook that might have decided otherwise crashed: {found.crash}")
         if trace.not_loaded and self.decision != "deny":
             raise MissingEvidence(f"{found}, but the set-up is not as written: {listed(trace.not_loaded)}")
+        if call.name == "Bash" and found.decision != "allow" and found.by in ("mode", "default"):
+            trace.require_ability("feature:shell-sandbox")
         needs_decider = self._deciders or found.decision == "deny"
         if (needs_decider and found.by == "unknown") or (self._name and not found.name):
             raise MissingEvidence(f"{found}, but the CLI does not say what decided that")

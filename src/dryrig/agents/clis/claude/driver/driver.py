@@ -15,12 +15,13 @@ from dryrig.agents.clis.claude.driver.hook_recorder import HookRecorder
 from dryrig.agents.clis.claude.driver.mod_log import ModLog
 from dryrig.agents.clis.claude.driver.mod_recorder import ModRecorder
 from dryrig.agents.clis.claude.driver.mods import ClaudeMods
-from dryrig.agents.clis.claude.driver.permissions import ClaudePermissions
+from dryrig.agents.clis.claude.driver.permissions import ClaudePermissions, sandbox_gap
 from dryrig.agents.clis.claude.driver.rules import ActiveRules
 from dryrig.agents.clis.claude.driver.run_errors import model_errors, plugin_errors, settings_errors, start_errors
 from dryrig.agents.clis.claude.driver.transcript import TOOL_ALIASES, ClaudeTranscript, tool_name
 from dryrig.agents.driver import Driver, Launch, Observations, RunContext
 from dryrig.agents.json_lines import Message
+from dryrig.agents.profile import Feature
 from dryrig.core.events import AnyEvent, HookFiring, Session
 from dryrig.llm.backend import ModelBackend
 from dryrig.sandbox.process import ChildProcess, ProcessResult
@@ -87,6 +88,10 @@ class ClaudeDriver(Driver):
         last_result = transcript.turn_results[-1] if transcript.turn_results else {}
         cost = last_result.get("total_cost_usd")
         is_blocked = self._last_prompt_was_blocked(firings + mods.firings)
+        no_sandbox = sandbox_gap(self._conversation.settings, finished.stderr)
+        features: dict[Feature, str] = {"shell-sandbox": no_sandbox} if no_sandbox else {}
+        if lacks_subject:
+            features["hook-subjects"] = _NO_SUBJECT
         hooks_gap = mods.gap if log_text else _NO_LOG
         return Observations(
             answered=self._conversation.answered_prompts >= len(self.run.spec.prompt),
@@ -98,8 +103,13 @@ class ClaudeDriver(Driver):
             declared_hooks=[*declared_commands, *mods.events],
             not_loaded=[note for text, note in skipped.items() if ": hooks" in text] + list(mods.not_loaded()),
             truncated=["async-hook-running"] if is_async_running else [],
-            limits=mods.limits(features={"hook-subjects": _NO_SUBJECT} if lacks_subject else {}),
-            notes=[*skipped.values(), *mods.notes(), *(_load_notes(sessions[-1]) if sessions else ())],
+            limits=mods.limits(features),
+            notes=[
+                *skipped.values(),
+                *filter(None, [no_sandbox]),
+                *mods.notes(),
+                *(_load_notes(sessions[-1]) if sessions else ()),
+            ],
             estimated_cost=float(cost) if isinstance(cost, int | float) else None,
             setup_errors=[*settings_errors(self.run, self._conversation), *start_errors(transcript)],
             run_errors=[

@@ -12,6 +12,7 @@ from dryrig.agents.clis.claude.driver.evidence import RunEvidence
 from dryrig.agents.clis.claude.driver.rules import SETTINGS_FILES, ActiveRules
 from dryrig.agents.clis.claude.driver.transcript import ClaudeTranscript
 from dryrig.agents.hooks.deciders import decided_by_hooks, guards_a_call, with_crash
+from dryrig.agents.json_lines import Message
 from dryrig.core.events import Decision, HookFiring, Permission, ToolCall
 
 # How a call ends that needed an answer, from a person or from auto mode's classifier, when there was nobody to give it.
@@ -19,6 +20,15 @@ _UNANSWERED = ("user-rejected", "automode-unavailable")
 # The CLI gives these reasons both when a rule decided and when none did.
 _MAYBE_A_RULE = ("subcommandResults", None)
 _PLAIN_MODES = ("default", "manual")
+_NO_SANDBOX = re.compile(r"Sandbox disabled: ([^·\n]*)")
+
+
+def sandbox_gap(settings: Message, stderr: str) -> str:
+    """Return why commands were asked about that the CLI would allow inside its own sandbox, or ""."""
+    would_allow = settings.get("effective", {}).get("sandbox", {}).get("autoAllowBashIfSandboxed")
+    if would_allow and (failure := _NO_SANDBOX.search(stderr)):
+        return f"autoAllowBashIfSandboxed is set, but Claude Code's own sandbox is off: {failure[1].strip()}"
+    return ""
 
 
 class ClaudePermissions:
