@@ -32,7 +32,7 @@ def require_each_event(
             continue
         try:
             found = examine(trace.turn(number))
-            problem = "" if found.met else found.observed
+            problem = "" if found.met else "; ".join(filter(None, (found.observed, found.cause)))
         except MissingEvidence as error:
             problem = str(error)
         if problem:

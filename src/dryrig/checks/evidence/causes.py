@@ -80,5 +80,5 @@ def unsent_prompts(trace: Trace) -> list[str]:
 
 def likely_cause(trace: Trace) -> str:
     """Return everything in the run that its author probably did not intend."""
-    hooks = [*skipped_hooks(trace), *hook_problems(trace.of_type(HookFiring))]
+    hooks = [*hook_problems(trace.of_type(HookFiring)), *skipped_hooks(trace)]
     return listed([*unsent_prompts(trace), *hooks, *call_problems(trace)])
