@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from dryrig import checks, load_plugin, run_agent, run_hook
+from dryrig.audit.api import audit
 from support import write
 from support.dependencies import PEP_723, PRINTS, fetch, plugin
 
@@ -89,6 +90,12 @@ def test_a_locked_project_downloads_nothing_and_its_own_environment_works(regist
         trace = run_hook(load_plugin(folder), EVENT, env=default_index, **options)
         assert (trace.stdout, trace.hooks[0].effect.crash) == ("greet 1.0\n", "")
     assert (folder / "uv.lock").read_text() == lock
+
+
+def test_an_audit_without_the_sandbox_downloads_nothing(registry, tmp_path):
+    folder = plugin(tmp_path / "p", f"uvx --default-index {registry.url}/simple greet")
+    assert [part.status for part in audit(folder, sandbox=False).components] == ["not-exercised"]
+    assert registry.requests == []
 
 
 def test_a_test_can_ask_for_downloads(registry):

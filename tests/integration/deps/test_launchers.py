@@ -108,6 +108,14 @@ def test_a_uv_lock_keeps_its_versions_and_is_not_written(registry, tmp_path, opt
     assert snapshot(folder) == source
 
 
+def test_an_installed_uv_project_writes_nothing_to_the_home(registry, tmp_path):
+    folder = plugin(tmp_path / "p", *KINDS["project"])
+    subprocess.run("git init -q && git add -A", shell=True, cwd=folder, check=True)
+    fetch(folder)
+    assert_works(run_hook(load_plugin(folder), EVENT, install=True))
+    assert_works(run_agent("go", plugin_dir=folder, install=True))
+
+
 def test_an_npm_lock_keeps_its_versions(registry, tmp_path):
     registry.add_npm("other-system", os=["aix"])
     package = PACKAGE | {"optionalDependencies": {"other-system": "1"}, "scripts": {"prepare": "husky"}}

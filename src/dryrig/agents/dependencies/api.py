@@ -82,7 +82,7 @@ class Dependencies:
         self._entries: list[Entry] = []
         self._notes: list[str] = []
         # With no cache: whether the run gets an empty mirror, and otherwise whether its launchers are set offline.
-        self._launches = self._is_offline = False
+        self._launches, self._is_offline = False, True
         if fetch := fetching.get():
             self._entries, self._mirror = [fetch[0]], fetch[1]
         elif os.path.isdir(f"{cache_root()}/deps"):
@@ -98,7 +98,6 @@ class Dependencies:
             made = cls([spec.origin], installed=spec.world.install)
         else:
             made = cls([], [hook.command for hook in spec.hooks], cwd=spec.cwd)
-        made._is_offline = True
         made._launches = not made.is_cached and made._names_launcher(commands, spec.world)
         return made
 
@@ -110,7 +109,8 @@ class Dependencies:
 
         sources, commands = list(map(Path, spec.sources)), inline_commands(spec)
         made = cls(sources, tuple(commands), case_folder=spec.case_folder, installed=spec.world.install)
-        # Outside the sandbox, a real model may install what it likes.
+        # Outside the sandbox, the model's own commands may install packages. A real model's always may.
+        made._is_offline = False
         if not made.is_cached and (sandboxed or not spec.live):
             for source in sources:
                 with contextlib.suppress(InvalidInput):

@@ -24,6 +24,8 @@ _OWN_FILES = (
     *("projects/*.jsonl", "projects/*/subagents", "projects/*/tool-results", "session-env", "sessions"),
     *("shell-snapshots", "rm-guard", "file-history", "tasks", "teams", "cache", "*-cache.json", ".last-*"),
     *("plugins/store", "plugins/installed_plugins.json", "plugins/known_marketplaces.json"),
+    # uv leaves these beside the code of an installed plugin.
+    *("plugins/cache/*/.venv", "plugins/cache/*/uv.lock"),
 )
 
 
