@@ -164,11 +164,14 @@ def run_agent_spec(spec: AgentSpec) -> Trace:
 
 def _with_session_id(spec: AgentSpec) -> AgentSpec:
     """Return the spec with `{session_id}` filled in, and with that id, if it has the placeholder."""
+
+    def filled(session_id: str) -> AgentSpec:
+        world, env = world_with_session_id(spec.world, session_id), with_session_id(spec.env, session_id)
+        return dataclasses.replace(spec, world=world, env=env)
+
     session_id = str(uuid.uuid4())
-    world, env = world_with_session_id(spec.world, session_id), with_session_id(spec.env, session_id)
-    if (world, env) == (spec.world, spec.env):
-        return spec
-    return dataclasses.replace(spec, world=world, env=env, session_id=session_id)
+    one, other = filled(session_id), filled("other")
+    return one if (one.world, one.env) == (other.world, other.env) else dataclasses.replace(one, session_id=session_id)
 
 
 def _run(spec: AgentSpec) -> Trace:

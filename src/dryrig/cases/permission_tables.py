@@ -17,6 +17,7 @@ from dryrig.checks.agents.permissions import PermissionRow
 from dryrig.checks.framework.base import Name, map_leaves
 from dryrig.core.errors import InvalidInput
 from dryrig.core.events import Decider, Decision
+from dryrig.core.placeholders import fill_placeholder
 from dryrig.core.trace import Trace
 from dryrig.files.documents import Document, KeyPath
 from dryrig.files.validation import as_json, convert, inside, reject_unknown_keys
@@ -59,7 +60,9 @@ def parse_permissions(section: dict[str, Any], folder: Path) -> Callable[[], Tra
     setup = {name: value for name, value in section.items() if name in SETUP_ARGUMENTS and value is not None}
     if setup.keys().isdisjoint(_SOURCES_OF_RULES):
         raise InvalidInput("a permissions case needs `project`: the folder whose rules and hooks decide")
-    setup = map_leaves(lambda leaf: leaf.replace("{here}", str(folder)) if isinstance(leaf, str) else leaf, setup)
+    setup = map_leaves(
+        lambda leaf: fill_placeholder(leaf, "here", str(folder)) if isinstance(leaf, str) else leaf, setup
+    )
     for name in setup.keys() & {"project", "plugin_dir"}:
         setup[name] = resolve_source(setup[name], folder)
     return functools.partial(decide_calls, dry_run_spec(setup, len(calls), folder), calls)

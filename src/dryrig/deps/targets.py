@@ -33,6 +33,7 @@ from dryrig.cases.discovery import case_files, is_named_as_cases
 from dryrig.cases.parser import read_cases
 from dryrig.config import find_config
 from dryrig.core.errors import InvalidInput
+from dryrig.core.placeholders import fill_placeholder
 from dryrig.core.trace import Trace
 from dryrig.deps.needs import Needs
 
@@ -190,7 +191,7 @@ class TargetFinder:
         section = {name: value for name, value in case.section.items() if name not in ("egress", "trusted")}
         section |= _SANDBOXED
         if "command" in section:
-            name = section["command"].replace("{here}", str(case.folder))
+            name = fill_placeholder(section["command"], "here", str(case.folder))
             cwd = target_sections.resolve_source(section.get("cwd"), case.folder)
             target = self._owner(name, cwd) or self._target("inline", case.folder)
             self._add_text(target, name, cwd or case.folder, section.get("files"))

@@ -143,6 +143,7 @@ def test_a_state_file_can_name_the_session_where_the_cli_accepts_an_id():
     assert json.loads(run.file("payload"))["session_id"] == run.file("owner")
     with pytest.raises(InvalidInput, match="Codex chooses a session's id itself"):
         run_agent("go", cli="codex", **arguments)
+    assert run_agent("go", cli="codex", files={"api": "/s/{{session_id}}"}).file("api") == "/s/{session_id}"
 
 
 @each_cli
