@@ -4,9 +4,9 @@ import subprocess
 
 import pytest
 
-from dryrig import checks, load_plugin, run_agent, run_hook
+from dryrig import checks, load_plugin, run_agent, run_hook, run_permissions
 from dryrig.audit.api import audit
-from support import write
+from support import hooks, write
 from support.dependencies import PEP_723, PRINTS, fetch, plugin
 
 pytestmark = [pytest.mark.sandbox, pytest.mark.needs("node", "npm")]
@@ -53,6 +53,16 @@ def test_a_hidden_failure_among_several_hooks_passes_in_no_run(registry, tmp_pat
     for trace in (run_hook(load_plugin(folder), EVENT), run_agent("go", plugin_dir=folder)):
         with pytest.raises(AssertionError, match="asked for the Python package guard"):
             trace.expect(checks.allowed(EVENT, command="guard"))
+
+
+@pytest.mark.parametrize("cli", ["claude", "codex"])
+@pytest.mark.parametrize(("status", "outcome"), [(0, "inconclusive"), (2, "fail")])
+def test_a_hidden_failure_decides_no_permission(registry, cli, status, outcome):
+    guard = hooks(PreToolUse=f"uvx guard 2>/dev/null || {{ echo no >&2; exit {status}; }}")
+    trace = run_permissions(["make"], settings=guard, cli=cli)
+    result = checks.permission("deny" if status else "ask", command="make").evaluate(trace)
+    assert result.outcome == outcome
+    assert "asked for the Python package guard" in f"{result.observed} {result.cause}"
 
 
 def test_the_models_own_download_blames_no_hook_and_is_not_unseen(registry, tmp_path):

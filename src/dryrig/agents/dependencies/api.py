@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from dryrig.agents.command_lines import started_script
 from dryrig.agents.dependencies.launches import names_launcher
+from dryrig.agents.hooks.deciders import with_later_crash
 from dryrig.agents.hooks.launchers import missing_dependency
 from dryrig.config import find_config
 from dryrig.core.errors import InvalidInput
@@ -178,7 +179,9 @@ class Dependencies:
             trace = replace(trace, not_loaded=(*trace.not_loaded, reason))
         if not notes and all(explained[id(firing)] is firing for firing in firings):
             return trace
-        events = tuple(explained.get(id(event), event) for event in trace.events)
+        unseen = [explained[id(firing)] for firing in firings if not firing.effect.crash]
+        calls = {id(call): with_later_crash(call, unseen) for call in trace.of_type(ToolCall)}
+        events = tuple(explained.get(id(event)) or calls.get(id(event), event) for event in trace.events)
         return replace(trace, events=events, notes=(*trace.notes, *notes))
 
     def explain_firing(self, firing: HookFiring, lack: str = "") -> HookFiring:

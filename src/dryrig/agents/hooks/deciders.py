@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from dryrig.core.events import Decision, HookFiring, Permission
+from dryrig.core.events import Decision, HookFiring, Permission, ToolCall
 
 # The events on which a hook has a say in whether a call runs.
 GUARD_EVENTS = ("PreToolUse", "PermissionRequest")
@@ -36,6 +36,15 @@ def decided_by_hooks(decision: Decision, firings: Sequence[HookFiring]) -> Permi
 def with_crash(permission: Permission, firings: Sequence[HookFiring]) -> Permission:
     """Return the permission with any crash among a call's `firings`. No hook could have changed a denial."""
     return permission if permission.decision == "deny" else replace(permission, crash=_crash_among(firings))
+
+
+def with_later_crash(call: ToolCall, crashed: Sequence[HookFiring]) -> ToolCall:
+    """Return the call with a crash of its tool's guards that came to light only after its permission was read."""
+    crash = _crash_among([firing for firing in crashed if guards_a_call(firing) and firing.subject == call.name])
+    found = call.permission
+    if not crash or found.crash or (found.decision == "deny" and found.by != "hook"):
+        return call
+    return replace(call, permission=replace(found, crash=crash))
 
 
 def _decision_of(firing: HookFiring) -> Decision | None:
