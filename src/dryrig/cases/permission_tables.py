@@ -11,6 +11,7 @@ import msgspec
 
 from dryrig.agents.hooks.portable import TOOLS
 from dryrig.agents.permissions import MAX_CALLS, SETUP_ARGUMENTS, call_id, decide_calls, dry_run_spec, parse_call
+from dryrig.agents.spec import AgentSpec
 from dryrig.cases.case import NamedCheck
 from dryrig.cases.target_sections import resolve_source
 from dryrig.checks.agents.permissions import PermissionRow
@@ -57,6 +58,11 @@ def parse_permissions(section: dict[str, Any], folder: Path) -> Callable[[], Tra
         raise InvalidInput("a permissions case names its project or plugin as `project`", path=("plugin",))
     reject_unknown_keys(section, (*DECISIONS, *SETUP_ARGUMENTS))
     calls = [row.call for row in _read_rows(section)]
+    return functools.partial(decide_calls, table_spec(section, folder), calls)
+
+
+def table_spec(section: dict[str, Any], folder: Path) -> AgentSpec:
+    """Return the agent run in which a section's calls are decided."""
     setup = {name: value for name, value in section.items() if name in SETUP_ARGUMENTS and value is not None}
     if setup.keys().isdisjoint(_SOURCES_OF_RULES):
         raise InvalidInput("a permissions case needs `project`: the folder whose rules and hooks decide")
@@ -65,7 +71,7 @@ def parse_permissions(section: dict[str, Any], folder: Path) -> Callable[[], Tra
     )
     for name in setup.keys() & {"project", "plugin_dir"}:
         setup[name] = resolve_source(setup[name], folder)
-    return functools.partial(decide_calls, dry_run_spec(setup, len(calls), folder), calls)
+    return dry_run_spec(setup, len(_read_rows(section)), folder)
 
 
 def row_checks(section: dict[str, Any], document: Document, path: KeyPath) -> Iterator[NamedCheck]:

@@ -21,7 +21,6 @@ from dryrig.agents.hooks.matching import sample_event
 from dryrig.agents.inline_scripts import inline_commands
 from dryrig.agents.loader.api import load_plugin
 from dryrig.agents.loader.common_format import PLUGIN_ROOT
-from dryrig.agents.loader.fields import as_list
 from dryrig.agents.plugin import Hook, Plugin
 from dryrig.agents.registry import CLIS, profile_for
 from dryrig.agents.sources import is_remote, resolve_source
@@ -31,6 +30,7 @@ from dryrig.cases import target_sections
 from dryrig.cases.case import Case, ExperimentCase
 from dryrig.cases.discovery import case_files, is_named_as_cases
 from dryrig.cases.parser import read_cases
+from dryrig.cases.permission_tables import table_spec
 from dryrig.config import find_config
 from dryrig.core.errors import InvalidInput
 from dryrig.core.placeholders import fill_placeholder
@@ -180,12 +180,12 @@ class TargetFinder:
         elif case.kind == "agent":
             section = {name: value for name, value in case.section.items() if name != "live" and value is not None}
             self._add_agent(target_sections.parse_agent_spec(section, case.folder), case.folder)
-        elif case.kind != "fixture" and isinstance(case.written.get(case.kind), dict):
-            for name in ("plugin", "plugin_dir", "project"):
-                for source in as_list(case.section.get(name) or []):
-                    self._add_source(target_sections.resolve_source(source, case.folder))
-            if case.kind == "hook":
-                self._add_hook_case(case)
+        elif case.kind == "permissions":
+            self._add_agent(table_spec(case.section, case.folder), case.folder)
+        elif case.kind == "hook":
+            if source := case.section.get("plugin"):
+                self._add_source(target_sections.resolve_source(source, case.folder))
+            self._add_hook_case(case)
 
     def _add_hook_case(self, case: Case) -> None:
         section = {name: value for name, value in case.section.items() if name not in ("egress", "trusted")}

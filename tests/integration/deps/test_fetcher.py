@@ -223,6 +223,14 @@ def test_case_files_cover_their_plugins_and_inline_hooks(registry, script, tmp_p
     assert after.returncode == 0, after.stdout
 
 
+@pytest.mark.parametrize("cli", ["claude", ["claude", "codex"]])
+def test_a_permission_tables_inline_guard_is_fetched(registry, tmp_path, cli):
+    table = {"cli": cli, "settings": hooks(PreToolUse="uvx greet >&2 && exit 2"), "deny": ["make"]}
+    write(tmp_path, {"tests/a.dryrig.json": {"id": "a", "permissions": table}})
+    assert fetch("--cases", "tests")["packages"] == ["greet"]
+    assert dryrig("run", cwd=tmp_path).returncode == 0
+
+
 def test_a_case_that_starts_a_projects_script_shares_its_entry(registry, tmp_path):
     registry.add_python("other")
     hook = {"command": "uv run $CLAUDE_PROJECT_DIR/b.py", "cwd": "..", "trusted": False, "event": "Stop"}
