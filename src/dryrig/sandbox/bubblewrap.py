@@ -144,7 +144,7 @@ def arguments(
 def _host_path_arguments(reads: Sequence[str], aliases: Mapping[str, str], reserved: tuple[str, ...]) -> Iterator[str]:
     """Yield the mounts and links for host paths.
 
-    Nothing is mounted below another mount, because a symlink there could lead an old bubblewrap out of the sandbox.
+    No folder is mounted below another mount, because a symlink there could lead an old bubblewrap out of the sandbox.
     """
     toolchains = find_toolchains()
     links = dict(toolchains.links)
@@ -162,6 +162,9 @@ def _host_path_arguments(reads: Sequence[str], aliases: Mapping[str, str], reser
             yield from ("--symlink", links[path], path)
         else:
             yield from ("--ro-bind-try", path, path)
+    for path in toolchains.registry_files():
+        if not is_within(path, HIDDEN_FOLDERS):
+            yield from ("--dev-bind", os.devnull, path)
 
 
 def _links_around(taken: set[str], host: str, inner: str) -> Iterator[tuple[str, str]]:

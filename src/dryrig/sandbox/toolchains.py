@@ -21,6 +21,10 @@ _PROGRAM_FOLDERS = (".local/bin", ".cargo/bin", ".bun/bin", ".deno/bin", "go/bin
 _PREFIX_MARKS = ("pyvenv.cfg", "conda-meta", "Cellar", "lib/node_modules", "lib/python3*/os.py", "lib/pypy3*/os.py")
 _PREFIX_PARTS = ("pyvenv.cfg", "bin", "lib", "lib64", "libexec", "include", "ssl", "Cellar", "opt")
 _SHARED_PARTS = ("share/nodejs", "share/zoneinfo", "share/git-core")
+# npm and pip keep an installation's registry settings inside it, and these may hold tokens.
+_REGISTRY_FILES = ("etc/npmrc", ".npm/etc/npmrc", "pip.conf")
+# Where the installations are in a manager's root.
+_INSTALLATIONS = ("*/", "versions/*/", "installs/*/*/", "tools/image/*/*/")
 _MAX_LINKS = 40
 
 
@@ -58,6 +62,17 @@ class Toolchains(msgspec.Struct):
     # The folders of PATH in which something will be found.
     folders: set[str] = set()
     roots: dict[_Manager, str] = {}
+    # The installations that are mounted whole, each as a mount and a folder in it.
+    prefixes: list[tuple[str, str]] = []
+
+    def registry_files(self) -> list[str]:
+        """Return the files among the mounts that must be hidden. One behind a link is not part of its mount."""
+        files = ((root, f"{folder}{name}") for root, folder in self.prefixes for name in _REGISTRY_FILES)
+        return [
+            path
+            for root, file in files
+            if os.path.isfile(path := f"{root}/{file}") and os.path.realpath(path) == f"{os.path.realpath(root)}/{file}"
+        ]
 
     def environment(self) -> dict[str, str]:
         """Return the variables with which the managers select the caller's versions under another home."""
@@ -115,8 +130,10 @@ def _managers(values: tuple[str, ...]) -> Toolchains:
 
 @functools.lru_cache(maxsize=8)
 def _toolchains(values: tuple[str, ...]) -> Toolchains:
-    found = Toolchains(roots=_managers(values).roots)
-    found.paths += found.roots.values()
+    found = Toolchains(roots=_managers(values).roots, prefixes=[("/usr", ""), ("/usr", "local/")])
+    for root in found.roots.values():
+        found.paths.append(root)
+        found.prefixes += ((root, folder) for pattern in _INSTALLATIONS for folder in glob.glob(pattern, root_dir=root))
     for folder in _path_folders(dict(zip(_RELEVANT_VARIABLES, values, strict=True))):
         try:
             names = os.listdir(folder)

@@ -45,6 +45,22 @@ def test_pyenv_chooses_the_callers_version(sandboxed, pyenv, here, home, monkeyp
     assert sees(home / ".pypirc", sandboxed) == (not sandboxed)
 
 
+@both_ways
+@pytest.mark.parametrize(
+    "file", [".pyenv/versions/3.12/pip.conf", ".nodenv/versions/22/etc/npmrc", ".asdf/installs/nodejs/22/etc/npmrc"]
+)
+def test_registry_settings_in_a_managers_root_are_hidden(sandboxed, home, on_path, file):
+    on_path(program(home / file.partition("/")[0] / "shims/tool", "echo found").parent)
+    assert sees(home / file, sandboxed) == (not sandboxed)
+    assert shell(f"tool && cat {home / file}", sandboxed).exit_code == 0
+
+
+@pytest.mark.sandbox
+def test_registry_settings_behind_a_link_do_not_break_the_sandbox(pyenv, home):
+    (home / ".pyenv/versions/linked").symlink_to(write(home / "elsewhere/pip.conf").parent)
+    assert shell(f"cat {home}/.pyenv/versions/linked/pip.conf; python3").stdout == "global\n"
+
+
 @pytest.mark.sandbox
 def test_a_version_file_that_is_a_link_is_not_brought_in(pyenv, here, home):
     (here / ".python-version").symlink_to(write(home / "key"))
