@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib.util
 import os
 import pkgutil
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from dryrig.llm.wires.base import Wire
 
 _T = TypeVar("_T")
+_resolve_name = functools.cache(pkgutil.resolve_name)
 Feature = Literal[
     "prompt-hooks",
     "http-hooks",
@@ -206,4 +208,4 @@ class Profile:
         """Return a part of the profile, importing it if it is a path. Raises SetupError if the CLI has none."""
         if part is None:
             raise SetupError(f"{self.title} has no {what}")
-        return cast(_T, pkgutil.resolve_name(part)) if isinstance(part, str) else part
+        return cast(_T, _resolve_name(part)) if isinstance(part, str) else part

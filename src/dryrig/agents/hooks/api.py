@@ -79,7 +79,7 @@ def run_hook(*arguments: Any, **options: Any) -> HookTrace:
     # pytest would show this frame's arguments, which include `env`.
     __tracebackhide__ = True
     spec = hook_spec(*arguments, **options)
-    declared = [[hook.command, hook.args, hook.project_env, hook.entry] for hook in spec.hooks]
+    declared = [[*filter(None, (hook.command, hook.args, hook.project_env, hook.entry))] for hook in spec.hooks]
     return with_secrets(lambda: _run_in_workspace(spec), spec.env, spec.events, declared, *spec.world.texts)
 
 
@@ -89,12 +89,13 @@ def _run_in_workspace(spec: HookSpec) -> HookTrace:
         raise RunError("\n".join([f"the hooks of {spec.plugin.name} do not load, so no test of them counts:", *faults]))
     sandboxed = spec.is_sandboxed()
     folder = spec.cwd or spec.project
-    if not (folder or sandboxed or spec.origin) and spec.world.needs_folder(spec.hooks[0].command, current_folder()):
-        folder = current_folder()
+    here = None if sandboxed or spec.cwd else current_folder()
+    if here and not (folder or spec.origin) and spec.world.needs_folder(spec.hooks[0].command, here):
+        folder = here
     in_place = None
     # Hooks work on a copy of a loaded project, unless it is the very folder that the caller is in.
-    if not sandboxed and not spec.world.needs_a_copy and (spec.cwd or folder is None or folder == current_folder()):
-        in_place = folder or current_folder()
+    if not sandboxed and not spec.world.needs_a_copy and (spec.cwd or folder in (None, here)):
+        in_place = folder or here
     config = spec.dialect.config_folder
     dependencies = Dependencies.of_hooks(spec)
     if in_place and folder and dependencies.changes(folder):

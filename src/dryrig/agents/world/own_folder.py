@@ -78,7 +78,7 @@ def close_repositories(paths: Iterable[Path], workspace: Workspace) -> None:
 def closed_repository_uses(workspace: Workspace) -> tuple[str, ...]:
     """Return a reason for `Trace.unplayed` if git was run in a closed repository, and so read the stop file."""
     with contextlib.suppress(OSError):
-        if os.stat(workspace.scratch / _STOP_FILE).st_atime:
+        if "GIT_CONFIG_PARAMETERS" in workspace.env and os.stat(workspace.scratch / _STOP_FILE).st_atime:
             advice = "name the script relative to the project, and give that as `cwd` or `plugin`"
             return (f"git was run in your own repository, not in the one of `git`, and was stopped; {advice}",)
     return ()
