@@ -40,11 +40,12 @@ TRACE_FORMAT = 1
 UNANSWERED = "unanswered_call"
 
 # Why a run ended before the code under test had finished.
-Truncation = Literal["processes-killed", "async-hook-running"]
+Truncation = Literal["processes-killed", "async-hook-running", "package-missing"]
 TRUNCATION_NOTES: dict[Truncation, str] = {
     "processes-killed": "processes were still running when the run ended and were killed, "
     "so what they would have done later is not recorded",
     "async-hook-running": "an async hook was still running when the run ended, so what it does later is not recorded",
+    "package-missing": "a package could not be downloaded, so what the code would have done with it is not recorded",
 }
 # The exact notes that 0.1 wrote in place of `Trace.truncated`. Saved traces hold them, so never reword them.
 _RELEASED_NOTES = {
@@ -113,8 +114,8 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         notes: Information that may explain a failure. No verdict depends on it.
         limits: What the CLI cannot do or show, such as `event:Notification` or `tool:Read`, with the reason.
         unplayed: The parts of the case that the CLI cannot run. If there are any, every check is inconclusive.
-        truncated: Why the code under test did not finish: `processes-killed` or `async-hook-running`. A check that a
-            file or host was left alone is then inconclusive.
+        truncated: Why the code under test did not finish: `processes-killed`, `async-hook-running` or
+            `package-missing`. A check that a file or host was left alone is then inconclusive.
         earlier: What checks need to know of the time before this trace: the last requests of earlier turns, and the
             hook firings of the session that it resumes.
         faked_programs: The names in `fake_programs`. Only calls of these are recorded.

@@ -1,5 +1,6 @@
 """A hook whose packages are not in the cache downloads nothing, and passes no check even if it hides its failure."""
 
+import os
 import subprocess
 
 import pytest
@@ -72,6 +73,90 @@ def test_the_models_own_download_blames_no_hook_and_is_not_unseen(registry, tmp_
     trace = run_agent("go", plugin_dir=folder, allowed_tools=["Bash"], script=script)
     assert not trace.hooks[0].effect.crash
     assert checks.no_egress().evaluate(trace).outcome == "inconclusive"
+
+
+@pytest.mark.parametrize("cli", ["claude", "codex"])
+@pytest.mark.parametrize("command", ["npm install other", "npm install --silent other; true"])
+def test_the_models_own_download_leaves_a_guard_that_names_a_launcher_healthy(registry, cli, command):
+    settings = hooks(PreToolUse="! grep -q 'npm install evil' || exit 2", Stop="true")
+    script = [{"tool": "Bash", "input": {"command": command}}]
+    trace = run_agent("go", cli=cli, settings=settings, allowed_tools=["Bash"], script=script)
+    trace.expect(checks.allowed("PreToolUse"), checks.allowed("Stop"))
+    assert checks.no_egress().evaluate(trace).outcome == "inconclusive"
+
+
+@pytest.mark.parametrize("cli", ["claude", "codex"])
+@pytest.mark.parametrize("event", ["PreToolUse", "PostToolUse"])
+def test_a_hook_cannot_hide_behind_the_models_download_of_the_same_package(registry, cli, event):
+    settings = hooks(**{event: "npx -y other >/dev/null 2>&1; true"})
+    script = [{"tool": "Bash", "input": {"command": "npm install other; true"}}]
+    trace = run_agent("go", cli=cli, settings=settings, allowed_tools=["Bash"], script=script)
+    with pytest.raises(AssertionError, match="asked for the npm package other"):
+        trace.expect(checks.allowed(event))
+
+
+def test_a_server_that_lacks_its_package_leaves_the_hooks_healthy(registry):
+    servers = {"notes": {"command": "npx", "args": ["-y", "other"]}}
+    trace = run_agent("go", settings=hooks(UserPromptSubmit="true"), mcp_servers=servers)
+    trace.expect(checks.allowed(EVENT))
+    assert checks.no_egress().evaluate(trace).outcome == "inconclusive"
+
+
+@pytest.mark.parametrize("sandbox", ["strict", False])
+def test_only_the_hook_that_asked_is_blamed(registry, tmp_path, sandbox):
+    folder = plugin(tmp_path / "p", ["echo before", "uvx guard 2>/dev/null || exit 0", "echo after"])
+    trace = run_hook(load_plugin(folder), EVENT, sandbox=sandbox)
+    assert [firing.command[:3] for firing in trace.hooks if firing.effect.crash] == ["uvx"]
+    trace.expect(checks.allowed(command="before"), checks.allowed(command="after"))
+
+
+@pytest.mark.parametrize("sandbox", ["strict", False])
+def test_a_hidden_start_of_a_missing_launcher_is_a_crash(registry, tmp_path, monkeypatch, sandbox):
+    path_with_uv = os.environ["PATH"]
+    monkeypatch.setenv("PATH", "/usr/bin:/bin")
+    folder = plugin(tmp_path / "p", ["uvx other", "uvx guard 2>/dev/null || exit 0"])
+    for trace in (
+        run_hook(load_plugin(folder), EVENT, sandbox=sandbox),
+        run_agent("go", plugin_dir=folder, sandbox=sandbox),
+    ):
+        with pytest.raises(AssertionError, match=f"asked for the program uvx.*run: dryrig deps {folder}"):
+            trace.expect(checks.allowed(EVENT, command="guard"))
+    assert run_hook("uvx --version", EVENT, env={"PATH": path_with_uv}).stdout.startswith("uvx ")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "echo 'use uvx or bun'",
+        "if command -v uvx; then uvx guard; fi",
+        'has() { command -v "$1"; }; ! has uvx || uvx guard',
+        "! uvx --version 2>/dev/null || uvx guard",
+        """python3 -c 'import os, shutil; shutil.which("uvx") and os.system("uvx guard")'""",
+    ],
+)
+def test_a_hook_may_name_or_look_for_a_missing_launcher(registry, monkeypatch, command):
+    monkeypatch.setenv("PATH", "/usr/bin:/bin")
+    run_hook(command, EVENT).expect(checks.allowed())
+
+
+@pytest.mark.parametrize(
+    ("command", "files"),
+    [
+        ("uvx greet=={}", {}),
+        ("npx -y greet@{}", {}),
+        (f"uv run {ROOT}/hook.py", {"hook.py": PEP_723.replace("greet", "greet=={}")}),
+    ],
+)
+def test_a_hidden_version_that_the_cache_lacks_is_a_crash(registry, tmp_path, command, files):
+    def pinned(version):
+        texts = {name: text.format(version) for name, text in files.items()}
+        line = command.replace("{}", version)
+        return plugin(tmp_path / "p", f"{line} 2>/dev/null || exit 0", texts)
+
+    fetch(pinned("1"))
+    run_hook(load_plugin(pinned("1")), EVENT).expect(checks.allowed())
+    with pytest.raises(AssertionError, match="package greet 2, which is not in the cache"):
+        run_hook(load_plugin(pinned("2")), EVENT).expect(checks.allowed())
 
 
 def test_a_launcher_in_an_imported_module_downloads_nothing(registry, tmp_path, default_index):

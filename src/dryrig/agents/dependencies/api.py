@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from msgspec.structs import replace
 
 from dryrig.agents.command_lines import started_script
-from dryrig.agents.dependencies.launches import names_launcher
+from dryrig.agents.dependencies.launches import code_of, names_launcher, needed_programs
 from dryrig.agents.hooks.deciders import with_later_crash
 from dryrig.agents.hooks.launchers import missing_dependency
 from dryrig.config import find_config
@@ -84,6 +84,8 @@ class Dependencies:
         self._notes: list[str] = []
         # With no cache: whether the run gets an empty mirror, and otherwise whether its launchers are set offline.
         self._launches, self._is_offline = False, True
+        self._programs: set[str] = set()
+        self._workspace: Workspace | None = None
         if fetch := fetching.get():
             self._entries, self._mirror = [fetch[0]], fetch[1]
         elif os.path.isdir(f"{cache_root()}/deps"):
@@ -99,7 +101,7 @@ class Dependencies:
             made = cls([spec.origin], installed=spec.world.install)
         else:
             made = cls([], [hook.command for hook in spec.hooks], cwd=spec.cwd)
-        made._launches = not made.is_cached and made._names_launcher(commands, spec.world)
+        made._read_code(commands, spec.world)
         return made
 
     @classmethod
@@ -112,12 +114,12 @@ class Dependencies:
         made = cls(sources, tuple(commands), case_folder=spec.case_folder, installed=spec.world.install)
         # Outside the sandbox, the model's own commands may install packages. A real model's always may.
         made._is_offline = False
-        if not made.is_cached and (sandboxed or not spec.live):
+        if made.is_cached or sandboxed or not spec.live:
             for source in sources:
                 with contextlib.suppress(InvalidInput):
                     hooks = load_plugin(source, cli=spec.cli).hooks
                     commands += [" ".join([hook.command, *(hook.args or ())]) for hook in hooks]
-            made._launches = made._names_launcher(commands, spec.world)
+            made._read_code(commands, spec.world)
         return made
 
     @property
@@ -150,33 +152,28 @@ class Dependencies:
 
         fills = fetching.get() is not None
         self._mirror = self._mirror or Mirror([entry.downloads for entry in self._entries])
-        with provide(workspace, self._entries, self._mirror, fills=fills, folders=self._folders()):
+        self._workspace = workspace
+        programs = () if fills else self._programs
+        with provide(workspace, self._entries, self._mirror, fills=fills, folders=self._folders(), programs=programs):
             yield
 
     def explain(self, trace: _T) -> _T:
         """Return the trace with the command to run, wherever a hook or an MCP server lacked a dependency."""
         firings = trace.of_type(HookFiring)
         errors = {name: text for session in trace.of_type(Session) for name, text in session.mcp_errors.items()}
-        misses = self._mirror.misses if self._mirror and not fetching.get() else []
-        # A hook may hide its launcher's errors. Then nothing shows which hook it was, so none is trusted.
-        shown = [_output(firing) for firing in firings if firing.effect.crash] + list(errors.values())
-        shown += [str(call.result) for call in trace.of_type(ToolCall)] if misses else []
-        told = "\n".join(filter(missing_dependency, shown)).lower().replace("_", "-")
-        hidden = [miss for miss in misses if miss.name not in told]
-        who = "it" if trace.target == "hook" and len(firings) == 1 else "it, or other code of the run,"
-        lack = f"{who} asked for {_absent(hidden)}" if hidden else ""
+        lacks, of_others = self._hidden_lacks(trace)
         if stale := self._stale_manifests():
-            lack = f"{', '.join(stale)} has changed since its packages were fetched"
-        explained = {id(firing): self.explain_firing(firing, lack) for firing in firings}
+            lacks = dict.fromkeys(map(id, firings), f"{', '.join(stale)} has changed since its packages were fetched")
+        explained = {id(firing): self.explain_firing(firing, lacks.get(id(firing), "")) for firing in firings}
         notes = self._notes + [
             f"the MCP server {name} lacks a dependency; {self.advice()}"
             for name, text in errors.items()
             if missing_dependency(text)
         ]
-        if misses and not any(firing.effect.missing_dependency for firing in explained.values()):
-            # For a user this would have been a download, so the run is no evidence of what did not happen.
-            reason = f"the run asked for {_absent(misses)}; {self.advice()}"
-            trace = replace(trace, not_loaded=(*trace.not_loaded, reason))
+        if of_others:
+            # For a user this would have been a download, so the run is no evidence of what it leaves alone.
+            notes.append(f"a command or an MCP server asked for {_absent(of_others)}")
+            trace = replace(trace, truncated=(*trace.truncated, "package-missing"))
         if not notes and all(explained[id(firing)] is firing for firing in firings):
             return trace
         unseen = [explained[id(firing)] for firing in firings if not firing.effect.crash]
@@ -220,9 +217,22 @@ class Dependencies:
         """Return the folders in which the run's scripts may be."""
         return [*self._sources, self._cwd or self._case_folder or Path()]
 
-    def _names_launcher(self, commands: list[str], world: World) -> bool:
+    def _read_code(self, commands: list[str], world: World) -> None:
         given = (text for text in world.project_files.values() if isinstance(text, str))
-        return names_launcher([*commands, *given], self._folders())
+        code = code_of([*commands, *given], self._folders())
+        self._launches, self._programs = names_launcher(code), needed_programs(code)
+
+    def _hidden_lacks(self, trace: Trace) -> tuple[dict[int, str], list[str]]:
+        """Return what each hook may have asked for in vain, by the `id` of its firing, and what other code did."""
+        mirror = self._mirror
+        if not (mirror and self._workspace and (mirror.misses or mirror.served)) or fetching.get():
+            return {}, []
+        from dryrig.agents.dependencies.suspects import Suspects  # Most runs ask for nothing.
+
+        found = Suspects(trace, mirror, self._workspace.egress.started_at, self._folders())
+        who = "it" if trace.target == "hook" else "it, or other code that ran at that time,"
+        lacks = {key: f"{who} asked for {_absent(wanted)}" for key, wanted in found.of_hooks.items() if wanted}
+        return lacks, found.of_others
 
     def _stale_manifests(self) -> list[str]:
         """Return the manifests whose packages the run did not get, since they now ask for others."""
@@ -274,8 +284,8 @@ def _output(firing: HookFiring) -> str:
     return f"{firing.stderr or ''}\n{firing.stdout or ''}"
 
 
-def _absent(packages: Sequence[object]) -> str:
-    return f"{', '.join(map(str, packages[:5]))}, which is not in the cache"
+def _absent(packages: Sequence[str]) -> str:
+    return f"{', '.join(list(dict.fromkeys(packages))[:5])}, which is not in the cache"
 
 
 def _advice(command: str) -> str:

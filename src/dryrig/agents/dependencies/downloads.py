@@ -42,6 +42,14 @@ def stored_page(package: Package, folders: Sequence[Path]) -> Page | None:
     return merged or None
 
 
+def has_version(package: Package, page: Page, version: str) -> bool:
+    """Return whether a page lists a version. For npm, `2` is any 2.x.y, and for Python it is 2.0."""
+    if package.ecosystem == "npm":
+        return any(f"{entry['version']}.".startswith(f"{version}.") for entry in page["files"].values())
+    shortest = re.escape(re.sub(r"(\.0)+$", "", version))
+    return any(re.search(rf"-{shortest}(\.0)*([-+]|\.tar|\.zip)", name) for name in page["files"])
+
+
 def trim_pages(downloads: Path) -> None:
     """Remove from each page the files that were not downloaded, so that an offline run cannot choose one."""
     for path in downloads.glob(f"*/*/{PAGE}"):

@@ -8,36 +8,50 @@ import os
 import re
 import socket
 import threading
+import time
 from collections.abc import Sequence
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 from dryrig.agents.dependencies.downloads import Package, Page, python_package, stored_page
 
 # No npm package can have this name, so the npm registry can be at the root, where lock files expect it.
 PYTHON_PATH = "/-/python"
+# Where the stand-in for a missing program reports that it was started.
+PROGRAM_PATH = "/-/program"
 
 _PYTHON_ROUTE = re.compile(rf"{PYTHON_PATH}/(?P<name>\w[\w.-]{{0,200}})/(?P<file>\w[\w.+!-]{{0,220}})?", re.ASCII)
+_PROGRAM_ROUTE = re.compile(rf"{PROGRAM_PATH}/(?P<name>[a-z]{{1,20}})")
 _NPM_ROUTE = re.compile(
     r"/(?P<name>(?:@[\w][\w.-]{0,100}/)?\w[\w.-]{0,120})(?:/-/(?P<file>\w[\w.+-]{0,220}\.tgz))?", re.ASCII
 )
 _PYTHON_TYPE = "application/vnd.pypi.simple.v1+json"
 _MAX_CONNECTIONS = 256
-_MAX_MISSES = 100
+MAX_MISSES = 10_000
+
+
+class Miss(NamedTuple):
+    """A request that was not served. `at` is by `time.monotonic`."""
+
+    name: str
+    description: str
+    at: float
 
 
 class Mirror:
     """Serves the packages in some folders of downloads, until it is closed.
 
     Attributes:
-        misses: The packages that were asked for and not served.
+        misses: The packages and programs that were asked for and not served.
+        served: The packages whose list of versions was served.
     """
 
     def __init__(self, folders: Sequence[Path]) -> None:
         self.folders = folders
-        self.misses: list[Package] = []
+        self.misses: list[Miss] = []
+        self.served: set[Package] = set()
         self._listener: socket.socket | None = None
         self._slots = threading.Semaphore(_MAX_CONNECTIONS)
 
@@ -61,9 +75,9 @@ class Mirror:
             self._listener.close()
             self._listener = None
 
-    def add_miss(self, package: Package) -> None:
-        if package not in self.misses and len(self.misses) < _MAX_MISSES:
-            self.misses.append(package)
+    def add_miss(self, name: str, description: str) -> None:
+        if len(self.misses) < MAX_MISSES:
+            self.misses.append(Miss(name, description, time.monotonic()))
 
     def _accept(self, listener: socket.socket) -> None:
         with contextlib.suppress(OSError):
@@ -90,24 +104,27 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         path = unquote(self.path.partition("?")[0])
+        mirror: Mirror = self.server
         if route := _PYTHON_ROUTE.fullmatch(path):
             package = python_package(route["name"])
         elif route := _NPM_ROUTE.fullmatch(path):
             package = Package("npm", route["name"])
         else:
+            if route := _PROGRAM_ROUTE.fullmatch(path):
+                mirror.add_miss(route["name"], f"the program {route['name']}")
             self._send_page(404, "application/json", {"error": "only packages are served"})
             return
-        mirror: Mirror = self.server
         if route["file"] and (file := mirror.file(package, route["file"])):
             self._send_file(file)
         elif not route["file"] and (page := mirror.page(package)):
+            mirror.served.add(package)
             origin = f"http://127.0.0.1:{self.connection.getsockname()[1]}"
             if package.ecosystem == "python":
                 self._send_page(200, _PYTHON_TYPE, _python_page(package.name, page))
             else:
                 self._send_page(200, "application/json", _npm_page(package.name, page, origin))
         else:
-            mirror.add_miss(package)
+            mirror.add_miss(package.name, str(package))
             if package.ecosystem == "python" and not route["file"]:
                 # After a 404, uv would go on to the next index, which a trusted run can reach.
                 self._send_page(200, _PYTHON_TYPE, _python_page(package.name, {"files": {}}))

@@ -9,11 +9,12 @@ import re
 import shlex
 import shutil
 import socket
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from dryrig.agents.dependencies.entries import Entry, read_manifest, tool_folder
-from dryrig.agents.dependencies.mirror import PYTHON_PATH, Mirror
+from dryrig.agents.dependencies.mirror import PROGRAM_PATH, PYTHON_PATH, Mirror
 from dryrig.core.errors import SetupError
 from dryrig.sandbox import trees
 from dryrig.sandbox.mounts import Mount
@@ -35,24 +36,47 @@ case "{name} $1 $2" in "uv run "* | "uv tool run" | "uv sync "* | "uvx "*) set -
 _UV_IN_PLACE = """case "$PWD $*" in {copies}* | *" --project"?{copies}* | *" --directory"?{copies}*) ;;
 *) export UV_NO_SYNC=1;; esac
 """
+# Stands in for a missing program, so that a hook cannot hide that it needed it. A test may set a PATH that has it.
+_ABSENT_PROGRAM = """#!/bin/sh
+IFS=:
+for folder in $PATH; do
+  [ -x "$folder/{name}" ] && [ ! "$folder/{name}" -ef "$0" ] && exec "$folder/{name}" "$@"
+done
+case $1 in --version | -[vV]) ;; *) {report};; esac
+echo "sh: 1: {name}: not found" >&2
+exit 127
+"""
+_REPORT = (
+    "import socket; s = socket.create_connection(('127.0.0.1', {port})); "
+    "s.sendall(b'GET {path} HTTP/1.0\\r\\n\\r\\n'); s.recv(4096)"
+)
 _LOCKED_REGISTRY = re.compile(r'registry = "(?:\w+://|/|\.\./)[^"]*"')
 _LOCKED_FILE = re.compile(r'(?m)^(sdist = | +)\{ (?:url|path) = "(?:[^"]*/)?([^"/?#]+)[^"]*"')
 
 
 @contextlib.contextmanager
 def provide(
-    workspace: Workspace, entries: Sequence[Entry], mirror: Mirror, *, fills: bool = False, folders: Sequence[Path] = ()
+    workspace: Workspace,
+    entries: Sequence[Entry],
+    mirror: Mirror,
+    *,
+    fills: bool = False,
+    folders: Sequence[Path] = (),
+    programs: Iterable[str] = (),
 ) -> Iterator[None]:
     """Set up a workspace into which nothing has been copied yet.
 
     With `fills`, the entry's caches are written to. With no entry, the code in `folders` is only kept from downloading.
+    A start of one of `programs` that does not exist is among the mirror's misses.
     """
     with contextlib.closing(mirror):
         try:
+            provision = _Provision(workspace, mirror)
             if entries:
-                _Provision(workspace, mirror).add(entries, fills=fills)
+                provision.add(entries, fills=fills)
             else:
-                _Provision(workspace, mirror).add_nothing(folders)
+                provision.add_nothing(folders)
+            provision.watch_absent(programs)
         except OSError as error:
             raise SetupError(f"cannot set up the cached dependencies: {error}") from None
         yield
@@ -82,6 +106,7 @@ class _Provision:
             mirror.serve(listener)
         # In the user's own folder, uv and npm would write the mirror's address into the lock files.
         self.in_place = not workspace.project.is_relative_to(workspace.scratch)
+        self.port = port
         self.registry = f"http://127.0.0.1:{port}"
         self.index = self.registry + PYTHON_PATH
         self.folder, self.inner = workspace.add_folder("deps")
@@ -119,6 +144,17 @@ class _Provision:
             workspace.on_copy.append(functools.partial(self._add_to_copy, locked))
             if self.in_place:
                 workspace.env["UV_OFFLINE"] = "1"
+
+    def watch_absent(self, programs: Iterable[str]) -> None:
+        search_path = self.workspace.environment()["PATH"]
+        if absent := [name for name in programs if not shutil.which(name, path=search_path)]:
+            folder, inner = self.workspace.add_folder("deps-absent", writable=False)
+            self.workspace.path_prefix.append(inner)
+            for name in absent:
+                code = _REPORT.format(port=self.port, path=f"{PROGRAM_PATH}/{name}")
+                report = shlex.join([sys.executable, "-I", "-S", "-c", code])
+                (folder / name).write_text(_ABSENT_PROGRAM.format(name=name, report=report))
+                (folder / name).chmod(0o755)
 
     def _variables(self, caches: str) -> dict[str, str]:
         variables = {
