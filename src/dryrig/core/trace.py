@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal, Protocol, Self, TypeVar, cast
 import msgspec
 from msgspec.structs import force_setattr, replace
 
+from dryrig.core import released
 from dryrig.core.errors import InvalidInput, MissingEvidence
 from dryrig.core.events import (
     AnyEvent,
@@ -46,13 +47,6 @@ TRUNCATION_NOTES: dict[Truncation, str] = {
     "so what they would have done later is not recorded",
     "async-hook-running": "an async hook was still running when the run ended, so what it does later is not recorded",
     "package-missing": "a package could not be downloaded, so what the code would have done with it is not recorded",
-}
-# The exact notes that 0.1 wrote in place of `Trace.truncated`. Saved traces hold them, so never reword them.
-_RELEASED_NOTES = {
-    "processes that outstayed the run were killed, so what they would have done later is not recorded": (
-        "processes-killed"
-    ),
-    "an async hook was still running when the run ended, so what it does later is not seen": "async-hook-running",
 }
 
 Evidence = Literal["hooks", "tools", "requests", "output", "session", "files", "egress", "programs", "response"]
@@ -156,9 +150,10 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     def __post_init__(self) -> None:
         # msgspec calls this after decoding too, so every old trace is upgraded. No other code reads a note.
         if cast(Any, self.truncated) is msgspec.UNSET:
-            force_setattr(self, "truncated", tuple(filter(None, map(_RELEASED_NOTES.get, self.notes))))
+            force_setattr(self, "events", tuple(map(released.with_guard, self.events)))
+            force_setattr(self, "truncated", tuple(filter(None, map(released.TRUNCATIONS.get, self.notes))))
             if self.truncated:
-                force_setattr(self, "notes", tuple(note for note in self.notes if note not in _RELEASED_NOTES))
+                force_setattr(self, "notes", tuple(note for note in self.notes if note not in released.TRUNCATIONS))
         for code in self.truncated:
             if TRUNCATION_NOTES[code] not in self.notes:
                 force_setattr(self, "notes", (*self.notes, TRUNCATION_NOTES[code]))
