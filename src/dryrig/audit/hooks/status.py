@@ -139,7 +139,8 @@ def describe_footprint(record: HookRecord) -> Iterator[Diagnostic]:
         yield notes.HOOK_FILES.report(f"the hook writes into the project: {shorten(files)}")
     if ordinary and _median_ms(ordinary) >= _SLOW_MS and not record.hook.is_async:
         yield notes.HOOK_TIME.report(f"the hook delays each {event} by {_median_ms(ordinary) / 1000:.1f} s")
-    if size := max((len(run.effect.model_text) for run in ordinary if not run.effect.stops), default=0):
+    contexts = (run.effect.model_text for run in ordinary if not (run.effect.stops or run.effect.crash))
+    if size := max(map(len, contexts), default=0):
         yield notes.HOOK_CONTEXT.report(f"the hook adds {count(size, 'character')} of context on an ordinary {event}")
 
 

@@ -497,6 +497,12 @@ def test_a_wrong_path_is_an_error_but_a_missing_program_a_warning(tmp_path, sand
     assert [(item.code, item.severity) for item in found] == [*[never_started] * 2, ("hook-missing-helper", "warning")]
 
 
+def test_a_launchers_error_is_not_counted_as_context(tmp_path):
+    script = "#!/bin/sh\necho 'error: Request failed after 3 retries' >&2; exit 2\n"
+    part = run_audit(tmp_path, plugin_with(("PostToolUseFailure", "Bash"), script))
+    assert "hook-context" not in [finding.code for finding in part.findings]
+
+
 def test_the_battery_and_the_footprint_are_notes(tmp_path):
     script = '#!/bin/sh\ndate >>seen.log\nif grep -q "git push --force"; then echo no >&2; exit 2; fi\n'
     part = run_audit(tmp_path, plugin_with(BASH_CALL, script))
