@@ -42,6 +42,7 @@ def needed_host_files(spec: AgentSpec) -> list[Path]:
     """Return the scripts that the spec names by absolute path, and the nearby files that those scripts name."""
     scripts: list[Path] = []
     arguments: list[Path] = []
+    detours: list[Path] = []
     for line, folder, variables in _command_lines(spec):
         variables = variables | {name: unquoted(value) for name, value in _ASSIGNMENT.findall(line)}
         for command in actions(line):
@@ -51,6 +52,8 @@ def needed_host_files(spec: AgentSpec) -> list[Path]:
             elif words[0] != WRITE_TO:
                 scripts += _started_by(words, folder, variables)
                 arguments += _files([word.rpartition("=")[2] for word in words[1:]], folder)
+                paths = (Path(folder, word.rpartition("=")[2]) for word in words)
+                detours += [path for path in paths if ".." in path.parts and os.path.exists(path)]
     # A file that the script itself uses is what a guard protects, not what a hook needs.
     script_text = repr(spec.steps)
     data = []
@@ -59,7 +62,9 @@ def needed_host_files(spec: AgentSpec) -> list[Path]:
         scripts += [path for path in arguments if SCRIPT_ENDING.search(path.name) and str(path) not in script_text]
         data = [path for path in arguments if _is_test_data(path, spec)]
     needed = (path for path in [*data, *_with_dependencies(scripts)] if path in scripts or str(path) not in script_text)
-    return list(dict.fromkeys(needed))[:MAX_PATHS]
+    shown = list(dict.fromkeys(needed))[:MAX_PATHS]
+    # A path such as {here}/../guard.sh also needs the folder that it passes through.
+    return shown + [path for path in dict.fromkeys(detours) if Path(os.path.normpath(path)) in shown]
 
 
 def hidden_file_notes(trace: Trace, shown: Iterable[Path]) -> Iterator[str]:

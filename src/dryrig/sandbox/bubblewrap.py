@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import PurePath
 
 from dryrig.core.errors import SetupError
 from dryrig.sandbox import seccomp
@@ -148,7 +149,7 @@ def _host_path_arguments(reads: Sequence[str], aliases: Mapping[str, str], reser
     """
     toolchains = find_toolchains()
     links = dict(toolchains.links)
-    paths = {*toolchains.paths, *links, *configured_reads(), *reads}
+    paths = {*toolchains.paths, *links, *configured_reads(), *map(os.path.normpath, reads)}
     taken = {*paths, *reserved, *HIDDEN_FOLDERS, "/tmp", HOME}
     for host, inner in aliases.items():
         if not is_within(host, reserved):
@@ -162,6 +163,11 @@ def _host_path_arguments(reads: Sequence[str], aliases: Mapping[str, str], reser
             yield from ("--symlink", links[path], path)
         else:
             yield from ("--ro-bind-try", path, path)
+    # A path with `..` resolves only if the folder that it leaves exists. An empty one will do.
+    for step in (step for path in reads if ".." in path for step in PurePath(path).parents if step.name == ".."):
+        folder = os.path.normpath(step.parent)
+        if not is_system(folder) and not is_within(folder, (*shown, *reserved)):
+            yield from ("--dir", folder)
     for path in toolchains.registry_files():
         if not is_within(path, HIDDEN_FOLDERS):
             yield from ("--dev-bind", os.devnull, path)

@@ -311,7 +311,7 @@ class Workspace:
             if inner:
                 self.mounts.append(Mount(Path(os.path.realpath(path)), inner))
             else:
-                self.reads += [os.path.abspath(path), os.path.realpath(path)]
+                self.reads += [str(path.absolute()), os.path.realpath(path)]
 
     def add_folder(self, name: str, *, writable: bool = True) -> tuple[Path, str]:
         """Create a folder beside the project, where writes are not recorded. Return its host path and its inner one."""

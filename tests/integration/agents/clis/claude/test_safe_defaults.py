@@ -105,6 +105,18 @@ def test_an_inline_hook_may_name_its_script_in_other_ways(tmp_path):
     assert [note.partition(" from")[0] for note in run.notes] == [f"the sandbox hides {tmp_path}/x.sh"]
 
 
+def test_a_script_may_be_named_from_a_folder_beside_it_which_stays_hidden(tmp_path):
+    write(tmp_path, {"rule.sh": f"#!/bin/sh\necho RULE; cat {tmp_path}/tests/a/*; true", "tests/a/key": "SECRET"})
+    command = f"{tmp_path}/tests/a/../../rule.sh"
+    for trace in (
+        run_agent("go", settings=hooks(SessionStart=command)),
+        run_hook(command, "SessionStart", trusted=False),
+    ):
+        assert (trace.hooks[0].exit_code, trace.hooks[0].stdout) == (0, "RULE\n")
+    missing = run_agent("go", settings=hooks(SessionStart=f"{tmp_path}/absent/../rule.sh"))
+    assert missing.hooks[0].exit_code == 127
+
+
 def test_an_inline_http_hook_reaches_its_own_server_and_no_other():
     with serving(lambda *_: (200, {}, b"{}")) as own, serving(lambda *_: (200, {}, b"{}")) as other:
         settings = hooks(PreToolUse={"type": "http", "url": f"{own.url}/guard"})
