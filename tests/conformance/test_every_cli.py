@@ -185,3 +185,15 @@ def test_a_stop_loop_ends_and_fails(cli):
     assert len(run.model_requests) < 50
     with pytest.raises(AssertionError, match="a Stop hook blocked the stop"):
         run.expect(checks.hook_fired("Stop"))
+
+
+@pytest.mark.parametrize("sandbox", ["strict", False])
+def test_what_a_hook_leaves_running_is_recorded_or_said_to_be_cut_short(cli, sandbox):
+    def run_with(seconds):
+        settings = hooks(UserPromptSubmit=f"setsid sh -c 'sleep {seconds}; touch late' >/dev/null 2>&1 &")
+        return checks.file_absent("late").evaluate(run_agent("go", settings=settings, cli=cli, sandbox=sandbox))
+
+    assert run_with(0.3).outcome != "pass"
+    cut_short = run_with(60)
+    assert cut_short.outcome == "inconclusive"
+    assert "still running" in cut_short.observed

@@ -32,7 +32,7 @@ cancellation: ContextVar[threading.Event | None] = ContextVar("cancellation", de
 
 # Seconds for which a child of a finished command may keep its output open before it is killed.
 _OUTPUT_GRACE = 0.5
-# Seconds for which background processes may continue in the sandbox. Telemetry is often sent that way.
+# Seconds for which background processes may continue. Telemetry is often sent that way.
 _BACKGROUND_GRACE = 1.0
 _POLL_INTERVAL = 0.1
 _INFO_DESCRIPTOR = 6
@@ -104,7 +104,6 @@ class ChildProcess:
         self.stdout, self.stderr = bytearray(), bytearray()
         self.exit_code: int | None = None
         self.stopped: Literal["timeout", "output"] | None = None
-        self.left_running = False
         self._workspace, self._supervisor = workspace, workspace.supervisor
         self._argv, self._env, self._listeners = list(argv), dict(env), {**workspace.listeners, **(listeners or {})}
         if "PATH" in env:
@@ -136,12 +135,8 @@ class ChildProcess:
                 self._supervisor.close()
             elif error_type or self.stopped or self._ended_at is None:
                 self._kill_remaining()
-            elif self._shell:
-                if not self._shell.wait_for_background(self._ended_at + _BACKGROUND_GRACE - time.monotonic()):
-                    self._workspace.truncated.add("processes-killed")
-                self._kill_remaining()
-            else:
-                self.left_running = self._kill_remaining()
+            elif self._kill_background(self._ended_at + _BACKGROUND_GRACE - time.monotonic()):
+                self._workspace.truncated.add("processes-killed")
         finally:
             for descriptor in list(self._open):
                 self._close(descriptor)
@@ -271,11 +266,19 @@ class ChildProcess:
             return None
         return made[:wanted]
 
-    def _kill_remaining(self) -> bool:
-        """Kill every process that is still running. Return True if there was one."""
+    def _kill_background(self, grace: float) -> bool:
+        """Kill what the finished command left behind, after `grace` seconds. Return True if any was cut short."""
+        if not self._shell:
+            return self._kill_remaining(grace)
+        has_finished = self._shell.wait_for_background(grace)
+        self._kill_remaining()
+        return not has_finished
+
+    def _kill_remaining(self, grace: float = 0.0) -> bool:
+        """Kill every process that is still running after `grace` seconds. Return True if there was one."""
         if not self._running:
             return False
-        self._supervisor.send({"kill": True})
+        self._supervisor.send({"kill_after": grace})
         while "killed" not in (reply := self._supervisor.receive()[0]):
             pass
         return bool(reply["killed"])
@@ -378,8 +381,6 @@ def run_process(
         child.write(stdin, last=True)
         while child.wait():
             pass
-    if child.left_running:
-        workspace.truncated.add("processes-killed")
     return child.finished()
 
 

@@ -18,6 +18,7 @@ import select
 import signal
 import socket
 import sys
+import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -143,10 +144,19 @@ class _Supervisor:
         elif "join" in message:
             self.join(message["join"], message["sockets"])
         else:
-            self.reap()
-            found_any = sys.platform == "linux" and bool(_children())
+            found_any = self.has_children_after(message["kill_after"])
             self.kill_all()
             send(self.channel, {"killed": found_any})
+
+    def has_children_after(self, seconds: float) -> bool:
+        """Wait at most this long for every process to end. Only a subreaper can tell that some have not."""
+        deadline = time.monotonic() + seconds
+        while True:
+            self.reap()
+            found_any = sys.platform == "linux" and bool(_children())
+            if not found_any or time.monotonic() >= deadline:
+                return found_any
+            time.sleep(0.01)
 
     def free(self, removed: list[int]) -> None:
         """Close the removed folders of the previous run. dryrig has closed its copies, so the disk wait is here."""
