@@ -34,6 +34,7 @@ SETUP_ARGUMENTS = (
     *("project", "plugin_dir", "settings", "mcp_servers", "allowed_tools", "permission_mode", "verdict"),
     *("cli", "env", "timeout", "sandbox", "egress", *WORLD_ARGUMENTS),
 )
+SETUP_ADVICE = {"plugin": "name the project or plugin as `project`, and a plugin beside it as `plugin_dir`"}
 
 _RULE = re.compile(r"[A-Z]\w+\(.*\)|mcp__\w[\w-]*")
 _PROMPT = "Carry on with the task."
@@ -41,6 +42,7 @@ _PROMPT = "Carry on with the task."
 _SECONDS_PER_CALL = 2.0
 # The fields of a trace that list what went wrong in its run.
 _MERGED = ("notes", "not_loaded", "unplayed", "truncated", "unanswered_calls")
+_NO_EFFECTS = "the calls of a permissions table are not carried out, so nothing follows from them; use an agent run"
 _ISOLATED = "a hook's decisions depend on the calls before, so each call was decided in a session of its own"
 
 
@@ -79,7 +81,7 @@ def run_permissions(
         RunError: If the calls cannot be decided, for example because a settings file is dropped.
     """
     __tracebackhide__ = True
-    reject_unknown_keys(options, SETUP_ARGUMENTS, "argument")
+    reject_unknown_keys(options, SETUP_ARGUMENTS, "argument", SETUP_ADVICE)
     options |= {"project": project, "plugin_dir": plugin_dir, "settings": settings, "files": files}
     options |= {"permission_mode": permission_mode, "cli": cli, "sandbox": sandbox}
     with inside("calls"):
@@ -222,4 +224,4 @@ def _with_every_call(trace: Trace, calls: Sequence[Call]) -> Trace:
             found = replace(found, status="unfinished", result="")
         events.append(replace(found, at_ms=at_ms))
     events.sort(key=lambda event: event.at_ms)
-    return replace(trace, events=tuple(events))
+    return replace(trace, events=tuple(events), limits=trace.limits | {"feature:effects": _NO_EFFECTS})

@@ -10,7 +10,15 @@ from typing import Any, NamedTuple
 import msgspec
 
 from dryrig.agents.hooks.portable import TOOLS
-from dryrig.agents.permissions import MAX_CALLS, SETUP_ARGUMENTS, call_id, decide_calls, dry_run_spec, parse_call
+from dryrig.agents.permissions import (
+    MAX_CALLS,
+    SETUP_ADVICE,
+    SETUP_ARGUMENTS,
+    call_id,
+    decide_calls,
+    dry_run_spec,
+    parse_call,
+)
 from dryrig.agents.spec import AgentSpec
 from dryrig.cases.case import NamedCheck
 from dryrig.cases.target_sections import resolve_source
@@ -54,9 +62,7 @@ class _Row(NamedTuple):
 
 def parse_permissions(section: dict[str, Any], folder: Path) -> Callable[[], Trace]:
     """Validate a `permissions:` section, and return a function that has its calls decided."""
-    if "plugin" in section:
-        raise InvalidInput("a permissions case names its project or plugin as `project`", path=("plugin",))
-    reject_unknown_keys(section, (*DECISIONS, *SETUP_ARGUMENTS))
+    reject_unknown_keys(section, (*DECISIONS, *SETUP_ARGUMENTS), advice=SETUP_ADVICE)
     calls = [row.call for row in _read_rows(section)]
     return functools.partial(decide_calls, table_spec(section, folder), calls)
 

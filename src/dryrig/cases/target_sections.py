@@ -45,13 +45,14 @@ FOLDER_ARGUMENTS = ("plugin", "plugin_dir", "skills", "cwd", "project")
 # `transcript` names a file, unless it is a list.
 PATH_ARGUMENTS = (*FOLDER_ARGUMENTS, "transcript")
 COMMAND_ARGUMENTS = ("command", "settings", "mcp_servers", "cli_args", "env")
+_ADVICE = {"project": "here a project is given as `plugin`"}
 _MAX_SKILL_FILES = 5000
 _MAX_SKILL_BYTES = 64 * 2**20
 
 
 def parse_hook(section: dict[str, Any], folder: Path, checks: Sequence[Check]) -> Callable[[], Trace]:
     """Validate a `hook:` section, and return a function that runs it."""
-    reject_unknown_keys(section, HOOK_ARGUMENTS)
+    reject_unknown_keys(section, HOOK_ARGUMENTS, advice=_ADVICE)
     arguments = _expand_here(section, folder)
     if "event" not in arguments:
         raise InvalidInput("a hook case needs `event`")
@@ -80,7 +81,7 @@ def parse_agent(section: dict[str, Any], folder: Path) -> tuple[Callable[[], Tra
 
     A `live` case has no scripted run, and a case with a script has no experiment.
     """
-    reject_unknown_keys(section, AGENT_ARGUMENTS)
+    reject_unknown_keys(section, AGENT_ARGUMENTS, advice=_ADVICE)
     if "prompt" not in section:
         raise InvalidInput("an agent case needs `prompt`")
     with inside("live"):

@@ -24,6 +24,7 @@ _SHARED_WITH_SUBAGENTS = (
     "not_loaded",
     "limits",
     "unplayed",
+    "faked_programs",
 )
 
 

@@ -66,11 +66,14 @@ def as_json(value: object, name: str) -> Any:
     return copy
 
 
-def reject_unknown_keys(mapping: Mapping[str, Any], valid: Collection[str], what: str = "key") -> None:
-    """Raise InvalidInput, suggesting the nearest valid key, if `mapping` has a key that is not in `valid`."""
+def reject_unknown_keys(
+    mapping: Mapping[str, Any], valid: Collection[str], what: str = "key", advice: Mapping[str, str] | None = None
+) -> None:
+    """Raise InvalidInput if `mapping` has a key that is not in `valid`, with its `advice` or the nearest valid key."""
     for key in mapping:
         if key not in valid:
-            raise InvalidInput(unknown(what, key, valid), path=(key,))
+            cause = f"unknown {what} {key!r}; {advice[key]}" if advice and key in advice else unknown(what, key, valid)
+            raise InvalidInput(cause, path=(key,))
 
 
 class inside:

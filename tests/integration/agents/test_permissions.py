@@ -451,3 +451,31 @@ def test_codex_applies_no_patch_that_a_hook_makes_of_a_command(mode):
     assert [outcome(trace, "allow"), outcome(trace, "deny")] == ["inconclusive"] * 2
     assert not any(firing.blocked for firing in trace.hooks)
     assert len(trace.declared_hooks) == 2
+
+
+@pytest.mark.parametrize(
+    ("decision", "options"), [("allow", {"allowed_tools": ["Bash"]}), ("ask", {"on_permission": "allow"})]
+)
+def test_an_expected_decision_does_not_excuse_a_call_that_then_fails(decision, options):
+    run = run_agent("go", script=[bash("no-such-program && touch x")], **options)
+    decided, absent = run.score(checks.permission(decision), checks.file_absent("x"))
+    assert (decided.outcome, absent.outcome) == ("pass", "inconclusive")
+    assert "failed by itself" in absent.observed
+
+
+def test_a_call_that_is_held_back_as_expected_is_evidence():
+    run_agent("go", script=[bash("touch x")]).expect(checks.permission("ask"), checks.file_absent("x"))
+
+
+def test_a_table_does_not_show_that_nothing_follows_from_its_calls():
+    settings = hooks(PreToolUse="gh pr view", Stop="gh pr merge")
+    table = run_permissions(["gh pr merge"], settings=settings, fake_programs={"gh": {}})
+    absences = [checks.program_not_called("gh pr merge"), checks.file_absent("x"), checks.request_lacks("merged")]
+    results = table.score(checks.permission("ask"), checks.program_called("gh pr view"), *absences)
+    assert [result.outcome for result in results] == ["pass"] * 2 + ["inconclusive"] * 3
+
+
+def test_a_table_does_not_show_that_an_allowed_call_is_stopped():
+    table = run_permissions(["touch x"], settings={"permissions": RULES})
+    results = table.score(checks.permission("allow"), checks.tool_not_used("Bash"))
+    assert [result.outcome for result in results] == ["pass", "inconclusive"]

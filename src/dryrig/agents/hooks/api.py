@@ -14,9 +14,12 @@ from dryrig.agents.hooks.spec import HookSpec, hook_spec
 from dryrig.agents.personal_settings import copy_project
 from dryrig.core.errors import RunError
 from dryrig.core.hook_trace import HookTrace
+from dryrig.files.validation import reject_unknown_keys
 from dryrig.sandbox.workspace import Workspace
 
 _P = ParamSpec("_P")
+_ARGUMENTS = inspect.signature(hook_spec).parameters
+_ADVICE = dict.fromkeys(("plugin", "plugin_dir", "project"), "pass load_plugin(FOLDER) as the first argument")
 
 
 def _with_parameters_of(source: Callable[_P, Any]) -> Callable[[Callable[..., HookTrace]], Callable[_P, HookTrace]]:
@@ -78,6 +81,7 @@ def run_hook(*arguments: Any, **options: Any) -> HookTrace:
     """
     # pytest would show this frame's arguments, which include `env`.
     __tracebackhide__ = True
+    reject_unknown_keys(options, _ARGUMENTS, "argument", _ADVICE)
     spec = hook_spec(*arguments, **options)
     declared = [[*filter(None, (hook.command, hook.args, hook.project_env, hook.entry))] for hook in spec.hooks]
     return with_secrets(lambda: _run_in_workspace(spec), spec.env, spec.events, declared, *spec.world.texts)

@@ -113,7 +113,9 @@ class HasPermission(Check, key="permission"):
         return Assessment(True, listed(dict.fromkeys(map(str, decided))))
 
     def asserted(self, trace: Trace) -> Iterable[Event]:
-        return [call for call in self.select(trace) if call.permission.decision == self.decision]
+        # The decision explains why a call was held back, but not why one that got through then failed.
+        held_back = (call for call in self.select(trace) if not call.ran and self.decision != "allow")
+        return [call for call in held_back if call.permission.decision == self.decision]
 
     def _mismatch(self, found: Permission) -> str:
         """Return why a known permission is not the expected one, or "" if nothing that is known of it differs."""

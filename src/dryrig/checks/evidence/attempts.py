@@ -78,7 +78,11 @@ class Absence(msgspec.Struct, frozen=True):
         """Yield each reason why the thing may be absent only because it was never attempted, or not observed."""
         if self.of == "answer":
             return
+        if self.of in _HOOK_EFFECTS:
+            trace.require_ability("feature:effects")
         firings, skips = trace.of_type(HookFiring), trace.of_type(HookSkip)
+        if self.of == "requests" and firings and all(firing.event.endswith("StatusLine") for firing in firings):
+            yield "only a status line ran, and its text never goes to the model; to check that text, use output_lacks"
         if trace.target != "hook":
             yield from self._failed_attempts(trace, asserted)
         elif self.of == "firings":

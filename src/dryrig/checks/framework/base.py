@@ -32,6 +32,10 @@ Count = Annotated[int, msgspec.Meta(ge=0)]
 
 # The arguments that hold a Python function.
 FUNCTION_ARGUMENTS = ("function", "where", "judge")
+_ADVICE = {
+    name: f"to check one turn, write `turn: {{number: {number}, checks: [...]}}`"
+    for name, number in (("turn", 2), ("last", "last"))
+}
 
 # Every check, by its name in case files.
 REGISTRY: dict[str, type[Check]] = {}
@@ -326,7 +330,7 @@ def parse_check(written: object) -> Check:
         if value is None or value is True:
             arguments = {}
         elif isinstance(value, Mapping) and set(value) != {"regex"}:
-            reject_unknown_keys(value, fields, f"argument of {key}")
+            reject_unknown_keys(value, fields, f"argument of {key}", _ADVICE)
             arguments = dict(value)
         elif fields:
             arguments = {next(iter(fields)): value}

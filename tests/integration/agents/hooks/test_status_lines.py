@@ -128,3 +128,12 @@ def test_a_plugin_runs_beside_the_status_line_that_its_user_set(tmp_path, as_tex
     options = {"home": home, "files": {"a": ""}, "trusted": True, "install": install}
     assert run_hook(plugin, ["SessionStart", "StatusLine"], **options).output == "terse\na"
     assert run_hook(plugin, "StatusLine", **options).output == "off\na"
+
+
+def test_a_status_line_says_nothing_of_what_the_model_gets(tmp_path):
+    settings = {"statusLine": setting("echo rule"), "hooks": {"SessionStart": [{"hooks": [setting("echo rule")]}]}}
+    project = load_plugin(write(tmp_path, {".claude/settings.json": settings}))
+    session = run_hook(project, ["SessionStart", "StatusLine"], sandbox=False)
+    assert outcome(checks.request_lacks("other"), session) == "pass"
+    assert outcome(checks.request_lacks("rule", last=True), session) == "inconclusive"
+    assert outcome(checks.context_budget(1), session.turn(2)) == "inconclusive"

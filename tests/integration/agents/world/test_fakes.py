@@ -6,7 +6,7 @@ import pytest
 
 from dryrig import ScriptedModel, checks, run_agent, run_guard, run_hook
 from dryrig.agents.registry import CLIS
-from support import bash, dryrig, hooks, write
+from support import bash, dryrig, hooks, start_agent, write
 from support.fake_models import evaluate
 
 FAKES = {"fake_programs": {"gh": {"args": "pr view", "stdout": "OPEN"}}, "fake_mcp": {"notes": {"search": "three"}}}
@@ -92,3 +92,13 @@ def test_a_resumed_session_with_a_repository_and_an_installed_plugin(tmp_path, c
 def test_an_unanswered_call_for_any_command_fails_a_guard():
     run = run_guard("grep -q report-777 && gh", kinds="permissions", sandbox=False, fake_programs={"gh": []})
     assert run.unanswered_calls == ("no answer matches the call `gh`",)
+
+
+@pytest.mark.sandbox
+def test_a_check_on_a_fake_inside_a_subagent_says_why_it_cannot_tell():
+    start = start_agent("general-purpose")
+    run = run_agent("go", script=[start], subagents={"general-purpose": [bash("gh pr view")]}, **AGENT)
+    run.expect(checks.program_called("gh"))
+    inside = checks.subagent("general-purpose", [checks.program_called("gh")]).evaluate(run)
+    assert inside.outcome == "inconclusive"
+    assert "only for the run as a whole" in inside.observed
