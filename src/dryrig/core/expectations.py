@@ -4,13 +4,9 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from dryrig.core.events import HookFiring
 from dryrig.core.outcomes import CheckResult
-
-if TYPE_CHECKING:
-    from dryrig.core.trace import Trace
 
 
 def failure_message(results: Sequence[CheckResult], notes: Sequence[str]) -> str:
@@ -24,9 +20,9 @@ def failure_message(results: Sequence[CheckResult], notes: Sequence[str]) -> str
     return "\n".join([*lines, *(f"note: {note}" for note in notes)])
 
 
-def setup_warnings(trace: Trace) -> Iterator[str]:
+def setup_warnings(not_loaded: Sequence[str], firings: Sequence[HookFiring]) -> Iterator[str]:
     """Yield what is wrong with a run even if its checks pass."""
-    if trace.not_loaded:
-        yield "\n".join(["part of the set-up did not load:", *trace.not_loaded])
-    if failed := [firing for firing in trace.of_type(HookFiring) if firing.kind == "mod" and firing.effect.crash]:
+    if not_loaded:
+        yield "\n".join(["part of the set-up did not load:", *not_loaded])
+    if failed := [firing for firing in firings if firing.kind == "mod" and firing.effect.crash]:
         yield f"the mod {failed[0].command} failed: {failed[0].effect.crash}"

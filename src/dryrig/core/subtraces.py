@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol, TypeVar
 
 from msgspec.structs import replace
 
-from dryrig.core.events import FileState, HookFiring, Reply, SentEvent, Session, SubagentStart
+from dryrig.core.events import AnyEvent, Event, FileState, HookFiring, Reply, SentEvent, Session, SubagentStart
+from dryrig.core.home_record import HomeRecord
 from dryrig.core.turns import events_of_turn, files_after
 
-if TYPE_CHECKING:
-    from dryrig.core.trace import Trace
-
+_E = TypeVar("_E", bound=Event)
 _WHOLE_RUN_ONLY = "they are known only for the run as a whole"
 _SHARED_WITH_SUBAGENTS = (
     "cli",
@@ -28,7 +27,29 @@ _SHARED_WITH_SUBAGENTS = (
 )
 
 
-def fields_of_subagent(trace: Trace, start: SubagentStart) -> dict[str, Any]:
+class WholeTrace(Protocol):
+    """What this module reads of a `Trace`, whose module imports it."""
+
+    @property
+    def events(self) -> tuple[AnyEvent, ...]: ...
+    @property
+    def earlier(self) -> tuple[AnyEvent, ...]: ...
+    @property
+    def observed(self) -> tuple[str, ...]: ...
+    @property
+    def unobserved(self) -> dict[str, str]: ...
+    @property
+    def home(self) -> HomeRecord | None: ...
+    @property
+    def final_text(self) -> str: ...
+    @property
+    def duration_ms(self) -> float: ...
+    @property
+    def turn_count(self) -> int: ...
+    def of_type(self, kind: type[_E], /) -> list[_E]: ...
+
+
+def fields_of_subagent(trace: WholeTrace, start: SubagentStart) -> dict[str, Any]:
     """Return the fields of the trace of one start of a subagent, with the subagents that it started."""
     agent_ids = {start.agent_id}
     for other in trace.of_type(SubagentStart):
@@ -49,7 +70,7 @@ def fields_of_subagent(trace: Trace, start: SubagentStart) -> dict[str, Any]:
     }
 
 
-def fields_of_turn(trace: Trace, index: int) -> dict[str, Any]:
+def fields_of_turn(trace: WholeTrace, index: int) -> dict[str, Any]:
     """Return the fields in which the trace of one of several turns, from 0, differs from the whole."""
     turn, sent = events_of_turn(trace.events, index, trace.duration_ms), trace.of_type(SentEvent)[: index + 1]
     whole_only = ["egress"] if sent else ["egress", "files"]

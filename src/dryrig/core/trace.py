@@ -384,7 +384,7 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         __tracebackhide__ = True
         if failure := failure_message(self.score(*checks), self.notes):
             raise AssertionError(printable(self._masked(failure)))
-        for warning in setup_warnings(self):
+        for warning in setup_warnings(self.not_loaded, self.of_type(HookFiring)):
             warnings.warn(printable(self._masked(warning)), stacklevel=2)
 
     def with_secrets(self, secrets: frozenset[str]) -> Self:
