@@ -24,6 +24,7 @@ _SHARED_WITH_SUBAGENTS = (
     "limits",
     "unplayed",
     "faked_programs",
+    "unanswered_calls",
 )
 
 

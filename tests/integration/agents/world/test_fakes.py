@@ -102,3 +102,11 @@ def test_a_check_on_a_fake_inside_a_subagent_says_why_it_cannot_tell():
     inside = checks.subagent("general-purpose", [checks.program_called("gh")]).evaluate(run)
     assert inside.outcome == "inconclusive"
     assert "only for the run as a whole" in inside.observed
+
+
+@pytest.mark.sandbox
+def test_a_call_with_no_answer_fails_the_trace_of_its_subagent_too():
+    subagents = {"general-purpose": [bash("gh pr merge || true")]}
+    [subagent] = run_agent("go", script=[start_agent("general-purpose")], subagents=subagents, **AGENT).subagents()
+    with pytest.raises(AssertionError, match="no answer matches the call `gh pr merge`"):
+        subagent.expect(checks.tool_used("Bash"))
