@@ -144,6 +144,15 @@ class Case(msgspec.Struct, frozen=True, kw_only=True, eq=False):
         section: dict[str, Any] = self.written[self.kind]
         return section | {"cli": self.cli} if self.cli else section
 
+    def where_rejected(self, error: Exception, arm: str = "") -> str:
+        """Return the file and line of the argument that a run of the case, or of its `arm`, rejected. It may be ""."""
+        if not isinstance(error, InvalidInput) or not error.path or self.document.file == PYTHON_SOURCE:
+            return ""
+        section, path = self.written.get(self.kind, {}), (*self.path, self.kind)
+        if error.path[0] in (own := section.get("arms", {}).get(arm) or {}):
+            section, path = own, (*path, "arms", arm)
+        return str(self.document.place((*path, *error.path))) if error.path[0] in section else ""
+
     @property
     def trials_per_round(self) -> int:
         """The number of trials that it takes to run the case once."""

@@ -109,7 +109,8 @@ def _rehearse_case(executor: Executor, case: ExperimentCase) -> CheckResult | No
         except DryrigError as failure:
             subject = f"the arm {name}" if name else "the agent"
             observed = f"{subject} does not start, so no trial was paid for"
-            return CheckResult("run", "error", observed=observed, cause=str(failure))
+            where = case.where_rejected(failure, name)
+            return CheckResult("run", "error", observed=observed, cause=str(failure), where=where)
     return None
 
 

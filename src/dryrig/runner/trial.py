@@ -133,7 +133,7 @@ def error_trial(case: Case, number: int, error: Exception, default_cost: float |
         fingerprint=case.fingerprint,
         input_fingerprint=case.input_fingerprint,
         outcome="error",
-        checks=(CheckResult("run", "error", cause=cause),),
+        checks=(CheckResult("run", "error", cause=cause, where=case.where_rejected(error)),),
         failed_after_ms=trace.duration_ms if trace else None,
         cost_usd=trace.usage.cost_usd if trace else default_cost,
         cost_source=trace.usage.cost_source if trace else "",

@@ -66,7 +66,7 @@ class _Repository:
         state, workspace = self._state, self._workspace
         self._check_paths()
         project = self._add_project() if state.commits else {}
-        index = self._apply(self._add_commits(project), state.staged, "staged")
+        index = self._apply(self._add_commits(project), state.staged, "staged", "staged")
         self._check_out(index, project)
 
         head = self._branches.get(state.branch)
@@ -148,7 +148,7 @@ class _Repository:
             return False
         return bool((entry.status or os.lstat(entry.location)).st_mode & stat.S_IXUSR)
 
-    def _apply(self, files: Mapping[str, Blob], changes: Mapping[str, Any], where: str) -> dict[str, Blob]:
+    def _apply(self, files: Mapping[str, Blob], changes: Mapping[str, Any], key: str, where: str) -> dict[str, Blob]:
         changed = dict(files)
         for path, content in changes.items():
             if content is not None:
@@ -157,7 +157,9 @@ class _Repository:
                 blob = self._store.add_blob(data, git_objects.EXECUTABLE if is_executable else git_objects.FILE)
                 changed[path], self._contents[blob.id] = blob, data
             elif not changed.pop(path, None):
-                raise _invalid(f'{where} deletes {path}, which is not tracked there; write "" for an empty file')
+                raise _invalid(
+                    f'{where} deletes {path}, which is not tracked there; write "" for an empty file', key, path
+                )
         return changed
 
     def _add_commits(self, project: dict[str, Blob]) -> dict[str, Blob]:
@@ -168,7 +170,8 @@ class _Repository:
         for commit in state.commits:
             # A new branch starts from the commit before it in the list.
             parent = self._branches.get(commit.branch, commit_id)
-            files = self._apply(files_on.get(commit.branch, files), commit.files, f"the commit {commit.message!r}")
+            before = files_on.get(commit.branch, files)
+            files = self._apply(before, commit.files, "commits", f"the commit {commit.message!r}")
             tree = self._trees[parent] if parent and not commit.files else self._store.add_tree(files)
             commit_id = self._add_commit(tree, parent, commit.message)
             self._branches[commit.branch], files_on[commit.branch] = commit_id, files
@@ -194,7 +197,11 @@ class _Repository:
         for path in project.keys() - index:
             workspace.remove_file(path)
         if tracked := sorted(state.untracked.keys() & index):
-            raise _invalid(f"{tracked[0]} is tracked, so it cannot be `untracked`; use `dirty` to change it")
+            raise _invalid(
+                f"{tracked[0]} is tracked, so it cannot be `untracked`; use `dirty` to change it",
+                "untracked",
+                tracked[0],
+            )
         for path, content in (state.untracked | state.dirty).items():
             self._statuses.pop(path, None)
             if content is not None:
@@ -202,7 +209,7 @@ class _Repository:
             elif path in index:
                 workspace.remove_file(path)
             else:
-                raise _invalid(f'dirty deletes {path}, which is not tracked; write "" for an empty file')
+                raise _invalid(f'dirty deletes {path}, which is not tracked; write "" for an empty file', "dirty", path)
 
     def _branches_of(self, remote: Remote) -> dict[str, bytes]:
         """Return the remote's branches, and store the commits that only it has."""
@@ -210,7 +217,11 @@ class _Repository:
         tip = branches.pop(self._state.branch, None)
         for _ in range(remote.ahead):
             if not (tip := tip and self._parents[tip]):
-                raise _invalid(f"remote: to be {remote.ahead} ahead, the branch needs {remote.ahead + 1} commits")
+                raise _invalid(
+                    f"remote: to be {remote.ahead} ahead, the branch needs {remote.ahead + 1} commits",
+                    "remote",
+                    "ahead",
+                )
         if tip and remote.pushed:
             for number in range(1, remote.behind + 1):
                 tip = self._add_commit(self._trees[tip], tip, f"Remote commit {number}")
@@ -274,5 +285,5 @@ def _quoted(value: str) -> str:
     return f'"{escaped}"'
 
 
-def _invalid(problem: str) -> InvalidInput:
-    return InvalidInput(f"git: {problem}", path=("git",))
+def _invalid(problem: str, *keys: str) -> InvalidInput:
+    return InvalidInput(f"git: {problem}", path=("git", *keys))

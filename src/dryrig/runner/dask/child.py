@@ -71,9 +71,9 @@ class _TrialServer:
                     raise unpack_error
                 outcome: Any = self._run(pickle.loads(payload), ticket, root)
             except DryrigError as error:
-                outcome = type(error), str(error), getattr(error, "trace", None)
+                outcome = type(error), str(error), getattr(error, "trace", None), getattr(error, "path", ())
             except Exception as error:
-                outcome = RuntimeError, f"{type(error).__name__}: {error}", None
+                outcome = RuntimeError, f"{type(error).__name__}: {error}", None, ()
             outcome = outcome if unpack_error else _with_caller_paths(outcome, root)
             self._send("answer", pickle.dumps((outcome, self._model and self._model.report())))
 

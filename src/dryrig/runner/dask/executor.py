@@ -155,10 +155,10 @@ class DaskExecutor(Executor):
         if isinstance(outcome, Trace):
             kept = ["the workspace is on the worker that ran the trial"] if outcome.workspace else []
             return replace(outcome, notes=(*outcome.notes, *kept))
-        # Error types differ in their constructors, so the error is rebuilt from its message and its trace.
-        error_type, message, trace = outcome
+        # Error types differ in their constructors, so the error is rebuilt from its parts.
+        error_type, message, trace, path = outcome
         error = error_type.__new__(error_type)
-        error.args, error.trace = (message,), trace
+        error.args, error.trace, error.path = (message,), trace, path
         raise error
 
     async def _dispatch(self, assignment: Assignment, model: LiveModel | None) -> Any:
