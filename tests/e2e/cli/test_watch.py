@@ -13,7 +13,7 @@ from dryrig.runs.folder import RunFolder
 from dryrig.runs.plan import Plan, PlannedCase, write_plan
 from dryrig.runs.reader import SavedRun
 from dryrig.runs.selection import Selection
-from support import dryrig, dryrig_command, serving, wait_until, write
+from support import dryrig, dryrig_command, hooks, serving, wait_until, write
 
 
 def case(name, command, **hook):
@@ -67,6 +67,28 @@ def test_each_kind_of_input_starts_one_run(tmp_path):
         write(project, {"dryrig.toml": 'paths = ["new"]'})
         assert "1 passed" in until_idle()
     assert len(list(project.glob(".dryrig/runs/*"))) == 4
+
+
+@pytest.mark.sandbox
+def test_adding_a_file_of_an_installed_plugin_to_git_starts_a_run(tmp_path):
+    files = {
+        "plugin/.claude-plugin/plugin.json": {"name": "demo"},
+        "plugin/hooks/hooks.json": hooks(PreToolUse="sh ${CLAUDE_PLUGIN_ROOT}/guard.sh"),
+        "plugin/guard.sh": "exit 2",
+        "a.dryrig.json": {
+            "id": "a",
+            "hook": {"plugin": "plugin", "install": True, "event": "PreToolUse"},
+            "checks": ["blocked"],
+        },
+    }
+    write(tmp_path, files)
+    subprocess.run("git init -q && git add plugin/hooks plugin/.claude-plugin", shell=True, cwd=tmp_path, check=True)
+    with watching(tmp_path) as until_idle:
+        assert "1 failed" in until_idle()
+        subprocess.run(["git", "add", "."], cwd=tmp_path, check=True)
+        output = until_idle()
+    assert "Changed: plugin/guard.sh\n" in output
+    assert "1 passed" in output
 
 
 @pytest.mark.parametrize("earlier", [{}, {"count": ""}], ids=["new", "existing"])

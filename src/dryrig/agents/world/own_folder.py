@@ -53,8 +53,8 @@ def branch_note(folder: Path, commands: Iterable[str] | None = None) -> str | No
             return None
         folder = repository_root(folder) or folder
     # A copy lacks a `.git` that is a file.
-    git_folder = folder / ".git" if commands is None else _git_folder(folder)
-    head = trees.read_regular_file(git_folder / "HEAD", 4096)
+    repository = folder / ".git" if commands is None else git_folder(folder)
+    head = trees.read_regular_file(repository / "HEAD", 4096)
     if not head:
         return None
     branch = re.fullmatch(r"ref: refs/heads/(\S+)\s*", head)
@@ -65,7 +65,7 @@ def branch_note(folder: Path, commands: Iterable[str] | None = None) -> str | No
 def close_repositories(paths: Iterable[Path], workspace: Workspace) -> None:
     """Make git fail in the repositories around these host paths, which a run without the sandbox can reach."""
     tops = filter(None, (repository_root(os.path.realpath(path)) for path in paths))
-    patterns = {re.sub(r"[^A-Za-z0-9_/.-]+", "*", os.path.realpath(_git_folder(top))) for top in tops}
+    patterns = {re.sub(r"[^A-Za-z0-9_/.-]+", "*", os.path.realpath(git_folder(top))) for top in tops}
     if patterns:
         stop = workspace.scratch / _STOP_FILE
         stop.write_text("This is not a configuration, so git stops here.\n")
@@ -84,7 +84,8 @@ def closed_repository_uses(workspace: Workspace) -> tuple[str, ...]:
     return ()
 
 
-def _git_folder(top: Path) -> Path:
+def git_folder(top: Path) -> Path:
+    """Return the folder that holds the index and HEAD of the repository or work tree at `top`."""
     link = trees.read_regular_file(top / ".git", 4096)
     return top / (link.removeprefix("gitdir:").strip() if link else ".git")
 

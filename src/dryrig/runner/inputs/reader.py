@@ -27,6 +27,8 @@ from dryrig.runner.inputs.installs import hash_installed
 from dryrig.runner.inputs.references import ReferenceFinder
 from dryrig.runs.hashes import digest
 
+# Ends the name of a folder's hashes if they cover only what `install` takes.
+AS_INSTALLED = " as installed"
 # These arguments change nothing that the model sees.
 _UNHASHED_ARGUMENTS = ("timeout", "keep")
 # A plugin's folder is hashed whole, so only this much of its code is searched for files outside it.
@@ -118,7 +120,7 @@ class InputReader:
                         cli = case.cli if isinstance(arguments.get("cli"), list) else arguments.get("cli")
                         installed = self._hash_installed(folder, cli or DEFAULT_CLI)
                         own_name = os.path.relpath(case_file, installed.path)
-                        inputs.folders[f"{prefix}.{key}[{index}] as installed"] = installed.without(own_name)
+                        inputs.folders[f"{prefix}.{key}[{index}]{AS_INSTALLED}"] = installed.without(own_name)
         if rules := ignore_rules(arguments, here):
             inputs.settings[f"{prefix}.git: inherited .gitignore"] = digest(list(rules.values()))
         scripts = {}

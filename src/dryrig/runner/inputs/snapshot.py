@@ -8,12 +8,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from dryrig.agents.world.own_folder import git_folder
 from dryrig.cases.case import Case, FixtureCase
 from dryrig.cases.discovery import case_files, find_cases, is_named_as_cases, select
 from dryrig.config import Config, find_config
 from dryrig.core.errors import DryrigError
-from dryrig.runner.inputs.files import TooManyFiles
-from dryrig.runner.inputs.reader import InputReader
+from dryrig.files.git import repository_root
+from dryrig.runner.inputs.files import FolderHashes, TooManyFiles
+from dryrig.runner.inputs.reader import AS_INSTALLED, InputReader
 from dryrig.runs.hashes import digest
 from dryrig.runs.selection import Selection
 
@@ -27,6 +29,8 @@ class InputSnapshot:
 
     # The time, size and mode of each file that exists.
     files: dict[Path, tuple[int, int, int]] = field(default_factory=dict)
+    # The files that `install` takes, and whether each is executable. `git add` changes this, and no file.
+    installed: set[tuple[Path, bool]] = field(default_factory=set)
     # The case files and the configuration, which are among `files`.
     definitions: set[Path] = field(default_factory=set)
     # A hash of the cases' checks, which covers the schemas and ban lists that they read, or why there are no cases.
@@ -35,7 +39,8 @@ class InputSnapshot:
     folders: set[Path] = field(default_factory=set)
 
     def changed_files(self, earlier: InputSnapshot) -> set[Path]:
-        return {path for path in self.files | earlier.files if self.files.get(path) != earlier.files.get(path)}
+        edited = {path for path in self.files | earlier.files if self.files.get(path) != earlier.files.get(path)}
+        return edited | {path for path, _ in self.installed ^ earlier.installed}
 
 
 def take_snapshot(selection: Selection, earlier: InputSnapshot) -> InputSnapshot:
@@ -54,11 +59,12 @@ def take_snapshot(selection: Selection, earlier: InputSnapshot) -> InputSnapshot
         cases = [case for case in select(found, selection.filters, None) if not case.needs_a_model]
         distinct_checks = {id(case.checks): case.checks for case in cases}.values()
         snapshot.checks = digest([[named.check for named in checks] for checks in distinct_checks])
-        _add_inputs(cases, config, files, trees)
+        _add_installed(_add_inputs(cases, config, files, trees), snapshot)
     except DryrigError as error:
         snapshot.checks = str(error)
         snapshot.definitions |= earlier.definitions
         files, snapshot.folders = set(earlier.files), set(earlier.folders)
+        snapshot.installed = earlier.installed
     for path in files | snapshot.definitions:
         with contextlib.suppress(OSError):
             status = path.stat()
@@ -69,9 +75,9 @@ def take_snapshot(selection: Selection, earlier: InputSnapshot) -> InputSnapshot
     return snapshot
 
 
-def _add_inputs(cases: Iterable[Case], config: Config, files: set[Path], trees: set[Path]) -> None:
-    """Add the files that the cases run against, and the folders of which every file counts."""
-    reader = InputReader(config)
+def _add_inputs(cases: Iterable[Case], config: Config, files: set[Path], trees: set[Path]) -> list[FolderHashes]:
+    """Add the files that the cases run against, and the folders of which every file counts. Return those installed."""
+    reader, installed = InputReader(config), list[FolderHashes]()
     # Most cases share their plugin's folder.
     names: dict[Path, set[str]] = {}
     for case in cases:
@@ -81,7 +87,18 @@ def _add_inputs(cases: Iterable[Case], config: Config, files: set[Path], trees: 
                 for folder in (*inputs.folders.values(), inputs.sources):
                     names.setdefault(folder.path, set()).update(folder.files)
                 trees.update(folder.path for folder in inputs.folders.values())
+                installed += (folder for name, folder in inputs.folders.items() if name.endswith(AS_INSTALLED))
     files.update(Path(os.path.abspath(folder / name)) for folder, within in names.items() for name in within)
+    return installed
+
+
+def _add_installed(plugins: Iterable[FolderHashes], snapshot: InputSnapshot) -> None:
+    """Add the files of installed plugins, and watch the index that decides which those are."""
+    for plugin in {(plugin.path, plugin.shared_digest): plugin for plugin in plugins}.values():
+        for name, hashed in plugin.files.items():
+            snapshot.installed.add((Path(os.path.abspath(plugin.path / name)), "+x" in hashed))
+        if top := repository_root(plugin.path.resolve()):
+            snapshot.folders.add(git_folder(top))
 
 
 def _folders_in(trees: Iterable[Path]) -> Iterator[Path]:
