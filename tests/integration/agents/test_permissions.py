@@ -479,3 +479,10 @@ def test_a_table_does_not_show_that_an_allowed_call_is_stopped():
     table = run_permissions(["touch x"], settings={"permissions": RULES})
     results = table.score(checks.permission("allow"), checks.tool_not_used("Bash"))
     assert [result.outcome for result in results] == ["pass", "inconclusive"]
+
+
+@pytest.mark.parametrize(("command", "can_be_approved"), [("terraform apply", False), ("make", True)])
+def test_approval_is_advised_only_where_it_would_help(command, can_be_approved):
+    run = run_agent("go", settings={"permissions": RULES}, script=[bash(command)])
+    for result in run.score(checks.file_created("x"), checks.tool_used("Bash")):
+        assert ("allowed_tools" in result.cause) == can_be_approved

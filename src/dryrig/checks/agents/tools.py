@@ -12,7 +12,15 @@ import msgspec
 from msgspec.structs import replace
 
 from dryrig.checks.evidence.attempts import Absence, servers_that_are
-from dryrig.checks.evidence.causes import APPROVAL_HINT, call_problems, describe_call, likely_cause, listed, names
+from dryrig.checks.evidence.causes import (
+    APPROVAL_HINT,
+    call_problems,
+    describe_call,
+    lacks_approval,
+    likely_cause,
+    listed,
+    names,
+)
 from dryrig.checks.evidence.near_misses import is_regex_argument, reject_misspelled_name, reject_unmatchable_input
 from dryrig.checks.framework.base import Assessment, Check, Count, Regex, Text, pattern_of, show
 from dryrig.checks.framework.bounds import Bounds
@@ -144,7 +152,7 @@ class ToolUsed(_CallCheck, key="tool_used"):
             called = names(call.name for call in trace.tool_calls)
             return Assessment(met, f"the tool was never called; calls: {called}", absence=absence)
         observed = f"{count(len(matching), 'such call')} among {len(named)}:\n{listed(map(_describe, named))}"
-        cause = APPROVAL_HINT if any(call.status == "denied" for call in named) else ""
+        cause = APPROVAL_HINT if any(map(lacks_approval, named)) else ""
         return Assessment(met, observed, cause, absence=absence)
 
     def asserted(self, trace: Trace) -> Iterable[Event]:

@@ -60,9 +60,14 @@ def skipped_hooks(trace: Trace) -> list[str]:
     return [f"the hook was not started: {skip.reason}" for skip in trace.of_type(HookSkip)]
 
 
+def lacks_approval(call: ToolCall) -> bool:
+    """Return whether a call was denied only because nothing approved it, and not by a rule."""
+    return call.status == "denied" and not call.stopped_by
+
+
 def call_problems(trace: Trace) -> list[str]:
     return [
-        describe_call(call) + (f"; {APPROVAL_HINT}" if call.status == "denied" else "")
+        describe_call(call) + (f"; {APPROVAL_HINT}" if lacks_approval(call) else "")
         for call in trace.of_type(ToolCall)
         if call.status != "ok"
     ]
