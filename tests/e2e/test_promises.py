@@ -22,7 +22,7 @@ MODULES = ("dryrig", "dryrig.checks", "dryrig.types", "dryrig.adapters", "dryrig
 # Users and adapters build these. Of any other class, only the attributes are promised.
 BUILT = {"LiveModel", "ScriptedModel", "Launch", "Limits", "Observations", "Profile", "SkillUse"}
 HEADER = """\
-# What dryrig promises. Add to it with `python tests/e2e/test_promises.py`, and never take anything out.
+# What dryrig promises. Add to it with `cd tests; python -m e2e.test_promises`, and never take anything out.
 # An attribute is promised only once it is added here by hand.
 """
 
@@ -132,7 +132,7 @@ def test_nothing_that_was_promised_is_gone():
 
 def test_nothing_becomes_public_unawares():
     new = added()
-    assert not new, f"make these private, or promise them for ever with `python {__file__}`:\n{listing(new)}"
+    assert not new, f"make these private, or promise them for ever, as {SNAPSHOT.name} says:\n{listing(new)}"
 
 
 if __name__ == "__main__":
