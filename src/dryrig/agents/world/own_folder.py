@@ -40,7 +40,8 @@ def with_scripts(command: str, folder: Path, within: Collection[str | Path] = ("
 
 def needs_folder(command: str, folder: Path, provided: Collection[str]) -> bool:
     """Return whether a command line names a file inside `folder` by a relative path, and not one of `provided`."""
-    return any(not path.startswith(("/", "../")) for path in files_named(command, folder, provided))
+    # What is in `.git` comes from the test's own repository.
+    return any(not path.startswith(("/", "../", ".git/")) for path in files_named(command, folder, provided))
 
 
 def branch_note(folder: Path, commands: Iterable[str] | None = None) -> str | None:

@@ -241,6 +241,11 @@ def test_a_trusted_hook_finds_its_scripts_and_sees_the_given_branch(command, tmp
     assert not (tmp_path / "stray").exists()
 
 
+def test_naming_a_file_of_the_repository_does_not_bring_in_the_callers_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(own_repository(tmp_path, {"mine.txt": ""}))
+    assert output("cat .git/HEAD; ls", "fix") == ["ref: refs/heads/fix"]
+
+
 @pytest.mark.parametrize("place", ["top", "work tree"])
 @pytest.mark.parametrize("cli", [None, *CLIS])
 def test_a_script_that_returns_to_the_authors_repository_is_stopped(tmp_path, monkeypatch, place, cli):
