@@ -108,6 +108,11 @@ class Hook:
             return self.command
         return self.command.replace("${CLAUDE_PLUGIN_ROOT}", str(self.plugin_root))
 
+    @property
+    def command_text(self) -> str:
+        """`command` and `args`, joined by spaces and not quoted, for searching."""
+        return " ".join([self.command, *(self.args or ())])
+
 
 @dataclass(frozen=True, kw_only=True)
 class Mod:

@@ -21,12 +21,11 @@ from dryrig.agents.permissions import (
 )
 from dryrig.agents.spec import AgentSpec
 from dryrig.cases.case import NamedCheck
-from dryrig.cases.target_sections import resolve_source
+from dryrig.cases.target_sections import expand_here, resolve_source
 from dryrig.checks.agents.permissions import PermissionRow
-from dryrig.checks.framework.base import Name, map_leaves
+from dryrig.checks.framework.base import Name
 from dryrig.core.errors import InvalidInput
 from dryrig.core.events import Decider, Decision
-from dryrig.core.placeholders import fill_placeholder
 from dryrig.core.trace import Trace
 from dryrig.files.documents import Document, KeyPath
 from dryrig.files.validation import as_json, convert, inside, reject_unknown_keys
@@ -72,9 +71,7 @@ def table_spec(section: dict[str, Any], folder: Path) -> AgentSpec:
     setup = {name: value for name, value in section.items() if name in SETUP_ARGUMENTS and value is not None}
     if setup.keys().isdisjoint(_SOURCES_OF_RULES):
         raise InvalidInput("a permissions case needs `project`: the folder whose rules and hooks decide")
-    setup = map_leaves(
-        lambda leaf: fill_placeholder(leaf, "here", str(folder)) if isinstance(leaf, str) else leaf, setup
-    )
+    setup = expand_here(setup, folder)
     for name in setup.keys() & {"project", "plugin_dir"}:
         setup[name] = resolve_source(setup[name], folder)
     return dry_run_spec(setup, len(_read_rows(section)), folder)

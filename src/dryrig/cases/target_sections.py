@@ -53,7 +53,7 @@ _MAX_SKILL_BYTES = 64 * 2**20
 def parse_hook(section: dict[str, Any], folder: Path, checks: Sequence[Check]) -> Callable[[], Trace]:
     """Validate a `hook:` section, and return a function that runs it."""
     reject_unknown_keys(section, HOOK_ARGUMENTS, advice=_ADVICE)
-    arguments = _expand_here(section, folder)
+    arguments = expand_here(section, folder)
     if "event" not in arguments:
         raise InvalidInput("a hook case needs `event`")
     if ("command" in arguments) == ("plugin" in arguments):
@@ -99,7 +99,7 @@ def parse_agent(section: dict[str, Any], folder: Path) -> tuple[Callable[[], Tra
 
 def parse_agent_spec(section: dict[str, Any], folder: Path) -> AgentSpec:
     """Return the spec for an agent's arguments, with their paths resolved and any loose skills among its files."""
-    arguments = _expand_here(section, folder)
+    arguments = expand_here(section, folder)
     for name in arguments.keys() & {"plugin", "plugin_dir", "transcript"}:
         arguments[name] = resolve_source(arguments[name], folder)
     skills = arguments.pop("skills", None)
@@ -119,7 +119,7 @@ def resolve_source(value: Any, folder: Path) -> Any:
         return [resolve_source(item, folder) for item in value]
     if not isinstance(value, str) or not value or is_remote(value):
         return value
-    return Path(os.path.normpath(folder / os.path.expanduser(_expand_here(value, folder))))
+    return Path(os.path.normpath(folder / os.path.expanduser(expand_here(value, folder))))
 
 
 def _choose_runner(arguments: dict[str, Any], checks: Sequence[Check]) -> Callable[..., Trace]:
@@ -155,7 +155,7 @@ def _with_absolute_script(command: str, script: str, folder: Path) -> str:
     return command
 
 
-def _expand_here(value: Any, folder: Path) -> Any:
+def expand_here(value: Any, folder: Path) -> Any:
     """Return a copy in which `{here}` is replaced by the folder of the case file."""
     here = str(folder)
     return map_leaves(lambda leaf: fill_placeholder(leaf, "here", here) if isinstance(leaf, str) else leaf, value)

@@ -46,13 +46,18 @@ class HomeRecord(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     def changes(self) -> dict[str, str]:
         """Return what the run did to each file that it wrote or deleted, except in caches."""
         changed = (state for state in self.files if state.change != "unchanged" and state.kind != "folder")
-        return {state.path: state.change for state in changed if not f"{state.path}/".startswith(CACHES)}
+        return {state.path: state.change for state in changed if not is_in_cache(state.path)}
 
     def without_unchanged_text(self) -> HomeRecord:
         """Return the record without the content of the files that the run did not write."""
         replace = msgspec.structs.replace
         files = (replace(state, text=None) if state.change == "unchanged" else state for state in self.files)
         return replace(self, files=tuple(files))
+
+
+def is_in_cache(path: str) -> bool:
+    """Return whether `~/path` is one of the `CACHES`, or lies in one."""
+    return f"{path}/".startswith(CACHES)
 
 
 def is_in_home(path: str | os.PathLike[str]) -> bool:

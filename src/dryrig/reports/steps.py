@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from dryrig.core import events
-from dryrig.core.home_record import CACHES
+from dryrig.core.home_record import is_in_cache
 from dryrig.core.new_parts import with_new_parts
 from dryrig.core.text import count, quote, shorten
 from dryrig.core.trace import Trace
@@ -45,7 +45,7 @@ def steps_of(trace: Trace, *, whole_requests: bool = False) -> Iterator[Step]:
     requests = enumerate(with_new_parts(trace.of_type(events.ModelRequest)), start=1)
     system_prompts: set[str] = set()
     session: Details = ()
-    home_files = [file for file in (trace.home.files if trace.home else ()) if not f"{file.path}/".startswith(CACHES)]
+    home_files = [file for file in (trace.home.files if trace.home else ()) if not is_in_cache(file.path)]
     for is_text, run in itertools.groupby(enumerate([*trace.events, *home_files]), lambda item: _is_text(item[1])):
         if is_text:
             # A stream sends its text one token at a time.

@@ -96,7 +96,7 @@ class Dependencies:
     @classmethod
     def of_hooks(cls, spec: HookSpec) -> Dependencies:
         """Return the dependencies of a call of `run_hook`."""
-        commands = [" ".join([hook.command, *(hook.args or ())]) for hook in spec.hooks]
+        commands = [hook.command_text for hook in spec.hooks]
         if spec.origin:
             made = cls([spec.origin], installed=spec.world.install)
         else:
@@ -118,7 +118,7 @@ class Dependencies:
             for source in sources:
                 with contextlib.suppress(InvalidInput):
                     hooks = load_plugin(source, cli=spec.cli).hooks
-                    commands += [" ".join([hook.command, *(hook.args or ())]) for hook in hooks]
+                    commands += [hook.command_text for hook in hooks]
             made._read_code(commands, spec.world)
         return made
 

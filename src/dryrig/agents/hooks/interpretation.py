@@ -99,7 +99,7 @@ class Interpretation:
     def why_crashed(self, *, blocks: bool = False) -> str:
         tool_input = self.payload.get("tool_input")
         path = self.tools.changed_file(tool_input) if isinstance(tool_input, Mapping) else self.payload.get("file_path")
-        command, file = " ".join([self.hook.command, *(self.hook.args or ())]), path if isinstance(path, str) else ""
+        command, file = self.hook.command_text, path if isinstance(path, str) else ""
         return why_crashed(self.exit_code, self.stdout, self.stderr, command=command, checked_file=file, blocks=blocks)
 
     def report(self, rule: Rule, message: str, fix: str = "", **data: str) -> None:

@@ -86,7 +86,7 @@ def check_hook_command(folder: Folder, hook: Hook) -> None:
     if hook.kind != "command" or hook.entry.get("shell") == "powershell" or len(hook.command) > _MAX_COMMAND:
         return
     checker = _ScriptChecker(folder, f"the {hook.event} hook", hook.place, hook.plugin_root)
-    if hook.plugin_root is None and PLUGIN_ROOT in " ".join([hook.command, *(hook.args or ())]):
+    if hook.plugin_root is None and PLUGIN_ROOT in hook.command_text:
         checker.report(startup.NO_PLUGIN_ROOT, _NO_ROOT, "use CLAUDE_PROJECT_DIR")
     elif not hook.command.strip():
         checker.report(startup.MISSING_SCRIPT, "has an empty command")

@@ -149,7 +149,7 @@ def _is_left_out(name: str, subjects: Sequence[Plugin]) -> bool:
             *(component.path for _, component in subject.components()),
             *(file.path for file in subject.instructions),
         ]
-        commands = " ".join(" ".join([hook.command, *(hook.args or ())]) for hook in subject.hooks)
+        commands = " ".join(hook.command_text for hook in subject.hooks)
         is_part = name.startswith(".claude/") or subject.root / name in parts or name in commands
         if is_part and os.path.lexists(subject.root / name):
             return True

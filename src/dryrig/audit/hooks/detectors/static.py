@@ -94,7 +94,7 @@ def read_hooks(plugin: Plugin, *, sandboxed: bool) -> list[HookRecord]:
 def _program_name(hook: Hook) -> str:
     if hook.kind != "command":
         return hook.kind
-    line = " ".join([hook.command, *(hook.args or ())])[:2_000]
+    line = hook.command_text[:2_000]
     if scripts := re.findall(r"([\w.-]+\.(?:sh|bash|py|[cm]?[jt]s|rb|pl|ps1|cmd))\b", line):
         return str(scripts[-1])
     program = os.path.basename(line.strip().partition(" ")[0].strip("\"'"))

@@ -144,7 +144,7 @@ class SourceReader:
 
     def _command_line(self, hook: Hook) -> SourceFile:
         place = hook.place or Place(str(self._root))
-        return SourceFile(place.file, " ".join([hook.command, *(hook.args or ())]), "shell", place.line or 1)
+        return SourceFile(place.file, hook.command_text, "shell", place.line or 1)
 
     def _referenced_by(self, file: SourceFile) -> list[str]:
         if file not in self._references:

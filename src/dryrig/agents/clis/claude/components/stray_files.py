@@ -107,7 +107,7 @@ def _undeclared_files(review: Review) -> Iterator[tuple[Path, str, str]]:
 def _is_used(review: Review, path: Path) -> bool:
     """Return whether a component, a hook or a hook's script names the file."""
     bodies = [component.body for _, component in review.plugin.components()]
-    commands = " ".join(word for hook in review.plugin.hooks for word in (hook.command, *(hook.args or ())))
+    commands = " ".join(hook.command_text for hook in review.plugin.hooks)
     scripts = (review.root / name for name in re.findall(r'PLUGIN_ROOT\}?"?/([\w./-]+)', commands))
     return any(path.name in text for text in (commands, *bodies, *_texts(review, scripts).values()))
 

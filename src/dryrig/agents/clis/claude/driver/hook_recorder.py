@@ -148,7 +148,7 @@ class HookRecorder:
         if entry.kind != "command":
             return [before]
         hooks = (hook for plugin in self._run.plugins for hook in plugin.hooks if hook.plugin_root)
-        is_in_plugin = any(entry.command == " ".join([hook.command, *(hook.args or ())]) for hook in hooks)
+        is_in_plugin = any(entry.command == hook.command_text for hook in hooks)
         if is_in_plugin == (entry.command in self._settings_commands):
             return [before, after]
         return [before] if is_in_plugin else [after]
