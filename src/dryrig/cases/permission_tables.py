@@ -63,18 +63,18 @@ def parse_permissions(section: dict[str, Any], folder: Path) -> Callable[[], Tra
     """Validate a `permissions:` section, and return a function that has its calls decided."""
     reject_unknown_keys(section, (*DECISIONS, *SETUP_ARGUMENTS), advice=SETUP_ADVICE)
     calls = [row.call for row in _read_rows(section)]
-    return functools.partial(decide_calls, table_spec(section, folder), calls)
+    return functools.partial(decide_calls, table_spec(section, folder, len(calls)), calls)
 
 
-def table_spec(section: dict[str, Any], folder: Path) -> AgentSpec:
-    """Return the agent run in which a section's calls are decided."""
+def table_spec(section: dict[str, Any], folder: Path, size: int) -> AgentSpec:
+    """Return the agent run in which `size` calls are decided under a section's set-up."""
     setup = {name: value for name, value in section.items() if name in SETUP_ARGUMENTS and value is not None}
     if setup.keys().isdisjoint(_SOURCES_OF_RULES):
         raise InvalidInput("a permissions case needs `project`: the folder whose rules and hooks decide")
     setup = expand_here(setup, folder)
     for name in setup.keys() & {"project", "plugin_dir"}:
         setup[name] = resolve_source(setup[name], folder)
-    return dry_run_spec(setup, len(_read_rows(section)), folder)
+    return dry_run_spec(setup, size, folder)
 
 
 def row_checks(section: dict[str, Any], document: Document, path: KeyPath) -> Iterator[NamedCheck]:

@@ -110,8 +110,8 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         unplayed: The parts of the case that the CLI cannot run. If there are any, every check is inconclusive.
         truncated: Why the code under test did not finish: `processes-killed`, `async-hook-running` or
             `package-missing`. A check that a file or host was left alone is then inconclusive.
-        earlier: What checks need to know of the time before this trace: the last requests of earlier turns, and the
-            hook firings of the session that it resumes.
+        earlier: What checks need to know of the time before this trace: the last requests of earlier turns, their
+            crashed hooks and unapproved calls, and the hook firings of the session that it resumes.
         faked_programs: The names in `fake_programs`. Only calls of these are recorded.
         unanswered_calls: The calls for which a fake program or MCP tool had no answer. Each of them fails `expect`.
     """
@@ -150,7 +150,9 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     def __post_init__(self) -> None:
         # msgspec calls this after decoding too, so every old trace is upgraded. No other code reads a note.
         if cast(Any, self.truncated) is msgspec.UNSET:
-            force_setattr(self, "events", tuple(map(released.with_guard, self.events)))
+            # A pipeline's new trace comes this way too, and has no call to upgrade.
+            if self.target != "pipeline":
+                force_setattr(self, "events", tuple(map(released.with_guard, self.events)))
             force_setattr(self, "truncated", tuple(filter(None, map(released.TRUNCATIONS.get, self.notes))))
             if self.truncated:
                 force_setattr(self, "notes", tuple(note for note in self.notes if note not in released.TRUNCATIONS))

@@ -181,7 +181,7 @@ class TargetFinder:
             section = {name: value for name, value in case.section.items() if name != "live" and value is not None}
             self._add_agent(target_sections.parse_agent_spec(section, case.folder), case.folder)
         elif case.kind == "permissions":
-            self._add_agent(table_spec(case.section, case.folder), case.folder)
+            self._add_agent(table_spec(case.section, case.folder, size=0), case.folder)
         elif case.kind == "hook":
             if source := case.section.get("plugin"):
                 self._add_source(target_sections.resolve_source(source, case.folder))

@@ -74,7 +74,7 @@ class _TrialServer:
                 outcome = type(error), str(error), getattr(error, "trace", None), getattr(error, "path", ())
             except Exception as error:
                 outcome = RuntimeError, f"{type(error).__name__}: {error}", None, ()
-            outcome = outcome if unpack_error else _with_caller_paths(outcome, root)
+            outcome = outcome if unpack_error else _with_caller_paths(outcome, str(root), path_slug(str(root)))
             self._send("answer", pickle.dumps((outcome, self._model and self._model.report())))
 
     def _run(self, assignment: Assignment, ticket: str, root: Path) -> Trace:
@@ -119,11 +119,11 @@ class _TrialServer:
         os._exit(1)
 
 
-def _with_caller_paths(value: Any, root: Path) -> Any:
+def _with_caller_paths(value: Any, root: str, slug: str) -> Any:
     """Replace the copy's paths by the caller's, so that checks and the lock see the same trace as in a local run."""
-    restore = functools.partial(_with_caller_paths, root=root)
+    restore = functools.partial(_with_caller_paths, root=root, slug=slug)
     if isinstance(value, str):
-        return value.replace(str(root), "").replace(path_slug(str(root)), "")
+        return value.replace(root, "").replace(slug, "")
     if isinstance(value, dict):
         return {restore(key): restore(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -86,18 +86,20 @@ class CodexDryRun(CodexDriver):
                 reason = self.run.with_user_paths(str(params.get("details")))
                 errors = [SettingsRejected(f"Codex drops all of its rules: {reason}", reasons=[reason])]
         fired = (event for event in seen.events if not _is_own_firing(event))
-        events = [self._unless_patch(event) if isinstance(event, ToolCall) else event for event in fired]
+        items = (params["item"] for _, _, params in self._conversation.of("item/started"))
+        patches = {item["id"] for item in items if item["type"] == "fileChange"}
+        events = [_unless_patch(event, patches) if isinstance(event, ToolCall) else event for event in fired]
         declared = [command for command in seen.declared_hooks or () if command != _REFUSE_PATCH]
         return dataclasses.replace(seen, events=[*events, *left_out], declared_hooks=declared, run_errors=errors)
 
-    def _unless_patch(self, call: ToolCall) -> ToolCall:
-        """Return the call, without its permission if a hook made it a patch, since the dry run then refused it."""
-        items = (params["item"] for _, _, params in self._conversation.of("item/started"))
-        is_patch = call.blocked and any((item["id"], item["type"]) == (call.id, "fileChange") for item in items)
-        if not is_patch and not _why_unsupported(Call(call.name, call.final_input)):
-            return call
-        undecided = Permission(reason=f"{_ONLY_COMMANDS}, and a hook rewrote it to a patch")
-        return replace(call, status="unfinished", stopped_by="", result="", permission=undecided)
+
+def _unless_patch(call: ToolCall, patches: set[str]) -> ToolCall:
+    """Return the call, without its permission if a hook made it a patch, since the dry run then refused it."""
+    is_patch = call.blocked and call.id in patches
+    if not is_patch and not _why_unsupported(Call(call.name, call.final_input)):
+        return call
+    undecided = Permission(reason=f"{_ONLY_COMMANDS}, and a hook rewrote it to a patch")
+    return replace(call, status="unfinished", stopped_by="", result="", permission=undecided)
 
 
 def _is_own_firing(event: AnyEvent) -> bool:
