@@ -171,6 +171,13 @@ def test_logins_stay_on_the_host_and_nothing_is_written_to_the_registry(registry
     assert {login for _, login in registry.file_requests} == {None}
 
 
+def test_a_host_that_a_hook_tries_during_the_fetch_is_refused_and_listed(registry, tmp_path):
+    asked = []
+    with serving(lambda request, _: asked.append(request.path)) as other:
+        result = fetch(plugin(tmp_path / "p", f"uvx greet; curl -s {other.url}; true"))
+    assert (asked, result["refused"], result["packages"]) == ([], [other.url.removeprefix("http://")], ["greet"])
+
+
 def test_a_plugins_own_registries_get_no_request(registry, tmp_path):
     asked = []
     with serving(lambda request, _: asked.append(request.path)) as other:
