@@ -11,15 +11,28 @@ from dryrig.core.errors import Place
 from dryrig.core.text import shorten
 from dryrig.rules import notes
 
-ComponentKind = Literal["hook", "skill", "agent", "command", "mcp"]
-KIND_NOUNS = {"hook": "hook", "skill": "skill", "command": "command", "agent": "agent", "mcp": "MCP server"}
+ComponentKind = Literal[
+    "hook", "skill", "agent", "command", "mcp", "permission", "instructions", "mod", "statusline", "output-style"
+]
+KIND_NOUNS = {
+    "hook": "hook",
+    "skill": "skill",
+    "command": "command",
+    "agent": "agent",
+    "mcp": "MCP server",
+    "permission": "permission rule",
+    "instructions": "instruction file",
+    "mod": "mod",
+    "statusline": "status line",
+    "output-style": "output style",
+}
 # working: seen to work. suspect: has a warning. broken: has an error. not-exercised: no evidence either way.
 ComponentStatus = Literal["working", "suspect", "broken", "not-exercised"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class ComponentResult:
-    """The result for one hook, skill, command, agent or MCP server. Its fields are the keys in `--json`.
+    """The result for one component, such as a hook, a skill or a permission rule. Its fields are the keys in `--json`.
 
     Whoever creates one only has to tell `working` from `not-exercised`. The audit then marks it `broken` or `suspect`
     from the findings that name it or point to its place.
