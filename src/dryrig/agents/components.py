@@ -109,9 +109,9 @@ class ComponentText(NamedTuple):
         found = re.search(rf"^['\"]?{re.escape(key)}['\"]?\s*:", self.text, re.MULTILINE)
         return found.start() if found else 0
 
-    def report(self, rule: Rule, message: str, offset: int, *, severity: Severity = "warning", fix: str = "") -> None:
-        """Record a diagnostic on the line that has this offset."""
-        self.review.report(rule, message, place_in(self.component.path, self.text, offset), severity=severity, fix=fix)
+    def report(self, rule: Rule, message: str, offset: int, *, severity: Severity = "warning", **more: Any) -> None:
+        """Record a diagnostic on the line that has this offset. `more` is as for `Folder.report`."""
+        self.review.report(rule, message, place_in(self.component.path, self.text, offset), severity=severity, **more)
 
 
 class Invocation(NamedTuple):

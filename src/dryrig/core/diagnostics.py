@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, Literal, get_args
 
 import msgspec
 
+from dryrig.core.edits import Edit, Replace
 from dryrig.core.errors import Place
 
 # error: shown to be broken. warning: probably a mistake, but it may be intended. note: nothing is wrong.
@@ -35,6 +37,7 @@ class Diagnostic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     plugin: str = ""
     cli: str = ""  # The CLI under which the problem occurs.
     works_in: str = ""  # In an audit for several CLIs, one under which the component does not have the problem.
+    edits: tuple[Edit, ...] = ()  # What `audit --fix` tries. They hold a file's text unmasked, so no trace has any.
 
     @property
     def file(self) -> str:
@@ -54,6 +57,10 @@ class Diagnostic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     def replace(self, **changes: Any) -> Diagnostic:
         """Return a copy with the given fields changed."""
         return msgspec.structs.replace(self, **changes)
+
+    def fixed_by(self, old: str, new: str | None) -> Diagnostic:
+        """Return a copy whose fix is to replace `old` at its own place. Without `new`, it has no such fix."""
+        return self.replace(edits=(*self.edits, Replace(self.file, self.line, old, new))) if new is not None else self
 
 
 class Rule(msgspec.Struct, frozen=True):
@@ -83,6 +90,7 @@ class Rule(msgspec.Struct, frozen=True):
         fix: str = "",
         evidence: str = "",
         component: str = "",
+        edits: Sequence[Edit] = (),
         **data: str,
     ) -> Diagnostic:
         """Create a diagnostic for one instance of the problem. `severity` and `fix` override the rule's."""
@@ -95,4 +103,5 @@ class Rule(msgspec.Struct, frozen=True):
             evidence=evidence,
             data=data,
             component=component,
+            edits=tuple(edits),
         )

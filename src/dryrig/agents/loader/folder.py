@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from dryrig.agents.loader.fields import LoadError, did_you_mean, fix_of, likely_
 from dryrig.agents.personal_settings import left_out_note, personal_files
 from dryrig.agents.plugin import InvalidManifest, LoadWarning
 from dryrig.core.diagnostics import Diagnostic, Rule, Severity
+from dryrig.core.edits import Edit
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.text import printable, shorten
 from dryrig.core.typos import nearest
@@ -76,17 +77,22 @@ class Folder:
         *,
         severity: Severity | None = None,
         fix: str = "",
+        edits: Sequence[Edit] = (),
+        swap: tuple[str, str | None] = ("", None),
         **data: str,
     ) -> None:
-        """Record a diagnostic, as `Rule.report` makes it. Without a place, it points to the folder."""
+        """Record a diagnostic, as `Rule.report` makes it. Without a place, it points to the folder.
+
+        `swap` is the old and new text for `Diagnostic.fixed_by`.
+        """
         if len(self._diagnostics) >= MAX_DIAGNOSTICS:
             first = LoadWarning.of(self.diagnostics[0])
             cause = f"has more than the limit of {MAX_DIAGNOSTICS:,} faults; the first is {first}"
             raise InvalidInput(cause, place_of(self.root))
         if not isinstance(place, Place):
             place = place_of(place or self.root)
-        diagnostic = rule.report(printable(message), place, severity=severity, fix=printable(fix), **data)
-        self._diagnostics.setdefault((place, message), diagnostic)
+        diagnostic = rule.report(printable(message), place, severity=severity, fix=printable(fix), edits=edits, **data)
+        self._diagnostics.setdefault((place, message), diagnostic.fixed_by(*swap))
 
     def report_error(self, rule: Rule, effect: str, error: InvalidInput, path: Place | Path | None = None) -> None:
         """Record an error as the cause of `effect`. `path` is used if the error has no place."""

@@ -1,0 +1,50 @@
+"""The edits of a mechanical fix, as data that a `Diagnostic` carries. `dryrig.audit.fixes` applies them.
+
+Files are named as in the diagnostic's place. An edit is only a proposal: `audit --fix` keeps the edits of a finding,
+all or none, if a rerun shows the finding gone. So attach them only where there is one evident way to fix the problem.
+"""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import msgspec
+
+
+class _Edit(msgspec.Struct, frozen=True, tag=True):
+    file: str
+
+
+class Replace(_Edit, frozen=True):
+    """Replace `old` wherever it is on the first line that has it, from `line` on. It does not match inside a word.
+
+    Write both texts as the CLI reads them. In a quoted string of JSON, TOML or front matter they are escaped to suit,
+    and line endings follow the file's. To leave another use on the same line alone, include some context in both.
+    """
+
+    line: int | None
+    old: str
+    new: str
+
+
+class Move(_Edit, frozen=True):
+    """Move a file or folder to a path that does not exist yet."""
+
+    to: str
+
+
+class MakeExecutable(_Edit, frozen=True):
+    """Set a file's execute bit."""
+
+
+class Repair(_Edit, frozen=True):
+    """Repair the form of a whole file.
+
+    `encoding` saves it as UTF-8 without a byte-order mark, and `line-endings` with LF. `trailing-commas` removes them
+    from JSON. `front-matter` quotes the values that are not valid YAML. `wrap-hooks` puts a JSON object under `hooks`.
+    """
+
+    what: Literal["encoding", "line-endings", "trailing-commas", "front-matter", "wrap-hooks"]
+
+
+Edit = Replace | Move | MakeExecutable | Repair
