@@ -1,0 +1,5 @@
+"""The languages that the explorer can see inside. Hooks in any other are probed from outside."""
+
+from dryrig.explore.script import Language
+
+LANGUAGES: list[Language] = []

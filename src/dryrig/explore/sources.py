@@ -1,0 +1,57 @@
+"""`Sources`, which finds and parses the code of a plugin's hooks, each file once."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from dryrig.explore.languages import LANGUAGES
+from dryrig.explore.script import Script
+from dryrig.sandbox.trees import read_regular_file
+
+MAX_FILE_BYTES = 2**20
+MAX_FILES = 200
+_THIRD_PARTY = frozenset({"node_modules", "site-packages", ".git"})
+
+
+class Sources:
+    """The scripts below `root`. It never reads outside that folder, even through a link."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = os.path.realpath(root)
+        self._scripts: dict[str, Script | None] = {}
+
+    def command_line(self, text: str) -> Script | None:
+        return next((language.parse("", text) for language in LANGUAGES if language.name == "shell"), None)
+
+    def script(self, path: str) -> Script | None:
+        """Return the file at a relative path, or None if it is not the plugin's own code in a known language."""
+        if path not in self._scripts:
+            self._scripts[path] = self._parse(path)
+        return self._scripts[path]
+
+    def text(self, path: str) -> str:
+        """Return the text of a regular file at a relative path, or "" if there is none within the limit."""
+        real = os.path.realpath(os.path.join(self.root, path))
+        return (read_regular_file(real, MAX_FILE_BYTES) or "") if real.startswith(f"{self.root}/") else ""
+
+    def closure(self, scripts: Iterable[Script]) -> list[Script]:
+        """Return `scripts`, and then what they refer to, the nearest first."""
+        found = {script.path: script for script in scripts}
+        pending = list(found.values())
+        for script in pending:
+            for name in script.references:
+                for folder in dict.fromkeys((os.path.dirname(script.path), "")):
+                    path = os.path.normpath(os.path.join(folder, name))
+                    if path not in found and len(found) < MAX_FILES and (other := self.script(path)):
+                        found[path] = other
+                        pending.append(other)
+        return pending
+
+    def _parse(self, path: str) -> Script | None:
+        text = "" if _THIRD_PARTY.intersection(path.split("/")) else self.text(path)
+        if not text or "\0" in text:
+            return None
+        first_line = text[:200].partition("\n")[0]
+        return next((language.parse(path, text) for language in LANGUAGES if language.claims(path, first_line)), None)
