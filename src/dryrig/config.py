@@ -29,6 +29,7 @@ Seconds = Annotated[float, Meta(ge=0, le=86_400)]
 Timeout = Annotated[float, Meta(gt=0, le=86_400)]
 Share = Annotated[float, Meta(gt=0, le=1)]
 GateMode = Literal["warn", "block", "stable"]
+MAX_BUDGET = 1000
 
 
 def _doc(description: str) -> Meta:
@@ -66,6 +67,9 @@ class AuditConfig(_Table, frozen=True):
     """`[audit]`: the settings of `dryrig audit`."""
 
     ignore: Annotated[tuple[str, ...], _doc("Findings to leave out, each as `CODE` or `CODE:PATH`.")] = ()
+    budget: Annotated[
+        float, Meta(gt=0, le=MAX_BUDGET), _doc("A factor on the number of runs in which hooks are explored.")
+    ] = 1
 
 
 class CliConfig(_Table, frozen=True):

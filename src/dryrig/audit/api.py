@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import os
 import re
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
-from dataclasses import replace
+from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -23,11 +22,21 @@ from dryrig.agents.registry import DEFAULT_CLI, is_sandboxed
 from dryrig.agents.sources import is_remote, resolve_source
 from dryrig.audit.components import MarketplaceEntry, copy_with_entry, read_marketplace
 from dryrig.audit.observations import AuditPart, incomplete
-from dryrig.audit.plugin import AuditOptions, audit_plugin, with_quoted_line
+from dryrig.audit.plugin import AuditOptions, conclude, review_plugin, run_plugin, with_quoted_line
 from dryrig.audit.portability import join_clis
+from dryrig.audit.progress import (
+    AuditEvent,
+    AuditInterrupted,
+    AuditStarted,
+    ComponentsFinished,
+    FilesRead,
+    PluginFinished,
+)
 from dryrig.audit.result import Audit, PluginAudit
 from dryrig.audit.trust import distrust_source
+from dryrig.config import MAX_BUDGET
 from dryrig.core.diagnostics import Diagnostic
+from dryrig.core.edits import Edit
 from dryrig.core.errors import DryrigError, InvalidInput, Place, SetupError
 from dryrig.core.secrets.redactor import Redactor, secrets_in
 from dryrig.core.typos import unknown
@@ -36,6 +45,8 @@ from dryrig.sandbox.bubblewrap import SandboxUnavailable
 from dryrig.sandbox.policy import SandboxMode
 from dryrig.sandbox.probe import probe_sandbox
 from dryrig.sandbox.process import cancellation
+
+_INTERRUPTED = "the audit was interrupted"
 
 
 def audit(
@@ -49,15 +60,20 @@ def audit(
     sandbox: SandboxMode = "auto",
     cli: str = DEFAULT_CLI,
     concurrency: int | None = None,
-    on_progress: Callable[[int, int], None] = lambda done, total: None,
+    budget: float = 1,
+    seed: int = 0,
+    on_event: Callable[[AuditEvent], None] = lambda event: None,
     on_warning: Callable[[str], None] = lambda text: None,
 ) -> Audit:
     """Audit a folder or a pinned remote source, with the options of `dryrig audit`.
 
-    `only` is its --plugin, and `for_cases` drafts the cases for --write-cases. `on_progress` counts plugins.
+    `only` is its --plugin, and `for_cases` drafts the cases for --write-cases. `on_event` is called from several
+    threads, one at a time. Ctrl-C raises `AuditInterrupted`, with what is known by then.
     """
     started = time.monotonic()
     is_ignored = _ignore_filter(ignore)
+    if not 0 < budget <= MAX_BUDGET:
+        raise InvalidInput(f"the budget must be above 0 and at most {MAX_BUDGET}, not {budget}")
     root = resolve_source(source)
     clis = list(dict.fromkeys(name.strip() for name in cli.split(",")))
     markets = {name: market for name in clis if (market := read_marketplace(root, name))}
@@ -69,56 +85,95 @@ def audit(
     for glob in only:
         if not any(fnmatchcase(name, glob) for name in names):
             raise InvalidInput(unknown("plugin", glob, names))
-    workers = concurrency or min(2 * (os.cpu_count() or 1), 8)
-    findings: list[Diagnostic] = []
+    has_many = any(len(own) > 1 for own in entries.values())
+    selected = {
+        name: [entry for entry in own if any(fnmatchcase(entry.name, glob) for glob in only or ["*"])]
+        for name, own in entries.items()
+    }
+    about_marketplaces: list[Diagnostic] = []
+
+    def result(by_cli: dict[str, list[PluginAudit]]) -> Audit:
+        audits = join_clis(by_cli) if len(clis) > 1 else by_cli[clis[0]]
+        findings = [*about_marketplaces, *(finding for plugin in audits for finding in plugin.findings)]
+        findings.sort(key=lambda finding: (finding.rank, finding.plugin, finding.file, finding.line or 0))
+        is_single = len(audits) == 1 and not audits[0].skipped and not has_many
+        components = [] if static else [component for plugin in audits for component in plugin.components]
+        unexercised = [item for item in components if not item.exercised and item.status != "broken"]
+        return Audit(
+            source=re.sub(r"(?<=://)[^/@]*@(?=[^/]*/)", "", os.fspath(source)),  # Without a URL's user and password.
+            root=root,
+            is_remote=is_remote(source),
+            is_marketplace=bool(markets) and not is_single,
+            clis=clis,
+            static=static,
+            plugins=audits,
+            findings=[finding for finding in findings if not is_ignored(finding.code, finding.file)],
+            ignored=[finding for finding in findings if is_ignored(finding.code, finding.file)],
+            unexercised=[item for item in unexercised if not is_ignored(notes.NOT_EXERCISED.code, item.file)],
+            duration_ms=(time.monotonic() - started) * 1000,
+        )
+
+    workers, events = concurrency or min(2 * (os.cpu_count() or 1), 8), _Events(on_event, is_ignored)
     with distrust_source(root, clis, sandbox, on_warning), _pool(workers) as plugin_pool, _pool(workers) as run_pool:
-        futures = {}
+        auditors = {}
         for name in clis:
-            options = AuditOptions(name, [other for other in clis if other != name], static, for_cases, run_pool)
-            auditor = _EntryAuditor(options, os.fspath(source), root, sandbox, fetch, in_marketplace=name in markets)
-            selected = [item for item in entries[name] if any(fnmatchcase(item.name, glob) for glob in only or ["*"])]
+            others = [other for other in clis if other != name]
+            options = AuditOptions(name, others, static, for_cases, run_pool, budget=budget, seed=seed)
+            auditors[name] = _EntryAuditor(options, os.fspath(source), root, sandbox, fetch, name in markets, events)
             if not static:
-                auditor.check_sandbox(selected)
-            futures[name] = [plugin_pool.submit(auditor.audit, entry) for entry in selected]
+                auditors[name].check_sandbox(selected[name])
             if name in markets:
-                about_marketplace = [with_quoted_line(item, root) for item in markets[name].diagnostics]
-                findings += auditor.finish("", AuditPart(about_marketplace)).findings
-        pending = [future for own in futures.values() for future in own]
-        for done, _ in enumerate(as_completed(pending), start=1):
-            if done % len(clis) == 0 or done == len(pending):
-                on_progress(math.ceil(done / len(clis)), math.ceil(len(pending) / len(clis)))
-        by_cli = {name: [future.result() for future in own] for name, own in futures.items()}
-
-    audits = join_clis(by_cli) if len(clis) > 1 else by_cli[clis[0]]
-    findings += [finding for plugin in audits for finding in plugin.findings]
-    findings.sort(key=lambda finding: (finding.rank, finding.plugin, finding.file, finding.line or 0))
-    is_single = len(audits) == 1 and not audits[0].skipped and all(len(own) <= 1 for own in entries.values())
-    components = [] if static else [component for plugin in audits for component in plugin.components]
-    unexercised = [item for item in components if not item.exercised and item.status != "broken"]
-    return Audit(
-        source=re.sub(r"(?<=://)[^/@]*@(?=[^/]*/)", "", os.fspath(source)),  # Without a URL's user and password.
-        root=root,
-        is_remote=is_remote(source),
-        is_marketplace=bool(markets) and not is_single,
-        clis=clis,
-        static=static,
-        plugins=audits,
-        findings=[finding for finding in findings if not is_ignored(finding.code, finding.file)],
-        ignored=[finding for finding in findings if is_ignored(finding.code, finding.file)],
-        unexercised=[item for item in unexercised if not is_ignored(notes.NOT_EXERCISED.code, item.file)],
-        duration_ms=(time.monotonic() - started) * 1000,
-    )
+                found = [with_quoted_line(item, root) for item in markets[name].diagnostics]
+                about_marketplaces += auditors[name].finish("", AuditPart(found)).findings
+        try:
+            events.send(AuditStarted(sum(map(len, selected.values())), has_many, len(clis) > 1))
+            events.send(FilesRead(about_marketplaces, []))
+            running = {name: plugin_pool.map(auditors[name].audit, selected[name]) for name in clis}
+            by_cli = {name: list(audits) for name, audits in running.items()}
+        except KeyboardInterrupt:
+            # Before the pools end the runs, which would then look like failures of the audited code.
+            events.close()
+            known = {name: list(map(auditors[name].so_far, selected[name])) for name in clis}
+            raise AuditInterrupted(replace(result(known), is_partial=True)) from None
+    return result(by_cli)
 
 
+class _Events:
+    """Passes on events one at a time, without the findings that are ignored."""
+
+    def __init__(self, receive: Callable[[AuditEvent], None], is_ignored: Callable[[str, str], bool]) -> None:
+        self._receive, self._is_ignored, self._lock = receive, is_ignored, threading.RLock()
+
+    def send(self, event: AuditEvent) -> None:
+        if isinstance(event, PluginFinished):
+            event = PluginFinished(replace(event.result, findings=self._kept(event.result.findings)))
+        elif not isinstance(event, AuditStarted):
+            event = replace(event, findings=self._kept(event.findings))
+        with self._lock:
+            self._receive(event)
+
+    def close(self) -> None:
+        with self._lock:
+            self._receive = lambda event: None
+
+    def _kept(self, findings: list[Diagnostic]) -> list[Diagnostic]:
+        return [finding for finding in findings if not self._is_ignored(finding.code, finding.file)]
+
+
+@dataclass
 class _EntryAuditor:
     """Audits the entries of one source under one CLI. A source that is not a marketplace is its own only entry."""
 
-    def __init__(
-        self, options: AuditOptions, source: str, root: Path, sandbox: SandboxMode, fetch: bool, in_marketplace: bool
-    ) -> None:
-        self.options, self.source, self.root = options, source, root
-        self.sandbox, self.fetch, self.in_marketplace = sandbox, fetch, in_marketplace
-        self.redactor = Redactor()
+    options: AuditOptions
+    source: str
+    root: Path
+    sandbox: SandboxMode
+    fetch: bool
+    in_marketplace: bool
+    events: _Events
+    redactor: Redactor = field(default_factory=Redactor)
+    # For each entry that has started, by its id, a function that returns what is known of it.
+    _known: dict[int, Callable[[], PluginAudit]] = field(default_factory=dict)
 
     def check_sandbox(self, entries: Sequence[MarketplaceEntry]) -> None:
         try:
@@ -131,6 +186,16 @@ class _EntryAuditor:
             ) from None
 
     def audit(self, entry: MarketplaceEntry) -> PluginAudit:
+        result = self._audit_or_skip(entry)
+        self._known[id(entry)] = lambda: result
+        self.events.send(PluginFinished(result))
+        return result
+
+    def so_far(self, entry: MarketplaceEntry) -> PluginAudit:
+        known = self._known.get(id(entry))
+        return known() if known else replace(self.finish(entry.name, AuditPart()), skipped=_INTERRUPTED)
+
+    def _audit_or_skip(self, entry: MarketplaceEntry) -> PluginAudit:
         if reason := self._why_skipped(entry):
             finding = notes.NOT_AUDITED.report(f"{entry.name} was not exercised: {reason}", entry.place)
             if entry.diagnostic:
@@ -154,12 +219,18 @@ class _EntryAuditor:
             path = os.path.relpath(file, fetched_to or self.root) if file else ""
             return redactor.text(f"{name}:{path}" if fetched_to else path)
 
+        def edits(finding: Diagnostic) -> tuple[Edit, ...]:
+            if fetched_to or is_remote(self.source):
+                return ()  # A remote source's files are in the cache, which nothing may change.
+            return tuple(edit.moved(lambda file: os.path.relpath(file, self.root)) for edit in finding.edits)
+
         def masked(fields: dict[str, Any], **changes: Any) -> dict[str, Any]:
             fields = fields | {"plugin": name, "cli": fields["cli"] or self.options.cli}
             return {key: redactor.text(value) for key, value in fields.items() if isinstance(value, str)} | changes
 
         findings = [
-            item.replace(**masked(asdict(item), place=Place(relative(item.file), item.line))) for item in part.findings
+            item.replace(**masked(asdict(item), place=Place(relative(item.file), item.line), edits=edits(item)))
+            for item in part.findings
         ]
         components = [replace(item, **masked(vars(item), file=relative(item.file))) for item in part.components]
         return PluginAudit(findings, components, part.drafts, name=name)
@@ -176,18 +247,63 @@ class _EntryAuditor:
     def _audit(self, entry: MarketplaceEntry) -> PluginAudit:
         assert entry.source
         folder, options = resolve_source(entry.source), self.options._replace(sandboxed=self._needs_sandbox(entry))
-        plugin, part = _audit_with_entry(folder, options, entry) if entry.declared else audit_plugin(folder, options)
-        part.findings = [item if item.file else item.replace(place=Place(str(folder))) for item in part.findings]
-        if self.in_marketplace and folder == self.root:
-            # The plugins that this folder holds are audited beside it.
-            part.findings = [finding for finding in part.findings if finding.code != plugins.MARKETPLACE.code]
-        # Hooks and servers may have printed the secrets that the plugin declares.
+        with _as_listed(folder, entry) as (loaded_from, original_place):
+            if loaded_from != folder:
+                # The copy is laid out for this CLI, so it shows nothing about another.
+                options = options._replace(others=[], for_cases=False)
+            reviewed = review_plugin(loaded_from, options)
+            finish = self._finisher(entry, folder, reviewed.plugin, original_place)
+            reported: list[AuditPart] = []
+
+            def so_far() -> PluginAudit:
+                part = AuditPart.join(list(reported))
+                done = {(item.kind, item.name) for item in part.components}
+                part.components += [
+                    item for item in reviewed.pending(_INTERRUPTED) if (item.kind, item.name) not in done
+                ]
+                return finish(conclude(reviewed, part))
+
+            def report(part: AuditPart) -> None:
+                reported.append(part)
+                names = {component.name for component in part.components}
+                joined = conclude(reviewed._replace(unloaded=[]), part)
+                shown = finish(
+                    AuditPart([item for item in joined.findings if item.component in names], joined.components)
+                )
+                self.events.send(ComponentsFinished(shown.findings, shown.components))
+
+            self._known[id(entry)] = so_far
+            if not options.static:
+                read = so_far()
+                self.events.send(FilesRead(read.findings, read.components))
+            return finish(conclude(reviewed, run_plugin(reviewed, options._replace(report=report))))
+
+    def _finisher(
+        self, entry: MarketplaceEntry, folder: Path, plugin: Plugin, original_place: Callable[[Place], Place]
+    ) -> Callable[[AuditPart], PluginAudit]:
+        """Return `finish` for the results of one entry."""
+        assert entry.source
+        # Hooks and servers may print the secrets that the plugin declares.
         hook_settings = [[hook.entry, hook.project_env] for hook in plugin.hooks]
         secrets = secrets_in([hook_settings, [server.config for server in plugin.mcp_servers]])
         name = entry.name if self.in_marketplace and entry.place.line else plugin.name
-        result = self.finish(name, part, secrets, fetched_to="" if isinstance(entry.source, Path) else str(folder))
+        fetched_to = "" if isinstance(entry.source, Path) else str(folder)
         case_source = None if entry.declared else self._source_for_cases(entry.source)
-        return replace(result, source=case_source, sandboxed=options.sandboxed)
+        sandboxed = self._needs_sandbox(entry)
+        # The plugins that this folder holds are audited beside it.
+        left_out = plugins.MARKETPLACE.code if self.in_marketplace and folder == self.root else None
+
+        def finish(part: AuditPart) -> PluginAudit:
+            kept = [item for item in part.findings if item.code != left_out]
+            findings = [
+                item.moved(original_place) if item.file else item.replace(place=Place(str(folder))) for item in kept
+            ]
+            places = [original_place(Place(item.file, item.line)) for item in part.components]
+            components = [replace(item, **vars(at)) for item, at in zip(part.components, places, strict=True)]
+            result = self.finish(name, AuditPart(findings, components, part.drafts), secrets, fetched_to)
+            return replace(result, source=case_source, sandboxed=sandboxed)
+
+        return finish
 
     def _source_for_cases(self, source: Path | str) -> Path | str:
         if isinstance(source, str) or not is_remote(self.source):
@@ -197,27 +313,26 @@ class _EntryAuditor:
         return f"{self.source}{separator}{subfolder}" if subfolder.parts else self.source
 
 
-def _audit_with_entry(folder: Path, options: AuditOptions, entry: MarketplaceEntry) -> tuple[Plugin, AuditPart]:
-    """Audit a copy of a plugin whose manifest also has the components that its marketplace entry declares."""
-    with tempfile.TemporaryDirectory(prefix="dryrig-") as parent:
-        copy = Path(parent, folder.name)
-        try:
-            manifest = copy_with_entry(entry, folder, copy)
-        except InvalidInput:
-            return audit_plugin(folder, options)  # The plugin's own manifest is unreadable, which is a finding.
-        # The copy is laid out for this CLI, so it shows nothing about another.
-        plugin, part = audit_plugin(copy, options._replace(others=[], for_cases=False))
+@contextlib.contextmanager
+def _as_listed(folder: Path, entry: MarketplaceEntry) -> Iterator[tuple[Path, Callable[[Place], Place]]]:
+    """Yield the folder to load, and a function that takes a place in it back to the source.
 
-    def original_place(file: str, line: int | None) -> Place:
-        path = Path(os.path.abspath(file or copy))
-        if path == manifest:
-            return entry.place
-        return Place(str(folder / path.relative_to(copy)) if path.is_relative_to(copy) else file, line)
+    If a plugin's marketplace entry declares components, that is a copy whose manifest also has them.
+    """
+    with contextlib.ExitStack() as stack:
+        manifest = None
+        if entry.declared:
+            copy = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="dryrig-")), folder.name)
+            with contextlib.suppress(InvalidInput):  # The plugin's own manifest is unreadable, which is a finding.
+                manifest = copy_with_entry(entry, folder, copy)
 
-    findings = [item.replace(place=original_place(item.file, item.line)) for item in part.findings]
-    places = [original_place(item.file, item.line) for item in part.components]
-    components = [replace(item, file=at.file, line=at.line) for item, at in zip(part.components, places, strict=True)]
-    return plugin, AuditPart(findings, components)
+        def original_place(place: Place) -> Place:
+            path = Path(os.path.abspath(place.file or copy))
+            if path == manifest:
+                return entry.place
+            return Place(str(folder / path.relative_to(copy)), place.line) if path.is_relative_to(copy) else place
+
+        yield (copy, original_place) if manifest else (folder, lambda place: place)
 
 
 def _ignore_filter(ignore: Sequence[str]) -> Callable[[str, str], bool]:

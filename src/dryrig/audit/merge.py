@@ -57,13 +57,15 @@ def without_duplicates(findings: Sequence[Diagnostic]) -> list[Diagnostic]:
 def with_status(component: ComponentResult, findings: Sequence[Diagnostic]) -> ComponentResult:
     """Mark a component as broken or suspect if a finding about it says so."""
     faults = [finding for finding in findings if finding.severity != "note" and _is_about(finding, component)]
-    worst = min(faults, key=lambda finding: finding.rank, default=None)
-    if worst and worst.severity == "error":
-        return replace(component, status="broken", detail=worst.message)
+    return with_fault(component, min(faults, key=lambda finding: finding.rank)) if faults else component
+
+
+def with_fault(component: ComponentResult, fault: Diagnostic) -> ComponentResult:
+    """Return a component with the status that an error or warning about it gives it."""
+    if fault.severity == "error":
+        return replace(component, status="broken", detail=fault.message)
     # A warning does not show anything about a component that was not run.
-    if worst and component.status == "working":
-        return replace(component, status="suspect", detail=worst.message)
-    return component
+    return replace(component, status="suspect", detail=fault.message) if component.status == "working" else component
 
 
 def _without_consequences(static: Sequence[Diagnostic]) -> list[Diagnostic]:

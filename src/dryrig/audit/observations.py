@@ -30,6 +30,14 @@ KIND_NOUNS = {
 ComponentStatus = Literal["working", "suspect", "broken", "not-exercised"]
 
 
+@dataclass(frozen=True)
+class Lines:
+    """How many lines of a component's code its runs reached."""
+
+    reached: int
+    total: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class ComponentResult:
     """The result for one component, such as a hook, a skill or a permission rule. Its fields are the keys in `--json`.
@@ -51,6 +59,7 @@ class ComponentResult:
     row: int | None = None  # In an audit for several CLIs, the same component has the same number under each.
     exercised: bool = False  # It was seen to do its job, or to fail at it.
     cannot_start: bool = False  # It is a guard that could not reach a decision on this machine.
+    lines: Lines | None = None  # None if its code could not be instrumented.
 
     @classmethod
     def at(cls, place: Place | None, kind: ComponentKind, name: str, detail: str, **fields: Any) -> ComponentResult:

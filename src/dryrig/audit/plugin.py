@@ -5,12 +5,11 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from dryrig.agents.api import run_agent
 from dryrig.agents.plugin import Plugin
 from dryrig.audit.components import confirm_rejection, load_for_audit, review, survey, unloaded_components
 from dryrig.audit.hooks.detectors.static import read_hooks
@@ -37,44 +36,94 @@ class AuditOptions(NamedTuple):
     for_cases: bool
     pool: Executor  # Takes each task that starts a process. None of those tasks waits for another.
     sandboxed: bool = True
+    budget: float = 1  # A factor on the default number of runs in which hooks are explored.
+    seed: int = 0
+    # Shows components, with their findings, as soon as they are done. Any thread may call it. Only what a part of the
+    # audit returns is in the result, so it must return these too.
+    report: Callable[[AuditPart], None] = lambda part: None
+
+    @property
+    def sandbox(self) -> SandboxMode:
+        return "strict" if self.sandboxed else False
 
 
-def audit_plugin(root: Path, options: AuditOptions) -> tuple[Plugin, AuditPart]:
-    """Return the plugin as loaded, and what the audit found."""
-    plugin, pool = load_for_audit(root, options.cli), options.pool
+class PluginReview(NamedTuple):
+    """What the files of a plugin show, before anything is run."""
+
+    plugin: Plugin
+    records: list[HookRecord]
+    findings: list[Diagnostic]
+    declared: list[ComponentResult]  # All that the audit would run, as not exercised.
+    unloaded: list[ComponentResult]
+
+    def pending(self, reason: str) -> list[ComponentResult]:
+        """Return the declared components, with the reason why they were not exercised."""
+        return [replace(component, detail=reason) for component in self.declared]
+
+
+def review_plugin(root: Path, options: AuditOptions) -> PluginReview:
+    """Load a plugin, and find all that needs no run."""
+    plugin = load_for_audit(root, options.cli)
     reviewed, records = review(plugin), read_hooks(plugin, sandboxed=options.sandboxed)
     static = [with_quoted_line(item, root) for item in reviewed]
     static = [item.replace(severity="note") if item.code in _SATISFIED else item for item in static]
     static += [finding for record in records for finding in record.static_findings]
-    sandbox: SandboxMode = "strict" if options.sandboxed else False
-    run = functools.partial(run_agent, cli=options.cli, sandbox=sandbox)
+    declared = list(_declared_components(plugin, records, ""))
+    return PluginReview(plugin, records, static, declared, unloaded_components(plugin, reviewed))
+
+
+def run_plugin(reviewed: PluginReview, options: AuditOptions) -> AuditPart:
+    """Return what running a plugin's components shows."""
+    plugin, records, pool = reviewed.plugin, reviewed.records, options.pool
     if options.static:
-        observed = AuditPart(components=list(_declared_components(plugin, records, "nothing was run")))
-    elif plugin.rejected:
-        observed = _catch_failure(lambda: _rejection(static, pool.submit(confirm_rejection, plugin, run).result()))
-    else:
-        surveyed = pool.submit(survey, plugin, run)
-        from dryrig.audit.hooks.api import audit_hooks  # A static audit does without the probes and their detectors.
+        return AuditPart(components=reviewed.pending("nothing was run"))
+    # A static audit does without the CLI's driver, the probes and their detectors.
+    from dryrig.agents.api import run_agent
+    from dryrig.audit.hooks.api import audit_hooks
 
-        others = [load_for_audit(plugin.root, cli) for cli in options.others]
-        hooks = _catch_failure(lambda: audit_hooks(records, pool, others, for_cases=options.for_cases))
-        observed = AuditPart.join([hooks, _catch_failure(surveyed.result)])
-        finished_kinds = {component.kind for component in observed.components}
-        declared = _declared_components(plugin, records, "the audit could not finish")
-        observed.components += [component for component in declared if component.kind not in finished_kinds]
+    run = functools.partial(run_agent, cli=options.cli, sandbox=options.sandbox)
+    if plugin.rejected:
+        rejected = pool.submit(confirm_rejection, plugin, run)
+        return _catch_failure(lambda: _rejection(reviewed.findings, rejected.result()))
 
-    components = [*observed.components, *unloaded_components(plugin, reviewed)]
-    findings = merge_findings(static, [finding for finding in observed.findings if not finding.works_in], components)
-    part = AuditPart([*without_duplicates(findings), *(finding for finding in observed.findings if finding.works_in)])
-    unshipped = _unshipped_files(plugin) if plugin.kind == "plugin" else set()
-    for component in components:
-        is_shipped = os.path.abspath(component.file) not in unshipped
-        part.components.append(replace(with_status(component, findings), shipped=is_shipped))
+    def start(audit_part: Callable[..., AuditPart], *arguments: object) -> Future[AuditPart]:
+        """Run a part of the audit in the pool, and show its components when it ends."""
+
+        def reported() -> AuditPart:
+            part = _catch_failure(lambda: audit_part(*arguments))
+            options.report(part)
+            return part
+
+        return pool.submit(reported)
+
+    started = [start(survey, plugin, run)]
+    others = [load_for_audit(plugin.root, cli) for cli in options.others]
+    hooks = _catch_failure(
+        lambda: audit_hooks(records, pool, others, for_cases=options.for_cases, report=options.report)
+    )
+    observed = AuditPart.join([hooks, *(future.result() for future in started)])
+    finished_kinds = {component.kind for component in observed.components}
+    unfinished = reviewed.pending("the audit could not finish")
+    observed.components += [component for component in unfinished if component.kind not in finished_kinds]
     if options.for_cases:
         from dryrig.audit.saved_cases import validate_draft  # The case parser and the checks are slow to import.
 
-        part.drafts += pool.map(lambda draft: validate_draft(draft, plugin, sandbox), observed.drafts)
-    return plugin, part
+        observed.drafts = list(pool.map(lambda draft: validate_draft(draft, plugin, options.sandbox), observed.drafts))
+    return observed
+
+
+def conclude(reviewed: PluginReview, observed: AuditPart) -> AuditPart:
+    """Join what reading and running showed into one finding for each cause, and a status for each component."""
+    components = [*observed.components, *reviewed.unloaded]
+    own = [finding for finding in observed.findings if not finding.works_in]
+    findings = merge_findings(reviewed.findings, own, components)
+    differences = [finding for finding in observed.findings if finding.works_in]
+    part = AuditPart([*without_duplicates(findings), *differences], drafts=observed.drafts)
+    unshipped = _unshipped_files(reviewed.plugin) if reviewed.plugin.kind == "plugin" else set()
+    for component in components:
+        is_shipped = os.path.abspath(component.file) not in unshipped
+        part.components.append(replace(with_status(component, findings), shipped=is_shipped))
+    return part
 
 
 def with_quoted_line(diagnostic: Diagnostic, root: Path) -> Diagnostic:

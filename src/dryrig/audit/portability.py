@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import permutations
 
 from dryrig.agents.registry import profile_for
+from dryrig.audit.merge import with_fault
 from dryrig.audit.observations import KIND_NOUNS, ComponentResult
 from dryrig.audit.result import PluginAudit
 from dryrig.core.diagnostics import Diagnostic
@@ -136,8 +137,7 @@ class _PluginComparison:
                 self.findings[self.findings.index(cause)] = _as_difference(cause, good, row[cli])
         if faults := [item for item in seen if item.severity != "note"]:
             worst = min(faults, key=lambda item: item.rank)
-            is_broken = worst.severity == "error" or row[cli].status == "broken"
-            row[cli] = replace(row[cli], status="broken" if is_broken else "suspect", detail=worst.message)
+            row[cli] = with_fault(row[cli], worst)
 
     def _report_difference(self, difference: Diagnostic, causes: list[Diagnostic], component: ComponentResult) -> None:
         """Add a difference to the findings. If one of `causes` explains it, the two merge under that one's code."""

@@ -12,6 +12,8 @@ from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.text import shorten
 from dryrig.rules import notes
 
+_INTERRUPTED = 130
+
 
 @dataclass(kw_only=True)
 class PluginAudit(AuditPart):
@@ -51,6 +53,7 @@ class Audit:
     ignored: list[Diagnostic]
     unexercised: list[ComponentResult]  # Except those that are broken, or under an ignored `not-exercised`.
     duration_ms: float
+    is_partial: bool = False  # It was interrupted.
 
     @property
     def compares_clis(self) -> bool:
@@ -66,12 +69,16 @@ class Audit:
 
     def exit_status(self, *, strict: bool = False) -> int:
         """Return 1 for an error (with `strict`, also for a warning), 3 if the audit is undecided, and otherwise 0."""
+        if self.is_partial:
+            return _INTERRUPTED
         if self.severities["error"] or (strict and self.severities["warning"]):
             return 1
         return 3 if self.why_undecided(strict=strict) else 0
 
     def why_undecided(self, *, strict: bool = False) -> str | None:
         """Return why an absence of errors would not make this audit clean, or None if it would."""
+        if self.is_partial:
+            return "the audit was interrupted, so this report is partial"
         if any(finding.code == notes.AUDIT_INCOMPLETE.code for finding in (*self.findings, *self.ignored)):
             return "part of the audit could not run"
         if all(plugin.skipped for plugin in self.plugins):

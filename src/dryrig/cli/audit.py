@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import sys
-import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
 from dryrig.cli.console import echo, warn, width
-
-_PROGRESS_INTERVAL = 10
 
 
 @click.command()
@@ -63,6 +60,13 @@ _PROGRESS_INTERVAL = 10
     help="Also audit a marketplace's remote plugins, if a commit or an exact npm version pins them.",
 )
 @click.option(
+    "--budget",
+    type=float,
+    metavar="N",
+    help="Explore hooks with N times the usual number of runs.  [default: `budget` in [audit], or 1]",
+)
+@click.option("--seed", type=int, default=0, metavar="N", help="Explore hooks in another order.  [default: 0]")
+@click.option(
     "--concurrency",
     type=click.IntRange(1, 256),
     metavar="N",
@@ -85,6 +89,7 @@ def audit(
     github: bool,
     write_cases: Path | None,
     no_sandbox: bool,
+    budget: float | None,
     **options: Any,
 ) -> None:
     """Find what is silently broken in a plugin, project or marketplace.
@@ -97,16 +102,19 @@ def audit(
       dryrig audit my-plugin --cli claude,codex
       dryrig audit . --strict --sarif audit.sarif
 
-    Exit status: 0 no error; 1 an error; 2 bad usage; 3 undecided, as when a guard cannot start here.
+    Exit status: 0 no error; 1 an error; 2 bad usage; 3 undecided, as when a guard cannot start here;
+    130 interrupted, after printing a partial report.
     """
     # Imported here to keep `--help` fast.
     from dryrig.agents.registry import DEFAULT_CLI
     from dryrig.audit import api
+    from dryrig.audit.progress import AuditInterrupted
     from dryrig.config import find_config
     from dryrig.core.text import count, printable
     from dryrig.files.documents import display_path
     from dryrig.files.storage import write_atomically, writing
     from dryrig.reports.audit.formats import audit_json, audit_sarif, github_annotations
+    from dryrig.reports.audit.progress import audit_progress
     from dryrig.reports.audit.terminal import audit_report
 
     prints_sarif = str(sarif) == "-"
@@ -114,17 +122,20 @@ def audit(
         raise click.UsageError("--json and --sarif - would both print to stdout; give --sarif a file")
     if static and write_cases:
         raise click.UsageError("--static runs nothing for --write-cases to save; `dryrig init` writes starter cases")
-    result = api.audit(
-        source,
-        static=static,
-        ignore=[*find_config().settings.audit.ignore, *(code for listed in ignore for code in listed.split(","))],
-        for_cases=bool(write_cases),
-        cli=DEFAULT_CLI if cli is None else cli,
-        sandbox=False if no_sandbox else "auto",
-        on_progress=_progress_printer(),
-        on_warning=warn,
-        **options,
-    )
+    settings = find_config().settings.audit
+    options |= {
+        "static": static,
+        "ignore": [*settings.ignore, *(code for listed in ignore for code in listed.split(","))],
+        "cli": DEFAULT_CLI if cli is None else cli,
+        "sandbox": False if no_sandbox else "auto",
+        "budget": settings.budget if budget is None else budget,
+    }
+    try:
+        # A static audit's report comes at once.
+        with contextlib.nullcontext(lambda event: None) if static else audit_progress() as show:
+            result = api.audit(source, for_cases=bool(write_cases), on_event=show, on_warning=warn, **options)
+    except AuditInterrupted as interruption:
+        result, write_cases = interruption.partial, None
 
     machine_readable = as_json or prints_sarif
     if machine_readable:
@@ -148,18 +159,3 @@ def audit(
         if not written:
             warn("no cases were written, since the audit saw nothing that a case could repeat")
     sys.exit(result.exit_status(strict=strict))
-
-
-def _progress_printer() -> Callable[[int, int], None]:
-    """Return a callback that shows progress: in place on a terminal, and otherwise every few seconds."""
-    last = time.monotonic()
-
-    def show(done: int, total: int) -> None:
-        nonlocal last
-        if sys.stderr.isatty():
-            click.echo(f"\r\x1b[K{done}/{total} plugins" if done < total else "\r\x1b[K", err=True, nl=False)
-        elif done < total and time.monotonic() - last >= _PROGRESS_INTERVAL:
-            last = time.monotonic()
-            echo(f"{done}/{total} plugins", err=True)
-
-    return show

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, get_args
 
 import msgspec
@@ -57,6 +57,11 @@ class Diagnostic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     def replace(self, **changes: Any) -> Diagnostic:
         """Return a copy with the given fields changed."""
         return msgspec.structs.replace(self, **changes)
+
+    def moved(self, new_place: Callable[[Place], Place]) -> Diagnostic:
+        """Return a copy for files that are elsewhere."""
+        edits = tuple(edit.moved(lambda file: new_place(Place(file)).file) for edit in self.edits)
+        return self.replace(place=self.place and new_place(self.place), edits=edits)
 
     def fixed_by(self, old: str, new: str | None) -> Diagnostic:
         """Return a copy whose fix is to replace `old` at its own place. Without `new`, it has no such fix."""

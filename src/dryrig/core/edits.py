@@ -6,13 +6,19 @@ all or none, if a rerun shows the finding gone. So attach them only where there 
 
 from __future__ import annotations
 
-from typing import Literal
+from collections.abc import Callable
+from typing import Literal, Self
 
 import msgspec
 
 
 class _Edit(msgspec.Struct, frozen=True, tag=True):
     file: str
+
+    def moved(self, new_path: Callable[[str], str]) -> Self:
+        """Return the same edit for files that are elsewhere."""
+        paths = {name: new_path(getattr(self, name)) for name in ("file", "to") if name in self.__struct_fields__}
+        return msgspec.structs.replace(self, **paths)
 
 
 class Replace(_Edit, frozen=True):

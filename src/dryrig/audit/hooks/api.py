@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from itertools import repeat
 
 from dryrig.agents.plugin import Plugin
 from dryrig.audit.hooks.cases import draft_cases, executes_its_input
@@ -30,14 +29,24 @@ _ABOUT_FORM = (hooks.HOOK_OUTPUT_IGNORED.code, hooks.HOOK_CONTEXT_LOST.code, sta
 
 
 def audit_hooks(
-    records: list[HookRecord], pool: Executor, others: Sequence[Plugin] = (), *, for_cases: bool = False
+    records: list[HookRecord],
+    pool: Executor,
+    others: Sequence[Plugin] = (),
+    *,
+    for_cases: bool = False,
+    report: Callable[[AuditPart], None] = lambda part: None,
 ) -> AuditPart:
     """Run every command hook, and report what the runs show. The caller must not be one of the threads of `pool`.
 
     `others` are the same folder as other CLIs load it. What their hooks fail to do is a finding of that CLI.
     """
     runnable = [record for record in records if record.hook.kind == "command" and not record.events.why_never]
-    list(pool.map(_probe_and_detect, runnable, _budgets(runnable), repeat(for_cases)))
+
+    def probe(record: HookRecord, budget: int) -> None:
+        _probe_and_detect(record, budget, for_cases)
+        report(AuditPart(list(record.findings), [hook_result(record)]))
+
+    list(pool.map(probe, runnable, _budgets(runnable)))
     comparisons = [pool.submit(compare_with_cli, record, other) for record in runnable for other in others]
     confirm_worst(runnable, pool)
     # A case runs all the hooks of its event.

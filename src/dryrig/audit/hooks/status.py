@@ -37,9 +37,10 @@ def hook_result(record: HookRecord) -> ComponentResult:
         reason = "it fails before it reaches a decision"
     status: ComponentStatus = "not-exercised" if reason else "working"
     detail = reason or f"{_run_summary(record)}; {_effects(record) or 'no error, and nothing for the model'}"
-    if findings and findings[0].severity != "note":
-        status = "broken" if findings[0].severity == "error" else "suspect"
-        detail = findings[0].message
+    if findings and findings[0].severity == "error":
+        status, detail = "broken", findings[0].message
+    elif findings and findings[0].severity == "warning" and not reason:
+        status, detail = "suspect", findings[0].message
     result = ComponentResult.at(place, "hook", record.name, detail, status=status)
     return replace(result, exercised=not reason, cannot_start=cannot_start)
 

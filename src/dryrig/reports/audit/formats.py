@@ -30,6 +30,7 @@ def audit_json(audit: Audit, *, strict: bool = False) -> dict[str, Any]:
         "source": audit.source,
         "cli": ",".join(audit.clis),
         "static": audit.static,
+        "partial": audit.is_partial,
         "summary": {
             **{severity: audit.severities[severity] for severity in SEVERITIES},
             "ignored": len(audit.ignored),

@@ -42,7 +42,8 @@ _QUIET = (
 def audit_report(audit: Audit, width: int, *, verbose: bool = False, strict: bool = False) -> Iterator[str]:
     """Yield the lines of the report: the components, the findings, and a summary."""
     what = f"a marketplace of {count(len(audit.plugins), 'plugin')}" if audit.is_marketplace else audit.plugins[0].name
-    yield from (click.style(line, bold=True) for line in _wrap(f"Audit of {what} ({audit.source})", width))
+    title = f"{'Partial audit' if audit.is_partial else 'Audit'} of {what} ({audit.source})"
+    yield from (click.style(line, bold=True) for line in _wrap(title, width))
     yield ""
     if audit.is_marketplace:
         yield from _plugin_rows(audit, width, verbose)
@@ -86,7 +87,7 @@ def _finding_lines(finding: Diagnostic, width: int, verbose: bool) -> Iterator[s
         yield from _labelled(f"{_coloured('note', 'note')} ", text, width)
         return
     label = f"{_coloured(finding.severity, finding.severity.upper())} {click.style(finding.code, bold=True)}{cli}"
-    place = _one_line(str(finding.place or ""))
+    place = one_line(str(finding.place or ""))
     yield ""
     if len(click.unstyle(f"{label}  {place}")) <= width:
         yield f"{label}  {place}"
@@ -108,9 +109,10 @@ def _component_rows(audit: Audit, width: int, verbose: bool) -> Iterator[str]:
     kinds = list(KIND_NOUNS)
     ordered = sorted(audit.components, key=lambda item: (_STATUSES.index(item.status), kinds.index(item.kind)))
     for (status, noun), group in _group(ordered, lambda item: (item.status, KIND_NOUNS[item.kind])).items():
-        if lists_each:
+        if lists_each or (group[0].kind == "hook" and not audit.static):
             for component in group:
-                yield from _row([status], f"{noun} {component.name}{_detail(component, verbose)}", width)
+                name = f"{noun} {component.name}"
+                yield from _row([status], describe_component(component, name, audit.findings, verbose=verbose), width)
         elif status == "not-exercised":
             for reason, alike in _group(group, lambda item: item.detail).items():
                 subject = f"{noun} {alike[0].name}" if len(alike) == 1 else count(len(alike), noun)
@@ -128,7 +130,7 @@ def _comparison_rows(audit: Audit, width: int, verbose: bool) -> Iterator[str]:
         named = next((component for component in row if component.loaded), row[0])
         by_cli = {component.cli: component.status if component.loaded else "not-loaded" for component in row}
         statuses = tuple(by_cli.get(cli, "-") for cli in audit.clis)
-        lines.setdefault((statuses, KIND_NOUNS[named.kind]), []).append(named.name)
+        lines.setdefault((statuses, KIND_NOUNS[named.kind]), []).append(named.name + _lines_reached(named))
     yield "  " + "".join(shorten(cli, _COLUMN - 2).ljust(_COLUMN) for cli in audit.clis).rstrip()
     # Working components come first, and those that differ between the CLIs last.
     for statuses, noun in sorted(lines, key=lambda key: (len(set(key[0])) > 1, set(key[0]) != {"working"})):
@@ -150,20 +152,34 @@ def _plugin_rows(audit: Audit, width: int, verbose: bool) -> Iterator[str]:
         yield from _row([status], f"{count(len(group), 'plugin')}{why}: {names}", width)
     if verbose and not audit.static:
         for component in audit.components:
-            if component.status == "not-exercised":
+            if component.status == "not-exercised" or component.kind == "hook":
                 name = f"{KIND_NOUNS[component.kind]} {component.name} of {component.plugin}"
-                yield from _row([component.status], name + _detail(component, verbose), width)
+                yield from _row([component.status], describe_component(component, name, audit.findings), width)
 
 
-def _detail(component: ComponentResult, verbose: bool) -> str:
-    is_shown = component.status == "not-exercised" or (verbose and component.status == "working")
-    return f": {shorten(component.detail)}" if is_shown and component.detail else ""
+def describe_component(
+    component: ComponentResult, name: str, findings: Sequence[Diagnostic] = (), *, verbose: bool = False
+) -> str:
+    """Return a component's name with the lines reached. One that was not exercised gets the reason and its warnings."""
+    text = name + _lines_reached(component)
+    if component.detail and (component.status == "not-exercised" or (verbose and component.status == "working")):
+        text += f": {shorten(component.detail, 400)}"
+    if component.status == "not-exercised":
+        own = (item for item in findings if (item.plugin, item.component) == (component.plugin, component.name))
+        if codes := dict.fromkeys(item.code for item in own if item.severity == "warning"):
+            text += f"; it also has a warning ({', '.join(codes)})"
+    return text
+
+
+def _lines_reached(component: ComponentResult) -> str:
+    lines = component.lines
+    return f" ({lines.reached:,} of {count(lines.total, 'line')})" if lines else ""
 
 
 def _summary(audit: Audit, width: int, hidden: int, why_undecided: str | None) -> Iterator[str]:
     for cli in audit.clis:
         statuses = Counter[str](item.status for item in audit.components if item.cli == cli or not audit.compares_clis)
-        if counts := ", ".join(f"{statuses[name]:,} {_LABELS.get(name, name)}" for name in _STATUSES if statuses[name]):
+        if counts := ", ".join(f"{statuses[name]:,} {status_label(name)}" for name in _STATUSES if statuses[name]):
             yield from _wrap(f"Components{audit.under(cli)}: {counts}.", width)
     if audit.compares_clis:
         if differences := sum(bool(item.works_in) and item.severity != "note" for item in audit.findings):
@@ -193,7 +209,7 @@ def _group(items: Iterable[_T], key: Callable[[_T], _K]) -> dict[_K, list[_T]]:
 
 
 def _row(statuses: Sequence[str], text: str, width: int) -> list[str]:
-    cells = "".join(_coloured(status, _LABELS.get(status, status).ljust(_COLUMN)) for status in statuses)
+    cells = "".join(_coloured(status, status_label(status).ljust(_COLUMN)) for status in statuses)
     return _labelled(f"  {cells}", text, width)
 
 
@@ -205,13 +221,18 @@ def _labelled(label: str, text: str, width: int) -> list[str]:
 
 def _wrap(text: str, width: int, first: str = "", indent: str = "") -> list[str]:
     lines = textwrap.wrap(
-        _one_line(text), width, initial_indent=first, subsequent_indent=indent or first, break_on_hyphens=False
+        one_line(text), width, initial_indent=first, subsequent_indent=indent or first, break_on_hyphens=False
     )
     # A CI runner takes a line that starts with :: or contains ##[ for a command to itself.
     return [line.replace("::", ": :", 1) if line.lstrip().startswith("::") else line for line in lines] or [first]
 
 
-def _one_line(text: str) -> str:
+def status_label(status: str) -> str:
+    return _LABELS.get(status, status)
+
+
+def one_line(text: str) -> str:
+    """Return untrusted text as one line that controls neither a terminal nor a CI runner."""
     return " ".join(printable(text).split()).replace("##[", "## [")
 
 

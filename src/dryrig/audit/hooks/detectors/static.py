@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import os
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from dryrig.agents.hooks import matching
 from dryrig.agents.hooks.dialect import HookDialect
-from dryrig.agents.plugin import Hook, Plugin
+from dryrig.agents.plugin import Plugin
 from dryrig.agents.registry import CLIS, profile_for
+from dryrig.audit.hooks.names import hook_names
 from dryrig.audit.hooks.probes.events import EventFactory
 from dryrig.audit.hooks.probes.runner import HookRecord, ProbeRunner
 from dryrig.audit.hooks.probes.variants import MISTAKEN_FIELDS, MISTAKEN_KEYS, intended_name
@@ -22,7 +22,6 @@ from dryrig.audit.hooks.static_analysis.fields import FieldPath, fields_read, me
 from dryrig.audit.hooks.static_analysis.programs import intended_interpreter
 from dryrig.audit.hooks.static_analysis.scripts import HookSource, SourceFile, SourceReader, settings_variables
 from dryrig.core.diagnostics import Diagnostic
-from dryrig.core.text import shorten
 from dryrig.rules import components, hooks, startup
 
 _DRAINS_STDIN = re.compile(
@@ -69,13 +68,8 @@ _EDIT_KEYS = ("file_path", "content", "new_string", "old_string", "edits")
 def read_hooks(plugin: Plugin, *, sandboxed: bool) -> list[HookRecord]:
     """Return a record for each hook, with its source and its static findings. Nothing is run."""
     reader = SourceReader(plugin.root, plugin.hooks)
-    records, seen = [], Counter[str]()
-    for hook in plugin.hooks:
-        matcher = f"({shorten(hook.matcher, 30)})" if hook.matcher and hook.matcher != "*" else ""
-        name = f"{hook.event}{matcher} {shorten(_program_name(hook), 40)}".strip()
-        seen[name] += 1
-        unique_name = name if seen[name] == 1 else f"{name} #{seen[name]}"
-        records.append(HookRecord(unique_name, ProbeRunner(plugin, hook, sandboxed), reader.read(hook)))
+    named = zip(hook_names(plugin.hooks), plugin.hooks, strict=True)
+    records = [HookRecord(name, ProbeRunner(plugin, hook, sandboxed), reader.read(hook)) for name, hook in named]
     commands = [record for record in records if record.hook.kind == "command"]
     reads = {file: fields_read(file) for file in {file for record in commands for file in record.source.files}}
     detectors = (_misspelt_interpreter, unknown_variables, _unexpanded_settings, _unread_stdin, _block_without_reason)
@@ -89,16 +83,6 @@ def read_hooks(plugin: Plugin, *, sandboxed: bool) -> list[HookRecord]:
                 findings += _unknown_fields(record, served, file, reads[file])
         record.static_findings = [finding.replace(component=record.name) for finding in findings]
     return records
-
-
-def _program_name(hook: Hook) -> str:
-    if hook.kind != "command":
-        return hook.kind
-    line = hook.command_text[:2_000]
-    if scripts := re.findall(r"([\w.-]+\.(?:sh|bash|py|[cm]?[jt]s|rb|pl|ps1|cmd))\b", line):
-        return str(scripts[-1])
-    program = os.path.basename(line.strip().partition(" ")[0].strip("\"'"))
-    return "command" if program in ("if", "[", "[[", "case", "for") or "=" in program else program
 
 
 def _misspelt_interpreter(events: EventFactory, source: HookSource) -> Iterator[Diagnostic]:

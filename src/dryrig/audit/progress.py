@@ -1,0 +1,52 @@
+"""The events of a running audit. Their paths are relative and their secrets masked, as in its result."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from dryrig.audit.observations import ComponentResult
+from dryrig.audit.result import Audit, PluginAudit
+from dryrig.core.diagnostics import Diagnostic
+
+
+@dataclass(frozen=True)
+class AuditStarted:
+    """The source is open. A plugin counts once for each CLI."""
+
+    plugins: int
+    is_marketplace: bool
+    compares_clis: bool
+
+
+@dataclass(frozen=True)
+class FilesRead:
+    """The files of a plugin or marketplace are read, and nothing of it has run yet."""
+
+    findings: list[Diagnostic]
+    components: list[ComponentResult]
+
+
+@dataclass(frozen=True)
+class ComponentsFinished:
+    """Some components have had their runs. The result may still join one of these findings with another."""
+
+    findings: list[Diagnostic]
+    components: list[ComponentResult]
+
+
+@dataclass(frozen=True)
+class PluginFinished:
+    """One plugin is done under one CLI."""
+
+    result: PluginAudit
+
+
+AuditEvent = AuditStarted | FilesRead | ComponentsFinished | PluginFinished
+
+
+class AuditInterrupted(KeyboardInterrupt):
+    """Raised on Ctrl-C. `partial` is what the audit knew by then."""
+
+    def __init__(self, partial: Audit) -> None:
+        super().__init__()
+        self.partial = partial
