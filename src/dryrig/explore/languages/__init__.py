@@ -1,5 +1,6 @@
 """The languages that the explorer can see inside. Hooks in any other are probed from outside."""
 
+from dryrig.explore.languages.shell import Shell
 from dryrig.explore.script import Language
 
-LANGUAGES: list[Language] = []
+LANGUAGES: list[Language] = [Shell()]
