@@ -1,6 +1,6 @@
-"""Evaluates a matcher as a JavaScript regular expression without flags.
+"""Evaluates a matcher as a JavaScript regular expression without flags, and translates patterns to Python's syntax.
 
-Python's own engine matches only single characters here: its syntax differs, and a plugin's pattern could hang it.
+In a matcher, Python's own engine matches only single characters: a plugin's pattern could hang it.
 """
 
 from __future__ import annotations
@@ -102,6 +102,36 @@ def search(source: str, text: str) -> bool:
         return {start} if holds == node.opening.endswith("=") else set()
 
     return bool(through(root, set(range(len(text) + 1))))
+
+
+@functools.lru_cache(maxsize=4096)
+def translate(source: str, flags: str = "") -> str:
+    """Return Python's pattern for `new RegExp(source, flags)`. Raises UnsupportedRegex.
+
+    Classes such as \\w and \\s are kept as they are, so the two agree only on ASCII text.
+    """
+    if len(source) > _MAX_LENGTH or "v" in flags:
+        raise UnsupportedRegex("it is too long, or has nested classes")
+    if "u" in flags:
+        source = re.sub(r"\\u\{(10[0-9a-fA-F]{4}|[0-9a-fA-F]{1,5})\}|\\.", _code_point, source)
+    pieces = [f"(?{kept})"] if (kept := "".join(flag for flag in "ims" if flag in flags)) else []
+    for token in re.finditer(_TOKEN, source):
+        text = token[0]
+        if token.lastgroup == "group":
+            pieces.append(re.sub(r"<(?=\w)", "P<", text))
+        elif text.startswith(r"\k<"):
+            pieces.append(f"(?P={text[3:-1]})")
+        elif token.lastgroup == "repeat" or text in (")", "|", ".", r"\s", r"\S") or (text == "$" and "m" in flags):
+            pieces.append(text)
+        else:
+            pieces.append(_atom(token).replace(_SPACE, r"\s"))
+    return "".join(pieces)
+
+
+def _code_point(escape: re.Match[str]) -> str:
+    if escape[0] in (r"\p", r"\P"):
+        raise UnsupportedRegex("it has a Unicode property")
+    return re.escape(chr(int(escape[1], 16))) if escape[1] else escape[0]
 
 
 @functools.lru_cache(maxsize=256)
