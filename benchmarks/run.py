@@ -27,6 +27,7 @@ BENCHMARKS = {
     "p95": (replay.reported_p95, 3),
     "agent": (agent.one_turn, 40),
     "hook": (hook.trivial, 100),
+    "cases": (hook.many_cases, 5),
     "pytest": (startup.unused_plugin, 150),
     "audit": (audit.against_one_turn, 3),
 }
