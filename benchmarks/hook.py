@@ -73,7 +73,9 @@ def _guard_variants(folder, script):
     ]
     files = {
         folder / "plugin/.claude-plugin/plugin.json": json.dumps({"name": "guard", "version": "1.0.0"}),
-        folder / "plugin/hooks/hooks.json": json.dumps({"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [hook]}]}}),
+        folder / "plugin/hooks/hooks.json": json.dumps(
+            {"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [hook]}]}}
+        ),
         guard: script,
         folder / "guard.dryrig.yaml": "".join(cases),
         folder / "events.jsonl": "".join(json.dumps(event) + "\n" for event in events),

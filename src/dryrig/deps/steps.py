@@ -63,7 +63,7 @@ class Installer:
                 copy_project(source, workspace)
             if output:
                 output.mkdir(parents=True)
-                workspace.mounts.append(Mount(output, OUTPUT, writable=True))
+                workspace.mounts.append(Mount(output.resolve(), OUTPUT, writable=True))
             try:
                 yield workspace
             finally:

@@ -16,7 +16,7 @@ HIDDEN_FOLDERS = ("/usr/src", "/usr/home", "/usr/local/src", "/usr/local/etc")
 
 
 class Mount(msgspec.Struct, frozen=True):
-    """A host folder shown in the sandbox. With `changes`, it is an overlay, and writes go there instead."""
+    """A real host path shown in the sandbox. With `changes`, it is an overlay, and writes go there instead."""
 
     host: Path
     inner: str

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import select
 import shutil
@@ -17,12 +16,14 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import msgspec
 
 from dryrig.core.errors import InvalidInput, RunError, SetupError
-from dryrig.sandbox import bubblewrap, wrapper_shell
 from dryrig.sandbox.disk import DiskWatch
+from dryrig.sandbox.supervisor_main import MAX_DESCRIPTORS
 from dryrig.sandbox.workspace import Workspace
 
 if TYPE_CHECKING:
     from dryrig.sandbox.egress.monitor import Monitor
+    from dryrig.sandbox.launcher import Sandbox
+    from dryrig.sandbox.supervisor import Supervisor
 
 MAX_OUTPUT_BYTES = 16 * 2**20
 MAX_TIMEOUT = 24 * 3600
@@ -35,7 +36,6 @@ _OUTPUT_GRACE = 0.5
 # Seconds for which background processes may continue. Telemetry is often sent that way.
 _BACKGROUND_GRACE = 1.0
 _POLL_INTERVAL = 0.1
-_INFO_DESCRIPTOR = 6
 
 
 class Cancelled(BaseException):
@@ -104,7 +104,9 @@ class ChildProcess:
         self.stdout, self.stderr = bytearray(), bytearray()
         self.exit_code: int | None = None
         self.stopped: Literal["timeout", "output"] | None = None
-        self._workspace, self._supervisor = workspace, workspace.supervisor
+        self._workspace = workspace
+        # The process that starts the command and collects it: the supervisor, or the init of its sandbox.
+        self._parent: Supervisor | Sandbox = workspace.supervisor
         self._argv, self._env, self._listeners = list(argv), dict(env), {**workspace.listeners, **(listeners or {})}
         if "PATH" in env:
             self._env["PATH"] = workspace.with_path_prefix(env["PATH"])
@@ -112,8 +114,6 @@ class ChildProcess:
         self._open: set[int] = set()
         self._outputs: dict[int, bytearray] = {}
         self._unsent, self._input_ends = bytearray(), False
-        self._shell: wrapper_shell.WrapperShell | None = None
-        self._awaits_status = False
         self._monitor: Monitor | None = None
         self._disk: DiskWatch | None = None
         self._running = False
@@ -131,18 +131,20 @@ class ChildProcess:
     def __exit__(self, error_type: type[BaseException] | None = None, *_: object) -> None:
         try:
             if error_type and not issubclass(error_type, Exception):
-                # The interrupt may have left a partial message on the socket, so this supervisor is unusable.
-                self._supervisor.close()
+                # The interrupt may have left a partial message on the socket, so it is unusable.
+                self._parent.close()
+                self._workspace.wait_for_last_sandbox()
             elif error_type or self.stopped or self._ended_at is None:
                 self._kill_remaining()
-            elif self._kill_background(self._ended_at + _BACKGROUND_GRACE - time.monotonic()):
+            elif self._kill_remaining(self._ended_at + _BACKGROUND_GRACE - time.monotonic()):
                 self._workspace.truncated.add("processes-killed")
         finally:
             for descriptor in list(self._open):
                 self._close(descriptor)
-            for part in (self._shell, self._monitor):
-                if part:
-                    part.close()
+            if self._monitor:
+                self._monitor.close()
+            if self._parent is not self._workspace.supervisor:
+                self._parent.close()
             self._explain_failed_rename()
 
     def write(self, data: bytes, *, last: bool = False) -> None:
@@ -196,121 +198,82 @@ class ChildProcess:
         program = self._argv[0] if "/" in self._argv[0] else shutil.which(self._argv[0], path=self._env.get("PATH"))
         if not program:
             raise CannotStart(f"cannot start {self._argv[0]}: No such file or directory")
-        self._spawn([program, *self._argv[1:]], self._workspace.inner_project, theirs)
+        self._running = True
+        self._send({"argv": [program, *self._argv[1:]], "env": self._env}, theirs)
 
     def _start_sandboxed(self, streams: list[int]) -> None:
-        workspace = self._workspace
-        prefix = bubblewrap.arguments(
-            workspace.mounts, workspace.reads, workspace.aliases, workspace.inner_project, _INFO_DESCRIPTOR
-        )
-        info, child_info = self._pair(we_read=True, sockets=False)
-        data = []
-        for content in bubblewrap.descriptor_contents():
-            ours, child_end = self._pair(we_read=False, sockets=False)
-            os.write(ours, content)
-            self._close(ours)
-            data.append(child_end)
-        errors, child_errors = self._pair(we_read=True, sockets=False)
-
-        def setup_error(context: str = "") -> SetupError:
-            output = _read(errors).decode(errors="replace") if _readable([errors], 0) else ""
-            return bubblewrap.setup_error(context + output)
-
-        try:
-            self._shell = wrapper_shell.WrapperShell()
-        except OSError as error:
-            raise self._not_started(error) from None
-        child_shell = self._shell.child_end.fileno()
-        descriptors = [child_shell, child_shell, child_errors, *streams, child_info, *data]
-        self._spawn([*prefix, *wrapper_shell.command(self._argv)], "/", descriptors)
-        if not self._shell.wait_until_ready():
-            if _readable([self._supervisor.channel.fileno()], 0):
-                self._handle_message(self._supervisor.receive()[0])
-            raise setup_error()
-        pid = json.loads(os.read(info, 65536))["child-pid"]
-        try:
-            workspace.temp.move_to(pid)
-        except OSError as error:
-            workspace.note(f"the files in /tmp may not last from one command to the next: {error}")
-        listeners: list[socket.socket] | None = []
-        if self._listeners or workspace.egress.wanted:
-            listeners = self._join(pid)
-        if listeners is None and self._listeners:
-            listeners = [socket.socket(fileno=number) for number in self._shell.listeners(list(self._listeners))]
-            if not listeners:
-                raise setup_error("its network can neither be joined nor opened from inside. ")
-        for serve, listener in zip(self._listeners.values(), listeners or (), strict=True):
-            serve(listener)
-        self._awaits_status = True
-        self._shell.release()
-
-    def _join(self, pid: int) -> list[socket.socket] | None:
-        """Start recording egress and return the listeners, or None if the sandbox's network cannot be joined."""
+        from dryrig.sandbox import launcher, layout  # An unsandboxed run needs none of these.
         from dryrig.sandbox.egress.monitor import Monitor, sockets_needed
 
-        log, wanted = self._workspace.egress, len(self._listeners)
-        kinds = [(int(socket.AF_INET), int(socket.SOCK_STREAM))] * wanted
+        workspace, log, ports = self._workspace, self._workspace.egress, len(self._listeners)
+        shared_root, steps = layout.plan(workspace.mounts, workspace.reads, workspace.aliases)
+        kinds = [(int(socket.AF_INET), int(socket.SOCK_STREAM))] * ports
         if log.wanted:
             kinds += sockets_needed(log.allowed)
+        workspace.wait_for_last_sandbox()
         try:
-            with contextlib.ExitStack() as undo:
-                made = list(map(undo.enter_context, self._supervisor.sockets_inside(pid, kinds, self._argv[0])))
-                for port, listener in zip(self._listeners, made, strict=False):
-                    listener.bind(("127.0.0.1", port))
-                    listener.listen(128)
-                if log.wanted:
-                    self._monitor = Monitor(log, made[wanted:], own_ports=self._listeners)
-                undo.pop_all()
+            self._parent = launcher.Sandbox(shared_root)
         except OSError as error:
-            log.fall_back(str(error))
-            return None
-        return made[:wanted]
+            raise self._not_started(error) from None
+        request = {"argv": self._argv, "env": {**self._env, "PWD": workspace.inner_project}}
+        self._send({**request, "steps": steps, "sockets": kinds, "listeners": ports}, streams)
+        workspace.last_sandbox, temp, *descriptors = self._receive_handles()
+        made = [socket.socket(*kind, 0, descriptor) for kind, descriptor in zip(kinds, descriptors, strict=False)]
+        try:
+            workspace.temp.move_to(temp)
+        except OSError as error:
+            workspace.note(f"the files in /tmp may not last from one command to the next: {error}")
+        for (port, serve), listener in zip(self._listeners.items(), made[:ports], strict=True):
+            listener.bind(("127.0.0.1", port))
+            listener.listen(128)
+            serve(listener)
+        if log.wanted:
+            try:
+                self._monitor = Monitor(log, made[ports:], own_ports=self._listeners)
+            except OSError as error:
+                log.fall_back(str(error))
+        self._running = True
+        self._parent.send({})
 
-    def _kill_background(self, grace: float) -> bool:
-        """Kill what the finished command left behind, after `grace` seconds. Return True if any was cut short."""
-        if not self._shell:
-            return self._kill_remaining(grace)
-        has_finished = self._shell.wait_for_background(grace)
-        self._kill_remaining()
-        return not has_finished
+    def _receive_handles(self) -> list[int]:
+        """Return the descriptors that a sandbox's init sends once it is ready."""
+        handles: list[int] = []
+        while True:
+            reply, descriptors = self._parent.receive()
+            handles += descriptors
+            if len(handles) == reply["handles"]:
+                return handles
+            if len(descriptors) < MAX_DESCRIPTORS:
+                self._open.update(handles)
+                raise RunError(f"cannot start {self._argv[0]}: too many open files")
 
     def _kill_remaining(self, grace: float = 0.0) -> bool:
         """Kill every process that is still running after `grace` seconds. Return True if there was one."""
         if not self._running:
             return False
-        self._supervisor.send({"kill_after": grace})
-        while "killed" not in (reply := self._supervisor.receive()[0]):
+        self._parent.send({"kill_after": grace})
+        while "killed" not in (reply := self._parent.receive()[0]):
             pass
         return bool(reply["killed"])
 
-    def _spawn(self, argv: list[str], cwd: str, descriptors: list[int]) -> None:
-        self._running = True
-        self._supervisor.send({"argv": argv, "env": self._env, "cwd": cwd}, descriptors)
-        for descriptor in self._open.intersection(descriptors):
+    def _send(self, request: dict[str, Any], streams: list[int]) -> None:
+        self._parent.send({**request, "cwd": self._workspace.inner_project}, streams)
+        for descriptor in streams:
             self._close(descriptor)
 
     def _poll(self, seconds: float) -> None:
         if (cancel := cancellation.get()) and cancel.is_set():
             raise Cancelled
-        channel = self._supervisor.channel.fileno()
-        watched = [*self._outputs, channel]
-        if self._shell and self._awaits_status:
-            watched.append(self._shell.channel.fileno())
-        for descriptor in _readable(watched, seconds, or_writable=self._stdin if self._unsent else None):
+        channel = self._parent.channel.fileno()
+        for descriptor in _readable([*self._outputs, channel], seconds, self._stdin if self._unsent else None):
             if descriptor == channel:
-                self._handle_message(self._supervisor.receive()[0])
-            elif self._shell and descriptor == self._shell.channel.fileno():
-                self._awaits_status = False
-                if (status := self._shell.status()) is not None:
-                    self._end(status)
+                self._handle_message(self._parent.receive()[0])
             elif descriptor in self._outputs:
                 self._read_output(descriptor)
         self._flush()
 
     def _handle_message(self, message: dict[str, Any]) -> None:
         if "not_started" in message:
-            if self._workspace.sandboxed:
-                raise bubblewrap.setup_error(message["not_started"])
             raise CannotStart(f"cannot start {self._argv[0]}: {message['not_started']}")
         self._running = not message["alone"]
         self._end(message["exit"] if message["exit"] >= 0 else 128 - message["exit"])
@@ -343,10 +306,10 @@ class ChildProcess:
             self._close(self._stdin)
             self._stdin = -1
 
-    def _pair(self, *, we_read: bool, sockets: bool | None = None) -> tuple[int, int]:
+    def _pair(self, *, we_read: bool) -> tuple[int, int]:
         """Return a pipe or socket pair: the host's end, which is non-blocking, and the command's end."""
         try:
-            if self._sockets if sockets is None else sockets:
+            if self._sockets:
                 ours, theirs = map(socket.socket.detach, socket.socketpair())
                 os.set_blocking(theirs, True)
             else:

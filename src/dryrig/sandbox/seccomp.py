@@ -21,7 +21,7 @@ DENIED_CALLS = {
     "perf_event_open": (298, 241),
     "userfaultfd": (323, 282),
 }
-_SOCKET = (41, 198)
+_SOCKET, _PRLIMIT = (41, 198), (302, 261)
 # Sockets of this family reach the hypervisor from any network namespace.
 _AF_VSOCK = 40
 _FIRST_X32_CALL = 0x40000000
@@ -41,6 +41,11 @@ def program(machine: str) -> bytes:
             Instruction(LOAD_WORD, _NUMBER),
             Instruction(IF_AT_LEAST, _FIRST_X32_CALL, then="deny"),
             *(Instruction(IF_EQUAL, numbers[column], then="deny") for numbers in DENIED_CALLS.values()),
+            # A command's init has the same user, so the command could lower its limits until it fails.
+            Instruction(IF_EQUAL, _PRLIMIT[column], otherwise="socket"),
+            Instruction(LOAD_WORD, _FIRST_ARGUMENT),
+            Instruction(IF_EQUAL, 1, then="deny", otherwise="allow"),
+            "socket",
             Instruction(IF_EQUAL, _SOCKET[column], otherwise="allow"),
             Instruction(LOAD_WORD, _FIRST_ARGUMENT),
             Instruction(IF_EQUAL, _AF_VSOCK, then="deny"),

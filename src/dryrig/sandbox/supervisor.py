@@ -9,7 +9,7 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,11 @@ _idle: list[Supervisor] = []
 _all: set[Supervisor] = set()
 
 
+def interpreter_environment() -> dict[str, str]:
+    """Return what Python may need to start. A process of dryrig's gets no other variable, so it holds no secret."""
+    return {name: os.environ[name] for name in os.environ.keys() & {"PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"}}
+
+
 class Supervisor:
     """A connection to one supervisor process, which runs `supervisor_main`."""
 
@@ -32,8 +37,6 @@ class Supervisor:
         self.channel, child_end = socket.socketpair()
         self.channel.settimeout(None)
         child_end.settimeout(None)
-        # The interpreter may need these to start. It gets no other variable, so it never holds a secret.
-        env = {name: os.environ[name] for name in os.environ.keys() & {"PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"}}
         try:
             with child_end:
                 self._process = subprocess.Popen(
@@ -42,7 +45,7 @@ class Supervisor:
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
                     cwd="/",
-                    env=env,
+                    env=interpreter_environment(),
                     start_new_session=True,
                 )
         except OSError as error:
@@ -90,20 +93,6 @@ class Supervisor:
         self._spares[role] = spare or CachedCopy(Path(tempfile.mkdtemp(prefix="dryrig-spare-")).resolve() / "copy")
         self.own(self._owned)
         return self._spares[role]
-
-    def sockets_inside(self, pid: int, kinds: list[tuple[int, int]], program: str) -> Iterator[socket.socket]:
-        """Yield new sockets, one per (family, type), in a sandbox's network. Raise OSError if it cannot be joined."""
-        self.send({"join": pid, "sockets": kinds})
-        missing = len(kinds)
-        while missing:
-            reply, descriptors = self.receive()
-            yield from (socket.socket(fileno=descriptor) for descriptor in descriptors)
-            if "joined" not in reply:
-                raise OSError(reply.get("not_joined", "the sandbox ended early"))
-            if len(descriptors) < min(missing, supervisor_main.MAX_DESCRIPTORS):
-                self.close()
-                raise RunError(f"cannot start {program}: too many open files")
-            missing -= len(descriptors)
 
     def send(self, message: dict[str, Any], descriptors: Sequence[int] = ()) -> None:
         try:

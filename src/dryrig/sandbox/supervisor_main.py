@@ -32,7 +32,6 @@ _MAX_WAITING_RUNS = 4
 # A command must not inherit the signals that Python or the caller ignores.
 _RESET_SIGNALS = [int(number) for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}]
 _PR_SET_CHILD_SUBREAPER = 36
-_NS_GET_USERNS = 0xB701
 
 
 def send(channel: socket.socket, message: dict[str, Any], descriptors: Sequence[int] = ()) -> None:
@@ -109,8 +108,7 @@ class _Supervisor:
         if sys.platform == "linux":
             import ctypes
 
-            self.libc = ctypes.CDLL(None, use_errno=True)
-            self.libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+            ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
     def serve(self) -> None:
         woken, wake = os.pipe()
@@ -141,8 +139,6 @@ class _Supervisor:
             self.free(descriptors)
         elif "argv" in message:
             self.spawn(message, descriptors)
-        elif "join" in message:
-            self.join(message["join"], message["sockets"])
         else:
             found_any = self.has_children_after(message["kill_after"])
             self.kill_all()
@@ -211,27 +207,6 @@ class _Supervisor:
                 os.waitpid(-1, 0)
                 while os.waitpid(-1, os.WNOHANG)[0]:
                     pass
-
-    def join(self, pid: int, kinds: list[tuple[int, int]]) -> None:
-        """Send back new sockets in a sandbox's network. A forked child enters the namespace to create them."""
-        if joiner := os.fork():
-            os.waitpid(joiner, 0)
-            return
-        try:
-            import ctypes
-
-            network = os.open(f"/proc/{pid}/ns/net", os.O_RDONLY)
-            for namespace in (fcntl.ioctl(network, _NS_GET_USERNS), network):
-                if self.libc.setns(namespace, 0):
-                    raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-            made = [socket.socket(family, kind) for family, kind in kinds]
-            descriptors = [inner.fileno() for inner in made]
-            for start in range(0, len(made), MAX_DESCRIPTORS):
-                send(self.channel, {"joined": True}, descriptors[start : start + MAX_DESCRIPTORS])
-        except OSError as error:
-            send(self.channel, {"not_joined": str(error)})
-        finally:
-            os._exit(0)
 
 
 def _close(descriptors: list[int]) -> None:

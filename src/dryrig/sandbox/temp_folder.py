@@ -17,9 +17,8 @@ class TempFolder:
     def __init__(self) -> None:
         self._descriptor: int | None = None
 
-    def move_to(self, pid: int) -> None:
-        """Copy the files into the /tmp of a new sandbox, in which nothing has run. Raise OSError if that fails."""
-        new = os.open(f"/proc/{pid}/root/tmp", os.O_RDONLY | os.O_DIRECTORY)
+    def move_to(self, new: int) -> None:
+        """Take over the open /tmp of a new sandbox, and copy the files into it. Raise OSError if that fails."""
         try:
             if self._descriptor is not None:
                 _copy_missing(f"/proc/self/fd/{self._descriptor}", f"/proc/self/fd/{new}")

@@ -5,6 +5,7 @@ import functools
 import glob
 import json
 import os
+import select
 import shutil
 import socket
 import tempfile
@@ -80,6 +81,8 @@ class Workspace:
         self.path_prefix: list[str] = []
         self.cleanup = contextlib.ExitStack()
         self.temp = TempFolder()
+        # A descriptor of the init of the latest sandbox, which ends a moment after its command.
+        self.last_sandbox: int | None = None
         self.listeners: dict[int, Callable[[socket.socket], None]] = {}
         self.outputs: list[str] = []
         self.on_copy: list[Callable[[Path, Path], None]] = []
@@ -110,12 +113,23 @@ class Workspace:
     def __exit__(self, *_: object) -> None:
         self.cleanup.close()
         self.temp.close()
+        if self.last_sandbox is not None:
+            os.close(self.last_sandbox)
         removed: list[int] = []
         if not self.keep:
             self.copies.return_spares()
             for folder in self.copies.folders:
                 unlink_tree(folder, removed)
         self.supervisor.release(removed)
+
+    def wait_for_last_sandbox(self) -> None:
+        """Wait until the latest sandbox is gone with all of its processes and mounts."""
+        if self.last_sandbox is not None:
+            ended = select.poll()
+            ended.register(self.last_sandbox, select.POLLIN)
+            ended.poll(10_000)
+            os.close(self.last_sandbox)
+            self.last_sandbox = None
 
     @functools.cached_property
     def scratch(self) -> Path:

@@ -27,22 +27,25 @@ every_client = pytest.mark.parametrize(
     "client",
     [pytest.param(CLIENTS[name], id=name, marks=[pytest.mark.needs(name)] * (name == "node")) for name in CLIENTS],
 )
-# Refuses setns to this process and all that it starts, as some containers and security profiles do.
-WITHOUT_JOINING = """
+# Refuses a system call to this process and all that it starts, as some containers and security profiles do.
+WITH_A_REFUSAL = """
 import ctypes, json, os, struct, sys
 from dryrig import checks, run_agent, run_hook
 from dryrig.sandbox import bpf
 from dryrig.sandbox.probe import probe_sandbox
 
-setns = {"x86_64": 308, "aarch64": 268}[os.uname().machine]
-steps = [bpf.Instruction(bpf.LOAD_WORD, 0), bpf.Instruction(bpf.IF_EQUAL, setns, otherwise="allow")]
+column = ["x86_64", "aarch64"].index(os.uname().machine)
+number = {"setns": (308, 268), "packet sockets": (41, 198)}[sys.argv[2]][column]
+steps = [bpf.Instruction(bpf.LOAD_WORD, 0), bpf.Instruction(bpf.IF_EQUAL, number, otherwise="allow")]
+if sys.argv[2] == "packet sockets":
+    steps += [bpf.Instruction(bpf.LOAD_WORD, 16), bpf.Instruction(bpf.IF_EQUAL, 17, otherwise="allow")]
 steps.append(bpf.Instruction(bpf.RETURN, 0x50001))
 code = ctypes.create_string_buffer(bpf.assemble([*steps, "allow", bpf.Instruction(bpf.RETURN, 0x7FFF0000)]))
 prctl = ctypes.CDLL(None).prctl
 assert prctl(38, *map(ctypes.c_long, (1, 0, 0, 0))) == 0
-assert prctl(22, ctypes.c_long(2), struct.pack("HP", 4, ctypes.addressof(code))) == 0
+assert prctl(22, ctypes.c_long(2), struct.pack("HP", len(steps) + 1, ctypes.addressof(code))) == 0
 
-fetch, allowed = f"curl -sS http://{sys.argv[1]}/", sys.argv[1:]
+fetch, allowed = f"curl -sS http://{sys.argv[1]}/", sys.argv[1:2]
 script = [{"tool": "Bash", "input": {"command": fetch}}, {"text": "done"}]
 agent = run_agent("go", egress=allowed, allowed_tools=["Bash"], script=script)
 traces = agent, run_hook(fetch, "Stop", egress=allowed)
@@ -181,8 +184,8 @@ def test_every_hook_of_a_plugin_is_recorded(here):
     assert outcomes(run_hook(plugin, "SessionEnd")) == {"inconclusive"}
 
 
-def test_deny_refuses_without_recording_or_joining(server, monkeypatch):
-    monkeypatch.delattr("dryrig.sandbox.process.ChildProcess._join")
+def test_deny_refuses_without_recording(server, monkeypatch):
+    monkeypatch.delattr("dryrig.sandbox.egress.monitor.Monitor.__init__")
     trace = shell(f"curl -sS http://127.0.0.1:{server.port}; curl -sS http://leak.test", egress="deny")
     assert "Could not resolve host" in trace.stderr
     assert (server.received, outcomes(trace)) == ([], {"inconclusive"})
@@ -339,9 +342,18 @@ def test_an_http_hook_reaches_its_server_only_if_that_is_listed(listed, here):
         assert [(attempt.port, attempt.allowed) for attempt in trace.egress] == [(server.port, listed)]
 
 
-def test_where_joining_is_refused_the_run_falls_back_to_deny_and_says_so(server):
-    argv = [PYTHON, "-c", WITHOUT_JOINING, f"127.0.0.1:{server.port}"]
-    seen = json.loads(subprocess.run(argv, stdout=subprocess.PIPE, check=True, timeout=60).stdout)
+def with_a_refusal(refused, server):
+    argv = [PYTHON, "-c", WITH_A_REFUSAL, f"127.0.0.1:{server.port}", refused]
+    return json.loads(subprocess.run(argv, stdout=subprocess.PIPE, check=True, timeout=60).stdout)
+
+
+def test_where_namespaces_cannot_be_joined_egress_is_still_recorded(server):
+    seen = with_a_refusal("setns", server)
+    assert (seen["output"], seen["outcomes"], len(server.received)) == ("done", ["fail"] * 2, 2)
+
+
+def test_where_packets_cannot_be_captured_the_run_falls_back_to_deny_and_says_so(server):
+    seen = with_a_refusal("packet sockets", server)
     assert (seen["output"], seen["outcomes"], server.received) == ("done", ["inconclusive"] * 2, [])
     assert all("fell back to deny-only" in notes for notes in seen["notes"])
     assert (seen["probe"]["sandbox"][0], seen["probe"]["egress"][0]) == (True, False)

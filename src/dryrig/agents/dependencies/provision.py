@@ -120,7 +120,7 @@ class _Provision:
         if fills:
             caches = "/run/deps-caches"
             workspace.outputs.append(str(entries[0].location))
-            workspace.mounts.append(Mount(entries[0].caches, caches, writable=True))
+            workspace.mounts.append(Mount(entries[0].caches.resolve(), caches, writable=True))
         elif len(entries) == 1 and os.listdir(entries[0].caches):
             # Several plugins start with empty caches, since each could have left anything in its own.
             caches = self._private_copy(entries[0].caches, "deps-caches", without=_NOT_WORTH_COPYING)

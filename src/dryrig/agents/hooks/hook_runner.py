@@ -6,9 +6,7 @@ import os
 import re
 import shlex
 import shutil
-import tempfile
 import time
-from collections.abc import Iterator, Mapping
 from typing import Literal
 
 import msgspec
@@ -131,19 +129,14 @@ class HookRunner:
             raise InvalidInput(f"{subject}, and only the CLI can run it; use run_agent", hook.place)
 
         own_env = self._cli_variables(hook, site, payload) | dict(site.env)
-        project_env = {name: value for name, value in project_env.items() if name not in own_env}
         env = workspace.environment() | project_env | own_env
         argv = self.dialect.command_line(hook, env, site)
-        with contextlib.ExitStack() as cleanup:
-            if workspace.sandboxed and project_env:
-                argv = cleanup.enter_context(_with_variables_inside(argv, project_env, workspace))
-                env = workspace.environment() | own_env
-            try:
-                return run_process(workspace, argv, env=env, timeout=timeout, stdin=stdin, sockets=launch.uses_sockets)
-            except CannotStart as error:
-                in_project = os.path.exists(os.path.join(site.project_root, argv[0]))
-                exists = in_project or shutil.which(argv[0], path=env["PATH"])
-                raise HookNotStarted(str(error), "" if exists else argv[0]) from None
+        try:
+            return run_process(workspace, argv, env=env, timeout=timeout, stdin=stdin, sockets=launch.uses_sockets)
+        except CannotStart as error:
+            in_project = os.path.exists(os.path.join(site.project_root, argv[0]))
+            exists = in_project or shutil.which(argv[0], path=env["PATH"])
+            raise HookNotStarted(str(error), "" if exists else argv[0]) from None
 
     def _cli_variables(self, hook: Hook, site: HookSite, payload: Payload) -> dict[str, str]:
         """Return the variables that the CLI sets for a hook, and create the folders that they name."""
@@ -172,23 +165,3 @@ class HookRunner:
                 if folder.is_symlink():
                     return
                 folder.mkdir(exist_ok=True)
-
-
-@contextlib.contextmanager
-def _with_variables_inside(argv: list[str], variables: Mapping[str, str], workspace: Workspace) -> Iterator[list[str]]:
-    """Yield a command line that sets `variables` once it is inside the sandbox.
-
-    Bubblewrap runs on the host with the command's environment, where a project's LD_PRELOAD would be an escape, and
-    every user of the host can read its arguments. So the variables are passed in a file.
-    """
-    if "PATH" in variables:
-        variables = {**variables, "PATH": workspace.with_path_prefix(variables["PATH"])}
-    exports = [f"command export {shlex.quote(f'{name}={value}')} 2>/dev/null\n" for name, value in variables.items()]
-    descriptor, path = tempfile.mkstemp(prefix="env-", dir=workspace.state)
-    try:
-        with open(descriptor, "w", encoding="utf-8", newline="") as file:
-            file.writelines(exports)
-        yield ["/bin/sh", "-c", f'. {workspace.inner_state}/{os.path.basename(path)}; exec "$@"', "sh", *argv]
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(path)

@@ -57,9 +57,9 @@ class EgressLog:
         self._gap = self._gap or reason
 
     def fall_back(self, error: str) -> None:
-        """Record that the sandbox's network could not be joined, so every connection is denied unrecorded."""
+        """Record that the sandbox's network could not be watched, so every connection is denied unrecorded."""
         if self.wanted:
-            reason = f"the sandbox fell back to deny-only, since its network cannot be joined ({error})"
+            reason = f"the sandbox fell back to deny-only, since its network cannot be watched ({error})"
             self.mark_incomplete(reason)
             self.note(f"{reason}: every connection is refused, allowed ones too, and none is recorded")
 

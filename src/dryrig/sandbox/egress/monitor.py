@@ -50,7 +50,6 @@ class Monitor:
         self._log, self._relay = log, ConnectionRelay(log)
         self._stop, self._stopped = socket.socketpair()
         self._sockets = [*sockets, self._stopped]
-        netlink, self._capture, self._resolver, *self._spare = sockets
         self._address_of: dict[str, str] = {}
         self._name_of: dict[str, str] = {}
         self._relayed: set[_Address] = set()
@@ -62,6 +61,9 @@ class Monitor:
         # Queries that the capture saw and the resolver has not: its queue drops them silently.
         self._unread_queries = 0
         try:
+            if len(sockets) < len(sockets_needed(log.allowed)):
+                raise OSError("a kind of socket that recording needs is not available")
+            netlink, self._capture, self._resolver, *self._spare = sockets
             packets.route_all_to_loopback(netlink)
             packets.start_capture(self._capture)
             self._resolver.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 * 2**20)
