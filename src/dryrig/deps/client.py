@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import http.client
 import os
+import socket
 import ssl
+import threading
 import urllib.error
 import urllib.request
 from collections.abc import Iterator
@@ -49,11 +52,41 @@ class _Redirects(urllib.request.HTTPRedirectHandler):
         return redirected if redirected and redirected.type in ("https", request.type) else None
 
 
+class _Hosts:
+    """Looks each host up once. An install makes hundreds of requests, and a resolver may drop so many queries."""
+
+    def __init__(self) -> None:
+        self._lock, self._look_up = threading.Lock(), functools.cache(socket.getaddrinfo)
+
+    def connect(self, address: tuple[str, int], *options: Any) -> socket.socket:
+        with self._lock:
+            *earlier, last = (str(found[4][0]) for found in self._look_up(*address, type=socket.SOCK_STREAM))
+        for host in earlier:
+            with contextlib.suppress(OSError):
+                return socket.create_connection((host, address[1]), *options)
+        return socket.create_connection((last, address[1]), *options)
+
+
+class _Connections(urllib.request.HTTPHandler, urllib.request.HTTPSHandler):
+    def __init__(self, hosts: _Hosts, context: ssl.SSLContext) -> None:
+        super().__init__(context=context)
+        self._hosts = hosts
+
+    def do_open(self, http_class: Any, req: urllib.request.Request, **options: Any) -> http.client.HTTPResponse:
+        def connection(*arguments: Any, **keywords: Any) -> Any:
+            made = http_class(*arguments, **keywords)
+            # Only the socket gets the address, so the certificate is still checked against the name.
+            made._create_connection = self._hosts.connect
+            return made
+
+        return super().do_open(connection, req, **options)
+
+
 class RegistryClient:
     """Sends only GET requests."""
 
     def __init__(self, access: Access) -> None:
-        self._access = access
+        self._access, self._hosts = access, _Hosts()
         self._verified, self._unverified = ssl.create_default_context(), ssl.create_default_context()
         self._unverified.check_hostname, self._unverified.verify_mode = False, ssl.CERT_NONE
         try:
@@ -98,5 +131,5 @@ class RegistryClient:
         proxies = dict.fromkeys(("http", "https"), access.proxy) if access.proxy else urllib.request.getproxies()
         if urllib.request.proxy_bypass_environment(host, {"no": access.no_proxy}):  # type: ignore[attr-defined]
             proxies = {}
-        handlers = (urllib.request.ProxyHandler(proxies), urllib.request.HTTPSHandler(context=context))
+        handlers = (urllib.request.ProxyHandler(proxies), _Connections(self._hosts, context))
         return urllib.request.build_opener(*handlers, _Redirects(), _Logins(access))

@@ -165,6 +165,24 @@ def test_a_proxy_is_used(registry, configure, mirror):
     assert asked == [f"{registry.url}/simple/greet/"]
 
 
+def test_a_host_is_looked_up_once_and_each_of_its_addresses_is_tried(registry, configure, mirror, monkeypatch):
+    look_up, names = socket.getaddrinfo, []
+
+    def resolver(host, *arguments, **options):
+        if host != "registry.test":
+            return look_up(host, *arguments, **options)
+        names.append(host)
+        # Nothing listens at the first address.
+        return look_up("::1", *arguments, **options) + look_up("127.0.0.1", *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", resolver)
+    configure({"npm_config_registry": registry.url.replace("127.0.0.1", "registry.test") + "/npm"})
+    assert mirror.page(NPM), mirror.problems
+    assert not mirror.page(Package("npm", "absent"))
+    assert len(registry.requests) == 2
+    assert names == ["registry.test"]
+
+
 @pytest.mark.needs("openssl")
 @pytest.mark.parametrize("trusts", [True, False])
 def test_a_private_authority_is_trusted_only_if_it_is_configured(registry, configure, mirror, tmp_path, trusts):
