@@ -19,6 +19,7 @@ from dryrig.agents.plugin import Component, Kind, McpServer, Plugin, Scope
 from dryrig.core.diagnostics import Diagnostic, Rule, Severity
 from dryrig.core.text import shorten
 from dryrig.core.trace import Trace
+from dryrig.core.typos import only_correction
 
 # `run_agent`, with the CLI and the sandbox already chosen.
 RunAgent = Callable[..., Trace]
@@ -74,6 +75,10 @@ class Review(Loader):
         """Return the tool that an unknown or former name probably means."""
         listed = self.rules.former_tools.get(name) or self.rules.foreign_tools.get(name.lower().replace("_", ""))
         return listed or likely_typo_of(name, self.rules.tools)
+
+    def sure_tool(self, name: str) -> str | None:
+        """Return the tool that an unknown name can only mean."""
+        return self.rules.foreign_tools.get(name.lower().replace("_", "")) or only_correction(name, self.rules.tools)
 
     def diagnose_tool(self, name: str) -> UnknownTool | None:
         """Return why a name matches no tool. That is only a note if nothing shows which tool was meant."""

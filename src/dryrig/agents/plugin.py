@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from dryrig.core.diagnostics import Diagnostic, Severity
+from dryrig.core.edits import Edit, Replace
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.text import printable
 from dryrig.files.documents import display_path
@@ -83,6 +85,7 @@ class Hook:
         project_env: The variables from `env` in the settings of `origin`. A plugin's hook gets them only if `origin`
             is also the project.
         cli: The CLI that `load_plugin` read it for.
+        matcher_line: The line of its matcher, in the file of `place`.
     """
 
     event: str
@@ -100,6 +103,7 @@ class Hook:
     entry: dict[str, Any] = field(default_factory=dict, repr=False, hash=False)
     project_env: dict[str, str] = field(default_factory=dict, repr=False, hash=False)
     cli: str = field(default="", repr=False, compare=False)
+    matcher_line: int | None = field(default=None, repr=False, compare=False)
 
     @property
     def resolved_command(self) -> str:
@@ -112,6 +116,13 @@ class Hook:
     def command_text(self) -> str:
         """`command` and `args`, joined by spaces and not quoted, for searching."""
         return " ".join([self.command, *(self.args or ())])
+
+    def edits_for_matcher(self, old: str, new: str | None) -> list[Edit]:
+        """Return the edit that replaces a name in the matcher."""
+        if not (self.place and self.matcher and new):
+            return []
+        matcher = re.sub(rf"(?<!\w){re.escape(old)}", lambda _: new, self.matcher)
+        return [Replace(self.place.file, self.matcher_line, self.matcher, matcher)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -237,7 +248,7 @@ class Plugin:
     @property
     def warnings(self) -> list[LoadWarning]:
         """The diagnostics as lines of text."""
-        return list(map(LoadWarning.of, self.diagnostics))
+        return list(dict.fromkeys(map(LoadWarning.of, self.diagnostics)))
 
     @property
     def faults(self) -> list[LoadWarning]:

@@ -17,6 +17,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from dryrig.agents.dependencies.api import copy_root
 from dryrig.agents.plugin import Plugin
 from dryrig.agents.registry import DEFAULT_CLI, is_sandboxed
 from dryrig.agents.sources import is_remote, resolve_source
@@ -220,8 +221,8 @@ class _EntryAuditor:
             return redactor.text(f"{name}:{path}" if fetched_to else path)
 
         def edits(finding: Diagnostic) -> tuple[Edit, ...]:
-            if fetched_to or is_remote(self.source):
-                return ()  # A remote source's files are in the cache, which nothing may change.
+            if fetched_to:
+                return ()  # Its files are no part of this source.
             return tuple(edit.moved(lambda file: os.path.relpath(file, self.root)) for edit in finding.edits)
 
         def masked(fields: dict[str, Any], **changes: Any) -> dict[str, Any]:
@@ -229,7 +230,14 @@ class _EntryAuditor:
             return {key: redactor.text(value) for key, value in fields.items() if isinstance(value, str)} | changes
 
         findings = [
-            item.replace(**masked(asdict(item), place=Place(relative(item.file), item.line), edits=edits(item)))
+            item.replace(
+                **masked(
+                    asdict(item),
+                    place=Place(relative(item.file), item.line),
+                    edits=edits(item),
+                    others=tuple(map(redactor.text, item.others)),
+                )
+            )
             for item in part.findings
         ]
         components = [replace(item, **masked(vars(item), file=relative(item.file))) for item in part.components]
@@ -268,7 +276,9 @@ class _EntryAuditor:
                 names = {component.name for component in part.components}
                 joined = conclude(reviewed._replace(unloaded=[]), part)
                 shown = finish(
-                    AuditPart([item for item in joined.findings if item.component in names], joined.components)
+                    AuditPart(
+                        [item for item in joined.findings if names.intersection(item.components)], joined.components
+                    )
                 )
                 self.events.send(ComponentsFinished(shown.findings, shown.components))
 
@@ -349,8 +359,13 @@ def _ignore_filter(ignore: Sequence[str]) -> Callable[[str, str], bool]:
 @contextlib.contextmanager
 def _pool(workers: int) -> Iterator[Executor]:
     """Yield a thread pool. Leaving it early, as on Ctrl-C, ends the processes that its threads have started."""
-    cancel = threading.Event()
-    pool = ThreadPoolExecutor(workers, "dryrig-audit", initializer=cancellation.set, initargs=(cancel,))
+    cancel, root = threading.Event(), copy_root.get()
+
+    def start_thread() -> None:
+        cancellation.set(cancel)
+        copy_root.set(root)
+
+    pool = ThreadPoolExecutor(workers, "dryrig-audit", initializer=start_thread)
     try:
         yield pool
     finally:

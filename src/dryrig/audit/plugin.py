@@ -15,7 +15,7 @@ from dryrig.audit.components import confirm_rejection, load_for_audit, review, s
 from dryrig.audit.hooks.detectors.static import read_hooks
 from dryrig.audit.hooks.probes.runner import HookRecord
 from dryrig.audit.hooks.static_analysis.scripts import read_line
-from dryrig.audit.merge import merge_findings, with_status, without_duplicates
+from dryrig.audit.merge import merge
 from dryrig.audit.observations import AuditPart, ComponentResult, incomplete
 from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.errors import DryrigError, Place
@@ -65,7 +65,11 @@ def review_plugin(root: Path, options: AuditOptions) -> PluginReview:
     """Load a plugin, and find all that needs no run."""
     plugin = load_for_audit(root, options.cli)
     reviewed, records = review(plugin), read_hooks(plugin, sandboxed=options.sandboxed)
-    static = [with_quoted_line(item, root) for item in reviewed]
+    # Each declaration has a place of its own, which tells apart those that share a line.
+    owners = {id(record.hook.place): record.name for record in records if record.hook.place}
+    owners |= {id(server.place): server.name for server in plugin.mcp_servers if server.place}
+    static = [item.replace(component=item.component or owners.get(id(item.place), "")) for item in reviewed]
+    static = [with_quoted_line(item, root) for item in static]
     static = [item.replace(severity="note") if item.code in _SATISFIED else item for item in static]
     static += [finding for record in records for finding in record.static_findings]
     declared = list(_declared_components(plugin, records, ""))
@@ -114,16 +118,12 @@ def run_plugin(reviewed: PluginReview, options: AuditOptions) -> AuditPart:
 
 def conclude(reviewed: PluginReview, observed: AuditPart) -> AuditPart:
     """Join what reading and running showed into one finding for each cause, and a status for each component."""
-    components = [*observed.components, *reviewed.unloaded]
     own = [finding for finding in observed.findings if not finding.works_in]
-    findings = merge_findings(reviewed.findings, own, components)
+    merged = merge(reviewed.findings, own, [*observed.components, *reviewed.unloaded])
     differences = [finding for finding in observed.findings if finding.works_in]
-    part = AuditPart([*without_duplicates(findings), *differences], drafts=observed.drafts)
     unshipped = _unshipped_files(reviewed.plugin) if reviewed.plugin.kind == "plugin" else set()
-    for component in components:
-        is_shipped = os.path.abspath(component.file) not in unshipped
-        part.components.append(replace(with_status(component, findings), shipped=is_shipped))
-    return part
+    components = [replace(item, shipped=os.path.abspath(item.file) not in unshipped) for item in merged.components]
+    return AuditPart([*merged.findings, *differences], components, observed.drafts)
 
 
 def with_quoted_line(diagnostic: Diagnostic, root: Path) -> Diagnostic:

@@ -183,7 +183,7 @@ class _PluginComparison:
         shared = {(item.code, item.place) for item in self.original if item.cli == works_in and item.severity != "note"}
         faults = []
         for finding in self.findings:
-            is_own = (finding.cli, finding.component) == (bad.cli, bad.name) and not finding.works_in
+            is_own = finding.cli == bad.cli and bad.name in finding.components and not finding.works_in
             counts = finding.severity == "error" or bad.kind in ("hook", "mcp") or rule_of(finding) in _MISSING_FEATURES
             if is_own and counts and finding.severity != "note" and (finding.code, finding.place) not in shared:
                 faults.append(finding)

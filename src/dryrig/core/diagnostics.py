@@ -37,6 +37,7 @@ class Diagnostic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     plugin: str = ""
     cli: str = ""  # The CLI under which the problem occurs.
     works_in: str = ""  # In an audit for several CLIs, one under which the component does not have the problem.
+    others: tuple[str, ...] = ()  # Further components that have the problem, from the same cause.
     edits: tuple[Edit, ...] = ()  # What `audit --fix` tries. They hold a file's text unmasked, so no trace has any.
 
     @property
@@ -48,6 +49,11 @@ class Diagnostic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     def line(self) -> int | None:
         """The line of `place`, if it has one."""
         return self.place.line if self.place else None
+
+    @property
+    def components(self) -> tuple[str, ...]:
+        """All the components that it is about."""
+        return (self.component, *self.others) if self.component else self.others
 
     @property
     def rank(self) -> int:
@@ -99,6 +105,8 @@ class Rule(msgspec.Struct, frozen=True):
         **data: str,
     ) -> Diagnostic:
         """Create a diagnostic for one instance of the problem. `severity` and `fix` override the rule's."""
+        if place:
+            edits = [edit if edit.file else msgspec.structs.replace(edit, **vars(place)) for edit in edits]
         return Diagnostic(
             code=self.code,
             severity=severity or self.severity,

@@ -54,3 +54,8 @@ class Repair(_Edit, frozen=True):
 
 
 Edit = Replace | Move | MakeExecutable | Repair
+
+
+def replacing(old: str, new: str | None) -> tuple[Edit, ...]:
+    """Return the edits for a problem whose place is not known yet, which `Rule.report` fills in. None without `new`."""
+    return () if new is None else (Replace("", None, old, new),)

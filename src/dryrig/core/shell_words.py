@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from dryrig.core.patterns.lazy import lazy_pattern
 
@@ -41,6 +41,12 @@ def commands_as_written(command: str) -> Iterator[list[str]]:
             words = []
         elif not token[0].startswith("#") and (words or token[0] not in _KEYWORDS):
             words.append(token[0])
+
+
+def with_words_rewritten(command: str, rewrite: Callable[[str], str]) -> str:
+    """Return a command line with each word, as it is written, passed through `rewrite`."""
+    start, mark, document = command.partition("<<")
+    return _TOKEN.sub(lambda token: token[0] if token["operator"] else rewrite(token[0]), start) + mark + document
 
 
 def _unquote(found: re.Match[str]) -> str:

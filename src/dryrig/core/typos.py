@@ -80,6 +80,13 @@ def is_typo(first: str, second: str) -> bool:
     return len(longer) >= 4 and edit_distance(first, second) <= allowed_edits
 
 
+def only_correction(word: str, choices: Iterable[str]) -> str | None:
+    """Return the choice that `word` is a typo for, if no other is as close. That is sure enough to rewrite a file."""
+    folded = fold(word)
+    close = sorted((edit_distance(folded, fold(one)), one) for one in set(choices) if is_typo(folded, fold(one)))
+    return close[0][1] if close and (len(close) == 1 or close[0][0] < close[1][0]) else None
+
+
 @functools.lru_cache(maxsize=4096)
 def is_same_name(first: str, second: str) -> bool:
     """Return whether two names differ at most in case, separators, a namespace, a plural or a typo."""

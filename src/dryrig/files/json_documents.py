@@ -110,6 +110,11 @@ def parse_json_lines(text: str, file: str) -> list[Document]:
     return [parse_json(line, file, first_line=number) for number, line in lines if line.strip()]
 
 
+def without_trailing_commas(text: str) -> str:
+    """Remove the commas before a closing bracket, and nothing else."""
+    return "".join(plain + ("" if extra == "," else extra) for plain, extra in _EXTENSION.findall(text))
+
+
 def _blank_extensions(text: str) -> str:
     """Replace comments and trailing commas with spaces, so that everything else keeps its line and column."""
     if "//" not in text and "/*" not in text and not _TRAILING_COMMA.search(text):

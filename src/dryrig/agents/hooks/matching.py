@@ -19,9 +19,9 @@ from dryrig.rules.startup import NEVER_FIRES
 _MATCH_ALL = (None, "", "*")
 
 
-def never_fires(cause: str, fix: str) -> Diagnostic:
+def never_fires(cause: str, fix: str, **data: str) -> Diagnostic:
     """Return the diagnostic for a hook that cannot start, with exactly this fix."""
-    return NEVER_FIRES.report(cause).replace(fix=fix)
+    return NEVER_FIRES.report(cause).replace(fix=fix, data=data)
 
 
 def missing_event(dialect: HookDialect, event: str) -> Diagnostic:

@@ -41,7 +41,7 @@ def load(root: Path, profile: Profile, *, declared: Mapping[str, Any] | None = N
     for hook in plugin.hooks:
         if cause := diagnose_hook(loader.dialect, hook):
             message = f"the {hook.event} hook never fires: {cause.message}"
-            loader.report(startup.NEVER_FIRES, message, hook.place, fix=cause.fix)
+            loader.report(startup.NEVER_FIRES, message, hook.place, fix=cause.fix, edits=cause.edits)
     for lint in layout.lints:
         lint(loader)
     has_hooks = plugin.hooks or plugin.mods or plugin.status_lines

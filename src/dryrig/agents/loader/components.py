@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dryrig.agents.loader.common_format import SKILL_FILE
-from dryrig.agents.loader.folder import Folder, listed
+from dryrig.agents.loader.folder import Folder, listed, moving
 from dryrig.agents.loader.front_matter import Markdown, parse_markdown
 from dryrig.agents.loader.layout import LoadedComponent
 from dryrig.agents.plugin import Kind, Scope
 from dryrig.core.diagnostics import Severity
+from dryrig.core.edits import Repair
 from dryrig.core.errors import InvalidInput
 from dryrig.core.text import count
 from dryrig.files.documents import display_path
@@ -39,7 +40,8 @@ def read_markdown(folder: Folder, path: Path) -> Markdown | None:
     markdown = parse_markdown(text, display_path(path))
     if markdown.error:
         effect = "part of the front matter is lost" if markdown.front_matter.data else "the front matter is ignored"
-        folder.report_error(layout.BAD_FRONT_MATTER, effect, markdown.error, path)
+        message, edits = f"{effect}: {markdown.error.cause}", [Repair(display_path(path), "front-matter")]
+        folder.report(layout.BAD_FRONT_MATTER, message, markdown.error.place or path, edits=edits)
     return markdown
 
 
@@ -135,7 +137,13 @@ def report_misplaced_skill(folder: Folder, path: Path, home: Path, severity: Sev
     name = path.stem if path.parent == home and path.name != SKILL_FILE else path.parent.name
     right = f"{folder.relative(home)}/{'NAME' if name == home.name else name}/{SKILL_FILE}"
     message = f"this skill does not load: {folder.title} looks for it at {right}"
-    folder.report(layout.MISPLACED, message, path, severity="note" if _is_referenced(folder, path) else severity)
+    # A skill's other files move with it, unless its folder holds more than this skill.
+    is_alone = path.name == SKILL_FILE and path.parent not in (folder.root, home, folder.root / ".claude-plugin")
+    edits = moving(path.parent, home / name) if is_alone else moving(path, home / name / SKILL_FILE)
+    if name == home.name or path.parent == folder.root or (not is_alone and path.parent not in (home, home / name)):
+        edits = []
+    severity = "note" if _is_referenced(folder, path) else severity
+    folder.report(layout.MISPLACED, message, path, severity=severity, edits=edits)
 
 
 def _is_referenced(folder: Folder, path: Path) -> bool:

@@ -2,12 +2,13 @@
 
 import contextlib
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+from dryrig.core.edits import Edit, replacing
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.text import shorten
-from dryrig.core.typos import nearest
+from dryrig.core.typos import nearest, only_correction
 from dryrig.files.documents import Document, KeyPath
 from dryrig.files.validation import convert
 
@@ -17,13 +18,24 @@ _URL = re.compile(r"\s*([A-Za-z][A-Za-z0-9+.-]*):/*(?:[^/?#]*@)?(\[[^\]]*\]|[^/?
 class LoadError(InvalidInput):
     """Raised when a file or value does not load and the fix is known. It ends up as a diagnostic."""
 
-    def __init__(self, cause: str, place: Place | None = None, *, path: KeyPath = (), fix: str = "") -> None:
+    def __init__(
+        self, cause: str, place: Place | None = None, *, path: KeyPath = (), fix: str = "", edits: Sequence[Edit] = ()
+    ) -> None:
         super().__init__(cause, place, path=path)
-        self.fix = fix
+        self.fix, self.edits = fix, edits
 
 
 def fix_of(error: InvalidInput) -> str:
     return error.fix if isinstance(error, LoadError) else ""
+
+
+def edits_of(error: InvalidInput) -> Sequence[Edit]:
+    return error.edits if isinstance(error, LoadError) else ()
+
+
+def corrected(word: str, valid: Collection[str]) -> Sequence[Edit]:
+    """Return the edit that corrects a typo, if only one of the valid names can be meant."""
+    return replacing(word, only_correction(word, valid))
 
 
 @contextlib.contextmanager
@@ -32,7 +44,8 @@ def located_in(document: Document, at: KeyPath = ()) -> Iterator[None]:
     try:
         yield
     except InvalidInput as error:
-        raise LoadError(error.cause, error.place or document.place(at + error.path), fix=fix_of(error)) from None
+        place = error.place or document.place(at + error.path)
+        raise LoadError(error.cause, place, fix=fix_of(error), edits=edits_of(error)) from None
 
 
 def likely_typo_of(key: str, valid: Collection[str]) -> str | None:
@@ -54,7 +67,8 @@ def check_fields(mapping: Any, types: Mapping[str, Any], required: Collection[st
     for key in required:
         if key not in mapping:
             if typo := nearest(key, [other for other in mapping if other not in types]):
-                raise InvalidInput(f"unknown key {shorten(typo, 80)!r}; did you mean {key!r}?", path=(typo,))
+                cause = f"unknown key {shorten(typo, 80)!r}; did you mean {key!r}?"
+                raise LoadError(cause, path=(typo,), edits=corrected(typo, [key]))
             raise InvalidInput(f"the key {key!r} is missing")
     for key, value in mapping.items():
         try:
@@ -66,7 +80,7 @@ def check_fields(mapping: Any, types: Mapping[str, Any], required: Collection[st
                 if isinstance(converted, int) and isinstance(value, float):
                     raise InvalidInput(f"{key}: expected a whole number, with no decimal point")
         except InvalidInput as error:
-            raise InvalidInput(error.cause, path=(key, *error.path)) from None
+            raise LoadError(error.cause, path=(key, *error.path), edits=edits_of(error)) from None
         except UnicodeError:
             raise InvalidInput(f"{key}: not valid text", path=(key,)) from None
 

@@ -8,15 +8,16 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from dryrig.agents.loader.fields import LoadError, did_you_mean, fix_of, likely_typo_of
+from dryrig.agents.loader.fields import LoadError, did_you_mean, edits_of, fix_of, likely_typo_of
 from dryrig.agents.personal_settings import left_out_note, personal_files
 from dryrig.agents.plugin import InvalidManifest, LoadWarning
 from dryrig.core.diagnostics import Diagnostic, Rule, Severity
-from dryrig.core.edits import Edit
+from dryrig.core.edits import Edit, Move, Repair
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.text import printable, shorten
-from dryrig.core.typos import nearest
+from dryrig.core.typos import nearest, only_correction
 from dryrig.files.documents import Document, KeyPath, display_path, parse_json, parse_toml, read_bytes
+from dryrig.files.json_documents import without_trailing_commas
 from dryrig.rules import layout, notes, plugins
 
 MAX_ENTRIES = 50_000
@@ -44,11 +45,13 @@ class IgnoredKey(NamedTuple):
     effect: str
     fix: str = ""
     severity: Severity = "warning"
+    meant: str | None = None  # The key to rename it to, if that is all it takes.
 
     @classmethod
     def unknown(cls, key: str, valid: Collection[str]) -> IgnoredKey:
         """Describe any other key. One that is no typo may be a comment, or be meant for another tool."""
-        return cls(did_you_mean(nearest(key, valid)), severity="warning" if likely_typo_of(key, valid) else "note")
+        severity: Severity = "warning" if likely_typo_of(key, valid) else "note"
+        return cls(did_you_mean(nearest(key, valid)), severity=severity, meant=only_correction(key, valid))
 
 
 class Folder:
@@ -59,7 +62,7 @@ class Folder:
         self.title = title
         # The files that were looked at, whether or not they loaded. Any other file may be misplaced.
         self.seen: set[Path] = set()
-        self._diagnostics: dict[tuple[Place, str], Diagnostic] = {}
+        self._diagnostics: dict[tuple[object, str], Diagnostic] = {}
         self._personal: set[Path] = set()
         self._real_root = Path(os.path.realpath(root))
         self._entries = self._bytes = 0
@@ -92,15 +95,21 @@ class Folder:
         if not isinstance(place, Place):
             place = place_of(place or self.root)
         diagnostic = rule.report(printable(message), place, severity=severity, fix=printable(fix), edits=edits, **data)
-        self._diagnostics.setdefault((place, message), diagnostic.fixed_by(*swap))
+        self._diagnostics.setdefault((self._identity(place), message), diagnostic.fixed_by(*swap))
+
+    def _identity(self, place: Place) -> object:
+        """Return what is equal for two places if one problem at both is a repeat."""
+        return place
 
     def report_error(self, rule: Rule, effect: str, error: InvalidInput, path: Place | Path | None = None) -> None:
         """Record an error as the cause of `effect`. `path` is used if the error has no place."""
-        self.report(rule, f"{effect}: {error.cause}", error.place or path, fix=fix_of(error))
+        self.report(rule, f"{effect}: {error.cause}", error.place or path, fix=fix_of(error), edits=edits_of(error))
 
     def report_ignored_key(self, key: str, ignored: IgnoredKey, place: Place | None) -> None:
         message = f"{self.title} ignores the key {shorten(key, 80)!r}{ignored.effect}"
-        self.report(layout.IGNORED_KEY, message, place, severity=ignored.severity, fix=ignored.fix)
+        self.report(
+            layout.IGNORED_KEY, message, place, severity=ignored.severity, fix=ignored.fix, swap=(key, ignored.meant)
+        )
 
     def report_unknown_keys(
         self,
@@ -129,12 +138,14 @@ class Folder:
             files = [entry for entry in self.entries(path) if entry.suffix == ".md"] if os.path.isdir(path) else [path]
             if files and self.seen.isdisjoint(files):
                 message = f"{self.title} does not look here: this belongs in {right}"
-                self.report(layout.MISPLACED, message, path, severity="warning")
+                edits = moving(path, self.root / right)
+                self.report(layout.MISPLACED, message, path, severity="warning", edits=edits)
 
     def rejection(self, error: InvalidInput, path: Path) -> InvalidManifest:
         """Return the error for a plugin that the CLI rejects because of `error` in the file at `path`."""
         message, place = printable(f"{self.title} rejects the whole plugin: {error.cause}"), place_of(path)
-        return InvalidManifest(plugins.PLUGIN_REJECTED.report(message, error.place or place, fix=fix_of(error)))
+        place, edits = error.place or place, edits_of(error)
+        return InvalidManifest(plugins.PLUGIN_REJECTED.report(message, place, fix=fix_of(error), edits=edits))
 
     def hide_personal_settings(self) -> None:
         """Treat the settings that git ignores as missing, with a note for each."""
@@ -210,13 +221,14 @@ class Folder:
     def read_text(self, path: Path, decoding: Decoding = UTF8) -> str:
         """Return a file's text. Raises InvalidInput if the CLI cannot decode it."""
         raw, place = self.read_bytes(path), place_of(path, 1)
+        edits = [Repair(place.file, "encoding")]
         if decoding.utf16 and raw.startswith(codecs.BOM_UTF16_LE):
             return raw.decode("utf-16", errors="replace")
         if raw.startswith(_UTF16_BOMS) or b"\0" in raw[:2]:
-            raise LoadError(f"{self.title} cannot read this file as UTF-16", place, fix="save it as UTF-8")
+            raise LoadError(f"{self.title} cannot read this file as UTF-16", place, fix="save it as UTF-8", edits=edits)
         if raw.startswith(codecs.BOM_UTF8) and not decoding.bom:
             cause = f"{self.title} cannot read this file with a byte-order mark (BOM)"
-            raise LoadError(cause, place, fix="save it as plain UTF-8")
+            raise LoadError(cause, place, fix="save it as plain UTF-8", edits=edits)
         try:
             return raw.decode("utf-8-sig", errors="replace" if decoding.invalid_bytes else "strict")
         except UnicodeError:
@@ -225,7 +237,7 @@ class Folder:
     def read_object(self, path: Path, decoding: Decoding = UTF8) -> Document:
         """Return a parsed JSON object or TOML file. Raises InvalidInput if the CLI cannot read it."""
         text, file = self.read_text(path, decoding), display_path(path)
-        document = parse_toml(text, file) if path.suffix == ".toml" else parse_json(text, file, forgiving=False)
+        document = parse_toml(text, file) if path.suffix == ".toml" else _parse_json(text, file)
         if not isinstance(document.data, dict):
             raise InvalidInput("expected a JSON object, {...}", document.place())
         return document
@@ -244,8 +256,27 @@ class Folder:
             return None
         if raw.startswith(_UTF16_BOMS):
             message = f"this file is UTF-16, which {self.title} reads as garbage"
-            self.report(layout.WRONG_ENCODING, message, path, fix="save it as UTF-8")
+            self.report(
+                layout.WRONG_ENCODING,
+                message,
+                path,
+                fix="save it as UTF-8",
+                edits=[Repair(display_path(path), "encoding")],
+            )
         return raw.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+
+
+def _parse_json(text: str, file: str) -> Document:
+    try:
+        return parse_json(text, file, forgiving=False)
+    except InvalidInput as error:
+        edits = [] if without_trailing_commas(text) == text else [Repair(file, "trailing-commas")]
+        raise LoadError(error.cause, error.place, edits=edits) from None
+
+
+def moving(path: Path, to: Path) -> list[Edit]:
+    """Return the edit that moves a file or folder, unless something is in the way."""
+    return [] if os.path.lexists(to) else [Move(display_path(path), display_path(to))]
 
 
 def place_of(path: Path, line: int | None = None) -> Place:

@@ -1,16 +1,18 @@
 """`HookReader`, which reads tables of the form `{EVENT: [{"matcher": ..., "hooks": [ENTRY]}]}` in any file."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
 from dryrig.agents.hooks.matching import missing_event
-from dryrig.agents.loader.fields import LoadError, check_fields, fix_of
+from dryrig.agents.loader.fields import LoadError, check_fields, corrected, edits_of, fix_of
 from dryrig.agents.loader.folder import IgnoredKey
 from dryrig.agents.loader.layout import KeyTypes, Loader
 from dryrig.agents.plugin import Hook
 from dryrig.core.diagnostics import Rule
+from dryrig.core.edits import Edit, replacing
 from dryrig.core.errors import InvalidInput
-from dryrig.core.typos import unknown
+from dryrig.core.typos import only_correction, unknown
 from dryrig.files.documents import Document, KeyPath
 from dryrig.rules import plugins, portability
 from dryrig.rules.startup import HOOK_DROPPED, UNKNOWN_EVENT
@@ -77,7 +79,8 @@ class HookReader:
             self.loader.report(portability.UNSUPPORTED, message, place, fix=missing.fix, event=event, unloads="hook")
         else:
             table = groups if isinstance(groups, dict) else None
-            self.drop(unknown("hook event", event, self.events), at, event, table, rule=UNKNOWN_EVENT)
+            edits = replacing(event, only_correction(event.replace("ToolCall", "ToolUse"), self.events))
+            self.drop(unknown("hook event", event, self.events), at, event, table, rule=UNKNOWN_EVENT, edits=edits)
 
     def read_group(self, event: str, group: Any, at: KeyPath) -> list[Hook]:
         try:
@@ -85,7 +88,7 @@ class HookReader:
                 raise InvalidInput('a hook must be inside a group: {"matcher": ..., "hooks": [HOOK]}')
             check_fields(group, self.GROUP_KEYS, required=["hooks"])
         except InvalidInput as error:
-            self.drop(f"{event}: {error.cause}", at + error.path, event, group)
+            self.drop(f"{event}: {error.cause}", at + error.path, event, group, edits=edits_of(error))
             return []
         self.loader.report_unknown_keys(self.document, at, group, self.GROUP_KEYS, self.IGNORED_GROUP_KEYS)
         hooks = []
@@ -94,7 +97,9 @@ class HookReader:
             try:
                 self.check_entry(entry)
             except InvalidInput as error:
-                self.drop(f"{event} hook: {error.cause}", here + error.path, event, fix=fix_of(error))
+                self.drop(
+                    f"{event} hook: {error.cause}", here + error.path, event, fix=fix_of(error), edits=edits_of(error)
+                )
                 continue
             if hook := self.finish(self.make_hook(event, group.get("matcher"), entry, here), here):
                 hooks.append(hook)
@@ -105,7 +110,8 @@ class HookReader:
         hook_types = self.loader.layout.hook_types
         check_fields(entry, {"type": str}, required=["type"])
         if entry["type"] not in hook_types:
-            raise InvalidInput(unknown("hook type", entry["type"], hook_types), path=("type",))
+            cause = unknown("hook type", entry["type"], hook_types)
+            raise LoadError(cause, path=("type",), edits=corrected(entry["type"], hook_types))
         required, types = hook_types[entry["type"]]
         check_fields(entry, types, required)
 
@@ -127,6 +133,7 @@ class HookReader:
             owner=self.owner,
             place=self.document.place((*at, required[0] if required else "prompt")),
             entry=entry,
+            matcher_line=self.document.place((*at[:-2], "matcher")).line,
         )
 
     def finish(self, hook: Hook, at: KeyPath) -> Hook | None:
@@ -135,12 +142,20 @@ class HookReader:
         return hook
 
     def drop(
-        self, cause: str, at: KeyPath, event: str = "", value: Any = None, *, rule: Rule = HOOK_DROPPED, fix: str = ""
+        self,
+        cause: str,
+        at: KeyPath,
+        event: str = "",
+        value: Any = None,
+        *,
+        rule: Rule = HOOK_DROPPED,
+        fix: str = "",
+        edits: Sequence[Edit] = (),
     ) -> None:
         """Report that the malformed `value` under `event` does not load. Raises MalformedGuard if it may be a guard."""
         if event in self.loader.layout.guard_events or self.has_guards(value, any_group=not event):
-            raise MalformedGuard(cause, self.document.place(at), fix=fix)
-        self.loader.report(rule, f"this hook never runs: {cause}", self.document.place(at), fix=fix)
+            raise MalformedGuard(cause, self.document.place(at), fix=fix, edits=edits)
+        self.loader.report(rule, f"this hook never runs: {cause}", self.document.place(at), fix=fix, edits=edits)
 
     def has_guards(self, value: Any, *, any_group: bool = True) -> bool:
         """Return whether `value` names a guard event. With `any_group`, a group under no known event also counts."""

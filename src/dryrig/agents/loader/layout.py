@@ -12,7 +12,7 @@ from dryrig.agents.hooks.dialect import HookDialect
 from dryrig.agents.loader.fields import located_in
 from dryrig.agents.loader.folder import UTF8, Decoding, Folder
 from dryrig.agents.plugin import Component, Hook, Kind, Plugin, Scope
-from dryrig.core.errors import InvalidInput
+from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.text import shorten
 from dryrig.files.documents import Document, KeyPath, display_path
 from dryrig.rules import layout
@@ -100,6 +100,10 @@ class Loader(Folder):
         self.plugin, self.layout, self.dialect = plugin, layout, dialect
         self.manifest = Document(display_path(plugin.root), {}, dict)
         self.manifest_path: Path | None = None
+
+    def _identity(self, place: Place) -> object:
+        # One line of JSON may declare several hooks.
+        return id(place) if any(hook.place is place for hook in self.plugin.hooks) else place
 
     def add(self, loaded: Iterable[LoadedComponent]) -> None:
         lists = {"skill": self.plugin.skills, "command": self.plugin.commands, "agent": self.plugin.agents}

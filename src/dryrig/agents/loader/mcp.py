@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from dryrig.agents.loader.fields import fix_of, located_in
+from dryrig.agents.loader.fields import edits_of, fix_of, located_in
 from dryrig.agents.loader.folder import UTF8, Decoding
 from dryrig.agents.loader.layout import Loader
 from dryrig.agents.plugin import McpServer, Scope
@@ -49,7 +49,7 @@ class ServerReader:
             except InvalidInput as error:
                 cause = f"did you mean {WRAPPER!r}?" if not at and _is_table_of_servers(config) else error.cause
                 message, place = f"{server_subject(name)} does not load: {cause}", document.place(here + error.path)
-                self.loader.report(startup.MCP_SERVER_DROPPED, message, place, fix=fix_of(error))
+                self.loader.report(startup.MCP_SERVER_DROPPED, message, place, fix=fix_of(error), edits=edits_of(error))
                 continue
             listed_as = name
             if self.scope == "plugin":

@@ -3,18 +3,19 @@
 import itertools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from dryrig.agents.command_lines import SCRIPT_ENDING, script_position
 from dryrig.agents.loader.common_format import PLUGIN_ROOT
-from dryrig.agents.loader.folder import Folder
+from dryrig.agents.loader.folder import Folder, place_of
 from dryrig.agents.plugin import Hook, McpServer
 from dryrig.core.diagnostics import Rule
+from dryrig.core.edits import Edit, MakeExecutable, Repair, replacing
 from dryrig.core.errors import Place
 from dryrig.core.patterns.lazy import lazy_pattern
-from dryrig.core.shell_words import commands_as_written, unquoted
+from dryrig.core.shell_words import commands_as_written, unquoted, with_words_rewritten
 from dryrig.core.text import shorten
 from dryrig.rules import startup
 
@@ -34,35 +35,38 @@ class _ScriptChecker(NamedTuple):
     subject: str
     place: Place | None
     plugin_root: Path | None
+    command_line: str | None = None  # None if no shell reads the command.
 
-    def report(self, rule: Rule, problem: str, fix: str = "") -> None:
-        self.folder.report(rule, f"{self.subject} {problem}", self.place, fix=fix)
+    def report(self, rule: Rule, problem: str, fix: str = "", edits: Sequence[Edit] = (), script: str = "") -> None:
+        """Record a problem. One of `script` itself is the same cause, whichever hook or server runs it."""
+        self.folder.report(rule, f"{self.subject} {problem}", self.place, fix=fix, edits=edits, shared=script)
 
     def check(self, words: list[str]) -> None:
         for index in _script_positions(words):
             path = self._locate(words[index])
             if path is None or not self.folder.contains(path):
                 continue
-            runs = f"runs {shorten(self.folder.relative(path))}"
+            runs, file = f"runs {shorten(self.folder.relative(path))}", place_of(path).file
             if not os.path.exists(path):
-                self.report(startup.MISSING_SCRIPT, f"{runs}, which does not exist")
+                self.report(startup.MISSING_SCRIPT, f"{runs}, which does not exist", script=file)
             elif index == 0 and os.path.isfile(path):
                 if not os.stat(path).st_mode & 0o111:
-                    self.report(startup.NOT_EXECUTABLE, f"{runs}, which is not executable", "`chmod +x` it")
-                elif _has_crlf_shebang(path):
-                    self.report(startup.CRLF_SCRIPT, f"{runs}, whose #! line ends in CRLF", "save it with LF")
+                    problem = f"{runs}, which is not executable"
+                    self.report(startup.NOT_EXECUTABLE, problem, "`chmod +x` it", [MakeExecutable(file)], file)
+                if _has_crlf_shebang(path):
+                    problem = f"{runs}, whose #! line ends in CRLF"
+                    self.report(startup.CRLF_SCRIPT, problem, "save it with LF", [Repair(file, "line-endings")], file)
 
-    def check_quotes(self, written: list[str], words: list[str]) -> bool:
-        """Check how the plugin's root is quoted. Return False if the command cannot find its script at all."""
+    def check_quotes(self, written: list[str], words: list[str]) -> None:
+        """Check how the plugin's root is quoted."""
+        edits = _rewriting(self.command_line or "", _with_root_quoted)
         for index in _script_positions(words):
             if written[index].startswith("'") and _ROOT.match(written[index], 1):
                 problem = f"has {PLUGIN_ROOT} in single quotes, where it is not expanded"
-                self.report(startup.SINGLE_QUOTED_ROOT, problem, "use double quotes")
-                return False
-            if _ROOT.match(written[index]):
+                self.report(startup.SINGLE_QUOTED_ROOT, problem, "use double quotes", edits)
+            elif _ROOT.match(written[index]):
                 problem = f"has {PLUGIN_ROOT} unquoted, so it fails under a path with a space"
-                self.report(startup.UNQUOTED_ROOT, problem, "use double quotes")
-        return True
+                self.report(startup.UNQUOTED_ROOT, problem, "use double quotes", edits)
 
     def _locate(self, word: str) -> Path | None:
         """Return the file that a word names, if that can be told. A plugin's relative path is reported."""
@@ -77,17 +81,54 @@ class _ScriptChecker(NamedTuple):
         if os.path.isfile(self.folder.root / rest):
             fixed = shorten(f"{PLUGIN_ROOT}/{rest.removeprefix('./')}")
             problem = f"looks for {shorten(word)} in the user's project, not in the plugin"
-            self.report(startup.RELATIVE_PATH, problem, f"write {fixed}")
+            edits = () if base else rooting(self.command_line, word, PLUGIN_ROOT)
+            self.report(startup.RELATIVE_PATH, problem, f"write {fixed}", edits)
+            return self.folder.root / rest
         return None
+
+
+def rooting(command_line: str | None, path: str, root: str) -> Sequence[Edit]:
+    """Return the edit that starts a relative path with `root`, in a command line or else as a string of its own."""
+    rooted = f"{root}/{path.removeprefix('./')}"
+    if command_line is None:
+        return replacing(path, rooted)
+    return _rewriting(command_line, lambda word: f'"{rooted}"' if unquoted(word) == path else word)
+
+
+def _rewriting(command_line: str, rewrite: Callable[[str], str]) -> Sequence[Edit]:
+    """Return the edit that rewrites each word. It names the whole command, since one line of JSON may have several."""
+    rewritten = with_words_rewritten(command_line, rewrite)
+    return replacing(command_line, rewritten if rewritten != command_line else None)
+
+
+def _with_root_quoted(word: str) -> str:
+    if re.fullmatch(rf"{_ROOT.pattern}[\w./@+-]*", word):
+        return f'"{word}"'
+    if quoted := re.fullmatch(rf"'({_ROOT.pattern}[\w./@+ -]*)'([^']*)", word):
+        return f'"{quoted[1]}"{quoted[2]}'
+    root = _ROOT.match(word)
+    return f'"{root[0]}"{word[root.end() :]}' if root else word
 
 
 def check_hook_command(folder: Folder, hook: Hook) -> None:
     """Report why a command hook's script cannot start."""
     if hook.kind != "command" or hook.entry.get("shell") == "powershell" or len(hook.command) > _MAX_COMMAND:
         return
-    checker = _ScriptChecker(folder, f"the {hook.event} hook", hook.place, hook.plugin_root)
+    checker = _ScriptChecker(
+        folder, f"the {hook.event} hook", hook.place, hook.plugin_root, hook.command if hook.args is None else None
+    )
     if hook.plugin_root is None and PLUGIN_ROOT in hook.command_text:
-        checker.report(startup.NO_PLUGIN_ROOT, _NO_ROOT, "use CLAUDE_PROJECT_DIR")
+        texts = [text for text in (hook.command, *(hook.args or ())) if PLUGIN_ROOT in text]
+        # Elsewhere in the project, the script is not just one variable away.
+        paths = [path for text in texts for path in re.findall(rf'{_ROOT.pattern}"?/([\w./-]+)', text)]
+        is_here = paths and all(os.path.exists(folder.root / path) for path in paths)
+        edits = [
+            edit
+            for text in texts
+            if is_here
+            for edit in replacing(text, text.replace(PLUGIN_ROOT, "${CLAUDE_PROJECT_DIR}"))
+        ]
+        checker.report(startup.NO_PLUGIN_ROOT, _NO_ROOT, "use CLAUDE_PROJECT_DIR", edits)
     elif not hook.command.strip():
         checker.report(startup.MISSING_SCRIPT, "has an empty command")
     elif hook.args is not None:
@@ -100,8 +141,9 @@ def check_hook_command(folder: Folder, hook: Hook) -> None:
             words = [unquoted(word) for word in written]
             if words[0] in _UNPREDICTABLE:
                 return
-            if hook.plugin_root is None or checker.check_quotes(written, words):
-                checker.check(words)
+            if hook.plugin_root is not None:
+                checker.check_quotes(written, words)
+            checker.check(words)
 
 
 def check_server_command(folder: Folder, server: McpServer) -> None:

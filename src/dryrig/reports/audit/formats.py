@@ -13,13 +13,13 @@ from urllib.parse import quote
 
 from dryrig.audit.hooks.static_analysis.scripts import read_line
 from dryrig.audit.observations import ComponentStatus
-from dryrig.audit.result import Audit
+from dryrig.audit.result import Audit, list_names
 from dryrig.core.diagnostics import SEVERITIES, Diagnostic, Rule
 from dryrig.core.text import printable
 from dryrig.core.version import __version__
 from dryrig.rules import rule_of
 
-_FINDING_KEYS = "code severity message file line evidence fix component plugin cli works_in"
+_FINDING_KEYS = "code severity message file line evidence fix component components plugin cli works_in"
 
 
 def audit_json(audit: Audit, *, strict: bool = False) -> dict[str, Any]:
@@ -130,6 +130,7 @@ def _finding_text(audit: Audit, finding: Diagnostic, *, with_file: bool = False)
     parts = {
         f"({finding.cli}) " if audit.compares_clis else "": finding.message,
         "In: ": finding.file if with_file else "",
+        "Also: ": list_names(finding.others),
         "Seen: ": finding.evidence,
         "Fix: ": finding.fix,
     }

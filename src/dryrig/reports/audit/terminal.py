@@ -84,6 +84,8 @@ def _finding_lines(finding: Diagnostic, width: int, verbose: bool) -> Iterator[s
     if finding.severity == "note" and not verbose:
         plugin = f" ({finding.plugin})" if finding.plugin and finding.code == notes.AUDIT_INCOMPLETE.code else ""
         text = f"{finding.code}{plugin}{cli}: {shorten(finding.message, 400)}"
+        if finding.others:
+            text += f" ({count(len(finding.components), 'component')})"
         yield from _labelled(f"{_coloured('note', 'note')} ", text, width)
         return
     label = f"{_coloured(finding.severity, finding.severity.upper())} {click.style(finding.code, bold=True)}{cli}"
@@ -94,7 +96,7 @@ def _finding_lines(finding: Diagnostic, width: int, verbose: bool) -> Iterator[s
     else:
         yield from (label, *_wrap(place, width, "  "))
     yield from _wrap(shorten(finding.message, 700), width, "  ")
-    for name, text in (("seen:", finding.evidence), ("fix: ", finding.fix)):
+    for name, text in (("also:", list_names(finding.others)), ("seen:", finding.evidence), ("fix: ", finding.fix)):
         if text:
             yield from _wrap(shorten(text, 500), width, f"  {name} ", " " * 8)
 
@@ -165,7 +167,7 @@ def describe_component(
     if component.detail and (component.status == "not-exercised" or (verbose and component.status == "working")):
         text += f": {shorten(component.detail, 400)}"
     if component.status == "not-exercised":
-        own = (item for item in findings if (item.plugin, item.component) == (component.plugin, component.name))
+        own = (item for item in findings if item.plugin == component.plugin and component.name in item.components)
         if codes := dict.fromkeys(item.code for item in own if item.severity == "warning"):
             text += f"; it also has a warning ({', '.join(codes)})"
     return text

@@ -310,4 +310,10 @@ class _LossClassifier:
         elif key and f'"{key}"' in self.run.stdout:
             patterns.insert(0, re.escape(key))
         finding = rule.report(message, severity=severity, fix=fix, text=text, cause=loss.code)
-        return self.record.cite(finding, self.run, *patterns, goal=goal)
+        finding = self.record.cite(finding, self.run, *patterns, goal=goal)
+        if self.rule is ignored.EXIT_STATUS and rule is hooks.HOOK_BLOCK_IGNORED and severity == "error":
+            # With several such statements, nothing shows which one the run took.
+            exits = re.findall(exit_pattern(self.run.exit_code), self.record.source.text)
+            if len(exits) == 1:
+                return finding.fixed_by(exits[0], re.sub(r"\d+$", "2", exits[0]))
+        return finding

@@ -79,7 +79,7 @@ def _fails_on_mined_file(record: HookRecord, run: HookRun) -> bool:
 
 
 def _needs(record: HookRecord, run: HookRun, what: str) -> Diagnostic:
-    return record.cite(notes.HOOK_NOT_EXERCISED.report(f"the hook needs {what}", record.declaration), run)
+    return record.cite(notes.HOOK_NOT_EXERCISED.report(f"the hook needs {what}", record.declaration, shared=what), run)
 
 
 def _never_starts(record: HookRecord, run: HookRun, cause: str, fix: str) -> Diagnostic:
@@ -88,7 +88,7 @@ def _never_starts(record: HookRecord, run: HookRun, cause: str, fix: str) -> Dia
 
 
 def _missing_helper(record: HookRecord, run: HookRun, name: str, message: str, fix: str) -> Diagnostic:
-    finding = startup.HOOK_MISSING_HELPER.report(message, severity="warning", fix=fix)
+    finding = startup.HOOK_MISSING_HELPER.report(message, severity="warning", fix=fix, shared=name)
     return record.cite(finding, run, rf"\b{re.escape(name)}\b")
 
 
@@ -204,7 +204,7 @@ def _crash(record: HookRecord, run: HookRun) -> Diagnostic:
     message = f"the hook fails on {'an ordinary' if run.is_ordinary else 'some'} input"
     if not works_anyway:
         message += f", and {consequence}"
-    return record.cite(hooks.HOOK_CRASHED.report(f"{message}: {crash}", severity=severity), run)
+    return record.cite(hooks.HOOK_CRASHED.report(f"{message}: {crash}", severity=severity, name=crash), run)
 
 
 def _hidden_missing_programs(record: HookRecord) -> Iterator[Diagnostic]:

@@ -93,7 +93,7 @@ def _misspelt_interpreter(events: EventFactory, source: HookSource) -> Iterator[
     if intended := intended_interpreter(program):
         message = f"the hook never starts: there is no interpreter {program}"
         finding = (script or source.command_line).report(startup.HOOK_NEVER_STARTED, message, 0, f"write {intended}")
-        yield finding.replace(severity="error")
+        yield finding.replace(severity="error").fixed_by(program, intended)
 
 
 def _unexpanded_settings(events: EventFactory, source: HookSource) -> Iterator[Diagnostic]:

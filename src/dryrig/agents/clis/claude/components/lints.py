@@ -3,14 +3,16 @@
 import contextlib
 import json
 import re
+from collections.abc import Sequence
 
 from dryrig.agents.components import ComponentText, Review, rule_names, without_code
 from dryrig.agents.hooks.matching import diagnose_hook, why_skipped
-from dryrig.agents.loader.fields import did_you_mean, likely_typo_of
-from dryrig.agents.loader.folder import Folder
+from dryrig.agents.loader.fields import corrected, did_you_mean, likely_typo_of
+from dryrig.agents.loader.folder import Folder, place_of
 from dryrig.agents.loader.front_matter import as_text
 from dryrig.agents.plugin import Hook
 from dryrig.core.diagnostics import Severity
+from dryrig.core.edits import Edit, Repair, replacing
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.text import shorten
 from dryrig.core.typos import nearest
@@ -25,8 +27,8 @@ def check_description(file: ComponentText) -> None:
     parsed = as_text(file.component.front_matter.get("description"))
     if found and parsed and "#" not in parsed and parsed in found[0]:
         message = f"the description of {file.subject} ends before {shorten(found[1], 40)!r}, a comment in YAML"
-        fix = "put the description in quotes"
-        file.report(components.DESCRIPTION_CUT, message, file.offset_of("description"), fix=fix)
+        fix, edits = "put the description in quotes", [Repair(place_of(file.component.path).file, "front-matter")]
+        file.report(components.DESCRIPTION_CUT, message, file.offset_of("description"), fix=fix, edits=edits)
 
 
 def check_preloads(file: ComponentText) -> None:
@@ -41,7 +43,7 @@ def check_preloads(file: ComponentText) -> None:
         if name not in known and name.rpartition(":")[0] in ("", plugin.name):
             message = f"{file.subject} preloads the skill {shorten(name, 80)!r}, which this {plugin.kind} lacks"
             message += did_you_mean(likely_typo_of(name, known))
-            file.report(components.UNKNOWN_SKILL, message, file.offset_of("skills"))
+            file.report(components.UNKNOWN_SKILL, message, file.offset_of("skills"), edits=corrected(name, known))
 
 
 def check_fork(file: ComponentText) -> None:
@@ -53,14 +55,15 @@ def check_fork(file: ComponentText) -> None:
     known = [*file.review.rules.built_in_agents, *(loaded.name for loaded in plugin.agents)]
     if isinstance(context, str) and context != "fork" and likely_typo_of(context, ["fork"]):
         message = f"`context: {shorten(context, 40)}` does not fork {file.subject}; did you mean 'fork'?"
-        file.report(layout.IGNORED_VALUE, message, file.offset_of("context"))
+        file.report(layout.IGNORED_VALUE, message, file.offset_of("context"), swap=(context, "fork"))
     elif agent and context != "fork":
         message = f"`agent` has no effect on {file.subject}, which runs in the conversation"
         file.report(layout.IGNORED_KEY, message, file.offset_of("agent"), fix="add `context: fork`")
     elif agent and agent not in known and agent.rpartition(":")[0] in ("", plugin.name):
         guess = next((name for name in known if name.endswith(f":{agent}")), None) or nearest(agent, known)
         message = f"{file.subject} forks the agent {shorten(agent, 80)!r}, which is not loaded under that name"
-        file.report(components.UNKNOWN_AGENT, message + did_you_mean(guess), file.offset_of("agent"))
+        edits = replacing(agent, guess) if guess == f"{plugin.name}:{agent}" else corrected(agent, known)
+        file.report(components.UNKNOWN_AGENT, message + did_you_mean(guess), file.offset_of("agent"), edits=edits)
 
 
 def check_placeholders(file: ComponentText) -> None:
@@ -70,7 +73,8 @@ def check_placeholders(file: ComponentText) -> None:
     uses_arguments = re.search(r"\$ARGUMENTS|\$\d", file.text) or "arguments" in fields
     if takes_arguments and not uses_arguments and (found := _PLACEHOLDER.search(without_code(file.text))):
         message = f"{file.subject} has {found[0]}, which reaches the model unchanged"
-        file.report(components.UNEXPANDED_VARIABLE, message, found.start(), fix="write $ARGUMENTS")
+        swap = found[0], "$ARGUMENTS"
+        file.report(components.UNEXPANDED_VARIABLE, message, found.start(), fix="write $ARGUMENTS", swap=swap)
 
 
 def check_options(review: Review) -> None:
@@ -100,7 +104,8 @@ def check_hooks_on_own_servers(review: Review) -> None:
             written = f"{hook.matcher or ''} {hook.condition or ''}"
             if short in written and not re.search(r"mcp__\W*plugin|mcp__\W*\.[*+]", written):
                 problem = f"never fires on the tools of {own_server}, which have a longer name"
-                _report_idle(review, hook, problem, f"write {server.tool_prefix} in place of {short}")
+                edits = hook.edits_for_matcher(short, server.tool_prefix)
+                _report_idle(review, hook, problem, f"write {server.tool_prefix} in place of {short}", edits)
             if hook.kind == "mcp_tool" and hook.entry["server"] == server.name:
                 problem = f"never reaches the plugin's own server under the name {server.name!r}"
                 _report_idle(review, hook, problem, f"write {server.registered_name}")
@@ -127,7 +132,9 @@ def _check_tool_matcher(review: Review, hook: Hook, matcher: str) -> None:
     if names and not any(name.startswith("mcp__") or name in current for name in names):
         guesses = dict.fromkeys(filter(None, map(review.guess_tool, names)))
         problem = f"never fires: there is no tool {shorten(' or '.join(names), 80)}"
-        _report_idle(review, hook, problem, f"write {'|'.join(guesses)}" if guesses else "")
+        meant = dict.fromkeys(review.sure_tool(name) or "" for name in names)
+        edits = hook.edits_for_matcher(matcher, "|".join(meant)) if all(meant) else []
+        _report_idle(review, hook, problem, f"write {'|'.join(guesses)}" if guesses else "", edits)
 
 
 def _check_agent_matcher(review: Review, hook: Hook, matcher: str) -> None:
@@ -138,11 +145,13 @@ def _check_agent_matcher(review: Review, hook: Hook, matcher: str) -> None:
                 review.dialect, hook, {"agent_type": agent.name}
             ):
                 problem = f"never fires for the plugin's own agent {short!r}, which has a longer name"
-                _report_idle(review, hook, problem, f"write {agent.name} in the matcher")
+                edits = hook.edits_for_matcher(short, agent.name)
+                _report_idle(review, hook, problem, f"write {agent.name} in the matcher", edits)
 
 
-def _report_idle(review: Review, hook: Hook, problem: str, fix: str) -> None:
-    review.report(startup.NEVER_FIRES, f"the {hook.event} hook {problem}", hook.place, severity="warning", fix=fix)
+def _report_idle(review: Review, hook: Hook, problem: str, fix: str, edits: Sequence[Edit] = ()) -> None:
+    message = f"the {hook.event} hook {problem}"
+    review.report(startup.NEVER_FIRES, message, hook.place, severity="warning", fix=fix, edits=edits)
 
 
 def check_permission_rules(review: Review) -> None:
@@ -164,10 +173,13 @@ def _check_rule(review: Review, key: str, rule: object, place: Place) -> None:
         is_covered = f"Edit{rule.removeprefix('Write')}" in review.plugin.settings.get("permissions", {}).get(key, ())
         severity: Severity = "note" if is_covered or key == "allow" else "warning"
         fix = "write Edit(...), which covers every write"
-        review.report(layout.IGNORED_VALUE, f"{subject} is never consulted", place, severity=severity, fix=fix)
+        message, swap = f"{subject} is never consulted", (rule, f"Edit{rule.removeprefix('Write')}")
+        review.report(layout.IGNORED_VALUE, message, place, severity=severity, fix=fix, swap=swap)
     names = rule_names(rule)
     if names and (problem := review.diagnose_tool(names[0])):
         # A rule that was meant to forbid something leaves it allowed.
         severity = problem.severity if key == "allow" else "warning"
         message = f"{subject} has no effect: {problem.cause}"
-        review.report(components.UNKNOWN_TOOL, message, place, severity=severity, fix=problem.fix)
+        meant = problem.full_name or review.sure_tool(names[0])
+        edits = replacing(str(rule), meant and str(rule).replace(names[0], meant, 1))
+        review.report(components.UNKNOWN_TOOL, message, place, severity=severity, fix=problem.fix, edits=edits)

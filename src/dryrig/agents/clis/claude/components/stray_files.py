@@ -12,6 +12,7 @@ from dryrig.agents.components import Review
 from dryrig.agents.loader.common_format import HOOKS_FILE, MANIFEST_DECODING, PLUGIN_ROOT
 from dryrig.agents.loader.components import MAX_BYTES
 from dryrig.agents.loader.folder import Folder
+from dryrig.agents.loader.scripts import rooting
 from dryrig.core.errors import InvalidInput
 from dryrig.core.text import shorten
 from dryrig.rules import components, layout, notes, rule_of, startup
@@ -125,7 +126,8 @@ def check_relative_scripts(review: Review) -> None:
         if script and "cd" not in words:
             message = f"the {hook.event} hook does not find {shorten(script, 80)} once the agent has changed folder"
             fix = f'write "$CLAUDE_PROJECT_DIR"/{shorten(script.removeprefix("./"), 80)}'
-            review.report(startup.RELATIVE_PATH, message, hook.place, severity="warning", fix=fix)
+            edits = rooting(hook.command if hook.args is None else None, script, "${CLAUDE_PROJECT_DIR}")
+            review.report(startup.RELATIVE_PATH, message, hook.place, severity="warning", fix=fix, edits=edits)
 
 
 def _is_relative_script(root: Path, word: str) -> bool:
@@ -139,7 +141,9 @@ def check_unexpanded_paths(review: Review) -> None:
         for word in (hook.command, *(hook.args or ())):
             if found := re.match(r"\$(CLAUDE_(?:PLUGIN_ROOT|PLUGIN_DATA|PROJECT_DIR))/\S*$", word):
                 message = f"the {hook.event} hook has `args`, so no shell expands ${found[1]}"
-                review.report(components.UNEXPANDED_VARIABLE, message, hook.place, fix=f"write ${{{found[1]}}}")
+                braced = f"${{{found[1]}}}"
+                swap = word, braced + word[found.end(1) :]
+                review.report(components.UNEXPANDED_VARIABLE, message, hook.place, fix=f"write {braced}", swap=swap)
     for server in review.plugin.mcp_servers:
         env = server.config.get("env")
         if server.scope != "plugin" or not isinstance(env, Mapping):
@@ -150,7 +154,8 @@ def check_unexpanded_paths(review: Review) -> None:
                     f"the MCP server {server.name!r} starts in the user's project, so {name} does not lead to {value}"
                 )
                 fix = f"write {PLUGIN_ROOT}/{value.removeprefix('./')}"
-                review.report(startup.RELATIVE_PATH, message, server.place, severity="warning", fix=fix)
+                edits = rooting(None, value, PLUGIN_ROOT)
+                review.report(startup.RELATIVE_PATH, message, server.place, severity="warning", fix=fix, edits=edits)
 
 
 def _texts(review: Review, paths: Iterable[Path]) -> dict[Path, str]:

@@ -11,7 +11,7 @@ from dryrig.agents.hooks.tools import ToolMap, is_mcp
 from dryrig.agents.plugin import Hook
 from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.text import quote
-from dryrig.core.typos import nearest
+from dryrig.core.typos import nearest, only_correction
 
 
 def diagnose_matcher(dialect: HookDialect, hook: Hook) -> Diagnostic | None:
@@ -24,7 +24,14 @@ def diagnose_matcher(dialect: HookDialect, hook: Hook) -> Diagnostic | None:
     if names is None:
         return _diagnose_rule_as_matcher(dialect, hook)
     problems = [_diagnose_tool_name(dialect.tools, name) for name in names]
-    return problems[0] if all(problems) else None
+    if not (problems and problems[0] and all(problems)):
+        return None
+    matcher = hook.matcher or ""
+    for name, problem in zip(names, problems, strict=True):
+        if problem and (meant := problem.data["meant"]):
+            matcher = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", meant, matcher)
+    edits = hook.edits_for_matcher(hook.matcher or "", matcher) if matcher != hook.matcher else []
+    return problems[0].replace(edits=tuple(edits))
 
 
 def _diagnose_rule_as_matcher(dialect: HookDialect, hook: Hook) -> Diagnostic | None:
@@ -46,16 +53,19 @@ def _proper_name(tools: ToolMap, name: str) -> str | None:
 def _diagnose_tool_name(tools: ToolMap, name: str) -> Diagnostic | None:
     """Report only certain mistakes, since the CLI has more tools than the dialect lists."""
     if " " in name:
-        return never_fires("a space does not separate names", f'write "{"|".join(name.split())}"')
+        meant = "|".join(name.split())
+        return never_fires("a space does not separate names", f'write "{meant}"', meant=meant)
     if is_mcp(name):
         if name.count("__") >= 2 and not name.endswith("__"):
             return None
-        return never_fires("a plain name must be a whole tool name", f'write "{name.rstrip("_")}__.*"')
+        meant = f"{name.rstrip('_')}__.*"
+        return never_fires("a plain name must be a whole tool name", f'write "{meant}"', meant=meant)
     proper = _proper_name(tools, name)
     if not proper and name[0].islower():
         proper = nearest(name, tools.specs)
     if proper and proper != name:
-        return never_fires("tool names are exact and case-sensitive", f'write "{proper}"')
+        meant = only_correction(name, [proper]) or ""
+        return never_fires("tool names are exact and case-sensitive", f'write "{proper}"', meant=meant)
     return None
 
 

@@ -25,6 +25,7 @@ from dryrig.agents.plugin import Component, Hook, Kind, Scope
 from dryrig.core.diagnostics import Severity
 from dryrig.core.errors import InvalidInput
 from dryrig.core.patterns.lazy import lazy_pattern
+from dryrig.core.typos import only_correction
 from dryrig.files.documents import Document
 from dryrig.rules import components, layout, notes, startup
 
@@ -149,7 +150,9 @@ def _report_typos(loader: Loader, header: Document, valid: tuple[str, ...]) -> N
         if key not in valid:
             guess = _OTHER_KIND_KEYS[key] if _OTHER_KIND_KEYS.get(key) in valid else likely_typo_of(key, valid)
             if guess:
-                loader.report_ignored_key(key, IgnoredKey(f" here; did you mean {guess!r}?"), header.place((key,)))
+                meant = guess if key in _OTHER_KIND_KEYS else only_correction(key, valid)
+                ignored = IgnoredKey(f" here; did you mean {guess!r}?", meant=meant)
+                loader.report_ignored_key(key, ignored, header.place((key,)))
 
 
 def _written_name(markdown: Markdown) -> str:

@@ -8,11 +8,12 @@ from msgspec import Meta
 
 from dryrig.agents.clis.claude.layout.mods import read_mod
 from dryrig.agents.loader.common_format import HOOKS_FILE
-from dryrig.agents.loader.fields import check_fields, did_you_mean, is_url, located_in
+from dryrig.agents.loader.fields import check_fields, corrected, did_you_mean, is_url, located_in
 from dryrig.agents.loader.folder import IgnoredKey
 from dryrig.agents.loader.hook_tables import NOT_A_TABLE, WRAP_EVENTS, HookReader, MalformedGuard
 from dryrig.agents.loader.layout import KeyTypes, Loader
 from dryrig.agents.plugin import Hook
+from dryrig.core.edits import Repair
 from dryrig.core.errors import InvalidInput
 from dryrig.core.text import shorten
 from dryrig.core.typos import nearest
@@ -84,10 +85,12 @@ class ClaudeHookReader(HookReader):
         for key, value in data.items():
             if key in self.events and value:
                 cause = f'{key} is outside the "hooks" object'
-                self.drop(cause, (key,), key, rule=startup.HOOKS_NOT_WRAPPED, fix=WRAP_EVENTS)
+                edits = [] if "hooks" in data else [Repair(self.document.file, "wrap-hooks")]
+                self.drop(cause, (key,), key, rule=startup.HOOKS_NOT_WRAPPED, fix=WRAP_EVENTS, edits=edits)
             elif key != "hooks" and key not in other_keys and self.has_guards(value):
                 cause = f'{shorten(key, 80)!r} holds hooks outside the "hooks" object'
-                self.drop(cause + did_you_mean(nearest(key, ["hooks"])), (key,), value=value)
+                cause += did_you_mean(nearest(key, ["hooks"]))
+                self.drop(cause, (key,), value=value, edits=corrected(key, ["hooks"]))
 
     def report_unknown_event(self, event: str, groups: Any, at: KeyPath) -> None:
         if event == "hooks":

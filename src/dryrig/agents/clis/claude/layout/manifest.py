@@ -14,6 +14,7 @@ from dryrig.agents.loader.common_format import MARKETPLACE, PLUGIN_ROOT, has_any
 from dryrig.agents.loader.fields import LoadError, check_fields, did_you_mean, is_url
 from dryrig.agents.loader.folder import listed
 from dryrig.agents.loader.layout import KeyTypes, Layout, Loader, MarketplaceFormat
+from dryrig.core.edits import replacing
 from dryrig.core.errors import InvalidInput
 from dryrig.core.text import shorten
 from dryrig.files.validation import convert, inside, reject_unknown_keys
@@ -157,8 +158,9 @@ def _check_named_entry(cli: Layout, key: str, name: str, entry: Any) -> None:
 def _check_path(key: str, path: str) -> None:
     is_bundle = key == "mcpServers" and path.endswith((".mcpb", ".dxt"))
     if not (path.startswith("./") or (key == "skills" and path == ".") or (is_bundle and is_url(path))):
-        guess = None if path.startswith(("..", "/")) else shorten("./" + path.removeprefix(PLUGIN_ROOT).lstrip("/"))
-        raise InvalidInput(f"{key}: the path {shorten(path)!r} must start with './'{did_you_mean(guess)}")
+        guess = None if path.startswith(("..", "/")) else "./" + path.removeprefix(PLUGIN_ROOT).lstrip("/")
+        cause = f"{key}: the path {shorten(path)!r} must start with './'{did_you_mean(guess and shorten(guess))}"
+        raise LoadError(cause, edits=replacing(path, guess))
     if not path.endswith(_PATH_ENDINGS[key]):
         fix = "list each file, or remove the key to load the agents/ folder" if key == "agents" else ""
         raise LoadError(f"{key}: {shorten(path)!r} must be a file that ends in {_PATH_ENDINGS[key][0]}", fix=fix)
