@@ -21,9 +21,19 @@ class Sources:
     def __init__(self, root: Path) -> None:
         self.root = os.path.realpath(root)
         self._scripts: dict[str, Script | None] = {}
+        self._command_lines: dict[str, Script] = {}
+        self._rewrites: dict[tuple[str, str], str | None] = {}
 
-    def command_line(self, text: str) -> Script | None:
-        return next((language.parse("", text) for language in LANGUAGES if language.name == "shell"), None)
+    def command_line(self, text: str) -> Script:
+        if text not in self._command_lines:
+            self._command_lines[text] = next(each for each in LANGUAGES if each.name == "shell").parse("", text)
+        return self._command_lines[text]
+
+    def rewritten(self, script: Script) -> str | None:
+        """Return a script's instrumented copy, or None if it runs as it is."""
+        if (key := (script.path, script.text)) not in self._rewrites:
+            self._rewrites[key] = script.language.rewrite(script)
+        return self._rewrites[key]
 
     def script(self, path: str) -> Script | None:
         """Return the file at a relative path, or None if it is not the plugin's own code in a known language."""

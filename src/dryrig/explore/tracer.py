@@ -1,12 +1,11 @@
 """`Tracer`, which switches on every language's instrument for one run, and reads what they recorded.
 
 All instruments append to one log, so that it has their steps in order. Each record starts with the character RS. One
-that continues with `{` is a step as JSON, in which a file may also be absolute.
+that continues with `{` is a step as JSON, in which a file may also be absolute. Any other is the shell's.
 """
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import dataclasses
 import functools
@@ -21,13 +20,18 @@ import msgspec
 from dryrig.agents.hooks.dialect import HookSite
 from dryrig.agents.plugin import Hook
 from dryrig.explore.languages import LANGUAGES
-from dryrig.explore.observation import Line, Observation, Step
+from dryrig.explore.languages.shell import SITES
+from dryrig.explore.languages.shell.decoder import Decoder
+from dryrig.explore.languages.shell.syntax import inline_script_index
+from dryrig.explore.observation import Ended, Line, Observation, Reached, Step
 from dryrig.explore.script import Script, Tracing
 from dryrig.explore.sources import Sources
-from dryrig.sandbox.trees import read_regular_file, write_below
+from dryrig.sandbox.supervisor import Supervisor
+from dryrig.sandbox.trees import write_below
 from dryrig.sandbox.workspace import Workspace
 
 MAX_LOG_BYTES = 8 * 2**20
+_MAX_ARGUMENT_BYTES = 2**17  # Linux starts no program with a longer one.
 _DECODER = msgspec.json.Decoder(Step)
 
 
@@ -36,9 +40,11 @@ class Tracer:
 
     def __init__(self, workspace: Workspace, sources: Sources, scripts: Iterable[Script]) -> None:
         self._workspace, self._sources = workspace, sources
-        self._copies = {script.path: text for script in scripts if script.path and (text := _rewritten(script))}
+        self._copies = {each.path: text for each in scripts if each.path and (text := sources.rewritten(each))}
         self._folder, self._inner = workspace.add_folder("trace")
         self._root = ""
+        self._env: dict[str, str] = {}
+        self._first_steps: list[Step] = []
         workspace.allow_reading(_tools())
         workspace.on_copy.append(self._write_copies)
 
@@ -48,28 +54,51 @@ class Tracer:
         tracing = Tracing(self._root, str(_tools()), f"{self._inner}/log")
         own_env = {} if hook.plugin_root else hook.project_env
         env = self._workspace.environment() | own_env | dict(site.env)
+        self._env = env
         added = {name: value for language in LANGUAGES for name, value in language.environment(tracing, env)}
         added |= {"DRYRIG_TRACE_LOG": tracing.log, "DRYRIG_TRACE_ROOT": tracing.root}
         # Bubblewrap runs on the host with a site's variables, so no value from the project may go there.
         inside = {name: added.pop(name) for name in own_env.keys() & added.keys()}
-        hook = dataclasses.replace(hook, project_env=hook.project_env | inside)
+        hook = dataclasses.replace(self._command_line(hook), project_env=hook.project_env | inside)
         return hook, msgspec.structs.replace(site, env={**site.env, **added})
 
     def read(self, stdin: str) -> Observation:
         """Return the steps since the last call. `stdin` is the event that the hook was sent."""
-        log = self._folder / "log"
-        text = read_regular_file(log, MAX_LOG_BYTES) or ""
-        log.unlink(missing_ok=True)
-        return Observation(list(self._steps(text.split("\x1e"))))
+        records = _take(self._folder / "log").split("\x1e")
+        return Observation([*self._first_steps, *self._steps(records, Decoder(SITES, stdin, self._env))])
 
-    def _steps(self, records: Iterable[str]) -> Iterator[Step]:
+    def _command_line(self, hook: Hook) -> Hook:
+        self._first_steps = []
+        if hook.kind != "command" or hook.entry.get("shell") == "powershell":
+            return hook
+        if hook.args is None:
+            return dataclasses.replace(hook, command=self._inline(hook.command))
+        if index := inline_script_index([hook.command, *hook.args]):
+            args = (*hook.args[: index - 1], self._inline(hook.args[index - 1]), *hook.args[index:])
+            return dataclasses.replace(hook, args=args)
+        self._first_steps = [Reached(at=Line("", 1))]  # No shell is there to record it.
+        return hook
+
+    def _inline(self, text: str) -> str:
+        copy = self._sources.rewritten(self._sources.command_line(text))
+        return copy if copy and len(copy.encode()) < _MAX_ARGUMENT_BYTES else text
+
+    def _steps(self, records: Iterable[str], shell: Decoder) -> Iterator[Step]:
         for record in records:
-            # The hook can write to the log too.
-            with contextlib.suppress(msgspec.DecodeError):
+            if not record.startswith("{"):
+                yield from shell.read(record)
+                continue
+            try:
                 step = _DECODER.decode(record)
-                yield msgspec.structs.replace(
-                    step, at=Line(step.at.file.removeprefix(f"{self._root}/"), step.at.number)
-                )
+            except msgspec.DecodeError:  # The hook can write to the log too.
+                continue
+            at = Line(step.at.file.removeprefix(f"{self._root}/"), step.at.number)
+            if at == Line("", 0):
+                at = shell.current_line or Line("", 1)
+            if isinstance(step, Ended):
+                shell.child_ended()
+            yield msgspec.structs.replace(step, at=at)
+        yield from shell.finish()
 
     def _write_copies(self, source: Path, folder: Path) -> None:
         if os.path.realpath(source) == self._sources.root:
@@ -79,19 +108,18 @@ class Tracer:
                 shutil.copymode(source / path, folder / path)
 
 
-_rewrites: dict[tuple[str, str], str | None] = {}
-
-
-def _rewritten(script: Script) -> str | None:
-    if (key := (script.path, script.text)) not in _rewrites:
-        _rewrites[key] = script.language.rewrite(script)
-    return _rewrites[key]
+def _take(log: Path) -> str:
+    """Return the start of the log, and remove it. The hook may have put a link or a pipe in its place."""
+    with contextlib.suppress(OSError), open(os.open(log, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        log.unlink()
+        return file.read(min(os.fstat(file.fileno()).st_size, MAX_LOG_BYTES)).decode(errors="replace")
+    return ""
 
 
 @functools.cache
 def _tools() -> Path:
     folder = Path(tempfile.mkdtemp(prefix="dryrig-tools-"))
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    Supervisor.lease().own([folder])  # It is never released, and removes the folder when this process ends in any way.
     for language in LANGUAGES:
         for name, text in language.tools().items():
             write_below(str(folder), name, text.encode())

@@ -4,17 +4,31 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
+import subprocess
 from collections.abc import Iterable, Mapping
+from importlib import resources
 
+from dryrig.explore.languages.shell.parser import Facts
 from dryrig.explore.languages.shell.references import references
+from dryrig.explore.languages.shell.rewriter import Rewriter
+from dryrig.explore.languages.shell.sites import Site
 from dryrig.explore.languages.shell.syntax import Code
+from dryrig.explore.observation import MAX_REPEATS
 from dryrig.explore.script import Script, Tracing
+
+# The sites of every script that was rewritten. A site's name comes from its script's path and text.
+SITES: dict[str, Site] = {}
+_RUNTIME = "shell/runtime.sh"
 
 
 class Shell:
     """The `Language` of shell scripts."""
 
     name = "shell"
+
+    def __init__(self) -> None:
+        self._rewritten: dict[tuple[str, str], str] = {}
 
     def claims(self, path: str, first_line: str) -> bool:
         if first_line.startswith("#!"):
@@ -23,14 +37,39 @@ class Shell:
         return path.endswith((".sh", ".bash")) or (path.endswith(".cmd") and first_line.startswith(":"))
 
     def parse(self, path: str, text: str) -> Script:
-        found = tuple(dict.fromkeys(references(Code(text), os.path.dirname(path))))
-        return Script(path, text, self, frozenset(), (), found, {}, {})
+        code = Code(text)
+        try:
+            facts, rewriter = Facts(code), Rewriter(path, code)
+            named = tuple(dict.fromkeys(references(code, os.path.dirname(path))))
+        except RecursionError:
+            return Script(path, text, self, frozenset(), (), (), {}, {})
+        SITES.update(rewriter.sites)
+        self._rewritten[path, text] = rewriter.text()
+        constants = tuple(dict.fromkeys(facts.constants))
+        return Script(path, text, self, rewriter.statements, constants, named, facts.exits, facts.conditions)
 
     def rewrite(self, script: Script) -> str | None:
-        return None
+        text = self._rewritten.get((script.path, script.text))
+        if not text or re.search("[\r\0\ufffd]", script.text):
+            return None
+        # The grammar is not the shell's own, so the shell has the last word on both.
+        return text if _is_valid(script.text) and _is_valid(text) else None
 
     def tools(self) -> Mapping[str, str]:
-        return {}
+        text = resources.files(__name__).joinpath("runtime.sh").read_text(encoding="utf-8")
+        return {_RUNTIME: text.replace("MAX_REPEATS", str(MAX_REPEATS))}
 
     def environment(self, tracing: Tracing, env: Mapping[str, str]) -> Iterable[tuple[str, str]]:
-        return ()
+        yield "DRYRIG_TRACE_SHELL", f"{tracing.tools}/{_RUNTIME}"
+        # An instrumented function may be exported to a bash that runs no instrumented file.
+        if "BASH_ENV" not in env:
+            yield "BASH_ENV", f"{tracing.tools}/{_RUNTIME}"
+
+
+def _is_valid(text: str) -> bool:
+    """Return whether bash can parse a script. With -n it runs nothing."""
+    argv = [shutil.which("bash") or "/bin/sh", "-n"]
+    checked = subprocess.run(
+        argv, input=text.encode(errors="replace"), env={"BASHOPTS": "extglob"}, capture_output=True, check=False
+    )
+    return checked.returncode == 0

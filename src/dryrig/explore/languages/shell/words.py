@@ -12,8 +12,8 @@ _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?::?[-=](.*))?\}", re.DOTALL | re.ASC
 _PARAMETER = re.compile(r"\$(?:[A-Za-z_]\w*|[0-9@*#?$!-])", re.ASCII)
 _QUOTED = {opening: re.compile(r"(?:\\.|[^\\%s])*" % opening[-1], re.DOTALL) for opening in ("$'", "`")}  # noqa: UP031
 _PLAIN = re.compile(r".[^\\$`'\"]*", re.DOTALL)
-_ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{1,2}|u[0-9a-fA-F]{4}|0?[0-7]{1,3}|[abefnrtv\\'\"])")
-_ESCAPED = dict(zip("abefnrtv", "\a\b\x1b\f\n\r\t\v", strict=True))
+_ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{1,2}|u[0-9a-fA-F]{4}|[0-7]{1,3}|[abeEfnrtv\\'\"])")
+_ESCAPED = dict(zip("abeEfnrtv", "\a\b\x1b\x1b\f\n\r\t\v", strict=True))
 
 
 class Piece(NamedTuple):
@@ -44,6 +44,17 @@ def value(word: str, variables: Mapping[str, str] | None = None) -> str:
     """Return a word without its quotes, with UNKNOWN for each expansion that is not one of `variables`."""
     known = variables or {}
     return "".join(known.get(piece.variable, UNKNOWN) if piece.is_expansion else piece.text for piece in _pieces(word))
+
+
+def masked(text: str) -> str:
+    """Return a text of the same length with underscores for all that is quoted or expanded, and so ends no word."""
+    plain = ["_"] * len(text)
+    for piece in _pieces(text):
+        if not (piece.quote or piece.is_expansion):
+            plain[piece.start : piece.start + len(piece.text)] = piece.text
+    for found in re.finditer(r"(?<=[ |])\\\n", text):
+        plain[found.start() : found.end()] = "  "
+    return "".join(plain)
 
 
 def is_glob(pieces: Iterable[Piece]) -> bool:
