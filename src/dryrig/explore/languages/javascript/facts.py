@@ -24,6 +24,7 @@ from dryrig.explore.observation import MAX_TEXT
 from dryrig.explore.script import Constant
 
 _SCRIPT_PATH = re.compile(r"(?<![\w.@/-])/?((?:[\w.@-]+/)*[\w.@-]+\.(?:[cm]?[jt]s|py|sh|bash))(?![\w./-])")
+_STARTERS = frozenset({"child_process", "worker_threads", "execa", "bun", "zx"})
 
 
 class Facts:
@@ -37,7 +38,9 @@ class Facts:
 
     def __init__(self) -> None:
         self.constants: list[Constant] = []
-        self.references: list[str] = []
+        self._imported: list[str] = []
+        self._named: list[str] = []  # Texts that look like the path of a script.
+        self._can_start = False
         self.exits: dict[int, int] = {}
         # The ids of literals that their parents have explained.
         self._tested: set[int] = set()
@@ -46,6 +49,11 @@ class Facts:
 
     def visit(self, node: Node) -> None:
         getattr(self, f"_{node.type}")(node)
+
+    @property
+    def references(self) -> tuple[str, ...]:
+        # In a file that starts nothing, "vite.config.js" is only a name, such as that of a file to protect.
+        return tuple(dict.fromkeys(self._imported + self._named if self._can_start else self._imported))
 
     def _string(self, node: Node) -> None:
         if node.id not in self._skipped:
@@ -66,7 +74,7 @@ class Facts:
             self.constants.append(Constant(line_of(node), text[:MAX_TEXT], "text", node.id in self._tested))
         # A message that only mentions a script is not a way to start it.
         if "." in text and text.count(" ") < 4:
-            self.references += _SCRIPT_PATH.findall(text[:MAX_TEXT])
+            self._named += _SCRIPT_PATH.findall(text[:MAX_TEXT])
 
     def _regex(self, node: Node) -> None:
         self._pattern(node, text_of(node.child_by_field_name("pattern")), text_of(node.child_by_field_name("flags")))
@@ -91,12 +99,13 @@ class Facts:
 
     def _module(self, name: str) -> None:
         """Add the files that Node, tsx or Bun could load for a name."""
+        self._can_start |= name.removeprefix("node:") in _STARTERS
         if name.startswith("."):
             stem, suffix = posixpath.splitext(name)
             if suffix in (".js", ".mjs", ".cjs"):
-                self.references += (name, stem + suffix.replace("j", "t"))
+                self._imported += (name, stem + suffix.replace("j", "t"))
             else:
-                self.references += (name + end for end in ("", ".js", ".ts", "/index.js", "/index.ts"))
+                self._imported += (name + end for end in ("", ".js", ".ts", "/index.js", "/index.ts"))
 
     def _call_expression(self, node: Node) -> None:
         (receiver, name), given = callee(node), arguments(node)
@@ -109,10 +118,12 @@ class Facts:
         elif name in ("require", "import") and (module := string_value(given[0])):
             self._skipped.add(given[0].id)
             self._module(module)
+        elif name in ("require", "import") or (name.startswith("spawn") and text_of(receiver) == "Bun"):
+            self._can_start = True
         elif name in ("join", "resolve") and len(given) > 2:
             # In `join(folder, "lib", "guard.js")`, the folder is most likely the file's own or the root.
             path = "/".join(string_value(part) or "\0" for part in given).rpartition("\0/")[2]
-            self.references += _SCRIPT_PATH.findall(path)
+            self._named += _SCRIPT_PATH.findall(path)
 
     def _binary_expression(self, node: Node) -> None:
         if node.child_count == 3 and node.children[1].type in COMPARISONS:

@@ -47,8 +47,9 @@ class JavaScript:
 
     def environment(self, tracing: Tracing, env: Mapping[str, str]) -> Iterator[tuple[str, str]]:
         preload = f"{tracing.tools}/node/preload.cjs"
+        escaped = preload.replace(" ", "\\ ")
         yield "NODE_OPTIONS", f'--require "{preload}" {env.get("NODE_OPTIONS", "")}'.rstrip()
-        yield "BUN_OPTIONS", f"--preload={preload} {env.get('BUN_OPTIONS', '')}".rstrip()
+        yield "BUN_OPTIONS", f"--preload={escaped} {env.get('BUN_OPTIONS', '')}".rstrip()
         # The probes have no types.
         yield "TS_NODE_TRANSPILE_ONLY", "true"
 
@@ -68,5 +69,4 @@ def _analyze(path: str, text: str) -> _Analysis:
             rewriter.visit(node)
     rewritten = rewriter.text(path, source) if can_rewrite else None
     statements = frozenset(rewriter.statements if rewritten else ())
-    references = tuple(dict.fromkeys(facts.references))
-    return _Analysis(statements, tuple(facts.constants), references, facts.exits, rewriter.conditions, rewritten)
+    return _Analysis(statements, tuple(facts.constants), facts.references, facts.exits, rewriter.conditions, rewritten)

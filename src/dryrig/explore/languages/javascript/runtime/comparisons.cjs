@@ -10,8 +10,7 @@ let expected = null; // The line and the first argument of the call that a rewri
 // Returns a value as the log has it, or undefined for one that no input can be.
 function text(value) {
   if (value === null || value === undefined) return "";
-  if (typeof value === "object") return isFollowed(value) ? cut(JSON.stringify(unwrap(value))) : undefined;
-  return typeof value === "function" || typeof value === "symbol" ? undefined : cut(String(value));
+  return typeof value === "object" || typeof value === "function" ? undefined : cut(String(value));
 }
 
 function compared(at, operator, value, other, matched) {
@@ -22,7 +21,7 @@ function compared(at, operator, value, other, matched) {
 function member(at, value, members) {
   let count = 0;
   for (const item of members) {
-    if (++count > MAX_MEMBERS) break;
+    if (++count > MAX_MEMBERS || !hasRoom("member", at, 5 * MAX_MEMBERS)) break;
     compared(at, "equals", value, item, value === item);
   }
 }
@@ -37,7 +36,7 @@ function regex(at, value, given) {
   if (subject === undefined) return;
   // A copy, since a test moves the lastIndex of the hook's own.
   const matched = exec.call(new RegExp(source, flags.replace(/[gy]/g, "")), String(value)) !== null;
-  emit("compared", at, { operator: "regex", subject, pattern: `${flags}/${source.replace(/\p{Surrogate}/gu, "")}`, matched }, "js");
+  emit("compared", at, { operator: "regex", subject, pattern: `${flags}/${source}`, matched }, "js");
 }
 
 function operator(at, sign, left, right) {
@@ -61,14 +60,14 @@ const regexOrText = (at, value, part) => (part instanceof RegExp ? regex : conta
 function inCollection(at, members, value) {
   if (typeof value !== "string" && typeof value !== "number") return;
   const items = members instanceof Map ? members.keys() : unwrap(members);
-  if (!Array.isArray(members) || !members.length) return member(at, value, items);
   // In `words.includes("--force")` the list is the input.
-  if (!expected?.isLiteral) return member(at, value, items);
+  if (!expected?.isLiteral || !Array.isArray(members) || !members.length) return member(at, value, items);
   for (const item of items.slice(0, MAX_MEMBERS)) compared(at, "equals", item, value, item === value);
 }
 
 const METHODS = [
-  [String, { includes: contains, indexOf: contains, lastIndexOf: contains, match: regex, matchAll: regex, search: regex }],
+  [String, { includes: contains, indexOf: contains, lastIndexOf: contains }],
+  [String, { match: regex, matchAll: regex, search: regex }],
   [String, { replace: regexOrText, replaceAll: regexOrText, split: regexOrText }],
   [String, { startsWith: substring("prefix", (value, part) => value.startsWith(part)) }],
   [String, { endsWith: substring("suffix", (value, part) => value.endsWith(part)) }],

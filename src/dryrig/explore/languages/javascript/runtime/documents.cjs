@@ -1,6 +1,6 @@
 // Follows the fields of parsed JSON documents, by giving the hook proxies in their place.
 "use strict";
-const { state, observe, cut, isNew, hasRoom, emit, caller, wrap } = require("./log.cjs");
+const { state, observe, cut, isNew, hasRoom, renewLimits, emit, caller, wrap } = require("./log.cjs");
 
 const MAX_DOCUMENT = 200, MAX_DEPTH = 12;
 // The language asks any object for these.
@@ -82,9 +82,12 @@ function followParsed(value, text) {
   if (!isObject(value)) return value;
   const followed = observe(() => {
     const source = String(text).trim();
-    if (typeof value.hook_event_name === "string" && !state.fileTexts.has(source)) event ??= source;
+    if (!event && typeof value.hook_event_name === "string" && !state.fileTexts.has(source)) {
+      event = source;
+      renewLimits();
+    }
     if (source === event) return follow(value, "", []);
-    return caller() && follow(value, cut(source.slice(0, MAX_DOCUMENT)), []);
+    return hasRoom("parse", state.at) && caller() && follow(value, cut(source.slice(0, MAX_DOCUMENT)), []);
   });
   return followed || value;
 }
@@ -119,9 +122,8 @@ function install() {
   // A key that strings lack comes here, as in `tool_response.stdout` when the response is a text.
   const missing = new Proxy(Object.create(Object.prototype), {
     get(base, key, receiver) {
-      if (typeof key === "string" && strings.has(receiver) && !(key in base || PROTOCOL.has(key) || /^-?\d/.test(key))) {
-        observe(() => record("", [...strings.get(receiver), key], false, "string"));
-      }
+      const path = typeof key === "string" && !(key in base) && strings.get(receiver);
+      if (path) observe(() => PROTOCOL.has(key) || /^-?\d/.test(key) || record("", [...path, key], false, "string"));
       return Reflect.get(base, key, receiver);
     },
   });

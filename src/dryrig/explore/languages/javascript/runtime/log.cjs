@@ -1,13 +1,14 @@
 // Appends steps to the log, and finds the line of the hook's own code that a step belongs to.
 "use strict";
-const { openSync, writeSync, realpathSync } = require("fs");
+const { openSync, writeSync, realpathSync } = require("fs"), { findSourceMap } = require("module");
 
-const MAX_TEXT = 2000, MAX_REPEATS = 200, MAX_BYTES = 2 ** 21, BUFFER_BYTES = 2 ** 14;
+const MAX_TEXT = 2000, MAX_REPEATS = 200, MAX_BYTES = 2 ** 20, BUFFER_BYTES = 2 ** 14;
 const { stringify } = JSON;
 const { DRYRIG_TRACE_LOG: logPath, DRYRIG_TRACE_ROOT: givenRoot } = process.env;
 const root = `${realpathSync(givenRoot)}/`;
 // These are frequent, and no other process acts between them, so they are written in batches.
 const BATCHED = new Set(["reached", "compared", "fieldread", "variableread"]);
+const ALWAYS = new Set(["reached", "ended", "exited"]);
 const INLINE = /(^|\/)\[(eval\d*|stdin)\]$/;
 
 const state = {
@@ -35,26 +36,33 @@ function observe(action) {
   }
 }
 
-function cut(text) {
-  // Half of a surrogate pair is not valid in the log.
-  return text.slice(0, MAX_TEXT).replace(/\p{Surrogate}/gu, "\ufffd");
-}
+const cut = (text) => text.slice(0, MAX_TEXT);
 
 function isNew(key) {
   return !seen.has(key) && Boolean(seen.add(key));
 }
 
 // Counts one more use of a line, and returns whether that is within the limit.
-function hasRoom(type, at) {
+function hasRoom(type, at, limit = MAX_REPEATS) {
   const key = `${type} ${at}`, count = repeats.get(key) ?? 0;
   repeats.set(key, count + 1);
-  return count < MAX_REPEATS;
+  return count < limit;
+}
+
+// Starts the limits again. In a minified bundle, packages use up a line's share before the hook has read its event.
+function renewLimits() {
+  repeats.clear();
+  size = 0;
 }
 
 function emit(type, at, fields, prefix = "") {
-  if (!at || (size > MAX_BYTES && type !== "reached" && type !== "ended")) return;
-  const record = `\x1e${prefix}${stringify({ type, at, ...fields })}\n`;
+  if (!at || (size > MAX_BYTES && !ALWAYS.has(type))) return;
+  // Half of a surrogate pair is not valid in the log.
+  const json = stringify({ type, at, ...fields }).replace(/(\\\\)|\\ud[89a-f]../g, (_, kept) => kept ?? "\ufffd");
+  const record = `\x1e${prefix}${json}\n`;
   if (!isNew(record)) return;
+  // A hook that waits for ever is killed, and must have written its steps by then.
+  if (!buffer) setImmediate(observe, flush).unref();
   size += record.length;
   buffer += record;
   if (state.exiting || buffer.length > BUFFER_BYTES || !BATCHED.has(type)) flush();
@@ -77,9 +85,14 @@ function ownFile(name) {
 function ownLine(name, line) {
   const file = ownFile(name);
   if (!file) return file === "" ? ["", 0] : null;
-  // tsx runs a compiled text, whose lines are not the file's.
-  if (!process.versions.bun && (process.sourceMapsEnabled || /\.[cm]?ts$/.test(file))) return state.at ?? [file, 0];
   return state.bundled.get(file)?.some(([first, last]) => first <= line && line <= last) ? null : [file, line];
+}
+
+// tsx runs a compiled text under the file's name, and its source map leads back to the file's lines.
+function lineOf(frame) {
+  const name = frame.getFileName(), line = frame.getLineNumber();
+  const entry = !process.versions.bun && findSourceMap(name)?.findEntry(line - 1, frame.getColumnNumber() - 1);
+  return entry?.originalSource && ownFile(entry.originalSource) === ownFile(name) ? entry.originalLine + 1 : line;
 }
 
 function frames() {
@@ -99,7 +112,7 @@ function caller(through = "directly") {
   for (const frame of frames()) {
     const name = frame.getFileName();
     if (!name || name === "native" || name.startsWith(__dirname) || name === "node:internal/util") continue;
-    const at = ownLine(name, frame.getLineNumber());
+    const at = ownFile(name) !== null && ownLine(name, lineOf(frame));
     if (at) return at;
     if (through === "directly" || (through === "packages" && /^(node|internal|bun):/.test(name))) return null;
   }
@@ -127,4 +140,6 @@ function wrap(holder, name, watch) {
   });
 }
 
-module.exports = { root, givenRoot, state, observe, cut, isNew, hasRoom, emit, flush, ownFile, ownLine, caller, wrap };
+module.exports = {
+  root, givenRoot, state, observe, cut, isNew, hasRoom, renewLimits, emit, flush, ownLine, caller, wrap,
+};

@@ -49,7 +49,8 @@ function probesFor(file, bundled) {
   const reached = [], lefts = [];
   let imported;
   const statement = (line) => {
-    state.statements++;
+    // An endless loop never gets back to the event loop, which writes the log.
+    if (++state.statements % 100000 === 0) observe(flush);
     const isFirst = !reached[line];
     state.at = reached[line] ??= [file, line];
     if (isFirst) observe(() => emit("reached", state.at));

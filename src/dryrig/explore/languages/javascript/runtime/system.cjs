@@ -18,13 +18,14 @@ const here = () => caller("anything") ?? state.at;
 
 function printed(stream, data) {
   const at = here();
-  if (hasRoom("printed", at)) emit("printed", at, { text: asText(data), stream });
+  if (data.length && hasRoom("printed", at)) emit("printed", at, { text: asText(data), stream });
 }
 
 function fileUsed(target, use, kind) {
   if (typeof target !== "string" && !(target instanceof URL)) return;
-  const at = caller("packages");
-  if (!at || !hasRoom("fileused", at)) return;
+  // Finding the caller is slow, so the limit comes first. Node's own nested calls count towards it.
+  const at = hasRoom("fileused", state.at, 600) && caller("packages");
+  if (!at || !hasRoom("file", at)) return;
   const path = paths.resolve(target instanceof URL ? fileURLToPath(target) : target);
   emit("fileused", at, { path: cut(path), found: existsSync(path), use, kind });
 }
@@ -148,7 +149,7 @@ function watchPrograms(force) {
     running.add(ended);
     return () => {
       for (const name of ["stdout", "stderr"]) {
-        wrap(child[name], "push", ([data]) => void (output[name] = cut((output[name] ?? "") + (data ?? ""))));
+        wrap(child[name], "push", ([data]) => void (output[name] = cut((output[name] ?? "") + asText(data ?? ""))));
       }
       child.once("close", (status) => observe(() => {
         running.delete(ended);
