@@ -5,8 +5,9 @@ import random
 import subprocess
 
 import pytest
+import regex
 
-from dryrig.agents.hooks.js_regex import InvalidRegex, UnsupportedRegex, search
+from dryrig.agents.hooks.js_regex import InvalidRegex, UnsupportedRegex, search, translate
 
 REGEX_PIECES = [
     *"ab-.^$|*+?()[]{}\\,2",
@@ -45,5 +46,23 @@ def test_regexes_agree_with_javascript():
         except UnsupportedRegex:
             continue
         assert ours == expected, source
+        if expected:
+            assert [bool(regex.search(translate(source), subject, regex.ASCII)) for subject in SUBJECTS] == expected
         compared += 1
     assert compared > 9900
+
+
+@pytest.mark.parametrize(
+    ("source", "flags", "matching", "other"),
+    [
+        ("^rm$", "gi", "RM", "rm\n"),
+        ("^rm$", "m", "ls\nrm\nls", "rmdir"),
+        ("a.b", "s", "a\nb", "ab"),
+        (r"(?<q>['`])x\k<q>(y)\2", "", "'x'yy", "'x`yy"),
+        (r"[\u{1F600}-\u{1F64F}]", "u", "😀", "u"),
+        (r"[\s\/]\.env", "", "/.env", "a.env"),
+    ],
+)
+def test_a_translated_pattern_keeps_its_flags_and_references(source, flags, matching, other):
+    assert regex.search(translate(source, flags), matching)
+    assert not regex.search(translate(source, flags), other)

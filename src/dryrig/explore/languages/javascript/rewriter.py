@@ -84,7 +84,7 @@ class Rewriter:
         self.conditions: dict[int, range] = {}
         self._parsed = parsed
         self._insertions: list[tuple[int, int, int, int, str]] = []
-        self._conditional: set[int] = set()  # The ids of the blocks that run only on a condition.
+        self._bodies: set[int] = set()  # The ids of the blocks that their parents have dealt with.
         self._tables: set[str] = set()
 
     def visit(self, node: Node) -> None:
@@ -131,7 +131,7 @@ class Rewriter:
 
     def _body(self, body: Node | None, condition: Node | None, is_conditional: bool = True) -> None:
         if body and body.type == "statement_block":
-            self._conditional.add(body.id)
+            self._bodies.add(body.id)
             self._statements(children(body), is_conditional, condition)
         elif body and _runs(body):
             self._surround(body, "{", "}", _BRACES)
@@ -141,7 +141,7 @@ class Rewriter:
         self._statements(children(node), is_conditional=False)
 
     def _statement_block(self, node: Node) -> None:
-        if node.id not in self._conditional:
+        if node.id not in self._bodies and not (self._parsed.is_typescript and _is_declared(node)):
             self._program(node)
 
     def _if_statement(self, node: Node) -> None:
@@ -283,6 +283,14 @@ def _is_type(call: Node) -> bool:
     while parent and parent.type == "member_expression":
         parent = parent.parent
     return bool(parent and ("type" in parent.type or parent.type in ("as_expression", "satisfies_expression")))
+
+
+def _is_declared(node: Node) -> bool:
+    """Return whether a block only describes types, as in `declare module "m" {...}`."""
+    parent = node.parent
+    while parent and parent.type in ("module", "internal_module", "statement_block", "expression_statement"):
+        parent = parent.parent
+    return bool(parent and parent.type == "ambient_declaration")
 
 
 def _runs(statement: Node) -> bool:

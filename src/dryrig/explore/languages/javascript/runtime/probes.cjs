@@ -1,7 +1,8 @@
 // Switches the instrument on in a process, and makes the probes that rewritten files call. rewriter.py lists them.
 "use strict";
 const { root, state, observe, cut, emit, flush, ownLine, caller, wrap } = require("./log.cjs");
-const comparisons = require("./comparisons.cjs"), documents = require("./documents.cjs"), system = require("./system.cjs");
+const comparisons = require("./comparisons.cjs"), documents = require("./documents.cjs");
+const system = require("./system.cjs");
 
 const MIRRORED = { "<": ">", ">": "<", "<=": ">=", ">=": "<=" };
 const NOT_FOUND = /^Cannot find (?:module|package) ['"]([^'"]+)/;

@@ -35,7 +35,7 @@ function watchFile(name, use, args) {
   if (name === "readFile" && STDIN.has(target)) {
     const at = caller("packages"), read = (data) => data?.length >= 0 && emit("inputread", at, { empty: !data.length });
     const callback = args.at(-1);
-    if (typeof callback !== "function") return (data) => (data instanceof Promise ? data.then(read, () => {}) : read(data));
+    if (typeof callback !== "function") return (data) => (data?.then ? data.then(read, () => {}) : read(data));
     args[args.length - 1] = (error, data) => (observe(() => read(data)), callback(error, data));
     return undefined;
   }
@@ -164,7 +164,8 @@ function watchPrograms(force) {
 // `name` is what the file at the absolute path `from` asked for.
 function moduleLoaded(at, name, from, found) {
   if (name.startsWith("node:") || Module.builtinModules.includes(name)) return;
-  const path = name.startsWith("file:") ? fileURLToPath(name) : /^\.?\.?\//.test(name) && paths.resolve(from, "..", name);
+  const isPath = /^\.?\.?\//.test(name);
+  const path = name.startsWith("file:") ? fileURLToPath(name) : isPath && paths.resolve(from, "..", name);
   const shown = path && path.startsWith(root) ? `${givenRoot}/${path.slice(root.length)}` : path || name;
   emit("moduleloaded", at, { name: cut(shown), found });
 }
@@ -195,17 +196,23 @@ function watchBun(followParsed) {
   }
   wrap(Bun, "file", ([path]) => fileUsed(path, "read", "file"));
   wrap(Bun, "write", ([target]) => fileUsed(target?.name ?? target, "write", "file"));
-  wrap(Bun, "which", ([name]) => (path) => emit("programused", caller(), { argv: [name], found: !!path, is_lookup: true }));
+  wrap(Bun, "which", ([name]) => (path) => {
+    emit("programused", caller(), { argv: [name], found: Boolean(path), is_lookup: true });
+  });
   for (const name of ["spawn", "spawnSync"]) {
     wrap(Bun, name, ([first, options]) => {
-      const ended = caller() && programUsed(first.cmd ?? first, options ?? first);
-      return ended && ((result) => (name === "spawn" ? ended() : ended(result?.exitCode, result?.stdout, result?.stderr)));
+      if (!caller()) return undefined;
+      const ended = programUsed(first.cmd ?? first, options ?? first);
+      return (result) => (name === "spawn" ? ended() : ended(result?.exitCode, result?.stdout, result?.stderr));
     });
   }
   const { stdin } = Bun, { text, json } = stdin;
-  const read = (at, data) => (observe(() => emit("inputread", at, { empty: !data })), data);
-  stdin.text = (at = observe(here)) => text.call(stdin).then((data) => read(at, data));
-  stdin.json = (at = observe(here)) => json.call(stdin).then((value) => followParsed(read(at, value), observe(() => JSON.stringify(value))));
+  const read = (method, convert) => () => {
+    const at = observe(here);
+    return method.call(stdin).then((data) => (observe(() => emit("inputread", at, { empty: !data })), convert(data)));
+  };
+  stdin.text = read(text, (data) => data);
+  stdin.json = read(json, (value) => followParsed(value, JSON.stringify(value)));
 }
 
 function install(isInline, followParsed) {
