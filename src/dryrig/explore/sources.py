@@ -10,7 +10,7 @@ from dryrig.explore.languages import LANGUAGES
 from dryrig.explore.script import Script
 from dryrig.sandbox.trees import read_regular_file
 
-MAX_FILE_BYTES = 2**20
+MAX_FILE_BYTES = 4 * 2**20  # A hook may be one bundle with all its packages.
 MAX_FILES = 200
 _THIRD_PARTY = frozenset({"node_modules", "site-packages", ".git"})
 

@@ -1,7 +1,8 @@
 """`Tracer`, which switches on every language's instrument for one run, and reads what they recorded.
 
 All instruments append to one log, so that it has their steps in order. Each record starts with the character RS. One
-that continues with `{` is a step as JSON, in which a file may also be absolute. Any other is the shell's.
+that continues with `{` is a step as JSON, in which a file may also be absolute. JavaScript's regular expressions
+are translated to such steps, and any other record is the shell's.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ import msgspec
 from dryrig.agents.hooks.dialect import HookSite
 from dryrig.agents.plugin import Hook
 from dryrig.explore.languages import LANGUAGES
+from dryrig.explore.languages.javascript.records import translated
 from dryrig.explore.languages.shell import SITES
 from dryrig.explore.languages.shell.decoder import Decoder
 from dryrig.explore.languages.shell.syntax import inline_script_index
@@ -84,7 +86,7 @@ class Tracer:
         return copy if copy and len(copy.encode()) < _MAX_ARGUMENT_BYTES else text
 
     def _steps(self, records: Iterable[str], shell: Decoder) -> Iterator[Step]:
-        for record in records:
+        for record in map(translated, records):
             if not record.startswith("{"):
                 yield from shell.read(record)
                 continue

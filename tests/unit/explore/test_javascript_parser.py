@@ -14,7 +14,12 @@ def parse(text, path="hook.js"):
 
 @pytest.mark.parametrize(
     ("path", "first_line", "is_claimed"),
-    [("a.mts", "", True), ("run", "#!/usr/bin/env -S npx tsx", True), ("run", "#!/bin/sh", False), ("a.json", "", False)],
+    [
+        ("a.mts", "", True),
+        ("run", "#!/usr/bin/env -S npx tsx", True),
+        ("run", "#!/bin/sh", False),
+        ("a.json", "", False),
+    ],
 )
 def test_a_file_is_known_by_its_name_or_its_shebang(path, first_line, is_claimed):
     assert JavaScript().claims(path, first_line) == is_claimed
