@@ -6,26 +6,35 @@ recognised in a trace, and which names and variables exist.
 
 from __future__ import annotations
 
+import functools
+import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from dryrig.agents.hooks.dialect import HookDialect
+from dryrig.agents.loader.components import MAX_BYTES
 from dryrig.agents.loader.fields import as_list, did_you_mean, likely_typo_of
-from dryrig.agents.loader.folder import place_in
+from dryrig.agents.loader.folder import place_in, place_of
 from dryrig.agents.loader.layout import Layout, Loader
 from dryrig.agents.plugin import Component, Kind, McpServer, Plugin, Scope
 from dryrig.core.diagnostics import Diagnostic, Rule, Severity
+from dryrig.core.errors import Place
 from dryrig.core.text import shorten
 from dryrig.core.trace import Trace
 from dryrig.core.typos import only_correction
+from dryrig.rules import rule_of
+from dryrig.sandbox.trees import read_regular_file
 
 # `run_agent`, with the CLI and the sandbox already chosen.
 RunAgent = Callable[..., Trace]
 # The prompt of a run that needs no particular one.
 GREETING = "hello"
 
+_MAX_FOLDERS = 5000
 _FENCED_CODE = re.compile(r"^[ \t]*+(`{3,}+|~{3,}+)(?s:.*?)(?:^[ \t]*+\1|\Z)", re.MULTILINE)
 _INLINE_CODE = re.compile(r"`[^`\n]*+`")
 _RULE = re.compile(r"([^\s,()]++)(?:\((?:[^()]|\([^()]*+\))*+\)?)?")
@@ -70,6 +79,25 @@ class Review(Loader):
     def __init__(self, plugin: Plugin, layout: Layout, dialect: HookDialect, rules: ReviewRules) -> None:
         super().__init__(plugin, layout, dialect)
         self.rules = rules
+
+    def record(self, diagnostics: Iterable[Diagnostic]) -> None:
+        """Record diagnostics that a run can also make, and so are made without a review."""
+        for found in diagnostics:
+            more: dict[str, Any] = {"severity": found.severity, "fix": found.fix, "edits": found.edits, **found.data}
+            self.report(rule_of(found), found.message, found.place, **more)
+
+    def files_named(self, name: str) -> list[Path]:
+        """Return the files of the plugin or project that have this name in lower case."""
+        return self._files_by_name.get(name, [])
+
+    @functools.cached_property
+    def _files_by_name(self) -> dict[str, list[Path]]:
+        found: dict[str, list[Path]] = {}
+        for parent, folders, names in islice(os.walk(self.root), _MAX_FOLDERS):
+            folders[:] = sorted({*folders} - {".git", "node_modules", ".venv", "__pycache__"})
+            for name in names:
+                found.setdefault(name.lower(), []).append(Path(parent, name))
+        return found
 
     def guess_tool(self, name: str) -> str | None:
         """Return the tool that an unknown or former name probably means."""
@@ -182,9 +210,31 @@ def agent_call(agent: Component) -> dict[str, Any]:
 
 def rule_names(value: Any) -> list[str]:
     """Return the tool of each permission rule in a list, or in text with commas or spaces between the rules."""
-    texts = [item for item in as_list(value) if isinstance(item, str)]
-    names = (found[1].strip("[]'\"") for text in texts for found in _RULE.finditer(text))
+    names = (rule.partition("(")[0].strip("[]'\"") for rule in rules_in(value))
     return list(dict.fromkeys(filter(None, names)))
+
+
+def rules_in(value: Any) -> list[str]:
+    """Return each permission rule in a list, or in text with commas or spaces between the rules."""
+    texts = [item for item in as_list(value) if isinstance(item, str)]
+    return [found[0].lstrip("['\"") for text in texts for found in _RULE.finditer(text)]
+
+
+def place_in_body(component: Component, offset: int) -> Place:
+    """Return the place of an offset in a component's body, which is the end of its file."""
+    text = read_regular_file(os.path.realpath(component.path), MAX_BYTES) or ""
+    line = text.count("\n") + 1 - component.body.count("\n", offset)
+    return place_of(component.path, line if line > 0 and component.path.suffix != ".json" else None)
+
+
+def line_at(text: str, start: int, end: int) -> str:
+    """Return the line that has the offset `start`, up to 200 characters past `end`."""
+    return text[text.rfind("\n", 0, start) + 1 : end + 200].partition("\n")[0]
+
+
+def code_blocks(text: str) -> Iterator[re.Match[str]]:
+    """Yield the fenced code blocks of Markdown."""
+    return _FENCED_CODE.finditer(text)
 
 
 def without_code(text: str, *, inline: bool = False) -> str:

@@ -20,9 +20,8 @@ from dryrig.files.documents import read_bytes
 from dryrig.rules import startup
 
 _DOWNLOADER = lazy_pattern(r"(?<![\w.-])(npx|uvx|bunx|pnpx|pipx|dlx|docker|podman|jbang|dnx)(?![\w.-])")
-_UNSET_VARIABLE = lazy_pattern(
-    rf"\$\{{(?!(?:{VARIABLE_PREFIX}(?:PLUGIN_ROOT|PROJECT_DIR)|HOME|PATH|USER|TMPDIR|PWD)\}})([\w.]+)\}}"
-)
+_SET_VARIABLES = rf"(?:{VARIABLE_PREFIX}(?:PLUGIN_ROOT|PROJECT_DIR)|HOME|PATH|USER|TMPDIR|PWD)\}}"
+_UNSET_VARIABLE = lazy_pattern(rf"\$\{{(?!{_SET_VARIABLES})([\w.]+)\}}")
 _DATA_VARIABLE = f"{VARIABLE_PREFIX}PLUGIN_DATA"
 _NETWORK = lazy_pattern(
     r"ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ENETUNREACH|getaddrinfo|name resolution|resolve host|dns error|fetch failed"
@@ -40,6 +39,9 @@ _MISSING_PACKAGE = lazy_pattern(
 )
 _MISSING_PROGRAM = lazy_pattern(r"([\w.+-]+)['’]?: (?:command )?not found|env: ['‘]?([\w.+-]+)['’]?: No such file")  # noqa: RUF001
 _ERROR_LINE = lazy_pattern(r"Error\b|error:|No such file|not found|denied|can't open|Failed to")
+_MACHINE_PATH = lazy_pattern(
+    r"(?:--[\w-]+=)?((?:[A-Za-z]:[\\/]|/(?:Users|home|mnt/[a-z]/Users)/(?!linuxbrew/)[^/$]+/).*)"
+)
 _DEPENDENCY_FILES = ("package.json", "pyproject.toml", "requirements.txt", "README.md")
 
 
@@ -70,6 +72,10 @@ def command_words(server: McpServer) -> list[str]:
 
 def unmet_need(plugin: Plugin, server: McpServer, output: str, trace: Trace) -> str | None:
     """Return what a local server lacks here and may well have on a user's machine, with any command to fetch it."""
+    if path := machine_path(plugin, server):
+        return f"{shorten(path, 100)}, which is on another machine or outside the sandbox"
+    if any(found.place == server.place and found.code == startup.RELATIVE_PATH.code for found in plugin.diagnostics):
+        return None
     dependencies, kind = Dependencies([plugin.root]), missing_dependency(output)
     launcher = _DOWNLOADER.search(" ".join(command_words(server)))
     is_fetched = launcher is not None and launcher[1] in ("npx", *FETCHED_PROGRAMS)
@@ -107,6 +113,16 @@ def _unmet_need(plugin: Plugin, server: McpServer, output: str, trace: Trace, *,
     return "a secret or a setting" if _SECRET.search(_error_line(output)) else None
 
 
+def machine_path(plugin: Plugin, server: McpServer) -> str | None:
+    """Return a path in a server's command that names a drive or someone's home. One in a container does not count."""
+    words = command_words(server)
+    paths = words[:1] if os.path.basename(words[0]) in ("docker", "podman", "ssh", "wsl") else words
+    # The plugin's root has been filled in.
+    is_filled_in = f"{plugin.root}/" if server.scope == "plugin" else "\0"
+    found = map(_MACHINE_PATH.match, (path for path in paths if is_filled_in not in f"{path}/"))
+    return next((match[1] for match in found if match), None)
+
+
 def has_arguments(command: str) -> bool:
     return " " in command.strip() and not os.path.exists(command) and "${" not in command.partition(" ")[0]
 
@@ -114,8 +130,10 @@ def has_arguments(command: str) -> bool:
 def invented_root(plugin: Plugin, words: list[str]) -> str | None:
     """Return a variable that nothing sets, and that starts the path of one of the plugin's own files."""
     for word in words:
-        found = re.fullmatch(rf"(\$\{{(?!{_DATA_VARIABLE})\w+\}})/(.+)", word)
-        if found and plugin.kind == "plugin" and os.path.isfile(plugin.root / found[2]):
+        found = re.fullmatch(rf"(\$\{{(?!{_DATA_VARIABLE}|{_SET_VARIABLES})\w+\}})/(.+)", word)
+        # A project's users may be told to set a variable, but not one of an editor's.
+        is_invented = found and (plugin.kind == "plugin" or found[1].startswith("${workspace"))
+        if found and is_invented and os.path.isfile(plugin.root / found[2]):
             return found[1]
     return None
 

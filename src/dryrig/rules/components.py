@@ -105,11 +105,37 @@ UNEXPANDED_VARIABLE = Rule(
     fix="write the variable in braces, or $ARGUMENTS for a command's arguments",
     explains=STARTUP_FAILURES,
 )
+ARGUMENT_LOST = Rule(
+    "argument-lost",
+    "warning",
+    summary="A skill or command counts its arguments from `$1`, or never uses one that its `argument-hint` promises",
+    fix="write $0 for the first argument, or $ARGUMENTS for all of them",
+)
+TEXT_REPLACED = Rule(
+    "text-replaced",
+    "warning",
+    summary="A dollar sign and a number that are meant as text, as in a price or in awk, are replaced by an argument",
+    fix="put a backslash before the dollar sign",
+)
+TOOL_NOT_OFFERED = Rule(
+    "tool-not-offered",
+    "warning",
+    summary="The model is not offered a tool that an MCP server lists, or that an agent's text tells it to call",
+    fix="correct the tool's definition, or add the tool to the agent's `tools`",
+)
+NEEDS_APPROVAL = Rule(
+    "needs-approval",
+    "note",
+    summary="The model can start a skill only with the user's approval, so a headless run denies the call",
+    fix="in a headless run, allow Skill(NAME)",
+)
 INLINE_COMMAND_REFUSED = Rule(
     "inline-command-refused",
     "warning",
-    summary="An inline `!` command is not approved, so the skill or command never expands",
+    summary="An inline `!` command is not approved, so the skill or command never expands. This is an error if a run "
+    "shows that no rule for one command can approve it",
     fix="add a rule that covers the command to `allowed-tools`, such as Bash(git status *)",
+    explains=("inline-command-refused",),
 )
 INLINE_COMMAND_FAILED = Rule(
     "inline-command-failed",

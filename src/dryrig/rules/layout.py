@@ -11,6 +11,12 @@ MISPLACED = Rule(
     drops="component",
     unloads="by-path",
 )
+STALE_COPY = Rule(
+    "stale-copy",
+    "note",
+    summary="A skill that loads has a copy in a place where the CLI does not look, so edits to the copy do nothing",
+    fix="remove the copies, unless another tool reads them",
+)
 SHADOWED = Rule(
     "shadowed",
     "error",

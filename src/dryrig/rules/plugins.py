@@ -80,6 +80,12 @@ BAD_LISTING = Rule(
     fix="give the entry a unique name and a source that exists, such as ./plugins/NAME",
     drops="plugin",
 )
+RESERVED_NAME = Rule(
+    "reserved-name",
+    "warning",
+    summary="A plugin's name, such as one that starts with `claude-`, is reserved. It loads, but fails validation",
+    fix="name the plugin for what it does",
+)
 MARKETPLACE = Rule(
     "marketplace",
     "warning",

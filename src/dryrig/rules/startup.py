@@ -103,6 +103,12 @@ MCP_SERVER_DROPPED = Rule(
     explains=("load-error",),
     unloads="mcp",
 )
+MACHINE_PATH = Rule(
+    "machine-path",
+    "warning",
+    summary="An MCP server's settings have a path that exists on one machine only, such as one in someone's home",
+    fix="name the program without its folder, and start other paths with a variable such as ${HOME}",
+)
 MCP_FAILED = Rule(
     "mcp-failed",
     "error",

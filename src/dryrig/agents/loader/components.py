@@ -120,8 +120,13 @@ def find_commands(folder: Folder, top: Path, scope: Scope) -> Iterator[Component
 
 def report_misplaced_skills(folder: Folder, home: Path, wrong_homes: list[Path]) -> None:
     """Report the skills in or near `home` that did not load, for a CLI that looks only at `home/NAME/SKILL.md`."""
+    loaded = {path.parent.name for path in folder.seen if path.name == SKILL_FILE and path.parent.parent == home}
+    copies = []
     for top in [home, *wrong_homes]:
         for path in _unloaded_skills(folder, top, 0):
+            if path.parent.name in loaded and path.name == SKILL_FILE:
+                copies.append(path)
+                continue
             if top != home and path.parent.name in ("commands", "agents"):
                 continue  # The whole folder is reported as misplaced.
             if top == home and home / SKILL_FILE in folder.seen:
@@ -130,6 +135,10 @@ def report_misplaced_skills(folder: Folder, home: Path, wrong_homes: list[Path])
             else:
                 is_certain = path.name.lower() == SKILL_FILE.lower()
                 report_misplaced_skill(folder, path, home, "error" if is_certain else "warning")
+    if copies:
+        names = listed([folder.relative(path.parent) for path in copies])
+        message = f"{folder.title} loads these skills from {folder.relative(home)}/, and not their copies: {names}"
+        folder.report(layout.STALE_COPY, message, copies[0])
 
 
 def report_misplaced_skill(folder: Folder, path: Path, home: Path, severity: Severity) -> None:

@@ -163,7 +163,7 @@ class _Survey:
         place = item.place if isinstance(item, McpServer) else place_of(item.path)
         is_broken = any(diagnostic.severity == "error" for diagnostic in found)
         status: ComponentStatus = "working" if seen.worked else "not-exercised"
-        if found:
+        if any(diagnostic.severity != "note" for diagnostic in found):
             status = "broken" if is_broken else "suspect"
         exercised = status != "not-exercised"
         result = ComponentResult.at(place, kind, name, seen.detail, status=status, exercised=exercised)

@@ -2,53 +2,153 @@
 
 import os
 import re
-from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 
-from dryrig.agents.components import ComponentText, Review, without_code
+from dryrig.agents.components import ComponentText, Review, line_at, without_code
 from dryrig.agents.loader.common_format import PLUGIN_ROOT, VARIABLE_PREFIX
-from dryrig.agents.loader.folder import place_in
+from dryrig.agents.loader.folder import listed, place_in
+from dryrig.core.diagnostics import Severity
+from dryrig.core.edits import Replace
 from dryrig.core.text import shorten
 from dryrig.rules import components, startup
 
 _FILE = r"((?:[\w.@-]++/)*+[\w.-]*\.[A-Za-z]\w{0,4})(?![\w/*<{$\[-])"
 _FROM_VARIABLE = re.compile(rf"\$\{{{VARIABLE_PREFIX}(PLUGIN_ROOT|SKILL_DIR)\}}\"?/{_FILE}")
-_UNBRACED = re.compile(rf"\$({VARIABLE_PREFIX}(?:PLUGIN_ROOT|SKILL_DIR))(?=\"?/)")
-_LINK = re.compile(r"\]\((?![a-z]+:|[/#~$])([\w./%-]{1,300}\.[A-Za-z]\w{0,4})(?:#[^)\s]*+)?\)")
+_LINK = re.compile(r"\]\((?![a-z]+:|[/#~$])([\w./%-]{1,300}\.[A-Za-z]\w{0,4})(?:#[^)\s]*+)?(?: \"[^\"\n]*+\")?\)")
 _BUNDLED = re.compile(rf"(?<![\w./}}-])(?:\./)?(?=(?:references?|scripts|assets)/){_FILE}")
 _IMPORT = re.compile(r"(?<!\S)@([\w.][\w./-]*\.md)\b")
 _MENTION = re.compile(rf"(?<!\S)@(?:\./)?(?!/){_FILE}")
+# Where a file is if it was copied by hand, and a script that is started from the current folder.
+_BY_HAND = re.compile(rf"(?<![\w./}}-])((?:~/|\$HOME/|\./)?\.claude/(?=skills/|scripts/|commands/|agents/){_FILE})")
+_RUN = re.compile(rf"(?<![\w-])(?:python3?|node|(?:ba)?sh|uv run|bun|tsx) \"?((?:\./)?(?=\w[\w-]*/){_FILE})")
 _IN_ANY_PROJECT = re.compile(r"[.A-Z]|(?:src|docs|tests?|lib)/|package|tsconfig|pyproject|requirements")
 _SAMPLE_JSON = re.compile(r'"\w+"\s*:')
 _PLACEHOLDER_NAME = re.compile(r"(?i)(?:file(?:-?name)?|name|foo|x+|(?:my|your|some)[-_]\w+)\.")
 # A line with one of these words speaks of a file that need not exist.
 _OPTIONAL_FILE = re.compile(r"(?i)example|e\.g\.|such as|\b(create|write|save|generate|if|optional|add|bad|wrong)\b")
-_MAX_MISSING = 3
+_MADE_UP_LINK = re.compile(r"(?i)\be\.g\.|\b(?:example:|for example|such as|bad|wrong|if (?:it exists|present))|❌")
+_MAX_IN_PASSING = 3
 _MAX_REFERENCES = 500
 
 
-def check_missing_files(file: ComponentText) -> None:
-    """Report the component's own files that it refers to and that do not exist.
+class Reference(NamedTuple):
+    """A path in a component's text. `written` is its part that is relative to `base`."""
 
-    They are only notes if the text seems to teach by example: it lacks many files, or names a made-up one.
-    """
-    missing: dict[str, int] = {}
-    absent, has_examples = set(), False
-    for target, offset in islice(_references(file), _MAX_REFERENCES):
-        if os.path.exists(target):
+    base: Path
+    written: str
+    offset: int
+    is_link: bool = False
+
+    @property
+    def target(self) -> Path:
+        return Path(os.path.normpath(self.base / unquote(self.written)))
+
+
+def check_missing_files(file: ComponentText) -> None:
+    """Report all the component's own files that it refers to and that do not exist, with one finding for each cause."""
+    review = file.review
+    moved: dict[tuple[str, str], list[tuple[Reference, str]]] = {}
+    absent: list[Reference] = []
+    for reference in references_in(file):
+        if os.path.exists(reference.target) or not review.contains(reference.target):
             continue
-        absent.add(target)
-        line = line_at(file.text, offset, offset)
+        if real := _find_elsewhere(file, reference):
+            right = os.path.relpath(real, reference.base)
+            moved.setdefault((os.path.dirname(reference.written), os.path.dirname(right)), []).append(
+                (reference, right)
+            )
+        elif file.kind == "skill" or not reference.is_link or reference.written.startswith("../"):
+            absent.append(reference)
+    for group in moved.values():
+        _report_moved(file, group)
+    _report_absent(file, absent)
+
+
+def _report_moved(file: ComponentText, group: list[tuple[Reference, str]]) -> None:
+    (first, right), names = group[0], list(dict.fromkeys(reference.written for reference, _ in group))
+    real = file.review.relative(first.base / right)
+    where = f"does not exist: the file is {shorten(real, 120)}"
+    if len(names) > 1:
+        where = f"do not exist: the files are in {shorten(os.path.dirname(real) or '.', 120)}/"
+    places = [(place_in(file.component.path, file.text, item.offset), item.written, new) for item, new in group]
+    file.report(
+        components.MISSING_FILE,
+        f"{file.subject} refers to {listed(names, _MAX_REFERENCES)}, which {where}",
+        first.offset,
+        fix=f"write {shorten(right, 120)}" + (", and so on" if len(names) > 1 else ""),
+        # A link may also have its path as its text, which is replaced with it.
+        edits=list(dict.fromkeys(Replace(place.file, place.line, old, new) for place, old, new in places)),
+    )
+
+
+def _report_absent(file: ComponentText, absent: list[Reference]) -> None:
+    """They are only a note if the text seems to teach by example: it names many files in passing, or a made-up one."""
+    missing: dict[str, int] = {}
+    has_examples = len({reference.target for reference in absent if not reference.is_link}) > _MAX_IN_PASSING
+    for reference in absent:
+        line = line_at(file.text, reference.offset, reference.offset)
         is_sample = _SAMPLE_JSON.search(line)
-        if is_sample or _PLACEHOLDER_NAME.match(target.name) or len(absent) > _MAX_MISSING:
-            has_examples = True
-        if not is_sample and not _OPTIONAL_FILE.search(line.replace(target.name, "")):
-            missing.setdefault(file.review.relative(target), offset)
-    for name, offset in islice(missing.items(), _MAX_MISSING):
-        message = f"{file.subject} refers to {shorten(name, 120)}, which does not exist"
-        file.report(components.MISSING_FILE, message, offset, severity="note" if has_examples else "warning")
+        has_examples = has_examples or bool(is_sample or _PLACEHOLDER_NAME.match(reference.target.name))
+        if not is_sample and not is_optional(file, reference):
+            missing.setdefault(file.review.relative(reference.target), reference.offset)
+    if missing:
+        verb = "does" if len(missing) == 1 else "do"
+        message = f"{file.subject} refers to {listed(list(missing), _MAX_REFERENCES)}, which {verb} not exist"
+        severity: Severity = "note" if has_examples else "warning"
+        file.report(components.MISSING_FILE, message, min(missing.values()), severity=severity)
+
+
+def is_optional(file: ComponentText, reference: Reference) -> bool:
+    """Return whether the line of a reference speaks of a file that need not exist."""
+    line = line_at(file.text, reference.offset, reference.offset).replace(reference.written, "")
+    return bool(
+        (_MADE_UP_LINK if reference.is_link else _OPTIONAL_FILE).search(line.replace(reference.target.name, ""))
+    )
+
+
+def _find_elsewhere(file: ComponentText, reference: Reference) -> Path | None:
+    """Return the one file that a broken reference evidently means, whatever its letter case."""
+    if _SAMPLE_JSON.search(line_at(file.text, reference.offset, reference.offset)):
+        return None
+    wanted = [part for part in unquote(reference.written).lower().split("/") if part not in (".", "..")]
+    found = file.review.files_named(wanted[-1])
+    own = [path for path in found if file.kind == "skill" and path.is_relative_to(file.component.path.parent)]
+    own = [
+        path for path in own if path != file.component.path and (reference.is_link or not is_optional(file, reference))
+    ]
+    # A file outside the component may have the same name by chance, unless its folder has the same name too.
+    alike = [
+        path for path in found if len(wanted) > 1 and path.as_posix().lower().endswith("/" + "/".join(wanted[-2:]))
+    ]
+    candidates = own if len(own) == 1 else alike if not is_optional(file, reference) else []
+    return candidates[0] if len(candidates) == 1 else None
+
+
+def check_project_paths(file: ComponentText) -> None:
+    """Report the first file of the plugin that the text looks for in the user's project or home."""
+    root, home = file.review.root, file.component.path.parent
+    paths = [*_BY_HAND.finditer(file.text), *(_RUN.finditer(file.text) if file.kind != "skill" else ())]
+    for found in sorted(paths, key=lambda found: found.start()):
+        path, line = root / found[2], line_at(file.text, found.start(), found.end())
+        # A text that knows the plugin's root names another place on purpose. So does one that copies the file there.
+        is_deliberate = "PLUGIN_ROOT" in file.text or re.search(r"\b(?:cd|cp|ln|[Cc]opy|[Ii]nstall\w*) ", file.text)
+        if (
+            os.path.isfile(path)
+            and path != file.component.path
+            and not is_deliberate
+            and not _OPTIONAL_FILE.search(line)
+        ):
+            is_own = file.kind == "skill" and path.is_relative_to(home)
+            right = (
+                f"${{{VARIABLE_PREFIX}SKILL_DIR}}/{path.relative_to(home)}" if is_own else f"{PLUGIN_ROOT}/{found[2]}"
+            )
+            message = f"{file.subject} names {shorten(found[1], 120)}, but an installed plugin's files are not there"
+            fix = f"write {shorten(right, 160)}"
+            file.report(startup.RELATIVE_PATH, message, found.start(1), fix=fix, swap=(found[1], right))
+            return
 
 
 def check_mentions(file: ComponentText) -> None:
@@ -63,19 +163,6 @@ def check_mentions(file: ComponentText) -> None:
             return
 
 
-def check_unbraced_variables(file: ComponentText) -> None:
-    """Report the first path to a file of the plugin that starts with a variable without braces."""
-    for found in _UNBRACED.finditer(file.text):
-        variable = found[1]
-        named = re.match(rf'"?/{_FILE}', file.text[found.end() : found.end() + 300])
-        base = file.review.root if variable.endswith("PLUGIN_ROOT") else file.component.path.parent
-        if named and os.path.exists(base / named[1]) and not re.search(rf"{variable}(=|:-)", file.text):
-            effect = "which is not expanded, and the model's shell has no such variable"
-            message = f"{file.subject} has ${variable} without braces, {effect}"
-            file.report(components.UNEXPANDED_VARIABLE, message, found.start(), fix=f"write ${{{variable}}}")
-            return
-
-
 def check_imports(review: Review) -> None:
     """Report the `@` imports in instruction files whose target does not exist."""
     for file in review.plugin.instructions:
@@ -86,26 +173,25 @@ def check_imports(review: Review) -> None:
                 review.report(components.MISSING_FILE, message, place_in(file.path, file.text, found.start()))
 
 
-def line_at(text: str, start: int, end: int) -> str:
-    """Return the line that has the offset `start`, up to 200 characters past `end`."""
-    return text[text.rfind("\n", 0, start) + 1 : end + 200].partition("\n")[0]
-
-
-def _references(file: ComponentText) -> Iterator[tuple[Path, int]]:
-    """Yield each path of the plugin that the text refers to, with its offset."""
-    folder, home = file.review, file.component.path.parent
-    for found in _FROM_VARIABLE.finditer(file.text):
-        if file.component.scope == "plugin" or found[1] == "SKILL_DIR":
-            base = folder.root if found[1] == "PLUGIN_ROOT" else home
-            yield Path(os.path.normpath(base / found[2])), found.start()
-    if file.kind != "skill":
-        return
-    written = [(unquote(found[1]), found.start()) for found in _LINK.finditer(without_code(file.text, inline=True))]
-    bare = _BUNDLED.finditer(without_code(file.text))
-    written += [(found[1], found.start()) for found in bare if _is_bundled(home, found[1])]
-    for name, offset in written:
-        if "\0" not in name and not os.path.exists(folder.root / name) and folder.contains(home / name):
-            yield Path(os.path.normpath(home / name)), offset
+def references_in(file: ComponentText) -> list[Reference]:
+    """Return each path that the text refers to, in the plugin or from one of its files."""
+    root, home = file.review.root, file.component.path.parent
+    found = [
+        Reference(root if match[1] == "PLUGIN_ROOT" else home, match[2], match.start())
+        for match in _FROM_VARIABLE.finditer(file.text)
+        if (file.component.scope == "plugin" if match[1] == "PLUGIN_ROOT" else file.kind == "skill")
+    ]
+    links = _LINK.finditer(without_code(file.text, inline=True))
+    relative = [Reference(home, match[1], match.start(), is_link=True) for match in links]
+    if file.kind == "skill":
+        bare = (match for match in _BUNDLED.finditer(without_code(file.text)) if _is_bundled(home, match[1]))
+        linked = {reference.target for reference in relative}
+        relative += (Reference(home, match[1], match.start()) for match in bare if home / match[1] not in linked)
+    for reference in relative:
+        name = unquote(reference.written)
+        if "\0" not in name and not (file.review.contains(root / name) and os.path.exists(root / name)):
+            found.append(reference)
+    return sorted(found, key=lambda reference: reference.offset)[:_MAX_REFERENCES]
 
 
 def _is_bundled(home: Path, name: str) -> bool:

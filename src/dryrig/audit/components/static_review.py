@@ -1,22 +1,25 @@
 """The static review: values that load without an error, but name nothing or have no effect."""
 
+import os
 import re
 from itertools import islice
 from pathlib import Path
 
-from dryrig.agents.components import ComponentText, Review, ReviewRules, rule_names
+from dryrig.agents.components import ComponentText, Review, ReviewRules, line_at, rule_names
 from dryrig.agents.loader.api import load_plugin
+from dryrig.agents.loader.common_format import SKILL_FILE
 from dryrig.agents.loader.components import MAX_BYTES
 from dryrig.agents.loader.fields import did_you_mean
 from dryrig.agents.loader.folder import Folder, listed
 from dryrig.agents.loader.front_matter import as_text
 from dryrig.agents.plugin import InvalidManifest, Plugin
 from dryrig.agents.registry import profile_for
+from dryrig.agents.server_failures import machine_path
 from dryrig.audit.components import references
 from dryrig.core.diagnostics import Diagnostic, Severity
 from dryrig.core.text import shorten
 from dryrig.core.typos import nearest
-from dryrig.rules import components, layout
+from dryrig.rules import components, layout, startup
 
 _MAX_NAMES = 200
 _AGENT_CALL = re.compile(r"""\bsubagent_type["'`]?\s?[:=]\s?["'`]?([\w-]{1,80}(?::[\w-]{1,80}){0,4})(?![\w:<{$\[*-])""")
@@ -42,11 +45,22 @@ def review(plugin: Plugin) -> list[Diagnostic]:
             # Another Folder reads the file, since loading has already reported its problems.
             text = Folder(plugin.root).read_any_text(component.path, MAX_BYTES) or ""
             _review_component(ComponentText(state, kind, component, text), rules)
+    _check_machine_paths(state)
     for lint in rules.plugin_lints:
         lint(state)
     if rules.expands_variables and plugin.kind == "project":
         references.check_imports(state)
-    return [*plugin.diagnostics, *state.diagnostics]
+    return [*(_excused(plugin, found) for found in plugin.diagnostics), *state.diagnostics]
+
+
+def _excused(plugin: Plugin, found: Diagnostic) -> Diagnostic:
+    """Return a note for a skill that nobody can call, if another component sends the model to its file."""
+    if found.code != components.HIDDEN.code or found.severity != "error":
+        return found
+    path = Path(os.path.abspath(found.file))
+    name = path.parent.name if path.name == SKILL_FILE else path.stem
+    is_read = any(name in other.body for _, other in plugin.components() if other.path != path)
+    return found.replace(severity="note") if is_read else found
 
 
 def _review_component(file: ComponentText, rules: ReviewRules) -> None:
@@ -63,13 +77,21 @@ def _review_component(file: ComponentText, rules: ReviewRules) -> None:
     if component.scope == "plugin":
         if rules.expands_variables:
             references.check_mentions(file)
-            references.check_unbraced_variables(file)
+            references.check_project_paths(file)
         if rules.built_in_agents:
             _check_agent_calls(file, rules.built_in_agents)
         if rules.tools:
             _check_server_tools(file)
     for lint in rules.component_lints:
         lint(file)
+
+
+def _check_machine_paths(review: Review) -> None:
+    for server in review.plugin.mcp_servers:
+        if "command" in server.config and (path := machine_path(review.plugin, server)):
+            kind = "a path in someone's home" if path.startswith("/") else "a Windows path"
+            message = f"the MCP server {server.name!r} works on one machine only: {shorten(path, 120)} is {kind}"
+            review.report(startup.MACHINE_PATH, message, server.place)
 
 
 def _check_tools(file: ComponentText, key: str) -> None:
@@ -112,7 +134,7 @@ def _check_agent_calls(file: ComponentText, built_in: tuple[str, ...]) -> None:
     known = {*built_in, *(agent.name for agent in plugin.agents)}
     for found in islice(_AGENT_CALL.finditer(file.text), _MAX_NAMES):
         name, full_name = found[1], f"{plugin.name}:{found[1]}"
-        line = references.line_at(file.text, found.start(), found.end())
+        line = line_at(file.text, found.start(), found.end())
         if name in known or name.capitalize() in built_in or _ADVISES_AGAINST.search(line):
             continue
         # Any other name may be that of another plugin's agent, or of the user's own.

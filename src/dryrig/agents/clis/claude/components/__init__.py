@@ -28,9 +28,12 @@ COMPONENTS = ComponentSupport(
         model_aliases=("inherit", "default", "best", "fable", "opus", "opusplan", "sonnet", "haiku"),
         model_ids=r"claude-\S+$|^arn:|\$",
         built_in_agents=("claude", "Explore", "general-purpose", "Plan", "statusline-setup", "claude-code-guide"),
-        component_lints=(lints.check_description, lints.check_preloads, lints.check_fork, lints.check_placeholders),
+        component_lints=(lints.check_description, lints.check_preloads, lints.check_fork, lints.check_calls),
         plugin_lints=(
+            lints.check_name,
+            lints.check_approval,
             lints.check_options,
+            servers.check_commands,
             stray_files.check_unexpanded_paths,
             lints.check_hooks_on_own_servers,
             lints.check_matchers,

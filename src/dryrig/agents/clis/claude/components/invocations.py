@@ -4,6 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from dryrig.agents.clis.claude.components import inline_commands, server_tools
+from dryrig.agents.clis.claude.components.arguments import INLINE_COMMAND, marked_arguments
+from dryrig.agents.clis.claude.layout.mcp import is_local
 from dryrig.agents.components import GREETING, Invocation, agent_call
 from dryrig.agents.dependencies.api import offline_variables
 from dryrig.agents.loader.front_matter import is_true
@@ -12,7 +15,6 @@ from dryrig.agents.plugin import Component, Kind, Plugin, Scope
 BASE_SECONDS = 30.0
 CONNECT_SECONDS = 15
 CLEAR = "/clear"
-INLINE_COMMAND = re.compile(r"(?<!\S)!`[^`]+`|^```!", re.MULTILINE)
 WAIT_FOR_SERVERS = {
     "MCP_TIMEOUT": str(CONNECT_SECONDS * 1000),
     # Without these, the first turn starts while servers are still connecting.
@@ -40,12 +42,13 @@ def run_arguments(plugin: Plugin, invocations: Sequence[Invocation], with_server
     """
     script = []
     for route in ("Agent", "Skill"):
-        if calls := [_tool_call(route, item.component) for item in invocations if item.route == route]:
+        if calls := [_tool_call(route, item.component, marked=True) for item in invocations if item.route == route]:
             # A small reported size keeps many bodies in one request from causing a compaction.
             script.append({"tools": calls, "input_tokens": 1})
-    typed = [item.component.name for item in invocations if item.route == "slash"]
+    typed = [prompt for item in invocations if item.route == "slash" for prompt in slash_commands(item.component)]
+    is_tapped = with_servers and any(map(is_local, plugin.mcp_servers))
     return {
-        "prompt": [GREETING, *(prompt for name in typed for prompt in (CLEAR, f"/{name}"))],
+        "prompt": [GREETING, *(prompt for command in typed for prompt in (CLEAR, command))],
         "script": script,
         "allowed_tools": ["Agent", "Skill"],
         "settings": _settings(plugin),
@@ -53,9 +56,17 @@ def run_arguments(plugin: Plugin, invocations: Sequence[Invocation], with_server
             "DISABLE_AUTO_COMPACT": "1",
             **offline_variables(plugin.root),
             **(WAIT_FOR_SERVERS if with_servers else {"MCP_TIMEOUT": "1"}),
+            **(server_tools.TAP_ENV if is_tapped else {}),
         },
+        "home": server_tools.TAP_HOME if is_tapped else None,
         "timeout": BASE_SECONDS + len(invocations) + (2 * CONNECT_SECONDS if plugin.mcp_servers else 0),
     }
+
+
+def slash_commands(component: Component) -> list[str]:
+    """Return how a component is typed. An inline command may fail on marked arguments, so it is also tried without."""
+    marked = " ".join([f"/{component.name}", *marked_arguments(component)])
+    return [marked, f"/{component.name}"] if inline_commands.takes_arguments(component) else [marked]
 
 
 def _settings(plugin: Plugin) -> dict[str, Any]:
@@ -92,5 +103,8 @@ def _route(kind: Kind, component: Component) -> str:
     return "Skill" if component.offered else ""
 
 
-def _tool_call(route: str, component: Component) -> dict[str, Any]:
-    return agent_call(component) if route == "Agent" else {"tool": "Skill", "input": {"skill": component.name}}
+def _tool_call(route: str, component: Component, *, marked: bool = False) -> dict[str, Any]:
+    if route == "Agent":
+        return agent_call(component)
+    arguments = {"args": " ".join(marked_arguments(component))} if marked else {}
+    return {"tool": "Skill", "input": {"skill": component.name, **arguments}}

@@ -5,10 +5,14 @@ import json
 import re
 from collections.abc import Sequence
 
-from dryrig.agents.components import ComponentText, Review, rule_names, without_code
+from dryrig.agents.clis.claude.components import agent_tools, inline_commands
+from dryrig.agents.clis.claude.components.arguments import argument_faults
+from dryrig.agents.clis.claude.components.variables import variable_faults
+from dryrig.agents.components import ComponentText, Review, rule_names, rules_in
 from dryrig.agents.hooks.matching import diagnose_hook, why_skipped
+from dryrig.agents.loader.common_format import MANIFEST, MANIFEST_DECODING
 from dryrig.agents.loader.fields import corrected, did_you_mean, likely_typo_of
-from dryrig.agents.loader.folder import Folder, place_of
+from dryrig.agents.loader.folder import Folder, listed, place_of
 from dryrig.agents.loader.front_matter import as_text
 from dryrig.agents.plugin import Hook
 from dryrig.core.diagnostics import Severity
@@ -16,9 +20,11 @@ from dryrig.core.edits import Edit, Repair, replacing
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.text import shorten
 from dryrig.core.typos import nearest
-from dryrig.rules import components, layout, startup
+from dryrig.rules import components, layout, plugins, startup
 
-_PLACEHOLDER = re.compile(r"\{\{ ?(?i:args|arguments) ?\}\}|\$\{ARGUMENTS\}|\$(?:ARGS|ARGUMENT|arguments)\b")
+_RESERVED_NAME = re.compile(
+    r"(?i)^(?:claude|anthropics?)(?:-|$)|^cc-plugin-|official[-_.](?:claude|anthropic)|(?:claude|anthropic)[-_.]official"
+)
 
 
 def check_description(file: ComponentText) -> None:
@@ -66,15 +72,46 @@ def check_fork(file: ComponentText) -> None:
         file.report(components.UNKNOWN_AGENT, message + did_you_mean(guess), file.offset_of("agent"), edits=edits)
 
 
-def check_placeholders(file: ComponentText) -> None:
-    """Report another tool's placeholder for the arguments of a command."""
-    fields = file.component.front_matter
-    takes_arguments = file.kind == "command" or "argument-hint" in fields
-    uses_arguments = re.search(r"\$ARGUMENTS|\$\d", file.text) or "arguments" in fields
-    if takes_arguments and not uses_arguments and (found := _PLACEHOLDER.search(without_code(file.text))):
-        message = f"{file.subject} has {found[0]}, which reaches the model unchanged"
-        swap = found[0], "$ARGUMENTS"
-        file.report(components.UNEXPANDED_VARIABLE, message, found.start(), fix="write $ARGUMENTS", swap=swap)
+def check_calls(file: ComponentText) -> None:
+    """Report what calling the component would lose: arguments, variables, inline commands and an agent's tools."""
+    review, plugin, kind, component = file.review, file.review.plugin, file.kind, file.component
+    review.record(argument_faults(kind, component))
+    review.record(variable_faults(plugin, kind, component))
+    review.record(inline_commands.refusals(plugin, kind, component))
+    if kind == "agent":
+        review.record(agent_tools.declared_faults(plugin, component))
+
+
+def check_approval(review: Review) -> None:
+    """Note the skills that change what the session may do, and that the model therefore may not start by itself."""
+    permissions = review.plugin.settings.get("permissions")
+    allowed = rules_in(permissions.get("allow")) if isinstance(permissions, dict) else []
+    skills = [
+        skill
+        for skill in review.plugin.skills
+        if skill.offered
+        and any(map(skill.front_matter.get, ("allowed-tools", "disallowed-tools", "hooks")))
+        and (skill.scope == "plugin" or not {"Skill", "Skill(*)", f"Skill({skill.name})"} & {*allowed})
+    ]
+    if skills:
+        message = (
+            "a skill with `allowed-tools`, `disallowed-tools` or `hooks` needs approval to start, so a headless run "
+            f"denies the model's call: {listed([skill.name for skill in skills])}"
+        )
+        review.report(components.NEEDS_APPROVAL, message, skills[0].path)
+
+
+def check_name(review: Review) -> None:
+    """Report a name that `claude plugin validate` rejects. Such a plugin still loads and installs."""
+    manifest = review.plugin.manifest
+    name, author = str(manifest.get("name", "")), manifest.get("author")
+    is_own = isinstance(author, dict) and str(author.get("name")).startswith("Anthropic")
+    if _RESERVED_NAME.search(name) and not is_own:
+        message = (
+            f"the name {shorten(name, 80)!r} is reserved for Anthropic's plugins, so `claude plugin validate` fails"
+        )
+        place = Folder(review.root).read_object(review.root / MANIFEST, MANIFEST_DECODING).place(("name",))
+        review.report(plugins.RESERVED_NAME, message, place)
 
 
 def check_options(review: Review) -> None:

@@ -2,29 +2,27 @@
 
 import contextlib
 import math
-import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from dryrig.agents.clis.claude.components.invocations import CLEAR, INLINE_COMMAND
+from dryrig.agents.clis.claude.components import agent_tools, inline_commands
+from dryrig.agents.clis.claude.components.arguments import INLINE_COMMAND, argument_faults, marked_arguments
+from dryrig.agents.clis.claude.components.invocations import CLEAR, slash_commands
 from dryrig.agents.clis.claude.components.servers import unknown_server_tools
-from dryrig.agents.components import Invocation, Observation, rule_names
-from dryrig.agents.loader.common_format import PLUGIN_ROOT
-from dryrig.agents.loader.folder import listed, place_of
-from dryrig.agents.plugin import Component, Plugin
+from dryrig.agents.clis.claude.components.variables import variable_faults
+from dryrig.agents.components import Invocation, Observation, place_in_body, rule_names
+from dryrig.agents.loader.folder import listed
+from dryrig.agents.plugin import Plugin
 from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.events import ModelRequest, Prompt, Reply, Session, SkillLoad, ToolCall
 from dryrig.core.text import count, quote, shorten
 from dryrig.core.trace import Trace
 from dryrig.files.documents import read_text
-from dryrig.rules import components, plugins, startup
+from dryrig.rules import components, plugins
 
-_SHELL_FAILURE = re.compile(r'Shell command (permission check )?failed for pattern "(.*?(?:`|```))": (.*)', re.DOTALL)
-_MISSING_FILE = re.compile(r"(?:^|[ '])(/plugins/[^:'\n]*)'?: .*(?:No such file|Permission denied|not found)", re.M)
-_BAD_SYNTAX = re.compile(r"syntax error|unexpected EOF|bad interpreter|SyntaxError")
-_NEEDS_INPUT = re.compile(r"\$(ARGUMENTS|\d|\{(ARGUMENTS|\d))")
+_SERVER_TOOL = re.compile(r"\bmcp__[\w-]++(?<![_-])(?![*<{$\[])")
 _HARMLESS = re.compile(r"Missing environment variables|Plugin option .* isn't set|Duplicate hooks file|[Dd]ependenc")
 
 
@@ -108,13 +106,7 @@ class _TraceReader:
             waits = component.front_matter.get("paths")
             return Observation("it is offered only once a file in its `paths` is read" if waits else "nothing calls it")
         if route == "slash":
-            start, end = self._turn_of(component)
-            replies = [reply.text for reply in self.trace.of_type(Reply) if start <= reply.at_ms < end]
-            if not replies and end == math.inf:
-                return None
-            # Components often share lines, so only the requests of its own turn count.
-            sent = _text_of(request for request in self.trace.model_requests if start <= request.at_ms < end)
-            return self._callable(invocation, "\n".join(replies), sent)
+            return self._typed(invocation)
         call = self.calls.get((route, component.name))
         if call is None or call.status == "unfinished":
             return None
@@ -124,27 +116,65 @@ class _TraceReader:
             return self._agent(invocation, call.result)
         return self._callable(invocation, call.result, self.all_sent)
 
-    def _turn_of(self, component: Component) -> tuple[float, float]:
+    def _typed(self, invocation: Invocation) -> Observation | None:
+        seen = []
+        for command in slash_commands(invocation.component):
+            start, end = self._turn_of(command)
+            replies = [reply.text for reply in self.trace.of_type(Reply) if start <= reply.at_ms < end]
+            if not replies and end == math.inf:
+                return None
+            # Components often share lines, so only the requests of its own turn count.
+            sent = _text_of(request for request in self.trace.model_requests if start <= request.at_ms < end)
+            seen.append(self._callable(invocation, "\n".join(replies), sent))
+        marked, bare = seen[0], seen[-1]
+        refusals = [found for found in bare.diagnostics if found.code == components.INLINE_COMMAND_REFUSED.code]
+        if refusals and not marked.diagnostics:
+            # A placeholder without an argument stays in the command, where it looks like a variable.
+            message = f"{_subject(invocation)} does not expand without arguments, since its inline command is refused"
+            note = refusals[0].replace(severity="note", message=message, fix="use $ARGUMENTS, which may be empty")
+            return marked._replace(diagnostics=[note])
+        return bare if bare.worked and not marked.worked and not marked.diagnostics else marked
+
+    def _turn_of(self, command: str) -> tuple[float, float]:
         """Return when a slash command was sent, and when the next was. The CLI's clock counts whole milliseconds."""
         prompts = [prompt for prompt in self.trace.of_type(Prompt) if prompt.text != CLEAR]
-        start = next((prompt.at_ms for prompt in prompts if prompt.text == f"/{component.name}"), math.inf)
+        start = next((prompt.at_ms for prompt in prompts if prompt.text == command), math.inf)
         return start - 1, next((prompt.at_ms for prompt in prompts if prompt.at_ms > start), math.inf) - 1
 
     def _callable(self, invocation: Invocation, answer: str, sent: str) -> Observation:
         name, subject = invocation.component.name, _subject(invocation)
-        if failure := _SHELL_FAILURE.search(answer):
-            return _failed_inline_command(self.plugin, invocation, failure)
+        if failure := inline_commands.FAILURE.search(answer):
+            return inline_commands.judge(self.plugin, invocation.kind, invocation.component, failure)
         if name not in self.loaded:
             if "worktree" in answer or "would be spawned with zero tools" in answer:
                 return Observation(f"the agent that it forks did not start: {shorten(answer)}")
             message = f"calling {subject} does not load it"
             return Observation.of(components.CALL_FAILED.report(message, evidence=_quoted(answer)))
-        found = [*self._listing_problems(invocation), *_lost_body(invocation, sent)]
+        found = [
+            *self._listing_problems(invocation),
+            *_lost_body(invocation, sent),
+            *self._text_faults(invocation, sent),
+        ]
         if notice := re.search(r"the agent .* that this skill names is not loaded", answer):
             message = f"{subject} forks an agent that is not loaded, so a general agent runs instead"
             found.append(components.UNKNOWN_AGENT.report(message, evidence=_quoted(notice[0])))
         how = "expands as a slash command" if invocation.route == "slash" else "loads when called"
         return Observation(f"is offered, and {how}" if name in self.listing else how, True, found)
+
+    def _text_faults(self, invocation: Invocation, sent: str) -> Iterator[Diagnostic]:
+        """Yield the faults of arguments and variables that the expanded text shows, and calls of unknown tools."""
+        kind, component = invocation.kind, invocation.component
+        how = "started" if kind == "agent" else f"called with {' '.join(marked_arguments(component))}"
+        for fault in (*argument_faults(kind, component), *variable_faults(self.plugin, kind, component)):
+            if (text := fault.data["arrives"]) and text in sent:
+                yield fault.replace(evidence=f"{how}, it gives the model {quote(text, 160)}")
+        in_text = {found[0]: found.start() for found in reversed([*_SERVER_TOOL.finditer(component.body)])}
+        for name in in_text.keys() - {*self.session.tools, *rule_names(component.front_matter.get("tools"))}:
+            place = place_in_body(component, in_text[name])
+            yield from unknown_server_tools(self.plugin, self.session, _subject(invocation), [name], place)
+        approved = rule_names(component.front_matter.get("allowed-tools"))
+        unknown = [name for name in approved if name not in in_text]
+        yield from unknown_server_tools(self.plugin, self.session, _subject(invocation), unknown)
 
     def _listing_problems(self, invocation: Invocation) -> Iterator[Diagnostic]:
         component = invocation.component
@@ -163,7 +193,9 @@ class _TraceReader:
         agent, subject = invocation.component, _subject(invocation)
         tools = rule_names(agent.front_matter.get("tools"))
         if requests := [request for request in self.trace.model_requests if request.agent == agent.name]:
-            found = list(_lost_body(invocation, _text_of(requests)))
+            sent = _text_of(requests)
+            found = [*_lost_body(invocation, sent), *self._text_faults(invocation, sent)]
+            found += agent_tools.observed_faults(self.plugin, agent, requests[0], self.session)
             found += unknown_server_tools(self.plugin, self.session, subject, tools)
             return Observation(f"starts on {requests[0].model}, with its prompt", True, found)
         if "worktree" in answer:
@@ -192,49 +224,6 @@ def _lost_body(invocation: Invocation, sent: str) -> Iterator[Diagnostic]:
         if re.search(rf"Workflow\(.{{0,20}}{re.escape(component.name)}", sent):
             message += ": a workflow of the same name takes its place"
         yield components.BODY_LOST.report(message, evidence=f"no request contains {quote(plain[0], 80)}")
-
-
-def _failed_inline_command(plugin: Plugin, invocation: Invocation, failure: re.Match[str]) -> Observation:
-    """Judge a failed inline command. It ran in an empty project with no arguments, so it may not be at fault."""
-    component, was_denied = invocation.component, bool(failure[1])
-    output = failure[3].removeprefix("[stderr]").strip() or "nothing"
-    is_own_fault = _MISSING_FILE.search(output) or _BAD_SYNTAX.search(output)
-    root = re.compile(rf"[^\s\"'`]*{re.escape(str(plugin.root))}")
-    command, output = (root.sub(PLUGIN_ROOT, text[:2000]) for text in (failure[2], output))
-    lead = f"{_subject(invocation)} does not expand: its inline command {shorten(command, 100)}"
-    place, evidence = _place_of_command(component, command), _quoted(output, 300)
-    all_commands = "".join(INLINE_COMMAND.findall(component.body))
-    if was_denied:
-        if not _NEEDS_INPUT.search(all_commands):
-            message = f"{lead} is not approved by its `allowed-tools`"
-            return Observation.of(components.INLINE_COMMAND_REFUSED.report(message, place, evidence=evidence))
-    elif is_own_fault:
-        message = f"{lead} fails: {shorten(output.splitlines()[-1], 160)}"
-        return Observation.of(components.INLINE_COMMAND_FAILED.report(message, place, evidence=evidence))
-    elif file := _own_file_not_found(plugin, component, all_commands, output):
-        message, fix = f"{lead} looks for {file} in the user's project", f"write {PLUGIN_ROOT}/{file}"
-        return Observation.of(startup.RELATIVE_PATH.report(message, place, evidence=evidence, fix=fix))
-    return Observation(f"its inline command needs more than an empty project gives: {shorten(output, 160)}")
-
-
-def _own_file_not_found(plugin: Plugin, component: Component, commands: str, output: str) -> str | None:
-    """Return the plugin's file that a failed command named by a relative path."""
-    if component.scope != "plugin" or not re.search("No such file|not found|Cannot find module", output):
-        return None
-    for name in re.findall(r"[\w.-]+(?:/[\w.-]+)+", commands):
-        for path in (plugin.root / name, component.path.parent / name):
-            if name.removeprefix("./") in output and ".." not in name and os.path.isfile(path):
-                return os.path.relpath(path, plugin.root)
-    return None
-
-
-def _place_of_command(component: Component, command: str) -> Place:
-    """Return the line of this inline command, or else of the first one."""
-    path = component.path
-    lines = path.read_text(errors="replace").split("\n") if os.path.isfile(path) else []
-    numbers = [number for number, line in enumerate(lines, 1) if INLINE_COMMAND.search(line)]
-    exact = [number for number in numbers if command in lines[number - 1]]
-    return place_of(path, next(iter(exact + numbers), None))
 
 
 def _subject(invocation: Invocation) -> str:

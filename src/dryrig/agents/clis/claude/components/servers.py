@@ -5,8 +5,10 @@ import re
 from collections.abc import Iterable, Iterator
 
 from dryrig.agents.clis.claude.components.invocations import CONNECT_SECONDS
+from dryrig.agents.clis.claude.components.server_tools import unoffered_tools, without_tap
 from dryrig.agents.clis.claude.layout.mcp import is_local
-from dryrig.agents.components import Observation, RunAgent
+from dryrig.agents.command_lines import SCRIPT_ENDING, script_position
+from dryrig.agents.components import Observation, Review, RunAgent
 from dryrig.agents.loader.common_format import PLUGIN_ROOT
 from dryrig.agents.loader.fields import did_you_mean
 from dryrig.agents.loader.folder import listed
@@ -18,6 +20,7 @@ from dryrig.agents.server_failures import (
     failed,
     has_arguments,
     invented_root,
+    machine_path,
     unmet_need,
 )
 from dryrig.core.diagnostics import Diagnostic
@@ -26,7 +29,7 @@ from dryrig.core.events import Session
 from dryrig.core.text import shorten
 from dryrig.core.trace import Trace
 from dryrig.core.typos import nearest
-from dryrig.rules import components
+from dryrig.rules import components, startup
 from dryrig.sandbox.trees import read_regular_file
 
 _SMALL_SCRIPT = 50_000
@@ -37,11 +40,12 @@ def observe_server(plugin: Plugin, server: McpServer, trace: Trace, run: RunAgen
     session = trace.of_type(Session)[-1]
     state, output = session.mcp_servers.get(server.registered_name), session.mcp_errors.get(server.registered_name, "")
     if state == "connected" and "Failed to fetch tools" not in output:
-        tools = _without_prefix(server, session.tools)
-        if tools or not _describes_a_tool(plugin, server):
-            return connected(tools)
+        tools, left_out = _without_prefix(server, session.tools), list(unoffered_tools(plugin, server, output, trace))
+        if tools or left_out or not _describes_a_tool(plugin, server):
+            return connected(tools)._replace(diagnostics=left_out)
         problem, fix = "connects, but none of its tools is offered", "add `tools` to its capabilities"
         return failed(server, problem, "Claude Code lists none of its tools", "warning", fix)
+    output = without_tap(output)
     if need := unmet_need(plugin, server, output, trace) if is_local(server) else "the network":
         return Observation(f"it needs {need}")
     if state in ("disabled", "needs-auth", "pending"):
@@ -68,11 +72,29 @@ def _describes_a_tool(plugin: Plugin, server: McpServer) -> bool:
     return False
 
 
+def check_commands(review: Review) -> None:
+    """Report the mistakes in a server's command that need no run to be seen."""
+    for server in review.plugin.mcp_servers:
+        if not is_local(server) or machine_path(review.plugin, server):
+            continue
+        words = command_words(server)
+        script = script_position(words)
+        # A program may expand a `~` in its other arguments itself.
+        started = " ".join([words[0], words[script] if script and SCRIPT_ENDING.search(words[script]) else ""])
+        cause, fix = _command_mistake(review.plugin, server, started)
+        if cause and not (words[0].startswith("/") and has_arguments(words[0])):
+            message = f"the MCP server {server.name!r} does not start: {cause}"
+            review.report(startup.MCP_FAILED, message, server.place, severity="warning", fix=fix)
+
+
 def _command_mistake(plugin: Plugin, server: McpServer, output: str) -> tuple[str, str]:
     """Return the cause and the fix of a common mistake in the server's command, or two empty strings."""
     words = command_words(server)
     if variable := invented_root(plugin, words):
-        return f"nothing sets {variable}", f"write {PLUGIN_ROOT}"
+        return (
+            f"nothing sets {variable}",
+            f"write {PLUGIN_ROOT}" if server.scope == "plugin" else "write a relative path",
+        )
     if has_arguments(words[0]):
         return "no shell splits `command`, so it must be the program alone", "put its arguments in `args`"
     for word in words:

@@ -31,7 +31,9 @@ _FIRST_LINE = "Hooks: Parsed initial response: "
 _VALID_JSON = "Successfully parsed and validated hook JSON"
 _COMPACTION_BLOCKED = "Compaction blocked by PreCompact hook: "
 _INVALID_SETTING = re.compile(r"Invalid setting skipped[^:]*: (.*)", re.DOTALL)
-_MCP_ERROR = re.compile(r'MCP server "([^"\n]*)" (?:Server stderr: |(?=Connection failed|Failed to ))(.*)', re.DOTALL)
+_MCP_ERROR = re.compile(
+    r'MCP server "([^"\n]*)" (?:Server stderr: |(?=Connection failed|Failed to |Skipping tool ))(.*)', re.DOTALL
+)
 _MAX_MCP_ERROR = 8000
 # Timestamps this many seconds apart may be of the same moment.
 _CLOCK_TOLERANCE = 0.002

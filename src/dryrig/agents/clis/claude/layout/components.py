@@ -25,6 +25,7 @@ from dryrig.agents.plugin import Component, Hook, Kind, Scope
 from dryrig.core.diagnostics import Severity
 from dryrig.core.errors import InvalidInput
 from dryrig.core.patterns.lazy import lazy_pattern
+from dryrig.core.text import count
 from dryrig.core.typos import only_correction
 from dryrig.files.documents import Document
 from dryrig.rules import components, layout, notes, startup
@@ -86,13 +87,21 @@ def _plugin_skills(loader: Loader) -> Iterator[LoadedComponent]:
     tops = [root / "skills"]
     if "skills" not in loader.manifest.data and not os.path.exists(tops[0]) and os.path.lexists(root / SKILL_FILE):
         tops = [root]
+    loaded_anyway = []
     for at, written in loader.declared("skills"):
         path = loader.existing_path(written, at)
         if path and os.path.isdir(path):
             tops.append(path)
+        elif path and path.name == SKILL_FILE and path.parent.parent == root / "skills":
+            loaded_anyway.append(at)
         elif path:
             message = f"no skill loads from {loader.relative(path)}: `skills` takes folders, not files"
             loader.report(layout.MISSING_PATH, message, loader.manifest.place(at))
+    if loaded_anyway:
+        message = f"`skills` takes folders, so Claude Code rejects {count(len(loaded_anyway), 'path')} to a SKILL.md"
+        message += ", and loads these skills only because they are in skills/"
+        place = loader.manifest.place(loaded_anyway[0])
+        loader.report(layout.MISSING_PATH, message, place, severity="warning", fix="remove these paths")
     # The name in the front matter counts only if the skill is not first found in a folder of skills.
     is_standalone: dict[ComponentFile, bool] = {}
     for top in tops:

@@ -4,9 +4,10 @@ import json
 from dataclasses import replace
 from typing import Any
 
+from dryrig.agents.clis.claude.layout.server_folder import check_folder
 from dryrig.agents.loader.common_format import PLUGIN_ROOT, SERVERS_FILE
 from dryrig.agents.loader.fields import check_fields
-from dryrig.agents.loader.folder import Decoding
+from dryrig.agents.loader.folder import Decoding, IgnoredKey
 from dryrig.agents.loader.layout import Layout, Loader
 from dryrig.agents.loader.mcp import WRAPPER, ServerReader, expanded
 from dryrig.agents.loader.scripts import check_server_command
@@ -21,6 +22,13 @@ _COMMON: dict[str, Any] = {"type": str, "timeout": float, "alwaysLoad": Any}
 _LOCAL = _COMMON | {"command": str, "args": list[str], "env": dict[str, str]}
 _REMOTE = _COMMON | {"url": str, "headers": dict[str, str], "headersHelper": str, "oauth": dict}
 SERVER_TYPES = {"stdio": _LOCAL, "http": _REMOTE, "streamable-http": _REMOTE, "sse": _REMOTE, "ws": _REMOTE}
+_KEYS_OF_OTHER_CLIENTS = {
+    "disabled": IgnoredKey(", and starts the server", "remove the server, or list it in `disabledMcpjsonServers`"),
+    **dict.fromkeys(
+        ("envFile", "env_file", "environment"),
+        IgnoredKey(", so the server does not get these variables", "give the variables in `env`"),
+    ),
+}
 
 
 def check_server(cli: Layout, config: Any) -> None:
@@ -58,8 +66,11 @@ class ClaudeServerReader(ServerReader):
 
     def finish(self, server: McpServer, document: Document, at: KeyPath) -> McpServer:
         loader, config = self.loader, server.config
-        loader.report_unknown_keys(document, at, config, loader.layout.server_types[config.get("type", "stdio")])
-        if is_local(server):
+        needed_key = check_folder(loader, server) if is_local(server) else None
+        keys = [key for key in config if key != needed_key and config[key] not in (False, {}, [], "")]
+        valid = loader.layout.server_types[config.get("type", "stdio")]
+        loader.report_unknown_keys(document, at, keys, valid, _KEYS_OF_OTHER_CLIENTS)
+        if is_local(server) and not needed_key:
             check_server_command(loader, server)
         if self.scope == "plugin":
             return replace(server, config=expanded(config, PLUGIN_ROOT, str(loader.root)))

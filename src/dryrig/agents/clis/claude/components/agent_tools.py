@@ -1,0 +1,137 @@
+"""Compares the tools that an agent's text tells it to call with those that it is offered."""
+
+import re
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
+
+from dryrig.agents.components import place_in_body, rule_names, without_code
+from dryrig.agents.loader.folder import listed
+from dryrig.agents.plugin import Component, Plugin
+from dryrig.core.diagnostics import Diagnostic
+from dryrig.core.events import ModelRequest, Session
+from dryrig.rules import components
+
+# The built-in tools that every session has. Others, such as TodoWrite, depend on the user's set-up.
+_FOR_AGENTS = (
+    "Agent",
+    "Bash",
+    "Edit",
+    "Glob",
+    "Grep",
+    "NotebookEdit",
+    "Read",
+    "Skill",
+    "WebFetch",
+    "WebSearch",
+    "Write",
+)
+_NEVER_FOR_AGENTS = ("AskUserQuestion", "EnterPlanMode", "ExitPlanMode")
+_ALIASES = {"Task": "Agent", "MultiEdit": "Edit"}
+_NAME = rf"(?:mcp__[\w-]+?__[\w-]*\w|{'|'.join([*_FOR_AGENTS, *_NEVER_FOR_AGENTS, *_ALIASES])})(?![\w*-]\w|\w|\*(?!\*))"
+_ITEM = rf"[`*]{{0,2}}{_NAME}(?:\([^()\n]{{0,200}}\))?[`*]{{0,2}}"
+_TOOLS = re.compile(rf"(?<![\w`*./-]){_ITEM}(?:(?:,? (?:and|or|then) |, | ?[/+] ?){_ITEM})*")
+_VERB = re.compile(r"(?i)\b(?:use|using|call|calling|invoke|run|via|with|through) (?:the |your )?$")
+_STEP = re.compile(r"\s*(?:[-*]|\d+\.)\s+$")
+# The sentence forbids the tool, makes it optional, or is about what someone else calls.
+_NO_ORDER = re.compile(
+    r"(?i)\b(?:not|never|no|cannot|without|avoid|instead of|rather than|lacks?|forbidden|prohibited|disallowed"
+    r"|(?:un)?available|optional(?:ly)?|if (?:you have|present|installed|configured|enabled)|e\.g|example"
+    r"|orchestrator|caller|parent|main (?:agent|thread|session|conversation)|assistant|hooks?)\b|n['\u2019]t\b|❌"
+)
+_EXAMPLE = re.compile(r"<(example|commentary)>(?s:.*?)</\1>")
+_DEFERRED = re.compile(r"deferred tools are now available[^\n]*+\n((?:[\w-]++(?:\n|$))+)")
+
+
+def offered_in(request: ModelRequest) -> set[str]:
+    """Return the tools of a request, with those that the model can load by name."""
+    return {*request.tools, *(name for names in _DEFERRED.findall(request.text) for name in names.split())}
+
+
+def declared_faults(plugin: Plugin, agent: Component) -> Iterator[Diagnostic]:
+    """Yield a fault if the agent's front matter keeps a tool from it that its text tells it to call."""
+    return _faults(plugin, agent, lambda tool: _is_declared(agent, tool), "")
+
+
+def observed_faults(plugin: Plugin, agent: Component, request: ModelRequest, session: Session) -> Iterator[Diagnostic]:
+    """Yield a fault if the agent's request lacks a tool that its text tells it to call."""
+    offered = offered_in(request)
+
+    def is_offered(tool: str) -> bool:
+        is_absent_here = tool.startswith("mcp__") and tool not in session.tools
+        return _is_declared(agent, tool) if is_absent_here else tool in offered
+
+    return _faults(plugin, agent, is_offered, f"its request offers {listed(sorted(offered), 12) or 'no tool'}")
+
+
+def _faults(plugin: Plugin, agent: Component, has: Callable[[str], bool], evidence: str) -> Iterator[Diagnostic]:
+    def can_use(tool: str) -> bool:
+        if tool in _NEVER_FOR_AGENTS:
+            return _may_lead_session(plugin, agent)
+        # An agent that has Bash searches with that, and gets neither of these.
+        return has(_ALIASES.get(tool, tool)) or (tool in ("Glob", "Grep") and has("Bash"))
+
+    missing: dict[str, int] = {}
+    for choices, offset in _orders(agent.body):
+        # The short name of a tool of the plugin's own server has its own finding.
+        short = tuple(f"mcp__{server.name}__" for server in plugin.mcp_servers if server.scope == "plugin")
+        if not any(can_use(tool) or tool.startswith(short) for tool in choices):
+            missing.setdefault(choices[0], offset)
+    for is_possible in (True, False):
+        names = [tool for tool in missing if (tool not in _NEVER_FOR_AGENTS) == is_possible]
+        if not names:
+            continue
+        cause, fix = "which no subagent is offered", "let the agent return its question or plan to its caller"
+        if is_possible:
+            cause, fix = "which it is not offered", f"add {listed(names)} to its `tools`, and let no rule remove it"
+        message = f"the agent {agent.name} is told to call {listed(names)}, {cause}"
+        place = place_in_body(agent, missing[names[0]])
+        yield components.TOOL_NOT_OFFERED.report(message, place, fix=fix, evidence=evidence)
+
+
+def _orders(body: str) -> Iterator[tuple[list[str], int]]:
+    """Yield each tool that the text tells the agent to call, with any alternatives to it, and its offset."""
+    text = _EXAMPLE.sub(lambda found: " " * len(found[0]), without_code(body))
+    for found in _TOOLS.finditer(text):
+        before = text[max(found.start() - 300, 0) : found.start()].rpartition("\n")[2]
+        after = text[found.end() : found.end() + 300].partition("\n")[0]
+        names = re.findall(_NAME, found[0])
+        is_call = names[0].startswith("mcp__") and _STEP.fullmatch(before)
+        # "Use Write" names a tool, but "with Read replicas" and "run Task 3" are English.
+        is_marked = found[0][0] == "`" or len(names) > 1 or re.match(r"mcp__|\w+[A-Z]|Bash|Gl|Gr", names[0])
+        is_name = is_marked or re.match(r" tools?\b| (?:to|for|on)\b|[.,:]|$", after)
+        sentence = re.split(r"[.;!?] ", before)[-1] + " " + re.split(r"[.;!?] ", after)[0]
+        if not (is_call or (is_name and _VERB.search(before))) or _NO_ORDER.search(sentence):
+            continue
+        if _NO_ORDER.search(_lead_in(text, found.start())):
+            continue
+        is_choice = re.search(r" or |/", found[0]) or re.match(r",? \(?or\b", after)
+        if not re.match(r",? \(?or\b", after):
+            yield from ((choices, found.start()) for choices in ([names] if is_choice else [[name] for name in names]))
+
+
+def _lead_in(text: str, offset: int) -> str:
+    """Return the heading or the sentence that introduces the list that has this offset, such as "Never:"."""
+    lines = text[max(offset - 2000, 0) : offset].split("\n")
+    if not re.match(r"\s*(?:[-*|]|\d+\.)", lines[-1]):
+        return ""
+    return next((line for line in reversed(lines) if line.strip() and not re.match(r"\s|[-*|] |\d+\.", line)), "")
+
+
+def _is_declared(agent: Component, tool: str) -> bool:
+    fields = agent.front_matter
+
+    def is_in(key: str) -> bool:
+        names = (_ALIASES.get(name, name) for name in rule_names(fields.get(key)))
+        return any(fnmatchcase(tool, name) or tool.startswith(f"{name}__") for name in names)
+
+    comes_with_memory = bool(fields.get("memory")) and tool in ("Read", "Write", "Edit")
+    is_removed = is_in("disallowedTools") and f"{tool}(" not in str(fields["disallowedTools"])
+    return comes_with_memory or ((fields.get("tools") is None or is_in("tools")) and not is_removed)
+
+
+def _may_lead_session(plugin: Plugin, agent: Component) -> bool:
+    """Return whether the agent is evidently started as the main one, which has every tool."""
+    name = agent.name.rpartition(":")[2]
+    is_default = str(plugin.settings.get("agent", "")).rpartition(":")[2] == name
+    is_said = re.search(r"--agent\b|main (?:session|thread) agent", agent.description + agent.body)
+    return bool(is_default or is_said or agent.front_matter.get("initialPrompt"))
