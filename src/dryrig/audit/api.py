@@ -148,7 +148,7 @@ class _Events:
     def send(self, event: AuditEvent) -> None:
         if isinstance(event, PluginFinished):
             event = PluginFinished(replace(event.result, findings=self._kept(event.result.findings)))
-        elif not isinstance(event, AuditStarted):
+        elif isinstance(event, FilesRead | ComponentsFinished):
             event = replace(event, findings=self._kept(event.findings))
         with self._lock:
             self._receive(event)
@@ -245,6 +245,9 @@ class _EntryAuditor:
 
     def _needs_sandbox(self, entry: MarketplaceEntry) -> bool:
         folders = [entry.source] if isinstance(entry.source, Path) else []
+        if copied_to := copy_root.get():
+            # The copy on which fixes are tried is trusted as far as its original.
+            folders = [Path(str(folder.resolve()).removeprefix(str(copied_to))) for folder in folders]
         return is_sandboxed(self.sandbox, folders, foreign=is_remote(self.source) or not folders)
 
     def _why_skipped(self, entry: MarketplaceEntry) -> str:

@@ -41,7 +41,14 @@ class PluginFinished:
     result: PluginAudit
 
 
-AuditEvent = AuditStarted | FilesRead | ComponentsFinished | PluginFinished
+@dataclass(frozen=True)
+class FixesTried:
+    """A rerun starts, on a copy that has this many further fixes."""
+
+    fixes: int
+
+
+AuditEvent = AuditStarted | FilesRead | ComponentsFinished | PluginFinished | FixesTried
 
 
 class AuditInterrupted(KeyboardInterrupt):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from dryrig.audit.observations import AuditPart, ComponentResult
@@ -39,6 +39,16 @@ class PluginAudit(AuditPart):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Fixes:
+    """What `--fix` did, or with `dry_run` would do."""
+
+    fixed: list[Diagnostic] = field(default_factory=list)
+    rejected: list[tuple[Diagnostic, str]] = field(default_factory=list)  # Each with the reason.
+    dry_run: bool = False
+    patch: str = ""  # Only with `dry_run`.
+
+
+@dataclass(frozen=True, kw_only=True)
 class Audit:
     """The result for a whole source. File paths in it are relative to `root`."""
 
@@ -54,6 +64,7 @@ class Audit:
     unexercised: list[ComponentResult]  # Except those that are broken, or under an ignored `not-exercised`.
     duration_ms: float
     is_partial: bool = False  # It was interrupted.
+    fixes: Fixes | None = None
 
     @property
     def compares_clis(self) -> bool:
@@ -98,6 +109,12 @@ class Audit:
             if finding.code == notes.NOT_AUDITED.code or (finding.code == notes.NOT_INSPECTED.code and not self.static):
                 return f"--strict needs every part to be examined, but {finding.message}"
         return None
+
+    def components_to_name(self, finding: Diagnostic) -> str:
+        """Return the components of a finding, if it has several or its place does not say which one is meant."""
+        alike = (other for other in self.findings if other.place == finding.place and other.code == finding.code)
+        is_unclear = finding.others or any(other.component not in ("", finding.component) for other in alike)
+        return list_names(finding.components) if is_unclear else ""
 
     def under(self, cli: str) -> str:
         """Return the words that name a CLI in a message, which are needed only if there are several."""

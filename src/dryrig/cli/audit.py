@@ -24,6 +24,8 @@ from dryrig.cli.console import echo, warn, width
 @click.option(
     "--strict", is_flag=True, help="Exit with 1 on a warning too, and with 3 if a component was not exercised."
 )
+@click.option("--fix", is_flag=True, help="Apply the fixes that are mechanical, each only if a rerun verifies it.")
+@click.option("--dry-run", is_flag=True, help="With --fix, change nothing and print a patch for `git apply`.")
 @click.option(
     "--ignore",
     multiple=True,
@@ -82,6 +84,8 @@ def audit(
     static: bool,
     cli: str | None,
     strict: bool,
+    fix: bool,
+    dry_run: bool,
     ignore: tuple[str, ...],
     verbose: bool,
     as_json: bool,
@@ -99,6 +103,7 @@ def audit(
     \b
     Example:
       dryrig audit my-plugin
+      dryrig audit my-plugin --fix
       dryrig audit my-plugin --cli claude,codex
       dryrig audit . --strict --sarif audit.sarif
 
@@ -122,6 +127,12 @@ def audit(
         raise click.UsageError("--json and --sarif - would both print to stdout; give --sarif a file")
     if static and write_cases:
         raise click.UsageError("--static runs nothing for --write-cases to save; `dryrig init` writes starter cases")
+    if dry_run and not fix:
+        raise click.UsageError("--dry-run shows what --fix would change; give both")
+    if fix and write_cases:
+        raise click.UsageError("run --fix first, and --write-cases on its result")
+    if dry_run and prints_sarif:
+        raise click.UsageError("--dry-run and --sarif - would both print to stdout; give --sarif a file")
     settings = find_config().settings.audit
     options |= {
         "static": static,
@@ -133,16 +144,24 @@ def audit(
     try:
         # A static audit's report comes at once.
         with contextlib.nullcontext(lambda event: None) if static else audit_progress() as show:
-            result = api.audit(source, for_cases=bool(write_cases), on_event=show, on_warning=warn, **options)
+            if fix:
+                from dryrig.audit.fixes.api import audit_and_fix
+
+                result = audit_and_fix(source, dry_run=dry_run, on_event=show, on_warning=warn, **options)
+            else:
+                result = api.audit(source, for_cases=bool(write_cases), on_event=show, on_warning=warn, **options)
     except AuditInterrupted as interruption:
         result, write_cases = interruption.partial, None
 
-    machine_readable = as_json or prints_sarif
-    if machine_readable:
+    machine_readable = as_json or prints_sarif or dry_run
+    if as_json or prints_sarif:
         document = audit_json if as_json else audit_sarif
         click.echo(json.dumps(document(result, strict=strict), indent=2))
     else:
-        echo(audit_report(result, width() if sys.stdout.isatty() else 80, verbose=verbose, strict=strict))
+        report = audit_report(result, width() if sys.stdout.isatty() else 80, verbose=verbose, strict=strict)
+        echo(report, err=dry_run)
+        if result.fixes and (patch := result.fixes.patch):
+            click.echo((printable(patch) if sys.stdout.isatty() else patch).encode(), nl=False)
     if github and (annotations := list(github_annotations(result, strict=strict))):
         echo(annotations, err=machine_readable)
     if sarif and not prints_sarif:

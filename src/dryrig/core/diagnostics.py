@@ -56,6 +56,11 @@ class Diagnostic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return (self.component, *self.others) if self.component else self.others
 
     @property
+    def is_fixable(self) -> bool:
+        """Whether `audit --fix` tries to fix it."""
+        return bool(self.edits) and self.severity != "note"
+
+    @property
     def rank(self) -> int:
         """A sort key that puts the most severe first."""
         return SEVERITIES.index(self.severity)
@@ -105,8 +110,6 @@ class Rule(msgspec.Struct, frozen=True):
         **data: str,
     ) -> Diagnostic:
         """Create a diagnostic for one instance of the problem. `severity` and `fix` override the rule's."""
-        if place:
-            edits = [edit if edit.file else msgspec.structs.replace(edit, **vars(place)) for edit in edits]
         return Diagnostic(
             code=self.code,
             severity=severity or self.severity,
@@ -116,5 +119,5 @@ class Rule(msgspec.Struct, frozen=True):
             evidence=evidence,
             data=data,
             component=component,
-            edits=tuple(edits),
+            edits=tuple(edit.at(place) if place else edit for edit in edits),
         )

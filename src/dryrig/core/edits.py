@@ -11,9 +11,16 @@ from typing import Literal, Self
 
 import msgspec
 
+from dryrig.core.errors import Place
+
 
 class _Edit(msgspec.Struct, frozen=True, tag=True):
     file: str
+
+    def at(self, place: Place) -> Self:
+        """Return the edit with its file, and its line if it takes one, filled in if they are empty."""
+        own = {name: value for name, value in vars(place).items() if name in self.__struct_fields__}
+        return self if self.file else msgspec.structs.replace(self, **own)
 
     def moved(self, new_path: Callable[[str], str]) -> Self:
         """Return the same edit for files that are elsewhere."""
@@ -31,6 +38,12 @@ class Replace(_Edit, frozen=True):
     line: int | None
     old: str
     new: str
+
+
+class RemoveKey(_Edit, frozen=True):
+    """Remove a key of the object that a JSON file holds, with its value."""
+
+    key: str
 
 
 class Move(_Edit, frozen=True):
@@ -53,7 +66,7 @@ class Repair(_Edit, frozen=True):
     what: Literal["encoding", "line-endings", "trailing-commas", "front-matter", "wrap-hooks"]
 
 
-Edit = Replace | Move | MakeExecutable | Repair
+Edit = Replace | RemoveKey | Move | MakeExecutable | Repair
 
 
 def replacing(old: str, new: str | None) -> tuple[Edit, ...]:

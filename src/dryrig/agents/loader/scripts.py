@@ -17,6 +17,7 @@ from dryrig.core.errors import Place
 from dryrig.core.patterns.lazy import lazy_pattern
 from dryrig.core.shell_words import commands_as_written, unquoted, with_words_rewritten
 from dryrig.core.text import shorten
+from dryrig.core.typos import only_correction
 from dryrig.rules import startup
 
 _ROOT = lazy_pattern(r"\$(?:\{CLAUDE_PLUGIN_ROOT\}|CLAUDE_PLUGIN_ROOT\b)")
@@ -48,7 +49,13 @@ class _ScriptChecker(NamedTuple):
                 continue
             runs, file = f"runs {shorten(self.folder.relative(path))}", place_of(path).file
             if not os.path.exists(path):
-                self.report(startup.MISSING_SCRIPT, f"{runs}, which does not exist", script=file)
+                self.report(
+                    startup.MISSING_SCRIPT,
+                    f"{runs}, which does not exist",
+                    "",
+                    self._respelling(words[index], path),
+                    file,
+                )
             elif index == 0 and os.path.isfile(path):
                 if not os.stat(path).st_mode & 0o111:
                     problem = f"{runs}, which is not executable"
@@ -56,6 +63,14 @@ class _ScriptChecker(NamedTuple):
                 if _has_crlf_shebang(path):
                     problem = f"{runs}, whose #! line ends in CRLF"
                     self.report(startup.CRLF_SCRIPT, problem, "save it with LF", [Repair(file, "line-endings")], file)
+
+    def _respelling(self, word: str, path: Path) -> Sequence[Edit]:
+        """Return the edit that names the script beside a missing one, if that is a typo for it."""
+        beside = [
+            name for name in map(os.path.basename, self.folder.entries(path.parent)) if name.endswith(path.suffix)
+        ]
+        meant, text = only_correction(path.name, beside), self.command_line or word
+        return replacing(text, meant and re.sub(rf"(?<![\w.-]){re.escape(path.name)}", lambda _: meant, text))
 
     def check_quotes(self, written: list[str], words: list[str]) -> None:
         """Check how the plugin's root is quoted."""

@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 from dryrig.audit.hooks.static_analysis.scripts import read_line
 from dryrig.audit.observations import ComponentStatus
-from dryrig.audit.result import Audit, list_names
+from dryrig.audit.result import Audit, Fixes
 from dryrig.core.diagnostics import SEVERITIES, Diagnostic, Rule
 from dryrig.core.text import printable
 from dryrig.core.version import __version__
@@ -39,9 +39,22 @@ def audit_json(audit: Audit, *, strict: bool = False) -> dict[str, Any]:
             "exit_status": audit.exit_status(strict=strict),
             "duration_ms": round(audit.duration_ms),
         },
-        "findings": [{key: getattr(finding, key) for key in _FINDING_KEYS.split()} for finding in audit.findings],
+        "findings": list(map(_finding_json, audit.findings)),
         "components": list(map(asdict, audit.components)),
         "plugins": [{"name": item.name, "status": item.status, "detail": item.skipped} for item in audit.plugins],
+        **(_fixes_json(audit.fixes) if audit.fixes else {}),
+    }
+
+
+def _finding_json(finding: Diagnostic) -> dict[str, Any]:
+    return {key: getattr(finding, key) for key in _FINDING_KEYS.split()} | {"fixable": finding.is_fixable}
+
+
+def _fixes_json(fixes: Fixes) -> dict[str, Any]:
+    return {
+        "fixed": list(map(_finding_json, fixes.fixed)),
+        "not_fixed": [_finding_json(finding) | {"reason": reason} for finding, reason in fixes.rejected],
+        **({"patch": fixes.patch} if fixes.dry_run else {}),
     }
 
 
@@ -130,7 +143,7 @@ def _finding_text(audit: Audit, finding: Diagnostic, *, with_file: bool = False)
     parts = {
         f"({finding.cli}) " if audit.compares_clis else "": finding.message,
         "In: ": finding.file if with_file else "",
-        "Also: ": list_names(finding.others),
+        "For: ": audit.components_to_name(finding),
         "Seen: ": finding.evidence,
         "Fix: ": finding.fix,
     }

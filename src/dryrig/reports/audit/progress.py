@@ -8,7 +8,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator
 
 from dryrig.audit.observations import KIND_NOUNS, ComponentResult
-from dryrig.audit.progress import AuditEvent, AuditStarted, ComponentsFinished, FilesRead, PluginFinished
+from dryrig.audit.progress import AuditEvent, AuditStarted, ComponentsFinished, FilesRead, FixesTried, PluginFinished
 from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.text import count, shorten
 from dryrig.reports.audit.terminal import describe_component, one_line, status_label
@@ -37,6 +37,8 @@ class ProgressLines:
                 return list(self._finding_lines(event.findings)), []
             case ComponentsFinished():
                 return list(self._finding_lines(event.findings)), list(self._component_lines(event.components))
+            case FixesTried(fixes):
+                return [], [f"auditing a copy with the fixes for {count(fixes, 'finding')}"]
             case PluginFinished(result):
                 self._plugins += 1
                 return list(self._finding_lines(result.findings)), list(self._component_lines(result.components))

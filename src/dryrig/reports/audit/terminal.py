@@ -10,7 +10,7 @@ from typing import TypeVar
 import click
 
 from dryrig.audit.observations import KIND_NOUNS, ComponentResult
-from dryrig.audit.result import Audit, list_names
+from dryrig.audit.result import Audit, Fixes, list_names
 from dryrig.core.diagnostics import SEVERITIES, Diagnostic
 from dryrig.core.text import count, printable, shorten
 from dryrig.reports.phrases import duration
@@ -67,7 +67,7 @@ def audit_report(audit: Audit, width: int, *, verbose: bool = False, strict: boo
     for (severity, code), group in _group(shown, lambda finding: (finding.severity, finding.code)).items():
         limit = len(group) if verbose else _MAX_IN_FULL[severity]
         for finding in group[:limit]:
-            yield from _finding_lines(finding, width, verbose)
+            yield from _finding_lines(finding, audit.components_to_name(finding), width, verbose)
         if rest := group[limit:]:
             hidden += len(rest)
             places = "" if severity == "note" else f": {list_names(dict.fromkeys(str(item.place) for item in rest))}"
@@ -75,11 +75,25 @@ def audit_report(audit: Audit, width: int, *, verbose: bool = False, strict: boo
     # Not wrapped, so that they can be copied.
     for command in dict.fromkeys(filter(None, (finding.data.get("fetch_command") for finding in findings))):
         yield from ("", f"To fetch what is missing, run: {printable(command)}")
+    if audit.fixes:
+        yield ""
+        yield from _fix_lines(audit.fixes, width)
     yield ""
     yield from _summary(audit, width, hidden, audit.why_undecided(strict=strict))
 
 
-def _finding_lines(finding: Diagnostic, width: int, verbose: bool) -> Iterator[str]:
+def _fix_lines(fixes: Fixes, width: int) -> Iterator[str]:
+    fixed = _coloured("working", "would fix" if fixes.dry_run else "fixed")
+    lines = [(fixed, finding, shorten(finding.message)) for finding in fixes.fixed]
+    lines += [(_coloured("warning", "not fixed"), finding, reason) for finding, reason in fixes.rejected]
+    # Under several CLIs, one fix may be found once for each.
+    for label, text in dict.fromkeys((label, f"{item.code} {item.place}: {text}") for label, item, text in lines):
+        yield from _labelled(f"{label} ", text, width)
+    if not lines:
+        yield "No finding has a mechanical fix."
+
+
+def _finding_lines(finding: Diagnostic, named: str, width: int, verbose: bool) -> Iterator[str]:
     cli = f" ({finding.cli})" if finding.cli else ""
     if finding.severity == "note" and not verbose:
         plugin = f" ({finding.plugin})" if finding.plugin and finding.code == notes.AUDIT_INCOMPLETE.code else ""
@@ -96,7 +110,7 @@ def _finding_lines(finding: Diagnostic, width: int, verbose: bool) -> Iterator[s
     else:
         yield from (label, *_wrap(place, width, "  "))
     yield from _wrap(shorten(finding.message, 700), width, "  ")
-    for name, text in (("also:", list_names(finding.others)), ("seen:", finding.evidence), ("fix: ", finding.fix)):
+    for name, text in (("for: ", named), ("seen:", finding.evidence), ("fix: ", finding.fix)):
         if text:
             yield from _wrap(shorten(text, 500), width, f"  {name} ", " " * 8)
 
@@ -194,6 +208,8 @@ def _summary(audit: Audit, width: int, hidden: int, why_undecided: str | None) -
         yield from _wrap(f"Ran without the sandbox: {list_names(unsandboxed)}.", width)
     if hidden:
         yield f"--verbose shows {count(hidden, 'more finding')}."
+    if not audit.fixes and not audit.is_remote and (fixable := sum(item.is_fixable for item in audit.findings)):
+        yield f"--fix tries to fix {count(fixable, 'finding')}."
     if why_undecided:
         yield from (_coloured("warning", line) for line in _wrap(f"Undecided: {why_undecided}.", width))
     severities = audit.severities

@@ -1,5 +1,6 @@
 """How Claude Code chooses the hooks to start, and the typical mistakes in matchers and `if` rules."""
 
+import json
 import os
 import re
 from collections.abc import Mapping
@@ -10,6 +11,7 @@ from dryrig.agents.hooks.matching import matches, never_fires
 from dryrig.agents.hooks.tools import ToolMap, is_mcp
 from dryrig.agents.plugin import Hook
 from dryrig.core.diagnostics import Diagnostic
+from dryrig.core.edits import replacing
 from dryrig.core.text import quote
 from dryrig.core.typos import nearest, only_correction
 
@@ -43,7 +45,12 @@ def _diagnose_rule_as_matcher(dialect: HookDialect, hook: Hook) -> Diagnostic | 
             return None
         tools.append(rule[1])
     fix = f'use the matcher "{"|".join(dict.fromkeys(tools))}" and move the rule to `if`'
-    return never_fires("a matcher sees only the tool's name", fix)
+    problem = never_fires("a matcher sees only the tool's name", fix)
+    if len(tools) > 1 or hook.condition or hook.owner or hook.kind != "command":
+        return problem
+    command, condition = (json.dumps(text, ensure_ascii=False) for text in (hook.command, hook.matcher))
+    edits = *hook.edits_for_matcher(hook.matcher or "", tools[0]), *replacing(command, f'{command}, "if": {condition}')
+    return problem.replace(edits=edits)
 
 
 def _proper_name(tools: ToolMap, name: str) -> str | None:
