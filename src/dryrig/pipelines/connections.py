@@ -30,6 +30,7 @@ _connected_at: ContextVar[float | None] = ContextVar("connected_at", default=Non
 # Shorter than the time after which any common server drops an idle connection.
 _IDLE_SECONDS = 1.0
 _WATCH_SECONDS = 0.05
+_RESOLUTION_MS = 0.001
 _CONNECTIONS_TO_WATCH = 4
 _MAX_ERROR_BYTES = 64 * 1024
 
@@ -120,11 +121,13 @@ class HttpSender:
         except TimeoutError:
             action = "send its whole answer" if _connected_at.get() else "accept the connection"
             raw.fault = f"timeout: {self._pipeline.host} did not {action} within {settings.timeout:g} s"
+            # The timeout also covers connecting, which the latency leaves out. The call is late all the same.
+            raw.elapsed_ms = settings.timeout * 1000 + _RESOLUTION_MS
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             raw.fault = self._describe(error, raw)
         if started := _connected_at.get():
             raw.sent = True
-            raw.elapsed_ms = round((time.perf_counter() - started) * 1000, 3)
+            raw.elapsed_ms = max(raw.elapsed_ms, round((time.perf_counter() - started) * 1000, 3))
         return raw
 
     async def _read_body(self, response: aiohttp.ClientResponse, raw: ReceivedResponse) -> None:

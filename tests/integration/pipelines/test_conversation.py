@@ -1,5 +1,8 @@
 """Conversations, contrasts and the checks over trials."""
 
+import asyncio
+
+import aiohttp
 import pytest
 
 from dryrig import replay
@@ -121,9 +124,16 @@ def test_p95_forgives_one_slow_trial_in_twenty_and_flags_fewer(mock, run):
         assert (case.outcome, "too few samples" in case.checks[1].note) == (outcome, is_flagged)
 
 
-def test_a_pass_rate_does_not_hide_timeouts_from_the_latency_limit(mock, run):
-    mock.answers(Answer([1.0]), crayon())
-    assert (
-        run(fixture("a", pass_rate="3 of 4", asserts={"latency_ms_p95_max": 400}), timeout=0.5).outcome
-        == "inconclusive"
-    )
+@pytest.mark.parametrize(("connecting", "limit"), [(0, 400), (0.15, 400), (0.15, 500), (0.6, 500)])
+def test_a_pass_rate_does_not_hide_timeouts_from_the_latency_limit(mock, run, monkeypatch, connecting, limit):
+    delays = [connecting]
+
+    async def connect_slowly(*args, connect=aiohttp.TCPConnector.connect, **options):
+        await asyncio.sleep(delays.pop() if delays else 0)
+        return await connect(*args, **options)
+
+    monkeypatch.setattr(aiohttp.TCPConnector, "connect", connect_slowly)
+    # A request that times out before it connects never gets an answer.
+    mock.answers(*([Answer([1.0])] if connecting < 0.5 else []), crayon())
+    result = run(fixture("a", pass_rate="3 of 4", asserts={"latency_ms_p95_max": limit}), timeout=0.5, concurrency=1)
+    assert result.outcome == "inconclusive"
