@@ -3,6 +3,9 @@
 All instruments append to one log, so that it has their steps in order. Each record starts with the character RS. One
 that continues with `{` is a step as JSON, in which a file may also be absolute. JavaScript's regular expressions
 are translated to such steps, and any other record is the shell's.
+
+An instrument may leave what it has compiled beside the log, as NAME.cache. Later traced runs of the same plugin find
+it, read-only, in DRYRIG_TRACE_CACHE. The host never loads it, and plain runs never see it.
 """
 
 from __future__ import annotations
@@ -33,6 +36,7 @@ from dryrig.sandbox.trees import write_below
 from dryrig.sandbox.workspace import Workspace
 
 MAX_LOG_BYTES = 8 * 2**20
+_MAX_CACHED_FILES, _MAX_CACHED_BYTES = 500, 4 * 2**20
 _MAX_ARGUMENT_BYTES = 2**17  # Linux starts no program with a longer one.
 _DECODER = msgspec.json.Decoder(Step)
 
@@ -59,6 +63,7 @@ class Tracer:
         self._env = env
         added = {name: value for language in LANGUAGES for name, value in language.environment(tracing, env)}
         added |= {"DRYRIG_TRACE_LOG": tracing.log, "DRYRIG_TRACE_ROOT": tracing.root}
+        added["DRYRIG_TRACE_CACHE"] = str(_cache(self._sources.root))
         # Bubblewrap runs on the host with a site's variables, so no value from the project may go there.
         inside = {name: added.pop(name) for name in own_env.keys() & added.keys()}
         hook = dataclasses.replace(self._command_line(hook), project_env=hook.project_env | inside)
@@ -66,8 +71,19 @@ class Tracer:
 
     def read(self, stdin: str) -> Observation:
         """Return the steps since the last call. `stdin` is the event that the hook was sent."""
-        records = _take(self._folder / "log").split("\x1e")
+        self._keep_compiled()
+        records = _take(self._folder / "log", MAX_LOG_BYTES).decode(errors="replace").split("\x1e")
         return Observation([*self._first_steps, *self._steps(records, Decoder(SITES, stdin, self._env))])
+
+    def _keep_compiled(self) -> None:
+        cache = _cache(self._sources.root)
+        for file in self._folder.glob("*.cache"):
+            content = _take(file, _MAX_CACHED_BYTES)
+            if 0 < len(content) < _MAX_CACHED_BYTES and len(os.listdir(cache)) < _MAX_CACHED_FILES:
+                # Other runs may be reading the folder.
+                with tempfile.NamedTemporaryFile(dir=cache, delete=False) as partial:
+                    partial.write(content)
+                os.replace(partial.name, cache / file.name)
 
     def _command_line(self, hook: Hook) -> Hook:
         self._first_steps = []
@@ -110,12 +126,18 @@ class Tracer:
                 shutil.copymode(source / path, folder / path)
 
 
-def _take(log: Path) -> str:
-    """Return the start of the log, and remove it. The hook may have put a link or a pipe in its place."""
-    with contextlib.suppress(OSError), open(os.open(log, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-        log.unlink()
-        return file.read(min(os.fstat(file.fileno()).st_size, MAX_LOG_BYTES)).decode(errors="replace")
-    return ""
+def _take(path: Path, limit: int) -> bytes:
+    """Return the start of a file, and remove it. The hook may have put a link or a pipe in its place."""
+    with contextlib.suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        path.unlink()
+        return file.read(min(os.fstat(file.fileno()).st_size, limit))
+    return b""
+
+
+@functools.cache
+def _cache(root: str) -> Path:
+    """Return a folder for one plugin, so that what one hook leaves cannot run in place of another author's."""
+    return Path(tempfile.mkdtemp(prefix="cache-", dir=_tools()))
 
 
 @functools.cache

@@ -100,7 +100,7 @@ def test_requests_for_variables_files_programs_and_modules(tmp_path):
             subprocess.check_output(['no-such-program', 'go'])
     """
     seen = observe(tmp_path, code)
-    variables = {step.name: step.found for step in seen.of(steps.VariableRead)}
+    variables = {step.name: step.found for step in seen.of(steps.VariableRead) if step.at.file}
     assert variables == {"ONE": False, "TWO": False, "SIX": False, "HOME": True}
     assert [(step.path.rpartition("project/")[2], step.use, step.kind) for step in seen.of(steps.FileUsed)] == [
         ("flag", "test", "file"),
@@ -250,3 +250,11 @@ def test_tracing_changes_nothing_in_combination(tmp_path_factory, snippets, newl
     code = (START + "\n".join(snippets)).replace("\n", newline)
     command = f'{PYTHON} -c "$(cat {HOOK})"' if is_inline else f"{PYTHON} {HOOK}"
     assert observe(tmp_path_factory.mktemp("plugin"), code, command, {"broken.py": "1 / 0"}).of(steps.FieldRead)
+
+
+def test_later_runs_reuse_the_rewritten_code_and_see_the_same(tmp_path):
+    runner = runner_for(tmp_path, f"python3 {HOOK}", {"hook.py": f"{GUARD}print('_dryrig.rewriter' in sys.modules)"})
+    runs = [runner.run(Scenario(event=EVENT), traced=True) for _ in range(2)]
+    assert [run.firing.stdout for run in runs] == ["True\n", "False\n"]
+    assert runs[0].observation.of(steps.Compared)[:1] == runs[1].observation.of(steps.Compared)[:1] != []
+    assert runs[0].observation.lines == runs[1].observation.lines

@@ -75,7 +75,7 @@ def bootstrap_offset(text: str) -> int | None:
     )
     if not (is_exact and is_plain_text and is_main):
         return None
-    anchor = None
+    anchor: ast.stmt | None = None
     for node in tree.body:
         if isinstance(node, ast.Expr | ast.ImportFrom) and not is_counted(node):
             anchor = node
@@ -105,7 +105,7 @@ class Code:
         return frozenset(node.lineno for node in self.all_statements if is_counted(node) and node not in never_run)
 
     def conditions(self) -> dict[int, range]:
-        found = {}
+        found: dict[int, range] = {}
         for node in self.nodes:
             if isinstance(node, ast.If | ast.While) and not is_main_guard(node):
                 blocks, start, end = [node.body, node.orelse], node.lineno, node.test.end_lineno

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
     from .log import At
 
-_COLLECTIONS = (list, tuple, set, frozenset, dict, type({}.keys()), type({}.values()))
+_COLLECTIONS: tuple[Any, ...] = (list, tuple, set, frozenset, dict, type({}.keys()), type({}.values()))
 _MAX_SUBJECTS = 10
 # Each operator as a step names it, and whether the step's result is the opposite of the operator's.
 _OPERATORS = {"Eq": ("equals", False), "NotEq": ("equals", True), "Lt": ("less", False), "GtE": ("less", True)}

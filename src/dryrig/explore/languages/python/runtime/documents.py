@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     Place = tuple[str, tuple[str, ...]]  # A document, and a path in it.
 
 _MAX_PER_DOCUMENT, _MAX_FOLLOWED = 1_000, 20_000
-_HOLDERS = {dict: "object", list: "list", str: "string"}
+_HOLDERS: dict[type, str] = {dict: "object", list: "list", str: "string"}
 
 # Each value is kept, so that no other object gets its id.
 followed: dict[int, tuple[Any, Place]] = {}

@@ -51,7 +51,7 @@ def instrumented(source: str | bytes, plain: CodeType, is_inline: bool = False) 
     if code is None:
         return plain
     log.files[name] = file
-    _imp._fix_co_filename(code, name)
+    _imp._fix_co_filename(code, name)  # type: ignore[attr-defined]
     return _bind(code, Probe(file))
 
 

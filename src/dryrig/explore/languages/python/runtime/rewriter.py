@@ -46,9 +46,9 @@ def is_main_guard(node: Any) -> bool:
 
 def compile_rewritten(source: str | bytes, probe: str) -> CodeType:
     source = source.replace(BOOTSTRAP, "") if isinstance(source, str) else source.replace(BOOTSTRAP.encode(), b"")
-    tree = compile(source, "<hook>", "exec", _ast.PyCF_ONLY_AST, dont_inherit=True)
+    tree: Any = compile(source, "<hook>", "exec", _ast.PyCF_ONLY_AST, dont_inherit=True)
     _Rewriter(probe).children(tree, False)
-    return compile(tree, "<hook>", "exec", dont_inherit=True)  # type: ignore[no-any-return]
+    return compile(tree, "<hook>", "exec", dont_inherit=True)
 
 
 def _at(origin: Any, node: Any) -> Any:
@@ -99,7 +99,9 @@ class _Rewriter:
 
     def probe(self, origin: Any, method: str, *arguments: Any) -> Any:
         """Return a call of a method of the Probe, at the position of `origin`."""
-        nodes = [item if isinstance(item, _ast.AST) else _at(origin, _ast.Constant(item)) for item in arguments]
+        nodes: list[Any] = [
+            item if isinstance(item, _ast.AST) else _at(origin, _ast.Constant(item)) for item in arguments
+        ]
         function = _at(origin, _ast.Attribute(_at(origin, _ast.Constant(self.placeholder)), method, _LOAD))
         # The compiler gives the call of a method the line on which its name ends.
         function.end_lineno, function.end_col_offset = function.lineno, function.col_offset
@@ -115,7 +117,7 @@ class _Rewriter:
         elif kind in ("If", "ExceptHandler", "match_case") and not is_main_guard(node):
             is_conditional = True
         for field in node._fields:
-            value = getattr(node, field, None)
+            value: Any = getattr(node, field, None)
             if field in _UNTOUCHED_FIELDS or (field == "test" and is_main_guard(node)):
                 continue
             if field == "ifs":

@@ -20,7 +20,7 @@ def cached(key: bytes, build: "Callable[[], Any]") -> "Any":
     try:
         with open(f"{_CACHE}/{name}.cache", "rb") as kept:
             return marshal.loads(kept.read())
-    except OSError:
+    except (OSError, EOFError, ValueError):
         pass
     code, path = build(), f"{os.path.dirname(_LOG)}/{name}"
     try:
