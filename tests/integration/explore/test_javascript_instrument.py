@@ -83,6 +83,7 @@ def test_every_kind_of_test_is_recorded_with_its_values(tmp_path):
     event.tool_name in {{ WebFetch: 1 }}, command.split(" ").includes("-f");
     command.length > LIMIT, 3 >= command.length;
     if (event.stop_hook_active) {{}}
+    ({{ isMatch() {{}} }}).isMatch(command, ["**/*.pem"]);
     """
     assert comparisons(traced(tmp_path, code)) >= {
         *(("equals", "Bash", name, False) for name in ("Read", "Glob", "Task", "Skill", "Edit", "WebFetch")),
@@ -95,6 +96,7 @@ def test_every_kind_of_test_is_recorded_with_its_values(tmp_path):
         ("greater", "10", "500", False),
         ("greater", "10", "3", True),
         ("truthy", "", "", False),
+        ("glob", "git status", "**/*.pem", None),
         *(("regex", "git status", text, False) for text in (r"(?i)rm\s+\-rf\Z", "^(?P<verb>push)", "secret", "drop")),
     }
 
@@ -185,9 +187,10 @@ def test_a_dispatcher_is_followed_to_a_script_that_it_names_at_run_time(tmp_path
 
 def test_an_inline_program_gives_its_steps(tmp_path):
     program = f'{READ_EVENT} /^rm /.test(event.tool_input.cmd); process.env.MODE; fs.existsSync("x")'
+    program += '; new Set(["Edit"]).has(event.tool_name)'
     run = traced(tmp_path, "", command=f"node -e '{program}'")
-    assert fields(run) == {("tool_input", True), ("tool_input.cmd", False)}
-    assert ("regex", "", r"^rm\ ", False) in comparisons(run)
+    assert fields(run) == {("tool_input", True), ("tool_input.cmd", False), ("tool_name", True)}
+    assert comparisons(run) == {("regex", "", r"^rm\ ", False), ("equals", "Bash", "Edit", False)}
     assert "MODE" in [step.name for step in run.observation.of(VariableRead)]
     assert "/project/x" in [step.path for step in run.observation.of(FileUsed)]
 

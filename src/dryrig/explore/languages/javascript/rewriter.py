@@ -42,6 +42,7 @@ TESTING_METHODS = frozenset(
     ]
 )
 COMPARISONS = frozenset({"===", "!==", "==", "!=", "<", ">", "<=", ">=", "in"})
+_GLOB_FUNCTIONS = frozenset({"minimatch", "matchesGlob", "isMatch"})  # Each takes a path, then its patterns.
 _LITERALS = frozenset({"string", "number", "true", "false", "null", "undefined"})
 _TESTS = frozenset({"if_statement", "switch_statement"})
 _LOOPS = ("for_statement", "for_in_statement", "while_statement", "do_statement")
@@ -99,7 +100,8 @@ class Rewriter:
         return self._inserted(source).decode() + footer
 
     def _inserted(self, source: bytes) -> bytes:
-        pieces, done = [], 0
+        pieces: list[bytes] = []
+        done = 0
         for position, _, _, _, text in self._insertions:
             pieces += (source[done:position], text.encode())
             done = position
@@ -219,7 +221,10 @@ class Rewriter:
         if not given:
             return
         line = line_of(given[0])
-        if receiver is None:
+        if name in _GLOB_FUNCTIONS and len(given) > 1:
+            self._probe(given[0], "left", given[1].start_byte)
+            self._probe(given[1], "right", line, given[1].start_byte, '"glob"')
+        elif receiver is None:
             if name == "import" and not _is_type(node):
                 self._probe(node, "imported", line, layer=_INNER)
                 self._probe(given[0], "specifier")

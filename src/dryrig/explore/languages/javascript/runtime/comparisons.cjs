@@ -1,9 +1,10 @@
 // Records the tests that the hook makes. It never calls the hook's code: only plain values become text.
 "use strict";
-const { state, observe, cut, hasRoom, emit, caller } = require("./log.cjs");
+const { state, observe, cut, hasRoom, emit, isCalledInline } = require("./log.cjs");
 const { unwrap, isFollowed } = require("./documents.cjs");
 
 const MAX_MEMBERS = 200;
+const INLINE_LINE = ["", 0], INLINE_REPEATS = 1000; // All of an inline program counts as one line.
 const { exec } = RegExp.prototype;
 let expected = null; // The line and the first argument of the call that a rewritten file is about to make.
 
@@ -41,6 +42,7 @@ function regex(at, value, given) {
 
 function operator(at, sign, left, right) {
   if (sign === "in") return key(at, left, right);
+  if (sign === "glob") return [unwrap(right)].flat().forEach((pattern) => compared(at, "glob", left, pattern, null));
   if ([left, right].some((value) => typeof value === "object" && value !== null)) return undefined;
   if (sign[0] === "=" || sign[0] === "!") {
     const matched = sign.length === 2 ? left == right : left === right;
@@ -77,10 +79,6 @@ const METHODS = [
   [Map, { has: inCollection, get: inCollection }],
 ];
 
-function test(at, action) {
-  observe(() => at && hasRoom("compared", at) && action());
-}
-
 // Wrapping the built-in methods leaves the hook's calls as they are written, with their optional chains and messages.
 function install(isInline) {
   // With exec replaced, every regular expression takes a slow path, so rewritten files record it themselves.
@@ -91,9 +89,12 @@ function install(isInline) {
       const method = {
         [name](argument) {
           if (!state.busy && (isInline || expected !== null)) {
-            const isExpected = expected !== null && expected.argument === argument;
-            const at = isExpected ? expected.at : isInline && observe(caller);
-            if (isExpected || at?.[0] === "") test(at, () => record(at, this, argument));
+            observe(() => {
+              if (expected && expected.argument === argument) record(expected.at, this, argument);
+              else if (isInline && isCalledInline(method) && hasRoom("compared", INLINE_LINE, INLINE_REPEATS)) {
+                record(INLINE_LINE, this, argument);
+              }
+            });
             expected = null;
           }
           return Reflect.apply(original, this, arguments);
@@ -105,7 +106,7 @@ function install(isInline) {
 }
 
 function expect(at, argument, isLiteral) {
-  expected = { at, argument, isLiteral };
+  expected = hasRoom("compared", at) ? { at, argument, isLiteral } : null;
 }
 
-module.exports = { install, expect, test, compared, member, key, regex, operator };
+module.exports = { install, expect, compared, member, key, regex, operator };

@@ -14,9 +14,9 @@ const isObject = (value) => typeof value === "object" && value !== null;
 const unwrap = (value) => targets.get(value) ?? value;
 
 function record(document, path, found, holder) {
-  // The stack is slow to get, and a loop over a transcript reads the same fields of each line.
-  if (!isNew(`${state.at} ${found} ${path} ${document}`)) return;
+  // The stack is slow to get, so repeats are left out first.
   if (document && !hasRoom("fieldread", state.at)) return;
+  if (!isNew(`${state.at} ${found} ${path} ${document}`)) return;
   emit("fieldread", caller(found ? "packages" : "directly"), { path: path.map(cut), found, document, holder });
 }
 

@@ -44,9 +44,9 @@ function isNew(key) {
 
 // Counts one more use of a line, and returns whether that is within the limit.
 function hasRoom(type, at, limit = MAX_REPEATS) {
-  const key = `${type} ${at}`, count = repeats.get(key) ?? 0;
-  repeats.set(key, count + 1);
-  return count < limit;
+  const key = at ? (at.key ??= `${at[0]}:${at[1]}`) : "";
+  const counts = repeats.get(key) ?? repeats.set(key, {}).get(key);
+  return (counts[type] = (counts[type] ?? 0) + 1) <= limit;
 }
 
 // Starts the limits again. In a minified bundle, packages use up a line's share before the hook has read its event.
@@ -91,15 +91,16 @@ function ownLine(name, line) {
 // tsx runs a compiled text under the file's name, and its source map leads back to the file's lines.
 function lineOf(frame) {
   const name = frame.getFileName(), line = frame.getLineNumber();
-  const entry = !process.versions.bun && findSourceMap(name)?.findEntry(line - 1, frame.getColumnNumber() - 1);
+  if (process.versions.bun || process.sourceMapsEnabled === false) return line;
+  const entry = findSourceMap(name)?.findEntry(line - 1, frame.getColumnNumber() - 1);
   return entry?.originalSource && ownFile(entry.originalSource) === ownFile(name) ? entry.originalLine + 1 : line;
 }
 
-function frames() {
+function frames(below, limit = 16) {
   const { prepareStackTrace, stackTraceLimit } = Error, holder = {};
-  Object.assign(Error, { prepareStackTrace: (_, sites) => sites, stackTraceLimit: 16 });
+  Object.assign(Error, { prepareStackTrace: (_, sites) => sites, stackTraceLimit: limit });
   try {
-    Error.captureStackTrace(holder);
+    Error.captureStackTrace(holder, below);
     return holder.stack;
   } finally {
     Object.assign(Error, { prepareStackTrace, stackTraceLimit });
@@ -117,6 +118,11 @@ function caller(through = "directly") {
     if (through === "directly" || (through === "packages" && /^(node|internal|bun):/.test(name))) return null;
   }
   return null;
+}
+
+// Returns whether the current call of a function is written in an inline program.
+function isCalledInline(called) {
+  return INLINE.test(frames(called, 1)[0].getFileName());
 }
 
 // Replaces a method. `watch(args, receiver)` runs first, and may return a function to call with (result, error).
@@ -141,5 +147,5 @@ function wrap(holder, name, watch) {
 }
 
 module.exports = {
-  root, givenRoot, state, observe, cut, isNew, hasRoom, renewLimits, emit, flush, ownLine, caller, wrap,
+  root, givenRoot, state, observe, cut, isNew, hasRoom, renewLimits, emit, flush, ownLine, caller, isCalledInline, wrap,
 };

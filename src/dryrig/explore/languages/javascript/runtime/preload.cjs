@@ -11,7 +11,7 @@ function start() {
   // This is how a thread shows without worker_threads, which is slow to load.
   if (process.abort.disabled) return;
   const isInline = !script || script === "-" || process.execArgv.some((word) => INLINE_OPTION.test(word));
-  const main = isInline ? "" : realpathSync(require.resolve(script));
+  const main = isInline ? "" : require.resolve(script);
   const isOwn = main.startsWith(`${realRoot}/`) && !main.slice(realRoot.length).includes("/node_modules/");
   if (isInline || isOwn) require("./probes.cjs").install(main);
 }

@@ -1,6 +1,6 @@
 // Switches the instrument on in a process, and makes the probes that rewritten files call. rewriter.py lists them.
 "use strict";
-const { root, state, observe, cut, emit, flush, ownLine, caller, wrap } = require("./log.cjs");
+const { root, state, observe, cut, hasRoom, emit, flush, ownLine, caller, wrap } = require("./log.cjs");
 const comparisons = require("./comparisons.cjs"), documents = require("./documents.cjs");
 const system = require("./system.cjs");
 
@@ -47,19 +47,19 @@ function probesFor(file, bundled) {
   install();
   state.bundled.set(file, bundled);
   observe(system.watchPrograms);
-  const reached = [], lefts = [];
+  const lines = [], reached = [], lefts = [];
+  const lineAt = (line) => (lines[line] ??= [file, line]);
   let imported;
   const statement = (line) => {
     // An endless loop never gets back to the event loop, which writes the log.
     if (++state.statements % 100000 === 0) observe(flush);
-    const isFirst = !reached[line];
-    state.at = reached[line] ??= [file, line];
-    if (isFirst) observe(() => emit("reached", state.at));
+    state.at = lineAt(line);
+    if (!reached[line]) observe(() => emit("reached", state.at));
+    reached[line] = true;
   };
   // Returns a probe that records something about a value, and gives the value back.
   const test = (record) => (value, line, first, second, third) => {
-    const at = [file, line];
-    comparisons.test(at, () => record(at, value, first, second, third));
+    if (hasRoom("compared", lineAt(line))) observe(() => record(lineAt(line), value, first, second, third));
     return value;
   };
   const caught = (error, line) => observe(() => raised(error, state.at ?? [file, line]));
@@ -79,7 +79,7 @@ function probesFor(file, bundled) {
     key: test(comparisons.key),
     exec: test((at, value, pattern) => pattern instanceof RegExp && comparisons.regex(at, value, pattern)),
     argument(value, line, isLiteral) {
-      comparisons.expect([file, line], value, isLiteral);
+      comparisons.expect(lineAt(line), value, isLiteral);
       return value;
     },
     fallback: documents.followDefault,
