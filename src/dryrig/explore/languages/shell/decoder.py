@@ -39,6 +39,7 @@ class Decoder:
         self._last: dict[str, Line] = {}  # The last statement of each process, the latest process last.
         self._delegated: set[str] = set()
         self._unfinished: list[str] = []
+        self._reads: set[tuple[str, int]] = set()
         self._seen: set[Step] = set()
 
     @property
@@ -54,14 +55,14 @@ class Decoder:
     def finish(self) -> Iterator[Step]:
         """Yield what is left when the hook has ended."""
         for started in self._running:
-            if "q" not in started.call.mode:
+            if started.call.mode != "t":
                 yield ProgramUsed(at=started.call.at, argv=tuple(started.argv), found=True)
         yield from self._end_processes(after=None)
 
     def read(self, text: str) -> Iterator[Step]:
         """Yield the new steps in what follows a record's start. A long record may be interrupted by another's."""
         self._unfinished.append("")
-        for index, part in enumerate(re.split("\x1d\0?", text)):
+        for index, part in enumerate(text.split("\x1d")):
             if index:
                 for step in map(_shortened, self._read_record(self._unfinished.pop()) if self._unfinished else ()):
                     if step not in self._seen:
@@ -95,7 +96,7 @@ class Decoder:
                 )
         elif kind == "start":
             started = self._started[process, name] = Started(site, list(fields[1:]), fields[0], folder, is_bash)
-            if "q" not in site.mode or fields[1] == "exec":
+            if site.mode not in ("q", "t") or fields[1] == "exec":
                 self._running.append(started)
             yield from map(self._with_env, programs.before(started))
         elif kind == "file":
@@ -109,6 +110,10 @@ class Decoder:
             yield from self._end_processes(after=process)
         if upstream := self._started.get((process, site.upstream)):
             fields[2] = upstream.output()
+        if "r" in site.mode:  # A loop over the lines of the input ends with a `read` that finds nothing.
+            if (process, id(site)) in self._reads:
+                return
+            self._reads.add((process, id(site)))
         yield from programs.after(started, fields, self._event, self._env)
 
     def _reach(self, process: str, at: Line) -> Iterator[Step]:

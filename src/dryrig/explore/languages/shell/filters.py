@@ -98,7 +98,8 @@ def parse(program: str, arguments: Sequence[str], texts: Mapping[str, str] | Non
     if with_value is None:
         return None
     options: dict[str, list[str]] = {}
-    operands, rest = [], list(arguments)
+    operands: list[str] = []
+    rest = list(arguments)
     while rest:
         word = rest.pop(0)
         if word == "--":

@@ -13,7 +13,8 @@ from dryrig.explore.languages.shell.jq_syntax import IDENTITY, Tree
 from dryrig.explore.observation import MAX_REPEATS, MAX_TEXT, Compared, FieldRead, Line, Step, VariableRead
 
 _MAX_EVALUATIONS = 5_000
-_HOLDERS: dict[type, Literal["object", "list", "string"]] = {dict: "object", list: "list", str: "string"}
+_Holder = Literal["object", "list", "string", "other"]
+_HOLDERS: dict[type, _Holder] = {dict: "object", list: "list", str: "string"}
 _TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "number", float: "number"}
 TEXT_TESTS: dict[str, Literal["contains", "prefix", "suffix"]] = {
     **dict.fromkeys(("contains", "index", "split"), "contains"),
@@ -128,7 +129,7 @@ class _Reader:
                 if isinstance(scope[name], _Value):
                     return [scope[name]]
                 parameters, body, outer = scope[name]
-                bound = {key: ([], argument, scope) for key, argument in zip(parameters, arguments, strict=False)}
+                bound = {key: ((), argument, scope) for key, argument in zip(parameters, arguments, strict=False)}
                 return self.evaluate(body, value, {**outer, **bound})
             case ("call", name, *arguments):
                 return self._call(name, arguments, value, scope)
@@ -144,9 +145,7 @@ class _Reader:
             return _Value()
         is_found = isinstance(holder.data, dict) and key in holder.data
         path = None if holder.path is None else (*holder.path, key)
-        if path:
-            kind = "object" if holder.data is None else _HOLDERS.get(type(holder.data), "other")
-            self.steps.append(FieldRead(at=self._at, path=path, found=is_found, document=holder.document, holder=kind))
+        self._read(holder, path, "object", found=is_found)
         return _Value(holder.data[key] if is_found else None, path, holder.document, is_absent=holder.is_absent)
 
     def _items(self, holder: _Value) -> list[_Value]:
@@ -158,13 +157,14 @@ class _Reader:
             return [self._index(holder, key) for key in list(holder.data)[:MAX_REPEATS]]
         path = None if holder.path is None else (*holder.path, "0")
         items = holder.data[:MAX_REPEATS] if isinstance(holder.data, list) else []
-        if path:
-            kind = "list" if holder.data is None else _HOLDERS.get(type(holder.data), "other")
-            self.steps.append(
-                FieldRead(at=self._at, path=path, found=bool(items), document=holder.document, holder=kind)
-            )
+        self._read(holder, path, "list", found=bool(items))
         absent = _Value(None, path, holder.document, is_absent=True)
         return [_Value(item, path, holder.document) for item in items] or [absent]
+
+    def _read(self, holder: _Value, path: tuple[str, ...] | None, expected: _Holder, *, found: bool) -> None:
+        if path:
+            kind = expected if holder.data is None else _HOLDERS.get(type(holder.data), "other")
+            self.steps.append(FieldRead(at=self._at, path=path, found=found, document=holder.document, holder=kind))
 
     def _test(self, value: _Value) -> bool | None:
         if value.path and not isinstance(value.data, dict | list):
@@ -189,8 +189,8 @@ class _Reader:
         if operator in ("and", "or"):
             outcomes = []
             for truth in map(self._test, firsts):
-                seconds = [truth] if truth == (operator == "or") else map(self._test, run(right))
-                outcomes += [_Value(... if None in (truth, second) else second) for second in seconds]
+                results = [truth] if truth == (operator == "or") else list(map(self._test, run(right)))
+                outcomes += [_Value(... if None in (truth, result) else result) for result in results]
             return outcomes
         seconds = run(right)
         if left[0] == "literal" and operator in ("==", "!="):

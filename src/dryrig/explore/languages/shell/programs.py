@@ -6,6 +6,7 @@ import dataclasses
 import os
 import re
 from collections.abc import Iterator, Mapping
+from typing import Literal
 
 from dryrig.explore.languages.shell import filters, jq, patterns, syntax, tests, words
 from dryrig.explore.languages.shell.sites import Call
@@ -23,7 +24,7 @@ from dryrig.explore.observation import (
 _INTERPRETER = re.compile(r"(ba|da|z)?sh|python[\d.]*|node|bun|deno|tsx|ruby|perl|uv")
 _SCRIPT = re.compile(r".*\.(sh|bash|py|[cm]?[jt]s|rb|pl)")
 # Programs whose operands are paths, with what they do to them.
-_FILE_USERS = {
+_FILE_USERS: dict[str, Literal["test", "read", "write", "list"]] = {
     **dict.fromkeys(("cat", "head", "tail", "wc", "stat", "sort", "diff", "cmp"), "read"),
     **dict.fromkeys(("touch", "mkdir", "rm", "tee"), "write"),
     **dict.fromkeys(("ls", "find"), "list"),
@@ -45,6 +46,7 @@ class Started:
 
     def __post_init__(self) -> None:
         start = syntax.prefix_length(self.argv)
+        self.is_found = self.kinds[1:2] != "-" or start > 1  # After `exec`.
         self.argv, self.kinds = self.argv[start:], self.kinds[start:]
         if (index := syntax.inline_script_index(self.argv)) and "_dr_run" in self.argv[index]:
             self.argv[index] = self.call.document
@@ -89,8 +91,8 @@ def before(started: Started) -> Iterator[Step]:
         for word in _scripts(started):
             yield ModuleLoaded(at=at, name=started.path(word), found=started.kind(word) != "-")
         yield from _files(started)
-        if "q" in started.call.mode:
-            yield ProgramUsed(at=at, argv=tuple(argv), found=True)
+        if started.call.mode == "t":  # It replaces the shell, which so records no end.
+            yield ProgramUsed(at=at, argv=tuple(argv), found=started.is_found)
 
 
 def after(started: Started, fields: list[str], event: str, env: Mapping[str, str]) -> Iterator[Step]:
@@ -105,7 +107,7 @@ def after(started: Started, fields: list[str], event: str, env: Mapping[str, str
         is_cat = program == "cat" and "o" in call.mode and set(argv[1:]) <= {"-", "/dev/stdin"}
         text = stdout if is_cat else stdin
         # A function inherits the input of its caller, which may be a pipe.
-        if (is_cat or "i" in call.mode or "r" in call.mode) and event.startswith(text[:100].strip()):
+        if (is_cat or "i" in call.mode or "r" in call.mode) and event.startswith(text[:100].rstrip() or text):
             yield InputRead(at=call.at, empty=not text)
     if program not in (*_BUILTINS, "[", "test") or stderr:
         output = stdout if "o" in call.mode else None
@@ -151,11 +153,13 @@ def _files(started: Started) -> Iterator[Step]:
         use, operands = "read", [*searcher.options.get("f", ()), *searcher.files]
     elif started.program == "find":
         operands = operands[: next((index for index, word in enumerate(operands) if word[:1] in "-(!"), None)]
-    kind = "folder" if started.program in ("cd", "find", "mkdir") else "file" if use == "read" else "any"
-    for word in operands if use else ():
-        if started.kind(word) and not re.fullmatch(r"|[-+%].*|\d+|/dev/.*|.*\n.*", word, re.DOTALL):
+    kind: Literal["file", "folder", "any"] = "file" if use == "read" else "any"
+    if started.program in ("cd", "find", "mkdir"):
+        kind = "folder"
+    for word in operands:
+        if use and started.kind(word) and not re.fullmatch(r"|[-+%].*|\d+|/dev/.*|.*\n.*", word, re.DOTALL):
             found = started.kind(word) != "-"
-            yield FileUsed(at=started.call.at, path=started.path(word), found=found, use=use, kind=kind)  # type: ignore[arg-type]
+            yield FileUsed(at=started.call.at, path=started.path(word), found=found, use=use, kind=kind)
 
 
 def _unescape_echo(text: str) -> str:

@@ -20,7 +20,8 @@ from dryrig.explore.observation import Line
 _PRELUDE = (
     'command -v _dr_run >/dev/null || if [ -r "${DRYRIG_TRACE_SHELL-}" ]; then . "$DRYRIG_TRACE_SHELL"; else '
     '_dr_note() { _dr_last=$?; _dr_back; }; _dr_back() { return "$_dr_last"; }; _dr_clear() { return; }; '
-    '_dr_test() { return; }; _dr_source() { _dr_file=${3-}; }; _dr_run() { shift 3; "$@"; }; fi; '
+    '_dr_test() { return; }; _dr_source() { _dr_file=${3-}; }; _dr_run() { shift 3; "$@"; }; '
+    '_dr_ask() { shift; "$@"; }; _dr_say() { shift; "$@"; }; fi; '
 )
 # These act on the function or the shell that runs them, or decide nothing.
 _UNWRAPPED = re.compile(
@@ -185,7 +186,9 @@ class Rewriter:
                 self._calls[code, node.start_byte] = site
             anchor.runners.append(site)
             given = here if here and "f" in mode else '""'
-            self._insertions.append((code, command.nodes[0].start_byte, f"_dr_run {site} -{mode} {given} "))
+            light = {"q": "_dr_say", "t": "_dr_ask"}.get(mode)
+            prefix = f"{light} {site} " if light else f"_dr_run {site} -{mode} {given} "
+            self._insertions.append((code, command.nodes[0].start_byte, prefix))
         inner = command.inline_script
         if inner and not inner.root.has_error and not syntax.is_in_backticks(code, node):
             self._add_script(inner)
@@ -253,8 +256,10 @@ class Rewriter:
 
 def _mode(command: Command, *, has_input: bool) -> str:
     program = command.program
-    if program in ("echo", "printf", "exit") or command.argv[0] == "exec":
+    if program in ("echo", "printf", "exit"):
         return "q"
+    if command.argv[0] == "exec" or (program in ("[", "test") and "2" not in command.redirected_descriptors):
+        return "t"
     if found := filters.parse(program, command.arguments):
         # The last word may stand for several, of which some are files.
         is_certain = not re.fullmatch(r'"?\$(@|\{.*@.*\})"?|\$.*', command.code.source(command.nodes[-1]))

@@ -4,39 +4,40 @@
 
 _dr_muted=0
 
+# _dr_log KIND SITE FIELD... appends a record.
 if [ -n "${BASH_VERSION-}" ]; then
   # Bash writes each line separately, so a record is quoted to keep it in one piece.
-  _dr_write() {
+  _dr_log() {
+    case $_dr_muted in 1) return 0 ;; esac
     local _dr_record
-    builtin printf -v _dr_record '%.65536q\037' "$@"
-    builtin printf '\036q%s\035' "$_dr_record"
+    builtin printf -v _dr_record '%.65536q\037' "$$" "${PWD-}" "$@"
+    builtin printf '\036q%s\035' "$_dr_record" 2>&- >>"${DRYRIG_TRACE_LOG:-/dev/null}" || :
   }
   _dr_load() { IFS= builtin read -r -d '' -n 65536 _dr_text <"$1" || :; }
   _dr_is_function() { builtin declare -F -- "$1" >/dev/null; }
 else
-  _dr_edges=$(printf '\036r\035')
-  _dr_write() { command printf '%.65536s\0' "${_dr_edges%?}" "$@" "${_dr_edges#??}"; }
+  _dr_log() {
+    case $_dr_muted in 1) return 0 ;; esac
+    local _dr_format='\036r\000%s\000%s\000' _dr_field
+    for _dr_field; do _dr_format=$_dr_format'%.65536s\000'; done
+    command printf "$_dr_format\\035" "$$" "${PWD-}" "$@" 2>&- >>"${DRYRIG_TRACE_LOG:-/dev/null}" || :
+  }
   _dr_load() { _dr_text=$(command -p head -c 65536 <"$1") || :; }
   _dr_is_function() {
-    case $1 in */* | '[' | test | echo | printf | cd | read | command | type | hash | exit | exec) return 1 ;; esac
+    case $1 in */* | '[' | test | cd | read | command | type | hash) return 1 ;; esac
     PATH=/dev/null command -v -- "$1" >/dev/null
   }
 fi
 
-# KIND SITE FIELD...
-_dr_log() {
-  case $_dr_muted in 0) _dr_write "$$" "${PWD-}" "$@" 2>/dev/null >>"${DRYRIG_TRACE_LOG:-/dev/null}" || : ;; esac
-}
-
 # Adds a letter to _dr_kinds for each word: d for a folder, f for any other file, - for neither.
 _dr_look() {
   local _dr_path
-  for _dr_path in "$@"; do
+  for _dr_path; do
     if [ ! -e "$_dr_path" ]; then _dr_kinds=$_dr_kinds-
     elif [ -d "$_dr_path" ]; then _dr_kinds=${_dr_kinds}d
     else _dr_kinds=${_dr_kinds}f
     fi
-    [ "${#_dr_kinds}" -lt 40 ] || break
+    case ${#_dr_kinds} in 40) break ;; esac
   done
 }
 
@@ -44,21 +45,27 @@ _dr_first() { _dr_look "${1-}"; }
 
 _dr_back() { return "$_dr_last"; }
 
+# Bash copies a function's body at each call, so the frequent ones are short.
+
 # SITE PROBE...: a statement starts. A probe starts with p for a path, g for a glob, and = for any other value.
 _dr_note() {
   _dr_last=$?
-  local _dr_site=$1 _dr_kinds= _dr_probe IFS=
   eval "_dr_muted=\$(((_dr_n$1 = \${_dr_n$1:-0} + 1) > MAX_REPEATS))"
+  case $# in 1) _dr_log note "$1" '' ;; *) _dr_probe "$@" ;; esac
+  return "$_dr_last"
+}
+
+_dr_probe() {
+  local _dr_site=$1 _dr_kinds= _dr_word IFS=
   shift
-  for _dr_probe in ${1+"$@"}; do
-    case $_dr_probe in
-      p*) _dr_look "${_dr_probe#?}" ;;
-      g*) _dr_first ${_dr_probe#?} ;;
+  for _dr_word; do
+    case $_dr_word in
+      p*) _dr_look "${_dr_word#?}" ;;
+      g*) _dr_first ${_dr_word#?} ;;
       *) _dr_kinds=$_dr_kinds- ;;
     esac
   done
-  _dr_log note "$_dr_site" "$_dr_kinds" ${1+"$@"}
-  return "$_dr_last"
+  _dr_log note "$_dr_site" "$_dr_kinds" "$@"
 }
 
 # SITE COMMAND PATH: a file is about to be sourced.
@@ -93,48 +100,70 @@ _dr_test() {
   return "$_dr_status"
 }
 
-# SITE MODE INPUT COMMAND...: runs a command. The function _dr_SITE does so from the command's own line, which the
-# shell's messages then name. MODE has: f to log the files that it is given, i its input, o its output, r the variable
-# that it reads, and q to log only its arguments.
+# SITE COMMAND...: logs a builtin with the kinds of its words, or with _dr_say without them, and runs it. The function
+# _dr_SITE runs a command from its own line, which the shell's messages then name.
+_dr_ask() {
+  local _dr_site=$1 _dr_kinds=
+  shift
+  _dr_look "$@"
+  # The program that replaces the shell is looked for on PATH.
+  case $1 in exec) if command -v -- "${2-}" >/dev/null; then _dr_kinds=-f${_dr_kinds#??}; fi ;; esac
+  _dr_log start "$_dr_site" "$_dr_kinds" "$@"
+  "_dr_$_dr_site" "$@" && :
+}
+
+_dr_say() {
+  local _dr_last=$? _dr_site=$1
+  shift
+  _dr_log start "$_dr_site" '' "$@"
+  _dr_back && :
+  "_dr_$_dr_site" "$@" && :
+}
+
+# SITE MODE INPUT COMMAND...: runs any other command. MODE has f to log the files that it is given, i its input, o its
+# output, and r the variable that it reads.
 _dr_run() {
   _dr_last=$?
   local _dr_site=$1 _dr_mode=$2 _dr_in=$3 _dr_status=0 _dr_kinds= _dr_found=1 _dr_out= _dr_errors= _dr_text _dr_word
+  local _dr_spool="${DRYRIG_TRACE_LOG-}.$$.$1"
   shift 3
-  [ $# -gt 0 ] || return 0
+  case $# in 0) return 0 ;; esac
   if _dr_is_function "$1"; then
     _dr_back && :
     "_dr_$_dr_site" "$@"
     return
   fi
-  case $_dr_muted$_dr_mode in
-    1* | *q*)
-      _dr_log start "$_dr_site" '' "$@"
-      _dr_back && :
-      "_dr_$_dr_site" "$@" && :
-      return
-      ;;
-  esac
   _dr_look "$@"
   _dr_log start "$_dr_site" "$_dr_kinds" "$@"
-  case $_dr_mode in *f*) _dr_log_files "$@" ;; esac
-  local _dr_spool="${DRYRIG_TRACE_LOG-}.$$.$_dr_site"
+  case $_dr_muted$_dr_mode$_dr_kinds in 1*) _dr_mode=- ;; 0-f*f*) _dr_log_files "$@" ;; esac
   if [ /dev/fd/2 -ef /dev/null ]; then
-    _dr_capture "$@" 2>|"$_dr_spool.err" || _dr_status=$?
-    if [ -s "$_dr_spool.err" ]; then _dr_load "$_dr_spool.err"; _dr_errors=$_dr_text; fi
+    _dr_keep_errors "$@"
   else
-    _dr_capture "$@" || _dr_status=$?
+    case $_dr_mode in *[io]*) _dr_capture "$@" ;; *) "_dr_$_dr_site" "$@" ;; esac || _dr_status=$?
   fi
+  case $_dr_status$_dr_mode in 127* | *[ir]*) _dr_complete "$@" ;; esac
+  _dr_log end "$_dr_site" "$_dr_status" "$_dr_found" "$_dr_in" "$_dr_out" "$_dr_errors"
+  return "$_dr_status"
+}
+
+_dr_keep_errors() {
+  _dr_capture "$@" 2>|"$_dr_spool.err" || _dr_status=$?
+  if [ -s "$_dr_spool.err" ]; then
+    _dr_load "$_dr_spool.err"
+    _dr_errors=$_dr_text
+  fi
+}
+
+_dr_complete() {
   if [ "$_dr_status" = 127 ]; then command -v -- "$1" >/dev/null || _dr_found=; fi
   case $_dr_mode in
     *i*) if [ -s "$_dr_spool.in" ]; then _dr_load "$_dr_spool.in"; _dr_in=$_dr_text; fi ;;
     *r*)
-      for _dr_word in "$@"; do :; done
+      for _dr_word; do :; done
       case $_dr_word in read | '' | [0-9]* | *[!A-Za-z0-9_]*) _dr_word=REPLY ;; esac
       eval "_dr_in=\${$_dr_word-}"
       ;;
   esac
-  _dr_log end "$_dr_site" "$_dr_status" "$_dr_found" "$_dr_in" "$_dr_out" "$_dr_errors"
-  return "$_dr_status"
 }
 
 _dr_log_files() {

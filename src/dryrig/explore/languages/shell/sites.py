@@ -30,7 +30,7 @@ class Call(NamedTuple):
     """A simple command."""
 
     at: Line
-    mode: str  # As `_dr_run` takes it.
+    mode: str  # As `_dr_run` takes it, or "q" for `_dr_say` and "t" for `_dr_ask`, which record no end.
     literals: frozenset[str]  # The arguments that have no expansion.
     upstream: str  # The site of the `echo` or `printf` whose output it reads, or "".
     inherits_stdin: bool

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import tree_sitter_bash
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Language, Node, Parser, Query, QueryCursor
 
 from dryrig.explore.languages.shell import words
 
@@ -29,6 +29,9 @@ _COMPOUNDS = frozenset(
 _ELEMENTS = _COMPOUNDS | {"command", "test_command", "declaration_command", "unset_command"}
 _ELEMENTS |= {"variable_assignment", "variable_assignments"}
 _GRAMMAR = Language(tree_sitter_bash.language())
+_PIPED = Query(_GRAMMAR, "(pipeline (command) @command)")
+_LINE_END = re.compile(rb"[ \t]*(?:#[^\n]*)?\n")
+_MAX_REPAIRS = 5
 # Programs that start the program in their arguments, with their options that take a value.
 _PREFIXES = {"command": "", "builtin": "", "exec": "a", "env": "uC", "nohup": "", "nice": "n", "timeout": "sk"}
 
@@ -41,7 +44,7 @@ class Code:
         self.text, self.outer, self._places = text, outer, places
         # The grammar rejects a here-string after another redirection, so it is shown a plain one.
         shown = re.sub(r"[^\x00-\x7f]", "_", text).replace("<<<", "<  ")
-        self.root = Parser(_GRAMMAR).parse(shown.encode()).root_node
+        self.root = _parse(bytearray(shown.encode()))
         self._line_starts = [0, *(found.end() for found in re.finditer("\n", text))]
 
     def source(self, node: Node) -> str:
@@ -89,6 +92,8 @@ class Command:
             self.nodes += redirect.children_by_field_name("destination")[1:]
             self.nodes += redirect.children_by_field_name("argument")
         self.argv = [words.value(code.source(word)) for word in self.nodes]
+        if node.type == "test_command":
+            self.argv = ["[", *(words.value(code.text[start:end]) for start, end in test_words(code, node)), "]"]
         self.skipped = prefix_length(self.argv)
         self.arguments = self.argv[self.skipped + 1 :]
         self.program = os.path.basename(self.argv[self.skipped]) if self.argv else ""
@@ -122,6 +127,10 @@ class Command:
         return next((word for fd, operator, word in reversed(parts) if ">" in operator and fd in ("", "1")), "")
 
     @property
+    def redirected_descriptors(self) -> set[str]:
+        return {redirection(self.code, redirect)[0] for redirect in self.redirects}
+
+    @property
     def redirects_stdout(self) -> bool:
         return bool(self._stdout)
 
@@ -137,6 +146,25 @@ class Command:
             return "stderr"
         is_data = _is_piped(self.node) or any(outer.type.endswith("substitution") for outer in ancestors(self.node))
         return "stdout" if self._stdout in ("", "/dev/null", "/dev/stdout") and not is_data else None
+
+
+def _parse(shown: bytearray) -> Node:
+    """After a pipeline of three, the grammar may take the next line for more arguments. A semicolon stops that."""
+    for _ in range(_MAX_REPAIRS):
+        root = Parser(_GRAMMAR).parse(bytes(shown)).root_node
+        commands = QueryCursor(_PIPED).captures(root).get("command", [])
+        ends = [end for command in commands if (end := _early_end(command, shown))]
+        for start, stop in (end.span() for end in ends):
+            shown[start:stop] = b";".ljust(stop - start)
+        if not ends:
+            break
+    return root
+
+
+def _early_end(command: Node, shown: bytearray) -> re.Match[bytes] | None:
+    parts = [child for child in command.children if child.type != "comment"]
+    gaps = (_LINE_END.match(shown, left.end_byte, right.start_byte) for left, right in itertools.pairwise(parts))
+    return next(filter(None, gaps), None)
 
 
 def prefix_length(argv: Sequence[str]) -> int:
@@ -311,7 +339,8 @@ def test_words(code: Code, node: Node) -> list[tuple[int, int]]:
 
     The grammar's own grouping of them is unreliable, above all around patterns.
     """
-    start, spans = node.start_byte + len(node.children[0].type), []
+    spans: list[tuple[int, int]] = []
+    start = node.start_byte + len(node.children[0].type)
     text = code.text[start : node.end_byte - len(node.children[-1].type)]
     plain, at = words.masked(text), 0
     while found := re.compile(r"&&|\|\||[()]|(?:[@?*+!]\([^)]*\)|[^\s()&|])+").search(plain, at):
