@@ -121,9 +121,10 @@ class Tracer:
     def _write_copies(self, source: Path, folder: Path) -> None:
         if os.path.realpath(source) == self._sources.root:
             for path, text in self._copies.items():
-                (folder / path).unlink(missing_ok=True)
-                write_below(str(folder), path, text.encode(errors="replace"))
-                shutil.copymode(source / path, folder / path)
+                # Writing to the path itself would replace a link on the way, and hide what else lies behind it.
+                real = os.path.relpath(os.path.realpath(source / path), self._sources.root)
+                write_below(str(folder), real, text.encode(errors="replace"))
+                shutil.copymode(source / real, folder / real)
 
 
 def _take(path: Path, limit: int) -> bytes:

@@ -147,6 +147,21 @@ def test_hidden_answers_and_a_second_read_are_recorded(tmp_path):
     assert [step.status for step in seen.of(steps.Exited)] == [2, 0]
 
 
+def test_a_program_in_the_background_is_recorded_and_not_waited_for(tmp_path):
+    seen = observe(tmp_path, 'play0 "$HOME/a.wav" 2>/dev/null &\n(sleep 60 >/dev/null 2>&1) &\nexec none0 a')
+    started = [(step.argv[0], len(step.argv), step.found) for step in seen.of(steps.ProgramUsed) if step.at.file]
+    assert {("play0", 2, False), ("none0", 2, False)} <= set(started)
+
+
+@pytest.mark.parametrize("sandboxed", [True, False])
+@pytest.mark.parametrize("is_absolute", [True, False])
+def test_a_script_behind_a_link_is_left_in_place(tmp_path, sandboxed, is_absolute):
+    (tmp_path / "link").symlink_to(tmp_path / "real" if is_absolute else "real")
+    files = {"real/a.sh": 'cat "${0%/*}/data"', "real/data": "text"}
+    compare(runner_for(tmp_path, 'sh "$CLAUDE_PLUGIN_ROOT/link/a.sh"', files, sandboxed=sandboxed))
+    assert (tmp_path / "real/a.sh").read_text() == files["real/a.sh"]
+
+
 def test_a_loop_over_the_input_is_one_read(tmp_path):
     seen = observe(tmp_path, "while read -r line; do :; done")
     assert [step.empty for step in seen.of(steps.InputRead)] == [False]
@@ -253,7 +268,7 @@ def test_each_construct_behaves_as_it_does_untraced(tmp_path, shell):
     seen = compare(runner_for(tmp_path, command, {**files, "lib.sh": LIBRARY}))
     untraced = files.keys() - {line.file for line in seen.lines}
     # Dash runs no part of a line that it cannot parse.
-    assert untraced == {name for name, text in files.items() if shell == "sh" and re.search(r"=~ \(|a=\(", text)}
+    assert untraced == {name for name, text in files.items() if shell == "sh" and re.search(r"=~ \(|a=\(|<<<", text)}
 
 
 @settings(max_examples=15, deadline=None)

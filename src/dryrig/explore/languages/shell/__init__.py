@@ -19,6 +19,7 @@ from dryrig.explore.script import Script, Tracing
 
 # The sites of every script that was rewritten. A site's name comes from its script's path and text.
 SITES: dict[str, Site] = {}
+_PARSE_SECONDS = 10
 _RUNTIME = "shell/runtime.sh"
 
 
@@ -69,7 +70,9 @@ class Shell:
 def _is_valid(text: str) -> bool:
     """Return whether bash can parse a script. With -n it runs nothing."""
     argv = [shutil.which("bash") or "/bin/sh", "-n"]
-    checked = subprocess.run(
-        argv, input=text.encode(errors="replace"), env={"BASHOPTS": "extglob"}, capture_output=True, check=False
-    )
-    return checked.returncode == 0
+    source, env = text.encode(errors="replace"), {"BASHOPTS": "extglob"}
+    try:
+        subprocess.run(argv, input=source, env=env, capture_output=True, check=True, timeout=_PARSE_SECONDS)
+    except subprocess.SubprocessError:
+        return False
+    return True

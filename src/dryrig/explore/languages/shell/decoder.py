@@ -142,7 +142,12 @@ class Decoder:
                 operands[probe.name] = value
             elif probe.kind == "source":
                 yield ModuleLoaded(at=at, name=path, found=found)
-            elif value:
+            elif probe.kind == "program":
+                arguments = [
+                    each[1:] for other, each in zip(note.probes, values, strict=True) if other.kind == "argument"
+                ]
+                yield ProgramUsed(at=at, argv=(value, *arguments), found=found)
+            elif value and probe.kind != "argument":
                 yield FileUsed(
                     at=at, path=path, found=found, use=probe.kind, kind="any" if probe.kind == "list" else "file"
                 )

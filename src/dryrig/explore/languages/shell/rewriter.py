@@ -6,6 +6,7 @@ The script still runs in its own shell, so what fails under dash fails when it i
 from __future__ import annotations
 
 import hashlib
+import itertools
 import re
 from collections.abc import Iterator
 
@@ -104,7 +105,7 @@ class Rewriter:
         return anchor
 
     def _visit_children(self, code: Code, node: Node, anchor: _Anchor | None) -> None:
-        statements = syntax.statements(node)
+        statements = set(syntax.statements(node))
         for child in node.named_children:
             if child not in statements:
                 self._visit(code, child, anchor)
@@ -142,6 +143,8 @@ class Rewriter:
         command = Command(code, node) if node.type == "command" else None
         arithmetic = source[2:-2] if source.startswith("((") and source.endswith("))") else ""
         probes = [*_redirected_paths(code, redirects), *_globs(code, node), *tests.number_probes(arithmetic)]
+        if command and syntax.is_async(node) and not _UNWRAPPED.fullmatch(command.program):
+            probes += _background(command)
         returned = _returned(command) if command else None
         end = max(part.end_byte for part in (node, *redirects))
         can_enclose = all(redirect.type != "heredoc_redirect" for redirect in redirects) and not syntax.is_async(node)
@@ -292,6 +295,12 @@ def _redirected_paths(code: Code, redirects: list[Node]) -> Iterator[Probe]:
         is_file = operator in ("<", ">", ">>", ">|", "&>", "&>>") and not word.startswith(("/dev/", "<(", ">("))
         if is_file and (copy := _copy(word)):
             yield Probe("read" if operator == "<" else "write", "", f"p{copy}")
+
+
+def _background(command: Command) -> Iterator[Probe]:
+    copies = (_copy(command.code.source(word)) for word in command.nodes[command.skipped :])
+    for index, copy in enumerate(itertools.takewhile(bool, copies)):
+        yield Probe("argument", "", f"={copy}") if index else Probe("program", "", f"c{copy}")
 
 
 def _globs(code: Code, node: Node) -> Iterator[Probe]:

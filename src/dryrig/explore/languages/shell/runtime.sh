@@ -47,7 +47,7 @@ _dr_back() { return "$_dr_last"; }
 
 # Bash copies a function's body at each call, so the frequent ones are short.
 
-# SITE PROBE...: a statement starts. A probe starts with p for a path, g for a glob, and = for any other value.
+# SITE PROBE...: a statement starts. A probe starts with p for a path, g for a glob, c for a program, or else =.
 _dr_note() {
   _dr_last=$?
   eval "_dr_muted=\$(((_dr_n$1 = \${_dr_n$1:-0} + 1) > MAX_REPEATS))"
@@ -61,6 +61,7 @@ _dr_probe() {
   for _dr_word; do
     case $_dr_word in
       p*) _dr_look "${_dr_word#?}" ;;
+      c*) if command -v -- "${_dr_word#?}" >/dev/null; then _dr_look /; else _dr_look ''; fi ;;
       g*) _dr_first ${_dr_word#?} ;;
       *) _dr_kinds=$_dr_kinds- ;;
     esac

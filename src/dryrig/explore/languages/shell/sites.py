@@ -11,7 +11,7 @@ from dryrig.explore.observation import Line
 class Probe(NamedTuple):
     """A value that is recorded when a statement starts. `word` is the argument of `_dr_note` that gives it."""
 
-    kind: Literal["variable", "read", "write", "list", "source", "number"]
+    kind: Literal["variable", "read", "write", "list", "source", "number", "program", "argument"]
     name: str
     word: str
 

@@ -284,9 +284,9 @@ def is_in_backticks(code: Code, node: Node) -> bool:
 
 
 def is_async(node: Node) -> bool:
-    while node.parent and node.parent.type in JOINS:
-        node = node.parent
-    return node.next_sibling is not None and node.next_sibling.type == "&"
+    """Return whether a command runs in the background, alone or in a subshell."""
+    outers = itertools.takewhile(lambda outer: outer.type in JOINS or outer.type == "subshell", ancestors(node))
+    return any(part.next_sibling and part.next_sibling.type == "&" for part in (node, *outers))
 
 
 def upstream(node: Node) -> Node | None:
