@@ -1,30 +1,47 @@
-"""The audit of a large public plugin, against one turn of the CLI with the same plugin."""
+"""The audit of public plugins, against the released audit and against one turn of the CLI."""
 
 import json
 import os
 
-from measuring import Row, medians, require, run_python
+from measuring import ROOT, Row, medians, require, run_python
 
-SOURCE = "npm:oh-my-claude-sisyphus@4.4.4"
+SMALL = "npm:@coo-quack/sensitive-canary@0.8.1"
+LARGE = "npm:oh-my-claude-sisyphus@4.4.4"
+RELEASED = ROOT / ".tools/released/src"
+# The small plugin's hooks are TypeScript, which Node runs from version 22.6.
+NODE = ROOT / ".tools/node/bin"
 
 
-def against_one_turn(folder, rounds):
+def audit(source, folder, tree=ROOT / "src"):
+    """The whole command, from the source code in `tree`. Both trees use this environment's packages."""
+    env = {name: os.environ[name] for name in ("HOME", "XDG_CACHE_HOME", "DRYRIG_CACHE_DIR") if name in os.environ}
+    env["PYTHONPATH"] = str(tree)
+    if source == SMALL:
+        env["PATH"] = f"{NODE}{os.pathsep}{os.environ['PATH']}"
+    done = run_python(["-m", "dryrig", "audit", source, "--json"], folder, statuses=(0, 1), env=env)
+    document = json.loads(done.stdout)
+    ran = [
+        item for item in document["components"] if item["kind"] == "hook" and item["status"] in ("working", "suspect")
+    ]
+    require(ran and not document["summary"]["undecided"], f"the audit of {source} is incomplete: {document['summary']}")
+    return done.seconds
+
+
+def small_plugin(folder, rounds):
+    require(RELEASED.exists(), f"{RELEASED} is missing; `make bench` exports it")
+    figure, released = medians([lambda: audit(SMALL, folder), lambda: audit(SMALL, folder, RELEASED)], rounds)
+    yield Row("Audit of sensitive-canary 0.8.1, 2 hooks", "s", figure, "the released audit", released, must=2)
+
+
+def large_plugin(folder, rounds):
     from dryrig import run_agent
-    from dryrig.agents.sources import resolve_source
 
     def one_turn():
         # The plugin is foreign code, so this run is sandboxed too. Only the CLI's own time counts.
-        return run_agent("hello", plugin_dir=SOURCE, strict=False).duration_ms / 1000
+        return run_agent("hello", plugin_dir=LARGE, strict=False).duration_ms / 1000
 
-    def audit():
-        env = {
-            name: value for name, value in os.environ.items() if name in ("HOME", "XDG_CACHE_HOME", "DRYRIG_CACHE_DIR")
-        }
-        done = run_python(["-m", "dryrig", "audit", SOURCE, "--json"], folder, statuses=(0, 1), env=env)
-        summary = json.loads(done.stdout)["summary"]
-        require(summary["components"]["working"] and not summary["undecided"], f"the audit is incomplete: {summary}")
-        return done.seconds
-
-    resolve_source(SOURCE)
-    figure, bare = medians([audit, one_turn], rounds)
-    yield Row("Audit of oh-my-claudecode 4.4.4", "s", figure, "one turn of the CLI with it", bare, must=15)
+    require(RELEASED.exists(), f"{RELEASED} is missing; `make bench` exports it")
+    variants = [lambda: audit(LARGE, folder), lambda: audit(LARGE, folder, RELEASED), one_turn]
+    figure, released, bare = medians(variants, rounds)
+    yield Row("Audit of oh-my-claudecode 4.4.4", "s", figure, "the released audit", released, must=1)
+    yield Row("The same", "s", figure, "one turn of the CLI with it", bare, must=15)

@@ -29,7 +29,8 @@ BENCHMARKS = {
     "hook": (hook.trivial, 100),
     "cases": (hook.many_cases, 5),
     "pytest": (startup.unused_plugin, 150),
-    "audit": (audit.against_one_turn, 3),
+    "small-audit": (audit.small_plugin, 5),
+    "audit": (audit.large_plugin, 3),
 }
 COLUMNS = ["Work", "dryrig", "Baseline", "Ratio", "Must", "Goal"]
 
