@@ -151,7 +151,7 @@ def test_an_es_module_shows_what_it_asks_of_its_surroundings(tmp_path):
     ]
     assert [(step.argv[0], step.found, step.exit_code, step.stderr) for step in own(ProgramUsed)] == [
         ("no-such-linter", False, None, None),
-        ("/bin/sh", True, 0, "hidden\n"),
+        ("echo", True, None, "hidden\n"),
     ]
     assert [(step.name, step.found) for step in own(ModuleLoaded)] == [("no-such-package", False)]
     assert [step.at.number for step in own(Raised)] == [8, 10, 12]
@@ -183,6 +183,25 @@ def test_a_dispatcher_is_followed_to_a_script_that_it_names_at_run_time(tmp_path
     }
     run = traced(tmp_path, code, files=files)
     assert Line("dist/c.mjs", 1) in run.observation.lines
+
+
+def test_a_command_line_is_recorded_as_the_program_that_it_starts(tmp_path):
+    code = """const { execSync } = require("child_process");
+    const lines = ['no-such-gh pr "a b" 2>&1 | cat', "command -v no-such-ruff", "ls gone", "cd . && nope"];
+    for (const line of [...lines, `bash "${__dirname}/guard` + '.sh"']) {
+      try { execSync(line, { stdio: "ignore" }); } catch (error) { console.log(error.message, error.stderr); }
+    }"""
+    run = traced(tmp_path, code, files={"guard.sh": "true"})
+    steps = [step for step in run.observation.of(ProgramUsed) if step.at.file == "hook.cjs"]
+    assert [(step.argv, step.found, step.is_lookup) for step in steps[:4]] == [
+        (("no-such-gh", "pr", "a b"), False, False),
+        (("no-such-ruff",), False, True),
+        (("ls", "gone"), True, False),
+        (("/bin/sh", "-c", "cd . && nope"), True, False),
+    ]
+    assert "gone" in steps[2].stderr
+    assert [bool(step.exit_code) for step in steps[:4]] == [False, False, True, True]
+    assert Line("guard.sh", 1) in run.observation.lines
 
 
 def test_an_inline_program_gives_its_steps(tmp_path):

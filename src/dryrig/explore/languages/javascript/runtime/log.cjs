@@ -37,6 +37,7 @@ function observe(action) {
 }
 
 const cut = (text) => text.slice(0, MAX_TEXT);
+const asText = (data) => cut(typeof data === "string" ? data : Buffer.from(data.subarray(0, 8000)).toString());
 
 function isNew(key) {
   return !seen.has(key) && Boolean(seen.add(key));
@@ -120,6 +121,8 @@ function caller(through = "directly") {
   return null;
 }
 
+const here = () => caller("anything") ?? state.at;
+
 // Returns whether the current call of a function is written in an inline program.
 function isCalledInline(called) {
   return INLINE.test(frames(called, 1)[0].getFileName());
@@ -147,5 +150,6 @@ function wrap(holder, name, watch) {
 }
 
 module.exports = {
-  root, givenRoot, state, observe, cut, isNew, hasRoom, renewLimits, emit, flush, ownLine, caller, isCalledInline, wrap,
+  root, givenRoot, logPath, state, observe, cut, asText, isNew, hasRoom, renewLimits, emit, flush,
+  ownLine, caller, here, isCalledInline, wrap,
 };

@@ -1,9 +1,9 @@
-// Records what the hook asks of its surroundings: variables, files, modules, programs and its standard streams.
+// Records what the hook asks of its surroundings: variables, files, modules and its standard streams.
 "use strict";
 const fs = require("fs"), paths = require("path"), Module = require("module"), { fileURLToPath } = require("url");
-const { root, givenRoot, state, observe, cut, isNew, hasRoom, emit, flush, caller, wrap } = require("./log.cjs");
+const { root, givenRoot, state, observe, cut, asText, isNew, hasRoom, emit, caller, here, wrap } = require("./log.cjs");
 
-const { existsSync, statSync } = fs, { env } = process;
+const { existsSync } = fs, { env } = process;
 const STDIN = new Set([0, "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0"]);
 const OUTPUTS = new Map([[1, "stdout"], [2, "stderr"], ["/dev/stdout", "stdout"], ["/dev/stderr", "stderr"]]);
 const FILE_USES = {
@@ -12,9 +12,6 @@ const FILE_USES = {
   write: "writeFile appendFile createWriteStream mkdir rm rmdir unlink rename truncate",
   list: "readdir opendir",
 };
-
-const asText = (data) => cut(typeof data === "string" ? data : Buffer.from(data.subarray(0, 8000)).toString());
-const here = () => caller("anything") ?? state.at;
 
 function printed(stream, data) {
   const at = here();
@@ -109,56 +106,12 @@ function watchStreams() {
   });
 }
 
-function isProgram(name, options) {
-  const folders = name.includes("/") ? [options?.cwd ?? "."] : (options?.env?.PATH ?? env.PATH ?? "").split(":");
-  return folders.some((folder) => statSync(paths.resolve(String(folder), name), { throwIfNoEntry: false })?.isFile());
-}
-
-// Records the start of a program, and returns the function that records its result.
-function programUsed(argv, options) {
-  const at = here();
-  if (!hasRoom("programused", at)) return () => {};
-  const step = { argv: argv.map((word) => cut(String(word))), found: isProgram(String(argv[0]), options) };
-  // Only results are recorded, so what came before the program's own steps is written now.
-  flush();
-  return (status, stdout, stderr) => {
-    const [out, err] = [stdout, stderr].map((data) => (data == null ? null : asText(data)));
-    emit("programused", at, { ...step, exit_code: status ?? null, stdout: out, stderr: err });
-  };
-}
-
-function watchSync(name, [command, ...rest]) {
-  const words = [command, ...(Array.isArray(rest[0]) ? rest.shift() : [])], options = rest.find(Boolean);
-  const shell = typeof options?.shell === "string" ? options.shell : "/bin/sh";
-  const ended = programUsed(name === "execSync" || options?.shell ? [shell, "-c", words.join(" ")] : words, options);
-  return (result, error) => {
-    const { status, stdout, stderr } = error ?? (name === "spawnSync" ? result : { status: 0, stdout: result });
-    ended(status, stdout, stderr);
-  };
-}
-
 let watchesPrograms = false;
 // child_process is slow to load, so this waits until something else has loaded it.
 function watchPrograms(force) {
   if (watchesPrograms || !(force || process.moduleLoadList.includes("NativeModule child_process"))) return;
   watchesPrograms = true;
-  const programs = require("child_process"), running = new Set();
-  for (const name of ["spawnSync", "execSync", "execFileSync"]) wrap(programs, name, (args) => watchSync(name, args));
-  wrap(programs.ChildProcess.prototype, "spawn", ([options], child) => {
-    const ended = programUsed([options.file, ...options.args.slice(1)], options), output = {};
-    running.add(ended);
-    return () => {
-      for (const name of ["stdout", "stderr"]) {
-        wrap(child[name], "push", ([data]) => void (output[name] = cut((output[name] ?? "") + asText(data ?? ""))));
-      }
-      child.once("close", (status) => observe(() => {
-        running.delete(ended);
-        ended(status < 0 ? null : status, output.stdout, output.stderr);
-      }));
-    };
-  });
-  process.on("exit", () => observe(() => running.forEach((ended) => ended())));
-  Module.syncBuiltinESMExports();
+  require("./programs.cjs").install();
 }
 
 // `name` is what the file at the absolute path `from` asked for.
@@ -190,7 +143,7 @@ function watchModules() {
 
 // Bun's console and its own functions go past the modules that it shares with Node.
 function watchBun(followParsed) {
-  const { format } = require("util");
+  const { format } = require("util"), { programUsed } = require("./programs.cjs");
   for (const [name, stream] of [["log", "stdout"], ["info", "stdout"], ["warn", "stderr"], ["error", "stderr"]]) {
     wrap(console, name, (args) => printed(stream, `${format(...args)}\n`));
   }
