@@ -1,14 +1,16 @@
 """The Python instrument. DRYRIG_TEST_PYTHON names another interpreter to try it in."""
 
 import os
+import shlex
 import textwrap
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from uv import find_uv_bin
 
 from dryrig.explore import observation as steps
-from dryrig.explore.observation import Line
+from dryrig.explore.observation import Line, Observation
 from dryrig.explore.scenario import Scenario
 from support.exploring import runner_for
 
@@ -47,6 +49,7 @@ def comparisons(seen):
         ("any(flag in command.split() for flag in ['-f'])", ("equals", "status", "-f", False)),
         ("set(command.split()) & {'push'}", ("equals", "git", "push", False)),
         ("{'ls': 1}.get(command)", ("equals", "git status", "ls", False)),
+        ("{'Bash': 1, 'Edit': 2}.get(event['tool_name'])", ("equals", "Bash", "Edit", False)),
         ("command.startswith(('git', 'hg'))", ("prefix", "git status", "git", True)),
         ("command.upper().endswith('X')", ("suffix", "GIT STATUS", "X", False)),
         ("re.search('r' + 'm'.lower(), command, re.I)", ("regex", "git status", "(?i)rm", False)),
@@ -99,8 +102,8 @@ def test_requests_for_variables_files_programs_and_modules(tmp_path):
         except ImportError:
             subprocess.check_output(['no-such-program', 'go'])
     """
-    seen = observe(tmp_path, code)
-    variables = {step.name: step.found for step in seen.of(steps.VariableRead) if step.at.file}
+    seen = Observation([step for step in observe(tmp_path, code).steps if step.at.file])
+    variables = {step.name: step.found for step in seen.of(steps.VariableRead)}
     assert variables == {"ONE": False, "TWO": False, "SIX": False, "HOME": True}
     assert [(step.path.rpartition("project/")[2], step.use, step.kind) for step in seen.of(steps.FileUsed)] == [
         ("flag", "test", "file"),
@@ -160,6 +163,26 @@ GUARD = f"{START}if command == 'ls':\n    pass\n"
 def test_every_way_to_start_is_traced(tmp_path, command):
     seen = observe(tmp_path, GUARD, command, spaced=True)
     assert ("equals", "git status", "ls", False) in comparisons(seen)
+
+
+def test_a_venv_and_uv_are_traced(tmp_path):
+    uv = f"{shlex.quote(find_uv_bin())} run --quiet --offline --no-config --python {PYTHON} --script"
+    script = f"# /// script\n# dependencies = []\n# ///\n{GUARD}"
+    venv = f'{PYTHON} -m venv --without-pip "$TMPDIR/env" && "$TMPDIR/env/bin/python"'
+    for name, start in (("uv", uv), ("venv", venv)):
+        seen = observe(tmp_path / name, script, f"{start} {HOOK}", sandboxed=False)
+        assert {line.number for line in seen.lines if line.file} == {4, 5, 6, 7}
+
+
+def test_match_gives_a_step_for_each_case_and_key(tmp_path):
+    code = """
+        match event:
+            case {"tool_name": "Edit" | "Write", "tool_input": {"file_path": path}}:
+                pass
+    """
+    seen = observe(tmp_path, START + textwrap.dedent(code))
+    assert {("equals", "Bash", "Edit", False), ("equals", "Bash", "Write", False)} <= set(comparisons(seen))
+    assert ("tool_input", "file_path") in [step.path for step in seen.of(steps.FieldRead) if not step.found]
 
 
 def test_it_works_without_the_sandbox(tmp_path):
@@ -235,6 +258,10 @@ SNIPPETS = [
     "print(command is 'x', '\\d')",
     "sys.exit('failed')",
     "sys.stdout.flush(); os._exit(4)",
+    "import threading\n(t := threading.Thread(target=lambda: event['x'], name='t')).start(); t.join()",
+    "import asyncio\nasync def f():\n    await asyncio.sleep(0)\n    event['x']\nasyncio.run(f())",
+    "import dataclasses, enum\n@dataclasses.dataclass\nclass D:\n    a: int = 1\nprint(D(), enum.Enum('E', 'A').A)",
+    "import logging\nlogging.basicConfig(format='%(funcName)s %(lineno)s')\nlogging.error('x')",
     "def (:",
 ]
 

@@ -29,12 +29,14 @@ _WATCHED: dict[str, dict[str, tuple[Callable[[Call, Observer], Any], Observer]]]
 
 
 class Call:
-    """One call. `owner` is the object of a method."""
+    """One call. `owner` is the object of a method, and `has_literal` tells whether its first argument is a literal."""
 
+    arguments: tuple[Any, ...]
+    options: dict[str, Any]
     result: Any = None
 
-    def __init__(self, at: At, function: Any, owner: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
-        self.at, self.function, self.owner, self.arguments, self.options = at, function, owner, arguments, options
+    def __init__(self, at: At, function: Any, owner: Any, has_literal: bool) -> None:
+        self.at, self.function, self.owner, self.has_literal = at, function, owner, has_literal
 
     @property
     def name(self) -> str:
@@ -48,7 +50,7 @@ class Call:
         return self.result
 
 
-def watch(function: Any, at: At) -> Any:
+def watch(function: Any, at: At, has_literal: bool) -> Any:
     """Return what the hook is to call in place of `function`: nearly always the function itself."""
     kind, owner = type(function), None
     kind = _BUILTIN if kind.__base__ is _BUILTIN else kind
@@ -69,7 +71,13 @@ def watch(function: Any, at: At) -> Any:
         return function
     if kind is _FUNCTION and function.__code__.co_filename in log.files:
         return function
-    return lambda *arguments, **options: entry[0](Call(at, function, owner, arguments, options), entry[1])
+
+    def watched(*arguments: Any, **options: Any) -> Any:
+        call = Call(at, function, owner, has_literal)
+        call.arguments, call.options = arguments, options
+        return entry[0](call, entry[1])
+
+    return watched
 
 
 def _after(call: Call, observe: Observer) -> Any:
@@ -144,15 +152,14 @@ def _with_reader(call: Call, observe: Observer) -> Any:
 
 
 def _get(call: Call) -> None:
-    key = call.get(0, "key")
-    documents.look_up(call.at, os.environ if call.owner is None else call.owner, key, key in comparisons.literals)
+    documents.look_up(call.at, os.environ if call.owner is None else call.owner, call.get(0, "key"), call.has_literal)
     documents.stands_in(call.at, call.get(1))
 
 
 def _expand(call: Call) -> None:
     for part in os.fspath(call.get(0)).split("$")[1:]:
         name = "".join([c if c.isalnum() or c == "_" else " " for c in part.lstrip("{")]).partition(" ")[0]
-        if name and call.get(0) in comparisons.literals:
+        if name and call.has_literal:
             documents.look_up(call.at, os.environ, name, True)
 
 

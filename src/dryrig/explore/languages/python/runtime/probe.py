@@ -40,8 +40,8 @@ class Probe:
                 record("reached", (self.file, line))
         last[0] = last[decides] = self.lines[line]
 
-    def call(self, line: int, function: Any) -> Any:
-        return calls.watch(function, (self.file, line)) if self._visit(line) else function
+    def call(self, line: int, function: Any, has_literal: bool) -> Any:
+        return calls.watch(function, (self.file, line), has_literal) if self._visit(line) else function
 
     def compare(self, line: int, left: Any, right: Any, name: str, lean: int) -> Any:
         result = _OPERATORS[name](left, right)

@@ -214,15 +214,15 @@ class _Rewriter:
 
     def leave_Call(self, node: Any) -> Any:
         function, line = node.func, node.lineno
+        key = getattr(node.args[0], "value", None) if node.args else None
         if kind_of(function) == "Attribute":
-            key = getattr(node.args[0], "value", None) if node.args else None
             if function.attr == "get" and type(key) is str:
                 function.value = self.probe(function.value, "holder", line, function.value, key)
             is_starred = "Starred" in map(kind_of, node.args) or not all(word.arg for word in node.keywords)
             if function.end_lineno != line and sys.version_info >= (3, 11) and not is_starred:
                 # Python would have placed the call at the method's name, and no longer sees a method.
                 node.lineno, node.col_offset = function.end_lineno, max(function.end_col_offset - len(function.attr), 0)
-        node.func = self.probe(function, "call", line, function)
+        node.func = self.probe(function, "call", line, function, type(key) is str)
         return node
 
     def leave_Subscript(self, node: Any) -> Any:
