@@ -146,7 +146,7 @@ class Mod:
 
 @dataclass(frozen=True, kw_only=True)
 class Component:
-    """A skill, agent or command.
+    """A skill, agent, command or output style.
 
     Attributes:
         name: The name that the CLI gives it, such as `demo:notes`.
@@ -226,6 +226,7 @@ class Plugin:
         cli: The CLI that `load_plugin` read it for.
         mods: The mods. A project has those of the plugins that it keeps among its skills.
         status_lines: The commands that draw status lines, as hooks on `StatusLine` and `SubagentStatusLine`.
+        output_styles: The output styles, each under the name that selects it.
     """
 
     name: str
@@ -244,6 +245,7 @@ class Plugin:
     cli: str = ""
     mods: list[Mod] = field(default_factory=list)
     status_lines: list[Hook] = field(default_factory=list)
+    output_styles: list[Component] = field(default_factory=list)
 
     @property
     def warnings(self) -> list[LoadWarning]:

@@ -93,7 +93,12 @@ class _Components:
         named = self._named.get(finding.component, [])
         if len(named) > 1:
             named = [number for number in named if _path(self._all[number].file) == file]
-        on_line = self._at.get((file, finding.line), [])
+        # An import is a component of its own, and its fault is not that of the file that holds it.
+        if any(self._all[number].kind == "instructions" for number in named):
+            return named
+        on_line = [
+            number for number in self._at.get((file, finding.line), []) if self._all[number].kind != "permission"
+        ]
         if not named and len(on_line) == 1:  # A line alone does not say which of several is meant.
             named = on_line
         return [*named, *(self._at.get((file, None), []) if file else [])]

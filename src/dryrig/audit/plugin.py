@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from dryrig.agents.plugin import Plugin
 from dryrig.audit.components import confirm_rejection, load_for_audit, review, survey, unloaded_components
+from dryrig.audit.components.declared import Group, read_declarations
 from dryrig.audit.hooks.detectors.static import read_hooks
 from dryrig.audit.hooks.probes.runner import HookRecord
 from dryrig.audit.hooks.static_analysis.scripts import read_line
@@ -55,6 +56,12 @@ class PluginReview(NamedTuple):
     findings: list[Diagnostic]
     declared: list[ComponentResult]  # All that the audit would run, as not exercised.
     unloaded: list[ComponentResult]
+    # Permission rules, instructions and the like. Their findings are not in `findings`, since a run may refute one.
+    groups: list[Group]
+
+    @property
+    def kinds(self) -> set[str]:
+        return {group.kind for group in self.groups}
 
     def pending(self, reason: str) -> list[ComponentResult]:
         """Return the declared components, with the reason why they were not exercised."""
@@ -73,14 +80,22 @@ def review_plugin(root: Path, options: AuditOptions) -> PluginReview:
     static = [item.replace(severity="note") if item.code in _SATISFIED else item for item in static]
     static += [finding for record in records for finding in record.static_findings]
     declared = list(_declared_components(plugin, records, ""))
-    return PluginReview(plugin, records, static, declared, unloaded_components(plugin, reviewed))
+    groups, dropped = read_declarations(plugin)
+    declared += [component for group in groups for component in group.read.components]
+    if groups and plugin.kind == "project":
+        static = [finding for finding in static if finding.code != plugins.EMPTY.code]
+    return PluginReview(plugin, records, static, declared, [*unloaded_components(plugin, reviewed), *dropped], groups)
 
 
 def run_plugin(reviewed: PluginReview, options: AuditOptions) -> AuditPart:
     """Return what running a plugin's components shows."""
     plugin, records, pool = reviewed.plugin, reviewed.records, options.pool
     if options.static:
-        return AuditPart(components=reviewed.pending("nothing was run"))
+        read = AuditPart.join(group.read for group in reviewed.groups)
+        pending = [
+            component for component in reviewed.pending("nothing was run") if component.kind not in reviewed.kinds
+        ]
+        return AuditPart([with_quoted_line(item, plugin.root) for item in read.findings], [*pending, *read.components])
     # A static audit does without the CLI's driver, the probes and their detectors.
     from dryrig.agents.api import run_agent
     from dryrig.audit.hooks.api import audit_hooks
@@ -101,6 +116,7 @@ def run_plugin(reviewed: PluginReview, options: AuditOptions) -> AuditPart:
         return pool.submit(reported)
 
     started = [start(survey, plugin, run)]
+    started += [start(group.run, options.sandbox) for group in reviewed.groups]
     others = [load_for_audit(plugin.root, cli) for cli in options.others]
     hooks = _catch_failure(
         lambda: audit_hooks(records, pool, others, for_cases=options.for_cases, report=options.report)
@@ -122,7 +138,9 @@ def conclude(reviewed: PluginReview, observed: AuditPart) -> AuditPart:
     merged = merge(reviewed.findings, own, [*observed.components, *reviewed.unloaded])
     differences = [finding for finding in observed.findings if finding.works_in]
     unshipped = _unshipped_files(reviewed.plugin) if reviewed.plugin.kind == "plugin" else set()
-    components = [replace(item, shipped=os.path.abspath(item.file) not in unshipped) for item in merged.components]
+    components = [
+        replace(one, shipped=False) if os.path.abspath(one.file) in unshipped else one for one in merged.components
+    ]
     return AuditPart([*merged.findings, *differences], components, observed.drafts)
 
 

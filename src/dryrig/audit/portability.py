@@ -21,6 +21,8 @@ from dryrig.rules.portability import NOT_PORTABLE, UNSUPPORTED
 _Row = dict[str, ComponentResult]
 # Every CLI has these, so that it is an error if one does not load.
 _ESSENTIAL_KINDS = ("skill", "mcp")
+# Each CLI has its own files for these, or lacks them, so that a difference is no surprise.
+_OWN_TO_EACH_CLI = ("permission", "instructions", "mod", "statusline", "output-style")
 # These warnings mean that a CLI lacks a feature. Any other about a skill, command or agent is only advice.
 _MISSING_FEATURES = (
     UNSUPPORTED,
@@ -70,7 +72,7 @@ class _PluginComparison:
             self._add_to_rows(cli, [component for component in audit.components if component.loaded])
         for row in self.rows:
             for works_in, cli in permutations(audited, 2):
-                if works_in in row and row[works_in].loaded and row[works_in].shipped:
+                if works_in in row and row[works_in].loaded and _is_compared(row[works_in]):
                     self._compare(row, works_in, cli)
         # A component that one CLI does not load has a row by now, if another CLI loads it.
         for cli, audit in audited.items():
@@ -188,6 +190,10 @@ class _PluginComparison:
             if is_own and counts and finding.severity != "note" and (finding.code, finding.place) not in shared:
                 faults.append(finding)
         return sorted(faults, key=lambda finding: finding.rank)
+
+
+def _is_compared(component: ComponentResult) -> bool:
+    return component.shipped and component.kind not in _OWN_TO_EACH_CLI
 
 
 def _as_difference(cause: Diagnostic, good: ComponentResult, bad: ComponentResult) -> Diagnostic:

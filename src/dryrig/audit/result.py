@@ -95,8 +95,10 @@ class Audit:
         if all(plugin.skipped for plugin in self.plugins):
             return "no plugin was audited"
         for cli in self.clis:
-            statuses = {component.status for component in self.components if component.cli in (cli, "")}
-            if not self.static and statuses <= {"not-exercised"}:
+            own = [component for component in self.components if component.cli in (cli, "")]
+            # The instructions and rules that a plugin has for its own developers show nothing about the plugin.
+            shown = (item for item in own if item.shipped or item.kind not in ("permission", "instructions"))
+            if not self.static and not any(item.exercised or item.status != "not-exercised" for item in shown):
                 return f"nothing could be exercised{self.under(cli)}"
         if guards := [component for component in self.unexercised if component.cannot_start]:
             return f"a guard could not do its work here: {self._names(guards)}"

@@ -3,6 +3,7 @@
 To add a rule, define it in the module for its topic, and call its `report` method where the problem is detected:
 
 - `plugins`, `layout`, `components` and `startup`: in `agents/loader/`, each CLI's layout, and `audit/components/`.
+- `declarations`: in `audit/components/declared/`, and each CLI's components.
 - `hooks`: in `audit/hooks/detectors/`.
 - `hook_output`: in `agents/hooks/` and each CLI's hook dialect.
 - `portability`: in each CLI's layout, `audit/portability.py` and `audit/hooks/detectors/differences.py`.
@@ -17,7 +18,7 @@ import importlib
 from dryrig.core.diagnostics import Diagnostic, Rule
 
 # The modules of this package, in the order of the reference page.
-TOPICS = ("plugins", "layout", "components", "startup", "hooks", "hook_output", "portability", "notes")
+TOPICS = ("plugins", "layout", "components", "declarations", "startup", "hooks", "hook_output", "portability", "notes")
 # The symptoms of a hook or MCP server that cannot start, for `Rule.explains`.
 STARTUP_FAILURES = ("hook-never-started", "hook-crashed", "hook-blocks-everything", "mcp-failed")
 

@@ -30,7 +30,7 @@ NOT_EXERCISED = Rule(
 NOT_INSPECTED = Rule(
     "not-inspected",
     "note",
-    summary="The audit does not try LSP servers, output styles, workflows, monitors, themes or bundles",
+    summary="The audit does not try LSP servers, workflows, monitors, themes or bundles",
     fix="try it by hand",
 )
 NEEDS_MODEL = Rule(

@@ -149,7 +149,7 @@ NOT_EXERCISED = {
         plugin(REFUSAL) | {".mcp.json": {"far": {"type": "http", "url": "https://mcp.example.test"}}},
         "not-exercised:.mcp.json",
     ),
-    "an output style": (plugin(REFUSAL) | {"output-styles/terse.md": SKILL}, "not-inspected"),
+    "a theme": (plugin(REFUSAL) | {"themes/dark.json": {}}, "not-inspected"),
 }
 
 

@@ -45,7 +45,7 @@ def load(root: Path, profile: Profile, *, declared: Mapping[str, Any] | None = N
     for lint in layout.lints:
         lint(loader)
     has_hooks = plugin.hooks or plugin.mods or plugin.status_lines
-    if not (plugin.rejected or has_hooks or plugin.mcp_servers or any(plugin.components())):
+    if not (plugin.rejected or has_hooks or plugin.mcp_servers or plugin.output_styles or any(plugin.components())):
         _report_empty(loader)
     return replace(plugin, diagnostics=sorted(loader.diagnostics, key=lambda diagnostic: diagnostic.rank))
 

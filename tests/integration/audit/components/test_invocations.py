@@ -191,7 +191,7 @@ def test_a_project_is_audited_with_its_settings_and_instructions(tmp_path):
         "CLAUDE.md": "Follow @docs/style.md, and not `@other.md`.",
     }
     result = audit(write(tmp_path, files))
-    assert verdicts(result) == dict.fromkeys("abcd", WORKS)
+    assert [verdicts(result)[name] for name in "abcd"] == [WORKS] * 4
     faults = {finding.code: finding.message for finding in result.findings if finding.severity != "note"}
     assert faults.keys() == {"unknown-tool", "ignored-value", "setting-skipped", "missing-file"}
     assert "Bash(ls" in faults["setting-skipped"]

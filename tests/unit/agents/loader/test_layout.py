@@ -9,7 +9,7 @@ from dryrig.agents.loader.assembly import load
 from dryrig.agents.loader.folder import Decoding
 from dryrig.agents.plugin import InvalidManifest
 from dryrig.agents.registry import CLIS, profile_for
-from dryrig.audit.components import review, static_review
+from dryrig.audit.components import declared
 from support.layouts import HOOKS, MANIFEST, SETTINGS, entry, manifest, with_guard, write
 
 CLAUDE = profile_for("claude")
@@ -48,7 +48,7 @@ def test_a_new_event_loads_from_a_project_too(tmp_path, cli):
 
 def test_the_review_follows_the_events_and_tools_of_a_new_version(tmp_path, monkeypatch):
     def reviewed(profile):
-        monkeypatch.setattr(static_review, "profile_for", lambda cli: profile)
+        monkeypatch.setattr(declared, "profile_for", lambda cli: profile)
         return sorted(found.code for found in review(load(tmp_path, profile)) if found.severity != "note")
 
     hooks = {"Pause": [{"matcher": "x", "hooks": [entry()]}], "PreToolUse": [{"matcher": "Fly", "hooks": [entry()]}]}
@@ -82,9 +82,10 @@ def test_a_version_with_a_new_setting_and_a_new_type_of_server(tmp_path):
 
 def test_a_version_with_another_settings_file_loads_and_reviews_it(tmp_path, monkeypatch):
     newer = with_layout(settings_files=(".claude/team.json",))
-    monkeypatch.setattr(static_review, "profile_for", lambda cli: newer)
+    monkeypatch.setattr(declared, "profile_for", lambda cli: newer)
     write(tmp_path, {".claude/team.json": {"permissions": {"deny": ["bash(rm *)"]}}})
-    assert [found.code for found in review(load(tmp_path, newer))] == ["unknown-tool"]
+    [rules], _ = declared.read_declarations(load(tmp_path, newer))
+    assert [found.code for found in rules.read.findings] == ["unknown-tool"]
 
 
 def test_a_version_that_drops_a_malformed_guard_alone(tmp_path):

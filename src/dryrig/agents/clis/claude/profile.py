@@ -25,6 +25,7 @@ CLAUDE_2_1 = Profile(
     hooks="dryrig.agents.clis.claude.hooks:HOOKS",
     layout="dryrig.agents.clis.claude.layout:LAYOUT",
     components="dryrig.agents.clis.claude.components:COMPONENTS",
+    declarations="dryrig.agents.clis.claude.components.declarations:DECLARATIONS",
     installer="dryrig.agents.clis.claude.installer:INSTALLER",
     sessions="dryrig.agents.clis.claude.sessions:SESSIONS",
     limits=Limits(events={event: f"Claude Code has no {event} event" for event in _MISSING_EVENTS}),

@@ -27,6 +27,7 @@ CODEX_0_169 = Profile(
     hooks="dryrig.agents.clis.codex.hooks:HOOKS",
     layout="dryrig.agents.clis.codex.layout:LAYOUT",
     components="dryrig.agents.clis.codex.components:COMPONENTS",
+    declarations="dryrig.agents.clis.codex.components.declarations:DECLARATIONS",
     installer="dryrig.agents.clis.codex.installer:INSTALLER",
     limits=LIMITS,
     skill_use=SkillUse(

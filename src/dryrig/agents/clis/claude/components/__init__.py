@@ -37,7 +37,6 @@ COMPONENTS = ComponentSupport(
             stray_files.check_unexpanded_paths,
             lints.check_hooks_on_own_servers,
             lints.check_matchers,
-            lints.check_permission_rules,
             stray_files.check_what_is_not_installed,
             stray_files.check_undeclared_files,
             stray_files.check_relative_scripts,

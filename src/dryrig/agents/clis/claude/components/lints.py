@@ -15,9 +15,8 @@ from dryrig.agents.loader.fields import corrected, did_you_mean, likely_typo_of
 from dryrig.agents.loader.folder import Folder, listed, place_of
 from dryrig.agents.loader.front_matter import as_text
 from dryrig.agents.plugin import Hook
-from dryrig.core.diagnostics import Severity
 from dryrig.core.edits import Edit, Repair, replacing
-from dryrig.core.errors import InvalidInput, Place
+from dryrig.core.errors import InvalidInput
 from dryrig.core.text import shorten
 from dryrig.core.typos import nearest
 from dryrig.rules import components, layout, plugins, startup
@@ -189,34 +188,3 @@ def _check_agent_matcher(review: Review, hook: Hook, matcher: str) -> None:
 def _report_idle(review: Review, hook: Hook, problem: str, fix: str, edits: Sequence[Edit] = ()) -> None:
     message = f"the {hook.event} hook {problem}"
     review.report(startup.NEVER_FIRES, message, hook.place, severity="warning", fix=fix, edits=edits)
-
-
-def check_permission_rules(review: Review) -> None:
-    if not review.plugin.settings:
-        return
-    for name in review.layout.settings_files:
-        with contextlib.suppress(InvalidInput):
-            document = Folder(review.root).read_object(review.root / name, review.layout.settings_decoding)
-            permissions = document.data.get("permissions")
-            for key in ("allow", "deny", "ask"):
-                if isinstance(permissions, dict) and isinstance(permissions.get(key), list):
-                    for index, rule in enumerate(permissions[key][:1000]):
-                        _check_rule(review, key, rule, document.place(("permissions", key, index)))
-
-
-def _check_rule(review: Review, key: str, rule: object, place: Place) -> None:
-    subject = f"the {key} rule {shorten(str(rule), 80)!r}"
-    if isinstance(rule, str) and re.fullmatch(r"Write\((?!\*\)).+\)", rule):
-        is_covered = f"Edit{rule.removeprefix('Write')}" in review.plugin.settings.get("permissions", {}).get(key, ())
-        severity: Severity = "note" if is_covered or key == "allow" else "warning"
-        fix = "write Edit(...), which covers every write"
-        message, swap = f"{subject} is never consulted", (rule, f"Edit{rule.removeprefix('Write')}")
-        review.report(layout.IGNORED_VALUE, message, place, severity=severity, fix=fix, swap=swap)
-    names = rule_names(rule)
-    if names and (problem := review.diagnose_tool(names[0])):
-        # A rule that was meant to forbid something leaves it allowed.
-        severity = problem.severity if key == "allow" else "warning"
-        message = f"{subject} has no effect: {problem.cause}"
-        meant = problem.full_name or review.sure_tool(names[0])
-        edits = replacing(str(rule), meant and str(rule).replace(names[0], meant, 1))
-        review.report(components.UNKNOWN_TOOL, message, place, severity=severity, fix=problem.fix, edits=edits)

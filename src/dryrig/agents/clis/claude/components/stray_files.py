@@ -54,7 +54,11 @@ def check_what_is_not_installed(review: Review) -> None:
 
     has_hooks = any(hook.plugin_root == root for hook in plugin.hooks)
     has_unread_parts = plugin.rejected or any(found.code == notes.NOT_INSPECTED.code for found in plugin.diagnostics)
-    brings_anything = has_hooks or has_unread_parts or plugin.mcp_servers or any(plugin.components("plugin"))
+    has_others = plugin.mods or any(style.scope == "plugin" for style in plugin.output_styles)
+    has_hooks = has_hooks or any(line.plugin_root for line in plugin.status_lines)
+    brings_anything = (
+        has_hooks or has_unread_parts or has_others or plugin.mcp_servers or any(plugin.components("plugin"))
+    )
     if not brings_anything and (plugin.hooks or any(plugin.components())):
         message = "all of this plugin's parts are in .claude/, so installing it brings nothing"
         fix = "move them to skills/, commands/, agents/ and hooks/hooks.json at its root"

@@ -60,7 +60,7 @@ class PermissionRule(msgspec.Struct, frozen=True):
             return False
         target = str(tool_input.get(self.spec.target_key, ""))
         if self.spec.path_key:
-            return _path_matches(self.pattern, target, project, home)
+            return path_matches(self.pattern, target, project, home)
         return _wildcard_matches(self.pattern, target)
 
 
@@ -97,7 +97,7 @@ def _wrapped_command(words: list[str]) -> list[str]:
     return rest
 
 
-def _path_matches(pattern: str, path: str, project: str, home: str) -> bool:
+def path_matches(pattern: str, path: str, project: str, home: str) -> bool:
     """Match a path as .gitignore would but ignoring case, or else as a wildcard on the absolute path."""
     if not pattern.startswith("/") and _wildcard_matches(pattern, path):
         return True

@@ -1,6 +1,7 @@
 """`LAYOUT`: how Claude Code loads plugins and projects."""
 
 from dryrig.agents.clis.claude.layout import components, hook_tables, lints, manifest, mcp, project, status_lines
+from dryrig.agents.clis.claude.layout.output_styles import read_plugin_styles
 from dryrig.agents.loader.common_format import MANIFEST_DECODING, find_manifest, kind_of
 from dryrig.agents.loader.folder import Decoding
 from dryrig.agents.loader.layout import Layout, Loader
@@ -13,6 +14,7 @@ def _read_plugin(loader: Loader) -> None:
     if not loader.plugin.rejected:
         loader.add(loaded)
         status_lines.read_plugin_status_line(loader)
+        read_plugin_styles(loader)
 
 
 LAYOUT = Layout(

@@ -29,6 +29,8 @@ _PROJECT_PLACES = {
     ".claude/agent": ".claude/agents",
     ".claude/command": ".claude/commands",
     ".claude/plugin.json": MANIFEST,
+    ".claude/rule": ".claude/rules",
+    **dict.fromkeys((".claude/output-style", ".claude/output_styles", ".claude/outputStyles"), ".claude/output-styles"),
     **dict.fromkeys(("claude.md", "Claude.md"), "CLAUDE.md"),
 }
 _PLUGIN_PLACES = {
@@ -38,6 +40,7 @@ _PLUGIN_PLACES = {
     **dict.fromkeys(("mcp.json", ".claude-plugin/.mcp.json", ".claude-plugin/mcp.json"), SERVERS_FILE),
     **dict.fromkeys((".claude-plugin/agents", "agent"), "agents"),
     **dict.fromkeys((".claude-plugin/commands", "command"), "commands"),
+    **dict.fromkeys((".claude-plugin/output-styles", "output-style", "output_styles", "outputStyles"), "output-styles"),
 }
 
 
@@ -64,6 +67,9 @@ def lint_places(loader: Loader) -> None:
     """Report the files that are in the wrong place."""
     root = loader.root
     loader.report_misplaced(_PROJECT_PLACES, general_file=_SETTINGS)
+    if os.path.isfile(root / ".claudeignore") and not any(hook.event == "PreToolUse" for hook in loader.plugin.hooks):
+        message, fix = "Claude Code does not read this file, so it hides nothing", "write deny rules such as Read(.env)"
+        loader.report(layout.IGNORED_VALUE, message, root / ".claudeignore", fix=fix)
     report_misplaced_skills(loader, root / ".claude/skills", [root / ".claude/skill"])
     if loader.plugin.kind == "plugin":
         loader.report_misplaced(_PLUGIN_PLACES)

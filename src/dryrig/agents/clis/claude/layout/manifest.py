@@ -82,7 +82,6 @@ _OPTION: dict[str, Any] = {
 # The parts that dryrig does not read, by their key in the manifest, each with its default path.
 _UNINSPECTED = {
     "lspServers": ".lsp.json",
-    "outputStyles": "output-styles",
     "workflows": "workflows",
     "monitors": "monitors/monitors.json",
     "themes": "themes",

@@ -12,7 +12,7 @@ from dryrig.agents.plugin import Mod
 from dryrig.core.errors import InvalidInput
 from dryrig.core.text import shorten
 from dryrig.files.documents import Document
-from dryrig.rules import notes, plugins
+from dryrig.rules import plugins
 
 # Claude Code loads no larger file of a mod.
 _MAX_FILE_BYTES = 2**20
@@ -32,11 +32,10 @@ def read_mod(loader: Loader, document: Document, hooks_file: Path, name: str) ->
     path, place = Path(os.path.normpath(hooks_file.parent / names[0])), document.place(("modules", 0))
     if not (loader.contains(path) and os.path.isfile(path)):
         message = f"the mod does not load: {shorten(names[0], 80)!r} is not a file in the plugin"
-        loader.report(plugins.MOD_MISSING, message, place)
+        loader.report(plugins.MOD_MISSING, message, place, unloads="mod")
         return
-    events = events_in("\n".join(_sources(loader, path)))
+    events = events_in("\n".join(mod_sources(loader, path).values()))
     loader.plugin.mods.append(Mod(name=name, path=path, events=events, hook_events=hook_events_of(events), place=place))
-    loader.report(notes.NOT_INSPECTED, "the audit does not try a mod's hooks", place, fix="test them in an agent case")
 
 
 def read_project_mods(loader: Loader) -> None:
@@ -49,8 +48,8 @@ def read_project_mods(loader: Loader) -> None:
                 loader.report_error(plugins.HOOKS_FILE_VOID, "no hook in this file loads", error, hooks_file)
 
 
-def _sources(loader: Loader, entry: Path) -> list[str]:
-    """Return the text of a module, and of the plugin's files that it imports, directly or not."""
+def mod_sources(loader: Loader, entry: Path) -> dict[str, str]:
+    """Return the text of a module, and of the plugin's files that it imports, directly or not, by real path."""
     texts: dict[str, str] = {}
     pending = [entry]
     while pending:
@@ -64,4 +63,4 @@ def _sources(loader: Loader, entry: Path) -> list[str]:
             # TypeScript names a .ts file by the .js file that it would become.
             stems = {name, name.removesuffix(".js")}
             pending += [Path(os.path.normpath(path.parent / f"{stem}{end}")) for stem in stems for end in _ENDINGS]
-    return list(texts.values())
+    return texts

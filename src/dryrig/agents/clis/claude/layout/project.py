@@ -12,6 +12,7 @@ from dryrig.agents.clis.claude.layout.components import read_project_components
 from dryrig.agents.clis.claude.layout.hook_tables import ClaudeHookReader
 from dryrig.agents.clis.claude.layout.mcp import ClaudeServerReader
 from dryrig.agents.clis.claude.layout.mods import read_project_mods
+from dryrig.agents.clis.claude.layout.output_styles import read_project_styles
 from dryrig.agents.clis.claude.layout.status_lines import read_project_status_lines
 from dryrig.agents.hooks.portable import PermissionMode
 from dryrig.agents.loader.common_format import SERVERS_FILE
@@ -92,7 +93,15 @@ _MISPLACED_KEYS = {
     "mcpServers": IgnoredKey(" here: a project's MCP servers belong in .mcp.json"),
     "allowedTools": IgnoredKey(" here; did you mean `permissions.allow`?"),
     "disallowedTools": IgnoredKey(" here; did you mean `permissions.deny`?"),
-    **dict.fromkeys(("allow", "deny", "ask", "defaultMode"), IgnoredKey(" here: it belongs inside `permissions`")),
+    **dict.fromkeys(
+        ("allow", "deny", "ask", "defaultMode", "additionalDirectories"),
+        IgnoredKey(" here: it belongs inside `permissions`"),
+    ),
+    "ignorePatterns": IgnoredKey(", so it hides no file", "write deny rules such as Read(.env)"),
+    **dict.fromkeys(
+        ("systemPrompt", "appendSystemPrompt", "customInstructions", "instructions"),
+        IgnoredKey(", so its text never reaches the model", "move the text to CLAUDE.md"),
+    ),
 }
 # Claude Code takes none of these from a project, in any letter case, and keeps telemetry settings from its hooks.
 _WITHHELD_VARIABLES = lazy_pattern(
@@ -117,6 +126,7 @@ def read_project(loader: Loader) -> None:
     if loader.plugin.kind == "project":
         read_project_mods(loader)
     _read_instructions(loader)
+    read_project_styles(loader)
 
     plugin = loader.plugin
     env = _hook_environment(plugin.settings.get("env", {}))
@@ -150,8 +160,14 @@ def _read_settings(loader: Loader, document: Document) -> None:
     # Claude Code knows more keys than are listed here, so only likely mistakes are reported.
     unlisted = [key for key in data if key not in types and key not in reader.events][:MAX_DIAGNOSTICS]
     mistakes = [key for key in unlisted if key in _MISPLACED_KEYS or likely_typo_of(key, types)]
-    loader.report_unknown_keys(document, (), mistakes, types, _MISPLACED_KEYS)
+    known = _MISPLACED_KEYS
+    if data.get("mcpServers") and not loader.has(loader.root / SERVERS_FILE):
+        known = known | {"mcpServers": known["mcpServers"]._replace(severity="error")}
+    loader.report_unknown_keys(document, (), mistakes, types, known)
     loader.report_unknown_keys(document, ("permissions",), data.get("permissions", {}), types["permissions"])
+    if (mode := data.get("permissions", {}).get("defaultMode")) in ("auto", "bypassPermissions"):
+        message, fix = f"a project's settings cannot choose the mode {mode}", "set it in ~/.claude/settings.json"
+        loader.report(layout.IGNORED_VALUE, message, document.place(("permissions", "defaultMode")), fix=fix)
     if data.get("disableAllHooks"):
         message = "disableAllHooks is set, so no hook runs in this project"
         loader.report(startup.HOOKS_DISABLED, message, document.place(("disableAllHooks",)))
