@@ -256,6 +256,8 @@ FRAGMENTS = [
     "c=''; $c; $c echo a; c=exit; $c 4",
     "i=0; while [ $i -lt 300 ]; do i=$((i+1)); done; (( i > 1 )) && echo $i",
     "exec echo last",
+    "true\ncat <<A <<B\n1\nA\n2\nB",
+    "echo a | cat | cat # note\necho b >out2",
     "a=(1 2); [[ ' 1 2 ' == *\" ${a[@]} \"* ]] && echo in; case ~ in /*) echo home;& x) echo on;; esac",
 ]
 LIBRARY = "status() { echo $?; }\nfails() { false; echo went on; }\n[ -d / ] && echo lib $#\n"

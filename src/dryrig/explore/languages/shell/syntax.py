@@ -47,6 +47,18 @@ class Code:
         self.root = _parse(bytearray(shown.encode()))
         self._line_starts = [0, *(found.end() for found in re.finditer("\n", text))]
 
+    @functools.cached_property
+    def reliable_length(self) -> int:
+        """After a here-document that the grammar did not make out, what it takes for code may be text."""
+        for found in re.finditer(r"(?<!<)<<-? *['\"\\]?[A-Za-z_]", self.text) if self.root.has_error else ():
+            node = self.root.descendant_for_byte_range(found.start(), found.start() + 1) or self.root
+            is_operator = not node.is_named or node.is_error
+            if is_operator and not (
+                node.parent and node.parent.type == "heredoc_redirect" and not node.parent.has_error
+            ):
+                return found.start()
+        return len(self.text)
+
     def source(self, node: Node) -> str:
         return self.text[node.start_byte : node.end_byte]
 
@@ -259,6 +271,8 @@ def head(code: Code, node: Node) -> str:
 
 def is_understood(code: Code, node: Node) -> bool:
     """Return whether the grammar has made out a statement, apart from the blocks in it."""
+    if node.start_byte >= code.reliable_length:
+        return False
     if node.type in JOINS:
         parts = [child for child in node.children if child.type != "heredoc_body"]
         return all(is_understood(code, child) for child in parts)
