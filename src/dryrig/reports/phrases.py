@@ -5,10 +5,13 @@ from __future__ import annotations
 import textwrap
 from collections import Counter
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from dryrig.core.outcomes import Outcome
 from dryrig.core.text import count, printable, shorten
-from dryrig.runs.results import CaseResult, Percentiles, RunResult
+
+if TYPE_CHECKING:
+    from dryrig.runs.results import CaseResult, Percentiles, RunResult
 
 PAST_TENSE: dict[Outcome, str] = {
     "pass": "passed",

@@ -185,3 +185,8 @@ def test_saved_cases_run_and_are_never_overwritten(tmp_path):
     cases = json.loads(dryrig("run", first, "--json", cwd=tmp_path).stdout)["cases"]
     failed = [case["id"].split("/")[1].split("-")[0] for case in cases if case["outcome"] == "fail"]
     assert failed == ["hook", "skill"]
+
+
+@pytest.mark.parametrize("args", [["--budget", "0"], ["--budget", "nan"], ["--dry-run"], ["--fix", "--write-cases"]])
+def test_options_that_cannot_apply_are_bad_usage(tmp_path, args):
+    assert dryrig("audit", *args, cwd=write(tmp_path, plugin("."))).returncode == 2

@@ -1,5 +1,6 @@
 """The YAML front matter of a skill, command or agent, parsed as agent CLIs parse it."""
 
+import functools
 import itertools
 import json
 import re
@@ -110,7 +111,6 @@ def parse_front_matter(source: str, file: str, first_line: int, *, must_indent: 
 
     With `must_indent`, a quoted or bracketed value may not continue at the start of a line.
     """
-    from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 
     if "\0" in source:
@@ -143,8 +143,7 @@ def parse_front_matter(source: str, file: str, first_line: int, *, must_indent: 
         return {**mapping.pop("<<"), **mapping} if isinstance(mapping.get("<<"), dict) else mapping
 
     try:
-        with warnings.catch_warnings(action="ignore"):
-            root = YAML(typ="safe", pure=True).compose("\n".join(rows))
+        root = _compose("\n".join(rows))
         data = {} if root is None else build(root, (), 0)
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
@@ -157,6 +156,15 @@ def parse_front_matter(source: str, file: str, first_line: int, *, must_indent: 
     if not isinstance(data, dict):
         raise invalid("expected lines of `key: value`")
     return Document(file, data, lambda: lines)
+
+
+@functools.lru_cache(maxsize=1024)
+def _compose(source: str) -> Any:
+    """Return YAML's nodes. This is most of the time that loading takes, and every run loads its plugin again."""
+    from ruamel.yaml import YAML
+
+    with warnings.catch_warnings(action="ignore"):
+        return YAML(typ="safe", pure=True).compose(source)
 
 
 def _without_inner_tabs(row: str) -> str:

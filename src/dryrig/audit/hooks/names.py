@@ -56,7 +56,10 @@ def _distinctions(names: list[str], traits: dict[int, list[str]]) -> Iterator[tu
 
 
 def _matcher(hook: Hook) -> str:
-    return f"({shorten(hook.matcher, 30)})" if hook.matcher and hook.matcher != "*" else ""
+    if not hook.matcher or hook.matcher == "*":
+        return ""
+    first = hook.matcher[:27].rpartition("|")[0]
+    return f"({first}|...)" if first and len(hook.matcher) > 30 else f"({shorten(hook.matcher, 30)})"
 
 
 def _label(hook: Hook) -> str:

@@ -16,6 +16,7 @@ from dryrig.agents.hooks.events import EventSpec
 from dryrig.agents.json_lines import Message
 from dryrig.core.escapes import is_missing_from, pattern_with_entities
 from dryrig.core.events import HookEffect, HookFiring, ModelRequest, Part, ToolCall
+from dryrig.core.patterns.lazy import lazy_pattern
 from dryrig.rules.hook_output import NOT_CARRIED, OVERRULED
 
 _AROUND_SUBAGENTS = ("SubagentStart", "SubagentStop", "PostToolBatch")
@@ -142,7 +143,7 @@ def mark_quotes(requests: Sequence[ModelRequest], commands: Iterable[str]) -> li
     # The longest comes first, or a command that starts with another would be marked only in part.
     longest_first = sorted(forms, key=len, reverse=True)
     alternatives = "|".join("[^\n]*?".join(map(pattern_with_entities, _OMISSION.split(form))) for form in longest_first)
-    quoted = re.compile(rf'[\["`](?:{alternatives})[\]"`]')
+    quoted = lazy_pattern(rf'[\["`](?:{alternatives})[\]"`]')
 
     # Each request repeats the parts of the one before.
     @functools.cache
