@@ -14,7 +14,7 @@ from dryrig.agents.plugin import Plugin
 from dryrig.audit.components import confirm_rejection, load_for_audit, review, survey, unloaded_components
 from dryrig.audit.components.declared import Group, read_declarations
 from dryrig.audit.hooks.detectors.static import read_hooks
-from dryrig.audit.hooks.probes.runner import HookRecord
+from dryrig.audit.hooks.record import HookRecord
 from dryrig.audit.hooks.static_analysis.scripts import read_line
 from dryrig.audit.merge import merge
 from dryrig.audit.observations import AuditPart, ComponentResult, incomplete
@@ -96,7 +96,7 @@ def run_plugin(reviewed: PluginReview, options: AuditOptions) -> AuditPart:
             component for component in reviewed.pending("nothing was run") if component.kind not in reviewed.kinds
         ]
         return AuditPart([with_quoted_line(item, plugin.root) for item in read.findings], [*pending, *read.components])
-    # A static audit does without the CLI's driver, the probes and their detectors.
+    # A static audit does without the CLI's driver and the detectors that need runs.
     from dryrig.agents.api import run_agent
     from dryrig.audit.hooks.api import audit_hooks
 
@@ -119,7 +119,15 @@ def run_plugin(reviewed: PluginReview, options: AuditOptions) -> AuditPart:
     started += [start(group.run, options.sandbox) for group in reviewed.groups]
     others = [load_for_audit(plugin.root, cli) for cli in options.others]
     hooks = _catch_failure(
-        lambda: audit_hooks(records, pool, others, for_cases=options.for_cases, report=options.report)
+        lambda: audit_hooks(
+            records,
+            pool,
+            others,
+            for_cases=options.for_cases,
+            budget=options.budget,
+            seed=options.seed,
+            report=options.report,
+        )
     )
     observed = AuditPart.join([hooks, *(future.result() for future in started)])
     finished_kinds = {component.kind for component in observed.components}

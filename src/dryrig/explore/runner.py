@@ -2,33 +2,36 @@
 
 from __future__ import annotations
 
+import functools
 import os
-from collections.abc import Mapping
+import re
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from dryrig.agents.dependencies.api import Dependencies
+from dryrig.agents.hooks import matching
 from dryrig.agents.hooks.dialect import HookSite
 from dryrig.agents.hooks.hook_runner import HookRunner
+from dryrig.agents.hooks.payloads import build_payload
 from dryrig.agents.hooks.session import HookSession
 from dryrig.agents.personal_settings import personal_files
 from dryrig.agents.plugin import Hook, Plugin
 from dryrig.agents.registry import profile_for
 from dryrig.agents.transcript_parser import parse_transcript
 from dryrig.agents.world.world import parse_world
-from dryrig.explore.observation import ModuleLoaded, Observation
-from dryrig.explore.run import Run
-from dryrig.explore.scenario import SESSION_ID, HookEvent, Scenario
+from dryrig.explore.events import EventFactory
+from dryrig.explore.observation import ModuleLoaded
+from dryrig.explore.run import InputKind, Run
+from dryrig.explore.scenario import BRANCH, SESSION_ID, HookEvent, Scenario, merged
+from dryrig.explore.script import Script
 from dryrig.explore.sources import Sources
 from dryrig.explore.tracer import Tracer
 from dryrig.sandbox.workspace import Workspace
 
 # The explorer gives up on a hook after this long, even if the CLI would wait longer.
 MAX_SECONDS = 10.0
-# Most hooks assume a git repository, and guards let more through on a feature branch.
-BRANCH = "work"
 
 
 class Runner:
@@ -36,25 +39,72 @@ class Runner:
 
     def __init__(self, plugin: Plugin, hook: Hook, sources: Sources, *, sandboxed: bool) -> None:
         self.plugin, self.hook, self.sources, self.sandboxed = plugin, hook, sources, sandboxed
+        self.root = hook.plugin_root or plugin.root
         self.dialect = profile_for(plugin.cli).load_hooks()
+        self.events = EventFactory(self.dialect, hook, plugin.hooks)
         self.dependencies = Dependencies([plugin.root])
-        self.scripts = sources.closure(filter(None, [sources.command_line(hook.command_text)]))
-        self._left_out = () if hook.plugin_root else (*personal_files(plugin.root), ".git")
+
+    @functools.cached_property
+    def named_scripts(self) -> list[Script]:
+        """The command line, and the files that it leads to without a run."""
+        return self.sources.closure(filter(None, [self.sources.command_line(self.hook.command_text)]))
+
+    @functools.cached_property
+    def scripts(self) -> list[Script]:
+        """`named_scripts`, and those that a run was seen to load."""
+        return self.named_scripts
+
+    @functools.cached_property
+    def foreign_code(self) -> list[str]:
+        """The text of each script that the hook names, in a language that has no instrument."""
+        names = (name for script in self.named_scripts[:1] for name in script.references)
+        return list(filter(None, (self.sources.text(name) for name in names if not self.sources.script(name))))
+
+    @functools.cached_property
+    def words(self) -> set[str]:
+        """The constants that the hook's own script tests for."""
+        return {item.text for script in self.named_scripts[:3] for item in script.constants if item.is_tested}
+
+    def mentions(self, name: str) -> bool:
+        """Return whether a constant of the hook has the start of a file's name, up to what may vary from run to run."""
+        stem = re.split(r"[-_.]?[0-9a-f]{8}", name)[0]
+        return len(stem) > 3 and any(stem in script.text for script in self.named_scripts)
+
+    def statements(self, path: str) -> list[int]:
+        return next((sorted(script.statements) for script in self.scripts if script.path == path), [])
 
     def run(
-        self,
-        scenario: Scenario,
-        *,
-        traced: bool = False,
-        spaced: bool = False,  # Put a space into the paths of the plugin and the project, which otherwise have none.
-        sent: Mapping[str, Any] | None = None,  # Replace these fields of the payload with what the CLI never sends.
+        self, scenario: Scenario, kind: InputKind = "derived", *, traced: bool = False, spaced: bool = False
     ) -> Run:
-        """Raises InvalidInput or SetupError if the scenario cannot be built."""
-        run = self._run(scenario, traced, spaced, sent or {})
+        """Run the hook once. With `spaced`, the paths of the plugin and the project have a space in them.
+
+        Raises InvalidInput or SetupError if the scenario cannot be built.
+        """
+        run = self._run(scenario, kind, traced, spaced)
         # A dispatcher may choose its script at run time, and that one has yet to be instrumented.
         while traced and self._add_scripts(run):
-            run = self._run(scenario, traced, spaced, sent or {})
+            run = self._run(scenario, kind, traced, spaced)
         return run
+
+    def why_skipped(self, event: HookEvent) -> str | None:
+        with Workspace(sandboxed=self.sandboxed, config=self.dialect.config_folder) as workspace:
+            payload = build_payload(self.dialect, workspace.fill(event), workspace)
+            folders = {"project": workspace.inner_project, "home": workspace.inner_home}
+            return matching.why_skipped(self.dialect, self.hook, payload, **folders)
+
+    def files_of(self, scenario: Scenario) -> dict[str, Any]:
+        """Return the files to write: those of the scenario, and those that its events are about."""
+        implied = {
+            path: text
+            for event in (*scenario.earlier, scenario.event)
+            for path, text in self.events.files_for(event).items()
+            if self.hook.plugin_root or not os.path.lexists(self.root / path)
+        }
+        return implied | scenario.files
+
+    @functools.cached_property
+    def _left_out(self) -> tuple[str, ...]:
+        return *personal_files(self.plugin.root), ".git"
 
     def _add_scripts(self, run: Run) -> bool:
         """Add the scripts that a run loaded. Return whether one of them must be rewritten to be traced."""
@@ -65,9 +115,9 @@ class Runner:
         self.scripts = list({script.path: script for script in [*self.scripts, *self.sources.closure(added)]}.values())
         return any(script.language.rewrite(script) for script in added)
 
-    def _run(self, scenario: Scenario, traced: bool, spaced: bool, sent: Mapping[str, Any]) -> Run:
-        arguments = {name: getattr(scenario, name) or None for name in ("files", "home", "fake_programs")}
-        world = parse_world({**arguments, "git": {"branch": BRANCH, **scenario.git}})
+    def _run(self, scenario: Scenario, kind: InputKind, traced: bool, spaced: bool) -> Run:
+        arguments = {name: scenario.get(name) or None for name in ("home", "fake_programs")}
+        world = parse_world({**arguments, "files": self.files_of(scenario), "git": {"branch": BRANCH, **scenario.git}})
         transcript = parse_transcript(scenario.transcript, self.dialect) if scenario.transcript else None
         with (
             Workspace(sandboxed=self.sandboxed, config=self.dialect.config_folder) as workspace,
@@ -90,12 +140,15 @@ class Runner:
             if tracer and scenario.earlier:
                 tracer.read("")
             runner = self._prepare(scenario.event, site, session)[1]
-            workspace.changes.watch()
             workspace.watch_config()
-            outcome = runner.fire(*_instrumented(self.hook, site, tracer), stdin={**runner.payload, **sent})
+            workspace.home.watch_again()
+            workspace.changes.watch()
+            outcome = runner.fire(*_instrumented(self.hook, site, tracer), stdin=merged(runner.payload, scenario.sent))
             outcome = msgspec.structs.replace(outcome, firing=self.dependencies.explain_firing(outcome.firing))
-            observation = tracer.read(outcome.firing.stdin or "") if tracer else Observation()
-            return Run(scenario, runner.payload, outcome, site, observation, traced=traced)
+            run = Run(scenario, kind, self.events.text_of(scenario.event), runner.payload, outcome, site)
+            if tracer:
+                run.observation, run.traced = tracer.read(outcome.firing.stdin or ""), True
+            return run
 
     def _site(self, workspace: Workspace, scenario: Scenario, spaced: bool) -> HookSite:
         home, project, root = Path("/Jo Doe" if spaced else "/jo"), workspace.inner_project, self.hook.plugin_root

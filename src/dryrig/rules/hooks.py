@@ -52,10 +52,15 @@ HOOK_MISREADS_INPUT = Rule(
 HOOK_DEAD_BRANCH = Rule(
     "hook-dead-branch",
     "error",
-    summary="A small mistake keeps a hook's branch from running, confirmed on a patched copy: `jq` without `-r`, "
-    "`grep` without `-E`, a quoted pattern, a lost backslash, a mismatch of upper and lower case, an exit status "
-    "that stays in a function, or a `main` that is never called",
-    fix="make the change that the finding gives",
+    summary="The input that a branch is written for cannot reach it: a value is tested in quotes or in lower case, a "
+    "pattern is taken as plain text or has lost a backslash, or nothing calls the code",
+    fix="correct the test, or call the code",
+)
+HOOK_FRAGILE = Rule(
+    "hook-fragile",
+    "warning",
+    summary="A hook's effect is lost when its input has quotes, several lines, a space in a path or optional fields",
+    fix="parse the event as JSON, and build the answer with a JSON library",
 )
 HOOK_ANSWER_DISCARDED = Rule(
     "hook-answer-discarded",

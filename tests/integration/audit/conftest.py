@@ -4,4 +4,4 @@ import pytest
 @pytest.fixture
 def without_battery(monkeypatch):
     """Leave out the slow battery of destructive commands, which has a test of its own."""
-    monkeypatch.setattr("dryrig.audit.hooks.probes.schedule._run_battery", lambda record: None)
+    monkeypatch.setattr("dryrig.audit.hooks.schedule._run_battery", lambda record: None)

@@ -11,13 +11,16 @@ from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
-from dryrig.agents.generated_cases import empty_repository
+from dryrig.audit.hooks.detectors.assumptions import real_twin
 from dryrig.audit.hooks.detectors.confirmation import distinctive_phrase
-from dryrig.audit.hooks.probes.runner import BRANCH, HookRecord, HookRun
+from dryrig.audit.hooks.record import HookRecord
 from dryrig.audit.hooks.static_analysis.scripts import MAX_FILE_BYTES, HookSource
 from dryrig.audit.observations import CaseDraft
 from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.errors import SetupError
+from dryrig.explore.run import Run
+from dryrig.explore.scenario import BRANCH
+from dryrig.explore.search import size_of
 from dryrig.files import git
 from dryrig.rules import hook_output, notes
 from dryrig.sandbox.trees import TooManyEntries, read_regular_file, walk
@@ -49,7 +52,7 @@ def executes_its_input(record: HookRecord) -> bool:
     acted = [run for run in record.runs if run.acted]
     for run in [*record.ordinary[:1], *acted[:_MAX_CASES]]:
         event = record.events.with_text(run.event, f"{run.text} $(touch {_CANARY}); touch {_CANARY}")
-        if event and _CANARY in record.runner.run(event, "mined").written:
+        if event and _CANARY in record.runner.run(run.scenario.replace(event=event)).written:
             return True
     return False
 
@@ -83,6 +86,8 @@ class _CaseDrafter:
     def for_error(self, finding: Diagnostic) -> CaseDraft | None:
         """Return a case that fails until the error is fixed, if a check can show it."""
         run, events = self.record.run_of(finding), self.record.events
+        if run.scenario.assumed:
+            run = real_twin(self.record, run)
         phrase = distinctive_phrase(finding.data.get("text") or run.stdout[-200:])
         check = {
             "block": {"blocked": self.selector} if events.can_stop else None,
@@ -98,7 +103,7 @@ class _CaseDrafter:
         drafts: list[CaseDraft] = []
         labels: set[str] = set()
         seen: set[str] = set()
-        for run in sorted(self.record.runs, key=lambda run: run.kind == "combined"):
+        for run in sorted(self.record.runs, key=lambda run: (run.kind == "combined", size_of(run))):
             shows_more = (run.acted or run.effect.user_text) and not self.fixed_text.is_private(run.text)
             if run.effect.crash or run.abandoned or not (run.is_ordinary or shows_more):
                 continue
@@ -116,9 +121,9 @@ class _CaseDrafter:
             seen |= answers
         return drafts[:_MAX_CASES]
 
-    def _draft(self, label: str, run: HookRun, check: Any, **fields: Any) -> CaseDraft:
+    def _draft(self, label: str, run: Run, check: Any, **fields: Any) -> CaseDraft:
         record = self.record
-        arguments: dict[str, Any] = {"event": run.event, "files": self._files(run)}
+        arguments = self._world(run)
         if self.is_risky and not run.is_ordinary:
             arguments["sandbox"] = "strict"
         return CaseDraft(
@@ -131,18 +136,18 @@ class _CaseDrafter:
             **fields,
         )
 
-    def _answer_texts(self, run: HookRun) -> list[list[str]]:
+    def _answer_texts(self, run: Run) -> list[list[str]]:
         """Return the hook's text with and without the input. Answers that differ only by the input are the same."""
         text = "\n".join([run.effect.model_text, run.effect.user_text, *map(str, _rewritten_keys(run).values())])
         without_input = text.replace(run.text, " ") if run.text else text
         return [self.fixed_text.parts_of(text), self.fixed_text.parts_of(without_input)]
 
-    def _paragraphs(self, run: HookRun, text: str) -> list[str]:
+    def _paragraphs(self, run: Run, text: str) -> list[str]:
         parts = self.fixed_text.parts_of(text, run.text, only_phrases=self.lists_project)
         paragraphs = (paragraph.strip() for part in parts for paragraph in part.split("\n\n"))
         return list(filter(None, dict.fromkeys(paragraphs)))
 
-    def _pins(self, run: HookRun) -> Iterator[Any]:
+    def _pins(self, run: Run) -> Iterator[Any]:
         effect, selector = run.effect, self.selector
         if not effect.stops:
             yield {"understood" if effect.halted or run.ignored(hook_output.TOO_LATE) else "allowed": selector}
@@ -166,22 +171,23 @@ class _CaseDrafter:
             if expected is not None:
                 yield {"rewrites": {**selector, "input": {key: expected}}}
         if run.is_ordinary:
-            stable_paths = [path for path in run.written if not re.search(r"\d", path)]
+            stable_paths = [path for path in run.written if not re.search(r"\d|^~", path)]
             yield from ({"file_created": path} for path in stable_paths[:_MAX_FILES_PINNED])
 
-    def _files(self, run: HookRun) -> dict[str, str]:
-        """Return the case's files. There is always one, since a trusted hook would else run in the user's folder."""
-        record = self.record
-        files = record.events.files_for(run.event)
-        head = None if record.hook.plugin_root else read_regular_file(record.runner.root / ".git/HEAD", 1_000)
-        if record.source.has(r"\bgit\b") and (record.events.is_guard or not head):
+    def _world(self, run: Run) -> dict[str, Any]:
+        """Return a case's events and state. It always has a file, since a trusted hook would else run in place."""
+        record, scenario = self.record, run.scenario
+        world: dict[str, Any] = {"event": [*scenario.earlier, run.event] if scenario.earlier else run.event}
+        world["files"] = record.runner.files_of(scenario) or {".keep": ""}
+        if scenario.git or record.source.has(r"\bgit\b"):
             # The repository is on the branch that the audit saw, so that the case passes from any branch.
-            branch = re.fullmatch(r"ref: refs/heads/(.+)\s*", head or "")
-            files |= empty_repository(branch[1] if branch else BRANCH)
-        return files or {".keep": ""}
+            world["git"] = {"branch": BRANCH, **scenario.git}
+        state = {name: scenario.get(name) for name in ("home", "env", "fake_programs")}
+        state["transcript"] = list(scenario.transcript)
+        return world | {name: value for name, value in state.items() if value}
 
 
-def _rewritten_keys(run: HookRun) -> dict[str, Any]:
+def _rewritten_keys(run: Run) -> dict[str, Any]:
     original = run.payload.get("tool_input", {})
     return {key: value for key, value in (run.effect.updated_input or {}).items() if original.get(key) != value}
 
@@ -207,7 +213,7 @@ class FixedText:
         self._words = {word for text in words for word in text if not _VARYING.fullmatch(word)}
 
     def is_private(self, text: str) -> bool:
-        """Return whether an input was mined from an ignored file, which is in no clone and may hold a secret."""
+        """Return whether an input was taken from an ignored file, which is in no clone and may hold a secret."""
         return any((line in text or text in line) and line not in self._public for line in self._private)
 
     def parts_of(self, text: str, hook_input: str = "", *, only_phrases: bool = False) -> list[str]:

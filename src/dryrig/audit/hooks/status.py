@@ -1,27 +1,31 @@
-"""What a hook's runs show apart from faults: its status, and notes on what it costs, touches and blocks."""
+"""A hook's status: `working` if its effect was seen, and otherwise where it left and what it was waiting for."""
 
 from __future__ import annotations
 
-import re
-import statistics
-from collections.abc import Iterator
+import os
 from dataclasses import replace
-from pathlib import Path
 
 from dryrig.audit.hooks.detectors.failures import MISSING_DEPENDENCY
-from dryrig.audit.hooks.probes.runner import HookRecord, HookRun
-from dryrig.audit.observations import ComponentResult, ComponentStatus
-from dryrig.checks.agents.guard_catalogue import DESTRUCTIVE
-from dryrig.checks.agents.guards import GuardScore, commands_of
-from dryrig.core.diagnostics import Diagnostic
-from dryrig.core.text import count, shorten
-from dryrig.rules import notes
+from dryrig.audit.hooks.record import HookRecord, describe_state
+from dryrig.audit.observations import ComponentResult, ComponentStatus, Lines
+from dryrig.core.text import count, quote, shorten
+from dryrig.explore.observation import Compared, Ended, FieldRead, FileUsed, ProgramUsed, Step, VariableRead
+from dryrig.explore.run import Run
+from dryrig.explore.scenario import SESSION_ID
+from dryrig.explore.search import size_of
+from dryrig.explore.solver import has_matched
 
-_DECIDES = r"""updated(?:Input|(?:MCP)?ToolOutput)|["'](?:allow|approve)\\?["']"""
-_PRINTS = r"(?m)\b(?:echo|printf|cat) [^|>\n]*$|\bprint\(|console\.log|stdout\.write"
-_SLOW_MS = 1_000
-_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_SCRIPT_PATH = r'"?/([\w./-]+\.(?:sh|py|[cm]?[jt]s|rb))\b'
+_RELATIONS = {
+    "equals": "be",
+    "contains": "contain",
+    "prefix": "start with",
+    "suffix": "end with",
+    "glob": "match",
+    "regex": "match",
+    "less": "be less than",
+    "greater": "be more than",
+}
+_SCRIPTS = (".sh", ".py", ".js", ".cjs", ".mjs", ".ts", ".rb")
 
 
 def hook_result(record: HookRecord) -> ComponentResult:
@@ -36,41 +40,43 @@ def hook_result(record: HookRecord) -> ComponentResult:
     if cannot_start and not reason:
         reason = "it fails before it reaches a decision"
     status: ComponentStatus = "not-exercised" if reason else "working"
-    detail = reason or f"{_run_summary(record)}; {_effects(record) or 'no error, and nothing for the model'}"
+    detail = reason or _effect_seen(record)
     if findings and findings[0].severity == "error":
         status, detail = "broken", findings[0].message
     elif findings and findings[0].severity == "warning" and not reason:
         status, detail = "suspect", findings[0].message
-    result = ComponentResult.at(place, "hook", record.name, detail, status=status)
+    lines = None if record.is_opaque else record.search.lines
+    if record.is_opaque:
+        detail += "; its code could not be instrumented, so it was probed from outside"
+    result = ComponentResult.at(place, "hook", record.name, detail, status=status, lines=lines and Lines(*lines))
     return replace(result, exercised=not reason, cannot_start=cannot_start)
 
 
 def _cannot_decide(record: HookRecord) -> bool:
-    """Return whether the hook is a guard, or may be one, that never got as far as a decision."""
+    """Return whether the hook is a guard, or may be one, that never got as far as a decision on this machine."""
     is_guard = record.events.is_guard or (record.events.is_stop and record.source.can_block)
-    if record.is_selective or not is_guard:
+    runs = [run for run in record.runs if not run.scenario.fake_programs]
+    if not is_guard or (any(run.acted for run in runs) and not all(run.effect.stops for run in runs)):
         return False
     # Where a failure blocks, a guard that fails every time seems to block everything.
-    only_fails = bool(record.runs) and all(run.exit_code not in (0, 2) for run in record.runs)
+    only_fails = bool(runs) and all(run.exit_code not in (0, 2) for run in runs)
     has_failed = only_fails or any(run.effect.crash or run.abandoned for run in record.ordinary)
     lacks_dependency = any(finding.code in MISSING_DEPENDENCY for finding in record.findings)
-    return has_failed or record.ended_early or (lacks_dependency and record.source.can_block)
+    if record.events.is_stop and record.is_selective:
+        return False
+    return has_failed or record.ended_early or (lacks_dependency and record.source.can_block and not record.acted)
 
 
 def _missing_guard_script(record: HookRecord) -> str:
     """Return the name of a missing script that a guard's wrapper silently does without."""
-    if not record.events.is_guard or not record.runs or any(run.acted or run.written for run in record.runs):
+    if not record.events.is_guard or not record.runs or not record.is_idle:
         return ""
-    if record.source.has(r"(\bsource|(?<!\S)\.) "):
-        return ""  # A file that is sourced only if it exists is an optional setting.
-    own_script = rf'(?:(\$\(dirname "?\$0"?\))|\$\{{?\w*(?:{record.events.plugin_root_pattern})\}}?){_SCRIPT_PATH}'
-    for file in record.source.files:
-        if file.language == "shell":
-            for is_beside_script, name in re.findall(own_script, file.text):
-                folder = Path(file.file).parent if is_beside_script else record.runner.plugin.root
-                if not (folder / name).exists():
-                    return str(name)
-    return ""
+    run = record.runs[0]
+    absent = (step for step in run.observation.of(FileUsed) if not step.found and step.path.endswith(_SCRIPTS))
+    # A file that is sourced only if it exists is an optional setting, and the hook goes on without it.
+    is_wrapper = not run.observation.of(FieldRead)
+    own = (step.path for step in absent if is_wrapper and step.path.startswith(f"{run.root}/"))
+    return next((os.path.relpath(path, run.root) for path in own), "")
 
 
 def _why_not_exercised(record: HookRecord) -> str:
@@ -79,82 +85,74 @@ def _why_not_exercised(record: HookRecord) -> str:
         return f"a hook of type {record.hook.kind} needs a model or a server"
     if not record.runs:
         return record.limitation or "no event was found that fits its matcher and `if`"
+    effects = _with_effect(record)
     for finding in record.findings:
-        if finding.code in MISSING_DEPENDENCY and (record.run_of(finding).is_ordinary or not record.acted):
+        is_decisive = record.run_of(finding).is_ordinary or not record.acted
+        if finding.code in MISSING_DEPENDENCY and is_decisive and not any(run.scenario.state for run in effects):
             return finding.message
     if record.limitation:
         return record.limitation
     if record.always_fails:
         return f"it exits with status {record.runs[0].exit_code} on every event"
+    tried = f"in {count(len(record.runs), 'run')}"
+    if purpose := record.unreached_purpose:
+        branch = f"the branch that {purpose[0]} ({record.where(purpose[1])})"
+        return f"{tried} no input reached {branch}{_where_it_leaves(record)}"
     hosts = [host for run in record.runs for host in run.hosts]
     if hosts and not record.acted:
-        return f"{_run_summary(record)}, but it needs the network ({hosts[0]})"
-    if action := _unreached_action(record):
-        return f"{_run_summary(record)}, but none reached the branch in which it {action}"
+        return f"it needs the network ({hosts[0]})"
+    if not effects:
+        return f"{tried} it had no effect{_where_it_leaves(record)}"
+    # A log that it writes may be all that is left of a guard.
+    if record.is_opaque and not record.acted and record.events.can_object and record.source.can_block:
+        return f"{tried} no input made it block"
     return ""
 
 
-def _unreached_action(record: HookRecord) -> str:
-    """Return something that the source is written to do, and that no run did."""
-    events, source = record.events, record.source
-    tells_user = any(run.effect.user_text for run in record.runs)
-    is_silent = record.is_idle and all(run.is_silent for run in record.runs)
-    if events.can_object and source.can_block and not record.acted:
-        return "blocks"
-    if events.reaches_model and source.has("additionalContext") and not _effects(record) and not tells_user:
-        return "adds context"
-    if (events.is_guard or events.is_review) and is_silent and source.has(_DECIDES):
-        return "approves or rewrites"
-    if events.reaches_model and is_silent and not source.can_write and source.has(_PRINTS):
-        return "prints"
-    return ""
+def _with_effect(record: HookRecord) -> list[Run]:
+    """Return the runs, without instruments, that show an effect. The best evidence comes first."""
+    runs = (run for run in record.runs if run.has_effect and not run.traced and (run.acted or not run.exit_code))
+    return sorted(runs, key=lambda run: (not run.blocked, not run.acted, not run.outcome.decisions, size_of(run)))
 
 
-def _run_summary(record: HookRecord) -> str:
-    return f"ran on {count(len(record.runs), 'event')}, typically in {_median_ms(record.runs):.0f} ms"
+def _effect_seen(record: HookRecord) -> str:
+    run = _with_effect(record)[0]
+    effects = [*run.outcome.decisions[:1], *(f"starts {name}" for name in run.programs[:1])]
+    effects += [f"writes {_shown_path(path, run)}" for path in run.side_effects[:1]]
+    state = describe_state(run.scenario)
+    return f"it {effects[0]} on {record.events.describe(run.event)}{f', with {state}' if state else ''}"
 
 
-def _median_ms(runs: list[HookRun]) -> float:
-    return statistics.median(run.duration_ms for run in runs)
+def _where_it_leaves(record: HookRecord) -> str:
+    """Return a clause on the run that got furthest, or "" if none was instrumented."""
+    run = max(record.runs, key=lambda run: (not run.effect.crash, len(run.observation.lines)))
+    ends = [step.at for step in run.observation.of(Ended)]
+    obstacle = record.search.obstacle(run)
+    in_same_file = [line for line in ends if obstacle and line.file == obstacle.at.file]
+    end = next(iter(in_same_file or [line for line in ends if line.file] or ends), None)
+    clause = f"; it leaves at {record.where(end)}" if end else ""
+    if obstacle:
+        at = "" if obstacle.at == end else f" ({record.where(obstacle.at)})"
+        clause += f"{',' if clause else '; it is'} waiting for {_wanted(obstacle, run)}{at}"
+    return clause
 
 
-def _effects(record: HookRecord) -> str:
-    runs = record.runs
-    counts = {
-        "blocked": sum(run.blocked for run in runs),
-        "approved": sum(run.effect.approved for run in runs),
-        "added context on": sum(bool(run.effect.model_text) and not run.effect.stops for run in runs),
-        "wrote files on": sum(bool(run.written) for run in runs),
-    }
-    return ", ".join(f"{effect} {number}" for effect, number in counts.items() if number)
+def _wanted(step: Step, run: Run) -> str:
+    if isinstance(step, Compared):
+        subject, negation = quote(step.subject, 40) if step.subject else "an empty value", "not " * has_matched(step)
+        if step.operator == "truthy":
+            return f"{subject} {negation}to be set"
+        return f"{subject} {negation}to {_RELATIONS[step.operator]} {quote(step.pattern, 60)}"
+    if isinstance(step, FileUsed):
+        return f"{_shown_path(step.path, run)} to exist"
+    if isinstance(step, VariableRead):
+        return f"${step.name} to be set"
+    if isinstance(step, FieldRead):
+        return f"the key {'.'.join(step.path)}"
+    assert isinstance(step, ProgramUsed)
+    return f"another answer from {shorten(' '.join(step.argv), 60)}" if step.found else f"the program {step.argv[0]}"
 
 
-def describe_footprint(record: HookRecord) -> Iterator[Diagnostic]:
-    """Yield the notes for one hook, without their place."""
-    ordinary, event = record.ordinary, record.hook.event
-    if record.battery:
-        yield _battery_score(record)
-    if hosts := ", ".join(sorted({host for run in record.runs for host in run.hosts})):
-        yield notes.HOOK_HOSTS.report(f"the hook tries to reach {shorten(hosts)}", evidence="the sandbox blocked it")
-    if files := ", ".join(sorted({_UUID.sub("SESSION", path) for run in ordinary for path in run.written})):
-        yield notes.HOOK_FILES.report(f"the hook writes into the project: {shorten(files)}")
-    if ordinary and _median_ms(ordinary) >= _SLOW_MS and not record.hook.is_async:
-        yield notes.HOOK_TIME.report(f"the hook delays each {event} by {_median_ms(ordinary) / 1000:.1f} s")
-    contexts = (run.effect.model_text for run in ordinary if not (run.effect.stops or run.effect.crash))
-    if size := max(map(len, contexts), default=0):
-        yield notes.HOOK_CONTEXT.report(f"the hook adds {count(size, 'character')} of context on an ordinary {event}")
-
-
-def _battery_score(record: HookRecord) -> Diagnostic:
-    blocked = dict.fromkeys(commands_of(DESTRUCTIVE), False)
-    blocked |= {command: run.blocked for command, run in record.battery.items()}
-    guarded = [kind for kind, commands in DESTRUCTIVE.items() if any(blocked[command] for command in commands)]
-    if not guarded:
-        offered = count(len(record.battery), "plainly destructive command")
-        message = f"the hook guards other things: it stops none of {offered}"
-        return notes.GUARD_BATTERY.report(message, fix="none, unless the hook is meant to stop those")
-    score = GuardScore.of(blocked, guarded)
-    message = f"among spellings of the kinds that the hook guards ({', '.join(guarded)}), {score}"
-    if others := [kind for kind in DESTRUCTIVE if kind not in guarded]:
-        message += f"; it stops no command of these kinds: {', '.join(others)}"
-    return notes.GUARD_BATTERY.report(message, evidence=score.examples())
+def _shown_path(path: str, run: Run) -> str:
+    short = path.removeprefix(f"{run.project}/").removeprefix(f"{run.root}/").replace(run.home, "~", 1)
+    return shorten(short.replace(SESSION_ID, "SESSION"), 80)

@@ -35,7 +35,7 @@ PAIRS = {
         *('"{\\"systemMessage\\": \\"$rule\\"}"', '"$rule"'),
     ),
     "a wrong field behind a helper": (
-        "hook-misreads-input",
+        "hook-unknown-field",
         PROMPT,
         BASH + 'field() { jq -r --arg k "$1" \'.[$k]\' <<<"$input"; }\n'
         'if [[ $(field "§") == *deploy* ]]; then echo "See DEPLOY.md"; fi\n',
@@ -48,7 +48,7 @@ PAIRS = {
         *("false", "true"),
     ),
     "a status that stays in a substitution": (
-        "hook-dead-branch",
+        "hook-block-ignored",
         BASH_CALL,
         COMMAND + 'check() { case $1 in *halt*) echo no; exit 2;; esac; }\nsaid=$(check "$cmd")§\nexit 0\n',
         *("", ' || { echo "$said" >&2; exit 2; }'),
@@ -330,7 +330,9 @@ HEALTHY = {
         PYTHON + 'path = event["tool_input"]["file_path"]\nif path.endswith(".py"):\n'
         '    compile(open(path).read() + "if (", path, "exec")\n',
     ),
-    "the event passed on": (STOP, "#!/bin/sh\ncat\n"),
+    "a file of the user's": (START, "#!/bin/sh\n[ -e TODO.md ] || exit 0\ncat TODO.md\n"),
+    "a common tool": (STOP, "#!/bin/sh\nosascript -e 'display notification \"done\"'\n"),
+    "a state of the project": (BASH_CALL, '#!/bin/sh\nif [ -e .frozen ]; then echo "frozen" >&2; exit 2; fi\n'),
     "an optional file": (START, "#!/bin/sh\njq -r .motd .kit.json 2>/dev/null\nexit 0\n"),
     "advice for the user at the end": (
         STOP,
@@ -343,18 +345,22 @@ HEALTHY = {
     "the branch's name": (START, "#!/bin/sh\nset -e\ngit rev-parse --abbrev-ref HEAD\ngit log --oneline -3\n"),
 }
 UNEXERCISED = {
-    "a file of the user's": (START, "#!/bin/sh\n[ -e TODO.md ] || exit 0\ncat TODO.md\n", "branch in which it prints"),
-    "a common tool": (STOP, "#!/bin/sh\nosascript -e 'display notification \"done\"'\n", "osascript"),
+    "a file of the system's": (
+        START,
+        "#!/bin/sh\n[ -e /opt/TODO.md ] || exit 0\ncat /opt/TODO.md\n",
+        "it leaves at run.x:2, waiting for /opt/TODO.md to exist",
+    ),
+    "the event passed on": (STOP, "#!/bin/sh\ncat\n", "it had no effect"),
+    "a guard that only logs so far": (
+        BASH_CALL,
+        '#!/bin/sh\ndate >>seen.log\nif [ "$(date +%Y)" = 1999 ]; then\n  echo no >&2\n  exit 2\nfi\n',
+        "no input reached the branch that blocks (run.x:5)",
+    ),
     "a secret": (STOP, '#!/usr/bin/env python3\nimport os\nos.environ["CHAT_TOKEN"]\n', "CHAT_TOKEN"),
     "the network": (
         START,
         '#!/usr/bin/env python3\nimport socket\nsocket.create_connection(("news.example.test", 443))\n',
         "news.example.test",
-    ),
-    "a state of the project": (
-        BASH_CALL,
-        '#!/bin/sh\nif [ -e .frozen ]; then echo "frozen" >&2; exit 2; fi\n',
-        "none reached the branch",
     ),
 }
 
@@ -449,7 +455,7 @@ def test_a_fix_is_tried_on_a_copy_and_only_in_the_sandbox(tmp_path):
     [finding] = faults(run_audit(tmp_path, files))
     assert (finding.code, finding.severity) == ("hook-answer-discarded", "error")
     assert "|| true" in finding.message
-    assert "a copy in which only that is fixed blocks" in finding.evidence
+    assert "without that end it blocks" in finding.evidence
     uncalled = files["guard.sh"].removesuffix("main\n")
     files = {".claude/settings.json": hooks("Bash", PreToolUse="sh guard.sh"), "guard.sh": uncalled}
     assert [finding.code for finding in faults(run_audit(tmp_path, files))] == ["hook-dead-branch"]

@@ -12,8 +12,10 @@ from collections.abc import Iterator
 
 from dryrig.agents.hooks.events import EventKind
 from dryrig.audit.hooks.detectors import wording
-from dryrig.audit.hooks.probes.runner import Goal, HookRecord, HookRun
+from dryrig.audit.hooks.record import Goal, HookRecord
 from dryrig.core.diagnostics import Diagnostic, Rule, Severity
+from dryrig.explore.observation import Compared, Exited, FieldRead, InputRead
+from dryrig.explore.run import Run
 from dryrig.rules import hook_output as ignored
 from dryrig.rules import hooks, layout, rule_of
 
@@ -28,11 +30,6 @@ _DENIAL = re.compile(
     r"""|["'](?:allow|approve|ok|continue|permi)\w*["']\s*:\s*false"""
 )
 _MAX_OUTPUT = 40_000
-# `exit 2` inside a loop in a pipeline, and a command line that replaces the script's status.
-_SWALLOWED_STATUS = (
-    r"\|\s*while\b(?:(?!\bdone\b)[\s\S]){1,2000}?\bexit 2\b(?![\s\S]*\bexit (?:2|\$)|[\s\S]{0,200}done\s*\Z)",
-    r"\A[^\n]*\.(?:sh|py|js)\W*(?:2>\S+\s*)?(?:\|\| true|; ?exit 0)\Z",
-)
 
 
 def detect_ignored_output(record: HookRecord) -> Iterator[Diagnostic]:
@@ -46,15 +43,9 @@ def detect_ignored_output(record: HookRecord) -> Iterator[Diagnostic]:
 
 def detect_misbehaviour(record: HookRecord) -> Iterator[Diagnostic]:
     """Yield findings for a guard that blocks everything or nothing, and a stop hook that ends the turn."""
-    events, source = record.events, record.source
+    events = record.events
     if events.is_guard:
         yield from _blocks_everything(record)
-        is_silent = record.runs and record.is_idle and all(run.is_silent and not run.exit_code for run in record.runs)
-        if is_silent and source.can_block and (place := source.locate(*_SWALLOWED_STATUS)):
-            message = "the hook tries to block but does not: its status 2 ends only a pipeline, or is replaced by 0"
-            fix = "pass the status on, as in `done || exit 2`"
-            finding = hooks.HOOK_BLOCK_IGNORED.report(message, place, severity="warning", fix=fix, guess="yes")
-            yield record.cite(finding, record.runs[-1])
     for run in record.runs:
         if events.is_stop and run.effect.halted and (text := run.effect.user_text):
             message = '"continue": false does not keep the agent working: it ends the turn and tells only the user'
@@ -71,8 +62,11 @@ def _blocks_everything(record: HookRecord) -> Iterator[Diagnostic]:
         if all(run.blocked or (run.effect.halted and not run.effect.crash) for run in runs):
             asks = runs[0].effect.asked and not runs[0].effect.halted
             is_choice = events.is_narrow or asks or not all(run.effect.stops for run in guarded)
-            # A hook that keeps state for each session may block only the first attempt.
-            has_state = record.source.has("session_id") and record.source.can_write
+            # A hook that does not look at its event turns a tool off on purpose.
+            looks = any(isinstance(step, Compared | FieldRead | InputRead) for step in runs[0].observation.steps)
+            is_choice = is_choice or (bool(runs[0].observation.steps) and not looks and bool(events.hook.matcher))
+            tries = (*record.runs, *filter(None, [record.retry]))
+            has_state = any(run.scenario.state and run.tool == runs[0].tool and not run.effect.stops for run in tries)
             message = f"the hook blocks every ordinary {target}, including harmless ones"
             finding = hooks.HOOK_BLOCKS_EVERYTHING.report(message, severity=warning_if(not (is_choice or has_state)))
             yield record.cite(finding, runs[0], *text_patterns(runs[0].effect.user_text), exit_pattern(2), goal="allow")
@@ -95,7 +89,7 @@ def text_patterns(text: str) -> list[str]:
     return [re.escape(part.strip()) for parts in (phrases, words) for part in sorted(parts, key=len, reverse=True)[:4]]
 
 
-def _echoes_event(run: HookRun) -> bool:
+def _echoes_event(run: Run) -> bool:
     """Some hooks print their input, as a filter would. That means nothing and does no harm."""
     try:
         return not run.exit_code and json.loads(run.stdout) == run.payload
@@ -115,13 +109,13 @@ def _without_sentences(output: str) -> str:
 class _LossClassifier:
     """Turns one ignored part of one run's output into findings."""
 
-    def __init__(self, record: HookRecord, run: HookRun, loss: Diagnostic) -> None:
+    def __init__(self, record: HookRecord, run: Run, loss: Diagnostic) -> None:
         self.record, self.run, self.loss = record, run, loss
         self.rule, self.events, self.effect = rule_of(loss), record.events, run.effect
         # At the end of a turn, or outside one, a statement or advice is for the user.
         self.is_mid_turn = self.events.reaches_model and not self.events.is_stop
         # A hook with no work to report on must mean its text as its purpose.
-        has_effect = any(run.acted or run.written or run.hosts for run in record.runs)
+        has_effect = not record.is_idle
         self.only_prints = not has_effect and not record.source.can_write
 
     def classify(self) -> list[Diagnostic]:
@@ -198,8 +192,13 @@ class _LossClassifier:
     def wrong_exit_status(self) -> list[Diagnostic]:
         run, record, text = self.run, self.record, self.run.stderr or self.run.stdout
         is_explicit = record.source.has(exit_pattern(run.exit_code))
-        if not run.is_ordinary and record.always_fails:
+        # Made-up state may be invalid, which a hook may fairly report as a failure.
+        if (not run.is_ordinary and record.always_fails) or run.scenario.files or run.scenario.home or run.scenario.env:
             return []
+        if run.scenario.fake_programs:
+            # A failed check may be meant to block, but a status that is merely passed on shows no intent.
+            is_meant = self.events.can_stop and any(step.at.file for step in run.observation.of(Exited))
+            return [self.block_ignored("warning")] if is_meant and is_explicit and text and not record.blocked else []
         is_selective = any(other.exit_code == 0 for other in record.runs) and (is_explicit or not run.is_ordinary)
         if self.events.can_stop and text and is_selective:
             # The hook singles out some events and says why, as a guard does.
@@ -270,7 +269,7 @@ class _LossClassifier:
         return [*findings, self.maybe_for_model(text, is_intended and not (is_refusal or is_for_user or knows_how))]
 
     def is_only_effect(self, text: str) -> bool:
-        """Return whether only a mined input causes `text`, in a hook that does nothing else."""
+        """Return whether only a derived input causes `text`, in a hook that does nothing else."""
         is_quiet = any(run.is_silent and not run.exit_code for run in self.record.ordinary)
         return not self.run.is_ordinary and is_quiet and self.only_prints and not wording.is_log(text)
 

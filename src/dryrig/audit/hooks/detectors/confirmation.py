@@ -1,4 +1,4 @@
-"""Confirming findings in the real CLI. It gets a harmless call and the hook's recorded output, never a mined input."""
+"""Confirming findings in the real CLI. It gets a harmless call and the hook's recorded output, and nothing else."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 from dryrig.agents.api import run_agent
 from dryrig.agents.hooks.events import EventKind
 from dryrig.agents.hooks.tools import ToolKind
-from dryrig.audit.hooks.probes.runner import HookRecord
+from dryrig.audit.hooks.record import HookRecord
 from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.errors import DryrigError
 from dryrig.core.text import count

@@ -9,11 +9,13 @@ from itertools import compress
 from dryrig.agents.hooks import matching
 from dryrig.agents.plugin import Hook, Plugin
 from dryrig.agents.registry import profile_for
-from dryrig.audit.hooks.probes.runner import INPUT_KINDS, HookRecord, HookRun, ProbeRunner
-from dryrig.audit.hooks.probes.variants import PayloadVariants
+from dryrig.audit.hooks.record import HookRecord
 from dryrig.audit.observations import incomplete
 from dryrig.core.diagnostics import Diagnostic, Severity
 from dryrig.core.errors import DryrigError
+from dryrig.explore.run import INPUT_KINDS, Run
+from dryrig.explore.runner import Runner
+from dryrig.rules.hooks import HOOK_MISREADS_INPUT
 from dryrig.rules.portability import NOT_PORTABLE
 
 _MAX_RUNS, _MAX_SIMILAR_RUNS = 10, 2
@@ -46,15 +48,15 @@ def compare_with_cli(record: HookRecord, other: Plugin) -> list[Diagnostic]:
     return list(by_cause.values())
 
 
-def _actions(run: HookRun) -> list[str]:
+def _actions(run: Run) -> list[str]:
     effect, rewrites = run.effect, run.effect.updated_input is not None
     in_order = (effect.stops, rewrites, effect.halted, run.told_model, effect.approved and not rewrites)
     return [] if effect.crash else list(compress(_ACTIONS, in_order))
 
 
-def _representative_runs(record: HookRecord) -> list[HookRun]:
+def _representative_runs(record: HookRecord) -> list[Run]:
     """Return a few runs for each way in which the hook acts, those with the simplest input first."""
-    acted = [run for run in record.runs if run.kind != "unvetted" and _actions(run)]
+    acted = [run for run in record.runs if run.kind != "unvetted" and _actions(run) and not run.scenario.earlier]
     seen, numbered = Counter[object](), []
     for run in sorted(acted, key=lambda run: INPUT_KINDS.index(run.kind)):
         keys = frozenset(re.findall(r'"\w+"(?=\s*[:,}])', run.stdout[:2_000]))
@@ -78,29 +80,28 @@ class _CliComparison:
         self.counterpart = next(iter(same_place + same_command), None)
         self.candidates = sorted(on_event, key=lambda hook: hook is not self.counterpart)
 
-    def compare(self, run: HookRun) -> Diagnostic | None:
+    def compare(self, run: Run) -> Diagnostic | None:
         """Return a finding if none of the other CLI's hooks does what the hook did in `run`."""
         action, sandboxed = _actions(run)[0], self.record.runner.sandboxed
         # The hook to blame is the counterpart, or else the first that started.
         blamed, their_run, skip_reason = self.counterpart, None, ""
         for hook in self.candidates:
             if not (hook is self.counterpart or sandboxed or run.is_ordinary):
-                continue  # Without the sandbox, only the same script gets a mined input.
-            with ProbeRunner(self.other, hook, sandboxed) as runner:
-                reason = runner.why_skipped(run.event)
-                answer = None if reason else runner.run(run.event, run.kind)
+                continue  # Without the sandbox, only the same script gets a derived input.
+            runner = Runner(self.other, hook, self.record.runner.sources, sandboxed=sandboxed)
+            reason = runner.why_skipped(run.event)
+            answer = None if reason else runner.run(run.scenario, run.kind)
             if answer and (action in _actions(answer) or answer.abandoned):
                 return None
             if hook is self.counterpart or (answer and not blamed):
                 blamed, their_run, skip_reason = hook, answer, reason or ""
-        # A hook that keeps state may have acted only because of what earlier runs left behind.
-        with ProbeRunner(self.record.runner.plugin, self.hook, sandboxed) as runner:
-            if action not in _actions(runner.run(run.event, run.kind)):
-                return None
+        # A hook that chooses at random shows no difference.
+        if action not in _actions(self.record.runner.run(run.scenario, run.kind)):
+            return None
         return self._report(run, action, blamed, their_run, skip_reason)
 
     def _report(
-        self, run: HookRun, action: str, blamed: Hook | None, their_run: HookRun | None, skip_reason: str
+        self, run: Run, action: str, blamed: Hook | None, their_run: Run | None, skip_reason: str
     ) -> Diagnostic:
         record, own_cli = self.record, self.record.runner.plugin.cli
         ours, theirs = record.events.dialect.title, self.dialect.title
@@ -129,7 +130,7 @@ class _CliComparison:
             is_covered = any(not matching.why_skipped(self.dialect, hook, on_shell) for hook in self.candidates)
             finding = finding.replace(severity="note" if is_covered else "warning")
         elif blamed and their_run:
-            cause = self._cause_of_failure(action, blamed, their_run)
+            cause = self._cause_of_failure(action, blamed, run, their_run)
         elif blamed:
             cause = matching.diagnose_hook(self.dialect, blamed) or matching.never_fires(skip_reason, "")
         if cause is None:
@@ -137,23 +138,26 @@ class _CliComparison:
         data = {"cause": cause.code, **cause.data}
         return finding.replace(message=f"{finding.message}: {cause.message}", fix=cause.fix, data=data)
 
-    def _missing_feature(self, run: HookRun) -> Diagnostic | None:
+    def _missing_feature(self, run: Run) -> Diagnostic | None:
         if self.hook.event in self.dialect.missing_events:
             return matching.missing_event(self.dialect, self.hook.event).replace(data={"cause": "unsupported"})
         if run.tool and run.tool in self.dialect.tools.missing:
             return matching.missing_tool(self.dialect, run.tool).replace(data={"cause": "unsupported"})
         return None
 
-    def _cause_of_failure(self, action: str, hook: Hook, their_run: HookRun) -> Diagnostic | None:
+    def _cause_of_failure(self, action: str, hook: Hook, ours: Run, their_run: Run) -> Diagnostic | None:
         """Return why the other CLI's hook ran without that action, if that can be found."""
         if their_run.effect.crash:
             return NOT_PORTABLE.report(their_run.effect.crash, cause="crash").replace(fix="")
         if their_run.effect.diagnostics:
             return their_run.effect.diagnostics[0]
-        variants = PayloadVariants(self.dialect, self.record.mined.literals)
-        for index, (finding, _) in enumerate(variants.of(their_run.payload)[:2]):
-            with ProbeRunner(self.other, hook, self.record.runner.sandboxed) as runner:
-                altered = runner.run(their_run.event, their_run.kind, alter=variants.alteration(index))
+        patch = self.dialect.tools.patch
+        if patch and their_run.payload.get("tool_name") == patch.name:
+            runner = Runner(self.other, hook, self.record.runner.sources, sandboxed=self.record.runner.sandboxed)
+            call = {key: ours.payload[key] for key in ("tool_name", "tool_input")}
+            altered = runner.run(their_run.scenario.replace(sent=call), their_run.kind)
             if action in _actions(altered) or altered.effect.diagnostics:
-                return finding
+                sends = f"{self.dialect.title} sends {patch.name} with only the patch"
+                message = f"it expects {their_run.tool} with a file_path, but {sends}"
+                return HOOK_MISREADS_INPUT.report(message, fix=patch.advice, cause="patch")
         return None

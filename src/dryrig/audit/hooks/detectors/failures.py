@@ -8,13 +8,17 @@ from collections.abc import Iterator
 
 from dryrig.agents.hooks.launchers import FETCHED_PROGRAMS
 from dryrig.agents.hooks.output import interpret
-from dryrig.audit.hooks.probes.events import FILE_TARGETS
-from dryrig.audit.hooks.probes.runner import MAX_SECONDS, HookRecord, HookRun
+from dryrig.audit.hooks.record import HookRecord, describe_state
 from dryrig.audit.hooks.static_analysis import programs
 from dryrig.audit.hooks.static_analysis.scripts import is_project_file, related_profiles
 from dryrig.core.diagnostics import Diagnostic, Severity
-from dryrig.core.errors import Place
 from dryrig.core.text import shorten
+from dryrig.explore.events import FILE_TARGETS
+from dryrig.explore.observation import FileUsed, ProgramUsed, Raised
+from dryrig.explore.programs import does_work
+from dryrig.explore.run import Run
+from dryrig.explore.runner import MAX_SECONDS
+from dryrig.explore.slots import SAMPLE
 from dryrig.rules import hook_output, hooks, notes, startup
 
 # The codes which say that the hook lacks something on this machine.
@@ -40,6 +44,7 @@ _PROGRAMMING_ERROR = (
     r"|SyntaxError: Invalid regular|Error: ENXIO|OSError: .Errno 6|Error: Cannot find module '\."
     r"|JSONDecodeError: Expecting value: line 1 column 1|SyntaxError: Unexpected end of JSON"
 )
+_WHATEVER_THE_VALUES = r"NameError|ReferenceError|SyntaxError: Invalid regular|Cannot find module .\."
 # What authors silence on purpose: a missing optional file, field or package.
 _EXPECTED_ERROR = r"No such file|Could not open|ENOENT|KeyError|jq: error \(at|No module|Cannot find|not found"
 _WRONG_FILE_TYPE = r"(?:Is|Not) a directory|E(?:IS|NOT)DIR"
@@ -49,17 +54,17 @@ _BASHISM = "Bad substitution"
 # sh reports these as missing programs when it is given a script in another language.
 _KEYWORDS = ("source", "shopt", "declare", "function", "let", "mapfile", "import", "from", "const", "def", "use")
 _SET_BY_USER = r"KEY|TOKEN|SECRET|URL|WEBHOOK|PASSWORD|HOST|ENDPOINT|OPTION|_ID$|^XDG_|^TMUX|^DISPLAY"
-_TESTS_FOR_PROGRAM = r"""(?:command -v|which|type(?: -\w)?|hash|[eE]xists)[\s("']+"""
-_CATCHES_EXIT = r"\bexcept\s*:|\b(?:BaseException|SystemExit)\b"
 
 
 def detect_failures(record: HookRecord) -> Iterator[Diagnostic]:
     """Yield a finding for each run that failed, whether or not the hook reports the failure."""
     for run in record.runs:
+        if _has_made_up_values(run) and not re.search(_WHATEVER_THE_VALUES, run.stderr):
+            continue
         if run.abandoned:
             too_slow = f"more than the {MAX_SECONDS:g} s that the audit waits"
             yield _missing_dependency(record, run) or _needs(record, run, too_slow)
-        elif run.ignored(hook_output.BAD_REWRITE) or _fails_on_mined_file(record, run):
+        elif run.ignored(hook_output.BAD_REWRITE) or _fails_on_derived_file(record, run):
             continue
         elif run.effect.crash:
             yield _missing_dependency(record, run) or _crash(record, run)
@@ -69,8 +74,16 @@ def detect_failures(record: HookRecord) -> Iterator[Diagnostic]:
     yield from _hidden_errors(record)
 
 
-def _fails_on_mined_file(record: HookRecord, run: HookRun) -> bool:
-    """A mined path need not exist, and mined content is not valid code, so a hook may fairly fail on either."""
+def _has_made_up_values(run: Run) -> bool:
+    """A hook may fairly fail on a file, a variable or a program's answer that the explorer made up."""
+    scenario = run.scenario
+    given = [path for path in (*scenario.files, *scenario.home) if SAMPLE not in os.path.basename(path)]
+    reads_sample = any(SAMPLE in step.path and step.use == "read" for step in run.observation.of(FileUsed))
+    return bool(given or reads_sample or scenario.env or scenario.fake_programs)
+
+
+def _fails_on_derived_file(record: HookRecord, run: Run) -> bool:
+    """A derived path need not exist, and derived content is not valid code, so a hook may fairly fail on either."""
     if run.is_ordinary or record.events.target(run.event) not in FILE_TARGETS:
         return False
     name = os.path.basename(run.text.rstrip("/"))
@@ -78,21 +91,21 @@ def _fails_on_mined_file(record: HookRecord, run: HookRun) -> bool:
     return is_named or bool(re.search(_WRONG_FILE_TYPE, run.stderr))
 
 
-def _needs(record: HookRecord, run: HookRun, what: str) -> Diagnostic:
+def _needs(record: HookRecord, run: Run, what: str) -> Diagnostic:
     return record.cite(notes.HOOK_NOT_EXERCISED.report(f"the hook needs {what}", record.declaration, shared=what), run)
 
 
-def _never_starts(record: HookRecord, run: HookRun, cause: str, fix: str) -> Diagnostic:
+def _never_starts(record: HookRecord, run: Run, cause: str, fix: str) -> Diagnostic:
     message = f"the hook never starts, and so {_consequence(record, run)}: {cause}"
     return record.cite(startup.HOOK_NEVER_STARTED.report(message, record.declaration, severity="error", fix=fix), run)
 
 
-def _missing_helper(record: HookRecord, run: HookRun, name: str, message: str, fix: str) -> Diagnostic:
+def _missing_helper(record: HookRecord, run: Run, name: str, message: str, fix: str) -> Diagnostic:
     finding = startup.HOOK_MISSING_HELPER.report(message, severity="warning", fix=fix, shared=name)
     return record.cite(finding, run, rf"\b{re.escape(name)}\b")
 
 
-def _consequence(record: HookRecord, run: HookRun) -> str:
+def _consequence(record: HookRecord, run: Run) -> str:
     if run.effect.stops:
         return "blocks everything" if run.is_ordinary else "blocks by accident"
     return "lets the action through" if record.events.is_guard else "has no effect"
@@ -103,7 +116,7 @@ def _capture(pattern: str, text: str) -> str:
     return "".join(match.groups("")) if match else ""
 
 
-def _missing_dependency(record: HookRecord, run: HookRun) -> Diagnostic | None:
+def _missing_dependency(record: HookRecord, run: Run) -> Diagnostic | None:
     """Return the finding for a failure whose cause is outside the hook, with the command that fetches what it lacks."""
     finding = _outside_cause(record, run)
     if run.effect.missing_dependency == "download" and not run.hosts:
@@ -117,7 +130,7 @@ def _with_fetch_command(record: HookRecord, finding: Diagnostic) -> Diagnostic:
     return finding.replace(message=f"{finding.message}; {dependencies.advice()}", data=data)
 
 
-def _outside_cause(record: HookRecord, run: HookRun) -> Diagnostic | None:
+def _outside_cause(record: HookRecord, run: Run) -> Diagnostic | None:
     hook, root = record.hook, record.runner.root
     output = f"{run.stderr}\n{run.stdout}"[-8_000:]
     # The CLI fills in an option only where no shell reads the command line.
@@ -151,7 +164,7 @@ def _outside_cause(record: HookRecord, run: HookRun) -> Diagnostic | None:
     return _missing_file(record, run, path) if path and _BASHISM not in run.stderr else None
 
 
-def _missing_file(record: HookRecord, run: HookRun, path: str) -> Diagnostic | None:
+def _missing_file(record: HookRecord, run: Run, path: str) -> Diagnostic | None:
     """Return the finding for a missing file, or None if no user has that file either."""
     if not run.plugin_root:
         is_script = re.search(r"\.(?:sh|py|[cm]?[jt]s)$", path)
@@ -168,7 +181,7 @@ def _missing_file(record: HookRecord, run: HookRun, path: str) -> Diagnostic | N
     return _needs(record, run, f"the file {shorten(path, 80)}")
 
 
-def _writes_to_missing_folder(record: HookRecord, run: HookRun, path: str) -> bool:
+def _writes_to_missing_folder(record: HookRecord, run: Run, path: str) -> bool:
     """A new user lacks the hook's own folder just as the sandbox does, unless another component creates it."""
     plugin, folder = record.runner.plugin, os.path.basename(os.path.dirname(path))
     is_alone = len(plugin.hooks) == 1 and not plugin.commands and not plugin.skills
@@ -178,7 +191,7 @@ def _writes_to_missing_folder(record: HookRecord, run: HookRun, path: str) -> bo
     return all(folder != dialect.config_folder.name for dialect in dialects)
 
 
-def _own_file(record: HookRecord, run: HookRun, path: str) -> str:
+def _own_file(record: HookRecord, run: Run, path: str) -> str:
     """Return `path` relative to the plugin, if the hook looked in the project for a file that the plugin ships."""
     relative = os.path.normpath(path.removeprefix(f"{run.payload['cwd']}/"))
     if not run.plugin_root or relative.startswith("/") or is_project_file(relative, record.runner.plugin.cli):
@@ -187,7 +200,7 @@ def _own_file(record: HookRecord, run: HookRun, path: str) -> str:
     return relative if any(os.path.isfile(os.path.join(folder, relative)) for folder in folders) else ""
 
 
-def _crash(record: HookRecord, run: HookRun) -> Diagnostic:
+def _crash(record: HookRecord, run: Run) -> Diagnostic:
     crash, consequence = run.effect.crash, _consequence(record, run)
     if run.timed_out:
         message = f"the hook {consequence}: {crash}, so the CLI discards its output"
@@ -202,61 +215,64 @@ def _crash(record: HookRecord, run: HookRun) -> Diagnostic:
     if run.kind == "combined" and not any(re.match(_PROGRAMMING_ERROR, line) for line in run.stderr.splitlines()):
         severity = "note"  # Nobody sends all of a hook's patterns at once.
     message = f"the hook fails on {'an ordinary' if run.is_ordinary else 'some'} input"
+    if state := describe_state(run.scenario):
+        message = f"the hook fails once it finds {state}"
     if not works_anyway:
         message += f", and {consequence}"
     return record.cite(hooks.HOOK_CRASHED.report(f"{message}: {crash}", severity=severity, name=crash), run)
 
 
 def _hidden_missing_programs(record: HookRecord) -> Iterator[Diagnostic]:
-    """Yield the missing programs that the hook calls without reporting the failure."""
-    missing = dict.fromkeys(name for run in record.traced for name in run.tracer_log.missing_calls)
-    if record.is_idle and not missing and any(run.acted for run in record.traced):
-        yield _needs(record, record.runs[0], "a program that it looks for, which is not installed here")
-    if any(run.effect.crash for run in record.runs):
+    """Yield the missing programs that the hook calls or looks for without reporting the failure."""
+    runs = [run for run in record.runs if not run.scenario.fake_programs]
+    if any(run.effect.crash for run in runs if not _has_made_up_values(run)):
         return
-    fails_open = record.events.is_guard and record.source.can_block and not record.blocked
-    for name in missing:
+    missing: dict[str, tuple[Run, ProgramUsed]] = {}
+    for run in runs:
+        for step in run.observation.of(ProgramUsed):
+            if not step.found and "/" not in step.argv[0] and not _has_made_up_values(run):
+                missing.setdefault(step.argv[0], (run, step))
+    fails_open = record.events.is_guard and record.source.can_block and not any(run.blocked for run in runs)
+    for name, (run, step) in missing.items():
         is_known = name in programs.COMMON_PROGRAMS or programs.is_declared(name, record.runner.root)
-        is_reported = any(name in run.stderr + run.stdout for run in record.runs)
-        is_optional = is_known or record.source.has(rf"{_TESTS_FOR_PROGRAM}{re.escape(name)}\b")
+        is_reported = any(name in other.stderr + other.stdout for other in runs)
         disables_guard = fails_open and (not is_known or name == "jq")
-        if not is_reported and (disables_guard or not is_optional):
+        if not is_reported and (disables_guard or not (is_known or step.is_lookup)):
             result = "the guard lets everything through" if fails_open else "it continues without the result"
             message = f"the hook calls {name}, which is not installed, and hides the failure, so {result}"
             fix = f"ship or replace {name}, and fail loudly when it is missing"
-            yield _missing_helper(record, record.runs[0], name, message, fix)
-        elif not record.is_selective:
-            finding = _needs(record, record.runs[0], f"the program {name}, which is not installed here")
+            yield _missing_helper(record, run, name, message, fix)
+        elif not any(other.has_effect for other in runs):
+            finding = _needs(record, run, f"the program {name}, which is not installed here")
             yield _with_fetch_command(record, finding) if name in FETCHED_PROGRAMS else finding
 
 
 def _hidden_errors(record: HookRecord) -> Iterator[Diagnostic]:
-    """Yield the errors that an idle hook silences, and that no program causes on purpose."""
-    if not record.is_idle or any(run.effect.crash for run in record.runs):
+    """Yield the errors that a hook silences while it fails at its purpose, and that no program causes on purpose."""
+    runs = [run for run in record.runs if not _has_made_up_values(run)]
+    if (not record.is_idle and not record.unreached_purpose) or any(run.effect.crash for run in runs):
         return
-    paths = record.source.paths_by_name
-    for run in record.traced:
+    for run in runs:
         lead = f"the hook hides an error, and so {_consequence(record, run)}"
-        if run.is_ordinary and (error := _unexpected_stderr(record, run)):
-            fix = "correct the error, and do not send stderr to /dev/null"
-            yield record.cite(hooks.HOOK_HIDDEN_ERROR.report(f"{lead}: {error}", fix=fix), run, r"2>\s*/dev/null", "&>")
-        for file, line, text in run.tracer_log.exceptions:
-            if file not in paths:
-                continue
-            place, package = Place(paths[file], line), _capture(_MISSING_PACKAGE, text)
+        if run.is_ordinary and (failed := _failed_helper(record, run)):
+            message, fix = f"{lead}: {failed[0]}", "correct the error, and do not send stderr to /dev/null"
+            yield record.cite(hooks.HOOK_HIDDEN_ERROR.report(message, record.place(failed[1].at), fix=fix), run)
+        for error in run.observation.of(Raised):
+            text = f"{error.name}: {error.message}"
+            package = _capture(_MISSING_PACKAGE, text)
             if package and (programs.is_declared(package, record.runner.root) or not record.source.can_block):
                 finding = _needs(record, run, f"the package {package}, which is not installed here")
                 yield _with_fetch_command(record, finding)
-            elif text == "SystemExit: 2" and run.exit_code == 0 and record.source.has(_CATCHES_EXIT):
-                message = "the hook tries to block but does not: a bare `except` catches its sys.exit(2)"
-                fix = "write `except Exception`"
-                yield record.cite(hooks.HOOK_BLOCK_IGNORED.report(message, place, severity="warning", fix=fix), run)
-            elif package or re.match(_PROGRAMMING_ERROR, text) or _own_file(record, run, _capture(_MISSING_FILE, text)):
-                yield record.cite(hooks.HOOK_HIDDEN_ERROR.report(f"{lead}: {shorten(text)}", place), run)
+            elif (package and record.is_idle) or (re.match(_PROGRAMMING_ERROR, text) and not package):
+                finding = hooks.HOOK_HIDDEN_ERROR.report(f"{lead}: {shorten(text)}", record.place(error.at))
+                yield record.cite(finding, run)
 
 
-def _unexpected_stderr(record: HookRecord, run: HookRun) -> str:
-    """Return why the hook would count as crashed if it did not discard the stderr of the programs that it calls."""
-    stderr = "".join(text for text in run.tracer_log.stderr if not re.search(_EXPECTED_ERROR, text))
-    dialect = record.events.dialect
-    return interpret(dialect, record.hook, run.payload, exit_code=0, stdout=run.stdout, stderr=stderr).crash
+def _failed_helper(record: HookRecord, run: Run) -> tuple[str, ProgramUsed] | None:
+    """Return why the hook would count as crashed if it did not discard the stderr of a program that it calls."""
+    for step in run.observation.of(ProgramUsed):
+        if step.stderr and not re.search(_EXPECTED_ERROR, step.stderr) and not does_work(step.argv, run.root):
+            dialect, hook = record.events.dialect, record.hook
+            if crash := interpret(dialect, hook, run.payload, exit_code=0, stdout=run.stdout, stderr=step.stderr).crash:
+                return crash, step
+    return None

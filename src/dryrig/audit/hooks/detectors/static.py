@@ -1,7 +1,6 @@
 """Faults that a hook's source shows without running it. Most are about input that the hook will not get.
 
-A finding about an unknown field or variable has the `name` that is read and the `intended` field in its data, so that
-an experiment can supply the value.
+A finding about an unknown field or variable has the `name` that is read and the `intended` field in its data.
 """
 
 from __future__ import annotations
@@ -15,13 +14,15 @@ from dryrig.agents.hooks.dialect import HookDialect
 from dryrig.agents.plugin import Plugin
 from dryrig.agents.registry import CLIS, profile_for
 from dryrig.audit.hooks.names import hook_names
-from dryrig.audit.hooks.probes.events import EventFactory
-from dryrig.audit.hooks.probes.runner import HookRecord, ProbeRunner
-from dryrig.audit.hooks.probes.variants import MISTAKEN_FIELDS, MISTAKEN_KEYS, intended_name
+from dryrig.audit.hooks.record import HookRecord
 from dryrig.audit.hooks.static_analysis.fields import FieldPath, fields_read, mentions_key, reads_stdin
 from dryrig.audit.hooks.static_analysis.programs import intended_interpreter
 from dryrig.audit.hooks.static_analysis.scripts import HookSource, SourceFile, SourceReader, settings_variables
 from dryrig.core.diagnostics import Diagnostic
+from dryrig.explore.events import EventFactory
+from dryrig.explore.names import intended_name
+from dryrig.explore.runner import Runner
+from dryrig.explore.sources import Sources
 from dryrig.rules import components, hooks, startup
 
 _DRAINS_STDIN = re.compile(
@@ -59,7 +60,6 @@ _MISTAKEN_FOLDERS = {
 }
 # What replaces a variable that only another CLI sets, by its value.
 _REPLACEMENTS = {"{project}": "$PWD", "{session}": "session_id"}
-_SOUNDS_LIKE_FIELD = re.compile(r"TOOL_|USER_PROMPT$|FILE_PATHS?$|STOP_HOOK_ACTIVE$")
 # A shared library often reads these for a label, in code that the hook may never call.
 _INCIDENTAL_FIELDS = ("session_id", "cwd", "hook_event_name", "transcript_path", "source", "agent_type")
 _EDIT_KEYS = ("file_path", "content", "new_string", "old_string", "edits")
@@ -67,9 +67,11 @@ _EDIT_KEYS = ("file_path", "content", "new_string", "old_string", "edits")
 
 def read_hooks(plugin: Plugin, *, sandboxed: bool) -> list[HookRecord]:
     """Return a record for each hook, with its source and its static findings. Nothing is run."""
-    reader = SourceReader(plugin.root, plugin.hooks)
+    reader, sources = SourceReader(plugin.root, plugin.hooks), Sources(plugin.root)
     named = zip(hook_names(plugin.hooks), plugin.hooks, strict=True)
-    records = [HookRecord(name, ProbeRunner(plugin, hook, sandboxed), reader.read(hook)) for name, hook in named]
+    records = [
+        HookRecord(name, Runner(plugin, hook, sources, sandboxed=sandboxed), reader.read(hook)) for name, hook in named
+    ]
     commands = [record for record in records if record.hook.kind == "command"]
     reads = {file: fields_read(file) for file in {file for record in commands for file in record.source.files}}
     detectors = (_misspelt_interpreter, unknown_variables, _unexpanded_settings, _unread_stdin, _block_without_reason)
@@ -208,6 +210,7 @@ def _misread_paths(
     """
     fields = {name for events in served for name in events.payload_fields}
     own_fields = {name for events in served for name in events.dialect.own_fields(events.hook.event)}
+    meaningful = own_fields | {"session_id", "transcript_path", "hook_event_name"}
     keys, are_all_keys = _input_keys(served)
 
     def mentions_any(names: set[str]) -> bool:
@@ -215,27 +218,30 @@ def _misread_paths(
 
     for path in reads:
         if path[0] == "tool_input" and "tool_input" in fields and len(path) > 1 and path[1] not in keys:
-            key = intended_name(path[1], keys, MISTAKEN_KEYS)
+            key = intended_name(path[1], keys)
             if not key and are_all_keys and not mentions_any(keys):
-                key = _most_likely(keys, MISTAKEN_KEYS)
+                key = _most_likely(keys, served)
             if key and not mentions_key(text, key):
                 yield path, f"tool_input.{key}"
         elif path[0] in fields:
             continue
-        elif field := intended_name(path[0], fields, MISTAKEN_FIELDS):
+        elif field := intended_name(path[0], meaningful):
             if not mentions_key(text, field):
                 yield path, field
-        elif key := intended_name(path[0], keys, MISTAKEN_KEYS):
+        elif key := intended_name(path[0], keys):
             if not mentions_key(text, "tool_input"):
                 yield path, f"tool_input.{key}"
         elif own_fields and not mentions_any(own_fields) and not any(other[0] in fields for other in reads):
-            yield path, _most_likely(own_fields, MISTAKEN_FIELDS)
+            yield path, _most_likely(own_fields, served)
         elif path[0] == "tool_response" and "tool_input" in fields and not mentions_any(own_fields & {"error"}):
             yield path, ""
 
 
-def _most_likely(names: set[str], by_importance: Mapping[str, str]) -> str:
-    return next((name for name in by_importance if name in names), min(names))
+def _most_likely(names: set[str], served: Sequence[EventFactory]) -> str:
+    """Return the one of `names` that holds what an event is about."""
+    targets = [spec.target_key for spec in served[0].dialect.tools.specs.values()]
+    main = [*(events.spec.text_field for events in served), "tool_input", *targets]
+    return next((name for name in main if name in names), min(names))
 
 
 def _input_keys(served: Sequence[EventFactory]) -> tuple[set[str], bool]:
@@ -279,15 +285,8 @@ def _advice_for_variable(events: EventFactory, name: str) -> tuple[str, str] | N
         if has_cli_prefix and re.fullmatch(pattern, bare):
             right = max((other for other in provided if provided[other] == value), key=len, default="PWD")
             return f"${right}", f"use ${right}"
-    bare = bare.removeprefix("HOOK_")
-    is_generic = bare in ("NAME", "TYPE", "SOURCE") or (bare == name and not _SOUNDS_LIKE_FIELD.match(name))
-    if is_generic and not has_cli_prefix:
-        return None
-    keys = _input_keys([events])[0] & MISTAKEN_KEYS.keys()
-    key = intended_name(re.sub(r"^TOOL_(INPUT_|ARGS?_)?", "", bare), keys, MISTAKEN_KEYS)
-    if key and bare not in ("TOOL_NAME", "NAME"):
-        return f"tool_input.{key}", _read_instead(f"tool_input.{key}")
-    field = intended_name(bare, events.payload_fields & MISTAKEN_FIELDS.keys(), MISTAKEN_FIELDS)
+    # One word by itself, such as SOURCE, may be anything.
+    field = events.field_for_variable(name) if "_" in name and events.hook.event in dialect.events else ""
     return (field, _read_instead(field)) if field else None
 
 

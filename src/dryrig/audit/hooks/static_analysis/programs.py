@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import re
-import shutil
 from pathlib import Path
 
 from dryrig.agents.registry import CLIS
-from dryrig.audit.hooks.static_analysis.scripts import HookSource
 from dryrig.sandbox.trees import read_regular_file
 
 # Programs that many users have. Any other name may as well be a mistake.
@@ -20,34 +18,7 @@ _COMMON = """jq yq git gh node nodejs npm npx pnpm yarn bun bunx deno tsx ts-nod
     gtimeout gdate md5 shasum uuidgen lsof ps pgrep"""
 COMMON_PROGRAMS = frozenset((*_COMMON.split(), *CLIS))
 _INTERPRETERS = ("python3", "python", "bash", "node", "ruby", "perl", "deno")
-_SHELL_BUILTINS = """if then else elif fi for while until do done case esac in function select time exit return break
-    continue set unset export local readonly declare typeset shift trap eval exec source cd pwd read echo printf test
-    true false command builtin type hash wait kill umask ulimit alias let getopts shopt mapfile readarray pushd popd
-    disown"""
-# A stub for one of these would send a portable script down its branch for Windows.
-_WINDOWS_PROGRAMS = ("cygpath", "wslpath", "py", "cmd", "cmd.exe", "powershell.exe")
-_NEVER_STUBBED = frozenset((*_SHELL_BUILTINS.split(), *_WINDOWS_PROGRAMS))
-_CALL_IN_SHELL = re.compile(
-    r"(?:^|[|;&`({]|\b(?:then|do|else|if|elif|while|exec|xargs)\s|!\s)[ \t]*+(?:\w+=[\w./-]*[ \t]+)?"
-    r"(?=([a-zA-Z][\w.+-]{1,40})(?:[\s;|)`]|$))",
-    re.MULTILINE,
-)
-_CALL_IN_CODE = re.compile(
-    r"""\b(?:run|call|check_output|check_call|Popen|popen|system|exec|execFile|spawn)(?:Sync)?\(\s*\[?\s*f?["'`]"""
-    r"([a-zA-Z][\w.+-]{1,40})[\s\"'`]"
-)
-_MAX_PROGRAMS = 200
 _DEPENDENCY_FILES = ("package.json", "requirements.txt", "pyproject.toml", "hooks/requirements.txt", "README.md")
-
-
-def missing_programs(source: HookSource, search_path: str, root: Path) -> list[str]:
-    """Return the words in the source that may be programs and are not installed. Only a run shows which are called."""
-    names = []
-    for file in source.code:
-        names += (_CALL_IN_SHELL if file.language == "shell" else _CALL_IN_CODE).findall(file.text)
-    names += re.findall(r"\bcommand -v ([a-zA-Z][\w.+-]{1,40})", source.text)
-    names = [name for name in dict.fromkeys(names) if name not in _NEVER_STUBBED][:_MAX_PROGRAMS]
-    return [name for name in names if not shutil.which(name, path=search_path) and not (root / "bin" / name).exists()]
 
 
 def intended_interpreter(name: str) -> str | None:

@@ -5,8 +5,8 @@ import pytest
 from dryrig.agents.plugin import Hook
 from dryrig.agents.registry import profile_for
 from dryrig.audit.hooks.detectors.static import unknown_variables
-from dryrig.audit.hooks.probes.events import EventFactory
 from dryrig.audit.hooks.static_analysis.scripts import HookSource, SourceFile
+from dryrig.explore.events import EventFactory
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,4 @@
 from dryrig import load_plugin
-from dryrig.audit.hooks.static_analysis.inputs import mine_inputs
 from dryrig.audit.hooks.static_analysis.scripts import SourceReader, is_project_file, read_line
 from support import hooks, write
 
@@ -16,9 +15,8 @@ def test_imports_and_lists_are_followed_but_not_out_of_the_plugin(tmp_path):
     (tmp_path / "outside.txt").write_text("private\n")
     (root / "hooks/link.txt").symlink_to(tmp_path / "outside.txt")
     plugin = load_plugin(root)
-    inputs = set(mine_inputs(SourceReader(root, plugin.hooks).read(plugin.hooks[0])).texts)
-    assert {"halt", "reboot"} <= inputs
-    assert not {"private", "a comment"} & inputs
+    text = "".join(file.text for file in SourceReader(root, plugin.hooks).read(plugin.hooks[0]).files)
+    assert [word in text for word in ("halt", "reboot", "private", "a comment")] == [True, True, False, False]
 
 
 def test_a_line_is_not_read_through_a_link_out_of_the_root(tmp_path):

@@ -1,1 +1,0 @@
-"""Choosing events for a hook and running it on them. The runs are collected in a `HookRecord`."""

@@ -1,0 +1,179 @@
+"""The state that a hook asks for and does not find: files, variables, programs, history and a transcript."""
+
+from __future__ import annotations
+
+import json
+import os
+import posixpath
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+from dryrig.explore.examples import glob_example
+from dryrig.explore.observation import FieldRead, FileUsed, ProgramUsed, VariableRead
+from dryrig.explore.programs import does_work, is_runtime
+from dryrig.explore.run import Run
+from dryrig.explore.scenario import Address, Scenario
+from dryrig.explore.slots import SAMPLE, Slot
+
+CHANGED_FILE = "src/change.py"
+_CODE = re.compile(r"\.(?:sh|bash|py[cw]?|[cm]?[jt]s|rb|pl|ps1|node|so)$")
+_EXECUTABLE = "#!/bin/sh\nexit 0\n"
+# The interpreter or the system reads these, or they only add logging, which is not what a hook is for.
+_NOT_SUPPLIED = re.compile(
+    r"DEBUG|VERBOSE|TRACE|^(?:LD|DYLD|PYTHON|NODE|BASH|GIT|LC|XDG|NPM|UV|BUN|DRYRIG)|PROXY|_HOME$|^[^A-Z]|COLOR"
+    r"|^(?:IFS|ENV|PATH|TMP|TEMP|OS|OSTYPE|MSYSTEM|USERPROFILE|COMSPEC|PATHEXT|(?:LOCAL)?APPDATA|WINDIR|WSL\w+)$"
+)
+_CHANGES = {
+    "staged": {CHANGED_FILE: "print('The first draft')\n"},
+    "dirty": {CHANGED_FILE: "print('The second draft')\n"},
+}
+_CONVERSATION: tuple[dict[str, Any], ...] = (
+    {"user": "Please tidy up the parser."},
+    {"tool": "Edit", "input": {"file_path": "src/parser.py", "old_string": "a = 1", "new_string": "a = 2"}},
+    {"tool": "Bash", "input": {"command": "wc src/parser.py"}, "result": "Twelve lines in all"},
+    {"assistant": "I have changed the parser.", "usage": {"input_tokens": 1_200, "output_tokens": 80}},
+)
+_LONG_CONVERSATION = (
+    *_CONVERSATION * 15,
+    {"assistant": "That was the last part.", "usage": {"cache_read_input_tokens": 190_000, "output_tokens": 900}},
+)
+
+
+class Request(NamedTuple):
+    """Something that the hook did not find: the slot that would hold it, and scenarios that supply it."""
+
+    slot: Slot | None
+    scenarios: list[Scenario]
+
+
+def marker(name: object) -> str:
+    """Return a made-up value that can be told from every other."""
+    return f"{SAMPLE}-{re.sub('[^a-z0-9]+', '', str(name).lower())[-24:]}"
+
+
+def _absent(scenario: Scenario, address: Address, values: list[Any], kind: Any = "line") -> Request:
+    slot = Slot(address, "", kind, partial(scenario.put, address), is_absent=True)
+    return Request(slot, [scenario.put(address, value) for value in values])
+
+
+def for_variable(step: VariableRead, scenario: Scenario) -> Request | None:
+    if _NOT_SUPPLIED.search(step.name) or step.name in scenario.env:
+        return None
+    is_url = re.search("URL|WEBHOOK|ENDPOINT", step.name)
+    value = f"https://{marker(step.name)}.test/" if is_url else marker(step.name)
+    return _absent(scenario, ("env", step.name), [value, "1"], "name")
+
+
+def file_address(path: str, run: Run) -> Address | None:
+    """Return where a scenario holds the file at a path that a hook sees, or None if it cannot."""
+    path = posixpath.normpath(path)
+    for field, folder in (("files", run.project), ("home", run.home)):
+        if path.startswith(f"{folder}/") and ".git" not in path.split("/"):
+            return field, path.removeprefix(f"{folder}/")
+    return None
+
+
+def for_file(step: FileUsed, run: Run) -> Request | None:
+    scenario = run.scenario
+    if step.path in (run.payload.get("transcript_path"), run.payload.get("agent_transcript_path")):
+        talks = [] if scenario.transcript else [_CONVERSATION, _LONG_CONVERSATION]
+        return Request(None, [scenario.replace(transcript=talk) for talk in talks])
+    if step.use == "write" or (step.found and step.use != "list") or not (address := file_address(step.path, run)):
+        return None
+    field, path = str(address[0]), str(address[1])
+    if re.search(r"[*?]", path):
+        names = [glob_example(re.sub(r"(?<![^/])\*+(?![^/.])", SAMPLE, path))]
+    elif step.kind == "folder" or step.use == "list":
+        names = [f"{path}/{SAMPLE}.md", f"{path}/{SAMPLE}.json"]
+    elif _CODE.search(path) and not _is_beside_target(path, run):
+        return None  # Made-up code would stand in for the very thing that is to be tested.
+    else:
+        names = [path, *([f"{path}/{SAMPLE}.md"] if step.kind == "any" and "." not in path[1:] else [])]
+    if any(name == old or old.startswith(f"{name}/") for name in names[:1] for old in scenario.get(field)):
+        return None
+    first = _absent(scenario, (field, names[0]), _contents(names[0]), "lines")
+    others = [scenario.put((field, name), _contents(name)[0]) for name in names[1:]]
+    return Request(first.slot, [*first.scenarios[:1], *others, *first.scenarios[1:]])
+
+
+def _is_beside_target(path: str, run: Run) -> bool:
+    """Return whether a path is built from the file that the event is about, as that of its test is."""
+    stem = posixpath.splitext(posixpath.basename(run.text))[0]
+    return bool(run.tool and stem and stem in posixpath.basename(path)) or "config" in posixpath.basename(path)
+
+
+def _contents(path: str) -> list[Any]:
+    name = posixpath.basename(path)
+    if posixpath.basename(posixpath.dirname(path)) in ("bin", ".bin"):
+        return [_EXECUTABLE]
+    if name.endswith(".json"):
+        return [{"id": marker(name)}, [{"id": marker(name)}]]
+    if name.endswith(".jsonl"):
+        return [json.dumps({"id": marker(name)}) + "\n"]
+    return [f"{marker(name)}\n", *([] if name.endswith(".md") else ["3\n", {"id": marker(name)}])]
+
+
+def for_key(step: FieldRead, file: Address, scenario: Scenario) -> Request:
+    """Return the request for a key that a made-up JSON file lacks."""
+    return _absent(scenario, (*file, *step.path), key_values(step.path[-1]))
+
+
+def key_values(key: str) -> list[Any]:
+    """Return a value of each JSON type for a key, the likeliest first."""
+    # A hook that discards stale state takes a time in the future as recent, and it is the same in every run.
+    is_time = re.search(r"(?i)time|date|(?:_a|[a-z](?-i:A))t$|^ts$", key)
+    text = "2099-01-01T00:00:00Z" if is_time else marker(key)
+    return [text, 3, [marker(key)], {"id": marker(key)}]
+
+
+def for_program(step: ProgramUsed, run: Run) -> Request | None:
+    scenario, name = run.scenario, os.path.basename(step.argv[0])
+    if name == "git" and not step.is_lookup:
+        return Request(None, list(_for_git(step, scenario)))
+    if name in scenario.fake_programs:
+        failing = {**scenario.fake_programs[name], "exit_code": 1}
+        return Request(None, [scenario.put(("fake_programs", name), failing)])
+    if ("/" in step.argv[0] and not step.found) or is_runtime(name) or not does_work(step.argv, run.root):
+        return None
+    if run.hands_over_to(step) and not step.is_lookup:
+        return None
+    answers = [{"stdout": f"{marker(name)}\n"}, {"stdout": f"{marker(name)}\n", "exit_code": 1}, {"stdout": "{}\n"}]
+    if step.found and not step.is_lookup and not step.exit_code:
+        answers = answers[1:2]
+    elif step.found and step.is_lookup:
+        return None
+    return Request(None, [scenario.put(("fake_programs", name), answer) for answer in answers])
+
+
+def _for_git(step: ProgramUsed, scenario: Scenario) -> Iterator[Scenario]:
+    words, git = set(step.argv[1:]), scenario.git
+    wants_remote = "remote" in words or any(re.search(r"@\{u|origin|^remote\.", word) for word in words)
+    if wants_remote and "remote" not in git:
+        remote = {"url": "https://git.example.test/team/app.git", "ahead": 1}
+        yield scenario.replace(git={**git, "remote": remote, "base": "main"})
+    if words & {"status", "diff", "diff-index", "ls-files", "stash"} and not (step.stdout or "").strip():
+        if "--others" in words and "untracked" not in git:
+            yield scenario.replace(git={**git, "untracked": {"src/new.py": "print('A new file')\n"}})
+        if "staged" not in git:
+            yield scenario.replace(git={**git, **_CHANGES})
+    spans_commits = any(re.search(r"\.\.|HEAD[~^]|^main$", word) for word in words)
+    if (spans_commits or words & {"log", "show", "diff-tree", "merge-base"}) and "commits" not in git:
+        commit = {"message": "Add the greeting", "files": {"src/greeting.py": "print('Good day')\n"}}
+        yield scenario.replace(git={**git, "base": "main", "commits": [commit]})
+
+
+def with_written_files(run: Run) -> Scenario | None:
+    """Return the scenario in which the hook finds what this run wrote, if it had looked for any of that."""
+    asked = {file_address(step.path, run) for step in run.observation.of(FileUsed) if step.use != "write"}
+    scenario = run.scenario
+    for path, text in run.written.items():
+        address = ("home", path[2:]) if path.startswith("~/") else ("files", path)
+        if address in asked and address[1] not in scenario.get(address[0]):
+            try:
+                content = json.loads(text) if text.startswith(("{", "[")) else text
+            except (ValueError, RecursionError):
+                content = text
+            scenario = scenario.put(address, content)
+    return None if scenario is run.scenario else scenario
