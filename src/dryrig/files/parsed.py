@@ -15,6 +15,8 @@ from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.text import SURROGATE
 
 MAX_BYTES = 32 * 2**20
+# Parsing YAML takes far more time and memory than parsing JSON.
+MAX_YAML_CHARACTERS = 8 * 2**20
 MAX_DEPTH = 100
 MAX_VALUES = 2_000_000
 

@@ -17,6 +17,7 @@ from dryrig.files.parsed import (
     BACKSLASH_HINT,
     MAX_BYTES,
     MAX_VALUES,
+    MAX_YAML_CHARACTERS,
     TOO_DEEP,
     TOO_MANY_VALUES,
     Document,
@@ -25,9 +26,6 @@ from dryrig.files.parsed import (
     check_size,
     pasting_hint,
 )
-
-# Parsing YAML takes far more time and memory than parsing JSON.
-MAX_CHARACTERS = 8 * 2**20
 
 _TAG = "tag:yaml.org,2002:"
 
@@ -50,8 +48,8 @@ for _name in ("binary", "set", "omap", "pairs"):
 
 def parse_yaml(text: str, file: str, *, first_line: int = 1) -> list[Document]:
     """Return the non-empty documents in `text`. Raises InvalidInput if it is invalid or over a limit."""
-    if len(text) > MAX_CHARACTERS:
-        cause = f"larger than the limit of {MAX_CHARACTERS // 2**20} MiB for YAML; split it, or save it as JSON"
+    if len(text) > MAX_YAML_CHARACTERS:
+        cause = f"larger than the limit of {MAX_YAML_CHARACTERS // 2**20} MiB for YAML; split it, or save it as JSON"
         raise InvalidInput(cause, Place(file))
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _JsonConstructor

@@ -30,7 +30,7 @@ from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.placeholders import escape_placeholder
 from dryrig.core.text import count
 from dryrig.files.documents import display_path
-from dryrig.files.yaml_documents import MAX_CHARACTERS
+from dryrig.files.parsed import MAX_YAML_CHARACTERS
 
 MAX_TURNS = 500
 
@@ -90,8 +90,9 @@ def import_session(path: Path, profile: Profile, options: ImportOptions) -> Impo
     header = _HEADER.format(title=profile.title) + ("" if subjects else _NO_SUBJECT)
     header += "".join(f"# Note: {note}.\n" for note in notes)
     text = starter_text([case], header) + _as_comment(suggested)
-    if len(text) > MAX_CHARACTERS:
-        cause = f"its case is over the limit of {MAX_CHARACTERS // 2**20} MiB for YAML; take fewer prompts with --last"
+    if len(text) > MAX_YAML_CHARACTERS:
+        limit = f"{MAX_YAML_CHARACTERS // 2**20} MiB for YAML"
+        cause = f"its case is over the limit of {limit}; take fewer prompts with --last"
         raise InvalidInput(cause, place)
     return ImportedFile(text, notes)
 
