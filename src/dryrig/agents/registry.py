@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from dryrig.agents.profile import Profile, SkillUse
 from dryrig.config import find_config
+from dryrig.core.batch import once_per_batch
 from dryrig.core.errors import InvalidInput, SetupError
 from dryrig.core.typos import unknown
 from dryrig.sandbox.policy import needs_sandbox
@@ -111,13 +112,17 @@ def _entry_points() -> list[EntryPoint]:
     return sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda point: (point.name, point.value))
 
 
+@once_per_batch
+def _real_and_trusted(*folders: Path) -> tuple[list[Path], list[Path]]:
+    if not folders:
+        return [], []
+    config = find_config()
+    return [folder.resolve() for folder in folders], [config.resolve(path) for path in config.settings.sandbox.trusted]
+
+
 def is_sandboxed(
     sandbox: object, folders: Iterable[Path] = (), *, foreign: bool = False, egress: object = None
 ) -> bool:
     """Return whether a run of the code in `folders` must be sandboxed, given what dryrig.toml trusts."""
-    sources = [folder.resolve() for folder in folders]
-    trusted = []
-    if sources:
-        config = find_config()
-        trusted = [config.resolve(path) for path in config.settings.sandbox.trusted]
+    sources, trusted = _real_and_trusted(*folders)
     return needs_sandbox(sandbox, sources=sources, trusted=trusted, foreign=foreign, egress=egress)

@@ -30,6 +30,7 @@ from dryrig.cases.experiment import ArmSpec, Experiment
 from dryrig.checks.agents.files import FileCheck
 from dryrig.checks.agents.guards import GuardStops, validate_kinds
 from dryrig.checks.framework.base import Check, Name, as_tuple, map_leaves, with_nested
+from dryrig.core.batch import once_per_batch
 from dryrig.core.errors import InvalidInput
 from dryrig.core.placeholders import fill_placeholder
 from dryrig.core.trace import Trace
@@ -48,6 +49,8 @@ COMMAND_ARGUMENTS = ("command", "settings", "mcp_servers", "cli_args", "env")
 _ADVICE = {"project": "here a project is given as `plugin`"}
 _MAX_SKILL_FILES = 5000
 _MAX_SKILL_BYTES = 64 * 2**20
+
+_load_once = once_per_batch(load_plugin)
 
 
 def parse_hook(section: dict[str, Any], folder: Path, checks: Sequence[Check]) -> Callable[[], Trace]:
@@ -144,7 +147,7 @@ def _run_plugin_hooks(run: Callable[..., Trace], source: Any, arguments: dict[st
     others = {name: value for name, value in arguments.items() if not (name == "install" and value is True)}
     cli = hook_spec("true", **others).cli
     # The plugin is loaded when the case runs, so that a broken one is an error of this case and stops no other.
-    return lambda: run(load_plugin(source, cli=cli), **arguments)
+    return lambda: run(_load_once(source, cli=cli), **arguments)
 
 
 def _with_absolute_script(command: str, script: str, folder: Path) -> str:

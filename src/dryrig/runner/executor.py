@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from dryrig.cases.case import ExperimentCase, ScriptedCase
+from dryrig.core.batch import Batch
 from dryrig.core.trace import Trace
 
 if TYPE_CHECKING:
@@ -26,6 +28,10 @@ class Executor:
     # What sends requests to a pipeline, or None to send them from this process.
     sender: Sender | None = None
 
+    @functools.cached_property
+    def _hook_cases(self) -> Batch:
+        return Batch()
+
     @property
     def stopped(self) -> str | None:
         """Why the executor accepts no more work, or None while it does."""
@@ -38,7 +44,10 @@ class Executor:
 
     def run_scripted(self, case: ScriptedCase) -> Trace:
         """Run a hook, or an agent against the scripted model."""
-        return case.run()
+        if case.kind != "hook":
+            return case.run()
+        with self._hook_cases.joined():
+            return case.run()
 
     def run_arm(self, case: ExperimentCase, arm: str, spec: AgentSpec) -> Trace:
         """Run `spec`, which is derived from the spec of one of the case's arms."""

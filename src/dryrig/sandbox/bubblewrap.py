@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 
+from dryrig.core.batch import once_per_batch
 from dryrig.core.errors import SetupError
 from dryrig.sandbox import seccomp
 from dryrig.sandbox.mounts import configured_reads, is_system, is_within
@@ -64,6 +65,7 @@ def setup_error(detail: str) -> SetupError:
     )
 
 
+@once_per_batch
 def search_path() -> str:
     """Return PATH for the sandbox: the caller's folders that are visible inside, then the system's."""
     reads, folders = tuple(configured_reads()), find_toolchains().folders

@@ -2,11 +2,12 @@
 
 import contextlib
 import os
-import shutil
+import re
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from dryrig.core.batch import once_per_batch
 from dryrig.sandbox import bubblewrap, disk, overlay, trees
 from dryrig.sandbox.copy_cache import CachedCopy
 from dryrig.sandbox.overlay import Overlay
@@ -14,15 +15,28 @@ from dryrig.sandbox.supervisor import Supervisor
 
 # Up to this many entries, a plain copy is about as quick as anything else.
 SMALL_FOLDER = 1000
+_SMALL_BYTES = 32 * 2**20
 # An overlay's changes are kept in memory if possible, because unmounting one syncs its whole file system.
 _MEMORY = "/dev/shm"
+
+# The temp folder may be inside the folder to copy.
+_FOLDER_OF_A_RUN = re.compile(r"/dryrig-[0-9a-f]{16}$")
+
+_real = once_per_batch(os.path.realpath)
 
 
 class Copies:
     """The copies made for one run. `folders` are the run's host folders, starting with the scratch folder."""
 
-    def __init__(self, scratch: str, supervisor: Supervisor, notes: list[str], *, sandboxed: bool, keep: bool) -> None:
-        self.folders = [scratch]
+    def __init__(
+        self, supervisor: Supervisor, notes: list[str], *, sandboxed: bool, keep: bool, in_memory: bool
+    ) -> None:
+        self._temp = _real(tempfile.gettempdir())
+        # A temp folder that the user chose is used as it is.
+        self.in_memory = in_memory and self._temp == "/tmp" and _memory_has_room()
+        if self.in_memory:
+            self._temp = _real(_MEMORY)
+        self.folders = [supervisor.new_folder(self._temp, keep=keep)]
         self._supervisor, self._notes = supervisor, notes
         self._sandboxed, self._keep = sandboxed, keep
         self._spares: dict[Path, CachedCopy] = {}
@@ -37,11 +51,8 @@ class Copies:
 
         `role` says what the copy is for, so that a later run can reuse it. Without one, the copy is always plain.
         """
-        real = Path(os.path.realpath(source))
-        skipped = {os.path.join(os.path.realpath((real / path).parent), os.path.basename(path)) for path in without}
-        # A file behind a link to the outside is not in the copy, so the link itself must be left out.
-        skipped |= {str(link) for path in without if (link := _link_out(real, path))}
-        entries, left_out = trees.list_source(real, {*self.folders, *self._supervisor.spare_folders, *skipped})
+        real = Path(_real(source))
+        entries, left_out = _list(real, tuple(without))
         mounted = None
         if not role or self._keep or len(entries) <= SMALL_FOLDER:
             outside = trees.copy_tree(real, entries, target, follow_outside_links=not self._sandboxed)
@@ -50,7 +61,7 @@ class Copies:
             outside = mounted.adjust(left_out)
             self.mounted.append(source)
         else:
-            spare = self._spares[target] = self._supervisor.spare_copy(f"{self._sandboxed} {role}")
+            spare = self._spares[target] = self._supervisor.spare_copy(f"{self._sandboxed} {role}", self._temp)
             outside = spare.acquire(real, entries, target, follow_outside_links=not self._sandboxed)
         # A run's own project has links to its cached dependencies, which are mounted below /run.
         targets = {path: os.path.realpath(real / path) for path in outside}
@@ -86,14 +97,40 @@ class Copies:
     def overlay_place(self, source: Path) -> Path | None:
         """Return a folder of this run that can hold an overlay's changes to `source`, if there is one."""
         with contextlib.suppress(OSError):
-            if len(self.folders) == 1 and shutil.disk_usage(_MEMORY).free > 2 * disk.MAX_GROWTH_BYTES:
-                self.folders.append(os.path.realpath(tempfile.mkdtemp(prefix="dryrig-", dir=_MEMORY)))
-                self._supervisor.own(self.folders)
+            if len(self.folders) == 1 and not self.in_memory and _memory_has_room():
+                self.folders.append(self._supervisor.new_folder(_real(_MEMORY)))
         return next((place for place in map(Path, self.folders[::-1]) if overlay.is_supported(source, place)), None)
 
     def _next_changes(self, place: Path) -> Path:
         self._overlays += 1
         return place / f"overlay-{self._overlays}"
+
+
+@once_per_batch
+def is_small(folder: Path) -> bool:
+    """Return whether copies of this folder can be kept in memory."""
+    try:
+        sizes = (entry.stat(follow_symlinks=False).st_size for _, entry in trees.walk(str(folder), SMALL_FOLDER))
+        return sum(sizes) <= _SMALL_BYTES
+    except (OSError, trees.TooManyEntries):
+        return False
+
+
+def _memory_has_room() -> bool:
+    try:
+        status = os.statvfs(_MEMORY)
+    except OSError:
+        return False
+    is_usable = not status.f_flag & (os.ST_RDONLY | os.ST_NOEXEC) and os.access(_MEMORY, os.W_OK)
+    return is_usable and status.f_bavail * status.f_frsize > 2 * disk.MAX_GROWTH_BYTES
+
+
+def _list(source: Path, without: tuple[str, ...]) -> tuple[trees.Listing, list[str]]:
+    """Return the entries of a real folder to copy, and the relative paths left out."""
+    skipped = {os.path.join(os.path.realpath((source / path).parent), os.path.basename(path)) for path in without}
+    # A file behind a link to the outside is not in the copy, so the link itself must be left out.
+    skipped |= {str(link) for path in without if (link := _link_out(source, path))}
+    return trees.list_source(source, lambda path: path in skipped or bool(_FOLDER_OF_A_RUN.search(path)))
 
 
 def _link_out(root: Path, path: str) -> Path | None:

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from dryrig.config import find_config
+from dryrig.core.batch import once_per_batch
 from dryrig.core.errors import InvalidInput
 
 SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
@@ -33,6 +34,7 @@ def is_system(path: str) -> bool:
     return is_within(path, (*SYSTEM_FOLDERS, "/etc/alternatives")) and not is_within(path, HIDDEN_FOLDERS)
 
 
+@once_per_batch
 def contains_home(path: str | Path) -> bool:
     """Return whether `path` is the user's home folder or one of its parents."""
     homes = [os.path.expanduser("~")]
@@ -47,6 +49,7 @@ def reject_home(path: Path) -> None:
         raise InvalidInput(f"{path} cannot be made readable in the sandbox: it holds your whole home folder")
 
 
+@once_per_batch
 def configured_reads() -> list[str]:
     """Return each path in `[sandbox] read`, both as written and with its links resolved."""
     config, paths = find_config(), []

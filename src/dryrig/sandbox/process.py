@@ -232,6 +232,9 @@ class ChildProcess:
                 self._monitor = Monitor(log, made[ports:], own_ports=self._listeners)
             except OSError as error:
                 log.fall_back(str(error))
+        if self._monitor and self._listeners:
+            # A command that has a server to talk to will send packets, and its caller may not always be waiting.
+            self._monitor.start()
         self._running = True
         self._parent.send({})
 
@@ -251,6 +254,8 @@ class ChildProcess:
         """Kill every process that is still running after `grace` seconds. Return True if there was one."""
         if not self._running:
             return False
+        if self._monitor:
+            self._monitor.start()
         self._parent.send({"kill_after": grace})
         while "killed" not in (reply := self._parent.receive()[0]):
             pass
@@ -265,11 +270,16 @@ class ChildProcess:
         if (cancel := cancellation.get()) and cancel.is_set():
             raise Cancelled
         channel = self._parent.channel.fileno()
-        for descriptor in _readable([*self._outputs, channel], seconds, self._stdin if self._unsent else None):
+        network = self._monitor.unattended if self._monitor else []
+        for descriptor in _readable(
+            [*self._outputs, channel, *network], seconds, self._stdin if self._unsent else None
+        ):
             if descriptor == channel:
                 self._handle_message(self._parent.receive()[0])
             elif descriptor in self._outputs:
                 self._read_output(descriptor)
+            elif self._monitor and descriptor in network:
+                self._monitor.start()
         self._flush()
 
     def _handle_message(self, message: dict[str, Any]) -> None:
@@ -307,18 +317,20 @@ class ChildProcess:
             self._stdin = -1
 
     def _pair(self, *, we_read: bool) -> tuple[int, int]:
-        """Return a pipe or socket pair: the host's end, which is non-blocking, and the command's end."""
+        """Return a pipe or socket pair: the host's end, which never blocks a write, and the command's end."""
         try:
             if self._sockets:
                 ours, theirs = map(socket.socket.detach, socket.socketpair())
-                os.set_blocking(theirs, True)
+                if socket.getdefaulttimeout() is not None:
+                    os.set_blocking(theirs, True)
             else:
                 reader, writer = os.pipe()
                 ours, theirs = (reader, writer) if we_read else (writer, reader)
         except OSError as error:
             raise self._not_started(error) from None
         self._open |= {ours, theirs}
-        os.set_blocking(ours, False)
+        if not we_read:
+            os.set_blocking(ours, False)
         return ours, theirs
 
     def _not_started(self, error: OSError) -> RunError:

@@ -8,7 +8,6 @@ import os
 import socket
 import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -51,7 +50,8 @@ class Supervisor:
         except OSError as error:
             self.channel.close()
             raise SetupError(f"cannot start the clean-up process: {error}") from None
-        self._owned: list[str] = []
+        self._name = os.urandom(4).hex()
+        self._prefixes: set[str] = set()
         self._spares: dict[str, CachedCopy] = {}
         _all.add(self)
 
@@ -67,31 +67,35 @@ class Supervisor:
     def release(self, removed: Sequence[int] = ()) -> None:
         """Return the supervisor to the pool. It takes over `removed`, the descriptors from `unlink_tree`."""
         try:
-            with contextlib.suppress(RunError):
-                self.own([], removed)
+            if removed:
+                with contextlib.suppress(RunError):
+                    self.send({"free": True}, removed)
         finally:
             for descriptor in removed:
                 os.close(descriptor)
         if self in _all:
             _idle.append(self)
 
-    @property
-    def spare_folders(self) -> list[str]:
-        """The folders of the reusable copies, which last as long as the supervisor."""
-        return [str(spare.storage.parent) for spare in self._spares.values()]
+    def own(self, prefix: str) -> None:
+        """Have the supervisor remove every folder whose path starts with `prefix`, if this process dies."""
+        if prefix not in self._prefixes:
+            self.send({"own": prefix})
+            self._prefixes.add(prefix)
 
-    def own(self, folders: Sequence[str | Path], removed: Sequence[int] = ()) -> None:
-        """Set the folders that the supervisor removes if this process dies."""
-        self._owned = list(map(str, folders))
-        self.send({"own": [*self._owned, *self.spare_folders]}, removed)
+    def new_folder(self, parent: str, *, keep: bool = False) -> str:
+        """Create a private folder in `parent`. Unless it is kept, it does not outlast the supervisor."""
+        prefix = f"{parent}/dryrig-{os.urandom(4).hex() if keep else self._name}"
+        if not keep:
+            self.own(prefix)
+        os.mkdir(folder := prefix + os.urandom(4).hex(), 0o700)
+        return folder
 
-    def spare_copy(self, role: str) -> CachedCopy:
+    def spare_copy(self, role: str, parent: str) -> CachedCopy:
         """Return the reusable copy for `role`, evicting the least recently used one if necessary."""
         if role not in self._spares and len(self._spares) == _MAX_SPARE_COPIES:
             supervisor_main.remove_tree(str(self._spares.pop(next(iter(self._spares))).storage.parent))
         spare = self._spares.pop(role, None)
-        self._spares[role] = spare or CachedCopy(Path(tempfile.mkdtemp(prefix="dryrig-spare-")).resolve() / "copy")
-        self.own(self._owned)
+        self._spares[role] = spare or CachedCopy(Path(self.new_folder(parent), "copy"))
         return self._spares[role]
 
     def send(self, message: dict[str, Any], descriptors: Sequence[int] = ()) -> None:
@@ -118,29 +122,34 @@ class Supervisor:
         return RunError("the process that supervises the run was killed, perhaps by the code under test")
 
 
-def unlink_tree(folder: str, held: list[int]) -> None:
+def unlink_tree(folder: str, held: list[int] | None) -> None:
     """Remove `folder` without following links, and add the descriptors that a supervisor must close to `held`.
 
     A folder's space is freed when its last descriptor closes. On a disk that discards freed blocks, that takes longer
-    than most hooks run.
+    than most hooks run. In memory, nothing need be held.
     """
-    with contextlib.suppress(OSError):
-        if _unlink_folder(folder, None, held):
-            return
-    supervisor_main.remove_tree(folder)
+    try:
+        _unlink_folder(folder, None, held)
+    except (OSError, RecursionError):
+        supervisor_main.remove_tree(folder)
 
 
-def _unlink_folder(name: str, parent: int | None, held: list[int]) -> bool:
-    if len(held) >= MAX_HELD:
-        return False
-    held.append(folder := os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent))
-    for entry in list(os.scandir(folder)):
-        if not entry.is_dir(follow_symlinks=False):
-            os.unlink(entry.name, dir_fd=folder)
-        elif not _unlink_folder(entry.name, folder, held):
-            return False
-    os.rmdir(name, dir_fd=parent)
-    return True
+def _unlink_folder(name: str, parent: int | None, held: list[int] | None) -> None:
+    folder = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+    is_held = False
+    if held is not None and len(held) < MAX_HELD:
+        held.append(folder)
+        is_held = True
+    try:
+        for entry in list(os.scandir(folder)):
+            if entry.is_dir(follow_symlinks=False):
+                _unlink_folder(entry.name, folder, held)
+            else:
+                os.unlink(entry.name, dir_fd=folder)
+        os.rmdir(name, dir_fd=parent)
+    finally:
+        if not is_held:
+            os.close(folder)
 
 
 @atexit.register

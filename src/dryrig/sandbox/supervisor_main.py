@@ -102,7 +102,7 @@ class _Supervisor:
     def __init__(self, channel: socket.socket) -> None:
         self.channel = channel
         self.command: int | None = None
-        self.folders: list[str] = []
+        self.prefixes: list[str] = []
         self.removed: list[int] = []
         self.closer = _Closer()
         if sys.platform == "linux":
@@ -130,12 +130,13 @@ class _Supervisor:
             pass
         finally:
             self.kill_all()
-            for folder in self.folders:
+            for folder in self.folders():
                 remove_tree(folder)
 
     def handle(self, message: dict[str, Any], descriptors: list[int]) -> None:
         if "own" in message:
-            self.folders = message["own"]
+            self.prefixes.append(message["own"])
+        elif "free" in message:
             self.free(descriptors)
         elif "argv" in message:
             self.spawn(message, descriptors)
@@ -143,6 +144,15 @@ class _Supervisor:
             found_any = self.has_children_after(message["kill_after"])
             self.kill_all()
             send(self.channel, {"killed": found_any})
+
+    def folders(self) -> list[str]:
+        """Return this user's folders whose paths start with one of the prefixes."""
+        found = []
+        for parent, start in map(os.path.split, self.prefixes):
+            with contextlib.suppress(OSError):
+                ours = [entry for entry in os.scandir(parent) if entry.name.startswith(start)]
+                found += [entry.path for entry in ours if entry.stat(follow_symlinks=False).st_uid == os.geteuid()]
+        return found
 
     def has_children_after(self, seconds: float) -> bool:
         """Wait at most this long for every process to end. Only a subreaper can tell that some have not."""
@@ -197,7 +207,7 @@ class _Supervisor:
     def kill_all(self) -> None:
         if self.command is not None:
             if sys.platform != "linux":
-                _kill_using_ps(self.folders)
+                _kill_using_ps(self.folders())
             _kill([-self.command])
             self.command = None
         with contextlib.suppress(ChildProcessError):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 
+from dryrig.core.batch import once_per_batch
 from dryrig.sandbox.mounts import contains_home, is_system
 
 # These are mounted from any folder on PATH. Other programs are mounted only from known layouts.
@@ -54,7 +55,7 @@ _ALL_MANAGERS = (*_MANAGERS, *_COMPANIONS.values())
 _RELEVANT_VARIABLES = ("PATH", "HOME", "XDG_DATA_HOME", *(manager.variable for manager in _ALL_MANAGERS))
 
 
-class Toolchains(msgspec.Struct):
+class Toolchains(msgspec.Struct, eq=False):
     """The `paths` to mount read-only and the `links` to recreate, each at its host path."""
 
     paths: list[str] = []
@@ -65,6 +66,7 @@ class Toolchains(msgspec.Struct):
     # The installations that are mounted whole, each as a mount and a folder in it.
     prefixes: list[tuple[str, str]] = []
 
+    @once_per_batch
     def registry_files(self) -> list[str]:
         """Return the files among the mounts that must be hidden. One behind a link is not part of its mount."""
         files = ((root, f"{folder}{name}") for root, folder in self.prefixes for name in _REGISTRY_FILES)
@@ -74,6 +76,7 @@ class Toolchains(msgspec.Struct):
             if os.path.isfile(path := f"{root}/{file}") and os.path.realpath(path) == f"{os.path.realpath(root)}/{file}"
         ]
 
+    @once_per_batch
     def environment(self) -> dict[str, str]:
         """Return the variables with which the managers select the caller's versions under another home."""
         env = {manager.variable: root for manager, root in self.roots.items()}
@@ -83,6 +86,7 @@ class Toolchains(msgspec.Struct):
             env |= {name: value for name in names if (value := os.environ.get(name)) is not None}
         return env
 
+    @once_per_batch
     def version_files(self) -> dict[str, str]:
         """Return the files, such as `.python-version`, that select versions in the current folder, by name."""
         found = {}
@@ -104,6 +108,7 @@ def find_toolchains() -> Toolchains:
     return _toolchains(_cache_key())
 
 
+@once_per_batch
 def _cache_key() -> tuple[str, ...]:
     return tuple(os.environ.get(name, "") for name in _RELEVANT_VARIABLES)
 

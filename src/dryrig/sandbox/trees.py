@@ -18,6 +18,7 @@ MAX_WRITTEN_BYTES = 32 * 2**20
 MAX_UNCHANGED_BYTES = 2 * 2**20
 MAX_UNCHANGED_FILES = 500
 
+_ONE_READ_BYTES = 2**16
 _LISTABLE = stat.S_IRUSR | stat.S_IXUSR
 
 Kind = Literal["file", "folder", "link", "other"]
@@ -60,14 +61,14 @@ def walk(
                 yield folder + entry.name, entry
 
 
-def list_source(source: Path, skip: Collection[str] = ()) -> tuple[Listing, list[str]]:
-    """Return the entries of `source` to copy, and the relative paths left out. `skip` holds absolute paths."""
+def list_source(source: Path, skip: Callable[[str], bool] = lambda _: False) -> tuple[Listing, list[str]]:
+    """Return the entries of `source` to copy, and the relative paths left out. `skip` is given absolute paths."""
     left_out = []
 
     def is_left_out(entry: os.DirEntry[str]) -> bool:
         kind = entry_kind(entry)
         # A `.git` file points at the user's real repository, which git would then write to.
-        if kind == "other" or entry.name == ".dryrig" or entry.path in skip or (entry.name, kind) == (".git", "file"):
+        if kind == "other" or entry.name == ".dryrig" or skip(entry.path) or (entry.name, kind) == (".git", "file"):
             left_out.append(os.path.relpath(entry.path, source))
             return True
         return False
@@ -198,12 +199,25 @@ def write_below(root: str, path: str, content: bytes, mode: int = 0o644) -> list
     except FileExistsError:
         os.unlink(location)
         descriptor = os.open(location, flags, mode)
+    _write(descriptor, content)
+    return [*made, location]
+
+
+def _read(path: str) -> bytes:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        return b"".join(iter(lambda: os.read(descriptor, _ONE_READ_BYTES), b""))
+    finally:
+        os.close(descriptor)
+
+
+def _write(descriptor: int, content: bytes) -> None:
+    """Write all of `content`, and close the descriptor."""
     try:
         while content:
             content = content[os.write(descriptor, content) :]
     finally:
         os.close(descriptor)
-    return [*made, location]
 
 
 def remove_below(root: Path, path: str) -> None:
@@ -226,17 +240,16 @@ def copy_tree(
     if sum(sizes) > MAX_COPY_BYTES:
         raise InvalidInput(f"{source} holds more than the limit of {MAX_COPY_BYTES // 2**30} GiB")
     outside = []
-    target.mkdir(parents=True, exist_ok=True)
+    os.makedirs(target, exist_ok=True)
     for path, entry in entries.items():
         if path in present:
             continue
-        copy, status = os.path.join(target, path), entry.stat(follow_symlinks=False)
+        copy, status = f"{target}/{path}", entry.stat(follow_symlinks=False)
         if stat.S_ISDIR(status.st_mode):
-            os.makedirs(copy, exist_ok=True)
+            with contextlib.suppress(FileExistsError):
+                os.mkdir(copy)
         elif not stat.S_ISLNK(status.st_mode):
-            shutil.copyfile(entry.path, copy)
-            os.chmod(copy, status.st_mode & 0o777 | 0o600)
-            os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
+            _copy_file(entry.path, copy, status)
         elif within := link_within(entry.path, str(source)):
             os.symlink(within, copy)
         elif follow_outside_links:
@@ -245,6 +258,16 @@ def copy_tree(
             os.symlink(os.readlink(entry.path), copy)
             outside.append(path)
     return outside
+
+
+def _copy_file(source: str, target: str, status: os.stat_result) -> None:
+    if status.st_size > _ONE_READ_BYTES:
+        shutil.copyfile(source, target)
+    else:
+        # Most files are small, and this takes less than half as many system calls.
+        _write(os.open(target, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), _read(source))
+    os.chmod(target, status.st_mode & 0o777 | 0o600)
+    os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
 def link_within(link: str, root: str) -> str | None:

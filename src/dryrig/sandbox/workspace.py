@@ -8,12 +8,12 @@ import os
 import select
 import shutil
 import socket
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from dryrig.core.batch import once_per_batch
 from dryrig.core.errors import InvalidInput, SetupError
 from dryrig.core.events import FileState
 from dryrig.core.placeholders import Folders, fill_placeholder
@@ -27,7 +27,6 @@ from dryrig.sandbox.home import ConfigFolder, Home
 from dryrig.sandbox.mounts import Mount, reject_home
 from dryrig.sandbox.overlay import Overlay
 from dryrig.sandbox.supervisor import Supervisor, unlink_tree
-from dryrig.sandbox.supervisor_main import remove_tree
 from dryrig.sandbox.temp_folder import TempFolder
 from dryrig.sandbox.toolchains import find_managers
 
@@ -44,6 +43,7 @@ class Workspace:
         in_place: A folder of the user's to run in, without the sandbox, instead of a new and empty one.
         egress: What to do with the connections of sandboxed commands.
         config: The CLI's folder in the home, which is then `state`.
+        in_memory: Keep a sandboxed run's folders in memory if there is room. All that is copied in must be small.
 
     Attributes:
         home: The run's home, which lasts as long as the workspace.
@@ -65,6 +65,7 @@ class Workspace:
         in_place: Path | None = None,
         egress: EgressMode = None,
         config: ConfigFolder | None = None,
+        in_memory: bool = False,
     ) -> None:
         if sandboxed and in_place:
             raise ValueError("a sandboxed run works on a copy")
@@ -93,20 +94,18 @@ class Workspace:
         self._plugins: dict[str, str] = {}
         self._in_place = in_place
         self._config = config
+        self._in_memory = in_memory and sandboxed and not keep
         self._fills_home = False
 
     def __enter__(self) -> Self:
-        with _as_setup_error("create the workspace"):
-            self._scratch = tempfile.mkdtemp(prefix="dryrig-", dir=os.path.realpath(tempfile.gettempdir()))
-        with contextlib.ExitStack() as undo:
-            if not self.keep:
-                undo.callback(remove_tree, self._scratch)
-            self.supervisor = Supervisor.lease()
+        self.supervisor = Supervisor.lease()
+        with contextlib.ExitStack() as undo, _as_setup_error("create the workspace"):
             undo.callback(self.supervisor.close)
-            self.supervisor.own([] if self.keep else [self._scratch])
-            self.copies = Copies(self._scratch, self.supervisor, self.notes, sandboxed=self.sandboxed, keep=self.keep)
-            with _as_setup_error("create the workspace"):
-                self._create_folders()
+            self.copies = Copies(
+                self.supervisor, self.notes, sandboxed=self.sandboxed, keep=self.keep, in_memory=self._in_memory
+            )
+            self._scratch = self.copies.folders[0]
+            self._create_folders()
             undo.pop_all()
         return self
 
@@ -119,7 +118,7 @@ class Workspace:
         if not self.keep:
             self.copies.return_spares()
             for folder in self.copies.folders:
-                unlink_tree(folder, removed)
+                unlink_tree(folder, None if self.copies.in_memory else removed)
         self.supervisor.release(removed)
 
     def wait_for_last_sandbox(self) -> None:
@@ -263,7 +262,7 @@ class Workspace:
 
     def _keep_venv_working(self, source: Path, inner: str) -> None:
         """Alias the host path of a folder with a venv, because its scripts and editable installs use that path."""
-        if self.sandboxed and glob.glob("*/pyvenv.cfg", root_dir=source, include_hidden=True):
+        if self.sandboxed and _has_venv(source):
             self.aliases.setdefault(os.path.realpath(source), inner)
 
     def holds(self, path: str) -> bool:
@@ -301,7 +300,8 @@ class Workspace:
         # A nested plugin gets a separate parent, because no copy or mount point may be inside another plugin.
         nested = any(Path(tail).is_relative_to(other) or Path(other).is_relative_to(tail) for other in self._plugins)
         parent = f"plugins-{len(self._plugins)}" if nested else "plugins"
-        copy = self.scratch / parent / tail
+        # Only the path that a command sees needs the whole of it.
+        copy = self.scratch / (f"plugin-{len(self._plugins)}" if self.sandboxed else f"{parent}/{tail}")
         inner = self._plugins[tail] = f"/{parent}/{tail}" if self.sandboxed else str(copy)
         with _as_setup_error(f"copy {content}"):
             if content == self.project and self._overlay:
@@ -377,6 +377,11 @@ class Workspace:
             self.home.watch_config(is_listed=bool(self._in_place))
         except (OSError, trees.TooManyEntries):
             self.note("the CLI's folder is too large to list, so writes to it are not recorded")
+
+
+@once_per_batch
+def _has_venv(folder: Path) -> bool:
+    return bool(glob.glob("*/pyvenv.cfg", root_dir=folder, include_hidden=True))
 
 
 @contextlib.contextmanager

@@ -1,13 +1,14 @@
 import os
 import socket
 import subprocess
+import tempfile
 import uuid
 
 import pytest
 
 from dryrig import MissingEvidence, checks, run_agent, run_hook
 from dryrig.core.errors import InvalidInput
-from dryrig.sandbox import process
+from dryrig.sandbox import copies, disk, process
 from dryrig.sandbox.supervisor import MAX_HELD
 from dryrig.sandbox.workspace import Workspace
 from support.sandbox import PYTHON, both_ways, program, shell, write
@@ -231,3 +232,16 @@ def test_the_clean_up_process_does_not_gather_descriptors_or_threads():
     descriptors, threads = map(int, trace.stdout.split())
     assert descriptors < 200
     assert threads == 2
+
+
+@pytest.mark.sandbox
+@pytest.mark.parametrize("obstacle", [None, "a large folder", "a chosen temp folder", "no room"])
+def test_a_small_run_is_kept_in_memory_and_removed_from_it(obstacle, tmp_path, monkeypatch):
+    (memory := tmp_path / "memory").mkdir()
+    monkeypatch.setattr(copies, "_MEMORY", str(memory))
+    monkeypatch.setattr(copies, "_SMALL_BYTES", 1 if obstacle == "a large folder" else 100)
+    monkeypatch.setattr(disk, "MAX_GROWTH_BYTES", 2**60 if obstacle == "no room" else 2**20)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path) if obstacle == "a chosen temp folder" else "/tmp")
+    mount = shell("grep ' /project ' /proc/self/mountinfo", cwd=write(tmp_path / "project/file").parent).stdout
+    assert ("/memory/dryrig-" in mount) == (obstacle is None)
+    assert not list(memory.iterdir())

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from dryrig import SetupError, load_plugin, run_hook
+from dryrig.core.batch import Batch
 from dryrig.sandbox import launcher, seccomp
 from dryrig.sandbox.launcher_main import WRITABLE_HOST
 from dryrig.sandbox.probe import probe_sandbox
@@ -72,12 +73,18 @@ TRACES = {
 
 @pytest.fixture
 def run(tmp_path):
-    """Run a script as the hook of one and the same plugin."""
+    """Run a script as the hook of one and the same plugin, in one batch as `dryrig run` does."""
     hooks = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": 'eval "$SCRIPT"'}]}]}}
     write(tmp_path / "plugin/.claude-plugin/plugin.json", '{"name": "p"}')
     write(tmp_path / "plugin/hooks/hooks.json", json.dumps(hooks))
     os.utime(write(tmp_path / "plugin/data", "a"), (5, 5))
-    return lambda script: run_hook(load_plugin(tmp_path / "plugin"), "Stop", env={"SCRIPT": script})
+    batch = Batch()
+
+    def run(script):
+        with batch.joined():
+            return run_hook(load_plugin(tmp_path / "plugin"), "Stop", env={"SCRIPT": script})
+
+    return run
 
 
 def looks_for(names):

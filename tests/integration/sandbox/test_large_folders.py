@@ -1,14 +1,13 @@
 """However a large folder is provided, a run must leave the same trace as it would on a plain copy."""
 
 import os
-import shutil
 import socket
 
 import pytest
 
 from dryrig import checks, run_agent
 from dryrig.core.events import FileState
-from dryrig.sandbox import copies, overlay, supervisor
+from dryrig.sandbox import copies, overlay, supervisor, trees
 from dryrig.sandbox.probe import probe_sandbox
 from support.sandbox import PYTHON, program, shell, write
 
@@ -69,8 +68,8 @@ def test_nothing_is_copied_twice(large, repository, monkeypatch):
     shell("echo changed > top; chmod 700 src/deep", cwd=repository)
     write(repository / "src/a", "edited by the user")
     (repository / "src/b").unlink()
-    copied, copy = [], shutil.copyfile
-    monkeypatch.setattr(shutil, "copyfile", lambda source, target: copied.append(source) or copy(source, target))
+    copied, copy = [], trees._copy_file
+    monkeypatch.setattr(trees, "_copy_file", lambda source, *rest: copied.append(source) or copy(source, *rest))
     assert shell("cat top src/a src/b src/deep/c", cwd=repository).stdout == "canaryedited by the usercanary"
     assert str(repository / "tool") not in copied
 

@@ -17,6 +17,7 @@ from dryrig.agents.dependencies.launches import code_of, names_launcher, needed_
 from dryrig.agents.hooks.deciders import with_later_crash
 from dryrig.agents.hooks.launchers import missing_dependency
 from dryrig.config import find_config
+from dryrig.core.batch import once_per_batch
 from dryrig.core.errors import InvalidInput
 from dryrig.core.events import HookFiring, Session, ToolCall
 from dryrig.core.trace import Trace
@@ -88,7 +89,7 @@ class Dependencies:
         self._workspace: Workspace | None = None
         if fetch := fetching.get():
             self._entries, self._mirror = [fetch[0]], fetch[1]
-        elif os.path.isdir(f"{cache_root()}/deps"):
+        elif _has_cache():
             self._entries = self._find_entries()
             if installed:
                 self._entries = list(map(self._as_installed, self._entries))
@@ -219,8 +220,7 @@ class Dependencies:
 
     def _read_code(self, commands: list[str], world: World) -> None:
         given = (text for text in world.project_files.values() if isinstance(text, str))
-        code = code_of([*commands, *given], self._folders())
-        self._launches, self._programs = names_launcher(code), needed_programs(code)
+        self._launches, self._programs = _launchers_in((*commands, *given), tuple(self._folders()))
 
     def _hidden_lacks(self, trace: Trace) -> tuple[dict[int, str], list[str]]:
         """Return what each hook may have asked for in vain, by the `id` of its firing, and what other code did."""
@@ -272,6 +272,19 @@ class Dependencies:
         return list({entry.location: entry for entry in found if entry}.values())
 
 
+@once_per_batch
+def _has_cache() -> bool:
+    return os.path.isdir(f"{cache_root()}/deps")
+
+
+@once_per_batch
+def _launchers_in(commands: tuple[str, ...], folders: tuple[Path, ...]) -> tuple[bool, set[str]]:
+    """Return whether the commands or their scripts name a launcher, and the programs that they need for it."""
+    code = code_of(commands, folders)
+    return names_launcher(code), needed_programs(code)
+
+
+@once_per_batch
 def _find_entry(kind: Kind, folder: Path) -> Entry | None:
     from dryrig.agents.dependencies.entries import find_entry  # A run with an empty cache does not need it.
 

@@ -15,6 +15,7 @@ from dryrig.agents.personal_settings import copy_project
 from dryrig.core.errors import RunError
 from dryrig.core.hook_trace import HookTrace
 from dryrig.files.validation import reject_unknown_keys
+from dryrig.sandbox.copies import is_small
 from dryrig.sandbox.workspace import Workspace
 
 _P = ParamSpec("_P")
@@ -104,10 +105,12 @@ def _run_in_workspace(spec: HookSpec) -> HookTrace:
     dependencies = Dependencies.of_hooks(spec)
     if in_place and folder and dependencies.changes(folder):
         in_place = None
-    with (
-        Workspace(sandboxed=sandboxed, in_place=in_place, egress=spec.egress, config=config) as workspace,
-        dependencies.provided(workspace),
-    ):
+    copied = filter(None, (folder, spec.origin))
+    in_memory = sandboxed and not (dependencies.is_cached or spec.world.install) and all(map(is_small, copied))
+    workspace = Workspace(
+        sandboxed=sandboxed, in_place=in_place, egress=spec.egress, config=config, in_memory=in_memory
+    )
+    with workspace, dependencies.provided(workspace):
         if folder and not in_place:
             copy_project(folder, workspace, without=spec.world.replaces)
         spec.world.build(workspace)

@@ -158,10 +158,12 @@ class HookRunner:
 
     def _make_state_folder(self, path: str) -> None:
         """Create `path` in the CLI's folder, without following a link that an earlier hook left there."""
-        folder = self.workspace.state
+        folder = str(self.workspace.state)
         with contextlib.suppress(OSError):
             for name in path.split("/"):
-                folder /= name
-                if folder.is_symlink():
-                    return
-                folder.mkdir(exist_ok=True)
+                folder += f"/{name}"
+                try:
+                    os.mkdir(folder)
+                except FileExistsError:
+                    if os.path.islink(folder):
+                        return

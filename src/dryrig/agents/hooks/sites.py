@@ -9,6 +9,7 @@ from dryrig.agents.command_lines import started_script
 from dryrig.agents.hooks.dialect import HookSite
 from dryrig.agents.hooks.spec import HookSpec
 from dryrig.agents.plugin import Hook
+from dryrig.core.batch import once_per_batch
 from dryrig.core.errors import SetupError
 from dryrig.sandbox.workspace import Workspace
 
@@ -42,19 +43,14 @@ class HookSites:
             plugin_data=plugin_data,
             plugin_name=spec.plugin.name if spec.plugin else "",
             env=self.workspace.fill(spec.env),
-            plugin_is_project=hook.plugin_root is not None and spec.cwd == hook.plugin_root.resolve(),
+            plugin_is_project=bool(hook.plugin_root and spec.cwd and spec.cwd == hook.plugin_root.resolve()),
         )
 
     def _make_available(self, root: Path) -> str:
         """Return the path at which hooks find `root`. The caller's own folder is used in place, to save a copy."""
-        from dryrig.agents.sources.cache import cache_root  # A command line needs none of `sources`.
-
-        real = root.resolve()
-        is_own = real.is_relative_to(current_folder()) and not real.is_relative_to(cache_root().resolve())
         # Cached dependencies are added to a copy, and a copy is outside the caller's repository.
-        if is_own and not self.workspace.sandboxed and not self.workspace.on_copy and self.spec.world.git is None:
-            return os.path.abspath(root)
-        return self.workspace.mount_plugin(root)
+        needs_a_copy = self.workspace.sandboxed or self.workspace.on_copy or self.spec.world.git is not None
+        return self.workspace.mount_plugin(root) if needs_a_copy or not _is_own(root) else os.path.abspath(root)
 
     def _allow_script(self, command: str) -> None:
         """Let a sandboxed command line read the one script that it starts. Its other arguments stay hidden."""
@@ -66,6 +62,14 @@ class HookSites:
                 self.workspace.note(f'{script} is not in the throwaway workspace; give it as a Path, or pass cwd="."')
         elif not script.startswith(("/usr/", "/bin/", "/sbin/")):
             self.workspace.allow_reading(Path(script))
+
+
+@once_per_batch
+def _is_own(root: Path) -> bool:
+    from dryrig.agents.sources.cache import cache_root  # A command line needs none of `sources`.
+
+    real = root.resolve()
+    return real.is_relative_to(current_folder()) and not real.is_relative_to(cache_root().resolve())
 
 
 def current_folder() -> Path:

@@ -57,7 +57,7 @@ class _TrialServer:
             return
         try:
             root = Path(tempfile.mkdtemp(prefix="dryrig-copy-")).resolve()
-            Supervisor.lease().own([root])
+            Supervisor.lease().own(str(root))
             os.chdir(unpack(packed, root))
             copy_root.set(root)
         except (OSError, DryrigError) as error:

@@ -137,13 +137,14 @@ class InputReader:
 
     def _files_used_by(self, case: Case, arguments: dict[str, Any]) -> dict[Path, bool]:
         """Return the files that the commands and plugins in `arguments` use, and whether by an absolute path."""
-        folders = {key: [*_local_folders(arguments.get(key), case.folder).values()] for key in FOLDER_ARGUMENTS}
+        here = case.folder
+        folders = {key: [*_local_folders(arguments.get(key), here).values()] for key in FOLDER_ARGUMENTS}
         commands = [*_strings_in([arguments.get(key) for key in COMMAND_ARGUMENTS])]
         # The workspace's own files can refer to the project only through `{here}`.
         for text in _strings_in([arguments.get(key) for key in ("files", "git", "home")]):
             commands += [line for line in text.splitlines() if "{here}" in line]
         projects = folders["plugin"] + folders["project"]
-        used = dict(self._used_by_commands(tuple(commands), (case.folder, *folders["cwd"], *projects)))
+        used = dict(self._used_by_commands(tuple(commands), (here, *folders["cwd"], *projects)))
         for folder in projects + folders["plugin_dir"]:
             used |= self._used_by_plugin(folder, arguments.get("cli") or DEFAULT_CLI)
         return used
@@ -212,6 +213,8 @@ def _ask_version(program: Path, _modified_at: int) -> str | None:
 
 def _local_folders(value: Any, here: Path) -> dict[int, Path]:
     """Return the local folders that an argument names, by their position in it."""
+    if value is None:
+        return {}
     sources = resolve_source(value if isinstance(value, list) else [value], here)
     return {index: source for index, source in enumerate(sources) if isinstance(source, Path)}
 

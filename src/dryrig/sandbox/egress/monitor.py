@@ -44,12 +44,14 @@ def sockets_needed(allowed: Sequence[Endpoint]) -> list[tuple[int, int]]:
 
 
 class Monitor:
-    """Records a sandbox's connections. It takes over `sockets`, and raises OSError if the network cannot be set up."""
+    """Records a sandbox's connections. It takes over `sockets`, and raises OSError if the network cannot be set up.
+
+    Most commands send no packet, so it has no thread until `start` is called.
+    """
 
     def __init__(self, log: EgressLog, sockets: list[socket.socket], *, own_ports: Iterable[int]) -> None:
-        self._log, self._relay = log, ConnectionRelay(log)
-        self._stop, self._stopped = socket.socketpair()
-        self._sockets = [*sockets, self._stopped]
+        self._log, self._sockets = log, sockets
+        self._stop: socket.socket | None = None
         self._address_of: dict[str, str] = {}
         self._name_of: dict[str, str] = {}
         self._relayed: set[_Address] = set()
@@ -57,7 +59,6 @@ class Monitor:
         self._refused: Counter[_Port] = Counter()
         self._handlers: dict[int, Callable[[], bool]] = {}
         self._poll = select.poll()
-        self._drained = threading.Event()
         # Queries that the capture saw and the resolver has not: its queue drops them silently.
         self._unread_queries = 0
         try:
@@ -71,17 +72,32 @@ class Monitor:
             for (address, port), host in _fixed_listeners(log.allowed).items():
                 self._listen(address, port, host)
         except OSError:
-            for unused in (*self._sockets, self._stop):
-                unused.close()
+            self._close_sockets()
             raise
         self._watch(self._resolver, self._answer_query)
         self._watch(self._capture, self._read_packet)
-        self._poll.register(self._stopped, select.POLLIN)
-        threading.Thread(target=self._serve, name="dryrig-egress", daemon=True).start()
         log.watched = True
+
+    @property
+    def unattended(self) -> list[int]:
+        """The descriptors for the caller to watch. Once one is readable, it must call `start`."""
+        return [] if self._stop else list(self._handlers)
+
+    def start(self) -> None:
+        """Serve the sandbox on a thread from now on."""
+        if not self._stop:
+            self._stop, self._stopped = socket.socketpair()
+            self._poll.register(self._stopped, select.POLLIN)
+            self._relay, self._drained = ConnectionRelay(self._log), threading.Event()
+            threading.Thread(target=self._serve, name="dryrig-egress", daemon=True).start()
 
     def close(self) -> None:
         """Stop recording, which completes the log. Call this only after everything in the sandbox has ended."""
+        if not self._stop and self._poll.poll(0):
+            self.start()
+        if not self._stop:
+            self._close_sockets()
+            return
         with self._stop:
             self._stop.shutdown(socket.SHUT_RDWR)
         if not self._drained.wait(10):
@@ -101,10 +117,13 @@ class Monitor:
         except Exception as error:
             self._log.mark_incomplete(f"records were dropped: recording stopped early ({error})")
         finally:
+            self._stopped.close()
+            self._close_sockets()
             self._drained.set()
-            # Closing a packet socket takes several milliseconds, so it happens after the waiter is released.
-            for finished in self._sockets:
-                finished.close()
+
+    def _close_sockets(self) -> None:
+        for finished in self._sockets:
+            finished.close()
 
     def _handle_batch(self, descriptor: int) -> None:
         """Handle what is waiting on one socket, up to a limit, so that a flood there cannot starve the others."""

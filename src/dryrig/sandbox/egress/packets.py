@@ -2,6 +2,7 @@
 
 import array
 import contextlib
+import functools
 import os
 import socket
 import struct
@@ -17,7 +18,7 @@ AF_NETLINK, AF_PACKET = 16, 17
 
 _SECOND_IPV6_ADDRESS = "fd77::53"
 _LOOPBACK_INDEX = 1
-_NEW_ADDRESS, _NEW_ROUTE, _CREATE_AND_CONFIRM = 20, 24, 0x405
+_NEW_ADDRESS, _NEW_ROUTE, _CREATE = 20, 24, 0x401
 _LOCAL_TABLE, _LOCAL_ROUTE, _STATIC, _HOST_SCOPE, _NO_DUPLICATE_TEST = 255, 2, 4, 254, 2
 _DESTINATION, _LOCAL_ADDRESS, _OUTPUT_DEVICE, _PREFERRED_SOURCE = 1, 2, 4, 7
 _SO_ATTACH_FILTER, _SOL_PACKET, _PACKET_STATISTICS, _EVERY_PROTOCOL = 26, 263, 6, 3
@@ -66,35 +67,41 @@ def route_all_to_loopback(netlink: socket.socket) -> None:
 
     Without a route a connection sends no packet, and without a second address some lookups send no query.
     """
-    _route_family(netlink, socket.AF_INET, RESOLVER)
+    netlink.send(_routing_requests())
+    # The kernel has answered by now, and only to the requests that failed.
+    with contextlib.suppress(BlockingIOError):
+        family, error = struct.unpack_from("8xI4xi", netlink.recv(4096, socket.MSG_DONTWAIT))
+        # Those for IPv6 come last. Where the kernel has none, no program can attempt it either.
+        if family == socket.AF_INET:
+            raise OSError(-error, os.strerror(-error))
+
+
+@functools.cache
+def _routing_requests() -> bytes:
     # A local route sends from the target's own address, which multicast and broadcast addresses cannot do.
     ends = ((_DESTINATION, "224.0.0.0"), (_PREFERRED_SOURCE, "127.0.0.1"))
-    _route(netlink, socket.AF_INET, 3, b"".join(_attribute(kind, socket.inet_aton(address)) for kind, address in ends))
-    # Where the kernel has no IPv6, no program can attempt it either.
-    with contextlib.suppress(OSError):
-        _route_family(netlink, socket.AF_INET6, _SECOND_IPV6_ADDRESS)
+    multicast = _route(socket.AF_INET, 3, b"".join(_attribute(kind, socket.inet_aton(end)) for kind, end in ends))
+    return _route_family(socket.AF_INET, RESOLVER) + multicast + _route_family(socket.AF_INET6, _SECOND_IPV6_ADDRESS)
 
 
-def _route_family(netlink: socket.socket, family: int, address: str) -> None:
+def _route_family(family: int, address: str) -> bytes:
     packed = socket.inet_pton(family, address)
     header = struct.pack("4BI", family, len(packed) * 8, _NO_DUPLICATE_TEST, 0, _LOOPBACK_INDEX)
-    _request(netlink, _NEW_ADDRESS, header + _attribute(_LOCAL_ADDRESS, packed))
-    _route(netlink, family)
+    return _request(_NEW_ADDRESS, header + _attribute(_LOCAL_ADDRESS, packed)) + _route(family)
 
 
-def _route(netlink: socket.socket, family: int, prefix_bits: int = 0, attributes: bytes = b"") -> None:
+def _route(family: int, prefix_bits: int = 0, attributes: bytes = b"") -> bytes:
     header = struct.pack("8BI", family, prefix_bits, 0, 0, _LOCAL_TABLE, _STATIC, _HOST_SCOPE, _LOCAL_ROUTE, 0)
-    _request(netlink, _NEW_ROUTE, header + attributes + _attribute(_OUTPUT_DEVICE, struct.pack("I", _LOOPBACK_INDEX)))
+    return _request(_NEW_ROUTE, header + attributes + _attribute(_OUTPUT_DEVICE, struct.pack("I", _LOOPBACK_INDEX)))
 
 
 def _attribute(kind: int, value: bytes) -> bytes:
     return struct.pack("HH", 4 + len(value), kind) + value
 
 
-def _request(netlink: socket.socket, kind: int, body: bytes) -> None:
-    netlink.send(struct.pack("IHHII", 16 + len(body), kind, _CREATE_AND_CONFIRM, 0, 0) + body)
-    if error := -struct.unpack_from("i", netlink.recv(4096), 16)[0]:
-        raise OSError(error, os.strerror(error))
+def _request(kind: int, body: bytes) -> bytes:
+    """Return a netlink message. Its sequence number, which an answer repeats, is its address family."""
+    return struct.pack("IHHII", 16 + len(body), kind, _CREATE, body[0], 0) + body
 
 
 def start_capture(capture: socket.socket) -> None:
