@@ -290,3 +290,17 @@ _on(
     lambda call, _: _compile(*call.arguments, **call.options) if len(call.arguments) > 2 else call.run(),
 )
 _on("runpy", "run_path", lambda _: setattr(loaded("runpy"), "compile", _compile), _before)
+
+
+def _start_thread(_: Call) -> None:
+    threading = loaded("threading")
+    if (report := threading.excepthook).__module__ == "_thread":
+
+        def excepthook(failure: Any) -> None:
+            safely(log.raised, failure.exc_value)
+            report(failure)
+
+        threading.excepthook = excepthook
+
+
+_on("threading", "start", _start_thread, _before)

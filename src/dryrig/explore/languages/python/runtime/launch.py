@@ -112,17 +112,6 @@ def _renamed(source: Any, target: Any, *_: Any) -> None:
         log.safely(system.used, at, target, "write")
 
 
-def _thread_started(*_: Any) -> None:
-    threading: Any = sys.modules.get("threading")
-    if log.files and threading and (report := threading.excepthook).__module__ == "_thread":
-
-        def excepthook(failure: Any) -> None:
-            log.safely(log.raised, failure.exc_value)
-            report(failure)
-
-        threading.excepthook = excepthook
-
-
 def _run_file(path: str) -> None:
     if system.own_path(path) and os.path.isfile(path):
         with open(path, "rb") as file:
@@ -193,8 +182,6 @@ def _fail(error: BaseException) -> None:
 _EVENTS: dict[str, Any] = {
     "open": _opened,
     "os.rename": _renamed,
-    "_thread.start_new_thread": _thread_started,
-    "_thread.start_joinable_thread": _thread_started,
     "cpython.run_file": _run_file,
     "cpython.run_command": _run_command,
     "cpython.run_stdin": _run_stdin,
