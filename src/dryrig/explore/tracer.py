@@ -25,6 +25,7 @@ from dryrig.agents.hooks.dialect import HookSite
 from dryrig.agents.plugin import Hook
 from dryrig.explore.languages import LANGUAGES
 from dryrig.explore.languages.javascript.records import translated
+from dryrig.explore.languages.python import needing_copies
 from dryrig.explore.languages.shell import SITES
 from dryrig.explore.languages.shell.decoder import Decoder
 from dryrig.explore.languages.shell.syntax import inline_script_index
@@ -46,6 +47,7 @@ class Tracer:
 
     def __init__(self, workspace: Workspace, sources: Sources, scripts: Iterable[Script]) -> None:
         self._workspace, self._sources = workspace, sources
+        scripts = needing_copies(scripts)
         self._copies = {each.path: text for each in scripts if each.path and (text := sources.rewritten(each))}
         self._folder, self._inner = workspace.add_folder("trace")
         self._root = ""

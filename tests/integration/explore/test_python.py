@@ -285,3 +285,15 @@ def test_later_runs_reuse_the_rewritten_code_and_see_the_same(tmp_path):
     assert [run.firing.stdout for run in runs] == ["True\n", "False\n"]
     assert runs[0].observation.of(steps.Compared)[:1] == runs[1].observation.of(steps.Compared)[:1] != []
     assert runs[0].observation.lines == runs[1].observation.lines
+
+
+def test_a_hook_that_reads_its_own_code_finds_it_unchanged(tmp_path):
+    assert observe(tmp_path, "import sys\nprint(open(__file__).read())\n").of(steps.Printed)
+
+
+def test_code_that_a_hook_only_checks_or_tests_is_not_its_own(tmp_path):
+    command = f'cd "$CLAUDE_PLUGIN_ROOT"; {PYTHON} hook.py; {PYTHON} -m unittest test_app 2>/dev/null'
+    code = "name = 'APP.PY'.lower()\ncompile(open(name).read(), name, 'exec')\n"
+    seen = observe(tmp_path, code, command, {"app.py": "x = 1\n", "test_app.py": "import app\nprint(1)\n"})
+    assert {line.file for line in seen.lines} == {"", "hook.py"}
+    assert not [step for step in seen.of(steps.ModuleLoaded) if step.name.endswith("app.py")]

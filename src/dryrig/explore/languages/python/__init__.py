@@ -6,6 +6,7 @@ as they are but for a line that loads the instrument where PYTHONPATH does not.
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -14,6 +15,23 @@ from importlib import resources
 from dryrig.explore.languages.python import syntax
 from dryrig.explore.languages.python.runtime.rewriter import BOOTSTRAP
 from dryrig.explore.script import Script, Tracing
+
+_MAY_LOSE_PATH = re.compile(
+    r"""PYTHONPATH|(?i:py|executable)[\w.}]*["',]*\s+(?:["']?-\w+["',]*\s+)*["']?-[a-zA-Z]*[IES]"""
+)
+
+
+def needing_copies(scripts: Iterable[Script]) -> list[Script]:
+    """Leave out the Python files, unless a script may start them without PYTHONPATH. A linter would see the copies."""
+    scripts = list(scripts)
+    if any(_may_lose_path(script.text) for script in scripts):
+        return scripts
+    return [script for script in scripts if script.language.name != Python.name]
+
+
+@functools.lru_cache(maxsize=1024)
+def _may_lose_path(text: str) -> bool:
+    return bool(_MAY_LOSE_PATH.search(text))
 
 
 class Python:

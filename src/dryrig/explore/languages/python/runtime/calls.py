@@ -276,9 +276,9 @@ _on("importlib", "find_spec", lambda c: record("moduleloaded", c.at, name=c.get(
 
 def _compile(source: Any, name: Any, mode: str, *arguments: Any, **options: Any) -> Any:
     """Compile as a dispatcher asks, and instrument the result if it is a whole file of the hook's."""
-    code = compile(
-        source, name, mode, *arguments, **{"dont_inherit": True, **options} if len(arguments) < 2 else options
-    )
+    if len(arguments) < 2:
+        options.setdefault("dont_inherit", True)  # It would inherit this file's future imports.
+    code = compile(source, name, mode, *arguments, **options)
     is_file = mode == "exec" and type(source) in (str, bytes) and hasattr(code, "co_code")
     return loaded("_dryrig.launch").instrumented(source, code) if is_file else code
 

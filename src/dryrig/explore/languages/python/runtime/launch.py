@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _LOADER = sys.modules["_frozen_importlib_external"].SourceFileLoader
 _get_code = _LOADER.get_code
 _INLINE = ("<string>", "<stdin>")
-_MAX_SOURCE = 2**20
+_MAX_SOURCE, _MAX_FILES = 2**20, 200
 # The constant that stands for the file's Probe in rewritten code, which thus needs no name in the hook's namespace.
 PROBE = "\0probe"
 
@@ -45,8 +45,6 @@ def instrumented(source: str | bytes, plain: CodeType, is_inline: bool = False) 
     if file is None or len(source) > _MAX_SOURCE:
         return plain
     key = (source.encode(errors="replace") if isinstance(source, str) else source) + bytes([sys.flags.optimize])
-    if file:
-        log.record("moduleloaded", log.last[0] or (file, 1), name=os.path.abspath(name), found=True)
     code = _cached(key, lambda: _rewrite(source))
     if code is None:
         return plain
@@ -89,7 +87,12 @@ def _get_instrumented_code(loader: Any, name: str) -> Any:
         # Python hides the frames of its importer only if no other is among them.
         error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
         raise
-    return instrumented(loader.get_data(loader.path), code) if system.own_path(loader.path) else code
+    # What a test runner imports is the project's code, even if the hook lies in the same folder.
+    is_under_test = not log.files and ("pytest" in sys.modules or "unittest.main" in sys.modules)
+    if is_under_test or len(log.files) >= _MAX_FILES or not (file := system.own_path(loader.path)):
+        return code
+    log.record("moduleloaded", log.last[0] or (file, 1), name=os.path.abspath(loader.path), found=True)
+    return instrumented(loader.get_data(loader.path), code)
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
