@@ -146,7 +146,7 @@ def _cache(root: str) -> Path:
 @functools.cache
 def _tools() -> Path:
     folder = Path(tempfile.mkdtemp(prefix="dryrig-tools-"))
-    Supervisor.lease().own([folder])  # It is never released, and removes the folder when this process ends in any way.
+    Supervisor.lease().own(str(folder))  # It is never released, and removes the folder however this process ends.
     for language in LANGUAGES:
         for name, text in language.tools().items():
             write_below(str(folder), name, text.encode())
