@@ -9,7 +9,7 @@ from dryrig.agents.loader.assembly import load
 from dryrig.agents.loader.folder import Decoding
 from dryrig.agents.plugin import InvalidManifest
 from dryrig.agents.registry import CLIS, profile_for
-from dryrig.audit.components import declared
+from dryrig.audit.components import declared, review, static_review
 from support.layouts import HOOKS, MANIFEST, SETTINGS, entry, manifest, with_guard, write
 
 CLAUDE = profile_for("claude")
@@ -48,7 +48,7 @@ def test_a_new_event_loads_from_a_project_too(tmp_path, cli):
 
 def test_the_review_follows_the_events_and_tools_of_a_new_version(tmp_path, monkeypatch):
     def reviewed(profile):
-        monkeypatch.setattr(declared, "profile_for", lambda cli: profile)
+        monkeypatch.setattr(static_review, "profile_for", lambda cli: profile)
         return sorted(found.code for found in review(load(tmp_path, profile)) if found.severity != "note")
 
     hooks = {"Pause": [{"matcher": "x", "hooks": [entry()]}], "PreToolUse": [{"matcher": "Fly", "hooks": [entry()]}]}

@@ -73,17 +73,17 @@ class Group(abc.ABC):
         fields = {"exercised": worked or exercised, "shipped": in_plugin or self.plugin.kind == "project"}
         return AuditPart(own, [ComponentResult.at(place, self.kind, name, detail, status=status, **fields)])
 
-    def _workspace(self, key: str, paths: Iterable[Path]) -> Arguments:
+    def _workspace(self, key: str, paths: Iterable[Path], *, is_whole: bool = True) -> Arguments:
         """Return the arguments that make the project the workspace, with the project itself under `key`.
 
-        A plugin's folder is a project only for its developers. It gets just its settings and `paths`, so that the
-        plugin is neither copied nor installed. A settings file that the CLI drops is emptied, or the run would end.
+        Unless `is_whole`, the workspace gets just the settings and `paths`. So does that of a plugin, whose folder is
+        a project only for its developers. A settings file that the CLI drops is emptied, or the run would end.
         """
         project = self.project
         settings = project.existing(*project.layout.settings_files)
         voided = {found.file for found in self.plugin.diagnostics if found.code == plugins.SETTINGS_VOID.code}
         files = {project.relative(path): b"" for path in settings if place_of(path).file in voided}
-        if self.plugin.kind == "project":
+        if is_whole and self.plugin.kind == "project":
             return {key: project.root, "files": files}
         own = (path for path in (*settings, *paths) if os.path.isfile(path) and project.contains(path))
         return {"files": {project.relative(path): read_bytes(path) for path in own} | files}

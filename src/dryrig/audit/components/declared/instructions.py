@@ -51,6 +51,7 @@ class Instructions(Group):
             "plugin", filter(None, (t.path for t in trials))
         )
         to_read = list(dict.fromkeys(trial.after_reading for trial in trials if self._can_read(trial.after_reading)))
+        to_read = [name for name in to_read if not any(other.startswith(f"{name}/") for other in to_read)]
         has_files = "plugin" in arguments
         new = [name for name in to_read if not (has_files and os.path.isfile(project.root / name))]
         arguments["files"] = dict.fromkeys(new, "text\n") | arguments["files"]

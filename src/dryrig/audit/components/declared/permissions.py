@@ -41,7 +41,7 @@ class PermissionRules(Group):
         for trial in self._trials:
             findings = [trial.fault or _overridden(trial, trial.overridden_by), trial.wider and trial.wider.finding]
             parts.append(self._result(trial.name, trial.place, trial.reason or NOT_RUN, findings))
-        return AuditPart.join(parts)
+        return _by_severity(AuditPart.join(parts))
 
     def _run(self, sandbox: SandboxMode) -> AuditPart:
         trials = self._trials
@@ -56,7 +56,7 @@ class PermissionRules(Group):
             return AuditPart.join(parts)
         own = self._own_decisions(tried, decided, sandbox)
         parts = (self._judge(trial, decided, own.get(trial.name), session.skipped_settings) for trial in trials)
-        return AuditPart.join(parts)
+        return _by_severity(AuditPart.join(parts))
 
     def _own_decisions(
         self, trials: list[RuleTrial], decided: dict[str, Permission], sandbox: SandboxMode
@@ -83,7 +83,9 @@ class PermissionRules(Group):
 
     def _arguments(self, key: str, trials: Sequence[RuleTrial], in_force: Sequence[RuleTrial] | None) -> Arguments:
         arguments = self.support.quiet_run(self.plugin, trials)
-        arguments |= self._workspace(key, {Path(trial.place.file).absolute() for trial in self._trials})
+        is_whole = any(trial.needs_tools or (trial.call and trial.call.tool in ("Agent", "Skill")) for trial in trials)
+        paths = {Path(trial.place.file).absolute() for trial in self._trials}
+        arguments |= self._workspace(key, paths, is_whole=is_whole)
         if in_force is not None:
             arguments["files"] |= self.support.rule_files(self.project, in_force)
         return arguments | {"cli": self.plugin.cli}
@@ -135,7 +137,7 @@ class PermissionRules(Group):
         if "unknown" in (seen.decision, own.decision):
             return result(f"{self.project.title} offers no such call here to decide", [trial.fault])
         if trial.fault:
-            is_error = trial.is_certain and trial.decision != "allow"
+            is_error = trial.is_certain and _strictness(seen.decision) < _strictness(trial.decision)
             severity = "note" if _is_enough(trial, seen) else "error" if is_error else "warning"
             return result(evidence, [trial.fault.replace(severity=severity, evidence=evidence)], exercised=True)
         if seen.by == "rule" and _strictness(seen.decision) > _strictness(trial.decision):
@@ -145,6 +147,14 @@ class PermissionRules(Group):
             return result(f"it makes no difference here: {evidence}", exercised=True)
         missed = trial.if_missed and trial.if_missed.replace(evidence=evidence)
         return result(evidence, [missed], exercised=bool(missed))
+
+
+def _by_severity(part: AuditPart) -> AuditPart:
+    """Keep the rules with one cause apart if it harms some more than others, since they become one finding."""
+    for index, found in enumerate(part.findings):
+        if shared := found.data.get("shared"):
+            part.findings[index] = found.replace(data=found.data | {"shared": f"{shared}: {found.severity}"})
+    return part
 
 
 def _key(call: Call | None) -> str:

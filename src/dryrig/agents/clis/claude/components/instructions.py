@@ -27,6 +27,7 @@ from dryrig.rules import declarations, layout
 _OWN_FILES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 _SHARED_FILES = ("AGENTS.md", ".claude/AGENTS.md")
 _RULES = ".claude/rules"
+_ANY_FILE = f"{SAMPLE}.txt"
 _MAX_FILES = 500
 # The folder that a file of instructions is for. No folder on the way to it is hidden.
 _NESTED = re.compile(r"((?:[^./][^/]*+/)+)(?:(?:\.claude/)?(?:CLAUDE|AGENTS)\.md|CLAUDE\.local\.md|\.claude/rules/.+)")
@@ -75,7 +76,7 @@ class _InstructionReader:
     def read_folder(self, folder: str) -> None:
         """Add the files of the project's root, or of a folder whose name ends in a slash."""
         project = self.project
-        base, after_reading = project.root / folder, folder and f"{folder}{SAMPLE}"
+        base, after_reading = project.root / folder, folder and folder + _ANY_FILE
         own = [base / name for name in _OWN_FILES if self._is_shared(base / name)]
         shared = [base / name for name in _SHARED_FILES if self._is_shared(base / name)]
         for path in own or (() if self._has_own_files else shared):
@@ -161,7 +162,7 @@ class _InstructionReader:
                 self._add_with_imports(imported, depth + 1)
 
     def _add_rule(self, path: Path, folder: str) -> None:
-        if not (self.project.has(path) and (trial := self._trial(path, folder and f"{folder}{SAMPLE}"))):
+        if not (self.project.has(path) and (trial := self._trial(path, folder and folder + _ANY_FILE))):
             return
         markdown = parse_markdown(trial.text, trial.place.file)
         written = [glob for glob in rule_paths(trial.text, path) if glob]
@@ -184,12 +185,16 @@ class _InstructionReader:
         live = [glob for glob in wanted if glob not in dead]
         faults = [fault for _, fault in dead.values()]
         if not live:
-            path = next((path for path, _ in dead.values()), SAMPLE)
+            path = next((path for path, _ in dead.values()), _ANY_FILE)
             fault = next(iter(faults), None)
             return replace(trial, after_reading=folder + path, fault=fault, is_certain=True, remarks=faults[1:])
         if not any(globs.first_match(one, files) for glob in live for one in globs.alternatives(glob)):
             faults.append(_unmatched(live, files, place))
-        return replace(trial, after_reading=folder + globs.sample_path(live[0]).lstrip("/"), remarks=faults)
+        path = globs.sample_path(live[0]).lstrip("/")
+        # A glob that matches a folder matches the files in it.
+        if os.path.isdir(self.project.root / folder / path) or os.path.basename(path) == SAMPLE:
+            path += f"/{_ANY_FILE}"
+        return replace(trial, after_reading=folder + path, remarks=faults)
 
     def _add_shadowed(self, path: Path, own: list[Path]) -> None:
         """Add an AGENTS.md that a CLAUDE.md hides, if it is evidently meant to load all the same."""
@@ -232,13 +237,13 @@ def _with_lost_scope(trial: InstructionTrial, markdown: Markdown) -> Instruction
         if written and all(glob not in _EVERY_FILE and re.search(r"[*/.]", glob) for glob in written):
             message, place = f"only `paths` scopes a rule, not `{key}`, {always}", markdown.front_matter.place((key,))
             fault = declarations.INSTRUCTIONS_UNSCOPED.report(message, place, fix=f"write `paths` in place of `{key}`")
-            return replace(trial, after_reading=SAMPLE, fault=fault.fixed_by(key, "paths"))
+            return replace(trial, after_reading=_ANY_FILE, fault=fault.fixed_by(key, "paths"))
     late = re.match(r"(?:\s|<!--.*?-->|#[^\n]*+\n){1,6}---\s*\n(?:\w[^\n]*+\n)*?paths:", trial.text[:2000], re.DOTALL)
     if late or (markdown.error and re.search(r"(?m)^paths:", trial.text[:2000])):
         cause = markdown.error.cause if markdown.error and not late else "it must start on the first line"
         place = (markdown.error and markdown.error.place) or Place(trial.place.file, 1)
         fault = declarations.INSTRUCTIONS_UNSCOPED.report(f"the front matter is ignored ({cause}), {always}", place)
-        return replace(trial, after_reading=SAMPLE, fault=fault)
+        return replace(trial, after_reading=_ANY_FILE, fault=fault)
     return trial
 
 

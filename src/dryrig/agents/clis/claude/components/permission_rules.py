@@ -170,10 +170,15 @@ class _RuleReader:
         # Claude Code asks about some commands whatever is allowed, which may depend on the sample's arguments.
         is_doubtful = self.decision == "allow" and not (cause and "*" in pattern)
         trial = replace(trial, if_missed=self._missed(cause, "note" if is_doubtful else "warning"))
+        if self.decision != "allow" and not meaning.cause and re.search(r"\w[/=]:\*$", pattern):
+            problem = "ends in `:*`, which stands for a space and further words, not for the rest of a word"
+            warning = self._report(declarations.RULE_TOO_NARROW, problem, [f"Bash({pattern[:-2]}*)"], "warning")
+            return replace(trial, wider=Suspicion(Call("Bash", {"command": pattern[:-2] + SAMPLE}), warning))
         may_take_more = self.decision != "allow" or re.fullmatch(r"[a-z][\w-]*(?: [a-z][\w-]*)?", command)
         if "*" not in pattern and _PLAIN_COMMAND.fullmatch(command) and may_take_more:
             problem = "has no `*`, so it covers only this exact command, with no further argument"
-            note = self._report(declarations.RULE_TOO_NARROW, problem, [f"Bash({pattern} *)"]).replace(edits=())
+            note = self._report(declarations.RULE_TOO_NARROW, problem, [f"Bash({pattern} *)"])
+            note = note.replace(edits=(), data={"shared": "exact allow rules"} if self.decision == "allow" else {})
             trial = replace(trial, wider=Suspicion(Call("Bash", {"command": f"{command} {SAMPLE}"}), note))
         return trial
 
@@ -188,6 +193,7 @@ class _RuleReader:
             problem = f"is never consulted: only {tool}(...) decides about a path, for every tool of its kind"
             rewritten = [f"{tool}({one})" for one in meaning.patterns or [pattern]]
             fault = self._report(layout.IGNORED_VALUE, problem, rewritten)
+            fault = fault.replace(data={"shared": f"{self.decision} {self.rule.tool}"})
             return replace(self.base, call=call, fault=fault, is_certain=tool == "Edit")
         trial = self._tried(call, meaning)
         if self.decision == "allow" or meaning.cause or not call or pattern.startswith(("~", "//")):

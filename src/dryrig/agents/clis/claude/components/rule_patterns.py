@@ -51,13 +51,18 @@ def command_meaning(project: Project, pattern: str) -> Meaning:
     if found and (found[2] or found[1].count(" ") < 2 or found[4]):
         choices = (found[1] + choice + (found[4] or "") for choice in re.split("[|,]", found[2] or found[3]))
         return instead("a pattern has no alternatives, so the brackets are compared as text", *choices)
-    if re.search(r"^\^|\\[sb][+*]?|^git .*\w\.\*|\w\.\*[ -]", pattern) and not re.search("['\"]", pattern):
+    if re.search(r"^\^|\\[sb][+*]?|^git [a-z-]+\.\*|(?:\w\.\*--|\s--?[\w-]+\.\*)", pattern) and not re.search(
+        "['\"]", pattern
+    ):
         plain = re.sub(r"\\s[+*]?", " ", re.sub(r"^\^|\$$|\\b", "", pattern)).replace(".*", "*")
         return instead("a pattern is not a regular expression, and `*` is its only wildcard", plain, is_certain=False)
     # In `npm run test:* --watch` or `docker run image:* sh`, the colon is meant as text.
     if re.match(r"(?:[\w./-]+|git [\w -]+):\*.|[\w -]+:\* ?\|", pattern):
         plain = re.sub(r":\*+", " *", pattern)
         return instead("`:*` is a wildcard only at the end, so this needs a colon in the command", plain)
+    if re.fullmatch(r"git push.* :\*", pattern):
+        cause = "a closing `:*` stands for further words, so it misses the colon that deletes a branch"
+        return instead(cause, f"{pattern}*")
     if prefix != pattern:
         if re.search(r"(?<!\\)\*", prefix):
             wide = re.sub(r":\*$", ":**", prefix) if prefix.endswith("*") else f"{prefix} *"
@@ -75,8 +80,8 @@ def command_meaning(project: Project, pattern: str) -> Meaning:
 def _sample_command(pattern: str) -> str:
     if pattern.endswith(":*"):
         return f"{pattern[:-2]} {SAMPLE}"
-    # After a word, a closing star stands for arguments.
-    spaced = re.sub(r"(?<=\w)\*+$", " *", pattern)
+    # At the end of a command, a star after a plain word stands for arguments.
+    spaced = re.sub(r"(?<![^\s|;&])([\w-]++)\*++(?=$|[|;&])", r"\1 *", pattern)
     return re.sub(r"(?<!\\)\*+", SAMPLE, spaced).replace("\\*", "*")
 
 
@@ -88,7 +93,9 @@ def why_command_may_miss(command: str) -> str | None:
         return None
     if not words or words[0] in _KEYWORDS:
         return None
-    unquoted = re.sub(r"'[^']*'|\"[^\"]*\"", "", command)
+    unquoted = re.sub(r"\\.|'[^']*'|\"[^\"]*\"", "", command)
+    if re.search(r"[^ |]\|(?!\|)|(?<!\|)\|[^ |]", unquoted):
+        return "a pipeline is compared with a space on each side of its `|`"
     if ">" in unquoted:
         return "a command is compared without its redirections"
     return (

@@ -54,7 +54,9 @@ def read_rules(run: RunContext) -> list[PrefixRule]:
         folders[RULES_FOLDER] = Path(run.spec.plugin, RULES_FOLDER)
     for name, folder in folders.items():
         texts |= {f"{name}/{path.name}": read_regular_file(path, _MAX_FILE_BYTES) for path in folder.glob("*.rules")}
-    texts |= {name: text for name, text in run.spec.files.items() if name.startswith(f"{RULES_FOLDER}/")}
+    for name, text in run.spec.files.items():
+        if name.startswith(f"{RULES_FOLDER}/"):
+            texts[name] = text.decode(errors="replace") if isinstance(text, bytes) else text
     return [
         rule for file, text in sorted(texts.items()) if isinstance(text, str) for rule in parse_rules(text, file)[0]
     ]
