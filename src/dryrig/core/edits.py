@@ -31,6 +31,8 @@ class _Edit(msgspec.Struct, frozen=True, tag=True):
 class Replace(_Edit, frozen=True):
     """Replace `old` wherever it is on the first line that has it, from `line` on. It does not match inside a word.
 
+    Lines after `line` count only in JSON, TOML and front matter, where a value may be below its key.
+
     Write both texts as the CLI reads them. In a quoted string of JSON, TOML or front matter they are escaped to suit,
     and line endings follow the file's. To leave another use on the same line alone, include some context in both.
     """

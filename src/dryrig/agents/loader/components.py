@@ -149,7 +149,9 @@ def report_misplaced_skill(folder: Folder, path: Path, home: Path, severity: Sev
     # A skill's other files move with it, unless its folder holds more than this skill.
     is_alone = path.name == SKILL_FILE and path.parent not in (folder.root, home, folder.root / ".claude-plugin")
     edits = moving(path.parent, home / name) if is_alone else moving(path, home / name / SKILL_FILE)
-    if name == home.name or path.parent == folder.root or (not is_alone and path.parent not in (home, home / name)):
+    # Any other file in a folder may be one of several notes.
+    is_named = path.parent == home or (path.parent == home / name and path.stem.lower() in ("skill", name.lower()))
+    if name == home.name or not (is_alone or is_named):
         edits = []
     severity = "note" if _is_referenced(folder, path) else severity
     folder.report(layout.MISPLACED, message, path, severity=severity, edits=edits)

@@ -155,7 +155,7 @@ def _copy_of(root: Path, top: Path) -> Iterator[tuple[str, Path]]:
             with contextlib.suppress(SetupError):
                 ignored = [top / name for name in git.ls_files(top, "--others", "--ignored", "--directory") or ()]
         skipped = {str(path) for path in ignored if not path.is_relative_to(root) and not root.is_relative_to(path)}
-        entries, _ = trees.list_source(top, {parent, *skipped})
+        entries, _ = trees.list_source(top, {parent, *skipped}.__contains__)
         trees.copy_tree(top, entries, copied_top, follow_outside_links=True)
         for name, entry in entries.items():
             if entry.is_file(follow_symlinks=False) and not name.startswith(".git/"):

@@ -16,11 +16,8 @@ from dryrig.files.json_documents import without_trailing_commas
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[{}\[\],]')
 _TEXT_KEYS = "name|description|when_to_use|argument-hint"
 # A description often quotes a dialogue, so a line such as `user: ...` in it is not a key.
-_KEY = re.compile(
-    rf"^(?=(?:{_TEXT_KEYS}|model|color|tools|skills|hooks|agent|context|paths|memory|effort|version|license|metadata"
-    r"|[a-z]+(?:-[a-z]+)+|[a-z]+(?:[A-Z][a-z]+)+):(?:\s|$))",
-    re.MULTILINE,
-)
+_KEY = re.compile(r"^(?!user:|assistant:)(?=[a-z][\w-]*:(?:\s|$))", re.MULTILINE)
+_NESTED_TEXT = re.compile(rf"^([ \t]+(?:- )?)((?:{_TEXT_KEYS}):[^\r\n]*)", re.MULTILINE)
 
 
 def repaired(repair: Repair, content: bytes) -> bytes:
@@ -94,7 +91,8 @@ def _quoted_entry(entry: str) -> str:
     """Return a key whose value is text, quoted if YAML would not read that text."""
     found = re.fullmatch(rf"((?:{_TEXT_KEYS}):[ \t]+)(?![|>][+-]?\s)(\S.*?)(\s*)", entry, re.DOTALL)
     if not found:
-        return entry
+        is_block = re.match(r"[^\n]*:[ \t]+[|>]", entry)
+        return entry if is_block else _NESTED_TEXT.sub(lambda line: line[1] + _quoted_entry(line[2]), entry)
     key, value, end = found.groups()
     try:
         if len(parse_front_matter(entry, "", 1).data) == 1 and (value[0] in "\"'" or not re.search(r" #\w", value)):

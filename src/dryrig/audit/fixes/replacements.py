@@ -43,13 +43,22 @@ class _Match(NamedTuple):
 def spans_for(edit: Replace, text: str) -> list[Span]:
     """Return what a replacement changes in a file's text. It is empty if the old text is not there."""
     start = sum(len(line) + 1 for line in text.split("\n")[: (edit.line or 1) - 1])
-    matches = [match for match in _matches(edit, text) if match.offset >= start]
+    end = _last_offset(edit, text, start)
+    matches = [match for match in _matches(edit, text) if start <= match.offset <= end]
     if not edit.old or not matches:
         return []
     line_end = (text + "\n").index("\n", min(match.offset for match in matches))
     on_line = [match for match in matches if match.offset <= line_end]
     # In minified JSON, the matcher "bash" shares its line with commands that start with that word.
     return [match.span for match in [match for match in on_line if match.is_whole_string] or on_line]
+
+
+def _last_offset(edit: Replace, text: str, start: int) -> int:
+    """Return where the search ends. Only in data may a value be below the line that a finding points to."""
+    if edit.line is None or edit.file.endswith((".json", ".toml")):
+        return len(text)
+    header = _FRONT_MATTER.match(text)
+    return header.end() if header and start < header.end() else (text + "\n").find("\n", start)
 
 
 def _matches(edit: Replace, text: str) -> Iterator[_Match]:
@@ -67,7 +76,8 @@ def _matches(edit: Replace, text: str) -> Iterator[_Match]:
 
 
 def _pattern(old: str) -> re.Pattern[str]:
-    before, after = r"(?<![\w-])" if re.match(r"\w", old) else "", r"(?![\w-])" if re.search(r"\w\Z", old) else ""
+    before = r"(?<![\w-])" if re.match(r"\w", old) else ""
+    after = r"(?!\d)" if old[-1:].isdigit() else r"(?![\w-])" if re.search(r"\w\Z", old) else ""
     return re.compile(before + re.escape(old).replace("\\\n", r"\r?\n") + after)
 
 

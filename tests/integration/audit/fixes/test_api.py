@@ -65,6 +65,7 @@ MECHANICAL = {
         "skills/a/SKILL.md": SKILL.replace(".\n---", f".\n{FRONT_MATTER_HOOK}\n---"),
     },
     "a comment in a description": {**MANIFEST, "skills/a/SKILL.md": SKILL.replace("Helps", "Closes issue #12")},
+    "a folder of agents": agent("") | {".claude-plugin/plugin.json": {"name": "kit", "agents": "./agents/"}},
     "a skill without a folder": {**MANIFEST, "skills/a.md": SKILL},
     "misplaced hooks": {**MANIFEST, "a.sh": SCRIPT, "hooks.json": hooks(SessionStart=RUN)},
     "a path without ./": {".claude-plugin/plugin.json": {"name": "kit", "skills": "own"}, "own/a/SKILL.md": SKILL},
@@ -83,11 +84,19 @@ def test_a_mechanical_fault_is_fixed(tmp_path, files):
     assert faults(result) == faults(audit(tmp_path, static=True)) == []
 
 
-@pytest.mark.parametrize("event", ["PreCommit", "SessionStop"])
-def test_a_name_that_is_no_clear_typo_is_left_alone(tmp_path, event):
-    before = contents(write(tmp_path, plugin(hooks(**{event: RUN}))))
+@pytest.mark.parametrize(
+    ("code", "files"),
+    [
+        ("unknown-event", plugin(hooks(PreCommit=RUN))),
+        ("unknown-event", plugin(hooks(SessionStop=RUN))),
+        ("ignored-key", {**MANIFEST, "skills/a/SKILL.md": SKILL.replace(".\n---", ".\ntools: Bash\n---")}),
+        ("misplaced", {**MANIFEST, "skills/notes/monday.md": SKILL}),
+    ],
+)
+def test_a_fix_that_would_be_a_guess_is_not_tried(tmp_path, code, files):
+    before = contents(write(tmp_path, files))
     result, reruns = fix(tmp_path)
-    assert ("unknown-event" in faults(result), reruns, contents(tmp_path)) == (True, 0, before)
+    assert (code in faults(result), reruns, contents(tmp_path)) == (True, 0, before)
 
 
 @pytest.mark.sandbox

@@ -45,6 +45,7 @@ def contents(root):
         ("a.md", "---\nrun: $R/a b # why\n---\n", "$R/a b", '"$R/a" b', '---\nrun: "\\"$R/a\\" b" # why\n---\n'),
         ("a.md", "---\nrun: 'it''s'\n---\n", "it's", "it's 'x'", "---\nrun: 'it''s ''x'''\n---\n"),
         ("a.md", "---\ntools: [read, 'grep']\n---\n", "read", "Read", "---\ntools: [Read, 'grep']\n---\n"),
+        ("a.md", "See $1-notes and $10.", "$1", "$0", "See $0-notes and $10."),
         ("a.md", 'Say "a".', "a", '"b"', 'Say ""b"".'),
     ],
 )
@@ -72,6 +73,16 @@ def test_repaired_front_matter_has_the_text_as_it_was_written(description):
     assert markdown.front_matter.data == {"name": "a", "description": description, "model": "opus"}
     assert fixed.startswith("---\nname: a # kept\n")
     assert markdown.body == "Body: x\n"
+
+
+def test_a_repair_of_front_matter_takes_no_key_for_text():
+    text = "---\ndescription: Scans.\nflags:\n  - description: Format (default: json)\n---\n"
+    fixed = parse_markdown(repaired(Repair("a.md", "front-matter"), text.encode()).decode(), "a.md")
+    assert fixed.front_matter.data == {"description": "Scans.", "flags": [{"description": "Format (default: json)"}]}
+
+
+def test_a_replacement_in_code_stays_on_its_line():
+    assert replaced("a.sh", "exit $status\nexit 1\n", "exit 1", "exit 2", line=1) == "exit $status\nexit 1\n"
 
 
 @pytest.mark.parametrize(
@@ -138,7 +149,7 @@ def test_nothing_is_written_if_one_file_has_changed(tmp_path, meanwhile):
 @pytest.mark.needs("git")
 def test_git_makes_the_same_changes_from_the_patch(tmp_path):
     files = {'my "é".sh': "a\r\nold\r\n\fb", "deep/skill/a b.md": "old\n", "deep/skill/empty": "", "run": "x\n"}
-    edits = [Replace('my "é".sh', 1, "old", "new"), Replace("deep/skill/a b.md", 1, "old", "new")]
+    edits = [Replace('my "é".sh', 2, "old", "new"), Replace("deep/skill/a b.md", 1, "old", "new")]
     edits += [Move("deep/skill", "skills/a"), MakeExecutable("run"), Repair("wide", "encoding")]
     for name in ("written", "patched"):
         (write(tmp_path / name, files) / "wide").write_bytes(os.urandom(99).hex().encode("utf-16"))

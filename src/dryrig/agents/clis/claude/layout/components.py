@@ -159,7 +159,8 @@ def _report_typos(loader: Loader, header: Document, valid: tuple[str, ...]) -> N
         if key not in valid:
             guess = _OTHER_KIND_KEYS[key] if _OTHER_KIND_KEYS.get(key) in valid else likely_typo_of(key, valid)
             if guess:
-                meant = guess if key in _OTHER_KIND_KEYS else only_correction(key, valid)
+                # An author who writes `tools` means to limit them, whereas `allowed-tools` approves them.
+                meant = guess if _OTHER_KIND_KEYS.get(key) == guess == "tools" else only_correction(key, valid)
                 ignored = IgnoredKey(f" here; did you mean {guess!r}?", meant=meant)
                 loader.report_ignored_key(key, ignored, header.place((key,)))
 

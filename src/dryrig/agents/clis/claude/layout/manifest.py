@@ -11,10 +11,10 @@ from msgspec import Meta
 
 from dryrig.agents.clis.claude.layout.mcp import check_server
 from dryrig.agents.loader.common_format import MARKETPLACE, PLUGIN_ROOT, has_any, kind_of
-from dryrig.agents.loader.fields import LoadError, check_fields, did_you_mean, is_url
+from dryrig.agents.loader.fields import LoadError, as_list, check_fields, did_you_mean, is_url
 from dryrig.agents.loader.folder import listed
 from dryrig.agents.loader.layout import KeyTypes, Layout, Loader, MarketplaceFormat
-from dryrig.core.edits import replacing
+from dryrig.core.edits import RemoveKey, replacing
 from dryrig.core.errors import InvalidInput
 from dryrig.core.text import shorten
 from dryrig.files.validation import convert, inside, reject_unknown_keys
@@ -86,6 +86,7 @@ _UNINSPECTED = {
     "monitors": "monitors/monitors.json",
     "themes": "themes",
 }
+_LIST_AGENTS = "list each file, or remove the key to load the agents/ folder"
 _PROJECT_PARTS = (".mcp.json", ".claude/settings.json", ".claude/skills", ".claude/commands", ".claude/agents")
 
 
@@ -117,6 +118,9 @@ def _check_parts(cli: Layout, data: dict[str, Any], keys: Iterable[str]) -> None
     for key in filter(data.__contains__, keys):
         value = data[key]
         with inside(key):
+            if key == "agents" and as_list(value) in (["./agents"], ["./agents/"]):
+                cause = f"agents: {as_list(value)[0]!r} must be a file that ends in .md"
+                raise LoadError(cause, fix=_LIST_AGENTS, edits=[RemoveKey("", key)])
             if key == "monitors" and not isinstance(value, str):
                 _check_monitors(value)
             elif isinstance(value, list):
@@ -161,7 +165,7 @@ def _check_path(key: str, path: str) -> None:
         cause = f"{key}: the path {shorten(path)!r} must start with './'{did_you_mean(guess and shorten(guess))}"
         raise LoadError(cause, edits=replacing(path, guess))
     if not path.endswith(_PATH_ENDINGS[key]):
-        fix = "list each file, or remove the key to load the agents/ folder" if key == "agents" else ""
+        fix = _LIST_AGENTS if key == "agents" else ""
         raise LoadError(f"{key}: {shorten(path)!r} must be a file that ends in {_PATH_ENDINGS[key][0]}", fix=fix)
 
 
