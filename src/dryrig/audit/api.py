@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,7 +20,8 @@ from dryrig.agents.dependencies.api import copy_root
 from dryrig.agents.plugin import Plugin
 from dryrig.agents.registry import DEFAULT_CLI, is_sandboxed
 from dryrig.agents.sources import is_remote, resolve_source
-from dryrig.audit.components import MarketplaceEntry, copy_with_entry, read_marketplace
+from dryrig.audit.components import MarketplaceEntry, read_marketplace
+from dryrig.audit.components.installed_copy import InstalledPlugin
 from dryrig.audit.observations import AuditPart, incomplete
 from dryrig.audit.plugin import AuditOptions, conclude, review_plugin, run_plugin, with_quoted_line
 from dryrig.audit.portability import join_clis
@@ -258,12 +258,14 @@ class _EntryAuditor:
     def _audit(self, entry: MarketplaceEntry) -> PluginAudit:
         assert entry.source
         folder, options = resolve_source(entry.source), self.options._replace(sandboxed=self._needs_sandbox(entry))
-        with _as_listed(folder, entry) as (loaded_from, original_place):
-            if loaded_from != folder:
+        with InstalledPlugin(folder, entry, options.cli) as installed:
+            if installed.folder != folder:
                 # The copy is laid out for this CLI, so it shows nothing about another.
                 options = options._replace(others=[], for_cases=False)
-            reviewed = review_plugin(loaded_from, options)
-            finish = self._finisher(entry, folder, reviewed.plugin, original_place)
+            reviewed = review_plugin(installed.folder, options)
+            faults = installed.faults(reviewed.plugin, [(record.hook, record.name) for record in reviewed.records])
+            reviewed.findings.extend(with_quoted_line(fault, self.root) for fault in faults)
+            finish = self._finisher(entry, installed, reviewed.plugin)
             reported: list[AuditPart] = []
 
             def so_far() -> PluginAudit:
@@ -292,16 +294,17 @@ class _EntryAuditor:
             return finish(conclude(reviewed, run_plugin(reviewed, options._replace(report=report))))
 
     def _finisher(
-        self, entry: MarketplaceEntry, folder: Path, plugin: Plugin, original_place: Callable[[Place], Place]
+        self, entry: MarketplaceEntry, installed: InstalledPlugin, plugin: Plugin
     ) -> Callable[[AuditPart], PluginAudit]:
         """Return `finish` for the results of one entry."""
         assert entry.source
+        folder, original_place = installed.source, installed.original_place
         # Hooks and servers may print the secrets that the plugin declares.
         hook_settings = [[hook.entry, hook.project_env] for hook in plugin.hooks]
         secrets = secrets_in([hook_settings, [server.config for server in plugin.mcp_servers]])
         name = entry.name if self.in_marketplace and entry.place.line else plugin.name
         fetched_to = "" if isinstance(entry.source, Path) else str(folder)
-        case_source = None if entry.declared else self._source_for_cases(entry.source)
+        case_source = None if installed.folder != folder else self._source_for_cases(entry.source)
         sandboxed = self._needs_sandbox(entry)
         # The plugins that this folder holds are audited beside it.
         left_out = plugins.MARKETPLACE.code if self.in_marketplace and folder == self.root else None
@@ -324,28 +327,6 @@ class _EntryAuditor:
         subfolder = source.relative_to(self.root)
         separator = "/" if "#" in self.source else "#"
         return f"{self.source}{separator}{subfolder}" if subfolder.parts else self.source
-
-
-@contextlib.contextmanager
-def _as_listed(folder: Path, entry: MarketplaceEntry) -> Iterator[tuple[Path, Callable[[Place], Place]]]:
-    """Yield the folder to load, and a function that takes a place in it back to the source.
-
-    If a plugin's marketplace entry declares components, that is a copy whose manifest also has them.
-    """
-    with contextlib.ExitStack() as stack:
-        manifest = None
-        if entry.declared:
-            copy = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="dryrig-")), folder.name)
-            with contextlib.suppress(InvalidInput):  # The plugin's own manifest is unreadable, which is a finding.
-                manifest = copy_with_entry(entry, folder, copy)
-
-        def original_place(place: Place) -> Place:
-            path = Path(os.path.abspath(place.file or copy))
-            if path == manifest:
-                return entry.place
-            return Place(str(folder / path.relative_to(copy)), place.line) if path.is_relative_to(copy) else place
-
-        yield (copy, original_place) if manifest else (folder, lambda place: place)
 
 
 def _ignore_filter(ignore: Sequence[str]) -> Callable[[str, str], bool]:

@@ -38,7 +38,16 @@ PATH_OUTSIDE = Rule(
     summary="A path leads above the plugin's root, and installing a plugin copies only what is inside the root",
     fix="keep the file inside the plugin",
     drops="component",
-    explains=(*STARTUP_FAILURES, "load-error"),
+    explains=(*STARTUP_FAILURES, "hook-missing-helper", "load-error"),
+)
+NOT_INSTALLED = Rule(
+    "not-installed",
+    "error",
+    summary="A file that a component needs works in its author's folder, but users do not get it as it is: git "
+    "ignores it or lacks its execute bit, or it is behind a link, in a submodule, in Git LFS or in a "
+    "package that no lockfile lists",
+    fix="commit the file inside the plugin's folder",
+    explains=(*STARTUP_FAILURES, "hook-missing-helper"),
 )
 NOT_LISTED = Rule(
     "not-listed",

@@ -80,6 +80,12 @@ BAD_LISTING = Rule(
     fix="give the entry a unique name and a source that exists, such as ./plugins/NAME",
     drops="plugin",
 )
+VERSION_MISMATCH = Rule(
+    "version-mismatch",
+    "warning",
+    summary="A plugin's manifest has another version than its marketplace entry, or than its manifest for another tool",
+    fix="state the same version in each, or only in the manifest",
+)
 RESERVED_NAME = Rule(
     "reserved-name",
     "warning",

@@ -59,9 +59,13 @@ class Installer(ABC):
 
     Attributes:
         fetches_submodules: Whether the CLI clones a marketplace with its submodules.
+        keeps_links: Whether `copy_link` keeps a link that stays in the marketplace, or a copy of its target.
+        lockfiles: The files in a plugin's folder from which the CLI installs its Node packages, if it is known to.
     """
 
     fetches_submodules = False
+    keeps_links = False
+    lockfiles: tuple[str, ...] = ()
 
     @abstractmethod
     def cache_path(self, plugin: PublishedPlugin) -> str:

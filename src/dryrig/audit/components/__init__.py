@@ -4,7 +4,7 @@ It knows no CLI. It follows the `Layout` and the `ComponentSupport` of the profi
 """
 
 from dryrig.audit.components.invocations import confirm_rejection, survey
-from dryrig.audit.components.marketplaces import Marketplace, MarketplaceEntry, copy_with_entry, read_marketplace
+from dryrig.audit.components.marketplaces import Marketplace, MarketplaceEntry, read_marketplace
 from dryrig.audit.components.static_review import load_for_audit, review
 from dryrig.audit.components.unloaded import unloaded_components
 
@@ -12,7 +12,6 @@ __all__ = [
     "Marketplace",
     "MarketplaceEntry",
     "confirm_rejection",
-    "copy_with_entry",
     "load_for_audit",
     "read_marketplace",
     "review",

@@ -1,23 +1,22 @@
 """Marketplaces, and folders that hold several plugins without a marketplace file."""
 
-import json
 import os
 import re
-import shutil
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from dryrig.agents.loader.common_format import COMPONENT_KEYS, MANIFEST, MANIFEST_DECODING, MARKETPLACE, has_any
-from dryrig.agents.loader.fields import as_list, check_fields, located_in
+from dryrig.agents.loader.common_format import COMPONENT_KEYS, has_any
+from dryrig.agents.loader.fields import check_fields, located_in
 from dryrig.agents.loader.folder import Folder, place_of
 from dryrig.agents.loader.layout import Layout, MarketplaceFormat
 from dryrig.agents.registry import profile_for
 from dryrig.core.diagnostics import Diagnostic
-from dryrig.core.errors import InvalidInput, Place, SetupError
+from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.text import printable, shorten
 from dryrig.core.typos import unknown
 from dryrig.files.documents import Document
+from dryrig.files.git import repository_root
 from dryrig.rules import plugins
 
 MAX_ENTRIES = 5000
@@ -40,6 +39,12 @@ class MarketplaceEntry:
     declared: dict[str, Any] = field(default_factory=dict)
     # Why nobody can install the plugin.
     diagnostic: Diagnostic | None = None
+    # For an entry of a marketplace file: the entry as written, its version's place, and the marketplace's folder.
+    written: dict[str, Any] = field(default_factory=dict)
+    version_place: Place | None = None
+    base: Path | None = None
+    # The content of that file, if it is valid.
+    catalogue: dict[str, Any] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True)
@@ -76,6 +81,7 @@ def read_marketplace(root: Path, cli: str) -> Marketplace | None:
             if format.manifest_wins:
                 entries = [_with_own_manifest(entry, layout, profile.title) for entry in entries]
             format.check(document.data)
+            entries = [replace(entry, catalogue=document.data) for entry in entries]
     except InvalidInput as error:
         folder.report_error(plugins.MARKETPLACE_INVALID, f"{profile.title} cannot add this marketplace", error, path)
     if (format.is_project(root) or layout.find_manifest(root)) and root not in [entry.source for entry in entries]:
@@ -83,6 +89,23 @@ def read_marketplace(root: Path, cli: str) -> Marketplace | None:
     if not entries and not folder.diagnostics:
         folder.report(plugins.EMPTY, "this marketplace lists no plugins", path)
     return Marketplace(name, entries, folder.diagnostics)
+
+
+def entry_above(folder: Path, cli: str) -> MarketplaceEntry | None:
+    """Return the entry for a plugin in the marketplace that holds its folder, if there is one in its repository."""
+    layout, real = profile_for(cli).load_layout(), Path(os.path.realpath(folder))
+    top, name = repository_root(real), layout.plugin_name(real)
+    for base in (real, *real.parents):
+        if layout.marketplace and has_any(base, *layout.marketplace.files) and (market := read_marketplace(base, cli)):
+            entries = [entry for entry in market.entries if entry.written]
+            # A remote entry of the plugin's own name is for a copy that is published elsewhere.
+            found = [entry for entry in entries if entry.source == real]
+            found += [entry for entry in entries if entry.name == name and not isinstance(entry.source, Path)]
+            if found:
+                return found[0]
+        if base == top:
+            break
+    return None
 
 
 def _entry_for(folder: Path) -> MarketplaceEntry:
@@ -111,8 +134,11 @@ def _read_entries(folder: Folder, format: MarketplaceFormat, document: Document)
             if name in entries:
                 raise InvalidInput("an earlier entry has the same name")
             source, reason = _source_of(folder, format.normalize_source(document.data, item["source"]))
+            version_place = document.place(("plugins", index, "version"))
             declared = {key: item[key] for key in COMPONENT_KEYS if item.get(key)}
-            entries[name] = MarketplaceEntry(name, source, place, reason, declared)
+            entries[name] = MarketplaceEntry(
+                name, source, place, reason, declared, written=item, version_place=version_place, base=folder.root
+            )
         except InvalidInput as error:
             message = f"the plugin {name!r} cannot be installed: {error.cause}"
             if name in entries:
@@ -165,35 +191,3 @@ def _with_own_manifest(entry: MarketplaceEntry, layout: Layout, title: str) -> M
         return replace(entry, declared={})
     message = f"{title} cannot install {entry.name!r}, whose manifest calls it {name!r}"
     return _invalid_entry(entry.name, message, entry.place, "use one name in both")
-
-
-def copy_with_entry(entry: MarketplaceEntry, root: Path, copy: Path) -> Path:
-    """Copy the plugin at `root`, and add what its entry declares to the copy's manifest. Return that manifest.
-
-    Raises InvalidInput if the plugin's own manifest cannot be read.
-    """
-    manifest: dict[str, Any] = {"name": entry.name}
-    if has_any(root, MANIFEST):
-        manifest = Folder(root).read_object(root / MANIFEST, MANIFEST_DECODING).data
-    for key, value in entry.declared.items():
-        manifest[key] = as_list(manifest[key]) + as_list(value) if key in manifest else value
-    # Several plugins may share a marketplace's root. Each then has only the skills that it lists.
-    skills = [Path(os.path.normpath(root / str(path))) for path in as_list(entry.declared.get("skills", []))]
-    has_some_skills = has_any(root, MARKETPLACE) and skills and not {root, root / "skills"} & set(skills)
-    manifest_folder = Path(MANIFEST).parent.name
-
-    def ignore(directory: str, names: list[str]) -> list[str]:
-        if has_some_skills and Path(directory) == root / "skills":
-            return [name for name in names if not any(path.is_relative_to(Path(directory, name)) for path in skills)]
-        # The new manifest must not be written through a link.
-        if Path(directory) == root / manifest_folder:
-            return [Path(MANIFEST).name, Path(MARKETPLACE).name]
-        return [".git", manifest_folder] if os.path.islink(Path(directory, manifest_folder)) else [".git"]
-
-    try:
-        shutil.copytree(root, copy, symlinks=True, ignore=ignore)
-        (copy / manifest_folder).mkdir(exist_ok=True)
-        (copy / MANIFEST).write_text(json.dumps(manifest))
-    except OSError as error:
-        raise SetupError(f"cannot copy the plugin: {shorten(str(error))}") from None
-    return copy / MANIFEST

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from dryrig.audit.components import copy_with_entry, read_marketplace
+from dryrig.audit.components import read_marketplace
+from dryrig.audit.components.installed_copy import InstalledPlugin
 from support.layouts import MANIFEST, markdown, write
 
 MARKETPLACE = ".claude-plugin/marketplace.json"
@@ -31,6 +32,6 @@ def test_a_plugin_that_shares_the_root_is_copied_with_only_its_own_skills(tmp_pa
     skills = {f"skills/{name}/SKILL.md": markdown() for name in "ab"}
     root = write(tmp_path / "shop", marketplace({"name": "a", "source": "./", "skills": ["./skills/a"]}) | skills)
     (entry,) = read_marketplace(root, "claude").entries
-    manifest = copy_with_entry(entry, root, tmp_path / "copy")
-    assert json.loads(manifest.read_text()) == {"name": "a", "skills": ["./skills/a"]}
-    assert [path.name for path in (tmp_path / "copy/skills").iterdir()] == ["a"]
+    with InstalledPlugin(root, entry, "claude") as installed:
+        assert json.loads((installed.folder / MANIFEST).read_text()) == {"name": "a", "skills": ["./skills/a"]}
+        assert [path.name for path in (installed.folder / "skills").iterdir()] == ["a"]

@@ -28,6 +28,8 @@ _RESERVED_NAME = re.compile(r"(?i)^(anthropic|claude(-code)?)[._-]*(marketplace|
 
 class ClaudeInstaller(Installer):
     fetches_submodules = True
+    keeps_links = True
+    lockfiles = ("package-lock.json", "npm-shrinkwrap.json", "bun.lock")
 
     def cache_path(self, plugin: PublishedPlugin) -> str:
         version = re.sub(r"[^A-Za-z0-9._-]|^\.+$", "-", _version(plugin))
