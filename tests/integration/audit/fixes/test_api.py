@@ -6,6 +6,8 @@ import subprocess
 
 import pytest
 
+from dryrig.agents.dependencies.api import Dependencies
+from dryrig.agents.dependencies.entries import entry_folder
 from dryrig.audit import plugin as audit_plugin
 from dryrig.audit.api import audit
 from dryrig.audit.fixes.api import audit_and_fix
@@ -204,3 +206,32 @@ def test_a_patch_shows_no_secret(tmp_path):
         assert '"Stop"' in done.stdout
         assert "k7Qw9zLp2Xv8Rt4Y" not in done.stdout + done.stderr
         assert ("is masked" not in done.stderr) == applies
+
+
+def test_the_copy_has_the_trust_and_the_fetched_dependencies_of_the_source(tmp_path, monkeypatch):
+    source = write(tmp_path / "source", plugin(hooks(Stop=UNQUOTED)))
+    monkeypatch.chdir(write(tmp_path, {"dryrig.toml": '[sandbox]\ntrusted = ["source"]'}))
+    monkeypatch.setenv("DRYRIG_CACHE_DIR", str(tmp_path / "cache"))
+    versions = write(entry_folder("source", source), {"one/record.json": {"format": 1}})
+    (versions / "current").symlink_to("one")
+    seen = []
+
+    def review(loaded, review=audit_plugin.review):
+        seen.append((loaded.root == source, Dependencies([loaded.root]).is_cached))
+        return review(loaded)
+
+    monkeypatch.setattr(audit_plugin, "review", review)
+    result, _ = fix(source)
+    assert (seen, result.plugins[0].sandboxed) == ([(True, True), (False, True)], False)
+
+
+@pytest.mark.needs("git")
+@pytest.mark.parametrize("folder", ["clone", "linked"])
+def test_the_copy_of_a_subfolder_is_still_in_its_repository(tmp_path, folder):
+    """Otherwise the rerun would read the settings that git ignores, and take their faults for the fix's."""
+    git = ["git", "-C", tmp_path / "clone", "-c", "user.name=x", "-c", "user.email=x@example.com"]
+    write(tmp_path / "clone", {".gitignore": "*.local.json", "app/.claude/settings.json": hooks(Stop="sh a.sh")})
+    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "x"], ["worktree", "add", "-q", "../linked"]):
+        subprocess.run([*git, *command], check=True)
+    result, _ = fix(write(tmp_path / folder / "app", {"a.sh": SCRIPT, ".claude/settings.local.json": "{"}))
+    assert ([finding.code for finding in result.fixes.fixed], faults(result)) == (["relative-path"], [])
