@@ -138,7 +138,9 @@ class Folder:
             files = [entry for entry in self.entries(path) if entry.suffix == ".md"] if os.path.isdir(path) else [path]
             if files and self.seen.isdisjoint(files):
                 message = f"{self.title} does not look here: this belongs in {right}"
-                edits = moving(path, self.root / right)
+                # Beside another tool's manifest, the file may be where that tool looks.
+                is_shared = len([*self.root.glob(".*-plugin"), *self.root.glob("gemini-extension.json")]) > 1
+                edits = [] if is_shared or path.suffix != Path(right).suffix else moving(path, self.root / right)
                 self.report(layout.MISPLACED, message, path, severity="warning", edits=edits)
 
     def rejection(self, error: InvalidInput, path: Path) -> InvalidManifest:

@@ -96,29 +96,37 @@ class _Search:
     def run(self) -> None:
         """Try all the fixes together, and then those that they uncover. A batch that does harm is halved."""
         size = None
-        while candidates := self._candidates():
-            tried, changes = self._plan(candidates[:size])
-            if not tried:
+        while candidates := self._candidates(self.result.findings)[:size]:
+            rerun, changes = self._try(candidates)
+            if rerun is None:
                 continue
-            self._reruns += 1
-            write_changes(self._copy, changes)
-            rerun = Rerun(self.result, self._rerun(len(tried)), tried, changes)
-            failed = [(finding, reason) for finding in tried if (reason := rerun.why_not_fixed(finding))]
-            harm = rerun.harm()
+            failed, harm = rerun.still_found(), rerun.harm()
             if not failed and not harm:
                 self.result, self.changes, size = rerun.after, compose(self.changes, changes), None
-                self.fixed += tried
+                self.fixed += rerun.tried
                 continue
             write_changes(self._copy, [change.reversed() for change in changes])
-            if failed or len(tried) == 1:
-                self.rejected += failed or [(tried[0], harm)]
-                size = None
-            else:
-                size = len(tried) // 2
+            batch = [finding for finding in candidates if finding in rerun.tried]
+            size = None if failed or len(batch) == 1 else len(batch) // 2
+            if size is None:
+                self.rejected += [(finding, "the rerun still finds it") for finding in failed] or [(batch[0], harm)]
+        remaining = set(map(_fix_of, self.result.findings))
+        self.rejected = [(finding, reason) for finding, reason in self.rejected if _fix_of(finding) in remaining]
 
-    def _candidates(self) -> list[Diagnostic]:
+    def _try(self, candidates: list[Diagnostic]) -> tuple[Rerun | None, list[Change]]:
+        """Apply fixes to the copy and audit it. If that uncovers what keeps them from loading, it is fixed too."""
+        rerun, changes, tried = None, list[Change](), list[Diagnostic]()
+        while (planned := self._plan(candidates))[0]:
+            self._reruns += 1
+            write_changes(self._copy, planned[1])
+            tried, changes = tried + planned[0], compose(changes, planned[1])
+            rerun = Rerun(self.result, self._rerun(len(planned[0])), tried, changes)
+            candidates = self._candidates(rerun.obstacles())
+        return rerun, changes
+
+    def _candidates(self, findings: list[Diagnostic]) -> list[Diagnostic]:
         rejected = {_fix_of(finding) for finding, _ in self.rejected}
-        return [item for item in self.result.findings if item.is_fixable and _fix_of(item) not in rejected]
+        return [finding for finding in findings if finding.is_fixable and _fix_of(finding) not in rejected]
 
     def _plan(self, candidates: list[Diagnostic]) -> tuple[list[Diagnostic], list[Change]]:
         plan, tried = Plan(self._copy), list[Diagnostic]()

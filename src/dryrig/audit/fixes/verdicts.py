@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -9,7 +10,6 @@ from dryrig.audit.fixes.changes import Change
 from dryrig.audit.observations import KIND_NOUNS
 from dryrig.audit.result import Audit
 from dryrig.core.diagnostics import Diagnostic
-from dryrig.core.edits import Move
 from dryrig.core.text import shorten
 from dryrig.rules import STARTUP_FAILURES, components, layout, notes, rule_of, startup
 
@@ -22,56 +22,51 @@ class Rerun:
 
     def __init__(self, before: Audit, after: Audit, tried: Sequence[Diagnostic], changes: Sequence[Change]) -> None:
         self.before, self.after, self.tried = before, after, tried
-        self._moved = {change.old_path: change.path for change in changes}
+        self._moved = {change.old_path: change.path for change in changes if change.old_path != change.path}
         self._hiding = [finding for finding in tried if _hides_faults(finding)]
         hidden = {(finding.cli, name) for finding in self._hiding for name in finding.components}
         self._settled = [item for item in before.components if item.loaded and (item.cli, item.name) not in hidden]
 
-    def why_not_fixed(self, finding: Diagnostic) -> str:
-        """Return why the rerun does not show this finding to be fixed, or an empty string if it does."""
-        still_there = sum(self._is_same(finding, other) for other in (*self.after.findings, *self.after.ignored))
+    def still_found(self) -> list[Diagnostic]:
+        """Return the findings that their fixes did not remove."""
+        after = Counter(map(self._identity, (*self.after.findings, *self.after.ignored)))
         # An equal finding that was not tried, as on one line of JSON, is expected to stay.
-        if still_there > sum(
-            self._is_same(finding, other) for other in self.before.findings if other not in self.tried
-        ):
-            return "the rerun still finds it"
-        for move in (edit for edit in finding.edits if isinstance(edit, Move)):
-            was_component = any(_is_within(item.file, move.file) for item in self.before.components)
-            if was_component and not any(
-                item.loaded and _is_within(item.file, move.to) for item in self.after.components
-            ):
-                return f"it does not load from {move.to} either"
-        return ""
+        left = after - Counter(self._identity(item) for item in self.before.findings if item not in self.tried)
+        return [finding for finding in self.tried if self._identity(finding) in left]
+
+    def obstacles(self) -> list[Diagnostic]:
+        """Return the new findings that keep a whole file or plugin from loading, and so the fixes from showing."""
+        known = set(map(self._identity, (*self.before.findings, *self.tried)))
+        return [item for item in self.after.findings if _drops_all(item) and self._identity(item) not in known]
 
     def harm(self) -> str:
         """Return what the fixes made worse, or an empty string."""
-        return next(self._harms(), "")
+        return next(itertools.chain(self._new_faults(), self._losses()), "")
 
-    def _harms(self) -> Iterator[str]:
+    def _new_faults(self) -> Iterator[str]:
         expected = Counter(self._kind(item) for item in _faults(self.before) if item not in self.tried)
         for finding in _faults(self.after):
-            if self._was_hidden(finding):
-                continue
-            expected[self._kind(finding)] -= 1
-            if expected[self._kind(finding)] < 0:
-                yield f"the rerun then finds {finding.code}: {shorten(finding.message)}"
-        # A finding is also gone if its component is, or if nothing reaches it any more.
-        loaded = [
-            Counter((item.cli, item.kind) for item in audit.components if item.loaded)
-            for audit in (self.before, self.after)
-        ]
-        for _, kind in loaded[0] - loaded[1]:
-            yield f"one {KIND_NOUNS[kind]} fewer then loads"
-        unexercised = {
-            (item.cli, item.kind, item.file, item.name) for item in self.after.components if not item.exercised
-        }
-        for item in self._settled:
-            if item.exercised and (item.cli, item.kind, item.file, item.name) in unexercised:
-                yield f"the {KIND_NOUNS[item.kind]} {item.name} is then not exercised"
+            if not self._was_hidden(finding):
+                expected[self._kind(finding)] -= 1
+                if expected[self._kind(finding)] < 0:
+                    yield f"the rerun then finds {finding.code}: {shorten(finding.message)}"
 
-    def _is_same(self, finding: Diagnostic, other: Diagnostic) -> bool:
-        is_alike = self._kind(finding) == self._kind(other) and finding.message == other.message
-        return is_alike and finding.line == other.line
+    def _losses(self) -> Iterator[str]:
+        """A finding is also gone if its component is, or if nothing reaches that any more."""
+        for _, _, kind in _loaded(self.before) - _loaded(self.after):
+            obstacle = "".join(f", since {shorten(item.message)}" for item in self.obstacles()[:1])
+            yield f"one {KIND_NOUNS[kind]} fewer then loads{obstacle}"
+        unexercised = {(item.cli, item.file, item.name) for item in self.after.components if not item.exercised}
+        for item in self._settled:
+            if item.exercised and (item.cli, item.file, item.name) in unexercised:
+                yield f"the {KIND_NOUNS[item.kind]} {item.name} is then not exercised"
+        loaded = {item.file for item in self.after.components if item.loaded}
+        for item in self.before.components:
+            if item.file in self._moved and self._moved[item.file] not in loaded:
+                yield f"it does not load from {self._moved[item.file]} either"
+
+    def _identity(self, finding: Diagnostic) -> object:
+        return self._kind(finding), finding.line, finding.message
 
     def _kind(self, finding: Diagnostic) -> tuple[str, ...]:
         return finding.cli, finding.code, self._moved.get(finding.file, finding.file)
@@ -80,15 +75,13 @@ class Rerun:
         """Return whether a fault could not show before, since what it is about did not load or start."""
         if finding.code == notes.AUDIT_INCOMPLETE.code or not self._hiding:
             return False
-        if finding.code == components.MISSING_FILE.code and any(
-            finding.file == new != old for old, new in self._moved.items()
+        if finding.file in self._moved.values() and (
+            _drops_all(finding) or rule_of(finding) is components.MISSING_FILE
         ):
-            return False  # Moving a file breaks its relative links.
+            return False  # The file does not belong there, or the move broke its relative links.
         if finding.component:
             return not any((item.cli, item.name) == (finding.cli, finding.component) for item in self._settled)
-        files = {self._moved.get(other.file, other.file) for other in self._hiding} | {
-            new for old, new in self._moved.items() if new != old
-        }
+        files = {*self._moved.values(), *(other.file for other in self._hiding)}
         return finding.file in files or any(rule_of(other).drops == "plugin" for other in self._hiding)
 
 
@@ -103,5 +96,11 @@ def _faults(audit: Audit) -> list[Diagnostic]:
     return [*(finding for finding in audit.findings if finding.severity != "note"), *incomplete]
 
 
-def _is_within(file: str, path: str) -> bool:
-    return file == path or file.startswith(f"{path}/")
+def _drops_all(finding: Diagnostic) -> bool:
+    return rule_of(finding).drops in ("file", "plugin")
+
+
+def _loaded(audit: Audit) -> Counter[tuple[str, str, str]]:
+    # A plugin that is audited alone may get its name only once its manifest is fixed.
+    loaded = (item for item in audit.components if item.loaded)
+    return Counter((item.cli, item.plugin if audit.is_marketplace else "", item.kind) for item in loaded)

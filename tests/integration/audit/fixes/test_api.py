@@ -93,6 +93,7 @@ def test_a_mechanical_fault_is_fixed(tmp_path, files):
         ("unknown-event", plugin(hooks(SessionStop=RUN))),
         ("ignored-key", {**MANIFEST, "skills/a/SKILL.md": SKILL.replace(".\n---", ".\ntools: Bash\n---")}),
         ("misplaced", {**MANIFEST, "skills/notes/monday.md": SKILL}),
+        ("misplaced", {**MANIFEST, ".cursor-plugin/plugin.json": {}, "hooks.json": hooks(Stop="true")}),
     ],
 )
 def test_a_fix_that_would_be_a_guess_is_not_tried(tmp_path, code, files):
@@ -142,6 +143,16 @@ def test_a_bad_fix_is_not_kept_and_does_not_hold_up_a_good_one(tmp_path, monkeyp
     assert [finding.code for finding in result.fixes.fixed] == ["unquoted-root"]
     assert [(finding.message, reason in why) for finding, why in result.fixes.rejected] == [("bad", True)]
     assert (tmp_path / "hooks/b.json").read_text() == text
+
+
+@pytest.mark.parametrize("is_fixable", [True, False])
+def test_a_fix_that_makes_the_cli_reject_the_plugin_is_kept_only_with_the_next(tmp_path, is_fixable):
+    guard = hooks(PreToolUse=RUN)["hooks"] if is_fixable else {"hooks": {"PreToolUse": "guard"}}
+    files = plugin(json.dumps(guard)[:-1] + ",}", **{"skills/a.md": SKILL, "commands/b.md": SKILL})
+    result, _ = fix(write(tmp_path, files))
+    fixed = {"misplaced", *(("hooks-file-void", "plugin-rejected") if is_fixable else ())}
+    assert {finding.code for finding in result.fixes.fixed} == fixed
+    assert faults(audit(tmp_path, static=True)) == ([] if is_fixable else ["hooks-file-void"])
 
 
 def test_a_move_that_would_break_a_link_is_not_kept(tmp_path):
