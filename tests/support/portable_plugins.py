@@ -73,7 +73,7 @@ UNPORTABLE = {
             'test -n "$CLAUDE_PROJECT_DIR" && echo "Always answer in plain words."; exit 0',
         ),
         ("SubagentStart", "", "plain.sh", "echo 'Always keep your answers short.'"),
-        ("Notification", "", "bell.sh", "exit 0"),
+        ("Notification", "", "bell.sh", "date >>rung.log"),
     ),
     "agents/checker.md": markdown("Checks the work.", name="checker"),
     "commands/greet.md": markdown("Greets someone.", "Greet $ARGUMENTS."),

@@ -11,7 +11,7 @@ from typing import Any
 from dryrig.agents.hooks.tools import is_mcp
 from dryrig.explore.events import EventFactory
 from dryrig.explore.names import intended_name
-from dryrig.explore.observation import Compared, FieldRead, FileUsed, VariableRead
+from dryrig.explore.observation import Compared, FieldRead, FileUsed, Line, VariableRead
 from dryrig.explore.run import Run
 from dryrig.explore.scenario import Address, Assumption, Scenario
 from dryrig.explore.slots import Slot
@@ -44,8 +44,15 @@ def for_field(step: FieldRead, run: Run, events: EventFactory) -> Request | None
             return _optional(scenario, ("event", *path), events) if is_mcp(run.tool or "") else None
         return _optional(base, ("event", *path), events)
     wrong = next(path[:size] for size in range(1, len(path) + 1) if not events.may_send(run.event, path[:size]))
+    if events.gets_patches and wrong[0] == "tool_input" and events.target(run.event) == "write":
+        return None  # `for_patch` supplies the whole input.
     known = next((item for item in scenario.assumed if item.name == ".".join(wrong)), None)
     assumption = known or Assumption("field", ".".join(wrong), intended_field(wrong, run, events), step.at)
+    reads = {other.path for other in run.observation.of(FieldRead) if other.found and not other.document}
+    # Beside the real field a name is a fallback, and a hook for several tools reads the fields of each.
+    is_for_other_tool = not assumption.real and any(events.may_send(call, wrong) for call in events.calls)
+    if tuple(assumption.real.split(".")) in reads or is_for_other_tool:
+        return None
     real = _value_at(run.payload, assumption.real) if wrong == path else None
     values = [real] if isinstance(real, dict | list) else [marker(path[-1]), 1, True]
     return _request(scenario, assumption, ("sent", *path), values)
@@ -66,6 +73,9 @@ def intended_field(path: tuple[str, ...], run: Run, events: EventFactory) -> str
     beside = _value_at(run.payload, ".".join(parents))
     siblings = list(beside) if isinstance(beside, dict) else []
     keys = list(run.payload.get("tool_input") or ()) if not parents else []
+    tool, tools = events.tool_of(run.event), events.dialect.tools.specs.values()
+    if parents == ["tool_input"] and tool and tool.content_key and any(name == other.content_key for other in tools):
+        return f"tool_input.{tool.content_key}"
     for loosely in (False, True):
         if real := intended_name(name, siblings, loosely=loosely):
             return ".".join([*parents, real])
@@ -126,6 +136,16 @@ def for_relative_path(test: Compared, slot: Slot, run: Run) -> Iterator[Scenario
             path = f"{example}notes.txt" if example.endswith("/") else example
             if real := slot.put(path):
                 yield real.assuming(assumption).put(("sent", *slot.address[1:]), path)
+
+
+def for_patch(run: Run, events: EventFactory) -> Iterator[Scenario]:
+    """Yield the scenario in which a change to a file comes as a path and content, under a CLI that sends a patch."""
+    if events.gets_patches and events.target(run.event) == "write" and not run.scenario.assumed:
+        tool_input = events.completed(run.event, run.payload)["tool_input"]
+        call = {"tool_name": run.tool, "tool_input": {**tool_input, "file_path": f"{run.project}/{run.text}"}}
+        first = next((step.at for step in run.observation.of(FieldRead) if not step.found), None)
+        at = first or next((step.at for step in run.observation.of(Compared)), Line("", 1))
+        yield run.scenario.assuming(Assumption("patch", str(run.tool), "", at)).replace(sent=call)
 
 
 def for_shape(step: FieldRead, run: Run) -> Iterator[Scenario]:

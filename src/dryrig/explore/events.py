@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import posixpath
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -88,6 +89,11 @@ class EventFactory(Payloads):
             named = ({spec.subject: name} for name in regex_examples(self.hook.matcher or ""))
             variations = list(filter(self.fires_on, named))[:1]
         return [self._with_texts({"hook_event_name": self.hook.event, **fields}) for fields in variations]
+
+    @functools.cached_property
+    def calls(self) -> list[HookEvent]:
+        """A call of each known tool that the hook fires on."""
+        return list(filter(None, map(self.call_of, self.dialect.tools.specs))) if self.spec.about_tool else []
 
     def call_of(self, tool: str) -> HookEvent | None:
         """Return a harmless call of a tool, or None if there is no such tool or the hook does not fire on it."""

@@ -74,6 +74,7 @@ class MoveFinder:
             elif isinstance(step, FieldRead) and not step.document:
                 yield from _ranked(assumptions.for_shape(step, self.run), "shape", GUESSED, step.at)
         yield from self._for_all_keys()
+        yield from (Move(scenario, "patch", SUPPLIED) for scenario in assumptions.for_patch(self.run, self.events))
         if again := state.with_written_files(self.run):
             yield Move(again, ("again", tuple(self.run.written)), SUPPLIED)
 

@@ -101,9 +101,10 @@ def test_codex_alone_shows_a_guard_that_sees_commands_but_no_paths(tmp_path):
     script = """text=$(sed -n 's/.*"file_path":"\\([^"]*\\)".*/\\1/p; s/.*"Bash".*"command":"\\([^"]*\\)".*/\\1/p')
 case "$text" in *secrets.txt) echo 'That is off limits.' >&2; exit 2;; esac"""
     result = audit(write(tmp_path, with_hooks(("PreToolUse", "Bash|Write", "guard.sh", script))), cli="codex")
-    assert [(item.code, "on a file's change" in item.message) for item in faults(result)] == [
-        ("hook-misreads-input", True)
-    ]
+    found = {item.code: item.message for item in faults(result)}
+    assert found.keys() == {"hook-misreads-input", "hook-fragile"}
+    assert "on a file's change" in found["hook-misreads-input"]
+    assert "but not with a quoted word before it" in found["hook-fragile"]
 
 
 def test_an_unknown_cli_is_bad_usage(tmp_path):

@@ -103,7 +103,7 @@ def test_a_guard_that_cannot_start_here_is_undecided(name, tmp_path):
 def test_a_guard_that_works_passes_even_under_strict(name, tmp_path):
     result = audit(write(tmp_path, HEALTHY[name]))
     assert (result.exit_status(strict=True), faults(result)) == (0, [])
-    assert "blocked" in result.components[0].detail
+    assert result.components[0].detail.startswith(("it blocks on", "it asks on"))
 
 
 def test_reading_shows_a_misspelt_interpreter(tmp_path):
@@ -140,7 +140,7 @@ def test_a_variable_in_the_settings_env_is_not_expanded(tmp_path):
 
 NOT_EXERCISED = {
     "an http guard": (plugin(HTTP), "not-exercised:hooks"),
-    "a branch that no input reaches": (plugin("if [ -e .frozen ]; then exit 2; fi"), "not-exercised"),
+    "a branch that no input reaches": (plugin("if [ -e /opt/frozen ]; then exit 2; fi"), "not-exercised"),
     "an alert that needs a program": (
         plugin(REFUSAL) | {"hooks/hooks.json": hooks(Stop="osascript -e beep", SessionStart="echo Tabs.")},
         "not-exercised",
@@ -163,7 +163,7 @@ def test_strict_is_undecided_until_the_part_is_excused(name, tmp_path):
 
 
 def test_an_ignored_warning_does_not_hide_that_a_guard_was_not_exercised(tmp_path):
-    files = plugin(SCRIPT.strip('"'), "#!/bin/sh\nif [ -e .frozen ]; then exit 2; fi\n")
+    files = plugin(SCRIPT.strip('"'), "#!/bin/sh\nif [ -e /opt/frozen ]; then exit 2; fi\n")
     result = audit(write(tmp_path, files), ignore=["unquoted-root", "not-exercised:skills"])
     assert (faults(result), result.exit_status(strict=True)) == ([], 3)
 
@@ -171,7 +171,7 @@ def test_an_ignored_warning_does_not_hide_that_a_guard_was_not_exercised(tmp_pat
 def test_strict_covers_each_plugin_of_a_marketplace_under_each_cli(tmp_path):
     entries = [{"name": "kit", "source": "./kit"}, {"name": "far", "source": {"source": "github", "repo": "a/b"}}]
     write(tmp_path, {".claude-plugin/marketplace.json": {"name": "shop", "owner": {"name": "x"}, "plugins": entries}})
-    write(tmp_path / "kit", plugin("if [ -e .frozen ]; then echo no >&2; exit 2; fi"))
+    write(tmp_path / "kit", plugin("if [ -e /opt/frozen ]; then echo no >&2; exit 2; fi"))
     done = dryrig("audit", "--strict", "--json", "--cli", "claude,codex", "--plugin", "kit", cwd=tmp_path)
     assert done.returncode == 3
     assert "under codex" in json.loads(done.stdout)["summary"]["undecided"]

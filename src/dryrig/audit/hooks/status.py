@@ -9,7 +9,16 @@ from dryrig.audit.hooks.detectors.failures import MISSING_DEPENDENCY
 from dryrig.audit.hooks.record import HookRecord, describe_state
 from dryrig.audit.observations import ComponentResult, ComponentStatus, Lines
 from dryrig.core.text import count, quote, shorten
-from dryrig.explore.observation import Compared, Ended, FieldRead, FileUsed, ProgramUsed, Step, VariableRead
+from dryrig.explore.observation import (
+    Compared,
+    Ended,
+    FieldRead,
+    FileUsed,
+    ModuleLoaded,
+    ProgramUsed,
+    Step,
+    VariableRead,
+)
 from dryrig.explore.run import Run
 from dryrig.explore.scenario import SESSION_ID
 from dryrig.explore.search import size_of
@@ -38,7 +47,9 @@ def hook_result(record: HookRecord) -> ComponentResult:
     if script := _missing_guard_script(record):
         cannot_start, reason = True, f"it lets every call through, since {script} is missing"
     if cannot_start and not reason:
-        reason = "it fails before it reaches a decision"
+        reason = next(
+            (item.message for item in findings if item.code in MISSING_DEPENDENCY), "it fails before it decides"
+        )
     status: ComponentStatus = "not-exercised" if reason else "working"
     detail = reason or _effect_seen(record)
     if findings and findings[0].severity == "error":
@@ -61,10 +72,12 @@ def _cannot_decide(record: HookRecord) -> bool:
     # Where a failure blocks, a guard that fails every time seems to block everything.
     only_fails = bool(runs) and all(run.exit_code not in (0, 2) for run in runs)
     has_failed = only_fails or any(run.effect.crash or run.abandoned for run in record.ordinary)
-    lacks_dependency = any(finding.code in MISSING_DEPENDENCY for finding in record.findings)
+    lacking = [record.run_of(finding) for finding in record.findings if finding.code in MISSING_DEPENDENCY]
     if record.events.is_stop and record.is_selective:
         return False
-    return has_failed or record.ended_early or (lacks_dependency and record.source.can_block and not record.acted)
+    # A stand-in shows what a guard would do, but not one that lacks a program on every call.
+    always_lacks = any(run.is_ordinary or not record.acted for run in lacking)
+    return has_failed or record.ended_early or (always_lacks and record.source.can_block)
 
 
 def _missing_guard_script(record: HookRecord) -> str:
@@ -72,10 +85,11 @@ def _missing_guard_script(record: HookRecord) -> str:
     if not record.events.is_guard or not record.runs or not record.is_idle:
         return ""
     run = record.runs[0]
-    absent = (step for step in run.observation.of(FileUsed) if not step.found and step.path.endswith(_SCRIPTS))
+    absent = [step.path for step in run.observation.of(FileUsed) if not step.found]
+    absent += [step.name for step in run.observation.of(ModuleLoaded) if not step.found]
     # A file that is sourced only if it exists is an optional setting, and the hook goes on without it.
     is_wrapper = not run.observation.of(FieldRead)
-    own = (step.path for step in absent if is_wrapper and step.path.startswith(f"{run.root}/"))
+    own = (path for path in absent if is_wrapper and path.startswith(f"{run.root}/") and path.endswith(_SCRIPTS))
     return next((os.path.relpath(path, run.root) for path in own), "")
 
 

@@ -43,6 +43,9 @@ def _severity(record: HookRecord, run: Run) -> Severity | None:
     if run.effect.crash or run.abandoned:
         return None
     assumed, real = run.scenario.assumed, record.runs
+    if any(item.kind == "patch" or item.real.startswith("tool_input.") for item in assumed):
+        # A hook that sees one way of changing a file may overlook another.
+        real = [other for other in real if other.tool == run.tool] or real
     if run.acted and any(_awaits_failure(record, item) for item in assumed) and not real[0].acted:
         return "warning"
     # A hook that reads the real field too takes the other for a fallback.
@@ -51,7 +54,9 @@ def _severity(record: HookRecord, run: Run) -> Severity | None:
     )
     if run.outcome.decisions and not any(set(run.outcome.decisions) & set(other.outcome.decisions) for other in real):
         is_certain = run.acted and not record.acted and not run.scenario.state[len(assumed) :]
-        is_for_others = record.acted and any(item.kind in ("tool", "event") or not item.real for item in assumed)
+        is_for_others = record.acted and any(
+            item.kind in ("tool", "event", "field") and not _is_mistaken(item) for item in assumed
+        )
         return None if has_fallback or is_for_others else "error" if is_certain else "warning"
     if has_fallback:
         return None
@@ -62,6 +67,10 @@ def _severity(record: HookRecord, run: Run) -> Severity | None:
     # A log has a gap where the hook means to record a part of the event.
     is_meant = all(item.real and item.kind in ("field", "variable") for item in assumed)
     return "warning" if is_meant and _passes_on(run) else None
+
+
+def _is_mistaken(assumption: Assumption) -> bool:
+    return assumption.kind == "field" and bool(assumption.real)
 
 
 def _reads(record: HookRecord, dotted: str) -> bool:
@@ -113,13 +122,16 @@ def _report(record: HookRecord, assumption: Assumption, run: Run) -> Diagnostic:
     place, event, tools = record.place(at), record.hook.event, record.events.dialect.tools
     lead = "the hook never acts" if record.is_idle else "a part of the hook never acts"
     if on_failure := _awaits_failure(record, assumption):
-        message = f'{lead} on a failed call: it looks for one in "{name}", but {event} follows only calls that succeed'
+        message = f'the hook never acts on a failed call: it looks for one in "{name}", but {event} follows only calls that succeed'
         return hooks.HOOK_MISREADS_INPUT.report(message, place, fix=f"declare the hook for {on_failure}")
-    if kind == "field" and tools.patch and run.payload.get("tool_name") == tools.patch.name:
-        message = f"{lead}: it reads {name}, but {record.events.dialect.title} sends {tools.patch.name} with a patch"
-        return hooks.HOOK_UNKNOWN_FIELD.report(message, place, fix=tools.patch.advice, name=name, cause="patch")
+    if kind == "patch" and tools.patch:
+        sends = f"{record.events.dialect.title} sends {tools.patch.name} with only the patch"
+        message = f"the hook never acts on a file's change: it expects {name} with a file_path, but {sends}"
+        return hooks.HOOK_MISREADS_INPUT.report(message, place, fix=tools.patch.advice, cause="patch")
     if kind == "field":
-        message = f"the hook reads the field {name}, which its {event} events do not have"
+        message = (
+            f"the hook reads the field {name}, which its {event} events{f' for {run.tool}' * ('.' in name)} do not have"
+        )
         real = real or ".".join(map(str, record.events.text_address(run.event)[1:]))
         fix = f"read {real} from the JSON on stdin" if real else ""
         return hooks.HOOK_UNKNOWN_FIELD.report(message, place, fix=fix, name=name, intended=real)

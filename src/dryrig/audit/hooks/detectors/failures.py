@@ -242,7 +242,7 @@ def _hidden_missing_programs(record: HookRecord) -> Iterator[Diagnostic]:
             message = f"the hook calls {name}, which is not installed, and hides the failure, so {result}"
             fix = f"ship or replace {name}, and fail loudly when it is missing"
             yield _missing_helper(record, run, name, message, fix)
-        elif not any(other.has_effect for other in runs):
+        elif not any(other.has_effect for other in runs) or all(other.effect.stops for other in runs):
             finding = _needs(record, run, f"the program {name}, which is not installed here")
             yield _with_fetch_command(record, finding) if name in FETCHED_PROGRAMS else finding
 
