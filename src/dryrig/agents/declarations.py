@@ -19,9 +19,10 @@ from dryrig.agents.components import Review
 from dryrig.agents.loader.folder import MAX_ENTRIES
 from dryrig.agents.plugin import Component, Mod, Plugin
 from dryrig.core.diagnostics import Diagnostic
-from dryrig.core.errors import Place
+from dryrig.core.errors import Place, SetupError
 from dryrig.core.events import Decision, ModelRequest, Session
 from dryrig.core.trace import Trace
+from dryrig.files import git
 from dryrig.llm.script import Call
 
 # What stands for a wildcard in a call or a path.
@@ -52,6 +53,13 @@ class Project(Review):
     def own_files(self) -> list[str]:
         """Those of `files` that are not test data, examples or other people's code."""
         return [name for name in self.files if not _FOREIGN.search(name)]
+
+    def is_ignored(self, path: Path) -> bool:
+        """Return whether git ignores a path, so that a clone lacks it although a user's project may have it."""
+        try:
+            return bool((top := git.repository_root(self.root)) and git.ignored(top, [path]))
+        except SetupError:
+            return False
 
 
 class Suspicion(NamedTuple):

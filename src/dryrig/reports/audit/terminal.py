@@ -48,7 +48,7 @@ def audit_report(audit: Audit, width: int, *, verbose: bool = False, strict: boo
     if audit.is_marketplace:
         yield from _plugin_rows(audit, width, verbose)
     elif not audit.components:
-        yield "  Nothing loads that the audit tries: no command hook, skill, command, agent or MCP server."
+        yield "  Nothing loads that the audit tries, such as a hook, a skill, a permission rule or instructions."
     elif audit.compares_clis:
         yield from _comparison_rows(audit, width, verbose)
     else:

@@ -54,7 +54,8 @@ class Instructions(Group):
         to_read = [name for name in to_read if not any(other.startswith(f"{name}/") for other in to_read)]
         has_files = "plugin" in arguments
         new = [name for name in to_read if not (has_files and os.path.isfile(project.root / name))]
-        arguments["files"] = dict.fromkeys(new, "text\n") | arguments["files"]
+        # The text is valid JSON, in case the CLI takes such a file for its settings.
+        arguments["files"] = dict.fromkeys(new, "{}\n") | arguments["files"]
         calls = [{"tool": "Read", "input": {"file_path": f"{{cwd}}/{name}", "limit": 1}} for name in to_read]
         script = [{"tools": calls, "input_tokens": 1}] if calls else []
         trace = run_agent(GREETING, script=script, **arguments, cli=self.plugin.cli, sandbox=sandbox, strict=False)
@@ -74,7 +75,7 @@ class Instructions(Group):
             or not name.isprintable()
             or ".." in path.parts
             or len(name) > 200
-            or name.startswith(("~", ".git/"))
+            or name.startswith(("~", ".git/", "{cwd}"))
         ):
             return False
         nearest_folder = next(parent for parent in path.parents if os.path.lexists(parent))

@@ -141,7 +141,7 @@ class PermissionRules(Group):
             severity = "note" if _is_enough(trial, seen) else "error" if is_error else "warning"
             return result(evidence, [trial.fault.replace(severity=severity, evidence=evidence)], exercised=True)
         if seen.by == "rule" and _strictness(seen.decision) > _strictness(trial.decision):
-            overridden = _overridden(trial, trial.overridden_by or f"{seen.decision} rule {shorten(seen.name, 100)!r}")
+            overridden = _overridden(trial, f"{seen.decision} rule {shorten(seen.name, 100)!r}")
             return result(evidence, [overridden and overridden.replace(evidence=evidence)], exercised=True)
         if seen.decision == trial.decision:
             return result(f"it makes no difference here: {evidence}", exercised=True)

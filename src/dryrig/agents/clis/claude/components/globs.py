@@ -8,6 +8,7 @@ from dryrig.agents.clis.claude.hooks.permission_rules import path_matches
 from dryrig.agents.declarations import SAMPLE
 
 BRACES = re.compile(r"\{([^{},]*+(?:,[^{},]*+)++)\}")
+GROUP = re.compile(r"[@+]?\(([^()|]++(?:\|[^()|]++)++)\)")
 _WILDCARD = re.compile(r"\\(.)|\[([!^]?)([^\]/])[^\]/]*+\]|(\*++)|\?")
 _MAX_ALTERNATIVES = 64
 
@@ -23,6 +24,11 @@ def alternatives(glob: str) -> list[str]:
         else:
             done.append(text)
     return done
+
+
+def with_braces(glob: str) -> str:
+    """Return a glob with `{a,b}` in place of `(a|b)`."""
+    return GROUP.sub(lambda found: "{" + found[1].replace("|", ",") + "}", glob)
 
 
 def sample_path(glob: str) -> str:

@@ -11,9 +11,8 @@ from dryrig.agents.declarations import Project
 from dryrig.agents.loader.folder import place_in
 from dryrig.agents.loader.instructions import IMPORT, imported_name, visible_text
 from dryrig.core.diagnostics import Diagnostic, Rule, Severity
-from dryrig.core.errors import Place, SetupError
+from dryrig.core.errors import Place
 from dryrig.core.text import shorten
-from dryrig.files import git
 from dryrig.rules import components, declarations
 
 _MAX_IMPORTS = 500
@@ -25,6 +24,8 @@ _NEAR_IMPORT = re.compile(
     r"([\w.][\w./ -]{0,200}?\.md)\b(?:['\"](?=;?$))?",
     re.MULTILINE,
 )
+_QUOTED_IMPORT = re.compile(r"(?:(`)|(?<!\S))@([\w.][\w./-]{0,200}\.md)\b")
+_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 
 
 class Import(NamedTuple):
@@ -46,6 +47,17 @@ def find_imports(project: Project, holder: Path, text: str) -> Iterator[Import]:
             seen.add(name)
             is_alone = text[text.rfind("\n", 0, found.start()) + 1 :].partition("\n")[0].strip(" -*") == found[0]
             yield from _resolve(project, holder, name, place_in(holder, text, found.start()), is_alone)
+    for found in islice(_QUOTED_IMPORT.finditer(_COMMENT.sub(_blank, text)), _MAX_IMPORTS):
+        name, place = found[2], place_in(holder, text, found.start(2))
+        if name not in seen and (path := _inside(project, holder.parent / name)):
+            seen.add(name)
+            message = f"the import @{shorten(name, 120)} loads nothing: it is inside code or a block of HTML"
+            fix = "put it in a paragraph of its own, without backticks"
+            # Backticks are also how a file is named on purpose without being imported.
+            severity: Severity = "note" if found[1] or _is_fenced(text, found.start()) else "warning"
+            yield Import(
+                name, place, path, declarations.INSTRUCTIONS_LOST.report(message, place, severity=severity, fix=fix)
+            )
     for found in islice(_NEAR_IMPORT.finditer(visible), _MAX_IMPORTS):
         path, place = _inside(project, holder.parent / found[1]), place_in(holder, text, found.start())
         if path and found[1] not in seen:
@@ -84,21 +96,21 @@ def _resolve(project: Project, holder: Path, name: str, place: Place, is_alone: 
             cause, fix = "an import names one file, not a folder or a glob", "import each file by its name"
             yield Import(written, place, None, fault(declarations.INSTRUCTIONS_LOST, cause, fix))
     elif re.fullmatch(r"[\w. /-]+\.md", name) or (is_alone and re.fullmatch(r"[\w./-]*/[\w.-]+\.[a-z]{2,5}", name)):
-        severity: Severity = "note" if _is_ignored(project, target) else "warning"
+        # Each user, or a build, may be meant to supply it.
+        is_optional = ".local." in name or "node_modules" in target.parts or project.is_ignored(target)
+        severity: Severity = "note" if is_optional else "warning"
         cause = "there is no such file beside this one"
         yield Import(written, place, None, fault(components.MISSING_FILE, cause, severity=severity))
+
+
+def _blank(found: re.Match[str]) -> str:
+    return " " * len(found[0])
+
+
+def _is_fenced(text: str, offset: int) -> bool:
+    return text.count("```", 0, offset) % 2 == 1
 
 
 def _inside(project: Project, path: Path) -> Path | None:
     path = Path(os.path.normpath(path))
     return path if project.contains(path) and os.path.isfile(path) and project.has(path) else None
-
-
-def _is_ignored(project: Project, path: Path) -> bool:
-    """Return whether a missing file is one that each user or a build is meant to supply."""
-    if ".local." in path.name or "node_modules" in path.parts:
-        return True
-    try:
-        return bool((top := git.repository_root(project.root)) and git.ignored(top, [path]))
-    except SetupError:
-        return False

@@ -35,7 +35,8 @@ _MISSPELT = re.compile(r"(?i)(?:\.claude/)?\.?claude(\.local)?(?:\.md|\.markdown
 # How other tools scope a rule, and likely spellings of `paths`.
 _SCOPE_KEY = re.compile(r"(?i)globs?|paths?|appl(?:y|ies)[-_]?to|(?:file[-_]?(?:match)?)?patterns?|files|include")
 _EVERY_FILE = ("*", "**", "**/*", "**/**")
-_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
+# Front matter and comments.
+_NOT_SENT = re.compile(r"\A---[ \t]*+\n.*?---|<!--.*?(?:-->|\Z)", re.DOTALL)
 _HEADER = re.compile(r"^Contents of (/.+?)(?: \([^()\n]*+\))?:$", re.MULTILINE)
 
 
@@ -112,7 +113,7 @@ class _InstructionReader:
         if os.path.realpath(path) in self._seen or is_excluded(path, excludes) or not project.contains(path):
             return None
         self._seen.add(os.path.realpath(path))
-        if not _COMMENT.sub("", parse_markdown(text, "").body).strip():
+        if not _NOT_SENT.sub("", text).strip():
             return None
         name, place = project.relative(path), place_of(path)
         trial = InstructionTrial(name=name, place=place, path=path, text=text, after_reading=after_reading)
@@ -187,10 +188,15 @@ class _InstructionReader:
         if not live:
             path = next((path for path, _ in dead.values()), _ANY_FILE)
             fault = next(iter(faults), None)
-            return replace(trial, after_reading=folder + path, fault=fault, is_certain=True, remarks=faults[1:])
+            return replace(trial, after_reading=folder + path, fault=fault, is_certain=bool(fault), remarks=faults[1:])
         if not any(globs.first_match(one, files) for glob in live for one in globs.alternatives(glob)):
-            faults.append(_unmatched(live, files, place))
-        path = globs.sample_path(live[0]).lstrip("/")
+            unmatched = _unmatched(live, files, place)
+            is_built = any(
+                self.project.is_ignored(self.project.root / folder / globs.sample_path(glob).lstrip("/"))
+                for glob in live[:5]
+            )
+            faults.append(unmatched.replace(severity="note") if is_built else unmatched)
+        path = os.path.normpath(globs.sample_path(live[0])).lstrip("/")
         # A glob that matches a folder matches the files in it.
         if os.path.isdir(self.project.root / folder / path) or os.path.basename(path) == SAMPLE:
             path += f"/{_ANY_FILE}"
@@ -238,7 +244,9 @@ def _with_lost_scope(trial: InstructionTrial, markdown: Markdown) -> Instruction
             message, place = f"only `paths` scopes a rule, not `{key}`, {always}", markdown.front_matter.place((key,))
             fault = declarations.INSTRUCTIONS_UNSCOPED.report(message, place, fix=f"write `paths` in place of `{key}`")
             return replace(trial, after_reading=_ANY_FILE, fault=fault.fixed_by(key, "paths"))
-    late = re.match(r"(?:\s|<!--.*?-->|#[^\n]*+\n){1,6}---\s*\n(?:\w[^\n]*+\n)*?paths:", trial.text[:2000], re.DOTALL)
+    late = re.match(
+        r"(?:\s|(?><!--.*?-->)|#[^\n]*+\n){1,6}---\s*\n(?:\w[^\n]*+\n)*?paths:", trial.text[:2000], re.DOTALL
+    )
     if late or (markdown.error and re.search(r"(?m)^paths:", trial.text[:2000])):
         cause = markdown.error.cause if markdown.error and not late else "it must start on the first line"
         place = (markdown.error and markdown.error.place) or Place(trial.place.file, 1)
@@ -258,6 +266,9 @@ def _why_dead(glob: str, files: list[str], place: Place) -> tuple[str, Diagnosti
     if found := re.match(r"(?:\.\.?/)+", glob):
         right = glob[found.end() :]
         return dead(globs.sample_path(right), f"it starts at the project's root, without {found[0]}", right)
+    if globs.GROUP.search(glob):
+        right = globs.with_braces(glob)
+        return dead(globs.sample_path(right), "alternatives are written as {a,b}", right)
     if "[" in glob and (escaped := globs.escape_brackets(glob, files)):
         return dead(escaped[1], "brackets stand for one of the characters between them", None)
     if found := re.match(r"\[['\"]?(\*[^\]]*)$|(\S*\*\S*) \S*[*/]", glob):

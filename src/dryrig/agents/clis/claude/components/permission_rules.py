@@ -108,7 +108,7 @@ class _RuleReader:
         if pattern is None:
             return self._tried(_sample_call(tool))
         key, _, value = pattern.partition(":")
-        if self.rule.spec and key in self.rule.spec.optional_keys and key != "path":
+        if self.rule.spec and key in self.rule.spec.optional_keys and key != "path" and value not in ("", "*"):
             return replace(self.base, call=_sample_call(tool, **{key: _parameter(value)}))
         if tool == "Bash":
             return self._command(pattern)

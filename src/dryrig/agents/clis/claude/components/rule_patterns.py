@@ -5,7 +5,7 @@ import re
 import shlex
 from typing import NamedTuple
 
-from dryrig.agents.clis.claude.components.globs import BRACES, alternatives, escape_brackets, sample_path
+from dryrig.agents.clis.claude.components.globs import BRACES, alternatives, escape_brackets, sample_path, with_braces
 from dryrig.agents.declarations import SAMPLE, Project
 from dryrig.agents.package_scripts import package_scripts, script_run_by
 
@@ -110,6 +110,9 @@ def path_meaning(project: Project, pattern: str) -> Meaning:
     def exists(name: str) -> bool:
         return os.path.lexists(project.root / name.replace("\0", ""))
 
+    def is_own_folder(name: str) -> bool:
+        return exists(name) or (name != "tmp" and project.is_ignored(project.root / name / SAMPLE))
+
     if pattern.startswith("!") or re.match(r"/*[A-Za-z]:[/\\]|//[a-z]/", pattern):
         return Meaning("")
     if (bare := re.sub(r"^(?:file_path|path):", "", pattern).strip(" '\"")) != pattern.rstrip() and bare:
@@ -120,11 +123,11 @@ def path_meaning(project: Project, pattern: str) -> Meaning:
         if base is None:
             return Meaning("", cause)
         return instead(cause, base + (pattern[found.end() :] or "/**"))
-    if BRACES.search(pattern):
-        return instead("braces are not expanded in a rule", *alternatives(pattern))
+    if BRACES.search(braced := with_braces(pattern)):
+        return instead("a rule has no alternatives, in braces or otherwise", *alternatives(braced))
     if re.search(r", ?[.*~/]|, |\|", pattern) and not exists(pattern):
-        parts = filter(None, re.split(r" ?[,|] ?", pattern))
-        return instead("a rule holds one path, so the list is read as one name", *parts or [SAMPLE], is_certain=False)
+        parts = [part for part in re.split(r" ?[,|] ?", pattern) if part] or [SAMPLE]
+        return instead("a rule holds one path, so the list is read as one name", *parts, is_certain=False)
     if pattern in (".", "./", "~", "~/"):
         return instead("this names no file, and not the files below it", f"{pattern.rstrip('/')}/**")
     if pattern.startswith(("../", "./../")):
@@ -136,7 +139,7 @@ def path_meaning(project: Project, pattern: str) -> Meaning:
         if first not in _SYSTEM_FOLDERS and first not in ("lib", "app", "data") and first and exists(first):
             cause = "a path that starts with // is absolute, and one slash stands for the project"
             return instead(cause, pattern[1:], is_certain=False)
-    elif pattern.startswith("/") and first in _SYSTEM_FOLDERS and not exists(first) and not _is_ignored(project, first):
+    elif pattern.startswith("/") and first in _SYSTEM_FOLDERS and not is_own_folder(first):
         cause = "a path that starts with one slash is inside the project, and an absolute one starts with //"
         return instead(cause, f"/{pattern}", is_certain=False)
     if "[" in pattern and (escaped := escape_brackets(pattern, project.files)):
@@ -148,13 +151,6 @@ def _sample_file(pattern: str) -> str:
     """Return a path as a permissions table has it: absolute, from `~/`, or relative to the project."""
     path = sample_path(pattern)
     return path[1:] if path.startswith("/") else path.removeprefix("./")
-
-
-def _is_ignored(project: Project, name: str) -> bool:
-    """Return whether .gitignore names a folder, which a clone then lacks although the project has it."""
-    path = project.root / ".gitignore"
-    text = project.read_any_text(path, 2**20) if os.path.isfile(path) else ""
-    return name != "tmp" and bool(re.search(rf"(?m)^/?{name}\b", text or ""))
 
 
 def host_meaning(pattern: str) -> Meaning:

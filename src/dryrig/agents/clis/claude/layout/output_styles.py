@@ -5,9 +5,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from dryrig.agents.loader.components import markdown_files, read_markdown
+from dryrig.agents.loader.fields import likely_typo_of
 from dryrig.agents.loader.front_matter import as_text
 from dryrig.agents.loader.layout import Loader
 from dryrig.agents.plugin import Component, Scope
+
+_KEYS = ("name", "description", "keep-coding-instructions", "force-for-plugin")
 
 
 def read_plugin_styles(loader: Loader) -> None:
@@ -25,6 +28,8 @@ def _add(loader: Loader, tops: Iterable[Path], scope: Scope) -> None:
         for path in [top] if os.path.isfile(top) else markdown_files(loader, top, scope):
             if markdown := read_markdown(loader, path):
                 fields = markdown.front_matter.data
+                typos = [key for key in fields if likely_typo_of(key, _KEYS)]
+                loader.report_unknown_keys(markdown.front_matter, (), typos, _KEYS)
                 style = Component(
                     name=prefix + (as_text(fields.get("name")) or path.stem),
                     description=as_text(fields.get("description")),
