@@ -1,27 +1,23 @@
-"""The connection to the launcher process, which is started once because bubblewrap takes longer than most hooks."""
+"""The connections to launchers and their sandboxes. Each supervisor has one launcher, which is reused with it."""
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import os
 import select
 import socket
 import subprocess
 import sys
-import threading
 import weakref
 from collections.abc import Sequence
 from typing import Any
 
 from dryrig.core.errors import RunError
 from dryrig.sandbox import bubblewrap, launcher_main, seccomp, supervisor_main
-from dryrig.sandbox.supervisor import interpreter_environment
+from dryrig.sandbox.supervisor import Supervisor, interpreter_environment
 
 _START_TIMEOUT = 30.0
 
-_lock = threading.Lock()
-_launcher: _Launcher | None = None
 _sandboxes: weakref.WeakSet[Sandbox] = weakref.WeakSet()
 
 
@@ -29,26 +25,22 @@ class Sandbox:
     """A connection to the init of one command's new sandbox. Closing it kills everything in there.
 
     Args:
+        supervisor: The workspace's supervisor.
         shared_root: The steps that build the read-only part of its root, as `layout.plan` gives them.
     """
 
-    def __init__(self, shared_root: bytes) -> None:
-        global _launcher
-        self.channel, child_end = _socket_pair()
-        _sandboxes.add(self)
+    def __init__(self, supervisor: Supervisor, shared_root: bytes) -> None:
+        if supervisor.launcher and not supervisor.launcher.is_current():
+            supervisor.launcher.close()
+            supervisor.launcher = None
+        self._launcher = supervisor.launcher = supervisor.launcher or Launcher(supervisor)
         try:
-            with child_end, _lock:
-                if not (_launcher and _launcher.is_current()):
-                    _stop_launcher()
-                    _launcher = _Launcher()
-                try:
-                    supervisor_main.send(_launcher.channel, {"root": shared_root}, [child_end.fileno()])
-                except BaseException:
-                    # Part of the message may be on the socket.
-                    _stop_launcher()
-                    raise
+            self.channel, child_end = _socket_pair()
+            _sandboxes.add(self)
+            with child_end:
+                supervisor_main.send(self._launcher.channel, {"root": shared_root}, [child_end.fileno()])
         except BaseException:
-            self.close()
+            self._launcher.close()
             raise
 
     def send(self, message: dict[str, Any], descriptors: Sequence[int] = ()) -> None:
@@ -60,6 +52,7 @@ class Sandbox:
         try:
             message, descriptors = supervisor_main.receive(self.channel)
         except (OSError, EOFError):
+            self._launcher.close()
             raise RunError("the sandbox was killed from outside, perhaps for lack of memory") from None
         if "not_built" in message:
             raise bubblewrap.setup_error(message["not_built"])
@@ -69,10 +62,10 @@ class Sandbox:
         self.channel.close()
 
 
-class _Launcher:
-    """One launcher process, which runs `launcher_main`. It ends when its socket closes, and its sandboxes go on."""
+class Launcher:
+    """One launcher process, which runs `launcher_main`. It ends once its socket is closed."""
 
-    def __init__(self) -> None:
+    def __init__(self, supervisor: Supervisor) -> None:
         self._search_path = os.environ.get("PATH")
         self._processes: list[subprocess.Popen[bytes]] = []
         command = [sys.executable, "-I", "-S", launcher_main.__file__]
@@ -91,10 +84,16 @@ class _Launcher:
         self._changes = select.poll()
         self._changes.register(self.channel, select.POLLIN)
         self._changes.register(self._mount_table, select.POLLPRI)
+        ended = launcher_main.open_process(self._processes[-1].pid)
+        try:
+            supervisor.send({"outlast": True}, [ended])
+        finally:
+            os.close(ended)
 
     def is_current(self) -> bool:
         """Return False if it has ended, if its view of the host's mounts is old, or if PATH may name another bwrap."""
-        return self._search_path == os.environ.get("PATH") and not self._changes.poll(0)
+        is_open = self.channel.fileno() >= 0
+        return is_open and self._search_path == os.environ.get("PATH") and not self._changes.poll(0)
 
     def close(self, *, wait: bool = True) -> None:
         self.channel.close()
@@ -142,19 +141,8 @@ def _socket_pair() -> tuple[socket.socket, socket.socket]:
     return pair
 
 
-@atexit.register
-def _stop_launcher(*, wait: bool = True) -> None:
-    global _launcher
-    stopped, _launcher = _launcher, None
-    if stopped:
-        stopped.close(wait=wait)
-
-
 def _forget_after_fork() -> None:
     """Close the sockets in a forked child, or the sandboxes would outlive this process."""
-    global _lock
-    _lock = threading.Lock()
-    _stop_launcher(wait=False)
     for sandbox in list(_sandboxes):
         sandbox.close()
 

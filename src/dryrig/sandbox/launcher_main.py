@@ -1,9 +1,9 @@
 """The launcher process, which gives each sandboxed command new namespaces. It uses only the standard library.
 
-bubblewrap starts it once, in a user namespace from which the host's files can be mounted. For each command it forks
-an init: process 1 of new process, mount, network and IPC namespaces. The init finishes the command's root, leaves the
-host's behind, drops every capability and starts the command. When its socket closes, however dryrig ended, it exits,
-and the kernel kills whatever is left. The launcher itself is in none of those namespaces, and never reads a command.
+bubblewrap starts it once, in a user namespace from which the host's files can be mounted. It runs one command at a
+time. For each it starts an init: process 1 of new process, mount, network and IPC namespaces. The init finishes the
+command's root, leaves the host's behind, drops every capability and starts the command. When its socket closes, however
+dryrig ended, it exits, and the kernel kills whatever is left. The launcher itself is in none of those namespaces.
 """
 
 from __future__ import annotations
@@ -11,7 +11,6 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import fcntl
-import gc
 import marshal
 import os
 import select
@@ -24,7 +23,7 @@ import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from typing import Any, NoReturn
 
     # What to make, at which path of the sandbox, and from what.
@@ -40,19 +39,23 @@ STAGE = "/dev/pts"
 WRITABLE_HOST, DEVICES, ROOT = f"{STAGE}/host", f"{STAGE}/dev", f"{STAGE}/root"
 
 _NEW_MOUNTS, _NEW_IPC, _NEW_PIDS, _NEW_NETWORK = 0x20000, 0x8000000, 0x20000000, 0x40000000
+_SHARE_MEMORY, _SUSPEND_PARENT = 0x100, 0x4000
 _READ_ONLY, _NO_SUID, _NO_DEVICES, _NO_EXEC, _REMOUNT = 1, 2, 4, 8, 32
 _BIND, _RECURSIVE, _PRIVATE, _DETACH = 0x1000, 0x4000, 0x40000, 2
 _SET_DUMPABLE, _SET_SECCOMP, _DROP_FROM_BOUNDING_SET, _NO_NEW_PRIVILEGES = 4, 22, 24, 38
 _CAPABILITY_HEADER = struct.pack("Ii", 0x20080522, 0)
 _SET_INTERFACE_FLAGS, _LOOPBACK_UP = 0x8914, struct.pack("16sH22x", b"lo", 1)
-_CLONE, _PIVOT_ROOT = (220, 41) if os.uname().machine == "aarch64" else (56, 155)
+_PIDFD_OPEN, _PIVOT_ROOT = 434, 41 if os.uname().machine == "aarch64" else 155
+# The kernel keeps this entry of the auxiliary vector at the top of the stack, of which the launcher uses far less.
+_AT_RANDOM, _STACK_IN_USE = 25, 2**19
 # A shell searches PATH, runs a script that has no `#!`, and says why a program cannot start.
 _THROUGH_SHELL = ["/bin/sh", "-c", 'exec "$@"', "sandbox"]
 
 _libc = ctypes.PyDLL(None, use_errno=True)
+_Entry = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
 
 
-def _call(name: str, *arguments: bytes | int | None, about: str = "") -> int:
+def _call(name: str, *arguments: object, about: str = "") -> int:
     """Call a function of the C library. Raise OSError if it fails."""
     words = [ctypes.c_long(argument) if isinstance(argument, int) else argument for argument in arguments]
     result: int = getattr(_libc, name)(*words)
@@ -66,52 +69,63 @@ def _mount(source: str, target: str, kind: bytes | None, flags: int, options: st
     _call("mount", os.fsencode(source), os.fsencode(target), kind, flags, os.fsencode(options), about=about)
 
 
-def _mount_point(path: str, *, is_folder: bool = True) -> str:
-    """Create `path` in the root unless it is there, and return its location. A link on the way is an error."""
-    location = ROOT + path
-    parent = path.rpartition("/")[0]
-    if parent:
-        _mount_point(parent)
-    if not os.access(location, os.F_OK, follow_symlinks=False):
-        if is_folder:
-            os.mkdir(location, 0o755)
-        else:
-            os.mknod(location, 0o644)
-    elif stat.S_ISLNK(os.lstat(location).st_mode):
-        raise OSError(f"{path} is a link, so nothing is mounted there")
-    return location
+class _Builder:
+    """Carries out steps below `ROOT`."""
 
+    def __init__(self) -> None:
+        # The locations that are known to exist, and to be no links.
+        self._known: set[str] = set()
 
-def _show(source: str, path: str) -> None:
-    """Mount a path of the host, if it exists. The mount keeps the flags of the launcher's read-only view."""
-    try:
-        status = os.stat(source)
-    except FileNotFoundError:
-        return
-    # A link may lead anywhere, and the writable view is below /dev.
-    if not os.statvfs(source).f_flag & os.ST_RDONLY or (status.st_dev, status.st_ino) in _ABOVE_STAGE:
-        raise OSError(f"{source} cannot be made readable in the sandbox")
-    _mount(source, _mount_point(path, is_folder=stat.S_ISDIR(status.st_mode)), None, _BIND | _RECURSIVE)
+    def build(self, steps: Sequence[Step]) -> None:
+        for action, path, value in steps:
+            if action == "point":
+                self._mount_point(path, is_folder=value)
+            elif action == "show":
+                self._show(value, path)
+            elif action == "bind":
+                _mount(value, self._covered(path, is_folder=os.path.isdir(value)), None, _BIND | _RECURSIVE)
+            elif action in ("tmpfs", "overlay"):
+                _mount(action, self._covered(path), action.encode(), _NO_SUID | _NO_DEVICES, value)
+            elif action == "link":
+                self._mount_point(path.rpartition("/")[0])
+                os.symlink(value, ROOT + path)
+            elif action == "file":
+                with open(self._mount_point(path, is_folder=False), "w") as file:
+                    file.write(value)
+            elif action == "seal":
+                _mount("none", ROOT + path, None, _REMOUNT | _BIND | _READ_ONLY | _NO_SUID | _NO_DEVICES)
 
+    def _show(self, source: str, path: str) -> None:
+        """Mount a path of the host, if it exists. The mount keeps the flags of the launcher's read-only view."""
+        try:
+            status = os.stat(source)
+        except FileNotFoundError:
+            return
+        # A link may lead anywhere, and the writable view is below /dev.
+        if not os.statvfs(source).f_flag & os.ST_RDONLY or (status.st_dev, status.st_ino) in _ABOVE_STAGE:
+            raise OSError(f"{source} cannot be made readable in the sandbox")
+        _mount(source, self._covered(path, is_folder=stat.S_ISDIR(status.st_mode)), None, _BIND | _RECURSIVE)
 
-def _build(steps: Sequence[Step]) -> None:
-    for action, path, value in steps:
-        if action == "point":
-            _mount_point(path, is_folder=value)
-        elif action == "show":
-            _show(value, path)
-        elif action == "bind":
-            _mount(value, _mount_point(path, is_folder=os.path.isdir(value)), None, _BIND | _RECURSIVE)
-        elif action in ("tmpfs", "overlay"):
-            _mount(action, _mount_point(path), action.encode(), _NO_SUID | _NO_DEVICES, value)
-        elif action == "link":
-            _mount_point(path.rpartition("/")[0])
-            os.symlink(value, ROOT + path)
-        elif action == "file":
-            with open(_mount_point(path, is_folder=False), "w") as file:
-                file.write(value)
-        elif action == "seal":
-            _mount("none", ROOT + path, None, _REMOUNT | _BIND | _READ_ONLY | _NO_SUID | _NO_DEVICES)
+    def _covered(self, path: str, *, is_folder: bool = True) -> str:
+        """Return the location of a mount point, and forget what the mount will hide."""
+        location = self._mount_point(path, is_folder=is_folder)
+        self._known = {known for known in self._known if not known.startswith(f"{location}/")}
+        return location
+
+    def _mount_point(self, path: str, *, is_folder: bool = True) -> str:
+        """Create `path` unless it is there, and return its location. A link on the way is an error."""
+        location = ROOT + path
+        if path and location not in self._known:
+            self._mount_point(path.rpartition("/")[0])
+            if os.access(location, os.F_OK, follow_symlinks=False):
+                if os.path.islink(location):
+                    raise OSError(f"{path} is a link, so nothing is mounted there")
+            elif is_folder:
+                os.mkdir(location, 0o755)
+            else:
+                os.mknod(location, 0o644)
+            self._known.add(location)
+        return location
 
 
 class _SharedRoot:
@@ -131,7 +145,7 @@ class _SharedRoot:
         # Running commands have their own copies of these mounts.
         with contextlib.suppress(OSError):
             _call("umount2", ROOT.encode(), _DETACH)
-        _build(loaded)
+        _Builder().build(loaded)
         self._steps = steps
 
 
@@ -153,11 +167,9 @@ class _Init:
         self.channel, self.child_signals = channel, child_signals
         self.command = 0
 
-    def run(self, problem: str) -> None:
+    def run(self) -> None:
         request, streams = receive(self.channel)
         try:
-            if problem:
-                raise OSError(problem)
             handles = self.enter_sandbox(request)
         except OSError as error:
             send(self.channel, {"not_built": str(error)})
@@ -176,13 +188,13 @@ class _Init:
         """Finish the sandbox and give up all privileges. Return handles to this process and /tmp, then the sockets."""
         _mount("proc", f"{ROOT}/proc", b"proc", _READ_ONLY | _NO_SUID | _NO_DEVICES | _NO_EXEC)
         _mount("devpts", f"{ROOT}/dev/pts", b"devpts", _NO_SUID | _NO_EXEC, "newinstance,ptmxmode=0666,mode=620")
-        _build(request["steps"])
+        _Builder().build(request["steps"])
         os.chdir(ROOT)
         _call("syscall", _PIVOT_ROOT, b".", b".", about="pivot_root")
         _call("umount2", b".", _DETACH)
         os.chdir(request["cwd"])
         fcntl.ioctl(_new_socket(socket.AF_INET, socket.SOCK_DGRAM), _SET_INTERFACE_FLAGS, _LOOPBACK_UP)
-        handles = [os.pidfd_open(1), os.open("/tmp", os.O_RDONLY | os.O_DIRECTORY)]
+        handles = [open_process(1), os.open("/tmp", os.O_RDONLY | os.O_DIRECTORY)]
         # Where a kind of socket does not exist, dryrig finds that it got too few.
         with contextlib.suppress(OSError):
             for family, kind in request["sockets"]:
@@ -245,6 +257,15 @@ class _Init:
         return False
 
 
+def open_process(pid: int) -> int:
+    """Return a descriptor that is readable once the process has ended, or at once on a kernel that cannot tell."""
+    try:
+        # Many builds of Python lack os.pidfd_open.
+        return _call("syscall", _PIDFD_OPEN, pid, 0)
+    except OSError:
+        return os.open("/", os.O_RDONLY)
+
+
 def _new_socket(family: int, kind: int) -> int:
     return _call("socket", family, kind | socket.SOCK_CLOEXEC, 0)
 
@@ -286,30 +307,50 @@ def _take_over_signals() -> int:
     return _call("signalfd", -1, struct.pack("Q120x", 1 << signal.SIGCHLD - 1), os.O_CLOEXEC)
 
 
+def _in_new_namespaces(function: Callable[[], None]) -> None:
+    """Call `function` in a child that is process 1 of new namespaces, and return when it has.
+
+    As with vfork, the child borrows this process's memory and this process waits. A fork would take twice as long as
+    all else here, to copy the pages that Python touches. The child has its own descriptors, root and capabilities.
+    """
+    has_returned = False
+
+    def enter(_: object) -> int:
+        nonlocal has_returned
+        try:
+            function()
+        finally:
+            has_returned = True
+        return 0
+
+    flags = _NEW_PIDS | _NEW_MOUNTS | _NEW_NETWORK | _NEW_IPC | _SHARE_MEMORY | _SUSPEND_PARENT | signal.SIGCHLD
+    # Python checks that it runs on the stack that it started on, so the child gets an unused part of that.
+    _libc.getauxval.restype = ctypes.c_ulong
+    stack = (_libc.getauxval(ctypes.c_ulong(_AT_RANDOM)) - _STACK_IN_USE) // 16 * 16
+    _call("clone", _Entry(enter), stack, flags, None, about="new namespaces")
+    if not has_returned:
+        # The child was killed, and has left the interpreter in the middle of a call.
+        os._exit(1)
+
+
 def _serve(requests: socket.socket) -> None:
     root, child_signals = _SharedRoot(), _take_over_signals()
-    # A collection in an init would copy every page of the launcher.
-    gc.disable()
+
+    def be_init() -> None:
+        os.dup2(1, requests.fileno())
+        # A socket object must not outlast the child, or it would close the launcher's descriptor of that number.
+        with contextlib.suppress(EOFError, OSError), socket.socket(fileno=descriptor) as own:
+            _Init(own, child_signals).run()
+
     while True:
-        message, (channel,) = receive(requests)
-        problem = ""
-        try:
-            root.prepare(message["root"])
-        except OSError as error:
-            problem = str(error)
-        flags = _NEW_PIDS | _NEW_MOUNTS | _NEW_NETWORK | _NEW_IPC | signal.SIGCHLD
-        try:
-            # os.fork cannot put the child into a new process namespace. This process has only one thread.
-            if not _call("syscall", _CLONE, flags, 0, 0, 0, 0, about="new namespaces"):
-                try:
-                    os.dup2(1, requests.fileno())
-                    _Init(socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, channel), child_signals).run(problem)
-                finally:
-                    os._exit(0)
-        except OSError as error:
-            with contextlib.suppress(OSError), socket.socket(fileno=os.dup(channel)) as refused:
-                send(refused, {"not_built": str(error)})
-        os.close(channel)
+        message, (descriptor,) = receive(requests)
+        with socket.socket(fileno=descriptor) as channel:
+            try:
+                root.prepare(message["root"])
+                _in_new_namespaces(be_init)
+            except OSError as error:
+                with contextlib.suppress(OSError):
+                    send(channel, {"not_built": str(error)})
         with contextlib.suppress(ChildProcessError):
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
@@ -333,3 +374,8 @@ def _main(requests: socket.socket) -> None:
 if __name__ == "__main__":
     with contextlib.suppress(EOFError, ConnectionError):
         _main(socket.socket(fileno=0))
+    # An init cannot be collected until every process of its sandbox is gone.
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            os.wait()
+    os._exit(0)

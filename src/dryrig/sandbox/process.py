@@ -212,7 +212,7 @@ class ChildProcess:
             kinds += sockets_needed(log.allowed)
         workspace.wait_for_last_sandbox()
         try:
-            self._parent = launcher.Sandbox(shared_root)
+            self._parent = launcher.Sandbox(workspace.supervisor, shared_root)
         except OSError as error:
             raise self._not_started(error) from None
         request = {"argv": self._argv, "env": {**self._env, "PWD": workspace.inner_project}}

@@ -10,11 +10,14 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dryrig.core.errors import RunError, SetupError
 from dryrig.sandbox import supervisor_main
 from dryrig.sandbox.copy_cache import CachedCopy
+
+if TYPE_CHECKING:
+    from dryrig.sandbox.launcher import Launcher
 
 _MAX_SPARE_COPIES = 4
 # More folders than a typical run has. Any beyond these are removed in the ordinary way.
@@ -53,6 +56,7 @@ class Supervisor:
         self._name = os.urandom(4).hex()
         self._prefixes: set[str] = set()
         self._spares: dict[str, CachedCopy] = {}
+        self.launcher: Launcher | None = None
         _all.add(self)
 
     @classmethod
@@ -113,9 +117,16 @@ class Supervisor:
     def close(self) -> None:
         """Stop the supervisor, which first kills what it started and removes the folders that it owns."""
         _all.discard(self)
-        self.channel.close()
+        self.disconnect()
+        if self.launcher:
+            self.launcher.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(timeout=10)
+
+    def disconnect(self) -> None:
+        self.channel.close()
+        if self.launcher:
+            self.launcher.close(wait=False)
 
     def _connection_lost(self) -> RunError:
         self.close()
@@ -154,6 +165,9 @@ def _unlink_folder(name: str, parent: int | None, held: list[int] | None) -> Non
 
 @atexit.register
 def _close_all() -> None:
+    # They end together, since every socket is closed before the first is waited for.
+    for supervisor in list(_all):
+        supervisor.disconnect()
     for supervisor in list(_all):
         supervisor.close()
 
@@ -161,7 +175,7 @@ def _close_all() -> None:
 def _forget_after_fork() -> None:
     """Drop the pool in a forked child, which must not share the supervisors or keep their sockets open."""
     for supervisor in _all:
-        supervisor.channel.close()
+        supervisor.disconnect()
     _all.clear()
     _idle.clear()
 

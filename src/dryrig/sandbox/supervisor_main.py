@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 MAX_DESCRIPTORS = 200
 _MAX_PS_PASSES = 20
+_LAUNCHER_TIMEOUT = 5.0
 # If the disk cannot keep up, runs must slow down instead of exhausting the descriptors.
 _MAX_WAITING_RUNS = 4
 # A command must not inherit the signals that Python or the caller ignores.
@@ -104,6 +105,8 @@ class _Supervisor:
         self.command: int | None = None
         self.prefixes: list[str] = []
         self.removed: list[int] = []
+        # A descriptor of the launcher's process, whose sandboxes may write to the folders until it has ended.
+        self.launcher: list[int] = []
         self.closer = _Closer()
         if sys.platform == "linux":
             import ctypes
@@ -130,12 +133,17 @@ class _Supervisor:
             pass
         finally:
             self.kill_all()
+            if self.launcher:
+                select.select(self.launcher, [], [], _LAUNCHER_TIMEOUT)
             for folder in self.folders():
                 remove_tree(folder)
 
     def handle(self, message: dict[str, Any], descriptors: list[int]) -> None:
         if "own" in message:
             self.prefixes.append(message["own"])
+        elif "outlast" in message:
+            _close(self.launcher)
+            self.launcher = descriptors
         elif "free" in message:
             self.free(descriptors)
         elif "argv" in message:

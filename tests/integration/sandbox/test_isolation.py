@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -9,12 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from dryrig import SetupError, load_plugin, run_hook
+from dryrig import RunError, SetupError, load_plugin, run_hook
 from dryrig.core.batch import Batch
-from dryrig.sandbox import launcher, seccomp
+from dryrig.sandbox import seccomp, supervisor
 from dryrig.sandbox.launcher_main import WRITABLE_HOST
 from dryrig.sandbox.probe import probe_sandbox
-from dryrig.sandbox.process import run_process
+from dryrig.sandbox.process import ChildProcess, run_process
 from dryrig.sandbox.workspace import Workspace
 from support.sandbox import PYTHON, eventually, program, shell, write
 
@@ -87,6 +88,10 @@ def run(tmp_path):
     return run
 
 
+def last_launcher():
+    return supervisor._idle[-1].launcher
+
+
 def looks_for(names):
     return "\n".join(f'({TRACES[name][1]}) >/dev/null 2>&1 && echo "{name}"' for name in names) + "\ntrue"
 
@@ -152,9 +157,9 @@ def test_the_init_is_out_of_reach(reach):
 def test_no_signal_stops_the_init_or_the_launcher():
     script = f"for n in $(seq {signal.SIGRTMAX}); do kill -$n 1; kill -$n -1; done 2>/dev/null; exit 5"
     shell("true")
-    before = launcher._launcher
+    before = last_launcher()
     assert [shell(script).exit_code, shell("exit 6").exit_code] == [5, 6]
-    assert launcher._launcher is before
+    assert last_launcher() is before
 
 
 def test_the_launchers_view_of_the_host_cannot_be_shown(tmp_path):
@@ -189,9 +194,9 @@ look()"""
 
 def test_a_launcher_that_has_ended_is_replaced():
     shell("true")
-    (process,) = launcher._launcher._processes
+    (process,) = last_launcher()._processes
     os.killpg(process.pid, signal.SIGKILL)
-    eventually(lambda: not launcher._launcher.is_current())
+    eventually(lambda: not last_launcher().is_current())
     assert shell("exit 4").exit_code == 4
 
 
@@ -200,6 +205,19 @@ def test_a_bubblewrap_that_passes_on_no_capabilities_still_gives_a_sandbox(tmp_p
     program(tmp_path / "bin/bwrap", f'{drop}\nPATH={os.environ["PATH"]} exec bwrap "$@"')
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
     assert [feature.works for feature in probe_sandbox()[:2]] == [True, True]
-    assert len(launcher._launcher._processes) == 2
+    assert len(last_launcher()._processes) == 2
     script = "id -u; uname -n; unshare --user true || test -w /usr || echo refused"
     assert shell(script).stdout == "1000\nsandbox\nrefused\n"
+
+
+def test_a_sandbox_that_is_killed_from_outside_is_an_error_of_that_run_alone():
+    def run_and_kill(workspace):
+        with ChildProcess(workspace, ["sleep", "60"], env={}, timeout=30) as child:
+            about_init = Path(f"/proc/self/fdinfo/{workspace.last_sandbox}").read_text()
+            os.kill(int(re.search(r"^Pid:\s*([1-9]\d*)", about_init, re.MULTILINE)[1]), signal.SIGKILL)
+            while child.wait():
+                pass
+
+    with Workspace(sandboxed=True) as workspace, pytest.raises(RunError, match="killed from outside"):
+        run_and_kill(workspace)
+    assert shell("exit 4").exit_code == 4
