@@ -193,6 +193,7 @@ class _Init:
         _call("syscall", _PIVOT_ROOT, b".", b".", about="pivot_root")
         _call("umount2", b".", _DETACH)
         os.chdir(request["cwd"])
+        os.setsid()
         fcntl.ioctl(_new_socket(socket.AF_INET, socket.SOCK_DGRAM), _SET_INTERFACE_FLAGS, _LOOPBACK_UP)
         handles = [open_process(1), os.open("/tmp", os.O_RDONLY | os.O_DIRECTORY)]
         # Where a kind of socket does not exist, dryrig finds that it got too few.
@@ -206,7 +207,7 @@ class _Init:
         actions = [(os.POSIX_SPAWN_DUP2, source, number) for number, source in enumerate(streams)]
 
         def start(argv: list[str]) -> int:
-            return os.posix_spawn(argv[0], argv, request["env"], file_actions=actions, setsigmask=(), setsid=True)
+            return os.posix_spawn(argv[0], argv, request["env"], file_actions=actions, setsigmask=(), setpgroup=0)
 
         try:
             with contextlib.suppress(OSError):

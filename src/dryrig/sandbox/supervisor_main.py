@@ -189,7 +189,8 @@ class _Supervisor:
                 message["env"],
                 file_actions=[(os.POSIX_SPAWN_DUP2, source, number) for number, source in enumerate(high)],
                 setsigdef=_RESET_SIGNALS,
-                setsid=True,
+                # Many builds of Python cannot start a session here. The supervisor's own has no terminal either.
+                setpgroup=0,
             )
         except (OSError, ValueError) as error:
             send(self.channel, {"not_started": getattr(error, "strerror", None) or str(error)})

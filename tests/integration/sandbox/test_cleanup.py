@@ -6,7 +6,7 @@ import uuid
 
 import pytest
 
-from dryrig.sandbox import supervisor_main
+from dryrig.sandbox import launcher_main, supervisor_main
 from support.sandbox import PYTHON, both_ways, eventually, processes_named, write
 
 pytestmark = pytest.mark.needs("setsid")
@@ -99,3 +99,18 @@ def test_a_signal_that_the_caller_ignores_still_ends_a_hook(sandboxed):
     script = f"import dryrig, signal; signal.signal(signal.SIGUSR1, signal.SIG_IGN); print({hook}.exit_code)"
     ran = subprocess.run([PYTHON, "-c", script], capture_output=True, text=True, check=True)
     assert int(ran.stdout) == 128 + signal.SIGUSR1
+
+
+@both_ways
+def test_a_python_built_for_an_old_c_library_can_run_hooks(sandboxed, tmp_path):
+    old = """import os, runpy, sys
+spawn = os.posix_spawn
+os.posix_spawn = lambda *given, setsid=False, **more: 1 / 0 if setsid else spawn(*given, **more)
+vars(os).pop("pidfd_open", None)
+runpy.run_path({!r}, run_name="__main__")"""
+    script = ["import dryrig", "from dryrig.sandbox import launcher_main, supervisor_main"]
+    for module in (launcher_main, supervisor_main):
+        name = module.__name__.rpartition(".")[2]
+        script.append(f"{name}.__file__ = {str(write(tmp_path / f'old_{name}.py', old.format(module.__file__)))!r}")
+    script.append(f"print(dryrig.run_hook('exit 3', 'Stop', trusted={not sandboxed}).exit_code)")
+    assert subprocess.run([PYTHON, "-c", "\n".join(script)], stdout=subprocess.PIPE, check=True).stdout == b"3\n"
