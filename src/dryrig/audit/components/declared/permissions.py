@@ -118,9 +118,7 @@ class PermissionRules(Group):
         self, trial: RuleTrial, decided: dict[str, Permission], own: Permission | None, complaints: Iterable[str]
     ) -> AuditPart:
         result = functools.partial(self._result, trial.name, trial.place)
-        if complaint := next(
-            (text for text in complaints if f'"{trial.text}"' in text and f".{trial.decision}:" in text), None
-        ):
+        if complaint := next((text for text in complaints if _is_about(text, trial)), None):
             said = complaint.partition(".json: ")[2]
             skipped = plugins.SETTING_SKIPPED.report(f"{self.project.title} skips a setting: {said}", trial.place)
             return result("", [(trial.fault or skipped).replace(evidence=said)], exercised=True)
@@ -163,6 +161,12 @@ def _key(call: Call | None) -> str:
 
 def _strictness(decision: str) -> int:
     return get_args(Decision).index(decision)
+
+
+def _is_about(complaint: str, trial: RuleTrial) -> bool:
+    """A complaint names the list, and then quotes the rule. What it quotes after that is advice."""
+    before, _, after = complaint.partition('"')
+    return f".{trial.decision}:" in before and after.startswith(f'{trial.text}" ')
 
 
 def _is_due_to(trial: RuleTrial, seen: Permission) -> bool:

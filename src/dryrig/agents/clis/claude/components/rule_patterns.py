@@ -57,7 +57,7 @@ def command_meaning(project: Project, pattern: str) -> Meaning:
         plain = re.sub(r"\\s[+*]?", " ", re.sub(r"^\^|\$$|\\b", "", pattern)).replace(".*", "*")
         return instead("a pattern is not a regular expression, and `*` is its only wildcard", plain, is_certain=False)
     # In `npm run test:* --watch` or `docker run image:* sh`, the colon is meant as text.
-    if re.match(r"(?:[\w./-]+|git [\w -]+):\*.|[\w -]+:\* ?\|", pattern):
+    if re.match(r"(?:[\w./-]+|git [\w -]*\w):\*.|[\w -]+:\* ?\|", pattern):
         plain = re.sub(r":\*+", " *", pattern)
         return instead("`:*` is a wildcard only at the end, so this needs a colon in the command", plain)
     if re.fullmatch(r"git push.* :\*", pattern):
