@@ -49,7 +49,8 @@ UNKNOWN_SCRIPT = Rule(
 MOD_FAILED = Rule(
     "mod-failed",
     "error",
-    summary="A mod does not load, or one of its hooks throws, so the CLI goes on without it",
+    summary="A mod does not load, or one of its hooks throws, so the CLI goes on without it. It is a warning if the "
+    "mod refuses too late, or never acts and reads a field that its events lack",
     fix="correct the mod, and test it in an agent case",
 )
 STATUS_LINE_FAILED = Rule(

@@ -63,6 +63,9 @@ class ProgressLines:
             if (identity := _identity(component)) not in self._done:
                 self._done.add(identity)
                 self._expected.add(identity)
+                # A project may have hundreds of rules, which are all decided at once.
+                if component.kind == "permission":
+                    continue
                 plugin = f" of {component.plugin}" if self._start.is_marketplace else ""
                 cli = f" ({component.cli})" if self._start.compares_clis else ""
                 name = f"{KIND_NOUNS[component.kind]} {component.name}{plugin}{cli}"

@@ -37,6 +37,16 @@ MODS = {
         "broken",
         "ReferenceError",
     ),
+    "a wrong field": (
+        "on('tool.call', ($, e, next) => e.tool_input?.command?.includes('rm') ? {deny: 'no'} : next(e))",
+        "suspect",
+        "`tool_input`",
+    ),
+    "a wrong answer": (
+        "on('tool.call', ($, e, next) => e.command?.includes('rm -rf') ? {decision: 'block'} : next(e))",
+        "broken",
+        "is skipped",
+    ),
     "a syntax error": ("on('tool.call', ($, e, next) => next(e)", "broken", "did not load"),
     "a late refusal": (
         "on('tool.call', {tool: 'Bash'}, async ($, e, next) => { await next(e); return {deny: 'no'} })",
@@ -73,6 +83,11 @@ def test_a_mod_is_working_only_if_its_effect_was_seen(tmp_path, hook, status, wo
     assert (component.kind, component.status, words in component.detail) == ("mod", status, True), component
     assert len(faults(result)) == (status in ("broken", "suspect"))
     assert result.exit_status() == {"broken": 1, "not-exercised": 3}.get(status, 0)
+
+
+def test_reading_finds_a_matcher_that_names_no_tool(tmp_path):
+    result = audit(write(tmp_path, mod("on('tool.call', {tool: 'bash'}, () => ({deny: 'no'}))")), static=True)
+    assert [(finding.code, finding.edits[0].new) for finding in faults(result)] == [("unknown-tool", "Bash")]
 
 
 def test_no_text_of_a_mod_is_carried_out(tmp_path):

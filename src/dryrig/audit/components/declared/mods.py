@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 
 from dryrig.agents.declarations import Arguments, ModSupport
 from dryrig.agents.errors import AgentRunError
+from dryrig.agents.hooks.portable import TOOLS
+from dryrig.agents.loader.fields import did_you_mean
 from dryrig.agents.loader.folder import listed, place_in, place_of
 from dryrig.agents.plugin import Mod
 from dryrig.audit.components.declared.group import NOT_RUN, Group
@@ -18,7 +22,7 @@ from dryrig.core.events import HookFiring, Session
 from dryrig.core.text import quote, shorten
 from dryrig.core.trace import Trace
 from dryrig.llm.script import ModelTurn
-from dryrig.rules import declarations, hook_output
+from dryrig.rules import components, declarations, hook_output
 from dryrig.sandbox.policy import SandboxMode
 
 _MAX_TEXTS = 24
@@ -27,6 +31,9 @@ _MAX_TEXT = 200
 _MIN_OWN_TEXT = 24
 # A mod that fails like this lacks a file, a program or the network, which its users may have.
 _LACKS_SOMETHING = re.compile(r"(?i)ENOENT|ECONN|EAI_|ENOTFOUND|no such file|not found|fetch failed|unable to connect")
+_MAX_BYTES = 2**20
+_TOOL_MATCHER = re.compile(r"""["'`], ?\{\s*+tool: ?["'](\w++)["']""")
+_EVENT_PARAMETER = re.compile(r"\(\$, ?(\w++)[,)]")
 _READS_RESULT = re.compile(r"=\s*await\s+next\(|next\([^()]*\)\.then")
 
 
@@ -34,7 +41,19 @@ class Mods(Group):
     kind = "mod"
 
     def _read(self) -> AuditPart:
-        return AuditPart.join(self._result(mod.name, mod.place, NOT_RUN, in_plugin=True) for mod in self.plugin.mods)
+        return AuditPart.join(self._mod_result(mod, NOT_RUN) for mod in self.plugin.mods)
+
+    def _mod_result(self, mod: Mod, detail: str, findings: Iterable[Diagnostic] = (), **how: bool) -> AuditPart:
+        return self._result(mod.name, mod.place, detail, [*findings, *self._unknown_tools(mod)], in_plugin=True, **how)
+
+    def _unknown_tools(self, mod: Mod) -> Iterator[Diagnostic]:
+        text = self.project.read_any_text(mod.path, _MAX_BYTES) or ""
+        for found in islice(_TOOL_MATCHER.finditer(text), _MAX_TEXTS):
+            if found[1] not in self.project.rules.tools and (tool := self.project.sure_tool(found[1])):
+                message = f"a hook of the mod {mod.name} never fires: there is no tool {found[1]!r}{did_you_mean(tool)}"
+                yield components.UNKNOWN_TOOL.report(message, place_in(mod.path, text, found.start(1))).fixed_by(
+                    found[1], tool
+                )
 
     def _run(self, sandbox: SandboxMode) -> AuditPart:
         assert self.support.mods
@@ -70,7 +89,7 @@ class Mods(Group):
     def _judge(
         self, mod: Mod, real: Trace, dry: Trace | None, sources: Mapping[str, str], texts: Sequence[str]
     ) -> AuditPart:
-        result = functools.partial(self._result, mod.name, mod.place, in_plugin=True)
+        result = functools.partial(self._mod_result, mod)
         session = real.of_type(Session)[-1]
         if mod.name not in session.mods:
             reason = next((text for text in session.plugin_errors if f"mod of {mod.name}:" in text), "")
@@ -99,7 +118,10 @@ class Mods(Group):
             return result(effect, findings.values(), worked=bool(effect), exercised=True)
         if crashes:
             return result(f"it needs something that is missing here: {shorten(crashes[0].effect.crash)}")
-        if fired := list(dict.fromkeys(firing.native_event for firing in firings)):
+        fired = list(dict.fromkeys(firing.native_event for firing in firings))
+        if set(fired) == set(session.mods[mod.name]) and (misread := _missing_field(mod, sources, firings)):
+            return result("", [misread], exercised=True)
+        if fired:
             return result(f"its hooks on {listed(fired, 4)} ran, but no input that was tried had an effect")
         return result(f"no event that was tried reached its hooks on {listed(list(session.mods[mod.name]), 4)}")
 
@@ -140,6 +162,25 @@ def _report(mod: Mod, firing: HookFiring, sources: Mapping[str, str], problem: s
     place = place_in(mod.path, text, text.index(event)) if text.count(event) == 1 else place_of(mod.path)
     evidence = f"on the event {shorten(firing.stdin or event, 200)}"
     return declarations.MOD_FAILED.report(f"the {event} hook of the mod {mod.name} {problem}", place, evidence=evidence)
+
+
+def _missing_field(mod: Mod, sources: Mapping[str, str], firings: Sequence[HookFiring]) -> Diagnostic | None:
+    """Return a finding if a mod that never acted reads a field that none of its events had."""
+    text = next(iter(sources.values()), "")
+    present = dict.fromkeys(key for firing in firings for key in json.loads(firing.stdin or "{}"))
+    # The event of another tool, or of a subagent, has these.
+    possible = {key for tool in TOOLS.values() for key in (*tool.sample_input, *tool.optional_keys)} | {"agentId"}
+    names = set(_EVENT_PARAMETER.findall(text))
+    # A parameter of the same name may hold something else, such as a caught error.
+    if len(names) != 1 or not present or re.search(rf"(?:catch ?|\w\()\({min(names)}\)|\({min(names)} =>", text):
+        return None
+    for found in re.finditer(rf"(?<![\w.]){min(names)}\??\.(\w+)", text):
+        if found[1] not in present and found[1] not in possible and "mcp__" not in text:
+            message = f"the mod {mod.name} never acts: it reads `{found[1]}`, which its events do not have"
+            evidence, place = f"they have {listed(list(present), 12)}", place_in(mod.path, text, found.start())
+            fix = "read a field that the event has"
+            return declarations.MOD_FAILED.report(message, place, severity="warning", evidence=evidence, fix=fix)
+    return None
 
 
 def _effects(firings: Sequence[HookFiring], real: Trace, texts: Sequence[str]) -> Iterator[str]:

@@ -21,6 +21,7 @@ from dryrig.rules import declarations, plugins
 from dryrig.sandbox.policy import SandboxMode
 
 _MAX_ROUNDS = 6
+_NO_EFFECT = "it has no effect"
 _OUTCOMES = {"allow": "allowed", "ask": "asked about", "deny": "denied", "unknown": "not decided"}
 
 
@@ -123,7 +124,7 @@ class PermissionRules(Group):
             skipped = plugins.SETTING_SKIPPED.report(f"{self.project.title} skips a setting: {said}", trial.place)
             return result("", [(trial.fault or skipped).replace(evidence=said)], exercised=True)
         if not (trial.call and own):
-            return result(trial.reason or "it has no effect", [trial.fault], exercised=bool(trial.fault))
+            return result(trial.reason or _NO_EFFECT, [trial.fault], exercised=bool(trial.fault))
         seen = decided[_key(trial.call)]
         evidence = _describe(trial.call, seen)
         if _is_due_to(trial, own):
@@ -137,14 +138,14 @@ class PermissionRules(Group):
         if trial.fault:
             is_error = trial.is_certain and _strictness(seen.decision) < _strictness(trial.decision)
             severity = "note" if _is_enough(trial, seen) else "error" if is_error else "warning"
-            return result(evidence, [trial.fault.replace(severity=severity, evidence=evidence)], exercised=True)
+            return result(_NO_EFFECT, [trial.fault.replace(severity=severity, evidence=evidence)], exercised=True)
         if seen.by == "rule" and _strictness(seen.decision) > _strictness(trial.decision):
             overridden = _overridden(trial, f"{seen.decision} rule {shorten(seen.name, 100)!r}")
             return result(evidence, [overridden and overridden.replace(evidence=evidence)], exercised=True)
         if seen.decision == trial.decision:
-            return result(f"it makes no difference here: {evidence}", exercised=True)
+            return result("its call is decided in the same way without it", exercised=True)
         missed = trial.if_missed and trial.if_missed.replace(evidence=evidence)
-        return result(evidence, [missed], exercised=bool(missed))
+        return result("it did not decide the call that was made from it", [missed], exercised=bool(missed))
 
 
 def _by_severity(part: AuditPart) -> AuditPart:
