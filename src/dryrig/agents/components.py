@@ -241,7 +241,7 @@ def without_code(text: str, *, inline: bool = False) -> str:
     """Return Markdown with spaces in place of its code blocks, and of `inline` code, so that offsets stay the same."""
 
     def blank(found: re.Match[str]) -> str:
-        return re.sub(r"[^\n]", " ", found[0])
+        return "\n".join(" " * len(line) for line in found[0].split("\n"))
 
     text = _FENCED_CODE.sub(blank, text)
     return _INLINE_CODE.sub(blank, text) if inline else text

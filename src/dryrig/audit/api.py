@@ -291,7 +291,11 @@ class _EntryAuditor:
             if not options.static:
                 read = so_far()
                 self.events.send(FilesRead(read.findings, read.components))
-            return finish(conclude(reviewed, run_plugin(reviewed, options._replace(report=report))))
+            observed = run_plugin(reviewed, options._replace(report=report))
+            if not options.static:
+                faults = installed.observed_faults(reviewed.plugin, reviewed.records)
+                reviewed.findings.extend(with_quoted_line(fault, self.root) for fault in faults)
+            return finish(conclude(reviewed, observed))
 
     def _finisher(
         self, entry: MarketplaceEntry, installed: InstalledPlugin, plugin: Plugin

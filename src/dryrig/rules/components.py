@@ -79,7 +79,7 @@ UNKNOWN_MODEL = Rule(
 UNKNOWN_SKILL = Rule(
     "unknown-skill",
     "warning",
-    summary="An agent preloads a skill that the plugin or project does not have",
+    summary="An agent preloads a skill, or a text tells the model to call one, that is missing or hidden",
     fix="correct the name, or ship the skill",
 )
 UNKNOWN_AGENT = Rule(
@@ -122,6 +122,7 @@ TOOL_NOT_OFFERED = Rule(
     "warning",
     summary="The model is not offered a tool that an MCP server lists, or that an agent's text tells it to call",
     fix="correct the tool's definition, or add the tool to the agent's `tools`",
+    explains=("tool-not-offered",),
 )
 NEEDS_APPROVAL = Rule(
     "needs-approval",

@@ -38,7 +38,7 @@ PATH_OUTSIDE = Rule(
     summary="A path leads above the plugin's root, and installing a plugin copies only what is inside the root",
     fix="keep the file inside the plugin",
     drops="component",
-    explains=(*STARTUP_FAILURES, "hook-missing-helper", "load-error"),
+    explains=(*STARTUP_FAILURES, "hook-missing-helper", "hook-hidden-error", "load-error"),
 )
 NOT_INSTALLED = Rule(
     "not-installed",
@@ -47,7 +47,7 @@ NOT_INSTALLED = Rule(
     "ignores it or lacks its execute bit, or it is behind a link, in a submodule, in Git LFS or in a "
     "package that no lockfile lists",
     fix="commit the file inside the plugin's folder",
-    explains=(*STARTUP_FAILURES, "hook-missing-helper"),
+    explains=(*STARTUP_FAILURES, "hook-missing-helper", "hook-hidden-error"),
 )
 NOT_LISTED = Rule(
     "not-listed",

@@ -49,6 +49,8 @@ class Shipment:
                 found[path] = Gap("link", link)
             else:
                 real[path] = Path(os.path.realpath(path))
+        if not real:
+            return found
         ignored = self.ignored({step for target in real.values() for step in _steps(target, self.top)})
         tracked = self._tracked(real.values())
         for path, target in real.items():

@@ -4,6 +4,7 @@ import functools
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from dryrig.agents.loader.fields import as_list
 from dryrig.agents.loader.folder import listed, place_of
 from dryrig.agents.plugin import Hook, Plugin
 from dryrig.agents.registry import profile_for
-from dryrig.audit.components.loaded_code import code_loaded_by
+from dryrig.audit.components.loaded_code import code_loaded_by, text_of
 from dryrig.audit.components.references import is_optional, references_in
 from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.errors import Place
@@ -25,8 +26,11 @@ from dryrig.rules import layout
 _ROOT_VARIABLE = f"{VARIABLE_PREFIX}PLUGIN_ROOT"
 _ROOT = re.compile(rf"\$\{{(?:{VARIABLE_PREFIX})?PLUGIN_ROOT(?::?-[^}}]*)?\}}|\$(?:{VARIABLE_PREFIX})?PLUGIN_ROOT\b")
 _HAS_FALLBACK = re.compile(r"\|\||\b(?:if|test) |\[ ")
-# Dependencies are installed in their own way.
-_DEPENDENCY = re.compile(r"(?:^|/)(?:node_modules|\.?venv)(?:/|$)")
+_PACKAGE = re.compile(r"(?:^|/)(?:node_modules|__pycache__)(?:/|$)")
+_ENVIRONMENT = re.compile(r"(?:^|/)\.?venv(?:/|$)")
+_SETS_UP = re.compile(
+    r"\b(?:npm|pnpm|yarn|bun|pip3?|uv|cargo|go)\b.{0,60}\b(?:install|ci|build|sync)\b|-m\W+venv|uv venv"
+)
 _LOCAL = re.compile(
     r"(?i)(?:^|[._-])(?:env|local|config|settings|secrets?|credentials|cache|logs?|state|db|sqlite3?)\b"
 )
@@ -63,17 +67,22 @@ class Need(NamedTuple):
     is_started: bool = False
 
 
-def installed_faults(shipment: Shipment, needs: Sequence[Need], is_listed: bool) -> Iterator[Diagnostic]:
+def installed_faults(
+    shipment: Shipment, needs: Sequence[Need], *, is_listed: bool, sets_itself_up: bool
+) -> Iterator[Diagnostic]:
     """Yield one finding for each cause of a missing file. It is repeated for each other component that it breaks.
 
-    A plugin that no marketplace lists from this repository may be published in another way, after a build.
+    A plugin that no marketplace lists from this repository may be published in another way, after a build. One that
+    sets itself up may create what git ignores.
     """
     gaps = shipment.gaps({need.path for need in needs}, {need.path for need in needs if need.is_started})
     by_cause: dict[Gap, list[Need]] = {}
     for need in needs:
         gap = gaps.get(need.path)
         name = os.path.relpath(need.path, shipment.root)
-        if gap and not _DEPENDENCY.search(name) and (need.is_certain or not _is_local(need.path)):
+        # Packages have their own check, but nothing installs a virtual environment.
+        is_dependency = _PACKAGE.search(name) or (_ENVIRONMENT.search(name) and (sets_itself_up or not need.is_started))
+        if gap and not is_dependency and (need.is_certain or not _is_local(need.path)):
             by_cause.setdefault(gap, []).append(need)
     for gap, group in by_cause.items():
         group.sort(key=lambda need: not need.is_certain)
@@ -84,11 +93,22 @@ def installed_faults(shipment: Shipment, needs: Sequence[Need], is_listed: bool)
         if gap.kind in ("mode", "crlf"):
             message = f"once the plugin is installed, {first.subject} cannot start {names[0]}: it {cause}"
         # The author may be about to commit the execute bit.
-        is_certain = first.is_certain and gap.kind != "mode" and (is_listed or gap.kind == "outside")
+        is_certain = (
+            first.is_certain and gap.kind != "mode" and (gap.kind == "outside" or (is_listed and not sets_itself_up))
+        )
         rule = layout.PATH_OUTSIDE if gap.kind == "outside" else layout.NOT_INSTALLED
-        fault = rule.report(message, first.place, severity="error" if is_certain else "warning", fix=fix)
+        shared = f"{gap.kind} {os.path.relpath(gap.path, shipment.root)}"
+        fault = rule.report(message, first.place, severity="error" if is_certain else "warning", fix=fix, shared=shared)
         broken = dict.fromkeys(need.component for need in group if need.is_certain == first.is_certain)
         yield from (fault.replace(component=name) for name in broken)
+
+
+def sets_itself_up(plugin: Plugin, root: Path, needs: Sequence[Need]) -> bool:
+    """Return whether the plugin's own code installs or builds something."""
+    scripts = {
+        need.path for need in needs if need.path.is_relative_to(root) and need.path.suffix not in (".md", ".json")
+    }
+    return any(map(_SETS_UP.search, chain((hook.command_text for hook in plugin.hooks), map(text_of, scripts))))
 
 
 def _is_local(path: Path) -> bool:
@@ -172,6 +192,9 @@ class _Scripts:
             for load in self._loads(script) if script.is_relative_to(self._root) else ():
                 if load.path not in found and len(found) < _MAX_SCRIPTS:
                     place = place_of(script, load.line)
-                    found[load.path] = need._replace(path=load.path, place=place, is_started=False)
+                    is_certain = found[script].is_certain and load.is_certain
+                    found[load.path] = need._replace(
+                        path=load.path, place=place, is_certain=is_certain, is_started=False
+                    )
                     pending.append(load.path)
         return list(found.values())

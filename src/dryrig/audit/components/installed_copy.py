@@ -8,7 +8,7 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dryrig.agents.install.installer import PublishedPlugin
 from dryrig.agents.install.listing import manifest_of
@@ -18,7 +18,7 @@ from dryrig.agents.loader.fields import as_list
 from dryrig.agents.loader.folder import Folder, listed
 from dryrig.agents.plugin import Hook, Plugin
 from dryrig.agents.registry import profile_for
-from dryrig.audit.components.installed import Need, declared_needs, installed_faults
+from dryrig.audit.components.installed import Need, declared_needs, installed_faults, sets_itself_up
 from dryrig.audit.components.marketplaces import MarketplaceEntry, entry_above
 from dryrig.audit.components.packages import package_faults
 from dryrig.audit.components.static_review import load_for_audit
@@ -28,6 +28,9 @@ from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.errors import DryrigError, InvalidInput, Place, SetupError
 from dryrig.core.text import shorten
 from dryrig.rules import layout, plugins
+
+if TYPE_CHECKING:
+    from dryrig.audit.hooks.record import HookRecord
 
 # Links to these do not change what a plugin does.
 _FOR_PEOPLE = re.compile(r"(?i)(?:readme|licen[cs]e|changelog|notice|contributing)(?:\.\w+)?")
@@ -41,7 +44,7 @@ class InstalledPlugin:
         self._entry, self._profile = entry, profile_for(cli)
         self._stack = contextlib.ExitStack()
         self._faults: list[Diagnostic] = []
-        self._has_new_manifest = False
+        self._has_new_manifest = self._sets_itself_up = False
         self._shipment: Shipment | None = None
         self._listing: MarketplaceEntry | None = None
         if self._profile.installer and (entry.written or self._profile.load_layout().kind_of(source) == "plugin"):
@@ -78,10 +81,24 @@ class InstalledPlugin:
         """Return what goes wrong only once `plugin`, as loaded from `folder`, is installed. Each hook has its name."""
         if self._shipment is None or plugin.rejected:
             return self._faults
-        missing = self.missing(plugin, declared_needs(plugin, self._shipment.root, hooks))
-        return [*self._faults, *version_faults(plugin, self.source, self._listing), *missing]
+        needs = declared_needs(plugin, self._shipment.root, hooks)
+        self._sets_itself_up = sets_itself_up(plugin, self._shipment.root, needs)
+        return [*self._faults, *version_faults(plugin, self.source, self._listing), *self._missing(plugin, needs)]
 
-    def missing(self, plugin: Plugin, needs: list[Need]) -> list[Diagnostic]:
+    def observed_faults(self, plugin: Plugin, records: Iterable["HookRecord"]) -> list[Diagnostic]:
+        """Return the same for the files that hooks asked for while they ran."""
+        from dryrig.audit.components.observed_needs import observed_needs  # A static audit does without the explorer.
+
+        if self._shipment is None:
+            return []
+        # Without a marketplace or a repository, the plugin's siblings are all that is known to belong with it.
+        root, top = self._shipment.root, self._shipment.top
+        needs = [
+            need for record in records for need in observed_needs(record, root, root.parent if top == root else top)
+        ]
+        return self._missing(plugin, needs, with_packages=False)
+
+    def _missing(self, plugin: Plugin, needs: list[Need], *, with_packages: bool = True) -> list[Diagnostic]:
         """Return a finding for each cause of a needed file that users do not get."""
         assert self._shipment
         # The loader has reported the links that it met.
@@ -90,8 +107,10 @@ class InstalledPlugin:
         is_listed = self._listing is not None and isinstance(self._listing.source, Path)
         try:
             needs = [need for need in needs if need.path not in reported]
-            faults = list(installed_faults(self._shipment, needs, is_listed))
-            if is_listed:
+            faults = list(
+                installed_faults(self._shipment, needs, is_listed=is_listed, sets_itself_up=self._sets_itself_up)
+            )
+            if is_listed and with_packages and not self._sets_itself_up:
                 faults += package_faults(plugin, self._shipment, needs, self._profile.load_installer().lockfiles)
             return [fault.moved(self._as_named) for fault in faults]
         except DryrigError as error:

@@ -21,7 +21,7 @@ _JS_LOAD = re.compile(
     r"""|(?:path\.)?(?:join|resolve)\(__dirname(?P<parts>(?:, *['"][^'"\n]+['"])+))""",
     re.MULTILINE,
 )
-_JS_ENDINGS = ("", ".js", ".cjs", ".mjs", ".ts", ".json", "/index.js", "/index.ts")
+JS_ENDINGS = ("", ".js", ".cjs", ".mjs", ".ts", ".json", "/index.js", "/index.ts")
 _SHELL_VARIABLE = re.compile(r"\$\{(\w+)(?:\[0\])?(?::?-[^{}]*)?(%/\*)?\}|\$(\w+)")
 _SHELL_FOLDER = re.compile(
     r"\$\((dirname|realpath|readlink -f|cd)(?: -[-P])* (/[^\s()$]*)(?:[^()$]*(?:&&|;) *pwd[^()]*)?\)"
@@ -34,6 +34,7 @@ class Load(NamedTuple):
 
     path: Path
     line: int
+    is_certain: bool = True  # False if the script catches the failure to load it.
 
 
 def code_loaded_by(script: Path, root: Path, variable: str) -> list[Load]:
@@ -69,7 +70,7 @@ def _javascript(script: Path, text: str) -> Iterator[Load]:
         if not (found["name"] or ".").startswith(".") or found[0].startswith(("import type", "export type")):
             continue
         parts = [found["name"]] if found["name"] else re.findall(r"""['"]/?([^'"]+)['"]""", found["parts"])
-        yield from _existing(script.parent.joinpath(*parts), text.count("\n", 0, found.start()) + 1, _JS_ENDINGS)
+        yield from _existing(script.parent.joinpath(*parts), text.count("\n", 0, found.start()) + 1, JS_ENDINGS)
 
 
 def _shell(text: str, paths: dict[str, Path]) -> Iterator[Load]:
@@ -105,6 +106,7 @@ class _PythonScript:
     def __init__(self, script: Path, root: Path, variable: str) -> None:
         self._script, self._root, self._variable = script, root, variable
         self._values: dict[str, Path | None] = {"__file__": script}
+        self._folders = [script.parent]
 
     def loads(self, text: str) -> Iterator[Load]:
         try:
@@ -112,20 +114,28 @@ class _PythonScript:
                 statements = ast.parse(text).body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             return
-        folders = [self._script.parent]
-        # A folder is often added to the path only `if` it is not there yet.
-        for node in (inner for top in statements for inner in (top.body if isinstance(top, ast.If) else [top])):
-            match node:
-                case ast.Assign(targets=[ast.Name(id=name)], value=value):
-                    self._values[name] = self._path(value)
-                case ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Attribute(attr="path")), args=[*_, last])):
-                    folders += filter(None, [self._path(last)])
-                case ast.Import(names=names) if node.col_offset == 0:
-                    yield from (load for name in names for load in _module(folders, name.name, node.lineno))
-                case ast.ImportFrom(module=module, names=names, level=level) if node.col_offset == 0:
-                    homes = [self._script.parent.joinpath(*[".."] * (level - 1))] if level else folders
-                    for name in (module or "", *(f"{module or ''}.{name.name}" for name in names)):
-                        yield from _module(homes, name, node.lineno)
+        for top in statements:
+            # A folder is often added to the path only `if` it is not there yet.
+            for node in top.body if isinstance(top, ast.If | ast.Try) else [top]:
+                loads = self._run(node)
+                if not isinstance(top, ast.If):
+                    yield from (load._replace(is_certain=node is top) for load in loads)
+
+    def _run(self, node: ast.stmt) -> list[Load]:
+        match node:
+            case ast.Assign(targets=[ast.Name(id=name)], value=value):
+                self._values[name] = self._path(value)
+            case ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Attribute(attr="path")), args=[*_, last])):
+                self._folders += filter(None, [self._path(last)])
+                # Once it is installed, the script finds its own copy of a module that is also outside.
+                self._folders.sort(key=lambda folder: not folder.is_relative_to(self._root))
+            case ast.Import(names=names):
+                return [load for name in names for load in _module(self._folders, name.name, node.lineno)]
+            case ast.ImportFrom(module=module, names=names, level=level):
+                homes = [self._script.parent.joinpath(*[".."] * (level - 1))] if level else self._folders
+                modules = (module or "", *(f"{module or ''}.{name.name}" for name in names))
+                return [load for name in modules for load in _module(homes, name, node.lineno)]
+        return []
 
     def _path(self, node: ast.expr) -> Path | None:
         """Return the value of an expression that builds a path from the script's own or from the plugin's folder."""

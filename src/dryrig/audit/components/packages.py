@@ -14,7 +14,7 @@ from dryrig.core.diagnostics import Diagnostic
 from dryrig.rules import layout
 
 # Bun installs what a script imports.
-_INSTALLS = re.compile(r"\b(?:npm|pnpm|yarn)\b.{0,60}\b(?:install|ci|i)\b|\bbunx?\b|NODE_PATH")
+_FINDS_PACKAGES = re.compile(r"\bbunx?\b|NODE_PATH")
 
 
 def package_faults(
@@ -32,8 +32,8 @@ def package_faults(
     ]
     if not imports or not lockfiles:
         return
-    texts = [*map(text_of, scripts), *(hook.command_text for hook in plugin.hooks)]
-    if any(map(_INSTALLS.search, texts)):
+    commands = [*(hook.command_text for hook in plugin.hooks), *(str(server.config) for server in plugin.mcp_servers)]
+    if any(map(_FINDS_PACKAGES.search, [*commands, *map(text_of, scripts)])):
         return
 
     def is_shipped(paths: list[Path]) -> bool:

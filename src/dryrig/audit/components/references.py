@@ -9,11 +9,13 @@ from urllib.parse import unquote
 
 from dryrig.agents.components import ComponentText, Review, line_at, without_code
 from dryrig.agents.loader.common_format import PLUGIN_ROOT, VARIABLE_PREFIX
+from dryrig.agents.loader.components import MAX_BYTES
 from dryrig.agents.loader.folder import listed, place_in
 from dryrig.core.diagnostics import Severity
 from dryrig.core.edits import Replace
 from dryrig.core.text import shorten
 from dryrig.rules import components, startup
+from dryrig.sandbox.trees import read_regular_file
 
 _FILE = r"((?:[\w.@-]++/)*+[\w.-]*\.[A-Za-z]\w{0,4})(?![\w/*<{$\[-])"
 _FROM_VARIABLE = re.compile(rf"\$\{{{VARIABLE_PREFIX}(PLUGIN_ROOT|SKILL_DIR)\}}\"?/{_FILE}")
@@ -24,6 +26,12 @@ _MENTION = re.compile(rf"(?<!\S)@(?:\./)?(?!/){_FILE}")
 # Where a file is if it was copied by hand, and a script that is started from the current folder.
 _BY_HAND = re.compile(rf"(?<![\w./}}-])((?:~/|\$HOME/|\./)?\.claude/(?=skills/|scripts/|commands/|agents/){_FILE})")
 _RUN = re.compile(rf"(?<![\w-])(?:python3?|node|(?:ba)?sh|uv run|bun|tsx) \"?((?:\./)?(?=\w[\w-]*/){_FILE})")
+_READ = re.compile(
+    rf"\b(?:[Rr]ead|[Ll]oad|[Ff]ollow)`? `?((?:\./)?(?=(?:skills|agents|references?|templates)/){_FILE})"
+)
+_RUN_FROM_VARIABLE = re.compile(
+    rf"(?:python3?|node|(?:ba)?sh|uv run|bun|tsx) \"?(\$\{{?{VARIABLE_PREFIX}(PLUGIN_ROOT|SKILL_DIR)\}}?)\"?/{_FILE}"
+)
 _IN_ANY_PROJECT = re.compile(r"[.A-Z]|(?:src|docs|tests?|lib)/|package|tsconfig|pyproject|requirements")
 _SAMPLE_JSON = re.compile(r'"\w+"\s*:')
 _PLACEHOLDER_NAME = re.compile(r"(?i)(?:file(?:-?name)?|name|foo|x+|(?:my|your|some)[-_]\w+)\.")
@@ -129,26 +137,49 @@ def _find_elsewhere(file: ComponentText, reference: Reference) -> Path | None:
 
 def check_project_paths(file: ComponentText) -> None:
     """Report the first file of the plugin that the text looks for in the user's project or home."""
+    # A text that knows the plugin's root names another place on purpose. So does one that copies the file there.
+    if re.search(r"PLUGIN_ROOT|(?i:plugin['s]* (?:root|dir|folder))|\b(?:cd|cp|ln|[Cc]opy) ", file.text):
+        return
     root, home = file.review.root, file.component.path.parent
-    paths = [*_BY_HAND.finditer(file.text), *(_RUN.finditer(file.text) if file.kind != "skill" else ())]
+    paths = [found for pattern in (_BY_HAND, _RUN, _READ) for found in pattern.finditer(file.text)]
     for found in sorted(paths, key=lambda found: found.start()):
         path, line = root / found[2], line_at(file.text, found.start(), found.end())
-        # A text that knows the plugin's root names another place on purpose. So does one that copies the file there.
-        is_deliberate = "PLUGIN_ROOT" in file.text or re.search(r"\b(?:cd|cp|ln|[Cc]opy|[Ii]nstall\w*) ", file.text)
-        if (
-            os.path.isfile(path)
-            and path != file.component.path
-            and not is_deliberate
-            and not _OPTIONAL_FILE.search(line)
-        ):
-            is_own = file.kind == "skill" and path.is_relative_to(home)
-            right = (
-                f"${{{VARIABLE_PREFIX}SKILL_DIR}}/{path.relative_to(home)}" if is_own else f"{PLUGIN_ROOT}/{found[2]}"
-            )
-            message = f"{file.subject} names {shorten(found[1], 120)}, but an installed plugin's files are not there"
-            fix = f"write {shorten(right, 160)}"
-            file.report(startup.RELATIVE_PATH, message, found.start(1), fix=fix, swap=(found[1], right))
-            return
+        # The model is told a skill's folder.
+        is_found = (
+            file.kind == "skill"
+            and found.re is not _BY_HAND
+            and (path.is_relative_to(home.parent) or (home / found[2]).exists())
+        )
+        if is_found or path == file.component.path or _OPTIONAL_FILE.search(line) or not os.path.isfile(path):
+            continue
+        right = f"{PLUGIN_ROOT}/{found[2]}"
+        if file.kind == "skill" and path.is_relative_to(home):
+            right = f"${{{VARIABLE_PREFIX}SKILL_DIR}}/{path.relative_to(home)}"
+        message = f"{file.subject} names {shorten(found[1], 120)}, but an installed plugin's files are not there"
+        fix = f"write {shorten(right, 160)}"
+        file.report(startup.RELATIVE_PATH, message, found.start(1), fix=fix, swap=(found[1], right))
+        return
+
+
+def check_supporting_files(file: ComponentText) -> None:
+    """Report the first command in a file that the text refers to, that needs a variable. Such a file is only read."""
+    review, home = file.review, file.component.path.parent
+    expanded = {component.path for _, component in review.plugin.components()}
+    for target in dict.fromkeys(reference.target for reference in references_in(file)):
+        is_read = target.suffix == ".md" and target not in expanded and review.contains(target)
+        text = (read_regular_file(target, MAX_BYTES) or "") if is_read else ""
+        for found in _RUN_FROM_VARIABLE.finditer(text):
+            base = review.root if found[2] == "PLUGIN_ROOT" else home
+            is_setting = "command" in line_at(text, found.start(), found.start()).partition(found[0])[0]
+            if os.path.isfile(base / found[3]) and not is_setting and f"{found[2]}=" not in text + file.text:
+                message = (
+                    f"{file.subject} sends the model to {review.relative(target)}, where {found[1]} is not expanded, "
+                    "and the model's shell has no such variable"
+                )
+                fix = f"give the command in {file.component.path.name}, or a path relative to this file"
+                place = place_in(target, text, found.start())
+                review.report(components.UNEXPANDED_VARIABLE, message, place, fix=fix, component=file.component.name)
+                return
 
 
 def check_mentions(file: ComponentText) -> None:

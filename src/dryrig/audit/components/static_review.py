@@ -74,6 +74,8 @@ def _review_component(file: ComponentText, rules: ReviewRules) -> None:
         message = f"{file.subject} has no text below its front matter, so it tells the model nothing"
         file.review.report(components.EMPTY_BODY, message, component.path)
     references.check_missing_files(file)
+    if rules.expands_variables:
+        references.check_supporting_files(file)
     if component.scope == "plugin":
         if rules.expands_variables:
             references.check_mentions(file)

@@ -20,7 +20,8 @@ for line in sys.stdin:
     call = json.loads(line)
     if "id" in call:
         start = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}}
-        result = {"tools": json.loads(sys.argv[1]), "serverInfo": {"name": "s", "version": "1"}, **start}
+        start["serverInfo"] = {"name": "s", "version": "1"}
+        result = {"tools": json.loads(sys.argv[1])} if call["method"] == "tools/list" else start
         print(json.dumps({"jsonrpc": "2.0", "id": call["id"], "result": result}), flush=True)
 """
 
@@ -68,6 +69,7 @@ TEXTS = {
     "agents/searcher.md": ("Use Grep and Glob to search.", "tools: Bash", "", ""),
     "agents/plain.md": ("Read the file. Write a plan, with Edit marks. Never use `Bash`.", "tools: Grep", "", ""),
     "agents/listed.md": ("Never:\n- use `Bash`\n\nUse `Edit` or `Read`.", "tools: Read", "", ""),
+    "commands/indented.md": ("   ```!\n   echo ${NAME}\n   ```", GIT, "inline-command-refused", "can't be checked"),
     "agents/given.md": ("Review $ARGUMENTS closely.", "", "unexpanded-variable", "$ARGUMENTS"),
 }
 # Only a run tells whether a rule covers a command that has arguments.
@@ -130,6 +132,8 @@ def test_each_tool_that_a_server_lists_is_offered_or_has_a_cause(tmp_path):
         ".claude/settings.json": {"permissions": {"deny": ["mcp__denied__drop", "WebSearch"]}},
         ".claude/agents/finder.md": markdown("Use WebSearch to find it.", "name: finder"),
         ".claude/commands/typo.md": markdown("Call mcp__sound__aa first."),
+        ".claude/agents/short.md": markdown("If none is known, call `a` first.", "name: short\ntools: Read"),
+        ".claude/agents/coded.md": markdown("Do:\n```\nmcp__sound__a(x=1)\n```", "name: coded\ntools: Read"),
         "server.py": SERVER,
         "bare": "exec python3 server.py '[]'\n",
     }
@@ -146,6 +150,8 @@ def test_each_tool_that_a_server_lists_is_offered_or_has_a_cause(tmp_path):
         "denied": ("note", "mcp__denied__drop"),
         "bare": ("error", "no #! line"),
         "finder": ("warning", "WebSearch"),
+        "short": ("warning", "told to call mcp__"),
+        "coded": ("warning", "mcp__sound__a"),
         "typo": ("warning", "'aa'"),
     }
     assert "sound" not in said
@@ -185,6 +191,44 @@ def test_the_skills_that_are_said_to_need_approval_are_denied_without_it(tmp_pat
     denied = [call.input["skill"] for call in run.tool_calls if call.status == "denied"]
     assert note.message.endswith(f": {', '.join(denied)}")
     assert denied == ["demo:a", "demo:b"]
+
+
+def test_codex_offers_each_tool_that_a_server_lists_or_gets_a_warning(tmp_path):
+    tools = [{"name": name, "inputSchema": OBJECT} for name in ("plain", "do.it", "do_it", "x" * 140)]
+    tools.append({"name": "panel", "inputSchema": OBJECT, "_meta": {"ui": {"visibility": ["app"]}}})
+    invalid = {
+        "name": "bad",
+        "inputSchema": {"type": "object", "properties": {"a": {"required": True, "type": "string"}}},
+    }
+    lists = {"my-notes": tools, "tickets": [tools[0], invalid]}
+    servers = {
+        name: {"command": "python3", "args": ["server.py", json.dumps(own)], "cwd": "."} for name, own in lists.items()
+    }
+    found = faults(
+        audit(write(tmp_path, {**MANIFEST, ".mcp.json": {"mcpServers": servers}, "server.py": SERVER}), cli="codex")
+    )
+    assert found["my-notes"] == []
+    assert ["lists bad, which" in finding.message for finding in found["tickets"]] == [True]
+
+
+def test_a_skill_that_is_hidden_from_the_model_is_neither_preloaded_nor_called(tmp_path):
+    files = {
+        "skills/hidden/SKILL.md": markdown("Rule 7141.", "disable-model-invocation: true"),
+        "skills/picky/SKILL.md": markdown("!`cat package.json`"),
+        "agents/a.md": markdown("Go.", "skills: [hidden]"),
+        "agents/b.md": markdown("Go.", "skills: [picky]"),
+        "commands/c.md": markdown('First run Skill(skill="demo:hidden").'),
+        "commands/d.md": markdown("First invoke the `demo:piky` skill."),
+    }
+    found = faults(audit(write(tmp_path, {**MANIFEST, **files})))
+    assert [[fault.code for fault in found[name]] for name in "abcd"] == [
+        ["unknown-skill"],
+        [],
+        *[["unknown-skill"]] * 2,
+    ]
+    script = [start_agent("demo:a"), {"tool": "Skill", "input": {"skill": "demo:hidden"}}]
+    run = run_agent("go", plugin_dir=tmp_path, script=script)
+    assert not any("7141" in request.text for request in run.model_requests)
 
 
 def test_no_subagent_can_ask_the_user_even_where_the_main_agent_can(tmp_path):

@@ -104,6 +104,26 @@ def test_a_package_is_installed_only_from_a_lockfile(tmp_path, more, is_missing)
     assert [(fault.line, "lacks left-pad:" in fault.message) for fault in found] == ([(2, True)] if is_missing else [])
 
 
+@pytest.mark.sandbox
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ('const at = "../common/rule"; require(at);', [("path-outside", "error")]),
+        ('try { require("../common/rule") } catch {}', [("path-outside", "warning")]),
+        ('try { require("../common/rule") } catch { console.log("House rule") }', []),
+        (
+            'console.log(require("fs").readFileSync(__dirname + "/out/rule.txt", "utf8"))',
+            [("not-installed", "warning")],
+        ),
+    ],
+)
+def test_a_run_shows_what_reading_does_not(tmp_path, body, expected):
+    files = {"plugins/common/rule.js": 'console.log("House rule")', "plugins/demo/out/rule.txt": "House rule"}
+    write(tmp_path, shop(f'node "{ROOT}/run.js"') | files | {"plugins/demo/run.js": body, ".gitignore": "out/"})
+    assert faults(tmp_path, static=True) == []
+    assert [(fault.code, fault.severity) for fault in faults(tmp_path)] == expected
+
+
 def test_a_repository_that_ignores_the_whole_marketplace_is_not_its_repository(tmp_path):
     write(tmp_path, {f"work/{name}": text for name, text in shop().items()} | {".gitignore": "work/"})
     assert faults(commit(tmp_path) / "work", static=True) == []

@@ -47,6 +47,13 @@ def test_a_path_to_a_file_of_the_plugin_must_lead_there(tmp_path, file, body, fi
     assert [finding.fix for finding in found] == ([fix] if fix else [])
 
 
+def test_a_variable_is_not_expanded_in_a_file_that_the_model_reads(tmp_path):
+    files = {"skills/a/SKILL.md": skill(links(["more.md"])), "skills/a/more.md": "Run `sh ${CLAUDE_PLUGIN_ROOT}/x.sh`"}
+    assert reviewed(tmp_path, files) == []
+    (found,) = reviewed(tmp_path, {"x.sh": ""})
+    assert (found.code, found.component, found.line) == ("unexpanded-variable", "kit:a", 1)
+
+
 def test_a_copy_of_a_skill_that_loads_is_no_fault(tmp_path):
     files = dict.fromkeys(("skills/a/SKILL.md", ".claude-plugin/skills/a/SKILL.md"), skill("Go."))
     assert reviewed(tmp_path, files) == []

@@ -28,7 +28,13 @@ COMPONENTS = ComponentSupport(
         model_aliases=("inherit", "default", "best", "fable", "opus", "opusplan", "sonnet", "haiku"),
         model_ids=r"claude-\S+$|^arn:|\$",
         built_in_agents=("claude", "Explore", "general-purpose", "Plan", "statusline-setup", "claude-code-guide"),
-        component_lints=(lints.check_description, lints.check_preloads, lints.check_fork, lints.check_calls),
+        component_lints=(
+            lints.check_description,
+            lints.check_preloads,
+            lints.check_fork,
+            lints.check_calls,
+            lints.check_skill_calls,
+        ),
         plugin_lints=(
             lints.check_name,
             lints.check_approval,

@@ -1,7 +1,7 @@
 """Compares the tools that an agent's text tells it to call with those that it is offered."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from fnmatch import fnmatchcase
 
 from dryrig.agents.components import place_in_body, rule_names, without_code
@@ -31,9 +31,9 @@ _NAME = rf"(?:mcp__[\w-]+?__[\w-]*\w|{'|'.join([*_FOR_AGENTS, *_NEVER_FOR_AGENTS
 _ITEM = rf"[`*]{{0,2}}{_NAME}(?:\([^()\n]{{0,200}}\))?[`*]{{0,2}}"
 _TOOLS = re.compile(rf"(?<![\w`*./-]){_ITEM}(?:(?:,? (?:and|or|then) |, | ?[/+] ?){_ITEM})*")
 _VERB = re.compile(r"(?i)\b(?:use|using|call|calling|invoke|run|via|with|through) (?:the |your )?$")
-_STEP = re.compile(r"\s*(?:[-*]|\d+\.)\s+$")
+_CALL_IN_CODE = re.compile(r"^[ \t]*+(mcp__[\w-]+?__[\w-]*\w)\(", re.MULTILINE)
 # The sentence forbids the tool, makes it optional, or is about what someone else calls.
-_NO_ORDER = re.compile(
+NO_ORDER = re.compile(
     r"(?i)\b(?:not|never|no|cannot|without|avoid|instead of|rather than|lacks?|forbidden|prohibited|disallowed"
     r"|(?:un)?available|optional(?:ly)?|if (?:you have|present|installed|configured|enabled)|e\.g|example"
     r"|orchestrator|caller|parent|main (?:agent|thread|session|conversation)|assistant|hooks?)\b|n['\u2019]t\b|❌"
@@ -49,7 +49,7 @@ def offered_in(request: ModelRequest) -> set[str]:
 
 def declared_faults(plugin: Plugin, agent: Component) -> Iterator[Diagnostic]:
     """Yield a fault if the agent's front matter keeps a tool from it that its text tells it to call."""
-    return _faults(plugin, agent, lambda tool: _is_declared(agent, tool), "")
+    return _faults(plugin, agent, lambda tool: _is_declared(agent, tool), {}, "")
 
 
 def observed_faults(plugin: Plugin, agent: Component, request: ModelRequest, session: Session) -> Iterator[Diagnostic]:
@@ -60,10 +60,17 @@ def observed_faults(plugin: Plugin, agent: Component, request: ModelRequest, ses
         is_absent_here = tool.startswith("mcp__") and tool not in session.tools
         return _is_declared(agent, tool) if is_absent_here else tool in offered
 
-    return _faults(plugin, agent, is_offered, f"its request offers {listed(sorted(offered), 12) or 'no tool'}")
+    full_names = {tool.rpartition("__")[2]: tool for tool in session.tools if tool.startswith("mcp__")}
+    # Of several servers' tools with one name, the agent may mean the one that it has.
+    full_names |= {tool.rpartition("__")[2]: tool for tool in offered if tool.startswith("mcp__")}
+    return _faults(
+        plugin, agent, is_offered, full_names, f"its request offers {listed(sorted(offered), 12) or 'no tool'}"
+    )
 
 
-def _faults(plugin: Plugin, agent: Component, has: Callable[[str], bool], evidence: str) -> Iterator[Diagnostic]:
+def _faults(
+    plugin: Plugin, agent: Component, has: Callable[[str], bool], full_names: Mapping[str, str], evidence: str
+) -> Iterator[Diagnostic]:
     def can_use(tool: str) -> bool:
         if tool in _NEVER_FOR_AGENTS:
             return _may_lead_session(plugin, agent)
@@ -71,7 +78,7 @@ def _faults(plugin: Plugin, agent: Component, has: Callable[[str], bool], eviden
         return has(_ALIASES.get(tool, tool)) or (tool in ("Glob", "Grep") and has("Bash"))
 
     missing: dict[str, int] = {}
-    for choices, offset in _orders(agent.body):
+    for choices, offset in sorted(_orders(agent.body, full_names), key=lambda order: order[1]):
         # The short name of a tool of the plugin's own server has its own finding.
         short = tuple(f"mcp__{server.name}__" for server in plugin.mcp_servers if server.scope == "plugin")
         if not any(can_use(tool) or tool.startswith(short) for tool in choices):
@@ -88,25 +95,31 @@ def _faults(plugin: Plugin, agent: Component, has: Callable[[str], bool], eviden
         yield components.TOOL_NOT_OFFERED.report(message, place, fix=fix, evidence=evidence)
 
 
-def _orders(body: str) -> Iterator[tuple[list[str], int]]:
-    """Yield each tool that the text tells the agent to call, with any alternatives to it, and its offset."""
-    text = _EXAMPLE.sub(lambda found: " " * len(found[0]), without_code(body))
-    for found in _TOOLS.finditer(text):
+def _orders(body: str, full_names: Mapping[str, str]) -> Iterator[tuple[list[str], int]]:
+    """Yield each tool that the text tells the agent to call, with any alternatives to it, and its offset.
+
+    `full_names` maps the names that servers give their tools to those that the model sees.
+    """
+    body = _EXAMPLE.sub(lambda found: " " * len(found[0]), body)
+    text = without_code(body)
+    mentions = [(found, re.findall(_NAME, found[0])) for found in _TOOLS.finditer(text)]
+    short = (found for found in re.finditer(r"`([\w-]+)(?:\(\))?`", text) if found[1] in full_names)
+    for found, names in [*mentions, *((found, [full_names[found[1]]]) for found in short)]:
         before = text[max(found.start() - 300, 0) : found.start()].rpartition("\n")[2]
         after = text[found.end() : found.end() + 300].partition("\n")[0]
-        names = re.findall(_NAME, found[0])
-        is_call = names[0].startswith("mcp__") and _STEP.fullmatch(before)
         # "Use Write" names a tool, but "with Read replicas" and "run Task 3" are English.
-        is_marked = found[0][0] == "`" or len(names) > 1 or re.match(r"mcp__|\w+[A-Z]|Bash|Gl|Gr", names[0])
+        is_marked = found[0][0] == "`" or len(names) > 1 or re.match(r"\w+[A-Z]|Bash|Gl|Gr", names[0])
         is_name = is_marked or re.match(r" tools?\b| (?:to|for|on)\b|[.,:]|$", after)
-        sentence = re.split(r"[.;!?] ", before)[-1] + " " + re.split(r"[.;!?] ", after)[0]
-        if not (is_call or (is_name and _VERB.search(before))) or _NO_ORDER.search(sentence):
-            continue
-        if _NO_ORDER.search(_lead_in(text, found.start())):
-            continue
-        is_choice = re.search(r" or |/", found[0]) or re.match(r",? \(?or\b", after)
-        if not re.match(r",? \(?or\b", after):
+        # Nobody spells out the full name of a server's tool in passing.
+        is_order = "mcp__" in found[0] or (is_name and _VERB.search(before))
+        clause = re.sub(r"(?i)^\W*(?:if|when) (?!.*availab)[^,]*,", "", re.split(r"[.;!?] ", before)[-1])
+        doubts = (clause, re.split(r"[.;!?] ", after)[0], _lead_in(text, found.start()))
+        if is_order and not any(map(NO_ORDER.search, doubts)) and not re.match(r",? \(?or\b", after):
+            is_choice = re.search(r" or |/", re.sub(r"\(.*?\)", "", found[0]))
             yield from ((choices, found.start()) for choices in ([names] if is_choice else [[name] for name in names]))
+    for found in _CALL_IN_CODE.finditer(body):
+        if text[found.start(1)] == " " and not NO_ORDER.search(text[: found.start()].rstrip().rpartition("\n")[2]):
+            yield [found[1]], found.start(1)
 
 
 def _lead_in(text: str, offset: int) -> str:

@@ -12,7 +12,7 @@ from dryrig.core.edits import Replace
 from dryrig.core.text import count, shorten
 from dryrig.rules import components
 
-INLINE_COMMAND = re.compile(r"(?<!\S)!`([^`]+)`|^```!\s*+((?s:.*?))\n?```", re.MULTILINE)
+INLINE_COMMAND = re.compile(r"(?<!\S)!`([^`]+)`|```!\s*+((?s:.*?))\n?```")
 
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
 _MARKS = tuple(f"{ordinal}-argument" for ordinal in _ORDINALS)

@@ -4,16 +4,17 @@ import contextlib
 import json
 import re
 from collections.abc import Sequence
+from itertools import islice
 
 from dryrig.agents.clis.claude.components import agent_tools, inline_commands
 from dryrig.agents.clis.claude.components.arguments import argument_faults
 from dryrig.agents.clis.claude.components.variables import variable_faults
-from dryrig.agents.components import ComponentText, Review, rule_names, rules_in
+from dryrig.agents.components import ComponentText, Review, line_at, rule_names, rules_in
 from dryrig.agents.hooks.matching import diagnose_hook, why_skipped
 from dryrig.agents.loader.common_format import MANIFEST, MANIFEST_DECODING
 from dryrig.agents.loader.fields import corrected, did_you_mean, likely_typo_of
 from dryrig.agents.loader.folder import Folder, listed, place_of
-from dryrig.agents.loader.front_matter import as_text
+from dryrig.agents.loader.front_matter import as_text, is_true
 from dryrig.agents.plugin import Hook
 from dryrig.core.edits import Edit, Repair, replacing
 from dryrig.core.errors import InvalidInput
@@ -21,6 +22,14 @@ from dryrig.core.text import shorten
 from dryrig.core.typos import nearest
 from dryrig.rules import components, layout, plugins, startup
 
+_SKILL_NAME = r"/?([\w-]{1,80}(?::[\w-]{1,80}){0,4})(?![\w:<{$\[*-])"
+_SKILL_CALL = re.compile(
+    rf"""\bSkill\(\s*(?:skill\s*[:=]\s*)?["'`]?{_SKILL_NAME}["'`]?\s*[,)]"""
+    rf"""|\bSkill`? tool (?:to (?:invoke|call|run|load)|with|for)(?: the| skill:?)? ["'`]{_SKILL_NAME}"""
+    rf"""|\b(?:[Ii]nvoke|[Cc]all) the [`*]+{_SKILL_NAME}[`*]+ skill\b"""
+)
+_HIDDEN = "which `disable-model-invocation` keeps from the model"
+_UNHIDE = "remove disable-model-invocation from that skill"
 _RESERVED_NAME = re.compile(
     r"(?i)^(?:claude|anthropics?)(?:-|$)|^cc-plugin-|official[-_.](?:claude|anthropic)|(?:claude|anthropic)[-_.]official"
 )
@@ -45,10 +54,39 @@ def check_preloads(file: ComponentText) -> None:
     known = {*own, *(name.partition(":")[2] for name in own)}
     known |= {as_text(skill.front_matter.get("name")) for skill in plugin.skills}
     for name in rule_names(file.component.front_matter.get("skills"))[:200]:
+        if _is_hidden(file, name):
+            message = f"{file.subject} starts without the skill {shorten(name, 80)!r}, {_HIDDEN}"
+            file.report(components.UNKNOWN_SKILL, message, file.offset_of("skills"), fix=_UNHIDE)
         if name not in known and name.rpartition(":")[0] in ("", plugin.name):
             message = f"{file.subject} preloads the skill {shorten(name, 80)!r}, which this {plugin.kind} lacks"
             message += did_you_mean(likely_typo_of(name, known))
             file.report(components.UNKNOWN_SKILL, message, file.offset_of("skills"), edits=corrected(name, known))
+
+
+def check_skill_calls(file: ComponentText) -> None:
+    """Report the first skill that the text tells the model to call with the Skill tool, and that this tool refuses."""
+    plugin = file.review.plugin
+    own = [component.name for component in (*plugin.skills, *plugin.commands)]
+    for found in islice(_SKILL_CALL.finditer(file.text), 200):
+        name = found[1] or found[2] or found[3]
+        if agent_tools.NO_ORDER.search(line_at(file.text, found.start(), found.end())):
+            continue
+        lead = f"{file.subject} tells the model to call the skill {name!r}"
+        if _is_hidden(file, name) and not file.component.name.endswith(name):
+            file.report(components.UNKNOWN_SKILL, f"{lead}, {_HIDDEN}", found.start(), fix=_UNHIDE)
+            return
+        loaded = [*own, *(agent.name for agent in plugin.agents)]
+        written = [f"{plugin.name}:{as_text(skill.front_matter.get('name'))}" for skill in plugin.skills]
+        if plugin.kind == "plugin" and name.startswith(f"{plugin.name}:") and name not in (*loaded, *written):
+            message = f"{lead}, which this plugin lacks{did_you_mean(nearest(name, own))}"
+            file.report(components.UNKNOWN_SKILL, message, found.start())
+            return
+
+
+def _is_hidden(file: ComponentText, name: str) -> bool:
+    plugin = file.review.plugin
+    named = [item for item in (*plugin.skills, *plugin.commands) if item.name in (name, f"{plugin.name}:{name}")]
+    return bool(named) and all(is_true(item.front_matter.get("disable-model-invocation")) for item in named)
 
 
 def check_fork(file: ComponentText) -> None:

@@ -198,6 +198,8 @@ class _TraceReader:
             found += agent_tools.observed_faults(self.plugin, agent, requests[0], self.session)
             found += unknown_server_tools(self.plugin, self.session, subject, tools)
             return Observation(f"starts on {requests[0].model}, with its prompt", True, found)
+        if failure := inline_commands.FAILURE.search(answer):
+            return Observation(f"the inline command of a skill that it preloads fails: {shorten(failure[3], 160)}")
         if "worktree" in answer:
             return Observation("it needs a git repository with a commit, for its worktree")
         message = f"{subject} does not start"

@@ -5,7 +5,8 @@ from dryrig.agents.components import ComponentSupport, ReviewRules
 
 COMPONENTS = ComponentSupport(
     review=ReviewRules(
-        kinds=("skill", "command"), component_lints=(lints.check_variables, lints.check_inline_commands)
+        kinds=("skill", "command"),
+        component_lints=(lints.check_variables, lints.check_inline_commands, lints.check_arguments),
     ),
     invocations=invocations.plan,
     run_arguments=invocations.run_arguments,

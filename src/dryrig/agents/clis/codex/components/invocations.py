@@ -2,19 +2,22 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dryrig.agents.components import GREETING, Invocation, Observation, RunAgent, agent_call
 from dryrig.agents.dependencies.api import offline_variables
+from dryrig.agents.loader.folder import listed
 from dryrig.agents.plugin import Component, Kind, McpServer, Plugin, Scope
 from dryrig.agents.server_failures import connected, crashed, failed, unmet_need
+from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.errors import RunError
 from dryrig.core.text import count, shorten
 from dryrig.core.trace import Trace
 from dryrig.rules import components, portability
 
 _MAX_AGENTS = 6
+_MAX_TOOLS = 2000
 _MENTIONABLE = re.compile(r"[A-Za-z0-9_:-]+")
 # A Stop loop would make every other component look broken.
 _NO_HOOKS = {"disableAllHooks": True}
@@ -48,6 +51,12 @@ def run_arguments(plugin: Plugin, invocations: Sequence[Invocation], with_server
     """Return a run whose prompt mentions every skill, and whose script starts the agents."""
     mentions = [f"${item.component.name}" for item in invocations if item.kind != "agent"]
     script = list(map(agent_call, _started(invocations)))
+    # Codex describes a server's tools only once the model has searched for them.
+    script += [
+        {"tool": "tool_search", "input": {"query": server.name, "limit": _MAX_TOOLS}}
+        for server in plugin.mcp_servers
+        if "command" in server.config
+    ]
     return {"prompt": " ".join([GREETING, *mentions]), "script": script, "env": offline_variables(plugin.root), **_RUN}
 
 
@@ -117,7 +126,8 @@ def observe_server(plugin: Plugin, server: McpServer, trace: Trace, run: RunAgen
     output = session.mcp_errors.get(name, "")
     if session.mcp_servers.get(name) == "connected" and not output:
         own = [tool for tool in (*session.tool_aliases, *session.tools) if tool.startswith(server.tool_prefix)]
-        return connected(list(dict.fromkeys(tool.rpartition("__")[2] for tool in own)))
+        names = list(dict.fromkeys(tool.rpartition("__")[2] for tool in own))
+        return connected(names)._replace(diagnostics=list(_unoffered_tools(server, trace)))
     evidence = f"in the real CLI it does not connect: {shorten(output.rpartition('failed: ')[2] or 'it is not listed')}"
     # Nothing that a server may lack excuses an error in its settings.
     if not any(found.severity == "error" and found.place == server.place for found in plugin.diagnostics):
@@ -131,6 +141,27 @@ def observe_server(plugin: Plugin, server: McpServer, trace: Trace, run: RunAgen
     if "timed out" in output:
         return failed(server, f"does not start: {shorten(output)}", evidence, "warning")
     return crashed(plugin, server, output, evidence)
+
+
+def _unoffered_tools(server: McpServer, trace: Trace) -> Iterator[Diagnostic]:
+    """Yield a warning for the listed tools that a search for the server does not find, if it finds any."""
+    offered = {tool for request in trace.model_requests if request.kind == "main" for tool in request.tools}
+    # Codex adds a hash to a name that is too long or not unique.
+    renamed = tuple(found[1] for tool in offered if (found := re.fullmatch(r"(mcp__.*)_[0-9a-f]{12}", tool)))
+    aliases = trace.session.tool_aliases.items()
+    own = {full: alias for alias, full in aliases if alias.startswith(server.tool_prefix)}
+    own |= {tool: tool for tool in trace.session.tools if tool.startswith(server.tool_prefix)}
+    missing = [
+        tool.rpartition("__")[2]
+        for tool, alias in own.items()
+        if tool not in offered and not re.sub(r"\W", "_", alias).startswith(renamed)
+    ]
+    if 0 < len(missing) < len(own):
+        yield components.TOOL_NOT_OFFERED.report(
+            f"the MCP server {server.name!r} lists {listed(missing, 20)}, which Codex does not offer to the model",
+            fix="make the tool's `inputSchema` valid JSON Schema",
+            evidence=f"a search for its tools finds {len(own) - len(missing):,} of {len(own):,}",
+        )
 
 
 def _stderr_of(plugin: Plugin, server: McpServer, run: RunAgent) -> str:

@@ -31,5 +31,12 @@ def check_inline_commands(file: ComponentText) -> None:
         file.report(portability.UNSUPPORTED, message, found.start(), fix="ask the model to run it")
 
 
+def check_arguments(file: ComponentText) -> None:
+    """Note the first placeholder for arguments. The model still has the prompt, and may match the two up."""
+    if found := re.compile(r"(?<!\\)\$ARGUMENTS\b").search(file.text, _start_of_body(file)):
+        message = f"{file.subject} has $ARGUMENTS, which Codex does not fill in"
+        file.report(components.UNEXPANDED_VARIABLE, message, found.start(), severity="note", fix="refer to the prompt")
+
+
 def _start_of_body(file: ComponentText) -> int:
     return max(file.text.find(file.component.body[:200]), 0)

@@ -55,7 +55,8 @@ class CodexInventory:
         self.servers = servers
         for server in servers:
             server["pluginId"] = plugin_of_fake(self._run, server["name"]) or server.get("pluginId")
-            self._names.add_server(server["name"], _plugin_of(server), list(server["tools"]))
+            tools = [name for name, tool in server["tools"].items() if _is_for_model(tool)]
+            self._names.add_server(server["name"], _plugin_of(server), tools)
 
     @property
     def commands(self) -> list[str]:
@@ -147,6 +148,14 @@ class CodexInventory:
     def _server_errors(self) -> dict[str, str]:
         failed = (server for server in self.servers if server.get("toolsError"))
         return {_server_name(server): self.with_user_paths(server["toolsError"]) for server in failed}
+
+
+def _is_for_model(tool: Message) -> bool:
+    """A server may keep a tool for its own user interface."""
+    match tool:
+        case {"_meta": {"ui": {"visibility": list(users)}}}:
+            return "model" in users
+    return True
 
 
 def _errors_in(listing: Message) -> list[str]:
