@@ -17,8 +17,9 @@ from dryrig.agents.registry import profile_for
 from dryrig.agents.server_failures import machine_path
 from dryrig.audit.components import references
 from dryrig.core.diagnostics import Diagnostic, Severity
+from dryrig.core.edits import replacing
 from dryrig.core.text import shorten
-from dryrig.core.typos import nearest
+from dryrig.core.typos import nearest, only_correction
 from dryrig.rules import components, layout, startup
 
 _MAX_NAMES = 200
@@ -114,7 +115,10 @@ def _check_tools(file: ComponentText, key: str) -> None:
             if others:
                 message += f" (nor have {listed(others, 4)})"
             message += f": {unknown[first].cause}"
-            file.report(components.UNKNOWN_TOOL, message, offset, severity=severity, fix=unknown[first].fix)
+            meant = {name: unknown[name].full_name or file.review.sure_tool(name) for name in alike}
+            edits = [edit for name in alike for edit in replacing(name, meant[name])] if all(meant.values()) else []
+            fix = unknown[first].fix
+            file.report(components.UNKNOWN_TOOL, message, offset, severity=severity, fix=fix, edits=edits)
 
 
 def _check_model(file: ComponentText, rules: ReviewRules) -> None:
@@ -126,7 +130,8 @@ def _check_model(file: ComponentText, rules: ReviewRules) -> None:
             f"the model {shorten(model, 60)!r} of {file.subject} is not an alias or model that {file.review.title} "
             f"knows, and is sent as written{did_you_mean(guess)}"
         )
-        file.report(components.UNKNOWN_MODEL, message, file.offset_of("model"))
+        swap = model, only_correction(model, aliases)
+        file.report(components.UNKNOWN_MODEL, message, file.offset_of("model"), swap=swap)
 
 
 def _check_agent_calls(file: ComponentText, built_in: tuple[str, ...]) -> None:
@@ -143,7 +148,8 @@ def _check_agent_calls(file: ComponentText, built_in: tuple[str, ...]) -> None:
         if full_name in own or name.startswith(f"{plugin.name}:"):
             guess = full_name if full_name in own else nearest(name, own)
             message = f"{file.subject} tells the model to start the agent {name!r}, which is not loaded under that name"
-            file.report(components.UNKNOWN_AGENT, message + did_you_mean(guess), found.start())
+            swap = found[0], found[0].removesuffix(name) + full_name if guess == full_name else None
+            file.report(components.UNKNOWN_AGENT, message + did_you_mean(guess), found.start(), swap=swap)
             return
 
 
