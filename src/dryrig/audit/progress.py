@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 from dryrig.audit.observations import ComponentResult
 from dryrig.audit.result import Audit, PluginAudit
@@ -49,6 +51,28 @@ class FixesTried:
 
 
 AuditEvent = AuditStarted | FilesRead | ComponentsFinished | PluginFinished | FixesTried
+
+
+class EventStream:
+    """Passes on events one at a time, without the findings that are ignored."""
+
+    def __init__(self, receive: Callable[[AuditEvent], None], is_ignored: Callable[[str, str], bool]) -> None:
+        self._receive, self._is_ignored, self._lock = receive, is_ignored, threading.RLock()
+
+    def send(self, event: AuditEvent) -> None:
+        if isinstance(event, PluginFinished):
+            event = PluginFinished(replace(event.result, findings=self._kept(event.result.findings)))
+        elif isinstance(event, FilesRead | ComponentsFinished):
+            event = replace(event, findings=self._kept(event.findings))
+        with self._lock:
+            self._receive(event)
+
+    def close(self) -> None:
+        with self._lock:
+            self._receive = lambda event: None
+
+    def _kept(self, findings: list[Diagnostic]) -> list[Diagnostic]:
+        return [finding for finding in findings if not self._is_ignored(finding.code, finding.file)]
 
 
 class AuditInterrupted(KeyboardInterrupt):
