@@ -132,7 +132,7 @@ class Run:
 
 def _changed_files(workspace: Workspace) -> list[FileState]:
     try:
-        states = [*workspace.file_states(), *workspace.home.record().files]
+        states = [*workspace.changes.file_states(changed_only=True), *workspace.home.record().files]
     except MissingEvidence:
         return []
     changed = (state for state in states if state.change != "unchanged" and state.kind != "folder")

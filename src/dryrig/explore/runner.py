@@ -28,6 +28,7 @@ from dryrig.explore.scenario import BRANCH, SESSION_ID, HookEvent, Scenario, mer
 from dryrig.explore.script import Script
 from dryrig.explore.sources import Sources
 from dryrig.explore.tracer import Tracer
+from dryrig.sandbox.copies import is_small
 from dryrig.sandbox.workspace import Workspace
 
 # The explorer gives up on a hook after this long, even if the CLI would wait longer.
@@ -87,7 +88,7 @@ class Runner:
         return run
 
     def why_skipped(self, event: HookEvent) -> str | None:
-        with Workspace(sandboxed=self.sandboxed, config=self.dialect.config_folder) as workspace:
+        with self.sources.batch.joined(), self._workspace(repeated=True) as workspace:
             payload = build_payload(self.dialect, workspace.fill(event), workspace)
             folders = {"project": workspace.inner_project, "home": workspace.inner_home}
             return matching.why_skipped(self.dialect, self.hook, payload, **folders)
@@ -116,13 +117,23 @@ class Runner:
         return any(script.language.rewrite(script) for script in added)
 
     def _run(self, scenario: Scenario, kind: InputKind, traced: bool, spaced: bool) -> Run:
+        with self.sources.batch.joined():
+            run = self._run_in(workspace := self._workspace(repeated=True), scenario, kind, traced, spaced)
+            if workspace.copies.has_failed_rename:
+                # That may be the overlay's fault and not the hook's, so a copy decides.
+                run = self._run_in(self._workspace(repeated=False), scenario, kind, traced, spaced)
+        return run
+
+    def _workspace(self, *, repeated: bool) -> Workspace:
+        in_memory = self.sandboxed and not self.dependencies.is_cached and is_small(self.root)
+        config = self.dialect.config_folder
+        return Workspace(sandboxed=self.sandboxed, config=config, in_memory=in_memory, repeated=repeated)
+
+    def _run_in(self, workspace: Workspace, scenario: Scenario, kind: InputKind, traced: bool, spaced: bool) -> Run:
         arguments = {name: scenario.get(name) or None for name in ("home", "fake_programs")}
         world = parse_world({**arguments, "files": self.files_of(scenario), "git": {"branch": BRANCH, **scenario.git}})
         transcript = parse_transcript(scenario.transcript, self.dialect) if scenario.transcript else None
-        with (
-            Workspace(sandboxed=self.sandboxed, config=self.dialect.config_folder) as workspace,
-            self.dependencies.provided(workspace),
-        ):
+        with workspace, self.dependencies.provided(workspace):
             tracer = Tracer(workspace, self.sources, self.scripts) if traced else None
             if not self.hook.plugin_root:
                 workspace.copy_in(self.plugin.root, without=self._left_out)

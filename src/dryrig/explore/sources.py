@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from dryrig.core.batch import Batch
 from dryrig.explore.languages import LANGUAGES
 from dryrig.explore.script import Script
 from dryrig.sandbox.trees import read_regular_file
@@ -20,6 +21,8 @@ class Sources:
 
     def __init__(self, root: Path) -> None:
         self.root = os.path.realpath(root)
+        # The runs of all the hooks with these sources read the folder once.
+        self.batch = Batch()
         self._scripts: dict[str, Script | None] = {}
         self._command_lines: dict[str, Script] = {}
         self._rewrites: dict[tuple[str, str], str | None] = {}

@@ -42,8 +42,8 @@ class ChangeWatcher:
         except OSError as error:
             self._unwatched = f"{error.filename} cannot be listed: {error.strerror}"
             return False
-        files = (entry for entry in self._before.values() if entry.kind != "folder")
-        newest = max((entry.status.st_mtime for entry in files if entry.status), default=0.0)
+        times = (status.st_mtime for _, kind, status in self._before.values() if status and kind != "folder")
+        newest = max(times, default=0.0)
         if 0 <= (age := time.time() - newest) < _CLOCK_STEP:
             time.sleep(_CLOCK_STEP - age)
         return True
@@ -56,7 +56,7 @@ class ChangeWatcher:
             self._before = None
         time.sleep(max(started_at + _CLOCK_STEP - time.time(), 0))
 
-    def file_states(self) -> list[FileState]:
+    def file_states(self, *, changed_only: bool = False) -> list[FileState]:
         """Return the state of each file after the run. Raise MissingEvidence if it cannot be known in full."""
         if self._before is None:
             raise MissingEvidence(self._unwatched)
@@ -64,7 +64,16 @@ class ChangeWatcher:
             raise MissingEvidence("the run replaced the workspace by a link")
         try:
             differs = Overlay.was_written if self.overlay else trees.was_written
-            return trees.compare(self._before, self.snapshot(), differs)
+            before, after = self._before, self.snapshot()
+            if changed_only:
+                # An overlay gives the very same entry for a file that the run has not touched.
+                touched = {path: entry for path, entry in after.items() if before.get(path) is not entry}
+                written = {
+                    path: new for path, new in touched.items() if path not in before or differs(before[path], new)
+                }
+                before = {path: before[path] for path in (before.keys() - after) | (before.keys() & written)}
+                after = written
+            return trees.compare(before, after, differs)
         except trees.TooManyEntries:
             raise MissingEvidence(f"the run left more than {trees.MAX_ENTRIES:,} files and folders") from None
         except OSError as error:

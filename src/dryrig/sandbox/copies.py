@@ -10,11 +10,13 @@ from pathlib import Path
 from dryrig.core.batch import once_per_batch
 from dryrig.sandbox import bubblewrap, disk, overlay, trees
 from dryrig.sandbox.copy_cache import CachedCopy
-from dryrig.sandbox.overlay import Overlay
+from dryrig.sandbox.overlay import LowerLayer, Overlay
 from dryrig.sandbox.supervisor import Supervisor
 
 # Up to this many entries, a plain copy is about as quick as anything else.
 SMALL_FOLDER = 1000
+# A folder that is listed once for many runs is quicker to mount than to copy from this size on.
+_SMALL_REPEATED_FOLDER = 20
 _SMALL_BYTES = 32 * 2**20
 # An overlay's changes are kept in memory if possible, because unmounting one syncs its whole file system.
 _MEMORY = "/dev/shm"
@@ -29,7 +31,7 @@ class Copies:
     """The copies made for one run. `folders` are the run's host folders, starting with the scratch folder."""
 
     def __init__(
-        self, supervisor: Supervisor, notes: list[str], *, sandboxed: bool, keep: bool, in_memory: bool
+        self, supervisor: Supervisor, notes: list[str], *, sandboxed: bool, keep: bool, in_memory: bool, repeated: bool
     ) -> None:
         self._temp = _real(tempfile.gettempdir())
         # A temp folder that the user chose is used as it is.
@@ -38,11 +40,13 @@ class Copies:
             self._temp = _real(_MEMORY)
         self.folders = [supervisor.new_folder(self._temp, keep=keep)]
         self._supervisor, self._notes = supervisor, notes
-        self._sandboxed, self._keep = sandboxed, keep
+        self._sandboxed, self._keep, self._repeated = sandboxed, keep, repeated
         self._spares: dict[Path, CachedCopy] = {}
         self._overlays = 0
         # The folders that are mounted as overlays.
         self.mounted: list[Path] = []
+        # Whether a command reported an error that only an overlay would cause.
+        self.has_failed_rename = False
 
     def provide(
         self, source: Path, target: Path, *, role: str = "", may_mount: bool = True, without: Sequence[str] = ()
@@ -52,14 +56,16 @@ class Copies:
         `role` says what the copy is for, so that a later run can reuse it. Without one, the copy is always plain.
         """
         real = Path(_real(source))
-        entries, left_out = _list(real, tuple(without))
-        mounted = None
-        if not role or self._keep or len(entries) <= SMALL_FOLDER:
-            outside = trees.copy_tree(real, entries, target, follow_outside_links=not self._sandboxed)
-        elif self._sandboxed and may_mount and Overlay.can_mount(real, entries) and (place := self.overlay_place(real)):
-            mounted = Overlay(real, self._next_changes(place), entries)
-            outside = mounted.adjust(left_out)
+        may_mount = may_mount and self._sandboxed and bool(role) and not self._keep
+        listed = (_list_once if may_mount and self._repeated else _list)(real, tuple(without))
+        entries, mounted = listed.entries, None
+        is_worth_mounting = len(entries) > (_SMALL_REPEATED_FOLDER if self._repeated else SMALL_FOLDER)
+        if may_mount and is_worth_mounting and listed.can_mount and (place := self.overlay_place(real)):
+            mounted = Overlay(listed, self._next_changes(place))
+            outside = mounted.adjust()
             self.mounted.append(source)
+        elif not role or self._keep or len(entries) <= SMALL_FOLDER:
+            outside = trees.copy_tree(real, entries, target, follow_outside_links=not self._sandboxed)
         else:
             spare = self._spares[target] = self._supervisor.spare_copy(f"{self._sandboxed} {role}", self._temp)
             outside = spare.acquire(real, entries, target, follow_outside_links=not self._sandboxed)
@@ -125,12 +131,16 @@ def _memory_has_room() -> bool:
     return is_usable and status.f_bavail * status.f_frsize > 2 * disk.MAX_GROWTH_BYTES
 
 
-def _list(source: Path, without: tuple[str, ...]) -> tuple[trees.Listing, list[str]]:
-    """Return the entries of a real folder to copy, and the relative paths left out."""
+def _list(source: Path, without: tuple[str, ...]) -> LowerLayer:
+    """List what to copy of a real folder."""
     skipped = {os.path.join(os.path.realpath((source / path).parent), os.path.basename(path)) for path in without}
     # A file behind a link to the outside is not in the copy, so the link itself must be left out.
     skipped |= {str(link) for path in without if (link := _link_out(source, path))}
-    return trees.list_source(source, lambda path: path in skipped or bool(_FOLDER_OF_A_RUN.search(path)))
+    listed = trees.list_source(source, lambda path: path in skipped or bool(_FOLDER_OF_A_RUN.search(path)))
+    return LowerLayer(source, *listed)
+
+
+_list_once = once_per_batch(_list)
 
 
 def _link_out(root: Path, path: str) -> Path | None:

@@ -7,46 +7,78 @@ import os
 import re
 import shutil
 import stat
-import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
-from dryrig.sandbox import bubblewrap, trees
+from dryrig.core.errors import DryrigError
+from dryrig.sandbox import trees
 from dryrig.sandbox.mounts import Mount
 from dryrig.sandbox.supervisor_main import remove_tree
 
 _OPAQUE = "user.overlay.opaque"
 
-_support_cache: dict[tuple[str, int, int], bool] = {}
+_support_cache: dict[tuple[int, int], bool] = {}
 
 
 def is_supported(source: Path, place: Path) -> bool:
     """Return whether `source` can be mounted with its changes in `place`. Tested once per pair of file systems."""
     if place.is_relative_to(source):
         return False
-    key = bubblewrap.find_bubblewrap(), source.stat().st_dev, place.stat().st_dev
+    key = source.stat().st_dev, place.stat().st_dev
     if key not in _support_cache:
-        _support_cache[key] = _try_overlay(key[0], source, place / "trial")
+        _support_cache[key] = _try_overlay(source, place / "trial")
     return _support_cache[key]
 
 
-def _try_overlay(bubblewrap: str, source: Path, trial: Path) -> bool:
-    """Mount an overlay and replace a folder in it, which fails if the kernel cannot set its extended attributes."""
-    lower, upper, work = (str(trial / name) for name in ("lower", "upper", "work"))
-    replaced = f"{lower}/.dryrig-trial"
-    argv = [bubblewrap, "--unshare-user", "--die-with-parent", "--ro-bind", "/", "/"]
-    argv += ["--overlay-src", str(source), "--overlay-src", lower, "--overlay", upper, work, lower]
-    argv += ["/bin/sh", "-c", 'rm -r "$0" && mkdir "$0"', replaced]
+def _try_overlay(source: Path, trial: Path) -> bool:
+    """Mount overlays and replace a folder in one, which fails if the kernel cannot set its extended attributes."""
+    from dryrig.sandbox.process import run_process  # These import this module.
+    from dryrig.sandbox.workspace import Workspace
+
     try:
-        for folder in (f"{replaced}/inside", upper, work):
-            os.makedirs(folder)
-        os.mknod(f"{upper}/.dryrig", stat.S_IFCHR)
-        subprocess.run(argv, env={"PATH": os.defpath}, capture_output=True, timeout=30, check=True)
-        return _OPAQUE in os.listxattr(f"{upper}/.dryrig-trial")
-    except (OSError, subprocess.SubprocessError):
+        os.makedirs(trial / "lower/replaced/inside")
+        own = Overlay(LowerLayer(trial / "lower"), trial / "own")
+        os.mknod(own.upper / "deleted", stat.S_IFCHR)
+        with Workspace(sandboxed=True, egress="deny") as workspace:
+            workspace.mounts += [Overlay(LowerLayer(source), trial / "source").mount("/source"), own.mount("/own")]
+            script = "rm -r /own/replaced && mkdir /own/replaced"
+            run_process(workspace, ["/bin/sh", "-c", script], env=workspace.environment(), timeout=30)
+        return _OPAQUE in os.listxattr(own.upper / "replaced")
+    except (OSError, DryrigError):
         return False
     finally:
         remove_tree(str(trial))
+
+
+class LowerLayer:
+    """A listed folder, which any number of overlays can share. `left_out` are the paths that they hide."""
+
+    def __init__(self, folder: Path, entries: trees.Listing | None = None, left_out: Sequence[str] = ()) -> None:
+        self.folder, self.entries, self.left_out = folder, entries or {}, left_out
+
+    @functools.cached_property
+    def can_mount(self) -> bool:
+        """False if the folder contains a mount point, or files that the sandbox's only user does not own."""
+        with open("/proc/self/mountinfo", "rb") as table:
+            points = (re.sub(rb"\\(\d{3})", lambda code: bytes([int(code[1], 8)]), row.split()[4]) for row in table)
+            if any(point.startswith(os.fsencode(self.folder) + b"/") for point in points):
+                return False
+        entries = self.entries.items()
+        sampled = [entry for path, entry in entries if "/" not in path or entry.is_dir(follow_symlinks=False)]
+        owner = os.geteuid(), os.getegid()
+        return all((status.st_uid, status.st_gid) == owner for status in map(os.lstat, [self.folder, *sampled]))
+
+    @functools.cached_property
+    def snapshot(self) -> trees.Snapshot:
+        return {path: trees.Entry(entry.path, trees.entry_kind(entry), None) for path, entry in self.entries.items()}
+
+    @functools.cached_property
+    def moved_links(self) -> dict[str, str | None]:
+        """The links that a copy would retarget, with their new targets. It is None for one that leads outside."""
+        links = {path: entry.path for path, entry in self.entries.items() if entry.is_symlink()}
+        targets = {path: trees.link_within(link, str(self.folder)) for path, link in links.items()}
+        return {path: target for path, target in targets.items() if target != os.readlink(links[path])}
 
 
 class Overlay:
@@ -55,43 +87,27 @@ class Overlay:
     In the upper layer, a character device 0:0 (a whiteout) marks a deleted file.
     """
 
-    def __init__(self, source: Path, changes: Path, entries: trees.Listing) -> None:
-        self.source, self.changes, self.upper = source, changes, changes / "upper"
-        self._entries = entries
-        self.upper.mkdir(parents=True)
-        (changes / "work").mkdir()
-
-    @staticmethod
-    def can_mount(source: Path, entries: trees.Listing) -> bool:
-        """Return False if `source` contains a mount point, or files that the sandbox's only user does not own."""
-        with open("/proc/self/mountinfo", "rb") as table:
-            points = (re.sub(rb"\\(\d{3})", lambda code: bytes([int(code[1], 8)]), row.split()[4]) for row in table)
-            if any(point.startswith(os.fsencode(source) + b"/") for point in points):
-                return False
-        sampled = [entry for path, entry in entries.items() if "/" not in path or entry.is_dir(follow_symlinks=False)]
-        owner = os.geteuid(), os.getegid()
-        return all((status.st_uid, status.st_gid) == owner for status in map(os.lstat, [source, *sampled]))
+    def __init__(self, lower: LowerLayer, changes: Path) -> None:
+        self.lower, self.source, self._entries = lower, lower.folder, lower.entries
+        self.changes, self.upper = changes, changes / "upper"
+        os.makedirs(self.upper)
+        os.mkdir(changes / "work")
 
     def mount(self, inner: str) -> Mount:
         return Mount(self.source, inner, writable=True, changes=self.changes)
 
-    def adjust(self, left_out: list[str]) -> list[str]:
-        """Hide `left_out` and retarget links, as a copy would. Return the links that point outside the source."""
-        outside = []
-        for path in left_out:
+    def adjust(self) -> list[str]:
+        """Hide what is left out and retarget links, as a copy would. Return the links that point outside the source."""
+        for path in self.lower.left_out:
             os.mknod(self._create_parents(path), stat.S_IFCHR)
-        for path, entry in self._entries.items():
-            if entry.is_symlink():
-                target = trees.link_within(entry.path, str(self.source))
-                if target is None:
-                    outside.append(path)
-                elif target != os.readlink(entry.path):
-                    os.symlink(target, self._create_parents(path))
-        return outside
+        for path, target in self.lower.moved_links.items():
+            if target:
+                os.symlink(target, self._create_parents(path))
+        return [path for path, target in self.lower.moved_links.items() if not target]
 
     def fork(self, changes: Path) -> Self:
         """Return another overlay with the same content. Nothing may have run in this one yet."""
-        forked = type(self)(self.source, changes, self._entries)
+        forked = type(self)(self.lower, changes)
         for path, entry in trees.walk(str(self.upper)):
             if entry.is_dir(follow_symlinks=False):
                 (forked.upper / path).mkdir()
@@ -145,19 +161,17 @@ class Overlay:
                 os.setxattr(folder, _OPAQUE, b"y")
         return self.upper / path
 
-    @functools.cached_property
-    def _lower_layer(self) -> trees.Snapshot:
-        return {path: trees.Entry(entry.path, trees.entry_kind(entry), None) for path, entry in self._entries.items()}
-
     def snapshot(self) -> trees.Snapshot:
-        """Return what the sandbox sees. For speed, the source's own files are not examined."""
+        """Return what the sandbox sees. For speed, the source's own files are not examined, and keep their entries."""
         changed = trees.snapshot(self.upper, unlock=True)
         covering = tuple(
             f"{path}/"
             for path, state in changed.items()
             if path in self._entries and self._entries[path].is_dir(follow_symlinks=False) and _hides_lower_layer(state)
         )
-        merged = {path: state for path, state in self._lower_layer.items() if not path.startswith(covering)}
+        merged = self.lower.snapshot.copy()
+        if covering:
+            merged = {path: state for path, state in merged.items() if not path.startswith(covering)}
         for path, state in changed.items():
             if state.status and stat.S_ISCHR(state.status.st_mode):
                 merged.pop(path, None)

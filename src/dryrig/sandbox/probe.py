@@ -38,7 +38,7 @@ def probe_sandbox() -> list[Feature]:
 def _overlay(workspace: Workspace) -> Feature:
     if workspace.copies.overlay_place(workspace.project):
         return Feature("overlay", True, "large folders are mounted, not copied")
-    needs = "overlays need bubblewrap 0.11, Linux 5.11, and a temp folder that is not itself on an overlay"
+    needs = "overlays need Linux 5.11, and a temp folder that is not itself on an overlay"
     return Feature("overlay", False, f"large folders are copied once and then kept in sync; {needs}")
 
 

@@ -181,6 +181,7 @@ class ChildProcess:
         """Add a note if the command reported an error that only an overlay would cause."""
         for source in self._workspace.copies.mounted:
             if any(word in output for word in (b"EXDEV", b"cross-device") for output in (self.stdout, self.stderr)):
+                self._workspace.copies.has_failed_rename = True
                 self._workspace.note(f"{source} is mounted as an overlay, where renaming a folder fails with EXDEV")
 
     def _start(self) -> None:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import functools
 import os
 import socket
 import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -131,6 +133,17 @@ class Supervisor:
     def _connection_lost(self) -> RunError:
         self.close()
         return RunError("the process that supervises the run was killed, perhaps by the code under test")
+
+
+def lasting_folder() -> str:
+    """Create a private folder that outlasts any run, and is removed however this process ends."""
+    return _keeper(os.getpid()).new_folder(os.path.realpath(tempfile.gettempdir()))
+
+
+@functools.cache
+def _keeper(_pid: int) -> Supervisor:
+    """Return a supervisor that runs no command, so that no interrupt of a run stops it."""
+    return Supervisor()
 
 
 def unlink_tree(folder: str, held: list[int] | None) -> None:

@@ -44,6 +44,8 @@ class Workspace:
         egress: What to do with the connections of sandboxed commands.
         config: The CLI's folder in the home, which is then `state`.
         in_memory: Keep a sandboxed run's folders in memory if there is room. All that is copied in must be small.
+        repeated: The run is one of many in a batch, during which the folders that it copies do not change. They are
+            then read once, and all but the smallest are mounted as overlays.
 
     Attributes:
         home: The run's home, which lasts as long as the workspace.
@@ -66,11 +68,13 @@ class Workspace:
         egress: EgressMode = None,
         config: ConfigFolder | None = None,
         in_memory: bool = False,
+        repeated: bool = False,
     ) -> None:
         if sandboxed and in_place:
             raise ValueError("a sandboxed run works on a copy")
         self.sandboxed = sandboxed
         self.keep = keep
+        self.repeated = repeated
         self.notes: list[str] = []
         self.truncated: set[Truncation] = set()
         self.mounts: list[Mount] = []
@@ -102,7 +106,12 @@ class Workspace:
         with contextlib.ExitStack() as undo, _as_setup_error("create the workspace"):
             undo.callback(self.supervisor.close)
             self.copies = Copies(
-                self.supervisor, self.notes, sandboxed=self.sandboxed, keep=self.keep, in_memory=self._in_memory
+                self.supervisor,
+                self.notes,
+                sandboxed=self.sandboxed,
+                keep=self.keep,
+                in_memory=self._in_memory,
+                repeated=self.repeated,
             )
             self._scratch = self.copies.folders[0]
             self._create_folders()

@@ -18,7 +18,7 @@ from dryrig.agents.dependencies.mirror import PROGRAM_PATH, PYTHON_PATH, Mirror
 from dryrig.core.errors import SetupError
 from dryrig.sandbox import trees
 from dryrig.sandbox.mounts import Mount
-from dryrig.sandbox.overlay import Overlay
+from dryrig.sandbox.overlay import LowerLayer, Overlay
 from dryrig.sandbox.workspace import Workspace
 
 # The package managers' caches depend on the registry's address. The sandbox has its own network, so this never clashes.
@@ -189,7 +189,7 @@ class _Provision:
         may_mount = workspace.sandboxed and source.stat().st_uid == os.geteuid()
         if may_mount and (place := copies.overlay_place(source)):
             changes = place / f"overlay-{1000 + len(workspace.mounts)}"
-            workspace.mounts.append(Overlay(source, changes, {}).mount(f"/run/{name}"))
+            workspace.mounts.append(Overlay(LowerLayer(source), changes).mount(f"/run/{name}"))
             return f"/run/{name}"
         folder, inner = workspace.add_folder(name)
         copies.provide(source, folder, role=f"dependencies {source}", may_mount=False, without=without)

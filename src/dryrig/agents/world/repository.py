@@ -13,13 +13,13 @@ from dryrig.agents.arguments import file_in_the_way
 from dryrig.agents.world import git_objects
 from dryrig.agents.world.git import GitState, Remote, is_git_path
 from dryrig.agents.world.git_objects import Blob, ObjectStore
-from dryrig.agents.world.git_rules import ignored_paths, inherited_rules
+from dryrig.agents.world.git_rules import inherited_rules
+from dryrig.agents.world.tracked_files import Rules, TrackedFiles, shared_files
 from dryrig.core.errors import InvalidInput, SetupError
 from dryrig.sandbox import trees
 from dryrig.sandbox.workspace import Workspace
 
-MAX_TRACKED_BYTES = 512 * 2**20
-
+_SHARED_OBJECTS = "/run/git-objects"
 # A file's owner and inode differ in the sandbox, so git must compare only its time and size.
 _CORE = "[core]\n\trepositoryformatversion = 0\n\tbare = false\n\tcheckStat = minimal\n\ttrustctime = false\n"
 _IDENTITY = f"[user]\n\tname = {git_objects.NAME}\n\temail = {git_objects.EMAIL}\n"
@@ -55,6 +55,7 @@ class _Repository:
         self._entries = workspace.changes.snapshot()
         self._excludes = inherited_rules(workspace.source) if workspace.source else ""
         self._store = ObjectStore()
+        self._alternates: dict[str, bytes] = {}
         self._contents: dict[bytes, bytes] = {}
         self._statuses: dict[str, os.stat_result] = {}
         self._parents: dict[bytes, bytes | None] = {}
@@ -71,7 +72,7 @@ class _Repository:
 
         head = self._branches.get(state.branch)
         remotes = {remote: self._branches_of(remote) for remote in state.remotes}
-        pack = self._store.pack_files()
+        pack = self._store.pack_files() | self._alternates
         files: dict[str, str | bytes] = {
             **pack,
             **_ref_files("heads", self._branches),
@@ -95,6 +96,8 @@ class _Repository:
 
     def _check_paths(self) -> None:
         """Reject a path that leads through a link or a file of the project, or that names one of its folders."""
+        if not any(self._state.file_sets) and ".git" not in self._entries:
+            return
         files = {path for path, entry in self._entries.items() if entry.kind != "folder"}
         for path in (path for paths in self._state.file_sets for path in paths):
             if other := file_in_the_way(path, files):
@@ -106,41 +109,32 @@ class _Repository:
 
     def _add_project(self) -> dict[str, Blob]:
         """Store the files that are in the workspace and are not ignored."""
-        left_out = self._ignored() | self._state.untracked.keys()
-        tracked = {
-            path: entry
-            for path, entry in self._entries.items()
-            if entry.kind in ("file", "link") and path not in left_out and not is_git_path(path)
-        }
-        self._statuses = {path: entry.status or os.lstat(entry.location) for path, entry in tracked.items()}
-        if sum(status.st_size for status in self._statuses.values()) > MAX_TRACKED_BYTES:
-            limit = f"{MAX_TRACKED_BYTES // 2**20} MiB"
-            raise _invalid(f"the project's files are over the limit of {limit}; list the large ones in .gitignore")
-        blobs = {}
-        for path, entry in tracked.items():
-            if entry.kind == "link":
-                blobs[path] = self._store.add_blob(os.fsencode(os.readlink(entry.location)), git_objects.LINK)
-            else:
-                mode = git_objects.EXECUTABLE if self._is_executable(path) else git_objects.FILE
-                blobs[path] = self._store.add_blob(_read(entry.location), mode)
-        return blobs
+        workspace, rules, untracked = self._workspace, self._rules(), self._state.untracked
+        own, tracked = self._entries, TrackedFiles()
+        if workspace.repeated and (overlay := workspace.changes.overlay):
+            original, shared = overlay.lower.snapshot, shared_files(overlay.lower, rules)
+            own = {path: entry for path, entry in own.items() if original.get(path) is not entry}
+            tracked = TrackedFiles(shared)
+            for path in (*own, *untracked, *(original.keys() - self._entries)):
+                tracked.blobs.pop(path, None)
+                tracked.statuses.pop(path, None)
+            workspace.allow_reading(Path(shared.folder, "objects"), _SHARED_OBJECTS)
+            self._alternates["objects/info/alternates"] = f"{_SHARED_OBJECTS}\n".encode()
+        tracked.add({path: entry for path, entry in own.items() if path not in untracked}, rules, workspace.source)
+        self._store, self._statuses = tracked.store, tracked.statuses
+        return tracked.blobs
 
-    def _ignored(self) -> set[str]:
-        """Return the files that the project's ignore rules, or those of the first commit, exclude."""
-        workspace = self._workspace
-        files = {path: entry for path, entry in self._entries.items() if entry.kind != "folder"}
-        files = {path: entry for path, entry in files.items() if not is_git_path(path)}
-        rules = {
-            path: _read(entry.location) for path, entry in files.items() if _is_rules(path) and entry.kind == "file"
-        }
+    def _rules(self) -> Rules:
+        """Return the project's ignore rules, and those of the first commit."""
+        paths = (path for path in self._entries if path.endswith(".gitignore"))
+        found = {path: self._entries[path] for path in paths if _is_rules(path) and not is_git_path(path)}
+        rules = {path: Path(entry.location).read_bytes() for path, entry in found.items() if entry.kind == "file"}
         for path, content in self._state.commits[0].files.items():
             if _is_rules(path):
-                rules[path] = workspace.encode(content or "")
+                rules[path] = self._workspace.encode(content or "")
         if self._excludes:
             rules[".git/info/exclude"] = self._excludes.encode()
-        if not rules or not files:
-            return set()
-        return ignored_paths(files, rules, workspace.source)
+        return tuple(rules.items())
 
     def _is_executable(self, path: str) -> bool:
         entry = self._entries.get(path)
@@ -274,10 +268,6 @@ def _ref_files(folder: str, refs: Mapping[str, bytes]) -> dict[str, bytes]:
 
 def _is_rules(path: str) -> bool:
     return path.rpartition("/")[2] == ".gitignore"
-
-
-def _read(location: str) -> bytes:
-    return Path(location).read_bytes()
 
 
 def _quoted(value: str) -> str:
