@@ -51,7 +51,7 @@ def survey(plugin: Plugin, run: RunAgent) -> AuditPart:
         return AuditPart()
     state = _Survey(plugin, profile.title, dialect)
     with tempfile.TemporaryDirectory(prefix="dryrig-") as parent:
-        stubs = _write_stub_plugins(Path(parent), dialect.dependencies(plugin.manifest))
+        stubs = write_stub_plugins(Path(parent), dialect.dependencies(plugin.manifest))
         # Commands often start with `git diff HEAD` or the like.
         run = functools.partial(run, files=repository_files() if dialect.needs_repository else None, strict=False)
         state.run_scope("plugin", functools.partial(run, plugin_dir=[*stubs, plugin.root]))
@@ -200,7 +200,7 @@ def _context_note(plugin: Plugin, sizes: dict[str, int]) -> Diagnostic:
     return notes.CONTEXT_SIZE.report(message, evidence=", ".join(f"{what} {size:,}" for what, size in sizes.items()))
 
 
-def _write_stub_plugins(parent: Path, names: list[str]) -> list[Path]:
+def write_stub_plugins(parent: Path, names: list[str]) -> list[Path]:
     """Create an empty plugin for each dependency, and return their folders."""
     folders = {parent / str(number): name for number, name in enumerate(names[:_MAX_DEPENDENCIES])}
     for folder, name in folders.items():

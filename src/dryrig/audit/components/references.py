@@ -2,12 +2,11 @@
 
 import os
 import re
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from dryrig.agents.components import ComponentText, Review, line_at, without_code
+from dryrig.agents.components import ComponentText, line_at, without_code
 from dryrig.agents.loader.common_format import PLUGIN_ROOT, VARIABLE_PREFIX
 from dryrig.agents.loader.components import MAX_BYTES
 from dryrig.agents.loader.folder import listed, place_in
@@ -21,7 +20,6 @@ _FILE = r"((?:[\w.@-]++/)*+[\w.-]*\.[A-Za-z]\w{0,4})(?![\w/*<{$\[-])"
 _FROM_VARIABLE = re.compile(rf"\$\{{{VARIABLE_PREFIX}(PLUGIN_ROOT|SKILL_DIR)\}}\"?/{_FILE}")
 _LINK = re.compile(r"\]\((?![a-z]+:|[/#~$])([\w./%-]{1,300}\.[A-Za-z]\w{0,4})(?:#[^)\s]*+)?(?: \"[^\"\n]*+\")?\)")
 _BUNDLED = re.compile(rf"(?<![\w./}}-])(?:\./)?(?=(?:references?|scripts|assets)/){_FILE}")
-_IMPORT = re.compile(r"(?<!\S)@([\w.][\w./-]*\.md)\b")
 _MENTION = re.compile(rf"(?<!\S)@(?:\./)?(?!/){_FILE}")
 # Where a file is if it was copied by hand, and a script that is started from the current folder.
 _BY_HAND = re.compile(rf"(?<![\w./}}-])((?:~/|\$HOME/|\./)?\.claude/(?=skills/|scripts/|commands/|agents/){_FILE})")
@@ -192,16 +190,6 @@ def check_mentions(file: ComponentText) -> None:
             message = f"{file.subject} mentions @{name}, which is looked for in the user's project, not in the plugin"
             file.report(startup.RELATIVE_PATH, message, found.start(), fix=f"write @{PLUGIN_ROOT}/{name}")
             return
-
-
-def check_imports(review: Review) -> None:
-    """Report the `@` imports in instruction files whose target does not exist."""
-    for file in review.plugin.instructions:
-        for found in islice(_IMPORT.finditer(without_code(file.text, inline=True)), _MAX_REFERENCES):
-            target = file.path.parent / found[1]
-            if review.contains(target) and not os.path.exists(target):
-                message = f"the import @{shorten(found[1], 120)} loads nothing: there is no such file beside this one"
-                review.report(components.MISSING_FILE, message, place_in(file.path, file.text, found.start()))
 
 
 def references_in(file: ComponentText) -> list[Reference]:

@@ -49,8 +49,6 @@ def review(plugin: Plugin) -> list[Diagnostic]:
     _check_machine_paths(state)
     for lint in rules.plugin_lints:
         lint(state)
-    if rules.expands_variables and plugin.kind == "project":
-        references.check_imports(state)
     return [*(_excused(plugin, found) for found in plugin.diagnostics), *state.diagnostics]
 
 

@@ -15,7 +15,7 @@ from typing import ClassVar
 from dryrig.agents.declarations import Arguments, DeclarationSupport, Project
 from dryrig.agents.loader.folder import place_of
 from dryrig.agents.registry import profile_for
-from dryrig.audit.components.invocations import _write_stub_plugins as write_stub_plugins
+from dryrig.audit.components.invocations import write_stub_plugins
 from dryrig.audit.observations import AuditPart, ComponentKind, ComponentResult, ComponentStatus, incomplete
 from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.errors import DryrigError, Place

@@ -68,8 +68,8 @@ def observe_session(plugin: Plugin, trace: Trace) -> Iterator[Diagnostic]:
             yield plugins.LOAD_ERROR.report(message, evidence=complaint)
     for complaint in session.skipped_settings:
         stem, _, cause = complaint.partition(".json: ")
-        # The loader has already reported each hook that is left out, with its line.
-        if not (cause.startswith("hooks") and plugin.hooks_left_out):
+        # The loader has already reported each hook that is left out, and each permission rule is a component.
+        if not (cause.startswith("permissions.") or (cause.startswith("hooks") and plugin.hooks_left_out)):
             message = f"Claude Code skips a setting: {shorten(cause, 400)}"
             yield plugins.SETTING_SKIPPED.report(message, _place_quoted(f"{stem}.json", cause), evidence=complaint)
 
