@@ -179,7 +179,15 @@ class EventFactory(Payloads):
         description = self.hook.event
         if subject:
             description = subject if self.spec.about_tool else f"{self.hook.event} ({subject})"
-        return f"{description} {quote(text, 70)}" if text else description
+        description = f"{description} {quote(text, 70)}" if text else description
+        tool, response = self.tool_of(event), event.get("tool_response")
+        content = event.get("tool_input", {}).get(tool.content_key) if tool else None
+        output = event.get("error") or (response.get("stdout") if isinstance(response, dict) else None)
+        if content and content not in (_NOTE, "Monday"):
+            return f"{description} that writes {quote(str(content).strip(), 50)}"
+        if output and output != _OUTPUT:
+            return f"{description} that prints {quote(str(output).strip(), 50)}"
+        return description
 
     def files_for(self, event: HookEvent) -> dict[str, str]:
         """Return the files that the project holds when an event happens."""

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from dryrig.explore import assumptions, state
@@ -19,7 +20,7 @@ from dryrig.explore.state import Request
 
 # The search takes the cheapest move first. Each further way to the same goal costs `RETRY` more.
 SOLVED, SUPPLIED, NEGATED, ASSUMED, GUESSED, RETRY = 0.0, 1.0, 2.0, 2.5, 4.0, 2.0
-_MAX_TESTS, _MAX_TESTS_PER_LINE, _MAX_KEPT = 400, 40, 60
+_MAX_TESTS, _MAX_TESTS_PER_LINE, _MAX_KEPT, _RECENT = 400, 40, 60, 6
 
 
 class Move(NamedTuple):
@@ -30,6 +31,7 @@ class Move(NamedTuple):
     cost: float
     at: Line | None = None
     kind: InputKind = "derived"
+    position: int = 0  # That of the step which suggests it, in its run.
 
 
 def feature(step: Step, *, turned: bool = False) -> Hashable | None:
@@ -53,30 +55,36 @@ class MoveFinder:
     def __init__(self, run: Run, events: EventFactory, sources: Sources, seen: set[Hashable]) -> None:
         self.run, self.events, self.sources, self.seen = run, events, sources, seen
         self.slots = slots_of(run, events)
-        self.read: list[Slot] = []  # The latest last.
+        self.read: list[Slot | None] = []  # The latest last. None is a value that cannot be changed.
         self.file: Address | None = None  # The made-up file that was read last.
         self.tests: dict[Address, list[Compared]] = defaultdict(list)
         self.keys: list[Request] = []
+        self._counts = Counter[Line]()
         self._sources: dict[str, list[Source]] = {}
 
     def moves(self) -> Iterator[Move]:
-        counts: dict[Line | None, int] = defaultdict(int)
-        for step in self.run.observation.steps:
-            if isinstance(step, Compared):
-                if counts[step.at] < _MAX_TESTS_PER_LINE and counts[None] < _MAX_TESTS:
-                    moves = list(self._for_test(step))
-                    counts[step.at] += bool(moves)
-                    counts[None] += bool(moves)
-                    yield from moves
-            elif request := self._request(step):
-                self.read += filter(None, [request.slot])
-                yield from _ranked(request.scenarios, ("supply", _subject(step)), _cost_of(step, request), step.at)
-            elif isinstance(step, FieldRead) and not step.document:
-                yield from _ranked(assumptions.for_shape(step, self.run), "shape", GUESSED, step.at)
-        yield from self._for_all_keys()
-        yield from (Move(scenario, "patch", SUPPLIED) for scenario in assumptions.for_patch(self.run, self.events))
+        steps = self.run.observation.steps
+        for position, step in enumerate(steps):
+            yield from (move._replace(position=position) for move in self._for_step(step))
+        others = [*self._for_all_keys()]
+        others += [Move(scenario, "patch", SUPPLIED) for scenario in assumptions.for_patch(self.run, self.events)]
         if again := state.with_written_files(self.run):
-            yield Move(again, ("again", tuple(self.run.written)), SUPPLIED)
+            others.append(Move(again, ("again", tuple(self.run.written)), SUPPLIED))
+        yield from (move._replace(position=len(steps)) for move in others)
+
+    def _for_step(self, step: Step) -> Iterable[Move]:
+        if isinstance(step, Compared):
+            if self._counts[step.at] >= _MAX_TESTS_PER_LINE or self._counts.total() >= _MAX_TESTS:
+                return ()
+            moves = list(self._for_test(step))
+            self._counts[step.at] += bool(moves)
+            return moves
+        if request := self._request(step):
+            self.read += filter(None, [request.slot])
+            return _ranked(request.scenarios, ("supply", _subject(step)), _cost_of(step, request), step.at)
+        if isinstance(step, FieldRead) and not step.document:
+            return _ranked(assumptions.for_shape(step, self.run), "shape", GUESSED, step.at)
+        return ()
 
     def _request(self, step: Step) -> Request | None:
         run, scenario = self.run, self.run.scenario
@@ -90,8 +98,11 @@ class MoveFinder:
             if address and address[1] in scenario.get(address[0]) and step.use == "read":
                 self.file = address
                 self._note_read(address)
+            if step.found and step.use == "test" and (absent := state.without_file(step, run)):
+                return absent
             return assumptions.for_own_file(step, run, self.sources) or state.for_file(step, run)
         if isinstance(step, ProgramUsed):
+            self.read += [None] * (step.argv[:1] == ("git",))
             return state.for_program(step, run) if step.argv else None
         if isinstance(step, FieldRead) and step.path:
             return self._for_field(step)
@@ -101,22 +112,30 @@ class MoveFinder:
         if not step.document:
             self._note_read(("event", *step.path), ("sent", *step.path))
             return None if step.found else assumptions.for_field(step, self.run, self.events)
-        if not (file := self._file_with(step.document)):
+        if not (holder := self._holder_of(step)):
+            self.read.append(None)
             return None
-        self._note_read((*file, *step.path))
+        self._note_read(holder)
         if step.found:
             return None
-        self.keys.append(state.for_key(step, file, self.run.scenario))
+        self.keys.append(state.for_key(holder, self.run.scenario))
         return self.keys[-1]
 
-    def _file_with(self, document: str) -> Address | None:
-        """Return the made-up JSON file whose text starts as a parsed document does."""
-        scenario, start = self.run.scenario, "".join(document.split())
-        files = [(field, name) for field in ("files", "home") for name in scenario.get(field)]
-        for field, name in [*filter(None, [self.file]), *files]:
-            content = scenario.get(field)[name]
+    def _holder_of(self, step: FieldRead) -> Address | None:
+        """Return the address of a key in made-up JSON: a file, a program's answer, or a call in the transcript."""
+        scenario, start = self.run.scenario, "".join(step.document.split())
+        documents: dict[Address, object] = {
+            (field, name): content for field in ("files", "home") for name, content in scenario.get(field).items()
+        }
+        for name, answer in scenario.fake_programs.items():
+            documents["fake_programs", name, "stdout"] = answer["stdout"]
+        for address in sorted(documents, key=lambda address: address != self.file):
+            content = documents[address]
             if not isinstance(content, str) and "".join(json.dumps(content).split()).startswith(start):
-                return field, name
+                return *address, *step.path
+        calls = [index for index, message in enumerate(scenario.transcript) if "tool" in message]
+        if calls and "input" in step.path[:-1]:
+            return "transcript", calls[0], *step.path[step.path.index("input") :]
         return None
 
     def _note_read(self, *addresses: Address) -> None:
@@ -164,7 +183,8 @@ class MoveFinder:
         subject = test.subject.strip()
         if subject in WEAK_SUBJECTS:
             # Shells and defaults turn a missing value into any of these.
-            latest = (slot for slot in reversed(self.read) if slot.is_absent or slot.text.strip() == subject)
+            recent = takewhile(bool, reversed(self.read[-_RECENT:]))
+            latest = (slot for slot in recent if slot and (slot.is_absent or slot.text.strip() == subject))
             return [Source(slot, str) for slot in latest][:1]
         if test.subject not in self._sources:
             self._sources[test.subject] = sources_of(test.subject, self.slots, self.run.project)
@@ -172,7 +192,7 @@ class MoveFinder:
 
     def _guesses(self, test: Compared) -> Iterator[Scenario | None]:
         """The subject was computed, or is a default, so try the state that was read last."""
-        made_up = [slot for slot in self.read[-3:] if slot.address[0] != "event"]
+        made_up = [slot for slot in self.read[-2:] if slot and slot.address[0] != "event"]
         is_number = test.operator in ("less", "greater")
         if not made_up or (has_matched(test) and not is_number):
             return
@@ -189,13 +209,15 @@ def _ranked(scenarios: Iterable[Scenario | None], goal: Hashable, cost: float, a
 
 def _subject(step: Step) -> Sequence[object]:
     if isinstance(step, ProgramUsed):
-        return step.argv[:2] if step.argv[0] == "git" else step.argv[:1]
+        return step.argv[:2] if step.argv[0] == "git" else (*step.argv[:1], step.found, step.is_lookup)
     return [getattr(step, "name", None) or getattr(step, "path", None)][0], type(step).__name__
 
 
 def _cost_of(step: Step, request: Request) -> float:
     if any(scenario.assumed for scenario in request.scenarios[:1]):
         return ASSUMED
+    if isinstance(step, FileUsed) and step.found and step.path.endswith(".md"):
+        return GUESSED
     # Most variables, and most fields that a CLI sends only at times, are options that a hook does without.
     is_option = isinstance(step, VariableRead) or (isinstance(step, FieldRead) and not step.document)
     return NEGATED if is_option else SUPPLIED

@@ -49,6 +49,7 @@ class Run:
         # The paths that the hook saw. `root` holds its code.
         self.plugin_root, self.project, self.home = site.plugin_root, site.project_root, workspace.inner_home
         self.root = site.plugin_root or site.project_root
+        self._watched = ("/dev/", "/proc/", f"{self.project}/", f"{self.home}/")
         # A run without instruments takes this over from the instrumented run that it confirms.
         self.observation, self.traced = Observation(), False
 
@@ -62,7 +63,9 @@ class Run:
         self.is_silent = not self.stdout and not self.stderr
         self.hosts = list(map(str, workspace.egress.events()))
         # The text of each file that it changed in the project or, as `~/path`, in the home.
-        self.written = {state.path: state.text or "" for state in _changed_files(workspace)}
+        made_up = {*scenario.files, *(f"~/{path}" for path in scenario.home)}
+        changed = (item for item in _changed_files(workspace) if item.change != "deleted" or item.path not in made_up)
+        self.written = {state.path: state.text or "" for state in changed}
 
         self.effect = effect = HookEffect() if self.abandoned else firing.effect
         self.told_model = bool(effect.model_text or effect.later_text)
@@ -105,12 +108,18 @@ class Run:
         if self.written:
             return list(self.written)
         written = (step.path for step in self.observation.of(FileUsed) if step.use == "write" and step.kind != "folder")
-        return [path for path in dict.fromkeys(written) if not path.startswith(("/dev/", "/proc/"))]
+        return [path for path in dict.fromkeys(written) if not path.startswith(self._watched)]
+
+    @property
+    def contacted(self) -> list[str]:
+        """The hosts that it tried to reach, unless a program may have done so to fetch what it needs."""
+        fetches = any(step.exit_code and step.argv[0] != "curl" for step in self.observation.of(ProgramUsed))
+        return [] if fetches or not self.observation.steps or self.exit_code else self.hosts
 
     @property
     def has_effect(self) -> bool:
         """Whether it did anything at all that a user could notice, other than fail."""
-        is_noticed = self.outcome.decisions or self.side_effects or self.programs
+        is_noticed = self.outcome.decisions or self.side_effects or self.programs or self.contacted
         return bool(is_noticed) and not self.effect.crash and not self.abandoned
 
     def hands_over_to(self, call: ProgramUsed) -> bool:

@@ -33,6 +33,7 @@ from dryrig.sandbox.workspace import Workspace
 
 # The explorer gives up on a hook after this long, even if the CLI would wait longer.
 MAX_SECONDS = 10.0
+_TURN_ID = "0b9e4f17-6c2a-4d35-8e70-a1f3c5d7e902"
 
 
 class Runner:
@@ -114,7 +115,7 @@ class Runner:
         paths -= {script.path for script in self.scripts}
         added = list(filter(None, map(self.sources.script, sorted(paths))))
         self.scripts = list({script.path: script for script in [*self.scripts, *self.sources.closure(added)]}.values())
-        return any(script.language.rewrite(script) for script in added)
+        return any(self.sources.rewritten(script) for script in added)
 
     def _run(self, scenario: Scenario, kind: InputKind, traced: bool, spaced: bool) -> Run:
         with self.sources.batch.joined():
@@ -173,6 +174,7 @@ class Runner:
 
     def _prepare(self, event: HookEvent, site: HookSite, session: HookSession) -> tuple[HookEvent, HookRunner]:
         completed = session.complete({**site.workspace.fill(event), "cwd": site.project_root})
+        completed |= {key: _TURN_ID for key in ("prompt_id", "turn_id") if key in completed}
         runner = HookRunner(self.dialect, site.workspace, completed, timeout=MAX_SECONDS)
         session.before(runner.payload)
         return completed, runner

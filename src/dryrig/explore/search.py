@@ -14,10 +14,12 @@ from dryrig.core.errors import InvalidInput, SetupError
 from dryrig.explore import seeds
 from dryrig.explore.hints import Hints
 from dryrig.explore.moves import GUESSED, RETRY, SOLVED, Move, MoveFinder, feature
-from dryrig.explore.observation import Compared, FieldRead, FileUsed, Line, ProgramUsed, Step, VariableRead
+from dryrig.explore.observation import Compared, FieldRead, FileUsed, InputRead, Line, ProgramUsed, Step, VariableRead
+from dryrig.explore.programs import does_work
 from dryrig.explore.run import InputKind, Run
 from dryrig.explore.runner import Runner
 from dryrig.explore.scenario import REMOVED, Scenario
+from dryrig.explore.solver import has_matched
 
 # A hook is out of time once its runs have taken this much longer, in all, than they would on a busy machine.
 _MAX_EXCESS_MS, _USUAL_MS = 6_000, 1_000
@@ -88,18 +90,20 @@ class Search:
         for _ in range(20 * runs):
             if self.spent >= limit or self.is_out_of_time or until():
                 return
-            move = self._next_move()
-            if not move and at_random:
+            move: Move | None
+            if pending := self._cheapest():
+                move = pending.move
+            elif at_random:
                 move = seeds.spliced(self.runs, self._texts or (), self.events, self._random)
-            elif not move:
+            else:
                 return
             if move and move.scenario.key not in self._tried:
                 self._tried[move.scenario.key] = None
                 # A made-up path may clash with a file of the project.
                 with contextlib.suppress(InvalidInput, SetupError):
-                    self.run(move.scenario, move.kind)
+                    self.run(move.scenario, move.kind, pending and pending.parent)
 
-    def run(self, scenario: Scenario, kind: InputKind) -> Run:
+    def run(self, scenario: Scenario, kind: InputKind, parent: Run | None = None) -> Run:
         """Run a scenario, unless that was done already, and learn from it."""
         if known := self._tried.get(scenario.key):
             return known
@@ -112,8 +116,9 @@ class Search:
         (self._seen_imagined if scenario.assumed else self._seen).update(shown)
         if not scenario.assumed:
             self.reached |= run.observation.lines
-        if is_new:
-            self._expand(run, made_progress=bool(new_lines))
+        # New state may show nothing new, and yet be what the next move needs.
+        if is_new or (parent and len(scenario.state) > len(parent.scenario.state)):
+            self._expand(run, parent, made_progress=bool(new_lines))
         return run
 
     def probe(self, scenario: Scenario, kind: InputKind) -> Run:
@@ -172,7 +177,7 @@ class Search:
         self._excess_ms += max(run.duration_ms - _USUAL_MS, 0)
         return run
 
-    def _expand(self, run: Run, *, made_progress: bool) -> None:
+    def _expand(self, run: Run, parent: Run | None, *, made_progress: bool) -> None:
         seen = self._seen | self._seen_imagined if run.scenario.assumed else self._seen
         moves = list(MoveFinder(run, self.events, self.runner.sources, seen).moves())
         moves += seeds.with_earlier_event(run, self.runner, self._siblings)
@@ -182,27 +187,34 @@ class Search:
         places = sorted({move.at for move in moves if move.at in order}, key=lambda at: -order[at])
         rank: dict[Line | None, float] = {at: math.log2(1 + index) for index, at in enumerate(places)}
         # Beyond a failure or a decision there is less to find.
-        handicap = (not made_progress) + 2 * bool(run.effect.crash) + run.acted + len(run.scenario.state) / 4
-        self._pending += [_Pending(move, run, rank.get(move.at, 0) + handicap) for move in moves]
+        handicap = (not made_progress) + 2 * bool(run.effect.crash) + run.acted + len(run.scenario.state) / 3
+        steps, before = run.observation.steps, set(parent.observation.steps if parent else ())
+        if parent and not made_progress and len(run.observation.lines) < len(parent.observation.lines):
+            handicap += RETRY
+        # What this run has in common with its parent is better changed there, in a smaller scenario.
+        fork = next((index for index, step in enumerate(steps) if step not in before), len(steps))
+        for move in moves:
+            is_inherited = move.position < fork and move.at is not None
+            self._pending.append(_Pending(move, run, rank.get(move.at, 0) + handicap + RETRY * is_inherited))
 
-    def _next_move(self) -> Move | None:
+    def _cheapest(self) -> _Pending | None:
         self._pending = [item for item in self._pending if self._is_open(item)]
         gains = self._gains({item.move.at for item in self._pending if item.move.at})
 
         def cost(item: _Pending) -> float:
             move = item.move
-            repeats = RETRY * self._tries[move.goal] + (self._tries_at[move.at] if move.at else 0)
+            repeats = RETRY * self._tries[move.goal] + self._tries_at[move.at] * (1 if move.at else 0.25)
             return move.cost + item.distance + repeats - gains.get(move.at, 0) + self._jitter * self._random.random()
 
         # The latest of equally cheap moves goes deepest.
         best = min(reversed(self._pending), key=cost, default=None)
         if self._texts is None and (not best or cost(best) >= GUESSED - 1):
             self._pending += [_Pending(move, None, 0) for move in self._guessed_moves()]
-            return self._next_move()
+            return self._cheapest()
         if best:
             self._tries[best.move.goal] += 1
             self._tries_at[best.move.at] += 1
-        return best and best.move
+        return best
 
     def _is_open(self, item: _Pending) -> bool:
         move = item.move
@@ -221,6 +233,13 @@ class Search:
             gains[at] = min(math.log2(1 + length), 3) if length else -1
         return gains
 
+    def _may_read(self, field: str | int) -> bool:
+        """Return False if the hook was seen to take its event apart, or to ignore it, without asking for a field."""
+        steps = [step for run in self.runs for step in run.observation.steps]
+        fields = {step.path[0] for step in steps if isinstance(step, FieldRead) and step.path and not step.document}
+        reads_input = self.runner.foreign_code or not steps or any(isinstance(step, InputRead) for step in steps)
+        return field in fields if fields and not self.runner.foreign_code else bool(reads_input)
+
     def _guessed_moves(self) -> Iterable[Move]:
         files = {line.file for line in self.reached}
         scripts = [script for script in self.runner.scripts if script.path in files] or self.runner.scripts
@@ -228,6 +247,7 @@ class Search:
         self._texts = seeds.texts_of(self.runner, [constant for script in scripts for constant in script.constants])
         ordinary = {event.get("tool_name"): event for event in reversed(self.events.ordinary(self.runner.words))}
         bases = [Scenario(event=event) for event in ordinary.values() if self.events.target(event) != "none"][::-1]
+        bases = [base for base in bases if self._may_read(self.events.text_address(base.event)[1])]
         yield from seeds.with_events(hinted, self.runs[0].event, self.events)
         yield from seeds.with_texts(bases, self._texts, self.events, GUESSED)
         yield from seeds.with_texts(bases, texts, self.events, GUESSED + 0.5)
@@ -235,10 +255,10 @@ class Search:
 
 def _is_unmet(step: Step) -> bool:
     if isinstance(step, ProgramUsed):
-        return not step.found or bool(step.exit_code and step.at.file)
+        return not step.found or bool(step.exit_code and step.at.file and does_work(step.argv, ""))
     if isinstance(step, FileUsed | VariableRead | FieldRead):
         return not step.found
-    return isinstance(step, Compared) and step.pattern != "__main__"
+    return isinstance(step, Compared) and not has_matched(step)
 
 
 def size_of(run: Run) -> tuple[bool, int, int]:

@@ -90,7 +90,10 @@ def with_earlier_event(run: Run, runner: Runner, siblings: Sequence[Runner]) -> 
         for event in events:
             scenario = run.scenario.replace(earlier=(runner.events.about_code(event),))
             goal = ("earlier", event["hook_event_name"], event.get("tool_name"), name)
-            found.setdefault(scenario.key, Move(scenario, goal, SUPPLIED + len(found) * RETRY / 2, step.at))
+            found.setdefault(
+                scenario.key,
+                Move(scenario, goal, SUPPLIED + len(found) * RETRY / 2, step.at, position=len(run.observation.steps)),
+            )
     yield from list(found.values())[:_MAX_EARLIER]
 
 

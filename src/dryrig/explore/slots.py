@@ -68,14 +68,15 @@ def _state_slots(run: Run) -> Iterator[Slot]:
     scenario = run.scenario
     for field in ("sent", "env", "files", "home", "fake_programs", "transcript", "git"):
         for address, value in leaves(scenario.get(field), (field,)):
-            if address == ("git", "branch"):
+            if address == ("git", "branch") or value is None:
                 continue
-            is_content = (field in ("files", "home") and len(address) == 2) or field in ("git", "fake_programs")
+            is_content = field == "git" or (address[-1] == "stdout" if field == "fake_programs" else len(address) == 2)
+            is_content = is_content and field not in ("sent", "env")
             kind: SlotKind = "lines" if is_content else "path" if address[-1] in _PATH_KEYS else "line"
+            kind = "name" if address[-1] == "tool" else kind
             yield Slot(address, value, kind, partial(scenario.put, address))
     yield Slot(("git", "branch"), scenario.git.get("branch", BRANCH), "name", partial(scenario.put, ("git", "branch")))
-    changed = {name: None for key in ("staged", "dirty", "untracked") for name in scenario.git.get(key, ())}
-    for name in changed:
+    for name in dict.fromkeys(name for key in ("staged", "untracked") for name in scenario.git.get(key, ())):
         yield Slot(("git", name), name, "path", partial(_with_changed_file, scenario, name))
     for field, folder in (("files", run.project), ("home", run.home)):
         for name in scenario.get(field):

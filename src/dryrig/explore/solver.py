@@ -211,7 +211,9 @@ def resized(test: Compared, slots: Sequence[Slot]) -> Iterator[tuple[Slot, str]]
 
 def typed(text: str, *, like: Slot) -> Any:
     """Return a text as the JSON value that it spells, where a slot can hold one."""
-    holds_json = len(like.address) > 2 and (like.is_absent or not isinstance(like.value, str))
+    holds_json = (
+        like.kind == "line" and like.address[0] != "env" and (like.is_absent or not isinstance(like.value, str))
+    )
     if holds_json and (text in ("true", "false") or re.fullmatch(r"-?\d{1,15}", text)):
         return json.loads(text) if text in ("true", "false") else int(text)
     return text

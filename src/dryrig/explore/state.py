@@ -11,10 +11,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from dryrig.explore.examples import glob_example
-from dryrig.explore.observation import FieldRead, FileUsed, ProgramUsed, VariableRead
+from dryrig.explore.observation import FileUsed, ProgramUsed, VariableRead
 from dryrig.explore.programs import does_work, is_runtime
 from dryrig.explore.run import Run
-from dryrig.explore.scenario import Address, Scenario
+from dryrig.explore.scenario import Address, Scenario, merged
 from dryrig.explore.slots import SAMPLE, Slot
 
 CHANGED_FILE = "src/change.py"
@@ -95,7 +95,8 @@ def for_file(step: FileUsed, run: Run) -> Request | None:
         return None
     first = _absent(scenario, (field, names[0]), _contents(names[0]), "lines")
     others = [scenario.put((field, name), _contents(name)[0]) for name in names[1:]]
-    return Request(first.slot, [*first.scenarios[:1], *others, *first.scenarios[1:]])
+    is_text = isinstance(_contents(names[0])[0], str) and step.use == "read"
+    return Request(first.slot if is_text else None, [*first.scenarios[:1], *others, *first.scenarios[1:]])
 
 
 def _is_beside_target(path: str, run: Run) -> bool:
@@ -115,9 +116,17 @@ def _contents(path: str) -> list[Any]:
     return [f"{marker(name)}\n", *([] if name.endswith(".md") else ["3\n", {"id": marker(name)}])]
 
 
-def for_key(step: FieldRead, file: Address, scenario: Scenario) -> Request:
-    """Return the request for a key that a made-up JSON file lacks."""
-    return _absent(scenario, (*file, *step.path), key_values(step.path[-1]))
+def without_file(step: FileUsed, run: Run) -> Request | None:
+    """Return the scenario that lacks a document of the project, for a hook that checks that it is there."""
+    field, path = file_address(step.path, run) or ("", "")
+    if run.plugin_root or field != "files" or not str(path).endswith(".md") or path in run.scenario.files:
+        return None
+    return Request(None, [run.scenario.put(("git", "dirty", path), None)])
+
+
+def for_key(address: Address, scenario: Scenario) -> Request:
+    """Return the request for a key that made-up JSON lacks."""
+    return _absent(scenario, address, key_values(str(address[-1])))
 
 
 def key_values(key: str) -> list[Any]:
@@ -132,19 +141,18 @@ def for_program(step: ProgramUsed, run: Run) -> Request | None:
     scenario, name = run.scenario, os.path.basename(step.argv[0])
     if name == "git" and not step.is_lookup:
         return Request(None, list(_for_git(step, scenario)))
-    if name in scenario.fake_programs:
-        failing = {**scenario.fake_programs[name], "exit_code": 1}
-        return Request(None, [scenario.put(("fake_programs", name), failing)])
-    if ("/" in step.argv[0] and not step.found) or is_runtime(name) or not does_work(step.argv, run.root):
+    is_faked = name in scenario.fake_programs
+    cannot_be_faked = "/" in step.argv[0] or is_runtime(name) or not does_work(step.argv, run.root)
+    if not is_faked and (cannot_be_faked or (step.found if step.is_lookup else run.hands_over_to(step))):
         return None
-    if run.hands_over_to(step) and not step.is_lookup:
-        return None
-    answers = [{"stdout": f"{marker(name)}\n"}, {"stdout": f"{marker(name)}\n", "exit_code": 1}, {"stdout": "{}\n"}]
-    if step.found and not step.is_lookup and not step.exit_code:
-        answers = answers[1:2]
-    elif step.found and step.is_lookup:
-        return None
-    return Request(None, [scenario.put(("fake_programs", name), answer) for answer in answers])
+    text, document = f"{marker(name)}\n", {"id": marker(name)}
+    answers: list[dict[str, Any]] = [{"stdout": text}, {"stdout": text, "exit_code": 1}, {"stdout": ""}]
+    if any("json" in word for word in step.argv[1:]):
+        answers[:0] = [{"stdout": document}, {"stdout": [document]}]
+    if step.found and not step.exit_code and not is_faked:
+        answers = [answer for answer in answers if "exit_code" in answer]
+    others = (answer for answer in answers if answer != scenario.fake_programs.get(name))
+    return Request(None, [scenario.put(("fake_programs", name), answer) for answer in others])
 
 
 def _for_git(step: ProgramUsed, scenario: Scenario) -> Iterator[Scenario]:
@@ -157,7 +165,7 @@ def _for_git(step: ProgramUsed, scenario: Scenario) -> Iterator[Scenario]:
         if "--others" in words and "untracked" not in git:
             yield scenario.replace(git={**git, "untracked": {"src/new.py": "print('A new file')\n"}})
         if "staged" not in git:
-            yield scenario.replace(git={**git, **_CHANGES})
+            yield scenario.replace(git=merged(git, _CHANGES))
     spans_commits = any(re.search(r"\.\.|HEAD[~^]|^main$", word) for word in words)
     if (spans_commits or words & {"log", "show", "diff-tree", "merge-base"}) and "commits" not in git:
         commit = {"message": "Add the greeting", "files": {"src/greeting.py": "print('Good day')\n"}}

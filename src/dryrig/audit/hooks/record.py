@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+import bisect
 import os
 import re
 from typing import Literal
@@ -14,7 +14,8 @@ from dryrig.core.text import shorten
 from dryrig.explore.observation import Exited, Line, Printed
 from dryrig.explore.run import InputKind, Run
 from dryrig.explore.runner import Runner
-from dryrig.explore.scenario import HookEvent, Scenario
+from dryrig.explore.scenario import SESSION_ID, HookEvent, Scenario
+from dryrig.explore.script import Script
 from dryrig.explore.search import Search
 
 _STACK_FRAME = r'([\w.-]{1,100})(?:", line |: line |: |:| line )(\d{1,6})\b'
@@ -41,6 +42,7 @@ class HookRecord:
         self.limitation = ""  # Why the hook was not explored.
         self.ended_early = False
         self.executes_input = False  # Tested only for --write-cases.
+        self._decisions_by_file: dict[str, list[tuple[str, Line]]] = {}
         self._cited: list[Run] = []
 
     @property
@@ -82,27 +84,39 @@ class HookRecord:
     @property
     def unreached_purpose(self) -> tuple[str, Line] | None:
         """What the hook is written to decide or say and was not seen to, with the line for it."""
-        if self.acted and (self.blocked or any(run.told_model or run.effect.updated_input for run in self.runs)):
+        if any(run.blocked or (run.acted and (run.told_model or run.effect.updated_input)) for run in self.runs):
             return None
-        files = {line.file for line in self.search.reached}
-        purposes = [item for item in self._purposes(len(self.runner.scripts)) if item[1].file in files]
-        return min(purposes, key=lambda item: item[1] in self.search.reached, default=None)
+        own = [item for item in self._purposes() if item[1].file not in self.shared_files]
+        return min(own, key=lambda item: item[1] in self.search.reached, default=None)
 
-    @functools.cache  # noqa: B019
-    def _purposes(self, _: int) -> list[tuple[str, Line]]:
-        purposes = []
-        for script in self.runner.scripts:
-            if script.path in self.shared_files:
-                continue
+    def shows_effect(self, run: Run) -> bool:
+        """Return whether a run shows the hook at its work, as opposed to setting itself up."""
+        if not run.has_effect or run.outcome.decisions or run.exit_code:
+            return run.has_effect and bool(run.outcome.decisions)
+        if run.programs or (run.contacted and not self.events.is_briefing):
+            return True
+        # A script that also serves other events may decide on this one too, and write its settings before that.
+        parts = [part for part in (run.text, run.tool, SESSION_ID[:8], self.hook.event) if part and len(part) > 2]
+        records_event = any(part in text for text in (*run.side_effects, *run.written.values()) for part in parts)
+        return bool(run.side_effects) and (records_event or not self._purposes())
+
+    def _purposes(self) -> list[tuple[str, Line]]:
+        files, events = {line.file for line in self.search.reached}, self.events
+        possible = {"blocks": events.can_object, "adds context": events.reaches_model}
+        found = (item for script in self.runner.scripts if script.path in files for item in self._decisions(script))
+        return [item for item in found if possible[item[0]]]
+
+    def _decisions(self, script: Script) -> list[tuple[str, Line]]:
+        if script.path not in self._decisions_by_file:
             named = [(item.line, item.text) for item in script.constants if not item.is_tested]
-            blocks = [number for number, status in script.exits.items() if status == 2]
-            blocks += [number for number, text in named if _DECISIONS.search(text)]
-            tells = [number for number, text in named if _CONTEXT.search(text)]
-            for verb, numbers in (("blocks", blocks), ("adds context", tells)):
-                if self.events.can_object if verb == "blocks" else self.events.reaches_model:
-                    starts = (max((at for at in script.statements if at <= number), default=0) for number in numbers)
-                    purposes += [(verb, Line(script.path, number)) for number in starts if number]
-        return purposes
+            lines = [("blocks", number) for number, status in script.exits.items() if status == 2]
+            lines += [("blocks", number) for number, text in named if _DECISIONS.search(text)]
+            lines += [("adds context", number) for number, text in named if _CONTEXT.search(text)]
+            statements = sorted(script.statements)
+            starts = ((verb, bisect.bisect_right(statements, number)) for verb, number in lines)
+            found = [(verb, Line(script.path, statements[index - 1])) for verb, index in starts if index]
+            self._decisions_by_file[script.path] = found
+        return self._decisions_by_file[script.path]
 
     def run(self, event: HookEvent, kind: InputKind) -> Run:
         """Run the hook on an event with no state, unless that was done already."""
@@ -161,7 +175,7 @@ class HookRecord:
 def describe_state(scenario: Scenario) -> str:
     """Return the state that a scenario has beside its event, as a list of nouns, or "" if it has none."""
     git = {"branch": f"the branch {scenario.git.get('branch')}", "staged": "changed files", "remote": "a remote"}
-    git |= {"commits": "a commit", "untracked": "a new file"}
+    git |= {"dirty": "changed files", "commits": "a commit", "untracked": "a new file"}
     parts = [
         *(f"an earlier {event['hook_event_name']}" for event in scenario.earlier),
         *(
@@ -173,4 +187,4 @@ def describe_state(scenario: Scenario) -> str:
         *(f"a stand-in for {name}" for name in scenario.fake_programs),
         *["a transcript"] * bool(scenario.transcript),
     ]
-    return shorten(" and ".join(parts), 160)
+    return shorten(" and ".join(dict.fromkeys(parts)).replace(SESSION_ID, "SESSION"), 160)

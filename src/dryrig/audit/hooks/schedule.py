@@ -15,7 +15,7 @@ from dryrig.explore.search import size_of
 # A plugin's hooks share these runs, within the bounds for one hook.
 _RUNS_TO_EFFECT, _MIN_TO_EFFECT, _MAX_TO_EFFECT = 240, 12, 60
 _RUNS_BEYOND, _MAX_BEYOND = 48, 32
-_MAX_CONFIRMED = 6
+_FEW, _MAX_CONFIRMED = 6, 6
 
 
 class Budget(NamedTuple):
@@ -50,14 +50,17 @@ def explore_hook(record: HookRecord, budget: Budget) -> bool:
             record.run(event, "ordinary")
     if not record.limitation:
         search.explore(budget.to_effect, lambda: _has_shown_purpose(record), at_random=budget.is_raised)
-        search.explore(budget.beyond, at_random=budget.is_raised)
+        reached, total = search.lines or (0, 1)
+        beyond = budget.beyond if budget.is_raised or reached < total else min(budget.beyond, _FEW)
+        # A hook that only starts a program may have something to say once that fails.
+        search.explore(beyond if record.acted else max(beyond, _FEW // 2), at_random=budget.is_raised)
         _confirm(record, budget)
         _run_battery(record)
     return not first.abandoned and not all(run.effect.crash and run.exit_code for run in record.runs)
 
 
 def _has_shown_purpose(record: HookRecord) -> bool:
-    return any(run.has_effect for run in record.runs) and not record.unreached_purpose
+    return any(map(record.shows_effect, record.runs)) and not record.unreached_purpose
 
 
 def _confirm(record: HookRecord, budget: Budget) -> None:
@@ -66,7 +69,7 @@ def _confirm(record: HookRecord, budget: Budget) -> None:
     by_outcome: dict[object, Run] = {}
     for run in sorted(search.behaviours(), key=size_of):
         if run.has_effect or run.effect.crash or run.outcome.lost:
-            by_outcome.setdefault((run.outcome, run.has_effect), run)
+            by_outcome.setdefault((run.outcome, record.shows_effect(run)), run)
     for run in sorted(by_outcome.values(), key=lambda run: not run.acted)[:_MAX_CONFIRMED]:
         if not run.abandoned:
             search.confirm(search.shrink(run) if budget.is_ample else run)

@@ -22,7 +22,6 @@ from dryrig.explore.observation import (
 from dryrig.explore.run import Run
 from dryrig.explore.scenario import SESSION_ID
 from dryrig.explore.search import size_of
-from dryrig.explore.solver import has_matched
 
 _RELATIONS = {
     "equals": "be",
@@ -112,11 +111,9 @@ def _why_not_exercised(record: HookRecord) -> str:
     if purpose := record.unreached_purpose:
         branch = f"the branch that {purpose[0]} ({record.where(purpose[1])})"
         return f"{tried} no input reached {branch}{_where_it_leaves(record)}"
-    hosts = [host for run in record.runs for host in run.hosts]
-    if hosts and not record.acted:
-        return f"it needs the network ({hosts[0]})"
     if not effects:
-        return f"{tried} it had no effect{_where_it_leaves(record)}"
+        host = next((host for run in record.runs for host in run.hosts), None)
+        return f"it needs the network ({host})" if host else f"{tried} it had no effect{_where_it_leaves(record)}"
     # A log that it writes may be all that is left of a guard.
     if record.is_opaque and not record.acted and record.events.can_object and record.source.can_block:
         return f"{tried} no input made it block"
@@ -125,7 +122,7 @@ def _why_not_exercised(record: HookRecord) -> str:
 
 def _with_effect(record: HookRecord) -> list[Run]:
     """Return the runs, without instruments, that show an effect. The best evidence comes first."""
-    runs = (run for run in record.runs if run.has_effect and not run.traced and (run.acted or not run.exit_code))
+    runs = (run for run in record.runs if not run.traced and record.shows_effect(run))
     return sorted(runs, key=lambda run: (not run.blocked, not run.acted, not run.outcome.decisions, size_of(run)))
 
 
@@ -133,6 +130,7 @@ def _effect_seen(record: HookRecord) -> str:
     run = _with_effect(record)[0]
     effects = [*run.outcome.decisions[:1], *(f"starts {name}" for name in run.programs[:1])]
     effects += [f"writes {_shown_path(path, run)}" for path in run.side_effects[:1]]
+    effects += [f"tries to reach {host}" for host in run.contacted]
     state = describe_state(run.scenario)
     return f"it {effects[0]} on {record.events.describe(run.event)}{f', with {state}' if state else ''}"
 
@@ -153,10 +151,10 @@ def _where_it_leaves(record: HookRecord) -> str:
 
 def _wanted(step: Step, run: Run) -> str:
     if isinstance(step, Compared):
-        subject, negation = quote(step.subject, 40) if step.subject else "an empty value", "not " * has_matched(step)
+        subject = quote(step.subject, 40) if step.subject else "an empty value"
         if step.operator == "truthy":
-            return f"{subject} {negation}to be set"
-        return f"{subject} {negation}to {_RELATIONS[step.operator]} {quote(step.pattern, 60)}"
+            return f"{subject} to be set"
+        return f"{subject} to {_RELATIONS[step.operator]} {quote(step.pattern, 60)}"
     if isinstance(step, FileUsed):
         return f"{_shown_path(step.path, run)} to exist"
     if isinstance(step, VariableRead):

@@ -122,7 +122,8 @@ def _report(record: HookRecord, assumption: Assumption, run: Run) -> Diagnostic:
     place, event, tools = record.place(at), record.hook.event, record.events.dialect.tools
     lead = "the hook never acts" if record.is_idle else "a part of the hook never acts"
     if on_failure := _awaits_failure(record, assumption):
-        message = f'the hook never acts on a failed call: it looks for one in "{name}", but {event} follows only calls that succeed'
+        cause = f'it looks for one in "{name}", but {event} follows only calls that succeed'
+        message = f"the hook never acts on a failed call: {cause}"
         return hooks.HOOK_MISREADS_INPUT.report(message, place, fix=f"declare the hook for {on_failure}")
     if kind == "patch" and tools.patch:
         sends = f"{record.events.dialect.title} sends {tools.patch.name} with only the patch"
