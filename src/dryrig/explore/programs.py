@@ -17,7 +17,7 @@ _PLUMBING = word_set(
     shuf sleep sort stat sync tac tail tee test timeout touch tput tr tree true tty type uname uniq uuidgen wc where
     which whoami wslpath xargs xxd yq zsh"""
 )
-_RUNTIME = re.compile(r"py|python[\d.]*|node(?:js)?|bun|deno|tsx|ts-node|ruby|php|pwsh|powershell|cmd")
+_RUNTIME = re.compile(r"py|python[\d.]*|node(?:js)?|bun|deno|tsx|ts-node|ruby|php")
 _OWN_CODE = re.compile(r"\.(?:sh|bash|py|[cm]?[jt]s|rb|pl|ps1)$")
 _INSTALLED = re.compile(r"/(?:node_modules|\.?venv|vendor)/|/(?:gradle|mvn)w$")
 
@@ -31,6 +31,15 @@ def does_work(argv: Sequence[str], root: str) -> bool:
     if _RUNTIME.fullmatch(name):
         return ("-m" in arguments[:1] and arguments[1:2] != ("json.tool",)) or (name == "bun" and _is_task(arguments))
     return not runs_own_code(argv, root)
+
+
+def program_name(argv: Sequence[str]) -> str:
+    """Return the name of a program, or of the Python module that is run as one."""
+    return (
+        argv[2]
+        if len(argv) > 2 and argv[1] == "-m" and is_runtime(os.path.basename(argv[0]))
+        else os.path.basename(argv[0])
+    )
 
 
 def is_runtime(name: str) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import Literal, NamedTuple, get_args
 
 from dryrig.agents.hooks.dialect import HookSite
@@ -11,8 +12,9 @@ from dryrig.core.diagnostics import Diagnostic, Rule
 from dryrig.core.errors import MissingEvidence
 from dryrig.core.events import FileState, HookEffect
 from dryrig.core.text import quote
+from dryrig.explore.events import EventFactory
 from dryrig.explore.observation import Exited, FieldRead, FileUsed, Observation, Printed, ProgramUsed
-from dryrig.explore.programs import does_work
+from dryrig.explore.programs import does_work, program_name
 from dryrig.explore.scenario import HookEvent, Scenario
 from dryrig.sandbox.workspace import Workspace
 
@@ -40,9 +42,16 @@ class Run:
     """One run of a hook. `text` is the command, path or prompt of its event."""
 
     def __init__(
-        self, scenario: Scenario, kind: InputKind, text: str, payload: HookEvent, result: HookOutcome, site: HookSite
+        self,
+        scenario: Scenario,
+        kind: InputKind,
+        events: EventFactory,
+        payload: HookEvent,
+        result: HookOutcome,
+        site: HookSite,
     ) -> None:
-        firing, workspace = result.firing, site.workspace
+        firing, workspace, text = result.firing, site.workspace, events.text_of(scenario.event)
+        self._is_guard = events.is_guard
         self.scenario, self.event, self.kind, self.text, self.payload = scenario, scenario.event, kind, text, payload
         self.is_ordinary = kind == "ordinary"
         self.tool: str | None = self.event.get("tool_name")
@@ -99,7 +108,7 @@ class Run:
         """The programs that it started to get work done, as opposed to those that read or reshape text."""
         calls = (step for step in self.observation.of(ProgramUsed) if step.found and not step.is_lookup)
         started = (step for step in calls if does_work(step.argv, self.root) and not self.hands_over_to(step))
-        names = ((os.path.basename(step.argv[0]), step.exit_code) for step in started)
+        names = ((program_name(step.argv), step.exit_code) for step in started)
         return list(dict.fromkeys(name for name, status in names if not status or name in self.scenario.fake_programs))
 
     @property
@@ -124,8 +133,12 @@ class Run:
 
     def hands_over_to(self, call: ProgramUsed) -> bool:
         """Return whether a program is all there is to the hook, so that only it knows what to do with the event."""
-        reads = self.observation.of(FieldRead)
-        return not call.at.file and not reads and not (self.text and any(self.text in word for word in call.argv[1:]))
+        if call.at.file or self.observation.of(FieldRead):
+            return False
+        # A path or a sentence among its arguments tells it what to do, as a subcommand does not.
+        is_told = any(re.search(r"[ /.]", word) for word in call.argv[1:])
+        is_real = call.found and os.path.basename(call.argv[0]) not in self.scenario.fake_programs
+        return self._is_guard or any("hook" in word for word in call.argv) or not (is_told or is_real)
 
     def ignored(self, rule: Rule) -> Diagnostic | None:
         """Return the diagnostic, if the CLI ignored some of the output for this reason."""

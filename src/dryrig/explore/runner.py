@@ -157,7 +157,7 @@ class Runner:
             workspace.changes.watch()
             outcome = runner.fire(*_instrumented(self.hook, site, tracer), stdin=merged(runner.payload, scenario.sent))
             outcome = msgspec.structs.replace(outcome, firing=self.dependencies.explain_firing(outcome.firing))
-            run = Run(scenario, kind, self.events.text_of(scenario.event), runner.payload, outcome, site)
+            run = Run(scenario, kind, self.events, runner.payload, outcome, site)
             if tracer:
                 run.observation, run.traced = tracer.read(outcome.firing.stdin or ""), True
             return run

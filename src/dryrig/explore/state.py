@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from dryrig.explore.examples import glob_example
 from dryrig.explore.observation import FileUsed, ProgramUsed, VariableRead
-from dryrig.explore.programs import does_work, is_runtime
+from dryrig.explore.programs import does_work, is_runtime, program_name
 from dryrig.explore.run import Run
 from dryrig.explore.scenario import Address, Scenario, merged
 from dryrig.explore.slots import SAMPLE, Slot
@@ -80,6 +80,8 @@ def for_file(step: FileUsed, run: Run) -> Request | None:
     if step.path in (run.payload.get("transcript_path"), run.payload.get("agent_transcript_path")):
         talks = [] if scenario.transcript else [_CONVERSATION, _LONG_CONVERSATION]
         return Request(None, [scenario.replace(transcript=talk) for talk in talks])
+    if re.search(r"\.tmp\b", step.path):
+        return None
     if step.use == "write" or (step.found and step.use != "list") or not (address := file_address(step.path, run)):
         return None
     field, path = str(address[0]), str(address[1])
@@ -141,6 +143,11 @@ def for_program(step: ProgramUsed, run: Run) -> Request | None:
     scenario, name = run.scenario, os.path.basename(step.argv[0])
     if name == "git" and not step.is_lookup:
         return Request(None, list(_for_git(step, scenario)))
+    if (module := program_name(step.argv)) != name and re.fullmatch(r"\w+", module) and step.exit_code:
+        # Python looks for the module in the current folder first.
+        is_missing = "No module named" in (step.stderr or run.stderr) or (step.stderr is None and not run.stdout)
+        stand_ins = (f"print('{marker(module)}')\nraise SystemExit({status})\n" for status in (0, 1))
+        return Request(None, [scenario.put(("files", f"{module}.py"), text) for text in stand_ins if is_missing])
     is_faked = name in scenario.fake_programs
     cannot_be_faked = "/" in step.argv[0] or is_runtime(name) or not does_work(step.argv, run.root)
     if not is_faked and (cannot_be_faked or (step.found if step.is_lookup else run.hands_over_to(step))):

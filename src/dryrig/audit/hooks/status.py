@@ -22,6 +22,7 @@ from dryrig.explore.observation import (
 from dryrig.explore.run import Run
 from dryrig.explore.scenario import SESSION_ID
 from dryrig.explore.search import size_of
+from dryrig.explore.solver import WEAK_SUBJECTS
 
 _RELATIONS = {
     "equals": "be",
@@ -145,16 +146,15 @@ def _where_it_leaves(record: HookRecord) -> str:
     clause = f"; it leaves at {record.where(end)}" if end else ""
     if obstacle:
         at = "" if obstacle.at == end else f" ({record.where(obstacle.at)})"
-        clause += f"{',' if clause else '; it is'} waiting for {_wanted(obstacle, run)}{at}"
+        clause += f"{',' if clause else '; it is'} waiting for {_wanted(record, obstacle, run)}{at}"
     return clause
 
 
-def _wanted(step: Step, run: Run) -> str:
+def _wanted(record: HookRecord, step: Step, run: Run) -> str:
     if isinstance(step, Compared):
-        subject = quote(step.subject, 40) if step.subject else "an empty value"
-        if step.operator == "truthy":
-            return f"{subject} to be set"
-        return f"{subject} to {_RELATIONS[step.operator]} {quote(step.pattern, 60)}"
+        if step.operator == "truthy" or step.subject.strip() in WEAK_SUBJECTS or len(step.subject) > 200:
+            return f"another result of {quote(record.code_at(step.at).strip(), 80)}"
+        return f"{quote(step.subject, 40)} to {_RELATIONS[step.operator]} {quote(step.pattern, 60)}"
     if isinstance(step, FileUsed):
         return f"{_shown_path(step.path, run)} to exist"
     if isinstance(step, VariableRead):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from dryrig.audit.hooks.detectors import wording
@@ -57,6 +58,10 @@ def _with_space_in_path(record: HookRecord, plain: Run) -> Iterator[Diagnostic]:
         symptom = spaced.effect.crash or "its result changes"
         message = f"the hook breaks if a folder above it has a space in its name: {symptom}"
         finding = startup.HOOK_PATH_SPACE.report(message, severity="warning", fix="put every path in double quotes")
+        if variable := re.search(r"""(?<![^\s=])\$\{?(\w+)\}?(?=/)""", record.hook.command):
+            # Its fix is the same in every command line that has it.
+            finding = finding.replace(place=record.declaration, data={"shared": variable[1]})
+            finding = finding.fixed_by(variable[0], f'"{variable[0]}"')
         yield record.cite(finding, spaced, *_UNQUOTED_PATHS)
 
 

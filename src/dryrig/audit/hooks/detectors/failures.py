@@ -15,7 +15,7 @@ from dryrig.core.diagnostics import Diagnostic, Severity
 from dryrig.core.text import shorten
 from dryrig.explore.events import FILE_TARGETS
 from dryrig.explore.observation import FileUsed, ProgramUsed, Raised
-from dryrig.explore.programs import does_work
+from dryrig.explore.programs import does_work, is_runtime
 from dryrig.explore.run import Run
 from dryrig.explore.runner import MAX_SECONDS
 from dryrig.explore.slots import SAMPLE
@@ -229,8 +229,12 @@ def _hidden_missing_programs(record: HookRecord) -> Iterator[Diagnostic]:
         return
     missing: dict[str, tuple[Run, ProgramUsed]] = {}
     for run in runs:
-        for step in run.observation.of(ProgramUsed):
-            if not step.found and "/" not in step.argv[0] and not _has_made_up_values(run):
+        calls = run.observation.of(ProgramUsed)
+        # A launcher looks for several interpreters, and needs only one.
+        has_runtime = any(step.found and is_runtime(os.path.basename(step.argv[0])) for step in calls)
+        for step in calls:
+            is_alternative = has_runtime and is_runtime(step.argv[0])
+            if not (step.found or "/" in step.argv[0] or is_alternative or _has_made_up_values(run)):
                 missing.setdefault(step.argv[0], (run, step))
     fails_open = record.events.is_guard and record.source.can_block and not any(run.blocked for run in runs)
     for name, (run, step) in missing.items():
