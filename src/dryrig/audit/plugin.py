@@ -52,7 +52,7 @@ class PluginReview(NamedTuple):
     """What the files of a plugin show, before anything is run."""
 
     plugin: Plugin
-    records: list[HookRecord]
+    records: list[HookRecord]  # Each holds its own static findings, which its runs revise.
     findings: list[Diagnostic]
     declared: list[ComponentResult]  # All that the audit would run, as not exercised.
     unloaded: list[ComponentResult]
@@ -78,7 +78,6 @@ def review_plugin(root: Path, options: AuditOptions) -> PluginReview:
     static = [item.replace(component=item.component or owners.get(id(item.place), "")) for item in reviewed]
     static = [with_quoted_line(item, root) for item in static]
     static = [item.replace(severity="note") if item.code in _SATISFIED else item for item in static]
-    static += [finding for record in records for finding in record.static_findings]
     declared = list(_declared_components(plugin, records, ""))
     groups, dropped = read_declarations(plugin)
     declared += [component for group in groups for component in group.read.components]
@@ -143,7 +142,8 @@ def run_plugin(reviewed: PluginReview, options: AuditOptions) -> AuditPart:
 def conclude(reviewed: PluginReview, observed: AuditPart) -> AuditPart:
     """Join what reading and running showed into one finding for each cause, and a status for each component."""
     own = [finding for finding in observed.findings if not finding.works_in]
-    merged = merge(reviewed.findings, own, [*observed.components, *reviewed.unloaded])
+    static = [*reviewed.findings, *(finding for record in reviewed.records for finding in record.static_findings)]
+    merged = merge(static, own, [*observed.components, *reviewed.unloaded])
     differences = [finding for finding in observed.findings if finding.works_in]
     unshipped = _unshipped_files(reviewed.plugin) if reviewed.plugin.kind == "plugin" else set()
     components = [

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, NamedTuple, Protocol
 
 
@@ -15,18 +15,32 @@ class Constant(NamedTuple):
     is_tested: bool = False  # It is an operand of a comparison, or a member of a collection.
 
 
+class Outline(NamedTuple):
+    """The lines of a script that a run can be measured against."""
+
+    statements: frozenset[int]  # The lines for which a run can record `Reached`.
+    # The first line of each block of statements that runs on a condition, with the lines of that condition.
+    conditions: Mapping[int, range]
+
+
 class Script(NamedTuple):
     """One file of a hook's own code, or its command line, for which `path` is ""."""
 
     path: str  # Relative to the plugin or project.
     text: str
     language: Language
-    statements: frozenset[int]  # The lines for which a run can record `Reached`.
     constants: tuple[Constant, ...]
     references: tuple[str, ...]  # Paths that it may import, source or start, relative to its folder or to the root.
     exits: Mapping[int, int]  # The lines that exit with a constant status, or return one from the main function.
-    # The first line of each block of statements that runs on a condition, with the lines of that condition.
-    conditions: Mapping[int, range]
+    outline: Callable[[], Outline]  # It may take as long as instrumenting the file, and only runs need it.
+
+    @property
+    def statements(self) -> frozenset[int]:
+        return self.outline().statements
+
+    @property
+    def conditions(self) -> Mapping[int, range]:
+        return self.outline().conditions
 
 
 class Tracing(NamedTuple):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 
 from dryrig.core.batch import Batch
@@ -51,16 +52,21 @@ class Sources:
 
     def closure(self, scripts: Iterable[Script]) -> list[Script]:
         """Return `scripts`, and then what they refer to, the nearest first."""
-        found = {script.path: script for script in scripts}
-        pending = list(found.values())
+        given = list({script.path: script for script in scripts}.values())
+        return [*given, *islice(filter(None, map(self.script, self.paths_from(given))), max(MAX_FILES - len(given), 0))]
+
+    def paths_from(self, scripts: Iterable[Script], without: Iterable[str] = ()) -> Iterator[str]:
+        """Yield the files that `scripts` lead to, the nearest first. Each is parsed only when the next is asked for."""
+        pending = list(scripts)
+        seen = {*without, *(script.path for script in pending)}
         for script in pending:
             for name in script.references:
                 for folder in dict.fromkeys((os.path.dirname(script.path), "")):
                     path = os.path.normpath(os.path.join(folder, name))
-                    if path not in found and len(found) < MAX_FILES and (other := self.script(path)):
-                        found[path] = other
-                        pending.append(other)
-        return pending
+                    if path not in seen and os.path.isfile(os.path.join(self.root, path)):
+                        seen.add(path)
+                        yield path
+                        pending += filter(None, [self.script(path)])
 
     def _parse(self, path: str) -> Script | None:
         text = "" if _THIRD_PARTY.intersection(path.split("/")) else self.text(path)

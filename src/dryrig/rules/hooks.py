@@ -40,7 +40,7 @@ HOOK_INPUT_UNREAD = Rule(
     "warning",
     summary="A hook never gets its event, for example because it reads stdin twice",
     fix="read the event as JSON from stdin, once",
-    explains=("hook-misreads-input",),
+    explains=("hook-misreads-input", "hook-hidden-error", "hook-crashed"),
 )
 HOOK_MISREADS_INPUT = Rule(
     "hook-misreads-input",

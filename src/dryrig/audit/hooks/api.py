@@ -14,6 +14,7 @@ from dryrig.audit.hooks.detectors.dead_code import detect_dead_code
 from dryrig.audit.hooks.detectors.differences import compare_with_cli
 from dryrig.audit.hooks.detectors.experiments import run_experiments
 from dryrig.audit.hooks.detectors.failures import MISSING_DEPENDENCY, detect_failures
+from dryrig.audit.hooks.detectors.revision import revise_static_findings
 from dryrig.audit.hooks.footprint import describe_footprint
 from dryrig.audit.hooks.record import HookRecord
 from dryrig.audit.hooks.schedule import Budget, explore_hook
@@ -54,6 +55,7 @@ def audit_hooks(
         elsewhere = (other for other in runners if other.hook.event != record.hook.event)
         record.shared_files = {script.path for other in elsewhere for script in other.named_scripts} - {""}
         _explore_and_detect(record, share, for_cases)
+        revise_static_findings(record)
         report(AuditPart(list(record.findings), [hook_result(record)]))
 
     list(pool.map(audit_one, runnable))

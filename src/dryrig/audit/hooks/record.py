@@ -29,10 +29,10 @@ Goal = Literal["block", "tell", "allow", "stop", "run"]
 class HookRecord:
     """All that the audit knows of one hook."""
 
-    def __init__(self, name: str, runner: Runner, source: HookSource) -> None:
-        self.name, self.runner, self.source = name, runner, source
+    def __init__(self, name: str, runner: Runner) -> None:
+        self.name, self.runner, self.source = name, runner, HookSource(runner)
         self.hook, self.events = runner.hook, runner.events
-        self.declaration = source.command_line.place_at(0)
+        self.declaration = self.source.command_line.place_at(0)
         self.search = Search(runner)
         self.shared_files: set[str] = set()  # Its scripts that hooks on other events use too.
         self.static_findings: list[Diagnostic] = []

@@ -22,16 +22,16 @@ START, STOP = ("SessionStart", None), ("Stop", None)
 
 # The code, where the hook is declared, its script with a gap, and the broken and the fixed text for that gap.
 PAIRS = {
-    "a rule in French for the user's eyes": (
+    "a rule on every prompt for the user's eyes": (
         "hook-context-lost",
-        START,
+        PROMPT,
         "#!/bin/sh\nrule='Réponds toujours en français.'\necho §\n",
         *('"{\\"systemMessage\\": \\"$rule\\"}"', '"$rule"'),
     ),
-    "a briefing in a language that has no word list": (
+    "a long briefing for the user's eyes": (
         "hook-context-lost",
         START,
-        "#!/bin/sh\nrule='Skriv tester för varje ny funktion.'\necho §\n",
+        f"#!/bin/sh\nrule='{'Skriv tester för varje ny funktion. ' * 20}'\necho §\n",
         *('"{\\"systemMessage\\": \\"$rule\\"}"', '"$rule"'),
     ),
     "a wrong field behind a helper": (

@@ -1,7 +1,9 @@
 import pytest
 
+from dryrig import load_plugin
 from dryrig.audit.hooks.cases import FixedText
-from dryrig.audit.hooks.static_analysis.scripts import HookSource, SourceFile
+from dryrig.audit.hooks.detectors.static import read_hooks
+from support import hooks, write
 
 
 @pytest.mark.parametrize(
@@ -15,4 +17,5 @@ from dryrig.audit.hooks.static_analysis.scripts import HookSource, SourceFile
     ],
 )
 def test_what_varies_is_left_out(source, said, parts, tmp_path):
-    assert FixedText(HookSource((SourceFile("hook", source, "shell"),)), tmp_path).parts_of(said) == parts
+    [record] = read_hooks(load_plugin(write(tmp_path, {"hooks/hooks.json": hooks(Stop=source)})), sandboxed=True)
+    assert FixedText(record.source, tmp_path).parts_of(said) == parts

@@ -1,7 +1,7 @@
 """Findings about a hook's answers: the parts that the CLI ignores, and decisions that cannot be intended.
 
-The hook engine says what was ignored. This module decides whether the hook meant it to count. The hook's behaviour
-decides which findings there are and which are errors; its wording only chooses between a note and a warning.
+The hook engine says what was ignored. This module decides whether the hook meant it to count, from what the hook did
+in its other runs. Only `says_blocked` reads its wording, and it only chooses between a note and a warning.
 """
 
 from __future__ import annotations
@@ -11,10 +11,9 @@ import re
 from collections.abc import Iterator
 
 from dryrig.agents.hooks.events import EventKind
-from dryrig.audit.hooks.detectors import wording
 from dryrig.audit.hooks.record import Goal, HookRecord
 from dryrig.core.diagnostics import Diagnostic, Rule, Severity
-from dryrig.explore.observation import Compared, Exited, FieldRead, InputRead
+from dryrig.explore.observation import Compared, Exited, FieldRead, FileUsed, InputRead, Line, ProgramUsed, VariableRead
 from dryrig.explore.run import Run
 from dryrig.rules import hook_output as ignored
 from dryrig.rules import hooks, layout, rule_of
@@ -29,16 +28,19 @@ _DENIAL = re.compile(
     r"""["']?(?:block|den[yi]|reject|refuse|ask|stop|abort)|["'](?:block|den[yi])\w*["']\s*:\s*true"""
     r"""|["'](?:allow|approve|ok|continue|permi)\w*["']\s*:\s*false"""
 )
+_REFUSAL = re.compile(r"(?i)(?<!not )(?<!be )\b(?:blocked|denied|refus\w+|forbidden|not allowed|off.limits)\b")
 _MAX_OUTPUT = 40_000
+# By `_length`. A briefing is longer than any greeting or notice.
+_SENTENCE, _BRIEFING = 16, 400
 
 
 def detect_ignored_output(record: HookRecord) -> Iterator[Diagnostic]:
-    """Yield the findings for the most serious loss of each run. The losses of one run mostly have one cause."""
+    """Yield the most serious loss of each run. The losses of one run mostly have one cause."""
     for run in record.runs:
         if run.abandoned or _echoes_event(run) or (run.effect.crash and not run.ignored(ignored.BAD_REWRITE)):
             continue
-        candidates = (_LossClassifier(record, run, loss).classify() for loss in run.effect.diagnostics)
-        yield from min(filter(None, candidates), key=_seriousness, default=[])
+        findings = filter(None, (_Loss(record, run, loss).classify() for loss in run.effect.diagnostics))
+        yield from sorted(findings, key=lambda item: (item.severity == "note", item.data["goal"] != "block"))[:1]
 
 
 def detect_misbehaviour(record: HookRecord) -> Iterator[Diagnostic]:
@@ -47,9 +49,10 @@ def detect_misbehaviour(record: HookRecord) -> Iterator[Diagnostic]:
     if events.is_guard:
         yield from _blocks_everything(record)
     for run in record.runs:
-        if events.is_stop and run.effect.halted and (text := run.effect.user_text):
+        if events.is_stop and run.effect.halted and run.effect.user_text:
             message = '"continue": false does not keep the agent working: it ends the turn and tells only the user'
-            severity = warning_if(wording.instructs(text) and not wording.addresses_user(text))
+            # A hook that can also send the agent back ends the turn on purpose.
+            severity = warning_if(not record.blocked and not record.unreached_purpose)
             finding = hooks.HOOK_BLOCK_IGNORED.report(message, severity=severity, fix=events.spec.how_to_block)
             yield record.cite(finding, run, "continue", goal="block")
 
@@ -77,6 +80,11 @@ def warning_if(is_intended: object) -> Severity:
     return "warning" if is_intended else "note"
 
 
+def says_blocked(text: str) -> bool:
+    """Return whether a text claims a block. In all that runs can show, a late guard and a comment are the same."""
+    return bool(_REFUSAL.search(text[:2_000]))
+
+
 def exit_pattern(status: int | None) -> str:
     """Return a pattern for the source line that exits with `status`."""
     return rf"(?:\bexit|[eE]xit\(|exitCode =|\breturn)\s*{status}\b"
@@ -97,39 +105,71 @@ def _echoes_event(run: Run) -> bool:
         return False
 
 
-def _seriousness(findings: list[Diagnostic]) -> tuple[bool, bool]:
-    return min((finding.severity == "note", finding.data["goal"] != "block") for finding in findings)
-
-
 def _without_sentences(output: str) -> str:
     """Return JSON, valid or not, with every string that has a space emptied."""
     return _STRING.sub(lambda string: '""' if " " in string[0] else string[0], output[:_MAX_OUTPUT])
 
 
-class _LossClassifier:
-    """Turns one ignored part of one run's output into findings."""
+def _length(text: str) -> int:
+    """Return the bytes that a text's letters take in UTF-8, which measures it about alike in every script."""
+    return len("".join(filter(str.isalpha, text[:_MAX_OUTPUT])).encode())
+
+
+def _lacks_something(run: Run) -> bool:
+    """Return whether the hook asked for something in vain. What it then says is likely to be about that."""
+    asked = (step for step in run.observation.steps if isinstance(step, ProgramUsed | FileUsed | VariableRead))
+    return any(not step.found for step in asked)
+
+
+class _Loss:
+    """Turns one ignored part of one run's output into a finding."""
 
     def __init__(self, record: HookRecord, run: Run, loss: Diagnostic) -> None:
         self.record, self.run, self.loss = record, run, loss
         self.rule, self.events, self.effect = rule_of(loss), record.events, run.effect
-        # At the end of a turn, or outside one, a statement or advice is for the user.
-        self.is_mid_turn = self.events.reaches_model and not self.events.is_stop
-        # A hook with no work to report on must mean its text as its purpose.
-        has_effect = not record.is_idle
-        self.only_prints = not has_effect and not record.source.can_write
+        self.reaches_model = any(other.told_model for other in record.runs)
+        # The harmless events like this one that the hook lets pass. They show that it singles this one out.
+        self.passed = [
+            other
+            for other in record.ordinary
+            if other.exit_code == 0
+            and other.tool == run.tool
+            and (other.text, other.event.get("tool_input")) != (run.text, run.event.get("tool_input"))
+        ]
 
-    def classify(self) -> list[Diagnostic]:
-        """If the intent is unclear, there is a finding for each reading, and at most one is above a note."""
+    def classify(self) -> Diagnostic | None:
         if self.rule is ignored.EXIT_STATUS:
             return self.wrong_exit_status()
         if self.rule is ignored.SYSTEM_MESSAGE:
-            return self.message_to_user()
-        if self.rule in (ignored.PLAIN_STDOUT, ignored.REASON_ON_STDOUT) and not self.effect.stops:
-            return self.dropped_text(self.run.stdout)
-        if self.rule is ignored.UNREAD_STDERR and not self.effect.stops:
-            return self.dropped_text(self.run.stderr)
-        finding = self.dropped_answer()
-        return [finding] if finding else []
+            return None if self.run.acted else self.message_to_user(self.effect.user_text)
+        if self.rule in (ignored.PLAIN_STDOUT, ignored.REASON_ON_STDOUT, ignored.UNREAD_STDERR) and not self.run.acted:
+            return self.dropped_text(self.run.stderr if self.rule is ignored.UNREAD_STDERR else self.run.stdout)
+        return self.dropped_answer()
+
+    @property
+    def is_reaction(self) -> bool:
+        """Whether the output is all that this event changes, in a hook that is not seen to work in another way."""
+        record, run = self.record, self.run
+        is_alike = any(other.is_silent and other.side_effects == run.side_effects for other in self.passed)
+        works = record.acted or any(other.programs or other.hosts for other in record.runs)
+        return is_alike and not works and not record.unreached_purpose
+
+    @property
+    def is_whole_purpose(self) -> bool:
+        """Whether the hook does nothing but print, and the runs have seen enough of it to tell."""
+        record = self.record
+        works = record.acted or any(other.programs or other.side_effects or other.hosts for other in record.runs)
+        files = {line.file for line in record.search.reached}
+        unreached = (
+            Line(script.path, number) not in record.search.reached
+            for script in record.runner.scripts
+            for number in (script.statements - script.exits.keys() if script.path in files else ())
+        )
+        # A command line is one line, however many branches it has.
+        has_branch = (obstacle := record.search.obstacle(self.run)) and not obstacle.at.file
+        is_seen = bool(files) and not record.is_opaque and not any(unreached) and not has_branch
+        is_kept_from_work = _lacks_something(self.run) or any(other.effect.crash for other in record.runs)
+        return is_seen and not works and not is_kept_from_work
 
     def dropped_answer(self) -> Diagnostic | None:
         rule, run, events = self.rule, self.run, self.events
@@ -138,33 +178,29 @@ class _LossClassifier:
         wakes_model = events.hook.entry.get(events.dialect.output.wake_key)
         if rule in _UNKNOWN_KEYS and run.payload["session_id"] in output:
             return None  # The hook passes its event on, which some authors believe is expected.
-        if rule is ignored.ASYNC_VERDICT and (wakes_model or not self.events.can_stop):
+        if rule is ignored.ASYNC_VERDICT and (wakes_model or not events.can_stop):
             return None
         if rule is ignored.CANNOT_BLOCK and events.is_briefing and run.stderr:
             cause = f"on {events.hook.event}, exit status 2 blocks nothing and shows stderr only to the user"
             self.loss = self.loss.replace(message=cause, fix=events.spec.how_to_add_context)
-            return self.context_lost(warning_if(not wording.addresses_user(run.stderr)), run.stderr)
-        if rule is ignored.LONE_REASON and self.events.can_stop and not run.acted and not is_denial:
-            reason = "".join(re.findall(r'[rR]eason"\s*:\s*"([^"]*)', output))
-            is_intended = wording.instructs(reason) if events.is_stop else wording.refuses(reason)
-            return self.block_ignored(warning_if(is_intended))
+            return self.context_lost(warning_if(not self.reaches_model and not _lacks_something(run)), run.stderr)
+        if rule is ignored.LONE_REASON and events.can_stop and not run.acted and not is_denial:
+            return self.block_ignored(warning_if(self.is_whole_purpose or self.is_reaction))
         if "block" in rule.loses:
             is_certain = rule is not ignored.CANNOT_BLOCK or events.spec.kind is EventKind.PERMISSION
             return self.block_ignored("error" if is_certain else "warning")
         may_hold_decision = "json" in rule.loses or "decision" in rule.loses or rule is layout.IGNORED_KEY
         if may_hold_decision and is_denial and not self.effect.stops:
-            return self.block_ignored("error") if self.events.can_stop or not self.run.told_model else None
+            return self.block_ignored("error") if events.can_stop or not run.told_model else None
         if "json" in rule.loses:
             return self.discarded_json(output)
         if "reason" in rule.loses and self.effect.stops:
-            if self.run.told_model or self.effect.user_text:
-                return None
-            lead = "the hook blocks, but nobody is told why"
-            return self.report(hooks.HOOK_REASON_LOST, "warning", lead, "tell", run.stdout)
-        if "context" in rule.loses and not self.run.told_model:
+            lead, is_told = "the hook blocks, but nobody is told why", run.told_model or self.effect.user_text
+            return None if is_told else self.report(hooks.HOOK_REASON_LOST, "warning", lead, "tell", run.stdout)
+        if "context" in rule.loses and not run.told_model:
             return self.context_lost("error", output)
-        if "text" in rule.loses and not self.run.told_model:
-            is_intended = events.is_briefing or wording.instructs(output) or self.is_only_effect(output)
+        if "text" in rule.loses and not run.told_model:
+            is_intended = events.is_briefing or (events.reaches_model and not self.reaches_model and not run.exit_code)
             return self.context_lost(warning_if(is_intended), output)
         if "other" in rule.loses:
             return self.report(hooks.HOOK_OUTPUT_IGNORED, "error" if rule is ignored.BAD_REWRITE else "warning")
@@ -172,8 +208,8 @@ class _LossClassifier:
             severity: Severity = "error" if run.is_ordinary else "warning"
             return self.report(hooks.HOOK_CONTEXT_CUT, severity, "most of the hook's context is cut", "tell")
         if rule in (ignored.ASYNC_CONTEXT, ignored.ASYNC_STDOUT) and events.reaches_model:
-            is_intended = events.is_briefing and not wording.is_log(output) and not wakes_model
-            return self.context_lost(warning_if(is_intended), output)
+            is_for_model = rule is ignored.ASYNC_CONTEXT or self.is_whole_purpose or _length(output) > _BRIEFING
+            return self.context_lost(warning_if(events.is_briefing and is_for_model and not wakes_model), output)
         return None
 
     def discarded_json(self, output: str) -> Diagnostic | None:
@@ -189,89 +225,62 @@ class _LossClassifier:
             return self.context_lost("error", output)
         return self.report(hooks.HOOK_OUTPUT_IGNORED, "warning")
 
-    def wrong_exit_status(self) -> list[Diagnostic]:
-        run, record, text = self.run, self.record, self.run.stderr or self.run.stdout
-        is_explicit = record.source.has(exit_pattern(run.exit_code))
+    def wrong_exit_status(self) -> Diagnostic | None:
+        run, record, text, state = self.run, self.record, self.run.stderr or self.run.stdout, self.run.scenario
         # Made-up state may be invalid, which a hook may fairly report as a failure.
-        if (not run.is_ordinary and record.always_fails) or run.scenario.files or run.scenario.home or run.scenario.env:
-            return []
-        if run.scenario.fake_programs:
-            # A failed check may be meant to block, but a status that is merely passed on shows no intent.
-            is_meant = self.events.can_stop and any(step.at.file for step in run.observation.of(Exited))
-            return [self.block_ignored("warning")] if is_meant and is_explicit and text and not record.blocked else []
-        is_selective = any(other.exit_code == 0 for other in record.runs) and (is_explicit or not run.is_ordinary)
-        if self.events.can_stop and text and is_selective:
-            # The hook singles out some events and says why, as a guard does.
-            return [self.block_ignored(warning_if(not wording.is_advisory(text)) if record.blocked else "error")]
-        if not run.is_ordinary:
-            if self.events.can_stop and is_explicit:
-                return [self.block_ignored(warning_if(not record.blocked))]
-            if self.events.is_review and text:
-                return [self.context_lost(warning_if(is_explicit), text)]
-            return []
-        if not (text and is_explicit and self.events.can_object):
-            return [self.failure(text, is_explicit=is_explicit)]
-        if self.events.is_guard:
-            is_intended = wording.forbids(text)
-        else:
-            is_intended = not wording.reports_missing(text) and not wording.addresses_user(text)
-        severity = warning_if(is_intended)
-        lost = self.block_ignored(severity) if self.events.can_stop else self.context_lost(severity, text)
-        return [lost, self.failure(text, is_explicit=True, is_explained=is_intended)]
+        if (not run.is_ordinary and record.always_fails) or state.files or state.home or state.env:
+            return None
+        # A status that is merely passed on shows no intent.
+        is_explicit = bool(self.exit_line) or (
+            not run.observation.steps and record.source.has(exit_pattern(run.exit_code))
+        )
+        objects = is_explicit and self.events.can_object and not (run.is_ordinary and _lacks_something(run))
+        if not objects or (run.is_ordinary and not text):
+            return self.failure(is_silent=not text and not is_explicit) if run.is_ordinary else None
+        # A hook that elsewhere gets through knows the status for that, and uses this one to tell only the user.
+        severity = warning_if(not record.blocked or says_blocked(text))
+        if not self.events.can_stop:
+            return self.context_lost(severity, text) if text else None
+        programs = run.observation.of(ProgramUsed)
+        is_by_content = self.passed and not state.state and not run.programs and all(step.found for step in programs)
+        return self.block_ignored("error" if text and is_by_content and not record.blocked else severity)
 
-    def failure(self, text: str, *, is_explicit: bool, is_explained: bool = False) -> Diagnostic:
+    @property
+    def exit_line(self) -> Line | None:
+        """The line that names the status with which the run ended."""
+        exits = {script.path: script.exits for script in self.record.runner.scripts}
+        steps = self.run.observation.steps if self.run.observation.of(Exited) else ()
+        lines = (step.at for step in reversed(steps))
+        return next((at for at in lines if exits.get(at.file, {}).get(at.number) == self.run.exit_code), None)
+
+    def failure(self, *, is_silent: bool) -> Diagnostic:
         cause = f"the hook exits with status {self.run.exit_code} on an ordinary input, which the CLI shows as an error"
-        fix = "exit with status 0 when there is nothing to say"
-        is_notice = wording.addresses_user(text) and not wording.reports_missing(text)
-        is_harmless = is_explained or is_notice or self.record.acted
-        if not text and not is_explicit and self.record.source.has(r"\bset -\w*e|-o errexit"):
+        fix, is_harmless = "exit with status 0 when there is nothing to say", self.record.acted
+        if is_silent and self.record.source.has(r"\bset -\w*e|-o errexit"):
             cause += "; under `set -e` a test that finds nothing, such as grep, ends the script early"
             fix, is_harmless = "add `|| true` to commands that may find nothing", False
         self.loss = self.loss.replace(message=cause, fix=fix)
         return self.report(hooks.HOOK_CRASHED, warning_if(not is_harmless))
 
-    def dropped_text(self, text: str) -> list[Diagnostic]:
-        """Classify plain text that goes nowhere. Most often it is a log."""
-        run, events, words = self.run, self.events, self.without_input(text)
-        if run.acted or not words.strip():
-            return []
-        is_only_effect = self.is_only_effect(words)
-        findings, is_refusal = [], False
-        if self.events.can_stop and (events.is_stop or not run.is_ordinary):
-            is_selective = events.is_guard and is_only_effect and self.record.source.can_block
-            is_refusal = wording.refuses(words) or (is_selective and not wording.is_advisory(words))
-            findings.append(self.block_ignored(warning_if(is_refusal), events.spec.how_to_block))
-        is_instruction = wording.instructs(words) and not wording.addresses_user(words)
-        quotes_input = bool(run.text and re.search(rf"(?<!\w){re.escape(run.text)}(?!\w)", text))
-        may_brief = self.is_mid_turn and self.only_prints
-        is_statement = may_brief and wording.is_statement(words, needs_full_stop=quotes_input)
-        is_clear = not wording.is_banner(words) if events.is_briefing else wording.is_english(words) or is_only_effect
-        is_intended = is_instruction or (events.is_guard and is_only_effect) or (is_statement and is_clear)
-        return [*findings, self.maybe_for_model(text, is_intended and not is_refusal and not self.record.acted)]
+    def dropped_text(self, text: str) -> Diagnostic | None:
+        """Classify plain text that nobody gets. Beside any real work it is a log."""
+        if not _length(own := self.without_input(text)):
+            return None
+        if self.events.can_stop and self.passed and says_blocked(own) and not self.record.blocked:
+            return self.block_ignored("warning", self.events.spec.how_to_block)
+        is_purpose = self.is_whole_purpose or (self.is_reaction and not _lacks_something(self.run))
+        return self.maybe_for_model(text, is_purpose and _length(own) >= _SENTENCE)
 
-    def message_to_user(self) -> list[Diagnostic]:
-        text, run, events = self.effect.user_text, self.run, self.events
-        if run.acted:
-            return []
-        findings, is_refusal = [], False
-        if events.is_guard and not run.is_ordinary:
-            is_refusal = wording.refuses(self.without_input(text))
-            severity = warning_if(is_refusal and not self.record.blocked)
-            findings.append(self.block_ignored(severity, events.spec.how_to_block))
-        if not self.is_mid_turn:
-            return findings
-        is_on_every_prompt = events.is_guard and events.is_briefing and run.is_ordinary
-        is_notice = wording.is_banner(text) or wording.is_personal(text)
-        is_briefing = is_on_every_prompt or (events.is_briefing and self.only_prints and not is_notice)
-        is_intended = wording.instructs(text) or (is_briefing and wording.is_statement(text))
-        is_for_user = wording.addresses_user(text) or wording.is_advisory(text)
-        knows_how = any(other.effect.model_text for other in self.record.runs)
-        return [*findings, self.maybe_for_model(text, is_intended and not (is_refusal or is_for_user or knows_how))]
-
-    def is_only_effect(self, text: str) -> bool:
-        """Return whether only a derived input causes `text`, in a hook that does nothing else."""
-        is_quiet = any(run.is_silent and not run.exit_code for run in self.record.ordinary)
-        return not self.run.is_ordinary and is_quiet and self.only_prints and not wording.is_log(text)
+    def message_to_user(self, text: str) -> Diagnostic | None:
+        """Classify a systemMessage. It has an effect, so only one that no person would want is a warning."""
+        events, own = self.events, self.without_input(text)
+        if events.is_guard and self.passed and says_blocked(own) and not self.record.blocked:
+            return self.block_ignored("warning", events.spec.how_to_block)
+        if not events.reaches_model or events.is_stop:
+            return None
+        is_on_every_prompt = events.spec.kind is EventKind.PROMPT and self.run.is_ordinary and self.is_whole_purpose
+        is_briefing = events.is_briefing and _length(own) > _BRIEFING and not _lacks_something(self.run)
+        return self.maybe_for_model(text, not self.reaches_model and (is_on_every_prompt or is_briefing))
 
     def without_input(self, text: str) -> str:
         """Remove the audit's own words from the text of a hook that echoes its input."""
@@ -290,29 +299,25 @@ class _LossClassifier:
 
     def maybe_for_model(self, text: str, is_intended: bool) -> Diagnostic:
         how = self.events.spec.how_to_add_context
-        if is_intended:
-            return self.context_lost("warning", text, how)
-        return self.context_lost("note", text, f"if it is meant for the model, {how}")
+        fix = how if is_intended else f"if it is meant for the model, {how}"
+        return self.context_lost(warning_if(is_intended), text, fix)
 
     def report(
         self, rule: Rule, severity: Severity, lead: str = "", goal: Goal = "run", text: str = "", fix: str = ""
     ) -> Diagnostic:
         """Create a finding whose message is `lead` and then that of the loss."""
-        loss, spec = self.loss, self.events.spec
+        loss, spec, run = self.loss, self.events.spec, self.run
         message = f"{lead}: {loss.message}" if lead else loss.message
         fix = fix or loss.fix or (spec.how_to_block if goal == "block" else spec.how_to_add_context)
-        patterns, key = text_patterns(text or self.run.stderr or self.run.stdout), loss.data.get("key")
+        patterns, key, line = text_patterns(text or run.stderr or run.stdout), loss.data.get("key"), None
         if self.rule in (ignored.ASYNC_VERDICT, ignored.ASYNC_CONTEXT, ignored.ASYNC_STDOUT):
             patterns = []  # The fault is in the hook's declaration.
         elif self.rule is ignored.EXIT_STATUS:
-            patterns.insert(0, exit_pattern(self.run.exit_code))
-        elif key and f'"{key}"' in self.run.stdout:
+            patterns, line = [exit_pattern(run.exit_code), *patterns], self.exit_line
+        elif key and f'"{key}"' in run.stdout:
             patterns.insert(0, re.escape(key))
-        finding = rule.report(message, severity=severity, fix=fix, text=text, cause=loss.code)
-        finding = self.record.cite(finding, self.run, *patterns, goal=goal)
-        if self.rule is ignored.EXIT_STATUS and rule is hooks.HOOK_BLOCK_IGNORED and severity == "error":
-            # With several such statements, nothing shows which one the run took.
-            exits = re.findall(exit_pattern(self.run.exit_code), self.record.source.text)
-            if len(exits) == 1:
-                return finding.fixed_by(exits[0], re.sub(r"\d+$", "2", exits[0]))
-        return finding
+        place = line and self.record.place(line)
+        finding = rule.report(message, place, severity=severity, fix=fix, text=text, cause=loss.code)
+        finding = self.record.cite(finding, run, *patterns, goal=goal)
+        exits = re.findall(patterns[0], self.record.code_at(line)) if line and severity == "error" else []
+        return finding.fixed_by(exits[0], re.sub(r"\d+$", "2", exits[0])) if len(exits) == 1 else finding

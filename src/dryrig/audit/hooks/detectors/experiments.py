@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from dryrig.audit.hooks.detectors import wording
-from dryrig.audit.hooks.detectors.answers import exit_pattern, text_patterns, warning_if
+from dryrig.audit.hooks.detectors.answers import exit_pattern, says_blocked, text_patterns, warning_if
 from dryrig.audit.hooks.record import HookRecord
 from dryrig.audit.hooks.schedule import Budget
 from dryrig.core.diagnostics import Diagnostic
@@ -110,7 +109,7 @@ def _without_content(record: HookRecord) -> Iterator[Diagnostic]:
         event = record.events.with_text(base.event, found.text) if base and base not in late else None
         if event and (loss := (run := record.run(event, found.kind)).ignored(hook_output.TOO_LATE)):
             text = run.effect.model_text.replace(run.text, "it")
-            is_guard = wording.forbids(text) and not run.programs
+            is_guard = says_blocked(text) and not run.programs
             message = f"the hook {'blocks too late' if is_guard else 'only comments'}: {loss.message}"
             yield record.cite(hooks.HOOK_TOO_LATE.report(message, severity=warning_if(is_guard), fix=loss.fix), run)
             return

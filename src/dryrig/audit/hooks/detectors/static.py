@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from dryrig.agents.hooks import matching
 from dryrig.agents.hooks.dialect import HookDialect
@@ -17,8 +18,9 @@ from dryrig.audit.hooks.names import hook_names
 from dryrig.audit.hooks.record import HookRecord
 from dryrig.audit.hooks.static_analysis.fields import FieldPath, fields_read, mentions_key, reads_stdin
 from dryrig.audit.hooks.static_analysis.programs import intended_interpreter
-from dryrig.audit.hooks.static_analysis.scripts import HookSource, SourceFile, SourceReader, settings_variables
+from dryrig.audit.hooks.static_analysis.scripts import HookSource, SourceFile, settings_variables
 from dryrig.core.diagnostics import Diagnostic
+from dryrig.core.errors import Place
 from dryrig.explore.events import EventFactory
 from dryrig.explore.names import intended_name
 from dryrig.explore.runner import Runner
@@ -35,7 +37,7 @@ _EXPECTS_SPACED_JSON = re.compile(
     r"""(?:grep|sed|=~|==|^[ \t]*\*).*?"(\w+)\\?": (?![*?]|\\[?{]|\{0)(?:\\?"|true|false)""", re.MULTILINE
 )
 _PROGRAM_ON_STDIN = re.compile(
-    r"""\b(?:python3?|node|ruby|perl)(?: +-(?: +"?\$\w+"?)*)? *<<-? *["']?(\w+)["']?.*\n(?:(?!\s*\1$).*\n)*?"""
+    r"""\b(?:python3?|node|ruby|perl)(?: +-(?: +"?\$\w+"?)*)? *<<-? *["']?(\w++)["']?.*\n(?:(?!\s*\1$).*\n)*?"""
     r""".*(?<!or )(?:sys\.stdin|process\.stdin|readFileSync\(0|STDIN)""",
     re.MULTILINE,
 )
@@ -65,24 +67,56 @@ _INCIDENTAL_FIELDS = ("session_id", "cwd", "hook_event_name", "transcript_path",
 _EDIT_KEYS = ("file_path", "content", "new_string", "old_string", "edits")
 
 
+class Misreading(NamedTuple):
+    """A way to miss the event that both the source and an instrumented run can show."""
+
+    cause: str
+    message: str
+    fix: str
+
+    def at(self, place: Place, key: str = "") -> Diagnostic:
+        return hooks.HOOK_INPUT_UNREAD.report(self.message.format(key), place, fix=self.fix, cause=self.cause)
+
+    def in_source(self, file: SourceFile, offset: int, key: str = "") -> Diagnostic:
+        return file.report(hooks.HOOK_INPUT_UNREAD, self.message.format(key), offset, self.fix, cause=self.cause)
+
+
+READS_TWICE = Misreading(
+    "twice",
+    "the hook reads stdin a second time, when the first read has left nothing",
+    "read it once, as in input=$(cat)",
+)
+REPLACED_STDIN = Misreading(
+    "here-document",
+    "the hook passes its program as a here-document, which replaces the event on stdin",
+    "move the program into a file",
+)
+SPACED_JSON = Misreading(
+    "space",
+    'the hook looks for a space after "{}":, but the CLI sends JSON with no spaces',
+    "parse the JSON, or make the space optional",
+)
+
+
 def read_hooks(plugin: Plugin, *, sandboxed: bool) -> list[HookRecord]:
     """Return a record for each hook, with its source and its static findings. Nothing is run."""
-    reader, sources = SourceReader(plugin.root, plugin.hooks), Sources(plugin.root)
+    sources = Sources(plugin.root)
     named = zip(hook_names(plugin.hooks), plugin.hooks, strict=True)
-    records = [
-        HookRecord(name, Runner(plugin, hook, sources, sandboxed=sandboxed), reader.read(hook)) for name, hook in named
-    ]
+    records = [HookRecord(name, Runner(plugin, hook, sources, sandboxed=sandboxed)) for name, hook in named]
     commands = [record for record in records if record.hook.kind == "command"]
-    reads = {file: fields_read(file) for file in {file for record in commands for file in record.source.files}}
+    files = {file.text: file for record in commands for file in record.source.files}
+    reads = {text: fields_read(file) for text, file in files.items()}
     detectors = (_misspelt_interpreter, unknown_variables, _unexpanded_settings, _unread_stdin, _block_without_reason)
     for record in commands:
         findings = [finding for detect in detectors for finding in detect(record.events, record.source)]
         for file in record.source.files:
-            if reads[file]:
+            if reads[file.text]:
                 # A script that serves several hooks may read the fields of any.
-                served = [other.events for other in commands if file in other.source.files]
+                served = [
+                    other.events for other in commands if any(file.text == own.text for own in other.source.files)
+                ]
                 served = [events for events in served if events.hook.event in events.dialect.events]
-                findings += _unknown_fields(record, served, file, reads[file])
+                findings += _unknown_fields(record, served, file, reads[file.text])
         record.static_findings = [finding.replace(component=record.name) for finding in findings]
     return records
 
@@ -112,7 +146,7 @@ def _block_without_reason(events: EventFactory, source: HookSource) -> Iterator[
     needs_reason = events.dialect.output.needs_reason and not events.why_never and events.spec.can_object
     if not needs_reason or source.has(_MAY_WRITE_STDERR):
         return
-    for file in source.code:
+    for file in source.files:
         if match := _EXITS_WITH_2.search(file.text):
             message = "the hook exits with status 2 but writes nothing to stderr, and the CLI ignores such a block"
             yield file.report(hooks.HOOK_BLOCK_IGNORED, message, match.start(1), events.spec.how_to_block)
@@ -121,7 +155,7 @@ def _block_without_reason(events: EventFactory, source: HookSource) -> Iterator[
 
 def _unread_stdin(events: EventFactory, source: HookSource) -> Iterator[Diagnostic]:
     for file in source.files:
-        if file.language == "shell":
+        if file.is_shell:
             yield from _shell_mistakes(events, source, file)
     has_no_arguments = re.search(r"""\.\w+["']?\s*$""", source.command_line.text) and len(source.files) == 2
     if has_no_arguments and (events.is_guard or events.is_review) and not reads_stdin(source):
@@ -133,12 +167,11 @@ def _unread_stdin(events: EventFactory, source: HookSource) -> Iterator[Diagnost
 
 def _shell_mistakes(events: EventFactory, source: HookSource, file: SourceFile) -> Iterator[Diagnostic]:
     drains = list(_DRAINS_STDIN.finditer(file.text))
-    if len(drains) > 1 and not re.search(r"\bexec\s*0?<", file.text):
-        message = "the hook reads stdin a second time, when the first read has left nothing"
-        yield file.report(hooks.HOOK_INPUT_UNREAD, message, drains[1].start(), "read it once, as in input=$(cat)")
+    again = next((match for match in drains[1:] if not match[0].startswith("cat")), None)
+    if again and not re.search(r"\bexec\s*0?<", file.text):
+        yield READS_TWICE.in_source(file, again.start())
     if match := _PROGRAM_ON_STDIN.search(file.text):
-        message = "the hook passes its program as a here-document, which replaces the event on stdin"
-        yield file.report(hooks.HOOK_INPUT_UNREAD, message, match.start(), "move the program into a file")
+        yield REPLACED_STDIN.in_source(file, match.start())
     if len(source.files) > 2:
         return
     if file is source.files[-1] and (match := _ONLY_EXPORTS.match(file.text)):
@@ -149,9 +182,7 @@ def _shell_mistakes(events: EventFactory, source: HookSource, file: SourceFile) 
         is_field = match[1] in {"command", "file_path", *events.payload_fields}
         accepts_compact = re.search(rf'"{match[1]}\\?":(?! )', file.text)
         if is_field and not accepts_compact and not source.has(r"\bjq\b|python|node"):
-            message = f'the hook looks for a space after "{match[1]}":, but the CLI sends JSON with no spaces'
-            fix = "parse the JSON, or make the space optional"
-            yield file.report(hooks.HOOK_INPUT_UNREAD, message, match.start(1), fix)
+            yield SPACED_JSON.in_source(file, match.start(1), match[1])
 
 
 def _unknown_fields(
@@ -182,10 +213,10 @@ def _unknown_fields(
 def unknown_variables(events: EventFactory, source: HookSource) -> Iterator[Diagnostic]:
     """Yield a finding for each variable that the hook expects from its CLI, and has no fallback for."""
     seen = set(settings_variables(events.hook))
-    for file in source.code:
+    for file in source.files:
         for match in _VARIABLE.finditer(file.text):
             name = match[1] or match[2]
-            if name in seen or (match[1] and file.language != "shell"):
+            if name in seen or (match[1] and not file.is_shell):
                 continue
             seen.add(name)
             if not (advice := _advice_for_variable(events, name)):
@@ -221,7 +252,7 @@ def _misread_paths(
             key = intended_name(path[1], keys)
             if not key and are_all_keys and not mentions_any(keys):
                 key = _most_likely(keys, served)
-            if key and not mentions_key(text, key):
+            if key and not mentions_any({key, *(other for other in keys if intended_name(path[1], [other]))}):
                 yield path, f"tool_input.{key}"
         elif path[0] in fields:
             continue
@@ -231,7 +262,7 @@ def _misread_paths(
         elif key := intended_name(path[0], keys):
             if not mentions_key(text, "tool_input"):
                 yield path, f"tool_input.{key}"
-        elif own_fields and not mentions_any(own_fields) and not any(other[0] in fields for other in reads):
+        elif own_fields and not mentions_any(fields):
             yield path, _most_likely(own_fields, served)
         elif path[0] == "tool_response" and "tool_input" in fields and not mentions_any(own_fields & {"error"}):
             yield path, ""
@@ -312,7 +343,7 @@ def _has_fallback(source: HookSource, file: SourceFile, name: str, intended: str
         return has_default or source.has(rf"(?:if|\[)[^\n]*{name}")
     if intended.startswith("$"):
         has_literal_default = source.has(rf"""{name}["'], *["'][^"']""")
-        return has_default or has_literal_default or intended[1:].lower() in source.text.lower()
+        return has_default or has_literal_default or intended[1:].lower() in file.text.lower()
     field = intended.partition(".")[0]
     if field in _INCIDENTAL_FIELDS and (has_default or file not in source.files[:2]):
         return True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterator
 
@@ -13,7 +14,7 @@ _STDIN = r"stdin|STDIN|readFileSync\(\s*0|\bopen\(0\)|Stdin"
 _SHELL_STDIN = re.compile(
     r"(?m)(?:\$\(|`|^[ \t]*|;\s*)(?:timeout \S+ )?cat\s*(?:-\s*)?(?:[)`|>;]|2>|$)|\bread\s|\bjq\b"
 )
-_MAX_VARIABLES = 20
+_MAX_VARIABLES, _MAX_FUNCTIONS = 20, 100
 _JQ_CALL = (
     r"\bjq\b(?P<options>(?:\s+-[\w-]+)*+)\s+"
     r"""(?:'(?P<single>[^']*+)'|"(?P<double>(?:\\.|[^"\\])*+)"|(?P<bare>\.[\w.]+))"""
@@ -25,6 +26,12 @@ _ACCESS = (
     r"""(?:\.get\(\s*["'](\w+)["'](?:\s*,\s*(?:\{\}|""|''|None))?\s*\)?|(?:\?\.)?\[["'](\w+)["']\]"""
     r"""|\??\.(\w+)\b(?!\()|(?:->)?\{["']?(\w+)["']?\})"""
 )
+# A function's body is the rest of its line, and the lines after it that are indented further.
+_FUNCTION = re.compile(
+    r"(?m)^(?P<indent>[ \t]*+)(?:export )?"
+    r"(?:(?:async )?(?:def|function) (?P<name>\w+)|const (?P<variable>\w+) = (?:async )?)"
+    r"\((?P<parameters>[^(){}]*+)\)(?=(?P<body>.*+(?:\n++(?P=indent)[ \t].*+)*+))"
+)
 _NEXT_ACCESS = re.compile(rf"(?:\s*(?:or|\|\||\?\?)\s*\{{\}}\s*\))?{_ACCESS}")
 
 
@@ -33,8 +40,8 @@ def fields_read(file: SourceFile) -> dict[FieldPath, int]:
 
     Only values that are certainly the event are followed.
     """
-    reads = dict(_jq_reads(file.text)) if file.language == "shell" else {}
-    if file.language != "data" and re.search(_STDIN, file.text):
+    reads = dict(_jq_reads(file.text)) if file.is_shell else {}
+    if re.search(_STDIN, file.text):
         for path, offset in _parsed_json_reads(file.text):
             if path:
                 reads.setdefault(path, offset)
@@ -43,7 +50,7 @@ def fields_read(file: SourceFile) -> dict[FieldPath, int]:
 
 def reads_stdin(source: HookSource) -> bool:
     """Return whether any file of a hook reads stdin."""
-    shell_files = (file for file in source.files if file.language == "shell")
+    shell_files = (file for file in source.files if file.is_shell)
     return source.has(_STDIN) or any(_SHELL_STDIN.search(file.text) for file in shell_files)
 
 
@@ -74,12 +81,37 @@ def _parsed_json_reads(text: str) -> Iterator[tuple[FieldPath, int]]:
         if len(values) <= 1:
             for match in re.finditer(rf"(?<![\w.]){re.escape(name)}(?={_ACCESS})", text):
                 yield prefix + _path_at(text, match.end()), match.start()
+    events = [re.escape(name) for name, prefix in variables.items() if not prefix][:_MAX_VARIABLES]
+    yield from _parameter_reads(text, "|".join([rf"{parse_event}(?:[^(),\n]|\([^()]*\))*\)", *events]), set())
 
     destructuring = rf"(?m)(?:const|let|var) \{{([^{{}}]{{1,300}})\}} = (?:{parse_event}|(\w+)\s*(?:;|$))"
     for match in re.finditer(destructuring, text):
         if not match[2] or match[2] in variables:
             for key in re.findall(r"(?:^|,)\s*(\w+)", match[1]):
                 yield (*variables.get(match[2], ()), key), match.start()
+
+
+def _parameter_reads(text: str, event: str, followed: set[int]) -> Iterator[tuple[FieldPath, int]]:
+    """Yield the reads in each function whose every call gives it what matches `event`, as the same argument."""
+    called = set(re.findall(rf"\b(\w++)\((?:[^,()\n]*+,)*?\s*+(?:{event})", text))
+    for function in _functions(text) if called else ():
+        name, body = function["name"] or function["variable"], function["body"]
+        if function.start() in followed or name not in called:
+            continue
+        calls = [call.end() for call in re.finditer(rf"(?<![\w.])(?<!def )(?<!function ){name}\(", text)]
+        for index, parameter in enumerate(re.findall(r"(?:^|,)\s*(\w*)", function["parameters"])):
+            argument = re.compile(rf"(?:[^,()]*,){{{index}}}\s*(?:{event})\s*[,)]")
+            is_event = parameter and calls and all(argument.match(text, at) for at in calls)
+            if is_event and not re.search(rf"(?<![\w.]){parameter}\s*(?:=(?!=)|=>|\bin\b|\bof\b)", body):
+                followed.add(function.start())
+                for match in re.finditer(rf"(?<![\w.]){parameter}(?={_ACCESS})", body):
+                    yield _path_at(body, match.end()), function.start("body") + match.start()
+                yield from _parameter_reads(text, f"{event}|{parameter}", followed)
+
+
+@functools.lru_cache(maxsize=1)
+def _functions(text: str) -> list[re.Match[str]]:
+    return list(_FUNCTION.finditer(text))[:_MAX_FUNCTIONS]
 
 
 def _event_variables(assignments: list[tuple[str, str]], parse_event: str) -> dict[str, FieldPath]:

@@ -6,25 +6,14 @@ import functools
 import importlib.resources
 import re
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 from dryrig.explore.languages.javascript import syntax
 from dryrig.explore.languages.javascript.facts import Facts
 from dryrig.explore.languages.javascript.rewriter import Rewriter
-from dryrig.explore.script import Constant, Script, Tracing
+from dryrig.explore.script import Outline, Script, Tracing
 
 _TYPESCRIPT = (".ts", ".mts", ".cts")
 _SHEBANG = re.compile(r"#!.*\b(node|nodejs|bun|tsx|ts-node)\b")
-_KINDS = tuple(dict.fromkeys(Rewriter.KINDS + Facts.KINDS))
-
-
-class _Analysis(NamedTuple):
-    statements: frozenset[int]
-    constants: tuple[Constant, ...]
-    references: tuple[str, ...]
-    exits: dict[int, int]
-    conditions: dict[int, range]
-    rewritten: str | None
 
 
 class JavaScript:
@@ -36,10 +25,14 @@ class JavaScript:
         return path.endswith((".js", ".mjs", ".cjs", *_TYPESCRIPT)) or bool(_SHEBANG.match(first_line))
 
     def parse(self, path: str, text: str) -> Script:
-        return Script(path, text, self, *_analyze(path, text)[:-1])
+        facts = Facts()
+        for node in syntax.find(_parse(path, text), Facts.KINDS):
+            facts.visit(node)
+        constants = tuple(facts.constants)
+        return Script(path, text, self, constants, facts.references, facts.exits, lambda: _instrument(path, text)[0])
 
     def rewrite(self, script: Script) -> str | None:
-        return _analyze(script.path, script.text).rewritten
+        return _instrument(script.path, script.text)[1]
 
     def tools(self) -> Mapping[str, str]:
         folder = importlib.resources.files(__package__) / "runtime"
@@ -54,19 +47,18 @@ class JavaScript:
         yield "TS_NODE_TRANSPILE_ONLY", "true"
 
 
-@functools.lru_cache(maxsize=1024)
-def _analyze(path: str, text: str) -> _Analysis:
-    source = text.encode(errors="replace")
+def _parse(path: str, text: str) -> syntax.Parsed:
     is_typescript = path.endswith(_TYPESCRIPT) or bool(re.match(r"#!.*\b(bun|tsx|ts-node)\b", text))
-    parsed = syntax.parse(source, is_typescript)
-    facts, rewriter = Facts(), Rewriter(parsed)
+    return syntax.parse(text.encode(errors="replace"), is_typescript)
+
+
+@functools.lru_cache(maxsize=1024)
+def _instrument(path: str, text: str) -> tuple[Outline, str | None]:
+    parsed = _parse(path, text)
+    rewriter, rewritten = Rewriter(parsed), None
     # A byte that was not UTF-8 could not be written back.
-    can_rewrite = not parsed.root.has_error and "\ufffd" not in text and "$dryrig" not in text
-    for node in syntax.find(parsed, _KINDS):
-        if node.type in Facts.KINDS:
-            facts.visit(node)
-        if can_rewrite and node.type in Rewriter.KINDS:
+    if not parsed.root.has_error and "\ufffd" not in text and "$dryrig" not in text:
+        for node in syntax.find(parsed, Rewriter.KINDS):
             rewriter.visit(node)
-    rewritten = rewriter.text(path, source) if can_rewrite else None
-    statements = frozenset(rewriter.statements if rewritten else ())
-    return _Analysis(statements, tuple(facts.constants), facts.references, facts.exits, rewriter.conditions, rewritten)
+        rewritten = rewriter.text(path, text.encode(errors="replace"))
+    return Outline(frozenset(rewriter.statements if rewritten else ()), rewriter.conditions), rewritten

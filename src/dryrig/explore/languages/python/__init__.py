@@ -14,7 +14,7 @@ from importlib import resources
 
 from dryrig.explore.languages.python import syntax
 from dryrig.explore.languages.python.runtime.rewriter import BOOTSTRAP
-from dryrig.explore.script import Script, Tracing
+from dryrig.explore.script import Outline, Script, Tracing
 
 _MAY_LOSE_PATH = re.compile(
     r"""PYTHONPATH|(?i:py|executable)[\w.}]*["',]*\s+(?:["']?-\w+["',]*\s+)*["']?-[a-zA-Z]*[IES]"""
@@ -47,7 +47,8 @@ class Python:
     def parse(self, path: str, text: str) -> Script:
         code = syntax.Code(text)
         constants, references = tuple(code.constants()), tuple(dict.fromkeys(code.references()))
-        return Script(path, text, self, code.statements(), constants, references, code.exits(), code.conditions())
+        outline = Outline(code.statements(), code.conditions())
+        return Script(path, text, self, constants, references, code.exits(), lambda: outline)
 
     def rewrite(self, script: Script) -> str | None:
         offset = syntax.bootstrap_offset(script.text)

@@ -15,7 +15,7 @@ from dryrig.explore.languages.shell.rewriter import Rewriter
 from dryrig.explore.languages.shell.sites import Site
 from dryrig.explore.languages.shell.syntax import Code
 from dryrig.explore.observation import MAX_REPEATS
-from dryrig.explore.script import Script, Tracing
+from dryrig.explore.script import Outline, Script, Tracing
 
 # The sites of every script that was rewritten. A site's name comes from its script's path and text.
 SITES: dict[str, Site] = {}
@@ -43,11 +43,12 @@ class Shell:
             facts, rewriter = Facts(code), Rewriter(path, code)
             named = tuple(dict.fromkeys(references(code, os.path.dirname(path))))
         except RecursionError:
-            return Script(path, text, self, frozenset(), (), (), {}, {})
+            return Script(path, text, self, (), (), {}, lambda: Outline(frozenset(), {}))
         SITES.update(rewriter.sites)
         self._rewritten[path, text] = rewriter.text()
         constants = tuple(dict.fromkeys(facts.constants))
-        return Script(path, text, self, rewriter.statements, constants, named, facts.exits, facts.conditions)
+        outline = Outline(rewriter.statements, facts.conditions)
+        return Script(path, text, self, constants, named, facts.exits, lambda: outline)
 
     def rewrite(self, script: Script) -> str | None:
         text = self._rewritten.get((script.path, script.text))

@@ -1,4 +1,4 @@
-"""A hook's own words choose between a note and a warning, and can neither decide more nor garble a finding."""
+"""What a hook does decides how much its ignored text matters. Its words cannot make an error or garble a finding."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -32,28 +32,49 @@ TEXTS = ("Always install packages with uv.", "Blocked by team rule", "Note: stat
 def findings(tmp_path, monkeypatch):
     monkeypatch.setattr("dryrig.audit.hooks.detectors.confirmation.MAX_CONFIRMATIONS", 0)
 
-    def examine(event, command, cli="claude"):
+    def examine(event, command, cli="claude", sandboxed=False):
         files = {".claude-plugin/plugin.json": {"name": "kit"}, "hooks/hooks.json": hooks(**{event: command})}
         plugin = load_plugin(write(tmp_path, files), cli=cli)
         with ThreadPoolExecutor(1) as pool:
-            return audit_hooks(read_hooks(plugin, sandboxed=False), pool).findings
+            return audit_hooks(read_hooks(plugin, sandboxed=sandboxed), pool).findings
 
     return examine
 
 
-def test_two_orders_that_differ_in_a_verb_get_one_verdict(findings):
-    for text in ("Always run the tests with uv.", "Always install packages with uv."):
-        found = findings("SessionStart", printing({"systemMessage": text}))
-        assert [(item.code, item.severity) for item in found] == [("hook-context-lost", "warning")]
+TEXT = "Lue ohjeet ennen julkaisua"
+# The event, the command, and the worst finding.
+BEHAVIOURS = {
+    "text that is all the hook does": ("PostToolUse", f"echo {TEXT}", "warning"),
+    "text on some prompts": ("UserPromptSubmit", f"if grep -q deploy; then echo {TEXT} >&2; fi", "warning"),
+    "a word or two": ("PostToolUse", "echo valmis", "note"),
+    "a log beside work": ("PostToolUse", f"echo {TEXT}; date >>seen.log", "note"),
+    "an excuse for work not done": ("Stop", f"if [ -e /opt/kit ]; then touch a; else echo {TEXT}; fi", "note"),
+    "an excuse on this system": ("Stop", f'[ "$(uname)" = Plan9 ] && touch a || echo {TEXT}', "note"),
+    "a skipped prompt": ("UserPromptSubmit", f"if grep -q deploy; then echo {TEXT} >&2; else touch a; fi", "note"),
+    "a greeting": ("SessionStart", printing({"systemMessage": TEXT}), "note"),
+    "a large banner": ("SessionStart", printing({"systemMessage": "█" * 600 + TEXT}), "note"),
+    "status 1 by content": ("UserPromptSubmit", f"if grep -q deploy; then echo {TEXT} >&2; exit 1; fi", "error"),
+    "status 1 on every stop": ("Stop", f"echo {TEXT} >&2; exit 1", "warning"),
+    "status 1 on a first stop": ("Stop", f"grep -q 'active\":true' && exit 0; echo {TEXT} >&2; exit 1", "warning"),
+    "status 1 on a branch": (
+        "UserPromptSubmit",
+        f'if [ "$(git branch --show-current)" = release ]; then echo {TEXT} >&2; exit 1; fi',
+        "warning",
+    ),
+}
+
+
+@pytest.mark.sandbox
+@pytest.mark.parametrize("name", BEHAVIOURS)
+def test_behaviour_decides_how_much_ignored_text_matters(name, findings):
+    event, command, severity = BEHAVIOURS[name]
+    assert min(findings(event, command, sandboxed=True), key=lambda item: item.rank).severity == severity
 
 
 @pytest.mark.parametrize("name", HOOKS)
-def test_words_decide_neither_which_findings_there_are_nor_which_are_errors(name, findings):
+def test_words_do_not_decide_what_is_an_error(name, findings):
     event, command = HOOKS[name]
-    verdicts = [
-        sorted((item.code, item.severity == "error") for item in findings(event, command.replace("§", text)))
-        for text in TEXTS
-    ]
+    verdicts = [[item.severity == "error" for item in findings(event, command.replace("§", text))] for text in TEXTS]
     assert verdicts[0]
     assert verdicts == [verdicts[0]] * len(TEXTS)
 

@@ -8,7 +8,6 @@ import pytest
 from dryrig import load_plugin
 from dryrig.audit.hooks.detectors.confirmation import confirm_worst
 from dryrig.audit.hooks.record import HookRecord
-from dryrig.audit.hooks.static_analysis.scripts import SourceReader
 from dryrig.explore.runner import Runner
 from dryrig.explore.sources import Sources
 from dryrig.rules.hooks import HOOK_BLOCK_IGNORED
@@ -24,7 +23,7 @@ def test_a_replay_keeps_only_the_keys_that_bear_on_the_output(keys, severity, re
     plugin = load_plugin(write(tmp_path, {"hooks/hooks.json": hooks(PreToolUse="echo no >&2; exit 1")}))
     hook = replace(plugin.hooks[0], entry={"command": "./guard", "args": ["x"], "if": "Bash(rm *)", **keys})
     runner = Runner(plugin, hook, Sources(tmp_path), sandboxed=False)
-    record = HookRecord("guard", runner, SourceReader(tmp_path, [hook]).read(hook))
+    record = HookRecord("guard", runner)
     run = record.run(record.events.with_command("ls"), "ordinary")
     record.findings = [record.cite(HOOK_BLOCK_IGNORED.report("it does not block"), run, goal="block")]
     with ThreadPoolExecutor(1) as pool:

@@ -1,12 +1,21 @@
-"""Which variables a hook may expect follows from the variables that each dialect sets."""
+"""What a hook's source shows of the variables and fields that it expects."""
 
 import pytest
 
-from dryrig.agents.plugin import Hook
-from dryrig.agents.registry import profile_for
-from dryrig.audit.hooks.detectors.static import unknown_variables
-from dryrig.audit.hooks.static_analysis.scripts import HookSource, SourceFile
-from dryrig.explore.events import EventFactory
+from dryrig import load_plugin
+from dryrig.audit.hooks.detectors.static import read_hooks
+from support import hooks, write
+
+
+@pytest.fixture
+def findings(tmp_path):
+    def read(event, name, code, cli="claude"):
+        declared = hooks(**{event: f'"${{CLAUDE_PLUGIN_ROOT}}/{name}"'})
+        files = {".claude-plugin/plugin.json": {"name": "kit"}, "hooks/hooks.json": declared, name: code}
+        [record] = read_hooks(load_plugin(write(tmp_path, files), cli=cli), sandboxed=True)
+        return record.static_findings
+
+    return read
 
 
 @pytest.mark.parametrize(
@@ -31,13 +40,39 @@ from dryrig.explore.events import EventFactory
         ("codex", "SessionStart", "CLAUDE_ENV_FILE", ""),
     ],
 )
-def test_a_variable_is_reported_with_what_to_read_instead(cli, event, name, intended):
-    events = EventFactory(profile_for(cli).load_hooks(), Hook(event=event, command="hook.sh"))
-    findings = unknown_variables(events, HookSource((SourceFile("hook.sh", f'echo "${name}"', "shell"),)))
-    assert [finding.data["intended"] for finding in findings] == ([] if intended is None else [intended])
+def test_a_variable_is_reported_with_what_to_read_instead(cli, event, name, intended, findings):
+    found = findings(event, "hook.sh", f'echo "${name}"', cli)
+    assert [finding.data["intended"] for finding in found] == ([] if intended is None else [intended])
 
 
-def test_the_fix_for_another_clis_variable_works_under_both():
-    events = EventFactory(profile_for("codex").load_hooks(), Hook(event="Stop", command="hook.sh"))
-    [finding] = unknown_variables(events, HookSource((SourceFile("hook.sh", 'cd "$CLAUDE_PROJECT_DIR"', "shell"),)))
+def test_the_fix_for_another_clis_variable_works_under_both(findings):
+    [finding] = findings("Stop", "hook.sh", 'cd "$CLAUDE_PROJECT_DIR"', "codex")
     assert finding.fix == "give it a default, as in ${CLAUDE_PROJECT_DIR:-$PWD}"
+
+
+def test_a_here_document_ends_at_its_marker(findings):
+    code = "python3 <<END\nprint(1)\nEND\npython3 -c 'import sys; sys.stdin.read()'\n"
+    assert findings("Stop", "hook.sh", code) == []
+
+
+TURNS = "def turns(limit, event):\n    return event.get('transcript')\n"
+LOAD = "data = json.load(sys.stdin)\n"
+PARSE = "const data = JSON.parse(fs.readFileSync(0, 'utf8'));\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "lines"),
+    [
+        ("a.py", TURNS + "turns(3, json.load(sys.stdin))\n", [2]),
+        ("a.py", TURNS + "def main(given):\n    turns(3, given)\n" + LOAD + "main(data)\n", [2]),
+        ("a.js", "function turns(event) {\n  return event.transcript;\n}\n" + PARSE + "turns(data);\n", [2]),
+        ("a.js", "const turns = (event) => event.transcript;\n" + PARSE + "turns(data);\n", [1]),
+        ("a.py", TURNS + LOAD + "turns(data, settings)\n", []),
+        ("a.py", TURNS + LOAD + "turns(3, data)\nturns(3, settings)\n", []),
+        ("a.py", TURNS + LOAD + "turns(3, json.load(sys.stdin)['cwd'])\n", []),
+        ("a.py", "def log(event):\n    print(event)\n" + TURNS + LOAD + "log(data)\n", []),
+        ("a.js", "const why = (e) => e.stop_reason;\n" + PARSE + "why(data);\nf(() => other.session_id);\n", []),
+    ],
+)
+def test_the_event_is_followed_into_a_function_that_gets_nothing_else(name, code, lines, findings):
+    assert [finding.line for finding in findings("Stop", name, code)] == lines
