@@ -225,9 +225,8 @@ class _ModReports:
         if call.stopped_by == "rule":
             # A rule against reading a file also stops changes to it, which the query does not look at.
             rule = self._rules.find(replace(call, name="Read"), "deny")
-            return Permission(
-                "deny", "rule", *(rule.text, rule.file) if rule else (), reason=call.result, inferred=True
-            )
+            text, file = (rule.text, rule.file) if rule else ("", "")
+            return Permission("deny", "rule", text, file, reason=call.result, inferred=True)
         if self._has_guards:
             return Permission(reason=f"the CLI turned it down before any hook could see it: {call.result}")
         return self._by_rule(query) if query.get("rule") else Permission(query["decision"])
