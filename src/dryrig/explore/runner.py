@@ -24,7 +24,7 @@ from dryrig.agents.world.world import parse_world
 from dryrig.explore.events import EventFactory
 from dryrig.explore.observation import ModuleLoaded
 from dryrig.explore.run import InputKind, Run
-from dryrig.explore.scenario import BRANCH, SESSION_ID, HookEvent, Scenario, merged
+from dryrig.explore.scenario import BRANCH, SESSION_ID, HookEvent, Scenario, leaves, merged
 from dryrig.explore.script import Script
 from dryrig.explore.sources import Sources
 from dryrig.explore.tracer import Tracer
@@ -33,6 +33,7 @@ from dryrig.sandbox.workspace import Workspace
 
 # The explorer gives up on a hook after this long, even if the CLI would wait longer.
 MAX_SECONDS = 10.0
+_LEAVES_PROJECT = re.compile(r"/\S*$|(?:\S*/)?\.\.(?:/\S*)?$")
 _TURN_ID = "0b9e4f17-6c2a-4d35-8e70-a1f3c5d7e902"
 
 
@@ -87,6 +88,11 @@ class Runner:
         while traced and self._add_scripts(run):
             run = self._run(scenario, kind, traced, spaced)
         return run
+
+    def may_run(self, scenario: Scenario) -> bool:
+        """Without the sandbox, a hook that changes the file that it is told of must not be told of the user's own."""
+        texts = (value for _, value in leaves([scenario.event, scenario.sent, scenario.env, scenario.transcript]))
+        return self.sandboxed or not any(isinstance(text, str) and _LEAVES_PROJECT.match(text) for text in texts)
 
     def why_skipped(self, event: HookEvent) -> str | None:
         with self.sources.batch.joined(), self._workspace(repeated=True) as workspace:

@@ -97,8 +97,10 @@ class Search:
                 move = seeds.spliced(self.runs, self._texts or (), self.events, self._random)
             else:
                 return
-            if move and move.scenario.key not in self._tried:
-                self._tried[move.scenario.key] = None
+            if not move or move.scenario.key in self._tried:
+                continue
+            self._tried[move.scenario.key] = None
+            if self.runner.may_run(move.scenario):
                 # A made-up path may clash with a file of the project.
                 with contextlib.suppress(InvalidInput, SetupError):
                     self.run(move.scenario, move.kind, pending and pending.parent)
