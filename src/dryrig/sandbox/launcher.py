@@ -8,7 +8,6 @@ import select
 import socket
 import subprocess
 import sys
-import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,8 +16,6 @@ from dryrig.sandbox import bubblewrap, launcher_main, seccomp, supervisor_main
 from dryrig.sandbox.supervisor import Supervisor, interpreter_environment
 
 _START_TIMEOUT = 30.0
-
-_sandboxes: weakref.WeakSet[Sandbox] = weakref.WeakSet()
 
 
 class Sandbox:
@@ -36,7 +33,7 @@ class Sandbox:
         self._launcher = supervisor.launcher = supervisor.launcher or Launcher(supervisor)
         try:
             self.channel, child_end = _socket_pair()
-            _sandboxes.add(self)
+            self._launcher.sandbox = self.channel
             with child_end:
                 supervisor_main.send(self._launcher.channel, {"root": shared_root}, [child_end.fileno()])
         except BaseException:
@@ -67,6 +64,8 @@ class Launcher:
 
     def __init__(self, supervisor: Supervisor) -> None:
         self._search_path = os.environ.get("PATH")
+        # The socket of the latest sandbox. The launcher cannot end while that is open.
+        self.sandbox: socket.socket | None = None
         self._processes: list[subprocess.Popen[bytes]] = []
         command = [sys.executable, "-I", "-S", launcher_main.__file__]
         confined = [*bubblewrap.arguments(), *command]
@@ -98,6 +97,8 @@ class Launcher:
     def close(self, *, wait: bool = True) -> None:
         self.channel.close()
         self._mount_table.close()
+        if self.sandbox:
+            self.sandbox.close()
         for process in self._processes if wait else ():
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(timeout=10)
@@ -139,12 +140,3 @@ def _socket_pair() -> tuple[socket.socket, socket.socket]:
         for end in pair:
             end.settimeout(None)
     return pair
-
-
-def _forget_after_fork() -> None:
-    """Close the sockets in a forked child, or the sandboxes would outlive this process."""
-    for sandbox in list(_sandboxes):
-        sandbox.close()
-
-
-os.register_at_fork(after_in_child=_forget_after_fork)
