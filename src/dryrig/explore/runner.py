@@ -29,6 +29,7 @@ from dryrig.explore.script import Script
 from dryrig.explore.sources import Sources
 from dryrig.explore.tracer import Tracer
 from dryrig.sandbox.copies import is_small
+from dryrig.sandbox.shims import skip_python_shim
 from dryrig.sandbox.workspace import Workspace
 
 # The explorer gives up on a hook after this long, even if the CLI would wait longer.
@@ -142,6 +143,8 @@ class Runner:
         transcript = parse_transcript(scenario.transcript, self.dialect) if scenario.transcript else None
         with workspace, self.dependencies.provided(workspace):
             tracer = Tracer(workspace, self.sources, self.scripts) if traced else None
+            if traced and any(script.language.name == "python" or "python" in script.text for script in self.scripts):
+                skip_python_shim(workspace, lambda name: name in world.project_files or (self.root / name).exists())
             if not self.hook.plugin_root:
                 workspace.copy_in(self.plugin.root, without=self._left_out)
             world.build(workspace)

@@ -66,9 +66,7 @@ class Tracer:
         added = {name: value for language in LANGUAGES for name, value in language.environment(tracing, env)}
         added |= {"DRYRIG_TRACE_LOG": tracing.log, "DRYRIG_TRACE_ROOT": tracing.root}
         added["DRYRIG_TRACE_CACHE"] = str(_cache(self._sources.root))
-        # Bubblewrap runs on the host with a site's variables, so no value from the project may go there.
-        inside = {name: added.pop(name) for name in own_env.keys() & added.keys()}
-        hook = dataclasses.replace(self._command_line(hook), project_env=hook.project_env | inside)
+        hook = self._command_line(hook)
         return hook, msgspec.structs.replace(site, env={**site.env, **added})
 
     def read(self, stdin: str) -> Observation:

@@ -5,6 +5,9 @@ import venv
 
 import pytest
 
+from dryrig.sandbox.process import run_process
+from dryrig.sandbox.shims import skip_python_shim
+from dryrig.sandbox.workspace import Workspace
 from support.sandbox import PYTHON, both_ways, program, shell, write
 
 # As pyenv's own shims do: the root from the environment or the home, the version from a variable, a file or the root.
@@ -173,3 +176,13 @@ def test_a_toolchain_cannot_be_changed(pyenv, home):
 @pytest.mark.sandbox
 def test_the_python_that_runs_the_tests_works_inside():
     assert shell(f"{PYTHON} -c 'import msgspec, sys; print(sys.prefix)'").stdout == f"{sys.prefix}\n"
+
+
+@both_ways
+@pytest.mark.parametrize(("has_file", "found"), [(False, "versions/global/bin"), (True, "shims")])
+def test_the_shim_is_skipped_unless_the_run_chooses_a_version(sandboxed, has_file, found, pyenv, home):
+    program(home / ".pyenv/versions/global/bin/python3", 'echo "$0"')
+    with Workspace(sandboxed=sandboxed) as workspace:
+        skip_python_shim(workspace, lambda name: has_file and name == ".python-version")
+        seen = run_process(workspace, ["sh", "-c", "command -v python3"], env=workspace.environment(), timeout=30)
+    assert seen.stdout == f"{home}/.pyenv/{found}/python3\n"
