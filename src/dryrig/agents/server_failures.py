@@ -40,7 +40,8 @@ _MISSING_PACKAGE = lazy_pattern(
 _MISSING_PROGRAM = lazy_pattern(r"([\w.+-]+)['’]?: (?:command )?not found|env: ['‘]?([\w.+-]+)['’]?: No such file")  # noqa: RUF001
 _ERROR_LINE = lazy_pattern(r"Error\b|error:|No such file|not found|denied|can't open|Failed to")
 _MACHINE_PATH = lazy_pattern(
-    r"(?:--[\w-]+=)?((?:[A-Za-z]:[\\/]|/(?:Users|home|mnt/[a-z]/Users)/(?!linuxbrew/)[^/$]+/).*)"
+    r"(?:--[\w-]+=)?([A-Za-z]:[\\/].*|[\w.\\-]{1,200}\\[\w-]+\.(?:exe|cmd|bat|py|js)$"
+    r"|/(?:Users|home|mnt/[a-z]/Users)/(?!linuxbrew/)[^/$]+/.*)"
 )
 _DEPENDENCY_FILES = ("package.json", "pyproject.toml", "requirements.txt", "README.md")
 
@@ -114,9 +115,10 @@ def _unmet_need(plugin: Plugin, server: McpServer, output: str, trace: Trace, *,
 
 
 def machine_path(plugin: Plugin, server: McpServer) -> str | None:
-    """Return a path in a server's command that names a drive or someone's home. One in a container does not count."""
+    """Return a path in a server's command that is for Windows or in someone's home, and not in a container."""
     words = command_words(server)
-    paths = words[:1] if os.path.basename(words[0]) in ("docker", "podman", "ssh", "wsl") else words
+    is_elsewhere = os.path.basename(words[0]) in ("docker", "podman", "ssh", "wsl")
+    paths = words[:1] if is_elsewhere else [*words, *map(str, server.config.get("env", {}).values())]
     # The plugin's root has been filled in.
     is_filled_in = f"{plugin.root}/" if server.scope == "plugin" else "\0"
     found = map(_MACHINE_PATH.match, (path for path in paths if is_filled_in not in f"{path}/"))

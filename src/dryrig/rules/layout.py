@@ -38,7 +38,7 @@ PATH_OUTSIDE = Rule(
     summary="A path leads above the plugin's root, and installing a plugin copies only what is inside the root",
     fix="keep the file inside the plugin",
     drops="component",
-    explains=(*STARTUP_FAILURES, "hook-missing-helper", "hook-hidden-error", "load-error"),
+    explains=(*STARTUP_FAILURES, "hook-missing-helper", "hook-hidden-error", "inline-command-failed", "load-error"),
 )
 NOT_INSTALLED = Rule(
     "not-installed",

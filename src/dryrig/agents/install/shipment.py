@@ -21,7 +21,7 @@ _NEVER_SHIPPED = (".git", "node_modules", ".venv")
 class Gap(NamedTuple):
     """Why users do not get a file as its author has it. `path` is the file, or the folder or link that is the cause."""
 
-    kind: Literal["outside", "link", "ignored", "submodule", "lfs", "crlf", "mode"]
+    kind: Literal["outside", "name", "link", "ignored", "submodule", "lfs", "crlf", "mode"]
     path: Path
 
 

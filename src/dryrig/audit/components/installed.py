@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dryrig.agents.command_lines import SCRIPT_ENDING, script_position
 from dryrig.agents.components import ComponentText, Review, ReviewRules, place_in_body
@@ -16,7 +16,7 @@ from dryrig.agents.loader.fields import as_list
 from dryrig.agents.loader.folder import listed, place_of
 from dryrig.agents.plugin import Hook, Plugin
 from dryrig.agents.registry import profile_for
-from dryrig.audit.components.loaded_code import code_loaded_by, text_of
+from dryrig.audit.components.loaded_code import code_loaded_by, python_module, text_of
 from dryrig.audit.components.references import is_optional, references_in
 from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.errors import Place
@@ -40,6 +40,10 @@ _CAUSES = {
     "outside": (
         "is outside the plugin's folder, and installing copies only that folder",
         "move it into the plugin's folder",
+    ),
+    "name": (
+        "is reached by the name of the plugin's folder, which is installed under its version's name",
+        "use a path that stays inside the plugin's folder",
     ),
     "link": (
         "is a link that installing leaves out",
@@ -65,6 +69,7 @@ class Need(NamedTuple):
     place: Place | None
     is_certain: bool = True  # The component cannot work without it.
     is_started: bool = False
+    is_by_name: bool = False  # It is reached through the name of the plugin's folder.
 
 
 def installed_faults(
@@ -78,7 +83,7 @@ def installed_faults(
     gaps = shipment.gaps({need.path for need in needs}, {need.path for need in needs if need.is_started})
     by_cause: dict[Gap, list[Need]] = {}
     for need in needs:
-        gap = gaps.get(need.path)
+        gap = Gap("name", shipment.root) if need.is_by_name else gaps.get(need.path)
         name = os.path.relpath(need.path, shipment.root)
         # Packages have their own check, but nothing installs a virtual environment.
         is_dependency = _PACKAGE.search(name) or (_ENVIRONMENT.search(name) and (sets_itself_up or not need.is_started))
@@ -89,14 +94,18 @@ def installed_faults(
         first, (cause, fix) = group[0], _CAUSES[gap.kind]
         names = list(dict.fromkeys(os.path.relpath(need.path, shipment.root) for need in group))
         culprit = "it" if {gap.path} == {need.path for need in group} else os.path.relpath(gap.path, shipment.root)
+        if gap.kind != "outside" and shipment.root.is_relative_to(gap.path):
+            culprit = "it" if gap.kind == "name" else f"the folder {gap.path.name}"
         message = f"once the plugin is installed, {first.subject} lacks {listed(names)}: {culprit} {cause}"
         if gap.kind in ("mode", "crlf"):
             message = f"once the plugin is installed, {first.subject} cannot start {names[0]}: it {cause}"
         # The author may be about to commit the execute bit.
         is_certain = (
-            first.is_certain and gap.kind != "mode" and (gap.kind == "outside" or (is_listed and not sets_itself_up))
+            first.is_certain
+            and gap.kind != "mode"
+            and (gap.kind in ("outside", "name") or (is_listed and not sets_itself_up))
         )
-        rule = layout.PATH_OUTSIDE if gap.kind == "outside" else layout.NOT_INSTALLED
+        rule = layout.PATH_OUTSIDE if gap.kind in ("outside", "name") else layout.NOT_INSTALLED
         shared = f"{gap.kind} {os.path.relpath(gap.path, shipment.root)}"
         fault = rule.report(message, first.place, severity="error" if is_certain else "warning", fix=fix, shared=shared)
         broken = dict.fromkeys(need.component for need in group if need.is_certain == first.is_certain)
@@ -141,6 +150,8 @@ def declared_needs(plugin: Plugin, root: Path, hooks: Iterable[tuple[Hook, str]]
         if server.scope == "plugin" and server.place:
             need = Need(original(server.place.file), f"the MCP server {server.name!r}", server.name, server.place)
             needs += [need, *scripts.needs([_server_words(plugin, server.config)], need)]
+            for module in _server_modules(plugin, server.config, root):
+                needs += scripts.closure(need._replace(path=module))
     for mod in plugin.mods:
         needs += scripts.closure(Need(original(mod.path), f"the mod {mod.name}", mod.name, mod.place))
     for kind, component in plugin.components("plugin"):
@@ -157,13 +168,24 @@ def declared_needs(plugin: Plugin, root: Path, hooks: Iterable[tuple[Hook, str]]
     return needs
 
 
-def _server_words(plugin: Plugin, config: dict[str, object]) -> list[str]:
+def _server_words(plugin: Plugin, config: dict[str, Any]) -> list[str]:
     """Return a server's command, with the variable back in place of the plugin's folder."""
     words = [config.get("command", ""), *as_list(config.get("args", []))]
     written = [str(word).replace(str(plugin.root), PLUGIN_ROOT) for word in words]
     # Codex starts a server in the plugin's folder if it is asked to.
     is_in_root = config.get("cwd") in (".", "./")
     return [f"{PLUGIN_ROOT}/{word}" if is_in_root and os.path.isfile(plugin.root / word) else word for word in written]
+
+
+def _server_modules(plugin: Plugin, config: dict[str, Any], root: Path) -> list[Path]:
+    """Return the files of the module that `python -m` finds in the plugin through PYTHONPATH."""
+    arguments, search_path = config.get("args", []), str(config.get("env", {}).get("PYTHONPATH", "")).split(":")
+    own = (root / os.path.relpath(path, plugin.root) for path in search_path if Path(path).is_relative_to(plugin.root))
+    folders = [folder for folder in own if ".." not in folder.parts]
+    names = [arguments[arguments.index("-m") + 1]] if "-m" in arguments[:-1] else []
+    return [
+        load.path for name in names for end in ("", ".__main__") for load in python_module(folders, root, name + end)
+    ]
 
 
 class _Scripts:
@@ -180,7 +202,7 @@ class _Scripts:
                 start = _ROOT.match(word)
                 path = Path(os.path.normpath(f"{self._root}{word[start.end() :]}")) if start else None
                 # A command that itself reaches above the plugin's folder has its own finding.
-                if path and path != self._root and path.is_relative_to(self._root):
+                if path and path != self._root and path.is_relative_to(self._root) and os.path.exists(path):
                     is_code = index == script or bool(SCRIPT_ENDING.search(word))
                     is_certain = need.is_certain and is_code
                     yield from self.closure(need._replace(path=path, is_certain=is_certain, is_started=index == 0))
@@ -194,7 +216,7 @@ class _Scripts:
                     place = place_of(script, load.line)
                     is_certain = found[script].is_certain and load.is_certain
                     found[load.path] = need._replace(
-                        path=load.path, place=place, is_certain=is_certain, is_started=False
+                        path=load.path, place=place, is_certain=is_certain, is_started=False, is_by_name=load.is_by_name
                     )
                     pending.append(load.path)
         return list(found.values())

@@ -15,7 +15,7 @@ from dryrig.agents.install.listing import manifest_of
 from dryrig.agents.install.shipment import Shipment
 from dryrig.agents.loader.common_format import HOOKS_FILE, MANIFEST, MANIFEST_DECODING, MARKETPLACE, has_any
 from dryrig.agents.loader.fields import as_list
-from dryrig.agents.loader.folder import Folder, listed
+from dryrig.agents.loader.folder import Folder, place_of
 from dryrig.agents.plugin import Hook, Plugin
 from dryrig.agents.registry import profile_for
 from dryrig.audit.components.installed import Need, declared_needs, installed_faults, sets_itself_up
@@ -148,9 +148,13 @@ class InstalledPlugin:
             return entry.declared, []
         paths = [path for path in as_list(entry.declared.get("hooks", [])) if isinstance(path, str)]
         own_paths = [f"./{HOOKS_FILE}", *as_list(published.manifest.get("hooks", []))]
-        if "hooks" not in accepted and (unread := [path for path in paths if path not in own_paths]):
-            message = f"{profile.title} does not load {listed(unread)}: an entry's hooks must be written inline"
-            self._faults.append(layout.IGNORED_VALUE.report(message, entry.place, fix=f"move them to {HOOKS_FILE}"))
+        for path in (path for path in paths if "hooks" not in accepted and path not in own_paths):
+            message = f"these hooks never load: {profile.title} takes an entry's hooks only if they are inline"
+            file = Path(os.path.normpath(self.source / path))
+            place, fix = place_of(file) if os.path.isfile(file) else entry.place, f"move them to {HOOKS_FILE}"
+            self._faults.append(
+                layout.MISPLACED.report(message, place, severity="warning", fix=fix, cause="undeclared")
+            )
         own = load_for_audit(self.source, profile.name).hooks if "hooks" in accepted else []
         replaced = [hook for hook in own if hook.plugin_root and installer.is_replaced(hook, published)]
         for hook in replaced:

@@ -1,4 +1,4 @@
-"""The code that a script loads whatever its input is: what it imports, requires or sources at its top level."""
+"""The code that a script evidently loads: what it imports, requires or sources by a path that reading can follow."""
 
 import ast
 import os
@@ -34,7 +34,8 @@ class Load(NamedTuple):
 
     path: Path
     line: int
-    is_certain: bool = True  # False if the script catches the failure to load it.
+    is_certain: bool = True  # False if the script may not get there, or catches the failure.
+    is_by_name: bool = False  # The path leaves the plugin's folder, and comes back by that folder's name.
 
 
 def code_loaded_by(script: Path, root: Path, variable: str) -> list[Load]:
@@ -44,8 +45,12 @@ def code_loaded_by(script: Path, root: Path, variable: str) -> list[Load]:
     if re.search(r"\.py$|python|\buv\b", kind):
         return list(_PythonScript(script, root, variable).loads(text))
     if re.search(r"\.[cm]?[jt]s$|node|bun", kind):
-        return list(_javascript(script, text))
-    return list(_shell(text, {"0": script, "BASH_SOURCE": script, variable: root})) if re.search(r"sh\b", kind) else []
+        return list(_javascript(script, root, text))
+    return (
+        list(_shell(text, root, {"0": script, "BASH_SOURCE": script, variable: root}))
+        if re.search(r"sh\b", kind)
+        else []
+    )
 
 
 def packages_loaded_by(script: Path) -> Iterator[tuple[str, int]]:
@@ -57,23 +62,26 @@ def packages_loaded_by(script: Path) -> Iterator[tuple[str, int]]:
 
 
 def text_of(script: Path) -> str:
-    return read_regular_file(os.path.realpath(script), _MAX_BYTES) or ""
+    return (read_regular_file(os.path.realpath(script), _MAX_BYTES) or "") if os.path.isfile(script) else ""
 
 
-def _existing(path: str | Path, line: int, endings: tuple[str, ...] = ("",)) -> list[Load]:
-    files = (os.path.normpath(f"{path}{ending}") for ending in endings)
-    return [Load(Path(file), line) for file in files if os.path.isfile(file)][:1]
+def _existing(path: str | Path, root: Path, line: int, endings: tuple[str, ...] = ("",)) -> list[Load]:
+    files = [Path(os.path.normpath(f"{path}{ending}")) for ending in endings]
+    leaves = os.path.normpath(str(path).removeprefix(f"{root}/")).startswith("..")
+    return [
+        Load(file, line, is_by_name=leaves and file.is_relative_to(root)) for file in files if os.path.isfile(file)
+    ][:1]
 
 
-def _javascript(script: Path, text: str) -> Iterator[Load]:
+def _javascript(script: Path, root: Path, text: str) -> Iterator[Load]:
     for found in _JS_LOAD.finditer(text):
         if not (found["name"] or ".").startswith(".") or found[0].startswith(("import type", "export type")):
             continue
         parts = [found["name"]] if found["name"] else re.findall(r"""['"]/?([^'"]+)['"]""", found["parts"])
-        yield from _existing(script.parent.joinpath(*parts), text.count("\n", 0, found.start()) + 1, JS_ENDINGS)
+        yield from _existing(script.parent.joinpath(*parts), root, text.count("\n", 0, found.start()) + 1, JS_ENDINGS)
 
 
-def _shell(text: str, paths: dict[str, Path]) -> Iterator[Load]:
+def _shell(text: str, root: Path, paths: dict[str, Path]) -> Iterator[Load]:
     # Paths are percent-encoded here, so that quotes do not matter.
     values = {name: quote(str(path)) for name, path in paths.items()}
 
@@ -97,11 +105,11 @@ def _shell(text: str, paths: dict[str, Path]) -> Iterator[Load]:
             for words in simple_commands(line):
                 position = script_position(words)
                 if position is not None and words[position].startswith("/") and words[position] not in written:
-                    yield from _existing(unquote(words[position]), number)
+                    yield from _existing(unquote(words[position]), root, number)
 
 
 class _PythonScript:
-    """Follows the statements at the top level that build paths, extend `sys.path` and import."""
+    """Follows the statements that build paths, extend `sys.path` and import."""
 
     def __init__(self, script: Path, root: Path, variable: str) -> None:
         self._script, self._root, self._variable = script, root, variable
@@ -114,12 +122,15 @@ class _PythonScript:
                 statements = ast.parse(text).body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             return
-        for top in statements:
-            # A folder is often added to the path only `if` it is not there yet.
-            for node in top.body if isinstance(top, ast.If | ast.Try) else [top]:
-                loads = self._run(node)
-                if not isinstance(top, ast.If):
-                    yield from (load._replace(is_certain=node is top) for load in loads)
+        # What only a type checker imports is not loaded.
+        run = (top for top in statements if not (isinstance(top, ast.If) and "TYPE_CHECKING" in ast.unparse(top.test)))
+        nested = (node for top in run for node in ast.walk(top) if isinstance(node, ast.stmt))
+        for node in sorted(nested, key=lambda node: node.lineno):
+            for load in self._run(node):
+                # Users may install a package that has its own project file, and a script may alias its own folder.
+                is_published = any(os.path.isfile(up / "pyproject.toml") for up in load.path.parents[1:3])
+                is_certain = node.col_offset == 0 and not (is_published and not load.path.is_relative_to(self._root))
+                yield load._replace(is_certain=is_certain, is_by_name=load.is_by_name and "sys.modules" not in text)
 
     def _run(self, node: ast.stmt) -> list[Load]:
         match node:
@@ -130,11 +141,13 @@ class _PythonScript:
                 # Once it is installed, the script finds its own copy of a module that is also outside.
                 self._folders.sort(key=lambda folder: not folder.is_relative_to(self._root))
             case ast.Import(names=names):
-                return [load for name in names for load in _module(self._folders, name.name, node.lineno)]
+                return [
+                    load for name in names for load in python_module(self._folders, self._root, name.name, node.lineno)
+                ]
             case ast.ImportFrom(module=module, names=names, level=level):
                 homes = [self._script.parent.joinpath(*[".."] * (level - 1))] if level else self._folders
                 modules = (module or "", *(f"{module or ''}.{name.name}" for name in names))
-                return [load for name in modules for load in _module(homes, name, node.lineno)]
+                return [load for name in modules for load in python_module(homes, self._root, name, node.lineno)]
         return []
 
     def _path(self, node: ast.expr) -> Path | None:
@@ -167,6 +180,9 @@ class _PythonScript:
         return Path(os.path.normpath(path.joinpath(*parts))) if path and len(parts) == len(rest) else None
 
 
-def _module(folders: list[Path], name: str, line: int) -> list[Load]:
-    paths = (folder.joinpath(*name.split(".")) for folder in folders if name)
-    return [load for path in paths for load in _existing(path, line, (".py", "/__init__.py"))][:1]
+def python_module(folders: list[Path], root: Path, name: str, line: int = 1) -> list[Load]:
+    """Return the file of a module in the first of the folders that has it."""
+    for folder in folders if name else ():
+        for load in _existing(folder.joinpath(*name.split(".")), root, line, (".py", "/__init__.py")):
+            return [load._replace(is_by_name=load.path.is_relative_to(root) and not folder.is_relative_to(root))]
+    return []

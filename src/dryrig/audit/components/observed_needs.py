@@ -1,6 +1,7 @@
 """The files that a hook asked for while it ran, as paths in its author's folder."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,6 +18,9 @@ def observed_needs(record: HookRecord, root: Path, top: Path) -> list[Need]:
 
     A run sees only the plugin's folder, as an installed plugin does.
     """
+    # A command that itself reaches above the plugin's folder has its own finding.
+    if re.search(r'PLUGIN_ROOT\}?"?/\.\./', record.hook.command_text):
+        return []
     needs: dict[Path, Need] = {}
     written = {step.path for run in record.runs for step in run.observation.of(FileUsed) if step.use == "write"}
     for run in record.runs:

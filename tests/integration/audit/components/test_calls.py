@@ -7,6 +7,7 @@ import pytest
 from dryrig import load_plugin, run_agent
 from dryrig.agents.clis.claude.components.agent_tools import offered_in
 from dryrig.agents.clis.claude.components.arguments import expand
+from dryrig.agents.clis.claude.components.invocations import WAIT_FOR_SERVERS
 from dryrig.audit.api import audit
 from support import DATA, start_agent, write
 
@@ -16,6 +17,7 @@ ROOT = "${CLAUDE_PLUGIN_ROOT}"
 MANIFEST = {".claude-plugin/plugin.json": {"name": "demo"}}
 OBJECT = {"type": "object", "properties": {}}
 SERVER = """import json, sys
+print("starting\\n" * 2000 if "do_it" in sys.argv[1] else "", file=sys.stderr)
 for line in sys.stdin:
     call = json.loads(line)
     if "id" in call:
@@ -158,7 +160,7 @@ def test_each_tool_that_a_server_lists_is_offered_or_has_a_cause(tmp_path):
     for name, (severity, words) in causes.items():
         assert said[name][0] == severity
         assert words in said[name][1]
-    assert run_agent("go", plugin=tmp_path).session.mcp_servers["bare"] == "failed"
+    assert run_agent("go", plugin=tmp_path, env=WAIT_FOR_SERVERS).session.mcp_servers["bare"] == "failed"
 
 
 @pytest.mark.parametrize(

@@ -124,6 +124,28 @@ def test_a_run_shows_what_reading_does_not(tmp_path, body, expected):
     assert [(fault.code, fault.severity) for fault in faults(tmp_path)] == expected
 
 
+@pytest.mark.sandbox
+@pytest.mark.parametrize(
+    ("program", "script", "text"),
+    [
+        ("node", "run.js", 'require("../demo/rule.js")'),
+        ("python3", "run.py", "import os, sys\nsys.path.append(os.path.dirname(__file__) + '/..')\nimport demo.rule"),
+    ],
+)
+def test_the_plugins_folder_has_another_name_once_installed(tmp_path, program, script, text):
+    files = {script: text, "rule.js": 'console.log("House rule")', "rule.py": 'print("House rule")'}
+    write(tmp_path, shop(f'{program} "{ROOT}/{script}"') | {f"plugins/demo/{name}": files[name] for name in files})
+    assert ["name of the plugin's folder" in fault.message for fault in faults(commit(tmp_path))] == [True]
+    assert "House rule" in run_agent("go", plugin_dir=tmp_path / "plugins/demo").model_requests[0].text
+    assert "House rule" not in installed_text(tmp_path)
+
+
+def test_a_servers_module_that_git_ignores(tmp_path):
+    server = {"command": "python3", "args": ["-m", "notes"], "env": {"PYTHONPATH": f"{ROOT}/lib"}}
+    files = {"plugins/demo/.mcp.json": {"s": server}, "plugins/demo/lib/notes/__main__.py": "", ".gitignore": "lib/"}
+    assert [fault.code for fault in faults(write(tmp_path, shop() | files), static=True)] == ["not-installed"]
+
+
 def test_a_repository_that_ignores_the_whole_marketplace_is_not_its_repository(tmp_path):
     write(tmp_path, {f"work/{name}": text for name, text in shop().items()} | {".gitignore": "work/"})
     assert faults(commit(tmp_path) / "work", static=True) == []

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from fnmatch import fnmatchcase
+from itertools import islice
 
 from dryrig.agents.components import place_in_body, rule_names, without_code
 from dryrig.agents.loader.folder import listed
@@ -27,18 +28,20 @@ _FOR_AGENTS = (
 )
 _NEVER_FOR_AGENTS = ("AskUserQuestion", "EnterPlanMode", "ExitPlanMode")
 _ALIASES = {"Task": "Agent", "MultiEdit": "Edit"}
-_NAME = rf"(?:mcp__[\w-]+?__[\w-]*\w|{'|'.join([*_FOR_AGENTS, *_NEVER_FOR_AGENTS, *_ALIASES])})(?![\w*-]\w|\w|\*(?!\*))"
+_SERVER_TOOL = r"mcp__[\w-]{1,100}?__[\w-]{0,200}\w"
+_NAME = rf"(?:{_SERVER_TOOL}|{'|'.join([*_FOR_AGENTS, *_NEVER_FOR_AGENTS, *_ALIASES])})(?![\w*-]\w|\w|\*(?!\*))"
+_MAX_MENTIONS = 500
 _ITEM = rf"[`*]{{0,2}}{_NAME}(?:\([^()\n]{{0,200}}\))?[`*]{{0,2}}"
 _TOOLS = re.compile(rf"(?<![\w`*./-]){_ITEM}(?:(?:,? (?:and|or|then) |, | ?[/+] ?){_ITEM})*")
 _VERB = re.compile(r"(?i)\b(?:use|using|call|calling|invoke|run|via|with|through) (?:the |your )?$")
-_CALL_IN_CODE = re.compile(r"^[ \t]*+(mcp__[\w-]+?__[\w-]*\w)\(", re.MULTILINE)
+_CALL_IN_CODE = re.compile(rf"^[ \t]*+({_SERVER_TOOL})\(", re.MULTILINE)
 # The sentence forbids the tool, makes it optional, or is about what someone else calls.
 NO_ORDER = re.compile(
     r"(?i)\b(?:not|never|no|cannot|without|avoid|instead of|rather than|lacks?|forbidden|prohibited|disallowed"
     r"|(?:un)?available|optional(?:ly)?|if (?:you have|present|installed|configured|enabled)|e\.g|example"
     r"|orchestrator|caller|parent|main (?:agent|thread|session|conversation)|assistant|hooks?)\b|n['\u2019]t\b|❌"
 )
-_EXAMPLE = re.compile(r"<(example|commentary)>(?s:.*?)</\1>")
+_EXAMPLE = re.compile(r"<(example|commentary)>(?s:(?!<\1>).)*?</\1>")
 _DEFERRED = re.compile(r"deferred tools are now available[^\n]*+\n((?:[\w-]++(?:\n|$))+)")
 
 
@@ -102,7 +105,7 @@ def _orders(body: str, full_names: Mapping[str, str]) -> Iterator[tuple[list[str
     """
     body = _EXAMPLE.sub(lambda found: " " * len(found[0]), body)
     text = without_code(body)
-    mentions = [(found, re.findall(_NAME, found[0])) for found in _TOOLS.finditer(text)]
+    mentions = [(found, re.findall(_NAME, found[0])) for found in islice(_TOOLS.finditer(text), _MAX_MENTIONS)]
     short = (found for found in re.finditer(r"`([\w-]+)(?:\(\))?`", text) if found[1] in full_names)
     for found, names in [*mentions, *((found, [full_names[found[1]]]) for found in short)]:
         before = text[max(found.start() - 300, 0) : found.start()].rpartition("\n")[2]
@@ -117,7 +120,7 @@ def _orders(body: str, full_names: Mapping[str, str]) -> Iterator[tuple[list[str
         if is_order and not any(map(NO_ORDER.search, doubts)) and not re.match(r",? \(?or\b", after):
             is_choice = re.search(r" or |/", re.sub(r"\(.*?\)", "", found[0]))
             yield from ((choices, found.start()) for choices in ([names] if is_choice else [[name] for name in names]))
-    for found in _CALL_IN_CODE.finditer(body):
+    for found in islice(_CALL_IN_CODE.finditer(body), _MAX_MENTIONS):
         if text[found.start(1)] == " " and not NO_ORDER.search(text[: found.start()].rstrip().rpartition("\n")[2]):
             yield [found[1]], found.start(1)
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from dryrig.agents.components import code_blocks, line_at, place_in_body, without_code
@@ -17,6 +18,7 @@ INLINE_COMMAND = re.compile(r"(?<!\S)!`([^`]+)`|```!\s*+((?s:.*?))\n?```")
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
 _MARKS = tuple(f"{ordinal}-argument" for ordinal in _ORDINALS)
 _MAX_PLACEHOLDERS = 500
+_MANY_AMOUNTS = 3
 # One backslash escapes a placeholder, and two do not. A number has one digit, and is not evidently an amount.
 _PLACEHOLDER = (
     r"(?<!(?<!\\)\\)\$(?:ARGUMENTS\[(?P<item>\d{1,6})\]|ARGUMENTS"
@@ -63,11 +65,12 @@ def placeholders(component: Component, text: str) -> list[Placeholder]:
     names = declared_names(component)
     named = rf"|(?P<name>{'|'.join(map(re.escape, names))})(?![\w\[])" if names else ""
     found = []
-    for match in re.finditer(_PLACEHOLDER % named, _SPARED.sub(lambda awk: " " * len(awk[0]), text), re.ASCII):
+    matches = re.finditer(_PLACEHOLDER % named, _SPARED.sub(lambda awk: " " * len(awk[0]), text), re.ASCII)
+    for match in islice(matches, _MAX_PLACEHOLDERS):
         number, name = match["item"] or match["number"], match.groupdict().get("name")
         index = names.index(name) if name else int(number) if number else None
         found.append(Placeholder(match[0], match.start(), index))
-    return found[:_MAX_PLACEHOLDERS]
+    return found
 
 
 def declared_names(component: Component) -> list[str]:
@@ -124,8 +127,8 @@ def _literal(kind: Kind, component: Component, found: list[Placeholder]) -> list
         is_program = "\n#!" in block[0] or not re.match(r"\W*(?:(?:ba|z)?sh|shell|console|text|m|y|json|\n)", block[0])
         if _OWN_ARGUMENTS.search(block[0]) or (is_program and not has_hint and "!" not in block[0].split()[0]):
             spans.append(block.span())
-    # Nothing says that such a skill takes arguments, so its code is an example.
-    prose = without_code(body, inline=True) if kind == "skill" and not has_hint else body
+    # Nothing says that such a skill takes arguments, so its code blocks are examples.
+    prose = without_code(body) if kind == "skill" and not has_hint else body
     commands = [match.span() for match in INLINE_COMMAND.finditer(body)]
 
     def is_text(placeholder: Placeholder) -> bool:
@@ -139,7 +142,7 @@ def _literal(kind: Kind, component: Component, found: list[Placeholder]) -> list
 
     literal = {placeholder for placeholder in found if placeholder.is_number and is_text(placeholder)}
     # Only a hint tells placeholders from the rest, in a text that has prices or examples.
-    if not has_hint and ((literal and kind == "skill") or _AMOUNT.search(body)):
+    if not has_hint and ((literal and kind == "skill") or len(_AMOUNT.findall(body)) >= _MANY_AMOUNTS):
         return [placeholder for placeholder in found if placeholder.is_number]
     # Arguments are used without gaps, so a lone `$5` is a price.
     used = {placeholder.position for placeholder in found if placeholder not in literal}

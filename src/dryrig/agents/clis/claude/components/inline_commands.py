@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from dryrig.agents.clis.claude.components.arguments import INLINE_COMMAND, expand, marked_arguments, placeholders
 from dryrig.agents.clis.claude.components.variables import filled_in
@@ -20,6 +21,7 @@ from dryrig.rules import components, startup
 
 FAILURE = re.compile(r'Shell command (permission check )?failed for pattern "(.*?(?:`|```))": (.*)', re.DOTALL)
 
+_MAX_COMMANDS, _MAX_LENGTH = 100, 10_000
 _MISSING_FILE = re.compile(r"(?:^|[ '])(/plugins/[^:'\n]*)'?: .*(?:No such file|Permission denied|not found)", re.M)
 _BAD_SYNTAX = re.compile(r"syntax error|unexpected EOF|bad interpreter|SyntaxError")
 _QUOTED = re.compile(r"""\\.|'[^']*+'|"(?:\\.|[^"\\])*+"|(?<!\S)#.*""")
@@ -34,7 +36,7 @@ _UNCHECKABLE_FIX = "move the command into a script, and approve that script in `
 
 
 def commands_of(component: Component) -> list[re.Match[str]]:
-    return list(INLINE_COMMAND.finditer(component.body))
+    return list(islice(INLINE_COMMAND.finditer(component.body), _MAX_COMMANDS))
 
 
 def takes_arguments(component: Component) -> bool:
@@ -49,8 +51,9 @@ def refusals(plugin: Plugin, kind: Kind, component: Component) -> Iterator[Diagn
         return
     filled = re.compile(rf"\$\{{({'|'.join(filled_in(kind, component))}|user_config\.\w+)\}}")
     rules = [PermissionRule("Bash", filled.sub(r"./\1", pattern), None) for pattern in filter(None, patterns)]
+    arguments = marked_arguments(component)
     for found in commands_of(component):
-        command = expand(component, filled.sub(r"./\1", found[1] or found[2]), marked_arguments(component))
+        command = expand(component, filled.sub(r"./\1", (found[1] or found[2])[:_MAX_LENGTH]), arguments)
         lead, place = _lead(kind, component, found[0]), place_in_body(component, found.start())
         if construct := _uncheckable(command):
             message = f"{lead} has {shorten(construct, 60)}, which no rule for one command can approve"

@@ -84,7 +84,7 @@ def check_undeclared_files(review: Review) -> None:
         # Another tool's manifest may load it, or the README may tell users to install it by hand.
         others = _texts(review, (*review.root.glob(".*-plugin/plugin.json"), review.root / "README.md")).values()
         if not _is_used(review, path) and not any(path.name in text for text in others):
-            review.report(layout.MISPLACED, message, path, severity="warning", fix=fix)
+            review.report(layout.MISPLACED, message, path, severity="warning", cause="undeclared", fix=fix)
 
 
 def _undeclared_files(review: Review) -> Iterator[tuple[Path, str, str]]:

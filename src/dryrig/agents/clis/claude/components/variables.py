@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from dryrig.agents.clis.claude.components.arguments import INLINE_COMMAND, declared_names, placeholders
@@ -12,6 +13,7 @@ from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.text import shorten
 from dryrig.rules import components
 
+_MAX_VARIABLES = 200
 _PATH = re.compile(
     r"(?<!\\)(?P<written>\$(?P<brace>\{)?(?P<name>CLAUDE_(?:PLUGIN_ROOT|SKILL_DIR|PROJECT_DIR)|(?:PLUGIN|SKILL)_(?:ROOT|DIR))"
     r"(?(brace)(?P<default>:?-[^}\n]*+)?\}))\"?/(?P<file>[\w.@/-]*\w)"
@@ -39,7 +41,7 @@ def variable_faults(plugin: Plugin, kind: Kind, component: Component) -> Iterato
     faults = [*_paths(plugin, kind, component, body), *_options(plugin, component, body)]
     faults += _arguments(kind, component, body)
     first: dict[str, Diagnostic] = {}
-    for found, written, problem, right in faults:
+    for found, written, problem, right in faults[:_MAX_VARIABLES]:
         place = place_in_body(component, found.start())
         message = f"the {kind} {component.name} has {shorten(written, 80)}{problem}"
         fix = f"write {right}" if right else ""
@@ -58,7 +60,7 @@ def _paths(plugin: Plugin, kind: Kind, component: Component, body: str) -> Itera
     """Only a path to a file that exists counts, since a text may also teach how to use these variables."""
     filled = filled_in(kind, component)
     own_root = "CLAUDE_PLUGIN_ROOT" if component.scope == "plugin" else "CLAUDE_PROJECT_DIR"
-    for found in _PATH.finditer(body):
+    for found in islice(_PATH.finditer(body), _MAX_VARIABLES):
         name = found["name"]
         is_filled = name in filled and found["brace"] and not found["default"]
         if is_filled or re.search(rf"\b{name}=", body):

@@ -128,7 +128,9 @@ class DebugLog:
         elif (match := _INVALID_SETTING.fullmatch(message)) and match[1] not in self.invalid_settings:
             self.invalid_settings.append(match[1])
         elif (match := _MCP_ERROR.fullmatch(message)) and match[2] not in self.mcp_errors.get(match[1], ""):
-            self.mcp_errors[match[1]] = f"{self.mcp_errors.get(match[1], '')}\n{match[2]}".strip()[-_MAX_MCP_ERROR:]
+            # The first line is kept however long the rest is.
+            first, _, rest = f"{self.mcp_errors.get(match[1], '')}\n{match[2]}".strip().partition("\n")
+            self.mcp_errors[match[1]] = f"{first[-_MAX_MCP_ERROR:]}\n{rest[-_MAX_MCP_ERROR:]}".strip()
 
     def _start_batch(self, at: float, size: int) -> None:
         event, subject = self._matched = self._looked_up
