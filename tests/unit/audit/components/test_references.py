@@ -54,6 +54,11 @@ def test_a_variable_is_not_expanded_in_a_file_that_the_model_reads(tmp_path):
     assert (found.code, found.component, found.line) == ("unexpanded-variable", "kit:a", 1)
 
 
+def test_a_projects_skill_without_a_description_is_still_offered_and_so_no_error(tmp_path):
+    (found,) = reviewed(tmp_path, {".claude/skills/a/SKILL.md": "Go.", "skills/b/SKILL.md": skill("Go.")})
+    assert (found.code, found.severity) == ("no-description", "warning")
+
+
 def test_a_copy_of_a_skill_that_loads_is_no_fault(tmp_path):
     files = dict.fromkeys(("skills/a/SKILL.md", ".claude-plugin/skills/a/SKILL.md"), skill("Go."))
     assert reviewed(tmp_path, files) == []

@@ -188,7 +188,7 @@ def _make_callable(loader: Loader, file: ComponentFile, markdown: Markdown, scop
     elif not is_described and (kind == "skill" or "description" in fields):
         effect = "is not offered to the model" if scope == "plugin" else "is offered with only its first line"
         message = f"the {kind} {name} {effect}, since Claude Code finds no `description` text in its front matter"
-        severity: Severity = "error" if kind == "skill" else "warning"
+        severity: Severity = "error" if kind == "skill" and scope == "plugin" else "warning"
         loader.report(components.NO_DESCRIPTION, message, header.place(("description",)), severity=severity)
     if any(character.isspace() for character in name):
         message = f"the {kind} {name!r} has a space in its name, so /name cannot call it"
