@@ -43,7 +43,8 @@ class Sandbox:
     def send(self, message: dict[str, Any], descriptors: Sequence[int] = ()) -> None:
         # If the init has gone, `receive` says why.
         with contextlib.suppress(ConnectionError):
-            supervisor_main.send(self.channel, message, descriptors)
+            if self.channel.fileno() >= 0:
+                supervisor_main.send(self.channel, message, descriptors)
 
     def receive(self) -> tuple[dict[str, Any], list[int]]:
         try:
