@@ -13,7 +13,18 @@ from collections.abc import Iterator
 from dryrig.agents.hooks.events import EventKind
 from dryrig.audit.hooks.record import Goal, HookRecord
 from dryrig.core.diagnostics import Diagnostic, Rule, Severity
-from dryrig.explore.observation import Compared, Exited, FieldRead, FileUsed, InputRead, Line, ProgramUsed, VariableRead
+from dryrig.explore.observation import (
+    Compared,
+    Exited,
+    FieldRead,
+    FileUsed,
+    InputRead,
+    Line,
+    ProgramUsed,
+    Raised,
+    VariableRead,
+)
+from dryrig.explore.programs import does_work
 from dryrig.explore.run import Run
 from dryrig.rules import hook_output as ignored
 from dryrig.rules import hooks, layout, rule_of
@@ -32,6 +43,7 @@ _REFUSAL = re.compile(r"(?i)(?<!not )(?<!be )\b(?:blocked|denied|refus\w+|forbid
 _MAX_OUTPUT = 40_000
 # By `_length`. A briefing is longer than any greeting or notice.
 _SENTENCE, _BRIEFING = 16, 400
+_MOSTLY = 0.75  # Of a hook's lines.
 
 
 def detect_ignored_output(record: HookRecord) -> Iterator[Diagnostic]:
@@ -115,10 +127,15 @@ def _length(text: str) -> int:
     return len("".join(filter(str.isalpha, text[:_MAX_OUTPUT])).encode())
 
 
-def _lacks_something(run: Run) -> bool:
-    """Return whether the hook asked for something in vain. What it then says is likely to be about that."""
+def _lacks(run: Run) -> set[Line]:
+    """Return the lines that asked for something in vain. What the hook then says is likely to be about that."""
     asked = (step for step in run.observation.steps if isinstance(step, ProgramUsed | FileUsed | VariableRead))
-    return any(not step.found for step in asked)
+    return {step.at for step in asked if not step.found}
+
+
+def _setbacks(run: Run) -> set[Line]:
+    errors = (step.at for step in run.observation.of(Raised) if step.name != "SystemExit")
+    return {*_lacks(run), *errors}
 
 
 class _Loss:
@@ -147,18 +164,25 @@ class _Loss:
         return self.dropped_answer()
 
     @property
+    def does_more(self) -> bool:
+        """Whether the hook is seen to do or try anything but print this kind of text, or has a purpose beyond."""
+        record = self.record
+        calls = ((step, run) for run in record.runs for step in run.observation.of(ProgramUsed))
+        tries = any(run.exit_code or run.hosts or {*run.outcome.lost} - {*self.run.outcome.lost} for run in record.runs)
+        works = record.acted or any(does_work(step.argv, run.root) for step, run in calls)
+        return tries or works or bool(record.unreached_purpose) or bool(_lacks(self.run))
+
+    @property
     def is_reaction(self) -> bool:
-        """Whether the output is all that this event changes, in a hook that is not seen to work in another way."""
-        record, run = self.record, self.run
+        """Whether the text is all that the content of this event changes, in a hook that was mostly seen."""
+        run, (reached, total) = self.run, self.record.search.lines or (0, 1)
         is_alike = any(other.is_silent and other.side_effects == run.side_effects for other in self.passed)
-        works = record.acted or any(other.programs or other.hosts for other in record.runs)
-        return is_alike and not works and not record.unreached_purpose
+        return is_alike and not run.scenario.state and reached >= _MOSTLY * total and not self.does_more
 
     @property
     def is_whole_purpose(self) -> bool:
-        """Whether the hook does nothing but print, and the runs have seen enough of it to tell."""
+        """Whether the hook does nothing but print, and the runs have seen all of it."""
         record = self.record
-        works = record.acted or any(other.programs or other.side_effects or other.hosts for other in record.runs)
         files = {line.file for line in record.search.reached}
         unreached = (
             Line(script.path, number) not in record.search.reached
@@ -168,8 +192,12 @@ class _Loss:
         # A command line is one line, however many branches it has.
         has_branch = (obstacle := record.search.obstacle(self.run)) and not obstacle.at.file
         is_seen = bool(files) and not record.is_opaque and not any(unreached) and not has_branch
-        is_kept_from_work = _lacks_something(self.run) or any(other.effect.crash for other in record.runs)
-        return is_seen and not works and not is_kept_from_work
+        return is_seen and not any(run.side_effects for run in record.runs) and not self.does_more
+
+    def claims_block(self, text: str) -> bool:
+        """Return whether a hook that never blocks says that it does, and not on every event."""
+        is_always = all(says_blocked(other.stdout + other.stderr) for other in self.passed)
+        return says_blocked(text) and not is_always and not self.record.blocked
 
     def dropped_answer(self) -> Diagnostic | None:
         rule, run, events = self.rule, self.run, self.events
@@ -183,7 +211,7 @@ class _Loss:
         if rule is ignored.CANNOT_BLOCK and events.is_briefing and run.stderr:
             cause = f"on {events.hook.event}, exit status 2 blocks nothing and shows stderr only to the user"
             self.loss = self.loss.replace(message=cause, fix=events.spec.how_to_add_context)
-            return self.context_lost(warning_if(not self.reaches_model and not _lacks_something(run)), run.stderr)
+            return self.context_lost(warning_if(not self.reaches_model and not _lacks(run)), run.stderr)
         if rule is ignored.LONE_REASON and events.can_stop and not run.acted and not is_denial:
             return self.block_ignored(warning_if(self.is_whole_purpose or self.is_reaction))
         if "block" in rule.loses:
@@ -200,7 +228,8 @@ class _Loss:
         if "context" in rule.loses and not run.told_model:
             return self.context_lost("error", output)
         if "text" in rule.loses and not run.told_model:
-            is_intended = events.is_briefing or (events.reaches_model and not self.reaches_model and not run.exit_code)
+            is_report = self.reaches_model or run.exit_code or run.side_effects
+            is_intended = events.is_briefing or (events.reaches_model and not is_report)
             return self.context_lost(warning_if(is_intended), output)
         if "other" in rule.loses:
             return self.report(hooks.HOOK_OUTPUT_IGNORED, "error" if rule is ignored.BAD_REWRITE else "warning")
@@ -234,15 +263,16 @@ class _Loss:
         is_explicit = bool(self.exit_line) or (
             not run.observation.steps and record.source.has(exit_pattern(run.exit_code))
         )
-        objects = is_explicit and self.events.can_object and not (run.is_ordinary and _lacks_something(run))
+        objects = is_explicit and self.events.can_object and not (run.is_ordinary and _lacks(run))
         if not objects or (run.is_ordinary and not text):
             return self.failure(is_silent=not text and not is_explicit) if run.is_ordinary else None
-        # A hook that elsewhere gets through knows the status for that, and uses this one to tell only the user.
-        severity = warning_if(not record.blocked or says_blocked(text))
+        # A hook that elsewhere gets through uses this status to tell only the user, as does one that reports trouble.
+        has_trouble = bool(_setbacks(run).difference(*map(_setbacks, self.passed))) and not run.is_ordinary
+        severity = warning_if(not (record.blocked or has_trouble) or says_blocked(text))
         if not self.events.can_stop:
             return self.context_lost(severity, text) if text else None
-        programs = run.observation.of(ProgramUsed)
-        is_by_content = self.passed and not state.state and not run.programs and all(step.found for step in programs)
+        has_checked = any(does_work(step.argv, run.root) for step in run.observation.of(ProgramUsed))
+        is_by_content = self.passed and not (state.state or has_checked or has_trouble)
         return self.block_ignored("error" if text and is_by_content and not record.blocked else severity)
 
     @property
@@ -266,20 +296,20 @@ class _Loss:
         """Classify plain text that nobody gets. Beside any real work it is a log."""
         if not _length(own := self.without_input(text)):
             return None
-        if self.events.can_stop and self.passed and says_blocked(own) and not self.record.blocked:
+        if self.events.can_stop and self.claims_block(own):
             return self.block_ignored("warning", self.events.spec.how_to_block)
-        is_purpose = self.is_whole_purpose or (self.is_reaction and not _lacks_something(self.run))
+        is_purpose = self.is_whole_purpose or self.is_reaction
         return self.maybe_for_model(text, is_purpose and _length(own) >= _SENTENCE)
 
     def message_to_user(self, text: str) -> Diagnostic | None:
         """Classify a systemMessage. It has an effect, so only one that no person would want is a warning."""
         events, own = self.events, self.without_input(text)
-        if events.is_guard and self.passed and says_blocked(own) and not self.record.blocked:
+        if events.is_guard and self.claims_block(own):
             return self.block_ignored("warning", events.spec.how_to_block)
         if not events.reaches_model or events.is_stop:
             return None
         is_on_every_prompt = events.spec.kind is EventKind.PROMPT and self.run.is_ordinary and self.is_whole_purpose
-        is_briefing = events.is_briefing and _length(own) > _BRIEFING and not _lacks_something(self.run)
+        is_briefing = events.is_briefing and _length(own) > _BRIEFING and not _lacks(self.run)
         return self.maybe_for_model(text, not self.reaches_model and (is_on_every_prompt or is_briefing))
 
     def without_input(self, text: str) -> str:

@@ -53,7 +53,8 @@ class SourceFile:
         """Create a warning about the code at an offset. Only a run can make it an error."""
         line = self.text[self.text.rfind("\n", 0, offset) + 1 :].partition("\n")[0]
         evidence = shorten(line or self.interpreter)
-        return rule.report(message, self.place_at(offset), severity="warning", fix=fix, evidence=evidence, **data)
+        finding = rule.report(message, self.place_at(offset), severity="warning", fix=fix, evidence=evidence)
+        return finding.replace(data=data)
 
 
 class HookSource:
