@@ -16,6 +16,7 @@ from dryrig.audit.hooks.detectors.experiments import run_experiments
 from dryrig.audit.hooks.detectors.failures import MISSING_DEPENDENCY, detect_failures
 from dryrig.audit.hooks.detectors.revision import revise_static_findings
 from dryrig.audit.hooks.footprint import describe_footprint
+from dryrig.audit.hooks.private import PrivateText
 from dryrig.audit.hooks.record import HookRecord
 from dryrig.audit.hooks.schedule import Budget, explore_hook
 from dryrig.audit.hooks.status import hook_result
@@ -49,29 +50,34 @@ def audit_hooks(
     runners, share = [record.runner for record in runnable], Budget.shared_by(len(runnable), budget)
     hints = Hints(runners[0].plugin.root) if runners else None
 
-    def audit_one(record: HookRecord) -> None:
+    def audit_one(record: HookRecord) -> PrivateText:
         record.search = Search(record.runner, runners, hints, seed)
         # A script that serves several events has branches that this one is not meant to reach.
         elsewhere = (other for other in runners if other.hook.event != record.hook.event)
         record.shared_files = {script.path for other in elsewhere for script in other.named_scripts} - {""}
         _explore_and_detect(record, share, for_cases)
         revise_static_findings(record)
-        report(AuditPart(list(record.findings), [hook_result(record)]))
+        private = PrivateText(record)
+        record.static_findings = list(map(private.masked, record.static_findings))
+        report(AuditPart(list(map(private.masked, record.findings)), [private.masked_result(hook_result(record))]))
+        return private
 
-    list(pool.map(audit_one, runnable))
-    comparisons = [pool.submit(compare_with_cli, record, other) for record in runnable for other in others]
+    private = dict(zip(runnable, pool.map(audit_one, runnable), strict=True))
+    comparisons = [(record, pool.submit(compare_with_cli, record, other)) for record in runnable for other in others]
     confirm_worst(runnable, pool)
     # A case runs all the hooks of its event.
     risky_events = {record.hook.event for record in runnable if record.executes_input}
-    part = AuditPart(components=list(map(hook_result, records)))
+    part = AuditPart()
+    for record in records:
+        result = hook_result(record)
+        part.components.append(private[record].masked_result(result) if record in private else result)
     for record in runnable:
-        part.findings += record.findings
-        part.findings += [
-            note.replace(place=record.hook.place, component=record.name) for note in describe_footprint(record)
-        ]
+        notes = [note.replace(place=record.hook.place, component=record.name) for note in describe_footprint(record)]
+        part.findings += map(private[record].masked, [*record.findings, *notes])
         if for_cases:
-            part.drafts += draft_cases(record, is_risky=record.hook.event in risky_events)
-    part.findings += [finding for comparison in comparisons for finding in comparison.result()]
+            part.drafts += private[record].public_cases(draft_cases(record, is_risky=record.hook.event in risky_events))
+    for record, comparison in comparisons:
+        part.findings += map(private[record].masked, comparison.result())
     return part
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 import re
@@ -13,17 +12,16 @@ from typing import Any
 
 from dryrig.audit.hooks.detectors.assumptions import real_twin
 from dryrig.audit.hooks.detectors.confirmation import distinctive_phrase
+from dryrig.audit.hooks.private import ignored_files, named_files
 from dryrig.audit.hooks.record import HookRecord
 from dryrig.audit.hooks.static_analysis.scripts import MAX_FILE_BYTES, HookSource
 from dryrig.audit.observations import CaseDraft
 from dryrig.core.diagnostics import Diagnostic
-from dryrig.core.errors import SetupError
 from dryrig.explore.run import Run
 from dryrig.explore.scenario import BRANCH
 from dryrig.explore.search import size_of
-from dryrig.files import git
 from dryrig.rules import hook_output, notes
-from dryrig.sandbox.trees import TooManyEntries, read_regular_file, walk
+from dryrig.sandbox.trees import read_regular_file
 
 _MAX_CASES = 12
 _MAX_FILES_PINNED = 3
@@ -40,9 +38,7 @@ _VARYING = re.compile(
     r"|main|master|work|head|project|plugins|config|home|tmp|sandbox|linux|.*\d.*"
 )
 _OPENING, _CLOSING = re.compile(r"(?:(?<!\S)[^\w\s/]+[ \t]*)*\Z"), re.compile(r"[^\w\s/]*")
-_EXCLUDED = re.compile(r"^(?:\.git|\.venv|node_modules)\Z|^\.env|\.dryrig")
 _MAX_PUNCTUATION = 20
-_MAX_FILES, _MAX_ENTRIES = 200, 20_000
 
 
 def executes_its_input(record: HookRecord) -> bool:
@@ -200,9 +196,9 @@ class FixedText:
 
     def __init__(self, source: HookSource, root: Path) -> None:
         real = Path(os.path.realpath(root))
-        files = {path: read_regular_file(path, MAX_FILE_BYTES) or "" for path in _named_files(source, real)}
+        files = {path: read_regular_file(path, MAX_FILE_BYTES) or "" for path in named_files(source, real)}
         files |= {Path(os.path.realpath(file.file)): file.text for file in source.files[1:]}
-        ignored = _ignored_files(real, list(files))
+        ignored = ignored_files(real, list(files))
         texts = [source.command_line.text, *(text for path, text in files.items() if path not in ignored)]
         self._public = "\n".join(texts)
         self._private = [line for path in ignored for line in files[path].splitlines() if line.strip()]
@@ -238,22 +234,3 @@ class FixedText:
                 closing = _CLOSING.match(text, end)
                 parts.append(text[opening.start() if opening else start : closing.end() if closing else end])
         return parts
-
-
-def _named_files(source: HookSource, root: Path) -> list[Path]:
-    """Return the files whose name or folder appears in the source."""
-    named, paths = set(re.findall(r"[\w.-]+", source.text)), []
-    with contextlib.suppress(OSError, TooManyEntries):
-        for path, entry in walk(str(root), _MAX_ENTRIES, lambda entry: bool(_EXCLUDED.search(entry.name))):
-            if entry.is_file(follow_symlinks=False) and named.intersection(path.split("/")[-2:]):
-                paths.append(root / path)
-    return paths[:_MAX_FILES]
-
-
-def _ignored_files(root: Path, paths: list[Path]) -> set[Path]:
-    """Return the paths that git ignores, unless it ignores the whole folder, as it may a downloaded one."""
-    try:
-        ignored = git.ignored(root, [root, *paths]) if paths and git.repository_root(root) else set()
-    except SetupError:
-        return set()
-    return set() if root in ignored else ignored
