@@ -102,7 +102,7 @@ def test_it_takes_an_input_that_no_comparison_shows_from_the_tests(tmp_path):
 
 
 def test_what_no_cli_sends_is_never_among_the_real_runs(tmp_path):
-    search = searched(tmp_path, "Bash", SH + '[[ $(jq -r .input.cmd <<<"$input") == halt ]] && no\nexit 0\n')
+    search = searched(tmp_path, "Bash", "#!/bin/bash\n[[ $(jq -r .input.cmd) == halt ]] && exit 2\nexit 0\n")
     assert not any(run.blocked for run in search.runs)
     assert [item.name for run in search.imagined if run.blocked for item in run.scenario.assumed][:1] == ["input"]
 
