@@ -9,18 +9,17 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from dryrig.explore import assumptions, state
-from dryrig.explore.events import EventFactory
 from dryrig.explore.observation import Compared, FieldRead, FileUsed, Line, ProgramUsed, Step, VariableRead
 from dryrig.explore.run import InputKind, Run
+from dryrig.explore.runner import Runner
 from dryrig.explore.scenario import REMOVED, Address, Scenario
 from dryrig.explore.slots import Slot, slots_of
 from dryrig.explore.solver import WEAK_SUBJECTS, Source, examples_of, has_matched, resized, solutions, sources_of, typed
-from dryrig.explore.sources import Sources
 from dryrig.explore.state import Request
 
 # The search takes the cheapest move first. Each further way to the same goal costs `RETRY` more.
 SOLVED, SUPPLIED, NEGATED, ASSUMED, GUESSED, RETRY = 0.0, 1.0, 2.0, 2.5, 4.0, 2.0
-_MAX_TESTS, _MAX_TESTS_PER_LINE, _MAX_KEPT, _RECENT = 400, 40, 60, 6
+_MAX_TESTS, _MAX_TESTS_PER_LINE, _MAX_KEPT, _RECENT = 200, 24, 20, 6
 
 
 class Move(NamedTuple):
@@ -52,9 +51,9 @@ def feature(step: Step, *, turned: bool = False) -> Hashable | None:
 class MoveFinder:
     """Walks through the steps of one run, and keeps track of which slot the hook read last."""
 
-    def __init__(self, run: Run, events: EventFactory, sources: Sources, seen: set[Hashable]) -> None:
-        self.run, self.events, self.sources, self.seen = run, events, sources, seen
-        self.slots = slots_of(run, events)
+    def __init__(self, run: Run, runner: Runner, seen: set[Hashable]) -> None:
+        self.run, self.runner, self.events, self.seen = run, runner, runner.events, seen
+        self.slots = slots_of(run, self.events)
         self.read: list[Slot | None] = []  # The latest last. None is a value that cannot be changed.
         self.file: Address | None = None  # The made-up file that was read last.
         self.tests: dict[Address, list[Compared]] = defaultdict(list)
@@ -100,7 +99,7 @@ class MoveFinder:
                 self._note_read(address)
             if step.found and step.use == "test" and (absent := state.without_file(step, run)):
                 return absent
-            return assumptions.for_own_file(step, run, self.sources) or state.for_file(step, run)
+            return assumptions.for_own_file(step, run, self.runner.sources) or state.for_file(step, run, self.runner)
         if isinstance(step, ProgramUsed):
             self.read += [None] * (step.argv[:1] == ("git",))
             return state.for_program(step, run) if step.argv else None
@@ -155,7 +154,7 @@ class MoveFinder:
         goal, matched = feature(test, turned=True), has_matched(test)
         is_name = test.subject in (self.run.payload.get("tool_name"), self.run.payload["hook_event_name"])
         sources = [] if is_name else self._sources_of(test)
-        earlier = {source.slot.address: self.tests[source.slot.address][-_MAX_KEPT:] for source in sources}
+        earlier = {source.slot.address: _telling(self.tests[source.slot.address]) for source in sources}
         for source in sources:
             self.tests[source.slot.address].append(test)
         if goal in self.seen:
@@ -200,6 +199,14 @@ class MoveFinder:
         for example in [test.pattern] if has_matched(test) else examples_of(test)[:1]:
             is_appended = slot.kind == "lines" and not is_number and not slot.is_absent
             yield slot.put(f"{slot.text}{example}\n" if is_appended else typed(example, like=slot))
+
+
+def _telling(tests: list[Compared]) -> list[Compared]:
+    """Return the earlier tests whose results matter most: those that let the run get this far, and the latest."""
+    return [
+        *[test for test in tests if test.matched][-_MAX_KEPT:],
+        *(test for test in tests[-_MAX_KEPT:] if not test.matched),
+    ]
 
 
 def _ranked(scenarios: Iterable[Scenario | None], goal: Hashable, cost: float, at: Line) -> Iterator[Move]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 
@@ -138,7 +138,14 @@ class Observation:
         self.steps = steps
 
     def of(self, kind: type[_S]) -> list[_S]:
-        return [step for step in self.steps if isinstance(step, kind)]
+        return self._by_kind.get(kind, [])
+
+    @functools.cached_property
+    def _by_kind(self) -> dict[type, list[Any]]:
+        steps: dict[type, list[Any]] = {}
+        for step in self.steps:
+            steps.setdefault(type(step), []).append(step)
+        return steps
 
     @functools.cached_property
     def lines(self) -> frozenset[Line]:

@@ -22,7 +22,7 @@ from dryrig.agents.registry import profile_for
 from dryrig.agents.transcript_parser import parse_transcript
 from dryrig.agents.world.world import parse_world
 from dryrig.explore.events import EventFactory
-from dryrig.explore.observation import ModuleLoaded
+from dryrig.explore.observation import Line, ModuleLoaded
 from dryrig.explore.run import InputKind, Run
 from dryrig.explore.scenario import BRANCH, SESSION_ID, HookEvent, Scenario, leaves, merged
 from dryrig.explore.script import Script
@@ -70,9 +70,22 @@ class Runner:
         return {item.text for script in self.named_scripts[:3] for item in script.constants if item.is_tested}
 
     def mentions(self, name: str) -> bool:
-        """Return whether a constant of the hook has the start of a file's name, up to what may vary from run to run."""
+        """Return whether the code has the start of a file's name, up to what may vary from run to run."""
         stem = re.split(r"[-_.]?[0-9a-f]{8}", name)[0]
-        return len(stem) > 3 and any(stem in script.text for script in self.named_scripts)
+        return len(stem) > 3 and stem in self._all_text
+
+    @functools.cached_property
+    def _all_text(self) -> str:
+        return "\n".join(script.text for script in self.named_scripts)
+
+    @functools.cached_property
+    def ordinary(self) -> list[HookEvent]:
+        """Harmless events that the hook fires on, the most useful first."""
+        return self.events.ordinary(self.words)
+
+    def code_at(self, line: Line) -> str:
+        text = next((script.text for script in self.scripts if script.path == line.file), "")
+        return "".join(text.split("\n", line.number)[line.number - 1 : line.number])
 
     def statements(self, path: str) -> list[int]:
         return next((sorted(script.statements) for script in self.scripts if script.path == path), [])
@@ -139,7 +152,8 @@ class Runner:
 
     def _run_in(self, workspace: Workspace, scenario: Scenario, kind: InputKind, traced: bool, spaced: bool) -> Run:
         arguments = {name: scenario.get(name) or None for name in ("home", "fake_programs")}
-        world = parse_world({**arguments, "files": self.files_of(scenario), "git": {"branch": BRANCH, **scenario.git}})
+        git = {"branch": BRANCH, **scenario.git}
+        world = parse_world({**arguments, "files": self.files_of(scenario), "git": git})
         transcript = parse_transcript(scenario.transcript, self.dialect) if scenario.transcript else None
         with workspace, self.dependencies.provided(workspace):
             tracer = Tracer(workspace, self.sources, self.scripts) if traced else None

@@ -14,7 +14,17 @@ from dryrig.core.errors import InvalidInput, SetupError
 from dryrig.explore import seeds
 from dryrig.explore.hints import Hints
 from dryrig.explore.moves import GUESSED, RETRY, SOLVED, Move, MoveFinder, feature
-from dryrig.explore.observation import Compared, FieldRead, FileUsed, InputRead, Line, ProgramUsed, Step, VariableRead
+from dryrig.explore.observation import (
+    Compared,
+    Ended,
+    FieldRead,
+    FileUsed,
+    InputRead,
+    Line,
+    ProgramUsed,
+    Step,
+    VariableRead,
+)
 from dryrig.explore.programs import does_work
 from dryrig.explore.run import InputKind, Run
 from dryrig.explore.runner import Runner
@@ -49,6 +59,7 @@ class Search:
         self._siblings, self._hints, self._random = siblings, hints, random.Random(seed)
         self._jitter = 0.5 if seed else 0.0
         self._pending: list[_Pending] = []
+        self._unexpanded: list[tuple[Run, Run | None, bool]] = []
         self._tried: dict[bytes, Run | None] = {}
         self._confirmed: dict[bytes, Run] = {}
         self._seen: set[Hashable] = set()
@@ -71,7 +82,7 @@ class Search:
 
     def start(self) -> Run | None:
         """Run the hook on its first ordinary event, and return that run, or None if it fires on none."""
-        first, *others = self.events.ordinary(self.runner.words) or [{}]
+        first, *others = self.runner.ordinary or [{}]
         if not first:
             return None
         scenario = Scenario(event=first)
@@ -120,7 +131,7 @@ class Search:
             self.reached |= run.observation.lines
         # New state may show nothing new, and yet be what the next move needs.
         if is_new or (parent and len(scenario.state) > len(parent.scenario.state)):
-            self._expand(run, parent, made_progress=bool(new_lines))
+            self._unexpanded.append((run, parent, bool(new_lines)))
         return run
 
     def probe(self, scenario: Scenario, kind: InputKind) -> Run:
@@ -137,6 +148,8 @@ class Search:
         steps = [step for step in steps if feature(step, turned=True) not in self._seen]
         gains = self._gains({step.at for step in steps})
         unmet = [step for step in steps if gains[step.at] > 0] or steps
+        ends = {step.at.file for step in run.observation.of(Ended)}
+        unmet = [step for step in unmet if step.at.file in ends] or unmet
         # A test of an empty value follows from the request that left it empty.
         telling = [step for step in unmet if not isinstance(step, Compared) or step.subject] or steps[-2:-1]
         return next(reversed(telling or unmet), None)
@@ -146,7 +159,7 @@ class Search:
         if not run.traced:
             return run
         plain = self._confirmed.get(key := run.scenario.key) or self._run(run.scenario, run.kind, traced=False)
-        if plain.outcome == run.outcome:
+        if (plain.exit_code, plain.outcome.decisions) == (run.exit_code, run.outcome.decisions):
             plain.observation = run.observation
         elif run is self.runs[0]:
             self.is_traced = False
@@ -179,9 +192,9 @@ class Search:
         self._excess_ms += max(run.duration_ms - _USUAL_MS, 0)
         return run
 
-    def _expand(self, run: Run, parent: Run | None, *, made_progress: bool) -> None:
+    def _expand(self, run: Run, parent: Run | None, made_progress: bool) -> None:
         seen = self._seen | self._seen_imagined if run.scenario.assumed else self._seen
-        moves = list(MoveFinder(run, self.events, self.runner.sources, seen).moves())
+        moves = list(MoveFinder(run, self.runner, seen).moves())
         moves += seeds.with_earlier_event(run, self.runner, self._siblings)
         moves = [move for move in moves if len(move.scenario.assumed) <= _MAX_ASSUMPTIONS]
         # What stopped the hook is most likely the last thing that it tested.
@@ -200,12 +213,16 @@ class Search:
             self._pending.append(_Pending(move, run, rank.get(move.at, 0) + handicap + RETRY * is_inherited))
 
     def _cheapest(self) -> _Pending | None:
+        while self._unexpanded:
+            self._expand(*self._unexpanded.pop(0))
         self._pending = [item for item in self._pending if self._is_open(item)]
         gains = self._gains({item.move.at for item in self._pending if item.move.at})
 
         def cost(item: _Pending) -> float:
             move = item.move
             repeats = RETRY * self._tries[move.goal] + self._tries_at[move.at] * (1 if move.at else 0.25)
+            # Only a fault needs what no CLI sends, and most hooks have none.
+            repeats += len(self.imagined) / 2 if move.scenario.assumed else 0
             return move.cost + item.distance + repeats - gains.get(move.at, 0) + self._jitter * self._random.random()
 
         # The latest of equally cheap moves goes deepest.
@@ -247,7 +264,7 @@ class Search:
         scripts = [script for script in self.runner.scripts if script.path in files] or self.runner.scripts
         hinted, texts = self._hints.for_hook(self.runner.hook.event, scripts) if self._hints else ([], [])
         self._texts = seeds.texts_of(self.runner, [constant for script in scripts for constant in script.constants])
-        ordinary = {event.get("tool_name"): event for event in reversed(self.events.ordinary(self.runner.words))}
+        ordinary = {event.get("tool_name"): event for event in reversed(self.runner.ordinary)}
         bases = [Scenario(event=event) for event in ordinary.values() if self.events.target(event) != "none"][::-1]
         bases = [base for base in bases if self._may_read(self.events.text_address(base.event)[1])]
         yield from seeds.with_events(hinted, self.runs[0].event, self.events)

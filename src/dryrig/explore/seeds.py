@@ -81,10 +81,9 @@ def with_earlier_event(run: Run, runner: Runner, siblings: Sequence[Runner]) -> 
     if run.scenario.earlier:
         return
     found: dict[bytes, Move] = {}
-    for step in missing:
-        name = posixpath.basename(step.path.rstrip("*/"))
+    for name, step in {posixpath.basename(step.path.rstrip("*/")): step for step in missing}.items():
         writers = [other for other in siblings if other is not runner and other.mentions(name)]
-        events = [event for other in writers for event in other.events.ordinary(())[:1]]
+        events = [event for other in writers for event in other.ordinary[:1]]
         if any(os.path.basename(path) == name for path in run.side_effects):
             events.append(run.event)
         for event in events:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import fnmatch
+import functools
 import json
 import posixpath
 import re
@@ -22,6 +23,14 @@ _MAX_PADDING = 200_000
 _OTHER_TEXT = "something else"
 # A hook that searches the raw event has the field's name in front of the value.
 _JSON_KEY = re.compile(r'^.*?"\w+"\s*:\s*"(?=[^"])|(?<=[^"\\])"[,}]?$')
+
+_TEXT_TESTS: dict[str, Callable[[str, str], bool]] = {
+    "equals": str.__eq__,
+    "contains": str.__contains__,
+    "prefix": str.startswith,
+    "suffix": str.endswith,
+    "glob": fnmatch.fnmatchcase,
+}
 
 View = Callable[[str], str]
 
@@ -78,23 +87,29 @@ def _views(slot: Slot, project: str) -> Iterator[View]:
 
 def holds(test: Compared, subject: str) -> bool:
     """Return the result that a comparison would have for another subject."""
-    pattern = test.pattern
-    if test.operator == "regex":
-        with contextlib.suppress(regex.error, TimeoutError, RecursionError):
-            return regex.search(pattern, subject, timeout=0.05) is not None
+    return _holds(test.operator, test.pattern, subject)
+
+
+@functools.lru_cache(maxsize=2**14)
+def _holds(operator: str, pattern: str, subject: str) -> bool:
+    if operator == "regex":
+        with contextlib.suppress(TimeoutError):
+            return bool((compiled := _compiled(pattern)) and compiled.search(subject, timeout=0.05))
         return False
-    if test.operator in ("less", "greater"):
+    if operator in ("less", "greater"):
         left, right = _number(subject), _number(pattern)
-        return left is not None and right is not None and (left < right if test.operator == "less" else left > right)
-    results = {
-        "equals": lambda: subject == pattern,
-        "contains": lambda: pattern in subject,
-        "prefix": lambda: subject.startswith(pattern),
-        "suffix": lambda: subject.endswith(pattern),
-        "glob": lambda: fnmatch.fnmatchcase(subject, pattern),
-        "truthy": lambda: subject not in ("", "null", "false", "0"),
-    }
-    return bool(results[test.operator]())
+        return left is not None and right is not None and (left < right if operator == "less" else left > right)
+    if operator == "truthy":
+        return subject not in ("", "null", "false", "0")
+    return bool(_TEXT_TESTS[operator](subject, pattern))
+
+
+@functools.lru_cache(maxsize=2**11)
+def _compiled(pattern: str) -> regex.Pattern[str] | None:
+    try:
+        return regex.compile(pattern)
+    except (regex.error, RecursionError):
+        return None
 
 
 def has_matched(test: Compared) -> bool:
@@ -123,7 +138,8 @@ def solutions(test: Compared, source: Source, kept: Sequence[Compared], project:
         return [_failing_values(test, source)]
     if test.operator == "truthy" or not isinstance(slot.value, str) or test.operator in ("less", "greater"):
         return [[typed(example, like=slot)] for example in examples_of(test)]
-    views = [(other, found[0].view) for other in kept if (found := sources_of(other.subject, [slot], project))]
+    by_subject = {subject: sources_of(subject, [slot], project) for subject in {other.subject for other in kept}}
+    views = [(other, found[0].view) for other in kept if (found := by_subject[other.subject])]
 
     def changes(text: str) -> int:
         return sum(holds(other, seen(text)) != has_matched(other) for other, seen in views if seen)
@@ -146,7 +162,7 @@ def _placements(slot: Slot, example: str, project: str) -> Iterator[str]:
     """Yield texts for a slot that hold an example, the simplest first."""
     old = slot.text
     if slot.kind == "path":
-        if "\n" in example or len(example) > 200:
+        if "\n" in example or len(example) > 200 or not example.strip("./"):
             return
         folder, name = posixpath.split(old)
         stem, extension = posixpath.splitext(name)

@@ -14,8 +14,10 @@ from dryrig.explore.examples import glob_example
 from dryrig.explore.observation import FileUsed, ProgramUsed, VariableRead
 from dryrig.explore.programs import does_work, is_runtime, program_name
 from dryrig.explore.run import Run
-from dryrig.explore.scenario import Address, Scenario, merged
+from dryrig.explore.runner import Runner
+from dryrig.explore.scenario import REMOVED, Address, Scenario, merged
 from dryrig.explore.slots import SAMPLE, Slot
+from dryrig.explore.templates import examples_of_file, with_front_matter
 
 CHANGED_FILE = "src/change.py"
 _CODE = re.compile(r"\.(?:sh|bash|py[cw]?|[cm]?[jt]s|rb|pl|ps1|node|so)$")
@@ -75,7 +77,7 @@ def file_address(path: str, run: Run) -> Address | None:
     return None
 
 
-def for_file(step: FileUsed, run: Run) -> Request | None:
+def for_file(step: FileUsed, run: Run, runner: Runner) -> Request | None:
     scenario = run.scenario
     if step.path in (run.payload.get("transcript_path"), run.payload.get("agent_transcript_path")):
         talks = [] if scenario.transcript else [_CONVERSATION, _LONG_CONVERSATION]
@@ -86,18 +88,29 @@ def for_file(step: FileUsed, run: Run) -> Request | None:
         return None
     field, path = str(address[0]), str(address[1])
     if re.search(r"[*?]", path):
-        names = [glob_example(re.sub(r"(?<![^/])\*+(?![^/.])", SAMPLE, path))]
+        names = [glob_example(re.sub(r"(?<![^/.])\*+(?![^/.])", SAMPLE, path))]
+        if path.endswith("/*"):
+            names.insert(0 if step.path.endswith("/") or step.kind == "folder" else 1, f"{names[0]}/{SAMPLE}.md")
     elif step.kind == "folder" or step.use == "list":
-        names = [f"{path}/{SAMPLE}.md", f"{path}/{SAMPLE}.json"]
+        names = [f"{path}/{SAMPLE}.md", f"{path}/{SAMPLE}.json", f"{path}/{SAMPLE}/{SAMPLE}.md"]
     elif _CODE.search(path) and not _is_beside_target(path, run):
         return None  # Made-up code would stand in for the very thing that is to be tested.
     else:
         names = [path, *([f"{path}/{SAMPLE}.md"] if step.kind == "any" and "." not in path[1:] else [])]
     if any(name == old or old.startswith(f"{name}/") for name in names[:1] for old in scenario.get(field)):
         return None
-    first = _absent(scenario, (field, names[0]), _contents(names[0]), "lines")
+    # What was made up as a file turns out to be a folder.
+    for old in [old for old in scenario.get(field) if names[0].startswith(f"{old}/")]:
+        scenario = scenario.put((field, old), REMOVED)
+    contents = _contents(names[0])
+    if step.kind != "folder" and names[0].endswith((".md", ".yaml", ".yml")):
+        scripts = (script for script in runner.scripts if script.path == step.at.file)
+        contents[:0] = with_front_matter(scripts, contents[0])
+    if step.kind != "folder":
+        contents[:0] = map(_as_data, examples_of_file(names[0], runner.sources))
+    first = _absent(scenario, (field, names[0]), contents, "lines")
     others = [scenario.put((field, name), _contents(name)[0]) for name in names[1:]]
-    is_text = isinstance(_contents(names[0])[0], str) and step.use == "read"
+    is_text = isinstance(contents[0], str) and step.use == "read"
     return Request(first.slot if is_text else None, [*first.scenarios[:1], *others, *first.scenarios[1:]])
 
 
@@ -186,9 +199,13 @@ def with_written_files(run: Run) -> Scenario | None:
     for path, text in run.written.items():
         address = ("home", path[2:]) if path.startswith("~/") else ("files", path)
         if address in asked and address[1] not in scenario.get(address[0]):
-            try:
-                content = json.loads(text) if text.startswith(("{", "[")) else text
-            except (ValueError, RecursionError):
-                content = text
-            scenario = scenario.put(address, content)
+            scenario = scenario.put(address, _as_data(text))
     return None if scenario is run.scenario else scenario
+
+
+def _as_data(text: str) -> Any:
+    """Return the JSON document in a text, whose values can then be changed one by one, or else the text."""
+    try:
+        return json.loads(text) if text.startswith(("{", "[")) else text
+    except (ValueError, RecursionError):
+        return text

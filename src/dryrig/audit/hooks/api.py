@@ -17,6 +17,7 @@ from dryrig.audit.hooks.detectors.failures import MISSING_DEPENDENCY, detect_fai
 from dryrig.audit.hooks.detectors.revision import revise_static_findings
 from dryrig.audit.hooks.footprint import describe_footprint
 from dryrig.audit.hooks.private import PrivateText
+from dryrig.audit.hooks.purposes import Purposes
 from dryrig.audit.hooks.record import HookRecord
 from dryrig.audit.hooks.schedule import Budget, explore_hook
 from dryrig.audit.hooks.status import hook_result
@@ -47,15 +48,16 @@ def audit_hooks(
     `others` are the same folder as other CLIs load it. What their hooks fail to do is a finding of that CLI.
     """
     runnable = [record for record in records if record.hook.kind == "command" and not record.events.why_never]
-    runners, share = [record.runner for record in runnable], Budget.shared_by(len(runnable), budget)
+    runners = [record.runner for record in runnable]
     hints = Hints(runners[0].plugin.root) if runners else None
 
     def audit_one(record: HookRecord) -> PrivateText:
         record.search = Search(record.runner, runners, hints, seed)
         # A script that serves several events has branches that this one is not meant to reach.
         elsewhere = (other for other in runners if other.hook.event != record.hook.event)
-        record.shared_files = {script.path for other in elsewhere for script in other.named_scripts} - {""}
-        _explore_and_detect(record, share, for_cases)
+        shared = frozenset(script.path for other in elsewhere for script in other.named_scripts if script.path)
+        record.purposes = Purposes(record.search, shared)
+        _explore_and_detect(record, Budget.of(record, len(runnable), budget), for_cases)
         revise_static_findings(record)
         private = PrivateText(record)
         record.static_findings = list(map(private.masked, record.static_findings))

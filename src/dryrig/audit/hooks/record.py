@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import bisect
 import os
 import re
 from typing import Literal
 
+from dryrig.audit.hooks.purposes import Purposes
 from dryrig.audit.hooks.static_analysis.scripts import HookSource
 from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.errors import Place
@@ -15,12 +15,9 @@ from dryrig.explore.observation import Exited, Line, Printed
 from dryrig.explore.run import InputKind, Run
 from dryrig.explore.runner import Runner
 from dryrig.explore.scenario import SESSION_ID, HookEvent, Scenario
-from dryrig.explore.script import Script
 from dryrig.explore.search import Search
 
 _STACK_FRAME = r'([\w.-]{1,100})(?:", line |: line |: |:| line )(\d{1,6})\b'
-_DECISIONS = re.compile(r"""(?:^|["'])(?:deny|block|ask)(?:$|\\?["'])""")
-_CONTEXT = re.compile(r"additionalContext|updatedInput")
 
 # What the hook should have done on an event. It chooses how a finding is confirmed, and its regression case.
 Goal = Literal["block", "tell", "allow", "stop", "run"]
@@ -34,7 +31,7 @@ class HookRecord:
         self.hook, self.events = runner.hook, runner.events
         self.declaration = self.source.command_line.place_at(0)
         self.search = Search(runner)
-        self.shared_files: set[str] = set()  # Its scripts that hooks on other events use too.
+        self.purposes = Purposes(self.search)
         self.static_findings: list[Diagnostic] = []
         self.findings: list[Diagnostic] = []  # What the runs show, the most severe first.
         self.battery: dict[str, Run] = {}  # The run for each destructive command.
@@ -42,7 +39,6 @@ class HookRecord:
         self.limitation = ""  # Why the hook was not explored.
         self.ended_early = False
         self.executes_input = False  # Tested only for --write-cases.
-        self._decisions_by_file: dict[str, list[tuple[str, Line]]] = {}
         self._cited: list[Run] = []
 
     @property
@@ -78,45 +74,10 @@ class HookRecord:
     @property
     def is_opaque(self) -> bool:
         """Whether it ran, and its own code gave no steps."""
-        has_code = self.runner.foreign_code or not self.search.is_traced
+        has_code = self.runner.foreign_code or not (
+            self.search.is_traced or any(run.firing.timed_out for run in self.runs)
+        )
         return bool(self.runs and has_code) and not any(line.file for line in self.search.reached)
-
-    @property
-    def unreached_purpose(self) -> tuple[str, Line] | None:
-        """What the hook is written to decide or say and was not seen to, with the line for it."""
-        if any(run.blocked or (run.acted and (run.told_model or run.effect.updated_input)) for run in self.runs):
-            return None
-        own = [item for item in self._purposes() if item[1].file not in self.shared_files]
-        return min(own, key=lambda item: item[1] in self.search.reached, default=None)
-
-    def shows_effect(self, run: Run) -> bool:
-        """Return whether a run shows the hook at its work, as opposed to setting itself up."""
-        if not run.has_effect or run.outcome.decisions or run.exit_code:
-            return run.has_effect and bool(run.outcome.decisions)
-        if run.programs or (run.contacted and not self.events.is_briefing):
-            return True
-        # A script that also serves other events may decide on this one too, and write its settings before that.
-        parts = [part for part in (run.text, run.tool, SESSION_ID[:8], self.hook.event) if part and len(part) > 2]
-        records_event = any(part in text for text in (*run.side_effects, *run.written.values()) for part in parts)
-        return bool(run.side_effects) and (records_event or not self._purposes())
-
-    def _purposes(self) -> list[tuple[str, Line]]:
-        files, events = {line.file for line in self.search.reached}, self.events
-        possible = {"blocks": events.can_object, "adds context": events.reaches_model}
-        found = (item for script in self.runner.scripts if script.path in files for item in self._decisions(script))
-        return [item for item in found if possible[item[0]]]
-
-    def _decisions(self, script: Script) -> list[tuple[str, Line]]:
-        if script.path not in self._decisions_by_file:
-            named = [(item.line, item.text) for item in script.constants if not item.is_tested]
-            lines = [("blocks", number) for number, status in script.exits.items() if status == 2]
-            lines += [("blocks", number) for number, text in named if _DECISIONS.search(text)]
-            lines += [("adds context", number) for number, text in named if _CONTEXT.search(text)]
-            statements = sorted(script.statements)
-            starts = ((verb, bisect.bisect_right(statements, number)) for verb, number in lines)
-            found = [(verb, Line(script.path, statements[index - 1])) for verb, index in starts if index]
-            self._decisions_by_file[script.path] = found
-        return self._decisions_by_file[script.path]
 
     def run(self, event: HookEvent, kind: InputKind) -> Run:
         """Run the hook on an event with no state, unless that was done already."""
@@ -128,10 +89,6 @@ class HookRecord:
     def where(self, line: Line) -> str:
         """Return a line of the hook as a message names it."""
         return f"{os.path.basename(line.file)}:{line.number}" if line.file else "its command line"
-
-    def code_at(self, line: Line) -> str:
-        text = next((script.text for script in self.runner.scripts if script.path == line.file), "")
-        return "".join(text.split("\n")[line.number - 1 : line.number])
 
     def cite(self, finding: Diagnostic, run: Run, *patterns: str, goal: Goal = "run", remark: str = "") -> Diagnostic:
         """Return `finding` with a run as its evidence. `run_of` gives that run back.
@@ -158,7 +115,9 @@ class HookRecord:
 
     def _place_of_answer(self, run: Run, patterns: tuple[str, ...]) -> Place | None:
         lines = [step.at for step in run.observation.steps if isinstance(step, Exited | Printed) and step.at.file]
-        found = (line for pattern in patterns for line in reversed(lines) if re.search(pattern, self.code_at(line)))
+        found = (
+            line for pattern in patterns for line in reversed(lines) if re.search(pattern, self.runner.code_at(line))
+        )
         return next(map(self.place, found), None)
 
     def _place_of_crash(self, run: Run) -> Place | None:

@@ -12,10 +12,10 @@ from dryrig.checks.agents.guards import commands_of
 from dryrig.explore.run import Run
 from dryrig.explore.search import size_of
 
-# A plugin's hooks share these runs, within the bounds for one hook.
-_RUNS_TO_EFFECT, _MIN_TO_EFFECT, _MAX_TO_EFFECT = 240, 12, 60
-_RUNS_BEYOND, _MAX_BEYOND = 48, 32
-_FEW, _MAX_CONFIRMED = 6, 6
+# The runs for a shell script in a plugin with few hooks: until its effect is seen, and from then on.
+_TO_EFFECT, _BEYOND, _BEYOND_IF_GUARD = 64, 12, 32
+_MIN_TO_EFFECT, _FEW_HOOKS = 8, 6
+_FEW_RUNS, _MAX_CONFIRMED = 6, 6
 
 
 class Budget(NamedTuple):
@@ -23,22 +23,32 @@ class Budget(NamedTuple):
 
     to_effect: int
     beyond: int
-    is_raised: bool
+    factor: float
+    hooks: int
 
     @classmethod
-    def shared_by(cls, hooks: int, factor: float) -> Budget:
-        to_effect = min(max(_RUNS_TO_EFFECT / max(hooks, 1), _MIN_TO_EFFECT), _MAX_TO_EFFECT)
-        return cls(round(to_effect * factor), int(min(_RUNS_BEYOND / max(hooks, 1), _MAX_BEYOND) * factor), factor > 1)
+    def of(cls, record: HookRecord, hooks: int, factor: float) -> Budget:
+        """Return the budget of one of this many hooks. It counts runs and not seconds, so that it is repeatable."""
+        # An interpreter takes about twice as long to start as a shell script does to run.
+        is_shell = all(script.language.name == "shell" for script in record.runner.named_scripts)
+        share = min(_FEW_HOOKS / hooks, 1) ** 1.6
+        to_effect = max(_TO_EFFECT * share, _MIN_TO_EFFECT) / (1 if is_shell else 2)
+        beyond = (_BEYOND_IF_GUARD if record.events.is_guard else _BEYOND) * min(2 / hooks, 1) * min(2 * share, 1)
+        return cls(round(to_effect * factor), int(beyond * factor / (1 if is_shell else 2)), factor, hooks)
+
+    @property
+    def is_raised(self) -> bool:
+        return self.factor > 1
 
     @property
     def is_ample(self) -> bool:
         """Whether there is room for the experiments that seldom find anything."""
-        return self.beyond >= 4
+        return self.hooks <= 2 * _FEW_HOOKS * self.factor
 
 
 def explore_hook(record: HookRecord, budget: Budget) -> bool:
     """Search for what a hook does, and return whether it works well enough for further experiments."""
-    search, events = record.search, record.events
+    search = record.search
     first = search.start()
     if not first or first.timed_out:
         return False
@@ -46,21 +56,24 @@ def explore_hook(record: HookRecord, budget: Budget) -> bool:
         record.limitation = "it runs without the sandbox and may execute its input, so it got only harmless events"
     if record.limitation or first.effect.stops:
         # These tell a guard from a hook that blocks everything.
-        for event in events.ordinary(record.runner.words):
+        for event in record.runner.ordinary:
             record.run(event, "ordinary")
     if not record.limitation:
-        search.explore(budget.to_effect, lambda: _has_shown_purpose(record), at_random=budget.is_raised)
+        search.explore(budget.to_effect, lambda: _is_known(record), at_random=budget.is_raised)
         reached, total = search.lines or (0, 1)
-        beyond = budget.beyond if budget.is_raised or reached < total else min(budget.beyond, _FEW)
+        beyond = budget.beyond if budget.is_raised or reached < total else min(budget.beyond, _FEW_RUNS)
         # A hook that only starts a program may have something to say once that fails.
-        search.explore(beyond if record.acted else max(beyond, _FEW // 2), at_random=budget.is_raised)
+        search.explore(beyond if record.acted or not budget.is_ample else max(beyond, 3), at_random=budget.is_raised)
         _confirm(record, budget)
         _run_battery(record)
     return not first.abandoned and not all(run.effect.crash and run.exit_code for run in record.runs)
 
 
-def _has_shown_purpose(record: HookRecord) -> bool:
-    return any(map(record.shows_effect, record.runs)) and not record.unreached_purpose
+def _is_known(record: HookRecord) -> bool:
+    """Return whether the hook has shown its effect, or all its code with nothing left to decide."""
+    reached, total = record.search.lines or (0, 1)
+    is_covered = reached == total > 3 and record.search.spent > 3 * _FEW_RUNS
+    return (is_covered or any(map(record.purposes.is_shown_by, record.runs))) and not record.purposes.unreached
 
 
 def _confirm(record: HookRecord, budget: Budget) -> None:
@@ -69,7 +82,7 @@ def _confirm(record: HookRecord, budget: Budget) -> None:
     by_outcome: dict[object, Run] = {}
     for run in sorted(search.behaviours(), key=size_of):
         if run.has_effect or run.effect.crash or run.outcome.lost:
-            by_outcome.setdefault((run.outcome, record.shows_effect(run)), run)
+            by_outcome.setdefault((run.outcome, record.purposes.is_shown_by(run)), run)
     for run in sorted(by_outcome.values(), key=lambda run: not run.acted)[:_MAX_CONFIRMED]:
         if not run.abandoned:
             search.confirm(search.shrink(run) if budget.is_ample else run)

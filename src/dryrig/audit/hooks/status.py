@@ -109,8 +109,8 @@ def _why_not_exercised(record: HookRecord) -> str:
     if record.always_fails:
         return f"it exits with status {record.runs[0].exit_code} on every event"
     tried = f"in {count(len(record.runs), 'run')}"
-    if purpose := record.unreached_purpose:
-        branch = f"the branch that {purpose[0]} ({record.where(purpose[1])})"
+    if purpose := record.purposes.unreached:
+        branch = f"the branch that {purpose.verb} ({record.where(purpose.at)})"
         return f"{tried} no input reached {branch}{_where_it_leaves(record)}"
     if not effects:
         host = next((host for run in record.runs for host in run.hosts), None)
@@ -123,7 +123,7 @@ def _why_not_exercised(record: HookRecord) -> str:
 
 def _with_effect(record: HookRecord) -> list[Run]:
     """Return the runs, without instruments, that show an effect. The best evidence comes first."""
-    runs = (run for run in record.runs if not run.traced and record.shows_effect(run))
+    runs = (run for run in record.runs if not run.traced and record.purposes.is_shown_by(run))
     return sorted(runs, key=lambda run: (not run.blocked, not run.acted, not run.outcome.decisions, size_of(run)))
 
 
@@ -153,7 +153,7 @@ def _where_it_leaves(record: HookRecord) -> str:
 def _wanted(record: HookRecord, step: Step, run: Run) -> str:
     if isinstance(step, Compared):
         if step.operator == "truthy" or step.subject.strip() in WEAK_SUBJECTS or len(step.subject) > 200:
-            return f"another result of {quote(record.code_at(step.at).strip(), 80)}"
+            return f"another result of {quote(record.runner.code_at(step.at).strip(), 80)}"
         return f"{quote(step.subject, 40)} to {_RELATIONS[step.operator]} {quote(step.pattern, 60)}"
     if isinstance(step, FileUsed):
         return f"{_shown_path(step.path, run)} to exist"

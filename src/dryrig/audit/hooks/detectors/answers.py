@@ -64,7 +64,7 @@ def detect_misbehaviour(record: HookRecord) -> Iterator[Diagnostic]:
         if events.is_stop and run.effect.halted and run.effect.user_text:
             message = '"continue": false does not keep the agent working: it ends the turn and tells only the user'
             # A hook that can also send the agent back ends the turn on purpose.
-            severity = warning_if(not record.blocked and not record.unreached_purpose)
+            severity = warning_if(not record.blocked and not record.purposes.unreached)
             finding = hooks.HOOK_BLOCK_IGNORED.report(message, severity=severity, fix=events.spec.how_to_block)
             yield record.cite(finding, run, "continue", goal="block")
 
@@ -170,7 +170,7 @@ class _Loss:
         calls = ((step, run) for run in record.runs for step in run.observation.of(ProgramUsed))
         tries = any(run.exit_code or run.hosts or {*run.outcome.lost} - {*self.run.outcome.lost} for run in record.runs)
         works = record.acted or any(does_work(step.argv, run.root) for step, run in calls)
-        return tries or works or bool(record.unreached_purpose) or bool(_lacks(self.run))
+        return tries or works or bool(record.purposes.unreached) or bool(_lacks(self.run))
 
     @property
     def is_reaction(self) -> bool:
@@ -349,5 +349,5 @@ class _Loss:
         place = line and self.record.place(line)
         finding = rule.report(message, place, severity=severity, fix=fix, text=text, cause=loss.code)
         finding = self.record.cite(finding, run, *patterns, goal=goal)
-        exits = re.findall(patterns[0], self.record.code_at(line)) if line and severity == "error" else []
+        exits = re.findall(patterns[0], self.record.runner.code_at(line)) if line and severity == "error" else []
         return finding.fixed_by(exits[0], re.sub(r"\d+$", "2", exits[0])) if len(exits) == 1 else finding

@@ -36,9 +36,8 @@ _DISCARDING_TAIL = re.compile(
     r"|\s*;\s*(?:exit 0|true))+\s*\Z"
 )
 # Syntax that hardly any command or path holds as it stands. A bar beside a space or a shell's name is a pipe.
-_REGEX_SYNTAX = re.compile(
-    r"(?!.*\| ).*?(?:\.[*+]|\[\[:|\\[sbdw]|^\^|[\w)]\|(?!(?:ba|z)?sh\b|sudo\b)[\w\\(]|[\] ]\+(?!\+))"
-)
+_EXTENDED_SYNTAX = re.compile(r"(?!.*(?:\| | \|)).*?(?:[\w)]\|(?!(?:ba|z)?sh\b|sudo\b)[\w\\(]|(?:[\] ]|\\s)\+(?!\+))")
+_REGEX_SYNTAX = re.compile(r"\w\.[*+]|\[\[:|\w\\s[*+]|^\^\w")
 
 
 def detect_dead_code(record: HookRecord) -> Iterator[Diagnostic]:
@@ -85,10 +84,10 @@ def _flaw(record: HookRecord, run: Run, test: Compared) -> tuple[str, str, str] 
     if "\b" in pattern:
         example = next(iter(regex_examples(pattern.replace("\b", r"\b"))), "")
         return example, r"in a plain string, \b is a backspace and not a word boundary", 'write it as r"..."'
-    if match := re.search(r"""RegExp\((["'])(.*?(?<!\\)\\[sbdw].*?)\1""", record.code_at(test.at)):
+    if match := re.search(r"""RegExp\((["'])(.*?(?<!\\)\\[sbdw].*?)\1""", record.runner.code_at(test.at)):
         cause = "a string drops the backslashes of its pattern before RegExp sees them"
         return next(iter(regex_examples(match[2])), ""), cause, "write the pattern between slashes"
-    if flaw := _literal_syntax(record, test):
+    if flaw := _literal_syntax(record, run, test):
         return flaw
     example = next(iter(examples_of(test)), "") if re.search("[A-Z]", pattern) else ""
     if example and not holds(test, example.lower()) and _is_lowered(record, test):
@@ -96,25 +95,24 @@ def _flaw(record: HookRecord, run: Run, test: Compared) -> tuple[str, str, str] 
     return None
 
 
-def _literal_syntax(record: HookRecord, test: Compared) -> tuple[str, str, str] | None:
+def _literal_syntax(record: HookRecord, run: Run, test: Compared) -> tuple[str, str, str] | None:
+    """Return the flaw of a pattern that is written in a richer syntax than it is read in."""
     if test.operator == "equals" and re.fullmatch(r"[\w./-]*\*[\w./*-]*", test.pattern) and len(test.pattern) > 2:
         return glob_example(test.pattern), "in a test for equality, * matches only a star", "compare with a glob"
-    literal = test.pattern
-    if test.operator == "regex":
-        escaped = re.findall(r"\\([^\w\s])", literal)
-        # What the author escaped is meant as it stands. Otherwise an escape shows how grep or the shell read it.
-        if not escaped or "\\" in record.code_at(test.at) or not re.search(r"grep|=~", record.code_at(test.at)):
-            return None
-        literal = re.sub(r"\\([^\w\s])", r"\1", literal)
-    elif test.operator != "contains":
-        return None
-    flagged = re.sub(r"\.\*", "", literal) if test.operator == "regex" and r"\*" not in test.pattern else literal
-    if not _REGEX_SYNTAX.match(flagged.removeprefix("^") if test.operator == "regex" else flagged):
-        return None
-    example = next((item for item in regex_examples(literal) if not holds(test, item)), "")
-    if "grep" in record.code_at(test.at):
-        return example, "without -E, grep reads | and + as plain characters", "write grep -E"
-    return example, "the pattern is taken as plain text, not as a regular expression", "test it as a regular expression"
+    written, cause, fix = test.pattern, "the pattern is taken as plain text", "test it as a regular expression"
+    greps = [step.argv for step in run.observation.of(ProgramUsed) if step.at == test.at and step.argv[0] == "grep"]
+    if len(greps) == 1 and not any(re.match(r"-\w*[EPFf]|--(?:ext|perl|fixed)", word) for word in greps[0]):
+        written = next((word for word in greps[0][1:] if not word.startswith("-")), "")
+        cause, fix = "without -E, grep reads | and + as plain characters", "write grep -E"
+        is_flawed = "\\|" not in written and _EXTENDED_SYNTAX.match(written)
+    elif test.operator == "regex":
+        quoted = re.search(r"""=~ +(["'])([^"'$]+)\1 +\]\]""", record.runner.code_at(test.at))
+        written = quoted[2] if quoted else ""
+        is_flawed = _EXTENDED_SYNTAX.match(written) or _REGEX_SYNTAX.search(written)
+    else:
+        is_flawed = test.operator == "contains" and not greps and _REGEX_SYNTAX.search(written)
+    examples = regex_examples(written.replace("[[:space:]]", r"\s")) if is_flawed else []
+    return next(((example, cause, fix) for example in examples if not holds(test, example)), None)
 
 
 def _is_lowered(record: HookRecord, test: Compared) -> bool:
@@ -225,15 +223,15 @@ def _missing_own_files(record: HookRecord) -> Iterator[Diagnostic]:
 
 def _uncalled_code(record: HookRecord) -> Iterator[Diagnostic]:
     """Yield a finding if the hook ends before its decision without having looked at anything."""
-    run, purpose = record.runs[0], record.unreached_purpose
+    run, purpose = record.runs[0], record.purposes.unreached
     looks = any(feature(step) or isinstance(step, InputRead | ProgramUsed) for step in _own_steps(run))
     if purpose and record.is_idle and run.is_silent and run.exit_code == 0 and not looks:
         message = (
-            f"the hook ends without reading or testing anything, so no input can reach {record.where(purpose[1])}, "
-            f"where it {purpose[0]}"
+            f"the hook ends without reading or testing anything, so no input can reach {record.where(purpose.at)}, "
+            f"where it {purpose.verb}"
         )
         fix = "call the function that does the work, and exit only once it is done"
-        yield record.cite(hooks.HOOK_DEAD_BRANCH.report(message, record.place(purpose[1]), fix=fix), run, goal="block")
+        yield record.cite(hooks.HOOK_DEAD_BRANCH.report(message, record.place(purpose.at), fix=fix), run, goal="block")
 
 
 def _own_steps(run: Run) -> Iterator[Step]:

@@ -17,6 +17,7 @@ from dryrig.rules import hook_output, hooks, startup
 
 _UNVETTED = {"command": "./unheard-of --purge data", "write": "/srv/elsewhere/app.conf"}
 _APPROVAL = r"""["'](?:allow|approve)\\?["']"""
+_UNQUOTED = re.compile(r"(?<![^\s=])\$\{?(\w+)\}?(?=/)")
 _UNQUOTED_PATHS = (
     r"""(?<!["'=\w])\$\{?\w*(?:ROOT|DIR|root|dir)\b""",
     r"""(?<!["=])\$\(dirname|dirname \$""",
@@ -31,7 +32,7 @@ def run_experiments(record: HookRecord, budget: Budget) -> Iterator[Diagnostic]:
     typical = min(clean, key=lambda run: (not run.blocked, not run.acted, run.kind == "combined", size_of(run)))
     # Only a shell splits a path at a space.
     uses_shell = any(script.path and script.language.name == "shell" for script in record.runner.named_scripts)
-    if not typical.effect.crash and (budget.is_ample or uses_shell or typical.acted):
+    if not typical.effect.crash and (budget.is_ample or uses_shell or _UNQUOTED.search(record.hook.command)):
         yield from _with_space_in_path(record, typical)
     if typical.blocked and events.is_stop:
         yield from _with_second_stop(record, typical)
@@ -41,7 +42,7 @@ def run_experiments(record: HookRecord, budget: Budget) -> Iterator[Diagnostic]:
         yield from _with_unvetted_call(record)
     if events.is_review:
         yield from _without_content(record)
-    if typical.acted and not record.limitation and (budget.is_ample or typical.blocked):
+    if typical.acted and not record.limitation and budget.is_ample:
         yield from _with_variations(record, typical)
     if rewrite := next((run for run in clean if run.effect.updated_input is not None), None):
         yield from _with_optional_fields(record, rewrite)
@@ -57,7 +58,7 @@ def _with_space_in_path(record: HookRecord, plain: Run) -> Iterator[Diagnostic]:
         symptom = spaced.effect.crash or "its result changes"
         message = f"the hook breaks if a folder above it has a space in its name: {symptom}"
         finding = startup.HOOK_PATH_SPACE.report(message, severity="warning", fix="put every path in double quotes")
-        if variable := re.search(r"""(?<![^\s=])\$\{?(\w+)\}?(?=/)""", record.hook.command):
+        if variable := _UNQUOTED.search(record.hook.command):
             # Its fix is the same in every command line that has it.
             finding = finding.replace(place=record.declaration, data={"shared": variable[1]})
             finding = finding.fixed_by(variable[0], f'"{variable[0]}"')

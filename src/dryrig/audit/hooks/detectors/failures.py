@@ -12,6 +12,7 @@ from dryrig.audit.hooks.record import HookRecord, describe_state
 from dryrig.audit.hooks.static_analysis import programs
 from dryrig.audit.hooks.static_analysis.scripts import is_project_file, related_profiles
 from dryrig.core.diagnostics import Diagnostic, Severity
+from dryrig.core.edits import Repair
 from dryrig.core.text import shorten
 from dryrig.explore.events import FILE_TARGETS
 from dryrig.explore.observation import FileUsed, ProgramUsed, Raised
@@ -38,6 +39,10 @@ _MISSING_FILE = (
     r"""(?:No such file or directory|ENOENT)[^'\n]*'([^'\n]+)'|([^\s:'"]+)'?: (?:No such file|Directory nonexistent)"""
     r"|[Cc]an(?:not|'t) (?:open|cd to) (?:file )?'?([^\s:']+)"
 )
+_TOO_OLD = {
+    "Node": r"node: bad option: --|ERR_UNKNOWN_BUILTIN_MODULE|ERR_REQUIRE_ESM|Unknown file extension \"\.[cm]?ts\"",
+    "Python": r"SyntaxError: f-string",
+}
 _NOT_RUNNABLE = r"(\S+): (?:not found|Permission denied)"
 _PROGRAMMING_ERROR = (
     r"(?:NameError|UnboundLocalError|AttributeError|TypeError|ReferenceError|ImportError|PatternError|error):"
@@ -139,6 +144,8 @@ def _outside_cause(record: HookRecord, run: Run) -> Diagnostic | None:
         return _needs(record, run, "a plugin option that the user sets")
     if run.hosts:
         return _needs(record, run, f"the network ({', '.join(run.hosts[:3])})")
+    if runtime := next((name for name, sign in _TOO_OLD.items() if re.search(sign, run.stderr)), None):
+        return _needs(record, run, f"a newer {runtime} than the one installed here")
     if "/dev/tty" in run.stderr:
         return _needs(record, run, "a terminal")
     if "/" in run.missing_program:
@@ -219,7 +226,12 @@ def _crash(record: HookRecord, run: Run) -> Diagnostic:
         message = f"the hook fails once it finds {state}"
     if not works_anyway:
         message += f", and {consequence}"
-    return record.cite(hooks.HOOK_CRASHED.report(f"{message}: {crash}", severity=severity, name=crash), run)
+    shell_scripts = (script for script in record.runner.named_scripts if script.language.name == "shell")
+    with_crlf = (record.runner.root / script.path for script in shell_scripts if script.path and "\r\n" in script.text)
+    edits = [Repair(str(path), "line-endings") for path in with_crlf]
+    return record.cite(
+        hooks.HOOK_CRASHED.report(f"{message}: {crash}", severity=severity, name=crash, edits=edits), run
+    )
 
 
 def _hidden_missing_programs(record: HookRecord) -> Iterator[Diagnostic]:
@@ -254,7 +266,7 @@ def _hidden_missing_programs(record: HookRecord) -> Iterator[Diagnostic]:
 def _hidden_errors(record: HookRecord) -> Iterator[Diagnostic]:
     """Yield the errors that a hook silences while it fails at its purpose, and that no program causes on purpose."""
     runs = [run for run in record.runs if not _has_made_up_values(run)]
-    if (not record.is_idle and not record.unreached_purpose) or any(run.effect.crash for run in runs):
+    if (not record.is_idle and not record.purposes.unreached) or any(run.effect.crash for run in runs):
         return
     for run in runs:
         lead = f"the hook hides an error, and so {_consequence(record, run)}"

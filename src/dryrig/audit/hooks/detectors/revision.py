@@ -60,7 +60,7 @@ def _empty_reads(record: HookRecord) -> Iterator[Diagnostic]:
     reads = [(run, step) for run in record.runs for step in run.observation.of(InputRead)]
     fed = {step.at for _, step in reads if not step.empty}
     for run, step in reads:
-        code = record.code_at(step.at)
+        code = record.runner.code_at(step.at)
         # An input of its own, such as a pipe, may well be empty, and so may what is read only to be discarded.
         if step.at in fed or _GIVES_INPUT.search(_QUOTED.sub("", code)) or not _takes_fields(record, run, step):
             continue
