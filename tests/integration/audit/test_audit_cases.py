@@ -14,6 +14,26 @@ pytestmark = [pytest.mark.sandbox, pytest.mark.needs("node", "jq", "git")]
 CASES = DATA / "audit-cases"
 # The code of the one finding, and words of it that name the cause.
 CAUSES = {
+    "agent-told-to-use-tool-it-lacks": ("tool-not-offered", "mcp__"),
+    "command-arguments-counted-from-one": ("argument-lost", "$0"),
+    "deny-without-wildcard": ("rule-too-narrow", "git commit --no-verify"),
+    "deny-write-path-rule": ("ignored-value", "Write("),
+    "import-relative-to-wrong-folder": ("missing-file", "docs/style.md"),
+    "inline-command-never-allowed": ("inline-command-refused", "ARGUMENTS"),
+    "installed-build-output-gitignored": ("not-installed", "dist/start.js"),
+    "installed-shared-code-outside-plugin": ("path-outside", "common/say"),
+    "installed-version-bumped-in-one-place": ("version-mismatch", "1.1.0"),
+    "link-to-wrong-folder": ("missing-file", "resources"),
+    "local-memory-inside-dot-claude": ("misplaced", "CLAUDE.local.md"),
+    "mcp-cwd-ignored": ("relative-path", "cwd"),
+    "mcp-servers-in-settings": ("ignored-key", "mcpServers"),
+    "mod-throws": ("mod-failed", "TypeError"),
+    "rule-scoped-with-globs-key": ("instructions-unscoped", "globs"),
+    "settings-trailing-comma": ("settings-void", "comma"),
+    "skill-allowed-tools-headless": ("needs-approval", "allowed-tools"),
+    "skill-inline-command-not-granted": ("inline-command-refused", "facts.sh"),
+    "windows-program-path": ("machine-path", "Windows"),
+    "exit-1-always-is-working": ("hook-crashed", "exits with status 1"),
     "failure-watcher-on-success-event": ("hook-misreads-input", "follows only calls that succeed"),
     "field-read-in-a-function": ("hook-unknown-field", "transcript"),
     "gate-piped-to-tail": ("hook-answer-discarded", "tail"),
@@ -40,7 +60,7 @@ def hooks_of(result):
 
 
 @pytest.mark.usefixtures("without_battery")
-@pytest.mark.parametrize("case", CAUSES)
+@pytest.mark.parametrize("case", sorted(folder.parent.name for folder in CASES.glob("*/broken")))
 def test_a_broken_case_gets_one_finding_that_names_the_cause(case, tmp_path):
     code, words = CAUSES[case]
     result, faults = audited(case, "broken", tmp_path)
@@ -59,13 +79,6 @@ def test_a_fixed_case_is_clean(case, tmp_path):
     assert faults == []
     assert result.exit_status() == 0
     assert all(component.status == "working" for component in hooks_of(result))
-
-
-def test_hooks_that_always_exit_with_1_are_one_fault_and_never_working(tmp_path):
-    result, faults = audited("exit-1-always-is-working", "broken", tmp_path)
-    assert len(faults) == 1
-    assert "Zig not found" in faults[0].evidence
-    assert [hook.status == "working" for hook in hooks_of(result)] == [False] * 3
 
 
 def test_the_battery_says_that_a_retry_gets_through(tmp_path):

@@ -13,7 +13,11 @@ from dryrig.explore.script import Script
 from dryrig.explore.search import Search
 
 _DECISIONS = re.compile(r"""(?:^|["'])(?:deny|block|ask)(?:$|\\?["'])""")
-_CONTEXT = re.compile(r"additionalContext|updatedInput")
+# In JavaScript a key is no string, so these are looked for in the code itself, outside comments.
+_IN_CODE = r"(?m)^(?![ \t]*(?:#|//|/?\*)).*?(?:%s)\\?[\"']?\]?\s*[:=,}]"
+_CONTEXT = re.compile(_IN_CODE % "additionalContext|updatedInput")
+_MESSAGE = re.compile(_IN_CODE % "systemMessage")
+_TELLS_USER = "tells the user"
 _TESTS_AN_OPTION = re.compile(r"\bargs\.\w|\bargv\b")
 
 
@@ -38,6 +42,8 @@ class Purposes:
         if any(run.blocked or (run.acted and (run.told_model or run.effect.updated_input)) for run in runs):
             return None
         own = [purpose for purpose in self._all() if purpose.at.file not in self._shared]
+        if any(run.outcome.decisions for run in runs):
+            own = [purpose for purpose in own if purpose.verb != _TELLS_USER]
         if own and any(_records_event(run) and self._tests_an_option(run) for run in runs):
             return None  # Its command line asks only for the log.
         return min(own, key=lambda purpose: purpose.at in self._search.reached, default=None)
@@ -68,12 +74,18 @@ class Purposes:
                 lines += [("blocks", number) for number, status in script.exits.items() if status == 2]
                 lines += [("blocks", number) for number, text in named if _DECISIONS.search(text)]
             if self._events.reaches_model:
-                lines += [("adds context", number) for number, text in named if _CONTEXT.search(text)]
+                lines += [("adds context", number) for number in _lines_with(_CONTEXT, script)]
+            lines += [(_TELLS_USER, number) for number in _lines_with(_MESSAGE, script)]
             statements = sorted(script.statements)
             starts = ((verb, bisect.bisect_right(statements, number)) for verb, number in lines)
             found = [Purpose(verb, Line(script.path, statements[index - 1])) for verb, index in starts if index]
             self._by_file[script.path] = found
         return self._by_file[script.path]
+
+
+def _lines_with(pattern: re.Pattern[str], script: Script) -> list[int]:
+    has_key = "additionalContext" in script.text or "updatedInput" in script.text or "systemMessage" in script.text
+    return [1 + script.text.count("\n", 0, match.end()) for match in pattern.finditer(script.text if has_key else "")]
 
 
 def _records_event(run: Run) -> bool:

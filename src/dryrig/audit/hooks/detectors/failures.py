@@ -15,7 +15,7 @@ from dryrig.core.diagnostics import Diagnostic, Severity
 from dryrig.core.edits import Repair
 from dryrig.core.text import shorten
 from dryrig.explore.events import FILE_TARGETS
-from dryrig.explore.observation import FileUsed, ProgramUsed, Raised
+from dryrig.explore.observation import Compared, FileUsed, ProgramUsed, Raised
 from dryrig.explore.programs import does_work, is_runtime
 from dryrig.explore.run import Run
 from dryrig.explore.runner import MAX_SECONDS
@@ -274,14 +274,22 @@ def _hidden_errors(record: HookRecord) -> Iterator[Diagnostic]:
             message, fix = f"{lead}: {failed[0]}", "correct the error, and do not send stderr to /dev/null"
             yield record.cite(hooks.HOOK_HIDDEN_ERROR.report(message, record.place(failed[1].at), fix=fix), run)
         for error in run.observation.of(Raised):
-            text = f"{error.name}: {error.message}"
+            # What bun adds in brackets is the instrumented code.
+            text = f"{error.name}: {error.message.partition(' (In ')[0]}"
             package = _capture(_MISSING_PACKAGE, text)
             if package and (programs.is_declared(package, record.runner.root) or not record.source.can_block):
                 finding = _needs(record, run, f"the package {package}, which is not installed here")
                 yield _with_fetch_command(record, finding)
-            elif (package and record.is_idle) or (re.match(_PROGRAMMING_ERROR, text) and not package):
+            elif (package and record.is_idle) or (re.match(_PROGRAMMING_ERROR, text) and _ends_work(run, error)):
                 finding = hooks.HOOK_HIDDEN_ERROR.report(f"{lead}: {shorten(text)}", record.place(error.at))
                 yield record.cite(finding, run)
+
+
+def _ends_work(run: Run, error: Raised) -> bool:
+    """Return whether a hook did no more than wind up after an exception. In a loop, one may only skip an item."""
+    steps = run.observation.steps
+    later = steps[max(index for index, step in enumerate(steps) if step == error) :]
+    return not run.scenario.transcript and not any(isinstance(step, Compared) and step.pattern for step in later)
 
 
 def _failed_helper(record: HookRecord, run: Run) -> tuple[str, ProgramUsed] | None:
