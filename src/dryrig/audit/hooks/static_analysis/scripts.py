@@ -97,11 +97,14 @@ class HookSource:
         runner, sources = self._runner, self._runner.sources
         # A launcher that several hooks share may name them all, but runs only the one that it is given.
         others = {name for hook in runner.plugin.hooks for name in sources.command_line(hook.command_text).references}
-        skipped, size = others.difference(command_line.references), 0
+        size = 0
         # After a launcher, the last script on a command line is the one that does the work.
-        start = command_line._replace(references=command_line.references[::-1])
-        for path in sources.paths_from([start], without=skipped):
-            if size > _MAX_TEXT and path not in command_line.references:
+        named = command_line.references[::-1]
+        # Single quotes around a variable keep a script from starting, but the rules still apply to it.
+        named += sources.command_line(command_line.text.replace("'", '"')).references
+        start = command_line._replace(references=named)
+        for path in sources.paths_from([start], without=others.difference(named)):
+            if size > _MAX_TEXT and path not in named:
                 return
             script = sources.script(path)
             text = script.text if script else sources.text(path)
