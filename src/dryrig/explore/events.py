@@ -55,7 +55,7 @@ class EventFactory(Payloads):
         # It comes after a tool call, and its objection reaches the model.
         self.is_review = spec.delivers_reason and not spec.can_block and not self.is_guard
         self.can_stop = self.is_guard or self.is_stop
-        self.can_object = self.can_stop or self.is_review
+        self.can_object = self.can_stop or spec.delivers_reason
         self.reaches_model = spec.delivers_context
         # Its context is meant for the very next request.
         self.is_briefing = spec.delivers_stdout or spec.kind is EventKind.SUBAGENT_START

@@ -157,6 +157,9 @@ class MoveFinder:
         earlier = {source.slot.address: _telling(self.tests[source.slot.address]) for source in sources}
         for source in sources:
             self.tests[source.slot.address].append(test)
+        if any(source.slot.address[0] == "sent" for source in sources[:1]) and not matched:
+            # That the test passed for another tool's real field says nothing about this one.
+            goal = goal, self.run.scenario.assumed
         if goal in self.seen:
             return
         if is_name and not matched:

@@ -127,10 +127,12 @@ class Search:
         seen = self._seen | self._seen_imagined if scenario.assumed else self._seen
         is_new, new_lines = not shown <= seen, len(run.observation.lines - seen)
         (self._seen_imagined if scenario.assumed else self._seen).update(shown)
-        if not scenario.assumed:
+        if scenario.assumed:
+            self._seen_imagined |= {(item, scenario.assumed) for item in shown}
+        else:
             self.reached |= run.observation.lines
         # New state may show nothing new, and yet be what the next move needs.
-        if is_new or (parent and len(scenario.state) > len(parent.scenario.state)):
+        if is_new or (parent and _parts(scenario) > _parts(parent.scenario)):
             self._unexpanded.append((run, parent, bool(new_lines)))
         return run
 
@@ -270,6 +272,10 @@ class Search:
         yield from seeds.with_events(hinted, self.runs[0].event, self.events)
         yield from seeds.with_texts(bases, self._texts, self.events, GUESSED)
         yield from seeds.with_texts(bases, texts, self.events, GUESSED + 0.5)
+
+
+def _parts(scenario: Scenario) -> int:
+    return len(scenario.state) + len(scenario.assumed)
 
 
 def _is_unmet(step: Step) -> bool:

@@ -54,6 +54,9 @@ def sources_of(subject: str, slots: Sequence[Slot], project: str) -> list[Source
         elif text in WEAK_SUBJECTS or wanted in WEAK_SUBJECTS:
             continue
         elif found := _find(text, subject) or _find(json.dumps(text)[1:-1], subject):
+            # A hook that searches the whole event is after its texts, and not its model or mode.
+            if slot.address[0] == "event" and len(slot.address) == 2 and " " not in text and slot is not slots[0]:
+                continue
             head, tail = subject[: found.start()], subject[found.end() :]
             inside.append(Source(slot, lambda new, head=head, tail=tail: head + new + tail))  # type: ignore[misc]
         elif found := _find(wanted, text):

@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Iterator
 
+from dryrig.audit.hooks.purposes import Purpose
 from dryrig.audit.hooks.record import HookRecord
 from dryrig.core.diagnostics import Diagnostic, Severity
 from dryrig.core.text import quote
@@ -224,7 +225,7 @@ def _missing_own_files(record: HookRecord) -> Iterator[Diagnostic]:
 def _uncalled_code(record: HookRecord) -> Iterator[Diagnostic]:
     """Yield a finding if the hook ends before its decision without having looked at anything."""
     run, purpose = record.runs[0], record.purposes.unreached
-    looks = any(feature(step) or isinstance(step, InputRead | ProgramUsed) for step in _own_steps(run))
+    looks = any(feature(step) or isinstance(step, InputRead | ProgramUsed) for step in _own_steps(run, purpose))
     if purpose and record.is_idle and run.is_silent and run.exit_code == 0 and not looks:
         message = (
             f"the hook ends without reading or testing anything, so no input can reach {record.where(purpose.at)}, "
@@ -234,8 +235,10 @@ def _uncalled_code(record: HookRecord) -> Iterator[Diagnostic]:
         yield record.cite(hooks.HOOK_DEAD_BRANCH.report(message, record.place(purpose.at), fix=fix), run, goal="block")
 
 
-def _own_steps(run: Run) -> Iterator[Step]:
+def _own_steps(run: Run, purpose: Purpose | None) -> Iterator[Step]:
     """Yield the steps of a hook's scripts, other than the test of whether one is the main module."""
     for step in run.observation.steps:
-        if step.at.file and not (isinstance(step, Compared) and step.pattern == "__main__"):
+        if (step.at.file or not (purpose and purpose.at.file)) and not (
+            isinstance(step, Compared) and step.pattern == "__main__"
+        ):
             yield step
