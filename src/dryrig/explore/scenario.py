@@ -32,6 +32,11 @@ class Assumption(NamedTuple):
     real: str
     at: Line
 
+    @property
+    def is_likely(self) -> bool:
+        """Whether the hook shows that it expects this, by asking for it and not for the real thing."""
+        return self.kind == "patch" or (self.kind in ("field", "variable") and bool(self.real))
+
 
 class Scenario(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):
     """Up to `sent`, each field is the argument of `run_hook` with that name. `earlier` and `event` are its `event`."""

@@ -224,7 +224,8 @@ class Search:
             move = item.move
             repeats = RETRY * self._tries[move.goal] + self._tries_at[move.at] * (1 if move.at else 0.25)
             # Only a fault needs what no CLI sends, and most hooks have none.
-            repeats += len(self.imagined) / 2 if move.scenario.assumed else 0
+            if assumed := move.scenario.assumed:
+                repeats += len(self.imagined) / 2 - (2 * RETRY if all(item.is_likely for item in assumed) else 0)
             return move.cost + item.distance + repeats - gains.get(move.at, 0) + self._jitter * self._random.random()
 
         # The latest of equally cheap moves goes deepest.

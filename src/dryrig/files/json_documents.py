@@ -129,6 +129,8 @@ def _describe(error: json.JSONDecodeError, is_own_file: bool) -> str:
         return f"{cause}; the file seems to be cut short"
     if is_own_file and error.msg == "Extra data" and rest[0] == "{":
         return f"{cause}; put several cases in a list, or one on each line of a .jsonl file"
+    if rest[0] in "]}" and error.doc[: error.pos].rstrip().endswith(","):
+        return f"{cause}; there is a trailing comma before {rest[0]!r}"
     return cause + syntax_hint(rest)
 
 

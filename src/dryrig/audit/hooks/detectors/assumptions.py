@@ -55,7 +55,7 @@ def _severity(record: HookRecord, run: Run) -> Severity | None:
     if run.outcome.decisions and not any(set(run.outcome.decisions) & set(other.outcome.decisions) for other in real):
         is_certain = run.acted and not record.acted and not run.scenario.state[len(assumed) :]
         is_for_others = record.acted and any(
-            item.kind in ("tool", "event", "field") and not _is_mistaken(item) for item in assumed
+            item.kind in ("tool", "event", "field") and not item.is_likely for item in assumed
         )
         return None if has_fallback or is_for_others else "error" if is_certain else "warning"
     if has_fallback:
@@ -67,10 +67,6 @@ def _severity(record: HookRecord, run: Run) -> Severity | None:
     # A log has a gap where the hook means to record a part of the event.
     is_meant = all(item.real and item.kind in ("field", "variable") for item in assumed)
     return "warning" if is_meant and _passes_on(run) else None
-
-
-def _is_mistaken(assumption: Assumption) -> bool:
-    return assumption.kind == "field" and bool(assumption.real)
 
 
 def _reads(record: HookRecord, dotted: str) -> bool:
