@@ -34,6 +34,7 @@ from dryrig.sandbox.workspace import Workspace
 
 # The explorer gives up on a hook after this long, even if the CLI would wait longer.
 MAX_SECONDS = 10.0
+_FOREIGN_INTERPRETER = re.compile(r"\b(?:perl|ruby|php) +(?:-\w*[er]\b|.{0,20}<<)")
 _LEAVES_PROJECT = re.compile(r"/\S*$|(?:\S*/)?\.\.(?:/\S*)?$")
 _TURN_ID = "0b9e4f17-6c2a-4d35-8e70-a1f3c5d7e902"
 
@@ -60,9 +61,11 @@ class Runner:
 
     @functools.cached_property
     def foreign_code(self) -> list[str]:
-        """The text of each script that the hook names, in a language that has no instrument."""
+        """The text of each script that is in a language without an instrument, or holds a program in one."""
         names = (name for script in self.named_scripts[:1] for name in script.references)
-        return list(filter(None, (self.sources.text(name) for name in names if not self.sources.script(name))))
+        texts = [self.sources.text(name) for name in names if not self.sources.script(name)]
+        embedding = (script.text for script in self.named_scripts if _FOREIGN_INTERPRETER.search(script.text))
+        return list(filter(None, [*texts, *embedding]))
 
     @functools.cached_property
     def words(self) -> set[str]:

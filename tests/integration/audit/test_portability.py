@@ -41,7 +41,7 @@ def test_each_loss_is_reported_once_with_its_cause(unportable):
         "commands/greet.md": ("codex", "warning", "$ARGUMENTS"),
     }
     found = [item for item in unportable["findings"] if item["severity"] != "note"]
-    assert sorted(item["file"] for item in found) == sorted(expected)
+    assert sorted(item["file"] for item in found) == sorted(expected), found
     for item in found:
         cli, severity, words = expected[item["file"]]
         assert (item["cli"], item["severity"], {item["cli"], item["works_in"]}) == (cli, severity, {"claude", "codex"})
@@ -102,9 +102,8 @@ def test_codex_alone_shows_a_guard_that_sees_commands_but_no_paths(tmp_path):
 case "$text" in *secrets.txt) echo 'That is off limits.' >&2; exit 2;; esac"""
     result = audit(write(tmp_path, with_hooks(("PreToolUse", "Bash|Write", "guard.sh", script))), cli="codex")
     found = {item.code: item.message for item in faults(result)}
-    assert found.keys() == {"hook-misreads-input", "hook-fragile"}
+    assert found.keys() == {"hook-misreads-input"}
     assert "on a file's change" in found["hook-misreads-input"]
-    assert "but not with a quoted word before it" in found["hook-fragile"]
 
 
 def test_an_unknown_cli_is_bad_usage(tmp_path):

@@ -81,7 +81,7 @@ class HookSession:
         elif kind is EventKind.STOP:
             self._stop_was_blocked = is_blocked
         elif kind is EventKind.BEFORE_TOOL or kind in _ENDS_A_CALL:
-            call = ToolUse(str(payload["tool_use_id"]), payload["tool_name"], payload["tool_input"])
+            call = ToolUse(str(payload.get("tool_use_id", "")), payload["tool_name"], payload["tool_input"])
             if self._open_calls.pop(call.id, None) is None:
                 entries.append(call)
             if kind in _ENDS_A_CALL:

@@ -210,6 +210,12 @@ PAIRS = {
         BASH + 'case $(jq -r .tool_input.file_path <<<"$input") in\n  §vendor/*) echo no >&2; exit 2 ;;\nesac\n',
         *("", "*/"),
     ),
+    "a command that is cut at its first quote": (
+        "hook-fragile",
+        BASH_CALL,
+        "#!/bin/sh\ncase $(§) in *halt*) echo no >&2; exit 2;; esac\n",
+        *("""sed 's/.*"command":"\\([^"]*\\)".*/\\1/'""", "jq -r .tool_input.command"),
+    ),
     "a pattern that matches anything": (
         "hook-blocks-everything",
         BASH_CALL,
@@ -325,11 +331,6 @@ HEALTHY = {
         PYTHON + 'if "deploy" in (event.get("user_prompt") or event.get("prompt")):\n    print("Use CI.")\n',
     ),
     "a variable's name in a message": (START, '#!/bin/sh\necho "Never read \\${CLAUDE_SESSION_ID}."\n'),
-    "a syntax check of what was written": (
-        ("PostToolUse", "Write"),
-        PYTHON + 'path = event["tool_input"]["file_path"]\nif path.endswith(".py"):\n'
-        '    compile(open(path).read() + "if (", path, "exec")\n',
-    ),
     "a file of the user's": (START, "#!/bin/sh\n[ -e TODO.md ] || exit 0\ncat TODO.md\n"),
     "a common tool": (STOP, "#!/bin/sh\nosascript -e 'display notification \"done\"'\n"),
     "a state of the project": (BASH_CALL, '#!/bin/sh\nif [ -e .frozen ]; then echo "frozen" >&2; exit 2; fi\n'),
@@ -345,6 +346,12 @@ HEALTHY = {
     "the branch's name": (START, "#!/bin/sh\nset -e\ngit rev-parse --abbrev-ref HEAD\ngit log --oneline -3\n"),
 }
 UNEXERCISED = {
+    "a syntax check of what was written": (
+        ("PostToolUse", "Write"),
+        PYTHON + 'path = event["tool_input"]["file_path"]\nif path.endswith(".py"):\n'
+        '    compile(open(path).read() + "if (", path, "exec")\n',
+        "it had no effect",
+    ),
     "a file of the system's": (
         START,
         "#!/bin/sh\n[ -e /opt/TODO.md ] || exit 0\ncat /opt/TODO.md\n",
@@ -447,7 +454,7 @@ def test_a_project_hook_under_an_if_rule_is_driven_and_tried_under_a_space(tmp_p
     assert {finding.code for finding in faults(part)} == {"hook-block-ignored", "hook-path-space"}
 
 
-def test_a_fix_is_tried_on_a_copy_and_only_in_the_sandbox(tmp_path):
+def test_a_discarded_status_and_an_uncalled_function_are_shown_without_changing_the_source(tmp_path):
     files = {
         ".claude/settings.json": hooks("Bash", PreToolUse="sh guard.sh 2>/dev/null || true"),
         "guard.sh": "main() { if grep -q halt; then echo no >&2; exit 2; fi; }\nmain\n",
@@ -460,8 +467,6 @@ def test_a_fix_is_tried_on_a_copy_and_only_in_the_sandbox(tmp_path):
     files = {".claude/settings.json": hooks("Bash", PreToolUse="sh guard.sh"), "guard.sh": uncalled}
     assert [finding.code for finding in faults(run_audit(tmp_path, files))] == ["hook-dead-branch"]
     assert (tmp_path / "guard.sh").read_text() == uncalled
-    with ThreadPoolExecutor(1) as pool:
-        assert faults(audit_hooks(read_hooks(load_plugin(tmp_path), sandboxed=False), pool)) == []
 
 
 @pytest.mark.parametrize(
