@@ -106,7 +106,14 @@ def read_hooks(plugin: Plugin, *, sandboxed: bool) -> list[HookRecord]:
     commands = [record for record in records if record.hook.kind == "command"]
     files = {file.text: file for record in commands for file in record.source.files}
     reads = {text: fields_read(file) for text, file in files.items()}
-    detectors = (_misspelt_interpreter, unknown_variables, _unexpanded_settings, _unread_stdin, _block_without_reason)
+    detectors = (
+        _misspelt_interpreter,
+        _unquoted_project,
+        unknown_variables,
+        _unexpanded_settings,
+        _unread_stdin,
+        _block_without_reason,
+    )
     for record in commands:
         findings = [finding for detect in detectors for finding in detect(record.events, record.source)]
         for file in record.source.files:
@@ -130,6 +137,15 @@ def _misspelt_interpreter(events: EventFactory, source: HookSource) -> Iterator[
         message = f"the hook never starts: there is no interpreter {program}"
         finding = (script or source.command_line).report(startup.HOOK_NEVER_STARTED, message, 0, f"write {intended}")
         yield finding.replace(severity="error").fixed_by(program, intended)
+
+
+def _unquoted_project(events: EventFactory, source: HookSource) -> Iterator[Diagnostic]:
+    """Find a script that is started by a path with the project's variable outside quotes."""
+    match = re.match(r"(?:[\w.-]+ +)*(\$\{?(\w+)\}?)/", events.hook.command) if events.hook.args is None else None
+    if match and events.dialect.launch.variables.get(match[2]) == "{project}":
+        message = f"the hook breaks if a folder above it has a space in its name: ${match[2]} is not in quotes"
+        finding = source.command_line.report(startup.HOOK_PATH_SPACE, message, 0, "put it in double quotes")
+        yield finding.replace(data={"shared": match[2]}).fixed_by(match[1], f'"{match[1]}"')
 
 
 def _unexpanded_settings(events: EventFactory, source: HookSource) -> Iterator[Diagnostic]:

@@ -76,3 +76,14 @@ PARSE = "const data = JSON.parse(fs.readFileSync(0, 'utf8'));\n"
 )
 def test_the_event_is_followed_into_a_function_that_gets_nothing_else(name, code, lines, findings):
     assert [finding.line for finding in findings("Stop", name, code)] == lines
+
+
+def test_reading_shows_an_unquoted_project_folder_only_where_a_shell_splits_it(tmp_path):
+    commands = {
+        "Stop": "python3 $CLAUDE_PROJECT_DIR/a.py",
+        "SessionStart": 'python3 "$CLAUDE_PROJECT_DIR"/a.py',
+        "SessionEnd": 'f=$CLAUDE_PROJECT_DIR/a.py; python3 "$f"',
+    }
+    plugin = load_plugin(write(tmp_path, {".claude/settings.json": hooks(**commands), "a.py": "pass\n"}))
+    found = [(one.hook.event, item.code) for one in read_hooks(plugin, sandboxed=True) for item in one.static_findings]
+    assert found == [("Stop", "hook-path-space")]
