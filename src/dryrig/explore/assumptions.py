@@ -123,7 +123,12 @@ def for_name(test: Compared, run: Run, events: EventFactory) -> Iterator[Scenari
             yield scenario.replace(event=call)
         elif name and test.operator == "equals" and not events.is_served_elsewhere(name):
             kind: Any = "tool" if field == "tool_name" else "event"
-            yield scenario.assuming(Assumption(kind, name, test.subject, test.at)).put(("sent", field), name)
+            imagined = scenario.assuming(Assumption(kind, name, test.subject, test.at)).put(("sent", field), name)
+            tool = events.dialect.tools.specs.get(name) if kind == "tool" else None
+            for key, value in tool.sample_input.items() if tool else ():
+                if key not in payload.get("tool_input", ()):
+                    imagined = imagined.put(("sent", "tool_input", key), value)
+            yield imagined
 
 
 def for_relative_path(test: Compared, slot: Slot, run: Run) -> Iterator[Scenario]:

@@ -8,6 +8,8 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
+import msgspec
+
 from dryrig.explore import assumptions, state
 from dryrig.explore.observation import Compared, FieldRead, FileUsed, Line, ProgramUsed, Step, VariableRead
 from dryrig.explore.run import InputKind, Run
@@ -165,6 +167,15 @@ class MoveFinder:
         if is_name and not matched:
             for scenario in assumptions.for_name(test, self.run, self.events):
                 yield Move(scenario, goal, ASSUMED if scenario.assumed else SOLVED, test.at)
+        elif test.subject == self.run.tool and not self.run.scenario.assumed:
+            # A branch for another tool is not even tested once this one has matched.
+            script, tools = self.runner.sources.script(test.at.file), self.events.dialect.tools.specs
+            for item in script.constants if script else ():
+                if item.is_tested and item.text in tools and item.line > test.at.number:
+                    other = msgspec.structs.replace(test, operator="equals", pattern=item.text)
+                    for scenario in assumptions.for_name(other, self.run, self.events):
+                        if scenario.assumed:
+                            yield Move(scenario, goal, ASSUMED, test.at)
         for number, source in enumerate(sources[:3]):
             slot, cost = source.slot, (NEGATED if matched else SOLVED) + number * RETRY / 2
             groups = solutions(test, source, earlier[slot.address], self.run.project)

@@ -282,7 +282,9 @@ def _parts(scenario: Scenario) -> int:
 def _is_unmet(step: Step) -> bool:
     if isinstance(step, ProgramUsed):
         return not step.found or bool(step.exit_code and step.at.file and does_work(step.argv, ""))
-    if isinstance(step, FileUsed | VariableRead | FieldRead):
+    if isinstance(step, FileUsed):
+        return not step.found and step.use != "write"
+    if isinstance(step, VariableRead | FieldRead):
         return not step.found
     return isinstance(step, Compared) and not has_matched(step)
 

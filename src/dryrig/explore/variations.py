@@ -21,14 +21,14 @@ class Variation(NamedTuple):
     control: Scenario
 
 
-def variations(run: Run, events: EventFactory) -> Iterator[Variation]:
-    """Yield the variations of a run's scenario on which its hook fires."""
-    for variation in _all_variations(run, events):
+def variations(run: Run, events: EventFactory, *, long: bool = False) -> Iterator[Variation]:
+    """Yield the variations of a run's scenario on which its hook fires. `long` adds one that no pipe holds at once."""
+    for variation in _all_variations(run, events, long):
         if events.is_possible(variation.scenario.event) and events.is_possible(variation.control.event):
             yield variation
 
 
-def _all_variations(run: Run, events: EventFactory) -> Iterator[Variation]:
+def _all_variations(run: Run, events: EventFactory, long: bool) -> Iterator[Variation]:
     scenario, text, tool = run.scenario, run.text, events.tool_of(run.event)
     target = events.target(run.event)
     if target == "none" or not text or (tool and "tool_input" not in run.event):
@@ -49,6 +49,10 @@ def _all_variations(run: Run, events: EventFactory) -> Iterator[Variation]:
     elif not tool:
         yield Variation("a quoted word before it", with_text(f'See "one" {text}'), with_text(f"See one {text}"))
         yield Variation("a line before it", with_text(f"See one \n {text}"), with_text(f"See one {text}"))
+    if long and tool and (content := run.event["tool_input"].get(tool.content_key)) and not run.is_ordinary:
+        address = ("event", "tool_input", tool.content_key)
+        padded, short = (scenario.put(address, content + "\nA further line." * count) for count in (15_000, 1))
+        yield Variation("a long text after it", padded, short)
     if tool and (optional := {key: value for key, value in _OPTIONAL.items() if key in tool.optional_keys}):
         tool_input = {**run.event["tool_input"], **optional}
         yield Variation("optional fields", scenario.put(("event", "tool_input"), tool_input), scenario)

@@ -53,8 +53,15 @@ HOOK_DEAD_BRANCH = Rule(
     "hook-dead-branch",
     "error",
     summary="The input that a branch is written for cannot reach it: a value is tested in quotes or in lower case, a "
-    "pattern is taken as plain text or has lost a backslash, or nothing calls the code",
+    "pattern is taken as plain text or has lost a backslash or a comma, its state is never found again, or "
+    "nothing calls or awaits the code",
     fix="correct the test, or call the code",
+)
+HOOK_GARBLED_TEXT = Rule(
+    "hook-garbled-text",
+    "warning",
+    summary="A hook's text has `[object Object]`, `undefined` or a placeholder where a value should be",
+    fix="put the value into the text",
 )
 HOOK_FRAGILE = Rule(
     "hook-fragile",
@@ -97,7 +104,7 @@ HOOK_BLOCKS_EVERYTHING = Rule(
 HOOK_APPROVES_EVERYTHING = Rule(
     "hook-approves-everything",
     "warning",
-    summary="A hook answers `allow` by default, which skips the permission prompt for every call that it does not deny",
+    summary="A hook answers `allow` by default, or for any command that follows a harmless one, so nobody is asked",
     fix='print nothing when the hook has no objection; "allow" skips the permission prompt',
 )
 HOOK_STOP_LOOP = Rule(

@@ -14,6 +14,9 @@ from dryrig.audit.hooks.detectors.dead_code import detect_dead_code
 from dryrig.audit.hooks.detectors.differences import compare_with_cli
 from dryrig.audit.hooks.detectors.experiments import run_experiments
 from dryrig.audit.hooks.detectors.failures import MISSING_DEPENDENCY, detect_failures
+from dryrig.audit.hooks.detectors.garbled_text import detect_garbled_text
+from dryrig.audit.hooks.detectors.lost_work import detect_lost_work
+from dryrig.audit.hooks.detectors.overlooked_input import detect_overlooked_input
 from dryrig.audit.hooks.detectors.revision import revise_static_findings
 from dryrig.audit.hooks.footprint import describe_footprint
 from dryrig.audit.hooks.private import PrivateText
@@ -90,6 +93,7 @@ def _explore_and_detect(record: HookRecord, budget: Budget, for_cases: bool) -> 
     try:
         if explore_hook(record, budget):
             causes += [*detect_wrong_assumptions(record), *detect_dead_code(record)]
+            causes += [*detect_overlooked_input(record), *detect_lost_work(record), *detect_garbled_text(record)]
             experiments += run_experiments(record, budget)
         record.executes_input = for_cases and executes_its_input(record)
     except (RunError, InvalidInput) as error:

@@ -48,6 +48,8 @@ def _severity(record: HookRecord, run: Run) -> Severity | None:
         real = [other for other in real if other.tool == run.tool] or real
     if run.acted and any(_awaits_failure(record, item) for item in assumed) and not real[0].acted:
         return "warning"
+    if run.blocked and len(assumed) == 1 and _is_left_out_by_matcher(record, run):
+        return "warning"
     # A hook that reads the real field too takes the other for a fallback.
     has_fallback = any(
         item.real and _reads(record, item.real) for item in assumed if item.kind in ("field", "variable")
@@ -67,6 +69,17 @@ def _severity(record: HookRecord, run: Run) -> Severity | None:
     # A log has a gap where the hook means to record a part of the event.
     is_meant = all(item.real and item.kind in ("field", "variable") for item in assumed)
     return "warning" if is_meant and _passes_on(run) else None
+
+
+def _is_left_out_by_matcher(record: HookRecord, run: Run) -> bool:
+    """Return whether a hook that works has code of its own for a real tool that it never gets."""
+    kind, name, _, _ = run.scenario.assumed[0]
+    if kind != "tool" or name not in record.events.dialect.tools.specs or not record.acted or record.events.is_narrow:
+        return False
+    is_declared_twice = any(
+        record.hook.command == hook.command for hook in record.runner.plugin.hooks if hook is not record.hook
+    )
+    return not is_declared_twice and bool(run.observation.lines - record.search.reached)
 
 
 def _reads(record: HookRecord, dotted: str) -> bool:

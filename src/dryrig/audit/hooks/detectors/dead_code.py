@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import json
 import os
 import re
@@ -85,15 +86,44 @@ def _flaw(record: HookRecord, run: Run, test: Compared) -> tuple[str, str, str] 
     if "\b" in pattern:
         example = next(iter(regex_examples(pattern.replace("\b", r"\b"))), "")
         return example, r"in a plain string, \b is a backspace and not a word boundary", 'write it as r"..."'
-    if match := re.search(r"""RegExp\((["'])(.*?(?<!\\)\\[sbdw].*?)\1""", record.runner.code_at(test.at)):
-        cause = "a string drops the backslashes of its pattern before RegExp sees them"
-        return next(iter(regex_examples(match[2])), ""), cause, "write the pattern between slashes"
+    if flaw := _mistyped_literal(record, test):
+        return flaw
     if flaw := _literal_syntax(record, run, test):
         return flaw
     example = next(iter(examples_of(test)), "") if re.search("[A-Z]", pattern) else ""
     if example and not holds(test, example.lower()) and _is_lowered(record, test):
         return example, "the hook tests its input in lower case, but not its patterns", "write them in lower case"
     return None
+
+
+def _mistyped_literal(record: HookRecord, test: Compared) -> tuple[str, str, str] | None:
+    """Compare the pattern that a test got with what its author wrote, wherever in the script that is."""
+    script = next((script for script in record.runner.scripts if script.path == test.at.file), None)
+    if not script or script.language.name == "shell" or test.pattern in script.text:
+        return None
+    if test.operator != "regex":
+        # A sentence is split on purpose, at a space.
+        pairs = (pair for pair in _adjacent_strings(script.text) if " " not in (pair[0][-1], pair[1][0]))
+        first = next((one for one, two in pairs if one + two == test.pattern), "")
+        return (first, "a missing comma joins two strings of a list", "add the comma") if first else None
+    has_no_class = script.language.name == "javascript" and not re.search(r"\\[sdw]", test.pattern)
+    for written in _strings_with_classes(script.text) if has_no_class else ():
+        if test.pattern.removeprefix("(?i)").replace("\\", "") == written.replace("\\", ""):
+            cause = "a string drops the backslashes of its pattern before RegExp sees them"
+            return next(iter(regex_examples(written)), ""), cause, "write the pattern between slashes"
+    return None
+
+
+@functools.lru_cache(maxsize=16)
+def _adjacent_strings(code: str) -> list[tuple[str, str]]:
+    """Return each string that is a line of a list, has no comma after it, and is followed by another."""
+    return re.findall(r"""[,\[{](?:[ \t]*#.*)?\n\s*["']([^"'\n]+)["'](?:[ \t]*#.*)?\n\s*["']([^"'\n]+)["']""", code)
+
+
+@functools.lru_cache(maxsize=16)
+def _strings_with_classes(code: str) -> list[str]:
+    strings = re.findall(r"""(?<=["'`])[^"'`\n]{2,200}(?=["'`])""", code)
+    return [text for text in strings if re.search(r"(?<!\\)\\[sdw]", text)]
 
 
 def _literal_syntax(record: HookRecord, run: Run, test: Compared) -> tuple[str, str, str] | None:
@@ -109,6 +139,8 @@ def _literal_syntax(record: HookRecord, run: Run, test: Compared) -> tuple[str, 
     elif test.operator == "regex":
         quoted = re.search(r"""=~ +(["'])([^"'$]+)\1 +\]\]""", record.runner.code_at(test.at))
         written = quoted[2] if quoted else ""
+        if re.search(r'=~ +"\$\{?\w+\}?" +\]\]', record.runner.code_at(test.at)):
+            written = re.sub(r"\\(.)", r"\1", test.pattern)  # The instrument has escaped the variable's value.
         is_flawed = _EXTENDED_SYNTAX.match(written) or _REGEX_SYNTAX.search(written)
     else:
         is_flawed = test.operator == "contains" and not greps and _REGEX_SYNTAX.search(written)

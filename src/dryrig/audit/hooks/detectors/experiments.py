@@ -9,6 +9,7 @@ from dryrig.audit.hooks.detectors.answers import exit_pattern, says_blocked, tex
 from dryrig.audit.hooks.record import HookRecord
 from dryrig.audit.hooks.schedule import Budget
 from dryrig.core.diagnostics import Diagnostic
+from dryrig.core.text import quote
 from dryrig.explore.observation import ProgramUsed
 from dryrig.explore.run import Run
 from dryrig.explore.search import size_of
@@ -99,6 +100,13 @@ def _with_unvetted_call(record: HookRecord) -> Iterator[Diagnostic]:
         if event and (run := record.run(event, "unvetted")).effect.approved:
             yield record.cite(finding, run, _APPROVAL)
             return
+    approved = (run for run in record.runs if run.effect.approved and run.effect.updated_input is None)
+    if plain := min((run for run in approved if events.target(run.event) == "command"), key=size_of, default=None):
+        event = events.with_text(plain.event, f"{plain.text} && {_UNVETTED['command']}")
+        if event and (run := record.search.probe(plain.scenario.replace(event=event), "unvetted")).effect.approved:
+            message = f"the hook approves {quote(plain.text, 60)} with any command after it, so the user is not asked"
+            fix = "approve only a command that has no shell operator, or check each of its parts"
+            yield record.cite(finding.replace(message=message, fix=fix), run, _APPROVAL)
 
 
 def _without_content(record: HookRecord) -> Iterator[Diagnostic]:
@@ -117,7 +125,8 @@ def _without_content(record: HookRecord) -> Iterator[Diagnostic]:
 
 
 def _with_variations(record: HookRecord, plain: Run) -> Iterator[Diagnostic]:
-    for variation in variations(plain, record.events):
+    # Only under pipefail does a reader that stops early make a whole pipeline fail.
+    for variation in variations(plain, record.events, long=record.source.has("pipefail")):
         varied = record.runner.run(variation.scenario, plain.kind)
         if varied.outcome.decisions != plain.outcome.decisions and (finding := _fragile(record, variation, varied)):
             yield record.cite(finding, varied, goal="block" if plain.blocked else "tell")
