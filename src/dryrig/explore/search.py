@@ -2,45 +2,27 @@
 
 from __future__ import annotations
 
-import bisect
 import contextlib
-import math
 import random
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
 
 from dryrig.core.errors import InvalidInput, SetupError
 from dryrig.explore import seeds
+from dryrig.explore.frontier import Candidate, Frontier
 from dryrig.explore.hints import Hints
-from dryrig.explore.moves import GUESSED, RETRY, SOLVED, Move, MoveFinder, feature
+from dryrig.explore.moves import GUESSED, SOLVED, Move
 from dryrig.explore.observation import (
-    Compared,
-    Ended,
     FieldRead,
-    FileUsed,
     InputRead,
     Line,
-    ProgramUsed,
-    Step,
-    VariableRead,
 )
-from dryrig.explore.programs import does_work
 from dryrig.explore.run import InputKind, Run
 from dryrig.explore.runner import Runner
 from dryrig.explore.scenario import REMOVED, Scenario
-from dryrig.explore.solver import has_matched
 
 # A hook is out of time once its runs have taken this much longer, in all, than they would on a busy machine.
 _MAX_EXCESS_MS, _USUAL_MS = 6_000, 1_000
-_MAX_TRIES, _MAX_SHRINKS, _MAX_ASSUMPTIONS = 3, 4, 3
-_LOOK_AHEAD = 3
-
-
-class _Pending(NamedTuple):
-    move: Move
-    parent: Run | None
-    distance: float  # How far from the end of its parent's run the step is.
+_MAX_SHRINKS = 4
 
 
 class Search:
@@ -53,18 +35,13 @@ class Search:
         self.runner, self.events = runner, runner.events
         self.runs: list[Run] = []  # Those whose scenario can really happen.
         self.imagined: list[Run] = []  # Those with an assumption.
-        self.reached: set[Line] = set()  # In `runs`.
         self.spent = 0
         self.is_traced = True  # False once the instruments were seen to change what the hook does.
-        self._siblings, self._hints, self._random = siblings, hints, random.Random(seed)
-        self._jitter = 0.5 if seed else 0.0
-        self._pending: list[_Pending] = []
-        self._unexpanded: list[tuple[Run, Run | None, bool]] = []
+        self._hints, self._random = hints, random.Random(seed)
+        self.frontier = Frontier(runner, siblings, self._random if seed else None)
+        self.reached = self.frontier.reached
         self._tried: dict[bytes, Run | None] = {}
         self._confirmed: dict[bytes, Run] = {}
-        self._seen: set[Hashable] = set()
-        self._seen_imagined: set[Hashable] = set()
-        self._tries, self._tries_at = Counter[Hashable](), Counter[Line | None]()
         self._texts: list[str] | None = None
         self._excess_ms = 0.0
 
@@ -92,7 +69,7 @@ class Search:
         for index, event in enumerate(others):
             is_same_tool = event.get("tool_name") == first.get("tool_name")
             cost = GUESSED if is_same_tool and not plain.effect.stops else SOLVED + index
-            self._pending.append(_Pending(Move(Scenario(event=event), repr(event), cost, kind="ordinary"), None, 0))
+            self.frontier.add([Move(Scenario(event=event), repr(event), cost, kind="ordinary")])
         return self.confirm(run)
 
     def explore(self, runs: int, until: Callable[[], object] = bool, *, at_random: bool = False) -> None:
@@ -101,20 +78,15 @@ class Search:
         for _ in range(20 * runs):
             if self.spent >= limit or self.is_out_of_time or until():
                 return
-            move: Move | None
-            if pending := self._cheapest():
-                move = pending.move
-            elif at_random:
-                move = seeds.spliced(self.runs, self._texts or (), self.events, self._random)
-            else:
+            if not (candidate := self._next() or (at_random and self._at_random())):
                 return
-            if not move or move.scenario.key in self._tried:
-                continue
-            self._tried[move.scenario.key] = None
-            if self.runner.may_run(move.scenario):
+            scenario = candidate.move.scenario
+            is_untried = scenario.key not in self._tried
+            self._tried.setdefault(scenario.key)
+            if is_untried and self.runner.may_run(scenario):
                 # A made-up path may clash with a file of the project.
                 with contextlib.suppress(InvalidInput, SetupError):
-                    self.run(move.scenario, move.kind, pending and pending.parent)
+                    self.run(scenario, candidate.move.kind, candidate.parent)
 
     def run(self, scenario: Scenario, kind: InputKind, parent: Run | None = None) -> Run:
         """Run a scenario, unless that was done already, and learn from it."""
@@ -123,17 +95,7 @@ class Search:
         run = None if self.is_traced else self._confirmed.get(scenario.key)
         run = self._tried[scenario.key] = run or self._run(scenario, kind, traced=self.is_traced)
         (self.imagined if scenario.assumed else self.runs).append(run)
-        shown = {*run.observation.lines, *map(feature, run.observation.steps), run.outcome}
-        seen = self._seen | self._seen_imagined if scenario.assumed else self._seen
-        is_new, new_lines = not shown <= seen, len(run.observation.lines - seen)
-        (self._seen_imagined if scenario.assumed else self._seen).update(shown)
-        if scenario.assumed:
-            self._seen_imagined |= {(item, scenario.assumed) for item in shown}
-        else:
-            self.reached |= run.observation.lines
-        # New state may show nothing new, and yet be what the next move needs.
-        if is_new or (parent and _parts(scenario) > _parts(parent.scenario)):
-            self._unexpanded.append((run, parent, bool(new_lines)))
+        self.frontier.learn(run, parent)
         return run
 
     def probe(self, scenario: Scenario, kind: InputKind) -> Run:
@@ -143,18 +105,6 @@ class Search:
         run = self._tried[scenario.key] = self._run(scenario, kind, traced=False)
         self.runs.append(run)
         return run
-
-    def obstacle(self, run: Run) -> Step | None:
-        """Return the test or request that kept a run from the most code, among those that no run got past."""
-        steps = [step for step in run.observation.steps if _is_unmet(step)]
-        steps = [step for step in steps if feature(step, turned=True) not in self._seen]
-        gains = self._gains({step.at for step in steps})
-        unmet = [step for step in steps if gains[step.at] > 0] or steps
-        ends = {step.at.file for step in run.observation.of(Ended)}
-        unmet = [step for step in unmet if step.at.file in ends] or unmet
-        # A test of an empty value follows from the request that left it empty.
-        telling = [step for step in unmet if not isinstance(step, Compared) or step.subject] or steps[-2:-1]
-        return next(reversed(telling or unmet), None)
 
     def confirm(self, run: Run) -> Run:
         """Return the run of the same scenario without instruments, which takes its place among the runs."""
@@ -194,66 +144,17 @@ class Search:
         self._excess_ms += max(run.duration_ms - _USUAL_MS, 0)
         return run
 
-    def _expand(self, run: Run, parent: Run | None, made_progress: bool) -> None:
-        seen = self._seen | self._seen_imagined if run.scenario.assumed else self._seen
-        moves = list(MoveFinder(run, self.runner, seen).moves())
-        moves += seeds.with_earlier_event(run, self.runner, self._siblings)
-        moves = [move for move in moves if len(move.scenario.assumed) <= _MAX_ASSUMPTIONS]
-        # What stopped the hook is most likely the last thing that it tested.
-        order = {step.at: index for index, step in enumerate(run.observation.steps) if feature(step)}
-        places = sorted({move.at for move in moves if move.at in order}, key=lambda at: -order[at])
-        rank: dict[Line | None, float] = {at: math.log2(1 + index) for index, at in enumerate(places)}
-        # Beyond a failure or a decision there is less to find.
-        handicap = (not made_progress) + 2 * bool(run.effect.crash) + run.acted + len(run.scenario.state) / 3
-        steps, before = run.observation.steps, set(parent.observation.steps if parent else ())
-        if parent and not made_progress and len(run.observation.lines) < len(parent.observation.lines):
-            handicap += RETRY
-        # What this run has in common with its parent is better changed there, in a smaller scenario.
-        fork = next((index for index, step in enumerate(steps) if step not in before), len(steps))
-        for move in moves:
-            is_inherited = move.position < fork and move.at is not None
-            self._pending.append(_Pending(move, run, rank.get(move.at, 0) + handicap + RETRY * is_inherited))
-
-    def _cheapest(self) -> _Pending | None:
-        while self._unexpanded:
-            self._expand(*self._unexpanded.pop(0))
-        self._pending = [item for item in self._pending if self._is_open(item)]
-        gains = self._gains({item.move.at for item in self._pending if item.move.at})
-
-        def cost(item: _Pending) -> float:
-            move = item.move
-            repeats = RETRY * self._tries[move.goal] + self._tries_at[move.at] * (1 if move.at else 0.25)
-            # Only a fault needs what no CLI sends, and most hooks have none.
-            if assumed := move.scenario.assumed:
-                repeats += len(self.imagined) / 2 - (2 * RETRY if all(item.is_likely for item in assumed) else 0)
-            return move.cost + item.distance + repeats - gains.get(move.at, 0) + self._jitter * self._random.random()
-
-        # The latest of equally cheap moves goes deepest.
-        best = min(reversed(self._pending), key=cost, default=None)
-        if self._texts is None and (not best or cost(best) >= GUESSED - 1):
-            self._pending += [_Pending(move, None, 0) for move in self._guessed_moves()]
-            return self._cheapest()
+    def _next(self) -> Candidate | None:
+        best = self.frontier.cheapest(self._tried)
+        if self._texts is None and (not best or best[0] >= GUESSED - 1):
+            self.frontier.add(self._guessed_moves())
+            return self._next()
         if best:
-            self._tries[best.move.goal] += 1
-            self._tries_at[best.move.at] += 1
-        return best
+            self.frontier.take(best[1].move)
+        return best and best[1]
 
-    def _is_open(self, item: _Pending) -> bool:
-        move = item.move
-        is_reached = move.goal in self._seen or (move.scenario.assumed and move.goal in self._seen_imagined)
-        return not is_reached and self._tries[move.goal] < _MAX_TRIES + 1 and move.scenario.key not in self._tried
-
-    def _gains(self, places: Iterable[Line]) -> dict[Line | None, float]:
-        """Return how promising each place is, by the length of the stretch of unreached code that follows it."""
-        gains: dict[Line | None, float] = {}
-        for at in places:
-            numbers = self.runner.statements(at.file)
-            start = bisect.bisect_left(numbers, at.number)
-            unreached = [Line(at.file, number) not in self.reached for number in numbers[start : start + 40]]
-            first = next((index for index, is_new in enumerate(unreached[: _LOOK_AHEAD + 1]) if is_new), None)
-            length = 0 if first is None else [*unreached[first:], False].index(False)
-            gains[at] = min(math.log2(1 + length), 3) if length else -1
-        return gains
+    def _at_random(self) -> Candidate:
+        return Candidate(seeds.spliced(self.runs, self._texts or (), self.events, self._random))
 
     def _may_read(self, field: str | int) -> bool:
         """Return False if the hook was seen to take its event apart, or to ignore it, without asking for a field."""
@@ -273,20 +174,6 @@ class Search:
         yield from seeds.with_events(hinted, self.runs[0].event, self.events)
         yield from seeds.with_texts(bases, self._texts, self.events, GUESSED)
         yield from seeds.with_texts(bases, texts, self.events, GUESSED + 0.5)
-
-
-def _parts(scenario: Scenario) -> int:
-    return len(scenario.state) + len(scenario.assumed)
-
-
-def _is_unmet(step: Step) -> bool:
-    if isinstance(step, ProgramUsed):
-        return not step.found or bool(step.exit_code and step.at.file and does_work(step.argv, ""))
-    if isinstance(step, FileUsed):
-        return not step.found and step.use != "write"
-    if isinstance(step, VariableRead | FieldRead):
-        return not step.found
-    return isinstance(step, Compared) and not has_matched(step)
 
 
 def size_of(run: Run) -> tuple[bool, int, int]:

@@ -96,11 +96,11 @@ def with_earlier_event(run: Run, runner: Runner, siblings: Sequence[Runner]) -> 
     yield from list(found.values())[:_MAX_EARLIER]
 
 
-def spliced(runs: Sequence[Run], texts: Sequence[str], events: EventFactory, rng: random.Random) -> Move | None:
+def spliced(runs: Sequence[Run], texts: Sequence[str], events: EventFactory, rng: random.Random) -> Move:
     """Return a random mix of what worked so far: one run's state, another's event, and some of the texts."""
     first, second = rng.choice(runs), rng.choice(runs)
     words = [second.text] * rng.randint(0, 1) + rng.sample(list(texts), min(len(texts), rng.randint(0, 3)))
     rng.shuffle(words)
     separator = "/" if events.target(second.event) in FILE_TARGETS else " "
     event = events.with_text(second.event, separator.join(words)) if words else second.event
-    return Move(first.scenario.replace(event=event), object(), 0, kind="combined") if event else None
+    return Move(first.scenario.replace(event=event or second.event), object(), 0, kind="combined")

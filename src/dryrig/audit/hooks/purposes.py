@@ -36,12 +36,16 @@ class Purposes:
         self._by_file: dict[str, list[Purpose]] = {}
 
     @property
+    def own(self) -> list[Purpose]:
+        return [purpose for purpose in self._all() if purpose.at.file not in self._shared]
+
+    @property
     def unreached(self) -> Purpose | None:
         """A purpose of the hook's own, if no run has shown any."""
         runs = self._search.runs
         if any(run.blocked or (run.acted and (run.told_model or run.effect.updated_input)) for run in runs):
             return None
-        own = [purpose for purpose in self._all() if purpose.at.file not in self._shared]
+        own = self.own
         if any(run.outcome.decisions for run in runs):
             own = [purpose for purpose in own if purpose.verb != _TELLS_USER]
         if own and any(_records_event(run) and self._tests_an_option(run) for run in runs):

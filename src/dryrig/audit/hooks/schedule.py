@@ -9,6 +9,7 @@ from dryrig.agents.hooks.events import EventKind
 from dryrig.audit.hooks.record import HookRecord
 from dryrig.checks.agents.guard_catalogue import DESTRUCTIVE
 from dryrig.checks.agents.guards import commands_of
+from dryrig.explore.observation import Line
 from dryrig.explore.run import Run
 from dryrig.explore.search import size_of
 
@@ -62,6 +63,9 @@ def explore_hook(record: HookRecord, budget: Budget) -> bool:
         search.explore(budget.to_effect, lambda: _is_known(record), at_random=budget.is_raised)
         reached, total = search.lines or (0, 1)
         beyond = budget.beyond if budget.is_raised or reached < total else min(budget.beyond, _FEW_RUNS)
+        if budget.is_ample and record.events.can_object:
+            # One rule that works says nothing about the form in which the others answer.
+            search.explore(budget.to_effect - search.spent, lambda: not _has_unreached_answer(record))
         # A hook that only starts a program may have something to say once that fails.
         search.explore(beyond if record.acted or not budget.is_ample else max(beyond, 3), at_random=budget.is_raised)
         _confirm(record, budget)
@@ -74,6 +78,14 @@ def _is_known(record: HookRecord) -> bool:
     reached, total = record.search.lines or (0, 1)
     is_covered = reached == total > 3 and record.search.spent > 3 * _FEW_RUNS
     return (is_covered or any(map(record.purposes.is_shown_by, record.runs))) and not record.purposes.unreached
+
+
+def _has_unreached_answer(record: HookRecord) -> bool:
+    reached = record.search.reached
+    files = {line.file for line in reached}
+    scripts = (script for script in record.runner.scripts if script.path in files)
+    failing = (Line(script.path, number) for script in scripts for number, status in script.exits.items() if status)
+    return not reached.issuperset([*failing, *(purpose.at for purpose in record.purposes.own)])
 
 
 def _confirm(record: HookRecord, budget: Budget) -> None:

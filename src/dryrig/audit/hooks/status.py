@@ -140,7 +140,7 @@ def _where_it_leaves(record: HookRecord) -> str:
     """Return a clause on the run that got furthest, or "" if none was instrumented."""
     run = max(record.runs, key=lambda run: (not run.effect.crash, len(run.observation.lines)))
     ends = [step.at for step in run.observation.of(Ended)]
-    obstacle = record.search.obstacle(run)
+    obstacle = record.search.frontier.obstacle(run)
     in_same_file = [line for line in ends if obstacle and line.file == obstacle.at.file]
     end = next(iter(in_same_file or [line for line in ends if line.file] or ends), None)
     clause = f"; it leaves at {record.where(end)}" if end else ""

@@ -190,7 +190,7 @@ class _Loss:
             for number in (script.statements - script.exits.keys() if script.path in files else ())
         )
         # A command line is one line, however many branches it has.
-        has_branch = (obstacle := record.search.obstacle(self.run)) and not obstacle.at.file
+        has_branch = (obstacle := record.search.frontier.obstacle(self.run)) and not obstacle.at.file
         is_seen = bool(files) and not record.is_opaque and not any(unreached) and not has_branch
         return is_seen and not any(run.side_effects for run in record.runs) and not self.does_more
 
