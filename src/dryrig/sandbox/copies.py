@@ -105,7 +105,8 @@ class Copies:
         with contextlib.suppress(OSError):
             if len(self.folders) == 1 and not self.in_memory and _memory_has_room():
                 self.folders.append(self._supervisor.new_folder(_real(_MEMORY)))
-        return next((place for place in map(Path, self.folders[::-1]) if overlay.is_supported(source, place)), None)
+        places = map(Path, self.folders[::-1])
+        return next((place for place in places if overlay.is_supported(source, place, self._supervisor)), None)
 
     def _next_changes(self, place: Path) -> Path:
         self._overlays += 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import select
 import socket
@@ -13,7 +14,6 @@ from typing import Any
 
 from dryrig.core.errors import RunError
 from dryrig.sandbox import bubblewrap, launcher_main, seccomp, supervisor_main
-from dryrig.sandbox.supervisor import Supervisor, interpreter_environment
 
 _START_TIMEOUT = 30.0
 
@@ -22,15 +22,12 @@ class Sandbox:
     """A connection to the init of one command's new sandbox. Closing it kills everything in there.
 
     Args:
-        supervisor: The workspace's supervisor.
+        launcher: A launcher that has no other sandbox open.
         shared_root: The steps that build the read-only part of its root, as `layout.plan` gives them.
     """
 
-    def __init__(self, supervisor: Supervisor, shared_root: bytes) -> None:
-        if supervisor.launcher and not supervisor.launcher.is_current():
-            supervisor.launcher.close()
-            supervisor.launcher = None
-        self._launcher = supervisor.launcher = supervisor.launcher or Launcher(supervisor)
+    def __init__(self, launcher: Launcher, shared_root: bytes) -> None:
+        self._launcher = launcher
         try:
             self.channel, child_end = _socket_pair()
             self._launcher.sandbox = self.channel
@@ -39,6 +36,20 @@ class Sandbox:
         except BaseException:
             self._launcher.close()
             raise
+
+    def build(self, request: dict[str, Any], streams: Sequence[int] = ()) -> list[int]:
+        """Have the init finish the sandbox, and return its handles. It starts the command at the next message."""
+        self.send(request, streams)
+        handles: list[int] = []
+        while True:
+            reply, descriptors = self.receive()
+            handles += descriptors
+            if len(handles) == reply["handles"]:
+                return handles
+            if len(descriptors) < supervisor_main.MAX_DESCRIPTORS:
+                for handle in handles:
+                    os.close(handle)
+                raise OSError(errno.EMFILE, "too many open files")
 
     def send(self, message: dict[str, Any], descriptors: Sequence[int] = ()) -> None:
         # If the init has gone, `receive` says why.
@@ -63,8 +74,8 @@ class Sandbox:
 class Launcher:
     """One launcher process, which runs `launcher_main`. It ends once its socket is closed."""
 
-    def __init__(self, supervisor: Supervisor) -> None:
-        self._search_path = os.environ.get("PATH")
+    def __init__(self, env: dict[str, str]) -> None:
+        self._env = env
         # The socket of the latest sandbox. The launcher cannot end while that is open.
         self.sandbox: socket.socket | None = None
         self._processes: list[subprocess.Popen[bytes]] = []
@@ -84,16 +95,15 @@ class Launcher:
         self._changes = select.poll()
         self._changes.register(self.channel, select.POLLIN)
         self._changes.register(self._mount_table, select.POLLPRI)
-        ended = launcher_main.open_process(self._processes[-1].pid)
-        try:
-            supervisor.send({"outlast": True}, [ended])
-        finally:
-            os.close(ended)
+
+    def open_process(self) -> int:
+        """Return a new descriptor that is readable once the launcher has ended."""
+        return launcher_main.open_process(self._processes[-1].pid)
 
     def is_current(self) -> bool:
         """Return False if it has ended, if its view of the host's mounts is old, or if PATH may name another bwrap."""
         is_open = self.channel.fileno() >= 0
-        return is_open and self._search_path == os.environ.get("PATH") and not self._changes.poll(0)
+        return is_open and self._env.get("PATH") == os.environ.get("PATH") and not self._changes.poll(0)
 
     def close(self, *, wait: bool = True) -> None:
         self.channel.close()
@@ -115,7 +125,7 @@ class Launcher:
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.PIPE,
                     cwd="/",
-                    env=interpreter_environment(),
+                    env=self._env,
                     start_new_session=True,
                 )
         except OSError as error:

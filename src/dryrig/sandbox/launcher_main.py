@@ -129,23 +129,24 @@ class _Builder:
 
 
 class _SharedRoot:
-    """The read-only part of the root. It is built again only if a command needs another, or a source was replaced."""
+    """The read-only part of the root. It is built again only if a command needs another, or a file was replaced."""
 
     def __init__(self) -> None:
         self._steps = b""
-        self._sources: list[str] = []
-        self._identities: list[tuple[int, int] | None] = []
+        self._identities: dict[str, tuple[int, int] | None] = {}
 
     def prepare(self, steps: bytes) -> None:
-        if steps == self._steps and self._identities == list(map(_identity, self._sources)):
+        if steps == self._steps and all(_identity(path) == known for path, known in self._identities.items()):
             return
         self._steps, loaded = b"", marshal.loads(steps)
-        self._sources = [source for action, _, source in loaded if action in ("show", "bind")]
-        self._identities = list(map(_identity, self._sources))
+        self._identities = {source: _identity(source) for action, _, source in loaded if action == "show"}
         # Running commands have their own copies of these mounts.
         with contextlib.suppress(OSError):
             _call("umount2", ROOT.encode(), _DETACH)
         _Builder().build(loaded)
+        # When the host replaces a file or folder, the kernel removes the mount that hides it here.
+        covers = (ROOT + path for action, path, _ in loaded if action in ("bind", "tmpfs"))
+        self._identities |= {cover: _identity(cover) for cover in covers}
         self._steps = steps
 
 

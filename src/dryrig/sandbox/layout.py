@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
+from dryrig.core.batch import once_per_batch
 from dryrig.sandbox import bubblewrap
 from dryrig.sandbox.bubblewrap import HOME, SHELL, USER
 from dryrig.sandbox.egress.packets import RESOLVER
@@ -53,23 +54,29 @@ def plan(mounts: Sequence[Mount], reads: Sequence[str], aliases: Mapping[str, st
     reserved = ("/proc", "/dev", "/etc", *(mount.inner for mount in mounts))
     for host, inner in aliases.items():
         if not is_within(host, reserved):
-            taken = {*map(os.path.normpath, paths), *toolchains.links, *reserved, *HIDDEN_FOLDERS, "/tmp", HOME}
+            taken = {*map(os.path.normpath, (*paths, *toolchains.links)), *reserved, *HIDDEN_FOLDERS, "/tmp", HOME}
             links.update(_links_around(taken, host, inner))
     points = tuple((mount.inner, os.path.isdir(mount.host)) for mount in mounts)
-    shared, in_temp = _fixed_steps(paths, tuple(links.items()), tuple(toolchains.registry_files()), points)
+    emptied = tuple(toolchains.registry_files())
+    shared, in_temp = _fixed_steps(paths, tuple(links.items()), _hidden_folders(), emptied, points)
     temp = [("tmpfs", folder, f"mode=0755,size={bubblewrap.TEMP_BYTES}") for folder in _TEMP_FOLDERS]
     return shared, [*temp, *in_temp, *map(_mount_step, mounts)]
+
+
+@once_per_batch
+def _hidden_folders() -> tuple[str, ...]:
+    return tuple(folder for folder in HIDDEN_FOLDERS if os.path.isdir(folder) and not os.path.islink(folder))
 
 
 @functools.lru_cache(maxsize=32)
 def _fixed_steps(
     paths: tuple[str, ...],
     links: tuple[tuple[str, str], ...],
+    hidden: tuple[str, ...],
     emptied: tuple[str, ...],
     points: tuple[tuple[str, bool], ...],
 ) -> tuple[bytes, list[Step]]:
     """Return the steps that hold no folder of a run: those of the shared root, and those below a temp folder."""
-    hidden = [folder for folder in HIDDEN_FOLDERS if os.path.isdir(folder) and not os.path.islink(folder)]
     steps: list[Step] = [("tmpfs", "", "mode=0755"), *_system_steps()]
     steps += [("tmpfs", folder, "mode=0755") for folder in hidden]
     steps += [("point", folder, True) for folder in ("/proc", "/dev/pts", *_TEMP_FOLDERS)]
@@ -107,13 +114,14 @@ def _escaped(layer: str) -> str:
 def _host_path_steps(paths: Sequence[str], links: Mapping[str, str], reserved: tuple[str, ...]) -> Iterator[Step]:
     """Yield the mounts and links for host paths. None is below another, where a link could be on the way to it."""
     shown: list[str] = []
-    for path in sorted({*map(os.path.normpath, paths), *links}, key=lambda path: path.split("/")):
+    written, links = (*paths, *links), {os.path.normpath(path): target for path, target in links.items()}
+    for path in sorted(set(map(os.path.normpath, written)), key=lambda path: path.split("/")):
         if is_system(path) or is_within(path, tuple(shown[-1:])):
             continue
         shown.append(path)
         yield ("link", path, links[path]) if path in links else ("show", path, path)
     # A path with `..` resolves only if the folder that it leaves exists. An empty one will do.
-    for step in (step for path in paths if ".." in path for step in PurePath(path).parents if step.name == ".."):
+    for step in (step for path in written if ".." in path for step in PurePath(path).parents if step.name == ".."):
         folder = os.path.normpath(step.parent)
         if not is_system(folder) and not is_within(folder, (*shown, *reserved)):
             yield "point", folder, True

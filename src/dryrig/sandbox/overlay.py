@@ -14,6 +14,7 @@ from typing import Self
 from dryrig.core.errors import DryrigError
 from dryrig.sandbox import trees
 from dryrig.sandbox.mounts import Mount
+from dryrig.sandbox.supervisor import Supervisor
 from dryrig.sandbox.supervisor_main import remove_tree
 
 _OPAQUE = "user.overlay.opaque"
@@ -21,34 +22,35 @@ _OPAQUE = "user.overlay.opaque"
 _support_cache: dict[tuple[int, int], bool] = {}
 
 
-def is_supported(source: Path, place: Path) -> bool:
+def is_supported(source: Path, place: Path, supervisor: Supervisor) -> bool:
     """Return whether `source` can be mounted with its changes in `place`. Tested once per pair of file systems."""
     if place.is_relative_to(source):
         return False
     key = source.stat().st_dev, place.stat().st_dev
     if key not in _support_cache:
-        _support_cache[key] = _try_overlay(source, place / "trial")
+        _support_cache[key] = _try_overlay(source, place / "trial", supervisor)
     return _support_cache[key]
 
 
-def _try_overlay(source: Path, trial: Path) -> bool:
+def _try_overlay(source: Path, trial: Path, supervisor: Supervisor) -> bool:
     """Mount overlays and replace a folder in one, which fails if the kernel cannot set its extended attributes."""
-    from dryrig.sandbox.process import run_process  # These import this module.
-    from dryrig.sandbox.workspace import Workspace
+    from dryrig.sandbox import layout  # An unsandboxed run does not need it.
 
-    try:
+    with contextlib.suppress(OSError, DryrigError), contextlib.ExitStack() as undo:
+        undo.callback(remove_tree, str(trial))
         os.makedirs(trial / "lower/replaced/inside")
         own = Overlay(LowerLayer(trial / "lower"), trial / "own")
         os.mknod(own.upper / "deleted", stat.S_IFCHR)
-        with Workspace(sandboxed=True, egress="deny") as workspace:
-            workspace.mounts += [Overlay(LowerLayer(source), trial / "source").mount("/source"), own.mount("/own")]
-            script = "rm -r /own/replaced && mkdir /own/replaced"
-            run_process(workspace, ["/bin/sh", "-c", script], env=workspace.environment(), timeout=30)
+        mounts = [Overlay(LowerLayer(source), trial / "source").mount("/source"), own.mount("/tmp/own")]
+        shared_root, steps = layout.plan(mounts, (), {})
+        sandbox = undo.enter_context(contextlib.closing(supervisor.new_sandbox(shared_root)))
+        init, temp = sandbox.build({"cwd": "/", "steps": steps, "sockets": [], "listeners": 0})
+        os.close(init)
+        undo.callback(os.close, temp)
+        shutil.rmtree("own/replaced", dir_fd=temp)
+        os.mkdir("own/replaced", dir_fd=temp)
         return _OPAQUE in os.listxattr(own.upper / "replaced")
-    except (OSError, DryrigError):
-        return False
-    finally:
-        remove_tree(str(trial))
+    return False
 
 
 class LowerLayer:

@@ -17,7 +17,6 @@ import msgspec
 
 from dryrig.core.errors import InvalidInput, RunError, SetupError
 from dryrig.sandbox.disk import DiskWatch
-from dryrig.sandbox.supervisor_main import MAX_DESCRIPTORS
 from dryrig.sandbox.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -131,13 +130,14 @@ class ChildProcess:
     def __exit__(self, error_type: type[BaseException] | None = None, *_: object) -> None:
         try:
             if error_type and not issubclass(error_type, Exception):
-                # The interrupt may have left a partial message on the socket, so it is unusable.
-                self._parent.close()
-                self._workspace.wait_for_last_sandbox()
+                self._abandon()
             elif error_type or self.stopped or self._ended_at is None:
                 self._kill_remaining()
             elif self._kill_remaining(self._ended_at + _BACKGROUND_GRACE - time.monotonic()):
                 self._workspace.truncated.add("processes-killed")
+        except BaseException:
+            self._abandon()
+            raise
         finally:
             for descriptor in list(self._open):
                 self._close(descriptor)
@@ -193,17 +193,20 @@ class ChildProcess:
             ours, child_end = self._pair(we_read=True)
             self._outputs[ours] = buffer
             theirs.append(child_end)
-        if self._workspace.sandboxed:
-            self._start_sandboxed(theirs)
-            return
+        (self._start_sandboxed if self._workspace.sandboxed else self._start_unsandboxed)(theirs)
+        for descriptor in theirs:
+            self._close(descriptor)
+
+    def _start_unsandboxed(self, streams: list[int]) -> None:
         program = self._argv[0] if "/" in self._argv[0] else shutil.which(self._argv[0], path=self._env.get("PATH"))
         if not program:
             raise CannotStart(f"cannot start {self._argv[0]}: No such file or directory")
         self._running = True
-        self._send({"argv": [program, *self._argv[1:]], "env": self._env}, theirs)
+        request = {"argv": [program, *self._argv[1:]], "env": self._env, "cwd": self._workspace.inner_project}
+        self._parent.send(request, streams)
 
     def _start_sandboxed(self, streams: list[int]) -> None:
-        from dryrig.sandbox import launcher, layout  # An unsandboxed run needs none of these.
+        from dryrig.sandbox import layout  # An unsandboxed run needs none of these.
         from dryrig.sandbox.egress.monitor import Monitor, sockets_needed
 
         workspace, log, ports = self._workspace, self._workspace.egress, len(self._listeners)
@@ -212,13 +215,13 @@ class ChildProcess:
         if log.wanted:
             kinds += sockets_needed(log.allowed)
         workspace.wait_for_last_sandbox()
+        request: dict[str, Any] = {"argv": self._argv, "env": {**self._env, "PWD": workspace.inner_project}}
+        request |= {"cwd": workspace.inner_project, "steps": steps, "sockets": kinds, "listeners": ports}
         try:
-            self._parent = launcher.Sandbox(workspace.supervisor, shared_root)
+            self._parent = sandbox = workspace.supervisor.new_sandbox(shared_root)
+            workspace.last_sandbox, temp, *descriptors = sandbox.build(request, streams)
         except OSError as error:
             raise self._not_started(error) from None
-        request = {"argv": self._argv, "env": {**self._env, "PWD": workspace.inner_project}}
-        self._send({**request, "steps": steps, "sockets": kinds, "listeners": ports}, streams)
-        workspace.last_sandbox, temp, *descriptors = self._receive_handles()
         made = [socket.socket(*kind, 0, descriptor) for kind, descriptor in zip(kinds, descriptors, strict=False)]
         try:
             workspace.temp.move_to(temp)
@@ -239,17 +242,10 @@ class ChildProcess:
         self._running = True
         self._parent.send({})
 
-    def _receive_handles(self) -> list[int]:
-        """Return the descriptors that a sandbox's init sends once it is ready."""
-        handles: list[int] = []
-        while True:
-            reply, descriptors = self._parent.receive()
-            handles += descriptors
-            if len(handles) == reply["handles"]:
-                return handles
-            if len(descriptors) < MAX_DESCRIPTORS:
-                self._open.update(handles)
-                raise RunError(f"cannot start {self._argv[0]}: too many open files")
+    def _abandon(self) -> None:
+        """End everything by closing the socket, on which an interrupt may have left a message or a part of one."""
+        self._parent.close()
+        self._workspace.wait_for_last_sandbox()
 
     def _kill_remaining(self, grace: float = 0.0) -> bool:
         """Kill every process that is still running after `grace` seconds. Return True if there was one."""
@@ -261,11 +257,6 @@ class ChildProcess:
         while "killed" not in (reply := self._parent.receive()[0]):
             pass
         return bool(reply["killed"])
-
-    def _send(self, request: dict[str, Any], streams: list[int]) -> None:
-        self._parent.send({**request, "cwd": self._workspace.inner_project}, streams)
-        for descriptor in streams:
-            self._close(descriptor)
 
     def _poll(self, seconds: float) -> None:
         if (cancel := cancellation.get()) and cancel.is_set():

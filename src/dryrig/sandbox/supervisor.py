@@ -19,7 +19,7 @@ from dryrig.sandbox import supervisor_main
 from dryrig.sandbox.copy_cache import CachedCopy
 
 if TYPE_CHECKING:
-    from dryrig.sandbox.launcher import Launcher
+    from dryrig.sandbox.launcher import Launcher, Sandbox
 
 _MAX_SPARE_COPIES = 4
 # More folders than a typical run has. Any beyond these are removed in the ordinary way.
@@ -29,7 +29,7 @@ _idle: list[Supervisor] = []
 _all: set[Supervisor] = set()
 
 
-def interpreter_environment() -> dict[str, str]:
+def _interpreter_environment() -> dict[str, str]:
     """Return what Python may need to start. A process of dryrig's gets no other variable, so it holds no secret."""
     return {name: os.environ[name] for name in os.environ.keys() & {"PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"}}
 
@@ -49,7 +49,7 @@ class Supervisor:
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
                     cwd="/",
-                    env=interpreter_environment(),
+                    env=_interpreter_environment(),
                     start_new_session=True,
                 )
         except OSError as error:
@@ -103,6 +103,22 @@ class Supervisor:
         spare = self._spares.pop(role, None)
         self._spares[role] = spare or CachedCopy(Path(self.new_folder(parent), "copy"))
         return self._spares[role]
+
+    def new_sandbox(self, shared_root: bytes) -> Sandbox:
+        """Return a sandbox from this supervisor's launcher, which is started if there is no current one."""
+        from dryrig.sandbox.launcher import Launcher, Sandbox  # An unsandboxed run needs no ctypes.
+
+        if self.launcher and not self.launcher.is_current():
+            self.launcher.close()
+            self.launcher = None
+        if not self.launcher:
+            self.launcher = Launcher(_interpreter_environment())
+            ended = self.launcher.open_process()
+            try:
+                self.send({"outlast": True}, [ended])
+            finally:
+                os.close(ended)
+        return Sandbox(self.launcher, shared_root)
 
     def send(self, message: dict[str, Any], descriptors: Sequence[int] = ()) -> None:
         try:

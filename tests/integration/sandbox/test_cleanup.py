@@ -1,4 +1,5 @@
 import contextlib
+import glob
 import os
 import signal
 import subprocess
@@ -6,8 +7,8 @@ import uuid
 
 import pytest
 
-from dryrig.sandbox import launcher_main, supervisor_main
-from support.sandbox import PYTHON, both_ways, eventually, processes_named, write
+from dryrig.sandbox import copies, launcher_main, supervisor_main
+from support.sandbox import PYTHON, both_ways, eventually, processes_named, shell, write
 
 pytestmark = pytest.mark.needs("setsid")
 
@@ -108,9 +109,47 @@ spawn = os.posix_spawn
 os.posix_spawn = lambda *given, setsid=False, **more: 1 / 0 if setsid else spawn(*given, **more)
 vars(os).pop("pidfd_open", None)
 runpy.run_path({!r}, run_name="__main__")"""
-    script = ["import dryrig", "from dryrig.sandbox import launcher_main, supervisor_main"]
+    script = ["import dryrig", "from dryrig.sandbox import copies, launcher_main, supervisor_main"]
     for module in (launcher_main, supervisor_main):
         name = module.__name__.rpartition(".")[2]
         script.append(f"{name}.__file__ = {str(write(tmp_path / f'old_{name}.py', old.format(module.__file__)))!r}")
     script.append(f"print(dryrig.run_hook('exit 3', 'Stop', trusted={not sandboxed}).exit_code)")
     assert subprocess.run([PYTHON, "-c", "\n".join(script)], stdout=subprocess.PIPE, check=True).stdout == b"3\n"
+
+
+@both_ways
+def test_ctrl_c_while_background_processes_are_waited_for_spoils_no_later_run(sandboxed, token, monkeypatch):
+    def interrupted(channel):
+        if waiting:
+            raise KeyboardInterrupt
+        return receive(channel)
+
+    def send_and_note(channel, message, *descriptors):
+        waiting.extend(message.keys() & {"kill_after"})
+        send(channel, message, *descriptors)
+
+    waiting, send, receive = [], supervisor_main.send, supervisor_main.receive
+    with monkeypatch.context() as patch:
+        patch.setattr(supervisor_main, "send", send_and_note)
+        patch.setattr(supervisor_main, "receive", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            shell(CHILDREN, sandboxed, env={"TOKEN": token})
+    assert processes_named(token) == []
+    assert shell("exit 4", sandboxed).exit_code == 4
+
+
+@pytest.mark.sandbox
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_no_folder_survives_in_memory(ending, token):
+    argv = [PYTHON, "-c", RUNNER, "touch $TOKEN; sleep $TOKEN", token, "yes", "20", supervisor_main.__file__]
+    with subprocess.Popen(
+        argv,
+        stdin=subprocess.PIPE,
+        env={**os.environ, "TMPDIR": "/tmp"},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as runner:
+        eventually(lambda: processes_named(token))
+        (folder,) = glob.glob(f"{'/dev/shm' if copies._memory_has_room() else '/tmp'}/dryrig-*/project/{token}")
+        runner.send_signal(ending)
+        eventually(lambda: not os.path.exists(folder.partition("/project/")[0]))
+        assert processes_named(token) == []

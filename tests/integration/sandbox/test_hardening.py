@@ -32,6 +32,11 @@ def test_no_capability_is_held_or_can_be_gained(sandboxed):
     assert all(int(value, 16) == 0 for value in status.values()) == sandboxed
 
 
+@pytest.mark.sandbox
+def test_no_program_can_raise_its_privileges():
+    assert shell("grep ^NoNewPrivs /proc/self/status").stdout.split() == ["NoNewPrivs:", "1"]
+
+
 @pytest.mark.needs("unshare")
 @both_ways
 def test_no_further_user_namespace_can_be_made(sandboxed):

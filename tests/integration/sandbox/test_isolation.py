@@ -192,6 +192,18 @@ look()"""
     assert subprocess.run(argv, stdout=subprocess.PIPE, text=True, check=True).stdout == "*\nmounted\n"
 
 
+@pytest.mark.needs("unshare")
+def test_a_folder_of_user_data_below_the_systems_is_hidden_whenever_it_was_made():
+    script = """import dryrig, subprocess
+for change in ("mount -t tmpfs tmpfs /usr/local", "mkdir /usr/local/src", "rm -r /usr/local/src; mkdir /usr/local/src"):
+    subprocess.run(f"{change}; cd /usr/local && touch shown && touch src/private", shell=True)
+    print(dryrig.run_hook("cd /usr/local; echo sh* src/*", "Stop", trusted=False).stdout, end="")"""
+    if os.path.realpath(PYTHON).startswith("/usr/local/"):
+        pytest.skip("the test covers the folder that holds this Python")
+    argv = ["unshare", "--map-root-user", "--mount", PYTHON, "-c", script]
+    assert subprocess.run(argv, stdout=subprocess.PIPE, text=True, check=True).stdout == "shown src/*\n" * 3
+
+
 def test_a_launcher_that_has_ended_is_replaced():
     shell("true")
     (process,) = last_launcher()._processes

@@ -1,7 +1,10 @@
 import os
 import shutil
+import subprocess
 import sys
+import tempfile
 import venv
+from pathlib import Path
 
 import pytest
 
@@ -23,6 +26,13 @@ exec "$root/versions/$version/bin/python3"
 @pytest.fixture
 def on_path(monkeypatch):
     return lambda folder: monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
+
+
+@pytest.fixture
+def lasting():
+    """A folder whose mounts last from run to run. Those below /tmp are made anew for each command."""
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        yield Path(folder).resolve()
 
 
 @pytest.fixture
@@ -56,6 +66,26 @@ def test_registry_settings_in_a_managers_root_are_hidden(sandboxed, home, on_pat
     on_path(program(home / file.partition("/")[0] / "shims/tool", "echo found").parent)
     assert sees(home / file, sandboxed) == (not sandboxed)
     assert shell(f"tool && cat {home / file}", sandboxed).exit_code == 0
+
+
+@pytest.mark.sandbox
+def test_registry_settings_stay_hidden_after_an_editor_replaced_them(lasting, on_path):
+    on_path(program(lasting / ".pyenv/shims/tool", "true").parent)
+    settings = write(lasting / ".pyenv/versions/3.12/pip.conf")
+    for _ in range(3):
+        write(lasting / "saved").rename(settings)
+        assert shell(f"cat {settings} && echo empty").stdout == "empty\n"
+
+
+@pytest.mark.sandbox
+def test_python_may_be_started_by_a_path_that_leaves_a_folder(lasting):
+    venv.create(lasting / "venv", symlinks=True)
+    (lasting / "work").mkdir()
+    script = """import dryrig, sys
+print(dryrig.run_hook(f"true; {sys.executable} -c 'print(6 * 7)'", "Stop", trusted=False).stdout, end="")"""
+    argv = ["../venv/bin/python", "-c", script]
+    env = {"PATH": f"{lasting}/venv/bin:/usr/bin:/bin", "PYTHONPATH": os.pathsep.join(sys.path)}
+    assert subprocess.run(argv, cwd=lasting / "work", env=env, stdout=subprocess.PIPE, text=True).stdout == "42\n"
 
 
 @pytest.mark.sandbox
