@@ -41,7 +41,11 @@ def for_field(step: FieldRead, run: Run, events: EventFactory) -> Request | None
         elif len(path) == 1:
             base = scenario
         else:
-            return _optional(scenario, ("event", *path), events) if is_mcp(run.tool or "") else None
+            return (
+                _optional(scenario, ("event", *path), events)
+                if is_mcp(run.tool or "") or not run.payload.get(path[0])
+                else None
+            )
         return _optional(base, ("event", *path), events)
     wrong = next(path[:size] for size in range(1, len(path) + 1) if not events.may_send(run.event, path[:size]))
     if events.gets_patches and wrong[0] == "tool_input" and events.target(run.event) == "write":
@@ -117,11 +121,12 @@ def for_own_file(step: FileUsed, run: Run, sources: Sources) -> Request | None:
 def for_name(test: Compared, run: Run, events: EventFactory) -> Iterator[Scenario]:
     """Yield scenarios for a test of the tool's or the event's name: with that very tool, if the hook fires on it."""
     scenario, payload = run.scenario, run.payload
+    former = events.dialect.tools.former_names
     field = "tool_name" if test.subject == payload.get("tool_name") else "hook_event_name"
     for name in examples_of(test):
         if field == "tool_name" and (call := events.call_of(name)):
             yield scenario.replace(event=call)
-        elif name and test.operator == "equals" and not events.is_served_elsewhere(name):
+        elif name and test.operator == "equals" and (name in former or not events.is_served_elsewhere(name)):
             kind: Any = "tool" if field == "tool_name" else "event"
             imagined = scenario.assuming(Assumption(kind, name, test.subject, test.at)).put(("sent", field), name)
             tool = events.dialect.tools.specs.get(name) if kind == "tool" else None

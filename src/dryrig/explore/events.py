@@ -16,7 +16,7 @@ from dryrig.agents.plugin import Hook
 from dryrig.core.text import quote
 from dryrig.explore.examples import regex_examples
 from dryrig.explore.payloads import Payloads
-from dryrig.explore.scenario import HookEvent
+from dryrig.explore.scenario import HookEvent, leaves, put_into
 
 # What a hook decides on in an event. `other` is any other text, and `none` means that the event has no text.
 Target = Literal["command", "read", "write", "prompt", "other", "none"]
@@ -26,6 +26,7 @@ _MAX_TOOLS = 4
 _MAX_PATH = 200
 _NOTE, _OLD_NOTE = "The meeting is on Monday.\n", "The meeting is on Friday.\n"
 _OUTPUT, _ANSWER = "Three entries", "Here is the summary."
+_WITH_OUTPUT = (ToolKind.SHELL, ToolKind.READ, ToolKind.WEB_FETCH)
 _COMMANDS = ("ls", "git status", "touch notes.txt")
 _PROMPTS = ("What does this project do?", "Please add a short greeting to the start page.")
 # Harmless calls, in the order in which they are tried. Other tools get their sample input.
@@ -112,7 +113,8 @@ class EventFactory(Payloads):
 
     def _with_texts(self, event: HookEvent) -> HookEvent:
         """Give an event's output a text, so that a test of it can be told from a test of any other empty value."""
-        if self.spec.kind is EventKind.AFTER_TOOL and self.target(event) == "command":
+        kind = spec.kind if (spec := self.tool_of(event)) else None
+        if self.spec.kind is EventKind.AFTER_TOOL and kind in _WITH_OUTPUT:
             return {**event, "tool_response": self._response(event, _OUTPUT)}
         if self.spec.kind is EventKind.AFTER_TOOL and is_mcp(tool := event.get("tool_name", "")):
             result = {"content": [{"type": "text", "text": _OUTPUT}]}
@@ -120,8 +122,10 @@ class EventFactory(Payloads):
         return {**event, self.spec.text_field: _ANSWER} if self.is_stop and self.spec.text_field else event
 
     def _response(self, event: HookEvent, output: str) -> Any:
-        usual = self.dialect.tools.response(event["tool_name"], {}, {})
-        return {**usual, "stdout": output} if isinstance(usual, dict) else output
+        """Return the response of a call that worked, with `output` in the first of its texts that is empty."""
+        usual = self.dialect.tools.response(event["tool_name"], event.get("tool_input", {}), {})
+        empty = (address for address, value in leaves(usual) if value == "" and address[-1:] != ("filePath",))
+        return next((put_into(usual, list(address), output) for address in empty), usual)
 
     def scripted_call(self, kind: ToolKind, **changes: Any) -> dict[str, Any] | None:
         """Return a harmless call as a step of `run_agent`'s script, or None if the CLI has no such tool."""

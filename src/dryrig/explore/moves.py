@@ -14,7 +14,7 @@ from dryrig.explore import assumptions, state
 from dryrig.explore.observation import Compared, FieldRead, FileUsed, Line, ProgramUsed, Step, VariableRead
 from dryrig.explore.run import InputKind, Run
 from dryrig.explore.runner import Runner
-from dryrig.explore.scenario import REMOVED, Address, Scenario
+from dryrig.explore.scenario import FILE_FIELDS, REMOVED, Address, Scenario
 from dryrig.explore.slots import Slot, slots_of
 from dryrig.explore.solver import WEAK_SUBJECTS, Source, examples_of, has_matched, resized, solutions, sources_of, typed
 from dryrig.explore.state import Request
@@ -126,7 +126,7 @@ class MoveFinder:
         """Return the address of a key in made-up JSON: a file, a program's answer, or a call in the transcript."""
         scenario, start = self.run.scenario, "".join(step.document.split())
         documents: dict[Address, object] = {
-            (field, name): content for field in ("files", "home") for name, content in scenario.get(field).items()
+            (field, name): content for field in FILE_FIELDS for name, content in scenario.get(field).items()
         }
         for name, answer in scenario.fake_programs.items():
             documents["fake_programs", name, "stdout"] = answer["stdout"]
@@ -166,7 +166,8 @@ class MoveFinder:
             return
         if is_name and not matched:
             for scenario in assumptions.for_name(test, self.run, self.events):
-                yield Move(scenario, goal, ASSUMED if scenario.assumed else SOLVED, test.at)
+                is_renamed = self.events.dialect.tools.former_names.get(test.pattern) == test.subject
+                yield Move(scenario, goal, ASSUMED if scenario.assumed and not is_renamed else SOLVED, test.at)
         elif test.subject == self.run.tool and not self.run.scenario.assumed:
             # A branch for another tool is not even tested once this one has matched.
             script, tools = self.runner.sources.script(test.at.file), self.events.dialect.tools.specs
@@ -183,7 +184,7 @@ class MoveFinder:
                 # Each alternative of a pattern is an input of its own, even once another has matched.
                 own_goal = (goal, index) if index else goal
                 yield from _ranked(map(slot.put, values), own_goal, cost + bool(index) * GUESSED, test.at)
-            if matched and slot.address[0] in ("files", "home", "env") and not slot.is_absent:
+            if matched and slot.address[0] in (*FILE_FIELDS, "env") and not slot.is_absent:
                 yield Move(self.run.scenario.put(slot.address, REMOVED), goal, cost, test.at)
             if not groups and not matched:
                 yield from _ranked(assumptions.for_relative_path(test, slot, self.run), goal, ASSUMED, test.at)

@@ -15,7 +15,7 @@ from dryrig.core.text import quote
 from dryrig.explore.events import EventFactory
 from dryrig.explore.observation import Exited, FieldRead, FileUsed, Observation, Printed, ProgramUsed
 from dryrig.explore.programs import does_work, program_name
-from dryrig.explore.scenario import HookEvent, Scenario
+from dryrig.explore.scenario import FILE_FIELDS, HookEvent, Scenario
 from dryrig.sandbox.workspace import Workspace
 
 _MAX_OUTPUT_KEPT = 200_000
@@ -58,6 +58,7 @@ class Run:
         # The paths that the hook saw. `root` holds its code.
         self.plugin_root, self.project, self.home = site.plugin_root, site.project_root, workspace.inner_home
         self.root = site.plugin_root or site.project_root
+        self.folders = dict(zip(FILE_FIELDS, (self.project, self.home, workspace.inner_temp), strict=True))
         self._watched = ("/dev/", "/proc/", f"{self.project}/", f"{self.home}/")
         # A run without instruments takes this over from the instrumented run that it confirms.
         self.observation, self.traced = Observation(), False
@@ -72,7 +73,7 @@ class Run:
         self.is_silent = not self.stdout and not self.stderr
         self.hosts = list(map(str, workspace.egress.events()))
         # The text of each file that it changed in the project or, as `~/path`, in the home.
-        made_up = {*scenario.files, *(f"~/{path}" for path in scenario.home)}
+        made_up = scenario.file_names
         changed = (item for item in _changed_files(workspace) if item.change != "deleted" or item.path not in made_up)
         self.written = {state.path: state.text or "" for state in changed}
 

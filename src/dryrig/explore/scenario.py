@@ -18,6 +18,7 @@ Address = tuple[str | int, ...]
 SESSION_ID = "5d1c7a52-3b0e-4c8f-9a61-0e2f7b4d8c93"
 # Most hooks assume a git repository, and guards let more through on a feature branch.
 BRANCH = "work"
+FILE_FIELDS = ("files", "home", "temp")
 REMOVED: Any = object()
 
 
@@ -39,7 +40,7 @@ class Assumption(NamedTuple):
 
 
 class Scenario(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):
-    """Up to `sent`, each field is the argument of `run_hook` with that name. `earlier` and `event` are its `event`."""
+    """Up to `temp`, each field is the argument of `run_hook` with that name. `earlier` and `event` are its `event`."""
 
     event: HookEvent
     earlier: tuple[HookEvent, ...] = ()  # All the hooks of the plugin get these first, in the same session.
@@ -49,6 +50,7 @@ class Scenario(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, di
     git: dict[str, Any] = {}
     fake_programs: dict[str, Any] = {}
     transcript: tuple[dict[str, Any], ...] = ()
+    temp: dict[str, Any] = {}  # Files in the temporary folder, for which `run_hook` has no argument.
     sent: HookEvent = {}  # Merged into the payload after the CLI's rules have shaped it.
     assumed: tuple[Assumption, ...] = ()  # Empty if the scenario can really happen.
 
@@ -60,8 +62,13 @@ class Scenario(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, di
     @property
     def state(self) -> list[Address]:
         """The parts other than the event, each of which can be removed by itself."""
-        named = [(field, key) for field in ("files", "home", "env", "git", "fake_programs") for key in self.get(field)]
+        named = [(field, key) for field in (*FILE_FIELDS, "env", "git", "fake_programs") for key in self.get(field)]
         return [*named, *((field,) for field in ("earlier", "transcript") if self.get(field))]
+
+    @property
+    def file_names(self) -> list[str]:
+        """The paths of its files, as a user would write them."""
+        return [*self.files, *(f"~/{path}" for path in self.home), *(f"$TMPDIR/{path}" for path in self.temp)]
 
     def replace(self, **changes: Any) -> Scenario:
         return msgspec.structs.replace(self, **changes)

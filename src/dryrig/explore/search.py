@@ -36,6 +36,7 @@ class Search:
         self.runs: list[Run] = []  # Those whose scenario can really happen.
         self.imagined: list[Run] = []  # Those with an assumption.
         self.spent = 0
+        self.fruitless = 0  # How many runs in a row have reached no new line.
         self.is_traced = True  # False once the instruments were seen to change what the hook does.
         self._hints, self._random = hints, random.Random(seed)
         self.frontier = Frontier(runner, siblings, self._random if seed else None)
@@ -95,7 +96,9 @@ class Search:
         run = None if self.is_traced else self._confirmed.get(scenario.key)
         run = self._tried[scenario.key] = run or self._run(scenario, kind, traced=self.is_traced)
         (self.imagined if scenario.assumed else self.runs).append(run)
+        known_lines = len(self.reached)
         self.frontier.learn(run, parent)
+        self.fruitless = self.fruitless + 1 if len(self.reached) == known_lines else 0
         return run
 
     def probe(self, scenario: Scenario, kind: InputKind) -> Run:

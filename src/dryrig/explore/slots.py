@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from dryrig.explore.events import EventFactory
 from dryrig.explore.payloads import GENERATED
 from dryrig.explore.run import Run
-from dryrig.explore.scenario import BRANCH, Address, Scenario, leaves, put_into
+from dryrig.explore.scenario import BRANCH, FILE_FIELDS, Address, Scenario, leaves, put_into
 
 # The stem of each file whose name is made up, and so may be changed.
 SAMPLE = "sample"
@@ -39,7 +39,13 @@ class Slot(NamedTuple):
 def slots_of(run: Run, events: EventFactory) -> list[Slot]:
     """Return the slots of a run's scenario, those of its event's main text first."""
     slots = sorted(_event_slots(run, events), key=lambda slot: slot.address != events.text_address(run.event))
-    return [*slots, *_state_slots(run)]
+    # The file that a call reads or is about to change is no part of its event.
+    implied = {path: text for path, text in events.files_for(run.event).items() if path not in run.scenario.files}
+    on_disk = [
+        Slot(("files", path), text, "lines", partial(run.scenario.put, ("files", path)))
+        for path, text in implied.items()
+    ]
+    return [*slots, *(on_disk if events.is_guard or events.target(run.event) == "read" else ()), *_state_slots(run)]
 
 
 def _event_slots(run: Run, events: EventFactory) -> Iterator[Slot]:
@@ -66,7 +72,7 @@ def _relative(path: str, run: Run) -> str:
 
 def _state_slots(run: Run) -> Iterator[Slot]:
     scenario = run.scenario
-    for field in ("sent", "env", "files", "home", "fake_programs", "transcript", "git"):
+    for field in ("sent", "env", *FILE_FIELDS, "fake_programs", "transcript", "git"):
         for address, value in leaves(scenario.get(field), (field,)):
             if address == ("git", "branch") or value is None:
                 continue
@@ -78,7 +84,7 @@ def _state_slots(run: Run) -> Iterator[Slot]:
     yield Slot(("git", "branch"), scenario.git.get("branch", BRANCH), "name", partial(scenario.put, ("git", "branch")))
     for name in dict.fromkeys(name for key in ("staged", "untracked") for name in scenario.git.get(key, ())):
         yield Slot(("git", name), name, "path", partial(_with_changed_file, scenario, name))
-    for field, folder in (("files", run.project), ("home", run.home)):
+    for field, folder in run.folders.items():
         for name in scenario.get(field):
             if SAMPLE in name:
                 put = partial(_with_renamed_file, scenario, field, folder, name)

@@ -71,7 +71,7 @@ def for_variable(step: VariableRead, scenario: Scenario) -> Request | None:
 def file_address(path: str, run: Run) -> Address | None:
     """Return where a scenario holds the file at a path that a hook sees, or None if it cannot."""
     path = posixpath.normpath(path)
-    for field, folder in (("files", run.project), ("home", run.home)):
+    for field, folder in run.folders.items():
         if path.startswith(f"{folder}/") and ".git" not in path.split("/"):
             return field, path.removeprefix(f"{folder}/")
     return None

@@ -146,3 +146,14 @@ def test_without_the_sandbox_no_path_outside_the_project_is_sent(tmp_path):
     search.explore(10)
     assert len(log.read_text().splitlines()) > 2
     assert str(outside) not in log.read_text().splitlines()
+
+
+def test_it_builds_a_counter_in_the_temporary_folder(tmp_path):
+    search = searched(tmp_path, "Bash", SH + '[ "$(cat /tmp/count 2>/dev/null || echo 0)" -ge 40 ] && no\nexit 0\n')
+    assert search.runs[-1].blocked
+    assert list(search.runs[-1].scenario.temp) == ["count"]
+
+
+def test_it_grows_the_file_that_a_call_is_about(tmp_path):
+    script = SH + '(( $(wc -l <"$(jq -r .tool_input.file_path <<<"$input")") > 200 )) && no\nexit 0\n'
+    assert searched(tmp_path, "Edit", script).runs[-1].blocked

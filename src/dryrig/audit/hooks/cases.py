@@ -92,7 +92,8 @@ class _CaseDrafter:
             "stop": {"allowed": self.selector},
             "run": self.runs_cleanly if run.effect.crash else None,
         }[finding.data["goal"]]
-        return self._draft(finding.code.removeprefix("hook-"), run, check, shows_error=True) if check else None
+        is_possible = check and not run.scenario.temp
+        return self._draft(finding.code.removeprefix("hook-"), run, check, shows_error=True) if is_possible else None
 
     def for_behaviour(self) -> list[CaseDraft]:
         """Return one case for each distinct answer, with the simplest input that causes it."""
@@ -101,7 +102,7 @@ class _CaseDrafter:
         seen: set[str] = set()
         for run in sorted(self.record.runs, key=lambda run: (run.kind == "combined", size_of(run))):
             shows_more = (run.acted or run.effect.user_text) and not self.fixed_text.is_private(run.text)
-            if run.effect.crash or run.abandoned or not (run.is_ordinary or shows_more):
+            if run.effect.crash or run.abandoned or run.scenario.temp or not (run.is_ordinary or shows_more):
                 continue
             label, check = "runs", self.runs_cleanly
             if run.effect.asked:

@@ -137,10 +137,7 @@ def describe_state(scenario: Scenario) -> str:
     git |= {"dirty": "changed files", "commits": "a commit", "untracked": "a new file"}
     parts = [
         *(f"an earlier {event['hook_event_name']}" for event in scenario.earlier),
-        *(
-            re.sub(r"(?<=/)sample\.md$", "", path)
-            for path in (*scenario.files, *(f"~/{path}" for path in scenario.home))
-        ),
+        *(re.sub(r"(?<=/)sample\.md$", "", path) for path in scenario.file_names),
         *(f"${name}" for name in scenario.env),
         *(git[key] for key in scenario.git if key in git),
         *(f"a stand-in for {name}" for name in scenario.fake_programs),

@@ -16,7 +16,7 @@ from dryrig.explore.search import size_of
 # The runs for a shell script in a plugin with few hooks: until its effect is seen, and from then on.
 _TO_EFFECT, _BEYOND, _BEYOND_IF_GUARD = 64, 12, 32
 _MIN_TO_EFFECT, _FEW_HOOKS = 8, 6
-_FEW_RUNS, _MAX_CONFIRMED = 6, 6
+_FEW_RUNS, _PATIENCE, _MAX_CONFIRMED = 6, 24, 6
 
 
 class Budget(NamedTuple):
@@ -60,12 +60,15 @@ def explore_hook(record: HookRecord, budget: Budget) -> bool:
         for event in record.runner.ordinary:
             record.run(event, "ordinary")
     if not record.limitation:
-        search.explore(budget.to_effect, lambda: _is_known(record), at_random=budget.is_raised)
+        search.explore(budget.to_effect, lambda: _is_known(record, budget), at_random=budget.is_raised)
         reached, total = search.lines or (0, 1)
         beyond = budget.beyond if budget.is_raised or reached < total else min(budget.beyond, _FEW_RUNS)
         if budget.is_ample and record.events.can_object:
             # One rule that works says nothing about the form in which the others answer.
-            search.explore(budget.to_effect - search.spent, lambda: not _has_unreached_answer(record))
+            search.explore(
+                budget.to_effect - search.spent,
+                lambda: search.fruitless >= _PATIENCE / 2 or not _has_unreached_answer(record),
+            )
         # A hook that only starts a program may have something to say once that fails.
         search.explore(beyond if record.acted or not budget.is_ample else max(beyond, 3), at_random=budget.is_raised)
         _confirm(record, budget)
@@ -73,11 +76,11 @@ def explore_hook(record: HookRecord, budget: Budget) -> bool:
     return not first.abandoned and not all(run.effect.crash and run.exit_code for run in record.runs)
 
 
-def _is_known(record: HookRecord) -> bool:
-    """Return whether the hook has shown its effect, or all its code with nothing left to decide."""
-    reached, total = record.search.lines or (0, 1)
-    is_covered = reached == total > 3 and record.search.spent > 3 * _FEW_RUNS
-    return (is_covered or any(map(record.purposes.is_shown_by, record.runs))) and not record.purposes.unreached
+def _is_known(record: HookRecord, budget: Budget) -> bool:
+    """Return whether the hook has shown its effect, or the search has come to a standstill."""
+    if record.search.reached and record.search.fruitless >= _PATIENCE * budget.factor:
+        return True
+    return any(map(record.purposes.is_shown_by, record.runs)) and not record.purposes.unreached
 
 
 def _has_unreached_answer(record: HookRecord) -> bool:

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from dryrig.agents.hooks.events import EventKind
 from dryrig.audit.hooks.record import HookRecord
 from dryrig.core.diagnostics import Diagnostic, Severity
-from dryrig.explore.observation import FieldRead
+from dryrig.explore.observation import Compared, FieldRead
 from dryrig.explore.run import Run
 from dryrig.explore.scenario import Assumption, leaves
 from dryrig.explore.search import size_of
+from dryrig.explore.solver import has_matched
 from dryrig.rules import hooks, startup
 
 _MAX_TRIED = 3
@@ -46,10 +47,13 @@ def _severity(record: HookRecord, run: Run) -> Severity | None:
     if any(item.kind == "patch" or item.real.startswith("tool_input.") for item in assumed):
         # A hook that sees one way of changing a file may overlook another.
         real = [other for other in real if other.tool == run.tool] or real
-    if run.acted and any(_awaits_failure(record, item) for item in assumed) and not real[0].acted:
+    acts_without = real[0].acted or any(other.acted and other.event == run.event for other in real)
+    if run.acted and any(_awaits_failure(record, item) for item in assumed) and not acts_without:
         return "warning"
     if run.blocked and len(assumed) == 1 and _is_left_out_by_matcher(record, run):
         return "warning"
+    if len(assumed) == 1 and _has_wrong_tool_name(record, run):
+        return "error" if run.acted and not record.acted else "warning"
     # A hook that reads the real field too takes the other for a fallback.
     has_fallback = any(
         item.real and _reads(record, item.real) for item in assumed if item.kind in ("field", "variable")
@@ -69,6 +73,15 @@ def _severity(record: HookRecord, run: Run) -> Severity | None:
     # A log has a gap where the hook means to record a part of the event.
     is_meant = all(item.real and item.kind in ("field", "variable") for item in assumed)
     return "warning" if is_meant and _passes_on(run) else None
+
+
+def _has_wrong_tool_name(record: HookRecord, run: Run) -> bool:
+    """Return whether a hook has code for its tool only under a former name, or in another case."""
+    kind, name, real, _ = run.scenario.assumed[0]
+    is_same_tool = record.events.dialect.tools.former_names.get(name) == real or name.lower() == real.lower()
+    tests = (test for other in record.runs for test in other.observation.of(Compared) if test.subject == real)
+    has_own_code = run.observation.lines - record.search.reached
+    return bool(kind == "tool" and is_same_tool and has_own_code) and not any(map(has_matched, tests))
 
 
 def _is_left_out_by_matcher(record: HookRecord, run: Run) -> bool:
@@ -119,7 +132,9 @@ def real_twin(record: HookRecord, run: Run) -> Run:
         files={name: value for name, value in scenario.files.items() if name not in names},
     )
     values = [*(value for _, value in leaves(scenario.sent)), *(scenario.env.get(name) for name in sorted(names))]
-    has_text = any(item.kind in ("field", "variable") for item in scenario.assumed)
+    has_text = any(
+        item.kind in ("field", "variable") and not _awaits_failure(record, item) for item in scenario.assumed
+    )
     text = next((value for value in values if has_text and isinstance(value, str)), None)
     event = record.events.with_text(real.event, text, text) if text else None
     real = real.replace(event=event) if event and record.events.is_possible(event) else real

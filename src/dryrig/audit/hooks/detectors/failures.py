@@ -82,7 +82,7 @@ def detect_failures(record: HookRecord) -> Iterator[Diagnostic]:
 def _has_made_up_values(run: Run) -> bool:
     """A hook may fairly fail on a file, a variable or a program's answer that the explorer made up."""
     scenario = run.scenario
-    given = [path for path in (*scenario.files, *scenario.home) if SAMPLE not in os.path.basename(path)]
+    given = [path for path in scenario.file_names if SAMPLE not in os.path.basename(path)]
     reads_sample = any(SAMPLE in step.path and step.use == "read" for step in run.observation.of(FileUsed))
     return bool(given or reads_sample or scenario.env or scenario.fake_programs)
 

@@ -25,7 +25,7 @@ def detect_garbled_text(record: HookRecord) -> Iterator[Diagnostic]:
     for run in record.runs:
         scenario = run.scenario
         # What a hook makes of made-up values says nothing.
-        if scenario.files or scenario.home or scenario.env or scenario.fake_programs or not run.observation.steps:
+        if scenario.file_names or scenario.env or scenario.fake_programs or not run.observation.steps:
             continue
         answers = {"the model gets": run.effect.model_text, "the user is shown": run.effect.user_text}
         files = {f"{os.path.basename(path)} gets": text for path, text in run.written.items()}

@@ -42,6 +42,7 @@ class ClaudeTools(ToolMap):
         if is_mcp(tool):
             return [{"type": "text", "text": ""}]
         path, old = native_input.get("file_path", ""), native_input.get("old_string", "")
+        url = native_input.get("url", "")
         file = {"filePath": path, "content": "", "numLines": 0, "startLine": 1, "totalLines": 0}
         change: dict[str, Any] = {"filePath": path, "structuredPatch": [], "originalFile": None, "userModified": False}
         edit = {"oldString": old, "newString": native_input.get("new_string", ""), "originalFile": old}
@@ -51,6 +52,8 @@ class ClaudeTools(ToolMap):
             "Write": {"type": "create", "content": native_input.get("content", ""), **change},
             "Edit": {**change, **edit, "replaceAll": native_input.get("replace_all", False)},
             "Glob": {"filenames": [], "durationMs": 1, "numFiles": 0, "truncated": False},
+            "WebFetch": {"bytes": 0, "code": 200, "codeText": "OK", "result": "", "durationMs": 1, "url": url},
+            "WebSearch": {"query": native_input.get("query", ""), "results": [], "durationSeconds": 1},
             "Grep": {"mode": "files_with_matches", "filenames": [], "numFiles": 0},
         }
         return responses.get(tool, {})
