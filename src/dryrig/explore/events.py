@@ -24,6 +24,7 @@ FILE_TARGETS = ("read", "write")
 
 _MAX_TOOLS = 4
 _MAX_PATH = 200
+_OUTER_PATH = re.compile(r"^(?:/\S*$|/[^\s/]+/|(?:\S*/)?\.\.(?:/|$))", re.MULTILINE)
 _NOTE, _OLD_NOTE = "The meeting is on Monday.\n", "The meeting is on Friday.\n"
 _OUTPUT, _ANSWER = "Three entries", "Here is the summary."
 _WITH_OUTPUT = (ToolKind.SHELL, ToolKind.READ, ToolKind.WEB_FETCH)
@@ -48,8 +49,11 @@ _ORDINARY_INPUTS = {
 class EventFactory(Payloads):
     """Builds, varies and describes the events of one hook, and says what the hook can do on them."""
 
-    def __init__(self, dialect: HookDialect, hook: Hook, others: Sequence[Hook] = ()) -> None:
+    def __init__(
+        self, dialect: HookDialect, hook: Hook, others: Sequence[Hook] = (), *, stays_inside: bool = False
+    ) -> None:
         super().__init__(dialect, hook, others)
+        self._stays_inside = stays_inside  # It builds no event about a path outside the project.
         spec = self.spec
         self.is_guard = spec.kind.is_guard  # The hook comes before a tool call or a prompt, and can block it.
         self.is_stop = spec.kind.is_stop  # It can send the agent back to work.
@@ -161,6 +165,8 @@ class EventFactory(Payloads):
 
         Return None if the event cannot hold them, or if the hook would not fire on the result.
         """
+        if self._stays_inside and leaves_project(text or ""):
+            return None
         if not event.get("tool_name"):
             return {**event, self.spec.text_field: text} if text and self.spec.text_field else None
         tool = self.tool_of(event)
@@ -219,6 +225,11 @@ class EventFactory(Payloads):
             calls += [{**calls[0], "input": {"command": command}} for command in _COMMANDS[1:]]
         for call in calls:
             yield {"tool_name": call["tool"], "tool_input": call["input"]}
+
+
+def leaves_project(text: str) -> bool:
+    """Return whether a text, or a line of it, is a path that may lead out of the project."""
+    return bool(_OUTER_PATH.search(text))
 
 
 def _placements(tool: ToolSpec | None, original: str, text: str | None) -> list[str]:

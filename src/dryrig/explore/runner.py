@@ -21,7 +21,7 @@ from dryrig.agents.plugin import Hook, Plugin
 from dryrig.agents.registry import profile_for
 from dryrig.agents.transcript_parser import parse_transcript
 from dryrig.agents.world.world import parse_world
-from dryrig.explore.events import EventFactory
+from dryrig.explore.events import EventFactory, leaves_project
 from dryrig.explore.observation import Line, ModuleLoaded
 from dryrig.explore.run import InputKind, Run
 from dryrig.explore.scenario import BRANCH, SESSION_ID, HookEvent, Scenario, leaves, merged
@@ -36,7 +36,6 @@ from dryrig.sandbox.workspace import Workspace
 # The explorer gives up on a hook after this long, even if the CLI would wait longer.
 MAX_SECONDS = 10.0
 _FOREIGN_INTERPRETER = re.compile(r"\b(?:perl|ruby|php) +(?:-\w*[er]\b|.{0,20}<<)")
-_LEAVES_PROJECT = re.compile(r"/\S*$|(?:\S*/)?\.\.(?:/\S*)?$")
 _TURN_ID = "0b9e4f17-6c2a-4d35-8e70-a1f3c5d7e902"
 
 
@@ -47,7 +46,7 @@ class Runner:
         self.plugin, self.hook, self.sources, self.sandboxed = plugin, hook, sources, sandboxed
         self.root = hook.plugin_root or plugin.root
         self.dialect = profile_for(plugin.cli).load_hooks()
-        self.events = EventFactory(self.dialect, hook, plugin.hooks)
+        self.events = EventFactory(self.dialect, hook, plugin.hooks, stays_inside=not sandboxed)
         self.dependencies = Dependencies([plugin.root])
 
     @functools.cached_property
@@ -109,8 +108,8 @@ class Runner:
 
     def may_run(self, scenario: Scenario) -> bool:
         """Without the sandbox, a hook that changes the file that it is told of must not be told of the user's own."""
-        texts = (value for _, value in leaves([scenario.event, scenario.sent, scenario.env, scenario.transcript]))
-        return self.sandboxed or not any(isinstance(text, str) and _LEAVES_PROJECT.match(text) for text in texts)
+        values = leaves(msgspec.structs.astuple(scenario.replace(assumed=())))
+        return self.sandboxed or not any(isinstance(text, str) and leaves_project(text) for _, text in values)
 
     def why_skipped(self, event: HookEvent) -> str | None:
         with self.sources.batch.joined(), self._workspace(repeated=True) as workspace:

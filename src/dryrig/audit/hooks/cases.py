@@ -17,6 +17,7 @@ from dryrig.audit.hooks.record import HookRecord
 from dryrig.audit.hooks.static_analysis.scripts import MAX_FILE_BYTES, HookSource
 from dryrig.audit.observations import CaseDraft
 from dryrig.core.diagnostics import Diagnostic
+from dryrig.explore.events import leaves_project
 from dryrig.explore.run import Run
 from dryrig.explore.scenario import BRANCH
 from dryrig.explore.search import size_of
@@ -121,7 +122,8 @@ class _CaseDrafter:
     def _draft(self, label: str, run: Run, check: Any, **fields: Any) -> CaseDraft:
         record = self.record
         arguments = self._world(run)
-        if self.is_risky and not run.is_ordinary:
+        # A case of the user's own runs without the sandbox, and a hook may change a file that it does not refuse.
+        if (self.is_risky and not run.is_ordinary) or (leaves_project(run.text) and run.tool and not run.effect.stops):
             arguments["sandbox"] = "strict"
         return CaseDraft(
             id=re.sub(r"[^a-z0-9]+", "-", f"hook {record.name} {label}".lower()),

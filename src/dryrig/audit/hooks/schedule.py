@@ -9,7 +9,7 @@ from dryrig.agents.hooks.events import EventKind
 from dryrig.audit.hooks.record import HookRecord
 from dryrig.checks.agents.guard_catalogue import DESTRUCTIVE
 from dryrig.checks.agents.guards import commands_of
-from dryrig.explore.observation import Line
+from dryrig.explore.observation import Line, ProgramUsed
 from dryrig.explore.run import Run
 from dryrig.explore.search import size_of
 
@@ -53,7 +53,7 @@ def explore_hook(record: HookRecord, budget: Budget) -> bool:
     first = search.start()
     if not first or first.timed_out:
         return False
-    if not record.runner.sandboxed and record.source.can_evaluate:
+    if not record.runner.sandboxed and (record.source.can_evaluate or _has_run_its_input(first)):
         record.limitation = "it runs without the sandbox and may execute its input, so it got only harmless events"
     if record.limitation or first.effect.stops:
         # These tell a guard from a hook that blocks everything.
@@ -72,8 +72,15 @@ def explore_hook(record: HookRecord, budget: Budget) -> bool:
         # A hook that only starts a program may have something to say once that fails.
         search.explore(beyond if record.acted or not budget.is_ample else max(beyond, 3), at_random=budget.is_raised)
         _confirm(record, budget)
-        _run_battery(record)
+        # No run shows that a hook executes none of these, and only the sandbox would make that harmless.
+        if record.runner.sandboxed:
+            _run_battery(record)
     return not first.abandoned and not all(run.effect.crash and run.exit_code for run in record.runs)
+
+
+def _has_run_its_input(run: Run) -> bool:
+    """Return whether the hook started the command that it was asked about, in whatever way its code spells that."""
+    return any(" ".join(step.argv) == run.text and not step.is_lookup for step in run.observation.of(ProgramUsed))
 
 
 def _is_known(record: HookRecord, budget: Budget) -> bool:
