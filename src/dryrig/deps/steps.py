@@ -23,7 +23,12 @@ from dryrig.sandbox.workspace import Workspace
 STEP_SECONDS = 900.0
 OUTPUT = "/run/output"
 
+# Without this, node-gyp downloads the headers for a native module, though most installations of Node.js have them.
+_OWN_HEADERS = """prefix=$(node -p 'path.resolve(process.execPath, "../..")' 2>/dev/null)
+[ ! -e "$prefix/include/node/node.h" ] || export npm_config_nodedir="$prefix"
+"""
 _NPM_INSTALL = f"""cd "$1" || exit
+{_OWN_HEADERS}
 if command -v bun >/dev/null && {{ [ -e bun.lock ] || ! command -v npm >/dev/null; }}; then bun install $2
 else npm install $2; fi && mkdir -p node_modules && cp -a node_modules {OUTPUT}/"""
 _PIP_INSTALL = f"""cd "$1" || exit
@@ -32,7 +37,7 @@ if uv --version >/dev/null 2>&1; then
 else python3 -m pip install --quiet --target {OUTPUT} -r "$2"; fi"""
 # Each downloads a package as its launcher would. bunx cannot do so without starting it.
 LAUNCHES = {
-    "npx": 'npm exec --package "$1" --call true',
+    "npx": f'{_OWN_HEADERS}npm exec --package "$1" --call true',
     "uvx": 'uvx --from "$1" python -c ""',
     "bunx": 'timeout 60 bunx "$1" --version',
 }
@@ -112,7 +117,11 @@ def _for_the_mirror(manifest: Path) -> Iterator[tuple[str, str]]:
     # These scripts build the project itself, with its development tools.
     if isinstance(scripts := package.get("scripts"), dict):
         kept = {name: line for name, line in scripts.items() if not re.fullmatch("(pre|post)?prepare|prepublish", name)}
-        yield manifest.name, json.dumps(package | {"scripts": kept})
+        package["scripts"] = kept
+    # pnpm gives the root only its own packages, and npm cannot read the members' `workspace:` versions.
+    if manifest.with_name("pnpm-workspace.yaml").exists():
+        package.pop("workspaces", None)
+    yield manifest.name, json.dumps(package)
     if settings := read_manifest(manifest.with_name(".npmrc")):
         yield ".npmrc", re.sub(r"(?m)^\s*(?:@\S+:)?registry\s*=.*", "", settings)
     for name in NPM_LOCKS:

@@ -24,6 +24,8 @@ _PREFIX_PARTS = ("pyvenv.cfg", "bin", "lib", "lib64", "libexec", "include", "ssl
 _SHARED_PARTS = ("share/nodejs", "share/zoneinfo", "share/git-core")
 # npm and pip keep an installation's registry settings inside it, and these may hold tokens.
 _REGISTRY_FILES = ("etc/npmrc", ".npm/etc/npmrc", "pip.conf")
+# With this, pyenv rewrites its shims after each `pip install`, and fails the command since they are read-only.
+_REHASH_HOOK = "pyenv.d/exec/pip-rehash.bash"
 # Where the installations are in a manager's root.
 _INSTALLATIONS = ("*/", "versions/*/", "installs/*/*/", "tools/image/*/*/")
 _MAX_LINKS = 40
@@ -69,12 +71,24 @@ class Toolchains(msgspec.Struct, eq=False):
     @once_per_batch
     def registry_files(self) -> list[str]:
         """Return the files among the mounts that must be hidden. One behind a link is not part of its mount."""
-        files = ((root, f"{folder}{name}") for root, folder in self.prefixes for name in _REGISTRY_FILES)
+        files = [(root, f"{folder}{name}") for root, folder in self.prefixes for name in _REGISTRY_FILES]
+        files += ((root, _REHASH_HOOK) for root in self.roots.values())
         return [
             path
             for root, file in files
             if os.path.isfile(path := f"{root}/{file}") and os.path.realpath(path) == f"{os.path.realpath(root)}/{file}"
         ]
+
+    @once_per_batch
+    def python_folders(self) -> list[str]:
+        """Return the `bin` of each Python that a manager has installed, selected or not, with the newest first."""
+        folders = [
+            os.path.join(root, os.path.dirname(path))
+            for root in self.roots.values()
+            for pattern in _INSTALLATIONS
+            for path in glob.glob(f"{pattern}bin/python3", root_dir=root)
+        ]
+        return sorted(folders, key=lambda folder: list(map(int, re.findall(r"\d+", folder))), reverse=True)
 
     @once_per_batch
     def environment(self) -> dict[str, str]:

@@ -19,6 +19,7 @@ from dryrig.core.errors import SetupError
 from dryrig.sandbox import trees
 from dryrig.sandbox.mounts import Mount
 from dryrig.sandbox.overlay import LowerLayer, Overlay
+from dryrig.sandbox.toolchains import find_managers
 from dryrig.sandbox.workspace import Workspace
 
 # The package managers' caches depend on the registry's address. The sandbox has its own network, so this never clashes.
@@ -26,9 +27,10 @@ SANDBOX_PORT = 18873
 # Copying the other caches would take as long as filling them again from the mirror.
 _NOT_WORTH_COPYING = ("uv", "bun", "npm/_cacache")
 # The mirror is offline already. The packages of requirements.txt are only for a plain python3. A user sees uv's
-# progress once, but every run would.
+# progress once, but every run would. For a user it would download a Python that no shim gives it.
 _UV_WRAPPER = """#!/bin/sh
 unset UV_OFFLINE
+PATH=$PATH{pythons}
 case $PYTHONPATH in {site}) unset PYTHONPATH;; esac
 case "{name} $1 $2" in "uv run "* | "uv tool run" | "uv sync "* | "uvx "*) set -- --quiet "$@";; esac
 {guard}exec {program} "$@"
@@ -244,9 +246,12 @@ class _Provision:
         site = shlex.quote(os.pathsep.join(self.sites))
         guard = _UV_IN_PLACE.format(copies=shlex.quote(f"{workspace.scratch}/")) if self.in_place else ""
         search_path = workspace.environment()["PATH"]
+        pythons = shlex.quote("".join(f":{folder}" for folder in find_managers().python_folders()))
         for name in ("uv", "uvx"):
             if program := shutil.which(name, path=search_path):
-                script = _UV_WRAPPER.format(name=name, program=shlex.quote(program), site=site, guard=guard)
+                script = _UV_WRAPPER.format(
+                    name=name, program=shlex.quote(program), site=site, guard=guard, pythons=pythons
+                )
                 (wrappers / name).write_text(script)
                 (wrappers / name).chmod(0o755)
 
