@@ -80,8 +80,11 @@ def intended_field(path: tuple[str, ...], run: Run, events: EventFactory) -> str
     tool, tools = events.tool_of(run.event), events.dialect.tools.specs.values()
     if parents == ["tool_input"] and tool and tool.content_key and any(name == other.content_key for other in tools):
         return f"tool_input.{tool.content_key}"
+    reads = {step.path for step in run.observation.of(FieldRead) if step.found and not step.document}
     for loosely in (False, True):
-        if real := intended_name(name, siblings, loosely=loosely):
+        # A field that the hook reads anyway is not what a name with one word in common stands for.
+        unread = [other for other in siblings if (*parents, other) not in reads]
+        if real := intended_name(name, unread if loosely else siblings, loosely=loosely):
             return ".".join([*parents, real])
         if real := intended_name(name, keys):
             return f"tool_input.{real}"

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 
 from dryrig.core.typos import is_same_name, words_of
 
+_VAGUE = {"id", "name", "type", "path"}
+
 
 def intended_name(name: str, real: Iterable[str], *, loosely: bool = False) -> str:
     """Return the real name that `name` respells, shortens or extends, or "". `loosely`, one common word will do."""
@@ -13,7 +15,9 @@ def intended_name(name: str, real: Iterable[str], *, loosely: bool = False) -> s
     for other in sorted(real):
         theirs = _words(other)
         common = words & theirs
-        is_close = is_same_name(name, other) or (common and (loosely or common in (words, theirs)))
+        is_close = is_same_name(name, other) or (
+            bool(common) and (common in (words, theirs) or (loosely and common - _VAGUE))
+        )
         score = 2.0 if is_same_name(name, other) else len(common) / len(words | theirs)
         if is_close and score > best_score:
             best, best_score = other, score

@@ -19,7 +19,7 @@ from dryrig.explore.scenario import FILE_FIELDS, HookEvent, Scenario
 from dryrig.sandbox.workspace import Workspace
 
 _MAX_OUTPUT_KEPT = 200_000
-_CACHES = frozenset({".git", "__pycache__", ".cache", ".npm", ".bun", "node_modules", ".venv"})
+_CACHES = frozenset({".git", "__pycache__", ".cache", "cache", ".npm", ".bun", "node_modules", ".venv"})
 
 # Where an input came from, the simplest first. `unvetted` is a call that no hook should approve unasked, `derived`
 # comes from what the hook tests for, and `combined` holds many such texts at once.
@@ -130,7 +130,9 @@ class Run:
     def has_effect(self) -> bool:
         """Whether it did anything at all that a user could notice, other than fail."""
         is_noticed = self.outcome.decisions or self.side_effects or self.programs or self.contacted
-        return bool(is_noticed) and not self.effect.crash and not self.abandoned
+        # A made-up value that names a program only makes the hook fail.
+        is_accident = any(not step.found and "sample-" in step.argv[0] for step in self.observation.of(ProgramUsed))
+        return bool(is_noticed) and not (self.effect.crash or self.abandoned or is_accident)
 
     def hands_over_to(self, call: ProgramUsed) -> bool:
         """Return whether a program is all there is to the hook, so that only it knows what to do with the event."""

@@ -13,6 +13,7 @@ import msgspec
 from dryrig.agents.dependencies.api import Dependencies
 from dryrig.agents.hooks import matching
 from dryrig.agents.hooks.dialect import HookSite
+from dryrig.agents.hooks.events import EventKind
 from dryrig.agents.hooks.hook_runner import HookRunner
 from dryrig.agents.hooks.payloads import build_payload
 from dryrig.agents.hooks.session import HookSession
@@ -85,6 +86,13 @@ class Runner:
     def ordinary(self) -> list[HookEvent]:
         """Harmless events that the hook fires on, the most useful first."""
         return self.events.ordinary(self.words)
+
+    @functools.cached_property
+    def session_start(self) -> HookEvent | None:
+        """The event on which the plugin's hooks set a session up, if it has any and this is not one."""
+        starts = {name for name, spec in self.dialect.events.items() if spec.kind is EventKind.SESSION_START}
+        declared = (hook.event for hook in self.plugin.hooks if hook.event in starts and self.hook.event not in starts)
+        return next(({"hook_event_name": name} for name in declared), None)
 
     def code_at(self, line: Line) -> str:
         text = next((script.text for script in self.scripts if script.path == line.file), "")

@@ -25,7 +25,7 @@ _EXECUTABLE = "#!/bin/sh\nexit 0\n"
 # The interpreter or the system reads these, or they only add logging, which is not what a hook is for.
 _NOT_SUPPLIED = re.compile(
     r"DEBUG|VERBOSE|TRACE|^(?:LD|DYLD|PYTHON|NODE|BASH|GIT|LC|XDG|NPM|UV|BUN|DRYRIG)|PROXY|_HOME$|^[^A-Z]|COLOR"
-    r"|^(?:IFS|ENV|PATH|TMP|TEMP|OS|OSTYPE|MSYSTEM|USERPROFILE|COMSPEC|PATHEXT|(?:LOCAL)?APPDATA|WINDIR|WSL\w+)$"
+    r"|_(?:BIN|CMD|COMMAND|EXE)$|^(?:IFS|ENV|PATH|TMP|TEMP|OS|OSTYPE|MSYSTEM|USERPROFILE|COMSPEC|PATHEXT|(?:LOCAL)?APPDATA|WINDIR|WSL\w+)$"
 )
 _CHANGES = {
     "staged": {CHANGED_FILE: "print('The first draft')\n"},
@@ -155,7 +155,7 @@ def key_values(key: str) -> list[Any]:
 def for_program(step: ProgramUsed, run: Run) -> Request | None:
     scenario, name = run.scenario, os.path.basename(step.argv[0])
     if name == "git" and not step.is_lookup:
-        return Request(None, list(_for_git(step, scenario)))
+        return Request(None, list(_for_git(step, run)))
     if (module := program_name(step.argv)) != name and re.fullmatch(r"\w+", module) and step.exit_code:
         # Python looks for the module in the current folder first.
         is_missing = "No module named" in (step.stderr or run.stderr) or (step.stderr is None and not run.stdout)
@@ -175,7 +175,8 @@ def for_program(step: ProgramUsed, run: Run) -> Request | None:
     return Request(None, [scenario.put(("fake_programs", name), answer) for answer in others])
 
 
-def _for_git(step: ProgramUsed, scenario: Scenario) -> Iterator[Scenario]:
+def _for_git(step: ProgramUsed, run: Run) -> Iterator[Scenario]:
+    scenario = run.scenario
     words, git = set(step.argv[1:]), scenario.git
     wants_remote = "remote" in words or any(re.search(r"@\{u|origin|^remote\.", word) for word in words)
     if wants_remote and "remote" not in git:
@@ -184,6 +185,8 @@ def _for_git(step: ProgramUsed, scenario: Scenario) -> Iterator[Scenario]:
     if words & {"status", "diff", "diff-index", "ls-files", "stash"} and not (step.stdout or "").strip():
         if "--others" in words and "untracked" not in git:
             yield scenario.replace(git={**git, "untracked": {"src/new.py": "print('A new file')\n"}})
+        if {run.text, f"{run.project}/{run.text}"} & words and run.tool:
+            yield scenario.put(("git", "dirty", run.text), "A line that is not committed\n")
         if "staged" not in git:
             yield scenario.replace(git=merged(git, _CHANGES))
     spans_commits = any(re.search(r"\.\.|HEAD[~^]|^main$", word) for word in words)

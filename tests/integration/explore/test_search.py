@@ -155,5 +155,5 @@ def test_it_builds_a_counter_in_the_temporary_folder(tmp_path):
 
 
 def test_it_grows_the_file_that_a_call_is_about(tmp_path):
-    script = SH + '(( $(wc -l <"$(jq -r .tool_input.file_path <<<"$input")") > 200 )) && no\nexit 0\n'
+    script = SH + 'n=$(wc -l <"$(jq -r .tool_input.file_path <<<"$input")")\n(( n > 200 )) && no\nexit 0\n'
     assert searched(tmp_path, "Edit", script).runs[-1].blocked

@@ -32,6 +32,7 @@ from dryrig.explore.search import Search, size_of
 from dryrig.rules import hooks, startup
 
 _NAMED = (hooks.HOOK_UNKNOWN_FIELD.code, hooks.HOOK_UNKNOWN_VARIABLE.code, startup.RELATIVE_PATH.code)
+_FAILURES = (hooks.HOOK_CRASHED.code, hooks.HOOK_HIDDEN_ERROR.code, hooks.HOOK_BLOCKS_EVERYTHING.code)
 # What a hook decides while it lacks a dependency says nothing about a machine that has it. These hold all the same.
 _ABOUT_FORM = (hooks.HOOK_OUTPUT_IGNORED.code, hooks.HOOK_CONTEXT_LOST.code, startup.HOOK_PATH_SPACE.code)
 
@@ -109,7 +110,11 @@ def _explore_and_detect(record: HookRecord, budget: Budget, for_cases: bool) -> 
     for finding in sorted(failures + findings, key=lambda item: (item.rank, size_of(record.run_of(item)))):
         # Each field, variable or file is a cause of its own.
         cause = finding.code, finding.data.get("name" if finding.code in _NAMED else "shared", "")
-        if cause not in distinct and _holds_without_instruments(record, finding):
+        if (
+            cause not in distinct
+            and _holds_without_instruments(record, finding)
+            and _holds_in_a_session(record, finding)
+        ):
             distinct[cause] = finding
     record.findings = list(distinct.values())
 
@@ -117,3 +122,11 @@ def _explore_and_detect(record: HookRecord, budget: Budget, for_cases: bool) -> 
 def _holds_without_instruments(record: HookRecord, finding: Diagnostic) -> bool:
     run = record.run_of(finding)
     return finding.severity == "note" or record.search.confirm(run).outcome == run.outcome
+
+
+def _holds_in_a_session(record: HookRecord, finding: Diagnostic) -> bool:
+    """A hook may fairly rely on what its plugin does when a session starts."""
+    run, start = record.run_of(finding), record.runner.session_start
+    if finding.code not in _FAILURES or finding.severity == "note" or not start or run.scenario.earlier:
+        return True
+    return record.runner.run(run.scenario.replace(earlier=(start,)), run.kind).outcome == run.outcome

@@ -42,7 +42,7 @@ class Purposes:
     @property
     def unreached(self) -> Purpose | None:
         """A purpose of the hook's own, if no run has shown any."""
-        runs = self._search.runs
+        runs = [run for run in self._search.runs if run.has_effect]
         if any(run.blocked or (run.acted and (run.told_model or run.effect.updated_input)) for run in runs):
             return None
         own = self.own

@@ -124,7 +124,10 @@ def _why_not_exercised(record: HookRecord) -> str:
 def _with_effect(record: HookRecord) -> list[Run]:
     """Return the runs, without instruments, that show an effect. The best evidence comes first."""
     runs = (run for run in record.runs if not run.traced and record.purposes.is_shown_by(run))
-    return sorted(runs, key=lambda run: (not run.blocked, not run.acted, not run.outcome.decisions, size_of(run)))
+    return sorted(
+        runs,
+        key=lambda run: (not run.blocked, not run.acted, not run.outcome.decisions, not run.programs, size_of(run)),
+    )
 
 
 def _effect_seen(record: HookRecord) -> str:

@@ -26,6 +26,7 @@ from dryrig.explore.observation import (
 )
 from dryrig.explore.programs import does_work
 from dryrig.explore.run import Run
+from dryrig.explore.slots import SAMPLE
 from dryrig.rules import hook_output as ignored
 from dryrig.rules import hooks, layout, rule_of
 
@@ -51,6 +52,8 @@ def detect_ignored_output(record: HookRecord) -> Iterator[Diagnostic]:
     for run in record.runs:
         if run.abandoned or _echoes_event(run) or (run.effect.crash and not run.ignored(ignored.BAD_REWRITE)):
             continue
+        if run.scenario.fake_programs and not re.sub(rf"{SAMPLE}-\w*", "", run.stdout + run.stderr).strip():
+            continue  # All that it printed came from a stand-in.
         findings = filter(None, (_Loss(record, run, loss).classify() for loss in run.effect.diagnostics))
         yield from sorted(findings, key=lambda item: (item.severity == "note", item.data["goal"] != "block"))[:1]
 
@@ -194,6 +197,13 @@ class _Loss:
         is_seen = bool(files) and not record.is_opaque and not any(unreached) and not has_branch
         return is_seen and not any(run.side_effects for run in record.runs) and not self.does_more
 
+    @property
+    def is_default_answer(self) -> bool:
+        """Whether the hook acts on this very event only once an option is set, and otherwise says this."""
+        acting = [run for run in self.record.runs if run.acted]
+        has_option = all(run.scenario.env for run in acting) and any(run.event == self.run.event for run in acting)
+        return has_option and not self.run.scenario.state and any(other.is_silent for other in self.passed)
+
     def claims_block(self, text: str) -> bool:
         """Return whether a hook that never blocks says that it does, and not on every event."""
         is_always = all(says_blocked(other.stdout + other.stderr) for other in self.passed)
@@ -257,7 +267,7 @@ class _Loss:
     def wrong_exit_status(self) -> Diagnostic | None:
         run, record, text, state = self.run, self.record, self.run.stderr or self.run.stdout, self.run.scenario
         # Made-up state may be invalid, which a hook may fairly report as a failure.
-        if (not run.is_ordinary and record.always_fails) or state.files or state.home or state.env:
+        if (not run.is_ordinary and record.always_fails) or state.file_names or state.env:
             return None
         # A status that is merely passed on shows no intent.
         is_explicit = bool(self.exit_line) or (
@@ -298,7 +308,7 @@ class _Loss:
             return None
         if self.events.can_stop and self.claims_block(own):
             return self.block_ignored("warning", self.events.spec.how_to_block)
-        is_purpose = self.is_whole_purpose or self.is_reaction
+        is_purpose = self.is_whole_purpose or self.is_reaction or self.is_default_answer
         return self.maybe_for_model(text, is_purpose and _length(own) >= _SENTENCE)
 
     def message_to_user(self, text: str) -> Diagnostic | None:

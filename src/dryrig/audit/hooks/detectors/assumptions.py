@@ -68,6 +68,12 @@ def _severity(record: HookRecord, run: Run) -> Severity | None:
         return None
     if (run.has_effect or run.stdout) and not any(other.has_effect or other.stdout for other in real):
         return "warning"
+    if (
+        record.is_idle
+        and all(item.is_likely for item in assumed)
+        and len(run.observation.lines - record.search.reached) > 2
+    ):
+        return "warning"  # It gets further, though not to an effect here.
     if run.acted and any(item.kind == "relative-path" for item in assumed):
         return "warning" if run.blocked and run.observation.lines - record.search.reached else None
     # A log has a gap where the hook means to record a part of the event.

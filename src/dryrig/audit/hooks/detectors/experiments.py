@@ -12,6 +12,7 @@ from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.text import quote
 from dryrig.explore.observation import ProgramUsed
 from dryrig.explore.run import Run
+from dryrig.explore.scenario import leaves
 from dryrig.explore.search import size_of
 from dryrig.explore.variations import Variation, variations
 from dryrig.rules import hook_output, hooks, startup
@@ -45,6 +46,7 @@ def run_experiments(record: HookRecord, budget: Budget) -> Iterator[Diagnostic]:
         yield from _without_content(record)
     if typical.acted and not record.limitation and budget.is_ample:
         yield from _with_variations(record, typical)
+    yield from _with_full_name(record)
     if rewrite := next((run for run in clean if run.effect.updated_input is not None), None):
         yield from _with_optional_fields(record, rewrite)
 
@@ -68,6 +70,21 @@ def _with_space_in_path(record: HookRecord, plain: Run) -> Iterator[Diagnostic]:
 
 def _repeats(record: HookRecord, run: Run) -> bool:
     return record.runner.run(run.scenario, run.kind).outcome == run.outcome
+
+
+def _with_full_name(record: HookRecord) -> Iterator[Diagnostic]:
+    """A plugin's agent is called as PLUGIN:AGENT, so a hook that acts only on the bare name never acts."""
+    plugin = record.runner.plugin
+    full_names = {agent.name.partition(":")[2]: agent.name for agent in plugin.agents if ":" in agent.name}
+    for run in (run for run in record.runs if run.acted):
+        for address, value in leaves(run.event, ("event",)):
+            if address[-1] in ("subagent_type", "agent_type") and value in full_names:
+                real = record.runner.run(run.scenario.put(address, full_names[value]), run.kind)
+                if not real.acted:
+                    message = f'the hook acts on the agent "{value}", but a plugin\'s agent is "{full_names[value]}"'
+                    finding = hooks.HOOK_MISREADS_INPUT.report(message, severity="warning", fix="match the full name")
+                    yield record.cite(finding, real, re.escape(value), goal="block" if run.blocked else "tell")
+                return
 
 
 def _with_second_stop(record: HookRecord, first: Run) -> Iterator[Diagnostic]:

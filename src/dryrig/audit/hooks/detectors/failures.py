@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from dryrig.agents.hooks.launchers import FETCHED_PROGRAMS
 from dryrig.agents.hooks.output import interpret
+from dryrig.agents.hooks.tools import is_mcp
 from dryrig.audit.hooks.record import HookRecord, describe_state
 from dryrig.audit.hooks.static_analysis import programs
 from dryrig.audit.hooks.static_analysis.scripts import is_project_file, related_profiles
@@ -19,6 +20,7 @@ from dryrig.explore.observation import Compared, FileUsed, ProgramUsed, Raised
 from dryrig.explore.programs import does_work, is_runtime
 from dryrig.explore.run import Run
 from dryrig.explore.runner import MAX_SECONDS
+from dryrig.explore.scenario import leaves
 from dryrig.explore.slots import SAMPLE
 from dryrig.rules import hook_output, hooks, notes, startup
 
@@ -84,7 +86,14 @@ def _has_made_up_values(run: Run) -> bool:
     scenario = run.scenario
     given = [path for path in scenario.file_names if SAMPLE not in os.path.basename(path)]
     reads_sample = any(SAMPLE in step.path and step.use == "read" for step in run.observation.of(FileUsed))
-    return bool(given or reads_sample or scenario.env or scenario.fake_programs)
+    has_field = any(SAMPLE in str(value) for _, value in leaves(run.event))
+    is_unknown_tool = is_mcp(run.tool or "") and not run.is_ordinary
+    # A folder that was made up lacks what the real one holds, such as the programs of a venv.
+    lacks_content = any(
+        f"{os.path.dirname(path)}/" in run.stderr + run.stdout for path in scenario.files if "/" in path
+    )
+    made_up = (given, reads_sample, has_field, is_unknown_tool, lacks_content, scenario.env, scenario.fake_programs)
+    return any(made_up)
 
 
 def _fails_on_derived_file(record: HookRecord, run: Run) -> bool:
@@ -146,6 +155,8 @@ def _outside_cause(record: HookRecord, run: Run) -> Diagnostic | None:
         return _needs(record, run, f"the network ({', '.join(run.hosts[:3])})")
     if runtime := next((name for name, sign in _TOO_OLD.items() if re.search(sign, run.stderr)), None):
         return _needs(record, run, f"a newer {runtime} than the one installed here")
+    if "Read-only file system" in output:
+        return _needs(record, run, "to write outside the project and the home")
     if "/dev/tty" in run.stderr:
         return _needs(record, run, "a terminal")
     if "/" in run.missing_program:
@@ -159,7 +170,7 @@ def _outside_cause(record: HookRecord, run: Run) -> Diagnostic | None:
         return None
     if name := program or package:
         what = f"the program {name}" if program else f"the package {name}"
-        if program in programs.COMMON_PROGRAMS or programs.is_declared(name, root):
+        if program in programs.COMMON_PROGRAMS or is_runtime(program) or programs.is_declared(name, root):
             return _needs(record, run, f"{what}, which is not installed here")
         result = _consequence(record, run)
         message = f"the hook needs {what}, which is not installed or shipped, and {result} without it"
