@@ -189,7 +189,8 @@ class MoveFinder:
             if not groups and not matched:
                 yield from _ranked(assumptions.for_relative_path(test, slot, self.run), goal, ASSUMED, test.at)
         if test.operator in ("less", "greater") and not sources:
-            yield from _ranked((slot.put(text) for slot, text in resized(test, self.slots)), goal, SOLVED, test.at)
+            files_first = sorted(self.slots, key=lambda slot: slot.kind != "lines")
+            yield from _ranked((slot.put(text) for slot, text in resized(test, files_first)), goal, SOLVED, test.at)
         if not sources and not is_name:
             yield from _ranked(self._guesses(test), goal, GUESSED, test.at)
 
@@ -197,8 +198,11 @@ class MoveFinder:
         subject = test.subject.strip()
         if subject in WEAK_SUBJECTS:
             # Shells and defaults turn a missing value into any of these.
+            is_unset = subject not in ("true", "1")
             recent = takewhile(bool, reversed(self.read[-_RECENT:]))
-            latest = (slot for slot in recent if slot and (slot.is_absent or slot.text.strip() == subject))
+            latest = (
+                slot for slot in recent if slot and (slot.text.strip() == subject or (slot.is_absent and is_unset))
+            )
             return [Source(slot, str) for slot in latest][:1]
         if test.subject not in self._sources:
             self._sources[test.subject] = sources_of(test.subject, self.slots, self.run.project)

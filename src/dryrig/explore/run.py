@@ -131,7 +131,7 @@ class Run:
         """Whether it did anything at all that a user could notice, other than fail."""
         is_noticed = self.outcome.decisions or self.side_effects or self.programs or self.contacted
         # A made-up value that names a program only makes the hook fail.
-        is_accident = any(not step.found and "sample-" in step.argv[0] for step in self.observation.of(ProgramUsed))
+        is_accident = any(step.argv[0] in self.scenario.env.values() for step in self.observation.of(ProgramUsed))
         return bool(is_noticed) and not (self.effect.crash or self.abandoned or is_accident)
 
     def hands_over_to(self, call: ProgramUsed) -> bool:

@@ -221,11 +221,10 @@ def resized(test: Compared, slots: Sequence[Slot]) -> Iterator[tuple[Slot, str]]
         return
     for slot in slots:
         if isinstance(slot.value, str) and slot.kind in ("line", "lines") and (text := slot.value):
-            unit = text if text.endswith("\n") else f"{text} "
-            if size in (len(text), len(text.strip()), len(text.split())):
-                yield slot, (unit * (int(limit // size) + 1)).strip(" ")
-            elif size in (len(text.splitlines()), text.count("\n") + 1):
+            if size in (len(text.splitlines()), text.count("\n") + 1) and limit < _MAX_PADDING / len(text):
                 yield slot, f"{text.rstrip()}\n" * (int(limit) + 1)
+            elif size in (len(text), len(text.strip()), len(text.split())):
+                yield slot, ((text if text.endswith("\n") else f"{text} ") * (int(limit // size) + 1)).strip(" ")
 
 
 def typed(text: str, *, like: Slot) -> Any:

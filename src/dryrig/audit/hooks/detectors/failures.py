@@ -89,9 +89,8 @@ def _has_made_up_values(run: Run) -> bool:
     has_field = any(SAMPLE in str(value) for _, value in leaves(run.event))
     is_unknown_tool = is_mcp(run.tool or "") and not run.is_ordinary
     # A folder that was made up lacks what the real one holds, such as the programs of a venv.
-    lacks_content = any(
-        f"{os.path.dirname(path)}/" in run.stderr + run.stdout for path in scenario.files if "/" in path
-    )
+    folders = (path.partition(f"/{SAMPLE}")[0] for path in scenario.files if f"/{SAMPLE}" in path)
+    lacks_content = any(f"{folder}/" in run.stderr + run.stdout for folder in folders)
     made_up = (given, reads_sample, has_field, is_unknown_tool, lacks_content, scenario.env, scenario.fake_programs)
     return any(made_up)
 
