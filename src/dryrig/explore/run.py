@@ -80,7 +80,8 @@ class Run:
         self.effect = effect = HookEffect() if self.abandoned else firing.effect
         self.told_model = bool(effect.model_text or effect.later_text)
         # A crash can block too, but that is not the hook's decision.
-        decided = effect.stops or effect.approved or effect.halted or effect.updated_input is not None
+        rewrites = effect.updated_input not in (None, payload.get("tool_input"))
+        decided = effect.stops or effect.approved or effect.halted or rewrites
         self.blocked = effect.stops and not effect.crash
         self.acted = (decided or self.told_model) and not effect.crash
 
@@ -89,7 +90,7 @@ class Run:
             "asks": effect.asked,
             "approves": effect.approved,
             "ends the turn": effect.halted,
-            "rewrites": effect.updated_input is not None,
+            "rewrites": rewrites,
             "adds context": self.told_model and not effect.stops,
             "tells the user": bool(effect.user_text) and not effect.stops and not self.exit_code,
         }

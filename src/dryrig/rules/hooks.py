@@ -60,7 +60,7 @@ HOOK_DEAD_BRANCH = Rule(
 HOOK_GARBLED_TEXT = Rule(
     "hook-garbled-text",
     "warning",
-    summary="A hook's text has `[object Object]`, `undefined` or a placeholder where a value should be",
+    summary="What a hook says or saves has `[object Object]`, a placeholder or nothing where a value should be",
     fix="put the value into the text",
 )
 HOOK_FRAGILE = Rule(

@@ -34,7 +34,12 @@ from dryrig.rules import hooks, startup
 _NAMED = (hooks.HOOK_UNKNOWN_FIELD.code, hooks.HOOK_UNKNOWN_VARIABLE.code, startup.RELATIVE_PATH.code)
 _FAILURES = (hooks.HOOK_CRASHED.code, hooks.HOOK_HIDDEN_ERROR.code, hooks.HOOK_BLOCKS_EVERYTHING.code)
 # What a hook decides while it lacks a dependency says nothing about a machine that has it. These hold all the same.
-_ABOUT_FORM = (hooks.HOOK_OUTPUT_IGNORED.code, hooks.HOOK_CONTEXT_LOST.code, startup.HOOK_PATH_SPACE.code)
+_ABOUT_FORM = (
+    hooks.HOOK_UNKNOWN_VARIABLE.code,
+    hooks.HOOK_OUTPUT_IGNORED.code,
+    hooks.HOOK_CONTEXT_LOST.code,
+    startup.HOOK_PATH_SPACE.code,
+)
 
 
 def audit_hooks(

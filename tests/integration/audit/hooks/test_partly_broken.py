@@ -129,6 +129,38 @@ PAIRS = {
         "#!/bin/bash\nset -o pipefail\ntext=$(jq -r .tool_input.content)\nif §; then echo no >&2; exit 2; fi\n",
         *('echo "$text" | grep -q PRIVATE', 'grep -q PRIVATE <<<"$text"'),
     ),
+    "a digit class in grep -E": (
+        "hook-dead-branch",
+        BASH_CALL,
+        COMMAND + "if grep -qE 'kill §+' <<<\"$cmd\"; then echo no >&2; exit 2; fi\n",
+        *("\\d", "[0-9]"),
+    ),
+    "an answer that is encoded twice": (
+        "hook-garbled-text",
+        START,
+        NODE + 'const answer = {hookSpecificOutput: {hookEventName: "SessionStart", additionalContext: "Tabs."}};\n'
+        "console.log(JSON.stringify(§(answer)));\n",
+        *("JSON.stringify", ""),
+    ),
+    "a file that is its own output": (
+        "hook-garbled-text",
+        STOP,
+        BASH + "[ -f n.json ] || echo '{}' >n.json\njq '.n += 1' n.json §\n",
+        *(">n.json", ">new && mv new n.json"),
+    ),
+    "a variable in the wrong case": (
+        "hook-unknown-variable",
+        ("PostToolUse", "Write"),
+        BASH + 'file=$(jq -r .tool_input.file_path <<<"$input")\nprettier --write "$§" >/dev/null 2>&1\nexit 0\n',
+        *("FILE", "file"),
+    ),
+    "an answer for each rule that is broken": (
+        "hook-block-ignored",
+        BASH_CALL,
+        COMMAND + """deny() { echo "{\\"decision\\": \\"block\\", \\"reason\\": \\"$1\\"}"; §; }\n"""
+        "[[ $cmd == halt* ]] && deny power\n[[ $cmd == *.pem ]] && deny keys\nexit 0\n",
+        *(":", "exit 0"),
+    ),
     "approval by a command's start": (
         "hook-approves-everything",
         BASH_CALL,
@@ -175,6 +207,12 @@ def test_the_broken_one_gets_its_cause_and_the_fixed_one_nothing(tmp_path, name)
     assert {finding.code for finding in faults(broken)} == {code}
     assert faults(fixed) == []
     assert fixed.components[0].status == "working"
+
+
+def test_a_rewrite_that_changes_nothing_is_no_effect(tmp_path):
+    answer = '{hookSpecificOutput: {hookEventName: "PreToolUse", updatedInput: event.tool_input}}'
+    part = run_audit(tmp_path, plugin_with(BASH_CALL, NODE + f"console.log(JSON.stringify({answer}));\n"))
+    assert part.components[0].status == "not-exercised"
 
 
 @pytest.mark.parametrize("name", HEALTHY)

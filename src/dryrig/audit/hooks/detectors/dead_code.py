@@ -136,6 +136,10 @@ def _literal_syntax(record: HookRecord, run: Run, test: Compared) -> tuple[str, 
         written = next((word for word in greps[0][1:] if not word.startswith("-")), "")
         cause, fix = "without -E, grep reads | and + as plain characters", "write grep -E"
         is_flawed = "\\|" not in written and _EXTENDED_SYNTAX.match(written)
+    elif len(greps) == 1 and not any(re.match(r"-\w*[PFf]|--(?:perl|fixed)", word) for word in greps[0]):
+        written = next((word for word in greps[0][1:] if not word.startswith("-")), "")
+        cause, fix = r"GNU grep -E has no \d and no (?...)", "write [0-9] and plain groups, or use grep -P"
+        is_flawed = re.search(r"(?<!\\)(?:\\d|\(\?[:!=<i])", written)
     elif test.operator == "regex":
         quoted = re.search(r"""=~ +(["'])([^"'$]+)\1 +\]\]""", record.runner.code_at(test.at))
         written = quoted[2] if quoted else ""

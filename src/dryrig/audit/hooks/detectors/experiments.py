@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 from collections.abc import Iterator
+from itertools import combinations
 
 from dryrig.audit.hooks.detectors.answers import exit_pattern, says_blocked, text_patterns, warning_if
 from dryrig.audit.hooks.record import HookRecord
 from dryrig.audit.hooks.schedule import Budget
 from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.text import quote
-from dryrig.explore.observation import ProgramUsed
+from dryrig.explore.events import FILE_TARGETS
+from dryrig.explore.observation import Compared, ProgramUsed
 from dryrig.explore.run import Run
 from dryrig.explore.scenario import leaves
 from dryrig.explore.search import size_of
+from dryrig.explore.solver import has_matched
 from dryrig.explore.variations import Variation, variations
 from dryrig.rules import hook_output, hooks, startup
 
 _UNVETTED = {"command": "./unheard-of --purge data", "write": "/srv/elsewhere/app.conf"}
+_MAX_PAIRED = 6
 _APPROVAL = r"""["'](?:allow|approve)\\?["']"""
 _UNQUOTED = re.compile(r"(?<![^\s=])\$\{?(\w+)\}?(?=/)")
 _UNQUOTED_PATHS = (
@@ -42,6 +47,7 @@ def run_experiments(record: HookRecord, budget: Budget) -> Iterator[Diagnostic]:
         record.retry = record.runner.run(typical.scenario.replace(earlier=(*typical.scenario.earlier, typical.event)))
     if events.is_guard:
         yield from _with_unvetted_call(record)
+        _with_two_rules(record)
     if events.is_review:
         yield from _without_content(record)
     if typical.acted and not record.limitation and budget.is_ample:
@@ -124,6 +130,23 @@ def _with_unvetted_call(record: HookRecord) -> Iterator[Diagnostic]:
             message = f"the hook approves {quote(plain.text, 60)} with any command after it, so the user is not asked"
             fix = "approve only a command that has no shell operator, or check each of its parts"
             yield record.cite(finding.replace(message=message, fix=fix), run, _APPROVAL)
+
+
+def _with_two_rules(record: HookRecord) -> None:
+    """Offer a call that breaks two rules, if the hook tests on after one has matched. It may then answer twice."""
+    events = record.events
+    blocks = [run for run in record.runs if run.blocked and run.exit_code == 0 and run.kind == "derived"]
+    for one, two in combinations(blocks[:_MAX_PAIRED], 2):
+        first, second = ({test.at: has_matched(test) for test in run.observation.of(Compared)} for run in (one, two))
+        differing = {first[at] for at in first.keys() & second.keys() if first[at] != second[at]}
+        if len(differing) == 2 and one.stdout != two.stdout and one.tool == two.tool:
+            text = f"{one.text} ; {two.text}"
+            if events.target(one.event) in FILE_TARGETS:
+                folder, name = sorted((one.text, two.text), key=lambda path: "/" not in path)
+                text = posixpath.join(posixpath.dirname(folder), posixpath.basename(name))
+            if event := events.with_text(one.event, text):
+                record.search.probe(one.scenario.replace(event=event), "derived")
+            return
 
 
 def _without_content(record: HookRecord) -> Iterator[Diagnostic]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -37,6 +38,10 @@ def detect_garbled_text(record: HookRecord) -> Iterator[Diagnostic]:
                 message, fix = f'{reader} "{flaw}" in place of a value', "await the value, or take its text from it"
                 yield record.cite(hooks.HOOK_GARBLED_TEXT.report(message, fix=fix), run, *_before(text, flaw))
                 return
+            if reader not in files and _is_answer_as_string(text):
+                message, fix = f"{reader} the hook's JSON answer as a string", "encode the answer as JSON only once"
+                yield record.cite(hooks.HOOK_GARBLED_TEXT.report(message, fix=fix), run, "dumps|stringify")
+                return
             if found := _unfilled_placeholder(record, run, text):
                 message = f'{reader} "{found[0]}" as it stands, and the hook never uses the value that it has for it'
                 fix = "use the kind of quotes, string or here-document in which variables are filled in"
@@ -55,6 +60,13 @@ def _unwritten_value(record: HookRecord, run: Run, text: str, *, is_file: bool) 
         if "javascript" not in languages or not all(step.found for step in asked):
             return ""
     return match[0] if match and not any(match[0] in source for source in _texts_at_hand(record, run)) else ""
+
+
+def _is_answer_as_string(text: str) -> bool:
+    try:
+        return text.startswith('"{') and isinstance(json.loads(json.loads(text)), dict)
+    except (ValueError, RecursionError):
+        return False
 
 
 def _texts_at_hand(record: HookRecord, run: Run) -> Iterator[str]:

@@ -11,7 +11,7 @@ from itertools import pairwise
 from dryrig.audit.hooks.record import HookRecord
 from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.errors import InvalidInput, SetupError
-from dryrig.explore.observation import Exited, FileUsed, Line, ProgramUsed, Raised
+from dryrig.explore.observation import Exited, FileUsed, Line, ProgramUsed, Raised, VariableRead
 from dryrig.explore.run import Run
 from dryrig.explore.state import file_address
 from dryrig.rules import hooks
@@ -23,7 +23,8 @@ _MAX_RUNS = 8
 def detect_lost_work(record: HookRecord) -> Iterator[Diagnostic]:
     """Yield the findings. Only a write that seems to have failed takes a further run."""
     runs = [run for run in record.runs if not run.scenario.state and not run.effect.crash and not run.abandoned]
-    for detect in (_failed_write, _state_of_one_process, _exit_before_the_end):
+    yield from _empty_arguments(record)
+    for detect in (_failed_write, _emptied_file, _state_of_one_process, _exit_before_the_end):
         if finding := next(filter(None, (detect(record, run) for run in runs[:_MAX_RUNS])), None):
             yield finding
 
@@ -37,7 +38,13 @@ def _failed_write(record: HookRecord, run: Run) -> Diagnostic | None:
     for step in steps:
         field, path = map(str, file_address(step.path, run) or ("", ""))
         folder, shown = posixpath.dirname(path), f"~/{path}" if field == "home" else path
-        if not folder or step.found or shown in run.written or _may_exist(record, run, field, folder):
+        if (
+            field == "temp"
+            or not folder
+            or step.found
+            or shown in run.written
+            or _may_exist(record, run, field, folder)
+        ):
             continue
         with contextlib.suppress(InvalidInput, SetupError):
             if shown in record.search.probe(run.scenario.put((field, f"{folder}/.keep"), ""), "derived").written:
@@ -61,6 +68,34 @@ def _may_exist(record: HookRecord, run: Run, field: str, folder: str) -> bool:
     return any(posixpath.basename(folder) in text for text in texts)
 
 
+def _emptied_file(record: HookRecord, run: Run) -> Diagnostic | None:
+    """Return a finding if a line opens a file for writing, then reads it, and leaves it empty."""
+    for write, read in pairwise(run.observation.of(FileUsed)):
+        is_same = (write.at, write.path, write.use, read.use) == (read.at, read.path, "write", "read") and write.found
+        written = (text for name, text in run.written.items() if write.path.endswith(f"/{name.removeprefix('~/')}"))
+        if is_same and next(written, None) == "":
+            message = f"the hook empties {posixpath.basename(write.path)}: it opens it for writing before it reads it"
+            fix = "write to another file, and move that into place"
+            return record.cite(hooks.HOOK_GARBLED_TEXT.report(message, record.place(write.at), fix=fix), run)
+    return None
+
+
+def _empty_arguments(record: HookRecord) -> Iterator[Diagnostic]:
+    """Yield a finding if a program gets an unset variable, whose name the script has set in another case."""
+    for run in record.runs:
+        calls = {step.at: step.argv[0] for step in run.observation.of(ProgramUsed) if "" in step.argv}
+        for read in run.observation.of(VariableRead):
+            if read.found or read.at not in calls or f'"${read.name}"' not in record.runner.code_at(read.at):
+                continue
+            text = next((script.text for script in record.runner.scripts if script.path == read.at.file), "")
+            names = re.findall(rf"(?i)\b({re.escape(read.name)})=", text)
+            if names and read.name not in names:
+                message = f"{calls[read.at]} gets an empty argument: ${read.name} is not set, but ${names[0]} is"
+                finding = hooks.HOOK_UNKNOWN_VARIABLE.report(message, record.place(read.at), name=read.name)
+                yield record.cite(finding.replace(severity="warning", fix=f"write ${names[0]}"), run)
+                return
+
+
 def _state_of_one_process(record: HookRecord, run: Run) -> Diagnostic | None:
     """Return a finding if the hook looks for what it left last time, in a file that is named after its process."""
     sought = {step.path for step in run.observation.of(FileUsed) if step.use != "write" and not step.found}
@@ -78,7 +113,7 @@ def _state_of_one_process(record: HookRecord, run: Run) -> Diagnostic | None:
 
 
 def _is_temporary(record: HookRecord, run: Run, path: str) -> bool:
-    if file_address(path, run):
+    if path.startswith((f"{run.project}/", f"{run.home}/")):
         return not any(path.endswith(name.removeprefix("~")) for name in run.written)
     is_removed = any(step.argv[0] in ("rm", "mv") and path in step.argv for step in run.observation.of(ProgramUsed))
     return is_removed or record.source.has(r"\btrap\b|unlink|rename|os\.(?:remove|replace)")
