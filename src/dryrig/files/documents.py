@@ -77,10 +77,6 @@ def parse_documents(text: str, path: Path) -> list[Document]:
     if extension in (".jsonl", ".ndjson") and not re.match(r"\s*+[\[{][ \t{]*+\n", text):
         return parse_json_lines(text, file)
     if extension in (".yaml", ".yml"):
-        from dryrig.files.plain_yaml import parse_plain_yaml
-
-        if (documents := parse_plain_yaml(text, file)) is not None:
-            return documents
         from dryrig.files.yaml_documents import parse_yaml
 
         return parse_yaml(text, file)
