@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from dryrig.agents.hooks.events import EventKind
 from dryrig.agents.hooks.tools import is_mcp
 from dryrig.explore.events import EventFactory
 from dryrig.explore.names import intended_name
@@ -80,6 +81,8 @@ def intended_field(path: tuple[str, ...], run: Run, events: EventFactory) -> str
     tool, tools = events.tool_of(run.event), events.dialect.tools.specs.values()
     if parents == ["tool_input"] and tool and tool.content_key and any(name == other.content_key for other in tools):
         return f"tool_input.{tool.content_key}"
+    if path == ("tool_response",) and events.spec.kind is EventKind.AFTER_TOOL_FAILURE and "error" in siblings:
+        return "error"
     reads = {step.path for step in run.observation.of(FieldRead) if step.found and not step.document}
     for loosely in (False, True):
         # A field that the hook reads anyway is not what a name with one word in common stands for.
@@ -95,6 +98,14 @@ def _value_at(payload: Any, dotted: str) -> Any:
     for key in filter(None, dotted.split(".")):
         payload = payload.get(key) if isinstance(payload, dict) else None
     return payload
+
+
+def likely_mistakes(run: Run, events: EventFactory) -> list[Scenario]:
+    """Return a scenario for each field that a run asked for in place of a real one."""
+    missing = (step for step in run.observation.of(FieldRead) if step.path and not step.found and not step.document)
+    requests = filter(None, (for_field(step, run, events) for step in missing))
+    scenarios = (request.scenarios[0] for request in requests if request.scenarios)
+    return [scenario for scenario in scenarios if scenario.assumed and scenario.assumed[-1].is_likely]
 
 
 def for_variable(step: VariableRead, run: Run, events: EventFactory) -> Request | None:

@@ -9,6 +9,7 @@ from dryrig.agents.hooks.events import EventKind
 from dryrig.audit.hooks.record import HookRecord
 from dryrig.checks.agents.guard_catalogue import DESTRUCTIVE
 from dryrig.checks.agents.guards import commands_of
+from dryrig.explore.assumptions import likely_mistakes
 from dryrig.explore.observation import Line, ProgramUsed
 from dryrig.explore.run import Run
 from dryrig.explore.search import size_of
@@ -71,6 +72,10 @@ def explore_hook(record: HookRecord, budget: Budget) -> bool:
             )
         # A hook that only starts a program may have something to say once that fails.
         search.explore(beyond if record.acted or not budget.is_ample else max(beyond, 3), at_random=budget.is_raised)
+        # Whatever the budget, a log with a gap must not pass for working.
+        furthest = max(record.runs, key=lambda run: len(run.observation.lines))
+        for scenario in likely_mistakes(furthest, record.events)[:1]:
+            search.run(scenario, "derived")
         _confirm(record, budget)
         # No run shows that a hook executes none of these, and only the sandbox would make that harmless.
         if record.runner.sandboxed:

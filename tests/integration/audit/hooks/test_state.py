@@ -2,7 +2,17 @@
 
 import pytest
 
-from integration.audit.hooks.test_api import BASH, BASH_CALL, COMMAND, START, STOP, faults, plugin_with, run_audit
+from integration.audit.hooks.test_api import (
+    BASH,
+    BASH_CALL,
+    COMMAND,
+    PYTHON,
+    START,
+    STOP,
+    faults,
+    plugin_with,
+    run_audit,
+)
 from support import hooks
 
 pytestmark = [pytest.mark.sandbox, pytest.mark.needs("jq", "git"), pytest.mark.usefixtures("without_battery")]
@@ -42,6 +52,13 @@ def test_a_guard_that_works_only_with_an_option_shows_what_it_loses_without(tmp_
         'echo "Leave the worktrees of other sessions alone."\n'
     )
     assert [item.code for item in faults(run_audit(tmp_path, plugin_with(BASH_CALL, script)))] == ["hook-context-lost"]
+
+
+@pytest.mark.parametrize(("field", "codes"), [("tool_response", ["hook-unknown-field"]), ("error", [])])
+def test_a_log_of_failures_takes_them_from_the_field_that_has_them(field, codes, tmp_path):
+    script = PYTHON + f'print(event.get(sys.argv[0] and "{field}"), file=open("log", "a"))\n'
+    part = run_audit(tmp_path, plugin_with(("PostToolUseFailure", "Bash"), script))
+    assert [item.code for item in faults(part)] == codes
 
 
 def test_a_block_that_a_made_up_program_causes_is_no_evidence(tmp_path):
