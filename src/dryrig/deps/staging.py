@@ -6,6 +6,8 @@ import contextlib
 import fcntl
 import os
 import shutil
+import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,7 +17,11 @@ from dryrig.agents.dependencies.entries import CURRENT, RECORD, Entry, Record
 from dryrig.core.errors import SetupError
 from dryrig.files.cache_folder import cache_root
 from dryrig.files.storage import write_atomically
+from dryrig.sandbox import supervisor_main
 from dryrig.sandbox.supervisor_main import remove_tree
+
+_DISCARDED = ".dryrig-discarded-"
+_REMOVE_IN_BACKGROUND = "import os, runpy, sys; os.fork() or runpy.run_path(sys.argv[1])['remove_tree'](sys.argv[2])"
 
 
 @contextlib.contextmanager
@@ -28,16 +34,40 @@ def locked_work_folder(versions: Path) -> Iterator[Path]:
         with open(versions / ".lock", "a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             # Only the holder of the lock uses this folder, so an existing one was left by a killed process.
-            remove_tree(str(work))
+            for left in (work, *versions.glob(f"{_DISCARDED}*")):
+                remove_tree(str(left))
             work.mkdir()
             try:
-                yield work.resolve()
+                with discarded_on_interrupt([str(work)]):
+                    yield work.resolve()
             finally:
                 remove_tree(str(work))
     except OSError as error:
         raise SetupError(
             f"cannot write to the cache at {cache_root()}: {error.strerror}; set DRYRIG_CACHE_DIR to another folder"
         ) from None
+
+
+@contextlib.contextmanager
+def discarded_on_interrupt(folders: list[str]) -> Iterator[None]:
+    """On an interrupt, move the folders away for another process to remove. A large install takes a minute to go."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        for folder in folders:
+            # A run's supervisor would remove any name that starts with the folder's, and be waited for.
+            moved = Path(folder).with_name(f"{_DISCARDED}{os.urandom(8).hex()}").absolute()
+            with contextlib.suppress(OSError):
+                os.rename(folder, moved)
+                subprocess.run(
+                    [sys.executable, "-I", "-S", "-c", _REMOVE_IN_BACKGROUND, supervisor_main.__file__, moved],
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    start_new_session=True,
+                    check=False,
+                )
+        raise
 
 
 def new_entry(folder: Path, work: Path, record: Record) -> Entry:

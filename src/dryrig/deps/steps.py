@@ -15,6 +15,7 @@ from dryrig.agents.dependencies.provision import provide
 from dryrig.agents.personal_settings import copy_project
 from dryrig.core.errors import SetupError
 from dryrig.core.text import shorten
+from dryrig.deps.staging import discarded_on_interrupt
 from dryrig.deps.upstream import FetchingMirror
 from dryrig.sandbox.mounts import Mount
 from dryrig.sandbox.process import run_process
@@ -70,7 +71,8 @@ class Installer:
                 output.mkdir(parents=True)
                 workspace.mounts.append(Mount(output.resolve(), OUTPUT, writable=True))
             try:
-                yield workspace
+                with discarded_on_interrupt(workspace.copies.folders):
+                    yield workspace
             finally:
                 self.refused += map(str, workspace.egress.events())
 

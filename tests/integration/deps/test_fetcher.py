@@ -3,18 +3,22 @@
 import base64
 import json
 import os
+import re
 import shlex
 import shutil
 import signal
 import subprocess
+import tempfile
 import threading
 
 import pytest
 
 from dryrig import checks, load_plugin, run_agent, run_hook
+from dryrig.deps.api import fetch_dependencies
 from dryrig.sandbox.copies import SMALL_FOLDER
 from support import dryrig, dryrig_command, hooks, serving, write
 from support.dependencies import PEP_723, PRINTS, fetch, plugin
+from support.sandbox import eventually
 
 pytestmark = [pytest.mark.sandbox, pytest.mark.needs("node", "npm")]
 
@@ -133,6 +137,29 @@ def test_an_interrupted_fetch_leaves_no_entry(registry, script, tmp_path, number
     del registry.send_file
     fetch(script)
     assert not list(tmp_path.glob("home/cache/deps/*/*/.work"))
+
+
+def test_an_interrupt_does_not_wait_for_the_installed_files_to_be_removed(registry, tmp_path, monkeypatch):
+    ended, removed_here, unlink = threading.Event(), [], os.unlink
+
+    def interrupt(request, body):
+        if "/last" not in request.path:
+            return answer(request, body)
+        monkeypatch.setattr(os, "unlink", lambda path, **at: (removed_here.append(str(path)), unlink(path, **at)))
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        ended.wait(60)
+        return 404, {}, b""
+
+    answer, registry.answer = registry.answer, interrupt
+    package = {"dependencies": {"greet": "1"}, "scripts": {"postinstall": "npm view last"}}
+    folder = plugin(tmp_path / "p", 'node "${CLAUDE_PLUGIN_ROOT}/hook.js"', {"hook.js": "0", "package.json": package})
+    (tmp_path / "temp").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temp"))
+    with pytest.raises(KeyboardInterrupt):
+        list(fetch_dependencies([str(folder)], progress=print, warn=print))
+    ended.set()
+    assert not {"cli.js", "greet-1.0.0.tgz"} & set(removed_here)
+    eventually(lambda: not [name for *_, names in os.walk(tmp_path) for name in names if re.match("cli|greet", name)])
 
 
 def test_two_at_once_download_once(registry, script):
