@@ -96,7 +96,10 @@ def for_file(step: FileUsed, run: Run, runner: Runner) -> Request | None:
     elif _CODE.search(path) and not _is_beside_target(path, run):
         return None  # Made-up code would stand in for the very thing that is to be tested.
     else:
-        names = [path, *([f"{path}/{SAMPLE}.md"] if step.kind == "any" and "." not in path[1:] else [])]
+        names = [
+            path,
+            *([f"{path}/{SAMPLE}.md"] if step.kind == "any" and not re.search(r".\.|(?:^|/)\.env|rc$", path) else []),
+        ]
     if any(name == old or old.startswith(f"{name}/") for name in names[:1] for old in scenario.get(field)):
         return None
     # What was made up as a file turns out to be a folder.

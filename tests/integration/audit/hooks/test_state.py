@@ -19,6 +19,10 @@ pytestmark = [pytest.mark.sandbox, pytest.mark.needs("jq", "git"), pytest.mark.u
 
 NO_FAULT = {
     "a folder that lacks its programs": (STOP, "#!/bin/sh\n[ -d .venv ] || exit 0\n.venv/bin/black .\n"),
+    "a file that it only tests for": (
+        STOP,
+        PYTHON + 'import os\nif os.path.exists("state"):\n    open("state").read()\n',
+    ),
     "a failure of a stand-in": (START, "#!/bin/sh\nset -e\ncommand -v rsync >/dev/null || exit 0\nrsync -a a/ b/\n"),
     "a place that the sandbox protects": (START, "#!/bin/sh\ntouch /usr/marker || exit 1\n"),
     "a field of an MCP tool": (
@@ -59,6 +63,12 @@ def test_a_log_of_failures_takes_them_from_the_field_that_has_them(field, codes,
     script = PYTHON + f'print(event.get(sys.argv[0] and "{field}"), file=open("log", "a"))\n'
     part = run_audit(tmp_path, plugin_with(("PostToolUseFailure", "Bash"), script))
     assert [item.code for item in faults(part)] == codes
+
+
+def test_a_report_that_nobody_gets_is_a_warning_though_a_branch_was_not_reached(tmp_path):
+    script = '#!/bin/sh\necho "Checks of the project:"\nif [ -e /opt/app ]; then\n  echo found\nfi\n'
+    script += 'echo "1. Layout"\necho "2. Notes"\n'
+    assert [item.code for item in faults(run_audit(tmp_path, plugin_with(STOP, script)))] == ["hook-context-lost"]
 
 
 def test_a_block_that_a_made_up_program_causes_is_no_evidence(tmp_path):

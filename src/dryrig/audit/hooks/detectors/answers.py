@@ -204,6 +204,13 @@ class _Loss:
         has_option = all(run.scenario.env for run in acting) and any(run.event == self.run.event for run in acting)
         return has_option and not self.run.scenario.state and any(other.is_silent for other in self.passed)
 
+    def is_a_report(self, text: str) -> bool:
+        """Return whether a hook that was mostly seen has no effect, and says more than that it has nothing to do."""
+        record, (reached, total) = self.record, self.record.search.lines or (0, 1)
+        calls = ((step, run) for run in record.runs for step in run.observation.of(ProgramUsed))
+        works = not record.is_idle or record.purposes.own or any(does_work(step.argv, run.root) for step, run in calls)
+        return not works and reached >= total * 2 / 3 and text.strip().count("\n") >= 2 and text != self.run.stderr
+
     def claims_block(self, text: str) -> bool:
         """Return whether a hook that never blocks says that it does, and not on every event."""
         is_always = all(says_blocked(other.stdout + other.stderr) for other in self.passed)
@@ -308,7 +315,7 @@ class _Loss:
             return None
         if self.events.can_stop and self.claims_block(own):
             return self.block_ignored("warning", self.events.spec.how_to_block)
-        is_purpose = self.is_whole_purpose or self.is_reaction or self.is_default_answer
+        is_purpose = self.is_whole_purpose or self.is_reaction or self.is_default_answer or self.is_a_report(own)
         return self.maybe_for_model(text, is_purpose and _length(own) >= _SENTENCE)
 
     def message_to_user(self, text: str) -> Diagnostic | None:

@@ -42,7 +42,7 @@ def detect_wrong_assumptions(record: HookRecord) -> Iterator[Diagnostic]:
 def _severity(record: HookRecord, run: Run) -> Severity | None:
     """Return how bad it is that the hook does something only in this imagined run, or None if it does not."""
     if run.effect.crash or run.abandoned:
-        return None
+        return "warning" if _gets_further(record, run) else None
     assumed, real = run.scenario.assumed, record.runs
     if any(item.kind == "patch" or item.real.startswith("tool_input.") for item in assumed):
         # A hook that sees one way of changing a file may overlook another.
@@ -68,17 +68,18 @@ def _severity(record: HookRecord, run: Run) -> Severity | None:
         return None
     if (run.has_effect or run.stdout) and not any(other.has_effect or other.stdout for other in real):
         return "warning"
-    if (
-        record.is_idle
-        and all(item.is_likely for item in assumed)
-        and len(run.observation.lines - record.search.reached) > 2
-    ):
-        return "warning"  # It gets further, though not to an effect here.
     if run.acted and any(item.kind == "relative-path" for item in assumed):
         return "warning" if run.blocked and run.observation.lines - record.search.reached else None
     # A log has a gap where the hook means to record a part of the event.
     is_meant = all(item.real and item.kind in ("field", "variable") for item in assumed)
-    return "warning" if is_meant and _passes_on(run) else None
+    return "warning" if (is_meant and _passes_on(run)) or _gets_further(record, run) else None
+
+
+def _gets_further(record: HookRecord, run: Run) -> bool:
+    """Return whether an idle hook goes on only with what it likely mistakes, even if not to an effect here."""
+    assumed = run.scenario.assumed
+    is_mistaken = all(item.is_likely and not (item.real and _reads(record, item.real)) for item in assumed)
+    return record.is_idle and is_mistaken and len(run.observation.lines - record.search.reached) > 2
 
 
 def _has_wrong_tool_name(record: HookRecord, run: Run) -> bool:

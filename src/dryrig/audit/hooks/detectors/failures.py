@@ -90,7 +90,7 @@ def _has_made_up_values(run: Run) -> bool:
     is_unknown_tool = is_mcp(run.tool or "") and not run.is_ordinary
     # A folder that was made up lacks what the real one holds, such as the programs of a venv.
     folders = (path.partition(f"/{SAMPLE}")[0] for path in scenario.files if f"/{SAMPLE}" in path)
-    lacks_content = any(f"{folder}/" in run.stderr + run.stdout for folder in folders)
+    lacks_content = any(folder in run.stderr + run.stdout for folder in folders)
     made_up = (given, reads_sample, has_field, is_unknown_tool, lacks_content, scenario.env, scenario.fake_programs)
     return any(made_up)
 
@@ -276,6 +276,13 @@ def _hidden_missing_programs(record: HookRecord) -> Iterator[Diagnostic]:
 def _hidden_errors(record: HookRecord) -> Iterator[Diagnostic]:
     """Yield the errors that a hook silences while it fails at its purpose, and that no program causes on purpose."""
     runs = [run for run in record.runs if not _has_made_up_values(run)]
+    # An option or a key may be all that keeps the hook from its import.
+    for run in (run for run in record.runs if run not in runs and record.is_idle):
+        for error in run.observation.of(Raised):
+            if package := _capture(_MISSING_PACKAGE, error.message):
+                yield _with_fetch_command(
+                    record, _needs(record, run, f"the package {package}, which is not installed here")
+                )
     if (not record.is_idle and not record.purposes.unreached) or any(run.effect.crash for run in runs):
         return
     for run in runs:
