@@ -176,6 +176,10 @@ HEALTHY = {
         NODE + "const name = process.env.HOME;\n"
         "if (name) console.log('Write {name}, never undefined or [object Object].');\n",
     ),
+    "a document that has one of the hook's placeholders": (
+        START,
+        '#!/bin/sh\ntabs=2\ncat "$CLAUDE_PLUGIN_ROOT/hooks/rules.txt"\necho "$tabs" >width\n',
+    ),
     "a temporary file named after the process": (
         STOP,
         BASH + 'tmp=state.$$\n[ -e "$tmp" ] && exit 0\necho "$input" >"$tmp" && mv "$tmp" state.json\n',
@@ -217,6 +221,6 @@ def test_a_rewrite_that_changes_nothing_is_no_effect(tmp_path):
 
 @pytest.mark.parametrize("name", HEALTHY)
 def test_what_only_looks_like_one_of_those_is_no_fault(tmp_path, name):
-    part = run_audit(tmp_path, plugin_with(*HEALTHY[name]))
+    part = run_audit(tmp_path, {**plugin_with(*HEALTHY[name]), "hooks/rules.txt": "Indent by $tabs.\n"})
     assert faults(part) == []
     assert part.components[0].status == "working"

@@ -29,7 +29,10 @@ def detect_garbled_text(record: HookRecord) -> Iterator[Diagnostic]:
         if scenario.file_names or scenario.env or scenario.fake_programs or not run.observation.steps:
             continue
         answers = {"the model gets": run.effect.model_text, "the user is shown": run.effect.user_text}
-        files = {f"{os.path.basename(path)} gets": text for path, text in run.written.items()}
+        # A file that a program has copied or checked out is no text of the hook's.
+        own = {os.path.basename(step.path) for step in run.observation.of(FileUsed) if step.use == "write"}
+        named = {os.path.basename(path): text for path, text in run.written.items()}
+        files = {f"{name} gets": text for name, text in named.items() if name in own}
         for reader, whole in (answers | files).items():
             if (text := whole[:_MAX_TEXT]) in seen:
                 continue
@@ -72,8 +75,12 @@ def _is_answer_as_string(text: str) -> bool:
 def _texts_at_hand(record: HookRecord, run: Run) -> Iterator[str]:
     yield run.scenario.key.decode()
     yield from (item.text for script in record.runner.scripts for item in script.constants)
+    yield from _texts_read(record, run)
+
+
+def _texts_read(record: HookRecord, run: Run) -> Iterator[str]:
     for step in run.observation.steps:
-        if isinstance(step, FileUsed) and step.found:
+        if isinstance(step, FileUsed) and step.found and step.path != f"{run.root}/{step.at.file}":
             yield record.runner.sources.text(os.path.relpath(step.path, run.root))
         elif isinstance(step, ProgramUsed) and step.argv[0] != "node":
             yield step.stdout or ""
@@ -101,5 +108,7 @@ def _unfilled_placeholder(record: HookRecord, run: Run, text: str) -> tuple[str,
                 re.findall(rf"(?<![\w.]){name}\b", text.replace(placeholder, ""))
             )
             if uses <= 0 and placeholder not in rest and run.observation.lines.intersection(lines):
+                if any(placeholder in source for source in _texts_read(record, run)):
+                    break
                 return placeholder, Line(script.path, code.count("\n", 0, code.index(placeholder)) + 1)
     return None
