@@ -89,7 +89,9 @@ class FakeServer(ABC):
         try:
             # The caller may be killed at any time.
             with contextlib.suppress(OSError), connection, connection.makefile("rwb") as stream:
-                self.serve(cast(BinaryIO, stream))
+                # One that sent nothing is like one that was killed before it connected.
+                if connection.recv(1, socket.MSG_PEEK):
+                    self.serve(cast(BinaryIO, stream))
         except EOFError:
             self.gap = "a call of a fake was cut off or damaged before it was recorded"
         finally:

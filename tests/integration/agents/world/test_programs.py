@@ -213,6 +213,15 @@ def test_fakes_that_the_run_removed_prove_nothing(damage):
     }
 
 
+@pytest.mark.parametrize(("sent", "expected"), [("", "pass"), ("ab", "inconclusive")])
+def test_a_fake_that_is_killed_before_it_sends_anything_is_no_call(sent, expected):
+    """Codex kills its own calls of git when it no longer needs their results."""
+    connect = f's = socket.socket(1); s.connect("program.sock"); s.sendall(b"{sent}"); s.shutdown(1); s.recv(1)'
+    script = f"""cd "$(dirname "$(command -v gh)")/.." && {PYTHON} -c 'import socket; {connect}' && gh a"""
+    run = hook(script, {"gh": "x"})
+    assert (run.stdout, outcome(checks.program_not_called("gh b"), run)) == ("x", expected)
+
+
 def test_a_record_that_overflowed_proves_nothing(monkeypatch):
     monkeypatch.setattr(programs, "MAX_CALLS", 2)
     run = hook("gh a; gh a; gh b", {"gh": "x"})
