@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import keyword
 import os
@@ -49,6 +50,8 @@ class _LazyGroup(click.Group):
 
     def main(self, *args: Any, **options: Any) -> Any:
         guard_streams()
+        # Most of what a command allocates lasts until it ends, so frequent collections find little.
+        gc.set_threshold(20_000)
         try:
             try:
                 return super().main(*args, **options)
