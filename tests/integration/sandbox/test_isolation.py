@@ -194,12 +194,12 @@ look()"""
 
 @pytest.mark.needs("unshare")
 def test_a_folder_of_user_data_below_the_systems_is_hidden_whenever_it_was_made():
-    script = """import dryrig, subprocess
-for change in ("mount -t tmpfs tmpfs /usr/local", "mkdir /usr/local/src", "rm -r /usr/local/src; mkdir /usr/local/src"):
-    subprocess.run(f"{change}; cd /usr/local && touch shown && touch src/private", shell=True)
-    print(dryrig.run_hook("cd /usr/local; echo sh* src/*", "Stop", trusted=False).stdout, end="")"""
-    if os.path.realpath(PYTHON).startswith("/usr/local/"):
-        pytest.skip("the test covers the folder that holds this Python")
+    script = """import dryrig.sandbox.layout, subprocess
+dryrig.sandbox.layout.HIDDEN_FOLDERS = ("/usr/share/src",)
+subprocess.run("mount -t tmpfs tmpfs /usr/share", shell=True, check=True)
+for change in ("touch shown", "mkdir src; touch src/private", "rm -r src; mkdir src; touch src/private"):
+    subprocess.run(change, shell=True, cwd="/usr/share", check=True)
+    print(dryrig.run_hook("cd /usr/share; echo sh* src/*", "Stop", trusted=False).stdout, end="")"""
     argv = ["unshare", "--map-root-user", "--mount", PYTHON, "-c", script]
     assert subprocess.run(argv, stdout=subprocess.PIPE, text=True, check=True).stdout == "shown src/*\n" * 3
 

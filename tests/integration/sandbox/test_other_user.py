@@ -14,7 +14,7 @@ from support import REPOSITORY
 
 HERE = Path(__file__).resolve()
 NOBODY = "65534"
-FILES = ["policy", "files", "hardening", "cleanup", "egress", "toolchains", "large_folders", "isolation"]
+FILES = ["policy", "files", "hardening", "cleanup", "egress", "toolchains", "large_folders", "isolation", "temp_folder"]
 
 
 def as_nobody(temp):
