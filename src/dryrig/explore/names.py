@@ -12,7 +12,7 @@ _VAGUE = {"id", "name", "type", "path"}
 def intended_name(name: str, real: Iterable[str], *, loosely: bool = False) -> str:
     """Return the real name that `name` respells, shortens or extends, or "". `loosely`, one common word will do."""
     words, best, best_score = _words(name), "", 0.0
-    for other in sorted(real):
+    for other in sorted(real, key=lambda other: (other.endswith("_id"), other)):
         theirs = _words(other)
         common = words & theirs
         is_close = is_same_name(name, other) or (
@@ -25,4 +25,4 @@ def intended_name(name: str, real: Iterable[str], *, loosely: bool = False) -> s
 
 
 def _words(name: str) -> set[str]:
-    return {word.removesuffix("s") for word in words_of(name)}
+    return {word.removesuffix("s").removeprefix("sub") for word in words_of(name)}

@@ -279,7 +279,7 @@ def _misread_paths(
             if not mentions_key(text, "tool_input"):
                 yield path, f"tool_input.{key}"
         elif own_fields and not mentions_any(fields):
-            yield path, _most_likely(own_fields, served)
+            yield path, intended_name(path[0], own_fields, loosely=True) or _most_likely(own_fields, served)
         elif path[0] == "tool_response" and "tool_input" in fields and not mentions_any(own_fields & {"error"}):
             yield path, ""
 

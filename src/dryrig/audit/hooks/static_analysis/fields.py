@@ -19,7 +19,7 @@ _JQ_CALL = (
     r"\bjq\b(?P<options>(?:\s+-[\w-]+)*+)\s+"
     r"""(?:'(?P<single>[^']*+)'|"(?P<double>(?:\\.|[^"\\])*+)"|(?P<bare>\.[\w.]+))"""
 )
-_ASSIGNMENT = re.compile(r"(?<![\w.])(\$?\w+)(?:\s*:\s*[\w\[\], .]{1,60})?\s*=(?![=>~])\s*([^;\n]*)")
+_ASSIGNMENT = re.compile(r"(?<![\w.])(\$?\w+)(?: *: *[\w\[\], .]{1,60})?\s*=(?![=>~])\s*([^;\n]*)")
 _PARSE_JSON = r"(?:json\.loads?|JSON\.parse|decode_json)\("
 # One access of a key: .get("key"), ["key"], .key or ->{key}.
 _ACCESS = (

@@ -87,3 +87,8 @@ def test_reading_shows_an_unquoted_project_folder_only_where_a_shell_splits_it(t
     plugin = load_plugin(write(tmp_path, {".claude/settings.json": hooks(**commands), "a.py": "pass\n"}))
     found = [(one.hook.event, item.code) for one in read_hooks(plugin, sandboxed=True) for item in one.static_findings]
     assert found == [("Stop", "hook-path-space")]
+
+
+def test_the_event_is_followed_out_of_a_try_block(findings):
+    code = "import json, sys\ntry:\n    event = json.load(sys.stdin)\nexcept ValueError:\n    sys.exit(0)\n"
+    assert len(findings("Stop", "hook.py", code + 'print(event.get("transcript", []))\n')) == 1
