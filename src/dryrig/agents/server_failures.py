@@ -7,7 +7,7 @@ import re
 
 from dryrig.agents.components import Observation
 from dryrig.agents.dependencies.api import Dependencies
-from dryrig.agents.hooks.launchers import FETCHED_PROGRAMS, missing_dependency
+from dryrig.agents.hooks.launchers import FETCHED_PROGRAMS, lacks_toolchain, missing_dependency, newer_runtime
 from dryrig.agents.loader.common_format import VARIABLE_PREFIX
 from dryrig.agents.plugin import McpServer, Plugin
 from dryrig.core.diagnostics import Severity
@@ -35,7 +35,7 @@ _SECRET = lazy_pattern(
     r"|KeyError: '[A-Z][A-Z0-9_]+'|(?i:missing|set) [A-Z][A-Z0-9]*_[A-Z0-9_]+"
 )
 _MISSING_PACKAGE = lazy_pattern(
-    r"No module named '?([\w-]+)|Cannot find (?:package|module) ['\"]([^./'\"][^'\"]*)['\"]"
+    r"No module named '?([\w-]+)|Cannot find (?:package|module) ['\"](?:[^'\"]*/node_modules/)?([^./'\"][^'\"]*)['\"]"
 )
 _MISSING_PROGRAM = lazy_pattern(r"([\w.+-]+)['’]?: (?:command )?not found|env: ['‘]?([\w.+-]+)['’]?: No such file")  # noqa: RUF001
 _ERROR_LINE = lazy_pattern(r"Error\b|error:|No such file|not found|denied|can't open|Failed to")
@@ -51,9 +51,13 @@ def connected(tools: list[str]) -> Observation:
     return Observation(f"connects, with {count(len(tools), 'tool')}{names}", worked=True)
 
 
-def failed(server: McpServer, problem: str, evidence: str, severity: Severity = "error", fix: str = "") -> Observation:
+def failed(
+    server: McpServer, problem: str, evidence: str, severity: Severity = "error", fix: str = "", shared: str = ""
+) -> Observation:
     message = f"the MCP server {server.name!r} {problem}"
-    return Observation.of(startup.MCP_FAILED.report(message, severity=severity, fix=fix, evidence=evidence))
+    return Observation.of(
+        startup.MCP_FAILED.report(message, severity=severity, fix=fix, evidence=evidence, shared=shared)
+    )
 
 
 def crashed(
@@ -62,7 +66,7 @@ def crashed(
     """Return the observation of a server that exits at once. Its output explains that, unless the cause is known."""
     if package := _missing(_MISSING_PACKAGE, output):
         problem = f"imports {package}, which the {plugin.kind} neither ships nor declares"
-        return failed(server, problem, evidence, "warning")
+        return failed(server, problem, evidence, "warning", shared=package)
     cause = cause or shorten(_error_line(output)) or "it gave no reason"
     return failed(server, f"does not start: {cause}", evidence, fix=fix)
 
@@ -101,6 +105,10 @@ def _unmet_need(plugin: Plugin, server: McpServer, output: str, trace: Trace, *,
         return f"a download, through {found[1]}"
     if _NETWORK.search(output) or (trace.of_type(Egress) and plugin.mcp_servers == [server]):
         return "the network"
+    if runtime := newer_runtime(output):
+        return runtime
+    if lacks_toolchain(output):
+        return "a version of its interpreter that is not installed here"
     if "/" not in words[0] and "ENOENT" in output and "Executable not found" in output:
         return f"the program {shorten(words[0], 60)}"
     if (program := _missing(_MISSING_PROGRAM, output)) and f"/{program}" not in output:

@@ -139,18 +139,22 @@ class EntryAuditor:
             finish = self._finisher(entry, installed, reviewed.plugin)
             reported: list[AuditPart] = []
 
+            def is_ignored(finding: Diagnostic) -> bool:
+                shown = finish(AuditPart([finding])).findings  # Paths are ignored as they are shown.
+                return any(self.events.is_ignored(item.code, item.file) for item in shown)
+
             def so_far() -> PluginAudit:
                 part = AuditPart.join(list(reported))
                 done = {(item.kind, item.name) for item in part.components}
                 part.components += [
                     item for item in reviewed.pending(_INTERRUPTED) if (item.kind, item.name) not in done
                 ]
-                return finish(conclude(reviewed, part))
+                return finish(conclude(reviewed, part, is_ignored))
 
             def report(part: AuditPart) -> None:
                 reported.append(part)
                 names = {component.name for component in part.components}
-                joined = conclude(reviewed._replace(unloaded=[]), part)
+                joined = conclude(reviewed._replace(unloaded=[]), part, is_ignored)
                 shown = finish(
                     AuditPart(
                         [item for item in joined.findings if names.intersection(item.components)], joined.components
@@ -166,7 +170,7 @@ class EntryAuditor:
             if not options.static:
                 faults = installed.observed_faults(reviewed.plugin, reviewed.records)
                 reviewed.findings.extend(with_quoted_line(fault, self.root) for fault in faults)
-            return finish(conclude(reviewed, observed))
+            return finish(conclude(reviewed, observed, is_ignored))
 
     def _finisher(
         self, entry: MarketplaceEntry, installed: InstalledPlugin, plugin: Plugin

@@ -2,14 +2,15 @@
 
 A finding's `data` says what its cause is. `shared` names one that is the same wherever it shows, such as a missing
 program or a script without its execute bit. Otherwise the cause is at the finding's place, where `name` and `cause`,
-or else the message, tell it from others. Two hooks that are declared on one line are two places.
+or else the message, tell it from others. Two hooks that are declared on one line are two places. `latent` marks a
+cause that does no harm under the conditions of the audit's runs, and so explains none of their symptoms.
 """
 
 from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
 from dryrig.audit.observations import AuditPart, ComponentResult
@@ -23,11 +24,15 @@ _NEEDS_FRONT_MATTER = (component_rules.NO_DESCRIPTION.code, component_rules.AGEN
 
 
 def merge(
-    static: Sequence[Diagnostic], observed: Sequence[Diagnostic], components: Sequence[ComponentResult]
+    static: Sequence[Diagnostic],
+    observed: Sequence[Diagnostic],
+    components: Sequence[ComponentResult],
+    is_ignored: Callable[[Diagnostic], bool] = lambda finding: False,
 ) -> AuditPart:
     """Return one finding for each cause, and the components with the status that their own findings give them.
 
     A cause that reading found keeps its message, and takes the evidence of its symptom and the higher severity.
+    If the user ignores a cause in some of its files, those get a finding of their own.
     """
     index = _Components(components)
     causes = [index.with_owner(finding) for finding in _without_consequences(static)]
@@ -43,7 +48,7 @@ def merge(
     by_cause: dict[Hashable, list[Diagnostic]] = defaultdict(list)
     results = list(components)
     for identity, finding in zip([*identities, *map(index.identity, unexplained)], causes + unexplained, strict=True):
-        by_cause[identity].append(finding)
+        by_cause[identity, bool(finding.data.get("shared")) and is_ignored(finding)].append(finding)
     # The most severe come last, and of those the first, since the last one gives the detail.
     for finding in sorted(causes + unexplained, key=lambda finding: finding.rank)[::-1]:
         for number in index.about(finding) if finding.severity != "note" else ():
@@ -127,7 +132,7 @@ def _explains(cause: Diagnostic, symptom: Diagnostic) -> bool:
             return False
         if is_same_place:
             return True
-    is_consequence = cause.severity != "note" and symptom.code in rule_of(cause).explains
+    is_consequence = cause.severity != "note" and "latent" not in cause.data and symptom.code in rule_of(cause).explains
     return is_consequence and (cause.component == symptom.component if cause.component else is_same_place)
 
 

@@ -139,11 +139,11 @@ def run_plugin(reviewed: PluginReview, options: AuditOptions) -> AuditPart:
     return observed
 
 
-def conclude(reviewed: PluginReview, observed: AuditPart) -> AuditPart:
+def conclude(reviewed: PluginReview, observed: AuditPart, is_ignored: Callable[[Diagnostic], bool]) -> AuditPart:
     """Join what reading and running showed into one finding for each cause, and a status for each component."""
     own = [finding for finding in observed.findings if not finding.works_in]
     static = [*reviewed.findings, *(finding for record in reviewed.records for finding in record.static_findings)]
-    merged = merge(static, own, [*observed.components, *reviewed.unloaded])
+    merged = merge(static, own, [*observed.components, *reviewed.unloaded], is_ignored)
     differences = [finding for finding in observed.findings if finding.works_in]
     unshipped = _unshipped_files(reviewed.plugin) if reviewed.plugin.kind == "plugin" else set()
     components = [

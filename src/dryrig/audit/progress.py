@@ -57,7 +57,7 @@ class EventStream:
     """Passes on events one at a time, without the findings that are ignored."""
 
     def __init__(self, receive: Callable[[AuditEvent], None], is_ignored: Callable[[str, str], bool]) -> None:
-        self._receive, self._is_ignored, self._lock = receive, is_ignored, threading.RLock()
+        self._receive, self.is_ignored, self._lock = receive, is_ignored, threading.RLock()
 
     def send(self, event: AuditEvent) -> None:
         if isinstance(event, PluginFinished):
@@ -72,7 +72,7 @@ class EventStream:
             self._receive = lambda event: None
 
     def _kept(self, findings: list[Diagnostic]) -> list[Diagnostic]:
-        return [finding for finding in findings if not self._is_ignored(finding.code, finding.file)]
+        return [finding for finding in findings if not self.is_ignored(finding.code, finding.file)]
 
 
 class AuditInterrupted(KeyboardInterrupt):

@@ -36,10 +36,9 @@ def test_hooks_on_one_line_get_their_own_findings(tmp_path):
     result = audit(
         write(tmp_path, MANIFEST | {"a.sh": "#!/bin/sh", "hooks/hooks.json": json.dumps(declared)}), static=True
     )
-    assert [(item.code, item.component) for item in result.findings] == [
-        ("missing-script", "Stop gone.sh"),
-        ("unquoted-root", "Stop a.sh one"),
-        ("unquoted-root", "Stop a.sh two"),
+    assert [(item.code, item.components) for item in result.findings] == [
+        ("missing-script", ("Stop gone.sh",)),
+        ("unquoted-root", ("Stop a.sh one", "Stop a.sh two")),
     ]
     assert [item.name for item in result.components if item.status == "broken"] == ["Stop gone.sh"]
 

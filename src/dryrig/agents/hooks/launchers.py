@@ -6,6 +6,13 @@ A launcher shares its exit status and its stderr with the code that it starts, s
 import re
 from collections.abc import Sequence
 
+_VERSION_MANAGERS = (
+    r"(?:py|rb|nod|go|pl|php|j)env: (?:version `.+' is not installed.*|.+: command not found)",
+    r"No (?:preset )?version (?:is set|installed) for command \S+|unknown command: .+ Perhaps you have to reshim\?",
+    r"mise ERROR (?!.*(?:task failed|exited with|Run with --verbose|Version: )).+|Volta error: .+|xcrun: error: .+",
+    r"N/A: version \".+\" is not yet installed\.|error: Requested version .+ is not currently installed",
+    r"error: (?:toolchain '.+' is not installed|rustup could not choose a version|'\S+' is not installed for the).*",
+)
 # The launcher could not fetch, find or start anything. That is never a finding about the project.
 _CANNOT_START = (
     # uv and uvx
@@ -60,12 +67,7 @@ _CANNOT_START = (
     r"docker: (?:unknown command: |'.+' is not a docker command).*|Run 'docker[\w ]* --help' for more information"
     r"|no configuration file provided: not found"
     r"|service \".+\" is not running.*|the input device is not a TTY|Cannot connect to Podman\..*",
-    # Version managers
-    r"(?:py|rb|nod|go|pl|php|j)env: (?:version `.+' is not installed.*|.+: command not found)",
-    r"No (?:preset )?version (?:is set|installed) for command \S+|unknown command: .+ Perhaps you have to reshim\?",
-    r"mise ERROR (?!.*(?:task failed|exited with|Run with --verbose|Version: )).+|Volta error: .+|xcrun: error: .+",
-    r"N/A: version \".+\" is not yet installed\.|error: Requested version .+ is not currently installed",
-    r"error: (?:toolchain '.+' is not installed|rustup could not choose a version|'\S+' is not installed for the).*",
+    *_VERSION_MANAGERS,
     r"(?:\S*/)?env: (?:cannot change directory to|use -\[v\]S to pass options) .+",
 )
 # Lines that a hook may also print itself, or pass on from a check of the project. They count only if its command line
@@ -112,6 +114,21 @@ _MISSING = {
     r"""|node_modules/[^\s:'"]+(?:': No such file|: (?:not found|No such file))"""
     r"""|Cannot find module '[^'\n]*node_modules/""",
 }
+_TOO_OLD = {
+    "Node": r"node: bad option: --|ERR_UNKNOWN_BUILTIN_MODULE|ERR_REQUIRE_ESM|Unknown file extension \"\.[cm]?ts\"",
+    "Python": r"SyntaxError: f-string",
+}
+
+
+def newer_runtime(output: str) -> str:
+    """Return what a command needs if its output shows that the interpreter is too old for it. Otherwise ""."""
+    old = (name for name, sign in _TOO_OLD.items() if re.search(sign, output))
+    return next((f"a newer {name} than the one installed here" for name in old), "")
+
+
+def lacks_toolchain(output: str) -> bool:
+    """Return whether uv or a version manager found no interpreter of the version that a command asks for."""
+    return bool(re.search("|".join((*_VERSION_MANAGERS, r"error: No (?:interpreter|download) found")), output))
 
 
 def missing_dependency(output: str) -> str:

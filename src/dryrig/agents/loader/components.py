@@ -154,7 +154,8 @@ def report_misplaced_skill(folder: Folder, path: Path, home: Path, severity: Sev
     if name == home.name or not (is_alone or is_named):
         edits = []
     severity = "note" if _is_referenced(folder, path) else severity
-    folder.report(layout.MISPLACED, message, path, severity=severity, edits=edits)
+    shared = f"{severity} {path.parent.parent if is_alone else path.parent}" if edits else ""
+    folder.report(layout.MISPLACED, message, path, severity=severity, edits=edits, shared=shared)
 
 
 def _is_referenced(folder: Folder, path: Path) -> bool:
@@ -173,7 +174,9 @@ def _unloaded_skills(folder: Folder, directory: Path, depth: int) -> Iterator[Pa
         return
     for path in entries:
         if os.path.isdir(path):
-            if depth < _SEARCH_DEPTH and path.name != "node_modules" and folder.contains(path):
+            # Skills are retired by moving them to a hidden folder.
+            is_set_aside = path.name.startswith(".") or path.name == "node_modules"
+            if depth < _SEARCH_DEPTH and not is_set_aside and folder.contains(path):
                 yield from _unloaded_skills(folder, path, depth + 1)
         elif depth < 2 and path not in folder.seen and (path == skill or _has_description(folder, path)):
             yield path

@@ -105,11 +105,10 @@ class Folder:
         """Record an error as the cause of `effect`. `path` is used if the error has no place."""
         self.report(rule, f"{effect}: {error.cause}", error.place or path, fix=fix_of(error), edits=edits_of(error))
 
-    def report_ignored_key(self, key: str, ignored: IgnoredKey, place: Place | None) -> None:
+    def report_ignored_key(self, key: str, ignored: IgnoredKey, place: Place | None, shared: str = "") -> None:
         message = f"{self.title} ignores the key {shorten(key, 80)!r}{ignored.effect}"
-        self.report(
-            layout.IGNORED_KEY, message, place, severity=ignored.severity, fix=ignored.fix, swap=(key, ignored.meant)
-        )
+        severity, swap = ignored.severity, (key, ignored.meant)
+        self.report(layout.IGNORED_KEY, message, place, severity=severity, fix=ignored.fix, swap=swap, shared=shared)
 
     def report_unknown_keys(
         self,

@@ -38,9 +38,9 @@ class _ScriptChecker(NamedTuple):
     plugin_root: Path | None
     command_line: str | None = None  # None if no shell reads the command.
 
-    def report(self, rule: Rule, problem: str, fix: str = "", edits: Sequence[Edit] = (), script: str = "") -> None:
-        """Record a problem. One of `script` itself is the same cause, whichever hook or server runs it."""
-        self.folder.report(rule, f"{self.subject} {problem}", self.place, fix=fix, edits=edits, shared=script)
+    def report(self, rule: Rule, problem: str, fix: str = "", edits: Sequence[Edit] = (), file: str = "") -> None:
+        """Record a problem. One of `file` as a whole is the same cause, whichever hook or server it affects."""
+        self.folder.report(rule, f"{self.subject} {problem}", self.place, fix=fix, edits=edits, shared=file)
 
     def check(self, words: list[str]) -> None:
         for index in _script_positions(words):
@@ -75,13 +75,14 @@ class _ScriptChecker(NamedTuple):
     def check_quotes(self, written: list[str], words: list[str]) -> None:
         """Check how the plugin's root is quoted."""
         edits = _rewriting(self.command_line or "", _with_root_quoted)
+        file = self.place.file if self.place else ""
         for index in _script_positions(words):
             if written[index].startswith("'") and _ROOT.match(written[index], 1):
                 problem = f"has {PLUGIN_ROOT} in single quotes, where it is not expanded"
-                self.report(startup.SINGLE_QUOTED_ROOT, problem, "use double quotes", edits)
+                self.report(startup.SINGLE_QUOTED_ROOT, problem, "use double quotes", edits, file)
             elif _ROOT.match(written[index]):
                 problem = f"has {PLUGIN_ROOT} unquoted, so it fails under a path with a space"
-                self.report(startup.UNQUOTED_ROOT, problem, "use double quotes", edits)
+                self.report(startup.UNQUOTED_ROOT, problem, "use double quotes", edits, file)
 
     def _locate(self, word: str) -> Path | None:
         """Return the file that a word names, if that can be told. A plugin's relative path is reported."""

@@ -16,10 +16,12 @@ from dryrig.core.text import shorten
 from dryrig.rules import components, startup
 from dryrig.sandbox.trees import read_regular_file
 
-_FILE = r"((?:[\w.@-]++/)*+[\w.-]*\.[A-Za-z]\w{0,4})(?![\w/*<{$\[-])"
+_FILE = r"((?:[\w.@-]++/)*+[\w.-]*\.[A-Za-z]\w{0,4})(?![\w/*<{$\[-]|\.\w)"
 _FROM_VARIABLE = re.compile(rf"\$\{{{VARIABLE_PREFIX}(PLUGIN_ROOT|SKILL_DIR)\}}\"?/{_FILE}")
 _LINK = re.compile(r"\]\((?![a-z]+:|[/#~$])([\w./%-]{1,300}\.[A-Za-z]\w{0,4})(?:#[^)\s]*+)?(?: \"[^\"\n]*+\")?\)")
 _BUNDLED = re.compile(rf"(?<![\w./}}-])(?:\./)?(?=(?:references?|scripts|assets)/){_FILE}")
+# A list whose introduction names a folder outside the plugin, such as `~/work/demo/` or `<your-project>/`.
+_LIST_OF_FOLDER = re.compile(r"`([~/<][^`\n]{1,200}[/\\])`[^`\n]{0,200}+(?<=:)\n\n?+(?:[ \t]*+[-*] .*+\n?)++")
 _MENTION = re.compile(rf"(?<!\S)@(?:\./)?(?!/){_FILE}")
 # Where a file is if it was copied by hand, and a script that is started from the current folder.
 _BY_HAND = re.compile(rf"(?<![\w./}}-])((?:~/|\$HOME/|\./)?\.claude/(?=skills/|scripts/|commands/|agents/){_FILE})")
@@ -80,6 +82,7 @@ def _report_moved(file: ComponentText, group: list[tuple[Reference, str]]) -> No
     if len(names) > 1:
         where = f"do not exist: the files are in {shorten(os.path.dirname(real) or '.', 120)}/"
     places = [(place_in(file.component.path, file.text, item.offset), item.written, new) for item, new in group]
+    prefixes = os.path.dirname(first.written), os.path.dirname(right)
     file.report(
         components.MISSING_FILE,
         f"{file.subject} refers to {listed(names, _MAX_REFERENCES)}, which {where}",
@@ -87,6 +90,7 @@ def _report_moved(file: ComponentText, group: list[tuple[Reference, str]]) -> No
         fix=f"write {shorten(right, 120)}" + (", and so on" if len(names) > 1 else ""),
         # A link may also have its path as its text, which is replaced with it.
         edits=list(dict.fromkeys(Replace(place.file, place.line, old, new) for place, old, new in places)),
+        shared=" for ".join(prefixes) if prefixes[0] != prefixes[1] else "",
     )
 
 
@@ -203,7 +207,8 @@ def references_in(file: ComponentText) -> list[Reference]:
     links = _LINK.finditer(without_code(file.text, inline=True))
     relative = [Reference(home, match[1], match.start(), is_link=True) for match in links]
     if file.kind == "skill":
-        bare = (match for match in _BUNDLED.finditer(without_code(file.text)) if _is_bundled(home, match[1]))
+        prose = _LIST_OF_FOLDER.sub(lambda found: _unless_own(home, found), without_code(file.text))
+        bare = (match for match in _BUNDLED.finditer(prose) if _is_bundled(home, match[1]))
         linked = {reference.target for reference in relative}
         relative += (Reference(home, match[1], match.start()) for match in bare if home / match[1] not in linked)
     for reference in relative:
@@ -211,6 +216,12 @@ def references_in(file: ComponentText) -> list[Reference]:
         if "\0" not in name and not (file.review.contains(root / name) and os.path.exists(root / name)):
             found.append(reference)
     return sorted(found, key=lambda reference: reference.offset)[:_MAX_REFERENCES]
+
+
+def _unless_own(home: Path, listing: re.Match[str]) -> str:
+    """Return blanks in place of a list of the files in a folder, unless that is the skill's own."""
+    is_own = re.search(rf"(?i)skill|plugin|/{re.escape(home.name)}/", listing[1])
+    return listing[0] if is_own else " " * len(listing[0])
 
 
 def _is_bundled(home: Path, name: str) -> bool:

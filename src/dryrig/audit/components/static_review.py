@@ -4,20 +4,21 @@ import os
 import re
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from dryrig.agents.components import ComponentText, Review, ReviewRules, line_at, rule_names
 from dryrig.agents.loader.api import load_plugin
 from dryrig.agents.loader.common_format import SKILL_FILE
 from dryrig.agents.loader.components import MAX_BYTES
 from dryrig.agents.loader.fields import did_you_mean
-from dryrig.agents.loader.folder import Folder, listed
+from dryrig.agents.loader.folder import Folder, listed, place_in
 from dryrig.agents.loader.front_matter import as_text
 from dryrig.agents.plugin import InvalidManifest, Plugin
 from dryrig.agents.registry import profile_for
 from dryrig.agents.server_failures import machine_path
 from dryrig.audit.components import references
 from dryrig.core.diagnostics import Diagnostic, Severity
-from dryrig.core.edits import replacing
+from dryrig.core.edits import Replace, replacing
 from dryrig.core.text import shorten
 from dryrig.core.typos import nearest, only_correction
 from dryrig.rules import components, layout, startup
@@ -133,22 +134,35 @@ def _check_model(file: ComponentText, rules: ReviewRules) -> None:
 
 
 def _check_agent_calls(file: ComponentText, built_in: tuple[str, ...]) -> None:
-    """Report the first of the plugin's own agents that the text tells the model to start by a wrong name."""
+    """Report the plugin's own agents that the text tells the model to start by a wrong name."""
     plugin = file.review.plugin
     own = [agent.name for agent in plugin.agents if agent.scope == "plugin"]
     known = {*built_in, *(agent.name for agent in plugin.agents)}
+    wrong = []
     for found in islice(_AGENT_CALL.finditer(file.text), _MAX_NAMES):
         name, full_name = found[1], f"{plugin.name}:{found[1]}"
         line = line_at(file.text, found.start(), found.end())
-        if name in known or name.capitalize() in built_in or _ADVISES_AGAINST.search(line):
+        # An agent that names itself only describes how others call it.
+        is_itself = file.kind == "agent" and full_name == file.component.name
+        if name in known or name.capitalize() in built_in or is_itself or _ADVISES_AGAINST.search(line):
             continue
         # Any other name may be that of another plugin's agent, or of the user's own.
         if full_name in own or name.startswith(f"{plugin.name}:"):
-            guess = full_name if full_name in own else nearest(name, own)
-            message = f"{file.subject} tells the model to start the agent {name!r}, which is not loaded under that name"
-            swap = found[0], found[0].removesuffix(name) + full_name if guess == full_name else None
-            file.report(components.UNKNOWN_AGENT, message + did_you_mean(guess), found.start(), swap=swap)
-            return
+            wrong.append(found)
+
+    def report(first: re.Match[str], guess: str | None, **more: Any) -> None:
+        message = f"{file.subject} tells the model to start the agent {first[1]!r}, which is not loaded under that name"
+        file.report(components.UNKNOWN_AGENT, message + did_you_mean(guess), first.start(), **more)
+
+    if bare := [found for found in wrong if f"{plugin.name}:{found[1]}" in own]:
+        places = {(place_in(file.component.path, file.text, found.start()), found[0], found[1]): None for found in bare}
+        edits = [
+            Replace(place.file, place.line, call, f"{call.removesuffix(name)}{plugin.name}:{name}")
+            for place, call, name in places
+        ]
+        report(bare[0], f"{plugin.name}:{bare[0][1]}", edits=edits, shared="no prefix")
+    if other := next((found for found in wrong if found not in bare), None):
+        report(other, nearest(other[1], own))
 
 
 def _check_server_tools(file: ComponentText) -> None:

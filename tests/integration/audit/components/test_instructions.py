@@ -136,3 +136,8 @@ def test_each_cli_has_its_own_instructions_and_that_is_no_difference(tmp_path):
         ("codex", "AGENTS.md", "working"),
     }
     assert (faults(result), result.exit_status()) == ([], 0)
+
+
+def test_a_rule_that_quotes_the_system_prompt_hides_no_instructions(tmp_path):
+    files = {"CLAUDE.md": TEXT, ".claude/rules/trees.md": "Look for this line:\n\nPrimary working directory: /a/b\n"}
+    assert set(statuses(audit(write(tmp_path, files)), "instructions").values()) == {"working"}

@@ -246,3 +246,9 @@ def test_a_dry_run_denies_a_change_to_a_file_that_may_not_be_read():
     assert [(call.permission.decision, call.permission.name) for call in trace.tool_calls] == [
         ("deny", "Read(.env)")
     ] * 2
+
+
+def test_a_dead_allow_rule_beside_its_live_twin_is_a_note_even_if_the_cli_still_asks(tmp_path):
+    rules = ["Edit(**/.claude/**)", "Write(**/.claude/**)"]
+    result = audit(write(tmp_path, {".claude/settings.json": {"permissions": {"allow": rules}}}))
+    assert [finding.code for finding in faults(result)] == ["rule-misses"]

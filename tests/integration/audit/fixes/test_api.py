@@ -120,7 +120,7 @@ def test_the_hooks_of_one_line_are_fixed_in_one_rerun_and_what_that_uncovers_in_
     text = json.dumps({"hooks": {"Stop": [{"hooks": entries}]}})
     result, reruns = fix(write(tmp_path, plugin(text[:-1] + ",}")))
     codes = [finding.code for finding in result.fixes.fixed]
-    assert (codes, reruns) == (["hooks-file-void", "relative-path", "unquoted-root", "unquoted-root"], 2)
+    assert (codes, reruns) == (["hooks-file-void", "relative-path", "unquoted-root"], 2)
     fixed = json.loads((tmp_path / "hooks/hooks.json").read_text())["hooks"]["Stop"][0]["hooks"]
     assert [entry["command"] for entry in fixed] == [RUN, f"{RUN} x", f"{RUN} y", f"{RUN} z"]
 

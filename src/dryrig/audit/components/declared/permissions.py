@@ -137,7 +137,8 @@ class PermissionRules(Group):
             return result(f"{self.project.title} offers no such call here to decide", [trial.fault])
         if trial.fault:
             is_error = trial.is_certain and _strictness(seen.decision) < _strictness(trial.decision)
-            severity = "note" if _is_enough(trial, seen) else "error" if is_error else "warning"
+            is_harmless = _is_enough(trial, seen) or (trial.decision == "allow" and trial.fault.severity == "note")
+            severity = "note" if is_harmless else "error" if is_error else "warning"
             return result(_NO_EFFECT, [trial.fault.replace(severity=severity, evidence=evidence)], exercised=True)
         if seen.by == "rule" and _strictness(seen.decision) > _strictness(trial.decision):
             overridden = _overridden(trial, f"{seen.decision} rule {shorten(seen.name, 100)!r}")

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from dryrig.agents.hooks.launchers import FETCHED_PROGRAMS
+from dryrig.agents.hooks.launchers import FETCHED_PROGRAMS, newer_runtime
 from dryrig.agents.hooks.output import interpret
 from dryrig.agents.hooks.tools import is_mcp
 from dryrig.audit.hooks.record import HookRecord, describe_state
@@ -41,10 +41,6 @@ _MISSING_FILE = (
     r"""(?:No such file or directory|ENOENT)[^'\n]*'([^'\n]+)'|([^\s:'"]+)'?: (?:No such file|Directory nonexistent)"""
     r"|[Cc]an(?:not|'t) (?:open|cd to) (?:file )?'?([^\s:']+)"
 )
-_TOO_OLD = {
-    "Node": r"node: bad option: --|ERR_UNKNOWN_BUILTIN_MODULE|ERR_REQUIRE_ESM|Unknown file extension \"\.[cm]?ts\"",
-    "Python": r"SyntaxError: f-string",
-}
 _NOT_RUNNABLE = r"(\S+): (?:not found|Permission denied)"
 _PROGRAMMING_ERROR = (
     r"(?:NameError|UnboundLocalError|AttributeError|TypeError|ReferenceError|ImportError|PatternError|error):"
@@ -152,8 +148,8 @@ def _outside_cause(record: HookRecord, run: Run) -> Diagnostic | None:
         return _needs(record, run, "a plugin option that the user sets")
     if run.hosts:
         return _needs(record, run, f"the network ({', '.join(run.hosts[:3])})")
-    if runtime := next((name for name, sign in _TOO_OLD.items() if re.search(sign, run.stderr)), None):
-        return _needs(record, run, f"a newer {runtime} than the one installed here")
+    if runtime := newer_runtime(run.stderr):
+        return _needs(record, run, runtime)
     if "Read-only file system" in output:
         return _needs(record, run, "to write outside the project and the home")
     if "/dev/tty" in run.stderr:

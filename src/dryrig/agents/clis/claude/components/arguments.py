@@ -40,11 +40,12 @@ _AMOUNT_BEFORE = re.compile(
     r"(?i)(?:[~≈$]|\b(?:costs?|pays?|spen[dt]|saves?|worth|under|over|about|every|price)\b:? )$"
 )
 _OTHER_LANGUAGE = re.compile(
-    r"\b(?:[gm]?awk|perl|sed|(?:ba)?sh -c)\b[^'\n]{0,200}+'[^']{0,2000}+'"
+    r"\b(?:[gm]?awk|perl|sed|(?:ba)?sh -c)\b(?:-F ?'[^'\n]*+'|[^'\n]){0,200}+'[^']{0,2000}+'"
     r"|\b(?:SELECT|INSERT|UPDATE|WHERE|VALUES)\b.*|\.(?:replace|query)\w*\(.*"
     r"|(?:dirname|basename|[Uu]sage:) \"?\$0"
 )
 _SHELL_FUNCTION = re.compile(r"^([ \t]*+)(?:function )?[\w-]++ ?\(\) ?\{(?:.*\}|(?s:.{0,4000}?)^\1\})", re.MULTILINE)
+_INLINE_CALL = re.compile(r"(?<![!`])`[\w.]++\([^`\n]*+`")
 _OWN_ARGUMENTS = re.compile(r"\bshift\b|\bset -- |\bgetopts\b")
 
 
@@ -129,6 +130,9 @@ def _literal(kind: Kind, component: Component, found: list[Placeholder]) -> list
             spans.append(block.span())
     # Nothing says that such a skill takes arguments, so its code blocks are examples.
     prose = without_code(body) if kind == "skill" and not has_hint else body
+    if kind == "skill" and not has_hint:
+        # So is inline code that calls a function, as in `set_config('tenant', $1)`.
+        spans += (match.span() for match in _INLINE_CALL.finditer(body))
     commands = [match.span() for match in INLINE_COMMAND.finditer(body)]
 
     def is_text(placeholder: Placeholder) -> bool:

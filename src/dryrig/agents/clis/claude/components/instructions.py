@@ -57,8 +57,7 @@ def instruction_trials(project: Project) -> list[InstructionTrial]:
 
 def carried_by(project: Project, trace: Trace, request: ModelRequest) -> Callable[[InstructionTrial], bool]:
     """Claude Code puts a file's path above its text, which tells apart two files with the same text."""
-    workspace = re.search(r"Primary working directory: (.+)", trace.model_requests[0].text)
-    names = (os.path.relpath(path, workspace[1]) for path in _HEADER.findall(request.text) if workspace)
+    names = (os.path.relpath(path, trace.cwd) for path in _HEADER.findall(request.text))
     sent = {os.path.realpath(project.root / name) for name in names}
     return lambda trial: trial.path is not None and os.path.realpath(trial.path) in sent
 
@@ -242,7 +241,8 @@ def _with_lost_scope(trial: InstructionTrial, markdown: Markdown) -> Instruction
         written = [glob.strip() for value in as_list(fields[key]) if value for glob in str(value).split(", ")]
         if written and all(glob not in _EVERY_FILE and re.search(r"[*/.]", glob) for glob in written):
             message, place = f"only `paths` scopes a rule, not `{key}`, {always}", markdown.front_matter.place((key,))
-            fault = declarations.INSTRUCTIONS_UNSCOPED.report(message, place, fix=f"write `paths` in place of `{key}`")
+            fix = f"write `paths` in place of `{key}`"
+            fault = declarations.INSTRUCTIONS_UNSCOPED.report(message, place, fix=fix, shared=key)
             return replace(trial, after_reading=_ANY_FILE, fault=fault.fixed_by(key, "paths"))
     late = re.match(
         r"(?:\s|(?><!--.*?-->)|#[^\n]*+\n){1,6}---\s*\n(?:\w[^\n]*+\n)*?paths:", trial.text[:2000], re.DOTALL

@@ -131,7 +131,17 @@ def check_relative_scripts(review: Review) -> None:
             message = f"the {hook.event} hook does not find {shorten(script, 80)} once the agent has changed folder"
             fix = f'write "$CLAUDE_PROJECT_DIR"/{shorten(script.removeprefix("./"), 80)}'
             edits = rooting(hook.command if hook.args is None else None, script, "${CLAUDE_PROJECT_DIR}")
-            review.report(startup.RELATIVE_PATH, message, hook.place, severity="warning", fix=fix, edits=edits)
+            file = hook.place.file if hook.place and edits else ""
+            review.report(
+                startup.RELATIVE_PATH,
+                message,
+                hook.place,
+                severity="warning",
+                fix=fix,
+                edits=edits,
+                latent="cd",
+                shared=file,
+            )
 
 
 def _is_relative_script(root: Path, word: str) -> bool:

@@ -41,6 +41,7 @@ _AGENT_KEYS = (
     *("tools", "skills", "color", "memory", "isolation", "maxTurns", "permissionMode"),
     *("mcpServers", "initialPrompt", "omitClaudeMd", "when-to-use"),
 )
+_DEFAULTS = {"user-invocable": True, "disable-model-invocation": False, "background": False}
 # Skills and agents have different keys for their tools.
 _OTHER_KIND_KEYS = dict.fromkeys(("allowed-tools", "allowedTools", "allowed_tools"), "tools")
 _OTHER_KIND_KEYS["tools"] = "allowed-tools"
@@ -161,8 +162,10 @@ def _report_typos(loader: Loader, header: Document, valid: tuple[str, ...]) -> N
             if guess:
                 # An author who writes `tools` means to limit them, whereas `allowed-tools` approves them.
                 meant = guess if _OTHER_KIND_KEYS.get(key) == guess == "tools" else only_correction(key, valid)
-                ignored = IgnoredKey(f" here; did you mean {guess!r}?", meant=meant)
-                loader.report_ignored_key(key, ignored, header.place((key,)))
+                is_default = guess in _DEFAULTS and is_true(header.data[key]) == _DEFAULTS[guess]
+                severity: Severity = "note" if is_default else "warning"
+                ignored = IgnoredKey(f" here; did you mean {guess!r}?", severity=severity, meant=meant)
+                loader.report_ignored_key(key, ignored, header.place((key,)), shared=f"{severity} {key} {guess}")
 
 
 def _written_name(markdown: Markdown) -> str:
@@ -252,7 +255,10 @@ def _read_plugin_agent(loader: Loader, path: Path, subfolders: tuple[str, ...]) 
             loader.report(layout.IGNORED_IN_PLUGIN, message, header.place((key,)), fix=fix)
     descriptions = (as_text(fields.get(key)) for key in ("description", "when_to_use", "when-to-use"))
     description = next(filter(None, descriptions), "")
-    if not description:
+    if not fields and not markdown.error and path.stem.isupper():
+        message = f"this file looks like a document, but loads as the agent {name}"
+        loader.report(components.NO_DESCRIPTION, message, path, severity="note", fix="move it out of the agents")
+    elif not description:
         message = f"the agent {name} has no `description` that Claude Code can read, so the model cannot tell its use"
         loader.report(components.NO_DESCRIPTION, message, header.place(("description",)), severity="warning")
     agent = Component(name=name, description=description, body=markdown.body, path=path, front_matter=fields)

@@ -65,6 +65,10 @@ class ClaudeServerReader(ServerReader):
         check_server(self.loader.layout, config)
 
     def finish(self, server: McpServer, document: Document, at: KeyPath) -> McpServer:
+        self.report_faults(server, document, at)
+        return server
+
+    def report_faults(self, server: McpServer, document: Document, at: KeyPath) -> None:
         loader, config = self.loader, server.config
         needed_key = check_folder(loader, server) if is_local(server) else None
         keys = [key for key in config if key != needed_key and config[key] not in (False, {}, [], "")]
@@ -72,14 +76,23 @@ class ClaudeServerReader(ServerReader):
         loader.report_unknown_keys(document, at, keys, valid, _KEYS_OF_OTHER_CLIENTS)
         if is_local(server) and not needed_key:
             check_server_command(loader, server)
-        if self.scope == "plugin":
-            return replace(server, config=expanded(config, PLUGIN_ROOT, str(loader.root)))
-        return server
+
+
+class _PluginServerReader(ClaudeServerReader):
+    """Only the last server of each name is checked. One that it replaces is often there for another CLI."""
+
+    def __init__(self, loader: Loader) -> None:
+        super().__init__(loader, "plugin")
+        self.last: dict[str, tuple[McpServer, Document, KeyPath]] = {}
+
+    def finish(self, server: McpServer, document: Document, at: KeyPath) -> McpServer:
+        self.last[server.name] = server, document, at
+        return replace(server, config=expanded(server.config, PLUGIN_ROOT, str(self.loader.root)))
 
 
 def read_plugin_servers(loader: Loader) -> None:
     """Add the servers of the plugin's files and manifest."""
-    reader, decoding = ClaudeServerReader(loader, "plugin"), Decoding(invalid_bytes=True)
+    reader, decoding = _PluginServerReader(loader), Decoding(invalid_bytes=True)
     if loader.has(loader.root / SERVERS_FILE):
         reader.read_path(loader.root / SERVERS_FILE, decoding)
     for at, value in loader.declared(WRAPPER):
@@ -90,6 +103,8 @@ def read_plugin_servers(loader: Loader) -> None:
             loader.report(notes.NOT_INSPECTED, message, loader.manifest.place(at))
         elif path := loader.existing_path(value, at):
             reader.read_path(path, decoding)
+    for declaration in reader.last.values():
+        reader.report_faults(*declaration)
     # The last server of each name is kept, and then the first of those that start the same program or URL.
     by_target: dict[str, McpServer] = {}
     for server in {server.name: server for server in loader.plugin.mcp_servers}.values():

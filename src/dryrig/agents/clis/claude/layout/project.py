@@ -1,5 +1,6 @@
 """How Claude Code reads a project. One value of the wrong type makes it drop a whole settings file."""
 
+import contextlib
 import json
 import os
 import re
@@ -22,6 +23,7 @@ from dryrig.agents.loader.folder import MAX_DIAGNOSTICS, Decoding, IgnoredKey
 from dryrig.agents.loader.instructions import add_instructions
 from dryrig.agents.loader.layout import Loader
 from dryrig.agents.plugin import Hook, Instructions
+from dryrig.core.diagnostics import Severity
 from dryrig.core.errors import InvalidInput
 from dryrig.core.patterns.lazy import lazy_pattern
 from dryrig.files.documents import Document
@@ -89,6 +91,7 @@ SETTING_TYPES: dict[str, Any] = {
     },
     "tui": Literal["default", "fullscreen"],
 }
+_SERVERS_DECODING = Decoding(bom=True, invalid_bytes=True)
 _MISPLACED_KEYS = {
     "mcpServers": IgnoredKey(" here: a project's MCP servers belong in .mcp.json"),
     "allowedTools": IgnoredKey(" here; did you mean `permissions.allow`?"),
@@ -161,8 +164,8 @@ def _read_settings(loader: Loader, document: Document) -> None:
     unlisted = [key for key in data if key not in types and key not in reader.events][:MAX_DIAGNOSTICS]
     mistakes = [key for key in unlisted if key in _MISPLACED_KEYS or likely_typo_of(key, types)]
     known = _MISPLACED_KEYS
-    if data.get("mcpServers") and not loader.has(loader.root / SERVERS_FILE):
-        known = known | {"mcpServers": known["mcpServers"]._replace(severity="error")}
+    if servers := data.get("mcpServers"):
+        known = known | {"mcpServers": known["mcpServers"]._replace(severity=_loss_of(loader, servers))}
     loader.report_unknown_keys(document, (), mistakes, types, known)
     loader.report_unknown_keys(document, ("permissions",), data.get("permissions", {}), types["permissions"])
     if (mode := data.get("permissions", {}).get("defaultMode")) in ("auto", "bypassPermissions"):
@@ -171,6 +174,17 @@ def _read_settings(loader: Loader, document: Document) -> None:
     if data.get("disableAllHooks"):
         message = "disableAllHooks is set, so no hook runs in this project"
         loader.report(startup.HOOKS_DISABLED, message, document.place(("disableAllHooks",)))
+
+
+def _loss_of(loader: Loader, servers: Any) -> Severity:
+    """Return how much it matters that the servers in a settings file are ignored."""
+    if not loader.has(loader.root / SERVERS_FILE):
+        return "error"
+    with contextlib.suppress(InvalidInput):
+        loaded = loader.read_object(loader.root / SERVERS_FILE, _SERVERS_DECODING).data.get("mcpServers")
+        if isinstance(servers, dict) and isinstance(loaded, dict) and servers.keys() <= loaded.keys():
+            return "note"
+    return "warning"
 
 
 def _merge(earlier: Any, later: Any) -> Any:
@@ -183,7 +197,7 @@ def _merge(earlier: Any, later: Any) -> Any:
 
 
 def _read_servers(loader: Loader) -> None:
-    ClaudeServerReader(loader, "project").read_path(loader.root / SERVERS_FILE, Decoding(bom=True, invalid_bytes=True))
+    ClaudeServerReader(loader, "project").read_path(loader.root / SERVERS_FILE, _SERVERS_DECODING)
     disabled = as_list(loader.plugin.settings.get("disabledMcpjsonServers", []))
     for server in [server for server in loader.plugin.mcp_servers if server.name in disabled]:
         message = f"the MCP server {server.name!r} is switched off by disabledMcpjsonServers"
