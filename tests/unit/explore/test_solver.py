@@ -17,7 +17,7 @@ OPERATORS = st.sampled_from(["equals", "contains", "prefix", "suffix"])
 
 
 def slot(value, kind="line"):
-    return Slot(("event", kind), value, kind, lambda new: None)
+    return Slot(("event", "tool_input", kind), value, kind, lambda new: None)
 
 
 def failed(operator, subject, pattern):
