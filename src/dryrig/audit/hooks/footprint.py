@@ -29,7 +29,7 @@ def describe_footprint(record: HookRecord) -> Iterator[Diagnostic]:
         yield notes.HOOK_HOSTS.report(f"the hook tries to reach {shorten(hosts)}", evidence="the sandbox blocked it")
     written = {path.replace(SESSION_ID, "SESSION") for run in ordinary for path in run.written if path[0] != "~"}
     if files := ", ".join(sorted(written)):
-        yield notes.HOOK_FILES.report(f"the hook writes into the project: {shorten(files)}")
+        yield notes.HOOK_FILES.report(f"the hook writes into the project: {shorten(files)}", shared=files)
     typical_ms = statistics.median([run.duration_ms for run in ordinary if not run.traced] or [0])
     if typical_ms >= _SLOW_MS and not record.hook.is_async:
         yield notes.HOOK_TIME.report(f"the hook delays each {event} by {typical_ms / 1000:.1f} s")

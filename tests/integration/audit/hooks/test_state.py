@@ -23,6 +23,10 @@ NO_FAULT = {
         STOP,
         PYTHON + 'import os\nif os.path.exists("state"):\n    open("state").read()\n',
     ),
+    "a list of the folders that may be written": (
+        ("PreToolUse", "Write"),
+        "#!/bin/sh\ncase $(jq -r .tool_input.file_path) in */out/*) exit 0;; esac\necho 'Only in out/' >&2\nexit 2\n",
+    ),
     "a failure of a stand-in": (START, "#!/bin/sh\nset -e\ncommand -v rsync >/dev/null || exit 0\nrsync -a a/ b/\n"),
     "a place that the sandbox protects": (START, "#!/bin/sh\ntouch /usr/marker || exit 1\n"),
     "a field of an MCP tool": (

@@ -77,7 +77,12 @@ def _blocks_everything(record: HookRecord) -> Iterator[Diagnostic]:
     guarded = [run for run in record.ordinary if events.target(run.event) not in ("other", "none")]
     for target in sorted({events.target(run.event) for run in guarded}):
         runs = [run for run in guarded if events.target(run.event) == target]
-        if all(run.blocked or (run.effect.halted and not run.effect.crash) for run in runs):
+        # A guard that lets some other input through has a list of what it allows.
+        others = (run for run in record.runs if run.tool == runs[0].tool and not run.scenario.state)
+        allows_some = any(
+            run.text and not run.effect.stops and not run.effect.halted and not run.exit_code for run in others
+        )
+        if not allows_some and all(run.blocked or (run.effect.halted and not run.effect.crash) for run in runs):
             asks = runs[0].effect.asked and not runs[0].effect.halted
             is_choice = events.is_narrow or asks or not all(run.effect.stops for run in guarded)
             # A hook that does not look at its event turns a tool off on purpose.

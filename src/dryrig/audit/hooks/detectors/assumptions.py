@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dryrig.agents.hooks.events import EventKind
 from dryrig.audit.hooks.record import HookRecord
 from dryrig.core.diagnostics import Diagnostic, Severity
+from dryrig.core.text import count, quote
 from dryrig.explore.observation import Compared, FieldRead
 from dryrig.explore.run import Run
 from dryrig.explore.scenario import Assumption, leaves
@@ -15,7 +16,6 @@ from dryrig.explore.solver import has_matched
 from dryrig.rules import hooks, startup
 
 _MAX_TRIED = 3
-_REMARK = "but only when given what it expects; as the CLI calls it, it does not"
 
 
 def detect_wrong_assumptions(record: HookRecord) -> Iterator[Diagnostic]:
@@ -28,15 +28,26 @@ def detect_wrong_assumptions(record: HookRecord) -> Iterator[Diagnostic]:
     for assumed, traced in list(by_assumptions.items())[:_MAX_TRIED]:
         if reported.intersection(assumed):
             continue
-        real_twin(record, traced)
+        twin = real_twin(record, traced)
         run = record.search.confirm(traced)
         if severity := _severity(record, run):
             reported.update(assumed)
             for assumption in assumed:
                 finding = _report(record, assumption, run).replace(severity=severity)
                 finding = finding.replace(data={**finding.data, "text": run.effect.model_text})
-                yield record.cite(finding, run, goal="block" if run.blocked else "tell", remark=_REMARK)
+                cited = record.cite(finding, run, goal="block" if run.blocked else "tell")
+                evidence = f"given what it expects, on {record.describe_input(run)} it {_result(run, twin)}"
+                yield cited.replace(evidence=f"{evidence}; as the CLI calls it, it {_result(twin, run)}")
     yield from _only_on_second_stop(record)
+
+
+def _result(run: Run, other: Run) -> str:
+    """Return what a run did, in the respect in which it differs from another."""
+    if run.describe_result() != other.describe_result():
+        return run.describe_result()
+    if changed := [(path, text) for path, text in run.written.items() if text != other.written.get(path)]:
+        return f"wrote {quote(changed[0][1].strip(), 80)} to {changed[0][0]}"
+    return f"reached {count(len(run.observation.lines), 'line')}" if run.observation.lines else "did nothing"
 
 
 def _severity(record: HookRecord, run: Run) -> Severity | None:
