@@ -113,7 +113,8 @@ def _unmet_need(plugin: Plugin, server: McpServer, output: str, trace: Trace, *,
         return f"the program {shorten(words[0], 60)}"
     if (program := _missing(_MISSING_PROGRAM, output)) and f"/{program}" not in output:
         return f"the program {program}"
-    if (package := _missing(_MISSING_PACKAGE, output)) and _is_declared(plugin, words, package):
+    package = _missing(_MISSING_PACKAGE, output)
+    if package and _is_declared(plugin, words, package, is_python="No module named" in output):
         return f"the package {package}, which is not installed"
     visible = (str(plugin.root), "/usr", "/bin")
     outside = [word for word in words if os.path.isabs(word) and not word.startswith(visible)]
@@ -160,15 +161,15 @@ def _missing(pattern: re.Pattern[str], output: str) -> str | None:
     return shorten(found[1] or found[2], 60) if found else None
 
 
-def _is_declared(plugin: Plugin, words: list[str], package: str) -> bool:
+def _is_declared(plugin: Plugin, words: list[str], package: str, *, is_python: bool) -> bool:
     """Return whether the user or a package manager is told to install a package."""
     if "-m" in words[:3]:
         return True
-    name = package.partition("/")[0].lower().encode()
+    name = "/".join(package.split("/")[: 1 + package.startswith("@")]).lower().encode()
     for folder in (plugin.root, *(path for path in plugin.root.iterdir() if path.is_dir())):
         for path in (folder / file for file in _DEPENDENCY_FILES):
             with contextlib.suppress(InvalidInput):
                 # A Python package is often installed under a name that differs from its import name.
-                if name in read_bytes(path).lower() or path.suffix in (".toml", ".txt"):
+                if name in read_bytes(path).lower() or (is_python and path.suffix in (".toml", ".txt")):
                     return True
     return False

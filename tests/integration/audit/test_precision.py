@@ -112,3 +112,17 @@ def test_ignoring_one_file_of_a_shared_finding_leaves_the_others(tmp_path, name)
     result = audit(write(tmp_path, REPEATED["misplaced"]), static=True, ignore=[f"misplaced:{file}"])
     assert [found.components for found in result.ignored] == [(file,)]
     assert [len(found.components) for found in faults(result)] == [2]
+
+
+@pytest.mark.sandbox
+@pytest.mark.parametrize(("declared", "expected"), [("@kit/sdk", []), ("@kit/other", [("mcp-failed", ("a", "b"))])])
+def test_servers_that_lack_one_undeclared_node_package_share_a_finding(tmp_path, declared, expected):
+    table = {name: {"command": "sh", "args": ["run.sh", name]} for name in "ab"}
+    script = "echo \"Error: Cannot find module '$PWD/node_modules/@kit/sdk/a.js'\" >&2"
+    files = {
+        "package.json": {"dependencies": {declared: "1"}},
+        "requirements.txt": "flask",
+        ".claude/settings.json": {},
+    }
+    result = audit(write(tmp_path, files | {".mcp.json": {"mcpServers": table}, "run.sh": script}))
+    assert [(found.code, found.components) for found in faults(result)] == expected
