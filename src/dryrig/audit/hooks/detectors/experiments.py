@@ -107,7 +107,8 @@ def _with_second_stop(record: HookRecord, first: Run) -> Iterator[Diagnostic]:
             message += ", and this CLI never ends such a loop"
         # A hook that runs a check may let the agent stop once the project is in order.
         checks_project = any(step.exit_code or step.argv[0] == "git" for step in first.observation.of(ProgramUsed))
-        lets_go = any(not other.blocked and not other.effect.crash for other in record.runs)
+        # The agent puts nothing right in the temporary folder: only the hook would write there.
+        lets_go = any(not (other.blocked or other.effect.crash or other.scenario.temp) for other in record.runs)
         severity = "note" if lets_go else "warning" if checks_project else "error"
         patterns = ("stop_hook_active", *text_patterns(run.effect.model_text), exit_pattern(2))
         yield record.cite(hooks.HOOK_STOP_LOOP.report(message).replace(severity=severity), run, *patterns, goal="stop")
