@@ -205,7 +205,9 @@ class MoveFinder:
             )
             return [Source(slot, str) for slot in latest][:1]
         if test.subject not in self._sources:
-            self._sources[test.subject] = sources_of(test.subject, self.slots, self.run.project)
+            found = sources_of(test.subject, self.slots, self.run.project)
+            # An imagined run is there to show what the imagined value does.
+            self._sources[test.subject] = sorted(found, key=lambda source: source.slot.address[0] != "sent")
         return self._sources[test.subject]
 
     def _guesses(self, test: Compared) -> Iterator[Scenario | None]:

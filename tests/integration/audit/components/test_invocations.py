@@ -145,7 +145,9 @@ def test_a_plugins_hooks_do_not_make_its_other_components_look_broken(tmp_path):
 )
 def test_a_hook_on_the_plugins_own_server_must_name_its_tools_as_the_cli_does(tmp_path, matcher, codes):
     files = {".mcp.json": {"files": python(f"{ROOT}/server.py")}, "server.py": SERVER}
-    result = audit(write(tmp_path, {**MANIFEST, **files, "hooks/hooks.json": hooks(matcher, PreToolUse="true")}))
+    result = audit(
+        write(tmp_path, {**MANIFEST, **files, "hooks/hooks.json": hooks(matcher, PreToolUse="date >>calls.log")})
+    )
     assert [finding.code for finding in result.findings if finding.severity != "note"] == codes
     call = {"tool": "mcp__plugin_demo_files__mark", "input": {"name": "x"}}
     run = run_agent("go", plugin_dir=tmp_path, allowed_tools=[call["tool"]], script=[call])
@@ -155,7 +157,10 @@ def test_a_hook_on_the_plugins_own_server_must_name_its_tools_as_the_cli_does(tm
 @pytest.mark.sandbox
 def test_a_hook_that_prints_its_own_event_is_no_fault(tmp_path):
     result = audit(write(tmp_path, {**MANIFEST, "hooks/hooks.json": hooks(Stop="cat")}))
-    assert result.plugins[0].status == "working"
+    assert (result.plugins[0].status, [item for item in result.findings if item.severity != "note"]) == (
+        "not-exercised",
+        [],
+    )
 
 
 def test_a_plugin_with_all_its_parts_in_the_project_folder_brings_nothing(tmp_path):

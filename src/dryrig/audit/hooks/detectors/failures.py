@@ -235,9 +235,10 @@ def _crash(record: HookRecord, run: Run) -> Diagnostic:
     shell_scripts = (script for script in record.runner.named_scripts if script.language.name == "shell")
     with_crlf = (record.runner.root / script.path for script in shell_scripts if script.path and "\r\n" in script.text)
     edits = [Repair(str(path), "line-endings") for path in with_crlf]
-    return record.cite(
-        hooks.HOOK_CRASHED.report(f"{message}: {crash}", severity=severity, name=crash, edits=edits), run
-    )
+    finding = hooks.HOOK_CRASHED.report(f"{message}: {crash}", severity=severity, name=crash, edits=edits)
+    # Command lines that fail with the same words, as on bash's syntax under sh, have one cause.
+    is_inline = not any(line.file for line in run.observation.lines) and run.stderr.startswith("/bin/sh:")
+    return record.cite(finding.replace(data={**finding.data, "shared": crash}) if is_inline else finding, run)
 
 
 def _hidden_missing_programs(record: HookRecord) -> Iterator[Diagnostic]:

@@ -240,7 +240,7 @@ def unknown_variables(events: EventFactory, source: HookSource) -> Iterator[Diag
             intended, fix = advice
             if not _sets_variable(source, name) and not _has_fallback(source, file, name, intended):
                 message = f"the hook reads ${name}, which the CLI does not set for a {events.hook.event} hook"
-                data = {"name": name, "intended": intended}
+                data = {"name": name, "intended": intended} | ({"shared": name} if file.is_command_line else {})
                 yield file.report(hooks.HOOK_UNKNOWN_VARIABLE, message, match.start(), fix, **data)
 
 
