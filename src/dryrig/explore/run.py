@@ -60,6 +60,11 @@ class Run:
         self.root = site.plugin_root or site.project_root
         self.folders = dict(zip(FILE_FIELDS, (self.project, self.home, workspace.inner_temp), strict=True))
         self._watched = ("/dev/", "/proc/", f"{self.project}/", f"{self.home}/")
+        # The CLI names files of its own in which a hook can leave variables for the session.
+        named = (os.path.dirname(value) for value in events.spec.variables.values())
+        self._read_by_cli = tuple(
+            name.replace("{state}", workspace.inner_state) for name in named if "{state}/" in name
+        )
         # A run without instruments takes this over from the instrumented run that it confirms.
         self.observation, self.traced = Observation(), False
 
@@ -119,7 +124,11 @@ class Run:
         if self.written:
             return list(self.written)
         written = (step.path for step in self.observation.of(FileUsed) if step.use == "write" and step.kind != "folder")
-        return [path for path in dict.fromkeys(written) if not path.startswith(self._watched)]
+        return [
+            path
+            for path in dict.fromkeys(written)
+            if not path.startswith(self._watched) or path.startswith(self._read_by_cli)
+        ]
 
     @property
     def contacted(self) -> list[str]:

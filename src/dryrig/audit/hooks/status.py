@@ -136,7 +136,9 @@ def _effect_seen(record: HookRecord) -> str:
     effects += [f"writes {_shown_path(path, run)}" for path in run.side_effects[:1]]
     effects += [f"tries to reach {host}" for host in run.contacted]
     state = describe_state(run.scenario)
-    return f"it {effects[0]} on {record.events.describe(run.event)}{f', with {state}' if state else ''}"
+    seen = f"it {effects[0]} on {record.events.describe(run.event)}{f', with {state}' if state else ''}"
+    missed = next((purpose for purpose in record.purposes.own if purpose.at not in record.search.reached), None)
+    return f"{seen}; no input reached {record.where(missed.at)}, where it {missed.verb}" if missed else seen
 
 
 def _where_it_leaves(record: HookRecord) -> str:

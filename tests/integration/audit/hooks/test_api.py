@@ -338,6 +338,12 @@ HEALTHY = {
     ),
     "a variable's name in a message": (START, '#!/bin/sh\necho "Never read \\${CLAUDE_SESSION_ID}."\n'),
     "a file of the user's": (START, "#!/bin/sh\n[ -e TODO.md ] || exit 0\ncat TODO.md\n"),
+    "a variable for the session": (START, '#!/bin/sh\necho "export STAGE=test" >>"$CLAUDE_ENV_FILE"\n'),
+    "a guard that is all in jq": (
+        BASH_CALL,
+        '#!/bin/sh\njq -c \'select(.tool_input.command | test("^terraform +destroy"))'
+        ' | {decision: "block", reason: "no"}\'\n',
+    ),
     "a common tool": (STOP, "#!/bin/sh\nosascript -e 'display notification \"done\"'\n"),
     "a state of the project": (BASH_CALL, '#!/bin/sh\nif [ -e .frozen ]; then echo "frozen" >&2; exit 2; fi\n'),
     "an optional file": (START, "#!/bin/sh\njq -r .motd .kit.json 2>/dev/null\nexit 0\n"),
