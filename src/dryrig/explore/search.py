@@ -163,7 +163,7 @@ class Search:
         """Return False if the hook was seen to take its event apart, or to ignore it, without asking for a field."""
         steps = [step for run in self.runs for step in run.observation.steps]
         fields = {step.path[0] for step in steps if isinstance(step, FieldRead) and step.path and not step.document}
-        reads_input = self.runner.foreign_code or not steps or any(isinstance(step, InputRead) for step in steps)
+        reads_input = self.runner.foreign_code or not steps or any(map(_may_take_input, steps))
         return field in fields if fields and not self.runner.foreign_code else bool(reads_input)
 
     def _guessed_moves(self) -> Iterable[Move]:
@@ -177,6 +177,11 @@ class Search:
         yield from seeds.with_events(hinted, self.runs[0].event, self.events)
         yield from seeds.with_texts(bases, self._texts, self.events, GUESSED)
         yield from seeds.with_texts(bases, texts, self.events, GUESSED + 0.5)
+
+
+def _may_take_input(step: Step) -> bool:
+    """A program that replaces the shell inherits its input, which no instrument then sees."""
+    return isinstance(step, InputRead) or (isinstance(step, ProgramUsed) and step.found and step.exit_code is None)
 
 
 def size_of(run: Run) -> tuple[bool, int, int]:
