@@ -11,7 +11,7 @@ from dryrig.explore import seeds
 from dryrig.explore.frontier import Candidate, Frontier
 from dryrig.explore.hints import Hints
 from dryrig.explore.moves import GUESSED, SOLVED, Move
-from dryrig.explore.observation import (
+from dryrig.explore.observation import (, ProgramUsed, Step
     FieldRead,
     InputRead,
     Line,
