@@ -11,11 +11,7 @@ from dryrig.explore import seeds
 from dryrig.explore.frontier import Candidate, Frontier
 from dryrig.explore.hints import Hints
 from dryrig.explore.moves import GUESSED, SOLVED, Move
-from dryrig.explore.observation import (, ProgramUsed, Step
-    FieldRead,
-    InputRead,
-    Line,
-)
+from dryrig.explore.observation import FieldRead, InputRead, Line, ProgramUsed, Step
 from dryrig.explore.run import InputKind, Run
 from dryrig.explore.runner import Runner
 from dryrig.explore.scenario import REMOVED, Scenario
