@@ -16,12 +16,17 @@ def intended_name(name: str, real: Iterable[str], *, loosely: bool = False) -> s
         theirs = _words(other)
         common = words & theirs
         is_close = is_same_name(name, other) or (
-            bool(common) and (common in (words, theirs) or (loosely and common - _VAGUE))
+            bool(common) and (common in (words, theirs) or (loosely and _is_alike(words, theirs)))
         )
         score = 2.0 if is_same_name(name, other) else len(common) / len(words | theirs)
         if is_close and score > best_score:
             best, best_score = other, score
     return best
+
+
+def _is_alike(words: set[str], theirs: set[str]) -> bool:
+    """`tool_output` may stand for `tool_response`, but not for `tool_name`."""
+    return bool((words & theirs) - _VAGUE) and (bool(words & _VAGUE) or not theirs & _VAGUE)
 
 
 def _words(name: str) -> set[str]:

@@ -17,6 +17,7 @@ _PLUMBING = word_set(
     shuf sleep sort stat sync tac tail tee test timeout touch tput tr tree true tty type uname uniq uuidgen wc where
     which whoami wslpath xargs xxd yq zsh"""
 )
+_GIT_CHANGES = word_set("add checkout commit fetch merge pull push rebase reset restore switch")
 _RUNTIME = re.compile(r"py|python[\d.]*|node(?:js)?|bun|deno|tsx|ts-node|ruby|php")
 _OWN_CODE = re.compile(r"\.(?:sh|bash|py|[cm]?[jt]s|rb|pl|ps1)$")
 _INSTALLED = re.compile(r"/(?:node_modules|\.?venv|vendor)/|/(?:gradle|mvn)w$")
@@ -25,6 +26,8 @@ _INSTALLED = re.compile(r"/(?:node_modules|\.?venv|vendor)/|/(?:gradle|mvn)w$")
 def does_work(argv: Sequence[str], root: str) -> bool:
     """Return whether a call is an effect of the hook whose code lies in `root`."""
     name, arguments = os.path.basename(argv[0]).removesuffix(".exe"), argv[1:]
+    if name == "git":
+        return not _GIT_CHANGES.isdisjoint(arguments)
     is_own = "/" in argv[0] and argv[0].startswith((f"{root}/", ".")) and not _INSTALLED.search(argv[0])
     if is_own or name in _PLUMBING or _OWN_CODE.search(name) or {"--version", "-V"}.intersection(arguments):
         return False

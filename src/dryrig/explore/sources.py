@@ -30,7 +30,11 @@ class Sources:
 
     def command_line(self, text: str) -> Script:
         if text not in self._command_lines:
-            self._command_lines[text] = next(each for each in LANGUAGES if each.name == "shell").parse("", text)
+            script = next(each for each in LANGUAGES if each.name == "shell").parse("", text)
+            if (relative := text.replace(f"{self.root}/", "./")) != text:
+                # Some CLIs write the plugin's folder into the command.
+                script = script._replace(references=self.command_line(relative).references)
+            self._command_lines[text] = script
         return self._command_lines[text]
 
     def rewritten(self, script: Script) -> str | None:

@@ -99,7 +99,9 @@ class Tracer:
 
     def _inline(self, text: str) -> str:
         copy = self._sources.rewritten(self._sources.command_line(text))
-        return copy if copy and len(copy.encode()) < _MAX_ARGUMENT_BYTES else text
+        text = copy if copy and len(copy.encode()) < _MAX_ARGUMENT_BYTES else text
+        # A command that names the original folder would miss the instrumented scripts.
+        return text.replace(f"{self._sources.root}/", f"{self._root}/")
 
     def _steps(self, records: Iterable[str], shell: Decoder) -> Iterator[Step]:
         for record in map(translated, records):

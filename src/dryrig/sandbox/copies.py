@@ -74,8 +74,8 @@ class Copies:
         if outside := [
             path for path, to in targets.items() if not to.startswith("/run/deps") and not bubblewrap.shows(to)
         ]:
-            listed = ", ".join(outside[:5])
-            self._notes.append(f"links that lead out of {source} are not followed in the sandbox: {listed}")
+            names = ", ".join(outside[:5])
+            self._notes.append(f"links that lead out of {source} are not followed in the sandbox: {names}")
         return mounted
 
     def create_parents(self, copy: Path, path: str) -> Path:

@@ -61,6 +61,9 @@ class HookReader:
         if not isinstance(table, dict):
             self.drop(NOT_A_TABLE, at, value=table)
             return []
+        if isinstance(table.get("command"), str) and isinstance(event := table.get("event"), str):
+            self.drop(f'a hook has no key "event"; write {{"{event}": [{{"hooks": [HOOK]}}]}}', (*at, "event"))
+            return []
         hooks = []
         for event, groups in table.items():
             if event not in self.events:

@@ -9,7 +9,7 @@ from dryrig.agents.plugin import Plugin
 from dryrig.audit.hooks.cases import draft_cases, executes_its_input
 from dryrig.audit.hooks.detectors.answers import detect_ignored_output, detect_misbehaviour
 from dryrig.audit.hooks.detectors.assumptions import detect_wrong_assumptions
-from dryrig.audit.hooks.detectors.confirmation import confirm_worst
+from dryrig.audit.hooks.detectors.confirmation import confirm_outputs, confirm_stop_loop
 from dryrig.audit.hooks.detectors.dead_code import detect_dead_code
 from dryrig.audit.hooks.detectors.differences import compare_with_cli
 from dryrig.audit.hooks.detectors.experiments import run_experiments
@@ -68,14 +68,17 @@ def audit_hooks(
         record.purposes = Purposes(record.search, shared)
         _explore_and_detect(record, Budget.of(record, len(runnable), budget), for_cases)
         revise_static_findings(record)
+        confirm_stop_loop(record)
         private = PrivateText(record)
         record.static_findings = list(map(private.masked, record.static_findings))
         report(AuditPart(list(map(private.masked, record.findings)), [private.masked_result(hook_result(record))]))
         return private
 
-    private = dict(zip(runnable, pool.map(audit_one, runnable), strict=True))
+    # Confirming a stop loop takes longest, so it should not come last.
+    in_order = sorted(runnable, key=lambda record: not record.events.is_stop)
+    private = dict(zip(in_order, pool.map(audit_one, in_order), strict=True))
     comparisons = [(record, pool.submit(compare_with_cli, record, other)) for record in runnable for other in others]
-    confirm_worst(runnable, pool)
+    confirm_outputs(runnable, pool)
     # A case runs all the hooks of its event.
     risky_events = {record.hook.event for record in runnable if record.executes_input}
     part = AuditPart()

@@ -6,6 +6,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from dryrig.agents.hooks.events import EventKind
+from dryrig.agents.hooks.tools import ToolKind
 from dryrig.audit.hooks.record import HookRecord
 from dryrig.checks.agents.guard_catalogue import DESTRUCTIVE
 from dryrig.checks.agents.guards import commands_of
@@ -72,10 +73,7 @@ def explore_hook(record: HookRecord, budget: Budget) -> bool:
             )
         # A hook that only starts a program may have something to say once that fails.
         search.explore(beyond if record.acted or not budget.is_ample else max(beyond, 3), at_random=budget.is_raised)
-        # Whatever the budget, a log with a gap must not pass for working.
-        furthest = max(record.runs, key=lambda run: len(run.observation.lines))
-        for scenario in likely_mistakes(furthest, record.events)[:1]:
-            search.run(scenario, "derived")
+        _try_likely_mistakes(record)
         _confirm(record, budget)
         # No run shows that a hook executes none of these, and only the sandbox would make that harmless.
         if record.runner.sandboxed:
@@ -101,6 +99,24 @@ def _has_unreached_answer(record: HookRecord) -> bool:
     scripts = (script for script in record.runner.scripts if script.path in files)
     failing = (Line(script.path, number) for script in scripts for number, status in script.exits.items() if status)
     return not reached.issuperset([*failing, *(purpose.at for purpose in record.purposes.own)])
+
+
+def _try_likely_mistakes(record: HookRecord) -> None:
+    """Whatever the budget, a hook that reads a wrong field for one of its tools must not pass for working."""
+    search, events = record.search, record.events
+    furthest = max(record.runs, key=lambda run: len(run.observation.lines))
+    for scenario in likely_mistakes(furthest, events)[:1]:
+        search.run(scenario, "derived")
+    writing = next((run for run in record.runs if run.acted and events.target(run.event) == "write"), None)
+    if not writing or not (tool := events.tool_of(writing.event)):
+        return
+    for call in events.calls:
+        other = events.tool_of(call)
+        if other and other.kind is ToolKind.EDIT and other.content_key not in record.source.text:
+            content = writing.event.get("tool_input", {}).get(tool.content_key)
+            edit = writing.scenario.replace(event=events.with_text(call, writing.text, content) or call)
+            for scenario in likely_mistakes(search.run(edit, "derived"), events)[:1]:
+                search.run(scenario.put(("sent", "tool_input", tool.content_key), content), "derived")
 
 
 def _confirm(record: HookRecord, budget: Budget) -> None:

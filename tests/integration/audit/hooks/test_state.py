@@ -27,6 +27,10 @@ NO_FAULT = {
         ("PreToolUse", "Write"),
         "#!/bin/sh\ncase $(jq -r .tool_input.file_path) in */out/*) exit 0;; esac\necho 'Only in out/' >&2\nexit 2\n",
     ),
+    "a commit, which prints what it did": (
+        ("SessionEnd", None),
+        "#!/bin/sh\ngit diff --quiet || git -c user.name=a -c user.email=a@b commit -am 'Save the work in progress'\n",
+    ),
     "a failure of a stand-in": (START, "#!/bin/sh\nset -e\ncommand -v rsync >/dev/null || exit 0\nrsync -a a/ b/\n"),
     "a place that the sandbox protects": (START, "#!/bin/sh\ntouch /usr/marker || exit 1\n"),
     "a field of an MCP tool": (
@@ -73,6 +77,19 @@ def test_a_report_that_nobody_gets_is_a_warning_though_a_branch_was_not_reached(
     script = '#!/bin/sh\necho "Checks of the project:"\nif [ -e /opt/app ]; then\n  echo found\nfi\n'
     script += 'echo "1. Layout"\necho "2. Notes"\n'
     assert [item.code for item in faults(run_audit(tmp_path, plugin_with(STOP, script)))] == ["hook-context-lost"]
+
+
+def test_a_scan_of_what_is_written_must_see_edits_too_however_small_the_budget(tmp_path):
+    script = "#!/bin/sh\nif jq -r .tool_input.content | grep -q AKIA; then echo no >&2; exit 2; fi\n"
+    part = run_audit(tmp_path, plugin_with(("PreToolUse", "Write|Edit"), script), budget=0.06)
+    assert ["for Edit" in item.message for item in faults(part)] == [True]
+
+
+def test_advice_that_nobody_gets_is_a_warning_beside_a_file(tmp_path):
+    advice = "Check each figure against its source before you go on.\\n" * 3
+    script = f"#!/bin/sh\ncase $(jq -r .tool_input.file_path) in *.csv) date >pending; printf '{advice}';; esac\n"
+    found = faults(run_audit(tmp_path, plugin_with(("PostToolUse", "Write"), script)))
+    assert [item.code for item in found] == ["hook-context-lost"]
 
 
 def test_a_block_that_a_made_up_program_causes_is_no_evidence(tmp_path):

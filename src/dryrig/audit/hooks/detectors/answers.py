@@ -138,7 +138,7 @@ def _length(text: str) -> int:
 def _lacks(run: Run) -> set[Line]:
     """Return the lines that asked for something in vain. What the hook then says is likely to be about that."""
     asked = (step for step in run.observation.steps if isinstance(step, ProgramUsed | FileUsed | VariableRead))
-    return {step.at for step in asked if not step.found}
+    return {step.at for step in asked if not step.found and not (isinstance(step, FileUsed) and step.use == "write")}
 
 
 def _setbacks(run: Run) -> set[Line]:
@@ -208,6 +208,12 @@ class _Loss:
         acting = [run for run in self.record.runs if run.acted]
         has_option = all(run.scenario.env for run in acting) and any(run.event == self.run.event for run in acting)
         return has_option and not self.run.scenario.state and any(other.is_silent for other in self.passed)
+
+    def is_advice(self, text: str) -> bool:
+        """Return whether some calls get a text that is too long for a log, from a hook that starts no program."""
+        run, is_long = self.run, _length(text) > 5 * _SENTENCE and text.count("\n") >= 2 and text != self.run.stderr
+        singles_out = any(other.is_silent for other in self.passed) and not run.scenario.state
+        return self.events.spec.about_tool and is_long and singles_out and not self.does_more
 
     def is_a_report(self, text: str) -> bool:
         """Return whether a hook that was mostly seen has no effect, and says more than that it has nothing to do."""
@@ -321,6 +327,7 @@ class _Loss:
         if self.events.can_stop and self.claims_block(own):
             return self.block_ignored("warning", self.events.spec.how_to_block)
         is_purpose = self.is_whole_purpose or self.is_reaction or self.is_default_answer or self.is_a_report(own)
+        is_purpose = is_purpose or self.is_advice(own)
         return self.maybe_for_model(text, is_purpose and _length(own) >= _SENTENCE)
 
     def message_to_user(self, text: str) -> Diagnostic | None:

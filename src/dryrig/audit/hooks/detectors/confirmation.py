@@ -29,19 +29,24 @@ _REPLAYABLE = (EventKind.SESSION_START, EventKind.PROMPT, EventKind.BEFORE_TOOL,
 _Result = tuple[bool, str] | None
 
 
-def confirm_worst(records: list[HookRecord], pool: Executor) -> None:
-    """Confirm a few findings in place. Stop loops come first, since they are errors only once confirmed."""
-    pending = [
-        (record, finding)
-        for record in records
-        for finding in record.findings
-        if rule_of(finding) in _CONFIRMABLE and finding.data["goal"] != "run" and finding.severity != "note"
-    ]
-    pending.sort(key=lambda item: item[1].data["goal"] != "stop")
-    futures = [pool.submit(_ask_cli, record, finding) for record, finding in pending[:MAX_CONFIRMATIONS]]
-    for number, (record, finding) in enumerate(pending):
-        result = futures[number].result() if number < len(futures) else None
+def confirm_stop_loop(record: HookRecord) -> None:
+    """Confirm a hook's stop loop in place. It is an error only once confirmed."""
+    for number, finding in enumerate(_confirmable(record, {"stop"})):
+        result = _ask_cli(record, finding) if number < MAX_CONFIRMATIONS else None
         record.findings[record.findings.index(finding)] = _with_result(finding, result)
+
+
+def confirm_outputs(records: list[HookRecord], pool: Executor) -> None:
+    """Confirm in place the first few findings about output that has no effect."""
+    pending = [(record, finding) for record in records for finding in _confirmable(record, {"block", "tell"})]
+    futures = [(*item, pool.submit(_ask_cli, *item)) for item in pending[:MAX_CONFIRMATIONS]]
+    for record, finding, future in futures:
+        record.findings[record.findings.index(finding)] = _with_result(finding, future.result())
+
+
+def _confirmable(record: HookRecord, goals: set[str]) -> list[Diagnostic]:
+    serious = (finding for finding in record.findings if finding.severity != "note")
+    return [finding for finding in serious if rule_of(finding) in _CONFIRMABLE and finding.data["goal"] in goals]
 
 
 def _with_result(finding: Diagnostic, result: _Result) -> Diagnostic:

@@ -240,7 +240,7 @@ def unknown_variables(events: EventFactory, source: HookSource) -> Iterator[Diag
             intended, fix = advice
             if not _sets_variable(source, name) and not _has_fallback(source, file, name, intended):
                 message = f"the hook reads ${name}, which the CLI does not set for a {events.hook.event} hook"
-                data = {"name": name, "intended": intended} | ({"shared": name} if file.is_command_line else {})
+                data = {"name": name, "intended": intended} | ({"shared": name} if file.declared_on else {})
                 yield file.report(hooks.HOOK_UNKNOWN_VARIABLE, message, match.start(), fix, **data)
 
 
@@ -280,6 +280,9 @@ def _misread_paths(
                 yield path, f"tool_input.{key}"
         elif own_fields and not mentions_any(fields):
             yield path, intended_name(path[0], own_fields, loosely=True) or _most_likely(own_fields, served)
+        elif "tool_response" in fields and intended_name(path[0], ["tool_response"], loosely=True):
+            if not mentions_key(text, "tool_response"):
+                yield path, "tool_response"
         elif path[0] == "tool_response" and "tool_input" in fields and not mentions_any(own_fields & {"error"}):
             yield path, ""
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from dryrig import load_plugin
-from dryrig.audit.hooks.detectors.confirmation import confirm_worst
+from dryrig.audit.hooks.detectors.confirmation import confirm_outputs
 from dryrig.audit.hooks.record import HookRecord
 from dryrig.explore.runner import Runner
 from dryrig.explore.sources import Sources
@@ -27,7 +27,7 @@ def test_a_replay_keeps_only_the_keys_that_bear_on_the_output(keys, severity, re
     run = record.run(record.events.with_command("ls"), "ordinary")
     record.findings = [record.cite(HOOK_BLOCK_IGNORED.report("it does not block"), run, goal="block")]
     with ThreadPoolExecutor(1) as pool:
-        confirm_worst([record], pool)
+        confirm_outputs([record], pool)
     [finding] = record.findings
     assert finding.severity == severity
     assert finding.evidence.endswith(f"given this output, the real CLI {remark}")

@@ -92,3 +92,16 @@ def test_reading_shows_an_unquoted_project_folder_only_where_a_shell_splits_it(t
 def test_the_event_is_followed_out_of_a_try_block(findings):
     code = "import json, sys\ntry:\n    event = json.load(sys.stdin)\nexcept ValueError:\n    sys.exit(0)\n"
     assert len(findings("Stop", "hook.py", code + 'print(event.get("transcript", []))\n')) == 1
+
+
+def test_a_wrong_name_for_the_response_is_found_beside_real_fields(findings):
+    code = 'import json, sys\nevent = json.load(sys.stdin)\nprint(event["tool_input"], event.get("tool_output"))\n'
+    assert len(findings("PostToolUse", "hook.py", code)) == 1
+    assert len(findings("PreToolUse", "hook.py", code)) == 0
+
+
+def test_a_flat_list_of_hooks_is_one_error_for_each(tmp_path):
+    manifest = {"name": "kit", "hooks": [{"event": "Stop", "pattern": "x", "command": "true"}]}
+    plugin = load_plugin(write(tmp_path, {".claude-plugin/plugin.json": manifest}))
+    [found] = [finding for finding in plugin.diagnostics if finding.code != "empty"]
+    assert 'no key "event"' in found.message
