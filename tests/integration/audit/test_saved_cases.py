@@ -74,7 +74,8 @@ def outcomes(folder, env=None):
 
 def test_they_pass_in_a_trusted_clone_until_a_text_changes(tmp_path):
     root = write(tmp_path / "kit", PLUGIN)
-    assert dryrig("audit", "--write-cases", cwd=root).stderr == ""
+    progress = dryrig("audit", "--write-cases", cwd=root).stderr.splitlines()
+    assert [line for line in progress if "] working: " not in line] == []
     saved = (root / "tests/audit-kit.dryrig.yaml").read_text()
     assert not [word for word in ("walk", "water", "/project", "/plugins", str(tmp_path)) if word in saved]
     clone, env = trusted_clone(root)

@@ -77,7 +77,8 @@ def test_the_users_own_configuration_still_trusts_it(tmp_path, no_bubblewrap):
         git(tmp_path / folder, "init")
     git(tmp_path / "top/p", "remote", "add", "origin", "https://example.test/p")
     done = dryrig("audit", "p", cwd=tmp_path / "top", env=no_bubblewrap)
-    assert (done.returncode, done.stderr, (tmp_path / "ran").exists()) == (0, "", True)
+    assert (done.returncode, (tmp_path / "ran").exists()) == (0, True)
+    assert [line for line in done.stderr.splitlines() if "] working: " not in line] == []
 
 
 @pytest.mark.sandbox
