@@ -40,7 +40,7 @@ EDITS = [
     ("guard.sh", "Ledgers are private.", "", "blocks-2"),
     ("guard.sh", "need consent", "need care", "asks"),
     ("rules.md", "4 spaces", "2 spaces", "brief-sh-runs"),
-    ("hooks/hooks.json", "echo stopped >>stops.log", "echo", "stop-echo-runs"),
+    ("hooks/hooks.json", "echo stopped >>stops.log", "echo", "stops-log-runs"),
     ("skills/notes/SKILL.md", "first", "last", "skill-kit:notes"),
     ("commands/log.md", "briefly", "", "command-kit:log"),
     ("agents/checker.md", "You check twice.", "You nod.", "agent-kit:checker"),
