@@ -172,12 +172,22 @@ class _Loss:
         return self.dropped_answer()
 
     @property
+    def starts_work(self) -> bool:
+        """Whether any run starts a program that does work."""
+        calls = ((step, run) for run in self.record.runs for step in run.observation.of(ProgramUsed))
+        return any(does_work(step.argv, run.root) for step, run in calls)
+
+    @property
+    def singles_out(self) -> bool:
+        """Whether this event gets the text with no state made up for it, while another passes in silence."""
+        return not self.run.scenario.state and any(other.is_silent for other in self.passed)
+
+    @property
     def does_more(self) -> bool:
         """Whether the hook is seen to do or try anything but print this kind of text, or has a purpose beyond."""
         record = self.record
-        calls = ((step, run) for run in record.runs for step in run.observation.of(ProgramUsed))
         tries = any(run.exit_code or run.hosts or {*run.outcome.lost} - {*self.run.outcome.lost} for run in record.runs)
-        works = record.acted or any(does_work(step.argv, run.root) for step, run in calls)
+        works = record.acted or self.starts_work
         return tries or works or bool(record.purposes.unreached) or bool(_lacks(self.run))
 
     @property
@@ -207,19 +217,17 @@ class _Loss:
         """Whether the hook acts on this very event only once an option is set, and otherwise says this."""
         acting = [run for run in self.record.runs if run.acted]
         has_option = all(run.scenario.env for run in acting) and any(run.event == self.run.event for run in acting)
-        return has_option and not self.run.scenario.state and any(other.is_silent for other in self.passed)
+        return has_option and self.singles_out
 
     def is_advice(self, text: str) -> bool:
         """Return whether some calls get a text that is too long for a log, from a hook that starts no program."""
-        run, is_long = self.run, _length(text) > 5 * _SENTENCE and text.count("\n") >= 2 and text != self.run.stderr
-        singles_out = any(other.is_silent for other in self.passed) and not run.scenario.state
-        return self.events.spec.about_tool and is_long and singles_out and not self.does_more
+        is_long = _length(text) > 5 * _SENTENCE and text.count("\n") >= 2 and text != self.run.stderr
+        return self.events.spec.about_tool and is_long and self.singles_out and not self.does_more
 
     def is_a_report(self, text: str) -> bool:
         """Return whether a hook that was mostly seen has no effect, and says more than that it has nothing to do."""
         record, (reached, total) = self.record, self.record.search.lines or (0, 1)
-        calls = ((step, run) for run in record.runs for step in run.observation.of(ProgramUsed))
-        works = not record.is_idle or record.purposes.own or any(does_work(step.argv, run.root) for step, run in calls)
+        works = not record.is_idle or record.purposes.own or self.starts_work
         return not works and reached >= total * 2 / 3 and text.strip().count("\n") >= 2 and text != self.run.stderr
 
     def claims_block(self, text: str) -> bool:
