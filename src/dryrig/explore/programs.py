@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from dryrig.core.typos import word_set
 
@@ -27,7 +28,8 @@ def does_work(argv: Sequence[str], root: str) -> bool:
     """Return whether a call is an effect of the hook whose code lies in `root`."""
     name, arguments = os.path.basename(argv[0]).removesuffix(".exe"), argv[1:]
     if name == "git":
-        return not _GIT_CHANGES.isdisjoint(arguments)
+        words = (word for before, word in pairwise(argv) if not word.startswith("-") and before not in ("-c", "-C"))
+        return next(words, "") in _GIT_CHANGES
     is_own = "/" in argv[0] and argv[0].startswith((f"{root}/", ".")) and not _INSTALLED.search(argv[0])
     if is_own or name in _PLUMBING or _OWN_CODE.search(name) or {"--version", "-V"}.intersection(arguments):
         return False

@@ -85,6 +85,13 @@ def test_a_scan_of_what_is_written_must_see_edits_too_however_small_the_budget(t
     assert ["for Edit" in item.message for item in faults(part)] == [True]
 
 
+def test_a_git_command_that_only_reads_is_no_effect_whatever_its_arguments(tmp_path):
+    part = run_audit(
+        tmp_path, plugin_with(("SessionEnd", None), "#!/bin/sh\ngit -C . cat-file commit HEAD >/dev/null\n")
+    )
+    assert [item.status for item in part.components] == ["not-exercised"]
+
+
 def test_advice_that_nobody_gets_is_a_warning_beside_a_file(tmp_path):
     advice = "Check each figure against its source before you go on.\\n" * 3
     script = f"#!/bin/sh\ncase $(jq -r .tool_input.file_path) in *.csv) date >pending; printf '{advice}';; esac\n"
