@@ -1,0 +1,21 @@
+"""`Versions`, the two sides of a diff of one plugin or project, and how they are to be run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from concurrent.futures import Executor
+from typing import NamedTuple
+
+from dryrig.agents.plugin import Plugin
+
+
+class Versions(NamedTuple):
+    """Both plugins are loaded for the same CLI, and always run sandboxed."""
+
+    old: Plugin
+    new: Plugin
+    changed: frozenset[str]  # The files that were added, removed or changed in content or mode, relative to the roots.
+    pool: Executor  # Takes each task that starts a process. None of those tasks waits for another.
+    budget: float = 1  # A factor on the default number of runs in which hooks are explored.
+    seed: int = 0
+    on_progress: Callable[[str], None] = lambda component: None  # Any thread calls it when a component is done.
