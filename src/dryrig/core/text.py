@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 
 from dryrig.core.patterns.lazy import lazy_pattern
@@ -13,6 +14,7 @@ SURROGATE = lazy_pattern("[\ud800-\udfff]")
 # A terminal's control sequences, such as colours, and its commands, such as links.
 _ESCAPE_SEQUENCE = lazy_pattern(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\][^\x07\x1b]*+(?:\x07|\x1b\\)|\([0-~])")
 _LONGEST_SECRET = 8000
+_BYTES_PER_TOKEN = 4
 
 
 def printable(text: str) -> str:
@@ -55,3 +57,8 @@ def quote(text: str, limit: int = 200) -> str:
 def count(number: int, noun: str) -> str:
     """Return a number with its noun, such as `1 trial` or `2,000 trials`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def estimate_tokens(text: str) -> int:
+    """Return about how many tokens a model needs for `text`: one for every 4 bytes of UTF-8."""
+    return math.ceil(len(text.encode(errors="replace")) / _BYTES_PER_TOKEN)

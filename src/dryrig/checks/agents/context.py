@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from dataclasses import KW_ONLY
 from typing import NamedTuple
@@ -14,10 +13,9 @@ from dryrig.checks.framework.base import Assessment, Check, Count
 from dryrig.core.errors import InvalidInput, MissingEvidence
 from dryrig.core.escapes import identifying_prefix, pattern_with_entities
 from dryrig.core.events import HookFiring, ModelRequest, Part, Prompt, Reply, SentEvent, ToolCall
-from dryrig.core.text import count, quote
+from dryrig.core.text import count, estimate_tokens, quote
 from dryrig.core.trace import Trace
 
-_BYTES_PER_TOKEN = 4
 # The events of each list come in this order with no request between them, so one request carries the text of all.
 _BEFORE_ONE_REQUEST = (
     ["Setup", "SessionStart", "UserPromptExpansion", "UserPromptSubmit"],
@@ -65,9 +63,7 @@ class ContextBudget(Check, key="context_budget"):
         return count(size, "character" if self.max_tokens is None else "token")
 
     def _size(self, text: str) -> int:
-        if self.max_tokens is None:
-            return len(text)
-        return math.ceil(len(text.encode(errors="replace")) / _BYTES_PER_TOKEN)
+        return len(text) if self.max_tokens is None else estimate_tokens(text)
 
     def expectation(self) -> str:
         return (
