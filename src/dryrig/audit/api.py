@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from dryrig.agents.dependencies.api import copy_root
 from dryrig.agents.registry import DEFAULT_CLI
 from dryrig.agents.sources import is_remote, resolve_source
 from dryrig.audit.components import MarketplaceEntry, read_marketplace
 from dryrig.audit.entries import EntryAuditor
 from dryrig.audit.observations import AuditPart
 from dryrig.audit.plugin import AuditOptions, with_quoted_line
+from dryrig.audit.pool import thread_pool
 from dryrig.audit.portability import join_clis
 from dryrig.audit.progress import AuditEvent, AuditInterrupted, AuditStarted, EventStream, FilesRead
 from dryrig.audit.result import Audit, PluginAudit
@@ -29,7 +26,6 @@ from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.typos import unknown
 from dryrig.rules import audit_codes, notes
 from dryrig.sandbox.policy import SandboxMode
-from dryrig.sandbox.process import cancellation
 
 
 def audit(
@@ -55,24 +51,16 @@ def audit(
     """
     started = time.monotonic()
     is_ignored = _ignore_filter(ignore)
-    if not 0 < budget <= MAX_BUDGET:
-        raise InvalidInput(f"the budget must be above 0 and at most {MAX_BUDGET}, not {budget}")
+    check_budget(budget)
     root = resolve_source(source)
     clis = list(dict.fromkeys(name.strip() for name in cli.split(",")))
     markets = {name: market for name in clis if (market := read_marketplace(root, name))}
-    if only and not markets:
-        raise InvalidInput("--plugin chooses among the plugins of a marketplace, and this source is not one")
     itself = MarketplaceEntry(root.name, root, Place(str(root)))
     entries = {name: markets[name].entries if name in markets else [itself] for name in clis}
     names = [entry.name for own in entries.values() for entry in own]
-    for glob in only:
-        if not any(fnmatchcase(name, glob) for name in names):
-            raise InvalidInput(unknown("plugin", glob, names))
+    chosen = choose_plugins(only, names, is_marketplace=bool(markets))
     has_many = any(len(own) > 1 for own in entries.values())
-    selected = {
-        name: [entry for entry in own if any(fnmatchcase(entry.name, glob) for glob in only or ["*"])]
-        for name, own in entries.items()
-    }
+    selected = {name: [entry for entry in own if entry.name in chosen] for name, own in entries.items()}
     about_marketplaces: list[Diagnostic] = []
 
     def result(by_cli: dict[str, list[PluginAudit]]) -> Audit:
@@ -96,8 +84,12 @@ def audit(
             duration_ms=(time.monotonic() - started) * 1000,
         )
 
-    workers, events = concurrency or min(2 * (os.cpu_count() or 1), 8), EventStream(on_event, is_ignored)
-    with distrust_source(root, clis, sandbox, on_warning), _pool(workers) as plugin_pool, _pool(workers) as run_pool:
+    events = EventStream(on_event, is_ignored)
+    with (
+        distrust_source(root, clis, sandbox, on_warning),
+        thread_pool(concurrency) as plugin_pool,
+        thread_pool(concurrency) as run_pool,
+    ):
         auditors = {}
         for name in clis:
             others = [other for other in clis if other != name]
@@ -121,6 +113,21 @@ def audit(
     return result(by_cli)
 
 
+def check_budget(budget: float) -> None:
+    if not 0 < budget <= MAX_BUDGET:
+        raise InvalidInput(f"the budget must be above 0 and at most {MAX_BUDGET}, not {budget}")
+
+
+def choose_plugins(only: Sequence[str], names: Sequence[str], *, is_marketplace: bool) -> set[str]:
+    """Return the names that the globs of --plugin match, or all if there are none."""
+    if only and not is_marketplace:
+        raise InvalidInput("--plugin chooses among the plugins of a marketplace, and this source is not one")
+    for glob in only:
+        if not any(fnmatchcase(name, glob) for name in names):
+            raise InvalidInput(unknown("plugin", glob, names))
+    return {name for name in names if any(fnmatchcase(name, glob) for glob in only or ["*"])}
+
+
 def _ignore_filter(ignore: Sequence[str]) -> Callable[[str, str], bool]:
     """Return a function that says whether a code is ignored in a file. Each of `ignore` is CODE or CODE:PATH."""
     globs: dict[str, list[str]] = {}
@@ -130,20 +137,3 @@ def _ignore_filter(ignore: Sequence[str]) -> Callable[[str, str], bool]:
             raise InvalidInput(f"cannot ignore: {unknown('code', code, audit_codes())}")
         globs.setdefault(code, []).extend((path or "*", f"{path.rstrip('/')}/*"))
     return lambda code, file: any(fnmatchcase(file, glob) for glob in globs.get(code, ()))
-
-
-@contextlib.contextmanager
-def _pool(workers: int) -> Iterator[Executor]:
-    """Yield a thread pool. Leaving it early, as on Ctrl-C, ends the processes that its threads have started."""
-    cancel, root = threading.Event(), copy_root.get()
-
-    def start_thread() -> None:
-        cancellation.set(cancel)
-        copy_root.set(root)
-
-    pool = ThreadPoolExecutor(workers, "dryrig-audit", initializer=start_thread)
-    try:
-        yield pool
-    finally:
-        cancel.set()
-        pool.shutdown(cancel_futures=True)

@@ -32,6 +32,12 @@ from dryrig.sandbox.probe import probe_sandbox
 _INTERRUPTED = "the audit was interrupted"
 
 
+def declared_secrets(plugin: Plugin) -> set[str]:
+    """Return the secrets that a plugin declares, which its hooks and servers may print."""
+    hook_settings = [[hook.entry, hook.project_env] for hook in plugin.hooks]
+    return secrets_in([hook_settings, [server.config for server in plugin.mcp_servers]])
+
+
 @dataclass
 class EntryAuditor:
     """Audits the entries of one source under one CLI. A source that is not a marketplace is its own only entry."""
@@ -178,9 +184,7 @@ class EntryAuditor:
         """Return `finish` for the results of one entry."""
         assert entry.source
         folder, original_place = installed.source, installed.original_place
-        # Hooks and servers may print the secrets that the plugin declares.
-        hook_settings = [[hook.entry, hook.project_env] for hook in plugin.hooks]
-        secrets = secrets_in([hook_settings, [server.config for server in plugin.mcp_servers]])
+        secrets = declared_secrets(plugin)
         name = entry.name if self.in_marketplace and entry.place.line else plugin.name
         fetched_to = "" if isinstance(entry.source, Path) else str(folder)
         case_source = None if installed.folder != folder else self._source_for_cases(entry.source)

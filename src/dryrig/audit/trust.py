@@ -18,11 +18,12 @@ from dryrig.sandbox.policy import SandboxMode
 from dryrig.sandbox.trees import read_regular_file
 
 _MAX_GIT_CONFIG = 2**20
+_CODE = {"audit": "audited code", "diff": "compared code"}
 
 
 @contextlib.contextmanager
 def distrust_source(
-    root: Path, clis: Sequence[str], sandbox: SandboxMode, warn: Callable[[str], None]
+    root: Path, clis: Sequence[str], sandbox: SandboxMode, warn: Callable[[str], None], command: str = "audit"
 ) -> Iterator[None]:
     """Ignore the safety settings and the programs that came with `root`, and report that through `warn`."""
     real, config = Path(os.path.realpath(root)), find_config()
@@ -33,9 +34,9 @@ def distrust_source(
         config = find_config()
         if config.file and config.ignored:
             keys = ", ".join(config.ignored)
-            warn(f"{display_path(config.file)} comes with the audited code, so the audit ignores its {keys}")
+            warn(f"{display_path(config.file)} comes with the {_CODE[command]}, so the {command} ignores its {keys}")
         if is_sandboxed(sandbox, [real]) and not contains_home(real):
-            stack.enter_context(_path_without_audited_code(warn))
+            stack.enter_context(_path_without_audited_code(warn, command))
         yield
 
 
@@ -65,7 +66,7 @@ def _config_comes_with(root: Path, config: Config, clis: Sequence[str]) -> bool:
 
 
 @contextlib.contextmanager
-def _path_without_audited_code(warn: Callable[[str], None]) -> Iterator[None]:
+def _path_without_audited_code(warn: Callable[[str], None], command: str) -> Iterator[None]:
     """Remove the audited code from PATH, which chooses the host's bubblewrap, git and npm, and the toolchains."""
     before = os.environ.get("PATH", os.defpath)
     entries = before.split(os.pathsep)
@@ -78,7 +79,8 @@ def _path_without_audited_code(warn: Callable[[str], None]) -> Iterator[None]:
         yield
         return
     if named := [entry for entry in inside if os.path.isabs(entry) and os.path.isdir(entry)]:
-        warn(f"PATH leads into the audited code, so the audit leaves out {', '.join(map(display_path, named))}")
+        folders = ", ".join(map(display_path, named))
+        warn(f"PATH leads into the {_CODE[command]}, so the {command} leaves out {folders}")
     # An empty PATH would mean the current folder.
     os.environ["PATH"] = os.pathsep.join(entry for entry in entries if entry not in dropped) or os.defpath
     try:

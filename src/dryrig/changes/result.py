@@ -129,6 +129,8 @@ class Diff:
         changed_files: All the files that differ.
         runs: How many times a hook or the CLI ran.
         duration_ms: How long it took.
+        inert_files: Those of `changed_files` that nothing which loads can reach, such as docs and tests.
+        is_partial: Whether Ctrl-C ended it early.
     """
 
     old: str
@@ -139,7 +141,21 @@ class Diff:
     changed_files: list[str]
     runs: int
     duration_ms: float
+    inert_files: list[str] = field(default_factory=list)
+    is_partial: bool = False
 
     @property
     def verdict(self) -> Verdict:
         return "changed" if self.changes else "undecided" if self.gaps else "unchanged"
+
+    @property
+    def exit_status(self) -> int:
+        return 130 if self.is_partial else {"unchanged": 0, "changed": 1, "undecided": 3}[self.verdict]
+
+
+class DiffInterrupted(KeyboardInterrupt):
+    """Raised on Ctrl-C. `partial` is what the diff knew by then."""
+
+    def __init__(self, partial: Diff) -> None:
+        super().__init__()
+        self.partial = partial

@@ -59,6 +59,40 @@ def index_entries(top: Path) -> dict[str, IndexEntry]:
     return entries
 
 
+def commit_of(top: Path, revision: str) -> str | None:
+    """Return the hash of the commit that a revision names, or None. Raises SetupError if git fails."""
+    # Two steps, since a suffix would become a part of a revision such as `:/text`.
+    for suffix in ("", "^{commit}"):
+        arguments = ["rev-parse", "--verify", "--quiet", "--end-of-options", revision + suffix]
+        if not (revision := _run_git(top, arguments, success=(0, 1))[0].strip()).isalnum():
+            return None
+    return revision
+
+
+def merge_base(top: Path, first: str, second: str) -> str | None:
+    """Return the newest commit that two commits share, or None. Raises SetupError if git fails."""
+    return _run_git(top, ["merge-base", first, second], success=(0, 1))[0].strip() or None
+
+
+def is_shallow(top: Path) -> bool:
+    return _run_git(top, ["rev-parse", "--is-shallow-repository"])[0].strip() == "true"
+
+
+def ref_names(top: Path) -> list[str]:
+    """Return the short names of the branches and tags. Raises SetupError if git fails."""
+    return _run_git(top, ["for-each-ref", "--format=%(refname:short)"])[0].split()
+
+
+def commit_entries(top: Path, commit: str) -> dict[str, IndexEntry]:
+    """Return what a commit has at each path. Raises SetupError if git fails."""
+    entries = {}
+    for row in filter(None, _run_git(top, ["ls-tree", "-rz", "--full-tree", commit])):
+        details, _, name = row.partition("\t")
+        mode, _, blob = details.split()
+        entries[name] = IndexEntry(mode, blob, top)
+    return entries
+
+
 def blobs(top: Path, ids: Collection[str]) -> dict[str, bytes]:
     """Return the content of each blob, as it is stored. No filter runs. Raises SetupError if one is missing."""
     output, found = io.BytesIO(_git_output(top, ["cat-file", "--batch"], "\n".join(ids).encode())), {}

@@ -37,6 +37,8 @@ _T = TypeVar("_T", bound=Trace)
 fetching: ContextVar[tuple[Entry, Mirror] | None] = ContextVar("fetching", default=None)
 # On a worker: the folder under which the caller's files have their whole paths.
 copy_root: ContextVar[Path | None] = ContextVar("copy_root", default=None)
+# For the real path of a copy that is kept elsewhere: the real folders whose dependencies it may use, in that order.
+originals: dict[Path, Sequence[Path]] = {}
 _case_folder: ContextVar[Path | None] = ContextVar("case_folder", default=None)
 # Without these, npm retries for over a minute where there is no network, and the hook times out with no reason.
 _NO_RETRIES = {"npm_config_fetch_retries": "0", "UV_HTTP_RETRIES": "0"}
@@ -289,7 +291,8 @@ def _find_entry(kind: Kind, folder: Path) -> Entry | None:
     from dryrig.agents.dependencies.entries import find_entry  # A run with an empty cache does not need it.
 
     root = copy_root.get()
-    entry = find_entry(kind, "/" / folder.relative_to(root) if root and folder.is_relative_to(root) else folder)
+    own = "/" / folder.relative_to(root) if root and folder.is_relative_to(root) else folder
+    entry = next(filter(None, (find_entry(kind, original) for original in originals.get(folder, [own]))), None)
     return entry and replace(entry, folder=folder)
 
 
