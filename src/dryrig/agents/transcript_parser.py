@@ -9,7 +9,7 @@ from typing import Any, Literal
 import msgspec
 
 from dryrig.agents.hooks.dialect import HookDialect
-from dryrig.agents.transcripts import Entry, Said, TokenUsage, ToolResult, ToolUse, Transcript, TranscriptWriter
+from dryrig.agents.transcripts import Entry, Said, TokenUsage, ToolResult, ToolUse, Torn, Transcript, TranscriptWriter
 from dryrig.core.errors import InvalidInput
 from dryrig.core.text import shorten
 from dryrig.files.documents import display_path
@@ -29,6 +29,7 @@ class WrittenMessage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     result: str | None = None
     is_error: bool = False
     usage: TokenUsage | None = None
+    torn: bool = False
     role: Literal["user", "assistant"] | None = None
     content: str | list[dict[str, Any]] | None = None
 
@@ -113,6 +114,8 @@ def _parse_message(written: object, call_id: str, open_calls: list[ToolUse]) -> 
         for index, block in enumerate(message.content or ()):
             with inside("content", index):
                 yield _parse_block(block, message.role, f"{call_id}_{index}", open_calls)
+    if message.torn:
+        yield Torn()
 
 
 def _parse_block(written: object, role: Literal["user", "assistant"], call_id: str, open_calls: list[ToolUse]) -> Entry:

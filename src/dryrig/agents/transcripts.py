@@ -54,8 +54,12 @@ class ToolResult(msgspec.Struct, frozen=True):
     response: Any = None
 
 
+class Torn(msgspec.Struct, frozen=True):
+    """The record before it is cut short, as when the CLI is killed while it writes."""
+
+
 # A `TokenUsage` holds for the answers that follow it.
-Entry = Said | HookContext | ToolUse | ToolResult | TokenUsage
+Entry = Said | HookContext | ToolUse | ToolResult | TokenUsage | Torn
 
 
 class Transcript(msgspec.Struct, frozen=True):
@@ -106,6 +110,9 @@ class TranscriptWriter:
     def add(self, *entries: Entry) -> None:
         self._lines = self._lines or list(map(_ENCODER.encode, self.header()))
         for entry in entries:
+            if isinstance(entry, Torn):
+                self._lines[-1:] = [line[: len(line) * 3 // 4] for line in self._lines[-1:]]
+                continue
             self._follow(entry)
             if not isinstance(entry, TokenUsage):
                 self._lines += map(_ENCODER.encode, self.records_for(entry))

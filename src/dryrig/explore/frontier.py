@@ -6,7 +6,7 @@ import bisect
 import math
 import random
 from collections import Counter
-from collections.abc import Container, Hashable, Iterable, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 from dryrig.explore import seeds
@@ -36,6 +36,8 @@ class Frontier:
 
     def __init__(self, runner: Runner, siblings: Sequence[Runner], jitter: random.Random | None) -> None:
         self.reached: set[Line] = set()  # On what can really happen.
+        # A caller that is after certain lines lowers the cost of the candidates that lead there. It can drop one too.
+        self.aim: Callable[[Candidate], float] = lambda candidate: 0
         self._runner, self._siblings, self._jitter = runner, siblings, jitter
         self._seen: set[Hashable] = set()
         self._seen_imagined: set[Hashable] = set()
@@ -70,7 +72,7 @@ class Frontier:
         gains = self._gains({item.move.at for item in self._candidates if item.move.at})
         # The latest of equally cheap moves goes deepest.
         costs = ((self._cost(item) - gains.get(item.move.at, 0), item) for item in reversed(self._candidates))
-        return min(costs, key=lambda pair: pair[0], default=None)
+        return min((pair for pair in costs if pair[0] < math.inf), key=lambda pair: pair[0], default=None)
 
     def take(self, move: Move) -> None:
         """Make further moves for the same goal, or at the same line, dearer."""
@@ -117,7 +119,7 @@ class Frontier:
 
     def _cost(self, candidate: Candidate) -> float:
         move = candidate.move
-        cost = move.cost + candidate.handicap + RETRY * self._tries[move.goal]
+        cost = move.cost + candidate.handicap + self.aim(candidate) + RETRY * self._tries[move.goal]
         cost += self._tries_at[move.at] * (1 if move.at else 0.25)
         # Only a fault needs what no CLI sends, and most hooks have none.
         if assumed := move.scenario.assumed:

@@ -26,7 +26,7 @@ _MAX_ENTRIES, _MAX_SEARCHED_FILES, _MAX_SEARCHED_BYTES, _MAX_FILE_BYTES = 5_000,
 _MAX_PARSED_FILES, _MAX_PARSED_BYTES, _MAX_NAMES = 4, 48_000, 6
 _MAX_TEXT, _NEAR_LINES = 300, 40
 
-_TEST = re.compile(r"(?:^|[/._-])(?:tests?|specs?|fixtures?|examples?|samples?|testdata|e2e|evals?)[/._-]|\.bats$")
+TEST_PATH = re.compile(r"(?:^|[/._-])(?:tests?|specs?|fixtures?|examples?|samples?|testdata|e2e|evals?)[/._-]|\.bats$")
 _READABLE = (".py", ".sh", ".bash", ".bats", ".js", ".mjs", ".cjs", ".ts", ".mts", ".json", ".jsonl", ".md")
 _DATA = (".json", ".jsonl")
 _SKIPPED_FOLDERS = ("node_modules", "site-packages", ".git", ".venv", "venv")
@@ -39,7 +39,7 @@ _TELLING_FIELDS = {
     "notification_type": ("Notification",),
     "prompt": ("UserPromptSubmit",),
 }
-_COMMAND_OR_PATH = re.compile(r"[a-z][\w./-]* .*[-/.|$=*>].*|[a-z]+( [a-z-]+){1,2}|[\w~/.-]*[/.]\w[\w/.-]*", re.DOTALL)
+COMMAND_OR_PATH = re.compile(r"[a-z][\w./-]* .*[-/.|$=*>].*|[a-z]+( [a-z-]+){1,2}|[\w~/.-]*[/.]\w[\w/.-]*", re.DOTALL)
 # A test's title and its expectations are not inputs.
 _TITLE_OR_CHECK = re.compile(r"\s*(?:(?:it|test|describe|self\.assert\w*In)\(|@test |assert )")
 
@@ -51,7 +51,7 @@ class Hints:
         self._root = Path(os.path.realpath(root))
         self._read = functools.cache(self._read_file)
         self._events = functools.cache(lambda path: list(written_events(self._read(path))))
-        self._strings = functools.cache(lambda path: list(self._find_strings(path)))
+        self._strings = functools.cache(lambda path: list(strings_in(path, self._read(path))))
 
     def for_hook(self, event: str, scripts: Sequence[Script]) -> tuple[list[HookEvent], list[str]]:
         """Return whole events and single texts to try, the likeliest first. `scripts` starts with the hook's own."""
@@ -63,7 +63,7 @@ class Hints:
         events: dict[bytes, HookEvent] = {}
         for path in [*mentions, *fixtures]:
             for _, written in sorted(self._events(path), key=lambda found: _distance(mentions.get(path), found[0])):
-                if len(events) < MAX_EVENTS and (fitted := _fit(written, event)):
+                if len(events) < MAX_EVENTS and (fitted := fit_event(written, event)):
                     events.setdefault(msgspec.json.encode(fitted, order="sorted"), fitted)
         tested = [item.text for script in scripts for item in script.constants if item.is_tested or item.kind != "text"]
         words = _words(re.sub(r"\\[a-zA-Z]", " ", " ".join(tested)))
@@ -74,7 +74,7 @@ class Hints:
             for line, text in self._strings(path):
                 distance = _distance(lines, line)
                 if distance <= _NEAR_LINES or not offsets or not path.endswith(".md"):
-                    has_form = " " in text if event == "UserPromptSubmit" else bool(_COMMAND_OR_PATH.fullmatch(text))
+                    has_form = " " in text if event == "UserPromptSubmit" else bool(COMMAND_OR_PATH.fullmatch(text))
                     is_about_hook = any(name in text for name in names)
                     # In a table of cases, a label tends to come before the input.
                     is_label = text != last_in_line[line] and not path.endswith(".md")
@@ -124,7 +124,7 @@ class Hints:
         ranked = []
         for path in paths:
             lower = path.lower()
-            is_test = path.endswith(_READABLE) and _TEST.search(lower)
+            is_test = path.endswith(_READABLE) and TEST_PATH.search(lower)
             is_document = lower.endswith(".md") and ("readme" in lower or "hook" in lower)
             if (is_test or is_document) and set(path.split("/")).isdisjoint(_SKIPPED_FOLDERS):
                 is_far = not path.startswith(own) and self._root.name not in path and path.count("/") > 2
@@ -145,25 +145,24 @@ class Hints:
         location = os.path.join(self._top, path)
         return (read_regular_file(location, _MAX_FILE_BYTES) or "") if os.path.realpath(location) == location else ""
 
-    def _find_strings(self, path: str) -> Iterator[tuple[int, str]]:
-        text = self._read(path)
-        if path.endswith(".md"):
-            found = list(_code_in_markdown(text))
-        else:
-            if len(text) > _MAX_PARSED_BYTES:
-                starts = re.finditer(r"\n\n(?=\w|    def )", text[:_MAX_PARSED_BYTES])
-                text = text[: max((start.end() for start in starts), default=_MAX_PARSED_BYTES)]
-            name, lines = re.sub(r"\.bats$", ".sh", path), text.split("\n")
-            first_line = "" if name != path else lines[0]
-            parsed = (language.parse(name, text) for language in LANGUAGES if language.claims(name, first_line))
-            constants = [item for item in next((script.constants for script in parsed), ()) if item.kind == "text"]
-            found = [
-                (item.line, item.text) for item in constants if not _is_title_or_check(lines, item.line, item.text)
-            ]
-        for line, string in found:
-            is_whole = string.count('"') % 2 == 0 and string == string.strip() and not string.startswith(("{", "#!"))
-            if 2 < len(string) <= _MAX_TEXT and is_whole and string.replace("\n", "").isprintable():
-                yield line, string
+
+def strings_in(path: str, text: str, limit: int = _MAX_PARSED_BYTES) -> Iterator[tuple[int, str]]:
+    """Yield each text of a test or a document that may be an input, with its line. Only `limit` bytes are parsed."""
+    if path.endswith(".md"):
+        found = list(_code_in_markdown(text))
+    else:
+        if len(text) > limit:
+            starts = re.finditer(r"\n\n(?=\w|    def )", text[:limit])
+            text = text[: max((start.end() for start in starts), default=limit)]
+        name, lines = re.sub(r"\.bats$", ".sh", path), text.split("\n")
+        first_line = "" if name != path else lines[0]
+        parsed = (language.parse(name, text) for language in LANGUAGES if language.claims(name, first_line))
+        constants = [item for item in next((script.constants for script in parsed), ()) if item.kind == "text"]
+        found = [(item.line, item.text) for item in constants if not _is_title_or_check(lines, item.line, item.text)]
+    for line, string in found:
+        is_whole = string.count('"') % 2 == 0 and string == string.strip() and not string.startswith(("{", "#!"))
+        if 2 < len(string) <= _MAX_TEXT and is_whole and string.replace("\n", "").isprintable():
+            yield line, string
 
 
 def _title(stem: str) -> re.Pattern[str]:
@@ -201,7 +200,7 @@ def _words(text: str) -> set[str]:
     return set(re.findall(r"[a-z]{2,}", text.lower()))
 
 
-def _fit(written: HookEvent, event: str) -> HookEvent | None:
+def fit_event(written: HookEvent, event: str) -> HookEvent | None:
     """Return a written event as one for `event`, or None if it is for another, or has nothing to tell."""
     field = next((field for field in _TELLING_FIELDS if field in written), None)
     if field is None:

@@ -79,7 +79,8 @@ class Run:
         self.hosts = list(map(str, workspace.egress.events()))
         # The text of each file that it changed in the project or, as `~/path`, in the home.
         made_up = scenario.file_names
-        changed = (item for item in _changed_files(workspace) if item.change != "deleted" or item.path not in made_up)
+        self.changed_files = _changed_files(workspace)
+        changed = (item for item in self.changed_files if item.change != "deleted" or item.path not in made_up)
         self.written = {state.path: state.text or "" for state in changed}
 
         self.effect = effect = HookEffect() if self.abandoned else firing.effect

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple, Protocol
 
 
@@ -21,6 +21,15 @@ class Outline(NamedTuple):
     statements: frozenset[int]  # The lines for which a run can record `Reached`.
     # The first line of each block of statements that runs on a condition, with the lines of that condition.
     conditions: Mapping[int, range]
+
+
+class Token(NamedTuple):
+    """A node of a syntax tree, without its layout. A `header` starts a definition or a branch that no run records."""
+
+    depth: int
+    line: int
+    text: str
+    role: Literal["syntax", "header", "string", "number"] = "syntax"
 
 
 class Script(NamedTuple):
@@ -61,6 +70,9 @@ class Language(Protocol):
 
     def parse(self, path: str, text: str) -> Script:
         """Parse a file. One with syntax errors gives what can be made out."""
+
+    def tokens(self, script: Script) -> Iterator[Token]:
+        """Yield the nodes of a script, each before those inside it. Comments and docstrings have none."""
 
     def rewrite(self, script: Script) -> str | None:
         """Return an instrumented copy with the same line numbers, or None if the file is traced as it is."""

@@ -18,7 +18,7 @@ from dryrig.explore.scenario import REMOVED, Scenario
 
 # A hook is out of time once its runs have taken this much longer, in all, than they would on a busy machine.
 _MAX_EXCESS_MS, _USUAL_MS = 6_000, 1_000
-_MAX_SHRINKS = 4
+_MAX_SHRINKS, _MAX_REPEATED = 4, 200
 
 
 class Search:
@@ -75,23 +75,35 @@ class Search:
         for _ in range(20 * runs):
             if self.spent >= limit or self.is_out_of_time or until():
                 return
-            if not (candidate := self._next() or (at_random and self._at_random())):
+            if not (candidate := self.propose(at_random=at_random)):
                 return
+            # A made-up path may clash with a file of the project.
+            with contextlib.suppress(InvalidInput, SetupError):
+                self.run(candidate.move.scenario, candidate.move.kind, candidate.parent)
+
+    def propose(self, *, at_random: bool = False) -> Candidate | None:
+        """Return the most promising move that has not been proposed or run, or None if there is none."""
+        for _ in range(_MAX_REPEATED):
+            if not (candidate := self._next() or (at_random and self._at_random())):
+                break
             scenario = candidate.move.scenario
             is_untried = scenario.key not in self._tried
             self._tried.setdefault(scenario.key)
             if is_untried and self.runner.may_run(scenario):
-                # A made-up path may clash with a file of the project.
-                with contextlib.suppress(InvalidInput, SetupError):
-                    self.run(scenario, candidate.move.kind, candidate.parent)
+                return candidate
+        return None
 
     def run(self, scenario: Scenario, kind: InputKind, parent: Run | None = None) -> Run:
         """Run a scenario, unless that was done already, and learn from it."""
         if known := self._tried.get(scenario.key):
             return known
         run = None if self.is_traced else self._confirmed.get(scenario.key)
-        run = self._tried[scenario.key] = run or self._run(scenario, kind, traced=self.is_traced)
-        (self.imagined if scenario.assumed else self.runs).append(run)
+        return self.learn(run or self._run(scenario, kind, traced=self.is_traced), parent)
+
+    def learn(self, run: Run, parent: Run | None = None) -> Run:
+        """Keep a run, whoever made it, and find the moves that it suggests."""
+        self._tried[run.scenario.key] = run
+        (self.imagined if run.scenario.assumed else self.runs).append(run)
         known_lines = len(self.reached)
         self.frontier.learn(run, parent)
         self.fruitless = self.fruitless + 1 if len(self.reached) == known_lines else 0

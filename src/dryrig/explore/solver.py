@@ -207,6 +207,9 @@ def _failing_values(test: Compared, source: Source) -> list[Any]:
         return [typed(test.pattern, like=slot)]
     if isinstance(slot.value, bool | int):
         return [type(slot.value)(not slot.value)]
+    if source.view is None and isinstance(slot.value, str):
+        other = "" if test.operator == "truthy" else _OTHER_TEXT.replace(" ", "-")
+        return [] if holds(test, other) or slot.kind != "lines" else [slot.text.replace(source.part, other, 1)]
     if test.operator == "truthy" or source.view is None:
         return []
     other = posixpath.join(posixpath.dirname(slot.text), "main.py") if slot.kind == "path" else _OTHER_TEXT

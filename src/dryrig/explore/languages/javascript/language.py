@@ -10,10 +10,15 @@ from collections.abc import Iterator, Mapping
 from dryrig.explore.languages.javascript import syntax
 from dryrig.explore.languages.javascript.facts import Facts
 from dryrig.explore.languages.javascript.rewriter import Rewriter
-from dryrig.explore.script import Outline, Script, Tracing
+from dryrig.explore.languages.trees import tree_tokens
+from dryrig.explore.script import Outline, Script, Token, Tracing
 
 _TYPESCRIPT = (".ts", ".mts", ".cts")
 _SHEBANG = re.compile(r"#!.*\b(node|nodejs|bun|tsx|ts-node)\b")
+_ROLES = dict.fromkeys(("function_declaration", "class_declaration", "method_definition"), "header")
+_ROLES |= dict.fromkeys(("else_clause", "catch_clause", "switch_case", "switch_default"), "header")
+_ROLES |= {"string_fragment": "string", "regex_pattern": "string", "number": "number"}
+_ROLES |= dict.fromkeys(("type_annotation", "interface_declaration", "type_alias_declaration", *";,'\"()"), "layout")
 
 
 class JavaScript:
@@ -30,6 +35,10 @@ class JavaScript:
             facts.visit(node)
         constants = tuple(facts.constants)
         return Script(path, text, self, constants, facts.references, facts.exits, lambda: _instrument(path, text)[0])
+
+    def tokens(self, script: Script) -> Iterator[Token]:
+        parsed = _parse(script.path, script.text)
+        return tree_tokens(parsed.root, lambda node: (node.text or b"").decode(errors="replace"), _ROLES)
 
     def rewrite(self, script: Script) -> str | None:
         return _instrument(script.path, script.text)[1]

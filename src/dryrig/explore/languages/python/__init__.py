@@ -9,12 +9,12 @@ from __future__ import annotations
 import functools
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from importlib import resources
 
 from dryrig.explore.languages.python import syntax
 from dryrig.explore.languages.python.runtime.rewriter import BOOTSTRAP
-from dryrig.explore.script import Outline, Script, Tracing
+from dryrig.explore.script import Outline, Script, Token, Tracing
 
 _MAY_LOSE_PATH = re.compile(
     r"""PYTHONPATH|(?i:py|executable)[\w.}]*["',]*\s+(?:["']?-\w+["',]*\s+)*["']?-[a-zA-Z]*[IES]"""
@@ -49,6 +49,9 @@ class Python:
         constants, references = tuple(code.constants()), tuple(dict.fromkeys(code.references()))
         outline = Outline(code.statements(), code.conditions())
         return Script(path, text, self, constants, references, code.exits(), lambda: outline)
+
+    def tokens(self, script: Script) -> Iterator[Token]:
+        return syntax.tokens(script.text)
 
     def rewrite(self, script: Script) -> str | None:
         offset = syntax.bootstrap_offset(script.text)

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from dryrig.explore.languages.python.runtime.rewriter import is_counted, is_main_guard, name_of
-from dryrig.explore.script import Constant
+from dryrig.explore.script import Constant, Token
 
 _MAX_REPAIRS, _MAX_REPAIRED_BYTES = 40, 2**22
 _EXITS = ("exit", "_exit", "quit", "SystemExit")
@@ -21,6 +21,7 @@ _GLOB_CALLS = {"fnmatch": 1, "fnmatchcase": 1, "glob": 0, "iglob": 0, "rglob": 0
 _TEST_CALLS = ("startswith", "endswith", "find", "rfind", "index", "count")
 _SCRIPT_NAME = re.compile(r"[\w./-]*\w\.(?:py|sh|bash|[cm]?[jt]s)\b")
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_HEADERS = (*_FUNCTIONS, ast.ClassDef, ast.Try, ast.ExceptHandler, ast.match_case)
 _Kind = Literal["text", "regex", "glob"]
 
 
@@ -88,6 +89,31 @@ def bootstrap_offset(text: str) -> int | None:
         return None
     *before, line = text.split("\n", anchor.end_lineno)[: anchor.end_lineno]
     return sum(len(other) + 1 for other in before) + len(line.encode()[: anchor.end_col_offset].decode())
+
+
+def tokens(text: str) -> Iterator[Token]:
+    """Yield the nodes of a file, but for its docstrings and annotations."""
+    pending: list[tuple[object, int, int]] = [(node, 0, 1) for node in reversed(_tree(text)[0].body)]
+    while pending:
+        node, depth, line = pending.pop()
+        line = getattr(node.pattern if isinstance(node, ast.match_case) else node, "lineno", line)
+        children: list[object] = []
+        if isinstance(node, ast.Constant):
+            roles: dict[type, Literal["string", "number"]] = {str: "string", int: "number", float: "number"}
+            yield Token(depth, line, str(node.value), roles.get(type(node.value), "syntax"))
+        elif isinstance(node, tuple):
+            yield Token(depth, node[1][0].lineno, node[0], "header")
+            children = node[1]
+        elif not isinstance(node, ast.AST):
+            yield Token(depth, line, str(node))
+        elif not (isinstance(node, ast.Expr) and not is_counted(node)):
+            yield Token(depth, line, type(node).__name__, "header" if isinstance(node, _HEADERS) else "syntax")
+            for name, value in ast.iter_fields(node):
+                if name in ("orelse", "finalbody") and isinstance(value, list):
+                    children += [(name, value)] if value else []
+                elif name not in ("annotation", "returns", "ctx", "kind") and value is not None:
+                    children += value if isinstance(value, list) else [value]
+        pending += ((child, depth + 1, line) for child in reversed(children))
 
 
 class Code:

@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from importlib import resources
 
 from dryrig.explore.languages.shell.parser import Facts
@@ -14,13 +14,16 @@ from dryrig.explore.languages.shell.references import references
 from dryrig.explore.languages.shell.rewriter import Rewriter
 from dryrig.explore.languages.shell.sites import Site
 from dryrig.explore.languages.shell.syntax import Code
+from dryrig.explore.languages.trees import tree_tokens
 from dryrig.explore.observation import MAX_REPEATS
-from dryrig.explore.script import Outline, Script, Tracing
+from dryrig.explore.script import Outline, Script, Token, Tracing
 
 # The sites of every script that was rewritten. A site's name comes from its script's path and text.
 SITES: dict[str, Site] = {}
 _PARSE_SECONDS = 10
 _RUNTIME = "shell/runtime.sh"
+_ROLES = dict.fromkeys(("function_definition", "else_clause", "case_item"), "header") | {"number": "number"}
+_ROLES |= dict.fromkeys(("string_content", "raw_string", "ansi_c_string", "heredoc_body", "regex"), "string")
 
 
 class Shell:
@@ -49,6 +52,10 @@ class Shell:
         constants = tuple(dict.fromkeys(facts.constants))
         outline = Outline(rewriter.statements, facts.conditions)
         return Script(path, text, self, constants, named, facts.exits, lambda: outline)
+
+    def tokens(self, script: Script) -> Iterator[Token]:
+        code = Code(script.text)
+        return tree_tokens(code.root, code.source, _ROLES)
 
     def rewrite(self, script: Script) -> str | None:
         text = self._rewritten.get((script.path, script.text))
