@@ -75,7 +75,7 @@ def parse_hook(section: dict[str, Any], folder: Path, checks: Sequence[Check]) -
         if uses_folder and not spec.is_sandboxed():
             arguments["cwd"] = folder
         elif script and os.path.normpath(script) not in spec.world.project_files and (folder / script).is_file():
-            arguments["command"] = _with_absolute_script(arguments["command"], script, folder)
+            arguments["command"] = with_absolute_script(arguments["command"], script, folder)
     return functools.partial(run_for_case, folder, run, **arguments)
 
 
@@ -150,7 +150,7 @@ def _run_plugin_hooks(run: Callable[..., Trace], source: Any, arguments: dict[st
     return lambda: run(_load_once(source, cli=cli), **arguments)
 
 
-def _with_absolute_script(command: str, script: str, folder: Path) -> str:
+def with_absolute_script(command: str, script: str, folder: Path) -> str:
     absolute = shlex.quote(os.path.normpath(folder / script))
     for spelling in (f'"{script}"', f"'{script}'", script):
         if spelling in command:

@@ -10,6 +10,7 @@ import shutil
 import socket
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Self
 
@@ -29,6 +30,9 @@ from dryrig.sandbox.overlay import Overlay
 from dryrig.sandbox.supervisor import Supervisor, unlink_tree
 from dryrig.sandbox.temp_folder import TempFolder
 from dryrig.sandbox.toolchains import find_managers
+
+# The host folders that the sandboxes of this thread show, read-only, whatever their run names.
+also_readable: ContextVar[tuple[str, ...]] = ContextVar("also_readable", default=())
 
 
 class Workspace:
@@ -78,7 +82,7 @@ class Workspace:
         self.notes: list[str] = []
         self.truncated: set[Truncation] = set()
         self.mounts: list[Mount] = []
-        self.reads: list[str] = []
+        self.reads = list(also_readable.get())
         # Host folders whose paths must resolve, in the sandbox, to the run's own copy.
         self.aliases: dict[str, str] = {}
         self.left_out_of_plugins: Sequence[str] = ()

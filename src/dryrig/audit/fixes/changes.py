@@ -83,10 +83,10 @@ class Plan:
                 added = key_removal(text, edit.key)
             else:
                 added = spans_for(edit, text)
-            if _applied(text, set(added)) == text:
+            if applied(text, set(added)) == text:
                 raise CannotFix(f"{path} is not written in a form that can be corrected mechanically")
             spans[path] = spans.get(path, set()) | set(added)
-            if repeated_keys(path, _applied(text, spans[path])) > repeated_keys(path, text):
+            if repeated_keys(path, applied(text, spans[path])) > repeated_keys(path, text):
                 raise CannotFix(f"{path} already has the right key too, and one of the two values would be lost")
         self._spans, self._executable, self._moves = spans, executable, moves
 
@@ -94,7 +94,7 @@ class Plan:
         changes = []
         for path in sorted({*self._spans, *self._executable, *self._moves}):
             old = read_file(self._root, path)
-            content = _applied(_decode(old.content), self._spans.get(path, set())).encode(errors="surrogateescape")
+            content = applied(_decode(old.content), self._spans.get(path, set())).encode(errors="surrogateescape")
             # Whoever may read a script may run it.
             mode = old.mode | (old.mode & 0o444) >> 2 if path in self._executable else old.mode
             changes.append(Change(path, old, self._moves.get(path, path), File(content, mode)))
@@ -185,7 +185,7 @@ def _decode(content: bytes) -> str:
     return content.decode(errors="surrogateescape")
 
 
-def _applied(text: str, spans: set[Span]) -> str:
+def applied(text: str, spans: set[Span]) -> str:
     pieces, done, previous = [], 0, -1
     for span in sorted(spans):
         if span.start < done or span.start == previous:

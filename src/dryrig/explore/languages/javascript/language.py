@@ -31,13 +31,13 @@ class JavaScript:
 
     def parse(self, path: str, text: str) -> Script:
         facts = Facts()
-        for node in syntax.find(_parse(path, text), Facts.KINDS):
+        for node in syntax.find(parse_file(path, text), Facts.KINDS):
             facts.visit(node)
         constants = tuple(facts.constants)
         return Script(path, text, self, constants, facts.references, facts.exits, lambda: _instrument(path, text)[0])
 
     def tokens(self, script: Script) -> Iterator[Token]:
-        parsed = _parse(script.path, script.text)
+        parsed = parse_file(script.path, script.text)
         return tree_tokens(parsed.root, lambda node: (node.text or b"").decode(errors="replace"), _ROLES)
 
     def rewrite(self, script: Script) -> str | None:
@@ -56,14 +56,14 @@ class JavaScript:
         yield "TS_NODE_TRANSPILE_ONLY", "true"
 
 
-def _parse(path: str, text: str) -> syntax.Parsed:
+def parse_file(path: str, text: str) -> syntax.Parsed:
     is_typescript = path.endswith(_TYPESCRIPT) or bool(re.match(r"#!.*\b(bun|tsx|ts-node)\b", text))
     return syntax.parse(text.encode(errors="replace"), is_typescript)
 
 
 @functools.lru_cache(maxsize=1024)
 def _instrument(path: str, text: str) -> tuple[Outline, str | None]:
-    parsed = _parse(path, text)
+    parsed = parse_file(path, text)
     rewriter, rewritten = Rewriter(parsed), None
     # A byte that was not UTF-8 could not be written back.
     if not parsed.root.has_error and "\ufffd" not in text and "$dryrig" not in text:

@@ -25,7 +25,7 @@ _HEADERS = (*_FUNCTIONS, ast.ClassDef, ast.Try, ast.ExceptHandler, ast.match_cas
 _Kind = Literal["text", "regex", "glob"]
 
 
-def _parse(text: str) -> ast.Module | int:
+def parse(text: str) -> ast.Module | int:
     """Return the tree, or the line of the first error."""
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -39,7 +39,7 @@ def _parse(text: str) -> ast.Module | int:
 @functools.lru_cache(maxsize=8)
 def _tree(text: str) -> tuple[ast.Module, bool]:
     """Return a tree, and whether it is exact. A line that is wrong, or too new for this Python, gets a stand-in."""
-    result = _parse(text := text.removeprefix("\ufeff"))
+    result = parse(text := text.removeprefix("\ufeff"))
     if isinstance(result, ast.Module):
         return result, True
     lines = re.split(r"\r\n?|\n", text)
@@ -48,7 +48,7 @@ def _tree(text: str) -> tuple[ast.Module, bool]:
             break
         attempts = []
         for line in _stand_ins(lines[result - 1]):
-            outcome = _parse("\n".join([*lines[: result - 1], line, *lines[result:]]))
+            outcome = parse("\n".join([*lines[: result - 1], line, *lines[result:]]))
             if isinstance(outcome, ast.Module):
                 return outcome, False
             attempts.append((outcome, line))

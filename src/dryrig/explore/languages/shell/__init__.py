@@ -62,7 +62,7 @@ class Shell:
         if not text or re.search("[\r\0\ufffd]", script.text):
             return None
         # The grammar is not the shell's own, so the shell has the last word on both.
-        return text if _is_valid(script.text) and _is_valid(text) else None
+        return text if is_valid(script.text) and is_valid(text) else None
 
     def tools(self) -> Mapping[str, str]:
         text = resources.files(__name__).joinpath("runtime.sh").read_text(encoding="utf-8")
@@ -75,7 +75,7 @@ class Shell:
             yield "BASH_ENV", f"{tracing.tools}/{_RUNTIME}"
 
 
-def _is_valid(text: str) -> bool:
+def is_valid(text: str) -> bool:
     """Return whether bash can parse a script. With -n it runs nothing."""
     argv = [shutil.which("bash") or "/bin/sh", "-n"]
     source, env = text.encode(errors="replace"), {"BASHOPTS": "extglob"}
