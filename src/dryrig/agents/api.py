@@ -19,6 +19,7 @@ from dryrig.agents.sources import resolve_source
 from dryrig.agents.spec import AgentSpec, Source, agent_spec
 from dryrig.agents.world.session_ids import with_session_id, world_with_session_id
 from dryrig.config import find_config
+from dryrig.core.batch import observed
 from dryrig.core.errors import InvalidInput
 from dryrig.core.trace import Trace
 from dryrig.llm.live import LiveModel
@@ -159,7 +160,7 @@ def run_agent_spec(spec: AgentSpec) -> Trace:
     """Do the work of `run_agent`, for arguments that are already validated."""
     __tracebackhide__ = True
     may_hold_secrets = (spec.prompt, spec.env, spec.settings, spec.mcp_servers, spec.cli_args, *spec.world.texts)
-    return with_secrets(lambda: _run(spec), *may_hold_secrets)
+    return with_secrets(lambda: observed(run_in_workspace, spec), *may_hold_secrets)
 
 
 def _with_session_id(spec: AgentSpec) -> AgentSpec:
@@ -174,7 +175,16 @@ def _with_session_id(spec: AgentSpec) -> AgentSpec:
     return one if (one.world, one.env) == (other.world, other.env) else dataclasses.replace(one, session_id=session_id)
 
 
-def _run(spec: AgentSpec) -> Trace:
+def needs_sandbox(spec: AgentSpec) -> bool:
+    folders = [source for source in spec.sources if isinstance(source, Path)]
+    # Nobody has read what a real model will run, so it may leave the sandbox only among trusted folders.
+    foreign = len(folders) < len(spec.sources) or (spec.live is not None and not folders)
+    # Inline hooks and a script's commands are code of the project that the test belongs to.
+    return is_sandboxed(spec.sandbox, folders or [find_config().root], foreign=foreign, egress=spec.egress)
+
+
+def run_in_workspace(spec: AgentSpec, prepare: Callable[[Workspace, AgentSpec], AgentSpec] | None = None) -> Trace:
+    """Run the CLI. `prepare` is given the empty workspace and the spec, and returns the spec to run in it."""
     # pytest would show the arguments of these frames, including `env`.
     __tracebackhide__ = True
     # The session imports aiohttp, which reading a case file does not need.
@@ -189,11 +199,7 @@ def _run(spec: AgentSpec) -> Trace:
             raise InvalidInput(f"{name} cannot be used with {spec.cli}: {reason}", path=(name,))
     if spec.world.install:
         profile.load_installer()
-    folders = [source for source in spec.sources if isinstance(source, Path)]
-    # Nobody has read what a real model will run, so it may leave the sandbox only among trusted folders.
-    foreign = len(folders) < len(spec.sources) or (spec.live is not None and not folders)
-    # Inline hooks and a script's commands are code of the project that the test belongs to.
-    sandboxed = is_sandboxed(spec.sandbox, folders or [find_config().root], foreign=foreign, egress=spec.egress)
+    sandboxed = needs_sandbox(spec)
     # A missing program or sandbox is reported before anything is downloaded or copied.
     program = profile.find_program()
     if sandboxed:
@@ -215,6 +221,7 @@ def _run(spec: AgentSpec) -> Trace:
     ):
         for path in host_files:
             workspace.allow_reading(path)
+        fetched = prepare(workspace, fetched) if prepare else fetched
         trace = AgentSession(RunContext(profile=profile, spec=fetched, workspace=workspace, program=program)).run()
     trace = dependencies.explain(trace)
     if not sandboxed:

@@ -1,4 +1,4 @@
-"""Batches of runs, in which what every run would read from the user's files and environment is read only once."""
+"""What many runs share: a batch, in which the user's files and environment are read only once, and an observer."""
 
 import contextlib
 import functools
@@ -28,6 +28,20 @@ class Batch:
             yield
         finally:
             _current.reset(token)
+
+
+# Takes a function that runs a hook or an agent and its checked arguments, calls it, and returns its trace.
+Observer = Callable[[Callable[[Any], Any], Any], Any]
+observer: ContextVar[Observer | None] = ContextVar("observer", default=None)
+# The last of these observes the threads that have none, such as those that a test starts.
+default_observers: list[Observer] = []
+
+
+def observed(run: Callable[[Any], _T], spec: object) -> _T:
+    """Return `run(spec)`, through the observer if there is one."""
+    __tracebackhide__ = True
+    current = observer.get() or next(reversed(default_observers), None)
+    return current(run, spec) if current else run(spec)
 
 
 def once_per_batch(function: Callable[_P, _T]) -> Callable[_P, _T]:

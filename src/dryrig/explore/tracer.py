@@ -16,7 +16,7 @@ import functools
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 import msgspec
@@ -42,41 +42,32 @@ _MAX_ARGUMENT_BYTES = 2**17  # Linux starts no program with a longer one.
 _DECODER = msgspec.json.Decoder(Step)
 
 
-class Tracer:
-    """Traces one run. Create it before the plugin or project is copied into the workspace."""
+class TraceLog:
+    """The log of one run. Runs with the same `owner` share what the instruments have compiled."""
 
-    def __init__(self, workspace: Workspace, sources: Sources, scripts: Iterable[Script]) -> None:
-        self._workspace, self._sources = workspace, sources
-        scripts = needing_copies(scripts)
-        self._copies = {each.path: text for each in scripts if each.path and (text := sources.rewritten(each))}
+    def __init__(self, workspace: Workspace, owner: Hashable) -> None:
+        self._cache = _cache(owner)
         self._folder, self._inner = workspace.add_folder("trace")
         self._root = ""
-        self._env: dict[str, str] = {}
-        self._first_steps: list[Step] = []
+        self._env: Mapping[str, str] = {}
         workspace.allow_reading(_tools())
-        workspace.on_copy.append(self._write_copies)
 
-    def instrument(self, hook: Hook, site: HookSite) -> tuple[Hook, HookSite]:
-        """Return the hook and the site to fire in their place."""
-        self._root = site.plugin_root or site.project_root
+    def variables(self, env: Mapping[str, str], root: str = "") -> dict[str, str]:
+        """Return what to add to `env` to switch the instruments on. `root` holds the hook's own code, if one does."""
+        self._root, self._env = root or self._inner, env
         tracing = Tracing(self._root, str(_tools()), f"{self._inner}/log")
-        own_env = {} if hook.plugin_root else hook.project_env
-        env = self._workspace.environment() | own_env | dict(site.env)
-        self._env = env
         added = {name: value for language in LANGUAGES for name, value in language.environment(tracing, env)}
         added |= {"DRYRIG_TRACE_LOG": tracing.log, "DRYRIG_TRACE_ROOT": tracing.root}
-        added["DRYRIG_TRACE_CACHE"] = str(_cache(self._sources.root))
-        hook = self._command_line(hook)
-        return hook, msgspec.structs.replace(site, env={**site.env, **added})
+        return added | {"DRYRIG_TRACE_CACHE": str(self._cache)}
 
-    def read(self, stdin: str) -> Observation:
+    def take(self, stdin: str, limit: int = MAX_LOG_BYTES) -> Iterator[Step]:
         """Return the steps since the last call. `stdin` is the event that the hook was sent."""
         self._keep_compiled()
-        records = _take(self._folder / "log", MAX_LOG_BYTES).decode(errors="replace").split("\x1e")
-        return Observation([*self._first_steps, *self._steps(records, Decoder(SITES, stdin, self._env))])
+        records = _take(self._folder / "log", limit).decode(errors="replace").split("\x1e")
+        return self._steps(records, Decoder(SITES, stdin, self._env))
 
     def _keep_compiled(self) -> None:
-        cache = _cache(self._sources.root)
+        cache = self._cache
         for file in self._folder.glob("*.cache"):
             content = _take(file, _MAX_CACHED_BYTES)
             if 0 < len(content) < _MAX_CACHED_BYTES and len(os.listdir(cache)) < _MAX_CACHED_FILES:
@@ -84,6 +75,48 @@ class Tracer:
                 with tempfile.NamedTemporaryFile(dir=cache, delete=False) as partial:
                     partial.write(content)
                 os.replace(partial.name, cache / file.name)
+
+    def _steps(self, records: Iterable[str], shell: Decoder) -> Iterator[Step]:
+        for record in map(translated, records):
+            if not record.startswith("{"):
+                yield from shell.read(record)
+                continue
+            try:
+                step = _DECODER.decode(record)
+            except msgspec.DecodeError:  # The hook can write to the log too.
+                continue
+            at = Line(step.at.file.removeprefix(f"{self._root}/"), step.at.number)
+            if at == Line("", 0):
+                at = shell.current_line or Line("", 1)
+            if isinstance(step, Ended):
+                shell.child_ended()
+            yield msgspec.structs.replace(step, at=at)
+        yield from shell.finish()
+
+
+class Tracer:
+    """Traces one run. Create it before the plugin or project is copied into the workspace."""
+
+    def __init__(self, workspace: Workspace, sources: Sources, scripts: Iterable[Script]) -> None:
+        self._workspace, self._sources = workspace, sources
+        scripts = needing_copies(scripts)
+        self._copies = {each.path: text for each in scripts if each.path and (text := sources.rewritten(each))}
+        self._log = TraceLog(workspace, sources.root)
+        self._root = ""
+        self._first_steps: list[Step] = []
+        workspace.on_copy.append(self._write_copies)
+
+    def instrument(self, hook: Hook, site: HookSite) -> tuple[Hook, HookSite]:
+        """Return the hook and the site to fire in their place."""
+        self._root = site.plugin_root or site.project_root
+        own_env = {} if hook.plugin_root else hook.project_env
+        added = self._log.variables(self._workspace.environment() | own_env | dict(site.env), self._root)
+        hook = self._command_line(hook)
+        return hook, msgspec.structs.replace(site, env={**site.env, **added})
+
+    def read(self, stdin: str) -> Observation:
+        """Return the steps since the last call. `stdin` is the event that the hook was sent."""
+        return Observation([*self._first_steps, *self._log.take(stdin)])
 
     def _command_line(self, hook: Hook) -> Hook:
         self._first_steps = []
@@ -103,23 +136,6 @@ class Tracer:
         # A command that names the original folder would miss the instrumented scripts.
         return text.replace(f"{self._sources.root}/", f"{self._root}/")
 
-    def _steps(self, records: Iterable[str], shell: Decoder) -> Iterator[Step]:
-        for record in map(translated, records):
-            if not record.startswith("{"):
-                yield from shell.read(record)
-                continue
-            try:
-                step = _DECODER.decode(record)
-            except msgspec.DecodeError:  # The hook can write to the log too.
-                continue
-            at = Line(step.at.file.removeprefix(f"{self._root}/"), step.at.number)
-            if at == Line("", 0):
-                at = shell.current_line or Line("", 1)
-            if isinstance(step, Ended):
-                shell.child_ended()
-            yield msgspec.structs.replace(step, at=at)
-        yield from shell.finish()
-
     def _write_copies(self, source: Path, folder: Path) -> None:
         if os.path.realpath(source) == self._sources.root:
             for path, text in self._copies.items():
@@ -138,7 +154,7 @@ def _take(path: Path, limit: int) -> bytes:
 
 
 @functools.cache
-def _cache(root: str) -> Path:
+def _cache(owner: Hashable) -> Path:
     """Return a folder for one plugin, so that what one hook leaves cannot run in place of another author's."""
     return Path(tempfile.mkdtemp(prefix="cache-", dir=_tools()))
 

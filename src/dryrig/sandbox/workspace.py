@@ -61,6 +61,7 @@ class Workspace:
         cleanup: What to close when the workspace ends.
         outputs: Host folders that outlast the run, and count toward the limit on what a command writes.
         on_copy: Functions to call with each project or plugin that is copied in, and the host folder for its changes.
+        substitutes: The content that an installed plugin has in place of each of these files, by its real path.
     """
 
     def __init__(
@@ -95,6 +96,7 @@ class Workspace:
         self.listeners: dict[int, Callable[[socket.socket], None]] = {}
         self.outputs: list[str] = []
         self.on_copy: list[Callable[[Path, Path], None]] = []
+        self.substitutes: Mapping[str, bytes] = {}
         self.egress = EgressLog(egress, sandboxed=sandboxed, notes=self.notes)
         # The folder that the project is a copy of.
         self.source: Path | None = None

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import Any, ParamSpec
+from pathlib import Path
+from typing import Any, NamedTuple, ParamSpec
 
 from dryrig.agents.dependencies.api import Dependencies
 from dryrig.agents.errors import with_secrets
@@ -12,6 +13,7 @@ from dryrig.agents.hooks.run import HookRun
 from dryrig.agents.hooks.sites import current_folder
 from dryrig.agents.hooks.spec import HookSpec, hook_spec
 from dryrig.agents.personal_settings import copy_project
+from dryrig.core.batch import observed
 from dryrig.core.errors import RunError
 from dryrig.core.hook_trace import HookTrace
 from dryrig.files.validation import reject_unknown_keys
@@ -85,13 +87,26 @@ def run_hook(*arguments: Any, **options: Any) -> HookTrace:
     reject_unknown_keys(options, _ARGUMENTS, "argument", _ADVICE)
     spec = hook_spec(*arguments, **options)
     declared = [[*filter(None, (hook.command, hook.args, hook.project_env, hook.entry))] for hook in spec.hooks]
-    return with_secrets(lambda: _run_in_workspace(spec), spec.env, spec.events, declared, *spec.world.texts)
+    return with_secrets(lambda: observed(_run, spec), spec.env, spec.events, declared, *spec.world.texts)
 
 
-def _run_in_workspace(spec: HookSpec) -> HookTrace:
+class Placement(NamedTuple):
+    """Where hooks run: `in_place` in a folder of the user's, or else in a copy of `folder` if there is one."""
+
+    sandboxed: bool
+    folder: Path | None
+    in_place: Path | None
+    dependencies: Dependencies
+
+
+def _run(spec: HookSpec) -> HookTrace:
     __tracebackhide__ = True
     if spec.plugin and (faults := spec.plugin.hook_load_failures):
         raise RunError("\n".join([f"the hooks of {spec.plugin.name} do not load, so no test of them counts:", *faults]))
+    return run_hook_spec(spec, placement_of(spec))
+
+
+def placement_of(spec: HookSpec) -> Placement:
     sandboxed = spec.is_sandboxed()
     folder = spec.cwd or spec.project
     here = None if sandboxed or spec.cwd else current_folder()
@@ -101,16 +116,26 @@ def _run_in_workspace(spec: HookSpec) -> HookTrace:
     # Hooks work on a copy of a loaded project, unless it is the very folder that the caller is in.
     if not sandboxed and not spec.world.needs_a_copy and (spec.cwd or folder in (None, here)):
         in_place = folder or here
-    config = spec.dialect.config_folder
     dependencies = Dependencies.of_hooks(spec)
     if in_place and folder and dependencies.changes(folder):
         in_place = None
+    return Placement(sandboxed, folder, in_place, dependencies)
+
+
+def run_hook_spec(
+    spec: HookSpec, placement: Placement, prepare: Callable[[Workspace, HookSpec], HookSpec] | None = None
+) -> HookTrace:
+    """Do the work of `run_hook`. `prepare` is given the empty workspace and the spec, and returns the spec to run."""
+    __tracebackhide__ = True
+    sandboxed, folder, in_place, dependencies = placement
+    config = spec.dialect.config_folder
     copied = filter(None, (folder, spec.origin))
     in_memory = sandboxed and not (dependencies.is_cached or spec.world.install) and all(map(is_small, copied))
     workspace = Workspace(
         sandboxed=sandboxed, in_place=in_place, egress=spec.egress, config=config, in_memory=in_memory
     )
     with workspace, dependencies.provided(workspace):
+        spec = prepare(workspace, spec) if prepare else spec
         if folder and not in_place:
             copy_project(folder, workspace, without=spec.world.replaces)
         spec.world.build(workspace)

@@ -157,9 +157,11 @@ def _write_files(listing: Listing, top: Path, workspace: Workspace, replaced: Ma
             target.symlink_to(file.link)
             continue
         own_name = name.removeprefix(f"{listing.folder}/") if is_below(name, listing.folder) else ""
-        target.write_bytes(
-            workspace.encode(replaced[own_name]) if own_name in replaced else repository.content(name, file)
-        )
+        substitute = file.stored is None and workspace.substitutes.get(str(repository.top / name))
+        if own_name in replaced:
+            target.write_bytes(workspace.encode(replaced[own_name]))
+        else:
+            target.write_bytes(substitute or repository.content(name, file))
         target.chmod(0o755 if file.executable else 0o644)
     for reason, names in repository.differences(listing.folder, files).items():
         shown = [name.removeprefix(f"{listing.folder}/") for name in names]

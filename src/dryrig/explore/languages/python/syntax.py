@@ -67,6 +67,10 @@ def _stand_ins(line: str) -> list[str]:
     return [header, *(f"{indent}{code}" for code in ("pass", "if _:", "_,"))]
 
 
+def is_valid(text: str) -> bool:
+    return _tree(text)[1]
+
+
 def bootstrap_offset(text: str) -> int | None:
     """Return where a statement can be added to a main script before it has done anything, if there is such a place."""
     tree, is_exact = _tree(text)

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from .log import At
 
 _ROOT = os.path.join(os.environ.get("DRYRIG_TRACE_ROOT", ""), "")
+# If set, the hook's own files are those whose last line starts with this, and goes on with their name in hex.
+_MARK = os.environ.get("DRYRIG_TRACE_MARK", "").encode()
 _THIRD_PARTY = ("/site-packages/", "/dist-packages/", "/node_modules/")
 _DEVNULL = -3  # subprocess.DEVNULL
 _has_read_input = False
@@ -21,11 +23,22 @@ _has_read_input = False
 
 def own_path(path: str) -> str | None:
     """Return the relative path of a file of the hook's own code, and None for any other."""
+    if _MARK:
+        return _marked_name(path)
     path = os.path.abspath(path)
     if not path.startswith(_ROOT) or (sys.prefix.startswith(_ROOT) and path.startswith(f"{sys.prefix}/")):
         return None
     relative = path[len(_ROOT) - 1 :]
     return None if any(part in relative for part in _THIRD_PARTY) else relative[1:]
+
+
+def _marked_name(path: str) -> str | None:
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return None
+    with open(path, "rb") as file:
+        file.seek(max(os.path.getsize(path) - 8192, 0))
+        line = file.read().rpartition(b"\n")[2]
+    return bytes.fromhex(line[len(_MARK) :].decode()).decode() if line.startswith(_MARK) else None
 
 
 def used(at: At, path: Any, use: str, kind: str = "any", found: bool | None = None) -> None:

@@ -1,0 +1,308 @@
+"""The second run of a hook or an agent, with instruments. It has the lines, and the plain run has the verdict."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import os
+import shutil
+import tempfile
+import uuid
+from abc import ABC, abstractmethod
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from dryrig.agents.api import needs_sandbox, run_in_workspace
+from dryrig.agents.hooks.api import placement_of, run_hook_spec
+from dryrig.agents.hooks.spec import HookSpec
+from dryrig.agents.inline_scripts import inline_commands
+from dryrig.agents.sources import resolve_source
+from dryrig.agents.spec import AgentSpec
+from dryrig.agents.world.own_folder import files_named
+from dryrig.checks.framework.base import map_leaves
+from dryrig.core.errors import DryrigError
+from dryrig.core.events import HookFiring
+from dryrig.core.trace import Trace
+from dryrig.coverage.inventory import Inventory, inventory_of
+from dryrig.coverage.reach import Item, Reach
+from dryrig.coverage.scripts import PYTHON_MARK, Code, code_in, root_around
+from dryrig.coverage.snapshot import Snapshot
+from dryrig.explore.observation import Reached
+from dryrig.explore.tracer import TraceLog
+from dryrig.files.git import repository_root
+from dryrig.sandbox.mounts import contains_home, is_system
+from dryrig.sandbox.trees import write_below
+from dryrig.sandbox.workspace import Workspace
+
+_MAX_LOG_BYTES = 256 * 2**20
+
+
+class Repeat(ABC):
+    """One run, and what is needed to repeat it. Create it before the run, which may change the folders that it needs.
+
+    Args:
+        cli: The CLI whose rules apply.
+        roots: The plugins and projects that the run loads.
+        commands: The command lines that the test itself declares, and the folder in which they find their scripts.
+    """
+
+    def __init__(self, cli: str, roots: Iterable[Path], commands: Iterable[str], folder: Path | None) -> None:
+        self._cli = cli
+        self._roots = list(dict.fromkeys(map(os.path.realpath, roots)))
+        # The scripts that the test's own commands start, with the folder of each.
+        self._started = {path: root_around(path) for line in commands for path in _scripts_named(line, folder)}
+        self._around = [root for root, is_plugin in self._started.values() if is_plugin]
+        self._loose = {
+            path: code_in(root)
+            for start, (root, _) in self._started.items()
+            for path in code_in(root).named(paths=[start])
+        }
+        self._scripts = {path: code for start, code in self._named().items() for path in (start, *code.nearby(start))}
+        self._snapshot: Snapshot | None = None
+        self._problem = ""
+        self._lines: dict[str, set[int]] = {}
+
+    def reached(self, trace: Trace | None) -> Reach:
+        """Return what the plain run reached, without its lines."""
+        roots = {(root, self._cli) for root in (*self._roots, *self._around)}
+        return Reach(roots, set(self._items(trace)) if trace else set(), {path: set() for path in self._loose})
+
+    def has_lines(self, trace: Trace) -> bool:
+        return bool(self._scripts) and any(firing.kind == "command" for firing in trace.of_type(HookFiring))
+
+    def measure(self, plain: Trace) -> Reach:
+        """Run again, and return the lines. They count only if every hook ended as it did in the `plain` run."""
+        if self._problem:
+            return self.unmeasured(plain, self._problem)
+        try:
+            if self._snapshot:
+                self._write_copies(Path("/"), Path(self._snapshot.top), self._snapshot.holds)
+            is_alike = _endings(self._run()) == _endings(plain)
+        except (DryrigError, OSError):
+            is_alike = False
+        if not is_alike:
+            return self.unmeasured(plain, "its hooks ended differently when it was repeated with instruments")
+        reasons = ((path, code.instrumented(path).reason) for path, code in self._named(plain).items())
+        return Reach(lines=self._lines, unmeasured={path: reason for path, reason in reasons if reason})
+
+    def unmeasured(self, trace: Trace, reason: str) -> Reach:
+        return Reach(unmeasured=dict.fromkeys(self._named(trace), reason))
+
+    def close(self) -> None:
+        if self._snapshot:
+            self._snapshot.close()
+
+    @abstractmethod
+    def _items(self, trace: Trace) -> Iterable[Item]: ...
+
+    @abstractmethod
+    def _run(self) -> Trace: ...
+
+    def _named(self, trace: Trace | None = None) -> dict[str, Code]:
+        """Return the scripts that the hooks lead to without a run, or only the hooks that fired in a trace."""
+        fired = set(self._items(trace)) if trace else None
+        declared = (inventory.scripts(fired) for inventory in self._inventories(self._roots))
+        return {path: code for scripts in (*declared, self._loose) for path, code in scripts.items()}
+
+    def _inventories(self, roots: Iterable[str]) -> Iterator[Inventory]:
+        return filter(None, (inventory_of(root, self._cli) for root in roots))
+
+    def _started_directly(self, trace: Trace, folder: Path | None) -> Iterator[Item]:
+        """Yield each hook whose script the test's own command started, on an event that the hook fires for."""
+        for inventory in self._inventories(self._around):
+            for firing in trace.of_type(HookFiring):
+                started = set(_scripts_named(firing.command, folder))
+                same = [
+                    item
+                    for hook, item in inventory.hooks
+                    if started and hook.event == firing.event
+                    if set(inventory.code_of(hook).started_by(hook.command_text)) == started
+                    if inventory.would_start(hook, firing, trace)
+                ]
+                # With other arguments, a script may be another hook.
+                yield from same if len({item.text for item in same}) == 1 else ()
+
+    def _take_snapshot(self, in_place: Path | None, env: Mapping[str, str]) -> None:
+        """Copy the folders that the run uses where they are: those of its commands, and those that `env` names."""
+        if not self._scripts:
+            return
+        here = [os.path.realpath(in_place)] if in_place else []
+        named = [value for value in env.values() if value.startswith("/") and ":" not in value]
+        folders = [path if os.path.isdir(path) else os.path.dirname(path) for path in map(os.path.realpath, named)]
+        folders += [str(repository_root(folder) or folder) for folder in here]
+        folders = [*filter(_is_private, folders), *here, *(root for root, _ in self._started.values())]
+        if any(map(contains_home, folders)):
+            self._problem = "it runs in your home folder, which is not copied"
+        elif folders:
+            try:
+                self._snapshot = Snapshot(folders, self._scripts)
+            except OSError as error:
+                self._problem = f"its folder could not be copied: {error.strerror}"
+
+    def _moved(self, value: Any) -> Any:
+        return self._snapshot.moved(value) if self._snapshot else value
+
+    def _instrument(self, workspace: Workspace, env: Mapping[str, str]) -> dict[str, str]:
+        """Instrument an empty workspace, and return the variables to add to `env`."""
+        folders = frozenset(code.root for code in self._scripts.values())
+        log = TraceLog(workspace, (folders, *self._roots, workspace.sandboxed))
+        workspace.substitutes = self._copies
+        workspace.on_copy.append(self._write_copies)
+        workspace.cleanup.callback(self._read, log)
+        return log.variables(workspace.environment() | dict(env)) | {"DRYRIG_TRACE_MARK": PYTHON_MARK}
+
+    @functools.cached_property
+    def _copies(self) -> dict[str, bytes]:
+        return {path: copy for path, code in self._scripts.items() if (copy := code.instrumented(path).copy)}
+
+    def _write_copies(self, source: Path, folder: Path, wanted: Callable[[str], bool] = lambda _: True) -> None:
+        top = os.path.join(os.path.realpath(source), "")
+        for path, copy in self._copies.items():
+            if path.startswith(top) and wanted(path):
+                write_below(str(folder), path.removeprefix(top), copy)
+                shutil.copymode(path, folder / path.removeprefix(top))
+
+    def _read(self, log: TraceLog) -> None:
+        for step in log.take("", _MAX_LOG_BYTES):
+            if isinstance(step, Reached) and step.at.file in self._copies:
+                self._lines.setdefault(step.at.file, set()).add(step.at.number)
+
+
+class HookRepeat(Repeat):
+    """A call of `run_hook`."""
+
+    def __init__(self, spec: HookSpec) -> None:
+        self.spec, self._placement = spec, placement_of(spec)
+        self._folder = self._placement.in_place or self._placement.folder
+        own = dict.fromkeys(hook.command_text for hook in spec.hooks if not (hook.origin or hook.plugin_root))
+        super().__init__(spec.cli, filter(None, [spec.origin]), own if not spec.plugin else (), self._folder)
+        self._take_snapshot(self._placement.in_place, {} if self._placement.sandboxed else spec.env)
+
+    def _items(self, trace: Trace) -> Iterator[Item]:
+        for inventory in self._inventories(self._roots):
+            yield from inventory.fired(trace, None if self.spec.plugin else self.spec.hooks[0])
+        yield from self._started_directly(trace, self._folder)
+
+    def _run(self) -> Trace:
+        spec, placement = self.spec, self._placement
+        if placement.in_place and self._snapshot:
+            placement = placement._replace(in_place=Path(self._snapshot.top + os.path.realpath(placement.in_place)))
+        hooks = [
+            dataclasses.replace(hook, command=self._moved(hook.command), args=self._moved(hook.args))
+            for hook in spec.hooks
+        ]
+        spec = replace(spec, hooks=tuple(hooks), watch_files=False)
+        if not placement.sandboxed:
+            spec = _in_new_session(replace(spec, env=self._moved(spec.env), events=self._moved(spec.events)))
+        return run_hook_spec(spec, placement, self._prepare)
+
+    def _prepare(self, workspace: Workspace, spec: HookSpec) -> HookSpec:
+        of_project = {
+            name: text for hook in spec.hooks if not hook.plugin_root for name, text in hook.project_env.items()
+        }
+        return replace(spec, env=spec.env | self._instrument(workspace, of_project | spec.env))
+
+
+class AgentRepeat(Repeat):
+    """A call of `run_agent`. Its `spec` is the one to run plainly: that keeps the answers of a script's functions."""
+
+    def __init__(self, spec: AgentSpec) -> None:
+        self._answers: dict[object, deque[Any]] = {}
+        self.spec = _with_functions(spec, self._recording)
+        self._project = resolve_source(spec.plugin) if spec.plugin else None
+        self._sandboxed = needs_sandbox(spec)
+        super().__init__(spec.cli, map(resolve_source, spec.sources), inline_commands(spec), self._project)
+        if spec.live:
+            self._problem = "a run with a real model is not repeated"
+        else:
+            self._take_snapshot(None, {} if self._sandboxed else spec.env)
+
+    def _items(self, trace: Trace) -> Iterator[Item]:
+        world, project = self.spec.world, self._project and os.path.realpath(self._project)
+        replaced = {os.path.normpath(f"{project}/{name}") for name in world.project_files}
+        for inventory in self._inventories(self._roots):
+            is_project = os.path.realpath(inventory.plugin.root) == project
+            used = inventory.used(trace, is_project=is_project, faked_servers=world.fake_mcp)
+            yield from (item for item in (*inventory.fired(trace), *used) if item.file not in replaced)
+        yield from self._started_directly(trace, self._project)
+
+    def _run(self) -> Trace:
+        spec = _with_functions(self.spec, lambda function: lambda _: self._answers[function].popleft())
+        moved = {name: self._moved(getattr(spec, name)) for name in ("settings", "env", "mcp_servers")}
+        world = replace(spec.world, files=self._moved(spec.world.files), home=self._moved(spec.world.home))
+        return run_in_workspace(dataclasses.replace(spec, **moved, world=world, keep=False), self._prepare)
+
+    def _prepare(self, workspace: Workspace, spec: AgentSpec) -> AgentSpec:
+        return dataclasses.replace(spec, env=spec.env | self._instrument(workspace, spec.env))
+
+    def _recording(self, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        @functools.wraps(function)
+        def answer(request: Any) -> Any:
+            answers.append(result := function(request))
+            return result
+
+        answers = self._answers[answer] = deque()
+        return answer
+
+
+def _scripts_named(command: str, folder: Path | None) -> Iterator[str]:
+    """Yield the real path of each script that a command line names in `folder`, or by an absolute path."""
+    for name in files_named(command, folder or Path("/")):
+        path = os.path.realpath(os.path.join(folder or "", name))
+        if (folder or name.startswith("/")) and not is_system(path):
+            with contextlib.suppress(OSError):
+                if path in code_in(root_around(path)[0]).named(paths=[path]):
+                    yield path
+
+
+def _is_private(folder: str) -> bool:
+    """Return whether a folder may belong to the test, as opposed to the whole machine."""
+    is_shared = folder in ("/dev", "/tmp", os.path.realpath(tempfile.gettempdir())) or folder.count("/") < 2
+    return os.path.isdir(folder) and not (is_shared or is_system(folder) or contains_home(folder))
+
+
+def _endings(trace: Trace) -> Counter[tuple[object, ...]]:
+    """Return how each hook ended, without the texts, in which times, ids and paths differ from run to run."""
+    return Counter(
+        (
+            (firing.event, firing.subject, firing.exit_code, firing.timed_out, bool(firing.stdout), bool(effect.crash)),
+            (effect.blocked, effect.asked, effect.approved, effect.halted, effect.updated_input is None),
+            (bool(effect.model_text), effect.lost_codes),
+        )
+        for firing in trace.of_type(HookFiring)
+        for effect in [firing.effect]
+    )
+
+
+def _in_new_session(spec: HookSpec) -> HookSpec:
+    """Return the spec with another generated id, since a hook may keep a session's state outside the workspace."""
+    if any("session_id" in event for event in spec.events):
+        return spec
+    new = str(uuid.uuid4())
+
+    def renamed(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {renamed(key): renamed(item) for key, item in value.items()}
+        return map_leaves(lambda leaf: leaf.replace(spec.session_id, new) if isinstance(leaf, str) else leaf, value)
+
+    world = replace(spec.world, files=renamed(spec.world.files), home=renamed(spec.world.home))
+    return replace(spec, session_id=new, env=renamed(spec.env), world=world)
+
+
+def _with_functions(spec: AgentSpec, change: Callable[[Any], Any]) -> AgentSpec:
+    """Return the spec with `change` applied to each function that answers for the model."""
+
+    def changed(step: Any) -> Any:
+        return change(step) if callable(step) else step
+
+    def in_scripts(holder: Any) -> Any:
+        subagents = {name: tuple(map(changed, steps)) for name, steps in holder.subagents.items()}
+        return dataclasses.replace(holder, script=tuple(map(changed, holder.script)), subagents=subagents)
+
+    resume = spec.resume and in_scripts(spec.resume)
+    return dataclasses.replace(in_scripts(spec), verdict=changed(spec.verdict), resume=resume)  # type: ignore[no-any-return]
