@@ -21,13 +21,11 @@ from dryrig.audit.progress import AuditEvent, AuditInterrupted, FixesTried
 from dryrig.audit.result import Audit, Fixes
 from dryrig.audit.trust import distrust_source
 from dryrig.core.diagnostics import Diagnostic
-from dryrig.core.errors import InvalidInput, SetupError
+from dryrig.core.errors import InvalidInput
 from dryrig.core.secrets.redactor import Redactor
-from dryrig.files import git
 from dryrig.files.cache_folder import cache_root
 from dryrig.files.documents import display_path
-from dryrig.sandbox import trees
-from dryrig.sandbox.mounts import contains_home
+from dryrig.sandbox.source_copies import copy_with_path, top_of
 
 MAX_RERUNS = 20
 
@@ -53,7 +51,7 @@ def audit_and_fix(
     if is_cached and sandbox is not False:
         options["sandbox"] = "strict"
     root = result.root.resolve()
-    top = root if is_cached else _top_of(root)
+    top = root if is_cached else top_of(root)
     try:
         # A configuration that came with the source would otherwise be trusted for the copy.
         with (
@@ -146,34 +144,15 @@ def _fix_of(finding: Diagnostic) -> object:
     return finding.cli, finding.code, finding.edits
 
 
-def _top_of(root: Path) -> Path:
-    """Return the repository around a source, since the audit also reads that, or else the source."""
-    top = git.repository_root(root)
-    return root if top is None or contains_home(top) else top
-
-
 @contextlib.contextmanager
 def _copy_of(root: Path, top: Path) -> Iterator[tuple[str, Path]]:
     """Yield a folder and the source's copy in it. That has its whole path, and so its dependencies and its trust."""
     with tempfile.TemporaryDirectory(prefix="dryrig-") as parent:
         parent = os.path.realpath(parent)
-        copy, copied_top = Path(f"{parent}{root}"), Path(f"{parent}{top}")
-        ignored = []
-        if top != root:
-            with contextlib.suppress(SetupError):
-                ignored = [top / name for name in git.ls_files(top, "--others", "--ignored", "--directory") or ()]
-        skipped = {str(path) for path in ignored if not path.is_relative_to(root) and not root.is_relative_to(path)}
-        entries, _ = trees.list_source(top, {parent, *skipped}.__contains__)
-        trees.copy_tree(top, entries, copied_top, follow_outside_links=True)
-        for name, entry in entries.items():
-            if entry.is_file(follow_symlinks=False) and not name.startswith(".git/"):
-                os.chmod(copied_top / name, entry.stat().st_mode & 0o7777)
-        if link := trees.read_regular_file(top / ".git", 4096):
-            # A linked work tree, whose index and settings the audit only reads.
-            (copied_top / ".git").write_text(f"gitdir: {top / link.removeprefix('gitdir:').strip()}\n")
+        copy_with_path(top, [root], parent)
         token = copy_root.set(Path(parent))
         try:
-            yield parent, copy
+            yield parent, Path(f"{parent}{root}")
         finally:
             copy_root.reset(token)
 

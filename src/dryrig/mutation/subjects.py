@@ -1,0 +1,145 @@
+"""`Subject`, the code that cases test, and the mutants of it."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import shlex
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dryrig.agents.command_lines import started_script
+from dryrig.agents.inline_scripts import needed_host_files
+from dryrig.agents.loader.api import load_plugin
+from dryrig.agents.loader.fields import as_list
+from dryrig.agents.plugin import Hook, Plugin
+from dryrig.agents.registry import DEFAULT_CLI
+from dryrig.cases.case import Case
+from dryrig.cases.target_sections import expand_here, parse_agent_spec, resolve_source
+from dryrig.core.errors import InvalidInput
+from dryrig.explore.script import Script
+from dryrig.explore.sources import Sources
+from dryrig.files.documents import KeyPath
+from dryrig.mutation.code_operators import CODE_OPERATORS, code_changes
+from dryrig.mutation.data_files import DataFile
+from dryrig.mutation.declaration_operators import DECLARATION_OPERATORS, Declarations
+from dryrig.mutation.mutant import Mutant
+from dryrig.sandbox.mounts import contains_home, is_system
+from dryrig.sandbox.source_copies import top_of
+
+OPERATORS = {**DECLARATION_OPERATORS, **CODE_OPERATORS}
+_PLUGIN_ARGUMENTS = ("plugin", "plugin_dir", "project")
+
+
+@dataclass
+class Subject:
+    """A folder, as one CLI loads it. Unless a case loads it `is_whole`, only the `scripts` that cases start count."""
+
+    root: Path
+    cli: str
+    is_whole: bool = False
+    scripts: list[Path] = field(default_factory=list)
+
+    @functools.cached_property
+    def sources(self) -> Sources:
+        return Sources(self.root)
+
+    def mutants(self) -> Iterator[Mutant]:
+        """Yield the mutants. Raises InvalidInput if the CLI rejects the folder."""
+        plugin = (
+            load_plugin(self.root, cli=self.cli) if self.is_whole else Plugin(name="", root=self.root, kind="project")
+        )
+        declared = Declarations(plugin)
+        for operator, breaks in DECLARATION_OPERATORS.items():
+            for path, line, change, subject, text in breaks(declared):
+                content = functools.partial(str, text)
+                yield from self._mutant(path, line, 0, operator, change, subject, content)
+        starts = [self.sources.script(str(path.relative_to(self.root))) for path in self.scripts]
+        scripts = {script.path: script for script in self.sources.closure(filter(None, starts))}
+        for hook, file, at in declared.hooks:
+            if hook.kind == "command" and hook.entry.get("shell") != "powershell":
+                yield from self._of_command_line(hook, file, at)
+                named = self.sources.closure([self.sources.command_line(hook.command_text)])
+                scripts |= {script.path: script for script in named[1:]}
+        for script in scripts.values():
+            yield from self._of_script(script)
+
+    def _of_script(self, script: Script) -> Iterator[Mutant]:
+        path = self.root / script.path
+        text = path.read_bytes().decode(errors="surrogateescape")
+        for operator, offset, change, subject, content in code_changes(script.language.name, text, script.path):
+            line, column = text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
+            yield from self._mutant(path, line, column, operator, change, subject, content)
+
+    def _of_command_line(self, hook: Hook, file: DataFile, at: KeyPath) -> Iterator[Mutant]:
+        entry = file.values[at]
+
+        def content(changed: Callable[[], str | None]) -> str | None:
+            if (command := changed()) is None:
+                return None
+            if hook.args is None:
+                return file.changed((*at, "command"), command)
+            return file.changed((*at, "args"), shlex.split(command)[1:])
+
+        written = entry["command"] if hook.args is None else shlex.join([entry["command"], *entry["args"]])
+        line = file.line((*at, "command" if hook.args is None else "args"))
+        for operator, _, change, subject, changed in code_changes("shell", written):
+            yield from self._mutant(file.path, line, 0, operator, change, subject, functools.partial(content, changed))
+
+    def _mutant(
+        self,
+        path: Path,
+        line: int,
+        column: int,
+        operator: str,
+        change: str,
+        subject: str,
+        content: Callable[[], str | None],
+    ) -> Iterator[Mutant]:
+        if (real := path.resolve()).is_relative_to(self.root):
+            yield Mutant(self.root, self.cli, real, line, column, operator, change, subject, content)
+
+
+def find_subjects(cases: Iterable[Case]) -> list[Subject]:
+    subjects: dict[tuple[Path, str], Subject] = {}
+    for case in cases:
+        cli = case.section.get("cli") or DEFAULT_CLI
+        for root in plugin_folders(case):
+            subjects.setdefault((root, cli), Subject(root, cli)).is_whole = True
+        for script in loose_scripts(case):
+            root = folder_around(script, case)
+            subjects.setdefault((root, cli), Subject(root, cli)).scripts.append(script)
+    # A plugin's script is the plugin's, even if a case also starts it by itself.
+    return sorted(subjects.values(), key=lambda subject: (not subject.is_whole, subject.root, subject.cli))
+
+
+def plugin_folders(case: Case) -> list[Path]:
+    """Return the real paths of the local plugins and projects that a case loads."""
+    written = [source for name in _PLUGIN_ARGUMENTS for source in as_list(case.section.get(name) or [])]
+    return [source.resolve() for source in resolve_source(written, case.folder) if isinstance(source, Path)]
+
+
+def loose_scripts(case: Case) -> list[Path]:
+    """Return the real paths of the scripts that a case's own command lines start."""
+    found: list[Path] = []
+    if case.kind == "hook" and isinstance(command := case.section.get("command"), str):
+        folder = resolve_source(case.section.get("cwd") or ".", case.folder)
+        script = started_script(expand_here(command, case.folder).replace("{cwd}", str(folder))) or ""
+        found = [] if os.path.normpath(script) in (case.section.get("files") or ()) else [folder / script]
+    elif case.kind == "agent":
+        with contextlib.suppress(InvalidInput):
+            own = {name: case.section.get(name) for name in ("prompt", "settings", "files", "home", "cli")}
+            found = needed_host_files(
+                parse_agent_spec({name: value for name, value in own.items() if value}, case.folder)
+            )
+    return [path.resolve() for path in found if os.path.isfile(path) and not is_system(str(path.resolve()))]
+
+
+def folder_around(script: Path, case: Case) -> Path:
+    """Return the folder that a loose script's own files are taken to be in."""
+    shared = Path(os.path.commonpath([script.parent, case.folder.resolve()]))
+    is_too_wide = contains_home(shared) or Path(tempfile.gettempdir()).resolve().is_relative_to(shared)
+    return top_of(script.parent if is_too_wide else shared)
