@@ -18,6 +18,7 @@ from dryrig.core.errors import SetupError
 if TYPE_CHECKING:
     from dryrig.agents.components import ComponentSupport
     from dryrig.agents.declarations import DeclarationSupport
+    from dryrig.agents.effects import Effects
     from dryrig.agents.hooks.dialect import HookDialect
     from dryrig.agents.install.installer import Installer
     from dryrig.agents.loader.layout import Layout
@@ -130,6 +131,7 @@ class Profile:
         layout: How the CLI loads plugins, for `load_plugin` and the audit. None if it has no plugins.
         components: How the audit calls a plugin's skills, agents and MCP servers. None if it cannot.
         declarations: How the audit tries permission rules, instructions, mods and output styles. None if it cannot.
+        effects: Which front matter, settings and rules have an effect, for `dryrig diff`. None if that is not known.
         installer: How the CLI installs a plugin from a marketplace, for `install`. None if it cannot.
         sessions: How the CLI records its sessions, for `dryrig import`. None if dryrig cannot read them.
         skill_use: How a model invokes a skill. None if the CLI has no skills.
@@ -149,6 +151,7 @@ class Profile:
     layout: Layout | str | None = None
     components: ComponentSupport | str | None = None
     declarations: DeclarationSupport | str | None = None
+    effects: Effects | str | None = None
     installer: Installer | str | None = None
     sessions: SessionFormat | str | None = None
     skill_use: SkillUse | None = None
@@ -210,6 +213,9 @@ class Profile:
     def load_declarations(self) -> DeclarationSupport | None:
         """Return how to try permission rules and instructions. Without that, the audit does not list them."""
         return self._load(self.declarations, "declarations") if self.declarations else None
+
+    def load_effects(self) -> Effects:
+        return self._load(self.effects, "description of its components that a diff can use")
 
     def _load(self, part: _T | str | None, what: str) -> _T:
         """Return a part of the profile, importing it if it is a path. Raises SetupError if the CLI has none."""

@@ -26,6 +26,7 @@ CLAUDE_2_1 = Profile(
     layout="dryrig.agents.clis.claude.layout:LAYOUT",
     components="dryrig.agents.clis.claude.components:COMPONENTS",
     declarations="dryrig.agents.clis.claude.components.declarations:DECLARATIONS",
+    effects="dryrig.agents.clis.claude.components.effects:EFFECTS",
     installer="dryrig.agents.clis.claude.installer:INSTALLER",
     sessions="dryrig.agents.clis.claude.sessions:SESSIONS",
     limits=Limits(events={event: f"Claude Code has no {event} event" for event in _MISSING_EVENTS}),

@@ -28,6 +28,7 @@ CODEX_0_169 = Profile(
     layout="dryrig.agents.clis.codex.layout:LAYOUT",
     components="dryrig.agents.clis.codex.components:COMPONENTS",
     declarations="dryrig.agents.clis.codex.components.declarations:DECLARATIONS",
+    effects="dryrig.agents.clis.codex.components.effects:EFFECTS",
     installer="dryrig.agents.clis.codex.installer:INSTALLER",
     limits=LIMITS,
     skill_use=SkillUse(

@@ -79,14 +79,9 @@ class Group(abc.ABC):
         Unless `is_whole`, the workspace gets just the settings and `paths`. So does that of a plugin, whose folder is
         a project only for its developers. A settings file that the CLI drops is emptied, or the run would end.
         """
-        project = self.project
-        settings = project.existing(*project.layout.settings_files)
-        voided = {found.file for found in self.plugin.diagnostics if found.code == plugins.SETTINGS_VOID.code}
-        files = {project.relative(path): b"" for path in settings if place_of(path).file in voided}
         if is_whole and self.plugin.kind == "project":
-            return {key: project.root, "files": files}
-        own = (path for path in (*settings, *paths) if os.path.isfile(path) and project.contains(path))
-        return {"files": {project.relative(path): read_bytes(path) for path in own} | files}
+            return {key: self.project.root, "files": emptied_settings(self.project)}
+        return {"files": settings_and(self.project, paths)}
 
     @contextlib.contextmanager
     def _installed(self) -> Iterator[Sequence[Path]]:
@@ -95,6 +90,20 @@ class Group(abc.ABC):
         with tempfile.TemporaryDirectory(prefix="dryrig-") as parent:
             stubs = write_stub_plugins(Path(parent), support.dependencies(self.plugin.manifest) if support else [])
             yield [*stubs, self.plugin.root] if self.plugin.kind == "plugin" else []
+
+
+def emptied_settings(project: Project) -> dict[str, bytes]:
+    """Return an empty file for each settings file that the CLI drops."""
+    voided = {found.file for found in project.plugin.diagnostics if found.code == plugins.SETTINGS_VOID.code}
+    settings = project.existing(*project.layout.settings_files)
+    return {project.relative(path): b"" for path in settings if place_of(path).file in voided}
+
+
+def settings_and(project: Project, paths: Iterable[Path]) -> dict[str, bytes]:
+    """Return the files of a workspace that has only the project's settings and these paths."""
+    settings = project.existing(*project.layout.settings_files)
+    own = (path for path in (*settings, *paths) if os.path.isfile(path) and project.contains(path))
+    return {project.relative(path): read_bytes(path) for path in own} | emptied_settings(project)
 
 
 def _unfinished(component: ComponentResult) -> ComponentResult:

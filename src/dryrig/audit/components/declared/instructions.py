@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from dryrig.agents.components import GREETING
-from dryrig.agents.declarations import InstructionTrial
+from dryrig.agents.declarations import Arguments, InstructionTrial, Project
 from dryrig.agents.loader.fields import did_you_mean
 from dryrig.agents.loader.folder import place_in
 from dryrig.agents.package_scripts import unknown_script
@@ -50,15 +50,9 @@ class Instructions(Group):
         arguments = self.support.quiet_run(self.plugin, []) | self._workspace(
             "plugin", filter(None, (t.path for t in trials))
         )
-        to_read = list(dict.fromkeys(trial.after_reading for trial in trials if self._can_read(trial.after_reading)))
-        to_read = [name for name in to_read if not any(other.startswith(f"{name}/") for other in to_read)]
-        has_files = "plugin" in arguments
-        new = [name for name in to_read if not (has_files and os.path.isfile(project.root / name))]
-        # The text is valid JSON, in case the CLI takes such a file for its settings.
-        arguments["files"] = dict.fromkeys(new, "{}\n") | arguments["files"]
-        calls = [{"tool": "Read", "input": {"file_path": f"{{cwd}}/{name}", "limit": 1}} for name in to_read]
-        script = [{"tools": calls, "input_tokens": 1}] if calls else []
-        trace = run_agent(GREETING, script=script, **arguments, cli=self.plugin.cli, sandbox=sandbox, strict=False)
+        to_read, reading = reading_run(project, [one.after_reading for one in trials], has_files="plugin" in arguments)
+        arguments |= reading | {"files": reading["files"] | arguments["files"]}
+        trace = run_agent(GREETING, **arguments, cli=self.plugin.cli, sandbox=sandbox, strict=False)
         requests = [request for request in trace.model_requests if request.kind == "main"]
         if not requests:
             raise RunError(f"{project.title} sent no request")
@@ -66,20 +60,6 @@ class Instructions(Group):
         was_read = {name for name, call in zip(to_read, trace.tool_calls, strict=False) if call.status == "ok"}
         parts = (self._judge(one, at_start(one), at_end(one), one.after_reading in was_read) for one in trials)
         return AuditPart.join(parts)
-
-    def _can_read(self, name: str) -> bool:
-        """Return whether a file of this name is in the project, or can be put there."""
-        path = self.project.root / name
-        if (
-            not name
-            or not name.isprintable()
-            or ".." in path.parts
-            or len(name) > 200
-            or name.startswith(("~", ".git/", "{cwd}"))
-        ):
-            return False
-        nearest_folder = next(parent for parent in path.parents if os.path.lexists(parent))
-        return self.project.contains(path) and os.path.isdir(nearest_folder) and not os.path.isdir(path)
 
     def _judge(self, trial: InstructionTrial, at_start: bool, at_end: bool, was_read: bool) -> AuditPart:
         result, remarks = functools.partial(self._result, trial.name, trial.place), self._remarks(trial)
@@ -132,3 +112,31 @@ class Instructions(Group):
                         place_in(trial.path, text, found.start()),
                         severity="note" if is_general else "warning",
                     )
+
+
+def reading_run(project: Project, names: Iterable[str], *, has_files: bool) -> tuple[list[str], Arguments]:
+    """Return those of the files that can be read, and the `script` that reads them, with any `files` that it lacks."""
+    to_read = list(dict.fromkeys(name for name in names if _can_read(project, name)))
+    to_read = [name for name in to_read if not any(other.startswith(f"{name}/") for other in to_read)]
+    new = [name for name in to_read if not (has_files and os.path.isfile(project.root / name))]
+    calls = [{"tool": "Read", "input": {"file_path": f"{{cwd}}/{name}", "limit": 1}} for name in to_read]
+    # The text is valid JSON, in case the CLI takes such a file for its settings.
+    return to_read, {
+        "script": [{"tools": calls, "input_tokens": 1}] if calls else [],
+        "files": dict.fromkeys(new, "{}\n"),
+    }
+
+
+def _can_read(project: Project, name: str) -> bool:
+    """Return whether a file of this name is in the project, or can be put there."""
+    path = project.root / name
+    if (
+        not name
+        or not name.isprintable()
+        or ".." in path.parts
+        or len(name) > 200
+        or name.startswith(("~", ".git/", "{cwd}"))
+    ):
+        return False
+    nearest_folder = next(parent for parent in path.parents if os.path.lexists(parent))
+    return project.contains(path) and os.path.isdir(nearest_folder) and not os.path.isdir(path)

@@ -21,7 +21,7 @@ from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.events import HookFiring, Session
 from dryrig.core.text import quote, shorten
 from dryrig.core.trace import Trace
-from dryrig.llm.script import ModelTurn
+from dryrig.llm.script import Call, ModelTurn
 from dryrig.rules import components, declarations, hook_output
 from dryrig.sandbox.policy import SandboxMode
 
@@ -61,17 +61,13 @@ class Mods(Group):
 
     def _try(self, mod: Mod, support: ModSupport, sandbox: SandboxMode) -> AuditPart:
         from dryrig.agents.api import run_agent, run_agent_spec
-        from dryrig.agents.permissions import call_id, dry_run_spec
+        from dryrig.agents.permissions import dry_run_spec
 
         sources = support.sources(self.project, mod.path)
-        tested, others = _texts_in(sources)
         arguments = self.support.quiet_run(self.plugin, [])
         arguments.update(cli=self.plugin.cli, sandbox=sandbox)
         del arguments["settings"]["disableAllHooks"]
-        # Conditions are often joined by &&, so one text has them all.
-        joined = " ".join(text for text in tested if not re.fullmatch(r"[A-Z]\w+", text))
-        prompts, calls = support.inputs(mod, list(dict.fromkeys(filter(None, [*tested, joined, *others])))[:_MAX_TEXTS])
-        calls = list({call_id(call): call for call in calls}.values())
+        prompts, calls = mod_inputs(support, mod, sources)
         with self._installed() as folders:
             is_project = self.plugin.kind == "project"
             source: Arguments = self._workspace("plugin", []) if is_project else {"plugin_dir": folders}
@@ -84,7 +80,7 @@ class Mods(Group):
                     dry_run_spec(arguments | source, len(calls)), prompt=tuple(prompts), script=script
                 )
                 dry = _usable(lambda: run_agent_spec(spec))
-        return self._judge(mod, real, dry, sources, others)
+        return self._judge(mod, real, dry, sources, _texts_in(sources)[1])
 
     def _judge(
         self, mod: Mod, real: Trace, dry: Trace | None, sources: Mapping[str, str], texts: Sequence[str]
@@ -124,6 +120,17 @@ class Mods(Group):
         if fired:
             return result(f"its hooks on {listed(fired, 4)} ran, but no input that was tried had an effect")
         return result(f"no event that was tried reached its hooks on {listed(list(session.mods[mod.name]), 4)}")
+
+
+def mod_inputs(support: ModSupport, mod: Mod, sources: Mapping[str, str]) -> tuple[list[str], list[Call]]:
+    """Return the prompts and the distinct calls that hold the texts of a mod's source."""
+    from dryrig.agents.permissions import call_id
+
+    tested, others = _texts_in(sources)
+    # Conditions are often joined by &&, so one text has them all.
+    joined = " ".join(text for text in tested if not re.fullmatch(r"[A-Z]\w+", text))
+    prompts, calls = support.inputs(mod, list(dict.fromkeys(filter(None, [*tested, joined, *others])))[:_MAX_TEXTS])
+    return prompts, list({call_id(call): call for call in calls}.values())
 
 
 def _texts_in(sources: Mapping[str, str]) -> tuple[list[str], list[str]]:

@@ -15,6 +15,7 @@ from dryrig.agents.loader.folder import place_of
 from dryrig.agents.loader.front_matter import Markdown, parse_markdown
 from dryrig.agents.loader.instructions import MAX_BYTES, MAX_IMPORT_DEPTH, is_excluded, rule_paths
 from dryrig.agents.personal_settings import personal_files
+from dryrig.agents.plugin import Plugin
 from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.edits import Move
 from dryrig.core.errors import Place
@@ -60,6 +61,13 @@ def carried_by(project: Project, trace: Trace, request: ModelRequest) -> Callabl
     names = (os.path.relpath(path, trace.cwd) for path in _HEADER.findall(request.text))
     sent = {os.path.realpath(project.root / name) for name in names}
     return lambda trial: trial.path is not None and os.path.realpath(trial.path) in sent
+
+
+def instructions_in(plugin: Plugin, trace: Trace, text: str) -> dict[str, str]:
+    _, *pieces = _HEADER.split(text.rstrip().removesuffix("</system-reminder>"))
+    return {
+        os.path.relpath(path, trace.cwd): body.strip() for path, body in zip(pieces[::2], pieces[1::2], strict=True)
+    }
 
 
 class _InstructionReader:

@@ -106,22 +106,22 @@ class _RuleReader:
             fault = self._report(components.UNKNOWN_TOOL, f"has no effect: {problem.cause}", rewritten, severity)
             return replace(self.base, fault=fault)
         if pattern is None:
-            return self._tried(_sample_call(tool))
+            return self._tried(sample_call(tool))
         key, _, value = pattern.partition(":")
         if self.rule.spec and key in self.rule.spec.optional_keys and key != "path" and value not in ("", "*"):
-            return replace(self.base, call=_sample_call(tool, **{key: _parameter(value)}))
+            return replace(self.base, call=sample_call(tool, **{key: _parameter(value)}))
         if tool == "Bash":
             return self._command(pattern)
         if tool in ("Read", "Edit") or tool in _CONSULTED_FOR:
             return self._path(pattern)
         if tool == "WebFetch":
             meaning = host_meaning(pattern)
-            return self._tried(_sample_call(tool, url=meaning.target), meaning)
+            return self._tried(sample_call(tool, url=meaning.target), meaning)
         if tool == "WebSearch" and key == "domain":
             meaning = Meaning(value, "the pattern is compared with the whole query, and not with a domain")
-            return self._tried(_sample_call(tool, allowed_domains=[value]), meaning)
+            return self._tried(sample_call(tool, allowed_domains=[value]), meaning)
         if tool == "WebSearch":
-            return self._tried(_sample_call(tool, query=pattern))
+            return self._tried(sample_call(tool, query=pattern))
         if tool in ("Agent", "Skill"):
             return self._named(pattern)
         return replace(self.base, reason=f"the audit knows no call of {tool} to try")
@@ -186,7 +186,7 @@ class _RuleReader:
         tool, meaning = _CONSULTED_FOR.get(self.rule.tool, self.rule.tool), path_meaning(self.project, pattern)
 
         def call_on(path: str) -> Call:
-            return _sample_call("Read" if tool == "Read" else "Write", file_path=path)
+            return sample_call("Read" if tool == "Read" else "Write", file_path=path)
 
         call = call_on(meaning.target) if meaning.target else None
         if tool != self.rule.tool:
@@ -223,7 +223,7 @@ class _RuleReader:
             rule = components.UNKNOWN_AGENT if tool == "Agent" else components.UNKNOWN_SKILL
             problem = f"names no {tool.lower()} that loads here{did_you_mean(guess)}"
             return replace(self.base, fault=self._report(rule, problem, [self.text.replace(written, guess)]))
-        call = _sample_call(tool, **{"subagent_type" if tool == "Agent" else "skill": name or written})
+        call = sample_call(tool, **{"subagent_type" if tool == "Agent" else "skill": name or written})
         return self._tried(call) if tool == "Skill" and name else replace(self.base, call=call)
 
     def _by_tool_name(self) -> RuleTrial:
@@ -243,7 +243,7 @@ class _RuleReader:
         if offered:
             key, _, value = (self.rule.pattern or "").partition(":")
             name = min(offered, key=lambda name: name not in TOOLS)
-            call = _sample_call(name, **({key: _parameter(value)} if key else {}))
+            call = sample_call(name, **({key: _parameter(value)} if key else {}))
             return replace(self.base if key else self._tried(call), call=call, needs_tools=True)
         listed = [name for name in self.session.tools if name.startswith(f"{written}__")]
         if not listed:
@@ -329,7 +329,7 @@ def _misspelt(name: str, known: Sequence[str]) -> str | None:
     )
 
 
-def _sample_call(tool: str, **given: Any) -> Call:
+def sample_call(tool: str, **given: Any) -> Call:
     """Return a call whose other arguments no rule is likely to name."""
     neutral = {"command": SAMPLE, "file_path": SAMPLE, "url": f"https://{SAMPLE}.example/"}
     sample = dict(TOOLS[tool].sample_input) if tool in TOOLS else {}

@@ -31,12 +31,12 @@ from dryrig.files.documents import Document
 from dryrig.rules import components, layout, notes, startup
 
 _SHARED_KEYS = ("name", "description", "when_to_use", "model", "effort", "hooks", "background", "disallowedTools")
-_SKILL_KEYS = (
+SKILL_KEYS = (
     *_SHARED_KEYS,
     *("allowed-tools", "disallowed-tools", "argument-hint", "arguments", "disable-model-invocation"),
     *("user-invocable", "context", "agent", "paths", "shell", "version", "license", "compatibility", "metadata"),
 )
-_AGENT_KEYS = (
+AGENT_KEYS = (
     *_SHARED_KEYS,
     *("tools", "skills", "color", "memory", "isolation", "maxTurns", "permissionMode"),
     *("mcpServers", "initialPrompt", "omitClaudeMd", "when-to-use"),
@@ -45,7 +45,7 @@ _DEFAULTS = {"user-invocable": True, "disable-model-invocation": False, "backgro
 # Skills and agents have different keys for their tools.
 _OTHER_KIND_KEYS = dict.fromkeys(("allowed-tools", "allowedTools", "allowed_tools"), "tools")
 _OTHER_KIND_KEYS["tools"] = "allowed-tools"
-_IGNORED_IN_PLUGIN_AGENTS = {
+IGNORED_IN_PLUGIN_AGENTS = {
     "hooks": "move them to hooks/hooks.json",
     "mcpServers": "move them to .mcp.json",
     "permissionMode": "remove it, since the agent runs in the session's mode",
@@ -181,7 +181,7 @@ def _make_callable(loader: Loader, file: ComponentFile, markdown: Markdown, scop
     """Make a skill or a command, which Claude Code treats almost alike."""
     kind, header, fields = file.kind, markdown.front_matter, markdown.front_matter.data
     name = f"{loader.plugin.name}:{file.name}" if scope == "plugin" else file.name
-    _report_typos(loader, header, _SKILL_KEYS)
+    _report_typos(loader, header, SKILL_KEYS)
     description = as_text(fields.get("description"))
     is_described = bool(description or as_text(fields.get("when_to_use")))
     is_hidden = is_true(fields.get("disable-model-invocation"))
@@ -247,9 +247,9 @@ def _read_plugin_agent(loader: Loader, path: Path, subfolders: tuple[str, ...]) 
     if markdown is None:
         return None
     header, fields = markdown.front_matter, markdown.front_matter.data
-    _report_typos(loader, header, _AGENT_KEYS)
+    _report_typos(loader, header, AGENT_KEYS)
     name = ":".join([loader.plugin.name, *subfolders, _written_name(markdown) or path.name.removesuffix(".md")])
-    for key, fix in _IGNORED_IN_PLUGIN_AGENTS.items():
+    for key, fix in IGNORED_IN_PLUGIN_AGENTS.items():
         if fields.get(key):
             message = f"Claude Code ignores `{key}` in a plugin agent's front matter"
             loader.report(layout.IGNORED_IN_PLUGIN, message, header.place((key,)), fix=fix)
@@ -270,7 +270,7 @@ def _read_project_agent(loader: Loader, path: Path) -> LoadedComponent | None:
     if markdown is None:
         return None
     header, fields = markdown.front_matter, markdown.front_matter.data
-    _report_typos(loader, header, _AGENT_KEYS)
+    _report_typos(loader, header, AGENT_KEYS)
     try:
         for key in ("name", "description"):
             if not isinstance(fields.get(key), str) or not fields[key]:

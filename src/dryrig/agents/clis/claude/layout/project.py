@@ -92,7 +92,7 @@ SETTING_TYPES: dict[str, Any] = {
     "tui": Literal["default", "fullscreen"],
 }
 _SERVERS_DECODING = Decoding(bom=True, invalid_bytes=True)
-_MISPLACED_KEYS = {
+MISPLACED_KEYS = {
     "mcpServers": IgnoredKey(" here: a project's MCP servers belong in .mcp.json"),
     "allowedTools": IgnoredKey(" here; did you mean `permissions.allow`?"),
     "disallowedTools": IgnoredKey(" here; did you mean `permissions.deny`?"),
@@ -162,8 +162,8 @@ def _read_settings(loader: Loader, document: Document) -> None:
 
     # Claude Code knows more keys than are listed here, so only likely mistakes are reported.
     unlisted = [key for key in data if key not in types and key not in reader.events][:MAX_DIAGNOSTICS]
-    mistakes = [key for key in unlisted if key in _MISPLACED_KEYS or likely_typo_of(key, types)]
-    known = _MISPLACED_KEYS
+    mistakes = [key for key in unlisted if key in MISPLACED_KEYS or likely_typo_of(key, types)]
+    known = MISPLACED_KEYS
     if servers := data.get("mcpServers"):
         known = known | {"mcpServers": known["mcpServers"]._replace(severity=_loss_of(loader, servers))}
     loader.report_unknown_keys(document, (), mistakes, types, known)

@@ -26,11 +26,15 @@ def _rule_paths(project: Project) -> list[Path]:
     return [path for path in project.entries(project.root / RULES_FOLDER) if path.suffix == ".rules"]
 
 
+def rule_texts(project: Project) -> dict[Path, str]:
+    return {path: project.read_any_text(path, _MAX_BYTES) or "" for path in _rule_paths(project)}
+
+
 def _rules(project: Project, session: Session | None) -> list[RuleTrial]:
     rules: list[PrefixRule] = []
     void: Diagnostic | None = None
-    for path in _rule_paths(project):
-        parsed, error = parse_rules(project.read_any_text(path, _MAX_BYTES) or "", place_of(path).file)
+    for path, text in rule_texts(project).items():
+        parsed, error = parse_rules(text, place_of(path).file)
         rules += parsed
         if error and not void:
             void = plugins.SETTINGS_VOID.report(
