@@ -60,7 +60,7 @@ class TraceLog:
         added |= {"DRYRIG_TRACE_LOG": tracing.log, "DRYRIG_TRACE_ROOT": tracing.root}
         return added | {"DRYRIG_TRACE_CACHE": str(self._cache)}
 
-    def take(self, stdin: str, limit: int = MAX_LOG_BYTES) -> Iterator[Step]:
+    def take(self, stdin: str, limit: int) -> Iterator[Step]:
         """Return the steps since the last call. `stdin` is the event that the hook was sent."""
         self._keep_compiled()
         records = _take(self._folder / "log", limit).decode(errors="replace").split("\x1e")
@@ -116,7 +116,7 @@ class Tracer:
 
     def read(self, stdin: str) -> Observation:
         """Return the steps since the last call. `stdin` is the event that the hook was sent."""
-        return Observation([*self._first_steps, *self._log.take(stdin)])
+        return Observation([*self._first_steps, *self._log.take(stdin, MAX_LOG_BYTES)])
 
     def _command_line(self, hook: Hook) -> Hook:
         self._first_steps = []
