@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from dryrig.agents.loader.api import load_plugin as load_plugin
     from dryrig.agents.permissions import run_permissions as run_permissions
     from dryrig.agents.plugin import Plugin as Plugin
+    from dryrig.changes.api import diff as diff
+    from dryrig.changes.result import Diff as Diff
     from dryrig.core.errors import DryrigError as DryrigError
     from dryrig.core.errors import InvalidInput as InvalidInput
     from dryrig.core.errors import MissingEvidence as MissingEvidence
@@ -38,6 +40,8 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         "agents.loader.api": ["load_plugin"],
         "agents.permissions": ["run_permissions"],
         "agents.plugin": ["Plugin"],
+        "changes.api": ["diff"],
+        "changes.result": ["Diff"],
         "core.errors": ["DryrigError", "InvalidInput", "MissingEvidence", "RunError", "SetupError"],
         "core.hook_trace": ["HookTrace"],
         "core.trace": ["Trace"],

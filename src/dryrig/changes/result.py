@@ -105,6 +105,11 @@ class DiffPart:
     files: set[str] = field(default_factory=set)
     runs: int = 0
 
+    @property
+    def named_files(self) -> set[str]:
+        """The files of its changes and gaps."""
+        return {change.file for change in self.changes} | {gap.file for gap in self.gaps}
+
     @classmethod
     def join(cls, parts: Iterable[DiffPart]) -> DiffPart:
         joined = cls()

@@ -21,7 +21,7 @@ from dryrig.core.version import __version__
 INTERRUPTED = 130
 # The sections of `--help`. Each command is in the module of its name, under that name or as `command`.
 _SECTIONS = {
-    "Test": ("audit", "run", "mutate", "eval"),
+    "Test": ("audit", "diff", "run", "mutate", "eval"),
     "Set up": ("demo", "init", "deps", "import", "doctor", "schema"),
     "Saved runs": ("show", "history", "compare", "rescore", "merge", "publish", "serve"),
     "Fixtures": ("capture", "sync"),

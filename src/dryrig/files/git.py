@@ -30,9 +30,14 @@ class IndexEntry(NamedTuple):
 def repository_root(folder: str | Path) -> Path | None:
     """Return the root of the repository or work tree that contains the absolute `folder`, or None."""
     for candidate in (Path(folder), *Path(folder).parents):
-        if os.path.isfile(candidate / ".git") or os.path.isfile(candidate / ".git/HEAD"):
+        if is_repository(candidate):
             return candidate
     return None
+
+
+def is_repository(folder: str | Path) -> bool:
+    """Return whether a folder is the root of a repository or work tree."""
+    return os.path.isfile(f"{folder}/.git") or os.path.isfile(f"{folder}/.git/HEAD")
 
 
 def ls_files(folder: str | Path, *options: str) -> list[str] | None:

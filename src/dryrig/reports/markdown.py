@@ -30,10 +30,10 @@ def code(text: str) -> str:
     return f"{fence} {line} {fence}" if "`" in line else f"{fence}{line}{fence}"
 
 
-def block(text: str) -> str:
+def block(text: str, language: str = "text") -> str:
     """Return `text` as a fenced code block."""
     fence = _fence(text, 3)
-    return f"{fence}text\n{printable(text)}\n{fence}"
+    return f"{fence}{language}\n{printable(text)}\n{fence}"
 
 
 def markdown_report(run: RunResult, partial: str = "") -> str:

@@ -43,7 +43,7 @@ def audit_report(audit: Audit, width: int, *, verbose: bool = False, strict: boo
     """Yield the lines of the report: the components, the findings, and a summary."""
     what = f"a marketplace of {count(len(audit.plugins), 'plugin')}" if audit.is_marketplace else audit.plugins[0].name
     title = f"{'Partial audit' if audit.is_partial else 'Audit'} of {what} ({audit.source})"
-    yield from (click.style(line, bold=True) for line in _wrap(title, width))
+    yield from (click.style(line, bold=True) for line in wrap(title, width))
     yield ""
     if audit.is_marketplace:
         yield from _plugin_rows(audit, width, verbose)
@@ -71,7 +71,7 @@ def audit_report(audit: Audit, width: int, *, verbose: bool = False, strict: boo
         if rest := group[limit:]:
             hidden += len(rest)
             places = "" if severity == "note" else f": {list_names(dict.fromkeys(str(item.place) for item in rest))}"
-            yield from _wrap(f"and {len(rest):,} more of {code}{places}", width, "  ", "    ")
+            yield from wrap(f"and {len(rest):,} more of {code}{places}", width, "  ", "    ")
     # Not wrapped, so that they can be copied.
     for command in dict.fromkeys(filter(None, (finding.data.get("fetch_command") for finding in findings))):
         yield from ("", f"To fetch what is missing, run: {printable(command)}")
@@ -108,11 +108,11 @@ def _finding_lines(finding: Diagnostic, named: str, width: int, verbose: bool) -
     if len(click.unstyle(f"{label}  {place}")) <= width:
         yield f"{label}  {place}"
     else:
-        yield from (label, *_wrap(place, width, "  "))
-    yield from _wrap(shorten(finding.message, 700), width, "  ")
+        yield from (label, *wrap(place, width, "  "))
+    yield from wrap(shorten(finding.message, 700), width, "  ")
     for name, text in (("for: ", named), ("seen:", finding.evidence), ("fix: ", finding.fix)):
         if text:
-            yield from _wrap(shorten(text, 500), width, f"  {name} ", " " * 8)
+            yield from wrap(shorten(text, 500), width, f"  {name} ", " " * 8)
 
 
 def _is_quiet(finding: Diagnostic, audit: Audit) -> bool:
@@ -196,7 +196,7 @@ def _summary(audit: Audit, width: int, hidden: int, why_undecided: str | None) -
     for cli in audit.clis:
         statuses = Counter[str](item.status for item in audit.components if item.cli == cli or not audit.compares_clis)
         if counts := ", ".join(f"{statuses[name]:,} {status_label(name)}" for name in _STATUSES if statuses[name]):
-            yield from _wrap(f"Components{audit.under(cli)}: {counts}.", width)
+            yield from wrap(f"Components{audit.under(cli)}: {counts}.", width)
     if audit.compares_clis:
         if differences := sum(bool(item.works_in) and item.severity != "note" for item in audit.findings):
             yield f"{count(differences, 'difference')} between the CLIs found."
@@ -205,13 +205,13 @@ def _summary(audit: Audit, width: int, hidden: int, why_undecided: str | None) -
     if audit.static:
         yield "Nothing was run, so nothing is shown to work."
     elif unsandboxed := [plugin.name for plugin in audit.plugins if not plugin.sandboxed]:
-        yield from _wrap(f"Ran without the sandbox: {list_names(unsandboxed)}.", width)
+        yield from wrap(f"Ran without the sandbox: {list_names(unsandboxed)}.", width)
     if hidden:
         yield f"--verbose shows {count(hidden, 'more finding')}."
     if not audit.fixes and not audit.is_remote and (fixable := sum(item.is_fixable for item in audit.findings)):
         yield f"--fix tries to fix {count(fixable, 'finding')}."
     if why_undecided:
-        yield from (_coloured("warning", line) for line in _wrap(f"Undecided: {why_undecided}.", width))
+        yield from (_coloured("warning", line) for line in wrap(f"Undecided: {why_undecided}.", width))
     severities = audit.severities
     outcome = "warning" if severities["warning"] or why_undecided else "working"
     totals = ", ".join(count(severities[severity], severity) for severity in SEVERITIES)
@@ -233,11 +233,11 @@ def _row(statuses: Sequence[str], text: str, width: int) -> list[str]:
 
 def _labelled(label: str, text: str, width: int) -> list[str]:
     """Wrap text to the right of a coloured label."""
-    first, *rest = _wrap(text, width, " " * len(click.unstyle(label)))
+    first, *rest = wrap(text, width, " " * len(click.unstyle(label)))
     return [label + first.lstrip(), *rest]
 
 
-def _wrap(text: str, width: int, first: str = "", indent: str = "") -> list[str]:
+def wrap(text: str, width: int, first: str = "", indent: str = "") -> list[str]:
     lines = textwrap.wrap(
         one_line(text), width, initial_indent=first, subsequent_indent=indent or first, break_on_hyphens=False
     )
