@@ -4,7 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+if TYPE_CHECKING:
+    from dryrig.agents.plugin import Hook
+    from dryrig.explore.scenario import Scenario
 
 # In the order in which changes are shown, after those that loosen something.
 ChangeKind = Literal[
@@ -22,6 +26,7 @@ ChangeKind = Literal[
     "request",
     "reason",
     "message",
+    "output",
     "description",
     "body",
     "setting",
@@ -48,6 +53,8 @@ class Change:
         tokens: The estimated size of `old` and of `new`, if the model receives them.
         others: Further inputs, in words, that show the same change.
         plugin: The plugin, in a marketplace.
+        scenario: `input` as the explorer has it, if the component is a hook.
+        hook: The old version of that hook.
     """
 
     component: str
@@ -62,6 +69,8 @@ class Change:
     tokens: tuple[int, int] | None = None
     others: tuple[str, ...] = ()
     plugin: str = ""
+    scenario: Scenario | None = field(default=None, repr=False, compare=False)
+    hook: Hook | None = field(default=None, repr=False, compare=False)
 
     @property
     def rank(self) -> tuple[bool, int]:

@@ -18,4 +18,5 @@ class Versions(NamedTuple):
     pool: Executor  # Takes each task that starts a process. None of those tasks waits for another.
     budget: float = 1  # A factor on the default number of runs in which hooks are explored.
     seed: int = 0
+    first_only: bool = False  # The search ends with the first difference.
     on_progress: Callable[[str], None] = lambda component: None  # Any thread calls it when a component is done.

@@ -1,0 +1,169 @@
+"""`Findings`: confirms the trials in which a hook's versions differ, makes them small, and turns them into changes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from dryrig.changes.hooks.behaviour import DECISION, FIRES, TRACED, Aspect, passages
+from dryrig.changes.hooks.comparison import Comparison, Trial
+from dryrig.changes.hooks.noise import shape, steady_difference
+from dryrig.explore.observation import ProgramUsed
+from dryrig.explore.scenario import REMOVED, Scenario, leaves
+
+# Runs scenarios on both sides at once. A trial is None if its scenario cannot be built.
+RunBoth = Callable[[Comparison, Sequence[Scenario], bool], list[Trial | None]]
+
+MAX_FINDINGS = 12
+_ROUNDS, _ROUNDS_IF_VARYING, _MAX_REFUTED = 2, 8, 12
+_MAX_SHRINKS, _SHORT_TEXT = 10, 60
+
+
+@dataclass
+class Finding:
+    """A confirmed difference. `texts` has each side's text for each aspect that differs."""
+
+    trial: Trial
+    texts: dict[Aspect, tuple[str, str]]
+    causes: set[Hashable]
+    others: list[Trial] = field(default_factory=list)
+
+
+class Findings:
+    """The differences of one hook. One that adds nothing to those found before is only a further input."""
+
+    def __init__(self, comparison: Comparison, run_both: RunBoth) -> None:
+        self.comparison, self._run_both = comparison, run_both
+        self.found: list[Finding] = []
+        self.is_too_varied = False  # Differences were left unconfirmed, since so many proved to be chance.
+        self._chance: set[Hashable] = set()
+        self._varying: set[Aspect] = set()
+        self._refuted = 0
+
+    def consider(self, trial: Trial) -> None:
+        if not (aspects := {mark[0] for mark in _marks(trial) - self._chance}):
+            return
+        causes = self._causes(trial)
+        alike = [item for item in self.found if _decisions(item.trial) == _decisions(trial)]
+        is_known = causes <= {cause for item in alike for cause in item.causes}
+        if aspects <= {aspect for item in alike for aspect in item.texts} and (
+            is_known or len(self.found) >= MAX_FINDINGS
+        ):
+            max(alike, key=lambda item: (len(causes & item.causes), -len(item.causes))).others.append(trial)
+            return
+        if self._refuted >= _MAX_REFUTED:
+            self.is_too_varied = True
+        elif confirmed := self._confirm(trial):
+            self.found.append(confirmed)
+        else:
+            self._refuted += 1
+
+    def shrink(self, finding: Finding) -> None:
+        """Give a finding the smallest input that is seen to show it."""
+        same = [trial for trial in finding.others if self._shows(trial, finding)]
+        best, tries = min([finding.trial, *same], key=_size), 0
+        tried: set[bytes] = set()
+        while tries < _MAX_SHRINKS:
+            smaller = [scenario for scenario in _smaller(best) if scenario.key not in tried][:2]
+            if not smaller:
+                break
+            tried.update(scenario.key for scenario in smaller)
+            tries += len(smaller)
+            trials = filter(None, self._run_both(self.comparison, smaller, True))
+            best = min([best, *(trial for trial in trials if self._shows(trial, finding))], key=_size)
+        if best is not finding.trial and (confirmed := self._confirm(best)):
+            finding.trial, finding.texts, finding.causes = confirmed.trial, confirmed.texts, confirmed.causes
+
+    def _causes(self, trial: Trial) -> set[Hashable]:
+        sides = enumerate(zip((trial.old, trial.new), self.comparison.targets, strict=True))
+        causes = {(index, at) for index, (run, targets) in sides if run for at in targets.causes(run)}
+        # What the old version lacks is best told by the new version's lines, if it has any.
+        return {cause for cause in causes if cause[0]} or set(causes)
+
+    def _shows(self, trial: Trial, finding: Finding) -> bool:
+        """Return whether another input shows a finding too. Its text may differ, as a list of matches does."""
+        aspects = {mark[0] for mark in _marks(trial) - self._chance}
+        is_alike = _decisions(trial) == _decisions(finding.trial) and aspects >= set(finding.texts)
+        return is_alike and (not finding.causes or not finding.causes.isdisjoint(self._causes(trial)))
+
+    def _confirm(self, trial: Trial) -> Finding | None:
+        """Run a scenario again on both sides, without instruments where that shows the effect."""
+        texts = {}
+        for traced in (False, True):
+            aspects = [aspect for aspect in trial.differences if (aspect in TRACED) == traced]
+            aspects = [aspect for aspect in aspects if not _marks(trial, [aspect]) <= self._chance]
+            if not aspects:
+                continue
+            samples = self._samples(trial, aspects, traced)
+            for aspect in aspects:
+                old, new = ([sample.behaviours[index].get(aspect, "") for sample in samples] for index in (0, 1))
+                before, after, steady = steady_difference(old, new, has_commits=_has_commits(trial))
+                own = _marks(trial, [aspect])
+                shapes = {(aspect, shape(passage)) for passage in steady}
+                if before != old[0] or after != new[0] or not steady:
+                    self._chance |= {mark for mark in own if mark[:2] not in shapes} if steady else own
+                if steady:
+                    texts[aspect] = before, after
+        return Finding(trial, texts, self._causes(trial)) if texts else None
+
+    def _samples(self, trial: Trial, aspects: Sequence[Aspect], traced: bool) -> list[Trial]:
+        """Rounds follow each other, so a clock that ticked between the sides is seen to vary on one of them."""
+        samples = [trial] if traced else []
+        while len(samples) < (_ROUNDS_IF_VARYING if self._varying.intersection(aspects) else _ROUNDS):
+            samples.append(self._run_both(self.comparison, [trial.scenario], traced)[0] or trial)
+            for own, first in zip(samples[-1].behaviours, trial.behaviours, strict=True):
+                varying = (aspect for aspect in aspects if _wording(own, aspect) != _wording(first, aspect))
+                self._varying.update(varying)
+        return samples if len({repr(sample.behaviours) for sample in samples}) == 1 else [*samples, trial]
+
+
+def _wording(behaviour: dict[Aspect, str], aspect: Aspect) -> str:
+    """Times and ids differ in nearly every run, whereas a choice among a few texts often repeats by chance."""
+    return re.sub(r"\w*\d\w{3,}|\d+(?=[-:.]\d)|(?<=\d[-:.])\d+", "", behaviour.get(aspect, ""))
+
+
+def _marks(trial: Trial, aspects: Sequence[Aspect] | None = None) -> set[tuple[object, ...]]:
+    """Return what tells this trial's differences from others, whatever input they repeat."""
+    marks: set[tuple[object, ...]] = set()
+    run = trial.run
+    inputs = sorted({text.strip() for _, text in leaves(run.event) if isinstance(text, str)}, key=len, reverse=True)
+    for aspect in trial.differences if aspects is None else aspects:
+        old, new = (behaviour.get(aspect, "") for behaviour in trial.behaviours)
+        if aspect in (DECISION, FIRES):
+            marks.add((aspect, (old, new)))
+            continue
+        for text in inputs[:3]:
+            old, new = (each.replace(text, "") if len(text) > 3 else each for each in (old, new))
+        # A number that is steady is a difference, though one like it was chance before.
+        marks |= {(aspect, shape(passage)) for passage in passages(old, new)} or {(aspect, ("input",))}
+    return marks
+
+
+def _decisions(trial: Trial) -> list[str]:
+    return [behaviour[DECISION] for behaviour in trial.behaviours]
+
+
+def _has_commits(trial: Trial) -> bool:
+    return not trial.run.plugin_root and any(
+        call.argv[:1] == ("git",) for call in trial.run.observation.of(ProgramUsed)
+    )
+
+
+def _size(trial: Trial) -> tuple[int, int]:
+    return len(trial.scenario.state), len(trial.scenario.key)
+
+
+def _smaller(trial: Trial) -> Iterator[Scenario]:
+    """Yield the scenario without one part of its state, or with half of one of its long texts."""
+    scenario = trial.scenario
+    for field_name in ("event", "files", "home", "git"):
+        for address, text in leaves(scenario.get(field_name), (field_name,)):
+            if isinstance(text, str) and len(text) > _SHORT_TEXT:
+                parts = (
+                    text.splitlines(keepends=True) if "\n" in text.strip() else re.split(r"(?<= ; )|(?<= && )", text)
+                )
+                if len(parts) > 1:
+                    for half in (parts[: len(parts) // 2], parts[len(parts) // 2 :]):
+                        yield scenario.put(address, "".join(half).removesuffix(" ; ").removesuffix(" && "))
+    yield from (scenario.put(address, REMOVED) for address in scenario.state)
