@@ -44,7 +44,7 @@ from dryrig.cli.console import echo, warn, width
     "--concurrency",
     type=click.IntRange(1, 256),
     metavar="N",
-    help="Try N mutants at once.  [default: twice the cores, at most 8]",
+    help="Try N mutants at once.  [default: `concurrency` in dryrig.toml, or 4]",
 )
 @click.option("-v", "--verbose", is_flag=True, help="Also list the killed mutants, each with its case.")
 @json_option

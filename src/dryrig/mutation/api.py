@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
-import functools
 import hashlib
 import os
 import time
@@ -21,11 +19,14 @@ from dryrig.config import find_config
 from dryrig.core.errors import InvalidInput
 from dryrig.core.text import count
 from dryrig.core.typos import unknown
+from dryrig.coverage.api import measure_cases
 from dryrig.mutation.copies import Copies
 from dryrig.mutation.mutant import Mutant, MutantResult, MutationRun
+from dryrig.mutation.selection import Baseline, CaseSelector
 from dryrig.mutation.subjects import OPERATORS, find_subjects, folder_around, loose_scripts, plugin_folders
-from dryrig.mutation.trials import Trials, attempt
+from dryrig.mutation.trials import Trials, problem_of
 from dryrig.runner.api import make_redactor
+from dryrig.runner.runner import DEFAULT_CONCURRENCY
 from dryrig.sandbox.probe import probe_sandbox
 
 # Takes a number of things and their name, and gives a block whose value is called with the outcome of each.
@@ -90,10 +91,10 @@ class Mutation:
         self._results: dict[Mutant, MutantResult] = {}
         self._left_out: dict[str, str] = {}
         self._progress = progress
-        workers = concurrency or self.config.settings.concurrency
+        self._workers = concurrency or self.config.settings.concurrency or DEFAULT_CONCURRENCY
         with Copies.made_for(self.subjects) as self._copies:
             try:
-                with thread_pool(workers) as pool:
+                with thread_pool(self._workers) as pool:
                     self._try_all(pool)
             except KeyboardInterrupt:
                 interrupted = True
@@ -108,15 +109,20 @@ class Mutation:
         )
 
     def _try_all(self, pool: Executor) -> None:
-        seconds = {}
+        unchanged, baselines = self._copies.unchanged, []
         with self._progress(len(self._roots), "cases") as report:
-            attempts = pool.map(functools.partial(attempt, copy=self._copies.unchanged), self._roots)
-            for case, first in zip(self._roots, attempts, strict=True):
-                seconds[case.id] = first.seconds
-                if first.problem:
-                    self._left_out[case.id] = f"does not pass on the unchanged copy: {first.problem}"
-                report("not passed" if first.problem else "passed")
-        self._trials, pending = Trials(seconds), self.mutants
+            measured = measure_cases(
+                [unchanged.case(case) for case in self._roots],
+                concurrency=self._workers,
+                on_case=lambda each: report(each.result.outcome),
+            )
+        for (case, roots), each in zip(self._roots.items(), measured, strict=True):
+            if problem := unchanged.original(problem_of(each.result)):
+                self._left_out[case.id] = f"does not pass on the unchanged copy: {problem}"
+            else:
+                baselines.append(Baseline(case, roots, each.reach, each.seconds))
+        self._selector = CaseSelector(baselines, self.subjects, unchanged)
+        self._trials, pending = Trials(), self.mutants
         while pending:
             self._each(pending, self._try, pool, "mutants")
             self._left_out |= {name: f"is unstable: {how}" for name, how in self._trials.unstable.items()}
@@ -130,13 +136,10 @@ class Mutation:
                 report(result.outcome)
 
     def _try(self, mutant: Mutant) -> MutantResult:
-        related = [case for case, roots in self._roots.items() if any(map(mutant.path.is_relative_to, roots))]
-        cases = [case for case in related if case.id not in self._left_out]
-        if not cases:
-            return MutantResult(mutant=mutant, outcome="undecided", reason="no case passes on the unchanged copy")
+        if len(self._left_out) == len(self._roots):
+            return MutantResult(mutant, "undecided", "no case passes on the unchanged copy")
         with self._copies.borrowed() as copy:
-            result = self._trials.try_mutant(mutant, cases, copy)
-        return dataclasses.replace(result, reason=result.reason or f"{count(result.cases_run, 'case')} passed")
+            return self._trials.try_mutant(mutant, self._selector.covering(mutant, self._trials.kills), copy)
 
 
 def _roots_of(case: Case) -> list[Path]:

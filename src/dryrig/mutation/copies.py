@@ -130,7 +130,7 @@ class Copies:
         self._free: queue.SimpleQueue[Copy] = queue.SimpleQueue()
         self.unchanged = self._new()
         sources = [subject.root for subject in subjects if subject.is_whole]
-        sources += [script.parent for subject in subjects for script in subject.scripts]
+        sources += [script.parent for subject in subjects for script in subject.started]
         for top in self._tops:
             with writing(self.unchanged.parent):
                 copy_with_path(top, sources, str(self.unchanged.parent))

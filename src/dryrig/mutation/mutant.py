@@ -49,7 +49,7 @@ class Mutant:
         return str(self.path.relative_to(self.root))
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class MutantResult:
     """What became of one mutant.
 

@@ -36,39 +36,44 @@ _PLUGIN_ARGUMENTS = ("plugin", "plugin_dir", "project")
 
 @dataclass
 class Subject:
-    """A folder, as one CLI loads it. Unless a case loads it `is_whole`, only the `scripts` that cases start count."""
+    """A folder, as one CLI loads it. Unless a case loads it `is_whole`, only the scripts that cases start count."""
 
     root: Path
     cli: str
     is_whole: bool = False
-    scripts: list[Path] = field(default_factory=list)
+    started: list[Path] = field(default_factory=list)
 
     @functools.cached_property
-    def sources(self) -> Sources:
-        return Sources(self.root)
+    def _declared(self) -> Declarations:
+        empty = Plugin(name="", root=self.root, kind="project", cli=self.cli)
+        return Declarations(load_plugin(self.root, cli=self.cli) if self.is_whole else empty)
+
+    @property
+    def _commands(self) -> list[tuple[Hook, DataFile, KeyPath]]:
+        commands = (item for item in self._declared.hooks if item[0].kind == "command")
+        return [item for item in commands if item[0].entry.get("shell") != "powershell"]
+
+    @functools.cached_property
+    def scripts(self) -> dict[Path, Script]:
+        """The files that the hooks and the started scripts lead to, by their real paths."""
+        sources = Sources(self.root)
+        starts = [sources.command_line(hook.command_text) for hook, _, _ in self._commands]
+        starts += filter(None, (sources.script(str(path.relative_to(self.root))) for path in self.started))
+        found = (script for start in starts for script in sources.closure([start]) if script.path)
+        return {(self.root / script.path).resolve(): script for script in found}
 
     def mutants(self) -> Iterator[Mutant]:
         """Yield the mutants. Raises InvalidInput if the CLI rejects the folder."""
-        plugin = (
-            load_plugin(self.root, cli=self.cli) if self.is_whole else Plugin(name="", root=self.root, kind="project")
-        )
-        declared = Declarations(plugin)
         for operator, breaks in DECLARATION_OPERATORS.items():
-            for path, line, change, subject, text in breaks(declared):
+            for path, line, change, subject, text in breaks(self._declared):
                 content = functools.partial(str, text)
                 yield from self._mutant(path, line, 0, operator, change, subject, content)
-        starts = [self.sources.script(str(path.relative_to(self.root))) for path in self.scripts]
-        scripts = {script.path: script for script in self.sources.closure(filter(None, starts))}
-        for hook, file, at in declared.hooks:
-            if hook.kind == "command" and hook.entry.get("shell") != "powershell":
-                yield from self._of_command_line(hook, file, at)
-                named = self.sources.closure([self.sources.command_line(hook.command_text)])
-                scripts |= {script.path: script for script in named[1:]}
-        for script in scripts.values():
-            yield from self._of_script(script)
+        for hook, file, at in self._commands:
+            yield from self._of_command_line(hook, file, at)
+        for path, script in self.scripts.items():
+            yield from self._of_script(path, script)
 
-    def _of_script(self, script: Script) -> Iterator[Mutant]:
-        path = self.root / script.path
+    def _of_script(self, path: Path, script: Script) -> Iterator[Mutant]:
         text = path.read_bytes().decode(errors="surrogateescape")
         for operator, offset, change, subject, content in code_changes(script.language.name, text, script.path):
             line, column = text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
@@ -111,7 +116,7 @@ def find_subjects(cases: Iterable[Case]) -> list[Subject]:
             subjects.setdefault((root, cli), Subject(root, cli)).is_whole = True
         for script in loose_scripts(case):
             root = folder_around(script, case)
-            subjects.setdefault((root, cli), Subject(root, cli)).scripts.append(script)
+            subjects.setdefault((root, cli), Subject(root, cli)).started.append(script)
     # A plugin's script is the plugin's, even if a case also starts it by itself.
     return sorted(subjects.values(), key=lambda subject: (not subject.is_whole, subject.root, subject.cli))
 

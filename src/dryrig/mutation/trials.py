@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import json
-import re
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -13,9 +11,11 @@ from msgspec.structs import replace
 from dryrig.cases.case import Case
 from dryrig.core.batch import Batch
 from dryrig.core.errors import InvalidInput, RunError
+from dryrig.core.text import count
 from dryrig.core.trace import Trace
 from dryrig.mutation.copies import Copy
 from dryrig.mutation.mutant import Mutant, MutantResult
+from dryrig.mutation.selection import Baseline
 from dryrig.runner.api import run_case
 from dryrig.runs.results import CaseResult
 
@@ -61,41 +61,40 @@ def attempt(case: Case, copy: Copy, timeout: float | None = None, batch: Batch |
 
 
 class Trials:
-    """Tries mutants on the cases that passed on the unchanged copy, which took `seconds`. Threads may share it."""
+    """Tries mutants on cases that passed on the unchanged copy. Threads may share it."""
 
-    def __init__(self, seconds: dict[str, float]) -> None:
-        self._seconds = seconds
+    def __init__(self) -> None:
         self.unstable: dict[str, str] = {}  # The cases that have since failed without a mutant, and how.
-        # For each case, the mutants that it killed.
-        self._kills: dict[str, list[Mutant]] = {}
+        self.kills: dict[str, list[Mutant]] = {}  # By the id of the case.
 
-    def try_mutant(self, mutant: Mutant, cases: Iterable[Case], copy: Copy) -> MutantResult:
+    def try_mutant(self, mutant: Mutant, cases: Sequence[Baseline], copy: Copy) -> MutantResult:
         """Run cases until one kills the mutant."""
-        pending, tried, void = self._in_order(mutant, cases), 0, ""
+        pending, tried, void = list(cases), 0, ""
         while pending:
             with copy.mutated(mutant):
                 batch, failed = Batch(), None
                 while pending and not failed:
-                    if (case := pending.pop(0)).id not in self.unstable:
+                    if (each := pending.pop(0)).case.id not in self.unstable:
                         tried += 1
-                        limit = _limit(self._seconds[case.id], _FIRST_LIMIT)
-                        failed = case if attempt(case, copy, limit, batch).problem else None
+                        limit = _limit(each.seconds, _FIRST_LIMIT)
+                        failed = each if attempt(each.case, copy, limit, batch).problem else None
             if failed and (last := self._confirm(mutant, failed, copy)).problem:
+                name = failed.case.id
                 if not last.is_void:
-                    self._kills.setdefault(failed.id, []).append(mutant)
-                    return MutantResult(
-                        mutant=mutant, outcome="killed", reason=last.problem, killed_by=failed.id, cases_run=tried
-                    )
-                void = f"the case {failed.id} could not run: {last.problem}"
-        return MutantResult(mutant=mutant, outcome="undecided" if void else "survived", reason=void, cases_run=tried)
+                    self.kills.setdefault(name, []).append(mutant)
+                    return MutantResult(mutant, "killed", last.problem, killed_by=name, cases_run=tried)
+                void = f"the case {name} could not run: {last.problem}"
+        reason = f"it passes {count(tried, 'case')}" if tried else "no case covers it"
+        return MutantResult(mutant, "undecided" if void else "survived", void or reason, cases_run=tried)
 
-    def _confirm(self, mutant: Mutant, case: Case, copy: Copy) -> Attempt:
+    def _confirm(self, mutant: Mutant, failed: Baseline, copy: Copy) -> Attempt:
         """Run a case that failed once more without the mutant, and once more with it. Return what counts."""
-        control = self._control(case, copy, _CONTROLS if case.kind == "hook" and case.id not in self._kills else 1)
+        case = failed.case
+        control = self._control(case, copy, _CONTROLS if case.kind == "hook" and case.id not in self.kills else 1)
         if control.problem:
             return control if control.is_void else control._replace(problem="")
         with copy.mutated(mutant):
-            again = attempt(case, copy, _limit(max(control.seconds, self._seconds[case.id]), _SECOND_LIMIT))
+            again = attempt(case, copy, _limit(max(control.seconds, failed.seconds), _SECOND_LIMIT))
         if not again.problem:
             self._control(case, copy, _CONTROLS)
         return again
@@ -107,23 +106,6 @@ class Trials:
                     self.unstable[case.id] = control.problem
                 break
         return control
-
-    def _in_order(self, mutant: Mutant, cases: Iterable[Case]) -> list[Case]:
-        """Put the cases that take least time first. Among similar ones, prefer those that are likely to kill."""
-        words = [word.lower() for word in re.findall(r"(?<!\\)[^\W\d_]{2,}", mutant.subject)]
-
-        def cost(case: Case) -> float:
-            text = json.dumps(case.written, default=str).lower()
-            mentioned = sum(word in text for word in words) / max(len(words), 1)
-            return self._seconds[case.id] / (
-                1 + 20 * mentioned**2 + 5 * _nearness(mutant, self._kills.get(case.id, ()))
-            )
-
-        return sorted(cases, key=cost)
-
-
-def _nearness(mutant: Mutant, others: Sequence[Mutant]) -> float:
-    return max((1 / (1 + abs(other.line - mutant.line)) for other in others if other.path == mutant.path), default=0)
 
 
 def _limit(seconds: float, limit: tuple[int, float]) -> float:

@@ -173,4 +173,5 @@ def _is_tested(node: Node) -> bool:
 
 
 def _has_text(node: Node) -> bool:
-    return any(inner.type in ("string", "template_string", "regex") for inner in descendants(node))
+    texts = (inner for inner in descendants(node) if inner.type in ("string", "template_string", "regex"))
+    return node.type != "spread_element" and any(texts)

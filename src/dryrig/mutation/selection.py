@@ -1,0 +1,83 @@
+"""`CaseSelector`, which chooses the cases that cover a mutant, and the order to try them in."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from dryrig.cases.case import Case
+from dryrig.coverage.reach import Reach
+from dryrig.mutation.copies import Copy
+from dryrig.mutation.mutant import Mutant
+from dryrig.mutation.subjects import Subject
+
+# A line that starts otherwise, such as `} else if (a) stop();`, may hold more than the statement that a run records.
+_STARTS_A_STATEMENT = re.compile(r"\s*(?!(else|case|default)\b|[\w$]+\s*:)(\w|\[[ \[])")
+_WORD = re.compile(r"(?<!\\)[^\W\d_]{2,}")
+
+
+class Baseline(NamedTuple):
+    """A case's run on the unchanged copy. `roots` are the user's folders that hold what it tests."""
+
+    case: Case
+    roots: Sequence[Path]
+    reach: Reach
+    seconds: float
+
+
+class CaseSelector:
+    """Chooses among cases that were measured on `copy`. In doubt, a case covers a mutant."""
+
+    def __init__(self, baselines: Sequence[Baseline], subjects: Sequence[Subject], copy: Copy) -> None:
+        self._baselines, self._copy = baselines, copy
+        self._subjects = {(subject.root, subject.cli): subject for subject in subjects}
+        self._texts = {each.case: json.dumps(each.case.written, default=str).lower() for each in baselines}
+
+    def covering(self, mutant: Mutant, kills: Mapping[str, Sequence[Mutant]]) -> list[Baseline]:
+        """Return the cases that cover a mutant, the cheapest first for their chance. `kills` are those so far."""
+        related = [each for each in self._baselines if any(map(mutant.path.is_relative_to, each.roots))]
+        path = str(self._copy.of(mutant.path))
+        choose = self._covering_code if mutant.column else self._covering_declaration
+        words = _WORD.findall(mutant.subject.lower())
+
+        def cost(each: Baseline) -> float:
+            mentioned = sum(word in self._texts[each.case] for word in words) / max(len(words), 1)
+            is_used = any(item.file == path and item.line in (0, mutant.line) for item in each.reach.items)
+            distances = (abs(one.line - mutant.line) for one in kills.get(each.case.id, ()) if one.path == mutant.path)
+            return each.seconds / (1 + 20 * mentioned**2 + 20 * is_used + 5 / (1 + min(distances, default=1000)))
+
+        return sorted(choose(mutant, path, related), key=cost)
+
+    def _covering_code(self, mutant: Mutant, path: str, related: list[Baseline]) -> list[Baseline]:
+        script = self._subjects[mutant.root, mutant.cli].scripts[mutant.path]
+        line = "".join(script.text.split("\n")[mutant.line - 1 : mutant.line])
+        is_statement = mutant.line in script.statements and _STARTS_A_STATEMENT.match(line)
+        wanted = {mutant.line} if is_statement else script.statements
+        return [
+            each
+            for each in related
+            if not wanted or path in each.reach.unmeasured or not wanted.isdisjoint(each.reach.lines.get(path, ()))
+        ]
+
+    def _covering_declaration(self, mutant: Mutant, path: str, related: list[Baseline]) -> list[Baseline]:
+        """A case may also depend on a declaration that it does not reach, as when it checks what is offered."""
+        names = _WORD.findall(mutant.subject.rpartition(":")[2].lower())
+        file = re.compile(rf"""{re.escape(mutant.path.name)}|["'/]{re.escape(mutant.path.parent.name)}["'/]""")
+        scripts = self._subjects[mutant.root, mutant.cli].scripts
+        # A hook may put a skill's text into the context.
+        readers = {str(self._copy.of(real)) for real, script in scripts.items() if file.search(script.text)}
+
+        def covers(each: Baseline) -> bool:
+            if any(item.file == path for item in each.reach.items):
+                return True
+            if not readers.isdisjoint([*each.reach.lines, *each.reach.unmeasured]):
+                return True
+            if mutant.operator == "remove-rule":
+                return each.case.kind != "hook"
+            is_named = all(name in self._texts[each.case] for name in names)
+            return is_named and (each.case.kind != "hook" or mutant.operator != "empty-component")
+
+        return list(filter(covers, related))
