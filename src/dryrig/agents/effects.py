@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from dryrig.agents.declarations import Arguments, Project, RuleTrial
 from dryrig.agents.loader.fields import as_list
-from dryrig.agents.plugin import Component, Kind, McpServer, Plugin
+from dryrig.agents.plugin import Component, Kind, McpServer, Plugin, Scope
 from dryrig.core.trace import Trace
 from dryrig.llm.script import Call
 
@@ -60,8 +60,10 @@ class Effects:
     settings: Callable[[Project], dict[str, Any]]
     # Likewise for the manifest, by file: a plugin may keep parts of it in files of their own.
     manifest: Callable[[Project], dict[str, dict[str, Any]]]
-    # Folders of a plugin that the CLI uses, and that dryrig does not read.
-    unread_folders: tuple[str, ...] = ()
+    # Globs for the files that the CLI may load, and that dryrig does not read.
+    unread_files: Mapping[Scope, tuple[str, ...]] = field(default_factory=dict)
+    # The folder of a plugin whose programs the model can start by name.
+    program_folder: str = ""
     # By a glob for the dotted key of a setting, of front matter or of a server's configuration.
     loosens: Mapping[str, Loosens] = field(default_factory=dict)
     # Globs for the settings that no request can depend on.
@@ -76,6 +78,6 @@ class Effects:
     run_for_calls: Callable[[Project, Arguments, Sequence[Call]], Arguments] = lambda project, run, calls: run
     # Takes a part of a request, and returns the text of each instruction file in it, by relative path.
     instructions_in: Callable[[Plugin, Trace, str], dict[str, str]]
-    # A run in which the model gets the tools of every server.
-    offering_run: Callable[[Plugin], Arguments]
+    # A run in which the model gets the tools of these servers.
+    offering_run: Callable[[Plugin, Sequence[McpServer]], Arguments]
     offer_of: Callable[[McpServer, Trace], Offer]

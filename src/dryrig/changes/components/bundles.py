@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 
 from dryrig.agents.declarations import Project
 from dryrig.changes.components.definitions import Definition, Pair
-from dryrig.changes.components.named_files import NamedFiles, is_script
+from dryrig.changes.components.named_files import FOR_PEOPLE, NamedFiles, is_script
 from dryrig.changes.components.passages import changed_passages, line_of
 from dryrig.changes.components.sides import Sides
 from dryrig.changes.result import Change, DiffPart
@@ -16,11 +16,8 @@ from dryrig.sandbox.trees import read_regular_file
 
 _MAX_BYTES = 2**21
 _MAX_OTHERS = 5
-# What a skill's folder has for people. It counts only if a text names it.
-_FOR_PEOPLE = re.compile(
-    r"(?i)(?:^|/)(?:(?:readme|license|licence|changelog|notice|contributing)[^/]*|\.[^/]*|test_[^/]*|[^/]*[._]test\.\w+)$"
-    r"|(?:^|/)(?:tests?|evals?|__tests__|__pycache__|node_modules)/"
-)
+_VERSIONED = ("VERSION", "package.json", "plugin.json", "pyproject.toml")
+_VERSION = re.compile(r"""(?m)(?:\Av?|^\s*"?version"?\s*[:=]\s*")\d[\w.+-]*""")
 
 
 def compare_bundles(sides: Sides, pairs: Sequence[Pair], compared: Collection[str]) -> DiffPart:
@@ -28,7 +25,7 @@ def compare_bundles(sides: Sides, pairs: Sequence[Pair], compared: Collection[st
     part, waiting = DiffPart(), sorted(sides.changed.difference(compared))
     if not waiting:
         return part
-    old_names, new_names = map(NamedFiles, sides)
+    old_names, new_names = (NamedFiles(project, sides.effects) for project in sides)
     # The users of each file, by its old name and its new one, which differ if its skill has moved.
     users: dict[tuple[str, str], list[Definition]] = {}
     for old, new in pairs:
@@ -44,7 +41,8 @@ def compare_bundles(sides: Sides, pairs: Sequence[Pair], compared: Collection[st
         part.files |= {old_name, new_name}
         definitions.sort(key=lambda one: not new_name.startswith(_folder(one) or "/"))
         if found := _difference(sides, old_name, new_name, definitions):
-            part = DiffPart.join([part, found])
+            part.changes += found.changes
+            part.gaps += found.gaps
     return part
 
 
@@ -65,8 +63,8 @@ def _used(names: NamedFiles, one: Definition | None, waiting: Sequence[str], sto
     direct = names.named_in(one.component.body, os.path.dirname(one.file), is_bundled=one.kind == "skill")
     named = names.reached(direct, stop)
     folders = tuple(filter(None, [_folder(one), *(name for name in named if name.endswith("/"))]))
-    inside = (name for name in waiting if name.startswith(folders))
-    below = (name for name in inside if not _FOR_PEOPLE.search(name.removeprefix(_folder(one))))
+    inside = (name for name in waiting if name.startswith(folders) and name not in names.of_hooks)
+    below = (name for name in inside if not FOR_PEOPLE.search(name.removeprefix(_folder(one))))
     return sorted({*named.intersection(waiting), *below})
 
 
@@ -80,7 +78,8 @@ def _difference(sides: Sides, old_name: str, new_name: str, users: Sequence[Defi
         what = "it is not text, or is too large" if old is None or new is None else "only the model would run it"
         reason = f"the {first.label} uses this file, and {what}"
         return DiffPart(gaps=[sides.gap(name, reason, first.label)])
-    if not (found := changed_passages(old, new)):
+    is_bump = os.path.basename(name) in _VERSIONED and _VERSION.sub("", old, 1) == _VERSION.sub("", new, 1)
+    if is_bump or not (found := changed_passages(old, new)):
         return None
     change = Change(
         component=first.label,

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
+import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -11,17 +11,25 @@ from pathlib import Path
 
 from dryrig.agents.command_lines import SCRIPT_ENDING
 from dryrig.agents.declarations import Project
+from dryrig.agents.effects import Effects
 from dryrig.agents.loader.common_format import VARIABLE_PREFIX
-from dryrig.audit.components.loaded_code import JS_ENDINGS, code_loaded_by, text_of
+from dryrig.audit.components.loaded_code import JS_ENDINGS, code_loaded_by, python_module, text_of
 from dryrig.changes.components.sides import file_of
 
-# A path, after what shows that it is meant as one: a variable, a link, a mention or an interpreter.
+# A path, after any words that run it, and after any variable, link or mention that shows it to be meant as one.
 _PATH = re.compile(
-    r"""(?P<lead>\$\{?\w++\}?["']?/|\{\w++\}/|\]\(|(?<!\S)@"""
-    r"""|\b(?:python3?|node|(?:ba)?sh|uv run|bun|tsx) ["']?(?!\$))?"""
-    r"(?<![\w.-])(?P<path>[\w.-]++(?:/[\w.@-]*+)*+)"
+    r"""(?P<run>(?:\b(?:python3?|node|(?:ba)?sh|uv run|bun|tsx|source) |!`|^[ \t]*+(?=["']?\$))["']?)?"""
+    r"""(?P<lead>\$\{?\w++\}?["']?/|\{\w++\}/|\]\(|(?<!\S)@)?"""
+    r"(?<![\w.-])(?P<path>[\w.-]++(?:/[\w.@-]*+)*+)",
+    re.MULTILINE,
 )
 _RELATIVE_IMPORT = re.compile(r"""["'](\.\.?/[\w./@-]++)["']""")
+_VARIABLE = re.compile(r"\$\{[^}]*\}|\$\w+")
+# What a plugin or a skill has for people. It counts only if a text evidently sends the model there.
+FOR_PEOPLE = re.compile(
+    r"(?i)(?:^|/)(?:(?:readme|licen[cs]e|changelog|release-notes|notice|contributing)(?:[._-][\w.-]*)?|\.[^/]*)$"
+    r"|(?:^|/)(?:(?:tests?|evals?|__tests__|__pycache__|node_modules)/|test_[^/]*\.py$|[^/]*[._]test\.\w+$)"
+)
 _PROSE = (".md", ".mdx", ".markdown", ".txt")
 
 
@@ -32,8 +40,11 @@ def is_script(project: Project, name: str) -> bool:
 class NamedFiles:
     """Follows the references of one version. A name is relative to its root, and a folder's ends in a slash."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, effects: Effects) -> None:
         self.project = project
+        folder = effects.program_folder if project.plugin.kind == "plugin" else ""
+        programs = project.entries(project.root / folder) if folder else []
+        self._programs = {path.name: file_of(project, path) for path in programs}
         self._direct = functools.cache(self._named_by_file)
         self._kind = functools.cache(self._kind_of)
 
@@ -46,18 +57,46 @@ class NamedFiles:
                 pending += self._direct(name)
         return found.difference(stop)
 
+    @functools.cached_property
+    def of_hooks(self) -> set[str]:
+        """What the hooks and status lines run."""
+        hooks = (*self.project.plugin.hooks, *self.project.plugin.status_lines)
+        commands = [hook.command_text for hook in hooks if hook.kind == "command"]
+        return self.reached(name for command in commands for name in self.started_by(command))
+
+    def started_by(self, command: str, cwd: str = "") -> list[str]:
+        """Return what the words of a command name, as paths or as Python modules."""
+        root = self.project.root
+        command, cwd = (_VARIABLE.sub(".", text.replace(str(root), ".")).replace("\0", "") for text in (command, cwd))
+        words = re.findall(r"[^\s;=&|]+", re.sub("[\"']", "", command))
+        paths = [base / word for word in words for base in (root / cwd, root)]
+        folders = [path / inner for path in (root / cwd, root, *filter(os.path.isdir, paths)) for inner in ("", "src")]
+        for module in (word for flag, word in itertools.pairwise(words) if flag == "-m"):
+            paths += [load.path for end in (".__main__", "") for load in python_module(folders, root, module + end)]
+        return list(filter(None, (self._kind(self.project.relative(path)) for path in paths)))
+
     def named_in(self, text: str, folder: str, *, is_bundled: bool = False) -> Iterator[str]:
-        """Yield what a text in `folder` points to. A bare path may be the user's, unless it leads to prose."""
-        for lead, written in dict.fromkeys(_PATH.findall(text)):
+        """Yield what a text in `folder` tells the model to read or run. The folder is a skill's if `is_bundled`."""
+        # An installed plugin is not the folder that the model works in, so such paths lead to the user's files.
+        users = (".", "docs/") if self.project.plugin.kind == "plugin" and not folder.startswith(".") else ()
+        for run, lead, written in dict.fromkeys(_PATH.findall(text)):
             written = written.rstrip(".")
-            if lead or "/" in written or (is_bundled and "." in written):
-                is_meant = bool(lead) or written.startswith("../") or written.endswith(_PROSE)
-                bases = [folder] if is_meant or is_bundled else []
-                bases += [""] if is_meant and (lead or "/" in written) else []
-                names = (self._kind(os.path.normpath(os.path.join(base, written))) for base in bases)
-                name = next(filter(None, names), "")
-                if name and (not name.endswith("/") or VARIABLE_PREFIX in lead or is_bundled):
-                    yield name
+            if written in self._programs and (run or self._programs[written] not in self.of_hooks):
+                yield self._programs[written]
+            if not (run or lead or "/" in written or (is_bundled and "." in written)):
+                continue
+            beside, at_root = (self._kind(os.path.normpath(os.path.join(base, written))) for base in (folder, ""))
+            name = beside or at_root
+            is_pointed_to = lead not in ("", "](") or (is_bundled and folder and name.startswith(f"{folder}/"))
+            if name.endswith("/"):
+                is_meant = VARIABLE_PREFIX in lead or (is_bundled and name == beside)
+            elif is_script(self.project, name):
+                is_meant = run or ((is_pointed_to or (is_bundled and name == beside)) and name not in self.of_hooks)
+            else:
+                is_reference = lead or name == beside or (name.endswith(_PROSE) and not name.startswith(users))
+                is_meant = is_pointed_to or (is_reference and not FOR_PEOPLE.search(name))
+            if name and is_meant:
+                yield name
 
     def _kind_of(self, name: str) -> str:
         """Return the name of the file or folder at a path, or "" if the plugin has none there."""
@@ -69,15 +108,15 @@ class NamedFiles:
     def _named_by_file(self, name: str) -> list[str]:
         project, path, folder = self.project, self.project.root / name, os.path.dirname(name)
         if name.endswith(_PROSE):
-            # A project's own documents link to all its others.
+            # A repository's documentation links to all the rest of it.
             is_own = project.plugin.kind == "plugin" or name.startswith(".")
-            return list(self.named_in(text_of(path), folder)) if is_own and folder else []
+            is_followed = is_own and folder and not name.startswith("docs/")
+            return list(self.named_in(text_of(path), folder)) if is_followed else []
         if not is_script(project, name):
             return []
         loaded = [load.path for load in code_loaded_by(path, project.root, f"{VARIABLE_PREFIX}PLUGIN_ROOT")]
         names = [project.relative(path) for path in loaded]
         for written in set(_RELATIVE_IMPORT.findall(text_of(path))):
-            with contextlib.suppress(ValueError):
-                stem = os.path.normpath(os.path.join(folder, written))
-                names += [start + ending for start in {stem, stem.removesuffix(".js")} for ending in JS_ENDINGS]
+            stem = os.path.normpath(os.path.join(folder, written))
+            names += [start + ending for start in {stem, stem.removesuffix(".js")} for ending in JS_ENDINGS]
         return [name for name in map(self._kind, names) if name and not name.endswith("/")]

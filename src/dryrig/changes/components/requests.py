@@ -29,7 +29,7 @@ from dryrig.core.trace import Trace
 
 _SECOND_PROMPT = "and now?"
 _FIRST, _AFTER_READING, _EACH_PROMPT = "in the first request", "once a file is read", "with each further prompt"
-_ENTRY = re.compile(r"- (\S+?)(?:: |$)")
+_ENTRY = re.compile(r"- (\S+?)(?: \([^()]*\))?(?:: |$)")
 _RULE_ON_TOOL = re.compile(r"permission deny ([^\s(]+)(?:\(\*\))?")
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import itertools
 import json
 import os
 import re
@@ -17,7 +16,6 @@ from dryrig.agents.effects import Offer
 from dryrig.agents.loader.mcp import expanded
 from dryrig.agents.plugin import McpServer, Scope
 from dryrig.agents.server_failures import command_words
-from dryrig.audit.components.loaded_code import python_module
 from dryrig.changes.components.definitions import paired
 from dryrig.changes.components.named_files import NamedFiles, is_script
 from dryrig.changes.components.passages import changed_passages
@@ -29,7 +27,7 @@ from dryrig.core.events import Egress
 from dryrig.core.secrets.redactor import Redactor, secrets_in
 
 _ROOT = "${ROOT}"
-_VARIABLE = re.compile(r"\$\{[^}]*\}|\$\w+")
+_SHARED_FOLDERS = ("", "scripts", "bin", "tools", "hooks")
 _TEST = re.compile(r"(?:^|/)(?:tests?|__tests__)/|(?:^|/)test_|[._](?:test|spec)\.")
 
 
@@ -76,7 +74,7 @@ def compare_servers(sides: Sides) -> DiffPart:
 
 def _servers(sides: Sides, project: Project) -> list[_Server]:
     keys = {key for types in project.layout.server_types.values() for key in types}
-    names, servers = NamedFiles(project), []
+    names, servers = NamedFiles(project, sides.effects), []
     for server in project.plugin.mcp_servers:
         config = {key: value for key, value in server.config.items() if key in keys or key.endswith(("tools", "mode"))}
         config = expanded(config, str(project.root), _ROOT)
@@ -89,35 +87,13 @@ def _servers(sides: Sides, project: Project) -> list[_Server]:
 
 def _changed_code(sides: Sides, names: NamedFiles, server: McpServer) -> frozenset[str]:
     """Return the changed files that a server's command leads to, or that are code in a folder of its own."""
-    project = names.project
-    started = _paths_in(project, [*command_words(server), server.config.get("cwd", "")], server.config.get("cwd", ""))
-    of_hooks = [name for hook in project.plugin.hooks for name in _paths_in(project, [hook.command_text])]
-    folders = {name if os.path.isdir(project.root / name) else os.path.dirname(name) for name in started} - {"", "."}
-    own = tuple(f"{folder}/" for folder in folders if not any(name.startswith(f"{folder}/") for name in of_hooks))
+    cwd = server.config.get("cwd", "")
+    started = names.started_by(" ".join([*command_words(server), cwd]), cwd)
+    folders = {os.path.dirname(name) for name in started}
+    own = tuple(f"{folder}/" for folder in folders if os.path.basename(folder) not in _SHARED_FOLDERS)
     beside = (name for name in sides.changed if name.startswith(own) and not _TEST.search(name))
-    return frozenset(
-        {*(names.reached(started) & sides.changed), *(name for name in beside if is_script(project, name))}
-    )
-
-
-def _paths_in(project: Project, texts: Sequence[str], cwd: str = "") -> list[str]:
-    """Return the project's files and folders that the words of a command name, as paths or as Python modules."""
-
-    def relative(text: str) -> str:
-        return _VARIABLE.sub(".", text.replace(str(project.root), "."))
-
-    words = [word for text in texts for word in re.split(r"[\s\"';=&|]+", relative(text)) if word and "\0" not in word]
-    bases = [project.root / relative(cwd), project.root]
-    paths = [base / word for word in words for base in bases]
-    folders = [folder for base in (*bases, *filter(os.path.isdir, paths)) for folder in (base, base / "src")]
-    for flag, module in itertools.pairwise(words):
-        if flag == "-m":
-            paths += [
-                load.path
-                for name in (f"{module}.__main__", module)
-                for load in python_module(folders, project.root, name)
-            ]
-    return [file_of(project, path) for path in paths if os.path.exists(path) and project.contains(path)]
+    code = (name for name in beside if is_script(names.project, name) and name not in names.of_hooks)
+    return frozenset({*(names.reached(started) & sides.changed), *code})
 
 
 def _configuration_changes(sides: Sides, old: _Server | None, new: _Server | None, known: set[str]) -> Iterator[Change]:
@@ -168,7 +144,7 @@ def _start(sides: Sides, project: Project, *, scope: Scope, names: Sequence[str]
     try:
         with sides.source(project, scope) as source:
             run = functools.partial(run_agent, **source, strict=False)
-            trace = run(**sides.effects.offering_run(plugin))
+            trace = run(**sides.effects.offering_run(plugin, servers))
             seen = [sides.components.observe_server(plugin, server, trace, run) for server in servers]
     except DryrigError as error:
         return dict.fromkeys((server.name for server in servers), _Start(None, cause_of(error)))

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 
 from dryrig.agents.declarations import Project
+from dryrig.agents.plugin import Scope
 from dryrig.changes.components.sides import Sides, file_of
 from dryrig.changes.components.values import changed_values
 from dryrig.changes.result import Change, DiffPart
@@ -28,12 +30,11 @@ def compare_settings(sides: Sides) -> DiffPart:
         for value in changed_values(effects, old.get(file, {}), new.get(file, {})):
             part.changes.append(value.of(f"setting {value.key}", file))
 
-    if any(project.plugin.kind == "plugin" for project in sides):
-        for file in sorted(sides.changed):
-            if (folder := file.partition("/")[0]) in effects.unread_folders:
-                reason = f"{sides.profile.title} uses what a plugin has in {folder}/, and dryrig does not run it"
-                part.gaps.append(sides.gap(file, reason))
-                part.files.add(file)
+    scopes: set[Scope] = {"project", *(project.plugin.kind for project in sides)}
+    unread = [glob for scope in scopes for glob in effects.unread_files.get(scope, ())]
+    for file in (file for file in sorted(sides.changed) if any(fnmatchcase(file, glob) for glob in unread)):
+        part.gaps.append(sides.gap(file, f"{sides.profile.title} may load this file, and dryrig does not read it"))
+        part.files.add(file)
     return part
 
 

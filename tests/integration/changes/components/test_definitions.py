@@ -99,10 +99,35 @@ def test_a_change_to_a_listing_is_reported_once_with_its_size(tmp_path):
     assert (part.gaps, part.runs) == ([], 2)
 
 
+@pytest.mark.sandbox
+def test_a_name_that_differs_from_the_folder_is_a_second_name_in_the_listing(tmp_path):
+    assert compare(tmp_path / "a", PLUGIN, {SKILL: document(BODY, name="notes", **NOTES)}).changes == []
+    part = compare(tmp_path / "b", PLUGIN, {SKILL: document(BODY, name="memo", **NOTES)})
+    assert rows(part) == [("skill demo:notes", "description", "", "name: memo")]
+
+
+def test_a_hook_script_that_a_text_only_mentions_is_left_to_the_diff_of_hooks(tmp_path):
+    text = "The guard `${CLAUDE_PLUGIN_ROOT}/hooks/guard.sh` in ${CLAUDE_PLUGIN_ROOT}/hooks/ ([more](../README.md))."
+    hook = {"type": "command", "command": '"${CLAUDE_PLUGIN_ROOT}"/hooks/guard.sh'}
+    old = PLUGIN | {COMMAND: document(text), HOOKS: {"hooks": {"Stop": [{"hooks": [hook]}]}}, "hooks/guard.sh": "a"}
+    part = compare(tmp_path / "a", old, {"hooks/guard.sh": "b", "README.md": "More."})
+    assert (part.changes, part.gaps, part.files) == ([], [], set())
+    old[COMMAND] = document('Run bash "${CLAUDE_PLUGIN_ROOT}/hooks/guard.sh" --status.')
+    assert gaps(compare(tmp_path / "b", old, {"hooks/guard.sh": "b"})) == [("hooks/guard.sh", "command demo:ship")]
+
+
+def test_a_version_file_and_the_files_that_a_plugin_keeps_for_its_users_are_no_reference(tmp_path):
+    text = "Read ${CLAUDE_PLUGIN_ROOT}/VERSION, and write to .notes/state.md."
+    old = PLUGIN | {COMMAND: document(text), "VERSION": "1.2.0\n", ".notes/state.md": "a"}
+    part = compare(tmp_path, old, {"VERSION": "1.3.0\n", ".notes/state.md": "b"})
+    assert (part.changes, part.gaps, part.files) == ([], [], {"VERSION"})
+
+
 def test_what_dryrig_does_not_run_is_never_passed_over(tmp_path):
     server = {"go": {"command": "gopls", "extensionToLanguage": {".go": "go"}}}
-    part = compare(tmp_path, PLUGIN, {"bin/tool": "#!/bin/sh\n", ".lsp.json": server})
-    assert gaps(part) == [("bin/tool", "")]
+    edits = {"bin/tagger": "#!/bin/sh\n", "bin/install": "#!/bin/sh\n", "workflows/a.js": "", ".lsp.json": server}
+    part = compare(tmp_path, PLUGIN | {"shared/more.md": "Run `tagger`."}, edits)
+    assert gaps(part) == [("bin/tagger", "command demo:ship"), ("workflows/a.js", "")]
     assert ("setting lspServers.go.command", "setting", "", "lspServers.go.command: gopls") in rows(part)
 
 

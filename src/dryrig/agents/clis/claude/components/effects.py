@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from dryrig.agents.clis.claude.components import instructions, invocations, rule_calls
@@ -13,7 +14,7 @@ from dryrig.agents.declarations import Arguments, Project
 from dryrig.agents.effects import DefinitionKind, Effects, Offer, forbids, grants, items_of, only, scale
 from dryrig.agents.loader.common_format import MANIFEST, MANIFEST_DECODING
 from dryrig.agents.loader.fields import as_list
-from dryrig.agents.loader.front_matter import is_true
+from dryrig.agents.loader.front_matter import as_text, is_true
 from dryrig.agents.plugin import Component, McpServer, Plugin
 from dryrig.core.errors import InvalidInput
 from dryrig.core.trace import Trace
@@ -37,7 +38,12 @@ def _fields(kind: DefinitionKind, component: Component) -> dict[str, Any]:
     ignored = [*_COMPARED_ELSEWHERE, *_NO_EFFECT]
     if kind == "agent":
         ignored += ["when_to_use", "when-to-use", *(IGNORED_IN_PLUGIN_AGENTS if component.scope == "plugin" else ())]
-    fields = {}
+    fields: dict[str, Any] = {}
+    # The listing gives a second name beside the file's, except for a project's command.
+    name = as_text(component.front_matter.get("name"))
+    is_listed = kind == "skill" or (kind, component.scope) == ("command", "plugin")
+    if is_listed and name and not f":{component.name}".endswith(f":{name}"):
+        fields["name"] = name
     for key in (key for key in keys if key not in ignored and component.front_matter.get(key) is not None):
         value = component.front_matter[key]
         if key in _FLAGS:
@@ -89,8 +95,11 @@ def _manifest(project: Project) -> dict[str, dict[str, Any]]:
     return files
 
 
-def _offering_run(plugin: Plugin) -> Arguments:
+def _offering_run(plugin: Plugin, servers: Sequence[McpServer]) -> Arguments:
     arguments = invocations.run_arguments(plugin, [], True)
+    arguments["settings"]["disabledMcpjsonServers"] = [
+        one.name for one in plugin.mcp_servers if one not in servers and one.scope == "project"
+    ]
     # Otherwise the request has only the tools' names.
     arguments["env"]["ENABLE_TOOL_SEARCH"] = "false"
     return arguments
@@ -123,10 +132,14 @@ def _each(loosens: Any, keys: str) -> dict[str, Any]:
 
 EFFECTS = Effects(
     fields=_fields,
-    describing_keys=("when_to_use", "argument-hint"),
+    describing_keys=("name", "when_to_use", "argument-hint"),
     settings=_settings,
     manifest=_manifest,
-    unread_folders=("bin", "monitors", "workflows", "themes"),
+    unread_files={
+        "plugin": ("monitors/monitors.json", "workflows/*", "themes/*.json", "*.mcpb", "*.dxt"),
+        "project": (".claude/workflows/*", ".claude/agent-memory/*/MEMORY.md", "[!.]*/.claude/skills/*"),
+    },
+    program_folder="bin",
     loosens={
         **_each(_grants_rules, "allowed-tools commands.*.allowedTools"),
         **_each(lambda old, new: _grants_rules(new, old), "disallowed-tools disallowedTools"),

@@ -41,8 +41,8 @@ def text_subsumes(wide: str, narrow: str) -> bool:
         return False
     if tool in ("Read", "Edit"):
         pattern, other = pattern.removeprefix("./"), other.removeprefix("./")
-        is_below = pattern.endswith("/**") and other.startswith(pattern[:-2]) and ".." not in other
-        return pattern == other or is_below
+        is_below = f"/{pattern}".endswith("/**") and other.startswith(pattern[:-2]) and ".." not in other
+        return pattern == other or (is_below and (pattern != "**" or not other.startswith(("/", "~"))))
     if tool != "Bash" or pattern.endswith(":*") or "\\" in pattern:
         return pattern == other
     # A wildcard does not reach past an operator, and a closing one also stands for no word at all.

@@ -4,12 +4,14 @@ import ast
 import itertools
 import re
 import shlex
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from dryrig.agents.clis.codex.components import invocations
 from dryrig.agents.clis.codex.components.declarations import rule_texts
 from dryrig.agents.clis.codex.driver.exec_policy import parse_rules
-from dryrig.agents.declarations import SAMPLE, Project, RuleTrial
+from dryrig.agents.declarations import SAMPLE, Arguments, Project, RuleTrial
 from dryrig.agents.effects import DefinitionKind, Effects, Offer, forbids, grants, only, scale
 from dryrig.agents.plugin import Component, McpServer, Plugin
 from dryrig.core.trace import Trace
@@ -72,6 +74,15 @@ def _instructions_in(plugin: Plugin, trace: Trace, text: str) -> dict[str, str]:
     return {file.path.name: found[1].strip() for file in plugin.instructions} if found else {}
 
 
+def _offering_run(plugin: Plugin, servers: Sequence[McpServer]) -> Arguments:
+    arguments = invocations.run_arguments(replace(plugin, mcp_servers=list(servers)), [], True)
+    others = [
+        one.name for one in plugin.mcp_servers if one not in servers and one.scope == servers[0].scope == "project"
+    ]
+    disabled = {"mcp_servers": {name: {"enabled": False} for name in others}} if others else {}
+    return arguments | {"settings": arguments["settings"] | disabled}
+
+
 def _offer_of(server: McpServer, trace: Trace) -> Offer:
     namespace = server.tool_prefix.removesuffix("__")
     parts = [part for request in trace.model_requests if request.kind == "main" for part in request.parts]
@@ -104,6 +115,6 @@ EFFECTS = Effects(
     subsumes=_subsumes,
     rule_files=_rule_files,
     instructions_in=_instructions_in,
-    offering_run=lambda plugin: invocations.run_arguments(plugin, [], True),
+    offering_run=_offering_run,
     offer_of=_offer_of,
 )
