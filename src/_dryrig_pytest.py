@@ -29,6 +29,34 @@ _KEY_PATTERNS = (
 _PROJECTS = pytest.StashKey[dict[Path, Path | None]]()
 
 
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("dryrig")
+    group.addoption(
+        "--dryrig-coverage",
+        action="store_true",
+        help="List the components, matchers, permission rules and hook lines that no test reaches.",
+    )
+    group.addoption(
+        "--dryrig-fail-under",
+        type=float,
+        metavar="PERCENT",
+        help="Fail if less of the components and hook lines is covered. Implies --dryrig-coverage.",
+    )
+    group.addoption(
+        "--dryrig-coverage-output",
+        metavar="DIR",
+        help="Write coverage as JSON, LCOV and HTML to this folder. Implies --dryrig-coverage.",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    option = config.option
+    if option.dryrig_coverage or option.dryrig_fail_under is not None or option.dryrig_coverage_output:
+        from dryrig.coverage.pytest_plugin import CoveragePlugin
+
+        config.pluginmanager.register(CoveragePlugin(config), "dryrig-coverage")
+
+
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     name, config = file_path.name.lower(), parent.config
     if not name.endswith(_ENDINGS) or name.startswith("."):

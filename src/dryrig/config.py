@@ -72,6 +72,22 @@ class AuditConfig(_Table, frozen=True):
     ] = 1
 
 
+class CoverageConfig(_Table, frozen=True):
+    """`[coverage]`: what `dryrig run --coverage` and `pytest --dryrig-coverage` count, and how much must be covered."""
+
+    fail_under: Annotated[
+        Annotated[float, Meta(ge=0, le=100)] | None,
+        _doc("Fail if less than this percentage of the components and hook lines, counted together, is covered."),
+    ] = None
+    source: Annotated[
+        tuple[Name, ...],
+        _doc("The plugins and projects to count, such as `plugins/*`. Default: those that the cases load."),
+    ] = ()
+    omit: Annotated[
+        tuple[Name, ...], _doc("Patterns of files whose lines and components are not counted, such as `vendor/*`.")
+    ] = ()
+
+
 class CliConfig(_Table, frozen=True):
     """`[cli.NAME]`: an agent CLI, where NAME is `claude`, `codex` or another adapter's name.
 
@@ -301,6 +317,7 @@ class Settings(_Table, frozen=True):
     ] = None
     sandbox: Annotated[SandboxConfig, _doc("The sandbox.")] = SandboxConfig()
     audit: Annotated[AuditConfig, _doc("The audit.")] = AuditConfig()
+    coverage: Annotated[CoverageConfig, _doc("Coverage.")] = CoverageConfig()
     cli: Annotated[dict[str, CliConfig], _doc("The agent CLIs, by name.")] = {}
     pipeline: Annotated[PipelineConfig, _doc("The pipeline under test.")] = PipelineConfig()
     memory: Annotated[MemoryConfig | None, _doc("The pipeline's memory service.")] = None

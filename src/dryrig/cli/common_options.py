@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -69,3 +70,19 @@ def history_options(command: Callable[..., Any]) -> Callable[..., Any]:
 def capture_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add `--url` and `--output` to a command that captures fixtures. An empty URL means the configured one."""
     return click.option("--url", metavar="URL", help=_URL_HELP)(_fixture_folder_option(command))
+
+
+def reject_nan(_context: click.Context, _option: click.Parameter, number: float | None) -> float | None:
+    if number is not None and math.isnan(number):
+        raise click.BadParameter("not a number")
+    return number
+
+
+fail_under_option = click.option(
+    "--fail-under",
+    type=click.FloatRange(0, 100),
+    callback=reject_nan,
+    metavar="PERCENT",
+    help="Measure coverage, and exit with 1 if less than this share of the components and hook lines, counted "
+    "together, is covered.",
+)

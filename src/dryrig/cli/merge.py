@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from dryrig.cli.common_options import history_options, json_option, output_option, warn_only_option
+from dryrig.cli.common_options import fail_under_option, history_options, json_option, output_option, warn_only_option
 
 
 @click.command()
@@ -16,12 +16,15 @@ from dryrig.cli.common_options import history_options, json_option, output_optio
 @output_option
 @json_option
 @warn_only_option
+@fail_under_option
 @history_options
-def merge(run_dirs: tuple[str, ...], output: Path | None, as_json: bool, **finish_options: Any) -> None:
+def merge(
+    run_dirs: tuple[str, ...], output: Path | None, as_json: bool, fail_under: float | None, **finish_options: Any
+) -> None:
     """Merge the shards of a run into one run.
 
     It needs no case files. The cases of a missing shard are skipped, so such a merge does not pass. A folder that is
-    not a run is searched for runs. The exit statuses are those of `dryrig run`.
+    not a run is searched for runs. Coverage is merged too. The exit statuses are those of `dryrig run`.
 
     \b
     Example:
@@ -38,5 +41,7 @@ def merge(run_dirs: tuple[str, ...], output: Path | None, as_json: bool, **finis
     options = RunOptions(output=output)
     options.make_output_folder()
     finisher = RunFinisher(config, **finish_options)
-    result = merge_runs(shards, config.root)
+    if fail_under is None and any(shard.result.coverage for shard in shards):
+        fail_under = config.settings.coverage.fail_under
+    result = merge_runs(shards, config.root, fail_under)
     sys.exit(finisher.conclude(result, options.write_reports, as_json=as_json))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 import re
 import sys
@@ -17,6 +16,7 @@ from dryrig.cli.common_options import (
     json_option,
     output_option,
     paths_argument,
+    reject_nan,
     url_option,
     warn_only_option,
 )
@@ -46,12 +46,6 @@ def _parse_shard(_context: click.Context, _option: click.Parameter, text: str | 
     return int(match[1]), int(match[2])
 
 
-def _reject_nan(_context: click.Context, _option: click.Parameter, number: float | None) -> float | None:
-    if number is not None and math.isnan(number):
-        raise click.BadParameter("not a number")
-    return number
-
-
 _OPTIONS = (
     paths_argument,
     click.option(
@@ -76,7 +70,7 @@ _OPTIONS = (
     click.option(
         "--max-cost",
         type=click.FloatRange(0),
-        callback=_reject_nan,
+        callback=reject_nan,
         metavar="USD",
         help="Start no paid call once this much is spent. A scripted model costs nothing.",
     ),

@@ -20,7 +20,7 @@ from dryrig.files.storage import write_atomically
 from dryrig.history import is_store_configured
 from dryrig.reports.json_report import json_chunks
 from dryrig.reports.terminal import terminal_report, wrapped
-from dryrig.runs.results import RunResult
+from dryrig.runs.results import RunResult, exit_status_of
 
 
 class RunFinisher:
@@ -104,7 +104,12 @@ class RunFinisher:
         if self._gate:
             echo(wrapped(printable(str(self._gate)), width()), err=as_json)
             write_atomically(Path(result.run_dir) / "gate.json", msgspec.json.encode(self._gate))
-        return 0 if self._warn_only or (self._gate and not self._gate.blocks) else result.exit_status
+        if self._warn_only or (self._gate and self._gate.mode == "warn"):
+            return 0
+        if self._gate and not self._gate.blocks:
+            # The gate waits for cases to be stable, and a threshold on coverage does not.
+            return exit_status_of(result.coverage.outcome) if result.coverage else 0
+        return result.exit_status
 
 
 def _print(result: RunResult, as_json: bool, extra_keys: Mapping[str, object], extra_lines: list[str]) -> None:

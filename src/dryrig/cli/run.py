@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 from pathlib import Path
@@ -9,11 +10,19 @@ from typing import Any
 
 import click
 
+from dryrig.cli.common_options import fail_under_option
 from dryrig.cli.options import run_and_exit, run_options
 
 
 @click.command()
 @run_options
+@click.option(
+    "--coverage",
+    is_flag=True,
+    help="List the components, matchers, permission rules and hook lines that no case reaches. With --output, also "
+    "write LCOV, and annotated source in the HTML report.",
+)
+@fail_under_option
 @click.option(
     "--failed",
     is_flag=True,
@@ -22,7 +31,7 @@ from dryrig.cli.options import run_and_exit, run_options
 @click.option("--watch", is_flag=True, help="Run again whenever a case, or a file that one uses, changes.")
 # `--watch` starts each run with this option. The run writes the path of its folder to the file.
 @click.option("--watched", type=click.Path(path_type=Path), hidden=True)
-def run(watch: bool, **options: Any) -> None:
+def run(watch: bool, coverage: bool, fail_under: float | None, **options: Any) -> None:
     """Run the cases in files and folders.
 
     With no PATH, it runs the `paths` of dryrig.toml, or else fixtures/, docs/fixtures/ and every *.dryrig.* file.
@@ -33,6 +42,7 @@ def run(watch: bool, **options: Any) -> None:
     Example:
       dryrig run tests/ --filter guard --output reports/
       dryrig run fixtures/ --url http://127.0.0.1:8000/dispatch --trials 5
+      dryrig run --coverage --fail-under 90
       dryrig run --failed --watch
       dryrig run --baseline latest --gate stable
     """
@@ -40,6 +50,11 @@ def run(watch: bool, **options: Any) -> None:
         raise click.UsageError("--resume continues one run, so it cannot be used with --failed or --watch")
     if options["shard"] and options["failed"]:
         raise click.UsageError("--failed cannot be used with --shard, since each machine knows only its own failures")
+    if coverage := coverage or fail_under is not None:
+        if options["dask"]:
+            raise click.UsageError("--coverage cannot be used with --dask; split the run with --shard, and merge it")
+        if options["shard"] and fail_under is not None:
+            raise click.UsageError("a shard covers only a part; give --fail-under to `dryrig merge`")
     if watch and not options["watched"]:
         from dryrig.cli.watch import Watcher
         from dryrig.runs.selection import Selection
@@ -48,4 +63,8 @@ def run(watch: bool, **options: Any) -> None:
         Watcher(sys.argv[1:], selection, options["output"], options["max_cost"]).watch()
     from dryrig.runner.suite import RunOptions, run_suite
 
+    if coverage:
+        from dryrig.coverage.suite import run_with_coverage
+
+        run_and_exit(functools.partial(run_with_coverage, fail_under=fail_under), RunOptions, {}, **options)
     run_and_exit(run_suite, RunOptions, {}, **options)

@@ -23,13 +23,19 @@ class Reach(msgspec.Struct):
     # Each plugin or project that took part, with the CLI that it was loaded for.
     roots: set[tuple[str, str]] = set()
     items: set[Item] = set()
-    # The statements that ran. A script that a command line names is here even if none of them did.
+    # The scripts that the tests' own command lines lead to.
+    named: set[str] = set()
+    # The statements that ran.
     lines: dict[str, set[int]] = {}
     # Scripts that may have run although `lines` does not show it, each with the reason.
     unmeasured: dict[str, str] = {}
+    # Why it is not known at all what some run reached.
+    errors: set[str] = set()
 
     def add(self, other: Reach) -> None:
         self.roots |= other.roots
+        self.named |= other.named
+        self.errors |= other.errors
         self.items |= other.items
         self.unmeasured |= other.unmeasured
         for path, numbers in other.lines.items():

@@ -4,53 +4,57 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
-import functools
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from dryrig.agents.hooks.spec import HookSpec
 from dryrig.core.batch import Batch, observer
 from dryrig.core.errors import DryrigError, RunError
+from dryrig.core.text import shorten
 from dryrig.core.trace import Trace
 from dryrig.coverage.reach import Reach
 from dryrig.coverage.repeats import AgentRepeat, HookRepeat, Repeat
+
+_Block = contextlib.AbstractContextManager[None]
 
 
 class Recorder:
     """An observer of runs. Those of one `batch` read each plugin once.
 
     The runs are repeated with instruments only in `finish`, once the case or test called `name` has its verdict.
+    `surroundings` is called during each run, and returns the block in which to repeat it.
     """
 
-    def __init__(self, batch: Batch, name: str) -> None:
-        self._batch, self._name = batch, name
+    def __init__(self, batch: Batch, name: str, surroundings: Callable[[], _Block] = contextlib.nullcontext) -> None:
+        self._batch, self._name, self._surroundings = batch, name, surroundings
         self._reach = Reach()
-        self._deferred: list[Callable[[], None]] = []
+        self._deferred: deque[tuple[Repeat, Trace, _Block, contextlib.ExitStack]] = deque()
         self._lock = threading.Lock()
 
     def __call__(self, run: Callable[[Any], Trace], spec: Any) -> Trace:
         __tracebackhide__ = True
-        try:
-            with self._batch.joined():
-                repeat = HookRepeat(spec) if isinstance(spec, HookSpec) else AgentRepeat(spec)
-        except DryrigError:
-            return run(spec)  # It reports the same problem in its own way.
+        context, repeat = contextvars.copy_context(), None
+        with self._harmlessly():
+            repeat = HookRepeat(spec, context) if isinstance(spec, HookSpec) else AgentRepeat(spec, context)
+        if repeat is None:
+            return run(spec)
         with contextlib.ExitStack() as cleanup:
             cleanup.callback(repeat.close)
             try:
                 trace = run(repeat.spec)
             except DryrigError as error:
                 partial = error.trace if isinstance(error, RunError) else None
-                self._add(functools.partial(repeat.reached, partial))
-                if partial and repeat.has_lines(partial):
-                    self._add(lambda: repeat.unmeasured(partial, "it ended in an error"))
+                with self._harmlessly():
+                    self._add(repeat.reached(partial))
+                    if partial and repeat.has_lines(partial):
+                        self._add(repeat.unmeasured(partial, "the run ended in an error"))
                 raise
-            self._add(lambda: repeat.reached(trace))
-            if repeat.has_lines(trace):
-                # The context holds the folder of the case, and what cancels its processes.
-                context = contextvars.copy_context()
-                self._deferred.append(functools.partial(context.run, self._measure, repeat, trace, cleanup.pop_all()))
+            with self._harmlessly():
+                self._add(repeat.reached(trace))
+                if repeat.has_lines(trace):
+                    self._deferred.append((repeat, trace, self._surroundings(), cleanup.pop_all()))
             return trace
 
     @contextlib.contextmanager
@@ -65,16 +69,22 @@ class Recorder:
     def finish(self) -> Reach:
         """Repeat the runs with instruments, and return all that they reached."""
         while self._deferred:
-            self._deferred.pop(0)()
+            repeat, trace, surroundings, cleanup = self._deferred.popleft()
+            with self._harmlessly(), cleanup, surroundings:
+                self._add(repeat.measure(trace))
         return self._reach
 
-    def _measure(self, repeat: Repeat, trace: Trace, cleanup: contextlib.ExitStack) -> None:
-        with cleanup:
-            self._add(lambda: repeat.measure(trace))
+    @contextlib.contextmanager
+    def _harmlessly(self) -> Iterator[None]:
+        """Run a step of measuring in the batch. Whatever goes wrong in it, the test keeps its outcome."""
+        try:
+            with self._batch.joined():
+                yield
+        except Exception as error:
+            cause = error if isinstance(error, DryrigError) else f"{type(error).__name__}: {error}"
+            self._add(Reach(errors={f"{self._name} could not be measured: {shorten(str(cause))}"}))
 
-    def _add(self, find: Callable[[], Reach]) -> None:
-        with self._batch.joined():
-            reach = find()
+    def _add(self, reach: Reach) -> None:
         reach.unmeasured = {path: f"in {self._name}, {reason}" for path, reason in reach.unmeasured.items()}
         with self._lock:
             self._reach.add(reach)

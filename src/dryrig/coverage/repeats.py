@@ -12,6 +12,7 @@ import uuid
 from abc import ABC, abstractmethod
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextvars import Context
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +26,8 @@ from dryrig.agents.sources import resolve_source
 from dryrig.agents.spec import AgentSpec
 from dryrig.agents.world.own_folder import files_named
 from dryrig.checks.framework.base import map_leaves
-from dryrig.core.errors import DryrigError
-from dryrig.core.events import HookFiring
+from dryrig.core.errors import DryrigError, SetupError
+from dryrig.core.events import HookFiring, SkillLoad
 from dryrig.core.trace import Trace
 from dryrig.coverage.inventory import Inventory, inventory_of
 from dryrig.coverage.reach import Item, Reach
@@ -34,6 +35,7 @@ from dryrig.coverage.scripts import PYTHON_MARK, Code, code_in, root_around
 from dryrig.coverage.snapshot import Snapshot
 from dryrig.explore.observation import Reached
 from dryrig.explore.tracer import TraceLog
+from dryrig.files.documents import read_bytes
 from dryrig.files.git import repository_root
 from dryrig.sandbox.mounts import contains_home, is_system
 from dryrig.sandbox.trees import write_below
@@ -46,13 +48,17 @@ class Repeat(ABC):
     """One run, and what is needed to repeat it. Create it before the run, which may change the folders that it needs.
 
     Args:
+        context: The context of the run, in which it is repeated too.
         cli: The CLI whose rules apply.
         roots: The plugins and projects that the run loads.
-        commands: The command lines that the test itself declares, and the folder in which they find their scripts.
+        commands: The command lines that the test itself declares.
+        folder: The folder in which those find their scripts.
     """
 
-    def __init__(self, cli: str, roots: Iterable[Path], commands: Iterable[str], folder: Path | None) -> None:
-        self._cli = cli
+    def __init__(
+        self, context: Context, cli: str, roots: Iterable[Path], commands: Iterable[str], folder: Path | None
+    ) -> None:
+        self._context, self._cli, self._folder = context, cli, folder
         self._roots = list(dict.fromkeys(map(os.path.realpath, roots)))
         # The scripts that the test's own commands start, with the folder of each.
         self._started = {path: root_around(path) for line in commands for path in _scripts_named(line, folder)}
@@ -70,7 +76,7 @@ class Repeat(ABC):
     def reached(self, trace: Trace | None) -> Reach:
         """Return what the plain run reached, without its lines."""
         roots = {(root, self._cli) for root in (*self._roots, *self._around)}
-        return Reach(roots, set(self._items(trace)) if trace else set(), {path: set() for path in self._loose})
+        return Reach(roots=roots, items=set(self._items(trace)) if trace else set(), named=set(self._loose))
 
     def has_lines(self, trace: Trace) -> bool:
         return bool(self._scripts) and any(firing.kind == "command" for firing in trace.of_type(HookFiring))
@@ -82,11 +88,11 @@ class Repeat(ABC):
         try:
             if self._snapshot:
                 self._write_copies(Path("/"), Path(self._snapshot.top), self._snapshot.holds)
-            is_alike = _endings(self._run()) == _endings(plain)
+            is_alike = _endings(self._context.run(self._run)) == _endings(plain)
         except (DryrigError, OSError):
             is_alike = False
         if not is_alike:
-            return self.unmeasured(plain, "its hooks ended differently when it was repeated with instruments")
+            return self.unmeasured(plain, "the hooks ended differently when the run was repeated with instruments")
         reasons = ((path, code.instrumented(path).reason) for path, code in self._named(plain).items())
         return Reach(lines=self._lines, unmeasured={path: reason for path, reason in reasons if reason})
 
@@ -112,11 +118,11 @@ class Repeat(ABC):
     def _inventories(self, roots: Iterable[str]) -> Iterator[Inventory]:
         return filter(None, (inventory_of(root, self._cli) for root in roots))
 
-    def _started_directly(self, trace: Trace, folder: Path | None) -> Iterator[Item]:
+    def _started_directly(self, trace: Trace) -> Iterator[Item]:
         """Yield each hook whose script the test's own command started, on an event that the hook fires for."""
         for inventory in self._inventories(self._around):
             for firing in trace.of_type(HookFiring):
-                started = set(_scripts_named(firing.command, folder))
+                started = set(_scripts_named(firing.command, self._folder))
                 same = [
                     item
                     for hook, item in inventory.hooks
@@ -136,13 +142,13 @@ class Repeat(ABC):
         folders = [path if os.path.isdir(path) else os.path.dirname(path) for path in map(os.path.realpath, named)]
         folders += [str(repository_root(folder) or folder) for folder in here]
         folders = [*filter(_is_private, folders), *here, *(root for root, _ in self._started.values())]
-        if any(map(contains_home, folders)):
-            self._problem = "it runs in your home folder, which is not copied"
+        if "/" in folders:
+            self._problem = "the hook runs in /, which is not copied"
         elif folders:
             try:
                 self._snapshot = Snapshot(folders, self._scripts)
             except OSError as error:
-                self._problem = f"its folder could not be copied: {error.strerror}"
+                self._problem = f"the hook's folder could not be copied: {error.strerror}"
 
     def _moved(self, value: Any) -> Any:
         return self._snapshot.moved(value) if self._snapshot else value
@@ -176,17 +182,17 @@ class Repeat(ABC):
 class HookRepeat(Repeat):
     """A call of `run_hook`."""
 
-    def __init__(self, spec: HookSpec) -> None:
-        self.spec, self._placement = spec, placement_of(spec)
-        self._folder = self._placement.in_place or self._placement.folder
+    def __init__(self, spec: HookSpec, context: Context) -> None:
+        self.spec, self._placement = spec, context.run(placement_of, spec)
+        folder = self._placement.in_place or self._placement.folder
         own = dict.fromkeys(hook.command_text for hook in spec.hooks if not (hook.origin or hook.plugin_root))
-        super().__init__(spec.cli, filter(None, [spec.origin]), own if not spec.plugin else (), self._folder)
+        super().__init__(context, spec.cli, filter(None, [spec.origin]), own if not spec.plugin else (), folder)
         self._take_snapshot(self._placement.in_place, {} if self._placement.sandboxed else spec.env)
 
     def _items(self, trace: Trace) -> Iterator[Item]:
         for inventory in self._inventories(self._roots):
             yield from inventory.fired(trace, None if self.spec.plugin else self.spec.hooks[0])
-        yield from self._started_directly(trace, self._folder)
+        yield from self._started_directly(trace)
 
     def _run(self) -> Trace:
         spec, placement = self.spec, self._placement
@@ -211,25 +217,38 @@ class HookRepeat(Repeat):
 class AgentRepeat(Repeat):
     """A call of `run_agent`. Its `spec` is the one to run plainly: that keeps the answers of a script's functions."""
 
-    def __init__(self, spec: AgentSpec) -> None:
+    def __init__(self, spec: AgentSpec, context: Context) -> None:
         self._answers: dict[object, deque[Any]] = {}
         self.spec = _with_functions(spec, self._recording)
-        self._project = resolve_source(spec.plugin) if spec.plugin else None
-        self._sandboxed = needs_sandbox(spec)
-        super().__init__(spec.cli, map(resolve_source, spec.sources), inline_commands(spec), self._project)
+        self._sandboxed = context.run(needs_sandbox, spec)
+        project = resolve_source(spec.plugin) if spec.plugin else None
+        super().__init__(context, spec.cli, map(resolve_source, spec.sources), inline_commands(spec), project)
+        self._skills = {Path(name).parent.name: text for name, text in spec.files.items() if name.endswith("/SKILL.md")}
+        if self._skills and spec.case_folder:
+            root, is_plugin = root_around(os.path.realpath(spec.case_folder / "any"))
+            self._around += [root] if is_plugin else []
         if spec.live:
             self._problem = "a run with a real model is not repeated"
         else:
             self._take_snapshot(None, {} if self._sandboxed else spec.env)
 
     def _items(self, trace: Trace) -> Iterator[Item]:
-        world, project = self.spec.world, self._project and os.path.realpath(self._project)
+        world, project = self.spec.world, self._folder and os.path.realpath(self._folder)
         replaced = {os.path.normpath(f"{project}/{name}") for name in world.project_files}
         for inventory in self._inventories(self._roots):
             is_project = os.path.realpath(inventory.plugin.root) == project
             used = inventory.used(trace, is_project=is_project, faked_servers=world.fake_mcp)
             yield from (item for item in (*inventory.fired(trace), *used) if item.file not in replaced)
-        yield from self._started_directly(trace, self._project)
+        yield from self._started_directly(trace)
+        yield from self._skills_given(trace)
+
+    def _skills_given(self, trace: Trace) -> Iterator[Item]:
+        """Yield the skills that were loaded from a copy, such as `skills:` makes."""
+        loaded = [self._skills[load.name] for load in trace.of_type(SkillLoad) if load.name in self._skills]
+        for inventory in self._inventories(self._around if loaded else ()):
+            yield from (
+                item for item in inventory.items if item.kind == "skill" and read_bytes(Path(item.file)) in loaded
+            )
 
     def _run(self) -> Trace:
         spec = _with_functions(self.spec, lambda function: lambda _: self._answers[function].popleft())
@@ -238,6 +257,8 @@ class AgentRepeat(Repeat):
         return run_in_workspace(dataclasses.replace(spec, **moved, world=world, keep=False), self._prepare)
 
     def _prepare(self, workspace: Workspace, spec: AgentSpec) -> AgentSpec:
+        if self._sandboxed and not workspace.sandboxed:
+            raise SetupError("the plugin has become trusted since its plain run")
         return dataclasses.replace(spec, env=spec.env | self._instrument(workspace, spec.env))
 
     def _recording(self, function: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -109,7 +109,7 @@ def root_around(script: str) -> tuple[str, bool]:
     """Return the folder that a script belongs to, and whether that is a plugin or project."""
     project = os.path.realpath(find_config().root)
     for folder in map(str, Path(script).parents):
-        if contains_home(folder):
+        if folder != project and contains_home(folder):
             break
         # `.claude/hooks/hooks.json` does not make a plugin of `.claude`.
         is_hidden = os.path.basename(folder) in (".claude", ".codex")

@@ -15,7 +15,7 @@ from typing import Any
 
 from dryrig.core.batch import once_per_batch
 from dryrig.sandbox import trees
-from dryrig.sandbox.mounts import is_within
+from dryrig.sandbox.mounts import contains_home, is_within
 from dryrig.sandbox.supervisor import Supervisor, unlink_tree
 
 # A larger folder or file is linked and not copied, unless the run is known to need it.
@@ -60,6 +60,7 @@ class Snapshot:
 
     def _copy(self, folder: str) -> None:
         os.makedirs(self.top + folder, exist_ok=True)
+        is_personal = contains_home(folder)
         for entry in os.scandir(folder):
             copy, kind = self.top + entry.path, trees.entry_kind(entry)
             # A `.git` file points at the user's real repository.
@@ -72,14 +73,22 @@ class Snapshot:
                 if kind == "link":
                     target = os.path.realpath(entry.path)
                     os.symlink(self.top + target if self.holds(target) else target, copy)
-                elif entry.path.endswith("/.git/objects"):
+                elif entry.name == "objects" and "/.git/" in entry.path and os.path.isfile(f"{folder}/HEAD"):
                     trees.write_below(os.path.dirname(copy), "objects/info/alternates", os.fsencode(entry.path))
-                elif kind == "folder" and (entry.name == ".git" or entry.path in self._needed or _is_small(entry.path)):
-                    self._copy(entry.path)
-                elif kind == "file" and (entry.path in self._needed or entry.stat().st_size < _MAX_BYTES):
-                    shutil.copy2(entry.path, copy)
-                else:
+                elif kind == "other" or not self._is_copied(entry, is_personal):
                     os.symlink(entry.path, copy)
+                elif kind == "folder":
+                    self._copy(entry.path)
+                else:
+                    shutil.copy2(entry.path, copy)
+
+    def _is_copied(self, entry: os.DirEntry[str], is_personal: bool) -> bool:
+        if entry.path in self._needed or ("/.git/" in f"{entry.path}/" and entry.name != "lfs"):
+            return True
+        # The hidden files of a home hold its keys.
+        if is_personal and entry.name.startswith("."):
+            return False
+        return _is_small(entry.path) if entry.is_dir() else entry.stat().st_size < _MAX_BYTES
 
 
 @functools.cache

@@ -16,6 +16,7 @@ import functools
 import os
 import shutil
 import tempfile
+import threading
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -40,13 +41,16 @@ MAX_LOG_BYTES = 8 * 2**20
 _MAX_CACHED_FILES, _MAX_CACHED_BYTES = 500, 4 * 2**20
 _MAX_ARGUMENT_BYTES = 2**17  # Linux starts no program with a longer one.
 _DECODER = msgspec.json.Decoder(Step)
+_creating = threading.Lock()
 
 
 class TraceLog:
     """The log of one run. Runs with the same `owner` share what the instruments have compiled."""
 
     def __init__(self, workspace: Workspace, owner: Hashable) -> None:
-        self._cache = _cache(owner)
+        # Two first calls at once would each make a folder, and a run could read only one of them.
+        with _creating:
+            self._cache = _cache(owner)
         self._folder, self._inner = workspace.add_folder("trace")
         self._root = ""
         self._env: Mapping[str, str] = {}

@@ -19,7 +19,7 @@ _BLOCK_BYTES = 2**18
 
 
 def write_artifacts(run: RunResult, document: Path, trials: Iterable[bytes], folder: Path) -> list[Path]:
-    """Write the JSON, Markdown, JUnit and HTML reports to `folder`, and return their paths.
+    """Write the JSON, Markdown, JUnit, HTML and any LCOV report to `folder`, and return their paths.
 
     `document` is the run's results.json, and `trials` holds the JSON of each saved trial. The trials are streamed,
     since together they may not fit in memory.
@@ -38,7 +38,13 @@ def write_artifacts(run: RunResult, document: Path, trials: Iterable[bytes], fol
     report = folder / f"harness-report-{name}.html"
     saved_trials = _read_trials(results, offset=length + len(_TRIALS_START))
     write_atomically(report, html_chunks(run, _read_start(document, length + 1), saved_trials, partial=partial))
-    return [results, summary, junit, report]
+    if not run.coverage:
+        return [results, summary, junit, report]
+    from dryrig.reports.coverage import lcov_report
+
+    lcov = folder / f"harness-coverage-{name}.lcov"
+    write_atomically(lcov, lcov_report(run.coverage))
+    return [results, summary, junit, report, lcov]
 
 
 def _read_start(file: Path, length: int) -> Iterator[bytes]:

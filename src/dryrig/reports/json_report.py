@@ -36,6 +36,7 @@ def json_chunks(run: RunResult, extra: Mapping[str, object] = {}) -> Iterator[by
         "left_out": run.left_out,
         "eval_cases": list(map(_case_json, run.eval_cases)),
         "summary": summary,
+        **({"coverage": run.coverage} if run.coverage else {}),
         **extra,
     }
     yield msgspec.json.encode(head)[:-1] + b',"cases":['

@@ -20,6 +20,7 @@ MAX_CASES = 50
 _MAX_EXPECTED_CLASSES = 40
 _MAX_UNEXPECTED_CLASSES = 8
 _MAX_BAR_LENGTH = 40
+_CODE_WIDTH = 100
 _DIMENSIONS = ("route", "yield", "tone", "memory", "latency", "stability", "schema")
 
 
@@ -59,6 +60,10 @@ def paragraphs(run: RunResult, partial: str = "") -> Iterator[str]:
         yield from (_table(_escaped(table)) for table in measurements(case))
     if clis := side_by_side(run, "case", check_prefix="↳ "):
         yield from ("## Side by side", _table(_escaped(clis), rule="---"))
+    if run.coverage:
+        from dryrig.reports.coverage import coverage_lines
+
+        yield from ("## Coverage", block("\n".join(coverage_lines(run.coverage, _CODE_WIDTH, is_styled=False))))
     if unmet := phrases.unmet_cases(run):
         yield "## Cases that did not pass"
     for case in unmet[:MAX_CASES]:

@@ -51,6 +51,10 @@ def terminal_report(run: RunResult, width: int, timelines: Mapping[str, Sequence
     checks = (check for case in unmet for check in case.checks if check.name == "run" or not case.rates)
     for reason in dict.fromkeys(check.observed for check in checks if check.outcome == "skipped"):
         yield printable(f"Skipped: {reason}")
+    if run.coverage:
+        from dryrig.reports.coverage import coverage_lines
+
+        yield from (*coverage_lines(run.coverage, width), "")
 
     yield from _summary_lines(run, width)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -25,6 +26,7 @@ from dryrig.files.validation import convert
 from dryrig.pipelines.settings import Pipeline, is_safe_to_save, pipeline_from
 from dryrig.reports.json_report import json_chunks
 from dryrig.runner.api import check_turns, free_runner, skipped_for_eval
+from dryrig.runner.executor import Executor
 from dryrig.runner.executor_factory import open_executor
 from dryrig.runner.inputs.setup_hashes import SetupHasher
 from dryrig.runner.runner import DEFAULT_CONCURRENCY, Runner
@@ -218,11 +220,18 @@ def _resumed_cost_limit(folder: RunFolder, selection: Selection, options: RunOpt
 
 def run_suite(config: Config, selection: Selection, options: RunOptions) -> RunResult:
     """Run the selected cases that need no real model, and save the trials."""
-    suite = Suite(config, selection, options)
+    return run_free_cases(Suite(config, selection, options), functools.partial(open_executor, options.dask))
+
+
+def run_free_cases(
+    suite: Suite, executor_for: Callable[[Sequence[Case]], contextlib.AbstractContextManager[Executor]]
+) -> RunResult:
+    """Do the work of `run_suite`, on the executor that `executor_for` opens for the cases."""
+    config, selection = suite.config, suite.selection
     hasher = SetupHasher(config, suite.all_shards, url=suite.url, pipeline=suite.pipeline)
     cases = [without_models(case) for case in suite.cases]
-    with open_executor(options.dask, [case for case in cases if not case.needs_a_model]) as executor:
-        runner = free_runner(cases, suite.pipeline, config, executor, selection.trials, suite.selection.max_cost)
+    with executor_for([case for case in cases if not case.needs_a_model]) as executor:
+        runner = free_runner(cases, suite.pipeline, config, executor, selection.trials, selection.max_cost)
         return suite.execute(runner, hasher)
 
 

@@ -14,6 +14,7 @@ from dryrig.checks.evidence.causes import names
 from dryrig.core.errors import InvalidInput
 from dryrig.core.text import count
 from dryrig.files.storage import write_atomically
+from dryrig.runs.coverage import merged_coverage, save_sources, saved_sources
 from dryrig.runs.folder import RESCORED, RunFolder
 from dryrig.runs.hashes import describe_setup_changes, parse_setup
 from dryrig.runs.plan import Plan, PlannedCase, write_plan
@@ -56,8 +57,8 @@ def _find_runs(folder: Path, depth: int) -> Iterator[Path]:
                 yield from _find_runs(path, depth - 1)
 
 
-def merge_runs(runs: Sequence[SavedRun], project: Path) -> RunResult:
-    """Merge `runs` into a new run of `project`. The cases of a missing shard are skipped."""
+def merge_runs(runs: Sequence[SavedRun], project: Path, fail_under: float | None = None) -> RunResult:
+    """Merge `runs` into a new run of `project`, with their coverage. The cases of a missing shard are skipped."""
     runs = sorted(runs, key=lambda run: run.order)
     shards = [run for run in runs if run.scope.shard]
     for other in shards[1:]:
@@ -68,6 +69,7 @@ def merge_runs(runs: Sequence[SavedRun], project: Path) -> RunResult:
     for name, choice in chosen.items():
         planned[name] = replace(planned[name], setup=choice.setup or "")
     used = list(dict.fromkeys(choice.run for choice in chosen.values()))
+    coverage = merged_coverage(used, fail_under)
     listed = dict.fromkeys(name for run in runs for name in run.plan.order or run.trials)
     ordered = [planned[name] for name in {**listed, **planned} if name in planned]
 
@@ -87,6 +89,8 @@ def merge_runs(runs: Sequence[SavedRun], project: Path) -> RunResult:
             if saved.result.case in chosen and chosen[saved.result.case].run is run
         )
         write_atomically(folder.trials_file, lines)
+        if coverage:
+            save_sources(folder.path, {name: text for run in used for name, text in saved_sources(run.path).items()})
 
     # With more shards than cases, an empty shard leaves no folder and is not missed.
     missing = _describe_missing_shards(runs) if planned.keys() - chosen.keys() else ""
@@ -110,6 +114,7 @@ def merge_runs(runs: Sequence[SavedRun], project: Path) -> RunResult:
         command=runs[0].result.command,
         left_out=tuple(dict.fromkeys(left_out)),
         eval_cases=tuple(eval_cases.values()),
+        coverage=coverage,
         known_cost_usd=spent,
         cost_usd=spent if is_cost_known else None,
         notes=tuple(dict.fromkeys(_notes(runs, used, missing))),
@@ -230,6 +235,8 @@ def _notes(runs: Sequence[SavedRun], used: Sequence[SavedRun], missing: str) -> 
         yield f"given more than once, and counted once: {count(repeated, 'case')}"
     if disputed := [name for name, seen in outcomes.items() if len(set(seen)) > 1]:
         yield f"where repeats disagree, a failure is kept, or else a pass: {names(disputed)}"
+    if len({bool(run.result.coverage) for run in used}) > 1:
+        yield "coverage is left out, since only some of the runs were made with --coverage"
     if len({run.plan.target for run in runs} - {""}) > 1:
         yield "the runs tested different targets"
     if len(versions := {run.folder.header.version for run in runs}) > 1:

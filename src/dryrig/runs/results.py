@@ -191,6 +191,55 @@ class Bucket(msgspec.Struct, frozen=True):
     trials: int
 
 
+class CoveredComponent(msgspec.Struct, frozen=True):
+    """A component, an alternative of a matcher or a permission rule, and whether a case reached it."""
+
+    kind: str
+    name: str
+    covered: bool
+    file: str = ""
+    line: int | None = None
+
+
+class CoveredFile(msgspec.Struct, frozen=True):
+    """A hook's script: the lines on which a statement starts, and those of them that no case reached."""
+
+    path: str
+    missed: tuple[int, ...]
+    statements: tuple[int, ...]
+
+
+class UnmeasuredFile(msgspec.Struct, frozen=True):
+    """A hook's script whose lines are not known. `lines` counts those that are neither blank nor a comment."""
+
+    path: str
+    reason: str
+    lines: int
+
+
+class Coverage(msgspec.Struct, frozen=True, kw_only=True):
+    """What the cases of a run reached. `total` counts the components and the lines of all files, measured or not."""
+
+    covered: int
+    total: int
+    # Rounded down, so that 100 means all. None if there is nothing to cover.
+    percent: float | None
+    fail_under: float | None = None
+    components: tuple[CoveredComponent, ...] = ()
+    files: tuple[CoveredFile, ...] = ()
+    not_measured: tuple[UnmeasuredFile, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def outcome(self) -> Outcome:
+        """Whether the threshold is met, if there is one. It never is if nothing was reached."""
+        if self.fail_under is None:
+            return "pass"
+        if not self.total:
+            return "inconclusive"
+        return "pass" if self.covered and self.covered * 100 / self.total >= self.fail_under else "fail"
+
+
 class RunResult(msgspec.Struct, frozen=True, kw_only=True):
     """The result of a whole run: each case's result, and the totals."""
 
@@ -220,6 +269,7 @@ class RunResult(msgspec.Struct, frozen=True, kw_only=True):
     # The arguments that `--resume` needs besides the folder, and whether the cost limit would stop it.
     resume_arguments: tuple[str, ...] = ()
     is_at_cost_limit: bool = False
+    coverage: Coverage | None = None
 
     def __repr__(self) -> str:
         return f"<RunResult {', '.join(f'{number} {name}' for name, number in self.counts.items() if number)}>"
@@ -243,8 +293,12 @@ class RunResult(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def exit_status(self) -> int:
-        """0 if the run passed, 1 if it failed, and 3 otherwise."""
-        return {"pass": 0, "fail": 1}.get(self.outcome, 3)
+        """0 if the run passed and meets any threshold on coverage, 1 if either failed, and 3 otherwise."""
+        return exit_status_of(worst([self.outcome, self.coverage.outcome]) if self.coverage else self.outcome)
+
+
+def exit_status_of(outcome: Outcome) -> int:
+    return {"pass": 0, "fail": 1}.get(outcome, 3)
 
 
 def as_argument(file: str) -> str:

@@ -16,7 +16,9 @@ from dryrig.demo.pipeline.server import serving
 from dryrig.reports.html.page import html_chunks
 from dryrig.reports.json_report import json_chunks
 from dryrig.runs.results import CaseResult, Comparison, Rate, RunResult
-from support import REPOSITORY, bash, dryrig_command, hooks, write
+from support import REPOSITORY, bash, dryrig, dryrig_command, hooks, write
+from support.covered_plugin import CASES, KEY, covered_plugin
+from support.installs import repository
 from support.mock_pipeline import card, crayon, fixture
 
 pytestmark = pytest.mark.needs("chromium")
@@ -220,3 +222,24 @@ def capture_on_the_page(page, project):
     page.keyboard.press("Enter")
     expect(page.get_by_role("status")).to_contain_text("Captured as fixtures/from_the_page.json")
     assert json.loads((project / "fixtures/from_the_page.json").read_text())["input"]["query"] == query
+
+
+@pytest.mark.sandbox
+@pytest.mark.needs("node")
+def test_coverage_shows_source_as_text_without_secrets_or_ignored_files(page, tmp_path):
+    repository(covered_plugin(tmp_path), {"tests/a.dryrig.json": CASES, ".gitignore": "never.sh\n"})
+    assert dryrig("run", "--coverage", "--output", "out", cwd=tmp_path).returncode == 0
+    report = next(tmp_path.glob("out/*.html"))
+    assert not re.search(f"{KEY}|echo two", report.read_text())
+    page.goto(report.as_uri())
+    section = page.locator("#report > #coverage")
+    expect(section.locator("h2")).to_have_text("Coverage: 62.5% (5 of 9 components, 15 of 23 hook lines)")
+    expect(section.get_by_role("row", name="matcher PreToolUse Read")).to_be_visible()
+    paths = section.locator("details", has_text="hooks/paths.py")
+    paths.locator("summary").click()
+    expect(paths.locator("li.fail")).to_have_text("return True")
+    expect(paths.locator("li").nth(4)).to_contain_text("# </li></script><img src=x onerror=alert(1)>")
+    expect(section.locator("details", has_text="hooks/never.sh")).to_contain_text("The source is left out")
+    assert page.locator("img").count() == 0
+    page.evaluate(OPEN_ALL)
+    assert_readable(page)

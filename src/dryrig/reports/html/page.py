@@ -77,17 +77,13 @@ def html_chunks(
     """Yield the page, given the run's JSON document and the JSON of each trial. `home` is a URL to link back to."""
     style, script = style_and_script()
     tally = phrases.tally(run) + (" (partial)" if partial else "")
-    policy = (
-        f"default-src 'none'; style-src {csp_hash(style)}; script-src {csp_hash(script)}; img-src data:; "
-        "base-uri 'none'; form-action 'none'"
-    )
-    yield (
-        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
-        f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
-        '<meta name="viewport" content="width=device-width, initial-scale=1"><link rel="icon" href="data:,">\n'
-        f"<title>dryrig: {tally}</title>\n<style>{style}</style></head>\n"
-        f'<body><main id="report">{_noscript_body(run, tally)}</main>\n<script type="application/json" id="run">'
-    ).encode()
+    body = _noscript_body(run, tally)
+    if run.coverage:
+        from dryrig.reports.html.coverage import coverage_section
+        from dryrig.runs.coverage import saved_sources
+
+        body += coverage_section(run.coverage, saved_sources(Path(run.run_dir)))
+    yield f'{_page_start(tally, body, style, script)}<script type="application/json" id="run">'.encode()
     yield from map(_escape_json, document)
     yield b'</script>\n<script type="application/x-ndjson" id="trials">'
     notes = phrases.run_notes(run, partial)
@@ -97,6 +93,25 @@ def html_chunks(
     about = {"name": name, "home": home, "tally": tally, "queries": queries, "cost": cost, "notes": notes}
     yield b'</script>\n<script type="application/json" id="about">' + _escape_json(msgspec.json.encode(about))
     yield f"</script>\n<script>{script}</script></body></html>\n".encode()
+
+
+def static_page(title: str, body: str) -> bytes:
+    """Return a page in the report's style that runs no script. Both arguments are HTML."""
+    return f"{_page_start(title, body, style_and_script()[0], '')}</body></html>\n".encode()
+
+
+def _page_start(title: str, body: str, style: str, script: str) -> str:
+    policy = (
+        f"default-src 'none'; style-src {csp_hash(style)}; script-src {csp_hash(script)}; img-src data:; "
+        "base-uri 'none'; form-action 'none'"
+    )
+    return (
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1"><link rel="icon" href="data:,">\n'
+        f"<title>dryrig: {title}</title>\n<style>{style}</style></head>\n"
+        f'<body><main id="report">{body}</main>\n'
+    )
 
 
 def _select_trials(

@@ -177,4 +177,5 @@ function figures() {
   ];
 }
 
-document.getElementById("report").replaceChildren(...el("div", heading(), failures(), sideBySide(), figures(), everyCase()).children);
+const sections = el("div", heading(), failures(), document.getElementById("coverage"), sideBySide(), figures(), everyCase());
+document.getElementById("report").replaceChildren(...sections.children);

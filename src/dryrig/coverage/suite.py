@@ -1,0 +1,70 @@
+"""`dryrig run --coverage`."""
+
+from __future__ import annotations
+
+import contextlib
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from dryrig.cases.case import ScriptedCase
+from dryrig.config import Config
+from dryrig.core.batch import Batch
+from dryrig.core.trace import Trace
+from dryrig.coverage.api import measure_cases
+from dryrig.coverage.reach import Reach, union
+from dryrig.coverage.recorder import Recorder
+from dryrig.coverage.summary import Summary, configured_sources
+from dryrig.runner.api import make_redactor
+from dryrig.runner.executor import Executor
+from dryrig.runner.suite import RunOptions, Suite, run_free_cases
+from dryrig.runs.coverage import save_sources
+from dryrig.runs.results import RunResult
+from dryrig.runs.selection import Selection
+
+
+class _MeasuringExecutor(Executor):
+    """Runs each trial as usual, and keeps what it reached."""
+
+    def __init__(self) -> None:
+        self.batch = Batch()
+        self.reaches: dict[str, list[Reach]] = {}
+
+    def run_scripted(self, case: ScriptedCase) -> Trace:
+        recorder = Recorder(self.batch, case.id)
+        try:
+            with recorder.observing():
+                return super().run_scripted(case)
+        finally:
+            self.reaches.setdefault(case.id, []).append(recorder.finish())
+
+
+def run_with_coverage(
+    config: Config, selection: Selection, options: RunOptions, *, fail_under: float | None = None
+) -> RunResult:
+    """Do as `run_suite` does, and add the coverage. A shard leaves the threshold to `dryrig merge`."""
+    configured_sources(config)
+    suite, executor = Suite(config, selection, options), _MeasuringExecutor()
+    result = run_free_cases(suite, lambda _: contextlib.nullcontext(executor))
+    result = replace(result, resume_arguments=(*result.resume_arguments, *_arguments(fail_under)))
+    if result.interrupted:
+        return result
+    reaches = [reach for of_case in executor.reaches.values() for reach in of_case]
+    if options.resumed:
+        # A run folder keeps the verdicts of the trials that had finished, and not what they reached.
+        kept = [case for case in suite.cases if case.id not in executor.reaches]
+        reaches += (measured.reach for measured in measure_cases(kept, concurrency=suite.concurrency))
+
+    notes: tuple[str, ...] = ()
+    if fail_under is None:
+        fail_under = config.settings.coverage.fail_under
+        if fail_under is not None and selection.shard:
+            fail_under, notes = None, ("coverage.fail_under is applied when the shards are merged",)
+    with executor.batch.joined():
+        summary = Summary(config, union(reaches), make_redactor(suite.cases))
+        save_sources(Path(result.run_dir), summary.sources())
+        return replace(result, coverage=summary.coverage(fail_under), notes=(*result.notes, *notes))
+
+
+def _arguments(fail_under: float | None) -> list[str]:
+    return ["--coverage"] if fail_under is None else ["--fail-under", f"{fail_under:g}"]
