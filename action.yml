@@ -1,8 +1,26 @@
 name: dryrig
-description: Run dryrig's cases, publish the result, and pass or fail the job by a gate.
+description: Audit a plugin, show what a change does to it, run dryrig's cases, and publish the result.
 
 # Inputs reach the shell only as variables, never as text of a script.
 inputs:
+  plugin:
+    description: The folder of a plugin, project or marketplace to audit and diff. If empty, only the cases run.
+    default: ""
+  cli:
+    description: With `plugin`, the agent CLI that is installed, and that the audit and the diff use. claude or codex.
+    default: claude
+  audit:
+    description: With `plugin`, block (an error fails the job), strict (so does a warning), warn or skip.
+    default: block
+  block-on:
+    description: With `plugin`, what in the diff fails the job. Any of changes, loosening and undecided.
+    default: ""
+  base:
+    description: With `plugin`, the revision or source to compare with. By default, the one that the event gives.
+    default: ""
+  deps:
+    description: With `plugin`, whether to run `dryrig deps` first.
+    default: "true"
   command:
     description: run, eval or merge.
     default: run
@@ -19,13 +37,13 @@ inputs:
     description: The name under which the default branch's runs are cached, for the baseline and the gate. Empty for none.
     default: ${{ github.job }}
   publish:
-    description: Whether to run `dryrig publish`.
+    description: Whether to write the summary and the comment, and to send the run to Slack and Xano.
     default: "true"
   name:
     description: Gives this job a pull-request comment of its own.
     default: ""
   github-token:
-    description: For the comment. Empty for no comment.
+    description: For the comment, and to fetch the base of the diff. Empty for no comment.
     default: ${{ github.token }}
   slack-webhook:
     description: The URL of a Slack incoming webhook.
@@ -40,7 +58,7 @@ inputs:
     description: Extras to install, such as `claude,postgres`.
     default: ""
   sandbox:
-    description: Whether to set up bubblewrap. With `auto`, it is set up if `extras` has claude or codex.
+    description: Whether to set up bubblewrap. With `auto`, it is for `plugin`, and if `extras` has claude or codex.
     default: auto
   python-version:
     description: The Python that dryrig runs on. The job's own is left alone.
@@ -52,7 +70,10 @@ outputs:
     value: ${{ steps.cases.outputs.run }}
   reports:
     description: The folder with the JSON, Markdown, JUnit and HTML reports.
-    value: ${{ steps.cases.outputs.reports }}
+    value: ${{ steps.base.outputs.reports || steps.cases.outputs.reports }}
+  diff:
+    description: With `plugin`, the diff's verdict. changed, unchanged, undecided, skipped or error.
+    value: ${{ steps.plugin.outputs.diff }}
 
 runs:
   using: composite
@@ -70,7 +91,13 @@ runs:
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
         EXTRAS: ${{ inputs.extras }}
+        CLI: ${{ inputs.plugin != '' && inputs.cli || '' }}
       run: |
+        case $CLI in
+          "") ;;
+          claude | codex) EXTRAS=${EXTRAS:+$EXTRAS,}$CLI ;;
+          *) echo "::error::The input 'cli' is claude or codex."; exit 2 ;;
+        esac
         echo "project=$PWD" >>"$GITHUB_OUTPUT"
         "$PYTHON" -I -m venv --without-pip "$RUNNER_TEMP/dryrig"
         cd "$GITHUB_ACTION_PATH"
@@ -79,8 +106,8 @@ runs:
 
     - name: Set up the sandbox
       if: >-
-        inputs.sandbox == 'true' ||
-        (inputs.sandbox == 'auto' && (contains(inputs.extras, 'claude') || contains(inputs.extras, 'codex')))
+        inputs.sandbox == 'true' || (inputs.sandbox == 'auto' &&
+        (inputs.plugin != '' || contains(inputs.extras, 'claude') || contains(inputs.extras, 'codex')))
       shell: bash
       run: |
         # Whatever fails here, the cases still run: dryrig refuses those that need the sandbox, and gives the remedy.
@@ -97,6 +124,39 @@ runs:
             echo "::warning::$setting is 1 on this runner, so bubblewrap works only if it has an AppArmor profile."
         fi
 
+    # Only this step and the reports have the token, and they run none of the plugin's code.
+    # -P keeps the checkout off Python's path.
+    - name: Fetch the base of the change
+      id: base
+      if: inputs.plugin != ''
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        INPUT_PLUGIN: ${{ inputs.plugin }}
+        INPUT_CLI: ${{ inputs.cli }}
+        INPUT_AUDIT: ${{ inputs.audit }}
+        INPUT_BLOCK_ON: ${{ inputs.block-on }}
+        INPUT_BASE: ${{ inputs.base }}
+        INPUT_DEPS: ${{ inputs.deps }}
+        INPUT_PATHS: ${{ inputs.paths }}
+        INPUT_NAME: ${{ inputs.name }}
+        GITHUB_TOKEN: ${{ inputs.github-token }}
+        GH_TOKEN: ""
+      run: |
+        "$RUNNER_TEMP/dryrig/bin/python" -P -m dryrig.integrations.action prepare
+
+    - name: Audit the plugin, and diff it
+      id: plugin
+      if: inputs.plugin != ''
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        JOB: ${{ steps.base.outputs.job }}
+        GITHUB_TOKEN: ""
+        GH_TOKEN: ""
+      run: |
+        "$RUNNER_TEMP/dryrig/bin/python" -P -m dryrig.integrations.action check "$JOB"
+
     - name: Restore earlier runs
       id: restore
       if: inputs.history != ''
@@ -110,6 +170,7 @@ runs:
 
     - name: Run the cases
       id: cases
+      if: steps.plugin.outputs.cases != 'none'
       shell: bash
       working-directory: ${{ inputs.working-directory }}
       env:
@@ -117,7 +178,9 @@ runs:
         DRYRIG_PATHS: ${{ inputs.paths }}
         DRYRIG_ARGS: ${{ inputs.args }}
         DRYRIG_GATE: ${{ inputs.gate }}
+        PLUGIN_REPORTS: ${{ steps.base.outputs.reports }}
       run: |
+        if [ -n "$PLUGIN_REPORTS" ]; then unset GITHUB_TOKEN GH_TOKEN; fi
         case $DRYRIG_COMMAND in
           run | eval | merge) ;;
           *) echo "::error::The input 'command' is run, eval or merge."; exit 2 ;;
@@ -127,7 +190,7 @@ runs:
         IFS=$'\n'
         # shellcheck disable=SC2206
         paths=($DRYRIG_PATHS)
-        reports=$(mktemp -d "$RUNNER_TEMP/dryrig-reports-XXXXXX")
+        reports=${PLUGIN_REPORTS:-$(mktemp -d "$RUNNER_TEMP/dryrig-reports-XXXXXX")}
 
         # A model's words are in the log, and must not be taken for workflow commands.
         resume=$(od -An -N16 -tx1 /dev/urandom | tr -d ' \n')
@@ -141,18 +204,47 @@ runs:
         run=$(find "$reports" -name 'harness-results-*.json' | sed 's/.*harness-results-//; s/\.json$//')
         printf 'status=%s\nrun=%s\nreports=%s\n' "$status" "$run" "$reports" >>"$GITHUB_OUTPUT"
 
+    # Also after a step that failed, or the comment on an earlier commit would stay.
+    - name: Report on the plugin
+      id: report
+      if: ${{ !cancelled() && steps.base.outputs.job != '' }}
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        JOB: ${{ steps.base.outputs.job }}
+        RUN: ${{ steps.cases.outputs.run }}
+        RUN_STATUS: ${{ steps.cases.outputs.status }}
+        PUBLISH: ${{ inputs.publish }}
+        GITHUB_TOKEN: ${{ inputs.github-token }}
+        GH_TOKEN: ""
+      run: |
+        "$RUNNER_TEMP/dryrig/bin/python" -P -m dryrig.integrations.action report "$JOB"
+
+    - name: Put the checkout's credentials back
+      if: always() && steps.base.outputs.job != ''
+      shell: bash
+      env:
+        JOB: ${{ steps.base.outputs.job }}
+      run: |
+        "$RUNNER_TEMP/dryrig/bin/python" -P -m dryrig.integrations.action restore "$JOB"
+
     - name: Publish
-      if: steps.cases.outputs.run != '' && inputs.publish == 'true'
+      if: >-
+        steps.cases.outputs.run != '' && inputs.publish == 'true' &&
+        (inputs.plugin == '' || inputs.slack-webhook != '' || inputs.xano-token != '')
       shell: bash
       working-directory: ${{ inputs.working-directory }}
       env:
         RUN: ${{ steps.cases.outputs.run }}
         NAME: ${{ inputs.name }}
+        PLUGIN: ${{ inputs.plugin }}
         GITHUB_TOKEN: ${{ inputs.github-token }}
         GH_TOKEN: ""
         GIVEN_WEBHOOK: ${{ inputs.slack-webhook }}
         GIVEN_XANO_TOKEN: ${{ inputs.xano-token }}
       run: |
+        # The report on the plugin already has the cases.
+        if [ -n "$PLUGIN" ]; then unset GITHUB_TOKEN GITHUB_STEP_SUMMARY; fi
         export SLACK_WEBHOOK_URL=${GIVEN_WEBHOOK:-$SLACK_WEBHOOK_URL} XANO_TOKEN=${GIVEN_XANO_TOKEN:-$XANO_TOKEN}
         "$RUNNER_TEMP/dryrig/bin/dryrig" publish "$RUN" --baseline latest --name "$NAME" ||
           echo "::warning::dryrig could not publish everywhere. The log of the step says why."
@@ -180,5 +272,5 @@ runs:
     - name: Apply the gate
       shell: bash
       env:
-        STATUS: ${{ steps.cases.outputs.status }}
+        STATUS: ${{ steps.report.outputs.status || steps.cases.outputs.status }}
       run: exit "$STATUS"

@@ -76,6 +76,7 @@ def publish(
     from dryrig.history.comparison import compare_with_history
     from dryrig.integrations import github, slack, xano_results
     from dryrig.integrations.publication import Publication
+    from dryrig.reports.annotations import log_text
     from dryrig.reports.terminal import wrapped
     from dryrig.runs.reader import find_baseline, open_run
 
@@ -109,10 +110,9 @@ def publish(
         detail, preview = publication.redactor.clean((detail, preview))
         deliveries.append({"to": destination, "status": status, "detail": detail, "preview": preview})
         if not as_json or status == "failed":
-            echo(wrapped(printable(f"{destination:<8} {status:<8} {detail}"), width()), err=status == "failed")
+            echo(wrapped(log_text(f"{destination:<8} {status:<8} {detail}"), width()), err=status == "failed")
         if preview and not as_json:
-            # The prefix keeps GitHub Actions from reading a line that starts with two colons as a command.
-            echo(f"  | {line}".rstrip() for line in printable(preview).splitlines())
+            echo(log_text(f"  | {line}").rstrip() for line in printable(preview).splitlines())
     if as_json:
         folder = str(run.path).encode(errors="replace").decode()
         click.echo(msgspec.json.encode({"format": 1, "run_dir": folder, "destinations": deliveries}))

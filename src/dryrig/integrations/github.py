@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from dryrig.config import PublishConfig
+from dryrig.config import Config
 from dryrig.core.errors import InvalidInput, SetupError
 from dryrig.core.text import shorten
 from dryrig.files.documents import parse_json, read_text
@@ -21,7 +21,7 @@ from dryrig.reports.markdown import MAX_CASES, block, code, paragraphs
 from dryrig.runs.results import CaseResult
 
 # GitHub allows 65,536 characters without saying how it counts them. Counting bytes is always safe.
-_MAX_COMMENT_BYTES = 65_000
+MAX_COMMENT_BYTES = 65_000
 _MAX_SUMMARY_BYTES = 2**20
 _MIN_SUMMARY_BYTES = 4000
 _BYTES_FOR_THE_FOOTER = 1000
@@ -37,46 +37,53 @@ _HINTS = {
 
 def publish_summary(publication: Publication) -> Delivery:
     """Append the full report to the step summary, or the brief one if that does not fit."""
-    name = os.environ.get("GITHUB_STEP_SUMMARY", "")
-    if not name and not publication.dry_run:
-        raise InvalidInput("GITHUB_STEP_SUMMARY is not set")
     # GitHub silently drops a summary that is too large.
-    used = os.path.getsize(name) if os.path.exists(name) else 0
-    if (room := _MAX_SUMMARY_BYTES - used - 2) < _MIN_SUMMARY_BYTES:
+    if (room := _MAX_SUMMARY_BYTES - _summary_size() - 2) < _MIN_SUMMARY_BYTES:
         raise SetupError("this step's summary is already at GitHub's limit of 1 MiB; publish from another step")
     top = [f"# {publication.headline}", _gate(publication), _changes(publication, room)]
     text = _report(publication, [*top, *paragraphs(publication.run)])
     if _size(text) > room:
-        text = _brief_report(publication, room)
+        text = brief_report(publication, room)
     if publication.dry_run:
         return Delivery("dry run", "would add this to the summary", text)
-    with writing(Path(name)), open(name, "a", encoding="utf-8") as stream:
-        stream.write(f"\n{text}" if used else text)
+    append_to_summary(text)
     return Delivery("sent", "added to the step summary")
+
+
+def append_to_summary(text: str) -> None:
+    """Add Markdown to the step summary."""
+    if not (name := os.environ.get("GITHUB_STEP_SUMMARY", "")):
+        raise InvalidInput("GITHUB_STEP_SUMMARY is not set")
+    with writing(Path(name)), open(name, "a", encoding="utf-8") as stream:
+        stream.write(f"\n{text}" if _summary_size() else text)
+
+
+def _summary_size() -> int:
+    name = os.environ.get("GITHUB_STEP_SUMMARY", "")
+    return os.path.getsize(name) if os.path.exists(name) else 0
 
 
 def publish_comment(publication: Publication, pull: int | None) -> Delivery:
     """Add or update this job's comment on a pull request, which by default is the job's own."""
     # A job finds its own comment by this hidden first line.
     marker = f"<!-- dryrig:{publication.name or 'report'} -->"
-    text = f"{marker}\n{_brief_report(publication, _MAX_COMMENT_BYTES - len(marker) - 1)}"
-    pull = pull or _pull_request_of_event()
+    text = f"{marker}\n{brief_report(publication, MAX_COMMENT_BYTES - len(marker) - 1)}"
+    pull = pull or pull_request_of_event()
     if not pull and os.environ.get("GITHUB_EVENT_NAME") == "schedule":
         return Delivery("skipped", "a scheduled run belongs to no pull request")
     if publication.dry_run:
         where = f"#{pull}" if pull else "the pull request of the commit"
         return Delivery("dry run", f"would comment on {where}", text)
-    token = publication.config.expand(publication.settings.github_token or "").strip() or environment_token()
-    client = _GitHubClient(token, publication.settings)
+    client = GitHubClient(publication.config)
     if not pull and not publication.commit:
         raise InvalidInput("neither GITHUB_EVENT_PATH nor GITHUB_SHA leads to a pull request; give --pr")
-    pull = pull or client.pull_request_of_commit(publication.commit)
+    pull = pull or client.pull_request_of_commit(publication.commit).get("number")
     if not pull:
         return Delivery("skipped", f"commit {publication.commit[:12]} is in no pull request")
     return Delivery("sent", f"#{pull}: {client.put_comment(pull, marker, text)}")
 
 
-def _brief_report(publication: Publication, max_bytes: int) -> str:
+def brief_report(publication: Publication, max_bytes: int) -> str:
     """Return the totals, changes and failures. Whole paragraphs are dropped to fit, so that no code block is cut."""
     parts = [f"## {publication.headline}", publication.totals, _gate(publication)]
     room = max_bytes - _BYTES_FOR_THE_FOOTER - _size("\n\n".join(parts))
@@ -133,22 +140,29 @@ def _size(text: str) -> int:
     return len(text.encode())
 
 
-def _pull_request_of_event() -> int | None:
-    if path := os.environ.get("GITHUB_EVENT_PATH"):
-        event = parse_json(read_text(Path(path)), path, forgiving=False).data
-        issue = _nested(event, "issue", "pull_request") is not None and _nested(event, "issue", "number")
-        for number in (_nested(event, "pull_request", "number"), issue):
-            if type(number) is int:
-                return number
+def read_event() -> Any:
+    """Return the payload of the event that started the job, or None outside GitHub Actions."""
+    path = os.environ.get("GITHUB_EVENT_PATH")
+    return parse_json(read_text(Path(path)), path, forgiving=False).data if path else None
+
+
+def pull_request_of_event() -> int | None:
+    """Return the number of the pull request that the job's event is about."""
+    event = read_event()
+    issue = nested(event, "issue", "pull_request") is not None and nested(event, "issue", "number")
+    for number in (nested(event, "pull_request", "number"), issue):
+        if type(number) is int:
+            return number
     found = re.fullmatch(r"refs/pull/([0-9]{1,12})/(?:merge|head)", os.environ.get("GITHUB_REF", ""))
     return int(found[1]) if found else None
 
 
-class _GitHubClient:
+class GitHubClient:
     """A client for the repository that `GITHUB_REPOSITORY` names."""
 
-    def __init__(self, token: str, settings: PublishConfig) -> None:
-        if not token:
+    def __init__(self, config: Config) -> None:
+        settings = config.settings.publish
+        if not (token := config.expand(settings.github_token or "").strip() or environment_token()):
             raise InvalidInput("GITHUB_TOKEN is not set")
         repository = os.environ.get("GITHUB_REPOSITORY", "")
         if not re.fullmatch(r"[\w-][\w.-]*/(?!\.+$)[\w.-]+", repository, re.ASCII):
@@ -168,17 +182,17 @@ class _GitHubClient:
         )
         self._base, self._author = f"{api}/repos/{repository}", settings.github_author
 
-    def pull_request_of_commit(self, sha: str) -> int | None:
-        """Return a commit's pull request. Of several, prefer an open one, and then that of the pushed branch."""
+    def pull_request_of_commit(self, sha: str) -> dict[str, Any]:
+        """Return a commit's pull request, or {}. Of several, prefer an open one, and then that of the pushed branch."""
         branch = os.environ.get("GITHUB_REF", "").removeprefix("refs/heads/")
 
         def rank(pull: dict[str, Any]) -> tuple[bool, ...]:
             is_merged = pull.get("state") == "closed"
-            return is_merged, _nested(pull, "head", "ref") != branch, _nested(pull, "head", "sha") != sha
+            return is_merged, nested(pull, "head", "ref") != branch, nested(pull, "head", "sha") != sha
 
         listed = self._paginate(f"{self._base}/commits/{sha}/pulls", "number")
         pulls = [pull for pull in listed if pull.get("state") != "closed" or pull.get("merged_at")]
-        return int(min(pulls, key=rank)["number"]) if pulls else None
+        return min(pulls, key=rank, default={})
 
     def put_comment(self, pull: int, marker: str, text: str, *, tries: int = 3) -> str:
         """Update the comment that starts with `marker`, or add one. Return what was done, for the user."""
@@ -192,7 +206,7 @@ class _GitHubClient:
                 return "updated the comment"
             added = self._write("POST", comments, text)
             # An app's login is known only from a comment that it wrote.
-            login = _nested(added, "user", "login")
+            login = nested(added, "user", "login")
             if not (earlier := self._first_by(login, marked)):
                 return "added a comment"
             self._write("PATCH", earlier, text)
@@ -208,19 +222,19 @@ class _GitHubClient:
     def _first_by(self, login: object, comments: list[dict[str, Any]]) -> str | None:
         """Return the URL of the first comment by this user."""
         for comment in comments:
-            if isinstance(login, str) and str(_nested(comment, "user", "login")).lower() == login.lower():
+            if isinstance(login, str) and str(nested(comment, "user", "login")).lower() == login.lower():
                 return f"{self._base}/issues/comments/{comment['id']}"
         return None
 
     def _write(self, method: str, url: str, text: str) -> Any:
         response = self._client.call(method, url, {"body": text})
-        if type(_nested(response.json(), "id")) is not int:
+        if type(nested(response.json(), "id")) is not int:
             raise self._client.unexpected(response, "a comment")
         return response.json()
 
     def _login(self) -> object:
         try:
-            return _nested(self._client.call("GET", f"{self._client.url}/user").json(), "login")
+            return nested(self._client.call("GET", f"{self._client.url}/user").json(), "login")
         except ServiceError as error:
             # The token of an Actions job is not allowed to look up its user.
             if error.status not in (403, 404):
@@ -233,7 +247,7 @@ class _GitHubClient:
         for _ in range(_MAX_PAGES):
             response = self._client.call("GET", url)
             items = response.json()
-            if not isinstance(items, list) or not all(type(_nested(item, key)) is int for item in items):
+            if not isinstance(items, list) or not all(type(nested(item, key)) is int for item in items):
                 raise self._client.unexpected(response, "a list")
             yield from items
             if not (link := re.search(r'<([^<>]*)>[^<]*?\brel="?next\b', response.headers.get("link", ""))):
@@ -242,7 +256,8 @@ class _GitHubClient:
         raise self._client.error(f"GitHub's list is longer than the limit of {_MAX_PAGES} pages", 400)
 
 
-def _nested(data: Any, *keys: str) -> Any:
+def nested(data: Any, *keys: str) -> Any:
+    """Return the value under a path of keys in GitHub's JSON, or None."""
     for key in keys:
         data = data.get(key) if isinstance(data, dict) else None
     return data

@@ -37,8 +37,7 @@ class Publication:
         self, config: Config, saved: SavedRun, comparison: RunComparison | None, name: str, *, dry_run: bool
     ) -> None:
         self.config, self.settings, self.name, self.dry_run = config, config.settings.publish, name, dry_run
-        # These are not passed as credentials, because masking a short dummy token as a word could damage a report.
-        self.redactor = Redactor(_secrets(config))
+        self.redactor = publishing_redactor(config)
         # The run was masked when it was saved, but perhaps in a job that did not know these secrets.
         self.run, self.comparison, self.gate = self.redactor.clean((saved.result, comparison, _gate_decision(saved)))
         self.run_name = os.path.basename(self.run.run_dir)
@@ -59,14 +58,7 @@ class Publication:
         self.unmet = phrases.unmet_cases(self.run)
         self.unmet.sort(key=lambda case: (case.id not in new, _WORST_FIRST.index(case.outcome)))
 
-        # Reports hold these two without escaping, so anything unusual is dropped.
-        sha = os.environ.get("GITHUB_SHA", "")
-        self.commit = sha if re.fullmatch("[0-9A-Za-z]{1,64}", sha) else ""
-        server, repository, job = (
-            os.environ.get(f"GITHUB_{key}", "") for key in ("SERVER_URL", "REPOSITORY", "RUN_ID")
-        )
-        url = f"{server}/{repository}/actions/runs/{job}"
-        self.job_url = url if re.fullmatch(r"https?://[\w.:-]+/[\w./-]+/[0-9]+", url, re.ASCII) else ""
+        self.commit, self.job_url = job_commit(), job_url()
 
     def destinations(self, pull_request: int | None) -> list[str]:
         """Return the names of the destinations that are set up."""
@@ -86,8 +78,21 @@ def environment_token() -> str:
     return (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or "").strip()
 
 
-def _secrets(config: Config) -> list[str]:
-    """Return the tokens and webhooks of every destination, whether or not it is used."""
+def job_commit() -> str:
+    """Return the job's commit. Reports hold it without escaping, so an unusual one is dropped."""
+    sha = os.environ.get("GITHUB_SHA", "")
+    return sha if re.fullmatch("[0-9A-Za-z]{1,64}", sha) else ""
+
+
+def job_url() -> str:
+    """Return the address of the job's page. Reports hold it without escaping, so an unusual one is dropped."""
+    server, repository, job = (os.environ.get(f"GITHUB_{key}", "") for key in ("SERVER_URL", "REPOSITORY", "RUN_ID"))
+    url = f"{server}/{repository}/actions/runs/{job}"
+    return url if re.fullmatch(r"https?://[\w.:-]+/[\w./-]+/[0-9]+", url, re.ASCII) else ""
+
+
+def publishing_redactor(config: Config) -> Redactor:
+    """Return a redactor for the tokens and webhooks of every destination, whether or not it is used."""
 
     def expanded(text: str | None) -> str:
         with contextlib.suppress(InvalidInput):
@@ -100,7 +105,8 @@ def _secrets(config: Config) -> list[str]:
     for url in webhooks:
         with contextlib.suppress(ValueError):
             secrets += SecretUrl(url).webhook_secrets
-    return secrets
+    # These are not passed as credentials, because masking a short dummy token as a word could damage a report.
+    return Redactor(secrets)
 
 
 def _gate_decision(run: SavedRun) -> str:

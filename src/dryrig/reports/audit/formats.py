@@ -15,8 +15,10 @@ from dryrig.audit.hooks.static_analysis.scripts import read_line
 from dryrig.audit.observations import ComponentStatus
 from dryrig.audit.result import Audit, Fixes
 from dryrig.core.diagnostics import SEVERITIES, Diagnostic, Rule
+from dryrig.core.errors import Place
 from dryrig.core.text import printable
 from dryrig.core.version import __version__
+from dryrig.reports.annotations import annotation, repository_path
 from dryrig.rules import rule_of
 
 _FINDING_KEYS = "code severity message file line evidence fix component components plugin cli works_in"
@@ -63,12 +65,11 @@ def github_annotations(audit: Audit, *, strict: bool = False) -> Iterator[str]:
     for finding in audit.findings:
         if finding.severity == "note":
             continue
-        file = _escape(_repository_path(audit, finding.file)).replace(":", "%3A").replace(",", "%2C")
-        place = "" if audit.is_remote else f"file={file},line={finding.line or 1},"
-        text = _escape(_finding_text(audit, finding, with_file=audit.is_remote))
-        yield f"::{finding.severity} {place}title=dryrig%3A {finding.code}::{text}"
+        place = None if audit.is_remote else Place(_repository_path(audit, finding.file), finding.line)
+        text = _finding_text(audit, finding, with_file=audit.is_remote)
+        yield annotation(finding.severity, text, f"dryrig: {finding.code}", place)
     if reason := audit.why_undecided(strict=strict):
-        yield f"::warning title=dryrig::Undecided: {_escape(reason)}"
+        yield annotation("warning", f"Undecided: {reason}")
 
 
 def audit_sarif(audit: Audit, *, strict: bool = False) -> dict[str, Any]:
@@ -152,10 +153,4 @@ def _finding_text(audit: Audit, finding: Diagnostic, *, with_file: bool = False)
 
 def _repository_path(audit: Audit, file: str) -> str:
     """Return a file's path from the repository's root, as GitHub needs it. A source elsewhere is its own root."""
-    base = os.environ.get("GITHUB_WORKSPACE") or os.getcwd()
-    path = Path(os.path.normpath(audit.root / file))
-    return str(path.relative_to(base)) if not audit.is_remote and path.is_relative_to(base) else file
-
-
-def _escape(text: str) -> str:
-    return printable(text).replace("%", "%25").replace("\n", "%0A")
+    return file if audit.is_remote else repository_path(audit.root, file)

@@ -1,0 +1,1 @@
+"""The steps of action.yml that audit and diff a plugin, and report on it."""
