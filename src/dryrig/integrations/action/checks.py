@@ -16,7 +16,7 @@ from dryrig.config import find_config
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.text import count, shorten
 from dryrig.integrations.action.job import Job, Result, log
-from dryrig.reports.annotations import annotation, repository_path
+from dryrig.reports.annotations import annotation
 from dryrig.reports.markdown import block, code
 
 _ERROR_LINES = 5
@@ -109,7 +109,7 @@ def _loosening_annotation(job: Job, change: dict[str, Any]) -> str:
     level = "error" if {"changes", "loosening"} & {*job.block_on} else "warning"
     parts = {"": change["component"], "When: ": change["when"], "Was: ": change["old"], "Now: ": change["new"]}
     text = "\n".join(label + shorten(value) for label, value in parts.items() if value)
-    place = Place(repository_path(Path(job.plugin), change["file"]), change["line"])
+    place = Place(job.repository_path(change["file"]), change["line"])
     return annotation(level, text, f"dryrig: loosens ({change['kind']})", place)
 
 

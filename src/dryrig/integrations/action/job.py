@@ -10,7 +10,7 @@ import msgspec
 
 from dryrig.config import Config, find_config
 from dryrig.core.errors import InvalidInput
-from dryrig.reports.annotations import log_text
+from dryrig.reports.annotations import log_text, repository_path
 
 
 class Base(msgspec.Struct, frozen=True):
@@ -57,7 +57,8 @@ class Job(msgspec.Struct, kw_only=True):
             raise InvalidInput(f"the input 'plugin' is a folder of the checkout, and there is no folder {plugin!r}")
         block_on = re.findall(r"[^\s,]+", os.environ["INPUT_BLOCK_ON"])
         return cls(
-            plugin=os.path.abspath(plugin),
+            # Written as a path, since `dryrig diff` also takes a revision.
+            plugin="." if (relative := os.path.relpath(plugin)) == "." else f"./{relative}",
             cli=_choice("cli", os.environ["INPUT_CLI"], "claude", "codex"),
             audit_mode=_choice("audit", os.environ["INPUT_AUDIT"], "block", "strict", "warn", "skip"),
             block_on=[_choice("block-on", word, "changes", "loosening", "undecided") for word in block_on],
@@ -70,6 +71,10 @@ class Job(msgspec.Struct, kw_only=True):
     @classmethod
     def load(cls, file: str) -> Job:
         return msgspec.json.decode(Path(file).read_bytes(), type=cls)
+
+    def repository_path(self, file: str = "") -> str:
+        """Return the path of the plugin, or of one of its files, from the repository's root."""
+        return repository_path(Path(self.plugin).absolute(), file)
 
     def save(self, file: str) -> None:
         Path(file).write_bytes(msgspec.json.encode(self))

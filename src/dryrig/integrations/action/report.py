@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import os
-from pathlib import Path
 
 from dryrig.config import Config
 from dryrig.core.errors import DryrigError
@@ -14,7 +13,7 @@ from dryrig.integrations.action.checkout import pushed_pull_request
 from dryrig.integrations.action.job import Job, Result, log
 from dryrig.integrations.publication import Publication, environment_token, job_commit, job_url, publishing_redactor
 from dryrig.reports import phrases
-from dryrig.reports.annotations import annotation, repository_path
+from dryrig.reports.annotations import annotation
 from dryrig.reports.markdown import block, code
 from dryrig.runs.reader import open_run
 
@@ -33,6 +32,7 @@ def cases_result(job: Job, config: Config, run_name: str, status: str) -> Result
         publication = Publication(config, open_run(run_name, config.root), None, "cases", dry_run=False)
     except DryrigError as error:
         return Result("their run cannot be read", True, block(shorten(str(error), 600)))
+    publication.commit = publication.job_url = ""  # The report's own footer has them.
     details = "" if publication.passed else github.brief_report(publication, _MAX_CASES_BYTES).strip()
     return Result(phrases.tally(publication.run) or "none ran", status != "0", details)
 
@@ -41,7 +41,7 @@ def publish(job: Job, config: Config, results: dict[str, Result]) -> None:
     """Write the summary, and add or update the comment. A failure here is a warning."""
     mask = publishing_redactor(config).text
     # Each job of a matrix keeps a comment of its own, also without a name.
-    identity = hashlib.sha256(os.fsencode("\0".join((_folder(job), job.cli, job.name)))).hexdigest()[:16]
+    identity = hashlib.sha256(os.fsencode("\0".join((job.repository_path(), job.cli, job.name)))).hexdigest()[:16]
     marker = f"<!-- dryrig-plugin:{identity} -->"
     try:
         github.append_to_summary(mask(_markdown(job, results, _MAX_SUMMARY_BYTES)))
@@ -57,7 +57,7 @@ def publish(job: Job, config: Config, results: dict[str, Result]) -> None:
 
 def _markdown(job: Job, results: dict[str, Result], max_bytes: int) -> str:
     """Return the report. Whole sections are left out to fit, so that no code block is cut."""
-    labels = [code(shorten(label, 100)) for label in (_folder(job), job.name) if label not in ("", ".")]
+    labels = [code(shorten(label, 100)) for label in (job.repository_path(), job.name) if label not in ("", ".")]
     outcome = "blocks" if any(result.blocks for result in results.values()) else "does not block"
     rows = [
         f"- **{name}:** {result.headline}{' (**blocks**)' if result.blocks else ''}" for name, result in results.items()
@@ -74,10 +74,6 @@ def _markdown(job: Job, results: dict[str, Result], max_bytes: int) -> str:
     link = f", in [this job]({job_url()})" if job_url() else ""
     parts.append(f"Commit {code(commit[:12] or 'unknown')}, with {job.cli}{link}.\n")
     return "\n\n".join(filter(None, parts))
-
-
-def _folder(job: Job) -> str:
-    return repository_path(Path(job.plugin), ".")
 
 
 def _pull_request() -> int | None:
