@@ -124,7 +124,9 @@ class PluginDiff:
         def on_progress(component: str) -> None:
             options.on_progress(self._text(f"{component} of {self.name}" if self.name else component))
 
-        versions = Versions(old, new, frozenset(changed), options.run_pool, options.budget, options.seed, on_progress)
+        versions = Versions(
+            old, new, frozenset(changed), options.run_pool, options.budget, options.seed, on_progress=on_progress
+        )
 
         def compare(what: str) -> set[str]:
             try:
