@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import pkgutil
 import posixpath
 import threading
 from collections.abc import Callable, Iterator
@@ -18,6 +17,7 @@ from dryrig.agents.sources import resolve_source
 from dryrig.audit.entries import declared_secrets
 from dryrig.changes.components.api import compare_components
 from dryrig.changes.contents import changed_files
+from dryrig.changes.hooks.api import compare_hooks
 from dryrig.changes.pairs import Listed, Pair
 from dryrig.changes.reach import is_code, is_for_people, only_metadata_differs
 from dryrig.changes.result import Change, DiffPart, Gap, Side
@@ -32,7 +32,7 @@ from dryrig.rules import plugins
 
 _TEXTS = ("component", "old", "new", "when", "others", "reason")
 _ENGINES: dict[str, Callable[[Versions], DiffPart]] = {
-    "hooks": lambda versions: pkgutil.resolve_name("dryrig.changes.hooks.api:compare_hooks")(versions),
+    "hooks": compare_hooks,
     "other components": compare_components,
 }
 
@@ -113,7 +113,10 @@ class PluginDiff:
             accounted = set()
             if any(map(_has_parts, (old, new))):
                 accounted = self._compare(old, new, staged)
-            self._add(DiffPart(gaps=list(self._unaccounted(staged, self._changed - accounted))))
+            if all(tree.files for tree in self._trees) and not any(plugin.rejected for plugin in staged.plugins):
+                self._add(DiffPart(gaps=list(self._unaccounted(staged, self._changed - accounted))))
+            else:
+                self._add(DiffPart(files=self._changed))  # All that loads is already reported as added or removed.
 
     def _compare(self, old: Plugin, new: Plugin, staged: Staged) -> set[str]:
         """Run both engines, and return the files that they account for."""
@@ -198,8 +201,6 @@ class PluginDiff:
 
     def _unaccounted(self, staged: Staged, names: set[str]) -> Iterator[Gap]:
         """Yield a gap for each changed file that no engine compared, and that may still reach the agent."""
-        if not all(tree.files for tree in self._trees) or any(plugin.rejected for plugin in staged.plugins):
-            return  # All that loads is already reported as added or removed.
         old, new = staged.plugins
         reached = staged.reach[0].files | staged.reach[1].files
         built = min((name for name in staged.shared & reached.keys() if is_code(name)), default="")

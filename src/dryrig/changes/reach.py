@@ -151,10 +151,15 @@ class Reach:
         if not source.is_code:
             return
         words = set(_WORD.findall(text))
-        is_script = is_code(source.file)
-        imported = set(_WORD.findall("\n".join(_IMPORT.findall(text)))) if is_script else words
+        imported = set(_WORD.findall("\n".join(_IMPORT.findall(text))))
+        if posixpath.basename(source.file) == "pyproject.toml":
+            imported = words  # Its entry points are modules.
         for word in words & self._by_stem.keys():
-            paths = (path for path in self._by_stem[word] if word in imported or posixpath.dirname(path) == own)
+            paths = (
+                path
+                for path in self._by_stem[word]
+                if word in imported or (source.file and posixpath.dirname(path) == own)
+            )
             yield from filter(is_part, paths)
         needs = [files for programs, files in _BUILD_FILES.items() if not words.isdisjoint(programs.split())]
         if "uv" in words or "poetry" in words:
