@@ -108,7 +108,14 @@ def test_a_commit_is_read_as_stored_and_its_repository_runs_nothing(repository, 
     (repository / "link").symlink_to(HOOK)
     commit(repository, plugin("echo $Format:%H$") | {".gitattributes": attributes})
     program = write(tmp_path, {"program": f"#!/bin/sh\ntouch {tmp_path}/ran\ncat\n"}) / "program"
-    for key in "core.fsmonitor core.pager filter.own.clean filter.own.smudge diff.own.textconv diff.external".split():
+    for key in [
+        "core.fsmonitor",
+        "core.pager",
+        "filter.own.clean",
+        "filter.own.smudge",
+        "diff.own.textconv",
+        "diff.external",
+    ]:
         git(repository, "config", key, program)
     for name in ("post-checkout", "post-index-change", "reference-transaction"):
         shutil.copy(program, repository / ".git/hooks" / name)
@@ -253,7 +260,7 @@ def test_a_source_that_cannot_be_read(repository, arguments, message):
 
 
 def test_no_repository_and_a_shallow_clone(repository, tmp_path):
-    with pytest.raises(InvalidInput, match="cannot be a revision, since .*plain is in no git repository"):
+    with pytest.raises(InvalidInput, match=r"cannot be a revision, since .*plain is in no git repository"):
         diff("HEAD", write(tmp_path / "plain", plugin()))
     git(tmp_path, "clone", "-q", "--depth=1", f"file://{commit(repository)}", "shallow")
     with pytest.raises(InvalidInput, match="shallow, so run `git fetch --unshallow`"):
