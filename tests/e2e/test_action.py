@@ -273,7 +273,7 @@ def test_a_pull_request_gets_audit_diff_and_cases_in_one_comment_that_the_next_p
     assert "@team" not in without_code(comment["body"])
     assert (ci.temp / "STEP_SUMMARY").read_text() == comment["body"].partition("\n")[2]
     assert [line.split("::")[1] for line in workflow_commands(log)] == [
-        "error file=my plugin/hooks/hooks.json,line=18,title=dryrig%3A hook-context-lost",
+        "error file=my plugin/hooks/hooks.json,line=19,title=dryrig%3A hook-context-lost",
         "warning file=my plugin/hooks/guard.sh,line=3,title=dryrig%3A loosens (decision)",
         *["error title=dryrig"] * 2,
     ]
