@@ -16,8 +16,8 @@ from dryrig.sandbox.trees import read_regular_file
 
 _MAX_BYTES = 2**21
 _MAX_OTHERS = 5
-_VERSIONED = ("VERSION", "package.json", "plugin.json", "pyproject.toml")
-_VERSION = re.compile(r"""(?m)(?:\Av?|^\s*"?version"?\s*[:=]\s*")\d[\w.+-]*""")
+_MANIFESTS = ("marketplace.json", "package.json", "plugin.json", "pyproject.toml")
+_VERSION = re.compile(r"""(?m)^\s*"?version"?\s*[:=]\s*"\d[\w.+-]*""")
 
 
 def compare_bundles(sides: Sides, pairs: Sequence[Pair], compared: Collection[str]) -> DiffPart:
@@ -29,10 +29,10 @@ def compare_bundles(sides: Sides, pairs: Sequence[Pair], compared: Collection[st
     # The users of each file, by its old name and its new one, which differ if its skill has moved.
     users: dict[tuple[str, str], list[Definition]] = {}
     for old, new in pairs:
-        before, after = _used(old_names, old, waiting, compared), _used(new_names, new, waiting, compared)
         if not (old and new):
-            part.files |= {name for name in (*before, *after) if name.startswith(_folder(old or new) or "/")}
+            part.files |= {name for name in waiting if name.startswith(_folder(old or new) or "/")}
             continue
+        before, after = _used(old_names, old, waiting, compared), _used(new_names, new, waiting, compared)
         for name in before:
             users.setdefault((name, _moved(name, old, new)), []).append(new)
         for name in after:
@@ -57,13 +57,11 @@ def _moved(name: str, start: Definition, end: Definition) -> str:
     return _folder(end) + name.removeprefix(_folder(start)) if is_inside else name
 
 
-def _used(names: NamedFiles, one: Definition | None, waiting: Sequence[str], stop: Collection[str]) -> list[str]:
-    if one is None:
-        return []
+def _used(names: NamedFiles, one: Definition, waiting: Sequence[str], stop: Collection[str]) -> list[str]:
     direct = names.named_in(one.component.body, os.path.dirname(one.file), is_bundled=one.kind == "skill")
-    named = names.reached(direct, stop)
+    named = names.reached(direct, stop, _folder(one))
     folders = tuple(filter(None, [_folder(one), *(name for name in named if name.endswith("/"))]))
-    inside = (name for name in waiting if name.startswith(folders) and name not in names.of_hooks)
+    inside = names.without_hooks((name for name in waiting if name.startswith(folders)), _folder(one))
     below = (name for name in inside if not FOR_PEOPLE.search(name.removeprefix(_folder(one))))
     return sorted({*named.intersection(waiting), *below})
 
@@ -78,7 +76,8 @@ def _difference(sides: Sides, old_name: str, new_name: str, users: Sequence[Defi
         what = "it is not text, or is too large" if old is None or new is None else "only the model would run it"
         reason = f"the {first.label} uses this file, and {what}"
         return DiffPart(gaps=[sides.gap(name, reason, first.label)])
-    is_bump = os.path.basename(name) in _VERSIONED and _VERSION.sub("", old, 1) == _VERSION.sub("", new, 1)
+    is_manifest = os.path.basename(name) in _MANIFESTS
+    is_bump = os.path.basename(name) == "VERSION" or (is_manifest and _VERSION.sub("", old) == _VERSION.sub("", new))
     if is_bump or not (found := changed_passages(old, new)):
         return None
     change = Change(

@@ -112,7 +112,7 @@ def test_a_hook_script_that_a_text_only_mentions_is_left_to_the_diff_of_hooks(tm
     old = PLUGIN | {COMMAND: document(text), HOOKS: {"hooks": {"Stop": [{"hooks": [hook]}]}}, "hooks/guard.sh": "a"}
     part = compare(tmp_path / "a", old, {"hooks/guard.sh": "b", "README.md": "More."})
     assert (part.changes, part.gaps, part.files) == ([], [], set())
-    old[COMMAND] = document('Run bash "${CLAUDE_PLUGIN_ROOT}/hooks/guard.sh" --status.')
+    old[COMMAND] = document('State: !`bash -e "${CLAUDE_PLUGIN_ROOT}/hooks/guard.sh" --status`')
     assert gaps(compare(tmp_path / "b", old, {"hooks/guard.sh": "b"})) == [("hooks/guard.sh", "command demo:ship")]
 
 
