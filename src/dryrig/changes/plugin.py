@@ -22,7 +22,7 @@ from dryrig.changes.pairs import Listed, Pair
 from dryrig.changes.reach import is_code, is_for_people, only_metadata_differs
 from dryrig.changes.result import Change, DiffPart, Gap, Side
 from dryrig.changes.sources import Sides
-from dryrig.changes.staging import Staged, empty_plugin, stage
+from dryrig.changes.staging import Staged, empty_plugin, nearby_tests, stage
 from dryrig.changes.trees import SUBMODULE, Tree, folder_tree
 from dryrig.changes.versions import Versions
 from dryrig.core.errors import DryrigError, InvalidInput
@@ -127,8 +127,19 @@ class PluginDiff:
         def on_progress(component: str) -> None:
             options.on_progress(self._text(f"{component} of {self.name}" if self.name else component))
 
+        words = {new.root.name, *(Path(name).stem for name in self._changed if is_code(name))}
+        has_tests = old.hooks and new.hooks
+        checkouts = [tree.folder if tree.checkout and not tree.is_commit else None for tree in self._trees]
         versions = Versions(
-            old, new, frozenset(changed), options.run_pool, options.budget, options.seed, on_progress=on_progress
+            old,
+            new,
+            frozenset(changed),
+            options.run_pool,
+            budget=options.budget,
+            seed=options.seed,
+            on_progress=on_progress,
+            working_folders=(checkouts[0], checkouts[1]),
+            nearby_tests=nearby_tests(self._trees, words, self.scratch / "tests") if has_tests else {},
         )
 
         def compare(what: str) -> set[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,8 +15,11 @@ from dryrig.audit.components import MarketplaceEntry, load_for_audit
 from dryrig.audit.components.installed_copy import InstalledPlugin
 from dryrig.changes.contents import Copier, changed_files
 from dryrig.changes.reach import Reach
-from dryrig.changes.trees import PACKAGE_FOLDERS, Tree, files_on_disk
+from dryrig.changes.trees import LINK, PACKAGE_FOLDERS, Tree, files_on_disk
 from dryrig.sandbox.copies import is_small
+from dryrig.sandbox.trees import read_regular_file
+
+_MAX_NEARBY_TESTS, _MAX_TEST_BYTES = 200, 2**19
 
 
 @dataclass
@@ -73,6 +76,24 @@ def stage(
             originals[folder] = [tree.folder for tree in (trees[index], trees[1 - index]) if tree.folder]
             stack.callback(originals.pop, folder)
         yield staged
+
+
+def nearby_tests(trees: list[Tree], words: Collection[str], scratch: Path) -> dict[str, tuple[str, str]]:
+    """Return both texts of each changed test outside the plugin that has one of `words` in its path or text."""
+    old, new = (tree.nearby_tests() for tree in trees)
+    changed = sorted(changed_files(old, new))[:_MAX_NEARBY_TESTS]
+    for files, side in ((old, "old"), (new, "new")):
+        Copier().write(
+            {name: files[name] for name in changed if name in files and files[name].mode != LINK}, scratch / side
+        )
+
+    def text(side: str, name: str) -> str:
+        return read_regular_file(scratch / side / name, _MAX_TEST_BYTES) or ""
+
+    tests = {name: (text("old", name), text("new", name)) for name in changed}
+    return {
+        name: texts for name, texts in tests.items() if any(word in one for word in words for one in (name, *texts))
+    }
 
 
 def empty_plugin(root: Path, cli: str) -> Plugin:

@@ -7,7 +7,7 @@ import functools
 import os
 import posixpath
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from dryrig.agents.loader.common_format import MARKETPLACE, has_any
 from dryrig.agents.personal_settings import personal_files
 from dryrig.agents.sources.cache import entry_folder
 from dryrig.core.errors import InvalidInput
+from dryrig.explore.hints import TEST_PATH
 from dryrig.files import git
 from dryrig.files.documents import display_path
 from dryrig.sandbox import trees
@@ -25,6 +26,7 @@ PLAIN, EXECUTABLE, LINK, SUBMODULE = "100644", "100755", "120000", "160000"
 PACKAGE_FOLDERS = ("node_modules", ".venv")
 
 _MAX_LINKS = 40
+_MAX_NEARBY_TESTS = 2000
 
 
 class File(NamedTuple):
@@ -55,6 +57,7 @@ class Tree:
         ignored: The files and folders there that are no part of the version, though its code may need them.
         checkout: The git repository that `folder` is in.
         is_commit: Whether `files` come from a commit of that repository.
+        nearby_tests: Returns the tests in the rest of its repository or marketplace, by their path there.
     """
 
     files: Files = field(default_factory=dict)
@@ -62,6 +65,7 @@ class Tree:
     ignored: list[str] = field(default_factory=list)
     checkout: Path | None = None
     is_commit: bool = False
+    nearby_tests: Callable[[], Files] = dict
 
     @functools.cached_property
     def _names(self) -> list[str]:
@@ -87,7 +91,11 @@ class Tree:
             return Tree()
         ignored = [name[len(real) + 1 :] for name in self.ignored if name.startswith(f"{real}/")]
         files = _self_contained(real, self.below, self._link_at)
-        return Tree(files, self.folder and self.folder / real, ignored, self.checkout, self.is_commit)
+
+        def nearby_tests() -> Files:
+            return self.nearby_tests() | {name: self.files[name] for name in _tests_outside(real, self.files)}
+
+        return Tree(files, self.folder and self.folder / real, ignored, self.checkout, self.is_commit, nearby_tests)
 
     def _link_at(self, path: str) -> str | None:
         file = self.files.get(path)
@@ -113,19 +121,30 @@ def folder_tree(folder: Path) -> Tree:
     ignored = [name.removeprefix(prefix) for name in sorted(disk.ignored) if name.startswith(prefix)]
     # A folder that holds personal settings is their author's own as a whole.
     ignored = [name for name in ignored if not any(f"{own}/".startswith(f"{name}/") for own in personal)]
-    return Tree(files, folder, ignored, checkout)
+
+    @functools.cache
+    def nearby_tests() -> Files:
+        listed = git.ls_files(top, "--cached", "--others") if checkout else disk.below("")
+        return {name: file for test in _tests_outside(path, listed or ()) for name, file in disk.below(test).items()}
+
+    return Tree(files, folder, ignored, checkout, nearby_tests=nearby_tests if path else dict)
 
 
 def commit_tree(checkout: Path, commit: str, folder: Path, ignored: list[str]) -> Tree:
     """Return the tree of a real folder at a commit, which is empty if the commit lacks that folder."""
     path = _relative(folder, checkout)
-    files = Tree(dict(_committed(checkout, commit, ""))).subtree(path).files
-    return Tree(files, folder, ignored, checkout, is_commit=True)
+    tree = Tree(dict(_committed(checkout, commit, ""))).subtree(path)
+    return Tree(tree.files, folder, ignored, checkout, is_commit=True, nearby_tests=tree.nearby_tests)
 
 
 def files_on_disk(folder: Path, path: str) -> Files:
     """Return the file at `path` in `folder`, or all the files in that subfolder, whatever git says of them."""
     return _Disk(folder, None, is_fetched=False, skips_packages=False).below(path)
+
+
+def _tests_outside(folder: str, names: Iterable[str]) -> list[str]:
+    tests = [name for name in names if TEST_PATH.search(name.lower()) and not name.startswith(f"{folder}/")]
+    return sorted(tests, key=lambda name: (posixpath.basename(folder) not in name, name))[:_MAX_NEARBY_TESTS]
 
 
 def _relative(folder: Path, top: Path) -> str:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
+from pathlib import Path
 from typing import NamedTuple
 
 from dryrig.agents.plugin import Plugin
@@ -20,3 +21,6 @@ class Versions(NamedTuple):
     seed: int = 0
     first_only: bool = False  # The search ends with the first difference.
     on_progress: Callable[[str], None] = lambda component: None  # Any thread calls it when a component is done.
+    # Where each was copied from, if that is in a repository, whose other tests may also hold inputs.
+    working_folders: tuple[Path | None, Path | None] = (None, None)
+    nearby_tests: Mapping[str, tuple[str, str]] = {}  # Both texts of the changed tests about it outside its folder.

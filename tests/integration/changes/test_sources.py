@@ -36,7 +36,7 @@ def seen(monkeypatch):
     def record(versions):
         old, new = versions.old, versions.new
         sides = {"old": contents(old.root), "new": contents(new.root)}
-        calls.append(SimpleNamespace(**sides, changed=versions.changed, plugins=(old, new)))
+        calls.append(SimpleNamespace(**sides, changed=versions.changed, plugins=(old, new), versions=versions))
         return DiffPart(files={HOOK} & versions.changed)
 
     monkeypatch.setattr(plugin_diff, "_ENGINES", {"hooks": record})
@@ -93,6 +93,15 @@ def test_a_revision_is_taken_at_the_subfolder(repository, seen, monkeypatch):
     monkeypatch.chdir(repository / "plugins/a")
     assert diff("HEAD").changed_files == [HOOK]
     assert [scripts(call) for call in seen] == [("old", "new")] * 2
+
+
+def test_changed_tests_elsewhere_in_the_repository_are_given_too(repository, seen):
+    tests = {"tests/guard.bats": "old", "tests/test_other.py": "old"}
+    commit(repository, plugin("echo old", at="plugins/guard/") | tests | {"tests/guard_same.bats": "same"})
+    write(repository, plugin("echo new", at="plugins/guard/") | dict.fromkeys(tests, "new"))
+    diff("HEAD", "plugins/guard")
+    assert seen[0].versions.nearby_tests == {"tests/guard.bats": ("old", "new")}
+    assert seen[0].versions.working_folders == (None, repository / "plugins/guard")
 
 
 def test_a_folder_that_one_side_lacks_is_added_or_removed(repository, seen):

@@ -51,7 +51,10 @@ def compare_hooks(versions: Versions, known: KnownRuns | None = None) -> DiffPar
     known = known or KnownRuns()
     old_sources, new_sources = known.sources(versions.old.root), Sources(versions.new.root)
     records = read_records(versions.old, old_sources), read_records(versions.new, new_sources)
-    hints = Hints(versions.old.root), Hints(versions.new.root)
+    hints = (
+        Hints(versions.working_folders[0] or versions.old.root),
+        Hints(versions.working_folders[1] or versions.new.root),
+    )
     comparisons = []
     for pair in pair_up(*records):
         for side, others, own_hints in zip(pair, records, hints, strict=True):
@@ -61,7 +64,7 @@ def compare_hooks(versions: Versions, known: KnownRuns | None = None) -> DiffPar
         comparisons.append(Comparison(pair, twins, versions.changed, known))
     declaring = {declaration_of(record).file for own in records for record in own}
     with old_sources.batch.joined(), new_sources.batch.joined():
-        search = _Rounds(versions, ChangedTests(old_sources, new_sources, versions.changed))
+        search = _Rounds(versions, ChangedTests(old_sources, new_sources, versions.changed, versions.nearby_tests))
         findings = search.run(comparisons, declaring)
     files = declaring.union(*(item.comparison.changed_files for item in findings))
     changes = [change for item in findings for change in hook_changes(item)]

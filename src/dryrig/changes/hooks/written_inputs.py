@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from dryrig.changes.hooks.edits import Edits
@@ -30,8 +30,10 @@ class WrittenInputs(NamedTuple):
 class ChangedTests:
     """The lines that a change adds to or removes from tests, fixtures and documents."""
 
-    def __init__(self, old: Sources, new: Sources, changed: Iterable[str]) -> None:
-        self._old, self._new = old, new
+    def __init__(
+        self, old: Sources, new: Sources, changed: Iterable[str], nearby: Mapping[str, tuple[str, str]]
+    ) -> None:
+        self._old, self._new, self._nearby = old, new, nearby
         paths = [path for path in changed if TEST_PATH.search(path.lower()) or path.lower().endswith(".md")]
         self._paths = sorted(paths, key=lambda path: (path.endswith(".md"), path))[:_MAX_FILES]
 
@@ -39,8 +41,8 @@ class ChangedTests:
     def inputs(self) -> WrittenInputs:
         events: list[HookEvent] = []
         ranked: list[tuple[bool, bool, bool, str]] = []
-        for path in self._paths:
-            old, new = self._old.text(path), self._new.text(path)
+        own = [(path, (self._old.text(path), self._new.text(path))) for path in self._paths]
+        for path, (old, new) in [*own, *self._nearby.items()][:_MAX_FILES]:
             for text, other in ((new, old), (old, new)):
                 known = [event for _, event in written_events(other)]
                 events += (event for _, event in written_events(_own_lines(text, other)) if event not in known)
