@@ -18,10 +18,11 @@ from dryrig.explore.observation import Compared, FileUsed
 from dryrig.explore.run import Run
 from dryrig.explore.scenario import FILE_FIELDS, HookEvent, Scenario, merged
 from dryrig.explore.slots import Slot, slots_of
-from dryrig.explore.solver import WEAK_SUBJECTS, Source, solutions, sources_of, typed
+from dryrig.explore.solver import WEAK_SUBJECTS, Source, examples_of, solutions, sources_of, typed
 from dryrig.explore.variations import variations
 
 _MAX_NEW_TESTS, _MAX_SLOTS, _MAX_PARTNERS, _MAX_WORDS = 40, 3, 6, 6
+_MAX_APPROACHES = 5
 # Guards are most often changed to see through one of these, or to stop falling for it.
 _COMMAND_FORMS = (
     'echo "{}"',
@@ -75,6 +76,7 @@ class AimedMoves:
         events = targets.runner.events
         slots = slots_of(run, events)
         self._add_witnesses(run, other, targets, slots)
+        self._add_approaches(run, targets, slots)
         is_new_answer = run.has_effect and self._is_first((run.outcome, _digest(run), run.tool))
         if not (shows_change or is_new_answer or run.is_ordinary):
             return
@@ -107,6 +109,15 @@ class AimedMoves:
         is_first = key not in self._done
         self._done.add(key)
         return is_first
+
+    def _add_approaches(self, run: Run, targets: Targets, slots: Sequence[Slot]) -> None:
+        """The explorer tries only the first patterns of a long table, and a goal may lie behind a later one."""
+        tests = {test.pattern: test for test in targets.approach(run) if test.subject.strip() not in WEAK_SUBJECTS}
+        untried = [test for test in tests.values() if True not in targets.results[test.operator, test.pattern]]
+        for index, test in enumerate(untried[:: -max(len(untried) // _MAX_APPROACHES, 1)]):
+            sources = sources_of(test.subject, slots, run.project)[:1]
+            if sources and self._is_first((test.operator, test.pattern, sources[0].slot.address, run.tool)):
+                self.add((_placed(text, test, sources[0], run) for text in examples_of(test)[:1]), 1 + index / 2)
 
     def _add_witnesses(self, run: Run, other: Run | None, targets: Targets, slots: Sequence[Slot]) -> None:
         tests = [step for step in run.observation.of(Compared) if step.subject.strip() not in WEAK_SUBJECTS]

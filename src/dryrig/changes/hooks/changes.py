@@ -11,6 +11,7 @@ from typing import Any
 from dryrig.audit.hooks.private import PrivateText
 from dryrig.audit.hooks.record import HookRecord, describe_state
 from dryrig.changes.hooks.behaviour import DECISION, DECISIONS, FIRES, Aspect
+from dryrig.changes.hooks.closed import is_closed
 from dryrig.changes.hooks.comparison import Comparison, Trial
 from dryrig.changes.hooks.findings import Finding, Findings
 from dryrig.changes.hooks.pairs import changed_settings, fires
@@ -147,7 +148,7 @@ def hook_gaps(all_findings: Sequence[Findings]) -> Iterator[Gap]:
 
 def unmet(comparison: Comparison, comparisons: Sequence[Comparison]) -> Iterator[tuple[int, str, Line]]:
     """Yield the side, the reason and the line of each part of a hook's change that no run has put to the test."""
-    for index, targets in enumerate(comparison.targets):
+    for index, targets in enumerate(comparison.targets if not is_closed(comparison) else ()):
         others = [other.targets[index] for other in comparisons if other is not comparison]
         for reason, line, need in targets.unmet():
             if not any(other.has_met(need) for other in others):

@@ -139,13 +139,15 @@ class Comparison:
 
     def learn(self, trial: Trial, parent: Run | None) -> None:
         self.trials.append(trial)
+        is_evidence = not (trial.scenario.assumed and trial.differences)
         known_lines = sum(len(targets.reached) for targets in self.targets)
         for side, run, targets in zip(self.pair, (trial.old, trial.new), self.targets, strict=True):
             if side and run:
-                side.search.learn(run, parent if parent in side.runs else None)
+                side.search.learn(run, parent if parent in (*side.runs, *side.search.imagined) else None)
+            if run and is_evidence:
                 targets.learn(run)
                 self.read |= self._changed.intersection(_files_used(run))
-        shows_change = self._suggest(trial) if self._tests else False
+        shows_change = self._suggest(trial) if self._tests and not trial.scenario.assumed else False
         is_new = shows_change or sum(len(targets.reached) for targets in self.targets) > known_lines
         self.fruitless = 0 if is_new else self.fruitless + 1
 

@@ -42,7 +42,7 @@ class Findings:
         self._refuted = 0
 
     def consider(self, trial: Trial) -> None:
-        if not (aspects := {mark[0] for mark in _marks(trial) - self._chance}):
+        if trial.scenario.assumed or not (aspects := {mark[0] for mark in _marks(trial) - self._chance}):
             return
         causes = self._causes(trial)
         alike = [item for item in self.found if _decisions(item.trial) == _decisions(trial)]

@@ -3,14 +3,26 @@
 from __future__ import annotations
 
 import bisect
+import math
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from itertools import pairwise
 
+from dryrig.changes.hooks.calls import Calls
 from dryrig.changes.hooks.edits import Edits, Value
 from dryrig.explore.frontier import Candidate
-from dryrig.explore.observation import Compared, FieldRead, FileUsed, Line, Printed, ProgramUsed, Step, VariableRead
+from dryrig.explore.observation import (
+    Compared,
+    FieldRead,
+    FileUsed,
+    Line,
+    Printed,
+    ProgramUsed,
+    Reached,
+    Step,
+    VariableRead,
+)
 from dryrig.explore.run import Run
 from dryrig.explore.runner import Runner
 from dryrig.explore.solver import has_matched
@@ -50,12 +62,36 @@ class Targets:
         self._results_at: dict[Line, set[bool]] = defaultdict(set)
         self._shown: set[Hashable] = set()
         self._named: dict[Test, bool] = {}
+        self._goals: set[Line] | None = None
+        self._calls, self._statements = Calls(()), dict[str, list[int]]()
 
     def set_edits(self, edits: Edits) -> None:
-        self.edits, self._named = edits, {}
+        self.edits, self._named, self._goals = edits, {}, None
+        self._calls = Calls(self.runner.scripts if self.runner else ())
+
+    @property
+    def goals(self) -> set[Line]:
+        """The changed lines that no run has reached, and the calls on the way to them."""
+        if self._goals is None:
+            unreached = self.edits.lines - self.reached
+            self._goals = unreached | (self._calls.leading_to(unreached) - self.reached)
+        return self._goals
+
+    def approach(self, run: Run) -> Iterator[Compared]:
+        """Yield the tests that a run made just before it passed a goal by, also those in a function that it called."""
+        goal: Line | None = None
+        for step in run.observation.steps if self.goals else ():
+            if isinstance(step, Reached) and (ahead := self._ahead(step.at))[1] <= _NEAR_STATEMENTS:
+                goal = ahead[0]
+            elif isinstance(step, Reached) and goal and step.at.file == goal.file and step.at.number > goal.number:
+                goal = None
+            elif isinstance(step, Compared) and goal:
+                yield step
 
     def learn(self, run: Run) -> None:
-        self.reached |= run.observation.lines
+        if not self.reached >= run.observation.lines:
+            self.reached |= run.observation.lines
+            self._goals = None
         texts = [run.effect.model_text, run.effect.user_text, run.stdout, run.stderr, *run.written.values()]
         texts += [*run.written, *run.side_effects]
         for step in run.observation.steps:
@@ -101,7 +137,8 @@ class Targets:
         """Return what to add to the cost of a move. It is less the nearer the move is to changed code."""
         move, parent = candidate.move, candidate.parent
         if move.scenario.assumed:
-            return float("inf")
+            # What no CLI sends can show that changed lines do the same, and never that they differ.
+            return 2 if self.goals else float("inf")
         if not (move.at and parent and self.runner):
             return 0
         step = parent.observation.steps[move.position : move.position + 1]
@@ -109,20 +146,25 @@ class Targets:
             return -6 if len(self.results[found[0]]) < 2 else -3
         if move.at in self.edits.lines:
             return -4 if len(self._results_at.get(move.at, ())) < 2 else -1
-        unreached = [line.number for line in self.edits.lines - self.reached if line.file == move.at.file]
-        ahead = [number for number in unreached if number > move.at.number]
-        if not ahead:
-            return (
-                0 if self.edits.lines - self.reached or not self.edits.lines.isdisjoint(parent.observation.lines) else 1
-            )
-        numbers = self.runner.statements(move.at.file)
-        between = bisect.bisect_left(numbers, min(ahead)) - bisect.bisect_right(numbers, move.at.number)
+        between = self._ahead(move.at)[1]
+        if between == math.inf:
+            return 0 if self.goals or not self.edits.lines.isdisjoint(parent.observation.lines) else 1
         return -3 if between <= _NEAR_STATEMENTS else -1
+
+    def _ahead(self, at: Line) -> tuple[Line | None, float]:
+        """Return the next goal in a file, and how many statements lie between."""
+        goal = min((line for line in self.goals if line.file == at.file and line.number > at.number), default=None)
+        if not (goal and self.runner):
+            return None, math.inf
+        if at.file not in self._statements:
+            self._statements[at.file] = self.runner.statements(at.file)
+        numbers = self._statements[at.file]
+        return goal, bisect.bisect_left(numbers, goal.number) - bisect.bisect_right(numbers, at.number)
 
     def unmet(self) -> Iterator[tuple[str, Line, Hashable]]:
         """Yield each part of the change that no run put to the test: why, where, and what `met` would have for it."""
         for line in self.edits.lines:
-            if line not in self.reached:
+            if line not in self.reached and not self._calls.is_never_called(line):
                 yield "no input reached these changed lines", line, line
             elif len(self._results_at.get(line, (0, 1))) < 2:
                 yield "every input gave the changed condition the same result", line, (line, "both")
@@ -135,7 +177,7 @@ class Targets:
                     yield "no input matched the changed pattern", at, test
         for value in self.edits.values:
             is_pattern = any(_is_pattern(value.text, pattern) for _, pattern in patterns) and not value.is_number
-            if not is_pattern and not self._is_shown(value):
+            if not (is_pattern or self._is_shown(value) or self._calls.is_never_called(value.at)):
                 yield "no run showed what the changed value does", value.at, value
 
     def has_met(self, need: Hashable) -> bool:

@@ -7,6 +7,7 @@ import functools
 import os
 import re
 import sys
+import threading
 import warnings
 from collections.abc import Iterator
 from typing import Literal
@@ -22,13 +23,15 @@ _TEST_CALLS = ("startswith", "endswith", "find", "rfind", "index", "count")
 _SCRIPT_NAME = re.compile(r"[\w./-]*\w\.(?:py|sh|bash|[cm]?[jt]s)\b")
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _HEADERS = (*_FUNCTIONS, ast.ClassDef, ast.Try, ast.ExceptHandler, ast.match_case)
+# Python 3.11 raises SystemError if two threads build a tree at once.
+_PARSING = threading.Lock()
 _Kind = Literal["text", "regex", "glob"]
 
 
 def parse(text: str) -> ast.Module | int:
     """Return the tree, or the line of the first error."""
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with _PARSING, warnings.catch_warnings(action="ignore"):
             return ast.parse(text)
     except SyntaxError as error:
         return error.lineno or 0

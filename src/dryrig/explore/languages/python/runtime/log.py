@@ -33,8 +33,12 @@ def record(kind: str, at: At, /, **fields: Any) -> None:
         return
     if kind not in ("reached", "ended", "exited"):
         _repeats[at] = _repeats.get(at, 0) + 1
-        if _repeats[at] > MAX_REPEATS or _bytes_written > MAX_BYTES:
+        # One line may try a whole table of patterns on several texts, and each pattern is to be seen once.
+        test = (at, fields.get("pattern"), fields.get("matched"))
+        limit = MAX_REPEATS if test in _seen else 10 * MAX_REPEATS
+        if _repeats[at] > limit or _bytes_written > MAX_BYTES:
             return
+        _seen.add(test)
     _seen.add(key)
     members = "".join([f',"{name}":{_encode(value)}' for name, value in fields.items()])
     line = f'\x1e{{"type":"{kind}","at":[{encode_basestring(at[0])},{at[1] if at[0] else 0}]{members}}}'
