@@ -19,6 +19,7 @@ from dryrig.runs.results import CaseResult, Comparison, Rate, RunResult
 from support import REPOSITORY, bash, dryrig, dryrig_command, hooks, write
 from support.covered_plugin import CASES, KEY, covered_plugin
 from support.installs import repository
+from support.browser_fixtures import assert_readable
 from support.mock_pipeline import card, crayon, fixture
 
 pytestmark = pytest.mark.needs("chromium")
@@ -30,28 +31,6 @@ OPEN_ALL = """async () => {
     closed.forEach((one) => { one.open = true; one.dispatchEvent(new Event("toggle")); });
   }
 }"""
-# The lowest WCAG contrast of any text against what lies behind it.
-CONTRAST = """() => {
-  const canvas = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
-  const light = (colours) => {
-    for (const colour of colours) { canvas.fillStyle = colour; canvas.fillRect(0, 0, 1, 1); }
-    const [r, g, b] = [...canvas.getImageData(0, 0, 1, 1).data].map((c) => ((c / 255 + 0.055) / 1.055) ** 2.4);
-    return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
-  };
-  const behind = (node) => node ? [...behind(node.parentElement), getComputedStyle(node).backgroundColor] : [];
-  const hasText = (node) => [...node.childNodes].some((child) => child.data?.trim());
-  const ratio = (node) => light(behind(node)) / light([getComputedStyle(node).color]);
-  return Math.min(...[...document.querySelectorAll("main *")].filter(hasText).map(ratio).map((r) => r < 1 ? 1 / r : r));
-}"""
-
-
-def assert_readable(page):
-    backgrounds = set()
-    for scheme in ("light", "dark"):
-        page.emulate_media(color_scheme=scheme)
-        assert page.evaluate(CONTRAST) >= 4.5
-        backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
-    assert len(backgrounds) == 2
 
 
 def test_the_report_of_a_mixed_run(page, mock, tmp_path):
