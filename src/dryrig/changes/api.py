@@ -16,6 +16,7 @@ from dryrig.audit.api import check_budget, choose_plugins
 from dryrig.audit.pool import thread_pool
 from dryrig.audit.trust import distrust_source
 from dryrig.changes.contents import compare_trees
+from dryrig.changes.groups import without_repeats
 from dryrig.changes.pairs import Catalogue, Listed, Pair, pair_plugins, read_catalogue
 from dryrig.changes.plugin import DiffOptions, PluginDiff
 from dryrig.changes.reach import is_for_people
@@ -161,7 +162,7 @@ def _result(sides: Sides, cli: str, found: DiffPart, changed: set[str], started:
         old=sides.labels[0],
         new=sides.labels[1],
         cli=cli,
-        changes=sorted(found.changes, key=lambda change: (change.rank, change.plugin)),
+        changes=sorted(without_repeats(found.changes), key=lambda change: (change.rank, change.plugin)),
         gaps=sorted(found.gaps, key=lambda gap: (gap.plugin, gap.file, gap.side, gap.lines)),
         changed_files=list(names.values()),
         inert_files=[shown for name, shown in names.items() if name not in used and not name.startswith(folders)],

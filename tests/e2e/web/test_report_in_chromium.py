@@ -17,9 +17,9 @@ from dryrig.reports.html.page import html_chunks
 from dryrig.reports.json_report import json_chunks
 from dryrig.runs.results import CaseResult, Comparison, Rate, RunResult
 from support import REPOSITORY, bash, dryrig, dryrig_command, hooks, write
+from support.browser_fixtures import assert_readable
 from support.covered_plugin import CASES, KEY, covered_plugin
 from support.installs import repository
-from support.browser_fixtures import assert_readable
 from support.mock_pipeline import card, crayon, fixture
 
 pytestmark = pytest.mark.needs("chromium")

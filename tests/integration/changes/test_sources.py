@@ -336,6 +336,13 @@ def test_results_have_neither_a_secret_nor_the_path_of_a_copy(repository, seen, 
     assert found.gaps[0].reason == "run: dryrig deps ."
 
 
+def test_a_text_that_many_inputs_show_is_one_change(repository, seen, monkeypatch):
+    changes = [change(kind=kind, when=f"{kind} {number}") for kind in ("context", "decision") for number in (1, 2)]
+    monkeypatch.setattr(plugin_diff, "_ENGINES", {"hooks": lambda versions: DiffPart(changes=changes)})
+    found = diff("HEAD", write(repository, plugin("echo two"))).changes
+    assert [(one.when, *one.others) for one in found] == [("decision 1",), ("decision 2",), ("context 1", "context 2")]
+
+
 def test_a_plugin_that_one_side_rejects(repository, seen):
     write(repository, {MANIFEST: "{"})
     (found,) = diff("HEAD").changes

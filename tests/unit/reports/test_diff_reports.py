@@ -55,7 +55,7 @@ def test_what_loosens_comes_first_and_one_input_is_one_group():
     ]
     gap = Gap(file="y.py", lines=(3, 4, 5, 9), side="old", reason="no input reached these changed lines")
     assert terminal(result(changes, [gap])) == (
-        """Diff of HEAD and .
+        """Diff of HEAD and the working folder
 
 Loosens a guard or adds a host
 

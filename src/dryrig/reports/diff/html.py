@@ -35,7 +35,7 @@ def diff_html(diff: Diff) -> str:
 def _body(diff: Diff) -> Iterator[str]:
     headline = outline.headline(diff)
     tone = "fail" if any(change.loosens for change in diff.changes) else _TONES[diff.verdict]
-    sources = f"{_code(diff.old)} → {_code(diff.new)}"
+    sources = " → ".join(_text(outline.source_name(name)) for name in (diff.old, diff.new))
     yield f'<header><p class="crumbs"><span class="brand">dryrig diff</span> {sources}</p>'
     yield f'<h1 class="toned {tone}">{headline[0].upper()}{headline[1:]}</h1>'
     yield f'<p class="soft">{escape_markup(outline.extent(diff))}</p></header>\n'

@@ -26,7 +26,8 @@ _ELSEWHERE = "which the JSON and HTML reports have"
 
 def diff_markdown(diff: Diff) -> str:
     """Return the report, in at most `MAX_BYTES`. What does not fit is named in brief, or else counted."""
-    head = [f"# dryrig diff: {outline.headline(diff)}", f"From {_code(diff.old)} to {_code(diff.new)}."]
+    old, new = (outline.source_name(name) if name == "." else _code(name) for name in (diff.old, diff.new))
+    head = [f"# dryrig diff: {outline.headline(diff)}", f"From {old} to {new}."]
     foot = [*_undecided(diff), outline.extent(diff), *_file_lists(diff)]
     room = MAX_BYTES - _size(*head, *foot) - 500
     body = []

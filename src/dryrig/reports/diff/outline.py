@@ -7,6 +7,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from dryrig.changes.groups import by_input
 from dryrig.changes.result import Change, Diff, Gap
 from dryrig.core.text import count, shorten
 from dryrig.reports.diff.texts import visible
@@ -46,12 +47,9 @@ class Group(NamedTuple):
 
 def sections(diff: Diff) -> Iterator[tuple[str, list[Group]]]:
     """Yield each heading with its groups."""
-    groups: dict[object, Group] = {}
-    for change in diff.changes:
-        key = change.plugin, change.component, change.file, change.when, repr(change.input)
-        groups.setdefault(key, Group([])).changes.append(change)
-    loosening = [group for group in groups.values() if group.changes[0].loosens]
-    others = [group for group in groups.values() if not group.changes[0].loosens]
+    groups = list(map(Group, by_input(diff.changes)))
+    loosening = [group for group in groups if group.changes[0].loosens]
+    others = [group for group in groups if not group.changes[0].loosens]
     if loosening:
         yield LOOSENS, loosening
     if others:
@@ -61,6 +59,8 @@ def sections(diff: Diff) -> Iterator[tuple[str, list[Group]]]:
 def inline(change: Change) -> tuple[str, str] | None:
     """Return both values, if they are short enough to stand side by side. "" is nothing."""
     values = change.old, change.new
+    if change.tokens and all(values):
+        return None  # The wording matters, so it is compared word by word.
     if all(len(text) <= _MAX_INLINE and text == " ".join(text.split()) for text in values):
         return visible(change.old), visible(change.new)
     return None
@@ -73,6 +73,10 @@ def size(change: Change) -> str:
     old, new = change.tokens
     difference = f"{'+' if new > old else '-'}{count(abs(new - old), 'token')}"
     return f"{difference} ({old:,} → {new:,})" if old != new else f"{count(new, 'token')}, as before"
+
+
+def source_name(source: str) -> str:
+    return "the working folder" if source == "." else brief(source)
 
 
 def headline(diff: Diff) -> str:

@@ -26,18 +26,27 @@ _MAX_LISTED = 6
 
 def diff_report(diff: Diff, width: int = sys.maxsize, *, verbose: bool = False) -> list[str]:
     """Return the lines of the report: what loosens something, the other changes, the gaps and a summary."""
-    lines = _report(diff, width, verbose)
-    if not verbose and len(diff.changes) + len(diff.gaps) and lines != _report(diff, width, True):
-        lines.insert(-1, "--verbose shows all that is folded or cut.")
-    return lines
+    sources = " and ".join(map(outline.source_name, (diff.old, diff.new)))
+    title = f"{'Partial diff' if diff.is_partial else 'Diff'} of {sources}"
+    findings = _findings(diff, width, verbose)
+    lines = [*(click.style(line, bold=True) for line in wrap(title, width)), *findings, ""]
+    lines += wrap(outline.extent(diff), width)
+    for label, files in outline.file_lists(diff):
+        if verbose or diff.verdict == "unchanged":
+            shown, more = outline.names(files, None if verbose else _MAX_LISTED)
+            lines += wrap(f"{label}: {', '.join(shown)}{more}", width, "", "  ")
+    if not verbose and findings != _findings(diff, width, True):
+        lines.append("--verbose shows all that is folded or cut.")
+    headline = outline.headline(diff)
+    colour = "red" if any(change.loosens for change in diff.changes) else _VERDICT_COLOURS[diff.verdict]
+    return [*lines, click.style(headline[0].upper() + headline[1:], fg=colour, bold=True)]
 
 
-def _report(diff: Diff, width: int, verbose: bool) -> list[str]:
+def _findings(diff: Diff, width: int, verbose: bool) -> list[str]:
     def limit(number: int) -> int | None:
         return None if verbose else number
 
-    title = f"{'Partial diff' if diff.is_partial else 'Diff'} of {diff.old} and {diff.new}"
-    lines = [click.style(line, bold=True) for line in wrap(title, width)]
+    lines = []
     for heading, groups in outline.sections(diff):
         lines += ["", click.style(heading, fg="red" if heading == outline.LOOSENS else None, bold=True)]
         in_full = groups[: limit(_MAX_IN_FULL)]
@@ -58,14 +67,7 @@ def _report(diff: Diff, width: int, verbose: bool) -> list[str]:
             lines += wrap(f"{outline.gap_place(gap, limit(12))}: {brief(gap.reason, 1000)}", width, "  ", "    ")
         if not verbose and len(diff.gaps) > _MAX_GAPS:
             lines.append(f"  and {len(diff.gaps) - _MAX_GAPS:,} more")
-    lines += ["", *wrap(outline.extent(diff), width)]
-    for label, files in outline.file_lists(diff):
-        if verbose or diff.verdict == "unchanged":
-            shown, more = outline.names(files, limit(_MAX_LISTED))
-            lines += wrap(f"{label}: {', '.join(shown)}{more}", width, "", "  ") if len(shown) else []
-    headline = outline.headline(diff)
-    colour = "red" if any(change.loosens for change in diff.changes) else _VERDICT_COLOURS[diff.verdict]
-    return [*lines, click.style(headline[0].upper() + headline[1:], fg=colour, bold=True)]
+    return lines
 
 
 def _group_lines(group: Group, width: int, verbose: bool) -> Iterator[str]:
