@@ -24,6 +24,7 @@ from dryrig.mutation.copies import Copies
 from dryrig.mutation.mutant import Mutant, MutantResult, MutationRun
 from dryrig.mutation.selection import Baseline, CaseSelector
 from dryrig.mutation.subjects import OPERATORS, find_subjects, folder_around, loose_scripts, plugin_folders
+from dryrig.mutation.survivors import Survivors
 from dryrig.mutation.trials import Trials, problem_of
 from dryrig.runner.api import make_redactor
 from dryrig.runner.runner import DEFAULT_CONCURRENCY
@@ -94,8 +95,11 @@ class Mutation:
         self._workers = concurrency or self.config.settings.concurrency or DEFAULT_CONCURRENCY
         with Copies.made_for(self.subjects) as self._copies:
             try:
-                with thread_pool(self._workers) as pool:
+                # The pool of runs ends first, since the threads of the other wait for it.
+                with thread_pool(self._workers) as pool, thread_pool(self._workers) as run_pool:
                     self._try_all(pool)
+                    if explore:
+                        self._examine_survivors(pool, run_pool)
             except KeyboardInterrupt:
                 interrupted = True
         results = [self._results[mutant] for mutant in self.mutants if mutant in self._results]
@@ -128,6 +132,16 @@ class Mutation:
             self._left_out |= {name: f"is unstable: {how}" for name, how in self._trials.unstable.items()}
             # A case that turned out to be unstable has killed nothing.
             pending = [mutant for mutant, result in self._results.items() if result.killed_by in self._left_out]
+
+    def _examine_survivors(self, pool: Executor, run_pool: Executor) -> None:
+        survivors = Survivors(self.subjects, self._copies.unchanged, next(iter(self._roots)).folder, run_pool)
+
+        def examine(mutant: Mutant) -> MutantResult:
+            with self._copies.borrowed() as copy:
+                return survivors.examine(self._results[mutant], copy)
+
+        mutants = [mutant for mutant in self.mutants if self._results[mutant].outcome == "survived"]
+        self._each(mutants, examine, pool, "survivors")
 
     def _each(self, mutants: list[Mutant], judge: Callable[[Mutant], MutantResult], pool: Executor, noun: str) -> None:
         with self._progress(len(mutants), noun) as report:

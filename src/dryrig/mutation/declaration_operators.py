@@ -22,7 +22,9 @@ from dryrig.explore.languages.python.syntax import parse
 from dryrig.files.documents import KeyPath, read_text
 from dryrig.mutation.code_operators import regex_alternatives
 from dryrig.mutation.data_files import REMOVED, DataFile
-from dryrig.mutation.languages.sites import NEVER
+
+# It matches nothing in any flavour of regex. Not all of them have lookarounds.
+_NEVER = "a^"
 
 
 class Break(NamedTuple):
@@ -105,7 +107,7 @@ def break_matcher(declared: Declarations) -> Iterator[Break]:
     """A matcher matches nothing."""
     for hook, file, at in declared.matchers:
         change = f"make the {hook.event} matcher `{shorten(hook.matcher or '', 70)}` match nothing"
-        yield Break(file.path, file.line(at), change, hook.event, file.changed(at, NEVER))
+        yield Break(file.path, file.line(at), change, hook.event, file.changed(at, _NEVER))
 
 
 @_operator("drop-matcher-alternative")

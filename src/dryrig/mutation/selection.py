@@ -14,8 +14,6 @@ from dryrig.mutation.copies import Copy
 from dryrig.mutation.mutant import Mutant
 from dryrig.mutation.subjects import Subject
 
-# A line that starts otherwise, such as `} else if (a) stop();`, may hold more than the statement that a run records.
-_STARTS_A_STATEMENT = re.compile(r"\s*(?!(else|case|default)\b|[\w$]+\s*:)(\w|\[[ \[])")
 _WORD = re.compile(r"(?<!\\)[^\W\d_]{2,}")
 
 
@@ -52,10 +50,7 @@ class CaseSelector:
         return sorted(choose(mutant, path, related), key=cost)
 
     def _covering_code(self, mutant: Mutant, path: str, related: list[Baseline]) -> list[Baseline]:
-        script = self._subjects[mutant.root, mutant.cli].scripts[mutant.path]
-        line = "".join(script.text.split("\n")[mutant.line - 1 : mutant.line])
-        is_statement = mutant.line in script.statements and _STARTS_A_STATEMENT.match(line)
-        wanted = {mutant.line} if is_statement else script.statements
+        wanted = self._subjects[mutant.root, mutant.cli].statements_for(mutant)
         return [
             each
             for each in related

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import re
 import shlex
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -31,6 +32,8 @@ from dryrig.sandbox.mounts import contains_home, is_system
 from dryrig.sandbox.source_copies import top_of
 
 OPERATORS = {**DECLARATION_OPERATORS, **CODE_OPERATORS}
+# A line that starts otherwise, such as `} else if (a) stop();`, may hold more than the statement that a run records.
+_STARTS_A_STATEMENT = re.compile(r"\s*(?!(else|case|default)\b|[\w$]+\s*:)(\w|\[[ \[])")
 _PLUGIN_ARGUMENTS = ("plugin", "plugin_dir", "project")
 
 
@@ -61,6 +64,13 @@ class Subject:
         starts += filter(None, (sources.script(str(path.relative_to(self.root))) for path in self.started))
         found = (script for start in starts for script in sources.closure([start]) if script.path)
         return {(self.root / script.path).resolve(): script for script in found}
+
+    def statements_for(self, mutant: Mutant) -> frozenset[int]:
+        """Return the lines of a script of which a run must reach one to be affected. None are known for some."""
+        script = self.scripts[mutant.path]
+        line = "".join(script.text.split("\n")[mutant.line - 1 : mutant.line])
+        is_statement = mutant.line in script.statements and _STARTS_A_STATEMENT.match(line)
+        return frozenset([mutant.line]) if is_statement else script.statements
 
     def mutants(self) -> Iterator[Mutant]:
         """Yield the mutants. Raises InvalidInput if the CLI rejects the folder."""

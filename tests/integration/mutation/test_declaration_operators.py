@@ -51,8 +51,8 @@ def test_each_mutant_of_a_project_changes_just_what_it_says(tmp_path):
     guard, own = "PreToolUse(Bash|Edit) sh -c exit 2", "PreToolUse(Write) test -f é || exit 2"
     expected = [
         *(("drop-registration", one) for one in (guard, own, "Stop(*) true", "StatusLine(None) date", "server db")),
-        ("break-matcher", guard, guard.replace("Bash|Edit", "NeverMatches")),
-        ("break-matcher", own, own.replace("Write", "NeverMatches")),
+        ("break-matcher", guard, guard.replace("Bash|Edit", "a^")),
+        ("break-matcher", own, own.replace("Write", "a^")),
         ("drop-matcher-alternative", guard, guard.replace("Bash|", "")),
         ("drop-matcher-alternative", guard, guard.replace("|Edit", "")),
         ("exit-2-to-1", guard, guard.replace("2", "1")),
@@ -77,7 +77,7 @@ def test_a_codex_project_has_mutants_of_its_own_files(tmp_path):
     }
 
     assert found["remove the PreToolUse hook `true`"][1] == []
-    assert found["make the PreToolUse matcher `Bash` match nothing"][1] == ["NeverMatches"]
+    assert found["make the PreToolUse matcher `Bash` match nothing"][1] == ["a^"]
     assert found["remove the deny rule `rm`"][0] == 'prefix_rule(pattern=["ls"])\n'
     assert "ls" not in found["remove the allow rule `ls`"][0]
 

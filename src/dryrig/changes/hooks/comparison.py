@@ -131,7 +131,9 @@ class Comparison:
         traced = traced and side.search.is_traced
         if index == 0 and traced and not again:
             return self._known.run(side.runner, scenario, kind)
-        return side.runner.run(scenario, kind, traced=traced)
+        old = self.pair.old if traced and not again else None
+        same = old and self._known.unaffected(old.runner, scenario, kind)
+        return same or side.runner.run(scenario, kind, traced=traced)
 
     def trial(self, scenario: Scenario, old: Run | None, new: Run | None) -> Trial:
         is_guard = self.record.events.is_guard

@@ -12,7 +12,6 @@ from dryrig.explore.languages import shell
 from dryrig.explore.languages.shell import filters, syntax, tests, words
 from dryrig.explore.languages.shell.syntax import Code, Command
 from dryrig.mutation.languages.sites import (
-    NEVER,
     STATUS_NAME,
     Role,
     Site,
@@ -156,11 +155,16 @@ class ShellSites(Sites):
         return node.type == "test_command" or self._code.source(node).startswith("((")
 
     def _read_case_item(self, node: Node) -> None:
-        at = node.start_byte
+        spans, at = [], node.start_byte
         for pattern in syntax.case_patterns(self._code, node):
             at = self.text.index(pattern, at) + len(pattern)
-            if pattern != "*":
-                self.members.append(Site.replacing(at - len(pattern), at, NEVER))
+            spans.append((at - len(pattern), at))
+        for index, (start, end) in enumerate(spans):
+            # A pattern goes with one bar, and the only pattern with its whole branch.
+            removed = (spans[index - 1][1], end) if index else (start, spans[1][0]) if spans[1:] else node.byte_range
+            if self.text[start:end] != "*":
+                line_breaks = "\n" * self.text.count("\n", *removed) if len(spans) == 1 else ""
+                self.members.append(Site(start, end, (Span(*removed, line_breaks),)))
 
     def _read_assignment(self, node: Node) -> None:
         name, value = "".join(syntax.assigned_names(self._code, node)), node.child_by_field_name("value")

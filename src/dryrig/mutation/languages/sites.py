@@ -14,8 +14,6 @@ from dryrig.explore.languages.shell.words import UNKNOWN
 Role = Literal["text", "tested", "regex", "basic"]
 
 WRAPPER = "hookSpecificOutput"
-# A name that no tool, event or word has.
-NEVER = "NeverMatches"
 STATUS_NAME = re.compile(r"(?i)exit|^(rc|ret|result|status|code)$|return_?code|block")
 _PATTERN_NAME = re.compile(r"(?i)pattern|regex|(^|_)(re|rx)(_|$)")
 _PATTERN_SYNTAX = re.compile(r"\((\?:)?[^\s()|]+\|[^()]*\)|\\[sSbwd.]|\.\*|\[\[:")
