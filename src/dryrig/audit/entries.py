@@ -200,7 +200,7 @@ class EntryAuditor:
             places = [original_place(Place(item.file, item.line)) for item in part.components]
             components = [replace(item, **vars(at)) for item, at in zip(part.components, places, strict=True)]
             result = self.finish(name, AuditPart(findings, components, part.drafts), secrets, fetched_to)
-            return replace(result, source=case_source, sandboxed=sandboxed)
+            return replace(result, source=case_source, sandboxed=sandboxed, is_project=plugin.kind == "project")
 
         return finish
 

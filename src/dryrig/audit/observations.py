@@ -9,6 +9,7 @@ from typing import Any, Literal
 from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.errors import Place
 from dryrig.core.text import shorten
+from dryrig.pins.drafts import CaseDraft
 from dryrig.rules import notes
 
 ComponentKind = Literal[
@@ -66,23 +67,6 @@ class ComponentResult:
         """Create the result for a component that is declared at `place`."""
         place = place or Place("")
         return cls(kind=kind, name=name, detail=detail, file=place.file, line=place.line, **fields)
-
-
-@dataclass(frozen=True, kw_only=True)
-class CaseDraft:
-    """A test case as plain data, for `--write-cases`. Its checks pass when the component works."""
-
-    id: str
-    target: Literal["hook", "agent"]
-    arguments: dict[str, Any]  # The case's section for its target. The source is added under `source_key`.
-    checks: list[Any]
-    description: str = ""
-    source_key: Literal["plugin", "plugin_dir"] = "plugin"
-    cli: str = ""  # Set only in an audit for several CLIs.
-    pins: list[Any] = field(default_factory=list)  # Further checks. Each is kept if it passes in all `tries` runs.
-    tries: int = 1
-    shows_error: bool = False  # The case fails until a reported error is fixed.
-    failure: str = ""  # Why the case does not pass, and so is not saved.
 
 
 @dataclass

@@ -133,9 +133,10 @@ def run_plugin(reviewed: PluginReview, options: AuditOptions) -> AuditPart:
     unfinished = reviewed.pending("the audit could not finish")
     observed.components += [component for component in unfinished if component.kind not in finished_kinds]
     if options.for_cases:
-        from dryrig.audit.saved_cases import validate_draft  # The case parser and the checks are slow to import.
+        from dryrig.pins.api import other_drafts  # The case parser and the checks are slow to import.
 
-        observed.drafts = list(pool.map(lambda draft: validate_draft(draft, plugin, options.sandbox), observed.drafts))
+        broken = {(item.kind, item.name) for item in observed.components if item.status == "broken"}
+        observed.drafts += other_drafts(plugin, broken, observed.drafts, options.sandboxed, pool.map)
     return observed
 
 

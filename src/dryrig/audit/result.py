@@ -23,6 +23,7 @@ class PluginAudit(AuditPart):
     source: Path | str | None = None  # What a saved case can load the plugin from, if anything.
     skipped: str = ""  # Why the plugin was not audited.
     sandboxed: bool = True
+    is_project: bool = False
 
     @property
     def status(self) -> str:

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from dryrig.cases.case import (
     EXPERIMENT_KINDS,
     PYTHON_SOURCE,
@@ -21,7 +23,9 @@ from dryrig.cases.case import (
 )
 from dryrig.cases.experiment import Experiment
 from dryrig.cases.fixtures import FixtureReader
+from dryrig.checks.agents.pins import EachInput
 from dryrig.checks.framework.base import parse_checks
+from dryrig.checks.general.trials import TrialsCheck
 from dryrig.config import Config, find_config
 from dryrig.core.errors import InvalidInput, Place
 from dryrig.core.secrets.redactor import secrets_in
@@ -163,7 +167,7 @@ def _parse_case(data: dict[str, Any], cli: str, folder: Path, document: Document
         raise InvalidInput(message, path=("pass_rate",))
     trials, pass_rate = written.repeats()
     with inside("checks"):
-        if not written.checks and kind in ("hook", "agent"):
+        if not written.checks and (kind in ("hook", "agent") or "calls" in data[kind]):
             raise InvalidInput(f"the case {written.id!r} has no checks, so it could never fail")
         checks = parse_checks([] if written.checks is None else written.checks)
 
@@ -172,6 +176,11 @@ def _parse_case(data: dict[str, Any], cli: str, folder: Path, document: Document
     with inside(kind):
         if kind == "hook":
             run = parse_hook(data[kind], folder, checks)
+            if "inputs" in data[kind]:
+                named_checks = [
+                    named if isinstance(named.check, TrialsCheck) else replace(named, check=EachInput([named.check]))
+                    for named in named_checks
+                ]
         elif kind == "agent":
             run, experiment = parse_agent(data[kind], folder)
         elif kind == "permissions":
@@ -184,6 +193,8 @@ def _parse_case(data: dict[str, Any], cli: str, folder: Path, document: Document
             experiment = parse_experiment(kind, data[kind], folder, checks)
             design = _design_of(experiment)
     graded, judged = grading_of([*checks, *(experiment.fired if experiment else ())])
+    if graded and "inputs" in data[kind]:
+        raise InvalidInput("a graded check needs a case with one input", path=(kind, "inputs"))
     common: dict[str, Any] = {
         "id": f"{written.id}[{cli}]" if cli else str(written.id),
         "kind": kind,

@@ -25,13 +25,16 @@ from dryrig.cases.target_sections import expand_here, resolve_source
 from dryrig.checks.agents.permissions import PermissionRow
 from dryrig.checks.framework.base import Name
 from dryrig.core.errors import InvalidInput
-from dryrig.core.events import Decider, Decision
+from dryrig.core.events import Decider, Decision, Permission
 from dryrig.core.trace import Trace
 from dryrig.files.documents import Document, KeyPath
 from dryrig.files.validation import as_json, convert, inside, reject_unknown_keys
 from dryrig.llm.script import Call
 
 DECISIONS: tuple[Decision, ...] = ("deny", "ask", "allow")
+# The rows of this list expect nothing. Their decisions are for the check `pinned`.
+CALLS = "calls"
+LISTS = (*DECISIONS, CALLS)
 # A table needs one of these, or no rule and no hook would take part.
 _SOURCES_OF_RULES = ("project", "plugin_dir", "settings", "files", "home", "allowed_tools", "permission_mode")
 
@@ -53,7 +56,7 @@ class WrittenRow(msgspec.Struct, forbid_unknown_fields=True):
 class _Row(NamedTuple):
     """A valid row, and its position in the section."""
 
-    decision: Decision
+    decision: Any  # One of LISTS.
     position: int
     call: Call
     written: WrittenRow
@@ -61,9 +64,26 @@ class _Row(NamedTuple):
 
 def parse_permissions(section: dict[str, Any], folder: Path) -> Callable[[], Trace]:
     """Validate a `permissions:` section, and return a function that has its calls decided."""
-    reject_unknown_keys(section, (*DECISIONS, *SETUP_ARGUMENTS), advice=SETUP_ADVICE)
-    calls = [row.call for row in _read_rows(section)]
-    return functools.partial(decide_calls, table_spec(section, folder, len(calls)), calls)
+    reject_unknown_keys(section, (*LISTS, *SETUP_ARGUMENTS), advice=SETUP_ADVICE)
+    rows = _read_rows(section)
+    return functools.partial(_decide, table_spec(section, folder, len(rows)), rows)
+
+
+def _decide(spec: AgentSpec, rows: list[_Row]) -> Trace:
+    trace = decide_calls(spec, [row.call for row in rows])
+    decided = {call.id: call.permission for call in trace.tool_calls}
+    calls = {_label(row): _verdict(decided[call_id(row.call)]) for row in rows if row.decision == CALLS}
+    if not calls:
+        return trace
+    return msgspec.structs.replace(trace, snapshot={CALLS: calls}).with_secrets(vars(trace).get("secrets", frozenset()))
+
+
+def _label(row: _Row) -> str:
+    return row.written.command or " ".join([row.call.tool, *map(str, (row.written.input or {}).values())])
+
+
+def _verdict(permission: Permission) -> str:
+    return f"{permission.decision} by {permission.name}" if permission.by == "rule" else permission.decision
 
 
 def table_spec(section: dict[str, Any], folder: Path, size: int) -> AgentSpec:
@@ -80,6 +100,8 @@ def table_spec(section: dict[str, Any], folder: Path, size: int) -> AgentSpec:
 def row_checks(section: dict[str, Any], document: Document, path: KeyPath) -> Iterator[NamedCheck]:
     """Yield the check of each row of the section at `path`."""
     for decision, position, call, written in _read_rows(section):
+        if decision == CALLS:
+            continue
         place = str(document.place((*path, decision, position)))
         with inside(decision, position):
             check = PermissionRow(decision, **msgspec.structs.asdict(written), call_id=call_id(call), place=place)
@@ -88,13 +110,13 @@ def row_checks(section: dict[str, Any], document: Document, path: KeyPath) -> It
 
 def inputs_of(section: dict[str, Any]) -> dict[str, Any]:
     """Return what the section runs. A row that moves to another list runs the same, so its trace can be rescored."""
-    setup = {name: value for name, value in section.items() if name not in DECISIONS}
+    setup = {name: value for name, value in section.items() if name not in LISTS}
     return {"setup": setup, "calls": sorted(call_id(row.call) for row in _read_rows(section))}
 
 
 def _read_rows(section: dict[str, Any]) -> list[_Row]:
     rows: dict[str, _Row] = {}
-    for decision in sorted((name for name in DECISIONS if name in section), key=list(section).index):
+    for decision in sorted((name for name in LISTS if name in section), key=list(section).index):
         entries = [] if section[decision] is None else section[decision]
         if not isinstance(entries, list):
             raise InvalidInput(f"{decision} must be a list of shell commands and calls", path=(decision,))

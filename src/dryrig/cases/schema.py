@@ -14,7 +14,7 @@ from dryrig.cases.asserts import CONDITIONS, TIME_KEYS, TONE_KEYS
 from dryrig.cases.eval_sections import ARM_ARGUMENTS, SECTIONS
 from dryrig.cases.fixtures import WrittenFixture
 from dryrig.cases.parser import TARGET_KEYS, CaseKeys
-from dryrig.cases.permission_tables import DECISIONS, WrittenRow
+from dryrig.cases.permission_tables import LISTS, WrittenRow
 from dryrig.cases.target_sections import AGENT_ARGUMENTS, HOOK_ARGUMENTS
 from dryrig.checks.framework.base import FUNCTION_ARGUMENTS, REGISTRY, Check, fields_of
 from dryrig.config import Settings
@@ -26,17 +26,18 @@ _SCRIPT = list[str | WrittenTurn | list[Call]]
 # The runners validate these arguments by hand, so their types are given here.
 _ARGUMENT_TYPES: dict[str, Any] = {
     **{name: kind for name, (kind, _) in PLAIN_ARGUMENTS.items()},
-    **dict.fromkeys(("command", "plugin", "project", "matcher", "condition", "cwd"), str),
-    **dict.fromkeys(("prompt", "plugin_dir", "skills", "cli"), str | list[str]),
+    **dict.fromkeys(("command", "plugin", "project", "matcher", "condition", "cwd", "describe"), str),
+    **dict.fromkeys(("prompt", "plugin_dir", "skills", "cli", "only", "without"), str | list[str]),
     **dict.fromkeys(("timeout", "hook_timeout"), float),
     **dict.fromkeys(("is_async", "trusted", "watch_files", "live"), bool),
     "event": str | dict[str, Any] | list[str | dict[str, Any]],
+    "inputs": list[str | dict[str, Any]],
     "transcript": str | list[WrittenMessage],
     "resume": str | list[str] | dict[Literal["prompt", "script", "subagents"], Any],
     "script": _SCRIPT,
     "subagents": dict[str, _SCRIPT],
     "verdict": bool | Verdict,
-    **dict.fromkeys(("files", "home"), dict[str, str | dict[str, Any] | list[Any]]),
+    **dict.fromkeys(("files", "home", "temp"), dict[str, str | dict[str, Any] | list[Any]]),
     "fake_programs": dict[str, Any],
     "fake_mcp": dict[str, dict[str, Any]],
     "git": bool | str | dict[str, Any],
@@ -77,7 +78,7 @@ def case_schema() -> dict[str, Any]:
 
 def _permissions_section(definitions: dict[str, Any]) -> dict[str, Any]:
     section = _arguments(SETUP_ARGUMENTS, [], definitions)
-    section["properties"] |= dict.fromkeys(DECISIONS, _describe(list[str | WrittenRow] | None, definitions))
+    section["properties"] |= dict.fromkeys(LISTS, _describe(list[str | WrittenRow] | None, definitions))
     return section
 
 

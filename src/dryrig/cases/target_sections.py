@@ -23,12 +23,15 @@ from dryrig.agents.hooks.api import run_hook
 from dryrig.agents.hooks.guard import run_guard
 from dryrig.agents.hooks.spec import hook_spec
 from dryrig.agents.loader.api import load_plugin
+from dryrig.agents.plugin import Plugin
 from dryrig.agents.registry import skill_use
 from dryrig.agents.sources import is_remote
 from dryrig.agents.spec import ARGUMENTS, AgentSpec, agent_spec
 from dryrig.cases.experiment import ArmSpec, Experiment
+from dryrig.cases.hook_tables import read_rows, run_table
 from dryrig.checks.agents.files import FileCheck
 from dryrig.checks.agents.guards import GuardStops, validate_kinds
+from dryrig.checks.agents.pins import Pinned
 from dryrig.checks.framework.base import Check, Name, as_tuple, map_leaves, with_nested
 from dryrig.core.batch import once_per_batch
 from dryrig.core.errors import InvalidInput
@@ -38,8 +41,8 @@ from dryrig.files.documents import display_path
 from dryrig.files.validation import as_json, convert, inside, reject_unknown_keys
 from dryrig.sandbox.trees import TooManyEntries, walk
 
-HOOK_ARGUMENTS = ("plugin", *inspect.signature(run_hook).parameters)
-AGENT_ARGUMENTS = (*ARGUMENTS, "skills", "live")
+HOOK_ARGUMENTS = ("plugin", "only", "without", "inputs", *inspect.signature(run_hook).parameters)
+AGENT_ARGUMENTS = (*ARGUMENTS, "skills", "live", "describe")
 SCRIPT_ARGUMENTS = ("script", "subagents", "verdict", "strict")
 # The arguments that name folders, and those that may hold command lines.
 FOLDER_ARGUMENTS = ("plugin", "plugin_dir", "skills", "cwd", "project")
@@ -56,6 +59,8 @@ _load_once = once_per_batch(load_plugin)
 def parse_hook(section: dict[str, Any], folder: Path, checks: Sequence[Check]) -> Callable[[], Trace]:
     """Validate a `hook:` section, and return a function that runs it."""
     reject_unknown_keys(section, HOOK_ARGUMENTS, advice=_ADVICE)
+    if "inputs" in section:
+        return _parse_table(section, folder, checks)
     arguments = expand_here(section, folder)
     if "event" not in arguments:
         raise InvalidInput("a hook case needs `event`")
@@ -63,11 +68,13 @@ def parse_hook(section: dict[str, Any], folder: Path, checks: Sequence[Check]) -
         raise InvalidInput("a hook case needs either `command`, or `plugin` to run that plugin's hooks")
     for name in arguments.keys() & {"cwd", "transcript"}:
         arguments[name] = resolve_source(arguments[name], folder)
-    if any(isinstance(check, FileCheck) for check in with_nested(checks)):
+    if any(isinstance(check, FileCheck | Pinned) for check in with_nested(checks)):
         arguments.setdefault("watch_files", True)
     run = _choose_runner(arguments, checks)
     if "plugin" in arguments:
         return _run_plugin_hooks(run, resolve_source(arguments.pop("plugin"), folder), arguments)
+    if name := next((name for name in ("only", "without") if name in arguments), None):
+        raise InvalidInput(f"{name} chooses among the hooks of a `plugin`", path=(name,))
     spec = hook_spec(**arguments)
     if "cwd" not in arguments:
         script = started_script(arguments["command"])
@@ -77,6 +84,21 @@ def parse_hook(section: dict[str, Any], folder: Path, checks: Sequence[Check]) -
         elif script and os.path.normpath(script) not in spec.world.project_files and (folder / script).is_file():
             arguments["command"] = with_absolute_script(arguments["command"], script, folder)
     return functools.partial(run_for_case, folder, run, **arguments)
+
+
+def _parse_table(section: dict[str, Any], folder: Path, checks: Sequence[Check]) -> Callable[[], Trace]:
+    if unfit := next((check for check in with_nested(checks) if isinstance(check, FileCheck | GuardStops)), None):
+        raise InvalidInput(f"{unfit.key} needs a case with one input", path=("inputs",))
+    rows, runs = read_rows(section), []
+    for index, row in enumerate(rows):
+        try:
+            runs.append(parse_hook({"watch_files": True, **row.section}, folder, ()))
+        except InvalidInput as error:
+            # A mistake that the first row has is more likely the section's own.
+            key = str(error.path[0]) if error.path else ""
+            is_shared = not index and row.section.get(key) == section.get(key)
+            raise error if is_shared else InvalidInput(error.cause, path=("inputs", index)) from None
+    return functools.partial(run_table, rows, runs)
 
 
 def parse_agent(section: dict[str, Any], folder: Path) -> tuple[Callable[[], Trace] | None, Experiment | None]:
@@ -89,12 +111,16 @@ def parse_agent(section: dict[str, Any], folder: Path) -> tuple[Callable[[], Tra
         raise InvalidInput("an agent case needs `prompt`")
     with inside("live"):
         is_live = convert(section.get("live"), bool | None, "live")
-    scripted = [name for name in SCRIPT_ARGUMENTS if section.get(name) is not None]
+    scripted = [name for name in (*SCRIPT_ARGUMENTS, "describe") if section.get(name) is not None]
     if is_live and scripted:
         raise InvalidInput(f"{scripted[0]} is for a scripted model, and this case is `live`", path=(scripted[0],))
     arguments = {name: value for name, value in section.items() if name != "live" and value is not None}
     spec = parse_agent_spec(arguments, folder)
-    run = None if is_live else functools.partial(run_agent_spec, spec)
+    run: Callable[[], Trace] | None = None if is_live else functools.partial(run_agent_spec, spec)
+    if run and "describe" in arguments:
+        from dryrig.cases.descriptions import describing
+
+        run = describing(arguments["describe"], spec, run)
     if scripted or is_live is False:
         return run, None
     return run, Experiment(arms={"": ArmSpec(spec, arguments)})
@@ -106,6 +132,7 @@ def parse_agent_spec(section: dict[str, Any], folder: Path) -> AgentSpec:
     for name in arguments.keys() & {"plugin", "plugin_dir", "transcript"}:
         arguments[name] = resolve_source(arguments[name], folder)
     skills = arguments.pop("skills", None)
+    arguments.pop("describe", None)
     spec = dataclasses.replace(agent_spec(arguments), case_folder=folder)
     if skills is None:
         return spec
@@ -143,11 +170,31 @@ def _run_plugin_hooks(run: Callable[..., Trace], source: Any, arguments: dict[st
     for name in ("matcher", "condition", "hook_timeout", "is_async"):
         if name in arguments:
             raise InvalidInput(f"{name} is for one `command`; a plugin's hooks have their own", path=(name,))
+    only, without = (_selectors(arguments, name) for name in ("only", "without"))
     # A command line would have nothing to install.
     others = {name: value for name, value in arguments.items() if not (name == "install" and value is True)}
     cli = hook_spec("true", **others).cli
     # The plugin is loaded when the case runs, so that a broken one is an error of this case and stops no other.
-    return lambda: run(_load_once(source, cli=cli), **arguments)
+    return lambda: run(selected_hooks(_load_once(source, cli=cli), only, without), **arguments)
+
+
+def _selectors(arguments: dict[str, Any], name: str) -> tuple[str, ...]:
+    with inside(name):
+        if name in arguments and arguments.get("install"):
+            raise InvalidInput(f"{name} cannot be used with install, which runs the plugin as it is installed")
+        return as_tuple(convert(arguments.pop(name, []), Name | list[Name], name))
+
+
+def selected_hooks(plugin: Plugin, only: Sequence[str], without: Sequence[str]) -> Plugin:
+    """Return a plugin with the hooks whose command has a text of `only`, if there is any, and none of `without`."""
+    if not (only or without):
+        return plugin
+    hooks = [hook for hook in plugin.hooks if not any(text in hook.command_text for text in without)]
+    if only:
+        # A hook that is chosen by name runs as if its skill or agent were active.
+        chosen = (hook for hook in hooks if any(text in hook.command_text for text in only))
+        hooks = [dataclasses.replace(hook, owner=None) for hook in chosen]
+    return dataclasses.replace(plugin, hooks=hooks)
 
 
 def with_absolute_script(command: str, script: str, folder: Path) -> str:

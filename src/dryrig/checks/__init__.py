@@ -15,6 +15,7 @@ from dryrig.checks.agents.guards import GuardStops
 from dryrig.checks.agents.hook_decisions import Allowed, Approved, Asks, Blocked, Rewrites, TellsUser
 from dryrig.checks.agents.hooks import ExitCode, HookFired, HookNotFired, Understood
 from dryrig.checks.agents.permissions import HasPermission
+from dryrig.checks.agents.pins import Pinned
 from dryrig.checks.agents.programs import ProgramCalled, ProgramNotCalled
 from dryrig.checks.agents.requests import RequestContains, RequestLacks, Turns
 from dryrig.checks.agents.tools import ToolNotUsed, ToolSequence, ToolUsed
@@ -37,6 +38,7 @@ exit_code = ExitCode
 guard_stops = GuardStops
 hook_fired = HookFired
 hook_not_fired = HookNotFired
+pinned = Pinned
 rewrites = Rewrites
 tells_user = TellsUser
 understood = Understood

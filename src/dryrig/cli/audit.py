@@ -47,7 +47,7 @@ from dryrig.cli.console import echo, warn, width
     flag_value="tests",
     type=click.Path(file_okay=False, path_type=Path),
     metavar="[DIR]",
-    help="Save what the audit saw as test cases, in a new file in DIR.  [default: tests]",
+    help="Pin what the plugin does as test cases in DIR, or update and extend those that are there.  [default: tests]",
 )
 @click.option(
     "--plugin",
@@ -115,7 +115,7 @@ def audit(
     from dryrig.audit import api
     from dryrig.audit.progress import AuditInterrupted
     from dryrig.config import find_config
-    from dryrig.core.text import count, printable
+    from dryrig.core.text import printable
     from dryrig.files.documents import display_path
     from dryrig.files.storage import write_atomically, writing
     from dryrig.reports.audit.formats import audit_json, audit_sarif, github_annotations
@@ -126,7 +126,7 @@ def audit(
     if as_json and prints_sarif:
         raise click.UsageError("--json and --sarif - would both print to stdout; give --sarif a file")
     if static and write_cases:
-        raise click.UsageError("--static runs nothing for --write-cases to save; `dryrig init` writes starter cases")
+        raise click.UsageError("--static runs nothing for --write-cases to pin; without a sandbox, use `dryrig init`")
     if dry_run and not fix:
         raise click.UsageError("--dry-run shows what --fix would change; give both")
     if fix and write_cases:
@@ -169,12 +169,15 @@ def audit(
             sarif.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(sarif, json.dumps(audit_sarif(result, strict=strict), indent=2).encode())
         echo(printable(f"Wrote {display_path(sarif)}"), err=machine_readable)
+    is_refused = False
     if write_cases:
-        from dryrig.audit import saved_cases
+        from dryrig.audit.saved_cases import save_cases
+        from dryrig.reports.pins import pin_report
 
-        written = saved_cases.write_cases(result, write_cases, warn)
-        for path, number in written:
-            echo(printable(f"Wrote {count(number, 'case')} to {display_path(path)}"), err=machine_readable)
-        if not written:
+        saved = None
+        for saved in save_cases(result, write_cases, warn):
+            echo(pin_report(saved), err=machine_readable)
+            is_refused |= saved.is_refused
+        if not saved:
             warn("no cases were written, since the audit saw nothing that a case could repeat")
-    sys.exit(result.exit_status(strict=strict))
+    sys.exit(result.exit_status(strict=strict) or int(is_refused))

@@ -254,6 +254,11 @@ class HookEffect(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         """The sentences of `lost` about a decision or context in a form that the CLI does not read."""
         return [sentence for code, sentence in zip(self.lost_codes, self.lost, strict=False) if code in _MISREAD_CODES]
 
+    @property
+    def misread_codes(self) -> list[str]:
+        """The code of each sentence of `misread`."""
+        return [code for code in self.lost_codes if code in _MISREAD_CODES]
+
     def with_diagnostics(self, *added: Diagnostic, **changes: Any) -> HookEffect:
         """Return a copy that also records these problems, in `diagnostics`, `lost` and `lost_codes`.
 
@@ -331,6 +336,12 @@ class SentEvent(Event, frozen=True, kw_only=True, tag="sent_event"):
     home_written: tuple[str, ...] = ()
     # The text that is shown, if the event is a status line that worked.
     output: str | None = None
+    # Set if it starts the run for one row of a table: the row as it is written, its command, path or prompt, the
+    # folder that it ran in, and what it did.
+    row: str = ""
+    text: str = ""
+    cwd: str = ""
+    snapshot: dict[str, Any] | None = None
 
 
 EgressProtocol = Literal["tcp", "udp", "dns", "other"]

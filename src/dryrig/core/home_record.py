@@ -14,6 +14,7 @@ from dryrig.core.events import FileState
 CACHES = ("~/.cache/", "~/.npm/", "~/Library/Caches/")
 
 _HOME_NAMES = ("~", "{home}")
+_TOOL_FOLDERS = frozenset({".git", "__pycache__", ".cache", "cache", ".npm", ".bun", "node_modules", ".venv"})
 
 
 class HomeRecord(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -58,6 +59,11 @@ class HomeRecord(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 def is_in_cache(path: str) -> bool:
     """Return whether `~/path` is one of the `CACHES`, or lies in one."""
     return f"{path}/".startswith(CACHES)
+
+
+def is_incidental(path: str) -> bool:
+    """Return whether a path, in the project or the home, is in a folder that tools write to on their own."""
+    return not _TOOL_FOLDERS.isdisjoint(path.split("/"))
 
 
 def is_in_home(path: str | os.PathLike[str]) -> bool:

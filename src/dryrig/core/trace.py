@@ -114,6 +114,8 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             crashed hooks and unapproved calls, and the hook firings of the session that it resumes.
         faked_programs: The names in `fake_programs`. Only calls of these are recorded.
         unanswered_calls: The calls for which a fake program or MCP tool had no answer. Each of them fails `expect`.
+        folders: The further folders that a hook saw: `plugin` and `temp`.
+        snapshot: What the check `pinned` compares, if that does not follow from the events.
     """
 
     format: Annotated[int, msgspec.Meta(le=TRACE_FORMAT)] = TRACE_FORMAT
@@ -146,6 +148,8 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     truncated: tuple[Truncation, ...] = cast(Any, msgspec.UNSET)
     faked_programs: tuple[str, ...] = ()
     unanswered_calls: tuple[str, ...] = ()
+    folders: dict[str, str] = {}
+    snapshot: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
         # msgspec calls this after decoding too, so every old trace is upgraded. No other code reads a note.

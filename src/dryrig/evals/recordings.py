@@ -14,8 +14,8 @@ import msgspec
 from dryrig.agents.sources import is_remote
 from dryrig.agents.trace_to_script import script_of
 from dryrig.cases.case import Case, ExperimentCase, grading_of
+from dryrig.cases.case_text import cases_text
 from dryrig.cases.experiment import Cell
-from dryrig.cases.starter import starter_text
 from dryrig.cases.target_sections import PATH_ARGUMENTS, resolve_source
 from dryrig.checks.agents.requests import own_requests
 from dryrig.checks.framework.base import parse_checks
@@ -83,7 +83,7 @@ def record_case(case: ExperimentCase, trials: Sequence[SavedTrial], folder: Path
         path = recording_path(case, folder)
         with writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, starter_text(cases, _HEADER).encode())
+        write_atomically(path, cases_text(cases, _HEADER).encode())
         yield f"recorded {count(len(cases), 'case')} in {display_path(path)}"
 
 

@@ -241,7 +241,8 @@ class _Writer:
         elif listed:
             character = listed[self.choose(node, len(listed))]
         else:
-            character = self.vary(allowed[:1], allowed[:8] or [""])
+            # A dot that is not escaped is mostly meant as a dot.
+            character = self.vary("." if node[0].name == "ANY" else allowed[:1], allowed[:8] or [""])
         self.parts.append(character)
 
     def repeat(self, node: _Node) -> None:

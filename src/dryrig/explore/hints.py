@@ -53,7 +53,7 @@ class Hints:
         self._events = functools.cache(lambda path: list(written_events(self._read(path))))
         self._strings = functools.cache(lambda path: list(strings_in(path, self._read(path))))
 
-    def for_hook(self, event: str, scripts: Sequence[Script]) -> tuple[list[HookEvent], list[str]]:
+    def for_hook(self, event: str, scripts: Sequence[Script], scale: int = 1) -> tuple[list[HookEvent], list[str]]:
         """Return whole events and single texts to try, the likeliest first. `scripts` starts with the hook's own."""
         names = [os.path.basename(script.path) for script in scripts if script.path]
         names = [name for name in names if not name.startswith("__")][:_MAX_NAMES]
@@ -63,7 +63,7 @@ class Hints:
         events: dict[bytes, HookEvent] = {}
         for path in [*mentions, *fixtures]:
             for _, written in sorted(self._events(path), key=lambda found: _distance(mentions.get(path), found[0])):
-                if len(events) < MAX_EVENTS and (fitted := fit_event(written, event)):
+                if len(events) < scale * MAX_EVENTS and (fitted := fit_event(written, event)):
                     events.setdefault(msgspec.json.encode(fitted, order="sorted"), fitted)
         tested = [item.text for script in scripts for item in script.constants if item.is_tested or item.kind != "text"]
         words = _words(re.sub(r"\\[a-zA-Z]", " ", " ".join(tested)))
@@ -81,7 +81,7 @@ class Hints:
                     ranked.append(
                         (is_about_hook, not has_form, words.isdisjoint(_words(text)), is_label, order, distance, text)
                     )
-        return list(events.values()), list(dict.fromkeys(entry[-1] for entry in sorted(ranked)))[:MAX_TEXTS]
+        return list(events.values()), list(dict.fromkeys(entry[-1] for entry in sorted(ranked)))[: scale * MAX_TEXTS]
 
     def _mentions(self, names: Sequence[str]) -> dict[str, list[int]]:
         """Return the few files that are most evidently about these scripts, with the offsets that name them."""

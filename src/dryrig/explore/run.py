@@ -11,6 +11,7 @@ from dryrig.agents.hooks.hook_runner import HookOutcome
 from dryrig.core.diagnostics import Diagnostic, Rule
 from dryrig.core.errors import MissingEvidence
 from dryrig.core.events import FileState, HookEffect
+from dryrig.core.home_record import is_incidental
 from dryrig.core.text import quote
 from dryrig.explore.events import EventFactory
 from dryrig.explore.observation import Exited, FieldRead, FileUsed, Observation, Printed, ProgramUsed
@@ -19,7 +20,6 @@ from dryrig.explore.scenario import FILE_FIELDS, HookEvent, Scenario
 from dryrig.sandbox.workspace import Workspace
 
 _MAX_OUTPUT_KEPT = 200_000
-_CACHES = frozenset({".git", "__pycache__", ".cache", "cache", ".npm", ".bun", "node_modules", ".venv"})
 
 # Where an input came from, the simplest first. `unvetted` is a call that no hook should approve unasked, `derived`
 # comes from what the hook tests for, and `combined` holds many such texts at once.
@@ -172,4 +172,4 @@ def _changed_files(workspace: Workspace) -> list[FileState]:
     except MissingEvidence:
         return []
     changed = (state for state in states if state.change != "unchanged" and state.kind != "folder")
-    return [state for state in changed if _CACHES.isdisjoint(state.path.split("/"))]
+    return [state for state in changed if not is_incidental(state.path)]

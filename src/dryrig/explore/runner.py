@@ -21,6 +21,7 @@ from dryrig.agents.personal_settings import personal_files
 from dryrig.agents.plugin import Hook, Plugin
 from dryrig.agents.registry import profile_for
 from dryrig.agents.transcript_parser import parse_transcript
+from dryrig.agents.world.temp import write_temp
 from dryrig.agents.world.world import parse_world
 from dryrig.explore.events import EventFactory, leaves_project
 from dryrig.explore.observation import Line, ModuleLoaded
@@ -30,7 +31,6 @@ from dryrig.explore.script import Script
 from dryrig.explore.sources import Sources
 from dryrig.explore.tracer import Tracer
 from dryrig.sandbox.copies import is_small
-from dryrig.sandbox.process import run_process
 from dryrig.sandbox.shims import skip_python_shim
 from dryrig.sandbox.workspace import Workspace
 
@@ -175,12 +175,7 @@ class Runner:
             world.build(workspace)
             world.start_fakes(workspace)
             site = self._site(workspace, scenario, spaced)
-            for path, content in scenario.temp.items():
-                # Only a command can reach the sandbox's temporary folder.
-                argv = ["/bin/sh", "-c", 'mkdir -p "${1%/*}" && cat >"$1"', "sh", f"{workspace.inner_temp}/{path}"]
-                run_process(
-                    workspace, argv, env=workspace.environment(), timeout=MAX_SECONDS, stdin=workspace.encode(content)
-                )
+            write_temp(workspace, scenario.temp)
             session = HookSession(self.dialect, workspace, SESSION_ID, transcript)
             for event in scenario.earlier:
                 completed, runner = self._prepare(event, site, session)

@@ -40,7 +40,7 @@ class Assumption(NamedTuple):
 
 
 class Scenario(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):
-    """Up to `temp`, each field is the argument of `run_hook` with that name. `earlier` and `event` are its `event`."""
+    """Before `sent`, each field is the argument of `run_hook` with that name. `earlier` and `event` are its `event`."""
 
     event: HookEvent
     earlier: tuple[HookEvent, ...] = ()  # All the hooks of the plugin get these first, in the same session.
@@ -50,7 +50,7 @@ class Scenario(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, di
     git: dict[str, Any] = {}
     fake_programs: dict[str, Any] = {}
     transcript: tuple[dict[str, Any], ...] = ()
-    temp: dict[str, Any] = {}  # Files in the temporary folder, for which `run_hook` has no argument.
+    temp: dict[str, Any] = {}
     sent: HookEvent = {}  # Merged into the payload after the CLI's rules have shaped it.
     assumed: tuple[Assumption, ...] = ()  # Empty if the scenario can really happen.
 

@@ -80,6 +80,8 @@ def _event_step(event: events.Event) -> Step:
             )
         case events.ToolCall():
             return _tool_step(event)
+        case events.SentEvent() if event.row:
+            return Step(event, f"sent {event.event} {quote(event.row, _MAX_SUMMARY_TEXT)}", _if_long("row", event.row))
         case events.SentEvent():
             changes = [f"{state.path} {state.change}" for state in event.files if state.change != "unchanged"]
             return Step(event, f"sent {event.event} {event.subject}".rstrip(), [("files", "\n".join(changes))])

@@ -171,22 +171,6 @@ def test_foreign_text_stays_text_in_every_format(tmp_path):
     assert r"\[a\](b) {{0}}" in result["message"]["text"]
 
 
-@pytest.mark.sandbox
-def test_saved_cases_run_and_are_never_overwritten(tmp_path):
-    shutil.copytree(REPOSITORY / "examples/my-plugin", tmp_path / "p")
-    assert dryrig("audit", "p", "--write-cases", cwd=tmp_path).returncode == 0
-    (first,) = (tmp_path / "tests").iterdir()
-    first.write_text(edited := f"{first.read_text()}# mine\n")
-    dryrig("audit", "p", "--write-cases", "tests", cwd=tmp_path)
-    assert first.read_text() == edited
-    assert len(os.listdir(tmp_path / "tests")) == 2
-    assert dryrig("run", cwd=tmp_path).returncode == 0
-    write(tmp_path, {"p/hooks/guard.sh": "#!/bin/sh\nexit 0", "p/skills/notes/SKILL.md": "No header."})
-    cases = json.loads(dryrig("run", first, "--json", cwd=tmp_path).stdout)["cases"]
-    failed = [case["id"].split("/")[1].split("-")[0] for case in cases if case["outcome"] == "fail"]
-    assert failed == ["hook", "skill"]
-
-
 @pytest.mark.parametrize("args", [["--budget", "0"], ["--budget", "nan"], ["--dry-run"], ["--fix", "--write-cases"]])
 def test_options_that_cannot_apply_are_bad_usage(tmp_path, args):
     assert dryrig("audit", *args, cwd=write(tmp_path, plugin("."))).returncode == 2

@@ -20,17 +20,16 @@ PLUGIN = {
 
 def test_init_writes_a_case_for_each_part_that_passes_until_the_part_breaks(tmp_path):
     assert dryrig("init", "--trust", cwd=write(tmp_path, PLUGIN)).returncode == 0
-    ids = ["hook-PreToolUse", "skill-demo:notes", "command-demo:greet", "agent-demo:checker"]
 
     def outcomes():
-        return {
-            case["id"]: case["outcome"] for case in json.loads(dryrig("run", "--json", cwd=tmp_path).stdout)["cases"]
-        }
+        cases = json.loads(dryrig("run", "--json", cwd=tmp_path).stdout)["cases"]
+        return {(case["id"].split("/")[1].split("-")[0], case["outcome"]) for case in cases}
 
-    assert outcomes() == dict.fromkeys(ids, "pass")
+    parts = ["pretooluse", "skill", "command", "agent"]
+    assert outcomes() == {(part, "pass") for part in (*parts, "names", "other")}
     for name in ("a.sh", "skills/notes/SKILL.md", "commands/greet.md", "agents/checker.md"):
         (tmp_path / name).unlink()
-    assert outcomes() == dict.fromkeys(ids, "fail")
+    assert outcomes() >= {(part, "fail") for part in parts}
 
 
 def test_init_in_an_empty_folder_gives_an_example_and_overwrites_nothing(tmp_path):

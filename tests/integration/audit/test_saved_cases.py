@@ -34,14 +34,14 @@ PLUGIN = {
     "agents/checker.md": "---\nname: checker\ndescription: Checks.\nisolation: worktree\n---\nYou check twice.",
     "skills/dos/SKILL.md": "---\r\ndescription: From Windows.\r\n---\r\nOne line,\r\nand another.\r\n",
 }
-# A file, an edit to it, and the end of the id of the case that then fails.
+# A file, an edit to it, and a part of the id of the case that then fails.
 EDITS = [
-    ("guard.sh", "is closed", "is open", "blocks"),
-    ("guard.sh", "Ledgers are private.", "", "blocks-2"),
-    ("guard.sh", "need consent", "need care", "asks"),
-    ("rules.md", "4 spaces", "2 spaces", "brief-sh-runs"),
-    ("hooks/hooks.json", "echo stopped >>stops.log", "echo", "stops-log-runs"),
-    ("skills/notes/SKILL.md", "first", "last", "skill-kit:notes"),
+    ("guard.sh", "is closed", "is open", "blocks-the-vault"),
+    ("guard.sh", "Ledgers are private.", "Ledgers are private. Ask first.", "blocks-ledgers"),
+    ("guard.sh", '"ask"', '"deny"', "asks"),
+    ("rules.md", "4 spaces", "2 spaces", "brief.sh"),
+    ("hooks/hooks.json", "echo stopped >>stops.log", "echo", "writes-stops"),
+    ("skills/notes/SKILL.md", "first", "first, and then the rest", "skill-kit:notes"),
     ("commands/log.md", "briefly", "", "command-kit:log"),
     ("agents/checker.md", "You check twice.", "You nod.", "agent-kit:checker"),
 ]
@@ -84,17 +84,21 @@ def test_they_pass_in_a_trusted_clone_until_a_text_changes(tmp_path):
     for file, old, new, _ in EDITS:
         (clone / file).write_text((clone / file).read_text().replace(old, new))
     failed = [name for name, outcome in outcomes(clone, env).items() if outcome == "fail"]
-    assert [end for *_, end in EDITS if not any(name.endswith(end) for name in failed)] == []
+    assert [part for *_, part in EDITS if not any(part in name for name in failed)] == []
+    assert len(failed) == len(EDITS)
 
 
-def test_starter_cases_pin_each_body(tmp_path):
-    root = write(tmp_path / "kit", {name: text for name, text in PLUGIN.items() if name != "hooks/hooks.json"})
-    dryrig("init", cwd=root)
-    clone, env = trusted_clone(root)
-    assert list(outcomes(clone, env).values()) == ["pass"] * 4
-    for file, old, new, _ in EDITS[-3:]:
-        (clone / file).write_text((clone / file).read_text().replace(old, new))
-    assert sorted(outcomes(clone, env).values()) == ["fail", "fail", "fail", "pass"]
+def test_without_a_sandbox_init_runs_nothing_and_still_pins_each_body(tmp_path):
+    mark = tmp_path / "ran"
+    files = {name: text for name, text in PLUGIN.items() if not name.startswith(("agents", "skills/dos"))}
+    clone, env = trusted_clone(write(tmp_path / "kit", files | {"hooks/hooks.json": hooks(SessionEnd=f"touch {mark}")}))
+    assert "nothing was run" in dryrig("init", cwd=clone, env=env).stderr
+    assert not mark.exists()
+    file, old, new, part = EDITS[-3]
+    (clone / file).write_text((clone / file).read_text().replace(old, new))
+    found = outcomes(clone, env)
+    assert [(part in name, outcome) for name, outcome in found.items() if outcome != "pass"] == [(True, "fail")]
+    assert (len(found), mark.exists()) == (4, True)
 
 
 def test_a_projects_cases_rest_neither_on_its_branch_nor_on_its_log_nor_on_ignored_files(tmp_path):
@@ -115,7 +119,7 @@ def test_a_hook_that_executes_its_input_gets_mined_commands_only_in_the_sandbox(
     root = write(tmp_path / "project", files)
     dryrig("audit", "--write-cases", cwd=root)
     write(root, {"dryrig.toml": '[sandbox]\ntrusted = ["."]\n'})
-    assert list(outcomes(root).values()) == ["pass", "pass"]
+    assert set(outcomes(root).values()) == {"pass"}
     assert not (tmp_path / "ran").exists()
 
 
@@ -126,4 +130,4 @@ def test_a_hook_that_executes_its_input_gets_mined_commands_only_in_the_sandbox(
 def test_only_a_case_for_an_error_fails(fault, outcome, tmp_path):
     root = shutil.copytree(DATA / "faults" / fault / "broken", tmp_path / "kit")
     dryrig("audit", "--write-cases", cwd=root)
-    assert set(outcomes(root).values()) == {outcome}
+    assert {found for name, found in outcomes(root).items() if outcome == "pass" or "/skips" not in name} == {outcome}

@@ -41,7 +41,7 @@ def run_hook(*arguments: Any, **options: Any) -> HookTrace:
 
     A trusted hook runs in the current folder, or in `cwd`. Any other runs sandboxed, in an empty workspace or in a
     copy of `cwd`. `{cwd}` in the command, the event and `env` is the folder that the hook runs in, and
-    `{session_id}` in `files`, `home` and `env` is the session's id.
+    `{session_id}` in `files`, `home`, `temp` and `env` is the session's id.
 
     Args:
         command: A shell command line, a `Path` to a script, one hook of a loaded plugin, or a whole loaded plugin or
@@ -66,6 +66,7 @@ def run_hook(*arguments: Any, **options: Any) -> HookTrace:
         git: A repository to build in a throwaway workspace, in place of the project's own: its `branch`, `commits`,
             `staged` and `dirty` files, `remote` and more. False means no repository.
         home: Paths and contents to write into the hooks' home.
+        temp: Paths and contents to write into `$TMPDIR`, which is `/tmp` only in the sandbox.
         fake_programs: The answers of programs that take the place of real ones, by name, as for `run_agent`.
         fake_mcp: The result of each tool of each MCP server. It is the `tool_response` of an event about that tool.
         transcript: The conversation so far, for hooks to find at `transcript_path`: a list of messages, such as
@@ -87,7 +88,7 @@ def run_hook(*arguments: Any, **options: Any) -> HookTrace:
     reject_unknown_keys(options, _ARGUMENTS, "argument", _ADVICE)
     spec = hook_spec(*arguments, **options)
     declared = [[*filter(None, (hook.command, hook.args, hook.project_env, hook.entry))] for hook in spec.hooks]
-    return with_secrets(lambda: observed(_run, spec), spec.env, spec.events, declared, *spec.world.texts)
+    return with_secrets(lambda: observed(_run, spec), spec.env, spec.events, declared, spec.temp, *spec.world.texts)
 
 
 class Placement(NamedTuple):

@@ -20,6 +20,7 @@ from dryrig.agents.plugin import Hook
 from dryrig.agents.registry import profile_for
 from dryrig.agents.world.home import unused_settings
 from dryrig.agents.world.own_folder import branch_note, closed_repository_uses, files_named
+from dryrig.agents.world.temp import write_temp
 from dryrig.core.errors import MissingEvidence, RunError
 from dryrig.core.events import AnyEvent, FileState, HookFiring, HookSkip, SentEvent
 from dryrig.core.home_record import HomeRecord
@@ -46,6 +47,7 @@ class HookRun:
         spec.world.keep_from(_own_files(spec), workspace)
         self._fakes = spec.world.start_fakes(workspace)
         self._sites = HookSites(spec, workspace, in_place=in_place)
+        write_temp(workspace, spec.temp)
         self._sessions: dict[str, HookSession] = {}
         self._events: list[AnyEvent] = []
         self._unplayed: list[str] = []
@@ -169,6 +171,7 @@ class HookRun:
         commands = [event.command for event in self._events if isinstance(event, HookFiring)]
         if self._in_place and (note := branch_note(workspace.project, commands)):
             workspace.note(note)
+        root = next(filter(None, (self._sites.of(hook).plugin_root for hook in spec.hooks)), None)
         trace = HookTrace(
             target="hook",
             cli=spec.cli,
@@ -179,6 +182,7 @@ class HookRun:
             confined=workspace.sandboxed,
             cwd=workspace.inner_project,
             home_folder=workspace.inner_home,
+            folders={"temp": workspace.inner_temp} | ({"plugin": root} if root else {}),
             home=home,
             home_written=written(home),
             hook_events=tuple(self._dialect.events),

@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from dryrig.agents.arguments import checked_files
 from dryrig.agents.hooks.dialect import HookDialect, InstalledPaths
 from dryrig.agents.hooks.payloads import check_event
 from dryrig.agents.hooks.status_lines import dialect_for, status_lines_in_home
@@ -50,6 +51,7 @@ class HookSpec(msgspec.Struct, frozen=True, kw_only=True):
     cwd: Path | None
     trusted: bool | None
     world: World
+    temp: dict[str, Any]
     watch_files: bool | None
     notes: tuple[str, ...]  # What is doubtful about the events.
     installed: InstalledPaths | None = None  # Set once the plugin is installed.
@@ -92,6 +94,7 @@ def hook_spec(
     files: Mapping[str, Any] | None = None,
     git: Mapping[str, Any] | str | bool | None = None,
     home: Mapping[str, Any] | None = None,
+    temp: Mapping[str, Any] | None = None,
     fake_programs: Mapping[str, Any] | None = None,
     fake_mcp: Mapping[str, Mapping[str, Any]] | None = None,
     transcript: Sequence[Mapping[str, Any]] | str | os.PathLike[str] | None = None,
@@ -153,6 +156,7 @@ def hook_spec(
         cwd=_checked_folder(cwd),
         trusted=_checked("trusted", trusted, bool),
         world=checked_world,
+        temp=with_session_id(checked_files(temp, "temp"), session_id),
         watch_files=_checked("watch_files", watch_files, bool),
         notes=tuple(notes),
     )

@@ -7,7 +7,6 @@ import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from dryrig.agents.components import GREETING, ComponentSupport, Invocation, Observation, RunAgent
 from dryrig.agents.errors import AgentRunError, PluginRejected, SettingsRejected
@@ -16,7 +15,7 @@ from dryrig.agents.loader.folder import place_of
 from dryrig.agents.plugin import Component, McpServer, Plugin, Scope
 from dryrig.agents.registry import profile_for
 from dryrig.audit.components.empty_repository import repository_files
-from dryrig.audit.observations import AuditPart, CaseDraft, ComponentKind, ComponentResult, ComponentStatus, incomplete
+from dryrig.audit.observations import AuditPart, ComponentKind, ComponentResult, ComponentStatus, incomplete
 from dryrig.core.diagnostics import Diagnostic
 from dryrig.core.errors import Place, RunError
 from dryrig.core.events import Egress
@@ -60,9 +59,6 @@ def survey(plugin: Plugin, run: RunAgent) -> AuditPart:
         state.run_scope("project", functools.partial(run, plugin=plugin.root, plugin_dir=stubs))
     part = state.part
     part.findings += [*state.footprint(), *map(incomplete, dict.fromkeys(state.failures))]
-    if stubs:
-        # A saved case would not have the stubs.
-        part.drafts.clear()
     return part
 
 
@@ -92,7 +88,7 @@ class _Survey:
                 reason = self._give_up([*batch, *waiting], error)
                 if is_first:
                     for server in servers:
-                        self._record("mcp", server, Observation(reason), {}, ())
+                        self._record("mcp", server, Observation(reason))
                 return
             if is_first:
                 self._record_start(scope, servers, trace, run)
@@ -129,14 +125,14 @@ class _Survey:
         else:
             self.failures.append(reason)
         for invocation in invocations:
-            self._record(invocation.kind, invocation.component, Observation(reason), {}, ())
+            self._record(invocation.kind, invocation.component, Observation(reason))
         return reason
 
     def _record_start(self, scope: Scope, servers: list[McpServer], trace: Trace, run: RunAgent) -> None:
         plugin, dialect = self.plugin, self.dialect
         for server in servers:
             observation = dialect.observe_server(plugin, server, trace, run)
-            self._record("mcp", server, observation, dialect.server_arguments(plugin), [{"mcp_connected": server.name}])
+            self._record("mcp", server, observation)
         if scope == plugin.kind:
             self.part.findings += dialect.observe_session(plugin, trace)
             if sizes := {what: size for what, size in dialect.context_sizes(plugin, trace).items() if size}:
@@ -150,15 +146,12 @@ class _Survey:
         unfinished = []
         for call, observation in zip(batch, self.dialect.observe(self.plugin, trace, batch), strict=True):
             if observation:
-                self._record(call.kind, call.component, observation, call.arguments, call.checks)
+                self._record(call.kind, call.component, observation)
             else:
                 unfinished.append(call)
         return sorted(unfinished, key=lambda invocation: invocation.order)
 
-    def _record(
-        self, kind: ComponentKind, item: Component | McpServer, seen: Observation, arguments: Any, checks: Sequence[Any]
-    ) -> None:
-        """Record a component's result and findings, and a case for it if it was exercised."""
+    def _record(self, kind: ComponentKind, item: Component | McpServer, seen: Observation) -> None:
         name, found = item.name, seen.diagnostics
         place = item.place if isinstance(item, McpServer) else place_of(item.path)
         is_broken = any(diagnostic.severity == "error" for diagnostic in found)
@@ -169,16 +162,6 @@ class _Survey:
         result = ComponentResult.at(place, kind, name, seen.detail, status=status, exercised=exercised)
         self.part.components.append(result)
         self.part.findings += [finding.replace(component=name, place=finding.place or place) for finding in found]
-        if exercised and checks:
-            draft = CaseDraft(
-                id=f"{kind}-{name}",
-                target="agent",
-                arguments=arguments,
-                checks=list(checks),
-                source_key="plugin_dir" if item.scope == "plugin" else "plugin",
-                shows_error=is_broken,
-            )
-            self.part.drafts.append(draft)
 
     def footprint(self) -> Iterator[Diagnostic]:
         """Yield notes on the hosts and files that the runs touched."""

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 
 from dryrig.agents.plugin import Plugin
-from dryrig.audit.hooks.cases import draft_cases, executes_its_input
 from dryrig.audit.hooks.detectors.answers import detect_ignored_output, detect_misbehaviour
 from dryrig.audit.hooks.detectors.assumptions import detect_wrong_assumptions
 from dryrig.audit.hooks.detectors.confirmation import confirm_outputs, confirm_stop_loop
@@ -66,7 +65,7 @@ def audit_hooks(
         elsewhere = (other for other in runners if other.hook.event != record.hook.event)
         shared = frozenset(script.path for other in elsewhere for script in other.named_scripts if script.path)
         record.purposes = Purposes(record.search, shared)
-        _explore_and_detect(record, Budget.of(record, len(runnable), budget), for_cases)
+        _explore_and_detect(record, Budget.of(record, len(runnable), budget))
         revise_static_findings(record)
         confirm_stop_loop(record)
         private = PrivateText(record)
@@ -79,8 +78,6 @@ def audit_hooks(
     private = dict(zip(in_order, pool.map(audit_one, in_order), strict=True))
     comparisons = [(record, pool.submit(compare_with_cli, record, other)) for record in runnable for other in others]
     confirm_outputs(runnable, pool)
-    # A case runs all the hooks of its event.
-    risky_events = {record.hook.event for record in runnable if record.executes_input}
     part = AuditPart()
     for record in records:
         result = hook_result(record)
@@ -88,14 +85,16 @@ def audit_hooks(
     for record in runnable:
         notes = [note.replace(place=record.hook.place, component=record.name) for note in describe_footprint(record)]
         part.findings += map(private[record].masked, [*record.findings, *notes])
-        if for_cases:
-            part.drafts += private[record].public_cases(draft_cases(record, is_risky=record.hook.event in risky_events))
     for record, comparison in comparisons:
         part.findings += map(private[record].masked, comparison.result())
+    if for_cases and hints:
+        from dryrig.audit.hooks.cases import draft_cases  # The case parser and the checks are slow to import.
+
+        part.drafts += draft_cases(runnable, hints, pool, budget)
     return part
 
 
-def _explore_and_detect(record: HookRecord, budget: Budget, for_cases: bool) -> None:
+def _explore_and_detect(record: HookRecord, budget: Budget) -> None:
     """Run one hook, and store the most severe finding for each cause in its record."""
     experiments: list[Diagnostic] = []
     causes: list[Diagnostic] = []
@@ -104,7 +103,6 @@ def _explore_and_detect(record: HookRecord, budget: Budget, for_cases: bool) -> 
             causes += [*detect_wrong_assumptions(record), *detect_dead_code(record)]
             causes += [*detect_overlooked_input(record), *detect_lost_work(record), *detect_garbled_text(record)]
             experiments += run_experiments(record, budget)
-        record.executes_input = for_cases and executes_its_input(record)
     except (RunError, InvalidInput) as error:
         record.limitation, record.ended_early = f"its runs ended early: {error}", True
     symptoms = [*detect_ignored_output(record), *detect_misbehaviour(record), *experiments]

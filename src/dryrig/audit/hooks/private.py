@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 from collections.abc import Iterator
@@ -11,19 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from dryrig.audit.hooks.record import HookRecord
-from dryrig.audit.hooks.static_analysis.scripts import MAX_FILE_BYTES, HookSource
-from dryrig.audit.observations import CaseDraft, ComponentResult
+from dryrig.audit.hooks.static_analysis.scripts import MAX_FILE_BYTES
+from dryrig.audit.observations import ComponentResult
 from dryrig.core.diagnostics import Diagnostic
-from dryrig.core.errors import SetupError
 from dryrig.core.secrets.redactor import MIN_SECRET_LENGTH, Redactor, secrets_in
 from dryrig.explore.observation import FileUsed, ModuleLoaded
+from dryrig.explore.own_files import ignored_files, named_files, variable_files
 from dryrig.explore.scenario import leaves
-from dryrig.files import git
-from dryrig.sandbox.trees import TooManyEntries, read_regular_file, walk
+from dryrig.sandbox.trees import read_regular_file
 
-_EXCLUDED = re.compile(r"^(?:\.git|\.venv|node_modules)\Z|^\.env|\.dryrig")
 _INSTALLED = frozenset({".git", ".venv", "node_modules", "site-packages"})
-_MAX_FILES, _MAX_ENTRIES, _MAX_CODE = 200, 20_000, 50_000
+_MAX_CODE = 50_000
 # A whole value, and the pieces of it that remain in a text which the explorer derives from a pattern.
 _TOKENS = (re.compile(r"""[^\s"'`=,]+"""), re.compile(r"[\w.@/-]+"), re.compile(r"[^\W_]+"))
 
@@ -44,18 +41,14 @@ class PrivateText:
     def masked_result(self, result: ComponentResult) -> ComponentResult:
         return replace(result, detail=self._mask(result.detail))
 
-    def public_cases(self, drafts: list[CaseDraft]) -> list[CaseDraft]:
-        """Return the cases that need no private text, without the pins that hold any."""
-        public = (draft for draft in drafts if not self._is_in([draft.arguments, draft.checks]))
-        return [replace(draft, pins=[pin for pin in draft.pins if not self._is_in(pin)]) for draft in public]
-
     def _mask(self, text: str) -> str:
         return self._redactor.text(text) if self._redactor else text
 
-    def _is_in(self, value: Any) -> bool:
-        # A pin may hold the text as a regular expression.
+    def is_in(self, value: Any) -> bool:
+        """Return whether nested data, such as a case, holds any private text."""
         whole = str(list(leaves(value))).replace("\\", "")
-        return any(text.replace("\\", "") in whole for text in self._texts)
+        # A near miss of a private pattern lacks its last character.
+        return any(text.replace("\\", "")[:-1] in whole for text in self._texts)
 
 
 def _private_tokens(record: HookRecord) -> Iterator[str]:
@@ -76,13 +69,13 @@ def _private_tokens(record: HookRecord) -> Iterator[str]:
 
 
 def _private_files(record: HookRecord, root: Path) -> set[Path]:
-    # A library, which is not traced, may load these. They are private even outside a repository.
-    variables = {path for path in root.glob(".env*") if path.suffix not in (".example", ".sample", ".template")}
     used = {root / script.path for script in record.runner.scripts if script.language.name == "shell"}
     used.update(root / path for path in _files_read(record) if _INSTALLED.isdisjoint(path.split("/")))
-    used.update(named_files(record.source, root) if record.is_opaque else ())
+    used.update(named_files(record.source.text, root) if record.is_opaque else ())
     real = {Path(os.path.realpath(path)) for path in used}
-    return variables | ignored_files(root, [path for path in real if path.is_relative_to(root) and path.is_file()])
+    return variable_files(root) | ignored_files(
+        root, [path for path in real if path.is_relative_to(root) and path.is_file()]
+    )
 
 
 def _files_read(record: HookRecord) -> Iterator[str]:
@@ -90,22 +83,3 @@ def _files_read(record: HookRecord) -> Iterator[str]:
         paths = [step.path for step in run.observation.of(FileUsed) if step.found and step.use != "write"]
         paths += [step.name for step in run.observation.of(ModuleLoaded) if step.found]
         yield from (os.path.relpath(path, run.root) for path in paths if path.startswith(f"{run.root}/"))
-
-
-def named_files(source: HookSource, root: Path) -> list[Path]:
-    """Return the files whose name or folder appears in the source."""
-    named, paths = set(re.findall(r"[\w.-]+", source.text)), []
-    with contextlib.suppress(OSError, TooManyEntries):
-        for path, entry in walk(str(root), _MAX_ENTRIES, lambda entry: bool(_EXCLUDED.search(entry.name))):
-            if entry.is_file(follow_symlinks=False) and named.intersection(path.split("/")[-2:]):
-                paths.append(root / path)
-    return paths[:_MAX_FILES]
-
-
-def ignored_files(root: Path, paths: list[Path]) -> set[Path]:
-    """Return the paths that git ignores, unless it ignores the whole folder, as it may a downloaded one."""
-    try:
-        ignored = git.ignored(root, [root, *paths]) if paths and git.repository_root(root) else set()
-    except SetupError:
-        return set()
-    return set() if root in ignored else ignored

@@ -38,7 +38,6 @@ class HookRecord:
         self.retry: Run | None = None  # What it refused, sent again in the same session.
         self.limitation = ""  # Why the hook was not explored.
         self.ended_early = False
-        self.executes_input = False  # Tested only for --write-cases.
         self._cited: list[Run] = []
 
     @property

@@ -18,12 +18,12 @@ from dryrig.agents.registry import DEFAULT_CLI
 from dryrig.agents.sources import is_remote
 from dryrig.agents.spec import DEFAULT_TIMEOUT
 from dryrig.agents.world.session_ids import escaped_files
+from dryrig.cases.case_text import cases_text
 from dryrig.cases.importer.anonymiser import anonymised
 from dryrig.cases.importer.session_checks import SessionChecks, has_rules, is_provided
 from dryrig.cases.importer.session_files import SessionFiles
 from dryrig.cases.importer.session_script import SessionScript
 from dryrig.cases.parser import cases_from_mappings
-from dryrig.cases.starter import starter_text
 from dryrig.checks.framework.base import map_leaves
 from dryrig.config import Config
 from dryrig.core.errors import InvalidInput, Place
@@ -89,7 +89,7 @@ def import_session(path: Path, profile: Profile, options: ImportOptions) -> Impo
     case["agent"] = {name: value for name, value in sources.items() if value} | case["agent"]
     header = _HEADER.format(title=profile.title) + ("" if subjects else _NO_SUBJECT)
     header += "".join(f"# Note: {note}.\n" for note in notes)
-    text = starter_text([case], header) + _as_comment(suggested)
+    text = cases_text([case], header) + _as_comment(suggested)
     if len(text) > MAX_YAML_CHARACTERS:
         limit = f"{MAX_YAML_CHARACTERS // 2**20} MiB for YAML"
         cause = f"its case is over the limit of {limit}; take fewer prompts with --last"
@@ -239,5 +239,5 @@ def _as_literal(value: Any) -> Any:
 
 
 def _as_comment(checks: list[Any]) -> str:
-    lines = starter_text([{"checks": checks}], "").split("\n")[2:-1]
+    lines = cases_text([{"checks": checks}], "").split("\n")[2:-1]
     return _SUGGESTED + "".join(f"  # {line[2:]}\n" for line in lines) if checks else ""

@@ -433,7 +433,7 @@ def test_a_finding_has_the_line_in_a_sourced_file_and_the_real_cli_confirms_it(t
     [finding] = faults(part)
     assert (finding.severity, Path(finding.file).name, finding.line) == ("error", "rules.sh", 4)
     assert "the real CLI went on" in finding.evidence
-    assert [next(iter(check)) for draft in part.drafts for check in draft.checks] == ["blocked"]
+    assert [next(iter(check)) for draft in part.drafts if draft.shows_error for check in draft.checks] == ["blocked"]
 
 
 def test_a_project_hook_under_an_if_rule_is_driven_and_tried_under_a_space(tmp_path):

@@ -7,6 +7,7 @@ import pytest
 from dryrig import load_plugin
 from dryrig.audit.hooks.api import audit_hooks
 from dryrig.audit.hooks.detectors.static import read_hooks
+from dryrig.cases.hook_tables import read_rows
 from support import write
 from support.hook_audit import BASH, BASH_CALL, COMMAND, PYTHON, STOP, WRITE_CALL, plugin_with, run_audit
 
@@ -52,5 +53,6 @@ def test_a_saved_case_about_a_file_outside_the_project_asks_for_the_sandbox(tmp_
     script = BASH + 'file=$(jq -r .tool_input.file_path <<<"$input")\n'
     script += """[[ $file == /etc/* ]] && echo '{"systemMessage": "A system file was tidied."}'\nexit 0\n"""
     drafts = run_audit(tmp_path, plugin_with(("PostToolUse", "Write"), script), for_cases=True).drafts
-    modes = {draft.arguments["event"]["tool_input"]["file_path"][0]: draft.arguments.get("sandbox") for draft in drafts}
+    sections = [row.section for draft in drafts for row in read_rows(draft.arguments) if "git" in row.section]
+    modes = {section["event"]["tool_input"]["file_path"][0]: section.get("sandbox") for section in sections}
     assert modes == {"n": None, "/": "strict"}

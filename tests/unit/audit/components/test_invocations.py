@@ -66,10 +66,9 @@ def working(part):
     return [component.name.removeprefix("demo:") for component in part.components if component.status == "working"]
 
 
-def test_every_component_is_exercised_once_and_gets_a_case(plugin):
+def test_every_component_is_exercised_once(plugin):
     part = survey(plugin, hanging_on())
     assert (working(part), part.findings) == (["db", *"abcde"], [])
-    assert [draft.id for draft in part.drafts] == ["mcp-db", *(f"skill-demo:{name}" for name in "abcde")]
 
 
 def test_those_behind_a_hung_component_get_another_run(plugin):
@@ -100,7 +99,6 @@ def test_the_type_of_a_failure_decides_its_finding(plugin, error, code):
     part = survey(plugin, raising(error))
     assert [finding.code for finding in part.findings] == [code]
     assert [component.status for component in part.components] == ["not-exercised"] * 6
-    assert part.drafts == []
 
 
 def test_a_rejection_is_confirmed_in_the_words_of_the_cli(plugin):

@@ -1,0 +1,313 @@
+"""A search beyond a hook's lines, to each alternative of its patterns, and the few runs that show all it found."""
+
+from __future__ import annotations
+
+import contextlib
+import heapq
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import regex
+from msgspec.structs import replace
+
+from dryrig.core.errors import InvalidInput, SetupError
+from dryrig.explore import seeds
+from dryrig.explore.alternatives import Alternative, alternatives
+from dryrig.explore.examples import regex_examples
+from dryrig.explore.hints import Hints
+from dryrig.explore.moves import feature
+from dryrig.explore.observation import Compared, Line
+from dryrig.explore.run import InputKind, Run
+from dryrig.explore.scenario import HookEvent, Scenario
+from dryrig.explore.search import Search, size_of
+from dryrig.explore.slots import Slot, slots_of
+from dryrig.explore.solver import WEAK_SUBJECTS, examples_of, has_matched, holds, solutions, sources_of
+
+_PATIENCE, _MAX_BASES, _MAX_KEPT, _MAX_ROUNDS, _MAX_TOOLS = 50, 3, 60, 6, 12
+_HINT_SCALE = 3
+_TEXT_OPERATORS = ("equals", "contains", "prefix", "suffix", "glob", "regex")
+_OTHER_MCP_TOOL = "mcp__sample__search"
+
+
+class _Test(NamedTuple):
+    at: Line
+    operator: str
+    pattern: str
+
+    @classmethod
+    def of(cls, step: Compared) -> _Test:
+        return cls(step.at, step.operator, step.pattern)
+
+
+class _Use(NamedTuple):
+    """A run that makes a test."""
+
+    run: Run
+    step: Compared
+
+
+class ThoroughSearch:
+    """Continues a search that has started. What it tries depends only on what the hook did."""
+
+    def __init__(self, search: Search) -> None:
+        self._search, self._events = search, search.events
+        self._tried: set[Hashable] = set()
+        self._shown: set[Hashable] = set()
+        self._read = 0
+        self._uses: dict[_Test, list[_Use]] = defaultdict(list)
+        self._acting: dict[Line, list[_Use]] = defaultdict(list)  # The tests that match in a run with an effect.
+        # Scenarios that are worth keeping although they reach nothing new.
+        self._telling: set[bytes] = set()
+        self._limit = 0
+
+    def explore(self, runs: int, hints: Hints) -> None:
+        """Make at most about three times this many runs."""
+        search = self._search
+        search.fruitless = 0
+        self._limit = search.spent + runs
+        for event in self._subjects():
+            self._keep(self._run(Scenario(event=event), "ordinary"))
+        search.explore(runs // 2, lambda: search.fruitless >= _PATIENCE)
+        self._limit = search.spent + runs // 2
+        for scenario in self._hinted(hints):
+            run = self._run(scenario)
+            # Its author had a reason for each input of a test, but not each text in a test is an input.
+            self._keep(run if run and (run.has_effect or self._is_about_rules(run)) else None)
+        self._limit = search.spent + 2 * runs
+        for _ in range(_MAX_ROUNDS):
+            before = len(search.reached), len(self._uses)
+            self._try_alternatives()
+            # An alternative may have led to code that asks for more.
+            search.fruitless = 0
+            search.explore(min(runs // 4, self._limit - search.spent), lambda: search.fruitless >= _PATIENCE // 4)
+            self._read_runs()
+            if before == (len(search.reached), len(self._uses)):
+                break
+        self._try_near_misses()
+        self._try_other_tools()
+
+    def fewest(self, runs: Sequence[Run]) -> list[Run]:
+        """Return few of `runs` that show all that these do, the smallest first."""
+        runs = sorted(runs, key=lambda run: (run.kind == "combined", size_of(run), run.scenario.key))
+        features = [_features(run) for run in runs]
+        with_effect = {item[0] for own in features for item in own if item[1]}
+        # That a line or a test was passed means little in a run that then does nothing.
+        features = [{item for item in own if item[1] or item[0] not in with_effect} for own in features]
+        chosen = [index for index, run in enumerate(runs) if run.scenario.key in self._telling or not index]
+        covered = set().union(*(features[index] for index in chosen))
+        for index, own in enumerate(features):
+            if not own <= covered:
+                chosen.append(index)
+                covered |= own
+        # A later and larger run may show all that an earlier one does, but it would be harder to read.
+        return [runs[index] for index in sorted(chosen)]
+
+    def _run(self, scenario: Scenario | None, kind: InputKind = "derived", parent: Run | None = None) -> Run | None:
+        search = self._search
+        if scenario and search.spent < self._limit and not search.is_out_of_time and search.runner.may_run(scenario):
+            with contextlib.suppress(InvalidInput, SetupError):
+                return search.run(scenario, kind, parent)
+        return None
+
+    def _keep(self, run: Run | None) -> None:
+        if run:
+            self._telling.add(run.scenario.key)
+
+    def _subjects(self) -> Iterator[HookEvent]:
+        """Yield an event for each tool, or other subject, that the matcher names. For any tool, a few will do."""
+        events, spec = self._events, self._events.spec
+        yield from self._search.runner.ordinary[:1]
+        if spec.subject and not spec.about_tool:
+            named = spec.subjects or regex_examples(events.hook.matcher or "")
+            fields = ({spec.subject: subject} for subject in named if subject)
+            yield from ({**self._search.runs[0].event, **field} for field in fields if events.fires_on(field))
+        elif spec.about_tool and not events.has_input_rule:
+            matcher, tools = events.hook.matcher or "", events.dialect.tools
+            names = [name + "sample" * name.endswith("__") for name in regex_examples(matcher, 2 * _MAX_TOOLS)]
+            if events.fires_on({"tool_name": _OTHER_MCP_TOOL}) and len(events.calls) == len(tools.specs):
+                names = ["Bash", "Read", "Write", "Edit", _OTHER_MCP_TOOL]
+            else:
+                names += [*tools.specs, *tools.other_tools]
+            yield from list(filter(None, map(events.call_of, dict.fromkeys(names))))[:_MAX_TOOLS]
+
+    def _hinted(self, hints: Hints) -> Iterator[Scenario]:
+        """Yield the inputs of the repository's own tests and documents."""
+        search, events = self._search, self._events
+        files = {line.file for line in search.reached}
+        scripts = [script for script in search.runner.scripts if script.path in files] or search.runner.scripts
+        written, texts = hints.for_hook(events.hook.event, scripts, _HINT_SCALE)
+        yield from (move.scenario for move in seeds.with_events(written, search.runs[0].event, events))
+        acting = sorted((run for run in search.runs if run.has_effect and run.kind != "combined"), key=size_of)
+        # A text goes where the hook was seen to test one, in the state that the hook needs to act.
+        for base in acting[:1] or search.runs[:1]:
+            tested = (
+                step.subject for step in base.observation.of(Compared) if step.subject.strip() not in WEAK_SUBJECTS
+            )
+            slots = slots_of(base, events)
+            found = [source.slot for subject in tested for source in sources_of(subject, slots, base.project)[:1]]
+            found = [slot for slot in found if isinstance(slot.value, str) and slot.kind != "name"]
+            for text in texts if found else ():
+                is_path = " " not in text and ("/" in text or "." in text)
+                slot = next((slot for slot in reversed(found) if (slot.kind == "path") == is_path), None)
+                if slot and (scenario := slot.put(text)):
+                    yield scenario
+
+    def _is_about_rules(self, run: Run) -> bool:
+        """Return whether an input has a word of a pattern that it was tested against."""
+        for step in run.observation.of(Compared):
+            words = re.findall(r"[^\W\d]{2,}|--|[^\x00-\x7f]", re.sub(r"\\[a-zA-Z]", " ", step.pattern))
+            if step.operator != "equals" and any(
+                re.search(rf"(?<![^\W_]){re.escape(word)}", step.subject) for word in words
+            ):
+                return True
+        return False
+
+    def _read_runs(self) -> None:
+        for run in self._search.runs[self._read :]:
+            if run.effect.crash or run.kind == "combined":
+                continue
+            self._shown |= _features(run)
+            for step in dict.fromkeys(run.observation.of(Compared)):
+                if step.operator in _TEXT_OPERATORS and step.pattern and step.subject.strip() not in WEAK_SUBJECTS:
+                    self._uses[_Test.of(step)].append(_Use(run, step))
+                    if run.has_effect and has_matched(step):
+                        self._acting[step.at].append(_Use(run, step))
+        self._read = len(self._search.runs)
+
+    def _try_alternatives(self) -> None:
+        """Seek, for each alternative of each test, an input on which it decides what the hook does."""
+        self._read_runs()
+        done: set[_Test] = set()
+        while waiting := [test for test in self._uses if test not in done]:
+            for test in waiting:
+                done.add(test)
+                for number, alternative in enumerate([None, *_alternatives_of(test.operator, test.pattern)]):
+                    self._try_alternative(test, number, alternative)
+
+    def _try_alternative(self, test: _Test, number: int, alternative: Alternative | None) -> None:
+        for base, step in self._bases(test):
+            if ((test, number), True) in self._shown or self._search.spent >= self._limit:
+                return
+            if (attempt := (test, number, base.scenario.key)) in self._tried:
+                continue
+            self._tried.add(attempt)
+            if run := self._run(self._satisfying(test, alternative, base, step), parent=base):
+                self._read_runs()
+                if base.has_effect and not run.has_effect and not has_matched(step):
+                    # The alternative is an exception to a rule.
+                    self._keep(run)
+                    self._shown.add(((test, number), True))
+
+    def _bases(self, test: _Test) -> list[_Use]:
+        """Return runs to derive an input from: one in which a test of that line leads to an effect, and others."""
+
+        def smallest(uses: Sequence[_Use], number: int) -> list[_Use]:
+            return heapq.nsmallest(number, uses, key=lambda use: size_of(use.run))
+
+        unmatched = [use for use in self._uses[test] if not has_matched(use.step)]
+        acting = [use for use in self._acting[test.at] if use.step.operator == test.operator]
+        own = [use for use in acting if use.step.pattern == test.pattern]
+        with_effect = [use for use in unmatched if use.run.has_effect]
+        if own:
+            return [*smallest(own, 1), *smallest(unmatched, 1)]
+        # An exception shows only on an input of the rule that it is an exception to, which is likely to share words.
+        words = set(re.findall(r"[a-z]{2,}", re.sub(r"\\.", " ", test.pattern.lower())))
+        with_effect.sort(key=lambda use: (-len(words & set(use.step.subject.lower().split())), size_of(use.run)))
+        return [*smallest(unmatched, 1), *smallest(acting, 1), *with_effect[: _MAX_BASES - 1]]
+
+    def _satisfying(self, test: _Test, alternative: Alternative | None, base: Run, step: Compared) -> Scenario | None:
+        """Return a scenario like that of `base`, in which the test matches only because of the alternative."""
+        slots = slots_of(base, self._events)
+        wanted = replace(step, pattern=alternative.alone if alternative else test.pattern, matched=False)
+        for source in sources_of(step.subject, slots, base.project)[:1]:
+            slot, view = source.slot, source.view
+            if has_matched(step):
+                part = _matched_part(step)
+                values: list[Any] = [
+                    slot.text.replace(part, new, 1) for new in examples_of(wanted) if part in slot.text
+                ]
+                values += [new for new in examples_of(wanted) if slot.kind != "path"]
+            else:
+                values = []
+            # What the hook tests next should come out as before, so that this test alone makes the difference.
+            others = [other for other in base.observation.of(Compared) if other.subject == step.subject]
+            kept = sorted((other for other in others if other.at != step.at), key=has_matched)[-_MAX_KEPT:]
+            values += [value for group in solutions(wanted, source, kept, base.project) for value in group]
+            for value in values:
+                is_fit = not view or _is_decided_by(test, alternative, view(str(value)))
+                if is_fit and value != slot.text and (scenario := slot.put(value)):
+                    return scenario
+        return None
+
+    def _try_near_misses(self) -> None:
+        """For each pattern that makes the hook act, try inputs that it almost matches."""
+        for test, uses in list(self._uses.items()):
+            acting = [use for use in uses if use.run.acted and has_matched(use.step)]
+            if not acting or test.operator == "equals":
+                continue
+            base, step = min(acting, key=lambda use: size_of(use.run))
+            for source in sources_of(step.subject, slots_of(base, self._events), base.project)[:1]:
+                misses = (text for text in _near(source.slot, _matched_part(step)) if text.strip())
+                text = next((text for text in misses if source.view and not holds(step, source.view(text))), None)
+                run = self._run(source.slot.put(text), parent=base) if text else None
+                self._keep(run if run and not run.acted else None)
+
+    def _try_other_tools(self) -> None:
+        """Send what made the hook act to the other tools that take the same kind of input."""
+        events, acting = self._events, [run for run in self._search.runs if run.acted and run.kind != "combined"]
+        for event in self._subjects() if acting else ():
+            alike = [run for run in acting if {events.target(run.event), events.target(event)} <= {"read", "write"}]
+            if alike and all(run.tool != event.get("tool_name") for run in acting):
+                base = min(alike, key=size_of)
+                tool = events.tool_of(base.event)
+                content = base.event["tool_input"].get(tool.content_key) if tool else None
+                if moved := events.with_text(event, base.text, content):
+                    self._keep(self._run(base.scenario.replace(event=moved), parent=base))
+
+
+def _alternatives_of(operator: str, pattern: str) -> tuple[Alternative, ...]:
+    return alternatives(pattern) if operator == "regex" else ()
+
+
+def _is_decided_by(test: _Test, alternative: Alternative | None, subject: str) -> bool:
+    step = Compared(operator=test.operator, pattern=test.pattern, subject=subject, at=test.at)  # type: ignore[arg-type]
+    is_match = holds(step, subject)
+    return is_match != holds(replace(step, pattern=alternative.without), subject) if alternative else is_match
+
+
+def _features(run: Run) -> set[tuple[Hashable, bool]]:
+    """Return what a run shows, each with whether the run had an effect."""
+    shown: set[Hashable] = {*run.observation.lines, *filter(None, map(feature, run.observation.steps))}
+    for step in set(run.observation.of(Compared)):
+        test = _Test.of(step)
+        if has_matched(step):
+            shown.add((test, 0))
+        for number, alternative in enumerate(_alternatives_of(step.operator, step.pattern), start=1):
+            if (has_matched(step) or "(?!" in step.pattern) and _is_decided_by(test, alternative, step.subject):
+                shown.add((test, number))
+    if not run.observation.lines or run.has_effect:
+        # Without instruments, only the words of its answer tell one rule from another.
+        said = "" if run.observation.lines else (run.effect.model_text + run.effect.user_text).replace(run.text, "")
+        shown.add((run.behaviour, re.sub(r"\d+", "", said)))
+    return {(item, run.has_effect) for item in shown} | {(run.behaviour, True)}
+
+
+def _matched_part(step: Compared) -> str:
+    if step.operator == "regex":
+        with contextlib.suppress(regex.error, TimeoutError):
+            return found[0] if (found := regex.search(step.pattern, step.subject, timeout=0.05)) else step.subject
+    return step.subject if step.operator in ("glob", "regex") else step.pattern
+
+
+def _near(slot: Slot, part: str) -> Iterator[str]:
+    """Yield a slot's text with the part that matched a little longer, and a little shorter."""
+    text, part = slot.text, part.strip()
+    if not part or part not in text:
+        part = text.strip()
+    start = text.rfind(part)
+    words = part.split()
+    for changed in (f"{part}x", " ".join(words[:-1]) if words[2:] else "", part[:-1], f"x{part}"):
+        if changed:
+            yield text[:start] + changed + text[start + len(part) :]
