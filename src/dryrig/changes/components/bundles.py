@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 
 from dryrig.agents.declarations import Project
 from dryrig.changes.components.definitions import Definition, Pair
-from dryrig.changes.components.named_files import FOR_PEOPLE, NamedFiles, is_script
+from dryrig.changes.components.named_files import FOR_PEOPLE, MANIFESTS, NamedFiles, is_script
 from dryrig.changes.components.passages import changed_passages, line_of
 from dryrig.changes.components.sides import Sides
 from dryrig.changes.result import Change, DiffPart
@@ -16,7 +16,6 @@ from dryrig.sandbox.trees import read_regular_file
 
 _MAX_BYTES = 2**21
 _MAX_OTHERS = 5
-_MANIFESTS = ("marketplace.json", "package.json", "plugin.json", "pyproject.toml")
 _VERSION = re.compile(r"""(?m)^\s*"?version"?\s*[:=]\s*"\d[\w.+-]*""")
 
 
@@ -76,7 +75,7 @@ def _difference(sides: Sides, old_name: str, new_name: str, users: Sequence[Defi
         what = "it is not text, or is too large" if old is None or new is None else "only the model would run it"
         reason = f"the {first.label} uses this file, and {what}"
         return DiffPart(gaps=[sides.gap(name, reason, first.label)])
-    is_manifest = os.path.basename(name) in _MANIFESTS
+    is_manifest = os.path.basename(name) in MANIFESTS
     is_bump = os.path.basename(name) == "VERSION" or (is_manifest and _VERSION.sub("", old) == _VERSION.sub("", new))
     if is_bump or not (found := changed_passages(old, new)):
         return None
@@ -88,7 +87,7 @@ def _difference(sides: Sides, old_name: str, new_name: str, users: Sequence[Defi
         old=found.old,
         new=found.new,
         tokens=found.tokens,
-        when=sides.where(first.component.scope, f"when the model reads {name}"),
+        when=sides.where(first.component.scope, f"once the model reads {name}"),
         others=tuple(dict.fromkeys(f"with the {one.label}" for one in users if one != first))[:_MAX_OTHERS],
     )
     return DiffPart(changes=[change])

@@ -119,5 +119,5 @@ def _differences(sides: Sides, old: Definition, new: Definition) -> Iterator[Cha
         kind = "description" if field.key in sides.effects.describing_keys else field.kind
         yield field.of(new.label, new.file, kind=kind, line=line_of_key(field.path[0]), when=when)
     if found := changed_passages(before.body, after.body):
-        line, when = line_of(found, text_of(after.path)), sides.where(after.scope, "when it is used")
+        line, when = line_of(found, text_of(after.path)), sides.where(after.scope, "once it is used")
         yield change(kind="body", old=found.old, new=found.new, tokens=found.tokens, line=line, when=when)

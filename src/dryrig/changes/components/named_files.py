@@ -29,6 +29,8 @@ FOR_PEOPLE = re.compile(
     r"(?i)(?:^|/)(?:(?:readme|licen[cs]e|changelog|release-notes|notice|contributing)(?:[._-][\w.-]*)?|\.[^/]*)$"
     r"|(?:^|/)(?:(?:tests?|evals?|__tests__|__pycache__|node_modules)/|test_[^/]*\.py$|[^/]*[._]test\.\w+$)"
 )
+# A release changes the version in these.
+MANIFESTS = ("marketplace.json", "package.json", "plugin.json", "pyproject.toml")
 _PROSE = (".md", ".mdx", ".markdown", ".txt")
 
 
@@ -104,7 +106,8 @@ class NamedFiles:
             name = at_root if at_root and "_ROOT" in lead else name
             is_pointed_to = lead not in ("", "](") or (is_bundled and name.startswith(f"{folder}/"))
             if name.endswith("/"):
-                is_meant = VARIABLE_PREFIX in lead or (is_bundled and name == beside)
+                is_above = f"{folder}/".startswith(name)
+                is_meant = not is_above and (VARIABLE_PREFIX in lead or (is_bundled and name == beside))
             elif is_script(self.project, name):
                 is_meant = bool(run) or (
                     (is_pointed_to or (is_bundled and name == beside)) and not self._is_beside_hook(name)

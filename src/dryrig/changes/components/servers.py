@@ -6,18 +6,19 @@ import contextlib
 import functools
 import json
 import os
-import re
 import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from dryrig.agents.declarations import Project
 from dryrig.agents.effects import Offer
+from dryrig.agents.loader.common_format import PLUGIN_ROOT
 from dryrig.agents.loader.mcp import expanded
 from dryrig.agents.plugin import McpServer, Scope
 from dryrig.agents.server_failures import command_words
+from dryrig.audit.components.loaded_code import text_of
 from dryrig.changes.components.definitions import paired
-from dryrig.changes.components.named_files import NamedFiles, is_script
+from dryrig.changes.components.named_files import FOR_PEOPLE, MANIFESTS, NamedFiles, is_script
 from dryrig.changes.components.passages import changed_passages
 from dryrig.changes.components.sides import Sides, cause_of, file_of
 from dryrig.changes.components.values import changed_values, hosts_in, without_url_secrets
@@ -26,9 +27,7 @@ from dryrig.core.errors import DryrigError
 from dryrig.core.events import Egress
 from dryrig.core.secrets.redactor import Redactor, secrets_in
 
-_ROOT = "${ROOT}"
 _SHARED_FOLDERS = ("", "scripts", "bin", "tools", "hooks")
-_TEST = re.compile(r"(?:^|/)(?:tests?|__tests__)/|(?:^|/)test_|[._](?:test|spec)\.")
 
 
 class _Server(NamedTuple):
@@ -77,7 +76,7 @@ def _servers(sides: Sides, project: Project) -> list[_Server]:
     names, servers = NamedFiles(project, sides.effects), []
     for server in project.plugin.mcp_servers:
         config = {key: value for key, value in server.config.items() if key in keys or key.endswith(("tools", "mode"))}
-        config = expanded(config, str(project.root), _ROOT)
+        config = expanded(config, str(project.root), PLUGIN_ROOT)
         if "command" in config:
             config.pop("type", None)
         code = _changed_code(sides, names, server) if "command" in config else frozenset()
@@ -91,9 +90,13 @@ def _changed_code(sides: Sides, names: NamedFiles, server: McpServer) -> frozens
     started = names.started_by(" ".join([*command_words(server), cwd]), cwd)
     folders = {os.path.dirname(name) for name in started}
     own = tuple(f"{folder}/" for folder in folders if os.path.basename(folder) not in _SHARED_FOLDERS)
-    beside = (name for name in sides.changed if name.startswith(own) and not _TEST.search(name))
+    beside = [name for name in sides.changed if name.startswith(own) and not FOR_PEOPLE.search(name)]
     code = (name for name in beside if is_script(names.project, name) and name not in names.of_hooks)
-    return frozenset({*(names.reached(started) & sides.changed), *code})
+    reached = names.reached(started)
+    # It may keep its descriptions in a file that its code names.
+    source = "\n".join(text_of(names.project.root / name) for name in reached)
+    data = (name for name in beside if os.path.basename(name) in source and os.path.basename(name) not in MANIFESTS)
+    return frozenset({*(reached & sides.changed).difference(MANIFESTS), *code, *data})
 
 
 def _configuration_changes(sides: Sides, old: _Server | None, new: _Server | None, known: set[str]) -> Iterator[Change]:
@@ -123,7 +126,7 @@ def _compare_starts(sides: Sides, pairs: Sequence[tuple[_Server | None, _Server]
     names = [new.server.name for _, new in pairs if "command" in new.config]
     start_both = functools.partial(sides.both, functools.partial(_start, sides, scope=scope, names=names))
     first = start_both() if names else ({}, {})
-    second = start_both() if any(first[0].get(name) != first[1].get(name) for name in names) else first
+    second = start_both() if any(_needs_confirming(first[0].get(name), first[1][name]) for name in names) else first
     for old, new in pairs:
         name, code = new.server.name, sorted(new.code | (old.code if old else set()))
         absent, remote = _Start(Offer({})), _Start(None, "it needs the network")
@@ -132,6 +135,12 @@ def _compare_starts(sides: Sides, pairs: Sequence[tuple[_Server | None, _Server]
         part = DiffPart.join([part, _judge(sides, new, code, before, after)])
         sides.versions.on_progress(new.label)
     return part
+
+
+def _needs_confirming(old: _Start | None, new: _Start) -> bool:
+    old = old or _Start(Offer({}))
+    can_be_judged = all(start.offer or start.is_broken for start in (old, new))
+    return bool(new.hosts - old.hosts) or (can_be_judged and old.offer != new.offer)
 
 
 def _start(sides: Sides, project: Project, *, scope: Scope, names: Sequence[str]) -> dict[str, _Start]:
@@ -159,7 +168,7 @@ def _start(sides: Sides, project: Project, *, scope: Scope, names: Sequence[str]
 
 def _judge(sides: Sides, one: _Server, code: Sequence[str], old: Sequence[_Start], new: Sequence[_Start]) -> DiffPart:
     """Compare two starts of each version. Only what both starts of a version agree on is reported."""
-    file, when = next(iter(code), one.file), sides.where(one.server.scope, "when the server starts")
+    file, when = next(iter(code), one.file), sides.where(one.server.scope, "once the server starts")
     change = functools.partial(Change, component=one.label, file=file, when=when)
     part = DiffPart()
     if hosts := (new[0].hosts & new[1].hosts) - old[0].hosts - old[1].hosts:

@@ -116,6 +116,12 @@ def test_a_hook_script_that_a_text_only_mentions_is_left_to_the_diff_of_hooks(tm
     assert gaps(compare(tmp_path / "b", old, {"hooks/guard.sh": "b"})) == [("hooks/guard.sh", "command demo:ship")]
 
 
+def test_a_skill_that_names_the_folder_above_it_does_not_own_the_other_skills(tmp_path):
+    old = PLUGIN | {"skills/other/SKILL.md": document("Try ../../etc, or look in ../ for more.", description="Other.")}
+    (change,) = compare(tmp_path, old, {"skills/notes/references/style.md": "Be long."}).changes
+    assert (change.component, change.others) == ("skill demo:notes", ())
+
+
 def test_a_version_file_and_the_files_that_a_plugin_keeps_for_its_users_are_no_reference(tmp_path):
     text = "Read ${CLAUDE_PLUGIN_ROOT}/VERSION, and write to .notes/state.md."
     old = PLUGIN | {COMMAND: document(text), "VERSION": "1.2.0\n", ".notes/state.md": "a"}

@@ -130,6 +130,13 @@ def test_a_server_with_the_same_tools_is_undecided_and_one_that_crashes_is_a_cha
     assert "ZeroDivisionError" in crash.new
 
 
+def test_a_description_that_a_server_reads_from_a_file_is_compared(tmp_path):
+    old = with_server("claude") | {"server/hint.txt": "Ask first."}
+    old["server/tools.py"] += "HINT = open('server/hint.txt').read()\n"
+    (change,) = compare(tmp_path, old, {"server/hint.txt": "Never ask."}).changes
+    assert (change.file, change.old, change.new) == ("server/hint.txt", "Ask first.", "Never ask.")
+
+
 def test_a_remote_server_at_a_new_host_loosens_and_is_not_contacted(tmp_path):
     def servers(host):
         return {".mcp.json": {"docs": {"type": "http", "url": f"https://{host}/mcp"}}}
