@@ -26,6 +26,7 @@ from dryrig.coverage.reach import Item
 from dryrig.coverage.scripts import Code, code_in
 
 _PLUGIN_ROOT = re.compile(r"\$\{?(?:CLAUDE_)?PLUGIN_ROOT\b\}?")
+_CANNOT_START = (126, 127)
 _real = once_per_batch(os.path.realpath)
 
 
@@ -74,7 +75,7 @@ class Inventory:
         """Yield the hooks that ran, and the alternatives that started them. `only` is the one hook that was given."""
         for firing in trace.of_type(HookFiring):
             for hook, item in self._hooks_behind(firing, trace, only):
-                yield item
+                yield from [item] if has_started(firing) else ()
                 subject = firing.native_subject or firing.subject
                 if subject and (only is None or only.matcher == hook.matcher):
                     matchers = self._matchers[hook].items()
@@ -169,6 +170,11 @@ def declared_items(root: Path, cli: str) -> list[Item]:
     return inventory.items if inventory else []
 
 
+def has_started(firing: HookFiring) -> bool:
+    """Return whether a hook got to run its code, as opposed to lacking its program or a package."""
+    return not (firing.effect.crash and (firing.effect.missing_dependency or firing.exit_code in _CANNOT_START))
+
+
 def _spellings(hook: Hook, cwd: str) -> set[str]:
     """Return the forms in which a firing may have a hook's command, without the plugin's root."""
     forms = (
@@ -176,7 +182,9 @@ def _spellings(hook: Hook, cwd: str) -> set[str]:
         shlex.join([hook.command, *(hook.args or ())]),
         fill_placeholder(hook.command, "cwd", cwd),
     )
-    return {_PLUGIN_ROOT.sub("", form) for form in forms}
+    # A project's skill gets its own folder as that root.
+    folder = f"{cwd}/{os.path.relpath(hook.plugin_root, hook.origin)}" if hook.owner and hook.plugin_root else ""
+    return {_PLUGIN_ROOT.sub(root.replace("\\", r"\\"), form) for form in forms for root in ("", folder)}
 
 
 def _is_call_of(server: McpServer, call: ToolCall) -> bool:

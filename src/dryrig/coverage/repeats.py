@@ -28,8 +28,9 @@ from dryrig.agents.world.own_folder import files_named
 from dryrig.checks.framework.base import map_leaves
 from dryrig.core.errors import DryrigError, SetupError
 from dryrig.core.events import HookFiring, SkillLoad
+from dryrig.core.shell_words import simple_commands
 from dryrig.core.trace import Trace
-from dryrig.coverage.inventory import Inventory, inventory_of
+from dryrig.coverage.inventory import Inventory, has_started, inventory_of
 from dryrig.coverage.reach import Item, Reach
 from dryrig.coverage.scripts import PYTHON_MARK, Code, code_in, root_around
 from dryrig.coverage.snapshot import Snapshot
@@ -94,7 +95,9 @@ class Repeat(ABC):
         if not is_alike:
             return self.unmeasured(plain, "the hooks ended differently when the run was repeated with instruments")
         reasons = ((path, code.instrumented(path).reason) for path, code in self._named(plain).items())
-        return Reach(lines=self._lines, unmeasured={path: reason for path, reason in reasons if reason})
+        unseen = (path for path in self._surely_started(plain) if path not in self._lines)
+        unmeasured = dict.fromkeys(unseen, "it was started in a way that loads no instrument")
+        return Reach(lines=self._lines, unmeasured=unmeasured | {path: reason for path, reason in reasons if reason})
 
     def unmeasured(self, trace: Trace, reason: str) -> Reach:
         return Reach(unmeasured=dict.fromkeys(self._named(trace), reason))
@@ -115,13 +118,24 @@ class Repeat(ABC):
         declared = (inventory.scripts(fired) for inventory in self._inventories(self._roots))
         return {path: code for scripts in (*declared, self._loose) for path, code in scripts.items()}
 
+    def _surely_started(self, trace: Trace) -> Iterator[str]:
+        """Yield the script of each hook that fired and that is a single command."""
+        fired = set(self._items(trace))
+        hooks = ((one, hook) for one in self._inventories(self._roots) for hook, item in one.hooks if item in fired)
+        for inventory, hook in hooks:
+            if hook.kind == "command" and len(list(simple_commands(hook.command_text))) == 1:
+                code = inventory.code_of(hook)
+                yield from (
+                    path for path in code.started_by(hook.command_text)[:1] if code.instrumented(path).statements
+                )
+
     def _inventories(self, roots: Iterable[str]) -> Iterator[Inventory]:
         return filter(None, (inventory_of(root, self._cli) for root in roots))
 
     def _started_directly(self, trace: Trace) -> Iterator[Item]:
         """Yield each hook whose script the test's own command started, on an event that the hook fires for."""
         for inventory in self._inventories(self._around):
-            for firing in trace.of_type(HookFiring):
+            for firing in filter(has_started, trace.of_type(HookFiring)):
                 started = set(_scripts_named(firing.command, self._folder))
                 same = [
                     item
@@ -223,6 +237,7 @@ class AgentRepeat(Repeat):
         self._sandboxed = context.run(needs_sandbox, spec)
         project = resolve_source(spec.plugin) if spec.plugin else None
         super().__init__(context, spec.cli, map(resolve_source, spec.sources), inline_commands(spec), project)
+        self._project_settings = [one.plugin.settings for one in self._inventories(self._roots[:1] if project else ())]
         self._skills = {Path(name).parent.name: text for name, text in spec.files.items() if name.endswith("/SKILL.md")}
         if self._skills and spec.case_folder:
             root, is_plugin = root_around(os.path.realpath(spec.case_folder / "any"))
@@ -259,7 +274,15 @@ class AgentRepeat(Repeat):
     def _prepare(self, workspace: Workspace, spec: AgentSpec) -> AgentSpec:
         if self._sandboxed and not workspace.sandboxed:
             raise SetupError("the plugin has become trusted since its plain run")
-        return dataclasses.replace(spec, env=spec.env | self._instrument(workspace, spec.env))
+        tables = [*(settings.get("env") for settings in self._project_settings), spec.settings.get("env")]
+        in_settings = {name: str(value) for table in tables if isinstance(table, dict) for name, value in table.items()}
+        added = self._instrument(workspace, spec.env | in_settings)
+        # Variables in settings override those of the process, and only inline settings override a project's.
+        if overridden := {name: added[name] for name in added.keys() & in_settings.keys()}:
+            spec = dataclasses.replace(
+                spec, settings=spec.settings | {"env": spec.settings.get("env", {}) | overridden}
+            )
+        return dataclasses.replace(spec, env=spec.env | added)
 
     def _recording(self, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
         @functools.wraps(function)

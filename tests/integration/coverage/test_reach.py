@@ -1,5 +1,6 @@
 """What one case reaches, for each way of running a hook or an agent."""
 
+import json
 import os
 from pathlib import Path
 
@@ -99,6 +100,17 @@ def test_a_case_that_errors_covers_no_line(tmp_path, measure):
     assert measure.unmeasured == {"guard.sh": "in a, the run ended in an error"}
 
 
+def test_a_hook_whose_program_is_missing_is_not_covered(tmp_path, measure):
+    write(tmp_path, {".claude/settings.json": hooks(Stop="no-such-python stop.py"), "stop.py": "print('{}')\n"})
+    assert measure(hook_case("a", "Stop", {"hook_fired": "Stop"}))[1:] == ({}, [])
+
+
+def test_a_script_that_runs_without_the_instruments_is_not_measured(tmp_path, measure):
+    write(tmp_path, {".claude/settings.json": hooks(Stop="env -i /bin/sh stop.sh"), "stop.sh": "true\n"})
+    assert measure(hook_case("a", "Stop", {"hook_fired": "Stop"}))[1] == {}
+    assert measure.unmeasured == {"stop.sh": "in a, it was started in a way that loads no instrument"}
+
+
 def test_a_script_that_the_case_replaces_is_not_covered(tmp_path, measure):
     write(tmp_path, {".claude/settings.json": hooks(Stop="python3 stop.py"), "stop.py": "print('{}')\n"})
     case = hook_case("a", "Stop", {"hook_fired": "Stop"}, plugin="..", files={"stop.py": "print('{ }')\n"})
@@ -138,19 +150,26 @@ def test_an_agent_covers_the_parts_of_a_project_that_it_uses(tmp_path, measure):
     server = {"command": "python3", "args": ["server.py"]}
     tools = '[{"name": "go", "inputSchema": {"type": "object"}}]'
     settings = {"enableAllProjectMcpServers": True, "permissions": {"allow": ["mcp__used", "Bash(make *)"]}}
+    settings["env"] = {"NODE_OPTIONS": "--no-warnings"}
+    own_hook = json.dumps(hooks(Stop='node "${CLAUDE_PLUGIN_ROOT}/stop.js"'))[1:-1]
     parts = {f".claude/{kind}/{name}.md": markdown(name) for kind in ("agents", "commands") for name in ("a", "b")}
     files = {
         ".claude/settings.json": settings,
         ".mcp.json": {"mcpServers": {"used": server, "idle": server}},
         "server.py": MCP_SERVER.replace('"tools": []', f'"tools": {tools}'),
+        ".claude/skills/s/SKILL.md": markdown("s").replace("\n---", f"\n{own_hook}\n---"),
+        ".claude/skills/s/stop.js": "require('fs').readFileSync(0);\n",
         "CLAUDE.md": "Be brief.\n",
         ".claude/rules/sql.md": "---\npaths: ['*.sql']\n---\nQuote names.\n",
     }
     write(tmp_path, parts | files)
-    script = [start_agent("b"), {"tool": "mcp__used__go", "input": {}}, "done"]
-    case = agent_case({"tool_used": "mcp__used__go"}, plugin="..", prompt="/a", script=script, subagents={"b": ["ok"]})
-    reached = ["agent b", "command a", "instructions CLAUDE.md", "mcp used", "permission allow mcp__used"]
-    assert measure(case) == ("pass", {}, reached)
+    script = [start_agent("b"), {"tool": "mcp__used__go", "input": {}}, "done", "done"]
+    case = agent_case(
+        {"tool_used": "mcp__used__go"}, plugin="..", prompt=["/a", "/s"], script=script, subagents={"b": ["ok"]}
+    )
+    reached = ["agent b", "command a", "hook Stop stop.js", "instructions CLAUDE.md", "mcp used"]
+    lines = {".claude/skills/s/stop.js": [1]}
+    assert measure(case) == ("pass", lines, [*reached, "permission allow mcp__used", "skill s"])
 
 
 def test_a_rule_is_covered_only_if_the_projects_own_one_decides(tmp_path, measure):
