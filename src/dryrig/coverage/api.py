@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -38,7 +39,7 @@ def measure_cases(
     on_case: Callable[[CaseCoverage], None] = lambda _: None,
 ) -> list[CaseCoverage]:
     """Run each case plainly and then with instruments, and save nothing. `on_case` is called on this thread."""
-    batch, cancel = Batch(), threading.Event()
+    batch = Batch()
 
     def measure(case: Case) -> CaseCoverage:
         if isinstance(case, FixtureCase):
@@ -50,12 +51,20 @@ def measure_cases(
         return CaseCoverage(case, result, recorder.finish(), seconds)
 
     measured = []
-    pool = ThreadPoolExecutor(concurrency, "dryrig-coverage", cancellation.set, (cancel,))
-    try:
+    with cancellable_pool(concurrency) as pool:
         for coverage in pool.map(measure, cases):
             on_case(coverage)
             measured.append(coverage)
+    return measured
+
+
+@contextlib.contextmanager
+def cancellable_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+    """Yield a pool whose runs are stopped when the block ends, as it does on Ctrl-C."""
+    cancel = threading.Event()
+    pool = ThreadPoolExecutor(threads, "dryrig-coverage", cancellation.set, (cancel,))
+    try:
+        yield pool
     finally:
         cancel.set()
         pool.shutdown(cancel_futures=True)
-    return measured

@@ -12,6 +12,7 @@ from typing import Any
 from dryrig.agents.hooks.spec import HookSpec
 from dryrig.core.batch import Batch, observer
 from dryrig.core.errors import DryrigError, RunError
+from dryrig.core.events import Egress
 from dryrig.core.text import shorten
 from dryrig.core.trace import Trace
 from dryrig.coverage.reach import Reach
@@ -65,6 +66,17 @@ class Recorder:
             yield
         finally:
             observer.reset(token)
+
+    @property
+    def is_confined(self) -> bool:
+        """Whether nothing outside the sandbox could notice `finish`."""
+        traces = [trace for _, trace, *_ in self._deferred]
+        return all(trace.confined and not any(host.allowed for host in trace.of_type(Egress)) for trace in traces)
+
+    @property
+    def size(self) -> int:
+        """The bytes of disk that it holds until `finish`."""
+        return sum(repeat.size for repeat, *_ in self._deferred)
 
     def finish(self) -> Reach:
         """Repeat the runs with instruments, and return all that they reached."""

@@ -11,7 +11,7 @@ import tempfile
 import uuid
 from abc import ABC, abstractmethod
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextvars import Context
 from pathlib import Path
 from typing import Any
@@ -39,6 +39,7 @@ from dryrig.explore.tracer import TraceLog
 from dryrig.files.documents import read_bytes
 from dryrig.files.git import repository_root
 from dryrig.sandbox.mounts import contains_home, is_system
+from dryrig.sandbox.process import cancellation
 from dryrig.sandbox.trees import write_below
 from dryrig.sandbox.workspace import Workspace
 
@@ -57,12 +58,13 @@ class Repeat(ABC):
     """
 
     def __init__(
-        self, context: Context, cli: str, roots: Iterable[Path], commands: Iterable[str], folder: Path | None
+        self, context: Context, cli: str, roots: Iterable[Path], commands: Collection[str], folder: Path | None
     ) -> None:
         self._context, self._cli, self._folder = context, cli, folder
         self._roots = list(dict.fromkeys(map(os.path.realpath, roots)))
         # The scripts that the test's own commands start, with the folder of each.
         self._started = {path: root_around(path) for line in commands for path in _scripts_named(line, folder)}
+        self._written = [name for line in commands for name in files_named(line, Path("/")) if name.startswith("/")]
         self._around = [root for root, is_plugin in self._started.values() if is_plugin]
         self._loose = {
             path: code_in(root)
@@ -73,6 +75,11 @@ class Repeat(ABC):
         self._snapshot: Snapshot | None = None
         self._problem = ""
         self._lines: dict[str, set[int]] = {}
+
+    @property
+    def size(self) -> int:
+        """The bytes of disk that it holds until it is closed."""
+        return self._snapshot.size if self._snapshot else 0
 
     def reached(self, trace: Trace | None) -> Reach:
         """Return what the plain run reached, without its lines."""
@@ -89,6 +96,7 @@ class Repeat(ABC):
         try:
             if self._snapshot:
                 self._write_copies(Path("/"), Path(self._snapshot.top), self._snapshot.holds)
+            self._context.run(cancellation.set, cancellation.get())
             is_alike = _endings(self._context.run(self._run)) == _endings(plain)
         except (DryrigError, OSError):
             is_alike = False
@@ -160,7 +168,7 @@ class Repeat(ABC):
             self._problem = "the hook runs in /, which is not copied"
         elif folders:
             try:
-                self._snapshot = Snapshot(folders, self._scripts)
+                self._snapshot = Snapshot(folders, self._scripts, self._written)
             except OSError as error:
                 self._problem = f"the hook's folder could not be copied: {error.strerror}"
 

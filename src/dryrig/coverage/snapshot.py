@@ -21,22 +21,28 @@ from dryrig.sandbox.supervisor import Supervisor, unlink_tree
 # A larger folder or file is linked and not copied, unless the run is known to need it.
 _MAX_ENTRIES, _MAX_BYTES = 500, 16 * 2**20
 _MAX_COPIED = 20_000
+_BLOCK_BYTES = 4096
 
 
 class Snapshot:
     """Copies of real folders as they are now. Each has its whole path below `top`, so `..` leads to the others.
 
-    The folders on the way to each path of `needed` are always copied, never linked.
+    The folders on the way to each path of `needed` are always copied, never linked. A path in `written` may
+    lead to one of the folders through a link, which is then another name for it.
     """
 
-    def __init__(self, folders: Iterable[str], needed: Collection[str]) -> None:
+    def __init__(self, folders: Iterable[str], needed: Collection[str], written: Iterable[str]) -> None:
         folders = set(folders)
         self.folders = tuple(sorted(one for one in folders if not is_within(one, tuple(folders - {one}))))
         self._needed = {str(folder) for path in (*needed, *folders) for folder in (Path(path), *Path(path).parents)}
         self.top = tempfile.mkdtemp(dir=_parent())
         self._room = _MAX_COPIED
-        names = "|".join(map(re.escape, self.folders))
-        self._mention = re.compile(rf"(?<![\w./])(?=(?:{names})(?![\w.-]))")
+        self.size = 0  # About the bytes that it takes on a disk.
+        spelled = {str(folder): os.path.realpath(folder) for path in written for folder in Path(path).parents}
+        self._names = {name: real for name, real in spelled.items() if self.holds(real)}
+        self._names |= {folder: folder for folder in self.folders}
+        names = "|".join(map(re.escape, sorted(self._names, key=len)))
+        self._mention = re.compile(rf"(?<![\w./])(?:{names})(?![\w.-])")
         try:
             for folder in self.folders:
                 self._copy(folder)
@@ -53,7 +59,7 @@ class Snapshot:
     def moved(self, value: Any) -> Any:
         """Return `value` with the copies' paths in place of the folders' own, in every string."""
         if isinstance(value, str):
-            return self._mention.sub(lambda _: self.top, value)
+            return self._mention.sub(lambda found: self.top + self._names[found[0]], value)
         if isinstance(value, Mapping):
             return {key: self.moved(item) for key, item in value.items()}
         return type(value)(map(self.moved, value)) if type(value) in (list, tuple) else value
@@ -81,6 +87,7 @@ class Snapshot:
                     self._copy(entry.path)
                 else:
                     shutil.copy2(entry.path, copy)
+                    self.size += max(entry.stat().st_size, _BLOCK_BYTES)
 
     def _is_copied(self, entry: os.DirEntry[str], is_personal: bool) -> bool:
         if entry.path in self._needed or ("/.git/" in f"{entry.path}/" and entry.name != "lfs"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,8 +12,8 @@ from dryrig.cases.case import ScriptedCase
 from dryrig.config import Config
 from dryrig.core.batch import Batch
 from dryrig.core.trace import Trace
-from dryrig.coverage.api import measure_cases
-from dryrig.coverage.reach import Reach, union
+from dryrig.coverage.api import cancellable_pool, measure_cases
+from dryrig.coverage.reach import union
 from dryrig.coverage.recorder import Recorder
 from dryrig.coverage.summary import Summary, configured_sources
 from dryrig.runner.api import make_redactor
@@ -22,13 +23,17 @@ from dryrig.runs.coverage import save_sources
 from dryrig.runs.results import RunResult
 from dryrig.runs.selection import Selection
 
+# The copies of folders that may wait on the disk for their runs.
+_MAX_WAITING_BYTES = 2**31
+
 
 class _MeasuringExecutor(Executor):
-    """Runs each trial as usual, and keeps what it reached."""
+    """Runs each trial as usual. One that later cases could notice is not repeated until they have their verdicts."""
 
     def __init__(self) -> None:
         self.batch = Batch()
-        self.reaches: dict[str, list[Reach]] = {}
+        self.recorders: dict[str, list[Recorder]] = {}
+        self._waiting_bytes = 0
 
     def run_scripted(self, case: ScriptedCase) -> Trace:
         recorder = Recorder(self.batch, case.id)
@@ -36,7 +41,10 @@ class _MeasuringExecutor(Executor):
             with recorder.observing():
                 return super().run_scripted(case)
         finally:
-            self.reaches.setdefault(case.id, []).append(recorder.finish())
+            self.recorders.setdefault(case.id, []).append(recorder)
+            if recorder.is_confined or self._waiting_bytes > _MAX_WAITING_BYTES:
+                recorder.finish()
+            self._waiting_bytes += recorder.size
 
 
 def run_with_coverage(
@@ -49,11 +57,14 @@ def run_with_coverage(
     result = replace(result, resume_arguments=(*result.resume_arguments, *_arguments(fail_under)))
     if result.interrupted:
         return result
-    reaches = [reach for of_case in executor.reaches.values() for reach in of_case]
-    if options.resumed:
+    try:
+        with cancellable_pool(suite.concurrency) as pool:
+            reaches = list(pool.map(Recorder.finish, itertools.chain(*executor.recorders.values())))
         # A run folder keeps the verdicts of the trials that had finished, and not what they reached.
-        kept = [case for case in suite.cases if case.id not in executor.reaches]
+        kept = [case for case in suite.cases if options.resumed and case.id not in executor.recorders]
         reaches += (measured.reach for measured in measure_cases(kept, concurrency=suite.concurrency))
+    except KeyboardInterrupt:
+        return replace(result, interrupted=True)
 
     notes: tuple[str, ...] = ()
     if fail_under is None:

@@ -81,6 +81,16 @@ def test_a_resumed_run_counts_the_cases_that_it_keeps(plugin):
     assert missed(coverage_of("run", "--resume", "latest", "--coverage", cwd=plugin)) == MISSED
 
 
+def test_measuring_one_trusted_case_does_not_change_the_verdict_of_the_next(tmp_path):
+    log = tmp_path / "log"
+    script = f'#!/bin/sh\necho x >>{log}\n[ "$(grep -c x {log})" != 2 ] || exit 2\n'
+    checks = {"first": {"hook_fired": "Stop"}, "second": "blocked"}
+    cases = [hook_case(name, "Stop", check, command="./count.sh") for name, check in checks.items()]
+    folder = write(tmp_path / "project", {"count.sh": script, "a.dryrig.json": cases})
+    (note,) = coverage_of("run", "--coverage", "--concurrency", "1", cwd=folder)["notes"]
+    assert "in second, the hooks ended differently" in note
+
+
 def test_a_language_without_an_instrument_is_never_covered(tmp_path):
     project(tmp_path, "perl stop.pl", {"stop.pl": "# Nothing to say.\nexit 0;\n"})
     coverage = coverage_of("run", "--fail-under", "51", cwd=tmp_path, status=1)

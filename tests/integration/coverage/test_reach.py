@@ -16,7 +16,7 @@ from dryrig.coverage.repeats import HookRepeat
 from support import bash, hooks, start_agent, write
 from support.covered_plugin import GUARD, call, covered_plugin, hook_case, markdown
 from support.hook_entries import MCP_SERVER
-from support.installs import repository
+from support.installs import git, repository
 
 pytestmark = [pytest.mark.sandbox, pytest.mark.needs("node")]
 
@@ -68,6 +68,20 @@ def test_a_script_is_measured_however_it_is_started(tmp_path, measure, section):
     reached = {"hooks/guard.sh": [2, 3, 8, 9]}, ["hook PreToolUse(Bash) guard.sh", *matcher]
     assert measure(hook_case("a", SUDO, **section)) == ("pass", *reached)
     assert files_of(tmp_path) == before
+
+
+def test_a_script_is_measured_behind_a_link(tmp_path, tmp_path_factory, measure):
+    (link := tmp_path_factory.mktemp("elsewhere") / "link").symlink_to(covered_plugin(tmp_path))
+    assert measure(hook_case("a", SUDO, command=f"{link}/hooks/guard.sh"))[1] == {"hooks/guard.sh": [2, 3, 8, 9]}
+
+
+def test_a_hook_in_place_is_repeated_in_its_repository_and_commits_nothing_more_to_it(tmp_path, measure):
+    commit = "git -c user.name=a -c user.email=a@example.invalid commit -qam x --allow-empty"
+    script = f"#!/bin/sh\nset -e\ngit log -1 --format=%s\n{commit}\n"
+    repository(tmp_path, {"tests/commit.sh": script})
+    case = hook_case("a", "Stop", {"hook_fired": "Stop"}, command="./commit.sh")
+    assert measure(case)[1] == {"tests/commit.sh": [2, 3, 4]}
+    assert git(tmp_path, "log", "--all", "--format=%s").split() == ["x", "Start"]
 
 
 def test_a_script_started_on_another_event_does_not_cover_its_hook(tmp_path, measure):
