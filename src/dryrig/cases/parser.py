@@ -134,7 +134,7 @@ def _parse_entries(entries: Iterable[_Entry], folder: Path, fixtures: FixtureRea
             if not FIXTURE_KEYS.isdisjoint(data) and data.keys().isdisjoint(TARGET_KEYS):
                 cases.append(fixtures.read(data, folder, document, path))
             else:
-                cases += [_parse_case(variant, cli, folder, document, path) for cli, variant in _per_cli(data).items()]
+                cases += [parse_case(variant, cli, folder, document, path) for cli, variant in _per_cli(data).items()]
     if len(cases) > 1:
         reject_duplicate_ids(cases)
     return cases
@@ -151,7 +151,7 @@ def _per_cli(data: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return {"": data}
 
 
-def _parse_case(data: dict[str, Any], cli: str, folder: Path, document: Document, path: KeyPath) -> Case:
+def parse_case(data: dict[str, Any], cli: str, folder: Path, document: Document, path: KeyPath) -> Case:
     """Parse a case that is not a fixture. `cli` is set if its file lists several CLIs."""
     # Imported here, so that a run of fixtures alone does not load the agents.
     from dryrig.cases.eval_sections import parse_experiment

@@ -214,7 +214,7 @@ def expand_here(value: Any, folder: Path) -> Any:
 def _skill_files(folders: list[Path], into: str) -> dict[str, bytes]:
     """Return the files of the skills in `folders`, by their path below `into`. A folder is a skill or holds several."""
     files, size = {}, 0
-    for name, skill in _find_skills(folders).items():
+    for name, skill in find_skills(folders).items():
         try:
             for path, entry in walk(str(skill), _MAX_SKILL_FILES, lambda entry: entry.name in (".git", ".dryrig")):
                 if entry.is_symlink() and not Path(entry.path).resolve().is_relative_to(skill.resolve()):
@@ -232,7 +232,7 @@ def _skill_files(folders: list[Path], into: str) -> dict[str, bytes]:
     return files
 
 
-def _find_skills(folders: list[Path]) -> dict[str, Path]:
+def find_skills(folders: list[Path]) -> dict[str, Path]:
     skills: dict[str, Path] = {}
     for folder in folders:
         is_skill = (folder / "SKILL.md").is_file()

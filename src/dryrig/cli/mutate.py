@@ -41,6 +41,13 @@ from dryrig.cli.console import echo, warn, width
     help="Do not look for what a survivor does differently. No case is then offered, and no mutant is equivalent.",
 )
 @click.option(
+    "--budget",
+    type=float,
+    default=1,
+    metavar="N",
+    help="Explore survivors with N times the usual number of runs.  [default: 1]",
+)
+@click.option(
     "--concurrency",
     type=click.IntRange(1, 256),
     metavar="N",
@@ -49,7 +56,13 @@ from dryrig.cli.console import echo, warn, width
 @click.option("-v", "--verbose", is_flag=True, help="Also list the killed mutants, each with its case.")
 @json_option
 def mutate(
-    only_list: bool, no_explore: bool, concurrency: int | None, verbose: bool, as_json: bool, **options: Any
+    only_list: bool,
+    no_explore: bool,
+    budget: float,
+    concurrency: int | None,
+    verbose: bool,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Break a plugin in many small ways, to see if its cases notice.
 
@@ -75,6 +88,7 @@ def mutate(
         run = mutation.run(
             concurrency=concurrency,
             explore=not no_explore,
+            budget=budget,
             progress=lambda total, noun: counted_progress(total, noun, report.tally),
         )
         status, data = run.exit_status, report.mutation_json(run)

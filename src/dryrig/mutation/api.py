@@ -12,8 +12,8 @@ from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
 
+from dryrig.audit.api import check_budget
 from dryrig.audit.pool import thread_pool
-from dryrig.cases.case import Case, FixtureCase
 from dryrig.cases.discovery import find_cases, select
 from dryrig.config import find_config
 from dryrig.core.errors import InvalidInput
@@ -23,7 +23,7 @@ from dryrig.coverage.api import measure_cases
 from dryrig.mutation.copies import Copies
 from dryrig.mutation.mutant import Mutant, MutantResult, MutationRun
 from dryrig.mutation.selection import Baseline, CaseSelector
-from dryrig.mutation.subjects import OPERATORS, find_subjects, folder_around, loose_scripts, plugin_folders
+from dryrig.mutation.subjects import OPERATORS, find_subjects, roots_of
 from dryrig.mutation.survivors import Survivors
 from dryrig.mutation.trials import Trials, problem_of
 from dryrig.runner.api import make_redactor
@@ -55,7 +55,7 @@ class Mutation:
                 raise InvalidInput(unknown("operator", name, OPERATORS))
         self.config = find_config()
         found = select(find_cases(paths, self.config, warn, each_path=True), filters, None)
-        self._roots = {case: roots for case in found if (roots := _roots_of(case))}
+        self._roots = {case: roots for case in found if (roots := roots_of(case))}
         if not self._roots:
             raise InvalidInput(
                 f"found {count(len(found), 'case')}, and none is a hook, agent or permissions case that tests a local "
@@ -84,9 +84,11 @@ class Mutation:
         *,
         concurrency: int | None = None,
         explore: bool = True,
+        budget: float = 1,
         progress: Progress = lambda total, noun: contextlib.nullcontext(lambda outcome: None),
     ) -> MutationRun:
         """Try the cases on each mutant. Ctrl-C gives the results so far. Raises SetupError without the sandbox."""
+        check_budget(budget)
         probe_sandbox()
         started, interrupted = time.monotonic(), False
         self._results: dict[Mutant, MutantResult] = {}
@@ -99,7 +101,7 @@ class Mutation:
                 with thread_pool(self._workers) as pool, thread_pool(self._workers) as run_pool:
                     self._try_all(pool)
                     if explore:
-                        self._examine_survivors(pool, run_pool)
+                        self._examine_survivors(pool, run_pool, budget)
             except KeyboardInterrupt:
                 interrupted = True
         results = [self._results[mutant] for mutant in self.mutants if mutant in self._results]
@@ -133,15 +135,29 @@ class Mutation:
             # A case that turned out to be unstable has killed nothing.
             pending = [mutant for mutant, result in self._results.items() if result.killed_by in self._left_out]
 
-    def _examine_survivors(self, pool: Executor, run_pool: Executor) -> None:
-        survivors = Survivors(self.subjects, self._copies.unchanged, next(iter(self._roots)).folder, run_pool)
+    def _examine_survivors(self, pool: Executor, run_pool: Executor, budget: float) -> None:
+        left = [mutant for mutant in self.mutants if self._results[mutant].outcome == "survived"]
+        examiners: dict[Mutant, Survivors] = {}
+        searches = []
+        for subject in self.subjects:
+            own = [mutant for mutant in left if (mutant.root, mutant.cli) == (subject.root, subject.cli)]
+            # A case for a script by itself would need the command line and the events of its hook.
+            if own and subject.is_whole:
+                folder = next(case.folder for case, roots in self._roots.items() if subject.root in roots)
+                survivors = Survivors(subject, self._copies.unchanged, folder, run_pool, budget)
+                examiners |= dict.fromkeys(own, survivors)
+                original = survivors.original
+                searches += [pool.submit(original.explore, hook, own, budget) for hook in original.runners]
+        with self._progress(len(searches), "hooks") as report:
+            for search in as_completed(searches):
+                search.result()
+                report("explored")
 
         def examine(mutant: Mutant) -> MutantResult:
             with self._copies.borrowed() as copy:
-                return survivors.examine(self._results[mutant], copy)
+                return examiners[mutant].examine(self._results[mutant], copy)
 
-        mutants = [mutant for mutant in self.mutants if self._results[mutant].outcome == "survived"]
-        self._each(mutants, examine, pool, "survivors")
+        self._each(list(examiners), examine, pool, "survivors")
 
     def _each(self, mutants: list[Mutant], judge: Callable[[Mutant], MutantResult], pool: Executor, noun: str) -> None:
         with self._progress(len(mutants), noun) as report:
@@ -154,13 +170,6 @@ class Mutation:
             return MutantResult(mutant, "undecided", "no case passes on the unchanged copy")
         with self._copies.borrowed() as copy:
             return self._trials.try_mutant(mutant, self._selector.covering(mutant, self._trials.kills), copy)
-
-
-def _roots_of(case: Case) -> list[Path]:
-    """Return the folders that hold what a case tests. There are none for a case that is never run here."""
-    if isinstance(case, FixtureCase) or case.costs_money:
-        return []
-    return [*plugin_folders(case), *(folder_around(script, case) for script in loose_scripts(case))]
 
 
 def _distinct(by_subject: Iterable[list[Mutant]]) -> list[Mutant]:

@@ -20,7 +20,7 @@ from dryrig.agents.hooks.spec import hook_spec
 from dryrig.agents.registry import is_sandboxed
 from dryrig.agents.world.world import WORLD_ARGUMENTS
 from dryrig.cases.case import Case, ScriptedCase, without_models
-from dryrig.cases.parser import _parse_case
+from dryrig.cases.parser import parse_case
 from dryrig.cases.target_sections import PATH_ARGUMENTS, expand_here, resolve_source, with_absolute_script
 from dryrig.checks.framework.base import map_leaves
 from dryrig.core.trace import Trace
@@ -75,7 +75,7 @@ class Copy:
             section["timeout"] = min(timeout, section.get("timeout") or timeout)
         data = case.written | {case.kind: section}
         document = Document(str(folder / os.path.basename(case.document.file)), data, dict)
-        moved = without_models(_parse_case(data, case.cli, folder, document, ())).as_scripted()
+        moved = without_models(parse_case(data, case.cli, folder, document, ())).as_scripted()
 
         def run() -> Trace:
             copy_root.set(self.parent)
@@ -130,7 +130,7 @@ class Copies:
         self._free: queue.SimpleQueue[Copy] = queue.SimpleQueue()
         self.unchanged = self._new()
         sources = [subject.root for subject in subjects if subject.is_whole]
-        sources += [script.parent for subject in subjects for script in subject.started]
+        sources += [file.parent for subject in subjects for file in (*subject.started, *subject.skills)]
         for top in self._tops:
             with writing(self.unchanged.parent):
                 copy_with_path(top, sources, str(self.unchanged.parent))

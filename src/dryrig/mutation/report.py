@@ -15,7 +15,7 @@ from dryrig.reports.phrases import duration
 from dryrig.reports.terminal import single_line, wrapped
 
 _COLOURS = {"killed": "green", "survived": "red", "equivalent": "blue", "undecided": "yellow"}
-_MAX_LEFT_OUT = 10
+_MAX_LEFT_OUT, _MAX_LINES = 10, 6
 
 
 def mutant_list(mutants: Sequence[Mutant], total: int) -> Iterator[str]:
@@ -58,10 +58,13 @@ def _result_lines(result: MutantResult, width: int, shown_cases: dict[str, Mutan
     label = click.style(result.outcome.upper(), fg=_COLOURS[result.outcome], bold=True)
     yield f"{label} {single_line(f'{mutant.file}:{mutant.line}  {mutant.change}')}"
     reason = f"by {result.killed_by}: {result.reason}" if result.killed_by else result.reason
-    for line in filter(None, (reason, result.difference)):
-        yield from wrapped(f"  {single_line(shorten(line, 400))}", width)
-    if result.case and (first := shown_cases.setdefault(result.case, mutant)) is not mutant:
-        yield single_line(f"  The case above for {first.file}:{first.line} kills it too.")
+    for text in filter(None, (reason, result.difference)):
+        first, *others = text.split("\n")
+        yield from wrapped(f"  {single_line(shorten(first, 400))}", width)
+        yield from (f"    {single_line(shorten(line, 110))}" for line in others[:_MAX_LINES])
+        yield from ["    ..."] if others[_MAX_LINES:] else ()
+    if result.case and (earlier := shown_cases.setdefault(result.case, mutant)) is not mutant:
+        yield single_line(f"  The case above for {earlier.file}:{earlier.line} kills it too.")
     elif result.case:
         yield "  This case passes now, and kills it:"
         # It is never wrapped, so that it can be copied.

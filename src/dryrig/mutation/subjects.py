@@ -16,14 +16,15 @@ from dryrig.agents.command_lines import started_script
 from dryrig.agents.inline_scripts import needed_host_files
 from dryrig.agents.loader.api import load_plugin
 from dryrig.agents.loader.fields import as_list
-from dryrig.agents.plugin import Hook, Plugin
+from dryrig.agents.loader.front_matter import parse_markdown
+from dryrig.agents.plugin import Component, Hook, Plugin
 from dryrig.agents.registry import DEFAULT_CLI
-from dryrig.cases.case import Case
-from dryrig.cases.target_sections import expand_here, parse_agent_spec, resolve_source
+from dryrig.cases.case import Case, FixtureCase
+from dryrig.cases.target_sections import expand_here, find_skills, parse_agent_spec, resolve_source
 from dryrig.core.errors import InvalidInput
 from dryrig.explore.script import Script
 from dryrig.explore.sources import Sources
-from dryrig.files.documents import KeyPath
+from dryrig.files.documents import KeyPath, read_text
 from dryrig.mutation.code_operators import CODE_OPERATORS, code_changes
 from dryrig.mutation.data_files import DataFile
 from dryrig.mutation.declaration_operators import DECLARATION_OPERATORS, Declarations
@@ -39,17 +40,21 @@ _PLUGIN_ARGUMENTS = ("plugin", "plugin_dir", "project")
 
 @dataclass
 class Subject:
-    """A folder, as one CLI loads it. Unless a case loads it `is_whole`, only the scripts that cases start count."""
+    """A folder, as one CLI loads it. If no case loads it whole, only the scripts and skills that cases name count."""
 
     root: Path
     cli: str
     is_whole: bool = False
     started: list[Path] = field(default_factory=list)
+    skills: list[Path] = field(default_factory=list)
 
     @functools.cached_property
     def _declared(self) -> Declarations:
-        empty = Plugin(name="", root=self.root, kind="project", cli=self.cli)
-        return Declarations(load_plugin(self.root, cli=self.cli) if self.is_whole else empty)
+        if self.is_whole:
+            return Declarations(load_plugin(self.root, cli=self.cli))
+        bodies = {file: parse_markdown(read_text(file), str(file)).body for file in self.skills}
+        skills = [Component(name=file.parent.name, description="", body=bodies[file], path=file) for file in bodies]
+        return Declarations(Plugin(name="", root=self.root, kind="project", cli=self.cli, skills=skills))
 
     @property
     def _commands(self) -> list[tuple[Hook, DataFile, KeyPath]]:
@@ -127,6 +132,8 @@ def find_subjects(cases: Iterable[Case]) -> list[Subject]:
         for script in loose_scripts(case):
             root = folder_around(script, case)
             subjects.setdefault((root, cli), Subject(root, cli)).started.append(script)
+        for file in loose_skills(case):
+            subjects.setdefault((file.parent, cli), Subject(file.parent, cli)).skills.append(file)
     # A plugin's script is the plugin's, even if a case also starts it by itself.
     return sorted(subjects.values(), key=lambda subject: (not subject.is_whole, subject.root, subject.cli))
 
@@ -135,6 +142,20 @@ def plugin_folders(case: Case) -> list[Path]:
     """Return the real paths of the local plugins and projects that a case loads."""
     written = [source for name in _PLUGIN_ARGUMENTS for source in as_list(case.section.get(name) or [])]
     return [source.resolve() for source in resolve_source(written, case.folder) if isinstance(source, Path)]
+
+
+def loose_skills(case: Case) -> list[Path]:
+    """Return the real paths of the files of the skills in a case's `skills`."""
+    folders = resolve_source(as_list(case.section.get("skills") or []), case.folder)
+    return [(folder / "SKILL.md").resolve() for folder in find_skills(list(map(Path, folders))).values()]
+
+
+def roots_of(case: Case) -> list[Path]:
+    """Return the folders that hold what a case tests. There are none for a case that is never run on a mutant."""
+    if isinstance(case, FixtureCase) or case.costs_money:
+        return []
+    around = (folder_around(script, case) for script in loose_scripts(case))
+    return [*plugin_folders(case), *around, *(file.parent for file in loose_skills(case))]
 
 
 def loose_scripts(case: Case) -> list[Path]:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import Executor
+from dataclasses import replace
 from pathlib import Path
 
 from dryrig.agents.loader.api import load_plugin
-from dryrig.agents.plugin import Plugin
 from dryrig.changes.components.api import compare_components
 from dryrig.changes.hooks.api import KnownRuns, compare_hooks
 from dryrig.changes.result import Change, DiffPart
@@ -17,62 +16,67 @@ from dryrig.core.errors import DryrigError
 from dryrig.core.text import quote
 from dryrig.explore.observation import Line
 from dryrig.explore.run import Run
-from dryrig.explore.search import size_of
 from dryrig.mutation.alternatives import users_of
 from dryrig.mutation.code_operators import CODE_OPERATORS
 from dryrig.mutation.copies import Copy
+from dryrig.mutation.killing_cases import KillingCases
 from dryrig.mutation.mutant import Mutant, MutantResult
+from dryrig.mutation.originals import Original
 from dryrig.mutation.subjects import Subject
 
 # The answer always differs if this code runs, so equal answers only show that it did not, as in `[ -f a ] && exit 2`.
 _NEVER_EQUIVALENT = ("exit-2-to-1", "deny-to-ask", "unnest-context")
-_INPUTS_PER_PATTERN = 3
+# How many known inputs are tried as cases before a search, how many it starts with, and how many of its finds are.
+_TRIED_FIRST, _GIVEN, _CHANGES = 2, 12, 3
 
 
 class Survivors:
-    """Compares survivors with the `unchanged` copy. Threads other than those of `pool` may share it."""
+    """Compares the survivors of one plugin or project with its `unchanged` copy, and writes cases for `folder`.
 
-    def __init__(self, subjects: Sequence[Subject], unchanged: Copy, folder: Path, pool: Executor) -> None:
-        self._unchanged, self._folder, self._pool = unchanged, folder, pool
-        self._originals = {
-            (subject.root, subject.cli): load_plugin(unchanged.of(subject.root), cli=subject.cli)
-            for subject in subjects
-            if subject.is_whole
-        }
-        self._subjects = {(subject.root, subject.cli): subject for subject in subjects}
-        self._known = KnownRuns()
+    Threads other than those of `pool` may share it.
+    """
+
+    def __init__(self, subject: Subject, unchanged: Copy, folder: Path, pool: Executor, budget: float) -> None:
+        self.original = Original(subject, unchanged)
+        self._cases = KillingCases(self.original, subject.root, folder)
+        self._unchanged, self._pool, self._budget = unchanged, pool, budget
 
     def examine(self, result: MutantResult, copy: Copy) -> MutantResult:
         """Return a survivor with its difference and its case, or as equivalent, or with the reason for neither."""
-        mutant = result.mutant
-        if not (old := self._originals.get((mutant.root, mutant.cli))):
-            return dataclasses.replace(result, difference="only the scripts of a plugin or project are explored")
-        subject = self._subjects[mutant.root, mutant.cli]
-        gate = (
-            [Line(mutant.relative_path, number) for number in subject.statements_for(mutant)] if mutant.column else []
-        )
-        known = self._known.fork(gate)
-        for hook in old.hooks if mutant.operator == "drop-alternative" else ():
-            for users in users_of(mutant.subject, self._known.runs(hook)).values():
-                for run in sorted(users, key=size_of)[:_INPUTS_PER_PATTERN]:
-                    known.add(hook, run.scenario)
         try:
-            with copy.mutated(mutant):
-                found = self._compare(mutant, old, load_plugin(copy.of(mutant.root), cli=mutant.cli), known)
+            result = self._examine(result, copy)
         except DryrigError as error:
-            return dataclasses.replace(result, difference=f"it could not be explored: {copy.original(str(error))}")
-        if found.changes:
-            changes = sorted(found.changes, key=lambda change: change.rank)
-            difference = self._unchanged.original(copy.original(_describe(changes[0])))
-            return dataclasses.replace(result, difference=difference)
-        if doubt := next(_doubts(mutant, found, known.used, gate), None):
-            return dataclasses.replace(result, difference=f"no difference was found, but {doubt}")
-        return dataclasses.replace(result, outcome="equivalent", difference="no observable difference was found")
+            result = replace(result, difference=f"it could not be explored: {error}")
+        return replace(result, difference=self._unchanged.original(copy.original(result.difference)))
 
-    def _compare(self, mutant: Mutant, old: Plugin, new: Plugin, known: KnownRuns) -> DiffPart:
-        versions = Versions(old, new, frozenset([mutant.relative_path]), self._pool, first_only=True)
-        found = DiffPart() if mutant.column else compare_components(versions)
-        return found if found.changes else DiffPart.join([found, compare_hooks(versions, known)])
+    def _examine(self, result: MutantResult, copy: Copy) -> MutantResult:
+        mutant, cases = result.mutant, self._cases
+        inputs = self.original.likely_inputs(mutant)
+        # This takes a few runs, and a search takes dozens.
+        for hook, run in inputs[:_TRIED_FIRST]:
+            if failure := cases.failure(text := cases.for_input(hook, run.scenario), mutant, copy):
+                where = self.original.runners[hook].events.describe(run.event)
+                return replace(result, difference=f"{where}: {failure.removeprefix('pinned: ')}", case=text)
+        gate = self.original.gate(mutant)
+        known = self.original.known.fork(gate)
+        for hook, run in inputs[:_GIVEN]:
+            known.add(hook, run.scenario)
+        found = self._compare(mutant, copy, known)
+        if changes := sorted(found.changes, key=lambda change: change.rank):
+            texts = dict.fromkeys(map(cases.for_change, changes[:_CHANGES]))
+            if text := next((text for text in texts if cases.failure(text, mutant, copy)), ""):
+                return replace(result, difference=_describe(changes[0]), case=text)
+            return replace(result, difference=f"{_describe(changes[0])}; no case was found that shows it")
+        if doubt := next(_doubts(mutant, found, known.used, gate), None):
+            return replace(result, difference=f"no difference was found, but {doubt}")
+        return replace(result, outcome="equivalent", difference="no observable difference was found")
+
+    def _compare(self, mutant: Mutant, copy: Copy, known: KnownRuns) -> DiffPart:
+        with copy.mutated(mutant):
+            plugins = self.original.plugin, load_plugin(copy.of(mutant.root), cli=mutant.cli)
+            versions = Versions(*plugins, frozenset([mutant.relative_path]), self._pool, self._budget, first_only=True)
+            found = DiffPart() if mutant.column else compare_components(versions)
+            return found if found.changes else DiffPart.join([found, compare_hooks(versions, known)])
 
 
 def _doubts(mutant: Mutant, found: DiffPart, runs: list[Run], gate: list[Line]) -> Iterator[str]:
@@ -86,7 +90,7 @@ def _doubts(mutant: Mutant, found: DiffPart, runs: list[Run], gate: list[Line]) 
         return
     groups = [[run for run in runs if not gate or not run.observation.lines.isdisjoint(gate)]]
     if mutant.operator == "drop-alternative":
-        groups = list(users_of(mutant.subject, runs).values())
+        groups = list(users_of(mutant.subject, groups[0]).values())
     if not groups or not all(groups):
         yield "no input used this code"
     # Where the hook does nothing anyway, any break goes unseen.

@@ -69,6 +69,52 @@ def test_only_the_cases_that_reach_a_mutant_are_run(tmp_path):
     assert runs == {2: 2, 4: 0}
 
 
+def test_the_printed_cases_pass_and_kill_the_survivors(tmp_path):
+    write(plugin(tmp_path, [case("list", "ls", "allowed")]), {"skills/notes/SKILL.md": "Write notes."})
+    first = mutate(tmp_path)
+    cases = [mutant["case"] for mutant in first["mutants"] if mutant["outcome"] == "survived"]
+    assert len(cases) >= 4
+    assert all(cases)
+    write(tmp_path, {"tests/more.dryrig.yaml": "\n".join(dict.fromkeys(cases))})
+    second = mutate(tmp_path)
+    assert (second["left_out"], second["summary"]["killed"], second["summary"]["exit_status"]) == ([], 7, 0)
+
+
+def test_a_rule_that_another_covers_is_equivalent_and_the_other_gets_a_case(tmp_path):
+    settings = {"permissions": {"deny": ["Bash(rm *)", "Bash(rm -rf *)"]}}
+    table = {"id": "rules", "permissions": {"project": ".", "deny": ["rm -rf build"]}}
+    wide, narrow = mutate(write(tmp_path, {".claude/settings.json": settings, "a.dryrig.json": table}))["mutants"]
+    assert (wide["outcome"], narrow["outcome"]) == ("survived", "equivalent")
+    assert "deny -> ask" in wide["difference"]
+    assert "permissions:" in wide["case"]
+
+
+def test_only_code_that_was_used_to_no_effect_is_equivalent(tmp_path):
+    script = """\
+cmd=$(jq -r .tool_input.command)
+case "$cmd" in
+  "rm -rf"*|rm*) echo no >&2; exit 2;;
+esac
+[ "$(echo "$cmd" | cksum)" = "1 1" ] && exit 2
+echo "$cmd" | cksum | grep -qE '^2 2$|^3 3$' && echo odd >&2
+exit 0
+"""
+    plugin(tmp_path, [case("delete", "rm x")], script)
+    options = ["--operator", "drop-alternative", "--operator", "exit-2-to-1", "--budget", "0.2"]
+    found = [(mutant["line"], mutant["outcome"], mutant["case"]) for mutant in mutate(tmp_path, *options)["mutants"]]
+    assert found == [
+        *((3, outcome, "") for outcome in ("equivalent", "killed", "killed")),
+        *((line, "survived", "") for line in (5, 6, 6)),
+    ]
+
+
+def test_a_loose_skill_is_emptied(tmp_path):
+    agent = {"skills": "notes", "prompt": "/notes", "script": ["done"]}
+    cases = {"id": "notes", "agent": agent, "checks": [{"request_contains": "Write notes."}]}
+    write(tmp_path, {"notes/SKILL.md": "---\ndescription: Notes\n---\nWrite notes.", "a.dryrig.json": cases})
+    assert outcomes(mutate(tmp_path)) == {"empty the skill notes": "killed"}
+
+
 def test_a_case_that_already_fails_kills_nothing(tmp_path):
     done = dryrig("mutate", cwd=plugin(tmp_path, [case("wrong", "ls")]))
     assert done.returncode == 3

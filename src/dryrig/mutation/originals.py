@@ -1,0 +1,66 @@
+"""`Original`, the unchanged copy of a plugin or project, with what the explorer has seen its hooks do."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable
+
+from dryrig.agents.loader.api import load_plugin
+from dryrig.agents.plugin import Hook
+from dryrig.changes.hooks.api import KnownRuns
+from dryrig.changes.hooks.pairs import read_records
+from dryrig.core.errors import InvalidInput, RunError
+from dryrig.explore.hints import Hints
+from dryrig.explore.observation import Line
+from dryrig.explore.run import Run
+from dryrig.explore.search import Search, size_of
+from dryrig.explore.thorough import ThoroughSearch
+from dryrig.mutation.alternatives import users_of
+from dryrig.mutation.copies import Copy
+from dryrig.mutation.mutant import Mutant
+from dryrig.mutation.subjects import Subject
+
+_RUNS, _RUNS_PER_MUTANT, _MAX_RUNS = 40, 6, 400
+
+
+class Original:
+    """Each hook is explored once, for all the survivors in its code. Threads may share it."""
+
+    def __init__(self, subject: Subject, unchanged: Copy) -> None:
+        self._subject = subject
+        self.plugin = load_plugin(unchanged.of(subject.root), cli=subject.cli)
+        self.known, self._hints = KnownRuns(), Hints(self.plugin.root)
+        records = read_records(self.plugin, self.known.sources(self.plugin.root))
+        self.runners = {record.hook: record.runner for record in records if not record.events.why_never}
+
+    def explore(self, hook: Hook, survivors: Iterable[Mutant], budget: float) -> None:
+        """Search for inputs that reach the hook's lines and alternatives, if any survivor is among them."""
+        runner = self.runners[hook]
+        paths = {script.path for script in runner.named_scripts}
+        if number := sum(mutant.relative_path in paths for mutant in survivors):
+            search = Search(runner, list(self.runners.values()), self._hints)
+            runs = round(min(_RUNS + _RUNS_PER_MUTANT * number, _MAX_RUNS) * budget)
+            with contextlib.suppress(InvalidInput, RunError):
+                if (first := search.start()) and not (first.abandoned or first.timed_out):
+                    ThoroughSearch(search).explore(runs, self._hints)
+            self.known.remember(hook, search.runs)
+
+    def gate(self, mutant: Mutant) -> list[Line]:
+        """Return the lines of which a run must reach one to be affected, if the mutant is in a script."""
+        numbers = self._subject.statements_for(mutant) if mutant.column else ()
+        return [Line(mutant.relative_path, number) for number in numbers]
+
+    def likely_inputs(self, mutant: Mutant) -> list[tuple[Hook, Run]]:
+        """Return the known runs that use the mutated code, one for each way through it, the most telling first."""
+        gate, ways = self.gate(mutant), dict[object, tuple[Hook, Run]]()
+        for hook in self.runners:
+            runs = [run for run in self.known.runs(hook) if not run.observation.lines.isdisjoint(gate)]
+            groups = users_of(mutant.subject, runs).values() if mutant.operator == "drop-alternative" else [runs]
+            for index, group in enumerate(groups):
+                for run in sorted(group, key=_rank):
+                    ways.setdefault((hook, index, run.outcome, run.observation.lines), (hook, run))
+        return sorted(ways.values(), key=lambda way: _rank(way[1]))
+
+
+def _rank(run: Run) -> tuple[object, ...]:
+    return not run.has_effect, run.kind == "combined", size_of(run), run.scenario.key
