@@ -14,7 +14,7 @@ from dryrig.changes.hooks.targets import Targets, test_of
 from dryrig.changes.hooks.witnesses import witnesses
 from dryrig.explore.events import EventFactory
 from dryrig.explore.hints import fit_event
-from dryrig.explore.observation import Compared, FileUsed
+from dryrig.explore.observation import Compared, FileUsed, ProgramUsed
 from dryrig.explore.run import Run
 from dryrig.explore.scenario import FILE_FIELDS, HookEvent, Scenario, merged
 from dryrig.explore.slots import Slot, slots_of
@@ -22,7 +22,7 @@ from dryrig.explore.solver import WEAK_SUBJECTS, Source, examples_of, solutions,
 from dryrig.explore.variations import variations
 
 _MAX_NEW_TESTS, _MAX_SLOTS, _MAX_PARTNERS, _MAX_WORDS = 40, 3, 6, 6
-_MAX_APPROACHES = 5
+_MAX_APPROACHES, _MAX_SIZE = 5, 200_000
 # Guards are most often changed to see through one of these, or to stop falling for it.
 _COMMAND_FORMS = (
     'echo "{}"',
@@ -78,6 +78,8 @@ class AimedMoves:
         self._add_witnesses(run, other, targets, slots)
         self._add_approaches(run, targets, slots)
         is_new_answer = run.has_effect and self._is_first((run.outcome, _digest(run), run.tool))
+        if self._is_first((tuple(run.scenario.state), run.observation.lines)):
+            self.add(_other_states(run), 2 if shows_change or any(targets.approach(run)) else 3, 0.5)
         if not (shows_change or is_new_answer or run.is_ordinary):
             return
         lateness = len(self._changing if shows_change else self._stopping) / 4
@@ -89,7 +91,6 @@ class AimedMoves:
                 self.add((_with(slot, text) for text in self.words), 2 + rank)
         if shows_change or is_new_answer:
             cost = (2.5 if shows_change and run.has_effect else 4) + lateness
-            self.add(_other_states(run), cost - 1, 0.5)
             if self._is_first(("forms", run.scenario.key)):
                 self.add(_other_forms(run, events, tested, self.words), cost, 0.5)
         if shows_change:
@@ -125,6 +126,8 @@ class AimedMoves:
         rivals = other.observation.of(Compared) if other else []
         for test in new[:_MAX_NEW_TESTS]:
             sources = sources_of(test.subject, slots, run.project)[:1]
+            if test.operator in ("less", "greater") and self._is_first((test.operator, test.pattern, test.subject)):
+                self.add(_at_limit(test, slots), 0.5, 1)
             if not sources or test.operator == "truthy":
                 continue
             if self._is_first((test.operator, test.pattern, sources[0].slot.address, run.tool)):
@@ -147,6 +150,21 @@ def _placed(text: str, test: Compared, source: Source, run: Run) -> Scenario | N
         for values in solutions(wanted, source, (), run.project):
             return source.slot.put(values[0])
     return None
+
+
+def _at_limit(test: Compared, slots: Sequence[Slot]) -> Iterator[Scenario | None]:
+    """If a number is the size of a text, yield that text just above a limit and at it."""
+    if not (test.subject.isdecimal() and test.pattern.isdecimal() and 0 < int(test.pattern) < _MAX_SIZE):
+        return
+    size, limits = int(test.subject), (int(test.pattern) + 1, int(test.pattern), int(test.pattern) - 1)
+    for slot in (slot for slot in slots if isinstance(slot.value, str) and slot.kind in ("line", "lines")):
+        text = slot.text
+        if size in (len(text), len(text.strip())):
+            yield from (slot.put(f"{text.strip()} ".ljust(limit, "x")[:limit]) for limit in limits)
+        elif size == len(text.split()):
+            yield from (slot.put(text.strip() + " x" * (limit - size)) for limit in limits)
+        elif size in (len(text.splitlines()), text.count("\n") + 1):
+            yield from (slot.put("x\n" * (limit - size) + text) for limit in limits)
 
 
 def _tested_slots(run: Run, events: EventFactory, slots: Sequence[Slot]) -> list[Slot]:
@@ -196,6 +214,10 @@ def _other_forms(
 def _other_states(run: Run) -> Iterator[Scenario]:
     """Yield the scenario with its state as it is after a mishap, which is what error handling is about."""
     scenario, paths = run.scenario, {step.path for step in run.observation.of(FileUsed) if step.use == "read"}
+    for step in run.observation.of(ProgramUsed):
+        # The explorer has no stand-in for an interpreter, but a hook may only check that one is there.
+        if step.is_lookup and not step.found and "/" not in step.argv[0]:
+            yield scenario.put(("fake_programs", step.argv[0]), {"stdout": ""})
     if talk := scenario.transcript:
         # The event's last answer would be added to the end.
         event = {key: value for key, value in scenario.event.items() if key != "last_assistant_message"}

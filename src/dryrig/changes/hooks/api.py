@@ -110,6 +110,9 @@ class _Rounds:
         effort = _EFFORTS[bool(findings.found), is_open] if comparison.has_edits or findings.found else _LEAST_EFFORT
         # Hooks that share a changed library also share the work of trying it.
         factor = self._versions.budget * min(_FEW_HOOKS / len(affected), 1) ** 0.7
+        explained = {path for item in affected if item.found for path in item.comparison.changed_files}
+        if not findings.found and comparison.changed_files and comparison.changed_files <= explained:
+            effort = _EFFORTS[True, is_open]
         is_spent = len(comparison.trials) >= effort.inputs * factor or comparison.fruitless >= effort.patience * factor
         return is_spent or comparison.is_exhausted or bool(comparison.failure)
 

@@ -29,21 +29,22 @@ _TOKEN = re.compile(r"\w+|\s+|.")
 _LINE_NUMBER = re.compile(r"(?<=line )\d+|(?<=: )\d+(?=: )|(?<=\.[cm]js:)[\d:]+|(?<=\.[jt]s:)[\d:]+")
 # A file with a time or an id in its name is the same file in the next run.
 _NUMBERED = re.compile(r"\b[\da-f]{8}-[-\da-f]{27}|\d[-\d_:T]{3,}\d")
+# The id of a commit follows from all its files, so it differs whenever any file of a project does.
+_COMMIT = re.compile(r"\b(?:[\da-f]{40}|(?=[a-f]*\d)[\da-f]{7,12})\b")
 _MAX_ALIGNED = 4_000
 
 
 class Passage(NamedTuple):
     """A place where two texts differ. `span` and `other_span` are its characters in the first and in the second."""
 
-    before: str
     old: str
     new: str
     span: range
     other_span: range
 
 
-def behaviour_of(run: Run | None, *, is_guard: bool) -> Behaviour:
-    """Return the effects of a run. None stands for a hook that does not fire."""
+def behaviour_of(run: Run | None, *, is_guard: bool, has_commits: bool) -> Behaviour:
+    """Return the effects of a run. None stands for a hook that does not fire. `has_commits` masks commits' ids."""
     if run is None:
         return {DECISION: "allow"}
     effect, crash = run.effect, _crash(run)
@@ -71,7 +72,7 @@ def behaviour_of(run: Run | None, *, is_guard: bool) -> Behaviour:
         behaviour["reason", ""], behaviour["context", ""] = reason, "" if effect.stops else told
         behaviour["message", ""] = "" if effect.user_text in reason else effect.user_text.replace(reason, "", 1).strip()
         behaviour["output", ""] = "\n".join(_without_effect(run))
-    return {aspect: text for aspect, text in behaviour.items() if text}
+    return {aspect: _COMMIT.sub("…", text) if has_commits else text for aspect, text in behaviour.items() if text}
 
 
 def _crash(run: Run) -> str:
@@ -126,6 +127,6 @@ def passages(old: str, new: str) -> list[Passage]:
         removed, added = "".join(inner[0][start:end]), "".join(inner[1][other_start:other_end])
         if tag != "equal":
             spans = range(offset, offset + len(removed)), range(other_offset, other_offset + len(added))
-            found.append(Passage(old[max(offset - 12, 0) : offset], removed, added, *spans))
+            found.append(Passage(removed, added, *spans))
         offset, other_offset = offset + len(removed), other_offset + len(added)
     return found

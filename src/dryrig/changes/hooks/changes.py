@@ -168,7 +168,7 @@ def _doubts(findings: Findings) -> Iterator[tuple[str, str]]:
     runs = [run for trial in comparison.trials for run in (trial.old, trial.new) if run]
     if not runs:
         yield declared, "no event was found that it fires on"
-    elif all(run.effect.crash or run.abandoned for run in runs):
+    elif comparison.has_edits and all(run.effect.crash or run.abandoned for run in runs):
         yield declared, f"it fails on every input in both versions: {runs[0].effect.crash or 'it takes too long'}"
     if old and new and old.hook.condition != new.hook.condition:
         yield declared, "its `if` rule has changed, and no call was found that only one of the two admits"

@@ -43,7 +43,8 @@ def _is_settled(step: Step, run: Run, targets: Targets) -> bool:
     if isinstance(step, FileUsed):
         found = test_of(step, run)
         is_tried = step.use == "test" and found is not None and len(targets.results[found[0]]) == 2
-        return is_tried or step.path.startswith(f"{run.root}/")
+        return is_tried or f"{step.path}/".startswith(f"{run.root}/")
     if isinstance(step, ProgramUsed):
-        return not step.is_lookup and (os.path.basename(step.argv[0]) in _PURE or step.argv[0].startswith(run.root))
+        names = {os.path.basename(script.path) for script in targets.runner.scripts}
+        return not step.is_lookup and os.path.basename(step.argv[0]) in _PURE | names
     return not isinstance(step, InputRead)

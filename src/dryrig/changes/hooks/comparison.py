@@ -26,6 +26,7 @@ from dryrig.explore.script import Script
 from dryrig.explore.sources import MAX_FILES
 
 _MAX_ONE_SIDED = 6
+_DATA = (".json", ".jsonl", ".yaml", ".yml", ".toml", ".md", ".txt")
 
 
 class Trial(NamedTuple):
@@ -90,7 +91,13 @@ class Comparison:
         """The files for which the runs show how much of a change they have tried."""
         scripts = [script for side in self.pair.sides for script in side.runner.scripts]
         blind = {script.path for script in scripts if not script.statements and any(script.language.tokens(script))}
-        return (self.read | {script.path for script in scripts}) - blind
+        return (self._data_files | {script.path for script in scripts}) - blind
+
+    @property
+    def _data_files(self) -> set[str]:
+        """The changed files that were read and are no code. Code without an instrument is not among them."""
+        scripts = {script.path for side in self.pair.sides for script in side.runner.scripts}
+        return {path for path in self.read - scripts if path not in self._named or path.endswith(_DATA)}
 
     @property
     def is_affected(self) -> bool:
@@ -136,8 +143,11 @@ class Comparison:
         return same or side.runner.run(scenario, kind, traced=traced)
 
     def trial(self, scenario: Scenario, old: Run | None, new: Run | None) -> Trial:
-        is_guard = self.record.events.is_guard
-        return Trial(scenario, old, new, (behaviour_of(old, is_guard=is_guard), behaviour_of(new, is_guard=is_guard)))
+        has_commits = not self.record.hook.plugin_root and self.record.source.has(r"\bgit\b")
+        before, after = (
+            behaviour_of(run, is_guard=self.record.events.is_guard, has_commits=has_commits) for run in (old, new)
+        )
+        return Trial(scenario, old, new, (before, after))
 
     def learn(self, trial: Trial, parent: Run | None) -> None:
         self.trials.append(trial)
@@ -149,6 +159,7 @@ class Comparison:
             if run and is_evidence:
                 targets.learn(run)
                 self.read |= self._changed.intersection(_files_used(run))
+        self._update_edits()
         shows_change = self._suggest(trial) if self._tests and not trial.scenario.assumed else False
         is_new = shows_change or sum(len(targets.reached) for targets in self.targets) > known_lines
         self.fruitless = 0 if is_new else self.fruitless + 1
@@ -156,7 +167,6 @@ class Comparison:
     def _suggest(self, trial: Trial) -> bool:
         """Queue the aimed moves that a trial suggests, and return whether it showed anything new of the change."""
         assert self._tests
-        self._update_edits()
         runs, shows_any = (trial.old, trial.new), False
         for index in (1, 0):
             if run := runs[index]:
@@ -173,7 +183,7 @@ class Comparison:
     def _update_edits(self) -> None:
         """A run may have loaded a further script, or read a further file."""
         scripts = self.scripts(0), self.scripts(1)
-        data = sorted(self.read - {script.path for side in self.pair.sides for script in side.runner.scripts})
+        data = sorted(self._data_files)
         if (edited := ([[script.path for script in own] for own in scripts], data)) == self._edited:
             return
         self._edited, edits = edited, code_edits(*scripts)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from dryrig.changes.hooks.behaviour import DECISION, FIRES, TRACED, Aspect, passages
+from dryrig.changes.hooks.behaviour import DECISION, TRACED, Aspect
 from dryrig.changes.hooks.comparison import Comparison, Trial
-from dryrig.changes.hooks.noise import shape, steady_difference
-from dryrig.explore.observation import ProgramUsed
+from dryrig.changes.hooks.noise import Noise
 from dryrig.explore.scenario import REMOVED, Scenario, leaves
 
 # Runs scenarios on both sides at once. A trial is None if its scenario cannot be built.
@@ -37,12 +37,12 @@ class Findings:
         self.comparison, self._run_both = comparison, run_both
         self.found: list[Finding] = []
         self.is_too_varied = False  # Differences were left unconfirmed, since so many proved to be chance.
-        self._chance: set[Hashable] = set()
+        self._noise: dict[Aspect, Noise] = defaultdict(Noise)
         self._varying: set[Aspect] = set()
         self._refuted = 0
 
     def consider(self, trial: Trial) -> None:
-        if trial.scenario.assumed or not (aspects := {mark[0] for mark in _marks(trial) - self._chance}):
+        if trial.scenario.assumed or not (aspects := self._aspects(trial)):
             return
         causes = self._causes(trial)
         alike = [item for item in self.found if _decisions(item.trial) == _decisions(trial)]
@@ -83,28 +83,25 @@ class Findings:
 
     def _shows(self, trial: Trial, finding: Finding) -> bool:
         """Return whether another input shows a finding too. Its text may differ, as a list of matches does."""
-        aspects = {mark[0] for mark in _marks(trial) - self._chance}
+        aspects = self._aspects(trial)
         is_alike = _decisions(trial) == _decisions(finding.trial) and aspects >= set(finding.texts)
         return is_alike and (not finding.causes or not finding.causes.isdisjoint(self._causes(trial)))
 
+    def _aspects(self, trial: Trial) -> set[Aspect]:
+        """Return the effects that differ in a trial, unless they were seen to vary in that way."""
+        old, new = trial.behaviours
+        return {key for key in trial.differences if not self._noise[key].explains(old.get(key, ""), new.get(key, ""))}
+
     def _confirm(self, trial: Trial) -> Finding | None:
         """Run a scenario again on both sides, without instruments where that shows the effect."""
-        texts = {}
+        texts, unexplained = {}, self._aspects(trial)
         for traced in (False, True):
-            aspects = [aspect for aspect in trial.differences if (aspect in TRACED) == traced]
-            aspects = [aspect for aspect in aspects if not _marks(trial, [aspect]) <= self._chance]
-            if not aspects:
-                continue
-            samples = self._samples(trial, aspects, traced)
+            aspects = [key for key in trial.differences if key in unexplained and (key in TRACED) == traced]
+            samples = self._samples(trial, aspects, traced) if aspects else []
             for aspect in aspects:
                 old, new = ([sample.behaviours[index].get(aspect, "") for sample in samples] for index in (0, 1))
-                before, after, steady = steady_difference(old, new, has_commits=_has_commits(trial))
-                own = _marks(trial, [aspect])
-                shapes = {(aspect, shape(passage)) for passage in steady}
-                if before != old[0] or after != new[0] or not steady:
-                    self._chance |= {mark for mark in own if mark[:2] not in shapes} if steady else own
-                if steady:
-                    texts[aspect] = before, after
+                if steady := self._noise[aspect].steady_difference(old, new):
+                    texts[aspect] = steady
         return Finding(trial, texts, self._causes(trial)) if texts else None
 
     def _samples(self, trial: Trial, aspects: Sequence[Aspect], traced: bool) -> list[Trial]:
@@ -115,7 +112,7 @@ class Findings:
             for own, first in zip(samples[-1].behaviours, trial.behaviours, strict=True):
                 varying = (aspect for aspect in aspects if _wording(own, aspect) != _wording(first, aspect))
                 self._varying.update(varying)
-        return samples if len({repr(sample.behaviours) for sample in samples}) == 1 else [*samples, trial]
+        return samples
 
 
 def _wording(behaviour: dict[Aspect, str], aspect: Aspect) -> str:
@@ -123,31 +120,8 @@ def _wording(behaviour: dict[Aspect, str], aspect: Aspect) -> str:
     return re.sub(r"\w*\d\w{3,}|\d+(?=[-:.]\d)|(?<=\d[-:.])\d+", "", behaviour.get(aspect, ""))
 
 
-def _marks(trial: Trial, aspects: Sequence[Aspect] | None = None) -> set[tuple[object, ...]]:
-    """Return what tells this trial's differences from others, whatever input they repeat."""
-    marks: set[tuple[object, ...]] = set()
-    run = trial.run
-    inputs = sorted({text.strip() for _, text in leaves(run.event) if isinstance(text, str)}, key=len, reverse=True)
-    for aspect in trial.differences if aspects is None else aspects:
-        old, new = (behaviour.get(aspect, "") for behaviour in trial.behaviours)
-        if aspect in (DECISION, FIRES):
-            marks.add((aspect, (old, new)))
-            continue
-        for text in inputs[:3]:
-            old, new = (each.replace(text, "") if len(text) > 3 else each for each in (old, new))
-        # A number that is steady is a difference, though one like it was chance before.
-        marks |= {(aspect, shape(passage)) for passage in passages(old, new)} or {(aspect, ("input",))}
-    return marks
-
-
 def _decisions(trial: Trial) -> list[str]:
     return [behaviour[DECISION] for behaviour in trial.behaviours]
-
-
-def _has_commits(trial: Trial) -> bool:
-    return not trial.run.plugin_root and any(
-        call.argv[:1] == ("git",) for call in trial.run.observation.of(ProgramUsed)
-    )
 
 
 def _size(trial: Trial) -> tuple[int, int]:

@@ -213,7 +213,7 @@ _PATTERN_TESTS = ("equals", "contains", "prefix", "suffix", "glob", "regex")
 def _decides(step: Step, run: Run) -> bool:
     """Return whether a step is a condition. A hook's own files are the same in every run."""
     if isinstance(step, FileUsed):
-        return step.use == "test" and not (step.found and step.path.startswith(f"{run.root}/"))
+        return step.use == "test" and not (step.found and f"{step.path}/".startswith(f"{run.root}/"))
     return isinstance(step, Compared) or (isinstance(step, ProgramUsed) and step.is_lookup)
 
 

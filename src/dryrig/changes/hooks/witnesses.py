@@ -51,6 +51,12 @@ def _examples(test: Compared) -> list[str]:
     return regex_examples(test.pattern, _MAX_EXAMPLES) if test.operator == "regex" else examples_of(test)
 
 
+def _pieces(test: Compared) -> set[str]:
+    """Return the words of a pattern, and its stretches of plain text."""
+    text = re.sub(r"\\[a-zA-Z][*+?]?|\\", "", re.sub(r"\\s[*+]?", " ", test.pattern))
+    return {*re.findall(r"-*\w[\w.-]*|[/.~-]", text), *map(str.strip, re.findall(r"[\w./~-][\w ./~-]+", text))}
+
+
 def _candidates(test: Compared, rival: Compared | None) -> Iterator[str]:
     examples = _examples(test)
     yield from examples
@@ -58,10 +64,7 @@ def _candidates(test: Compared, rival: Compared | None) -> Iterator[str]:
         return
     examples = list(dict.fromkeys([*examples[:8], *_examples(rival)[:8]]))
     # What only one pattern names may be what it excludes, as in a lookahead, which no example of it has.
-    pieces = [
-        set(re.findall(r"-*\w[\w.-]*|[/.~-]", re.sub(r"\\[a-zA-Z]|\\", " ", each.pattern))) for each in (test, rival)
-    ]
-    words = [*sorted(pieces[0] ^ pieces[1], key=lambda word: (-len(word), word))[:_MAX_WORDS], "-x", "x"]
+    words = [*sorted(_pieces(test) ^ _pieces(rival), key=lambda word: (-len(word), word))[:_MAX_WORDS], "-x", "x"]
     for example in examples:
         yield from (form.format(example) for form in _AROUND)
         yield from (example.upper(), example.title(), example.replace(" ", "  "), example.replace(" ", "\t"))
