@@ -87,8 +87,8 @@ def parse_hook(section: dict[str, Any], folder: Path, checks: Sequence[Check]) -
 
 
 def _parse_table(section: dict[str, Any], folder: Path, checks: Sequence[Check]) -> Callable[[], Trace]:
-    if unfit := next((check for check in with_nested(checks) if isinstance(check, FileCheck | GuardStops)), None):
-        raise InvalidInput(f"{unfit.key} needs a case with one input", path=("inputs",))
+    if unfit := next((check.key for check in with_nested(checks) if isinstance(check, FileCheck | GuardStops)), ""):
+        raise InvalidInput(f"{unfit} needs a case with one input", path=("inputs",))
     rows, runs = read_rows(section), []
     for index, row in enumerate(rows):
         try:

@@ -18,7 +18,7 @@ from dryrig.explore.alternatives import Alternative, alternatives
 from dryrig.explore.examples import regex_examples
 from dryrig.explore.hints import Hints
 from dryrig.explore.moves import feature
-from dryrig.explore.observation import Compared, Line
+from dryrig.explore.observation import Compared, Line, ProgramUsed
 from dryrig.explore.run import InputKind, Run
 from dryrig.explore.scenario import HookEvent, Scenario
 from dryrig.explore.search import Search, size_of
@@ -90,8 +90,13 @@ class ThoroughSearch:
 
     def fewest(self, runs: Sequence[Run]) -> list[Run]:
         """Return few of `runs` that show all that these do, the smallest first."""
+        if self._search.reached and not self._search.runner.foreign_code:
+            runs = [run for run in runs if run.observation.steps or run.is_ordinary]
         runs = sorted(runs, key=lambda run: (run.kind == "combined", size_of(run), run.scenario.key))
-        features = [_features(run) for run in runs]
+        # Many inputs in one are hard to read, so they are kept only for code that no single one reaches.
+        features = [
+            {item for item in _features(run) if run.kind != "combined" or isinstance(item[0], Line)} for run in runs
+        ]
         with_effect = {item[0] for own in features for item in own if item[1]}
         # That a line or a test was passed means little in a run that then does nothing.
         features = [{item for item in own if item[1] or item[0] not in with_effect} for own in features]
@@ -279,7 +284,9 @@ def _is_decided_by(test: _Test, alternative: Alternative | None, subject: str) -
 
 def _features(run: Run) -> set[tuple[Hashable, bool]]:
     """Return what a run shows, each with whether the run had an effect."""
-    shown: set[Hashable] = {*run.observation.lines, *filter(None, map(feature, run.observation.steps))}
+    # Whether a program printed anything matters only if other code then runs.
+    steps = (replace(step, stdout="") if isinstance(step, ProgramUsed) else step for step in run.observation.steps)
+    shown: set[Hashable] = {*run.observation.lines, *filter(None, map(feature, steps))}
     for step in set(run.observation.of(Compared)):
         test = _Test.of(step)
         if has_matched(step):
@@ -287,10 +294,9 @@ def _features(run: Run) -> set[tuple[Hashable, bool]]:
         for number, alternative in enumerate(_alternatives_of(step.operator, step.pattern), start=1):
             if (has_matched(step) or "(?!" in step.pattern) and _is_decided_by(test, alternative, step.subject):
                 shown.add((test, number))
-    if not run.observation.lines or run.has_effect:
-        # Without instruments, only the words of its answer tell one rule from another.
-        said = "" if run.observation.lines else (run.effect.model_text + run.effect.user_text).replace(run.text, "")
-        shown.add((run.behaviour, re.sub(r"\d+", "", said)))
+    if not any(line.file for line in run.observation.lines):
+        # In code without instruments, only the words of its answer tell one rule from another.
+        shown.add(re.sub(r"\d+", "", (run.effect.model_text + run.effect.user_text).replace(run.text, "")))
     return {(item, run.has_effect) for item in shown} | {(run.behaviour, True)}
 
 

@@ -126,7 +126,7 @@ def _elsewhen(section: Section) -> Section:
 
 
 def _with_input(pin: dict[str, Any], text: str) -> dict[str, Any]:
-    if len(text) < 2:
+    if len(text := text.strip()) < 2:
         return pin
     pattern = re.compile(rf"(?<![\w{{-]){re.escape(text)}(?![\w}}-])")
     changed = {

@@ -14,7 +14,7 @@ VERBS = {"block": "blocks", "ask": "asks", "approve": "approves", "not-fired": "
 _MAX_LABEL, _MAX_WORDS = 110, 5
 _EFFECTS = {"ends_turn": "ends-turn", "rewrites": "rewrites", "to_model": "tells-model", "to_both": "tells"}
 _EFFECTS |= {"to_model_later": "tells-model", "to_user": "tells-user", "programs": "runs", "files": "writes"}
-_EFFECTS |= {"hosts": "contacts", "log": "logs"}
+_EFFECTS |= {"hosts": "contacts", "exit_code": "fails", "log": "logs"}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -25,7 +25,11 @@ _DURATION = re.compile(
 )
 # These are the same in each sandbox, and not on another machine. Each is sought only in code that asks for it.
 _OF_THE_MACHINE = (
-    (r"\$\$|\$\{?(?:PPID|BASHPID)|getp?pid|process\.pp?id", re.compile(r"(?<![^\W_])\d{1,3}(?![^\W_])"), "{number}"),
+    (
+        r"(?mi)^(?!.*(?:te?mp|lock)).*(?:\$\$|\$\{?(?:PPID|BASHPID)|getp?pid|process\.pp?id)",
+        re.compile(r"(?<![^\W_])\d{1,3}(?![^\W_])"),
+        "{number}",
+    ),
     (
         r"(?i)hostname|whoami|\$\{?USER|getuser|userInfo|uname|platform",
         re.compile(r"\b(?:sandbox|[Ll]inux|x86_64)\b"),
@@ -50,8 +54,11 @@ class OpenParts:
         """Return a snapshot without what one run already shows to vary. `inputs` holds the texts of its case."""
         masked = dict(map_texts(lambda text: self._masked(text, inputs), snapshot))
         # What a tool or an interpreter logs depends on the machine.
-        if not all(map(self._authored.wrote_words_of, snapshot.get("log", "").split("\n"))):
-            del masked["log"]
+        if "log" in snapshot:
+            own = [self._authored.wrote_words_of(line) for line in snapshot["log"].split("\n")]
+            lines = masked.pop("log").split("\n")
+            if own[0] and len(own) == len(lines):
+                masked["log"] = "\n".join(line if is_own else "{line}" for line, is_own in zip(lines, own, strict=True))
         return masked
 
     def _masked(self, text: str, inputs: str) -> str:

@@ -106,7 +106,8 @@ def _error_drafts(record: HookRecord, hook: ExploredHook) -> Iterator[CaseDraft]
             "stop": {"allowed": selector},
             "run": {"hook_fired": {**selector, "without_crash": True}} if run.effect.crash else None,
         }[finding.data["goal"]]
-        if check:
+        # A variable that the search made up may be one that only another CLI sets.
+        if check and not run.scenario.env:
             shared = shared_arguments(record.runner, [run.event] if script else [])
             yield CaseDraft(
                 subject=slug(f"{record.name} {finding.code.removeprefix('hook-')}"),

@@ -98,7 +98,7 @@ class Pinned(Check, key="pinned"):
 def unmet(pinned: dict[str, Any], observed: dict[str, Any], text: str = "") -> list[str]:
     """Return the difference between a pin and a snapshot, which is empty if they match. `text` fills `{input}`."""
     if text:
-        pinned = map_texts(lambda value: value.replace(INPUT, text), pinned)
+        pinned = map_texts(lambda value: value.replace(INPUT, text.strip()), pinned)
     observed = {key: value for key, value in observed.items() if key != "log" or key in pinned}
     return [] if matches(pinned, observed) else difference(pinned, observed) or ["a placeholder does not match"]
 
