@@ -78,6 +78,8 @@ class Effects:
     run_for_calls: Callable[[Project, Arguments, Sequence[Call]], Arguments] = lambda project, run, calls: run
     # Takes a part of a request, and returns the text of each instruction file in it, by relative path.
     instructions_in: Callable[[Plugin, Trace, str], dict[str, str]]
+    # What to add to a quiet run, so that a server that it does not start leaves no mark on the requests.
+    without_servers: Arguments = field(default_factory=dict)
     # A run in which the model gets the tools of these servers.
     offering_run: Callable[[Plugin, Sequence[McpServer]], Arguments]
     offer_of: Callable[[McpServer, Trace], Offer]

@@ -44,7 +44,7 @@ def compare_permissions(sides: Sides) -> DiffPart:
 
     waiting = sorted(_changed_rules(sides), key=lambda rule: rule.has_no_effect)
     reported: dict[object, Change] = {}
-    reason = f"{sides.profile.title} decides every call that was made from this rule as before"
+    reason = f"no call that was tried for this rule is decided otherwise by {sides.profile.title}"
     try:
         for mode in _MODES:
             waiting = _try_rules(sides, waiting, mode, reported)
@@ -54,7 +54,7 @@ def compare_permissions(sides: Sides) -> DiffPart:
     for rule in (rule for rule in waiting if not rule.has_no_effect):
         gap = Gap(
             file=rule.file,
-            reason=reason if rule.calls else "dryrig knows no call that this rule decides",
+            reason=f"{rule.trial.name}: {reason if rule.calls else 'dryrig knows no call that this rule decides'}",
             lines=tuple(filter(None, [rule.trial.place.line])),
             side=rule.side,
             component=f"permission {rule.trial.name}",
@@ -126,8 +126,8 @@ def _words(*permissions: Permission) -> tuple[str, ...]:
 
 def _change(sides: Sides, rule: _Rule, call: Call, old: Permission, new: Permission, mode: str) -> Change:
     tool = TOOLS.get(call.tool)
-    keys = [tool.target_key if tool else "", "subagent_type", "skill"]
-    target = next((call.input[key] for key in reversed(keys) if key in call.input), None)
+    keys = ["skill", "subagent_type", "path", tool.target_key if tool else ""]
+    target = next((call.input[key] for key in keys if key in call.input), None)
     when = call.tool if target is None else f"{call.tool} {quote(str(target))}"
     is_default = mode == _MODES[0]
     return Change(

@@ -109,7 +109,7 @@ def _reaches_requests(sides: Sides, change: Change) -> bool:
 def _observe(
     sides: Sides, project: Project, *, scope: Scope, to_read: Sequence[str], pairs: Sequence[Pair]
 ) -> _Sections:
-    arguments = sides.declarations.quiet_run(project.plugin, [])
+    arguments = sides.declarations.quiet_run(project.plugin, []) | sides.effects.without_servers
     arguments |= reading_run(project, to_read, has_files=True)[1] | {"prompt": [GREETING, _SECOND_PROMPT]}
     trace = sides.run(project, scope, arguments)
     requests = [request.parts for request in trace.model_requests if request.kind == "main"]

@@ -59,7 +59,9 @@ class Sides:
         with tempfile.TemporaryDirectory(prefix="dryrig-") as parent:
             stubs = write_stub_plugins(Path(parent), self.components.dependencies(plugin.manifest))
             common = {"cli": self.profile.name, "sandbox": "strict"}
-            if scope == "project":
+            if not os.listdir(plugin.root):
+                yield common | {"files": {}}
+            elif scope == "project":
                 yield common | {key: plugin.root, "plugin_dir": stubs, "files": emptied_settings(project)}
             else:
                 yield common | {"plugin_dir": [*stubs, plugin.root] if plugin.kind == "plugin" else [], "files": {}}

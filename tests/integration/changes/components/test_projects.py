@@ -34,7 +34,7 @@ def test_each_rule_gets_the_smallest_call_that_is_decided_otherwise(tmp_path):
     old = permissions(deny=["Bash(git push *)", "Read(.env)", "Bash(sudo *)"], allow=["Bash(npm test)", "Bash(make:*)"])
     new = permissions(
         deny=["Bash(sudo *)", "Bash(git push --force *)", "WebFetch"],
-        allow=["Bash(make *)", "Bash(npm test *)", "Bash(sudo ls)", "mcp__github", "Skill(other:deploy)"],
+        allow=["Bash(make *)", "Bash(npm test *)", "Bash(sudo ls)", "mcp__github", "Skill(other:deploy)", "Task"],
         ask=["Bash(terraform *)"],
     )
     part = compare(tmp_path, old, new)
@@ -47,7 +47,7 @@ def test_each_rule_gets_the_smallest_call_that_is_decided_otherwise(tmp_path):
         ('WebFetch "https://sample.example/"', "ask", "deny", False),
         ("mcp__github__sample", "ask", "allow", True),
     ]
-    assert part.gaps == []
+    assert gaps(part) == [(SETTINGS, "permission allow Task")]
 
 
 def test_rules_that_are_reordered_or_shadowed_are_no_change_and_one_without_a_difference_is_undecided(tmp_path):
@@ -144,6 +144,14 @@ def test_a_remote_server_at_a_new_host_loosens_and_is_not_contacted(tmp_path):
     part = compare(tmp_path, manifest() | servers("a.example"), servers("b.example"))
     assert rows(part) == [("mcp docs", "host", "https://a.example/mcp", "https://b.example/mcp", "loosens")]
     assert (gaps(part), part.runs) == ([(".mcp.json", "mcp docs")], 0)
+
+
+def test_a_first_version_is_compared_with_nothing_and_its_unstarted_server_is_not_in_the_request(tmp_path):
+    new = manifest() | {"skills/a/SKILL.md": document(description="Does a.")}
+    new[".mcp.json"] = {"docs": {"type": "http", "url": "https://a.example/mcp"}}
+    part = compare(tmp_path, {}, new)
+    assert [row[:2] for row in rows(part)] == [("mcp docs", "host"), ("skill demo:a", "added")]
+    assert gaps(part) == [(".mcp.json", "mcp docs")]
 
 
 def test_instructions_are_compared_as_the_model_receives_them(tmp_path):

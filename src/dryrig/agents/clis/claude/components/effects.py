@@ -173,6 +173,7 @@ EFFECTS = Effects(
     subsumes=rule_calls.subsumes,
     run_for_calls=rule_calls.run_for_calls,
     instructions_in=instructions.instructions_in,
+    without_servers={"cli_args": ["--strict-mcp-config"]},
     offering_run=_offering_run,
     offer_of=_offer_of,
 )

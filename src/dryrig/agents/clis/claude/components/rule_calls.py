@@ -96,7 +96,7 @@ def run_for_calls(project: Project, run: Arguments, calls: Sequence[Call]) -> Ar
             servers.setdefault(found[1], {})[found[2]] = SAMPLE
         elif call.tool == "Skill" and _NAME.fullmatch(name := call.input["skill"]):
             files[f".claude/commands/{name.replace(':', '/')}.md"] = _STUB.format(SAMPLE)
-        elif call.tool == "Agent" and _NAME.fullmatch(name := call.input["subagent_type"]):
+        elif call.tool == "Agent" and _NAME.fullmatch(name := call.input.get("subagent_type", "")):
             files[f".claude/agents/{name}.md"] = _STUB.format(name)
     run = run | {"files": files}
     if any(call.tool in ("Grep", "Glob") for call in calls):
