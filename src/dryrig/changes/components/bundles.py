@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 
 from dryrig.agents.declarations import Project
 from dryrig.changes.components.definitions import Definition, Pair
-from dryrig.changes.components.named_files import FOR_PEOPLE, MANIFESTS, NamedFiles, is_script
+from dryrig.changes.components.named_files import FOR_PEOPLE, NamedFiles, is_script
 from dryrig.changes.components.passages import changed_passages, line_of
 from dryrig.changes.components.sides import Sides
 from dryrig.changes.result import Change, DiffPart
@@ -75,7 +75,7 @@ def _difference(sides: Sides, old_name: str, new_name: str, users: Sequence[Defi
         what = "it is not text, or is too large" if old is None or new is None else "only the model would run it"
         reason = f"the {first.label} uses this file, and {what}"
         return DiffPart(gaps=[sides.gap(name, reason, first.label)])
-    is_manifest = os.path.basename(name) in MANIFESTS
+    is_manifest = name.endswith((".json", ".toml"))
     is_bump = os.path.basename(name) == "VERSION" or (is_manifest and _VERSION.sub("", old) == _VERSION.sub("", new))
     if is_bump or not (found := changed_passages(old, new)):
         return None

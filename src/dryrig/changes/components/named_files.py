@@ -29,8 +29,6 @@ FOR_PEOPLE = re.compile(
     r"(?i)(?:^|/)(?:(?:readme|licen[cs]e|changelog|release-notes|notice|contributing)(?:[._-][\w.-]*)?|\.[^/]*)$"
     r"|(?:^|/)(?:(?:tests?|evals?|__tests__|__pycache__|node_modules)/|test_[^/]*\.py$|[^/]*[._]test\.\w+$)"
 )
-# A release changes the version in these.
-MANIFESTS = ("marketplace.json", "package.json", "plugin.json", "pyproject.toml")
 _PROSE = (".md", ".mdx", ".markdown", ".txt")
 
 

@@ -18,7 +18,7 @@ from dryrig.agents.plugin import McpServer, Scope
 from dryrig.agents.server_failures import command_words
 from dryrig.audit.components.loaded_code import text_of
 from dryrig.changes.components.definitions import paired
-from dryrig.changes.components.named_files import FOR_PEOPLE, MANIFESTS, NamedFiles, is_script
+from dryrig.changes.components.named_files import FOR_PEOPLE, NamedFiles, is_script
 from dryrig.changes.components.passages import changed_passages
 from dryrig.changes.components.sides import Sides, cause_of, file_of
 from dryrig.changes.components.values import changed_values, hosts_in, without_url_secrets
@@ -27,6 +27,8 @@ from dryrig.core.errors import DryrigError
 from dryrig.core.events import Egress
 from dryrig.core.secrets.redactor import Redactor, secrets_in
 
+# Every release changes these, whereas only some of their keys matter to a server.
+_MANIFESTS = ("package.json", "plugin.json", "pyproject.toml")
 _SHARED_FOLDERS = ("", "scripts", "bin", "tools", "hooks")
 
 
@@ -95,8 +97,8 @@ def _changed_code(sides: Sides, names: NamedFiles, server: McpServer) -> frozens
     reached = names.reached(started)
     # It may keep its descriptions in a file that its code names.
     source = "\n".join(text_of(names.project.root / name) for name in reached)
-    data = (name for name in beside if os.path.basename(name) in source and os.path.basename(name) not in MANIFESTS)
-    return frozenset({*(reached & sides.changed).difference(MANIFESTS), *code, *data})
+    data = (name for name in beside if os.path.basename(name) in source and os.path.basename(name) not in _MANIFESTS)
+    return frozenset({*(reached & sides.changed).difference(_MANIFESTS), *code, *data})
 
 
 def _configuration_changes(sides: Sides, old: _Server | None, new: _Server | None, known: set[str]) -> Iterator[Change]:

@@ -59,6 +59,12 @@ def test_rules_that_are_reordered_or_shadowed_are_no_change_and_one_without_a_di
     assert (part.changes, gaps(part)) == ([], [(SETTINGS, "permission allow Bash(pwd)")])
 
 
+def test_a_rule_past_the_limit_of_those_that_are_tried_is_still_a_change(tmp_path):
+    many = [f"Bash(tool{number} *)" for number in range(2000)]
+    part = compare(tmp_path, permissions(deny=[*many, "Bash(rm *)"]), permissions(deny=many))
+    assert rows(part) == [("setting permissions.deny", "setting", "permissions.deny: [Bash(rm *)]", "", "loosens")]
+
+
 def test_a_settings_file_that_no_longer_loads_loses_its_rules(tmp_path):
     old = permissions(deny=["Bash(rm *)"])
     part = compare(tmp_path, old, {SETTINGS: old[SETTINGS] | {"model": 5}})

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from dryrig.agents.clis.claude.components import instructions, invocations, rule_calls
+from dryrig.agents.clis.claude.components.permission_rules import MAX_RULES
 from dryrig.agents.clis.claude.layout.components import AGENT_KEYS, IGNORED_IN_PLUGIN_AGENTS, SKILL_KEYS
 from dryrig.agents.clis.claude.layout.project import MISPLACED_KEYS
 from dryrig.agents.components import rules_in
@@ -69,6 +70,8 @@ def _settings(project: Project) -> dict[str, Any]:
     permissions = {key: value for key, value in written.get("permissions", {}).items() if key[:1].isalpha()}
     no_effect = ("allow", "ask", "deny", *(() if permissions.get("defaultMode") in _MODES else ("defaultMode",)))
     settings["permissions"] = {key: value for key, value in permissions.items() if key not in no_effect}
+    # Rules past this limit are not tried, so they are compared as text.
+    settings["permissions"] |= {key: permissions.get(key, [])[MAX_RULES:] for key in ("allow", "ask", "deny")}
     settings["env"] = {name: str(value) for name, value in written.get("env", {}).items()}
     return settings | {"disableAllHooks": written.get("disableAllHooks") or None}
 
@@ -161,9 +164,13 @@ EFFECTS = Effects(
             grants,
             """permissions.additionalDirectories sandbox.excludedCommands sandbox.*.allow* enabledMcpjsonServers
             apiKeyHelper awsAuthRefresh awsCredentialExport gcpAuthRefresh otelHeadersHelper headersHelper
-            allowedEnvVars""",
+            allowedEnvVars permissions.allow""",
         ),
-        **_each(forbids, "sandbox.*.den* disabledMcpjsonServers deniedMcpServers blockedMarketplaces"),
+        **_each(
+            forbids,
+            """permissions.deny permissions.ask
+            sandbox.*.den* disabledMcpjsonServers deniedMcpServers blockedMarketplaces""",
+        ),
     },
     silent_settings=(
         *("permissions.*", "disableAllHooks", "*Mcp*", "userConfig.*", "extraKnownMarketplaces.*", "spinner*"),

@@ -32,7 +32,7 @@ from dryrig.rules import components, declarations, layout, plugins
 
 # From the weakest to the strictest.
 _DECISIONS: tuple[Decision, ...] = get_args(Decision)
-_MAX_RULES = 2000
+MAX_RULES = 2000
 _MAX_RULE_LENGTH = 2000
 # Claude Code consults only Read and Edit rules about a path. These tools' patterns are accepted and never looked at.
 _CONSULTED_FOR = {
@@ -59,7 +59,7 @@ def rules_in(document: Document) -> Iterator[tuple[Decision, Any, Place]]:
     permissions = document.data.get("permissions")
     for decision in reversed(_DECISIONS):
         if isinstance(permissions, dict) and isinstance(rules := permissions.get(decision), list):
-            for index, rule in enumerate(rules[:_MAX_RULES]):
+            for index, rule in enumerate(rules[:MAX_RULES]):
                 yield decision, rule, document.place(("permissions", decision, index))
 
 

@@ -1,5 +1,6 @@
 """The calls that a permission rule may decide, and when one rule provably covers another."""
 
+import functools
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -18,6 +19,7 @@ _NAME = re.compile(r"[\w-]+(?::[\w-]+)*")
 _STUB = "---\nname: {}\ndescription: A sample.\nallowed-tools: Bash\n---\nA sample.\n"
 
 
+@functools.cache
 def respelt(rule: str) -> str:
     """Return a rule in one of its spellings."""
     tool, pattern = _parts(rule)
@@ -28,6 +30,7 @@ def respelt(rule: str) -> str:
     return tool if pattern == "*" else f"{tool}({pattern})"
 
 
+@functools.cache
 def _parts(rule: str) -> tuple[str, str]:
     found = _RULE.fullmatch(rule)
     return (found[1], found[2] or "*") if found else (rule, "*")
@@ -45,6 +48,8 @@ def text_subsumes(wide: str, narrow: str) -> bool:
         return pattern == other or (is_below and (pattern != "**" or not other.startswith(("/", "~"))))
     if tool != "Bash" or pattern.endswith(":*") or "\\" in pattern:
         return pattern == other
+    if not other.startswith(pattern.partition("*")[0].rstrip()):
+        return False
     # A wildcard does not reach past an operator, and a closing one also stands for no word at all.
     forms = [other, other[:-2]] if other.endswith(" *") else [other]
     is_simple = not re.search(r"[;&|<>`$\n]", other)
@@ -58,9 +63,11 @@ def _wildcard_covers(pattern: str, text: str) -> bool:
 
 
 def subsumes(project: Project, wide: RuleTrial, narrow: RuleTrial) -> bool:
+    if "(!" in narrow.text or not text_subsumes(wide.text, narrow.text):
+        return False
+    exception = f"{_parts(wide.text)[0]}(!"
     rules = project.plugin.settings.get("permissions", {}).get(wide.decision, [])
-    has_exceptions = any(str(rule).startswith(f"{_parts(wide.text)[0]}(!") for rule in rules)
-    return not (has_exceptions or "(!" in narrow.text) and text_subsumes(wide.text, narrow.text)
+    return not any(str(rule).startswith(exception) for rule in rules)
 
 
 def calls_for(project: Project, trial: RuleTrial) -> list[Call]:
