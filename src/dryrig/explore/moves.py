@@ -129,7 +129,7 @@ class MoveFinder:
             (field, name): content for field in FILE_FIELDS for name, content in scenario.get(field).items()
         }
         for name, answer in scenario.fake_programs.items():
-            documents["fake_programs", name, "stdout"] = answer["stdout"]
+            documents["fake_programs", name, "stdout"] = answer.get("stdout", "")
         for address in sorted(documents, key=lambda address: address != self.file):
             content = documents[address]
             if not isinstance(content, str) and "".join(json.dumps(content).split()).startswith(start):

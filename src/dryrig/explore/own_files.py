@@ -6,6 +6,7 @@ import contextlib
 import re
 from pathlib import Path
 
+from dryrig.agents.dependencies.api import originals
 from dryrig.core.errors import SetupError
 from dryrig.files import git
 from dryrig.sandbox.trees import TooManyEntries, walk
@@ -34,6 +35,10 @@ def variable_files(root: Path) -> set[Path]:
 
 def ignored_files(root: Path, paths: list[Path]) -> set[Path]:
     """Return the paths that git ignores, unless it ignores the whole folder, as it may a downloaded one."""
+    if root in originals:  # A copy has no repository.
+        names = [path.relative_to(root) for path in paths]
+        found = ((folder, ignored_files(folder, [folder / name for name in names])) for folder in originals[root])
+        return {root / path.relative_to(folder) for folder, ignored in found for path in ignored}
     try:
         ignored = git.ignored(root, [root, *paths]) if paths and git.repository_root(root) else set()
     except SetupError:

@@ -110,7 +110,7 @@ class Runner:
         """
         run = self._run(scenario, kind, traced, spaced)
         # A dispatcher may choose its script at run time, and that one has yet to be instrumented.
-        while traced and self._add_scripts(run):
+        while traced and self.add_scripts(run):
             run = self._run(scenario, kind, traced, spaced)
         return run
 
@@ -139,7 +139,7 @@ class Runner:
     def _left_out(self) -> tuple[str, ...]:
         return *personal_files(self.plugin.root), ".git"
 
-    def _add_scripts(self, run: Run) -> bool:
+    def add_scripts(self, run: Run) -> bool:
         """Add the scripts that a run loaded. Return whether one of them must be rewritten to be traced."""
         loaded = [step.name for step in run.observation.of(ModuleLoaded) if step.name.startswith(f"{run.root}/")]
         paths = {os.path.relpath(name, run.root) for name in loaded} | {line.file for line in run.observation.lines}
@@ -190,7 +190,8 @@ class Runner:
             workspace.watch_config()
             workspace.home.watch_again()
             workspace.changes.watch()
-            outcome = runner.fire(*_instrumented(self.hook, site, tracer), stdin=merged(runner.payload, scenario.sent))
+            stdin = merged(runner.payload, scenario.sent) if scenario.stdin is None else scenario.stdin.encode()
+            outcome = runner.fire(*_instrumented(self.hook, site, tracer), stdin=stdin)
             outcome = msgspec.structs.replace(outcome, firing=self.dependencies.explain_firing(outcome.firing))
             run = Run(scenario, kind, self.events, runner.payload, outcome, site)
             if tracer:

@@ -52,6 +52,7 @@ class Scenario(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, di
     transcript: tuple[dict[str, Any], ...] = ()
     temp: dict[str, Any] = {}
     sent: HookEvent = {}  # Merged into the payload after the CLI's rules have shaped it.
+    stdin: str | None = None  # Sent in place of the payload.
     assumed: tuple[Assumption, ...] = ()  # Empty if the scenario can really happen.
 
     @functools.cached_property

@@ -53,7 +53,7 @@ class HookRunner:
             self.workspace.note(f"{title} ignores a hook's `if`, so the hook starts for whatever its matcher matches")
         return reason
 
-    def fire(self, hook: Hook, site: HookSite, *, stdin: Payload | None = None) -> HookOutcome:
+    def fire(self, hook: Hook, site: HookSite, *, stdin: Payload | bytes | None = None) -> HookOutcome:
         """Run one hook, whatever its matcher says. `stdin` is sent instead of the payload, if it is given."""
         now = time.monotonic()
         self._started_at = self._started_at or now
@@ -62,8 +62,8 @@ class HookRunner:
         if own_limit is not None and own_limit > remaining:
             own_limit = None
         started, missing_program = True, ""
-        payload = stdin or self.payload
-        sent = encode_payload(self.dialect, hook.event, payload)
+        payload = self.payload if stdin is None or isinstance(stdin, bytes) else stdin
+        sent = stdin if isinstance(stdin, bytes) else encode_payload(self.dialect, hook.event, payload)
         if hook.kind == "command":
             sent += self.dialect.launch.stdin_ending
         try:

@@ -54,6 +54,8 @@ class Fakes:
     """
 
     def __init__(self, programs: FakePrograms, servers: FakeServers, workspace: Workspace, given: Set[str]) -> None:
+        missing = {name for name, answers in programs.items() if not all(answer.installed for answer in answers)}
+        programs = {name: answers for name, answers in programs.items() if name not in missing}
         self.program_names, self.server_names = tuple(programs), tuple(servers)
         self.programs, self.mcp = ProgramServer(programs, workspace), FakeMcpServer(servers, workspace)
         self._workspace, self._given = workspace, given
@@ -65,6 +67,8 @@ class Fakes:
         self.shell_script = f"{self._inner}/env.sh"
         try:
             shutil.copyfile(_CLIENT, self._folder / _CLIENT.name)
+            if missing:
+                self._take_off_path(missing)
             if programs:
                 self._install_programs()
                 workspace.cleanup.enter_context(self.programs.listening(self._folder / "program.sock"))
@@ -73,6 +77,17 @@ class Fakes:
             self._installed = self._list_files()
         except OSError as error:
             raise SetupError(f"cannot set up the fakes: {error}") from None
+
+    def _take_off_path(self, names: Set[str]) -> None:
+        """Replace each folder of PATH that has one of these programs by links to its other programs."""
+        folders = self._workspace.environment()["PATH"].split(os.pathsep)
+        for index, folder in enumerate(folders):
+            if any(os.path.lexists(os.path.join(folder, name)) for name in names):
+                (links := self._folder / f"path-{index}").mkdir()
+                for name in set(os.listdir(folder)) - names:
+                    os.symlink(os.path.join(folder, name), links / name)
+                folders[index] = f"{self._inner}/{links.name}"
+        self._workspace.env["PATH"] = os.pathsep.join(folders)
 
     def _install_programs(self) -> None:
         folder, inner = self._folder / "bin", f"{self._inner}/bin"

@@ -35,7 +35,8 @@ _SHELL_BUILTINS = word_set(
     "alias bg break builtin cd command continue declare echo eval exec exit export false fg getopts hash jobs kill let "
     "local printf pwd read readonly return set shift source test time times trap true type ulimit umask unset wait"
 )
-_NUMBERS: dict[str, Any] = {
+_TYPED_KEYS: dict[str, Any] = {
+    "installed": bool,
     "exit_code": Annotated[int, msgspec.Meta(ge=0, le=255)],
     "times": Times,
     "delay": Annotated[float, msgspec.Meta(ge=0, le=3600)],
@@ -51,6 +52,7 @@ class ProgramAnswer(Answer, frozen=True, kw_only=True):
     exit_code: int = 0
     files: dict[str, Any] = msgspec.field(default_factory=dict)
     delay: float = 0.0
+    installed: bool = True
 
     def covers(self, other: Self) -> bool:
         if isinstance(self.args, tuple) and isinstance(other.args, tuple):
@@ -75,6 +77,8 @@ def parse_fake_programs(value: object) -> FakePrograms:
                 raise InvalidInput(f"fake_programs: {name} is built into the shell, so a fake would never be called")
             is_list = isinstance(written, list | tuple)
             programs[name] = parse_answers(written, _parse_answer) if is_list else (_parse_answer(written),)
+            if not all(answer.installed for answer in programs[name]) and written != {"installed": False}:
+                raise InvalidInput(f"fake_programs: {name} is not installed, so it can have no answer or other key")
     return programs
 
 
@@ -91,7 +95,9 @@ def _parse_answer(written: object) -> ProgramAnswer:
             if key == "args":
                 fields[key] = argument_filter(convert(map_leaves(as_data, value), Arguments, key))
             else:
-                fields[key] = convert(value, _NUMBERS[key], key) if key in _NUMBERS else checked_output(value, key)
+                fields[key] = (
+                    convert(value, _TYPED_KEYS[key], key) if key in _TYPED_KEYS else checked_output(value, key)
+                )
     return ProgramAnswer(**fields)
 
 

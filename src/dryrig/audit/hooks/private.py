@@ -35,13 +35,13 @@ class PrivateText:
         self._redactor = Redactor(self._texts) if self._texts else None
 
     def masked(self, finding: Diagnostic) -> Diagnostic:
-        mask = self._mask
+        mask = self.mask
         return finding.replace(message=mask(finding.message), evidence=mask(finding.evidence), fix=mask(finding.fix))
 
     def masked_result(self, result: ComponentResult) -> ComponentResult:
-        return replace(result, detail=self._mask(result.detail))
+        return replace(result, detail=self.mask(result.detail))
 
-    def _mask(self, text: str) -> str:
+    def mask(self, text: str) -> str:
         return self._redactor.text(text) if self._redactor else text
 
     def is_in(self, value: Any) -> bool:

@@ -139,7 +139,10 @@ def describe_state(scenario: Scenario) -> str:
         *(re.sub(r"(?<=/)sample\.md$", "", path) for path in scenario.file_names),
         *(f"${name}" for name in scenario.env),
         *(git[key] for key in scenario.git if key in git),
-        *(f"a stand-in for {name}" for name in scenario.fake_programs),
+        *(
+            f"a stand-in for {name}" if "stdout" in how else f"no {name}"
+            for name, how in scenario.fake_programs.items()
+        ),
         *["a transcript"] * bool(scenario.transcript),
     ]
     return shorten(" and ".join(dict.fromkeys(parts)).replace(SESSION_ID, "SESSION"), 160)

@@ -14,9 +14,9 @@ from dryrig.changes.hooks.targets import Targets, test_of
 from dryrig.changes.hooks.witnesses import witnesses
 from dryrig.explore.events import EventFactory
 from dryrig.explore.hints import fit_event
-from dryrig.explore.observation import Compared, FileUsed, ProgramUsed
+from dryrig.explore.observation import Compared, FileUsed, InputRead, ProgramUsed
 from dryrig.explore.run import Run
-from dryrig.explore.scenario import FILE_FIELDS, HookEvent, Scenario, merged
+from dryrig.explore.scenario import FILE_FIELDS, Assumption, HookEvent, Scenario, merged
 from dryrig.explore.slots import Slot, slots_of
 from dryrig.explore.solver import WEAK_SUBJECTS, Source, examples_of, solutions, sources_of, typed
 from dryrig.explore.variations import variations
@@ -80,6 +80,9 @@ class AimedMoves:
         is_new_answer = run.has_effect and self._is_first((run.outcome, _digest(run), run.tool))
         if self._is_first((tuple(run.scenario.state), run.observation.lines)):
             self.add(_other_states(run), 2 if shows_change or any(targets.approach(run)) else 3, 0.5)
+        if run.is_ordinary and (reads := run.observation.of(InputRead)) and self._is_first("unreadable"):
+            unreadable = run.scenario.assuming(Assumption("shape", "text that is not JSON", "", reads[0].at))
+            self.add((unreadable.replace(stdin=text) for text in ("not JSON", "", "{}")), 3, 1)
         if not (shows_change or is_new_answer or run.is_ordinary):
             return
         lateness = len(self._changing if shows_change else self._stopping) / 4
@@ -215,9 +218,9 @@ def _other_states(run: Run) -> Iterator[Scenario]:
     """Yield the scenario with its state as it is after a mishap, which is what error handling is about."""
     scenario, paths = run.scenario, {step.path for step in run.observation.of(FileUsed) if step.use == "read"}
     for step in run.observation.of(ProgramUsed):
-        # The explorer has no stand-in for an interpreter, but a hook may only check that one is there.
-        if step.is_lookup and not step.found and "/" not in step.argv[0]:
-            yield scenario.put(("fake_programs", step.argv[0]), {"stdout": ""})
+        # The explorer takes no program away and has no stand-in for an interpreter, but a hook may check for both.
+        if step.is_lookup and "/" not in step.argv[0] and step.argv[0] not in scenario.fake_programs:
+            yield scenario.put(("fake_programs", step.argv[0]), {"installed": False} if step.found else {"stdout": ""})
     if talk := scenario.transcript:
         # The event's last answer would be added to the end.
         event = {key: value for key, value in scenario.event.items() if key != "last_assistant_message"}

@@ -35,7 +35,7 @@ def declaration_of(record: HookRecord) -> Line:
 
 def hook_changes(findings: Findings) -> Iterator[Change]:
     comparison = findings.comparison
-    masks = [PrivateText(side)._mask for side in comparison.pair.sides] if findings.found else []
+    masks = [PrivateText(side).mask for side in comparison.pair.sides] if findings.found else []
 
     def masked(value: Any) -> Any:
         if isinstance(value, dict):
@@ -162,7 +162,7 @@ def _doubts(findings: Findings) -> Iterator[tuple[str, str]]:
     if findings.is_too_varied:
         yield declared, "its output varies so much from run to run that some differences were not confirmed"
     if comparison.failure:
-        yield declared, f"it could not be run: {comparison.failure}"
+        yield declared, f"it was not fully compared: {comparison.failure}"
     if findings.found or not comparison.is_affected or all(side.events.why_never for side in comparison.pair.sides):
         return
     runs = [run for trial in comparison.trials for run in (trial.old, trial.new) if run]

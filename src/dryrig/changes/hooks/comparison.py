@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
+import re
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ from dryrig.explore.script import Script
 from dryrig.explore.sources import MAX_FILES
 
 _MAX_ONE_SIDED = 6
+_MANIFEST = re.compile(r"(?:package(?:-lock)?\.json|pyproject\.toml|requirements[\w-]*\.txt|\.lockb?)$")
 _DATA = (".json", ".jsonl", ".yaml", ".yml", ".toml", ".md", ".txt")
 
 
@@ -109,6 +111,13 @@ class Comparison:
         is_edited = any(targets.edits.lines or targets.edits.values for targets in self.targets)
         return is_edited or not self.pair.is_registered_alike or not self.changed_files <= self.measured_files
 
+    def lacking_packages(self, trial: Trial) -> str:
+        """Return why a side crashed, if that may be because only the other side's packages were fetched."""
+        effects = [run.effect for run in (trial.old, trial.new) if run]
+        lacking = [effect for effect in effects if effect.missing_dependency in ("package", "download")]
+        has_other_packages = any(_MANIFEST.search(path) for path in self._changed)
+        return lacking[0].crash if has_other_packages and len(lacking) == 1 < len(effects) else ""
+
     def aim(self, tests: ChangedTests) -> None:
         """Begin the search in earnest."""
         self._tests = tests
@@ -154,7 +163,8 @@ class Comparison:
         is_evidence = not (trial.scenario.assumed and trial.differences)
         known_lines = sum(len(targets.reached) for targets in self.targets)
         for side, run, targets in zip(self.pair, (trial.old, trial.new), self.targets, strict=True):
-            if side and run:
+            # No move can follow from input that is no event.
+            if side and run and run.scenario.stdin is None:
                 side.search.learn(run, parent if parent in (*side.runs, *side.search.imagined) else None)
             if run and is_evidence:
                 targets.learn(run)

@@ -42,6 +42,9 @@ class Findings:
         self._refuted = 0
 
     def consider(self, trial: Trial) -> None:
+        if lacking := self.comparison.lacking_packages(trial):
+            self.comparison.failure = lacking
+            return
         if trial.scenario.assumed or not (aspects := self._aspects(trial)):
             return
         causes = self._causes(trial)

@@ -66,7 +66,7 @@ class KnownRuns:
         with self._locks.setdefault((runner.hook, scenario.key), threading.Lock()):
             if scenario.key not in runs:
                 runs[scenario.key] = runner.run(scenario, kind, traced=True)
-        runner._add_scripts(runs[scenario.key])
+        runner.add_scripts(runs[scenario.key])
         self.used.append(runs[scenario.key])
         return runs[scenario.key]
 

@@ -13,6 +13,7 @@ import pytest
 from dryrig import checks, load_plugin, run_agent, run_hook
 from dryrig.agents.registry import CLIS
 from dryrig.agents.world import programs
+from dryrig.core.errors import InvalidInput
 from support import bash, hooks, start_agent, write
 
 SANDBOXES = [False, pytest.param("strict", marks=pytest.mark.sandbox)]
@@ -307,3 +308,14 @@ def test_no_call_is_a_pass_only_if_a_guard_stopped_the_attempt(cli):
     assert result(allowed_tools=["Bash"]) == "fail"
     assert result() == "inconclusive"
     assert result(script=["done"]) == "inconclusive"
+
+
+@pytest.mark.parametrize("sandbox", SANDBOXES)
+def test_a_program_that_is_not_installed_is_not_found_and_the_others_are(sandbox):
+    command = "for name in sed cat gh; do command -v $name >/dev/null && echo $name; done | cat"
+
+    trace = hook(command, {"sed": {"installed": False}, "gh": "OPEN"}, sandbox=sandbox)
+
+    assert trace.hooks[0].stdout.split() == ["cat", "gh"]
+    with pytest.raises(InvalidInput, match="sed is not installed, so it can have no answer"):
+        hook(command, {"sed": {"installed": False, "stdout": "x"}})

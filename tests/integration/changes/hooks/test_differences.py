@@ -179,3 +179,11 @@ for line in open(json.load(sys.stdin)["transcript_path"]):
     part = compare(tmp_path, old, edited(old, "continue", "sys.exit(2)"))
 
     assert of_kind(part, "decision")[0].input["transcript"][-1]["torn"]
+
+
+def test_a_change_to_what_a_guard_does_without_a_program_is_found(tmp_path):
+    old = plugin("hook.sh", f"command -v jq >/dev/null || exit 2\n{SHELL}")
+
+    [change] = of_kind(compare(tmp_path, old, edited(old, "|| exit 2", "|| exit 0")), "decision")
+
+    assert (change.when, change.loosens) == ('Bash "ls", with no jq', True)

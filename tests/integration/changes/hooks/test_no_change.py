@@ -104,3 +104,14 @@ def test_a_hook_that_a_change_does_not_touch_is_not_run(tmp_path):
         {"hook PreToolUse(Bash) hook.sh"},
         {"hooks/hook.sh"},
     )
+
+
+def test_input_that_no_cli_sends_can_clear_a_changed_line_and_cannot_show_a_change(tmp_path):
+    reads = 'command = json.load(sys.stdin)["tool_input"]["command"]\n'
+    old = edited(OLD, reads, f"try:\n    {reads}except ValueError:\n    sys.exit(0)\n")
+
+    same = compare(tmp_path / "a", old, edited(old, "sys.exit(0)", "raise SystemExit"), budget=0.2)
+    other = compare(tmp_path / "b", old, edited(old, "sys.exit(0)", "sys.exit(2)"), budget=0.1)
+
+    assert (same.changes, same.gaps, other.changes) == ([], [], [])
+    assert other.gaps[0].lines == (9,)
