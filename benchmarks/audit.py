@@ -12,13 +12,19 @@ RELEASED = ROOT / ".tools/released/src"
 NODE = ROOT / ".tools/node/bin"
 
 
-def audit(source, folder, tree=ROOT / "src"):
-    """The whole command, from the source code in `tree`. Both trees use this environment's packages."""
+def environment(source, tree=ROOT / "src"):
+    """For a command on that plugin, from the source code in `tree`. Both trees use this environment's packages."""
     env = {name: os.environ[name] for name in ("HOME", "XDG_CACHE_HOME", "DRYRIG_CACHE_DIR") if name in os.environ}
     env["PYTHONPATH"] = str(tree)
     if source == SMALL:
         env["PATH"] = f"{NODE}{os.pathsep}{os.environ['PATH']}"
-    done = run_python(["-m", "dryrig", "audit", source, "--json"], folder, statuses=(0, 1), env=env)
+    return env
+
+
+def audit(source, folder, tree=ROOT / "src", copy=None):
+    """The whole command, on the source or on a copy of it."""
+    command = ["-m", "dryrig", "audit", copy or source, "--json"]
+    done = run_python(command, folder, statuses=(0, 1), env=environment(source, tree))
     document = json.loads(done.stdout)
     ran = [
         item for item in document["components"] if item["kind"] == "hook" and item["status"] in ("working", "suspect")

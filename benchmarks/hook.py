@@ -58,6 +58,21 @@ def many_cases(folder, rounds):
         yield Row(work, "s", figure, "a shell loop", baseline, must=3, goal=1.5)
 
 
+def with_coverage(folder, rounds):
+    plain, _ = _guard_variants(folder, GUARD.format(read_command=READ_COMMAND["bash alone"]))
+
+    def covered():
+        done = run_python(["-m", "dryrig", "run", "guard.dryrig.yaml", "--coverage", "--json"], folder)
+        coverage = json.loads(done.stdout)["coverage"]
+        missed = [(file["path"], file["missed"]) for file in coverage["files"]]
+        require(missed == [("plugin/hooks/guard.sh", [])], f"the guard's lines were not all seen: {missed}")
+        require({item["covered"] for item in coverage["components"]} == {True}, "the guard was not seen to fire")
+        return done.seconds
+
+    figure, baseline = medians([covered, plain], rounds)
+    yield Row(f"`run --coverage` on the {CASES} cases in bash alone", "s", figure, "`run`", baseline)
+
+
 def _guard_variants(folder, script):
     """Write a plugin with that guard, and its cases. Return functions that time `dryrig run` and the shell loop."""
     guard = folder / "plugin/hooks/guard.sh"

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import agent
 import audit
+import diff
 import hook
 import replay
 import startup
@@ -28,9 +29,12 @@ BENCHMARKS = {
     "agent": (agent.one_turn, 40),
     "hook": (hook.trivial, 100),
     "cases": (hook.many_cases, 5),
+    "coverage": (hook.with_coverage, 5),
     "pytest": (startup.unused_plugin, 150),
     "small-audit": (audit.small_plugin, 5),
     "audit": (audit.large_plugin, 3),
+    "small-diff": (diff.small_plugin, 3),
+    "diff": (diff.large_plugin, 3),
 }
 COLUMNS = ["Work", "dryrig", "Baseline", "Ratio", "Must", "Goal"]
 
