@@ -14,10 +14,11 @@ from dryrig.cli.console import echo, width
 
 @click.command()
 def demo() -> None:
-    """Audit and test a bundled plugin, and replay a bundled pipeline.
+    """Audit, test and diff bundled plugins, and replay a bundled pipeline.
 
-    Each has a deliberate bug, which dryrig should catch. The demo needs no API key, network or sandbox. If Claude Code
-    is not installed, only the plugin's hooks are tested. It exits with 0 if every verdict is as expected, and 1 if not.
+    Each has a deliberate bug, which dryrig should catch. The demo needs no API key or network. It leaves out the steps
+    that need the sandbox or Claude Code if either is missing, and says so. It exits with 0 if every verdict is as
+    expected, and 1 if not.
 
     \b
     Example:
@@ -29,9 +30,16 @@ def demo() -> None:
     if not Demo(echo, min(width(), 80)).run():
         echo(["", click.style("A verdict is not the expected one. Run `dryrig doctor`.", fg="red", bold=True)])
         sys.exit(1)
-    echo(["", click.style("As expected: dryrig caught the lost context and the lost cards.", fg="green", bold=True)])
+    echo(
+        [
+            "",
+            click.style(
+                "As expected: dryrig caught the planted bug in every step that has one.", fg="green", bold=True
+            ),
+        ]
+    )
     activate = Path(sys.prefix, "bin/activate")
     if not shutil.which("dryrig") and activate.exists():
         echo(f"To put dryrig on PATH: . {shlex.quote(display_path(activate))}")
-    echo("Next, in your own plugin's folder: dryrig audit")
+    echo("Next, in your own plugin's folder: dryrig audit, and dryrig diff HEAD~1")
     echo("To try the pipeline's other faults: python -m dryrig.demo.pipeline --help")

@@ -18,6 +18,7 @@ from dryrig.checks.pipelines.cards import Cards
 from dryrig.config import Config, MemoryConfig, Settings
 from dryrig.core.errors import SetupError
 from dryrig.core.outcomes import OUTCOMES, worst
+from dryrig.demo.changes import show_change
 from dryrig.demo.pipeline import FIXTURES, serve
 from dryrig.pipelines.settings import pipeline_from
 from dryrig.reports import phrases
@@ -25,6 +26,7 @@ from dryrig.reports.audit.terminal import audit_report
 from dryrig.reports.terminal import case_lines, wrapped
 from dryrig.runner.api import run_case, run_fixtures
 from dryrig.runs.results import CaseResult, RunResult
+from dryrig.sandbox.probe import probe_sandbox
 
 # The tag of some cases in cases.yaml, their heading, and the checks that must fail in them.
 _PLUGIN_STEPS = (
@@ -44,7 +46,8 @@ class Demo:
         """Run every step, even after an unexpected verdict."""
         # The fixtures get their own configuration, so that the user's dryrig.toml has no effect.
         fixtures = find_cases([FIXTURES], Config(FIXTURES), lambda _: None)
-        return all([self._audit(), self._test_plugin(), self._replay_clean(fixtures), self._replay_faulty(fixtures)])
+        plugin_steps = [self._audit(), self._test_plugin(), self._change_guard()]
+        return all([*plugin_steps, self._replay_clean(fixtures), self._replay_faulty(fixtures)])
 
     def _audit(self) -> bool:
         self._echo(["The bundled plugin has two hooks. Both fire, and the CLI reports no error."])
@@ -72,6 +75,15 @@ class Demo:
                 unmet = [(check.name, check.outcome) for check in result.unmet]
                 as_expected &= unmet == [(name, "fail") for name in failing_checks]
         return as_expected
+
+    def _change_guard(self) -> bool:
+        try:
+            probe_sandbox()
+            profile_for(DEFAULT_CLI).find_program()
+        except SetupError as error:
+            self._echo(["", *wrapped(f"The steps that diff and pin a guard are left out: {error}.", self._width)])
+            return True
+        return show_change(self._heading, self._echo, self._width)
 
     def _replay_clean(self, fixtures: list[Case]) -> bool:
         self._heading(f"A streaming pipeline with memory: {len(fixtures)} fixtures, 3 trials each")
