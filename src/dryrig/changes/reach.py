@@ -77,7 +77,7 @@ class Reach:
 
     Attributes:
         files: Each file that may be reached, with the file that names it, or "" if a declaration does.
-        words: Every name in the declarations and in the code that they lead to.
+        words: Every name in the declarations and in the files that they lead to, other than a project's prose.
     """
 
     def __init__(self, plugin: Plugin, names: Collection[str]) -> None:
@@ -140,10 +140,11 @@ class Reach:
             # The steps before a path are often a variable, such as the plugin's root.
             tails = {"/".join(steps[start:]) for start in range(len(steps))}
             exact = [path for path in same if path in tails or path == posixpath.normpath(posixpath.join(own, token))]
+            if source.is_code or not source.in_project:
+                self.words.update(steps)
             if not source.is_code:
                 yield from filter(is_part, exact if "/" in token else ())
                 continue
-            self.words.update(steps)
             yield from (path for path in exact if "/" in token or not is_for_people(path))
             yield from filter(is_part, exact or same)
             if "/" in token or quote:
@@ -151,6 +152,7 @@ class Reach:
         if not source.is_code:
             return
         words = set(_WORD.findall(text))
+        self.words |= words
         imported = set(_WORD.findall("\n".join(_IMPORT.findall(text))))
         if posixpath.basename(source.file) == "pyproject.toml":
             imported = words  # Its entry points are modules.

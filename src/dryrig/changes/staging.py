@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,11 +16,12 @@ from dryrig.audit.components import MarketplaceEntry, load_for_audit
 from dryrig.audit.components.installed_copy import InstalledPlugin
 from dryrig.changes.contents import Copier, changed_files
 from dryrig.changes.reach import Reach
-from dryrig.changes.trees import LINK, PACKAGE_FOLDERS, Tree, files_on_disk
-from dryrig.sandbox.copies import is_small
+from dryrig.changes.trees import LINK, PACKAGE_FOLDERS, Files, Tree, files_on_disk
+from dryrig.sandbox.copies import SMALL_FOLDER, is_small
 from dryrig.sandbox.trees import read_regular_file
 
 _MAX_NEARBY_TESTS, _MAX_TEST_BYTES = 200, 2**19
+_MAY_LOAD = re.compile(r"^(?:\.|(?:skills|commands|agents|hooks|bin)/)|/\.|\.md$")
 
 
 @dataclass
@@ -44,10 +46,12 @@ def stage(
     trees: list[Tree], entries: list[MarketplaceEntry | None], changed: set[str], roots: list[Path], cli: str
 ) -> Iterator[Staged]:
     """Write each tree to its root, as its entry in a marketplace would install it."""
-    copier, ignored = Copier(), _Ignored(trees, roots)
+    copier, ignored, bulk = Copier(), _Ignored(trees, roots), _bulk(trees[1], changed)
+    left_out = {name for files in bulk.values() for name in files}
     for tree, root in zip(trees, roots, strict=True):
-        copier.write(tree.files, root)
+        copier.write({name: file for name, file in tree.files.items() if name not in left_out}, root)
         _mark_repository(trees, root, cli)
+    large = [name for name in ignored.names if not ignored.is_small(name)]
     ignored.copy([name for name in ignored.names if ignored.is_small(name)], copier)
 
     def load(folders: list[Path]) -> Staged:
@@ -56,12 +60,19 @@ def stage(
         names = [{*tree.files, *ignored.copied} for tree in trees]
         return Staged(loaded, list(map(Reach, loaded, names)), changed | ignored.changed, ignored.shared)
 
-    staged = load(roots)
-    # A large folder, such as a compiler's output, is worth its copy only if some code may use it.
-    words = staged.reach[0].words | staged.reach[1].words
-    if large := [name for name in ignored.names if not ignored.is_small(name) and os.path.basename(name) in words]:
-        ignored.copy(large, copier)
+    # A large folder, such as an application's sources or a compiler's output, is copied only if it may be used.
+    while True:
         staged = load(roots)
+        words = {word for reach in staged.reach for word in reach.words}
+        words |= {name.partition("/")[0] for reach in staged.reach for name in reach.files.keys() & left_out}
+        needed = [name for name in large if os.path.basename(name) in words]
+        if not needed and words.isdisjoint(bulk):
+            break
+        ignored.copy(needed, copier)
+        large = [name for name in large if name not in needed]
+        for files in [bulk.pop(folder) for folder in words & bulk.keys()]:
+            for root in roots:
+                copier.write(files, root)
 
     with contextlib.ExitStack() as stack:
         folders = list(roots)
@@ -98,6 +109,15 @@ def nearby_tests(trees: list[Tree], words: Collection[str], scratch: Path) -> di
 
 def empty_plugin(root: Path, cli: str) -> Plugin:
     return Plugin(name=root.name, root=root, kind="plugin", cli=cli)
+
+
+def _bulk(tree: Tree, changed: set[str]) -> dict[str, Files]:
+    """Return the unchanged files that no CLI loads by itself, in each top folder that has very many of them."""
+    folders: dict[str, Files] = {}
+    for name, file in tree.files.items():
+        if "/" in name and name not in changed and not _MAY_LOAD.search(name):
+            folders.setdefault(name.partition("/")[0], {})[name] = file
+    return {folder: files for folder, files in folders.items() if len(files) > SMALL_FOLDER}
 
 
 def _mark_repository(trees: list[Tree], root: Path, cli: str) -> None:

@@ -187,9 +187,10 @@ def test_a_tracked_file_that_a_rule_ignores_is_compared(repository, seen):
 
 
 @pytest.mark.parametrize(("script", "is_copied"), [("cat $CLAUDE_PLUGIN_ROOT/target/0", True), ("echo two", False)])
-def test_a_large_ignored_folder_is_copied_only_if_code_names_it(repository, seen, script, is_copied):
-    commit(repository, {".gitignore": "target/\n"})
-    write(repository, {f"target/{number}": "" for number in range(1001)} | plugin(script))
+@pytest.mark.parametrize("rules", ["target/", ""], ids=["ignored", "tracked"])
+def test_a_large_folder_is_copied_only_if_code_names_it(repository, seen, script, is_copied, rules):
+    commit(repository, {".gitignore": rules} | {f"target/{number}": "" for number in range(1001)})
+    write(repository, plugin(script))
     diff("HEAD")
     assert ["target/0" in side for side in (seen[0].old, seen[0].new)] == [is_copied] * 2
 
