@@ -42,7 +42,7 @@ def _is_same(old: File, new: File) -> bool:
         return old.blob == new.blob
     if old.blob or new.blob:
         stored, working = (old, new) if old.blob else (new, old)
-        return _blob_id(working, len(stored.blob)) == stored.blob
+        return working.indexed == stored.blob or _blob_id(working, len(stored.blob)) == stored.blob
     if old.mode == LINK:
         return old.link_target() == new.link_target()
     return os.path.getsize(old.location) == os.path.getsize(new.location) and _blob_id(old) == _blob_id(new)

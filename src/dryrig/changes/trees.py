@@ -37,6 +37,7 @@ class File(NamedTuple):
     blob: str = ""
     repository: Path = Path()
     crlf: bool = False  # Whether the working folder has this object with CRLF.
+    indexed: str = ""  # The object that git has for the file at `location`, if that is untouched since.
 
     def link_target(self) -> str:
         if self.location:
@@ -173,6 +174,7 @@ class _Disk:
         self._top, self._is_fetched, self._skips_packages = top, is_fetched, skips_packages and not is_fetched
         self._checkout = checkout
         self._tracked: dict[str, git.IndexEntry] = {}
+        self._stamps: dict[str, tuple[int, int]] = {}
         self._ignored_by_git: set[str] = set()
         self._without_modes: set[Path] = set()
         self.ignored: set[str] = set()
@@ -185,6 +187,7 @@ class _Disk:
 
         base = os.path.join(self._top, "")
         self._tracked |= {named(name): entry for name, entry in git.index_entries(repository).items()}
+        self._stamps |= {named(name): stamp for name, stamp in git.index_stamps(repository).items()}
         self._ignored_by_git.update(map(named, git.ls_files(repository, "--others", "--ignored", "--directory") or ()))
         if not git.is_enabled(repository, "core.fileMode", default=True):
             self._without_modes.add(repository)
@@ -198,12 +201,12 @@ class _Disk:
         if not os.path.lexists(location) or ".git" in path.split("/") or self._ignored_by_git.intersection(steps):
             return {}
         if location.is_symlink() or not location.is_dir():
-            file = self._file(path, str(location), location.lstat().st_mode)
+            file = self._file(path, str(location), location.lstat())
             return {path: file} if file else {}
         files, cut = Files(), len(os.path.join(self._top, ""))
         try:
             for name, entry in trees.walk(str(location), skip=lambda entry: self._skips(entry.path[cut:], entry)):
-                if file := self._file(prefix + name, entry.path, entry.stat(follow_symlinks=False).st_mode):
+                if file := self._file(prefix + name, entry.path, entry.stat(follow_symlinks=False)):
                     files[prefix + name] = file
         except trees.TooManyEntries:
             limit = f"{trees.MAX_ENTRIES:,} files and folders"
@@ -235,15 +238,17 @@ class _Disk:
     def _tracks_below(self, path: str) -> bool:
         return path in self._tracked or any(name.startswith(f"{path}/") for name in self._tracked)
 
-    def _file(self, path: str, location: str, mode: int) -> File | None:
-        if stat.S_ISLNK(mode):
+    def _file(self, path: str, location: str, status: os.stat_result) -> File | None:
+        if stat.S_ISLNK(status.st_mode):
             return File(LINK, location)
-        if not stat.S_ISREG(mode):
+        if not stat.S_ISREG(status.st_mode):
             return None
-        known = self._tracked.get(path)
-        if known and known.top in self._without_modes and known.mode in (PLAIN, EXECUTABLE):
-            return File(known.mode, location)
-        return File(EXECUTABLE if mode & stat.S_IXUSR else PLAIN, location)
+        known, mode = self._tracked.get(path), EXECUTABLE if status.st_mode & stat.S_IXUSR else PLAIN
+        if not known or known.mode not in (PLAIN, EXECUTABLE):
+            return File(mode, location)
+        is_untouched = self._stamps.get(path) == (status.st_ctime_ns, status.st_size)
+        mode = known.mode if known.top in self._without_modes else mode
+        return File(mode, location, indexed=known.blob if is_untouched else "")
 
 
 def _resolve(path: str, link_at: Callable[[str], str | None]) -> str | None:

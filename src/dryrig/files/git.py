@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import re
 import subprocess
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -16,6 +17,7 @@ _GIT = ("git", "-c", "core.fsmonitor=false")
 _NO_FETCHING = {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1"}
 # Inside a git hook, these would point git at the repository that is being committed to.
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+_STAMP = re.compile(rb"([^\0]+)\0  ctime: (\d+):(\d+)\n[^\0]*?  size: (\d+)\t.*\n")
 
 
 class IndexEntry(NamedTuple):
@@ -62,6 +64,19 @@ def index_entries(top: Path) -> dict[str, IndexEntry]:
         tag, mode, blob, _ = details.split()
         entries[name] = IndexEntry(mode, blob, top, is_frozen=tag == "S" or tag.islower())
     return entries
+
+
+def index_stamps(top: Path) -> dict[str, tuple[int, int]]:
+    """Return the change time in nanoseconds and the size that each file had when git last read it.
+
+    `git status` would compare these itself, but may start a filter. Raises SetupError if git fails.
+    """
+    index = top / _run_git(top, ["rev-parse", "--git-path", "index"])[0].removesuffix("\n")
+    written = index.stat().st_mtime_ns if index.exists() else 0
+    rows = _STAMP.findall(_git_output(top, ["ls-files", "-z", "--debug"], b""))
+    stamps = {os.fsdecode(name): (int(seconds) * 10**9 + int(rest), int(size)) for name, seconds, rest, size in rows}
+    # A file may have changed again within the tick in which the index was written.
+    return {name: stamp for name, stamp in stamps.items() if stamp[0] < written}
 
 
 def commit_of(top: Path, revision: str) -> str | None:

@@ -47,6 +47,15 @@ def test_no_change_with_files_that_only_the_working_folder_has(tmp_path):
     ]
 
 
+def test_what_a_hook_prints_from_an_ignored_file_is_masked(tmp_path):
+    commit(tmp_path, plugin("true", "SessionStart") | {".gitignore": "notes.txt\n"})
+    script = 'echo "note: $(cat "$CLAUDE_PLUGIN_ROOT/notes.txt")"'
+    write(tmp_path, plugin(script, "SessionStart") | {"notes.txt": "marmaladefactory"})
+    done = dryrig("diff", "HEAD", "--json", *QUICK, cwd=tmp_path)
+    assert "note: ****" in done.stdout
+    assert "marmalade" not in done.stdout
+
+
 def test_a_file_that_no_run_uses_is_undecided(tmp_path):
     write(commit(tmp_path, {MANIFEST: {"name": "demo"}, "commands/go.md": "Go."}), {"bin/tool": "#!/bin/sh\n"})
     done = dryrig("diff", "HEAD", "--markdown", "-", "--json-file", "diff.json", cwd=tmp_path)

@@ -10,7 +10,7 @@ from dryrig import InvalidInput, diff
 from dryrig.changes import api
 from dryrig.changes import plugin as plugin_diff
 from dryrig.changes.result import DiffPart, Gap
-from support import hooks, write
+from support import hooks, wait_until, write
 from support.diffs import MANIFEST, change, commit, git, marketplace, plugin
 
 pytestmark = pytest.mark.usefixtures("own_home")
@@ -150,6 +150,15 @@ def test_line_ends_and_large_files_that_a_checkout_converts_are_no_change(reposi
     write(repository, crlf | {"big.bin": "abc"})
     assert diff("HEAD").changed_files == ["edited.cmd", HOOK]
     assert (seen[0].old["edited.cmd"], seen[0].old["big.bin"]) == ("a\r\nb\r\n", "abc")
+
+
+def test_a_filtered_file_is_no_change_until_it_is_edited(repository, seen):
+    git(repository, "config", "filter.upper.clean", "tr a-z A-Z")
+    write(repository, {".gitattributes": "*.txt filter=upper\n", "a.txt": "one"})
+    wait_until(lambda: commit(repository) and diff("HEAD").changed_files == [])
+    times = (repository / "a.txt").stat()
+    os.utime(write(repository, {"a.txt": "two"}) / "a.txt", ns=(times.st_atime_ns, times.st_mtime_ns))
+    assert diff("HEAD").changed_files == ["a.txt"]
 
 
 def test_a_sparse_checkout_deletes_nothing(repository, seen):
@@ -327,7 +336,9 @@ def test_results_have_neither_a_secret_nor_the_path_of_a_copy(repository, seen, 
 
     def engine(versions):
         path = str(versions.new.root / HOOK)
-        changes = [change(file=path, new=f"{path} {key}", input={"prompt": key}) for key in (real, made_up)]
+        changes = [
+            change(kind="decision", file=path, new=f"{path} {key}", input={"prompt": key}) for key in (real, made_up)
+        ]
         return DiffPart(changes=changes, gaps=[Gap(file=HOOK, reason=f"run: dryrig deps {versions.old.root}")])
 
     monkeypatch.setattr(plugin_diff, "_ENGINES", {"hooks": engine})
