@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import heapq
 import re
-from collections import defaultdict
+import time
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -20,13 +21,15 @@ from dryrig.explore.hints import Hints
 from dryrig.explore.moves import feature
 from dryrig.explore.observation import Compared, Line, ProgramUsed
 from dryrig.explore.run import InputKind, Run
-from dryrig.explore.scenario import HookEvent, Scenario
+from dryrig.explore.scenario import FILE_FIELDS, REMOVED, SESSION_ID, Address, HookEvent, Scenario
 from dryrig.explore.search import Search, size_of
 from dryrig.explore.slots import Slot, slots_of
 from dryrig.explore.solver import WEAK_SUBJECTS, examples_of, has_matched, holds, solutions, sources_of
 
 _PATIENCE, _MAX_BASES, _MAX_KEPT, _MAX_ROUNDS, _MAX_TOOLS = 50, 3, 60, 6, 12
-_HINT_SCALE = 3
+_STRONGEST = 3
+_DAY, _DATE_FORMS = 86_400, ("%Y-%m-%d", "%Y%m%d", "%Y/%m/%d")
+_HINT_SCALE, _MAX_HINTED_EVENTS, _MAX_ALIKE, _MAX_SILENT_ALIKE = 6, 40, 2, 25
 _TEXT_OPERATORS = ("equals", "contains", "prefix", "suffix", "glob", "regex")
 _OTHER_MCP_TOOL = "mcp__sample__search"
 
@@ -54,7 +57,7 @@ class ThoroughSearch:
     def __init__(self, search: Search) -> None:
         self._search, self._events = search, search.events
         self._tried: set[Hashable] = set()
-        self._shown: set[Hashable] = set()
+        self._shown: dict[Hashable, int] = {}  # The strongest effect of a run that shows each thing.
         self._read = 0
         self._uses: dict[_Test, list[_Use]] = defaultdict(list)
         self._acting: dict[Line, list[_Use]] = defaultdict(list)  # The tests that match in a run with an effect.
@@ -70,11 +73,8 @@ class ThoroughSearch:
         for event in self._subjects():
             self._keep(self._run(Scenario(event=event), "ordinary"))
         search.explore(runs // 2, lambda: search.fruitless >= _PATIENCE)
-        self._limit = search.spent + runs // 2
-        for scenario in self._hinted(hints):
-            run = self._run(scenario)
-            # Its author had a reason for each input of a test, but not each text in a test is an input.
-            self._keep(run if run and (run.has_effect or self._is_about_rules(run)) else None)
+        self._limit = search.spent + runs // 3
+        self._try_hints(hints)
         self._limit = search.spent + 2 * runs
         for _ in range(_MAX_ROUNDS):
             before = len(search.reached), len(self._uses)
@@ -87,12 +87,14 @@ class ThoroughSearch:
                 break
         self._try_near_misses()
         self._try_other_tools()
+        self._replace_left_state()
 
     def fewest(self, runs: Sequence[Run]) -> list[Run]:
         """Return few of `runs` that show all that these do, the smallest first."""
+        runs = [run for run in runs if not _is_dated(run.scenario.key.decode())]
         if self._search.reached and not self._search.runner.foreign_code:
             runs = [run for run in runs if run.observation.steps or run.is_ordinary]
-        runs = sorted(runs, key=lambda run: (run.kind == "combined", size_of(run), run.scenario.key))
+        runs = sorted(runs, key=self._order)
         # Many inputs in one are hard to read, so they are kept only for code that no single one reaches.
         features = [
             {item for item in _features(run) if run.kind != "combined" or isinstance(item[0], Line)} for run in runs
@@ -137,43 +139,57 @@ class ThoroughSearch:
                 names += [*tools.specs, *tools.other_tools]
             yield from list(filter(None, map(events.call_of, dict.fromkeys(names))))[:_MAX_TOOLS]
 
-    def _hinted(self, hints: Hints) -> Iterator[Scenario]:
-        """Yield the inputs of the repository's own tests and documents."""
+    def _try_hints(self, hints: Hints) -> None:
+        """Try the inputs of the repository's own tests. Their author had a reason for each, so many are kept."""
         search, events = self._search, self._events
         files = {line.file for line in search.reached}
         scripts = [script for script in search.runner.scripts if script.path in files] or search.runner.scripts
         written, texts = hints.for_hook(events.hook.event, scripts, _HINT_SCALE)
-        yield from (move.scenario for move in seeds.with_events(written, search.runs[0].event, events))
-        acting = sorted((run for run in search.runs if run.has_effect and run.kind != "combined"), key=size_of)
-        # A text goes where the hook was seen to test one, in the state that the hook needs to act.
-        for base in acting[:1] or search.runs[:1]:
-            tested = (
-                step.subject for step in base.observation.of(Compared) if step.subject.strip() not in WEAK_SUBJECTS
-            )
-            slots = slots_of(base, events)
-            found = [source.slot for subject in tested for source in sources_of(subject, slots, base.project)[:1]]
-            found = [slot for slot in found if isinstance(slot.value, str) and slot.kind != "name"]
-            for text in texts if found else ():
-                is_path = " " not in text and ("/" in text or "." in text)
-                slot = next((slot for slot in reversed(found) if (slot.kind == "path") == is_path), None)
-                if slot and (scenario := slot.put(text)):
-                    yield scenario
+        scenarios = [move.scenario for move in seeds.with_events(written, search.runs[0].event, events)]
+        alike = Counter[Hashable]()
+        for scenario in [*scenarios[:_MAX_HINTED_EVENTS], *self._with_texts(texts)]:
+            if run := self._run(scenario):
+                matched = frozenset(_Test.of(step) for step in run.observation.of(Compared) if has_matched(step))
+                alike[path := (run.observation.lines, matched)] += 1
+                self._keep(run if alike[path] <= (_MAX_ALIKE if run.acted else _MAX_SILENT_ALIKE) else None)
 
-    def _is_about_rules(self, run: Run) -> bool:
-        """Return whether an input has a word of a pattern that it was tested against."""
-        for step in run.observation.of(Compared):
-            words = re.findall(r"[^\W\d]{2,}|--|[^\x00-\x7f]", re.sub(r"\\[a-zA-Z]", " ", step.pattern))
-            if step.operator != "equals" and any(
-                re.search(rf"(?<![^\W_]){re.escape(word)}", step.subject) for word in words
-            ):
-                return True
-        return False
+    def _with_texts(self, texts: Sequence[str]) -> Iterator[Scenario]:
+        """Put each text where it has most to do with the hook's patterns, in the state that the hook needs to act."""
+        self._read_runs()
+        acting = [run for run in self._search.runs if run.acted and run.kind != "combined"]
+        base = min(acting, key=self._order, default=self._search.runs[0])
+        slots = {slot.address: slot for slot in slots_of(base, self._events) if slot.kind != "name"}
+        patterns: dict[Address, list[set[str]]] = defaultdict(list)
+        for test, [(run, step), *_] in self._uses.items():
+            for source in sources_of(step.subject, slots_of(run, self._events), run.project)[:1]:
+                if source.slot.address in slots and isinstance(source.slot.value, str):
+                    patterns[source.slot.address].append(_words(re.sub(r"\\[a-zA-Z]", " ", test.pattern)))
+        ranked = []
+        for text in texts:
+            is_path = " " not in text and ("/" in text or "." in text)
+            fitting = (address for address in patterns if (slots[address].kind == "path") == is_path)
+            scores = [(max(len(words & _words(text)) for words in patterns[address]), address) for address in fitting]
+            if scores and (best := max(scores, key=lambda score: score[0]))[0]:
+                ranked.append((-min(best[0], 2), slots[best[1]].put(text)))
+        yield from (scenario for _, scenario in sorted(ranked, key=lambda item: item[0]) if scenario)
+
+    def _order(self, run: Run) -> tuple[object, ...]:
+        """Order runs by how easy they are to read."""
+        is_derived, parts, length = size_of(run)
+        return (
+            run.kind == "combined",
+            is_derived,
+            parts,
+            run.tool != self._search.runs[0].tool,
+            length,
+            run.scenario.key,
+        )
 
     def _read_runs(self) -> None:
         for run in self._search.runs[self._read :]:
             if run.effect.crash or run.kind == "combined":
                 continue
-            self._shown |= _features(run)
+            self._shown |= {item: level for item, level in _features(run) if level > self._shown.get(item, 0)}
             for step in dict.fromkeys(run.observation.of(Compared)):
                 if step.operator in _TEXT_OPERATORS and step.pattern and step.subject.strip() not in WEAK_SUBJECTS:
                     self._uses[_Test.of(step)].append(_Use(run, step))
@@ -192,34 +208,40 @@ class ThoroughSearch:
                     self._try_alternative(test, number, alternative)
 
     def _try_alternative(self, test: _Test, number: int, alternative: Alternative | None) -> None:
-        for base, step in self._bases(test):
-            if ((test, number), True) in self._shown or self._search.spent >= self._limit:
+        # A hook that logs every call has an effect on any input, so aim for the strongest that this line leads to.
+        goal = max((_strength(use.run) for use in self._acting[test.at]), default=_STRONGEST)
+        for base, step in self._bases(test, goal):
+            if self._shown.get((test, number), 0) >= goal or self._search.spent >= self._limit:
                 return
             if (attempt := (test, number, base.scenario.key)) in self._tried:
                 continue
             self._tried.add(attempt)
             if run := self._run(self._satisfying(test, alternative, base, step), parent=base):
                 self._read_runs()
-                if base.has_effect and not run.has_effect and not has_matched(step):
+                if _strength(run) < _strength(base) and not has_matched(step):
                     # The alternative is an exception to a rule.
                     self._keep(run)
-                    self._shown.add(((test, number), True))
+                    self._shown[test, number] = _STRONGEST
+                elif _strength(run) > _strength(base):
+                    goal = min(goal, _strength(run))
 
-    def _bases(self, test: _Test) -> list[_Use]:
+    def _bases(self, test: _Test, goal: int) -> list[_Use]:
         """Return runs to derive an input from: one in which a test of that line leads to an effect, and others."""
 
         def smallest(uses: Sequence[_Use], number: int) -> list[_Use]:
-            return heapq.nsmallest(number, uses, key=lambda use: size_of(use.run))
+            return heapq.nsmallest(number, uses, key=lambda use: self._order(use.run))
 
         unmatched = [use for use in self._uses[test] if not has_matched(use.step)]
-        acting = [use for use in self._acting[test.at] if use.step.operator == test.operator]
+        acting = [use for use in self._acting[test.at] if _strength(use.run) >= goal]
         own = [use for use in acting if use.step.pattern == test.pattern]
         with_effect = [use for use in unmatched if use.run.has_effect]
         if own:
             return [*smallest(own, 1), *smallest(unmatched, 1)]
         # An exception shows only on an input of the rule that it is an exception to, which is likely to share words.
-        words = set(re.findall(r"[a-z]{2,}", re.sub(r"\\.", " ", test.pattern.lower())))
-        with_effect.sort(key=lambda use: (-len(words & set(use.step.subject.lower().split())), size_of(use.run)))
+        words = _words(re.sub(r"\\[a-zA-Z]", " ", test.pattern))
+        with_effect.sort(
+            key=lambda use: (-_strength(use.run), -len(words & _words(use.step.subject)), self._order(use.run))
+        )
         return [*smallest(unmatched, 1), *smallest(acting, 1), *with_effect[: _MAX_BASES - 1]]
 
     def _satisfying(self, test: _Test, alternative: Alternative | None, base: Run, step: Compared) -> Scenario | None:
@@ -252,7 +274,7 @@ class ThoroughSearch:
             acting = [use for use in uses if use.run.acted and has_matched(use.step)]
             if not acting or test.operator == "equals":
                 continue
-            base, step = min(acting, key=lambda use: size_of(use.run))
+            base, step = min(acting, key=lambda use: self._order(use.run))
             for source in sources_of(step.subject, slots_of(base, self._events), base.project)[:1]:
                 misses = (text for text in _near(source.slot, _matched_part(step)) if text.strip())
                 text = next((text for text in misses if source.view and not holds(step, source.view(text))), None)
@@ -265,11 +287,35 @@ class ThoroughSearch:
         for event in self._subjects() if acting else ():
             alike = [run for run in acting if {events.target(run.event), events.target(event)} <= {"read", "write"}]
             if alike and all(run.tool != event.get("tool_name") for run in acting):
-                base = min(alike, key=size_of)
+                base = min(alike, key=self._order)
                 tool = events.tool_of(base.event)
                 content = base.event["tool_input"].get(tool.content_key) if tool else None
                 if moved := events.with_text(event, base.text, content):
                     self._keep(self._run(base.scenario.replace(event=moved), parent=base))
+
+    def _replace_left_state(self) -> None:
+        """State that a run left may hold its time, so let an earlier event leave it instead."""
+        self._limit = self._search.spent + _MAX_TOOLS
+        for run in sorted(self._search.runs, key=self._order):
+            scenario = run.scenario
+            for field, name in (address for address in run.scenario.state if address[0] in FILE_FIELDS):
+                if _is_dated(repr([name, run.scenario.get(field)[name]])):
+                    scenario = scenario.put((field, name), REMOVED)
+            if scenario is not run.scenario and not scenario.earlier:
+                self._run(scenario.replace(earlier=(scenario.event,)), parent=run)
+
+
+def _is_dated(text: str) -> bool:
+    """Return whether a text has a time near the present or a random id, and so would differ in the next search."""
+    now = time.time()
+    days = {time.strftime(form, time.gmtime(now + shift * _DAY)) for shift in (-1, 0, 1) for form in _DATE_FORMS}
+    seconds = re.findall(r"(?<![\d.])(\d{10})(?:\d{3}){0,3}(?!\d)", text)
+    has_id = re.search(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-", text.replace(SESSION_ID, ""))
+    return bool(has_id) or any(day in text for day in days) or any(abs(int(one) - now) < 400 * _DAY for one in seconds)
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[^\W\d]{2,}|--|[^\x00-\x7f]", text.lower()))
 
 
 def _alternatives_of(operator: str, pattern: str) -> tuple[Alternative, ...]:
@@ -282,8 +328,13 @@ def _is_decided_by(test: _Test, alternative: Alternative | None, subject: str) -
     return is_match != holds(replace(step, pattern=alternative.without), subject) if alternative else is_match
 
 
-def _features(run: Run) -> set[tuple[Hashable, bool]]:
-    """Return what a run shows, each with whether the run had an effect."""
+def _strength(run: Run) -> int:
+    """Rank a run's effect: none, files or programs, words, or a refusal."""
+    return _STRONGEST if run.effect.stops else 2 if run.outcome.decisions else int(run.has_effect)
+
+
+def _features(run: Run) -> set[tuple[Hashable, int]]:
+    """Return what a run shows, each with the strength of the run's effect."""
     # Whether a program printed anything matters only if other code then runs.
     steps = (replace(step, stdout="") if isinstance(step, ProgramUsed) else step for step in run.observation.steps)
     shown: set[Hashable] = {*run.observation.lines, *filter(None, map(feature, steps))}
@@ -297,7 +348,8 @@ def _features(run: Run) -> set[tuple[Hashable, bool]]:
     if not any(line.file for line in run.observation.lines):
         # In code without instruments, only the words of its answer tell one rule from another.
         shown.add(re.sub(r"\d+", "", (run.effect.model_text + run.effect.user_text).replace(run.text, "")))
-    return {(item, run.has_effect) for item in shown} | {(run.behaviour, True)}
+    strength = _strength(run)
+    return {(item, strength) for item in shown} | {(run.behaviour, _STRONGEST)}
 
 
 def _matched_part(step: Compared) -> str:

@@ -8,6 +8,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from dryrig.core.text import without_escapes
+
 PINNED = "pinned"
 VERBS = {"block": "blocks", "ask": "asks", "approve": "approves", "not-fired": "skips"}
 
@@ -61,7 +63,11 @@ def _summary(pin: dict[str, Any]) -> str:
     verb = VERBS.get(pin["decision"]) or _EFFECTS.get(effect, "is-silent")
     value = pin.get(effect, "")
     text = " ".join(value) if isinstance(value, dict | list) and effect != "rewrites" else value
-    words = re.findall(r"[a-z]{2,20}", re.sub(r"\{\w+\}", " ", text).lower()) if isinstance(text, str) else []
+    words = (
+        re.findall(r"[a-z]{2,20}", re.sub(r"\{\w+\}", " ", without_escapes(text)).lower())
+        if isinstance(text, str)
+        else []
+    )
     return "-".join([verb, *words[:_MAX_WORDS]])
 
 
