@@ -19,15 +19,19 @@ from dryrig.explore.alternatives import Alternative, alternatives
 from dryrig.explore.examples import regex_examples
 from dryrig.explore.hints import Hints
 from dryrig.explore.moves import feature
-from dryrig.explore.observation import Compared, Line, ProgramUsed
+from dryrig.explore.observation import Compared, FileUsed, Line, ProgramUsed
 from dryrig.explore.run import InputKind, Run
 from dryrig.explore.scenario import FILE_FIELDS, REMOVED, SESSION_ID, Address, HookEvent, Scenario
 from dryrig.explore.search import Search, size_of
 from dryrig.explore.slots import Slot, slots_of
 from dryrig.explore.solver import WEAK_SUBJECTS, examples_of, has_matched, holds, solutions, sources_of
+from dryrig.explore.state import file_address
+from dryrig.explore.variations import COMMAND_FORMS, after_mishaps
 
 _PATIENCE, _MAX_BASES, _MAX_KEPT, _MAX_ROUNDS, _MAX_TOOLS = 50, 3, 60, 6, 12
 _STRONGEST = 3
+_SCRIPTS = {"sh": "#!/bin/sh\necho sample\nexit {}\n", "py": "print('sample')\nraise SystemExit({})\n"}
+_SCRIPTS |= dict.fromkeys(("js", "mjs", "cjs"), "console.log('sample');\nprocess.exit({});\n")
 _DAY, _DATE_FORMS = 86_400, ("%Y-%m-%d", "%Y%m%d", "%Y/%m/%d")
 _HINT_SCALE, _MAX_HINTED_EVENTS, _MAX_ALIKE, _MAX_SILENT_ALIKE = 6, 40, 2, 25
 _TEXT_OPERATORS = ("equals", "contains", "prefix", "suffix", "glob", "regex")
@@ -63,6 +67,7 @@ class ThoroughSearch:
         self._acting: dict[Line, list[_Use]] = defaultdict(list)  # The tests that match in a run with an effect.
         # Scenarios that are worth keeping although they reach nothing new.
         self._telling: set[bytes] = set()
+        self._mishaps: set[bytes] = set()
         self._limit = 0
 
     def explore(self, runs: int, hints: Hints) -> None:
@@ -79,12 +84,16 @@ class ThoroughSearch:
         for _ in range(_MAX_ROUNDS):
             before = len(search.reached), len(self._uses)
             self._try_alternatives()
+            self._try_further_words()
+            self._try_other_states()
             # An alternative may have led to code that asks for more.
             search.fruitless = 0
             search.explore(min(runs // 4, self._limit - search.spent), lambda: search.fruitless >= _PATIENCE // 4)
             self._read_runs()
             if before == (len(search.reached), len(self._uses)):
                 break
+        self._limit = search.spent + runs // 2
+        self._try_other_forms()
         self._try_near_misses()
         self._try_other_tools()
         self._replace_left_state()
@@ -216,9 +225,11 @@ class ThoroughSearch:
             if (attempt := (test, number, base.scenario.key)) in self._tried:
                 continue
             self._tried.add(attempt)
-            if run := self._run(self._satisfying(test, alternative, base, step), parent=base):
+            for scenario in self._satisfying(test, alternative, base, step):
+                if self._shown.get((test, number), 0) >= goal or not (run := self._run(scenario, parent=base)):
+                    break
                 self._read_runs()
-                if _strength(run) < _strength(base) and not has_matched(step):
+                if _strength(run) < _strength(base) and not has_matched(step) and not _is_a_word_of(step, base):
                     # The alternative is an exception to a rule.
                     self._keep(run)
                     self._shown[test, number] = _STRONGEST
@@ -244,8 +255,10 @@ class ThoroughSearch:
         )
         return [*smallest(unmatched, 1), *smallest(acting, 1), *with_effect[: _MAX_BASES - 1]]
 
-    def _satisfying(self, test: _Test, alternative: Alternative | None, base: Run, step: Compared) -> Scenario | None:
-        """Return a scenario like that of `base`, in which the test matches only because of the alternative."""
+    def _satisfying(
+        self, test: _Test, alternative: Alternative | None, base: Run, step: Compared
+    ) -> Iterator[Scenario]:
+        """Yield scenarios like that of `base`, in which the test matches only because of the alternative."""
         slots = slots_of(base, self._events)
         wanted = replace(step, pattern=alternative.alone if alternative else test.pattern, matched=False)
         for source in sources_of(step.subject, slots, base.project)[:1]:
@@ -265,8 +278,58 @@ class ThoroughSearch:
             for value in values:
                 is_fit = not view or _is_decided_by(test, alternative, view(str(value)))
                 if is_fit and value != slot.text and (scenario := slot.put(value)):
-                    return scenario
-        return None
+                    yield scenario
+                    break
+            if not view and base.has_effect and slot.kind == "line":
+                # A word that the hook skips, such as `sudo`, matters in front of the one that it tests.
+                longer = (slot.text.replace(source.part, f"{new} {source.part}", 1) for new in examples_of(wanted)[:1])
+                yield from filter(None, map(slot.put, longer))
+
+    def _try_further_words(self) -> None:
+        """Where a hook tests a word of its command or prompt that is not there, add one."""
+        for run in self._search.runs:  # It goes on to the runs that it adds.
+            if self._events.target(run.event) not in ("command", "prompt") or run.kind == "combined":
+                continue
+            steps = run.observation.of(Compared)
+            # Such a test comes after one that matched a word before it.
+            start = next(
+                (index for index, step in enumerate(steps) if has_matched(step) and step.subject in run.text.split()),
+                len(steps),
+            )
+            for step in steps[start:]:
+                goal = feature(step, turned=True)
+                if step.subject not in ("", "0") or goal in self._tried or self._shown.get(goal, 0) >= _STRONGEST - 1:
+                    continue
+                self._tried.add(goal)
+                is_word = step.operator in _TEXT_OPERATORS and step.pattern.strip("*0")
+                word = next(iter(examples_of(step)), "") if is_word else "."
+                if word and (event := self._events.with_text(run.event, f"{run.text} {word}")):
+                    self._run(run.scenario.replace(event=event), parent=run)
+                    self._read_runs()
+
+    def _try_other_states(self) -> None:
+        """Take away the programs that the hook looks for, damage its state, and supply scripts that it looks for."""
+        for run in sorted(self._search.behaviours(), key=self._order):
+            if run.kind == "combined" or run.effect.crash or run.scenario.key in self._mishaps:
+                continue
+            for scenario in (*after_mishaps(run), *_with_scripts(run)):
+                changes = _changes(run.scenario, scenario)
+                if (attempt := repr((changes, run.acted and run.outcome))) not in self._tried:
+                    self._tried.add(attempt)
+                    self._mishaps.add(scenario.key)
+                    other = self._run(scenario, parent=run)
+                    self._keep(
+                        other if other and run.acted and scenario.transcript != run.scenario.transcript else None
+                    )
+
+    def _try_other_forms(self) -> None:
+        """Pin whether a guard sees a command inside another, as in `sudo ...`, or takes it for data there."""
+        events = self._events
+        refused = (run for run in self._search.runs if run.effect.stops and events.target(run.event) == "command")
+        for base in heapq.nsmallest(1, (run for run in refused if " " in run.text.strip()), key=self._order):
+            for form in COMMAND_FORMS:
+                if event := events.with_text(base.event, form.format(base.text)):
+                    self._keep(self._run(base.scenario.replace(event=event), parent=base))
 
     def _try_near_misses(self) -> None:
         """For each pattern that makes the hook act, try inputs that it almost matches."""
@@ -303,6 +366,29 @@ class ThoroughSearch:
                     scenario = scenario.put((field, name), REMOVED)
             if scenario is not run.scenario and not scenario.earlier:
                 self._run(scenario.replace(earlier=(scenario.event,)), parent=run)
+
+
+def _is_a_word_of(step: Compared, run: Run) -> bool:
+    return step.subject != run.text and step.subject in run.text.split()
+
+
+def _changes(old: Scenario, new: Scenario) -> list[object]:
+    """Return the parts of its state in which a scenario differs from another."""
+    parts = ((address, new.get(address[0])) for address in new.state)
+    return [
+        (address, holder[address[1]] if address[1:] else len(holder))
+        for address, holder in parts
+        if (holder[address[1]] != old.get(address[0]).get(address[1]) if address[1:] else holder != old.get(address[0]))
+    ]
+
+
+def _with_scripts(run: Run) -> Iterator[Scenario]:
+    """The audit makes up no code, but a pinned case may: a script of the user's that the hook runs if it is there."""
+    for step in run.observation.of(FileUsed):
+        text = _SCRIPTS.get(step.path.rpartition(".")[2])
+        address = file_address(step.path, run)
+        if text and address and not step.found and step.use == "test" and "*" not in step.path:
+            yield from (run.scenario.put(address, text.format(status)) for status in (0, 1))
 
 
 def _is_dated(text: str) -> bool:

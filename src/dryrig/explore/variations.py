@@ -1,4 +1,4 @@
-"""Changes to an event that should make no difference to what a hook decides: quotes, newlines and optional fields."""
+"""Changes to a scenario that need no instrument: quotes, newlines, optional fields, other forms, and mishaps."""
 
 from __future__ import annotations
 
@@ -7,10 +7,30 @@ from typing import Any, NamedTuple
 
 from dryrig.agents.hooks.tools import ToolKind
 from dryrig.explore.events import EventFactory
+from dryrig.explore.observation import FileUsed, ProgramUsed
 from dryrig.explore.run import Run
-from dryrig.explore.scenario import Scenario
+from dryrig.explore.scenario import FILE_FIELDS, Scenario
 
 _OPTIONAL: dict[str, Any] = {"description": "Look around", "timeout": 90_000, "run_in_background": False, "limit": 50}
+# Guards are most often changed to see through one of these, or to stop falling for it.
+COMMAND_FORMS = (
+    'echo "{}"',
+    'git commit -m "{}"',
+    "cd src && {}",
+    "sudo {}",
+    "X=1 {}",
+    "bash -c '{}'",
+    "cat <<'EOF'\n{}\nEOF",
+    "echo $({})",
+    "{} # note",
+    "ls; {}",
+    "/usr/bin/{}",
+    "{} | cat",
+    "grep '{}' notes.txt",
+    "  {}",
+)
+# What breaks a hook that builds JSON or a command by hand.
+AWKWARD = 'a "quoted" back\\slash, it\'s $HOME, 100% é\tand\nmore'
 
 
 class Variation(NamedTuple):
@@ -56,3 +76,23 @@ def _all_variations(run: Run, events: EventFactory, long: bool) -> Iterator[Vari
     if tool and (optional := {key: value for key, value in _OPTIONAL.items() if key in tool.optional_keys}):
         tool_input = {**run.event["tool_input"], **optional}
         yield Variation("optional fields", scenario.put(("event", "tool_input"), tool_input), scenario)
+
+
+def after_mishaps(run: Run) -> Iterator[Scenario]:
+    """Yield the scenario with its state as it is after a mishap, which is what error handling is about."""
+    scenario, paths = run.scenario, {step.path for step in run.observation.of(FileUsed) if step.use == "read"}
+    for step in run.observation.of(ProgramUsed):
+        # The explorer takes no program away and has no stand-in for an interpreter, but a hook may check for both.
+        if step.is_lookup and "/" not in step.argv[0] and step.argv[0] not in scenario.fake_programs:
+            yield scenario.put(("fake_programs", step.argv[0]), {"installed": False} if step.found else {"stdout": ""})
+    if talk := scenario.transcript:
+        # The event's last answer would be added to the end.
+        event = {key: value for key, value in scenario.event.items() if key != "last_assistant_message"}
+        calls = tuple(message for message in talk if "tool" in message)
+        for transcript in ((*talk, *calls[:1]), (*talk, {"assistant": "Done.", "torn": True}), talk[:1]):
+            yield scenario.replace(event=event, transcript=transcript)
+    for field in FILE_FIELDS:
+        for name, content in scenario.get(field).items():
+            if f"{run.folders[field]}/{name}" in paths:
+                broken: list[Any] = [f"{content}{AWKWARD}\n"] if isinstance(content, str) else ['{"id": ', []]
+                yield from (scenario.put((field, name), text) for text in (*broken, ""))

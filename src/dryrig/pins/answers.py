@@ -102,15 +102,17 @@ class AnswerRecorder:
         if trace.truncated:
             # What a process in the background does depends on how far it got.
             snapshot |= dict.fromkeys(("files", "programs"), ANY) | ({"hosts": ANY} if "hosts" in snapshot else {})
-        return Answer(section, snapshot, shorten(_problem(trace), 300))
+        return Answer(section, snapshot, shorten(_problem(trace, section), 300))
 
 
-def _problem(trace: Trace) -> str:
+def _problem(trace: Trace, section: Section) -> str:
     """Return why a run shows a fault of the hook or of this machine, and not a behaviour."""
+    faked = section.get("fake_programs") or ()
     for firing in trace.of_type(HookFiring):
         if firing.effect.crash:
             return f"it crashes: {firing.effect.crash}"
-        if missing := next((line for line in (firing.stderr or "").split("\n") if _MISSING.search(line)), None):
+        lines = (line for line in (firing.stderr or "").split("\n") if not any(name in line for name in faked))
+        if missing := next(filter(_MISSING.search, lines), None):
             return f"it lacks something on this machine: {missing}"
     if "package-missing" in trace.truncated:
         return "it lacks a package on this machine"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
@@ -33,6 +34,7 @@ from dryrig.pins.tables import tabulated
 _OTHER_TOOLS = ("Bash", "Read", "Write", "Edit", "Grep", "WebFetch", "Agent", "mcp__sample__search")
 _USUAL_EVENTS = {EventKind.SESSION_START, EventKind.PROMPT, EventKind.BEFORE_TOOL, EventKind.PERMISSION}
 _USUAL_EVENTS |= {EventKind.AFTER_TOOL, EventKind.STOP}
+_ONLY_NAMES = (("basename",), ("dirname",), ("echo",), ("printf",), ("jq",))
 _CONVERSATION = [{"user": "hello"}, {"assistant": "Hello."}]
 
 
@@ -113,10 +115,9 @@ def section_for(
 ) -> Section:
     """Return the section that repeats a run on any machine."""
     runner, scenario = hook.runner, run.scenario
-    uses_files = (
-        keeps_files or not run.observation.steps or run.programs or any(word == "git" for word in _arguments(run))
-    )
-    used = " ".join([*(step.path for step in run.observation.of(FileUsed)), *_arguments(run)])
+    used = " ".join(_paths_used(run))
+    # The file that a call is about is left out only if the hook was seen not to need it.
+    uses_files = keeps_files or not run.observation.steps or run.programs or re.search(r"\b(?:git|find|ls)\b", used)
     files = {path: text for path, text in runner.files_of(scenario).items() if uses_files or path in used}
     # A clone lacks the files that git ignores, so the case has empty ones in their place.
     emptied = {path: "{}" if path.endswith(".json") else "" for path in private_files}
@@ -153,23 +154,28 @@ def _is_command(hook: ExploredHook, run: Run) -> bool:
     return hook.runner.events.target(run.event) == "command"
 
 
-def _arguments(run: Run) -> Iterator[str]:
-    return (word for step in run.observation.of(ProgramUsed) for word in step.argv)
+def _paths_used(run: Run) -> Iterator[str]:
+    yield from (step.path for step in run.observation.of(FileUsed))
+    for step in run.observation.of(ProgramUsed):
+        yield from () if step.argv[:1] in _ONLY_NAMES else step.argv
 
 
 def _stand_ins(run: Run) -> dict[str, Any]:
-    """Return a fake for each program that did the hook's work, so that the case records it and needs none installed."""
+    """Return a fake for each program that did the hook's work or was missing, whatever another machine has."""
     fakes: dict[str, Any] = {}
     for step in run.observation.of(ProgramUsed):
         name = step.argv[0] if step.argv else "git"
         is_work = name != "git" and "/" not in name and not is_runtime(name) and does_work(step.argv, run.root)
-        if is_work and not step.is_lookup and not run.hands_over_to(step):
-            answer = {"stdout": step.stdout or "", "exit_code": step.exit_code} if step.found else {"stdout": ""}
-            try:
-                parse_fake_programs({name: answer})
-            except InvalidInput:
-                continue
-            fakes.setdefault(name, {key: value for key, value in answer.items() if value or key == "stdout"})
+        if not step.found and step.is_lookup and "/" not in name:
+            answer: dict[str, Any] = {"installed": False}
+        elif is_work and not step.is_lookup and not run.hands_over_to(step):
+            answer = {"stdout": step.stdout or ""} if step.found else {"installed": False}
+            answer |= {"exit_code": step.exit_code} if step.found and step.exit_code else {}
+        else:
+            continue
+        with contextlib.suppress(InvalidInput):
+            parse_fake_programs({name: answer})
+            fakes.setdefault(name, answer)
     return fakes
 
 

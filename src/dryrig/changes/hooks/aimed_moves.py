@@ -14,36 +14,17 @@ from dryrig.changes.hooks.targets import Targets, test_of
 from dryrig.changes.hooks.witnesses import witnesses
 from dryrig.explore.events import EventFactory
 from dryrig.explore.hints import fit_event
-from dryrig.explore.observation import Compared, FileUsed, InputRead, ProgramUsed
+from dryrig.explore.observation import Compared, InputRead
 from dryrig.explore.run import Run
-from dryrig.explore.scenario import FILE_FIELDS, Assumption, HookEvent, Scenario, merged
+from dryrig.explore.scenario import Assumption, HookEvent, Scenario, merged
 from dryrig.explore.slots import Slot, slots_of
 from dryrig.explore.solver import WEAK_SUBJECTS, Source, examples_of, solutions, sources_of, typed
-from dryrig.explore.variations import variations
+from dryrig.explore.variations import AWKWARD, COMMAND_FORMS, after_mishaps, variations
 
 _MAX_NEW_TESTS, _MAX_SLOTS, _MAX_PARTNERS, _MAX_WORDS = 40, 3, 6, 6
 _MAX_APPROACHES, _MAX_SIZE = 5, 200_000
-# Guards are most often changed to see through one of these, or to stop falling for it.
-_COMMAND_FORMS = (
-    'echo "{}"',
-    'git commit -m "{}"',
-    "cd src && {}",
-    "sudo {}",
-    "X=1 {}",
-    "bash -c '{}'",
-    "cat <<'EOF'\n{}\nEOF",
-    "echo $({})",
-    "{} # note",
-    "ls; {}",
-    "/usr/bin/{}",
-    "{} | cat",
-    "grep '{}' notes.txt",
-    "  {}",
-)
 _TEXT_FORMS = ("```\n{}\n```\n", "# {}\n", "Use `{}` here.\n", "{0}\n{0}\n{0}\n")
 _PATH_FORMS = ("tests/{}", "docs/{}", "node_modules/x/{}", ".claude/{}", "{}.example", "/tmp/{}")
-# What breaks a hook that builds JSON or a command by hand.
-_AWKWARD = 'a "quoted" back\\slash, it\'s $HOME, 100% é\tand\nmore'
 
 
 class AimedMoves:
@@ -79,7 +60,7 @@ class AimedMoves:
         self._add_approaches(run, targets, slots)
         is_new_answer = run.has_effect and self._is_first((run.outcome, _digest(run), run.tool))
         if self._is_first((tuple(run.scenario.state), run.observation.lines)):
-            self.add(_other_states(run), 2 if shows_change or any(targets.approach(run)) else 3, 0.5)
+            self.add(after_mishaps(run), 2 if shows_change or any(targets.approach(run)) else 3, 0.5)
         if run.is_ordinary and (reads := run.observation.of(InputRead)) and self._is_first("unreadable"):
             unreadable = run.scenario.assuming(Assumption("shape", "text that is not JSON", "", reads[0].at))
             self.add((unreadable.replace(stdin=text) for text in ("not JSON", "", "{}")), 3, 1)
@@ -207,31 +188,11 @@ def _other_forms(
             texts += [*(form.format(name) for form in _PATH_FORMS), name.upper()]
         else:
             mixes = ((f'{word} "{text}"', f"{text} {word}", f"{word} {text}") for word in words[:_MAX_WORDS])
-            forms = (form.format(text) for form in (_COMMAND_FORMS if is_command else _TEXT_FORMS))
+            forms = (form.format(text) for form in (COMMAND_FORMS if is_command else _TEXT_FORMS))
             texts = [*_alternated([[*itertools.chain(*mixes)], [*forms]]), text.upper(), f"{text} " * 400]
-            texts.insert(2, f"{text} {_AWKWARD}")
+            texts.insert(2, f"{text} {AWKWARD}")
         by_slot.append([slot.put(each) for each in texts])
     yield from _alternated([*by_slot, [variation.scenario for variation in variations(run, events)]])
-
-
-def _other_states(run: Run) -> Iterator[Scenario]:
-    """Yield the scenario with its state as it is after a mishap, which is what error handling is about."""
-    scenario, paths = run.scenario, {step.path for step in run.observation.of(FileUsed) if step.use == "read"}
-    for step in run.observation.of(ProgramUsed):
-        # The explorer takes no program away and has no stand-in for an interpreter, but a hook may check for both.
-        if step.is_lookup and "/" not in step.argv[0] and step.argv[0] not in scenario.fake_programs:
-            yield scenario.put(("fake_programs", step.argv[0]), {"installed": False} if step.found else {"stdout": ""})
-    if talk := scenario.transcript:
-        # The event's last answer would be added to the end.
-        event = {key: value for key, value in scenario.event.items() if key != "last_assistant_message"}
-        calls = tuple(message for message in talk if "tool" in message)
-        for transcript in ((*talk, *calls[:1]), (*talk, {"assistant": "Done.", "torn": True}), talk[:1]):
-            yield scenario.replace(event=event, transcript=transcript)
-    for field in FILE_FIELDS:
-        for name, content in scenario.get(field).items():
-            if f"{run.folders[field]}/{name}" in paths:
-                broken: list[Any] = [f"{content}{_AWKWARD}\n"] if isinstance(content, str) else ['{"id": ', []]
-                yield from (scenario.put((field, name), text) for text in (*broken, ""))
 
 
 def _mixed(changing: Run, acting: Run, events: EventFactory) -> Iterator[Scenario]:
