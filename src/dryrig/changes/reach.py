@@ -31,7 +31,6 @@ _FOR_PEOPLE = re.compile(
     )"""
 )
 _CODE = re.compile(r"\.(?:pyc?|[cm]?[jt]sx?|sh|bash|zsh|rb|pl|php|lua|go|rs|c|cc|cpp|h|java|kt|swift|cs|jq|awk|ps1)$")
-_PROSE = (".md", ".txt", ".rst", ".mdx")
 _PATH = re.compile(r"""(["'`]?)([\w@.+*-]+(?:/[\w@.+*-]*)*)""")
 _IMPORT = re.compile(r"(?m)^.*(?:\b(?:import\w*|require\w*|from|source|use|mod|include)\b|\s-m\s).*$")
 _COMMENT = re.compile(r"(?m)^[ \t]*(?:#(?!!)|//|/?\*+\s).*$")
@@ -51,6 +50,7 @@ _FOR_LANGUAGE = {
 }
 _PACKAGE_KEYS = ("type", "main", "exports", "imports", "bin", "dependencies", "optionalDependencies", "overrides")
 _OWN_VERSION = re.compile(r'(?m)^\s*"?(?:version|description)"?\s*[:=].*$')
+_LOCK = re.compile(r"[.-]lock(?:\.\w+)?$")
 _MAX_READ = 3000
 _MAX_BYTES = 2**20
 
@@ -61,6 +61,7 @@ class _Text(NamedTuple):
     is_code: bool
     # A project's files are mostly what the agent works on. Naming one of those does not make it a part.
     in_project: bool
+    by_model: bool = False  # Whether only the model leads here, and no hook or server.
 
 
 def is_for_people(path: str) -> bool:
@@ -95,15 +96,16 @@ class Reach:
                 self._by_folder[folder].append(path)
         self.words: set[str] = set()
         self.files: dict[str, str] = {}
+        self._followed: set[tuple[str, bool]] = set()
         self._pending = list(_declarations(plugin))
         in_project = plugin.kind == "project"
         for path in _loaded_code(plugin):
             for name in names if os.path.isdir(plugin.root / path) else [path]:
                 if f"{name}/".startswith(f"{path}/"):
-                    self._add(name, "", in_project)
+                    self._add(name, _Text("", "", True, in_project, by_model=path == "bin"))
         for text in self._pending:
             for path in self._named_by(text):
-                self._add(path, text.file, text.in_project)
+                self._add(path, text)
         self.files |= dict.fromkeys(_declaring_files(plugin), "")
 
     @property
@@ -111,17 +113,21 @@ class Reach:
         """The declarations, and the content of the files that they lead to."""
         return [one.text for one in self._pending]
 
-    def _add(self, path: str, named_by: str, in_project: bool) -> None:
-        if path in self.files:
+    def _add(self, path: str, source: _Text) -> None:
+        if (path, source.by_model) in self._followed or (path, False) in self._followed:
             return
-        self.files[path] = named_by
+        self._followed.add((path, source.by_model))
+        self.files.setdefault(path, source.file)
         real = Path(os.path.realpath(self._root / path))
         if not real.is_relative_to(self._root) or not set(PACKAGE_FOLDERS).isdisjoint(path.split("/")):
             return
-        self.files.setdefault(str(real.relative_to(self._root)), named_by)
-        if len(self._pending) < _MAX_READ and "lock" not in posixpath.basename(path).replace("block", ""):
+        self.files.setdefault(str(real.relative_to(self._root)), source.file)
+        if len(self._pending) < _MAX_READ and not _LOCK.search(path):
             text = read_regular_file(real, _MAX_BYTES) or ""
-            self._pending.append(_Text("" if "\0" in text else text, path, not path.endswith(_PROSE), in_project))
+            # Other data names a file only as prose does, by its path.
+            is_run = is_code(path) or text.startswith("#!") or path.endswith(("package.json", "pyproject.toml"))
+            by_model = source.by_model or not is_run
+            self._pending.append(_Text("" if "\0" in text else text, path, is_run, source.in_project, by_model))
 
     def _named_by(self, source: _Text) -> Iterator[str]:
         text = _COMMENT.sub("", source.text) if source.is_code else source.text
@@ -143,9 +149,14 @@ class Reach:
             if source.is_code or not source.in_project:
                 self.words.update(steps)
             if not source.is_code:
-                yield from filter(is_part, exact if "/" in token else ())
+                # A hidden folder of that name is rather the user's, as is a file without a folder.
+                is_own = "/" in token and (
+                    source.in_project or not token.startswith(".") or token.startswith(("./", "../"))
+                )
+                yield from filter(is_part, exact if is_own else ())
                 continue
-            yield from (path for path in exact if "/" in token or not is_for_people(path))
+            if not source.by_model:
+                yield from (path for path in exact if "/" in token or not is_for_people(path))
             yield from filter(is_part, exact or same)
             if "/" in token or quote:
                 yield from filter(is_part, self._by_folder.get(steps[-1], ()))
@@ -217,7 +228,7 @@ def _declarations(plugin: Plugin) -> Iterator[_Text]:
     yield _Text(text_of(settings), "", False, True)
     yield _Text(text_of(plugin.manifest), "", False, False)
     for part in (*(component for _, component in plugin.components()), *plugin.output_styles):
-        yield _Text(part.body, os.path.relpath(part.path, plugin.root), False, part.scope == "project")
+        yield _Text(part.body, os.path.relpath(part.path, plugin.root), False, part.scope == "project", by_model=True)
 
 
 def _loaded_code(plugin: Plugin) -> Iterator[str]:

@@ -312,6 +312,12 @@ def test_a_file_that_no_engine_compared(repository, seen, name, content, is_iner
     assert (found.inert_files, [gap.file for gap in found.gaps]) == (([name], []) if is_inert else ([], [name]))
 
 
+def test_docs_that_only_data_or_a_script_for_the_model_names_are_inert(repository, seen):
+    skill = {"skills/a/SKILL.md": "Run skills/a/bump.sh", "skills/a/bump.sh": "#!/bin/sh\ncat ./CHANGELOG.md"}
+    commit(repository, plugin("cat $ROOT/skip.yml") | skill | {"skip.yml": "- tests/a.sh"})
+    assert diff("HEAD", write(repository, {"CHANGELOG.md": "", "tests/a.sh": ""})).verdict == "unchanged"
+
+
 def test_the_code_that_a_project_works_on_is_inert(tmp_path, seen):
     settings = {".claude/settings.json": hooks(Stop=".claude/check.sh"), "CLAUDE.md": "See src/app.py."}
     folder = commit(tmp_path / "project", settings | {".claude/check.sh": "#!/bin/sh\nruff check src/\n"})
