@@ -67,7 +67,11 @@ def _read_row(shared: dict[str, Any], row: object) -> TableRow:
     section = dict(shared)
     for key in (key for key in WORLD_KEYS if key in row):
         is_merged = key in MERGED_KEYS and isinstance(row[key], dict) and isinstance(shared.get(key), dict)
-        section[key] = shared[key] | row[key] if is_merged else row[key]
+        section[key] = row[key]
+        if is_merged:
+            section[key] = {name: value for name, value in (shared[key] | row[key]).items() if value is not None}
+        if section[key] is None:
+            del section[key]
     fields = {key: value for key, value in row.items() if key not in (*WORLD_KEYS, EARLIER)}
     if "tool_name" in fields:
         event = {key: value for key, value in event.items() if key != "tool_input"}

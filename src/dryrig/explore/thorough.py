@@ -1,11 +1,11 @@
-"""A search beyond a hook's lines, to each alternative of its patterns, and the few runs that show all it found."""
+"""A search beyond a hook's lines: each alternative of its patterns, their near misses, and other states."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import heapq
 import re
-import time
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -15,37 +15,37 @@ from msgspec.structs import replace
 
 from dryrig.core.errors import InvalidInput, SetupError
 from dryrig.explore import seeds
-from dryrig.explore.alternatives import Alternative, alternatives
+from dryrig.explore.alternatives import Alternative
 from dryrig.explore.examples import regex_examples
 from dryrig.explore.hints import Hints
 from dryrig.explore.moves import feature
-from dryrig.explore.observation import Compared, FileUsed, Line, ProgramUsed
+from dryrig.explore.observation import Compared, FileUsed, Line
 from dryrig.explore.run import InputKind, Run
-from dryrig.explore.scenario import FILE_FIELDS, REMOVED, SESSION_ID, Address, HookEvent, Scenario
-from dryrig.explore.search import Search, size_of
+from dryrig.explore.scenario import FILE_FIELDS, REMOVED, Address, HookEvent, Scenario
+from dryrig.explore.search import Search
+from dryrig.explore.selection import (
+    STRONGEST,
+    Test,
+    alternatives_of,
+    features_of,
+    fewest,
+    is_dated,
+    is_decided_by,
+    reading_order,
+    strength_of,
+)
 from dryrig.explore.slots import Slot, slots_of
 from dryrig.explore.solver import WEAK_SUBJECTS, examples_of, has_matched, holds, solutions, sources_of
 from dryrig.explore.state import file_address
 from dryrig.explore.variations import COMMAND_FORMS, after_mishaps
 
 _PATIENCE, _MAX_BASES, _MAX_KEPT, _MAX_ROUNDS, _MAX_TOOLS = 50, 3, 60, 6, 12
-_STRONGEST = 3
 _SCRIPTS = {"sh": "#!/bin/sh\necho sample\nexit {}\n", "py": "print('sample')\nraise SystemExit({})\n"}
 _SCRIPTS |= dict.fromkeys(("js", "mjs", "cjs"), "console.log('sample');\nprocess.exit({});\n")
-_DAY, _DATE_FORMS = 86_400, ("%Y-%m-%d", "%Y%m%d", "%Y/%m/%d")
-_HINT_SCALE, _MAX_HINTED_EVENTS, _MAX_ALIKE, _MAX_SILENT_ALIKE = 6, 40, 2, 25
+
+_HINT_SCALE, _MAX_HINTED_EVENTS, _MAX_ALIKE, _MAX_SILENT_ALIKE = 6, 40, 2, 15
 _TEXT_OPERATORS = ("equals", "contains", "prefix", "suffix", "glob", "regex")
 _OTHER_MCP_TOOL = "mcp__sample__search"
-
-
-class _Test(NamedTuple):
-    at: Line
-    operator: str
-    pattern: str
-
-    @classmethod
-    def of(cls, step: Compared) -> _Test:
-        return cls(step.at, step.operator, step.pattern)
 
 
 class _Use(NamedTuple):
@@ -63,12 +63,13 @@ class ThoroughSearch:
         self._tried: set[Hashable] = set()
         self._shown: dict[Hashable, int] = {}  # The strongest effect of a run that shows each thing.
         self._read = 0
-        self._uses: dict[_Test, list[_Use]] = defaultdict(list)
+        self._uses: dict[Test, list[_Use]] = defaultdict(list)
         self._acting: dict[Line, list[_Use]] = defaultdict(list)  # The tests that match in a run with an effect.
         # Scenarios that are worth keeping although they reach nothing new.
         self._telling: set[bytes] = set()
         self._mishaps: set[bytes] = set()
         self._limit = 0
+        self._order = functools.partial(reading_order, search=search)
 
     def explore(self, runs: int, hints: Hints) -> None:
         """Make at most about three times this many runs."""
@@ -83,6 +84,7 @@ class ThoroughSearch:
         self._limit = search.spent + 2 * runs
         for _ in range(_MAX_ROUNDS):
             before = len(search.reached), len(self._uses)
+            self._shrink_states()
             self._try_alternatives()
             self._try_further_words()
             self._try_other_states()
@@ -99,26 +101,7 @@ class ThoroughSearch:
         self._replace_left_state()
 
     def fewest(self, runs: Sequence[Run]) -> list[Run]:
-        """Return few of `runs` that show all that these do, the smallest first."""
-        runs = [run for run in runs if not _is_dated(run.scenario.key.decode())]
-        if self._search.reached and not self._search.runner.foreign_code:
-            runs = [run for run in runs if run.observation.steps or run.is_ordinary]
-        runs = sorted(runs, key=self._order)
-        # Many inputs in one are hard to read, so they are kept only for code that no single one reaches.
-        features = [
-            {item for item in _features(run) if run.kind != "combined" or isinstance(item[0], Line)} for run in runs
-        ]
-        with_effect = {item[0] for own in features for item in own if item[1]}
-        # That a line or a test was passed means little in a run that then does nothing.
-        features = [{item for item in own if item[1] or item[0] not in with_effect} for own in features]
-        chosen = [index for index, run in enumerate(runs) if run.scenario.key in self._telling or not index]
-        covered = set().union(*(features[index] for index in chosen))
-        for index, own in enumerate(features):
-            if not own <= covered:
-                chosen.append(index)
-                covered |= own
-        # A later and larger run may show all that an earlier one does, but it would be harder to read.
-        return [runs[index] for index in sorted(chosen)]
+        return fewest(runs, self._search, self._telling)
 
     def _run(self, scenario: Scenario | None, kind: InputKind = "derived", parent: Run | None = None) -> Run | None:
         search = self._search
@@ -158,7 +141,7 @@ class ThoroughSearch:
         alike = Counter[Hashable]()
         for scenario in [*scenarios[:_MAX_HINTED_EVENTS], *self._with_texts(texts)]:
             if run := self._run(scenario):
-                matched = frozenset(_Test.of(step) for step in run.observation.of(Compared) if has_matched(step))
+                matched = frozenset(Test.of(step) for step in run.observation.of(Compared) if has_matched(step))
                 alike[path := (run.observation.lines, matched)] += 1
                 self._keep(run if alike[path] <= (_MAX_ALIKE if run.acted else _MAX_SILENT_ALIKE) else None)
 
@@ -182,43 +165,45 @@ class ThoroughSearch:
                 ranked.append((-min(best[0], 2), slots[best[1]].put(text)))
         yield from (scenario for _, scenario in sorted(ranked, key=lambda item: item[0]) if scenario)
 
-    def _order(self, run: Run) -> tuple[object, ...]:
-        """Order runs by how easy they are to read."""
-        is_derived, parts, length = size_of(run)
-        return (
-            run.kind == "combined",
-            is_derived,
-            parts,
-            run.tool != self._search.runs[0].tool,
-            length,
-            run.scenario.key,
-        )
-
     def _read_runs(self) -> None:
         for run in self._search.runs[self._read :]:
             if run.effect.crash or run.kind == "combined":
                 continue
-            self._shown |= {item: level for item, level in _features(run) if level > self._shown.get(item, 0)}
+            self._shown |= {item: level for item, level in features_of(run) if level > self._shown.get(item, 0)}
             for step in dict.fromkeys(run.observation.of(Compared)):
                 if step.operator in _TEXT_OPERATORS and step.pattern and step.subject.strip() not in WEAK_SUBJECTS:
-                    self._uses[_Test.of(step)].append(_Use(run, step))
+                    self._uses[Test.of(step)].append(_Use(run, step))
                     if run.has_effect and has_matched(step):
                         self._acting[step.at].append(_Use(run, step))
         self._read = len(self._search.runs)
 
+    def _shrink_states(self) -> None:
+        """Further inputs are made from the smallest runs, so first drop what is in their state only by the way."""
+        for run in sorted(self._search.behaviours(), key=self._order):
+            if not run.has_effect or (attempt := ("shrink", run.behaviour)) in self._tried:
+                continue
+            self._tried.add(attempt)
+            files = [(field, name, text) for field in FILE_FIELDS for name, text in run.scenario.get(field).items()]
+            fillers = [(field, name, "id") for field, name, text in files if isinstance(text, dict) and "id" in text]
+            smallest = run
+            for address in [*(run.scenario.state[:-1]), *fillers][:_MAX_BASES]:
+                if address[:2] in smallest.scenario.state or address in smallest.scenario.state:
+                    other = self._run(smallest.scenario.put(address, REMOVED), run.kind)
+                    smallest = other if other and other.behaviour == run.behaviour else smallest
+
     def _try_alternatives(self) -> None:
         """Seek, for each alternative of each test, an input on which it decides what the hook does."""
         self._read_runs()
-        done: set[_Test] = set()
+        done: set[Test] = set()
         while waiting := [test for test in self._uses if test not in done]:
             for test in waiting:
                 done.add(test)
-                for number, alternative in enumerate([None, *_alternatives_of(test.operator, test.pattern)]):
+                for number, alternative in enumerate([None, *alternatives_of(test.operator, test.pattern)]):
                     self._try_alternative(test, number, alternative)
 
-    def _try_alternative(self, test: _Test, number: int, alternative: Alternative | None) -> None:
+    def _try_alternative(self, test: Test, number: int, alternative: Alternative | None) -> None:
         # A hook that logs every call has an effect on any input, so aim for the strongest that this line leads to.
-        goal = max((_strength(use.run) for use in self._acting[test.at]), default=_STRONGEST)
+        goal = max((strength_of(use.run) for use in self._acting[test.at]), default=STRONGEST)
         for base, step in self._bases(test, goal):
             if self._shown.get((test, number), 0) >= goal or self._search.spent >= self._limit:
                 return
@@ -229,21 +214,21 @@ class ThoroughSearch:
                 if self._shown.get((test, number), 0) >= goal or not (run := self._run(scenario, parent=base)):
                     break
                 self._read_runs()
-                if _strength(run) < _strength(base) and not has_matched(step) and not _is_a_word_of(step, base):
+                if strength_of(run) < strength_of(base) and not has_matched(step) and not _is_a_word_of(step, base):
                     # The alternative is an exception to a rule.
                     self._keep(run)
-                    self._shown[test, number] = _STRONGEST
-                elif _strength(run) > _strength(base):
-                    goal = min(goal, _strength(run))
+                    self._shown[test, number] = STRONGEST
+                elif strength_of(run) > strength_of(base):
+                    goal = min(goal, strength_of(run))
 
-    def _bases(self, test: _Test, goal: int) -> list[_Use]:
+    def _bases(self, test: Test, goal: int) -> list[_Use]:
         """Return runs to derive an input from: one in which a test of that line leads to an effect, and others."""
 
         def smallest(uses: Sequence[_Use], number: int) -> list[_Use]:
             return heapq.nsmallest(number, uses, key=lambda use: self._order(use.run))
 
         unmatched = [use for use in self._uses[test] if not has_matched(use.step)]
-        acting = [use for use in self._acting[test.at] if _strength(use.run) >= goal]
+        acting = [use for use in self._acting[test.at] if strength_of(use.run) >= goal]
         own = [use for use in acting if use.step.pattern == test.pattern]
         with_effect = [use for use in unmatched if use.run.has_effect]
         if own:
@@ -251,13 +236,11 @@ class ThoroughSearch:
         # An exception shows only on an input of the rule that it is an exception to, which is likely to share words.
         words = _words(re.sub(r"\\[a-zA-Z]", " ", test.pattern))
         with_effect.sort(
-            key=lambda use: (-_strength(use.run), -len(words & _words(use.step.subject)), self._order(use.run))
+            key=lambda use: (-strength_of(use.run), -len(words & _words(use.step.subject)), self._order(use.run))
         )
         return [*smallest(unmatched, 1), *smallest(acting, 1), *with_effect[: _MAX_BASES - 1]]
 
-    def _satisfying(
-        self, test: _Test, alternative: Alternative | None, base: Run, step: Compared
-    ) -> Iterator[Scenario]:
+    def _satisfying(self, test: Test, alternative: Alternative | None, base: Run, step: Compared) -> Iterator[Scenario]:
         """Yield scenarios like that of `base`, in which the test matches only because of the alternative."""
         slots = slots_of(base, self._events)
         wanted = replace(step, pattern=alternative.alone if alternative else test.pattern, matched=False)
@@ -276,7 +259,7 @@ class ThoroughSearch:
             kept = sorted((other for other in others if other.at != step.at), key=has_matched)[-_MAX_KEPT:]
             values += [value for group in solutions(wanted, source, kept, base.project) for value in group]
             for value in values:
-                is_fit = not view or _is_decided_by(test, alternative, view(str(value)))
+                is_fit = not view or is_decided_by(test, alternative, view(str(value)))
                 if is_fit and value != slot.text and (scenario := slot.put(value)):
                     yield scenario
                     break
@@ -286,25 +269,27 @@ class ThoroughSearch:
                 yield from filter(None, map(slot.put, longer))
 
     def _try_further_words(self) -> None:
-        """Where a hook tests a word of its command or prompt that is not there, add one."""
+        """Where a hook tests a part of a text that is not there, such as a command's next word, add that part."""
         for run in self._search.runs:  # It goes on to the runs that it adds.
-            if self._events.target(run.event) not in ("command", "prompt") or run.kind == "combined":
-                continue
-            steps = run.observation.of(Compared)
-            # Such a test comes after one that matched a word before it.
-            start = next(
-                (index for index, step in enumerate(steps) if has_matched(step) and step.subject in run.text.split()),
-                len(steps),
-            )
-            for step in steps[start:]:
+            slots = [slot for slot in slots_of(run, self._events) if slot.address[0] == "event" and slot.text.strip()]
+            slot = None
+            for step in run.observation.of(Compared) if run.kind != "combined" else ():
+                if step.subject not in ("", "0"):
+                    # Such a test comes after one that matched the part before it.
+                    if has_matched(step) and step.operator != "truthy":
+                        slot = next((one for one in slots if step.subject in (one.text, *one.text.split())), slot)
+                    continue
                 goal = feature(step, turned=True)
-                if step.subject not in ("", "0") or goal in self._tried or self._shown.get(goal, 0) >= _STRONGEST - 1:
+                if not slot or goal in self._tried or self._shown.get(goal, 0) >= STRONGEST - 1:
                     continue
                 self._tried.add(goal)
                 is_word = step.operator in _TEXT_OPERATORS and step.pattern.strip("*0")
-                word = next(iter(examples_of(step)), "") if is_word else "."
-                if word and (event := self._events.with_text(run.event, f"{run.text} {word}")):
-                    self._run(run.scenario.replace(event=event), parent=run)
+                if word := next(iter(examples_of(step)), "") if is_word else ".":
+                    joint = " " if slot.kind in ("line", "lines") and slot.text[-1] not in ":=" else ""
+                    # Only a text that starts with a separator lacks a part in front.
+                    texts = [f"{slot.text}{joint}{word}", *([word + slot.text] if slot.text[0] in ":=/" else [])]
+                    for text in texts:
+                        self._run(slot.put(text), parent=run)
                     self._read_runs()
 
     def _try_other_states(self) -> None:
@@ -362,7 +347,7 @@ class ThoroughSearch:
         for run in sorted(self._search.runs, key=self._order):
             scenario = run.scenario
             for field, name in (address for address in run.scenario.state if address[0] in FILE_FIELDS):
-                if _is_dated(repr([name, run.scenario.get(field)[name]])):
+                if is_dated(repr([name, run.scenario.get(field)[name]])):
                     scenario = scenario.put((field, name), REMOVED)
             if scenario is not run.scenario and not scenario.earlier:
                 self._run(scenario.replace(earlier=(scenario.event,)), parent=run)
@@ -391,51 +376,8 @@ def _with_scripts(run: Run) -> Iterator[Scenario]:
             yield from (run.scenario.put(address, text.format(status)) for status in (0, 1))
 
 
-def _is_dated(text: str) -> bool:
-    """Return whether a text has a time near the present or a random id, and so would differ in the next search."""
-    now = time.time()
-    days = {time.strftime(form, time.gmtime(now + shift * _DAY)) for shift in (-1, 0, 1) for form in _DATE_FORMS}
-    seconds = re.findall(r"(?<![\d.])(\d{10})(?:\d{3}){0,3}(?!\d)", text)
-    has_id = re.search(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-", text.replace(SESSION_ID, ""))
-    return bool(has_id) or any(day in text for day in days) or any(abs(int(one) - now) < 400 * _DAY for one in seconds)
-
-
 def _words(text: str) -> set[str]:
     return set(re.findall(r"[^\W\d]{2,}|--|[^\x00-\x7f]", text.lower()))
-
-
-def _alternatives_of(operator: str, pattern: str) -> tuple[Alternative, ...]:
-    return alternatives(pattern) if operator == "regex" else ()
-
-
-def _is_decided_by(test: _Test, alternative: Alternative | None, subject: str) -> bool:
-    step = Compared(operator=test.operator, pattern=test.pattern, subject=subject, at=test.at)  # type: ignore[arg-type]
-    is_match = holds(step, subject)
-    return is_match != holds(replace(step, pattern=alternative.without), subject) if alternative else is_match
-
-
-def _strength(run: Run) -> int:
-    """Rank a run's effect: none, files or programs, words, or a refusal."""
-    return _STRONGEST if run.effect.stops else 2 if run.outcome.decisions else int(run.has_effect)
-
-
-def _features(run: Run) -> set[tuple[Hashable, int]]:
-    """Return what a run shows, each with the strength of the run's effect."""
-    # Whether a program printed anything matters only if other code then runs.
-    steps = (replace(step, stdout="") if isinstance(step, ProgramUsed) else step for step in run.observation.steps)
-    shown: set[Hashable] = {*run.observation.lines, *filter(None, map(feature, steps))}
-    for step in set(run.observation.of(Compared)):
-        test = _Test.of(step)
-        if has_matched(step):
-            shown.add((test, 0))
-        for number, alternative in enumerate(_alternatives_of(step.operator, step.pattern), start=1):
-            if (has_matched(step) or "(?!" in step.pattern) and _is_decided_by(test, alternative, step.subject):
-                shown.add((test, number))
-    if not any(line.file for line in run.observation.lines):
-        # In code without instruments, only the words of its answer tell one rule from another.
-        shown.add(re.sub(r"\d+", "", (run.effect.model_text + run.effect.user_text).replace(run.text, "")))
-    strength = _strength(run)
-    return {(item, strength) for item in shown} | {(run.behaviour, _STRONGEST)}
 
 
 def _matched_part(step: Compared) -> str:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from dryrig.agents.registry import DEFAULT_CLI
 from dryrig.cases.hook_tables import text_of
 from dryrig.cases.target_sections import parse_hook
-from dryrig.checks.agents.pins import INPUT, unmet
+from dryrig.checks.agents.pins import INPUT, unmet, with_input_filled
 from dryrig.checks.agents.snapshots import snapshot_of
 from dryrig.core.batch import Batch
 from dryrig.core.errors import DryrigError
@@ -78,7 +78,11 @@ class AnswerRecorder:
             text, problem = input_text(first.section), ""
             if pin.keys() != {"decision"}:
                 again = [self._observe(_elsewhen(first.section)) for _ in range(runs)]
-                samples = [_with_input(masked(one), text) if INPUT in repr(pin) else masked(one) for one in again]
+                samples = [masked(one) for one in again]
+                if INPUT in repr(pin):
+                    samples = [
+                        pin if with_input_filled(pin, text) == one else _with_input(one, text) for one in samples
+                    ]
                 problem = next((one.problem for one in again if one.problem), "")
                 if any(sample.get(key) != pin.get(key) for sample in samples for key in _FIXED_KEYS[:-1]):
                     problem = problem or "its decision differs from run to run, or with the time of day"
@@ -144,9 +148,12 @@ def _groups(pins: dict[int, dict[str, Any]], texts: Sequence[str]) -> list[tuple
     for index, forms in choices.items():
         for form in forms:
             inputs[form].add(texts[index])
+    # A text may also have an input's words by itself, as a rule that quotes its own example does.
+    shared = {form: json.loads(form) for form, own in inputs.items() if INPUT in form and len(own) > 1}
     groups: dict[str, list[int]] = defaultdict(list)
     for index, forms in choices.items():
-        groups[max(forms, key=lambda form: len(inputs[form]))].append(index)
+        fitting = (form for form, pin in shared.items() if with_input_filled(pin, texts[index]) == pins[index])
+        groups[max((*forms, *fitting), key=lambda form: len(inputs[form]))].append(index)
     return [(json.loads(form), indexes) for form, indexes in groups.items()]
 
 

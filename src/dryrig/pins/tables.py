@@ -22,7 +22,7 @@ def tabulated(sections: Sequence[Section]) -> Section:
     shared["event"] = _shared_event([_last_event(section) for section in sections], shared.get("cli") or DEFAULT_CLI)
     for key in WORLD_KEYS:
         values = [section.get(key) for section in sections]
-        if all(values) and (value := _common(values) if key in MERGED_KEYS else _most_frequent(values)):
+        if value := _usual_entries(values) if key in MERGED_KEYS else _usual(values):
             shared[key] = value
     return shared | {"inputs": [row_for(shared, section) for section in sections]}
 
@@ -40,8 +40,10 @@ def row_for(table: Section, section: Section) -> Any:
 def _rows(shared: Section, section: Section) -> Iterator[Any]:
     yield input_text(section)
     event, base = _last_event(section), _last_event(shared)
-    world = {key: section[key] for key in WORLD_KEYS if key in section and section[key] != shared.get(key)}
-    world |= {key: _changes(shared.get(key, {}), world[key]) for key in MERGED_KEYS if key in world}
+    world = {key: section.get(key) for key in WORLD_KEYS if section.get(key) != shared.get(key)}
+    for key in (key for key in MERGED_KEYS if world.get(key)):
+        entries = shared.get(key, {})
+        world[key] = _changes(entries, section[key]) | {name: None for name in entries if name not in section[key]}
     world |= {EARLIER: section["event"][:-1]} if isinstance(section["event"], list) else {}
     fields = _changes(base, event)
     if "tool_input" in fields and "tool_name" not in fields:
@@ -76,8 +78,17 @@ def _most_frequent(values: Sequence[Any]) -> Any:
     return json.loads(Counter(map(json.dumps, values)).most_common(1)[0][0])
 
 
-def _common(mappings: Sequence[Any]) -> dict[str, Any]:
-    return {key: value for key, value in mappings[0].items() if all(other.get(key) == value for other in mappings)}
+def _usual(values: Sequence[Any]) -> Any:
+    """Return the value that saves most if it is shared, or None. Each row that has none must then say so."""
+    present = [value for value in values if value is not None]
+    value = _most_frequent(present) if present else None
+    return value if present.count(value) > len(values) - len(present) + 1 else None
+
+
+def _usual_entries(mappings: Sequence[Any]) -> dict[str, Any]:
+    keys = dict.fromkeys(key for mapping in mappings for key in mapping or ())
+    entries = {key: _usual([(mapping or {}).get(key) for mapping in mappings]) for key in keys}
+    return {key: value for key, value in entries.items() if value is not None}
 
 
 def _changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:

@@ -97,10 +97,13 @@ class Pinned(Check, key="pinned"):
 
 def unmet(pinned: dict[str, Any], observed: dict[str, Any], text: str = "") -> list[str]:
     """Return the difference between a pin and a snapshot, which is empty if they match. `text` fills `{input}`."""
-    if text:
-        pinned = map_texts(lambda value: value.replace(INPUT, text.strip()), pinned)
+    pinned = with_input_filled(pinned, text)
     observed = {key: value for key, value in observed.items() if key != "log" or key in pinned}
     return [] if matches(pinned, observed) else difference(pinned, observed) or ["a placeholder does not match"]
+
+
+def with_input_filled(pinned: dict[str, Any], text: str) -> dict[str, Any]:
+    return dict(map_texts(lambda value: value.replace(INPUT, text.strip()), pinned)) if text else pinned
 
 
 def input_of(trace: Trace) -> str:
