@@ -22,7 +22,7 @@ from dryrig.core.typos import unknown
 from dryrig.coverage.api import measure_cases
 from dryrig.mutation.copies import Copies
 from dryrig.mutation.mutant import Mutant, MutantResult, MutationRun
-from dryrig.mutation.selection import Baseline, CaseSelector
+from dryrig.mutation.selection import Baseline, CaseSelector, parts_of
 from dryrig.mutation.subjects import OPERATORS, find_subjects, roots_of
 from dryrig.mutation.survivors import Survivors
 from dryrig.mutation.trials import Trials, problem_of
@@ -116,17 +116,18 @@ class Mutation:
 
     def _try_all(self, pool: Executor) -> None:
         unchanged, baselines = self._copies.unchanged, []
-        with self._progress(len(self._roots), "cases") as report:
+        parts = [(part, roots) for case, roots in self._roots.items() for part in parts_of(case)]
+        with self._progress(len(parts), "inputs") as report:
             measured = measure_cases(
-                [unchanged.case(case) for case in self._roots],
+                [unchanged.case(part) for part, _ in parts],
                 concurrency=self._workers,
                 on_case=lambda each: report(each.result.outcome),
             )
-        for (case, roots), each in zip(self._roots.items(), measured, strict=True):
+        for (part, roots), each in zip(parts, measured, strict=True):
+            baselines.append(Baseline(part, roots, each.reach, each.seconds))
             if problem := unchanged.original(problem_of(each.result)):
-                self._left_out[case.id] = f"does not pass on the unchanged copy: {problem}"
-            else:
-                baselines.append(Baseline(case, roots, each.reach, each.seconds))
+                self._left_out.setdefault(part.id, f"does not pass on the unchanged copy: {problem}")
+        baselines = [each for each in baselines if each.case.id not in self._left_out]
         self._selector = CaseSelector(baselines, self.subjects, unchanged)
         self._trials, pending = Trials(), self.mutants
         while pending:

@@ -65,32 +65,33 @@ class Trials:
 
     def __init__(self) -> None:
         self.unstable: dict[str, str] = {}  # The cases that have since failed without a mutant, and how.
-        self.kills: dict[str, list[Mutant]] = {}  # By the id of the case.
+        self.kills: dict[Case, list[Mutant]] = {}
 
     def try_mutant(self, mutant: Mutant, cases: Sequence[Baseline], copy: Copy) -> MutantResult:
         """Run cases until one kills the mutant."""
-        pending, tried, void = list(cases), 0, ""
+        pending, tried, void = list(cases), set[str](), ""
         while pending:
             with copy.mutated(mutant):
                 batch, failed = Batch(), None
                 while pending and not failed:
                     if (each := pending.pop(0)).case.id not in self.unstable:
-                        tried += 1
+                        tried.add(each.case.id)
                         limit = _limit(each.seconds, _FIRST_LIMIT)
                         failed = each if attempt(each.case, copy, limit, batch).problem else None
             if failed and (last := self._confirm(mutant, failed, copy)).problem:
                 name = failed.case.id
                 if not last.is_void:
-                    self.kills.setdefault(name, []).append(mutant)
-                    return MutantResult(mutant, "killed", last.problem, killed_by=name, cases_run=tried)
+                    self.kills.setdefault(failed.case, []).append(mutant)
+                    return MutantResult(mutant, "killed", last.problem, killed_by=name, cases_run=len(tried))
                 void = f"the case {name} could not run: {last.problem}"
-        reason = f"it passes {count(tried, 'case')}" if tried else "no case covers it"
-        return MutantResult(mutant, "undecided" if void else "survived", void or reason, cases_run=tried)
+        reason = f"it passes {count(len(tried), 'case')}" if tried else "no case covers it"
+        return MutantResult(mutant, "undecided" if void else "survived", void or reason, cases_run=len(tried))
 
     def _confirm(self, mutant: Mutant, failed: Baseline, copy: Copy) -> Attempt:
         """Run a case that failed once more without the mutant, and once more with it. Return what counts."""
         case = failed.case
-        control = self._control(case, copy, _CONTROLS if case.kind == "hook" and case.id not in self.kills else 1)
+        is_first = all(other.id != case.id for other in list(self.kills))
+        control = self._control(case, copy, _CONTROLS if case.kind == "hook" and is_first else 1)
         if control.problem:
             return control if control.is_void else control._replace(problem="")
         with copy.mutated(mutant):
