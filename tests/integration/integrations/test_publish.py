@@ -25,7 +25,7 @@ MARKER = "<!-- dryrig:report -->"
 SHA = "c0ffee" * 6 + "1234"
 HOSTILE = (
     "``` ` @evil #1 [evil](http://evil.test) <img src=evil> </details> <!channel> <@evil> &amp; | \x1b[2J\n"
-    f"```\n@evil\n::error::evil\n{MARKER} {GITHUB_TOKEN}"
+    f"```\n@evil\n::error::evil ##[error]evil\n{MARKER} {GITHUB_TOKEN}"
 )
 
 
@@ -156,7 +156,7 @@ def test_a_push_finds_its_pull_request(team, monkeypatch):
 def test_a_models_text_stays_text(team):
     rewrite(team.runs[1], lambda cases: [failing(case, case["id"], HOSTILE) for case in cases])
     rewrite(team.runs[1], lambda cases: [*cases, failing(cases[0], HOSTILE[:190], HOSTILE)])
-    assert not re.search(r"^\s*::|\x1b", publish("--dry-run", "--baseline", "latest"), re.M)
+    assert not re.search(r"^\s*::|##\[|\x1b", publish("--dry-run", "--baseline", "latest"), re.M)
     publish("--baseline", "latest")
     for text in (team.github.comments[0]["body"], Path("summary.md").read_text()):
         assert "@evil" in text
