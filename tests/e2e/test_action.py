@@ -327,6 +327,15 @@ def test_the_cases_see_no_token_and_a_diff_that_cannot_run_blocks(ci):
     assert LOGIN in (ci.project / ".git/config").read_text()
 
 
+@pytest.mark.sandbox
+def test_too_little_coverage_blocks_although_the_cases_pass(ci):
+    allowed = CASE | {"hook": CASE["hook"] | {"event": CASE["hook"]["event"] | {"tool_input": {"command": "ls"}}}}
+    ci.remote.commit("feature", {"my plugin/tests/a.dryrig.json": allowed | {"checks": ["allowed"]}}, start="main")
+    status, log = pull_request(ci, "feature", **QUICK, args="--fail-under 100")
+    assert status == 1, log
+    assert "Cases:** 1 passed, but the command failed" in ci.github.comments[0]["body"]
+
+
 def test_without_a_sandbox_nothing_looks_like_a_pass(ci):
     ci.remote.commit("feature", {**LOOSENED, "my plugin/tests/a.dryrig.json": CASE}, start="main")
     ci.variables["PATH"] = f"{write(ci.temp / 'bin', {'bwrap': '#!/bin/sh'})}:{os.defpath}"

@@ -34,7 +34,10 @@ def cases_result(job: Job, config: Config, run_name: str, status: str) -> Result
         return Result("their run cannot be read", True, block(shorten(str(error), 600)))
     publication.commit = publication.job_url = ""  # The report's own footer has them.
     details = "" if publication.passed else github.brief_report(publication, _MAX_CASES_BYTES).strip()
-    return Result(phrases.tally(publication.run) or "none ran", status != "0", details)
+    headline = phrases.tally(publication.run) or "none ran"
+    if publication.passed and status != "0":
+        headline += ", but the command failed, as it does under `--fail-under`; the job's log says why"
+    return Result(headline, status != "0", details)
 
 
 def publish(job: Job, config: Config, results: dict[str, Result]) -> None:
