@@ -135,6 +135,7 @@ def _holds(pair: Pair, file: str) -> bool:
 def _about_source(sides: Sides, changed: set[str], old: Catalogue, new: Catalogue) -> DiffPart:
     """Return what belongs to none of the plugins that are compared."""
     part = DiffPart(gaps=list(_unlisted_plugins(sides, changed, [*old.plugins, *new.plugins])))
+    part.files = {old.file, new.file} & changed
     if old.file and new.file and bool(old.fault) != bool(new.fault):
         before, after = (Redactor().text(one.fault) or "it can be added" for one in (old, new))
         part.changes.append(Change(component="marketplace", file=new.file, kind="crash", old=before, new=after))

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from dryrig.agents.loader.common_format import COMPONENT_KEYS
 from dryrig.agents.plugin import LoadWarning, Plugin
 from dryrig.agents.sources import resolve_source
 from dryrig.audit.entries import declared_secrets
@@ -30,6 +31,7 @@ from dryrig.core.secrets.redactor import Redactor, secrets_in
 from dryrig.files.documents import display_path
 from dryrig.rules import plugins
 
+_LISTING_KEYS = "version description displayName author homepage repository license keywords category tags interface"
 _TEXTS = ("component", "old", "new", "when", "others", "reason")
 _ENGINES: dict[str, Callable[[Versions], DiffPart]] = {
     "hooks": compare_hooks,
@@ -95,7 +97,7 @@ class PluginDiff:
         self.done.set()
 
     def _run(self) -> None:
-        self.parts.append(DiffPart(changes=list(self._listing_changes())))
+        self.parts.append(DiffPart(changes=list(self._listing_changes()), gaps=list(self._listing_gaps())))
         if not self._fetch() or not self.is_changed or not any(tree.files for tree in self._trees):
             return
         name = posixpath.basename(self._folder or "") or self.options.sides.name
@@ -110,11 +112,11 @@ class PluginDiff:
             self._code = [text for reach in staged.reach for text in reach.texts]
             self._check_loading(staged)
             old, new = map(self._as_loaded, staged.plugins)
-            accounted = set()
+            accounted, listing = set(), "" if self._folder else self.options.marketplace_file
             if any(map(_has_parts, (old, new))):
                 accounted = self._compare(old, new, staged)
             if all(tree.files for tree in self._trees) and not any(plugin.rejected for plugin in staged.plugins):
-                self._add(DiffPart(gaps=list(self._unaccounted(staged, self._changed - accounted))))
+                self._add(DiffPart(gaps=list(self._unaccounted(staged, self._changed - accounted - {listing}))))
             else:
                 self._add(DiffPart(files=self._changed))  # All that loads is already reported as added or removed.
 
@@ -171,6 +173,13 @@ class PluginDiff:
             yield replace(change, kind="crash", old=texts[0], new=texts[1])
         elif old.written and new.written and old.name != new.name:
             yield replace(change, old=f"name: {old.name}", new=f"name: {new.name}")
+
+    def _listing_gaps(self) -> Iterator[Gap]:
+        if self.pair.old and self.pair.new and self.pair.old.entry.written and self.pair.new.entry.written:
+            old, new = _other_keys(self.pair.old), _other_keys(self.pair.new)
+            if keys := sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key)):
+                reason = self._text(f"its entry differs in {', '.join(keys)}, which dryrig does not compare")
+                yield Gap(file=self.options.marketplace_file, reason=reason, component=self._title, plugin=self.name)
 
     def _fetch(self) -> bool:
         """Read the versions that are remote, and return whether all could be read."""
@@ -293,7 +302,13 @@ def _installed_from(listed: Listed) -> object:
     """Return all that an entry contributes to what users get."""
     entry = listed.entry
     remote = entry.written.get("source") if listed.folder is None else None
-    return entry.name if entry.written else "", entry.declared, remote, bool(entry.diagnostic)
+    return entry.name if entry.written else "", entry.declared, remote, bool(entry.diagnostic), _other_keys(listed)
+
+
+def _other_keys(listed: Listed) -> dict[str, Any]:
+    """Return what an entry says besides its components, its source and what is shown to people."""
+    known = (*COMPONENT_KEYS, "name", "source", *_LISTING_KEYS.split())
+    return {key: value for key, value in listed.entry.written.items() if key not in known}
 
 
 def _rejection(plugin: Plugin) -> LoadWarning | None:

@@ -408,6 +408,12 @@ def test_hooks_that_an_entry_declares_are_compared(shop, seen):
     assert MANIFEST in seen[0].changed
 
 
+@pytest.mark.parametrize(("key", "verdict"), [("version", "unchanged"), ("dependencies", "undecided")])
+def test_another_key_of_an_entry(shop, seen, key, verdict):
+    write(shop, marketplace({"name": "a", "source": "./plugins/a", key: "2" if key == "version" else ["b"]}, "b", "c"))
+    assert diff("HEAD").verdict == verdict
+
+
 def test_a_remote_entry_is_undecided_unless_it_is_fetched(shop, seen, tmp_path):
     def pinned(script):
         remote = commit(tmp_path / "remote", plugin(script))

@@ -12,7 +12,7 @@ from dryrig.core.text import count
 from dryrig.reports.audit.terminal import one_line, wrap
 from dryrig.reports.diff import outline
 from dryrig.reports.diff.outline import Group, brief
-from dryrig.reports.diff.texts import Line, text_diff
+from dryrig.reports.diff.texts import Line, Piece, text_diff
 
 _COLOURS = {"-": "red", "+": "green"}
 _VERDICT_COLOURS = {"changed": "yellow", "undecided": "yellow", "unchanged": "green"}
@@ -90,18 +90,21 @@ def _change_lines(change: Change, width: int, verbose: bool) -> Iterator[str]:
     elif values:
         old, new = (value or "(nothing)" for value in values)
         text = values[0] or values[1] if change.kind in ("added", "removed") and not all(values) else f"{old} → {new}"
-        yield from _labelled(change.kind, f"{text}, {size}" if size else text, width)
+        yield from _labelled(change.kind, f"{text} ({size.partition(' (')[0]})" if size else text, width)
     else:
         yield from _labelled(change.kind, size, width)
         yield from map(_diff_line, text_diff(change.old, change.new, None if verbose else _MAX_LINES))
 
 
 def _diff_line(line: Line) -> str:
-    colour = _COLOURS.get(line.mark)
-    is_partly = not all(piece.is_changed for piece in line.pieces)
-    pieces = line.pieces if "##[" not in line.text else [line.pieces[0]._replace(text=line.text.replace("##[", "## ["))]
-    texts = (click.style(text, fg=colour, dim=not colour, bold=is_partly and changed) for text, changed in pieces)
-    # The bar keeps a line from starting with ::, which a CI runner takes for a command.
+    colour, pieces = _COLOURS.get(line.mark), line.pieces
+    if "##[" in line.text:
+        pieces = (Piece(line.text.replace("##[", "## [")),)  # A CI runner takes this for a command.
+    is_partly = not all(piece.is_changed for piece in pieces)
+    # False would reset the other style.
+    dim = None if colour else True
+    texts = (click.style(text, fg=colour, dim=dim, bold=(is_partly and changed) or None) for text, changed in pieces)
+    # The bar keeps a line from starting with ::, which is one too.
     return f"      {click.style('|', dim=True)} {click.style(line.mark, fg=colour)} {''.join(texts)}"
 
 
