@@ -167,4 +167,4 @@ class _Ignored:
 
 
 def _is_small(path: Path) -> bool:
-    return is_small(path) if path.is_dir() and not path.is_symlink() else path.lstat().st_size < 32 * 2**20
+    return is_small(path) if path.is_dir() and not path.is_symlink() else path.lstat().st_size <= 2**20

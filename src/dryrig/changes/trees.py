@@ -76,8 +76,7 @@ class Tree:
         """Return the file at `path`, or the files in that folder."""
         if not path or path in self.files:
             return {path: self.files[path]} if path else self.files
-        start, end = (bisect.bisect_left(self._names, path + mark) for mark in "/0")
-        return {name: self.files[name] for name in self._names[start:end]}
+        return {name: self.files[name] for name in _names_below(path, self._names)}
 
     def add(self, files: Files) -> None:
         self.files |= files
@@ -143,6 +142,11 @@ def files_on_disk(folder: Path, path: str) -> Files:
     return _Disk(folder, None, is_fetched=False, skips_packages=False).below(path)
 
 
+def _names_below(folder: str, ordered: list[str]) -> list[str]:
+    # In this order, 0 is the character after the slash.
+    return ordered[bisect.bisect_left(ordered, f"{folder}/") : bisect.bisect_left(ordered, f"{folder}0")]
+
+
 def _tests_outside(folder: str, names: Iterable[str]) -> list[str]:
     tests = [name for name in names if TEST_PATH.search(name.lower()) and not name.startswith(f"{folder}/")]
     return sorted(tests, key=lambda name: (posixpath.basename(folder) not in name, name))[:_MAX_NEARBY_TESTS]
@@ -174,6 +178,7 @@ class _Disk:
         self._top, self._is_fetched, self._skips_packages = top, is_fetched, skips_packages and not is_fetched
         self._checkout = checkout
         self._tracked: dict[str, git.IndexEntry] = {}
+        self._sorted: list[str] = []
         self._stamps: dict[str, tuple[int, int]] = {}
         self._ignored_by_git: set[str] = set()
         self._without_modes: set[Path] = set()
@@ -187,6 +192,7 @@ class _Disk:
 
         base = os.path.join(self._top, "")
         self._tracked |= {named(name): entry for name, entry in git.index_entries(repository).items()}
+        self._sorted = sorted(self._tracked)
         self._stamps |= {named(name): stamp for name, stamp in git.index_stamps(repository).items()}
         self._ignored_by_git.update(map(named, git.ls_files(repository, "--others", "--ignored", "--directory") or ()))
         if not git.is_enabled(repository, "core.fileMode", default=True):
@@ -236,7 +242,7 @@ class _Disk:
         return is_ignored
 
     def _tracks_below(self, path: str) -> bool:
-        return path in self._tracked or any(name.startswith(f"{path}/") for name in self._tracked)
+        return path in self._tracked or bool(_names_below(path, self._sorted))
 
     def _file(self, path: str, location: str, status: os.stat_result) -> File | None:
         if stat.S_ISLNK(status.st_mode):
