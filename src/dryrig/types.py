@@ -1,6 +1,7 @@
 """The types of what dryrig returns, for annotations. dryrig builds them; only an adapter builds some itself."""
 
 from dryrig.agents.plugin import Component, Hook, Instructions, LoadWarning, McpServer, Mod
+from dryrig.changes.result import Change, Gap
 from dryrig.core.errors import Place
 from dryrig.core.events import (
     Card,
@@ -24,11 +25,13 @@ __all__ = [
     "Arm",
     "Card",
     "CaseResult",
+    "Change",
     "CheckResult",
     "Comparison",
     "Component",
     "Egress",
     "Exchange",
+    "Gap",
     "HomeRecord",
     "Hook",
     "HookEffect",

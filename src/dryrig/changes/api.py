@@ -41,8 +41,8 @@ def diff(
     budget: float = 1,
     seed: int = 0,
     concurrency: int | None = None,
-    on_progress: Callable[[str], None] = lambda component: None,
-    on_warning: Callable[[str], None] = lambda text: None,
+    on_progress: Callable[[str], None] | None = None,
+    on_warning: Callable[[str], None] | None = None,
 ) -> Diff:
     """Run two versions of a plugin, project or marketplace in the sandbox, and return the behaviour that differs.
 
@@ -72,11 +72,12 @@ def diff(
 
     def report(component: str) -> None:
         with lock:
-            on_progress(component)
+            if on_progress:
+                on_progress(component)
 
     with contextlib.ExitStack() as stack:
         for folder in dict.fromkeys(local_folders(old, new)):
-            stack.enter_context(distrust_source(folder, [cli], "strict", on_warning, "diff"))
+            stack.enter_context(distrust_source(folder, [cli], "strict", on_warning or (lambda text: None), "diff"))
         sides = read_sides(old, new)
         changed = compare_trees(sides.old, sides.new)
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="dryrig-"))).resolve()
