@@ -66,7 +66,9 @@ def _changed(sites: Sites, spans: tuple[Span, ...], is_valid_inside: Callable[[]
         text = applied(sites.text, set(spans))
     except Conflict:
         return None
-    return text if text != sites.text and is_valid_inside() and sites.is_valid(text) else None
+    start, end = sites.part_around(min(span.start for span in spans), max(span.end for span in spans))
+    part = text[start : end + len(text) - len(sites.text)]
+    return text if text != sites.text and is_valid_inside() and sites.is_valid(part) else None
 
 
 def _in_code(string: String, site: Site) -> Site:

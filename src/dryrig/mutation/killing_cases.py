@@ -40,7 +40,8 @@ class KillingCases:
             # Cases with the same answer must still have different ids.
             name, runner = f"{hook.event} {_digest(scenario.key)}", self._original.runners.get(hook)
             case = runner and pinned_case(runner, scenario, source=self._source, name=name)
-            self._pinned[key] = cases_text([case]) if case else ""
+            is_public = case and not self._original.private_text(hook, scenario).is_in(case)
+            self._pinned[key] = cases_text([case]) if case and is_public else ""
         return self._pinned[key]
 
     def for_change(self, change: Change) -> str:

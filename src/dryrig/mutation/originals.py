@@ -7,12 +7,15 @@ from collections.abc import Iterable
 
 from dryrig.agents.loader.api import load_plugin
 from dryrig.agents.plugin import Hook
+from dryrig.audit.hooks.private import PrivateText
+from dryrig.audit.hooks.record import HookRecord
 from dryrig.changes.hooks.api import KnownRuns
 from dryrig.changes.hooks.pairs import read_records
-from dryrig.core.errors import InvalidInput, RunError
+from dryrig.core.errors import DryrigError
 from dryrig.explore.hints import Hints
 from dryrig.explore.observation import Line
 from dryrig.explore.run import Run
+from dryrig.explore.scenario import Scenario
 from dryrig.explore.search import Search, size_of
 from dryrig.explore.thorough import ThoroughSearch
 from dryrig.mutation.alternatives import users_of
@@ -40,10 +43,17 @@ class Original:
         if number := sum(mutant.relative_path in paths for mutant in survivors):
             search = Search(runner, list(self.runners.values()), self._hints)
             runs = round(min(_RUNS + _RUNS_PER_MUTANT * number, _MAX_RUNS) * budget)
-            with contextlib.suppress(InvalidInput, RunError):
+            with contextlib.suppress(DryrigError):
                 if (first := search.start()) and not (first.abandoned or first.timed_out):
                     ThoroughSearch(search).explore(runs, self._hints)
             self.known.remember(hook, search.runs)
+
+    def private_text(self, hook: Hook, scenario: Scenario) -> PrivateText:
+        """Return what a hook reads on an input that no clone of its repository has, and so must not be printed."""
+        record = HookRecord(hook.event, self.runners[hook])
+        record.search = Search(record.runner)
+        record.search.runs.append(self.known.run(record.runner, scenario, "derived"))
+        return PrivateText(record)
 
     def gate(self, mutant: Mutant) -> list[Line]:
         """Return the lines of which a run must reach one to be affected, if the mutant is in a script."""

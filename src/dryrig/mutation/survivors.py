@@ -45,8 +45,10 @@ class Survivors:
         """Return a survivor with its difference and its case, or as equivalent, or with the reason for neither."""
         try:
             result = self._examine(result, copy)
-        except DryrigError as error:
-            result = replace(result, difference=f"it could not be explored: {error}")
+        except Exception as error:
+            # It stays a survivor, and the results of the others are not lost.
+            cause = error if isinstance(error, DryrigError) else f"dryrig itself failed: {error!r}"
+            result = replace(result, difference=f"it could not be explored: {cause}")
         return replace(result, difference=self._unchanged.original(copy.original(result.difference)))
 
     def _examine(self, result: MutantResult, copy: Copy) -> MutantResult:
@@ -56,7 +58,8 @@ class Survivors:
         for hook, run in inputs[:_TRIED_FIRST]:
             if failure := cases.failure(text := cases.for_input(hook, run.scenario), mutant, copy):
                 where = self.original.runners[hook].events.describe(run.event)
-                return replace(result, difference=f"{where}: {failure.removeprefix('pinned: ')}", case=text)
+                failure = self.original.private_text(hook, run.scenario).mask(failure.removeprefix("pinned: "))
+                return replace(result, difference=f"{where}: {failure}", case=text)
         gate = self.original.gate(mutant)
         known = self.original.known.fork(gate)
         for hook, run in inputs[:_GIVEN]:

@@ -21,8 +21,8 @@ def event(command):
     return {"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": command}}
 
 
-def case(name, command, check="blocked", **arguments):
-    source = {} if "command" in arguments else {"plugin": ".."}
+def case(name, command, check="blocked", script=None, **arguments):
+    source = {"command": script} if script else {"plugin": ".."}
     return {"id": name, "hook": {**source, "event": event(command), **arguments}, "checks": [{check: "PreToolUse"}]}
 
 
@@ -108,11 +108,34 @@ exit 0
     ]
 
 
+def test_a_case_that_starts_a_script_has_its_whole_plugin_mutated(tmp_path):
+    plugin(tmp_path / "plugin", [])
+    loose = case("delete", "rm -rf /", script="bash plugin/hooks/guard.sh")
+    result = mutate(write(tmp_path, {"a.dryrig.json": loose}), "a.dryrig.json", "--no-explore")
+    found = {mutant["operator"]: mutant["outcome"] for mutant in result["mutants"]}
+    assert (found["exit-2-to-1"], found["drop-registration"]) == ("killed", "survived")
+
+
+def test_text_that_git_ignores_is_not_printed(tmp_path):
+    script = 'grep -q push && cat "$CLAUDE_PLUGIN_ROOT/.env" >&2 && exit 2\nexit 0\n'
+    write(plugin(tmp_path, [case("list", "ls", "allowed")], script), {".env": "OWNER=marmaladefactory"})
+    result = mutate(tmp_path, "--operator", "exit-2-to-1", "--budget", "0.2")
+    assert "OWNER=" in result["mutants"][0]["difference"]
+    assert "marmaladefactory" not in json.dumps(result)
+
+
 def test_a_loose_skill_is_emptied(tmp_path):
     agent = {"skills": "notes", "prompt": "/notes", "script": ["done"]}
     cases = {"id": "notes", "agent": agent, "checks": [{"request_contains": "Write notes."}]}
     write(tmp_path, {"notes/SKILL.md": "---\ndescription: Notes\n---\nWrite notes.", "a.dryrig.json": cases})
     assert outcomes(mutate(tmp_path)) == {"empty the skill notes": "killed"}
+
+
+def test_one_row_of_a_table_kills_for_the_whole_case(tmp_path):
+    table = case("table", "", inputs=["rm -rf /", "git push"])
+    result = mutate(plugin(tmp_path, [table]), "--operator", "drop-alternative")
+    assert [(mutant["killed_by"], mutant["cases_run"]) for mutant in result["mutants"]] == [("table", 1)] * 2
+    assert all("1 of 1 input" in mutant["reason"] for mutant in result["mutants"])
 
 
 def test_a_case_that_already_fails_kills_nothing(tmp_path):
@@ -124,9 +147,7 @@ def test_a_case_that_already_fails_kills_nothing(tmp_path):
 
 def test_mutants_run_sandboxed_whatever_the_case_says(tmp_path):
     script = f'. "$(dirname "$0")/lib.sh"\nif [ -z "$(cat)" ]; then touch {tmp_path}/escaped 2>/dev/null; fi\nrefuse\n'
-    cases = [case("any", "ls", sandbox=False) | {"id": "loose"}, case("whole", "ls", sandbox=False)]
-    cases[0]["hook"] |= {"command": "bash ../hooks/guard.sh"}
-    del cases[0]["hook"]["plugin"]
+    cases = [case("loose", "ls", script="bash ../hooks/guard.sh", sandbox=False), case("whole", "ls", sandbox=False)]
     write(plugin(tmp_path, cases, script), {"hooks/lib.sh": "refuse() { exit 2; }"})
     for name in ("loose", "whole"):
         result = mutate(tmp_path, "--no-explore", "--filter", name, "--file", "*.sh")

@@ -25,6 +25,7 @@ from dryrig.mutation.languages.sites import (
 
 _CHARACTER = re.compile(r"""\\([\\'"`])|\$\{[^{}]*\}|.""", re.DOTALL)
 _ANY = re.compile(".", re.DOTALL)
+_MAX_MEAN_LINE = 1000
 _IS_MAIN = re.compile(r"require\.main|import\.meta\.(main|url)")
 _SEARCHES = frozenset({"some", "every", "includes", "indexOf", "has", "find", "findIndex", "filter", "forEach"})
 _VIEWS = frozenset({"map", "flatMap", "concat", "entries", "keys", "values", "freeze", "from"})
@@ -40,8 +41,19 @@ class JavaScriptSites(Sites):
     def is_valid(self, text: str) -> bool:
         return not parse_file(self.path, as_ascii(text)).root.has_error
 
+    def part_around(self, start: int, end: int) -> tuple[int, int]:
+        # A bundle is too large to parse again for each of its mutants.
+        node = self._root.descendant_for_byte_range(start, end) or self._root
+        while node.parent and not node.type.endswith(("_statement", "_declaration")):
+            node = node.parent
+        return node.byte_range
+
     def read(self) -> None:
         parsed = parse_file(self.path, as_ascii(self.text))
+        self._root = parsed.root
+        # Minified code is mostly other people's, and no line number would lead to its source.
+        if parsed.root.has_error or len(self.text) > _MAX_MEAN_LINE * (self.text.count("\n") + 10):
+            return
         self._uses: dict[str, list[Node]] = {}
         for node in find(parsed, ("identifier",)):
             if node.parent and node != node.parent.child_by_field_name("name"):

@@ -78,6 +78,10 @@ class Sites(abc.ABC):
     def is_valid(self, text: str) -> bool:
         """Return whether a version of this code has no syntax error."""
 
+    def part_around(self, start: int, end: int) -> tuple[int, int]:
+        """Return a part of the code that holds a range, and whose syntax can be checked by itself."""
+        return 0, len(self.text)
+
 
 def characters(text: str, start: int, end: int, unit: re.Pattern[str]) -> Iterator[tuple[str, int, int]]:
     """Yield each character of a string's text with its place. `unit` matches one, and any group is what it means."""
