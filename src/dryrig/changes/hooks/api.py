@@ -12,7 +12,7 @@ from dryrig.changes.hooks.findings import Findings
 from dryrig.changes.hooks.known_runs import KnownRuns
 from dryrig.changes.hooks.pairs import pair_up, read_records, twins_of
 from dryrig.changes.hooks.written_inputs import ChangedTests
-from dryrig.changes.result import DiffPart
+from dryrig.changes.result import DiffPart, Gap
 from dryrig.changes.versions import Versions
 from dryrig.core.errors import InvalidInput, RunError, SetupError
 from dryrig.explore.hints import Hints
@@ -68,14 +68,17 @@ def compare_hooks(versions: Versions, known: KnownRuns | None = None) -> DiffPar
         findings = search.run(comparisons, declaring)
     files = declaring.union(*(item.comparison.changed_files for item in findings))
     changes = [change for item in findings for change in hook_changes(item)]
-    return DiffPart(changes=changes, gaps=list(hook_gaps(findings)), files=files & versions.changed, runs=search.runs)
+    gaps = list(hook_gaps(findings))
+    if search.is_late:
+        gaps.append(Gap(file="", reason="the search of the hooks ran out of time; --budget gives it more"))
+    return DiffPart(changes=changes, gaps=gaps, files=files & versions.changed, runs=search.runs)
 
 
 class _Rounds:
     """Gives the hooks their inputs in rounds. The runs of a round are parallel, and the result is repeatable."""
 
     def __init__(self, versions: Versions, tests: ChangedTests) -> None:
-        self._versions, self._tests, self.runs = versions, tests, 0
+        self._versions, self._tests, self.runs, self.is_late = versions, tests, 0, False
 
     def run(self, comparisons: Sequence[Comparison], declaring: set[str]) -> list[Findings]:
         versions = self._versions
@@ -96,9 +99,7 @@ class _Rounds:
             for item in done:
                 versions.on_progress(component_of(item.comparison.record))
             self._round(running)
-        for item in running:
-            if not versions.first_only and not item.found:
-                item.comparison.failure = "the search ran out of time; --budget gives it more"
+        self.is_late = not versions.first_only and any(not item.found for item in running)
         for item in affected:
             for finding in item.found[: max(_SHRUNK // len(affected), 1)]:
                 item.shrink(finding)
@@ -113,6 +114,8 @@ class _Rounds:
         explained = {path for item in affected if item.found for path in item.comparison.changed_files}
         if not findings.found and comparison.changed_files and comparison.changed_files <= explained:
             effort = _EFFORTS[True, is_open]
+        if findings.found and any(script.language.name != "shell" for script in comparison.record.runner.scripts):
+            factor *= 2 / 3  # An interpreter is slow to start, and the verdict is known.
         is_spent = len(comparison.trials) >= effort.inputs * factor or comparison.fruitless >= effort.patience * factor
         return is_spent or comparison.is_exhausted or bool(comparison.failure)
 

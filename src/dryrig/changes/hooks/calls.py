@@ -13,9 +13,8 @@ _DEFINITION = re.compile(
     r"\s*(?:export )?(?:async )?(?:(?:def|function) +([\w-]+)|([\w-]+) *\(\) *\{|const (\w+) *=.*(?:=>|\bfunction\b))"
 )
 # With one of these, code can call a function without naming it.
-_BY_COMPUTED_NAME = re.compile(
-    r"\b(?:getattr|globals|locals|vars|eval|exec|inspect|export|compgen|declare -F)\b|[_-]\$[{\w]"
-)
+_BY_COMPUTED_NAME = re.compile(r"\b(?:(?:getattr|globals|locals|vars)\(|eval\b|compgen|declare -F|import \* as)")
+_NAME_START = re.compile(r"\b\w+[_-](?=\"?\$)")
 _MAX_CALLERS = 40
 
 
@@ -25,6 +24,7 @@ class Calls:
     def __init__(self, scripts: Sequence[Script]) -> None:
         self.is_never_called = functools.cache(self._is_never_called)
         self._is_dynamic = any(_BY_COMPUTED_NAME.search(script.text) for script in scripts)
+        self._starts = tuple({start for script in scripts for start in _NAME_START.findall(script.text)})
         self._lines = {script.path: script.text.split("\n") for script in scripts}
 
     def leading_to(self, lines: Iterable[Line]) -> set[Line]:
@@ -45,7 +45,11 @@ class Calls:
             return False
         name, at = definition
         before, header = ["", *self._lines[at.file]][at.number - 1 : at.number + 1]
-        is_plain = not header[:1].isspace() and not before.startswith(("@", ")")) and not name.startswith("__")
+        is_plain = (
+            not header[:1].isspace()
+            and not before.startswith(("@", ")"))
+            and not name.startswith(("__", *self._starts))
+        )
         return is_plain and not self._is_dynamic and not any(self._mentions(name, at))
 
     def _function_around(self, line: Line) -> tuple[str, Line] | None:

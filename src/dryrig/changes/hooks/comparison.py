@@ -167,7 +167,7 @@ class Comparison:
             if side and run and run.scenario.stdin is None:
                 side.search.learn(run, parent if parent in (*side.runs, *side.search.imagined) else None)
             if run and is_evidence:
-                targets.learn(run)
+                targets.learn(run, differs=bool(trial.differences))
                 self.read |= self._changed.intersection(_files_used(run))
         self._update_edits()
         shows_change = self._suggest(trial) if self._tests and not trial.scenario.assumed else False
@@ -206,6 +206,9 @@ class Comparison:
             targets.set_edits(own)
         words = (texts_of_code(scripts[index], scripts[1 - index], edits[index]) for index in (1, 0))
         self._aimed.words = list(dict.fromkeys(itertools.chain(*words)))
+        if self.record.events.spec.about_tool:
+            names = (name for word in self._aimed.words for name in re.findall(r"\b(?:[A-Z]|mcp__)[\w-]+", word))
+            self._aimed.add((Scenario(event=call) for call in map(self.record.events.call_of, names) if call), 0)
 
     def _first_moves(self) -> Iterator[Candidate]:
         """One call of each tool comes first, with the events on which only one side fires."""
@@ -217,7 +220,7 @@ class Comparison:
         by_tool = {event.get("tool_name", repr(event)): event for event in reversed(ordinary)}
         first = [*list(by_tool.values())[::-1], *self.one_sided[:_MAX_ONE_SIDED]]
         yield from (Candidate(Move(Scenario(event=event), None, 0, kind="ordinary")) for event in first)
-        later = [*ordinary, *(event for side in self.pair.sides for event in side.events.calls[:4])]
+        later = [*ordinary, *(event for side in self.pair.sides for event in side.events.calls)]
         self._aimed.add((Scenario(event=event) for event in later), 3, 0.5)
 
     def _is_new(self, scenario: Scenario) -> bool:

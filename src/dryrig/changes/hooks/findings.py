@@ -110,7 +110,9 @@ class Findings:
     def _samples(self, trial: Trial, aspects: Sequence[Aspect], traced: bool) -> list[Trial]:
         """Rounds follow each other, so a clock that ticked between the sides is seen to vary on one of them."""
         samples = [trial] if traced else []
-        while len(samples) < (_ROUNDS_IF_VARYING if self._varying.intersection(aspects) else _ROUNDS):
+        # Which text is chosen does not matter beside a decision that differs every time.
+        open_aspects = [DECISION] if DECISION in aspects else aspects
+        while len(samples) < (_ROUNDS_IF_VARYING if self._varying.intersection(open_aspects) else _ROUNDS):
             samples.append(self._run_both(self.comparison, [trial.scenario], traced)[0] or trial)
             for own, first in zip(samples[-1].behaviours, trial.behaviours, strict=True):
                 varying = (aspect for aspect in aspects if _wording(own, aspect) != _wording(first, aspect))
@@ -127,8 +129,8 @@ def _decisions(trial: Trial) -> list[str]:
     return [behaviour[DECISION] for behaviour in trial.behaviours]
 
 
-def _size(trial: Trial) -> tuple[int, int]:
-    return len(trial.scenario.state), len(trial.scenario.key)
+def _size(trial: Trial) -> tuple[bool, int, int]:
+    return not trial.run.is_ordinary, len(trial.scenario.state), len(trial.scenario.key)
 
 
 def _smaller(trial: Trial) -> Iterator[Scenario]:

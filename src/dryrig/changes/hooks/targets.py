@@ -31,6 +31,7 @@ from dryrig.explore.solver import has_matched
 _FILLED_IN = re.compile(r"\$\{[^}]*\}|\$\([^)]*\)|\$\w+|%[-\d.]*[a-z]|\{\w*\}|\[:\w+:\]|\\u\w{4}|\\[a-zA-Z]")
 _WORD = re.compile(r"[^\W\d_]+")
 _PHRASE = re.compile(r"[^\W\d_]+(?:[,:]? [^\W\d_]+){2}")
+_NUMBER = re.compile(r"[-\d.]+")
 _MAX_SHOWN, _NEAR_STATEMENTS = 200_000, 4
 
 Test = tuple[str, str]  # An operator with its pattern, or a kind of request with what it asks for.
@@ -60,6 +61,7 @@ class Targets:
         self.results: dict[Test, set[bool]] = defaultdict(set)
         self.places: dict[Test, Line] = {}
         self._results_at: dict[Line, set[bool]] = defaultdict(set)
+        self._consequences: set[Test] = set()  # First made in a run that the other side ended differently.
         self._shown: set[Hashable] = set()
         self._named: dict[Test, bool] = {}
         self._goals: set[Line] | None = None
@@ -88,7 +90,7 @@ class Targets:
             elif isinstance(step, Compared) and goal:
                 yield step
 
-    def learn(self, run: Run) -> None:
+    def learn(self, run: Run, *, differs: bool) -> None:
         if not self.reached >= run.observation.lines:
             self.reached |= run.observation.lines
             self._goals = None
@@ -97,6 +99,8 @@ class Targets:
         for step in run.observation.steps:
             if found := test_of(step, run):
                 test, result = found
+                if differs and test not in self.places:
+                    self._consequences.add(test)
                 self.results[test].add(result)
                 self.places.setdefault(test, step.at)
                 if _decides(step, run):
@@ -110,9 +114,17 @@ class Targets:
     def is_new(self, test: Test) -> bool:
         """Return whether only this side makes a test, or its pattern is a changed value or stands beside one."""
         if test not in self._named:
-            values = (value.text for value in (*self.edits.values, *self.edits.neighbours) if not value.is_number)
-            self._named[test] = any(_is_pattern(text, test[1]) for text in values)
-        return self._named[test] or (self.other.runner is not None and test not in self.other.results)
+            values = (*self.edits.values, *self.edits.neighbours)
+            self._named[test] = any(
+                _is_near(value.text, test[1]) and test[0] != "field"
+                if value.is_number
+                else _is_pattern(value.text, test[1])
+                for value in values
+                if value.text not in ("0", "1")
+            )
+        # A number that no edit names is most often a time.
+        is_own = test not in self.other.results and test not in self._consequences and not _NUMBER.fullmatch(test[1])
+        return self._named[test] or (is_own and self.other.runner is not None)
 
     def features(self, run: Run) -> Iterator[Hashable]:
         """Yield what a run shows of the changed code."""

@@ -16,6 +16,7 @@ from dryrig.explore.sources import Sources
 from dryrig.explore.written_events import written_events
 
 _MAX_FILES, _MAX_BYTES, _MAX_TEXTS, _MAX_LENGTH = 30, 400_000, 120, 200
+_KEY = re.compile(r"\s*([\w-]+) *[:)]")
 _COMMENT = re.compile(r"(?:^|\s)(?:#|//|\*)\s(.*)")
 _EXAMPLE = re.compile(r"""`([^`]+)`|"([^"]+)"|(?<!\w)'([^']+)'|(?:e\.g\.,?|like|such as) ([^(),]+)""")
 
@@ -63,6 +64,10 @@ def texts_of_code(scripts: Sequence[Script], others: Sequence[Script], edits: Ed
     known = {item.text for script in others for item in script.constants}
     texts = [item.text for item in tested if item.text not in known]
     texts += [value.text for value in (*edits.values, *edits.neighbours) if not value.is_number]
+    # The key in front of a changed value, or the label of its branch, often names the input.
+    lines = {script.path: script.text.split("\n") for script in scripts}
+    starts = (lines[at.file][at.number - 1] for at, *_ in edits.values if at.file in lines)
+    texts += [found[1] for found in map(_KEY.match, starts) if found]
     examples = [example for text in dict.fromkeys(texts) for example in _examples(text, kinds.get(text, ""))]
     other_text = "\n".join(script.text for script in others)
     comments = _COMMENT.findall("\n".join(_own_lines(script.text, other_text) for script in scripts))
