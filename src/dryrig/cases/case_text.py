@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import io
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
-from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString, SingleQuotedScalarString
 
 _MAX_FLOW = 110
+_AMBIGUOUS = re.compile(r"(?i)^(?:y|n|yes|no|on|off|=|<<|[\d:_.]+)$|^:|\?")
 # A pin and a table get one line for each entry, so that a change to one is a change to that line alone.
 _IN_BLOCKS = ("checks", "pinned", "inputs", "calls", "declared", "hook", "agent", "permissions")
 
@@ -31,7 +33,7 @@ def yaml_text(value: list[Any] | dict[str, Any], *, compact: bool = True) -> str
 
 def _styled(value: Any, compact: bool, *, is_block: bool = False) -> Any:
     if not isinstance(value, dict | list):
-        return _as_block(value)
+        return SingleQuotedScalarString(value) if compact and _is_ambiguous(value) else _as_block(value)
     text = json.dumps(value, ensure_ascii=False)
     is_flow = compact and not is_block and len(text) <= _MAX_FLOW and not _is_structure(value)
     if isinstance(value, dict):
@@ -47,7 +49,18 @@ def _styled(value: Any, compact: bool, *, is_block: bool = False) -> Any:
 
 
 def _is_structure(value: Any) -> bool:
-    return isinstance(value, dict) and ("pinned" in value or "checks" in value)
+    if isinstance(value, list):
+        return any(isinstance(item, dict) for item in value)
+    return (
+        "pinned" in value
+        or "checks" in value
+        or any(isinstance(one, list) and _is_structure(one) for one in value.values())
+    )
+
+
+def _is_ambiguous(value: Any) -> bool:
+    """Return whether a tool that reads YAML 1.1 would take a text without quotes for something else."""
+    return isinstance(value, str) and value.isprintable() and bool(_AMBIGUOUS.search(value))
 
 
 def _as_block(value: Any) -> Any:

@@ -93,6 +93,7 @@ def _pin(folder: Path, target: Path, clis: list[str], trust: bool) -> list[PinRe
     from dryrig.audit.saved_cases import save_cases, usable
     from dryrig.pins.api import unrun_drafts, write_cases
     from dryrig.reports.audit.progress import audit_progress
+    from dryrig.runner.inputs.reader import installed_version
     from dryrig.sandbox.bubblewrap import SandboxUnavailable
     from dryrig.sandbox.probe import probe_sandbox
 
@@ -106,6 +107,14 @@ def _pin(folder: Path, target: Path, clis: list[str], trust: bool) -> list[PinRe
             result = audit(folder, for_cases=True, sandbox=sandbox, cli=",".join(clis), on_event=show, on_warning=warn)
         if errors := [finding for finding in result.findings if finding.severity == "error"]:
             warn(f"`dryrig audit` reports {count(len(errors), 'error')}; a case for one fails until it is fixed")
+        for plugin, name in ((plugin, name) for plugin in result.plugins for name in clis):
+            if isinstance(plugin.source, Path) and not installed_version(name):
+                # The CLI is needed to run these cases, but not to write them.
+                unrun = {draft.subject: draft for draft in unrun_drafts(load_plugin(plugin.source, cli=name))}
+                plugin.drafts = [
+                    replace(unrun[one.subject], cli=one.cli) if one.target == "agent" and one.cli in ("", name) else one
+                    for one in plugin.drafts
+                ]
         return list(save_cases(result, target.parent, warn, target.name))
     warn("there is no sandbox, so nothing was run; `dryrig audit --no-sandbox --write-cases` pins what your hooks do")
     drafts = [

@@ -79,7 +79,9 @@ def with_placeholders_of(pinned: Any, observed: Any) -> Any:
             key: key if key in pinned else next((old for old in pinned if matches(old, key)), key) for key in observed
         }
         kept = {key: value for key, value in pinned.items() if value == ANY}
-        return {keys[key]: with_placeholders_of(pinned.get(keys[key]), item) for key, item in observed.items()} | kept
+        merged = {keys[key]: with_placeholders_of(pinned.get(keys[key]), item) for key, item in observed.items()} | kept
+        # In the pin's order, so that a difference shows no line as moved.
+        return {key: merged[key] for key in (*pinned, *merged) if key in merged}
     if isinstance(pinned, str) and isinstance(observed, str):
         old_lines = pinned.split("\n")
         # A line that is open as a whole would match each new line.

@@ -18,6 +18,7 @@ from dryrig.explore.search import Search, size_of
 from dryrig.explore.solver import has_matched, holds
 
 STRONGEST = 3
+_MAX_READABLE = 200
 _DAY, _DATE_FORMS = 86_400, ("%Y-%m-%d", "%Y%m%d", "%Y/%m/%d")
 
 
@@ -39,9 +40,10 @@ def fewest(runs: Sequence[Run], search: Search, kept: Container[bytes]) -> list[
     if search.reached and not search.runner.foreign_code:
         runs = [run for run in runs if run.observation.steps or run.is_ordinary]
     runs = sorted(runs, key=lambda run: reading_order(run, search))
+    rules = rules_among(runs, search)
     # Many inputs in one are hard to read, so they are kept only for code that no single one reaches.
     features = [
-        {item for item in features_of(run) if run.kind != "combined" or isinstance(item[0], Line)} for run in runs
+        {item for item in features_of(run, rules) if not _is_many(run) or isinstance(item[0], Line)} for run in runs
     ]
     with_effect = {item[0] for own in features for item in own if item[1]}
     # That a line or a test was passed means little in a run that then does nothing.
@@ -56,11 +58,22 @@ def fewest(runs: Sequence[Run], search: Search, kept: Container[bytes]) -> list[
     return [runs[index] for index in sorted(chosen)]
 
 
+def rules_among(runs: Sequence[Run], search: Search) -> set[Test]:
+    """Return the tests whose pattern is the hook's own, as opposed to a part of the input that it compares with."""
+    code = "\n".join(script.text for script in search.runner.scripts)
+    tests = {(Test.of(step), step.pattern in run.text) for run in runs for step in run.observation.of(Compared)}
+    return {test for test, is_in_input in tests if not is_in_input or test.pattern in code}
+
+
+def _is_many(run: Run) -> bool:
+    return run.kind == "combined" or (len(run.text) > _MAX_READABLE and " ; " in run.text)
+
+
 def reading_order(run: Run, search: Search) -> tuple[object, ...]:
     """Order runs by how easy they are to read."""
     is_derived, parts, length = size_of(run)
     return (
-        run.kind == "combined",
+        _is_many(run),
         is_derived,
         parts,
         run.tool != search.runs[0].tool,
@@ -84,12 +97,17 @@ def strength_of(run: Run) -> int:
     return STRONGEST if run.effect.stops else 2 if run.outcome.decisions else int(run.has_effect)
 
 
-def features_of(run: Run) -> set[tuple[Hashable, int]]:
-    """Return what a run shows, each with the strength of the run's effect."""
+def features_of(run: Run, rules: Container[Test] | None = None) -> set[tuple[Hashable, int]]:
+    """Return what a run shows, each with the strength of the run's effect. Of its tests, only `rules` count."""
+    steps = [
+        step
+        for step in run.observation.steps
+        if rules is None or not isinstance(step, Compared) or Test.of(step) in rules
+    ]
     # Whether a program printed anything matters only if other code then runs.
-    steps = (replace(step, stdout="") if isinstance(step, ProgramUsed) else step for step in run.observation.steps)
+    steps = [replace(step, stdout="") if isinstance(step, ProgramUsed) else step for step in steps]
     shown: set[Hashable] = {*run.observation.lines, *filter(None, map(feature, steps))}
-    for step in set(run.observation.of(Compared)):
+    for step in {step for step in steps if isinstance(step, Compared)}:
         test = Test.of(step)
         if has_matched(step):
             shown.add((test, 0))

@@ -32,6 +32,7 @@ from dryrig.explore.selection import (
     is_dated,
     is_decided_by,
     reading_order,
+    rules_among,
     strength_of,
 )
 from dryrig.explore.slots import Slot, slots_of
@@ -43,7 +44,7 @@ _PATIENCE, _MAX_BASES, _MAX_KEPT, _MAX_ROUNDS, _MAX_TOOLS = 50, 3, 60, 6, 12
 _SCRIPTS = {"sh": "#!/bin/sh\necho sample\nexit {}\n", "py": "print('sample')\nraise SystemExit({})\n"}
 _SCRIPTS |= dict.fromkeys(("js", "mjs", "cjs"), "console.log('sample');\nprocess.exit({});\n")
 
-_HINT_SCALE, _MAX_HINTED_EVENTS, _MAX_ALIKE, _MAX_SILENT_ALIKE = 6, 40, 2, 15
+_HINT_SCALE, _MAX_HINTED_EVENTS, _MAX_ALIKE, _MAX_SILENT_ALIKE = 6, 40, 2, 12
 _TEXT_OPERATORS = ("equals", "contains", "prefix", "suffix", "glob", "regex")
 _OTHER_MCP_TOOL = "mcp__sample__search"
 
@@ -138,14 +139,14 @@ class ThoroughSearch:
         scripts = [script for script in search.runner.scripts if script.path in files] or search.runner.scripts
         written, texts = hints.for_hook(events.hook.event, scripts, _HINT_SCALE)
         scenarios = [move.scenario for move in seeds.with_events(written, search.runs[0].event, events)]
-        alike = Counter[Hashable]()
-        for scenario in [*scenarios[:_MAX_HINTED_EVENTS], *self._with_texts(texts)]:
+        alike, rules = Counter[Hashable](), rules_among(search.runs, search)
+        for scenario in [*scenarios[:_MAX_HINTED_EVENTS], *self._with_texts(texts, rules)]:
             if run := self._run(scenario):
                 matched = frozenset(Test.of(step) for step in run.observation.of(Compared) if has_matched(step))
-                alike[path := (run.observation.lines, matched)] += 1
+                alike[path := (run.observation.lines, matched & rules)] += 1
                 self._keep(run if alike[path] <= (_MAX_ALIKE if run.acted else _MAX_SILENT_ALIKE) else None)
 
-    def _with_texts(self, texts: Sequence[str]) -> Iterator[Scenario]:
+    def _with_texts(self, texts: Sequence[str], rules: set[Test]) -> Iterator[Scenario]:
         """Put each text where it has most to do with the hook's patterns, in the state that the hook needs to act."""
         self._read_runs()
         acting = [run for run in self._search.runs if run.acted and run.kind != "combined"]
@@ -154,7 +155,7 @@ class ThoroughSearch:
         patterns: dict[Address, list[set[str]]] = defaultdict(list)
         for test, [(run, step), *_] in self._uses.items():
             for source in sources_of(step.subject, slots_of(run, self._events), run.project)[:1]:
-                if source.slot.address in slots and isinstance(source.slot.value, str):
+                if test in rules and source.slot.address in slots and isinstance(source.slot.value, str):
                     patterns[source.slot.address].append(_words(re.sub(r"\\[a-zA-Z]", " ", test.pattern)))
         ranked = []
         for text in texts:

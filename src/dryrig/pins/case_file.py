@@ -18,7 +18,7 @@ from dryrig.core.errors import InvalidInput, Place
 from dryrig.files.documents import display_path, read_bytes
 from dryrig.files.storage import write_atomically, writing
 from dryrig.files.yaml_documents import parse_yaml
-from dryrig.pins.drafts import PINNED
+from dryrig.pins.drafts import PINNED, TARGETS
 
 HEADER = """\
 # Pinned behaviour: each case passes while the plugin does exactly what it did when the case was written.
@@ -103,13 +103,14 @@ class CaseFile:
         for item, before, after in zip(_child(node, "checks").value, old["checks"], new["checks"], strict=True):
             if before != after:
                 yield self._replacement(item, yaml_text([{PINNED: after[PINNED]}]))
-        old_section, new_section = old.get("hook", {}), new.get("hook", {})
+        target = next(key for key in TARGETS if key in old)
+        old_section, new_section, section = old[target], new[target], _child(node, target)
         if old_section == new_section:
             return
-        section = _child(node, "hook")
-        if not all("inputs" in one for one in (old_section, new_section)) or _child(section, "inputs").flow_style:
+        has_other_rows = "inputs" in old_section and old_section | {"inputs": new_section["inputs"]} == new_section
+        if not has_other_rows or _child(section, "inputs").flow_style:
             key = next(key for key, value in node.value if value is section)
-            yield self._replacement(section, yaml_text({"hook": new_section}), key)
+            yield self._replacement(section, yaml_text({target: new_section}), key)
             return
         rows, left = _child(section, "inputs").value, list(new_section["inputs"])
         for item, row in zip(rows, old_section["inputs"], strict=True):

@@ -11,6 +11,7 @@ from typing import Any, Literal
 from dryrig.core.text import without_escapes
 
 PINNED = "pinned"
+TARGETS = ("hook", "agent", "permissions")
 VERBS = {"block": "blocks", "ask": "asks", "approve": "approves", "not-fired": "skips"}
 
 _MAX_LABEL, _MAX_WORDS = 110, 5

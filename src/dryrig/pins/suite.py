@@ -18,6 +18,7 @@ from dryrig.cases.hook_tables import read_rows
 from dryrig.cases.permission_tables import CALLS
 from dryrig.cases.target_sections import resolve_source, selected_hooks
 from dryrig.checks.agents.pins import unmet
+from dryrig.checks.agents.snapshots import NOT_FIRED
 from dryrig.checks.framework.base import as_tuple
 from dryrig.core.errors import DryrigError
 from dryrig.core.secrets.redactor import Redactor
@@ -28,11 +29,10 @@ from dryrig.pins.answers import Answer, AnswerRecorder, Mapper, Section, input_t
 from dryrig.pins.authors import AuthoredText
 from dryrig.pins.case_file import CaseFile
 from dryrig.pins.components import observe_component
-from dryrig.pins.drafts import PINNED, CaseDraft, case_id, is_generated, pin_of
+from dryrig.pins.drafts import PINNED, TARGETS, CaseDraft, case_id, is_generated, pin_of
 from dryrig.pins.hooks import grouped
 from dryrig.pins.tables import row_for, tabulated
 
-_TARGETS = ("hook", "agent", "permissions")
 SOURCE_KEYS = ("plugin", "plugin_dir", "project")
 
 
@@ -86,7 +86,7 @@ class PinnedSuite:
             }
             if new := [row.section for row in read_rows(section) if _key(row.section) not in known]:
                 before = len(self.file.cases)
-                placed = self._place(new, draft.checks, prefix, draft.subject)
+                placed = self._place(new, {"checks": draft.checks}, prefix, draft.subject)
                 labels = [] if len(self.file.cases) > before else [input_text(one) or "another state" for one in new]
                 self.changes.append(PinChange(placed, "added", inputs=labels))
             return
@@ -106,10 +106,10 @@ class PinnedSuite:
             _set_pin(case, {CALLS: pin[CALLS] | old_pin.get(CALLS, {})})
             self.changes.append(PinChange(case["id"], "updated", difference(old_pin, pin_of(case))))
 
-    def _place(self, sections: list[Section], checks: list[Any], prefix: str, subject: str) -> str:
-        """Put inputs into the case that has the same checks, or else into a new one. Return its id."""
+    def _place(self, sections: list[Section], rest: dict[str, Any], prefix: str, subject: str) -> str:
+        """Put inputs into the case that has the same checks and other keys, or else into a new one. Return its id."""
         for _, case in self.generated():
-            if case.get("checks") == checks and "hook" in case and case["id"].startswith(f"{prefix}/{subject}/"):
+            if _rest_of(case) == rest and "hook" in case and case["id"].startswith(f"{prefix}/{subject}/"):
                 table = case["hook"]
                 rows = [row_for(table, section) for section in sections] if "inputs" in table else [None]
                 if None not in rows:
@@ -119,8 +119,8 @@ class PinnedSuite:
                 if None not in (joined := tabulated(together))["inputs"]:
                     case["hook"] = joined
                     return str(case["id"])
-        new_id = self._free_id(prefix, subject, pin_of({"checks": checks}), sections[0])
-        self.file.cases.append({"id": new_id, "hook": tabulated(sections), "checks": checks})
+        new_id = self._free_id(prefix, subject, pin_of(rest), sections[0])
+        self.file.cases.append({"id": new_id, "hook": tabulated(sections), **rest})
         return new_id
 
     def _free_id(self, prefix: str, subject: str, pin: dict[str, Any] | None, section: Section) -> str:
@@ -146,7 +146,8 @@ class PinnedSuite:
             return []
         answers = self._recorder.pinned(changed, AuthoredText(Sources(plugin.root), hooks))
         answers = [
-            one._replace(pin=_next_pin(old, one.pin), problem=one.problem or _regression(old, one)) for one in answers
+            one._replace(pin=_next_pin(old, one.pin), problem=one.problem or _regression(old, one, plugin))
+            for one in answers
         ]
         if refused := [one for one in answers if one.problem]:
             labels = [input_text(one.section) for one in refused] if observed[1:] else []
@@ -179,12 +180,13 @@ class PinnedSuite:
     def _move(self, source: dict[str, Any], draft: CaseDraft) -> None:
         """Give inputs a case with their new pin, and with the checks that a user added to their old one."""
         pin, sections = pin_of(draft) or {}, [row.section for row in read_rows(draft.arguments)]
-        placed = self._place(sections, _with_pin(source["checks"], pin), *_prefix_and_subject(source["id"]))
+        rest = _rest_of(source) | {"checks": _with_pin(source["checks"], pin)}
+        placed = self._place(sections, rest, *_prefix_and_subject(source["id"]))
         labels = [input_text(section) or "one state" for section in sections]
         self.changes.append(PinChange(placed, "updated", difference(pin_of(source), pin), labels))
 
     def _observe(self, case: dict[str, Any]) -> Answer:
-        target = next(key for key in _TARGETS if key in case)
+        target = next(key for key in TARGETS if key in case)
         return observe_component(target, self._overrides(case[target]), self._folder)
 
     def _update_component(self, index: int, case: dict[str, Any], answer: Answer) -> None:
@@ -204,7 +206,7 @@ class PinnedSuite:
 
     def _plugin_of(self, case: dict[str, Any]) -> Plugin | None:
         """Return a case's plugin. If a part of it does not load, which may be why the case fails, refuse the case."""
-        section = next(case[key] for key in _TARGETS if key in case)
+        section = next(case[key] for key in TARGETS if key in case)
         try:
             source = resolve_source(next((section[key] for key in SOURCE_KEYS if key in section), "."), self._folder)
             plugin = load_plugin(fetch_source(source), cli=section.get("cli") or DEFAULT_CLI)
@@ -217,10 +219,9 @@ class PinnedSuite:
         return plugin
 
     def _remove(self, index: int, case: dict[str, Any], reason: str) -> None:
-        plugin = self._plugin_of(case)
-        if error := next((fault for fault in plugin.faults if fault.severity == "error"), None) if plugin else None:
+        if error := _first_error(self._plugin_of(case)):
             self._refuse(case, f"{reason}, perhaps because of this error: {error}")
-        elif case.keys() - {"id", "checks", *_TARGETS} or len(case["checks"]) > 1:
+        elif case.keys() - {"id", "checks", *TARGETS} or len(case["checks"]) > 1:
             self._refuse(case, f"{reason}; it holds additions of yours, so delete it yourself")
         else:
             self.file.remove(index)
@@ -232,6 +233,10 @@ class PinnedSuite:
 
 def _key(section: Section) -> str:
     return json.dumps({name: value for name, value in section.items() if name != "sandbox"}, sort_keys=True)
+
+
+def _rest_of(case: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in case.items() if key not in ("id", "hook")}
 
 
 def _event_name(section: Section) -> str:
@@ -258,7 +263,13 @@ def _next_pin(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
     return dict(with_placeholders_of(old, new)) if new else new
 
 
-def _regression(old: dict[str, Any], answer: Answer) -> str:
+def _first_error(plugin: Plugin | None) -> str:
+    return next((fault for fault in plugin.faults if fault.severity == "error"), "") if plugin else ""
+
+
+def _regression(old: dict[str, Any], answer: Answer, plugin: Plugin) -> str:
+    if answer.pin.get("decision") == NOT_FIRED and (error := _first_error(plugin)):
+        return f"its hook no longer fires, perhaps because of this error: {error}"
     if codes := [code for code in answer.pin.get("ignored", ()) if code not in old.get("ignored", ())]:
         return f"the CLI now ignores its answer ({', '.join(codes)}); `dryrig audit` says why"
     return ""

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import time
 
 import pytest
 from ruamel.yaml import YAML
@@ -129,6 +130,7 @@ def test_an_input_with_another_answer_moves_to_the_case_that_has_it(root):
         ("guard.sh", "$(jq ", "$(no-such-jq ", "not found"),
         ("guard.sh", "exit 2", "exit 1", "ignores its answer"),
         ("hooks/hooks.json", '"hooks"', "hooks", "does not load"),
+        ("hooks/hooks.json", '"Bash"', '"bash"', "no longer fires"),
     ],
 )
 def test_a_fault_is_never_pinned(root, file, old, new, reason):
@@ -167,3 +169,14 @@ def test_rules_instructions_styles_status_lines_and_temporary_state_are_pinned(t
     cases = json.loads(dryrig("run", "--json", cwd=root).stdout)["cases"]
     failed = [case["id"].split("/")[1].split("-")[0] for case in cases if case["outcome"] == "fail"]
     assert set(failed) == {"instructions", "names", "output", "permissions", "statusline", "stop"}
+    edit(root / ".claude/settings.json", '"Bash(terraform', '"Bash(helm:*)", "Bash(terraform')
+    done = dryrig("audit", "--write-cases", cwd=root)
+    assert (done.returncode, "+     Be kind." in done.stdout, "ask by Bash(helm:*)" in done.stdout) == (0, True, True)
+
+
+def test_state_that_holds_the_time_is_left_by_an_earlier_event(tmp_path):
+    once = 'if [ -f seen ]; then echo "Seen at $(cat seen)."; else date +%FT%T > seen; fi'
+    root = write(tmp_path / "app", {".claude/settings.json": hooks(UserPromptSubmit=once)})
+    dryrig("audit", "--write-cases", cwd=root)
+    saved = (root / "tests/audit-project.dryrig.yaml").read_text()
+    assert ("Seen at {time}." in saved, time.strftime("%Y-%m") in saved) == (True, False)
