@@ -22,7 +22,7 @@ from dryrig.files.validation import convert, inside, reject_unknown_keys
 
 MAX_PROMPTS = 1000
 MAX_ARMS = 20
-ARM_ARGUMENTS = tuple(name for name in AGENT_ARGUMENTS if name not in ("prompt", "live", *SCRIPT_ARGUMENTS))
+ARM_ARGUMENTS = tuple(name for name in AGENT_ARGUMENTS if name not in ("prompt", "live", "describe", *SCRIPT_ARGUMENTS))
 
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Prompts = Annotated[tuple[Name, ...], msgspec.Meta(max_length=MAX_PROMPTS)]
