@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Iterable
 
 from dryrig.agents.loader.api import load_plugin
@@ -23,6 +24,7 @@ from dryrig.mutation.copies import Copy
 from dryrig.mutation.mutant import Mutant
 from dryrig.mutation.subjects import Subject
 
+_JUMP = re.compile(r"\b(while|until|break|continue|return|exit)\b")
 _RUNS, _RUNS_PER_MUTANT, _MAX_RUNS = 40, 6, 400
 
 
@@ -59,6 +61,15 @@ class Original:
         """Return the lines of which a run must reach one to be affected, if the mutant is in a script."""
         numbers = self._subject.statements_for(mutant) if mutant.column else ()
         return [Line(mutant.relative_path, number) for number in numbers]
+
+    def decides_a_jump(self, mutant: Mutant) -> bool:
+        """Return whether a mutant negates the condition of a loop, or of code that starts by leaving."""
+        if mutant.operator != "negate-condition" or not mutant.column:
+            return False
+        script = self._subject.scripts[mutant.path]
+        guarded = (first for first, condition in script.conditions.items() if mutant.line in condition)
+        lines = script.text.split("\n")
+        return any(_JUMP.search(line) for number in (mutant.line, *guarded) for line in lines[number - 1 : number])
 
     def likely_inputs(self, mutant: Mutant) -> list[tuple[Hook, Run]]:
         """Return the known runs that use the mutated code, one for each way through it, the most telling first."""

@@ -72,6 +72,9 @@ class Survivors:
             return replace(result, difference=f"{_describe(changes[0])}; no case was found that shows it")
         if doubt := next(_doubts(mutant, found, known.used, gate), None):
             return replace(result, difference=f"no difference was found, but {doubt}")
+        if self.original.decides_a_jump(mutant):
+            # Skipping other code matters on some input, such as one that takes a loop round twice.
+            return replace(result, difference="no difference was found, but this condition decides what else runs")
         return replace(result, outcome="equivalent", difference="no observable difference was found")
 
     def _compare(self, mutant: Mutant, copy: Copy, known: KnownRuns) -> DiffPart:

@@ -108,6 +108,21 @@ exit 0
     ]
 
 
+def test_a_negation_is_equivalent_only_if_it_skips_no_code(tmp_path):
+    script = """\
+cmd=$(jq -r .tool_input.command)
+[ "$cmd" = ls ] && unused=1
+for word in $cmd; do
+  [ "$word" = ls ] && continue
+done
+echo no >&2
+exit 2
+"""
+    plugin(tmp_path, [case("any", "ls")], script)
+    result = mutate(tmp_path, "--operator", "negate-condition", "--budget", "0.2")
+    assert [(mutant["line"], mutant["outcome"]) for mutant in result["mutants"]] == [(2, "equivalent"), (4, "survived")]
+
+
 def test_a_case_that_starts_a_script_has_its_whole_plugin_mutated(tmp_path):
     plugin(tmp_path / "plugin", [])
     loose = case("delete", "rm -rf /", script="bash plugin/hooks/guard.sh")
