@@ -16,7 +16,6 @@ from dryrig.audit.api import check_budget
 from dryrig.audit.pool import thread_pool
 from dryrig.cases.discovery import find_cases, select
 from dryrig.config import find_config
-from dryrig.core.batch import Batch
 from dryrig.core.errors import InvalidInput
 from dryrig.core.text import count
 from dryrig.core.typos import unknown
@@ -56,9 +55,8 @@ class Mutation:
                 raise InvalidInput(unknown("operator", name, OPERATORS))
         self.config = find_config()
         found = select(find_cases(paths, self.config, warn, each_path=True), filters, None)
-        with Batch().joined():
-            self._roots = {case: roots for case in found if (roots := roots_of(case))}
-            self.subjects = find_subjects(self._roots)
+        self._roots = {case: roots for case in found if (roots := roots_of(case))}
+        self.subjects = find_subjects(self._roots)
         if not self._roots:
             raise InvalidInput(
                 f"found {count(len(found), 'case')}, and none is a hook, agent or permissions case that tests a local "

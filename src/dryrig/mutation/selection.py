@@ -64,11 +64,14 @@ class CaseSelector:
 
     def _covering_code(self, mutant: Mutant, path: str, related: list[Baseline]) -> list[Baseline]:
         wanted = self._subjects[mutant.root, mutant.cli].statements_for(mutant)
-        return [
-            each
-            for each in related
-            if not wanted or path in each.reach.unmeasured or not wanted.isdisjoint(each.reach.lines.get(path, ()))
-        ]
+
+        def covers(each: Baseline) -> bool:
+            # A case's own command line may reach a script by a path that leads past its instrumented copy.
+            is_unseen = path in each.reach.named and not each.reach.lines
+            is_reached = not wanted.isdisjoint(each.reach.lines.get(path, ()))
+            return is_reached or is_unseen or not wanted or path in each.reach.unmeasured
+
+        return list(filter(covers, related))
 
     def _covering_declaration(self, mutant: Mutant, path: str, related: list[Baseline]) -> list[Baseline]:
         """A case may also depend on a declaration that it does not reach, as when it checks what is offered."""

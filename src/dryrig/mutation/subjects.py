@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import itertools
 import os
 import re
 import shlex
@@ -22,8 +21,8 @@ from dryrig.agents.plugin import Component, Hook, Plugin
 from dryrig.agents.registry import DEFAULT_CLI
 from dryrig.cases.case import Case, FixtureCase
 from dryrig.cases.target_sections import expand_here, find_skills, parse_agent_spec, resolve_source
-from dryrig.core.batch import once_per_batch
 from dryrig.core.errors import InvalidInput
+from dryrig.coverage.scripts import root_around
 from dryrig.explore.script import Script
 from dryrig.explore.sources import Sources
 from dryrig.files.documents import KeyPath, read_text
@@ -37,8 +36,6 @@ from dryrig.sandbox.source_copies import top_of
 OPERATORS = {**DECLARATION_OPERATORS, **CODE_OPERATORS}
 # A line that starts otherwise, such as `} else if (a) stop();`, may hold more than the statement that a run records.
 _STARTS_A_STATEMENT = re.compile(r"\s*(?!(else|case|default)\b|[\w$]+\s*:)(\w|\[[ \[])")
-# How far below its plugin's root a script is sought.
-_MAX_DEPTH = 4
 _PLUGIN_ARGUMENTS = ("plugin", "plugin_dir", "project")
 
 
@@ -130,11 +127,11 @@ class Subject:
 def find_subjects(cases: Iterable[Case]) -> list[Subject]:
     subjects: dict[tuple[Path, str], Subject] = {}
     for case in cases:
-        cli = _cli_of(case)
+        cli = case.section.get("cli") or DEFAULT_CLI
         for root in plugin_folders(case):
             subjects.setdefault((root, cli), Subject(root, cli)).is_whole = True
         for script in loose_scripts(case):
-            if owner := _owner(script, cli):
+            if owner := _owner(script):
                 subjects.setdefault((owner, cli), Subject(owner, cli)).is_whole = True
             root = folder_around(script, case)
             subjects.setdefault((root, cli), Subject(root, cli)).started.append(script)
@@ -162,26 +159,14 @@ def roots_of(case: Case) -> list[Path]:
         return []
     roots = [*plugin_folders(case), *(file.parent for file in loose_skills(case))]
     for script in loose_scripts(case):
-        roots += filter(None, (_owner(script, _cli_of(case)), folder_around(script, case)))
+        roots += filter(None, (_owner(script), folder_around(script, case)))
     return roots
 
 
-def _cli_of(case: Case) -> str:
-    return str(case.section.get("cli") or DEFAULT_CLI)
-
-
-@once_per_batch
-def _owner(script: Path, cli: str) -> Path | None:
-    """Return the nearest plugin or project that has a hook with this script."""
-    for folder in itertools.takewhile(lambda folder: not _is_too_wide(folder), script.parents[:_MAX_DEPTH]):
-        with contextlib.suppress(InvalidInput):
-            if script in Subject(folder, cli, is_whole=True).scripts:
-                return folder
-    return None
-
-
-def _is_too_wide(folder: Path) -> bool:
-    return contains_home(folder) or Path(tempfile.gettempdir()).resolve().is_relative_to(folder)
+def _owner(script: Path) -> Path | None:
+    """Return the plugin or project that a script is in."""
+    root, is_loadable = root_around(str(script))
+    return Path(root) if is_loadable else None
 
 
 def loose_scripts(case: Case) -> list[Path]:
@@ -203,4 +188,5 @@ def loose_scripts(case: Case) -> list[Path]:
 def folder_around(script: Path, case: Case) -> Path:
     """Return the folder that a loose script's own files are taken to be in."""
     shared = Path(os.path.commonpath([script.parent, case.folder.resolve()]))
-    return top_of(script.parent if _is_too_wide(shared) else shared)
+    is_too_wide = contains_home(shared) or Path(tempfile.gettempdir()).resolve().is_relative_to(shared)
+    return top_of(script.parent if is_too_wide else shared)

@@ -124,9 +124,9 @@ exit 2
 
 
 def test_a_case_that_starts_a_script_has_its_whole_plugin_mutated(tmp_path):
-    plugin(tmp_path / "plugin", [])
-    loose = case("delete", "rm -rf /", script="bash plugin/hooks/guard.sh")
-    result = mutate(write(tmp_path, {"a.dryrig.json": loose}), "a.dryrig.json", "--no-explore")
+    plugin(tmp_path / "my repo/plugin", [])
+    loose = case("delete", "rm -rf /", script='bash "{here}/../plugin/hooks/guard.sh"')
+    result = mutate(write(tmp_path / "my repo", {"tests/a.dryrig.json": loose}), "tests", "--no-explore")
     found = {mutant["operator"]: mutant["outcome"] for mutant in result["mutants"]}
     assert (found["exit-2-to-1"], found["drop-registration"]) == ("killed", "survived")
 
