@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from dryrig.changes.hooks.edits import Value
 from dryrig.changes.hooks.targets import Targets, test_of
 from dryrig.changes.hooks.witnesses import witnesses
 from dryrig.explore.events import EventFactory
@@ -18,11 +19,11 @@ from dryrig.explore.observation import Compared, InputRead
 from dryrig.explore.run import Run
 from dryrig.explore.scenario import Assumption, HookEvent, Scenario, merged
 from dryrig.explore.slots import Slot, slots_of
-from dryrig.explore.solver import WEAK_SUBJECTS, Source, examples_of, solutions, sources_of, typed
+from dryrig.explore.solver import WEAK_SUBJECTS, Source, examples_of, holds, solutions, sources_of, typed
 from dryrig.explore.variations import AWKWARD, COMMAND_FORMS, after_mishaps, variations
 
 _MAX_NEW_TESTS, _MAX_SLOTS, _MAX_PARTNERS, _MAX_WORDS = 40, 3, 6, 6
-_MAX_APPROACHES, _MAX_SIZE = 5, 200_000
+_MAX_APPROACHES, _MAX_SIZE, _MAX_LINES = 5, 200_000, 1_100
 _TEXT_FORMS = ("```\n{}\n```\n", "# {}\n", "Use `{}` here.\n", "{0}\n{0}\n{0}\n")
 _PATH_FORMS = ("tests/{}", "docs/{}", "node_modules/x/{}", ".claude/{}", "{}.example", "/tmp/{}")
 
@@ -64,6 +65,15 @@ class AimedMoves:
         if run.is_ordinary and (reads := run.observation.of(InputRead)) and self._is_first("unreadable"):
             unreadable = run.scenario.assuming(Assumption("shape", "text that is not JSON", "", reads[0].at))
             self.add((unreadable.replace(stdin=text) for text in ("not JSON", "", "{}")), 3, 1)
+        if targets.edits.tweaks and not targets.edits.lines.isdisjoint(run.observation.lines):
+            texts = (slot for slot in slots if isinstance(slot.value, str))
+            main = events.text_address(run.event)
+            for slot in (slot for slot in texts if slot.kind == "lines" or slot.address == main):
+                if slot.kind != "path" and self._is_first(("untidy", targets, slot.address, run.tool, run.outcome)):
+                    self.add(map(slot.put, _untidy(slot.text, targets.edits.values)), 1.5, 1)
+        if run.changed_files and targets.edits.lines and self._is_first(("twice", run.tool, len(run.changed_files))):
+            # Only a second event shows whether a file is added to or replaced.
+            self.add([run.scenario.replace(earlier=(*run.scenario.earlier, run.event))], 2)
         if not (shows_change or is_new_answer or run.is_ordinary):
             return
         lateness = len(self._changing if shows_change else self._stopping) / 4
@@ -115,7 +125,10 @@ class AimedMoves:
             if not sources or test.operator == "truthy":
                 continue
             if self._is_first((test.operator, test.pattern, sources[0].slot.address, run.tool)):
-                texts = witnesses(test, list({r.pattern: r for r in rivals if r.subject == test.subject}.values()))
+                alike = list({r.pattern: r for r in rivals if r.subject == test.subject}.values())
+                texts = witnesses(test, alike)
+                if texts and alike and not any(holds(rival, texts[0]) for rival in alike):
+                    targets.wider.add((test.operator, test.pattern))
                 self.add((_placed(text, test, sources[0], run) for text in texts), 0, 1.5)
 
 
@@ -149,6 +162,19 @@ def _at_limit(test: Compared, slots: Sequence[Slot]) -> Iterator[Scenario | None
             yield from (slot.put(text.strip() + " x" * (limit - size)) for limit in limits)
         elif size in (len(text.splitlines()), text.count("\n") + 1):
             yield from (slot.put("x\n" * (limit - size) + text) for limit in limits)
+
+
+def _untidy(text: str, values: Sequence[Value]) -> Iterator[str]:
+    """Yield forms of a text that a filter would alter: past each changed number, repeated, unsorted and padded."""
+    line = text.strip().split("\n")[-1]
+    numbers = {int(number) for value in values if value.is_number for number in re.findall(r"\d{1,6}", value.text)}
+    for size in sorted((number + 2 for number in numbers if 2 < number < _MAX_SIZE), reverse=True)[:2]:
+        if size < _MAX_LINES:
+            yield text.rstrip("\n") + "".join(f"\n{line} {index}" for index in range(size)) + "\n"
+        yield text.rstrip("\n") + " more" * (size // 5 + 1)
+    yield f"  {text.strip()}  \n\nZebra\napple\napple\n{line}\n"
+    yield from (f"  {text.strip()}  ", "")
+    yield from (text.strip() + value.text for value in values[:_MAX_WORDS] if not value.is_number)
 
 
 def _tested_slots(run: Run, events: EventFactory, slots: Sequence[Slot]) -> list[Slot]:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from dryrig.changes.hooks.changes import component_of, declaration_of, hook_changes, hook_gaps, unmet
+from dryrig.changes.hooks.changes import component_of, declaration_of, hook_changes, hook_gaps, tweak_gaps, unmet
 from dryrig.changes.hooks.comparison import Comparison, Trial
 from dryrig.changes.hooks.findings import Findings
 from dryrig.changes.hooks.known_runs import KnownRuns
@@ -69,6 +69,8 @@ def compare_hooks(versions: Versions, known: KnownRuns | None = None) -> DiffPar
     files = declaring.union(*(item.comparison.changed_files for item in findings))
     changes = [change for item in findings for change in hook_changes(item)]
     gaps = list(hook_gaps(findings))
+    # Every mutant is a tweak, and the question about one is only whether a difference can be observed.
+    gaps += [] if versions.first_only else list(tweak_gaps(findings, gaps))
     if search.is_late:
         gaps.append(Gap(file="", reason="the search of the hooks ran out of time; --budget gives it more"))
     return DiffPart(changes=changes, gaps=gaps, files=files & versions.changed, runs=search.runs)

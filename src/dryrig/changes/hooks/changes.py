@@ -146,6 +146,25 @@ def hook_gaps(all_findings: Sequence[Findings]) -> Iterator[Gap]:
         yield Gap(file=file, reason=reason, lines=tuple(sorted(lines[key])), side=side, component=components[key])
 
 
+def tweak_gaps(all_findings: Sequence[Findings], listed: Sequence[Gap]) -> Iterator[Gap]:
+    """Yield the edits that are no refactoring, in the files for which neither a difference nor a gap is listed."""
+    done = {path for item in all_findings if item.found for path in item.comparison.changed_files}
+    done |= {gap.file for gap in listed}
+    for comparison in (item.comparison for item in all_findings if not item.found and not is_closed(item.comparison)):
+        for index in (1, 0):
+            declared = declaration_of(comparison.record)
+            lines = {line if line.file else declared for line in comparison.targets[index].tweaks()}
+            for file in sorted({line.file for line in lines} - done):
+                done.add(file)
+                yield Gap(
+                    file=file,
+                    reason="this edit alters what the code computes, and no input showed the effect",
+                    lines=tuple(sorted(line.number for line in lines if line.file == file)),
+                    side=SIDES[index],
+                    component=component_of(comparison.record),
+                )
+
+
 def unmet(comparison: Comparison, comparisons: Sequence[Comparison]) -> Iterator[tuple[int, str, Line]]:
     """Yield the side, the reason and the line of each part of a hook's change that no run has put to the test."""
     for index, targets in enumerate(comparison.targets if not is_closed(comparison) else ()):
@@ -170,6 +189,12 @@ def _doubts(findings: Findings) -> Iterator[tuple[str, str]]:
         yield declared, "no event was found that it fires on"
     elif comparison.has_edits and all(run.effect.crash or run.abandoned for run in runs):
         yield declared, f"it fails on every input in both versions: {runs[0].effect.crash or 'it takes too long'}"
+    edits = comparison.targets[1].edits
+    sending = (run for run in runs if run.hosts and not edits.only_renames)
+    changed_lines = edits.lines | comparison.targets[0].edits.lines
+    if run := next((run for run in sending if not changed_lines.isdisjoint(run.observation.lines)), None):
+        file = min(changed_lines & run.observation.lines).file or declared
+        yield file, f"the changed code runs when the hook contacts {run.hosts[0]}, and what it sends is not compared"
     if old and new and old.hook.condition != new.hook.condition:
         yield declared, "its `if` rule has changed, and no call was found that only one of the two admits"
     for path in sorted(comparison.changed_files - comparison.measured_files):

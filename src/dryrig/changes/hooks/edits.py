@@ -11,10 +11,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from dryrig.changes.hooks.tweaks import is_reworded, is_tweak, transforms
 from dryrig.explore.observation import Line
 from dryrig.explore.script import Script, Token
 
 _NEAR_LINES, _MAX_RIVALS, _MAX_ALIGNED = 2, 60, 6_000
+_PROJECT = "CLAUDE_PROJECT_DIR"
 _QUOTED = re.compile(r""""(?:\\.|[^"\\])*"(?!\s*:)|'[^']*'|(?<![\w."])\d+(?:\.\d+)?(?![\w."])""")
 
 
@@ -35,11 +37,17 @@ class Edits:
         lines: The statements that are new, changed or reordered, or that run on a changed condition.
         values: The values that are new where they stand.
         neighbours: The strings beside those, such as the pattern in a row of a table whose action has changed.
+        tweaks: The statements whose edit is no refactoring, such as another limit, operator or option.
+        reworded: The strings that are replaced in one place only. Unless one is a pattern, that is a tweak too.
+        only_renames: Whether all that differs is names, each replaced wherever it stands.
     """
 
     lines: set[Line] = field(default_factory=set)
     values: list[Value] = field(default_factory=list)
     neighbours: list[Value] = field(default_factory=list)
+    tweaks: set[Line] = field(default_factory=set)
+    reworded: list[Value] = field(default_factory=list)
+    only_renames: bool = False
 
 
 @dataclass(eq=False)
@@ -77,16 +85,51 @@ def code_edits(old: Sequence[Script], new: Sequence[Script]) -> tuple[Edits, Edi
     """Return the edits of each side. Code that only moves to another file is not among them."""
     before, after = ([item for script in scripts for item in _statements(script)] for scripts in (old, new))
     removed, added = _changed(before, after), _changed(after, before)
-    return _edits(removed, added, after), _edits(added, removed, before)
+    edits = _edits(removed, added, after), _edits(added, removed, before)
+    swaps = _swaps(removed, added)
+    words, other_words = ({word for item in side for word in item.words} for side in (before, after))
+    # A hook is started in the folder that the agent has moved to, which no scenario varies.
+    finds_project = {_PROJECT} & (words ^ other_words)
+    # The same statements under other conditions, as when one is moved out of a loop.
+    is_moved = _count(removed, "words") == _count(added, "words") and _count(removed, "key") != _count(added, "key")
+    for own, changed in zip(edits, (removed, added), strict=True):
+        own.only_renames = bool(swaps) and all(
+            number > 1 and a not in other_words and b not in words for (a, b), number in swaps.items()
+        )
+        own.tweaks.update(item.at for item in changed if is_moved or not finds_project.isdisjoint(item.words))
+    return edits
+
+
+def _count(statements: list[_Statement], name: str) -> Counter[object]:
+    return Counter(getattr(item, name) for item in statements)
+
+
+def _swaps(removed: list[_Statement], added: list[_Statement]) -> Counter[tuple[str, str]]:
+    """Count the words that take the place of others, if the statements have kept their shapes."""
+    if [len(item.words) for item in removed] != [len(item.words) for item in added]:
+        return Counter()
+    pairs = (zip(a.words, b.words, strict=True) for a, b in zip(removed, added, strict=True))
+    return Counter((a, b) for words in pairs for a, b in words if a != b)
 
 
 def _edits(changed: list[_Statement], rivals: list[_Statement], others: list[_Statement]) -> Edits:
     edits = Edits({item.at for item in changed if item.is_recorded})
     known = {token.text for item in others for token in item.literals}
+    unbalanced = _unbalanced(changed, rivals)
+    uses = Counter(token.text for item in changed for token in item.literals)
     for statement in changed:
         rival = _counterpart(statement, rivals)
+        is_lone = not rivals and not statement.words[0].lower().startswith("import")
+        if is_tweak(statement.tokens, rival.tokens, unbalanced) if rival else is_lone and transforms(statement.tokens):
+            edits.tweaks.add(statement.at)
         is_swap = bool(rival and rival.skeleton == statement.skeleton)
         literals = statement.literals
+        if rival and is_swap and len(literals) == len(rival.literals):
+            edits.reworded += (
+                Value(Line(statement.at.file, a.line), a.text)
+                for a, b in zip(literals, rival.literals, strict=True)
+                if a.role == "string" and uses[a.text] == 1 and a.text in unbalanced and is_reworded(a.text, b.text)
+            )
         new = _unmatched(literals, rival.literals) if rival else [item for item in literals if item.text not in known]
         lines = {token.line + offset for token in new for offset in range(-_NEAR_LINES, _NEAR_LINES + 1)}
         near = (token for token in literals if token.line in lines and token.role == "string" and token not in new)
@@ -96,6 +139,12 @@ def _edits(changed: list[_Statement], rivals: list[_Statement], others: list[_St
                 for token in tokens
             )
     return edits
+
+
+def _unbalanced(changed: list[_Statement], rivals: list[_Statement]) -> set[str]:
+    """Return the words that only one side's changed statements have, or has more often if it has as many statements."""
+    own, other = (Counter(word for item in side for word in item.words) for side in (changed, rivals))
+    return set((own - other) + (other - own)) if len(changed) == len(rivals) else own.keys() ^ other.keys()
 
 
 def data_edits(path: str, own: str, other: str) -> Edits:
@@ -164,14 +213,13 @@ def _successions(statements: Iterable[_Statement], keys: set[int]) -> Iterator[t
 
 def _counterpart(statement: _Statement, rivals: list[_Statement]) -> _Statement | None:
     """Return the other side's statement that this one is most likely an edit of."""
-    if not statement.literals:
-        return None
     words = Counter(statement.words)
 
     def likeness(rival: _Statement) -> float:
         return 2 * (words & Counter(rival.words)).total() / (len(statement.words) + len(rival.words))
 
-    alike = [rival for rival in rivals if rival.words[:2] == statement.words[:2]]
+    # A command that gains a filter becomes a pipeline, so a lone edit need not start alike.
+    alike = [rival for rival in rivals if rival.words[:2] == statement.words[:2] or len(rivals) == 1]
     nearest = sorted(alike, key=lambda rival: abs(rival.at.number - statement.at.number))[:_MAX_RIVALS]
     # The first words name the variable or the function.
     best = max(nearest, key=lambda rival: (rival.words[:4] == statement.words[:4], likeness(rival)), default=None)

@@ -60,6 +60,7 @@ class Targets:
         self.reached: set[Line] = set()
         self.results: dict[Test, set[bool]] = defaultdict(set)
         self.places: dict[Test, Line] = {}
+        self.wider: set[Test] = set()  # The patterns that match a text which none of the other side's does.
         self._results_at: dict[Line, set[bool]] = defaultdict(set)
         self._consequences: set[Test] = set()  # First made in a run that the other side ended differently.
         self._shown: set[Hashable] = set()
@@ -191,6 +192,16 @@ class Targets:
             is_pattern = any(_is_pattern(value.text, pattern) for _, pattern in patterns) and not value.is_number
             if not (is_pattern or self._is_shown(value) or self._calls.is_never_called(value.at)):
                 yield "no run showed what the changed value does", value.at, value
+
+    def tweaks(self) -> set[Line]:
+        """Return the lines whose edit is no refactoring, so that equal runs do not clear it."""
+        swapped = (value for value in self.edits.values if value.is_swapped and not value.is_number)
+        wider = {value.at for value in swapped if any(_is_pattern(value.text, test[1]) for test in self.wider)}
+        patterns = [pattern for operator, pattern in self.results if operator in _PATTERN_TESTS]
+        # A message that was shown, or the JSON around it, has been compared.
+        texts = (value for value in self.edits.reworded if not _PHRASE.search(value.text) and '":' not in value.text)
+        unseen = {value.at for value in texts if not any(_is_pattern(value.text, pattern) for pattern in patterns)}
+        return {line for line in self.edits.tweaks | wider | unseen if not self._calls.is_never_called(line)}
 
     def has_met(self, need: Hashable) -> bool:
         """Return whether this hook's runs provide what `unmet` yielded for another hook with the same code."""

@@ -70,6 +70,9 @@ def texts_of_code(scripts: Sequence[Script], others: Sequence[Script], edits: Ed
     texts += [found[1] for found in map(_KEY.match, starts) if found]
     examples = [example for text in dict.fromkeys(texts) for example in _examples(text, kinds.get(text, ""))]
     other_text = "\n".join(script.text for script in others)
+    # A tweak to a program in a string, such as awk's, often names its input.
+    programs = (value.text for value in edits.values if value.at in edits.tweaks and not value.is_number)
+    examples += [word for text in programs for word in re.findall(r"[\w./-]{3,}", text) if word not in other_text][:8]
     comments = _COMMENT.findall("\n".join(_own_lines(script.text, other_text) for script in scripts))
     examples += ["".join(groups) for comment in comments for groups in _EXAMPLE.findall(comment)]
     return [text for text in dict.fromkeys(examples) if text.strip() and len(text) <= _MAX_LENGTH][:_MAX_TEXTS]
