@@ -13,7 +13,7 @@ from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString, SingleQuotedScalarString
 
 _MAX_FLOW = 110
-_AMBIGUOUS = re.compile(r"(?i)^(?:y|n|yes|no|on|off|=|<<|[\d:_.]+)$|^:|\?")
+_AMBIGUOUS = re.compile(r"(?i)^(?:y|n|yes|no|on|off|=|<<|\d[\d:_.]*)$|^:|\?")
 # A pin and a table get one line for each entry, so that a change to one is a change to that line alone.
 _IN_BLOCKS = ("checks", "pinned", "inputs", "calls", "declared", "hook", "agent", "permissions")
 

@@ -295,7 +295,8 @@ class ThoroughSearch:
 
     def _try_other_states(self) -> None:
         """Take away the programs that the hook looks for, damage its state, and supply scripts that it looks for."""
-        for run in sorted(self._search.behaviours(), key=self._order):
+        talks = (run for run in self._search.runs if run.scenario.transcript and run.acted)
+        for run in [*sorted(self._search.behaviours(), key=self._order), *heapq.nsmallest(1, talks, key=self._order)]:
             if run.kind == "combined" or run.effect.crash or run.scenario.key in self._mishaps:
                 continue
             for scenario in (*after_mishaps(run), *_with_scripts(run)):
