@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import heapq
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -20,6 +21,7 @@ from dryrig.explore.examples import regex_examples
 from dryrig.explore.hints import Hints
 from dryrig.explore.moves import feature
 from dryrig.explore.observation import Compared, FileUsed, Line
+from dryrig.explore.programs import does_work, is_runtime
 from dryrig.explore.run import InputKind, Run
 from dryrig.explore.scenario import FILE_FIELDS, REMOVED, Address, HookEvent, Scenario
 from dryrig.explore.search import Search
@@ -70,12 +72,13 @@ class ThoroughSearch:
         self._telling: set[bytes] = set()
         self._mishaps: set[bytes] = set()
         self._limit = 0
-        self._order = functools.partial(reading_order, search=search)
+        self._order = functools.cache(functools.partial(reading_order, search=search))
 
     def explore(self, runs: int, hints: Hints) -> None:
         """Make at most about three times this many runs."""
         search = self._search
         search.fruitless = 0
+        search.frontier.aim = lambda candidate: 0 if _can_be_a_case(candidate.move.scenario) else math.inf
         self._limit = search.spent + runs
         for event in self._subjects():
             self._keep(self._run(Scenario(event=event), "ordinary"))
@@ -106,7 +109,13 @@ class ThoroughSearch:
 
     def _run(self, scenario: Scenario | None, kind: InputKind = "derived", parent: Run | None = None) -> Run | None:
         search = self._search
-        if scenario and search.spent < self._limit and not search.is_out_of_time and search.runner.may_run(scenario):
+        if (
+            scenario
+            and _can_be_a_case(scenario)
+            and search.spent < self._limit
+            and not search.is_out_of_time
+            and search.runner.may_run(scenario)
+        ):
             with contextlib.suppress(InvalidInput, SetupError):
                 return search.run(scenario, kind, parent)
         return None
@@ -205,7 +214,8 @@ class ThoroughSearch:
     def _try_alternative(self, test: Test, number: int, alternative: Alternative | None) -> None:
         # A hook that logs every call has an effect on any input, so aim for the strongest that this line leads to.
         goal = max((strength_of(use.run) for use in self._acting[test.at]), default=STRONGEST)
-        for base, step in self._bases(test, goal):
+        is_open = self._shown.get((test, number), 0) < goal and self._search.spent < self._limit
+        for base, step in self._bases(test, goal) if is_open else ():
             if self._shown.get((test, number), 0) >= goal or self._search.spent >= self._limit:
                 return
             if (attempt := (test, number, base.scenario.key)) in self._tried:
@@ -272,6 +282,9 @@ class ThoroughSearch:
     def _try_further_words(self) -> None:
         """Where a hook tests a part of a text that is not there, such as a command's next word, add that part."""
         for run in self._search.runs:  # It goes on to the runs that it adds.
+            if (attempt := ("words", run.scenario.key)) in self._tried:
+                continue
+            self._tried.add(attempt)
             slots = [slot for slot in slots_of(run, self._events) if slot.address[0] == "event" and slot.text.strip()]
             slot = None
             for step in run.observation.of(Compared) if run.kind != "combined" else ():
@@ -353,6 +366,12 @@ class ThoroughSearch:
                     scenario = scenario.put((field, name), REMOVED)
             if scenario is not run.scenario and not scenario.earlier:
                 self._run(scenario.replace(earlier=(scenario.event,)), parent=run)
+
+
+def _can_be_a_case(scenario: Scenario) -> bool:
+    """A program that is a part of the hook's own logic, such as jq, may be missing but never answers otherwise."""
+    faked = (name for name, answer in scenario.fake_programs.items() if answer != {"installed": False})
+    return not scenario.assumed and all(does_work([name], "") or is_runtime(name) for name in faked)
 
 
 def _is_a_word_of(step: Compared, run: Run) -> bool:

@@ -44,7 +44,7 @@ def draft_cases(records: Sequence[HookRecord], hints: Hints, pool: Executor, bud
         if own:
             drafts += hook_drafts(hook, recorder)
         elif not _errors(record):
-            reason = record.limitation or next((private.masked(one).message for one in record.findings), "it timed out")
+            reason = record.limitation or next((private.masked(one).message for one in _lacks(record)), "it timed out")
             drafts.append(CaseDraft(subject=slug(record.name), description=record.name, failure=reason))
     return drafts
 
@@ -53,10 +53,14 @@ def _errors(record: HookRecord) -> list[Diagnostic]:
     return [finding for finding in record.findings if finding.severity == "error"]
 
 
+def _lacks(record: HookRecord) -> list[Diagnostic]:
+    return [finding for finding in record.findings if finding.code == notes.HOOK_NOT_EXERCISED.code]
+
+
 def _runs_to_pin(record: HookRecord, hints: Hints, runs: int) -> list[Run]:
     """Return the few runs that show all that a hook does. What an error or a missing dependency causes is left out."""
-    lacks_dependency = any(finding.code == notes.HOOK_NOT_EXERCISED.code for finding in record.findings)
-    if not record.runs or ((lacks_dependency or _errors(record)) and not record.is_selective):
+    works = record.is_selective or any(run.has_effect and run.scenario.fake_programs for run in record.runs)
+    if not record.runs or ((_lacks(record) or _errors(record)) and not works):
         return []
     search = ThoroughSearch(record.search)
     try:
