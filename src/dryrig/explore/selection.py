@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import time
+from collections import defaultdict
 from collections.abc import Container, Hashable, Sequence
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from dryrig.explore.search import Search, size_of
 from dryrig.explore.solver import has_matched, holds
 
 STRONGEST = 3
-_MAX_READABLE = 200
+_MAX_READABLE, _MIN_SUBJECTS = 200, 4
 _DAY, _DATE_FORMS = 86_400, ("%Y-%m-%d", "%Y%m%d", "%Y/%m/%d")
 
 
@@ -61,8 +62,16 @@ def fewest(runs: Sequence[Run], search: Search, kept: Container[bytes]) -> list[
 def rules_among(runs: Sequence[Run], search: Search) -> set[Test]:
     """Return the tests whose pattern is the hook's own, as opposed to a part of the input that it compares with."""
     code = "\n".join(script.text for script in search.runner.scripts)
-    tests = {(Test.of(step), step.pattern in run.text) for run in runs for step in run.observation.of(Compared)}
-    return {test for test, is_in_input in tests if not is_in_input or test.pattern in code}
+    subjects: dict[Test, set[str]] = defaultdict(set)
+    for run in runs:
+        for step in run.observation.of(Compared):
+            subjects[Test.of(step)].update(() if step.pattern in run.text else [step.subject])
+    # A text that is computed from one input is compared with few others.
+    return {
+        test
+        for test, own in subjects.items()
+        if test.pattern in code or len(own) >= (_MIN_SUBJECTS if test.operator == "equals" else 1)
+    }
 
 
 def _is_many(run: Run) -> bool:

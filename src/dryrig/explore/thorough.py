@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import functools
 import heapq
+import itertools
 import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import regex
 from msgspec.structs import replace
 
 from dryrig.core.errors import InvalidInput, SetupError
@@ -20,8 +20,16 @@ from dryrig.explore.alternatives import Alternative
 from dryrig.explore.examples import regex_examples
 from dryrig.explore.hints import Hints
 from dryrig.explore.moves import feature
-from dryrig.explore.observation import Compared, FileUsed, Line
-from dryrig.explore.programs import does_work, is_runtime
+from dryrig.explore.neighbours import (
+    can_be_a_case,
+    changed_state,
+    is_a_word_of,
+    matched_part,
+    near_misses,
+    with_scripts,
+    words_in,
+)
+from dryrig.explore.observation import Compared, Line
 from dryrig.explore.run import InputKind, Run
 from dryrig.explore.scenario import FILE_FIELDS, REMOVED, Address, HookEvent, Scenario
 from dryrig.explore.search import Search
@@ -37,14 +45,11 @@ from dryrig.explore.selection import (
     rules_among,
     strength_of,
 )
-from dryrig.explore.slots import Slot, slots_of
+from dryrig.explore.slots import slots_of
 from dryrig.explore.solver import WEAK_SUBJECTS, examples_of, has_matched, holds, solutions, sources_of
-from dryrig.explore.state import file_address
 from dryrig.explore.variations import COMMAND_FORMS, after_mishaps
 
 _PATIENCE, _MAX_BASES, _MAX_KEPT, _MAX_ROUNDS, _MAX_TOOLS = 50, 3, 60, 6, 12
-_SCRIPTS = {"sh": "#!/bin/sh\necho sample\nexit {}\n", "py": "print('sample')\nraise SystemExit({})\n"}
-_SCRIPTS |= dict.fromkeys(("js", "mjs", "cjs"), "console.log('sample');\nprocess.exit({});\n")
 
 _HINT_SCALE, _MAX_HINTED_EVENTS, _MAX_ALIKE, _MAX_SILENT_ALIKE = 6, 40, 2, 12
 _TEXT_OPERATORS = ("equals", "contains", "prefix", "suffix", "glob", "regex")
@@ -78,7 +83,7 @@ class ThoroughSearch:
         """Make at most about three times this many runs."""
         search = self._search
         search.fruitless = 0
-        search.frontier.aim = lambda candidate: 0 if _can_be_a_case(candidate.move.scenario) else math.inf
+        search.frontier.aim = lambda candidate: 0 if can_be_a_case(candidate.move.scenario) else math.inf
         self._limit = search.spent + runs
         for event in self._subjects():
             self._keep(self._run(Scenario(event=event), "ordinary"))
@@ -98,6 +103,8 @@ class ThoroughSearch:
             self._read_runs()
             if before == (len(search.reached), len(self._uses)):
                 break
+        self._limit = search.spent + runs // 8
+        self._try_settings()
         self._limit = search.spent + runs // 2
         self._try_other_forms()
         self._try_near_misses()
@@ -111,7 +118,7 @@ class ThoroughSearch:
         search = self._search
         if (
             scenario
-            and _can_be_a_case(scenario)
+            and can_be_a_case(scenario)
             and search.spent < self._limit
             and not search.is_out_of_time
             and search.runner.may_run(scenario)
@@ -165,12 +172,12 @@ class ThoroughSearch:
         for test, [(run, step), *_] in self._uses.items():
             for source in sources_of(step.subject, slots_of(run, self._events), run.project)[:1]:
                 if test in rules and source.slot.address in slots and isinstance(source.slot.value, str):
-                    patterns[source.slot.address].append(_words(re.sub(r"\\[a-zA-Z]", " ", test.pattern)))
+                    patterns[source.slot.address].append(words_in(re.sub(r"\\[a-zA-Z]", " ", test.pattern)))
         ranked = []
         for text in texts:
             is_path = " " not in text and ("/" in text or "." in text)
             fitting = (address for address in patterns if (slots[address].kind == "path") == is_path)
-            scores = [(max(len(words & _words(text)) for words in patterns[address]), address) for address in fitting]
+            scores = [(max(len(words & words_in(text)) for words in patterns[address]), address) for address in fitting]
             if scores and (best := max(scores, key=lambda score: score[0]))[0]:
                 ranked.append((-min(best[0], 2), slots[best[1]].put(text)))
         yield from (scenario for _, scenario in sorted(ranked, key=lambda item: item[0]) if scenario)
@@ -206,8 +213,9 @@ class ThoroughSearch:
         self._read_runs()
         done: set[Test] = set()
         while waiting := [test for test in self._uses if test not in done]:
-            for test in waiting:
-                done.add(test)
+            done.update(waiting)
+            rules = rules_among(self._search.runs, self._search)
+            for test in filter(rules.__contains__, waiting):
                 for number, alternative in enumerate([None, *alternatives_of(test.operator, test.pattern)]):
                     self._try_alternative(test, number, alternative)
 
@@ -225,7 +233,7 @@ class ThoroughSearch:
                 if self._shown.get((test, number), 0) >= goal or not (run := self._run(scenario, parent=base)):
                     break
                 self._read_runs()
-                if strength_of(run) < strength_of(base) and not has_matched(step) and not _is_a_word_of(step, base):
+                if strength_of(run) < strength_of(base) and not has_matched(step) and not is_a_word_of(step, base):
                     # The alternative is an exception to a rule.
                     self._keep(run)
                     self._shown[test, number] = STRONGEST
@@ -245,9 +253,9 @@ class ThoroughSearch:
         if own:
             return [*smallest(own, 1), *smallest(unmatched, 1)]
         # An exception shows only on an input of the rule that it is an exception to, which is likely to share words.
-        words = _words(re.sub(r"\\[a-zA-Z]", " ", test.pattern))
+        words = words_in(re.sub(r"\\[a-zA-Z]", " ", test.pattern))
         with_effect.sort(
-            key=lambda use: (-strength_of(use.run), -len(words & _words(use.step.subject)), self._order(use.run))
+            key=lambda use: (-strength_of(use.run), -len(words & words_in(use.step.subject)), self._order(use.run))
         )
         return [*smallest(unmatched, 1), *smallest(acting, 1), *with_effect[: _MAX_BASES - 1]]
 
@@ -258,7 +266,7 @@ class ThoroughSearch:
         for source in sources_of(step.subject, slots, base.project)[:1]:
             slot, view = source.slot, source.view
             if has_matched(step):
-                part = _matched_part(step)
+                part = matched_part(step)
                 values: list[Any] = [
                     slot.text.replace(part, new, 1) for new in examples_of(wanted) if part in slot.text
                 ]
@@ -312,8 +320,8 @@ class ThoroughSearch:
         for run in [*sorted(self._search.behaviours(), key=self._order), *heapq.nsmallest(1, talks, key=self._order)]:
             if run.kind == "combined" or run.effect.crash or run.scenario.key in self._mishaps:
                 continue
-            for scenario in (*after_mishaps(run), *_with_scripts(run)):
-                changes = _changes(run.scenario, scenario)
+            for scenario in (*after_mishaps(run), *with_scripts(run)):
+                changes = changed_state(run.scenario, scenario)
                 if (attempt := repr((changes, run.acted and run.outcome))) not in self._tried:
                     self._tried.add(attempt)
                     self._mishaps.add(scenario.key)
@@ -321,6 +329,23 @@ class ThoroughSearch:
                     self._keep(
                         other if other and run.acted and scenario.transcript != run.scenario.transcript else None
                     )
+
+    def _try_settings(self) -> None:
+        """A setting may switch off one rule alone, so try each that reaches code of its own with each rule's input."""
+        self._read_runs()
+        runs = sorted((run for run in self._search.runs if run.acted and run.kind != "combined"), key=self._order)
+        plain = [run for run in runs if not (run.scenario.env or run.scenario.home)]
+        reached = {line for run in plain for line in run.observation.lines}
+        by_rules: dict[frozenset[Test], Run] = {}
+        for run in plain:
+            by_rules.setdefault(frozenset(map(Test.of, filter(has_matched, run.observation.of(Compared)))), run)
+        settings = []
+        for run in sorted(runs, key=lambda run: (len(run.scenario.state), -len(run.observation.lines - reached))):
+            if not run.observation.lines <= reached:
+                reached |= run.observation.lines
+                settings.append(run.scenario)
+        for base, setting in itertools.product(by_rules.values(), settings[:_MAX_BASES]):
+            self._run(base.scenario.replace(env=setting.env, home=setting.home), parent=base)
 
     def _try_other_forms(self) -> None:
         """Pin whether a guard sees a command inside another, as in `sudo ...`, or takes it for data there."""
@@ -339,7 +364,7 @@ class ThoroughSearch:
                 continue
             base, step = min(acting, key=lambda use: self._order(use.run))
             for source in sources_of(step.subject, slots_of(base, self._events), base.project)[:1]:
-                misses = (text for text in _near(source.slot, _matched_part(step)) if text.strip())
+                misses = (text for text in near_misses(source.slot, matched_part(step)) if text.strip())
                 text = next((text for text in misses if source.view and not holds(step, source.view(text))), None)
                 run = self._run(source.slot.put(text), parent=base) if text else None
                 self._keep(run if run and not run.acted else None)
@@ -366,55 +391,3 @@ class ThoroughSearch:
                     scenario = scenario.put((field, name), REMOVED)
             if scenario is not run.scenario and not scenario.earlier:
                 self._run(scenario.replace(earlier=(scenario.event,)), parent=run)
-
-
-def _can_be_a_case(scenario: Scenario) -> bool:
-    """A program that is a part of the hook's own logic, such as jq, may be missing but never answers otherwise."""
-    faked = (name for name, answer in scenario.fake_programs.items() if answer != {"installed": False})
-    return not scenario.assumed and all(does_work([name], "") or is_runtime(name) for name in faked)
-
-
-def _is_a_word_of(step: Compared, run: Run) -> bool:
-    return step.subject != run.text and step.subject in run.text.split()
-
-
-def _changes(old: Scenario, new: Scenario) -> list[object]:
-    """Return the parts of its state in which a scenario differs from another."""
-    parts = ((address, new.get(address[0])) for address in new.state)
-    return [
-        (address, holder[address[1]] if address[1:] else len(holder))
-        for address, holder in parts
-        if (holder[address[1]] != old.get(address[0]).get(address[1]) if address[1:] else holder != old.get(address[0]))
-    ]
-
-
-def _with_scripts(run: Run) -> Iterator[Scenario]:
-    """The audit makes up no code, but a pinned case may: a script of the user's that the hook runs if it is there."""
-    for step in run.observation.of(FileUsed):
-        text = _SCRIPTS.get(step.path.rpartition(".")[2])
-        address = file_address(step.path, run)
-        if text and address and not step.found and step.use == "test" and "*" not in step.path:
-            yield from (run.scenario.put(address, text.format(status)) for status in (0, 1))
-
-
-def _words(text: str) -> set[str]:
-    return set(re.findall(r"[^\W\d]{2,}|--|[^\x00-\x7f]", text.lower()))
-
-
-def _matched_part(step: Compared) -> str:
-    if step.operator == "regex":
-        with contextlib.suppress(regex.error, TimeoutError):
-            return found[0] if (found := regex.search(step.pattern, step.subject, timeout=0.05)) else step.subject
-    return step.subject if step.operator in ("glob", "regex") else step.pattern
-
-
-def _near(slot: Slot, part: str) -> Iterator[str]:
-    """Yield a slot's text with the part that matched a little longer, and a little shorter."""
-    text, part = slot.text, part.strip()
-    if not part or part not in text:
-        part = text.strip()
-    start = text.rfind(part)
-    words = part.split()
-    for changed in (f"{part}x", " ".join(words[:-1]) if words[2:] else "", part[:-1], f"x{part}"):
-        if changed:
-            yield text[:start] + changed + text[start + len(part) :]
