@@ -26,6 +26,7 @@ from dryrig.mutation.subjects import Subject
 
 _JUMP = re.compile(r"\b(while|until|break|continue|return|exit)\b")
 _RUNS, _RUNS_PER_MUTANT, _MAX_RUNS = 40, 6, 400
+_NEAR = 3  # Statements.
 
 
 class Original:
@@ -43,8 +44,9 @@ class Original:
         runner = self.runners[hook]
         paths = {script.path for script in runner.named_scripts}
         if number := sum(mutant.relative_path in paths for mutant in survivors):
+            sharing = sum(other.named_scripts[1:] == runner.named_scripts[1:] for other in self.runners.values())
             search = Search(runner, list(self.runners.values()), self._hints)
-            runs = round(min(_RUNS + _RUNS_PER_MUTANT * number, _MAX_RUNS) * budget)
+            runs = round(min(_RUNS + _RUNS_PER_MUTANT * number / sharing, _MAX_RUNS) * budget)
             with contextlib.suppress(DryrigError):
                 if (first := search.start()) and not (first.abandoned or first.timed_out):
                     ThoroughSearch(search).explore(runs, self._hints)
@@ -61,6 +63,16 @@ class Original:
         """Return the lines of which a run must reach one to be affected, if the mutant is in a script."""
         numbers = self._subject.statements_for(mutant) if mutant.column else ()
         return [Line(mutant.relative_path, number) for number in numbers]
+
+    def is_out_of_reach(self, mutant: Mutant) -> bool:
+        """Return whether the exploration came nowhere near a mutant in a script, so that a search for it is futile."""
+        runs = [run for hook in self.runners for run in self.known.runs(hook)]
+        statements = sorted(self._subject.scripts[mutant.path].statements) if mutant.column else []
+        before = [Line(mutant.relative_path, number) for number in statements if number <= mutant.line][-_NEAR:]
+        if not before or not any(run.observation.lines for run in runs):
+            return False
+        is_untested = mutant.operator == "drop-alternative" and not users_of(mutant.subject, runs)
+        return is_untested or all(run.observation.lines.isdisjoint(before) for run in runs)
 
     def decides_a_jump(self, mutant: Mutant) -> bool:
         """Return whether a mutant negates the condition of a loop, or of code that starts by leaving."""

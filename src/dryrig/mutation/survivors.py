@@ -28,6 +28,8 @@ from dryrig.mutation.subjects import Subject
 _NEVER_EQUIVALENT = ("exit-2-to-1", "deny-to-ask", "unnest-context")
 # How many known inputs are tried as cases before a search, how many it starts with, and how many of its finds are.
 _TRIED_FIRST, _GIVEN, _CHANGES = 2, 12, 3
+# The search for one mutant starts from what is known of the original, which that of a diff does not.
+_SHARE_OF_A_DIFF = 0.4
 
 
 class Survivors:
@@ -60,6 +62,8 @@ class Survivors:
                 where = self.original.runners[hook].events.describe(run.event)
                 failure = self.original.private_text(hook, run.scenario).mask(failure.removeprefix("pinned: "))
                 return replace(result, difference=f"{where}: {failure}", case=text)
+        if self.original.is_out_of_reach(mutant):
+            return replace(result, difference="no difference was found, but no input reached this code")
         gate = self.original.gate(mutant)
         known = self.original.known.fork(gate)
         for hook, run in inputs[:_GIVEN]:
@@ -80,7 +84,8 @@ class Survivors:
     def _compare(self, mutant: Mutant, copy: Copy, known: KnownRuns) -> DiffPart:
         with copy.mutated(mutant):
             plugins = self.original.plugin, load_plugin(copy.of(mutant.root), cli=mutant.cli)
-            versions = Versions(*plugins, frozenset([mutant.relative_path]), self._pool, self._budget, first_only=True)
+            budget = self._budget * _SHARE_OF_A_DIFF
+            versions = Versions(*plugins, frozenset([mutant.relative_path]), self._pool, budget, first_only=True)
             found = DiffPart() if mutant.column else compare_components(versions)
             return found if found.changes else DiffPart.join([found, compare_hooks(versions, known)])
 
@@ -99,9 +104,11 @@ def _doubts(mutant: Mutant, found: DiffPart, runs: list[Run], gate: list[Line]) 
         groups = list(users_of(mutant.subject, groups[0]).values())
     if not groups or not all(groups):
         yield "no input used this code"
-    # Where the hook does nothing anyway, any break goes unseen.
-    if not all(any(run.has_effect for run in group) for group in groups):
-        yield "the hook did nothing on the inputs that used this code"
+    # Where the hook has no answer anyway, any break goes unseen. A file that it writes on every input is none.
+    if not all(any(run.acted for run in group) for group in groups):
+        yield "the hook gave no answer on the inputs that used this code"
+    if mutant.operator == "drop-alternative" and len({run.outcome.decisions for run in runs}) < 2:
+        yield "the hook decided alike on every input, whether or not it matched"
 
 
 def _describe(change: Change) -> str:

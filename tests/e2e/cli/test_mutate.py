@@ -100,12 +100,25 @@ echo "$cmd" | cksum | grep -qE '^2 2$|^3 3$' && echo odd >&2
 exit 0
 """
     plugin(tmp_path, [case("delete", "rm x")], script)
-    options = ["--operator", "drop-alternative", "--operator", "exit-2-to-1", "--budget", "0.2"]
+    options = ["--operator", "drop-alternative", "--operator", "exit-2-to-1", "--budget", "0.5"]
     found = [(mutant["line"], mutant["outcome"], mutant["case"]) for mutant in mutate(tmp_path, *options)["mutants"]]
     assert found == [
         *((3, outcome, "") for outcome in ("equivalent", "killed", "killed")),
         *((line, "survived", "") for line in (5, 6, 6)),
     ]
+
+
+def test_an_alternative_is_not_equivalent_because_a_later_test_hides_it(tmp_path):
+    script = """\
+cmd=$(jq -r .tool_input.command)
+echo seen > log.txt
+echo "$cmd" | grep -qE 'make|tsc' || exit 0
+[ "$(echo "$cmd" | cksum)" = "1 1" ] || exit 0
+exit 2
+"""
+    plugin(tmp_path, [case("list", "ls", "allowed")], script)
+    result = mutate(tmp_path, "--operator", "drop-alternative", "--budget", "0.5")
+    assert [mutant["outcome"] for mutant in result["mutants"]] == ["survived"] * 2
 
 
 def test_a_negation_is_equivalent_only_if_it_skips_no_code(tmp_path):
@@ -119,7 +132,7 @@ echo no >&2
 exit 2
 """
     plugin(tmp_path, [case("any", "ls")], script)
-    result = mutate(tmp_path, "--operator", "negate-condition", "--budget", "0.2")
+    result = mutate(tmp_path, "--operator", "negate-condition", "--budget", "0.5")
     assert [(mutant["line"], mutant["outcome"]) for mutant in result["mutants"]] == [(2, "equivalent"), (4, "survived")]
 
 
@@ -134,7 +147,7 @@ def test_a_case_that_starts_a_script_has_its_whole_plugin_mutated(tmp_path):
 def test_text_that_git_ignores_is_not_printed(tmp_path):
     script = 'grep -q push && cat "$CLAUDE_PLUGIN_ROOT/.env" >&2 && exit 2\nexit 0\n'
     write(plugin(tmp_path, [case("list", "ls", "allowed")], script), {".env": "OWNER=marmaladefactory"})
-    result = mutate(tmp_path, "--operator", "exit-2-to-1", "--budget", "0.2")
+    result = mutate(tmp_path, "--operator", "exit-2-to-1", "--budget", "0.5")
     assert "OWNER=" in result["mutants"][0]["difference"]
     assert "marmaladefactory" not in json.dumps(result)
 
