@@ -17,6 +17,7 @@ from dryrig.agents.hooks.events import EventKind
 from dryrig.agents.hooks.hook_runner import HookRunner
 from dryrig.agents.hooks.payloads import build_payload
 from dryrig.agents.hooks.session import HookSession
+from dryrig.agents.hooks.status_lines import dialect_for
 from dryrig.agents.personal_settings import personal_files
 from dryrig.agents.plugin import Hook, Plugin
 from dryrig.agents.registry import profile_for
@@ -46,7 +47,8 @@ class Runner:
     def __init__(self, plugin: Plugin, hook: Hook, sources: Sources, *, sandboxed: bool) -> None:
         self.plugin, self.hook, self.sources, self.sandboxed = plugin, hook, sources, sandboxed
         self.root = hook.plugin_root or plugin.root
-        self.dialect = profile_for(plugin.cli).load_hooks()
+        dialect = profile_for(plugin.cli).load_hooks()
+        self.dialect = dialect_for(dialect, hook.event) if hook in plugin.status_lines else dialect
         self.events = EventFactory(self.dialect, hook, plugin.hooks, stays_inside=not sandboxed)
         self.dependencies = Dependencies([plugin.root])
 

@@ -11,13 +11,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from dryrig.changes.hooks.tweaks import is_reworded, is_tweak, transforms
+from dryrig.changes.hooks.tweaks import is_name, is_reworded, is_tweak, transforms
 from dryrig.explore.observation import Line
 from dryrig.explore.script import Script, Token
 
 _NEAR_LINES, _MAX_RIVALS, _MAX_ALIGNED = 2, 60, 6_000
 _PROJECT = "CLAUDE_PROJECT_DIR"
-_QUOTED = re.compile(r""""(?:\\.|[^"\\])*"(?!\s*:)|'[^']*'|(?<![\w."])\d+(?:\.\d+)?(?![\w."])""")
+_QUOTED = re.compile(r""""(?:\\.|[^"\\])*"|'[^']*'|(?<![\w."])(?:\d+(?:\.\d+)?|true|false|null)(?![\w."])""")
 
 
 class Value(NamedTuple):
@@ -85,9 +85,11 @@ def code_edits(old: Sequence[Script], new: Sequence[Script]) -> tuple[Edits, Edi
     """Return the edits of each side. Code that only moves to another file is not among them."""
     before, after = ([item for script in scripts for item in _statements(script)] for scripts in (old, new))
     removed, added = _changed(before, after), _changed(after, before)
-    edits = _edits(removed, added, after), _edits(added, removed, before)
     swaps = _swaps(removed, added)
     words, other_words = ({word for item in side for word in item.words} for side in (before, after))
+    # One name takes the place of another, and both versions have both, so it is no renaming.
+    is_mixup = len(swaps) == 1 and all(a in other_words and b in words and is_name(a) for a, b in swaps)
+    edits = _edits(removed, added, after, is_mixup), _edits(added, removed, before, is_mixup)
     # A hook is started in the folder that the agent has moved to, which no scenario varies.
     finds_project = {_PROJECT} & (words ^ other_words)
     # The same statements under other conditions, as when one is moved out of a loop.
@@ -112,7 +114,7 @@ def _swaps(removed: list[_Statement], added: list[_Statement]) -> Counter[tuple[
     return Counter((a, b) for words in pairs for a, b in words if a != b)
 
 
-def _edits(changed: list[_Statement], rivals: list[_Statement], others: list[_Statement]) -> Edits:
+def _edits(changed: list[_Statement], rivals: list[_Statement], others: list[_Statement], is_mixup: bool) -> Edits:
     edits = Edits({item.at for item in changed if item.is_recorded})
     known = {token.text for item in others for token in item.literals}
     unbalanced = _unbalanced(changed, rivals)
@@ -121,6 +123,8 @@ def _edits(changed: list[_Statement], rivals: list[_Statement], others: list[_St
         rival = _counterpart(statement, rivals)
         is_lone = not rivals and not statement.words[0].lower().startswith("import")
         if is_tweak(statement.tokens, rival.tokens, unbalanced) if rival else is_lone and transforms(statement.tokens):
+            edits.tweaks.add(statement.at)
+        if is_mixup and rival and rival.words != statement.words:
             edits.tweaks.add(statement.at)
         is_swap = bool(rival and rival.skeleton == statement.skeleton)
         literals = statement.literals
@@ -132,6 +136,8 @@ def _edits(changed: list[_Statement], rivals: list[_Statement], others: list[_St
             )
         new = _unmatched(literals, rival.literals) if rival else [item for item in literals if item.text not in known]
         lines = {token.line + offset for token in new for offset in range(-_NEAR_LINES, _NEAR_LINES + 1)}
+        if rival and statement.at in edits.tweaks and len(statement.tokens) == len(rival.tokens):
+            lines |= {a.line for a, b in zip(statement.tokens, rival.tokens, strict=True) if a.text != b.text}
         near = (token for token in literals if token.line in lines and token.role == "string" and token not in new)
         for tokens, values in ((new, edits.values), (near if rival else (), edits.neighbours)):
             values += (
@@ -161,7 +167,9 @@ def _data_values(path: str, text: str) -> list[Value]:
     for number, line in enumerate(text.split("\n"), start=1):
         if not path.endswith((".json", ".jsonl", ".yaml", ".yml", ".toml")):
             texts = [line.strip()]
-        elif not (texts := list(map(_unquoted, _QUOTED.findall(line)))) and not line.lstrip().startswith("#"):
+        elif line.lstrip().startswith("#"):
+            texts = []
+        elif not (texts := list(map(_unquoted, _QUOTED.findall(line)))):
             texts = [line.strip(" \t\r-,{}[]")]
         is_number = re.compile(r"[\d.]+").fullmatch
         values += (Value(Line(path, number), text, bool(is_number(text)), True) for text in texts if text)
@@ -170,7 +178,7 @@ def _data_values(path: str, text: str) -> list[Value]:
 
 def _unquoted(text: str) -> str:
     try:
-        return str(json.loads(text))
+        return str(json.loads(text)) if text.startswith('"') else text.strip("'")
     except ValueError:
         return text.strip("'\"")
 

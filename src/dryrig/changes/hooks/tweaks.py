@@ -5,6 +5,7 @@ A refactoring is meant to give equal runs. A tweak is not, so equal runs only sh
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Collection, Sequence
 
@@ -52,6 +53,11 @@ def is_tweak(own: Sequence[Token], other: Sequence[Token], unbalanced: Collectio
 def transforms(statement: Sequence[Token]) -> bool:
     """Return whether a statement that is only added or only removed reshapes a value, or decides what is waited for."""
     return any(token.text in _TRANSFORMS for token in statement if token.role == "syntax")
+
+
+def is_name(word: str) -> bool:
+    """Return whether a word is an identifier that is not one of several ways to write the same."""
+    return word.isidentifier() and not hasattr(ast, word) and word not in ("const", "let", "echo", "printf")
 
 
 def is_reworded(text: str, other: str) -> bool:

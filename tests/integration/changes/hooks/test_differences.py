@@ -187,3 +187,12 @@ def test_a_change_to_what_a_guard_does_without_a_program_is_found(tmp_path):
     [change] = of_kind(compare(tmp_path, old, edited(old, "|| exit 2", "|| exit 0")), "decision")
 
     assert (change.when, change.loosens) == ('Bash "ls", with no jq', True)
+
+
+def test_a_status_line_is_run_on_both_sides(tmp_path):
+    settings = json.dumps({"statusLine": {"type": "command", "command": "bash .claude/line.sh"}})
+    old = {".claude/settings.json": settings, ".claude/line.sh": 'echo "Model: $(jq -r .model.display_name)"\n'}
+
+    [change] = compare(tmp_path, old, edited(old, "Model:", "Using")).changes
+
+    assert (change.component, change.old[:6], change.new[:5]) == ("statusline StatusLine", "Model:", "Using")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dryrig.changes.hooks.edits import code_edits
+from dryrig.changes.hooks.edits import code_edits, data_edits
 from dryrig.explore.sources import Sources
 from support import write
 from support.hook_diffs import compare, edited, plugin
@@ -24,6 +24,7 @@ def has_tweak(tmp_path, name, old, new):
         ("a.py", "text = read()", "text = read().strip()"),
         ("a.py", "use(text)", "text = text.lower()\nuse(text)"),
         ("a.py", "for a in b:\n    c = a\n    use(c)", "for a in b:\n    c = a\nuse(c)"),
+        ("a.py", "DENY, WARN = 2, 0\nRULES = [('a', DENY)]", "DENY, WARN = 2, 0\nRULES = [('a', WARN)]"),
         ("a.js", 'c = c.replace(/"/g, "");', 'c = c.replace(/"/, "");'),
         ("a.sh", "MAX=${DEMO_MAX:-10}", "MAX=${DEMO_MAX:-20}"),
         ("a.sh", "[ -f .off ] && exit", "[ -s .off ] && exit"),
@@ -97,3 +98,12 @@ def test_a_tweak_whose_effect_no_run_shows_is_undecided(tmp_path, code, old, new
     part = compare(tmp_path, files, edited(files, old, new), budget=0.08)
 
     assert (part.changes, [gap.file for gap in part.gaps if reason in gap.reason]) == ([], ["hooks/hook.py"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "value"), [('"low"', '"high"', "high"), ("true", "false", "false"), ('"mode"', '"level"', "level")]
+)
+def test_each_key_and_value_of_a_json_file_can_be_an_edit(old, new, value):
+    text = '{"mode": "low", "strict": true}'
+
+    assert [item.text for item in data_edits("config.json", text.replace(old, new), text).values] == [value]
