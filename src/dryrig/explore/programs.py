@@ -51,6 +51,11 @@ def is_runtime(name: str) -> bool:
     return bool(_RUNTIME.fullmatch(name))
 
 
+def is_of_other_system(name: str) -> bool:
+    """Return whether a program that reshapes text or paths is missing only because this is Linux, as cygpath is."""
+    return name in _PLUMBING and name not in ("jq", "yq", "rg", "bc")
+
+
 def runs_own_code(argv: Sequence[str], root: str) -> bool:
     """Return whether a launcher, such as uv or npx, is given a script to run."""
     script = next((word for word in argv[1:] if _OWN_CODE.search(word)), "")

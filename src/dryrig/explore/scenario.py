@@ -28,7 +28,7 @@ class Assumption(NamedTuple):
     `name` is what the hook asked for or compared with, and `real` is what the CLI has in its place, if anything.
     """
 
-    kind: Literal["field", "variable", "tool", "event", "relative-path", "shape", "patch", "own-file"]
+    kind: Literal["field", "variable", "tool", "event", "relative-path", "shape", "patch", "own-file", "system"]
     name: str
     real: str
     at: Line

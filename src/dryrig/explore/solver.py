@@ -15,7 +15,8 @@ import regex
 
 from dryrig.explore.examples import glob_example, regex_examples
 from dryrig.explore.observation import MAX_TEXT, Compared
-from dryrig.explore.slots import Slot
+from dryrig.explore.scenario import FILE_FIELDS
+from dryrig.explore.slots import SAMPLE, Slot
 
 # A subject like these could have come from anywhere.
 WEAK_SUBJECTS = ("", "null", "false", "true", "0", "1")
@@ -139,6 +140,9 @@ def solutions(test: Compared, source: Source, kept: Sequence[Compared], project:
     slot, view = source.slot, source.view
     if has_matched(test):
         return [_failing_values(test, source)]
+    if test.operator == "truthy" and slot.is_absent and slot.address[0] in FILE_FIELDS and len(slot.address) > 2:
+        # A later test of `true` could not be traced back to this key.
+        return [[f"{SAMPLE}-{str(slot.address[-1]).lower()}", True]]
     if test.operator == "truthy" or not isinstance(slot.value, str) or test.operator in ("less", "greater"):
         return [[typed(example, like=slot)] for example in examples_of(test)]
     by_subject = {subject: sources_of(subject, [slot], project) for subject in {other.subject for other in kept}}

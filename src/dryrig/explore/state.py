@@ -82,6 +82,10 @@ def for_file(step: FileUsed, run: Run, runner: Runner) -> Request | None:
     if step.path in (run.payload.get("transcript_path"), run.payload.get("agent_transcript_path")):
         talks = [] if scenario.transcript else [_CONVERSATION, _LONG_CONVERSATION]
         return Request(None, [scenario.replace(transcript=talk) for talk in talks])
+    name = step.path.removeprefix(f"{run.project}/")
+    if step.use == "read" and name.endswith(".json") and name in runner.files_of(scenario).keys() - scenario.files:
+        # The file that the event is about holds a sentence until the hook is seen to read it.
+        return Request(None, [scenario.put(("files", name), content) for content in _contents(name)])
     if re.search(r"\.tmp\b", step.path):
         return None
     if step.use == "write" or (step.found and step.use != "list") or not (address := file_address(step.path, run)):
@@ -129,6 +133,8 @@ def _contents(path: str) -> list[Any]:
         return [_EXECUTABLE]
     if name.endswith(".json"):
         return [{"id": marker(name)}, [{"id": marker(name)}]]
+    if name.endswith((".db", ".sqlite", ".sqlite3")):
+        return [""]  # SQLite opens an empty file, and no other text.
     if name.endswith(".jsonl"):
         return [json.dumps({"id": marker(name)}) + "\n"]
     return [f"{marker(name)}\n", *([] if name.endswith(".md") else ["3\n", {"id": marker(name)}])]

@@ -320,7 +320,8 @@ class ThoroughSearch:
         for run in [*sorted(self._search.behaviours(), key=self._order), *heapq.nsmallest(1, talks, key=self._order)]:
             if run.kind == "combined" or run.effect.crash or run.scenario.key in self._mishaps:
                 continue
-            for scenario in (*after_mishaps(run), *with_scripts(run)):
+            # A case may pin what the hook does on another system.
+            for scenario in (each.replace(assumed=()) for each in (*after_mishaps(run), *with_scripts(run))):
                 changes = changed_state(run.scenario, scenario)
                 if (attempt := repr((changes, run.acted and run.outcome))) not in self._tried:
                     self._tried.add(attempt)

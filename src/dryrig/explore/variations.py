@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from dryrig.agents.hooks.tools import ToolKind
 from dryrig.explore.events import EventFactory
 from dryrig.explore.observation import FileUsed, ProgramUsed
+from dryrig.explore.programs import is_of_other_system, is_runtime
 from dryrig.explore.run import Run
-from dryrig.explore.scenario import FILE_FIELDS, Scenario
+from dryrig.explore.scenario import FILE_FIELDS, Assumption, Scenario
 
 _OPTIONAL: dict[str, Any] = {"description": "Look around", "timeout": 90_000, "run_in_background": False, "limit": 50}
 # Guards are most often changed to see through one of these, or to stop falling for it.
@@ -80,11 +81,13 @@ def _all_variations(run: Run, events: EventFactory, long: bool) -> Iterator[Vari
 
 def after_mishaps(run: Run) -> Iterator[Scenario]:
     """Yield the scenario with its state as it is after a mishap, which is what error handling is about."""
-    scenario, paths = run.scenario, {step.path for step in run.observation.of(FileUsed) if step.use == "read"}
+    scenario, paths = run.scenario, {step.path for step in run.observation.of(FileUsed) if step.use != "write"}
     for step in run.observation.of(ProgramUsed):
         # The explorer takes no program away and has no stand-in for an interpreter, but a hook may check for both.
-        if step.is_lookup and "/" not in step.argv[0] and step.argv[0] not in scenario.fake_programs:
-            yield scenario.put(("fake_programs", step.argv[0]), {"installed": False} if step.found else {"stdout": ""})
+        if step.is_lookup and "/" not in (name := step.argv[0]) and name not in scenario.fake_programs:
+            changed = scenario.put(("fake_programs", name), {"installed": False} if step.found else {"stdout": ""})
+            is_other_system = is_runtime(name) if step.found else is_of_other_system(name)
+            yield changed.assuming(Assumption("system", name, "", step.at)) if is_other_system else changed
     if talk := scenario.transcript:
         # The event's last answer would be added to the end.
         event = {key: value for key, value in scenario.event.items() if key != "last_assistant_message"}

@@ -37,6 +37,8 @@ class AimedMoves:
         self._done: set[Hashable] = set()
         self._stopping: list[Run] = []  # Runs in which the hook acted, each for another reason.
         self._changing: list[Run] = []  # Runs that showed something new of the changed code.
+        self._parting: list[Run] = []  # Runs in which the sides went different ways.
+        self._deep: list[Run] = []  # Runs whose state made the hook act, or took it further than before.
         self.texts: list[str] = []  # From changed tests and documents.
         self.words: list[str] = []  # From the changed code.
 
@@ -61,7 +63,9 @@ class AimedMoves:
         self._add_approaches(run, targets, slots)
         is_new_answer = run.has_effect and self._is_first((run.outcome, _digest(run), run.tool))
         if self._is_first((tuple(run.scenario.state), run.observation.lines)):
-            self.add(after_mishaps(run), 2 if shows_change or any(targets.approach(run)) else 3, 0.5)
+            cost = 2 if shows_change or any(targets.approach(run)) else 3
+            self.add(after_mishaps(run), cost + targets.lag(run), 0.5)
+        self._add_crossings(run, other, targets, is_new_answer=is_new_answer)
         if run.is_ordinary and (reads := run.observation.of(InputRead)) and self._is_first("unreadable"):
             unreadable = run.scenario.assuming(Assumption("shape", "text that is not JSON", "", reads[0].at))
             self.add((unreadable.replace(stdin=text) for text in ("not JSON", "", "{}")), 3, 1)
@@ -76,7 +80,7 @@ class AimedMoves:
             self.add([run.scenario.replace(earlier=(*run.scenario.earlier, run.event))], 2)
         if not (shows_change or is_new_answer or run.is_ordinary):
             return
-        lateness = len(self._changing if shows_change else self._stopping) / 4
+        lateness = len(self._changing if shows_change else self._stopping) / 4 + targets.lag(run)
         tested = _tested_slots(run, events, slots)
         for rank, slot in enumerate(tested):
             if self._is_first((slot.address, run.tool, bool(run.observation.lines & targets.edits.lines))):
@@ -104,6 +108,20 @@ class AimedMoves:
         is_first = key not in self._done
         self._done.add(key)
         return is_first
+
+    def _add_crossings(self, run: Run, other: Run | None, targets: Targets, *, is_new_answer: bool) -> None:
+        """An event on which the sides part shows no difference until the state lets one of them act."""
+        pairs = []
+        is_deeper = all(len(run.observation.lines) > len(known.observation.lines) for known in self._deep)
+        if run.scenario.state and (is_new_answer or is_deeper):
+            self._deep.append(run)
+            pairs += [(parting, run) for parting in self._parting]
+        if other and len(self._parting) < _MAX_PARTNERS and targets.parts_ways(run, other):
+            self._parting.append(run)
+            pairs += [(run, deep) for deep in self._deep[: -_MAX_PARTNERS - 1 : -1]]
+        for parting, deep in pairs:
+            crossed = _with_state_of(parting.scenario, deep.scenario.replace(event=parting.event))
+            self.add([crossed], 0 if deep.has_effect else 1.5)
 
     def _add_approaches(self, run: Run, targets: Targets, slots: Sequence[Slot]) -> None:
         """The explorer tries only the first patterns of a long table, and a goal may lie behind a later one."""
@@ -221,13 +239,17 @@ def _other_forms(
     yield from _alternated([*by_slot, [variation.scenario for variation in variations(run, events)]])
 
 
+def _with_state_of(giver: Scenario, scenario: Scenario) -> Scenario:
+    fields = {address[0] for address in giver.state}
+    return scenario.replace(**{str(field): merged(scenario.get(field), giver.get(field)) for field in fields})
+
+
 def _mixed(changing: Run, acting: Run, events: EventFactory) -> Iterator[Scenario]:
     """Yield mixes of a scenario that reaches changed code with one that makes the hook act. It may be an exemption."""
     first, second = changing.scenario, acting.scenario
     if first.key == second.key:
         return
-    fields = {address[0] for address in first.state}
-    yield second.replace(**{str(field): merged(second.get(field), first.get(field)) for field in fields})
+    yield _with_state_of(first, second)
     if changing.tool != acting.tool:
         return
     yield second.replace(event=merged(first.event, {**second.event, "tool_input": {}} if acting.tool else second.event))

@@ -47,7 +47,9 @@ def hook_changes(findings: Findings) -> Iterator[Change]:
         return value
 
     for finding in findings.found:
-        for aspect in finding.texts:
+        firing = (other for other in findings.found if other.texts.get(FIRES) == finding.texts.get(FIRES))
+        is_repeated = next(firing) is not finding
+        for aspect in (aspect for aspect in finding.texts if aspect != FIRES or not is_repeated):
             fields = masked(_fields(comparison, finding, aspect))
             old_hook = comparison.pair.old.hook if comparison.pair.old else None
             yield Change(**fields, scenario=finding.trial.scenario, hook=old_hook)

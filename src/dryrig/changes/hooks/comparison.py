@@ -26,7 +26,7 @@ from dryrig.explore.scenario import Scenario
 from dryrig.explore.script import Script
 from dryrig.explore.sources import MAX_FILES
 
-_MAX_ONE_SIDED = 6
+_MAX_ONE_SIDED, _FIRST_AIMED = 6, 40
 _MANIFEST = re.compile(r"(?:package(?:-lock)?\.json|pyproject\.toml|requirements[\w-]*\.txt|\.lockb?)$")
 _DATA = (".json", ".jsonl", ".yaml", ".yml", ".toml", ".md", ".txt")
 
@@ -239,7 +239,11 @@ class Comparison:
 
     def _next(self) -> Candidate | None:
         """Every other move is an aimed one, and the sides' own searches share the rest."""
-        if side := next(self._turns):
+        side = next(self._turns)
+        if not side and not self._seen and len(self.trials) > _FIRST_AIMED:
+            # Inputs that are made from the change are of little use until a run gets there.
+            side = next(self._turns) if len(self.trials) % 4 else None
+        if side:
             return side.search.propose() if side.runs else None
         while (scenario := self._aimed.pop()) and scenario.key in self._tried:
             pass

@@ -79,6 +79,8 @@ class Findings:
             finding.trial, finding.texts, finding.causes = confirmed.trial, confirmed.texts, confirmed.causes
 
     def _causes(self, trial: Trial) -> set[Hashable]:
+        if not (trial.old and trial.new):
+            return set()  # The registration is the one cause.
         sides = enumerate(zip((trial.old, trial.new), self.comparison.targets, strict=True))
         causes = {(index, at) for index, (run, targets) in sides if run for at in targets.causes(run)}
         # What the old version lacks is best told by the new version's lines, if it has any.

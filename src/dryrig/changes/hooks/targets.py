@@ -32,7 +32,7 @@ _FILLED_IN = re.compile(r"\$\{[^}]*\}|\$\([^)]*\)|\$\w+|%[-\d.]*[a-z]|\{\w*\}|\[
 _WORD = re.compile(r"[^\W\d_]+")
 _PHRASE = re.compile(r"[^\W\d_]+(?:[,:]? [^\W\d_]+){2}")
 _NUMBER = re.compile(r"[-\d.]+")
-_MAX_SHOWN, _NEAR_STATEMENTS = 200_000, 4
+_MAX_SHOWN, _NEAR_STATEMENTS, _MAX_LAG = 200_000, 4, 4
 
 Test = tuple[str, str]  # An operator with its pattern, or a kind of request with what it asks for.
 
@@ -66,6 +66,7 @@ class Targets:
         self._shown: set[Hashable] = set()
         self._named: dict[Test, bool] = {}
         self._goals: set[Line] | None = None
+        self._distances: dict[Run, float] = {}
         self._calls, self._statements = Calls(()), dict[str, list[int]]()
 
     def set_edits(self, edits: Edits) -> None:
@@ -78,6 +79,7 @@ class Targets:
         if self._goals is None:
             unreached = self.edits.lines - self.reached
             self._goals = unreached | (self._calls.leading_to(unreached) - self.reached)
+            self._distances.clear()
         return self._goals
 
     def approach(self, run: Run) -> Iterator[Compared]:
@@ -161,8 +163,25 @@ class Targets:
             return -4 if len(self._results_at.get(move.at, ())) < 2 else -1
         between = self._ahead(move.at)[1]
         if between == math.inf:
-            return 0 if self.goals or not self.edits.lines.isdisjoint(parent.observation.lines) else 1
-        return -3 if between <= _NEAR_STATEMENTS else -1
+            is_idle = not self.goals and self.edits.lines.isdisjoint(parent.observation.lines)
+            return self.lag(parent) + is_idle
+        return self.lag(parent) + (-3 if between <= _NEAR_STATEMENTS else -1)
+
+    def lag(self, run: Run) -> float:
+        """Return how much further from the goals a run ended than the nearest run did, as a cost."""
+        files = {goal.file for goal in self.goals}
+        if run not in self._distances:
+            distances = (self._ahead(line)[1] for line in run.observation.lines if line.file in files)
+            self._distances[run] = min(distances, default=math.inf)
+        nearest = min(self._distances.values())
+        return 0 if nearest == math.inf else min((self._distances[run] - nearest) / 3, _MAX_LAG)
+
+    def parts_ways(self, run: Run, other: Run) -> bool:
+        """Return whether a run went another way than the other side's, through code that both sides have."""
+        own, others = (
+            set(filter(None, (test_of(step, each) for step in each.observation.steps))) for each in (run, other)
+        )
+        return any(test in self.other.results and not self.is_new(test) for test, _ in own - others)
 
     def _ahead(self, at: Line) -> tuple[Line | None, float]:
         """Return the next goal in a file, and how many statements lie between."""

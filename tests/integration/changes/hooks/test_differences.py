@@ -196,3 +196,33 @@ def test_a_status_line_is_run_on_both_sides(tmp_path):
     [change] = compare(tmp_path, old, edited(old, "Model:", "Using")).changes
 
     assert (change.component, change.old[:6], change.new[:5]) == ("statusline StatusLine", "Model:", "Using")
+
+
+def test_an_event_on_which_the_versions_part_is_tried_in_the_state_that_makes_the_hook_act(tmp_path):
+    code = """command=$(jq -r .tool_input.command)
+echo "$command" | grep -qE '^git commit' || exit 0
+git diff --cached --name-only | grep -q '^plugins/' || exit 0
+exit 2
+"""
+    old = plugin("hook.sh", code)
+
+    part = compare(tmp_path, old, edited(old, "^git commit", "^git (-c [a-z=]+ )?commit"), budget=0.15)
+
+    assert of_kind(part, "decision")[0].input["event"]["tool_input"]["command"].startswith("git -c")
+
+
+def test_a_json_file_that_the_event_is_about_gets_the_keys_that_the_hook_reads(tmp_path):
+    code = """path=$(jq -r .tool_input.file_path)
+[[ "$path" == *plan.json ]] || exit 0
+kind=$(cat "$path" | jq -r '.kind // empty')
+owner=$(cat "$path" | jq -r '.owner // empty')
+[ -n "$kind" ] && [ -n "$owner" ] || exit 0
+case "$kind" in
+  release) echo "Tag it first" >&2; exit 2 ;;
+esac
+"""
+    old = plugin("hook.sh", code, "PostToolUse", "Write")
+
+    [change] = compare(tmp_path, old, edited(old, "Tag it", "Sign it")).changes
+
+    assert change.input["files"]["plan.json"]["kind"] == "release"

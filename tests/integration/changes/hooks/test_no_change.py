@@ -115,3 +115,10 @@ def test_input_that_no_cli_sends_can_clear_a_changed_line_and_cannot_show_a_chan
 
     assert (same.changes, same.gaps, other.changes) == ([], [], [])
     assert other.gaps[0].lines == (9,)
+
+
+def test_what_differs_only_on_another_system_is_not_reported_as_a_change(tmp_path):
+    old = plugin("hook.sh", 'root=$CLAUDE_PLUGIN_ROOT\necho "Read $root/guide.md"\n', "SessionStart", "")
+    converted = 'if command -v cygpath >/dev/null; then\n  root=$(cygpath -m "$root")\nfi\necho'
+
+    assert compare(tmp_path, old, edited(old, "echo", converted)).changes == []
