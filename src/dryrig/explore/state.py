@@ -27,6 +27,8 @@ _NOT_SUPPLIED = re.compile(
     r"DEBUG|VERBOSE|TRACE|^(?:LD|DYLD|PYTHON|NODE|BASH|GIT|LC|XDG|NPM|UV|BUN|DRYRIG)|PROXY|_HOME$|^[^A-Z]|COLOR"
     r"|_(?:BIN|CMD|COMMAND|EXE)$|^(?:IFS|ENV|PATH|TMP|TEMP|OS|OSTYPE|MSYSTEM|USERPROFILE|COMSPEC|PATHEXT|(?:LOCAL)?APPDATA|WINDIR|WSL\w+)$"
 )
+# A hook that serves several agents tells by these which one runs it.
+OF_OTHER_AGENT = re.compile(r"(?:COPILOT|CURSOR|OPENCODE|WINDSURF)(?:_|$)|GEMINI_(?:CLI|PROJECT_DIR|SESSION_ID)")
 _CHANGES = {
     "staged": {CHANGED_FILE: "print('The first draft')\n"},
     "dirty": {CHANGED_FILE: "print('The second draft')\n"},
@@ -61,7 +63,7 @@ def _absent(scenario: Scenario, address: Address, values: list[Any], kind: Any =
 
 
 def for_variable(step: VariableRead, scenario: Scenario) -> Request | None:
-    if _NOT_SUPPLIED.search(step.name) or step.name in scenario.env:
+    if _NOT_SUPPLIED.search(step.name) or OF_OTHER_AGENT.match(step.name) or step.name in scenario.env:
         return None
     is_url = re.search("URL|WEBHOOK|ENDPOINT", step.name)
     value = f"https://{marker(step.name)}.test/" if is_url else marker(step.name)

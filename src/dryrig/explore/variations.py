@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from dryrig.agents.hooks.tools import ToolKind
 from dryrig.explore.events import EventFactory
-from dryrig.explore.observation import FileUsed, ProgramUsed
+from dryrig.explore.observation import FileUsed, ProgramUsed, VariableRead
 from dryrig.explore.programs import is_of_other_system, is_runtime
 from dryrig.explore.run import Run
 from dryrig.explore.scenario import FILE_FIELDS, Assumption, Scenario
+from dryrig.explore.state import OF_OTHER_AGENT
 
 _OPTIONAL: dict[str, Any] = {"description": "Look around", "timeout": 90_000, "run_in_background": False, "limit": 50}
 # Guards are most often changed to see through one of these, or to stop falling for it.
@@ -88,6 +89,9 @@ def after_mishaps(run: Run) -> Iterator[Scenario]:
             changed = scenario.put(("fake_programs", name), {"installed": False} if step.found else {"stdout": ""})
             is_other_system = is_runtime(name) if step.found else is_of_other_system(name)
             yield changed.assuming(Assumption("system", name, "", step.at)) if is_other_system else changed
+    for read in run.observation.of(VariableRead):
+        if not read.found and OF_OTHER_AGENT.match(read.name):
+            yield scenario.put(("env", read.name), "1").assuming(Assumption("system", read.name, "", read.at))
     if talk := scenario.transcript:
         # The event's last answer would be added to the end.
         event = {key: value for key, value in scenario.event.items() if key != "last_assistant_message"}
