@@ -14,10 +14,10 @@ from dryrig.explore.events import EventFactory
 from dryrig.explore.names import intended_name
 from dryrig.explore.observation import Compared, FieldRead, FileUsed, Line, VariableRead
 from dryrig.explore.run import Run
+from dryrig.explore.runner import Runner
 from dryrig.explore.scenario import Address, Assumption, Scenario
 from dryrig.explore.slots import Slot
 from dryrig.explore.solver import examples_of
-from dryrig.explore.sources import Sources
 from dryrig.explore.state import Request, marker
 
 # A project may well have these too, whatever a plugin ships.
@@ -118,15 +118,17 @@ def for_variable(step: VariableRead, run: Run, events: EventFactory) -> Request 
     return _request(run.scenario, Assumption("variable", step.name, real, step.at), ("env", step.name), [text])
 
 
-def for_own_file(step: FileUsed, run: Run, sources: Sources) -> Request | None:
+def for_own_file(step: FileUsed, run: Run, runner: Runner) -> Request | None:
     """Return the request for a file that a plugin ships and its hook looks for in the project, or None for another."""
     if not run.plugin_root or step.found or step.use == "write" or not step.path.startswith(f"{run.project}/"):
         return None
     name = posixpath.relpath(step.path, run.project)
-    if _IN_ANY_PROJECT.match(name):
+    # A plugin that is used on itself ships the files that its commands create in every project.
+    mention = re.compile(rf"(?<![\w/.-])(?:\./)?{re.escape(name)}")
+    if _IN_ANY_PROJECT.match(name) or any(mention.search(part.body) for _, part in runner.plugin.components()):
         return None
     for path in (os.path.join(os.path.dirname(step.at.file), name), name):
-        if text := sources.text(path):
+        if text := runner.sources.text(path):
             assumption = Assumption("own-file", name, os.path.normpath(path), step.at)
             return Request(None, [run.scenario.assuming(assumption).put(("files", name), text)])
     return None

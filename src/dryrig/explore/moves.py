@@ -101,7 +101,7 @@ class MoveFinder:
                 self._note_read(address)
             if step.found and step.use == "test" and (absent := state.without_file(step, run)):
                 return absent
-            return assumptions.for_own_file(step, run, self.runner.sources) or state.for_file(step, run, self.runner)
+            return assumptions.for_own_file(step, run, self.runner) or state.for_file(step, run, self.runner)
         if isinstance(step, ProgramUsed):
             self.read += [None] * (step.argv[:1] == ("git",))
             return state.for_program(step, run) if step.argv else None
