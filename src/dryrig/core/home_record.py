@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import posixpath
+import re
 
 import msgspec
 
@@ -14,7 +15,10 @@ from dryrig.core.events import FileState
 CACHES = ("~/.cache/", "~/.npm/", "~/Library/Caches/")
 
 _HOME_NAMES = ("~", "{home}")
-_TOOL_FOLDERS = frozenset({".git", "__pycache__", ".cache", "cache", ".npm", ".bun", "node_modules", ".venv"})
+_TOOL_FOLDERS = re.compile(
+    r"(?:^|/)(?:\.git|__pycache__|\.npm|\.bun|\.yarn|node_modules|\.venv|\.(?:mypy|pytest|ruff)_cache"
+    r"|\.cache/(?:uv|pip|node[\w-]*|deno|yarn|pnpm|mise|go-build|typescript|prettier|claude-cli[\w-]*))(?:/|$)"
+)
 
 
 class HomeRecord(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -63,7 +67,7 @@ def is_in_cache(path: str) -> bool:
 
 def is_incidental(path: str) -> bool:
     """Return whether a path, in the project or the home, is in a folder that tools write to on their own."""
-    return not _TOOL_FOLDERS.isdisjoint(path.split("/"))
+    return bool(_TOOL_FOLDERS.search(path))
 
 
 def is_in_home(path: str | os.PathLike[str]) -> bool:

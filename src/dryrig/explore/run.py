@@ -20,6 +20,7 @@ from dryrig.explore.scenario import FILE_FIELDS, HookEvent, Scenario
 from dryrig.sandbox.workspace import Workspace
 
 _MAX_OUTPUT_KEPT = 200_000
+_CACHES = frozenset({".cache", "cache"})
 
 # Where an input came from, the simplest first. `unvetted` is a call that no hook should approve unasked, `derived`
 # comes from what the hook tests for, and `combined` holds many such texts at once.
@@ -81,7 +82,8 @@ class Run:
         made_up = scenario.file_names
         self.changed_files = _changed_files(workspace)
         changed = (item for item in self.changed_files if item.change != "deleted" or item.path not in made_up)
-        self.written = {state.path: state.text or "" for state in changed}
+        # A cache of its own is no effect that a user could notice.
+        self.written = {state.path: state.text or "" for state in changed if _CACHES.isdisjoint(state.path.split("/"))}
 
         self.effect = effect = HookEffect() if self.abandoned else firing.effect
         self.told_model = bool(effect.model_text or effect.later_text)

@@ -60,7 +60,9 @@ def _lacks(record: HookRecord) -> list[Diagnostic]:
 def _runs_to_pin(record: HookRecord, hints: Hints, runs: int) -> list[Run]:
     """Return the few runs that show all that a hook does. What an error or a missing dependency causes is left out."""
     works = record.is_selective or any(run.has_effect and run.scenario.fake_programs for run in record.runs)
-    if not record.runs or ((_lacks(record) or _errors(record)) and not works):
+    # A hook whose answer the CLI ignores still chooses when to give it.
+    is_misread = all(record.run_of(finding).outcome.lost for finding in _errors(record))
+    if not record.runs or ((_lacks(record) or not is_misread) and not works):
         return []
     search = ThoroughSearch(record.search)
     try:
@@ -70,7 +72,8 @@ def _runs_to_pin(record: HookRecord, hints: Hints, runs: int) -> list[Run]:
         pass  # The runs so far are still of use.
     faulty = {_faulty_run(record, finding).behaviour for finding in _errors(record)}
     usable = (run for run in record.runs if not (run.effect.crash or run.abandoned or run.timed_out))
-    return search.fewest([run for run in usable if run.behaviour not in faulty])
+    lost = {code for finding in _errors(record) for code in record.run_of(finding).outcome.lost}
+    return search.fewest([run for run in usable if run.behaviour not in faulty and lost.isdisjoint(run.outcome.lost)])
 
 
 def _executes_its_input(record: HookRecord) -> bool:

@@ -83,6 +83,7 @@ def test_a_changed_decision_comes_with_an_input_that_shows_it_in_both_versions(t
         ("echo 'Mind the style guide.'", "context", "Mind the style guide."),
         ("""echo '{"systemMessage": "Ready to go"}'""", "message", "Ready to go"),
         ("echo started > .state", "file", ".state:\nstarted"),
+        ("mkdir -p .kit/cache; echo seen > .kit/cache/log", "file", ".kit/cache/log:\nseen"),
         ("echo started > /tmp/demo-state", "file", "/tmp/demo-state"),
         ("no-such-program", "crash", "no-such-program"),
         ("make lint >/dev/null 2>&1 || true", "program", "make lint"),
