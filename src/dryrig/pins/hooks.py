@@ -29,7 +29,7 @@ from dryrig.explore.sources import Sources
 from dryrig.pins.answers import Answer, AnswerRecorder, Mapper, Section
 from dryrig.pins.authors import AuthoredText
 from dryrig.pins.drafts import PINNED, CaseDraft, slug
-from dryrig.pins.tables import tabulated
+from dryrig.pins.tables import tables
 
 _OTHER_TOOLS = ("Bash", "Read", "Write", "Edit", "Grep", "WebFetch", "Agent", "mcp__sample__search")
 _USUAL_EVENTS = {EventKind.SESSION_START, EventKind.PROMPT, EventKind.BEFORE_TOOL, EventKind.PERMISSION}
@@ -82,8 +82,9 @@ def grouped(subject: str, answers: Sequence[Answer]) -> list[CaseDraft]:
         section = {"sandbox": "strict", **section} if "hosts" in pin else section
         groups[json.dumps([pin, section.get("sandbox")])].append(section)
     drafts = [
-        CaseDraft(subject=subject, arguments=tabulated(sections), checks=[{PINNED: json.loads(key)[0]}])
+        CaseDraft(subject=subject, arguments=table, checks=[{PINNED: json.loads(key)[0]}])
         for key, sections in groups.items()
+        for table in tables(sections)
     ]
     if problems := [answer.problem for answer in answers if answer.problem]:
         inputs = f"{subject} on {len(problems)} of {count(len(answers), 'input')}"

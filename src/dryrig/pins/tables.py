@@ -27,6 +27,18 @@ def tabulated(sections: Sequence[Section]) -> Section:
     return shared | {"inputs": [row_for(shared, section) for section in sections]}
 
 
+def tables(sections: Sequence[Section]) -> Iterator[Section]:
+    """Yield as few sections as hold all the inputs. One that fits in no row, such as for its `only`, starts another."""
+    rows = tabulated(sections).get("inputs", [True])
+    fitting = [section for section, row in zip(sections, rows, strict=True) if row is not None]
+    if len(fitting) == len(sections):
+        yield tabulated(sections)
+        return
+    fitting = fitting or [sections[0]]
+    yield from tables(fitting)
+    yield from tables([section for section in sections if section not in fitting])
+
+
 def row_for(table: Section, section: Section) -> Any:
     """Return the shortest row that gives an input in a table, or None if the table cannot hold it."""
     shared = {key: value for key, value in table.items() if key != "inputs"}

@@ -6,7 +6,7 @@ from dryrig.cases.hook_tables import read_rows
 from dryrig.cases.parser import cases_from_mappings
 from dryrig.config import Config
 from dryrig.core.errors import InvalidInput
-from dryrig.pins.tables import tabulated
+from dryrig.pins.tables import tables, tabulated
 from dryrig.runner.trial import score_trial
 
 GUARD = 'if [ -f lock ] || grep -q "push -f"; then echo no >&2; exit 2; fi; touch lock'
@@ -55,3 +55,15 @@ def test_a_table_gives_back_the_inputs_that_it_was_made_of():
     table = tabulated(sections)
     assert table["inputs"][0] == "a"
     assert [row.section for row in read_rows(table)] == sections
+
+
+def test_inputs_that_no_one_table_can_hold_are_all_kept():
+    def section(command, only):
+        event = {"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": command}}
+        return {"only": only, "event": event}
+
+    sections = [section("ls", "a.sh"), section("pwd", ["a.sh", "b.sh"]), section("id", "a.sh")]
+
+    found = [[row.section for row in read_rows(table)] for table in tables(sections)]
+
+    assert found == [[sections[0], sections[2]], [sections[1]]]
