@@ -31,6 +31,7 @@ from dryrig.explore.solver import has_matched
 _FILLED_IN = re.compile(r"\$\{[^}]*\}|\$\([^)]*\)|\$\w+|%[-\d.]*[a-z]|\{\w*\}|\[:\w+:\]|\\u\w{4}|\\[a-zA-Z]")
 _WORD = re.compile(r"[^\W\d_]+")
 _PHRASE = re.compile(r"[^\W\d_]+(?:[,:]? [^\W\d_]+){2}")
+_IMPORT = re.compile(r"\s*(?:import |from \S+ import |const .*= *require\()")
 _NUMBER = re.compile(r"[-\d.]+")
 _MAX_SHOWN, _NEAR_STATEMENTS, _MAX_LAG = 200_000, 4, 4
 
@@ -220,7 +221,17 @@ class Targets:
         # A message that was shown, or the JSON around it, has been compared.
         texts = (value for value in self.edits.reworded if not _PHRASE.search(value.text) and '":' not in value.text)
         unseen = {value.at for value in texts if not any(_is_pattern(value.text, pattern) for pattern in patterns)}
-        return {line for line in self.edits.tweaks | wider | unseen if not self._calls.is_never_called(line)}
+        lines = self.edits.tweaks | wider | unseen | self._without_counterpart()
+        return {line for line in lines if not self._calls.is_never_called(line)}
+
+    def _without_counterpart(self) -> set[Line]:
+        """A refactoring replaces code, and takes the same inputs. Return the edits that do not."""
+        if not (self.runner and self.other.runner):
+            return set()
+        if not self.other.edits.lines:
+            return {line for line in self.edits.lines if not _IMPORT.match(self.runner.code_at(line))}
+        inputs = (test for test in self.results if test[0] == "variable" and False in self.results[test])
+        return {self.places[test] for test in inputs if test not in self.other.results} & self.edits.lines
 
     def has_met(self, need: Hashable) -> bool:
         """Return whether this hook's runs provide what `unmet` yielded for another hook with the same code."""

@@ -122,3 +122,14 @@ def test_what_differs_only_on_another_system_is_not_reported_as_a_change(tmp_pat
     converted = 'if command -v cygpath >/dev/null; then\n  root=$(cygpath -m "$root")\nfi\necho'
 
     assert compare(tmp_path, old, edited(old, "echo", converted)).changes == []
+
+
+@pytest.mark.parametrize(
+    "new", ['label = "team"\nlabel += command\n', 'label = os.environ.get("DEMO_LABEL") or str("team")\n']
+)
+def test_an_addition_or_a_new_input_whose_effect_no_run_showed_is_undecided(tmp_path, new):
+    old = plugin("hook.py", f'import os\n{GUARD}label = "team"\n{LOCKED.format("print(label)")}')
+
+    part = compare(tmp_path, old, edited(old, 'label = "team"\n', new), budget=0.1)
+
+    assert (part.changes, bool(part.gaps)) == ([], True)
