@@ -63,7 +63,7 @@ class AimedMoves:
         self._add_approaches(run, targets, slots)
         is_new_answer = run.has_effect and self._is_first((run.outcome, _digest(run), run.tool))
         if self._is_first((tuple(run.scenario.state), run.observation.lines)):
-            cost = 2 if shows_change or any(targets.approach(run)) else 3
+            cost: float = 2 if shows_change or any(targets.approach(run)) else 3
             self.add(after_mishaps(run), cost + targets.lag(run), 0.5)
         self._add_crossings(run, other, targets, is_new_answer=is_new_answer)
         if run.is_ordinary and (reads := run.observation.of(InputRead)) and self._is_first("unreadable"):
