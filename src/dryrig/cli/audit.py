@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from dryrig.cli.common_options import budget_option, runs_at_once_option, seed_option
 from dryrig.cli.console import echo, warn, width
 
 
@@ -61,19 +62,9 @@ from dryrig.cli.console import echo, warn, width
     is_flag=True,
     help="Also audit a marketplace's remote plugins, if a commit or an exact npm version pins them.",
 )
-@click.option(
-    "--budget",
-    type=float,
-    metavar="N",
-    help="Explore hooks with N times the usual number of runs.  [default: `budget` in [audit], or 1]",
-)
-@click.option("--seed", type=int, default=0, metavar="N", help="Explore hooks in another order.  [default: 0]")
-@click.option(
-    "--concurrency",
-    type=click.IntRange(1, 256),
-    metavar="N",
-    help="How many runs to start at once.  [default: twice the cores, at most 8]",
-)
+@budget_option
+@seed_option
+@runs_at_once_option
 @click.option(
     "--no-sandbox",
     is_flag=True,

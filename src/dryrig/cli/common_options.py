@@ -27,6 +27,21 @@ def _validate_url(_context: click.Context, _option: click.Parameter, text: str |
 
 paths_argument = click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="[PATH]...")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result to stdout as one JSON document.")
+budget_option = click.option(
+    "--budget",
+    type=float,
+    metavar="N",
+    help="Explore hooks with N times the usual number of runs.  [default: `budget` in [audit], or 1]",
+)
+seed_option = click.option(
+    "--seed", type=int, default=0, metavar="N", help="Explore hooks in another order.  [default: 0]"
+)
+runs_at_once_option = click.option(
+    "--concurrency",
+    type=click.IntRange(1, 256),
+    metavar="N",
+    help="How many runs to start at once.  [default: twice the cores, at most 8]",
+)
 warn_only_option = click.option(
     "--warn-only", is_flag=True, help="Exit with 0 instead of 1 or 3, whatever the outcomes."
 )

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from dryrig.cli.common_options import FOLDER, json_option
+from dryrig.cli.common_options import FOLDER, budget_option, json_option, runs_at_once_option, seed_option
 from dryrig.cli.console import echo, warn, width
 
 if TYPE_CHECKING:
@@ -43,19 +43,9 @@ def _file_option(name: str, what: str) -> Callable[[Any], Any]:
     help="Compare only the plugins of a marketplace that match this name or glob. May be repeated.",
 )
 @click.option("--fetch", is_flag=True, help="Also compare a marketplace's remote plugins whose pinned source changed.")
-@click.option(
-    "--budget",
-    type=float,
-    metavar="N",
-    help="Explore hooks with N times the usual number of runs.  [default: `budget` in [audit], or 1]",
-)
-@click.option("--seed", type=int, default=0, metavar="N", help="Explore hooks in another order.  [default: 0]")
-@click.option(
-    "--concurrency",
-    type=click.IntRange(1, 256),
-    metavar="N",
-    help="How many runs to start at once.  [default: twice the cores, at most 8]",
-)
+@budget_option
+@seed_option
+@runs_at_once_option
 def diff(
     old: str,
     new: str,
