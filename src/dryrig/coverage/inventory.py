@@ -164,12 +164,6 @@ def inventory_of(root: str, cli: str) -> Inventory | None:
         return None
 
 
-def declared_items(root: Path, cli: str) -> list[Item]:
-    """Return everything of a plugin or project that a case could reach."""
-    inventory = inventory_of(os.path.realpath(root), cli)
-    return inventory.items if inventory else []
-
-
 def has_started(firing: HookFiring) -> bool:
     """Return whether a hook got to run its code, as opposed to lacking its program or a package."""
     return not (firing.effect.crash and (firing.effect.missing_dependency or firing.exit_code in _CANNOT_START))

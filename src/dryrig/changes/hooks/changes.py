@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 from dryrig.audit.hooks.private import PrivateText
@@ -13,6 +13,7 @@ from dryrig.audit.hooks.record import HookRecord, describe_state
 from dryrig.changes.hooks.behaviour import DECISION, DECISIONS, FIRES, Aspect
 from dryrig.changes.hooks.closed import is_closed
 from dryrig.changes.hooks.comparison import Comparison, Trial
+from dryrig.changes.hooks.edits import Value
 from dryrig.changes.hooks.findings import Finding, Findings
 from dryrig.changes.hooks.pairs import changed_settings, fires
 from dryrig.changes.result import Change, Gap, Side
@@ -133,11 +134,11 @@ def hook_gaps(all_findings: Sequence[Findings]) -> Iterator[Gap]:
     components: dict[tuple[Side, str, str], str] = {}
     for findings in all_findings:
         comparison = findings.comparison
-        for index, reason, line in unmet(comparison, [other.comparison for other in all_findings]):
+        for index, reason, line, need in unmet(comparison, [other.comparison for other in all_findings]):
             record = comparison.pair[index]
             assert record
             # A value is accounted for once the hook was seen to differ, and a line only once it was reached.
-            if not findings.found or "value" not in reason:
+            if not findings.found or not isinstance(need, Value):
                 at = line if line.file else declaration_of(record)
                 lines[key := (SIDES[index], at.file, reason)].add(at.number)
                 components.setdefault(key, component_of(record))
@@ -167,13 +168,13 @@ def tweak_gaps(all_findings: Sequence[Findings], listed: Sequence[Gap]) -> Itera
                 )
 
 
-def unmet(comparison: Comparison, comparisons: Sequence[Comparison]) -> Iterator[tuple[int, str, Line]]:
-    """Yield the side, the reason and the line of each part of a hook's change that no run has put to the test."""
+def unmet(comparison: Comparison, comparisons: Sequence[Comparison]) -> Iterator[tuple[int, str, Line, Hashable]]:
+    """Yield the side, with what `Targets.unmet` says, for each part of a change that no hook's run has tested."""
     for index, targets in enumerate(comparison.targets if not is_closed(comparison) else ()):
         others = [other.targets[index] for other in comparisons if other is not comparison]
         for reason, line, need in targets.unmet():
             if not any(other.has_met(need) for other in others):
-                yield index, reason, line
+                yield index, reason, line, need
 
 
 def _doubts(findings: Findings) -> Iterator[tuple[str, str]]:

@@ -22,8 +22,7 @@ def is_closed(comparison: Comparison) -> bool:
     """Return whether both sides are shell scripts that only print their own files."""
     sides = [(side, targets) for side, targets in zip(comparison.pair, comparison.targets, strict=True) if side]
     return comparison.is_exhausted and all(
-        side.search.is_traced
-        and not side.runner.foreign_code
+        not side.runner.foreign_code
         and all(
             script.language.name == "shell" and script.statements and not _UNSEEN_INPUT.search(script.text)
             for script in side.runner.scripts

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import os
 import re
@@ -144,17 +145,19 @@ class Comparison:
         """Run one side, on any thread. Raises InvalidInput or SetupError if the scenario cannot be built."""
         if not (side := self.pair[index]) or not fires(side, scenario.event):
             return None
-        traced = traced and side.search.is_traced
         if index == 0 and traced and not again:
             return self._known.run(side.runner, scenario, kind)
         old = self.pair.old if traced and not again else None
         same = old and self._known.unaffected(old.runner, scenario, kind)
         return same or side.runner.run(scenario, kind, traced=traced)
 
+    @functools.cached_property
+    def _has_commits(self) -> bool:
+        return not self.record.hook.plugin_root and self.record.source.has(r"\bgit\b")
+
     def trial(self, scenario: Scenario, old: Run | None, new: Run | None) -> Trial:
-        has_commits = not self.record.hook.plugin_root and self.record.source.has(r"\bgit\b")
         before, after = (
-            behaviour_of(run, is_guard=self.record.events.is_guard, has_commits=has_commits) for run in (old, new)
+            behaviour_of(run, is_guard=self.record.events.is_guard, has_commits=self._has_commits) for run in (old, new)
         )
         return Trial(scenario, old, new, (before, after))
 
