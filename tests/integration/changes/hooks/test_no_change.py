@@ -111,10 +111,11 @@ def test_input_that_no_cli_sends_can_clear_a_changed_line_and_cannot_show_a_chan
     old = edited(OLD, reads, f"try:\n    {reads}except ValueError:\n    sys.exit(0)\n")
 
     same = compare(tmp_path / "a", old, edited(old, "sys.exit(0)", "raise SystemExit"), budget=0.2)
-    other = compare(tmp_path / "b", old, edited(old, "sys.exit(0)", "sys.exit(2)"), budget=0.1)
+    other = compare(tmp_path / "b", old, edited(old, "sys.exit(0)", "sys.exit(2)"), budget=0.2)
 
     assert (same.changes, same.gaps, other.changes) == ([], [], [])
     assert other.gaps[0].lines == (9,)
+    assert any("no input reached" in gap.reason and gap.side == "new" for gap in other.gaps)
 
 
 def test_what_differs_only_on_another_system_is_not_reported_as_a_change(tmp_path):
